@@ -1,0 +1,147 @@
+//! Jobs and their tasks, as clients see them.
+
+use std::collections::BTreeMap;
+
+use ganger_spec::{JobId, Name, Role};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::Failure;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum JobState {
+    Pending,
+    Running,
+    Suspended,
+    /// The verdict is known, and processes or `finally` tasks remain.
+    Finishing,
+    Succeeded,
+    Failed,
+    Cancelled,
+}
+
+impl JobState {
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed | Self::Cancelled)
+    }
+}
+
+/// Why something is in its state.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Reason {
+    /// A code for programs, such as `exit_code`; null when there is nothing to explain.
+    pub reason: Option<String>,
+    /// The same in words, which may change between releases.
+    pub message: Option<String>,
+}
+
+/// Replicas by what became of them in the current run. They add up to `total`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Counts {
+    pub total: u64,
+    pub pending: u64,
+    pub running: u64,
+    pub succeeded: u64,
+    pub failed: u64,
+    pub skipped: u64,
+    pub cancelled: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Job {
+    pub id: JobId,
+    pub name: Name,
+    pub namespace: Name,
+    pub owner: Name,
+    pub labels: BTreeMap<String, String>,
+    pub state: JobState,
+    #[serde(flatten)]
+    pub why: Reason,
+    /// The final state that a `finishing` job is heading for.
+    pub verdict: Option<JobState>,
+    /// Counts from 1; `retry` opens the next run.
+    pub run: u32,
+    pub replicas: Counts,
+    #[schema(value_type = String, format = DateTime)]
+    pub submitted_at: Timestamp,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub started_at: Option<Timestamp>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub ended_at: Option<Timestamp>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub expires_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct JobDetail {
+    #[serde(flatten)]
+    pub job: Job,
+    pub task_count: u32,
+    /// In the order of the file. When there are more than were asked for, those that run or
+    /// failed are chosen first.
+    pub tasks: Vec<Task>,
+    /// The first few replicas that failed for good in this run.
+    pub failures: Vec<Failure>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskState {
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    Skipped,
+    Cancelled,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Task {
+    pub name: Name,
+    pub role: Role,
+    pub state: TaskState,
+    #[serde(flatten)]
+    pub why: Reason,
+    pub replicas: Counts,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub started_at: Option<Timestamp>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub ended_at: Option<Timestamp>,
+}
+
+/// Why a job is in its state, and what holds back each task that waits or was skipped.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Why {
+    #[serde(flatten)]
+    pub job: Job,
+    /// At most 50.
+    pub tasks: Vec<Task>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Event {
+    /// Rises over all jobs.
+    pub seq: u64,
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Timestamp,
+    pub job: JobId,
+    pub job_name: Name,
+    /// `submitted`, `task_started`, `task_ended`, `task_skipped`, `attempt_failed`,
+    /// `cancel_requested`, `suspended`, `resumed`, `finishing`, `ended` or `retried`.
+    pub kind: String,
+    pub task: Option<Name>,
+    pub index: Option<u32>,
+    /// A whole line for people, which names the task where there is one.
+    pub message: String,
+}
+
+/// One line of a watch.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Update {
+    Event(Event),
+    /// The last line is one of these, with a final state.
+    Job(Box<JobDetail>),
+}

@@ -1,0 +1,55 @@
+//! Replicas and their attempts.
+
+use ganger_spec::Name;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::Reason;
+
+/// A replica has the same states as a task.
+pub type ReplicaState = crate::TaskState;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Replica {
+    pub task: Name,
+    pub index: u32,
+    /// Its `each` item and `matrix` values.
+    pub item: Option<String>,
+    pub state: crate::TaskState,
+    /// How many attempts have started.
+    pub attempts: u32,
+    /// The latest attempt; all null if there was none.
+    #[serde(flatten)]
+    pub latest: Attempt,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Attempt {
+    #[serde(flatten)]
+    pub why: Reason,
+    /// As a shell gives it: 128 + N for signal N, 127 for a missing program.
+    pub exit_code: Option<u8>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub started_at: Option<Timestamp>,
+    pub duration_seconds: Option<f64>,
+    pub cpu_seconds: Option<f64>,
+    pub peak_memory_bytes: Option<u64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ReplicaPage {
+    pub replicas: Vec<Replica>,
+    /// Pass it as `from` for the next page; null on the last.
+    pub next: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Failure {
+    #[serde(flatten)]
+    pub replica: Replica,
+    /// The task has `allow_failure`.
+    pub tolerated: bool,
+    /// The last lines of the attempt's output.
+    pub last_lines: Vec<String>,
+}

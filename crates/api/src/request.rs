@@ -1,0 +1,121 @@
+//! Request bodies and query strings.
+
+use std::collections::BTreeMap;
+
+use ganger_spec::{JobSpec, Name};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::TaskState;
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Submit {
+    /// Accepted all together or not at all. A job's `after` may name one earlier in the list.
+    pub jobs: Vec<JobSpec>,
+    /// The absolute path in which tasks run.
+    pub folder: String,
+    /// The submitter's environment, for the jobs that capture it.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// A request that repeats a key gets the jobs of the first, for as long as they are kept.
+    #[serde(default)]
+    pub key: Option<String>,
+}
+
+/// Narrows an action to one task, or to one replica of it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Part {
+    #[serde(default)]
+    pub task: Option<Name>,
+    #[serde(default)]
+    pub index: Option<u32>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Cancel {
+    #[serde(default)]
+    pub task: Option<Name>,
+    #[serde(default)]
+    pub index: Option<u32>,
+    /// Kill at once, and skip `finally`.
+    #[serde(default)]
+    pub force: bool,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ListQuery {
+    /// States, separated by commas.
+    pub state: Option<String>,
+    pub name: Option<Name>,
+    /// `NAME=VALUE`, or `NAME` for any value.
+    pub label: Option<String>,
+    /// Only jobs older than this one, for paging. The newest come first.
+    pub before: Option<ganger_spec::JobId>,
+    /// The default is 100, and the most 10,000.
+    pub limit: Option<usize>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct JobQuery {
+    /// The most tasks to describe. The default is 1,000.
+    pub tasks: Option<usize>,
+    /// Describe only this task.
+    pub task: Option<Name>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct WaitQuery {
+    /// The run to wait for. The default is the current one.
+    pub run: Option<u32>,
+    /// For a watch: send the events after this `seq`. The default is those of the run.
+    pub after: Option<u64>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ReplicasQuery {
+    pub task: Option<Name>,
+    pub index: Option<u32>,
+    pub state: Option<TaskState>,
+    /// The `next` of the page before.
+    pub from: Option<String>,
+    /// The default is 100, and the most 10,000.
+    pub limit: Option<usize>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct LogsQuery {
+    pub task: Option<Name>,
+    pub index: Option<u32>,
+    /// Only this attempt. The default is each replica's latest, and any that follow.
+    pub attempt: Option<u32>,
+    /// Every attempt.
+    pub all: Option<bool>,
+    /// Go on until the job, or the chosen task, has ended.
+    pub follow: Option<bool>,
+    /// The `next` of the last chunk received.
+    pub from: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct EventsQuery {
+    pub job: Option<ganger_spec::JobRef>,
+    /// Start after this `seq`. The default is all of one job's events, or the last 100 of all.
+    pub after: Option<u64>,
+    /// Go on: for one job until it has ended, otherwise without end.
+    pub follow: Option<bool>,
+}

@@ -1,0 +1,80 @@
+//! The server itself, and its errors.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Server {
+    pub version: String,
+    pub pid: u32,
+    pub home: String,
+    #[schema(value_type = String, format = DateTime)]
+    pub started_at: Timestamp,
+    /// Jobs that are not final.
+    pub live_jobs: u64,
+    pub resources: Vec<Resource>,
+    /// Whether `memory` limits tasks here, as well as reserving.
+    pub limits_memory: bool,
+    /// Why new work is refused, if it is.
+    pub refusing: Option<String>,
+    /// Work done since the start: batches committed, records written and records read.
+    pub commits: u64,
+    pub records_written: u64,
+    pub records_read: u64,
+}
+
+/// Memory is in bytes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Resource {
+    pub name: String,
+    pub total: f64,
+    pub used: f64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorKind {
+    /// 400: the request is wrong.
+    Invalid,
+    /// 404: there is no such job, task or attempt.
+    NotFound,
+    /// 409: the job's state does not allow it, or a name means several jobs.
+    Conflict,
+    /// 503: the server could not do it.
+    Unavailable,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Error {
+    pub error: ErrorKind,
+    pub message: String,
+}
+
+impl Error {
+    pub fn invalid(message: impl fmt::Display) -> Self {
+        Self { error: ErrorKind::Invalid, message: message.to_string() }
+    }
+
+    pub fn not_found(message: impl fmt::Display) -> Self {
+        Self { error: ErrorKind::NotFound, message: message.to_string() }
+    }
+
+    pub fn conflict(message: impl fmt::Display) -> Self {
+        Self { error: ErrorKind::Conflict, message: message.to_string() }
+    }
+
+    pub fn unavailable(message: impl fmt::Display) -> Self {
+        Self { error: ErrorKind::Unavailable, message: message.to_string() }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,112 @@
+//! Amounts of several resources at once.
+
+use std::fmt;
+
+use ganger_spec::{Bytes, Milli, Name};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+/// Memory is counted in bytes, and everything else in thousandths.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Dimension {
+    Cpu,
+    Memory,
+    /// All of a node's GPUs together.
+    Gpu,
+    /// One GPU, by its position on the node.
+    Device(u16),
+    Named(Name),
+}
+
+impl Dimension {
+    /// An amount of this resource in words: `2 cpu`, `4Gi memory`.
+    pub fn describe(&self, amount: u64) -> String {
+        format!("{} {self}", self.number(amount))
+    }
+
+    pub fn number(&self, amount: u64) -> String {
+        match self {
+            Self::Memory => Bytes(amount).rough(),
+            _ => Milli(amount).to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Dimension {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Cpu => f.write_str("cpu"),
+            Self::Memory => f.write_str("memory"),
+            Self::Gpu | Self::Device(_) => f.write_str("gpu"),
+            Self::Named(name) => name.fmt(f),
+        }
+    }
+}
+
+/// Sorted by dimension, with no zeros, so that equal amounts compare equal.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Amounts(SmallVec<[(Dimension, u64); 2]>);
+
+impl Amounts {
+    pub fn get(&self, dimension: &Dimension) -> u64 {
+        self.0.iter().find(|(known, _)| known == dimension).map_or(0, |(_, amount)| *amount)
+    }
+
+    pub fn set(&mut self, dimension: &Dimension, amount: u64) {
+        match (self.0.binary_search_by(|(known, _)| known.cmp(dimension)), amount) {
+            (Ok(at), 0) => drop(self.0.remove(at)),
+            (Ok(at), _) => self.0[at].1 = amount,
+            (Err(_), 0) => {}
+            (Err(at), _) => self.0.insert(at, (dimension.clone(), amount)),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Dimension, u64)> {
+        self.0.iter().map(|(dimension, amount)| (dimension, *amount))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.combine(other, u64::saturating_add);
+    }
+
+    /// Stops at zero.
+    pub fn subtract(&mut self, other: &Self) {
+        self.combine(other, u64::saturating_sub);
+    }
+
+    /// Makes each amount at least the other's.
+    pub fn raise_to(&mut self, other: &Self) {
+        self.combine(other, u64::max);
+    }
+
+    pub fn covers(&self, other: &Self) -> bool {
+        other.iter().all(|(dimension, amount)| self.get(dimension) >= amount)
+    }
+
+    /// The positions of the GPUs that have a part in these amounts.
+    pub fn devices(&self) -> impl Iterator<Item = u16> {
+        self.0.iter().filter_map(|(dimension, _)| match dimension {
+            Dimension::Device(position) => Some(*position),
+            _ => None,
+        })
+    }
+
+    fn combine(&mut self, other: &Self, operation: fn(u64, u64) -> u64) {
+        for (dimension, amount) in other.iter() {
+            self.set(dimension, operation(self.get(dimension), amount));
+        }
+    }
+}
+
+impl FromIterator<(Dimension, u64)> for Amounts {
+    fn from_iter<I: IntoIterator<Item = (Dimension, u64)>>(pairs: I) -> Self {
+        let mut amounts = Self::default();
+        pairs.into_iter().for_each(|(dimension, amount)| amounts.set(&dimension, amount));
+        amounts
+    }
+}

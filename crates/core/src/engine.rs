@@ -1,0 +1,161 @@
+//! The contract between the core and an engine.
+//!
+//! Effects reach the engine in order, and any of them may be sent again. Reports state facts, so
+//! they may be late, doubled or reordered. The engine remembers an attempt from `Start` until
+//! `Forget`, and after `Resync` reports again all that it remembers.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use ganger_spec::{Bytes, JobId, Milli, Name, Signal, Span, StopScope, TaskIx};
+use serde::{Deserialize, Serialize};
+
+use crate::{Plan, Time};
+
+/// One launch of one replica. An id that an engine has seen is never used again.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct AttemptId(pub u64);
+
+/// Room on a node, in which attempts of one task run one after another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SlotId(pub u64);
+
+/// Differs whenever a node may have forgotten what it started, as after a reboot.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Incarnation(pub u64);
+
+/// How a job ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Succeeded,
+    Failed,
+    Cancelled,
+}
+
+impl Verdict {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub enum Effect {
+    /// Run the attempt once the earlier ones in its slot have ended. While the engine remembers
+    /// an attempt of that slot that was withdrawn, stopped or did not exit with 0, it withdraws
+    /// this one instead. An attempt that it already remembers is left alone.
+    Start(Start),
+    /// Stop the attempt if it runs. If it has not started, or is unknown, report it withdrawn.
+    Stop(AttemptId, Stop),
+    /// Like `Stop`, but an attempt that has started is left alone.
+    Withdraw(AttemptId),
+    /// The attempt's end is stored.
+    Forget(AttemptId),
+    /// Report every remembered attempt again, and then every node.
+    Resync,
+}
+
+#[derive(Debug, Clone)]
+pub struct Start {
+    pub attempt: AttemptId,
+    pub slot: SlotId,
+    pub node: Name,
+    /// A node of another incarnation ignores the start.
+    pub incarnation: Incarnation,
+    pub job: JobId,
+    pub plan: Arc<Plan>,
+    pub task: TaskIx,
+    pub index: u32,
+    pub replicas: u32,
+    /// Counts the replica's attempts from 1, over all runs of the job.
+    pub number: u32,
+    /// The ids, as in [`NodeInfo::gpus`], of the GPUs that the attempt may use.
+    pub devices: Vec<String>,
+    /// For a `finally` task.
+    pub verdict: Option<Verdict>,
+}
+
+/// A second stop can bring SIGKILL forward, never put it off, and sends no second signal.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stop {
+    pub signal: Signal,
+    pub scope: StopScope,
+    /// Until SIGKILL.
+    pub grace: Span,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeInfo {
+    pub name: Name,
+    pub incarnation: Incarnation,
+    pub cpu: Milli,
+    pub memory: Bytes,
+    /// What to put in `CUDA_VISIBLE_DEVICES` for each GPU.
+    pub gpus: Vec<String>,
+    pub named: BTreeMap<Name, Milli>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Report {
+    Node(NodeInfo),
+    /// May be left out for an attempt that ends first. `log_from` is an offset in the job's log
+    /// before which the attempt wrote nothing.
+    Running {
+        attempt: AttemptId,
+        started: Time,
+        ready: bool,
+        log_from: u64,
+    },
+    /// These processes have outlasted SIGKILL. `Ended` follows if they ever go.
+    Stuck {
+        attempt: AttemptId,
+        processes: String,
+    },
+    /// Every process is gone and the log is complete.
+    Ended(AttemptId, Ending),
+    /// It never started, and never will.
+    Withdrawn(AttemptId),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ending {
+    pub started: Time,
+    pub ended: Time,
+    pub exit: Exit,
+    /// The stop signal was sent before the main process ended, so even exit 0 is no success.
+    pub stopped: bool,
+    /// Its readiness probe had passed.
+    pub ready: bool,
+    pub usage: Usage,
+    /// All of the attempt's output lies between these offsets of the job's log. They are equal
+    /// if it had none.
+    pub log: [u64; 2],
+    /// From this offset on lie its last lines.
+    pub log_tail: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exit {
+    Code(u8),
+    Signal(u8),
+    OutOfMemory,
+    /// `code` is what a shell would give: 127 for a missing program, otherwise 126.
+    CouldNotStart {
+        code: u8,
+        cause: String,
+    },
+    /// The outcome cannot be known, through no fault of the task's.
+    Lost(String),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub cpu: Span,
+    pub peak_memory: Bytes,
+}

@@ -1,0 +1,18 @@
+//! The stated bounds on a job.
+
+/// The size of a job file, and of a job sent to the API.
+pub const FILE_BYTES: usize = 64 << 20;
+/// Named tasks in one job.
+pub const TASKS: usize = 200_000;
+/// Replicas in one job, over all its tasks.
+pub const REPLICAS: u64 = 100_000_000;
+/// Characters in a name.
+pub const NAME_CHARS: usize = 128;
+/// One argument or one `NAME=value`: the most that Linux passes to a program.
+pub const ARGUMENT_BYTES: usize = (128 << 10) - 1;
+/// Labels on one job.
+pub const LABELS: usize = 64;
+/// The size of a label's name or value.
+pub const LABEL_BYTES: usize = 1024;
+/// Jobs that one job can wait for.
+pub const JOBS_AWAITED: usize = 1000;

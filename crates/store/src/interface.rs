@@ -1,0 +1,71 @@
+//! What every store offers.
+
+/// The largest value. Callers split anything larger over several keys.
+pub const MAX_VALUE_BYTES: usize = 512 << 10;
+
+/// Counts the batches committed so far.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Revision(pub u64);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Op {
+    Put { key: Vec<u8>, value: Vec<u8> },
+    Delete { key: Vec<u8> },
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Batch {
+    /// The batch is refused unless the store is still at this revision.
+    pub fence: Revision,
+    /// Applied in order, all or none.
+    pub ops: Vec<Op>,
+    /// A rising number of the caller's, kept apart from the data so that it outlives damage.
+    pub watermark: u64,
+}
+
+pub type Entry = (Vec<u8>, Vec<u8>);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    Ascending,
+    Descending,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum StoreError {
+    /// Nothing of the batch was stored.
+    #[error("the disk is full: {0}")]
+    Full(String),
+    #[error("the store is damaged: {0}")]
+    Damaged(String),
+    #[error("the store has format {found}, and this ganger reads up to format {supported}")]
+    Newer { found: u32, supported: u32 },
+    #[error("another writer has changed the store")]
+    Fenced,
+    /// After a commit, the batch may or may not have been stored.
+    #[error("the store failed: {0}")]
+    Unavailable(String),
+}
+
+pub trait Read {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError>;
+
+    /// Up to `limit` entries with `from <= key < to`, starting from the end that `order` names.
+    fn scan(
+        &self,
+        from: &[u8],
+        to: &[u8],
+        order: Order,
+        limit: usize,
+    ) -> Result<Vec<Entry>, StoreError>;
+}
+
+pub trait Store: Read {
+    fn revision(&self) -> Result<Revision, StoreError>;
+
+    /// Returns once the batch is durable, with the new revision.
+    fn commit(&mut self, batch: &Batch) -> Result<Revision, StoreError>;
+
+    /// Fails with [`StoreError::Full`] while what space is left is kept for work under way.
+    fn check_room(&mut self) -> Result<(), StoreError>;
+}

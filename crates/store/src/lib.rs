@@ -1,0 +1,6 @@
+//! An ordered key-value store with atomic, fenced, durable batches. It knows nothing of jobs, and
+//! asks no more of its backend than etcd offers.
+
+mod interface;
+
+pub use interface::{Batch, Entry, MAX_VALUE_BYTES, Op, Order, Read, Revision, Store, StoreError};
