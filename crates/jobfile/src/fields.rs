@@ -1,0 +1,116 @@
+//! The fields of jobs and tasks, and advice for a key that is none of them.
+
+use ganger_spec::closest;
+
+use crate::tree::Entry;
+
+#[derive(Clone, Copy)]
+pub enum Level {
+    Job,
+    Task,
+}
+
+const JOB: &[&str] = &[
+    "kind",
+    "name",
+    "labels",
+    "after",
+    "timeout",
+    "ttl",
+    "max_failures",
+    "workdir",
+    "shell",
+    "capture_env",
+    "env",
+    "tasks",
+];
+
+const TASK: &[&str] = &[
+    "run",
+    "shell",
+    "workdir",
+    "env",
+    "replicas",
+    "each",
+    "matrix",
+    "parallelism",
+    "resources",
+    "after",
+    "after_any",
+    "ready",
+    "retries",
+    "retry_on",
+    "backoff",
+    "on_lost",
+    "timeout",
+    "grace",
+    "stop_signal",
+    "stop_scope",
+    "allow_failure",
+    "sidecar",
+    "finally",
+];
+
+const NOT_YET: &[&str] = &["queue", "priority", "gang", "schedule"];
+
+impl Level {
+    fn fields(self) -> &'static [&'static str] {
+        match self {
+            Self::Job => JOB,
+            Self::Task => TASK,
+        }
+    }
+
+    pub fn has(self, key: &str) -> bool {
+        self.fields().contains(&key)
+    }
+
+    /// Whether this is a field set to null, which is the same as leaving it out.
+    pub fn is_unset(self, entry: &Entry) -> bool {
+        // Ignoring these would run something other than what was meant.
+        let meant = matches!(
+            (entry.key.as_str(), entry.node.text()),
+            ("workdir", Some("~")) | ("each" | "matrix", Some(""))
+        );
+        entry.node.is_null() && !meant && self.has(&entry.key)
+    }
+
+    /// What to say about a key that is no field at this level.
+    pub fn refuse(self, key: &str) -> String {
+        match (self, key) {
+            _ if NOT_YET.contains(&key) => format!("`{key}` is not supported yet"),
+            _ if key.starts_with(char::is_whitespace) => {
+                format!("{key:?} starts with a blank that is not indentation; use plain spaces")
+            }
+            (_, "cpu" | "memory" | "gpu") => format!("`{key}` belongs under a task's `resources`"),
+            (Self::Task, "tcp" | "http") => format!("`{key}` belongs under `ready`"),
+            (Self::Task, "name") => "a task's name is its key under `tasks`".to_owned(),
+            (Self::Job, _) if Self::Task.has(key) => {
+                format!("`{key}` belongs to a task: move it under `tasks.NAME`")
+            }
+            (Self::Task, _) if Self::Job.has(key) => {
+                format!("`{key}` belongs to the job: move it to the top level")
+            }
+            _ => {
+                let synonym = synonym(key).filter(|field| self.has(field));
+                match synonym.or_else(|| closest(key, self.fields().iter().copied())) {
+                    Some(meant) => format!("unknown field `{key}`; did you mean `{meant}`?"),
+                    None => format!("unknown field `{key}`; use {}", self.fields().join(", ")),
+                }
+            }
+        }
+    }
+}
+
+/// Our word for what other tools call `key`.
+fn synonym(key: &str) -> Option<&'static str> {
+    Some(match key.to_lowercase().replace(['-', '_'], "").as_str() {
+        "command" | "cmd" | "script" | "args" => "run",
+        "dependson" | "depends" | "dependencies" | "needs" | "requires" => "after",
+        "environment" | "variables" => "env",
+        "cwd" | "dir" | "workingdir" | "workingdirectory" => "workdir",
+        "retry" | "maxretries" => "retries",
+        "steps" | "jobs" => "tasks",
+        _ => return None,
+    })
+}

@@ -1,0 +1,88 @@
+//! Reads a document as a job.
+
+use ganger_spec::{JobSpec, Name, TaskSpec, limits, validate};
+use indexmap::IndexMap;
+
+use crate::{
+    fields::Level,
+    reader::Reader,
+    rejection::Faults,
+    task,
+    tree::{Entry, Node, Value},
+};
+
+/// Top-level keys that start with this are ignored, to give anchors a home.
+const EXTENSION_PREFIX: &str = "x-";
+const KINDS_NOT_YET: [&str; 3] = ["service", "template", "queue"];
+
+/// The job is whole and valid only if no fault was added.
+pub fn read(document: &Node, default_name: &Name, faults: &mut Faults) -> Option<JobSpec> {
+    let mut reader = Reader::new(faults);
+    // The fields of anything but a job would each be one more useless complaint.
+    if let Some((entry, message)) = other_kind(document) {
+        return reader.within(entry.key.clone(), |reader| reader.report(entry.at, message));
+    }
+    let mut job = JobSpec::new(default_name.clone(), IndexMap::new());
+    reader.entries(document, "a job: a map with `tasks`", |reader, entry| {
+        field(reader, entry, &mut job);
+    });
+    if !job.tasks.is_empty() {
+        reader.add_problems(document, validate(&job));
+    } else if !reader.has_complained() {
+        let at = document.entry("tasks").map_or(document.at, |entry| entry.at);
+        reader
+            .within("tasks".into(), |reader| reader.complain(at, "a job needs at least one task"));
+    }
+    Some(job)
+}
+
+fn other_kind(document: &Node) -> Option<(&Entry, String)> {
+    if let Some(entry) = document.entry("apiVersion") {
+        return Some((entry, "manifests with `apiVersion` are not supported yet".to_owned()));
+    }
+    let entry = document.entry("kind").filter(|entry| !entry.node.is_null())?;
+    let message = match entry.node.text().unwrap_or_default().to_lowercase().as_str() {
+        "job" => return None,
+        kind if KINDS_NOT_YET.contains(&kind) => {
+            format!("the kind `{kind}` is not supported yet")
+        }
+        _ => format!("expected `job`, found {}", entry.node.description()),
+    };
+    Some((entry, message))
+}
+
+fn field(reader: &mut Reader, entry: &Entry, job: &mut JobSpec) {
+    let node = &entry.node;
+    match entry.key.as_str() {
+        key if key == "kind" || key.starts_with(EXTENSION_PREFIX) => {}
+        _ if Level::Job.is_unset(entry) => {}
+        "name" => job.name = reader.parsed(node).unwrap_or_else(|| job.name.clone()),
+        "labels" => job.labels = reader.pairs(node),
+        "after" => job.after = reader.conditions(node),
+        "timeout" => job.timeout = reader.parsed(node),
+        "ttl" => job.ttl = reader.parsed(node),
+        "max_failures" => job.max_failures = reader.number(node, u32::MAX),
+        "workdir" => job.workdir = reader.text(node),
+        "shell" => job.shell = reader.text(node),
+        "capture_env" => job.capture_env = reader.flag(node),
+        "env" => job.env = reader.pairs(node),
+        "tasks" => job.tasks = tasks(reader, entry),
+        key => reader.complain(entry.at, Level::Job.refuse(key)),
+    }
+}
+
+fn tasks(reader: &mut Reader, entry: &Entry) -> IndexMap<Name, TaskSpec> {
+    let mut tasks = IndexMap::new();
+    match &entry.node.value {
+        Value::Map(entries) if entries.len() > limits::TASKS => {
+            let (count, limit) = (entries.len(), limits::TASKS);
+            reader.complain(entry.at, format!("{count} tasks are more than the limit of {limit}"));
+        }
+        _ => reader.entries(&entry.node, "a map from names to tasks", |reader, entry| {
+            let name = reader.parse(entry.at, &entry.key);
+            let task = task::read(reader, entry);
+            tasks.extend(name.map(|name| (name, task)));
+        }),
+    }
+    tasks
+}

@@ -1,0 +1,178 @@
+//! What is wrong with a file, and how that is shown.
+
+use std::fmt;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use serde::Serialize;
+use smol_str::SmolStr;
+
+use crate::limits;
+
+/// Why a file was refused. It displays as one `error:` block for each problem.
+#[derive(Debug, Clone, Serialize)]
+pub struct Rejection {
+    /// In the order of the file: at least one, and at most [`limits::PROBLEMS`].
+    pub problems: Vec<Located>,
+}
+
+/// One problem. Its texts are of bounded length and safe to show on a terminal.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Located {
+    pub file: String,
+    /// From 1; 0 for a problem with the file as a whole.
+    pub line: usize,
+    /// In characters from 1; 0 for a problem with the file as a whole.
+    pub column: usize,
+    /// Such as `tasks.train.retries`; empty outside any field.
+    pub field: String,
+    pub message: String,
+    #[serde(skip)]
+    excerpt: Option<Excerpt>,
+}
+
+impl Rejection {
+    pub(crate) fn of_file(file: &str, message: &str) -> Self {
+        let (file, field, message) = (defused(file), String::new(), defused(message));
+        Self { problems: vec![Located { file, line: 0, column: 0, field, message, excerpt: None }] }
+    }
+}
+
+impl std::error::Error for Rejection {}
+
+impl fmt::Display for Rejection {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let blocks: Vec<_> = self.problems.iter().map(Located::render).collect();
+        f.write_str(&blocks.join("\n"))?;
+        if blocks.len() == limits::PROBLEMS {
+            write!(f, "\nnote: stopped after {} problems; there may be more", blocks.len())?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Located {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.file)?;
+        if self.line > 0 {
+            write!(f, ":{}:{}", self.line, self.column)?;
+        }
+        if !self.field.is_empty() {
+            write!(f, ": {}", self.field)?;
+        }
+        write!(f, ": {}", self.message)
+    }
+}
+
+impl Located {
+    fn render(&self) -> String {
+        let snippet = self.excerpt.as_ref().map(|Excerpt { text, word }| {
+            let underline = AnnotationKind::Primary.span(word.clone());
+            Snippet::source(text).line_start(self.line).annotation(underline)
+        });
+        let title = Level::ERROR.primary_title(self.to_string());
+        Renderer::plain().render(&[Group::with_title(title).elements(snippet)])
+    }
+}
+
+/// The part of a line around a problem.
+#[derive(Debug, Clone, PartialEq, Eq)]
+struct Excerpt {
+    text: String,
+    word: std::ops::Range<usize>,
+}
+
+impl Excerpt {
+    /// The characters kept on each side of the problem.
+    const REACH: usize = 60;
+
+    fn new(before: &str, after: &str) -> Self {
+        let mut text = defused(&keep_end(before, Self::REACH));
+        let after = defused(&keep_start(after, Self::REACH));
+        let word = after.split([' ', ':', ',', ']', '}']).next().unwrap_or_default();
+        let word = text.len()..text.len() + word.len();
+        text.push_str(&after);
+        Self { text, word }
+    }
+}
+
+/// The problems found so far, by byte offset in the text.
+#[derive(Default)]
+pub(crate) struct Faults(Vec<Fault>);
+
+struct Fault {
+    at: usize,
+    field: String,
+    message: String,
+}
+
+impl Faults {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.0.len() >= limits::PROBLEMS
+    }
+
+    /// A slip under an anchor is kept once, however many aliases lead to it.
+    pub fn add(&mut self, at: usize, path: &[SmolStr], message: impl Into<String>) {
+        let message = message.into();
+        let repeated = self.0.iter().any(|fault| fault.at == at && fault.message == message);
+        if !repeated && !self.is_full() {
+            self.0.push(Fault { at, field: path.join("."), message });
+        }
+    }
+
+    pub fn into_rejection(mut self, file: &str, text: &str) -> Rejection {
+        self.0.sort_by_key(|fault| fault.at);
+        let locate = |fault: Fault| {
+            // The end of the file is shown as the end of its last line.
+            let at = fault.at.min(text.trim_end_matches('\n').len());
+            let (before, after) = text.split_at(text.floor_char_boundary(at));
+            let line_start = before.rsplit('\n').next().unwrap_or_default();
+            Located {
+                file: defused(file),
+                line: before.matches('\n').count() + 1,
+                column: line_start.chars().count() + 1,
+                field: defused(&abridged(&fault.field)),
+                message: defused(&abridged(&fault.message)),
+                excerpt: Some(Excerpt::new(line_start, after.lines().next().unwrap_or_default())),
+            }
+        };
+        Rejection { problems: self.0.into_iter().map(locate).collect() }
+    }
+}
+
+/// Without the characters that command a terminal or reorder a line.
+fn defused(text: &str) -> String {
+    let shown = |c: char| match c {
+        '\t' => '→',
+        '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,
+        c if c.is_control() => char::REPLACEMENT_CHARACTER,
+        c => c,
+    };
+    text.chars().map(shown).collect()
+}
+
+/// Cuts the middle, since a message that quotes a long value ends with the advice.
+fn abridged(text: &str) -> String {
+    const KEPT: usize = 200;
+    match text.char_indices().nth(KEPT) {
+        Some((middle, _)) => format!("{}{}", &text[..middle], keep_end(&text[middle..], KEPT)),
+        None => text.to_owned(),
+    }
+}
+
+fn keep_start(text: &str, chars: usize) -> String {
+    match text.char_indices().nth(chars) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+fn keep_end(text: &str, chars: usize) -> String {
+    match text.char_indices().nth_back(chars) {
+        Some((start, cut)) => format!("...{}", &text[start + cut.len_utf8()..]),
+        None => text.to_owned(),
+    }
+}

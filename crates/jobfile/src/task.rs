@@ -1,0 +1,146 @@
+//! Reads one entry of `tasks`.
+
+use ganger_spec::{Command, Item, OnLost, Probe, Resources, Span, StopScope, TaskSpec, closest};
+use indexmap::IndexMap;
+
+use crate::{
+    fields::Level,
+    reader::{Reader, flag},
+    tree::{Entry, Node, Value},
+};
+
+const ON_LOST: &[(&str, OnLost)] = &[("retry", OnLost::Retry), ("fail", OnLost::Fail)];
+const STOP_SCOPES: &[(&str, StopScope)] = &[("main", StopScope::Main), ("tree", StopScope::Tree)];
+
+/// Fields that cannot be read keep their defaults, so other tasks can still refer to this one.
+pub fn read(reader: &mut Reader, entry: &Entry) -> TaskSpec {
+    let mut task = TaskSpec::default();
+    let Entry { key, at, node } = entry;
+    match &node.value {
+        _ if node.is_null() => {}
+        Value::Text { text, .. } if is_stray_field(key, text) => {
+            reader.complain(*at, format!("`{key}` is a field, but is indented like a task"));
+        }
+        Value::Text { .. } | Value::List(_) => task.run = command(reader, node).unwrap_or_default(),
+        Value::Map(_) => {
+            reader.entries(node, "a task", |reader, entry| field(reader, entry, &mut task))
+        }
+    }
+    if task.run == Command::default() && !reader.has_complained() {
+        reader.complain(*at, "a task needs a command in `run`");
+    }
+    task
+}
+
+/// Whether this would be a task called `retries` that runs `3`, or the like.
+fn is_stray_field(key: &str, text: &str) -> bool {
+    match key {
+        "allow_failure" | "sidecar" | "finally" | "capture_env" => flag(text).is_some(),
+        _ if Level::Task.has(key) || Level::Job.has(key) => {
+            text.parse::<u32>().is_ok() || text.parse::<Span>().is_ok()
+        }
+        _ => false,
+    }
+}
+
+fn field(reader: &mut Reader, entry: &Entry, task: &mut TaskSpec) {
+    let node = &entry.node;
+    match entry.key.as_str() {
+        _ if Level::Task.is_unset(entry) => {}
+        "run" => task.run = command(reader, node).unwrap_or_default(),
+        "shell" => task.shell = reader.text(node),
+        "workdir" => task.workdir = reader.text(node),
+        "env" => task.env = reader.pairs(node),
+        "replicas" => task.replicas = reader.number(node, u32::MAX),
+        "each" => task.each = reader.list(node, item),
+        "matrix" => task.matrix = matrix(reader, node),
+        "parallelism" => task.parallelism = reader.number(node, u32::MAX),
+        "resources" => task.resources = resources(reader, node),
+        "after" => task.after = reader.conditions(node),
+        "after_any" => task.after_any = reader.conditions(node),
+        "ready" => task.ready = probe(reader, node),
+        "retries" => task.retries = reader.number(node, u32::MAX).unwrap_or_default(),
+        "retry_on" => {
+            task.retry_on =
+                node.one_or_many().iter().filter_map(|codes| reader.parsed(codes)).collect();
+        }
+        "backoff" => task.backoff = reader.parsed(node),
+        "on_lost" => task.on_lost = reader.choice(node, ON_LOST).unwrap_or_default(),
+        "timeout" => task.timeout = reader.parsed(node),
+        "grace" => task.grace = reader.parsed(node),
+        "stop_signal" => task.stop_signal = reader.parsed(node).unwrap_or_default(),
+        "stop_scope" => task.stop_scope = reader.choice(node, STOP_SCOPES).unwrap_or_default(),
+        "allow_failure" => task.allow_failure = reader.flag(node).unwrap_or_default(),
+        "sidecar" => task.sidecar = reader.flag(node).unwrap_or_default(),
+        "finally" => task.finally = reader.flag(node).unwrap_or_default(),
+        key => reader.complain(entry.at, Level::Task.refuse(key)),
+    }
+}
+
+fn command(reader: &mut Reader, node: &Node) -> Option<Command> {
+    match node.value {
+        Value::List(_) => reader.list(node, Reader::text).map(Command::Argv),
+        _ => reader.text(node).map(Command::Shell),
+    }
+}
+
+fn item(reader: &mut Reader, node: &Node) -> Option<Item> {
+    match node.value {
+        Value::Map(_) => Some(Item::Variables(reader.pairs(node))),
+        _ => reader.text(node).map(Item::Text),
+    }
+}
+
+fn matrix(reader: &mut Reader, node: &Node) -> IndexMap<String, Vec<String>> {
+    let mut matrix = IndexMap::new();
+    reader.entries(node, "a map from variables to lists of values", |reader, entry| {
+        let values = reader.list(&entry.node, Reader::text);
+        matrix.extend(values.map(|values| (entry.key.to_string(), values)));
+    });
+    matrix
+}
+
+fn resources(reader: &mut Reader, node: &Node) -> Resources {
+    let mut resources = Resources::default();
+    reader.entries(node, "a map, such as `{cpu: 2, memory: 4Gi}`", |reader, entry| {
+        let Entry { key, at, node } = entry;
+        match key.as_str() {
+            _ if node.is_null() => {}
+            "cpu" => resources.cpu = reader.parsed(node),
+            "memory" => resources.memory = reader.parsed(node),
+            "gpu" => resources.gpu = reader.parsed(node),
+            "requests" | "limits" if node.text().is_none() => {
+                reader
+                    .complain(*at, "write `cpu`, `memory` and the rest directly under `resources`");
+            }
+            // Validation would say so too, but only after `4Gi` had failed as an amount.
+            key if matches!(key, "mem" | "ram") || closest(key, ["memory"]).is_some() => {
+                reader.complain(*at, "did you mean `memory`?");
+            }
+            key => resources.named.extend(reader.parse(*at, key).zip(reader.parsed(node))),
+        }
+    });
+    resources
+}
+
+fn probe(reader: &mut Reader, node: &Node) -> Option<Probe> {
+    const FORMS: &str = "one of `{tcp: PORT}`, `{http: URL}` and `{run: COMMAND}`";
+    if matches!(&node.value, Value::Map(entries) if entries.len() != 1) {
+        return reader.report(node.at, format!("expected exactly {FORMS}"));
+    }
+    let mut probe = None;
+    reader.entries(node, FORMS, |reader, Entry { key, at, node }| {
+        probe = match key.as_str() {
+            "tcp" => reader.number(node, u16::MAX).map(Probe::Tcp),
+            "http" => reader.text(node).map(Probe::Http),
+            "run" => command(reader, node).map(Probe::Run),
+            key => match closest(key, ["tcp", "http", "run"]) {
+                Some(meant) => {
+                    reader.report(*at, format!("unknown probe; did you mean `{meant}`?"))
+                }
+                None => reader.report(*at, format!("unknown probe; use {FORMS}")),
+            },
+        };
+    });
+    probe
+}

@@ -1,0 +1,234 @@
+//! Builds trees from YAML or JSON. Aliases are charged as if written out, but never copied.
+
+use std::collections::{HashMap, HashSet};
+
+use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StrInput, Tag};
+use smol_str::{SmolStr, ToSmolStr};
+
+use crate::{
+    limits,
+    rejection::Faults,
+    tree::{Entry, Node, Value},
+};
+
+const MERGE_KEY: &str = "<<";
+
+pub struct Documents<'a> {
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: HashMap<usize, (Node, Cost)>,
+    /// Of the whole file, but for `depth`, which is of the node being built.
+    spent: Cost,
+    path: Vec<SmolStr>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Cost {
+    values: usize,
+    bytes: usize,
+    depth: usize,
+}
+
+/// A fault after which the rest of the file cannot be read.
+struct Fatal {
+    at: usize,
+    message: String,
+}
+
+impl<'a> Documents<'a> {
+    pub fn new(text: &'a str) -> Self {
+        let parser = Parser::new_from_str(text);
+        Self { parser, anchors: HashMap::new(), spent: Cost::default(), path: Vec::new() }
+    }
+
+    /// The next document that is not empty; `None` at the end, or after a fatal fault.
+    pub fn next(&mut self, faults: &mut Faults) -> Option<Node> {
+        self.document(faults).unwrap_or_else(|fatal| {
+            faults.add(fatal.at, &self.path, fatal.message);
+            None
+        })
+    }
+
+    fn document(&mut self, faults: &mut Faults) -> Result<Option<Node>, Fatal> {
+        while let Some(event) = self.parser.next_event() {
+            if matches!(event?.0, Event::DocumentStart { .. }) {
+                self.anchors.clear();
+                if let Some(root) = self.node(faults)?.filter(|root| !root.is_null()) {
+                    return Ok(Some(root));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// The next node, or `None` at the end of the list or map that holds it.
+    fn node(&mut self, faults: &mut Faults) -> Result<Option<Node>, Fatal> {
+        let Some((event, span)) = self.parser.next_event().transpose()? else { return Ok(None) };
+        let at = offset(&span.start);
+        if event.tag().is_some_and(|tag| !is_harmless(tag)) {
+            let message = "a leading `!` is a YAML tag, which has no meaning here; quote the value";
+            faults.add(span.tag_start.as_ref().map_or(at, offset), &self.path, message);
+        }
+        let before = self.spent;
+        self.spent.depth = 0;
+        let anchor = event.anchor_id();
+        let value = match event {
+            Event::Scalar { value, style, tag, .. } => {
+                self.charge(at, Cost { values: 1, bytes: value.len(), depth: 0 })?;
+                let is_string = tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+                let bare = matches!(style, ScalarStyle::Plain { .. }) && !is_string;
+                // The parser spells a missing value `~`, which is not what was typed.
+                let missing = matches!(style, ScalarStyle::Plain { implicit: true, .. });
+                Value::Text { text: if missing { SmolStr::default() } else { value.into() }, bare }
+            }
+            Event::Alias { anchor_id, .. } => self.alias(at, anchor_id)?,
+            Event::SequenceStart { .. } => self.list(at, faults)?,
+            Event::MappingStart { .. } => self.map(at, faults)?,
+            _ => {
+                self.spent.depth = before.depth;
+                return Ok(None);
+            }
+        };
+        let node = Node { at, value };
+        if let Some(anchor) = anchor {
+            let cost = Cost {
+                values: self.spent.values - before.values,
+                bytes: self.spent.bytes - before.bytes,
+                depth: self.spent.depth - self.path.len(),
+            };
+            self.anchors.insert(anchor, (node.clone(), cost));
+        }
+        self.spent.depth = self.spent.depth.max(before.depth);
+        Ok(Some(node))
+    }
+
+    fn alias(&mut self, at: usize, anchor: usize) -> Result<Value, Fatal> {
+        let Some((node, cost)) = self.anchors.get(&anchor).cloned() else {
+            return Err(Fatal { at, message: "an alias cannot be inside its own anchor".into() });
+        };
+        self.charge(at, cost)?;
+        Ok(node.value)
+    }
+
+    fn list(&mut self, at: usize, faults: &mut Faults) -> Result<Value, Fatal> {
+        self.charge(at, Cost { values: 1, bytes: 0, depth: 1 })?;
+        let mut items = Vec::new();
+        while let Some(item) = self.child(items.len().to_smolstr(), faults)? {
+            items.push(item);
+        }
+        Ok(Value::List(items.into()))
+    }
+
+    fn map(&mut self, at: usize, faults: &mut Faults) -> Result<Value, Fatal> {
+        self.charge(at, Cost { values: 1, bytes: 0, depth: 1 })?;
+        let mut written = Vec::new();
+        let mut keys = HashSet::new();
+        while let Some((key, at, bare)) = self.key(faults)? {
+            let Some(node) = self.child(key.clone(), faults)? else { break };
+            let merges = bare && key == MERGE_KEY;
+            if merges || keys.insert(key.clone()) {
+                written.push((Entry { key, at, node }, merges));
+            } else {
+                let message = format!("`{key}` is given twice");
+                faults.add(at, &[&self.path[..], &[key]].concat(), message);
+            }
+        }
+        // Merged entries take the place of their `<<`, and yield to any key already seen.
+        let mut entries = Vec::with_capacity(written.len());
+        for (entry, merges) in written {
+            if !merges {
+                entries.push(entry);
+                continue;
+            }
+            for source in entry.node.one_or_many() {
+                let Value::Map(merged) = &source.value else {
+                    faults.add(source.at, &self.path, "`<<` merges a map, or a list of maps");
+                    continue;
+                };
+                entries.extend(merged.iter().filter(|new| keys.insert(new.key.clone())).cloned());
+            }
+        }
+        Ok(Value::Map(entries.into()))
+    }
+
+    /// A key, its offset, and whether it is bare.
+    fn key(&mut self, faults: &mut Faults) -> Result<Option<(SmolStr, usize, bool)>, Fatal> {
+        let not_text = |at| Fatal {
+            at,
+            message: "a key must be text; quote a value that starts with `{` or `[`".into(),
+        };
+        // Refused before it is entered, as nesting in keys does not lengthen the path.
+        if let Some(Ok((Event::SequenceStart { .. } | Event::MappingStart { .. }, span))) =
+            self.parser.peek()
+        {
+            return Err(not_text(offset(&span.start)));
+        }
+        match self.node(faults)? {
+            Some(Node { at, value: Value::Text { text, bare } }) => Ok(Some((text, at, bare))),
+            Some(alias) => Err(not_text(alias.at)),
+            None => Ok(None),
+        }
+    }
+
+    /// The path is kept after a fatal fault, so that it can name the field.
+    fn child(&mut self, key: SmolStr, faults: &mut Faults) -> Result<Option<Node>, Fatal> {
+        self.path.push(key);
+        let node = self.node(faults)?;
+        self.path.pop();
+        Ok(node)
+    }
+
+    fn charge(&mut self, at: usize, cost: Cost) -> Result<(), Fatal> {
+        self.spent.values += cost.values;
+        self.spent.bytes += cost.bytes;
+        self.spent.depth = self.path.len() + cost.depth;
+        let over =
+            |limit| format!("with its aliases written out, the file is over the limit of {limit}");
+        let message = if self.spent.depth > limits::NESTING {
+            too_deep()
+        } else if self.spent.values > limits::VALUES {
+            over(format!("{} values", limits::VALUES))
+        } else if self.spent.bytes > limits::BYTES {
+            over(format!("{} MiB", limits::BYTES >> 20))
+        } else {
+            return Ok(());
+        };
+        Err(Fatal { at, message })
+    }
+}
+
+fn offset(marker: &Marker) -> usize {
+    marker.byte_offset().unwrap_or(marker.index())
+}
+
+/// Ignoring any other tag would change the meaning: `run: ! test -f x` would lose its `!`.
+fn is_harmless(tag: &Tag) -> bool {
+    matches!(tag.core_suffix(), Some("str" | "int" | "float" | "bool" | "null" | "seq" | "map"))
+}
+
+fn too_deep() -> String {
+    format!("lists and maps are nested deeper than the limit of {}", limits::NESTING)
+}
+
+impl From<ScanError> for Fatal {
+    fn from(error: ScanError) -> Self {
+        let at = offset(error.marker());
+        let advice = match error.kind() {
+            ErrorKind::RecursionLimitExceeded => return Self { at, message: too_deep() },
+            ErrorKind::MappingValueNotAllowed | ErrorKind::InvalidColonPlacement => {
+                "; check the indentation, and quote a value that has `: ` in it"
+            }
+            ErrorKind::ExpectedBlockMappingKey | ErrorKind::InvalidTrailingDoubleQuotedScalar => {
+                "; check the indentation, and put `|` and a new line before a command that \
+                 starts with a quote or a bracket"
+            }
+            ErrorKind::TabNotAllowed
+            | ErrorKind::TabInBlockIndentation
+            | ErrorKind::TabInIndentation
+            | ErrorKind::TabInPlainScalar => "; indent with spaces",
+            ErrorKind::UnknownAnchor => "; quote a value that starts with `*`",
+            ErrorKind::UnknownQuotedScalarEscape => "; single quotes keep a `\\` as it is",
+            _ => "",
+        };
+        Self { at, message: format!("invalid YAML: {}{advice}", error.info()) }
+    }
+}
