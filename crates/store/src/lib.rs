@@ -2,5 +2,10 @@
 //! asks no more of its backend than etcd offers.
 
 mod interface;
+mod limits;
+mod memory;
+mod sqlite;
 
 pub use interface::{Batch, Entry, MAX_VALUE_BYTES, Op, Order, Read, Revision, Store, StoreError};
+pub use memory::MemoryStore;
+pub use sqlite::{Salvage, Sqlite, SqliteReader};

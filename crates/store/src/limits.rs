@@ -1,0 +1,16 @@
+//! Limits that every store enforces, so that what works on one works on all.
+
+use crate::{Batch, MAX_VALUE_BYTES, Op, StoreError};
+
+pub fn check(batch: &Batch) -> Result<(), StoreError> {
+    batch.ops.iter().try_for_each(|op| match op {
+        Op::Put { key, value } if value.len() > MAX_VALUE_BYTES => {
+            Err(StoreError::Unavailable(format!(
+                "the value of {} has {} bytes, and the limit is {MAX_VALUE_BYTES}",
+                key.escape_ascii(),
+                value.len()
+            )))
+        }
+        _ => Ok(()),
+    })
+}

@@ -1,0 +1,92 @@
+//! Decides whether a store is fit to open, without changing it.
+
+use rusqlite::{Connection, ErrorCode};
+
+use super::btree::Walk;
+use super::failure::Failure;
+use super::files::{DATABASE, Files, LOG};
+use super::mark::{Condition, Mark, Stamp};
+use super::pages::Pages;
+use super::record::{self, Head};
+use super::schema::{self, FORMAT, HEAD_ROOT, RECORDS_ROOT};
+
+/// After a crash a larger store is checked only as it is read, so that history does not slow
+/// recovery down.
+const MAX_BYTES_VERIFIED_AFTER_CRASH: u64 = 64 << 20;
+
+/// How far a sound store has come, or `None` if there has never been one here.
+pub fn inspect(files: &Files) -> Result<Option<Head>, Failure> {
+    let mark = Mark::read(files)?;
+    if files.size(DATABASE)? == 0 {
+        return match describe_absence(files, mark)? {
+            Some(absence) => Err(Failure::Damaged(absence)),
+            None => Ok(None),
+        };
+    }
+    let pages = Pages::open(files)?;
+    if pages.format() != Some(FORMAT) {
+        return Err(Failure::Damaged(pages.describe_bad_page(1)));
+    }
+    let thorough = needs_verifying(files, mark)?;
+    let head = read_head(files, thorough).map_err(|failure| locate(failure, &pages))?;
+    match mark.and_then(|mark| pages.describe_loss(head, mark.head)) {
+        Some(loss) => Err(Failure::Damaged(loss)),
+        None => Ok(Some(head)),
+    }
+}
+
+/// For a folder with no database: what shows that it once had one.
+pub fn describe_absence(files: &Files, mark: Option<Mark>) -> Result<Option<String>, Failure> {
+    let evidence = match mark {
+        Some(mark) => format!("its {} commits are lost", mark.head.revision.0),
+        None if files.size(LOG)? > 0 => format!("only {LOG} remains"),
+        None => return Ok(None),
+    };
+    Ok(Some(format!("{DATABASE} is missing or empty, and {evidence}")))
+}
+
+fn needs_verifying(files: &Files, mark: Option<Mark>) -> Result<bool, Failure> {
+    Ok(match mark.map(|mark| mark.condition) {
+        Some(Condition::Closed(stamp)) => stamp != Stamp::of(files)? || files.size(LOG)? > 0,
+        Some(Condition::InUse) => files.size(DATABASE)? <= MAX_BYTES_VERIFIED_AFTER_CRASH,
+        Some(Condition::Damaged) | None => true,
+    })
+}
+
+fn read_head(files: &Files, thorough: bool) -> Result<Head, Failure> {
+    let connection = schema::connect_to_inspect(files)?;
+    if thorough {
+        verify(&connection)?;
+    }
+    Head::read(&connection)
+}
+
+fn verify(connection: &Connection) -> Result<(), Failure> {
+    let finding: String = connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+    if finding != "ok" {
+        return Err(Failure::Damaged(finding.lines().last().unwrap_or_default().to_owned()));
+    }
+    let mut select = connection.prepare("SELECT key, value FROM records")?;
+    select.query_and_then([], |row| record::from_row(row).map(drop))?.collect()
+}
+
+/// Adds the position to a finding of damage.
+fn locate(failure: Failure, pages: &Pages) -> Failure {
+    let finding = match failure {
+        Failure::Damaged(finding) => finding,
+        // The statements are fixed, so one is refused only if the tables' definitions are damaged.
+        Failure::Sqlite(error)
+            if error.sqlite_error_code().is_none_or(|code| code == ErrorCode::Unknown) =>
+        {
+            error.to_string()
+        }
+        other => return other,
+    };
+    let mut walk = Walk::new(pages);
+    walk.tree(RECORDS_ROOT, drop);
+    walk.tree(HEAD_ROOT, drop);
+    Failure::Damaged(match walk.bad_pages.first() {
+        Some(&page) => format!("{}: {finding}", pages.describe_bad_page(page)),
+        None => format!("{DATABASE} has bad bookkeeping, which starts at byte 0: {finding}"),
+    })
+}

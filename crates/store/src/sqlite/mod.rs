@@ -1,0 +1,187 @@
+//! The store on disk: one SQLite table in write-ahead mode.
+//!
+//! SQLite trusts its disk. It has no checksum on a page, and takes a damaged log for one that a
+//! crash cut short. So each value carries a checksum (`record`), a side file remembers how far the
+//! store had come (`mark`), and the files are checked before anything writes to them (`inspect`).
+
+mod ballast;
+mod btree;
+mod failure;
+mod files;
+mod inspect;
+mod mark;
+mod pages;
+mod reader;
+mod record;
+mod repair;
+mod schema;
+mod wal;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rusqlite::{Transaction, TransactionBehavior};
+
+use self::ballast::Ballast;
+use self::failure::Failure;
+use self::files::Files;
+use self::mark::{Condition, Mark, MarkFile, Stamp};
+pub use self::reader::SqliteReader;
+use self::record::Head;
+pub use self::repair::Salvage;
+use crate::{Batch, Entry, MemoryStore, Op, Order, Read, Revision, Store, StoreError, limits};
+
+/// The one writer of a store. Dropping it without [`Sqlite::close`] is as safe as a crash.
+#[derive(Debug)]
+pub struct Sqlite {
+    db: SqliteReader,
+    head: Head,
+    mark: MarkFile,
+    ballast: Ballast,
+}
+
+impl Sqlite {
+    /// Opens the store in `dir`, or creates one. A damaged or newer store is left as it is.
+    /// The caller sees to it that no other process has the store open.
+    pub fn open(dir: &Path) -> Result<Self, StoreError> {
+        let files = Files::in_folder(dir);
+        Self::open_files(&files).map_err(|failure| failure.report(&files))
+    }
+
+    fn open_files(files: &Files) -> Result<Self, Failure> {
+        let head = match inspect::inspect(files)? {
+            Some(head) => head,
+            None => {
+                files.create_folder()?;
+                schema::build_draft(files, &MemoryStore::default(), Head::default())?;
+                files.publish_draft()?;
+                Head::default()
+            }
+        };
+        let mut ballast = Ballast::find(files)?;
+        let start = || -> Result<_, Failure> {
+            let connection = schema::connect(files)?;
+            let mark = MarkFile::start(files, Mark { head, condition: Condition::InUse })?;
+            Ok((connection, mark))
+        };
+        let (connection, mark) = start().or_else(|failure| {
+            if !failure.may_lack_room() {
+                return Err(failure);
+            }
+            ballast.release();
+            start()
+        })?;
+        // A full disk must not keep the store from being read; `check_room` tries again.
+        let _ = ballast.check_room();
+        let db = SqliteReader::new(connection, files.clone(), Arc::default());
+        Ok(Self { db, head, mark, ballast })
+    }
+
+    /// A connection for another thread. Readers and the writer never wait for each other.
+    pub fn reader(&self) -> Result<SqliteReader, StoreError> {
+        self.db.another()
+    }
+
+    /// Folds the log into the database and notes a clean stop, which spares the next open its
+    /// full check. Failing at either loses nothing, so there is no error to handle.
+    pub fn close(self) {
+        if self.db.damage().is_none()
+            && self.checkpoint("TRUNCATE")
+            && let Ok(stamp) = Stamp::seal(&self.db.files)
+        {
+            self.write_mark(Condition::Closed(stamp));
+        }
+    }
+
+    fn try_commit(&self, batch: &Batch) -> Result<Head, StoreError> {
+        self.db.attempt(|connection| {
+            let transaction =
+                Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
+            let before = Head::read(connection)?;
+            if before.revision != batch.fence {
+                return Err(Failure::Fenced);
+            }
+            let mut put = connection.prepare_cached(schema::PUT)?;
+            let mut delete = connection.prepare_cached(schema::DELETE)?;
+            let mut sealed = Vec::new();
+            for op in &batch.ops {
+                match op {
+                    Op::Put { key, value } => {
+                        put.execute((key, record::seal(key, value, &mut sealed)))?
+                    }
+                    Op::Delete { key } => delete.execute([key])?,
+                };
+            }
+            let head = before.next(batch.watermark);
+            head.write(connection)?;
+            transaction.commit()?;
+            Ok(head)
+        })
+    }
+
+    /// Whether all of the log reached the database.
+    fn checkpoint(&self, mode: &str) -> bool {
+        let sql = format!("PRAGMA wal_checkpoint({mode})");
+        let blocked =
+            self.db.attempt(|connection| Ok(connection.query_row(&sql, [], |row| row.get(0))?));
+        blocked == Ok(false)
+    }
+
+    fn write_mark(&self, condition: Condition) {
+        // A mark that lags only notices less, and must not fail a commit that is already durable.
+        let _ = self.mark.write(Mark { head: self.head, condition });
+    }
+}
+
+impl Drop for Sqlite {
+    fn drop(&mut self) {
+        if self.db.damage().is_some() {
+            self.write_mark(Condition::Damaged);
+        }
+    }
+}
+
+impl Read for Sqlite {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        self.db.get(key)
+    }
+
+    fn scan(
+        &self,
+        from: &[u8],
+        to: &[u8],
+        order: Order,
+        limit: usize,
+    ) -> Result<Vec<Entry>, StoreError> {
+        self.db.scan(from, to, order, limit)
+    }
+}
+
+impl Store for Sqlite {
+    fn revision(&self) -> Result<Revision, StoreError> {
+        Ok(self.db.attempt(Head::read)?.revision)
+    }
+
+    fn commit(&mut self, batch: &Batch) -> Result<Revision, StoreError> {
+        limits::check(batch)?;
+        if let Some(damage) = self.db.damage() {
+            self.write_mark(Condition::Damaged);
+            return Err(damage.clone());
+        }
+        self.head = match self.try_commit(batch) {
+            Err(StoreError::Full(_)) => {
+                self.ballast.release();
+                // After a checkpoint the log starts over, in blocks that it already owns.
+                self.checkpoint("PASSIVE");
+                self.try_commit(batch)?
+            }
+            outcome => outcome?,
+        };
+        self.write_mark(Condition::InUse);
+        Ok(self.head.revision)
+    }
+
+    fn check_room(&mut self) -> Result<(), StoreError> {
+        self.ballast.check_room().map_err(|failure| failure.report(&self.db.files))
+    }
+}

@@ -1,0 +1,97 @@
+//! Reading through SQLite, with every value checked.
+
+use std::sync::{Arc, OnceLock};
+
+use rusqlite::Connection;
+
+use super::failure::Failure;
+use super::files::Files;
+use super::record::{self, Head};
+use super::schema;
+use crate::{Entry, Order, Read, StoreError};
+
+#[derive(Debug)]
+pub struct SqliteReader {
+    connection: Connection,
+    pub(super) files: Files,
+    /// The first damage that any connection met. From then on nothing is written.
+    damage: Arc<OnceLock<StoreError>>,
+}
+
+impl SqliteReader {
+    pub(super) fn new(
+        connection: Connection,
+        files: Files,
+        damage: Arc<OnceLock<StoreError>>,
+    ) -> Self {
+        Self { connection, files, damage }
+    }
+
+    pub(super) fn another(&self) -> Result<Self, StoreError> {
+        let connection = self.attempt(|_| schema::connect(&self.files))?;
+        Ok(Self::new(connection, self.files.clone(), Arc::clone(&self.damage)))
+    }
+
+    /// Runs `read` on the store as it is now, whatever is committed meanwhile.
+    pub fn snapshot<T>(&self, read: impl FnOnce(&Self) -> T) -> Result<T, StoreError> {
+        let _transaction = self.attempt(|connection| {
+            let transaction = connection.unchecked_transaction()?;
+            // It is the first read that fixes what a transaction sees.
+            Head::read(connection)?;
+            Ok(transaction)
+        })?;
+        Ok(read(self))
+    }
+
+    pub(super) fn damage(&self) -> Option<&StoreError> {
+        self.damage.get()
+    }
+
+    pub(super) fn attempt<'a, T>(
+        &'a self,
+        work: impl FnOnce(&'a Connection) -> Result<T, Failure>,
+    ) -> Result<T, StoreError> {
+        work(&self.connection).map_err(|failure| {
+            let error = failure.report(&self.files);
+            if matches!(error, StoreError::Damaged(_)) {
+                self.damage.get_or_init(|| error.clone());
+            }
+            error
+        })
+    }
+}
+
+impl Read for SqliteReader {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        self.attempt(|connection| {
+            let mut select =
+                connection.prepare_cached("SELECT key, value FROM records WHERE key = ?1")?;
+            let mut rows = select.query([key])?;
+            rows.next()?.map(|row| Ok(record::from_row(row)?.1.to_vec())).transpose()
+        })
+    }
+
+    fn scan(
+        &self,
+        from: &[u8],
+        to: &[u8],
+        order: Order,
+        limit: usize,
+    ) -> Result<Vec<Entry>, StoreError> {
+        let sql = match order {
+            Order::Ascending => {
+                "SELECT key, value FROM records WHERE key >= ?1 AND key < ?2 ORDER BY key"
+            }
+            Order::Descending => {
+                "SELECT key, value FROM records WHERE key >= ?1 AND key < ?2 ORDER BY key DESC"
+            }
+        };
+        self.attempt(|connection| {
+            let mut select = connection.prepare_cached(sql)?;
+            let entries = select.query_and_then([from, to], |row| {
+                record::from_row(row).map(|(key, value)| (key.to_vec(), value.to_vec()))
+            })?;
+            entries.take(limit).collect()
+        })
+    }
+}
