@@ -79,9 +79,6 @@ impl Level {
     pub fn refuse(self, key: &str) -> String {
         match (self, key) {
             _ if NOT_YET.contains(&key) => format!("`{key}` is not supported yet"),
-            _ if key.starts_with(char::is_whitespace) => {
-                format!("{key:?} starts with a blank that is not indentation; use plain spaces")
-            }
             (_, "cpu" | "memory" | "gpu") => format!("`{key}` belongs under a task's `resources`"),
             (Self::Task, "tcp" | "http") => format!("`{key}` belongs under `ready`"),
             (Self::Task, "name") => "a task's name is its key under `tasks`".to_owned(),

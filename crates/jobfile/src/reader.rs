@@ -113,10 +113,17 @@ impl<'a> Reader<'a> {
         text.parse().map_or_else(|BadValue(message)| self.report(at, message), Some)
     }
 
-    /// Also takes `10_000`, and the `4.0` that programs write for a whole number.
+    pub fn quantity<T: FromStr<Err = BadValue>>(&mut self, node: &Node) -> Option<T> {
+        match node.text() {
+            Some(text) => self.parse(node.at, &without_exponent(text)),
+            None => self.expected("a quantity", node),
+        }
+    }
+
+    /// Also takes `10_000`, and the `4.0` or `1e3` that programs write for a whole number.
     pub fn number<T: FromStr + ToString>(&mut self, node: &Node, most: T) -> Option<T> {
-        let text = node.text().unwrap_or_default().trim();
-        let number = text.strip_suffix(".0").unwrap_or(text).replace('_', "").parse().ok();
+        let text = without_exponent(node.text().unwrap_or_default().trim());
+        let number = text.strip_suffix(".0").unwrap_or(&text).replace('_', "").parse().ok();
         number.or_else(|| {
             self.expected(&format!("a whole number from 0 to {}", most.to_string()), node)
         })
@@ -180,6 +187,12 @@ impl<'a> Reader<'a> {
         }
         conditions
     }
+}
+
+/// Writes `5E-01` as `0.5`, and leaves any other text alone.
+fn without_exponent(text: &str) -> String {
+    let number = text.parse().ok().filter(|n: &f64| n.is_finite() && text.contains(['e', 'E']));
+    number.map_or_else(|| text.to_owned(), |number| number.to_string())
 }
 
 pub fn flag(text: &str) -> Option<bool> {

@@ -130,16 +130,30 @@ impl Faults {
             let at = fault.at.min(text.trim_end_matches('\n').len());
             let (before, after) = text.split_at(text.floor_char_boundary(at));
             let line_start = before.rsplit('\n').next().unwrap_or_default();
+            let line_end = after.lines().next().unwrap_or_default();
+            let advice = advice_on(&format!("{line_start}{line_end}"));
             Located {
                 file: defused(file),
                 line: before.matches('\n').count() + 1,
                 column: line_start.chars().count() + 1,
                 field: defused(&abridged(&fault.field)),
-                message: defused(&abridged(&fault.message)),
-                excerpt: Some(Excerpt::new(line_start, after.lines().next().unwrap_or_default())),
+                message: defused(&abridged(&fault.message)) + advice,
+                excerpt: Some(Excerpt::new(line_start, line_end)),
             }
         };
         Rejection { problems: self.0.into_iter().map(locate).collect() }
+    }
+}
+
+/// Names what pasting from a web page leaves behind, which the parser can only stumble over.
+fn advice_on(line: &str) -> &'static str {
+    match line.trim_start_matches(' ') {
+        line if line.starts_with("```") => "; remove the Markdown fence",
+        line if line.starts_with("//") => "; a comment starts with `#`",
+        line if line.starts_with('\u{a0}') || line.contains(":\u{a0}") => {
+            "; this line has a no-break space where a plain one belongs"
+        }
+        _ => "",
     }
 }
 

@@ -106,9 +106,9 @@ fn resources(reader: &mut Reader, node: &Node) -> Resources {
         let Entry { key, at, node } = entry;
         match key.as_str() {
             _ if node.is_null() => {}
-            "cpu" => resources.cpu = reader.parsed(node),
-            "memory" => resources.memory = reader.parsed(node),
-            "gpu" => resources.gpu = reader.parsed(node),
+            "cpu" => resources.cpu = reader.quantity(node),
+            "memory" => resources.memory = reader.quantity(node),
+            "gpu" => resources.gpu = reader.quantity(node),
             "requests" | "limits" if node.text().is_none() => {
                 reader
                     .complain(*at, "write `cpu`, `memory` and the rest directly under `resources`");
@@ -117,7 +117,7 @@ fn resources(reader: &mut Reader, node: &Node) -> Resources {
             key if matches!(key, "mem" | "ram") || closest(key, ["memory"]).is_some() => {
                 reader.complain(*at, "did you mean `memory`?");
             }
-            key => resources.named.extend(reader.parse(*at, key).zip(reader.parsed(node))),
+            key => resources.named.extend(reader.parse(*at, key).zip(reader.quantity(node))),
         }
     });
     resources
