@@ -1,0 +1,135 @@
+//! The list of commands. Each one's options are beside its code.
+
+use clap::{Parser, Subcommand};
+use ganger_server::Home;
+
+use crate::{
+    background,
+    client::{self, Client},
+    commands::{
+        act, check, events, logs, ls, run, serve, server, status, submit, tasks, wait, why,
+    },
+    error::{Error, Exit, Result},
+    view::Format,
+};
+
+/// Runs jobs on this machine, and sees them through to their end.
+#[derive(Parser)]
+#[command(name = "ganger", version, after_help = AFTER_HELP, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print JSON
+    #[arg(long, global = true, display_order = 900)]
+    json: bool,
+}
+
+const AFTER_HELP: &str = "\
+A JOB is an id or a name. State is kept in $GANGER_HOME, and the server starts when it is needed.
+
+Exit status: 0 success; 1 the job did not succeed; 2 bad usage or input; 3 the server could not \
+do it.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Submit a file or a command, show its output, and wait for it
+    #[command(override_usage = "ganger run [OPTIONS] FILE\n       ganger run [OPTIONS] -- CMD...")]
+    Run(Box<submit::Args>),
+    /// Submit a file or a command, and print the job's id
+    #[command(
+        override_usage = "ganger submit [OPTIONS] FILE\n       ganger submit [OPTIONS] -- CMD..."
+    )]
+    Submit(Box<submit::Args>),
+    /// Wait until jobs have ended
+    Wait(wait::Args),
+    /// List jobs, newest first
+    Ls(ls::Args),
+    /// Describe a job and its tasks
+    Status(status::Args),
+    /// List a job's replicas
+    Tasks(tasks::Args),
+    /// Print a job's output
+    Logs(logs::Args),
+    /// Print what has happened, to one job or to all
+    Events(events::Args),
+    /// Explain why a job waits, or why it ended as it did
+    Why(why::Args),
+    /// Stop jobs, tasks or replicas
+    Cancel(act::CancelArgs),
+    /// Run again what did not succeed
+    Retry(act::RetryArgs),
+    /// Stop a job's tasks, and hold them until `resume`
+    Suspend(act::JobArg),
+    /// Let a suspended job go on
+    Resume(act::JobArg),
+    /// Remove jobs and their logs
+    Rm(act::RmArgs),
+    /// Validate job files, without a server
+    Check(check::Args),
+    /// Run the server in the foreground
+    Serve(serve::Args),
+    /// Inspect, stop or repair the server, without starting it
+    #[command(subcommand)]
+    Server(server::Command),
+    #[command(name = background::COMMAND, hide = true)]
+    ServeInBackground,
+}
+
+impl Cli {
+    pub fn execute(self) -> Result<Exit> {
+        let format = if self.json { Format::Json } else { Format::Text };
+        match self.command {
+            Command::Run(args) => connected(async |c| run::run(c, *args, format).await),
+            Command::Submit(args) => connected(async |c| submit::submit(c, *args, format).await),
+            Command::Wait(args) => connected(async |c| wait::wait(c, args, format).await),
+            Command::Ls(args) => connected(async |c| ls::ls(c, args, format).await),
+            Command::Status(args) => connected(async |c| status::status(c, args, format).await),
+            Command::Tasks(args) => connected(async |c| tasks::tasks(c, args, format).await),
+            Command::Logs(args) => connected(async |c| logs::logs(c, args, format).await),
+            Command::Events(args) => connected(async |c| events::events(c, args, format).await),
+            Command::Why(args) => connected(async |c| why::why(c, args, format).await),
+            Command::Cancel(args) => connected(async |c| act::cancel(c, args, format).await),
+            Command::Retry(args) => connected(async |c| act::retry(c, args, format).await),
+            Command::Suspend(args) => connected(async |c| act::suspend(c, args, format).await),
+            Command::Resume(args) => connected(async |c| act::resume(c, args, format).await),
+            Command::Rm(args) => connected(async |c| act::rm(c, args, format).await),
+            Command::Server(command) => connected(async |c| command.execute(c, format).await),
+            Command::Check(args) => check::check(args, format),
+            Command::Serve(args) => serve::serve(&home()?, args, format),
+            Command::ServeInBackground => background::serve(&home()?),
+        }
+    }
+}
+
+fn home() -> Result<Home> {
+    Home::locate().map_err(Error::failed)
+}
+
+fn connected(command: impl AsyncFnOnce(&Client) -> Result<Exit>) -> Result<Exit> {
+    client::runtime()?.block_on(command(&Client::new(home()?)))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    fn accepts(line: &str) -> bool {
+        Cli::try_parse_from(line.split(' ')).is_ok()
+    }
+
+    #[test]
+    fn the_definition_is_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn a_file_takes_job_options_and_no_task_options() {
+        assert!(accepts("ganger run --name a --timeout 1h job.yaml"));
+        assert!(accepts("ganger run --replicas 2 -- ls --json"));
+        assert!(!accepts("ganger run --replicas 2 job.yaml"));
+        assert!(!accepts("ganger run job.yaml -- ls"));
+        assert!(!accepts("ganger run --name a"));
+    }
+}

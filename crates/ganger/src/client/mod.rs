@@ -1,0 +1,161 @@
+//! The API's routes, and which of them may be sent again when a connection breaks.
+
+mod feed;
+mod http;
+mod outage;
+
+use std::{os::unix::net::UnixStream, sync::Arc};
+
+use ganger_api::{
+    Cancel, Job, JobDetail, JobQuery, ListQuery, Part, Replica, ReplicaPage, ReplicasQuery, Server,
+    Submit, WaitQuery, Why,
+};
+use ganger_server::Home;
+use ganger_spec::{Bytes, JobRef, Name, limits};
+use hyper::Method;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::de::DeserializeOwned;
+use tokio::runtime::{self, Runtime};
+
+pub use self::feed::{Events, Logs, Watch};
+use self::{http::Request, outage::Outage};
+use crate::{
+    background,
+    error::{Error, Result},
+};
+
+/// The most jobs or replicas that the server sends in one reply.
+pub const LARGEST_PAGE: usize = 10_000;
+
+pub fn runtime() -> Result<Runtime> {
+    runtime::Builder::new_current_thread().enable_all().build().map_err(Error::failed)
+}
+
+/// Each request has its own connection, and starts the server if none runs.
+#[derive(Clone)]
+pub struct Client {
+    home: Arc<Home>,
+}
+
+impl Client {
+    pub fn new(home: Home) -> Self {
+        Self { home: Arc::new(home) }
+    }
+
+    pub fn home(&self) -> &Home {
+        &self.home
+    }
+
+    pub async fn submit(&self, submit: &Submit) -> Result<Vec<Job>> {
+        let request = Request::post("/v1/jobs".into(), submit)?;
+        if request.size() > limits::FILE_BYTES {
+            let [size, limit] = [request.size(), limits::FILE_BYTES].map(|n| Bytes(n as u64));
+            let size = size.rough();
+            return Err(Error::input(format!("the job is {size} as JSON; the limit is {limit}")));
+        }
+        self.send(&request, submit.key.is_some()).await
+    }
+
+    pub async fn jobs(&self, query: &ListQuery) -> Result<Vec<Job>> {
+        self.get("/v1/jobs".into(), query).await
+    }
+
+    pub async fn job(&self, job: &JobRef, task: Option<Name>, most: usize) -> Result<JobDetail> {
+        self.get(path(job, ""), &JobQuery { task, tasks: Some(most) }).await
+    }
+
+    pub async fn why(&self, job: &JobRef) -> Result<Why> {
+        self.get(path(job, "/why"), &()).await
+    }
+
+    pub async fn replicas(&self, job: &JobRef, query: &ReplicasQuery) -> Result<ReplicaPage> {
+        self.get(path(job, "/replicas"), query).await
+    }
+
+    /// The first replica of a part.
+    pub async fn replica(&self, job: &JobRef, part: &Part) -> Result<Replica> {
+        let Part { task, index } = part.clone();
+        let query = ReplicasQuery { task, index, limit: Some(1), ..Default::default() };
+        let first = self.replicas(job, &query).await?.replicas.into_iter().next();
+        first.ok_or_else(|| Error::input(format!("job {job} has no such replica")))
+    }
+
+    /// Returns once the run that `job` is in has ended.
+    pub async fn wait(&self, job: &Job) -> Result<JobDetail> {
+        let query = WaitQuery { run: Some(job.run), after: None };
+        self.get(path(&job.id.into(), "/wait"), &query).await
+    }
+
+    pub async fn cancel(&self, job: &JobRef, part: &Part, force: bool) -> Result<Job> {
+        let cancel = Cancel { task: part.task.clone(), index: part.index, force };
+        // By the second try, a name could mean another job.
+        self.send(&Request::post(path(job, "/cancel"), &cancel)?, job.id().is_some()).await
+    }
+
+    pub async fn retry(&self, job: &JobRef, part: &Part) -> Result<Job> {
+        self.send_once(&Request::post(path(job, "/retry"), part)?).await
+    }
+
+    pub async fn suspend(&self, job: &JobRef) -> Result<Job> {
+        self.send_once(&Request::bare(Method::POST, path(job, "/suspend"))).await
+    }
+
+    pub async fn resume(&self, job: &JobRef) -> Result<Job> {
+        self.send_once(&Request::bare(Method::POST, path(job, "/resume"))).await
+    }
+
+    pub async fn remove(&self, job: &JobRef) -> Result<Job> {
+        self.send_once(&Request::bare(Method::DELETE, path(job, ""))).await
+    }
+
+    /// The server that is running, if there is one. This starts none.
+    pub async fn server(&self) -> Result<Option<Server>> {
+        self.ask_running(&Request::bare(Method::GET, "/v1/server".into())).await
+    }
+
+    /// Asks the server to leave, if there is one.
+    pub async fn stop_server(&self) -> Result<Option<Server>> {
+        self.ask_running(&Request::bare(Method::POST, "/v1/server/stop".into())).await
+    }
+
+    async fn ask_running(&self, request: &Request) -> Result<Option<Server>> {
+        match self.home.connect() {
+            Ok(stream) => request.send(stream).await?.value().await.map(Some),
+            Err(error) if background::nobody_listens(&error) => Ok(None),
+            Err(error) => {
+                let folder = self.home.path().display();
+                Err(Error::failed(format!("cannot reach the server in {folder}: {error}")))
+            }
+        }
+    }
+
+    async fn get<T: DeserializeOwned>(
+        &self,
+        path: String,
+        query: &impl serde::Serialize,
+    ) -> Result<T> {
+        self.send(&Request::get(path, query)?, true).await
+    }
+
+    async fn send<T: DeserializeOwned>(&self, request: &Request, repeatable: bool) -> Result<T> {
+        let mut outage = Outage::default();
+        loop {
+            match self.send_once(request).await {
+                Err(error) if repeatable => outage.ride_out(self, error).await?,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn send_once<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
+        request.send(self.connect()?).await?.value().await
+    }
+
+    fn connect(&self) -> Result<UnixStream> {
+        background::connect_or_start(&self.home)
+    }
+}
+
+fn path(job: &JobRef, rest: &str) -> String {
+    format!("/v1/jobs/{}{rest}", utf8_percent_encode(job.name().as_str(), NON_ALPHANUMERIC))
+}

@@ -1,0 +1,170 @@
+//! The commands that act on jobs: `cancel`, `retry`, `suspend`, `resume` and `rm`.
+
+use ganger_api::{ErrorKind, Job, JobState, Part, Update};
+use ganger_spec::JobRef;
+use jiff::Timestamp;
+
+use super::wait;
+use crate::{
+    client::{Client, Watch},
+    error::{Error, Exit, Result},
+    target::Target,
+    view::{
+        Format, Progress, Verbosity,
+        job::{headline, title},
+        out,
+    },
+};
+
+#[derive(clap::Args)]
+pub struct CancelArgs {
+    /// JOB, JOB/TASK or JOB/TASK/INDEX
+    #[arg(required = true, value_name = "JOB")]
+    targets: Vec<Target>,
+    /// Kill at once, and skip `finally` tasks
+    #[arg(long, short)]
+    force: bool,
+    /// Return only when every process has gone
+    #[arg(long, short)]
+    wait: bool,
+}
+
+pub async fn cancel(client: &Client, args: CancelArgs, format: Format) -> Result<Exit> {
+    let mut tally = Tally::default();
+    let mut cancelled = Vec::new();
+    for Target { job, part } in args.targets {
+        let job = tally.note(client.cancel(&job, &part, args.force).await);
+        cancelled.extend(job.map(|job| (job, part)));
+    }
+    for (job, part) in cancelled {
+        let job = if args.wait { ended(client, &job, &part).await } else { Ok(job) };
+        tally.note(job.and_then(|job| print(&job, format, headline)));
+    }
+    Ok(tally.0)
+}
+
+#[derive(clap::Args)]
+pub struct RetryArgs {
+    /// JOB, JOB/TASK or JOB/TASK/INDEX
+    #[arg(value_name = "JOB")]
+    target: Target,
+    /// Wait for the new run, and exit as `wait` does
+    #[arg(long, short)]
+    wait: bool,
+}
+
+pub async fn retry(client: &Client, args: RetryArgs, format: Format) -> Result<Exit> {
+    let Target { job, part } = args.target;
+    let job = client.retry(&job, &part).await.map_err(|error| match error {
+        Error::Disconnected(_) => Error::failed(format!(
+            "{error}; `ganger status {job}` shows whether a new run was opened"
+        )),
+        error => error,
+    })?;
+    if args.wait {
+        return wait::wait_for(client, &[(job, Part::default())], format).await;
+    }
+    print(&job, format, |job| format!("{} is in run {}", title(job), job.run))?;
+    Ok(Exit::SUCCESS)
+}
+
+#[derive(clap::Args)]
+pub struct JobArg {
+    /// An id or a name
+    job: JobRef,
+}
+
+pub async fn suspend(client: &Client, args: JobArg, format: Format) -> Result<Exit> {
+    let asked_at = Timestamp::now();
+    let mut job = client.suspend(&args.job).await?;
+    let mut watch = Watch::new(client, &job);
+    while job.state != JobState::Suspended && !job.state.is_final() {
+        match watch.next().await? {
+            Some(Update::Job(detail)) => job = detail.job,
+            Some(Update::Event(event)) if event.kind == "resumed" && event.at >= asked_at => {
+                job = client.job(&job.id.into(), None, 0).await?.job;
+                break;
+            }
+            Some(Update::Event(_)) => {}
+            None => break,
+        }
+    }
+    print(&job, format, headline)?;
+    Ok(Exit::SUCCESS)
+}
+
+pub async fn resume(client: &Client, args: JobArg, format: Format) -> Result<Exit> {
+    print(&client.resume(&args.job).await?, format, headline)?;
+    Ok(Exit::SUCCESS)
+}
+
+#[derive(clap::Args)]
+pub struct RmArgs {
+    /// Ids or names
+    #[arg(required = true, value_name = "JOB")]
+    jobs: Vec<JobRef>,
+    /// Cancel a job that has not ended, and wait for it first
+    #[arg(long, short)]
+    force: bool,
+}
+
+pub async fn rm(client: &Client, args: RmArgs, format: Format) -> Result<Exit> {
+    let print = |job: Job| print(&job, format, |job| format!("removed {}", title(job)));
+    let mut tally = Tally::default();
+    let mut cancelled = Vec::new();
+    for job in &args.jobs {
+        match client.remove(job).await {
+            Err(error) if args.force && error.is(ErrorKind::Conflict) => {
+                cancelled.extend(tally.note(cancel_if_live(client, job).await));
+            }
+            removed => drop(tally.note(removed.and_then(print))),
+        }
+    }
+    for job in cancelled {
+        tally.note(remove_once_ended(client, job).await.and_then(print));
+    }
+    Ok(tally.0)
+}
+
+async fn cancel_if_live(client: &Client, job: &JobRef) -> Result<Job> {
+    match client.cancel(job, &Part::default(), false).await {
+        // Either the name is ambiguous, or the job has just ended by itself.
+        Err(error) if error.is(ErrorKind::Conflict) => client.remove(job).await,
+        cancelled => cancelled,
+    }
+}
+
+async fn remove_once_ended(client: &Client, job: Job) -> Result<Job> {
+    let removal = async {
+        ended(client, &job, &Part::default()).await?;
+        client.remove(&job.id.into()).await
+    };
+    match removal.await {
+        Err(error) if error.is(ErrorKind::NotFound) => Ok(job),
+        removed => removed,
+    }
+}
+
+async fn ended(client: &Client, job: &Job, part: &Part) -> Result<Job> {
+    let progress = Progress::new(Verbosity::Transient);
+    Ok(wait::ending(client, job, part, &progress).await?.detail.job)
+}
+
+fn print(job: &Job, format: Format, words: impl FnOnce(&Job) -> String) -> Result<()> {
+    out::even_if_unread(format.print(job, words))
+}
+
+/// The worst outcome so far, of a command that goes on to its other jobs after an error.
+struct Tally(Exit);
+
+impl Default for Tally {
+    fn default() -> Self {
+        Self(Exit::SUCCESS)
+    }
+}
+
+impl Tally {
+    fn note<T>(&mut self, outcome: Result<T>) -> Option<T> {
+        outcome.map_err(|error| self.0 = self.0.max(error.report())).ok()
+    }
+}

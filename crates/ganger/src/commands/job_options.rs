@@ -1,0 +1,115 @@
+//! The options of `run` and `submit` that shape a job and its one task.
+
+use std::path::PathBuf;
+
+use ganger_spec::{
+    BadValue, Bytes, Command, Condition, Item, JobRef, JobSpec, Milli, Name, Resources, Span,
+    TaskSpec,
+};
+
+use super::{named_resource, pair};
+use crate::error::Result;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Job options (these override a FILE)")]
+pub struct JobOptions {
+    /// The job's name [default: the file's or the program's]
+    #[arg(long)]
+    pub name: Option<Name>,
+    /// Stop the job this long after its first launch, such as 90s or 1h30m
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<Span>,
+    /// Keep the finished job and its logs this long [default: 7d]
+    #[arg(long, value_name = "DURATION")]
+    ttl: Option<Span>,
+    /// Start once another job has succeeded, or has `:failed` or `:ended`
+    #[arg(long, value_name = "JOB[:CONDITION]", value_parser = awaited_job)]
+    after: Vec<(JobRef, Condition)>,
+    /// Set an environment variable
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair::<String, String>)]
+    env: Vec<(String, String)>,
+    /// Label the job, for `ls --label`
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair::<String, String>)]
+    label: Vec<(String, String)>,
+    /// Stop the job once this many replicas have failed
+    #[arg(long, value_name = "N")]
+    max_failures: Option<u32>,
+    /// Run in this folder [default: the current one]
+    #[arg(long, value_name = "FOLDER")]
+    workdir: Option<String>,
+    /// Do not pass this environment on to tasks
+    #[arg(long)]
+    no_capture_env: bool,
+}
+
+impl JobOptions {
+    pub fn apply_to(&self, job: &mut JobSpec) {
+        if let Some(name) = &self.name {
+            job.name = name.clone();
+        }
+        job.timeout = self.timeout.or(job.timeout);
+        job.ttl = self.ttl.or(job.ttl);
+        job.max_failures = self.max_failures.or(job.max_failures);
+        job.workdir = self.workdir.clone().or(job.workdir.take());
+        job.capture_env = self.no_capture_env.then_some(false).or(job.capture_env);
+        job.after.extend(self.after.iter().cloned());
+        job.env.extend(self.env.iter().cloned());
+        job.labels.extend(self.label.iter().cloned());
+    }
+}
+
+fn awaited_job(text: &str) -> Result<(JobRef, Condition), BadValue> {
+    match text.split_once(':') {
+        Some((job, condition)) => Ok((job.parse()?, condition.parse()?)),
+        None => Ok((text.parse()?, Condition::Succeeded)),
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Task options (only with -- CMD)")]
+pub struct TaskOptions {
+    /// Run this many copies, each with its own $GANGER_INDEX
+    #[arg(long, value_name = "N", conflicts_with = "file")]
+    replicas: Option<u32>,
+    /// Run a copy for each line of a file (- is standard input), given as $GANGER_ITEM
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["file", "replicas"])]
+    each_line: Option<PathBuf>,
+    /// Run at most this many copies at once
+    #[arg(long, value_name = "N", conflicts_with = "file")]
+    parallelism: Option<u32>,
+    /// CPUs to reserve for each copy [default: 1]
+    #[arg(long, value_name = "N", conflicts_with = "file")]
+    cpu: Option<Milli>,
+    /// Memory to reserve for each copy, which is also its limit, such as 4Gi
+    #[arg(long, value_name = "SIZE", conflicts_with = "file")]
+    memory: Option<Bytes>,
+    /// GPUs to reserve for each copy
+    #[arg(long, value_name = "N", conflicts_with = "file")]
+    gpu: Option<Milli>,
+    /// A named resource to reserve for each copy
+    #[arg(long, value_name = "NAME=N", value_parser = named_resource, conflicts_with = "file")]
+    resource: Vec<(Name, Milli)>,
+    /// Further attempts after a failure
+    #[arg(long, value_name = "N", conflicts_with = "file")]
+    retries: Option<u32>,
+    /// The time from SIGTERM to SIGKILL [default: 10s]
+    #[arg(long, value_name = "DURATION", conflicts_with = "file")]
+    grace: Option<Span>,
+}
+
+impl TaskOptions {
+    pub fn into_task(self, command: Vec<String>) -> Result<TaskSpec> {
+        let lines = self.each_line.map(|path| ganger_jobfile::lines(&path)).transpose()?;
+        let named = self.resource.into_iter().collect();
+        Ok(TaskSpec {
+            run: Command::verbatim(command),
+            replicas: self.replicas,
+            each: lines.map(|lines| lines.into_iter().map(Item::Text).collect()),
+            parallelism: self.parallelism,
+            resources: Resources { cpu: self.cpu, memory: self.memory, gpu: self.gpu, named },
+            retries: self.retries.unwrap_or_default(),
+            grace: self.grace,
+            ..TaskSpec::default()
+        })
+    }
+}

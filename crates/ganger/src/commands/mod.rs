@@ -1,0 +1,47 @@
+//! The commands, each with its options.
+
+pub mod act;
+pub mod check;
+pub mod events;
+mod interrupt;
+mod job_options;
+pub mod logs;
+pub mod ls;
+pub mod run;
+pub mod serve;
+pub mod server;
+pub mod status;
+pub mod submit;
+pub mod tasks;
+pub mod wait;
+pub mod why;
+
+use std::str::FromStr;
+
+use ganger_spec::BadValue;
+
+/// How many jobs one command follows at a time, since each takes a connection or two.
+const MOST_FOLLOWED: usize = 64;
+
+/// Parses `NAME=VALUE`.
+fn pair<K, V>(text: &str) -> Result<(K, V), BadValue>
+where
+    K: FromStr<Err: ToString>,
+    V: FromStr<Err: ToString>,
+{
+    fn half<T: FromStr<Err: ToString>>(text: &str) -> Result<T, BadValue> {
+        text.parse().map_err(|error: T::Err| BadValue(error.to_string()))
+    }
+    let (name, value) = text.split_once('=').ok_or(BadValue("write it as NAME=VALUE".into()))?;
+    Ok((half(name)?, half(value)?))
+}
+
+/// Parses `NAME=N` for a named resource.
+fn named_resource(text: &str) -> Result<(ganger_spec::Name, ganger_spec::Milli), BadValue> {
+    match text.split_once('=') {
+        Some((name @ ("cpu" | "memory" | "gpu"), _)) => {
+            Err(BadValue(format!("`{name}` has an option of its own")))
+        }
+        _ => pair(text),
+    }
+}

@@ -1,0 +1,99 @@
+//! `ganger server`: commands that never start one.
+
+use std::time::Duration;
+
+use ganger_api::{Resource, Server};
+use ganger_spec::Bytes;
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+
+use crate::{
+    background::{LOCK_CHECK_INTERVAL, LONGEST_SILENCE},
+    client::Client,
+    error::{Error, Exit, Result},
+    view::{Format, Table, words},
+};
+
+const STATUS_DEADLINE: Duration = Duration::from_secs(10);
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Describe the server; fails if none answers
+    Status,
+    /// Stop the server; running tasks go on, and the next server adopts them
+    Stop,
+    /// Recover what is intact of a damaged store
+    Repair,
+}
+
+impl Command {
+    pub async fn execute(self, client: &Client, format: Format) -> Result<Exit> {
+        let folder = client.home().path().display();
+        let late = |what, time: Duration| {
+            Error::failed(format!("the server in {folder} did not {what} in {}s", time.as_secs()))
+        };
+        match self {
+            Self::Status => {
+                let answer = timeout(STATUS_DEADLINE, client.server()).await;
+                let server = answer.map_err(|_| late("answer", STATUS_DEADLINE))??;
+                let absent = || Error::failed(format!("no server is running in {folder}"));
+                format.print(&server.ok_or_else(absent)?, |server| describe(server).to_string())?;
+            }
+            Self::Stop => {
+                let stopped = timeout(LONGEST_SILENCE, stop(client)).await;
+                let stopped = stopped.map_err(|_| late("stop", LONGEST_SILENCE))??;
+                let words =
+                    if stopped { "the server has stopped" } else { "no server was running" };
+                format.print(&json!({"stopped": stopped}), |_| words.into())?;
+            }
+            Self::Repair => {
+                let report = ganger_server::repair(client.home()).map_err(Error::failed)?;
+                format.print(&json!({"report": report}), |_| report.join("\n"))?;
+            }
+        }
+        Ok(Exit::SUCCESS)
+    }
+}
+
+/// Returns whether there was a server, once it has let go of its lock.
+async fn stop(client: &Client) -> Result<bool> {
+    let home = client.home();
+    if !home.is_served() {
+        return Ok(false);
+    }
+    // Keeps other commands from starting a successor before this one is seen gone. A full disk
+    // may deny us that, and must not keep the server from being stopped.
+    let _turn = home.lock_starting();
+    let mut asked = false;
+    while home.is_served() {
+        if !asked {
+            asked = match client.stop_server().await {
+                Ok(answer) => answer.is_some(),
+                Err(Error::Disconnected(_)) => false,
+                Err(error) if error.is(ganger_api::ErrorKind::Unavailable) => false,
+                Err(error) => return Err(error),
+            };
+        }
+        sleep(LOCK_CHECK_INTERVAL).await;
+    }
+    Ok(true)
+}
+
+fn describe(server: &Server) -> Table {
+    let Server { version, pid, home, started_at, live_jobs, .. } = server;
+    let mut facts = Table::default();
+    facts.row(["Server", &format!("running as pid {pid}, version {version}")]);
+    facts.row(["Home", home]);
+    facts.row(["Started", &words::age(*started_at)]);
+    facts.row(["Live jobs", &live_jobs.to_string()]);
+    facts.fact("Refusing work", server.refusing.as_ref());
+    for Resource { name, total, used } in &server.resources {
+        let [used, total] = [used, total].map(|amount| match name.as_str() {
+            "memory" => Bytes(*amount as u64).rough(),
+            _ => amount.to_string(),
+        });
+        facts.row([name, &format!("{used} of {total} reserved")]);
+    }
+    facts.row(["Memory limits", if server.limits_memory { "enforced" } else { "not enforced" }]);
+    facts
+}

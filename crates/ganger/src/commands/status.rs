@@ -1,0 +1,66 @@
+//! `ganger status`.
+
+use ganger_api::{Job, JobDetail, Part};
+
+use crate::{
+    client::Client,
+    error::{Exit, Result},
+    target::Target,
+    view::{self, Format, Table, words},
+};
+
+const MOST_TASKS_SHOWN: usize = 50;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// JOB, JOB/TASK or JOB/TASK/INDEX
+    #[arg(value_name = "JOB")]
+    target: Target,
+}
+
+pub async fn status(client: &Client, args: Args, format: Format) -> Result<Exit> {
+    let Target { job, part } = args.target;
+    if part.index.is_some() {
+        let replica = client.replica(&job, &part).await?;
+        let table = |replica: &_| view::job::replica_table(std::slice::from_ref(replica));
+        format.print(&replica, |replica| table(replica).to_string())?;
+    } else {
+        let most = match format {
+            Format::Text => MOST_TASKS_SHOWN,
+            Format::Json => ganger_spec::limits::TASKS,
+        };
+        let detail = client.job(&job, part.task.clone(), most).await?;
+        format.print(&detail, |detail| describe(detail, &part))?;
+    }
+    Ok(Exit::SUCCESS)
+}
+
+fn describe(detail: &JobDetail, part: &Part) -> String {
+    let mut text = format!("{}\n{}", facts(&detail.job), view::job::task_table(&detail.tasks));
+    let unlisted = (detail.task_count as usize).saturating_sub(detail.tasks.len());
+    if part.task.is_none() && unlisted > 0 {
+        text += &format!("and {unlisted} more; see `ganger tasks {}`\n", detail.job.id);
+    }
+    if !detail.failures.is_empty() {
+        text += &format!("\nFailures\n{}", view::job::failures(detail).join("\n"));
+    }
+    text
+}
+
+fn facts(job: &Job) -> Table {
+    let labels: Vec<_> = job.labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    let verdict = job.verdict.filter(|_| !job.state.is_final());
+    let mut facts = Table::default();
+    facts.row(["Job", &format!("{} ({})", job.id, job.name)]);
+    facts.row(["State", &words::explained(words::word(job.state), &job.why)]);
+    facts.fact("Verdict", verdict.map(words::word));
+    facts.fact("Run", (job.run > 1).then(|| job.run.to_string()));
+    facts.row(["Replicas", &words::tally(&job.replicas)]);
+    facts.fact("Labels", (!labels.is_empty()).then(|| labels.join(", ")));
+    facts.row(["Submitted", &format!("{} by {}", words::age(job.submitted_at), job.owner)]);
+    facts.fact("Started", job.started_at.map(words::age));
+    facts.fact("Ended", job.ended_at.map(words::age));
+    facts.fact("Time", words::duration(job.started_at, job.ended_at).map(|span| span.to_string()));
+    facts.fact("Expires", job.expires_at.map(words::age));
+    facts
+}

@@ -1,0 +1,104 @@
+//! `ganger submit`, and the request that it shares with `run`.
+
+use std::{env, path::PathBuf};
+
+use ganger_api::Submit;
+use ganger_spec::{Env, JobSpec, Name};
+use rustix::rand::{GetRandomFlags, getrandom};
+
+use super::job_options::{JobOptions, TaskOptions};
+use crate::{
+    client::Client,
+    error::{Error, Exit, Result},
+    view::{Format, out},
+};
+
+/// The name of the task that a command becomes.
+const MAIN_TASK: &str = "main";
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// A job file; - is standard input
+    #[arg(required_unless_present = "command", conflicts_with = "command")]
+    pub file: Option<PathBuf>,
+    /// A program and its arguments, run without a shell
+    #[arg(last = true, value_name = "CMD")]
+    command: Vec<String>,
+    #[command(flatten)]
+    job: JobOptions,
+    #[command(flatten)]
+    task: TaskOptions,
+}
+
+pub async fn submit(client: &Client, args: Args, format: Format) -> Result<Exit> {
+    for job in client.submit(&args.into_request()?).await? {
+        format.print(&job, |job| job.id.to_string())?;
+    }
+    Ok(Exit::SUCCESS)
+}
+
+impl Args {
+    /// Reads and checks everything that can be checked without a server.
+    pub fn into_request(self) -> Result<Submit> {
+        let mut jobs = match &self.file {
+            Some(path) => ganger_jobfile::read(path)?,
+            None => vec![job_of_command(self.command, self.task)?],
+        };
+        if jobs.len() > 1 && self.job.name.is_some() {
+            return Err(Error::input(format!("--name cannot name all {} jobs", jobs.len())));
+        }
+        for job in &mut jobs {
+            self.job.apply_to(job);
+            validate(job, self.file.is_none())?;
+        }
+        let captured = jobs.iter().any(JobSpec::captures_env).then(environment);
+        Ok(Submit { jobs, folder: folder()?, env: captured.unwrap_or_default(), key: Some(key()?) })
+    }
+}
+
+fn job_of_command(command: Vec<String>, options: TaskOptions) -> Result<JobSpec> {
+    let program = command.first().and_then(|path| path.rsplit('/').next());
+    let name = Name::resembling(program.unwrap_or_default());
+    let task = (Name::resembling(MAIN_TASK), options.into_task(command)?);
+    Ok(JobSpec::new(name, [task].into()))
+}
+
+fn validate(job: &JobSpec, from_command: bool) -> Result<()> {
+    let mut problems = ganger_spec::validate(job);
+    for path in problems.iter_mut().map(|problem| &mut problem.path.0).filter(|_| from_command) {
+        // Whoever typed a command wrote no `tasks.main`.
+        if path.len() > 2 && path[0] == "tasks" {
+            path.drain(..2);
+        }
+    }
+    let lines: Vec<_> = problems.iter().map(ToString::to_string).collect();
+    if lines.is_empty() { Ok(()) } else { Err(Error::input(lines.join("\n"))) }
+}
+
+fn folder() -> Result<String> {
+    let folder = env::current_dir()
+        .map_err(|error| Error::input(format!("cannot use the current folder: {error}")))?;
+    folder.into_os_string().into_string().map_err(|folder| {
+        Error::input(format!("the name of the current folder, {folder:?}, is not UTF-8"))
+    })
+}
+
+fn environment() -> Env {
+    let mut captured = Env::new();
+    for (name, value) in env::vars_os() {
+        match (name.to_str(), value.into_string()) {
+            (Some(name), _) if ganger_local::is_attempt_variable(name) => {}
+            (Some(name), Ok(value)) => drop(captured.insert(name.into(), value)),
+            _ => out::warn(format_args!("the variable {name:?} is not UTF-8, and is left out")),
+        }
+    }
+    captured
+}
+
+/// Lets the server know a request that is sent again after a lost reply.
+fn key() -> Result<String> {
+    let mut random = [0; 16];
+    getrandom(&mut random, GetRandomFlags::empty()).map_err(Error::failed)?;
+    Ok(format!("{:032x}", u128::from_ne_bytes(random)))
+}

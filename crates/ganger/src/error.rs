@@ -1,0 +1,88 @@
+//! What can go wrong in a command, and the exit status that says so.
+
+use std::{fmt::Display, process::ExitCode};
+
+use ganger_api::ErrorKind;
+
+use crate::view::out;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Bad usage or input, found without a server.
+    #[error("{0}")]
+    Input(String),
+    /// A job file was refused. The report names its own files and lines.
+    #[error("{0}")]
+    Rejected(String),
+    #[error(transparent)]
+    Refused(#[from] ganger_api::Error),
+    /// The request may or may not have been carried out.
+    #[error("the connection to the server broke: {0}")]
+    Disconnected(String),
+    #[error("{0}")]
+    Failed(String),
+    /// Whoever read our output has gone, as `head` does.
+    #[error("the output was closed")]
+    OutputClosed,
+}
+
+impl Error {
+    pub fn input(message: impl Display) -> Self {
+        Self::Input(message.to_string())
+    }
+
+    /// Prints in the alternate form, in which a chain of errors includes its causes.
+    pub fn failed(cause: impl Display) -> Self {
+        Self::Failed(format!("{cause:#}"))
+    }
+
+    pub fn is(&self, kind: ErrorKind) -> bool {
+        matches!(self, Self::Refused(refusal) if refusal.error == kind)
+    }
+
+    /// Tells the user, and gives the status to exit with.
+    pub fn report(&self) -> Exit {
+        match self {
+            Self::OutputClosed => {}
+            Self::Rejected(report) => out::note(report.trim_end()),
+            _ => out::note(format_args!("ganger: {self}")),
+        }
+        match self {
+            Self::OutputClosed => Exit::SUCCESS,
+            Self::Disconnected(_) | Self::Failed(_) => Exit::UNAVAILABLE,
+            Self::Refused(_) if self.is(ErrorKind::Unavailable) => Exit::UNAVAILABLE,
+            Self::Refused(_) | Self::Input(_) | Self::Rejected(_) => Exit::BAD_INPUT,
+        }
+    }
+}
+
+impl From<ganger_jobfile::Rejection> for Error {
+    fn from(rejection: ganger_jobfile::Rejection) -> Self {
+        Self::Rejected(rejection.to_string())
+    }
+}
+
+/// An exit status. Where a command has several outcomes, it exits with the greatest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Exit(pub u8);
+
+impl Exit {
+    pub const SUCCESS: Self = Self(0);
+    pub const JOB_FAILED: Self = Self(1);
+    pub const BAD_INPUT: Self = Self(2);
+    pub const UNAVAILABLE: Self = Self(3);
+    /// Ganger's own failure, where the low statuses belong to the user's command.
+    pub const OWN_FAILURE: Self = Self(125);
+
+    pub fn of_verdict(succeeded: bool) -> Self {
+        if succeeded { Self::SUCCESS } else { Self::JOB_FAILED }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        exit.0.into()
+    }
+}

@@ -1,0 +1,31 @@
+//! The `ganger` command: a client of the HTTP API, and the way in to the server and supervisor.
+
+mod background;
+mod cli;
+mod client;
+mod commands;
+mod error;
+mod target;
+mod view;
+
+use std::{env, process::ExitCode};
+
+use clap::Parser;
+
+use crate::{cli::Cli, error::Exit};
+
+fn main() -> ExitCode {
+    if env::args_os().nth(1).is_some_and(|first| first == ganger_local::SUPERVISOR_ARG) {
+        ganger_local::supervisor_main();
+    }
+    let exit = match Cli::try_parse() {
+        Ok(cli) => cli.execute().unwrap_or_else(|error| error.report()),
+        Err(help) if !help.use_stderr() => help.exit(),
+        Err(misuse) => {
+            // The message quotes what was typed, so it is made harmless like any other.
+            view::out::note(misuse.to_string().trim_end());
+            Exit::BAD_INPUT
+        }
+    };
+    exit.into()
+}

@@ -1,0 +1,79 @@
+//! Small values in words.
+
+use std::{fmt::Display, time::Duration};
+
+use ganger_api::{Counts, Reason};
+use ganger_spec::{Name, Span};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::out::harmless;
+
+/// A state or a role, spelt as in JSON.
+pub fn word(value: impl Serialize) -> String {
+    let value = serde_json::to_value(value).unwrap_or_default();
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+pub fn or_dash(value: Option<impl Display>) -> String {
+    value.map_or_else(|| "-".into(), |value| value.to_string())
+}
+
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn seconds(seconds: f64) -> Span {
+    Span::from(Duration::try_from_secs_f64(seconds).unwrap_or_default()).rough()
+}
+
+/// How long something took, or has taken so far.
+pub fn duration(start: Option<Timestamp>, end: Option<Timestamp>) -> Option<Span> {
+    Some(seconds(end.unwrap_or_else(Timestamp::now).duration_since(start?).as_secs_f64()))
+}
+
+/// `5m ago`, or `in 6d23h`.
+pub fn age(time: Timestamp) -> String {
+    match Timestamp::now().duration_since(time).as_secs() {
+        0 => "just now".into(),
+        past @ 1.. => format!("{} ago", Span::secs(past.unsigned_abs()).rough()),
+        future => format!("in {}", Span::secs(future.unsigned_abs()).rough()),
+    }
+}
+
+/// `2 running, 7 succeeded`.
+pub fn tally(counts: &Counts) -> String {
+    let Counts { total: _, pending, running, succeeded, failed, skipped, cancelled } = *counts;
+    let all = [
+        (running, "running"),
+        (pending, "pending"),
+        (succeeded, "succeeded"),
+        (failed, "failed"),
+        (skipped, "skipped"),
+        (cancelled, "cancelled"),
+    ];
+    let present = all.iter().filter(|(count, _)| *count > 0);
+    present.map(|(count, state)| format!("{count} {state}")).collect::<Vec<_>>().join(", ")
+}
+
+/// `7/9`: how many replicas have succeeded.
+pub fn score(counts: &Counts) -> String {
+    format!("{}/{}", counts.succeeded, counts.total)
+}
+
+pub fn reason(why: &Reason) -> &str {
+    why.message.as_deref().or(why.reason.as_deref()).unwrap_or_default()
+}
+
+/// `what: why` on one line, or `what` alone if there is nothing to explain.
+pub fn explained(what: impl Display, why: &Reason) -> String {
+    match reason(why) {
+        "" => what.to_string(),
+        reason => format!("{what}: {}", harmless(reason)),
+    }
+}
+
+/// `worker[3]`, or `worker` if that is its only replica.
+pub fn replica(task: &Name, index: u32, alone: bool) -> String {
+    if alone { task.to_string() } else { format!("{task}[{index}]") }
+}
