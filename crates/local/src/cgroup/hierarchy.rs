@@ -1,0 +1,148 @@
+//! Where this process's cgroups are, and what it may do beneath them.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use ganger_spec::Bytes;
+use rustix::fs::{Access, access};
+
+use super::{Cgroups, MemoryCgroup, Tree, Version, enter, get, remove, set};
+use crate::{node::random, protocol::KeeperId};
+
+/// The cgroups beneath which we may make others.
+#[derive(Debug, Default)]
+pub struct Hierarchy {
+    unified: Option<PathBuf>,
+    /// Where we moved to, because a version 2 cgroup with members cannot hand down a controller.
+    leaf: Option<PathBuf>,
+    memory: Option<(PathBuf, Version)>,
+}
+
+impl Hierarchy {
+    pub fn claim() -> Self {
+        let writable = |path: &PathBuf| {
+            [path.clone(), path.join("cgroup.procs")]
+                .iter()
+                .all(|path| access(path, Access::WRITE_OK).is_ok())
+        };
+        let mut hierarchy = Self { unified: own(Version::V2).filter(writable), ..Self::default() };
+        if let Some(path) = own(Version::V1).filter(writable) {
+            hierarchy.memory = Some((path, Version::V1));
+        } else if let Some(path) = &hierarchy.unified {
+            hierarchy.leaf = hand_down_memory(path);
+            let handed_down = lists_memory(path, "cgroup.subtree_control");
+            hierarchy.memory = handed_down.then(|| (path.clone(), Version::V2));
+        }
+        let trial = hierarchy.for_keeper(KeeperId(random())).memory;
+        if trial.is_some_and(|cgroup| cgroup.limit(Bytes::MIB).is_err()) {
+            hierarchy.memory = None;
+        }
+        hierarchy
+    }
+
+    /// Undoes [`Self::claim`]. No keeper may remain.
+    pub fn release(&self) {
+        if let (Some(path), Some(leaf)) = (&self.unified, &self.leaf)
+            && set(path, "cgroup.subtree_control", "-memory").and_then(|()| enter(path)).is_ok()
+        {
+            remove(leaf);
+        }
+    }
+
+    pub fn limits_memory(&self) -> bool {
+        self.memory.is_some()
+    }
+
+    pub fn for_keeper(&self, keeper: KeeperId) -> Cgroups {
+        Cgroups {
+            tree: self.unified.as_ref().map(|path| Tree {
+                path: path.join(format!("ganger-{keeper}")),
+                home: self.leaf.as_ref().unwrap_or(path).clone(),
+            }),
+            memory: self.memory.as_ref().map(|(path, version)| MemoryCgroup {
+                path: path.join(format!("ganger-{keeper}-memory")),
+                version: *version,
+            }),
+        }
+    }
+}
+
+/// The tightest limit on this process's cgroup and those above it.
+pub fn own_memory_limit() -> Option<Bytes> {
+    let tightest = |version, file| {
+        own(version)?.ancestors().filter_map(|path| get(path, file).trim().parse().ok()).min()
+    };
+    let v1 = tightest(Version::V1, "memory.limit_in_bytes");
+    v1.or_else(|| tightest(Version::V2, "memory.max")).map(Bytes)
+}
+
+/// If we are alone in `cgroup`, moves to a leaf and enables the memory controller beneath it.
+fn hand_down_memory(cgroup: &Path) -> Option<PathBuf> {
+    let alone = get(cgroup, "cgroup.procs").trim() == std::process::id().to_string();
+    if !alone || !lists_memory(cgroup, "cgroup.controllers") {
+        return None;
+    }
+    let leaf = cgroup.join("ganger-server");
+    let _ = fs::create_dir(&leaf);
+    if enter(&leaf).and_then(|()| set(cgroup, "cgroup.subtree_control", "+memory")).is_ok() {
+        return Some(leaf);
+    }
+    let _ = enter(cgroup);
+    remove(&leaf);
+    None
+}
+
+fn lists_memory(cgroup: &Path, file: &str) -> bool {
+    get(cgroup, file).split_whitespace().any(|controller| controller == "memory")
+}
+
+/// Our cgroup in the version 1 memory hierarchy, or in the unified one.
+fn own(version: Version) -> Option<PathBuf> {
+    let memberships = fs::read_to_string("/proc/self/cgroup").ok()?;
+    let mounts = fs::read("/proc/self/mountinfo").ok()?;
+    locate(version, &memberships, &String::from_utf8_lossy(&mounts))
+}
+
+fn locate(version: Version, memberships: &str, mounts: &str) -> Option<PathBuf> {
+    let has_memory = |list: &str| list.split(',').any(|item| item == "memory");
+    let cgroup = memberships.lines().find_map(|line| {
+        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+        let wanted = match version {
+            Version::V1 => has_memory(controllers),
+            Version::V2 => controllers.is_empty(),
+        };
+        // A path that climbs lies outside our cgroup namespace.
+        (wanted && !path.starts_with("/..")).then_some(Path::new(path))
+    })?;
+    mounts.lines().rev().find_map(|line| {
+        let (mount, filesystem) = line.split_once(" - ")?;
+        let (kind, options) = (filesystem.split(' ').next()?, filesystem.rsplit(' ').next()?);
+        let wanted = match version {
+            Version::V1 => kind == "cgroup" && has_memory(options),
+            Version::V2 => kind == "cgroup2",
+        };
+        let mut fields = mount.split(' ').skip(3);
+        let (root, point) = (fields.next()?, fields.next()?);
+        wanted.then_some(Path::new(point).join(cgroup.strip_prefix(root).ok()?))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cgroup_is_found_beneath_the_part_that_is_mounted() {
+        let mounts = "\
+            30 2 0:3 / /cg/cpu rw - cgroup cgroup rw,cpu\n\
+            31 2 0:4 /box /cg/memory rw shared:9 - cgroup cgroup rw,memory\n\
+            32 2 0:5 / /cg/unified rw - cgroup2 cgroup2 rw";
+        let memberships = "2:cpu:/\n1:memory:/box/inner\n0::/user/a:b";
+        assert_eq!(locate(Version::V1, memberships, mounts), Some("/cg/memory/inner".into()));
+        assert_eq!(locate(Version::V2, memberships, mounts), Some("/cg/unified/user/a:b".into()));
+        assert_eq!(locate(Version::V1, "1:memory:/elsewhere", mounts), None);
+        assert_eq!(locate(Version::V2, "0::/../outside", mounts), None);
+    }
+}

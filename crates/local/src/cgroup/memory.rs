@@ -1,0 +1,81 @@
+//! A memory limit for one attempt.
+
+use std::{
+    fs::{self, File},
+    io,
+    os::fd::{AsFd, BorrowedFd},
+    path::PathBuf,
+};
+
+use ganger_spec::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::{Version, get, remove, set};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct MemoryCgroup {
+    pub(super) path: PathBuf,
+    pub(super) version: Version,
+}
+
+impl MemoryCgroup {
+    /// Makes the cgroup anew, so that its peak and its count of kills start at zero.
+    pub fn limit(&self, bytes: Bytes) -> io::Result<MemoryLimit> {
+        remove(&self.path);
+        fs::create_dir(&self.path)?;
+        let members = self.configure(bytes).inspect_err(|_| remove(&self.path))?;
+        Ok(MemoryLimit { cgroup: self.clone(), members })
+    }
+
+    fn configure(&self, Bytes(bytes): Bytes) -> io::Result<File> {
+        // The files for swap are missing where the kernel does not account for it.
+        let members = match self.version {
+            Version::V1 => {
+                set(&self.path, "memory.limit_in_bytes", bytes)?;
+                let _ = set(&self.path, "memory.memsw.limit_in_bytes", bytes);
+                let _ = set(&self.path, "memory.swappiness", 0);
+                // A parent may have chosen to freeze at the limit, and that is inherited.
+                let _ = set(&self.path, "memory.oom_control", 0);
+                "tasks"
+            }
+            Version::V2 => {
+                set(&self.path, "memory.max", bytes)?;
+                let _ = set(&self.path, "memory.swap.max", 0);
+                "cgroup.procs"
+            }
+        };
+        File::options().write(true).open(self.path.join(members))
+    }
+}
+
+/// Dropping it removes the cgroup.
+pub struct MemoryLimit {
+    cgroup: MemoryCgroup,
+    members: File,
+}
+
+impl MemoryLimit {
+    /// A process joins by writing `0` to this.
+    pub fn members(&self) -> BorrowedFd<'_> {
+        self.members.as_fd()
+    }
+
+    pub fn has_killed(&self) -> bool {
+        let events = self.read("memory.oom_control", "memory.events");
+        events.lines().filter_map(|line| line.strip_prefix("oom_kill ")).any(|count| count != "0")
+    }
+
+    pub fn peak(&self) -> Option<Bytes> {
+        self.read("memory.max_usage_in_bytes", "memory.peak").trim().parse().ok().map(Bytes)
+    }
+
+    fn read(&self, v1: &str, v2: &str) -> String {
+        get(&self.cgroup.path, if self.cgroup.version == Version::V1 { v1 } else { v2 })
+    }
+}
+
+impl Drop for MemoryLimit {
+    fn drop(&mut self) {
+        remove(&self.cgroup.path);
+    }
+}

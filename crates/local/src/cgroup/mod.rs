@@ -1,0 +1,112 @@
+//! Control groups, used where they are allowed and only beneath our own.
+
+mod hierarchy;
+mod memory;
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::{Path, PathBuf},
+    thread,
+    time::Duration,
+};
+
+pub use hierarchy::{Hierarchy, own_memory_limit};
+pub use memory::{MemoryCgroup, MemoryLimit};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+enum Version {
+    V1,
+    V2,
+}
+
+/// The cgroups that one keeper may make.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Cgroups {
+    tree: Option<Tree>,
+    pub memory: Option<MemoryCgroup>,
+}
+
+/// A version 2 cgroup that a keeper joins, so that all it starts is born there.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Tree {
+    path: PathBuf,
+    /// Where the keeper came from.
+    home: PathBuf,
+}
+
+impl Cgroups {
+    /// Supervision holds without a cgroup, so a failure here is no error.
+    pub fn join(&self) {
+        if let Some(tree) = &self.tree {
+            let _ = fs::create_dir(&tree.path).and_then(|()| enter(&tree.path));
+        }
+    }
+
+    /// Whether this process is now outside.
+    pub fn leave(&self) -> bool {
+        self.tree.as_ref().is_none_or(|tree| enter(&tree.home).is_ok())
+    }
+
+    /// Kills every member at once, whatever user it has become.
+    pub fn kill(&self) {
+        for path in self.paths() {
+            let _ = set(path, "cgroup.kill", 1);
+        }
+    }
+
+    /// For a keeper: kills every member but itself.
+    pub fn kill_others(&self) {
+        if self.leave() {
+            self.kill();
+            let _ = self.tree.as_ref().map(|tree| enter(&tree.path));
+        }
+    }
+
+    /// The pids of their members.
+    pub fn members(&self) -> Vec<i32> {
+        let lists: Vec<_> = self.paths().map(|path| get(path, "cgroup.procs")).collect();
+        lists.iter().flat_map(|list| list.lines()).filter_map(|pid| pid.parse().ok()).collect()
+    }
+
+    pub fn remove(&self) {
+        self.paths().for_each(remove);
+    }
+
+    fn paths(&self) -> impl Iterator<Item = &Path> {
+        let tree = self.tree.iter().map(|tree| tree.path.as_path());
+        tree.chain(self.memory.iter().map(|memory| memory.path.as_path()))
+    }
+}
+
+/// Empty if the cgroup has no such file.
+fn get(cgroup: &Path, file: &str) -> String {
+    fs::read_to_string(cgroup.join(file)).unwrap_or_default()
+}
+
+fn set(cgroup: &Path, file: &str, value: impl ToString) -> io::Result<()> {
+    File::options().write(true).open(cgroup.join(file))?.write_all(value.to_string().as_bytes())
+}
+
+fn enter(cgroup: &Path) -> io::Result<()> {
+    set(cgroup, "cgroup.procs", 0)
+}
+
+/// Removes an empty cgroup, with any that a task made inside it.
+fn remove(cgroup: &Path) {
+    // The kernel lets go of a cgroup a moment after its last member has been reaped.
+    for _ in 0..20 {
+        if !fs::remove_dir(cgroup).is_err_and(|error| error.kind() == io::ErrorKind::ResourceBusy) {
+            return;
+        }
+        let entries = fs::read_dir(cgroup).into_iter().flatten().flatten();
+        let inner: Vec<_> =
+            entries.map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
+        inner.iter().for_each(|path| remove(path));
+        if inner.iter().any(|path| path.exists()) {
+            return;
+        }
+        thread::sleep(Duration::from_millis(2));
+    }
+}

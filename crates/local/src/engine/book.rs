@@ -1,0 +1,173 @@
+//! The attempts that the engine remembers, and their slots. It does no IO.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    mem,
+};
+
+use ganger_core::{AttemptId, Report, SlotId, Start};
+use rustc_hash::FxHashMap;
+
+use crate::protocol::{KeeperId, Progress, Running, Status};
+
+#[derive(Default)]
+pub struct Book {
+    attempts: BTreeMap<AttemptId, Remembered>,
+    slots: FxHashMap<SlotId, Slot>,
+    /// Slots whose waiting starts may now have somewhere to go.
+    pub stirred: BTreeSet<SlotId>,
+    pub reports: Vec<Report>,
+}
+
+pub struct Remembered {
+    /// `None` for one that was withdrawn before its start arrived.
+    pub slot: Option<SlotId>,
+    pub keeper: Option<KeeperId>,
+    pub progress: Progress,
+}
+
+#[derive(Default)]
+pub struct Slot {
+    /// The keepers that may still have its processes. After a restart there can be several,
+    /// and then it starts nothing until one is left.
+    pub keepers: Vec<KeeperId>,
+    /// Starts that no keeper has yet.
+    pub waiting: VecDeque<Start>,
+    remembered: usize,
+    /// How many of those keep further starts from running.
+    halting: usize,
+}
+
+impl Book {
+    pub fn attempt(&self, attempt: AttemptId) -> Option<&Remembered> {
+        self.attempts.get(&attempt)
+    }
+
+    pub fn slot(&mut self, slot: SlotId) -> Option<&mut Slot> {
+        self.slots.get_mut(&slot)
+    }
+
+    pub fn start(&mut self, start: Start) {
+        let attempt = start.attempt;
+        if self.attempts.contains_key(&attempt) {
+            return;
+        }
+        self.stirred.insert(start.slot);
+        let slot = self.remember(attempt, start.slot);
+        if slot.halting == 0 {
+            slot.waiting.push_back(start);
+        } else {
+            self.advance(attempt, Progress::Withdrawn);
+        }
+    }
+
+    /// Withdraws an attempt that no keeper has, and those behind it.
+    pub fn withdraw(&mut self, attempt: AttemptId) {
+        let unknown = Remembered { slot: None, keeper: None, progress: Progress::Queued };
+        if let Some(slot) = self.attempts.entry(attempt).or_insert(unknown).slot {
+            let mut waiting = self.slots[&slot].waiting.iter();
+            if let Some(position) = waiting.position(|start| start.attempt == attempt) {
+                self.withdraw_waiting(slot, position);
+            }
+        }
+        self.advance(attempt, Progress::Withdrawn);
+    }
+
+    /// Records that `keeper` has the attempt, which may be new to this engine.
+    pub fn assign(&mut self, attempt: AttemptId, slot: SlotId, keeper: KeeperId) {
+        if !self.attempts.contains_key(&attempt) {
+            self.remember(attempt, slot);
+        }
+        self.attempts.entry(attempt).and_modify(|known| known.keeper = Some(keeper));
+        if let Some(slot) = self.slots.get_mut(&slot) {
+            slot.waiting.retain(|start| start.attempt != attempt);
+            if !slot.keepers.contains(&keeper) {
+                slot.keepers.push(keeper);
+            }
+        }
+    }
+
+    pub fn unbind(&mut self, slot: SlotId, keeper: KeeperId) {
+        if let Some(bound) = self.slots.get_mut(&slot) {
+            bound.keepers.retain(|other| *other != keeper);
+            self.stirred.insert(slot);
+        }
+    }
+
+    /// Takes in what a keeper, or its journal, says.
+    pub fn update(&mut self, Status { attempt, slot, progress }: Status) {
+        let halts = progress.halts_slot();
+        if self.advance(attempt, progress) && halts {
+            self.withdraw_waiting(slot, 0);
+        }
+    }
+
+    /// Returns the keeper that had the attempt. One that has not ended is not forgotten.
+    pub fn forget(&mut self, attempt: AttemptId) -> Option<KeeperId> {
+        self.attempts.get(&attempt).filter(|known| known.progress.is_final())?;
+        let known = self.attempts.remove(&attempt)?;
+        if let Some(id) = known.slot
+            && let Some(slot) = self.slots.get_mut(&id)
+        {
+            slot.remembered -= 1;
+            slot.halting -= usize::from(known.progress.halts_slot());
+            if slot.remembered == 0 {
+                self.slots.remove(&id);
+            }
+        }
+        known.keeper
+    }
+
+    /// Replaces the reports that are pending with one of everything.
+    pub fn report_everything(&mut self) {
+        self.reports.clear();
+        for (attempt, known) in &self.attempts {
+            report(*attempt, &known.progress, &mut self.reports);
+        }
+    }
+
+    fn remember(&mut self, attempt: AttemptId, slot: SlotId) -> &mut Slot {
+        let known = Remembered { slot: Some(slot), keeper: None, progress: Progress::Queued };
+        self.attempts.insert(attempt, known);
+        let slot = self.slots.entry(slot).or_default();
+        slot.remembered += 1;
+        slot
+    }
+
+    /// Says whether this was news.
+    fn advance(&mut self, attempt: AttemptId, progress: Progress) -> bool {
+        let Some(known) = self.attempts.get_mut(&attempt) else { return false };
+        if known.progress.is_final() || known.progress == progress || progress == Progress::Queued {
+            return false;
+        }
+        if let Some(slot) = known.slot.and_then(|slot| self.slots.get_mut(&slot)) {
+            slot.halting += usize::from(progress.halts_slot());
+        }
+        report(attempt, &progress, &mut self.reports);
+        known.progress = progress;
+        true
+    }
+
+    fn withdraw_waiting(&mut self, slot: SlotId, from: usize) {
+        let behind = self.slots.get_mut(&slot).map(|slot| slot.waiting.split_off(from));
+        for start in behind.into_iter().flatten() {
+            self.advance(start.attempt, Progress::Withdrawn);
+        }
+    }
+
+    pub fn take_waiting(&mut self, slot: SlotId) -> VecDeque<Start> {
+        self.slot(slot).map(|slot| mem::take(&mut slot.waiting)).unwrap_or_default()
+    }
+}
+
+fn report(attempt: AttemptId, progress: &Progress, reports: &mut Vec<Report>) {
+    match progress.clone() {
+        Progress::Queued => {}
+        Progress::Running(Running { started, ready, log_from, stuck }) => {
+            reports.push(Report::Running { attempt, started, ready, log_from });
+            reports.extend(stuck.map(|processes| Report::Stuck { attempt, processes }));
+        }
+        Progress::Ended(ending) => reports.push(Report::Ended(attempt, ending)),
+        Progress::Withdrawn => reports.push(Report::Withdrawn(attempt)),
+    }
+}

@@ -1,0 +1,295 @@
+//! Giving slots to keepers, and following each keeper from its birth or adoption to its end.
+
+use std::{
+    collections::BTreeSet,
+    fs::File,
+    io::{self, Write},
+    mem,
+    time::{Duration, Instant},
+};
+
+use ganger_core::{AttemptId, Ending, Exit, SlotId, Usage};
+use rustc_hash::FxHashMap;
+
+use super::{
+    about,
+    book::Book,
+    link::{Link, Phase},
+    remains::Finding,
+    site::Site,
+};
+use crate::{
+    journal, log,
+    node::random,
+    protocol::{Channel, KeeperId, Order, Progress, Running, Status},
+};
+
+const IDLE_KEEPERS: usize = 8;
+const RETRY: Duration = Duration::from_millis(250);
+
+pub struct Fleet {
+    pub book: Book,
+    pub site: Site,
+    pub links: FxHashMap<KeeperId, Link>,
+    node_has_gpus: bool,
+    idle: Vec<KeeperId>,
+    /// Keepers that were dealt with since the last `settle`.
+    touched: BTreeSet<KeeperId>,
+    /// Set while the machine cannot give us a keeper or a thread.
+    pub retry_at: Option<Instant>,
+    starved: BTreeSet<SlotId>,
+    unexamined: Vec<KeeperId>,
+    complained: bool,
+}
+
+impl Fleet {
+    /// Takes over the keepers that earlier servers left.
+    pub fn adopt(site: Site, node_has_gpus: bool) -> io::Result<Self> {
+        let mut found = Vec::new();
+        for id in site.folder.keepers()? {
+            let path = site.folder.journal(id);
+            match File::open(&path).and_then(|file| Ok((id, journal::read(&file)?, file))) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                outcome => found.push(outcome.map_err(about(&path))?),
+            }
+        }
+        let mut fleet = Self {
+            book: Book::default(),
+            site,
+            links: FxHashMap::default(),
+            node_has_gpus,
+            idle: Vec::new(),
+            touched: BTreeSet::new(),
+            retry_at: None,
+            starved: BTreeSet::new(),
+            unexamined: Vec::new(),
+            complained: false,
+        };
+        for (id, contents, file) in found {
+            fleet.links.insert(id, Link::new(fleet.site.connect(id).ok(), file, true));
+            // The journal speaks for a keeper that is slow to answer.
+            fleet.take_in(id, contents.entries.into_iter().map(|entry| entry.status).collect());
+            if fleet.links[&id].channel.is_none() {
+                fleet.examine(id);
+            }
+        }
+        Ok(fleet)
+    }
+
+    pub fn order(&mut self, id: KeeperId, order: &Order) {
+        self.link(id).send(order);
+    }
+
+    pub fn forget(&mut self, attempt: AttemptId) {
+        if let Some(id) = self.book.forget(attempt) {
+            self.link(id).held.remove(&attempt);
+            self.order(id, &Order::Forget(attempt));
+        }
+    }
+
+    /// Reads what a keeper has said.
+    pub fn listen(&mut self, id: KeeperId) {
+        let channel = self.links.get_mut(&id).and_then(|link| link.channel.as_mut());
+        let Some((messages, open)) = channel.map(Channel::receive) else { return };
+        self.touched.insert(id);
+        for statuses in messages {
+            self.take_in(id, statuses);
+            if self.links[&id].phase == Phase::Unheard {
+                self.link(id).phase = Phase::Serving;
+                self.book.stirred.extend(self.links[&id].slot);
+                self.complained = false;
+            }
+        }
+        if !open {
+            self.idle.retain(|other| *other != id);
+            let link = self.link(id);
+            link.channel = None;
+            match link.phase {
+                Phase::Serving => link.phase = Phase::Leaving,
+                Phase::Unheard if !link.adopted => self.back_off("it ended before it answered"),
+                _ => {}
+            }
+            self.examine(id);
+        }
+    }
+
+    pub fn conclude(&mut self, id: KeeperId, finding: Finding) {
+        match finding {
+            Finding::Dead(noted) => {
+                self.take_in(id, noted);
+                self.link(id).phase = Phase::Leaving;
+                self.revise(id, |progress| {
+                    (*progress == Progress::Queued).then_some(Progress::Withdrawn)
+                });
+            }
+            Finding::Stuck(processes) => self.revise(id, |progress| {
+                let Progress::Running(running) = progress else { return None };
+                let stuck = Some(processes.clone());
+                Some(Progress::Running(Running { stuck, ..running.clone() }))
+            }),
+            Finding::Cleared { cause, log_end } => {
+                let now = self.site.clock.now();
+                self.revise(id, |progress| {
+                    let &Progress::Running(Running { started, ready, log_from, .. }) = progress
+                    else {
+                        return None;
+                    };
+                    Some(Progress::Ended(Ending {
+                        started,
+                        ended: now.max(started),
+                        exit: Exit::Lost(cause.into()),
+                        stopped: false,
+                        ready,
+                        usage: Usage::default(),
+                        log: [log_from, log_end.max(log_from)],
+                        log_tail: log_end.saturating_sub(log::TAIL_GUESS).max(log_from),
+                    }))
+                });
+                self.link(id).phase = Phase::Gone;
+                self.unbind(id);
+            }
+        }
+    }
+
+    /// Acts on all that has changed: hands out starts, frees keepers and sends the orders.
+    pub fn settle(&mut self) {
+        if self.retry_at.take_if(|at| *at <= Instant::now()).is_some() {
+            self.book.stirred.append(&mut self.starved);
+            mem::take(&mut self.unexamined).into_iter().for_each(|id| self.examine(id));
+        }
+        // Keepers are freed first, so that new slots can have them.
+        for id in self.touched.clone() {
+            self.free_if_empty(id);
+        }
+        while let Some(slot) = self.book.stirred.pop_first() {
+            self.dispatch(slot);
+        }
+        for id in mem::take(&mut self.touched) {
+            self.links.get_mut(&id).map(Link::flush);
+        }
+    }
+
+    /// Tells every keeper that holds nothing to exit.
+    pub fn retire_empty(&mut self) {
+        for link in self.links.values_mut() {
+            if link.held.is_empty() && link.channel.is_some() && !link.may_hold_more() {
+                link.retire();
+                link.flush();
+            }
+        }
+    }
+
+    fn link(&mut self, id: KeeperId) -> &mut Link {
+        self.touched.insert(id);
+        self.links.get_mut(&id).expect("a keeper stays until it is gone and holds nothing")
+    }
+
+    fn take_in(&mut self, id: KeeperId, mut statuses: Vec<Status>) {
+        if self.links[&id].may_hold_more() {
+            // A journal can name several slots. The one with work to do is the keeper's.
+            statuses.sort_by_key(|status| !status.progress.is_final());
+            for Status { attempt, slot, .. } in &statuses {
+                self.book.assign(*attempt, *slot, id);
+                let link = self.link(id);
+                link.held.insert(*attempt);
+                if link.slot.is_some_and(|earlier| earlier != *slot) {
+                    self.unbind(id);
+                }
+                self.link(id).slot = Some(*slot);
+            }
+        }
+        statuses.into_iter().for_each(|status| self.book.update(status));
+    }
+
+    /// Changes the progress of the attempts that a dead keeper held.
+    fn revise(&mut self, id: KeeperId, change: impl Fn(&Progress) -> Option<Progress>) {
+        let mut held: Vec<_> = self.links[&id].held.iter().copied().collect();
+        held.sort_unstable();
+        for attempt in held {
+            if let Some(known) = self.book.attempt(attempt)
+                && let (Some(slot), Some(progress)) = (known.slot, change(&known.progress))
+            {
+                self.book.update(Status { attempt, slot, progress });
+            }
+        }
+    }
+
+    fn unbind(&mut self, id: KeeperId) {
+        if let Some(slot) = self.link(id).slot.take() {
+            self.book.unbind(slot, id);
+        }
+    }
+
+    fn free_if_empty(&mut self, id: KeeperId) {
+        let Some(link) = self.links.get(&id).filter(|link| link.held.is_empty()) else { return };
+        match link.phase {
+            Phase::Serving if !self.idle.contains(&id) => {
+                let slot = link.slot.and_then(|slot| self.book.slot(slot));
+                let needed = slot.is_some_and(|s| s.keepers == [id] && !s.waiting.is_empty());
+                if link.adopted || (!needed && self.idle.len() >= IDLE_KEEPERS) {
+                    self.link(id).retire();
+                    self.unbind(id);
+                } else if !needed {
+                    self.idle.push(id);
+                    self.unbind(id);
+                }
+            }
+            Phase::Gone => {
+                self.site.folder.remove(id);
+                self.links.remove(&id);
+            }
+            _ => {}
+        }
+    }
+
+    fn dispatch(&mut self, slot: SlotId) {
+        let Some(state) = self.book.slot(slot).filter(|s| !s.waiting.is_empty()) else { return };
+        let id = match state.keepers[..] {
+            [id] => id,
+            [] => match self.idle.pop().or_else(|| self.create()) {
+                Some(id) => {
+                    self.link(id).slot = Some(slot);
+                    self.book.slot(slot).into_iter().for_each(|state| state.keepers.push(id));
+                    id
+                }
+                None => {
+                    self.starved.insert(slot);
+                    return;
+                }
+            },
+            _ => return,
+        };
+        if self.links[&id].phase == Phase::Serving {
+            let node_has_gpus = self.node_has_gpus;
+            for start in self.book.take_waiting(slot) {
+                self.book.assign(start.attempt, slot, id);
+                self.link(id).start(&start, node_has_gpus);
+            }
+        }
+    }
+
+    fn create(&mut self) -> Option<KeeperId> {
+        if self.retry_at.is_some() {
+            return None;
+        }
+        let id = KeeperId(random().max(1));
+        let (channel, journal) = self.site.create(id).map_err(|error| self.back_off(error)).ok()?;
+        self.links.insert(id, Link::new(Some(channel), journal, false));
+        Some(id)
+    }
+
+    fn back_off(&mut self, cause: impl std::fmt::Display) {
+        self.retry_at.get_or_insert_with(|| Instant::now() + RETRY);
+        if !mem::replace(&mut self.complained, true) {
+            let _ =
+                writeln!(io::stderr(), "ganger: cannot start a keeper, and will retry: {cause}");
+        }
+    }
+
+    fn examine(&mut self, id: KeeperId) {
+        if self.site.examine(id, self.links[&id].journal.clone()).is_err() {
+            self.unexamined.push(id);
+            self.retry_at.get_or_insert_with(|| Instant::now() + RETRY);
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! What the engine knows of one keeper.
+
+use std::{fs::File, sync::Arc};
+
+use ganger_core::{AttemptId, SlotId, Start};
+use ganger_spec::{JobId, TaskIx};
+use rustc_hash::FxHashSet;
+
+use crate::{
+    launch::{Launch, Template},
+    protocol::{Channel, Order},
+};
+
+pub struct Link {
+    pub phase: Phase,
+    /// `None` once the connection has closed.
+    pub channel: Option<Channel>,
+    pub journal: Arc<File>,
+    /// An earlier server made it.
+    pub adopted: bool,
+    pub slot: Option<SlotId>,
+    pub held: FxHashSet<AttemptId>,
+    template: Option<(JobId, TaskIx)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    /// It has not yet said what it holds.
+    Unheard,
+    Serving,
+    /// It was told to exit, or its connection closed. Its processes may remain.
+    Leaving,
+    /// Only its journal remains, until all in it is forgotten.
+    Gone,
+}
+
+impl Link {
+    pub fn new(channel: Option<Channel>, journal: File, adopted: bool) -> Self {
+        Self {
+            phase: Phase::Unheard,
+            channel,
+            journal: journal.into(),
+            adopted,
+            slot: None,
+            held: FxHashSet::default(),
+            template: None,
+        }
+    }
+
+    /// Whether it may hold attempts that the engine does not know of.
+    pub fn may_hold_more(&self) -> bool {
+        self.adopted && self.phase == Phase::Unheard
+    }
+
+    /// An order to a keeper that has gone needs no answer: the inquest settles all it held.
+    pub fn send(&mut self, order: &Order) {
+        if let Some(channel) = &mut self.channel {
+            channel.send(order);
+        }
+    }
+
+    pub fn start(&mut self, start: &Start, node_has_gpus: bool) {
+        let key = (start.job, start.task);
+        if self.template.replace(key) != Some(key) {
+            self.send(&Order::Template(Template::of(start).into()));
+        }
+        self.send(&Order::Start(Launch::of(start, node_has_gpus)));
+        self.held.insert(start.attempt);
+    }
+
+    pub fn retire(&mut self) {
+        self.send(&Order::Retire);
+        self.phase = Phase::Leaving;
+    }
+
+    pub fn flush(&mut self) {
+        self.channel.iter_mut().for_each(Channel::flush);
+    }
+}

@@ -1,0 +1,115 @@
+//! The server's side of supervision.
+
+mod book;
+mod fleet;
+mod link;
+mod remains;
+mod site;
+mod worker;
+
+use std::{
+    io,
+    os::fd::OwnedFd,
+    path::{Path, PathBuf},
+    sync::{Arc, mpsc},
+    thread::{self, JoinHandle},
+};
+
+use ganger_core::{Effect, Report};
+use rustix::event::{EventfdFlags, eventfd};
+
+use self::{fleet::Fleet, remains::Finding, site::Site, worker::Worker};
+use crate::{
+    Capacity, Clock,
+    folder::{Folder, make_private},
+    node,
+    protocol::KeeperId,
+};
+
+#[derive(Debug, Clone)]
+pub struct Config {
+    /// Holds the keepers' sockets and journals. Only one engine at a time may use it.
+    pub run_dir: PathBuf,
+    pub log_dir: PathBuf,
+    pub capacity: Capacity,
+    pub clock: Clock,
+}
+
+/// Runs attempts on this machine. Dropping it shuts it down.
+pub struct Engine {
+    mailbox: Mailbox,
+    thread: Option<JoinHandle<()>>,
+    limits_memory: bool,
+}
+
+impl Engine {
+    /// Starts the engine's thread, which adopts what earlier engines left running. It calls
+    /// `report` from that thread, and not before the first [`Effect::Resync`].
+    pub fn start(
+        config: Config,
+        report: impl Fn(Vec<Report>) + Send + 'static,
+    ) -> io::Result<Self> {
+        let Config { run_dir, log_dir, capacity, clock } = config;
+        let keepers = make_private(&run_dir.join("keepers")).and_then(Folder::open);
+        let keepers = keepers.map_err(about(&run_dir))?;
+        let log_dir = make_private(&log_dir).map_err(about(&log_dir))?;
+        let node = node::describe(capacity, &run_dir).map_err(about(&run_dir))?;
+
+        let (sender, mail) = mpsc::channel();
+        let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?.into();
+        let mailbox = Mailbox { sender, bell };
+        let site = Site::new(keepers, &log_dir, clock, mailbox.clone())?;
+        let limits_memory = site.cgroups.limits_memory();
+        let worker = Worker::new(Fleet::adopt(site, !node.gpus.is_empty())?, node, mail, report);
+        let thread = thread::Builder::new().name("engine".into()).spawn(|| worker.run())?;
+        Ok(Self { mailbox, thread: Some(thread), limits_memory })
+    }
+
+    /// Never blocks.
+    pub fn apply(&self, effects: Vec<Effect>) {
+        if !effects.is_empty() {
+            self.mailbox.post(Message::Effects(effects));
+        }
+    }
+
+    /// Whether a task's `memory` is a limit here, and not only a reservation.
+    pub fn limits_memory(&self) -> bool {
+        self.limits_memory
+    }
+
+    /// Idle keepers and the supervisor exit. Running tasks go on, for the next engine to adopt.
+    pub fn shutdown(self) {}
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.mailbox.post(Message::Shutdown);
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+enum Message {
+    Effects(Vec<Effect>),
+    Finding(KeeperId, Finding),
+    Shutdown,
+}
+
+/// The way to reach the engine's thread, which sleeps in `epoll`.
+#[derive(Clone)]
+struct Mailbox {
+    sender: mpsc::Sender<Message>,
+    bell: Arc<OwnedFd>,
+}
+
+impl Mailbox {
+    fn post(&self, message: Message) {
+        if self.sender.send(message).is_ok() {
+            let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
+        }
+    }
+}
+
+/// Makes an error name the path that it is about.
+fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}

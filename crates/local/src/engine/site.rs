@@ -1,0 +1,144 @@
+//! What the engine needs of the machine: making keepers, reaching them, and waiting for them.
+
+use std::{
+    fs::File,
+    io,
+    os::fd::OwnedFd,
+    path::{Path, PathBuf},
+    sync::{Arc, OnceLock},
+    thread,
+    time::{Duration, Instant},
+};
+
+use rustix::{
+    buffer::spare_capacity,
+    event::epoll::{self, EventData, EventFlags},
+    process::{Resource, Rlimit, getrlimit, setrlimit},
+};
+
+use super::{Mailbox, Message, remains};
+use crate::{
+    Clock,
+    cgroup::Hierarchy,
+    folder::Folder,
+    journal,
+    process::BootId,
+    protocol::{Channel, KeeperId, Order},
+    supervisor::{self, Charter, Request},
+    sys,
+};
+
+/// The mailbox's place among the keepers' ids.
+const MAILBOX: u64 = 0;
+
+pub struct Site {
+    pub folder: Folder,
+    pub clock: Clock,
+    pub cgroups: Hierarchy,
+    log_dir: PathBuf,
+    boot: BootId,
+    open_files: Option<u64>,
+    mailbox: Mailbox,
+    epoll: OwnedFd,
+    supervisor: Option<supervisor::Handle>,
+}
+
+impl Site {
+    pub fn new(folder: Folder, log_dir: &Path, clock: Clock, mailbox: Mailbox) -> io::Result<Self> {
+        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        // Edge-triggered, so each ring of the bell wakes the engine and it is never read.
+        let flags = EventFlags::IN | EventFlags::ET;
+        epoll::add(&epoll, &mailbox.bell, EventData::new_u64(MAILBOX), flags)?;
+        Ok(Self {
+            folder,
+            clock,
+            log_dir: log_dir.into(),
+            boot: BootId::current()?,
+            cgroups: Hierarchy::claim(),
+            open_files: raise_open_files(),
+            mailbox,
+            epoll,
+            supervisor: None,
+        })
+    }
+
+    /// Sleeps until there is mail, a keeper stirs or the deadline comes. Returns those keepers.
+    pub fn wait(&self, deadline: Option<Instant>) -> Vec<KeeperId> {
+        let mut events = Vec::with_capacity(256);
+        let _ =
+            epoll::wait(&self.epoll, spare_capacity(&mut events), sys::timeout(deadline).as_ref());
+        events
+            .iter()
+            .map(|event| event.data.u64())
+            .filter(|id| *id != MAILBOX)
+            .map(KeeperId)
+            .collect()
+    }
+
+    /// Asks for a keeper. Returns the connection to it, and its journal to read.
+    pub fn create(&mut self, id: KeeperId) -> io::Result<(Channel, File)> {
+        self.try_create(id).inspect_err(|_| self.folder.remove(id))
+    }
+
+    fn try_create(&mut self, id: KeeperId) -> io::Result<(Channel, File)> {
+        let charter = Charter {
+            id,
+            folder: self.folder.path.clone().into(),
+            log_dir: self.log_dir.clone().into(),
+            cgroups: self.cgroups.for_keeper(id),
+            clock: self.clock,
+            open_files: self.open_files,
+        };
+        let path = self.folder.journal(id);
+        let request = Request {
+            charter,
+            journal: journal::create(&path)?,
+            listener: self.folder.listen(id)?,
+        };
+        // Opened anew, because a duplicate would share the keeper's lock.
+        let ends = (self.connect(id)?, File::open(&path)?);
+        match self.supervisor.as_ref().map(|supervisor| supervisor.request(&request)) {
+            Some(Ok(())) => {}
+            Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => return Err(error),
+            Some(Err(_)) | None => {
+                self.supervisor.insert(supervisor::Handle::spawn()?).request(&request)?;
+            }
+        }
+        Ok(ends)
+    }
+
+    pub fn connect(&self, id: KeeperId) -> io::Result<Channel> {
+        let mut channel = Channel::new(self.folder.connect(id)?)?;
+        let flags = EventFlags::IN | EventFlags::OUT | EventFlags::ET;
+        epoll::add(&self.epoll, &channel, EventData::new_u64(id.0), flags)?;
+        channel.send(&Order::Clock(self.clock));
+        channel.flush();
+        Ok(channel)
+    }
+
+    /// Starts an inquest, whose findings come by mail.
+    pub fn examine(&self, id: KeeperId, journal: Arc<File>) -> io::Result<()> {
+        let (boot, log_dir, mailbox) = (self.boot, self.log_dir.clone(), self.mailbox.clone());
+        let tell = move |finding| mailbox.post(Message::Finding(id, finding));
+        let inquest = move || remains::examine(&journal, boot, &log_dir, tell);
+        thread::Builder::new().name("inquest".into()).spawn(inquest).map(drop)
+    }
+
+    /// For when no keeper remains.
+    pub fn vacate(self, patience: Duration) {
+        if let Some(supervisor) = self.supervisor {
+            supervisor.dismiss(patience);
+        }
+        self.cgroups.release();
+    }
+}
+
+/// Each keeper costs two descriptors. Returns the limit that the process began with.
+fn raise_open_files() -> Option<u64> {
+    static ORIGINAL: OnceLock<Option<u64>> = OnceLock::new();
+    *ORIGINAL.get_or_init(|| {
+        let limit = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+        limit.current
+    })
+}

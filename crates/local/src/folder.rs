@@ -1,0 +1,72 @@
+//! The folder that holds each keeper's socket and journal.
+
+use std::{
+    fs::{self, DirBuilder, File},
+    io,
+    os::{
+        fd::AsRawFd,
+        unix::{
+            fs::DirBuilderExt,
+            net::{UnixListener, UnixStream},
+        },
+    },
+    path::{Path, PathBuf},
+};
+
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+
+use crate::protocol::KeeperId;
+
+pub struct Folder {
+    pub path: PathBuf,
+    handle: File,
+}
+
+impl Folder {
+    pub fn open(path: PathBuf) -> io::Result<Self> {
+        Ok(Self { handle: File::open(&path)?, path })
+    }
+
+    pub fn keepers(&self) -> io::Result<Vec<KeeperId>> {
+        let id = |name: &str| u64::from_str_radix(name.strip_suffix(".journal")?, 16).ok();
+        let mut keepers = Vec::new();
+        for entry in fs::read_dir(&self.path)? {
+            keepers.extend(entry?.file_name().to_str().and_then(id).map(KeeperId));
+        }
+        Ok(keepers)
+    }
+
+    pub fn journal(&self, keeper: KeeperId) -> PathBuf {
+        self.path.join(format!("{keeper}.journal"))
+    }
+
+    pub fn listen(&self, keeper: KeeperId) -> io::Result<UnixListener> {
+        UnixListener::bind(self.socket(keeper))
+    }
+
+    /// Never waits for the keeper.
+    pub fn connect(&self, keeper: KeeperId) -> io::Result<UnixStream> {
+        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+        let socket =
+            rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
+        rustix::net::connect(&socket, &SocketAddrUnix::new(self.socket(keeper))?)?;
+        Ok(socket.into())
+    }
+
+    /// The journal goes last, because it is what leads the next server to the rest.
+    pub fn remove(&self, keeper: KeeperId) {
+        let _ = fs::remove_file(self.socket(keeper));
+        let _ = fs::remove_file(self.journal(keeper));
+    }
+
+    /// A socket's path must be short, and the folder's own may not be.
+    fn socket(&self, keeper: KeeperId) -> String {
+        format!("/proc/self/fd/{}/{keeper}.sock", self.handle.as_raw_fd())
+    }
+}
+
+/// Makes a folder for this user alone, and gives its absolute path.
+pub fn make_private(path: &Path) -> io::Result<PathBuf> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    path.canonicalize()
+}

@@ -1,0 +1,152 @@
+//! Turning a program of a template into a running process.
+
+use std::{
+    ffi::{CStr, CString},
+    io,
+    os::{fd::BorrowedFd, unix::ffi::OsStringExt},
+    path::{Path, PathBuf},
+};
+
+use ganger_core::Exit;
+use ganger_spec::{Command, Env};
+use rustix::{
+    fs::{Access, access},
+    process::Pid,
+};
+
+use crate::{
+    journal,
+    launch::{Program, Template},
+    sys::{self, Exec, Step},
+};
+
+/// A template, with its environment converted once for all of its attempts.
+pub struct Prepared {
+    pub template: Template,
+    /// `None` if a variable cannot be passed on.
+    env: Option<Vec<CString>>,
+}
+
+/// Where a process writes, and the cgroup that it joins.
+#[derive(Default, Clone, Copy)]
+pub struct Wiring<'a> {
+    pub output: Option<[BorrowedFd<'a>; 2]>,
+    pub cgroup: Option<BorrowedFd<'a>>,
+}
+
+impl Prepared {
+    pub fn new(template: Template) -> Self {
+        Self { env: entries(&template.env), template }
+    }
+
+    /// Starts `program` with the attempt's own variables on top of the template's.
+    pub fn spawn(&self, program: &Program, own: &Env, wiring: Wiring) -> Result<Pid, Exit> {
+        let Template { env: shared, workdir, .. } = &self.template;
+        let lookup = |name: &str| own.get(name).or_else(|| shared.get(name)).map(String::as_str);
+        let words = words(program, lookup)?;
+        let name = words.first().ok_or_else(|| cannot_start("the command is empty".into()))?;
+        let found = find(name, lookup("PATH").unwrap_or_default(), Path::new(workdir));
+        let path = found.ok_or_else(|| self.not_found(name))?;
+
+        let has_nul = || cannot_start("the command or its environment has a NUL byte".into());
+        let c_string = |bytes: Vec<u8>| CString::new(bytes).map_err(|_| has_nul());
+        let path = c_string(path.into_os_string().into_vec())?;
+        let folder = c_string(workdir.clone().into())?;
+        let argv = words.iter().map(|word| c_string(word.clone().into()));
+        let argv = argv.collect::<Result<Vec<_>, _>>()?;
+        let own_entries = entries(own).ok_or_else(has_nul)?;
+        let inherited = shared.keys().zip(self.env.as_ref().ok_or_else(has_nul)?);
+        let inherited = inherited.filter(|(name, _)| !own.contains_key(*name));
+        let mut exec = Exec {
+            program: &path,
+            argv: argv.iter().map(CString::as_c_str).collect(),
+            env: inherited.map(|(_, entry)| entry).chain(&own_entries).map(|e| &**e).collect(),
+            workdir: &folder,
+            output: wiring.output,
+            cgroup: wiring.cgroup,
+        };
+        let mut outcome = sys::spawn(&exec);
+        if outcome.as_ref().is_err_and(|(_, error)| error.raw_os_error() == Some(libc::ENOEXEC))
+            && is_text(&path)
+        {
+            // A script without a `#!` line, which a shell would run too.
+            exec.program = c"/bin/sh";
+            exec.argv.splice(..1, [exec.program, &path]);
+            outcome = sys::spawn(&exec);
+        }
+        outcome.map_err(|(step, error)| self.explain(name, &path, step, &error))
+    }
+
+    fn not_found(&self, name: &str) -> Exit {
+        match Path::new(&self.template.workdir).metadata() {
+            Ok(_) => could_not_start(127, format!("{name:?} was not found in PATH")),
+            Err(error) => self.explain(name, c"", Step::Workdir, &error),
+        }
+    }
+
+    fn explain(&self, name: &str, path: &CStr, step: Step, error: &io::Error) -> Exit {
+        let missing = error.kind() == io::ErrorKind::NotFound;
+        let workdir = &self.template.workdir;
+        match step {
+            Step::Process => cannot_start(format!("cannot make a process: {error}")),
+            Step::Cgroup => cannot_start(format!("cannot apply the memory limit: {error}")),
+            Step::Workdir if missing => {
+                cannot_start(format!("the working folder {workdir:?} does not exist"))
+            }
+            Step::Workdir => {
+                cannot_start(format!("cannot enter the working folder {workdir:?}: {error}"))
+            }
+            Step::Program if missing && access(path, Access::EXISTS).is_ok() => {
+                could_not_start(127, format!("the interpreter that {name:?} names does not exist"))
+            }
+            Step::Program if missing => could_not_start(127, format!("{name:?} does not exist")),
+            Step::Program => cannot_start(format!("cannot execute {name:?}: {error}")),
+        }
+    }
+}
+
+pub fn cannot_start(cause: String) -> Exit {
+    could_not_start(126, cause)
+}
+
+fn could_not_start(code: u8, mut cause: String) -> Exit {
+    cause.truncate(cause.floor_char_boundary(journal::TEXT_BYTES));
+    Exit::CouldNotStart { code, cause }
+}
+
+fn entries(env: &Env) -> Option<Vec<CString>> {
+    env.iter().map(|(name, value)| CString::new([name, "=", value].concat()).ok()).collect()
+}
+
+fn words<'a>(
+    program: &Program,
+    lookup: impl Fn(&str) -> Option<&'a str>,
+) -> Result<Vec<String>, Exit> {
+    match program {
+        Program::Words(words) => Ok(words.iter().map(|w| Command::expand(w, &lookup)).collect()),
+        Program::Script { shell, text } => {
+            let words = shlex::split(shell).filter(|words| !words.is_empty());
+            let bad_shell = || cannot_start(format!("the shell {shell:?} is not a command line"));
+            Ok([words.ok_or_else(bad_shell)?, vec!["-c".into(), text.clone()]].concat())
+        }
+    }
+}
+
+/// The first file in `search_path` that can be executed, or else the first that cannot.
+fn find(name: &str, search_path: &str, workdir: &Path) -> Option<PathBuf> {
+    if name.contains('/') {
+        return Some(workdir.join(name));
+    }
+    let candidates = search_path.split(':').map(|folder| workdir.join(folder).join(name));
+    let mut files = candidates.filter(|path| path.is_file());
+    files.clone().find(|path| access(path, Access::EXEC_OK).is_ok()).or_else(|| files.next())
+}
+
+/// Tells a script from a program that was built for another machine.
+fn is_text(path: &CStr) -> bool {
+    use rustix::fs::{Mode, OFlags, open};
+    let mut start = [0; 128];
+    let file = open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+    let length = file.and_then(|file| rustix::io::read(file, &mut start));
+    length.is_ok_and(|length| !start[..length].contains(&0))
+}

@@ -1,0 +1,123 @@
+//! The attempts that a keeper holds, and the telling of them to the journal and the engine.
+
+use std::{
+    collections::BTreeMap,
+    io, mem,
+    time::{Duration, Instant},
+};
+
+use ganger_core::{AttemptId, SlotId};
+use ganger_spec::JobId;
+
+use crate::{
+    journal::{self, Cell, Entry, Journal},
+    process::Process,
+    protocol::{Progress, Running, Status},
+};
+
+/// How long news of a success may wait for company.
+const BATCH_DELAY: Duration = Duration::from_millis(10);
+
+pub struct Ledger {
+    journal: Journal,
+    held: BTreeMap<AttemptId, Held>,
+    news: Vec<Status>,
+    news_due: Option<Instant>,
+}
+
+struct Held {
+    entry: Entry,
+    /// `None` until the start has been noted.
+    cell: Option<Cell>,
+    /// The journal lags behind the entry. Where files are copied on write, a rewrite needs room.
+    unwritten: bool,
+}
+
+impl Ledger {
+    pub fn new(journal: Journal) -> Self {
+        Self { journal, held: BTreeMap::new(), news: Vec::new(), news_due: None }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.held.is_empty()
+    }
+
+    pub fn holds(&self, attempt: AttemptId) -> bool {
+        self.held.contains_key(&attempt)
+    }
+
+    pub fn is_halted(&self, slot: SlotId) -> bool {
+        self.statuses().any(|status| status.slot == slot && status.progress.halts_slot())
+    }
+
+    pub fn admit(&mut self, attempt: AttemptId, slot: SlotId, job: JobId) {
+        let status = Status { attempt, slot, progress: Progress::Queued };
+        let entry = Entry { status, job, mains: Vec::new() };
+        self.held.insert(attempt, Held { entry, cell: None, unwritten: false });
+    }
+
+    /// Notes that the attempt is about to be executed. On failure it must not be.
+    pub fn note_start(&mut self, attempt: AttemptId, running: Running) -> io::Result<()> {
+        let held = self.held.get_mut(&attempt).expect("a queued attempt is held");
+        held.entry.status.progress = Progress::Running(running);
+        let noted = self.journal.add(&held.entry);
+        held.cell = Some(noted.inspect_err(|_| held.entry.status.progress = Progress::Queued)?);
+        Ok(())
+    }
+
+    pub fn record(&mut self, attempt: AttemptId, progress: Progress, mut mains: Vec<Process>) {
+        let held = self.held.get_mut(&attempt).expect("an attempt is held until it is final");
+        let can_wait = progress.is_final() && !progress.halts_slot();
+        mains.truncate(journal::PROCESSES);
+        held.entry.mains = mains;
+        held.entry.status.progress = progress;
+        held.write(&self.journal);
+        self.news.push(held.entry.status.clone());
+        let now = Instant::now();
+        self.news_due =
+            Some(if can_wait { self.news_due.unwrap_or(now + BATCH_DELAY) } else { now });
+    }
+
+    pub fn forget(&mut self, attempt: AttemptId) {
+        if self.held.get(&attempt).is_some_and(|held| held.entry.status.progress.is_final())
+            && let Some(Held { cell: Some(cell), .. }) = self.held.remove(&attempt)
+        {
+            self.journal.erase(cell);
+        }
+    }
+
+    pub fn news_due(&self) -> Option<Instant> {
+        self.news_due
+    }
+
+    pub fn take_news(&mut self) -> Vec<Status> {
+        self.news_due = None;
+        mem::take(&mut self.news)
+    }
+
+    /// All that is held, which leaves no news.
+    pub fn take_everything(&mut self) -> Vec<Status> {
+        self.take_news();
+        self.statuses().cloned().collect()
+    }
+
+    /// Says whether the journal now has every ending, so that the keeper may exit.
+    pub fn persist(&mut self) -> bool {
+        for held in self.held.values_mut().filter(|held| held.unwritten) {
+            held.write(&self.journal);
+        }
+        // Without the sync, the entries still outlast anything short of a loss of power.
+        let _ = self.journal.sync();
+        self.held.values().all(|held| !held.unwritten)
+    }
+
+    fn statuses(&self) -> impl Iterator<Item = &Status> {
+        self.held.values().map(|held| &held.entry.status)
+    }
+}
+
+impl Held {
+    fn write(&mut self, journal: &Journal) {
+        self.unwritten = self.cell.is_some_and(|cell| journal.rewrite(cell, &self.entry).is_err());
+    }
+}

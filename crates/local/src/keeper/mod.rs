@@ -1,0 +1,168 @@
+//! A keeper: the process that runs one slot's attempts, with or without a server.
+
+mod attempt;
+mod command;
+mod ledger;
+mod output;
+mod probe;
+mod slot;
+mod stopping;
+
+use std::{
+    io,
+    os::{fd::AsFd, unix::net::UnixListener},
+    process::exit,
+    rc::Rc,
+    time::{Duration, Instant},
+};
+
+use rustix::{
+    event::{PollFd, PollFlags},
+    process::{Resource, Rlimit, getpid, getrlimit, setrlimit},
+};
+pub use stopping::STUCK_AFTER;
+
+use self::{attempt::Attempt, command::Prepared, ledger::Ledger, slot::Slot};
+use crate::{
+    folder::Folder,
+    journal::{Header, Journal},
+    launch::MARKER_VARIABLE,
+    process::{BootId, Process},
+    protocol::{Channel, KeeperId, Order},
+    supervisor::Request,
+    sys::{self, Signals},
+};
+
+const PERSIST_RETRY: Duration = Duration::from_secs(1);
+
+/// Exit status 0 tells the supervisor that no process is left behind.
+pub fn main(request: Request) -> ! {
+    exit(Keeper::new(request).map(Keeper::run).is_err().into())
+}
+
+struct Keeper {
+    id: KeeperId,
+    folder: Folder,
+    signals: Signals,
+    listener: UnixListener,
+    engine: Option<Channel>,
+    slot: Slot,
+    template: Option<Rc<Prepared>>,
+    /// The queue's greatest length since the engine last had news.
+    high_water: usize,
+    leaving: bool,
+}
+
+impl Keeper {
+    fn new(Request { charter, listener, journal }: Request) -> io::Result<Self> {
+        // In a session of its own, no process group can hold both its tasks and an outsider.
+        rustix::process::setsid()?;
+        rustix::process::set_child_subreaper(Some(getpid()))?;
+        rustix::thread::set_name(c"ganger-keeper")?;
+        listener.set_nonblocking(true)?;
+        let (signals, folder) = (Signals::take_over()?, Folder::open(charter.folder.into())?);
+        let limit = Rlimit { current: charter.open_files, ..getrlimit(Resource::Nofile) };
+        setrlimit(Resource::Nofile, limit)?;
+        let header = Header {
+            marker: charter.id,
+            boot: BootId::current()?,
+            keeper: Process::find(getpid()).ok_or(io::ErrorKind::NotFound)?,
+            cgroups: charter.cgroups,
+        };
+        let ledger = Ledger::new(Journal::begin(journal, &header)?);
+        header.cgroups.join();
+        Ok(Self {
+            id: charter.id,
+            folder,
+            signals,
+            listener,
+            engine: None,
+            slot: Slot::new(ledger, charter.clock, header.cgroups, charter.log_dir.into()),
+            template: None,
+            high_water: 0,
+            leaving: false,
+        })
+    }
+
+    fn run(mut self) {
+        loop {
+            let now = Instant::now();
+            // Before reaping: when a whole machine is told to stop, a task's death is a loss.
+            self.leaving |= self.signals.drain();
+            self.accept();
+            self.obey(now);
+            if self.leaving {
+                self.slot.abandon("its keeper was told to stop", now);
+            }
+            self.slot.advance(now);
+            self.tell(now);
+            let done = self.slot.is_idle() && (self.leaving || self.engine.is_none());
+            if done && (self.slot.ledger.is_empty() || self.slot.ledger.persist()) {
+                break;
+            }
+            self.wait(done.then(|| now + PERSIST_RETRY));
+        }
+        self.slot.cgroups.leave();
+        self.slot.cgroups.remove();
+        if self.slot.ledger.is_empty() {
+            self.folder.remove(self.id);
+        }
+    }
+
+    /// The newest connection is the only server's, so it replaces any other.
+    fn accept(&mut self) {
+        while let Ok(mut engine) = self.listener.accept().and_then(|(s, _)| Channel::new(s)) {
+            engine.send(&self.slot.ledger.take_everything());
+            self.engine = Some(engine);
+        }
+    }
+
+    fn obey(&mut self, now: Instant) {
+        let Some((orders, open)) = self.engine.as_mut().map(Channel::receive) else { return };
+        for order in orders {
+            match order {
+                Order::Clock(clock) => self.slot.clock = clock,
+                Order::Template(template) => self.template = Some(Prepared::new(*template).into()),
+                Order::Start(mut launch) => {
+                    let prepared = self.template.clone().expect("a template precedes its starts");
+                    launch.env.insert("PWD".into(), prepared.template.workdir.clone());
+                    launch.env.insert(MARKER_VARIABLE.into(), self.id.to_string());
+                    self.slot.enqueue(launch, prepared);
+                }
+                Order::Stop(attempt, stop) => self.slot.stop(attempt, stop, now),
+                Order::Withdraw(attempt) => self.slot.withdraw(attempt),
+                Order::Forget(attempt) => self.slot.ledger.forget(attempt),
+                Order::Retire => self.leaving = true,
+            }
+        }
+        self.high_water = self.high_water.max(self.slot.queued());
+        if !open {
+            self.engine = None;
+        }
+    }
+
+    /// Successes are told in batches, but in time for the engine to refill the queue.
+    fn tell(&mut self, now: Instant) {
+        let half_used = self.slot.queued() <= self.high_water / 2;
+        if self.slot.ledger.news_due().is_some_and(|due| due <= now || half_used) {
+            let news = self.slot.ledger.take_news();
+            self.high_water = self.slot.queued();
+            self.engine.iter_mut().for_each(|engine| engine.send(&news));
+        }
+        self.engine.iter_mut().for_each(Channel::flush);
+    }
+
+    fn wait(&self, retry_at: Option<Instant>) {
+        let readable = [self.signals.as_fd(), self.listener.as_fd()]
+            .into_iter()
+            .chain(self.slot.attempt().into_iter().flat_map(Attempt::watched));
+        let mut fds: Vec<_> =
+            readable.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        if let Some(engine) = &self.engine {
+            let writable = if engine.has_unsent() { PollFlags::OUT } else { PollFlags::empty() };
+            fds.push(PollFd::new(engine, PollFlags::IN | writable));
+        }
+        let deadlines = [self.slot.deadline(), self.slot.ledger.news_due(), retry_at];
+        sys::wait(&mut fds, deadlines.into_iter().flatten().min());
+    }
+}

@@ -1,0 +1,113 @@
+//! Carrying an attempt's output to its job's log.
+//!
+//! A task writes to pipes, not to the file, so nothing it does can truncate or tear the log.
+
+use std::{
+    io::{self, ErrorKind},
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
+    time::{Duration, Instant},
+};
+
+use rustix::{
+    buffer::spare_capacity,
+    fs::{OFlags, fcntl_setfl},
+    pipe::{PipeFlags, pipe_with},
+};
+
+use crate::log::{MAX_PAYLOAD, Stream, Writer};
+
+const FULL_DISK_RETRY: Duration = Duration::from_millis(250);
+
+pub struct Output {
+    pub log: Writer,
+    pipes: [Pipe; 2],
+    chunk: Vec<u8>,
+    /// Set while `chunk` waits for room on the disk. The pipes then fill and hold the task back.
+    stall: Option<Stall>,
+}
+
+struct Pipe {
+    stream: Stream,
+    reader: OwnedFd,
+    writer: OwnedFd,
+    /// Once the attempt's processes are gone, the bytes that they left in it. An outsider that
+    /// was handed the pipe could write for ever.
+    left: Option<u64>,
+}
+
+struct Stall {
+    stream: Stream,
+    retry_at: Instant,
+}
+
+impl Output {
+    pub fn new(log: Writer) -> io::Result<Self> {
+        let pipe = |stream| -> io::Result<_> {
+            let (reader, writer) = pipe_with(PipeFlags::CLOEXEC)?;
+            fcntl_setfl(&reader, OFlags::NONBLOCK)?;
+            Ok(Pipe { stream, reader, writer, left: None })
+        };
+        let pipes = [pipe(Stream::Stdout)?, pipe(Stream::Stderr)?];
+        Ok(Self { log, pipes, chunk: Vec::with_capacity(MAX_PAYLOAD), stall: None })
+    }
+
+    pub fn writers(&self) -> [BorrowedFd<'_>; 2] {
+        self.pipes.each_ref().map(|pipe| pipe.writer.as_fd())
+    }
+
+    pub fn watched(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.pipes.iter().filter(|_| self.stall.is_none()).map(|pipe| pipe.reader.as_fd())
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.stall.as_ref().map(|stall| stall.retry_at)
+    }
+
+    /// Moves one chunk of each stream, so that a flood does not keep the keeper from its orders.
+    pub fn pump(&mut self, now: Instant) {
+        if let Some(Stall { stream, .. }) = self.stall.take_if(|stall| stall.retry_at <= now) {
+            if self.log.has_room() { self.store(stream, now) } else { self.hold(stream, now) }
+        }
+        for at in 0..self.pipes.len() {
+            if self.stall.is_none() && self.pipes[at].read(&mut self.chunk) {
+                self.store(self.pipes[at].stream, now);
+            }
+        }
+    }
+
+    /// For when the processes are gone. Says whether all that they wrote is in the log.
+    pub fn drain(&mut self, now: Instant) -> bool {
+        for pipe in &mut self.pipes {
+            pipe.left.get_or_insert_with(|| rustix::io::ioctl_fionread(&pipe.reader).unwrap_or(0));
+        }
+        loop {
+            self.pump(now);
+            if self.stall.is_some() || self.pipes.iter().all(|pipe| pipe.left == Some(0)) {
+                return self.stall.is_none();
+            }
+        }
+    }
+
+    fn store(&mut self, stream: Stream, now: Instant) {
+        match self.log.append(stream, &self.chunk).map_err(|error| error.kind()) {
+            Err(ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => self.hold(stream, now),
+            // Waiting mends no other fault, and the task matters more than its output.
+            Ok(()) | Err(_) => self.chunk.clear(),
+        }
+    }
+
+    fn hold(&mut self, stream: Stream, now: Instant) {
+        self.stall = Some(Stall { stream, retry_at: now + FULL_DISK_RETRY });
+    }
+}
+
+impl Pipe {
+    fn read(&mut self, chunk: &mut Vec<u8>) -> bool {
+        if self.left == Some(0) {
+            return false;
+        }
+        let count = rustix::io::read(&self.reader, spare_capacity(chunk)).unwrap_or(0) as u64;
+        self.left = self.left.map(|left| if count == 0 { 0 } else { left.saturating_sub(count) });
+        count > 0
+    }
+}

@@ -1,0 +1,165 @@
+//! Trying a readiness probe until it passes once.
+
+use std::{
+    io::{self, Write},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpStream},
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
+    thread,
+    time::{Duration, Instant},
+};
+
+use rustix::{
+    io::Errno,
+    pipe::{PipeFlags, pipe_with},
+    process::{Pid, Signal, kill_process, kill_process_group, test_kill_process_group},
+};
+
+use crate::{
+    launch::{Check, Program},
+    process,
+};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+const NETWORK_TIMEOUT: Duration = Duration::from_secs(5);
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct Prober {
+    state: State,
+    pause: Duration,
+}
+
+enum State {
+    Paused {
+        until: Instant,
+    },
+    /// A thread writes a byte to this pipe if it passes, and closes it either way.
+    Connecting(OwnedFd),
+    Running {
+        pid: Pid,
+        kill_at: Option<Instant>,
+    },
+    Passed,
+    Off,
+}
+
+impl Prober {
+    pub fn off() -> Self {
+        Self { state: State::Off, pause: FIRST_PAUSE }
+    }
+
+    pub fn begin(&mut self, now: Instant) {
+        self.state = State::Paused { until: now + self.pause };
+        self.pause = (self.pause * 3 / 2).min(LONGEST_PAUSE);
+    }
+
+    pub fn has_passed(&self) -> bool {
+        matches!(self.state, State::Passed)
+    }
+
+    pub fn watched(&self) -> Option<BorrowedFd<'_>> {
+        match &self.state {
+            State::Connecting(pipe) => Some(pipe.as_fd()),
+            _ => None,
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        match self.state {
+            State::Paused { until } => Some(until),
+            State::Running { kill_at, .. } => kill_at,
+            _ => None,
+        }
+    }
+
+    pub fn tend(&mut self, check: &Check, now: Instant, spawn: impl Fn(&Program) -> Option<Pid>) {
+        match &mut self.state {
+            State::Paused { until } if *until <= now => match try_once(check, now, spawn) {
+                Some(state) => self.state = state,
+                None => self.begin(now),
+            },
+            State::Connecting(pipe) => match rustix::io::read(pipe, &mut [0]) {
+                Err(Errno::AGAIN) => {}
+                outcome => self.conclude(outcome == Ok(1), now),
+            },
+            State::Running { pid, kill_at } if kill_at.is_some_and(|at| at <= now) => {
+                *kill_at = None;
+                kill(*pid);
+            }
+            _ => {}
+        }
+    }
+
+    /// Says whether the child that was reaped is the probe's.
+    pub fn reaped(&mut self, child: Pid, passed: bool, now: Instant) -> bool {
+        if !matches!(self.state, State::Running { pid, .. } if pid == child) {
+            return false;
+        }
+        if test_kill_process_group(child).is_ok() {
+            for left in process::descendants(|stat| stat.group == Some(child)) {
+                left.process.signal(Signal::KILL);
+            }
+        }
+        self.conclude(passed, now);
+        true
+    }
+
+    /// A task that is on its way out does not become ready.
+    pub fn give_up(&mut self) {
+        match self.state {
+            State::Passed => return,
+            State::Running { pid, .. } => kill(pid),
+            _ => {}
+        }
+        self.state = State::Off;
+    }
+
+    fn conclude(&mut self, passed: bool, now: Instant) {
+        if passed { self.state = State::Passed } else { self.begin(now) }
+    }
+}
+
+/// Kills a child that has not been reaped, and its group.
+fn kill(child: Pid) {
+    let _ = kill_process_group(child, Signal::KILL);
+    let _ = kill_process(child, Signal::KILL);
+}
+
+fn try_once(check: &Check, now: Instant, spawn: impl Fn(&Program) -> Option<Pid>) -> Option<State> {
+    match check {
+        &Check::Tcp(port) => on_thread(move || accepts(port)).ok(),
+        Check::Http(url) => {
+            let url = url.clone();
+            on_thread(move || answers(&url)).ok()
+        }
+        Check::Run(program) => {
+            Some(State::Running { pid: spawn(program)?, kill_at: Some(now + COMMAND_TIMEOUT) })
+        }
+    }
+}
+
+fn on_thread(passes: impl FnOnce() -> bool + Send + 'static) -> io::Result<State> {
+    let (reader, writer) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
+    let mut writer = io::PipeWriter::from(writer);
+    thread::Builder::new().spawn(move || passes() && writer.write_all(&[1]).is_ok())?;
+    Ok(State::Connecting(reader))
+}
+
+fn accepts(port: u16) -> bool {
+    [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()].into_iter().any(|host| {
+        let address = (host, port).into();
+        // With nobody listening, the kernel can pick that very port for our end and join the two.
+        TcpStream::connect_timeout(&address, NETWORK_TIMEOUT)
+            .is_ok_and(|stream| stream.local_addr().is_ok_and(|ours| ours != address))
+    })
+}
+
+fn answers(url: &str) -> bool {
+    let config = ureq::Agent::config_builder()
+        .proxy(None)
+        .max_redirects(0)
+        .timeout_global(Some(NETWORK_TIMEOUT))
+        .build();
+    let reply = config.new_agent().get(url).call();
+    reply.is_ok_and(|reply| (200..400).contains(&reply.status().as_u16()))
+}

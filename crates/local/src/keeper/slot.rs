@@ -1,0 +1,166 @@
+//! Running a slot's attempts one after another.
+
+use std::{
+    collections::VecDeque,
+    path::PathBuf,
+    rc::Rc,
+    time::{Duration, Instant},
+};
+
+use ganger_core::{AttemptId, Ending, Stop, Usage};
+
+use super::{attempt::Attempt, command::Prepared, ledger::Ledger};
+use crate::{
+    Clock,
+    cgroup::Cgroups,
+    launch::Launch,
+    log,
+    protocol::{Progress, Running},
+};
+
+/// An attempt that ends sooner than this is never reported as running.
+const RUNNING_DELAY: Duration = Duration::from_millis(5);
+const FULL_DISK_RETRY: Duration = Duration::from_millis(250);
+
+pub struct Slot {
+    pub ledger: Ledger,
+    pub clock: Clock,
+    pub cgroups: Cgroups,
+    log_dir: PathBuf,
+    queue: VecDeque<(Launch, Rc<Prepared>)>,
+    current: Option<Current>,
+    /// When to try again to note the next start.
+    retry_at: Option<Instant>,
+}
+
+struct Current {
+    attempt: Attempt,
+    announce_at: Option<Instant>,
+    announced: [bool; 2],
+}
+
+impl Slot {
+    pub fn new(ledger: Ledger, clock: Clock, cgroups: Cgroups, log_dir: PathBuf) -> Self {
+        let queue = VecDeque::new();
+        Self { ledger, clock, cgroups, log_dir, queue, current: None, retry_at: None }
+    }
+
+    pub fn attempt(&self) -> Option<&Attempt> {
+        self.current.as_ref().map(|current| &current.attempt)
+    }
+
+    pub fn queued(&self) -> usize {
+        self.queue.len()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.current.is_none() && self.queue.is_empty()
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        match &self.current {
+            Some(current) => {
+                current.attempt.deadline().into_iter().chain(current.announce_at).min()
+            }
+            None => self.retry_at.filter(|_| !self.queue.is_empty()),
+        }
+    }
+
+    pub fn enqueue(&mut self, launch: Launch, prepared: Rc<Prepared>) {
+        if self.ledger.holds(launch.attempt) {
+            return;
+        }
+        let halted = self.ledger.is_halted(launch.slot);
+        self.ledger.admit(launch.attempt, launch.slot, prepared.template.job);
+        self.queue.push_back((launch, prepared));
+        if halted {
+            self.withdraw_from(self.queue.len() - 1);
+        }
+    }
+
+    pub fn stop(&mut self, attempt: AttemptId, stop: Stop, now: Instant) {
+        match self.current.as_mut().filter(|current| current.attempt.launch.attempt == attempt) {
+            Some(current) => current.attempt.stop(stop, now),
+            None => self.withdraw(attempt),
+        }
+    }
+
+    pub fn withdraw(&mut self, attempt: AttemptId) {
+        if let Some(position) = self.queue.iter().position(|(next, _)| next.attempt == attempt) {
+            self.withdraw_from(position);
+        }
+    }
+
+    /// Starts nothing more, and stops what runs.
+    pub fn abandon(&mut self, cause: &str, now: Instant) {
+        self.withdraw_from(0);
+        if let Some(current) = &mut self.current {
+            current.attempt.abandon(cause, now);
+        }
+    }
+
+    /// Tends the attempt that runs, and starts the next when it is over.
+    pub fn advance(&mut self, now: Instant) {
+        let over = |current: &mut Current| current.attempt.tend(&self.cgroups, now);
+        if let Some(Current { attempt, .. }) = self.current.take_if(over) {
+            self.finish(attempt.launch.attempt, attempt.end(self.clock.now()));
+        }
+        if self.current.is_none() && self.retry_at.is_none_or(|at| at <= now) {
+            self.start_next(now);
+        }
+        if let Some(Current { attempt, announce_at, announced }) = &mut self.current
+            && (announce_at.is_some_and(|at| at <= now) || *announced != attempt.milestones())
+        {
+            (*announce_at, *announced) = (None, attempt.milestones());
+            let running = Progress::Running(attempt.running());
+            self.ledger.record(attempt.launch.attempt, running, attempt.mains().collect());
+        }
+    }
+
+    fn start_next(&mut self, now: Instant) {
+        let Some((launch, prepared)) = self.queue.pop_front() else { return };
+        let (id, started, template) = (launch.attempt, self.clock.now(), &prepared.template);
+        let running = Running { started, ready: false, log_from: 0, stuck: None };
+        self.retry_at = self.ledger.note_start(id, running).err().map(|_| now + FULL_DISK_RETRY);
+        if self.retry_at.is_some() {
+            return self.queue.push_front((launch, prepared));
+        }
+        let source =
+            log::Source { task: template.task, index: launch.index, attempt: launch.number };
+        let log = log::Writer::new(log::path(&self.log_dir, template.job), source);
+        let announce_at = Some(if template.awaited { now } else { now + RUNNING_DELAY });
+        match Attempt::begin(launch, prepared, log, &self.cgroups, started) {
+            Ok(attempt) => {
+                self.current = Some(Current { attempt, announce_at, announced: [false; 2] });
+            }
+            Err(exit) => {
+                let ending = Ending {
+                    started,
+                    ended: self.clock.now(),
+                    exit,
+                    stopped: false,
+                    ready: false,
+                    usage: Usage::default(),
+                    log: [0; 2],
+                    log_tail: 0,
+                };
+                self.finish(id, ending);
+            }
+        }
+    }
+
+    fn finish(&mut self, attempt: AttemptId, ending: Ending) {
+        let progress = Progress::Ended(ending);
+        let halts = progress.halts_slot();
+        self.ledger.record(attempt, progress, Vec::new());
+        if halts {
+            self.withdraw_from(0);
+        }
+    }
+
+    fn withdraw_from(&mut self, position: usize) {
+        for (launch, _) in self.queue.drain(position..) {
+            self.ledger.record(launch.attempt, Progress::Withdrawn, Vec::new());
+        }
+    }
+}

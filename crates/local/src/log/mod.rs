@@ -1,0 +1,44 @@
+//! A job's output: one file of frames, to which all of its keepers append.
+//!
+//! A crash or a full disk can leave part of a frame anywhere in the file, so frames are
+//! checksummed and readers search for the next whole one.
+
+mod format;
+mod reader;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+use std::path::{Path, PathBuf};
+
+use ganger_spec::{JobId, TaskIx};
+
+pub(crate) use format::{MAX_PAYLOAD, Source};
+pub use reader::Reader;
+pub(crate) use writer::{TAIL_GUESS, Writer, length};
+
+/// Where a job's log is. The file does not exist until the job has written something.
+pub fn path(log_dir: impl AsRef<Path>, job: JobId) -> PathBuf {
+    log_dir.as_ref().join(format!("{job}.log"))
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// A piece of one attempt's output. It may begin or end in the middle of a line.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Frame {
+    pub task: TaskIx,
+    pub index: u32,
+    /// The attempt's number, from 1.
+    pub attempt: u32,
+    pub stream: Stream,
+    /// Where the frame begins in the file.
+    pub offset: u64,
+    /// Where it ends.
+    pub next: u64,
+    pub bytes: Vec<u8>,
+}

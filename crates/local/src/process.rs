@@ -1,0 +1,182 @@
+//! Finding processes in `/proc`, and signalling them without mistaking one for another.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+};
+
+use rustc_hash::FxHashMap;
+use rustix::{
+    io::Errno,
+    process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_send_signal},
+};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BootId(u128);
+
+impl BootId {
+    pub fn current() -> io::Result<Self> {
+        let text = fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
+        u128::from_str_radix(&text.trim().replace('-', ""), 16).map(Self).map_err(io::Error::other)
+    }
+
+    pub fn digest(self) -> u64 {
+        (self.0 >> 64) as u64 ^ self.0 as u64
+    }
+}
+
+/// One process of one boot. Pids are reused, but not with the same start time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Process {
+    pid: i32,
+    /// In clock ticks since boot.
+    started: u64,
+}
+
+impl Process {
+    pub fn find(pid: Pid) -> Option<Self> {
+        Stat::read(pid.as_raw_pid()).map(|stat| stat.process)
+    }
+
+    pub fn pid(self) -> Pid {
+        Pid::from_raw(self.pid).expect("/proc lists no process 0")
+    }
+
+    pub fn is_running(self) -> bool {
+        Stat::read(self.pid).is_some_and(|stat| stat.process == self && !stat.ended)
+    }
+
+    /// Does nothing if the process is gone, even if its pid is in use again.
+    pub fn signal(self, signal: Signal) {
+        let handle = pidfd_open(self.pid(), PidfdFlags::empty());
+        if Self::find(self.pid()) != Some(self) {
+            return;
+        }
+        let _ = match handle {
+            Ok(handle) => pidfd_send_signal(handle, signal),
+            // An old kernel, or a sandbox that forbids pidfds.
+            Err(Errno::NOSYS | Errno::PERM) => kill_process(self.pid(), signal),
+            Err(error) => Err(error),
+        };
+    }
+
+    /// Whether it was started with `variable`, a `NAME=value`, in its environment.
+    pub fn has_variable(self, variable: &str) -> bool {
+        let environment = fs::read(format!("/proc/{}/environ", self.pid)).unwrap_or_default();
+        environment.split(|byte| *byte == 0).any(|entry| entry == variable.as_bytes())
+    }
+}
+
+/// A process as it was a moment ago.
+#[derive(Debug)]
+pub struct Stat {
+    pub process: Process,
+    pub name: String,
+    pub parent: Option<Pid>,
+    pub group: Option<Pid>,
+    /// All of its threads have exited, and it waits to be reaped.
+    pub ended: bool,
+}
+
+impl Stat {
+    fn read(pid: i32) -> Option<Self> {
+        let mut line = [0; 1024];
+        let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut line).ok()?;
+        Self::parse(pid, &String::from_utf8_lossy(&line[..length]))
+    }
+
+    fn parse(pid: i32, line: &str) -> Option<Self> {
+        let (name, rest) = line.split_once('(')?.1.rsplit_once(") ")?;
+        let fields: Vec<_> = rest.split(' ').collect();
+        // By the numbers in proc_pid_stat(5).
+        let field = |number: usize| fields.get(number - 3).copied();
+        let pid_in = |number| Pid::from_raw(field(number)?.parse::<i32>().ok()?.max(0));
+        Some(Self {
+            process: Process { pid, started: field(22)?.parse().ok()? },
+            name: name.to_owned(),
+            parent: pid_in(4),
+            group: pid_in(5),
+            ended: matches!(field(3)?, "Z" | "X") && matches!(field(20)?, "0" | "1"),
+        })
+    }
+}
+
+/// The processes that `is_root` picks and all their descendants, parents before children.
+pub fn trees(mut is_root: impl FnMut(&Stat) -> bool) -> io::Result<Vec<Stat>> {
+    let mut found = Vec::new();
+    let mut children = FxHashMap::<_, Vec<_>>::default();
+    for entry in fs::read_dir("/proc")? {
+        let pid = entry?.file_name().to_str().and_then(|name| name.parse().ok());
+        match pid.and_then(Stat::read) {
+            Some(stat) if is_root(&stat) => found.push(stat),
+            Some(stat) => children.entry(stat.parent).or_default().push(stat),
+            None => {}
+        }
+    }
+    let mut next = 0;
+    while let Some(parent) = found.get(next).map(|stat| stat.process) {
+        // One that is older than its parent is the child of an earlier owner of that pid.
+        let own = children.remove(&Some(parent.pid())).into_iter().flatten();
+        found.extend(own.filter(|child| child.process.started >= parent.started));
+        next += 1;
+    }
+    Ok(found)
+}
+
+/// The children of this process that `wanted` picks, and all their descendants.
+pub fn descendants(mut wanted: impl FnMut(&Stat) -> bool) -> Vec<Stat> {
+    let own = Some(rustix::process::getpid());
+    // Callers learn from `wait` whether any remain, and then look again.
+    trees(|stat| stat.parent == own && wanted(stat)).unwrap_or_default()
+}
+
+/// Kills what [`descendants`] found, in a subreaper that has reaped nothing since.
+pub fn kill_descendants(found: &[Stat]) {
+    let (own, own_group) = (rustix::process::getpid(), rustix::process::getpgrp());
+    for stat in found {
+        // A process that keeps forking and exiting outruns any scan, but not a signal to its
+        // group. An unreaped child pins that group, and no outsider shares its session.
+        if let Some(group) = stat.group.filter(|id| stat.parent == Some(own) && *id != own_group) {
+            let _ = rustix::process::kill_process_group(group, Signal::KILL);
+        }
+        stat.process.signal(Signal::KILL);
+    }
+}
+
+/// Names the processes that still run, for people to read.
+pub fn describe(found: &[Stat]) -> String {
+    const NAMED: usize = 8;
+    let name = |stat: &Stat| format!("{} ({})", stat.process.pid, stat.name.escape_debug());
+    let names: Vec<_> = found.iter().filter(|stat| !stat.ended).map(name).collect();
+    match names.len() {
+        0 => "processes that this user cannot see".to_owned(),
+        1..=NAMED => names.join(", "),
+        count => format!("{} and {} more", names[..NAMED].join(", "), count - NAMED),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{os::unix::process::ExitStatusExt, process::Command};
+
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_forge_the_fields_after_it() {
+        let line = "7 (a) Z 1 (b) S 3 4 5 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 999 0 0";
+        let stat = Stat::parse(7, line).unwrap();
+        assert_eq!((stat.parent, stat.group), (Pid::from_raw(3), Pid::from_raw(4)));
+        assert_eq!((stat.process.started, stat.ended), (999, false));
+        assert_eq!(describe(&[stat]), "7 (a) Z 1 (b)");
+    }
+
+    #[test]
+    fn a_later_owner_of_a_pid_is_not_signalled() {
+        let mut child = Command::new("sleep").arg("600").spawn().unwrap();
+        let process = Process::find(Pid::from_child(&child)).unwrap();
+        Process { started: process.started - 1, ..process }.signal(Signal::KILL);
+        process.signal(Signal::TERM);
+        assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM));
+    }
+}

@@ -1,0 +1,155 @@
+//! What an engine and its keepers say to each other.
+//!
+//! The engine sends [`Order`]s. A keeper sends lists of [`Status`]: on a new connection first
+//! one with all that it holds, and then what changes.
+
+use std::{
+    fmt,
+    io::{self, Write},
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::net::UnixStream,
+    },
+};
+
+use ganger_core::{AttemptId, Ending, Exit, SlotId, Stop, Time};
+use rustix::{buffer::spare_capacity, io::Errno};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{
+    Clock,
+    launch::{Launch, Template},
+};
+
+/// Of the messages and of the journal. Raise it when any type in either changes.
+pub const VERSION: u32 = 1;
+
+/// Random, so that it can also mark the keeper's processes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct KeeperId(pub u64);
+
+impl fmt::Display for KeeperId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Order {
+    Clock(Clock),
+    /// Applies to the starts that follow.
+    Template(Box<Template>),
+    Start(Launch),
+    Stop(AttemptId, Stop),
+    Withdraw(AttemptId),
+    Forget(AttemptId),
+    Retire,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Status {
+    pub attempt: AttemptId,
+    pub slot: SlotId,
+    pub progress: Progress,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Progress {
+    Queued,
+    Running(Running),
+    Ended(Ending),
+    Withdrawn,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Running {
+    pub started: Time,
+    pub ready: bool,
+    pub log_from: u64,
+    /// The processes that have outlasted SIGKILL.
+    pub stuck: Option<String>,
+}
+
+impl Progress {
+    pub fn is_final(&self) -> bool {
+        matches!(self, Self::Ended(_) | Self::Withdrawn)
+    }
+
+    /// Whether the starts behind this attempt in its slot must be withdrawn.
+    pub fn halts_slot(&self) -> bool {
+        match self {
+            Self::Queued | Self::Running(_) => false,
+            Self::Ended(ending) => ending.stopped || ending.exit != Exit::Code(0),
+            Self::Withdrawn => true,
+        }
+    }
+}
+
+/// A connection that never blocks. A frame is the version, a length and a postcard message.
+pub struct Channel {
+    socket: UnixStream,
+    received: Vec<u8>,
+    unsent: Vec<u8>,
+}
+
+impl Channel {
+    pub fn new(socket: UnixStream) -> io::Result<Self> {
+        socket.set_nonblocking(true)?;
+        Ok(Self { socket, received: Vec::new(), unsent: Vec::new() })
+    }
+
+    /// The message leaves with the next [`Self::flush`].
+    pub fn send(&mut self, message: &impl Serialize) {
+        let body = postcard::to_stdvec(message).expect("messages hold only plain data");
+        self.unsent.extend(VERSION.to_le_bytes());
+        self.unsent.extend((body.len() as u32).to_le_bytes());
+        self.unsent.extend_from_slice(&body);
+    }
+
+    /// Writes as much as the socket takes. A lost peer shows in [`Self::receive`].
+    pub fn flush(&mut self) {
+        while self.has_unsent() {
+            match self.socket.write(&self.unsent) {
+                Ok(count) => drop(self.unsent.drain(..count)),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(_) => self.unsent.clear(),
+            }
+        }
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        !self.unsent.is_empty()
+    }
+
+    /// The messages that have arrived, and whether more may follow.
+    pub fn receive<T: DeserializeOwned>(&mut self) -> (Vec<T>, bool) {
+        let open = loop {
+            self.received.reserve(4096);
+            match rustix::io::read(&self.socket, spare_capacity(&mut self.received)) {
+                Ok(1..) | Err(Errno::INTR) => {}
+                outcome => break outcome == Err(Errno::AGAIN),
+            }
+        };
+        let mut messages = Vec::new();
+        let mut rest = self.received.as_slice();
+        while let Some((version, after)) = rest.split_first_chunk()
+            && let Some((length, after)) = after.split_first_chunk()
+            && let Some((body, after)) = after.split_at_checked(u32::from_le_bytes(*length) as _)
+        {
+            match postcard::from_bytes(body) {
+                Ok(message) if u32::from_le_bytes(*version) == VERSION => messages.push(message),
+                _ => return (messages, false),
+            }
+            rest = after;
+        }
+        self.received.drain(..self.received.len() - rest.len());
+        (messages, open)
+    }
+}
+
+impl AsFd for Channel {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}

@@ -1,0 +1,151 @@
+//! The supervisor forks keepers, and kills whatever a keeper that dies leaves behind.
+//!
+//! It is a fresh image of the program with one thread, so a fork is cheap and safe. Nothing
+//! passes through it once a keeper runs, so its own death costs no task anything.
+
+mod charter;
+mod handle;
+
+use std::{
+    env,
+    fs::File,
+    io::{self, Write},
+    os::fd::{AsFd, OwnedFd},
+    process::exit,
+    time::{Duration, Instant},
+};
+
+pub use charter::{Charter, Request};
+pub use handle::Handle;
+use rustc_hash::FxHashMap;
+use rustix::{
+    event::{PollFd, PollFlags},
+    process::Pid,
+};
+
+use crate::{
+    cgroup::Cgroups,
+    keeper,
+    process::{self, Process},
+    sys::{self, Reaped, Signals},
+};
+
+/// The first argument that makes the program a supervisor.
+pub const SUPERVISOR_ARG: &str = "__supervise";
+
+/// A stray's death wakes the supervisor only if it is a direct child.
+const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Call this first thing when the program's first argument is [`SUPERVISOR_ARG`].
+pub fn supervisor_main() -> ! {
+    match Supervisor::new() {
+        Ok(supervisor) => supervisor.run(),
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "ganger: only a server can start a supervisor: {error}");
+            exit(2)
+        }
+    }
+}
+
+struct Supervisor {
+    engine: Option<OwnedFd>,
+    signals: Signals,
+    keepers: FxHashMap<Pid, Ward>,
+    /// Keepers that died while they may have had processes, and when.
+    dead: Vec<(Instant, Ward)>,
+    /// Orphans of dead keepers, and when each was first seen.
+    strays: FxHashMap<Process, Instant>,
+}
+
+struct Ward {
+    /// Held for its lock.
+    _journal: File,
+    cgroups: Cgroups,
+}
+
+impl Supervisor {
+    fn new() -> io::Result<Self> {
+        rustix::net::sockopt::socket_type(io::stdin())?;
+        sys::close_inherited()?;
+        let engine = io::stdin().as_fd().try_clone_to_owned()?;
+        rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+        env::set_current_dir("/")?;
+        rustix::process::setsid()?;
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        rustix::thread::set_name(c"ganger-super")?;
+        Ok(Self {
+            engine: Some(engine),
+            signals: Signals::take_over()?,
+            keepers: FxHashMap::default(),
+            dead: Vec::new(),
+            strays: FxHashMap::default(),
+        })
+    }
+
+    fn run(mut self) -> ! {
+        while self.engine.is_some() || !self.keepers.is_empty() || self.is_sweeping() {
+            let fds = self.engine.iter().map(AsFd::as_fd).chain([self.signals.as_fd()]);
+            let mut fds: Vec<_> =
+                fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+            sys::wait(&mut fds, self.is_sweeping().then(|| Instant::now() + SWEEP_INTERVAL));
+            if self.signals.drain() {
+                // Stay as a backstop for the keepers that run. The engine starts a successor.
+                self.engine = None;
+            }
+            self.reap();
+            if self.is_sweeping() {
+                self.sweep();
+            }
+            // A request that fails is dropped. The engine sees that, and asks again.
+            match self.engine.as_ref().map(Request::receive) {
+                Some(Ok(Some(request))) => self = self.fork(request),
+                Some(Ok(None)) => self.engine = None,
+                _ => {}
+            }
+        }
+        exit(0)
+    }
+
+    fn fork(mut self, request: Request) -> Self {
+        match sys::fork() {
+            Ok(Some(pid)) => {
+                let ward = Ward { _journal: request.journal, cgroups: request.charter.cgroups };
+                self.keepers.insert(pid, ward);
+            }
+            Ok(None) => {
+                // The new keeper must not hold the engine's socket or the others' locks.
+                drop(self);
+                keeper::main(request)
+            }
+            Err(_) => {}
+        }
+        self
+    }
+
+    fn reap(&mut self) {
+        while let Reaped::Child(pid, status, _) = sys::reap() {
+            if let Some(ward) = self.keepers.remove(&pid).filter(|_| !status.success()) {
+                ward.cgroups.kill();
+                self.dead.push((Instant::now(), ward));
+            }
+        }
+    }
+
+    fn is_sweeping(&self) -> bool {
+        !self.dead.is_empty() || !self.strays.is_empty()
+    }
+
+    /// Kills the strays, and unlocks the journal of each dead keeper that can have left none.
+    fn sweep(&mut self) {
+        let found = process::descendants(|child| !self.keepers.contains_key(&child.process.pid()));
+        process::kill_descendants(&found);
+        let now = Instant::now();
+        let seen = |stray| (stray, self.strays.get(&stray).copied().unwrap_or(now));
+        self.strays = found.iter().map(|stat| seen(stat.process)).collect();
+        // A stray that was seen before a keeper died is not that keeper's.
+        let newest = self.strays.values().max();
+        for (_, ward) in self.dead.extract_if(.., |(died, _)| newest.is_none_or(|at| at < died)) {
+            ward.cgroups.remove();
+        }
+    }
+}

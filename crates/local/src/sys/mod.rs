@@ -1,0 +1,118 @@
+//! The few system calls that have no safe wrapper. All of the crate's unsafe code is here.
+
+#![allow(unsafe_code)]
+
+mod spawn;
+
+use std::{
+    fs, io, mem,
+    os::{
+        fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd},
+        unix::process::ExitStatusExt,
+    },
+    process::ExitStatus,
+    ptr,
+    time::Instant,
+};
+
+use ganger_core::Usage;
+use ganger_spec::{Bytes, Span};
+use rustix::{
+    event::{PollFd, Timespec},
+    process::Pid,
+};
+pub use spawn::{Exec, Step, spawn};
+
+/// Closes every descriptor but the standard three. Call it before anything is opened.
+pub fn close_inherited() -> io::Result<()> {
+    let number = |entry: fs::DirEntry| entry.file_name().to_str()?.parse().ok();
+    let open: Vec<i32> = fs::read_dir("/proc/self/fd")?.flatten().filter_map(number).collect();
+    for fd in open.into_iter().filter(|fd| *fd > 2) {
+        // SAFETY: nothing in this process owns a descriptor yet.
+        unsafe { libc::close(fd) };
+    }
+    Ok(())
+}
+
+/// Returns the child's pid to the parent, and `None` to the child. Only the supervisor, which
+/// never starts a thread, may call this.
+pub fn fork() -> io::Result<Option<Pid>> {
+    // SAFETY: with one thread, the child inherits no lock that another thread holds.
+    check(unsafe { libc::fork() }).map(Pid::from_raw)
+}
+
+/// Signals, received by reading instead of by handlers.
+pub struct Signals(OwnedFd);
+
+impl Signals {
+    /// Blocks every signal and resets its action, so that a child needs only to unblock them.
+    pub fn take_over() -> io::Result<Self> {
+        // SAFETY: a zeroed set is valid, and every pointer is to a live local. The kernel reads
+        // the zeroed `action`, which is larger than it needs, as the default action.
+        unsafe {
+            let mut all = mem::zeroed();
+            libc::sigfillset(&mut all);
+            check(libc::sigprocmask(libc::SIG_SETMASK, &all, ptr::null_mut()))?;
+            let action = [0u64; 8];
+            for signal in 1..=64 {
+                // The C library's wrapper refuses the signals that it keeps for itself.
+                libc::syscall(libc::SYS_rt_sigaction, signal, &action, 0usize, 8usize);
+            }
+            let fd = check(libc::signalfd(-1, &all, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?;
+            Ok(Self(OwnedFd::from_raw_fd(fd)))
+        }
+    }
+
+    /// Takes the pending signals, and says whether SIGTERM was among them.
+    pub fn drain(&self) -> bool {
+        const RECORD: usize = size_of::<libc::signalfd_siginfo>();
+        let mut records = [0; 8 * RECORD];
+        let length = rustix::io::read(&self.0, &mut records).unwrap_or(0);
+        records[..length].chunks(RECORD).any(|info| info.starts_with(&libc::SIGTERM.to_ne_bytes()))
+    }
+}
+
+impl AsFd for Signals {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+pub enum Reaped {
+    Child(Pid, ExitStatus, Usage),
+    NoneHasEnded,
+    NoChildren,
+}
+
+/// Collects one child that has ended, without waiting.
+pub fn reap() -> Reaped {
+    let mut status = 0;
+    // SAFETY: `rusage` is plain integers, and both pointers are to live locals.
+    let (pid, used) = unsafe {
+        let mut used: libc::rusage = mem::zeroed();
+        (libc::wait4(-1, &mut status, libc::WNOHANG | libc::__WALL, &mut used), used)
+    };
+    let span = |time: libc::timeval| Span::secs(time.tv_sec as _) + Span::micros(time.tv_usec as _);
+    let usage = Usage {
+        cpu: span(used.ru_utime) + span(used.ru_stime),
+        peak_memory: Bytes(used.ru_maxrss as u64 * 1024),
+    };
+    match check(pid).map(Pid::from_raw) {
+        Ok(Some(pid)) => Reaped::Child(pid, ExitStatus::from_raw(status), usage),
+        Err(error) if error.raw_os_error() == Some(libc::ECHILD) => Reaped::NoChildren,
+        _ => Reaped::NoneHasEnded,
+    }
+}
+
+/// Sleeps until a descriptor is ready or the deadline comes. It may return early.
+pub fn wait(fds: &mut [PollFd], deadline: Option<Instant>) {
+    let _ = rustix::event::poll(fds, timeout(deadline).as_ref());
+}
+
+pub fn timeout(deadline: Option<Instant>) -> Option<Timespec> {
+    deadline?.saturating_duration_since(Instant::now()).try_into().ok()
+}
+
+fn check(outcome: i32) -> io::Result<i32> {
+    if outcome < 0 { Err(io::Error::last_os_error()) } else { Ok(outcome) }
+}
