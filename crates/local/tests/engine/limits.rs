@@ -1,6 +1,10 @@
-//! Memory limits and full disks, which need the right to make cgroups and to mount.
+//! Memory limits, full disks and frozen processes, which need the right to make cgroups and to mount.
 
-use std::{fs, path::Path, process::Command};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use ganger_core::{Exit, Report};
 use ganger_local::log::Stream::Stdout;
@@ -8,11 +12,12 @@ use ganger_spec::{Span, StopScope};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::rig::{GATE, Rig};
+use crate::rig::{GATE, Rig, until};
 
 pub fn trials() -> Vec<libtest_mimic::Trial> {
     crate::trials![
         a_task_over_its_limit_is_out_of_memory,
+        a_process_that_outlasts_sigkill_is_named,
         a_full_disk_holds_output_back_and_loses_none,
         no_task_starts_until_its_start_can_be_noted,
     ]
@@ -30,6 +35,31 @@ fn a_task_over_its_limit_is_out_of_memory() {
     drop(rig);
     let found = Command::new("find").args(["/sys/fs/cgroup", "-name", &pattern]).output().unwrap();
     assert_eq!(String::from_utf8_lossy(&found.stdout), "");
+}
+
+/// Only the freezer of cgroup v1 holds a process against SIGKILL.
+fn a_process_that_outlasts_sigkill_is_named() {
+    let mut rig = Rig::new();
+    rig.queue(1, "echo $$ >main; exec sleep 600");
+    let main = rig.process("main");
+    until("the exec", || main.status("Name:").unwrap() == "sleep");
+    let memberships = fs::read_to_string("/proc/self/cgroup").unwrap();
+    let (_, own) = memberships.lines().find_map(|line| line.split_once(":freezer:")).unwrap();
+    let freezer = PathBuf::from(format!("/sys/fs/cgroup/freezer{own}/frozen-{}", main.0));
+    let state = freezer.join("freezer.state");
+    fs::create_dir(&freezer).unwrap();
+    fs::write(freezer.join("cgroup.procs"), main.0.to_string()).unwrap();
+    fs::write(&state, "FROZEN").unwrap();
+    until("the freeze", || fs::read_to_string(&state).unwrap().trim() == "FROZEN");
+    rig.stop(1, StopScope::Main, Span::ZERO);
+    let named = rig.expect(|report| match report {
+        Report::Stuck { processes, .. } => Some(processes.clone()),
+        _ => None,
+    });
+    fs::write(&state, "THAWED").unwrap();
+    assert!(rig.ended(1).stopped);
+    until("the freezer to empty", || fs::remove_dir(&freezer).is_ok());
+    assert_eq!(named, format!("{} (sleep)", main.0));
 }
 
 fn a_full_disk_holds_output_back_and_loses_none() {
