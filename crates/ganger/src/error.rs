@@ -65,7 +65,7 @@ impl From<ganger_jobfile::Rejection> for Error {
 }
 
 /// An exit status. Where a command has several outcomes, it exits with the greatest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Exit(pub u8);
 
 impl Exit {

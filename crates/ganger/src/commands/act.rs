@@ -115,7 +115,7 @@ pub async fn rm(client: &Client, args: RmArgs, format: Format) -> Result<Exit> {
     for job in &args.jobs {
         match client.remove(job).await {
             Err(error) if args.force && error.is(ErrorKind::Conflict) => {
-                cancelled.extend(tally.note(cancel_if_live(client, job).await));
+                cancelled.extend(tally.note(client.cancel(job, &Part::default(), false).await));
             }
             removed => drop(tally.note(removed.and_then(print))),
         }
@@ -124,14 +124,6 @@ pub async fn rm(client: &Client, args: RmArgs, format: Format) -> Result<Exit> {
         tally.note(remove_once_ended(client, job).await.and_then(print));
     }
     Ok(tally.0)
-}
-
-async fn cancel_if_live(client: &Client, job: &JobRef) -> Result<Job> {
-    match client.cancel(job, &Part::default(), false).await {
-        // Either the name is ambiguous, or the job has just ended by itself.
-        Err(error) if error.is(ErrorKind::Conflict) => client.remove(job).await,
-        cancelled => cancelled,
-    }
 }
 
 async fn remove_once_ended(client: &Client, job: Job) -> Result<Job> {
@@ -155,13 +147,8 @@ fn print(job: &Job, format: Format, words: impl FnOnce(&Job) -> String) -> Resul
 }
 
 /// The worst outcome so far, of a command that goes on to its other jobs after an error.
+#[derive(Default)]
 struct Tally(Exit);
-
-impl Default for Tally {
-    fn default() -> Self {
-        Self(Exit::SUCCESS)
-    }
-}
 
 impl Tally {
     fn note<T>(&mut self, outcome: Result<T>) -> Option<T> {

@@ -7,7 +7,7 @@ use crate::{
     client::{Client, Events},
     error::{Exit, Result},
     target::Target,
-    view::{Format, out::harmless},
+    view::{Format, job::event_line},
 };
 
 #[derive(clap::Args)]
@@ -31,10 +31,8 @@ pub async fn events(client: &Client, args: Args, format: Format) -> Result<Exit>
     let mut events = Events::new(client, job, args.follow);
     while let Some(event) = events.next().await? {
         if concerns(&event, &part) {
-            format.print(&event, |Event { at, job, job_name, message, .. }| {
-                let time = zone.to_datetime(*at).strftime("%F %T");
-                format!("{time}  job {job} ({job_name}): {}", harmless(message))
-            })?;
+            let time = zone.to_datetime(event.at).strftime("%F %T");
+            format.print(&event, |event| format!("{time}  {}", event_line(event)))?;
         }
     }
     Ok(Exit::SUCCESS)

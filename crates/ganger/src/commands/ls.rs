@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use ganger_api::{Job, ListQuery};
+use ganger_api::{Job, JobState, ListQuery};
 use ganger_spec::Name;
 
 use crate::{
@@ -78,7 +78,7 @@ fn table(jobs: &[Job]) -> Table {
             words::score(&job.replicas),
             words::age(job.submitted_at),
             words::or_dash(words::duration(job.started_at, job.ended_at)),
-            words::reason(&job.why).into(),
+            if job.state == JobState::Succeeded { "" } else { words::reason(&job.why) }.into(),
         ]);
     }
     table

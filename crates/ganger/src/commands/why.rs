@@ -1,6 +1,6 @@
 //! `ganger why`.
 
-use ganger_api::{JobDetail, Why};
+use ganger_api::{JobDetail, ReplicaState, Why};
 
 use crate::{
     client::Client,
@@ -22,7 +22,12 @@ pub struct Args {
 pub async fn why(client: &Client, args: Args, format: Format) -> Result<Exit> {
     let Target { job, part } = args.target;
     if part.index.is_some() {
-        let replica = client.replica(&job, &part).await?;
+        let mut replica = client.replica(&job, &part).await?;
+        if replica.state == ReplicaState::Pending {
+            // What holds a replica back is what holds its task.
+            let task = client.job(&job, part.task, 1).await?.tasks.pop();
+            replica.latest.why = task.map(|task| task.why).unwrap_or_default();
+        }
         format.print(&replica, |replica| replica_line(replica, false))?;
     } else if part.task.is_some() {
         let JobDetail { job, tasks, .. } = client.job(&job, part.task, 1).await?;

@@ -1,6 +1,6 @@
 //! Jobs, tasks and replicas in words.
 
-use ganger_api::{Failure, Job, JobDetail, JobState, Replica, Task, TaskState};
+use ganger_api::{Event, Failure, Job, JobDetail, JobState, Replica, Task, TaskState};
 use ganger_spec::{Bytes, Role};
 
 use super::{
@@ -19,11 +19,17 @@ pub fn headline(job: &Job) -> String {
     let (title, state) = (title(job), word(job.state));
     let what = match words::duration(job.started_at, job.ended_at) {
         _ if !job.state.is_final() => format!("{title} is {state}"),
-        Some(took) if job.state == JobState::Succeeded => format!("{title} {state} in {took}"),
+        Some(took) if job.state == JobState::Succeeded => {
+            return format!("{title} {state} in {took}");
+        }
         Some(took) => format!("{title} {state} after {took}"),
         None => format!("{title} {state}"),
     };
     explained(what, &job.why)
+}
+
+pub fn event_line(event: &Event) -> String {
+    format!("[{} {}] {}", event.job, event.job_name, harmless(&event.message))
 }
 
 pub fn task_line(task: &Task) -> String {
@@ -67,7 +73,7 @@ pub fn failures(detail: &JobDetail) -> Vec<String> {
         lines.push(format!("  {}{remark}", replica_line(replica, alone)));
         lines.extend(last_lines.iter().map(|line| format!("    | {}", as_last_drawn(line))));
     }
-    let failed: u64 = detail.job.replicas.failed;
+    let failed = detail.job.replicas.failed;
     if let more @ 1.. = failed.saturating_sub(detail.failures.len() as u64) {
         let id = detail.job.id;
         lines.push(format!("  and {more} more failed; see `ganger tasks {id} --state failed`"));

@@ -6,9 +6,8 @@ use ganger_api::{Counts, Event, Job, JobDetail, JobState, Stream, TaskState, Upd
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::{
-    job::{headline, task_line, title},
-    out::{self, harmless},
-    words,
+    job::{event_line, headline, task_line, title},
+    out, words,
 };
 use crate::error::Result;
 
@@ -94,8 +93,7 @@ impl Tracker<'_> {
             _ => false,
         };
         if self.progress.verbosity == Verbosity::Events && !told_otherwise {
-            let Event { job, job_name, message, .. } = event;
-            self.progress.note(format_args!("job {job} ({job_name}): {}", harmless(message)));
+            self.progress.note(event_line(event));
         }
     }
 
