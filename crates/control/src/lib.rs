@@ -1,1 +1,22 @@
-//! control
+//! Joins the core to a store. It has no thread, clock or socket, so the server and the simulator
+//! run the same commits, the same recovery and the same expiry.
+
+mod controller;
+mod encode;
+pub mod history;
+mod janitor;
+mod keys;
+pub mod load;
+mod repair;
+pub mod replicas;
+mod requests;
+pub mod view;
+
+pub use controller::{Committed, Controller};
+pub use repair::{Repaired, repair};
+pub use requests::{Accepted, find_part, plan_rerun};
+
+/// A store's failure as a client sees it.
+pub fn unavailable(error: ganger_store::StoreError) -> ganger_api::Error {
+    ganger_api::Error::unavailable(error)
+}

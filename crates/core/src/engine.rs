@@ -102,7 +102,10 @@ pub struct NodeInfo {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Report {
+    /// The node can be reached. Reports about one node, unlike those about attempts, keep their
+    /// order.
     Node(NodeInfo),
+    NodeUnreachable(Name),
     /// May be left out for an attempt that ends first. `log_from` is an offset in the job's log
     /// before which the attempt wrote nothing.
     Running {

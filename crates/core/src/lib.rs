@@ -1,14 +1,42 @@
 //! Ganger's lifecycle and scheduler, as a pure state machine.
+//!
+//! The core has no IO, clock, thread or random source. A driver gives it inputs and the time,
+//! then calls [`Core::step`], commits the changes, and only then carries out the effects and
+//! answers its callers. If the commit fails, the driver drops the core and restores a new one.
 
 mod amounts;
+mod cause;
 mod engine;
+mod event;
+mod job;
+mod lifecycle;
+mod machine;
 mod plan;
+mod records;
+mod scheduler;
+mod slot;
+mod task;
 mod time;
+mod timers;
+mod todo;
 
 pub use amounts::{Amounts, Dimension};
+pub use cause::{Cause, FailedReplica, Fault, Shortage};
 pub use engine::{
     AttemptId, Effect, Ending, Exit, Incarnation, NodeInfo, Report, SlotId, Start, Stop, Usage,
     Verdict,
 };
+pub use event::{Event, Happening};
+pub use job::Job;
+pub use lifecycle::{Command, NewJob, Part, Refusal, Rerun, RerunPlanner};
+pub use machine::{Core, Footprint, Output};
 pub use plan::{Plan, Submission};
+pub use records::{
+    AttemptRecord, Awaited, Change, Counters, Counts, JobRecord, JobSnapshot, JobState, Outcome,
+    Parked, ParkedUntil, Run, Snapshot, TaskKey, TaskRecord, Tries,
+};
+pub use scheduler::NODE_LOST_AFTER;
+pub use slot::{Attempt, Slot, StopCause};
+pub use task::TaskState;
 pub use time::Time;
+pub use todo::Todo;

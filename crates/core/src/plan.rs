@@ -1,6 +1,9 @@
 //! The part of a job that never changes.
 
-use ganger_spec::{Condition, Env, Graph, JobSpec, Name, Role, TaskIx, TaskSpec};
+use ganger_spec::{
+    Condition, Env, Graph, JobSpec, Name, OnLost, Resources, Role, Span, TaskIx, TaskSpec,
+};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 /// A valid job, with what was captured from its submitter.
@@ -19,11 +22,40 @@ pub struct Submission {
 pub struct Plan {
     pub submission: Submission,
     pub graph: Graph,
+    /// For each distinct request, one task that makes it.
+    shapes: Vec<TaskIx>,
+    shape_of: Vec<ShapeIx>,
+    servers: Vec<TaskIx>,
+    clean_up_allowance: Span,
 }
+
+/// Tasks of a job that ask for the same resources share a shape, and are scheduled as one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ShapeIx(pub(crate) usize);
+
+const DEFAULT_FINALLY_TIMEOUT: Span = Span::secs(600);
 
 impl Plan {
     pub fn new(submission: Submission) -> Self {
-        Self { graph: Graph::of(&submission.spec), submission }
+        let graph = Graph::of(&submission.spec);
+        let (mut shapes, mut shape_of, mut servers) = (Vec::new(), Vec::new(), Vec::new());
+        let mut known: FxHashMap<(&Resources, bool), ShapeIx> = FxHashMap::default();
+        let mut clean_up_allowance = Span::ZERO;
+        for (task, spec) in (0..).map(TaskIx).zip(submission.spec.tasks.values()) {
+            shape_of.push(*known.entry((&spec.resources, spec.sidecar)).or_insert_with(|| {
+                shapes.push(task);
+                ShapeIx(shapes.len() - 1)
+            }));
+            let dependants = graph.dependants(task);
+            if spec.sidecar || dependants.iter().any(|edge| edge.condition.runs_alongside()) {
+                servers.push(task);
+            }
+            if spec.finally {
+                clean_up_allowance =
+                    clean_up_allowance + spec.timeout.unwrap_or(DEFAULT_FINALLY_TIMEOUT);
+            }
+        }
+        Self { submission, graph, shapes, shape_of, servers, clean_up_allowance }
     }
 
     pub fn spec(&self) -> &JobSpec {
@@ -49,8 +81,34 @@ impl Plan {
     /// Whether the task holds its room while others run: a sidecar, or one that others wait for
     /// to be started or ready.
     pub fn is_server(&self, task: TaskIx) -> bool {
-        self.task(task).role() == Role::Sidecar
-            || self.graph.dependants(task).iter().any(|edge| edge.condition.runs_alongside())
+        self.servers.binary_search(&task).is_ok()
+    }
+
+    pub(crate) fn servers(&self) -> &[TaskIx] {
+        &self.servers
+    }
+
+    pub(crate) fn shape(&self, task: TaskIx) -> ShapeIx {
+        self.shape_of[task.at()]
+    }
+
+    pub(crate) fn shapes(&self) -> impl ExactSizeIterator<Item = &TaskSpec> {
+        self.shapes.iter().map(|task| self.task(*task))
+    }
+
+    /// How long all `finally` tasks together may take, queueing included.
+    pub(crate) fn clean_up_allowance(&self) -> Span {
+        self.clean_up_allowance
+    }
+
+    /// Whether starts may be committed before their turn. That needs a task that stays free to
+    /// start once it is, and that may run again if a power cut hides whether it did.
+    pub(crate) fn may_start_ahead(&self, task: TaskIx) -> bool {
+        let spec = self.task(task);
+        spec.role() == Role::Main
+            && spec.on_lost == OnLost::Retry
+            && !self.is_server(task)
+            && !self.graph.needs(task).iter().any(|edge| edge.condition.runs_alongside())
     }
 
     pub(crate) fn readiness_is_awaited(&self, task: TaskIx) -> bool {

@@ -1,0 +1,114 @@
+//! The commit loop's body: inputs gather in the core, one commit stores what they caused, and
+//! only a commit that succeeded lets effects and replies out.
+
+use ganger_core::{Change, Core, Effect, Report, Time};
+use ganger_spec::JobId;
+use ganger_store::{Batch, Op, Revision, Store, StoreError};
+
+use crate::{encode::Writes, janitor::Janitor, load};
+
+/// Staged writes beyond this go into batches of their own.
+const BATCH_BYTES: usize = 1 << 20;
+
+pub struct Controller<S> {
+    pub(crate) store: S,
+    pub(crate) core: Core,
+    revision: Revision,
+    /// Index entries and removals, which are no business of the core's.
+    pub(crate) writes: Writes,
+    /// Idempotency keys that are not yet in the store, with their jobs.
+    pub(crate) requested: Vec<(Vec<u8>, JobId)>,
+    pub(crate) janitor: Janitor,
+}
+
+/// What may happen now that a step is durable.
+#[derive(Debug, Default)]
+pub struct Committed {
+    pub effects: Vec<Effect>,
+    pub changes: Vec<Change>,
+    /// Jobs that are removed. Their logs must be deleted before the next commit.
+    pub removed: Vec<JobId>,
+}
+
+impl<S: Store> Controller<S> {
+    pub fn open(store: S, now: Time) -> Result<Self, StoreError> {
+        let (core, revision, writes, requested, janitor) = Default::default();
+        let mut controller = Self { store, core, revision, writes, requested, janitor };
+        controller.recover(now)?;
+        Ok(controller)
+    }
+
+    /// Forgets all that is not stored. It is the same path as after a crash, and must succeed
+    /// after a failed commit before anything else is called.
+    pub fn recover(&mut self, now: Time) -> Result<(), StoreError> {
+        self.revision = self.store.revision()?;
+        self.core = Core::restore(now, load::snapshot(&self.store)?);
+        self.janitor = Janitor::restore(&self.store)?;
+        self.writes = Writes::default();
+        self.requested.clear();
+        Ok(())
+    }
+
+    pub fn core(&self) -> &Core {
+        &self.core
+    }
+
+    pub fn store(&mut self) -> &mut S {
+        &mut self.store
+    }
+
+    pub fn into_store(self) -> S {
+        self.store
+    }
+
+    pub fn report(&mut self, now: Time, report: Report) {
+        self.core.report(now, report);
+    }
+
+    /// When to commit again if no input comes first.
+    pub fn next_deadline(&self) -> Option<Time> {
+        self.core.next_deadline().into_iter().chain(self.janitor.next_deadline()).min()
+    }
+
+    /// Steps the core and stores the result. A job that `is_watched` does not expire yet.
+    pub fn commit(
+        &mut self,
+        now: Time,
+        is_watched: impl Fn(JobId) -> bool,
+    ) -> Result<Committed, StoreError> {
+        let in_use = |id| is_watched(id) || self.core.job(id).is_some();
+        let removed = self.janitor.work(&self.store, &mut self.writes, now, in_use)?;
+        let output = self.core.step(now);
+        let mut writes = std::mem::take(&mut self.writes);
+        for change in &output.changes {
+            writes.add(change);
+            if let Change::Job(record) = change {
+                self.janitor.expect(record);
+            }
+        }
+        self.requested.clear();
+
+        let (mut ops, mut bytes) = (Vec::new(), 0);
+        for op in writes.staged {
+            if let Op::Put { key, value } = &op {
+                bytes += key.len() + value.len();
+            }
+            ops.push(op);
+            if bytes >= BATCH_BYTES {
+                self.write(std::mem::take(&mut ops))?;
+                bytes = 0;
+            }
+        }
+        ops.extend(writes.published);
+        if !ops.is_empty() {
+            self.write(ops)?;
+        }
+        Ok(Committed { effects: output.effects, changes: output.changes, removed })
+    }
+
+    fn write(&mut self, ops: Vec<Op>) -> Result<(), StoreError> {
+        let batch = Batch { fence: self.revision, ops, watermark: self.core.counters().job.0 };
+        self.revision = self.store.commit(&batch)?;
+        Ok(())
+    }
+}

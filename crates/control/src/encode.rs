@@ -1,0 +1,95 @@
+//! Turns the core's changes into writes.
+
+use ganger_core::{Change, JobRecord, Time};
+use ganger_spec::Span;
+use ganger_store::{MAX_VALUE_BYTES, Op};
+use serde::Serialize;
+
+use crate::keys::{self, Key};
+
+/// Even with a `ttl` of zero, the client that submitted a job gets the time to attach to it.
+const SHORTEST_LIFE: Span = Span::secs(2);
+
+#[derive(Debug, Default)]
+pub struct Writes {
+    /// Without effect until `published` is stored, so they may be spread over earlier batches.
+    pub staged: Vec<Op>,
+    pub published: Vec<Op>,
+}
+
+fn json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("records have only text for keys")
+}
+
+pub fn expiry(record: &JobRecord) -> Option<Time> {
+    Some(record.expires()?.max(record.submitted + SHORTEST_LIFE))
+}
+
+/// The keys under which the job is found in its present state, other than its own.
+pub fn indexes(record: &JobRecord) -> impl Iterator<Item = Key> {
+    let by_state = expiry(record).map_or_else(keys::live, keys::expiring);
+    let by_request = record.key.as_ref().map(|key| keys::requested(&record.owner, key));
+    let indexes = [by_state, keys::named(&record.namespace, &record.name)];
+    indexes.into_iter().chain(by_request).map(|index| index.u64(record.id.0))
+}
+
+impl Writes {
+    pub fn put(&mut self, key: Key, value: &impl Serialize) {
+        self.published.push(Op::Put { key: key.0, value: json(value) });
+    }
+
+    pub fn mark(&mut self, key: Key) {
+        self.published.push(Op::Put { key: key.0, value: Vec::new() });
+    }
+
+    pub fn delete(&mut self, key: Key) {
+        self.published.push(Op::Delete { key: key.0 });
+    }
+
+    fn set(&mut self, key: Key, value: Option<impl Serialize>) {
+        match value {
+            Some(value) => self.put(key, &value),
+            None => self.delete(key),
+        }
+    }
+
+    /// Splits a value of any size over numbered keys. The first short chunk is the last, so
+    /// what an unpublished, longer value left behind does no harm.
+    fn stage(&mut self, key: Key, value: &impl Serialize) {
+        let bytes = json(value);
+        let (full, rest) = bytes.split_at(bytes.len() - bytes.len() % MAX_VALUE_BYTES);
+        for (number, chunk) in (0..).zip(full.chunks(MAX_VALUE_BYTES).chain([rest])) {
+            self.staged.push(Op::Put { key: key.clone().u32(number).0, value: chunk.to_vec() });
+        }
+    }
+
+    pub fn add(&mut self, change: &Change) {
+        match change {
+            Change::Submitted(id, plan) => self.stage(keys::submission(*id), &plan.submission),
+            Change::Reopened(key, record, todo) => {
+                self.stage(keys::todo(*key), todo);
+                self.staged.push(Op::Put { key: keys::task(*key).0, value: json(record) });
+            }
+            Change::Job(record) => {
+                self.put(keys::job(record.id), record);
+                if let Some(expires) = expiry(record) {
+                    self.delete(keys::live().u64(record.id.0));
+                    self.mark(keys::expiring(expires).u64(record.id.0));
+                }
+            }
+            Change::Task(key, record) => self.put(keys::task(*key), record),
+            Change::Parked(key, index, parked) => {
+                self.set(keys::parked(key.job, key.run).u32(key.task.0).u32(*index), *parked);
+            }
+            Change::Slot(id, slot) => self.set(keys::slot(*id), slot.as_ref()),
+            Change::Attempt { job, task, index, number, record } => {
+                self.put(keys::attempts_of(*job, *task, *index).u32(*number), record);
+            }
+            Change::Event(event) => {
+                self.put(keys::events(event.job).u64(event.seq), event);
+                self.put(keys::feed().u64(event.seq), &event.job);
+            }
+            Change::Counters(counters) => self.put(keys::counters(), counters),
+        }
+    }
+}

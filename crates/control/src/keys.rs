@@ -1,0 +1,159 @@
+//! Where each record is stored. Numbers are big-endian, so keys sort as their numbers do.
+//!
+//! This layout and the JSON of the records are the store's format.
+
+use ganger_core::{SlotId, TaskKey, Time};
+use ganger_spec::{JobId, Name, TaskIx};
+
+#[derive(Debug, Clone)]
+pub struct Key(pub Vec<u8>);
+
+impl Key {
+    fn tag(mut self, tag: u8) -> Self {
+        self.0.push(tag);
+        self
+    }
+
+    fn text(mut self, text: &str) -> Self {
+        self.0.extend(text.as_bytes());
+        self.tag(0)
+    }
+
+    pub fn u64(mut self, number: u64) -> Self {
+        self.0.extend(number.to_be_bytes());
+        self
+    }
+
+    pub fn u32(mut self, number: u32) -> Self {
+        self.0.extend(number.to_be_bytes());
+        self
+    }
+
+    /// The first key after all that start with this one.
+    pub fn end(&self) -> Vec<u8> {
+        let kept =
+            self.0.iter().rposition(|byte| *byte < u8::MAX).expect("keys start with a letter");
+        let mut end = self.0[..=kept].to_vec();
+        end[kept] += 1;
+        end
+    }
+}
+
+fn table(tag: u8) -> Key {
+    Key(Vec::with_capacity(24)).tag(tag)
+}
+
+/// The `u64` that ends `back` bytes before the end of a key.
+pub fn last_u64(key: &[u8], back: usize) -> u64 {
+    key[..key.len() - back].last_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
+}
+
+/// The last `N` numbers of a key.
+pub fn last_u32s<const N: usize>(key: &[u8]) -> [u32; N] {
+    let (numbers, _) = key[key.len() - 4 * N..].as_chunks();
+    std::array::from_fn(|position| u32::from_be_bytes(numbers[position]))
+}
+
+/// The job that ends the key of an index.
+pub fn indexed_job(key: &[u8]) -> JobId {
+    JobId(last_u64(key, 0))
+}
+
+pub fn counters() -> Key {
+    table(b'c')
+}
+
+pub fn jobs() -> Key {
+    table(b'j')
+}
+
+pub fn job(id: JobId) -> Key {
+    jobs().u64(id.0)
+}
+
+pub fn slots() -> Key {
+    table(b's')
+}
+
+pub fn slot(id: SlotId) -> Key {
+    slots().u64(id.0)
+}
+
+// Indexes. Each is followed by a job's id, and has no value.
+
+pub fn live() -> Key {
+    table(b'l')
+}
+
+pub fn named(namespace: &Name, name: &Name) -> Key {
+    table(b'n').text(namespace.as_str()).text(name.as_str())
+}
+
+pub fn requested(owner: &Name, key: &str) -> Key {
+    table(b'k').text(owner.as_str()).text(key)
+}
+
+pub fn expiries() -> Key {
+    table(b'x')
+}
+
+pub fn expiring(at: Time) -> Key {
+    expiries().u64(at.0)
+}
+
+/// Jobs that are removed, and whose data has yet to be deleted.
+pub fn trash() -> Key {
+    table(b'z')
+}
+
+/// Followed by an event's `seq`; the value is its job.
+pub fn feed() -> Key {
+    table(b'f')
+}
+
+/// Everything else of a job lies under this key.
+pub fn data(id: JobId) -> Key {
+    all_data().u64(id.0)
+}
+
+pub fn all_data() -> Key {
+    table(b'd')
+}
+
+/// Followed by a chunk's number.
+pub fn submission(id: JobId) -> Key {
+    data(id).tag(b'p')
+}
+
+/// Followed by a task.
+pub fn tasks(id: JobId, run: u32) -> Key {
+    data(id).tag(b't').u32(run)
+}
+
+pub fn task(key: TaskKey) -> Key {
+    tasks(key.job, key.run).u32(key.task.0)
+}
+
+/// Followed by a chunk's number.
+pub fn todo(key: TaskKey) -> Key {
+    data(key.job).tag(b'o').u32(key.run).u32(key.task.0)
+}
+
+/// Followed by a task and an index.
+pub fn parked(id: JobId, run: u32) -> Key {
+    data(id).tag(b'w').u32(run)
+}
+
+/// Followed by a task, an index and the attempt's number.
+pub fn attempts(id: JobId) -> Key {
+    data(id).tag(b'a')
+}
+
+pub fn attempts_of(id: JobId, task: TaskIx, index: u32) -> Key {
+    attempts(id).u32(task.0).u32(index)
+}
+
+/// Followed by an event's `seq`.
+pub fn events(id: JobId) -> Key {
+    data(id).tag(b'e')
+}

@@ -1,0 +1,182 @@
+//! Reads records back.
+
+use std::{ops::ControlFlow, sync::Arc};
+
+use ganger_core::{AttemptRecord, JobRecord, JobSnapshot, Plan, Slot, Snapshot, TaskKey};
+use ganger_spec::{JobId, TaskIx};
+use ganger_store::{MAX_VALUE_BYTES, Order, Read, StoreError};
+use serde::de::DeserializeOwned;
+
+use crate::keys::{self, Key};
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+fn damaged(key: &[u8], what: impl std::fmt::Display) -> StoreError {
+    let key = key.escape_ascii();
+    StoreError::Damaged(format!("the record at {key} {what}; run `ganger server repair`"))
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(key: &[u8], value: &[u8]) -> Result<T> {
+    serde_json::from_slice(value).map_err(|error| damaged(key, format!("is unreadable: {error}")))
+}
+
+pub(crate) fn get<T: DeserializeOwned>(store: &impl Read, key: Key) -> Result<Option<T>> {
+    store.get(&key.0)?.map(|value| decode(&key.0, &value)).transpose()
+}
+
+/// Visits `from..to` a page at a time. Pages start small, as most visits stop early.
+pub(crate) fn visit(
+    store: &impl Read,
+    (mut from, mut to): (Vec<u8>, Vec<u8>),
+    order: Order,
+    mut visitor: impl FnMut(&[u8], &[u8]) -> Result<ControlFlow<()>>,
+) -> Result<()> {
+    let mut limit = 16;
+    loop {
+        let mut page = store.scan(&from, &to, order, limit)?;
+        for (key, value) in &page {
+            if visitor(key, value)?.is_break() {
+                return Ok(());
+            }
+        }
+        let was_full = page.len() == limit;
+        match (page.pop().filter(|_| was_full), order) {
+            (None, _) => return Ok(()),
+            (Some((last, _)), Order::Ascending) => from = [last, vec![0]].concat(),
+            (Some((last, _)), Order::Descending) => to = last,
+        }
+        limit = (limit * 4).min(1024);
+    }
+}
+
+pub(crate) fn under(prefix: Key) -> (Vec<u8>, Vec<u8>) {
+    let end = prefix.end();
+    (prefix.0, end)
+}
+
+pub(crate) fn collect<T>(
+    store: &impl Read,
+    prefix: Key,
+    mut read: impl FnMut(&[u8], &[u8]) -> Result<T>,
+) -> Result<Vec<T>> {
+    let mut all = Vec::new();
+    visit(store, under(prefix), Order::Ascending, |key, value| {
+        all.push(read(key, value)?);
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(all)
+}
+
+pub(crate) fn first(
+    store: &impl Read,
+    prefix: Key,
+    order: Order,
+) -> Result<Option<ganger_store::Entry>> {
+    Ok(store.scan(&prefix.0, &prefix.end(), order, 1)?.pop())
+}
+
+fn chunked<T: DeserializeOwned>(store: &impl Read, key: Key) -> Result<T> {
+    let mut bytes = Vec::new();
+    for number in 0.. {
+        let key = key.clone().u32(number).0;
+        let chunk = store.get(&key)?.ok_or_else(|| damaged(&key, "is missing"))?;
+        bytes.extend(&chunk);
+        if chunk.len() < MAX_VALUE_BYTES {
+            break;
+        }
+    }
+    decode(&key.0, &bytes)
+}
+
+pub fn record(store: &impl Read, id: JobId) -> Result<Option<JobRecord>> {
+    get(store, keys::job(id))
+}
+
+pub fn plan(store: &impl Read, id: JobId) -> Result<Arc<Plan>> {
+    Ok(Arc::new(Plan::new(chunked(store, keys::submission(id))?)))
+}
+
+/// The job's current run.
+pub fn job(store: &impl Read, record: JobRecord) -> Result<JobSnapshot> {
+    let (job, run) = (record.id, record.run.number);
+    let plan = plan(store, job)?;
+    let tasks = collect(store, keys::tasks(job, run), |key, value| {
+        Ok((TaskIx(keys::last_u32s::<1>(key)[0]), decode(key, value)?))
+    })?;
+    let parked = collect(store, keys::parked(job, run), |key, value| {
+        let [task, index] = keys::last_u32s(key);
+        Ok((TaskIx(task), index, decode(key, value)?))
+    })?;
+    // The first run does every replica, which needs no record.
+    let todos = plan.tasks().filter(|_| run > 1);
+    let todos =
+        todos.map(|task| Ok((task, chunked(store, keys::todo(TaskKey { job, run, task }))?)));
+    Ok(JobSnapshot { todos: todos.collect::<Result<_>>()?, record, plan, tasks, parked })
+}
+
+pub fn slots(store: &impl Read) -> Result<Vec<Slot>> {
+    collect(store, keys::slots(), decode)
+}
+
+/// Reads only what is live, so it takes as long with a million finished jobs as with none.
+pub(crate) fn snapshot(store: &impl Read) -> Result<Snapshot> {
+    let jobs = collect(store, keys::live(), |key, _| {
+        let record = record(store, keys::indexed_job(key))?;
+        job(store, record.ok_or_else(|| damaged(key, "names a job that is missing"))?)
+    })?;
+    Ok(Snapshot {
+        counters: get(store, keys::counters())?.unwrap_or_default(),
+        jobs,
+        slots: slots(store)?,
+    })
+}
+
+pub fn attempt(
+    store: &impl Read,
+    id: JobId,
+    task: TaskIx,
+    index: u32,
+    number: u32,
+) -> Result<Option<AttemptRecord>> {
+    get(store, keys::attempts_of(id, task, index).u32(number))
+}
+
+/// A replica's latest attempt that is over, with its number.
+pub fn latest_attempt(
+    store: &impl Read,
+    id: JobId,
+    task: TaskIx,
+    index: u32,
+) -> Result<Option<(u32, AttemptRecord)>> {
+    let found = first(store, keys::attempts_of(id, task, index), Order::Descending)?;
+    found.map(|(key, value)| Ok((keys::last_u32s::<1>(&key)[0], decode(&key, &value)?))).transpose()
+}
+
+/// One replica's latest attempt that is over.
+pub(crate) struct Latest {
+    pub task: TaskIx,
+    pub index: u32,
+    pub number: u32,
+    pub record: AttemptRecord,
+}
+
+/// Visits each replica that has had an attempt, in order, from the given one on.
+pub(crate) fn visit_latest(
+    store: &impl Read,
+    id: JobId,
+    (task, index): (TaskIx, u32),
+    mut visitor: impl FnMut(Latest) -> ControlFlow<()>,
+) -> Result<()> {
+    let range = (keys::attempts_of(id, task, index).0, keys::attempts(id).end());
+    let mut held: Option<Latest> = None;
+    visit(store, range, Order::Ascending, |key, value| {
+        let [task, index, number] = keys::last_u32s(key);
+        let latest = Latest { task: TaskIx(task), index, number, record: decode(key, value)? };
+        let done = held.replace(latest).filter(|it| (it.task.0, it.index) != (task, index));
+        let flow = done.map_or(ControlFlow::Continue(()), &mut visitor);
+        held.take_if(|_| flow.is_break());
+        Ok(flow)
+    })?;
+    let _ = held.map(visitor);
+    Ok(())
+}

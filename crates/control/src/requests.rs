@@ -1,0 +1,241 @@
+//! Users' requests. None is acknowledged until the next commit has succeeded.
+
+use std::{ops::ControlFlow, sync::Arc};
+
+use ganger_api::Error;
+use ganger_core::{
+    Awaited, Command, Job, JobRecord, JobState, NewJob, Part, Plan, Refusal, Rerun, RerunPlanner,
+    Time,
+};
+use ganger_spec::{Condition, JobId, JobRef, Name, TaskIx, closest};
+use ganger_store::{Read, Store};
+
+use crate::{Controller, encode, history, keys, load, unavailable, view};
+
+/// Valid jobs from one request.
+#[derive(Debug, Clone)]
+pub struct Accepted {
+    pub plans: Vec<Arc<Plan>>,
+    pub owner: Name,
+    pub namespace: Name,
+    pub key: Option<String>,
+}
+
+fn refused(verb: &str, record: &JobRecord, refusal: impl std::fmt::Display) -> Error {
+    Error::conflict(format!("cannot {verb} job {} ({}): {refusal}", record.id, record.name))
+}
+
+impl<S: Store> Controller<S> {
+    /// Takes all of the jobs or none.
+    pub fn submit(&mut self, now: Time, request: Accepted) -> Result<Vec<JobId>, Error> {
+        let Accepted { plans, owner, namespace, key } = request;
+        let request_key = key.as_ref().map(|key| keys::requested(&owner, key));
+        if let Some(prefix) = &request_key {
+            let stored =
+                load::collect(&self.store, prefix.clone(), |key, _| Ok(keys::indexed_job(key)));
+            let mut made = stored.map_err(unavailable)?;
+            made.extend(
+                self.requested.iter().filter(|(key, _)| *key == prefix.0).map(|(_, id)| id),
+            );
+            if !made.is_empty() {
+                return Ok(made);
+            }
+        }
+        self.store.check_room().map_err(unavailable)?;
+
+        // Every reference is checked first, so that a bad one submits nothing.
+        let mut earlier = std::collections::BTreeSet::new();
+        for spec in plans.iter().map(|plan| plan.spec()) {
+            for other in spec.after.keys().filter(|other| !earlier.contains(other.name())) {
+                self.find(&namespace, other).map_err(|error| Error {
+                    message: format!("{}: after: {error}", spec.name),
+                    ..error
+                })?;
+            }
+            earlier.insert(&spec.name);
+        }
+        let mut ids = Vec::new();
+        for plan in plans {
+            let after = plan.spec().after.iter();
+            let after = after
+                .map(|(other, condition)| Ok(awaited(&self.find(&namespace, other)?, *condition)));
+            let after = after.collect::<Result<_, Error>>()?;
+            let (namespace, owner, key) = (namespace.clone(), owner.clone(), key.clone());
+            let id = self.core.submit(now, NewJob { plan, namespace, owner, key, after });
+            self.index(id);
+            self.requested.extend(request_key.clone().map(|key| (key.0, id)));
+            ids.push(id);
+        }
+        Ok(ids)
+    }
+
+    fn index(&mut self, id: JobId) {
+        let record = self.core.job(id).expect("a job stays in memory until the commit").record();
+        encode::indexes(record).for_each(|key| self.writes.mark(key));
+    }
+
+    /// The job as it stands, uncommitted changes included.
+    pub fn find(&self, namespace: &Name, job: &JobRef) -> Result<JobRecord, Error> {
+        let id = match job.id() {
+            Some(id) => Some(id),
+            None => {
+                let stored =
+                    history::newest(&self.store, namespace, job.name()).map_err(unavailable)?;
+                let in_memory = self.core.jobs_named(namespace, job.name()).last();
+                stored.max(in_memory.map(|job| job.record().id))
+            }
+        };
+        let record = match id.filter(|id| !self.janitor.is_removing(*id)) {
+            Some(id) => self.record(id).map_err(unavailable)?,
+            None => None,
+        };
+        record.ok_or_else(|| history::no_such_job(job))
+    }
+
+    fn record(&self, id: JobId) -> Result<Option<JobRecord>, ganger_store::StoreError> {
+        match self.core.job(id) {
+            Some(job) => Ok(Some(job.record().clone())),
+            None => load::record(&self.store, id),
+        }
+    }
+
+    /// Like [`find`](Self::find), for commands that stop or remove: they never guess.
+    pub fn find_one(&self, namespace: &Name, job: &JobRef) -> Result<JobRecord, Error> {
+        let live = self.core.jobs_named(namespace, job.name()).map(Job::record);
+        let live: Vec<_> = live.filter(|record| record.run.ended.is_none()).take(11).collect();
+        if live.len() > 1 {
+            let mut ids: Vec<_> =
+                live.iter().take(10).map(|record| record.id.to_string()).collect();
+            ids.extend((live.len() > 10).then(|| "...".to_owned()));
+            let ids = ids.join(", ");
+            return Err(Error::conflict(format!(
+                "several live jobs are named {job} ({ids}); give an id"
+            )));
+        }
+        self.find(namespace, job)
+    }
+
+    /// `command` gets the job's plan, to name a part of it. Cancelling a whole job that has
+    /// ended is no error: it is what a repeated request looks like.
+    pub fn command(
+        &mut self,
+        now: Time,
+        record: &JobRecord,
+        command: impl FnOnce(&Plan) -> Result<Command, Error>,
+    ) -> Result<(), Error> {
+        let plan = match self.core.job(record.id) {
+            Some(job) => Arc::clone(job.plan()),
+            None => load::plan(&self.store, record.id).map_err(unavailable)?,
+        };
+        let command = command(&plan)?;
+        match (self.core.command(now, record.id, command), command) {
+            (Ok(()), _) | (Err(Refusal::Ended), Command::Cancel { part: None, .. }) => Ok(()),
+            (Err(refusal), Command::Cancel { .. }) => {
+                Err(refused("cancel that part of", record, refusal))
+            }
+            (Err(refusal), Command::Suspend) => Err(refused("suspend", record, refusal)),
+            (Err(refusal), Command::Resume) => Err(refused("resume", record, refusal)),
+        }
+    }
+
+    pub fn retry(&mut self, now: Time, rerun: Rerun) -> Result<(), Error> {
+        let (id, namespace) = (rerun.record().id, &rerun.record().namespace);
+        let old = self.find(namespace, &id.into())?;
+        if old.run.number + 1 != rerun.record().run.number {
+            return Err(refused("retry", &old, "it has just been retried"));
+        }
+        self.store.check_room().map_err(unavailable)?;
+        let mut after = Vec::new();
+        for before in &old.run.after {
+            after.push(match self.record(before.job).map_err(unavailable)? {
+                // What was met stays met, whatever has become of the other job since.
+                Some(other) if !before.is_met() => awaited(&other, before.condition),
+                None if before.verdict.is_none() => {
+                    return Err(refused("retry", &old, format!("job {} is gone", before.job)));
+                }
+                _ => before.clone(),
+            });
+        }
+        self.core.retry(now, rerun, after).map_err(|refusal| refused("retry", &old, refusal))?;
+        encode::indexes(&old).for_each(|key| self.writes.delete(key));
+        self.index(id);
+        Ok(())
+    }
+
+    pub fn remove(&mut self, record: &JobRecord) -> Result<(), Error> {
+        if self.core.job(record.id).is_some() {
+            return Err(refused(
+                "remove",
+                record,
+                "it has not ended; cancel it first, or use --force",
+            ));
+        }
+        self.janitor.remove(&mut self.writes, record);
+        Ok(())
+    }
+
+    /// The job as a client sees it.
+    pub fn summary(&self, now: Time, id: JobId) -> Result<ganger_api::Job, Error> {
+        if let Some(job) = self.core.job(id) {
+            return Ok(view::summary(job.record(), &job.record().run, self.core.why_job(job, now)));
+        }
+        let record = load::record(&self.store, id).map_err(unavailable)?;
+        let record = record.ok_or_else(|| history::no_such_job(&id.into()))?;
+        Ok(view::summary(&record, &record.run, None))
+    }
+}
+
+fn awaited(other: &JobRecord, condition: Condition) -> Awaited {
+    let mut awaited = Awaited { job: other.id, name: other.name.clone(), condition, verdict: None };
+    match other.run.state() {
+        JobState::Final(verdict) => awaited.verdict = Some(verdict),
+        JobState::Finishing(verdict) => awaited.hear_verdict(verdict),
+        _ => {}
+    }
+    awaited
+}
+
+/// The part of a job that a request names, if it names one.
+pub fn find_part(
+    plan: &Plan,
+    name: Option<&Name>,
+    index: Option<u32>,
+) -> Result<Option<Part>, Error> {
+    let spec = plan.spec();
+    let name = match (name, index) {
+        (Some(name), _) => name,
+        (None, None) => return Ok(None),
+        (None, Some(_)) => return Err(Error::invalid("an index needs a task")),
+    };
+    let task = plan.find_task(name).ok_or_else(|| {
+        let meant = closest(name.as_str(), spec.tasks.keys().map(Name::as_str));
+        let hint = meant.map(|meant| format!("; did you mean `{meant}`?")).unwrap_or_default();
+        Error::not_found(format!("job {} has no task `{name}`{hint}", spec.name))
+    })?;
+    let replicas = plan.task(task).replica_count();
+    match index {
+        Some(index) if u64::from(index) >= replicas => Err(Error::not_found(format!(
+            "{name} has no replica {index}; its indexes are 0 to {}",
+            replicas - 1
+        ))),
+        _ => Ok(Some(Part { task, index })),
+    }
+}
+
+/// Reads all of a job's history, so it is meant for a reader rather than the controller.
+pub fn plan_rerun(
+    store: &impl Read,
+    record: JobRecord,
+    part: &ganger_api::Part,
+) -> Result<Rerun, Error> {
+    let job = Job::restore(load::job(store, record).map_err(unavailable)?);
+    let refuse = |refusal| refused("retry", job.record(), refusal);
+    let part = find_part(job.plan(), part.task.as_ref(), part.index)?;
+    let mut planner = RerunPlanner::new(&job, part).map_err(refuse)?;
+    let visited = load::visit_latest(store, job.record().id, (TaskIx(0), 0), |latest| {
+        planner.latest(latest.task, latest.index, latest.number, &latest.record);
+        ControlFlow::Continue(())
+    });
+    visited.map_err(unavailable)?;
+    planner.finish().map_err(refuse)
+}

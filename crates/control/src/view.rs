@@ -1,0 +1,198 @@
+//! The core's state as the API's types.
+
+use ganger_api::{self as api, Reason};
+use ganger_core::{
+    AttemptRecord, Cause, Core, Counts, Event, Fault, Job, JobRecord, JobState, Outcome, Run,
+    StopCause, TaskState, Time, Verdict,
+};
+use ganger_spec::TaskIx;
+use jiff::Timestamp;
+
+pub fn timestamp(time: Time) -> Timestamp {
+    let micros = i64::try_from(time.0).unwrap_or(i64::MAX);
+    Timestamp::from_microsecond(micros).unwrap_or(Timestamp::MAX)
+}
+
+fn reason(code: &str, message: impl ToString) -> Reason {
+    Reason { reason: Some(code.to_owned()), message: Some(message.to_string()) }
+}
+
+pub(crate) fn cause(cause: Option<Cause>) -> Reason {
+    cause.map(|cause| reason(cause.code(), &cause)).unwrap_or_default()
+}
+
+fn counts(counts: Counts) -> api::Counts {
+    api::Counts {
+        total: counts.total().into(),
+        pending: counts.pending.into(),
+        running: counts.running.into(),
+        succeeded: counts.succeeded.into(),
+        failed: counts.failed.into(),
+        skipped: counts.skipped.into(),
+        cancelled: counts.cancelled.into(),
+    }
+}
+
+fn final_state(verdict: Verdict) -> api::JobState {
+    match verdict {
+        Verdict::Succeeded => api::JobState::Succeeded,
+        Verdict::Failed => api::JobState::Failed,
+        Verdict::Cancelled => api::JobState::Cancelled,
+    }
+}
+
+pub(crate) fn task_state(state: TaskState) -> api::TaskState {
+    match state {
+        TaskState::Pending => api::TaskState::Pending,
+        TaskState::Running => api::TaskState::Running,
+        TaskState::Succeeded => api::TaskState::Succeeded,
+        TaskState::Failed => api::TaskState::Failed,
+        TaskState::Skipped => api::TaskState::Skipped,
+        TaskState::Cancelled => api::TaskState::Cancelled,
+    }
+}
+
+/// One run of a job. `waiting` is why it waits, if it does.
+pub fn summary(record: &JobRecord, run: &Run, waiting: Option<Cause>) -> api::Job {
+    let decided = run.verdict.as_ref().map(|(_, cause)| cause);
+    let mut why = cause(decided.cloned().or(waiting));
+    // Whatever else ended the job, a process that is still there must be named.
+    for failure in run.failures.iter().filter(|it| matches!(it.fault, Fault::Abandoned(_))) {
+        let is_cause = matches!(decided, Some(Cause::Failure(cause)) if **cause == *failure);
+        if let Some(message) = why.message.as_mut().filter(|_| !is_cause) {
+            message.push_str(&format!("; {failure}"));
+        }
+    }
+    api::Job {
+        id: record.id,
+        name: record.name.clone(),
+        namespace: record.namespace.clone(),
+        owner: record.owner.clone(),
+        labels: record.labels.clone(),
+        state: match run.state() {
+            JobState::Pending => api::JobState::Pending,
+            JobState::Running => api::JobState::Running,
+            JobState::Suspended => api::JobState::Suspended,
+            JobState::Finishing(_) => api::JobState::Finishing,
+            JobState::Final(verdict) => final_state(verdict),
+        },
+        why,
+        verdict: run.verdict.as_ref().map(|(verdict, _)| final_state(*verdict)),
+        run: run.number,
+        replicas: counts(run.counts),
+        submitted_at: timestamp(record.submitted),
+        started_at: run.started.map(timestamp),
+        ended_at: run.ended.map(timestamp),
+        expires_at: record.expires().map(timestamp),
+    }
+}
+
+/// A job in memory. Only a live one has a core to say why it waits.
+#[derive(Clone, Copy)]
+pub struct JobView<'a> {
+    pub job: &'a Job,
+    pub live: Option<(&'a Core, Time)>,
+}
+
+impl JobView<'_> {
+    pub fn summary(self) -> api::Job {
+        let waiting = self.live.and_then(|(core, now)| core.why_job(self.job, now));
+        summary(self.job.record(), &self.job.record().run, waiting)
+    }
+
+    /// Leaves `failures` empty, as they are read from the store and the log.
+    pub fn detail(self, only: Option<TaskIx>, most: usize) -> api::JobDetail {
+        let rank = |state| match state {
+            TaskState::Running => Some(0),
+            TaskState::Failed => Some(1),
+            TaskState::Pending => Some(2),
+            _ => Some(3),
+        };
+        api::JobDetail {
+            job: self.summary(),
+            task_count: self.job.plan().spec().tasks.len() as u32,
+            tasks: only.map_or_else(|| self.tasks(most, rank), |task| vec![self.task(task)]),
+            failures: Vec::new(),
+        }
+    }
+
+    pub fn why(self) -> api::Why {
+        let rank = |state| match state {
+            TaskState::Failed | TaskState::Running => Some(0),
+            TaskState::Pending | TaskState::Skipped => Some(1),
+            _ => None,
+        };
+        let mut tasks = self.tasks(50, rank);
+        tasks.retain(|task| task.why.reason.is_some());
+        api::Why { job: self.summary(), tasks }
+    }
+
+    /// The `most` tasks of the lowest rank, in the order of the file.
+    fn tasks(self, most: usize, rank: impl Fn(TaskState) -> Option<u8>) -> Vec<api::Task> {
+        let ranked = |task| Some((rank(self.job.task_state(task))?, task));
+        let mut chosen: Vec<_> = self.job.plan().tasks().filter_map(ranked).collect();
+        if chosen.len() > most {
+            chosen.select_nth_unstable(most);
+            chosen.truncate(most);
+        }
+        chosen.sort_by_key(|(_, task)| *task);
+        chosen.into_iter().map(|(_, task)| self.task(task)).collect()
+    }
+
+    fn task(self, task: TaskIx) -> api::Task {
+        let (job, plan) = (self.job, self.job.plan());
+        let (state, record) = (job.task_state(task), job.task_record(task));
+        let why = match state {
+            TaskState::Succeeded => None,
+            TaskState::Failed => record.first_failure.clone().map(Cause::Failure),
+            TaskState::Skipped => job.leftover(task).1,
+            TaskState::Cancelled if record.cancelled > 0 => Some(Cause::Cancelled),
+            TaskState::Cancelled => job.leftover(task).1,
+            _ => self.live.and_then(|(core, now)| core.why_task(job, task, now)),
+        };
+        let is_over = !matches!(state, TaskState::Pending | TaskState::Running);
+        api::Task {
+            name: plan.task_name(task).clone(),
+            role: plan.task(task).role(),
+            state: task_state(state),
+            why: cause(why),
+            replicas: counts(job.task_counts(task)),
+            started_at: record.started.map(timestamp),
+            ended_at: record.ended.filter(|_| is_over).map(timestamp),
+        }
+    }
+}
+
+pub(crate) fn attempt(record: &AttemptRecord) -> api::Attempt {
+    let ending = &record.ending;
+    let is_known = ending.exit.code().is_some();
+    api::Attempt {
+        why: match &record.outcome {
+            Outcome::Succeeded => Reason::default(),
+            Outcome::Failed(fault) | Outcome::Retried(fault) => reason(fault.code(), fault),
+            Outcome::Dismissed => cause(Some(Cause::NotNeeded)),
+            Outcome::Interrupted(StopCause::Suspended) => cause(Some(Cause::Suspended)),
+            Outcome::Interrupted(StopCause::Cancelled) => cause(Some(Cause::Cancelled)),
+            Outcome::Interrupted(StopCause::Displaced) => reason("displaced", "its room was lost"),
+            Outcome::Interrupted(_) => cause(Some(Cause::JobStopped)),
+        },
+        exit_code: ending.exit.code(),
+        started_at: Some(timestamp(ending.started)),
+        duration_seconds: Some(ending.ended.since(ending.started).as_secs_f64()),
+        cpu_seconds: is_known.then(|| ending.usage.cpu.as_secs_f64()),
+        peak_memory_bytes: is_known.then_some(ending.usage.peak_memory.0),
+    }
+}
+
+pub(crate) fn event(event: &Event) -> api::Event {
+    api::Event {
+        seq: event.seq,
+        at: timestamp(event.at),
+        job: event.job,
+        job_name: event.job_name.clone(),
+        kind: event.what.kind().to_owned(),
+        task: event.task.clone(),
+        index: event.what.index(),
+        message: event.to_string(),
+    }
+}

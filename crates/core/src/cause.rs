@@ -1,0 +1,237 @@
+//! Why things are as they are: a code for programs, and words for people.
+
+use std::fmt;
+
+use ganger_spec::{Condition, JobId, Name, Span, TaskIx};
+use serde::{Deserialize, Serialize};
+
+use crate::{Dimension, Exit, Verdict};
+
+/// How an attempt failed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fault {
+    Exit(Exit),
+    Timeout(Span),
+    /// It exited with 0 while another task still waited for its probe to pass.
+    NeverReady,
+    /// These processes could not be ended.
+    Abandoned(String),
+}
+
+impl Exit {
+    /// The status that a shell would report.
+    pub fn code(&self) -> Option<u8> {
+        match self {
+            Self::Code(code) | Self::CouldNotStart { code, .. } => Some(*code),
+            Self::Signal(signal) => Some(signal.saturating_add(128)),
+            Self::OutOfMemory => Some(137),
+            Self::Lost(_) => None,
+        }
+    }
+}
+
+impl Fault {
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Exit(Exit::Code(_)) => "exit_code",
+            Self::Exit(Exit::Signal(_)) => "signal",
+            Self::Exit(Exit::OutOfMemory) => "out_of_memory",
+            Self::Exit(Exit::CouldNotStart { .. }) => "could_not_start",
+            Self::Exit(Exit::Lost(_)) => "lost",
+            Self::Timeout(_) => "timeout",
+            Self::NeverReady => "never_ready",
+            Self::Abandoned(_) => "abandoned",
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Exit(Exit::Code(code)) => write!(f, "exited with code {code}"),
+            Self::Exit(Exit::Signal(signal)) => write!(f, "was killed by signal {signal}"),
+            Self::Exit(Exit::OutOfMemory) => f.write_str("ran out of memory and was killed"),
+            Self::Exit(Exit::CouldNotStart { cause, .. }) => write!(f, "could not start: {cause}"),
+            Self::Exit(Exit::Lost(cause)) => write!(f, "was lost: {cause}"),
+            Self::Timeout(limit) => write!(f, "timed out after {limit}"),
+            Self::NeverReady => f.write_str("exited before it was ready"),
+            Self::Abandoned(processes) => write!(f, "was abandoned: {processes} would not end"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FailedReplica {
+    pub task: TaskIx,
+    pub index: u32,
+    /// `build`, or `worker[3]`.
+    pub label: String,
+    pub attempt: u32,
+    pub fault: Fault,
+    pub tolerated: bool,
+}
+
+impl fmt::Display for FailedReplica {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {}", self.label, self.fault)?;
+        if self.attempt > 1 { write!(f, " (attempt {})", self.attempt) } else { Ok(()) }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Shortage {
+    pub dimension: Dimension,
+    pub needed: u64,
+    pub available: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Completed,
+    Failure(Box<FailedReplica>),
+    TooManyFailures {
+        count: u32,
+        first: Box<FailedReplica>,
+    },
+    Timeout(Span),
+    CleanUpTimeout(Span),
+    Cancelled,
+    TaskCancelled(Name),
+    JobCannotMeet {
+        job: JobId,
+        name: Name,
+        condition: Condition,
+        verdict: Verdict,
+    },
+    TaskCannotMeet {
+        task: Name,
+        condition: Condition,
+        became: String,
+    },
+    /// `available` is the most that any node has.
+    Unfit {
+        what: String,
+        shortage: Shortage,
+    },
+    JobStopped,
+    NotNeeded,
+    AwaitsJob {
+        job: JobId,
+        name: Name,
+        condition: Condition,
+    },
+    AwaitsTask {
+        task: Name,
+        condition: Condition,
+    },
+    AwaitsRest,
+    AwaitsRoom {
+        shortage: Shortage,
+        holders: Vec<JobId>,
+    },
+    AwaitsTurn(JobId),
+    AwaitsNode,
+    Parallelism(u32),
+    Backoff(Span),
+    Suspending,
+    Suspended,
+}
+
+impl Cause {
+    /// Part of the interface: codes may be added, never changed.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Completed => "completed",
+            Self::Failure(failure) => failure.fault.code(),
+            Self::TooManyFailures { .. } => "max_failures",
+            Self::Timeout(_) => "timeout",
+            Self::CleanUpTimeout(_) => "finally_timeout",
+            Self::Cancelled | Self::TaskCancelled(_) => "cancelled",
+            Self::JobCannotMeet { .. } | Self::TaskCannotMeet { .. } => "dependency_failed",
+            Self::Unfit { .. } => "unschedulable",
+            Self::JobStopped => "job_stopped",
+            Self::NotNeeded => "not_needed",
+            Self::AwaitsJob { .. } | Self::AwaitsTask { .. } | Self::AwaitsRest => "dependency",
+            Self::AwaitsRoom { .. } => "resources",
+            Self::AwaitsTurn(_) => "queued",
+            Self::AwaitsNode => "no_node",
+            Self::Parallelism(_) => "parallelism",
+            Self::Backoff(_) => "backoff",
+            Self::Suspending => "suspending",
+            Self::Suspended => "suspended",
+        }
+    }
+}
+
+fn verb(condition: &Condition) -> &'static str {
+    match condition {
+        Condition::Started => "start",
+        Condition::Ready => "be ready",
+        Condition::Succeeded => "succeed",
+        Condition::Failed => "fail",
+        Condition::Ended => "end",
+    }
+}
+
+impl Verdict {
+    pub(crate) fn past_tense(self) -> &'static str {
+        if self == Self::Cancelled { "was cancelled" } else { self.as_str() }
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Completed => f.write_str("all its work is done"),
+            Self::Failure(failure) => failure.fmt(f),
+            Self::TooManyFailures { count, first } => {
+                write!(f, "it reached max_failures ({count}); first, {first}")
+            }
+            Self::Timeout(limit) => write!(f, "it timed out after {limit}"),
+            Self::CleanUpTimeout(limit) => write!(f, "its finally tasks took more than {limit}"),
+            Self::Cancelled => f.write_str("a user cancelled it"),
+            Self::TaskCancelled(task) => write!(f, "a user cancelled {task}, or part of it"),
+            Self::JobCannotMeet { job, name, condition, verdict } => {
+                let (verb, became) = (verb(condition), verdict.past_tense());
+                write!(f, "it needed job {job} ({name}) to {verb}, and that {became}")
+            }
+            Self::TaskCannotMeet { task, condition, became } => {
+                write!(f, "it needed {task} to {}, and {task} {became}", verb(condition))
+            }
+            Self::Unfit { what, shortage: Shortage { dimension, needed, available } } => {
+                let (needed, most) = (dimension.describe(*needed), dimension.number(*available));
+                write!(
+                    f,
+                    "{what} can never start: it needs {needed}, and no machine has over {most}"
+                )
+            }
+            Self::JobStopped => f.write_str("the job was stopped"),
+            Self::NotNeeded => f.write_str("it was not needed"),
+            Self::AwaitsJob { job, name, condition } => {
+                write!(f, "waiting for job {job} ({name}) to {}", verb(condition))
+            }
+            Self::AwaitsTask { task, condition } => {
+                write!(f, "waiting for {task} to {}", verb(condition))
+            }
+            Self::AwaitsRest => f.write_str("waiting for the other tasks to end"),
+            Self::AwaitsRoom { shortage: Shortage { dimension, needed, available }, holders } => {
+                let (needed, free) = (dimension.describe(*needed), dimension.number(*available));
+                write!(f, "waiting for {needed}, with {free} free")?;
+                let holders: Vec<_> = holders.iter().map(JobId::to_string).collect();
+                match holders.len() {
+                    0 => Ok(()),
+                    1 => write!(f, "; in use by job {}", holders[0]),
+                    _ => write!(f, "; in use by jobs {}", holders.join(", ")),
+                }
+            }
+            Self::AwaitsTurn(job) => write!(f, "waiting its turn behind job {job}"),
+            Self::AwaitsNode => f.write_str("waiting for a machine that can be reached"),
+            Self::Parallelism(most) => write!(f, "its parallelism allows {most} at a time"),
+            Self::Backoff(left) => write!(f, "retrying in {}", left.rough()),
+            Self::Suspending => f.write_str("its tasks are being stopped for a suspend"),
+            Self::Suspended => f.write_str("a user suspended it"),
+        }
+    }
+}

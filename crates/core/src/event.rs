@@ -1,0 +1,117 @@
+//! A job's history. An array makes events for its failures, not for each replica.
+
+use std::fmt;
+
+use ganger_spec::{JobId, Name, Span};
+use serde::{Deserialize, Serialize};
+
+use crate::{Cause, FailedReplica, TaskState, Time, Verdict};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub seq: u64,
+    pub at: Time,
+    pub job: JobId,
+    pub job_name: Name,
+    pub task: Option<Name>,
+    pub what: Happening,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Happening {
+    Submitted,
+    TaskStarted {
+        replicas: u32,
+    },
+    TaskEnded {
+        state: TaskState,
+        took: Span,
+    },
+    /// `others` more were skipped in the same sweep, and have no event of their own.
+    TaskSkipped {
+        cause: Cause,
+        others: u32,
+    },
+    AttemptFailed {
+        failure: FailedReplica,
+        retry_in: Option<Span>,
+    },
+    CancelRequested {
+        index: Option<u32>,
+        force: bool,
+    },
+    Suspended,
+    Resumed,
+    Finishing(Verdict, Cause),
+    Ended(Verdict, Cause),
+    Retried {
+        run: u32,
+    },
+}
+
+impl Happening {
+    /// Part of the interface: kinds may be added, never changed.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Submitted => "submitted",
+            Self::TaskStarted { .. } => "task_started",
+            Self::TaskEnded { .. } => "task_ended",
+            Self::TaskSkipped { .. } => "task_skipped",
+            Self::AttemptFailed { .. } => "attempt_failed",
+            Self::CancelRequested { .. } => "cancel_requested",
+            Self::Suspended => "suspended",
+            Self::Resumed => "resumed",
+            Self::Finishing(..) => "finishing",
+            Self::Ended(..) => "ended",
+            Self::Retried { .. } => "retried",
+        }
+    }
+
+    pub fn index(&self) -> Option<u32> {
+        match self {
+            Self::AttemptFailed { failure, .. } => Some(failure.index),
+            Self::CancelRequested { index, .. } => *index,
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let subject = self.task.as_ref().map_or("job", Name::as_str);
+        match &self.what {
+            Happening::Submitted => f.write_str("job submitted"),
+            Happening::TaskStarted { replicas: 1 } => write!(f, "{subject} started"),
+            Happening::TaskStarted { replicas } => {
+                write!(f, "{subject} started ({replicas} replicas)")
+            }
+            Happening::TaskEnded { state, took } => {
+                write!(f, "{subject} {} after {}", state.past_tense(), took.rough())
+            }
+            Happening::TaskSkipped { cause, others: 0 } => write!(f, "{subject} skipped: {cause}"),
+            Happening::TaskSkipped { cause, others } => {
+                write!(f, "{subject} and {others} more skipped: {cause}")
+            }
+            Happening::AttemptFailed { failure, retry_in } => match retry_in {
+                Some(Span::ZERO) => write!(f, "{failure}; running it again"),
+                Some(delay) => write!(f, "{failure}; retrying in {}", delay.rough()),
+                None if failure.tolerated => write!(f, "{failure}, which is allowed"),
+                None => failure.fmt(f),
+            },
+            Happening::CancelRequested { index, force } => {
+                let index = index.map(|index| format!("[{index}]")).unwrap_or_default();
+                let force = if *force { ", by force" } else { "" };
+                write!(f, "cancelling {subject}{index}{force}")
+            }
+            Happening::Suspended => f.write_str("job suspended"),
+            Happening::Resumed => f.write_str("job resumed"),
+            Happening::Finishing(verdict, cause) => {
+                write!(f, "job finishing as {}: {cause}", verdict.as_str())
+            }
+            Happening::Ended(Verdict::Succeeded, _) => f.write_str("job succeeded"),
+            Happening::Ended(verdict, cause) => write!(f, "job {}: {cause}", verdict.as_str()),
+            Happening::Retried { run } => write!(f, "job retried, as run {run}"),
+        }
+    }
+}

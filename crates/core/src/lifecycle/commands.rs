@@ -1,0 +1,183 @@
+//! What users ask for.
+
+use std::sync::Arc;
+
+use ganger_spec::{JobId, Name, Span, TaskIx};
+
+use crate::{
+    Awaited, Cause, Change, Core, Happening, Job, JobRecord, JobSnapshot, Parked, ParkedUntil,
+    Plan, Run, Slot, StopCause, Time, Tries, Verdict,
+};
+
+#[derive(Debug, Clone)]
+pub struct NewJob {
+    pub plan: Arc<Plan>,
+    pub namespace: Name,
+    pub owner: Name,
+    pub key: Option<String>,
+    /// Those without a verdict must be live.
+    pub after: Vec<Awaited>,
+}
+
+/// A task, or one replica of it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Part {
+    pub task: TaskIx,
+    pub index: Option<u32>,
+}
+
+impl Part {
+    pub fn covers(self, task: TaskIx, index: u32) -> bool {
+        self.task == task && self.index.is_none_or(|own| own == index)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Command {
+    /// With `force`, processes are killed at once and `finally` is skipped.
+    Cancel {
+        part: Option<Part>,
+        force: bool,
+    },
+    Suspend,
+    Resume,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("it has already ended")]
+    Ended,
+    #[error("it is finishing")]
+    Finishing,
+    #[error("it has not ended")]
+    Live,
+    #[error("there is nothing that did not succeed")]
+    NothingToRetry,
+    #[error("a process of it could not be ended, and is still there")]
+    Stuck,
+}
+
+impl Core {
+    pub fn submit(&mut self, now: Time, new: NewJob) -> JobId {
+        self.now = now;
+        self.counters.job.0 += 1;
+        let (id, spec) = (self.counters.job, new.plan.spec());
+        let record = JobRecord {
+            id,
+            name: spec.name.clone(),
+            namespace: new.namespace,
+            owner: new.owner,
+            labels: spec.labels.clone(),
+            ttl: spec.ttl(),
+            key: new.key,
+            submitted: now,
+            run: Run { number: 1, after: new.after, ..Run::default() },
+            earlier_runs: Vec::new(),
+        };
+        self.output.changes.push(Change::Submitted(id, Arc::clone(&new.plan)));
+        let (tasks, todos, parked) = Default::default();
+        let snapshot = JobSnapshot { record, plan: new.plan, tasks, todos, parked };
+        self.open_run(snapshot, Happening::Submitted);
+        id
+    }
+
+    pub(super) fn open_run(&mut self, mut snapshot: JobSnapshot, happening: Happening) {
+        let id = snapshot.record.id;
+        snapshot.record.run.events_after = self.counters.event;
+        self.admit(Job::assemble(snapshot));
+        self.emit(id, None, happening);
+        // Only a new run fails for this. One that was accepted outlasts a machine's shrinking.
+        if let Some(cause) = self.jobs[&id].booking.unfit.clone() {
+            self.decide(id, Verdict::Failed, cause);
+        }
+        self.settle();
+    }
+
+    pub(crate) fn admit(&mut self, mut job: Job) {
+        job.derive();
+        let JobRecord { id, namespace, name, run, .. } = &job.record;
+        let id = *id;
+        self.names.insert((namespace.clone(), name.clone(), id));
+        let open = run.after.iter().filter(|awaited| awaited.verdict.is_none());
+        self.awaited.extend(open.map(|awaited| (awaited.job, id)));
+        self.jobs.insert(id, Box::new(job));
+        self.size_up(id);
+    }
+
+    /// Asking again for what is already so succeeds and changes nothing.
+    pub fn command(&mut self, now: Time, id: JobId, command: Command) -> Result<(), Refusal> {
+        self.now = now;
+        self.settle();
+        let run = self.job(id).map(|job| &job.record.run).filter(|run| run.ended.is_none());
+        let run = run.ok_or(Refusal::Ended)?;
+        match command {
+            Command::Cancel { part: None, force } => self.cancel_job(id, force),
+            Command::Cancel { part: Some(part), force } => self.cancel_part(id, part, force)?,
+            _ if run.verdict.is_some() => return Err(Refusal::Finishing),
+            _ if run.suspended == (command == Command::Suspend) => {}
+            Command::Suspend => {
+                self.set_suspended(id, true, Happening::Suspended);
+                self.stop_attempts(id, StopCause::Suspended, None, |_, _| true);
+            }
+            Command::Resume => self.set_suspended(id, false, Happening::Resumed),
+        }
+        self.settle();
+        Ok(())
+    }
+
+    fn set_suspended(&mut self, id: JobId, suspended: bool, happening: Happening) {
+        let job = self.job_mut(id);
+        job.record.run.suspended = suspended;
+        job.mark_all_stale();
+        self.emit(id, None, happening);
+    }
+
+    fn cancel_job(&mut self, id: JobId, force: bool) {
+        let decided = self.jobs[&id].record.run.verdict.as_ref().map(|(verdict, _)| *verdict);
+        if decided.is_none() || force {
+            self.emit(id, None, Happening::CancelRequested { index: None, force });
+        }
+        if decided.is_none() {
+            self.decide(id, Verdict::Cancelled, Cause::Cancelled);
+        }
+        if force {
+            self.cut_clean_up(id, Some(Span::ZERO), Verdict::Cancelled, Cause::Cancelled);
+        }
+    }
+
+    fn cancel_part(&mut self, id: JobId, part: Part, force: bool) -> Result<(), Refusal> {
+        let (job, task) = (&self.jobs[&id], part.task);
+        let state = &job.tasks[task.at()];
+        let holds_part = |slot: &Slot| slot.live().any(|it| part.covers(slot.task, it.index));
+        let in_slot = self.slots_of(job).any(holds_part);
+        if !in_slot && (state.is_closed() || job.is_over_for(job.plan.task(task).role())) {
+            return Err(Refusal::Ended);
+        }
+        match part.index {
+            None if state.is_settled() => return Err(Refusal::Ended),
+            None => self.job_mut(id).task_record_mut(task).called_off = true,
+            Some(_) if in_slot => {}
+            Some(index) => {
+                let tries = match state.parked.get(&index) {
+                    Some(parked) if parked.until != ParkedUntil::Forever => parked.tries,
+                    None if index >= state.record.cursor && state.todo.contains(index) => {
+                        Tries::default()
+                    }
+                    _ => return Err(Refusal::Ended),
+                };
+                self.job_mut(id).cancel_replica(task, index, tries);
+            }
+        }
+        self.emit(id, Some(task), Happening::CancelRequested { index: part.index, force });
+        let grace = force.then_some(Span::ZERO);
+        self.stop_attempts(id, StopCause::Cancelled, grace, |task, index| part.covers(task, index));
+        Ok(())
+    }
+}
+
+impl Job {
+    pub(super) fn cancel_replica(&mut self, task: TaskIx, index: u32, tries: Tries) {
+        self.park(task, index, Parked { tries, until: ParkedUntil::Forever });
+        self.task_record_mut(task).cancelled += 1;
+    }
+}

@@ -1,0 +1,168 @@
+//! What an attempt's end means for its replica: done, failed, or to be run again.
+
+use std::sync::Arc;
+
+use ganger_spec::{JobId, OnLost, Span, TaskIx};
+
+use crate::{
+    Attempt, AttemptRecord, Cause, Change, Core, Ending, Exit, FailedReplica, Fault, Happening,
+    Job, Outcome, Parked, ParkedUntil, StopCause, Tries, Verdict,
+};
+
+/// How often one replica may be lost in one run and still be started again.
+const MOST_LOSSES: u32 = 5;
+/// How many failures of each sort, tolerated or not, a job's record keeps.
+const FAILURES_KEPT: usize = 5;
+
+impl Core {
+    /// `fault` overrides what the ending says.
+    pub(super) fn conclude(
+        &mut self,
+        id: JobId,
+        task: TaskIx,
+        attempt: &Attempt,
+        ending: Ending,
+        fault: Option<Fault>,
+    ) {
+        let now = self.now;
+        let job = self.job_mut(id);
+        let (plan, index) = (Arc::clone(&job.plan), attempt.index);
+        let mut tries = Tries { attempts: attempt.number(), ..attempt.tries };
+        let mut outcome = fault.map_or_else(|| job.judge(task, attempt, &ending), Outcome::Failed);
+        let mut happening = None;
+        job.record.run.ran = true;
+        let record = job.task_record_mut(task);
+        record.ended = record.ended.max(Some(ending.ended));
+
+        match &outcome {
+            Outcome::Succeeded | Outcome::Dismissed => {
+                record.succeeded += 1;
+                job.task_mut(task).pace.record_success(ending.ended.since(ending.started));
+            }
+            Outcome::Interrupted(_) => job.put_back(task, attempt, tries),
+            Outcome::Failed(fault) | Outcome::Retried(fault) => {
+                let abandoned = matches!(fault, Fault::Abandoned(_));
+                let failure = FailedReplica {
+                    task,
+                    index,
+                    label: job.label(task, index),
+                    attempt: attempt.number(),
+                    fault: fault.clone(),
+                    tolerated: plan.task(task).allow_failure && !abandoned,
+                };
+                let retry_in = job.retry_delay(task, attempt, fault, &mut tries);
+                job.task_mut(task).pace.streak = 0;
+                if let Some(delay) = retry_in {
+                    job.park(task, index, Parked { tries, until: ParkedUntil::Time(now + delay) });
+                    outcome = Outcome::Retried(fault.clone());
+                } else {
+                    job.fail_for_good(failure.clone());
+                }
+                happening = Some(Happening::AttemptFailed { failure, retry_in });
+            }
+        }
+        let record = AttemptRecord { run: job.record.run.number, outcome, ending };
+        let number = attempt.number();
+        self.output.changes.push(Change::Attempt { job: id, task, index, number, record });
+        if let Some(happening) = happening {
+            self.emit(id, Some(task), happening);
+        }
+    }
+}
+
+impl Job {
+    fn judge(&self, task: TaskIx, attempt: &Attempt, ending: &Ending) -> Outcome {
+        let spec = self.plan.task(task);
+        let cut_short = ending.stopped || matches!(ending.exit, Exit::Lost(_));
+        let was_ready = ending.ready || attempt.ready || !self.plan.readiness_is_awaited(task);
+        match (attempt.stop_cause(), spec.timeout) {
+            _ if spec.sidecar && self.record.run.verdict.is_some() => Outcome::Dismissed,
+            (Some(StopCause::Timeout), Some(limit)) if cut_short => {
+                Outcome::Failed(Fault::Timeout(limit))
+            }
+            // A task that must not run twice is not requeued when nobody knows how it ended.
+            (Some(StopCause::Suspended | StopCause::Displaced), _)
+                if !ending.stopped && spec.on_lost == OnLost::Fail =>
+            {
+                Self::judge_exit(ending, was_ready)
+            }
+            (Some(cause), _) if cut_short => Outcome::Interrupted(cause),
+            _ => Self::judge_exit(ending, was_ready),
+        }
+    }
+
+    fn judge_exit(ending: &Ending, was_ready: bool) -> Outcome {
+        match &ending.exit {
+            Exit::Lost(_) => Outcome::Failed(Fault::Exit(ending.exit.clone())),
+            // Nobody remembers asking: the request was lost with a damaged store.
+            _ if ending.stopped => Outcome::Interrupted(StopCause::Suspended),
+            Exit::Code(0) if was_ready => Outcome::Succeeded,
+            Exit::Code(0) => Outcome::Failed(Fault::NeverReady),
+            exit => Outcome::Failed(Fault::Exit(exit.clone())),
+        }
+    }
+
+    /// Charges the fault to `tries`, and says how long until the next attempt, if there is one.
+    fn retry_delay(
+        &self,
+        task: TaskIx,
+        attempt: &Attempt,
+        fault: &Fault,
+        tries: &mut Tries,
+    ) -> Option<Span> {
+        let spec = self.plan.task(task);
+        let unwanted = attempt.stop_cause() == Some(StopCause::Cancelled)
+            || self.tasks[task.at()].is_closed()
+            || self.is_over_for(spec.role());
+        match fault {
+            _ if unwanted => None,
+            Fault::Abandoned(_) => None,
+            Fault::Exit(Exit::Lost(_)) => {
+                tries.losses += 1;
+                (spec.on_lost == OnLost::Retry && tries.losses <= MOST_LOSSES).then_some(Span::ZERO)
+            }
+            _ => {
+                tries.failures += 1;
+                let code = if let Fault::Exit(exit) = fault { exit.code() } else { None };
+                let allowed = tries.failures <= spec.retries && spec.retries_exit(code);
+                allowed.then(|| spec.delay_after(tries.failures))
+            }
+        }
+    }
+
+    fn fail_for_good(&mut self, failure: FailedReplica) {
+        let record = self.task_record_mut(failure.task);
+        record.note_failure(&failure);
+        let run = &mut self.record.run;
+        run.failure_count += u32::from(!failure.tolerated);
+        keep_failure(&mut run.failures, &failure);
+        if !failure.tolerated {
+            self.deny_success(Verdict::Failed, Cause::Failure(Box::new(failure)));
+        }
+    }
+
+    /// Returns a replica that did not get to finish, at no cost to it.
+    pub(super) fn put_back(&mut self, task: TaskIx, attempt: &Attempt, tries: Tries) {
+        if attempt.stop_cause() == Some(StopCause::Cancelled) {
+            self.cancel_replica(task, attempt.index, tries);
+        } else {
+            self.park(task, attempt.index, Parked { tries, until: ParkedUntil::Room });
+        }
+    }
+}
+
+impl crate::TaskRecord {
+    pub(super) fn note_failure(&mut self, failure: &FailedReplica) {
+        self.failed += 1;
+        self.failed_to_start |= matches!(failure.fault, Fault::Exit(Exit::CouldNotStart { .. }));
+        self.first_failure.get_or_insert_with(|| Box::new(failure.clone()));
+    }
+}
+
+/// Keeps the first few failures, and every abandoned process up to a few more.
+pub(super) fn keep_failure(kept: &mut Vec<FailedReplica>, failure: &FailedReplica) {
+    let sort = |it: &FailedReplica| (it.tolerated, matches!(it.fault, Fault::Abandoned(_)));
+    if kept.iter().filter(|other| sort(other) == sort(failure)).count() < FAILURES_KEPT {
+        kept.push(failure.clone());
+    }
+}

@@ -1,0 +1,212 @@
+//! A job's way to its end: main tasks end, the verdict falls, sidecars stop, `finally` runs, and
+//! only then is the state final. Each move is read off the state, never off an event.
+
+use std::sync::Arc;
+
+use ganger_spec::{JobId, Role, Span, TaskIx};
+
+use crate::{
+    Awaited, Cause, Core, Happening, Job, Parked, ParkedUntil, StopCause, TaskState, Time, Verdict,
+    timers::Owner,
+};
+
+/// The most skipped tasks that one change reports one by one.
+const SKIPS_REPORTED: usize = 20;
+
+impl Core {
+    /// Lets every changed job, and each that it affects in turn, move as far as it can.
+    pub(crate) fn settle(&mut self) {
+        while let Some(&id) = self.unsettled.first() {
+            loop {
+                let settled = self.job_mut(id).derive();
+                self.report_settled(id, settled);
+                if !self.advance(id) {
+                    break;
+                }
+            }
+            self.rebook(id);
+            self.timers.set(Owner::Job(id), self.jobs[&id].deadline());
+            self.unsettled.remove(&id);
+        }
+    }
+
+    /// Makes the job's next move, if it has one.
+    fn advance(&mut self, id: JobId) -> bool {
+        let job = &self.jobs[&id];
+        let run = &job.record.run;
+        if run.verdict.is_none() {
+            let Some((verdict, cause)) = job.verdict_due() else { return false };
+            self.decide(id, verdict, cause);
+        } else if run.ended.is_some() || !job.slots.is_empty() {
+            return false;
+        } else if run.clean_up_cut || job.unsettled(Role::Finally) == 0 {
+            self.end(id);
+        } else if run.clean_up_from.is_none() {
+            let now = self.now;
+            let job = self.job_mut(id);
+            job.record.run.clean_up_from = Some(now);
+            job.record.run.clean_up_cut = !job.record.run.ran;
+            job.mark_all_stale();
+        } else {
+            return false;
+        }
+        true
+    }
+
+    pub(super) fn decide(&mut self, id: JobId, verdict: Verdict, cause: Cause) {
+        let job = self.job_mut(id);
+        job.record.run.verdict = Some((verdict, cause.clone()));
+        job.mark_all_stale();
+        if !job.slots.is_empty() || (job.record.run.ran && job.unsettled(Role::Finally) > 0) {
+            self.emit(id, None, Happening::Finishing(verdict, cause));
+        }
+        self.stop_attempts(id, StopCause::JobStopped, None, |_, _| true);
+        self.tell_waiting_jobs(id, |awaited| awaited.hear_verdict(verdict));
+    }
+
+    /// Ends the `finally` stage early. A job that this leaves uncleaned has not succeeded.
+    pub(super) fn cut_clean_up(
+        &mut self,
+        id: JobId,
+        grace: Option<Span>,
+        verdict: Verdict,
+        cause: Cause,
+    ) {
+        let job = self.job_mut(id);
+        if job.unsettled(Role::Finally) > 0 {
+            job.deny_success(verdict, cause);
+        }
+        job.record.run.clean_up_cut = true;
+        job.mark_all_stale();
+        self.stop_attempts(id, StopCause::JobStopped, grace, |_, _| true);
+    }
+
+    fn end(&mut self, id: JobId) {
+        let now = self.now;
+        let job = self.job_mut(id);
+        if let Some((verdict, cause)) = job.flaw(|role| role == Role::Finally) {
+            job.deny_success(verdict, cause);
+        }
+        let run = &mut job.record.run;
+        run.ended = Some(now);
+        let (verdict, cause) = run.verdict.clone().expect("the verdict comes before the end");
+        for other in run.after.iter().map(|awaited| awaited.job).collect::<Vec<_>>() {
+            self.awaited.remove(&(other, id));
+        }
+        self.emit(id, None, Happening::Ended(verdict, cause));
+        self.tell_waiting_jobs(id, |awaited| awaited.verdict = Some(verdict));
+    }
+
+    fn tell_waiting_jobs(&mut self, id: JobId, tell: impl Fn(&mut Awaited)) {
+        let waiting = self.awaited.range((id, JobId(0))..=(id, JobId(u64::MAX)));
+        for waiter in waiting.map(|(_, waiter)| *waiter).collect::<Vec<_>>() {
+            let job = self.job_mut(waiter);
+            let after = &mut job.record.run.after;
+            after.iter_mut().filter(|it| it.job == id && it.verdict.is_none()).for_each(&tell);
+            let still_waits = after.iter().any(|it| it.job == id && it.verdict.is_none());
+            job.mark_all_stale();
+            if !still_waits {
+                self.awaited.remove(&(id, waiter));
+            }
+        }
+    }
+
+    fn report_settled(&mut self, id: JobId, tasks: Vec<TaskIx>) {
+        let job = &self.jobs[&id];
+        let (ran, skipped): (Vec<_>, Vec<_>) =
+            tasks.into_iter().partition(|task| job.task_record(*task).started.is_some());
+        let mut happenings = Vec::new();
+        for task in ran {
+            let record = job.task_record(task);
+            let took = record.ended.unwrap_or(self.now).since(record.started.unwrap_or(self.now));
+            let state = job.task_state(task);
+            // A lone replica's failure has had its own event.
+            if state != TaskState::Failed || record.replicas > 1 {
+                happenings.push((task, Happening::TaskEnded { state, took }));
+            }
+        }
+        for (position, &task) in skipped.iter().enumerate().take(SKIPS_REPORTED) {
+            if let (TaskState::Skipped, Some(cause)) = job.leftover(task) {
+                let is_last = position + 1 == SKIPS_REPORTED;
+                let others = if is_last { (skipped.len() - SKIPS_REPORTED) as u32 } else { 0 };
+                happenings.push((task, Happening::TaskSkipped { cause, others }));
+            }
+        }
+        happenings.into_iter().for_each(|(task, what)| self.emit(id, Some(task), what));
+    }
+
+    pub(crate) fn job_deadline_passed(&mut self, id: JobId) {
+        let now = self.now;
+        let job = self.job_mut(id);
+        while let Some(&(_, task, index)) = job.backoffs.first().filter(|(due, ..)| *due <= now) {
+            let tries = job.unpark(task, index).expect("a replica in backoff is parked");
+            job.park(task, index, Parked { tries, until: ParkedUntil::Room });
+        }
+        let plan = Arc::clone(&job.plan);
+        if job.stage_deadline().is_none_or(|deadline| deadline > now) {
+            return;
+        }
+        match (&job.record.run.verdict, plan.spec().timeout) {
+            (None, Some(limit)) => self.decide(id, Verdict::Failed, Cause::Timeout(limit)),
+            _ => {
+                let cause = Cause::CleanUpTimeout(plan.clean_up_allowance());
+                self.cut_clean_up(id, None, Verdict::Failed, cause);
+            }
+        }
+    }
+}
+
+impl Job {
+    fn verdict_due(&self) -> Option<(Verdict, Cause)> {
+        let run = &self.record.run;
+        for awaited in &run.after {
+            if let Some(verdict) = awaited.verdict.filter(|_| !awaited.is_met()) {
+                let (job, name, condition) = (awaited.job, awaited.name.clone(), awaited.condition);
+                return Some((
+                    Verdict::Failed,
+                    Cause::JobCannotMeet { job, name, condition, verdict },
+                ));
+            }
+        }
+        if self.unsettled(Role::Main) == 0 {
+            let flaw = self.flaw(|role| role != Role::Finally);
+            return flaw.or(Some((Verdict::Succeeded, Cause::Completed)));
+        }
+        let count = self.plan.spec().max_failures.filter(|most| run.failure_count >= *most)?;
+        let first = Box::new(run.failures.iter().find(|failure| !failure.tolerated)?.clone());
+        Some((Verdict::Failed, Cause::TooManyFailures { count, first }))
+    }
+
+    /// What keeps the job from succeeding: a failure, or else a cancelled task of these roles.
+    fn flaw(&self, roles: impl Fn(Role) -> bool) -> Option<(Verdict, Cause)> {
+        if let Some(first) = self.record.run.failures.iter().find(|failure| !failure.tolerated) {
+            return Some((Verdict::Failed, Cause::Failure(Box::new(first.clone()))));
+        }
+        let mut tasks = self.plan.tasks().filter(|task| roles(self.plan.task(*task).role()));
+        let cancelled = tasks.find(|task| self.tasks[task.at()].was_cancelled())?;
+        Some((Verdict::Cancelled, Cause::TaskCancelled(self.plan.task_name(cancelled).clone())))
+    }
+
+    /// The one way in which a verdict changes once it has fallen.
+    pub(super) fn deny_success(&mut self, verdict: Verdict, cause: Cause) {
+        if let Some(decided @ (Verdict::Succeeded, _)) = &mut self.record.run.verdict {
+            *decided = (verdict, cause);
+            self.mark_all_stale();
+        }
+    }
+
+    fn stage_deadline(&self) -> Option<Time> {
+        let run = &self.record.run;
+        match run.verdict {
+            None => Some(run.started? + self.plan.spec().timeout?),
+            Some(_) if run.clean_up_cut => None,
+            Some(_) => Some(run.clean_up_from? + self.plan.clean_up_allowance()),
+        }
+    }
+
+    fn deadline(&self) -> Option<Time> {
+        let backoff = self.backoffs.first().map(|(due, ..)| *due);
+        let earliest = backoff.into_iter().chain(self.stage_deadline()).min();
+        earliest.filter(|_| self.record.run.ended.is_none())
+    }
+}

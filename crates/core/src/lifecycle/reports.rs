@@ -1,0 +1,180 @@
+//! What the engine says, and what its silence means.
+
+use ganger_spec::{Name, Span};
+
+use crate::{
+    Attempt, AttemptId, Core, Effect, Ending, Exit, Fault, NodeInfo, Report, Slot, SlotId, Stop,
+    Time, Usage,
+    slot::{Recall, WriteOff},
+    timers::Owner,
+};
+
+impl Core {
+    /// A report about an attempt that the core no longer waits for changes no job.
+    pub fn report(&mut self, now: Time, report: Report) {
+        self.now = now;
+        match report {
+            Report::Node(info) => self.node_reached(info),
+            Report::NodeUnreachable(node) => {
+                self.cluster.cut_off(&node, now);
+                for slot in self.cluster.slots_on(&node) {
+                    self.timers.set(Owner::Slot(slot), None);
+                }
+                self.time_unreachable_nodes();
+            }
+            Report::Running { attempt, started, ready, log_from } => {
+                self.running(attempt, started.min(now), ready, log_from);
+            }
+            Report::Stuck { attempt, processes } => self.abandon(attempt, processes),
+            Report::Ended(attempt, ending) => self.gone(attempt, Some(ending)),
+            Report::Withdrawn(attempt) => self.gone(attempt, None),
+        }
+    }
+
+    fn live_attempt(&self, id: AttemptId) -> Option<(&Slot, &Attempt)> {
+        let slot = &self.slots[self.attempts.get(&id)?];
+        Some((slot, slot.live().find(|attempt| attempt.id == id)?))
+    }
+
+    fn running(&mut self, id: AttemptId, started: Time, ready: bool, log_from: u64) {
+        let Some((slot, attempt)) = self.live_attempt(id) else {
+            if !self.attempts.contains_key(&id) {
+                // A late report, or an attempt whose record a repair of the store could not save.
+                let stop =
+                    Stop { signal: <_>::default(), scope: <_>::default(), grace: Span::secs(10) };
+                self.output.effects.push(Effect::Stop(id, stop));
+            }
+            return;
+        };
+        let ready = ready || self.jobs[&slot.job].plan.task(slot.task).ready.is_none();
+        if attempt.started.is_some() && (attempt.ready || !ready) {
+            return;
+        }
+        let (slot, job) = (slot.id, slot.job);
+        self.job_mut(job).record.run.ran = true;
+        self.change_slot(slot, |slot| {
+            let attempt = slot.attempt_mut(id);
+            attempt.started.get_or_insert(started);
+            attempt.log_from = Some(log_from);
+            attempt.ready = ready;
+        });
+    }
+
+    /// `ending` is `None` if the attempt never started.
+    fn gone(&mut self, id: AttemptId, ending: Option<Ending>) {
+        // After the commit, like every effect: until then the engine is the only one who knows.
+        self.output.effects.push(Effect::Forget(id));
+        let Some(slot) = self.attempts.remove(&id) else { return };
+        let Slot { job, task, .. } = self.slots[&slot];
+        let clean = ending.as_ref().is_some_and(|it| it.exit == Exit::Code(0) && !it.stopped);
+        let attempt = self.change_slot(slot, |slot| {
+            slot.closed |= !clean;
+            let position = slot.attempts.iter().position(|attempt| attempt.id == id);
+            position.and_then(|position| slot.attempts.remove(position))
+        });
+        let Some(attempt) = attempt.filter(|attempt| attempt.written_off.is_none()) else { return };
+        match ending {
+            Some(ending) => self.conclude(job, task, &attempt, ending, None),
+            None => self.job_mut(job).put_back(task, &attempt, attempt.tries),
+        }
+        // The engine must hear this before it forgets the attempt, or it would run the rest.
+        if !clean && self.slots.contains_key(&slot) {
+            let forget = self.output.effects.pop();
+            self.take_back(slot);
+            self.output.effects.extend(forget);
+        }
+    }
+
+    pub(super) fn abandon(&mut self, id: AttemptId, processes: String) {
+        let exit = Exit::Lost(format!("{processes} would not end"));
+        self.write_off(id, WriteOff::Stuck, exit, Some(Fault::Abandoned(processes)));
+    }
+
+    fn write_off(&mut self, id: AttemptId, why: WriteOff, exit: Exit, fault: Option<Fault>) {
+        let Some((slot, attempt)) = self.live_attempt(id) else { return };
+        let (slot, job, task, attempt) = (slot.id, slot.job, slot.task, attempt.clone());
+        let ending = self.unknown_ending(&attempt, exit);
+        self.change_slot(slot, |slot| {
+            slot.closed = true;
+            slot.attempt_mut(id).written_off = Some(why);
+        });
+        self.conclude(job, task, &attempt, ending, fault);
+        self.take_back(slot);
+    }
+
+    fn unknown_ending(&self, attempt: &Attempt, exit: Exit) -> Ending {
+        let log_from = attempt.log_from.unwrap_or_default();
+        Ending {
+            started: attempt.started.unwrap_or(self.now),
+            ended: self.now,
+            exit,
+            stopped: false,
+            ready: attempt.ready,
+            usage: Usage::default(),
+            log: [log_from, u64::MAX],
+            log_tail: log_from,
+        }
+    }
+
+    fn node_reached(&mut self, info: NodeInfo) {
+        let (node, incarnation) = (info.name.clone(), info.incarnation);
+        let resized = self.cluster.reach(info);
+        self.timers.set(Owner::Node(node.clone()), None);
+        for slot in self.cluster.slots_on(&node) {
+            if self.slots[&slot].incarnation == incarnation {
+                self.renew_orders(slot);
+                continue;
+            }
+            for attempt in self.slots[&slot].attempts.clone().into_iter().rev() {
+                let ending =
+                    self.unknown_ending(&attempt, Exit::Lost("the machine restarted".into()));
+                self.gone(attempt.id, Some(ending));
+            }
+        }
+        // Even with its size unchanged, a node that returns may free jobs with a hold on it.
+        for job in self.jobs.keys().copied().collect::<Vec<_>>() {
+            if resized {
+                self.size_up(job);
+            } else if self.jobs[&job].record.run.hold.is_some() {
+                self.job_mut(job);
+            }
+        }
+    }
+
+    /// Orders may have been lost while the node, or the controller, was away.
+    fn renew_orders(&mut self, id: SlotId) {
+        let now = self.now;
+        self.change_slot(id, |slot| {
+            for attempt in &mut slot.attempts {
+                if let Some(Recall::Stop { asked, .. }) = &mut attempt.recall {
+                    *asked = now;
+                }
+            }
+        });
+        let slot = &self.slots[&id];
+        let orders = slot.attempts.iter().map(|attempt| self.order(slot, attempt));
+        let (starts, recalls): (Vec<_>, Vec<_>) =
+            orders.partition(|order| matches!(order, Effect::Start(_)));
+        self.output.effects.extend(recalls.into_iter().rev().chain(starts));
+    }
+
+    pub(crate) fn time_unreachable_nodes(&mut self) {
+        for (node, deadline) in self.cluster.loss_deadlines() {
+            self.timers.set(Owner::Node(node.clone()), Some(deadline));
+        }
+    }
+
+    /// The node has been out of reach for too long to go on waiting for its attempts.
+    pub(crate) fn lose_node(&mut self, node: &Name) {
+        self.cluster.give_up(node);
+        for slot in self.cluster.slots_on(node) {
+            for attempt in self.slots[&slot].live().map(|it| it.id).collect::<Vec<_>>() {
+                let exit = Exit::Lost(format!("{node} could not be reached"));
+                self.write_off(attempt, WriteOff::NodeLost, exit, None);
+            }
+        }
+        for job in self.jobs.keys().copied().collect::<Vec<_>>() {
+            self.size_up(job);
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! `retry`: a new run of a finished job, with what did not succeed.
+
+use std::{ops::Range, sync::Arc};
+
+use ganger_spec::{Role, TaskIx};
+
+use super::outcome::keep_failure;
+use crate::{
+    AttemptRecord, Awaited, Change, Core, FailedReplica, Happening, Job, JobSnapshot, Outcome,
+    Part, Refusal, Run, TaskKey, TaskRecord, TaskState, Time, Todo,
+};
+
+/// Works out a new run from the history of the old ones, which the core does not hold. It takes
+/// time in proportion to that history, so it runs apart from the core.
+pub struct RerunPlanner<'a> {
+    job: &'a Job,
+    part: Option<Part>,
+    tasks: Vec<Draft>,
+    failures: Vec<FailedReplica>,
+}
+
+#[derive(Default)]
+struct Draft {
+    record: TaskRecord,
+    todo: Todo,
+    /// Replicas before this one are dealt with.
+    next: u32,
+}
+
+/// A new run, ready to be opened.
+#[derive(Debug)]
+pub struct Rerun(JobSnapshot);
+
+impl<'a> RerunPlanner<'a> {
+    /// With a `part`, other replicas that failed stay failed.
+    pub fn new(job: &'a Job, part: Option<Part>) -> Result<Self, Refusal> {
+        job.record.run.ended.ok_or(Refusal::Live)?;
+        let draft = |task| Draft {
+            record: TaskRecord { replicas: job.task_record(task).replicas, ..<_>::default() },
+            ..Draft::default()
+        };
+        Ok(Self { job, part, tasks: job.plan.tasks().map(draft).collect(), failures: Vec::new() })
+    }
+
+    /// Takes each replica's latest attempt, in rising order of index within a task.
+    pub fn latest(&mut self, task: TaskIx, index: u32, number: u32, record: &AttemptRecord) {
+        self.untried(task, self.tasks[task.at()].next..index);
+        let (spec, state) =
+            (self.job.plan.task(task), self.job.replica_state(task, index, Some(record)));
+        let chosen = self.part.is_none_or(|part| part.covers(task, index));
+        let draft = &mut self.tasks[task.at()];
+        draft.next = index + 1;
+        match (state, &record.outcome) {
+            _ if spec.role() != Role::Main => draft.todo.push(index..index + 1, number),
+            (TaskState::Succeeded, _) => draft.record.succeeded += 1,
+            _ if chosen || state == TaskState::Skipped => draft.todo.push(index..index + 1, number),
+            (TaskState::Failed, Outcome::Failed(fault)) => {
+                let (label, fault) = (self.job.label(task, index), fault.clone());
+                let tolerated = spec.allow_failure;
+                let failure =
+                    FailedReplica { task, index, label, attempt: number, fault, tolerated };
+                draft.record.note_failure(&failure);
+                keep_failure(&mut self.failures, &failure);
+            }
+            _ => draft.record.cancelled += 1,
+        }
+    }
+
+    fn untried(&mut self, task: TaskIx, indexes: Range<u32>) {
+        let regardless = self.job.plan.task(task).role() != Role::Main
+            || self.job.leftover(task).0 == TaskState::Skipped;
+        let chosen = match self.part.filter(|_| !regardless) {
+            None => indexes.clone(),
+            Some(Part { task: other, .. }) if other != task => 0..0,
+            Some(Part { index: None, .. }) => indexes.clone(),
+            Some(Part { index: Some(one), .. }) => {
+                one.max(indexes.start)..(one + 1).min(indexes.end)
+            }
+        };
+        let draft = &mut self.tasks[task.at()];
+        draft.record.cancelled += (indexes.len() - chosen.len()) as u32;
+        draft.todo.push(chosen, 0);
+    }
+
+    pub fn finish(mut self) -> Result<Rerun, Refusal> {
+        let (job, plan) = (self.job, &self.job.plan);
+        for task in plan.tasks() {
+            self.untried(task, self.tasks[task.at()].next..job.task_record(task).replicas);
+        }
+        let is_unfinished = |task| {
+            !matches!(job.task_state(task), TaskState::Succeeded | TaskState::Skipped)
+                || (job.task_state(task) == TaskState::Skipped && !job.succeeded())
+        };
+        let has_work = match self.part {
+            Some(Part { task, index: Some(index) })
+                if !self.tasks[task.at()].todo.contains(index) =>
+            {
+                false
+            }
+            Some(Part { task, .. }) => is_unfinished(task),
+            None => !job.succeeded() || plan.tasks().any(is_unfinished),
+        };
+        if !has_work {
+            return Err(Refusal::NothingToRetry);
+        }
+        // Dependants come first, so that a sidecar needed only by another sidecar is seen too.
+        for &task in plan.graph.order().iter().rev().filter(|task| plan.task(**task).sidecar) {
+            let dependants = plan.graph.dependants(task);
+            let idle = |task: TaskIx| self.tasks[task.at()].todo.is_empty();
+            if !dependants.is_empty() && dependants.iter().all(|edge| idle(edge.task)) {
+                let draft = &mut self.tasks[task.at()];
+                (draft.todo, draft.record.succeeded) = (Todo::default(), draft.record.replicas);
+            }
+        }
+
+        let mut record = job.record.clone();
+        let (number, after) = (record.run.number + 1, record.run.after.clone());
+        // `ran` is set so that `finally` runs again even if nothing else has to.
+        let run =
+            Run { number, after, failures: self.failures, ran: record.run.ran, ..<_>::default() };
+        record.earlier_runs.push(std::mem::replace(&mut record.run, run));
+        let (mut tasks, mut todos) = (Vec::new(), Vec::new());
+        for (task, mut draft) in plan.tasks().zip(self.tasks) {
+            if draft.todo.is_empty() {
+                let before = job.task_record(task);
+                (draft.record.started, draft.record.ended) = (before.started, before.ended);
+            }
+            tasks.push((task, draft.record));
+            todos.push((task, draft.todo));
+        }
+        Ok(Rerun(JobSnapshot { record, plan: Arc::clone(plan), tasks, todos, parked: Vec::new() }))
+    }
+}
+
+impl Job {
+    fn succeeded(&self) -> bool {
+        matches!(self.record.run.verdict, Some((crate::Verdict::Succeeded, _)))
+    }
+}
+
+impl Rerun {
+    pub fn record(&self) -> &crate::JobRecord {
+        &self.0.record
+    }
+}
+
+impl Core {
+    /// `after` is what the job waits for, as things stand now.
+    pub fn retry(&mut self, now: Time, rerun: Rerun, after: Vec<Awaited>) -> Result<(), Refusal> {
+        self.now = now;
+        let Rerun(mut snapshot) = rerun;
+        let (job, run) = (snapshot.record.id, snapshot.record.run.number);
+        if self.jobs.contains_key(&job) {
+            return Err(Refusal::Live);
+        }
+        if self.slots.values().any(|slot| slot.job == job && slot.is_stuck()) {
+            return Err(Refusal::Stuck);
+        }
+        snapshot.record.run.after = after;
+        for ((task, record), (_, todo)) in snapshot.tasks.iter().zip(&snapshot.todos) {
+            let key = TaskKey { job, run, task: *task };
+            self.output.changes.push(Change::Reopened(key, record.clone(), todo.clone()));
+        }
+        self.open_run(snapshot, Happening::Retried { run });
+        Ok(())
+    }
+}

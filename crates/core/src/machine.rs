@@ -1,0 +1,207 @@
+//! The state machine itself: what it holds, how it is restored, and what a step puts out.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ganger_spec::{JobId, Name, TaskIx};
+use rustc_hash::FxHashMap;
+
+use crate::{
+    AttemptId, Change, Counters, Effect, Event, Happening, Job, Slot, SlotId, Snapshot, Time,
+    scheduler::{Cluster, Line},
+    slot::Presence,
+    timers::{Owner, Timers},
+};
+
+#[derive(Debug, Default)]
+pub struct Core {
+    pub(crate) now: Time,
+    pub(crate) counters: Counters,
+    /// Live jobs, and those that have ended since the last step.
+    pub(crate) jobs: BTreeMap<JobId, Box<Job>>,
+    /// Namespace, name and id of each of `jobs`.
+    pub(crate) names: BTreeSet<(Name, Name, JobId)>,
+    /// A live job, and one that waits for it.
+    pub(crate) awaited: BTreeSet<(JobId, JobId)>,
+    pub(crate) slots: BTreeMap<SlotId, Slot>,
+    pub(crate) attempts: FxHashMap<AttemptId, SlotId>,
+    pub(crate) cluster: Cluster,
+    pub(crate) line: Line,
+    pub(crate) timers: Timers,
+    /// Jobs whose lifecycle has yet to catch up with a change.
+    pub(crate) unsettled: BTreeSet<JobId>,
+    pub(crate) unsaved_jobs: BTreeSet<JobId>,
+    pub(crate) unsaved_slots: BTreeSet<SlotId>,
+    saved_counters: Counters,
+    /// The last step left work for the next, so as to stay short.
+    pub(crate) in_arrears: bool,
+    pub(crate) holders_in_arrears: BTreeSet<JobId>,
+    pub(crate) output: Output,
+}
+
+/// The changes must be durable before any of the effects is carried out.
+#[derive(Debug, Default)]
+pub struct Output {
+    pub changes: Vec<Change>,
+    pub effects: Vec<Effect>,
+}
+
+/// How much the core holds. With no live job, all of it is zero but for abandoned slots.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Footprint {
+    pub jobs: usize,
+    pub slots: usize,
+    pub timers: usize,
+    pub index_entries: usize,
+}
+
+impl Core {
+    /// Nothing is started, and nothing is declared lost, until the engine has reported again.
+    pub fn restore(now: Time, snapshot: Snapshot) -> Self {
+        let counters = snapshot.counters;
+        let mut core = Self { now, counters, saved_counters: counters, ..Self::default() };
+        let mut jobs: BTreeMap<_, _> =
+            snapshot.jobs.into_iter().map(|job| (job.record.id, Job::assemble(job))).collect();
+        for slot in snapshot.slots {
+            let presence = slot.presence();
+            if let Some(job) = jobs.get_mut(&slot.job).filter(|_| presence.slots > 0) {
+                job.task_mut(slot.task).presence.replace(Presence::default(), presence);
+                job.slots.insert(slot.id);
+            }
+            core.attempts.extend(slot.attempts.iter().map(|attempt| (attempt.id, slot.id)));
+            core.cluster.occupy(&slot, now);
+            core.slots.insert(slot.id, slot);
+        }
+        jobs.into_values().for_each(|job| core.admit(job));
+        core.settle();
+        core.time_unreachable_nodes();
+        core.unsaved_jobs.clear();
+        core.output.effects.push(Effect::Resync);
+        core
+    }
+
+    /// Acts on deadlines, starts what fits, and hands over all that the inputs so far caused.
+    pub fn step(&mut self, now: Time) -> Output {
+        self.now = now;
+        self.settle();
+        while let Some(owner) = self.timers.pop_due(now) {
+            match owner {
+                Owner::Node(node) => self.lose_node(&node),
+                Owner::Slot(slot) => self.slot_deadline_passed(slot),
+                Owner::Job(job) => self.job_deadline_passed(job),
+            }
+            self.settle();
+        }
+        self.schedule();
+        self.save();
+        std::mem::take(&mut self.output)
+    }
+
+    /// When to step again if no input comes first. Stepping early is harmless.
+    pub fn next_deadline(&self) -> Option<Time> {
+        if self.in_arrears { Some(self.now) } else { self.timers.next() }
+    }
+
+    pub fn job(&self, id: JobId) -> Option<&Job> {
+        self.jobs.get(&id).map(Box::as_ref)
+    }
+
+    /// The jobs in memory that have this name, oldest first.
+    pub fn jobs_named(&self, namespace: &Name, name: &Name) -> impl Iterator<Item = &Job> {
+        let key = |id| (namespace.clone(), name.clone(), JobId(id));
+        self.names.range(key(0)..=key(u64::MAX)).filter_map(|(.., id)| self.job(*id))
+    }
+
+    pub fn slots_of<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a Slot> {
+        job.slots.iter().map(|slot| &self.slots[slot])
+    }
+
+    pub fn counters(&self) -> Counters {
+        self.counters
+    }
+
+    pub fn footprint(&self) -> Footprint {
+        Footprint {
+            jobs: self.jobs.len(),
+            slots: self.slots.len(),
+            timers: self.timers.len(),
+            index_entries: self.names.len() + self.awaited.len() + self.line.len(),
+        }
+    }
+
+    /// Every change to a job goes through here, so that none is left unsettled or unsaved.
+    pub(crate) fn job_mut(&mut self, id: JobId) -> &mut Job {
+        self.unsettled.insert(id);
+        self.unsaved_jobs.insert(id);
+        self.jobs.get_mut(&id).expect("a live job")
+    }
+
+    /// Every change to a slot goes through here, which keeps its task, its room and its timer
+    /// in step with it. A slot that is left empty is freed.
+    pub(crate) fn change_slot<T>(&mut self, id: SlotId, change: impl FnOnce(&mut Slot) -> T) -> T {
+        let slot = self.slots.get_mut(&id).expect("an occupied slot");
+        let (before, was_stuck) = (slot.presence(), slot.is_stuck());
+        let result = change(slot);
+        let (after, job, task) = (slot.presence(), slot.job, slot.task);
+        if was_stuck != slot.is_stuck() {
+            self.cluster.withhold(&slot.spot, !was_stuck);
+        }
+        // Silence from a node that cannot be reached says nothing about its attempts.
+        let reachable = self.cluster.is_reachable(&slot.spot.node);
+        self.timers.set(Owner::Slot(id), slot.deadline().filter(|_| reachable));
+        if slot.attempts.is_empty() {
+            self.cluster.vacate(slot);
+            self.slots.remove(&id);
+        }
+        self.unsaved_slots.insert(id);
+        if before != after {
+            let job = self.job_mut(job);
+            job.task_mut(task).presence.replace(before, after);
+            if after.slots > 0 {
+                job.slots.insert(id)
+            } else {
+                job.slots.remove(&id)
+            };
+        }
+        result
+    }
+
+    pub(crate) fn emit(&mut self, id: JobId, task: Option<TaskIx>, what: Happening) {
+        let job = &self.jobs[&id];
+        self.counters.event += 1;
+        self.output.changes.push(Change::Event(Event {
+            seq: self.counters.event,
+            at: self.now,
+            job: id,
+            job_name: job.record.name.clone(),
+            task: task.map(|task| job.plan.task_name(task).clone()),
+            what,
+        }));
+    }
+
+    fn save(&mut self) {
+        let changes = &mut self.output.changes;
+        for id in std::mem::take(&mut self.unsaved_slots) {
+            changes.push(Change::Slot(id, self.slots.get(&id).cloned()));
+        }
+        for id in std::mem::take(&mut self.unsaved_jobs) {
+            let job = self.jobs.get_mut(&id).expect("an unsaved job is in memory");
+            for task in std::mem::take(&mut job.unsaved_tasks) {
+                changes.push(Change::Task(job.key(task), job.task_record(task).clone()));
+            }
+            for (task, index) in std::mem::take(&mut job.unsaved_parked) {
+                let parked = job.tasks[task.at()].parked.get(&index).copied();
+                changes.push(Change::Parked(job.key(task), index, parked));
+            }
+            let record = Box::new(job.record.clone());
+            if record.run.ended.is_some() {
+                self.names.remove(&(record.namespace.clone(), record.name.clone(), id));
+                self.jobs.remove(&id);
+            }
+            changes.push(Change::Job(record));
+        }
+        if self.saved_counters != self.counters {
+            self.saved_counters = self.counters;
+            changes.push(Change::Counters(self.counters));
+        }
+    }
+}

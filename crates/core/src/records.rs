@@ -1,0 +1,304 @@
+//! What the core asks to have stored. All else is derived from these when it is restored, so a
+//! change that affects many tasks, such as a cancel, is still a small write.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use ganger_spec::{Condition, JobId, Name, Span, TaskIx};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AttemptId, Cause, Ending, Event, FailedReplica, Fault, Plan, Slot, SlotId, StopCause, Time,
+    Todo, Verdict, scheduler::Hold,
+};
+
+/// The last of each id that was given out.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counters {
+    pub job: JobId,
+    pub attempt: AttemptId,
+    pub event: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct JobRecord {
+    pub id: JobId,
+    pub name: Name,
+    pub namespace: Name,
+    pub owner: Name,
+    pub labels: BTreeMap<String, String>,
+    pub ttl: Span,
+    /// The idempotency key of the request that made the job.
+    pub key: Option<String>,
+    pub submitted: Time,
+    pub run: Run,
+    pub earlier_runs: Vec<Run>,
+}
+
+/// One run of a job: the first, or one that `retry` opened.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    /// From 1.
+    pub number: u32,
+    /// The `seq` of the last event before this run.
+    pub events_after: u64,
+    pub after: Vec<Awaited>,
+    pub suspended: bool,
+    /// The first launch.
+    pub started: Option<Time>,
+    /// An attempt is known to have started, or may have.
+    pub ran: bool,
+    pub(crate) hold: Option<Hold>,
+    pub counts: Counts,
+    /// Replicas that failed for good and are not tolerated.
+    pub failure_count: u32,
+    /// The first few failures, tolerated or not.
+    pub failures: Vec<FailedReplica>,
+    pub verdict: Option<(Verdict, Cause)>,
+    /// When `finally` tasks became free to run.
+    pub clean_up_from: Option<Time>,
+    /// `finally` tasks may not run, or run any longer.
+    pub clean_up_cut: bool,
+    pub ended: Option<Time>,
+}
+
+/// Another job's run that this one waits for.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Awaited {
+    pub job: JobId,
+    pub name: Name,
+    pub condition: Condition,
+    /// How that run ended, once it has.
+    pub verdict: Option<Verdict>,
+}
+
+impl Awaited {
+    pub fn is_met(&self) -> bool {
+        self.verdict.is_some_and(|verdict| self.is_met_by(verdict))
+    }
+
+    fn is_met_by(&self, verdict: Verdict) -> bool {
+        match self.condition {
+            Condition::Succeeded => verdict == Verdict::Succeeded,
+            Condition::Failed => verdict == Verdict::Failed,
+            _ => true,
+        }
+    }
+
+    /// Takes the verdict of a run that has yet to end. Only bad news counts so early, and only
+    /// if it is certain: success can still turn into failure.
+    pub fn hear_verdict(&mut self, verdict: Verdict) {
+        if verdict != Verdict::Succeeded && !self.is_met_by(verdict) {
+            self.verdict = Some(verdict);
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum JobState {
+    Pending,
+    Running,
+    Suspended,
+    Finishing(Verdict),
+    Final(Verdict),
+}
+
+impl Run {
+    pub fn state(&self) -> JobState {
+        match &self.verdict {
+            Some((verdict, _)) if self.ended.is_some() => JobState::Final(*verdict),
+            Some((verdict, _)) => JobState::Finishing(*verdict),
+            None if self.counts.running > 0 => JobState::Running,
+            None if self.suspended => JobState::Suspended,
+            None if self.started.is_some() => JobState::Running,
+            None => JobState::Pending,
+        }
+    }
+}
+
+impl JobRecord {
+    pub fn expires(&self) -> Option<Time> {
+        self.run.ended.map(|ended| ended + self.ttl)
+    }
+}
+
+/// Replicas by state.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub pending: u32,
+    pub running: u32,
+    pub succeeded: u32,
+    pub failed: u32,
+    pub skipped: u32,
+    pub cancelled: u32,
+}
+
+impl Counts {
+    pub fn total(&self) -> u32 {
+        self.pending + self.running + self.succeeded + self.failed + self.skipped + self.cancelled
+    }
+
+    /// Swaps one part of this sum for another.
+    pub(crate) fn replace(&mut self, old: Self, new: Self) {
+        self.pending = self.pending - old.pending + new.pending;
+        self.running = self.running - old.running + new.running;
+        self.succeeded = self.succeeded - old.succeeded + new.succeeded;
+        self.failed = self.failed - old.failed + new.failed;
+        self.skipped = self.skipped - old.skipped + new.skipped;
+        self.cancelled = self.cancelled - old.cancelled + new.cancelled;
+    }
+}
+
+/// One run of one task. A task that nothing has happened to has no record.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct TaskRecord {
+    /// Kept here rather than read from the spec, which never changes.
+    pub replicas: u32,
+    /// Replicas from this index on have not been handed out.
+    pub cursor: u32,
+    pub succeeded: u32,
+    pub failed: u32,
+    /// Cancelled one by one.
+    pub cancelled: u32,
+    /// The task was cancelled as a whole.
+    pub called_off: bool,
+    /// A replica failed for good without having started.
+    pub failed_to_start: bool,
+    pub first_failure: Option<Box<FailedReplica>>,
+    pub started: Option<Time>,
+    /// The end of the latest attempt.
+    pub ended: Option<Time>,
+}
+
+/// What a replica has used up.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tries {
+    /// Over all runs.
+    pub attempts: u32,
+    /// In this run, as are the losses.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub failures: u32,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub losses: u32,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
+}
+
+/// A replica that has left its task's range and is in no slot.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Parked {
+    pub tries: Tries,
+    pub until: ParkedUntil,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ParkedUntil {
+    Room,
+    Time(Time),
+    /// It was cancelled.
+    Forever,
+}
+
+/// An attempt that is over. The core writes it and never reads it back.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AttemptRecord {
+    pub run: u32,
+    pub outcome: Outcome,
+    pub ending: Ending,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Succeeded,
+    /// For good.
+    Failed(Fault),
+    /// It failed, and another attempt was allowed.
+    Retried(Fault),
+    /// Ganger stopped it, through no fault of its own.
+    Interrupted(StopCause),
+    /// A sidecar that was no longer needed.
+    Dismissed,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct TaskKey {
+    pub job: JobId,
+    pub run: u32,
+    pub task: TaskIx,
+}
+
+#[derive(Debug, Clone)]
+pub enum Change {
+    /// Means nothing until the job's record is stored, so it may be written ahead of the rest.
+    Submitted(JobId, Arc<Plan>),
+    /// How a task begins a later run. Like `Submitted`, it may be written ahead.
+    Reopened(TaskKey, TaskRecord, Todo),
+    Job(Box<JobRecord>),
+    Task(TaskKey, TaskRecord),
+    Parked(TaskKey, u32, Option<Parked>),
+    Slot(SlotId, Option<Slot>),
+    Attempt {
+        job: JobId,
+        task: TaskIx,
+        index: u32,
+        number: u32,
+        record: AttemptRecord,
+    },
+    Event(Event),
+    Counters(Counters),
+}
+
+/// All that is stored of one run of a job, but its slots and history.
+#[derive(Debug)]
+pub struct JobSnapshot {
+    pub record: JobRecord,
+    pub plan: Arc<Plan>,
+    pub tasks: Vec<(TaskIx, TaskRecord)>,
+    pub todos: Vec<(TaskIx, Todo)>,
+    pub parked: Vec<(TaskIx, u32, Parked)>,
+}
+
+impl JobSnapshot {
+    /// Whether every replica is accounted for exactly once, which damage can undo.
+    pub fn is_whole(&self, slots: &[Slot]) -> bool {
+        let mut counted: Vec<u64> = vec![0; self.plan.spec().tasks.len()];
+        let mut cursors = vec![0; counted.len()];
+        let mut succeeded = 0;
+        for (task, record) in &self.tasks {
+            counted[task.at()] += u64::from(record.succeeded + record.failed + record.cancelled);
+            cursors[task.at()] = record.cursor;
+            succeeded += record.succeeded;
+        }
+        for (task, index, parked) in &self.parked {
+            match parked.until {
+                ParkedUntil::Forever if *index < cursors[task.at()] => {}
+                // It is counted as cancelled, and would be again as part of the range.
+                ParkedUntil::Forever => counted[task.at()] = counted[task.at()].wrapping_sub(1),
+                _ => counted[task.at()] += 1,
+            }
+        }
+        for slot in slots.iter().filter(|slot| slot.job == self.record.id) {
+            counted[slot.task.at()] += slot.live().count() as u64;
+        }
+        let adds_up = self.plan.tasks().all(|task| {
+            let (replicas, cursor) = (self.plan.task(task).replica_count(), cursors[task.at()]);
+            let untouched = match self.todos.get(task.at()) {
+                Some((_, todo)) => todo.count_from(cursor).into(),
+                None => replicas - u64::from(cursor),
+            };
+            counted[task.at()].wrapping_add(untouched) == replicas
+        });
+        adds_up && succeeded == self.record.run.counts.succeeded
+    }
+}
+
+/// All that the core needs to go on after a crash. Finished jobs are no part of it.
+#[derive(Debug, Default)]
+pub struct Snapshot {
+    pub counters: Counters,
+    pub jobs: Vec<JobSnapshot>,
+    pub slots: Vec<Slot>,
+}

@@ -1,0 +1,162 @@
+//! Room on a node, and the attempts that are committed to it.
+
+use std::collections::VecDeque;
+
+use ganger_spec::{JobId, Span, TaskIx};
+use serde::{Deserialize, Serialize};
+
+use crate::{AttemptId, Incarnation, SlotId, Stop, Time, Tries, scheduler::Spot};
+
+/// How long past its grace an attempt may stay silent before it is abandoned.
+const STOP_PATIENCE: Span = Span::secs(30);
+/// How long an attempt may run before the starts behind it are taken back.
+const AHEAD_PATIENCE: Span = Span::millis(200);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Slot {
+    pub id: SlotId,
+    pub job: JobId,
+    pub task: TaskIx,
+    pub(crate) spot: Spot,
+    pub(crate) incarnation: Incarnation,
+    /// For a server, its seat in the job's hold.
+    pub(crate) seat: Option<usize>,
+    /// Copied from the task, because an abandoned slot outlives its job.
+    pub(crate) stop: Stop,
+    pub(crate) timeout: Option<Span>,
+    /// Something in it did not succeed, so it takes no more attempts.
+    pub(crate) closed: bool,
+    /// In the order in which they run. All but the first were committed ahead of their turn.
+    pub attempts: VecDeque<Attempt>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub id: AttemptId,
+    pub index: u32,
+    /// Before this attempt.
+    pub tries: Tries,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started: Option<Time>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) ready: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_from: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) recall: Option<Recall>,
+    /// Its job has stopped waiting for it. It keeps its room until it is seen gone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) written_off: Option<WriteOff>,
+}
+
+/// The engine has been asked to give an attempt up.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Recall {
+    UnlessStarted,
+    Stop { cause: StopCause, grace: Span, asked: Time },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum WriteOff {
+    Stuck,
+    NodeLost,
+}
+
+/// A later cause overrides an earlier one only if it comes later in this list.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopCause {
+    /// The room that its job held is gone.
+    Displaced,
+    Suspended,
+    JobStopped,
+    Timeout,
+    Cancelled,
+}
+
+/// What one slot, or all of a task's, adds to the task's state.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Presence {
+    pub slots: u32,
+    pub attempts: u32,
+    /// Running and not being stopped, as are the `ready` ones.
+    pub up: u32,
+    pub ready: u32,
+}
+
+impl Presence {
+    pub fn replace(&mut self, old: Self, new: Self) {
+        self.slots = self.slots - old.slots + new.slots;
+        self.attempts = self.attempts - old.attempts + new.attempts;
+        self.up = self.up - old.up + new.up;
+        self.ready = self.ready - old.ready + new.ready;
+    }
+}
+
+impl Attempt {
+    pub fn number(&self) -> u32 {
+        self.tries.attempts + 1
+    }
+
+    pub(crate) fn stop_cause(&self) -> Option<StopCause> {
+        match self.recall {
+            Some(Recall::Stop { cause, .. }) => Some(cause),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn abandon_at(&self) -> Option<Time> {
+        match self.recall {
+            Some(Recall::Stop { grace, asked, .. }) => Some(asked + grace + STOP_PATIENCE),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn times_out_at(&self, timeout: Option<Span>) -> Option<Time> {
+        Some(self.started? + timeout?).filter(|_| self.stop_cause().is_none())
+    }
+}
+
+impl Slot {
+    /// The attempts that its job still waits for.
+    pub fn live(&self) -> impl DoubleEndedIterator<Item = &Attempt> {
+        self.attempts.iter().filter(|attempt| attempt.written_off.is_none())
+    }
+
+    /// Whether it holds a process that outlasted SIGKILL.
+    pub(crate) fn is_stuck(&self) -> bool {
+        self.attempts.iter().any(|attempt| attempt.written_off == Some(WriteOff::Stuck))
+    }
+
+    pub(crate) fn presence(&self) -> Presence {
+        let mut presence = Presence::default();
+        for attempt in self.live() {
+            let up = attempt.started.is_some() && attempt.stop_cause().is_none();
+            presence.slots = 1;
+            presence.attempts += 1;
+            presence.up += u32::from(up);
+            presence.ready += u32::from(up && attempt.ready);
+        }
+        presence
+    }
+
+    pub(crate) fn attempt_mut(&mut self, id: AttemptId) -> &mut Attempt {
+        let found = self.attempts.iter_mut().find(|attempt| attempt.id == id);
+        found.expect("an attempt is indexed only while it is in its slot")
+    }
+
+    /// When the starts behind a slow attempt should go back to be run elsewhere.
+    pub(crate) fn take_back_at(&self) -> Option<Time> {
+        self.live()
+            .skip(1)
+            .find(|attempt| attempt.started.is_none() && attempt.recall.is_none())?;
+        Some(self.live().filter_map(|attempt| attempt.started).max()? + AHEAD_PATIENCE)
+    }
+
+    pub(crate) fn deadline(&self) -> Option<Time> {
+        let own = |attempt: &Attempt| attempt.abandon_at().or(attempt.times_out_at(self.timeout));
+        self.live().filter_map(own).chain(self.take_back_at()).min()
+    }
+}
