@@ -19,6 +19,7 @@ const ID_MARGIN: u64 = 1 << 32;
 #[derive(Debug)]
 pub struct Repaired {
     pub store: MemoryStore,
+    pub last_job: JobId,
     pub kept: usize,
     /// Jobs that the intact records do not account for.
     pub lost: Vec<JobId>,
@@ -83,7 +84,13 @@ pub fn repair(salvaged: &MemoryStore, last_job: JobId, now: Time) -> Result<Repa
         suspended.extend(is_suspended.then_some(id));
     }
     controller.commit(now, |_| true)?;
-    Ok(Repaired { store: controller.into_store(), kept: known.len() - lost.len(), lost, suspended })
+    Ok(Repaired {
+        store: controller.into_store(),
+        last_job: counters.job,
+        kept: known.len() - lost.len(),
+        lost,
+        suspended,
+    })
 }
 
 fn jobs_with_data(store: &impl Read) -> Result<Vec<JobId>, StoreError> {

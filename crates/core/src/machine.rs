@@ -115,6 +115,10 @@ impl Core {
         job.slots.iter().map(|slot| &self.slots[slot])
     }
 
+    pub fn job_count(&self) -> usize {
+        self.jobs.len()
+    }
+
     pub fn counters(&self) -> Counters {
         self.counters
     }

@@ -30,7 +30,8 @@ pub fn describe(capacity: Capacity, run_dir: &Path) -> io::Result<NodeInfo> {
     let cpus = || Milli::whole(thread::available_parallelism().map_or(1, |n| n.get() as u64));
     let visible = env::var("CUDA_VISIBLE_DEVICES").unwrap_or_default();
     Ok(NodeInfo {
-        name: Name::resembling(&rustix::system::uname().nodename().to_string_lossy()),
+        // Not the host name, which can change under running tasks.
+        name: Name::resembling("local"),
         incarnation: Incarnation(BootId::current()?.digest() ^ token(run_dir)?),
         cpu: capacity.cpus.unwrap_or_else(cpus),
         memory: capacity.memory.unwrap_or_else(memory),

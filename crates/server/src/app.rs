@@ -1,0 +1,171 @@
+//! What the routes share, and the two places from which they read a job.
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex},
+};
+
+use ganger_api::{self as api, Error};
+use ganger_control::{
+    history, load, replicas, unavailable,
+    view::{self, JobView},
+};
+use ganger_core::{Job, JobRecord, Time};
+use ganger_local::Clock;
+use ganger_spec::{JobId, JobRef, Name};
+use ganger_store::{Read, SqliteReader};
+use tokio::sync::{Notify, Semaphore};
+
+use crate::{
+    Home,
+    driver::Handle,
+    logs::{self, Tailer},
+    meter::{Meter, Metered},
+    watchers::Watchers,
+};
+
+pub struct App {
+    pub home: Home,
+    pub logs: PathBuf,
+    /// The account that runs the server. It owns every job, and names their namespace.
+    pub user: Name,
+    pub clock: Clock,
+    pub started: Time,
+    pub driver: Handle,
+    pub watchers: Arc<Watchers>,
+    pub tailer: Tailer,
+    pub meter: Arc<Meter>,
+    pub readers: Mutex<Vec<SqliteReader>>,
+    /// One permit for each of `readers`.
+    pub reader_turns: Arc<Semaphore>,
+    pub stop: Notify,
+}
+
+pub type Snapshot<'a> = Metered<&'a SqliteReader>;
+
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::unavailable)?
+}
+
+impl App {
+    /// Reads one consistent state of the store, beside the controller rather than through it.
+    pub async fn read<T: Send + 'static>(
+        self: &Arc<Self>,
+        read: impl FnOnce(&Self, &Snapshot) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let app = Arc::clone(self);
+        let turn =
+            Arc::clone(&self.reader_turns).acquire_owned().await.map_err(Error::unavailable)?;
+        blocking(move || {
+            let readers = || app.readers.lock().expect("nothing panics under this lock");
+            let reader = readers().pop().expect("a reader for each turn");
+            let result =
+                reader.snapshot(|reader| read(&app, &Metered(reader, Arc::clone(&app.meter))));
+            readers().push(reader);
+            drop(turn);
+            result.map_err(unavailable)?
+        })
+        .await
+    }
+
+    pub async fn find(self: &Arc<Self>, job: JobRef) -> Result<JobRecord, Error> {
+        self.read(move |app, store| history::find(store, &app.user, &job)).await
+    }
+
+    /// An id needs no look-up; whatever uses it finds out if there is no such job.
+    pub async fn id_of(self: &Arc<Self>, job: JobRef) -> Result<JobId, Error> {
+        match job.id() {
+            Some(id) => Ok(id),
+            None => Ok(self.find(job).await?.id),
+        }
+    }
+
+    /// Looks at a job in the core if it is live, and otherwise as the store has it.
+    pub async fn view<T: Send + 'static>(
+        self: &Arc<Self>,
+        id: JobId,
+        look: impl Fn(JobView) -> Result<T, Error> + Clone + Send + 'static,
+    ) -> Result<T, Error> {
+        loop {
+            let look_live = look.clone();
+            let live = self.driver.ask(move |driver| {
+                let (core, now) = (driver.control.core(), driver.clock.now());
+                core.job(id)
+                    .map(|job| look_live(JobView { job, live: Some((core, now)) }))
+                    .transpose()
+            });
+            if let Some(seen) = live.await? {
+                return Ok(seen);
+            }
+            let look = look.clone();
+            let stored = self.read(move |app, store| {
+                let record = history::find(store, &app.user, &id.into())?;
+                if record.run.ended.is_none() {
+                    return Ok(None);
+                }
+                let job = Job::restore(load::job(store, record).map_err(unavailable)?);
+                look(JobView { job: &job, live: None }).map(Some)
+            });
+            // `None` if it was retried in between.
+            if let Some(seen) = stored.await? {
+                return Ok(seen);
+            }
+        }
+    }
+
+    /// `run` is the current one by default. Of an earlier one, only the summary is kept.
+    pub async fn detail(
+        self: &Arc<Self>,
+        id: JobId,
+        run: Option<u32>,
+        query: api::JobQuery,
+    ) -> Result<api::JobDetail, Error> {
+        let look = move |view: JobView| {
+            let (record, plan) = (view.job.record(), Arc::clone(view.job.plan()));
+            let only =
+                ganger_control::find_part(&plan, query.task.as_ref(), None)?.map(|it| it.task);
+            let mut detail = view.detail(only, query.tasks.unwrap_or(1000));
+            let mut failed = record.run.failures.clone();
+            failed.retain(|failure| only.is_none_or(|task| task == failure.task));
+            if let Some(number) = run.filter(|number| *number != record.run.number) {
+                let earlier = record.earlier_runs.iter().find(|run| run.number == number);
+                let earlier = earlier.ok_or_else(|| no_such_run(id, number))?;
+                (detail.job, detail.tasks) = (view::summary(record, earlier, None), Vec::new());
+                failed = earlier.failures.clone();
+            }
+            Ok((detail, plan, failed))
+        };
+        let (mut detail, plan, failed) = self.view(id, look).await?;
+        if failed.is_empty() {
+            return Ok(detail);
+        }
+        self.read(move |app, store| {
+            for failed in failed {
+                detail.failures.extend(app.failure(store, id, &plan, &failed)?);
+            }
+            Ok(detail)
+        })
+        .await
+    }
+
+    fn failure(
+        &self,
+        store: &impl Read,
+        id: JobId,
+        plan: &ganger_core::Plan,
+        failed: &ganger_core::FailedReplica,
+    ) -> Result<Option<api::Failure>, Error> {
+        let record = load::attempt(store, id, failed.task, failed.index, failed.attempt);
+        Ok(record.map_err(unavailable)?.map(|record| api::Failure {
+            last_lines: logs::last_lines(&self.logs, id, failed, &record.ending)
+                .unwrap_or_default(),
+            ..replicas::failure(plan, failed, &record)
+        }))
+    }
+}
+
+pub fn no_such_run(id: JobId, run: u32) -> Error {
+    Error::not_found(format!("job {id} has no run {run}"))
+}

@@ -1,0 +1,138 @@
+//! The state folder.
+
+use std::{
+    env,
+    fs::{self, DirBuilder, File, Permissions},
+    io,
+    os::{
+        fd::AsRawFd,
+        unix::{
+            fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
+            net::{UnixListener, UnixStream},
+        },
+    },
+    path::{self, Path, PathBuf},
+};
+
+use anyhow::{Context, bail, ensure};
+use ganger_spec::Name;
+use rustix::{
+    fs::FlockOperation,
+    io::Errno,
+    process::{FlockType, geteuid},
+};
+
+const SOCKET: &str = "socket";
+const STICKY: u32 = 0o1000;
+
+#[derive(Debug, Clone)]
+pub struct Home(PathBuf);
+
+impl Home {
+    /// `$GANGER_HOME`, or else a folder for this host under the XDG state directory, since
+    /// several hosts may share a home directory.
+    pub fn locate() -> anyhow::Result<Self> {
+        let variable = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+        if let Some(chosen) = variable("GANGER_HOME") {
+            return Ok(Self(path::absolute(chosen).context("cannot resolve $GANGER_HOME")?));
+        }
+        let state = variable("XDG_STATE_HOME").filter(|path| path.is_absolute());
+        let Some(state) = state.or_else(|| Some(env::home_dir()?.join(".local/state"))) else {
+            bail!("there is no home directory to keep state in; set GANGER_HOME");
+        };
+        let host = Name::resembling(&rustix::system::uname().nodename().to_string_lossy());
+        Ok(Self(state.join("ganger").join(host.as_str())))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn server_log(&self) -> PathBuf {
+        self.0.join("server.log")
+    }
+
+    pub(crate) fn logs(&self) -> PathBuf {
+        self.0.join("logs")
+    }
+
+    pub(crate) fn run(&self) -> PathBuf {
+        self.0.join("run")
+    }
+
+    /// Creates the folder if need be, and closes it to other users.
+    pub fn prepare(&self) -> anyhow::Result<()> {
+        let shown = self.0.display();
+        let unusable = || format!("cannot use {shown} as the state folder");
+        let create = |path| DirBuilder::new().recursive(true).mode(0o700).create(path);
+        create(self.0.clone()).with_context(unusable)?;
+        let found = fs::metadata(&self.0).with_context(unusable)?;
+        ensure!(found.uid() == geteuid().as_raw(), "{}: it belongs to another user", unusable());
+        ensure!(
+            found.mode() & STICKY == 0,
+            "{}: it is shared; name a folder inside it",
+            unusable()
+        );
+        if found.mode() & 0o077 != 0 {
+            fs::set_permissions(&self.0, Permissions::from_mode(0o700)).with_context(unusable)?;
+        }
+        create(self.logs()).and_then(|()| create(self.run())).with_context(unusable)
+    }
+
+    /// A socket's path is limited to 107 bytes, so it is reached through the open folder.
+    fn at_socket<T>(&self, act: impl FnOnce(&str) -> io::Result<T>) -> io::Result<T> {
+        let folder = File::open(&self.0)?;
+        // A submit carries the caller's environment, which no other user's server may be handed.
+        if folder.metadata()?.uid() != geteuid().as_raw() {
+            return Err(io::Error::new(
+                io::ErrorKind::PermissionDenied,
+                "it belongs to another user",
+            ));
+        }
+        act(&format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd()))
+    }
+
+    pub fn connect(&self) -> io::Result<UnixStream> {
+        self.at_socket(|path| UnixStream::connect(path))
+    }
+
+    /// Only the holder of the server's lock may call this.
+    pub(crate) fn listen(&self) -> io::Result<UnixListener> {
+        self.remove_socket();
+        let listener = self.at_socket(|path| UnixListener::bind(path))?;
+        fs::set_permissions(self.0.join(SOCKET), Permissions::from_mode(0o600))?;
+        Ok(listener)
+    }
+
+    pub(crate) fn remove_socket(&self) {
+        let _ = fs::remove_file(self.0.join(SOCKET));
+    }
+
+    fn lock_file(&self, name: &str) -> io::Result<File> {
+        File::options().create(true).append(true).mode(0o600).open(self.0.join(name))
+    }
+
+    /// `None` if a server holds it. It is a POSIX lock, which no child inherits and which can be
+    /// tested without being taken.
+    pub(crate) fn lock_serving(&self) -> io::Result<Option<File>> {
+        let file = self.lock_file("server.lock")?;
+        match rustix::fs::fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
+            Ok(()) => Ok(Some(file)),
+            Err(Errno::AGAIN | Errno::ACCESS) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// For clients: in the server's own process, closing the file would release its lock.
+    pub fn is_served(&self) -> bool {
+        let Ok(file) = File::open(self.0.join("server.lock")) else { return false };
+        matches!(rustix::process::fcntl_getlk(&file, &FlockType::WriteLock.into()), Ok(Some(_)))
+    }
+
+    /// Lets one client at a time start the server.
+    pub fn lock_starting(&self) -> io::Result<File> {
+        let file = self.lock_file("start.lock")?;
+        file.lock()?;
+        Ok(file)
+    }
+}

@@ -1,0 +1,166 @@
+//! The part of a job's log that one request asks for, and how far it has been sent.
+
+use std::{collections::HashMap, fs, io, path::PathBuf, sync::Arc};
+
+use ganger_api::{Chunk, Error, LogsQuery, Stream};
+use ganger_control::{find_part, load, unavailable};
+use ganger_core::{Part, Plan};
+use ganger_local::log;
+use ganger_spec::{JobId, TaskIx};
+use ganger_store::Read;
+
+/// How much one read gathers before it lets other requests have the store.
+const BATCH_BYTES: usize = 256 << 10;
+const REPLICAS_REMEMBERED: usize = 100_000;
+
+pub struct Selection {
+    job: JobId,
+    plan: Arc<Plan>,
+    path: PathBuf,
+    pub part: Option<Part>,
+    attempts: Attempts,
+    offset: u64,
+    /// The log's length at the first request. Earlier attempts are hidden only before it, and a
+    /// request that does not follow ends there.
+    horizon: u64,
+    follow: bool,
+}
+
+enum Attempts {
+    All,
+    Numbered(u32),
+    Latest { running: HashMap<(TaskIx, u32), u32>, ended: HashMap<(TaskIx, u32), u32> },
+}
+
+fn unreadable(error: io::Error) -> Error {
+    Error::unavailable(format!("cannot read the log: {error}"))
+}
+
+impl Selection {
+    pub fn new(
+        store: &impl Read,
+        job: JobId,
+        plan: Arc<Plan>,
+        path: PathBuf,
+        query: &LogsQuery,
+    ) -> Result<Self, Error> {
+        let part = find_part(&plan, query.task.as_ref(), query.index)?;
+        let mut running = HashMap::new();
+        if query.all != Some(true) {
+            for slot in load::slots(store).map_err(unavailable)?.iter().filter(|it| it.job == job) {
+                running.extend(slot.live().take(1).map(|it| ((slot.task, it.index), it.number())));
+            }
+        }
+        let follow = query.follow == Some(true);
+        let mut horizon = fs::metadata(&path).map_or(0, |found| found.len());
+        let mut offset = 0;
+        // One replica's output can be found without reading what came before it.
+        let only = part
+            .or((plan.spec().tasks.len() == 1).then_some(Part { task: TaskIx(0), index: None }));
+        let only = only.and_then(|Part { task, index }| {
+            Some((task, index.or((plan.task(task).replica_count() == 1).then_some(0))?))
+        });
+        if let Some((task, index)) = only.filter(|_| query.all != Some(true)) {
+            let latest = load::latest_attempt(store, job, task, index).map_err(unavailable)?;
+            let in_slot = running.get(&(task, index)).copied();
+            let last = in_slot.or(latest.map(|(number, _)| number)).unwrap_or(0);
+            let number = query.attempt.unwrap_or(last);
+            if query.attempt == Some(0) || (number > last && !follow) {
+                let name = plan.task_name(task);
+                return Err(Error::not_found(format!(
+                    "{name} has no attempt {number}; it has had {last}"
+                )));
+            }
+            if let Some(record) =
+                load::attempt(store, job, task, index, number).map_err(unavailable)?
+            {
+                offset = record.ending.log[0];
+                horizon = horizon.min(record.ending.log[1]);
+            }
+        }
+        if let Some(from) = &query.from {
+            let parsed =
+                from.split_once('-').and_then(|(a, b)| Some((a.parse().ok()?, b.parse().ok()?)));
+            let invalid = || Error::invalid(format!("from: {from:?} is not the `next` of a chunk"));
+            (offset, horizon) =
+                parsed.filter(|(at, _)| i64::try_from(*at).is_ok()).ok_or_else(invalid)?;
+        }
+        let attempts = match (query.attempt, query.all) {
+            (Some(number), _) => Attempts::Numbered(number),
+            (None, Some(true)) => Attempts::All,
+            (None, _) => Attempts::Latest { running, ended: HashMap::new() },
+        };
+        Ok(Self { job, plan, path, part, attempts, offset, horizon, follow })
+    }
+
+    pub fn replicas(&self) -> u64 {
+        match self.part {
+            Some(Part { index: Some(_), .. }) => 1,
+            Some(Part { task, .. }) => self.plan.task(task).replica_count(),
+            None => self.plan.spec().tasks.values().map(|task| task.replica_count()).sum(),
+        }
+    }
+
+    /// The next chunks; none at the present end. `complete` says that nothing more is coming.
+    pub fn read(&mut self, store: &impl Read, complete: bool) -> Result<Vec<Chunk>, Error> {
+        let mut reader = match log::Reader::open(&self.path, self.offset) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            reader => reader.map_err(unreadable)?,
+        };
+        if !self.follow {
+            reader.stop_at(self.horizon);
+        }
+        let only = if let Attempts::Numbered(number) = self.attempts { Some(number) } else { None };
+        let part = self.part;
+        let known = self.plan.spec().tasks.len();
+        let wanted = |task: TaskIx, index, attempt| {
+            task.at() < known
+                && part.is_none_or(|part| part.covers(task, index))
+                && only.is_none_or(|only| only == attempt)
+        };
+        let (mut chunks, mut bytes) = (Vec::new(), 0);
+        while bytes < BATCH_BYTES {
+            let Some(frame) = reader.read(wanted, complete).map_err(unreadable)? else { break };
+            if !self.is_superseded(store, &frame)? {
+                bytes += frame.bytes.len() + 100;
+                chunks.push(self.chunk(frame));
+            }
+        }
+        self.offset = reader.offset();
+        Ok(chunks)
+    }
+
+    fn is_superseded(&mut self, store: &impl Read, frame: &log::Frame) -> Result<bool, Error> {
+        let Attempts::Latest { running, ended } = &mut self.attempts else { return Ok(false) };
+        let replica = (frame.task, frame.index);
+        let latest = match running.get(&replica).or(ended.get(&replica)) {
+            _ if frame.offset >= self.horizon => return Ok(false),
+            Some(number) => *number,
+            None => {
+                let latest = load::latest_attempt(store, self.job, frame.task, frame.index);
+                if ended.len() >= REPLICAS_REMEMBERED {
+                    ended.clear();
+                }
+                *ended.entry(replica).or_insert(latest.map_err(unavailable)?.map_or(0, |it| it.0))
+            }
+        };
+        Ok(frame.attempt < latest)
+    }
+
+    fn chunk(&self, frame: log::Frame) -> Chunk {
+        let (text, base64) = Chunk::encode(frame.bytes);
+        Chunk {
+            task: self.plan.task_name(frame.task).clone(),
+            index: frame.index,
+            replicas: self.plan.task(frame.task).replica_count() as u32,
+            attempt: frame.attempt,
+            stream: match frame.stream {
+                log::Stream::Stdout => Stream::Stdout,
+                log::Stream::Stderr => Stream::Stderr,
+            },
+            next: format!("{}-{}", frame.next, self.horizon),
+            text,
+            base64,
+        }
+    }
+}

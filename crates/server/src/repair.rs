@@ -1,0 +1,53 @@
+//! `ganger server repair`: a new store from what is intact in a damaged one.
+
+use anyhow::{Context, bail};
+use ganger_control::Controller;
+use ganger_local::Clock;
+use ganger_spec::JobId;
+use ganger_store::{Sqlite, StoreError};
+
+use crate::Home;
+
+/// Returns an account of what was kept and what was lost.
+pub fn repair(home: &Home) -> anyhow::Result<Vec<String>> {
+    home.prepare()?;
+    let Some(_lock) = home.lock_serving().context("cannot lock the state folder")? else {
+        bail!("a server is running; stop it first with `ganger server stop`");
+    };
+    let now = Clock::start().now();
+    let salvage = Sqlite::salvage(home.path())?;
+    let opened = Sqlite::open(home.path()).and_then(|store| Controller::open(store, now));
+    match opened.map(Controller::into_store) {
+        Ok(store) if salvage.notes.is_empty() => {
+            store.close();
+            return Ok(vec!["The store is intact; nothing was changed.".to_owned()]);
+        }
+        Ok(_) | Err(StoreError::Damaged(_)) => {}
+        Err(error) => return Err(error.into()),
+    }
+    let repaired = ganger_control::repair(&salvage.entries, JobId(salvage.watermark), now)?;
+    let kept_in = Sqlite::replace(home.path(), &repaired.store, repaired.last_job.0)?;
+
+    let mut lines = salvage.notes;
+    lines.push(format!("Jobs kept: {}.", repaired.kept));
+    if !repaired.lost.is_empty() {
+        lines.push(format!("Jobs lost: {}.", ranges(&repaired.lost)));
+    }
+    if !repaired.suspended.is_empty() {
+        lines.push(format!(
+            "Jobs suspended, as tasks that had ended might run again: {}. Look at each, then \
+             resume or cancel it.",
+            ranges(&repaired.suspended)
+        ));
+    }
+    lines.push(format!("The damaged files are in {}.", kept_in.display()));
+    Ok(lines)
+}
+
+fn ranges(ids: &[JobId]) -> String {
+    let stretches = ids.chunk_by(|one, next| one.0 + 1 == next.0).map(|stretch| match stretch {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => stretch[0].to_string(),
+    });
+    stretches.collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,146 @@
+//! Requests and responses. Every refusal is the same JSON, whatever layer it comes from.
+
+use axum::{
+    Json,
+    body::{Body, Bytes},
+    extract::{self, FromRequest, FromRequestParts, Request},
+    http::{StatusCode, header, request::Parts},
+    response::{IntoResponse, Response},
+};
+use futures_util::StreamExt;
+use ganger_api::{Error, ErrorKind};
+use ganger_spec::JobRef;
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::sync::mpsc;
+use utoipa::{IntoParams, IntoResponses};
+
+use crate::app::blocking;
+
+pub struct Refused(pub Error);
+
+pub type Reply<T> = Result<Json<T>, Refused>;
+
+impl From<Error> for Refused {
+    fn from(error: Error) -> Self {
+        Self(error)
+    }
+}
+
+impl IntoResponse for Refused {
+    fn into_response(self) -> Response {
+        let status = match self.0.error {
+            ErrorKind::Invalid => StatusCode::BAD_REQUEST,
+            ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::Conflict => StatusCode::CONFLICT,
+            ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        (status, Json(self.0)).into_response()
+    }
+}
+
+#[derive(IntoResponses)]
+#[expect(dead_code, reason = "it only describes `Refused` in the OpenAPI document")]
+pub enum Refusals {
+    /// The request is wrong.
+    #[response(status = 400)]
+    Invalid(Error),
+    /// There is no such job, task or attempt.
+    #[response(status = 404)]
+    NotFound(Error),
+    /// The job's state does not allow it, or a name means several live jobs.
+    #[response(status = 409)]
+    Conflict(Error),
+    /// The server could not do it.
+    #[response(status = 503)]
+    Unavailable(Error),
+}
+
+#[derive(IntoParams)]
+#[into_params(names("job"), parameter_in = Path)]
+pub struct JobPath(
+    /// An id or a name.
+    pub JobRef,
+);
+
+impl<S: Send + Sync> FromRequestParts<S> for JobPath {
+    type Rejection = Refused;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Refused> {
+        let path = extract::Path::<String>::from_request_parts(parts, state).await;
+        let text = path.map_err(|rejection| Error::invalid(rejection.body_text()))?;
+        Ok(Self(text.parse().map_err(Error::invalid)?))
+    }
+}
+
+pub struct Params<T>(pub T);
+
+impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
+    type Rejection = Refused;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refused> {
+        let query = extract::Query::try_from_uri(&parts.uri);
+        Ok(Self(query.map_err(|rejection| Error::invalid(rejection.body_text()))?.0))
+    }
+}
+
+/// A JSON body; none counts as `{}`.
+pub struct Payload<T>(pub T);
+
+/// A larger body is decoded on another thread, so that it delays no other request.
+const QUICK_TO_DECODE: usize = 64 << 10;
+
+impl<S: Send + Sync, T: DeserializeOwned + Send + 'static> FromRequest<S> for Payload<T> {
+    type Rejection = Refused;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Refused> {
+        let bytes = Bytes::from_request(request, state).await;
+        let bytes = bytes.map_err(|rejection| Error::invalid(rejection.body_text()))?;
+        let is_quick = bytes.len() < QUICK_TO_DECODE;
+        let decode = move || {
+            let json: &[u8] = if bytes.is_empty() { b"{}" } else { &bytes };
+            let mut decoder = serde_json::Deserializer::from_slice(json);
+            let value = serde_path_to_error::deserialize(&mut decoder).map_err(Error::invalid)?;
+            decoder.end().map(|()| value).map_err(Error::invalid)
+        };
+        Ok(Self(if is_quick { decode() } else { blocking(decode).await }?))
+    }
+}
+
+/// The sending end of a streamed response. A slow client holds back only its own stream.
+pub struct Lines(mpsc::Sender<Vec<u8>>);
+
+impl Lines {
+    pub async fn send<T: Serialize>(
+        &self,
+        values: impl IntoIterator<Item = T>,
+    ) -> Result<(), Error> {
+        let mut bytes = Vec::new();
+        for value in values {
+            serde_json::to_writer(&mut bytes, &value).map_err(Error::unavailable)?;
+            bytes.push(b'\n');
+        }
+        if bytes.is_empty() { Ok(()) } else { self.0.send(bytes).await.map_err(Error::unavailable) }
+    }
+}
+
+/// Runs `produce` until it ends or the client leaves. If it fails, the response is cut off, and
+/// the client learns the cause when it asks again.
+pub fn stream<F>(produce: impl FnOnce(Lines) -> F) -> Response
+where
+    F: Future<Output = Result<(), Error>> + Send + 'static,
+{
+    let (sender, mut receiver) = mpsc::channel(2);
+    let (produce, client) = (produce(Lines(sender.clone())), sender);
+    let task = tokio::spawn(async move {
+        tokio::select! {
+            result = produce => result,
+            () = client.closed() => Ok(()),
+        }
+    });
+    let lines = futures_util::stream::poll_fn(move |context| receiver.poll_recv(context));
+    let failure = futures_util::stream::unfold(Some(task), async |task| {
+        Some((Err(task?.await.ok()?.err()?), None))
+    });
+    let body = lines.map(Ok).chain(failure);
+    ([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(body)).into_response()
+}

@@ -1,0 +1,64 @@
+//! Routes that describe jobs.
+
+use std::sync::Arc;
+
+use axum::{Json, extract::State};
+use ganger_api::{Job, JobDetail, JobQuery, ListQuery, ReplicaPage, ReplicasQuery, Why};
+use ganger_control::{history, view::JobView};
+
+use super::http::{JobPath, Params, Refusals, Reply};
+use crate::app::App;
+
+/// List jobs, newest first
+#[utoipa::path(get, path = "/v1/jobs", params(ListQuery), responses((status = 200, body = Vec<Job>), Refusals))]
+pub async fn list(
+    State(app): State<Arc<App>>,
+    Params(query): Params<ListQuery>,
+) -> Reply<Vec<Job>> {
+    let mut jobs = app.read(move |app, store| history::list(store, &app.user, &query)).await?;
+    if jobs.iter().all(|job| job.state.is_final()) {
+        return Ok(Json(jobs));
+    }
+    let explained = app.driver.ask(move |driver| {
+        let (core, now) = (driver.control.core(), driver.clock.now());
+        for listed in &mut jobs {
+            let view = core.job(listed.id).map(|job| JobView { job, live: Some((core, now)) });
+            // One that has moved on since would no longer match the filter.
+            if let Some(fresh) = view.map(JobView::summary).filter(|it| it.state == listed.state) {
+                *listed = fresh;
+            }
+        }
+        Ok(jobs)
+    });
+    Ok(Json(explained.await?))
+}
+
+/// Describe a job and its tasks
+#[utoipa::path(get, path = "/v1/jobs/{job}", params(JobPath, JobQuery), responses((status = 200, body = JobDetail), Refusals))]
+pub async fn job(
+    State(app): State<Arc<App>>,
+    JobPath(job): JobPath,
+    Params(query): Params<JobQuery>,
+) -> Reply<JobDetail> {
+    Ok(Json(app.detail(app.id_of(job).await?, None, query).await?))
+}
+
+/// Say why a job waits, or why it ended as it did
+#[utoipa::path(get, path = "/v1/jobs/{job}/why", params(JobPath), responses((status = 200, body = Why), Refusals))]
+pub async fn why(State(app): State<Arc<App>>, JobPath(job): JobPath) -> Reply<Why> {
+    Ok(Json(app.view(app.id_of(job).await?, |view| Ok(view.why())).await?))
+}
+
+/// List a job's replicas
+#[utoipa::path(get, path = "/v1/jobs/{job}/replicas", params(JobPath, ReplicasQuery), responses((status = 200, body = ReplicaPage), Refusals))]
+pub async fn replicas(
+    State(app): State<Arc<App>>,
+    JobPath(job): JobPath,
+    Params(query): Params<ReplicasQuery>,
+) -> Reply<ReplicaPage> {
+    let page = app.read(move |app, store| {
+        let record = history::find(store, &app.user, &job)?;
+        ganger_control::replicas::page(store, app.clock.now(), record, &query)
+    });
+    Ok(Json(page.await?))
+}

@@ -1,0 +1,74 @@
+//! The HTTP API. The OpenAPI document is made from the same declarations as the router.
+
+mod actions;
+mod http;
+mod looking;
+mod server;
+mod streams;
+
+use std::sync::Arc;
+
+use axum::{Json, Router, extract::DefaultBodyLimit, routing::get};
+use ganger_api::Error;
+use utoipa::OpenApi;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use crate::app::App;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "Ganger",
+        description = "Served on the Unix socket `socket` in the state folder. A job is named by \
+                       its id, or by a name, which means the newest job that has it. Streams \
+                       have one JSON value a line. Fields and reason codes may be added, never \
+                       changed."
+    ),
+    components(schemas(ganger_api::TaskState))
+)]
+struct Document;
+
+/// JSON spells out what a job file's short forms leave implied, so it may be larger.
+const LARGEST_BODY: usize = 2 * ganger_spec::limits::FILE_BYTES;
+
+fn api() -> OpenApiRouter<Arc<App>> {
+    OpenApiRouter::with_openapi(Document::openapi())
+        .routes(routes!(server::status))
+        .routes(routes!(server::stop))
+        .routes(routes!(looking::list, actions::submit))
+        .routes(routes!(looking::job, actions::remove))
+        .routes(routes!(looking::why))
+        .routes(routes!(looking::replicas))
+        .routes(routes!(streams::wait))
+        .routes(routes!(streams::watch))
+        .routes(routes!(streams::logs))
+        .routes(routes!(streams::events))
+        .routes(routes!(actions::cancel))
+        .routes(routes!(actions::retry))
+        .routes(routes!(actions::suspend))
+        .routes(routes!(actions::resume))
+}
+
+pub fn router(app: Arc<App>) -> Router {
+    let no_route = async || http::Refused(Error::not_found("no such route; see /openapi.json"));
+    Router::from(api())
+        .route("/openapi.json", get(async || Json(api().into_openapi())))
+        .fallback(no_route)
+        .layer(DefaultBodyLimit::max(LARGEST_BODY))
+        .with_state(app)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_schema_that_the_document_refers_to_is_in_it() {
+        let document = serde_json::to_value(super::api().into_openapi()).unwrap();
+        let text = document.to_string();
+        let references: Vec<_> = text.split("\"#/components/schemas/").skip(1).collect();
+        assert!(references.len() > 20);
+        for reference in references {
+            let name = reference.split('"').next().unwrap();
+            assert!(document["components"]["schemas"][name].is_object(), "{name} is missing");
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Wakes the requests that wait on a job. A waiter is an entry here, never a thread.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard},
+};
+
+use ganger_spec::JobId;
+use tokio::sync::watch;
+
+#[derive(Default)]
+pub struct Watchers {
+    jobs: Mutex<HashMap<JobId, Signals>>,
+    any_job: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct Signals {
+    state: watch::Sender<()>,
+    output: watch::Sender<()>,
+    subscriptions: usize,
+}
+
+/// Subscribe first and look second, and no change can fall in between. While one exists, its
+/// job does not expire.
+pub struct Subscription {
+    watchers: Arc<Watchers>,
+    job: JobId,
+    pub state: watch::Receiver<()>,
+    pub output: watch::Receiver<()>,
+}
+
+impl Watchers {
+    fn jobs(&self) -> MutexGuard<'_, HashMap<JobId, Signals>> {
+        self.jobs.lock().expect("nothing panics under this lock")
+    }
+
+    pub fn subscribe(self: &Arc<Self>, job: JobId) -> Subscription {
+        let mut jobs = self.jobs();
+        let signals = jobs.entry(job).or_default();
+        signals.subscriptions += 1;
+        let (state, output) = (signals.state.subscribe(), signals.output.subscribe());
+        Subscription { watchers: Arc::clone(self), job, state, output }
+    }
+
+    pub fn subscribe_to_all(&self) -> watch::Receiver<()> {
+        self.any_job.subscribe()
+    }
+
+    pub fn is_watched(&self, job: JobId) -> bool {
+        self.jobs().contains_key(&job)
+    }
+
+    pub fn changed(&self, changed: impl Iterator<Item = JobId>) {
+        let jobs = self.jobs();
+        for job in changed {
+            jobs.get(&job).into_iter().for_each(|signals| signals.state.send_replace(()));
+            self.any_job.send_replace(());
+        }
+    }
+
+    pub fn wrote_output(&self, job: JobId) {
+        self.jobs().get(&job).into_iter().for_each(|signals| signals.output.send_replace(()));
+    }
+
+    /// For when it is not known what has changed.
+    pub fn wake_all(&self) {
+        self.jobs().values().for_each(|signals| signals.state.send_replace(()));
+        self.any_job.send_replace(());
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        let mut jobs = self.watchers.jobs();
+        let signals = jobs.get_mut(&self.job).expect("it stays while it has subscriptions");
+        signals.subscriptions -= 1;
+        if signals.subscriptions == 0 {
+            jobs.remove(&self.job);
+        }
+    }
+}
