@@ -1,0 +1,53 @@
+//! Running other programs, all of which must succeed.
+
+use std::{
+    env,
+    ffi::OsStr,
+    process::{Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+
+/// Every contender gets the same small environment. Cargo's `LD_LIBRARY_PATH` alone would make
+/// each task search more folders as it starts.
+pub fn bare(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path))).stdin(Stdio::null());
+    command
+}
+
+/// The reason to skip a program, if it is not in `PATH`.
+pub fn missing(program: &str) -> Option<String> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let found = env::split_paths(&path).any(|folder| folder.join(program).is_file());
+    (!found).then(|| format!("{program} is not installed"))
+}
+
+pub fn timed(work: impl FnOnce() -> Result<()>) -> Result<Duration> {
+    let began = Instant::now();
+    work().map(|()| began.elapsed())
+}
+
+pub trait Run {
+    /// Gives its standard output.
+    fn text(&mut self) -> Result<String>;
+    /// Uses no pipe, which a child that stays in the background would hold open.
+    fn quietly(&mut self) -> Result<()>;
+}
+
+impl Run for Command {
+    fn text(&mut self) -> Result<String> {
+        let output = self.output().with_context(|| format!("cannot run {self:?}"))?;
+        let errors = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "{self:?} failed, with {}: {errors}", output.status);
+        Ok(String::from_utf8(output.stdout)?)
+    }
+
+    fn quietly(&mut self) -> Result<()> {
+        self.stdout(Stdio::null()).stderr(Stdio::null());
+        let status = self.status().with_context(|| format!("cannot run {self:?}"))?;
+        ensure!(status.success(), "{self:?} failed, with {status}");
+        Ok(())
+    }
+}

@@ -1,0 +1,77 @@
+//! A task-spooler server with a socket of its own.
+
+use std::{process::Command, time::Duration};
+
+use anyhow::{Result, ensure};
+use tempfile::TempDir;
+
+use crate::{
+    SLOTS, TASK,
+    command::{Run, bare, timed},
+};
+
+/// It forgets the results before these. A longer list would slow it down.
+const RESULTS_KEPT: usize = 1000;
+
+pub struct Spooler {
+    folder: TempDir,
+}
+
+impl Spooler {
+    pub fn start() -> Result<Self> {
+        let spooler = Self { folder: TempDir::new()? };
+        spooler.command(&["-S", SLOTS]).quietly()?;
+        Ok(spooler)
+    }
+
+    fn command(&self, args: &[&str]) -> Command {
+        let mut command = bare("tsp");
+        command.args(args).env("TS_SOCKET", self.folder.path().join("socket"));
+        command.env("TMPDIR", self.folder.path());
+        command
+    }
+
+    pub fn array(&self, replicas: u32) -> Result<Duration> {
+        self.time_tasks(replicas, |_| self.command(&["-n", TASK]).quietly())
+    }
+
+    pub fn jobs(&self, count: u32) -> Result<Duration> {
+        let one = |_| self.command(&["-n", TASK]).quietly().and_then(|()| self.wait());
+        timed(|| (0..count).try_for_each(one))
+    }
+
+    pub fn chain(&self, length: u32) -> Result<Duration> {
+        self.time_tasks(length, |link| {
+            self.command(if link == 0 { &["-n", TASK] } else { &["-n", "-d", TASK] }).quietly()
+        })
+    }
+
+    /// Waits for the latest task, and fails if that did.
+    fn wait(&self) -> Result<()> {
+        self.command(&["-w"]).quietly()
+    }
+
+    fn time_tasks(&self, count: u32, submit: impl Fn(u32) -> Result<()>) -> Result<Duration> {
+        let time = timed(|| (0..count).try_for_each(submit).and_then(|()| self.wait()))?;
+        // The other slot may still be busy. A task that takes every slot waits for it.
+        self.command(&["-n", "-f", "-N", SLOTS, TASK]).quietly()?;
+        let list = self.command(&["-l"]).text()?;
+        let succeeded = list.lines().filter(|line| shows_success(line)).count();
+        let known = RESULTS_KEPT.min(count as usize);
+        ensure!(succeeded >= known, "{succeeded} of task-spooler's last {known} tasks succeeded");
+        Ok(time)
+    }
+}
+
+fn shows_success(line: &str) -> bool {
+    let columns: Vec<_> = line.split_whitespace().collect();
+    matches!(columns[..], [_id, "finished", _output, "0", ..])
+}
+
+impl Drop for Spooler {
+    fn drop(&mut self) {
+        if let Err(error) = self.command(&["-K"]).quietly() {
+            eprintln!("task-spooler did not stop: {error:#}");
+        }
+    }
+}
