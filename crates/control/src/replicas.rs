@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, ops::ControlFlow};
 
 use ganger_api::{self as api, Error, ReplicasQuery};
 use ganger_core::{
-    Attempt, AttemptRecord, Core, FailedReplica, Job, JobRecord, Plan, Snapshot, TaskState, Time,
+    Attempt, AttemptRecord, Cause, Core, FailedReplica, Job, JobRecord, Plan, Snapshot, TaskState,
+    Time,
 };
 use ganger_spec::TaskIx;
 use ganger_store::Read;
@@ -146,8 +147,10 @@ impl Lister<'_> {
             }
             (None, Some((number, record))) => (number, view::attempt(record)),
             (None, None) => {
-                let why =
-                    view::cause(self.job.leftover(task).1.filter(|_| state != TaskState::Pending));
+                let why = view::cause(match self.job.leftover(task) {
+                    _ if self.job.is_replica_cancelled(task, index) => Some(Cause::Cancelled),
+                    (leftover, cause) => cause.filter(|_| leftover == state),
+                });
                 (0, api::Attempt { why, ..<_>::default() })
             }
         };

@@ -4,8 +4,7 @@ use std::{ops::ControlFlow, sync::Arc};
 
 use ganger_api::Error;
 use ganger_core::{
-    Awaited, Command, Job, JobRecord, JobState, NewJob, Part, Plan, Refusal, Rerun, RerunPlanner,
-    Time,
+    Awaited, Command, Job, JobRecord, NewJob, Part, Plan, Refusal, Rerun, RerunPlanner, Time,
 };
 use ganger_spec::{Condition, JobId, JobRef, Name, TaskIx, closest};
 use ganger_store::{Read, Store};
@@ -186,12 +185,9 @@ impl<S: Store> Controller<S> {
 }
 
 fn awaited(other: &JobRecord, condition: Condition) -> Awaited {
-    let mut awaited = Awaited { job: other.id, name: other.name.clone(), condition, verdict: None };
-    match other.run.state() {
-        JobState::Final(verdict) => awaited.verdict = Some(verdict),
-        JobState::Finishing(verdict) => awaited.hear_verdict(verdict),
-        _ => {}
-    }
+    let mut awaited =
+        Awaited { job: other.id, name: other.name.clone(), condition, verdict: None, origin: None };
+    awaited.hear_of(&other.run);
     awaited
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use ganger_spec::{Condition, JobId, Name, Span, TaskIx};
 use serde::{Deserialize, Serialize};
 
-use crate::{Dimension, Exit, Verdict};
+use crate::{Awaited, Dimension, Exit, Verdict};
 
 /// How an attempt failed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -18,6 +18,12 @@ pub enum Fault {
     /// These processes could not be ended.
     Abandoned(String),
 }
+
+/// By number, as Linux has them on the common architectures.
+const SIGNAL_NAMES: [&str; 16] = [
+    "0", "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2",
+    "PIPE", "ALRM", "TERM",
+];
 
 impl Exit {
     /// The status that a shell would report.
@@ -50,7 +56,10 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Exit(Exit::Code(code)) => write!(f, "exited with code {code}"),
-            Self::Exit(Exit::Signal(signal)) => write!(f, "was killed by signal {signal}"),
+            Self::Exit(Exit::Signal(signal)) => match SIGNAL_NAMES.get(usize::from(*signal)) {
+                Some(name) => write!(f, "was killed by signal {signal} (SIG{name})"),
+                None => write!(f, "was killed by signal {signal}"),
+            },
             Self::Exit(Exit::OutOfMemory) => f.write_str("ran out of memory and was killed"),
             Self::Exit(Exit::CouldNotStart { cause, .. }) => write!(f, "could not start: {cause}"),
             Self::Exit(Exit::Lost(cause)) => write!(f, "was lost: {cause}"),
@@ -99,12 +108,7 @@ pub enum Cause {
     CleanUpTimeout(Span),
     Cancelled,
     TaskCancelled(Name),
-    JobCannotMeet {
-        job: JobId,
-        name: Name,
-        condition: Condition,
-        verdict: Verdict,
-    },
+    JobCannotMeet(Box<Awaited>),
     TaskCannotMeet {
         task: Name,
         condition: Condition,
@@ -149,7 +153,7 @@ impl Cause {
             Self::Timeout(_) => "timeout",
             Self::CleanUpTimeout(_) => "finally_timeout",
             Self::Cancelled | Self::TaskCancelled(_) => "cancelled",
-            Self::JobCannotMeet { .. } | Self::TaskCannotMeet { .. } => "dependency_failed",
+            Self::JobCannotMeet(_) | Self::TaskCannotMeet { .. } => "dependency_failed",
             Self::Unfit { .. } => "unschedulable",
             Self::JobStopped => "job_stopped",
             Self::NotNeeded => "not_needed",
@@ -193,9 +197,14 @@ impl fmt::Display for Cause {
             Self::CleanUpTimeout(limit) => write!(f, "its finally tasks took more than {limit}"),
             Self::Cancelled => f.write_str("a user cancelled it"),
             Self::TaskCancelled(task) => write!(f, "a user cancelled {task}, or part of it"),
-            Self::JobCannotMeet { job, name, condition, verdict } => {
-                let (verb, became) = (verb(condition), verdict.past_tense());
-                write!(f, "it needed job {job} ({name}) to {verb}, and that {became}")
+            Self::JobCannotMeet(awaited) => {
+                let Awaited { job, name, condition, verdict, origin } = awaited.as_ref();
+                let (verb, became) =
+                    (verb(condition), verdict.map_or("ended", Verdict::past_tense));
+                write!(f, "it needed job {job} ({name}) to {verb}, and that {became}")?;
+                origin
+                    .iter()
+                    .try_for_each(|(job, name)| write!(f, " because of job {job} ({name})"))
             }
             Self::TaskCannotMeet { task, condition, became } => {
                 write!(f, "it needed {task} to {}, and {task} {became}", verb(condition))

@@ -213,7 +213,7 @@ impl Job {
         let (run, state, role) =
             (&self.record.run, &self.tasks[task.at()], self.plan.task(task).role());
         let unneeded = match role {
-            Role::Main => matches!(run.verdict, Some((_, Cause::JobCannotMeet { .. }))),
+            Role::Main => matches!(run.verdict, Some((_, Cause::JobCannotMeet(_)))),
             Role::Sidecar => !matches!(run.verdict, Some((Verdict::Cancelled, _))),
             Role::Finally => !run.ran,
         };
@@ -238,7 +238,7 @@ impl Job {
     fn skip_cause(&self, task: TaskIx) -> Option<Cause> {
         let Some(edge) = self.dependency(task, Truth::Never) else {
             let (_, cause) = self.record.run.verdict.as_ref()?;
-            return matches!(cause, Cause::JobCannotMeet { .. }).then(|| cause.clone());
+            return matches!(cause, Cause::JobCannotMeet(_)).then(|| cause.clone());
         };
         let other = &self.tasks[edge.task.at()];
         let became = match () {
@@ -301,6 +301,11 @@ impl Job {
         }
     }
 
+    pub fn is_replica_cancelled(&self, task: TaskIx, index: u32) -> bool {
+        let parked = self.tasks[task.at()].parked.get(&index);
+        parked.is_some_and(|parked| parked.until == ParkedUntil::Forever)
+    }
+
     /// What a replica that is in no slot has come to, given its latest attempt.
     pub fn replica_state(
         &self,
@@ -310,7 +315,7 @@ impl Job {
     ) -> TaskState {
         use crate::Outcome::{Dismissed, Failed, Succeeded};
         let state = &self.tasks[task.at()];
-        if state.parked.get(&index).is_some_and(|parked| parked.until == ParkedUntil::Forever) {
+        if self.is_replica_cancelled(task, index) {
             return TaskState::Cancelled;
         }
         let carried_over = !state.todo.contains(index);

@@ -69,6 +69,8 @@ pub struct Awaited {
     pub condition: Condition,
     /// How that run ended, once it has.
     pub verdict: Option<Verdict>,
+    /// If that run failed only for want of yet another job, the one with which it all began.
+    pub origin: Option<(JobId, Name)>,
 }
 
 impl Awaited {
@@ -84,11 +86,15 @@ impl Awaited {
         }
     }
 
-    /// Takes the verdict of a run that has yet to end. Only bad news counts so early, and only
+    /// Takes note of how the awaited run stands. Before its end only bad news counts, and only
     /// if it is certain: success can still turn into failure.
-    pub fn hear_verdict(&mut self, verdict: Verdict) {
-        if verdict != Verdict::Succeeded && !self.is_met_by(verdict) {
-            self.verdict = Some(verdict);
+    pub fn hear_of(&mut self, run: &Run) {
+        let Some((verdict, cause)) = &run.verdict else { return };
+        if run.ended.is_some() || (*verdict != Verdict::Succeeded && !self.is_met_by(*verdict)) {
+            self.verdict = Some(*verdict);
+            if let Cause::JobCannotMeet(first) = cause {
+                self.origin = first.origin.clone().or(Some((first.job, first.name.clone())));
+            }
         }
     }
 }

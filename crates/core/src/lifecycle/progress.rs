@@ -61,7 +61,7 @@ impl Core {
             self.emit(id, None, Happening::Finishing(verdict, cause));
         }
         self.stop_attempts(id, StopCause::JobStopped, None, |_, _| true);
-        self.tell_waiting_jobs(id, |awaited| awaited.hear_verdict(verdict));
+        self.tell_waiting_jobs(id);
     }
 
     /// Ends the `finally` stage early. A job that this leaves uncleaned has not succeeded.
@@ -94,16 +94,20 @@ impl Core {
             self.awaited.remove(&(other, id));
         }
         self.emit(id, None, Happening::Ended(verdict, cause));
-        self.tell_waiting_jobs(id, |awaited| awaited.verdict = Some(verdict));
+        self.tell_waiting_jobs(id);
     }
 
-    fn tell_waiting_jobs(&mut self, id: JobId, tell: impl Fn(&mut Awaited)) {
+    fn tell_waiting_jobs(&mut self, id: JobId) {
         let waiting = self.awaited.range((id, JobId(0))..=(id, JobId(u64::MAX)));
         for waiter in waiting.map(|(_, waiter)| *waiter).collect::<Vec<_>>() {
+            let mut after = std::mem::take(&mut self.job_mut(waiter).record.run.after);
+            let is_open = |it: &Awaited| it.job == id && it.verdict.is_none();
+            for awaited in after.iter_mut().filter(|it| is_open(it)) {
+                awaited.hear_of(&self.jobs[&id].record.run);
+            }
+            let still_waits = after.iter().any(is_open);
             let job = self.job_mut(waiter);
-            let after = &mut job.record.run.after;
-            after.iter_mut().filter(|it| it.job == id && it.verdict.is_none()).for_each(&tell);
-            let still_waits = after.iter().any(|it| it.job == id && it.verdict.is_none());
+            job.record.run.after = after;
             job.mark_all_stale();
             if !still_waits {
                 self.awaited.remove(&(id, waiter));
@@ -159,14 +163,8 @@ impl Core {
 impl Job {
     fn verdict_due(&self) -> Option<(Verdict, Cause)> {
         let run = &self.record.run;
-        for awaited in &run.after {
-            if let Some(verdict) = awaited.verdict.filter(|_| !awaited.is_met()) {
-                let (job, name, condition) = (awaited.job, awaited.name.clone(), awaited.condition);
-                return Some((
-                    Verdict::Failed,
-                    Cause::JobCannotMeet { job, name, condition, verdict },
-                ));
-            }
+        if let Some(unmet) = run.after.iter().find(|it| it.verdict.is_some() && !it.is_met()) {
+            return Some((Verdict::Failed, Cause::JobCannotMeet(Box::new(unmet.clone()))));
         }
         if self.unsettled(Role::Main) == 0 {
             let flaw = self.flaw(|role| role != Role::Finally);

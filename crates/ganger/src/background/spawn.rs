@@ -24,7 +24,10 @@ pub fn detached_server(home: &Home) -> io::Result<PipeReader> {
     command.arg(super::COMMAND).current_dir("/").env("GANGER_HOME", path::absolute(home.path())?);
     command.stdin(Stdio::null()).stdout(writer).stderr(log);
     for (name, _) in env::vars_os() {
-        if name.to_str().is_some_and(ganger_local::is_attempt_variable) {
+        // The GPU variables stay: they bound what the server may hand out.
+        let is_ours =
+            |name: &str| name.starts_with("GANGER_") && ganger_local::is_attempt_variable(name);
+        if name.to_str().is_some_and(is_ours) {
             command.env_remove(name);
         }
     }
