@@ -1,0 +1,80 @@
+//! The second part of a run: the faults stop, and everything has to end.
+
+use ganger_core::{Command, Exit, Footprint};
+use ganger_spec::{JobSpec, Span};
+use ganger_store::{Order, Read};
+
+use super::Chaos;
+use crate::{observer::Check, rig::Request};
+
+/// Longer than any job here can take, with every clock jump against it.
+const BOUND: Span = Span::secs(2 * 86_400);
+
+impl Chaos {
+    pub(super) fn calm(&mut self) -> Check {
+        self.note(|_| Some("the faults stop".into()));
+        self.rates = <_>::default();
+        let cut_off = self.rig.engine.nodes.iter().filter(|(_, node)| node.cut_off_since.is_some());
+        let mut dead = Vec::new();
+        for name in cut_off.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            if self.strikes(50, "node stayed dead") {
+                self.rig.engine.cut_power(&name);
+                dead.push(name);
+            } else {
+                self.rig.engine.reconnect(&name);
+            }
+        }
+        self.run_for(BOUND)?;
+        let waiting = self.live_jobs();
+        for job in &waiting {
+            self.observer.check_waiting(job, &self.rig.engine)?;
+            self.tally
+                .count("left waiting, with a confirmed reason", crate::rig::state_name(job.state));
+        }
+
+        // Every operation ends, even with nodes dead and processes that will not die.
+        let cancel = Command::Cancel { part: None, force: false };
+        self.requests.extend(waiting.iter().map(|job| Request::Command(job.id, cancel)));
+        self.run_for(BOUND)?;
+        if let Some(job) = self.live_jobs().first() {
+            return Err(format!("the cancel of job {} never ended", job.id));
+        }
+
+        let stuck: Vec<_> = self.rig.engine.running().map(|(attempt, _)| attempt).collect();
+        stuck.into_iter().for_each(|attempt| self.rig.engine.end(attempt, Exit::Signal(9)));
+        dead.iter().for_each(|name| self.rig.engine.reconnect(name));
+        self.run_for(JobSpec::DEFAULT_TTL + BOUND)?;
+        self.check_nothing_is_left()
+    }
+
+    fn run_for(&mut self, span: Span) -> Check {
+        self.run_until(self.rig.engine.now + span)
+    }
+
+    fn live_jobs(&self) -> Vec<ganger_api::Job> {
+        let seen = self.observer.jobs.values().filter_map(|job| job.seen.clone());
+        seen.filter(|job| !job.state.is_final()).collect()
+    }
+
+    fn check_nothing_is_left(&mut self) -> Check {
+        let core = self.rig.controller().core();
+        let (footprint, (_, taken)) = (core.footprint(), core.resources());
+        let stored =
+            self.rig.store.scan(&[0], &[u8::MAX], Order::Ascending, 2).expect("a sound store");
+        let held = self.rig.engine.held.values();
+        let remembered =
+            held.filter(|held| !matches!(held.phase, crate::engine::Phase::Erased)).count();
+        match () {
+            () if footprint != Footprint::default() => {
+                Err(format!("the core still holds {footprint:?}"))
+            }
+            () if !taken.is_empty() => Err(format!("room is still taken: {taken:?}")),
+            () if self.next_event().is_some() => Err("an idle controller still wakes".into()),
+            () if stored.len() > 1 => {
+                Err(format!("expiry left {} in the store", stored[1].0.escape_ascii()))
+            }
+            () if remembered > 0 => Err("the engine was never told to forget an attempt".into()),
+            () => Ok(()),
+        }
+    }
+}

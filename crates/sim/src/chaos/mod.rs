@@ -1,0 +1,147 @@
+//! One seeded run: a storm of users' actions and faults, then calm in which all must end.
+
+mod calm;
+mod storm;
+mod turn;
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
+
+use fastrand::Rng;
+use ganger_core::{Report, Time};
+
+use crate::{
+    Tally,
+    engine::Engine,
+    observer::Observer,
+    rig::{EPOCH, Request, Rig},
+    workload::{self, Temper},
+};
+
+/// How many lines of history a failure shows.
+const HISTORY_SHOWN: usize = 60;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub seed: u64,
+    pub complaint: String,
+    pub history: Vec<String>,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let hidden = self.history.len().saturating_sub(HISTORY_SHOWN);
+        let (earlier, last) = self.history.split_at(hidden);
+        let context =
+            earlier.iter().filter(|line| line.contains(" submit ") || line.contains(" node "));
+        context.chain(last).try_for_each(|line| writeln!(f, "{line}"))?;
+        write!(f, "seed {}: {}", self.seed, self.complaint)
+    }
+}
+
+/// How often each fault strikes, in percent. Each seed has its own mix, and leaves some out.
+#[derive(Debug, Clone, Copy, Default)]
+struct Rates {
+    crash: u32,
+    commit: u32,
+    late: u32,
+    doubled: u32,
+    lost: u32,
+    node: u32,
+    clock: u32,
+    meddling: u32,
+}
+
+struct Chaos {
+    rng: Rng,
+    rig: Rig,
+    observer: Observer,
+    rates: Rates,
+    tally: Tally,
+    /// `None` unless it is being recorded, which a run that passes has no need of.
+    history: Option<Vec<String>>,
+    /// Reports on their way, by time of arrival.
+    in_transit: BTreeMap<(Time, u64), Report>,
+    reports_sent: u64,
+    /// When the engine will make up for reports that were lost.
+    repeat_at: Option<Time>,
+    /// When a controller that is down comes back.
+    restart_at: Option<Time>,
+    /// Requests for the next turn. A submit stays until it is acknowledged, as a client's does.
+    requests: Vec<Request>,
+    submits: u32,
+}
+
+/// Runs one seed. The same seed always does the same.
+pub fn simulate(seed: u64) -> Result<Tally, Failure> {
+    let attempt = |history| {
+        let mut chaos = Chaos::new(seed, history);
+        let run = catch_unwind(AssertUnwindSafe(|| chaos.storm().and_then(|()| chaos.calm())));
+        match run.unwrap_or_else(|_| Err("a panic; its message is above".to_owned())) {
+            Ok(()) => Ok(chaos.tally),
+            Err(complaint) => {
+                Err(Failure { seed, complaint, history: chaos.history.unwrap_or_default() })
+            }
+        }
+    };
+    attempt(None).map_err(|_| attempt(Some(Vec::new())).expect_err("a seed replays exactly"))
+}
+
+impl Chaos {
+    fn new(seed: u64, history: Option<Vec<String>>) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let mut rate = |most: u32| if rng.bool() { rng.u32(1..=most) } else { 0 };
+        let temper = Temper { fails: rate(40), ignores_stop: rate(60), unkillable: rate(6) };
+        let rates = Rates {
+            crash: rate(10),
+            commit: rate(10),
+            late: rate(50),
+            doubled: rate(30),
+            lost: rate(20),
+            node: rate(30),
+            clock: rate(8),
+            meddling: rate(70),
+        };
+        // A stream of its own, so that what processes do shifts nothing else.
+        let mut processes = rng.fork();
+        let engine =
+            Engine::new(EPOCH, move |start| workload::behaviour(&mut processes, temper, start));
+        let (observer, tally, in_transit, reports_sent, repeat_at, restart_at, requests, submits) =
+            Default::default();
+        let rig = Rig::new(engine);
+        Self {
+            rng,
+            rig,
+            observer,
+            rates,
+            tally,
+            history,
+            in_transit,
+            reports_sent,
+            repeat_at,
+            restart_at,
+            requests,
+            submits,
+        }
+    }
+
+    fn note(&mut self, line: impl FnOnce(&Rig) -> Option<String>) {
+        if let Some(history) = &mut self.history {
+            let at = self.rig.engine.now.since(EPOCH).as_secs_f64();
+            history.extend(line(&self.rig).map(|line| format!("{at:>9.3}  {line}")));
+        }
+    }
+
+    /// Rolls for a fault, and records it if it strikes.
+    fn strikes(&mut self, percent: u32, fault: &'static str) -> bool {
+        let strikes = workload::chance(&mut self.rng, percent);
+        if strikes {
+            self.tally.count("fault", fault);
+            self.note(|_| Some(format!("! {fault}")));
+        }
+        strikes
+    }
+}

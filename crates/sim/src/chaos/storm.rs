@@ -1,0 +1,104 @@
+//! The first part of a run: users act and machines fail at random moments.
+
+use ganger_core::{Command, Exit, Part};
+use ganger_spec::{JobId, TaskIx};
+
+use super::Chaos;
+use crate::{
+    observer::Check,
+    rig::Request,
+    workload::{self, chance, span},
+};
+
+const MOST_JOBS: u32 = 6;
+
+impl Chaos {
+    pub(super) fn storm(&mut self) -> Check {
+        for number in 0..self.rng.usize(1..=3) {
+            let node = workload::node(&mut self.rng, number);
+            self.note(|_| Some(format!("node {}", serde_json::json!(node))));
+            self.rig.engine.add_node(node);
+        }
+        for _ in 0..self.rng.u32(5..30) {
+            if self.submits == 0 || (self.submits < MOST_JOBS && chance(&mut self.rng, 35)) {
+                self.submit();
+            }
+            if chance(&mut self.rng, self.rates.meddling) {
+                self.meddle();
+            }
+            self.trouble_machines();
+            let longest = [5, 100, 5000, 5000, 40_000][self.rng.usize(..5)];
+            let end = self.rig.engine.now + span(&mut self.rng, longest);
+            self.run_until(end)?;
+        }
+        Ok(())
+    }
+
+    fn known_jobs(&self) -> Vec<JobId> {
+        self.observer.jobs.iter().filter(|(_, job)| job.seen.is_some()).map(|(id, _)| *id).collect()
+    }
+
+    fn submit(&mut self) {
+        let earlier = self.known_jobs();
+        let spec = Box::new(workload::job(&mut self.rng, &earlier));
+        self.submits += 1;
+        self.requests.push(Request::Submit { spec, key: Some(self.submits.to_string()) });
+    }
+
+    /// One action on a job, whatever state it is in.
+    fn meddle(&mut self) {
+        let jobs = self.known_jobs();
+        let Some(id) = self.rng.choice(jobs).filter(|_| self.requests.is_empty()) else { return };
+        let tasks = &self.observer.jobs[&id].spec.tasks;
+        let position = self.rng.usize(..tasks.len());
+        let (name, task) = tasks.get_index(position).expect("a task of the job");
+        let index = self.rng.bool().then(|| self.rng.u32(..task.replicas.unwrap_or(1)));
+        let (force, part) =
+            (chance(&mut self.rng, 25), Part { task: TaskIx(position as u32), index });
+        let (action, request) = match self.rng.u32(..12) {
+            0 => ("cancel", Request::Command(id, Command::Cancel { part: None, force })),
+            1 | 2 => {
+                ("cancel a part", Request::Command(id, Command::Cancel { part: Some(part), force }))
+            }
+            3 | 4 => ("suspend", Request::Command(id, Command::Suspend)),
+            5..=7 => ("resume", Request::Command(id, Command::Resume)),
+            8 | 9 => ("retry", Request::Retry(id, <_>::default())),
+            10 => (
+                "retry a part",
+                Request::Retry(id, ganger_api::Part { task: Some(name.clone()), index }),
+            ),
+            _ => ("remove", Request::Remove(id)),
+        };
+        self.tally.count("user", action);
+        self.requests.push(request);
+    }
+
+    fn trouble_machines(&mut self) {
+        let names: Vec<_> = self.rig.engine.nodes.keys().cloned().collect();
+        let name = &names[self.rng.usize(..names.len())];
+        let rate = self.rates.node;
+        if self.rig.engine.nodes[name].cut_off_since.is_some() {
+            if self.strikes(50, "node returned") {
+                self.rig.engine.reconnect(name);
+            }
+        } else if self.strikes(rate, "node cut off") {
+            self.observer.a_node_fell_silent = true;
+            self.rig.engine.cut_off(name);
+        } else if self.strikes(rate / 2, "node lost power") {
+            self.observer.a_node_fell_silent = true;
+            self.rig.engine.cut_power(name);
+        }
+        let running: Vec<_> = self.rig.engine.running().map(|(attempt, _)| attempt).collect();
+        if let Some(attempt) =
+            self.rng.choice(running).filter(|_| self.strikes(rate / 2, "keeper killed"))
+        {
+            self.rig.engine.end(attempt, Exit::Lost("its keeper died".into()));
+        }
+        for (direction, fault) in [(1, "clock jumped forward"), (-1, "clock jumped back")] {
+            if self.strikes(self.rates.clock, fault) {
+                let size = span(&mut self.rng, 3_600_000).as_micros() as i64;
+                self.rig.engine.jump_clock(direction * size);
+            }
+        }
+    }
+}

@@ -1,0 +1,273 @@
+//! Time passing, and the controller's turns: inputs, commit, effects, with a fault at any point.
+
+use std::sync::Arc;
+
+use ganger_control::{Committed, load};
+use ganger_core::{Change, Effect, Happening, Report, Time};
+use ganger_spec::{JobId, Span};
+
+use super::Chaos;
+use crate::{
+    engine::{Excuse, Fact},
+    observer::Check,
+    rig::{Label, Request, state_name},
+    store::CommitFault,
+    workload::span,
+};
+
+/// More turns than this without time passing are a livelock.
+const TURNS_AT_ONCE: u32 = 2000;
+
+impl Chaos {
+    pub(super) fn next_event(&self) -> Option<Time> {
+        let arrival =
+            self.in_transit.keys().next().map(|(at, _)| *at).filter(|_| self.restart_at.is_none());
+        let engine = self.rig.engine.next_event();
+        [engine, arrival, self.repeat_at, self.restart_at, self.rig.next_deadline()]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    /// Gives the controller a turn now, and at each event up to `end`.
+    pub(super) fn run_until(&mut self, end: Time) -> Check {
+        let mut turns = 0;
+        loop {
+            self.drain_engine()?;
+            self.turn()?;
+            self.drain_engine()?;
+            let Some(next) = self.next_event().filter(|next| *next <= end) else { break };
+            turns = if next > self.rig.engine.now { 0 } else { turns + 1 };
+            if turns > TURNS_AT_ONCE {
+                return Err("the controller spins without time passing".into());
+            }
+            self.rig.engine.advance_to(next);
+        }
+        self.rig.engine.advance_to(end);
+        self.drain_engine()
+    }
+
+    fn drain_engine(&mut self) -> Check {
+        let now = self.rig.engine.now;
+        if self.repeat_at.take_if(|at| *at <= now).is_some() {
+            self.rig.engine.repeat_reports();
+        }
+        for fact in std::mem::take(&mut self.rig.engine.facts) {
+            self.record(&fact);
+            self.observer.witness(fact, &self.rig.engine)?;
+        }
+        for report in std::mem::take(&mut self.rig.engine.reports) {
+            let is_about_node = matches!(report, Report::Node(_) | Report::NodeUnreachable(_));
+            let rates = if is_about_node { <_>::default() } else { self.rates };
+            if self.strikes(rates.lost, "report lost") {
+                self.repeat_at.get_or_insert(now + span(&mut self.rng, 5000));
+                continue;
+            }
+            if self.strikes(rates.doubled, "report doubled") {
+                let delay = span(&mut self.rng, 20_000);
+                self.send(now + delay, report.clone());
+            }
+            let is_late = self.strikes(rates.late, "report late, and so reordered");
+            let delay = if is_late { span(&mut self.rng, 3000) } else { Span::ZERO };
+            self.send(now + delay, report);
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, arrival: Time, report: Report) {
+        self.reports_sent += 1;
+        self.in_transit.insert((arrival, self.reports_sent), report);
+    }
+
+    fn record(&mut self, fact: &Fact) {
+        let (attempt, what) = match fact {
+            Fact::Began(start, _) => (start.attempt, "began"),
+            Fact::Ready(attempt) => (*attempt, "became ready"),
+            Fact::Gone { attempt, stopped: false, .. } => (*attempt, "ended by itself"),
+            Fact::Gone { attempt, exit: ganger_core::Exit::Signal(9), .. } => {
+                (*attempt, "ignored SIGTERM, and was killed")
+            }
+            Fact::Gone { attempt, .. } => (*attempt, "obeyed a stop"),
+            Fact::Excused(attempt, Excuse::Abandoned) => (*attempt, "outlasted its stop"),
+            Fact::Excused(attempt, Excuse::NodeSilent) => (*attempt, "fell silent with its node"),
+        };
+        self.tally.count("process", what);
+        self.note(|rig| {
+            let exit = if let Fact::Gone { exit, .. } = fact {
+                format!(": {exit:?}")
+            } else {
+                String::new()
+            };
+            Some(format!("  {} {what}{exit}", Label(&rig.engine.held.get(&attempt)?.start)))
+        });
+    }
+
+    fn crash(&mut self) {
+        self.rig.controller = None;
+        self.restart_at = Some(self.rig.engine.now + span(&mut self.rng, 20_000));
+    }
+
+    fn turn(&mut self) -> Check {
+        let (now, clock) = (self.rig.engine.now, self.rig.engine.clock());
+        if self.restart_at.is_some_and(|at| at > now) {
+            return Ok(());
+        }
+        if self.restart_at.take().is_some() {
+            self.note(|_| Some("the controller recovers".into()));
+            // What was said to its predecessor about nodes went with that connection.
+            self.in_transit
+                .retain(|_, it| !matches!(it, Report::Node(_) | Report::NodeUnreachable(_)));
+            self.look()?;
+        }
+        while let Some(entry) = self.in_transit.first_entry().filter(|entry| entry.key().0 <= now) {
+            let report = entry.remove();
+            self.rig.controller().report(clock, report);
+        }
+        let requests = std::mem::take(&mut self.requests);
+        let answers: Vec<_> = requests.iter().map(|request| self.ask(request)).collect();
+        let Some(committed) = self.commit() else {
+            self.requests =
+                requests.into_iter().filter(|it| matches!(it, Request::Submit { .. })).collect();
+            return self.look_at_store();
+        };
+        self.count(&committed);
+        self.look()?;
+        self.check_memory()?;
+        for (request, id) in requests.iter().zip(answers) {
+            self.acknowledge(request, id)?;
+        }
+
+        let mut effects = committed.effects;
+        let crashes = !effects.is_empty()
+            && self.strikes(self.rates.crash, "crash between commit and effects");
+        if crashes {
+            effects.truncate(self.rng.usize(..effects.len()));
+            self.crash();
+        }
+        for effect in effects {
+            self.note(|rig| rig.describe(&effect));
+            if matches!(effect, Effect::Start(_))
+                && self.strikes(self.rates.doubled, "effect doubled")
+            {
+                self.rig.engine.apply(effect.clone());
+            }
+            self.rig.engine.apply(effect);
+        }
+        Ok(())
+    }
+
+    fn ask(&mut self, request: &Request) -> Option<JobId> {
+        self.observer.sent(request);
+        let answer = self.rig.request(request.clone());
+        self.note(|_| {
+            let request = match request {
+                Request::Submit { spec, .. } => format!("submit {}", serde_json::json!(spec)),
+                other => format!("{other:?}"),
+            };
+            Some(format!(
+                "> {request} -> {}",
+                answer.as_ref().map_or_else(ToString::to_string, ToString::to_string)
+            ))
+        });
+        answer.ok()
+    }
+
+    /// `None` if nobody may take the turn's changes as stored.
+    fn commit(&mut self) -> Option<Committed> {
+        if self.strikes(self.rates.crash, "crash between decision and commit") {
+            self.crash();
+            return None;
+        }
+        let fault = [CommitFault::Fails, CommitFault::ReplyLost][self.rng.usize(..2)];
+        let strikes = crate::workload::chance(&mut self.rng, self.rates.commit);
+        self.rig.controller().store().next_fault = strikes.then_some(fault);
+        let committed = self.rig.commit();
+        if committed.is_err() {
+            self.strikes(
+                100,
+                if fault == CommitFault::Fails { "commit failed" } else { "commit's reply lost" },
+            );
+            // As the server does, it recovers in place.
+            let clock = self.rig.engine.clock();
+            self.rig.controller().recover(clock).expect("a sound store");
+            self.restart_at = Some(self.rig.engine.now);
+        }
+        committed.ok()
+    }
+
+    /// A commit that nobody saw succeed may have ended a job, which could then expire unseen.
+    fn look_at_store(&mut self) -> Check {
+        if self.rig.controller.is_some() { self.look() } else { Ok(()) }
+    }
+
+    fn acknowledge(&mut self, request: &Request, id: Option<JobId>) -> Check {
+        let Some(id) = id else { return Ok(()) };
+        self.observer.acknowledged(request);
+        if !self.observer.jobs.contains_key(&id) {
+            return Err(format!("job {id} was acknowledged, and is not in the store"));
+        }
+        match self.observer.jobs.len() <= self.submits as usize {
+            true => Ok(()),
+            false => Err("a submit that was sent again made a second job".into()),
+        }
+    }
+
+    /// Asks about every job, as a client might at any moment.
+    pub(super) fn look(&mut self) -> Check {
+        let clock = self.rig.engine.clock();
+        let next = JobId(self.observer.jobs.keys().last().map_or(1, |last| last.0 + 1));
+        for id in (next.0..).map(JobId) {
+            let Ok(plan) = load::plan(&self.rig.store, id) else { break };
+            self.observer.learn_of(id, Arc::new(plan.spec().clone()));
+        }
+        for id in self.observer.jobs.keys().copied().collect::<Vec<_>>() {
+            let job = self.rig.job(id);
+            let brief = |job: Option<&ganger_api::Job>| {
+                job.map(|it| (it.run, it.state, it.why.reason.clone()))
+            };
+            if brief(job.as_ref()) != brief(self.observer.jobs[&id].seen.as_ref()) {
+                let state = job.as_ref().map_or("removed", |job| state_name(job.state));
+                self.tally.count("job", state);
+                let why = job.as_ref().and_then(|job| job.why.message.clone()).unwrap_or_default();
+                self.note(|_| Some(format!("job {id} is {state}: {why}")));
+            }
+            self.observer.check_job(id, job, clock)?;
+        }
+        Ok(())
+    }
+
+    /// History is free.
+    fn check_memory(&mut self) -> Check {
+        let seen = self.observer.jobs.values().filter_map(|job| job.seen.as_ref());
+        let live = seen.filter(|job| !job.state.is_final()).count();
+        match self.rig.controller().core().footprint().jobs {
+            held if held == live => Ok(()),
+            held => Err(format!("the core holds {held} jobs, and {live} are live")),
+        }
+    }
+
+    fn count(&mut self, committed: &Committed) {
+        for change in &committed.changes {
+            let Change::Event(event) = change else { continue };
+            self.tally.count("event", event.what.kind());
+            match &event.what {
+                Happening::Ended(_, cause) => self.tally.count("job ended by", cause.code()),
+                Happening::AttemptFailed { failure, .. } => {
+                    self.tally.count("attempt failed by", failure.fault.code())
+                }
+                _ => {}
+            }
+        }
+        for effect in &committed.effects {
+            match effect {
+                Effect::Start(start) if start.slot.0 != start.attempt.0 => {
+                    self.tally.count("effect", "start ahead")
+                }
+                Effect::Start(_) => self.tally.count("effect", "start"),
+                Effect::Stop(..) => self.tally.count("effect", "stop"),
+                Effect::Withdraw(_) => self.tally.count("effect", "withdraw"),
+                Effect::Forget(_) | Effect::Resync => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,380 @@
+//! Nodes and processes that exist only as data. It keeps the engine's contract and no more: it
+//! starts whatever it is told to, wherever, so a wrong decision becomes a visible fact.
+
+use std::collections::BTreeMap;
+
+use ganger_core::{
+    AttemptId, Effect, Ending, Exit, NODE_LOST_AFTER, NodeInfo, Report, SlotId, Start, Time, Usage,
+};
+use ganger_spec::{Name, Span};
+
+/// How long after SIGKILL a process is reported as stuck.
+const STUCK_AFTER: Span = Span::secs(10);
+
+/// What a process will do.
+#[derive(Debug, Clone)]
+pub struct Behaviour {
+    /// `None` for one that runs until it is stopped.
+    pub runs_for: Option<Span>,
+    pub exit: Exit,
+    pub ready_after: Option<Span>,
+    /// How long it takes to obey a stop signal; `None` if it ignores it.
+    pub obeys_after: Option<Span>,
+    pub killable: bool,
+}
+
+/// Why the controller may be right to think wrongly of an attempt: the promises' stated limits.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Excuse {
+    /// It would not stop, or seemed not to because the clock jumped.
+    Abandoned,
+    /// Its node lost power, or was out of reach past the deadline.
+    NodeSilent,
+}
+
+/// What really happens, for the observer.
+#[derive(Debug, Clone)]
+pub enum Fact {
+    Began(Start, Option<Excuse>),
+    Ready(AttemptId),
+    Gone { attempt: AttemptId, exit: Exit, stopped: bool },
+    Excused(AttemptId, Excuse),
+}
+
+pub struct Node {
+    pub info: NodeInfo,
+    /// By the true clock.
+    pub cut_off_since: Option<Time>,
+}
+
+pub struct Held {
+    pub start: Start,
+    pub phase: Phase,
+    excuse: Option<Excuse>,
+    stop_ordered: bool,
+}
+
+pub enum Phase {
+    Queued,
+    Running(Process),
+    Ended(Ending),
+    Withdrawn,
+    /// Its node has rebooted, and knows nothing of it.
+    Erased,
+}
+
+/// Its times are by the true clock, but for the `started` that it reports.
+pub struct Process {
+    behaviour: Behaviour,
+    started: Time,
+    ready: bool,
+    ready_at: Option<Time>,
+    ends_at: Option<Time>,
+    kill_at: Option<Time>,
+    stuck: bool,
+}
+
+impl Process {
+    fn next_event(&self) -> Option<Time> {
+        let kill_at = self.kill_at.filter(|_| !self.stuck);
+        let kill_at = kill_at.map(|at| if self.behaviour.killable { at } else { at + STUCK_AFTER });
+        [self.ready_at, self.ends_at, kill_at].into_iter().flatten().min()
+    }
+}
+
+pub struct Engine {
+    pub now: Time,
+    /// How far the machines' clocks are ahead of the true one.
+    pub skew_micros: i64,
+    pub nodes: BTreeMap<Name, Node>,
+    pub held: BTreeMap<AttemptId, Held>,
+    pub facts: Vec<Fact>,
+    pub reports: Vec<Report>,
+    behaviour: Box<dyn FnMut(&Start) -> Behaviour>,
+}
+
+impl Engine {
+    pub fn new(now: Time, behaviour: impl FnMut(&Start) -> Behaviour + 'static) -> Self {
+        let (nodes, held, facts, reports) = Default::default();
+        Self { now, skew_micros: 0, nodes, held, facts, reports, behaviour: Box::new(behaviour) }
+    }
+
+    /// What the controller's clock shows.
+    pub fn clock(&self) -> Time {
+        Time(self.now.0.saturating_add_signed(self.skew_micros))
+    }
+
+    fn is_reachable(&self, node: &Name) -> bool {
+        self.nodes[node].cut_off_since.is_none()
+    }
+
+    fn select(&self, which: impl Fn(&Held) -> bool) -> Vec<AttemptId> {
+        self.held.iter().filter(|(_, held)| which(held)).map(|(id, _)| *id).collect()
+    }
+
+    pub fn apply(&mut self, effect: Effect) {
+        let (id, stop) = match effect {
+            Effect::Start(start) => return self.enqueue(start),
+            Effect::Resync => return self.resync(),
+            Effect::Forget(id) => {
+                let hears = |held: &Held| {
+                    matches!(held.phase, Phase::Erased) || self.is_reachable(&held.start.node)
+                };
+                if self.held.get(&id).is_some_and(hears) {
+                    let forgotten = self.held.remove(&id).map(|held| held.phase);
+                    assert!(
+                        !matches!(forgotten, Some(Phase::Running(_) | Phase::Queued)),
+                        "{id:?} was forgotten alive"
+                    );
+                }
+                return;
+            }
+            Effect::Stop(id, stop) => (id, Some(stop)),
+            Effect::Withdraw(id) => (id, None),
+        };
+        let now = self.now;
+        let Some(held) = self.held.get_mut(&id) else {
+            return self.reports.push(Report::Withdrawn(id));
+        };
+        held.stop_ordered |= stop.is_some();
+        match (&mut held.phase, stop) {
+            _ if self.nodes[&held.start.node].cut_off_since.is_some() => {}
+            (Phase::Queued, _) => {
+                held.phase = Phase::Withdrawn;
+                let slot = held.start.slot;
+                self.report(id);
+                self.run_slot(slot);
+            }
+            (Phase::Running(process), Some(stop)) => {
+                if process.kill_at.is_none() {
+                    let obeys_at = process.behaviour.obeys_after.map(|delay| now + delay);
+                    let ends_at = process.ends_at.into_iter().chain(obeys_at).min();
+                    process.ends_at = ends_at.filter(|_| process.behaviour.killable);
+                }
+                process.kill_at = process.kill_at.into_iter().chain([now + stop.grace]).min();
+            }
+            _ => {}
+        }
+    }
+
+    fn enqueue(&mut self, start: Start) {
+        let is_current = self.nodes[&start.node].info.incarnation == start.incarnation;
+        if is_current && self.is_reachable(&start.node) && !self.held.contains_key(&start.attempt) {
+            let (id, slot) = (start.attempt, start.slot);
+            self.held.insert(
+                id,
+                Held { start, phase: Phase::Queued, excuse: None, stop_ordered: false },
+            );
+            self.run_slot(slot);
+        }
+    }
+
+    fn run_slot(&mut self, slot: SlotId) {
+        let (mut is_busy, mut is_spoilt) = (false, false);
+        for id in self.select(|held| held.start.slot == slot) {
+            let (now, started) = (self.now, self.clock());
+            let held = self.held.get_mut(&id).expect("just selected");
+            match &held.phase {
+                Phase::Queued if is_spoilt => held.phase = Phase::Withdrawn,
+                Phase::Queued if !is_busy => {
+                    let behaviour = (self.behaviour)(&held.start);
+                    let [ready_at, ends_at] =
+                        [behaviour.ready_after, behaviour.runs_for].map(|it| Some(now + it?));
+                    let (ready, kill_at, stuck) = Default::default();
+                    held.phase = Phase::Running(Process {
+                        behaviour,
+                        started,
+                        ready,
+                        ready_at,
+                        ends_at,
+                        kill_at,
+                        stuck,
+                    });
+                    self.facts.push(Fact::Began(held.start.clone(), held.excuse));
+                    is_busy = true;
+                }
+                other => {
+                    is_busy |= matches!(other, Phase::Running(_) | Phase::Queued);
+                    is_spoilt |= match other {
+                        Phase::Ended(ending) => ending.stopped || ending.exit != Exit::Code(0),
+                        other => matches!(other, Phase::Withdrawn),
+                    };
+                    continue;
+                }
+            }
+            self.report(id);
+        }
+    }
+
+    fn report(&mut self, attempt: AttemptId) {
+        let held = &self.held[&attempt];
+        match &held.phase {
+            _ if !self.is_reachable(&held.start.node) => {}
+            Phase::Running(Process { stuck: true, .. }) => {
+                self.reports.push(Report::Stuck { attempt, processes: "pid 1".into() });
+            }
+            // A program that is missing is never seen running.
+            Phase::Running(process)
+                if matches!(process.behaviour.exit, Exit::CouldNotStart { .. }) => {}
+            Phase::Running(Process { started, ready, .. }) => {
+                self.reports.push(Report::Running {
+                    attempt,
+                    started: *started,
+                    ready: *ready,
+                    log_from: 0,
+                });
+            }
+            Phase::Ended(ending) => self.reports.push(Report::Ended(attempt, ending.clone())),
+            Phase::Withdrawn => self.reports.push(Report::Withdrawn(attempt)),
+            Phase::Queued | Phase::Erased => {}
+        }
+    }
+
+    pub fn repeat_reports(&mut self) {
+        self.select(|_| true).into_iter().for_each(|id| self.report(id));
+    }
+
+    fn resync(&mut self) {
+        self.repeat_reports();
+        self.reports.extend(self.nodes.iter().map(|(name, node)| match node.cut_off_since {
+            None => Report::Node(node.info.clone()),
+            Some(_) => Report::NodeUnreachable(name.clone()),
+        }));
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = (AttemptId, &Start)> {
+        let running = self.held.iter().filter(|(_, held)| matches!(held.phase, Phase::Running(_)));
+        running.map(|(id, held)| (*id, &held.start))
+    }
+
+    pub fn next_event(&self) -> Option<Time> {
+        let of = |held: &Held| {
+            if let Phase::Running(process) = &held.phase { process.next_event() } else { None }
+        };
+        self.held.values().filter_map(of).min()
+    }
+
+    pub fn advance_to(&mut self, time: Time) {
+        while let Some(next) = self.next_event().filter(|next| *next <= time) {
+            self.pass_time(next);
+            let is_due = |held: &Held| matches!(&held.phase, Phase::Running(it) if it.next_event() == Some(next));
+            let id = self.select(is_due)[0];
+            let Some(Held { phase: Phase::Running(process), .. }) = self.held.get_mut(&id) else {
+                continue;
+            };
+            if process.ready_at == Some(next) {
+                self.become_ready(id);
+            } else if process.ends_at == Some(next) {
+                let exit = process.behaviour.exit.clone();
+                self.end(id, exit);
+            } else if process.behaviour.killable {
+                self.end(id, Exit::Signal(9));
+            } else {
+                process.stuck = true;
+                self.excuse(id, Excuse::Abandoned);
+                self.report(id);
+            }
+        }
+        self.pass_time(time);
+    }
+
+    fn pass_time(&mut self, time: Time) {
+        self.now = self.now.max(time);
+        let is_silent = |held: &Held| {
+            let since = self.nodes[&held.start.node].cut_off_since;
+            since.is_some_and(|since| self.now.since(since) >= NODE_LOST_AFTER)
+        };
+        self.select(is_silent).into_iter().for_each(|id| self.excuse(id, Excuse::NodeSilent));
+    }
+
+    fn excuse(&mut self, id: AttemptId, excuse: Excuse) {
+        if let Some(held) = self.held.get_mut(&id).filter(|held| held.excuse < Some(excuse)) {
+            held.excuse = Some(excuse);
+            self.facts.push(Fact::Excused(id, excuse));
+        }
+    }
+
+    pub fn become_ready(&mut self, id: AttemptId) {
+        if let Some(Held { phase: Phase::Running(process), .. }) = self.held.get_mut(&id) {
+            (process.ready, process.ready_at) = (true, None);
+            self.facts.push(Fact::Ready(id));
+            self.report(id);
+        }
+    }
+
+    pub fn make_unkillable(&mut self, id: AttemptId) {
+        if let Some(Held { phase: Phase::Running(process), .. }) = self.held.get_mut(&id) {
+            process.behaviour.killable = false;
+        }
+    }
+
+    pub fn end(&mut self, attempt: AttemptId, exit: Exit) {
+        let ended = self.clock();
+        let held = self.held.get_mut(&attempt).expect("a known attempt");
+        let Phase::Running(Process { started, ready, kill_at, .. }) = held.phase else { return };
+        let (stopped, slot) = (kill_at.is_some(), held.start.slot);
+        self.facts.push(Fact::Gone { attempt, exit: exit.clone(), stopped });
+        let usage = Usage::default();
+        held.phase = Phase::Ended(Ending {
+            started,
+            ended,
+            exit,
+            stopped,
+            ready,
+            usage,
+            log: [0; 2],
+            log_tail: 0,
+        });
+        self.report(attempt);
+        self.run_slot(slot);
+    }
+
+    pub fn add_node(&mut self, info: NodeInfo) {
+        self.reports.push(Report::Node(info.clone()));
+        self.nodes.insert(info.name.clone(), Node { info, cut_off_since: None });
+    }
+
+    /// Its processes go on.
+    pub fn cut_off(&mut self, name: &Name) {
+        self.nodes.get_mut(name).expect("a known node").cut_off_since.get_or_insert(self.now);
+        self.reports.push(Report::NodeUnreachable(name.clone()));
+    }
+
+    /// It stays out of reach until it is reconnected, as a new incarnation.
+    pub fn cut_power(&mut self, name: &Name) {
+        self.cut_off(name);
+        self.nodes.get_mut(name).expect("a known node").info.incarnation.0 += 1;
+        for attempt in self.select(|held| held.start.node == *name) {
+            self.excuse(attempt, Excuse::NodeSilent);
+            let held = self.held.get_mut(&attempt).expect("just selected");
+            if let Phase::Running(_) = std::mem::replace(&mut held.phase, Phase::Erased) {
+                self.facts.push(Fact::Gone {
+                    attempt,
+                    exit: Exit::Lost("power".into()),
+                    stopped: false,
+                });
+            }
+        }
+    }
+
+    pub fn reconnect(&mut self, name: &Name) {
+        let node = self.nodes.get_mut(name).expect("a known node");
+        node.cut_off_since = None;
+        let info = node.info.clone();
+        self.repeat_reports();
+        self.reports.push(Report::Node(info));
+    }
+
+    /// A jump forward brings every deadline with it.
+    pub fn jump_clock(&mut self, micros: i64) {
+        self.skew_micros += micros;
+        for id in self.select(|_| micros > 0) {
+            let held = &self.held[&id];
+            if !self.is_reachable(&held.start.node) {
+                self.excuse(id, Excuse::NodeSilent);
+            } else if held.stop_ordered {
+                self.excuse(id, Excuse::Abandoned);
+            }
+        }
+    }
+}

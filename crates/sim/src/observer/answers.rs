@@ -1,0 +1,148 @@
+//! What must hold of everything that a client is told.
+
+use std::sync::Arc;
+
+use ganger_api::{Job, JobState};
+use ganger_core::{Command, Time};
+use ganger_spec::{JobId, JobSpec, TaskIx};
+
+use super::{Check, Known, Observer, require};
+use crate::{
+    engine::Excuse,
+    rig::{Label, Request},
+};
+
+impl Observer {
+    pub fn learn_of(&mut self, id: JobId, spec: Arc<JobSpec>) {
+        let (seen, cancelled, suspended, suspend_was_sent, removal_was_sent, final_until) =
+            Default::default();
+        let known = Known {
+            spec,
+            seen,
+            cancelled,
+            suspended,
+            suspend_was_sent,
+            removal_was_sent,
+            final_until,
+        };
+        self.jobs.entry(id).or_insert(known);
+    }
+
+    /// A request that was sent may take effect even if it is never acknowledged.
+    pub fn sent(&mut self, request: &Request) {
+        let (Request::Command(id, _) | Request::Remove(id)) = request else { return };
+        let Some(job) = self.jobs.get_mut(id) else { return };
+        match request {
+            Request::Command(_, Command::Suspend) => job.suspend_was_sent = true,
+            Request::Command(_, Command::Resume) => job.suspended = None,
+            Request::Remove(_) => job.removal_was_sent = true,
+            _ => {}
+        }
+    }
+
+    pub fn acknowledged(&mut self, request: &Request) {
+        let Request::Command(id, command) = request else { return };
+        let Some(job) = self.jobs.get_mut(id) else { return };
+        let run = job.seen.as_ref().map(|seen| seen.run);
+        match command {
+            Command::Cancel { part: None, .. } => job.cancelled = run,
+            Command::Suspend => job.suspended = run,
+            _ => {}
+        }
+    }
+
+    /// `now` is what a client sees of the job; `clock` is the controller's.
+    pub fn check_job(&mut self, id: JobId, now: Option<Job>, clock: Time) -> Check {
+        let known = self.jobs.get_mut(&id).expect("a known job");
+        let before = std::mem::replace(&mut known.seen, now.clone());
+        known.final_until = known.final_until.max(clock);
+        let known = &self.jobs[&id];
+        let Some(job) = now else {
+            let Some(before) = before else { return Ok(()) };
+            let is_due = before
+                .expires_at
+                .is_some_and(|at| at.as_microsecond() as u64 <= known.final_until.0);
+            require!(
+                before.state.is_final() && (is_due || known.removal_was_sent),
+                "job {id} was lost"
+            );
+            return Ok(());
+        };
+        let state = job.state;
+        let total: u64 =
+            known.spec.tasks.values().map(|task| u64::from(task.replicas.unwrap_or(1))).sum();
+        require!(job.replicas.total == total, "job {id} has lost count of its replicas");
+        require!(
+            known.cancelled != Some(job.run) || job.verdict.is_some(),
+            "job {id} forgot its cancel"
+        );
+        let heeds_suspend = matches!(job.why.reason.as_deref(), Some("suspended" | "suspending"));
+        require!(
+            known.suspended != Some(job.run) || heeds_suspend || job.verdict.is_some(),
+            "job {id} forgot its suspend"
+        );
+        require!(
+            state != JobState::Pending || job.why.reason.is_some(),
+            "job {id} waits without a reason"
+        );
+        if let Some(before) = before.as_ref().filter(|before| before.run >= job.run) {
+            require!(before.run == job.run, "job {id} went back to an earlier run");
+            require!(
+                !before.state.is_final() || before.state == state,
+                "job {id} changed its final state"
+            );
+            let stands = before
+                .verdict
+                .is_none_or(|it| it == JobState::Succeeded || job.verdict == Some(it));
+            require!(stands, "job {id} changed its verdict");
+            require!(
+                before.replicas.succeeded <= job.replicas.succeeded,
+                "job {id} forgot a success"
+            );
+        }
+        let has_changed =
+            before.is_none_or(|before| (before.run, before.state) != (job.run, state));
+        if has_changed && (state.is_final() || state == JobState::Suspended) {
+            self.check_at_rest(&job, &known.spec)?;
+        }
+        Ok(())
+    }
+
+    /// Done means done.
+    fn check_at_rest(&self, job: &Job, spec: &JobSpec) -> Check {
+        let id = job.id;
+        for life in self.lives_of(id).filter(|life| life.is_alive()) {
+            let is_named = job.why.message.as_ref().is_some_and(|it| it.contains("abandoned"));
+            let is_excused = match life.excuse {
+                Some(Excuse::NodeSilent) => true,
+                Some(Excuse::Abandoned) => {
+                    !job.state.is_final() || (is_named && job.state != JobState::Succeeded)
+                }
+                None => false,
+            };
+            require!(is_excused, "job {id} is at rest while {} is alive", Label(&life.start));
+        }
+        let counts = job.replicas;
+        require!(
+            !job.state.is_final() || counts.pending + counts.running == 0,
+            "job {id} ended with work left"
+        );
+        if job.state != JobState::Succeeded {
+            return Ok(());
+        }
+        // What nothing could have kept from running must have run, and succeeded.
+        for (position, (name, task)) in spec.tasks.iter().enumerate() {
+            let is_certain = task.after.is_empty()
+                && task.after_any.is_empty()
+                && !task.sidecar
+                && !task.allow_failure;
+            for index in (0..task.replicas.unwrap_or(1)).filter(|_| is_certain) {
+                let mut lives = self.lives_of_task(id, TaskIx(position as u32));
+                let succeeded =
+                    lives.any(|life| life.start.index == index && life.exited_cleanly());
+                require!(succeeded, "job {id} succeeded without {name}/{index}");
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,115 @@
+//! Checks the promises from outside. It sees what the fake engine really does, the job specs,
+//! and what a client is told. It calls none of the core's logic.
+
+mod answers;
+mod starts;
+mod waiting;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use ganger_api as api;
+use ganger_core::{AttemptId, Exit, Start, Time};
+use ganger_spec::{JobId, JobSpec, TaskIx};
+
+use crate::engine::{Engine, Excuse, Fact};
+
+/// A broken promise.
+pub type Check = Result<(), String>;
+
+macro_rules! require {
+    ($holds:expr, $($complaint:tt)+) => {
+        if !$holds {
+            return Err(format!($($complaint)+));
+        }
+    };
+}
+use require;
+
+#[derive(Default)]
+pub struct Observer {
+    lives: BTreeMap<AttemptId, Life>,
+    pub jobs: BTreeMap<JobId, Known>,
+    pub a_node_fell_silent: bool,
+}
+
+/// One process, from its start on.
+struct Life {
+    start: Start,
+    /// The job's run when it began.
+    run: u32,
+    ready: bool,
+    /// Its exit, and whether it had been told to stop.
+    end: Option<(Exit, bool)>,
+    excuse: Option<Excuse>,
+}
+
+/// A job that a client has been told of.
+pub struct Known {
+    pub spec: Arc<JobSpec>,
+    /// As last seen; `None` once it is gone.
+    pub seen: Option<api::Job>,
+    /// The run for which a cancel was acknowledged.
+    cancelled: Option<u32>,
+    /// Likewise for a suspend, until a resume is sent.
+    suspended: Option<u32>,
+    suspend_was_sent: bool,
+    removal_was_sent: bool,
+    /// The latest time that any clock has shown while it was final.
+    final_until: Time,
+}
+
+impl Life {
+    fn is_alive(&self) -> bool {
+        self.end.is_none()
+    }
+
+    fn exited_cleanly(&self) -> bool {
+        self.end == Some((Exit::Code(0), false))
+    }
+
+    /// By its own doing.
+    fn failed(&self) -> bool {
+        matches!(&self.end, Some((exit, false)) if !matches!(exit, Exit::Code(0) | Exit::Lost(_)))
+    }
+}
+
+impl Observer {
+    fn lives_of(&self, job: JobId) -> impl DoubleEndedIterator<Item = &Life> + Clone {
+        self.lives.values().filter(move |life| life.start.job == job)
+    }
+
+    fn lives_of_task(
+        &self,
+        job: JobId,
+        task: TaskIx,
+    ) -> impl DoubleEndedIterator<Item = &Life> + Clone {
+        self.lives_of(job).filter(move |life| life.start.task == task)
+    }
+
+    pub fn witness(&mut self, fact: Fact, engine: &Engine) -> Check {
+        match fact {
+            Fact::Began(start, excuse) => {
+                let seen = self.jobs.get(&start.job).and_then(|job| job.seen.as_ref());
+                let run = seen.map_or(0, |job| job.run);
+                self.check_room(&start, engine)?;
+                if excuse.is_none() {
+                    self.check_start(&start, run)?;
+                }
+                let earlier = self
+                    .lives
+                    .insert(start.attempt, Life { start, run, ready: false, end: None, excuse });
+                require!(earlier.is_none(), "one attempt was started twice");
+            }
+            Fact::Ready(attempt) => self.life(attempt, |life| life.ready = true),
+            Fact::Gone { attempt, exit, stopped } => {
+                self.life(attempt, |life| life.end = Some((exit, stopped)))
+            }
+            Fact::Excused(attempt, excuse) => self.life(attempt, |life| life.excuse = Some(excuse)),
+        }
+        Ok(())
+    }
+
+    fn life(&mut self, attempt: AttemptId, change: impl FnOnce(&mut Life)) {
+        self.lives.get_mut(&attempt).map(change);
+    }
+}

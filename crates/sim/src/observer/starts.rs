@@ -1,0 +1,180 @@
+//! What must hold whenever a process begins.
+
+use ganger_api::JobState;
+use ganger_core::{Exit, Start};
+use ganger_spec::{Condition, Milli, Name, OnLost, Resources, TaskIx, TaskSpec};
+
+use super::{Check, Life, Observer, require};
+use crate::{
+    engine::{Engine, Excuse},
+    rig::Label,
+};
+
+fn spec(start: &Start) -> &TaskSpec {
+    &start.plan.spec().tasks[start.task.at()]
+}
+
+impl Observer {
+    /// Nothing is overbooked, not even by a process that has been given up on.
+    pub(super) fn check_room(&self, start: &Start, engine: &Engine) -> Check {
+        let (label, node) = (Label(start), &engine.nodes[&start.node].info);
+        let alive = self.lives.values().filter(|life| life.is_alive()).map(|life| &life.start);
+        let here: Vec<_> = alive.filter(|other| other.node == start.node).chain([start]).collect();
+        let sum = |amount: &dyn Fn(&Resources) -> Option<u64>| -> u64 {
+            here.iter().filter_map(|start| amount(&spec(start).resources)).sum()
+        };
+        require!(
+            sum(&|it| Some(it.cpu?.0)) <= node.cpu.0,
+            "{label} overbooks the cpu of {}",
+            node.name
+        );
+        require!(sum(&|it| Some(it.memory?.0)) <= node.memory.0, "{label} overbooks memory");
+        for name in spec(start).resources.named.keys() {
+            let has = node.named.get(name).map_or(0, |amount| amount.0);
+            require!(sum(&|it| Some(it.named.get(name)?.0)) <= has, "{label} overbooks {name}");
+        }
+        let gpu = |start: &Start| spec(start).resources.gpu.unwrap_or_default().0;
+        let devices = gpu(start).div_ceil(Milli::ONE.0);
+        require!(start.devices.len() as u64 == devices, "{label} has the wrong number of GPUs");
+        for device in &start.devices {
+            let sharers = here.iter().filter(|other| other.devices.contains(device));
+            let shares: u64 = sharers.map(|other| gpu(other).min(Milli::ONE.0)).sum();
+            require!(
+                node.gpus.contains(device) && shares <= Milli::ONE.0,
+                "{label} overbooks gpu{device}"
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_start(&self, start: &Start, run: u32) -> Check {
+        let label = Label(start);
+        let seen = self.jobs.get(&start.job).and_then(|job| job.seen.as_ref());
+        require!(seen.is_some_and(|job| !job.state.is_final()), "{label} began outside a live job");
+        self.check_replica(start, run)?;
+        self.check_order(start, run)?;
+
+        let task = spec(start);
+        let siblings = self.lives_of_task(start.job, start.task);
+        let running = siblings.filter(|life| life.is_alive() && life.excuse.is_none()).count();
+        require!(
+            task.parallelism.is_none_or(|most| running < most as usize),
+            "{label} exceeds parallelism"
+        );
+        require!(
+            task.finally == start.verdict.is_some(),
+            "{label} has a verdict only if it is finally"
+        );
+        Ok(())
+    }
+
+    fn check_replica(&self, start: &Start, run: u32) -> Check {
+        let (label, task) = (Label(start), spec(start));
+        let earlier =
+            self.lives_of_task(start.job, start.task).filter(|it| it.start.index == start.index);
+        let awaited_ready = task.ready.is_some() && self.is_awaited_ready(start);
+        let mut failures = 0;
+        for life in earlier {
+            let before = Label(&life.start);
+            require!(
+                !life.is_alive() || life.excuse == Some(Excuse::NodeSilent),
+                "{label} overlaps {before}"
+            );
+            if life.excuse.is_some() {
+                continue;
+            }
+            require!(
+                life.start.number < start.number,
+                "{label} is numbered no later than {before}"
+            );
+            let succeeded = life.exited_cleanly() && (life.ready || !awaited_ready);
+            let runs_again_on_retry = (task.sidecar || task.finally) && life.run < run;
+            require!(
+                !succeeded || runs_again_on_retry,
+                "{label} began though {before} had succeeded"
+            );
+            if life.run == run {
+                failures += u32::from(life.failed());
+                let was_lost = matches!(life.end, Some((Exit::Lost(_), false)));
+                require!(
+                    !was_lost || task.on_lost == OnLost::Retry,
+                    "{label} began though {before} was lost"
+                );
+                let refused = !task.retry_on.is_empty() && life.end == Some((Exit::Code(1), false));
+                require!(!refused, "{label} retries an exit code that is not listed");
+            }
+        }
+        require!(failures <= task.retries, "{label} began after {failures} failures");
+        Ok(())
+    }
+
+    fn is_awaited_ready(&self, start: &Start) -> bool {
+        let name = start.plan.task_name(start.task);
+        let mut conditions =
+            start.plan.spec().tasks.values().flat_map(|it| [&it.after, &it.after_any]);
+        conditions.any(|conditions| conditions.get(name) == Some(&Condition::Ready))
+    }
+
+    fn check_order(&self, start: &Start, run: u32) -> Check {
+        let (label, task, job) = (Label(start), spec(start), start.plan.spec());
+        let holds = |(name, condition): (&Name, &Condition)| self.has_met(start, name, *condition);
+        require!(task.after.iter().all(holds), "{label} began before all of its `after`");
+        let any_holds = task.after_any.is_empty() || task.after_any.iter().any(holds);
+        require!(any_holds, "{label} began before any of its `after_any`");
+
+        let name = start.plan.task_name(start.task);
+        for life in self.lives_of(start.job).filter(|life| life.excuse.is_none()) {
+            let (other, before) = (spec(&life.start), Label(&life.start));
+            require!(
+                !task.finally || other.finally || !life.is_alive(),
+                "{label} began beside {before}"
+            );
+            let needed_the_end = (other.finally && !task.finally)
+                || other.after.get(name).is_some_and(|it| *it >= Condition::Succeeded);
+            require!(
+                !needed_the_end || life.run < run,
+                "{label} began after {before}, which came too early"
+            );
+        }
+
+        // A later run of either job may rest on an earlier run of the other.
+        for (other, condition) in job.after.iter().filter(|_| run == 1) {
+            let seen = other.id().and_then(|id| self.jobs.get(&id)?.seen.as_ref());
+            let is_met = |state| match condition {
+                Condition::Succeeded => state == JobState::Succeeded,
+                Condition::Failed => state == JobState::Failed,
+                _ => JobState::is_final(state),
+            };
+            require!(
+                seen.is_none_or(|it| it.run > 1 || is_met(it.state)),
+                "{label} began before job {other}"
+            );
+        }
+        Ok(())
+    }
+
+    /// Whether what has really happened allows for the condition to have held.
+    fn has_met(&self, start: &Start, name: &Name, condition: Condition) -> bool {
+        let (position, _, needed) = start.plan.spec().tasks.get_full(name).expect("a valid job");
+        let lives = self.lives_of_task(start.job, TaskIx(position as u32));
+        let is_quiet = lives.clone().all(|life| !life.is_alive() || life.excuse.is_some());
+        let every_replica = |has: &dyn Fn(&Life) -> bool| {
+            let mut indexes = 0..needed.replicas.unwrap_or(1);
+            indexes.all(|index| lives.clone().any(|life| life.start.index == index && has(life)))
+        };
+        // A start that was lost with its node can fail its task without ever having been seen.
+        let may_fail_unseen = self.a_node_fell_silent;
+        match condition {
+            Condition::Started => may_fail_unseen || every_replica(&|_| true),
+            Condition::Ready => every_replica(&|life| life.ready || needed.ready.is_none()),
+            Condition::Succeeded if needed.allow_failure => is_quiet,
+            Condition::Succeeded => is_quiet && every_replica(&Life::exited_cleanly),
+            Condition::Failed => {
+                let is_flawed =
+                    |life: &Life| !life.exited_cleanly() || !life.ready || life.excuse.is_some();
+                is_quiet && (may_fail_unseen || lives.clone().any(is_flawed))
+            }
+            Condition::Ended => is_quiet,
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Once the faults are over and nothing moves, a job that is not final needs a true reason.
+
+use ganger_api::Job;
+use ganger_core::NodeInfo;
+use ganger_spec::{Condition, JobSpec, Name, TaskSpec};
+
+use super::{Check, Observer, require};
+use crate::engine::{Engine, Excuse};
+
+impl Observer {
+    pub fn check_waiting(&self, job: &Job, engine: &Engine) -> Check {
+        let known = &self.jobs[&job.id];
+        let nodes = engine.nodes.values().filter(|node| node.cut_off_since.is_none());
+        let nodes: Vec<_> = nodes.map(|node| &node.info).collect();
+        let is_stuck =
+            |life: &super::Life| life.is_alive() && life.excuse == Some(Excuse::Abandoned);
+        let room_is_withheld = self.lives.values().any(is_stuck);
+        let is_true = match job.why.reason.as_deref() {
+            Some("suspended") => known.suspend_was_sent,
+            Some("dependency") => {
+                known.spec.after.keys().filter_map(|other| other.id()).any(|other| {
+                    self.jobs[&other].seen.as_ref().is_some_and(|other| !other.state.is_final())
+                })
+            }
+            Some("unschedulable" | "no_node") => {
+                !nodes.iter().any(|node| fits_whole(&known.spec, node))
+            }
+            // With no reason it is running, and only a sidecar can still be.
+            Some("resources") | None => room_is_withheld,
+            _ => false,
+        };
+        let (id, why) = (job.id, job.why.message.as_deref().unwrap_or("it is running"));
+        require!(is_true, "job {id} will never end, and its reason is not true: {why}");
+        Ok(())
+    }
+}
+
+/// Whether the node has room for all of the job's servers together with any one other replica.
+/// A fraction of a GPU is counted as a whole one, so that `true` is certain.
+fn fits_whole(job: &JobSpec, node: &NodeInfo) -> bool {
+    let is_server = |name: &Name, task: &TaskSpec| {
+        let mut conditions = job.tasks.values().flat_map(|other| [&other.after, &other.after_any]);
+        task.sidecar || conditions.any(|it| it.get(name).is_some_and(|it| *it <= Condition::Ready))
+    };
+    let need = |amount: &dyn Fn(&TaskSpec) -> Option<u64>| {
+        let (mut servers, mut largest) = (0, 0);
+        for (name, task) in &job.tasks {
+            let each = amount(task).unwrap_or(0);
+            if is_server(name, task) {
+                servers += each * u64::from(task.replicas.unwrap_or(1));
+            } else {
+                largest = largest.max(each);
+            }
+        }
+        servers + largest
+    };
+    let mut named = job.tasks.values().flat_map(|task| task.resources.named.keys());
+    need(&|task| Some(task.resources.cpu?.0)) <= node.cpu.0
+        && need(&|task| Some(task.resources.memory?.0)) <= node.memory.0
+        && need(&|task| Some(task.resources.gpu?.0.div_ceil(1000))) <= node.gpus.len() as u64
+        && named.all(|name| {
+            need(&|task| Some(task.resources.named.get(name)?.0))
+                <= node.named.get(name).map_or(0, |it| it.0)
+        })
+}

@@ -1,0 +1,139 @@
+//! The real controller, wired to the fake store and engine as the server wires it to real ones.
+
+use std::{fmt, sync::Arc};
+
+use ganger_api::{self as api, Error};
+use ganger_control::{Accepted, Committed, Controller, plan_rerun};
+use ganger_core::{Command, Effect, Plan, Start, Submission, Time};
+use ganger_spec::{JobId, JobSpec, Name};
+use ganger_store::StoreError;
+
+use crate::{engine::Engine, store::FakeStore};
+
+/// Far enough from zero for the clock to jump back.
+pub const EPOCH: Time = Time(1_000_000 * 1_000_000);
+
+#[derive(Debug, Clone)]
+pub enum Request {
+    Submit { spec: Box<JobSpec>, key: Option<String> },
+    Command(JobId, Command),
+    Retry(JobId, api::Part),
+    Remove(JobId),
+}
+
+pub struct Rig {
+    pub engine: Engine,
+    pub store: FakeStore,
+    /// `None` while it is down.
+    pub controller: Option<Controller<FakeStore>>,
+}
+
+pub fn user() -> Name {
+    Name::resembling("user")
+}
+
+impl Rig {
+    pub fn new(engine: Engine) -> Self {
+        Self { engine, store: FakeStore::default(), controller: None }
+    }
+
+    pub fn controller(&mut self) -> &mut Controller<FakeStore> {
+        let (store, now) = (&self.store, self.engine.clock());
+        self.controller
+            .get_or_insert_with(|| Controller::open(store.clone(), now).expect("a sound store"))
+    }
+
+    /// The answer counts only if the next commit succeeds.
+    pub fn request(&mut self, request: Request) -> Result<JobId, Error> {
+        let (now, store) = (self.engine.clock(), self.store.clone());
+        let controller = self.controller();
+        match request {
+            Request::Submit { spec, key } => {
+                let submission =
+                    Submission { spec: *spec, folder: "/".into(), captured: <_>::default() };
+                let plans = vec![Arc::new(Plan::new(submission))];
+                Ok(controller
+                    .submit(now, Accepted { plans, owner: user(), namespace: user(), key })?[0])
+            }
+            Request::Command(id, command) => {
+                let record = controller.find(&user(), &id.into())?;
+                controller.command(now, &record, |_| Ok(command)).map(|()| id)
+            }
+            Request::Retry(id, part) => {
+                let record = ganger_control::history::find(&store, &user(), &id.into())?;
+                controller.retry(now, plan_rerun(&store, record, &part)?).map(|()| id)
+            }
+            Request::Remove(id) => {
+                let record = controller.find(&user(), &id.into())?;
+                controller.remove(&record).map(|()| id)
+            }
+        }
+    }
+
+    pub fn commit(&mut self) -> Result<Committed, StoreError> {
+        let now = self.engine.clock();
+        self.controller().commit(now, |_| false)
+    }
+
+    /// The job as a client would see it; `None` if there is no such job.
+    pub fn job(&mut self, id: JobId) -> Option<api::Job> {
+        let now = self.engine.clock();
+        self.controller().summary(now, id).ok()
+    }
+
+    /// The controller's next deadline, by the true clock.
+    pub fn next_deadline(&self) -> Option<Time> {
+        let deadline = self.controller.as_ref()?.next_deadline()?;
+        Some(self.engine.now + deadline.since(self.engine.clock()))
+    }
+
+    /// An effect in words, unless it is only bookkeeping.
+    pub fn describe(&self, effect: &Effect) -> Option<String> {
+        let known = |id| {
+            self.engine
+                .held
+                .get(id)
+                .map_or("an unknown attempt".into(), |it| Label(&it.start).to_string())
+        };
+        match effect {
+            Effect::Start(start) => {
+                let again = if self.engine.held.contains_key(&start.attempt) {
+                    " (already known)"
+                } else {
+                    ""
+                };
+                let place = if start.slot.0 == start.attempt.0 { "on" } else { "ahead, on" };
+                let gpus = start.devices.iter().map(|id| format!(" gpu{id}")).collect::<String>();
+                let verdict =
+                    start.verdict.map(|it| format!(" after {}", it.as_str())).unwrap_or_default();
+                Some(format!("start {} {place} {}{gpus}{verdict}{again}", Label(start), start.node))
+            }
+            Effect::Stop(id, stop) => Some(format!("stop {} within {}", known(id), stop.grace)),
+            Effect::Withdraw(id) => Some(format!("withdraw {}", known(id))),
+            Effect::Forget(_) | Effect::Resync => None,
+        }
+    }
+}
+
+/// `JOB/TASK/INDEX#ATTEMPT`
+pub struct Label<'a>(pub &'a Start);
+
+impl fmt::Display for Label<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Start { job, plan, task, index, number, .. } = self.0;
+        write!(f, "{job}/{}/{index}#{number}", plan.task_name(*task))
+    }
+}
+
+/// As the API spells it.
+pub fn state_name(state: api::JobState) -> &'static str {
+    match state {
+        api::JobState::Pending => "pending",
+        api::JobState::Running => "running",
+        api::JobState::Suspended => "suspended",
+        api::JobState::Finishing => "finishing",
+        api::JobState::Succeeded => "succeeded",
+        api::JobState::Failed => "failed",
+        api::JobState::Cancelled => "cancelled",
+    }
+}

@@ -1,0 +1,222 @@
+//! Plays a script, and writes under each command the decisions that it caused.
+//!
+//! A command follows `> `, and goes on in lines that begin with `| `. Lines that begin with `#`,
+//! and empty ones, are kept. All others are output, and are written anew. `docs/testing.md` lists
+//! the commands.
+
+use std::{collections::BTreeMap, error::Error};
+
+use ganger_control::{find_part, load};
+use ganger_core::{AttemptId, Command, Exit, Incarnation, NodeInfo};
+use ganger_spec::{Bytes, JobId, Milli, Name, Span};
+
+use crate::{
+    engine::{Behaviour, Engine},
+    rig::{EPOCH, Label, Request, Rig, state_name},
+};
+
+type Outcome<T = ()> = Result<T, Box<dyn Error>>;
+
+/// The script with its output as it is now.
+pub fn play(script: &str) -> Outcome<String> {
+    let scripted = |_: &_| Behaviour {
+        runs_for: None,
+        exit: Exit::Code(0),
+        ready_after: None,
+        obeys_after: None,
+        killable: true,
+    };
+    let rig = Rig::new(Engine::new(EPOCH, scripted));
+    let mut player = Player {
+        rig,
+        is_down: false,
+        is_holding: false,
+        shown: BTreeMap::new(),
+        output: String::new(),
+    };
+    let mut lines = script.lines().peekable();
+    while let Some(line) = lines.next() {
+        if line.is_empty() || line.starts_with(['#', '>']) {
+            player.say(line);
+        }
+        let Some(mut command) = line.strip_prefix("> ").map(str::to_owned) else { continue };
+        while let Some(more) = lines.next_if(|line| line.starts_with("| ")) {
+            player.say(more);
+            command = format!("{command}\n{}", &more[2..]);
+        }
+        player.obey(&command).map_err(|error| format!("{line}: {error}"))?;
+        player.settle()?;
+    }
+    Ok(player.output)
+}
+
+struct Player {
+    rig: Rig,
+    is_down: bool,
+    /// Reports stay with the engine until `settle`.
+    is_holding: bool,
+    shown: BTreeMap<JobId, String>,
+    output: String,
+}
+
+impl Player {
+    fn say(&mut self, line: &str) {
+        self.output.extend([line, "\n"]);
+    }
+
+    fn obey(&mut self, command: &str) -> Outcome {
+        let (verb, rest) = command.split_once([' ', '\n']).unwrap_or((command, ""));
+        let words: Vec<_> = rest.split_whitespace().collect();
+        match (verb, words.as_slice()) {
+            ("node", [name, amounts @ ..]) => self.rig.engine.add_node(node(name, amounts)?),
+            ("cut", [name]) => self.rig.engine.cut_off(&name.parse()?),
+            ("unplug", [name]) => self.rig.engine.cut_power(&name.parse()?),
+            ("reconnect", [name]) => self.rig.engine.reconnect(&name.parse()?),
+            ("ready", [attempt]) => self.rig.engine.become_ready(self.attempt(attempt)?),
+            ("wedge", [attempt]) => self.rig.engine.make_unkillable(self.attempt(attempt)?),
+            ("lose", [attempt]) => {
+                self.rig.engine.end(self.attempt(attempt)?, Exit::Lost("its keeper died".into()))
+            }
+            ("exit", [attempt, code]) => {
+                self.rig.engine.end(self.attempt(attempt)?, Exit::Code(code.parse()?))
+            }
+            ("advance", [span]) => self.advance(span.parse()?)?,
+            ("crash", []) => (self.rig.controller, self.is_down) = (None, true),
+            ("recover", []) => (self.is_down, self.rig.engine.reports) = (false, Vec::new()),
+            ("hold", []) => self.is_holding = true,
+            ("settle", []) => self.is_holding = false,
+            ("tasks", [job]) => self.show_tasks(job.parse()?)?,
+            ("submit", _) => {
+                let jobs = ganger_jobfile::parse(rest.as_bytes(), "job.yaml")
+                    .map_err(|it| it.to_string())?;
+                jobs.into_iter().for_each(|spec| {
+                    self.request(Request::Submit { spec: Box::new(spec), key: None })
+                });
+            }
+            (_, [target, flags @ ..]) => {
+                let request = self.action(verb, target, flags == ["--force"])?;
+                self.request(request);
+            }
+            _ => return Err("no such command".into()),
+        }
+        Ok(())
+    }
+
+    fn action(&self, verb: &str, target: &str, force: bool) -> Outcome<Request> {
+        let mut path = target.split('/');
+        let id = path.next().unwrap_or_default().parse()?;
+        let task: Option<Name> = path.next().map(str::parse).transpose()?;
+        let index = path.next().map(str::parse).transpose()?;
+        Ok(match verb {
+            "cancel" => {
+                let part = find_part(&*load::plan(&self.rig.store, id)?, task.as_ref(), index)?;
+                Request::Command(id, Command::Cancel { part, force })
+            }
+            "suspend" => Request::Command(id, Command::Suspend),
+            "resume" => Request::Command(id, Command::Resume),
+            "retry" => Request::Retry(id, ganger_api::Part { task, index }),
+            "rm" => Request::Remove(id),
+            _ => return Err("no such command".into()),
+        })
+    }
+
+    fn request(&mut self, request: Request) {
+        match self.rig.request(request) {
+            Ok(id) => drop(self.shown.entry(id).or_default()),
+            Err(error) => self.say(&format!("refused: {:?}", error.error)),
+        }
+    }
+
+    /// The first running attempt whose label begins so.
+    fn attempt(&self, prefix: &str) -> Outcome<AttemptId> {
+        let mut running = self.rig.engine.running();
+        let found = running.find(|(_, start)| Label(start).to_string().starts_with(prefix));
+        Ok(found.ok_or("no such attempt is running")?.0)
+    }
+
+    fn advance(&mut self, span: Span) -> Outcome {
+        let end = self.rig.engine.now + span;
+        let next = |rig: &Rig| rig.engine.next_event().into_iter().chain(rig.next_deadline()).min();
+        while let Some(next) = next(&self.rig).filter(|next| *next <= end) {
+            self.rig.engine.advance_to(next);
+            self.settle()?;
+        }
+        self.rig.engine.advance_to(end);
+        Ok(())
+    }
+
+    fn settle(&mut self) -> Outcome {
+        while !self.is_down {
+            let reports = if self.is_holding {
+                Vec::new()
+            } else {
+                std::mem::take(&mut self.rig.engine.reports)
+            };
+            let now = self.rig.engine.clock();
+            reports.into_iter().for_each(|report| self.rig.controller().report(now, report));
+            let effects = self.rig.commit()?.effects;
+            let is_settled = effects.is_empty();
+            for effect in effects {
+                self.rig.describe(&effect).into_iter().for_each(|line| self.say(&line));
+                self.rig.engine.apply(effect);
+            }
+            self.rig.engine.advance_to(self.rig.engine.now);
+            if is_settled {
+                self.show_jobs();
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// States and reason codes, never messages, so that rewording one breaks no script.
+    fn show_jobs(&mut self) {
+        for (id, before) in self.shown.clone() {
+            let now = self.rig.job(id).map_or("gone".to_owned(), |job| {
+                let reason = job.why.reason.filter(|code| code != "completed");
+                format!(
+                    "{}{}",
+                    state_name(job.state),
+                    reason.map(|code| format!(" ({code})")).unwrap_or_default()
+                )
+            });
+            if now != before {
+                self.say(&format!("job {id} {now}"));
+                self.shown.insert(id, now);
+            }
+        }
+    }
+
+    fn show_tasks(&mut self, id: JobId) -> Outcome {
+        let record = load::record(&self.rig.store, id)?.ok_or("no such job")?;
+        let now = self.rig.engine.clock();
+        for row in
+            ganger_control::replicas::page(&self.rig.store, now, record, &<_>::default())?.replicas
+        {
+            let reason = row.latest.why.reason.map(|code| format!(" ({code})")).unwrap_or_default();
+            let state = format!("{:?}", row.state).to_lowercase();
+            self.say(&format!(
+                "{}/{} {state}{reason}, attempts: {}",
+                row.task, row.index, row.attempts
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn node(name: &str, amounts: &[&str]) -> Outcome<NodeInfo> {
+    let (cpu, memory, gpus, named) = (Milli::ONE, Bytes(8 << 30), Vec::new(), BTreeMap::new());
+    let mut node =
+        NodeInfo { name: name.parse()?, incarnation: Incarnation(1), cpu, memory, gpus, named };
+    for amount in amounts {
+        match amount.split_once('=').ok_or("an amount is NAME=N")? {
+            ("cpu", cpu) => node.cpu = cpu.parse()?,
+            ("memory", memory) => node.memory = memory.parse()?,
+            ("gpu", count) => {
+                node.gpus = (0..count.parse::<u8>()?).map(|id| id.to_string()).collect()
+            }
+            (name, amount) => drop(node.named.insert(name.parse()?, amount.parse()?)),
+        }
+    }
+    Ok(node)
+}

@@ -1,0 +1,139 @@
+//! Random clusters, jobs and process behaviour.
+
+use fastrand::Rng;
+use ganger_core::{Exit, Incarnation, NodeInfo, Start};
+use ganger_spec::{
+    Bytes, Command, Condition, JobId, JobSpec, Milli, Name, OnLost, Probe, Span, TaskSpec, validate,
+};
+
+use crate::engine::Behaviour;
+
+/// The name of the tasks whose replicas are short enough to be started ahead.
+const QUICK: &str = "quick";
+
+pub fn chance(rng: &mut Rng, percent: u32) -> bool {
+    rng.u32(..100) < percent
+}
+
+fn maybe<T>(rng: &mut Rng, percent: u32, make: impl FnOnce(&mut Rng) -> T) -> Option<T> {
+    chance(rng, percent).then(|| make(rng))
+}
+
+pub fn span(rng: &mut Rng, most_millis: u64) -> Span {
+    Span::millis(rng.u64(1..=most_millis))
+}
+
+fn licence() -> Name {
+    Name::resembling("licence")
+}
+
+pub fn node(rng: &mut Rng, number: usize) -> NodeInfo {
+    NodeInfo {
+        name: Name::resembling(&format!("n{number}")),
+        incarnation: Incarnation(1),
+        cpu: Milli::whole(rng.u64(1..=4)),
+        memory: Bytes(rng.u64(2..=4) << 30),
+        gpus: (0..rng.u8(..3)).map(|id| id.to_string()).collect(),
+        named: maybe(rng, 60, |_| (licence(), Milli::ONE)).into_iter().collect(),
+    }
+}
+
+fn task(rng: &mut Rng, is_quick: bool) -> TaskSpec {
+    let role = rng.u32(..100);
+    let mut task = TaskSpec {
+        run: Command::Shell("true".into()),
+        replicas: if is_quick { Some(rng.u32(8..30)) } else { maybe(rng, 35, |rng| rng.u32(2..5)) },
+        parallelism: maybe(rng, 15, |rng| rng.u32(1..3)),
+        ready: maybe(rng, 30, |_| Probe::Tcp(1)),
+        retries: maybe(rng, 40, |rng| rng.u32(1..3)).unwrap_or(0),
+        backoff: maybe(rng, 50, |rng| span(rng, 5000)),
+        on_lost: if chance(rng, 15) { OnLost::Fail } else { OnLost::Retry },
+        timeout: maybe(rng, 15, |rng| span(rng, 20_000)),
+        grace: maybe(rng, 50, |rng| span(rng, 5000)),
+        allow_failure: chance(rng, 10),
+        sidecar: !is_quick && role < 15,
+        finally: !is_quick && role >= 85,
+        ..TaskSpec::default()
+    };
+    if task.retries > 0 && chance(rng, 25) {
+        task.retry_on = "2-255".parse().into_iter().collect();
+    }
+    let resources = &mut task.resources;
+    resources.cpu = maybe(rng, 50, |rng| Milli(rng.u64(0..=4) * 500));
+    resources.memory = maybe(rng, 15, |rng| Bytes(rng.u64(1..=2) << 30));
+    resources.gpu = maybe(rng, 10, |rng| Milli([250, 500, 1000, 2000][rng.usize(..4)]));
+    resources.named.extend(maybe(rng, 5, |_| (licence(), Milli::ONE)));
+    task
+}
+
+/// A valid job, which may wait for some of the `earlier` ones.
+pub fn job(rng: &mut Rng, earlier: &[JobId]) -> JobSpec {
+    loop {
+        let mut job = JobSpec::new(Name::resembling("job"), <_>::default());
+        job.timeout = maybe(rng, 10, |rng| span(rng, 60_000));
+        job.ttl = maybe(rng, 25, |rng| span(rng, 60_000));
+        job.max_failures = maybe(rng, 15, |rng| rng.u32(1..3));
+        if let Some(other) = rng.choice(earlier).filter(|_| chance(rng, 25)) {
+            job.after.insert((*other).into(), Condition::ALL[rng.usize(2..5)]);
+        }
+        for number in 0..rng.usize(1..=4) {
+            let is_quick = chance(rng, 12);
+            let name = Name::resembling(&format!("{}{number}", if is_quick { QUICK } else { "t" }));
+            job.tasks.insert(name, task(rng, is_quick));
+            for needed in 0..number {
+                add_dependency(rng, &mut job, number, needed);
+            }
+        }
+        if validate(&job).is_empty() {
+            return job;
+        }
+    }
+}
+
+fn add_dependency(rng: &mut Rng, job: &mut JobSpec, task: usize, needed: usize) {
+    if !chance(rng, 50) {
+        return;
+    }
+    let before = job.tasks[task].clone();
+    let name = job.tasks.get_index(needed).expect("an earlier task").0.clone();
+    let condition =
+        Condition::ALL[if job.tasks[needed].sidecar { rng.usize(..2) } else { rng.usize(..5) }];
+    let spec = &mut job.tasks[task];
+    if chance(rng, 25) { &mut spec.after_any } else { &mut spec.after }.insert(name, condition);
+    if !validate(job).is_empty() {
+        job.tasks[task] = before;
+    }
+}
+
+/// How often processes misbehave, in percent.
+#[derive(Debug, Clone, Copy)]
+pub struct Temper {
+    pub fails: u32,
+    pub ignores_stop: u32,
+    pub unkillable: u32,
+}
+
+pub fn behaviour(rng: &mut Rng, temper: Temper, start: &Start) -> Behaviour {
+    let spec = start.plan.task(start.task);
+    let is_quick = start.plan.task_name(start.task).as_str().starts_with(QUICK) && chance(rng, 95);
+    let fails = chance(rng, if is_quick { temper.fails / 8 } else { temper.fails });
+    let exit = match fails.then(|| rng.u8(..10)) {
+        None => Exit::Code(0),
+        Some(0) => Exit::CouldNotStart { code: 127, cause: "missing".into() },
+        Some(1) => Exit::OutOfMemory,
+        Some(2) => Exit::Signal(11),
+        Some(code) => Exit::Code(1 + code % 2),
+    };
+    let runs_for = match exit {
+        Exit::CouldNotStart { .. } => Some(Span::ZERO),
+        _ if spec.sidecar && !fails => None,
+        _ => Some(span(rng, if is_quick { 5 } else { 15_000 })),
+    };
+    Behaviour {
+        ready_after: spec.ready.as_ref().map(|_| span(rng, 2000)),
+        obeys_after: (!chance(rng, temper.ignores_stop)).then(|| span(rng, 2000)),
+        killable: !chance(rng, temper.unkillable),
+        runs_for,
+        exit,
+    }
+}

@@ -1,0 +1,66 @@
+//! The simulator's quick form, and the scenario files.
+
+use std::{env, fs, path::Path};
+
+use ganger_sim::{Tally, scenario, simulate};
+
+const QUICK_SEEDS: u64 = 400;
+
+#[test]
+fn the_promises_hold_under_every_kind_of_fault() {
+    let mut tally = Tally::default();
+    for seed in 0..QUICK_SEEDS {
+        tally.merge(simulate(seed).unwrap_or_else(|failure| panic!("\n{failure}")));
+    }
+    for (group, name) in [
+        ("fault", "crash between decision and commit"),
+        ("fault", "crash between commit and effects"),
+        ("fault", "commit failed"),
+        ("fault", "commit's reply lost"),
+        ("fault", "report lost"),
+        ("fault", "report doubled"),
+        ("fault", "report late, and so reordered"),
+        ("fault", "node returned"),
+        ("fault", "node stayed dead"),
+        ("fault", "clock jumped back"),
+        ("process", "ignored SIGTERM, and was killed"),
+        ("process", "outlasted its stop"),
+        ("effect", "start ahead"),
+        ("effect", "withdraw"),
+        ("event", "retried"),
+        ("job", "suspended"),
+    ] {
+        assert!(tally.get(group, name) > 0, "no seed reached {group}: {name}");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..20 {
+        assert_eq!(simulate(seed), simulate(seed));
+    }
+    assert_ne!(simulate(1), simulate(2));
+}
+
+#[test]
+fn scenarios_lead_to_the_decisions_written_in_them() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("scenarios");
+    let (mut played, mut differences) = (0, Vec::new());
+    for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+        let written = fs::read_to_string(&path).unwrap();
+        let found =
+            scenario::play(&written).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+        if env::var_os("GANGER_REWRITE").is_some() {
+            fs::write(&path, found).unwrap();
+        } else if found != written {
+            differences.push(format!("{} now gives:\n{found}", path.display()));
+        }
+        played += 1;
+    }
+    assert!(played > 0);
+    assert!(
+        differences.is_empty(),
+        "{}\nIf that is right, set GANGER_REWRITE=1.",
+        differences.join("\n")
+    );
+}
