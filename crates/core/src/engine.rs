@@ -97,7 +97,10 @@ pub struct NodeInfo {
     pub memory: Bytes,
     /// What to put in `CUDA_VISIBLE_DEVICES` for each GPU.
     pub gpus: Vec<String>,
+    /// Those of `gpus` that something outside Ganger is using. They are passed over.
+    pub busy_gpus: Vec<String>,
     pub named: BTreeMap<Name, Milli>,
+    pub labels: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

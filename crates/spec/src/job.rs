@@ -18,6 +18,15 @@ pub struct JobSpec {
     pub name: Name,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
+    /// The default is `default`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queue: Option<Name>,
+    /// Higher goes first within the queue. The default is 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub priority: Option<i32>,
+    /// False keeps the job from being evicted, in a queue that allows it to say so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preemptible: Option<bool>,
     /// Other jobs that must first have `succeeded`, `failed` or `ended`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub after: BTreeMap<JobRef, Condition>,
@@ -52,6 +61,9 @@ impl JobSpec {
         Self {
             name,
             labels: BTreeMap::new(),
+            queue: None,
+            priority: None,
+            preemptible: None,
             after: BTreeMap::new(),
             timeout: None,
             ttl: None,
@@ -66,6 +78,10 @@ impl JobSpec {
 
     pub fn ttl(&self) -> Span {
         self.ttl.unwrap_or(Self::DEFAULT_TTL)
+    }
+
+    pub fn queue(&self) -> Name {
+        self.queue.clone().unwrap_or_else(crate::QueueSpec::default_name)
     }
 
     pub fn captures_env(&self) -> bool {

@@ -4,6 +4,8 @@ mod graph;
 mod job;
 pub mod limits;
 mod name;
+mod placement;
+mod queue;
 mod signal;
 mod sweep;
 mod task;
@@ -14,6 +16,8 @@ mod validate;
 pub use graph::{Edge, Graph, TaskIx};
 pub use job::{Env, JobSpec};
 pub use name::{JobId, JobRef, Name};
+pub use placement::{Gang, Placement, Restart, Strategy};
+pub use queue::{Order, QueueSpec};
 pub use signal::Signal;
 pub use sweep::Item;
 pub use task::{

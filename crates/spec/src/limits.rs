@@ -6,6 +6,8 @@ pub const FILE_BYTES: usize = 64 << 20;
 pub const TASKS: usize = 200_000;
 /// Replicas in one job, over all its tasks.
 pub const REPLICAS: u64 = 100_000_000;
+/// Replicas that have to start together: those of a gang, or all of a job's servers.
+pub const TOGETHER: u64 = 10_000;
 /// Characters in a name.
 pub const NAME_CHARS: usize = 128;
 /// One argument or one `NAME=value`: the most that Linux passes to a program.

@@ -6,7 +6,9 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{BadValue, Bytes, Env, Item, Milli, Name, Signal, Span, text::as_text};
+use crate::{
+    BadValue, Bytes, Env, Gang, Item, Milli, Name, Placement, Signal, Span, text::as_text,
+};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -33,6 +35,10 @@ pub struct TaskSpec {
     pub parallelism: Option<u32>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub resources: Resources,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gang: Option<Gang>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub placement: Placement,
     /// All of these must hold.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub after: BTreeMap<Name, Condition>,
@@ -70,7 +76,7 @@ pub struct TaskSpec {
     pub finally: bool,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 

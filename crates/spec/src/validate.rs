@@ -37,6 +37,7 @@ pub fn validate(job: &JobSpec) -> Vec<Problem> {
             check.task(name, task);
         }
         check.cycle();
+        check.gangs();
     }
     check.problems
 }
@@ -246,6 +247,42 @@ impl Checker<'_> {
                 },
             };
             self.report(&[field, needed.as_str()], fault);
+        }
+    }
+
+    fn gangs(&mut self) {
+        let mut named: BTreeMap<&Name, (&Name, &TaskSpec, u64)> = BTreeMap::new();
+        for (name, task) in &self.job.tasks {
+            let Some(gang) = &task.gang else { continue };
+            self.task = Some(name);
+            let mut size = task.replica_count();
+            let least = gang.min.map_or(size, u64::from);
+            self.require(
+                (1..=size).contains(&least),
+                &["gang", "min"],
+                "must be from 1 to the number of replicas",
+            );
+            let allowed = task.parallelism.is_none_or(|most| u64::from(most) >= least);
+            self.require(allowed, &["parallelism"], "is less than the gang needs to start");
+            self.require(
+                task.role() == Role::Main,
+                &["gang"],
+                "a sidecar or `finally` task cannot be in a gang",
+            );
+            if let Some(gang) = &gang.name {
+                let (first_name, first, total) = named.entry(gang).or_insert((name, task, 0));
+                *total = total.saturating_add(size);
+                size = *total;
+                if (&first.after, &first.after_any) != (&task.after, &task.after_any) {
+                    self.report(
+                        &["gang"],
+                        format!(
+                            "it starts together with `{first_name}`, so it needs the same `after`"
+                        ),
+                    );
+                }
+            }
+            self.at_most(size, limits::TOGETHER, &["gang"], "replicas");
         }
     }
 

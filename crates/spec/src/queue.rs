@@ -1,0 +1,92 @@
+//! A queue: a share of the cluster, and the rules for the jobs in it.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Name, Resources, Span, task::is_default};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct QueueSpec {
+    pub name: Name,
+    /// Its share is then a part of the parent's. Only queues without children take jobs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Name>,
+    /// Its share beside its siblings', of what is beyond their guarantees. The default is 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<u16>, minimum = 1)]
+    pub weight: Option<std::num::NonZeroU16>,
+    /// It is served first while it has less than this. What it leaves idle is lent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub guarantee: Resources,
+    /// It never has more than this of the resources named.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ceiling: Resources,
+    /// It refuses new jobs. Those that it has go on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub closed: bool,
+    /// It takes jobs and starts none. What runs goes on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused: bool,
+    /// It refuses new jobs while this many have yet to start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_waiting: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub order: Order,
+    /// Its tasks may be evicted: for its own jobs of higher priority, and for other queues when
+    /// it is over its share.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub preemption: bool,
+    /// How long an attempt runs before it may be evicted. The default is 1m.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min_run: Option<Span>,
+    /// Its jobs may say `preemptible: false`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allow_opt_out: bool,
+    /// The `cpu` and `memory`, for each GPU, of tasks that ask for GPUs and do not say.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub per_gpu: Resources,
+}
+
+/// How jobs of one priority and equal share are lined up.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    /// By arrival, with work that is expected to be long and large put back by a bounded time.
+    #[default]
+    ShortFirst,
+    Arrival,
+}
+
+impl QueueSpec {
+    pub fn new(name: Name) -> Self {
+        Self {
+            name,
+            parent: None,
+            weight: None,
+            guarantee: Resources::default(),
+            ceiling: Resources::default(),
+            closed: false,
+            paused: false,
+            max_waiting: None,
+            order: Order::default(),
+            preemption: false,
+            min_run: None,
+            allow_opt_out: false,
+            per_gpu: Resources::default(),
+        }
+    }
+
+    /// The queue of jobs that name none. It always exists.
+    pub fn default_name() -> Name {
+        Name::resembling("default")
+    }
+
+    pub fn weight(&self) -> u16 {
+        self.weight.map_or(1, u16::from)
+    }
+
+    pub fn min_run(&self) -> Span {
+        self.min_run.unwrap_or(Span::secs(60))
+    }
+}
