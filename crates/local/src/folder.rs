@@ -15,7 +15,7 @@ use std::{
 
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
-use crate::protocol::KeeperId;
+use crate::{journal, process::Process, protocol::KeeperId};
 
 pub struct Folder {
     pub path: PathBuf,
@@ -34,6 +34,12 @@ impl Folder {
             keepers.extend(entry?.file_name().to_str().and_then(id).map(KeeperId));
         }
         Ok(keepers)
+    }
+
+    /// The keepers' own processes, as their journals name them.
+    pub fn processes(&self) -> Vec<Process> {
+        let header = |id| journal::read(&File::open(self.journal(id)).ok()?).ok()?.header;
+        self.keepers().into_iter().flatten().filter_map(header).map(|it| it.keeper).collect()
     }
 
     pub fn journal(&self, keeper: KeeperId) -> PathBuf {

@@ -6,8 +6,11 @@ use ganger_core::{AttemptId, SlotId, Start, Stop};
 use ganger_spec::{Bytes, Command, Env, JobId, Probe, TaskIx};
 use serde::{Deserialize, Serialize};
 
+use crate::checkpoint;
+
 /// Holds the keeper's id, by which its processes can be recognised after its death.
 pub const MARKER_VARIABLE: &str = "GANGER_KEEPER";
+const TASK_VARIABLE: &str = "GANGER_TASK";
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Whether the variable describes one attempt, so that another must not inherit it.
@@ -15,12 +18,13 @@ pub fn is_attempt_variable(name: &str) -> bool {
     matches!(
         name,
         "GANGER_JOB"
-            | "GANGER_TASK"
+            | TASK_VARIABLE
             | "GANGER_INDEX"
             | "GANGER_REPLICAS"
             | "GANGER_ATTEMPT"
             | "GANGER_ITEM"
             | "GANGER_VERDICT"
+            | checkpoint::VARIABLE
             | MARKER_VARIABLE
             | "CUDA_VISIBLE_DEVICES"
             | "NVIDIA_VISIBLE_DEVICES"
@@ -121,7 +125,7 @@ impl Launch {
         let mut env: Env = parameters.into_iter().map(|(k, v)| (k.into(), v.into())).collect();
         let mut set = |name: &str, value: String| env.insert(name.into(), value);
         set("GANGER_JOB", start.job.to_string());
-        set("GANGER_TASK", start.plan.task_name(start.task).to_string());
+        set(TASK_VARIABLE, start.plan.task_name(start.task).to_string());
         set("GANGER_INDEX", start.index.to_string());
         set("GANGER_REPLICAS", start.replicas.to_string());
         set("GANGER_ATTEMPT", start.number.to_string());
@@ -134,8 +138,12 @@ impl Launch {
         let Start { attempt, slot, index, number, .. } = *start;
         Self { attempt, slot, index, number, env }
     }
+
+    pub fn task_name(&self) -> &str {
+        &self.env[TASK_VARIABLE]
+    }
 }
 
-fn text(path: &Path) -> String {
+pub fn text(path: &Path) -> String {
     path.to_string_lossy().into_owned()
 }

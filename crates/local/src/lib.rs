@@ -8,9 +8,11 @@
 //! The engine talks straight to each keeper, and the keepers outlive it.
 
 mod cgroup;
+mod checkpoint;
 mod clock;
 mod engine;
 mod folder;
+mod gpu;
 mod journal;
 mod keeper;
 mod launch;
@@ -21,6 +23,7 @@ mod protocol;
 mod supervisor;
 mod sys;
 
+pub use checkpoint::checkpoints;
 pub use clock::Clock;
 pub use engine::{Config, Engine};
 pub use launch::is_attempt_variable;

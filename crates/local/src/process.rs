@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, Read},
+    iter,
 };
 
 use rustc_hash::FxHashMap;
@@ -100,6 +101,15 @@ impl Stat {
             ended: matches!(field(3)?, "Z" | "X") && matches!(field(20)?, "0" | "1"),
         })
     }
+}
+
+/// The process with this pid, then its parent, and so on.
+pub fn lineage(pid: u32) -> impl Iterator<Item = Process> {
+    let parent = |child: &Stat| {
+        let parent = Stat::read(child.parent?.as_raw_pid())?;
+        (parent.process.started <= child.process.started).then_some(parent)
+    };
+    iter::successors(pid.try_into().ok().and_then(Stat::read), parent).map(|stat| stat.process)
 }
 
 /// The processes that `is_root` picks and all their descendants, parents before children.

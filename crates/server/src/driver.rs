@@ -197,7 +197,10 @@ impl Driver {
             _ => None,
         });
         self.watchers.changed(changed.chain(committed.removed.iter().copied()));
-        committed.removed.into_iter().for_each(|job| self.delete_log(job));
+        for job in committed.removed {
+            self.delete_log(job);
+            self.engine.discard_checkpoints(job);
+        }
     }
 
     fn fail(&mut self, error: StoreError) {

@@ -10,26 +10,34 @@ mod worker;
 use std::{
     io,
     os::fd::OwnedFd,
-    path::{Path, PathBuf},
+    path::{self, Path, PathBuf},
     sync::{Arc, mpsc},
     thread::{self, JoinHandle},
+    time::Duration,
 };
 
 use ganger_core::{Effect, Report};
+use ganger_spec::JobId;
 use rustix::event::{EventfdFlags, eventfd};
 
 use self::{fleet::Fleet, remains::Finding, site::Site, worker::Worker};
 use crate::{
     Capacity, Clock,
+    checkpoint::Sweeper,
     folder::{Folder, make_private},
+    gpu::{Gpus, Watch},
     node,
     protocol::KeeperId,
 };
+
+/// How often real GPUs are checked for processes from outside.
+const GPU_INTERVAL: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Clone)]
 pub struct Config {
     /// Holds the keepers' sockets and journals. Only one engine at a time may use it.
     pub run_dir: PathBuf,
+    /// Checkpoints are kept beside it.
     pub log_dir: PathBuf,
     pub capacity: Capacity,
     pub clock: Clock,
@@ -40,6 +48,8 @@ pub struct Engine {
     mailbox: Mailbox,
     thread: Option<JoinHandle<()>>,
     limits_memory: bool,
+    sweeper: Sweeper,
+    _gpu_watch: Watch,
 }
 
 impl Engine {
@@ -52,17 +62,29 @@ impl Engine {
         let Config { run_dir, log_dir, capacity, clock } = config;
         let keepers = make_private(&run_dir.join("keepers")).and_then(Folder::open);
         let keepers = keepers.map_err(about(&run_dir))?;
-        let log_dir = make_private(&log_dir).map_err(about(&log_dir))?;
-        let node = node::describe(capacity, &run_dir).map_err(about(&run_dir))?;
+        // If it is a link, that stays unresolved, so that the checkpoints are beside the link.
+        let log_dir = make_private(&log_dir)
+            .and_then(|_| path::absolute(&log_dir))
+            .map_err(about(&log_dir))?;
+        let gpus = Gpus::find(capacity.gpus);
+        let mut node =
+            node::describe(capacity, gpus.ids.clone(), &run_dir).map_err(about(&run_dir))?;
 
         let (sender, mail) = mpsc::channel();
         let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?.into();
         let mailbox = Mailbox { sender, bell };
+        let (folder, watchers_mailbox) = (Folder::open(keepers.path.clone())?, mailbox.clone());
+        let tell = move |busy| watchers_mailbox.post(Message::BusyGpus(busy));
+        let (_gpu_watch, busy) =
+            Watch::start(gpus, GPU_INTERVAL, move || folder.processes(), tell)?;
+        node.busy_gpus = busy;
+
+        let sweeper = Sweeper::start(&log_dir)?;
         let site = Site::new(keepers, &log_dir, clock, mailbox.clone())?;
         let limits_memory = site.cgroups.limits_memory();
         let worker = Worker::new(Fleet::adopt(site, !node.gpus.is_empty())?, node, mail, report);
         let thread = thread::Builder::new().name("engine".into()).spawn(|| worker.run())?;
-        Ok(Self { mailbox, thread: Some(thread), limits_memory })
+        Ok(Self { mailbox, thread: Some(thread), limits_memory, sweeper, _gpu_watch })
     }
 
     /// Never blocks.
@@ -70,6 +92,12 @@ impl Engine {
         if !effects.is_empty() {
             self.mailbox.post(Message::Effects(effects));
         }
+    }
+
+    /// Deletes a job's checkpoints in the background. The next engine finishes what this one
+    /// does not.
+    pub fn discard_checkpoints(&self, job: JobId) {
+        self.sweeper.discard(job);
     }
 
     /// Whether a task's `memory` is a limit here, and not only a reservation.
@@ -91,6 +119,7 @@ impl Drop for Engine {
 enum Message {
     Effects(Vec<Effect>),
     Finding(KeeperId, Finding),
+    BusyGpus(Vec<String>),
     Shutdown,
 }
 

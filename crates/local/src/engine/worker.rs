@@ -99,6 +99,10 @@ impl<R: Fn(Vec<Report>)> Worker<R> {
             match message {
                 Message::Effects(effects) => self.effects.extend(effects),
                 Message::Finding(id, finding) => self.fleet.conclude(id, finding),
+                Message::BusyGpus(busy) => {
+                    self.node.busy_gpus = busy;
+                    self.fleet.book.reports.push(Report::Node(self.node.clone()));
+                }
                 Message::Shutdown => self.closing = true,
             }
         }

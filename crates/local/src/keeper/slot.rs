@@ -2,6 +2,7 @@
 
 use std::{
     collections::VecDeque,
+    io::ErrorKind,
     path::PathBuf,
     rc::Rc,
     time::{Duration, Instant},
@@ -9,11 +10,16 @@ use std::{
 
 use ganger_core::{AttemptId, Ending, Stop, Usage};
 
-use super::{attempt::Attempt, command::Prepared, ledger::Ledger};
+use super::{
+    attempt::Attempt,
+    command::{Prepared, cannot_start},
+    ledger::Ledger,
+};
 use crate::{
     Clock,
     cgroup::Cgroups,
-    launch::Launch,
+    checkpoint::{self, Lease, checkpoints},
+    launch::{self, Launch},
     log,
     protocol::{Progress, Running},
 };
@@ -27,9 +33,10 @@ pub struct Slot {
     pub clock: Clock,
     pub cgroups: Cgroups,
     log_dir: PathBuf,
+    checkpoint: Lease,
     queue: VecDeque<(Launch, Rc<Prepared>)>,
     current: Option<Current>,
-    /// When to try again to note the next start.
+    /// When to try again to find room on the disk for the next start.
     retry_at: Option<Instant>,
 }
 
@@ -41,8 +48,8 @@ struct Current {
 
 impl Slot {
     pub fn new(ledger: Ledger, clock: Clock, cgroups: Cgroups, log_dir: PathBuf) -> Self {
-        let queue = VecDeque::new();
-        Self { ledger, clock, cgroups, log_dir, queue, current: None, retry_at: None }
+        let (checkpoint, queue) = Default::default();
+        Self { ledger, clock, cgroups, log_dir, checkpoint, queue, current: None, retry_at: None }
     }
 
     pub fn attempt(&self) -> Option<&Attempt> {
@@ -108,6 +115,9 @@ impl Slot {
         if self.current.is_none() && self.retry_at.is_none_or(|at| at <= now) {
             self.start_next(now);
         }
+        if self.is_idle() {
+            self.checkpoint.leave_job();
+        }
         if let Some(Current { attempt, announce_at, announced }) = &mut self.current
             && (announce_at.is_some_and(|at| at <= now) || *announced != attempt.milestones())
         {
@@ -118,18 +128,32 @@ impl Slot {
     }
 
     fn start_next(&mut self, now: Instant) {
-        let Some((launch, prepared)) = self.queue.pop_front() else { return };
+        let Some((mut launch, prepared)) = self.queue.pop_front() else { return };
         let (id, started, template) = (launch.attempt, self.clock.now(), &prepared.template);
         let running = Running { started, ready: false, log_from: 0, stuck: None };
-        self.retry_at = self.ledger.note_start(id, running).err().map(|_| now + FULL_DISK_RETRY);
-        if self.retry_at.is_some() {
+        let of_job = checkpoints(&self.log_dir, template.job);
+        let name = checkpoint::folder_name(template.task, launch.task_name(), launch.index);
+        let folder = self.checkpoint.take(of_job, &name).map(launch::text);
+        let is_full = folder.as_ref().is_err_and(|error| {
+            matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+        });
+        let must_wait = is_full || self.ledger.note_start(id, running).is_err();
+        self.retry_at = must_wait.then_some(now + FULL_DISK_RETRY);
+        if must_wait {
+            self.checkpoint.leave_replica();
             return self.queue.push_front((launch, prepared));
         }
         let source =
             log::Source { task: template.task, index: launch.index, attempt: launch.number };
         let log = log::Writer::new(log::path(&self.log_dir, template.job), source);
         let announce_at = Some(if template.awaited { now } else { now + RUNNING_DELAY });
-        match Attempt::begin(launch, prepared, log, &self.cgroups, started) {
+        let folder = folder
+            .map_err(|error| cannot_start(format!("cannot make the checkpoint folder: {error}")));
+        let begun = folder.and_then(|folder| {
+            launch.env.insert(checkpoint::VARIABLE.into(), folder);
+            Attempt::begin(launch, prepared, log, &self.cgroups, started)
+        });
+        match begun {
             Ok(attempt) => {
                 self.current = Some(Current { attempt, announce_at, announced: [false; 2] });
             }
@@ -152,6 +176,10 @@ impl Slot {
     fn finish(&mut self, attempt: AttemptId, ending: Ending) {
         let progress = Progress::Ended(ending);
         let halts = progress.halts_slot();
+        if halts {
+            // It may run again as soon as the journal has its end.
+            self.checkpoint.leave_replica();
+        }
         self.ledger.record(attempt, progress, Vec::new());
         if halts {
             self.withdraw_from(0);

@@ -1,5 +1,6 @@
 //! The engine against real processes.
 
+mod checkpoints;
 mod crashes;
 mod limits;
 mod probes;
@@ -28,7 +29,13 @@ fn main() -> ExitCode {
     }
     let privileged = limits::trials().into_iter();
     let privileged = privileged.map(|trial| trial.with_kind("needs root").with_ignored_flag(true));
-    let trials = [running::trials(), stopping::trials(), probes::trials(), crashes::trials()];
+    let trials = [
+        running::trials(),
+        stopping::trials(),
+        probes::trials(),
+        crashes::trials(),
+        checkpoints::trials(),
+    ];
     let trials: Vec<Trial> = trials.into_iter().flatten().chain(privileged).collect();
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

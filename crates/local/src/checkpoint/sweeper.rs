@@ -1,0 +1,77 @@
+//! Deleting the checkpoints of jobs that are removed, on a thread of its own.
+
+use std::{
+    fs::{self, Permissions},
+    io::{self, Write},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    sync::mpsc,
+    thread,
+};
+
+use ganger_spec::JobId;
+
+use super::{checkpoints, root};
+
+/// The extension that marks a folder for deletion, by this server or the next.
+const DISCARDED: &str = "discarded";
+
+pub struct Sweeper {
+    log_dir: PathBuf,
+    work: mpsc::Sender<PathBuf>,
+}
+
+impl Sweeper {
+    /// Begins with what earlier servers left unfinished.
+    pub fn start(log_dir: &Path) -> io::Result<Self> {
+        let (work, folders) = mpsc::channel();
+        let root = root(log_dir);
+        thread::Builder::new().name("sweeper".into()).spawn(move || {
+            let found = fs::read_dir(root).into_iter().flatten().flatten().map(|it| it.path());
+            let unfinished = found.filter(|path| path.extension() == Some(DISCARDED.as_ref()));
+            for folder in unfinished.chain(folders) {
+                if let Err(error) = delete(&folder)
+                    && error.kind() != io::ErrorKind::NotFound
+                {
+                    let shown = folder.display();
+                    let _ = writeln!(io::stderr(), "ganger: cannot delete all of {shown}: {error}");
+                }
+            }
+        })?;
+        Ok(Self { log_dir: log_dir.into(), work })
+    }
+
+    /// Costs the caller one `rename`.
+    pub fn discard(&self, job: JobId) {
+        let folder = checkpoints(&self.log_dir, job);
+        let marked = folder.with_extension(DISCARDED);
+        let _ = match fs::rename(&folder, &marked) {
+            Ok(()) => self.work.send(marked),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            // A full disk can refuse even a new name.
+            Err(_) => self.work.send(folder),
+        };
+    }
+}
+
+/// Deletes all that it can, and follows no link. Unlike `fs::remove_dir_all`, it gets into
+/// folders that are read-only, and no depth can overflow its stack.
+fn delete(top: &Path) -> io::Result<()> {
+    if !top.symlink_metadata()?.is_dir() {
+        return fs::remove_file(top);
+    }
+    let mut folders = vec![top.to_owned()];
+    let mut next = 0;
+    while let Some(folder) = folders.get(next) {
+        let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            match entry.file_type() {
+                Ok(kind) if kind.is_dir() => folders.push(entry.path()),
+                _ => drop(fs::remove_file(entry.path())),
+            }
+        }
+        next += 1;
+    }
+    // Whatever could not be deleted shows here, as a folder that is not empty.
+    folders.iter().rev().map(fs::remove_dir).fold(Ok(()), Result::and)
+}

@@ -1,0 +1,45 @@
+//! The machine's GPUs: which are handed out, and which of those somebody else is using.
+
+mod choice;
+mod nvml;
+#[cfg(test)]
+mod tests;
+mod watch;
+
+use std::{
+    env,
+    io::{self, Write},
+};
+
+use self::nvml::Driver;
+pub use self::watch::Watch;
+
+pub struct Gpus {
+    /// What to put in `CUDA_VISIBLE_DEVICES` for each.
+    pub ids: Vec<String>,
+    /// `None` if the GPUs are only declared.
+    driver: Option<Driver>,
+}
+
+impl Gpus {
+    /// `declared` caps the devices that are found, and stands in for them if there are none.
+    pub fn find(declared: Option<u16>) -> Self {
+        let visible = env::var_os("CUDA_VISIBLE_DEVICES");
+        let visible = visible.as_ref().map(|list| list.to_string_lossy());
+        let wanted = declared != Some(0) && visible.as_deref() != Some("");
+        let driver = wanted.then(|| Driver::load(nvml::LIBRARY.as_ref())).and_then(|loaded| {
+            loaded.inspect_err(|error| warn(&format!("cannot look for GPUs: {error}"))).ok()?
+        });
+        let found = driver.as_ref().map(Driver::uuids).unwrap_or_default();
+        let ids = choice::choose(&found, visible.as_deref(), declared);
+        if let Some(count) = declared.filter(|count| ids.len() < usize::from(*count)) {
+            let bound = if visible.is_some() { "CUDA_VISIBLE_DEVICES" } else { "this machine" };
+            warn(&format!("--gpus is {count}, but {bound} allows only {}", ids.len()));
+        }
+        Self { driver: driver.filter(|_| ids.iter().any(|id| found.contains(id))), ids }
+    }
+}
+
+fn warn(message: &str) {
+    let _ = writeln!(io::stderr(), "ganger: warning: {message}");
+}
