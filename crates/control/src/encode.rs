@@ -21,6 +21,17 @@ fn json(value: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("records have only text for keys")
 }
 
+/// Splits a value of any size over numbered keys. The first short chunk is the last, so what an
+/// earlier, longer value left behind does no harm.
+fn chunks(key: Key, value: &impl Serialize) -> Vec<Op> {
+    let bytes = json(value);
+    let (full, rest) = bytes.split_at(bytes.len() - bytes.len() % MAX_VALUE_BYTES);
+    let numbered = (0..).zip(full.chunks(MAX_VALUE_BYTES).chain([rest]));
+    numbered
+        .map(|(number, chunk)| Op::Put { key: key.clone().u32(number).0, value: chunk.to_vec() })
+        .collect()
+}
+
 pub fn expiry(record: &JobRecord) -> Option<Time> {
     Some(record.expires()?.max(record.submitted + SHORTEST_LIFE))
 }
@@ -53,14 +64,8 @@ impl Writes {
         }
     }
 
-    /// Splits a value of any size over numbered keys. The first short chunk is the last, so
-    /// what an unpublished, longer value left behind does no harm.
     fn stage(&mut self, key: Key, value: &impl Serialize) {
-        let bytes = json(value);
-        let (full, rest) = bytes.split_at(bytes.len() - bytes.len() % MAX_VALUE_BYTES);
-        for (number, chunk) in (0..).zip(full.chunks(MAX_VALUE_BYTES).chain([rest])) {
-            self.staged.push(Op::Put { key: key.clone().u32(number).0, value: chunk.to_vec() });
-        }
+        self.staged.extend(chunks(key, value));
     }
 
     pub fn add(&mut self, change: &Change) {
@@ -89,6 +94,12 @@ impl Writes {
                 self.put(keys::events(event.job).u64(event.seq), event);
                 self.put(keys::feed().u64(event.seq), &event.job);
             }
+            Change::Hold(id, hold) => self.published.extend(chunks(keys::hold(*id), hold)),
+            Change::Queue(name, spec) => self.set(keys::queue(name), spec.as_ref()),
+            Change::Node(name, cordon) => {
+                self.set(keys::node(name), cordon.map(|cordon| (name, cordon)))
+            }
+            Change::Learned(key, learned) => self.set(keys::learned().u64(*key), *learned),
             Change::Counters(counters) => self.put(keys::counters(), counters),
         }
     }

@@ -79,6 +79,27 @@ pub fn slot(id: SlotId) -> Key {
     slots().u64(id.0)
 }
 
+pub fn queues() -> Key {
+    table(b'q')
+}
+
+pub fn queue(name: &Name) -> Key {
+    queues().text(name.as_str())
+}
+
+pub fn nodes() -> Key {
+    table(b'm')
+}
+
+pub fn node(name: &Name) -> Key {
+    nodes().text(name.as_str())
+}
+
+/// Followed by the hash of what the duration is of.
+pub fn learned() -> Key {
+    table(b'h')
+}
+
 // Indexes. Each is followed by a job's id, and has no value.
 
 pub fn live() -> Key {
@@ -123,6 +144,11 @@ pub fn all_data() -> Key {
 /// Followed by a chunk's number.
 pub fn submission(id: JobId) -> Key {
     data(id).tag(b'p')
+}
+
+/// Followed by a chunk's number.
+pub fn hold(id: JobId) -> Key {
+    data(id).tag(b'h')
 }
 
 /// Followed by a task.

@@ -100,18 +100,22 @@ pub fn plan(store: &impl Read, id: JobId) -> Result<Arc<Plan>> {
 pub fn job(store: &impl Read, record: JobRecord) -> Result<JobSnapshot> {
     let (job, run) = (record.id, record.run.number);
     let plan = plan(store, job)?;
-    let tasks = collect(store, keys::tasks(job, run), |key, value| {
-        Ok((TaskIx(keys::last_u32s::<1>(key)[0]), decode(key, value)?))
-    })?;
+    let tasks: Vec<(_, ganger_core::TaskRecord)> =
+        collect(store, keys::tasks(job, run), |key, value| {
+            Ok((TaskIx(keys::last_u32s::<1>(key)[0]), decode(key, value)?))
+        })?;
     let parked = collect(store, keys::parked(job, run), |key, value| {
         let [task, index] = keys::last_u32s(key);
         Ok((TaskIx(task), index, decode(key, value)?))
     })?;
-    // The first run does every replica, which needs no record.
-    let todos = plan.tasks().filter(|_| run > 1);
+    let has_held = record.run.ended.is_none() && store.get(&keys::hold(job).u32(0).0)?.is_some();
+    let hold = if has_held { chunked(store, keys::hold(job))? } else { None };
+    // A first run does every replica in order of index, which needs no record.
+    let todos =
+        tasks.iter().filter(|(_, record)| run > 1 || record.is_reordered).map(|(task, _)| *task);
     let todos =
         todos.map(|task| Ok((task, chunked(store, keys::todo(TaskKey { job, run, task }))?)));
-    Ok(JobSnapshot { todos: todos.collect::<Result<_>>()?, record, plan, tasks, parked })
+    Ok(JobSnapshot { todos: todos.collect::<Result<_>>()?, record, plan, tasks, parked, hold })
 }
 
 pub fn slots(store: &impl Read) -> Result<Vec<Slot>> {
@@ -128,6 +132,11 @@ pub(crate) fn snapshot(store: &impl Read) -> Result<Snapshot> {
         counters: get(store, keys::counters())?.unwrap_or_default(),
         jobs,
         slots: slots(store)?,
+        queues: collect(store, keys::queues(), decode)?,
+        nodes: collect(store, keys::nodes(), decode)?,
+        learned: collect(store, keys::learned(), |key, value| {
+            Ok((keys::last_u64(key, 0), decode(key, value)?))
+        })?,
     })
 }
 

@@ -57,6 +57,11 @@ pub fn repair(salvaged: &MemoryStore, last_job: JobId, now: Time) -> Result<Repa
             None => lost.push(id),
         }
     }
+    for table in [keys::queues(), keys::nodes(), keys::learned()] {
+        let copy =
+            |key: &[u8], value: &[u8]| Ok(Op::Put { key: key.to_vec(), value: value.to_vec() });
+        writes.published.extend(load::collect(salvaged, table, copy)?);
+    }
     slots.retain(|slot| live.iter().any(|record| record.id == slot.job));
     slots.iter().for_each(|slot| writes.put(keys::slot(slot.id), slot));
     let live_ids: BTreeSet<_> = live.iter().map(|record| record.id).collect();

@@ -49,6 +49,46 @@ impl fmt::Display for Dimension {
 pub struct Amounts(SmallVec<[(Dimension, u64); 2]>);
 
 impl Amounts {
+    /// A share of one, in the unit that shares are counted in.
+    pub const WHOLE: u64 = 1 << 40;
+
+    pub(crate) fn share(part: u64, whole: u64) -> u64 {
+        (u128::from(part) * u128::from(Self::WHOLE) / u128::from(whole.max(1))).min(u64::MAX.into())
+            as u64
+    }
+
+    /// The largest share that it takes of any resource that `total` has.
+    pub fn dominant_share(&self, total: &Self) -> u64 {
+        total
+            .iter()
+            .map(|(dimension, whole)| Self::share(self.get(dimension), whole))
+            .max()
+            .unwrap_or(0)
+    }
+
+    /// All but single devices, which mean nothing apart from their node.
+    pub fn countable(&self) -> impl Iterator<Item = (&Dimension, u64)> {
+        self.iter().filter(|(dimension, _)| !matches!(dimension, Dimension::Device(_)))
+    }
+
+    pub(crate) fn plus(&self, other: &Self) -> Self {
+        let mut sum = self.clone();
+        sum.add(other);
+        sum
+    }
+
+    pub(crate) fn times(&self, count: u32) -> Self {
+        self.iter().map(|(it, amount)| (it.clone(), amount.saturating_mul(count.into()))).collect()
+    }
+
+    /// Makes each amount at most the other's.
+    pub(crate) fn lower_to(&mut self, other: &Self) {
+        self.0.retain(|(dimension, amount)| {
+            *amount = other.get(dimension).min(*amount);
+            *amount > 0
+        });
+    }
+
     pub fn get(&self, dimension: &Dimension) -> u64 {
         self.0.iter().find(|(known, _)| known == dimension).map_or(0, |(_, amount)| *amount)
     }

@@ -114,11 +114,23 @@ pub enum Cause {
         condition: Condition,
         became: String,
     },
-    /// `available` is the most that any node has.
+    /// With no shortage, it is its placement that no nodes meet.
     Unfit {
         what: String,
+        shortage: Option<Shortage>,
+    },
+    OverCeiling {
+        queue: Name,
         shortage: Shortage,
     },
+    GangBroken,
+    AwaitsGang,
+    AwaitsPlacement,
+    AwaitsCeiling {
+        queue: Name,
+        shortage: Shortage,
+    },
+    QueuePaused(Name),
     JobStopped,
     NotNeeded,
     AwaitsJob {
@@ -135,7 +147,7 @@ pub enum Cause {
         shortage: Shortage,
         holders: Vec<JobId>,
     },
-    AwaitsTurn(JobId),
+    AwaitsTurn(Option<JobId>),
     AwaitsNode,
     Parallelism(u32),
     Backoff(Span),
@@ -154,11 +166,15 @@ impl Cause {
             Self::CleanUpTimeout(_) => "finally_timeout",
             Self::Cancelled | Self::TaskCancelled(_) => "cancelled",
             Self::JobCannotMeet(_) | Self::TaskCannotMeet { .. } => "dependency_failed",
-            Self::Unfit { .. } => "unschedulable",
+            Self::Unfit { .. } | Self::OverCeiling { .. } => "unschedulable",
+            Self::GangBroken => "gang_broken",
+            Self::AwaitsGang => "gang",
+            Self::AwaitsCeiling { .. } => "queue_ceiling",
+            Self::QueuePaused(_) => "queue_paused",
             Self::JobStopped => "job_stopped",
             Self::NotNeeded => "not_needed",
             Self::AwaitsJob { .. } | Self::AwaitsTask { .. } | Self::AwaitsRest => "dependency",
-            Self::AwaitsRoom { .. } => "resources",
+            Self::AwaitsRoom { .. } | Self::AwaitsPlacement => "resources",
             Self::AwaitsTurn(_) => "queued",
             Self::AwaitsNode => "no_node",
             Self::Parallelism(_) => "parallelism",
@@ -209,13 +225,31 @@ impl fmt::Display for Cause {
             Self::TaskCannotMeet { task, condition, became } => {
                 write!(f, "it needed {task} to {}, and {task} {became}", verb(condition))
             }
-            Self::Unfit { what, shortage: Shortage { dimension, needed, available } } => {
+            Self::Unfit { what, shortage: Some(Shortage { dimension, needed, available }) } => {
                 let (needed, most) = (dimension.describe(*needed), dimension.number(*available));
                 write!(
                     f,
-                    "{what} can never start: it needs {needed}, and no machine has over {most}"
+                    "{what} can never start: it needs {needed}, and the most to be had is {most}"
                 )
             }
+            Self::Unfit { what, shortage: None } => {
+                write!(f, "{what} can never start: no machines fit its size and placement")
+            }
+            Self::OverCeiling { queue, shortage: Shortage { dimension, needed, available } } => {
+                let (needed, most) = (dimension.describe(*needed), dimension.number(*available));
+                write!(f, "it needs {needed}, and the ceiling of queue {queue} is {most}")
+            }
+            Self::AwaitsCeiling { queue, shortage: Shortage { dimension, needed, available } } => {
+                let (needed, left) = (dimension.describe(*needed), dimension.number(*available));
+                write!(
+                    f,
+                    "waiting for {needed}, with {left} left under the ceiling of queue {queue}"
+                )
+            }
+            Self::QueuePaused(queue) => write!(f, "queue {queue} is paused"),
+            Self::GangBroken => f.write_str("a member of its gang failed for good"),
+            Self::AwaitsGang => f.write_str("waiting for the rest of its gang"),
+            Self::AwaitsPlacement => f.write_str("waiting for room on machines that suit it"),
             Self::JobStopped => f.write_str("the job was stopped"),
             Self::NotNeeded => f.write_str("it was not needed"),
             Self::AwaitsJob { job, name, condition } => {
@@ -235,8 +269,9 @@ impl fmt::Display for Cause {
                     _ => write!(f, "; in use by jobs {}", holders.join(", ")),
                 }
             }
-            Self::AwaitsTurn(job) => write!(f, "waiting its turn behind job {job}"),
-            Self::AwaitsNode => f.write_str("waiting for a machine that can be reached"),
+            Self::AwaitsTurn(Some(job)) => write!(f, "waiting its turn behind job {job}"),
+            Self::AwaitsTurn(None) => f.write_str("waiting its turn"),
+            Self::AwaitsNode => f.write_str("waiting for a machine that takes work"),
             Self::Parallelism(most) => write!(f, "its parallelism allows {most} at a time"),
             Self::Backoff(left) => write!(f, "retrying in {}", left.rough()),
             Self::Suspending => f.write_str("its tasks are being stopped for a suspend"),

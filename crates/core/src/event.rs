@@ -48,6 +48,14 @@ pub enum Happening {
     Retried {
         run: u32,
     },
+    Preempted {
+        by: JobId,
+        attempts: u32,
+    },
+    GangRestarted {
+        generation: u32,
+    },
+    PriorityChanged(i32),
 }
 
 impl Happening {
@@ -62,6 +70,9 @@ impl Happening {
             Self::CancelRequested { .. } => "cancel_requested",
             Self::Suspended => "suspended",
             Self::Resumed => "resumed",
+            Self::Preempted { .. } => "preempted",
+            Self::GangRestarted { .. } => "gang_restarted",
+            Self::PriorityChanged(_) => "priority_changed",
             Self::Finishing(..) => "finishing",
             Self::Ended(..) => "ended",
             Self::Retried { .. } => "retried",
@@ -105,6 +116,17 @@ impl fmt::Display for Event {
                 write!(f, "cancelling {subject}{index}{force}")
             }
             Happening::Suspended => f.write_str("job suspended"),
+            Happening::Preempted { by, attempts: 1 } => {
+                write!(f, "{subject} evicted for job {by}, and requeued")
+            }
+            Happening::Preempted { by, attempts } => write!(
+                f,
+                "{attempts} replicas, {subject} among them, evicted for job {by}, and requeued"
+            ),
+            Happening::GangRestarted { generation } => {
+                write!(f, "the gang of {subject} restarts (restart {generation})")
+            }
+            Happening::PriorityChanged(priority) => write!(f, "priority set to {priority}"),
             Happening::Resumed => f.write_str("job resumed"),
             Happening::Finishing(verdict, cause) => {
                 write!(f, "job finishing as {}: {cause}", verdict.as_str())

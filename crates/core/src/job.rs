@@ -4,11 +4,12 @@
 //! dependencies, touching only the tasks that it reaches.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use ganger_spec::{Condition, Edge, Role, TaskIx};
+use ganger_spec::{Condition, Edge, Role, Span, TaskIx};
 
 use crate::{
     Cause, Counts, JobRecord, JobSnapshot, Parked, ParkedUntil, Plan, SlotId, TaskKey, TaskRecord,
@@ -25,11 +26,13 @@ pub struct Job {
     pub(crate) tasks: Vec<Task>,
     /// The slots in which it has live attempts.
     pub(crate) slots: BTreeSet<SlotId>,
-    /// Tasks that lack only room: servers under `None`, the others by shape.
-    pub(crate) runnable: BTreeMap<Option<ShapeIx>, BTreeSet<TaskIx>>,
+    pub(crate) hold: Option<crate::Hold>,
+    /// Tasks that lack only room, the longest path first: servers under `None`, others by shape.
+    pub(crate) runnable: BTreeMap<Option<ShapeIx>, BTreeSet<(Reverse<Span>, TaskIx)>>,
     pub(crate) backoffs: BTreeSet<(Time, TaskIx, u32)>,
-    /// Unsettled tasks by role, and the main ones that are no servers by shape.
+    /// Unsettled tasks by role and by shape; steps are the main ones that are no servers.
     unsettled: [u32; 3],
+    pub(crate) unsettled_by_shape: Vec<u32>,
     pub(crate) unsettled_steps: Vec<u32>,
     pub(crate) booking: Booking,
     stale: BTreeSet<TaskIx>,
@@ -72,6 +75,8 @@ impl Job {
             runnable: BTreeMap::new(),
             backoffs: BTreeSet::new(),
             unsettled: [0; 3],
+            hold: snapshot.hold,
+            unsettled_by_shape: unsettled_steps.clone(),
             unsettled_steps,
             booking: Booking::default(),
             stale,
@@ -192,7 +197,7 @@ impl Job {
         };
         stage_is_open
             && !self.is_over_for(role)
-            && !state.record.called_off
+            && !state.is_closed()
             && state.gate.truth() == Truth::Holds
     }
 
@@ -204,6 +209,7 @@ impl Job {
             TaskState::Pending => None,
             TaskState::Skipped => Some(self.skip_cause(task).unwrap_or(Cause::NotNeeded)),
             _ if self.task_record(task).called_off => Some(Cause::Cancelled),
+            _ if self.task_record(task).gang_is_broken => Some(Cause::GangBroken),
             _ => Some(Cause::JobStopped),
         };
         (state, cause)
@@ -219,7 +225,8 @@ impl Job {
         };
         match () {
             () if state.record.called_off => TaskState::Cancelled,
-            () if state.gate.truth() == Truth::Never => TaskState::Skipped,
+            () if state.record.gang_is_broken => TaskState::Cancelled,
+            () if state.is_closed() => TaskState::Skipped,
             () if !self.is_over_for(role) => TaskState::Pending,
             () if unneeded => TaskState::Skipped,
             () => TaskState::Cancelled,
@@ -235,7 +242,7 @@ impl Job {
         })
     }
 
-    fn skip_cause(&self, task: TaskIx) -> Option<Cause> {
+    pub(crate) fn skip_cause(&self, task: TaskIx) -> Option<Cause> {
         let Some(edge) = self.dependency(task, Truth::Never) else {
             let (_, cause) = self.record.run.verdict.as_ref()?;
             return matches!(cause, Cause::JobCannotMeet(_)).then(|| cause.clone());
@@ -243,7 +250,7 @@ impl Job {
         let other = &self.tasks[edge.task.at()];
         let became = match () {
             () if other.record.failed > 0 => TaskState::Failed,
-            () if other.was_cancelled() => TaskState::Cancelled,
+            () if other.was_cancelled() || other.record.gang_is_broken => TaskState::Cancelled,
             () if other.is_closed() && other.waiting() > 0 => TaskState::Skipped,
             () => TaskState::Succeeded,
         };
@@ -276,6 +283,7 @@ impl Job {
                 let change = if new.settled { -1 } else { 1 };
                 let shift = |count: &mut u32| *count = count.strict_add_signed(change);
                 shift(&mut self.unsettled[spec.role() as usize]);
+                shift(&mut self.unsettled_by_shape[plan.shape(task).0]);
                 if spec.role() == Role::Main && !plan.is_server(task) {
                     shift(&mut self.unsettled_steps[plan.shape(task).0]);
                 }
@@ -293,7 +301,8 @@ impl Job {
 
     fn list_runnable(&mut self, task: TaskIx, runnable: bool) {
         let group = (!self.plan.is_server(task)).then(|| self.plan.shape(task));
-        let tasks = self.runnable.entry(group).or_default();
+        let (task, tasks) =
+            ((Reverse(self.tasks[task.at()].path), task), self.runnable.entry(group).or_default());
         if runnable {
             tasks.insert(task);
         } else if tasks.remove(&task) && tasks.is_empty() {

@@ -15,6 +15,7 @@ mod plan;
 mod records;
 mod scheduler;
 mod slot;
+mod stages;
 mod task;
 mod time;
 mod timers;
@@ -35,7 +36,11 @@ pub use records::{
     AttemptRecord, Awaited, Change, Counters, Counts, JobRecord, JobSnapshot, JobState, Outcome,
     Parked, ParkedUntil, Run, Snapshot, TaskKey, TaskRecord, Tries,
 };
-pub use scheduler::NODE_LOST_AFTER;
+pub(crate) use scheduler::Cluster;
+pub use scheduler::{
+    Applied, Hold, Learned, NODE_LOST_AFTER, NodeCommand, NodeRecord, NodeState, NodeStatus,
+    Prospect, QueueError, QueueStatus,
+};
 pub use slot::{Attempt, Slot, StopCause};
 pub use task::TaskState;
 pub use time::Time;

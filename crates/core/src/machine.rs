@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     AttemptId, Change, Counters, Effect, Event, Happening, Job, Slot, SlotId, Snapshot, Time,
-    scheduler::{Cluster, Line},
+    scheduler::{Agenda, Cluster, Durations, Queues},
     slot::Presence,
     timers::{Owner, Timers},
 };
@@ -25,16 +25,18 @@ pub struct Core {
     pub(crate) slots: BTreeMap<SlotId, Slot>,
     pub(crate) attempts: FxHashMap<AttemptId, SlotId>,
     pub(crate) cluster: Cluster,
-    pub(crate) line: Line,
+    pub(crate) queues: Queues,
+    pub(crate) agenda: Agenda,
+    pub(crate) durations: Durations,
     pub(crate) timers: Timers,
     /// Jobs whose lifecycle has yet to catch up with a change.
     pub(crate) unsettled: BTreeSet<JobId>,
     pub(crate) unsaved_jobs: BTreeSet<JobId>,
     pub(crate) unsaved_slots: BTreeSet<SlotId>,
-    saved_counters: Counters,
+    pub(crate) saved_counters: Counters,
     /// The last step left work for the next, so as to stay short.
     pub(crate) in_arrears: bool,
-    pub(crate) holders_in_arrears: BTreeSet<JobId>,
+
     pub(crate) output: Output,
 }
 
@@ -59,6 +61,9 @@ impl Core {
     pub fn restore(now: Time, snapshot: Snapshot) -> Self {
         let counters = snapshot.counters;
         let mut core = Self { now, counters, saved_counters: counters, ..Self::default() };
+        snapshot.queues.into_iter().for_each(|queue| core.queues.put(queue));
+        snapshot.nodes.iter().for_each(|(name, cordon)| core.set_cordon(name, Some(*cordon)));
+        snapshot.learned.into_iter().for_each(|(key, it)| core.durations.restore(key, it));
         let mut jobs: BTreeMap<_, _> =
             snapshot.jobs.into_iter().map(|job| (job.record.id, Job::assemble(job))).collect();
         for slot in snapshot.slots {
@@ -66,15 +71,15 @@ impl Core {
             if let Some(job) = jobs.get_mut(&slot.job).filter(|_| presence.slots > 0) {
                 job.task_mut(slot.task).presence.replace(Presence::default(), presence);
                 job.slots.insert(slot.id);
+                job.booking.used.add(&slot.spot.amounts);
             }
             core.attempts.extend(slot.attempts.iter().map(|attempt| (attempt.id, slot.id)));
             core.cluster.occupy(&slot, now);
             core.slots.insert(slot.id, slot);
         }
-        jobs.into_values().for_each(|job| core.admit(job));
+        jobs.into_values().for_each(|job| drop(core.admit(job)));
         core.settle();
-        core.time_unreachable_nodes();
-        core.unsaved_jobs.clear();
+        core.time_all_nodes();
         core.output.effects.push(Effect::Resync);
         core
     }
@@ -85,13 +90,15 @@ impl Core {
         self.settle();
         while let Some(owner) = self.timers.pop_due(now) {
             match owner {
-                Owner::Node(node) => self.lose_node(&node),
+                Owner::Node(node) => self.node_deadline_passed(&node),
+                Owner::Scheduler => self.agenda.is_stale = true,
                 Owner::Slot(slot) => self.slot_deadline_passed(slot),
                 Owner::Job(job) => self.job_deadline_passed(job),
             }
             self.settle();
         }
         self.schedule();
+        self.finish_drains();
         self.save();
         std::mem::take(&mut self.output)
     }
@@ -128,7 +135,10 @@ impl Core {
             jobs: self.jobs.len(),
             slots: self.slots.len(),
             timers: self.timers.len(),
-            index_entries: self.names.len() + self.awaited.len() + self.line.len(),
+            index_entries: self.names.len()
+                + self.awaited.len()
+                + self.queues.tickets()
+                + self.agenda.holders.len(),
         }
     }
 
@@ -147,24 +157,31 @@ impl Core {
         let result = change(slot);
         let (after, job, task) = (slot.presence(), slot.job, slot.task);
         if was_stuck != slot.is_stuck() {
-            self.cluster.withhold(&slot.spot, !was_stuck);
+            self.cluster.withhold(&slot.spot, !was_stuck, self.now);
         }
         // Silence from a node that cannot be reached says nothing about its attempts.
         let reachable = self.cluster.is_reachable(&slot.spot.node);
         self.timers.set(Owner::Slot(id), slot.deadline().filter(|_| reachable));
+        let amounts = (before.slots != after.slots).then(|| slot.spot.amounts.clone());
         if slot.attempts.is_empty() {
-            self.cluster.vacate(slot);
+            self.cluster.vacate(slot, self.now);
             self.slots.remove(&id);
         }
         self.unsaved_slots.insert(id);
         if before != after {
             let job = self.job_mut(job);
             job.task_mut(task).presence.replace(before, after);
-            if after.slots > 0 {
-                job.slots.insert(id)
-            } else {
-                job.slots.remove(&id)
-            };
+            match amounts {
+                Some(amounts) if after.slots > 0 => {
+                    job.slots.insert(id);
+                    job.booking.used.add(&amounts);
+                }
+                Some(amounts) => {
+                    job.slots.remove(&id);
+                    job.booking.used.subtract(&amounts);
+                }
+                None => {}
+            }
         }
         result
     }
@@ -203,6 +220,7 @@ impl Core {
             }
             changes.push(Change::Job(record));
         }
+        self.durations.save(changes);
         if self.saved_counters != self.counters {
             self.saved_counters = self.counters;
             changes.push(Change::Counters(self.counters));

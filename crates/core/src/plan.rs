@@ -1,8 +1,8 @@
 //! The part of a job that never changes.
 
-use ganger_spec::{
-    Condition, Env, Graph, JobSpec, Name, OnLost, Resources, Role, Span, TaskIx, TaskSpec,
-};
+use std::{collections::BTreeMap, sync::Arc};
+
+use ganger_spec::{Condition, Env, Graph, JobSpec, Name, OnLost, Role, Span, TaskIx, TaskSpec};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -26,12 +26,15 @@ pub struct Plan {
     shapes: Vec<TaskIx>,
     shape_of: Vec<ShapeIx>,
     servers: Vec<TaskIx>,
+    stages: Vec<Vec<TaskIx>>,
+    /// For each task that is in a gang, all the tasks of that gang.
+    gangs: FxHashMap<TaskIx, Arc<[TaskIx]>>,
     clean_up_allowance: Span,
 }
 
 /// Tasks of a job that ask for the same resources share a shape, and are scheduled as one.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct ShapeIx(pub(crate) usize);
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ShapeIx(pub(crate) usize);
 
 const DEFAULT_FINALLY_TIMEOUT: Span = Span::secs(600);
 
@@ -39,13 +42,21 @@ impl Plan {
     pub fn new(submission: Submission) -> Self {
         let graph = Graph::of(&submission.spec);
         let (mut shapes, mut shape_of, mut servers) = (Vec::new(), Vec::new(), Vec::new());
-        let mut known: FxHashMap<(&Resources, bool), ShapeIx> = FxHashMap::default();
+        let (mut known, mut members) = (FxHashMap::default(), BTreeMap::<_, Vec<_>>::new());
         let mut clean_up_allowance = Span::ZERO;
         for (task, spec) in (0..).map(TaskIx).zip(submission.spec.tasks.values()) {
-            shape_of.push(*known.entry((&spec.resources, spec.sidecar)).or_insert_with(|| {
-                shapes.push(task);
-                ShapeIx(shapes.len() - 1)
-            }));
+            if let Some(gang) = &spec.gang {
+                members.entry(gang.name.as_ref().ok_or(task)).or_default().push(task);
+            }
+            let unique = (spec.gang.is_some() || spec.placement.minds_siblings()).then_some(task);
+            shape_of.push(
+                *known
+                    .entry((&spec.resources, &spec.placement, spec.sidecar, unique))
+                    .or_insert_with(|| {
+                        shapes.push(task);
+                        ShapeIx(shapes.len() - 1)
+                    }),
+            );
             let dependants = graph.dependants(task);
             if spec.sidecar || dependants.iter().any(|edge| edge.condition.runs_alongside()) {
                 servers.push(task);
@@ -55,7 +66,20 @@ impl Plan {
                     clean_up_allowance + spec.timeout.unwrap_or(DEFAULT_FINALLY_TIMEOUT);
             }
         }
-        Self { submission, graph, shapes, shape_of, servers, clean_up_allowance }
+        let mut gangs = FxHashMap::default();
+        let mut with_servers = Vec::new();
+        for members in members.into_values().map(Arc::<[TaskIx]>::from) {
+            // A gang starts as one, so if one of it has a seat, all do.
+            if members.iter().any(|task| servers.binary_search(task).is_ok()) {
+                with_servers.extend(members.iter().copied());
+            }
+            gangs.extend(members.iter().map(|task| (*task, Arc::clone(&members))));
+        }
+        servers.extend(with_servers);
+        servers.sort_unstable();
+        servers.dedup();
+        let stages = crate::stages::stages(&submission.spec, &graph, &servers);
+        Self { submission, graph, shapes, shape_of, servers, stages, gangs, clean_up_allowance }
     }
 
     pub fn spec(&self) -> &JobSpec {
@@ -84,16 +108,21 @@ impl Plan {
         self.servers.binary_search(&task).is_ok()
     }
 
-    pub(crate) fn servers(&self) -> &[TaskIx] {
-        &self.servers
+    pub(crate) fn stages(&self) -> &[Vec<TaskIx>] {
+        &self.stages
+    }
+
+    /// The tasks of the gang that this one is in.
+    pub fn gang(&self, task: TaskIx) -> Option<&[TaskIx]> {
+        self.gangs.get(&task).map(Arc::as_ref)
     }
 
     pub(crate) fn shape(&self, task: TaskIx) -> ShapeIx {
         self.shape_of[task.at()]
     }
 
-    pub(crate) fn shapes(&self) -> impl ExactSizeIterator<Item = &TaskSpec> {
-        self.shapes.iter().map(|task| self.task(*task))
+    pub(crate) fn shapes(&self) -> impl ExactSizeIterator<Item = TaskIx> {
+        self.shapes.iter().copied()
     }
 
     /// How long all `finally` tasks together may take, queueing included.
@@ -107,6 +136,7 @@ impl Plan {
         let spec = self.task(task);
         spec.role() == Role::Main
             && spec.on_lost == OnLost::Retry
+            && spec.gang.is_none()
             && !self.is_server(task)
             && !self.graph.needs(task).iter().any(|edge| edge.condition.runs_alongside())
     }

@@ -3,12 +3,12 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use ganger_spec::{Condition, JobId, Name, Span, TaskIx};
+use ganger_spec::{Condition, JobId, Name, QueueSpec, Span, TaskIx};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AttemptId, Cause, Ending, Event, FailedReplica, Fault, Plan, Slot, SlotId, StopCause, Time,
-    Todo, Verdict, scheduler::Hold,
+    AttemptId, Cause, Ending, Event, FailedReplica, Fault, Hold, Learned, NodeRecord, Plan, Slot,
+    SlotId, StopCause, Time, Todo, Verdict,
 };
 
 /// The last of each id that was given out.
@@ -26,11 +26,14 @@ pub struct JobRecord {
     pub namespace: Name,
     pub owner: Name,
     pub labels: BTreeMap<String, String>,
+    pub queue: Name,
+    pub priority: i32,
     pub ttl: Span,
     /// The idempotency key of the request that made the job.
     pub key: Option<String>,
     pub submitted: Time,
     pub run: Run,
+    /// The last few, for those who still wait on one.
     pub earlier_runs: Vec<Run>,
 }
 
@@ -47,7 +50,9 @@ pub struct Run {
     pub started: Option<Time>,
     /// An attempt is known to have started, or may have.
     pub ran: bool,
-    pub(crate) hold: Option<Hold>,
+    pub opened: Time,
+    /// Work has been evicted for it, so the room that frees is its own.
+    pub(crate) has_claim: bool,
     pub counts: Counts,
     /// Replicas that failed for good and are not tolerated.
     pub failure_count: u32,
@@ -167,6 +172,13 @@ pub struct TaskRecord {
     pub cancelled: u32,
     /// The task was cancelled as a whole.
     pub called_off: bool,
+    /// It has a [`Todo`] of its own even in the first run.
+    pub is_reordered: bool,
+    /// How often its gang has restarted, and how often for a failure of this task's.
+    pub generation: u32,
+    pub gang_failures: u32,
+    /// Its gang has lost a member for good, and cannot go on.
+    pub gang_is_broken: bool,
     /// A replica failed for good without having started.
     pub failed_to_start: bool,
     pub first_failure: Option<Box<FailedReplica>>,
@@ -240,7 +252,7 @@ pub struct TaskKey {
 pub enum Change {
     /// Means nothing until the job's record is stored, so it may be written ahead of the rest.
     Submitted(JobId, Arc<Plan>),
-    /// How a task begins a later run. Like `Submitted`, it may be written ahead.
+    /// How a task begins a later run, or a first in an order of its own. Like `Submitted`, it may be written ahead.
     Reopened(TaskKey, TaskRecord, Todo),
     Job(Box<JobRecord>),
     Task(TaskKey, TaskRecord),
@@ -255,6 +267,10 @@ pub enum Change {
     },
     Event(Event),
     Counters(Counters),
+    Hold(JobId, Option<Hold>),
+    Queue(Name, Option<QueueSpec>),
+    Node(Name, Option<NodeRecord>),
+    Learned(u64, Option<Learned>),
 }
 
 /// All that is stored of one run of a job, but its slots and history.
@@ -265,6 +281,7 @@ pub struct JobSnapshot {
     pub tasks: Vec<(TaskIx, TaskRecord)>,
     pub todos: Vec<(TaskIx, Todo)>,
     pub parked: Vec<(TaskIx, u32, Parked)>,
+    pub hold: Option<Hold>,
 }
 
 impl JobSnapshot {
@@ -273,6 +290,10 @@ impl JobSnapshot {
         let mut counted: Vec<u64> = vec![0; self.plan.spec().tasks.len()];
         let mut cursors = vec![0; counted.len()];
         let mut succeeded = 0;
+        let todo = |task: TaskIx| match self.todos.binary_search_by_key(&task, |(task, _)| *task) {
+            Ok(at) => self.todos[at].1.clone(),
+            Err(_) => Todo::all(self.plan.task(task).replica_count() as u32),
+        };
         for (task, record) in &self.tasks {
             counted[task.at()] += u64::from(record.succeeded + record.failed + record.cancelled);
             cursors[task.at()] = record.cursor;
@@ -280,7 +301,7 @@ impl JobSnapshot {
         }
         for (task, index, parked) in &self.parked {
             match parked.until {
-                ParkedUntil::Forever if *index < cursors[task.at()] => {}
+                ParkedUntil::Forever if !todo(*task).is_ahead(*index, cursors[task.at()]) => {}
                 // It is counted as cancelled, and would be again as part of the range.
                 ParkedUntil::Forever => counted[task.at()] = counted[task.at()].wrapping_sub(1),
                 _ => counted[task.at()] += 1,
@@ -291,11 +312,7 @@ impl JobSnapshot {
         }
         let adds_up = self.plan.tasks().all(|task| {
             let (replicas, cursor) = (self.plan.task(task).replica_count(), cursors[task.at()]);
-            let untouched = match self.todos.get(task.at()) {
-                Some((_, todo)) => todo.count_from(cursor).into(),
-                None => replicas - u64::from(cursor),
-            };
-            counted[task.at()].wrapping_add(untouched) == replicas
+            counted[task.at()].wrapping_add(todo(task).count_from(cursor).into()) == replicas
         });
         adds_up && succeeded == self.record.run.counts.succeeded
     }
@@ -307,4 +324,7 @@ pub struct Snapshot {
     pub counters: Counters,
     pub jobs: Vec<JobSnapshot>,
     pub slots: Vec<Slot>,
+    pub queues: Vec<QueueSpec>,
+    pub nodes: Vec<(Name, NodeRecord)>,
+    pub learned: Vec<(u64, Learned)>,
 }

@@ -24,6 +24,10 @@ pub struct Slot {
     /// Copied from the task, because an abandoned slot outlives its job.
     pub(crate) stop: Stop,
     pub(crate) timeout: Option<Span>,
+    pub(crate) opened: Time,
+    /// The most that an attempt in it may take, and what one usually does.
+    pub(crate) limit: Option<Span>,
+    pub(crate) typical: Option<Span>,
     /// Something in it did not succeed, so it takes no more attempts.
     pub(crate) closed: bool,
     /// In the order in which they run. All but the first were committed ahead of their turn.
@@ -70,7 +74,11 @@ pub(crate) enum WriteOff {
 pub enum StopCause {
     /// The room that its job held is gone.
     Displaced,
+    Drained,
+    Preempted,
+    GangRestart,
     Suspended,
+    GangBroken,
     JobStopped,
     Timeout,
     Cancelled,
@@ -84,12 +92,21 @@ pub(crate) struct Presence {
     /// Running and not being stopped, as are the `ready` ones.
     pub up: u32,
     pub ready: u32,
+    pub stopping: u32,
+}
+
+impl StopCause {
+    /// Whether the replica runs again afterwards.
+    pub(crate) fn requeues(self) -> bool {
+        self <= Self::Suspended
+    }
 }
 
 impl Presence {
     pub fn replace(&mut self, old: Self, new: Self) {
         self.slots = self.slots - old.slots + new.slots;
         self.attempts = self.attempts - old.attempts + new.attempts;
+        self.stopping = self.stopping - old.stopping + new.stopping;
         self.up = self.up - old.up + new.up;
         self.ready = self.ready - old.ready + new.ready;
     }
@@ -108,8 +125,12 @@ impl Attempt {
     }
 
     pub(crate) fn abandon_at(&self) -> Option<Time> {
+        Some(self.killed_at()? + STOP_PATIENCE)
+    }
+
+    pub(crate) fn killed_at(&self) -> Option<Time> {
         match self.recall {
-            Some(Recall::Stop { grace, asked, .. }) => Some(asked + grace + STOP_PATIENCE),
+            Some(Recall::Stop { grace, asked, .. }) => Some(asked + grace),
             _ => None,
         }
     }
@@ -125,6 +146,14 @@ impl Slot {
         self.attempts.iter().filter(|attempt| attempt.written_off.is_none())
     }
 
+    pub(crate) fn is_leaving(&self) -> bool {
+        self.live().next().is_some_and(|it| it.stop_cause().is_some())
+    }
+
+    pub(crate) fn running_since(&self) -> Time {
+        self.live().find_map(|it| it.started).unwrap_or(self.opened)
+    }
+
     /// Whether it holds a process that outlasted SIGKILL.
     pub(crate) fn is_stuck(&self) -> bool {
         self.attempts.iter().any(|attempt| attempt.written_off == Some(WriteOff::Stuck))
@@ -135,6 +164,7 @@ impl Slot {
         for attempt in self.live() {
             let up = attempt.started.is_some() && attempt.stop_cause().is_none();
             presence.slots = 1;
+            presence.stopping += u32::from(attempt.stop_cause().is_some());
             presence.attempts += 1;
             presence.up += u32::from(up);
             presence.ready += u32::from(up && attempt.ready);

@@ -122,11 +122,15 @@ pub(crate) struct Task {
     pub presence: Presence,
     pub gate: Gate,
     pub pace: Pace,
+    /// How long its attempts have taken before, in this job or another like it.
+    pub typical: Option<Span>,
+    /// The expected length of the longest path that begins with it.
+    pub path: Span,
     pub derived: Derived,
 }
 
 impl Task {
-    fn unfinished(&self) -> u32 {
+    pub fn unfinished(&self) -> u32 {
         let record = &self.record;
         record.replicas - record.succeeded - record.failed - record.cancelled
     }
@@ -143,7 +147,7 @@ impl Task {
 
     /// No replica of it will be started again in this run.
     pub fn is_closed(&self) -> bool {
-        self.record.called_off || self.gate.truth() == Truth::Never
+        self.record.called_off || self.record.gang_is_broken || self.gate.truth() == Truth::Never
     }
 
     pub fn is_settled(&self) -> bool {
@@ -208,8 +212,7 @@ impl Task {
     /// Moves the cursor past the next replica that this run has not touched, and returns it.
     pub fn take_fresh(&mut self) -> Option<(u32, Tries)> {
         loop {
-            let (index, attempts) = self.todo.next_from(self.record.cursor)?;
-            self.record.cursor = index + 1;
+            let (index, attempts) = self.todo.take(&mut self.record.cursor)?;
             if self.parked.get(&index).is_none_or(|parked| parked.until != ParkedUntil::Forever) {
                 return Some((index, Tries { attempts, ..Tries::default() }));
             }

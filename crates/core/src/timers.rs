@@ -12,6 +12,7 @@ pub(crate) enum Owner {
     Node(Name),
     Slot(SlotId),
     Job(JobId),
+    Scheduler,
 }
 
 #[derive(Debug, Default)]

@@ -2,8 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
+/// A cursor into it is the next index; or, if it has an `order`, a position in that.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Todo(Vec<Stretch>);
+pub struct Todo {
+    stretches: Vec<Stretch>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    order: Vec<u32>,
+}
 
 /// Replicas `from..to`, which have all had the same number of attempts in earlier runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,23 +20,42 @@ struct Stretch {
 
 impl Todo {
     pub fn all(replicas: u32) -> Self {
-        Self(vec![Stretch { from: 0, to: replicas, attempts: 0 }])
+        Self { stretches: vec![Stretch { from: 0, to: replicas, attempts: 0 }], order: Vec::new() }
+    }
+
+    /// Every replica, in this order.
+    pub(crate) fn in_order(order: Vec<u32>) -> Self {
+        Self { stretches: Self::all(order.len() as u32).stretches, order }
+    }
+
+    /// Moves the cursor past the next replica, and returns that with its earlier attempts.
+    pub(crate) fn take(&self, cursor: &mut u32) -> Option<(u32, u32)> {
+        let (position, attempts) = self.next_from(*cursor)?;
+        *cursor = position + 1;
+        Some((self.order.get(position as usize).copied().unwrap_or(position), attempts))
+    }
+
+    /// Whether the cursor has yet to reach the replica.
+    pub(crate) fn is_ahead(&self, index: u32, cursor: u32) -> bool {
+        let position = self.order.iter().position(|other| *other == index);
+        self.contains(index) && position.map_or(index, |it| it as u32) >= cursor
     }
 
     /// Indexes must be pushed in rising order.
     pub(crate) fn push(&mut self, indexes: std::ops::Range<u32>, attempts: u32) {
-        match self.0.last_mut() {
+        match self.stretches.last_mut() {
             _ if indexes.is_empty() => {}
             Some(last) if last.to == indexes.start && last.attempts == attempts => {
                 last.to = indexes.end;
             }
-            _ => self.0.push(Stretch { from: indexes.start, to: indexes.end, attempts }),
+            _ => self.stretches.push(Stretch { from: indexes.start, to: indexes.end, attempts }),
         }
     }
 
     /// The first replica at or after `index`, with its earlier attempts.
-    pub(crate) fn next_from(&self, index: u32) -> Option<(u32, u32)> {
-        let stretch = self.0.get(self.0.partition_point(|stretch| stretch.to <= index))?;
+    fn next_from(&self, index: u32) -> Option<(u32, u32)> {
+        let stretch =
+            self.stretches.get(self.stretches.partition_point(|stretch| stretch.to <= index))?;
         Some((stretch.from.max(index), stretch.attempts))
     }
 
@@ -40,10 +64,13 @@ impl Todo {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.stretches.is_empty()
     }
 
     pub(crate) fn count_from(&self, index: u32) -> u32 {
-        self.0.iter().map(|stretch| stretch.to.saturating_sub(stretch.from.max(index))).sum()
+        self.stretches
+            .iter()
+            .map(|stretch| stretch.to.saturating_sub(stretch.from.max(index)))
+            .sum()
     }
 }

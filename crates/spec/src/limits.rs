@@ -8,13 +8,13 @@ pub const TASKS: usize = 200_000;
 pub const REPLICAS: u64 = 100_000_000;
 /// Replicas that have to start together: those of a gang, or all of a job's servers.
 pub const TOGETHER: u64 = 10_000;
-/// Characters in a name.
-pub const NAME_CHARS: usize = 128;
+/// The size of a name.
+pub const NAME_BYTES: usize = 128;
 /// One argument or one `NAME=value`: the most that Linux passes to a program.
 pub const ARGUMENT_BYTES: usize = (128 << 10) - 1;
 /// Labels on one job.
 pub const LABELS: usize = 64;
 /// The size of a label's name or value.
-pub const LABEL_BYTES: usize = 1024;
+pub const LABEL_BYTES: usize = 256;
 /// Jobs that one job can wait for.
-pub const JOBS_AWAITED: usize = 1000;
+pub const JOBS_AWAITED: usize = 500;

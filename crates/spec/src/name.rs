@@ -13,6 +13,9 @@ use crate::{BadValue, limits, text::as_text};
 pub struct Name(SmolStr);
 
 impl Name {
+    /// Sorts before every name, for the start of a range.
+    pub const LEAST: Self = Self(SmolStr::new_static(""));
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -27,7 +30,7 @@ impl Name {
         } else if is_id(&name) {
             name.insert_str(0, "job-");
         }
-        Self(name.chars().take(limits::NAME_CHARS).collect())
+        Self(name[..name.floor_char_boundary(limits::NAME_BYTES)].into())
     }
 
     pub fn looks_like_job_id(&self) -> bool {
@@ -49,8 +52,8 @@ impl FromStr for Name {
     fn from_str(text: &str) -> Result<Self, BadValue> {
         let fault = if text.is_empty() {
             "a name cannot be empty".to_owned()
-        } else if text.chars().count() > limits::NAME_CHARS {
-            format!("a name has at most {} characters", limits::NAME_CHARS)
+        } else if text.len() > limits::NAME_BYTES {
+            format!("a name has at most {} bytes", limits::NAME_BYTES)
         } else if let Some(c) = text.chars().find(|c| !allowed(*c)) {
             format!("{text:?} has {c:?} in it; a name is made of letters, digits, `-`, `_` and `.`")
         } else if text.starts_with(['-', '.']) {

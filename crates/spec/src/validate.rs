@@ -38,6 +38,7 @@ pub fn validate(job: &JobSpec) -> Vec<Problem> {
         }
         check.cycle();
         check.gangs();
+        check.servers();
     }
     check.problems
 }
@@ -248,6 +249,23 @@ impl Checker<'_> {
             };
             self.report(&[field, needed.as_str()], fault);
         }
+    }
+
+    fn servers(&mut self) {
+        let tasks = &self.job.tasks;
+        let conditions = tasks.values().flat_map(|task| task.after.iter().chain(&task.after_any));
+        let awaited: std::collections::BTreeSet<_> =
+            conditions.filter(|(_, it)| it.runs_alongside()).map(|(name, _)| name).collect();
+        let servers = tasks.iter().filter(|(name, task)| task.sidecar || awaited.contains(name));
+        let replicas =
+            servers.fold(0, |sum: u64, (_, task)| sum.saturating_add(task.replica_count()));
+        self.task = None;
+        self.at_most(
+            replicas,
+            limits::TOGETHER,
+            &["tasks"],
+            "replicas of sidecars and other servers",
+        );
     }
 
     fn gangs(&mut self) {

@@ -18,7 +18,8 @@ impl Core {
         let record = job.task_record_mut(task);
         let (is_first, replicas) = (record.started.is_none(), record.replicas);
         record.started.get_or_insert(now);
-        let plan = Arc::clone(&job.plan);
+        let (plan, limit, typical) =
+            (Arc::clone(&job.plan), job.limit(task), job.tasks[task.at()].typical);
         let spec = plan.task(task);
         let slot = Slot {
             id: SlotId(self.counters.attempt.0 + 1),
@@ -29,6 +30,9 @@ impl Core {
             seat,
             stop: Stop { signal: spec.stop_signal, scope: spec.stop_scope, grace: spec.grace() },
             timeout: spec.timeout,
+            opened: now,
+            limit,
+            typical,
             closed: false,
             attempts: VecDeque::new(),
         };
@@ -104,7 +108,7 @@ impl Core {
         }
     }
 
-    fn stop_in_slot(
+    pub(crate) fn stop_in_slot(
         &mut self,
         slot: SlotId,
         cause: StopCause,

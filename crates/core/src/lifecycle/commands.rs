@@ -41,6 +41,7 @@ pub enum Command {
     },
     Suspend,
     Resume,
+    SetPriority(i32),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -53,6 +54,8 @@ pub enum Refusal {
     Live,
     #[error("there is nothing that did not succeed")]
     NothingToRetry,
+    #[error("only a sidecar failed, and all the tasks that it ran beside succeeded")]
+    OnlySidecars,
     #[error("a process of it could not be ended, and is still there")]
     Stuck,
 }
@@ -68,6 +71,8 @@ impl Core {
             namespace: new.namespace,
             owner: new.owner,
             labels: spec.labels.clone(),
+            queue: spec.queue(),
+            priority: spec.priority.unwrap_or(0),
             ttl: spec.ttl(),
             key: new.key,
             submitted: now,
@@ -75,8 +80,20 @@ impl Core {
             earlier_runs: Vec::new(),
         };
         self.output.changes.push(Change::Submitted(id, Arc::clone(&new.plan)));
-        let (tasks, todos, parked) = Default::default();
-        let snapshot = JobSnapshot { record, plan: new.plan, tasks, todos, parked };
+        let (mut tasks, mut todos) = (Vec::new(), Vec::new());
+        for task in new.plan.tasks().filter(|task| new.plan.task(*task).replica_count() > 1) {
+            let Some(todo) = self.durations.longest_first(&record, &new.plan, task) else {
+                continue;
+            };
+            let replicas = new.plan.task(task).replica_count() as u32;
+            let begun = crate::TaskRecord { replicas, is_reordered: true, ..<_>::default() };
+            let key = crate::TaskKey { job: id, run: 1, task };
+            self.output.changes.push(Change::Reopened(key, begun.clone(), todo.clone()));
+            tasks.push((task, begun));
+            todos.push((task, todo));
+        }
+        let snapshot =
+            JobSnapshot { record, plan: new.plan, tasks, todos, parked: Vec::new(), hold: None };
         self.open_run(snapshot, Happening::Submitted);
         id
     }
@@ -84,16 +101,22 @@ impl Core {
     pub(super) fn open_run(&mut self, mut snapshot: JobSnapshot, happening: Happening) {
         let id = snapshot.record.id;
         snapshot.record.run.events_after = self.counters.event;
-        self.admit(Job::assemble(snapshot));
+        snapshot.record.run.opened = self.now;
+        let unfit = self.admit(Job::assemble(snapshot));
+        self.job_mut(id);
         self.emit(id, None, happening);
         // Only a new run fails for this. One that was accepted outlasts a machine's shrinking.
-        if let Some(cause) = self.jobs[&id].booking.unfit.clone() {
+        if let Some(cause) = unfit {
             self.decide(id, Verdict::Failed, cause);
         }
         self.settle();
     }
 
-    pub(crate) fn admit(&mut self, mut job: Job) {
+    /// Returns why the job can never run, if that is so.
+    pub(crate) fn admit(&mut self, mut job: Job) -> Option<Cause> {
+        self.queues.ensure(&job.record.queue);
+        self.durations.inform(&mut job);
+        self.agenda.holders.extend(job.hold.is_some().then_some(job.record.id));
         job.derive();
         let JobRecord { id, namespace, name, run, .. } = &job.record;
         let id = *id;
@@ -101,7 +124,7 @@ impl Core {
         let open = run.after.iter().filter(|awaited| awaited.verdict.is_none());
         self.awaited.extend(open.map(|awaited| (awaited.job, id)));
         self.jobs.insert(id, Box::new(job));
-        self.size_up(id);
+        self.size_up(id)
     }
 
     /// Asking again for what is already so succeeds and changes nothing.
@@ -114,6 +137,12 @@ impl Core {
             Command::Cancel { part: None, force } => self.cancel_job(id, force),
             Command::Cancel { part: Some(part), force } => self.cancel_part(id, part, force)?,
             _ if run.verdict.is_some() => return Err(Refusal::Finishing),
+            Command::SetPriority(priority) => {
+                let record = &mut self.job_mut(id).record;
+                (record.priority, record.run.has_claim) = (priority, false);
+                self.agenda.is_stale = true;
+                self.emit(id, None, Happening::PriorityChanged(priority));
+            }
             _ if run.suspended == (command == Command::Suspend) => {}
             Command::Suspend => {
                 self.set_suspended(id, true, Happening::Suspended);
@@ -160,9 +189,7 @@ impl Core {
             Some(index) => {
                 let tries = match state.parked.get(&index) {
                     Some(parked) if parked.until != ParkedUntil::Forever => parked.tries,
-                    None if index >= state.record.cursor && state.todo.contains(index) => {
-                        Tries::default()
-                    }
+                    None if state.todo.is_ahead(index, state.record.cursor) => Tries::default(),
                     _ => return Err(Refusal::Ended),
                 };
                 self.job_mut(id).cancel_replica(task, index, tries);

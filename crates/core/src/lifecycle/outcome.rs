@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ganger_spec::{JobId, OnLost, Span, TaskIx};
+use ganger_spec::{JobId, OnLost, Restart, Span, TaskIx};
 
 use crate::{
     Attempt, AttemptRecord, Cause, Change, Core, Ending, Exit, FailedReplica, Fault, Happening,
@@ -29,7 +29,7 @@ impl Core {
         let (plan, index) = (Arc::clone(&job.plan), attempt.index);
         let mut tries = Tries { attempts: attempt.number(), ..attempt.tries };
         let mut outcome = fault.map_or_else(|| job.judge(task, attempt, &ending), Outcome::Failed);
-        let mut happening = None;
+        let (mut happening, mut gang_falls) = (None, None);
         job.record.run.ran = true;
         let record = job.task_record_mut(task);
         record.ended = record.ended.max(Some(ending.ended));
@@ -58,22 +58,56 @@ impl Core {
                 } else {
                     job.fail_for_good(failure.clone());
                 }
+                gang_falls = job.gang_falls(&failure, retry_in.is_some());
                 happening = Some(Happening::AttemptFailed { failure, retry_in });
             }
         }
         let record = AttemptRecord { run: job.record.run.number, outcome, ending };
         let number = attempt.number();
+        if record.outcome == Outcome::Succeeded {
+            let job = self.jobs.get_mut(&id).expect("a live job");
+            self.durations.learn(
+                job,
+                task,
+                index,
+                record.ending.ended.since(record.ending.started),
+                now,
+            );
+        }
         self.output.changes.push(Change::Attempt { job: id, task, index, number, record });
         if let Some(happening) = happening {
             self.emit(id, Some(task), happening);
         }
+        if let Some((cause, members)) = gang_falls.zip(plan.gang(task)) {
+            self.stop_gang(id, task, members, cause);
+        }
+    }
+
+    fn stop_gang(&mut self, id: JobId, culprit: TaskIx, members: &[TaskIx], cause: StopCause) {
+        let job = self.job_mut(id);
+        for member in members {
+            let record = job.task_record_mut(*member);
+            if cause == StopCause::GangBroken {
+                record.gang_is_broken = true
+            } else {
+                record.generation += 1
+            }
+        }
+        let generation = job.task_record(culprit).generation;
+        if cause == StopCause::GangRestart {
+            self.emit(id, Some(culprit), Happening::GangRestarted { generation });
+        }
+        self.stop_attempts(id, cause, None, |task, _| members.contains(&task));
     }
 }
 
 impl Job {
     fn judge(&self, task: TaskIx, attempt: &Attempt, ending: &Ending) -> Outcome {
         let spec = self.plan.task(task);
-        let cut_short = ending.stopped || matches!(ending.exit, Exit::Lost(_));
+        let was_lost = matches!(ending.exit, Exit::Lost(_));
+        // A gang's member may die of its peers' going before its own signal reaches it.
+        let fell_with_gang = spec.gang.is_some() && ending.exit != Exit::Code(0);
+        let cut_short = ending.stopped || was_lost || fell_with_gang;
         let was_ready = ending.ready || attempt.ready || !self.plan.readiness_is_awaited(task);
         match (attempt.stop_cause(), spec.timeout) {
             _ if spec.sidecar && self.record.run.verdict.is_some() => Outcome::Dismissed,
@@ -81,13 +115,32 @@ impl Job {
                 Outcome::Failed(Fault::Timeout(limit))
             }
             // A task that must not run twice is not requeued when nobody knows how it ended.
-            (Some(StopCause::Suspended | StopCause::Displaced), _)
-                if !ending.stopped && spec.on_lost == OnLost::Fail =>
+            (Some(cause), _)
+                if cause.requeues()
+                    && was_lost
+                    && !ending.stopped
+                    && spec.on_lost == OnLost::Fail =>
             {
                 Self::judge_exit(ending, was_ready)
             }
             (Some(cause), _) if cut_short => Outcome::Interrupted(cause),
             _ => Self::judge_exit(ending, was_ready),
+        }
+    }
+
+    /// Whether the failure takes the rest of the replica's gang with it.
+    fn gang_falls(&self, failure: &FailedReplica, is_retried: bool) -> Option<StopCause> {
+        let (task, record) = (failure.task, self.task_record(failure.task));
+        let gang =
+            self.plan.task(task).gang.as_ref().filter(|_| self.record.run.verdict.is_none())?;
+        let is_too_small = record.replicas - record.failed < self.least(task);
+        match (gang.restart, is_retried) {
+            (Restart::Gang, true) => Some(StopCause::GangRestart),
+            (Restart::Member, true) => None,
+            _ if failure.tolerated || record.gang_is_broken => None,
+            (restart, false) => {
+                (restart == Restart::Gang || is_too_small).then_some(StopCause::GangBroken)
+            }
         }
     }
 
@@ -104,13 +157,14 @@ impl Job {
 
     /// Charges the fault to `tries`, and says how long until the next attempt, if there is one.
     fn retry_delay(
-        &self,
+        &mut self,
         task: TaskIx,
         attempt: &Attempt,
         fault: &Fault,
         tries: &mut Tries,
     ) -> Option<Span> {
-        let spec = self.plan.task(task);
+        let plan = Arc::clone(&self.plan);
+        let spec = plan.task(task);
         let unwanted = attempt.stop_cause() == Some(StopCause::Cancelled)
             || self.tasks[task.at()].is_closed()
             || self.is_over_for(spec.role());
@@ -123,6 +177,11 @@ impl Job {
             }
             _ => {
                 tries.failures += 1;
+                // A gang that restarts as one spends its retries as one.
+                if spec.gang.as_ref().is_some_and(|gang| gang.restart == Restart::Gang) {
+                    self.task_record_mut(task).gang_failures += 1;
+                    tries.failures = self.task_record(task).gang_failures;
+                }
                 let code = if let Fault::Exit(exit) = fault { exit.code() } else { None };
                 let allowed = tries.failures <= spec.retries && spec.retries_exit(code);
                 allowed.then(|| spec.delay_after(tries.failures))

@@ -7,7 +7,7 @@ use ganger_spec::{JobId, Role, Span, TaskIx};
 
 use crate::{
     Awaited, Cause, Core, Happening, Job, Parked, ParkedUntil, StopCause, TaskState, Time, Verdict,
-    timers::Owner,
+    task::Truth, timers::Owner,
 };
 
 /// The most skipped tasks that one change reports one by one.
@@ -18,7 +18,7 @@ impl Core {
     pub(crate) fn settle(&mut self) {
         while let Some(&id) = self.unsettled.first() {
             loop {
-                let settled = self.job_mut(id).derive();
+                let settled = self.jobs.get_mut(&id).expect("a live job").derive();
                 self.report_settled(id, settled);
                 if !self.advance(id) {
                     break;
@@ -181,8 +181,21 @@ impl Job {
             return Some((Verdict::Failed, Cause::Failure(Box::new(first.clone()))));
         }
         let mut tasks = self.plan.tasks().filter(|task| roles(self.plan.task(*task).role()));
-        let cancelled = tasks.find(|task| self.tasks[task.at()].was_cancelled())?;
-        Some((Verdict::Cancelled, Cause::TaskCancelled(self.plan.task_name(cancelled).clone())))
+        if let Some(task) = tasks.find(|task| self.tasks[task.at()].was_cancelled()) {
+            return Some((
+                Verdict::Cancelled,
+                Cause::TaskCancelled(self.plan.task_name(task).clone()),
+            ));
+        }
+        // `allow_failure` forgives a server its failure, not the work that went undone for it.
+        let lacked_server = |task: &TaskIx| {
+            let edge =
+                self.dependency(*task, Truth::Never).filter(|it| it.condition.runs_alongside());
+            self.task_state(*task) == TaskState::Skipped
+                && edge.is_some_and(|it| self.task_record(it.task).failed > 0)
+        };
+        let mut mains = self.plan.tasks().filter(|task| self.plan.task(*task).role() == Role::Main);
+        Some((Verdict::Failed, self.skip_cause(mains.find(lacked_server)?)?))
     }
 
     /// The one way in which a verdict changes once it has fallen.

@@ -20,13 +20,20 @@ impl Core {
                 for slot in self.cluster.slots_on(&node) {
                     self.timers.set(Owner::Slot(slot), None);
                 }
-                self.time_unreachable_nodes();
+                self.time_node(&node);
             }
             Report::Running { attempt, started, ready, log_from } => {
                 self.running(attempt, started.min(now), ready, log_from);
             }
             Report::Stuck { attempt, processes } => self.abandon(attempt, processes),
-            Report::Ended(attempt, ending) => self.gone(attempt, Some(ending)),
+            Report::Ended(attempt, ending) => {
+                let lost_on =
+                    self.live_attempt(attempt).filter(|_| matches!(ending.exit, Exit::Lost(_)));
+                if let Some(node) = lost_on.map(|(slot, _)| slot.spot.node.clone()) {
+                    self.note_node_fault(&node);
+                }
+                self.gone(attempt, Some(ending));
+            }
             Report::Withdrawn(attempt) => self.gone(attempt, None),
         }
     }
@@ -118,11 +125,14 @@ impl Core {
 
     fn node_reached(&mut self, info: NodeInfo) {
         let (node, incarnation) = (info.name.clone(), info.incarnation);
-        let resized = self.cluster.reach(info);
-        self.timers.set(Owner::Node(node.clone()), None);
+        let was_reachable = self.cluster.is_reachable(&node);
+        self.cluster.reach(info, self.now);
+        self.time_node(&node);
         for slot in self.cluster.slots_on(&node) {
             if self.slots[&slot].incarnation == incarnation {
-                self.renew_orders(slot);
+                if !was_reachable {
+                    self.renew_orders(slot);
+                }
                 continue;
             }
             for attempt in self.slots[&slot].attempts.clone().into_iter().rev() {
@@ -131,14 +141,7 @@ impl Core {
                 self.gone(attempt.id, Some(ending));
             }
         }
-        // Even with its size unchanged, a node that returns may free jobs with a hold on it.
-        for job in self.jobs.keys().copied().collect::<Vec<_>>() {
-            if resized {
-                self.size_up(job);
-            } else if self.jobs[&job].record.run.hold.is_some() {
-                self.job_mut(job);
-            }
-        }
+        self.revisit_holds();
     }
 
     /// Orders may have been lost while the node, or the controller, was away.
@@ -158,23 +161,13 @@ impl Core {
         self.output.effects.extend(recalls.into_iter().rev().chain(starts));
     }
 
-    pub(crate) fn time_unreachable_nodes(&mut self) {
-        for (node, deadline) in self.cluster.loss_deadlines() {
-            self.timers.set(Owner::Node(node.clone()), Some(deadline));
-        }
-    }
-
     /// The node has been out of reach for too long to go on waiting for its attempts.
-    pub(crate) fn lose_node(&mut self, node: &Name) {
-        self.cluster.give_up(node);
+    pub(crate) fn write_off_node(&mut self, node: &Name) {
         for slot in self.cluster.slots_on(node) {
             for attempt in self.slots[&slot].live().map(|it| it.id).collect::<Vec<_>>() {
                 let exit = Exit::Lost(format!("{node} could not be reached"));
                 self.write_off(attempt, WriteOff::NodeLost, exit, None);
             }
-        }
-        for job in self.jobs.keys().copied().collect::<Vec<_>>() {
-            self.size_up(job);
         }
     }
 }

@@ -10,6 +10,8 @@ use crate::{
     Part, Refusal, Run, TaskKey, TaskRecord, TaskState, Time, Todo,
 };
 
+const EARLIER_RUNS_KEPT: usize = 8;
+
 /// Works out a new run from the history of the old ones, which the core does not hold. It takes
 /// time in proportion to that history, so it runs apart from the core.
 pub struct RerunPlanner<'a> {
@@ -103,11 +105,26 @@ impl<'a> RerunPlanner<'a> {
         if !has_work {
             return Err(Refusal::NothingToRetry);
         }
+        // A sidecar runs only beside a main task, so its failure cannot be made good on its own.
+        let runs_again = |task: TaskIx| {
+            plan.task(task).role() == Role::Main && !self.tasks[task.at()].todo.is_empty()
+        };
+        let is_failed_sidecar = |task: TaskIx| {
+            plan.task(task).sidecar
+                && !plan.task(task).allow_failure
+                && job.task_record(task).failed > 0
+        };
+        if plan.tasks().any(is_failed_sidecar) && !plan.tasks().any(runs_again) {
+            return Err(Refusal::OnlySidecars);
+        }
         // Dependants come first, so that a sidecar needed only by another sidecar is seen too.
         for &task in plan.graph.order().iter().rev().filter(|task| plan.task(**task).sidecar) {
             let dependants = plan.graph.dependants(task);
             let idle = |task: TaskIx| self.tasks[task.at()].todo.is_empty();
-            if !dependants.is_empty() && dependants.iter().all(|edge| idle(edge.task)) {
+            if job.task_record(task).failed == 0
+                && !dependants.is_empty()
+                && dependants.iter().all(|edge| idle(edge.task))
+            {
                 let draft = &mut self.tasks[task.at()];
                 (draft.todo, draft.record.succeeded) = (Todo::default(), draft.record.replicas);
             }
@@ -118,7 +135,10 @@ impl<'a> RerunPlanner<'a> {
         // `ran` is set so that `finally` runs again even if nothing else has to.
         let run =
             Run { number, after, failures: self.failures, ran: record.run.ran, ..<_>::default() };
-        record.earlier_runs.push(std::mem::replace(&mut record.run, run));
+        record
+            .earlier_runs
+            .push(Run { after: Vec::new(), ..std::mem::replace(&mut record.run, run) });
+        record.earlier_runs.drain(..record.earlier_runs.len().saturating_sub(EARLIER_RUNS_KEPT));
         let (mut tasks, mut todos) = (Vec::new(), Vec::new());
         for (task, mut draft) in plan.tasks().zip(self.tasks) {
             if draft.todo.is_empty() {
@@ -128,7 +148,14 @@ impl<'a> RerunPlanner<'a> {
             tasks.push((task, draft.record));
             todos.push((task, draft.todo));
         }
-        Ok(Rerun(JobSnapshot { record, plan: Arc::clone(plan), tasks, todos, parked: Vec::new() }))
+        Ok(Rerun(JobSnapshot {
+            record,
+            plan: Arc::clone(plan),
+            tasks,
+            todos,
+            parked: Vec::new(),
+            hold: None,
+        }))
     }
 }
 

@@ -1,22 +1,20 @@
 //! Committing starts ahead of their turn, so that short replicas do not each wait for the disk.
 //!
-//! A slot gets a run of them only when nobody earlier in line wants its room. The run grows with
-//! each quick success, holds about [`HORIZON`] of work, and is taken back when an attempt in the
-//! slot fails or proves slow.
+//! A slot's run of them grows with each quick success, holds about [`HORIZON`] of work, and is
+//! taken back when an attempt in the slot fails or proves slow. While another job waits for room,
+//! a slot gets one run and no more, so that it soon comes up for scheduling again.
 
 use ganger_spec::Span;
 
-use super::line::Ticket;
 use crate::{Core, Slot};
 
 const MOST_AHEAD: u32 = 64;
 const HORIZON: Span = Span::millis(50);
 
 impl Core {
-    /// `first_unserved` is the earliest waiter that room could help.
-    pub(super) fn start_ahead(&mut self, first_unserved: Option<Ticket>) {
+    pub(super) fn start_ahead(&mut self) {
         for id in self.unsaved_slots.clone() {
-            let count = self.slots.get(&id).map_or(0, |slot| self.wanted_in(slot, first_unserved));
+            let count = self.slots.get(&id).map_or(0, |slot| self.wanted_in(slot));
             if count > 0 {
                 self.add_attempts(id, count);
             }
@@ -24,14 +22,16 @@ impl Core {
         self.settle();
     }
 
-    fn wanted_in(&self, slot: &Slot, first_unserved: Option<Ticket>) -> u32 {
+    fn wanted_in(&self, slot: &Slot) -> u32 {
         let Some(job) = self.job(slot.job).filter(|_| !slot.closed) else { return 0 };
         let task = &job.tasks[slot.task.at()];
+        let is_new = slot.id.0 > self.saved_counters.attempt.0;
         let is_allowed = task.pace.streak > 0
             && job.plan.may_start_ahead(slot.task)
             && job.may_start(slot.task)
-            && self.cluster.is_reachable(&slot.spot.node)
-            && first_unserved.is_none_or(|first| first >= job.ticket(slot.task));
+            && self.cluster.free.room(&slot.spot.node).is_some()
+            && self.queues.paused(&job.record.queue).is_none()
+            && (is_new || self.agenda.contenders.iter().all(|other| *other == slot.job));
         if !is_allowed {
             return 0;
         }

@@ -1,159 +1,197 @@
-//! What one job asks of the cluster, and what it has set aside there.
+//! What one job asks of the cluster, and what it has there.
 
-use std::collections::BTreeSet;
+use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
-use ganger_spec::{JobId, Milli, Role, TaskIx, TaskSpec};
+use ganger_spec::{JobId, Role, Span, TaskIx};
 
 use super::{
-    line::{Request, Ticket},
-    placement::Room,
+    ask::{Ask, Room},
+    gang::GangState,
+    hold::{Hold, Party},
+    line::{Purpose, Ticket, Urgency},
+    queues::Charge,
 };
-use crate::{Amounts, Cause, Core, Dimension, Job};
+use crate::{Amounts, Change, Core, Job, StopCause, Time};
 
 #[derive(Debug, Default)]
 pub(crate) struct Booking {
-    /// By shape, with the default cpu filled in.
-    pub(super) requests: Vec<Amounts>,
-    /// Why a task of it would not fit even with the cluster to itself.
-    pub unfit: Option<Cause>,
-    pub(super) tickets: Vec<(Request, Ticket)>,
+    /// Requests by shape, with defaults filled in: as part of a hold, and in line on their own.
+    pub(super) together: Vec<Amounts>,
+    pub(super) alone: Vec<Amounts>,
+    pub(super) has_shrunk: bool,
+    pub(super) users_typical: Option<Span>,
+    pub(super) handicap: Span,
+    /// When it last started something and still wanted more. It then waits anew, or an old array
+    /// would keep a newer job from ever having the whole cluster.
+    pub(super) last_served: Time,
+    pub(super) tickets: Vec<(Ticket, Arc<Ask>)>,
+    /// What its slots take.
+    pub used: Amounts,
+    pub(super) charge: Charge,
     /// The part of its hold that no attempt is using, and the part of that which is for steps.
     pub(super) spare: Room,
     pub(super) spare_for_steps: Room,
     pub(super) empty_seats: Vec<usize>,
-}
-
-/// The default cpu is scaled in thousandths.
-const FULL_SCALE: u64 = 1000;
-
-fn request(task: &TaskSpec, scale: u64) -> Amounts {
-    let resources = &task.resources;
-    let default_cpu = if task.sidecar { Milli(100) } else { Milli::ONE };
-    let plain = [
-        (Dimension::Cpu, resources.cpu.map_or(default_cpu.0 * scale / FULL_SCALE, |cpu| cpu.0)),
-        (Dimension::Memory, resources.memory.unwrap_or_default().0),
-        (Dimension::Gpu, resources.gpu.unwrap_or_default().0),
-    ];
-    let named = resources.named.iter().map(|(name, it)| (Dimension::Named(name.clone()), it.0));
-    plain.into_iter().chain(named).collect()
-}
-
-impl Job {
-    fn requests_at(&self, scale: u64) -> Vec<Amounts> {
-        self.plan.shapes().map(|task| request(task, scale)).collect()
-    }
-
-    fn unfit(&self, requests: &[Amounts], capacity: &Room) -> Option<Cause> {
-        let unfit =
-            |what, short: Vec<_>| Some(Cause::Unfit { what, shortage: short.into_iter().next()? });
-        for (shape, request) in requests.iter().enumerate() {
-            if let Err(short) = capacity.place(request) {
-                let unsettled = |task: &TaskIx| !self.tasks[task.at()].derived.settled;
-                let mut tasks = self.plan.tasks().filter(unsettled);
-                if let Some(task) = tasks.find(|task| self.plan.shape(*task).0 == shape) {
-                    return unfit(self.plan.task_name(task).to_string(), short);
-                }
-            }
-        }
-        let server = self.plan.task_name(*self.plan.servers().first()?);
-        let short = self.plan_hold(requests, capacity, &Room::default()).err()?;
-        unfit(format!("{server}, with the tasks that run beside it,"), short)
-    }
-
-    pub(super) fn ticket(&self, task: TaskIx) -> Ticket {
-        let is_finally = self.plan.task(task).role() == Role::Finally;
-        let arrival = if is_finally { 0 } else { self.record.run.events_after + 1 };
-        Ticket { arrival, job: self.record.id, task }
-    }
-
-    fn tickets(&self) -> Vec<(Request, Ticket)> {
-        let requests = &self.booking.requests;
-        let first = |tasks: &BTreeSet<TaskIx>| tasks.first().map(|task| self.ticket(*task));
-        if let Some(server) = self.runnable.get(&None).filter(|_| self.record.run.hold.is_none()) {
-            // Its steps wait too: they may count on a sidecar without saying so.
-            let hold = Request::Hold(self.hold_size(requests), self.record.id);
-            return Vec::from_iter(first(server).map(|ticket| (hold, ticket)));
-        }
-        let steps = self.runnable.iter().filter_map(|(shape, tasks)| {
-            Some((Request::Replica(requests[shape.as_ref()?.0].clone()), first(tasks)?))
-        });
-        steps.collect()
-    }
+    pub(super) runs_a_step: bool,
 }
 
 impl Core {
-    /// Fits the job's default cpu to the cluster: as much of it as lets the job run at all.
-    pub(crate) fn size_up(&mut self, id: JobId) {
-        let capacity = self.cluster.capacity();
-        let job = self.job_mut(id);
-        let unfit_at = |scale| job.unfit(&job.requests_at(scale), &capacity);
-        let (scale, unfit) = match unfit_at(FULL_SCALE).map(|_| unfit_at(0)) {
-            None => (FULL_SCALE, None),
-            Some(None) => {
-                let scales: Vec<_> = (1..FULL_SCALE).collect();
-                (scales.partition_point(|scale| unfit_at(*scale).is_none()) as u64, None)
-            }
-            Some(unfit) => (FULL_SCALE, unfit),
+    /// Brings the job's hold, its queue's use and its places in line up to date with its state.
+    pub(crate) fn rebook(&mut self, id: JobId) {
+        self.review_hold(id);
+        self.count_spare(id);
+        let job = self.jobs.get_mut(&id).expect("a live job");
+        let (run, booking) = (&job.record.run, &mut job.booking);
+        let charge = Charge {
+            amounts: booking.used.plus(&booking.spare.total()),
+            is_live: run.ended.is_none(),
+            has_yet_to_start: run.ended.is_none() && run.started.is_none(),
         };
-        job.booking.requests = job.requests_at(scale);
-        job.booking.unfit = unfit;
+        self.cluster.has_gained |= !charge.amounts.covers(&booking.charge.amounts);
+        self.queues.recharge(&job.record.queue, &booking.charge, &charge);
+        booking.charge = charge;
+
+        let tickets = self.tickets(&self.jobs[&id]);
+        let job = self.jobs.get_mut(&id).expect("a live job");
+        let old = &job.booking.tickets;
+        if old.len() == tickets.len()
+            && old.iter().zip(&tickets).all(|(a, b)| a.0 == b.0 && *a.1 == b.1)
+        {
+            return;
+        }
+        let (queue, line) = (&job.record.queue, self.queues.line_mut(&job.record.queue));
+        for (ticket, ask) in job.booking.tickets.drain(..) {
+            line.leave(&ask, &ticket);
+            self.agenda.has_lost_a_waiter = true;
+        }
+        for (ticket, ask) in tickets {
+            let ask = line.join(Arc::new(ask), ticket);
+            self.agenda.newcomers.push((queue.clone(), ticket, Arc::clone(&ask)));
+            job.booking.tickets.push((ticket, ask));
+        }
     }
 
-    /// Brings the job's hold and its places in line up to date with its state.
-    pub(crate) fn rebook(&mut self, id: JobId) {
-        let job = &self.jobs[&id];
-        if job.record.run.hold.is_some() && (!job.needs_hold() || self.hold_is_broken(job)) {
-            self.give_up_hold(id);
-        }
-        let job = &self.jobs[&id];
-        let (mut spare_for_steps, mut empty_seats) = (Room::default(), Vec::new());
-        let mut spare = Room::default();
-        if let Some(hold) = &job.record.run.hold {
-            spare_for_steps = hold.step_room(job);
-            for (node, used) in &self.used_by_steps(job).0 {
-                spare_for_steps.0.get_mut(node).into_iter().for_each(|room| room.subtract(used));
+    fn tickets(&self, job: &Job) -> Vec<(Ticket, Ask)> {
+        let (run, booking) = (&job.record.run, &job.booking);
+        let ticket = |task: TaskIx, purpose, is_held_up: bool| Ticket {
+            urgency: match job.plan.task(task).role() {
+                Role::Finally => Urgency::CleanUp,
+                _ if is_held_up || run.has_claim => Urgency::Claim,
+                _ => Urgency::Ordinary,
+            },
+            priority: Reverse(job.record.priority),
+            share: booking.charge.amounts.dominant_share(&self.cluster.capacity.total),
+            due: run.opened.max(booking.last_served) + booking.handicap,
+            job: job.record.id,
+            path: Reverse(job.tasks[task.at()].path),
+            task,
+            purpose,
+        };
+        if let Some(&(_, server)) =
+            job.runnable.get(&None).and_then(BTreeSet::first).filter(|_| job.hold.is_none())
+        {
+            // The servers of an earlier hold must be gone first: their seats no longer exist.
+            if self.slots_of(job).any(|slot| slot.seat.is_some()) {
+                return Vec::new();
             }
-            spare = spare_for_steps.clone();
-            let taken: BTreeSet<_> = self.slots_of(job).filter_map(|slot| slot.seat).collect();
-            for (seat, (_, spot)) in hold.open_seats(job).filter(|(seat, _)| !taken.contains(seat))
-            {
-                spare.on(&spot.node).add(&spot.amounts);
-                empty_seats.push(seat);
-            }
+            // Its steps wait too: they may count on a sidecar without saying so.
+            let ask = job.hold_ask(
+                &job.stages().next().unwrap_or_default(),
+                &booking.together,
+                self.used_by_steps(job),
+            );
+            return vec![(ticket(server, Purpose::Hold, false), ask)];
         }
-        let tickets = job.tickets();
+        let mut tickets = Vec::new();
+        for &(_, task) in
+            job.runnable.range(Some(<_>::default())..).filter_map(|(_, tasks)| tasks.first())
+        {
+            let state = &job.tasks[task.at()];
+            let (party, ticket) = match job.plan.gang(task).map(|members| job.gang_state(members)) {
+                None => (vec![(task, 1)], ticket(task, Purpose::Replica, false)),
+                Some(GangState::Running) => {
+                    let is_held_up =
+                        state.presence.slots + state.record.succeeded < job.least(task);
+                    (vec![(task, 1)], ticket(task, Purpose::Replica, is_held_up))
+                }
+                Some(GangState::Forming(party)) if party[0].0 == task => {
+                    (party, ticket(task, Purpose::Gang, false))
+                }
+                Some(_) => continue,
+            };
+            tickets.push((ticket, self.ask(job, &party)));
+        }
+        tickets
+    }
+
+    pub(super) fn ask(&self, job: &Job, party: &Party) -> Ask {
+        let mut portions = job.portions(party, &job.booking.alone);
+        for (portion, (task, _)) in
+            portions.iter_mut().zip(party).filter(|(it, _)| it.placement.minds_siblings())
+        {
+            let siblings = self.slots_of(job).filter(|slot| slot.task == *task);
+            portion.siblings = siblings.map(|slot| slot.spot.node.clone()).collect();
+        }
+        Ask::new(portions, Vec::new(), job.booking.spare_for_steps.clone())
+    }
+
+    fn used_by_steps(&self, job: &Job) -> Room {
+        self.slots_of(job).filter(|slot| slot.seat.is_none()).map(|slot| &slot.spot).collect()
+    }
+
+    fn count_spare(&mut self, id: JobId) {
+        let job = &self.jobs[&id];
+        if job.hold.is_none() && job.booking.spare.0.is_empty() {
+            return;
+        }
+        let (mut for_steps, used) = (job.step_room(), self.used_by_steps(job));
+        for (node, used) in &used.0 {
+            for_steps.0.get_mut(node).into_iter().for_each(|room| room.subtract(used));
+        }
+        let taken: BTreeSet<_> = self.slots_of(job).filter_map(|slot| slot.seat).collect();
+        let (mut spare, mut empty_seats) = (for_steps.clone(), Vec::new());
+        for (seat, (_, spot)) in job.open_seats().filter(|(seat, _)| !taken.contains(seat)) {
+            spare.on(&spot.node).add(&spot.amounts);
+            empty_seats.push(seat);
+        }
         let booking = &mut self.jobs.get_mut(&id).expect("a live job").booking;
         self.cluster.set_aside(&booking.spare, &spare, self.now);
-        if booking.tickets != tickets {
-            booking.tickets.iter().for_each(|(request, it)| self.line.set(request, *it, false));
-            tickets.iter().for_each(|(request, it)| self.line.set(request, *it, true));
+        (booking.spare, booking.spare_for_steps) = (spare, for_steps);
+        (booking.empty_seats, booking.runs_a_step) = (empty_seats, !used.0.is_empty());
+    }
+
+    fn review_hold(&mut self, id: JobId) {
+        let job = &self.jobs[&id];
+        if job.hold.is_none() {
+            return;
         }
-        (booking.spare, booking.spare_for_steps) = (spare, spare_for_steps);
-        (booking.empty_seats, booking.tickets) = (empty_seats, tickets);
-    }
-
-    pub(super) fn used_by_steps(&self, job: &Job) -> Room {
-        let mut used = Room::default();
-        for slot in self.slots_of(job).filter(|slot| slot.seat.is_none()) {
-            used.on(&slot.spot.node).add(&slot.spot.amounts);
-        }
-        used
-    }
-
-    fn hold_is_broken(&self, job: &Job) -> bool {
-        let Some(hold) = &job.record.run.hold else { return false };
-        let mut held = hold.step_room(job);
-        hold.open_seats(job).for_each(|(_, (_, spot))| held.on(&spot.node).add(&spot.amounts));
-        held.0.iter().any(|(node, amounts)| self.cluster.has_lost(node, amounts))
-    }
-
-    /// Servers may not run without a hold, so any that do are requeued, with their clients.
-    fn give_up_hold(&mut self, id: JobId) {
-        let job = self.job_mut(id);
-        job.record.run.hold = None;
-        if job.needs_hold() {
-            self.stop_attempts(id, crate::StopCause::Displaced, None, |_, _| true);
+        let mut held = job.step_room();
+        job.open_seats().for_each(|(_, (_, spot))| held.on(&spot.node).add(&spot.amounts));
+        let run = &job.record.run;
+        if run.verdict.is_some() || run.suspended || job.open_seats().next().is_none() {
+            self.set_hold(id, None);
+        } else if held.0.iter().any(|(node, amounts)| self.cluster.has_lost(node, amounts)) {
+            // Servers may not run without a hold, so they are requeued, with their clients.
+            self.set_hold(id, None);
+            self.stop_attempts(id, StopCause::Displaced, None, |_, _| true);
             self.job_mut(id).derive();
+        } else {
+            self.agenda.holders_to_serve.insert(id);
         }
+    }
+
+    pub(super) fn set_hold(&mut self, id: JobId, hold: Option<Hold>) {
+        if hold.is_some() {
+            self.agenda.holders.insert(id)
+        } else {
+            self.agenda.holders.remove(&id)
+        };
+        self.output.changes.push(Change::Hold(id, hold.clone()));
+        self.job_mut(id).hold = hold;
+    }
+
+    /// After a change to a node, which may have broken holds or made them usable again.
+    pub(crate) fn revisit_holds(&mut self) {
+        self.unsettled.extend(&self.agenda.holders);
     }
 }

@@ -2,10 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ganger_spec::{Milli, Name, Span};
+use ganger_spec::{Milli, Name, Placement, Span};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
-use super::placement::{Room, Spot};
-use crate::{Amounts, Core, Dimension, Incarnation, NodeInfo, Slot, SlotId, Time};
+use super::{
+    ask::{Ask, Room, Spot},
+    room::RoomIndex,
+};
+use crate::{Amounts, Dimension, Incarnation, NodeInfo, Slot, SlotId, Time};
 
 /// How long a node may be out of reach before its attempts count as lost. From then on they may
 /// overlap their replacements, if the node is in fact alive.
@@ -13,79 +18,181 @@ pub const NODE_LOST_AFTER: Span = Span::secs(60);
 
 #[derive(Debug, Default)]
 pub(crate) struct Cluster {
-    nodes: BTreeMap<Name, Node>,
+    pub(super) nodes: FxHashMap<Name, Node>,
+    /// What can be had now.
+    pub(super) free: RoomIndex,
+    /// What can be had once all running work has ended.
+    pub(super) attainable: RoomIndex,
+    /// What the nodes have, but for lost ones.
+    pub(super) capacity: RoomIndex,
+    label_values: BTreeMap<String, BTreeSet<String>>,
+    /// Set when room appears, so that a pass looks at all who wait.
+    pub(super) has_gained: bool,
+    /// Set when `capacity` changes, so that jobs are fitted to it again.
+    pub(super) has_resized: bool,
+}
+
+/// What an operator has ordered for a node: it takes no new work.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeRecord {
+    /// For a drain: when what still runs is requeued.
+    pub(super) empty_by: Option<Time>,
 }
 
 #[derive(Debug, Default)]
-struct Node {
-    reach: Reach,
-    incarnation: Incarnation,
-    gpus: Vec<String>,
-    capacity: Amounts,
+pub(super) struct Node {
+    pub reach: Reach,
+    /// `None` for one that only the store knows of.
+    pub info: Option<NodeInfo>,
+    pub cordon: Option<NodeRecord>,
+    /// The deadline of its drain has been acted on.
+    pub is_emptied: bool,
+    pub quarantined_until: Option<Time>,
+    /// When it last lost attempts.
+    pub faults: Vec<Time>,
+    pub capacity: Amounts,
     /// By slots and by holds.
-    taken: Amounts,
+    pub taken: Amounts,
     /// The part of `taken` that processes hold which could not be ended.
     withheld: Amounts,
-    slots: BTreeSet<SlotId>,
+    pub slots: BTreeSet<SlotId>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-enum Reach {
+pub(super) enum Reach {
     Ready,
     UnreachableSince(Time),
     #[default]
     Lost,
 }
 
-impl Cluster {
-    /// A node that only the store knows of is out of reach until it reports.
-    fn node(&mut self, name: &Name, now: Time) -> &mut Node {
-        let unheard = || Node { reach: Reach::UnreachableSince(now), ..Node::default() };
-        self.nodes.entry(name.clone()).or_insert_with(unheard)
+impl Node {
+    pub fn takes_work(&self) -> bool {
+        self.reach == Reach::Ready && self.cordon.is_none() && self.quarantined_until.is_none()
     }
 
-    /// Returns whether the room that the cluster could ever offer has changed.
-    pub fn reach(&mut self, info: NodeInfo) -> bool {
+    /// Its capacity less `taken`, and less the GPUs that others are using.
+    fn left_after(&self, taken: &Amounts) -> Amounts {
+        let mut room = self.capacity.clone();
+        room.subtract(taken);
+        for info in self.info.iter().filter(|info| !info.busy_gpus.is_empty()) {
+            for (at, _) in (0..).zip(&info.gpus).filter(|(_, id)| info.busy_gpus.contains(id)) {
+                let share = room.get(&Dimension::Device(at));
+                room.subtract(
+                    &[(Dimension::Device(at), share), (Dimension::Gpu, share)]
+                        .into_iter()
+                        .collect(),
+                );
+            }
+        }
+        room
+    }
+}
+
+impl Cluster {
+    /// Every change to a node goes through here or through `retake`. One that only the store
+    /// knows of is out of reach until it reports.
+    pub(super) fn change<T>(
+        &mut self,
+        name: &Name,
+        now: Time,
+        change: impl FnOnce(&mut Node) -> T,
+    ) -> T {
+        let unheard = || Node { reach: Reach::UnreachableSince(now), ..Node::default() };
+        let node = self.nodes.entry(name.clone()).or_insert_with(unheard);
+        let result = change(node);
+        let room = |taken| node.takes_work().then(|| node.left_after(taken));
+        self.free.set(name, room(&node.taken));
+        self.attainable.set(name, room(&node.withheld));
+        let capacity =
+            (node.reach != Reach::Lost && node.info.is_some()).then(|| node.capacity.clone());
+        self.has_resized |= self.capacity.room(name) != capacity.as_ref();
+        self.capacity.set(name, capacity);
+        // Even a loss matters: it may void a reservation that held others back.
+        self.has_gained = true;
+        result
+    }
+
+    fn retake(&mut self, name: &Name, now: Time, change: impl FnOnce(&mut Node)) {
+        let Some(node) = self.nodes.get_mut(name) else { return self.change(name, now, change) };
+        change(node);
+        self.has_gained |=
+            self.free.set(name, node.takes_work().then(|| node.left_after(&node.taken)));
+    }
+
+    pub fn reach(&mut self, info: NodeInfo, now: Time) {
         let devices = (0..info.gpus.len() as u16).map(|at| (Dimension::Device(at), Milli::ONE.0));
-        let named = info.named.into_iter().map(|(name, amount)| (Dimension::Named(name), amount.0));
+        let named =
+            info.named.iter().map(|(name, amount)| (Dimension::Named(name.clone()), amount.0));
         let gpus = Milli::whole(info.gpus.len() as u64).0;
         let plain = [
             (Dimension::Cpu, info.cpu.0),
             (Dimension::Memory, info.memory.0),
             (Dimension::Gpu, gpus),
         ];
-        let capacity: Amounts = plain.into_iter().chain(devices).chain(named).collect();
-        let node = self.nodes.entry(info.name).or_default();
-        let changed = node.capacity != capacity || node.reach == Reach::Lost;
-        (node.reach, node.incarnation) = (Reach::Ready, info.incarnation);
-        (node.capacity, node.gpus) = (capacity, info.gpus);
-        changed
+        let capacity = plain.into_iter().chain(devices).chain(named).collect();
+        for (label, value) in &info.labels {
+            self.label_values.entry(label.clone()).or_default().insert(value.clone());
+        }
+        let known = self.nodes.get(&info.name).and_then(|node| node.info.as_ref());
+        self.has_resized |= known.is_some_and(|known| known.labels != info.labels);
+        self.change(&info.name.clone(), now, |node| {
+            (node.reach, node.capacity, node.info) = (Reach::Ready, capacity, Some(info));
+        });
     }
 
     pub fn cut_off(&mut self, name: &Name, now: Time) {
-        let node = self.node(name, now);
-        if node.reach == Reach::Ready {
-            node.reach = Reach::UnreachableSince(now);
-        }
-    }
-
-    pub fn give_up(&mut self, name: &Name) {
-        self.nodes.entry(name.clone()).or_default().reach = Reach::Lost;
-    }
-
-    pub fn loss_deadlines(&self) -> impl Iterator<Item = (&Name, Time)> {
-        self.nodes.iter().filter_map(|(name, node)| match node.reach {
-            Reach::UnreachableSince(since) => Some((name, since + NODE_LOST_AFTER)),
-            _ => None,
-        })
+        self.change(name, now, |node| {
+            if node.reach == Reach::Ready {
+                node.reach = Reach::UnreachableSince(now);
+            }
+        });
     }
 
     pub fn is_reachable(&self, name: &Name) -> bool {
         self.nodes.get(name).is_some_and(|node| node.reach == Reach::Ready)
     }
 
+    fn info(&self, name: &Name) -> Option<&NodeInfo> {
+        self.nodes.get(name)?.info.as_ref()
+    }
+
     pub fn incarnation(&self, name: &Name) -> Incarnation {
-        self.nodes[name].incarnation
+        self.info(name).map(|info| info.incarnation).unwrap_or_default()
+    }
+
+    pub(super) fn label(&self, name: &Name, label: &str) -> Option<&String> {
+        self.info(name)?.labels.get(label)
+    }
+
+    pub(super) fn label_values(&self, label: &str) -> impl Iterator<Item = &String> + use<'_> {
+        self.label_values.get(label).into_iter().flatten()
+    }
+
+    pub(super) fn matches(&self, name: &Name, placement: &Placement) -> bool {
+        placement.selector.iter().all(|(label, value)| self.label(name, label) == Some(value))
+    }
+
+    /// The resource of which the request takes the largest share of the cluster.
+    pub(super) fn scarcest<'a>(&self, request: &'a Amounts) -> &'a Dimension {
+        let share = |(dimension, amount): &(&Dimension, u64)| {
+            Amounts::share(*amount, self.capacity.total.get(dimension))
+        };
+        request.countable().max_by_key(share).map_or(&Dimension::Cpu, |(dimension, _)| dimension)
+    }
+
+    /// The nodes that could serve part of the ask, those closest to it first.
+    pub(super) fn promising<'a>(&'a self, ask: &'a Ask) -> impl Iterator<Item = &'a Name> {
+        let dimension = self.scarcest(&ask.total);
+        let has_none =
+            move |node: &&Name| self.free.room(node).is_some_and(|room| room.get(dimension) == 0);
+        let full = self.attainable.having(&Dimension::Cpu, 0).rev().filter(has_none);
+        self.free.having(dimension, 1).rev().chain(full).filter(|node| {
+            let room = self.attainable.room(node);
+            ask.all_portions().any(|it| {
+                self.matches(node, &it.placement) && room.is_some_and(|room| room.covers(&it.each))
+            })
+        })
     }
 
     pub fn slots_on(&self, name: &Name) -> Vec<SlotId> {
@@ -93,90 +200,60 @@ impl Cluster {
     }
 
     pub fn device_ids(&self, spot: &Spot) -> Vec<String> {
-        let gpus = &self.nodes[&spot.node].gpus;
-        spot.amounts.devices().filter_map(|at| gpus.get(usize::from(at)).cloned()).collect()
+        let id = |at| self.info(&spot.node)?.gpus.get(usize::from(at)).cloned();
+        spot.amounts.devices().filter_map(id).collect()
     }
 
     pub fn occupy(&mut self, slot: &Slot, now: Time) {
-        let node = self.node(&slot.spot.node, now);
-        node.taken.add(&slot.spot.amounts);
-        node.slots.insert(slot.id);
+        self.retake(&slot.spot.node, now, |node| {
+            node.taken.add(&slot.spot.amounts);
+            node.slots.insert(slot.id);
+        });
         if slot.is_stuck() {
-            self.withhold(&slot.spot, true);
+            self.withhold(&slot.spot, true, now);
         }
     }
 
-    pub fn vacate(&mut self, slot: &Slot) {
-        let node = self.nodes.get_mut(&slot.spot.node).expect("a slot's node is known");
-        node.taken.subtract(&slot.spot.amounts);
-        node.slots.remove(&slot.id);
+    pub fn vacate(&mut self, slot: &Slot, now: Time) {
+        self.retake(&slot.spot.node, now, |node| {
+            node.taken.subtract(&slot.spot.amounts);
+            node.slots.remove(&slot.id);
+        });
+        // Even one that took nothing may have counted against `one_per_node` or a ceiling.
+        self.has_gained = true;
     }
 
-    pub fn withhold(&mut self, spot: &Spot, withheld: bool) {
-        let node = self.nodes.get_mut(&spot.node).expect("a slot's node is known");
-        if withheld {
-            node.withheld.add(&spot.amounts)
-        } else {
-            node.withheld.subtract(&spot.amounts)
-        }
+    pub fn withhold(&mut self, spot: &Spot, withheld: bool, now: Time) {
+        let operation = if withheld { Amounts::add } else { Amounts::subtract };
+        self.change(&spot.node, now, |node| operation(&mut node.withheld, &spot.amounts));
     }
 
     /// Swaps what one job has set aside.
     pub(super) fn set_aside(&mut self, old: &Room, new: &Room, now: Time) {
-        old.0.iter().for_each(|(name, amounts)| self.node(name, now).taken.subtract(amounts));
-        new.0.iter().for_each(|(name, amounts)| self.node(name, now).taken.add(amounts));
-    }
-
-    fn room(&self, of: impl Fn(&Node) -> Option<Amounts>) -> Room {
-        Room(self.nodes.iter().filter_map(|(name, node)| Some((name.clone(), of(node)?))).collect())
-    }
-
-    /// What can be had now by a job that has set `own` aside.
-    pub(super) fn free(&self, own: &Room) -> Room {
-        let mut free =
-            self.room(|node| (node.reach == Reach::Ready).then(|| node.capacity.clone()));
-        for (name, room) in &mut free.0 {
-            // A node that has shrunk may be overbooked, so `own` cannot simply be added.
-            let mut taken = self.nodes[name].taken.clone();
-            own.0.get(name).into_iter().for_each(|own| taken.subtract(own));
-            room.subtract(&taken);
+        if old != new {
+            old.0
+                .iter()
+                .for_each(|(name, it)| self.retake(name, now, |node| node.taken.subtract(it)));
+            new.0.iter().for_each(|(name, it)| self.retake(name, now, |node| node.taken.add(it)));
         }
-        free
     }
 
-    /// What can be had once all running work has ended.
-    pub(super) fn attainable(&self) -> Room {
-        self.room(|node| {
-            let mut room = node.capacity.clone();
-            room.subtract(&node.withheld);
-            (node.reach == Reach::Ready).then_some(room)
+    /// Whether room that was set aside can really be used. A cordon does not take it back.
+    pub(super) fn honours(&self, room: &Room) -> bool {
+        room.0.iter().all(|(name, amounts)| {
+            let node = &self.nodes[name];
+            let mut others = node.taken.clone();
+            others.subtract(amounts);
+            node.reach == Reach::Ready && node.left_after(&others).covers(amounts)
         })
     }
 
-    /// What the nodes have, but for the lost ones and those that have yet to report.
-    pub(super) fn capacity(&self) -> Room {
-        let counts = |node: &Node| node.reach != Reach::Lost && !node.capacity.is_empty();
-        self.room(|node| counts(node).then(|| node.capacity.clone()))
-    }
-
-    /// Whether the spot is on a node that is lost, or has become too small for it.
+    /// Whether the amounts are on a node that is lost, drained, or has become too small.
     pub(super) fn has_lost(&self, name: &Name, amounts: &Amounts) -> bool {
         self.nodes.get(name).is_some_and(|node| match node.reach {
-            Reach::Ready => !node.capacity.covers(amounts),
+            Reach::Ready => node.is_emptied || !node.capacity.covers(amounts),
             Reach::UnreachableSince(_) => false,
             Reach::Lost => true,
         })
-    }
-}
-
-impl Core {
-    /// What all nodes have together, and how much of it is taken.
-    pub fn resources(&self) -> (Amounts, Amounts) {
-        let (mut capacity, mut taken) = (Amounts::default(), Amounts::default());
-        for node in self.cluster.nodes.values().filter(|node| node.reach != Reach::Lost) {
-            capacity.add(&node.capacity);
-            taken.add(&node.taken);
-        }
-        (capacity, taken)
     }
 }

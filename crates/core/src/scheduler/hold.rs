@@ -2,108 +2,154 @@
 //!
 //! A server runs until its clients are done. If servers could fill the machine, no client would
 //! ever start. So before its first server starts, a job takes, all at once, a seat for each
-//! server replica and enough further room to run any one replica of its other tasks: its steps.
-//! From then on it can finish without anyone else's leaving.
+//! server replica and enough further room to run any one of its steps: a replica, or a gang, of
+//! its other tasks. From then on it can finish without anyone else's leaving.
+
+use std::collections::BTreeMap;
 
 use ganger_spec::TaskIx;
 use serde::{Deserialize, Serialize};
 
-use super::placement::{Room, Spot};
-use crate::{Amounts, Job, Shortage, plan::ShapeIx};
+use super::{
+    ask::{Room, Spot},
+    gang::GangState,
+    layout::Layout,
+};
+use crate::{Cluster, Job};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Hold {
-    pub seats: Vec<(TaskIx, Spot)>,
-    /// Where a step of each shape can run. These overlap, as one at a time is enough.
-    pub steps: Vec<(ShapeIx, Spot)>,
+pub struct Hold {
+    pub(crate) seats: Vec<(TaskIx, Spot)>,
+    /// Where each step can run, with a task standing for all of its shape. Steps overlap, as
+    /// one at a time is enough.
+    pub(crate) steps: Vec<Vec<(TaskIx, Spot)>>,
 }
 
-/// More server replicas than this cannot be seated, however little each one asks for.
-const MOST_SEATS: u64 = 10_000;
+/// So many replicas of each task.
+pub(super) type Party = Vec<(TaskIx, u32)>;
+/// A replica to start, where, and in which seat.
+pub(super) type Launch = (TaskIx, Spot, Option<usize>);
+
+pub(super) fn pair(party: &Party, spots: Vec<Spot>) -> impl Iterator<Item = (TaskIx, Spot)> {
+    party.iter().flat_map(|&(task, count)| std::iter::repeat_n(task, count as usize)).zip(spots)
+}
 
 impl Job {
-    /// Each unsettled server, and how many of its replicas run at once.
-    fn seats_needed(&self) -> impl Iterator<Item = (TaskIx, u32)> {
-        let unsettled = |task: &&TaskIx| !self.tasks[task.at()].derived.settled;
-        self.plan.servers().iter().filter(unsettled).map(|&task| {
+    fn is_open(&self, task: TaskIx) -> bool {
+        !self.tasks[task.at()].derived.settled
+    }
+
+    /// The unsettled servers of each stage, with how many replicas of each run at once.
+    pub(super) fn stages(&self) -> impl Iterator<Item = Party> {
+        let seats = |&task: &TaskIx| {
             let replicas = self.task_record(task).replicas;
             (task, self.plan.task(task).parallelism.map_or(replicas, |most| most.min(replicas)))
-        })
+        };
+        let open = move |stage: &Vec<TaskIx>| {
+            stage.iter().filter(|it| self.is_open(**it)).map(seats).collect::<Party>()
+        };
+        self.plan.stages().iter().map(open).filter(|party| !party.is_empty())
     }
 
-    fn step_shapes(&self) -> impl Iterator<Item = ShapeIx> {
-        let shapes = self.unsettled_steps.iter().enumerate();
-        shapes.filter(|(_, tasks)| **tasks > 0).map(|(shape, _)| ShapeIx(shape))
-    }
-
-    pub(super) fn needs_hold(&self) -> bool {
-        let run = &self.record.run;
-        run.verdict.is_none() && !run.suspended && self.seats_needed().next().is_some()
-    }
-
-    /// The size of the hold, were it all on one node.
-    pub(super) fn hold_size(&self, requests: &[Amounts]) -> Amounts {
-        let mut size = Amounts::default();
-        self.step_shapes().for_each(|shape| size.raise_to(&requests[shape.0]));
-        for (task, count) in self.seats_needed() {
-            let each = requests[self.plan.shape(task).0].iter();
-            size.add(
-                &each
-                    .map(|(it, amount)| (it.clone(), amount.saturating_mul(count.into())))
-                    .collect(),
-            );
-        }
-        size
-    }
-
-    /// Lays a hold out in `room`. Steps may also count on `reusable`, which steps now use.
-    pub(super) fn plan_hold(
-        &self,
-        requests: &[Amounts],
-        room: &Room,
-        reusable: &Room,
-    ) -> Result<Hold, Vec<Shortage>> {
-        // Says what the whole lacks, rather than whichever part came last.
-        let whole = |part| room.place(&self.hold_size(requests)).err().unwrap_or(part);
-        let needed: u64 = self.seats_needed().map(|(_, count)| u64::from(count)).sum();
-        if needed > MOST_SEATS {
-            let dimension = crate::Dimension::Named(ganger_spec::Name::resembling("servers"));
-            return Err(vec![Shortage {
-                dimension,
-                needed: needed * 1000,
-                available: MOST_SEATS * 1000,
-            }]);
-        }
-        let mut left = room.clone();
-        let mut seats = Vec::new();
-        for (task, count) in self.seats_needed() {
-            for _ in 0..count {
-                let spot = left.place(&requests[self.plan.shape(task).0]).map_err(whole)?;
-                left.on(&spot.node).subtract(&spot.amounts);
-                seats.push((task, spot));
+    /// One replica of each shape that has work left, or its gang.
+    pub(super) fn steps(&self) -> Vec<Party> {
+        let mut steps = BTreeMap::new();
+        for task in self.plan.shapes().filter(|task| self.is_step(*task)) {
+            match self.plan.gang(task) {
+                Some(members) => {
+                    drop(steps.entry(members[0]).or_insert_with(|| self.quorums(members)))
+                }
+                None => drop(steps.insert(task, vec![(task, 1)])),
             }
         }
-        left.extend_by(reusable);
-        let steps = self.step_shapes().map(|shape| Ok((shape, left.place(&requests[shape.0])?)));
-        Ok(Hold { seats, steps: steps.collect::<Result<_, _>>().map_err(whole)? })
+        steps.into_values().collect()
     }
-}
 
-impl Hold {
-    /// The room kept for the job's steps that have yet to end.
-    pub(super) fn step_room(&self, job: &Job) -> Room {
+    fn is_step(&self, task: TaskIx) -> bool {
+        self.unsettled_steps[self.plan.shape(task).0] > 0
+    }
+
+    pub(super) fn hold_from(&self, layout: Layout) -> Hold {
+        let seats = self.stages().next().unwrap_or_default();
+        let steps = self.steps().into_iter().zip(layout.steps);
+        Hold {
+            seats: pair(&seats, layout.spots).collect(),
+            steps: steps.map(|(party, spots)| pair(&party, spots).collect()).collect(),
+        }
+    }
+
+    /// The seats of the servers that have yet to end, by position.
+    pub(super) fn open_seats(&self) -> impl Iterator<Item = (usize, &(TaskIx, Spot))> {
+        let seats = self.hold.iter().flat_map(|hold| &hold.seats);
+        seats.enumerate().filter(|(_, (task, _))| self.is_open(*task))
+    }
+
+    /// The room kept for the steps that have yet to end.
+    pub(super) fn step_room(&self) -> Room {
         let mut room = Room::default();
-        for (_, spot) in self.steps.iter().filter(|(shape, _)| job.unsettled_steps[shape.0] > 0) {
-            room.on(&spot.node).raise_to(&spot.amounts);
+        for step in self.hold.iter().flat_map(|hold| &hold.steps) {
+            let open = step.iter().filter(|(task, _)| self.is_step(*task));
+            for (node, amounts) in Room::from_iter(open.map(|(_, spot)| spot)).0 {
+                room.on(&node).raise_to(&amounts);
+            }
         }
         room
     }
 
-    /// The seats of the servers that have yet to end, by position.
-    pub(super) fn open_seats<'a>(
-        &'a self,
-        job: &'a Job,
-    ) -> impl Iterator<Item = (usize, &'a (TaskIx, Spot))> {
-        self.seats.iter().enumerate().filter(|(_, (task, _))| !job.tasks[task.at()].derived.settled)
+    /// What can start in the hold now: one replica, or a gang.
+    pub(super) fn next_in_hold(&self, cluster: &Cluster) -> Option<Vec<Launch>> {
+        let (hold, booking) = (self.hold.as_ref()?, &self.booking);
+        let room_of =
+            |launches: &[Launch]| Room::from_iter(launches.iter().map(|(_, spot, _)| spot));
+        let seats = booking
+            .empty_seats
+            .iter()
+            .map(|&seat| (hold.seats[seat].0, hold.seats[seat].1.clone(), Some(seat)));
+        let in_seats = seats.clone().find_map(|seat| {
+            Some(self.with_its_gang(seat, seats.clone())?)
+                .filter(|launches| cluster.honours(&room_of(launches)))
+        });
+        in_seats.or_else(|| {
+            // Otherwise a default that has shrunk to nothing would let every replica in at once.
+            if booking.has_shrunk && booking.runs_a_step {
+                return None;
+            }
+            hold.steps.iter().find_map(|step| {
+                let places = step.iter().map(|(task, spot)| (*task, spot.clone(), None));
+                places.clone().find_map(|(stands_for, spot, _)| {
+                    let (_, task) =
+                        *self.runnable.get(&Some(self.plan.shape(stands_for)))?.first()?;
+                    // Its spot was chosen with no sibling in mind.
+                    let minds = self.plan.task(task).placement.minds_siblings()
+                        && self.tasks[task.at()].presence.slots > 0;
+                    let launches = self
+                        .with_its_gang((task, spot, None), places.clone())
+                        .filter(|_| !minds)?;
+                    let room = room_of(&launches);
+                    (booking.spare_for_steps.covers(&room) && cluster.honours(&room))
+                        .then_some(launches)
+                })
+            })
+        })
+    }
+
+    /// The launch alone, or its whole gang out of `places` if that is forming.
+    fn with_its_gang(
+        &self,
+        launch: Launch,
+        places: impl Iterator<Item = Launch> + Clone,
+    ) -> Option<Vec<Launch>> {
+        let task = Some(launch.0).filter(|task| self.tasks[task.at()].derived.runnable)?;
+        let quorums = match self.plan.gang(task).map(|members| self.gang_state(members)) {
+            None | Some(GangState::Running) => return Some(vec![launch]),
+            Some(GangState::NotYet) => return None,
+            Some(GangState::Forming(quorums)) => quorums,
+        };
+        let own = |&(member, count): &(TaskIx, u32)| {
+            places.clone().filter(move |it| it.0 == member).take(count as usize)
+        };
+        let launches: Vec<_> = quorums.iter().flat_map(own).collect();
+        (launches.len() as u32 == quorums.iter().map(|(_, count)| count).sum::<u32>())
+            .then_some(launches)
     }
 }

@@ -1,68 +1,88 @@
-//! Who waits for room, in order. Waiters with the same request form a class, and a pass looks
-//! only at the head of each: if that one does not fit, none behind it does.
+//! Who waits in one queue, in order. Waiters with the same ask form a class: if its head does
+//! not fit, none behind it does.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     ops::Bound,
+    sync::Arc,
 };
 
-use ganger_spec::{JobId, TaskIx};
+use ganger_spec::{JobId, Span, TaskIx};
 
-use crate::Amounts;
+use super::ask::Ask;
+use crate::Time;
 
 /// A place in line; the lowest goes first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Ticket {
-    /// Zero for `finally` tasks, which have a deadline to meet; otherwise the order of arrival.
-    pub arrival: u64,
+    pub urgency: Urgency,
+    pub priority: Reverse<i32>,
+    /// The job's dominant share of the cluster.
+    pub share: u64,
+    /// Since when it waits, plus its handicap.
+    pub due: Time,
     pub job: JobId,
+    /// The expected length of the longest path that begins with the task.
+    pub path: Reverse<Span>,
     pub task: TaskIx,
+    pub purpose: Purpose,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Request {
-    Replica(Amounts),
-    /// Holds of one size can differ in how they divide, so each is a class of its own.
-    Hold(Amounts, JobId),
+/// All but the last go ahead of every queue's standing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Urgency {
+    /// A `finally` task has a deadline to meet.
+    CleanUp,
+    /// Work has been evicted for it, or the rest of its gang runs and is held up.
+    Claim,
+    Ordinary,
 }
 
-impl Request {
-    pub fn amounts(&self) -> &Amounts {
-        match self {
-            Self::Replica(amounts) | Self::Hold(amounts, _) => amounts,
-        }
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Purpose {
+    Replica,
+    Gang,
+    Hold,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Line {
-    classes: BTreeMap<Request, BTreeSet<Ticket>>,
-    heads: BTreeMap<Ticket, Request>,
-}
+pub(super) struct Line(BTreeMap<Arc<Ask>, BTreeSet<Ticket>>);
 
 impl Line {
-    pub(super) fn set(&mut self, request: &Request, ticket: Ticket, waiting: bool) {
-        let class = self.classes.entry(request.clone()).or_default();
-        if let Some(head) = class.first() {
-            self.heads.remove(head);
-        }
-        if waiting {
-            class.insert(ticket)
-        } else {
-            class.remove(&ticket)
-        };
-        match class.first() {
-            Some(head) => drop(self.heads.insert(*head, request.clone())),
-            None => drop(self.classes.remove(request)),
+    /// Returns the class's own copy of the ask, so that its members share one.
+    pub fn join(&mut self, ask: Arc<Ask>, ticket: Ticket) -> Arc<Ask> {
+        let class = self.0.entry(ask);
+        let ask = Arc::clone(class.key());
+        class.or_default().insert(ticket);
+        ask
+    }
+
+    pub fn leave(&mut self, ask: &Ask, ticket: &Ticket) {
+        if self.0.get_mut(ask).is_some_and(|class| class.remove(ticket) && class.is_empty()) {
+            self.0.remove(ask);
         }
     }
 
-    /// The heads of the classes, in order, from the one behind `after`.
-    pub(super) fn heads(&self, after: Option<Ticket>) -> impl Iterator<Item = (&Ticket, &Request)> {
-        self.heads.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded))
+    pub fn heads(&self) -> impl Iterator<Item = (Ticket, &Arc<Ask>)> {
+        self.0.iter().filter_map(|(ask, class)| Some((*class.first()?, ask)))
+    }
+
+    /// The first of the class from this place on.
+    pub fn next(&self, ask: &Ask, from: Bound<Ticket>) -> Option<Ticket> {
+        self.0.get(ask)?.range((from, Bound::Unbounded)).next().copied()
+    }
+
+    /// Other jobs' tickets that come first.
+    pub fn before(&self, ticket: Ticket) -> impl Iterator<Item = (&Ticket, &Arc<Ask>)> {
+        let earlier = self
+            .0
+            .iter()
+            .flat_map(move |(ask, class)| class.range(..ticket).map(move |it| (it, ask)));
+        earlier.filter(move |(other, _)| other.job != ticket.job)
     }
 
     pub fn len(&self) -> usize {
-        self.classes.values().map(BTreeSet::len).sum()
+        self.0.values().map(BTreeSet::len).sum()
     }
 }

@@ -1,125 +1,304 @@
 //! One scheduling pass.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Bound,
+    sync::Arc,
+};
 
-use ganger_spec::{JobId, TaskIx};
+use ganger_spec::{JobId, Name};
 
 use super::{
-    Hold, Spot,
-    line::{Request, Ticket},
-    placement::Room,
+    ask::Ask,
+    gang::GangState,
+    hold::{Party, pair},
+    layout::{Layout, Trial},
+    line::{Purpose, Ticket, Urgency},
+    reservation::Reservation,
 };
-use crate::{Core, Dimension, Job, Shortage};
+use crate::{Core, Dimension, Job, Time, timers::Owner};
 
 /// Bounds a step, and so the size of a commit and the delay to other inputs.
 const LAUNCHES_PER_STEP: usize = 256;
+/// How many waiters that fit now are looked at in vain before only heads of classes are.
+const BACKFILL_DEPTH: usize = 100;
+/// For how many waiters that do not fit a pass tries to reserve, and to evict.
+const WAITERS_HELPED: usize = 8;
 
-enum Grant {
-    Spot(Spot),
-    Hold(Hold),
+type Waiter = (Name, Ticket, Arc<Ask>);
+
+/// What one pass leaves for the next.
+#[derive(Debug, Default)]
+pub(crate) struct Agenda {
+    /// Those who have joined a line since. If no room has appeared, nobody else can start.
+    pub(super) newcomers: Vec<Waiter>,
+    pub(super) has_lost_a_waiter: bool,
+    /// Those whom the last pass reserved for, or kept room under a ceiling for.
+    pub(super) blocked: Vec<Waiter>,
+    pub(super) holders_to_serve: BTreeSet<JobId>,
+    pub holders: BTreeSet<JobId>,
+    pub(super) draining: BTreeSet<Name>,
+    /// Set when a minimum run time has ended, or a pass stopped early.
+    pub is_stale: bool,
+    evict_again_at: Option<Time>,
+    has_evicted: bool,
+    /// Up to two of the jobs that wait for room which they could get.
+    pub(super) contenders: Vec<JobId>,
 }
 
-/// What a waiter lacks now, and whether waiting can help.
-pub(super) struct Lack {
-    pub shortages: Vec<Shortage>,
-    pub passing: bool,
+#[derive(Default)]
+struct Pass {
+    /// Who has yet to be looked at, by queue.
+    candidates: BTreeMap<Name, BTreeMap<Ticket, Arc<Ask>>>,
+    /// Each with whether its waiter is past the time that it was due.
+    reservations: Vec<(Reservation, bool)>,
+    reserved_for_lack_of: BTreeSet<Dimension>,
+    /// Under these queues' ceilings, an earlier waiter gets this resource first.
+    kept: BTreeSet<(Name, Dimension)>,
+    launches: usize,
+    turned_down: usize,
+    helped: usize,
+    has_evicted_for: BTreeSet<Name>,
+}
+
+impl Pass {
+    fn consider(&mut self, (queue, ticket, ask): Waiter) {
+        self.candidates.entry(queue).or_default().insert(ticket, ask);
+    }
 }
 
 impl Core {
     pub(crate) fn schedule(&mut self) {
-        let mut budget = LAUNCHES_PER_STEP;
-        let mut holders = std::mem::take(&mut self.holders_in_arrears);
-        holders
-            .extend(self.unsaved_jobs.iter().filter(|id| self.jobs[id].record.run.hold.is_some()));
-        for id in holders {
-            self.launch_in_hold(id, &mut budget);
+        if self.cluster.has_resized {
+            self.size_up_all();
         }
-
-        // What an earlier waiter lacks is kept for it: later ones pass only with other resources.
-        let mut kept = BTreeSet::<Dimension>::new();
-        let (mut passed, mut first_unserved) = (None, None);
-        while budget > 0 {
-            let uncontested = |(_, request): &(&Ticket, &Request)| {
-                !request.amounts().iter().any(|(dimension, _)| kept.contains(dimension))
-            };
-            let Some((&ticket, request)) = self.line.heads(passed).find(uncontested) else { break };
-            match self.try_for(ticket, request) {
-                Ok(Grant::Spot(spot)) => {
-                    self.launch(ticket.job, ticket.task, spot, None);
-                    self.settle();
-                    budget -= 1;
-                }
-                Ok(Grant::Hold(hold)) => {
-                    self.job_mut(ticket.job).record.run.hold = Some(hold);
-                    self.settle();
-                    self.launch_in_hold(ticket.job, &mut budget);
-                }
-                Err(lack) => {
-                    if lack.passing {
-                        kept.extend(lack.shortages.into_iter().map(|short| short.dimension));
-                        first_unserved.get_or_insert(ticket);
-                    }
-                    passed = Some(ticket);
-                }
+        let mut pass = Pass::default();
+        self.serve_holders(&mut pass);
+        let agenda = &mut self.agenda;
+        if self.cluster.has_gained || agenda.has_lost_a_waiter || agenda.is_stale {
+            (agenda.newcomers, agenda.blocked, agenda.contenders, agenda.evict_again_at) =
+                <_>::default();
+            for (name, queue) in &self.queues.0 {
+                queue.line.heads().for_each(|(ticket, ask)| {
+                    pass.consider((name.clone(), ticket, Arc::clone(ask)))
+                });
             }
+        } else if !agenda.newcomers.is_empty() {
+            agenda.blocked.drain(..).for_each(|waiter| pass.consider(waiter));
         }
-        self.in_arrears = budget == 0;
+        while pass.launches < LAUNCHES_PER_STEP {
+            self.agenda.newcomers.drain(..).for_each(|waiter| pass.consider(waiter));
+            let Some(waiter) = self.next_waiter(&mut pass) else { break };
+            self.serve(&mut pass, waiter);
+            self.serve_holders(&mut pass);
+        }
+        self.in_arrears = pass.launches >= LAUNCHES_PER_STEP;
+        self.timers.set(Owner::Scheduler, self.agenda.evict_again_at);
         if !self.in_arrears {
-            self.start_ahead(first_unserved);
+            self.start_ahead();
         }
+        // Its own launches free nothing, but an eviction frees the spare room of a hold at once.
+        self.in_arrears |= std::mem::take(&mut self.agenda.has_evicted);
+        self.agenda.is_stale = self.in_arrears;
+        (self.cluster.has_gained, self.agenda.has_lost_a_waiter) = (false, false);
     }
 
-    fn try_for(&self, ticket: Ticket, request: &Request) -> Result<Grant, Lack> {
-        let job = &self.jobs[&ticket.job];
-        let find = |room: &Room, reusable: &Room| match request {
-            Request::Replica(amounts) => room.place(amounts).map(Grant::Spot),
-            Request::Hold(..) => {
-                job.plan_hold(&job.booking.requests, room, reusable).map(Grant::Hold)
-            }
+    /// The first waiter of the queue that stands lowest.
+    fn next_waiter(&self, pass: &mut Pass) -> Option<Waiter> {
+        pass.candidates.retain(|_, waiters| !waiters.is_empty());
+        let is_contested = pass.candidates.len() > 1;
+        let (queue, waiters) = pass.candidates.iter_mut().min_by_key(|(queue, waiters)| {
+            let (ticket, ask) = waiters.first_key_value().filter(|_| is_contested)?;
+            let rank = self.queues.rank(queue, &ask.total, &self.cluster.capacity.total);
+            Some((ticket.urgency, rank, ticket.due, ticket.job))
+        })?;
+        waiters.pop_first().map(|(ticket, ask)| (queue.clone(), ticket, ask))
+    }
+
+    fn serve(&mut self, pass: &mut Pass, waiter: Waiter) {
+        let (queue, ticket, ask) = waiter.clone();
+        let next = |core: &Self, from| core.queues.0.get(&queue)?.line.next(&ask, from);
+        let go_on = |core: &Self, pass: &mut Pass, from| {
+            next(core, from)
+                .into_iter()
+                .for_each(|next| pass.consider((queue.clone(), next, Arc::clone(&ask))));
         };
-        // Servers of a hold that was given up must be gone first: their seats no longer exist.
-        let is_hold = matches!(request, Request::Hold(..));
-        if is_hold && self.slots_of(job).any(|slot| slot.seat.is_some()) {
-            return Err(Lack { shortages: Vec::new(), passing: false });
+        if next(self, Bound::Included(ticket)) != Some(ticket) {
+            return go_on(self, pass, Bound::Excluded(ticket));
         }
-        let reusable = if is_hold { self.used_by_steps(job) } else { Room::default() };
-        find(&self.cluster.free(&job.booking.spare_for_steps), &reusable).map_err(|shortages| {
-            Lack { shortages, passing: find(&self.cluster.attainable(), &Room::default()).is_ok() }
-        })
+        if ticket.urgency != Urgency::CleanUp && !self.queue_allows(pass, &waiter) {
+            return;
+        }
+        let Some(layout) = Trial::new(&self.cluster, &self.cluster.free).lay_out(&ask) else {
+            return self.help(pass, waiter);
+        };
+        let party = self.jobs[&ticket.job].party(ticket);
+        let Some(layout) = self.around_reservations(pass, ticket, &party, &ask, layout) else {
+            self.note_contender(ticket.job);
+            pass.turned_down += 1;
+            if pass.turned_down < BACKFILL_DEPTH {
+                go_on(self, pass, Bound::Excluded(ticket));
+            }
+            return;
+        };
+        self.grant(ticket, &party, layout);
+        pass.launches += party.iter().map(|(_, count)| *count as usize).sum::<usize>().max(1);
+        go_on(self, pass, Bound::Included(ticket));
     }
 
-    pub(super) fn lack(&self, ticket: Ticket, request: &Request) -> Option<Lack> {
-        self.try_for(ticket, request).err()
+    fn queue_allows(&mut self, pass: &mut Pass, waiter: &Waiter) -> bool {
+        let (queue, ticket, ask) = waiter;
+        let charge = ask.charge();
+        if self.queues.paused(queue).is_some()
+            || self.queues.ceiling(queue, &ask.total, true).is_some()
+        {
+            return false;
+        }
+        let is_kept = |(under, dimension): &(Name, Dimension)| {
+            charge.get(dimension) > 0 && self.queues.lineage(queue).any(|it| it.spec.name == *under)
+        };
+        if pass.kept.iter().any(is_kept) {
+            self.note_contender(ticket.job);
+            return false;
+        }
+        let Some((under, shortage)) = self.queues.ceiling(queue, &charge, false) else {
+            return true;
+        };
+        let under = under.clone();
+        if Trial::new(&self.cluster, &self.cluster.attainable).lay_out(ask).is_some() {
+            pass.kept.insert((under, shortage.dimension));
+            self.note_contender(ticket.job);
+            self.agenda.blocked.push(waiter.clone());
+            self.evict_for(*ticket, ask);
+        }
+        false
+    }
+
+    /// Reserves for a waiter that does not fit, unless an earlier one lacks the same.
+    fn help(&mut self, pass: &mut Pass, waiter: Waiter) {
+        let (queue, ticket, ask) = &waiter;
+        let (cluster, now) = (&self.cluster, self.now);
+        let mut lacks: BTreeSet<_> = ask
+            .total
+            .iter()
+            .filter(|(it, needed)| cluster.free.total.get(it) < *needed)
+            .map(|(it, _)| it.clone())
+            .collect();
+        if lacks.is_empty() {
+            lacks.extend(ask.total.iter().map(|(dimension, _)| dimension.clone()));
+        }
+        let is_first = lacks.is_disjoint(&pass.reserved_for_lack_of)
+            && pass.reservations.len() < WAITERS_HELPED;
+        if is_first {
+            let Some(reservation) = self.reserve(ask, now) else { return };
+            pass.reservations.push((reservation, ticket.due <= now));
+            pass.reserved_for_lack_of.extend(lacks);
+            self.agenda.blocked.push(waiter.clone());
+        }
+        self.note_contender(ticket.job);
+        // In a queue, the first in line evicts first.
+        let is_first_of_queue = pass.has_evicted_for.insert(queue.clone());
+        if (is_first || is_first_of_queue) && pass.helped < WAITERS_HELPED {
+            pass.helped += 1;
+            self.evict_for(*ticket, ask);
+        }
+    }
+
+    fn evict_for(&mut self, ticket: Ticket, ask: &Ask) {
+        if self.queues.0.values().any(|queue| queue.spec.preemption) {
+            let eviction = self.find_victims(ticket, ask);
+            self.agenda.evict_again_at =
+                self.agenda.evict_again_at.into_iter().chain(eviction.retry_at).min();
+            self.agenda.has_evicted |= self.evict(eviction, ticket.job);
+        }
+    }
+
+    fn note_contender(&mut self, job: JobId) {
+        let contenders = &mut self.agenda.contenders;
+        if contenders.len() < 2 && !contenders.contains(&job) {
+            contenders.push(job);
+        }
+    }
+
+    /// A layout that delays no reservation: it ends before one begins, or uses only what that
+    /// leaves spare.
+    fn around_reservations(
+        &self,
+        pass: &mut Pass,
+        ticket: Ticket,
+        party: &Party,
+        ask: &Ask,
+        layout: Layout,
+    ) -> Option<Layout> {
+        let job = &self.jobs[&ticket.job];
+        let ends_by = |start: Time, overdue| {
+            let is_over = |(task, _): &(_, u32)| {
+                job.promised(*task, overdue).is_some_and(|it| self.now + it <= start)
+            };
+            ticket.purpose != Purpose::Hold && party.iter().all(is_over)
+        };
+        let outlasted = pass
+            .reservations
+            .iter_mut()
+            .filter(|(it, overdue)| !it.start.is_some_and(|at| ends_by(at, *overdue)));
+        let mut outlasted: Vec<_> =
+            outlasted.map(|(reservation, _)| &mut reservation.spare).collect();
+        if outlasted.is_empty() {
+            return Some(layout);
+        }
+        let mut trial = Trial::new(&self.cluster, &self.cluster.free);
+        for (node, spare) in outlasted.iter().flat_map(|spare| &spare.0) {
+            trial.suppose(node, |room| room.lower_to(spare));
+        }
+        let layout = trial.lay_out(ask)?;
+        for (node, taken) in &layout.room().0 {
+            outlasted
+                .iter_mut()
+                .filter_map(|spare| spare.0.get_mut(node))
+                .for_each(|it| it.subtract(taken));
+        }
+        Some(layout)
+    }
+
+    fn grant(&mut self, ticket: Ticket, party: &Party, layout: Layout) {
+        let (id, now) = (ticket.job, self.now);
+        if ticket.purpose == Purpose::Hold {
+            let hold = self.jobs[&id].hold_from(layout);
+            self.set_hold(id, Some(hold));
+        } else {
+            pair(party, layout.spots).for_each(|(task, spot)| self.launch(id, task, spot, None));
+        }
+        let job = self.job_mut(id);
+        job.record.run.has_claim = false;
+        job.derive();
+        if job.runnable.contains_key(&Some(job.plan.shape(ticket.task))) {
+            job.booking.last_served = now;
+        }
+        self.settle();
     }
 
     /// Room in a hold is the job's own, so it is used without standing in line.
-    fn launch_in_hold(&mut self, id: JobId, budget: &mut usize) {
-        while let Some((task, spot, seat)) = self.job(id).and_then(|job| self.next_in_hold(job)) {
-            if *budget == 0 {
-                self.holders_in_arrears.insert(id);
-                return;
+    fn serve_holders(&mut self, pass: &mut Pass) {
+        while pass.launches < LAUNCHES_PER_STEP {
+            let Some(id) = self.agenda.holders_to_serve.pop_first() else { break };
+            let launches = self.job(id).and_then(|job| job.next_in_hold(&self.cluster));
+            for (task, spot, seat) in launches.into_iter().flatten() {
+                self.launch(id, task, spot, seat);
+                pass.launches += 1;
             }
-            self.launch(id, task, spot, seat);
             self.settle();
-            *budget -= 1;
         }
     }
+}
 
-    fn next_in_hold(&self, job: &Job) -> Option<(TaskIx, Spot, Option<usize>)> {
-        let (hold, booking) = (job.record.run.hold.as_ref()?, &job.booking);
-        // The room is set aside, but its node may be out of reach or hold a stuck process.
-        let usable = self.cluster.free(&booking.spare);
-        let server = booking.empty_seats.iter().find_map(|&seat| {
-            let (task, spot) = &hold.seats[seat];
-            let can_start = job.tasks[task.at()].derived.runnable && usable.covers(spot);
-            can_start.then(|| (*task, spot.clone(), Some(seat)))
-        });
-        server.or_else(|| {
-            hold.steps.iter().find_map(|(shape, spot)| {
-                let task = job.runnable.get(&Some(*shape))?.first()?;
-                let fits = booking.spare_for_steps.covers(spot) && usable.covers(spot);
-                fits.then(|| (*task, spot.clone(), None))
-            })
-        })
+impl Job {
+    /// The replicas that granting the ticket starts.
+    fn party(&self, ticket: Ticket) -> Party {
+        let gang = self.plan.gang(ticket.task).map(|members| self.gang_state(members));
+        match (ticket.purpose, gang) {
+            (Purpose::Gang, Some(GangState::Forming(party))) => party,
+            (Purpose::Hold, _) => Vec::new(),
+            _ => vec![(ticket.task, 1)],
+        }
     }
 }

@@ -2,12 +2,25 @@
 
 use std::collections::BTreeSet;
 
-use ganger_spec::{JobId, Role, TaskIx};
+use ganger_spec::{JobId, Name, Role, Span, TaskIx};
 
-use super::line::{Request, Ticket};
-use crate::{Cause, Core, Dimension, Job, Time, task::Truth};
+use super::{
+    ask::Ask,
+    gang::GangState,
+    layout::Trial,
+    line::{Purpose, Ticket, Urgency},
+};
+use crate::{Amounts, Cause, Core, Dimension, Job, Time, task::Truth};
 
 const HOLDERS_NAMED: usize = 5;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Prospect {
+    /// From 1, in its queue.
+    pub place: usize,
+    /// A rough guess, if enough is known of the work that runs and waits ahead of it.
+    pub start: Option<Time>,
+}
 
 impl Core {
     /// Why a live job is not running; `None` if it is.
@@ -19,11 +32,12 @@ impl Core {
         if !job.slots.is_empty() {
             return run.suspended.then_some(Cause::Suspending);
         }
-        let in_line = job.booking.tickets.iter().map(|(_, ticket)| ticket.task).min();
+        let in_line =
+            job.booking.tickets.iter().map(|(ticket, _)| *ticket).min().map(|ticket| ticket.task);
         let in_backoff =
             job.backoffs.iter().map(|(_, task, _)| *task).find(|it| job.may_start(*it));
-        let runnable = || job.runnable.values().find_map(|tasks| tasks.first().copied());
-        let task = in_line.or_else(runnable).or(in_backoff);
+        let runnable = || job.runnable.values().find_map(|tasks| Some(tasks.first()?.1));
+        let task = in_line.or(in_backoff).or_else(runnable);
         job.held_back().or_else(|| self.why_task(job, task?, now))
     }
 
@@ -53,32 +67,85 @@ impl Core {
         if !state.derived.runnable {
             return spec.parallelism.map(Cause::Parallelism);
         }
-        let own = Request::Replica(job.booking.requests[job.plan.shape(task).0].clone());
-        Some(match job.booking.tickets.first() {
-            Some((hold @ Request::Hold(..), ticket)) => self.why_in_line(job, *ticket, hold),
-            _ => self.why_in_line(job, job.ticket(task), &own),
-        })
+        if job.plan.gang(task).is_some_and(|members| job.gang_state(members) == GangState::NotYet) {
+            return Some(Cause::AwaitsGang);
+        }
+        let is_for_it = |(ticket, _): &&(Ticket, _)| match ticket.purpose {
+            Purpose::Hold => true,
+            Purpose::Gang => job.plan.gang(ticket.task) == job.plan.gang(task),
+            Purpose::Replica => job.plan.shape(ticket.task) == job.plan.shape(task),
+        };
+        // A server has no ticket: its seat is on a node that cannot be used for now.
+        let waiter = job.booking.tickets.iter().find(is_for_it);
+        Some(waiter.map_or(Cause::AwaitsNode, |(ticket, ask)| self.why_in_line(job, *ticket, ask)))
     }
 
-    fn why_in_line(&self, job: &Job, ticket: Ticket, request: &Request) -> Cause {
-        let Some(lack) = self.lack(ticket, request) else {
-            let contends = |other: &Request| {
-                other.amounts().iter().any(|(dimension, _)| request.amounts().get(dimension) > 0)
-            };
-            let mut earlier = self.line.heads(None).take_while(|(head, _)| **head < ticket);
-            let blocks = |head, other| {
-                contends(other) && self.lack(head, other).is_some_and(|it| it.passing)
-            };
-            let ahead = earlier.find(|(head, other)| blocks(**head, other));
-            return ahead.map_or(Cause::AwaitsNode, |(head, _)| Cause::AwaitsTurn(head.job));
-        };
-        match (&job.booking.unfit, lack.shortages.into_iter().next()) {
-            (Some(unfit), _) if !lack.passing => unfit.clone(),
-            (_, Some(shortage)) => {
+    fn why_in_line(&self, job: &Job, ticket: Ticket, ask: &Ask) -> Cause {
+        let (cluster, queue) = (&self.cluster, &job.record.queue);
+        if let Some(cause) =
+            self.why_queue(queue, ask).filter(|_| ticket.urgency != Urgency::CleanUp)
+        {
+            return cause;
+        }
+        let free = Trial::new(cluster, &cluster.free);
+        if free.clone().lay_out(ask).is_some() {
+            let contends = |other: &Ask| other.total.iter().any(|(it, _)| ask.total.get(it) > 0);
+            let ahead = self
+                .agenda
+                .blocked
+                .iter()
+                .find(|(_, other, ask)| *other != ticket && contends(ask));
+            return Cause::AwaitsTurn(ahead.map(|(_, ticket, _)| ticket.job));
+        }
+        if Trial::new(cluster, &cluster.attainable).lay_out(ask).is_none() {
+            if let Some(unfit) = self
+                .unfit(job, ticket.task, ask)
+                .filter(|_| ask.portions.iter().all(|it| it.siblings.is_empty()))
+            {
+                return unfit;
+            }
+            if cluster.attainable.len() < cluster.capacity.len().max(1) {
+                return Cause::AwaitsNode;
+            }
+        }
+        match free.shortages(ask).into_iter().next() {
+            Some(shortage) => {
                 Cause::AwaitsRoom { holders: self.holders(&shortage.dimension), shortage }
             }
-            (_, None) => Cause::AwaitsNode,
+            None => Cause::AwaitsPlacement,
         }
+    }
+
+    fn why_queue(&self, queue: &Name, ask: &Ask) -> Option<Cause> {
+        if let Some((queue, shortage)) = self.queues.ceiling(queue, &ask.total, true) {
+            return Some(Cause::OverCeiling { queue: queue.clone(), shortage });
+        }
+        if let Some(paused) = self.queues.paused(queue) {
+            return Some(Cause::QueuePaused(paused.clone()));
+        }
+        let (queue, shortage) = self.queues.ceiling(queue, &ask.charge(), false)?;
+        Some(Cause::AwaitsCeiling { queue: queue.clone(), shortage })
+    }
+
+    /// Where a job stands that waits in line. It takes time in proportion to the line.
+    pub fn prospect(&self, job: &Job, now: Time) -> Option<Prospect> {
+        let (ticket, ask) = job.booking.tickets.iter().min_by_key(|(ticket, _)| *ticket)?;
+        let queue = &job.record.queue;
+        let line = &self.queues.0[queue].line;
+        let place = line.before(*ticket).map(|(it, _)| it.job).collect::<BTreeSet<_>>().len() + 1;
+        let start = || {
+            let room_at =
+                self.reserve(ask, now).filter(|_| self.why_queue(queue, ask).is_none())?.start?;
+            // Those ahead go first: their expected work, as if it filled the cluster evenly.
+            let mut ahead = 0;
+            for (earlier, ask) in line.before(*ticket) {
+                let share = u128::from(ask.total.dominant_share(&self.cluster.capacity.total));
+                ahead +=
+                    u128::from(self.jobs[&earlier.job].expected(earlier.task)?.as_micros()) * share;
+            }
+            Some(room_at + Span::micros((ahead / u128::from(Amounts::WHOLE)) as u64).min(Span::MAX))
+        };
+        Some(Prospect { place, start: start() })
     }
 
     fn holders(&self, dimension: &Dimension) -> Vec<JobId> {

@@ -1,0 +1,155 @@
+//! How long work has taken before: by sweep item, by task and by user.
+
+use std::collections::BTreeSet;
+
+use ganger_spec::{Command, Span, TaskIx};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::{Change, Job, JobRecord, Plan, Time, Todo};
+
+/// Beyond this many, the entry that was updated longest ago is dropped.
+const MOST_ENTRIES: usize = 20_000;
+/// A larger sweep would only push everything else out.
+const LARGEST_SWEEP: u64 = 5000;
+/// The length of a task in a path when nothing is known of it.
+const UNKNOWN: Span = Span::secs(1);
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Learned {
+    /// A moving geometric mean, in which the latest run weighs half: run times vary by factors.
+    typical: Span,
+    updated: Time,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Durations {
+    entries: FxHashMap<u64, Learned>,
+    by_age: BTreeSet<(Time, u64)>,
+    unsaved: BTreeSet<u64>,
+}
+
+/// FNV-1a. Keys are stored, so the hash must never change.
+fn hash<'a>(seed: u64, words: impl IntoIterator<Item = &'a str>) -> u64 {
+    let bytes = words.into_iter().flat_map(|word| word.bytes().chain([0]));
+    bytes.fold(seed, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+}
+
+fn user_key(job: &JobRecord) -> u64 {
+    hash(0xcbf2_9ce4_8422_2325, [job.owner.as_str()])
+}
+
+/// The command counts too, since every `ganger run -- python ...` has the same names.
+fn task_key(job: &JobRecord, plan: &Plan, task: TaskIx) -> u64 {
+    let words = match &plan.task(task).run {
+        Command::Shell(line) => std::slice::from_ref(line),
+        Command::Argv(words) => words,
+    };
+    let names = [job.name.as_str(), plan.task_name(task).as_str()];
+    hash(user_key(job), names.into_iter().chain(words.iter().map(String::as_str)))
+}
+
+fn item_key(task_key: u64, plan: &Plan, task: TaskIx, index: u32) -> Option<u64> {
+    let spec = Some(plan.task(task)).filter(|spec| spec.replica_count() <= LARGEST_SWEEP)?;
+    let parameters = Some(spec.parameters(index)).filter(|it| !it.is_empty())?;
+    Some(hash(task_key, parameters.into_iter().flat_map(<[_; 2]>::from)))
+}
+
+pub(super) fn geometric_mean(one: Span, other: Span) -> Span {
+    Span::micros((u128::from(one.as_micros()) * u128::from(other.as_micros())).isqrt() as u64)
+}
+
+impl Durations {
+    pub fn restore(&mut self, key: u64, learned: Learned) {
+        if let Some(old) = self.entries.insert(key, learned) {
+            self.by_age.remove(&(old.updated, key));
+        }
+        self.by_age.insert((learned.updated, key));
+    }
+
+    fn typical(&self, key: u64) -> Option<Span> {
+        self.entries.get(&key).map(|learned| learned.typical)
+    }
+
+    /// Only a success says how long the work takes.
+    pub fn learn(&mut self, job: &mut Job, task: TaskIx, index: u32, took: Span, now: Time) {
+        let (took, of_task) = (took.max(Span::millis(1)), task_key(&job.record, &job.plan, task));
+        for key in [user_key(&job.record), of_task]
+            .into_iter()
+            .chain(item_key(of_task, &job.plan, task, index))
+        {
+            let typical = self.typical(key).map_or(took, |before| geometric_mean(before, took));
+            self.restore(key, Learned { typical, updated: now });
+            self.unsaved.insert(key);
+        }
+        job.tasks[task.at()].typical = self.typical(of_task);
+        while self.entries.len() > MOST_ENTRIES {
+            let (_, oldest) = self.by_age.pop_first().expect("an age for each entry");
+            self.entries.remove(&oldest);
+            self.unsaved.insert(oldest);
+        }
+    }
+
+    /// Tells a job, before anything is derived, how long its tasks and paths are likely to be.
+    pub fn inform(&self, job: &mut Job) {
+        job.booking.users_typical = self.typical(user_key(&job.record));
+        let plan = std::sync::Arc::clone(&job.plan);
+        for &task in plan.graph.order().iter().rev() {
+            job.tasks[task.at()].typical = self.typical(task_key(&job.record, &plan, task));
+            let after =
+                plan.graph.dependants(task).iter().map(|edge| job.tasks[edge.task.at()].path).max();
+            job.tasks[task.at()].path =
+                job.expected(task).unwrap_or(UNKNOWN) + after.unwrap_or_default();
+        }
+    }
+
+    /// The task's replicas with the longest items first, if any item is known. Items never seen
+    /// count as typical for the task.
+    pub fn longest_first(&self, job: &JobRecord, plan: &Plan, task: TaskIx) -> Option<Todo> {
+        let of_task = task_key(job, plan, task);
+        let typical =
+            self.typical(of_task).filter(|_| item_key(of_task, plan, task, 0).is_some())?;
+        let mut order: Vec<u32> = (0..plan.task(task).replica_count() as u32).collect();
+        let expected = |index: &u32| self.typical(item_key(of_task, plan, task, *index)?);
+        // To the second, so that noise does not shuffle short items.
+        order.sort_by_cached_key(|index| {
+            std::cmp::Reverse(expected(index).unwrap_or(typical).as_micros() / 1_000_000)
+        });
+        (!order.is_sorted()).then(|| Todo::in_order(order))
+    }
+
+    pub fn save(&mut self, changes: &mut Vec<Change>) {
+        let unsaved = std::mem::take(&mut self.unsaved).into_iter();
+        changes.extend(unsaved.map(|key| Change::Learned(key, self.entries.get(&key).copied())));
+    }
+}
+
+impl Job {
+    /// The longest that an attempt of the task is allowed.
+    pub(crate) fn limit(&self, task: TaskIx) -> Option<Span> {
+        self.plan.task(task).timeout.into_iter().chain(self.plan.spec().timeout).min()
+    }
+
+    /// The best guess at an attempt's length: the task's own past; or else its limit, drawn
+    /// toward what its user's work usually takes.
+    pub(crate) fn expected(&self, task: TaskIx) -> Option<Span> {
+        let (limit, users) = (self.limit(task), self.booking.users_typical);
+        let guess = match (self.tasks[task.at()].typical, limit) {
+            (Some(typical), _) => typical,
+            (None, Some(limit)) => geometric_mean(limit, users.unwrap_or(limit)),
+            (None, None) => users?,
+        };
+        Some(guess.min(limit.unwrap_or(guess)))
+    }
+
+    /// A length to rely on when letting the task pass someone. A user's other work is too weak
+    /// a ground for that, and if the other is `overdue`, so is any guess beside a limit.
+    pub(crate) fn promised(&self, task: TaskIx, overdue: bool) -> Option<Span> {
+        let (limit, typical) = (self.limit(task), self.tasks[task.at()].typical);
+        if overdue {
+            limit.or(typical.map(|it| it.times(2)))
+        } else {
+            limit.or(typical).and(self.expected(task))
+        }
+    }
+}

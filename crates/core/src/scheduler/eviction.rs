@@ -1,0 +1,242 @@
+//! Makes room by stopping work, where its queue allows that.
+//!
+//! There are no loops. Within a queue only lower priority is evicted; between queues, only for
+//! one that then stands no better than its victim did; and the room goes to the job that evicted.
+
+use std::collections::BTreeMap;
+
+use ganger_spec::{JobId, Name};
+
+use super::{
+    ask::{Ask, Room},
+    layout::Trial,
+    line::Ticket,
+};
+use crate::{Amounts, Core, Happening, Job, Slot, SlotId, StopCause, Time};
+
+/// How many nodes are searched for victims, beyond one for each replica asked for.
+const NODES_SEARCHED: usize = 64;
+
+/// What can only be stopped as a whole: a slot, a gang, or a job with a hold.
+pub(super) struct Unit {
+    job: JobId,
+    slots: Vec<SlotId>,
+}
+
+struct Victim<'a> {
+    unit: Unit,
+    job: &'a Job,
+    room: Room,
+    amounts: Amounts,
+    /// Its share of the cluster, times how long it has run.
+    work: u128,
+}
+
+/// What a search for victims found.
+#[derive(Default)]
+pub(super) struct Eviction {
+    units: Vec<Unit>,
+    /// When a minimum run time ends that stood in the way.
+    pub retry_at: Option<Time>,
+}
+
+impl Core {
+    pub(super) fn unit_of(&self, slot: &Slot) -> Unit {
+        let job = &self.jobs[&slot.job];
+        let slots = match job.plan.gang(slot.task) {
+            _ if job.hold.is_some() => job.slots.iter().copied().collect(),
+            Some(members) => {
+                self.slots_of(job).filter(|it| members.contains(&it.task)).map(|it| it.id).collect()
+            }
+            None => vec![slot.id],
+        };
+        Unit { job: slot.job, slots }
+    }
+
+    pub(super) fn stop_unit(&mut self, unit: &Unit, cause: StopCause) {
+        if self.jobs[&unit.job].hold.is_some() {
+            self.set_hold(unit.job, None);
+        }
+        unit.slots.iter().for_each(|slot| self.stop_in_slot(*slot, cause, None, |_, _| true));
+    }
+
+    /// Returns whether anything was evicted.
+    pub(super) fn evict(&mut self, eviction: Eviction, claimant: JobId) -> bool {
+        for unit in &eviction.units {
+            let happening =
+                Happening::Preempted { by: claimant, attempts: unit.slots.len() as u32 };
+            self.emit(unit.job, Some(self.slots[&unit.slots[0]].task), happening);
+            self.stop_unit(unit, StopCause::Preempted);
+            self.job_mut(claimant).record.run.has_claim = true;
+        }
+        self.settle();
+        !eviction.units.is_empty()
+    }
+
+    /// The least work whose going lets the ask fit. It is none if the ask would not fit anyway,
+    /// or will once what is already stopping has gone.
+    pub(super) fn find_victims(&self, ticket: Ticket, ask: &Ask) -> Eviction {
+        let claimant = &self.jobs[&ticket.job];
+        let (leaving, mut candidates, retry_at) = self.candidates(claimant, ask);
+        let fits = |gone: &[&Victim]| self.fits_without(claimant, ask, gone);
+        let leaving: Vec<_> = leaving.iter().collect();
+        if candidates.is_empty() || fits(&leaving) {
+            return Eviction { units: Vec::new(), retry_at };
+        }
+        candidates.sort_by_key(|victim| (victim.job.record.priority, victim.work));
+
+        let mut gone = leaving.clone();
+        for victim in &candidates {
+            if self.may_evict(claimant, &ask.charge(), victim, &gone) {
+                gone.push(victim);
+                if fits(&gone) {
+                    break;
+                }
+            }
+        }
+        if !fits(&gone) {
+            return Eviction { units: Vec::new(), retry_at };
+        }
+        // Spare those that turn out not to be needed, the dearest first.
+        for at in (leaving.len()..gone.len()).rev() {
+            let spared = gone.remove(at);
+            if !fits(&gone) {
+                gone.insert(at, spared);
+            }
+        }
+        let mut chosen = gone.split_off(leaving.len());
+        // One larger victim may have done less than several small ones.
+        let cost = (
+            chosen.iter().map(|it| it.job.record.priority).max(),
+            chosen.iter().map(|it| it.work).sum(),
+        );
+        let is_enough = |victim: &&Victim| {
+            Some(victim.job.record.priority) <= cost.0
+                && victim.work < cost.1
+                && self.may_evict(claimant, &ask.charge(), victim, &leaving)
+                && fits(&[&leaving[..], &[victim]].concat())
+        };
+        if let Some(one) = candidates.iter().find(is_enough) {
+            chosen = vec![one];
+        }
+        let units = chosen.iter().map(|it| Unit { job: it.unit.job, slots: it.unit.slots.clone() });
+        Eviction { units: units.collect(), retry_at: None }
+    }
+
+    /// What is stopping already, what could be evicted, and when more could be.
+    fn candidates(
+        &self,
+        claimant: &Job,
+        ask: &Ask,
+    ) -> (Vec<Victim<'_>>, Vec<Victim<'_>>, Option<Time>) {
+        let replicas: u32 = ask.all_portions().map(|portion| portion.count).sum();
+        let nodes = self.cluster.promising(ask).take(NODES_SEARCHED + replicas as usize);
+        let slots =
+            nodes.flat_map(|node| &self.cluster.nodes[node].slots).map(|id| &self.slots[id]);
+        let (mut leaving, mut candidates, mut retry_at) = (Vec::new(), Vec::new(), None);
+        let mut seen = std::collections::BTreeSet::new();
+        for slot in slots.filter(|slot| slot.live().next().is_some()) {
+            let job = &self.jobs[&slot.job];
+            if slot.is_leaving() {
+                // A hold keeps the room of a slot that ends.
+                if job.hold.is_none() {
+                    leaving.push(self.victim(Unit { job: slot.job, slots: vec![slot.id] }));
+                }
+                continue;
+            }
+            let queue = &self.queues.0[&job.record.queue].spec;
+            let has_opted_out = queue.allow_opt_out && job.plan.spec().preemptible == Some(false);
+            let is_peer = queue.name == claimant.record.queue
+                && job.record.priority >= claimant.record.priority;
+            if !queue.preemption
+                || has_opted_out
+                || is_peer
+                || job.record.run.verdict.is_some()
+                || seen.contains(&slot.id)
+            {
+                continue;
+            }
+            let mut unit = self.unit_of(slot);
+            seen.extend(unit.slots.iter().copied());
+            unit.slots.retain(|slot| job.hold.is_some() || !self.slots[slot].is_leaving());
+            let youngest = unit.slots.iter().map(|slot| self.slots[slot].running_since()).max();
+            match youngest.map(|since| since + queue.min_run()).filter(|at| *at > self.now) {
+                Some(at) => retry_at = retry_at.into_iter().chain([at]).min(),
+                None => candidates.push(self.victim(unit)),
+            }
+        }
+        (leaving, candidates, retry_at)
+    }
+
+    fn victim(&self, unit: Unit) -> Victim<'_> {
+        let (job, total) = (&*self.jobs[&unit.job], &self.cluster.capacity.total);
+        let (mut room, mut work) = (job.booking.spare.clone(), 0);
+        for slot in unit.slots.iter().map(|slot| &self.slots[slot]) {
+            room.on(&slot.spot.node).add(&slot.spot.amounts);
+            let ran = self.now.since(slot.running_since()).as_micros() + 1;
+            work += u128::from(slot.spot.amounts.dominant_share(total)) * u128::from(ran);
+        }
+        Victim { amounts: room.total(), unit, job, room, work }
+    }
+
+    fn used_without(&self, queue: &Name, gone: &[&Victim]) -> Amounts {
+        let mut used = self.queues.0[queue].used.clone();
+        let is_within = |victim: &&&Victim| {
+            self.queues.lineage(&victim.job.record.queue).any(|it| it.spec.name == *queue)
+        };
+        gone.iter().filter(is_within).for_each(|victim| used.subtract(&victim.amounts));
+        used
+    }
+
+    fn fits_without(&self, claimant: &Job, ask: &Ask, gone: &[&Victim]) -> bool {
+        let mut trial = Trial::new(&self.cluster, &self.cluster.free);
+        gone.iter()
+            .flat_map(|victim| &victim.room.0)
+            .for_each(|(node, it)| trial.release(node, it));
+        let mut lineage = self.queues.lineage(&claimant.record.queue);
+        lineage.all(|queue| {
+            queue.over_ceiling(&self.used_without(&queue.spec.name, gone), &ask.charge()).is_none()
+        }) && trial.lay_out(ask).is_some()
+    }
+
+    /// Between queues, it is judged where their branches part.
+    fn may_evict(
+        &self,
+        claimant: &Job,
+        charge: &Amounts,
+        victim: &Victim,
+        gone: &[&Victim],
+    ) -> bool {
+        let by_parent = |job: &Job| -> BTreeMap<_, _> {
+            self.queues.lineage(&job.record.queue).map(|it| (it.spec.parent.as_ref(), it)).collect()
+        };
+        let theirs = by_parent(victim.job);
+        let mut ours = self.queues.lineage(&claimant.record.queue);
+        let Some((own, other)) =
+            ours.find_map(|own| Some((own, *theirs.get(&own.spec.parent.as_ref())?)))
+        else {
+            return false;
+        };
+        if own.spec.name == other.spec.name {
+            return true;
+        }
+        let total = &self.cluster.capacity.total;
+        let (own_after, before) =
+            (own.used.plus(charge), self.used_without(&other.spec.name, gone));
+        if other.guarantees(&victim.amounts, &before) {
+            return false;
+        }
+        let mut after = before.clone();
+        after.subtract(&victim.amounts);
+        let siblings =
+            self.queues.0.values().filter(|it| it.spec.parent == own.spec.parent && it.jobs > 0);
+        let weights: u64 = siblings.map(|it| u64::from(it.spec.weight())).sum();
+        let parent =
+            own.spec.parent.as_ref().map(|parent| self.queues.0[parent].used.dominant_share(total));
+        let fair = parent.unwrap_or(Amounts::WHOLE) / weights.max(1);
+        let [ours, before, after] = [(own, &own_after), (other, &before), (other, &after)]
+            .map(|(it, used)| it.standing(used, total));
+        own.guarantees(charge, &own_after)
+            || (ours < before && (ours <= after || (ours <= fair && fair < before)))
+    }
+}

@@ -1,0 +1,50 @@
+//! Whether a gang may start.
+
+use ganger_spec::TaskIx;
+
+use crate::Job;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum GangState {
+    /// Nothing of it runs. So many replicas of each task have to start at once.
+    Forming(Vec<(TaskIx, u32)>),
+    /// It runs, and further replicas may join one by one.
+    Running,
+    /// Members are still stopping, or waiting out a backoff.
+    NotYet,
+}
+
+impl Job {
+    /// How many of the task's replicas have to start with its gang.
+    pub(super) fn quorum(&self, task: TaskIx) -> u32 {
+        self.least(task).min(self.tasks[task.at()].unfinished())
+    }
+
+    pub(crate) fn least(&self, task: TaskIx) -> u32 {
+        let gang = self.plan.task(task).gang.as_ref();
+        gang.and_then(|gang| gang.min).unwrap_or(self.task_record(task).replicas)
+    }
+
+    /// The members that have work left, each with its quorum.
+    pub(super) fn quorums(&self, members: &[TaskIx]) -> Vec<(TaskIx, u32)> {
+        let open = members.iter().filter(|task| !self.tasks[task.at()].is_closed());
+        open.map(|task| (*task, self.quorum(*task))).filter(|(_, count)| *count > 0).collect()
+    }
+
+    pub(super) fn gang_state(&self, members: &[TaskIx]) -> GangState {
+        let presences = || members.iter().map(|task| self.tasks[task.at()].presence);
+        if presences().any(|presence| presence.slots > 0) {
+            let is_stopping = presences().any(|presence| presence.stopping > 0);
+            return if is_stopping { GangState::NotYet } else { GangState::Running };
+        }
+        let quorums = self.quorums(members);
+        let is_ready = |&(task, count): &(TaskIx, u32)| {
+            self.may_start(task) && self.tasks[task.at()].startable() >= count
+        };
+        if !quorums.is_empty() && quorums.iter().all(is_ready) {
+            GangState::Forming(quorums)
+        } else {
+            GangState::NotYet
+        }
+    }
+}

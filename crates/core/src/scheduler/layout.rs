@@ -1,0 +1,193 @@
+//! Lays an ask out on the nodes, on paper.
+
+use ganger_spec::{Milli, Name, Strategy};
+
+use super::{
+    Cluster,
+    ask::{Ask, Portion, Room, Spot},
+    room::RoomIndex,
+};
+use crate::{Amounts, Dimension, Shortage};
+
+/// An index, with other amounts supposed for a few nodes.
+#[derive(Clone)]
+pub(super) struct Trial<'a> {
+    cluster: &'a Cluster,
+    base: &'a RoomIndex,
+    supposed: Room,
+}
+
+/// A spot for each replica of an ask, in the ask's order.
+pub(super) struct Layout {
+    pub spots: Vec<Spot>,
+    pub steps: Vec<Vec<Spot>>,
+}
+
+impl Layout {
+    /// The room that it takes.
+    pub fn room(&self) -> Room {
+        let mut room = Room::default();
+        for (node, amounts) in self.steps.iter().flat_map(|step| Room::from_iter(step).0) {
+            room.on(&node).raise_to(&amounts);
+        }
+        self.spots.iter().for_each(|spot| room.on(&spot.node).add(&spot.amounts));
+        room
+    }
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(cluster: &'a Cluster, base: &'a RoomIndex) -> Self {
+        Self { cluster, base, supposed: Room::default() }
+    }
+
+    pub fn room(&self, node: &Name) -> Option<&Amounts> {
+        self.supposed.0.get(node).or_else(|| self.base.room(node))
+    }
+
+    /// Does nothing to a node that takes no work.
+    pub fn suppose(&mut self, node: &Name, change: impl FnOnce(&mut Amounts)) {
+        if let Some(room) = self.base.room(node) {
+            change(self.supposed.0.entry(node.clone()).or_insert_with(|| room.clone()));
+        }
+    }
+
+    /// Supposes that what took these amounts has gone.
+    pub fn release(&mut self, node: &Name, amounts: &Amounts) {
+        let Some(most) = self.cluster.attainable.room(node) else { return };
+        self.suppose(node, |room| {
+            room.add(amounts);
+            room.lower_to(most);
+        });
+    }
+
+    pub fn lay_out(mut self, ask: &Ask) -> Option<Layout> {
+        let credit =
+            |trial: &mut Self| ask.credit.0.iter().for_each(|(node, it)| trial.release(node, it));
+        if ask.steps.is_empty() {
+            credit(&mut self);
+        }
+        let spots = self.place_all(&ask.portions)?;
+        if !ask.steps.is_empty() {
+            credit(&mut self);
+        }
+        let steps = ask.steps.iter().map(|step| self.clone().place_all(step));
+        Some(Layout { spots, steps: steps.collect::<Option<_>>()? })
+    }
+
+    /// The largest portions go first, as the small ones fit into what they leave.
+    fn place_all(&mut self, portions: &[Portion]) -> Option<Vec<Spot>> {
+        let mut order: Vec<_> = (0..portions.len()).collect();
+        let size = |at: &usize| portions[*at].each.dominant_share(&self.cluster.capacity.total);
+        order.sort_by_key(|at| {
+            (portions[*at].placement.selector.is_empty(), std::cmp::Reverse(size(at)))
+        });
+        let mut spots = vec![Vec::new(); portions.len()];
+        for at in order {
+            let (portion, mut siblings) = (&portions[at], portions[at].siblings.clone());
+            for _ in 0..portion.count {
+                let spot = self.place(portion, &siblings)?;
+                self.suppose(&spot.node, |room| room.subtract(&spot.amounts));
+                siblings.extend(portion.placement.minds_siblings().then(|| spot.node.clone()));
+                spots[at].push(spot);
+            }
+        }
+        Some(spots.concat())
+    }
+
+    fn place(&self, portion: &Portion, siblings: &[Name]) -> Option<Spot> {
+        let placement = &portion.placement;
+        let is_allowed = |node: &Name| {
+            self.cluster.matches(node, placement)
+                && !(placement.one_per_node && siblings.contains(node))
+        };
+        let Some(label) = &placement.spread_by else { return self.best(portion, &is_allowed) };
+        let zone_of = |node: &Name| self.cluster.label(node, label);
+        let mut zones: Vec<_> = self.cluster.label_values(label).map(Some).chain([None]).collect();
+        // Nodes without the label come last, however crowded the others are.
+        zones.sort_by_cached_key(|zone| {
+            (zone.is_none(), siblings.iter().filter(|it| zone_of(it) == *zone).count())
+        });
+        zones
+            .into_iter()
+            .find_map(|zone| self.best(portion, &|node| zone_of(node) == zone && is_allowed(node)))
+    }
+
+    fn best(&self, portion: &Portion, is_allowed: &dyn Fn(&Name) -> bool) -> Option<Spot> {
+        let (each, strategy) = (&portion.each, portion.placement.strategy);
+        let dimension = self.cluster.scarcest(each);
+        let fits = |node: &Name, room: &Amounts| {
+            let amounts = fit(room, each).ok().filter(|_| is_allowed(node))?;
+            Some((room.get(dimension), Spot { node: node.clone(), amounts }))
+        };
+        let may_fit = each.iter().all(|(dimension, amount)| self.base.most(dimension) >= amount);
+        let mut nodes = self.base.having(dimension, each.get(dimension));
+        let try_node = |node| {
+            fits(node, self.base.room(node).filter(|_| !self.supposed.0.contains_key(node))?)
+        };
+        let first = match strategy {
+            _ if !may_fit => None,
+            Strategy::Pack => nodes.find_map(try_node),
+            Strategy::Spread => nodes.rev().find_map(try_node),
+        };
+        let found = self.supposed.0.iter().filter_map(|(node, room)| fits(node, room)).chain(first);
+        let best = match strategy {
+            Strategy::Pack => found.min_by_key(|(left, _)| *left),
+            Strategy::Spread => found.max_by_key(|(left, _)| *left),
+        };
+        best.map(|(_, spot)| spot)
+    }
+
+    /// What an ask that does not fit lacks. It is nothing if the amounts exist, but not in a
+    /// shape or on nodes that it can use.
+    pub fn shortages(&self, ask: &Ask) -> Vec<Shortage> {
+        let mut total = self.base.total.clone();
+        total.add(&ask.credit.total());
+        let short = ask.total.iter().filter(|(dimension, needed)| total.get(dimension) < *needed);
+        let short: Vec<_> = short
+            .map(|(it, needed)| Shortage {
+                dimension: it.clone(),
+                needed,
+                available: total.get(it),
+            })
+            .collect();
+        let on_emptiest = |portion: &Portion| {
+            let mut nodes = self.base.having(self.cluster.scarcest(&portion.each), 0).rev();
+            let node = nodes.find(|node| self.cluster.matches(node, &portion.placement))?;
+            fit(self.room(node)?, &portion.each).err()
+        };
+        if short.is_empty() {
+            ask.all_portions().find_map(on_emptiest).unwrap_or_default()
+        } else {
+            short
+        }
+    }
+}
+
+/// The request with devices chosen: whole ones that are unused, or for a fraction the fullest
+/// one that it fits on, which keeps the others whole.
+fn fit(room: &Amounts, request: &Amounts) -> Result<Amounts, Vec<Shortage>> {
+    let mut amounts = request.clone();
+    let mut short = Vec::new();
+    for (dimension, needed) in request.iter() {
+        let mut available = room.get(dimension);
+        if *dimension == Dimension::Gpu {
+            let share = needed.min(Milli::ONE.0);
+            let free =
+                room.devices().map(Dimension::Device).map(|device| (room.get(&device), device));
+            let mut free: Vec<_> = free.collect();
+            free.sort();
+            let usable = free.iter().filter(|(left, _)| *left >= share);
+            available = match usable.clone().count() as u64 {
+                0 if share < Milli::ONE.0 => free.last().map_or(0, |(left, _)| *left),
+                count => count * share,
+            };
+            usable
+                .take((needed / share) as usize)
+                .for_each(|(_, device)| amounts.set(device, share));
+        }
+        if available < needed {
+            short.push(Shortage { dimension: dimension.clone(), needed, available });
+        }
+    }
+    if short.is_empty() { Ok(amounts) } else { Err(short) }
+}

@@ -1,0 +1,207 @@
+//! A node's states: what operators order, and what its faults and silences lead to.
+
+use std::collections::BTreeMap;
+
+use ganger_spec::{Name, Span};
+
+use super::cluster::{NODE_LOST_AFTER, Node, NodeRecord, Reach};
+use crate::{Amounts, Change, Core, StopCause, Time, timers::Owner};
+
+/// This many faults within `FAULT_WINDOW` quarantine a node for as long again.
+const FAULTS_TO_QUARANTINE: usize = 3;
+const FAULT_WINDOW: Span = Span::secs(600);
+/// Attempts that are lost closer together than this are one fault.
+const ONE_FAULT: Span = Span::secs(1);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NodeCommand {
+    Cordon,
+    /// Also ends a drain or a quarantine.
+    Uncordon,
+    /// Cordon, and requeue what still runs after `within`.
+    Drain {
+        within: Span,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NodeState {
+    Ready,
+    Unreachable,
+    Lost,
+    Quarantined,
+    Cordoned,
+    Draining,
+}
+
+impl NodeState {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ready => "ready",
+            Self::Unreachable => "unreachable",
+            Self::Lost => "lost",
+            Self::Quarantined => "quarantined",
+            Self::Cordoned => "cordoned",
+            Self::Draining => "draining",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct NodeStatus {
+    pub name: Name,
+    pub state: NodeState,
+    pub labels: BTreeMap<String, String>,
+    pub capacity: Amounts,
+    pub used: Amounts,
+    pub attempts: usize,
+    pub gpus: Vec<String>,
+    pub busy_gpus: Vec<String>,
+}
+
+impl Node {
+    fn empty_by(&self) -> Option<Time> {
+        self.cordon?.empty_by
+    }
+
+    fn deadline(&self) -> Option<Time> {
+        let lost_at = if let Reach::UnreachableSince(since) = self.reach {
+            Some(since + NODE_LOST_AFTER)
+        } else {
+            None
+        };
+        let empty_by = self.empty_by().filter(|_| !self.is_emptied);
+        [lost_at, empty_by, self.quarantined_until].into_iter().flatten().min()
+    }
+
+    fn state(&self) -> NodeState {
+        match self.reach {
+            Reach::UnreachableSince(_) => NodeState::Unreachable,
+            Reach::Lost => NodeState::Lost,
+            Reach::Ready if self.empty_by().is_some() => NodeState::Draining,
+            Reach::Ready if self.cordon.is_some() => NodeState::Cordoned,
+            Reach::Ready if self.quarantined_until.is_some() => NodeState::Quarantined,
+            Reach::Ready => NodeState::Ready,
+        }
+    }
+}
+
+impl Core {
+    pub fn nodes(&self) -> Vec<NodeStatus> {
+        let status = |(name, node): (&Name, &Node)| {
+            let info = node.info.clone().map(|info| (info.labels, info.gpus, info.busy_gpus));
+            let (labels, gpus, busy_gpus) = info.unwrap_or_default();
+            let (capacity, used) = (node.capacity.clone(), node.taken.clone());
+            let (name, state, attempts) = (name.clone(), node.state(), node.slots.len());
+            NodeStatus { name, state, labels, capacity, used, attempts, gpus, busy_gpus }
+        };
+        let mut nodes: Vec<_> = self.cluster.nodes.iter().map(status).collect();
+        nodes.sort_by(|one, other| one.name.cmp(&other.name));
+        nodes
+    }
+
+    /// What all nodes have together, and how much of it is taken.
+    pub fn resources(&self) -> (Amounts, Amounts) {
+        let mut taken = Amounts::default();
+        let nodes = self.cluster.nodes.values().filter(|node| node.reach != Reach::Lost);
+        nodes.for_each(|node| taken.add(&node.taken));
+        (self.cluster.capacity.total.clone(), taken)
+    }
+
+    /// Returns whether there is such a node.
+    pub fn node_command(&mut self, now: Time, name: &Name, command: NodeCommand) -> bool {
+        self.now = now;
+        let Some(node) = self.cluster.nodes.get(name) else { return false };
+        let cordon = match command {
+            NodeCommand::Cordon => node.cordon.or(Some(NodeRecord::default())),
+            NodeCommand::Uncordon => None,
+            NodeCommand::Drain { within } => Some(NodeRecord {
+                empty_by: node.empty_by().into_iter().chain([now + within]).min(),
+            }),
+        };
+        self.set_cordon(name, cordon);
+        self.output.changes.push(Change::Node(name.clone(), cordon));
+        true
+    }
+
+    pub(crate) fn set_cordon(&mut self, name: &Name, cordon: Option<NodeRecord>) {
+        self.cluster.change(name, self.now, |node| {
+            (node.cordon, node.is_emptied) = (cordon, false);
+            if cordon.is_none() {
+                (node.quarantined_until, node.faults) = (None, Vec::new());
+            }
+        });
+        if cordon.is_some_and(|cordon| cordon.empty_by.is_some()) {
+            self.agenda.draining.insert(name.clone());
+        }
+        self.time_node(name);
+    }
+
+    /// A drain is over when the node is empty, whatever made it so.
+    pub(crate) fn finish_drains(&mut self) {
+        for name in self.agenda.draining.clone() {
+            let node = &self.cluster.nodes[&name];
+            let is_running = node.slots.iter().any(|slot| self.slots[slot].live().next().is_some());
+            // Until the deadline, a hold could still start something here.
+            let is_over = !is_running && (node.is_emptied || node.taken.is_empty());
+            if node.empty_by().is_some() && is_over {
+                self.set_cordon(&name, Some(NodeRecord::default()));
+                self.output.changes.push(Change::Node(name.clone(), Some(NodeRecord::default())));
+            }
+            if self.cluster.nodes[&name].empty_by().is_none() {
+                self.agenda.draining.remove(&name);
+            }
+        }
+    }
+
+    pub(crate) fn time_node(&mut self, name: &Name) {
+        self.timers.set(Owner::Node(name.clone()), self.cluster.nodes[name].deadline());
+    }
+
+    pub(crate) fn time_all_nodes(&mut self) {
+        let names: Vec<_> = self.cluster.nodes.keys().cloned().collect();
+        names.iter().for_each(|name| self.time_node(name));
+    }
+
+    pub(crate) fn node_deadline_passed(&mut self, name: &Name) {
+        let now = self.now;
+        let (is_lost, must_empty) = self.cluster.change(name, now, |node| {
+            node.quarantined_until.take_if(|until| *until <= now);
+            let is_lost = matches!(node.reach, Reach::UnreachableSince(since) if since + NODE_LOST_AFTER <= now);
+            if is_lost {
+                node.reach = Reach::Lost;
+            }
+            let must_empty = !node.is_emptied && node.empty_by().is_some_and(|by| by <= now);
+            node.is_emptied |= must_empty;
+            (is_lost, must_empty)
+        });
+        self.time_node(name);
+        if is_lost {
+            self.write_off_node(name);
+        }
+        for slot in self.cluster.slots_on(name).into_iter().filter(|_| must_empty) {
+            if self.slots[&slot].live().next().is_some() {
+                let unit = self.unit_of(&self.slots[&slot]);
+                self.stop_unit(&unit, StopCause::Drained);
+            }
+        }
+        self.revisit_holds();
+    }
+
+    /// Only a lost attempt is the node's fault: a task's own failure says nothing of it.
+    pub(crate) fn note_node_fault(&mut self, name: &Name) {
+        let now = self.now;
+        let leaves_half =
+            2 * self.cluster.free.len().saturating_sub(1) >= self.cluster.capacity.len().max(1);
+        self.cluster.change(name, now, |node| {
+            node.faults.retain(|at| now.since(*at) < FAULT_WINDOW);
+            if node.faults.last().is_none_or(|last| now.since(*last) >= ONE_FAULT) {
+                node.faults.push(now);
+            }
+            if node.faults.len() >= FAULTS_TO_QUARANTINE && leaves_half && node.takes_work() {
+                (node.quarantined_until, node.faults) = (Some(now + FAULT_WINDOW), Vec::new());
+            }
+        });
+        self.time_node(name);
+    }
+}
