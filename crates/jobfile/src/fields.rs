@@ -1,4 +1,4 @@
-//! The fields of jobs and tasks, and advice for a key that is none of them.
+//! The fields of documents and their parts, and advice for a key that is none of them.
 
 use ganger_spec::closest;
 
@@ -8,12 +8,18 @@ use crate::tree::Entry;
 pub enum Level {
     Job,
     Task,
+    Gang,
+    Placement,
+    Queue,
 }
 
 const JOB: &[&str] = &[
     "kind",
     "name",
     "labels",
+    "queue",
+    "priority",
+    "preemptible",
     "after",
     "timeout",
     "ttl",
@@ -35,6 +41,8 @@ const TASK: &[&str] = &[
     "matrix",
     "parallelism",
     "resources",
+    "gang",
+    "placement",
     "after",
     "after_any",
     "ready",
@@ -51,13 +59,43 @@ const TASK: &[&str] = &[
     "finally",
 ];
 
-const NOT_YET: &[&str] = &["queue", "priority", "gang", "schedule"];
+const GANG: &[&str] = &["name", "min", "restart"];
+
+const PLACEMENT: &[&str] = &["selector", "strategy", "one_per_node", "spread_by"];
+
+const QUEUE: &[&str] = &[
+    "kind",
+    "name",
+    "parent",
+    "weight",
+    "guarantee",
+    "ceiling",
+    "closed",
+    "paused",
+    "max_waiting",
+    "order",
+    "preemption",
+    "min_run",
+    "allow_opt_out",
+    "per_gpu",
+];
+
+const NOT_YET: &[&str] = &["schedule"];
+
+/// Whether any kind of document may have this key at its top. Those that start with `x-` are
+/// ignored, to give anchors a home.
+pub fn is_common(key: &str) -> bool {
+    key == "kind" || key.starts_with("x-")
+}
 
 impl Level {
     fn fields(self) -> &'static [&'static str] {
         match self {
             Self::Job => JOB,
             Self::Task => TASK,
+            Self::Gang => GANG,
+            Self::Placement => PLACEMENT,
+            Self::Queue => QUEUE,
         }
     }
 
@@ -79,8 +117,14 @@ impl Level {
     pub fn refuse(self, key: &str) -> String {
         match (self, key) {
             _ if NOT_YET.contains(&key) => format!("`{key}` is not supported yet"),
+            (Self::Queue, "cpu" | "memory" | "gpu") => {
+                format!("`{key}` belongs under `guarantee` or `ceiling`")
+            }
             (_, "cpu" | "memory" | "gpu") => format!("`{key}` belongs under a task's `resources`"),
             (Self::Task, "tcp" | "http") => format!("`{key}` belongs under `ready`"),
+            (Self::Task, _) if Self::Placement.has(key) => {
+                format!("`{key}` belongs under `placement`")
+            }
             (Self::Task, "name") => "a task's name is its key under `tasks`".to_owned(),
             (Self::Job, _) if Self::Task.has(key) => {
                 format!("`{key}` belongs to a task: move it under `tasks.NAME`")
@@ -108,6 +152,11 @@ fn synonym(key: &str) -> Option<&'static str> {
         "cwd" | "dir" | "workingdir" | "workingdirectory" => "workdir",
         "retry" | "maxretries" => "retries",
         "steps" | "jobs" => "tasks",
+        "partition" => "queue",
+        "minavailable" | "minmember" => "min",
+        "nodeselector" => "selector",
+        "capability" | "limit" | "limits" | "quota" => "ceiling",
+        "deserved" => "guarantee",
         _ => return None,
     })
 }

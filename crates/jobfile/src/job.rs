@@ -4,24 +4,14 @@ use ganger_spec::{JobSpec, Name, TaskSpec, limits, validate};
 use indexmap::IndexMap;
 
 use crate::{
-    fields::Level,
+    fields::{Level, is_common},
     reader::Reader,
-    rejection::Faults,
     task,
     tree::{Entry, Node, Value},
 };
 
-/// Top-level keys that start with this are ignored, to give anchors a home.
-const EXTENSION_PREFIX: &str = "x-";
-const KINDS_NOT_YET: [&str; 3] = ["service", "template", "queue"];
-
 /// The job is whole and valid only if no fault was added.
-pub fn read(document: &Node, default_name: &Name, faults: &mut Faults) -> Option<JobSpec> {
-    let mut reader = Reader::new(faults);
-    // The fields of anything but a job would each be one more useless complaint.
-    if let Some((entry, message)) = other_kind(document) {
-        return reader.within(entry.key.clone(), |reader| reader.report(entry.at, message));
-    }
+pub fn read(reader: &mut Reader, document: &Node, default_name: &Name) -> JobSpec {
     let mut job = JobSpec::new(default_name.clone(), IndexMap::new());
     reader.entries(document, "a job: a map with `tasks`", |reader, entry| {
         field(reader, entry, &mut job);
@@ -33,31 +23,19 @@ pub fn read(document: &Node, default_name: &Name, faults: &mut Faults) -> Option
         reader
             .within("tasks".into(), |reader| reader.complain(at, "a job needs at least one task"));
     }
-    Some(job)
-}
-
-fn other_kind(document: &Node) -> Option<(&Entry, String)> {
-    if let Some(entry) = document.entry("apiVersion") {
-        return Some((entry, "manifests with `apiVersion` are not supported yet".to_owned()));
-    }
-    let entry = document.entry("kind").filter(|entry| !entry.node.is_null())?;
-    let message = match entry.node.text().unwrap_or_default().to_lowercase().as_str() {
-        "job" => return None,
-        kind if KINDS_NOT_YET.contains(&kind) => {
-            format!("the kind `{kind}` is not supported yet")
-        }
-        _ => format!("expected `job`, found {}", entry.node.description()),
-    };
-    Some((entry, message))
+    job
 }
 
 fn field(reader: &mut Reader, entry: &Entry, job: &mut JobSpec) {
     let node = &entry.node;
     match entry.key.as_str() {
-        key if key == "kind" || key.starts_with(EXTENSION_PREFIX) => {}
+        key if is_common(key) => {}
         _ if Level::Job.is_unset(entry) => {}
         "name" => job.name = reader.parsed(node).unwrap_or_else(|| job.name.clone()),
         "labels" => job.labels = reader.pairs(node),
+        "queue" => job.queue = reader.parsed(node),
+        "priority" => job.priority = reader.number_between(node, i32::MIN, i32::MAX),
+        "preemptible" => job.preemptible = reader.flag(node),
         "after" => job.after = reader.conditions(node),
         "timeout" => job.timeout = reader.parsed(node),
         "ttl" => job.ttl = reader.parsed(node),

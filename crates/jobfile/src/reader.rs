@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
+    fmt::Display,
     str::FromStr,
 };
 
@@ -121,12 +122,20 @@ impl<'a> Reader<'a> {
     }
 
     /// Also takes `10_000`, and the `4.0` or `1e3` that programs write for a whole number.
-    pub fn number<T: FromStr + ToString>(&mut self, node: &Node, most: T) -> Option<T> {
+    pub fn number<T: FromStr + Display>(&mut self, node: &Node, most: T) -> Option<T> {
+        self.number_between(node, 0, most)
+    }
+
+    /// The bounds are those of `T`, and serve only to explain a refusal.
+    pub fn number_between<T: FromStr + Display>(
+        &mut self,
+        node: &Node,
+        least: impl Display,
+        most: T,
+    ) -> Option<T> {
         let text = without_exponent(node.text().unwrap_or_default().trim());
         let number = text.strip_suffix(".0").unwrap_or(&text).replace('_', "").parse().ok();
-        number.or_else(|| {
-            self.expected(&format!("a whole number from 0 to {}", most.to_string()), node)
-        })
+        number.or_else(|| self.expected(&format!("a whole number from {least} to {most}"), node))
     }
 
     pub fn flag(&mut self, node: &Node) -> Option<bool> {

@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 
 use crate::{
     fields::Level,
+    placement::{gang, placement},
     reader::{Reader, flag},
     tree::{Entry, Node, Value},
 };
@@ -35,7 +36,9 @@ pub fn read(reader: &mut Reader, entry: &Entry) -> TaskSpec {
 /// Whether this would be a task called `retries` that runs `3`, or the like.
 fn is_stray_field(key: &str, text: &str) -> bool {
     match key {
-        "allow_failure" | "sidecar" | "finally" | "capture_env" => flag(text).is_some(),
+        "allow_failure" | "sidecar" | "finally" | "capture_env" | "gang" | "preemptible" => {
+            flag(text).is_some()
+        }
         _ if Level::Task.has(key) || Level::Job.has(key) => {
             text.parse::<u32>().is_ok() || text.parse::<Span>().is_ok()
         }
@@ -56,6 +59,8 @@ fn field(reader: &mut Reader, entry: &Entry, task: &mut TaskSpec) {
         "matrix" => task.matrix = matrix(reader, node),
         "parallelism" => task.parallelism = reader.number(node, u32::MAX),
         "resources" => task.resources = resources(reader, node),
+        "gang" => task.gang = gang(reader, node),
+        "placement" => task.placement = placement(reader, node),
         "after" => task.after = reader.conditions(node),
         "after_any" => task.after_any = reader.conditions(node),
         "ready" => task.ready = probe(reader, node),
@@ -100,7 +105,7 @@ fn matrix(reader: &mut Reader, node: &Node) -> IndexMap<String, Vec<String>> {
     matrix
 }
 
-fn resources(reader: &mut Reader, node: &Node) -> Resources {
+pub fn resources(reader: &mut Reader, node: &Node) -> Resources {
     let mut resources = Resources::default();
     reader.entries(node, "a map, such as `{cpu: 2, memory: 4Gi}`", |reader, entry| {
         let Entry { key, at, node } = entry;

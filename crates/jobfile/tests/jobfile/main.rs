@@ -5,6 +5,7 @@ mod forms;
 mod limits;
 mod problems;
 mod properties;
+mod scheduling;
 
 use ganger_jobfile::{Rejection, parse};
 use ganger_spec::{JobSpec, TaskSpec};

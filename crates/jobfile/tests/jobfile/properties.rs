@@ -1,11 +1,11 @@
 //! What holds for any input, and for any job.
 
-use std::{collections::BTreeMap, fmt::Debug, str::FromStr};
+use std::{collections::BTreeMap, fmt::Debug, num::NonZeroU16, str::FromStr};
 
-use ganger_jobfile::{limits, parse, print};
+use ganger_jobfile::{Document, Purpose, limits, parse, parse_for, print, print_queue};
 use ganger_spec::{
-    Bytes, Command, Condition, Env, Item, JobSpec, Milli, Name, OnLost, Probe, Resources, Span,
-    StopScope, TaskSpec, validate,
+    Bytes, Command, Condition, Env, Gang, Item, JobSpec, Milli, Name, OnLost, Order, Placement,
+    Probe, QueueSpec, Resources, Restart, Span, StopScope, TaskSpec, validate,
 };
 use proptest::{
     collection::{btree_map, vec},
@@ -19,6 +19,7 @@ const SAMPLES: &[&str] = &[
     include_str!("../../../../examples/wordcount.yaml"),
     include_str!("../../../../examples/sweep.yaml"),
     r#"{"x-a": &a {"run": ["é", 1]}, "tasks": {"a": *a, "b": {<<: *a, "after": ["a"]}}}"#,
+    "kind: queue\nname: q\nceiling: {gpu: 2}\n---\nqueue: q\ntasks: {a: {run: x, gang: {min: 1}}}",
 ];
 
 /// Pieces of text that mean something in YAML.
@@ -80,12 +81,49 @@ prop_compose! {
 }
 
 prop_compose! {
+    fn gang()(
+        name in option::of(one_of(NEEDED)),
+        min in option::of(Just(1)),
+        restart in select(&[Restart::Gang, Restart::Member][..]),
+    ) -> Gang {
+        Gang { name, min, restart }
+    }
+}
+
+prop_compose! {
+    fn placement()(
+        (selector, one_per_node, spread_by) in (env(), any::<bool>(), option::of(key())),
+        strategy in select(&[ganger_spec::Strategy::Pack, ganger_spec::Strategy::Spread][..]),
+    ) -> Placement {
+        Placement { selector, strategy, one_per_node, spread_by }
+    }
+}
+
+prop_compose! {
+    fn queue()(
+        (name, parent) in (one_of(NEEDED), option::of(one_of(&["lab", "true", "1.0"]))),
+        (weight, max_waiting) in (any::<u16>().prop_map(NonZeroU16::new), any::<Option<u32>>()),
+        (guarantee, has_ceiling, per_gpu) in (resources(), any::<bool>(), resources()),
+        (closed, paused, preemption, allow_opt_out) in any::<(bool, bool, bool, bool)>(),
+        (order, min_run) in (select(&[Order::ShortFirst, Order::Arrival][..]), span()),
+    ) -> QueueSpec {
+        let ceiling = if has_ceiling { guarantee.clone() } else { Resources::default() };
+        let per_gpu = Resources { cpu: per_gpu.cpu, memory: per_gpu.memory, ..Resources::default() };
+        QueueSpec {
+            name, parent, weight, guarantee, ceiling, closed, paused, max_waiting, order,
+            preemption, min_run, allow_opt_out, per_gpu,
+        }
+    }
+}
+
+prop_compose! {
     fn task()(
         (run, shell, workdir, env) in (command(), option::of(filled()), option::of(filled()), env()),
-        (replicas, parallelism) in (option::of(1..9999u32), option::of(1..9u32)),
+        (replicas, parallelism) in (option::of(1..4999u32), option::of(1..9u32)),
         each in option::of(vec(prop_oneof![text().prop_map(Item::Text), env().prop_map(Item::Variables)], 1..3)),
         matrix in vec((key(), vec(text(), 1..3)), 0..3),
         (resources, after, after_any) in (resources(), after(), after()),
+        (gang, placement) in (option::of(gang()), placement()),
         ready in option::of(prop_oneof![
             (1..=u16::MAX).prop_map(Probe::Tcp),
             "http://[!-~]{1,9}".prop_map(Probe::Http),
@@ -101,12 +139,15 @@ prop_compose! {
         (allow_failure, sidecar, finally) in any::<(bool, bool, bool)>(),
     ) -> TaskSpec {
         let finally = finally && !sidecar;
-        let [after, after_any] = if finally { Default::default() } else { [after, after_any] };
+        let gang = gang.filter(|_| !sidecar && !finally);
+        let stands_alone = finally || gang.as_ref().is_some_and(|gang| gang.name.is_some());
+        let parallelism = parallelism.filter(|_| gang.is_none());
+        let [after, after_any] = if stands_alone { Default::default() } else { [after, after_any] };
         let replicas = replicas.filter(|_| each.is_none() && matrix.is_empty());
         TaskSpec {
             run, shell, workdir, env, replicas, each, matrix: matrix.into_iter().collect(),
             parallelism, resources, after, after_any, ready, retries, retry_on, backoff, on_lost,
-            timeout, grace, stop_signal, stop_scope, allow_failure, sidecar, finally,
+            timeout, grace, stop_signal, stop_scope, allow_failure, sidecar, finally, gang, placement,
         }
     }
 }
@@ -117,6 +158,8 @@ prop_compose! {
         (labels, env, timeout, ttl) in (env(), env(), span(), span()),
         after in btree_map(one_of(NEEDED), one_of(&["succeeded", "failed", "ended"]), 0..3),
         (max_failures, capture_env) in (option::of(1..99u32), any::<Option<bool>>()),
+        (queue, priority, preemptible) in
+            (option::of(one_of(NEEDED)), any::<Option<i32>>(), any::<Option<bool>>()),
         (workdir, shell) in (option::of(filled()), option::of(filled())),
         tasks in vec((one_of(&["a", "retries", "x-a", "true"]), task()), 1..3),
     ) -> JobSpec {
@@ -125,13 +168,18 @@ prop_compose! {
         let tasks = tasks.into_iter().chain(needed).collect();
         JobSpec {
             name, labels, after, timeout, ttl, max_failures, workdir, shell, capture_env, env, tasks,
+            queue, priority, preemptible,
         }
     }
 }
 
 fn assert_accepted_or_explained(bytes: &[u8]) {
-    match parse(bytes, "job.yaml") {
-        Ok(jobs) => assert!(!jobs.is_empty() && jobs.iter().all(|job| validate(job).is_empty())),
+    match parse_for(Purpose::Check, bytes, "job.yaml") {
+        Ok(documents) => {
+            assert!(!documents.is_empty());
+            let mut jobs = documents.into_iter().filter_map(Document::job);
+            assert!(jobs.all(|job| validate(&job).is_empty()));
+        }
         Err(rejection) => {
             assert!((1..=limits::PROBLEMS).contains(&rejection.problems.len()));
             assert!(!rejection.to_string().contains(|c: char| c.is_control() && c != '\n'));
@@ -167,6 +215,14 @@ proptest! {
             bytes.splice(start..bytes.len().min(start + removed), inserted.bytes());
         }
         assert_accepted_or_explained(&bytes);
+    }
+
+    #[test]
+    fn a_printed_queue_parses_to_itself(queue in queue()) {
+        let printed = print_queue(&queue);
+        let parsed = parse_for(Purpose::Apply, printed.as_bytes(), "other.yaml");
+        let parsed = parsed.map_err(|error| TestCaseError::fail(format!("{error}\n{printed}")))?;
+        prop_assert_eq!(parsed, [Document::Queue(queue)], "{}", printed);
     }
 
     #[test]

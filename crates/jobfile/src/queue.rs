@@ -1,0 +1,79 @@
+//! Reads a document as a queue.
+
+use std::num::NonZeroU16;
+
+use ganger_spec::{Name, Order, Path, Problem, QueueSpec, Resources};
+
+use crate::{
+    fields::{Level, is_common},
+    reader::Reader,
+    task::resources,
+    tree::{Entry, Node},
+};
+
+const ORDERS: &[(&str, Order)] = &[("short_first", Order::ShortFirst), ("arrival", Order::Arrival)];
+
+/// The queue is whole and valid only if no fault was added.
+pub fn read(reader: &mut Reader, document: &Node) -> Option<QueueSpec> {
+    let mut queue = QueueSpec::new(QueueSpec::default_name());
+    reader.entries(document, "a queue", |reader, entry| field(reader, entry, &mut queue));
+    if document.entry("name").is_none_or(|entry| entry.node.is_null()) {
+        return reader.report(document.at, "a queue needs a `name`");
+    }
+    reader.add_problems(document, problems(&queue));
+    Some(queue)
+}
+
+fn field(reader: &mut Reader, entry: &Entry, queue: &mut QueueSpec) {
+    let node = &entry.node;
+    match entry.key.as_str() {
+        key if is_common(key) => {}
+        _ if Level::Queue.is_unset(entry) => {}
+        "name" => queue.name = reader.parsed(node).unwrap_or_else(|| queue.name.clone()),
+        "parent" => queue.parent = reader.parsed(node),
+        "weight" => queue.weight = reader.number_between(node, NonZeroU16::MIN, NonZeroU16::MAX),
+        "guarantee" => queue.guarantee = resources(reader, node),
+        "ceiling" => queue.ceiling = resources(reader, node),
+        "closed" => queue.closed = reader.flag(node).unwrap_or_default(),
+        "paused" => queue.paused = reader.flag(node).unwrap_or_default(),
+        "max_waiting" => queue.max_waiting = reader.number(node, u32::MAX),
+        "order" => queue.order = reader.choice(node, ORDERS).unwrap_or_default(),
+        "preemption" => queue.preemption = reader.flag(node).unwrap_or_default(),
+        "min_run" => queue.min_run = reader.parsed(node),
+        "allow_opt_out" => queue.allow_opt_out = reader.flag(node).unwrap_or_default(),
+        "per_gpu" => queue.per_gpu = resources(reader, node),
+        key => reader.complain(entry.at, Level::Queue.refuse(key)),
+    }
+}
+
+/// What is wrong whatever the other queues are. The rest takes a server to find.
+fn problems(queue: &QueueSpec) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    let mut report = |field: &[&str], message: &str| {
+        let path = Path(field.iter().copied().map(str::to_owned).collect());
+        problems.push(Problem { path, message: message.to_owned() });
+    };
+    if queue.parent.as_ref() == Some(&queue.name) {
+        report(&["parent"], "a queue cannot be its own parent");
+    }
+    for (name, guaranteed) in amounts(&queue.guarantee) {
+        if amounts(&queue.ceiling).any(|(limited, most)| limited == name && most < guaranteed) {
+            report(&["guarantee", name], "is more than the `ceiling`");
+        }
+    }
+    for (name, _) in amounts(&queue.per_gpu).filter(|(it, _)| !matches!(*it, "cpu" | "memory")) {
+        report(&["per_gpu", name], "only `cpu` and `memory` have defaults for each GPU");
+    }
+    problems
+}
+
+fn amounts(resources: &Resources) -> impl Iterator<Item = (&str, u64)> {
+    let Resources { cpu, memory, gpu, named } = resources;
+    let built_in = [
+        cpu.map(|cpu| ("cpu", cpu.0)),
+        memory.map(|memory| ("memory", memory.0)),
+        gpu.map(|gpu| ("gpu", gpu.0)),
+    ];
+    let named = named.iter().map(|(name, amount)| (Name::as_str(name), amount.0));
+    built_in.into_iter().flatten().chain(named)
+}
