@@ -56,6 +56,9 @@ pub struct Job {
     pub namespace: Name,
     pub owner: Name,
     pub labels: BTreeMap<String, String>,
+    pub queue: Name,
+    /// Higher goes first within the queue.
+    pub priority: i32,
     pub state: JobState,
     #[serde(flatten)]
     pub why: Reason,
@@ -118,6 +121,11 @@ pub struct Why {
     pub job: Job,
     /// At most 50.
     pub tasks: Vec<Task>,
+    /// Its place among the jobs that wait in its queue, from 1; null if it is not in line.
+    pub place_in_line: Option<u64>,
+    /// A guess from expected durations; null if it is not in line, or there is nothing to go by.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub estimated_start: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -129,7 +137,8 @@ pub struct Event {
     pub job: JobId,
     pub job_name: Name,
     /// `submitted`, `task_started`, `task_ended`, `task_skipped`, `attempt_failed`,
-    /// `cancel_requested`, `suspended`, `resumed`, `finishing`, `ended` or `retried`.
+    /// `preempted`, `gang_restarted`, `priority_changed`, `cancel_requested`, `suspended`,
+    /// `resumed`, `finishing`, `ended` or `retried`.
     pub kind: String,
     pub task: Option<Name>,
     pub index: Option<u32>,

@@ -2,15 +2,20 @@
 //! be added, never changed.
 
 mod job;
+mod node;
 mod output;
+mod queue;
 mod replica;
 mod request;
 mod server;
 
 pub use job::{Counts, Event, Job, JobDetail, JobState, Reason, Task, TaskState, Update, Why};
+pub use node::{Drain, Node, NodeState};
 pub use output::{Chunk, Output, Stream};
+pub use queue::{Applied, AppliedKind, Apply, ApplyOutcome, Queue};
 pub use replica::{Attempt, Failure, Replica, ReplicaPage, ReplicaState};
 pub use request::{
-    Cancel, EventsQuery, JobQuery, ListQuery, LogsQuery, Part, ReplicasQuery, Submit, WaitQuery,
+    Cancel, EventsQuery, JobQuery, JobUpdate, ListQuery, LogsQuery, Part, ReplicasQuery, Submit,
+    WaitQuery,
 };
 pub use server::{Error, ErrorKind, Resource, Server};

@@ -45,6 +45,13 @@ pub struct Cancel {
     pub force: bool,
 }
 
+/// What can be changed in a job that has not ended.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct JobUpdate {
+    pub priority: i32,
+}
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
@@ -52,6 +59,7 @@ pub struct ListQuery {
     /// States, separated by commas.
     pub state: Option<String>,
     pub name: Option<Name>,
+    pub queue: Option<Name>,
     /// `NAME=VALUE`, or `NAME` for any value.
     pub label: Option<String>,
     /// Only jobs older than this one, for paging. The newest come first.

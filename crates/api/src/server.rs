@@ -39,9 +39,9 @@ pub struct Resource {
 pub enum ErrorKind {
     /// 400: the request is wrong.
     Invalid,
-    /// 404: there is no such job, task or attempt.
+    /// 404: there is no such job, task, attempt, queue or node.
     NotFound,
-    /// 409: the job's state does not allow it, or a name means several jobs.
+    /// 409: the state of the job or queue does not allow it, or a name means several jobs.
     Conflict,
     /// 503: the server could not do it.
     Unavailable,

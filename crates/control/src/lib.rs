@@ -1,6 +1,7 @@
 //! Joins the core to a store. It has no thread, clock or socket, so the server and the simulator
 //! run the same commits, the same recovery and the same expiry.
 
+mod cluster;
 mod controller;
 mod encode;
 pub mod history;
@@ -12,6 +13,7 @@ pub mod replicas;
 mod requests;
 pub mod view;
 
+pub use cluster::resources;
 pub use controller::{Committed, Controller};
 pub use repair::{Repaired, repair};
 pub use requests::{Accepted, find_part, plan_rerun};

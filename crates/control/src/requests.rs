@@ -9,7 +9,7 @@ use ganger_core::{
 use ganger_spec::{Condition, JobId, JobRef, Name, TaskIx, closest};
 use ganger_store::{Read, Store};
 
-use crate::{Controller, encode, history, keys, load, unavailable, view};
+use crate::{Controller, cluster::queue_refusal, encode, history, keys, load, unavailable, view};
 
 /// Valid jobs from one request.
 #[derive(Debug, Clone)]
@@ -41,6 +41,7 @@ impl<S: Store> Controller<S> {
             }
         }
         self.store.check_room().map_err(unavailable)?;
+        self.core.check_admission(plans.iter().map(|plan| plan.spec())).map_err(queue_refusal)?;
 
         // Every reference is checked first, so that a bad one submits nothing.
         let mut earlier = std::collections::BTreeSet::new();
@@ -134,6 +135,7 @@ impl<S: Store> Controller<S> {
             }
             (Err(refusal), Command::Suspend) => Err(refused("suspend", record, refusal)),
             (Err(refusal), Command::Resume) => Err(refused("resume", record, refusal)),
+            (Err(refusal), Command::SetPriority(_)) => Err(refused("update", record, refusal)),
         }
     }
 
@@ -144,6 +146,9 @@ impl<S: Store> Controller<S> {
             return Err(refused("retry", &old, "it has just been retried"));
         }
         self.store.check_room().map_err(unavailable)?;
+        let plan = load::plan(&self.store, id).map_err(unavailable)?;
+        let admitted = self.core.check_admission(std::iter::once(plan.spec()));
+        admitted.map_err(|refusal| refused("retry", &old, refusal))?;
         let mut after = Vec::new();
         for before in &old.run.after {
             after.push(match self.record(before.job).map_err(unavailable)? {

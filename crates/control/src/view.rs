@@ -69,6 +69,8 @@ pub fn summary(record: &JobRecord, run: &Run, waiting: Option<Cause>) -> api::Jo
         namespace: record.namespace.clone(),
         owner: record.owner.clone(),
         labels: record.labels.clone(),
+        queue: record.queue.clone(),
+        priority: record.priority,
         state: match run.state() {
             JobState::Pending => api::JobState::Pending,
             JobState::Running => api::JobState::Running,
@@ -124,7 +126,13 @@ impl JobView<'_> {
         };
         let mut tasks = self.tasks(50, rank);
         tasks.retain(|task| task.why.reason.is_some());
-        api::Why { job: self.summary(), tasks }
+        let prospect = self.live.and_then(|(core, now)| core.prospect(self.job, now));
+        api::Why {
+            job: self.summary(),
+            tasks,
+            place_in_line: prospect.as_ref().map(|prospect| prospect.place as u64),
+            estimated_start: prospect.and_then(|prospect| prospect.start).map(timestamp),
+        }
     }
 
     /// The `most` tasks of the lowest rank, in the order of the file.
@@ -174,6 +182,13 @@ pub(crate) fn attempt(record: &AttemptRecord) -> api::Attempt {
             Outcome::Interrupted(StopCause::Suspended) => cause(Some(Cause::Suspended)),
             Outcome::Interrupted(StopCause::Cancelled) => cause(Some(Cause::Cancelled)),
             Outcome::Interrupted(StopCause::Displaced) => reason("displaced", "its room was lost"),
+            Outcome::Interrupted(StopCause::Preempted) => {
+                reason("preempted", "it was evicted to make room for another job")
+            }
+            Outcome::Interrupted(StopCause::GangRestart) => {
+                reason("gang_restart", "it was stopped with the rest of its gang")
+            }
+            Outcome::Interrupted(StopCause::Drained) => reason("drained", "its node was drained"),
             Outcome::Interrupted(_) => cause(Some(Cause::JobStopped)),
         },
         exit_code: ending.exit.code(),

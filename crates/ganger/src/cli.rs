@@ -7,7 +7,8 @@ use crate::{
     background,
     client::{self, Client},
     commands::{
-        act, check, events, logs, ls, run, serve, server, status, submit, tasks, wait, why,
+        act, apply, check, events, logs, ls, node, queue, run, serve, server, simulate, status,
+        submit, tasks, wait, why,
     },
     error::{Error, Exit, Result},
     view::Format,
@@ -62,10 +63,22 @@ enum Command {
     Suspend(act::JobArg),
     /// Let a suspended job go on
     Resume(act::JobArg),
+    /// Change the priority of a job that has not ended
+    Update(act::UpdateArgs),
     /// Remove jobs and their logs
     Rm(act::RmArgs),
-    /// Validate job files, without a server
+    /// Create or replace queues
+    Apply(apply::Args),
+    /// List, pause, close or remove queues
+    #[command(subcommand)]
+    Queue(queue::Command),
+    /// List, cordon or drain nodes
+    #[command(subcommand)]
+    Node(node::Command),
+    /// Validate files of jobs and queues, without a server
     Check(check::Args),
+    /// Replay a workload trace through the scheduler, without a server
+    Simulate(simulate::Args),
     /// Run the server in the foreground
     Serve(serve::Args),
     /// Inspect, stop or repair the server, without starting it
@@ -93,8 +106,13 @@ impl Cli {
             Command::Suspend(args) => connected(async |c| act::suspend(c, args, format).await),
             Command::Resume(args) => connected(async |c| act::resume(c, args, format).await),
             Command::Rm(args) => connected(async |c| act::rm(c, args, format).await),
+            Command::Update(args) => connected(async |c| act::update(c, args, format).await),
+            Command::Apply(args) => connected(async |c| apply::apply(c, args, format).await),
+            Command::Queue(command) => connected(async |c| command.execute(c, format).await),
+            Command::Node(command) => connected(async |c| command.execute(c, format).await),
             Command::Server(command) => connected(async |c| command.execute(c, format).await),
             Command::Check(args) => check::check(args, format),
+            Command::Simulate(args) => simulate::simulate(args, format),
             Command::Serve(args) => serve::serve(&home()?, args, format),
             Command::ServeInBackground => background::serve(&home()?),
         }
@@ -128,6 +146,8 @@ mod tests {
     fn a_file_takes_job_options_and_no_task_options() {
         assert!(accepts("ganger run --name a --timeout 1h job.yaml"));
         assert!(accepts("ganger run --replicas 2 -- ls --json"));
+        assert!(accepts("ganger run --queue q --priority -1 job.yaml"));
+        assert!(!accepts("ganger run --gang job.yaml"));
         assert!(!accepts("ganger run --replicas 2 job.yaml"));
         assert!(!accepts("ganger run job.yaml -- ls"));
         assert!(!accepts("ganger run --name a"));

@@ -197,6 +197,9 @@ impl Driver {
             _ => None,
         });
         self.watchers.changed(changed.chain(committed.removed.iter().copied()));
+        if committed.changes.iter().any(|change| matches!(change, Change::Node(..))) {
+            self.watchers.node_changed();
+        }
         for job in committed.removed {
             self.delete_log(job);
             self.engine.discard_checkpoints(job);

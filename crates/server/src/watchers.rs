@@ -1,4 +1,4 @@
-//! Wakes the requests that wait on a job. A waiter is an entry here, never a thread.
+//! Wakes the requests that wait on a job or a node. A waiter is an entry here, never a thread.
 
 use std::{
     collections::HashMap,
@@ -12,6 +12,7 @@ use tokio::sync::watch;
 pub struct Watchers {
     jobs: Mutex<HashMap<JobId, Signals>>,
     any_job: watch::Sender<()>,
+    any_node: watch::Sender<()>,
 }
 
 #[derive(Default)]
@@ -47,6 +48,14 @@ impl Watchers {
         self.any_job.subscribe()
     }
 
+    pub fn subscribe_to_nodes(&self) -> watch::Receiver<()> {
+        self.any_node.subscribe()
+    }
+
+    pub fn node_changed(&self) {
+        self.any_node.send_replace(());
+    }
+
     pub fn is_watched(&self, job: JobId) -> bool {
         self.jobs().contains_key(&job)
     }
@@ -67,6 +76,7 @@ impl Watchers {
     pub fn wake_all(&self) {
         self.jobs().values().for_each(|signals| signals.state.send_replace(()));
         self.any_job.send_replace(());
+        self.node_changed();
     }
 }
 

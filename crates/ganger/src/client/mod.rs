@@ -1,5 +1,6 @@
 //! The API's routes, and which of them may be sent again when a connection breaks.
 
+mod cluster;
 mod feed;
 mod http;
 mod outage;
@@ -7,8 +8,8 @@ mod outage;
 use std::{os::unix::net::UnixStream, sync::Arc};
 
 use ganger_api::{
-    Cancel, Job, JobDetail, JobQuery, ListQuery, Part, Replica, ReplicaPage, ReplicasQuery, Server,
-    Submit, WaitQuery, Why,
+    Cancel, Job, JobDetail, JobQuery, JobUpdate, ListQuery, Part, Replica, ReplicaPage,
+    ReplicasQuery, Server, Submit, WaitQuery, Why,
 };
 use ganger_server::Home;
 use ganger_spec::{Bytes, JobRef, Name, limits};
@@ -104,6 +105,10 @@ impl Client {
         self.send_once(&Request::bare(Method::POST, path(job, "/resume"))).await
     }
 
+    pub async fn update(&self, job: &JobRef, update: &JobUpdate) -> Result<Job> {
+        self.send(&Request::post(path(job, "/update"), update)?, job.id().is_some()).await
+    }
+
     pub async fn remove(&self, job: &JobRef) -> Result<Job> {
         self.send_once(&Request::bare(Method::DELETE, path(job, ""))).await
     }
@@ -157,5 +162,9 @@ impl Client {
 }
 
 fn path(job: &JobRef, rest: &str) -> String {
-    format!("/v1/jobs/{}{rest}", utf8_percent_encode(job.name().as_str(), NON_ALPHANUMERIC))
+    member("jobs", job.name(), rest)
+}
+
+fn member(collection: &str, name: &Name, rest: &str) -> String {
+    format!("/v1/{collection}/{}{rest}", utf8_percent_encode(name.as_str(), NON_ALPHANUMERIC))
 }

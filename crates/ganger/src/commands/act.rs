@@ -1,6 +1,6 @@
-//! The commands that act on jobs: `cancel`, `retry`, `suspend`, `resume` and `rm`.
+//! The commands that act on jobs: `cancel`, `retry`, `suspend`, `resume`, `update` and `rm`.
 
-use ganger_api::{ErrorKind, Job, JobState, Part, Update};
+use ganger_api::{ErrorKind, Job, JobState, JobUpdate, Part, Update};
 use ganger_spec::JobRef;
 use jiff::Timestamp;
 
@@ -95,6 +95,21 @@ pub async fn suspend(client: &Client, args: JobArg, format: Format) -> Result<Ex
 
 pub async fn resume(client: &Client, args: JobArg, format: Format) -> Result<Exit> {
     print(&client.resume(&args.job).await?, format, headline)?;
+    Ok(Exit::SUCCESS)
+}
+
+#[derive(clap::Args)]
+pub struct UpdateArgs {
+    /// An id or a name
+    job: JobRef,
+    /// Higher goes first within the job's queue
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    priority: i32,
+}
+
+pub async fn update(client: &Client, args: UpdateArgs, format: Format) -> Result<Exit> {
+    let job = client.update(&args.job, &JobUpdate { priority: args.priority }).await?;
+    print(&job, format, |job| format!("{} has priority {}", title(job), job.priority))?;
     Ok(Exit::SUCCESS)
 }
 

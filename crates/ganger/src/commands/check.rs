@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use ganger_spec::{JobSpec, TaskSpec};
+use ganger_jobfile::{Document, Purpose};
+use ganger_spec::{JobSpec, QueueSpec, TaskSpec};
 use serde_json::json;
 
 use crate::{
@@ -12,7 +13,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Job files; - is standard input
+    /// Files of jobs and queues; - is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 }
@@ -21,15 +22,18 @@ pub fn check(args: Args, format: Format) -> Result<Exit> {
     let mut all_valid = true;
     for path in &args.files {
         let file = path.display().to_string();
-        let outcome = ganger_jobfile::read(path);
+        let outcome = ganger_jobfile::read_for(Purpose::Check, path).map(by_kind);
         all_valid &= outcome.is_ok();
         let printed = match (outcome, format) {
-            (Ok(jobs), Format::Text) => {
-                out::print(format_args!("{}: ok ({})", out::harmless(&file), size(&jobs)))
+            (Ok((jobs, queues)), Format::Text) => {
+                out::print(format_args!("{}: ok ({})", out::harmless(&file), size(&jobs, &queues)))
             }
-            (Ok(jobs), Format::Json) => {
-                let names: Vec<_> = jobs.iter().map(|job| &job.name).collect();
-                out::json(&json!({"file": file, "valid": true, "jobs": names, "problems": []}))
+            (Ok((jobs, queues)), Format::Json) => {
+                let jobs: Vec<_> = jobs.iter().map(|job| &job.name).collect();
+                let queues: Vec<_> = queues.iter().map(|queue| &queue.name).collect();
+                out::json(&json!({
+                    "file": file, "valid": true, "jobs": jobs, "queues": queues, "problems": [],
+                }))
             }
             (Err(rejection), Format::Text) => {
                 Error::from(rejection).report();
@@ -37,7 +41,9 @@ pub fn check(args: Args, format: Format) -> Result<Exit> {
             }
             (Err(rejection), Format::Json) => {
                 let problems = &rejection.problems;
-                out::json(&json!({"file": file, "valid": false, "jobs": [], "problems": problems}))
+                out::json(&json!({
+                    "file": file, "valid": false, "jobs": [], "queues": [], "problems": problems,
+                }))
             }
         };
         out::even_if_unread(printed)?;
@@ -45,12 +51,25 @@ pub fn check(args: Args, format: Format) -> Result<Exit> {
     Ok(if all_valid { Exit::SUCCESS } else { Exit::BAD_INPUT })
 }
 
-fn size(jobs: &[JobSpec]) -> String {
+fn by_kind(documents: Vec<Document>) -> (Vec<JobSpec>, Vec<QueueSpec>) {
+    let (mut jobs, mut queues) = (Vec::new(), Vec::new());
+    for document in documents {
+        match document {
+            Document::Job(job) => jobs.push(job),
+            Document::Queue(queue) => queues.push(queue),
+        }
+    }
+    (jobs, queues)
+}
+
+fn size(jobs: &[JobSpec], queues: &[QueueSpec]) -> String {
     let tasks = || jobs.iter().flat_map(|job| job.tasks.values());
     let counts = [
-        counted(jobs.len() as u64, "job"),
-        counted(tasks().count() as u64, "task"),
-        counted(tasks().map(TaskSpec::replica_count).sum(), "replica"),
+        (queues.len() as u64, "queue"),
+        (jobs.len() as u64, "job"),
+        (tasks().count() as u64, "task"),
+        (tasks().map(TaskSpec::replica_count).sum(), "replica"),
     ];
-    counts.join(", ")
+    let present = counts.into_iter().filter(|(count, _)| *count > 0);
+    present.map(|(count, noun)| counted(count, noun)).collect::<Vec<_>>().join(", ")
 }

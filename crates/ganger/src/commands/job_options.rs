@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use ganger_spec::{
-    BadValue, Bytes, Command, Condition, Item, JobRef, JobSpec, Milli, Name, Resources, Span,
+    BadValue, Bytes, Command, Condition, Gang, Item, JobRef, JobSpec, Milli, Name, Resources, Span,
     TaskSpec,
 };
 
@@ -16,6 +16,12 @@ pub struct JobOptions {
     /// The job's name [default: the file's or the program's]
     #[arg(long)]
     pub name: Option<Name>,
+    /// The queue to wait in [default: default]
+    #[arg(long)]
+    queue: Option<Name>,
+    /// Higher goes first within the queue [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    priority: Option<i32>,
     /// Stop the job this long after its first launch, such as 90s or 1h30m
     #[arg(long, value_name = "DURATION")]
     timeout: Option<Span>,
@@ -47,6 +53,8 @@ impl JobOptions {
         if let Some(name) = &self.name {
             job.name = name.clone();
         }
+        job.queue = self.queue.clone().or(job.queue.take());
+        job.priority = self.priority.or(job.priority);
         job.timeout = self.timeout.or(job.timeout);
         job.ttl = self.ttl.or(job.ttl);
         job.max_failures = self.max_failures.or(job.max_failures);
@@ -77,13 +85,16 @@ pub struct TaskOptions {
     /// Run at most this many copies at once
     #[arg(long, value_name = "N", conflicts_with = "file")]
     parallelism: Option<u32>,
+    /// Start all copies together or none, and restart them together
+    #[arg(long, conflicts_with = "file")]
+    gang: bool,
     /// CPUs to reserve for each copy [default: 1]
     #[arg(long, value_name = "N", conflicts_with = "file")]
     cpu: Option<Milli>,
     /// Memory to reserve for each copy, which is also its limit, such as 4Gi
     #[arg(long, value_name = "SIZE", conflicts_with = "file")]
     memory: Option<Bytes>,
-    /// GPUs to reserve for each copy
+    /// GPUs to reserve for each copy, or a fraction of one
     #[arg(long, value_name = "N", conflicts_with = "file")]
     gpu: Option<Milli>,
     /// A named resource to reserve for each copy
@@ -107,6 +118,7 @@ impl TaskOptions {
             each: lines.map(|lines| lines.into_iter().map(Item::Text).collect()),
             parallelism: self.parallelism,
             resources: Resources { cpu: self.cpu, memory: self.memory, gpu: self.gpu, named },
+            gang: self.gang.then(Gang::default),
             retries: self.retries.unwrap_or_default(),
             grace: self.grace,
             ..TaskSpec::default()

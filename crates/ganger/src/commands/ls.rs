@@ -23,6 +23,9 @@ pub struct Args {
     /// Only jobs with this name
     #[arg(long)]
     name: Option<Name>,
+    /// Only jobs in this queue
+    #[arg(long)]
+    queue: Option<Name>,
     /// Only jobs with this label
     #[arg(long, value_name = "NAME[=VALUE]")]
     label: Option<String>,
@@ -35,11 +38,11 @@ pub struct Args {
 }
 
 pub async fn ls(client: &Client, args: Args, format: Format) -> Result<Exit> {
-    let Args { state, name, label, limit, all } = args;
+    let Args { state, name, queue, label, limit, all } = args;
     let default = if all || format == Format::Json { usize::MAX } else { DEFAULT_ROWS };
     let limit = limit.map_or(default, NonZeroUsize::get);
     let state = (!state.is_empty()).then(|| state.join(","));
-    let query = ListQuery { state, name, label, ..Default::default() };
+    let query = ListQuery { state, name, queue, label, ..Default::default() };
 
     // One more than is shown tells whether the list was cut.
     let mut jobs = newest(client, query, limit.saturating_add(1)).await?;
@@ -69,12 +72,14 @@ async fn newest(client: &Client, mut query: ListQuery, count: usize) -> Result<V
 
 fn table(jobs: &[Job]) -> Table {
     let mut table = Table::default();
-    table.row(["ID", "NAME", "STATE", "OK", "SUBMITTED", "TIME", "REASON"]);
+    table.row(["ID", "NAME", "STATE", "QUEUE", "PRIORITY", "OK", "SUBMITTED", "TIME", "REASON"]);
     for job in jobs {
         table.row([
             job.id.to_string(),
             job.name.to_string(),
             words::word(job.state),
+            job.queue.to_string(),
+            job.priority.to_string(),
             words::score(&job.replicas),
             words::age(job.submitted_at),
             words::or_dash(words::duration(job.started_at, job.ended_at)),

@@ -1,15 +1,19 @@
 //! The commands, each with its options.
 
 pub mod act;
+pub mod apply;
 pub mod check;
 pub mod events;
 mod interrupt;
 mod job_options;
 pub mod logs;
 pub mod ls;
+pub mod node;
+pub mod queue;
 pub mod run;
 pub mod serve;
 pub mod server;
+pub mod simulate;
 pub mod status;
 pub mod submit;
 pub mod tasks;

@@ -5,7 +5,7 @@ use ganger_server::Home;
 use ganger_spec::{BadValue, Bytes, Milli, Name};
 use serde_json::json;
 
-use super::named_resource;
+use super::{named_resource, pair};
 use crate::{
     error::{Error, Exit, Result},
     view::Format,
@@ -25,6 +25,9 @@ pub struct Args {
     /// A named resource to share out, such as licences=4
     #[arg(long, value_name = "NAME=N", value_parser = named_resource)]
     resource: Vec<(Name, Milli)>,
+    /// Label this machine, for tasks' `placement`
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair::<String, String>)]
+    label: Vec<(String, String)>,
 }
 
 fn some_cpus(text: &str) -> Result<Milli, BadValue> {
@@ -35,8 +38,14 @@ fn some_cpus(text: &str) -> Result<Milli, BadValue> {
 }
 
 pub fn serve(home: &Home, args: Args, format: Format) -> Result<Exit> {
-    let Args { cpus, memory, gpus, resource } = args;
-    let capacity = Capacity { cpus, memory, gpus, named: resource.into_iter().collect() };
+    let Args { cpus, memory, gpus, resource, label } = args;
+    let capacity = Capacity {
+        cpus,
+        memory,
+        gpus,
+        named: resource.into_iter().collect(),
+        labels: label.into_iter().collect(),
+    };
     let announce = || {
         let (pid, folder) = (std::process::id(), home.path().display().to_string());
         let ready = json!({"ready": true, "pid": pid, "home": folder});

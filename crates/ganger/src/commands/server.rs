@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use ganger_api::{Resource, Server};
-use ganger_spec::Bytes;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
@@ -88,10 +87,7 @@ fn describe(server: &Server) -> Table {
     facts.row(["Live jobs", &live_jobs.to_string()]);
     facts.fact("Refusing work", server.refusing.as_ref());
     for Resource { name, total, used } in &server.resources {
-        let [used, total] = [used, total].map(|amount| match name.as_str() {
-            "memory" => Bytes(*amount as u64).rough(),
-            _ => amount.to_string(),
-        });
+        let [used, total] = [used, total].map(|amount| words::amount(name, *amount));
         facts.row([name, &format!("{used} of {total} reserved")]);
     }
     facts.row(["Memory limits", if server.limits_memory { "enforced" } else { "not enforced" }]);

@@ -48,15 +48,15 @@ fn describe(detail: &JobDetail, part: &Part) -> String {
 }
 
 fn facts(job: &Job) -> Table {
-    let labels: Vec<_> = job.labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
     let verdict = job.verdict.filter(|_| !job.state.is_final());
     let mut facts = Table::default();
     facts.row(["Job", &format!("{} ({})", job.id, job.name)]);
     facts.row(["State", &words::explained(words::word(job.state), &job.why)]);
     facts.fact("Verdict", verdict.map(words::word));
     facts.fact("Run", (job.run > 1).then(|| job.run.to_string()));
+    facts.row(["Queue", &format!("{}, at priority {}", job.queue, job.priority)]);
     facts.row(["Replicas", &words::tally(&job.replicas)]);
-    facts.fact("Labels", (!labels.is_empty()).then(|| labels.join(", ")));
+    facts.fact("Labels", words::pairs(&job.labels));
     facts.row(["Submitted", &format!("{} by {}", words::age(job.submitted_at), job.owner)]);
     facts.fact("Started", job.started_at.map(words::age));
     facts.fact("Ended", job.ended_at.map(words::age));

@@ -1,6 +1,7 @@
 //! `ganger why`.
 
-use ganger_api::{JobDetail, ReplicaState, Why};
+use ganger_api::{ReplicaState, Why};
+use jiff::Timestamp;
 
 use crate::{
     client::Client,
@@ -9,6 +10,7 @@ use crate::{
     view::{
         Format,
         job::{headline, replica_line, task_line},
+        words,
     },
 };
 
@@ -30,8 +32,9 @@ pub async fn why(client: &Client, args: Args, format: Format) -> Result<Exit> {
         }
         format.print(&replica, |replica| replica_line(replica, false))?;
     } else if part.task.is_some() {
-        let JobDetail { job, tasks, .. } = client.job(&job, part.task, 1).await?;
-        format.print(&Why { job, tasks }, explain)?;
+        let why = client.why(&job).await?;
+        let tasks = client.job(&why.job.id.into(), part.task, 1).await?.tasks;
+        format.print(&Why { tasks, ..why }, explain)?;
     } else {
         format.print(&client.why(&job).await?, explain)?;
     }
@@ -39,5 +42,17 @@ pub async fn why(client: &Client, args: Args, format: Format) -> Result<Exit> {
 }
 
 fn explain(why: &Why) -> String {
-    why.tasks.iter().fold(headline(&why.job), |text, task| text + "\n  " + &task_line(task))
+    let details = why.tasks.iter().map(task_line).chain(prospect(why));
+    details.fold(headline(&why.job), |text, line| text + "\n  " + &line)
+}
+
+fn prospect(why: &Why) -> Option<String> {
+    let start = match why.estimated_start {
+        None => "there is no estimate of its start".to_owned(),
+        Some(start) if start.duration_since(Timestamp::now()).as_secs() < 1 => {
+            "it is expected to start at any moment".to_owned()
+        }
+        Some(start) => format!("it is expected to start {}", words::age(start)),
+    };
+    Some(format!("number {} in line in queue {}; {start}", why.place_in_line?, why.job.queue))
 }

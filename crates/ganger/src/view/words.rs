@@ -3,7 +3,7 @@
 use std::{fmt::Display, time::Duration};
 
 use ganger_api::{Counts, Reason};
-use ganger_spec::{Name, Span};
+use ganger_spec::{Bytes, Name, Span};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -21,6 +21,17 @@ pub fn or_dash(value: Option<impl Display>) -> String {
 
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// An amount of a resource, as the API counts it.
+pub fn amount(resource: &str, amount: f64) -> String {
+    if resource == "memory" { Bytes(amount as u64).rough() } else { amount.to_string() }
+}
+
+/// `a=1, b=2`, if there are any.
+pub fn pairs(pairs: impl IntoIterator<Item = (impl Display, impl Display)>) -> Option<String> {
+    let pairs: Vec<_> = pairs.into_iter().map(|(name, value)| format!("{name}={value}")).collect();
+    (!pairs.is_empty()).then(|| pairs.join(", "))
 }
 
 pub fn seconds(seconds: f64) -> Span {

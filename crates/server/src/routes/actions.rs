@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::{Json, extract::State};
-use ganger_api::{Cancel, Error, Job, Part, Submit};
+use ganger_api::{Cancel, Error, Job, JobUpdate, Part, Submit};
 use ganger_control::{Accepted, find_part, history, plan_rerun};
 use ganger_core::{Command, Plan, Submission};
 use ganger_spec::{Env, JobRef, Name, validate};
@@ -104,6 +104,16 @@ pub async fn suspend(State(app): State<Arc<App>>, JobPath(job): JobPath) -> Repl
 pub async fn resume(State(app): State<Arc<App>>, JobPath(job): JobPath) -> Reply<Job> {
     let id = app.id_of(job).await?;
     command(app, id.into(), |_| Ok(Command::Resume)).await
+}
+
+/// Change the priority of a job that has not ended
+#[utoipa::path(post, path = "/v1/jobs/{job}/update", params(JobPath), request_body = JobUpdate, responses((status = 200, body = Job), Refusals))]
+pub async fn update(
+    State(app): State<Arc<App>>,
+    JobPath(job): JobPath,
+    Payload(JobUpdate { priority }): Payload<JobUpdate>,
+) -> Reply<Job> {
+    command(app, job, move |_| Ok(Command::SetPriority(priority))).await
 }
 
 /// Open a new run of a finished job, with what did not succeed

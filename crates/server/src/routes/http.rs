@@ -1,5 +1,7 @@
 //! Requests and responses. Every refusal is the same JSON, whatever layer it comes from.
 
+use std::str::FromStr;
+
 use axum::{
     Json,
     body::{Body, Bytes},
@@ -9,7 +11,7 @@ use axum::{
 };
 use futures_util::StreamExt;
 use ganger_api::{Error, ErrorKind};
-use ganger_spec::JobRef;
+use ganger_spec::{BadValue, JobRef, Name};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::mpsc;
 use utoipa::{IntoParams, IntoResponses};
@@ -44,10 +46,10 @@ pub enum Refusals {
     /// The request is wrong.
     #[response(status = 400)]
     Invalid(Error),
-    /// There is no such job, task or attempt.
+    /// There is no such job, task, attempt, queue or node.
     #[response(status = 404)]
     NotFound(Error),
-    /// The job's state does not allow it, or a name means several live jobs.
+    /// The state of the job or queue does not allow it, or a name means several live jobs.
     #[response(status = 409)]
     Conflict(Error),
     /// The server could not do it.
@@ -62,15 +64,33 @@ pub struct JobPath(
     pub JobRef,
 );
 
-impl<S: Send + Sync> FromRequestParts<S> for JobPath {
-    type Rejection = Refused;
+#[derive(IntoParams)]
+#[into_params(names("queue"), parameter_in = Path)]
+pub struct QueuePath(pub Name);
 
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Refused> {
-        let path = extract::Path::<String>::from_request_parts(parts, state).await;
-        let text = path.map_err(|rejection| Error::invalid(rejection.body_text()))?;
-        Ok(Self(text.parse().map_err(Error::invalid)?))
-    }
+#[derive(IntoParams)]
+#[into_params(names("node"), parameter_in = Path)]
+pub struct NodePath(pub Name);
+
+async fn path_value<T: FromStr<Err = BadValue>>(parts: &mut Parts) -> Result<T, Refused> {
+    let path = extract::Path::<String>::from_request_parts(parts, &()).await;
+    let text = path.map_err(|rejection| Error::invalid(rejection.body_text()))?;
+    Ok(text.parse().map_err(Error::invalid)?)
 }
+
+macro_rules! from_path {
+    ($($wrapper:ty),*) => {$(
+        impl<S: Sync> FromRequestParts<S> for $wrapper {
+            type Rejection = Refused;
+
+            async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refused> {
+                path_value(parts).await.map(Self)
+            }
+        }
+    )*};
+}
+
+from_path!(JobPath, QueuePath, NodePath);
 
 pub struct Params<T>(pub T);
 

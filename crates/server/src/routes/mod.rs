@@ -3,6 +3,8 @@
 mod actions;
 mod http;
 mod looking;
+mod nodes;
+mod queues;
 mod server;
 mod streams;
 
@@ -47,6 +49,19 @@ fn api() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(actions::retry))
         .routes(routes!(actions::suspend))
         .routes(routes!(actions::resume))
+        .routes(routes!(actions::update))
+        .routes(routes!(queues::apply))
+        .routes(routes!(queues::list_queues))
+        .routes(routes!(queues::remove_queue))
+        .routes(routes!(queues::pause_queue))
+        .routes(routes!(queues::resume_queue))
+        .routes(routes!(queues::close_queue))
+        .routes(routes!(queues::open_queue))
+        .routes(routes!(nodes::list_nodes))
+        .routes(routes!(nodes::cordon))
+        .routes(routes!(nodes::uncordon))
+        .routes(routes!(nodes::drain))
+        .routes(routes!(nodes::wait_for_node))
 }
 
 pub fn router(app: Arc<App>) -> Router {

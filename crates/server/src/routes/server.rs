@@ -3,9 +3,8 @@
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use axum::{Json, extract::State};
-use ganger_api::{Resource, Server};
+use ganger_api::Server;
 use ganger_control::view;
-use ganger_core::Dimension;
 use ganger_store::Store;
 
 use super::http::{Refusals, Reply};
@@ -20,19 +19,13 @@ pub async fn status(State(app): State<Arc<App>>) -> Reply<Server> {
         let refusing = outage.or_else(|| driver.control.store().check_room().err());
         let core = driver.control.core();
         let (capacity, taken) = core.resources();
-        let shown = capacity.iter().filter(|(it, _)| !matches!(it, Dimension::Device(_)));
-        let resources = shown.map(|(dimension, total)| {
-            let unit = if *dimension == Dimension::Memory { 1.0 } else { 1000.0 };
-            let [total, used] = [total, taken.get(dimension)].map(|amount| amount as f64 / unit);
-            Resource { name: dimension.to_string(), total, used }
-        });
         Ok(Server {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             pid: std::process::id(),
             home: app.home.path().display().to_string(),
             started_at: view::timestamp(app.started),
             live_jobs: core.job_count() as u64,
-            resources: resources.collect(),
+            resources: ganger_control::resources(&capacity, &taken),
             limits_memory: driver.engine.limits_memory(),
             refusing: refusing.map(|error| error.to_string()),
             commits: app.meter.commits.load(Relaxed),

@@ -1,0 +1,71 @@
+//! Routes about queues. Each change is answered only once it is on disk.
+
+use std::sync::Arc;
+
+use axum::{Json, extract::State};
+use ganger_api::{Applied, Apply, Error, Queue};
+use ganger_spec::{Name, QueueSpec};
+
+use super::http::{Payload, QueuePath, Refusals, Reply};
+use crate::app::App;
+
+/// Create or replace queues
+#[utoipa::path(post, path = "/v1/apply", request_body = Apply, responses((status = 200, body = Vec<Applied>), Refusals))]
+pub async fn apply(
+    State(app): State<Arc<App>>,
+    Payload(Apply { queues }): Payload<Apply>,
+) -> Reply<Vec<Applied>> {
+    if queues.is_empty() {
+        return Err(Error::invalid("there is nothing to apply").into());
+    }
+    let applied =
+        app.driver.change_then(|control, now| control.apply(now, queues), |_, applied| Ok(applied));
+    Ok(Json(applied.await?))
+}
+
+/// List queues, parents before their children
+#[utoipa::path(get, path = "/v1/queues", responses((status = 200, body = Vec<Queue>), Refusals))]
+pub async fn list_queues(State(app): State<Arc<App>>) -> Reply<Vec<Queue>> {
+    Ok(Json(app.driver.ask(|driver| Ok(driver.control.queues())).await?))
+}
+
+async fn edit(app: Arc<App>, name: Name, edit: fn(&mut QueueSpec)) -> Reply<Queue> {
+    let edited = app.driver.change_then(
+        move |control, now| control.edit_queue(now, &name, edit).map(|()| name),
+        |driver, name| driver.control.queue(&name),
+    );
+    Ok(Json(edited.await?))
+}
+
+/// Start nothing more from a queue
+#[utoipa::path(post, path = "/v1/queues/{queue}/pause", params(QueuePath), responses((status = 200, body = Queue), Refusals))]
+pub async fn pause_queue(State(app): State<Arc<App>>, QueuePath(name): QueuePath) -> Reply<Queue> {
+    edit(app, name, |queue| queue.paused = true).await
+}
+
+/// Let a paused queue start its jobs
+#[utoipa::path(post, path = "/v1/queues/{queue}/resume", params(QueuePath), responses((status = 200, body = Queue), Refusals))]
+pub async fn resume_queue(State(app): State<Arc<App>>, QueuePath(name): QueuePath) -> Reply<Queue> {
+    edit(app, name, |queue| queue.paused = false).await
+}
+
+/// Refuse new jobs in a queue
+#[utoipa::path(post, path = "/v1/queues/{queue}/close", params(QueuePath), responses((status = 200, body = Queue), Refusals))]
+pub async fn close_queue(State(app): State<Arc<App>>, QueuePath(name): QueuePath) -> Reply<Queue> {
+    edit(app, name, |queue| queue.closed = true).await
+}
+
+/// Let a closed queue take new jobs
+#[utoipa::path(post, path = "/v1/queues/{queue}/open", params(QueuePath), responses((status = 200, body = Queue), Refusals))]
+pub async fn open_queue(State(app): State<Arc<App>>, QueuePath(name): QueuePath) -> Reply<Queue> {
+    edit(app, name, |queue| queue.closed = false).await
+}
+
+/// Remove a queue that has no live job and no child
+#[utoipa::path(delete, path = "/v1/queues/{queue}", params(QueuePath), responses((status = 200, body = Queue), Refusals))]
+pub async fn remove_queue(State(app): State<Arc<App>>, QueuePath(name): QueuePath) -> Reply<Queue> {
+    let removed = app
+        .driver
+        .change_then(move |control, now| control.remove_queue(now, &name), |_, last| Ok(last));
+    Ok(Json(removed.await?))
+}
