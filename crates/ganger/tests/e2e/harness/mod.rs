@@ -1,5 +1,6 @@
 //! A private Ganger for each test, and the means to wait for it.
 
+mod cluster;
 mod command;
 mod http;
 mod jobs;

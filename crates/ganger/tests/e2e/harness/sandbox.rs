@@ -25,6 +25,7 @@ pub struct Sandbox {
     pub home: PathBuf,
     binary: PathBuf,
     user: Option<u32>,
+    server_options: &'static str,
     server: RefCell<Option<Running>>,
 }
 
@@ -32,6 +33,14 @@ impl Sandbox {
     /// With a server that has two CPUs.
     pub fn new() -> Self {
         let sandbox = Self::without_server();
+        sandbox.start_server();
+        sandbox
+    }
+
+    /// With a server that gets these options of `serve`, also when it is restarted.
+    pub fn with_server(options: &'static str) -> Self {
+        let mut sandbox = Self::without_server();
+        sandbox.server_options = options;
         sandbox.start_server();
         sandbox
     }
@@ -45,6 +54,7 @@ impl Sandbox {
             home,
             binary: env!("CARGO_BIN_EXE_ganger").into(),
             user: None,
+            server_options: "--cpus 2 --memory 1Gi --resource licence=1",
             server: RefCell::default(),
         }
     }
@@ -106,7 +116,7 @@ impl Sandbox {
 
     #[track_caller]
     pub fn start_server(&self) {
-        let mut server = self.spawn("serve --cpus 2 --memory 1Gi --resource licence=1");
+        let mut server = self.spawn(&format!("serve {}", self.server_options));
         wait_for("the server to answer", || {
             assert!(server.is_running(), "the server ended:\n{}", server.output());
             self.run("server status").status.success().then_some(())
