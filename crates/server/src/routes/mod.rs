@@ -26,7 +26,7 @@ use crate::app::App;
                        have one JSON value a line. Fields and reason codes may be added, never \
                        changed."
     ),
-    components(schemas(Error, ganger_api::TaskState))
+    components(schemas(Error, ganger_api::TaskState, ganger_spec::JobRef))
 )]
 struct Document;
 
