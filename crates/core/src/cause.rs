@@ -146,6 +146,8 @@ pub enum Cause {
     AwaitsRoom {
         shortage: Shortage,
         holders: Vec<JobId>,
+        /// GPUs that processes outside Ganger are using.
+        used_outside: usize,
     },
     AwaitsTurn(Option<JobId>),
     AwaitsNode,
@@ -259,9 +261,16 @@ impl fmt::Display for Cause {
                 write!(f, "waiting for {task} to {}", verb(condition))
             }
             Self::AwaitsRest => f.write_str("waiting for the other tasks to end"),
-            Self::AwaitsRoom { shortage: Shortage { dimension, needed, available }, holders } => {
+            Self::AwaitsRoom {
+                shortage: Shortage { dimension, needed, available },
+                holders,
+                used_outside,
+            } => {
                 let (needed, free) = (dimension.describe(*needed), dimension.number(*available));
                 write!(f, "waiting for {needed}, with {free} free")?;
+                if *used_outside > 0 {
+                    write!(f, "; {used_outside} in use outside Ganger")?;
+                }
                 let holders: Vec<_> = holders.iter().map(JobId::to_string).collect();
                 match holders.len() {
                     0 => Ok(()),

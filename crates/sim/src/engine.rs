@@ -1,7 +1,7 @@
 //! Nodes and processes that exist only as data. It keeps the engine's contract and no more: it
 //! starts whatever it is told to, wherever, so a wrong decision becomes a visible fact.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ganger_core::{
     AttemptId, Effect, Ending, Exit, NODE_LOST_AFTER, NodeInfo, Report, SlotId, Start, Time, Usage,
@@ -50,8 +50,8 @@ pub struct Node {
 pub struct Held {
     pub start: Start,
     pub phase: Phase,
-    excuse: Option<Excuse>,
-    stop_ordered: bool,
+    pub excuse: Option<Excuse>,
+    pub stop_ordered: bool,
 }
 
 pub enum Phase {
@@ -88,6 +88,8 @@ pub struct Engine {
     pub skew_micros: i64,
     pub nodes: BTreeMap<Name, Node>,
     pub held: BTreeMap<AttemptId, Held>,
+    /// Attempts that it was told to stop and had never heard of.
+    never_started: BTreeSet<AttemptId>,
     pub facts: Vec<Fact>,
     pub reports: Vec<Report>,
     behaviour: Box<dyn FnMut(&Start) -> Behaviour>,
@@ -95,8 +97,17 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(now: Time, behaviour: impl FnMut(&Start) -> Behaviour + 'static) -> Self {
-        let (nodes, held, facts, reports) = Default::default();
-        Self { now, skew_micros: 0, nodes, held, facts, reports, behaviour: Box::new(behaviour) }
+        let (nodes, held, never_started, facts, reports) = Default::default();
+        Self {
+            now,
+            skew_micros: 0,
+            nodes,
+            held,
+            never_started,
+            facts,
+            reports,
+            behaviour: Box::new(behaviour),
+        }
     }
 
     /// What the controller's clock shows.
@@ -117,6 +128,7 @@ impl Engine {
             Effect::Start(start) => return self.enqueue(start),
             Effect::Resync => return self.resync(),
             Effect::Forget(id) => {
+                self.never_started.remove(&id);
                 let hears = |held: &Held| {
                     matches!(held.phase, Phase::Erased) || self.is_reachable(&held.start.node)
                 };
@@ -134,6 +146,7 @@ impl Engine {
         };
         let now = self.now;
         let Some(held) = self.held.get_mut(&id) else {
+            self.never_started.insert(id);
             return self.reports.push(Report::Withdrawn(id));
         };
         held.stop_ordered |= stop.is_some();
@@ -231,6 +244,7 @@ impl Engine {
     }
 
     pub fn repeat_reports(&mut self) {
+        self.reports.extend(self.never_started.iter().copied().map(Report::Withdrawn));
         self.select(|_| true).into_iter().for_each(|id| self.report(id));
     }
 
@@ -332,6 +346,15 @@ impl Engine {
     pub fn add_node(&mut self, info: NodeInfo) {
         self.reports.push(Report::Node(info.clone()));
         self.nodes.insert(info.name.clone(), Node { info, cut_off_since: None });
+    }
+
+    /// Something outside takes up, or gives back, the node's first GPU.
+    pub fn toggle_outside_use(&mut self, name: &Name) {
+        let info = &mut self.nodes.get_mut(name).expect("a known node").info;
+        info.busy_gpus =
+            info.gpus.iter().take(1).filter(|_| info.busy_gpus.is_empty()).cloned().collect();
+        let report = Report::Node(info.clone());
+        self.reports.extend(self.is_reachable(name).then_some(report));
     }
 
     /// Its processes go on.

@@ -4,8 +4,8 @@ use std::{fmt, sync::Arc};
 
 use ganger_api::{self as api, Error};
 use ganger_control::{Accepted, Committed, Controller, plan_rerun};
-use ganger_core::{Command, Effect, Plan, Start, Submission, Time};
-use ganger_spec::{JobId, JobSpec, Name};
+use ganger_core::{Command, Effect, NodeCommand, Plan, Start, Submission, Time};
+use ganger_spec::{JobId, JobSpec, Name, QueueSpec};
 use ganger_store::StoreError;
 
 use crate::{engine::Engine, store::FakeStore};
@@ -19,6 +19,8 @@ pub enum Request {
     Command(JobId, Command),
     Retry(JobId, api::Part),
     Remove(JobId),
+    Queues(Vec<QueueSpec>),
+    Node(Name, NodeCommand),
 }
 
 pub struct Rig {
@@ -43,11 +45,15 @@ impl Rig {
             .get_or_insert_with(|| Controller::open(store.clone(), now).expect("a sound store"))
     }
 
-    /// The answer counts only if the next commit succeeds.
-    pub fn request(&mut self, request: Request) -> Result<JobId, Error> {
+    /// The answer, which is the job if there is one, counts only if the next commit succeeds.
+    pub fn request(&mut self, request: Request) -> Result<Option<JobId>, Error> {
         let (now, store) = (self.engine.clock(), self.store.clone());
         let controller = self.controller();
-        match request {
+        let job = match request {
+            Request::Queues(specs) => return controller.apply(now, specs).map(|_| None),
+            Request::Node(name, command) => {
+                return controller.node_command(now, &name, command).map(|_| None);
+            }
             Request::Submit { spec, key } => {
                 let submission =
                     Submission { spec: *spec, folder: "/".into(), captured: <_>::default() };
@@ -67,7 +73,8 @@ impl Rig {
                 let record = controller.find(&user(), &id.into())?;
                 controller.remove(&record).map(|()| id)
             }
-        }
+        };
+        job.map(Some)
     }
 
     pub fn commit(&mut self) -> Result<Committed, StoreError> {

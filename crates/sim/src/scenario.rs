@@ -7,7 +7,7 @@
 use std::{collections::BTreeMap, error::Error};
 
 use ganger_control::{find_part, load};
-use ganger_core::{AttemptId, Command, Exit, Incarnation, NodeInfo};
+use ganger_core::{AttemptId, Command, Exit, Incarnation, NodeCommand, NodeInfo};
 use ganger_spec::{Bytes, JobId, Milli, Name, Span};
 
 use crate::{
@@ -69,6 +69,22 @@ impl Player {
         let words: Vec<_> = rest.split_whitespace().collect();
         match (verb, words.as_slice()) {
             ("node", [name, amounts @ ..]) => self.rig.engine.add_node(node(name, amounts)?),
+            ("nodes", []) => {
+                for node in self.rig.controller().core().nodes() {
+                    self.say(&format!("{} {}", node.name, node.state.as_str()));
+                }
+            }
+            ("cordon", [name]) => self.request(Request::Node(name.parse()?, NodeCommand::Cordon)),
+            ("uncordon", [name]) => {
+                self.request(Request::Node(name.parse()?, NodeCommand::Uncordon))
+            }
+            ("drain", [name, within]) => self.request(Request::Node(
+                name.parse()?,
+                NodeCommand::Drain { within: within.parse()? },
+            )),
+            ("priority", [job, priority]) => self
+                .request(Request::Command(job.parse()?, Command::SetPriority(priority.parse()?))),
+            ("queue", _) => self.request(Request::Queues(vec![serde_json::from_str(rest)?])),
             ("cut", [name]) => self.rig.engine.cut_off(&name.parse()?),
             ("unplug", [name]) => self.rig.engine.cut_power(&name.parse()?),
             ("reconnect", [name]) => self.rig.engine.reconnect(&name.parse()?),
@@ -122,7 +138,7 @@ impl Player {
 
     fn request(&mut self, request: Request) {
         match self.rig.request(request) {
-            Ok(id) => drop(self.shown.entry(id).or_default()),
+            Ok(id) => id.into_iter().for_each(|id| _ = self.shown.entry(id).or_default()),
             Err(error) => self.say(&format!("refused: {:?}", error.error)),
         }
     }
@@ -206,10 +222,19 @@ impl Player {
 
 fn node(name: &str, amounts: &[&str]) -> Outcome<NodeInfo> {
     let (cpu, memory, gpus, named) = (Milli::ONE, Bytes(8 << 30), Vec::new(), BTreeMap::new());
-    let mut node =
-        NodeInfo { name: name.parse()?, incarnation: Incarnation(1), cpu, memory, gpus, named };
+    let mut node = NodeInfo {
+        name: name.parse()?,
+        incarnation: Incarnation(1),
+        cpu,
+        memory,
+        gpus,
+        named,
+        busy_gpus: Vec::new(),
+        labels: BTreeMap::new(),
+    };
     for amount in amounts {
         match amount.split_once('=').ok_or("an amount is NAME=N")? {
+            ("zone", zone) => drop(node.labels.insert("zone".into(), zone.into())),
             ("cpu", cpu) => node.cpu = cpu.parse()?,
             ("memory", memory) => node.memory = memory.parse()?,
             ("gpu", count) => {

@@ -3,13 +3,16 @@
 use fastrand::Rng;
 use ganger_core::{Exit, Incarnation, NodeInfo, Start};
 use ganger_spec::{
-    Bytes, Command, Condition, JobId, JobSpec, Milli, Name, OnLost, Probe, Span, TaskSpec, validate,
+    Bytes, Command, Condition, Gang, JobId, JobSpec, Milli, Name, OnLost, Order, Probe, QueueSpec,
+    Restart, Span, Strategy, TaskSpec, validate,
 };
 
 use crate::engine::Behaviour;
 
 /// The name of the tasks whose replicas are short enough to be started ahead.
 const QUICK: &str = "quick";
+
+const ZONE: &str = "zone";
 
 pub fn chance(rng: &mut Rng, percent: u32) -> bool {
     rng.u32(..100) < percent
@@ -33,9 +36,32 @@ pub fn node(rng: &mut Rng, number: usize) -> NodeInfo {
         incarnation: Incarnation(1),
         cpu: Milli::whole(rng.u64(1..=4)),
         memory: Bytes(rng.u64(2..=4) << 30),
+        busy_gpus: Vec::new(),
+        labels: [(ZONE.to_owned(), rng.u8(..2).to_string())].into(),
         gpus: (0..rng.u8(..3)).map(|id| id.to_string()).collect(),
         named: maybe(rng, 60, |_| (licence(), Milli::ONE)).into_iter().collect(),
     }
+}
+
+/// The default queue, and two more that may have a parent.
+pub fn queues(rng: &mut Rng) -> Vec<QueueSpec> {
+    let parent = maybe(rng, 30, |_| Name::resembling("team"));
+    let names = [QueueSpec::default_name(), Name::resembling("a"), Name::resembling("b")];
+    let mut queues: Vec<_> = names.into_iter().chain(parent.clone()).map(QueueSpec::new).collect();
+    let preemption = [0, 70, 100][rng.usize(..3)];
+    for (position, queue) in queues.iter_mut().enumerate() {
+        queue.weight = rng.u16(..4).try_into().ok();
+        queue.ceiling.cpu = maybe(rng, 20, |rng| Milli::whole(rng.u64(2..=4)));
+        queue.order = if rng.bool() { Order::Arrival } else { Order::ShortFirst };
+        queue.preemption = chance(rng, preemption);
+        queue.min_run = Some(maybe(rng, 50, |rng| span(rng, 3000)).unwrap_or_default());
+        queue.allow_opt_out = true;
+        if matches!(position, 1 | 2) {
+            queue.parent = parent.clone();
+            queue.guarantee.cpu = maybe(rng, 40, |rng| Milli::whole(rng.u64(1..=2)));
+        }
+    }
+    queues
 }
 
 fn task(rng: &mut Rng, is_quick: bool) -> TaskSpec {
@@ -58,6 +84,26 @@ fn task(rng: &mut Rng, is_quick: bool) -> TaskSpec {
     if task.retries > 0 && chance(rng, 25) {
         task.retry_on = "2-255".parse().into_iter().collect();
     }
+    if !is_quick && !task.sidecar && !task.finally && chance(rng, 25) {
+        let replicas = rng.u32(1..=3);
+        (task.replicas, task.parallelism) = (Some(replicas), None);
+        task.gang = Some(Gang {
+            name: maybe(rng, 50, |_| Name::resembling("gang")),
+            min: maybe(rng, 30, |rng| rng.u32(1..=replicas)),
+            restart: if chance(rng, 70) { Restart::Gang } else { Restart::Member },
+        });
+    }
+    let placement = &mut task.placement;
+    placement.selector.extend(maybe(rng, 5, |rng| (ZONE.to_owned(), rng.u8(..2).to_string())));
+    placement.strategy = if chance(rng, 15) { Strategy::Spread } else { Strategy::Pack };
+    placement.one_per_node = chance(rng, 5);
+    placement.spread_by = maybe(rng, 5, |_| ZONE.to_owned());
+    if !is_quick && task.gang.is_none() && chance(rng, 15) {
+        task.each = task
+            .replicas
+            .take()
+            .map(|count| (0..count).map(|it| ganger_spec::Item::Text(it.to_string())).collect());
+    }
     let resources = &mut task.resources;
     resources.cpu = maybe(rng, 50, |rng| Milli(rng.u64(0..=4) * 500));
     resources.memory = maybe(rng, 15, |rng| Bytes(rng.u64(1..=2) << 30));
@@ -70,6 +116,9 @@ fn task(rng: &mut Rng, is_quick: bool) -> TaskSpec {
 pub fn job(rng: &mut Rng, earlier: &[JobId]) -> JobSpec {
     loop {
         let mut job = JobSpec::new(Name::resembling("job"), <_>::default());
+        job.queue = maybe(rng, 60, |rng| Name::resembling(if rng.bool() { "a" } else { "b" }));
+        job.priority = maybe(rng, 50, |rng| rng.i32(-1..3));
+        job.preemptible = maybe(rng, 10, |_| false);
         job.timeout = maybe(rng, 10, |rng| span(rng, 60_000));
         job.ttl = maybe(rng, 25, |rng| span(rng, 60_000));
         job.max_failures = maybe(rng, 15, |rng| rng.u32(1..3));

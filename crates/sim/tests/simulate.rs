@@ -28,6 +28,9 @@ fn the_promises_hold_under_every_kind_of_fault() {
         ("effect", "start ahead"),
         ("effect", "withdraw"),
         ("event", "retried"),
+        ("event", "preempted"),
+        ("event", "gang_restarted"),
+        ("turns with a node", "draining"),
         ("job", "suspended"),
     ] {
         assert!(tally.get(group, name) > 0, "no seed reached {group}: {name}");

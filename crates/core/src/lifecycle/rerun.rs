@@ -49,7 +49,8 @@ impl<'a> RerunPlanner<'a> {
         self.untried(task, self.tasks[task.at()].next..index);
         let (spec, state) =
             (self.job.plan.task(task), self.job.replica_state(task, index, Some(record)));
-        let chosen = self.part.is_none_or(|part| part.covers(task, index));
+        let chosen =
+            self.part.is_none_or(|part| part.covers(task, index)) || self.is_in_chosen_gang(task);
         let draft = &mut self.tasks[task.at()];
         draft.next = index + 1;
         match (state, &record.outcome) {
@@ -68,8 +69,16 @@ impl<'a> RerunPlanner<'a> {
         }
     }
 
+    /// No part of a gang runs without the rest.
+    fn is_in_chosen_gang(&self, task: TaskIx) -> bool {
+        self.part
+            .and_then(|part| self.job.plan.gang(part.task))
+            .is_some_and(|members| members.contains(&task))
+    }
+
     fn untried(&mut self, task: TaskIx, indexes: Range<u32>) {
-        let regardless = self.job.plan.task(task).role() != Role::Main
+        let regardless = self.is_in_chosen_gang(task)
+            || self.job.plan.task(task).role() != Role::Main
             || self.job.leftover(task).0 == TaskState::Skipped;
         let chosen = match self.part.filter(|_| !regardless) {
             None => indexes.clone(),

@@ -55,12 +55,9 @@ impl Job {
     pub(super) fn steps(&self) -> Vec<Party> {
         let mut steps = BTreeMap::new();
         for task in self.plan.shapes().filter(|task| self.is_step(*task)) {
-            match self.plan.gang(task) {
-                Some(members) => {
-                    drop(steps.entry(members[0]).or_insert_with(|| self.quorums(members)))
-                }
-                None => drop(steps.insert(task, vec![(task, 1)])),
-            }
+            let gang = self.plan.gang(task);
+            let party = || gang.map_or(vec![(task, 1)], |members| self.quorums(members));
+            steps.entry(gang.map_or(task, |members| members[0])).or_insert_with(party);
         }
         steps.into_values().collect()
     }

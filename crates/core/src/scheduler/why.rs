@@ -110,7 +110,14 @@ impl Core {
         }
         match free.shortages(ask).into_iter().next() {
             Some(shortage) => {
-                Cause::AwaitsRoom { holders: self.holders(&shortage.dimension), shortage }
+                let nodes = cluster.nodes.values().filter(|_| shortage.dimension == Dimension::Gpu);
+                let used_outside =
+                    nodes.filter_map(|node| Some(node.info.as_ref()?.busy_gpus.len())).sum();
+                Cause::AwaitsRoom {
+                    holders: self.holders(&shortage.dimension),
+                    shortage,
+                    used_outside,
+                }
             }
             None => Cause::AwaitsPlacement,
         }

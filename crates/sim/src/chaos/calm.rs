@@ -1,6 +1,6 @@
 //! The second part of a run: the faults stop, and everything has to end.
 
-use ganger_core::{Command, Exit, Footprint};
+use ganger_core::{Command, Exit, Footprint, NodeCommand, NodeState};
 use ganger_spec::{JobSpec, Span};
 use ganger_store::{Order, Read};
 
@@ -25,6 +25,7 @@ impl Chaos {
             }
         }
         self.run_for(BOUND)?;
+        self.reopen()?;
         let waiting = self.live_jobs();
         for job in &waiting {
             self.observer.check_waiting(job, &self.rig.engine)?;
@@ -47,6 +48,21 @@ impl Chaos {
         self.check_nothing_is_left()
     }
 
+    /// Every drain has ended by now. Undoes what operators and outsiders have closed off.
+    fn reopen(&mut self) -> Check {
+        for node in self.rig.controller().core().nodes() {
+            if node.state == NodeState::Draining {
+                return Err(format!("the drain of {} never ended", node.name));
+            }
+            self.requests.push(Request::Node(node.name.clone(), NodeCommand::Uncordon));
+            if !self.rig.engine.nodes[&node.name].info.busy_gpus.is_empty() {
+                self.rig.engine.toggle_outside_use(&node.name);
+            }
+        }
+        self.requests.push(Request::Queues(self.observer.queues.clone()));
+        self.run_for(BOUND)
+    }
+
     fn run_for(&mut self, span: Span) -> Check {
         self.run_until(self.rig.engine.now + span)
     }
@@ -59,8 +75,14 @@ impl Chaos {
     fn check_nothing_is_left(&mut self) -> Check {
         let core = self.rig.controller().core();
         let (footprint, (_, taken)) = (core.footprint(), core.resources());
-        let stored =
-            self.rig.store.scan(&[0], &[u8::MAX], Order::Ascending, 2).expect("a sound store");
+        let is_charged = core
+            .queues()
+            .iter()
+            .any(|queue| queue.jobs + queue.waiting_jobs > 0 || !queue.used.is_empty());
+        let mut stored =
+            self.rig.store.scan(&[0], &[u8::MAX], Order::Ascending, 1000).expect("a sound store");
+        // Counters, learned durations, cordons and queues outlast jobs.
+        stored.retain(|(key, _)| !b"chmq".contains(&key[0]));
         let held = self.rig.engine.held.values();
         let remembered =
             held.filter(|held| !matches!(held.phase, crate::engine::Phase::Erased)).count();
@@ -70,8 +92,9 @@ impl Chaos {
             }
             () if !taken.is_empty() => Err(format!("room is still taken: {taken:?}")),
             () if self.next_event().is_some() => Err("an idle controller still wakes".into()),
-            () if stored.len() > 1 => {
-                Err(format!("expiry left {} in the store", stored[1].0.escape_ascii()))
+            () if is_charged => Err("a queue is still charged".into()),
+            () if !stored.is_empty() => {
+                Err(format!("expiry left {} in the store", stored[0].0.escape_ascii()))
             }
             () if remembered > 0 => Err("the engine was never told to forget an attempt".into()),
             () => Ok(()),

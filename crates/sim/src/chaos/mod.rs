@@ -35,8 +35,9 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let hidden = self.history.len().saturating_sub(HISTORY_SHOWN);
         let (earlier, last) = self.history.split_at(hidden);
-        let context =
-            earlier.iter().filter(|line| line.contains(" submit ") || line.contains(" node "));
+        let context = earlier.iter().filter(|line| {
+            line.contains(" submit ") || line.contains(" node {") || line.contains(" apply ")
+        });
         context.chain(last).try_for_each(|line| writeln!(f, "{line}"))?;
         write!(f, "seed {}: {}", self.seed, self.complaint)
     }

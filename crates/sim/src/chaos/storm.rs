@@ -1,6 +1,6 @@
 //! The first part of a run: users act and machines fail at random moments.
 
-use ganger_core::{Command, Exit, Part};
+use ganger_core::{Command, Exit, NodeCommand, Part};
 use ganger_spec::{JobId, TaskIx};
 
 use super::Chaos;
@@ -19,12 +19,17 @@ impl Chaos {
             self.note(|_| Some(format!("node {}", serde_json::json!(node))));
             self.rig.engine.add_node(node);
         }
+        self.observer.queues = workload::queues(&mut self.rng);
+        self.requests.push(Request::Queues(self.observer.queues.clone()));
         for _ in 0..self.rng.u32(5..30) {
             if self.submits == 0 || (self.submits < MOST_JOBS && chance(&mut self.rng, 35)) {
                 self.submit();
             }
             if chance(&mut self.rng, self.rates.meddling) {
                 self.meddle();
+            }
+            if chance(&mut self.rng, self.rates.meddling / 3) && self.requests.is_empty() {
+                self.administer();
             }
             self.trouble_machines();
             let longest = [5, 100, 5000, 5000, 40_000][self.rng.usize(..5)];
@@ -52,10 +57,13 @@ impl Chaos {
         let tasks = &self.observer.jobs[&id].spec.tasks;
         let position = self.rng.usize(..tasks.len());
         let (name, task) = tasks.get_index(position).expect("a task of the job");
-        let index = self.rng.bool().then(|| self.rng.u32(..task.replicas.unwrap_or(1)));
+        let index = self.rng.bool().then(|| self.rng.u32(..task.replica_count() as u32));
         let (force, part) =
             (chance(&mut self.rng, 25), Part { task: TaskIx(position as u32), index });
-        let (action, request) = match self.rng.u32(..12) {
+        let (action, request) = match self.rng.u32(..14) {
+            12 | 13 => {
+                ("set priority", Request::Command(id, Command::SetPriority(self.rng.i32(-1..4))))
+            }
             0 => ("cancel", Request::Command(id, Command::Cancel { part: None, force })),
             1 | 2 => {
                 ("cancel a part", Request::Command(id, Command::Cancel { part: Some(part), force }))
@@ -68,6 +76,28 @@ impl Chaos {
                 Request::Retry(id, ganger_api::Part { task: Some(name.clone()), index }),
             ),
             _ => ("remove", Request::Remove(id)),
+        };
+        self.tally.count("user", action);
+        self.requests.push(request);
+    }
+
+    fn administer(&mut self) {
+        let node = self.rng.choice(self.rig.engine.nodes.keys()).expect("a node").clone();
+        let (action, request) = match self.rng.u8(..6) {
+            0 => ("cordon", Request::Node(node, NodeCommand::Cordon)),
+            1 => (
+                "drain",
+                Request::Node(node, NodeCommand::Drain { within: span(&mut self.rng, 3000) }),
+            ),
+            2 | 3 => ("uncordon", Request::Node(node, NodeCommand::Uncordon)),
+            _ => {
+                let mut queue = self.rng.choice(&self.observer.queues).expect("a queue").clone();
+                queue.paused = self.rng.bool();
+                (
+                    if queue.paused { "pause a queue" } else { "resume a queue" },
+                    Request::Queues(vec![queue]),
+                )
+            }
         };
         self.tally.count("user", action);
         self.requests.push(request);
@@ -87,6 +117,9 @@ impl Chaos {
         } else if self.strikes(rate / 2, "node lost power") {
             self.observer.a_node_fell_silent = true;
             self.rig.engine.cut_power(name);
+        }
+        if self.strikes(rate / 3, "outside use of a GPU began or ended") {
+            self.rig.engine.toggle_outside_use(name);
         }
         let running: Vec<_> = self.rig.engine.running().map(|(attempt, _)| attempt).collect();
         if let Some(attempt) =

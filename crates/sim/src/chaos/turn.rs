@@ -123,11 +123,14 @@ impl Chaos {
             let report = entry.remove();
             self.rig.controller().report(clock, report);
         }
+        let last_stored = self.rig.controller().core().counters().attempt;
         let requests = std::mem::take(&mut self.requests);
         let answers: Vec<_> = requests.iter().map(|request| self.ask(request)).collect();
         let Some(committed) = self.commit() else {
-            self.requests =
-                requests.into_iter().filter(|it| matches!(it, Request::Submit { .. })).collect();
+            self.requests = requests
+                .into_iter()
+                .filter(|it| matches!(it, Request::Submit { .. } | Request::Queues(_)))
+                .collect();
             return self.look_at_store();
         };
         self.count(&committed);
@@ -137,10 +140,13 @@ impl Chaos {
             self.acknowledge(request, id)?;
         }
 
+        self.observer.check_orders(&committed, last_stored, &self.rig.engine)?;
+
         let mut effects = committed.effects;
         let crashes = !effects.is_empty()
             && self.strikes(self.rates.crash, "crash between commit and effects");
         if crashes {
+            self.observer.has_lost_orders = true;
             effects.truncate(self.rng.usize(..effects.len()));
             self.crash();
         }
@@ -156,17 +162,20 @@ impl Chaos {
         Ok(())
     }
 
-    fn ask(&mut self, request: &Request) -> Option<JobId> {
+    /// `None` if it is refused.
+    fn ask(&mut self, request: &Request) -> Option<Option<JobId>> {
         self.observer.sent(request);
         let answer = self.rig.request(request.clone());
         self.note(|_| {
             let request = match request {
                 Request::Submit { spec, .. } => format!("submit {}", serde_json::json!(spec)),
+                Request::Queues(specs) => format!("apply {}", serde_json::json!(specs)),
                 other => format!("{other:?}"),
             };
             Some(format!(
                 "> {request} -> {}",
-                answer.as_ref().map_or_else(ToString::to_string, ToString::to_string)
+                answer.as_ref().map_or_else(ToString::to_string, |id| id
+                    .map_or("ok".into(), |id| id.to_string()))
             ))
         });
         answer.ok()
@@ -183,6 +192,7 @@ impl Chaos {
         self.rig.controller().store().next_fault = strikes.then_some(fault);
         let committed = self.rig.commit();
         if committed.is_err() {
+            self.observer.has_lost_orders |= fault == CommitFault::ReplyLost;
             self.strikes(
                 100,
                 if fault == CommitFault::Fails { "commit failed" } else { "commit's reply lost" },
@@ -200,9 +210,9 @@ impl Chaos {
         if self.rig.controller.is_some() { self.look() } else { Ok(()) }
     }
 
-    fn acknowledge(&mut self, request: &Request, id: Option<JobId>) -> Check {
-        let Some(id) = id else { return Ok(()) };
-        self.observer.acknowledged(request);
+    fn acknowledge(&mut self, request: &Request, answer: Option<Option<JobId>>) -> Check {
+        answer.iter().for_each(|_| self.observer.acknowledged(request));
+        let Some(id) = answer.flatten() else { return Ok(()) };
         if !self.observer.jobs.contains_key(&id) {
             return Err(format!("job {id} was acknowledged, and is not in the store"));
         }
@@ -257,6 +267,9 @@ impl Chaos {
                 }
                 _ => {}
             }
+        }
+        for node in self.rig.controller().core().nodes() {
+            self.tally.count("turns with a node", node.state.as_str());
         }
         for effect in &committed.effects {
             match effect {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ganger_api::{Job, JobState};
-use ganger_core::{Command, Time};
+use ganger_core::{Command, NodeCommand, Time};
 use ganger_spec::{JobId, JobSpec, TaskIx};
 
 use super::{Check, Known, Observer, require};
@@ -24,23 +24,40 @@ impl Observer {
             suspend_was_sent,
             removal_was_sent,
             final_until,
+            was_trimmed: false,
         };
         self.jobs.entry(id).or_insert(known);
     }
 
     /// A request that was sent may take effect even if it is never acknowledged.
     pub fn sent(&mut self, request: &Request) {
+        match request {
+            Request::Queues(specs) => {
+                specs.iter().filter(|it| !it.paused).for_each(|it| _ = self.paused.remove(&it.name))
+            }
+            Request::Node(node, NodeCommand::Uncordon) => drop(self.cordoned.remove(node)),
+            _ => {}
+        }
         let (Request::Command(id, _) | Request::Remove(id)) = request else { return };
         let Some(job) = self.jobs.get_mut(id) else { return };
         match request {
             Request::Command(_, Command::Suspend) => job.suspend_was_sent = true,
             Request::Command(_, Command::Resume) => job.suspended = None,
             Request::Remove(_) => job.removal_was_sent = true,
+            Request::Command(_, Command::Cancel { .. }) => job.was_trimmed = true,
             _ => {}
         }
     }
 
     pub fn acknowledged(&mut self, request: &Request) {
+        match request {
+            Request::Queues(specs) => {
+                self.paused.extend(specs.iter().filter(|it| it.paused).map(|it| it.name.clone()))
+            }
+            Request::Node(_, NodeCommand::Uncordon) => {}
+            Request::Node(node, _) => drop(self.cordoned.insert(node.clone())),
+            _ => {}
+        }
         let Request::Command(id, command) = request else { return };
         let Some(job) = self.jobs.get_mut(id) else { return };
         let run = job.seen.as_ref().map(|seen| seen.run);
@@ -69,8 +86,7 @@ impl Observer {
             return Ok(());
         };
         let state = job.state;
-        let total: u64 =
-            known.spec.tasks.values().map(|task| u64::from(task.replicas.unwrap_or(1))).sum();
+        let total: u64 = known.spec.tasks.values().map(|task| task.replica_count()).sum();
         require!(job.replicas.total == total, "job {id} has lost count of its replicas");
         require!(
             known.cancelled != Some(job.run) || job.verdict.is_some(),
@@ -136,7 +152,7 @@ impl Observer {
                 && task.after_any.is_empty()
                 && !task.sidecar
                 && !task.allow_failure;
-            for index in (0..task.replicas.unwrap_or(1)).filter(|_| is_certain) {
+            for index in (0..task.replica_count() as u32).filter(|_| is_certain) {
                 let mut lives = self.lives_of_task(id, TaskIx(position as u32));
                 let succeeded =
                     lives.any(|life| life.start.index == index && life.exited_cleanly());

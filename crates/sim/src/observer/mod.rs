@@ -2,14 +2,18 @@
 //! and what a client is told. It calls none of the core's logic.
 
 mod answers;
+mod decisions;
 mod starts;
 mod waiting;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use ganger_api as api;
 use ganger_core::{AttemptId, Exit, Start, Time};
-use ganger_spec::{JobId, JobSpec, TaskIx};
+use ganger_spec::{JobId, JobSpec, Name, QueueSpec, TaskIx};
 
 use crate::engine::{Engine, Excuse, Fact};
 
@@ -30,6 +34,13 @@ pub struct Observer {
     lives: BTreeMap<AttemptId, Life>,
     pub jobs: BTreeMap<JobId, Known>,
     pub a_node_fell_silent: bool,
+    pub queues: Vec<QueueSpec>,
+    /// From an acknowledgement until the opposite is sent, as is `cordoned`.
+    paused: BTreeSet<Name>,
+    cordoned: BTreeSet<Name>,
+    /// A commit has been stored whose orders did not all reach the engine.
+    pub has_lost_orders: bool,
+    evictions: u32,
 }
 
 /// One process, from its start on.
@@ -54,6 +65,8 @@ pub struct Known {
     suspended: Option<u32>,
     suspend_was_sent: bool,
     removal_was_sent: bool,
+    /// A part of it may have been cancelled.
+    was_trimmed: bool,
     /// The latest time that any clock has shown while it was final.
     final_until: Time,
 }

@@ -10,7 +10,7 @@ use crate::{
     rig::Label,
 };
 
-fn spec(start: &Start) -> &TaskSpec {
+pub(super) fn spec(start: &Start) -> &TaskSpec {
     &start.plan.spec().tasks[start.task.at()]
 }
 
@@ -33,6 +33,11 @@ impl Observer {
             let has = node.named.get(name).map_or(0, |amount| amount.0);
             require!(sum(&|it| Some(it.named.get(name)?.0)) <= has, "{label} overbooks {name}");
         }
+        let placement = &spec(start).placement;
+        require!(
+            placement.selector.iter().all(|(label, value)| node.labels.get(label) == Some(value)),
+            "{label} ignores its selector"
+        );
         let gpu = |start: &Start| spec(start).resources.gpu.unwrap_or_default().0;
         let devices = gpu(start).div_ceil(Milli::ONE.0);
         require!(start.devices.len() as u64 == devices, "{label} has the wrong number of GPUs");
@@ -60,6 +65,13 @@ impl Observer {
         require!(
             task.parallelism.is_none_or(|most| running < most as usize),
             "{label} exceeds parallelism"
+        );
+        let is_beside =
+            |life: &Life| life.is_alive() && life.excuse.is_none() && life.start.node == start.node;
+        let has_neighbour = self.lives_of_task(start.job, start.task).any(is_beside);
+        require!(
+            !task.placement.one_per_node || !has_neighbour,
+            "{label} shares a node with a sibling"
         );
         require!(
             task.finally == start.verdict.is_some(),
@@ -94,13 +106,16 @@ impl Observer {
                 "{label} began though {before} had succeeded"
             );
             if life.run == run {
-                failures += u32::from(life.failed());
+                // One that fails while its gang is being stopped is forgiven.
+                failures += u32::from(life.failed() && task.gang.is_none());
                 let was_lost = matches!(life.end, Some((Exit::Lost(_), false)));
                 require!(
                     !was_lost || task.on_lost == OnLost::Retry,
                     "{label} began though {before} was lost"
                 );
-                let refused = !task.retry_on.is_empty() && life.end == Some((Exit::Code(1), false));
+                let refused = task.gang.is_none()
+                    && !task.retry_on.is_empty()
+                    && life.end == Some((Exit::Code(1), false));
                 require!(!refused, "{label} retries an exit code that is not listed");
             }
         }
@@ -159,7 +174,7 @@ impl Observer {
         let lives = self.lives_of_task(start.job, TaskIx(position as u32));
         let is_quiet = lives.clone().all(|life| !life.is_alive() || life.excuse.is_some());
         let every_replica = |has: &dyn Fn(&Life) -> bool| {
-            let mut indexes = 0..needed.replicas.unwrap_or(1);
+            let mut indexes = 0..needed.replica_count() as u32;
             indexes.all(|index| lives.clone().any(|life| life.start.index == index && has(life)))
         };
         // A start that was lost with its node can fail its task without ever having been seen.

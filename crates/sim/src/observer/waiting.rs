@@ -5,15 +5,14 @@ use ganger_core::NodeInfo;
 use ganger_spec::{Condition, JobSpec, Name, TaskSpec};
 
 use super::{Check, Observer, require};
-use crate::engine::{Engine, Excuse};
+use crate::engine::Engine;
 
 impl Observer {
     pub fn check_waiting(&self, job: &Job, engine: &Engine) -> Check {
         let known = &self.jobs[&job.id];
         let nodes = engine.nodes.values().filter(|node| node.cut_off_since.is_none());
         let nodes: Vec<_> = nodes.map(|node| &node.info).collect();
-        let is_stuck =
-            |life: &super::Life| life.is_alive() && life.excuse == Some(Excuse::Abandoned);
+        let is_stuck = |life: &super::Life| life.is_alive() && life.excuse.is_some();
         let room_is_withheld = self.lives.values().any(is_stuck);
         let is_true = match job.why.reason.as_deref() {
             Some("suspended") => known.suspend_was_sent,
@@ -23,10 +22,16 @@ impl Observer {
                 })
             }
             Some("unschedulable" | "no_node") => {
-                !nodes.iter().any(|node| fits_whole(&known.spec, node))
+                let ceiling =
+                    self.lineage(&known.spec.queue()).filter_map(|queue| queue.ceiling.cpu).min();
+                let bounded = |node: &NodeInfo| NodeInfo {
+                    cpu: node.cpu.min(ceiling.unwrap_or(node.cpu)),
+                    ..node.clone()
+                };
+                !nodes.iter().any(|node| fits_whole(&known.spec, &bounded(node)))
             }
             // With no reason it is running, and only a sidecar can still be.
-            Some("resources") | None => room_is_withheld,
+            Some("resources" | "queue_ceiling") | None => room_is_withheld,
             _ => false,
         };
         let (id, why) = (job.id, job.why.message.as_deref().unwrap_or("it is running"));
@@ -35,7 +40,7 @@ impl Observer {
     }
 }
 
-/// Whether the node has room for all of the job's servers together with any one other replica.
+/// Whether the node has room for all of the job's servers and gangs together with any one other replica.
 /// A fraction of a GPU is counted as a whole one, so that `true` is certain.
 fn fits_whole(job: &JobSpec, node: &NodeInfo) -> bool {
     let is_server = |name: &Name, task: &TaskSpec| {
@@ -46,8 +51,8 @@ fn fits_whole(job: &JobSpec, node: &NodeInfo) -> bool {
         let (mut servers, mut largest) = (0, 0);
         for (name, task) in &job.tasks {
             let each = amount(task).unwrap_or(0);
-            if is_server(name, task) {
-                servers += each * u64::from(task.replicas.unwrap_or(1));
+            if is_server(name, task) || task.gang.is_some() {
+                servers += each * task.replica_count();
             } else {
                 largest = largest.max(each);
             }
@@ -55,7 +60,11 @@ fn fits_whole(job: &JobSpec, node: &NodeInfo) -> bool {
         servers + largest
     };
     let mut named = job.tasks.values().flat_map(|task| task.resources.named.keys());
-    need(&|task| Some(task.resources.cpu?.0)) <= node.cpu.0
+    job.tasks.values().all(|task| {
+        let placement = &task.placement;
+        placement.selector.iter().all(|(label, value)| node.labels.get(label) == Some(value))
+            && (!placement.one_per_node || task.replica_count() == 1)
+    }) && need(&|task| Some(task.resources.cpu?.0)) <= node.cpu.0
         && need(&|task| Some(task.resources.memory?.0)) <= node.memory.0
         && need(&|task| Some(task.resources.gpu?.0.div_ceil(1000))) <= node.gpus.len() as u64
         && named.all(|name| {

@@ -1,0 +1,144 @@
+//! What must hold of the scheduler's orders. They are judged a commit at a time, since a crash
+//! or a silent node can keep part of one from being carried out.
+
+use ganger_control::Committed;
+use ganger_core::{AttemptId, Change, Effect, Happening, Start};
+use ganger_spec::{Name, QueueSpec, TaskSpec};
+
+use super::{Check, Observer, require, starts::spec};
+use crate::{
+    engine::{Engine, Phase},
+    rig::Label,
+};
+
+/// Far more than the few jobs of one run can have cause for.
+const MOST_EVICTIONS: u32 = 150;
+
+fn are_in_one_gang(one: &Start, other: &Start) -> bool {
+    let name = |start| spec(start).gang.as_ref().and_then(|gang| gang.name.as_ref());
+    one.job == other.job
+        && (one.task == other.task || (name(one).is_some() && name(one) == name(other)))
+}
+
+/// Such a job may start tasks in room that it already holds.
+fn may_hold(start: &Start) -> bool {
+    let has_server = |task: &TaskSpec| {
+        task.sidecar
+            || task.after.values().chain(task.after_any.values()).any(|it| it.runs_alongside())
+    };
+    start.plan.spec().tasks.values().any(has_server)
+}
+
+impl Observer {
+    pub(super) fn lineage(&self, name: &Name) -> impl Iterator<Item = &QueueSpec> + use<'_> {
+        let find = |name: &Name| self.queues.iter().find(|queue| queue.name == *name);
+        std::iter::successors(find(name), move |queue| find(queue.parent.as_ref()?))
+    }
+
+    /// Attempts up to `last_stored` were decided earlier, and are only being ordered again.
+    pub fn check_orders(
+        &mut self,
+        committed: &Committed,
+        last_stored: AttemptId,
+        engine: &Engine,
+    ) -> Check {
+        let starts = committed
+            .effects
+            .iter()
+            .filter_map(|it| if let Effect::Start(start) = it { Some(start) } else { None });
+        let fresh: Vec<_> = starts.filter(|start| start.attempt > last_stored).collect();
+        for start in &fresh {
+            self.check_permission(start, &fresh, engine)?;
+            self.check_gang(start, &fresh, engine)?;
+        }
+        for change in &committed.changes {
+            let Change::Event(event) = change else { continue };
+            let Happening::Preempted { by, .. } = event.what else { continue };
+            self.evictions += 1;
+            require!(self.evictions <= MOST_EVICTIONS, "evictions go round in a loop");
+            let [victim, claimant] = [event.job, by].map(|id| &self.jobs[&id]);
+            let is_allowed =
+                self.lineage(&victim.spec.queue()).next().is_some_and(|queue| queue.preemption);
+            require!(
+                is_allowed && victim.spec.preemptible != Some(false),
+                "job {} was evicted without leave",
+                event.job
+            );
+            let [own, other] =
+                [victim, claimant].map(|job| job.seen.as_ref().map(|seen| seen.priority));
+            require!(
+                victim.spec.queue() != claimant.spec.queue() || own < other,
+                "job {by} evicted its equal"
+            );
+        }
+        Ok(())
+    }
+
+    fn check_permission(&self, start: &Start, fresh: &[&Start], engine: &Engine) -> Check {
+        let (label, busy) = (Label(start), &engine.nodes[&start.node].info.busy_gpus);
+        let is_ahead = start.slot.0 != start.attempt.0;
+        require!(
+            is_ahead || !start.devices.iter().any(|it| busy.contains(it)),
+            "{label} was given a busy GPU"
+        );
+        if may_hold(start) {
+            return Ok(());
+        }
+        require!(!self.cordoned.contains(&start.node), "{label} was put on a cordoned node");
+        for queue in self.lineage(&start.plan.spec().queue()).filter(|_| !spec(start).finally) {
+            require!(!self.paused.contains(&queue.name), "{label} was started in a paused queue");
+            let alive = self.lives.values().filter(|life| life.is_alive() && life.excuse.is_none());
+            let slots = alive
+                .map(|life| &life.start)
+                .chain(fresh.iter().copied().filter(|it| it.slot.0 == it.attempt.0));
+            let within = slots.filter(|it| {
+                !spec(it).finally
+                    && self.lineage(&it.plan.spec().queue()).any(|it| it.name == queue.name)
+            });
+            let cpu: u64 = within.filter_map(|it| Some(spec(it).resources.cpu?.0)).sum();
+            require!(
+                queue.ceiling.cpu.is_none_or(|most| cpu <= most.0),
+                "{label} breaks the ceiling of {}",
+                queue.name
+            );
+        }
+        Ok(())
+    }
+
+    fn check_gang(&self, start: &Start, fresh: &[&Start], engine: &Engine) -> Check {
+        let (label, Some(gang)) = (Label(start), &spec(start).gang) else { return Ok(()) };
+        let mut members = engine
+            .held
+            .values()
+            .filter(|held| are_in_one_gang(&held.start, start) && held.excuse.is_none());
+        let has_straggler =
+            members.any(|held| held.stop_ordered && matches!(held.phase, Phase::Running(_)));
+        require!(
+            !has_straggler,
+            "{label} was started while a member of its gang was still stopping"
+        );
+
+        // Only at its first start is it certain that every member is wanted.
+        let job = &self.jobs[&start.job];
+        let is_first = !job.was_trimmed
+            && !self.a_node_fell_silent
+            && !self.has_lost_orders
+            && !self.lives_of(start.job).any(|life| are_in_one_gang(&life.start, start))
+            && !engine.held.values().any(|held| are_in_one_gang(&held.start, start));
+        for (position, task) in (0..).zip(job.spec.tasks.values()).filter(|_| is_first) {
+            let Some(own) = task.gang.as_ref().filter(|own| {
+                position == start.task.0 || (own.name.is_some() && own.name == gang.name)
+            }) else {
+                continue;
+            };
+            let started =
+                fresh.iter().filter(|it| it.job == start.job && it.task.0 == position).count()
+                    as u64;
+            require!(
+                started >= own.min.map_or(task.replica_count(), u64::from),
+                "the gang of {label} was started in part"
+            );
+        }
+        Ok(())
+    }
+}
