@@ -136,8 +136,9 @@ impl Audit<'_> {
         let recorded = self.record.failures.get(key).copied();
         tally.attempts += 1;
         if recorded == Some(Outcome::Lost) {
-            let excused = trace.is_none_or(|trace| tally.killed_keepers.contains(&trace.keeper));
-            assert!(excused, "{key:?} was lost, though nobody killed its keeper");
+            // A keeper runs one attempt at a time, so its death excuses one loss.
+            let excused = trace.is_none_or(|trace| tally.killed_keepers.remove(&trace.keeper));
+            assert!(excused, "{key:?} was lost, and no kill of its keeper explains that");
             tally.lost += 1;
             tally.lost_after_finishing += u64::from(witnessed.is_some());
             return recorded;

@@ -19,6 +19,7 @@ pub struct Tally {
     /// No more kills will come.
     pub finished: bool,
     kills: BTreeMap<Kill, Landings>,
+    /// Those that no loss has been put down to yet.
     pub killed_keepers: HashSet<KeeperId>,
     pub outlived_a_server: HashSet<AttemptKey>,
     pub servers_killed_in_recovery: u64,
