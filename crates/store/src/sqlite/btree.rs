@@ -11,8 +11,12 @@ use crate::Entry;
 // A table without row ids is stored as an index, with records on interior pages too.
 const INTERIOR: u8 = 0x02;
 const LEAF: u8 = 0x0a;
+// A table with row ids has records only on its leaves.
+const ROW_ID_INTERIOR: u8 = 0x05;
+const ROW_ID_LEAF: u8 = 0x0d;
 
 const MAX_LOCAL_BYTES: usize = (PAGE_BYTES - 12) * 64 / 255 - 23;
+const ROW_ID_MAX_LOCAL_BYTES: usize = PAGE_BYTES - 35;
 const MIN_LOCAL_BYTES: usize = (PAGE_BYTES - 12) * 32 / 255 - 23;
 const OVERFLOW_BYTES: usize = PAGE_BYTES - 4;
 const FREE_LIST_AT: usize = 32;
@@ -58,9 +62,10 @@ impl<'a> Walk<'a> {
         found: &mut impl FnMut(Entry),
     ) -> Option<()> {
         let bytes = self.pages.read(page).ok()?;
-        let (header_bytes, child_bytes) = match bytes[0] {
-            INTERIOR => (12, 4),
-            LEAF => (8, 0),
+        let kind = bytes[0];
+        let (header_bytes, child_bytes) = match kind {
+            INTERIOR | ROW_ID_INTERIOR => (12, 4),
+            LEAF | ROW_ID_LEAF => (8, 0),
             _ => return None,
         };
         let mut follow = |at| {
@@ -68,30 +73,38 @@ impl<'a> Walk<'a> {
             children.extend(child);
             child.is_some()
         };
-        let is_leaf = bytes[0] == LEAF;
+        let is_leaf = matches!(kind, LEAF | ROW_ID_LEAF);
         let mut whole = is_leaf || follow(8);
         let cells = usize::from(u16::from_be_bytes([bytes[3], bytes[4]]));
         for &pointer in bytes[header_bytes..].as_chunks().0.iter().take(cells) {
             let at = usize::from(u16::from_be_bytes(pointer));
             whole &= is_leaf || follow(at);
-            let entry =
-                bytes.get(at + child_bytes..).and_then(|cell| parse_record(&self.payload(cell)?));
-            whole &= entry.map(&mut *found).is_some();
+            if kind != ROW_ID_INTERIOR {
+                let payload =
+                    bytes.get(at + child_bytes..).and_then(|cell| self.payload(kind, cell));
+                whole &= payload.and_then(|payload| parse_record(&payload, found)).is_some();
+            }
         }
         whole.then_some(())
     }
 
     /// A cell's content, followed through its overflow pages.
-    fn payload(&self, mut cell: &[u8]) -> Option<Vec<u8>> {
+    fn payload(&self, kind: u8, mut cell: &[u8]) -> Option<Vec<u8>> {
         let total = take_varint(&mut cell)?;
-        if total <= MAX_LOCAL_BYTES {
+        let max_local = if kind == ROW_ID_LEAF {
+            let _row_id = take_varint(&mut cell)?;
+            ROW_ID_MAX_LOCAL_BYTES
+        } else {
+            MAX_LOCAL_BYTES
+        };
+        if total <= max_local {
             return Some(cell.get(..total)?.to_vec());
         }
         if total / PAGE_BYTES > self.pages.count as usize {
             return None;
         }
         let filling = MIN_LOCAL_BYTES + (total - MIN_LOCAL_BYTES) % OVERFLOW_BYTES;
-        let local = if filling <= MAX_LOCAL_BYTES { filling } else { MIN_LOCAL_BYTES };
+        let local = if filling <= max_local { filling } else { MIN_LOCAL_BYTES };
         let mut payload = cell.get(..local)?.to_vec();
         let mut next = u32_at(cell, local)?;
         while payload.len() < total {
@@ -119,19 +132,25 @@ pub fn free_pages(pages: &Pages) -> Option<BTreeSet<u32>> {
     (free.len() == u32_at(&header, FREE_COUNT_AT)? as usize).then_some(free)
 }
 
-/// A row of two blobs: the header's size, a type for each, then their bytes.
-fn parse_record(mut payload: &[u8]) -> Option<Entry> {
-    let _header_bytes = take_varint(&mut payload)?;
-    let key_type = take_varint(&mut payload)?;
-    let _value_type = take_varint(&mut payload)?;
-    let (key, sealed) = payload.split_at_checked(key_type.checked_sub(12)? / 2)?;
-    Some((key.to_vec(), record::unseal(key, sealed)?.to_vec()))
+/// Hands over the key and value of a row, or returns `None` if it is damaged. A row is the header's
+/// size, a type for each column, then their bytes.
+fn parse_record(payload: &[u8], found: &mut impl FnMut(Entry)) -> Option<()> {
+    let mut header = payload;
+    let body = payload.get(take_varint(&mut header)?..)?;
+    let key_type = take_varint(&mut header)?;
+    let (key, value) = body.split_at_checked(key_type.checked_sub(12)? / 2)?;
+    match (take_varint(&mut header)?, value.len()) {
+        // An integer of some width: the id of a large record, whose own row has its key too.
+        (9, 0) | (1, 1) | (2, 2) | (3, 3) | (4, 4) | (5, 6) | (6, 8) => {}
+        _ => found((key.to_vec(), record::unseal(key, value)?.to_vec())),
+    }
+    Some(())
 }
 
-/// Four bytes are enough for any size that this store writes.
+/// Eight bytes are enough for any size or row id that this store writes.
 fn take_varint(bytes: &mut &[u8]) -> Option<usize> {
     let mut value = 0;
-    for _ in 0..4 {
+    for _ in 0..8 {
         let byte = bytes.split_off_first()?;
         value = value << 7 | usize::from(byte & 0x7f);
         if byte & 0x80 == 0 {

@@ -8,7 +8,7 @@ use super::files::{DATABASE, Files, LOG};
 use super::mark::{Condition, Mark, Stamp};
 use super::pages::Pages;
 use super::record::{self, Head};
-use super::schema::{self, FORMAT, HEAD_ROOT, RECORDS_ROOT};
+use super::schema::{self, FORMAT, HEAD_ROOT, LARGE_ROOT, RECORDS_ROOT};
 
 /// After a crash a larger store is checked only as it is read, so that history does not slow
 /// recovery down.
@@ -66,7 +66,7 @@ fn verify(connection: &Connection) -> Result<(), Failure> {
     if finding != "ok" {
         return Err(Failure::Damaged(finding.lines().last().unwrap_or_default().to_owned()));
     }
-    let mut select = connection.prepare("SELECT key, value FROM records")?;
+    let mut select = connection.prepare("SELECT key, value FROM entries")?;
     select.query_and_then([], |row| record::from_row(row).map(drop))?.collect()
 }
 
@@ -84,6 +84,7 @@ fn locate(failure: Failure, pages: &Pages) -> Failure {
     };
     let mut walk = Walk::new(pages);
     walk.tree(RECORDS_ROOT, drop);
+    walk.tree(LARGE_ROOT, drop);
     walk.tree(HEAD_ROOT, drop);
     Failure::Damaged(match walk.bad_pages.first() {
         Some(&page) => format!("{}: {finding}", pages.describe_bad_page(page)),

@@ -1,4 +1,4 @@
-//! The store on disk: one SQLite table in write-ahead mode.
+//! The store on disk: an SQLite database in write-ahead mode.
 //!
 //! SQLite trusts its disk. It has no checksum on a page, and takes a damaged log for one that a
 //! crash cut short. So each value carries a checksum (`record`), a side file remembers how far the
@@ -16,6 +16,7 @@ mod record;
 mod repair;
 mod schema;
 mod wal;
+mod write;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -29,6 +30,7 @@ use self::mark::{Condition, Mark, MarkFile, Stamp};
 pub use self::reader::SqliteReader;
 use self::record::Head;
 pub use self::repair::Salvage;
+use self::write::Writer;
 use crate::{Batch, Entry, MemoryStore, Op, Order, Read, Revision, Store, StoreError, limits};
 
 /// The one writer of a store. Dropping it without [`Sqlite::close`] is as safe as a crash.
@@ -101,16 +103,12 @@ impl Sqlite {
             if before.revision != batch.fence {
                 return Err(Failure::Fenced);
             }
-            let mut put = connection.prepare_cached(schema::PUT)?;
-            let mut delete = connection.prepare_cached(schema::DELETE)?;
-            let mut sealed = Vec::new();
+            let mut writer = Writer::new(connection)?;
             for op in &batch.ops {
                 match op {
-                    Op::Put { key, value } => {
-                        put.execute((key, record::seal(key, value, &mut sealed)))?
-                    }
-                    Op::Delete { key } => delete.execute([key])?,
-                };
+                    Op::Put { key, value } => writer.put(key, value)?,
+                    Op::Delete { key } => writer.delete(key)?,
+                }
             }
             let head = before.next(batch.watermark);
             head.write(connection)?;

@@ -65,7 +65,7 @@ impl Read for SqliteReader {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
         self.attempt(|connection| {
             let mut select =
-                connection.prepare_cached("SELECT key, value FROM records WHERE key = ?1")?;
+                connection.prepare_cached("SELECT key, value FROM entries WHERE key = ?1")?;
             let mut rows = select.query([key])?;
             rows.next()?.map(|row| Ok(record::from_row(row)?.1.to_vec())).transpose()
         })
@@ -80,10 +80,10 @@ impl Read for SqliteReader {
     ) -> Result<Vec<Entry>, StoreError> {
         let sql = match order {
             Order::Ascending => {
-                "SELECT key, value FROM records WHERE key >= ?1 AND key < ?2 ORDER BY key"
+                "SELECT key, value FROM entries WHERE key >= ?1 AND key < ?2 ORDER BY key"
             }
             Order::Descending => {
-                "SELECT key, value FROM records WHERE key >= ?1 AND key < ?2 ORDER BY key DESC"
+                "SELECT key, value FROM entries WHERE key >= ?1 AND key < ?2 ORDER BY key DESC"
             }
         };
         self.attempt(|connection| {

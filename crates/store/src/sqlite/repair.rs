@@ -13,7 +13,7 @@ use super::files::{DATABASE, DRAFT, Files, LOG, LOG_INDEX, MARK, if_present};
 use super::mark::{Condition, Mark, MarkFile};
 use super::pages::Pages;
 use super::record::Head;
-use super::schema::{self, FORMAT, HEAD_ROOT, RECORDS_ROOT};
+use super::schema::{self, FORMAT, HEAD_ROOT, LARGE_ROOT, RECORDS_ROOT};
 use super::{Sqlite, inspect};
 use crate::{MemoryStore, StoreError};
 
@@ -62,7 +62,9 @@ fn salvage(files: &Files) -> Result<Salvage, Failure> {
     let mut head = None;
     walk.tree(HEAD_ROOT, |(_, value)| head = Head::decode(&value));
     let mut records = BTreeMap::new();
-    walk.tree(RECORDS_ROOT, |entry| records.extend([entry]));
+    for root in [RECORDS_ROOT, LARGE_ROOT] {
+        walk.tree(root, |entry| records.extend([entry]));
+    }
 
     if !walk.bad_pages.is_empty() {
         let reached = records.len();

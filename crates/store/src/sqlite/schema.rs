@@ -8,7 +8,8 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::failure::Failure;
 use super::files::{DATABASE, DRAFT, Files, if_present};
-use super::record::{self, Head};
+use super::record::Head;
+use super::write::Writer;
 use crate::MemoryStore;
 
 pub const FORMAT: u32 = 1;
@@ -19,9 +20,7 @@ pub const PAGE_BYTES: usize = 4096;
 // so salvage finds the tables even when the page that lists them is lost.
 pub const RECORDS_ROOT: u32 = 2;
 pub const HEAD_ROOT: u32 = 3;
-
-pub const PUT: &str = "REPLACE INTO records VALUES (?1, ?2)";
-pub const DELETE: &str = "DELETE FROM records WHERE key = ?1";
+pub const LARGE_ROOT: u32 = 4;
 
 const CACHE_KIB: u32 = 1024;
 /// What a log shrinks back to after a huge batch or a slow reader has stretched it.
@@ -44,12 +43,15 @@ pub fn build_draft(files: &Files, entries: &MemoryStore, head: Head) -> Result<(
          PRAGMA application_id = {APPLICATION_ID};
          PRAGMA user_version = {FORMAT};
          CREATE TABLE records (key BLOB PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
-         CREATE TABLE head (key BLOB PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;"
+         CREATE TABLE head (key BLOB PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
+         CREATE TABLE large (key BLOB NOT NULL, value BLOB NOT NULL, id INTEGER PRIMARY KEY);
+         CREATE VIEW entries (key, value) AS SELECT key, CASE typeof(value)
+             WHEN 'integer' THEN (SELECT large.value FROM large WHERE id = records.value)
+             ELSE value END FROM records;"
     ))?;
-    let mut sealed = Vec::new();
-    for (key, value) in entries.iter() {
-        connection.prepare_cached(PUT)?.execute((key, record::seal(key, value, &mut sealed)))?;
-    }
+    let mut writer = Writer::new(&connection)?;
+    entries.iter().try_for_each(|(key, value)| writer.put(key, value))?;
+    drop(writer);
     head.write(&connection)?;
     connection.execute_batch("COMMIT; PRAGMA journal_mode = WAL;")?;
     connection.close().map_err(|(_, error)| error)?;

@@ -30,9 +30,12 @@ fn overwrite(file: &Path, at: u64, bytes: &[u8]) {
     File::options().write(true).open(file).unwrap().write_all_at(bytes, at).unwrap();
 }
 
-fn position(file: &Path, text: &str) -> u64 {
+/// Changes a byte of `text` everywhere, since unused space may hold old copies. Returns where.
+fn spoil(file: &Path, text: &str) -> Vec<u64> {
     let bytes = fs::read(file).unwrap();
-    bytes.windows(text.len()).position(|window| window == text.as_bytes()).unwrap() as u64
+    let windows = (0..).zip(bytes.windows(text.len()));
+    let copies = windows.filter(|(_, window)| *window == text.as_bytes()).map(|(at, _)| at);
+    copies.inspect(|&at| overwrite(file, at, b"V")).collect()
 }
 
 fn fingerprints(dir: &Path) -> BTreeMap<PathBuf, u32> {
@@ -103,11 +106,24 @@ fn a_commit_that_a_crash_cut_short_is_no_damage() {
 fn a_changed_byte_costs_one_record() {
     let (dir, mut entries) = populated(Sqlite::close);
     let database = dir.path().join("store.db");
-    let at = position(&database, "value-1234");
-    overwrite(&database, at, b"V");
-    assert_damaged(&dir, &format!("store.db has a bad page at byte {}", at / PAGE * PAGE));
+    let copies = spoil(&database, "value-1234");
+    assert_damaged(&dir, "key-1234 fails its checksum");
+    let message = refusal(&dir).to_string();
+    let place = |at| format!("store.db has a bad page at byte {} ", at / PAGE * PAGE);
+    assert!(copies.into_iter().any(|at| message.contains(&place(at))), "{message}");
     entries.retain(|(key, _)| key != b"key-1234");
     assert!(everything(&Sqlite::salvage(dir.path()).unwrap().entries) == entries);
+}
+
+#[test]
+fn a_changed_byte_in_a_large_value_costs_one_record() {
+    let (dir, mut entries) = populated(Sqlite::close);
+    let database = dir.path().join("store.db");
+    spoil(&database, "value-1207");
+    assert_damaged(&dir, "key-1207 fails its checksum");
+    entries.retain(|(key, _)| key != b"key-1207");
+    let salvage = Sqlite::salvage(dir.path()).unwrap();
+    assert!(salvage.notes.len() == 1 && everything(&salvage.entries) == entries);
 }
 
 #[test]
@@ -158,7 +174,7 @@ fn damage_that_a_clean_stop_hides_is_caught_on_reading_and_stops_all_writing() {
     let (dir, _) = populated(Sqlite::close);
     let database = dir.path().join("store.db");
     let modified = fs::metadata(&database).unwrap().modified().unwrap();
-    overwrite(&database, position(&database, "value-1234"), b"V");
+    spoil(&database, "value-1234");
     File::open(&database).unwrap().set_modified(modified).unwrap();
 
     let mut store = Sqlite::open(dir.path()).unwrap();

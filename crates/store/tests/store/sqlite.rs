@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use ganger_store::{Read, Revision, Sqlite, Store};
 
-use crate::{commit, put};
+use crate::{commit, delete, everything, put};
 
 #[test]
 fn commits_outlive_a_close_and_a_crash() {
@@ -43,4 +43,30 @@ fn files_are_private() {
     for file in fs::read_dir(&dir).unwrap().map(Result::unwrap) {
         assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600, "{file:?}");
     }
+}
+
+#[test]
+fn values_of_any_size_replace_each_other_and_leave_nothing_behind() {
+    let dir = tempfile::tempdir().unwrap();
+    let mut store = Sqlite::open(dir.path()).unwrap();
+    let sizes = [None, Some(0), Some(700), Some(900), Some(4060), Some(9000), Some(512 << 10)];
+    let mut expected = Vec::new();
+    for (n, (old, new)) in sizes.iter().flat_map(|old| sizes.map(|new| (*old, new))).enumerate() {
+        let key = vec![n as u8];
+        let set = |size: Option<_>, byte| size.map_or(delete(&key), |n| put(&key, vec![byte; n]));
+        commit(&mut store, [set(old, 1), set(new, 2)]).unwrap();
+        let value = new.map(|size| vec![2; size]);
+        assert!(store.get(&key).unwrap() == value, "{old:?} to {new:?}");
+        expected.extend(value.map(|value| (key, value)));
+    }
+    drop(store);
+    // Salvage would bring back a large value that had only lost its key.
+    let salvage = Sqlite::salvage(dir.path()).unwrap();
+    assert!(salvage.notes.is_empty() && everything(&salvage.entries) == expected);
+    assert!(everything(&Sqlite::open(dir.path()).unwrap()) == expected);
+
+    let database = rusqlite::Connection::open(dir.path().join("store.db")).unwrap();
+    let longest =
+        database.query_row("SELECT max(length(value)) FROM records", [], |row| row.get(0));
+    assert_eq!(longest, Ok(704), "only small values, with their checksum, are among the keys");
 }
