@@ -14,6 +14,9 @@ use crate::{find_part, history, load, unavailable, view};
 
 type Position = (TaskIx, u32);
 
+/// How many replicas' attempts are read in vain before a new scan is the cheaper way past them.
+const MOST_PASSED_OVER: u32 = 256;
+
 pub fn failure(plan: &Plan, failed: &FailedReplica, record: &AttemptRecord) -> api::Failure {
     let position = (failed.task, failed.index);
     let replica = replica(plan, position, TaskState::Failed, failed.attempt, view::attempt(record));
@@ -66,17 +69,36 @@ pub fn page(
         }
     }
     let limit = history::page_size(query.limit);
-    let mut lister =
-        Lister { job, now, in_slots, wanted: query.state, limit, next: start, rows: Vec::new() };
-    let visited = load::visit_latest(store, id, start, |latest| {
-        let position = (latest.task, latest.index);
-        lister.fill_up_to(position.min(end))?;
-        if position >= end {
-            return ControlFlow::Break(());
-        }
-        lister.add(Some((latest.number, &latest.record)))
-    });
-    visited.map_err(unavailable)?;
+    let mut lister = Lister {
+        job,
+        now,
+        in_slots,
+        wanted: query.state,
+        limit,
+        next: start,
+        end,
+        matched: (start.0, 0),
+        rows: Vec::new(),
+    };
+    let mut scan_from = lister.fill_up_to(start).is_continue().then_some(lister.next);
+    while let Some(from) = scan_from.take() {
+        let mut passed_over = 0;
+        let visited = load::visit_latest(store, id, from, |latest| {
+            let position = (latest.task, latest.index);
+            lister.fill_up_to(position)?;
+            if position == lister.next {
+                passed_over = 0;
+                return lister.add(Some((latest.number, &latest.record)));
+            }
+            passed_over += 1;
+            if passed_over < MOST_PASSED_OVER {
+                return ControlFlow::Continue(());
+            }
+            scan_from = Some(lister.next);
+            ControlFlow::Break(())
+        });
+        visited.map_err(unavailable)?;
+    }
     let _ = lister.fill_up_to(end);
     let is_cut = lister.rows.len() > limit;
     lister.rows.truncate(limit);
@@ -101,6 +123,9 @@ struct Lister<'a> {
     wanted: Option<api::TaskState>,
     limit: usize,
     next: Position,
+    end: Position,
+    /// The task of the last row, and how many rows it has.
+    matched: (TaskIx, u32),
     rows: Vec<api::Replica>,
 }
 
@@ -113,18 +138,54 @@ impl Lister<'_> {
         }
     }
 
-    /// Adds the replicas before `end`, none of which has an attempt that is over.
-    fn fill_up_to(&mut self, end: Position) -> ControlFlow<()> {
+    /// Adds the replicas before `stop`, none of which has an attempt that is over. Then moves on
+    /// past any that cannot match, and breaks if the page is complete.
+    fn fill_up_to(&mut self, stop: Position) -> ControlFlow<()> {
         self.flow()?;
-        while self.next < end {
-            let (task, index) = self.next;
-            if index < self.job.task_record(task).replicas {
+        while self.next < self.end {
+            let candidate = self.candidate(stop);
+            if candidate > self.next {
+                self.next = candidate;
+            } else if self.next < stop {
                 self.add(None)?;
             } else {
-                self.next = (TaskIx(task.0 + 1), 0);
+                return ControlFlow::Continue(());
             }
         }
-        ControlFlow::Continue(())
+        ControlFlow::Break(())
+    }
+
+    /// A position before which nothing is left to list. No attempt is stored before `stop`.
+    fn candidate(&self, stop: Position) -> Position {
+        use api::TaskState::{Cancelled, Failed, Pending, Running, Skipped, Succeeded};
+        let (task, index) = self.next;
+        let next_task = (TaskIx(task.0 + 1), 0);
+        if index >= self.job.task_record(task).replicas {
+            return next_task;
+        }
+        let Some(wanted) = self.wanted else { return self.next };
+        let counts = self.job.task_counts(task);
+        let is_leftover = || view::task_state(self.job.leftover(task).0) == wanted;
+        let (count, needs_no_attempt) = match wanted {
+            Pending => (counts.pending, is_leftover()),
+            Running => (counts.running, false),
+            Succeeded => (counts.succeeded, self.job.plan().task(task).sidecar),
+            Failed => (counts.failed, false),
+            Skipped => (counts.skipped, is_leftover()),
+            Cancelled => (counts.cancelled, true),
+        };
+        let in_slot = self.in_slots.range(self.next..next_task).next();
+        let next_in_slot = in_slot.map_or(next_task, |(&position, _)| position);
+        match () {
+            () if self.matched_in(task) >= count => next_task,
+            () if needs_no_attempt => self.next,
+            () if wanted == Running => next_in_slot,
+            () => next_in_slot.min(stop),
+        }
+    }
+
+    fn matched_in(&self, task: TaskIx) -> u32 {
+        if self.matched.0 == task { self.matched.1 } else { 0 }
     }
 
     fn add(&mut self, latest: Option<(u32, &AttemptRecord)>) -> ControlFlow<()> {
@@ -154,6 +215,7 @@ impl Lister<'_> {
                 (0, api::Attempt { why, ..<_>::default() })
             }
         };
+        self.matched = (task, self.matched_in(task) + 1);
         self.rows.push(replica(self.job.plan(), position, state, attempts, shown));
         self.flow()
     }

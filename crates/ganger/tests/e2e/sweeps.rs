@@ -77,3 +77,27 @@ fn jobs_start_in_the_order_they_came_and_say_what_they_wait_for() {
     g.ok(&format!("wait {}", jobs.join(" ")));
     assert_eq!(g.lines("trace"), ["a", "b", "c"]);
 }
+
+#[test]
+fn listing_by_state_finds_the_few_among_millions() {
+    let g = Sandbox::new();
+    let job = g.submit(
+        "
+        tasks:
+          done: {run: test $GANGER_INDEX != 1, replicas: 300, allow_failure: true}
+          vast: {run: sh hold t, replicas: 1000000, parallelism: 1, after: done}",
+    );
+    g.held("t");
+    g.ok(&format!("cancel {job}/vast/7"));
+    let listed = |options: &str| -> Vec<_> {
+        let replicas = g.replicas(&format!("{job} --state {options}"));
+        replicas.iter().map(|replica| format!("{}/{}", replica.task, replica.index)).collect()
+    };
+    assert_eq!(listed("running"), ["vast/0"]);
+    assert_eq!(listed("failed"), ["done/1"]);
+    assert_eq!(listed("cancelled"), ["vast/7"]);
+    assert_eq!(listed("pending --limit 2"), ["vast/1", "vast/2"]);
+    assert_eq!(listed("succeeded --from 0-298"), ["done/298", "done/299"]);
+    assert_eq!(listed("succeeded --all").len(), 299);
+    assert!(listed("skipped").is_empty());
+}
