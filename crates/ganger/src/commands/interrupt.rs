@@ -18,6 +18,8 @@ use crate::{
 
 /// `timeout` and the like signal a process and then its group, which is one request, not two.
 const ECHO: Duration = Duration::from_millis(20);
+/// How long leaving waits for a terminal that takes no output.
+const CLEARING_PATIENCE: Duration = Duration::from_millis(500);
 const INTERRUPTED: i32 = 128 + libc::SIGINT;
 
 /// The first signal cancels, the second forces, and the third leaves. They are handled on a thread
@@ -46,6 +48,11 @@ impl Interrupts {
                 tokio::task::spawn_blocking(move || progress.note(remark));
             }
             signals.next().await;
+            // Leaving while the live rows are out of the way keeps them out of the scrollback.
+            tokio::task::spawn_blocking(move || {
+                progress.above::<()>(|| process::exit(INTERRUPTED))
+            });
+            tokio::time::sleep(CLEARING_PATIENCE).await;
             process::exit(INTERRUPTED)
         };
         thread::Builder::new().spawn(move || runtime.block_on(handle)).map_err(Error::failed)?;

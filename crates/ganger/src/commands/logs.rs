@@ -36,7 +36,7 @@ pub async fn logs(client: &Client, args: Args, format: Format) -> Result<Exit> {
     let mut logs = Logs::new(client, job, query);
     let mut writer = LineWriter::new(Layout::Untouched, out::write);
     loop {
-        match logs.next().await? {
+        match writer.wait_for(logs.next()).await? {
             Output::Begin { replicas: 0 | 1 } => {}
             Output::Begin { .. } => {
                 writer = LineWriter::new(Layout::Prefixed { job: None }, out::write);

@@ -115,7 +115,7 @@ impl<'a> Run<'a> {
         let query = LogsQuery { all: Some(true), follow: Some(true), ..Default::default() };
         let mut logs = Logs::new(self.client, job.id, query);
         loop {
-            match logs.next().await? {
+            match writer.wait_for(logs.next()).await? {
                 Output::Begin { .. } => {}
                 Output::Chunk(chunk) => writer.write(chunk)?,
                 Output::End {} => return writer.finish(),

@@ -1,9 +1,10 @@
 //! Laying out the output of replicas that write at the same time.
 
-use std::{collections::BTreeMap, mem};
+use std::{collections::BTreeMap, mem, pin::pin, time::Duration};
 
 use ganger_api::{Chunk, Stream};
 use ganger_spec::Name;
+use tokio::time::{Instant, timeout};
 
 use super::words;
 use crate::error::{Error, Result};
@@ -11,6 +12,10 @@ use crate::error::{Error, Result};
 /// Bounds on what is held back while it waits for the end of its line.
 const LONGEST_LINE: usize = 1 << 20;
 const MOST_UNFINISHED_LINES: usize = 4096;
+const MOST_UNFINISHED_BYTES: usize = 16 << 20;
+
+/// A prefixed line is ended for its writer after one to two of these without more of it.
+const SWEEP_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Layout {
@@ -32,16 +37,45 @@ struct Source {
     alone: bool,
 }
 
+struct Unfinished {
+    bytes: Vec<u8>,
+    grew_since_sweep: bool,
+}
+
 /// Passes chunks on to `sink`, in one write for each.
 pub struct LineWriter<Sink> {
     layout: Layout,
     sink: Sink,
-    unfinished: BTreeMap<Source, Vec<u8>>,
+    unfinished: BTreeMap<Source, Unfinished>,
+    unfinished_bytes: usize,
+    until_sweep: Duration,
 }
 
 impl<Sink: FnMut(Stream, &[u8]) -> Result<()>> LineWriter<Sink> {
     pub fn new(layout: Layout, sink: Sink) -> Self {
-        Self { layout, sink, unfinished: BTreeMap::new() }
+        Self {
+            layout,
+            sink,
+            unfinished: BTreeMap::new(),
+            unfinished_bytes: 0,
+            until_sweep: SWEEP_PERIOD,
+        }
+    }
+
+    /// Waits for `next`, and meanwhile ends the lines of replicas that have gone silent. Only time
+    /// spent here counts as silence, so a slow reader of our output breaks no line.
+    pub async fn wait_for<T>(&mut self, next: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut next = pin!(next);
+        // Without prefixes the output may be data, which a pause must not change.
+        while matches!(self.layout, Layout::Prefixed { .. }) && !self.unfinished.is_empty() {
+            let began = Instant::now();
+            if let Ok(output) = timeout(self.until_sweep, &mut next).await {
+                self.until_sweep = self.until_sweep.saturating_sub(began.elapsed());
+                return output;
+            }
+            self.sweep()?;
+        }
+        next.await
     }
 
     pub fn write(&mut self, chunk: Chunk) -> Result<()> {
@@ -53,7 +87,11 @@ impl<Sink: FnMut(Stream, &[u8]) -> Result<()>> LineWriter<Sink> {
             return (self.sink)(stream, &bytes);
         }
 
-        let mut lines = self.unfinished.remove(&source).unwrap_or_default();
+        let first_of = |attempt| Source { attempt, stderr: false, ..source.clone() };
+        let earlier = self.unfinished.range(first_of(0)..first_of(attempt));
+        self.flush(earlier.map(|(source, _)| source.clone()).collect())?;
+
+        let mut lines = self.take(&source);
         let held = lines.len();
         lines.extend_from_slice(&bytes);
         let rest = match memchr::memrchr(b'\n', &bytes) {
@@ -64,7 +102,8 @@ impl<Sink: FnMut(Stream, &[u8]) -> Result<()>> LineWriter<Sink> {
         self.emit(&source, &lines)?;
         if !rest.is_empty() {
             self.flush_down_to(MOST_UNFINISHED_LINES)?;
-            self.unfinished.insert(source, rest);
+            self.unfinished_bytes += rest.len();
+            self.unfinished.insert(source, Unfinished { bytes: rest, grew_since_sweep: true });
         }
         Ok(())
     }
@@ -74,13 +113,35 @@ impl<Sink: FnMut(Stream, &[u8]) -> Result<()>> LineWriter<Sink> {
         self.flush_down_to(0)
     }
 
+    fn sweep(&mut self) -> Result<()> {
+        self.until_sweep = SWEEP_PERIOD;
+        let silent = self.unfinished.iter_mut().filter_map(|(source, line)| {
+            (!mem::take(&mut line.grew_since_sweep)).then(|| source.clone())
+        });
+        let silent = silent.collect();
+        self.flush(silent)
+    }
+
     fn flush_down_to(&mut self, count: usize) -> Result<()> {
-        while self.unfinished.len() > count
-            && let Some((source, line)) = self.unfinished.pop_first()
+        while (self.unfinished.len() > count || self.unfinished_bytes > MOST_UNFINISHED_BYTES)
+            && let Some(source) = self.unfinished.keys().next()
         {
-            self.emit(&source, &line)?;
+            self.flush(vec![source.clone()])?;
         }
         Ok(())
+    }
+
+    fn flush(&mut self, sources: Vec<Source>) -> Result<()> {
+        sources.iter().try_for_each(|source| {
+            let line = self.take(source);
+            self.emit(source, &line)
+        })
+    }
+
+    fn take(&mut self, source: &Source) -> Vec<u8> {
+        let bytes = self.unfinished.remove(source).map(|line| line.bytes).unwrap_or_default();
+        self.unfinished_bytes -= bytes.len();
+        bytes
     }
 
     fn emit(&mut self, source: &Source, lines: &[u8]) -> Result<()> {
@@ -109,6 +170,23 @@ impl<Sink: FnMut(Stream, &[u8]) -> Result<()>> LineWriter<Sink> {
 mod tests {
     use super::*;
 
+    fn chunk(index: u32, attempt: u32, bytes: &[u8]) -> Chunk {
+        let (text, base64) = Chunk::encode(bytes.to_vec());
+        let (task, stream, next) = ("t".parse().unwrap(), Stream::Stdout, String::new());
+        Chunk { task, index, replicas: 2, attempt, stream, next, text, base64 }
+    }
+
+    /// What is written before the output ends.
+    fn written_early(chunks: impl IntoIterator<Item = Chunk>) -> Vec<u8> {
+        let mut written = Vec::new();
+        let mut writer = LineWriter::new(Layout::WholeLines, |_, bytes: &[u8]| {
+            written.extend_from_slice(bytes);
+            Ok(())
+        });
+        chunks.into_iter().for_each(|chunk| writer.write(chunk).unwrap());
+        written
+    }
+
     fn laid_out(layout: Layout) -> Vec<u8> {
         let mut written = Vec::new();
         let mut writer = LineWriter::new(layout, |_, bytes: &[u8]| {
@@ -116,10 +194,7 @@ mod tests {
             Ok(())
         });
         for (index, bytes) in [(0, &b"a"[..]), (1, b"x\n\xff"), (0, b"b\nc\n")] {
-            let (text, base64) = Chunk::encode(bytes.to_vec());
-            let (task, stream, next) = ("t".parse().unwrap(), Stream::Stdout, String::new());
-            let chunk = Chunk { task, index, replicas: 2, attempt: 1, stream, next, text, base64 };
-            writer.write(chunk).unwrap();
+            writer.write(chunk(index, 1, bytes)).unwrap();
         }
         writer.finish().unwrap();
         written
@@ -132,6 +207,19 @@ mod tests {
             laid_out(Layout::Prefixed { job: None }),
             b"t[1] | x\nt[0] | ab\nt[0] | c\nt[1] | \xff\n"
         );
+    }
+
+    #[test]
+    fn a_later_attempt_ends_the_line_of_an_earlier_one() {
+        let chunks = [chunk(0, 1, b"other"), chunk(1, 1, b"first"), chunk(1, 2, b"second\n")];
+        assert_eq!(written_early(chunks), b"first\nsecond\n");
+    }
+
+    #[test]
+    fn what_is_held_back_is_bounded() {
+        let line = vec![b'x'; LONGEST_LINE];
+        let written = written_early((0..20).map(|index| chunk(index, 1, &line)));
+        assert!(20 * LONGEST_LINE - written.len() <= MOST_UNFINISHED_BYTES + LONGEST_LINE);
     }
 
     #[test]

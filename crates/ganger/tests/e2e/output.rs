@@ -4,7 +4,7 @@ use ganger_api::Event;
 use ganger_api::JobState::{Cancelled, Finishing, Running, Succeeded};
 use rustix::process::Signal;
 
-use crate::harness::Sandbox;
+use crate::harness::{Process, Sandbox};
 
 #[test]
 fn run_passes_both_streams_through_untouched() {
@@ -56,6 +56,39 @@ fn on_a_terminal_run_shows_live_progress() {
     run.wait_for_output("1 running");
     g.release("t");
     run.finish().exits(0).mentions(&["succeeded"]);
+}
+
+#[test]
+#[ignore = "needs `script`, for a terminal"]
+fn a_third_ctrl_c_leaves_no_progress_behind() {
+    let g = Sandbox::new();
+    g.write("job.yaml", "tasks: {crunch: sh hold t}");
+    g.write("start", r#"echo $$ > pid; exec "$1" run job.yaml"#);
+    let run = g.spawn_script(r#"TERM=xterm script -qefc "sh start '$0'" /dev/null"#);
+    run.wait_for_output("1 running");
+    let client = Process::find(g.lines("pid")[0].parse().unwrap()).unwrap();
+    // A frozen server keeps the job from ending first.
+    let server = Process::find(g.server().pid).unwrap();
+    server.signal(Signal::STOP);
+    for remark in ["cancelling", "killing"] {
+        client.signal(Signal::INT);
+        run.wait_for_output(remark);
+    }
+    client.signal(Signal::INT);
+    let run = run.finish();
+    server.signal(Signal::CONT);
+    let (_, after_last_erasure) = run.text().rsplit_once("\x1b[2K").unwrap();
+    assert!(!after_last_erasure.contains("running"), "{after_last_erasure:?}");
+}
+
+#[test]
+fn a_line_left_open_is_shown_while_the_job_runs() {
+    let g = Sandbox::new();
+    g.write("job.yaml", "tasks: {brief: printf unended, long: sh hold t}");
+    let run = g.spawn("run job.yaml");
+    run.wait_for_output("brief | unended\n");
+    g.release("t");
+    run.finish().exits(0);
 }
 
 #[test]
