@@ -6,6 +6,7 @@ mod lines;
 pub mod out;
 mod progress;
 mod table;
+mod terminal;
 pub mod words;
 
 pub use lines::{Layout, LineWriter};

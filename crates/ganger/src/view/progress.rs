@@ -7,7 +7,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::{
     job::{event_line, headline, task_line, title},
-    out, words,
+    out, terminal, words,
 };
 use crate::error::Result;
 
@@ -32,7 +32,7 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(verbosity: Verbosity) -> Self {
-        let terminal = Some(MultiProgress::new()).filter(|display| !display.is_hidden());
+        let terminal = terminal::draw_target().map(MultiProgress::with_draw_target);
         Self { verbosity, terminal }
     }
 
