@@ -17,12 +17,12 @@ pub struct Core {
     pub(crate) now: Time,
     pub(crate) counters: Counters,
     /// Live jobs, and those that have ended since the last step.
-    pub(crate) jobs: BTreeMap<JobId, Box<Job>>,
+    pub(crate) jobs: FxHashMap<JobId, Box<Job>>,
     /// Namespace, name and id of each of `jobs`.
     pub(crate) names: BTreeSet<(Name, Name, JobId)>,
     /// A live job, and one that waits for it.
     pub(crate) awaited: BTreeSet<(JobId, JobId)>,
-    pub(crate) slots: BTreeMap<SlotId, Slot>,
+    pub(crate) slots: FxHashMap<SlotId, Slot>,
     pub(crate) attempts: FxHashMap<AttemptId, SlotId>,
     pub(crate) cluster: Cluster,
     pub(crate) queues: Queues,

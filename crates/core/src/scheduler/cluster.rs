@@ -186,8 +186,8 @@ impl Cluster {
         let dimension = self.scarcest(&ask.total);
         let has_none =
             move |node: &&Name| self.free.room(node).is_some_and(|room| room.get(dimension) == 0);
-        let full = self.attainable.having(&Dimension::Cpu, 0).rev().filter(has_none);
-        self.free.having(dimension, 1).rev().chain(full).filter(|node| {
+        let full = self.attainable.emptiest(dimension, 0).filter(has_none);
+        self.free.emptiest(dimension, 1).chain(full).filter(|node| {
             let room = self.attainable.room(node);
             ask.all_portions().any(|it| {
                 self.matches(node, &it.placement) && room.is_some_and(|room| room.covers(&it.each))

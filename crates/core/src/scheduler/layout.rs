@@ -116,19 +116,13 @@ impl<'a> Trial<'a> {
         let (each, strategy) = (&portion.each, portion.placement.strategy);
         let dimension = self.cluster.scarcest(each);
         let fits = |node: &Name, room: &Amounts| {
-            let amounts = fit(room, each).ok().filter(|_| is_allowed(node))?;
+            let amounts =
+                (room.covers(each) && is_allowed(node)).then(|| fit(room, each).ok())??;
             Some((room.get(dimension), Spot { node: node.clone(), amounts }))
         };
-        let may_fit = each.iter().all(|(dimension, amount)| self.base.most(dimension) >= amount);
-        let mut nodes = self.base.having(dimension, each.get(dimension));
-        let try_node = |node| {
+        let first = self.base.find(each, dimension, strategy, |node| {
             fits(node, self.base.room(node).filter(|_| !self.supposed.0.contains_key(node))?)
-        };
-        let first = match strategy {
-            _ if !may_fit => None,
-            Strategy::Pack => nodes.find_map(try_node),
-            Strategy::Spread => nodes.rev().find_map(try_node),
-        };
+        });
         let found = self.supposed.0.iter().filter_map(|(node, room)| fits(node, room)).chain(first);
         let best = match strategy {
             Strategy::Pack => found.min_by_key(|(left, _)| *left),
@@ -151,7 +145,7 @@ impl<'a> Trial<'a> {
             })
             .collect();
         let on_emptiest = |portion: &Portion| {
-            let mut nodes = self.base.having(self.cluster.scarcest(&portion.each), 0).rev();
+            let mut nodes = self.base.emptiest(self.cluster.scarcest(&portion.each), 0);
             let node = nodes.find(|node| self.cluster.matches(node, &portion.placement))?;
             fit(self.room(node)?, &portion.each).err()
         };

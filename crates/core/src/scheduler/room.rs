@@ -1,8 +1,11 @@
 //! Room on every node, sorted by each resource, so that finding some takes no scan.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Bound,
+};
 
-use ganger_spec::Name;
+use ganger_spec::{Name, Strategy};
 use rustc_hash::FxHashMap;
 
 use crate::{Amounts, Dimension};
@@ -11,34 +14,46 @@ use crate::{Amounts, Dimension};
 pub(super) struct RoomIndex {
     rooms: FxHashMap<Name, Amounts>,
     /// Every node is under `Cpu`; under the others, only those that have some.
-    sorted: BTreeMap<Dimension, BTreeSet<(u64, Name)>>,
+    sorted: BTreeMap<Dimension, BTreeSet<Entry>>,
     pub total: Amounts,
 }
 
-fn entries(room: &Amounts) -> impl Iterator<Item = (&Dimension, u64)> {
-    let others = room.countable().filter(|(dimension, _)| **dimension != Dimension::Cpu);
-    [(&Dimension::Cpu, room.get(&Dimension::Cpu))].into_iter().chain(others)
+/// A node's amount of one resource, then of that one's companion.
+type Entry = (u64, u64, Name);
+
+/// The resource whose lack most often strands this one. Sorting by it second lets a search
+/// jump over the nodes that have idle GPUs but no cpu, say.
+fn companion(dimension: &Dimension) -> &'static Dimension {
+    if *dimension == Dimension::Cpu { &Dimension::Memory } else { &Dimension::Cpu }
+}
+
+fn entries<'a>(node: &'a Name, room: &'a Amounts) -> impl Iterator<Item = (&'a Dimension, Entry)> {
+    let others = room.countable().map(|(it, _)| it).filter(|it| **it != Dimension::Cpu);
+    let dimensions = [&Dimension::Cpu].into_iter().chain(others);
+    dimensions.map(|it| (it, (room.get(it), room.get(companion(it)), node.clone())))
 }
 
 impl RoomIndex {
     /// `None` takes the node out. Returns whether it has more of anything than before.
     pub fn set(&mut self, node: &Name, room: Option<Amounts>) -> bool {
-        let old = match &room {
-            Some(room) => self.rooms.insert(node.clone(), room.clone()),
+        let old = self.rooms.get(node);
+        if old == room.as_ref() {
+            return false;
+        }
+        let has_gained = room.as_ref().is_some_and(|room| old.is_none_or(|old| !old.covers(room)));
+        for (dimension, entry) in old.into_iter().flat_map(|old| entries(node, old)) {
+            self.total.set(dimension, self.total.get(dimension) - entry.0);
+            self.sorted.get_mut(dimension).map(|nodes| nodes.remove(&entry));
+        }
+        for (dimension, entry) in room.iter().flat_map(|room| entries(node, room)) {
+            self.total.set(dimension, self.total.get(dimension) + entry.0);
+            self.sorted.entry(dimension.clone()).or_default().insert(entry);
+        }
+        match room {
+            Some(room) => self.rooms.insert(node.clone(), room),
             None => self.rooms.remove(node),
         };
-        let stays = |entry: &(&Dimension, u64), other: &Option<Amounts>| {
-            other.as_ref().is_some_and(|other| other.get(entry.0) == entry.1)
-        };
-        for (dimension, amount) in old.iter().flat_map(entries).filter(|it| !stays(it, &room)) {
-            self.sorted.get_mut(dimension).map(|nodes| nodes.remove(&(amount, node.clone())));
-            self.total.set(dimension, self.total.get(dimension) - amount);
-        }
-        for (dimension, amount) in room.iter().flat_map(entries).filter(|it| !stays(it, &old)) {
-            self.sorted.entry(dimension.clone()).or_default().insert((amount, node.clone()));
-            self.total.set(dimension, self.total.get(dimension) + amount);
-        }
-        room.is_some_and(|room| old.is_none_or(|old| !old.covers(&room)))
+        has_gained
     }
 
     pub fn room(&self, node: &Name) -> Option<&Amounts> {
@@ -51,16 +66,49 @@ impl RoomIndex {
 
     /// The most that any one node has.
     pub fn most(&self, dimension: &Dimension) -> u64 {
-        self.sorted.get(dimension).and_then(BTreeSet::last).map_or(0, |(amount, _)| *amount)
+        self.sorted.get(dimension).and_then(BTreeSet::last).map_or(0, |(amount, ..)| *amount)
     }
 
-    /// The nodes that have at least `least`, the fullest first.
-    pub fn having(
+    /// The nodes that have at least `least`, the emptiest first.
+    pub fn emptiest(
         &self,
         dimension: &Dimension,
         least: u64,
-    ) -> impl DoubleEndedIterator<Item = &Name> + use<'_> {
-        let nodes = self.sorted.get(dimension).map(|nodes| nodes.range((least, Name::LEAST)..));
-        nodes.into_iter().flatten().map(|(_, node)| node)
+    ) -> impl Iterator<Item = &Name> + use<'_> {
+        let nodes =
+            self.sorted.get(dimension).map(|nodes| nodes.range((least, 0, Name::LEAST)..).rev());
+        nodes.into_iter().flatten().map(|(.., node)| node)
+    }
+
+    /// Offers `accept` the nodes that may have room for the request, in the strategy's order by
+    /// `dimension`, until it takes one.
+    pub fn find<T>(
+        &self,
+        request: &Amounts,
+        dimension: &Dimension,
+        strategy: Strategy,
+        mut accept: impl FnMut(&Name) -> Option<T>,
+    ) -> Option<T> {
+        let may_fit = request.iter().all(|(dimension, amount)| self.most(dimension) >= amount);
+        let nodes = self.sorted.get(dimension).filter(|_| may_fit)?;
+        let beside = request.get(companion(dimension));
+        let (mut from, mut to) = ((request.get(dimension), beside, Name::LEAST), Bound::Unbounded);
+        loop {
+            let mut range = nodes.range((Bound::Included(from.clone()), to.clone()));
+            let stranded_at = loop {
+                let (amount, companion, node) =
+                    if strategy == Strategy::Pack { range.next() } else { range.next_back() }?;
+                if *companion < beside {
+                    break *amount;
+                }
+                if let Some(accepted) = accept(node) {
+                    return Some(accepted);
+                }
+            };
+            match strategy {
+                Strategy::Pack => from = (stranded_at, beside, Name::LEAST),
+                Strategy::Spread => to = Bound::Excluded((stranded_at, 0, Name::LEAST)),
+            }
+        }
     }
 }
