@@ -112,22 +112,25 @@ impl<S: Store> Controller<S> {
                 "several live jobs are named {job} ({ids}); give an id"
             )));
         }
-        self.find(namespace, job)
+        let newest = self.find(namespace, job)?;
+        match live.first().filter(|older| older.id != newest.id && older.run.verdict.is_none()) {
+            Some(older) => Err(Error::conflict(format!(
+                "the newest job named {job} ({}) has ended, and an older one ({}) has not; give an id",
+                newest.id, older.id
+            ))),
+            None => Ok(newest),
+        }
     }
 
-    /// `command` gets the job's plan, to name a part of it. Cancelling a whole job that has
+    /// `command` gets a live job's plan, to name a part of it. Cancelling a whole job that has
     /// ended is no error: it is what a repeated request looks like.
     pub fn command(
         &mut self,
         now: Time,
         record: &JobRecord,
-        command: impl FnOnce(&Plan) -> Result<Command, Error>,
+        command: impl FnOnce(Option<&Plan>) -> Result<Command, Error>,
     ) -> Result<(), Error> {
-        let plan = match self.core.job(record.id) {
-            Some(job) => Arc::clone(job.plan()),
-            None => load::plan(&self.store, record.id).map_err(unavailable)?,
-        };
-        let command = command(&plan)?;
+        let command = command(self.core.job(record.id).map(|job| job.plan().as_ref()))?;
         match (self.core.command(now, record.id, command), command) {
             (Ok(()), _) | (Err(Refusal::Ended), Command::Cancel { part: None, .. }) => Ok(()),
             (Err(refusal), Command::Cancel { .. }) => {
@@ -146,8 +149,7 @@ impl<S: Store> Controller<S> {
             return Err(refused("retry", &old, "it has just been retried"));
         }
         self.store.check_room().map_err(unavailable)?;
-        let plan = load::plan(&self.store, id).map_err(unavailable)?;
-        let admitted = self.core.check_admission(std::iter::once(plan.spec()));
+        let admitted = self.core.check_admission(std::iter::once(rerun.plan().spec()));
         admitted.map_err(|refusal| refused("retry", &old, refusal))?;
         let mut after = Vec::new();
         for before in &old.run.after {

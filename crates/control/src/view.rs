@@ -189,7 +189,10 @@ pub(crate) fn attempt(record: &AttemptRecord) -> api::Attempt {
                 reason("gang_restart", "it was stopped with the rest of its gang")
             }
             Outcome::Interrupted(StopCause::Drained) => reason("drained", "its node was drained"),
-            Outcome::Interrupted(_) => cause(Some(Cause::JobStopped)),
+            Outcome::Interrupted(StopCause::GangBroken) => cause(Some(Cause::GangBroken)),
+            Outcome::Interrupted(StopCause::JobStopped | StopCause::Timeout) => {
+                cause(Some(Cause::JobStopped))
+            }
         },
         exit_code: ending.exit.code(),
         started_at: Some(timestamp(ending.started)),

@@ -150,7 +150,8 @@ pub enum Cause {
         used_outside: usize,
     },
     AwaitsTurn(Option<JobId>),
-    AwaitsNode,
+    /// One node that takes no work, and its state.
+    AwaitsNode(Option<(Name, String)>),
     Parallelism(u32),
     Backoff(Span),
     Suspending,
@@ -178,7 +179,7 @@ impl Cause {
             Self::AwaitsJob { .. } | Self::AwaitsTask { .. } | Self::AwaitsRest => "dependency",
             Self::AwaitsRoom { .. } | Self::AwaitsPlacement => "resources",
             Self::AwaitsTurn(_) => "queued",
-            Self::AwaitsNode => "no_node",
+            Self::AwaitsNode(_) => "no_node",
             Self::Parallelism(_) => "parallelism",
             Self::Backoff(_) => "backoff",
             Self::Suspending => "suspending",
@@ -280,7 +281,10 @@ impl fmt::Display for Cause {
             }
             Self::AwaitsTurn(Some(job)) => write!(f, "waiting its turn behind job {job}"),
             Self::AwaitsTurn(None) => f.write_str("waiting its turn"),
-            Self::AwaitsNode => f.write_str("waiting for a machine that takes work"),
+            Self::AwaitsNode(closed) => {
+                f.write_str("waiting for a machine that takes work")?;
+                closed.iter().try_for_each(|(node, state)| write!(f, "; {node} is {state}"))
+            }
             Self::Parallelism(most) => write!(f, "its parallelism allows {most} at a time"),
             Self::Backoff(left) => write!(f, "retrying in {}", left.rough()),
             Self::Suspending => f.write_str("its tasks are being stopped for a suspend"),

@@ -52,6 +52,9 @@ pub enum Happening {
         by: JobId,
         attempts: u32,
     },
+    Drained {
+        node: Name,
+    },
     GangRestarted {
         generation: u32,
     },
@@ -70,6 +73,7 @@ impl Happening {
             Self::CancelRequested { .. } => "cancel_requested",
             Self::Suspended => "suspended",
             Self::Resumed => "resumed",
+            Self::Drained { .. } => "drained",
             Self::Preempted { .. } => "preempted",
             Self::GangRestarted { .. } => "gang_restarted",
             Self::PriorityChanged(_) => "priority_changed",
@@ -119,14 +123,16 @@ impl fmt::Display for Event {
             Happening::Preempted { by, attempts: 1 } => {
                 write!(f, "{subject} evicted for job {by}, and requeued")
             }
-            Happening::Preempted { by, attempts } => write!(
-                f,
-                "{attempts} replicas, {subject} among them, evicted for job {by}, and requeued"
-            ),
+            Happening::Preempted { by, attempts } => {
+                write!(f, "{attempts} replicas evicted for job {by}, and requeued")
+            }
             Happening::GangRestarted { generation } => {
                 write!(f, "the gang of {subject} restarts (restart {generation})")
             }
             Happening::PriorityChanged(priority) => write!(f, "priority set to {priority}"),
+            Happening::Drained { node } => {
+                write!(f, "{subject} requeued, as node {node} is drained")
+            }
             Happening::Resumed => f.write_str("job resumed"),
             Happening::Finishing(verdict, cause) => {
                 write!(f, "job finishing as {}: {cause}", verdict.as_str())

@@ -48,6 +48,8 @@ pub struct Run {
     pub suspended: bool,
     /// The first launch.
     pub started: Option<Time>,
+    /// Ganger has stopped its work, and started none since.
+    pub(crate) is_requeued: bool,
     /// An attempt is known to have started, or may have.
     pub ran: bool,
     pub opened: Time,
@@ -120,7 +122,7 @@ impl Run {
             Some((verdict, _)) => JobState::Finishing(*verdict),
             None if self.counts.running > 0 => JobState::Running,
             None if self.suspended => JobState::Suspended,
-            None if self.started.is_some() => JobState::Running,
+            None if self.started.is_some() && !self.is_requeued => JobState::Running,
             None => JobState::Pending,
         }
     }

@@ -15,6 +15,7 @@ impl Core {
         let now = self.now;
         let job = self.job_mut(id);
         job.record.run.started.get_or_insert(now);
+        job.record.run.is_requeued = false;
         let record = job.task_record_mut(task);
         let (is_first, replicas) = (record.started.is_none(), record.replicas);
         record.started.get_or_insert(now);

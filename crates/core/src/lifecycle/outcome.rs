@@ -202,6 +202,8 @@ impl Job {
 
     /// Returns a replica that did not get to finish, at no cost to it.
     pub(super) fn put_back(&mut self, task: TaskIx, attempt: &Attempt, tries: Tries) {
+        let is_requeued = |cause: StopCause| cause.requeues() && cause != StopCause::GangRestart;
+        self.record.run.is_requeued |= attempt.stop_cause().is_some_and(is_requeued);
         if attempt.stop_cause() == Some(StopCause::Cancelled) {
             self.cancel_replica(task, attempt.index, tries);
         } else {

@@ -175,6 +175,10 @@ impl Job {
 }
 
 impl Rerun {
+    pub fn plan(&self) -> &crate::Plan {
+        &self.0.plan
+    }
+
     pub fn record(&self) -> &crate::JobRecord {
         &self.0.record
     }

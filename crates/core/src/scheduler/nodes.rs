@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ganger_spec::{Name, Span};
 
 use super::cluster::{NODE_LOST_AFTER, Node, NodeRecord, Reach};
-use crate::{Amounts, Change, Core, StopCause, Time, timers::Owner};
+use crate::{Amounts, Change, Core, Happening, Slot, StopCause, Time, timers::Owner};
 
 /// This many faults within `FAULT_WINDOW` quarantine a node for as long again.
 const FAULTS_TO_QUARANTINE: usize = 3;
@@ -74,7 +74,7 @@ impl Node {
         [lost_at, empty_by, self.quarantined_until].into_iter().flatten().min()
     }
 
-    fn state(&self) -> NodeState {
+    pub(super) fn state(&self) -> NodeState {
         match self.reach {
             Reach::UnreachableSince(_) => NodeState::Unreachable,
             Reach::Lost => NodeState::Lost,
@@ -180,7 +180,9 @@ impl Core {
             self.write_off_node(name);
         }
         for slot in self.cluster.slots_on(name).into_iter().filter(|_| must_empty) {
-            if self.slots[&slot].live().next().is_some() {
+            if self.slots[&slot].live().next().is_some() && !self.slots[&slot].is_leaving() {
+                let Slot { job, task, .. } = self.slots[&slot];
+                self.emit(job, Some(task), Happening::Drained { node: name.clone() });
                 let unit = self.unit_of(&self.slots[&slot]);
                 self.stop_unit(&unit, StopCause::Drained);
             }

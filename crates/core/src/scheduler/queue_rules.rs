@@ -38,6 +38,8 @@ pub enum QueueError {
     ChildrenOverGuarantee(Name, String),
     #[error("queue `{0}` has children; only queues without any take jobs")]
     HasChildren(Name),
+    #[error("queue `{0}`: `per_gpu` takes only `cpu` and `memory`")]
+    PerGpu(Name),
     #[error("queue `{0}` has jobs that have not ended")]
     HasJobs(Name),
     #[error("the default queue cannot be removed or have children")]
@@ -70,6 +72,9 @@ fn check_tree(tree: &BTreeMap<&Name, &QueueSpec>) -> Result<(), QueueError> {
         let guarantee: Amounts = named(&spec.guarantee).collect();
         if let Some((over, _)) = named(&spec.ceiling).find(|(it, most)| guarantee.get(it) > *most) {
             return Err(QueueError::GuaranteeOverCeiling(name.clone(), over.to_string()));
+        }
+        if spec.per_gpu.gpu.is_some() || !spec.per_gpu.named.is_empty() {
+            return Err(QueueError::PerGpu(name.clone()));
         }
         let Some(parent) = &spec.parent else { continue };
         tree.get(parent).ok_or_else(|| unknown(parent, tree.keys().copied()))?;

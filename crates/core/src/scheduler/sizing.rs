@@ -94,6 +94,13 @@ impl Core {
             _ if job.plan.is_server(task) => format!("{name}, with the tasks that run beside it,"),
             _ => format!("the gang of {name}"),
         };
+        let labels: Vec<_> = ask
+            .all_portions()
+            .flat_map(|it| &it.placement.selector)
+            .map(|(label, value)| format!("{label}={value}"))
+            .collect();
+        let what =
+            if labels.is_empty() { what } else { format!("{what} (on {})", labels.join(", ")) };
         let shortage =
             Trial::new(&self.cluster, &self.cluster.capacity).shortages(ask).into_iter().next();
         Some(Cause::Unfit { what, shortage })

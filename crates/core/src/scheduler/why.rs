@@ -77,7 +77,10 @@ impl Core {
         };
         // A server has no ticket: its seat is on a node that cannot be used for now.
         let waiter = job.booking.tickets.iter().find(is_for_it);
-        Some(waiter.map_or(Cause::AwaitsNode, |(ticket, ask)| self.why_in_line(job, *ticket, ask)))
+        Some(waiter.map_or_else(
+            || self.awaits_node(),
+            |(ticket, ask)| self.why_in_line(job, *ticket, ask),
+        ))
     }
 
     fn why_in_line(&self, job: &Job, ticket: Ticket, ask: &Ask) -> Cause {
@@ -105,7 +108,7 @@ impl Core {
                 return unfit;
             }
             if cluster.attainable.len() < cluster.capacity.len().max(1) {
-                return Cause::AwaitsNode;
+                return self.awaits_node();
             }
         }
         match free.shortages(ask).into_iter().next() {
@@ -123,6 +126,18 @@ impl Core {
         }
     }
 
+    fn awaits_node(&self) -> Cause {
+        let closed = self
+            .cluster
+            .nodes
+            .iter()
+            .filter(|(_, node)| !node.takes_work())
+            .min_by_key(|(name, _)| *name);
+        Cause::AwaitsNode(
+            closed.map(|(name, node)| (name.clone(), node.state().as_str().to_owned())),
+        )
+    }
+
     fn why_queue(&self, queue: &Name, ask: &Ask) -> Option<Cause> {
         if let Some((queue, shortage)) = self.queues.ceiling(queue, &ask.total, true) {
             return Some(Cause::OverCeiling { queue: queue.clone(), shortage });
@@ -138,6 +153,11 @@ impl Core {
     pub fn prospect(&self, job: &Job, now: Time) -> Option<Prospect> {
         let (ticket, ask) = job.booking.tickets.iter().min_by_key(|(ticket, _)| *ticket)?;
         let queue = &job.record.queue;
+        if self.queues.ceiling(queue, &ask.total, true).is_some()
+            || self.unfit(job, ticket.task, ask).is_some()
+        {
+            return None;
+        }
         let line = &self.queues.0[queue].line;
         let place = line.before(*ticket).map(|(it, _)| it.job).collect::<BTreeSet<_>>().len() + 1;
         let start = || {

@@ -67,7 +67,12 @@ pub fn nobody_listens(error: &io::Error) -> bool {
 
 fn start(home: &Home) -> io::Result<Startup> {
     let mut line = String::new();
-    BufReader::new(spawn::detached_server(home)?).read_line(&mut line)?;
+    // One that is killed as it starts says nothing, and the next may well live.
+    for _ in 0..3 {
+        if BufReader::new(spawn::detached_server(home)?).read_line(&mut line)? > 0 {
+            break;
+        }
+    }
     Ok(serde_json::from_str(&line).unwrap_or_else(|_| {
         let log = home.server_log();
         Startup::Failed(format!("the server died as it started; see {}", log.display()))

@@ -68,7 +68,7 @@ pub async fn submit(
 async fn command(
     app: Arc<App>,
     job: JobRef,
-    command: impl FnOnce(&Plan) -> Result<Command, Error> + Send + 'static,
+    command: impl FnOnce(Option<&Plan>) -> Result<Command, Error> + Send + 'static,
 ) -> Reply<Job> {
     let namespace = app.user.clone();
     let changed = app.driver.change(move |control, now| {
@@ -87,8 +87,13 @@ pub async fn cancel(
     JobPath(job): JobPath,
     Payload(Cancel { task, index, force }): Payload<Cancel>,
 ) -> Reply<Job> {
-    let cancel = move |plan: &Plan| {
-        Ok(Command::Cancel { part: find_part(plan, task.as_ref(), index)?, force })
+    let cancel = move |plan: Option<&Plan>| {
+        let part = match plan {
+            Some(plan) => find_part(plan, task.as_ref(), index)?,
+            None if task.is_none() && index.is_none() => None,
+            None => return Err(Error::conflict("cannot cancel a part of a job that has ended")),
+        };
+        Ok(Command::Cancel { part, force })
     };
     command(app, job, cancel).await
 }
