@@ -137,8 +137,8 @@ pub struct Event {
     pub job: JobId,
     pub job_name: Name,
     /// `submitted`, `task_started`, `task_ended`, `task_skipped`, `attempt_failed`,
-    /// `preempted`, `gang_restarted`, `priority_changed`, `cancel_requested`, `suspended`,
-    /// `resumed`, `finishing`, `ended` or `retried`.
+    /// `preempted`, `drained`, `gang_restarted`, `priority_changed`, `cancel_requested`,
+    /// `suspended`, `resumed`, `finishing`, `ended` or `retried`.
     pub kind: String,
     pub task: Option<Name>,
     pub index: Option<u32>,

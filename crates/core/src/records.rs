@@ -53,8 +53,8 @@ pub struct Run {
     /// An attempt is known to have started, or may have.
     pub ran: bool,
     pub opened: Time,
-    /// Work has been evicted for it, so the room that frees is its own.
-    pub(crate) has_claim: bool,
+    /// Work has been evicted for this task, so the room that frees is its own.
+    pub(crate) claim: Option<TaskIx>,
     pub counts: Counts,
     /// Replicas that failed for good and are not tolerated.
     pub failure_count: u32,

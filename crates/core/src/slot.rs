@@ -96,6 +96,13 @@ pub(crate) struct Presence {
 }
 
 impl StopCause {
+    /// The cause of a stop that is asked for twice. Members of a gang time out together, and
+    /// only the first of them is to blame.
+    pub(crate) fn after(self, earlier: Self) -> Self {
+        let is_for_gang = matches!(self, Self::GangRestart | Self::GangBroken);
+        if is_for_gang && earlier == Self::Timeout { self } else { self.max(earlier) }
+    }
+
     /// Whether the replica runs again afterwards.
     pub(crate) fn requeues(self) -> bool {
         self <= Self::Suspended

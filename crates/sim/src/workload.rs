@@ -56,6 +56,8 @@ pub fn queues(rng: &mut Rng) -> Vec<QueueSpec> {
         queue.preemption = chance(rng, preemption);
         queue.min_run = Some(maybe(rng, 50, |rng| span(rng, 3000)).unwrap_or_default());
         queue.allow_opt_out = true;
+        queue.max_waiting = maybe(rng, 10, |rng| rng.u32(1..4));
+        queue.per_gpu.cpu = maybe(rng, 20, |_| Milli::whole(2));
         if matches!(position, 1 | 2) {
             queue.parent = parent.clone();
             queue.guarantee.cpu = maybe(rng, 40, |rng| Milli::whole(rng.u64(1..=2)));

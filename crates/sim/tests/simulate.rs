@@ -31,6 +31,7 @@ fn the_promises_hold_under_every_kind_of_fault() {
         ("event", "preempted"),
         ("event", "gang_restarted"),
         ("turns with a node", "draining"),
+        ("turns with a node", "quarantined"),
         ("job", "suspended"),
     ] {
         assert!(tally.get(group, name) > 0, "no seed reached {group}: {name}");

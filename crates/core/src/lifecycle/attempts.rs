@@ -121,10 +121,10 @@ impl Core {
             let grace = grace.unwrap_or(slot.stop.grace);
             which(slot, attempt).then_some(match attempt.recall {
                 Some(Recall::Stop { cause: earlier, grace: given, asked }) if given <= grace => {
-                    Recall::Stop { cause: cause.max(earlier), grace: given, asked }
+                    Recall::Stop { cause: cause.after(earlier), grace: given, asked }
                 }
                 Some(Recall::Stop { cause: earlier, .. }) => {
-                    Recall::Stop { cause: cause.max(earlier), grace, asked: now }
+                    Recall::Stop { cause: cause.after(earlier), grace, asked: now }
                 }
                 _ => Recall::Stop { cause, grace, asked: now },
             })

@@ -139,7 +139,7 @@ impl Core {
             _ if run.verdict.is_some() => return Err(Refusal::Finishing),
             Command::SetPriority(priority) => {
                 let record = &mut self.job_mut(id).record;
-                (record.priority, record.run.has_claim) = (priority, false);
+                (record.priority, record.run.claim) = (priority, None);
                 self.agenda.is_stale = true;
                 self.emit(id, None, Happening::PriorityChanged(priority));
             }

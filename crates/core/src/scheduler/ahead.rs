@@ -30,7 +30,9 @@ impl Core {
             && job.plan.may_start_ahead(slot.task)
             && job.may_start(slot.task)
             && self.cluster.free.room(&slot.spot.node).is_some()
-            && self.queues.paused(&job.record.queue).is_none()
+            && self.queues.lineage(&job.record.queue).all(|queue| {
+                !queue.spec.paused && queue.over_ceiling(&<_>::default(), &queue.used).is_none()
+            })
             && (is_new || self.agenda.contenders.iter().all(|other| *other == slot.job));
         if !is_allowed {
             return 0;

@@ -35,6 +35,20 @@ pub(crate) struct Booking {
     pub(super) runs_a_step: bool,
 }
 
+impl Job {
+    pub(super) fn has_claim(&self, task: TaskIx) -> bool {
+        let group = |task| (!self.plan.is_server(task)).then(|| self.plan.shape(task));
+        self.record.run.claim.is_some_and(|claimed| group(claimed) == group(task))
+    }
+
+    /// A pipeline's next task, as opposed to more of what the job already runs. It goes by
+    /// arrival alone, or one long branch would put the others behind every newer job.
+    fn is_next_step(&self, task: TaskIx) -> bool {
+        let alike = self.runnable.get(&Some(self.plan.shape(task))).map_or(0, BTreeSet::len);
+        alike <= 1 && self.tasks[task.at()].presence.slots == 0
+    }
+}
+
 impl Core {
     /// Brings the job's hold, its queue's use and its places in line up to date with its state.
     pub(crate) fn rebook(&mut self, id: JobId) {
@@ -76,11 +90,15 @@ impl Core {
         let ticket = |task: TaskIx, purpose, is_held_up: bool| Ticket {
             urgency: match job.plan.task(task).role() {
                 Role::Finally => Urgency::CleanUp,
-                _ if is_held_up || run.has_claim => Urgency::Claim,
+                _ if is_held_up || job.has_claim(task) => Urgency::Claim,
                 _ => Urgency::Ordinary,
             },
             priority: Reverse(job.record.priority),
-            share: booking.charge.amounts.dominant_share(&self.cluster.capacity.total),
+            share: if job.is_next_step(task) {
+                0
+            } else {
+                booking.charge.amounts.dominant_share(&self.cluster.capacity.total)
+            },
             due: run.opened.max(booking.last_served) + booking.handicap,
             job: job.record.id,
             path: Reverse(job.tasks[task.at()].path),

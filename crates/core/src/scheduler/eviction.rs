@@ -32,12 +32,11 @@ struct Victim<'a> {
     work: u128,
 }
 
-/// What a search for victims found.
-#[derive(Default)]
-pub(super) struct Eviction {
-    units: Vec<Unit>,
-    /// When a minimum run time ends that stood in the way.
-    pub retry_at: Option<Time>,
+pub(super) enum Eviction {
+    /// Possibly of nothing, if what is already stopping is enough.
+    Of(Vec<Unit>),
+    /// Nothing would help now. The time is when a minimum run time ends that stood in the way.
+    NotUntil(Option<Time>),
 }
 
 impl Core {
@@ -60,28 +59,34 @@ impl Core {
         unit.slots.iter().for_each(|slot| self.stop_in_slot(*slot, cause, None, |_, _| true));
     }
 
-    /// Returns whether anything was evicted.
-    pub(super) fn evict(&mut self, eviction: Eviction, claimant: JobId) -> bool {
-        for unit in &eviction.units {
+    pub(super) fn evict(&mut self, units: &[Unit], claimant: Ticket) {
+        for unit in units {
             let happening =
-                Happening::Preempted { by: claimant, attempts: unit.slots.len() as u32 };
+                Happening::Preempted { by: claimant.job, attempts: unit.slots.len() as u32 };
             self.emit(unit.job, Some(self.slots[&unit.slots[0]].task), happening);
             self.stop_unit(unit, StopCause::Preempted);
-            self.job_mut(claimant).record.run.has_claim = true;
+            self.job_mut(claimant.job).record.run.claim = Some(claimant.task);
         }
         self.settle();
-        !eviction.units.is_empty()
     }
 
-    /// The least work whose going lets the ask fit. It is none if the ask would not fit anyway,
-    /// or will once what is already stopping has gone.
+    /// The slots on the nodes that are searched for the ask.
+    pub(super) fn slots_in_the_way<'a>(&'a self, ask: &Ask) -> Vec<&'a Slot> {
+        let replicas: u32 = ask.all_portions().map(|portion| portion.count).sum();
+        let nodes = self.cluster.promising(ask).take(NODES_SEARCHED + replicas as usize);
+        let slots =
+            nodes.flat_map(|node| &self.cluster.nodes[node].slots).map(|id| &self.slots[id]);
+        slots.filter(|slot| slot.live().next().is_some()).collect()
+    }
+
+    /// The least work whose going lets the ask fit.
     pub(super) fn find_victims(&self, ticket: Ticket, ask: &Ask) -> Eviction {
         let claimant = &self.jobs[&ticket.job];
         let (leaving, mut candidates, retry_at) = self.candidates(claimant, ask);
         let fits = |gone: &[&Victim]| self.fits_without(claimant, ask, gone);
         let leaving: Vec<_> = leaving.iter().collect();
-        if candidates.is_empty() || fits(&leaving) {
-            return Eviction { units: Vec::new(), retry_at };
+        if fits(&leaving) {
+            return Eviction::Of(Vec::new());
         }
         candidates.sort_by_key(|victim| (victim.job.record.priority, victim.work));
 
@@ -95,7 +100,7 @@ impl Core {
             }
         }
         if !fits(&gone) {
-            return Eviction { units: Vec::new(), retry_at };
+            return Eviction::NotUntil(retry_at);
         }
         // Spare those that turn out not to be needed, the dearest first.
         for at in (leaving.len()..gone.len()).rev() {
@@ -120,7 +125,7 @@ impl Core {
             chosen = vec![one];
         }
         let units = chosen.iter().map(|it| Unit { job: it.unit.job, slots: it.unit.slots.clone() });
-        Eviction { units: units.collect(), retry_at: None }
+        Eviction::Of(units.collect())
     }
 
     /// What is stopping already, what could be evicted, and when more could be.
@@ -129,13 +134,9 @@ impl Core {
         claimant: &Job,
         ask: &Ask,
     ) -> (Vec<Victim<'_>>, Vec<Victim<'_>>, Option<Time>) {
-        let replicas: u32 = ask.all_portions().map(|portion| portion.count).sum();
-        let nodes = self.cluster.promising(ask).take(NODES_SEARCHED + replicas as usize);
-        let slots =
-            nodes.flat_map(|node| &self.cluster.nodes[node].slots).map(|id| &self.slots[id]);
         let (mut leaving, mut candidates, mut retry_at) = (Vec::new(), Vec::new(), None);
         let mut seen = std::collections::BTreeSet::new();
-        for slot in slots.filter(|slot| slot.live().next().is_some()) {
+        for slot in self.slots_in_the_way(ask) {
             let job = &self.jobs[&slot.job];
             if slot.is_leaving() {
                 // A hold keeps the room of a slot that ends.
@@ -223,13 +224,21 @@ impl Core {
         let total = &self.cluster.capacity.total;
         let (own_after, before) =
             (own.used.plus(charge), self.used_without(&other.spec.name, gone));
-        if other.guarantees(&victim.amounts, &before) {
+        let mut below = self
+            .queues
+            .lineage(&victim.job.record.queue)
+            .take_while(|it| Some(&it.spec.name) != other.spec.parent.as_ref());
+        if below.any(|queue| {
+            queue.guarantees(&victim.amounts, &self.used_without(&queue.spec.name, gone))
+        }) {
             return false;
         }
         let mut after = before.clone();
         after.subtract(&victim.amounts);
-        let siblings =
-            self.queues.0.values().filter(|it| it.spec.parent == own.spec.parent && it.jobs > 0);
+        let siblings = self.queues.0.values().filter(|it| {
+            it.spec.parent == own.spec.parent
+                && (!it.used.is_empty() || it.spec.name == own.spec.name)
+        });
         let weights: u64 = siblings.map(|it| u64::from(it.spec.weight())).sum();
         let parent =
             own.spec.parent.as_ref().map(|parent| self.queues.0[parent].used.dominant_share(total));

@@ -10,6 +10,7 @@ use ganger_spec::{JobId, Name};
 
 use super::{
     ask::Ask,
+    eviction::Eviction,
     gang::GangState,
     hold::{Party, pair},
     layout::{Layout, Trial},
@@ -187,29 +188,40 @@ impl Core {
         if lacks.is_empty() {
             lacks.extend(ask.total.iter().map(|(dimension, _)| dimension.clone()));
         }
-        let is_first = lacks.is_disjoint(&pass.reserved_for_lack_of)
-            && pass.reservations.len() < WAITERS_HELPED;
+        let has_claim = self.jobs[&ticket.job].has_claim(ticket.task);
+        let is_first = has_claim
+            || (lacks.is_disjoint(&pass.reserved_for_lack_of)
+                && pass.reservations.len() < WAITERS_HELPED);
         if is_first {
-            let Some(reservation) = self.reserve(ask, now) else { return };
+            let claimed = has_claim.then(|| self.reserve_claimed(ask)).flatten();
+            let Some(reservation) = claimed.or_else(|| self.reserve(ask, now)) else { return };
             pass.reservations.push((reservation, ticket.due <= now));
             pass.reserved_for_lack_of.extend(lacks);
             self.agenda.blocked.push(waiter.clone());
         }
         self.note_contender(ticket.job);
         // In a queue, the first in line evicts first.
-        let is_first_of_queue = pass.has_evicted_for.insert(queue.clone());
-        if (is_first || is_first_of_queue) && pass.helped < WAITERS_HELPED {
+        if (is_first || !pass.has_evicted_for.contains(queue)) && pass.helped < WAITERS_HELPED {
             pass.helped += 1;
-            self.evict_for(*ticket, ask);
+            pass.has_evicted_for.extend(self.evict_for(*ticket, ask).then(|| queue.clone()));
         }
     }
 
-    fn evict_for(&mut self, ticket: Ticket, ask: &Ask) {
-        if self.queues.0.values().any(|queue| queue.spec.preemption) {
-            let eviction = self.find_victims(ticket, ask);
-            self.agenda.evict_again_at =
-                self.agenda.evict_again_at.into_iter().chain(eviction.retry_at).min();
-            self.agenda.has_evicted |= self.evict(eviction, ticket.job);
+    /// Returns whether room is on its way.
+    fn evict_for(&mut self, ticket: Ticket, ask: &Ask) -> bool {
+        if !self.queues.0.values().any(|queue| queue.spec.preemption) {
+            return false;
+        }
+        match self.find_victims(ticket, ask) {
+            Eviction::Of(units) => {
+                self.agenda.has_evicted |= !units.is_empty();
+                self.evict(&units, ticket);
+                true
+            }
+            Eviction::NotUntil(at) => {
+                self.agenda.evict_again_at = self.agenda.evict_again_at.into_iter().chain(at).min();
+                false
+            }
         }
     }
 
@@ -269,7 +281,9 @@ impl Core {
             pair(party, layout.spots).for_each(|(task, spot)| self.launch(id, task, spot, None));
         }
         let job = self.job_mut(id);
-        job.record.run.has_claim = false;
+        if job.has_claim(ticket.task) {
+            job.record.run.claim = None;
+        }
         job.derive();
         if job.runnable.contains_key(&Some(job.plan.shape(ticket.task))) {
             job.booking.last_served = now;

@@ -4,7 +4,7 @@ use super::{
     ask::{Ask, Room},
     layout::Trial,
 };
-use crate::{Amounts, Core, Slot, Time};
+use crate::{Core, Slot, Time};
 
 #[derive(Debug)]
 pub(super) struct Reservation {
@@ -28,6 +28,27 @@ impl Slot {
 }
 
 impl Core {
+    /// For a waiter that has evicted: the room of what is stopping, which nobody may borrow.
+    pub(super) fn reserve_claimed(&self, ask: &Ask) -> Option<Reservation> {
+        let mut trial = Trial::new(&self.cluster, &self.cluster.free);
+        let leaving = self.slots_in_the_way(ask).into_iter().filter(|slot| slot.is_leaving());
+        leaving.for_each(|slot| trial.release(&slot.spot.node, &slot.spot.amounts));
+        self.reservation(&trial, ask, None)
+    }
+
+    /// `trial` is the room as it will be at `start`. If that time is unknown, so is which work
+    /// will end first, and only what is free now can be spare.
+    fn reservation(&self, trial: &Trial, ask: &Ask, start: Option<Time>) -> Option<Reservation> {
+        let mut spare = trial.clone().lay_out(ask)?.room();
+        for (node, amounts) in &mut spare.0 {
+            let room =
+                if start.is_some() { trial.room(node) } else { self.cluster.free.room(node) };
+            let taken = std::mem::replace(amounts, room.cloned().unwrap_or_default());
+            amounts.subtract(&taken);
+        }
+        Some(Reservation { start, spare })
+    }
+
     /// `None` if the ask would not fit even once all running work has ended.
     pub(super) fn reserve(&self, ask: &Ask, now: Time) -> Option<Reservation> {
         let cluster = &self.cluster;
@@ -55,25 +76,14 @@ impl Core {
                 trial.release(&slot.spot.node, &slot.spot.amounts);
                 total.add(&slot.spot.amounts);
             }
-            if let Some(spare) =
-                total.covers(&ask.total).then(|| spare_after(&trial, ask)).flatten()
+            let start = together[0].0.map(|end| end.max(now));
+            if let found @ Some(_) =
+                total.covers(&ask.total).then(|| self.reservation(&trial, ask, start)).flatten()
             {
-                return Some(Reservation { start: together[0].0.map(|end| end.max(now)), spare });
+                return found;
             }
         }
         // Holds have the rest, and nobody knows for how long.
-        Some(Reservation { start: None, spare: spare_after(&emptied, ask)? })
+        self.reservation(&emptied, ask, None)
     }
-}
-
-fn spare_after(trial: &Trial, ask: &Ask) -> Option<Room> {
-    let mut room = trial.clone().lay_out(ask)?.room();
-    for (node, amounts) in &mut room.0 {
-        let taken = std::mem::replace(
-            amounts,
-            trial.room(node).map_or_else(Amounts::default, Amounts::clone),
-        );
-        amounts.subtract(&taken);
-    }
-    Some(room)
 }

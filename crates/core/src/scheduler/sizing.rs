@@ -115,9 +115,13 @@ impl Core {
             job.plan.shapes().map(|task| request(job.plan.task(task), queue, default_cpu)).collect()
         };
         let scaled = |scale: u64| requests(&|cpu| cpu * scale / FULL_SCALE);
+        let cpu_ceiling =
+            self.queues.lineage(name).filter_map(|queue| Some(queue.spec.ceiling.cpu?.0)).min();
+        // A ceiling of no cpu means that nothing runs, not that everything runs without any.
+        let cpu_ceiling = cpu_ceiling.filter(|most| *most > 0).unwrap_or(u64::MAX);
         let fits = |requests: &[Amounts]| {
             job.needs(requests).all(|(_, ask)| {
-                self.fits_capacity(&ask) && self.queues.ceiling(name, &ask.total, true).is_none()
+                self.fits_capacity(&ask) && ask.total.get(&Dimension::Cpu) <= cpu_ceiling
             })
         };
 
@@ -133,9 +137,7 @@ impl Core {
                 unfit = job.needs(&least).find_map(|(task, ask)| self.unfit(job, task, &ask));
             }
         }
-        let ceilings =
-            self.queues.lineage(name).filter_map(|queue| Some(queue.spec.ceiling.cpu?.0));
-        let most_cpu = ceilings.fold(self.cluster.capacity.most(&Dimension::Cpu), u64::min);
+        let most_cpu = self.cluster.capacity.most(&Dimension::Cpu).min(cpu_ceiling);
         let mut alone =
             if has_shrunk { requests(&|cpu| cpu.min(most_cpu)) } else { together.clone() };
         for (shape, task) in job.plan.shapes().enumerate().filter(|_| has_shrunk) {

@@ -93,11 +93,16 @@ impl Core {
         let free = Trial::new(cluster, &cluster.free);
         if free.clone().lay_out(ask).is_some() {
             let contends = |other: &Ask| other.total.iter().any(|(it, _)| ask.total.get(it) > 0);
-            let ahead = self
-                .agenda
-                .blocked
-                .iter()
-                .find(|(_, other, ask)| *other != ticket && contends(ask));
+            // One that waits under a ceiling holds back only those under the same.
+            let binds = |theirs: &Name, other: &Ask| {
+                let under = self.queues.ceiling(theirs, &other.charge(), false);
+                under.is_none_or(|(under, _)| {
+                    self.queues.lineage(queue).any(|it| it.spec.name == *under)
+                })
+            };
+            let ahead = self.agenda.blocked.iter().find(|(theirs, other, ask)| {
+                *other != ticket && contends(ask) && binds(theirs, ask)
+            });
             return Cause::AwaitsTurn(ahead.map(|(_, ticket, _)| ticket.job));
         }
         if Trial::new(cluster, &cluster.attainable).lay_out(ask).is_none() {
@@ -159,26 +164,52 @@ impl Core {
             return None;
         }
         let line = &self.queues.0[queue].line;
-        let place = line.before(*ticket).map(|(it, _)| it.job).collect::<BTreeSet<_>>().len() + 1;
+        let before = || {
+            line.before(*ticket)
+                .filter(|(_, ask)| self.queues.ceiling(queue, &ask.total, true).is_none())
+        };
+        let place = before().map(|(it, _)| it.job).collect::<BTreeSet<_>>().len() + 1;
         let start = || {
             let room_at =
                 self.reserve(ask, now).filter(|_| self.why_queue(queue, ask).is_none())?.start?;
             // Those ahead go first: their expected work, as if it filled the cluster evenly.
             let mut ahead = 0;
-            for (earlier, ask) in line.before(*ticket) {
-                let share = u128::from(ask.total.dominant_share(&self.cluster.capacity.total));
+            for (earlier, ask) in before() {
+                // Between equals, an array yields after each replica.
+                let is_whole_array =
+                    earlier.priority != ticket.priority && earlier.purpose == Purpose::Replica;
+                let replicas = if is_whole_array {
+                    self.jobs[&earlier.job].tasks[earlier.task.at()].waiting()
+                } else {
+                    1
+                };
+                let share = u128::from(
+                    ask.total.dominant_share(&self.cluster.capacity.total).min(Amounts::WHOLE),
+                ) * u128::from(replicas);
                 ahead +=
                     u128::from(self.jobs[&earlier.job].expected(earlier.task)?.as_micros()) * share;
             }
-            Some(room_at + Span::micros((ahead / u128::from(Amounts::WHOLE)) as u64).min(Span::MAX))
+            Some(
+                room_at
+                    + Span::micros(
+                        (ahead / u128::from(Amounts::WHOLE)).min(Span::MAX.as_micros().into())
+                            as u64,
+                    ),
+            )
         };
         Some(Prospect { place, start: start() })
     }
 
     fn holders(&self, dimension: &Dimension) -> Vec<JobId> {
+        let in_slots = self
+            .slots
+            .values()
+            .filter(|slot| slot.spot.amounts.get(dimension) > 0)
+            .map(|slot| slot.job);
+        let keeps_some = |job: &JobId| self.jobs[job].booking.spare.total().get(dimension) > 0;
         let mut holders = BTreeSet::new();
-        for slot in self.slots.values().filter(|slot| slot.spot.amounts.get(dimension) > 0) {
-            holders.insert(slot.job);
+        for job in in_slots.chain(self.agenda.holders.iter().copied().filter(keeps_some)) {
+            holders.insert(job);
             if holders.len() == HOLDERS_NAMED {
                 break;
             }

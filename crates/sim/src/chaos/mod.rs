@@ -52,6 +52,7 @@ struct Rates {
     doubled: u32,
     lost: u32,
     node: u32,
+    keeper: u32,
     clock: u32,
     meddling: u32,
 }
@@ -103,6 +104,7 @@ impl Chaos {
             doubled: rate(30),
             lost: rate(20),
             node: rate(30),
+            keeper: rate(50),
             clock: rate(8),
             meddling: rate(70),
         };

@@ -92,7 +92,7 @@ impl Chaos {
             2 | 3 => ("uncordon", Request::Node(node, NodeCommand::Uncordon)),
             _ => {
                 let mut queue = self.rng.choice(&self.observer.queues).expect("a queue").clone();
-                queue.paused = self.rng.bool();
+                (queue.paused, queue.closed) = (self.rng.bool(), chance(&mut self.rng, 15));
                 (
                     if queue.paused { "pause a queue" } else { "resume a queue" },
                     Request::Queues(vec![queue]),
@@ -123,7 +123,7 @@ impl Chaos {
         }
         let running: Vec<_> = self.rig.engine.running().map(|(attempt, _)| attempt).collect();
         if let Some(attempt) =
-            self.rng.choice(running).filter(|_| self.strikes(rate / 2, "keeper killed"))
+            self.rng.choice(running).filter(|_| self.strikes(self.rates.keeper, "keeper killed"))
         {
             self.rig.engine.end(attempt, Exit::Lost("its keeper died".into()));
         }
