@@ -111,18 +111,19 @@ impl Job {
         let was_ready = ending.ready || attempt.ready || !self.plan.readiness_is_awaited(task);
         match (attempt.stop_cause(), spec.timeout) {
             _ if spec.sidecar && self.record.run.verdict.is_some() => Outcome::Dismissed,
-            (Some(StopCause::Timeout), Some(limit)) if cut_short => {
-                Outcome::Failed(Fault::Timeout(limit))
-            }
-            // A task that must not run twice is not requeued when nobody knows how it ended.
+            // No stop gives another turn to a task that must not run twice, and may have run.
             (Some(cause), _)
-                if cause.requeues()
-                    && was_lost
+                if was_lost
                     && !ending.stopped
-                    && spec.on_lost == OnLost::Fail =>
+                    && spec.on_lost == OnLost::Fail
+                    && (cause.requeues() || cause == StopCause::Timeout) =>
             {
                 Self::judge_exit(ending, was_ready)
             }
+            (Some(StopCause::Timeout), Some(limit)) if cut_short => {
+                Outcome::Failed(Fault::Timeout(limit))
+            }
+
             (Some(cause), _) if cut_short => Outcome::Interrupted(cause),
             _ => Self::judge_exit(ending, was_ready),
         }

@@ -93,6 +93,12 @@ impl Core {
     }
 
     pub(super) fn abandon(&mut self, id: AttemptId, processes: String) {
+        // Its job gave it up with its node. Now nobody may count on its room either.
+        if let Some(&slot) = self.attempts.get(&id).filter(|_| self.live_attempt(id).is_none()) {
+            return self.change_slot(slot, |slot| {
+                slot.attempt_mut(id).written_off = Some(WriteOff::Stuck)
+            });
+        }
         let exit = Exit::Lost(format!("{processes} would not end"));
         self.write_off(id, WriteOff::Stuck, exit, Some(Fault::Abandoned(processes)));
     }
@@ -107,6 +113,10 @@ impl Core {
         });
         self.conclude(job, task, &attempt, ending, fault);
         self.take_back(slot);
+        // The attempt keeps room that the hold counted on.
+        if self.jobs[&job].hold.is_some() {
+            self.displace(job);
+        }
     }
 
     fn unknown_ending(&self, attempt: &Attempt, exit: Exit) -> Ending {

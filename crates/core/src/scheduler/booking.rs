@@ -189,13 +189,18 @@ impl Core {
         if run.verdict.is_some() || run.suspended || job.open_seats().next().is_none() {
             self.set_hold(id, None);
         } else if held.0.iter().any(|(node, amounts)| self.cluster.has_lost(node, amounts)) {
-            // Servers may not run without a hold, so they are requeued, with their clients.
-            self.set_hold(id, None);
-            self.stop_attempts(id, StopCause::Displaced, None, |_, _| true);
+            self.displace(id);
             self.job_mut(id).derive();
         } else {
             self.agenda.holders_to_serve.insert(id);
         }
+    }
+
+    /// Gives up a hold whose room is gone. Servers may not run without one, so they are
+    /// requeued, with their clients.
+    pub(crate) fn displace(&mut self, id: JobId) {
+        self.set_hold(id, None);
+        self.stop_attempts(id, StopCause::Displaced, None, |_, _| true);
     }
 
     pub(super) fn set_hold(&mut self, id: JobId, hold: Option<Hold>) {

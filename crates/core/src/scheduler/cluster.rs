@@ -71,6 +71,12 @@ impl Node {
         self.reach == Reach::Ready && self.cordon.is_none() && self.quarantined_until.is_none()
     }
 
+    pub fn overbooked_by(&self) -> Amounts {
+        let mut excess = self.taken.clone();
+        excess.subtract(&self.capacity);
+        excess
+    }
+
     /// Its capacity less `taken`, and less the GPUs that others are using.
     fn left_after(&self, taken: &Amounts) -> Amounts {
         let mut room = self.capacity.clone();

@@ -15,6 +15,8 @@ pub(super) struct Trial<'a> {
     cluster: &'a Cluster,
     base: &'a RoomIndex,
     supposed: Room,
+    /// By how much nodes that were released on are still overbooked.
+    debts: Room,
 }
 
 /// A spot for each replica of an ask, in the ask's order.
@@ -37,7 +39,7 @@ impl Layout {
 
 impl<'a> Trial<'a> {
     pub fn new(cluster: &'a Cluster, base: &'a RoomIndex) -> Self {
-        Self { cluster, base, supposed: Room::default() }
+        Self { cluster, base, supposed: Room::default(), debts: Room::default() }
     }
 
     pub fn room(&self, node: &Name) -> Option<&Amounts> {
@@ -53,9 +55,24 @@ impl<'a> Trial<'a> {
 
     /// Supposes that what took these amounts has gone.
     pub fn release(&mut self, node: &Name, amounts: &Amounts) {
-        let Some(most) = self.cluster.attainable.room(node) else { return };
+        // Only in what is free does anything stand taken.
+        let most = self
+            .cluster
+            .attainable
+            .room(node)
+            .filter(|_| std::ptr::eq(self.base, &self.cluster.free));
+        let Some(most) = most else { return };
+        // A node that has shrunk, or holds a stuck process, may have more taken than it has.
+        let debt = self
+            .debts
+            .0
+            .entry(node.clone())
+            .or_insert_with(|| self.cluster.nodes[node].overbooked_by());
+        let mut freed = amounts.clone();
+        freed.subtract(debt);
+        debt.subtract(amounts);
         self.suppose(node, |room| {
-            room.add(amounts);
+            room.add(&freed);
             room.lower_to(most);
         });
     }

@@ -57,7 +57,7 @@ impl Core {
         // The emptiest nodes that are enough. Kept free, they stay the emptiest.
         let (mut emptied, mut chosen) = (Trial::new(cluster, &cluster.free), Vec::new());
         for node in cluster.promising(ask) {
-            emptied.release(node, &cluster.nodes[node].capacity);
+            emptied.release(node, &cluster.nodes[node].taken);
             chosen.push(node);
             let is_worth_trying = chosen.len() <= 8 || chosen.len().is_power_of_two();
             if is_worth_trying && emptied.clone().lay_out(ask).is_some() {
