@@ -74,6 +74,8 @@ pub struct Start {
     pub replicas: u32,
     /// Counts the replica's attempts from 1, over all runs of the job.
     pub number: u32,
+    /// How often policies had restarted the job, or a part of it, when the slot was opened.
+    pub restarts: u32,
     /// The ids, as in [`NodeInfo::gpus`], of the GPUs that the attempt may use.
     pub devices: Vec<String>,
     /// For a `finally` task.

@@ -14,6 +14,19 @@ pub struct Submission {
     pub folder: String,
     /// The submitter's environment; empty if capture is off. It appears in no reply.
     pub captured: Env,
+    /// The program that runs its containers on this machine, if it has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runtime: Option<String>,
+    /// Random, and the source of the job's keys. It appears in no reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret: Option<[u8; 32]>,
+}
+
+impl Submission {
+    /// With nothing captured.
+    pub fn bare(spec: JobSpec) -> Self {
+        Self { spec, folder: "/".into(), captured: Env::new(), runtime: None, secret: None }
+    }
 }
 
 /// A submission and what follows from it. Building one takes time in proportion to the job, so

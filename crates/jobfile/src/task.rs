@@ -136,7 +136,7 @@ fn probe(reader: &mut Reader, node: &Node) -> Option<Probe> {
     let mut probe = None;
     reader.entries(node, FORMS, |reader, Entry { key, at, node }| {
         probe = match key.as_str() {
-            "tcp" => reader.number(node, u16::MAX).map(Probe::Tcp),
+            "tcp" => reader.parsed(node).map(Probe::Tcp),
             "http" => reader.text(node).map(Probe::Http),
             "run" => command(reader, node).map(Probe::Run),
             key => match closest(key, ["tcp", "http", "run"]) {

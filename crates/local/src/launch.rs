@@ -108,7 +108,8 @@ impl Template {
             init: Vec::new(),
             processes: vec![program(&task.run)],
             check: task.ready.as_ref().map(|probe| match probe {
-                Probe::Tcp(port) => Check::Tcp(*port),
+                Probe::Tcp(ganger_spec::Port::Number(port)) => Check::Tcp(*port),
+                Probe::Tcp(_) => Check::Tcp(0),
                 Probe::Http(url) => Check::Http(url.clone()),
                 Probe::Run(command) => Check::Run(program(command)),
             }),

@@ -135,7 +135,7 @@ fn describe(number: usize, job: &TracedJob) -> NewJob {
         ..TaskSpec::default()
     };
     let spec = JobSpec::new(name, [(Name::resembling("main"), task)].into());
-    let plan = Plan::new(Submission { spec, folder: "/".into(), captured: Default::default() });
+    let plan = Plan::new(Submission::bare(spec));
     NewJob { plan: Arc::new(plan), namespace: owner.clone(), owner, key: None, after: Vec::new() }
 }
 

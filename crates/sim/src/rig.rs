@@ -55,8 +55,7 @@ impl Rig {
                 return controller.node_command(now, &name, command).map(|_| None);
             }
             Request::Submit { spec, key } => {
-                let submission =
-                    Submission { spec: *spec, folder: "/".into(), captured: <_>::default() };
+                let submission = Submission::bare(*spec);
                 let plans = vec![Arc::new(Plan::new(submission))];
                 Ok(controller
                     .submit(now, Accepted { plans, owner: user(), namespace: user(), key })?[0])

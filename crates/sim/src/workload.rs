@@ -3,8 +3,8 @@
 use fastrand::Rng;
 use ganger_core::{Exit, Incarnation, NodeInfo, Start};
 use ganger_spec::{
-    Bytes, Command, Condition, Gang, JobId, JobSpec, Milli, Name, OnLost, Order, Probe, QueueSpec,
-    Restart, Span, Strategy, TaskSpec, validate,
+    Bytes, Command, Condition, Gang, JobId, JobSpec, Milli, Name, OnLost, Order, Port, Probe,
+    QueueSpec, Restart, Span, Strategy, TaskSpec, validate,
 };
 
 use crate::engine::Behaviour;
@@ -72,7 +72,7 @@ fn task(rng: &mut Rng, is_quick: bool) -> TaskSpec {
         run: Command::Shell("true".into()),
         replicas: if is_quick { Some(rng.u32(8..30)) } else { maybe(rng, 35, |rng| rng.u32(2..5)) },
         parallelism: maybe(rng, 15, |rng| rng.u32(1..3)),
-        ready: maybe(rng, 30, |_| Probe::Tcp(1)),
+        ready: maybe(rng, 30, |_| Probe::Tcp(Port::Number(1))),
         retries: maybe(rng, 40, |rng| rng.u32(1..3)).unwrap_or(0),
         backoff: maybe(rng, 50, |rng| span(rng, 5000)),
         on_lost: if chance(rng, 15) { OnLost::Fail } else { OnLost::Retry },
@@ -93,6 +93,7 @@ fn task(rng: &mut Rng, is_quick: bool) -> TaskSpec {
             name: maybe(rng, 50, |_| Name::resembling("gang")),
             min: maybe(rng, 30, |rng| rng.u32(1..=replicas)),
             restart: if chance(rng, 70) { Restart::Gang } else { Restart::Member },
+            tolerant: chance(rng, 20),
         });
     }
     let placement = &mut task.placement;

@@ -6,7 +6,10 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Condition, JobRef, Name, Span, TaskSpec};
+use crate::{
+    Condition, File, FileSet, Framework, JobRef, Name, Policy, Role, Schedule, Span, SuccessRule,
+    TaskSpec, task::is_default,
+};
 
 /// Environment variables by name.
 pub type Env = BTreeMap<String, String>;
@@ -51,7 +54,35 @@ pub struct JobSpec {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schema(value_type = BTreeMap<String, String>)]
     pub env: Env,
+    /// It waits for `resume` before anything runs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspended: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<Schedule>,
+    /// For the tasks that look like its ranks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub framework: Option<Framework>,
+    /// Ignore images, and run the commands as plain processes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_host: bool,
+    /// For every task that is no sidecar or `finally`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub policies: Vec<Policy>,
+    /// How many restarts policies may order; the next fails the job. The default is no limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_restarts: Option<u32>,
+    /// One of these must be met, and is enough.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub succeed_when: Vec<SuccessRule>,
     pub tasks: IndexMap<Name, TaskSpec>,
+    /// Sets of files for `mounts`, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(value_type = BTreeMap<String, BTreeMap<String, File>>)]
+    pub files: BTreeMap<Name, FileSet>,
+    /// What the Kubernetes engine makes for the job as a whole. Nothing else looks inside.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    pub kubernetes: Option<serde_json::Value>,
 }
 
 impl JobSpec {
@@ -72,7 +103,16 @@ impl JobSpec {
             shell: None,
             capture_env: None,
             env: Env::new(),
+            suspended: false,
+            schedule: None,
+            framework: None,
+            on_host: false,
+            policies: Vec::new(),
+            max_restarts: None,
+            succeed_when: Vec::new(),
             tasks,
+            files: BTreeMap::new(),
+            kubernetes: None,
         }
     }
 
@@ -82,6 +122,22 @@ impl JobSpec {
 
     pub fn queue(&self) -> Name {
         self.queue.clone().unwrap_or_else(crate::QueueSpec::default_name)
+    }
+
+    /// Those that apply to the task, in the order in which they are tried.
+    pub fn policies_of<'a>(&'a self, task: &'a TaskSpec) -> impl Iterator<Item = &'a Policy> {
+        task.policies.iter().chain(self.policies.iter().filter(|_| task.role() == Role::Main))
+    }
+
+    pub fn all_policies(&self) -> impl Iterator<Item = &Policy> {
+        self.tasks.values().flat_map(|task| &task.policies).chain(&self.policies)
+    }
+
+    /// Whether a policy can run a replica again after it has ended, so that each is remembered.
+    pub fn revives_replicas(&self) -> bool {
+        let at_once =
+            |it: &Policy| it.action == crate::Action::RestartReplica && it.after.is_none();
+        self.all_policies().any(|policy| policy.action.restarts() && !at_once(policy))
     }
 
     pub fn captures_env(&self) -> bool {

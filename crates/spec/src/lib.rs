@@ -1,11 +1,19 @@
 //! The one job model. Every file format and the API are translated into it; it does no IO.
 
+mod framework;
 mod graph;
 mod job;
 pub mod limits;
+mod mount;
 mod name;
+mod network;
+mod on_host;
 mod placement;
+mod policy;
+mod process;
 mod queue;
+mod reference;
+mod schedule;
 mod signal;
 mod sweep;
 mod task;
@@ -13,11 +21,18 @@ mod text;
 mod units;
 mod validate;
 
+pub use framework::Framework;
 pub use graph::{Edge, Graph, TaskIx};
 pub use job::{Env, JobSpec};
+pub use mount::{File, FileSet, Lifetime, Mode, Mount};
 pub use name::{JobId, JobRef, Name};
+pub use network::{Port, PortNumber};
 pub use placement::{Gang, Placement, Restart, Strategy};
+pub use policy::{Action, Indexes, Policy, SuccessRule, Trigger};
+pub use process::{Container, MemoryLimit, Process, Pull};
 pub use queue::{Order, QueueSpec};
+pub use reference::{Peer, Reference};
+pub use schedule::{Overlap, Schedule};
 pub use signal::Signal;
 pub use sweep::Item;
 pub use task::{

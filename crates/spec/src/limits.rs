@@ -18,3 +18,11 @@ pub const LABELS: usize = 64;
 pub const LABEL_BYTES: usize = 256;
 /// Jobs that one job can wait for.
 pub const JOBS_AWAITED: usize = 500;
+/// Named ports in one job, over all its replicas.
+pub const PORTS: u64 = 4_000;
+/// Policies in one list, success rules in a job, and processes or mounts in a task.
+pub const LIST: usize = 64;
+/// Named tasks in a job with policies or success rules.
+pub const TASKS_UNDER_RULES: usize = 10_000;
+/// Replicas in a job whose policies can restart those that have ended.
+pub const REPLICAS_REVIVED: u64 = 100_000;

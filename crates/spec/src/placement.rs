@@ -19,6 +19,9 @@ pub struct Gang {
     pub min: Option<u32>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub restart: Restart,
+    /// The rest go on when a member has failed for good, however few they are.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tolerant: bool,
 }
 
 /// What runs again when a replica of this task fails or is lost.

@@ -7,13 +7,21 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    BadValue, Bytes, Env, Gang, Item, Milli, Name, Placement, Signal, Span, text::as_text,
+    BadValue, Bytes, Container, Env, Framework, Gang, Item, MemoryLimit, Milli, Mount, Name,
+    Placement, Policy, Port, PortNumber, Process, Signal, Span, text::as_text,
 };
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TaskSpec {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// Under an image it replaces the entry point and arguments, and may be left out.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub run: Command,
+    /// For the image's own entry point, when there is no `run`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub args: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shell: Option<String>,
     /// Relative to the job's `workdir`.
@@ -74,6 +82,44 @@ pub struct TaskSpec {
     pub sidecar: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub finally: bool,
+    /// All replicas draw on one count of `retries`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub share_retries: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub policies: Vec<Policy>,
+    /// How many neighbouring replicas `restart_partition` restarts. The default is all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partition_size: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub framework: Option<Framework>,
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub ports: IndexMap<Name, PortNumber>,
+    /// The names of a replica under an image. Peers are told the first. The default is
+    /// `TASK-INDEX`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hostnames: Vec<String>,
+    /// The default is the `memory` that it reserves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory_limit: Option<MemoryLimit>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mounts: Vec<Mount>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub container: Container,
+    /// These run first, one after another, and each must succeed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub init: Vec<Process>,
+    /// These run beside `run`. All must succeed, and a failure stops the rest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub processes: Vec<Process>,
+    /// It only hosts processes that this other task starts, as MPI's workers do. On the host it
+    /// is left out, and that task has its resources.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hosts_for: Option<Name>,
+    /// What the Kubernetes engine makes of a replica, in place of the fields that describe its
+    /// processes. Nothing else looks inside.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    pub kubernetes: Option<serde_json::Value>,
 }
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -126,13 +172,25 @@ pub enum Command {
 }
 
 impl Command {
+    pub fn is_empty(&self) -> bool {
+        self.words().is_empty()
+    }
+
+    /// The list, or the text as one word.
+    pub fn words(&self) -> &[String] {
+        match self {
+            Self::Shell(line) => std::slice::from_ref(line),
+            Self::Argv(words) => words,
+        }
+    }
+
     /// A list whose words reach the program as they are, whatever they hold.
     pub fn verbatim(words: impl IntoIterator<Item = String>) -> Self {
         Self::Argv(words.into_iter().map(|word| word.replace("$(", "$$(")).collect())
     }
 
     /// One word of a list, with `$(NAME)` replaced by what `lookup` finds.
-    pub fn expand<'a>(word: &str, lookup: impl Fn(&str) -> Option<&'a str>) -> String {
+    pub fn expand<T: AsRef<str>>(word: &str, lookup: impl Fn(&str) -> Option<T>) -> String {
         let mut expanded = String::with_capacity(word.len());
         let mut rest = word;
         while let Some((before, after)) = rest.split_once("$(") {
@@ -140,7 +198,8 @@ impl Command {
             expanded.push_str(escaped.unwrap_or(before));
             let variable = after.split_once(')').filter(|_| escaped.is_none());
             let found = variable.and_then(|(name, tail)| Some((lookup(name)?, tail)));
-            let (text, tail) = found.unwrap_or(("$(", after));
+            let (text, tail) =
+                found.as_ref().map_or(("$(", after), |(it, tail)| (it.as_ref(), tail));
             expanded.push_str(text);
             rest = tail;
         }
@@ -225,7 +284,8 @@ impl fmt::Display for Condition {
 #[serde(rename_all = "snake_case")]
 pub enum Probe {
     /// This port on the task's machine accepts a connection.
-    Tcp(u16),
+    #[schema(value_type = String)]
+    Tcp(Port),
     /// A GET of this `http://` URL answers with a status from 200 to 399.
     Http(String),
     /// This command exits with 0.
@@ -256,6 +316,11 @@ pub enum StopScope {
 pub struct ExitCodes([u8; 2]);
 
 impl ExitCodes {
+    /// `None` unless both are from 1 and in order.
+    pub fn between(first: u8, last: u8) -> Option<Self> {
+        (1..=last).contains(&first).then_some(Self([first, last]))
+    }
+
     pub fn contains(self, code: u8) -> bool {
         (self.0[0]..=self.0[1]).contains(&code)
     }

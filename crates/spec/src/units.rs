@@ -129,7 +129,7 @@ pub struct Milli(pub u64);
 impl Milli {
     pub const ONE: Self = Self(1000);
     /// Small enough that a job's replicas together cannot overflow.
-    const MAX: Self = Self::whole(100_000_000);
+    pub const MAX: Self = Self::whole(100_000_000);
 
     pub const fn whole(count: u64) -> Self {
         Self(count * 1000)
@@ -169,7 +169,7 @@ const SIZE_PREFIXES: [&str; 5] = ["K", "M", "G", "T", "P"];
 
 impl Bytes {
     pub const MIB: Self = Self(1 << 20);
-    const MAX: Self = Self(1 << 50);
+    pub const MAX: Self = Self(1 << 50);
 
     /// To one decimal, for people to read: `1.5Gi`.
     pub fn rough(self) -> String {

@@ -215,7 +215,7 @@ fn job(rng: &mut Rng) -> NewJob {
         queue: Some(name("queue", rng.u16(1..=QUEUES))),
         ..JobSpec::new(name("job", rng.u32(..1000)), [(name("task", 0), task)].into())
     };
-    let plan = Plan::new(Submission { spec, folder: "/".into(), captured: Default::default() });
+    let plan = Plan::new(Submission::bare(spec));
     let owner = name("user", rng.u32(..USERS));
     NewJob { plan: Arc::new(plan), namespace: owner.clone(), owner, key: None, after: Vec::new() }
 }

@@ -89,6 +89,7 @@ impl Core {
                     index: attempt.index,
                     replicas: job.task_record(slot.task).replicas,
                     number: attempt.number(),
+                    restarts: 0,
                     devices: self.cluster.device_ids(&slot.spot),
                     verdict,
                 })

@@ -86,7 +86,7 @@ prop_compose! {
         min in option::of(Just(1)),
         restart in select(&[Restart::Gang, Restart::Member][..]),
     ) -> Gang {
-        Gang { name, min, restart }
+        Gang { name, min, restart, tolerant: min.is_some() }
     }
 }
 
@@ -125,7 +125,7 @@ prop_compose! {
         (resources, after, after_any) in (resources(), after(), after()),
         (gang, placement) in (option::of(gang()), placement()),
         ready in option::of(prop_oneof![
-            (1..=u16::MAX).prop_map(Probe::Tcp),
+            (1..=u16::MAX).prop_map(|port| Probe::Tcp(ganger_spec::Port::Number(port))),
             "http://[!-~]{1,9}".prop_map(Probe::Http),
             command().prop_map(Probe::Run),
         ]),

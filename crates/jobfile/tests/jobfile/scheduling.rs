@@ -22,7 +22,7 @@ fn a_gang_is_a_flag_a_name_or_a_map() {
     assert_eq!(task("gang: ring").gang, Some(Gang { name: ring(), ..Gang::default() }));
     assert_eq!(
         task("replicas: 3, gang: {name: ring, min: 2, restart: member}").gang,
-        Some(Gang { name: ring(), min: Some(2), restart: Restart::Member })
+        Some(Gang { name: ring(), min: Some(2), restart: Restart::Member, tolerant: false })
     );
 }
 

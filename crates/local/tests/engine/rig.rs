@@ -97,12 +97,15 @@ impl Rig {
             spec: serde_json::from_value(spec).unwrap(),
             folder: self.dir.path().to_str().unwrap().into(),
             captured: captured.map(|(name, value)| (name.into(), value.into())).into(),
+            runtime: None,
+            secret: None,
         };
         let NodeInfo { name, incarnation, .. } = self.expect(|report| match report {
             Report::Node(node) => Some(node.clone()),
             _ => None,
         });
         Start {
+            restarts: 0,
             attempt: AttemptId(attempt),
             slot: SlotId(slot),
             node: name,

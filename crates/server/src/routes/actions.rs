@@ -41,7 +41,13 @@ fn accept(request: Submit, user: Name) -> Result<Accepted, Error> {
             return Err(Error::invalid(format!("{}: {}", spec.name, problems.join("; "))));
         }
         let captured = if spec.captures_env() { env.clone() } else { Env::new() };
-        Ok(Arc::new(Plan::new(Submission { spec, folder: folder.clone(), captured })))
+        Ok(Arc::new(Plan::new(Submission {
+            spec,
+            folder: folder.clone(),
+            captured,
+            runtime: None,
+            secret: None,
+        })))
     });
     Ok(Accepted {
         plans: plans.collect::<Result<_, _>>()?,

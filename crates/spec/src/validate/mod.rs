@@ -1,9 +1,12 @@
 //! The rules that a job must meet, whichever way it arrived.
 
+mod pod;
+mod rules;
+
 use std::{collections::BTreeMap, fmt};
 
 use crate::{
-    Bytes, Command, Condition, Env, Graph, Item, JobSpec, Milli, Name, Probe, Role, Span, TaskSpec,
+    Bytes, Command, Condition, Env, Graph, Item, JobSpec, Milli, Name, Role, Span, TaskSpec,
     closest, limits,
 };
 
@@ -31,6 +34,8 @@ const MOST_PROBLEMS: usize = 20;
 pub fn validate(job: &JobSpec) -> Vec<Problem> {
     let mut check = Checker { job, task: None, problems: Vec::new() };
     check.job();
+    check.job_rules();
+    check.job_pods();
     if job.tasks.len() <= limits::TASKS {
         for (name, task) in &job.tasks {
             check.task = Some(name);
@@ -107,7 +112,8 @@ impl Checker<'_> {
     }
 
     fn task(&mut self, name: &Name, task: &TaskSpec) {
-        self.command(&task.run, &["run"]);
+        self.pod(task);
+        self.task_rules(task);
         self.launch_settings(&task.env, &task.shell, &task.workdir, task.timeout);
         self.sweep(task);
         self.resources(task);
@@ -119,16 +125,6 @@ impl Checker<'_> {
         );
         let retries_apply = task.retry_on.is_empty() || task.retries > 0;
         self.require(retries_apply, &["retry_on"], "has no effect without `retries`");
-        match &task.ready {
-            Some(Probe::Tcp(port)) => self.require(*port != 0, &["ready", "tcp"], "0 is no port"),
-            Some(Probe::Http(url)) => {
-                let rest = url.strip_prefix("http://").unwrap_or_default();
-                let usable = !rest.is_empty() && rest.chars().all(|c| c.is_ascii_graphic());
-                self.require(usable, &["ready", "http"], "must be a URL that starts with http://");
-            }
-            Some(Probe::Run(command)) => self.command(command, &["ready", "run"]),
-            None => {}
-        }
         self.dependencies(name, task, "after", &task.after);
         self.dependencies(name, task, "after_any", &task.after_any);
     }
@@ -153,10 +149,7 @@ impl Checker<'_> {
     }
 
     fn command(&mut self, command: &Command, field: &[&str]) {
-        let words = match command {
-            Command::Shell(line) => std::slice::from_ref(line),
-            Command::Argv(words) => words,
-        };
+        let words = command.words();
         let present = words.first().is_some_and(|first| !first.trim().is_empty());
         self.require(present, field, "the command is empty");
         words.iter().for_each(|word| self.argument(word, field));

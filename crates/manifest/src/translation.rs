@@ -1,0 +1,48 @@
+//! What comes of a file of manifests.
+
+use ganger_spec::{JobSpec, Path, QueueSpec};
+use serde_json::Value;
+
+#[derive(Debug, Default)]
+pub struct Translation {
+    /// Each with the position of its document. A job comes after those that it waits for.
+    pub items: Vec<(usize, Item)>,
+    pub remarks: Vec<Remark>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Item {
+    Job(Box<JobSpec>),
+    Queue(Box<QueueSpec>),
+    Definition(Definition),
+}
+
+/// A JobTemplate or a PriorityClass: it runs nothing, and later files can refer to it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Definition {
+    pub kind: String,
+    pub name: String,
+    pub manifest: Value,
+}
+
+/// Something to say about one field.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Remark {
+    pub document: usize,
+    /// Keys and list positions from the top of the document.
+    pub path: Path,
+    pub severity: Severity,
+    /// It does not hold on the Kubernetes engine, where a pod's template is used as it is.
+    pub only_off_cluster: bool,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// The field has no effect, or another than upstream.
+    Warning,
+    /// The file is valid, and cannot run without something that it refers to or asks for.
+    Blocker,
+    /// The file is not valid.
+    Error,
+}

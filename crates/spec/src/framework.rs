@@ -1,0 +1,209 @@
+//! `framework`: ranks and addresses for the usual trainers, spelt out in the job's plainer fields.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Command, Gang, JobSpec, Milli, Name, Reference, Resources, Role, TaskSpec, limits};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Framework {
+    PyTorch,
+    TensorFlow,
+    Jax,
+    Mpi,
+    XgBoost,
+}
+
+/// Tasks with these names come first among the ranks.
+const LEADERS: [&str; 2] = ["master", "chief"];
+const TENSORFLOW_ROLES: [&str; 5] = ["chief", "master", "worker", "ps", "evaluator"];
+const MPI_LAUNCHERS: [&str; 3] = ["mpirun", "mpiexec", "horovodrun"];
+
+/// Tasks that train together, each with its number of replicas, in the order of their ranks.
+struct World {
+    framework: Framework,
+    tasks: Vec<(Name, u32)>,
+}
+
+impl JobSpec {
+    /// Replaces `framework` with the variables, ports and gangs that it stands for. Variables
+    /// that the job sets itself are kept. The job must be valid.
+    pub fn wire_frameworks(&mut self) {
+        for world in self.worlds() {
+            world.wire(self);
+        }
+        self.framework = None;
+    }
+
+    pub(crate) fn framework_fault(&self) -> Option<String> {
+        let worlds = self.worlds();
+        if self.framework.is_some() && worlds.is_empty() {
+            return Some("it is not clear which tasks are ranks: move it into them".into());
+        }
+        let (largest, most) = (worlds.iter().map(World::size).max()?, limits::PORTS);
+        (u64::from(largest) > most).then(|| format!("{largest} ranks are over the limit of {most}"))
+    }
+
+    fn framework_of(&self, name: &Name, task: &TaskSpec) -> Option<Framework> {
+        task.framework.or_else(|| {
+            let framework = self.framework.filter(|_| task.role() == Role::Main)?;
+            let is_alone =
+                self.tasks.values().filter(|it| it.role() == Role::Main).nth(1).is_none();
+            let has_role = TENSORFLOW_ROLES.contains(&name.as_str());
+            let is_swept = task.each.is_some() || !task.matrix.is_empty();
+            let is_rank = is_alone || has_role || task.replicas.is_some() || task.gang.is_some();
+            (is_rank && !is_swept).then_some(framework)
+        })
+    }
+
+    /// Tasks of one framework that wait for the same things are one world.
+    fn worlds(&self) -> Vec<World> {
+        let mut worlds = BTreeMap::new();
+        for (name, task) in &self.tasks {
+            let Some(framework) = self.framework_of(name, task) else { continue };
+            let apart = (framework == Framework::Mpi).then_some(name);
+            let world = worlds
+                .entry((framework as u8, apart, &task.after, &task.after_any))
+                .or_insert(World { framework, tasks: Vec::new() });
+            world.tasks.push((name.clone(), task.replicas.unwrap_or(1)));
+        }
+        let mut worlds: Vec<_> = worlds.into_values().collect();
+        for world in &mut worlds {
+            world.tasks.sort_by_key(|(name, _)| !LEADERS.contains(&name.as_str()));
+        }
+        worlds
+    }
+}
+
+fn port_name() -> Name {
+    Name::resembling("rendezvous")
+}
+
+fn tensorflow_role(task: &Name) -> &str {
+    Some(task.as_str()).filter(|name| TENSORFLOW_ROLES.contains(name)).unwrap_or("worker")
+}
+
+impl World {
+    fn size(&self) -> u32 {
+        self.tasks.iter().fold(0, |sum, (_, replicas)| sum.saturating_add(*replicas))
+    }
+
+    fn wire(&self, job: &mut JobSpec) {
+        let named_gang = self.tasks.iter().find_map(|(it, _)| job.tasks[it].gang.clone()?.name);
+        let gang = named_gang.unwrap_or_else(|| self.tasks[0].0.clone());
+        for (position, (name, _)) in self.tasks.iter().enumerate() {
+            let task = &mut job.tasks[name];
+            for (variable, value) in self.variables(position, task) {
+                if !job.env.contains_key(variable) {
+                    task.env.entry(variable.into()).or_insert(value);
+                }
+            }
+            task.framework = None;
+            if self.framework == Framework::Mpi {
+                launch_with_mpi(task, self.size(), job.shell.as_deref());
+                continue;
+            }
+            if position == 0 || self.framework == Framework::TensorFlow {
+                task.ports.entry(port_name()).or_default();
+            }
+            // A parameter server never ends by itself.
+            let serves = self.framework == Framework::TensorFlow && name.as_str() == "ps";
+            if serves && self.tasks.len() > 1 {
+                (task.sidecar, task.gang) = (true, None);
+            } else if task.role() == Role::Main {
+                task.gang.get_or_insert_with(Gang::default).name = Some(gang.clone());
+            }
+        }
+    }
+
+    fn variables(&self, position: usize, task: &TaskSpec) -> Vec<(&'static str, String)> {
+        let leader = &self.tasks[0].0;
+        let host = Reference::host(leader, 0).to_string();
+        let port = Reference::port(leader, 0, &port_name()).to_string();
+        let plus = self.tasks[..position].iter().map(|(_, replicas)| replicas).sum();
+        let (rank, size) = (Reference::Index { plus }.to_string(), self.size().to_string());
+        let gpus = (task.resources.gpu.unwrap_or_default().0 / Milli::ONE.0).max(1).to_string();
+        let (address, cluster) = (format!("{host}:{port}"), self.tf_config(position));
+        let groups: &[(&[&'static str], &str)] = match self.framework {
+            Framework::PyTorch => &[
+                (&["MASTER_ADDR", "PET_MASTER_ADDR"], &host),
+                (&["MASTER_PORT", "PET_MASTER_PORT"], &port),
+                (&["RANK", "PET_NODE_RANK"], &rank),
+                (&["WORLD_SIZE", "PET_NNODES"], &size),
+                (&["PET_NPROC_PER_NODE"], &gpus),
+                (&["LOCAL_RANK"], "0"),
+                (&["LOCAL_WORLD_SIZE"], "1"),
+            ],
+            Framework::TensorFlow => &[(&["TF_CONFIG"], &cluster)],
+            Framework::Jax => &[
+                (&["JAX_COORDINATOR_ADDRESS"], &address),
+                (&["COORDINATOR_ADDRESS"], &host),
+                (&["COORDINATOR_PORT"], &port),
+                (&["JAX_NUM_PROCESSES", "NUM_PROCESSES"], &size),
+                (&["JAX_PROCESS_ID", "PROCESS_ID"], &rank),
+            ],
+            Framework::XgBoost => &[
+                (&["MASTER_ADDR", "DMLC_TRACKER_URI"], &host),
+                (&["MASTER_PORT", "DMLC_TRACKER_PORT"], &port),
+                (&["RANK", "DMLC_TASK_ID"], &rank),
+                (&["WORLD_SIZE", "DMLC_NUM_WORKER"], &size),
+            ],
+            Framework::Mpi => &[
+                (&["WORLD_SIZE", "OMPI_MCA_orte_set_default_slots"], &size),
+                (&["PRTE_MCA_prte_set_default_slots", "MPIEXEC_UNIVERSE_SIZE"], &size),
+                // Ganger hands out no particular cores, so two jobs would bind to the same ones.
+                (&["OMPI_MCA_hwloc_base_binding_policy"], "none"),
+                (&["PRTE_MCA_hwloc_default_binding_policy"], "none"),
+            ],
+        };
+        let unbuffered = [(&["PYTHONUNBUFFERED"][..], "1")];
+        let groups = groups.iter().chain(&unbuffered);
+        groups.flat_map(|(names, value)| names.iter().map(|it| (*it, value.to_string()))).collect()
+    }
+
+    fn tf_config(&self, position: usize) -> String {
+        let mut cluster = BTreeMap::<_, Vec<_>>::new();
+        let mut plus = 0;
+        for (at, (name, replicas)) in self.tasks.iter().enumerate() {
+            let addresses = cluster.entry(tensorflow_role(name)).or_default();
+            if at == position {
+                plus = addresses.len() as u32;
+            }
+            addresses.extend((0..*replicas).map(|index| {
+                let port = Reference::port(name, index, &port_name());
+                format!("{}:{port}", Reference::host(name, index))
+            }));
+        }
+        let (cluster, index) = (serde_json::json!(cluster), Reference::Index { plus });
+        let role = tensorflow_role(&self.tasks[position].0);
+        format!(r#"{{"cluster":{cluster},"task":{{"type":"{role}","index":{index}}}}}"#)
+    }
+}
+
+/// MPI starts its own ranks, so they are one attempt with the resources of all.
+fn launch_with_mpi(task: &mut TaskSpec, ranks: u32, job_shell: Option<&str>) {
+    task.resources.cpu.get_or_insert(Milli::ONE);
+    let each = std::mem::take(&mut task.resources);
+    task.resources = Resources::default().plus(&each, ranks.into());
+    task.memory_limit.iter_mut().filter_map(|limit| limit.0.as_mut()).for_each(|limit| {
+        limit.0 = limit.0.saturating_mul(ranks.into());
+    });
+    (task.replicas, task.parallelism, task.gang) = (None, None, None);
+    let launches = |word: &String| MPI_LAUNCHERS.iter().any(|it| word.contains(it));
+    if task.run.is_empty() || task.run.words().iter().any(launches) {
+        return;
+    }
+    let mut words: Vec<_> = ["mpirun", "-n", &ranks.to_string()].map(String::from).into();
+    match &task.run {
+        Command::Argv(own) => words.extend_from_slice(own),
+        Command::Shell(text) => {
+            let shell = task.shell.as_deref().or(job_shell).unwrap_or("sh").split_whitespace();
+            let script = Command::verbatim(shell.chain(["-c", text]).map(String::from));
+            words.extend_from_slice(script.words());
+        }
+    }
+    task.run = Command::Argv(words);
+}

@@ -1,0 +1,80 @@
+//! How replicas find each other: host names and named ports.
+
+use std::{fmt, str::FromStr};
+
+use utoipa::ToSchema;
+
+use crate::{BadValue, JobSpec, Name, text::as_text};
+
+/// The number that a named port has in a container, or `any`. On the host it is always allocated.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ToSchema)]
+#[schema(value_type = String, example = "any")]
+pub struct PortNumber(pub Option<u16>);
+
+impl FromStr for PortNumber {
+    type Err = BadValue;
+
+    fn from_str(text: &str) -> Result<Self, BadValue> {
+        match text.parse() {
+            Ok(number @ 1..) => Ok(Self(Some(number))),
+            _ if text == "any" => Ok(Self(None)),
+            _ => Err(BadValue(format!("{text:?} is not a port from 1 to 65535, or `any`"))),
+        }
+    }
+}
+
+impl fmt::Display for PortNumber {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.0 {
+            Some(number) => number.fmt(f),
+            None => f.write_str("any"),
+        }
+    }
+}
+
+as_text!(PortNumber);
+
+/// A port by its number, or by its name among the task's `ports`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Port {
+    Number(u16),
+    Named(Name),
+}
+
+impl FromStr for Port {
+    type Err = BadValue;
+
+    fn from_str(text: &str) -> Result<Self, BadValue> {
+        if !text.trim_start_matches('-').starts_with(|c: char| c.is_ascii_digit()) {
+            return text.parse().map(Self::Named);
+        }
+        match text.parse() {
+            Ok(number @ 1..) => Ok(Self::Number(number)),
+            _ => Err(BadValue(format!("{text:?} is not a port from 1 to 65535"))),
+        }
+    }
+}
+
+impl fmt::Display for Port {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Named(name) => name.fmt(f),
+        }
+    }
+}
+
+as_text!(Port);
+
+impl JobSpec {
+    /// The named ports of all replicas together.
+    pub fn port_count(&self) -> u64 {
+        let of_task = self.tasks.values().map(|it| (it.replica_count(), it.ports.len() as u64));
+        of_task.fold(0, |sum, (replicas, ports)| sum.saturating_add(replicas.saturating_mul(ports)))
+    }
+
+    /// Whether it needs a container runtime, where attempts are processes.
+    pub fn needs_containers(&self) -> bool {
+        !self.on_host && self.tasks.values().any(|task| task.has_image())
+    }
+}

@@ -1,0 +1,158 @@
+//! Values that only an engine knows, written as `$(@...)` in a task's `env`, words, probes,
+//! host names and files.
+
+use std::{fmt, str::FromStr};
+
+use crate::Name;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Reference {
+    /// `@index`, or `@index+N`.
+    Index { plus: u32 },
+    /// `@job`: its id.
+    Job,
+    /// `@tag`: a few letters and digits that differ for each attempt.
+    Tag,
+    /// `@retries`: how many attempts of the replica came before this one.
+    Retries,
+    /// `@restarts`: how often policies have restarted the job or a part of it.
+    Restarts,
+    /// `@node`
+    Node,
+    /// `@ip`: the replica's own address.
+    Ip,
+    /// `@host` for the replica's own, or `@host TASK/INDEX`: the name by which peers reach it.
+    Host(Option<Peer>),
+    /// `@port NAME` for the replica's own, or `@port TASK/INDEX/NAME`.
+    Port(Option<Peer>, Name),
+    /// `@ssh private` and `@ssh public`: a key pair made for this job alone.
+    SshKey { private: bool },
+    /// `@dollar`: a `$` that does not escape the reference after it.
+    Dollar,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Peer {
+    pub task: Name,
+    pub index: u32,
+}
+
+impl Reference {
+    pub const OPENING: &str = "$(@";
+    pub const INDEX: Self = Self::Index { plus: 0 };
+
+    pub fn host(task: &Name, index: u32) -> Self {
+        Self::Host(Some(Peer { task: task.clone(), index }))
+    }
+
+    pub fn port(task: &Name, index: u32, port: &Name) -> Self {
+        Self::Port(Some(Peer { task: task.clone(), index }), port.clone())
+    }
+
+    /// Replaces the references that `value` knows. `$$(@` stands for `$(@`, and nothing else is
+    /// touched.
+    pub fn replace(text: &str, mut value: impl FnMut(&Self) -> Option<String>) -> String {
+        let (mut replaced, mut rest) = (String::with_capacity(text.len()), text);
+        while let Some((before, after)) = rest.split_once(Self::OPENING) {
+            let escaped = before.strip_suffix('$');
+            replaced.push_str(escaped.unwrap_or(before));
+            let inside = after.split_once(')').filter(|_| escaped.is_none());
+            match inside.and_then(|(words, tail)| Some((value(&Self::parse(words)?)?, tail))) {
+                Some((found, tail)) => (replaced.push_str(&found), rest = tail),
+                None => (replaced.push_str(Self::OPENING), rest = after),
+            };
+        }
+        replaced + rest
+    }
+
+    /// Text that [`replace`](Self::replace) turns back into this.
+    pub fn escape(text: &str) -> String {
+        text.replace(Self::OPENING, "$$(@")
+    }
+
+    fn parse(words: &str) -> Option<Self> {
+        let peer = |task: &str, index: &str| {
+            Some(Peer { task: task.parse().ok()?, index: index.parse().ok()? })
+        };
+        let words: Vec<_> = words.splitn(5, [' ', '/', '+']).collect();
+        Some(match words[..] {
+            ["index"] => Self::INDEX,
+            ["index", plus] => Self::Index { plus: plus.parse().ok()? },
+            ["job"] => Self::Job,
+            ["tag"] => Self::Tag,
+            ["retries"] => Self::Retries,
+            ["restarts"] => Self::Restarts,
+            ["node"] => Self::Node,
+            ["ip"] => Self::Ip,
+            ["host"] => Self::Host(None),
+            ["host", task, index] => Self::Host(Some(peer(task, index)?)),
+            ["port", name] => Self::Port(None, name.parse().ok()?),
+            ["port", task, index, name] => Self::Port(Some(peer(task, index)?), name.parse().ok()?),
+            ["ssh", half @ ("private" | "public")] => Self::SshKey { private: half == "private" },
+            ["dollar"] => Self::Dollar,
+            _ => return None,
+        })
+    }
+}
+
+/// From what stands between the brackets, such as `@index`.
+impl FromStr for Reference {
+    type Err = ();
+
+    fn from_str(name: &str) -> Result<Self, ()> {
+        name.strip_prefix('@').and_then(Self::parse).ok_or(())
+    }
+}
+
+/// With its brackets, as it is written in a job.
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(Self::OPENING)?;
+        match self {
+            Self::Index { plus: 0 } => f.write_str("index"),
+            Self::Index { plus } => write!(f, "index+{plus}"),
+            Self::Job => f.write_str("job"),
+            Self::Tag => f.write_str("tag"),
+            Self::Retries => f.write_str("retries"),
+            Self::Restarts => f.write_str("restarts"),
+            Self::Node => f.write_str("node"),
+            Self::Ip => f.write_str("ip"),
+            Self::Host(None) => f.write_str("host"),
+            Self::Host(Some(Peer { task, index })) => write!(f, "host {task}/{index}"),
+            Self::Port(None, name) => write!(f, "port {name}"),
+            Self::Port(Some(Peer { task, index }), name) => write!(f, "port {task}/{index}/{name}"),
+            Self::SshKey { private: true } => f.write_str("ssh private"),
+            Self::SshKey { private: false } => f.write_str("ssh public"),
+            Self::Dollar => f.write_str("dollar"),
+        }?;
+        f.write_str(")")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn replace(text: &str) -> String {
+        Reference::replace(text, |it| (*it != Reference::Node).then(|| format!("<{it}>")))
+    }
+
+    #[test]
+    fn only_known_references_are_replaced() {
+        for (text, replaced) in [
+            ("$(@index+1):$(@port a-b/2/tf)", "<$(@index+1)>:<$(@port a-b/2/tf)>"),
+            ("$(@host) $(@ssh public)", "<$(@host)> <$(@ssh public)>"),
+            ("$$(@index)", "$(@index)"),
+            ("$(@node) $(@what) $(A) $$(A) $(@index", "$(@node) $(@what) $(A) $$(A) $(@index"),
+        ] {
+            assert_eq!(replace(text), replaced);
+        }
+    }
+
+    #[test]
+    fn escaped_text_comes_back_as_it_was() {
+        for text in ["$(@index)", "$$(@index)", "$$$(@job)$(@"] {
+            assert_eq!(replace(&Reference::escape(text)), text);
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! The rules for processes, images, mounts, files and ports.
+
+use std::path::{Component, Path};
+
+use base64::prelude::*;
+
+use super::Checker;
+use crate::{Command, Lifetime, Mount, Port, Probe, Process, Reference, Role, TaskSpec, limits};
+
+/// `within` and one more step.
+fn at<'a>(within: &[&'a str], field: &'a str) -> Vec<&'a str> {
+    [within, &[field]].concat()
+}
+
+fn stays_inside(path: &str) -> bool {
+    let is_plain = |part| matches!(part, Component::Normal(_));
+    !path.is_empty() && !path.contains('\0') && Path::new(path).components().all(is_plain)
+}
+
+impl Checker<'_> {
+    pub(super) fn job_pods(&mut self) {
+        self.at_most(self.job.port_count(), limits::PORTS, &["tasks"], "ports");
+        for (set, files) in &self.job.files {
+            for (path, file) in files {
+                let field = ["files", set.as_str(), path];
+                self.require(stays_inside(path), &field, "must be a relative path without `..`");
+                let Some(encoded) = &file.base64 else { continue };
+                self.require(file.text.is_empty(), &field, "has both `text` and `base64`");
+                self.require(BASE64_STANDARD.decode(encoded).is_ok(), &field, "is not base64");
+            }
+        }
+        if let Some(fault) = self.job.framework_fault() {
+            self.report(&["framework"], fault);
+        }
+    }
+
+    pub(super) fn pod(&mut self, task: &TaskSpec) {
+        if task.has_own_process() {
+            self.program(&task.run, &task.args, task.image.is_some(), &[]);
+        }
+        self.probe(task.ready.as_ref(), task, &[]);
+        self.image(task.image.as_deref(), &[]);
+        self.mounts(&task.mounts, task.has_image(), &[]);
+        for (list, processes) in [("init", &task.init), ("processes", &task.processes)] {
+            self.at_most(processes.len() as u64, limits::LIST as u64, &[list], "processes");
+            for (position, process) in processes.iter().enumerate() {
+                self.process(process, task, &[list, &position.to_string()]);
+            }
+        }
+        let applies = task.has_image() || task.container == <_>::default();
+        self.require(applies, &["container"], "has no effect without `image`");
+        for (name, number) in &task.ports {
+            let field = ["ports", name.as_str()];
+            let is_word = name.as_str().starts_with(|c: char| c.is_ascii_alphabetic());
+            self.require(is_word, &field, "a port's name starts with a letter");
+            let applies = number.0.is_none() || task.has_image();
+            self.require(applies, &field, "on the host a port is allocated: write `any`");
+        }
+        for name in &task.hostnames {
+            let plain = Reference::replace(name, |_| Some("0".into()));
+            let is_part = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '.');
+            let is_valid = plain.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && plain.chars().all(is_part);
+            self.require(is_valid, &["hostnames"], "a host name has letters, digits, `-` and `.`");
+        }
+        if let Some(other) = &task.hosts_for {
+            let is_fit = |it: &TaskSpec| {
+                it.replica_count() == 1 && it.hosts_for.is_none() && it.role() == Role::Main
+            };
+            let is_valid = self.job.tasks.get(other).is_some_and(is_fit);
+            self.require(is_valid, &["hosts_for"], "must name another task, of one replica");
+        }
+        let is_whole = task.framework.is_none() || (task.each.is_none() && task.matrix.is_empty());
+        self.require(is_whole, &["framework"], "its ranks are `replicas`, not `each` or `matrix`");
+        let may_rank = task.framework.is_none() || !task.finally;
+        self.require(may_rank, &["framework"], "a `finally` task has no ranks");
+    }
+
+    fn process(&mut self, process: &Process, task: &TaskSpec, within: &[&str]) {
+        let has_image = process.image.is_some() || task.image.is_some();
+        let is_alike = has_image || !task.has_image();
+        self.require(is_alike, within, "needs an `image`, as others of the task have one");
+        self.program(&process.run, &process.args, has_image, within);
+        self.probe(process.ready.as_ref(), task, within);
+        self.image(process.image.as_deref(), within);
+        self.mounts(&process.mounts, has_image, within);
+        for (name, value) in &process.env {
+            self.variable(name, value, &at(within, "env"));
+        }
+        process.workdir.iter().for_each(|it| self.argument(it, &at(within, "workdir")));
+        let is_init = within[0] == "init";
+        self.require(is_init || !process.sidecar, &at(within, "sidecar"), "is for `init` steps");
+        let is_probed = !is_init || process.sidecar || process.ready.is_none();
+        self.require(is_probed, &at(within, "ready"), "needs `sidecar`, in an init step");
+    }
+
+    fn program(&mut self, run: &Command, args: &[String], has_image: bool, within: &[&str]) {
+        if !has_image || !run.is_empty() {
+            self.command(run, &at(within, "run"));
+        }
+        let apply = args.is_empty() || (has_image && run.is_empty());
+        self.require(
+            apply,
+            &at(within, "args"),
+            "are for an image's entry point: add them to `run`",
+        );
+        args.iter().for_each(|word| self.argument(word, &at(within, "args")));
+    }
+
+    fn image(&mut self, image: Option<&str>, within: &[&str]) {
+        let is_valid = |image: &str| {
+            image.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && image.chars().all(|c| c.is_ascii_graphic())
+        };
+        self.require(
+            image.is_none_or(is_valid),
+            &at(within, "image"),
+            "is not the name of an image",
+        );
+    }
+
+    fn probe(&mut self, probe: Option<&Probe>, task: &TaskSpec, within: &[&str]) {
+        let within = at(within, "ready");
+        match probe {
+            Some(Probe::Tcp(Port::Named(name))) if !task.ports.contains_key(name) => {
+                self.report(&at(&within, "tcp"), format!("the task has no port `{name}`"));
+            }
+            Some(Probe::Http(url)) => {
+                let url = Reference::replace(url, |_| Some("1".into()));
+                let rest = url.strip_prefix("http://").unwrap_or_default();
+                let usable = !rest.is_empty() && rest.chars().all(|c| c.is_ascii_graphic());
+                self.require(
+                    usable,
+                    &at(&within, "http"),
+                    "must be a URL that starts with http://",
+                );
+            }
+            Some(Probe::Run(command)) => self.command(command, &at(&within, "run")),
+            Some(Probe::Tcp(_)) | None => {}
+        }
+    }
+
+    fn mounts(&mut self, mounts: &[Mount], has_image: bool, within: &[&str]) {
+        let within = at(within, "mounts");
+        self.require(has_image || mounts.is_empty(), &within, "have no effect without `image`");
+        self.at_most(mounts.len() as u64, limits::LIST as u64, &within, "mounts");
+        for (position, mount) in mounts.iter().enumerate() {
+            if let Some(fault) = self.mount_fault(mount) {
+                self.report(&at(&within, &position.to_string()), fault);
+            }
+        }
+    }
+
+    fn mount_fault(&self, mount: &Mount) -> Option<String> {
+        let sources = [mount.host.is_some(), mount.files.is_some(), mount.folder.is_some()];
+        let missing = mount.files.as_ref().filter(|set| !self.job.files.contains_key(*set));
+        let fault = match () {
+            () if !mount.at.starts_with('/') || mount.at.contains('\0') => {
+                "the path in the container must be absolute"
+            }
+            () if sources.iter().filter(|it| **it).count() != 1 => {
+                "needs exactly one of `host`, `files` and `folder`"
+            }
+            () if mount.host.as_ref().is_some_and(|it| it.is_empty() || it.contains('\0')) => {
+                "`host` is not a path"
+            }
+            () if mount.sub_path.as_deref().is_some_and(|it| !stays_inside(it)) => {
+                "`sub_path` must be a relative path without `..`"
+            }
+            () if mount.folder.is_none()
+                && (mount.in_memory || mount.lasts != Lifetime::Attempt) =>
+            {
+                "`lasts` and `in_memory` are for a `folder`"
+            }
+            () if mount.in_memory && mount.lasts != Lifetime::Attempt => {
+                "a folder in memory lasts for one attempt"
+            }
+            () => return missing.map(|set| format!("the job has no `files` called `{set}`")),
+        };
+        Some(fault.to_owned())
+    }
+}
