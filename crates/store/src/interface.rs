@@ -1,5 +1,10 @@
 //! What every store offers.
 
+/// The version of what a store holds: its own layout, and the keys and records of its caller.
+pub const FORMAT: u32 = 1;
+
+pub const MAX_KEY_BYTES: usize = 64 << 10;
+
 /// The largest value. Callers split anything larger over several keys.
 pub const MAX_VALUE_BYTES: usize = 512 << 10;
 
@@ -42,6 +47,8 @@ pub enum StoreError {
     Newer { found: u32, supported: u32 },
     #[error("another writer has changed the store")]
     Fenced,
+    #[error("a restore of this store has not finished; if it was cut off, run it again")]
+    Restoring,
     /// After a commit, the batch may or may not have been stored.
     #[error("the store failed: {0}")]
     Unavailable(String),
@@ -58,6 +65,26 @@ pub trait Read {
         order: Order,
         limit: usize,
     ) -> Result<Vec<Entry>, StoreError>;
+
+    /// The highest [`Batch::watermark`] so far. A wrapper must pass it on to be backed up.
+    fn watermark(&self) -> Result<u64, StoreError> {
+        Err(StoreError::Unavailable("this view of the store has no watermark".into()))
+    }
+}
+
+/// A reader of any backend, for a thread beside the writer's.
+pub trait Snapshots {
+    /// Runs `read` once, on the store as it is now, whatever is committed meanwhile.
+    fn snapshot(&self, read: &mut dyn FnMut(&dyn Read)) -> Result<(), StoreError>;
+}
+
+impl dyn Snapshots + Send {
+    /// [`Snapshots::snapshot`] with a result.
+    pub fn read<T>(&self, read: impl FnOnce(&dyn Read) -> T) -> Result<T, StoreError> {
+        let (mut read, mut result) = (Some(read), None);
+        self.snapshot(&mut |snapshot| result = read.take().map(|read| read(snapshot)))?;
+        Ok(result.expect("a snapshot is read once"))
+    }
 }
 
 pub trait Store: Read {
@@ -68,4 +95,7 @@ pub trait Store: Read {
 
     /// Fails with [`StoreError::Full`] while what space is left is kept for work under way.
     fn check_room(&mut self) -> Result<(), StoreError>;
+
+    /// Stops cleanly, where that differs from being dropped.
+    fn close_boxed(self: Box<Self>) {}
 }

@@ -8,6 +8,7 @@ use crate::{Batch, Entry, Op, Order, Read, Revision, Store, StoreError, limits};
 pub struct MemoryStore {
     records: BTreeMap<Vec<u8>, Vec<u8>>,
     revision: Revision,
+    watermark: u64,
 }
 
 impl MemoryStore {
@@ -19,7 +20,7 @@ impl MemoryStore {
 
 impl FromIterator<Entry> for MemoryStore {
     fn from_iter<I: IntoIterator<Item = Entry>>(entries: I) -> Self {
-        Self { records: entries.into_iter().collect(), revision: Revision::default() }
+        Self { records: entries.into_iter().collect(), ..Self::default() }
     }
 }
 
@@ -45,6 +46,10 @@ impl Read for MemoryStore {
             Order::Descending => entries.rev().take(limit).collect(),
         })
     }
+
+    fn watermark(&self) -> Result<u64, StoreError> {
+        Ok(self.watermark)
+    }
 }
 
 impl Store for MemoryStore {
@@ -64,6 +69,7 @@ impl Store for MemoryStore {
             };
         }
         self.revision.0 += 1;
+        self.watermark = self.watermark.max(batch.watermark);
         Ok(self.revision)
     }
 

@@ -31,7 +31,9 @@ pub use self::reader::SqliteReader;
 use self::record::Head;
 pub use self::repair::Salvage;
 use self::write::Writer;
-use crate::{Batch, Entry, MemoryStore, Op, Order, Read, Revision, Store, StoreError, limits};
+use crate::{
+    Batch, Entry, MemoryStore, Op, Order, Read, Revision, Store, StoreError, backup, limits,
+};
 
 /// The one writer of a store. Dropping it without [`Sqlite::close`] is as safe as a crash.
 #[derive(Debug)]
@@ -46,6 +48,13 @@ impl Sqlite {
     /// Opens the store in `dir`, or creates one. A damaged or newer store is left as it is.
     /// The caller sees to it that no other process has the store open.
     pub fn open(dir: &Path) -> Result<Self, StoreError> {
+        let store = Self::open_to_restore(dir)?;
+        backup::check_not_restoring(&store)?;
+        Ok(store)
+    }
+
+    /// Also opens a store whose restore was cut off.
+    pub fn open_to_restore(dir: &Path) -> Result<Self, StoreError> {
         let files = Files::in_folder(dir);
         Self::open_files(&files).map_err(|failure| failure.report(&files))
     }
@@ -153,6 +162,10 @@ impl Read for Sqlite {
     ) -> Result<Vec<Entry>, StoreError> {
         self.db.scan(from, to, order, limit)
     }
+
+    fn watermark(&self) -> Result<u64, StoreError> {
+        self.db.watermark()
+    }
 }
 
 impl Store for Sqlite {
@@ -181,5 +194,9 @@ impl Store for Sqlite {
 
     fn check_room(&mut self) -> Result<(), StoreError> {
         self.ballast.check_room().map_err(|failure| failure.report(&self.db.files))
+    }
+
+    fn close_boxed(self: Box<Self>) {
+        self.close();
     }
 }

@@ -8,7 +8,7 @@ use super::failure::Failure;
 use super::files::Files;
 use super::record::{self, Head};
 use super::schema;
-use crate::{Entry, Order, Read, StoreError};
+use crate::{Entry, Order, Read, Snapshots, StoreError};
 
 #[derive(Debug)]
 pub struct SqliteReader {
@@ -93,5 +93,15 @@ impl Read for SqliteReader {
             })?;
             entries.take(limit).collect()
         })
+    }
+
+    fn watermark(&self) -> Result<u64, StoreError> {
+        Ok(self.attempt(Head::read)?.watermark)
+    }
+}
+
+impl Snapshots for SqliteReader {
+    fn snapshot(&self, read: &mut dyn FnMut(&dyn Read)) -> Result<(), StoreError> {
+        self.snapshot(|snapshot| read(snapshot))
     }
 }

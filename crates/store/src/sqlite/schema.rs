@@ -11,8 +11,8 @@ use super::files::{DATABASE, DRAFT, Files, if_present};
 use super::record::Head;
 use super::write::Writer;
 use crate::MemoryStore;
+pub use crate::interface::FORMAT;
 
-pub const FORMAT: u32 = 1;
 pub const APPLICATION_ID: u32 = u32::from_be_bytes(*b"GNGR");
 pub const PAGE_BYTES: usize = 4096;
 

@@ -1,7 +1,10 @@
 //! What holds for every store.
 
+use std::collections::BTreeMap;
+
 use ganger_store::{
-    Batch, MAX_VALUE_BYTES, MemoryStore, Order, Revision, Sqlite, Store, StoreError,
+    Batch, MAX_KEY_BYTES, MAX_VALUE_BYTES, MemoryStore, Order, Read, Revision, Sqlite, Store,
+    StoreError,
 };
 
 use crate::{commit, delete, everything, put};
@@ -19,6 +22,14 @@ macro_rules! on_every_store {
                 let dir = tempfile::tempdir().unwrap();
                 super::$case(super::Sqlite::open(dir.path()).unwrap());
             }
+
+            #[test]
+            #[ignore = "needs etcd"]
+            fn etcd() {
+                let cluster = crate::etcd::Cluster::start(1, &[]);
+                let (_leadership, store) = crate::etcd::lead(&cluster.config());
+                super::$case(store);
+            }
         }
     )*};
 }
@@ -30,6 +41,11 @@ on_every_store!(
     orders_keys_by_their_bytes,
     refuses_a_stale_fence,
     refuses_a_whole_batch_for_one_oversized_value,
+    refuses_an_oversized_key,
+    keeps_the_highest_watermark,
+    takes_a_batch_of_any_size,
+    scans_as_a_sorted_map_does,
+    works_through_a_box,
 );
 
 fn starts_empty(mut store: impl Store) {
@@ -81,4 +97,70 @@ fn refuses_a_whole_batch_for_one_oversized_value(mut store: impl Store) {
     commit(&mut store, [put("a", &largest)]).unwrap();
     commit(&mut store, [delete("a"), put("b", vec![7; MAX_VALUE_BYTES + 1])]).unwrap_err();
     assert!(everything(&store) == [("a".into(), largest)]);
+}
+
+fn refuses_an_oversized_key(mut store: impl Store) {
+    let (longest, largest) = (vec![1; MAX_KEY_BYTES], vec![7; MAX_VALUE_BYTES]);
+    commit(&mut store, [put(&longest, &largest)]).unwrap();
+    commit(&mut store, [delete(&longest), put(vec![1; MAX_KEY_BYTES + 1], "")]).unwrap_err();
+    assert!(everything(&store) == [(longest, largest)]);
+}
+
+fn keeps_the_highest_watermark(mut store: impl Store) {
+    assert_eq!(store.watermark(), Ok(0));
+    for (fence, watermark) in [(0, 7), (1, u64::MAX), (2, 3)] {
+        store.commit(&Batch { fence: Revision(fence), ops: vec![], watermark }).unwrap();
+    }
+    assert_eq!(store.watermark(), Ok(u64::MAX));
+}
+
+fn takes_a_batch_of_any_size(mut store: impl Store) {
+    let small = |n: u32| (n.to_be_bytes().to_vec(), n.to_string().into_bytes());
+    let large = |n: u8| (vec![b'L', n], vec![n; MAX_VALUE_BYTES]);
+    let expected: Vec<_> = (1000..3000).map(small).chain((0..12).map(large)).collect();
+    let ops = (0..3000).map(|n| put(small(n).0, "overwritten"));
+    let ops = ops.chain((0..2000).map(|n| delete(small(n).0)));
+    let ops = ops.chain(expected.iter().map(|(key, value)| put(key, value)));
+    assert_eq!(commit(&mut store, ops), Ok(Revision(1)));
+    assert_eq!((store.revision(), store.watermark()), (Ok(Revision(1)), Ok(10)));
+    assert!(everything(&store) == expected);
+    let backwards = store.scan(b"", b"M", Order::Descending, usize::MAX).unwrap();
+    assert!(backwards.iter().eq(expected.iter().rev()));
+}
+
+fn scans_as_a_sorted_map_does(mut store: impl Store) {
+    let mut random = fastrand::Rng::with_seed(1);
+    let key = |random: &mut fastrand::Rng| match random.u8(..4) {
+        0 => [b"j".as_slice(), &random.u64(..5000).to_be_bytes()].concat(),
+        1 => [b"name\0with a long start\0".as_slice(), &random.u16(..).to_be_bytes()].concat(),
+        2 => [b"z".as_slice(), &vec![0; random.usize(..400)]].concat(),
+        _ => (0..random.u8(..8)).map(|_| [0, 1, b'j', 0xff][random.usize(..4)]).collect(),
+    };
+    let mut model = BTreeMap::new();
+    for round in 0..3 {
+        let (from, to) = (key(&mut random), key(&mut random));
+        let gone: Vec<_> = model.extract_if(.., |key, _| (&from..&to).contains(&key)).collect();
+        commit(&mut store, gone.into_iter().map(|(key, _)| delete(key))).unwrap();
+        let added: Vec<_> = (0..4000).map(|_| (key(&mut random), vec![round])).collect();
+        commit(&mut store, added.iter().map(|(key, value)| put(key, value))).unwrap();
+        model.extend(added);
+        for _ in 0..40 {
+            let mut ends = [key(&mut random), key(&mut random)];
+            ends.sort();
+            let ([from, to], limit) = (ends, [1, 20, 700, usize::MAX][random.usize(..4)]);
+            let all = model.range(from.clone()..to.clone());
+            let all = all.map(|(key, value)| (key.clone(), value.clone()));
+            let scan = |order| store.scan(&from, &to, order, limit).unwrap().into_iter();
+            assert!(scan(Order::Ascending).eq(all.clone().take(limit)), "{from:?}..{to:?}");
+            assert!(scan(Order::Descending).eq(all.rev().take(limit)), "{from:?}..{to:?}");
+        }
+    }
+}
+
+fn works_through_a_box(store: impl Store + Send) {
+    let mut store: Box<dyn Store + Send> = Box::new(store);
+    commit(&mut store, [put("a", "1")]).unwrap();
+    let read: &dyn Read = &store;
+    assert_eq!((everything(&read), read.watermark()), (vec![("a".into(), "1".into())], Ok(10)));
+    store.close_boxed();
 }

@@ -1,5 +1,7 @@
+mod backup;
 mod contract;
 mod damage;
+mod etcd;
 mod full_disk;
 mod sqlite;
 

@@ -1,0 +1,97 @@
+//! The keys under a store's prefix, and the record at its head.
+//!
+//! No prefix can hold an `@`, so stores stay apart even if one's prefix starts with another's.
+
+use serde::{Deserialize, Serialize};
+
+use super::failure::Failure;
+use super::wire::Span;
+use crate::StoreError;
+use crate::interface::FORMAT;
+
+#[derive(Debug)]
+pub struct Layout {
+    /// The leader's identity, for as long as its lease lasts.
+    pub leader: Vec<u8>,
+    pub head: Vec<u8>,
+    /// Exists while the log is complete and the data may hold just a part of it.
+    pub published: Vec<u8>,
+    /// Holds `published` and the chunks.
+    pub log: Span,
+    data: Vec<u8>,
+}
+
+impl Layout {
+    pub fn under(prefix: &str) -> Self {
+        let key = |name: &str| format!("{prefix}/@{name}").into_bytes();
+        Self {
+            leader: key("leader"),
+            head: key("head"),
+            published: key("log"),
+            log: (key("log"), key("log0")),
+            data: key("data/"),
+        }
+    }
+
+    /// Holds `head`, `leader` and `published`.
+    pub fn overview(&self) -> Span {
+        (self.head.clone(), [self.published.as_slice(), &[0]].concat())
+    }
+
+    pub fn chunk(&self, number: usize) -> Vec<u8> {
+        [&self.log.0, format!("/{number:08}").as_bytes()].concat()
+    }
+
+    pub fn data(&self, key: &[u8]) -> Vec<u8> {
+        [&self.data, key].concat()
+    }
+
+    /// Undoes [`Self::data`].
+    pub fn strip(&self, key: &[u8]) -> Vec<u8> {
+        key.strip_prefix(self.data.as_slice()).unwrap_or(key).to_vec()
+    }
+}
+
+/// How far the store has come.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Head {
+    pub revision: u64,
+    pub watermark: u64,
+}
+
+#[derive(Serialize)]
+struct Stamped {
+    format: u32,
+    #[serde(flatten)]
+    head: Head,
+    stamp: u128,
+}
+
+impl Head {
+    pub fn next(self, watermark: u64) -> Self {
+        Self { revision: self.revision + 1, watermark: self.watermark.max(watermark) }
+    }
+
+    /// Differs each time, so that a writer can tell its own write from any other.
+    pub fn stamp(self) -> Vec<u8> {
+        let stamped = Stamped { format: FORMAT, head: self, stamp: fastrand::u128(..) };
+        serde_json::to_vec(&stamped).expect("a head is plain data")
+    }
+
+    /// A store that has no head yet is empty.
+    pub fn decode(layout: &Layout, stored: Option<&[u8]>) -> Result<Self, Failure> {
+        #[derive(Deserialize)]
+        struct Version {
+            format: u32,
+        }
+        let Some(stored) = stored else { return Ok(Self::default()) };
+        let damaged = |_| Failure::damaged(&layout.head);
+        match serde_json::from_slice(stored).map_err(damaged)? {
+            Version { format: FORMAT } => serde_json::from_slice(stored).map_err(damaged),
+            Version { format: found } if found > FORMAT => {
+                Err(StoreError::Newer { found, supported: FORMAT }.into())
+            }
+            Version { .. } => Err(Failure::damaged(&layout.head)),
+        }
+    }
+}

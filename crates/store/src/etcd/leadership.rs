@@ -1,0 +1,157 @@
+//! One term as leader, and the thread that keeps its lease alive.
+
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+use std::{fmt, thread};
+
+use rustix::time::{ClockId, clock_gettime};
+
+use super::client::{Call, Client};
+use super::election::holder;
+use super::failure::Failure;
+use super::lock;
+use super::wire::{Int, Lease, Streamed};
+use crate::StoreError;
+
+const RENEWALS_PER_TTL: u32 = 10;
+/// Enough to get past one silent member. A lease that cannot be revoked runs out.
+const REVOKE_LIMIT: Duration = Duration::from_secs(2);
+
+/// Dropping it resigns. Once lost it stays lost: campaign again, and open the store again.
+pub struct Leadership(Arc<Term>);
+
+struct Term {
+    client: Arc<Client>,
+    lease: Int,
+    ttl: Duration,
+    /// The revision at which the leader key was created.
+    number: Int,
+    state: Mutex<State>,
+    ended: Condvar,
+}
+
+enum State {
+    Held { until: Duration, on_loss: Vec<Box<dyn FnOnce() + Send>> },
+    Ended,
+}
+
+/// Unlike `Instant`, this clock goes on while the machine is suspended, as etcd's does.
+pub fn now() -> Duration {
+    let time = clock_gettime(ClockId::Boottime);
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// etcd starts to count after we have asked. The margin allows for clocks of unequal speed.
+fn expiry(asked_at: Duration, ttl: Duration) -> Duration {
+    asked_at + ttl / 10 * 9
+}
+
+pub fn revoke(client: &Client, id: Int) {
+    let (lease, mut call) = (Lease { id, ..Lease::default() }, Call::within(REVOKE_LIMIT));
+    let _ = client.call::<serde::de::IgnoredAny>("lease/revoke", &lease, &mut call);
+}
+
+impl Leadership {
+    pub(super) fn begin(
+        client: Arc<Client>,
+        lease: Lease,
+        number: Int,
+        asked_at: Duration,
+    ) -> Result<Self, Failure> {
+        let ttl = Duration::from_secs(lease.ttl.0.max(0) as u64);
+        let state = Mutex::new(State::Held { until: expiry(asked_at, ttl), on_loss: Vec::new() });
+        let ended = Condvar::new();
+        let term = Arc::new(Term { client, lease: lease.id, ttl, number, state, ended });
+        let kept = Arc::clone(&term);
+        thread::Builder::new().name("etcd-lease".into()).spawn(move || kept.keep()).map_err(
+            |error| {
+                StoreError::Unavailable(format!("cannot start a thread for the lease: {error}"))
+            },
+        )?;
+        Ok(Self(term))
+    }
+
+    pub(super) fn term(&self) -> Int {
+        self.0.number
+    }
+
+    /// Turns false before etcd lets the lease run out. It asks only the local clock.
+    pub fn is_held(&self) -> bool {
+        self.0.time_left().is_some()
+    }
+
+    /// Calls `tell` on another thread when the term is lost, or on this one if it has been.
+    /// Resigning calls nothing.
+    pub fn on_loss(&self, tell: impl FnOnce() + Send + 'static) {
+        if let State::Held { on_loss, .. } = &mut *lock(&self.0.state) {
+            return on_loss.push(Box::new(tell));
+        }
+        tell();
+    }
+}
+
+impl Drop for Leadership {
+    fn drop(&mut self) {
+        self.0.end();
+        revoke(&self.0.client, self.0.lease);
+    }
+}
+
+impl fmt::Debug for Leadership {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let mut fields = f.debug_struct("Leadership");
+        fields.field("term", &self.0.number.0).field("is_held", &self.is_held()).finish()
+    }
+}
+
+impl Term {
+    fn time_left(&self) -> Option<Duration> {
+        match &*lock(&self.state) {
+            State::Held { until, .. } => until.checked_sub(now()),
+            State::Ended => None,
+        }
+    }
+
+    fn end(&self) -> State {
+        let before = std::mem::replace(&mut *lock(&self.state), State::Ended);
+        self.ended.notify_all();
+        before
+    }
+
+    fn keep(&self) {
+        while let Some(time_left) = self.time_left() {
+            let asked_at = now();
+            match self.renew(time_left) {
+                Ok(true) => self.extend(expiry(asked_at, self.ttl)),
+                Ok(false) => break,
+                Err(_) => {}
+            }
+            let pause = (asked_at + self.ttl / RENEWALS_PER_TTL).saturating_sub(now());
+            let is_held = |state: &mut State| matches!(state, State::Held { .. });
+            let waited = self.ended.wait_timeout_while(lock(&self.state), pause, is_held);
+            drop(waited.unwrap_or_else(PoisonError::into_inner));
+        }
+        if let State::Held { on_loss, .. } = self.end() {
+            on_loss.into_iter().for_each(|tell| tell());
+            revoke(&self.client, self.lease);
+        }
+    }
+
+    /// Whether we still lead.
+    fn renew(&self, time_left: Duration) -> Result<bool, Failure> {
+        let (lease, mut call) =
+            (Lease { id: self.lease, ..Lease::default() }, Call::within(time_left));
+        let renewed: Streamed<Lease> = self.client.call("lease/keepalive", &lease, &mut call)?;
+        // A renewal needs no quorum, and says nothing of a key that was deleted by hand.
+        let leader = holder(&self.client, &mut call)?;
+        Ok(renewed.result.ttl.0 > 0 && leader.is_some_and(|it| it.create_revision == self.number))
+    }
+
+    fn extend(&self, to: Duration) {
+        if let State::Held { until, .. } = &mut *lock(&self.state)
+            && now() < *until
+        {
+            *until = to;
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The store in etcd, for several controllers of which one leads (`election`).
+//!
+//! etcd bounds a transaction, and a batch has no bound. One that does not fit is first written as
+//! a log (`redo`), which one key publishes. Then it is applied in pieces (`writer`), while readers
+//! keep to the revision before the first of them (`reader`).
+
+mod client;
+mod config;
+mod election;
+mod failure;
+mod landmarks;
+mod layout;
+mod leadership;
+mod overview;
+mod reader;
+mod redo;
+mod resolver;
+mod room;
+mod scan;
+mod tls;
+mod wire;
+mod writer;
+
+use std::cell::RefCell;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub use self::config::{ClientCertificate, ConfigError, EtcdConfig, Login};
+pub use self::election::Election;
+pub use self::leadership::Leadership;
+pub use self::reader::{EtcdReader, EtcdSnapshot};
+use self::room::Room;
+use self::writer::Writer;
+use crate::{Batch, Entry, Order, Read, Revision, Store, StoreError, backup, limits};
+
+/// The writer of a store, for one term as leader. After that, commits are `Fenced`.
+#[derive(Debug)]
+pub struct Etcd {
+    reader: EtcdReader,
+    /// After a failure, a read may have to finish a batch first.
+    writer: RefCell<Writer>,
+    room: Room,
+}
+
+impl Etcd {
+    /// Opens the store, or creates one, and finishes any batch that the last leader published.
+    /// A newer store is left as it is.
+    pub fn open(config: &EtcdConfig, leadership: &Leadership) -> Result<Self, StoreError> {
+        let store = Self::open_to_restore(config, leadership)?;
+        backup::check_not_restoring(&store)?;
+        Ok(store)
+    }
+
+    /// Also opens a store whose restore was cut off.
+    pub fn open_to_restore(
+        config: &EtcdConfig,
+        leadership: &Leadership,
+    ) -> Result<Self, StoreError> {
+        let reader = EtcdReader::new(config)?;
+        let mut writer = Writer::new(Arc::clone(&reader.client), leadership.term());
+        writer.settle()?;
+        Ok(Self { reader, writer: RefCell::new(writer), room: Room::default() })
+    }
+
+    /// For another thread. Readers and the writer never wait for each other.
+    pub fn reader(&self) -> EtcdReader {
+        self.reader.clone()
+    }
+}
+
+impl Read for Etcd {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(self.reader.view(|range| self.writer.borrow_mut().read(range)).get(key)?)
+    }
+
+    fn scan(
+        &self,
+        from: &[u8],
+        to: &[u8],
+        order: Order,
+        limit: usize,
+    ) -> Result<Vec<Entry>, StoreError> {
+        let view = self.reader.view(|range| self.writer.borrow_mut().read(range));
+        Ok(view.scan(from, to, order, limit)?)
+    }
+
+    fn watermark(&self) -> Result<u64, StoreError> {
+        Ok(self.writer.borrow_mut().whole_head()?.watermark)
+    }
+}
+
+impl Store for Etcd {
+    fn revision(&self) -> Result<Revision, StoreError> {
+        Ok(Revision(self.writer.borrow_mut().settle()?.revision))
+    }
+
+    fn commit(&mut self, batch: &Batch) -> Result<Revision, StoreError> {
+        limits::check(batch)?;
+        let outcome = self.writer.get_mut().commit(batch).map_err(StoreError::from);
+        if let Err(full @ StoreError::Full(_)) = &outcome {
+            self.room.note(Err(full.clone()));
+        }
+        outcome
+    }
+
+    fn check_room(&mut self) -> Result<(), StoreError> {
+        self.room.check(&self.reader.client)
+    }
+}
+
+/// What is under these locks is whole at every step, so a panic elsewhere cannot spoil it.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,38 @@
+//! The keys that govern a store, read at one revision.
+//!
+//! Like every read, this is a plain range: an etcd that is over its quota may refuse even a
+//! transaction that only reads.
+
+use super::client::{Call, Client};
+use super::failure::Failure;
+use super::layout::Head;
+use super::wire::{Found, Int, KeyValue, Range};
+use crate::Order;
+
+pub struct Overview {
+    /// etcd's revision.
+    pub at: Int,
+    pub head: Head,
+    /// The head as etcd has it.
+    pub stamped: Option<Vec<u8>>,
+    /// The revision at which the leader key was created.
+    pub term: Option<Int>,
+    pub published: Option<KeyValue>,
+}
+
+impl Overview {
+    pub fn read(client: &Client) -> Result<Self, Failure> {
+        let layout = &client.layout;
+        let range = Range::page(layout.overview(), Order::Ascending, 0);
+        let Found { header, mut kvs, .. } = client.range(&range, &mut Call::default())?;
+        let mut take = |key: &[u8]| kvs.extract_if(.., |entry| entry.key.0 == key).next();
+        let stamped = take(&layout.head).map(|entry| entry.value.0);
+        Ok(Self {
+            at: header.revision,
+            head: Head::decode(layout, stamped.as_deref())?,
+            stamped,
+            term: take(&layout.leader).map(|entry| entry.create_revision),
+            published: take(&layout.published),
+        })
+    }
+}

@@ -1,0 +1,39 @@
+//! Remembers the members' addresses. ureq would look one up for every request, even on an open
+//! connection, so that each read would wait for DNS and fail with it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use ureq::config::Config;
+use ureq::http::Uri;
+use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
+use ureq::unversioned::transport::NextTimeout;
+
+use super::lock;
+
+#[derive(Debug, Clone, Default)]
+pub struct Addresses(Arc<Mutex<HashMap<String, ResolvedSocketAddrs>>>);
+
+impl Addresses {
+    /// For a member that does not answer, as it may have moved.
+    pub fn forget(&self, member: &str) {
+        lock(&self.0).remove(member);
+    }
+}
+
+impl Resolver for Addresses {
+    fn resolve(
+        &self,
+        uri: &Uri,
+        config: &Config,
+        timeout: NextTimeout,
+    ) -> Result<ResolvedSocketAddrs, ureq::Error> {
+        let member = uri.authority().map_or("", |authority| authority.as_str());
+        if let Some(known) = lock(&self.0).get(member) {
+            return Ok(known.clone());
+        }
+        let found = DefaultResolver::default().resolve(uri, config, timeout)?;
+        lock(&self.0).insert(member.to_owned(), found.clone());
+        Ok(found)
+    }
+}

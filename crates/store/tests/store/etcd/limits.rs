@@ -1,0 +1,145 @@
+//! Space, history, versions, neighbours and the cost of scans.
+
+use std::time::Instant;
+
+use ganger_store::{Etcd, EtcdReader, Order, Read, Store, StoreError};
+use serde_json::json;
+
+use super::cluster::{address, encoded, patient};
+use super::relay::Relay;
+use super::{Cluster, lead, wait_until, win};
+use crate::{commit, everything, put};
+
+#[test]
+#[ignore = "needs etcd"]
+fn a_full_etcd_stores_nothing_stays_readable_and_recovers() {
+    let mut cluster = Cluster::start(1, &["--quota-backend-bytes", "4000000"]);
+    let (_leadership, mut store) = lead(&cluster.config());
+    let mut last = 0;
+    let refusal = loop {
+        match commit(&mut store, [put("a", vec![last + 1; 100_000])]) {
+            Ok(_) => last += 1,
+            Err(error) => break error,
+        }
+    };
+    assert!(matches!(refusal, StoreError::Full(_)), "{refusal}");
+    assert!(matches!(store.check_room(), Err(StoreError::Full(_))));
+
+    // etcd refuses more when it is past its quota than when it has only reached it.
+    cluster.kill(0);
+    cluster.flags = vec!["--quota-backend-bytes=2000000".into()];
+    cluster.revive(0);
+    assert!(matches!(commit(&mut store, [put("b", "")]), Err(StoreError::Full(_))));
+    assert_eq!(store.revision().unwrap().0, u64::from(last));
+    let expected = [("a".into(), vec![last; 100_000])];
+    assert!(everything(&store) == expected);
+    assert!(store.reader().snapshot(|it| everything(it)).unwrap() == expected);
+
+    cluster.call("kv/compaction", json!({ "revision": cluster.revision(), "physical": true }));
+    cluster.call("maintenance/defragment", json!({}));
+    let mut alarm = cluster.call("maintenance/alarm", json!({}))["alarms"][0].take();
+    alarm["action"] = "DEACTIVATE".into();
+    cluster.call("maintenance/alarm", alarm);
+    wait_until("there is room", || store.check_room().is_ok());
+    commit(&mut store, [put("b", "")]).unwrap();
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn new_work_is_refused_short_of_the_quota() {
+    let cluster = Cluster::start(1, &["--quota-backend-bytes", "20000000"]);
+    let mut config = cluster.config();
+    config.quota_bytes = Some(20_000_000);
+    let (_leadership, mut store) = lead(&config);
+    let used = || -> u64 {
+        let status = cluster.call("maintenance/status", json!({}));
+        status["dbSizeInUse"].as_str().unwrap().parse().unwrap()
+    };
+    assert_eq!(store.check_room(), Ok(()));
+    while used() <= 18_000_000 {
+        let before = used();
+        commit(&mut store, [put("a", vec![0; 400_000])]).unwrap();
+        wait_until("etcd has written it out", || used() > before);
+    }
+    wait_until("room is short", || matches!(store.check_room(), Err(StoreError::Full(_))));
+    commit(&mut store, [put("b", "")]).unwrap();
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn a_snapshot_outlives_compaction_only_if_nothing_has_changed() {
+    let cluster = Cluster::start(1, &[]);
+    let (_leadership, mut store) = lead(&cluster.config());
+    commit(&mut store, [put("a", "old")]).unwrap();
+    let outcome = store.reader().snapshot(|snapshot| {
+        cluster.compact();
+        assert_eq!(snapshot.get(b"a"), Ok(Some("old".into())));
+        commit(&mut store, [put("a", "new")]).unwrap();
+        assert_eq!(snapshot.get(b"a"), Ok(Some("old".into())));
+        cluster.compact();
+        assert_eq!(store.get(b"a"), Ok(Some("new".into())));
+        snapshot.get(b"a")
+    });
+    assert!(matches!(outcome, Ok(Err(StoreError::Unavailable(why))) if why.contains("compacted")));
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn a_newer_or_damaged_store_is_left_as_it_is() {
+    let cluster = Cluster::start(1, &[]);
+    let config = cluster.config();
+    let leadership = win(&config, "test");
+    let refusal = |head: &str| {
+        cluster.call("kv/put", json!({ "key": encoded("/test/@head"), "value": encoded(head) }));
+        let before = cluster.revision();
+        let error = Etcd::open(&config, &leadership).unwrap_err();
+        assert_eq!(EtcdReader::new(&config).unwrap().snapshot(|_| ()), Err(error.clone()));
+        assert_eq!(cluster.revision(), before);
+        error
+    };
+    assert!(matches!(refusal(r#"{"format":99}"#), StoreError::Newer { found: 99, .. }));
+    assert!(matches!(refusal("junk"), StoreError::Damaged(what) if what.contains("/test/@head")));
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn stores_with_nested_prefixes_stay_apart() {
+    let _cluster = Cluster::start(1, &[]);
+    let prefixes = ["a", "a/data", "ab"];
+    let mut stores = prefixes.map(|it| lead(&patient(&format!("etcd://{}/{it}", address(0)))));
+    for ((_, store), prefix) in stores.iter_mut().zip(prefixes) {
+        commit(store, [put("key", prefix)]).unwrap();
+    }
+    for ((_, store), prefix) in stores.iter().zip(prefixes) {
+        assert_eq!(everything(store), [("key".into(), prefix.into())]);
+    }
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn a_short_scan_of_a_long_range_does_little_work() {
+    let keys: u64 = std::env::var("GANGER_TEST_KEYS").map_or(30_000, |it| it.parse().unwrap());
+    let key = |number: u64| [b"j".as_slice(), &number.to_be_bytes()].concat();
+    let cluster = Cluster::start(1, &[]);
+    let (_leadership, mut store) = lead(&cluster.config());
+    for from in (0..keys).step_by(5000) {
+        commit(&mut store, (from..keys).take(5000).map(|number| put(key(number), ""))).unwrap();
+    }
+
+    let relay = Relay::start();
+    for (order, first) in [(Order::Descending, keys - 1), (Order::Ascending, 0)] {
+        let reader = EtcdReader::new(&relay.config()).unwrap();
+        let scan = || {
+            let started = Instant::now();
+            let page = reader.snapshot(|it| it.scan(b"j", b"k", order, 16)).unwrap().unwrap();
+            assert_eq!((page.len(), &page[0].0), (16, &key(first)));
+            let traffic = relay.take_traffic();
+            println!("{order:?}: {:?}, {traffic:?}", started.elapsed());
+            traffic
+        };
+        let (cold, warm) = (scan(), scan());
+        assert!(cold.keys_sorted <= 512 && cold.keys_counted <= 3 * keys as usize, "{cold:?}");
+        assert!(cold.requests <= 80, "{cold:?}");
+        assert!(warm.requests <= 6 && warm.keys_counted <= 4200, "{warm:?}");
+    }
+}

@@ -1,0 +1,122 @@
+//! Stands between a store and etcd's first member, to break the line at a chosen write.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use ganger_store::EtcdConfig;
+use serde_json::Value;
+
+use super::cluster::{patient, post};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Loss {
+    Request,
+    Reply,
+}
+
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Traffic {
+    pub requests: usize,
+    /// The keys in all ranges that were asked for, each of which etcd visits.
+    pub keys_counted: usize,
+    /// Those in ranges that etcd had to load and sort.
+    pub keys_sorted: usize,
+}
+
+#[derive(Default)]
+struct State {
+    /// How many writes pass before the line breaks, and how.
+    plan: Option<(usize, Loss)>,
+    is_broken: bool,
+    held: Option<Vec<u8>>,
+    traffic: Traffic,
+}
+
+pub struct Relay {
+    pub address: SocketAddr,
+    state: Arc<Mutex<State>>,
+}
+
+impl Relay {
+    pub fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let relay = Self { address: listener.local_addr().unwrap(), state: Arc::default() };
+        let state = Arc::downgrade(&relay.state);
+        thread::spawn(move || {
+            while let (Ok((stream, _)), Some(state)) = (listener.accept(), state.upgrade()) {
+                thread::spawn(move || {
+                    let mut stream = BufReader::new(stream);
+                    while pass_on(&mut stream, &state).is_some() {}
+                });
+            }
+        });
+        relay
+    }
+
+    pub fn config(&self) -> EtcdConfig {
+        patient(&format!("etcd://{}/test", self.address))
+    }
+
+    pub fn break_after(&self, writes: usize, loss: Loss) {
+        self.state.lock().unwrap().plan = Some((writes, loss));
+    }
+
+    pub fn break_now(&self) {
+        self.state.lock().unwrap().is_broken = true;
+    }
+
+    /// Returns whether it was broken.
+    pub fn mend(&self) -> bool {
+        let mut state = self.state.lock().unwrap();
+        state.plan = None;
+        std::mem::take(&mut state.is_broken)
+    }
+
+    /// Sends the write at which the line broke, as a member does that wakes from a pause.
+    pub fn deliver_late(&self) {
+        let held = self.state.lock().unwrap().held.take().unwrap();
+        assert_eq!(post(0, "/v3/kv/txn", &held).unwrap().0, 200);
+    }
+
+    pub fn take_traffic(&self) -> Traffic {
+        std::mem::take(&mut self.state.lock().unwrap().traffic)
+    }
+}
+
+fn pass_on(stream: &mut BufReader<TcpStream>, state: &Mutex<State>) -> Option<()> {
+    let lines = stream.by_ref().lines().map_while(Result::ok);
+    let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+    let path = head.first()?.split(' ').nth(1)?;
+    let length = head.iter().find_map(|line| line.strip_prefix("content-length: "))?;
+    let mut body = vec![0; length.parse().ok()?];
+    stream.read_exact(&mut body).ok()?;
+    let text = str::from_utf8(&body).ok()?;
+
+    let mut state = state.lock().unwrap();
+    if state.is_broken {
+        return None;
+    }
+    state.traffic.requests += 1;
+    if text.contains("\"request_put\"") {
+        match &mut state.plan {
+            Some((0, loss)) => {
+                if *loss == Loss::Reply {
+                    post(0, path, &body);
+                }
+                (state.is_broken, state.held) = (true, Some(body));
+                return None;
+            }
+            Some((writes, _)) => *writes -= 1,
+            None => {}
+        }
+    }
+    let (status, reply) = post(0, path, &body)?;
+    let json: Value = serde_json::from_slice(&reply).ok()?;
+    let count = json["count"].as_str().map_or(0, |count| count.parse().unwrap());
+    state.traffic.keys_counted += count;
+    state.traffic.keys_sorted += if text.contains("\"DESCEND\"") { count } else { 0 };
+    let head = format!("HTTP/1.1 {status} -\r\ncontent-length: {}\r\n\r\n", reply.len());
+    stream.get_mut().write_all(&[head.as_bytes(), &reply].concat()).ok()
+}
