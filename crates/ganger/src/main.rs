@@ -8,16 +8,14 @@ mod error;
 mod target;
 mod view;
 
-use std::{env, process::ExitCode};
+use std::process::ExitCode;
 
 use clap::Parser;
 
 use crate::{cli::Cli, error::Exit};
 
 fn main() -> ExitCode {
-    if env::args_os().nth(1).is_some_and(|first| first == ganger_local::SUPERVISOR_ARG) {
-        ganger_local::supervisor_main();
-    }
+    ganger_local::become_helper_if_asked();
     let exit = match Cli::try_parse() {
         Ok(cli) => cli.execute().unwrap_or_else(|error| error.report()),
         Err(help) if !help.use_stderr() => help.exit(),

@@ -27,11 +27,16 @@ impl Folder {
         Ok(Self { handle: File::open(&path)?, path })
     }
 
+    /// The engine's `run_dir`, in which it lies.
+    pub fn run_dir(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
     pub fn keepers(&self) -> io::Result<Vec<KeeperId>> {
-        let id = |name: &str| u64::from_str_radix(name.strip_suffix(".journal")?, 16).ok();
+        let id = |name: &str| name.strip_suffix(".journal")?.parse::<KeeperId>().ok();
         let mut keepers = Vec::new();
         for entry in fs::read_dir(&self.path)? {
-            keepers.extend(entry?.file_name().to_str().and_then(id).map(KeeperId));
+            keepers.extend(entry?.file_name().to_str().and_then(id));
         }
         Ok(keepers)
     }

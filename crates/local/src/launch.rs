@@ -1,16 +1,24 @@
 //! From a job's plan to what a keeper executes.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use ganger_core::{AttemptId, SlotId, Start, Stop};
-use ganger_spec::{Bytes, Command, Env, JobId, Probe, TaskIx};
+use ganger_core::{AttemptId, SlotId, Start, Stop, Submission};
+use ganger_spec::{Bytes, Command, Env, JobId, Port, Probe, TaskIx, TaskSpec};
+use ganger_wiring::{Identity, TASK_VARIABLE};
 use serde::{Deserialize, Serialize};
 
-use crate::checkpoint;
+use crate::{
+    checkpoint,
+    keeper::Setting,
+    pod::{Blueprint, Roster, needs_runner},
+};
 
 /// Holds the keeper's id, by which its processes can be recognised after its death.
 pub const MARKER_VARIABLE: &str = "GANGER_KEEPER";
-const TASK_VARIABLE: &str = "GANGER_TASK";
+pub const GPU_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Whether the variable describes one attempt, so that another must not inherit it.
@@ -26,13 +34,13 @@ pub fn is_attempt_variable(name: &str) -> bool {
             | "GANGER_VERDICT"
             | checkpoint::VARIABLE
             | MARKER_VARIABLE
-            | "CUDA_VISIBLE_DEVICES"
+            | GPU_VARIABLE
             | "NVIDIA_VISIBLE_DEVICES"
             | "HIP_VISIBLE_DEVICES"
             | "ROCR_VISIBLE_DEVICES"
             | "GPU_DEVICE_ORDINAL"
             | "ZE_AFFINITY_MASK"
-    )
+    ) || ganger_wiring::is_port_variable(name)
 }
 
 /// What all attempts of one task share.
@@ -40,13 +48,8 @@ pub fn is_attempt_variable(name: &str) -> bool {
 pub struct Template {
     pub job: JobId,
     pub task: TaskIx,
-    pub env: Env,
-    pub workdir: String,
-    /// These run one after another, and each must succeed.
-    pub init: Vec<Program>,
-    /// Then these run together.
-    pub processes: Vec<Program>,
-    pub check: Option<Check>,
+    pub setting: Setting,
+    pub work: Work,
     pub memory: Option<Bytes>,
     /// How to stop the task when no order says how.
     pub stop: Stop,
@@ -55,9 +58,27 @@ pub struct Template {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+pub enum Work {
+    Plain {
+        program: Program,
+        check: Option<Check>,
+    },
+    /// For a runner. The [`Blueprint`] is in JSON, because postcard cannot carry the job model.
+    Pod {
+        blueprint: String,
+        contained: bool,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Program {
-    Script { shell: String, text: String },
+    Script {
+        shell: String,
+        text: String,
+    },
+    /// `$(NAME)` in them is yet to be replaced.
     Words(Vec<String>),
+    Exact(Vec<String>),
 }
 
 /// A readiness probe.
@@ -77,67 +98,80 @@ pub struct Launch {
     pub number: u32,
     /// These override the template's.
     pub env: Env,
+    /// For a runner.
+    pub identity: Option<Box<Identity>>,
 }
 
 impl Template {
-    pub fn of(start: &Start) -> Self {
+    pub fn of(start: &Start, roster: &Arc<Roster>) -> Self {
         let (submission, task) = (&start.plan.submission, start.plan.task(start.task));
-        let job = &submission.spec;
-
-        let mut env = submission.captured.clone();
-        env.retain(|name, _| !is_attempt_variable(name));
-        env.entry("PATH".into()).or_insert_with(|| DEFAULT_PATH.into());
-        env.entry("HOME".into())
-            .or_insert_with(|| text(&std::env::home_dir().unwrap_or_else(|| "/".into())));
-        env.extend(job.env.clone());
-        env.extend(task.env.clone());
-
-        let mut workdir = PathBuf::from(&submission.folder);
-        workdir.extend(job.workdir.iter().chain(&task.workdir));
-
-        let shell = task.shell.as_deref().or(job.shell.as_deref()).unwrap_or("sh");
-        let program = |command: &Command| match command {
-            Command::Shell(text) => Program::Script { shell: shell.into(), text: text.clone() },
-            Command::Argv(words) => Program::Words(words.clone()),
+        let stop = Stop { signal: task.stop_signal, scope: task.stop_scope, grace: task.grace() };
+        let mut memory = task.memory_limit();
+        let (setting, work) = if needs_runner(task, roster) {
+            let blueprint = Blueprint::of(start, roster, stop);
+            let contained = blueprint.own.contained;
+            // The runtime limits its containers, and must not be limited itself.
+            memory = memory.filter(|_| !contained);
+            let blueprint = serde_json::to_string(&blueprint).expect("it holds only plain data");
+            (Setting::new(Env::new(), "/".into()), Work::Pod { blueprint, contained })
+        } else {
+            plain(submission, task)
         };
-        Self {
-            job: start.job,
-            task: start.task,
-            env,
-            workdir: text(&workdir.components().collect::<PathBuf>()),
-            init: Vec::new(),
-            processes: vec![program(&task.run)],
-            check: task.ready.as_ref().map(|probe| match probe {
-                Probe::Tcp(ganger_spec::Port::Number(port)) => Check::Tcp(*port),
-                Probe::Tcp(_) => Check::Tcp(0),
-                Probe::Http(url) => Check::Http(url.clone()),
-                Probe::Run(command) => Check::Run(program(command)),
-            }),
-            memory: task.resources.memory.filter(|limit| limit.0 > 0),
-            stop: Stop { signal: task.stop_signal, scope: task.stop_scope, grace: task.grace() },
-            awaited: start.plan.is_server(start.task),
-        }
+        let awaited = start.plan.is_server(start.task);
+        Self { job: start.job, task: start.task, setting, work, memory, stop, awaited }
     }
 }
 
+fn plain(submission: &Submission, task: &TaskSpec) -> (Setting, Work) {
+    let mut env = inherited(submission);
+    env.extend(submission.spec.env.clone());
+    env.extend(task.env.clone());
+    let workdir = within(&job_folder(submission), task.workdir.as_deref());
+    let shell = shell(submission, task);
+    let program = |command: &Command| match command {
+        Command::Shell(text) => Program::Script { shell: shell.into(), text: text.clone() },
+        Command::Argv(words) => Program::Words(words.clone()),
+    };
+    let check = task.ready.as_ref().map(|probe| match probe {
+        Probe::Tcp(Port::Number(port)) => Check::Tcp(*port),
+        Probe::Tcp(Port::Named(_)) => unreachable!("a task with a named port has a runner"),
+        Probe::Http(url) => Check::Http(url.clone()),
+        Probe::Run(command) => Check::Run(program(command)),
+    });
+    (Setting::new(env, workdir), Work::Plain { program: program(&task.run), check })
+}
+
+/// What a process on the host has from its submitter.
+pub fn inherited(submission: &Submission) -> Env {
+    let mut env = submission.captured.clone();
+    env.retain(|name, _| !is_attempt_variable(name));
+    env.entry("PATH".into()).or_insert_with(|| DEFAULT_PATH.into());
+    env.entry("HOME".into())
+        .or_insert_with(|| text(&std::env::home_dir().unwrap_or_else(|| "/".into())));
+    env
+}
+
+pub fn job_folder(submission: &Submission) -> String {
+    within(&submission.folder, submission.spec.workdir.as_deref())
+}
+
+pub fn within(folder: &str, path: Option<&str>) -> String {
+    text(&Path::new(folder).join(path.unwrap_or_default()).components().collect::<PathBuf>())
+}
+
+pub fn shell<'a>(submission: &'a Submission, task: &'a TaskSpec) -> &'a str {
+    task.shell.as_deref().or(submission.spec.shell.as_deref()).unwrap_or("sh")
+}
+
 impl Launch {
-    pub fn of(start: &Start, node_has_gpus: bool) -> Self {
-        let parameters = start.plan.task(start.task).parameters(start.index);
-        let mut env: Env = parameters.into_iter().map(|(k, v)| (k.into(), v.into())).collect();
-        let mut set = |name: &str, value: String| env.insert(name.into(), value);
-        set("GANGER_JOB", start.job.to_string());
-        set(TASK_VARIABLE, start.plan.task_name(start.task).to_string());
-        set("GANGER_INDEX", start.index.to_string());
-        set("GANGER_REPLICAS", start.replicas.to_string());
-        set("GANGER_ATTEMPT", start.number.to_string());
-        if let Some(verdict) = start.verdict {
-            set("GANGER_VERDICT", verdict.as_str().into());
-        }
+    pub fn of(start: &Start, node_has_gpus: bool, has_runner: bool) -> Self {
+        let mut env = ganger_wiring::variables(start);
         if node_has_gpus || !start.devices.is_empty() {
-            set("CUDA_VISIBLE_DEVICES", start.devices.join(","));
+            env.insert(GPU_VARIABLE.into(), start.devices.join(","));
         }
+        let identity = has_runner.then(|| Identity::of(start).into());
         let Start { attempt, slot, index, number, .. } = *start;
-        Self { attempt, slot, index, number, env }
+        Self { attempt, slot, index, number, env, identity }
     }
 
     pub fn task_name(&self) -> &str {

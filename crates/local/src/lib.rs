@@ -5,11 +5,13 @@
 //!                                └─ keeper ── ...
 //! ```
 //!
-//! The engine talks straight to each keeper, and the keepers outlive it.
+//! The engine talks straight to each keeper, and the keepers outlive it. An attempt that is more
+//! than one plain process has a runner between its keeper and its processes.
 
 mod cgroup;
 mod checkpoint;
 mod clock;
+mod container;
 mod engine;
 mod folder;
 mod gpu;
@@ -18,6 +20,7 @@ mod keeper;
 mod launch;
 pub mod log;
 mod node;
+mod pod;
 mod process;
 mod protocol;
 mod supervisor;
@@ -25,7 +28,19 @@ mod sys;
 
 pub use checkpoint::checkpoints;
 pub use clock::Clock;
+pub use container::find_runtime;
 pub use engine::{Config, Engine};
 pub use launch::is_attempt_variable;
 pub use node::Capacity;
-pub use supervisor::{SUPERVISOR_ARG, supervisor_main};
+
+/// The engine runs the program's own image for its helpers, so call this first thing in `main`.
+/// It returns unless this process is one of them.
+pub fn become_helper_if_asked() {
+    match std::env::args_os().nth(1).as_deref().and_then(|first| first.to_str()) {
+        Some(supervisor::ARG) => supervisor::main(),
+        Some(pod::RUNNER_ARG) => pod::runner_main(),
+        Some(pod::CLEANER_ARG) => pod::cleaner_main(),
+        Some(container::PROBE_ARG) => container::probe_main(),
+        _ => {}
+    }
+}

@@ -38,8 +38,21 @@ pub fn describe(capacity: Capacity, gpus: Vec<String>, run_dir: &Path) -> io::Re
         gpus,
         busy_gpus: Vec::new(),
         named: capacity.named,
-        labels: capacity.labels,
+        labels: standard_labels().chain(capacity.labels).collect(),
     })
+}
+
+/// What manifests select nodes by.
+fn standard_labels() -> impl Iterator<Item = (String, String)> {
+    let arch = match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        "powerpc64" => "ppc64le",
+        "x86" => "386",
+        other => other,
+    };
+    let labels = [("kubernetes.io/os", "linux"), ("kubernetes.io/arch", arch)];
+    labels.into_iter().map(|(name, value)| (name.into(), value.into()))
 }
 
 /// A number that the operating system's random source makes unpredictable.
@@ -71,6 +84,17 @@ fn token(run_dir: &Path) -> io::Result<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_standard_labels_can_be_overridden() {
+        let labels = [("kubernetes.io/arch".into(), "other".into())].into();
+        let (capacity, dir) = (Capacity { labels, ..<_>::default() }, tempfile::tempdir().unwrap());
+        let labels = describe(capacity, Vec::new(), dir.path()).unwrap().labels;
+        assert_eq!(
+            [&labels["kubernetes.io/os"], &labels["kubernetes.io/arch"]],
+            ["linux", "other"]
+        );
+    }
 
     #[test]
     fn the_incarnation_lasts_as_long_as_its_folder() {

@@ -13,6 +13,11 @@ use rustix::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::container::is_shared_helper;
+
+/// Leads to our own program even after an upgrade has replaced the file.
+pub const OWN_IMAGE: &str = "/proc/self/exe";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BootId(u128);
 
@@ -113,7 +118,21 @@ pub fn lineage(pid: u32) -> impl Iterator<Item = Process> {
 }
 
 /// The processes that `is_root` picks and all their descendants, parents before children.
-pub fn trees(mut is_root: impl FnMut(&Stat) -> bool) -> io::Result<Vec<Stat>> {
+/// Helpers that all of a runtime's containers share are left out: they belong to no attempt.
+pub fn trees(is_root: impl FnMut(&Stat) -> bool) -> io::Result<Vec<Stat>> {
+    let mut found = whole_trees(is_root)?;
+    found.retain(|stat| !is_shared_helper(stat));
+    Ok(found)
+}
+
+/// Whether this process has descendants, and all are such helpers.
+pub fn only_helpers_remain() -> bool {
+    let own = Some(rustix::process::getpid());
+    let found = whole_trees(|stat| stat.parent == own).unwrap_or_default();
+    !found.is_empty() && found.iter().all(is_shared_helper)
+}
+
+fn whole_trees(mut is_root: impl FnMut(&Stat) -> bool) -> io::Result<Vec<Stat>> {
     let mut found = Vec::new();
     let mut children = FxHashMap::<_, Vec<_>>::default();
     for entry in fs::read_dir("/proc")? {

@@ -6,14 +6,20 @@
 use std::{
     fmt,
     io::{self, Write},
+    num::ParseIntError,
     os::{
         fd::{AsFd, BorrowedFd},
         unix::net::UnixStream,
     },
+    str::FromStr,
 };
 
 use ganger_core::{AttemptId, Ending, Exit, SlotId, Stop, Time};
-use rustix::{buffer::spare_capacity, io::Errno};
+use rustix::{
+    buffer::spare_capacity,
+    event::{PollFd, PollFlags},
+    io::Errno,
+};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
@@ -22,7 +28,7 @@ use crate::{
 };
 
 /// Of the messages and of the journal. Raise it when any type in either changes.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// Random, so that it can also mark the keeper's processes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -31,6 +37,14 @@ pub struct KeeperId(pub u64);
 impl fmt::Display for KeeperId {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{:016x}", self.0)
+    }
+}
+
+impl FromStr for KeeperId {
+    type Err = ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, ParseIntError> {
+        u64::from_str_radix(text, 16).map(Self)
     }
 }
 
@@ -120,6 +134,12 @@ impl Channel {
 
     pub fn has_unsent(&self) -> bool {
         !self.unsent.is_empty()
+    }
+
+    /// Wakes when there is something to receive, or room for what is unsent.
+    pub fn interest(&self) -> PollFd<'_> {
+        let writable = if self.has_unsent() { PollFlags::OUT } else { PollFlags::empty() };
+        PollFd::new(self, PollFlags::IN | writable)
     }
 
     /// The messages that have arrived, and whether more may follow.

@@ -9,7 +9,7 @@ use ganger_spec::JobId;
 
 pub use self::{
     lease::{Lease, folder_name},
-    sweeper::Sweeper,
+    sweeper::{Sweeper, delete},
 };
 
 pub const VARIABLE: &str = "GANGER_CHECKPOINT_DIR";

@@ -56,7 +56,7 @@ impl Sweeper {
 
 /// Deletes all that it can, and follows no link. Unlike `fs::remove_dir_all`, it gets into
 /// folders that are read-only, and no depth can overflow its stack.
-fn delete(top: &Path) -> io::Result<()> {
+pub fn delete(top: &Path) -> io::Result<()> {
     if !top.symlink_metadata()?.is_dir() {
         return fs::remove_file(top);
     }

@@ -21,6 +21,7 @@ use super::{
 use crate::{
     journal, log,
     node::random,
+    pod::Rosters,
     protocol::{Channel, KeeperId, Order, Progress, Running, Status},
 };
 
@@ -32,6 +33,7 @@ pub struct Fleet {
     pub site: Site,
     pub links: FxHashMap<KeeperId, Link>,
     node_has_gpus: bool,
+    rosters: Rosters,
     idle: Vec<KeeperId>,
     /// Keepers that were dealt with since the last `settle`.
     touched: BTreeSet<KeeperId>,
@@ -58,6 +60,7 @@ impl Fleet {
             site,
             links: FxHashMap::default(),
             node_has_gpus,
+            rosters: Rosters::default(),
             idle: Vec::new(),
             touched: BTreeSet::new(),
             retry_at: None,
@@ -260,11 +263,12 @@ impl Fleet {
             _ => return,
         };
         if self.links[&id].phase == Phase::Serving {
-            let node_has_gpus = self.node_has_gpus;
+            let (node_has_gpus, mut rosters) = (self.node_has_gpus, mem::take(&mut self.rosters));
             for start in self.book.take_waiting(slot) {
                 self.book.assign(start.attempt, slot, id);
-                self.link(id).start(&start, node_has_gpus);
+                self.link(id).start(&start, node_has_gpus, &mut rosters);
             }
+            self.rosters = rosters;
         }
     }
 

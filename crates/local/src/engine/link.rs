@@ -7,7 +7,8 @@ use ganger_spec::{JobId, TaskIx};
 use rustc_hash::FxHashSet;
 
 use crate::{
-    launch::{Launch, Template},
+    launch::{Launch, Template, Work},
+    pod::Rosters,
     protocol::{Channel, Order},
 };
 
@@ -21,6 +22,8 @@ pub struct Link {
     pub slot: Option<SlotId>,
     pub held: FxHashSet<AttemptId>,
     template: Option<(JobId, TaskIx)>,
+    /// Whether that template is for a runner.
+    has_runner: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,6 +47,7 @@ impl Link {
             slot: None,
             held: FxHashSet::default(),
             template: None,
+            has_runner: false,
         }
     }
 
@@ -59,12 +63,14 @@ impl Link {
         }
     }
 
-    pub fn start(&mut self, start: &Start, node_has_gpus: bool) {
+    pub fn start(&mut self, start: &Start, node_has_gpus: bool, rosters: &mut Rosters) {
         let key = (start.job, start.task);
         if self.template.replace(key) != Some(key) {
-            self.send(&Order::Template(Template::of(start).into()));
+            let template = Template::of(start, &rosters.of(start));
+            self.has_runner = matches!(template.work, Work::Pod { .. });
+            self.send(&Order::Template(template.into()));
         }
-        self.send(&Order::Start(Launch::of(start, node_has_gpus)));
+        self.send(&Order::Start(Launch::of(start, node_has_gpus, self.has_runner)));
         self.held.insert(start.attempt);
     }
 

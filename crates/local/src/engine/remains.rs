@@ -3,9 +3,7 @@
 
 use std::{
     fs::File,
-    io,
-    path::Path,
-    thread,
+    io, mem, thread,
     time::{Duration, Instant},
 };
 
@@ -17,8 +15,9 @@ use crate::{
     keeper::STUCK_AFTER,
     launch::MARKER_VARIABLE,
     log,
+    pod::{self, Places},
     process::{self, BootId, Process, Stat},
-    protocol::Status,
+    protocol::{KeeperId, Status},
 };
 
 pub enum Finding {
@@ -30,7 +29,13 @@ pub enum Finding {
     Cleared { cause: &'static str, log_end: u64 },
 }
 
-pub fn examine(journal: &File, boot: BootId, log_dir: &Path, tell: impl Fn(Finding)) {
+pub fn examine(
+    id: KeeperId,
+    journal: &File,
+    boot: BootId,
+    places: &Places,
+    tell: impl Fn(Finding),
+) {
     let is_locked = || journal.try_lock().is_ok();
     let ours = |contents: Contents| contents.header.filter(|header| header.boot == boot);
     let is_dead = || journal::read(journal).ok().and_then(ours).map(|h| !h.keeper.is_running());
@@ -57,6 +62,14 @@ pub fn examine(journal: &File, boot: BootId, log_dir: &Path, tell: impl Fn(Findi
         None
     });
 
+    let mut is_news = true;
+    while pod::clean_up(places, id).is_err() {
+        if mem::take(&mut is_news) {
+            tell(Finding::Stuck(pod::describe_stuck(id)));
+        }
+        thread::sleep(pod::CLEAN_UP_RETRY);
+    }
+
     let cause = match &header {
         Some(header) => {
             header.cgroups.remove();
@@ -64,7 +77,8 @@ pub fn examine(journal: &File, boot: BootId, log_dir: &Path, tell: impl Fn(Findi
         }
         None => "the machine restarted",
     };
-    let log_end = unfinished.map_or(0, |entry| log::length(&log::path(log_dir, entry.job)));
+    let log_end =
+        unfinished.map_or(0, |entry| log::length(&log::path(places.log_dir(), entry.job)));
     tell(Finding::Cleared { cause, log_end });
 }
 

@@ -22,6 +22,7 @@ use crate::{
     cgroup::Hierarchy,
     folder::Folder,
     journal,
+    pod::Places,
     process::BootId,
     protocol::{Channel, KeeperId, Order},
     supervisor::{self, Charter, Request},
@@ -49,6 +50,7 @@ impl Site {
         // Edge-triggered, so each ring of the bell wakes the engine and it is never read.
         let flags = EventFlags::IN | EventFlags::ET;
         epoll::add(&epoll, &mailbox.bell, EventData::new_u64(MAILBOX), flags)?;
+        Places::new(folder.run_dir(), log_dir).clean_up_after_forgotten(&folder)?;
         Ok(Self {
             folder,
             clock,
@@ -118,9 +120,10 @@ impl Site {
 
     /// Starts an inquest, whose findings come by mail.
     pub fn examine(&self, id: KeeperId, journal: Arc<File>) -> io::Result<()> {
-        let (boot, log_dir, mailbox) = (self.boot, self.log_dir.clone(), self.mailbox.clone());
+        let (boot, mailbox) = (self.boot, self.mailbox.clone());
         let tell = move |finding| mailbox.post(Message::Finding(id, finding));
-        let inquest = move || remains::examine(&journal, boot, &log_dir, tell);
+        let places = Places::new(self.folder.run_dir(), &self.log_dir);
+        let inquest = move || remains::examine(id, &journal, boot, &places, tell);
         thread::Builder::new().name("inquest".into()).spawn(inquest).map(drop)
     }
 

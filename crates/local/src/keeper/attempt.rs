@@ -1,44 +1,38 @@
 //! One attempt, from its first process until the last is gone and its log is complete.
 
-use std::{
-    os::{fd::BorrowedFd, unix::process::ExitStatusExt},
-    process::ExitStatus,
-    rc::Rc,
-    slice,
-    time::Instant,
-};
+use std::{os::fd::BorrowedFd, process::ExitStatus, rc::Rc, time::Instant};
 
 use ganger_core::{Ending, Exit, Stop, Time, Usage};
-use ganger_spec::{Signal, Span, StopScope};
+use ganger_spec::{Signal, StopScope};
 use rustix::process::Pid;
 
 use super::{
-    command::{Prepared, Wiring, cannot_start},
+    command::{Wiring, cannot_start},
     output::Output,
+    pod::{Home, Pod},
     probe::Prober,
     stopping::Stopping,
 };
 use crate::{
-    cgroup::{Cgroups, MemoryLimit},
-    launch::{Launch, Template},
+    cgroup::MemoryLimit,
+    launch::{Launch, Template, Work},
     log,
-    process::Process,
-    protocol::Running,
+    process::{self, Process},
+    protocol::{Channel, Running},
     sys::{self, Reaped},
 };
 
 pub struct Attempt {
     pub launch: Launch,
-    prepared: Rc<Prepared>,
+    template: Rc<Template>,
     started: Time,
     output: Output,
     limit: Option<MemoryLimit>,
     prober: Prober,
-    /// How many steps have begun: each init step, and then the processes as one.
-    steps_begun: usize,
-    /// The processes of the present step that still run.
-    mains: Vec<Pid>,
-    /// The first failure of any of them, or the reason that their outcome means nothing.
+    /// The task's process, or its runner, while that runs.
+    main: Option<Pid>,
+    pod: Option<Box<Pod>>,
+    /// How that failed, or the reason that its outcome means nothing.
     failure: Option<Exit>,
     stopping: Option<Stopping>,
     stopped: bool,
@@ -50,42 +44,50 @@ pub struct Attempt {
 
 impl Attempt {
     pub fn begin(
-        launch: Launch,
-        prepared: Rc<Prepared>,
+        mut launch: Launch,
+        template: Rc<Template>,
         log: log::Writer,
-        cgroups: &Cgroups,
+        home: &Home,
         started: Time,
     ) -> Result<Self, Exit> {
         let output = Output::new(log)
             .map_err(|error| cannot_start(format!("cannot make a pipe: {error}")))?;
-        let wanted = cgroups.memory.as_ref().zip(prepared.template.memory);
+        let wanted = home.cgroups.memory.as_ref().zip(template.memory);
         let limit = wanted.map(|(cgroup, bytes)| cgroup.limit(bytes)).transpose();
         let limit = limit.map_err(|error| cannot_start(format!("cannot limit memory: {error}")))?;
-        let mut attempt = Self {
+        let cgroup = limit.as_ref().map(MemoryLimit::members);
+        let wiring = Wiring { input: None, output: Some(output.writers()), cgroup };
+        let mut prober = Prober::off();
+        let (main, pod) = match &template.work {
+            Work::Plain { program, check } => {
+                check.iter().for_each(|_| prober.begin(Instant::now()));
+                (template.setting.spawn(program, &launch.env, wiring)?, None)
+            }
+            Work::Pod { blueprint, contained } => {
+                let (runner, pod) = Pod::begin(blueprint, *contained, &mut launch, home, wiring)?;
+                (runner, Some(pod.into()))
+            }
+        };
+        Ok(Self {
             launch,
-            prepared,
+            template,
             started,
             output,
             limit,
-            prober: Prober::off(),
-            steps_begun: 0,
-            mains: Vec::new(),
+            prober,
+            main: Some(main),
+            pod,
             failure: None,
             stopping: None,
             stopped: false,
             drop_output_at: None,
             has_processes: true,
             usage: Usage::default(),
-        };
-        attempt.begin_step(Instant::now());
-        match attempt.failure.take_if(|_| attempt.mains.is_empty()) {
-            Some(exit) => Err(exit),
-            None => Ok(attempt),
-        }
+        })
     }
 
-    pub fn template(&self) -> &Template {
-        &self.prepared.template
+    pub fn channel(&self) -> Option<&Channel> {
+        self.pod.as_ref()?.channel()
     }
 
     pub fn watched(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
@@ -94,157 +96,158 @@ impl Attempt {
 
     pub fn deadline(&self) -> Option<Instant> {
         let next = match self.has_processes {
+            true if self.is_cleaning() => None,
             true => self.stopping.as_ref().map(Stopping::deadline),
-            false => self.drop_output_at,
+            false => self.pod.as_ref().and_then(|pod| pod.deadline()).or(self.drop_output_at),
         };
         [next, self.output.deadline(), self.prober.deadline()].into_iter().flatten().min()
     }
 
     /// Whether it is ready, and whether it is stuck. Each changes at most once.
     pub fn milestones(&self) -> [bool; 2] {
-        [self.prober.has_passed(), self.stuck().is_some()]
+        [self.is_ready(), self.stuck().is_some()]
     }
 
     pub fn running(&self) -> Running {
         Running {
             started: self.started,
-            ready: self.prober.has_passed(),
+            ready: self.is_ready(),
             log_from: self.output.log.lower_bound(),
             stuck: self.stuck().cloned(),
         }
     }
 
     pub fn mains(&self) -> impl Iterator<Item = Process> {
-        self.mains.iter().copied().filter_map(Process::find)
+        self.main.into_iter().filter_map(Process::find)
     }
 
     pub fn stop(&mut self, stop: Stop, now: Instant) {
         // A main process that has already ended was not stopped.
         self.reap(now);
-        self.stopped |= !self.mains.is_empty();
+        self.stopped |= self.is_undecided();
         self.wind_down(stop, now);
     }
 
     /// Stops the attempt for a reason that is not the task's or the core's.
     pub fn abandon(&mut self, cause: &str, now: Instant) {
-        if !self.mains.is_empty() && !self.stopped {
+        if self.is_undecided() && !self.stopped {
             self.failure.get_or_insert(Exit::Lost(cause.to_owned()));
         }
-        self.wind_down(self.template().stop, now);
+        self.wind_down(self.template.stop, now);
     }
 
     /// Does what is due, and says whether the attempt is over.
-    pub fn tend(&mut self, cgroups: &Cgroups, now: Instant) -> bool {
+    pub fn tend(&mut self, home: &Home, now: Instant) -> bool {
         self.reap(now);
         if !self.has_processes {
-            return self.output.drain(now) || self.drop_output_at.is_some_and(|at| at <= now);
+            let Some(pod) = self.pod.as_mut().filter(|pod| pod.needs_cleaning(home)) else {
+                return self.output.drain(now) || self.drop_output_at.is_some_and(|at| at <= now);
+            };
+            self.has_processes = pod.clean_if_due(home, self.output.writers(), now);
+            self.stopping = None;
         }
         self.output.pump(now);
-        if let Some(stopping) = &mut self.stopping {
-            stopping.kill_if_due(&self.mains, cgroups, now);
+        if !self.is_cleaning()
+            && let Some(stopping) = &mut self.stopping
+        {
+            stopping.kill_if_due(self.main.as_slice(), &home.cgroups, now);
         }
-        if let Some(check) = &self.prepared.template.check {
+        if let Work::Plain { check: Some(check), .. } = &self.template.work {
             let spawn = |program: &_| {
-                self.prepared.spawn(program, &self.launch.env, Wiring::default()).ok()
+                self.template.setting.spawn(program, &self.launch.env, Wiring::default()).ok()
             };
             self.prober.tend(check, now, spawn);
         }
         false
     }
 
-    pub fn end(self, ended: Time) -> Ending {
+    pub fn end(mut self, ended: Time) -> Ending {
+        let ready = self.is_ready();
         let out_of_memory = || self.limit.as_ref().is_some_and(MemoryLimit::has_killed);
-        let exit = match self.failure {
-            None => Exit::Code(0),
-            Some(lost @ Exit::Lost(_)) => lost,
-            Some(_) if out_of_memory() => Exit::OutOfMemory,
-            Some(exit) => exit,
+        let outcome = self.pod.as_mut().map(|pod| pod.outcome.take());
+        let (exit, stopped) = match (self.failure, outcome) {
+            (Some(lost @ Exit::Lost(_)), _) => (lost, self.stopped),
+            (_, Some(Some(outcome))) => (outcome.exit, outcome.stopped && self.stopped),
+            (_, Some(None)) if !self.stopped && !out_of_memory() => {
+                (Exit::Lost("its runner died".into()), false)
+            }
+            (failure, _) => (failure.unwrap_or(Exit::Code(0)), self.stopped),
         };
+        let has_failed = !matches!(exit, Exit::Code(0) | Exit::Lost(_));
         let peak = self.limit.as_ref().and_then(MemoryLimit::peak);
         Ending {
             started: self.started,
             ended,
-            exit,
-            stopped: self.stopped,
-            ready: self.prober.has_passed(),
+            exit: if has_failed && out_of_memory() { Exit::OutOfMemory } else { exit },
+            stopped,
+            ready,
             usage: Usage { peak_memory: peak.unwrap_or(self.usage.peak_memory), ..self.usage },
             log: self.output.log.span(),
             log_tail: self.output.log.tail(),
         }
     }
 
-    fn stuck(&self) -> Option<&String> {
-        self.stopping.as_ref()?.stuck.as_ref()
+    fn is_ready(&self) -> bool {
+        self.pod.as_ref().map_or(self.prober.has_passed(), |pod| pod.ready)
     }
 
-    fn begin_step(&mut self, now: Instant) {
-        let Template { init, processes, check, stop, .. } = &self.prepared.template;
-        let programs = init.get(self.steps_begun).map_or(processes.as_slice(), slice::from_ref);
-        self.steps_begun += 1;
-        let cgroup = self.limit.as_ref().map(MemoryLimit::members);
-        let wiring = Wiring { output: Some(self.output.writers()), cgroup };
-        for program in programs {
-            match self.prepared.spawn(program, &self.launch.env, wiring) {
-                Ok(pid) => self.mains.push(pid),
-                Err(exit) => {
-                    self.failure = Some(exit);
-                    let at_once = Stop { grace: Span::ZERO, scope: StopScope::Main, ..*stop };
-                    self.stopping = Some(Stopping::begin(at_once, &self.mains, now));
-                    return;
-                }
-            }
-        }
-        if self.steps_begun > init.len() && check.is_some() {
-            self.prober.begin(now);
-        }
+    fn is_undecided(&self) -> bool {
+        self.main.is_some() && self.pod.as_ref().is_none_or(|pod| pod.outcome.is_none())
+    }
+
+    fn is_cleaning(&self) -> bool {
+        self.pod.as_ref().is_some_and(|pod| pod.is_cleaning())
+    }
+
+    fn stuck(&self) -> Option<&String> {
+        let processes = self.stopping.as_ref().and_then(|stopping| stopping.stuck.as_ref());
+        processes.or_else(|| self.pod.as_ref()?.stuck.as_ref())
     }
 
     fn wind_down(&mut self, stop: Stop, now: Instant) {
+        let (stop, mains) = match &mut self.pod {
+            Some(pod) => (pod.pass_on(stop), &[][..]),
+            None => (stop, self.main.as_slice()),
+        };
         let end = now + stop.grace.into();
         self.drop_output_at = Some(self.drop_output_at.map_or(end, |earlier| earlier.min(end)));
         self.prober.give_up();
-        self.stopping.get_or_insert_with(|| Stopping::begin(stop, &self.mains, now)).hasten(end);
+        self.stopping.get_or_insert_with(|| Stopping::begin(stop, mains, now)).hasten(end);
     }
 
     fn reap(&mut self, now: Instant) {
         let mut any_ended = false;
-        self.has_processes = loop {
+        while self.has_processes {
             match sys::reap() {
                 Reaped::Child(pid, status, usage) => self.reaped(pid, status, usage, now),
-                Reaped::NoneHasEnded => break true,
-                Reaped::NoChildren => break false,
+                Reaped::NoneHasEnded => break,
+                Reaped::NoChildren => self.has_processes = false,
             }
             any_ended = true;
-        };
-        if any_ended && self.mains.is_empty() && self.has_processes {
-            let leftovers =
-                Stop { signal: Signal::default(), scope: StopScope::Main, ..self.template().stop };
-            self.stopping
-                .get_or_insert_with(|| Stopping::begin(leftovers, &[], now))
-                .warn_orphans();
         }
+        // After the reaping, so that a runner that has ended is heard out.
+        self.pod.iter_mut().for_each(|pod| pod.listen());
+        if !any_ended || self.main.is_some() || !self.has_processes || self.is_cleaning() {
+            return;
+        }
+        self.has_processes = !process::only_helpers_remain();
+        let leftovers =
+            Stop { signal: Signal::default(), scope: StopScope::Main, ..self.template.stop };
+        self.stopping.get_or_insert_with(|| Stopping::begin(leftovers, &[], now)).warn_orphans();
     }
 
     fn reaped(&mut self, pid: Pid, status: ExitStatus, usage: Usage, now: Instant) {
-        if self.prober.reaped(pid, status.success(), now) {
+        let is_cleaner = self.pod.as_mut().is_some_and(|pod| pod.reaped(pid, status, now));
+        if is_cleaner || self.prober.reaped(pid, status.success(), now) {
             return;
         }
         self.usage.cpu = self.usage.cpu + usage.cpu;
         self.usage.peak_memory = self.usage.peak_memory.max(usage.peak_memory);
-        let Some(position) = self.mains.iter().position(|main| *main == pid) else { return };
-        self.mains.remove(position);
-        if !status.success() {
-            self.failure.get_or_insert(match status.signal() {
-                Some(signal) => Exit::Signal(signal as u8),
-                None => Exit::Code(status.code().unwrap_or_default() as u8),
-            });
-        }
-        if self.mains.is_empty() {
-            self.prober.give_up();
-            let goes_on = self.failure.is_none() && self.stopping.is_none();
-            if goes_on && self.steps_begun <= self.template().init.len() {
-                self.begin_step(now);
+        if self.main.take_if(|main| *main == pid).is_some() {
+            if !status.success() {
+                self.failure.get_or_insert(sys::exit_of(status));
             }
+            self.prober.give_up();
         }
     }
 }

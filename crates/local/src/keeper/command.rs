@@ -1,6 +1,7 @@
-//! Turning a program of a template into a running process.
+//! Turning a program into a running process.
 
 use std::{
+    cell::OnceCell,
     ffi::{CStr, CString},
     io,
     os::{fd::BorrowedFd, unix::ffi::OsStringExt},
@@ -13,35 +14,40 @@ use rustix::{
     fs::{Access, access},
     process::Pid,
 };
+use serde::{Deserialize, Serialize};
 
 use crate::{
     journal,
-    launch::{Program, Template},
+    launch::Program,
     sys::{self, Exec, Step},
 };
 
-/// A template, with its environment converted once for all of its attempts.
-pub struct Prepared {
-    pub template: Template,
-    /// `None` if a variable cannot be passed on.
-    env: Option<Vec<CString>>,
+/// The environment and folder in which programs start.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Setting {
+    env: Env,
+    pub workdir: String,
+    /// Converted once for all attempts. `None` if a variable cannot be passed on.
+    #[serde(skip)]
+    entries: OnceCell<Option<Vec<CString>>>,
 }
 
-/// Where a process writes, and the cgroup that it joins.
+/// Where a process reads and writes, and the cgroup that it joins.
 #[derive(Default, Clone, Copy)]
 pub struct Wiring<'a> {
+    pub input: Option<BorrowedFd<'a>>,
     pub output: Option<[BorrowedFd<'a>; 2]>,
     pub cgroup: Option<BorrowedFd<'a>>,
 }
 
-impl Prepared {
-    pub fn new(template: Template) -> Self {
-        Self { env: entries(&template.env), template }
+impl Setting {
+    pub fn new(env: Env, workdir: String) -> Self {
+        Self { env, workdir, entries: OnceCell::new() }
     }
 
-    /// Starts `program` with the attempt's own variables on top of the template's.
+    /// Starts `program` with its own variables on top of the shared ones.
     pub fn spawn(&self, program: &Program, own: &Env, wiring: Wiring) -> Result<Pid, Exit> {
-        let Template { env: shared, workdir, .. } = &self.template;
+        let Self { env: shared, workdir, .. } = self;
         let lookup = |name: &str| own.get(name).or_else(|| shared.get(name)).map(String::as_str);
         let words = words(program, lookup)?;
         let name = words.first().ok_or_else(|| cannot_start("the command is empty".into()))?;
@@ -55,13 +61,15 @@ impl Prepared {
         let argv = words.iter().map(|word| c_string(word.clone().into()));
         let argv = argv.collect::<Result<Vec<_>, _>>()?;
         let own_entries = entries(own).ok_or_else(has_nul)?;
-        let inherited = shared.keys().zip(self.env.as_ref().ok_or_else(has_nul)?);
+        let shared_entries = self.entries.get_or_init(|| entries(shared));
+        let inherited = shared.keys().zip(shared_entries.as_ref().ok_or_else(has_nul)?);
         let inherited = inherited.filter(|(name, _)| !own.contains_key(*name));
         let mut exec = Exec {
             program: &path,
             argv: argv.iter().map(CString::as_c_str).collect(),
             env: inherited.map(|(_, entry)| entry).chain(&own_entries).map(|e| &**e).collect(),
             workdir: &folder,
+            input: wiring.input,
             output: wiring.output,
             cgroup: wiring.cgroup,
         };
@@ -78,7 +86,7 @@ impl Prepared {
     }
 
     fn not_found(&self, name: &str) -> Exit {
-        match Path::new(&self.template.workdir).metadata() {
+        match Path::new(&self.workdir).metadata() {
             Ok(_) => could_not_start(127, format!("{name:?} was not found in PATH")),
             Err(error) => self.explain(name, c"", Step::Workdir, &error),
         }
@@ -86,7 +94,7 @@ impl Prepared {
 
     fn explain(&self, name: &str, path: &CStr, step: Step, error: &io::Error) -> Exit {
         let missing = error.kind() == io::ErrorKind::NotFound;
-        let workdir = &self.template.workdir;
+        let workdir = &self.workdir;
         match step {
             Step::Process => cannot_start(format!("cannot make a process: {error}")),
             Step::Cgroup => cannot_start(format!("cannot apply the memory limit: {error}")),
@@ -109,7 +117,7 @@ pub fn cannot_start(cause: String) -> Exit {
     could_not_start(126, cause)
 }
 
-fn could_not_start(code: u8, mut cause: String) -> Exit {
+pub fn could_not_start(code: u8, mut cause: String) -> Exit {
     cause.truncate(cause.floor_char_boundary(journal::TEXT_BYTES));
     Exit::CouldNotStart { code, cause }
 }
@@ -124,16 +132,20 @@ fn words<'a>(
 ) -> Result<Vec<String>, Exit> {
     match program {
         Program::Words(words) => Ok(words.iter().map(|w| Command::expand(w, &lookup)).collect()),
-        Program::Script { shell, text } => {
-            let words = shlex::split(shell).filter(|words| !words.is_empty());
-            let bad_shell = || cannot_start(format!("the shell {shell:?} is not a command line"));
-            Ok([words.ok_or_else(bad_shell)?, vec!["-c".into(), text.clone()]].concat())
-        }
+        Program::Exact(words) => Ok(words.clone()),
+        Program::Script { shell, text } => script(shell, text),
     }
 }
 
+/// The words that run `text` under `shell`.
+pub fn script(shell: &str, text: &str) -> Result<Vec<String>, Exit> {
+    let words = shlex::split(shell).filter(|words| !words.is_empty());
+    let bad_shell = || cannot_start(format!("the shell {shell:?} is not a command line"));
+    Ok([words.ok_or_else(bad_shell)?, vec!["-c".into(), text.into()]].concat())
+}
+
 /// The first file in `search_path` that can be executed, or else the first that cannot.
-fn find(name: &str, search_path: &str, workdir: &Path) -> Option<PathBuf> {
+pub fn find(name: &str, search_path: &str, workdir: &Path) -> Option<PathBuf> {
     if name.contains('/') {
         return Some(workdir.join(name));
     }

@@ -4,7 +4,8 @@ mod attempt;
 mod command;
 mod ledger;
 mod output;
-mod probe;
+mod pod;
+pub mod probe;
 mod slot;
 mod stopping;
 
@@ -20,13 +21,17 @@ use rustix::{
     event::{PollFd, PollFlags},
     process::{Resource, Rlimit, getpid, getrlimit, setrlimit},
 };
-pub use stopping::STUCK_AFTER;
 
-use self::{attempt::Attempt, command::Prepared, ledger::Ledger, slot::Slot};
+use self::{attempt::Attempt, ledger::Ledger, pod::Home, slot::Slot};
+pub use self::{
+    command::{Setting, Wiring, cannot_start, could_not_start, find, script},
+    stopping::{STUCK_AFTER, Stopping, native},
+};
 use crate::{
     folder::Folder,
     journal::{Header, Journal},
-    launch::MARKER_VARIABLE,
+    launch::{MARKER_VARIABLE, Template},
+    pod::Places,
     process::{BootId, Process},
     protocol::{Channel, KeeperId, Order},
     supervisor::Request,
@@ -47,7 +52,7 @@ struct Keeper {
     listener: UnixListener,
     engine: Option<Channel>,
     slot: Slot,
-    template: Option<Rc<Prepared>>,
+    template: Option<Rc<Template>>,
     /// The queue's greatest length since the engine last had news.
     high_water: usize,
     leaving: bool,
@@ -71,13 +76,15 @@ impl Keeper {
         };
         let ledger = Ledger::new(Journal::begin(journal, &header)?);
         header.cgroups.join();
+        let places = Places::new(folder.run_dir(), charter.log_dir.as_ref());
+        let home = Home { keeper: charter.id, places, cgroups: header.cgroups };
         Ok(Self {
             id: charter.id,
             folder,
             signals,
             listener,
             engine: None,
-            slot: Slot::new(ledger, charter.clock, header.cgroups, charter.log_dir.into()),
+            slot: Slot::new(ledger, charter.clock, home),
             template: None,
             high_water: 0,
             leaving: false,
@@ -102,8 +109,8 @@ impl Keeper {
             }
             self.wait(done.then(|| now + PERSIST_RETRY));
         }
-        self.slot.cgroups.leave();
-        self.slot.cgroups.remove();
+        self.slot.home.cgroups.leave();
+        self.slot.home.cgroups.remove();
         if self.slot.ledger.is_empty() {
             self.folder.remove(self.id);
         }
@@ -122,12 +129,12 @@ impl Keeper {
         for order in orders {
             match order {
                 Order::Clock(clock) => self.slot.clock = clock,
-                Order::Template(template) => self.template = Some(Prepared::new(*template).into()),
+                Order::Template(template) => self.template = Some(template.into()),
                 Order::Start(mut launch) => {
-                    let prepared = self.template.clone().expect("a template precedes its starts");
-                    launch.env.insert("PWD".into(), prepared.template.workdir.clone());
+                    let template = self.template.clone().expect("a template precedes its starts");
+                    launch.env.insert("PWD".into(), template.setting.workdir.clone());
                     launch.env.insert(MARKER_VARIABLE.into(), self.id.to_string());
-                    self.slot.enqueue(launch, prepared);
+                    self.slot.enqueue(launch, template);
                 }
                 Order::Stop(attempt, stop) => self.slot.stop(attempt, stop, now),
                 Order::Withdraw(attempt) => self.slot.withdraw(attempt),
@@ -158,10 +165,8 @@ impl Keeper {
             .chain(self.slot.attempt().into_iter().flat_map(Attempt::watched));
         let mut fds: Vec<_> =
             readable.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        if let Some(engine) = &self.engine {
-            let writable = if engine.has_unsent() { PollFlags::OUT } else { PollFlags::empty() };
-            fds.push(PollFd::new(engine, PollFlags::IN | writable));
-        }
+        let runner = self.slot.attempt().and_then(Attempt::channel);
+        fds.extend(self.engine.iter().chain(runner).map(Channel::interest));
         let deadlines = [self.slot.deadline(), self.slot.ledger.news_due(), retry_at];
         sys::wait(&mut fds, deadlines.into_iter().flatten().min());
     }

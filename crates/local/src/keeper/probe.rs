@@ -19,6 +19,8 @@ use crate::{
     process,
 };
 
+pub const LOOPBACK: [IpAddr; 2] =
+    [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 const NETWORK_TIMEOUT: Duration = Duration::from_secs(5);
@@ -127,7 +129,7 @@ fn kill(child: Pid) {
 
 fn try_once(check: &Check, now: Instant, spawn: impl Fn(&Program) -> Option<Pid>) -> Option<State> {
     match check {
-        &Check::Tcp(port) => on_thread(move || accepts(port)).ok(),
+        &Check::Tcp(port) => on_thread(move || accepts(&LOOPBACK, port)).ok(),
         Check::Http(url) => {
             let url = url.clone();
             on_thread(move || answers(&url)).ok()
@@ -145,8 +147,8 @@ fn on_thread(passes: impl FnOnce() -> bool + Send + 'static) -> io::Result<State
     Ok(State::Connecting(reader))
 }
 
-fn accepts(port: u16) -> bool {
-    [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()].into_iter().any(|host| {
+pub fn accepts(hosts: &[IpAddr], port: u16) -> bool {
+    hosts.iter().any(|&host| {
         let address = (host, port).into();
         // With nobody listening, the kernel can pick that very port for our end and join the two.
         TcpStream::connect_timeout(&address, NETWORK_TIMEOUT)
@@ -154,7 +156,7 @@ fn accepts(port: u16) -> bool {
     })
 }
 
-fn answers(url: &str) -> bool {
+pub fn answers(url: &str) -> bool {
     let config = ureq::Agent::config_builder()
         .proxy(None)
         .max_redirects(0)

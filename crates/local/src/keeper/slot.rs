@@ -3,23 +3,17 @@
 use std::{
     collections::VecDeque,
     io::ErrorKind,
-    path::PathBuf,
     rc::Rc,
     time::{Duration, Instant},
 };
 
 use ganger_core::{AttemptId, Ending, Stop, Usage};
 
-use super::{
-    attempt::Attempt,
-    command::{Prepared, cannot_start},
-    ledger::Ledger,
-};
+use super::{attempt::Attempt, command::cannot_start, ledger::Ledger, pod::Home};
 use crate::{
     Clock,
-    cgroup::Cgroups,
     checkpoint::{self, Lease, checkpoints},
-    launch::{self, Launch},
+    launch::{self, Launch, Template},
     log,
     protocol::{Progress, Running},
 };
@@ -31,10 +25,9 @@ const FULL_DISK_RETRY: Duration = Duration::from_millis(250);
 pub struct Slot {
     pub ledger: Ledger,
     pub clock: Clock,
-    pub cgroups: Cgroups,
-    log_dir: PathBuf,
+    pub home: Home,
     checkpoint: Lease,
-    queue: VecDeque<(Launch, Rc<Prepared>)>,
+    queue: VecDeque<(Launch, Rc<Template>)>,
     current: Option<Current>,
     /// When to try again to find room on the disk for the next start.
     retry_at: Option<Instant>,
@@ -47,9 +40,9 @@ struct Current {
 }
 
 impl Slot {
-    pub fn new(ledger: Ledger, clock: Clock, cgroups: Cgroups, log_dir: PathBuf) -> Self {
+    pub fn new(ledger: Ledger, clock: Clock, home: Home) -> Self {
         let (checkpoint, queue) = Default::default();
-        Self { ledger, clock, cgroups, log_dir, checkpoint, queue, current: None, retry_at: None }
+        Self { ledger, clock, home, checkpoint, queue, current: None, retry_at: None }
     }
 
     pub fn attempt(&self) -> Option<&Attempt> {
@@ -73,13 +66,13 @@ impl Slot {
         }
     }
 
-    pub fn enqueue(&mut self, launch: Launch, prepared: Rc<Prepared>) {
+    pub fn enqueue(&mut self, launch: Launch, template: Rc<Template>) {
         if self.ledger.holds(launch.attempt) {
             return;
         }
         let halted = self.ledger.is_halted(launch.slot);
-        self.ledger.admit(launch.attempt, launch.slot, prepared.template.job);
-        self.queue.push_back((launch, prepared));
+        self.ledger.admit(launch.attempt, launch.slot, template.job);
+        self.queue.push_back((launch, template));
         if halted {
             self.withdraw_from(self.queue.len() - 1);
         }
@@ -108,7 +101,7 @@ impl Slot {
 
     /// Tends the attempt that runs, and starts the next when it is over.
     pub fn advance(&mut self, now: Instant) {
-        let over = |current: &mut Current| current.attempt.tend(&self.cgroups, now);
+        let over = |current: &mut Current| current.attempt.tend(&self.home, now);
         if let Some(Current { attempt, .. }) = self.current.take_if(over) {
             self.finish(attempt.launch.attempt, attempt.end(self.clock.now()));
         }
@@ -128,10 +121,10 @@ impl Slot {
     }
 
     fn start_next(&mut self, now: Instant) {
-        let Some((mut launch, prepared)) = self.queue.pop_front() else { return };
-        let (id, started, template) = (launch.attempt, self.clock.now(), &prepared.template);
+        let Some((mut launch, template)) = self.queue.pop_front() else { return };
+        let (id, started, log_dir) = (launch.attempt, self.clock.now(), self.home.places.log_dir());
         let running = Running { started, ready: false, log_from: 0, stuck: None };
-        let of_job = checkpoints(&self.log_dir, template.job);
+        let of_job = checkpoints(log_dir, template.job);
         let name = checkpoint::folder_name(template.task, launch.task_name(), launch.index);
         let folder = self.checkpoint.take(of_job, &name).map(launch::text);
         let is_full = folder.as_ref().is_err_and(|error| {
@@ -141,17 +134,17 @@ impl Slot {
         self.retry_at = must_wait.then_some(now + FULL_DISK_RETRY);
         if must_wait {
             self.checkpoint.leave_replica();
-            return self.queue.push_front((launch, prepared));
+            return self.queue.push_front((launch, template));
         }
         let source =
             log::Source { task: template.task, index: launch.index, attempt: launch.number };
-        let log = log::Writer::new(log::path(&self.log_dir, template.job), source);
+        let log = log::Writer::new(log::path(log_dir, template.job), source);
         let announce_at = Some(if template.awaited { now } else { now + RUNNING_DELAY });
         let folder = folder
             .map_err(|error| cannot_start(format!("cannot make the checkpoint folder: {error}")));
         let begun = folder.and_then(|folder| {
             launch.env.insert(checkpoint::VARIABLE.into(), folder);
-            Attempt::begin(launch, prepared, log, &self.cgroups, started)
+            Attempt::begin(launch, template, log, &self.home, started)
         });
         match begun {
             Ok(attempt) => {

@@ -1,6 +1,6 @@
 //! Ending every process of an attempt: a signal, then SIGKILL until none is left.
 //!
-//! The keeper is a subreaper with one attempt, so those processes are exactly its descendants.
+//! A keeper or runner is a subreaper with one attempt, so those are exactly its descendants.
 
 use std::time::{Duration, Instant};
 
@@ -42,12 +42,15 @@ impl Stopping {
         if stop.scope == StopScope::Tree {
             stopping.warn_orphans();
         } else {
-            for main in mains {
-                let _ = kill_process(*main, stopping.signal);
-                let _ = kill_process(*main, Signal::CONT);
-            }
+            mains.iter().for_each(|main| stopping.warn(*main));
         }
         stopping
+    }
+
+    /// Signals a child that has not been reaped.
+    pub fn warn(&self, child: Pid) {
+        let _ = kill_process(child, self.signal);
+        let _ = kill_process(child, Signal::CONT);
     }
 
     pub fn hasten(&mut self, kill_at: Instant) {
@@ -88,7 +91,7 @@ impl Stopping {
     }
 }
 
-fn native(signal: ganger_spec::Signal) -> Signal {
+pub fn native(signal: ganger_spec::Signal) -> Signal {
     match signal.short_name() {
         "INT" => Signal::INT,
         "HUP" => Signal::HUP,

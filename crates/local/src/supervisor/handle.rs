@@ -11,7 +11,7 @@ use std::{
 
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 
-use super::{Request, SUPERVISOR_ARG};
+use super::{ARG, Request};
 
 /// Dropping it lets the supervisor exit, once it has no keepers.
 pub struct Handle {
@@ -24,10 +24,9 @@ impl Handle {
     pub fn spawn() -> io::Result<Self> {
         let (socket, theirs) =
             socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
-        // This path leads to our own image even after an upgrade has replaced the file.
-        let mut child = Command::new("/proc/self/exe")
+        let mut child = Command::new(crate::process::OWN_IMAGE)
             .arg0("ganger")
-            .arg(SUPERVISOR_ARG)
+            .arg(ARG)
             .stdin(theirs)
             .stdout(Stdio::null())
             .stderr(Stdio::null())

@@ -31,13 +31,12 @@ use crate::{
 };
 
 /// The first argument that makes the program a supervisor.
-pub const SUPERVISOR_ARG: &str = "__supervise";
+pub const ARG: &str = "__supervise";
 
 /// A stray's death wakes the supervisor only if it is a direct child.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Call this first thing when the program's first argument is [`SUPERVISOR_ARG`].
-pub fn supervisor_main() -> ! {
+pub fn main() -> ! {
     match Supervisor::new() {
         Ok(supervisor) => supervisor.run(),
         Err(error) => {

@@ -2,20 +2,21 @@
 
 #![allow(unsafe_code)]
 
+pub mod lock;
 mod spawn;
 
 use std::{
     fs, io, mem,
     os::{
         fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd},
-        unix::process::ExitStatusExt,
+        unix::process::{CommandExt, ExitStatusExt},
     },
-    process::ExitStatus,
+    process::{Command, ExitStatus},
     ptr,
     time::Instant,
 };
 
-use ganger_core::Usage;
+use ganger_core::{Exit, Usage};
 use ganger_spec::{Bytes, Span};
 use rustix::{
     event::{PollFd, Timespec},
@@ -78,6 +79,16 @@ impl AsFd for Signals {
     }
 }
 
+/// Keeps a child from inheriting what [`Signals::take_over`] has blocked.
+pub fn unblock_signals(command: &mut Command) {
+    // SAFETY: the closure makes one system call, and a zeroed set is the empty one.
+    unsafe {
+        command.pre_exec(|| {
+            check(libc::sigprocmask(libc::SIG_SETMASK, &mem::zeroed(), ptr::null_mut())).map(drop)
+        });
+    }
+}
+
 pub enum Reaped {
     Child(Pid, ExitStatus, Usage),
     NoneHasEnded,
@@ -101,6 +112,13 @@ pub fn reap() -> Reaped {
         Ok(Some(pid)) => Reaped::Child(pid, ExitStatus::from_raw(status), usage),
         Err(error) if error.raw_os_error() == Some(libc::ECHILD) => Reaped::NoChildren,
         _ => Reaped::NoneHasEnded,
+    }
+}
+
+pub fn exit_of(status: ExitStatus) -> Exit {
+    match status.signal() {
+        Some(signal) => Exit::Signal(signal as u8),
+        None => Exit::Code(status.code().unwrap_or_default() as u8),
     }
 }
 

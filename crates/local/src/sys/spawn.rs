@@ -17,7 +17,8 @@ pub struct Exec<'a> {
     pub argv: Vec<&'a CStr>,
     pub env: Vec<&'a CStr>,
     pub workdir: &'a CStr,
-    /// Standard output and error. Without them, and for input, the child has the caller's.
+    /// Without these, the child has the caller's standard input, output and error.
+    pub input: Option<BorrowedFd<'a>>,
     pub output: Option<[BorrowedFd<'a>; 2]>,
     /// A cgroup's list of members, for the child to join.
     pub cgroup: Option<BorrowedFd<'a>>,
@@ -79,14 +80,15 @@ extern "C" fn child(shared: *mut c_void) -> c_int {
 
 /// Returns only on failure, with the cause in `errno`.
 fn execute(shared: &Shared) -> Step {
-    let Exec { program, workdir, output, cgroup, .. } = shared.exec;
+    let Exec { program, workdir, input, output, cgroup, .. } = shared.exec;
     // SAFETY: these are bare system calls, on descriptors, C strings and null-terminated arrays
     // that `shared` keeps alive. A zeroed signal set is the empty one.
     unsafe {
         let redirect = |[stdout, stderr]: [BorrowedFd; 2]| {
             libc::dup2(stdout.as_raw_fd(), 1) >= 0 && libc::dup2(stderr.as_raw_fd(), 2) >= 0
         };
-        if libc::setpgid(0, 0) < 0 || !output.is_none_or(redirect) {
+        let feed = |stdin: BorrowedFd| libc::dup2(stdin.as_raw_fd(), 0) >= 0;
+        if libc::setpgid(0, 0) < 0 || !output.is_none_or(redirect) || !input.is_none_or(feed) {
             return Step::Process;
         }
         if libc::chdir(workdir.as_ptr()) < 0 {

@@ -3,12 +3,14 @@
 mod checkpoints;
 mod crashes;
 mod limits;
+mod pods;
 mod probes;
 mod rig;
 mod running;
 mod stopping;
+mod wiring;
 
-use std::{env, process::ExitCode};
+use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -24,15 +26,15 @@ macro_rules! trials {
 }
 
 fn main() -> ExitCode {
-    if env::args().nth(1).as_deref() == Some(ganger_local::SUPERVISOR_ARG) {
-        ganger_local::supervisor_main();
-    }
+    ganger_local::become_helper_if_asked();
     let privileged = limits::trials().into_iter();
     let privileged = privileged.map(|trial| trial.with_kind("needs root").with_ignored_flag(true));
     let trials = [
         running::trials(),
         stopping::trials(),
         probes::trials(),
+        pods::trials(),
+        wiring::trials(),
         crashes::trials(),
         checkpoints::trials(),
     ];

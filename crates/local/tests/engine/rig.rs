@@ -30,6 +30,7 @@ pub struct Rig {
     pub reports: Vec<Report>,
     attempts: BTreeSet<AttemptId>,
     pub capacity: Capacity,
+    pub runtime: Option<String>,
     pub log_dir: PathBuf,
     pub dir: TempDir,
 }
@@ -47,6 +48,7 @@ impl Rig {
             reports: Vec::new(),
             attempts: BTreeSet::new(),
             capacity: Capacity::default(),
+            runtime: None,
             log_dir: dir.path().join("logs"),
             dir,
         };
@@ -92,13 +94,18 @@ impl Rig {
     /// A start whose job has the same number as its attempt.
     pub fn describe(&mut self, attempt: u64, slot: u64, task: Value) -> Start {
         let spec = json!({"name": "job", "env": {"A": "job", "B": "job"}, "tasks": {"t": task}});
+        self.describe_job(attempt, slot, spec)
+    }
+
+    /// Likewise, for the first task of a whole job.
+    pub fn describe_job(&mut self, attempt: u64, slot: u64, spec: Value) -> Start {
         let captured = [("A", "captured"), ("C", "captured"), ("GANGER_ITEM", "inherited")];
         let submission = Submission {
             spec: serde_json::from_value(spec).unwrap(),
             folder: self.dir.path().to_str().unwrap().into(),
             captured: captured.map(|(name, value)| (name.into(), value.into())).into(),
-            runtime: None,
-            secret: None,
+            runtime: self.runtime.clone(),
+            secret: Some([attempt as u8; 32]),
         };
         let NodeInfo { name, incarnation, .. } = self.expect(|report| match report {
             Report::Node(node) => Some(node.clone()),
@@ -221,6 +228,8 @@ impl Drop for Rig {
         self.shut_down();
         if !thread::panicking() {
             assert_eq!(self.keeper_files(), 0, "a keeper left files behind");
+            let count = |name| fs::read_dir(self.path(name)).map_or(0, Iterator::count);
+            assert_eq!(count("run/pods") + count("scratch"), 0, "a runner left files behind");
         }
     }
 }

@@ -1,0 +1,199 @@
+//! The options that describe a container to its runtime. It does no IO.
+
+use std::net::Ipv4Addr;
+
+use ganger_spec::{Bytes, Env, Process};
+
+use super::{Network, Runtime, runtime::steers_client};
+
+/// Both runtimes refuse less.
+const LEAST_MEMORY: u64 = 6 << 20;
+/// The runtimes read a file of variables through a buffer of 64 KiB.
+const LONGEST_LINE: usize = 60_000;
+const LONGEST_HOSTNAME: usize = 63;
+
+/// A container, with all references replaced.
+pub struct Recipe<'a> {
+    pub process: &'a Process,
+    pub run: Vec<String>,
+    pub args: Vec<String>,
+    pub env: Env,
+    pub binds: Vec<Bind>,
+    pub memory: Option<Bytes>,
+    pub devices: Vec<String>,
+}
+
+pub struct Bind {
+    pub source: String,
+    pub at: String,
+    pub read_only: bool,
+    /// It was written for this container alone, so its user may be made the owner.
+    pub generated: bool,
+}
+
+/// An attempt's place on its job's network.
+pub struct Berth {
+    pub network: Network,
+    pub address: Option<Ipv4Addr>,
+    pub hostname: String,
+    pub hosts: Vec<(String, Ipv4Addr)>,
+    /// Ports on the host's loopback, each with the one that it leads to.
+    pub published: Vec<(u16, u16)>,
+}
+
+/// A container's variables, by the way that each takes. Only `options` can be seen by others.
+#[derive(Default)]
+pub struct Variables {
+    pub file: String,
+    pub through_client: Env,
+    pub options: Vec<String>,
+}
+
+impl Variables {
+    pub fn of(env: &Env) -> Self {
+        let mut all = Self::default();
+        for (name, value) in env {
+            let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+            let is_line = !value.contains(['\n', '\r']) && name.len() + value.len() < LONGEST_LINE;
+            if is_plain && is_line {
+                all.file.extend([name, "=", value, "\n"]);
+            } else if is_plain && !steers_client(name) {
+                all.through_client.insert(name.clone(), value.clone());
+                all.options.push(format!("--env={name}"));
+            } else {
+                all.options.push(format!("--env={name}={value}"));
+            }
+        }
+        all
+    }
+}
+
+impl Berth {
+    /// For the container that owns the attempt's network namespace.
+    pub(super) fn options(&self, runtime: &Runtime) -> Vec<String> {
+        let mut options = vec![format!("--network={}", self.network.name), self.hostname_option()];
+        if let Some(address) = self.address {
+            // Peers would go on sending to the last attempt's hardware address.
+            let [a, b, c, d] = address.octets();
+            options.push(format!("--ip={address}"));
+            options.push(format!("--mac-address=02:47:{a:02x}:{b:02x}:{c:02x}:{d:02x}"));
+        }
+        options.extend(self.hosts.iter().map(|(name, ip)| format!("--add-host={name}:{ip}")));
+        if !runtime.is_podman() {
+            options.push(format!("--add-host={}:host-gateway", runtime.name_of_host()));
+        }
+        let publish = |(outer, inner): &_| format!("--publish=127.0.0.1:{outer}:{inner}");
+        options.extend(self.published.iter().map(publish));
+        options
+    }
+
+    /// For a container that shares those of `sandbox`.
+    pub(super) fn options_beside(&self, sandbox: &str, runtime: &Runtime) -> Vec<String> {
+        let shared = ["network", "ipc"].map(|what| format!("--{what}=container:{sandbox}"));
+        // Docker shares the host name with the network, and refuses another.
+        shared.into_iter().chain(runtime.is_podman().then(|| self.hostname_option())).collect()
+    }
+
+    fn hostname_option(&self) -> String {
+        let end = self.hostname.floor_char_boundary(LONGEST_HOSTNAME);
+        format!("--hostname={}", &self.hostname[..end])
+    }
+}
+
+impl Recipe<'_> {
+    /// The last words of `create`: options, the image and the arguments.
+    pub(super) fn words(&self, runtime: &Runtime) -> Vec<String> {
+        let Process { image, workdir, container, .. } = self.process;
+        let mut words = Vec::new();
+        words.extend(container.user.iter().map(|user| format!("--user={user}")));
+        words.extend(container.privileged.then(|| "--privileged".into()));
+        words.extend(container.capabilities.iter().map(|name| format!("--cap-add={name}")));
+        words.extend(
+            workdir.iter().map(|it| format!("--workdir={}", crate::launch::within("/", Some(it)))),
+        );
+        if let Some(bytes) = self.memory.map(|limit| limit.0.max(LEAST_MEMORY)) {
+            words.extend([format!("--memory={bytes}"), format!("--memory-swap={bytes}")]);
+        }
+        if runtime.is_podman() {
+            words.extend(self.devices.iter().map(|id| format!("--device=nvidia.com/gpu={id}")));
+        } else if !self.devices.is_empty() {
+            words.push(format!("--gpus={}", field("device", &self.devices.join(","))));
+        }
+        for Bind { source, at, read_only, generated } in &self.binds {
+            let mut fields = vec!["type=bind".into(), field("source", source), field("target", at)];
+            fields.extend(read_only.then(|| "readonly".into()));
+            fields.extend((*generated && runtime.is_podman()).then(|| "U=true".into()));
+            words.push(format!("--mount={}", fields.join(",")));
+        }
+        let arguments = match self.run.split_first() {
+            Some((program, arguments)) => {
+                words.push(format!("--entrypoint={program}"));
+                arguments
+            }
+            None => &self.args,
+        };
+        words.extend(image.iter().chain(arguments).cloned());
+        words
+    }
+}
+
+/// One field of an option that is read as a line of CSV.
+fn field(name: &str, value: &str) -> String {
+    format!("\"{name}={}\"", value.replace('"', "\"\""))
+}
+
+/// A container sees only its own GPUs, so their indexes start again from 0. UUIDs stay valid.
+pub fn visible_devices(devices: &[String]) -> String {
+    let inside = |(position, id): (usize, &String)| match id.parse::<u32>() {
+        Ok(_) => position.to_string(),
+        Err(_) => id.clone(),
+    };
+    devices.iter().enumerate().map(inside).collect::<Vec<_>>().join(",")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn words(runtime: &str) -> String {
+        let process = r#"{"image": "img", "workdir": "app",
+            "container": {"user": "7:8", "privileged": true, "capabilities": ["IPC_LOCK"]}}"#;
+        let (source, at) = (r#"/a,b:"c"#.into(), "/in".into());
+        let recipe = Recipe {
+            process: &serde_json::from_str(process).unwrap(),
+            run: vec!["prog".into(), "--rm".into()],
+            args: Vec::new(),
+            env: Env::new(),
+            binds: vec![Bind { source, at, read_only: true, generated: true }],
+            memory: Some(Bytes(1)),
+            devices: vec!["2".into(), "3".into()],
+        };
+        recipe.words(&Runtime::new(runtime.into(), &Env::new())).join(" ")
+    }
+
+    #[test]
+    fn each_runtime_gets_its_own_options() {
+        let common = "--user=7:8 --privileged --cap-add=IPC_LOCK --workdir=/app \
+                      --memory=6291456 --memory-swap=6291456";
+        let mount = r#"--mount=type=bind,"source=/a,b:""c","target=/in",readonly"#;
+        let (devices, end) = ("--device=nvidia.com/gpu=", "--entrypoint=prog img --rm");
+        let podman = format!("{common} {devices}2 {devices}3 {mount},U=true {end}");
+        assert_eq!(words("/bin/podman"), podman);
+        assert_eq!(words("/bin/docker"), format!(r#"{common} --gpus="device=2,3" {mount} {end}"#));
+    }
+
+    #[test]
+    fn gpus_are_numbered_as_the_container_sees_them() {
+        assert_eq!(visible_devices(&["2".into(), "5".into()]), "0,1");
+        assert_eq!(visible_devices(&["GPU-a1".into()]), "GPU-a1");
+    }
+
+    #[test]
+    fn a_value_is_on_the_command_line_only_as_a_last_resort() {
+        let env = [("PATH", "/x"), ("KEY", "a\nb"), ("HOME", "c\nd")];
+        let variables = Variables::of(&env.map(|(name, it)| (name.into(), it.into())).into());
+        assert_eq!(variables.file, "PATH=/x\n");
+        assert_eq!(variables.through_client, [("KEY".into(), "a\nb".into())].into());
+        assert_eq!(variables.options, ["--env=HOME=c\nd", "--env=KEY"]);
+    }
+}

@@ -1,0 +1,173 @@
+//! Making and removing the containers of one attempt.
+
+use std::{
+    fs, io,
+    os::unix::fs::lchown,
+    path::{Path, PathBuf},
+};
+
+use ganger_core::Exit;
+use ganger_spec::{Env, Process};
+use ganger_wiring::Identity;
+use rustix::process::Pid;
+
+use super::{Berth, Container, Recipe, Runtime, arguments::Variables, network::mentions, probe};
+use crate::{
+    keeper::{Setting, cannot_start},
+    launch::{Check, Program, text},
+    protocol::KeeperId,
+};
+
+/// Proves a container to be of this keeper's attempt.
+pub fn label(keeper: KeeperId) -> String {
+    format!("ganger.keeper={keeper}")
+}
+
+/// Succeeds only when the runtime lists none of the keeper's containers.
+pub fn remove_all(runtime: &Runtime, keeper: KeeperId) -> io::Result<()> {
+    let filter = format!("--filter=label={}", label(keeper));
+    let mut removed = Ok(());
+    // A sandbox cannot go in the same round as those that it holds.
+    for _ in 0..4 {
+        let listed = runtime.call(&["ps", "--all", "--quiet", &filter])?;
+        if listed.is_empty() {
+            return Ok(());
+        }
+        removed = remove(runtime, listed.lines());
+    }
+    removed.and(Err(io::Error::other("a container is still there")))
+}
+
+pub fn remove<'a>(runtime: &Runtime, ids: impl IntoIterator<Item = &'a str>) -> io::Result<()> {
+    let mut words = vec!["rm", "--force", "--volumes"];
+    words.extend(runtime.is_podman().then_some("--time=0"));
+    words.extend(ids);
+    runtime.call(&words).map(drop)
+}
+
+pub struct Dock<'a> {
+    runtime: &'a Runtime,
+    /// What each of its containers is created with.
+    common: Vec<String>,
+    /// What their names begin with.
+    name: String,
+    scratch: PathBuf,
+    berth: Berth,
+    /// A container that only holds the namespaces which the others share.
+    sandbox: Option<String>,
+}
+
+impl<'a> Dock<'a> {
+    pub fn new(
+        runtime: &'a Runtime,
+        keeper: KeeperId,
+        identity: &Identity,
+        scratch: PathBuf,
+        berth: Berth,
+    ) -> Self {
+        // Output goes to the job's log. Relabelling for SELinux would change the user's folders.
+        let fixed = ["create", "--pull=never", "--log-driver=none", "--security-opt=label=disable"];
+        let mut common: Vec<String> = fixed.map(String::from).into();
+        common.push(format!("--label={}", label(keeper)));
+        common.push(format!("--label=ganger.job={}", identity.job));
+        common.extend(runtime.is_podman().then(|| "--http-proxy=false".into()));
+        let task = identity.task.as_str().replace(|c: char| !c.is_ascii(), "_");
+        let name = format!("ganger-{}-{task}-{}-{keeper}", identity.job, identity.index);
+        Self { runtime, common, name, scratch, berth, sandbox: None }
+    }
+
+    /// It borrows the image of one of the attempt's processes, so there is nothing to fetch.
+    pub fn open_sandbox(&mut self, of: &Process) -> Result<(), Exit> {
+        let words = |has_init: bool| {
+            let (program, argument) = match has_init && self.runtime.is_podman() {
+                true => ("/run/podman-init", "-P"),
+                false => ("sleep", "2147483647"),
+            };
+            let mut words = self.berth.options(self.runtime);
+            words.extend(["--ipc=shareable".into(), format!("--entrypoint={program}")]);
+            words.extend(of.image.iter().cloned().chain([argument.into()]));
+            words
+        };
+        let opened = self.create("sandbox", &Env::new(), words).and_then(|id| {
+            let mut start = self.runtime.command(&["start", &id]);
+            start.current_dir(&self.scratch);
+            self.runtime.run_patiently(start).map(|_| id)
+        });
+        let failed = |error| cannot_start(format!("cannot start the sandbox container: {error}"));
+        self.sandbox = Some(opened.map_err(failed)?);
+        Ok(())
+    }
+
+    /// Returns once the container runs or has ended, with the client that is attached to it.
+    pub fn start(&self, position: usize, recipe: &Recipe) -> Result<(Pid, Container<'a>), Exit> {
+        let start = || {
+            let folder = self.scratch.join(format!("container-{position}"));
+            let (file, variables) = (folder.join("env"), Variables::of(&recipe.env));
+            fs::create_dir(&folder)?;
+            fs::write(&file, &variables.file)?;
+            self.hand_over_files(recipe);
+            let mut words = match &self.sandbox {
+                Some(sandbox) => self.berth.options_beside(sandbox, self.runtime),
+                None => self.berth.options(self.runtime),
+            };
+            words.push(format!("--env-file={}", text(&file)));
+            words.extend(variables.options.into_iter().chain(recipe.words(self.runtime)));
+            let id =
+                self.create(&position.to_string(), &variables.through_client, |_| words.clone())?;
+            Container::start(self.runtime, id, folder, recipe.run.first().cloned())
+        };
+        start().map_err(|error| cannot_start(format!("cannot make its container: {error}")))
+    }
+
+    /// A probe that is tried from the host, and has the effect of `check` inside the container.
+    pub fn probe(&self, container: &Container, check: Check) -> (Check, Setting) {
+        let words = match check {
+            Check::Run(Program::Exact(words) | Program::Words(words)) => {
+                [vec![self.runtime.path.clone(), "exec".into(), container.id.clone()], words]
+                    .concat()
+            }
+            check => probe::words(container, &self.berth, &check),
+        };
+        let setting = Setting::new(self.runtime.client_env(), text(&self.scratch));
+        (Check::Run(Program::Exact(words)), setting)
+    }
+
+    /// A failure is left to the clean-up, which tries again.
+    pub fn close(self) {
+        let _ = self.sandbox.map(|sandbox| remove(self.runtime, [sandbox.as_str()]));
+    }
+
+    /// `words` is told whether the container has an init. A program that is pid 1 itself gets
+    /// no signal that it does not handle.
+    fn create(
+        &self,
+        part: &str,
+        env: &Env,
+        words: impl Fn(bool) -> Vec<String>,
+    ) -> io::Result<String> {
+        let create = |has_init: bool| {
+            let mut command = self.runtime.command(&self.common);
+            command.arg(format!("--name={}-{part}", self.name)).args(has_init.then_some("--init"));
+            command.args(words(has_init)).envs(env);
+            self.runtime.run_patiently(command)
+        };
+        match create(true) {
+            Err(error) if mentions(&error, &["container-init", "catatonit"]) => create(false),
+            outcome => outcome,
+        }
+    }
+
+    /// Podman does this itself. For Docker it takes a numeric `user`, and the right to do it.
+    fn hand_over_files(&self, recipe: &Recipe) {
+        let user = recipe.process.container.user.as_ref().filter(|_| !self.runtime.is_podman());
+        if let Some(uid) = user.and_then(|user| user.split(':').next()?.parse().ok()) {
+            let generated = recipe.binds.iter().filter(|bind| bind.generated);
+            generated.for_each(|bind| give(bind.source.as_ref(), uid));
+        }
+    }
+}
+
+fn give(path: &Path, uid: u32) {
+    fs::read_dir(path).into_iter().flatten().flatten().for_each(|entry| give(&entry.path(), uid));
+    let _ = lchown(path, Some(uid), None);
+}

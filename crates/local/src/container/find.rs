@@ -1,0 +1,49 @@
+//! Choosing the runtime for a job.
+
+use std::{collections::BTreeSet, path::Path, sync::Mutex, time::Duration};
+
+use ganger_spec::Env;
+
+use super::runtime::{Runtime, captured_or_own, steers_client};
+use crate::{keeper::find, launch::text};
+
+const CHOICE_VARIABLE: &str = "GANGER_CONTAINER_RUNTIME";
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// Programs that have answered, each with the variables that may have mattered to it.
+static WORKING: Mutex<BTreeSet<(String, Env)>> = Mutex::new(BTreeSet::new());
+
+/// The absolute path of a runtime that works with `env`, or with our own environment if that is
+/// empty. It blocks while the runtime is asked. The error says what was found instead.
+pub fn find_runtime(env: &Env) -> Result<String, String> {
+    let env = captured_or_own(env);
+    let chosen = env.get(CHOICE_VARIABLE).filter(|name| !name.is_empty());
+    let names = chosen.map_or(vec!["podman", "docker"], |name| vec![name]);
+    let search_path = env.get("PATH").map_or("/usr/local/bin:/usr/bin:/bin", String::as_str);
+    let mut faults = Vec::new();
+    for name in names {
+        match find(name, search_path, Path::new("/")).filter(|path| path.is_file()) {
+            None if name.contains('/') => faults.push(format!("{name} does not exist")),
+            None => faults.push(format!("{name} is not in PATH")),
+            Some(path) => match verify(text(&path), &env) {
+                Ok(path) => return Ok(path),
+                Err(fault) => faults.push(format!("{} does not work ({fault})", path.display())),
+            },
+        }
+    }
+    let origin = chosen.map(|_| format!(", and {CHOICE_VARIABLE} names it")).unwrap_or_default();
+    Err(faults.join("; ") + &origin)
+}
+
+fn verify(path: String, env: &Env) -> std::io::Result<String> {
+    let mut key = (path.clone(), env.clone());
+    key.1.retain(|name, _| steers_client(name));
+    if !WORKING.lock().is_ok_and(|working| working.contains(&key)) {
+        let runtime = Runtime::new(path.clone(), env);
+        // Docker's `version` needs the daemon, and says so more plainly than `info`.
+        let question = if runtime.is_podman() { "info" } else { "version" };
+        runtime.run_within(runtime.command(&[question]), PATIENCE)?;
+        let _ = WORKING.lock().map(|mut working| working.insert(key));
+    }
+    Ok(path)
+}

@@ -1,0 +1,102 @@
+//! A job's network. Its lower half holds fixed addresses, and the runtime hands out the rest.
+
+use std::{fs, io, net::Ipv4Addr};
+
+use serde::{Deserialize, Serialize};
+
+use super::Runtime;
+
+pub const MOST_FIXED_ADDRESSES: u32 = 1000;
+/// As many fit in the lower half of a /24.
+const FEW_ADDRESSES: u64 = 120;
+/// Parts of what Podman and Docker hand out themselves. The second is for when the first is routed.
+const POOLS: [Ipv4Addr; 2] = [Ipv4Addr::new(10, 92, 0, 0), Ipv4Addr::new(172, 24, 0, 0)];
+const POOL_PREFIX: u32 = 14;
+/// How many subnets may turn out to be another network's.
+const TRIES: usize = 64;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Network {
+    pub name: String,
+    pub(super) base: Ipv4Addr,
+}
+
+impl Network {
+    /// Makes one with room for `replicas`. The same `seed` gets the same subnet while it is free.
+    pub fn create(runtime: &Runtime, name: String, replicas: u64, seed: u32) -> io::Result<Self> {
+        let prefix = if replicas <= FEW_ADDRESSES { 24 } else { 21 };
+        let routes = fs::read_to_string("/proc/net/route").unwrap_or_default();
+        let mut refusal = io::Error::other("no subnet is free");
+        for base in candidates(prefix, seed, &routes).into_iter().take(TRIES) {
+            let [base, gateway, upper] =
+                [0, 1, 1 << (31 - prefix)].map(|step| Ipv4Addr::from(base + step));
+            let mut words = vec!["network".into(), "create".into()];
+            words.push(format!("--subnet={base}/{prefix}"));
+            words.push(format!("--gateway={gateway}"));
+            words.push(format!("--ip-range={upper}/{}", prefix + 1));
+            // Names are host entries, so Podman need not run a name server.
+            words.extend(runtime.is_podman().then(|| "--disable-dns".into()));
+            words.push(name.clone());
+            match runtime.call(&words) {
+                Ok(_) => return Ok(Self { name, base }),
+                Err(error) if mentions(&error, &["already used", "overlaps"]) => refusal = error,
+                Err(error) => return Err(error),
+            }
+        }
+        Err(refusal)
+    }
+
+    /// Succeeds too if there is no such network.
+    pub fn remove(runtime: &Runtime, name: &str) -> io::Result<()> {
+        match runtime.call(&["network", "rm", name]) {
+            Err(error) if !mentions(&error, &["not found", "no such network"]) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// The fixed address with this number, from 0.
+    pub fn address(&self, place: u32) -> Ipv4Addr {
+        Ipv4Addr::from(self.base.to_bits() + 2 + place)
+    }
+}
+
+pub fn mentions(error: &io::Error, phrases: &[&str]) -> bool {
+    let text = error.to_string().to_lowercase();
+    phrases.iter().any(|phrase| text.contains(phrase))
+}
+
+/// Subnets by their first addresses. Those that the machine has a route to come last.
+fn candidates(prefix: u32, seed: u32, routes: &str) -> Vec<u32> {
+    let route = |line: &str| {
+        let field = |at| u32::from_str_radix(line.split_whitespace().nth(at)?, 16).ok();
+        field(1).map(u32::from_be).zip(field(7).map(u32::from_be)).filter(|(_, mask)| *mask != 0)
+    };
+    let routes: Vec<_> = routes.lines().filter_map(route).collect();
+    let (count, own_mask) = (1 << (prefix - POOL_PREFIX), u32::MAX << (32 - prefix));
+    let in_pool = |pool: Ipv4Addr| {
+        (0..count)
+            .map(move |step| pool.to_bits() + (((seed % count + step) % count) << (32 - prefix)))
+    };
+    let mut bases: Vec<_> = POOLS.into_iter().flat_map(in_pool).collect();
+    bases.sort_by_cached_key(|base| {
+        routes.iter().any(|(to, mask)| (to ^ base) & mask & own_mask == 0)
+    });
+    bases
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn subnets_that_are_routed_elsewhere_come_last() {
+        let first = |to: [u8; 4], mask: [u8; 4]| {
+            let (to, mask) = (u32::from_ne_bytes(to), u32::from_ne_bytes(mask));
+            let routes = format!("Iface Destination\neth0 {to:08X} 0 1 0 0 0 {mask:08X} 0 0 0");
+            Ipv4Addr::from(candidates(24, 5, &routes)[0]).octets()
+        };
+        assert_eq!(first([0; 4], [0; 4]), [10, 92, 5, 0]);
+        assert_eq!(first([10, 92, 5, 7], [255; 4]), [10, 92, 6, 0]);
+        assert_eq!(first([10, 0, 0, 0], [255, 0, 0, 0]), [172, 24, 5, 0]);
+    }
+}

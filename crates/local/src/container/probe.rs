@@ -1,0 +1,77 @@
+//! One try of a network probe, made from inside a container's network namespace.
+//!
+//! The host has no route to a rootless container, and none to any container's loopback. Joining
+//! a user namespace takes a process with one thread, so each try is a fresh image of our program.
+
+use std::{
+    env,
+    fs::File,
+    io,
+    net::{IpAddr, Ipv4Addr},
+    os::fd::AsFd,
+    process::exit,
+};
+
+use rustix::thread::move_into_link_name_space;
+
+use super::{Berth, Container};
+use crate::{
+    keeper::probe::{LOOPBACK, accepts, answers},
+    launch::Check,
+    process::OWN_IMAGE,
+};
+
+/// The first argument that makes the program such a probe.
+pub const PROBE_ARG: &str = "__probe";
+
+/// The command for a `tcp` or `http` probe: the container's pid, its address, and a port or URL.
+pub fn words(container: &Container, berth: &Berth, check: &Check) -> Vec<String> {
+    let target = match check {
+        Check::Tcp(port) => port.to_string(),
+        // The names of peers mean nothing to the host's resolver.
+        Check::Http(url) => with_host(url, |host| {
+            let known = berth.hosts.iter().find(|(name, _)| name == host).map(|(_, ip)| *ip);
+            known.or((host == berth.hostname).then_some(Ipv4Addr::LOCALHOST))
+        }),
+        Check::Run(_) => String::new(),
+    };
+    let address = berth.address.map(|it| it.to_string()).unwrap_or_default();
+    vec![OWN_IMAGE.into(), PROBE_ARG.into(), container.pid.to_string(), address, target]
+}
+
+pub fn probe_main() -> ! {
+    let words: Vec<_> = env::args_os().skip(2).filter_map(|it| it.into_string().ok()).collect();
+    let [pid, address, target] = &words[..] else { exit(2) };
+    let address: Option<Ipv4Addr> = address.parse().ok();
+    let is_inside = match enter(pid) {
+        Ok(()) => true,
+        // Only root can enter a container of Docker's, but the host has a route to it.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied && address.is_some() => false,
+        Err(_) => exit(1),
+    };
+    let passed = match target.parse() {
+        Ok(port) => {
+            let loopback = LOOPBACK.into_iter().filter(|_| is_inside);
+            accepts(&loopback.chain(address.map(IpAddr::V4)).collect::<Vec<_>>(), port)
+        }
+        Err(_) => answers(&with_host(target, |host| {
+            address.filter(|_| !is_inside && matches!(host, "localhost" | "127.0.0.1"))
+        })),
+    };
+    exit((!passed).into())
+}
+
+fn enter(pid: &str) -> io::Result<()> {
+    let open = |kind| File::open(format!("/proc/{pid}/ns/{kind}"));
+    let join = |namespace: &File| move_into_link_name_space(namespace.as_fd(), None);
+    let (network, user) = (open("net")?, open("user")?);
+    // This fails where it is our own already.
+    let _ = join(&user);
+    Ok(join(&network)?)
+}
+
+fn with_host(url: &str, address_of: impl Fn(&str) -> Option<Ipv4Addr>) -> String {
+    let rest = url.strip_prefix("http://").unwrap_or(url);
+    let (host, tail) = rest.split_at(rest.find([':', '/', '?']).unwrap_or(rest.len()));
+    address_of(host).map_or_else(|| url.into(), |address| format!("http://{address}{tail}"))
+}

@@ -1,0 +1,154 @@
+//! One container, from its start until it is known how it ended.
+
+use std::{
+    io::{self, PipeReader, Read, Write},
+    os::fd::{AsFd, BorrowedFd},
+    path::PathBuf,
+    thread,
+    time::Duration,
+};
+
+use ganger_core::Exit;
+use rustix::{
+    fs::{OFlags, fcntl_setfl},
+    process::{Pid, WaitId, WaitIdOptions, waitid},
+};
+use serde::Deserialize;
+
+use super::{Runtime, dock::remove, runtime::complaint};
+use crate::keeper::could_not_start;
+
+/// How much of its standard error is kept, in case that is the runtime's or the init's complaint.
+const HEAD_BYTES: usize = 2048;
+const START_PAUSE: Duration = Duration::from_millis(20);
+
+pub struct Container<'a> {
+    runtime: &'a Runtime,
+    pub(super) id: String,
+    /// Of its first process, as the host knows it. It is 0 if that was never seen.
+    pub(super) pid: u32,
+    /// The client's working folder.
+    folder: PathBuf,
+    program: Option<String>,
+    stderr: Option<PipeReader>,
+    head: Vec<u8>,
+}
+
+/// The part of `inspect` on which Podman and Docker agree.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct State {
+    running: bool,
+    pid: u32,
+    exit_code: i32,
+    #[serde(rename = "OOMKilled")]
+    out_of_memory: bool,
+    started_at: String,
+}
+
+impl State {
+    fn has_started(&self) -> bool {
+        !self.started_at.starts_with("0001-")
+    }
+}
+
+impl<'a> Container<'a> {
+    /// Also returns the attached client, which ends when the container does.
+    pub(super) fn start(
+        runtime: &'a Runtime,
+        id: String,
+        folder: PathBuf,
+        program: Option<String>,
+    ) -> io::Result<(Pid, Self)> {
+        let (stderr, writer) = io::pipe()?;
+        fcntl_setfl(&stderr, OFlags::NONBLOCK)?;
+        let attach = ["start", "--attach", &id];
+        let client = runtime.command(&attach).current_dir(&folder).stderr(writer).spawn()?;
+        let client = Pid::from_child(&client);
+        let mut container =
+            Self { runtime, id, pid: 0, folder, program, stderr: Some(stderr), head: Vec::new() };
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        loop {
+            thread::sleep(START_PAUSE);
+            let has_ended = waitid(WaitId::Pid(client), peek)?.is_some();
+            let state = container.state()?;
+            if state.has_started() || has_ended {
+                container.pid = state.pid;
+                return Ok((client, container));
+            }
+        }
+    }
+
+    pub fn watched(&self) -> Option<BorrowedFd<'_>> {
+        self.stderr.as_ref().map(AsFd::as_fd)
+    }
+
+    /// Passes on what the client's standard error holds now.
+    pub fn relay(&mut self) {
+        // As much as a pipe holds.
+        let mut chunk = [0; 64 << 10];
+        match self.stderr.as_mut().map(|pipe| pipe.read(&mut chunk)) {
+            Some(Ok(0)) => self.stderr = None,
+            Some(Ok(count)) => {
+                self.head.extend(&chunk[..count.min(HEAD_BYTES - self.head.len())]);
+                let _ = io::stderr().write_all(&chunk[..count]);
+            }
+            _ => {}
+        }
+    }
+
+    /// It may have just ended, so a failure means nothing.
+    pub fn signal(&self, name: &str) {
+        let _ = self.runtime.call(&["kill", &format!("--signal={name}"), &self.id]);
+    }
+
+    /// For when the client has ended. It removes the container, whose address may be needed next.
+    pub fn finish(mut self) -> Exit {
+        self.relay();
+        let exit = match self.state() {
+            Ok(state) if !state.running => self.exit(&state),
+            Ok(_) => Exit::Lost("the runtime's client ended before its container".into()),
+            Err(_) => Exit::Lost("the runtime no longer knows its container".into()),
+        };
+        let _ = remove(self.runtime, [self.id.as_str()]);
+        exit
+    }
+
+    fn exit(&self, state: &State) -> Exit {
+        let head = String::from_utf8_lossy(&self.head);
+        // Some versions of Podman do not read this note of their monitor's.
+        let out_of_memory = state.out_of_memory || self.folder.join("oom").exists();
+        match state.exit_code {
+            _ if !state.has_started() => {
+                let cause =
+                    complaint(&head).unwrap_or_else(|| "its container did not start".into());
+                let is_missing = cause.contains("executable file not found");
+                could_not_start(if is_missing { 127 } else { 126 }, cause)
+            }
+            0 => Exit::Code(0),
+            _ if out_of_memory => Exit::OutOfMemory,
+            code => failure_to_execute(&head, self.program.as_deref()).unwrap_or_else(|| {
+                let unknown = |_| Exit::Lost("the runtime lost its exit status".into());
+                u8::try_from(code).map_or_else(unknown, Exit::Code)
+            }),
+        }
+    }
+
+    fn state(&self) -> io::Result<State> {
+        let words = ["container", "inspect", "--format={{json .State}}", &self.id];
+        Ok(serde_json::from_str(&self.runtime.call(&words)?)?)
+    }
+}
+
+/// An init that cannot execute the program says so, and exits as if the program had failed.
+fn failure_to_execute(stderr: &str, program: Option<&str>) -> Option<Exit> {
+    let line = stderr.lines().next()?;
+    let is_catatonit = line.starts_with("ERROR (catatonit:") && line.contains("failed to exec");
+    let is_tini = line.starts_with("[FATAL tini") && line.contains("] exec ");
+    let (_, why) = line.rsplit_once(": ").filter(|_| is_catatonit || is_tini)?;
+    let program = program.map_or("the entry point".into(), |name| format!("{name:?}"));
+    Some(match why.starts_with("No such file") {
+        true => could_not_start(127, format!("{program} was not found in the image")),
+        false => could_not_start(126, format!("cannot execute {program}: {why}")),
+    })
+}

@@ -1,0 +1,196 @@
+//! Calling the runtime's client.
+
+use std::{
+    collections::BTreeSet,
+    env,
+    fs::File,
+    io::{self, Read, Seek},
+    os::unix::process::CommandExt,
+    path::Path,
+    process::{Command, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use ganger_spec::{Env, Process, Pull};
+use rustix::{
+    fs::{MemfdFlags, memfd_create},
+    process::{Pid, Signal, kill_process_group},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{is_attempt_variable, launch::MARKER_VARIABLE, process::Stat, sys};
+
+/// How long any call but a pull may take.
+const PATIENCE: Duration = Duration::from_secs(120);
+/// Marks the client, and so the helpers that it starts.
+const CLIENT_MARK: (&str, &str) = ("GANGER_RUNTIME_CLIENT", "1");
+/// Rootless Podman starts these once for all of a user's containers.
+const SHARED_HELPERS: [&str; 6] =
+    ["catatonit", "podman pause", "slirp4netns", "pasta", "pasta.avx2", "aardvark-dns"];
+
+/// Whether a runtime happened to start the process from one attempt, and needs it for others.
+pub fn is_shared_helper(stat: &Stat) -> bool {
+    SHARED_HELPERS.contains(&stat.name.as_str())
+        && stat.process.has_variable(&format!("{}={}", CLIENT_MARK.0, CLIENT_MARK.1))
+}
+
+/// Whether the variable may change what the client does, so that a container's cannot stand in.
+pub fn steers_client(name: &str) -> bool {
+    const PREFIXES: [&str; 14] = [
+        "PATH",
+        "HOME",
+        "TMP",
+        "XDG_",
+        "DOCKER",
+        "CONTAINER",
+        "_CONTAINER",
+        "PODMAN",
+        "STORAGE_",
+        "REGISTR",
+        "LD_",
+        "GO",
+        "SSL_",
+        "DBUS_",
+    ];
+    PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || name.to_ascii_uppercase().ends_with("_PROXY")
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Runtime {
+    pub(super) path: String,
+    env: Env,
+}
+
+impl Runtime {
+    /// The client gets the submitter's environment, or ours if none was captured.
+    pub fn new(path: String, captured: &Env) -> Self {
+        let mut env = captured_or_own(captured);
+        env.retain(|name, _| !is_attempt_variable(name));
+        env.insert(CLIENT_MARK.0.into(), CLIENT_MARK.1.into());
+        Self { path, env }
+    }
+
+    /// Any other is taken to have Docker's options.
+    pub(super) fn is_podman(&self) -> bool {
+        self.name().contains("podman")
+    }
+
+    /// The name by which a container reaches the machine.
+    pub fn name_of_host(&self) -> &'static str {
+        if self.is_podman() { "host.containers.internal" } else { "host.docker.internal" }
+    }
+
+    /// Makes sure of each image, as its `pull` says. A pull ends early once `is_unwanted`.
+    pub fn fetch_images<'a>(
+        &self,
+        processes: impl Iterator<Item = &'a Process>,
+        mut is_unwanted: impl FnMut() -> bool,
+    ) -> io::Result<()> {
+        let mut seen = BTreeSet::new();
+        for process in processes {
+            let (Some(image), pull) = (process.image.as_deref(), process.container.pull) else {
+                continue;
+            };
+            if !seen.insert((image, pull == Pull::Always)) {
+                continue;
+            }
+            let is_here = || self.call(&["image", "inspect", "--format={{.Id}}", image]);
+            let fetched = match pull {
+                Pull::Never => is_here(),
+                Pull::Missing if is_here().is_ok() => continue,
+                _ => self.run(self.command(&["pull", "--quiet", image]), &mut is_unwanted),
+            };
+            fetched
+                .map_err(|it| io::Error::other(format!("cannot get the image {image}: {it}")))?;
+        }
+        Ok(())
+    }
+
+    /// Deletes what the users of a rootless container own. Says whether it could.
+    pub fn delete_as_owner(&self, folder: &Path) -> bool {
+        let delete = |folder| self.call(&["unshare", "rm", "-rf", "--", folder]).is_ok();
+        self.is_podman() && folder.to_str().is_some_and(delete)
+    }
+
+    pub(super) fn client_env(&self) -> Env {
+        let marker = env::var(MARKER_VARIABLE).ok().map(|id| (MARKER_VARIABLE.into(), id));
+        self.env.clone().into_iter().chain(marker).collect()
+    }
+
+    pub(super) fn command(&self, words: &[impl AsRef<str>]) -> Command {
+        let mut command = Command::new(&self.path);
+        command.args(words.iter().map(AsRef::as_ref)).env_clear().envs(self.client_env());
+        command.current_dir("/").stdin(Stdio::null()).process_group(0);
+        sys::unblock_signals(&mut command);
+        command
+    }
+
+    /// Returns what the client printed, or else its complaint.
+    pub(super) fn call(&self, words: &[impl AsRef<str>]) -> io::Result<String> {
+        self.run_within(self.command(words), PATIENCE)
+    }
+
+    pub(super) fn run_patiently(&self, command: Command) -> io::Result<String> {
+        self.run_within(command, PATIENCE)
+    }
+
+    pub(super) fn run_within(&self, command: Command, patience: Duration) -> io::Result<String> {
+        let deadline = Instant::now() + patience;
+        self.run(command, || deadline < Instant::now())
+    }
+
+    fn run(&self, mut command: Command, mut gives_up: impl FnMut() -> bool) -> io::Result<String> {
+        // Not pipes, which a helper that outlives the client could hold open.
+        let file = || memfd_create("output", MemfdFlags::CLOEXEC).map(File::from);
+        let (stdout, stderr) = (file()?, file()?);
+        let child = command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn();
+        let mut child =
+            child.map_err(|it| io::Error::other(format!("cannot run {}: {it}", self.path)))?;
+        let begun = Instant::now();
+        loop {
+            match child.try_wait()? {
+                Some(status) if status.success() => return text_of(stdout),
+                Some(status) => {
+                    let said = complaint(&text_of(stderr)?).unwrap_or_else(|| status.to_string());
+                    return Err(io::Error::other(format!("{}: {said}", self.name())));
+                }
+                None if gives_up() => break,
+                None => thread::sleep((begun.elapsed() / 16).clamp(SHORT_PAUSE, LONG_PAUSE)),
+            }
+        }
+        let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
+        child.wait()?;
+        Err(io::Error::other(format!("{} did not answer in time", self.name())))
+    }
+
+    fn name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+const SHORT_PAUSE: Duration = Duration::from_millis(2);
+const LONG_PAUSE: Duration = Duration::from_millis(100);
+
+pub fn captured_or_own(captured: &Env) -> Env {
+    let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+        name.into_string().ok().zip(value.into_string().ok())
+    };
+    if captured.is_empty() { env::vars_os().filter_map(text).collect() } else { captured.clone() }
+}
+
+/// The line of a client's output that says what went wrong.
+pub fn complaint(output: &str) -> Option<String> {
+    let mut lines = output.lines().map(str::trim).filter(|line| !line.is_empty());
+    let is_error = |line: &&str| line.to_ascii_lowercase().starts_with("error");
+    let line = lines.clone().find(is_error).or_else(|| lines.next())?;
+    Some(line.trim_start_matches("Error: ").trim_start_matches("ERROR: ").into())
+}
+
+fn text_of(mut file: File) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).trim().into())
+}

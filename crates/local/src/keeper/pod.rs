@@ -1,0 +1,160 @@
+//! The keeper's side of an attempt that has a runner: talking to it, and cleaning up after it.
+
+use std::{
+    mem,
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::net::UnixStream,
+    },
+    process::ExitStatus,
+    time::Instant,
+};
+
+use ganger_core::{Exit, Stop};
+use ganger_spec::{Env, Span, StopScope};
+use rustix::process::Pid;
+
+use super::command::{Setting, Wiring, cannot_start};
+use crate::{
+    cgroup::Cgroups,
+    launch::{Launch, MARKER_VARIABLE, Program},
+    pod::{self, Assignment, Directive, News, Outcome, Places},
+    process::OWN_IMAGE,
+    protocol::{Channel, KeeperId},
+};
+
+/// How long past `grace` a runner may take to have its containers killed in good order.
+const RUNTIME_ALLOWANCE: Span = Span::secs(10);
+
+/// What a keeper brings to each of its attempts.
+pub struct Home {
+    pub keeper: KeeperId,
+    pub places: Places,
+    pub cgroups: Cgroups,
+}
+
+impl Home {
+    fn spawn_helper(&self, words: Vec<String>, wiring: Wiring) -> Result<Pid, Exit> {
+        let program = Program::Exact([vec![OWN_IMAGE.into()], words].concat());
+        let marker = Env::from([(MARKER_VARIABLE.into(), self.keeper.to_string())]);
+        Setting::new(Env::new(), "/".into()).spawn(&program, &marker, wiring)
+    }
+}
+
+pub struct Pod {
+    keeper: KeeperId,
+    /// `None` once the runner has closed it.
+    channel: Option<Channel>,
+    contained: bool,
+    /// The shortest grace that the runner has been told of.
+    told: Option<Span>,
+    pub ready: bool,
+    pub outcome: Option<Outcome>,
+    cleaner: Option<Pid>,
+    retry_at: Option<Instant>,
+    /// What could not be cleaned up.
+    pub stuck: Option<String>,
+}
+
+impl Pod {
+    /// Starts the runner.
+    pub fn begin(
+        blueprint: &str,
+        contained: bool,
+        launch: &mut Launch,
+        home: &Home,
+        wiring: Wiring,
+    ) -> Result<(Pid, Self), Exit> {
+        let ends = UnixStream::pair().and_then(|(ours, theirs)| Ok((Channel::new(ours)?, theirs)));
+        let (mut channel, theirs) =
+            ends.map_err(|error| cannot_start(format!("cannot make a socket: {error}")))?;
+        channel.send(&Directive::Run(Box::new(Assignment {
+            blueprint: blueprint.into(),
+            identity: *launch.identity.take().expect("a start for a runner has one"),
+            env: mem::take(&mut launch.env),
+            keeper: home.keeper,
+            places: home.places.clone(),
+            cgroups: home.cgroups.clone(),
+        })));
+        channel.flush();
+        let wiring = Wiring { input: Some(theirs.as_fd()), ..wiring };
+        let runner = home.spawn_helper(vec![pod::RUNNER_ARG.into()], wiring)?;
+        let pod = Self {
+            keeper: home.keeper,
+            channel: Some(channel),
+            contained,
+            told: None,
+            ready: false,
+            outcome: None,
+            cleaner: None,
+            retry_at: None,
+            stuck: None,
+        };
+        Ok((runner, pod))
+    }
+
+    pub fn channel(&self) -> Option<&Channel> {
+        self.channel.as_ref()
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.retry_at
+    }
+
+    pub fn listen(&mut self) {
+        let Some(channel) = &mut self.channel else { return };
+        channel.flush();
+        let (all, open) = channel.receive();
+        for news in all {
+            match news {
+                News::Ready => self.ready = true,
+                News::Decided(outcome) => self.outcome = Some(outcome),
+            }
+        }
+        self.channel.take_if(|_| !open);
+    }
+
+    /// Has the runner stop its processes. Returns what is left for the keeper to enforce.
+    pub fn pass_on(&mut self, stop: Stop) -> Stop {
+        if let Some(channel) = &mut self.channel
+            && self.told.is_none_or(|told| stop.grace < told)
+        {
+            self.told = Some(stop.grace);
+            channel.send(&Directive::Stop(stop));
+            channel.flush();
+        }
+        let allowance = if self.contained { RUNTIME_ALLOWANCE } else { Span::ZERO };
+        Stop { scope: StopScope::Main, grace: stop.grace + allowance, ..stop }
+    }
+
+    pub fn needs_cleaning(&self, home: &Home) -> bool {
+        home.places.record(self.keeper).exists()
+    }
+
+    pub fn is_cleaning(&self) -> bool {
+        self.cleaner.is_some()
+    }
+
+    /// Says whether it started a cleaner.
+    pub fn clean_if_due(&mut self, home: &Home, log: [BorrowedFd; 2], now: Instant) -> bool {
+        if self.retry_at.is_some_and(|at| now < at) {
+            return false;
+        }
+        // Only the first failure is worth a place in the log.
+        let wiring = Wiring { output: self.stuck.is_none().then_some(log), ..Wiring::default() };
+        let words = pod::cleaner_words(&home.places, self.keeper);
+        self.cleaner = home.spawn_helper(words, wiring).ok();
+        self.retry_at = self.cleaner.is_none().then_some(now + pod::CLEAN_UP_RETRY);
+        self.is_cleaning()
+    }
+
+    /// Says whether the child that was reaped is the cleaner.
+    pub fn reaped(&mut self, child: Pid, status: ExitStatus, now: Instant) -> bool {
+        let is_cleaner = self.cleaner.take_if(|cleaner| *cleaner == child).is_some();
+        if is_cleaner && !status.success() {
+            self.retry_at = Some(now + pod::CLEAN_UP_RETRY);
+            self.stuck = Some(pod::describe_stuck(self.keeper));
+        }
+        is_cleaner
+    }
+}

@@ -1,0 +1,87 @@
+//! What a runner needs to know of its task and job.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use ganger_core::{Start, Stop};
+use ganger_spec::{Bytes, Env, FileSet, Name, Port, Probe, Process, Reference, TaskIx, TaskSpec};
+use serde::{Deserialize, Serialize};
+
+use super::roster::{Entry, Roster};
+use crate::{container::Runtime, launch};
+
+/// Whether the task needs more than a keeper does for it.
+pub fn needs_runner(task: &TaskSpec, roster: &Roster) -> bool {
+    let probe = match &task.ready {
+        Some(Probe::Tcp(Port::Named(_))) => return true,
+        Some(Probe::Tcp(Port::Number(_))) | None => &[],
+        Some(Probe::Http(url)) => std::slice::from_ref(url),
+        Some(Probe::Run(command)) => command.words(),
+    };
+    let mut texts = task.env.values().chain(task.run.words()).chain(probe);
+    task.is_pod() || roster.ports > 0 || texts.any(|text| text.contains(Reference::OPENING))
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Blueprint {
+    pub task: TaskIx,
+    pub init: Vec<Process>,
+    pub mains: Vec<Process>,
+    /// The sets that those mount.
+    pub files: BTreeMap<Name, FileSet>,
+    pub shell: String,
+    /// From the submitter. A container gets none of it.
+    pub inherited: Env,
+    pub job_env: Env,
+    /// The submitter's folder.
+    pub folder: String,
+    /// That with the job's `workdir`.
+    pub job_folder: String,
+    pub memory: Option<Bytes>,
+    pub stop: Stop,
+    /// A foreign pod has the environment that it would have upstream.
+    pub tells_ports: bool,
+    pub own: Entry,
+    pub roster: Arc<Roster>,
+    /// Also for a task on the host, which may be the last to leave its job's network.
+    pub runtime: Option<Runtime>,
+}
+
+impl Blueprint {
+    pub fn of(start: &Start, roster: &Arc<Roster>, stop: Stop) -> Self {
+        let (submission, task) = (&start.plan.submission, start.plan.task(start.task));
+        let job = &submission.spec;
+        let (init, mains) = (task.init_steps(), task.main_processes());
+        let mounts = init.iter().chain(&mains).flat_map(|process| &process.mounts);
+        let sets = mounts.filter_map(|mount| job.files.get_key_value(mount.files.as_ref()?));
+        let files = sets.map(|(name, set)| (name.clone(), set.clone())).collect();
+        let listed = roster.tasks.get(start.plan.task_name(start.task));
+        let own = listed.cloned().unwrap_or_else(|| Entry::of(task, job));
+        let runtime = submission.runtime.as_ref();
+        Self {
+            task: start.task,
+            init,
+            mains,
+            files,
+            shell: launch::shell(submission, task).into(),
+            inherited: if own.contained { Env::new() } else { launch::inherited(submission) },
+            job_env: job.env.clone(),
+            folder: submission.folder.clone(),
+            job_folder: launch::job_folder(submission),
+            memory: task.memory_limit(),
+            stop,
+            tells_ports: task.kubernetes.is_none(),
+            own,
+            roster: Arc::clone(roster),
+            runtime: runtime.map(|path| Runtime::new(path.clone(), &submission.captured)),
+        }
+    }
+
+    pub fn processes(&self) -> impl Iterator<Item = &Process> {
+        self.init.iter().chain(&self.mains)
+    }
+
+    /// Whether two of its processes ever run at once.
+    pub fn has_company(&self) -> bool {
+        self.mains.len() > 1 || self.init.iter().any(|step| step.sidecar)
+    }
+}

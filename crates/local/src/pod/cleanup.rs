@@ -1,0 +1,106 @@
+//! Undoing what a runner set up, once its processes are gone. It can be done any number of times.
+
+use std::{
+    env, fs,
+    io::{self, ErrorKind, Write},
+    process::exit,
+    thread,
+    time::Duration,
+};
+
+use ganger_spec::JobId;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Places,
+    places::{load, make_folder, store},
+    site::Site,
+};
+use crate::{
+    checkpoint::delete,
+    container::{self, Runtime},
+    folder::Folder,
+    launch::text,
+    protocol::KeeperId,
+};
+
+/// The first argument that makes the program a cleaner.
+pub const CLEANER_ARG: &str = "__clean";
+pub const CLEAN_UP_RETRY: Duration = Duration::from_secs(5);
+
+/// What a runner is about to set up. It is stored first.
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    pub job: JobId,
+    /// Names the attempt's scratch folders.
+    pub token: u64,
+    pub runtime: Option<Runtime>,
+    /// Until this is set, a runtime that does not answer holds nothing up.
+    pub has_containers: bool,
+}
+
+impl Record {
+    pub fn store(&self, places: &Places, keeper: KeeperId) -> io::Result<()> {
+        make_folder(&places.records())?;
+        store(&places.record(keeper), self)
+    }
+}
+
+/// Fails while a container may remain. Lesser troubles are only mentioned.
+pub fn clean_up(places: &Places, keeper: KeeperId) -> io::Result<()> {
+    let path = places.record(keeper);
+    if let Some(Record { job, token, runtime, has_containers }) = load(&path)? {
+        let used = runtime.as_ref().filter(|_| has_containers);
+        used.map_or(Ok(()), |runtime| container::remove_all(runtime, keeper))?;
+        for folder in places.scratch(token) {
+            if let Err(error) = delete(&folder)
+                && error.kind() != ErrorKind::NotFound
+                && !used.is_some_and(|runtime| runtime.delete_as_owner(&folder))
+            {
+                mention(&format!("cannot delete all of {}", folder.display()), &error);
+            }
+        }
+        if places.site(job).exists()
+            && let Err(error) = Site::lock(places, job)?.leave(keeper, runtime.as_ref())
+        {
+            mention("cannot remove the job's network", &error);
+        }
+    }
+    fs::remove_file(&path).or_else(|error| if path.exists() { Err(error) } else { Ok(()) })
+}
+
+pub fn describe_stuck(keeper: KeeperId) -> String {
+    format!("the containers with the label {}", container::label(keeper))
+}
+
+pub fn cleaner_words(places: &Places, keeper: KeeperId) -> Vec<String> {
+    vec![CLEANER_ARG.into(), text(places.run_dir()), text(places.log_dir()), keeper.to_string()]
+}
+
+pub fn cleaner_main() -> ! {
+    let words: Vec<_> = env::args_os().skip(2).collect();
+    let [run_dir, log_dir, keeper] = &words[..] else { exit(2) };
+    let Ok(keeper) = keeper.to_string_lossy().parse() else { exit(2) };
+    let outcome = clean_up(&Places::new(run_dir.as_ref(), log_dir.as_ref()), keeper);
+    exit(outcome.inspect_err(|error| mention("cannot clean up", error)).is_err().into())
+}
+
+impl Places {
+    /// A loss of power can cost a journal, and then no inquest finds the record.
+    pub fn clean_up_after_forgotten(self, keepers: &Folder) -> io::Result<()> {
+        let records = fs::read_dir(self.records()).into_iter().flatten().flatten();
+        let ids = records.filter_map(|record| record.file_name().to_str()?.parse().ok());
+        let forgotten: Vec<KeeperId> = ids.filter(|id| !keepers.journal(*id).exists()).collect();
+        if !forgotten.is_empty() {
+            thread::Builder::new().name("cleaner".into()).spawn(move || {
+                let failures = forgotten.into_iter().filter_map(|id| clean_up(&self, id).err());
+                failures.for_each(|error| mention("cannot clean up", &error));
+            })?;
+        }
+        Ok(())
+    }
+}
+
+fn mention(what: &str, error: &io::Error) {
+    let _ = writeln!(io::stderr(), "ganger: {what}: {error}");
+}

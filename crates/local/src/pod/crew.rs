@@ -1,0 +1,257 @@
+//! Waiting for an attempt's processes, and stopping them, while listening to the keeper.
+
+use std::{
+    os::fd::AsFd,
+    time::{Duration, Instant},
+};
+
+use ganger_core::{Exit, Stop};
+use ganger_spec::{Signal, StopScope};
+use rustix::event::{PollFd, PollFlags};
+
+use super::{Directive, News, Outcome, member::Member};
+use crate::{
+    cgroup::Cgroups,
+    keeper::{STUCK_AFTER, Stopping, cannot_start, native},
+    process,
+    protocol::Channel,
+    sys::{self, Reaped, Signals},
+};
+
+/// How long the runtime's own processes get to tidy up after the last container.
+const RUNTIME_PATIENCE: Duration = Duration::from_secs(5);
+/// How often SIGKILL is repeated for a container.
+const KILL_INTERVAL: Duration = Duration::from_secs(1);
+
+/// The attempt goes no further: something has failed, or it was told to stop.
+pub struct Halt;
+
+pub struct Crew<'a> {
+    /// `None` once the keeper has died. Whoever cleans up after it finds the rest through us.
+    keeper: Option<Channel>,
+    signals: Signals,
+    contained: bool,
+    members: Vec<Member<'a>>,
+    has_children: bool,
+    failure: Option<Exit>,
+    /// The first order to stop, and when the grace ends.
+    order: Option<(Stop, Instant)>,
+    stopped: bool,
+    winding_down: bool,
+}
+
+impl<'a> Crew<'a> {
+    pub fn new(keeper: Channel, signals: Signals, contained: bool) -> Self {
+        Self {
+            keeper: Some(keeper),
+            signals,
+            contained,
+            members: Vec::new(),
+            has_children: false,
+            failure: None,
+            order: None,
+            stopped: false,
+            winding_down: false,
+        }
+    }
+
+    pub fn tell(&mut self, news: &News) {
+        if let Some(keeper) = &mut self.keeper {
+            keeper.send(news);
+            keeper.flush();
+        }
+    }
+
+    pub fn obey(&mut self, directives: impl IntoIterator<Item = Directive>) {
+        for directive in directives {
+            let Directive::Stop(stop) = directive else { continue };
+            let end = Instant::now() + stop.grace.into();
+            let (_, kill_at) = self.order.get_or_insert((stop, end));
+            *kill_at = end.min(*kill_at);
+        }
+    }
+
+    /// Halts if there is an order to stop.
+    pub fn go_on(&mut self) -> Result<(), Halt> {
+        self.listen();
+        self.stopped |= self.order.is_some();
+        if self.stopped { Err(Halt) } else { Ok(()) }
+    }
+
+    /// Halts with the outcome's failure, unless an order to stop is what caused that.
+    pub fn require<T>(&mut self, outcome: Result<T, Exit>) -> Result<T, Halt> {
+        outcome.map_err(|exit| {
+            if self.go_on().is_ok() {
+                self.failure.get_or_insert(exit);
+            }
+            Halt
+        })
+    }
+
+    pub fn start(&mut self, start: impl FnOnce() -> Result<Member<'a>, Exit>) -> Result<(), Halt> {
+        self.go_on()?;
+        let member = self.require(start())?;
+        self.members.push(member);
+        Ok(())
+    }
+
+    /// `holds` is asked about the `count` members that were started last.
+    pub fn wait_for_last(&mut self, count: usize, holds: fn(&Member) -> bool) -> Result<(), Halt> {
+        loop {
+            self.tend();
+            if self.failure.is_some() {
+                return Err(Halt);
+            }
+            if self.members.iter().rev().take(count).all(holds) {
+                return Ok(());
+            }
+            self.go_on()?;
+            self.sleep(None);
+        }
+    }
+
+    pub fn are_last_ready(&self, count: usize) -> bool {
+        self.members.iter().rev().take(count).all(Member::is_ready)
+    }
+
+    /// Stops the main processes, tells the outcome, and stops sidecars and whatever is left.
+    /// `is_whole` says that every process was started.
+    pub fn finish(&mut self, own_way: Stop, is_whole: bool, after_members: impl FnOnce()) {
+        self.winding_down = true;
+        self.members.iter_mut().for_each(|member| member.prober.give_up());
+        let now = Instant::now();
+        let (stop, _) = *self.order.get_or_insert((own_way, now + own_way.grace.into()));
+        // A runtime can signal only a container's main process.
+        let scope = if self.contained { StopScope::Main } else { stop.scope };
+        let is_running = self.members.iter().any(|member| !member.has_ended());
+        let first = match is_running || self.stopped {
+            true => Stop { scope, ..stop },
+            false => Stop { signal: Signal::default(), scope: StopScope::Main, ..stop },
+        };
+        let mut stopping = Stopping::begin(first, &[], now);
+        let signal = (scope == StopScope::Main).then_some(stop.signal);
+
+        self.stop(&mut stopping, signal, |_, member| !member.is_sidecar);
+        let cut_short = Exit::Signal(native(stop.signal).as_raw() as u8);
+        let has_ended = |member: &Member| member.is_sidecar || member.has_ended();
+        let is_whole = is_whole && self.members.iter().all(has_ended);
+        let exit = self.failure.take().unwrap_or(if is_whole { Exit::Code(0) } else { cut_short });
+        self.tell(&News::Decided(Outcome { exit, stopped: self.stopped }));
+        for sidecar in (0..self.members.len()).rev() {
+            self.stop(&mut stopping, signal, |position, _| position == sidecar);
+        }
+        after_members();
+        self.clear_leftovers(&mut stopping);
+    }
+
+    /// Signals those that `picks`, and waits for their end, or for them to prove stuck.
+    fn stop(
+        &mut self,
+        stopping: &mut Stopping,
+        signal: Option<Signal>,
+        picks: impl Fn(usize, &Member) -> bool,
+    ) {
+        let live = |members: &[Member]| -> Vec<usize> {
+            (0..members.len())
+                .filter(|&at| !members[at].has_ended() && picks(at, &members[at]))
+                .collect()
+        };
+        for at in live(&self.members) {
+            match (&self.members[at], signal) {
+                (Member { container: Some(container), .. }, Some(signal)) => {
+                    container.signal(signal.short_name());
+                }
+                (Member { pid: Some(pid), .. }, Some(_)) => stopping.warn(*pid),
+                _ => {}
+            }
+        }
+        while !live(&self.members).is_empty() && !self.is_overdue() {
+            let next = self.kill_if_due(stopping);
+            self.sleep(Some(next));
+            self.listen();
+            self.tend();
+        }
+    }
+
+    /// Whether SIGKILL has had its time. The keeper then takes over, and reports what is stuck.
+    fn is_overdue(&self) -> bool {
+        self.order.is_some_and(|(_, kill_at)| kill_at + STUCK_AFTER <= Instant::now())
+    }
+
+    /// Returns when it is next due.
+    fn kill_if_due(&mut self, stopping: &mut Stopping) -> Instant {
+        let now = Instant::now();
+        let kill_at = self.order.map_or(now, |(_, kill_at)| kill_at);
+        if now < kill_at {
+            return kill_at;
+        }
+        if self.contained {
+            let containers = self.members.iter().filter_map(|member| member.container.as_ref());
+            containers.for_each(|container| container.signal("KILL"));
+        } else {
+            stopping.hasten(kill_at);
+            stopping.kill_if_due(&[], &Cgroups::default(), now);
+        }
+        now + KILL_INTERVAL
+    }
+
+    /// What outlasts this is the keeper's to deal with.
+    fn clear_leftovers(&mut self, stopping: &mut Stopping) {
+        let patience = Instant::now() + RUNTIME_PATIENCE;
+        loop {
+            self.listen();
+            self.tend();
+            let end = self.order.filter(|_| !self.contained).map_or(patience, |order| order.1);
+            if !self.has_children || process::only_helpers_remain() {
+                return;
+            }
+            if !self.contained {
+                stopping.warn_orphans();
+                self.kill_if_due(stopping);
+            }
+            if end <= Instant::now() {
+                return;
+            }
+            self.sleep(Some(end));
+        }
+    }
+
+    fn listen(&mut self) {
+        let Some((directives, open)) = self.keeper.as_mut().map(Channel::receive) else { return };
+        self.obey(directives);
+        self.keeper.take_if(|_| !open);
+    }
+
+    fn tend(&mut self) {
+        // Only the keeper can stop a runner, which is how it knows what the end means.
+        self.signals.drain();
+        self.has_children = loop {
+            let (pid, status) = match sys::reap() {
+                Reaped::Child(pid, status, _) => (pid, status),
+                Reaped::NoneHasEnded => break true,
+                Reaped::NoChildren => break false,
+            };
+            for member in &mut self.members {
+                let exit = match member.reaped(pid, status, Instant::now()) {
+                    _ if member.is_sidecar && self.winding_down => continue,
+                    Some(Exit::Code(0)) if member.is_sidecar && !member.is_ready() => {
+                        cannot_start("a sidecar step ended before it was ready".into())
+                    }
+                    None | Some(Exit::Code(0)) => continue,
+                    Some(exit) => exit,
+                };
+                self.failure.get_or_insert(exit);
+            }
+        };
+        self.members.iter_mut().for_each(|member| member.tend(Instant::now()));
+    }
+
+    fn sleep(&self, deadline: Option<Instant>) {
+        let readable = self.members.iter().flat_map(Member::watched).chain([self.signals.as_fd()]);
+        let mut fds: Vec<_> =
+            readable.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        fds.extend(self.keeper.iter().map(Channel::interest));
+        let probes = self.members.iter().filter_map(|member| member.prober.deadline());
+        sys::wait(&mut fds, probes.chain(deadline).min());
+    }
+}

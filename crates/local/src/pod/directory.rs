@@ -1,0 +1,106 @@
+//! Where a job's replicas are, as one of them sees it.
+
+use std::net::Ipv4Addr;
+
+use ganger_spec::{Name, Peer};
+use ganger_wiring::{Identity, Resolver};
+
+use super::{Blueprint, roster::Entry};
+use crate::container::Network;
+
+pub struct Directory<'a> {
+    pub blueprint: &'a Blueprint,
+    pub identity: &'a Identity,
+    /// Of the job's block.
+    pub first_port: Option<u16>,
+    /// Set if the attempt runs in containers.
+    pub network: Option<Network>,
+}
+
+impl Directory<'_> {
+    pub fn resolver(&self) -> Resolver<'_> {
+        Resolver { identity: self.identity, network: self }
+    }
+
+    pub fn port_variables(&self) -> ganger_spec::Env {
+        let tasks = self.blueprint.roster.tasks.iter().filter(|_| self.blueprint.tells_ports);
+        self.resolver().port_variables(tasks.flat_map(|(task, entry)| {
+            entry.ports.keys().map(move |port| (task, entry.replicas, port))
+        }))
+    }
+
+    pub fn own_address(&self) -> Option<Ipv4Addr> {
+        Some(self.network.as_ref()?.address(self.blueprint.own.address(self.identity.index)?))
+    }
+
+    pub fn own_names(&self) -> Vec<String> {
+        self.names(&self.identity.peer())
+    }
+
+    /// Every name of every replica that has a fixed address.
+    pub fn hosts(&self) -> Vec<(String, Ipv4Addr)> {
+        let Some(network) = &self.network else { return Vec::new() };
+        let mut hosts = Vec::new();
+        for (task, entry) in &self.blueprint.roster.tasks {
+            for (index, place) in (0..).map_while(|index| Some((index, entry.address(index)?))) {
+                let mut names = self.names(&Peer { task: task.clone(), index });
+                for label in names.clone().iter().map(|name| first_label(name).to_owned()) {
+                    names.extend((!names.contains(&label)).then_some(label));
+                }
+                hosts.extend(names.into_iter().map(|name| (name, network.address(place))));
+            }
+        }
+        hosts
+    }
+
+    /// For the job's tasks on the host: each of the attempt's ports there, and in its container.
+    pub fn published(&self) -> Vec<(u16, u16)> {
+        let Blueprint { own, roster, .. } = self.blueprint;
+        let both = |name| {
+            let (place, declared) = own.port(self.identity.index, name)?;
+            let allocated = self.first_port? + place;
+            Some((allocated, declared.unwrap_or(allocated)))
+        };
+        own.ports.keys().filter(|_| roster.uses_host).filter_map(both).collect()
+    }
+
+    fn entry(&self, task: &Name) -> Option<&Entry> {
+        let own = (*task == self.identity.task).then_some(&self.blueprint.own);
+        own.or_else(|| self.blueprint.roster.tasks.get(task))
+    }
+
+    fn names(&self, peer: &Peer) -> Vec<String> {
+        match self.entry(&peer.task) {
+            Some(entry) => self.identity.hostnames(peer, &entry.hostnames, entry.replicas.into()),
+            None => self.identity.hostnames(peer, &[], 1),
+        }
+    }
+}
+
+impl ganger_wiring::Network for Directory<'_> {
+    fn ip(&self) -> Option<String> {
+        Some(self.own_address().unwrap_or(Ipv4Addr::LOCALHOST).to_string())
+    }
+
+    fn host(&self, peer: &Peer) -> Option<String> {
+        let Some(runtime) = self.blueprint.runtime.as_ref().filter(|_| self.network.is_some())
+        else {
+            return Some(Ipv4Addr::LOCALHOST.to_string());
+        };
+        match self.entry(&peer.task) {
+            Some(entry) if !entry.contained => Some(runtime.name_of_host().into()),
+            _ => self.names(peer).into_iter().next(),
+        }
+    }
+
+    fn port(&self, peer: &Peer, name: &Name) -> Option<u16> {
+        let entry = self.entry(&peer.task)?;
+        let (place, declared) = entry.port(peer.index, name)?;
+        let declared = declared.filter(|_| entry.contained && self.network.is_some());
+        declared.or_else(|| Some(self.first_port? + place))
+    }
+}
+
+pub fn first_label(name: &str) -> &str {
+    name.split_once('.').map_or(name, |(label, _)| label)
+}

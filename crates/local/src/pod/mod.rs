@@ -1,0 +1,68 @@
+//! Attempts that are more than one plain process.
+//!
+//! The keeper starts a runner, which is our own program, as the attempt's main process. When
+//! all of the attempt's processes are gone, however they went, a cleaner undoes what the runner
+//! set up.
+
+mod blueprint;
+mod cleanup;
+mod crew;
+mod directory;
+mod member;
+mod mounts;
+mod places;
+mod ports;
+mod rewrite;
+mod roster;
+mod runner;
+mod site;
+mod stage;
+
+use ganger_core::{Exit, Stop};
+use ganger_spec::Env;
+use ganger_wiring::Identity;
+use serde::{Deserialize, Serialize};
+
+pub use self::{
+    blueprint::{Blueprint, needs_runner},
+    cleanup::{CLEAN_UP_RETRY, CLEANER_ARG, clean_up, cleaner_main, cleaner_words, describe_stuck},
+    places::Places,
+    roster::{Roster, Rosters},
+    runner::{RUNNER_ARG, runner_main},
+};
+use crate::{cgroup::Cgroups, protocol::KeeperId};
+
+/// From a keeper to its runner, on the runner's standard input.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Directive {
+    /// It comes first.
+    Run(Box<Assignment>),
+    Stop(Stop),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Assignment {
+    /// A [`Blueprint`], in JSON.
+    pub blueprint: String,
+    pub identity: Identity,
+    /// The attempt's own variables.
+    pub env: Env,
+    pub keeper: KeeperId,
+    pub places: Places,
+    pub cgroups: Cgroups,
+}
+
+/// From a runner to its keeper.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum News {
+    Ready,
+    /// The main processes have ended. Sidecars and leftovers may remain.
+    Decided(Outcome),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Outcome {
+    pub exit: Exit,
+    /// An order to stop came before the end, and before any failure.
+    pub stopped: bool,
+}

@@ -1,0 +1,144 @@
+//! The replicas of a job that others can reach, each with its place among ports and addresses.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
+};
+
+use ganger_core::{Plan, Start};
+use ganger_spec::{JobId, JobSpec, Name, TaskSpec};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::container::MOST_FIXED_ADDRESSES;
+
+/// It is empty for a job without ports or containers, and bounded for any job.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Roster {
+    pub tasks: BTreeMap<Name, Entry>,
+    /// The size of the job's block of ports.
+    pub ports: u16,
+    /// How many of its replicas run in containers.
+    pub contained: u64,
+    /// Whether some run on the host.
+    pub uses_host: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Entry {
+    pub replicas: u32,
+    pub contained: bool,
+    pub hostnames: Vec<String>,
+    /// With the numbers that are declared.
+    pub ports: BTreeMap<Name, Option<u16>>,
+    /// Where its ports begin in the job's block.
+    first_port: u16,
+    /// Where its replicas begin among the fixed addresses, if there is room for them.
+    first_address: Option<u32>,
+}
+
+impl Entry {
+    pub fn of(task: &TaskSpec, job: &JobSpec) -> Self {
+        Self {
+            replicas: task.replica_count().try_into().unwrap_or(u32::MAX),
+            contained: task.has_image() && !job.on_host,
+            hostnames: task.hostnames.clone(),
+            ports: task.ports.iter().map(|(name, number)| (name.clone(), number.0)).collect(),
+            first_port: 0,
+            first_address: None,
+        }
+    }
+
+    /// The port's place in the job's block, and its declared number.
+    pub fn port(&self, index: u32, name: &Name) -> Option<(u16, Option<u16>)> {
+        let (position, (_, declared)) =
+            self.ports.iter().enumerate().find(|(_, it)| it.0 == name)?;
+        let place = usize::from(self.first_port) + index as usize * self.ports.len() + position;
+        (index < self.replicas).then_some((place.try_into().ok()?, *declared))
+    }
+
+    pub fn address(&self, index: u32) -> Option<u32> {
+        self.first_address.filter(|_| index < self.replicas).map(|first| first + index)
+    }
+}
+
+impl Roster {
+    pub fn of(job: &JobSpec) -> Self {
+        let mut roster = Self::default();
+        if job.tasks.values().all(|task| task.ports.is_empty()) && !job.needs_containers() {
+            return roster;
+        }
+        // Servers and small tasks go first: those that are called by name are seldom big arrays.
+        let mut tasks: Vec<_> = job.tasks.iter().collect();
+        tasks.sort_by_key(|(name, task)| (task.ports.is_empty(), task.replica_count(), *name));
+        let mut addresses = 0;
+        for (name, task) in tasks {
+            let mut entry = Entry { first_port: roster.ports, ..Entry::of(task, job) };
+            let ports = u64::from(entry.replicas) * entry.ports.len() as u64;
+            roster.ports = roster.ports.saturating_add(ports.try_into().unwrap_or(u16::MAX));
+            roster.uses_host |= !entry.contained;
+            roster.contained += if entry.contained { entry.replicas.into() } else { 0 };
+            if ports == 0 && roster.tasks.len() >= MOST_FIXED_ADDRESSES as usize {
+                continue;
+            }
+            if entry.contained && entry.replicas <= MOST_FIXED_ADDRESSES - addresses {
+                entry.first_address = Some(addresses);
+                addresses += entry.replicas;
+            }
+            roster.tasks.insert(name.clone(), entry);
+        }
+        roster
+    }
+
+    /// The numbers that containers listen on, whatever is allocated.
+    pub fn declared_ports(&self) -> Vec<u16> {
+        let contained = self.tasks.values().filter(|entry| entry.contained);
+        contained.flat_map(|entry| entry.ports.values()).flatten().copied().collect()
+    }
+}
+
+/// Remembers rosters, so that a job's tasks are walked once and not once for each task.
+#[derive(Default)]
+pub struct Rosters {
+    known: FxHashMap<JobId, (Weak<Plan>, Arc<Roster>)>,
+    prune_at: usize,
+}
+
+impl Rosters {
+    pub fn of(&mut self, start: &Start) -> Arc<Roster> {
+        let plan = Arc::downgrade(&start.plan);
+        if let Some((_, roster)) = self.known.get(&start.job).filter(|it| it.0.ptr_eq(&plan)) {
+            return Arc::clone(roster);
+        }
+        if self.known.len() >= self.prune_at {
+            self.known.retain(|_, (plan, _)| plan.strong_count() > 0);
+            self.prune_at = 2 * self.known.len();
+        }
+        let roster = Arc::new(Roster::of(start.plan.spec()));
+        self.known.insert(start.job, (plan, Arc::clone(&roster)));
+        roster
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_big_array_leaves_the_addresses_to_its_servers() {
+        let job = json!({"name": "job", "tasks": {
+            "sweep": {"image": "a", "replicas": 1_000_000},
+            "db": {"image": "a", "replicas": 2, "ports": {"sql": "5432", "admin": "any"}},
+            "cache": {"image": "a"},
+        }});
+        let roster = Roster::of(&serde_json::from_value(job).unwrap());
+        let address = |task: &str, index| roster.tasks[task].address(index);
+        let addresses = [address("db", 1), address("cache", 0), address("sweep", 0)];
+        assert_eq!(addresses, [Some(1), Some(2), None]);
+        let port = |index, name| roster.tasks["db"].port(index, &Name::resembling(name));
+        assert_eq!((port(1, "sql"), port(2, "sql")), (Some((3, Some(5432))), None));
+        assert_eq!(roster.ports, 4);
+    }
+}

@@ -1,0 +1,169 @@
+//! A runner: the process that takes one attempt through its steps.
+
+use std::{
+    fs::File,
+    io::{self, Write},
+    os::fd::AsFd,
+    process::exit,
+};
+
+use ganger_core::Exit;
+
+use super::{
+    Assignment, Blueprint, Directive, News,
+    cleanup::Record,
+    crew::{Crew, Halt},
+    directory::{Directory, first_label},
+    member::Member,
+    mounts::Mounts,
+    places::make_folder,
+    ports::Block,
+    site::Site,
+    stage::{Stage, failed},
+};
+use crate::{
+    container::{Berth, Dock, Network},
+    keeper::cannot_start,
+    node::random,
+    protocol::Channel,
+    sys::{self, Signals},
+};
+
+/// The first argument that makes the program a runner.
+pub const RUNNER_ARG: &str = "__run";
+
+pub fn runner_main() -> ! {
+    let Err(error) = serve() else { exit(0) };
+    let _ = writeln!(io::stderr(), "ganger: a runner needs orders from a keeper: {error}");
+    exit(2)
+}
+
+fn serve() -> io::Result<()> {
+    let signals = Signals::take_over()?;
+    rustix::net::sockopt::socket_type(io::stdin())?;
+    let mut keeper = Channel::new(io::stdin().as_fd().try_clone_to_owned()?.into())?;
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    rustix::thread::set_name(c"ganger-runner")?;
+    let mut directives = loop {
+        match keeper.receive() {
+            (none, true) if none.is_empty() => sys::wait(&mut [keeper.interest()], None),
+            (directives, _) => break directives.into_iter(),
+        }
+    };
+    let Some(Directive::Run(assignment)) = directives.next() else {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    };
+    let blueprint: Blueprint = serde_json::from_str(&assignment.blueprint)?;
+    if blueprint.own.contained {
+        // That cgroup is killed as a whole, and the runtime may start helpers that others need.
+        assignment.cgroups.leave();
+    }
+
+    let mut crew = Crew::new(keeper, signals, blueprint.own.contained);
+    crew.obey(directives);
+    let mut runner = Runner { assignment: &assignment, blueprint: &blueprint, crew, ports: None };
+    let stage = runner.prepare();
+    let stage = runner.crew.require(stage).ok();
+    let is_whole = stage.as_ref().is_some_and(|stage| runner.start_all(stage).is_ok());
+    if is_whole {
+        let _ = runner.follow();
+    }
+    let dock = stage.and_then(|stage| stage.dock);
+    runner.crew.finish(blueprint.stop, is_whole, || dock.into_iter().for_each(Dock::close));
+    Ok(())
+}
+
+struct Runner<'a> {
+    assignment: &'a Assignment,
+    blueprint: &'a Blueprint,
+    crew: Crew<'a>,
+    /// Held until the last process has gone.
+    ports: Option<Block>,
+}
+
+impl<'a> Runner<'a> {
+    fn prepare(&mut self) -> Result<Stage<'a>, Exit> {
+        let (Assignment { identity, keeper, places, .. }, blueprint) =
+            (self.assignment, self.blueprint);
+        let no_runtime = || cannot_start("the job has no container runtime".into());
+        let runtime = blueprint.own.contained.then_some(blueprint.runtime.as_ref());
+        let runtime = runtime.map(|it| it.ok_or_else(no_runtime)).transpose()?;
+        if let Some(runtime) = runtime {
+            let processes = blueprint.processes();
+            runtime.fetch_images(processes, || self.crew.go_on().is_err()).map_err(failed)?;
+        }
+
+        let token = random();
+        let has_mounts = blueprint.processes().any(|process| !process.mounts.is_empty());
+        let has_site = runtime.is_some() || blueprint.roster.ports > 0;
+        if has_mounts || has_site {
+            let (runtime, has_containers) = (blueprint.runtime.clone(), runtime.is_some());
+            let record = Record { job: identity.job, token, runtime, has_containers };
+            record.store(places, *keeper).map_err(about("cannot note the attempt"))?;
+        }
+        let network = if has_site { self.join_site()? } else { None };
+        let first_port = self.ports.as_ref().map(|block| block.first);
+        let directory = Directory { blueprint, identity, first_port, network };
+        let mounts = Mounts::new(blueprint, identity, places, token);
+
+        let mut dock = None;
+        if let Some((runtime, network)) = runtime.zip(directory.network.clone()) {
+            make_folder(&mounts.scratch).map_err(about("cannot make a scratch folder"))?;
+            let berth = Berth {
+                network,
+                address: directory.own_address(),
+                hostname: first_label(&directory.own_names()[0]).into(),
+                hosts: directory.hosts(),
+                published: directory.published(),
+            };
+            let folder = mounts.scratch.clone();
+            let dock = dock.insert(Dock::new(runtime, *keeper, identity, folder, berth));
+            if blueprint.has_company() {
+                dock.open_sandbox(&blueprint.mains[0])?;
+            }
+        }
+        let mut own_env = directory.port_variables();
+        own_env.extend(self.assignment.env.clone());
+        Ok(Stage { directory, mounts, own_env, dock })
+    }
+
+    /// Returns the job's network, if the attempt has a use for it.
+    fn join_site(&mut self) -> Result<Option<Network>, Exit> {
+        let Assignment { identity, keeper, places, .. } = self.assignment;
+        let Blueprint { roster, runtime, own, .. } = self.blueprint;
+        let site = Site::lock(places, identity.job).and_then(|it| it.join(*keeper).map(|()| it));
+        let site = site.map_err(about("cannot join the job's other attempts"))?;
+        if roster.ports > 0 {
+            self.ports = Some(site.ports(roster).map_err(about("cannot allocate ports"))?);
+        }
+        let network = runtime.as_ref().filter(|_| own.contained).map(|it| site.network(it, roster));
+        network.transpose().map_err(about("cannot make the job's network"))
+    }
+
+    fn start_all(&mut self, stage: &Stage<'a>) -> Result<(), Halt> {
+        for (position, process) in self.blueprint.processes().enumerate() {
+            self.crew.start(|| stage.start(position, process))?;
+            if process.sidecar {
+                self.crew.wait_for_last(1, |member| member.is_ready())?;
+            } else if position < self.blueprint.init.len() {
+                self.crew.wait_for_last(1, |member| member.has_ended())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn follow(&mut self) -> Result<(), Halt> {
+        let mains = self.blueprint.mains.len();
+        let is_settled = |member: &Member| member.is_ready() || member.has_ended();
+        self.crew.wait_for_last(mains, is_settled)?;
+        if self.crew.are_last_ready(mains) {
+            self.crew.tell(&News::Ready);
+        }
+        self.crew.wait_for_last(mains, |member| member.has_ended())
+    }
+}
+
+fn about(what: &str) -> impl Fn(io::Error) -> Exit {
+    move |error| cannot_start(format!("{what}: {error}"))
+}

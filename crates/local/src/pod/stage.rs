@@ -1,0 +1,150 @@
+//! From a process as its job describes it to one that runs, on the host or in a container.
+
+use std::{
+    fs::{self, Permissions},
+    io,
+    os::unix::fs::PermissionsExt,
+    path::Path,
+};
+
+use ganger_core::Exit;
+use ganger_spec::{Command, Env, File, Port, Probe, Process};
+use ganger_wiring::Network;
+
+use super::{
+    directory::Directory,
+    member::Member,
+    mounts::{ANY_USER, Mounts},
+    rewrite::Rewriter,
+};
+use crate::{
+    checkpoint,
+    container::{Bind, Dock, Recipe, visible_devices},
+    keeper::{Setting, Wiring, cannot_start, script},
+    launch::{Check, GPU_VARIABLE, MARKER_VARIABLE, Program, within},
+};
+
+const CHECKPOINTS_INSIDE: &str = "/ganger/checkpoint";
+
+pub struct Stage<'a> {
+    pub directory: Directory<'a>,
+    pub mounts: Mounts<'a>,
+    /// The attempt's own variables, which override the job's.
+    pub own_env: Env,
+    /// Set if the attempt runs in containers.
+    pub dock: Option<Dock<'a>>,
+}
+
+/// A process with all replaced that can be.
+struct Resolved {
+    env: Env,
+    run: Vec<String>,
+    args: Vec<String>,
+    check: Option<Check>,
+}
+
+impl<'a> Stage<'a> {
+    /// `position` counts the attempt's processes, init steps included.
+    pub fn start(&self, position: usize, process: &Process) -> Result<Member<'a>, Exit> {
+        let content = |file: &File, paths: &Rewriter| {
+            let on_host = file.on_host.as_ref().filter(|_| self.dock.is_none());
+            self.directory.resolver().text(&paths.apply(on_host.unwrap_or(&file.text)))
+        };
+        let (binds, paths) =
+            self.mounts.provide(position, &process.mounts, content).map_err(failed)?;
+        match &self.dock {
+            Some(dock) => self.start_container(dock, position, process, binds),
+            None => self.start_on_host(process, &binds, &paths),
+        }
+    }
+
+    fn start_on_host(
+        &self,
+        process: &Process,
+        binds: &[Bind],
+        paths: &Rewriter,
+    ) -> Result<Member<'a>, Exit> {
+        let workdir = self.workdir_on_host(process, binds, paths);
+        let mut own = self.own_env.clone();
+        own.insert("PWD".into(), workdir.clone());
+        let Resolved { env, run, check, .. } = self.resolve(process, own, paths)?;
+        let setting = Setting::new(env, workdir);
+        let pid = setting.spawn(&Program::Exact(run), &Env::new(), Wiring::default())?;
+        Ok(Member::new(pid, None, process.sidecar, check.map(|check| (check, setting))))
+    }
+
+    fn workdir_on_host(&self, process: &Process, binds: &[Bind], paths: &Rewriter) -> String {
+        let base = &self.directory.blueprint.job_folder;
+        let wanted = process.workdir.as_deref().unwrap_or_default();
+        let real = within(base, Some(&paths.apply(wanted)));
+        if binds.iter().any(|bind| !bind.read_only && Path::new(wanted).starts_with(&bind.at)) {
+            // As a container's would be. A failure shows when the process enters it.
+            let _ = fs::create_dir_all(&real);
+        }
+        let is_in_image = process.image.is_some() && !Path::new(&real).is_dir();
+        if is_in_image { base.clone() } else { real }
+    }
+
+    fn start_container(
+        &self,
+        dock: &Dock<'a>,
+        position: usize,
+        process: &Process,
+        mut binds: Vec<Bind>,
+    ) -> Result<Member<'a>, Exit> {
+        let mut own = self.own_env.clone();
+        own.retain(|name, _| !matches!(name.as_str(), "PWD" | MARKER_VARIABLE));
+        if let Some(source) = own.insert(checkpoint::VARIABLE.into(), CHECKPOINTS_INSIDE.into()) {
+            // A user of an earlier attempt's container may own it by now.
+            let _ = fs::set_permissions(&source, Permissions::from_mode(ANY_USER));
+            let at = CHECKPOINTS_INSIDE.into();
+            binds.push(Bind { source, at, read_only: false, generated: false });
+        }
+        let listed = own.get(GPU_VARIABLE).into_iter().flat_map(|it| it.split_terminator(','));
+        let devices: Vec<_> = listed.map(String::from).collect();
+        own.entry(GPU_VARIABLE.into()).and_modify(|it| *it = visible_devices(&devices));
+
+        let Resolved { env, run, args, check } =
+            self.resolve(process, own, &Rewriter::default())?;
+        let limits = process.memory_limit.into_iter().chain(self.directory.blueprint.memory);
+        let memory = limits.filter(|limit| limit.0 > 0).min();
+        let recipe = Recipe { process, run, args, env, binds, memory, devices };
+        let (client, container) = dock.start(position, &recipe)?;
+        let probe = check.map(|check| dock.probe(&container, check));
+        Ok(Member::new(client, Some(container), process.sidecar, probe))
+    }
+
+    fn resolve(&self, process: &Process, own: Env, paths: &Rewriter) -> Result<Resolved, Exit> {
+        let (blueprint, resolver) = (self.directory.blueprint, self.directory.resolver());
+        let mut env = blueprint.inherited.clone();
+        env.extend(blueprint.job_env.iter().map(|(name, it)| (name.clone(), paths.apply(it))));
+        let value = |text: &str| resolver.text(&paths.apply(text));
+        env.extend(process.env.iter().map(|(name, text)| (name.clone(), value(text))));
+        env.extend(own);
+
+        let expand = |words: &[String]| -> Vec<_> {
+            words.iter().map(|word| resolver.word(&paths.apply(word), &env)).collect()
+        };
+        let words = |command: &Command| match command {
+            Command::Argv(words) => Ok(expand(words)),
+            Command::Shell(text) => script(&blueprint.shell, &paths.apply(text)),
+        };
+        let check = match &process.ready {
+            None => None,
+            Some(Probe::Tcp(Port::Number(port))) => Some(Check::Tcp(*port)),
+            Some(Probe::Tcp(Port::Named(name))) => {
+                let port = self.directory.port(&self.directory.identity.peer(), name);
+                let unknown = || cannot_start(format!("the replica has no port `{name}`"));
+                Some(Check::Tcp(port.ok_or_else(unknown)?))
+            }
+            Some(Probe::Http(url)) => Some(Check::Http(resolver.text(url))),
+            Some(Probe::Run(command)) => Some(Check::Run(Program::Exact(words(command)?))),
+        };
+        let (run, args) = (words(&process.run)?, expand(&process.args));
+        Ok(Resolved { env, run, args, check })
+    }
+}
+
+pub fn failed(error: io::Error) -> Exit {
+    cannot_start(error.to_string())
+}

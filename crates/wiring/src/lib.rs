@@ -1,0 +1,11 @@
+//! What an attempt is told about itself and its peers: variables, references and keys.
+//!
+//! An engine knows where replicas are, and says so through [`Network`]. The rest is the same
+//! for all engines. Nothing here does IO.
+
+mod identity;
+mod resolver;
+mod ssh;
+
+pub use identity::{Identity, TASK_VARIABLE, is_port_variable, variables};
+pub use resolver::{Network, Resolver};
