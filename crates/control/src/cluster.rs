@@ -16,8 +16,22 @@ pub(crate) fn queue_refusal(error: QueueError) -> Error {
 }
 
 impl<S: Store> Controller<S> {
-    /// Takes all of the queues or none.
-    pub fn apply(&mut self, now: Time, queues: Vec<QueueSpec>) -> Result<Vec<api::Applied>, Error> {
+    /// Takes all or nothing.
+    pub fn apply(&mut self, now: Time, request: api::Apply) -> Result<Vec<api::Applied>, Error> {
+        let stored = self.weigh_definitions(&request.definitions)?;
+        let queues = self.apply_queues(now, request.queues)?;
+        for definition in &request.definitions {
+            self.writes
+                .put(crate::keys::definition(&definition.kind, &definition.name), definition);
+        }
+        Ok([queues, stored].concat())
+    }
+
+    pub fn apply_queues(
+        &mut self,
+        now: Time,
+        queues: Vec<QueueSpec>,
+    ) -> Result<Vec<api::Applied>, Error> {
         let names: Vec<_> = queues.iter().map(|queue| queue.name.clone()).collect();
         let mut seen = BTreeSet::new();
         if let Some(name) = names.iter().find(|name| !seen.insert(*name)) {
@@ -44,7 +58,7 @@ impl<S: Store> Controller<S> {
     ) -> Result<(), Error> {
         let mut spec = self.queue(name)?.spec;
         edit(&mut spec);
-        self.apply(now, vec![spec]).map(drop)
+        self.apply_queues(now, vec![spec]).map(drop)
     }
 
     /// Returns the queue as it was.

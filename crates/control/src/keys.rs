@@ -87,6 +87,15 @@ pub fn queue(name: &Name) -> Key {
     queues().text(name.as_str())
 }
 
+pub fn definitions() -> Key {
+    table(b'g')
+}
+
+/// The kind is in lower case, so that it may be typed so.
+pub fn definition(kind: &Name, name: &Name) -> Key {
+    definitions().text(&kind.as_str().to_lowercase()).text(name.as_str())
+}
+
 pub fn nodes() -> Key {
     table(b'm')
 }

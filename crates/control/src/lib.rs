@@ -3,6 +3,7 @@
 
 mod cluster;
 mod controller;
+pub mod definitions;
 mod encode;
 pub mod history;
 mod janitor;

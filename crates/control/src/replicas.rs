@@ -204,7 +204,11 @@ impl Lister<'_> {
             (Some(running), _) => {
                 let started_at = running.started.map(view::timestamp);
                 let duration_seconds = running.started.map(|at| self.now.since(at).as_secs_f64());
-                (running.number(), api::Attempt { started_at, duration_seconds, ..<_>::default() })
+                let why = view::cause(running.obstacle.as_deref().cloned().map(Cause::HeldUp));
+                (
+                    running.number(),
+                    api::Attempt { why, started_at, duration_seconds, ..<_>::default() },
+                )
             }
             (None, Some((number, record))) => (number, view::attempt(record)),
             (None, None) => {

@@ -55,6 +55,7 @@ pub(crate) fn task_state(state: TaskState) -> api::TaskState {
 /// One run of a job. `waiting` is why it waits, if it does.
 pub fn summary(record: &JobRecord, run: &Run, waiting: Option<Cause>) -> api::Job {
     let decided = run.verdict.as_ref().map(|(_, cause)| cause);
+    let is_held_up = !run.ran && matches!(waiting, Some(Cause::HeldUp(_)));
     let mut why = cause(decided.cloned().or(waiting));
     // Whatever else ended the job, a process that is still there must be named.
     for failure in run.failures.iter().filter(|it| matches!(it.fault, Fault::Abandoned(_))) {
@@ -73,6 +74,7 @@ pub fn summary(record: &JobRecord, run: &Run, waiting: Option<Cause>) -> api::Jo
         priority: record.priority,
         state: match run.state() {
             JobState::Pending => api::JobState::Pending,
+            JobState::Running if is_held_up => api::JobState::Pending,
             JobState::Running => api::JobState::Running,
             JobState::Suspended => api::JobState::Suspended,
             JobState::Finishing(_) => api::JobState::Finishing,
@@ -152,7 +154,9 @@ impl JobView<'_> {
         let (state, record) = (job.task_state(task), job.task_record(task));
         let why = match state {
             TaskState::Succeeded => None,
-            TaskState::Failed => record.first_failure.clone().map(Cause::Failure),
+            TaskState::Failed => Some(
+                record.first_failure.clone().map_or(Cause::Failures(record.failed), Cause::Failure),
+            ),
             TaskState::Skipped => job.leftover(task).1,
             TaskState::Cancelled if record.cancelled > 0 => Some(Cause::Cancelled),
             TaskState::Cancelled => job.leftover(task).1,
@@ -189,6 +193,9 @@ pub(crate) fn attempt(record: &AttemptRecord) -> api::Attempt {
                 reason("gang_restart", "it was stopped with the rest of its gang")
             }
             Outcome::Interrupted(StopCause::Drained) => reason("drained", "its node was drained"),
+            Outcome::Interrupted(StopCause::Restarted) => {
+                reason("restarted", "a policy restarted it")
+            }
             Outcome::Interrupted(StopCause::GangBroken) => cause(Some(Cause::GangBroken)),
             Outcome::Interrupted(StopCause::JobStopped | StopCause::Timeout) => {
                 cause(Some(Cause::JobStopped))

@@ -5,7 +5,7 @@ use std::fmt;
 use ganger_spec::{Condition, JobId, Name, Span, TaskIx};
 use serde::{Deserialize, Serialize};
 
-use crate::{Awaited, Dimension, Exit, Verdict};
+use crate::{Awaited, Dimension, Exit, Obstacle, ObstacleKind, Verdict};
 
 /// How an attempt failed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -17,6 +17,8 @@ pub enum Fault {
     NeverReady,
     /// These processes could not be ended.
     Abandoned(String),
+    /// It was evicted or drained, and a policy counts that as a failure.
+    Evicted,
 }
 
 /// By number, as Linux has them on the common architectures.
@@ -32,12 +34,16 @@ impl Exit {
             Self::Code(code) | Self::CouldNotStart { code, .. } => Some(*code),
             Self::Signal(signal) => Some(signal.saturating_add(128)),
             Self::OutOfMemory => Some(137),
-            Self::Lost(_) => None,
+            Self::Lost(_) | Self::Evicted(_) => None,
         }
     }
 }
 
 impl Fault {
+    pub fn exit_code(&self) -> Option<u8> {
+        if let Self::Exit(exit) = self { exit.code() } else { None }
+    }
+
     pub fn code(&self) -> &'static str {
         match self {
             Self::Exit(Exit::Code(_)) => "exit_code",
@@ -48,6 +54,7 @@ impl Fault {
             Self::Timeout(_) => "timeout",
             Self::NeverReady => "never_ready",
             Self::Abandoned(_) => "abandoned",
+            Self::Evicted | Self::Exit(Exit::Evicted(_)) => "evicted",
         }
     }
 }
@@ -63,8 +70,10 @@ impl fmt::Display for Fault {
             Self::Exit(Exit::OutOfMemory) => f.write_str("ran out of memory and was killed"),
             Self::Exit(Exit::CouldNotStart { cause, .. }) => write!(f, "could not start: {cause}"),
             Self::Exit(Exit::Lost(cause)) => write!(f, "was lost: {cause}"),
+            Self::Exit(Exit::Evicted(cause)) => write!(f, "was evicted: {cause}"),
             Self::Timeout(limit) => write!(f, "timed out after {limit}"),
             Self::NeverReady => f.write_str("exited before it was ready"),
+            Self::Evicted => f.write_str("was evicted"),
             Self::Abandoned(processes) => write!(f, "was abandoned: {processes} would not end"),
         }
     }
@@ -99,6 +108,16 @@ pub struct Shortage {
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     Completed,
+    RuleMet,
+    RuleNotMet,
+    /// What befell the job, in words.
+    Policy(String),
+    RestartsSpent {
+        most: u32,
+        then: String,
+    },
+    /// The failures that were kept have been made good, and so many others have not.
+    Failures(u32),
     Failure(Box<FailedReplica>),
     TooManyFailures {
         count: u32,
@@ -156,13 +175,29 @@ pub enum Cause {
     Backoff(Span),
     Suspending,
     Suspended,
+    SuspendedByPolicy(String),
+    Restarting,
+    AwaitsPolicy(Span),
+    HeldUp(Obstacle),
 }
 
 impl Cause {
     /// Part of the interface: codes may be added, never changed.
     pub fn code(&self) -> &'static str {
         match self {
-            Self::Completed => "completed",
+            Self::Completed | Self::RuleMet => "completed",
+            Self::RuleNotMet => "success_rule",
+            Self::Policy(_) | Self::AwaitsPolicy(_) => "policy",
+            Self::RestartsSpent { .. } => "max_restarts",
+            Self::Failures(_) => "failures",
+            Self::Restarting => "restarting",
+            Self::HeldUp(obstacle) => match obstacle.kind {
+                ObstacleKind::ImageUnavailable => "image_unavailable",
+                ObstacleKind::QuotaExceeded => "quota_exceeded",
+                ObstacleKind::NotPlaced => "not_placed",
+                ObstacleKind::NameInUse => "name_in_use",
+                ObstacleKind::NotStarted => "not_started",
+            },
             Self::Failure(failure) => failure.fault.code(),
             Self::TooManyFailures { .. } => "max_failures",
             Self::Timeout(_) => "timeout",
@@ -183,7 +218,7 @@ impl Cause {
             Self::Parallelism(_) => "parallelism",
             Self::Backoff(_) => "backoff",
             Self::Suspending => "suspending",
-            Self::Suspended => "suspended",
+            Self::Suspended | Self::SuspendedByPolicy(_) => "suspended",
         }
     }
 }
@@ -208,6 +243,20 @@ impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Completed => f.write_str("all its work is done"),
+            Self::RuleMet => f.write_str("a success rule is met"),
+            Self::RuleNotMet => f.write_str("none of its success rules can be met"),
+            Self::Policy(what) => write!(f, "{what}, and a policy ended the job"),
+            Self::RestartsSpent { most: 1, then } => {
+                write!(f, "{then}, after the 1 restart that it may have")
+            }
+            Self::RestartsSpent { most, then } => {
+                write!(f, "{then}, after the {most} restarts that it may have")
+            }
+            Self::Failures(count) => write!(f, "{count} of its replicas failed"),
+            Self::SuspendedByPolicy(what) => write!(f, "{what}, and a policy suspended the job"),
+            Self::HeldUp(obstacle) => f.write_str(&obstacle.message),
+            Self::Restarting => f.write_str("a policy is restarting it"),
+            Self::AwaitsPolicy(left) => write!(f, "a policy acts in {}", left.rough()),
             Self::Failure(failure) => failure.fmt(f),
             Self::TooManyFailures { count, first } => {
                 write!(f, "it reached max_failures ({count}); first, {first}")

@@ -6,7 +6,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use ganger_spec::{Bytes, JobId, Milli, Name, Signal, Span, StopScope, TaskIx};
+use ganger_spec::{Bytes, JobId, Milli, Name, Resources, Signal, Span, StopScope, TaskIx};
 use serde::{Deserialize, Serialize};
 
 use crate::{Plan, Time};
@@ -58,6 +58,9 @@ pub enum Effect {
     Forget(AttemptId),
     /// Report every remembered attempt again, and then every node.
     Resync,
+    /// The run has no attempt left. Remove what was made for it, and report `Released`. It is sent
+    /// only for runs that have used a shared node.
+    Release { job: JobId, run: u32 },
 }
 
 #[derive(Debug, Clone)]
@@ -78,6 +81,11 @@ pub struct Start {
     pub restarts: u32,
     /// The ids, as in [`NodeInfo::gpus`], of the GPUs that the attempt may use.
     pub devices: Vec<String>,
+    /// What is reserved for it, defaults included.
+    pub cpu: Milli,
+    pub memory: Bytes,
+    /// It has been reported running. An engine that finds no trace of it must report it lost.
+    pub has_started: bool,
     /// For a `finally` task.
     pub verdict: Option<Verdict>,
 }
@@ -103,6 +111,38 @@ pub struct NodeInfo {
     pub busy_gpus: Vec<String>,
     pub named: BTreeMap<Name, Milli>,
     pub labels: BTreeMap<String, String>,
+    /// For a node of an orchestrator, which has other tenants and may turn a start down. No start
+    /// is committed ahead there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared: Option<Sharing>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sharing {
+    /// Each is `KEY=VALUE`, and keeps away tasks that do not tolerate it.
+    pub taints: Vec<String>,
+    /// What the other tenants have reserved.
+    pub used: Resources,
+}
+
+/// What keeps an attempt from starting, once it has room.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Obstacle {
+    pub kind: ObstacleKind,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ObstacleKind {
+    ImageUnavailable,
+    QuotaExceeded,
+    /// The orchestrator's own rules keep it off the node.
+    NotPlaced,
+    /// Another job, or something that is not Ganger's, has a name that it needs.
+    NameInUse,
+    /// Something else that it needs is missing, or slow.
+    NotStarted,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -111,6 +151,23 @@ pub enum Report {
     /// order.
     Node(NodeInfo),
     NodeUnreachable(Name),
+    /// It is unreachable, and no longer part of the cluster.
+    NodeRemoved(Name),
+    /// The engine sees nothing. No node counts as reachable, or comes any closer to being lost,
+    /// until it is reported again.
+    Blind,
+    /// It has not started yet, and may still.
+    HeldUp(AttemptId, Obstacle),
+    /// Like `Withdrawn`, but nobody asked. `by_node` says that another node may do.
+    Refused {
+        attempt: AttemptId,
+        obstacle: Obstacle,
+        by_node: bool,
+    },
+    Released {
+        job: JobId,
+        run: u32,
+    },
     /// May be left out for an attempt that ends first. `log_from` is an offset in the job's log
     /// before which the attempt wrote nothing.
     Running {
@@ -160,6 +217,14 @@ pub enum Exit {
     },
     /// The outcome cannot be known, through no fault of the task's.
     Lost(String),
+    /// Something other than Ganger stopped it. It is treated as a loss.
+    Evicted(String),
+}
+
+impl Exit {
+    pub fn is_loss(&self) -> bool {
+        matches!(self, Self::Lost(_) | Self::Evicted(_))
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ganger_spec::{JobId, Name, Span};
+use ganger_spec::{Action, JobId, Name, Span};
 use serde::{Deserialize, Serialize};
 
 use crate::{Cause, FailedReplica, TaskState, Time, Verdict};
@@ -59,6 +59,14 @@ pub enum Happening {
         generation: u32,
     },
     PriorityChanged(i32),
+    HeldUp {
+        index: u32,
+        obstacle: crate::Obstacle,
+    },
+    PolicyActed {
+        what: String,
+        action: Action,
+    },
 }
 
 impl Happening {
@@ -77,6 +85,8 @@ impl Happening {
             Self::Preempted { .. } => "preempted",
             Self::GangRestarted { .. } => "gang_restarted",
             Self::PriorityChanged(_) => "priority_changed",
+            Self::HeldUp { .. } => "held_up",
+            Self::PolicyActed { .. } => "policy",
             Self::Finishing(..) => "finishing",
             Self::Ended(..) => "ended",
             Self::Retried { .. } => "retried",
@@ -86,6 +96,7 @@ impl Happening {
     pub fn index(&self) -> Option<u32> {
         match self {
             Self::AttemptFailed { failure, .. } => Some(failure.index),
+            Self::HeldUp { index, .. } => Some(*index),
             Self::CancelRequested { index, .. } => *index,
             _ => None,
         }
@@ -128,6 +139,23 @@ impl fmt::Display for Event {
             }
             Happening::GangRestarted { generation } => {
                 write!(f, "the gang of {subject} restarts (restart {generation})")
+            }
+            Happening::PolicyActed { what, action } => {
+                let deed = match action {
+                    Action::Retry | Action::RestartReplica => "restarts it",
+                    Action::Fail => "fails it",
+                    Action::RestartPartition => "restarts its partition",
+                    Action::RestartTask => "restarts the task",
+                    Action::RestartJob => "restarts the job",
+                    Action::SucceedJob => "makes the job succeed",
+                    Action::FailJob => "fails the job",
+                    Action::CancelJob => "cancels the job",
+                    Action::SuspendJob => "suspends the job",
+                };
+                write!(f, "{what}, so a policy {deed}")
+            }
+            Happening::HeldUp { obstacle, .. } => {
+                write!(f, "{subject} is held up: {}", obstacle.message)
             }
             Happening::PriorityChanged(priority) => write!(f, "priority set to {priority}"),
             Happening::Drained { node } => {

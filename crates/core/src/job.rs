@@ -156,7 +156,7 @@ impl Job {
                 state.delayed += 1;
                 self.backoffs.insert((time, task, index));
             }
-            ParkedUntil::Forever => {}
+            ParkedUntil::Forever | ParkedUntil::Restart { .. } => {}
         }
     }
 
@@ -195,7 +195,11 @@ impl Job {
             Role::Finally => run.clean_up_from.is_some(),
             _ => !run.suspended && run.after.iter().all(|awaited| awaited.verdict.is_some()),
         };
+        let is_held =
+            role == Role::Main && (self.is_restarting(task) || self.met_rule_waits().is_some());
         stage_is_open
+            && !is_held
+            && !self.is_paused()
             && !self.is_over_for(role)
             && !state.is_closed()
             && state.gate.truth() == Truth::Holds
@@ -219,7 +223,10 @@ impl Job {
         let (run, state, role) =
             (&self.record.run, &self.tasks[task.at()], self.plan.task(task).role());
         let unneeded = match role {
-            Role::Main => matches!(run.verdict, Some((_, Cause::JobCannotMeet(_)))),
+            Role::Main => {
+                run.steering.is_satisfied
+                    || matches!(run.verdict, Some((_, Cause::JobCannotMeet(_))))
+            }
             Role::Sidecar => !matches!(run.verdict, Some((Verdict::Cancelled, _))),
             Role::Finally => !run.ran,
         };
@@ -324,8 +331,10 @@ impl Job {
     ) -> TaskState {
         use crate::Outcome::{Dismissed, Failed, Succeeded};
         let state = &self.tasks[task.at()];
-        if self.is_replica_cancelled(task, index) {
-            return TaskState::Cancelled;
+        match state.parked.get(&index).map(|parked| parked.until) {
+            Some(ParkedUntil::Forever) => return TaskState::Cancelled,
+            Some(ParkedUntil::Room | ParkedUntil::Time(_)) => return self.leftover_state(task),
+            Some(ParkedUntil::Restart { .. }) | None => {}
         }
         let carried_over = !state.todo.contains(index);
         let current = latest.filter(|latest| carried_over || latest.run == self.record.run.number);

@@ -16,6 +16,7 @@ mod records;
 mod scheduler;
 mod slot;
 mod stages;
+mod steering;
 mod task;
 mod time;
 mod timers;
@@ -24,12 +25,12 @@ mod todo;
 pub use amounts::{Amounts, Dimension};
 pub use cause::{Cause, FailedReplica, Fault, Shortage};
 pub use engine::{
-    AttemptId, Effect, Ending, Exit, Incarnation, NodeInfo, Report, SlotId, Start, Stop, Usage,
-    Verdict,
+    AttemptId, Effect, Ending, Exit, Incarnation, NodeInfo, Obstacle, ObstacleKind, Report,
+    Sharing, SlotId, Start, Stop, Usage, Verdict,
 };
 pub use event::{Event, Happening};
 pub use job::Job;
-pub use lifecycle::{Command, NewJob, Part, Refusal, Rerun, RerunPlanner};
+pub use lifecycle::{Command, Leftovers, NewJob, Part, Refusal, Rerun, RerunPlanner, Setback};
 pub use machine::{Core, Footprint, Output};
 pub use plan::{Plan, Submission};
 pub use records::{
@@ -42,6 +43,7 @@ pub use scheduler::{
     Prospect, QueueError, QueueStatus,
 };
 pub use slot::{Attempt, Slot, StopCause};
+pub use steering::Steering;
 pub use task::TaskState;
 pub use time::Time;
 pub use todo::Todo;

@@ -6,7 +6,8 @@ use ganger_spec::{JobId, Name, TaskIx};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    AttemptId, Change, Counters, Effect, Event, Happening, Job, Slot, SlotId, Snapshot, Time,
+    AttemptId, Change, Counters, Effect, Event, Happening, Job, JobRecord, Leftovers, Slot, SlotId,
+    Snapshot, Time,
     scheduler::{Agenda, Cluster, Durations, Queues},
     slot::Presence,
     timers::{Owner, Timers},
@@ -81,6 +82,11 @@ impl Core {
         core.settle();
         core.time_all_nodes();
         core.output.effects.push(Effect::Resync);
+        for JobRecord { id, run, .. } in core.jobs.values().map(|job| &job.record) {
+            if let Some(Leftovers::ReleasingUntil(_)) = run.leftovers {
+                core.output.effects.push(Effect::Release { job: *id, run: run.number });
+            }
+        }
         core
     }
 
@@ -120,6 +126,10 @@ impl Core {
 
     pub fn slots_of<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a Slot> {
         job.slots.iter().map(|slot| &self.slots[slot])
+    }
+
+    pub fn live_jobs(&self) -> impl Iterator<Item = &Job> {
+        self.jobs.values().map(Box::as_ref)
     }
 
     pub fn job_count(&self) -> usize {

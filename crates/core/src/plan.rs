@@ -6,6 +6,8 @@ use ganger_spec::{Condition, Env, Graph, JobSpec, Name, OnLost, Role, Span, Task
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::steering::Rules;
+
 /// A valid job, with what was captured from its submitter.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Submission {
@@ -43,6 +45,7 @@ pub struct Plan {
     /// For each task that is in a gang, all the tasks of that gang.
     gangs: FxHashMap<TaskIx, Arc<[TaskIx]>>,
     clean_up_allowance: Span,
+    pub(crate) rules: Rules,
 }
 
 /// Tasks of a job that ask for the same resources share a shape, and are scheduled as one.
@@ -92,7 +95,18 @@ impl Plan {
         servers.sort_unstable();
         servers.dedup();
         let stages = crate::stages::stages(&submission.spec, &graph, &servers);
-        Self { submission, graph, shapes, shape_of, servers, stages, gangs, clean_up_allowance }
+        let rules = Rules::of(&submission.spec);
+        Self {
+            submission,
+            graph,
+            shapes,
+            shape_of,
+            servers,
+            stages,
+            gangs,
+            clean_up_allowance,
+            rules,
+        }
     }
 
     pub fn spec(&self) -> &JobSpec {
@@ -150,12 +164,13 @@ impl Plan {
         spec.role() == Role::Main
             && spec.on_lost == OnLost::Retry
             && spec.gang.is_none()
+            && self.rules.is_empty()
             && !self.is_server(task)
             && !self.graph.needs(task).iter().any(|edge| edge.condition.runs_alongside())
     }
 
     pub(crate) fn readiness_is_awaited(&self, task: TaskIx) -> bool {
-        self.task(task).ready.is_some()
+        self.task(task).has_probe()
             && self.graph.dependants(task).iter().any(|edge| edge.condition == Condition::Ready)
     }
 }

@@ -7,8 +7,8 @@ use ganger_spec::{Condition, JobId, Name, QueueSpec, Span, TaskIx};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AttemptId, Cause, Ending, Event, FailedReplica, Fault, Hold, Learned, NodeRecord, Plan, Slot,
-    SlotId, StopCause, Time, Todo, Verdict,
+    AttemptId, Cause, Ending, Event, FailedReplica, Fault, Hold, Learned, Leftovers, NodeRecord,
+    Plan, Setback, Slot, SlotId, Steering, StopCause, Time, Todo, Verdict,
 };
 
 /// The last of each id that was given out.
@@ -65,6 +65,12 @@ pub struct Run {
     pub clean_up_from: Option<Time>,
     /// `finally` tasks may not run, or run any longer.
     pub clean_up_cut: bool,
+    #[serde(default, skip_serializing_if = "Steering::is_idle")]
+    pub steering: Steering,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setback: Option<Setback>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leftovers: Option<Leftovers>,
     pub ended: Option<Time>,
 }
 
@@ -176,9 +182,10 @@ pub struct TaskRecord {
     pub called_off: bool,
     /// It has a [`Todo`] of its own even in the first run.
     pub is_reordered: bool,
-    /// How often its gang has restarted, and how often for a failure of this task's.
+    /// How often its gang has restarted.
     pub generation: u32,
-    pub gang_failures: u32,
+    /// The retries that are spent, if its replicas share them.
+    pub shared_failures: u32,
     /// Its gang has lost a member for good, and cannot go on.
     pub gang_is_broken: bool,
     /// A replica failed for good without having started.
@@ -199,9 +206,12 @@ pub struct Tries {
     pub failures: u32,
     #[serde(default, skip_serializing_if = "is_zero")]
     pub losses: u32,
+    /// Those that a policy ordered for it alone, in quick succession.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub restarts: u32,
 }
 
-fn is_zero(count: &u32) -> bool {
+pub(crate) fn is_zero(count: &u32) -> bool {
     *count == 0
 }
 
@@ -219,6 +229,10 @@ pub enum ParkedUntil {
     Time(Time),
     /// It was cancelled.
     Forever,
+    /// It has ended, and is counted so. A policy may yet restart it.
+    Restart {
+        succeeded: bool,
+    },
 }
 
 /// An attempt that is over. The core writes it and never reads it back.
@@ -239,7 +253,7 @@ pub enum Outcome {
     Retried(Fault),
     /// Ganger stopped it, through no fault of its own.
     Interrupted(StopCause),
-    /// A sidecar that was no longer needed.
+    /// It was no longer needed: a sidecar, or any task once a success rule is met.
     Dismissed,
 }
 
@@ -303,6 +317,7 @@ impl JobSnapshot {
         }
         for (task, index, parked) in &self.parked {
             match parked.until {
+                ParkedUntil::Restart { .. } => {}
                 ParkedUntil::Forever if !todo(*task).is_ahead(*index, cursors[task.at()]) => {}
                 // It is counted as cancelled, and would be again as part of the range.
                 ParkedUntil::Forever => counted[task.at()] = counted[task.at()].wrapping_sub(1),

@@ -25,6 +25,8 @@ pub struct Slot {
     pub(crate) stop: Stop,
     pub(crate) timeout: Option<Span>,
     pub(crate) opened: Time,
+    #[serde(default, skip_serializing_if = "crate::records::is_zero")]
+    pub(crate) restarts: u32,
     /// The most that an attempt in it may take, and what one usually does.
     pub(crate) limit: Option<Span>,
     pub(crate) typical: Option<Span>,
@@ -48,6 +50,8 @@ pub struct Attempt {
     pub log_from: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) recall: Option<Recall>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub obstacle: Option<Box<crate::Obstacle>>,
     /// Its job has stopped waiting for it. It keeps its room until it is seen gone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) written_off: Option<WriteOff>,
@@ -77,6 +81,8 @@ pub enum StopCause {
     Drained,
     Preempted,
     GangRestart,
+    /// By a policy.
+    Restarted,
     Suspended,
     GangBroken,
     JobStopped,
@@ -99,7 +105,7 @@ impl StopCause {
     /// The cause of a stop that is asked for twice. Members of a gang time out together, and
     /// only the first of them is to blame.
     pub(crate) fn after(self, earlier: Self) -> Self {
-        let is_for_gang = matches!(self, Self::GangRestart | Self::GangBroken);
+        let is_for_gang = matches!(self, Self::GangRestart | Self::Restarted | Self::GangBroken);
         if is_for_gang && earlier == Self::Timeout { self } else { self.max(earlier) }
     }
 

@@ -115,6 +115,7 @@ fn node(cpus: NonZeroU32) -> NodeInfo {
         memory: Default::default(),
         gpus: Vec::new(),
         busy_gpus: Vec::new(),
+        shared: None,
         named: BTreeMap::new(),
         labels: BTreeMap::new(),
     }

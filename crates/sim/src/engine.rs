@@ -4,7 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ganger_core::{
-    AttemptId, Effect, Ending, Exit, NODE_LOST_AFTER, NodeInfo, Report, SlotId, Start, Time, Usage,
+    AttemptId, Effect, Ending, Exit, NODE_LOST_AFTER, NodeInfo, Obstacle, ObstacleKind, Report,
+    SlotId, Start, Time, Usage,
 };
 use ganger_spec::{Name, Span};
 
@@ -14,6 +15,8 @@ const STUCK_AFTER: Span = Span::secs(10);
 /// What a process will do.
 #[derive(Debug, Clone)]
 pub struct Behaviour {
+    /// On a shared node: it is turned down, and whether for that node alone.
+    pub refused: Option<bool>,
     /// `None` for one that runs until it is stopped.
     pub runs_for: Option<Span>,
     pub exit: Exit,
@@ -59,6 +62,10 @@ pub enum Phase {
     Running(Process),
     Ended(Ending),
     Withdrawn,
+    /// Its orchestrator turned it down, for its node or for another cause.
+    Refused {
+        by_node: bool,
+    },
     /// Its node has rebooted, and knows nothing of it.
     Erased,
 }
@@ -127,6 +134,9 @@ impl Engine {
         let (id, stop) = match effect {
             Effect::Start(start) => return self.enqueue(start),
             Effect::Resync => return self.resync(),
+            Effect::Release { job, run } => {
+                return self.reports.push(Report::Released { job, run });
+            }
             Effect::Forget(id) => {
                 self.never_started.remove(&id);
                 let hears = |held: &Held| {
@@ -191,6 +201,14 @@ impl Engine {
                 Phase::Queued if is_spoilt => held.phase = Phase::Withdrawn,
                 Phase::Queued if !is_busy => {
                     let behaviour = (self.behaviour)(&held.start);
+                    if let Some(by_node) = behaviour
+                        .refused
+                        .filter(|_| self.nodes[&held.start.node].info.shared.is_some())
+                    {
+                        held.phase = Phase::Refused { by_node };
+                        self.report(id);
+                        continue;
+                    }
                     let [ready_at, ends_at] =
                         [behaviour.ready_after, behaviour.runs_for].map(|it| Some(now + it?));
                     let (ready, kill_at, stuck) = Default::default();
@@ -239,6 +257,13 @@ impl Engine {
             }
             Phase::Ended(ending) => self.reports.push(Report::Ended(attempt, ending.clone())),
             Phase::Withdrawn => self.reports.push(Report::Withdrawn(attempt)),
+            &Phase::Refused { by_node } => {
+                let obstacle = Obstacle {
+                    kind: ObstacleKind::NotPlaced,
+                    message: "it was turned down".into(),
+                };
+                self.reports.push(Report::Refused { attempt, obstacle, by_node });
+            }
             Phase::Queued | Phase::Erased => {}
         }
     }

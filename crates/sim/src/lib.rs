@@ -7,6 +7,7 @@ mod chaos;
 mod engine;
 mod observer;
 mod rig;
+mod rules;
 pub mod scenario;
 mod store;
 mod tally;

@@ -50,7 +50,7 @@ impl Rig {
         let (now, store) = (self.engine.clock(), self.store.clone());
         let controller = self.controller();
         let job = match request {
-            Request::Queues(specs) => return controller.apply(now, specs).map(|_| None),
+            Request::Queues(specs) => return controller.apply_queues(now, specs).map(|_| None),
             Request::Node(name, command) => {
                 return controller.node_command(now, &name, command).map(|_| None);
             }
@@ -116,6 +116,7 @@ impl Rig {
             }
             Effect::Stop(id, stop) => Some(format!("stop {} within {}", known(id), stop.grace)),
             Effect::Withdraw(id) => Some(format!("withdraw {}", known(id))),
+            Effect::Release { job, .. } => Some(format!("release job {job}")),
             Effect::Forget(_) | Effect::Resync => None,
         }
     }

@@ -19,7 +19,8 @@ type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
 /// The script with its output as it is now.
 pub fn play(script: &str) -> Outcome<String> {
-    let scripted = |_: &_| Behaviour {
+    let scripted = |start: &ganger_core::Start| Behaviour {
+        refused: (start.node.as_str() == "picky").then_some(true),
         runs_for: None,
         exit: Exit::Code(0),
         ready_after: None,
@@ -86,6 +87,8 @@ impl Player {
                 .request(Request::Command(job.parse()?, Command::SetPriority(priority.parse()?))),
             ("queue", _) => self.request(Request::Queues(vec![serde_json::from_str(rest)?])),
             ("cut", [name]) => self.rig.engine.cut_off(&name.parse()?),
+            ("blind", []) => self.rig.engine.reports.push(ganger_core::Report::Blind),
+            ("see", []) => self.rig.engine.apply(ganger_core::Effect::Resync),
             ("unplug", [name]) => self.rig.engine.cut_power(&name.parse()?),
             ("reconnect", [name]) => self.rig.engine.reconnect(&name.parse()?),
             ("ready", [attempt]) => self.rig.engine.become_ready(self.attempt(attempt)?),
@@ -230,11 +233,14 @@ fn node(name: &str, amounts: &[&str]) -> Outcome<NodeInfo> {
         gpus,
         named,
         busy_gpus: Vec::new(),
+        shared: None,
         labels: BTreeMap::new(),
     };
     for amount in amounts {
         match amount.split_once('=').ok_or("an amount is NAME=N")? {
             ("zone", zone) => drop(node.labels.insert("zone".into(), zone.into())),
+            ("taint", taint) => node.shared.get_or_insert_default().taints.push(taint.into()),
+            ("outside", cpu) => node.shared.get_or_insert_default().used.cpu = Some(cpu.parse()?),
             ("cpu", cpu) => node.cpu = cpu.parse()?,
             ("memory", memory) => node.memory = memory.parse()?,
             ("gpu", count) => {

@@ -1,10 +1,10 @@
 //! Random clusters, jobs and process behaviour.
 
 use fastrand::Rng;
-use ganger_core::{Exit, Incarnation, NodeInfo, Start};
+use ganger_core::{Exit, Incarnation, NodeInfo, Sharing, Start};
 use ganger_spec::{
     Bytes, Command, Condition, Gang, JobId, JobSpec, Milli, Name, OnLost, Order, Port, Probe,
-    QueueSpec, Restart, Span, Strategy, TaskSpec, validate,
+    QueueSpec, Resources, Restart, Span, Strategy, TaskSpec, validate,
 };
 
 use crate::engine::Behaviour;
@@ -13,12 +13,13 @@ use crate::engine::Behaviour;
 const QUICK: &str = "quick";
 
 const ZONE: &str = "zone";
+const TAINT: &str = "special";
 
 pub fn chance(rng: &mut Rng, percent: u32) -> bool {
     rng.u32(..100) < percent
 }
 
-fn maybe<T>(rng: &mut Rng, percent: u32, make: impl FnOnce(&mut Rng) -> T) -> Option<T> {
+pub fn maybe<T>(rng: &mut Rng, percent: u32, make: impl FnOnce(&mut Rng) -> T) -> Option<T> {
     chance(rng, percent).then(|| make(rng))
 }
 
@@ -37,9 +38,18 @@ pub fn node(rng: &mut Rng, number: usize) -> NodeInfo {
         cpu: Milli::whole(rng.u64(1..=4)),
         memory: Bytes(rng.u64(2..=4) << 30),
         busy_gpus: Vec::new(),
+        shared: None,
         labels: [(ZONE.to_owned(), rng.u8(..2).to_string())].into(),
         gpus: (0..rng.u8(..3)).map(|id| id.to_string()).collect(),
         named: maybe(rng, 60, |_| (licence(), Milli::ONE)).into_iter().collect(),
+    }
+}
+
+pub fn sharing(rng: &mut Rng) -> Sharing {
+    let taints = maybe(rng, 20, |_| format!("{TAINT}=yes")).into_iter().collect();
+    Sharing {
+        taints,
+        used: Resources { cpu: maybe(rng, 30, |_| Milli(500)), ..Resources::default() },
     }
 }
 
@@ -79,6 +89,7 @@ fn task(rng: &mut Rng, is_quick: bool) -> TaskSpec {
         timeout: maybe(rng, 15, |rng| span(rng, 20_000)),
         grace: maybe(rng, 50, |rng| span(rng, 5000)),
         allow_failure: chance(rng, 10),
+        share_retries: chance(rng, 10),
         sidecar: !is_quick && role < 15,
         finally: !is_quick && role >= 85,
         ..TaskSpec::default()
@@ -99,6 +110,7 @@ fn task(rng: &mut Rng, is_quick: bool) -> TaskSpec {
     let placement = &mut task.placement;
     placement.selector.extend(maybe(rng, 5, |rng| (ZONE.to_owned(), rng.u8(..2).to_string())));
     placement.strategy = if chance(rng, 15) { Strategy::Spread } else { Strategy::Pack };
+    placement.tolerate.extend(maybe(rng, 50, |_| TAINT.to_owned()));
     placement.one_per_node = chance(rng, 5);
     placement.spread_by = maybe(rng, 5, |_| ZONE.to_owned());
     if !is_quick && task.gang.is_none() && chance(rng, 15) {
@@ -122,6 +134,7 @@ pub fn job(rng: &mut Rng, earlier: &[JobId]) -> JobSpec {
         job.queue = maybe(rng, 60, |rng| Name::resembling(if rng.bool() { "a" } else { "b" }));
         job.priority = maybe(rng, 50, |rng| rng.i32(-1..3));
         job.preemptible = maybe(rng, 10, |_| false);
+        job.suspended = chance(rng, 2);
         job.timeout = maybe(rng, 10, |rng| span(rng, 60_000));
         job.ttl = maybe(rng, 25, |rng| span(rng, 60_000));
         job.max_failures = maybe(rng, 15, |rng| rng.u32(1..3));
@@ -137,6 +150,9 @@ pub fn job(rng: &mut Rng, earlier: &[JobId]) -> JobSpec {
             }
         }
         if validate(&job).is_empty() {
+            if chance(rng, 35) {
+                crate::rules::add(rng, &mut job);
+            }
             return job;
         }
     }
@@ -182,6 +198,7 @@ pub fn behaviour(rng: &mut Rng, temper: Temper, start: &Start) -> Behaviour {
         _ => Some(span(rng, if is_quick { 5 } else { 15_000 })),
     };
     Behaviour {
+        refused: maybe(rng, temper.fails.min(20), Rng::bool),
         ready_after: spec.ready.as_ref().map(|_| span(rng, 2000)),
         obeys_after: (!chance(rng, temper.ignores_stop)).then(|| span(rng, 2000)),
         killable: !chance(rng, temper.unkillable),

@@ -49,6 +49,15 @@ pub struct Placement {
     /// task's replicas, among those with room.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spread_by: Option<String>,
+    /// The taints that a node may have: `KEY`, `KEY=VALUE`, or `*` for all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tolerate: Vec<String>,
+    /// Nodes never to use.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub avoid: Vec<Name>,
+    /// If there are any, a node must pass all the tests of one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub any_of: Vec<Vec<LabelTest>>,
 }
 
 #[derive(
@@ -74,7 +83,63 @@ pub enum Strategy {
     Spread,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LabelTest {
+    pub label: String,
+    pub is: Relation,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub values: Vec<String>,
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Relation {
+    In,
+    NotIn,
+    Present,
+    Absent,
+    Above,
+    Below,
+}
+
+impl LabelTest {
+    fn passes(&self, labels: &BTreeMap<String, String>) -> bool {
+        let value = labels.get(&self.label);
+        let number = |text: &String| text.parse::<i64>().ok();
+        let numbers = || value.and_then(number).zip(self.values.first().and_then(number));
+        match self.is {
+            Relation::In => value.is_some_and(|value| self.values.contains(value)),
+            Relation::NotIn => value.is_none_or(|value| !self.values.contains(value)),
+            Relation::Present => value.is_some(),
+            Relation::Absent => value.is_none(),
+            Relation::Above => numbers().is_some_and(|(own, bound)| own > bound),
+            Relation::Below => numbers().is_some_and(|(own, bound)| own < bound),
+        }
+    }
+}
+
 impl Placement {
+    /// Each of `taints` is `KEY=VALUE`.
+    pub fn allows(
+        &self,
+        node: &Name,
+        labels: &BTreeMap<String, String>,
+        taints: &[String],
+    ) -> bool {
+        let tolerates = |taint: &String| {
+            let key = taint.split('=').next().unwrap_or_default();
+            self.tolerate.iter().any(|it| it == "*" || it == taint || it == key)
+        };
+        let passes_all = |tests: &Vec<LabelTest>| tests.iter().all(|test| test.passes(labels));
+        self.selector.iter().all(|(label, value)| labels.get(label) == Some(value))
+            && taints.iter().all(tolerates)
+            && !self.avoid.contains(node)
+            && (self.any_of.is_empty() || self.any_of.iter().any(passes_all))
+    }
+
     /// Whether where a replica may go depends on where the task's others are.
     pub fn minds_siblings(&self) -> bool {
         self.one_per_node || self.spread_by.is_some()

@@ -193,6 +193,7 @@ fn node(number: usize) -> NodeInfo {
         memory: Bytes(128 << 30),
         gpus: (0..gpus).map(|id| id.to_string()).collect(),
         busy_gpus: Vec::new(),
+        shared: None,
         named: BTreeMap::new(),
         labels: BTreeMap::new(),
     }

@@ -2,18 +2,21 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use ganger_spec::{JobId, Span, TaskIx};
+use ganger_spec::{Bytes, JobId, Milli, Span, TaskIx};
 
 use crate::{
-    Attempt, AttemptId, Core, Effect, Happening, Slot, SlotId, Start, Stop, StopCause,
-    scheduler::Spot, slot::Recall,
+    Attempt, AttemptId, Core, Dimension, Effect, Happening, Leftovers, Slot, SlotId, Start, Stop,
+    StopCause, scheduler::Spot, slot::Recall,
 };
 
 impl Core {
     /// Opens a slot for the task's next replica, in room that the scheduler has found.
     pub(crate) fn launch(&mut self, id: JobId, task: TaskIx, spot: Spot, seat: Option<usize>) {
-        let now = self.now;
+        let (now, is_shared) = (self.now, self.cluster.is_shared(&spot.node));
         let job = self.job_mut(id);
+        if is_shared {
+            job.record.run.leftovers = Some(Leftovers::Held);
+        }
         job.record.run.started.get_or_insert(now);
         job.record.run.is_requeued = false;
         let record = job.task_record_mut(task);
@@ -32,6 +35,7 @@ impl Core {
             stop: Stop { signal: spec.stop_signal, scope: spec.stop_scope, grace: spec.grace() },
             timeout: spec.timeout,
             opened: now,
+            restarts: self.jobs[&id].steering().restarts,
             limit,
             typical,
             closed: false,
@@ -54,9 +58,18 @@ impl Core {
             let (index, tries) = self.job_mut(job).take_replica(task).expect("a startable replica");
             self.counters.attempt.0 += 1;
             let id = self.counters.attempt;
-            let (started, log_from, recall, written_off) = Default::default();
-            let attempt =
-                Attempt { id, index, tries, started, ready: false, log_from, recall, written_off };
+            let (started, log_from, recall, obstacle, written_off) = Default::default();
+            let attempt = Attempt {
+                id,
+                index,
+                tries,
+                started,
+                ready: false,
+                log_from,
+                recall,
+                obstacle,
+                written_off,
+            };
             self.attempts.insert(id, slot);
             self.output.effects.push(self.order(&self.slots[&slot], &attempt));
             added.push(attempt);
@@ -89,8 +102,11 @@ impl Core {
                     index: attempt.index,
                     replicas: job.task_record(slot.task).replicas,
                     number: attempt.number(),
-                    restarts: 0,
+                    restarts: slot.restarts,
                     devices: self.cluster.device_ids(&slot.spot),
+                    cpu: Milli(slot.spot.amounts.get(&Dimension::Cpu)),
+                    memory: Bytes(slot.spot.amounts.get(&Dimension::Memory)),
+                    has_started: attempt.started.is_some(),
                     verdict,
                 })
             }

@@ -54,6 +54,8 @@ pub enum Refusal {
     Live,
     #[error("there is nothing that did not succeed")]
     NothingToRetry,
+    #[error("it met a success rule, so the rest was not needed")]
+    Satisfied,
     #[error("only a sidecar failed, and all the tasks that it ran beside succeeded")]
     OnlySidecars,
     #[error("a process of it could not be ended, and is still there")]
@@ -76,7 +78,7 @@ impl Core {
             ttl: spec.ttl(),
             key: new.key,
             submitted: now,
-            run: Run { number: 1, after: new.after, ..Run::default() },
+            run: Run { number: 1, after: new.after, suspended: spec.suspended, ..Run::default() },
             earlier_runs: Vec::new(),
         };
         self.output.changes.push(Change::Submitted(id, Arc::clone(&new.plan)));
@@ -106,7 +108,8 @@ impl Core {
         self.job_mut(id);
         self.emit(id, None, happening);
         // Only a new run fails for this. One that was accepted outlasts a machine's shrinking.
-        if let Some(cause) = unfit {
+        // An orchestrator's nodes come and go, so there it may yet fit.
+        if let Some(cause) = unfit.filter(|_| !self.cluster.has_shared_nodes) {
             self.decide(id, Verdict::Failed, cause);
         }
         self.settle();
@@ -148,7 +151,10 @@ impl Core {
                 self.set_suspended(id, true, Happening::Suspended);
                 self.stop_attempts(id, StopCause::Suspended, None, |_, _| true);
             }
-            Command::Resume => self.set_suspended(id, false, Happening::Resumed),
+            Command::Resume => {
+                self.set_suspended(id, false, Happening::Resumed);
+                self.rewind_alarms(id);
+            }
         }
         self.settle();
         Ok(())
@@ -188,7 +194,9 @@ impl Core {
             Some(_) if in_slot => {}
             Some(index) => {
                 let tries = match state.parked.get(&index) {
-                    Some(parked) if parked.until != ParkedUntil::Forever => parked.tries,
+                    Some(Parked { tries, until: ParkedUntil::Room | ParkedUntil::Time(_) }) => {
+                        *tries
+                    }
                     None if state.todo.is_ahead(index, state.record.cursor) => Tries::default(),
                     _ => return Err(Refusal::Ended),
                 };
@@ -204,6 +212,7 @@ impl Core {
 
 impl Job {
     pub(super) fn cancel_replica(&mut self, task: TaskIx, index: u32, tries: Tries) {
+        self.disarm(task, index);
         self.park(task, index, Parked { tries, until: ParkedUntil::Forever });
         self.task_record_mut(task).cancelled += 1;
     }

@@ -3,9 +3,13 @@
 mod attempts;
 mod commands;
 mod outcome;
+mod policies;
 mod progress;
 mod reports;
 mod rerun;
+mod restart;
+mod setback;
 
 pub use commands::{Command, NewJob, Part, Refusal};
 pub use rerun::{Rerun, RerunPlanner};
+pub use setback::{Leftovers, Setback};

@@ -3,11 +3,13 @@
 
 use std::sync::Arc;
 
-use ganger_spec::{JobId, Role, Span, TaskIx};
+use ganger_spec::{Action, JobId, Role, Span, TaskIx};
 
 use crate::{
     Awaited, Cause, Core, Happening, Job, Parked, ParkedUntil, StopCause, TaskState, Time, Verdict,
-    task::Truth, timers::Owner,
+    steering::{Alarm, Incident},
+    task::Truth,
+    timers::Owner,
 };
 
 /// The most skipped tasks that one change reports one by one.
@@ -19,11 +21,12 @@ impl Core {
         while let Some(&id) = self.unsettled.first() {
             loop {
                 let settled = self.jobs.get_mut(&id).expect("a live job").derive();
-                self.report_settled(id, settled);
-                if !self.advance(id) {
+                self.report_settled(id, &settled);
+                if !self.heed_ends(id, &settled) && !self.advance(id) {
                     break;
                 }
             }
+            self.watch_states(id);
             self.rebook(id);
             self.timers.set(Owner::Job(id), self.jobs[&id].deadline());
             self.unsettled.remove(&id);
@@ -35,11 +38,17 @@ impl Core {
         let job = &self.jobs[&id];
         let run = &job.record.run;
         if run.verdict.is_none() {
-            let Some((verdict, cause)) = job.verdict_due() else { return false };
-            self.decide(id, verdict, cause);
+            match job.verdict_due() {
+                Some((_, Cause::RuleMet)) => self.satisfy(id, Cause::RuleMet),
+                Some((verdict, cause)) => self.decide(id, verdict, cause),
+                None => return self.finish_restart(id),
+            }
         } else if run.ended.is_some() || !job.slots.is_empty() {
             return false;
         } else if run.clean_up_cut || job.unsettled(Role::Finally) == 0 {
+            if !self.release(id) {
+                return false;
+            }
             self.end(id);
         } else if run.clean_up_from.is_none() {
             let now = self.now;
@@ -56,6 +65,8 @@ impl Core {
     pub(super) fn decide(&mut self, id: JobId, verdict: Verdict, cause: Cause) {
         let job = self.job_mut(id);
         job.record.run.verdict = Some((verdict, cause.clone()));
+        job.record.run.steering.alarms.clear();
+        job.record.run.steering.restarting.clear();
         job.mark_all_stale();
         if !job.slots.is_empty() || (job.record.run.ran && job.unsettled(Role::Finally) > 0) {
             self.emit(id, None, Happening::Finishing(verdict, cause));
@@ -115,10 +126,10 @@ impl Core {
         }
     }
 
-    fn report_settled(&mut self, id: JobId, tasks: Vec<TaskIx>) {
+    fn report_settled(&mut self, id: JobId, tasks: &[TaskIx]) {
         let job = &self.jobs[&id];
         let (ran, skipped): (Vec<_>, Vec<_>) =
-            tasks.into_iter().partition(|task| job.task_record(*task).started.is_some());
+            tasks.iter().copied().partition(|task| job.task_record(*task).started.is_some());
         let mut happenings = Vec::new();
         for task in ran {
             let record = job.task_record(task);
@@ -146,6 +157,12 @@ impl Core {
             let tries = job.unpark(task, index).expect("a replica in backoff is parked");
             job.park(task, index, Parked { tries, until: ParkedUntil::Room });
         }
+        for restarting in &mut job.record.run.steering.restarting {
+            restarting.not_before.take_if(|time| *time <= now);
+        }
+        job.outlive_setback(now);
+        self.ring_alarms(id);
+        let job = &self.jobs[&id];
         let plan = Arc::clone(&job.plan);
         if job.stage_deadline().is_none_or(|deadline| deadline > now) {
             return;
@@ -166,19 +183,44 @@ impl Job {
         if let Some(unmet) = run.after.iter().find(|it| it.verdict.is_some() && !it.is_met()) {
             return Some((Verdict::Failed, Cause::JobCannotMeet(Box::new(unmet.clone()))));
         }
-        if self.unsettled(Role::Main) == 0 {
-            let flaw = self.flaw(|role| role != Role::Finally);
-            return flaw.or(Some((Verdict::Succeeded, Cause::Completed)));
+        if !run.steering.restarting.is_empty() {
+            return None;
+        }
+        if let Some(waits) = self.met_rule_waits() {
+            let runs = |task: TaskIx| {
+                self.plan.task(task).role() == Role::Main
+                    && self.tasks[task.at()].presence.slots > 0
+            };
+            return (!waits || !self.plan.tasks().any(runs))
+                .then_some((Verdict::Succeeded, Cause::RuleMet));
+        }
+        let is_hopeless = self.is_hopeless();
+        if is_hopeless || self.unsettled(Role::Main) == 0 {
+            let flaw = self
+                .flaw(|role| role != Role::Finally)
+                .or(is_hopeless.then_some((Verdict::Failed, Cause::RuleNotMet)));
+            // A policy that is biding its time may yet change the verdict.
+            let matters = |Alarm { incident: Incident { policy, .. }, .. }: &Alarm| {
+                !policy.on.is_state() && (flaw.is_some() || policy.action != Action::SucceedJob)
+            };
+            let is_due = !run.steering.alarms.iter().any(matters);
+            return flaw.or(Some((Verdict::Succeeded, Cause::Completed))).filter(|_| is_due);
         }
         let count = self.plan.spec().max_failures.filter(|most| run.failure_count >= *most)?;
-        let first = Box::new(run.failures.iter().find(|failure| !failure.tolerated)?.clone());
-        Some((Verdict::Failed, Cause::TooManyFailures { count, first }))
+        let first = run.failures.iter().find(|failure| !failure.tolerated).cloned().map(Box::new);
+        Some((
+            Verdict::Failed,
+            first.map_or(Cause::Failures(count), |first| Cause::TooManyFailures { count, first }),
+        ))
     }
 
     /// What keeps the job from succeeding: a failure, or else a cancelled task of these roles.
     fn flaw(&self, roles: impl Fn(Role) -> bool) -> Option<(Verdict, Cause)> {
         if let Some(first) = self.record.run.failures.iter().find(|failure| !failure.tolerated) {
             return Some((Verdict::Failed, Cause::Failure(Box::new(first.clone()))));
+        }
+        if self.record.run.failure_count > 0 {
+            return Some((Verdict::Failed, Cause::Failures(self.record.run.failure_count)));
         }
         let mut tasks = self.plan.tasks().filter(|task| roles(self.plan.task(*task).role()));
         if let Some(task) = tasks.find(|task| self.tasks[task.at()].was_cancelled()) {
@@ -195,7 +237,8 @@ impl Job {
                 && edge.is_some_and(|it| self.task_record(it.task).failed > 0)
         };
         let mut mains = self.plan.tasks().filter(|task| self.plan.task(*task).role() == Role::Main);
-        Some((Verdict::Failed, self.skip_cause(mains.find(lacked_server)?)?))
+        let undone = mains.find(lacked_server).filter(|_| !self.steering().is_satisfied)?;
+        Some((Verdict::Failed, self.skip_cause(undone)?))
     }
 
     /// The one way in which a verdict changes once it has fallen.
@@ -210,14 +253,19 @@ impl Job {
         let run = &self.record.run;
         match run.verdict {
             None => Some(run.started? + self.plan.spec().timeout?),
-            Some(_) if run.clean_up_cut => None,
+            Some(_) if run.clean_up_cut || self.unsettled(Role::Finally) == 0 => None,
             Some(_) => Some(run.clean_up_from? + self.plan.clean_up_allowance()),
         }
     }
 
     fn deadline(&self) -> Option<Time> {
         let backoff = self.backoffs.first().map(|(due, ..)| *due);
-        let earliest = backoff.into_iter().chain(self.stage_deadline()).min();
+        let earliest = backoff
+            .into_iter()
+            .chain(self.stage_deadline())
+            .chain(self.steering_deadline())
+            .chain(self.setback_deadline())
+            .min();
         earliest.filter(|_| self.record.run.ended.is_none())
     }
 }

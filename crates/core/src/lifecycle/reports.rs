@@ -17,11 +17,22 @@ impl Core {
             Report::Node(info) => self.node_reached(info),
             Report::NodeUnreachable(node) => {
                 self.cluster.cut_off(&node, now);
-                for slot in self.cluster.slots_on(&node) {
-                    self.timers.set(Owner::Slot(slot), None);
-                }
-                self.time_node(&node);
+                self.stop_watching(&node);
             }
+            Report::NodeRemoved(node) => {
+                self.report(now, Report::NodeUnreachable(node.clone()));
+                if self.cluster.remove_if_unused(&node, now) {
+                    self.timers.set(Owner::Node(node), None);
+                }
+            }
+            Report::Blind => {
+                self.cluster.go_blind(now).iter().for_each(|node| self.stop_watching(node))
+            }
+            Report::HeldUp(attempt, obstacle) => self.held_up(attempt, obstacle),
+            Report::Refused { attempt, obstacle, by_node } => {
+                self.refused(attempt, obstacle, by_node)
+            }
+            Report::Released { job, run } => self.released(job, run),
             Report::Running { attempt, started, ready, log_from } => {
                 self.running(attempt, started.min(now), ready, log_from);
             }
@@ -32,43 +43,61 @@ impl Core {
                 if let Some(node) = lost_on.map(|(slot, _)| slot.spot.node.clone()) {
                     self.note_node_fault(&node);
                 }
+                let job = self.live_attempt(attempt).map(|(slot, _)| &self.jobs[&slot.job]);
+                let is_steered = job.is_some_and(|job| !job.plan.rules.is_empty());
                 self.gone(attempt, Some(ending));
+                // This end may decide the job, and the next report must find it decided.
+                if is_steered {
+                    self.settle();
+                }
             }
             Report::Withdrawn(attempt) => self.gone(attempt, None),
         }
     }
 
-    fn live_attempt(&self, id: AttemptId) -> Option<(&Slot, &Attempt)> {
+    fn stop_watching(&mut self, node: &Name) {
+        for slot in self.cluster.slots_on(node) {
+            self.timers.set(Owner::Slot(slot), None);
+        }
+        self.time_node(node);
+    }
+
+    /// For a late report, or an attempt whose record a repair of the store could not save.
+    pub(super) fn disown(&mut self, id: AttemptId) {
+        if !self.attempts.contains_key(&id) {
+            let stop =
+                Stop { signal: <_>::default(), scope: <_>::default(), grace: Span::secs(10) };
+            self.output.effects.push(Effect::Stop(id, stop));
+        }
+    }
+
+    pub(super) fn live_attempt(&self, id: AttemptId) -> Option<(&Slot, &Attempt)> {
         let slot = &self.slots[self.attempts.get(&id)?];
         Some((slot, slot.live().find(|attempt| attempt.id == id)?))
     }
 
     fn running(&mut self, id: AttemptId, started: Time, ready: bool, log_from: u64) {
-        let Some((slot, attempt)) = self.live_attempt(id) else {
-            if !self.attempts.contains_key(&id) {
-                // A late report, or an attempt whose record a repair of the store could not save.
-                let stop =
-                    Stop { signal: <_>::default(), scope: <_>::default(), grace: Span::secs(10) };
-                self.output.effects.push(Effect::Stop(id, stop));
-            }
-            return;
-        };
-        let ready = ready || self.jobs[&slot.job].plan.task(slot.task).ready.is_none();
+        let Some((slot, attempt)) = self.live_attempt(id) else { return self.disown(id) };
+        let spec = self.jobs[&slot.job].plan.task(slot.task);
+        let ready = ready || !(spec.has_probe() || spec.is_pod());
         if attempt.started.is_some() && (attempt.ready || !ready) {
             return;
         }
-        let (slot, job) = (slot.id, slot.job);
-        self.job_mut(job).record.run.ran = true;
+        let (slot, job, task, index) = (slot.id, slot.job, slot.task, attempt.index);
+        let job = self.job_mut(job);
+        job.record.run.ran = true;
+        job.disarm(task, index);
         self.change_slot(slot, |slot| {
             let attempt = slot.attempt_mut(id);
             attempt.started.get_or_insert(started);
             attempt.log_from = Some(log_from);
+            attempt.obstacle = None;
             attempt.ready = ready;
         });
     }
 
     /// `ending` is `None` if the attempt never started.
-    fn gone(&mut self, id: AttemptId, ending: Option<Ending>) {
+    pub(super) fn gone(&mut self, id: AttemptId, ending: Option<Ending>) {
         // After the commit, like every effect: until then the engine is the only one who knows.
         self.output.effects.push(Effect::Forget(id));
         let Some(slot) = self.attempts.remove(&id) else { return };
@@ -177,6 +206,11 @@ impl Core {
             for attempt in self.slots[&slot].live().map(|it| it.id).collect::<Vec<_>>() {
                 let exit = Exit::Lost(format!("{node} could not be reached"));
                 self.write_off(attempt, WriteOff::NodeLost, exit, None);
+                // An orchestrator can hear of it even so, and frees the attempt's names.
+                if self.cluster.is_shared(node) {
+                    let stop = Stop { grace: Span::ZERO, ..self.slots[&slot].stop };
+                    self.output.effects.push(Effect::Stop(attempt, stop));
+                }
             }
         }
     }

@@ -7,7 +7,7 @@ use ganger_spec::{Role, TaskIx};
 use super::outcome::keep_failure;
 use crate::{
     AttemptRecord, Awaited, Change, Core, FailedReplica, Happening, Job, JobSnapshot, Outcome,
-    Part, Refusal, Run, TaskKey, TaskRecord, TaskState, Time, Todo,
+    Part, Refusal, Run, Steering, TaskKey, TaskRecord, TaskState, Time, Todo,
 };
 
 const EARLIER_RUNS_KEPT: usize = 8;
@@ -19,6 +19,7 @@ pub struct RerunPlanner<'a> {
     part: Option<Part>,
     tasks: Vec<Draft>,
     failures: Vec<FailedReplica>,
+    steering: Steering,
 }
 
 #[derive(Default)]
@@ -37,11 +38,20 @@ impl<'a> RerunPlanner<'a> {
     /// With a `part`, other replicas that failed stay failed.
     pub fn new(job: &'a Job, part: Option<Part>) -> Result<Self, Refusal> {
         job.record.run.ended.ok_or(Refusal::Live)?;
+        if job.succeeded() && job.steering().is_satisfied {
+            return Err(Refusal::Satisfied);
+        }
         let draft = |task| Draft {
             record: TaskRecord { replicas: job.task_record(task).replicas, ..<_>::default() },
             ..Draft::default()
         };
-        Ok(Self { job, part, tasks: job.plan.tasks().map(draft).collect(), failures: Vec::new() })
+        Ok(Self {
+            job,
+            part,
+            tasks: job.plan.tasks().map(draft).collect(),
+            failures: Vec::new(),
+            steering: Steering::default(),
+        })
     }
 
     /// Takes each replica's latest attempt, in rising order of index within a task.
@@ -55,7 +65,10 @@ impl<'a> RerunPlanner<'a> {
         draft.next = index + 1;
         match (state, &record.outcome) {
             _ if spec.role() != Role::Main => draft.todo.push(index..index + 1, number),
-            (TaskState::Succeeded, _) => draft.record.succeeded += 1,
+            (TaskState::Succeeded, _) => {
+                draft.record.succeeded += 1;
+                self.steering.tally(&self.job.plan, (task, index), true, 1);
+            }
             _ if chosen || state == TaskState::Skipped => draft.todo.push(index..index + 1, number),
             (TaskState::Failed, Outcome::Failed(fault)) => {
                 let (label, fault) = (self.job.label(task, index), fault.clone());
@@ -63,6 +76,7 @@ impl<'a> RerunPlanner<'a> {
                 let failure =
                     FailedReplica { task, index, label, attempt: number, fault, tolerated };
                 draft.record.note_failure(&failure);
+                self.steering.tally(&self.job.plan, (task, index), false, 1);
                 keep_failure(&mut self.failures, &failure);
             }
             _ => draft.record.cancelled += 1,
@@ -142,8 +156,14 @@ impl<'a> RerunPlanner<'a> {
         let mut record = job.record.clone();
         let (number, after) = (record.run.number + 1, record.run.after.clone());
         // `ran` is set so that `finally` runs again even if nothing else has to.
-        let run =
-            Run { number, after, failures: self.failures, ran: record.run.ran, ..<_>::default() };
+        let run = Run {
+            number,
+            after,
+            failures: self.failures,
+            steering: self.steering,
+            ran: record.run.ran,
+            ..<_>::default()
+        };
         record
             .earlier_runs
             .push(Run { after: Vec::new(), ..std::mem::replace(&mut record.run, run) });

@@ -29,6 +29,7 @@ impl Core {
         let is_allowed = task.pace.streak > 0
             && job.plan.may_start_ahead(slot.task)
             && job.may_start(slot.task)
+            && !self.cluster.is_shared(&slot.spot.node)
             && self.cluster.free.room(&slot.spot.node).is_some()
             && self.queues.lineage(&job.record.queue).all(|queue| {
                 !queue.spec.paused && queue.over_ceiling(&<_>::default(), &queue.used).is_none()

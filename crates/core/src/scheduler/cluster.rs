@@ -10,7 +10,7 @@ use super::{
     ask::{Ask, Room, Spot},
     room::RoomIndex,
 };
-use crate::{Amounts, Dimension, Incarnation, NodeInfo, Slot, SlotId, Time};
+use crate::{Amounts, Dimension, Incarnation, NodeInfo, Sharing, Slot, SlotId, Time};
 
 /// How long a node may be out of reach before its attempts count as lost. From then on they may
 /// overlap their replacements, if the node is in fact alive.
@@ -30,6 +30,7 @@ pub(crate) struct Cluster {
     pub(super) has_gained: bool,
     /// Set when `capacity` changes, so that jobs are fitted to it again.
     pub(super) has_resized: bool,
+    pub has_shared_nodes: bool,
 }
 
 /// What an operator has ordered for a node: it takes no new work.
@@ -61,6 +62,8 @@ pub(super) struct Node {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Reach {
     Ready,
+    /// The engine is blind.
+    Unknown,
     UnreachableSince(Time),
     #[default]
     Lost,
@@ -77,10 +80,19 @@ impl Node {
         excess
     }
 
-    /// Its capacity less `taken`, and less the GPUs that others are using.
+    /// Its capacity less `taken`, and less what others are using.
     fn left_after(&self, taken: &Amounts) -> Amounts {
         let mut room = self.capacity.clone();
         room.subtract(taken);
+        for Sharing { used, .. } in self.info.iter().flat_map(|info| &info.shared) {
+            room.subtract(&super::queues::named(used).collect());
+            // Devices are only counted there, so any that are free stand for those in use.
+            let devices: Vec<_> = room.devices().collect();
+            for at in devices.into_iter().skip((room.get(&Dimension::Gpu) / Milli::ONE.0) as usize)
+            {
+                room.set(&Dimension::Device(at), 0);
+            }
+        }
         for info in self.info.iter().filter(|info| !info.busy_gpus.is_empty()) {
             for (at, _) in (0..).zip(&info.gpus).filter(|(_, id)| info.busy_gpus.contains(id)) {
                 let share = room.get(&Dimension::Device(at));
@@ -140,6 +152,7 @@ impl Cluster {
         for (label, value) in &info.labels {
             self.label_values.entry(label.clone()).or_default().insert(value.clone());
         }
+        self.has_shared_nodes |= info.shared.is_some();
         let known = self.nodes.get(&info.name).and_then(|node| node.info.as_ref());
         self.has_resized |= known.is_some_and(|known| known.labels != info.labels);
         self.change(&info.name.clone(), now, |node| {
@@ -149,10 +162,36 @@ impl Cluster {
 
     pub fn cut_off(&mut self, name: &Name, now: Time) {
         self.change(name, now, |node| {
-            if node.reach == Reach::Ready {
+            if matches!(node.reach, Reach::Ready | Reach::Unknown) {
                 node.reach = Reach::UnreachableSince(now);
             }
         });
+    }
+
+    /// Returns the nodes that were not lost already.
+    pub fn go_blind(&mut self, now: Time) -> Vec<Name> {
+        let watched = self.nodes.iter().filter(|(_, node)| node.reach != Reach::Lost);
+        let names: Vec<_> = watched.map(|(name, _)| name.clone()).collect();
+        names.iter().for_each(|name| self.change(name, now, |node| node.reach = Reach::Unknown));
+        names
+    }
+
+    pub fn remove_if_unused(&mut self, name: &Name, now: Time) -> bool {
+        let node = &self.nodes[name];
+        let is_unused = node.slots.is_empty() && node.taken.is_empty() && node.cordon.is_none();
+        if is_unused {
+            self.change(name, now, |node| node.reach = Reach::Lost);
+            self.nodes.remove(name);
+        }
+        is_unused
+    }
+
+    pub fn is_shared(&self, name: &Name) -> bool {
+        self.info(name).is_some_and(|info| info.shared.is_some())
+    }
+
+    pub fn has_node_for(&self, placement: &Placement) -> bool {
+        self.nodes.iter().any(|(name, node)| node.takes_work() && self.matches(name, placement))
     }
 
     pub fn is_reachable(&self, name: &Name) -> bool {
@@ -176,7 +215,12 @@ impl Cluster {
     }
 
     pub(super) fn matches(&self, name: &Name, placement: &Placement) -> bool {
-        placement.selector.iter().all(|(label, value)| self.label(name, label) == Some(value))
+        if !self.has_shared_nodes && placement.selector.is_empty() && placement.any_of.is_empty() {
+            return !placement.avoid.contains(name);
+        }
+        self.info(name).is_some_and(|info| {
+            placement.allows(name, &info.labels, info.shared.as_ref().map_or(&[], |it| &it.taints))
+        })
     }
 
     /// The resource of which the request takes the largest share of the cluster.
@@ -247,7 +291,7 @@ impl Cluster {
     /// Whether room that was set aside can really be used. A cordon does not take it back.
     pub(super) fn honours(&self, room: &Room) -> bool {
         room.0.iter().all(|(name, amounts)| {
-            let node = &self.nodes[name];
+            let Some(node) = self.nodes.get(name) else { return false };
             let mut others = node.taken.clone();
             others.subtract(amounts);
             node.reach == Reach::Ready && node.left_after(&others).covers(amounts)
@@ -258,7 +302,7 @@ impl Cluster {
     pub(super) fn has_lost(&self, name: &Name, amounts: &Amounts) -> bool {
         self.nodes.get(name).is_some_and(|node| match node.reach {
             Reach::Ready => node.is_emptied || !node.capacity.covers(amounts),
-            Reach::UnreachableSince(_) => false,
+            Reach::Unknown | Reach::UnreachableSince(_) => false,
             Reach::Lost => true,
         })
     }

@@ -76,7 +76,7 @@ impl Node {
 
     pub(super) fn state(&self) -> NodeState {
         match self.reach {
-            Reach::UnreachableSince(_) => NodeState::Unreachable,
+            Reach::Unknown | Reach::UnreachableSince(_) => NodeState::Unreachable,
             Reach::Lost => NodeState::Lost,
             Reach::Ready if self.empty_by().is_some() => NodeState::Draining,
             Reach::Ready if self.cordon.is_some() => NodeState::Cordoned,

@@ -47,11 +47,15 @@ fn request(task: &TaskSpec, queue: &QueueSpec, default_cpu: impl Fn(u64) -> u64)
 impl Job {
     /// `requests` are by shape. The caller adds siblings.
     pub(super) fn portions(&self, party: &Party, requests: &[Amounts]) -> Vec<Portion> {
-        let portion = |&(task, count): &(TaskIx, u32)| Portion {
-            each: requests[self.plan.shape(task).0].clone(),
-            count,
-            placement: self.plan.task(task).placement.clone(),
-            siblings: Vec::new(),
+        let portion = |&(task, count): &(TaskIx, u32)| {
+            let mut placement = self.plan.task(task).placement.clone();
+            placement.avoid.extend(self.shunned(task).cloned());
+            Portion {
+                each: requests[self.plan.shape(task).0].clone(),
+                count,
+                placement,
+                siblings: Vec::new(),
+            }
         };
         party.iter().map(portion).collect()
     }

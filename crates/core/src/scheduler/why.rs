@@ -30,7 +30,7 @@ impl Core {
             return Some(cause.clone());
         }
         if !job.slots.is_empty() {
-            return run.suspended.then_some(Cause::Suspending);
+            return run.suspended.then_some(Cause::Suspending).or_else(|| self.obstacle(job, None));
         }
         let in_line =
             job.booking.tickets.iter().map(|(ticket, _)| *ticket).min().map(|ticket| ticket.task);
@@ -38,12 +38,22 @@ impl Core {
             job.backoffs.iter().map(|(_, task, _)| *task).find(|it| job.may_start(*it));
         let runnable = || job.runnable.values().find_map(|tasks| Some(tasks.first()?.1));
         let task = in_line.or(in_backoff).or_else(runnable);
-        job.held_back().or_else(|| self.why_task(job, task?, now))
+        let setback = || {
+            Some(Cause::HeldUp(run.setback.as_ref().filter(|_| job.is_paused())?.obstacle.clone()))
+        };
+        let policy = || match job.steering().restarting.is_empty() {
+            true => Some(Cause::AwaitsPolicy(job.steering_deadline()?.since(now))),
+            false => Some(Cause::Restarting),
+        };
+        job.held_back().or_else(setback).or_else(|| self.why_task(job, task?, now)).or_else(policy)
     }
 
     /// Why the task's waiting replicas are not running; `None` if it has none.
     pub fn why_task(&self, job: &Job, task: TaskIx, now: Time) -> Option<Cause> {
         let (state, spec) = (&job.tasks[task.at()], job.plan.task(task));
+        if let Some(cause) = self.obstacle(job, Some(task)) {
+            return Some(cause);
+        }
         if state.waiting() == 0 {
             return None;
         }
@@ -56,9 +66,20 @@ impl Core {
         if let Some(cause) = job.held_back().filter(|_| spec.role() != Role::Finally) {
             return Some(cause);
         }
+        if spec.role() == Role::Main && job.is_restarting(task) {
+            return Some(Cause::Restarting);
+        }
+        if spec.role() == Role::Main && job.met_rule_waits().is_some() {
+            return Some(Cause::NotNeeded);
+        }
         if let Some(edge) = job.dependency(task, Truth::NotYet) {
             let task = job.plan.task_name(edge.task).clone();
             return Some(Cause::AwaitsTask { task, condition: edge.condition });
+        }
+        let is_set_back =
+            job.is_paused() || (state.derived.runnable && job.shunned(task).next().is_some());
+        if let Some(setback) = job.record.run.setback.as_ref().filter(|_| is_set_back) {
+            return Some(Cause::HeldUp(setback.obstacle.clone()));
         }
         if state.startable() == 0 {
             let (due, ..) = job.backoffs.iter().find(|(_, other, _)| *other == task)?;
@@ -81,6 +102,17 @@ impl Core {
             || self.awaits_node(),
             |(ticket, ask)| self.why_in_line(job, *ticket, ask),
         ))
+    }
+
+    /// What holds up an attempt that has its room. While the job keeps being refused, each new
+    /// try is held up by what the last one was.
+    fn obstacle(&self, job: &Job, task: Option<TaskIx>) -> Option<Cause> {
+        job.record.run.leftovers?;
+        let slots = self.slots_of(job).filter(|slot| task.is_none_or(|task| task == slot.task));
+        let mut unstarted = slots.flat_map(|slot| slot.live()).filter(|it| it.started.is_none());
+        let last =
+            job.record.run.setback.as_ref().filter(|_| !job.record.run.ran).map(|it| &it.obstacle);
+        unstarted.find_map(|it| it.obstacle.as_deref().or(last)).cloned().map(Cause::HeldUp)
     }
 
     fn why_in_line(&self, job: &Job, ticket: Ticket, ask: &Ask) -> Cause {
@@ -223,7 +255,8 @@ impl Job {
     fn held_back(&self) -> Option<Cause> {
         let run = &self.record.run;
         if run.suspended {
-            return Some(Cause::Suspended);
+            let by_policy = run.steering.suspended_for.clone().map(Cause::SuspendedByPolicy);
+            return by_policy.or(Some(Cause::Suspended));
         }
         let awaited = run.after.iter().find(|awaited| awaited.verdict.is_none())?;
         let (job, name, condition) = (awaited.job, awaited.name.clone(), awaited.condition);

@@ -14,8 +14,10 @@ const MOST_JOBS: u32 = 6;
 
 impl Chaos {
     pub(super) fn storm(&mut self) -> Check {
+        let is_orchestrated = chance(&mut self.rng, 25);
         for number in 0..self.rng.usize(1..=3) {
-            let node = workload::node(&mut self.rng, number);
+            let mut node = workload::node(&mut self.rng, number);
+            node.shared = is_orchestrated.then(|| workload::sharing(&mut self.rng));
             self.note(|_| Some(format!("node {}", serde_json::json!(node))));
             self.rig.engine.add_node(node);
         }

@@ -57,7 +57,8 @@ impl Chaos {
             self.observer.witness(fact, &self.rig.engine)?;
         }
         for report in std::mem::take(&mut self.rig.engine.reports) {
-            let is_about_node = matches!(report, Report::Node(_) | Report::NodeUnreachable(_));
+            let is_about_node =
+                matches!(report, Report::Node(_) | Report::NodeUnreachable(_) | Report::Blind);
             let rates = if is_about_node { <_>::default() } else { self.rates };
             if self.strikes(rates.lost, "report lost") {
                 self.repeat_at.get_or_insert(now + span(&mut self.rng, 5000));
@@ -115,8 +116,9 @@ impl Chaos {
         if self.restart_at.take().is_some() {
             self.note(|_| Some("the controller recovers".into()));
             // What was said to its predecessor about nodes went with that connection.
-            self.in_transit
-                .retain(|_, it| !matches!(it, Report::Node(_) | Report::NodeUnreachable(_)));
+            self.in_transit.retain(|_, it| {
+                !matches!(it, Report::Node(_) | Report::NodeUnreachable(_) | Report::Blind)
+            });
             self.look()?;
         }
         while let Some(entry) = self.in_transit.first_entry().filter(|entry| entry.key().0 <= now) {
@@ -279,6 +281,7 @@ impl Chaos {
                 Effect::Start(_) => self.tally.count("effect", "start"),
                 Effect::Stop(..) => self.tally.count("effect", "stop"),
                 Effect::Withdraw(_) => self.tally.count("effect", "withdraw"),
+                Effect::Release { .. } => self.tally.count("effect", "release"),
                 Effect::Forget(_) | Effect::Resync => {}
             }
         }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use ganger_api::{Job, JobState};
 use ganger_core::{Command, NodeCommand, Time};
-use ganger_spec::{JobId, JobSpec, TaskIx};
+use ganger_spec::{Action, JobId, JobSpec, TaskIx};
 
-use super::{Check, Known, Observer, require};
+use super::{Check, Known, Observer, policies::may_do, require};
 use crate::{
     engine::Excuse,
     rig::{Label, Request},
@@ -112,7 +112,8 @@ impl Observer {
                 .is_none_or(|it| it == JobState::Succeeded || job.verdict == Some(it));
             require!(stands, "job {id} changed its verdict");
             require!(
-                before.replicas.succeeded <= job.replicas.succeeded,
+                before.replicas.succeeded <= job.replicas.succeeded
+                    || known.spec.all_policies().any(|it| it.action.restarts()),
                 "job {id} forgot a success"
             );
         }
@@ -143,7 +144,12 @@ impl Observer {
             !job.state.is_final() || counts.pending + counts.running == 0,
             "job {id} ended with work left"
         );
-        if job.state != JobState::Succeeded {
+        if job.state != JobState::Succeeded || may_do(spec, Action::SucceedJob) {
+            return Ok(());
+        }
+        if !spec.succeed_when.is_empty() {
+            let is_met = spec.succeed_when.iter().any(|rule| self.is_met(id, spec, rule));
+            require!(is_met, "job {id} succeeded with no success rule met");
             return Ok(());
         }
         // What nothing could have kept from running must have run, and succeeded.

@@ -3,6 +3,7 @@
 
 mod answers;
 mod decisions;
+mod policies;
 mod starts;
 mod waiting;
 

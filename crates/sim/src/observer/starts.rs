@@ -1,10 +1,10 @@
 //! What must hold whenever a process begins.
 
 use ganger_api::JobState;
-use ganger_core::{Exit, Start};
-use ganger_spec::{Condition, Milli, Name, OnLost, Resources, TaskIx, TaskSpec};
+use ganger_core::{Exit, NodeInfo, Start};
+use ganger_spec::{Action, Condition, Milli, Name, OnLost, Resources, TaskIx, TaskSpec};
 
-use super::{Check, Life, Observer, require};
+use super::{Check, Life, Observer, policies::may_do, require};
 use crate::{
     engine::{Engine, Excuse},
     rig::Label,
@@ -12,6 +12,15 @@ use crate::{
 
 pub(super) fn spec(start: &Start) -> &TaskSpec {
     &start.plan.spec().tasks[start.task.at()]
+}
+
+pub(super) fn used_outside(node: &NodeInfo) -> u64 {
+    node.shared.as_ref().and_then(|it| it.used.cpu).unwrap_or_default().0
+}
+
+pub(super) fn is_tainted_for(node: &NodeInfo, task: &TaskSpec) -> bool {
+    node.shared.as_ref().is_some_and(|it| !it.taints.is_empty())
+        && task.placement.tolerate.is_empty()
 }
 
 impl Observer {
@@ -24,7 +33,7 @@ impl Observer {
             here.iter().filter_map(|start| amount(&spec(start).resources)).sum()
         };
         require!(
-            sum(&|it| Some(it.cpu?.0)) <= node.cpu.0,
+            sum(&|it| Some(it.cpu?.0)) + used_outside(node) <= node.cpu.0,
             "{label} overbooks the cpu of {}",
             node.name
         );
@@ -38,6 +47,7 @@ impl Observer {
             placement.selector.iter().all(|(label, value)| node.labels.get(label) == Some(value)),
             "{label} ignores its selector"
         );
+        require!(!is_tainted_for(node, spec(start)), "{label} ignores a taint");
         let gpu = |start: &Start| spec(start).resources.gpu.unwrap_or_default().0;
         let devices = gpu(start).div_ceil(Milli::ONE.0);
         require!(start.devices.len() as u64 == devices, "{label} has the wrong number of GPUs");
@@ -58,6 +68,7 @@ impl Observer {
         require!(seen.is_some_and(|job| !job.state.is_final()), "{label} began outside a live job");
         self.check_replica(start, run)?;
         self.check_order(start, run)?;
+        self.check_restarts(start, run)?;
 
         let task = spec(start);
         let siblings = self.lives_of_task(start.job, start.task);
@@ -100,20 +111,26 @@ impl Observer {
                 "{label} is numbered no later than {before}"
             );
             let succeeded = life.exited_cleanly() && (life.ready || !awaited_ready);
+            let was_restarted = life.start.restarts != start.restarts
+                || (life.run < run
+                    && start.plan.spec().all_policies().any(|it| it.action.restarts()));
             let runs_again_on_retry = (task.sidecar || task.finally) && life.run < run;
             require!(
-                !succeeded || runs_again_on_retry,
+                !succeeded || runs_again_on_retry || was_restarted,
                 "{label} began though {before} had succeeded"
             );
             if life.run == run {
                 // One that fails while its gang is being stopped is forgiven.
-                failures += u32::from(life.failed() && task.gang.is_none());
+                let is_forgiven = task.gang.is_some()
+                    || was_restarted
+                    || may_do(start.plan.spec(), Action::SuspendJob);
+                failures += u32::from(life.failed() && !is_forgiven);
                 let was_lost = matches!(life.end, Some((Exit::Lost(_), false)));
                 require!(
                     !was_lost || task.on_lost == OnLost::Retry,
                     "{label} began though {before} was lost"
                 );
-                let refused = task.gang.is_none()
+                let refused = !is_forgiven
                     && !task.retry_on.is_empty()
                     && life.end == Some((Exit::Code(1), false));
                 require!(!refused, "{label} retries an exit code that is not listed");
@@ -147,7 +164,7 @@ impl Observer {
             let needed_the_end = (other.finally && !task.finally)
                 || other.after.get(name).is_some_and(|it| *it >= Condition::Succeeded);
             require!(
-                !needed_the_end || life.run < run,
+                !needed_the_end || life.run < run || (start.restarts > 0 && !other.finally),
                 "{label} began after {before}, which came too early"
             );
         }

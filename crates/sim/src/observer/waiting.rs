@@ -2,9 +2,14 @@
 
 use ganger_api::Job;
 use ganger_core::NodeInfo;
-use ganger_spec::{Condition, JobSpec, Name, TaskSpec};
+use ganger_spec::{Action, Condition, JobSpec, Name, TaskSpec};
 
-use super::{Check, Observer, require};
+use super::{
+    Check, Observer,
+    policies::may_do,
+    require,
+    starts::{is_tainted_for, used_outside},
+};
 use crate::engine::Engine;
 
 impl Observer {
@@ -13,9 +18,14 @@ impl Observer {
         let nodes = engine.nodes.values().filter(|node| node.cut_off_since.is_none());
         let nodes: Vec<_> = nodes.map(|node| &node.info).collect();
         let is_stuck = |life: &super::Life| life.is_alive() && life.excuse.is_some();
-        let room_is_withheld = self.lives.values().any(is_stuck);
+        let room_is_withheld =
+            self.lives.values().any(is_stuck) || nodes.iter().any(|it| used_outside(it) > 0);
         let is_true = match job.why.reason.as_deref() {
-            Some("suspended") => known.suspend_was_sent,
+            Some("suspended") => {
+                known.suspend_was_sent
+                    || known.spec.suspended
+                    || may_do(&known.spec, Action::SuspendJob)
+            }
             Some("dependency") => {
                 known.spec.after.keys().filter_map(|other| other.id()).any(|other| {
                     self.jobs[&other].seen.as_ref().is_some_and(|other| !other.state.is_final())
@@ -63,6 +73,7 @@ fn fits_whole(job: &JobSpec, node: &NodeInfo) -> bool {
     job.tasks.values().all(|task| {
         let placement = &task.placement;
         placement.selector.iter().all(|(label, value)| node.labels.get(label) == Some(value))
+            && !is_tainted_for(node, task)
             && (!placement.one_per_node || task.replica_count() == 1)
     }) && need(&|task| Some(task.resources.cpu?.0)) <= node.cpu.0
         && need(&|task| Some(task.resources.memory?.0)) <= node.memory.0

@@ -47,6 +47,12 @@ impl Checker<'_> {
                 self.process(process, task, &[list, &position.to_string()]);
             }
         }
+        let is_bare = |process: &Process| process.image.is_none();
+        let mut all = task.init.iter().chain(&task.processes);
+        let is_mixed = task.has_image()
+            && task.image.is_none()
+            && (task.has_own_process() || all.any(is_bare));
+        self.require(!is_mixed, &["image"], "is needed, as some of the task's processes have one");
         let applies = task.has_image() || task.container == <_>::default();
         self.require(applies, &["container"], "has no effect without `image`");
         for (name, number) in &task.ports {
@@ -78,8 +84,7 @@ impl Checker<'_> {
 
     fn process(&mut self, process: &Process, task: &TaskSpec, within: &[&str]) {
         let has_image = process.image.is_some() || task.image.is_some();
-        let is_alike = has_image || !task.has_image();
-        self.require(is_alike, within, "needs an `image`, as others of the task have one");
+
         self.program(&process.run, &process.args, has_image, within);
         self.probe(process.ready.as_ref(), task, within);
         self.image(process.image.as_deref(), within);

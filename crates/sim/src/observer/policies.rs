@@ -1,0 +1,57 @@
+//! What must hold of policies and success rules.
+
+use ganger_core::Start;
+use ganger_spec::{Action, JobId, JobSpec, Role, SuccessRule, TaskIx};
+
+use super::{Check, Observer, require, starts::spec};
+use crate::rig::Label;
+
+pub(super) fn may_do(job: &JobSpec, action: Action) -> bool {
+    job.all_policies().any(|policy| policy.action == action)
+}
+
+impl Observer {
+    pub(super) fn check_restarts(&self, start: &Start, run: u32) -> Check {
+        let (label, job) = (Label(start), start.plan.spec());
+        let restarts = || job.all_policies().filter(|policy| policy.action.restarts());
+        let most = match job.max_restarts {
+            _ if restarts().next().is_none() => 0,
+            Some(most) if restarts().all(|policy| !policy.uncounted) => most,
+            _ => u32::MAX,
+        };
+        require!(start.restarts <= most, "{label} began after {} restarts", start.restarts);
+
+        let is_all_or_nothing = restarts().all(|policy| policy.action == Action::RestartJob);
+        for life in self.lives_of(start.job).filter(|_| is_all_or_nothing) {
+            let is_straggler = life.is_alive()
+                && life.excuse.is_none()
+                && life.run == run
+                && life.start.restarts < start.restarts
+                && [start, &life.start].iter().all(|it| spec(it).role() == Role::Main);
+            require!(
+                !is_straggler,
+                "{label} began beside {}, from before the restart",
+                Label(&life.start)
+            );
+        }
+        Ok(())
+    }
+
+    /// Whether enough of the rule's replicas have really succeeded.
+    pub(super) fn is_met(&self, id: JobId, job: &JobSpec, rule: &SuccessRule) -> bool {
+        let (mut chosen, mut succeeded) = (0, 0);
+        for (position, (name, task)) in (0..).zip(&job.tasks) {
+            let is_named =
+                rule.tasks.contains(name) || (rule.tasks.is_empty() && task.role() == Role::Main);
+            for index in (0..task.replica_count() as u32).filter(|_| is_named) {
+                if rule.indexes.as_ref().is_none_or(|indexes| indexes.contains(index)) {
+                    let mut lives = self.lives_of_task(id, TaskIx(position));
+                    chosen += 1;
+                    succeeded +=
+                        u32::from(lives.any(|it| it.start.index == index && it.exited_cleanly()));
+                }
+            }
+        }
+        succeeded >= rule.count.unwrap_or(chosen)
+    }
+}
