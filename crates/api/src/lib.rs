@@ -1,6 +1,7 @@
 //! The types of the HTTP API, shared by the server and its clients. Fields and reason codes may
 //! be added, never changed.
 
+mod definition;
 mod job;
 mod node;
 mod output;
@@ -9,6 +10,7 @@ mod replica;
 mod request;
 mod server;
 
+pub use definition::Definition;
 pub use job::{Counts, Event, Job, JobDetail, JobState, Reason, Task, TaskState, Update, Why};
 pub use node::{Drain, Node, NodeState};
 pub use output::{Chunk, Output, Stream};

@@ -29,6 +29,8 @@ pub struct Queue {
 pub struct Apply {
     #[serde(default)]
     pub queues: Vec<QueueSpec>,
+    #[serde(default)]
+    pub definitions: Vec<crate::Definition>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -42,6 +44,7 @@ pub struct Applied {
 #[serde(rename_all = "snake_case")]
 pub enum AppliedKind {
     Queue,
+    Definition,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -7,8 +7,8 @@ use crate::{
     background,
     client::{self, Client},
     commands::{
-        act, apply, check, events, logs, ls, node, queue, run, serve, server, simulate, status,
-        submit, tasks, wait, why,
+        act, apply, check, convert, definition, events, logs, ls, node, queue, run, serve, server,
+        simulate, status, submit, tasks, wait, why,
     },
     error::{Error, Exit, Result},
     view::Format,
@@ -67,7 +67,7 @@ enum Command {
     Update(act::UpdateArgs),
     /// Remove jobs and their logs
     Rm(act::RmArgs),
-    /// Create or replace queues
+    /// Create or replace queues, JobTemplates and PriorityClasses
     Apply(apply::Args),
     /// List, pause, close or remove queues
     #[command(subcommand)]
@@ -75,8 +75,13 @@ enum Command {
     /// List, cordon or drain nodes
     #[command(subcommand)]
     Node(node::Command),
-    /// Validate files of jobs and queues, without a server
+    /// List or remove stored JobTemplates and PriorityClasses
+    #[command(subcommand)]
+    Definition(definition::Command),
+    /// Validate job files and manifests, without a server
     Check(check::Args),
+    /// Print the native form of a manifest, without a server
+    Convert(convert::Args),
     /// Replay a workload trace through the scheduler, without a server
     Simulate(simulate::Args),
     /// Run the server in the foreground
@@ -112,6 +117,8 @@ impl Cli {
             Command::Node(command) => connected(async |c| command.execute(c, format).await),
             Command::Server(command) => connected(async |c| command.execute(c, format).await),
             Command::Check(args) => check::check(args, format),
+            Command::Convert(args) => convert::convert(args, format),
+            Command::Definition(command) => connected(async |c| command.execute(c, format).await),
             Command::Simulate(args) => simulate::simulate(args, format),
             Command::Serve(args) => serve::serve(&home()?, args, format),
             Command::ServeInBackground => background::serve(&home()?),

@@ -3,7 +3,7 @@
 use ganger_spec::{JobSpec, Name, QueueSpec};
 
 use crate::{
-    job, queue,
+    Definition, job, queue,
     reader::Reader,
     rejection::Faults,
     tree::{Entry, Node},
@@ -13,32 +13,25 @@ const KINDS_NOT_YET: [&str; 2] = ["service", "template"];
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Document {
-    Job(JobSpec),
-    Queue(QueueSpec),
+    Job(Box<JobSpec>),
+    Queue(Box<QueueSpec>),
+    Definition(Definition),
 }
 
 impl Document {
     pub fn job(self) -> Option<JobSpec> {
         match self {
-            Self::Job(job) => Some(job),
-            Self::Queue(_) => None,
+            Self::Job(job) => Some(*job),
+            _ => None,
         }
     }
 
     pub fn queue(self) -> Option<QueueSpec> {
         match self {
-            Self::Job(_) => None,
-            Self::Queue(queue) => Some(queue),
+            Self::Queue(queue) => Some(*queue),
+            _ => None,
         }
     }
-}
-
-/// What a file is read for, which decides the kinds that it may hold.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    Submit,
-    Apply,
-    Check,
 }
 
 enum Kind {
@@ -47,30 +40,16 @@ enum Kind {
 }
 
 /// The document is whole and valid only if no fault was added.
-pub(crate) fn read(
-    node: &Node,
-    purpose: Purpose,
-    default_name: &Name,
-    faults: &mut Faults,
-) -> Option<Document> {
+pub(crate) fn read(node: &Node, default_name: &Name, faults: &mut Faults) -> Option<Document> {
     let reader = &mut Reader::new(faults);
-    // After a wrong kind, each of its fields would be one more useless complaint.
-    if let Some(entry) = node.entry("apiVersion") {
-        return refuse(reader, entry, "manifests with `apiVersion` are not supported yet");
-    }
     let entry = node.entry("kind").filter(|entry| !entry.node.is_null());
-    let at = entry.map_or(node.at, |entry| entry.at);
-    match (entry.map_or(Some(Kind::Job), |entry| kind(reader, entry))?, purpose) {
-        (Kind::Job, Purpose::Apply) => reader.report(
-            at,
-            "`ganger apply` takes documents with `kind: queue`; start a job with `ganger run` or \
-             `ganger submit`",
-        ),
-        (Kind::Queue, Purpose::Submit) => {
-            reader.report(at, "a queue is not run; create or change it with `ganger apply`")
+    // After a wrong kind, each of its fields would be one more useless complaint.
+    match entry.map_or(Some(Kind::Job), |entry| kind(reader, entry))? {
+        _ if node.entry("spec").is_some() && node.entry("metadata").is_some() => {
+            reader.report(node.at, "this looks like a manifest, which needs `apiVersion`")
         }
-        (Kind::Job, _) => Some(Document::Job(job::read(reader, node, default_name))),
-        (Kind::Queue, _) => queue::read(reader, node).map(Document::Queue),
+        Kind::Job => Some(Document::Job(job::read(reader, node, default_name).into())),
+        Kind::Queue => Some(Document::Queue(queue::read(reader, node)?.into())),
     }
 }
 

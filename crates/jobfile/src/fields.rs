@@ -8,6 +8,7 @@ use crate::tree::Entry;
 pub enum Level {
     Job,
     Task,
+    Process,
     Gang,
     Placement,
     Queue,
@@ -28,7 +29,16 @@ const JOB: &[&str] = &[
     "shell",
     "capture_env",
     "env",
+    "suspended",
+    "schedule",
+    "framework",
+    "on_host",
+    "policies",
+    "max_restarts",
+    "succeed_when",
     "tasks",
+    "files",
+    "kubernetes",
 ];
 
 const TASK: &[&str] = &[
@@ -57,11 +67,41 @@ const TASK: &[&str] = &[
     "allow_failure",
     "sidecar",
     "finally",
+    "share_retries",
+    "policies",
+    "partition_size",
+    "framework",
+    "ports",
+    "image",
+    "args",
+    "hostnames",
+    "memory_limit",
+    "mounts",
+    "container",
+    "init",
+    "processes",
+    "hosts_for",
+    "kubernetes",
 ];
 
-const GANG: &[&str] = &["name", "min", "restart"];
+const PROCESS: &[&str] = &[
+    "name",
+    "image",
+    "run",
+    "args",
+    "workdir",
+    "env",
+    "mounts",
+    "container",
+    "memory_limit",
+    "ready",
+    "sidecar",
+];
 
-const PLACEMENT: &[&str] = &["selector", "strategy", "one_per_node", "spread_by"];
+const GANG: &[&str] = &["name", "min", "restart", "tolerant"];
+
+const PLACEMENT: &[&str] =
+    &["selector", "strategy", "one_per_node", "spread_by", "tolerate", "avoid", "any_of"];
 
 const QUEUE: &[&str] = &[
     "kind",
@@ -80,8 +120,6 @@ const QUEUE: &[&str] = &[
     "per_gpu",
 ];
 
-const NOT_YET: &[&str] = &["schedule"];
-
 /// Whether any kind of document may have this key at its top. Those that start with `x-` are
 /// ignored, to give anchors a home.
 pub fn is_common(key: &str) -> bool {
@@ -93,6 +131,7 @@ impl Level {
         match self {
             Self::Job => JOB,
             Self::Task => TASK,
+            Self::Process => PROCESS,
             Self::Gang => GANG,
             Self::Placement => PLACEMENT,
             Self::Queue => QUEUE,
@@ -116,7 +155,9 @@ impl Level {
     /// What to say about a key that is no field at this level.
     pub fn refuse(self, key: &str) -> String {
         match (self, key) {
-            _ if NOT_YET.contains(&key) => format!("`{key}` is not supported yet"),
+            (Self::Task | Self::Process, "user" | "pull" | "privileged") => {
+                format!("`{key}` belongs under `container`")
+            }
             (Self::Queue, "cpu" | "memory" | "gpu") => {
                 format!("`{key}` belongs under `guarantee` or `ceiling`")
             }
@@ -146,7 +187,11 @@ impl Level {
 /// Our word for what other tools call `key`.
 fn synonym(key: &str) -> Option<&'static str> {
     Some(match key.to_lowercase().replace(['-', '_'], "").as_str() {
-        "command" | "cmd" | "script" | "args" => "run",
+        "command" | "cmd" | "script" => "run",
+        "volumes" => "mounts",
+        "port" => "ports",
+        "initcontainers" => "init",
+        "containers" => "processes",
         "dependson" | "depends" | "dependencies" | "needs" | "requires" => "after",
         "environment" | "variables" => "env",
         "cwd" | "dir" | "workingdir" | "workingdirectory" => "workdir",

@@ -1,10 +1,11 @@
 //! Reads a document as a job.
 
-use ganger_spec::{JobSpec, Name, TaskSpec, limits, validate};
+use ganger_spec::{JobSpec, Name, Schedule, TaskSpec, limits, validate};
 use indexmap::IndexMap;
 
 use crate::{
     fields::{Level, is_common},
+    json, pod,
     reader::Reader,
     task,
     tree::{Entry, Node, Value},
@@ -44,8 +45,24 @@ fn field(reader: &mut Reader, entry: &Entry, job: &mut JobSpec) {
         "shell" => job.shell = reader.text(node),
         "capture_env" => job.capture_env = reader.flag(node),
         "env" => job.env = reader.pairs(node),
+        "suspended" => job.suspended = reader.flag(node).unwrap_or_default(),
+        "schedule" => job.schedule = schedule(reader, node),
+        "framework" => job.framework = reader.typed(node),
+        "on_host" => job.on_host = reader.flag(node).unwrap_or_default(),
+        "policies" => job.policies = reader.typed(node).unwrap_or_default(),
+        "max_restarts" => job.max_restarts = reader.number(node, u32::MAX),
+        "succeed_when" => job.succeed_when = reader.typed(node).unwrap_or_default(),
+        "files" => job.files = pod::files(reader, node),
+        "kubernetes" => job.kubernetes = Some(json::of(node)),
         "tasks" => job.tasks = tasks(reader, entry),
         key => reader.complain(entry.at, Level::Job.refuse(key)),
+    }
+}
+
+fn schedule(reader: &mut Reader, node: &Node) -> Option<Schedule> {
+    match node.text() {
+        Some(cron) => Some(Schedule { cron: cron.to_owned(), ..Schedule::default() }),
+        None => reader.typed(node),
     }
 }
 

@@ -12,3 +12,5 @@ pub const JOBS: usize = 10_000;
 pub const TASKS: usize = 1_000_000;
 /// Problems in one rejection.
 pub const PROBLEMS: usize = 20;
+/// Warnings about one file.
+pub const WARNINGS: usize = 1000;

@@ -27,6 +27,7 @@ pub fn gang(reader: &mut Reader, node: &Node) -> Option<Gang> {
             match entry.key.as_str() {
                 _ if Level::Gang.is_unset(entry) => {}
                 "name" => gang.name = reader.parsed(node),
+                "tolerant" => gang.tolerant = reader.flag(node).unwrap_or_default(),
                 "min" => gang.min = reader.number(node, u32::MAX),
                 "restart" => gang.restart = reader.choice(node, RESTARTS).unwrap_or_default(),
                 key => reader.complain(entry.at, Level::Gang.refuse(key)),
@@ -45,6 +46,9 @@ pub fn placement(reader: &mut Reader, node: &Node) -> Placement {
             "selector" => placement.selector = reader.pairs(node),
             "strategy" => placement.strategy = reader.choice(node, STRATEGIES).unwrap_or_default(),
             "one_per_node" => placement.one_per_node = reader.flag(node).unwrap_or_default(),
+            "tolerate" => placement.tolerate = reader.typed(node).unwrap_or_default(),
+            "avoid" => placement.avoid = reader.typed(node).unwrap_or_default(),
+            "any_of" => placement.any_of = reader.typed(node).unwrap_or_default(),
             "spread_by" => placement.spread_by = reader.text(node),
             key => reader.complain(entry.at, Level::Placement.refuse(key)),
         }

@@ -96,8 +96,16 @@ impl Excerpt {
 }
 
 /// The problems found so far, by byte offset in the text.
-#[derive(Default)]
-pub(crate) struct Faults(Vec<Fault>);
+pub(crate) struct Faults {
+    found: Vec<Fault>,
+    room: usize,
+}
+
+impl Default for Faults {
+    fn default() -> Self {
+        Self::with_room(limits::PROBLEMS)
+    }
+}
 
 struct Fault {
     at: usize,
@@ -106,25 +114,29 @@ struct Fault {
 }
 
 impl Faults {
+    pub fn with_room(room: usize) -> Self {
+        Self { found: Vec::new(), room }
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.found.is_empty()
     }
 
     pub fn is_full(&self) -> bool {
-        self.0.len() >= limits::PROBLEMS
+        self.found.len() >= self.room
     }
 
     /// A slip under an anchor is kept once, however many aliases lead to it.
     pub fn add(&mut self, at: usize, path: &[SmolStr], message: impl Into<String>) {
         let message = message.into();
-        let repeated = self.0.iter().any(|fault| fault.at == at && fault.message == message);
+        let repeated = self.found.iter().any(|fault| fault.at == at && fault.message == message);
         if !repeated && !self.is_full() {
-            self.0.push(Fault { at, field: path.join("."), message });
+            self.found.push(Fault { at, field: path.join("."), message });
         }
     }
 
     pub fn into_rejection(mut self, file: &str, text: &str) -> Rejection {
-        self.0.sort_by_key(|fault| fault.at);
+        self.found.sort_by_key(|fault| fault.at);
         let locate = |fault: Fault| {
             // The end of the file is shown as the end of its last line.
             let at = fault.at.min(text.trim_end_matches('\n').len());
@@ -141,7 +153,7 @@ impl Faults {
                 excerpt: Some(Excerpt::new(line_start, line_end)),
             }
         };
-        Rejection { problems: self.0.into_iter().map(locate).collect() }
+        Rejection { problems: self.found.into_iter().map(locate).collect() }
     }
 }
 

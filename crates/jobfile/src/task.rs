@@ -5,7 +5,9 @@ use indexmap::IndexMap;
 
 use crate::{
     fields::Level,
+    json,
     placement::{gang, placement},
+    pod,
     reader::{Reader, flag},
     tree::{Entry, Node, Value},
 };
@@ -27,7 +29,8 @@ pub fn read(reader: &mut Reader, entry: &Entry) -> TaskSpec {
             reader.entries(node, "a task", |reader, entry| field(reader, entry, &mut task))
         }
     }
-    if task.run == Command::default() && !reader.has_complained() {
+    let is_empty = task.run.is_empty() && task.image.is_none() && task.processes.is_empty();
+    if is_empty && !reader.has_complained() {
         reader.complain(*at, "a task needs a command in `run`");
     }
     task
@@ -78,11 +81,26 @@ fn field(reader: &mut Reader, entry: &Entry, task: &mut TaskSpec) {
         "allow_failure" => task.allow_failure = reader.flag(node).unwrap_or_default(),
         "sidecar" => task.sidecar = reader.flag(node).unwrap_or_default(),
         "finally" => task.finally = reader.flag(node).unwrap_or_default(),
+        "share_retries" => task.share_retries = reader.flag(node).unwrap_or_default(),
+        "policies" => task.policies = reader.typed(node).unwrap_or_default(),
+        "partition_size" => task.partition_size = reader.number(node, u32::MAX),
+        "framework" => task.framework = reader.typed(node),
+        "ports" => task.ports = pod::ports(reader, node),
+        "image" => task.image = reader.text(node),
+        "args" => task.args = reader.list(node, Reader::text).unwrap_or_default(),
+        "hostnames" => task.hostnames = reader.typed(node).unwrap_or_default(),
+        "memory_limit" => task.memory_limit = reader.quantity(node),
+        "mounts" => task.mounts = pod::mounts(reader, node),
+        "container" => task.container = reader.typed(node).unwrap_or_default(),
+        "init" => task.init = pod::processes(reader, node),
+        "processes" => task.processes = pod::processes(reader, node),
+        "hosts_for" => task.hosts_for = reader.parsed(node),
+        "kubernetes" => task.kubernetes = Some(json::of(node)),
         key => reader.complain(entry.at, Level::Task.refuse(key)),
     }
 }
 
-fn command(reader: &mut Reader, node: &Node) -> Option<Command> {
+pub fn command(reader: &mut Reader, node: &Node) -> Option<Command> {
     match node.value {
         Value::List(_) => reader.list(node, Reader::text).map(Command::Argv),
         _ => reader.text(node).map(Command::Shell),
@@ -128,7 +146,7 @@ pub fn resources(reader: &mut Reader, node: &Node) -> Resources {
     resources
 }
 
-fn probe(reader: &mut Reader, node: &Node) -> Option<Probe> {
+pub fn probe(reader: &mut Reader, node: &Node) -> Option<Probe> {
     const FORMS: &str = "one of `{tcp: PORT}`, `{http: URL}` and `{run: COMMAND}`";
     if matches!(&node.value, Value::Map(entries) if entries.len() != 1) {
         return reader.report(node.at, format!("expected exactly {FORMS}"));

@@ -74,7 +74,12 @@ impl Node {
     pub fn locate(&self, path: &[SmolStr]) -> usize {
         let (mut at, mut node) = (self.at, self);
         for key in path {
-            let Some(found) = node.one_or_many().iter().find_map(|item| item.child(key)) else {
+            let listed = key.parse().ok().and_then(|position: usize| match &node.value {
+                Value::List(items) => items.get(position).map(|item| (item.at, item)),
+                _ => None,
+            });
+            let named = || node.one_or_many().iter().find_map(|item| item.child(key));
+            let Some(found) = listed.or_else(named) else {
                 break;
             };
             (at, node) = found;

@@ -1,6 +1,6 @@
-//! The routes about queues and nodes.
+//! The routes about queues, definitions and nodes.
 
-use ganger_api::{Applied, Apply, Drain, Node, Queue};
+use ganger_api::{Applied, Apply, Definition, Drain, Node, Queue};
 use ganger_spec::Name;
 use hyper::Method;
 
@@ -23,6 +23,22 @@ impl Client {
 
     pub async fn remove_queue(&self, queue: &Name) -> Result<Queue> {
         self.send_once(&Request::bare(Method::DELETE, member("queues", queue, ""))).await
+    }
+
+    pub async fn definitions(&self) -> Result<Vec<Definition>> {
+        self.get("/v1/definitions".into(), &()).await
+    }
+
+    pub async fn remove_definition(&self, kind: &Name, name: &Name) -> Result<Definition> {
+        let name = percent_encoding::utf8_percent_encode(
+            name.as_str(),
+            percent_encoding::NON_ALPHANUMERIC,
+        );
+        self.send_once(&Request::bare(
+            Method::DELETE,
+            member("definitions", kind, &format!("/{name}")),
+        ))
+        .await
     }
 
     pub async fn nodes(&self) -> Result<Vec<Node>> {

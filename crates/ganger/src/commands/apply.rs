@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use ganger_api::{Applied, Apply};
-use ganger_jobfile::{Document, Purpose};
+use ganger_api::Applied;
+use ganger_jobfile::Purpose;
 
 use crate::{
     client::Client,
@@ -13,13 +13,12 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A file of `kind: queue` documents; - is standard input
+    /// A file of queues, JobTemplates or PriorityClasses; - is standard input
     file: PathBuf,
 }
 
 pub async fn apply(client: &Client, args: Args, format: Format) -> Result<Exit> {
-    let documents = ganger_jobfile::read_for(Purpose::Apply, &args.file)?;
-    let request = Apply { queues: documents.into_iter().filter_map(Document::queue).collect() };
+    let request = super::file::read(client, Purpose::Apply, &args.file).await?.lasting;
     for applied in client.apply(&request).await? {
         format.print(&applied, |Applied { kind, name, outcome }| {
             format!("{} {name} {}", word(kind), word(outcome))

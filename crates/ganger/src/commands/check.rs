@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use ganger_jobfile::{Document, Purpose};
-use ganger_spec::{JobSpec, QueueSpec, TaskSpec};
+use ganger_jobfile::{Contents, Purpose, Source};
+use ganger_spec::TaskSpec;
 use serde_json::json;
 
+use super::file::{self, Sorted};
 use crate::{
     error::{Error, Exit, Result},
     view::{Format, out, words::counted},
@@ -13,7 +14,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files of jobs and queues; - is standard input
+    /// Job files or manifests; - is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 }
@@ -22,17 +23,20 @@ pub fn check(args: Args, format: Format) -> Result<Exit> {
     let mut all_valid = true;
     for path in &args.files {
         let file = path.display().to_string();
-        let outcome = ganger_jobfile::read_for(Purpose::Check, path).map(by_kind);
+        let outcome = Source::read(path).and_then(|source| source.parse(&Purpose::Check.into()));
         all_valid &= outcome.is_ok();
         let printed = match (outcome, format) {
-            (Ok((jobs, queues)), Format::Text) => {
-                out::print(format_args!("{}: ok ({})", out::harmless(&file), size(&jobs, &queues)))
+            (Ok(contents), Format::Text) => {
+                let size = size(&file::sort(file::show_warnings(contents)));
+                out::print(format_args!("{}: ok ({size})", out::harmless(&file)))
             }
-            (Ok((jobs, queues)), Format::Json) => {
+            (Ok(Contents { documents, warnings }), Format::Json) => {
+                let Sorted { jobs, lasting } = file::sort(documents);
                 let jobs: Vec<_> = jobs.iter().map(|job| &job.name).collect();
-                let queues: Vec<_> = queues.iter().map(|queue| &queue.name).collect();
+                let queues: Vec<_> = lasting.queues.iter().map(|queue| &queue.name).collect();
                 out::json(&json!({
                     "file": file, "valid": true, "jobs": jobs, "queues": queues, "problems": [],
+                    "warnings": warnings,
                 }))
             }
             (Err(rejection), Format::Text) => {
@@ -43,6 +47,7 @@ pub fn check(args: Args, format: Format) -> Result<Exit> {
                 let problems = &rejection.problems;
                 out::json(&json!({
                     "file": file, "valid": false, "jobs": [], "queues": [], "problems": problems,
+                    "warnings": [],
                 }))
             }
         };
@@ -51,25 +56,16 @@ pub fn check(args: Args, format: Format) -> Result<Exit> {
     Ok(if all_valid { Exit::SUCCESS } else { Exit::BAD_INPUT })
 }
 
-fn by_kind(documents: Vec<Document>) -> (Vec<JobSpec>, Vec<QueueSpec>) {
-    let (mut jobs, mut queues) = (Vec::new(), Vec::new());
-    for document in documents {
-        match document {
-            Document::Job(job) => jobs.push(job),
-            Document::Queue(queue) => queues.push(queue),
-        }
-    }
-    (jobs, queues)
-}
-
-fn size(jobs: &[JobSpec], queues: &[QueueSpec]) -> String {
+fn size(Sorted { jobs, lasting }: &Sorted) -> String {
     let tasks = || jobs.iter().flat_map(|job| job.tasks.values());
     let counts = [
-        (queues.len() as u64, "queue"),
+        (lasting.queues.len() as u64, "queue"),
+        (lasting.definitions.len() as u64, "definition"),
         (jobs.len() as u64, "job"),
         (tasks().count() as u64, "task"),
         (tasks().map(TaskSpec::replica_count).sum(), "replica"),
     ];
     let present = counts.into_iter().filter(|(count, _)| *count > 0);
-    present.map(|(count, noun)| counted(count, noun)).collect::<Vec<_>>().join(", ")
+    let words: Vec<_> = present.map(|(count, noun)| counted(count, noun)).collect();
+    if words.is_empty() { "nothing to run".to_owned() } else { words.join(", ") }
 }

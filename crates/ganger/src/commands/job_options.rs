@@ -46,6 +46,12 @@ pub struct JobOptions {
     /// Do not pass this environment on to tasks
     #[arg(long)]
     no_capture_env: bool,
+    /// Ignore images, and run the commands as plain processes on this machine
+    #[arg(long)]
+    on_host: bool,
+    /// Scale requests down until the job fits one machine
+    #[arg(long)]
+    pub shrink: bool,
 }
 
 impl JobOptions {
@@ -60,6 +66,7 @@ impl JobOptions {
         job.max_failures = self.max_failures.or(job.max_failures);
         job.workdir = self.workdir.clone().or(job.workdir.take());
         job.capture_env = self.no_capture_env.then_some(false).or(job.capture_env);
+        job.on_host |= self.on_host;
         job.after.extend(self.after.iter().cloned());
         job.env.extend(self.env.iter().cloned());
         job.labels.extend(self.label.iter().cloned());
@@ -76,6 +83,9 @@ fn awaited_job(text: &str) -> Result<(JobRef, Condition), BadValue> {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Task options (only with -- CMD)")]
 pub struct TaskOptions {
+    /// Run in a container of this image
+    #[arg(long, conflicts_with = "file")]
+    image: Option<String>,
     /// Run this many copies, each with its own $GANGER_INDEX
     #[arg(long, value_name = "N", conflicts_with = "file")]
     replicas: Option<u32>,
@@ -114,6 +124,7 @@ impl TaskOptions {
         let named = self.resource.into_iter().collect();
         Ok(TaskSpec {
             run: Command::verbatim(command),
+            image: self.image,
             replicas: self.replicas,
             each: lines.map(|lines| lines.into_iter().map(Item::Text).collect()),
             parallelism: self.parallelism,

@@ -3,7 +3,10 @@
 pub mod act;
 pub mod apply;
 pub mod check;
+pub mod convert;
+pub mod definition;
 pub mod events;
+mod file;
 mod interrupt;
 mod job_options;
 pub mod logs;

@@ -28,7 +28,7 @@ enum Kind {
 
 pub async fn run(client: &Client, args: submit::Args, format: Format) -> Result<Exit> {
     let from_file = args.file.is_some();
-    let request = args.into_request()?;
+    let request = args.into_request(client).await?;
     let mut tasks = request.jobs.iter().flat_map(|job| job.tasks.values());
     let kind = match from_file {
         true => Kind::File,

@@ -2,11 +2,15 @@
 
 use std::{env, path::PathBuf};
 
-use ganger_api::Submit;
-use ganger_spec::{Env, JobSpec, Name};
+use ganger_api::{Node, Resource, Submit};
+use ganger_jobfile::Purpose;
+use ganger_spec::{Bytes, Env, JobSpec, Milli, Name, Resources};
 use rustix::rand::{GetRandomFlags, getrandom};
 
-use super::job_options::{JobOptions, TaskOptions};
+use super::{
+    file::{self, Sorted},
+    job_options::{JobOptions, TaskOptions},
+};
 use crate::{
     client::Client,
     error::{Error, Exit, Result},
@@ -19,7 +23,7 @@ const MAIN_TASK: &str = "main";
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// A job file; - is standard input
+    /// A job file or a manifest; - is standard input
     #[arg(required_unless_present = "command", conflicts_with = "command")]
     pub file: Option<PathBuf>,
     /// A program and its arguments, run without a shell
@@ -32,18 +36,20 @@ pub struct Args {
 }
 
 pub async fn submit(client: &Client, args: Args, format: Format) -> Result<Exit> {
-    for job in client.submit(&args.into_request()?).await? {
+    for job in client.submit(&args.into_request(client).await?).await? {
         format.print(&job, |job| job.id.to_string())?;
     }
     Ok(Exit::SUCCESS)
 }
 
 impl Args {
-    /// Reads and checks everything that can be checked without a server.
-    pub fn into_request(self) -> Result<Submit> {
-        let mut jobs = match &self.file {
-            Some(path) => ganger_jobfile::read(path)?,
-            None => vec![job_of_command(self.command, self.task)?],
+    /// Reads and checks the jobs, and applies what lasts of the file that they came in.
+    pub async fn into_request(self, client: &Client) -> Result<Submit> {
+        let Sorted { mut jobs, lasting } = match &self.file {
+            Some(path) => file::read(client, Purpose::Submit, path).await?,
+            None => {
+                Sorted { jobs: vec![job_of_command(self.command, self.task)?], ..<_>::default() }
+            }
         };
         if jobs.len() > 1 && self.job.name.is_some() {
             return Err(Error::input(format!("--name cannot name all {} jobs", jobs.len())));
@@ -52,9 +58,49 @@ impl Args {
             self.job.apply_to(job);
             validate(job, self.file.is_none())?;
         }
+        if self.job.shrink {
+            shrink(client, &mut jobs).await?;
+        }
+        if !(lasting.queues.is_empty() && lasting.definitions.is_empty()) {
+            client.apply(&lasting).await?;
+        }
         let captured = jobs.iter().any(JobSpec::captures_env).then(environment);
         Ok(Submit { jobs, folder: folder()?, env: captured.unwrap_or_default(), key: Some(key()?) })
     }
+}
+
+/// Fits the jobs to the node that has the most CPUs.
+async fn shrink(client: &Client, jobs: &mut [JobSpec]) -> Result<()> {
+    let nodes = client.nodes().await?;
+    let rooms = nodes.iter().map(|node| (room(node), &node.labels));
+    let largest = rooms.max_by_key(|(room, _)| (room.cpu, room.memory));
+    let (room, labels) =
+        largest.ok_or_else(|| Error::failed("--shrink: there is no node to fit"))?;
+    for job in jobs {
+        let changes = job.shrink_to(&room, labels);
+        if !changes.is_empty() {
+            out::note(format_args!(
+                "ganger: {} is shrunk to fit: {}",
+                job.name,
+                changes.join(", ")
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn room(node: &Node) -> Resources {
+    let mut room = Resources::default();
+    for Resource { name, total, .. } in &node.resources {
+        let amount = Milli((total * 1000.0).round() as u64);
+        match name.as_str() {
+            "cpu" => room.cpu = Some(amount),
+            "gpu" => room.gpu = Some(amount),
+            "memory" => room.memory = Some(Bytes(*total as u64)),
+            _ => room.named.extend(name.parse().ok().map(|name| (name, amount))),
+        }
+    }
+    room
 }
 
 fn job_of_command(command: Vec<String>, options: TaskOptions) -> Result<JobSpec> {

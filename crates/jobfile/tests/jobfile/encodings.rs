@@ -2,9 +2,9 @@
 
 use std::{fs, path::Path};
 
-use ganger_jobfile::{lines, read};
+use ganger_jobfile::lines;
 
-use crate::{assert_refused, job, problems};
+use crate::{assert_refused, job, problems, read};
 
 fn saved_forms(text: &str) -> Vec<Vec<u8>> {
     let mut forms = Vec::new();

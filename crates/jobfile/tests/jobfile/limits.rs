@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use ganger_jobfile::{limits, read};
+use ganger_jobfile::limits;
 
-use crate::{assert_refused, job};
+use crate::{assert_refused, job, read};
 
 /// Anchors that each hold what `wrap` makes of an alias of the one before.
 fn layers(first: &str, count: usize, wrap: impl Fn(&str) -> String) -> String {

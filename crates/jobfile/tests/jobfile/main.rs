@@ -3,17 +3,23 @@
 mod encodings;
 mod forms;
 mod limits;
+mod pods;
 mod problems;
 mod properties;
 mod scheduling;
 
-use ganger_jobfile::{Rejection, parse};
+use ganger_jobfile::{Document, Purpose, Rejection, Source, parse};
 use ganger_spec::{JobSpec, TaskSpec};
 
 fn job(text: impl AsRef<[u8]>) -> JobSpec {
     let mut jobs = parse(text.as_ref(), "job.yaml").unwrap_or_else(|error| panic!("{error}"));
     assert_eq!(jobs.len(), 1);
     jobs.remove(0)
+}
+
+fn read(path: &std::path::Path) -> Result<Vec<JobSpec>, Rejection> {
+    let contents = Source::read(path)?.parse(&Purpose::Submit.into())?;
+    Ok(contents.documents.into_iter().filter_map(Document::job).collect())
 }
 
 /// A task with these fields, in a job that also has the tasks `a` and `b`.

@@ -95,7 +95,7 @@ prop_compose! {
         (selector, one_per_node, spread_by) in (env(), any::<bool>(), option::of(key())),
         strategy in select(&[ganger_spec::Strategy::Pack, ganger_spec::Strategy::Spread][..]),
     ) -> Placement {
-        Placement { selector, strategy, one_per_node, spread_by }
+        Placement { selector, strategy, one_per_node, spread_by, ..Placement::default() }
     }
 }
 
@@ -148,6 +148,7 @@ prop_compose! {
             run, shell, workdir, env, replicas, each, matrix: matrix.into_iter().collect(),
             parallelism, resources, after, after_any, ready, retries, retry_on, backoff, on_lost,
             timeout, grace, stop_signal, stop_scope, allow_failure, sidecar, finally, gang, placement,
+            ..TaskSpec::default()
         }
     }
 }
@@ -169,6 +170,7 @@ prop_compose! {
         JobSpec {
             name, labels, after, timeout, ttl, max_failures, workdir, shell, capture_env, env, tasks,
             queue, priority, preemptible,
+            ..JobSpec::new(QueueSpec::default_name(), <_>::default())
         }
     }
 }
@@ -222,7 +224,7 @@ proptest! {
         let printed = print_queue(&queue);
         let parsed = parse_for(Purpose::Apply, printed.as_bytes(), "other.yaml");
         let parsed = parsed.map_err(|error| TestCaseError::fail(format!("{error}\n{printed}")))?;
-        prop_assert_eq!(parsed, [Document::Queue(queue)], "{}", printed);
+        prop_assert_eq!(parsed, [Document::Queue(queue.into())], "{}", printed);
     }
 
     #[test]

@@ -73,8 +73,8 @@ fn a_file_holds_a_queue_once() {
 
 #[test]
 fn a_kind_in_the_wrong_place_names_the_command_for_it() {
-    assert_refused_for(Purpose::Submit, MIXED, "q.yaml:1:1: a queue is not run");
+    assert_refused_for(Purpose::Submit, "{kind: queue, name: q}", "q.yaml:1:2: a queue is not run");
     assert_refused_for(Purpose::Apply, MIXED, "q.yaml:4:1: `ganger apply` takes");
-    let both = parse_for(Purpose::Check, MIXED.as_bytes(), "q.yaml").unwrap();
+    let both = parse_for(Purpose::Submit, MIXED.as_bytes(), "q.yaml").unwrap();
     assert!(matches!(both[..], [Document::Queue(_), Document::Job(_)]));
 }

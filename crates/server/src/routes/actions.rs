@@ -4,58 +4,15 @@ use std::sync::Arc;
 
 use axum::{Json, extract::State};
 use ganger_api::{Cancel, Error, Job, JobUpdate, Part, Submit};
-use ganger_control::{Accepted, find_part, history, plan_rerun};
-use ganger_core::{Command, Plan, Submission};
-use ganger_spec::{Env, JobRef, Name, validate};
+use ganger_control::{find_part, history, plan_rerun};
+use ganger_core::{Command, Plan};
+use ganger_spec::JobRef;
 
 use super::http::{JobPath, Payload, Refusals, Reply};
-use crate::app::{App, blocking};
-
-const LONGEST_KEY: usize = 256;
-/// With more tasks than this, a request is checked on another thread.
-const QUICK_TO_CHECK: usize = 100;
-
-fn accept(request: Submit, user: Name) -> Result<Accepted, Error> {
-    let Submit { jobs, folder, mut env, key } = request;
-    if jobs.is_empty() {
-        return Err(Error::invalid("jobs: there is no job"));
-    }
-    if !folder.starts_with('/') || folder.contains('\0') {
-        return Err(Error::invalid("folder: must be an absolute path"));
-    }
-    if key
-        .as_ref()
-        .is_some_and(|key| key.is_empty() || key.len() > LONGEST_KEY || key.contains('\0'))
-    {
-        return Err(Error::invalid(format!("key: must have 1 to {LONGEST_KEY} bytes, and no NUL")));
-    }
-    if env.iter().any(|(name, value)| name.contains(['=', '\0']) || value.contains('\0')) {
-        return Err(Error::invalid(
-            "env: a name cannot hold `=`, and neither it nor a value a NUL",
-        ));
-    }
-    env.retain(|name, _| !ganger_local::is_attempt_variable(name));
-    let plans = jobs.into_iter().map(|spec| {
-        let problems: Vec<_> = validate(&spec).iter().map(ToString::to_string).collect();
-        if !problems.is_empty() {
-            return Err(Error::invalid(format!("{}: {}", spec.name, problems.join("; "))));
-        }
-        let captured = if spec.captures_env() { env.clone() } else { Env::new() };
-        Ok(Arc::new(Plan::new(Submission {
-            spec,
-            folder: folder.clone(),
-            captured,
-            runtime: None,
-            secret: None,
-        })))
-    });
-    Ok(Accepted {
-        plans: plans.collect::<Result<_, _>>()?,
-        namespace: user.clone(),
-        owner: user,
-        key,
-    })
-}
+use crate::{
+    admission,
+    app::{App, blocking},
+};
 
 /// Submit jobs
 #[utoipa::path(post, path = "/v1/jobs", request_body = Submit, responses((status = 200, body = Vec<Job>), Refusals))]
@@ -63,11 +20,9 @@ pub async fn submit(
     State(app): State<Arc<App>>,
     Payload(request): Payload<Submit>,
 ) -> Reply<Vec<Job>> {
-    let size = |task: &ganger_spec::TaskSpec| 1 + task.each.as_ref().map_or(0, Vec::len);
-    let size: usize = request.jobs.iter().flat_map(|job| job.tasks.values()).map(size).sum();
-    let user = app.user.clone();
-    let check = move || accept(request, user);
-    let accepted = if size <= QUICK_TO_CHECK { check() } else { blocking(check).await }?;
+    let (user, is_quick) = (app.user.clone(), admission::is_quick(&request));
+    let check = move || admission::accept(request, user);
+    let accepted = if is_quick { check() } else { blocking(check).await }?;
     Ok(Json(app.driver.change(move |control, now| control.submit(now, accepted)).await?))
 }
 

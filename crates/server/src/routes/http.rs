@@ -72,6 +72,22 @@ pub struct QueuePath(pub Name);
 #[into_params(names("node"), parameter_in = Path)]
 pub struct NodePath(pub Name);
 
+#[derive(IntoParams, serde::Deserialize)]
+#[into_params(parameter_in = Path)]
+pub struct DefinitionPath {
+    pub kind: Name,
+    pub name: Name,
+}
+
+impl<S: Sync + Send> FromRequestParts<S> for DefinitionPath {
+    type Rejection = Refused;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refused> {
+        let path = extract::Path::from_request_parts(parts, &()).await;
+        Ok(path.map_err(|rejection| Error::invalid(rejection.body_text()))?.0)
+    }
+}
+
 async fn path_value<T: FromStr<Err = BadValue>>(parts: &mut Parts) -> Result<T, Refused> {
     let path = extract::Path::<String>::from_request_parts(parts, &()).await;
     let text = path.map_err(|rejection| Error::invalid(rejection.body_text()))?;

@@ -1,6 +1,7 @@
 //! The HTTP API. The OpenAPI document is made from the same declarations as the router.
 
 mod actions;
+mod definitions;
 mod http;
 mod looking;
 mod nodes;
@@ -57,6 +58,8 @@ fn api() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(queues::resume_queue))
         .routes(routes!(queues::close_queue))
         .routes(routes!(queues::open_queue))
+        .routes(routes!(definitions::list_definitions))
+        .routes(routes!(definitions::remove_definition))
         .routes(routes!(nodes::list_nodes))
         .routes(routes!(nodes::cordon))
         .routes(routes!(nodes::uncordon))

@@ -9,17 +9,18 @@ use ganger_spec::{Name, QueueSpec};
 use super::http::{Payload, QueuePath, Refusals, Reply};
 use crate::app::App;
 
-/// Create or replace queues
+/// Create or replace queues and definitions
 #[utoipa::path(post, path = "/v1/apply", request_body = Apply, responses((status = 200, body = Vec<Applied>), Refusals))]
 pub async fn apply(
     State(app): State<Arc<App>>,
-    Payload(Apply { queues }): Payload<Apply>,
+    Payload(request): Payload<Apply>,
 ) -> Reply<Vec<Applied>> {
-    if queues.is_empty() {
+    if request.queues.is_empty() && request.definitions.is_empty() {
         return Err(Error::invalid("there is nothing to apply").into());
     }
-    let applied =
-        app.driver.change_then(|control, now| control.apply(now, queues), |_, applied| Ok(applied));
+    let applied = app
+        .driver
+        .change_then(|control, now| control.apply(now, request), |_, applied| Ok(applied));
     Ok(Json(applied.await?))
 }
 

@@ -1,0 +1,28 @@
+//! Routes about stored definitions.
+
+use std::sync::Arc;
+
+use axum::{Json, extract::State};
+use ganger_api::Definition;
+use ganger_control::definitions;
+
+use super::http::{DefinitionPath, Refusals, Reply};
+use crate::app::App;
+
+/// List the stored JobTemplates and PriorityClasses
+#[utoipa::path(get, path = "/v1/definitions", responses((status = 200, body = Vec<Definition>), Refusals))]
+pub async fn list_definitions(State(app): State<Arc<App>>) -> Reply<Vec<Definition>> {
+    Ok(Json(app.read(|_, store| definitions::list(store)).await?))
+}
+
+/// Remove a definition. Jobs that were made with it are not affected.
+#[utoipa::path(delete, path = "/v1/definitions/{kind}/{name}", params(DefinitionPath), responses((status = 200, body = Definition), Refusals))]
+pub async fn remove_definition(
+    State(app): State<Arc<App>>,
+    DefinitionPath { kind, name }: DefinitionPath,
+) -> Reply<Definition> {
+    let removed = app
+        .driver
+        .change_then(move |control, _| control.remove_definition(&kind, &name), |_, last| Ok(last));
+    Ok(Json(removed.await?))
+}
