@@ -1,12 +1,70 @@
 //! Translates Volcano, Kubeflow and Kubernetes manifests into the one job model. It does no IO.
+//!
+//! Each kind reads its fields through a [`read::Field`], which remembers what was read, and wires
+//! its pod templates as upstream's controller would. [`draft::Draft::finish`] then turns those
+//! pods into tasks, in the same way for every kind.
 
+mod batch;
+mod catalog;
+mod cron;
+mod draft;
+mod gang;
+mod identity;
+mod kind;
+mod kubeflow;
+mod pod;
+mod quantity;
+mod read;
+mod text;
 mod translation;
+mod volcano;
 
 use serde_json::Value;
 pub use translation::{Definition, Item, Remark, Severity, Translation};
 
+use crate::{
+    catalog::Catalog,
+    kind::Kind,
+    read::{Budget, Field, Notes},
+};
+
 /// Translates the manifests of one file, which may refer to each other and to `stored`.
+///
+/// A manifest with an error yields no item, and the others are translated all the same.
 pub fn translate(documents: &[Value], stored: &[Definition]) -> Translation {
-    let _ = (documents, stored);
-    Translation::default()
+    let budget = Budget::default();
+    let mut found = Vec::new();
+    for (document, value) in documents.iter().enumerate() {
+        unpack(value, Notes::new(document, Vec::new(), &budget), &mut found);
+    }
+    let roots = found.iter().map(|(value, notes)| Field::root(value, notes));
+    let manifests: Vec<_> = roots.map(|root| (Kind::of(&root), root)).collect();
+
+    let mut catalog = Catalog::new(stored, &budget);
+    for (kind, root) in &manifests {
+        kind.inspect(|kind| kind.define(root, &mut catalog));
+    }
+    let translated =
+        manifests.iter().map(|(kind, root)| kind.and_then(|kind| kind.translate(root, &catalog)));
+    let translated: Vec<_> = translated.collect();
+    catalog.warn_of_unused();
+
+    let mut translation = Translation::default();
+    for ((value, notes), items) in found.iter().zip(translated) {
+        let items = items.filter(|_| !notes.has_errors()).into_iter().flatten();
+        translation.items.extend(items.map(|item| (notes.document(), item)));
+        translation.remarks.extend(notes.conclude(value));
+    }
+    translation
+}
+
+/// A `List` stands for its items.
+fn unpack<'a>(value: &'a Value, notes: Notes, found: &mut Vec<(&'a Value, Notes)>) {
+    let is_list = value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+    let Some(items) = value["items"].as_array().filter(|_| is_list) else {
+        return found.push((value, notes));
+    };
+    for (position, item) in items.iter().enumerate() {
+        unpack(item, notes.for_item(position), found);
+    }
 }

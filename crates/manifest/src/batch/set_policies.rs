@@ -1,0 +1,147 @@
+//! A JobSet's `failurePolicy` and `successPolicy`.
+
+use ganger_spec::{Action, Policy, SuccessRule, Trigger};
+
+use super::{Batch, Failure, Setting, set::Entry};
+use crate::read::Field;
+
+const REASONS: [(&str, Failure); 5] = [
+    ("PodFailurePolicy", Failure::PodFailurePolicy),
+    ("BackoffLimitExceeded", Failure::BackoffLimitExceeded),
+    ("DeadlineExceeded", Failure::DeadlineExceeded),
+    ("MaxFailedIndexesExceeded", Failure::MaxFailedIndexesExceeded),
+    ("FailedIndexes", Failure::FailedIndexes),
+];
+
+/// Each with whether it ignores `maxRestarts`.
+const ACTIONS: [(&str, (Action, bool)); 5] = [
+    ("FailJobSet", (Action::FailJob, false)),
+    ("RestartJobSet", (Action::RestartJob, false)),
+    ("RestartJobSetAndIgnoreMaxRestarts", (Action::RestartJob, true)),
+    ("RestartJob", (Action::RestartTask, false)),
+    ("RestartJobAndIgnoreMaxRestarts", (Action::RestartTask, true)),
+];
+
+fn choose<T: Copy, const N: usize>(field: &Field, table: &[(&'static str, T); N]) -> Option<T> {
+    let name = field.required_one_of(&table.map(|(name, _)| name))?;
+    table.iter().find(|(known, _)| *known == name).map(|(_, value)| *value)
+}
+
+/// An empty list matches everything.
+struct Rule<'a> {
+    reasons: Vec<Failure>,
+    targets: Vec<&'a str>,
+    action: (Action, bool),
+}
+
+pub(super) struct FailurePolicy<'a> {
+    pub max_restarts: u32,
+    rules: Vec<Rule<'a>>,
+}
+
+impl<'a> FailurePolicy<'a> {
+    pub fn read(field: &Field<'a>, entries: &[Entry]) -> Self {
+        // Ganger always waits until the old pods are gone, and then starts new ones.
+        field.get("restartStrategy").one_of(&["Recreate", "BlockingRecreate", "InPlaceRestart"]);
+        let rule = |rule: &Field<'a>| {
+            rule.get("name").string();
+            let patterns = rule.get("onJobFailureMessagePatterns");
+            if patterns.says_something() {
+                patterns.block("cannot be matched, as Ganger's messages are not Kubernetes'; use `onJobFailureReasons`");
+            }
+            let reasons = rule.get("onJobFailureReasons").items();
+            Some(Rule {
+                reasons: reasons.iter().filter_map(|reason| choose(reason, &REASONS)).collect(),
+                targets: targets(rule, entries),
+                action: choose(&rule.get("action"), &ACTIONS)?,
+            })
+        };
+        Self {
+            max_restarts: field.get("maxRestarts").count().unwrap_or(0),
+            rules: field.get("rules").items().iter().filter_map(rule).collect(),
+        }
+    }
+
+    /// What the set does when a Job of `entry` fails in that way.
+    pub fn policy(&self, entry: &str, trigger: Trigger, failure: Failure) -> Policy {
+        let matches = |rule: &&Rule| {
+            (rule.reasons.is_empty() || rule.reasons.contains(&failure))
+                && (rule.targets.is_empty() || rule.targets.contains(&entry))
+        };
+        let found = self.rules.iter().find(matches).map(|rule| rule.action);
+        match found.unwrap_or((Action::RestartJob, false)) {
+            (_, false) if self.max_restarts == 0 => Policy::new(trigger, Action::FailJob),
+            (action, uncounted) => Policy { uncounted, ..Policy::new(trigger, action) },
+        }
+    }
+}
+
+fn targets<'a>(holder: &Field<'a>, entries: &[Entry]) -> Vec<&'a str> {
+    let named = holder.get("targetReplicatedJobs").texts();
+    for (name, field) in &named {
+        let is_known = entries.iter().any(|entry| entry.name == *name);
+        field.require(is_known, "there is no such entry of `replicatedJobs`");
+    }
+    named.into_iter().map(|(name, _)| name).collect()
+}
+
+/// Turns what would be limits on a whole job into policies of the child's task.
+pub(super) fn limit_child(job: &mut Batch, spec: &Field, setting: &Setting) {
+    if job.is_paused {
+        spec.get("parallelism").block("is 0, so the set could never end");
+    }
+    let (on_failure, policies) = (setting.on_failure, &mut job.pod.task.policies);
+    if job.deadline.is_some() {
+        let policy = on_failure(Trigger::Overdue, Failure::DeadlineExceeded);
+        policies.push(Policy { after: job.deadline, ..policy });
+    }
+    if !job.limits_each_index {
+        return;
+    }
+    let at_the_end = on_failure(Trigger::TaskFailed, Failure::FailedIndexes);
+    let early = |trigger| on_failure(trigger, Failure::MaxFailedIndexesExceeded);
+    let field = spec.get("maxFailedIndexes");
+    match job.max_failed_indexes.filter(|most| *most < job.pod.replicas) {
+        None => {}
+        Some(0) => policies.push(early(Trigger::ReplicaFailed)),
+        Some(_) if early(Trigger::TaskFailed) == at_the_end && job.rules.is_empty() => {
+            field.warn("does not stop a Job of a set early: it fails when all indexes have ended");
+        }
+        Some(_) => field.block("above 0 cannot be told from FailedIndexes, in a set"),
+    }
+    policies.push(at_the_end);
+}
+
+pub(super) fn success_rules(field: &Field, entries: &[Entry]) -> Vec<SuccessRule> {
+    let is_any = field.get("operator").one_of(&["All", "Any"]) == Some("Any");
+    let named = targets(field, entries);
+    let is_target = |entry: &&Entry| named.is_empty() || named.contains(&entry.name);
+    let jobs = entries.iter().filter(is_target).flat_map(|entry| &entry.jobs);
+    let jobs: Vec<_> = jobs.filter(|job| job.pod.replicas > 0).collect();
+    field.require(named.is_empty() || !jobs.is_empty(), "its targets have no pods");
+    let each_decides = is_any || jobs.len() == 1;
+
+    // A task cannot end early as a success unless the job ends with it.
+    for entry in entries.iter().filter(|entry| entry.jobs.iter().any(|job| !job.rules.is_empty())) {
+        if !is_target(&entry) || !each_decides || entry.is_awaited {
+            entry.field.get("template").get("spec").block(
+                "a Job with a `successPolicy`, or without `completions`, can be in a set only if \
+                 its success alone completes the set",
+            );
+        }
+    }
+    let all_of = |jobs: &[&Batch]| SuccessRule {
+        tasks: jobs.iter().map(|job| job.pod.task_name.clone()).collect(),
+        ..SuccessRule::default()
+    };
+    let are_plain = jobs.iter().all(|job| job.rules.is_empty());
+    if !is_any && (are_plain || !each_decides) {
+        return (!named.is_empty()).then(|| all_of(&jobs)).into_iter().collect();
+    }
+    if are_plain && jobs.iter().all(|job| job.pod.replicas == 1) {
+        return vec![SuccessRule { count: Some(1), ..all_of(&jobs) }];
+    }
+    let own =
+        |job: &&Batch| if job.rules.is_empty() { vec![all_of(&[job])] } else { job.rules.clone() };
+    jobs.iter().flat_map(own).collect()
+}

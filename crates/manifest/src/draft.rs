@@ -1,0 +1,205 @@
+//! A job while it is being put together.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
+
+use ganger_spec::{FileSet, JobSpec, Name, Policy, PortNumber, Reference, validate};
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+
+use crate::{
+    catalog::{Catalog, ConfigKind},
+    identity::Identity,
+    pod::{self, Peers, Pod},
+    read::Field,
+    text::{plain, weight},
+};
+
+pub struct Draft<'a> {
+    /// Without its tasks, until the end.
+    pub job: JobSpec,
+    pub id: Identity,
+    pub spec: Field<'a>,
+    /// What the Kubernetes engine creates for the job.
+    pub objects: Vec<Value>,
+    catalog: &'a Catalog<'a>,
+    /// Those generated for the job, and those of the file that it has used.
+    configs: BTreeMap<(ConfigKind, String), Rc<FileSet>>,
+    claims: BTreeSet<String>,
+    /// For each task, the ports that something refers to.
+    ports: BTreeMap<Name, IndexMap<Name, PortNumber>>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(id: Identity, spec: Field<'a>, catalog: &'a Catalog<'a>) -> Self {
+        let mut job = JobSpec::new(id.name.clone(), IndexMap::new());
+        job.labels = id.labels.clone();
+        let (objects, configs, claims, ports) = Default::default();
+        Self { job, id, spec, objects, catalog, configs, claims, ports }
+    }
+
+    pub fn set_queue(&mut self, field: &Field) {
+        let name = field.text().filter(|name| *name != "default");
+        let parse = |name: &str| name.parse().map_or_else(|it| field.refuse(format!("{it}")), Some);
+        self.job.queue = name.and_then(parse);
+    }
+
+    /// The first class that is named decides: the job's, or else one of its pods'.
+    pub fn set_priority(&mut self, field: &Field) {
+        let Some(class) = field.text() else { return };
+        match self.catalog.priority(class) {
+            Some(value) if *self.job.priority.get_or_insert(value) != value => {
+                field.warn("is ignored: a job has one priority for all its tasks");
+            }
+            Some(_) => {}
+            None => field.warn(format!(
+                "there is no PriorityClass {class:?}, so the default priority holds; \
+                 put it in this file, or store it with `ganger apply`"
+            )),
+        }
+    }
+
+    pub fn set_suspended(&mut self, field: &Field) {
+        let is_for_kueue = self.id.labels.contains_key("kueue.x-k8s.io/queue-name");
+        match field.is_true() {
+            true if is_for_kueue => field.warn("is ignored, as Kueue would lift it: the job runs"),
+            is_suspended => self.job.suspended |= is_suspended,
+        }
+    }
+
+    /// Reads the fields that batch Jobs, JobSets and Kubeflow's `runPolicy` have in common.
+    pub fn read_run_settings(&mut self, settings: &Field) {
+        self.job.ttl = settings.get("ttlSecondsAfterFinished").seconds_from(0);
+        self.set_suspended(&settings.get("suspend"));
+        let manager = settings.get("managedBy");
+        if manager.text().is_some_and(|name| name.ends_with("/multikueue")) {
+            manager.warn("is ignored: the job runs here, not on another cluster");
+        }
+    }
+
+    /// A reference to one replica's port, which its task then declares.
+    pub fn port(&mut self, task: &Name, index: u32, name: &str, number: u16) -> Reference {
+        let name = self.port_name(task, number).unwrap_or_else(|| Name::resembling(name));
+        self.ports.entry(task.clone()).or_default().insert(name.clone(), PortNumber(Some(number)));
+        Reference::port(task, index, &name)
+    }
+
+    /// The name under which the task declares that port, if it does.
+    pub fn port_name(&self, task: &Name, number: u16) -> Option<Name> {
+        let mut ports = self.ports.get(task)?.iter();
+        ports.find(|(_, it)| it.0 == Some(number)).map(|(name, _)| name.clone())
+    }
+
+    /// `HOST:PORT` of one replica.
+    pub fn address(&mut self, task: &Name, index: u32, name: &str, number: u16) -> String {
+        format!("{}:{}", Reference::host(task, index), self.port(task, index, name, number))
+    }
+
+    /// Makes a ConfigMap or Secret for the job, and returns its files off a cluster.
+    pub fn generate(&mut self, kind: ConfigKind, name: &str, files: FileSet) -> &mut FileSet {
+        let data: Value = files.iter().map(|(key, file)| (key, file.text.as_str())).collect();
+        let key = if kind == ConfigKind::Secret { "stringData" } else { "data" };
+        self.objects.push(json!({
+            "apiVersion": "v1", "kind": kind.to_string(), "metadata": {"name": name}, key: data,
+        }));
+        Rc::make_mut(self.configs.entry((kind, name.into())).or_insert(Rc::new(files)))
+    }
+
+    /// The files of a ConfigMap or Secret that a pod refers to.
+    pub fn config(&mut self, kind: ConfigKind, name: &str) -> Option<Rc<FileSet>> {
+        let key = (kind, name.to_owned());
+        if !self.configs.contains_key(&key) {
+            let config = self.catalog.use_config(kind, name, self.id.namespace.as_deref())?;
+            self.spec.afford(weight(&config.object))?;
+            self.objects.push(config.object.clone());
+            self.configs.insert(key.clone(), config.files.clone());
+        }
+        self.configs.get(&key).cloned()
+    }
+
+    /// Adds a set to the job's `files`, unless it is there, and returns its name.
+    pub fn file_set(&mut self, wanted: &str, files: FileSet) -> Name {
+        if let Some((name, _)) = self.job.files.iter().find(|(_, known)| **known == files) {
+            return name.clone();
+        }
+        let mut name = Name::resembling(&plain(wanted));
+        if self.job.files.contains_key(&name) {
+            name = Name::resembling(&format!("{}_{name}", self.job.files.len()));
+        }
+        self.job.files.insert(name.clone(), files);
+        name
+    }
+
+    /// Makes a PersistentVolumeClaim that lasts as long as the job.
+    pub fn claim(&mut self, name: &str, spec: Value) {
+        self.claims.insert(name.into());
+        self.objects.push(json!({
+            "apiVersion": "v1", "kind": "PersistentVolumeClaim",
+            "metadata": {"name": name}, "spec": spec,
+        }));
+    }
+
+    /// A claim that exists only off a cluster, for a folder that the job's tasks share.
+    pub fn shared_folder(&mut self) -> String {
+        let name = format!("{}-shared", self.id.stem);
+        self.claims.insert(name.clone());
+        name
+    }
+
+    pub fn owns_claim(&self, name: &str) -> bool {
+        self.claims.contains(name)
+    }
+
+    /// Turns the pods into tasks. `None` if the manifest has an error.
+    pub fn finish(mut self, pods: Vec<Pod<'a>>) -> Option<JobSpec> {
+        let (pods, empty): (Vec<_>, Vec<_>) = pods.into_iter().partition(|pod| pod.replicas > 0);
+        empty.iter().for_each(|pod| pod.template.skip());
+        let notes = self.spec.notes();
+        if pods.is_empty() && !notes.has_errors() {
+            return self.spec.refuse("has no replicas to run");
+        }
+        let peers = Peers::among(&pods);
+        for pod in &pods {
+            let task = pod::to_task(pod, &peers, &mut self);
+            self.job.tasks.insert(pod.task_name.clone(), task);
+        }
+        if notes.has_errors() {
+            return None;
+        }
+
+        let Self { mut job, id, spec, objects, catalog, mut ports, .. } = self;
+        for (name, task) in &mut job.tasks {
+            task.ports = ports.remove(name).unwrap_or_default();
+        }
+        job.priority = job.priority.or(catalog.default_priority());
+        let is_counted = |policy: &Policy| policy.action.restarts() && !policy.uncounted;
+        job.max_restarts = job.max_restarts.filter(|_| job.all_policies().any(is_counted));
+        let mut cluster = json!({"apiVersion": id.api_version, "kind": id.kind, "name": id.stem});
+        cluster["objects"] = objects.into();
+        if let Some(namespace) = id.namespace {
+            cluster["namespace"] = namespace.into();
+        }
+        job.kubernetes = Some(cluster);
+
+        for problem in validate(&job) {
+            let task = problem.path.0.get(1).filter(|_| problem.path.0[0] == "tasks");
+            let position = task.and_then(|name| job.tasks.get_index_of(name.as_str()));
+            let field = position.map_or(&spec, |position| &pods[position].template);
+            field.error(format!("once translated, {problem}"));
+        }
+        (!notes.has_errors()).then_some(job)
+    }
+}
+
+/// A Service that only gives its pods names.
+pub fn headless_service(name: &str, selector: Value, publishes_unready: bool) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Service", "metadata": {"name": name},
+        "spec": {
+            "clusterIP": "None", "selector": selector,
+            "publishNotReadyAddresses": publishes_unready,
+        },
+    })
+}

@@ -1,0 +1,118 @@
+//! A manifest's `metadata`, and Kubernetes' rules for names.
+
+use std::collections::BTreeMap;
+
+use ganger_spec::{Name, Reference};
+
+use crate::read::Field;
+
+pub const LABEL_BYTES: usize = 63;
+
+const SET_BY_THE_SERVER: [&str; 10] = [
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "finalizers",
+    "generation",
+    "managedFields",
+    "ownerReferences",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+];
+
+#[derive(Debug, Clone)]
+pub struct Identity {
+    pub api_version: String,
+    pub kind: String,
+    /// The job's name in Ganger.
+    pub name: Name,
+    /// Its name upstream, from which those of its pods are made. It may hold a reference.
+    pub stem: String,
+    pub namespace: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+}
+
+impl Identity {
+    pub fn of(root: &Field) -> Option<Self> {
+        let metadata = root.get("metadata").required()?;
+        let (labels, annotations) = labels_and_annotations(&metadata);
+        let (name, prefix) = (metadata.get("name"), metadata.get("generateName"));
+        let (name, stem) = match (name.text(), prefix.text()) {
+            (None, Some(text)) => {
+                check_name(&prefix, &format!("{text}0"), 253)?;
+                // Kubernetes cuts the prefix likewise, to leave room for five characters.
+                let text = &text[..text.len().min(LABEL_BYTES - 5)];
+                (text, format!("{text}{}", Reference::Job))
+            }
+            _ => {
+                let text = name.required_text()?;
+                check_name(&name, text, LABEL_BYTES)?;
+                (text, text.to_owned())
+            }
+        };
+        Some(Self {
+            api_version: root.get("apiVersion").text()?.into(),
+            kind: root.get("kind").text()?.into(),
+            name: Name::resembling(name),
+            stem,
+            namespace: dns_label(&metadata.get("namespace")).map(str::to_owned),
+            labels,
+            annotations,
+        })
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.namespace.as_deref().unwrap_or("default")
+    }
+}
+
+type Pairs = BTreeMap<String, String>;
+
+/// Reads any `metadata`, and accepts what only names the object.
+pub fn labels_and_annotations(metadata: &Field) -> (Pairs, Pairs) {
+    metadata.accept(&SET_BY_THE_SERVER);
+    for key in ["name", "generateName", "namespace"] {
+        metadata.get(key).string();
+    }
+    let pairs = |key| {
+        metadata.get(key).pairs().into_iter().map(|(key, it)| (key.into(), it.into())).collect()
+    };
+    (pairs("labels"), pairs("annotations"))
+}
+
+/// The name of something that is no job.
+pub fn object_name<'a>(root: &Field<'a>) -> Option<&'a str> {
+    let metadata = root.get("metadata").required()?;
+    labels_and_annotations(&metadata);
+    let field = metadata.get("name");
+    let name = field.required_text()?;
+    check_name(&field, name, 253).map(|()| name)
+}
+
+fn is_label(text: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    !text.is_empty() && text.chars().all(is_allowed) && text.trim_matches('-') == text
+}
+
+fn check_name(field: &Field, name: &str, most: usize) -> Option<()> {
+    if name.len() > most {
+        return field.refuse(format!("has more than {most} characters"));
+    }
+    name.split('.').all(is_label).then_some(()).or_else(|| {
+        field.refuse("must be lower-case letters, digits, `-` and `.`, with neither sign at an end")
+    })
+}
+
+/// The field's text, if it has any and that can be a part of a host name.
+pub fn dns_label<'a>(field: &Field<'a>) -> Option<&'a str> {
+    let text = field.text()?;
+    Some(text).filter(|text| is_label(text) && text.len() <= LABEL_BYTES).or_else(|| {
+        field.refuse("must be up to 63 lower-case letters, digits and `-`, with no `-` at an end")
+    })
+}
+
+pub fn required_dns_label<'a>(field: &Field<'a>) -> Option<&'a str> {
+    field.required_text().and_then(|_| dns_label(field))
+}

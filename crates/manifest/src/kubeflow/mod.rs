@@ -1,0 +1,122 @@
+//! Kubeflow's training jobs: what the kinds share, from roles to verdicts.
+
+mod mpi;
+mod pytorch;
+mod roles;
+mod trainers;
+
+use ganger_spec::{Action, ExitCodes, Indexes, JobSpec, Policy, SuccessRule, Trigger};
+use roles::{Restart, Role, Roles};
+
+use crate::{draft::Draft, gang::Minimums, pod::RESTART_DELAY, read::Field};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Framework {
+    TensorFlow,
+    PyTorch,
+    XgBoost,
+    Paddle,
+    Jax,
+    MpiV1,
+    MpiV2,
+}
+
+/// Which replicas of a role have to succeed for the job to.
+#[derive(Clone, Copy)]
+enum Enough {
+    All,
+    First,
+    Any,
+}
+
+/// What a kind decides once it has wired its pods.
+struct Outcome {
+    role: &'static str,
+    enough: Enough,
+    /// Fewer workers than this cannot begin.
+    least_workers: Option<u32>,
+}
+
+impl Outcome {
+    fn all_of(role: &'static str) -> Self {
+        Self { role, enough: Enough::All, least_workers: None }
+    }
+}
+
+pub fn job(framework: Framework, mut draft: Draft) -> Option<JobSpec> {
+    let spec = draft.spec.clone();
+    let policy = spec.get("runPolicy");
+    run_policy(&policy, &mut draft);
+    let mut roles = Roles::read(framework, &draft)?;
+    roles.iter_mut().for_each(restart_policies);
+    let outcome = match framework {
+        Framework::TensorFlow => trainers::tensorflow(&mut draft, &mut roles),
+        Framework::PyTorch => pytorch::wire(&mut draft, &mut roles),
+        Framework::XgBoost => trainers::xgboost(&mut draft, &mut roles),
+        Framework::Paddle => trainers::paddle(&mut draft, &mut roles),
+        Framework::Jax => trainers::jax(&mut draft, &mut roles),
+        Framework::MpiV1 => mpi::wire_v1(&mut draft, &mut roles),
+        Framework::MpiV2 => mpi::wire_v2(&mut draft, &mut roles),
+    }?;
+
+    let deciding: Vec<_> = roles.iter().filter(|role| role.name == outcome.role).collect();
+    for role in deciding.iter().filter(|role| role.restart == Restart::Always) {
+        role.field.get("restartPolicy").warn("is Always, so the job never succeeds");
+    }
+    draft.job.succeed_when.extend((!deciding.is_empty()).then(|| SuccessRule {
+        tasks: deciding.iter().map(|role| role.pod.task_name.clone()).collect(),
+        indexes: matches!(outcome.enough, Enough::First).then(|| Indexes::only(0)),
+        count: matches!(outcome.enough, Enough::Any).then_some(1),
+        wait: false,
+    }));
+
+    let total = roles.replicas();
+    let workers = roles.get("worker").map_or(0, |role| role.pod.replicas);
+    let elastic = outcome.least_workers.map(|least| total - workers + least.min(workers));
+    let field = policy.get("schedulingPolicy").get("minAvailable");
+    let least = field.count().or(elastic).unwrap_or(total);
+    field.require(least <= total, "is more than the job's replicas");
+    let mut pods = roles.into_pods();
+    let mut minimums = Minimums::new(least, pods.len());
+    minimums.fill(|at| (!pods[at].waits()).into());
+    minimums.fill(|at| pods[at].replicas);
+    minimums.apply(&mut pods);
+    draft.finish(pods)
+}
+
+fn run_policy(policy: &Field, draft: &mut Draft) {
+    draft.read_run_settings(policy);
+    draft.job.timeout = policy.get("activeDeadlineSeconds").seconds_from(1);
+    draft.job.max_restarts = policy.get("backoffLimit").count();
+    clean_pod_policy(policy);
+    let scheduling = policy.get("schedulingPolicy");
+    draft.set_queue(&scheduling.get("queue"));
+    draft.set_priority(&scheduling.get("priorityClass"));
+    scheduling.get("minResources").ignore("is ignored: the gang needs what its pods request");
+    scheduling.get("scheduleTimeoutSeconds").ignore("is ignored: a waiting gang holds nothing");
+}
+
+fn clean_pod_policy(holder: &Field) {
+    let field = holder.get("cleanPodPolicy");
+    if field.one_of(&["None", "Running", "All"]) == Some("None") {
+        field.warn("None is not honoured: nothing keeps running after the job has ended");
+    }
+}
+
+fn restart_policies(role: &mut Role) {
+    let on_failure = |action| Policy::new(Trigger::AttemptFailed, action);
+    let task = &mut role.pod.task;
+    task.policies = match role.restart {
+        Restart::Never => vec![on_failure(Action::FailJob)],
+        Restart::OnFailure | Restart::Always => vec![on_failure(Action::RestartReplica)],
+        Restart::ExitCode => {
+            let exit = ExitCodes::between(128, 255).into_iter().collect();
+            vec![Policy { exit, ..on_failure(Action::RestartReplica) }, on_failure(Action::FailJob)]
+        }
+    };
+    role.pod.restarts_in_place = matches!(role.restart, Restart::OnFailure | Restart::Always);
+    task.backoff = role.pod.restarts_in_place.then_some(RESTART_DELAY);
+    if role.restart == Restart::Always {
+        role.pod.restart_after_success();
+    }
+}

@@ -1,0 +1,83 @@
+//! PyTorchJob's variables, with and without `elasticPolicy`.
+
+use ganger_spec::Reference;
+
+use super::{Enough, Outcome, Roles};
+use crate::{draft::Draft, read::Field};
+
+pub fn wire(draft: &mut Draft, roles: &mut Roles) -> Option<Outcome> {
+    let policy = draft.spec.get("elasticPolicy");
+    let per_node = processes_per_node(&draft.spec.get("nprocPerNode"), &policy.get("nProcPerNode"));
+    let has_master = roles.get("master").is_some();
+    roles.add_env("PYTHONUNBUFFERED", 1);
+    if let Some(master) = roles.get("master") {
+        let (host, port) = (master.host(0), master.port(0, draft));
+        for prefix in ["", "PET_"] {
+            roles.add_env(&format!("{prefix}MASTER_PORT"), &port);
+            roles.add_env(&format!("{prefix}MASTER_ADDR"), &host);
+        }
+        let each = per_node.parse::<u32>().unwrap_or(1);
+        roles.add_env("WORLD_SIZE", u64::from(roles.replicas()) * u64::from(each));
+        roles.add_rank("RANK");
+        roles.add_rank("PET_NODE_RANK");
+    }
+    roles.add_env("PET_NPROC_PER_NODE", per_node);
+    let mut outcome = Outcome::all_of(if has_master { "master" } else { "worker" });
+    if policy.is_present() {
+        outcome.least_workers = Some(elastic(&policy, draft, roles)?);
+        outcome.enough = if has_master { Enough::All } else { Enough::Any };
+    } else {
+        roles.add_env("PET_NNODES", roles.replicas());
+    }
+    Some(outcome)
+}
+
+fn processes_per_node(field: &Field, deprecated: &Field) -> String {
+    let is_valid =
+        |text: &str| matches!(text, "auto" | "cpu" | "gpu") || text.parse::<u32>().is_ok();
+    field.require(field.text().is_none_or(is_valid), "must be a number, `auto`, `cpu` or `gpu`");
+    let count = deprecated.count_from(1).map(|count| count.to_string());
+    deprecated.require(
+        count.is_none() || field.text().is_none(),
+        "cannot be given beside `nprocPerNode`",
+    );
+    count.unwrap_or_else(|| field.text().unwrap_or("auto").into())
+}
+
+/// Returns `minReplicas`.
+fn elastic(policy: &Field, draft: &mut Draft, roles: &mut Roles) -> Option<u32> {
+    let worker = roles.require("Worker")?;
+    let [least, most] = ["minReplicas", "maxReplicas"].map(|key| policy.get(key).count_from(1));
+    let (least, most) = (least.or(most), most.or(least));
+    let [least, most] = [least, most].map(|count| count.unwrap_or(worker.pod.replicas));
+    policy.get("minReplicas").require(least <= most, "is more than `maxReplicas`");
+    policy.get("metrics").ignore("is ignored: the number of workers does not change");
+
+    let endpoint = match (policy.get("rdzvHost").text(), policy.get("rdzvPort").port()) {
+        (Some(host), port) => {
+            format!("{}:{}", Reference::escape(host), port.unwrap_or(worker.port.1))
+        }
+        (None, Some(port)) => draft.address(&worker.pod.task_name, 0, "rendezvous", port),
+        (None, None) => worker.address(0, draft),
+    };
+    roles.add_env("PET_NNODES", format!("{least}:{most}"));
+    roles.add_env("PET_RDZV_ENDPOINT", endpoint);
+    let backend = policy.get("rdzvBackend").one_of(&["c10d", "etcd", "etcd-v2"]);
+    roles.add_env("PET_RDZV_BACKEND", backend.unwrap_or("c10d"));
+    if let Some(id) = policy.get("rdzvId").text() {
+        roles.add_env("PET_RDZV_ID", Reference::escape(id));
+    }
+    if let Some(count) = policy.get("maxRestarts").count() {
+        roles.add_env("PET_MAX_RESTARTS", count);
+    }
+    let setting =
+        |item: &Field| ["key", "value"].map(|it| item.get(it).string().unwrap_or("")).join("=");
+    let settings: Vec<_> = policy.get("rdzvConf").items().iter().map(setting).collect();
+    if !settings.is_empty() {
+        roles.add_env("PET_RDZV_CONF", Reference::escape(&settings.join(",")));
+    }
+    if policy.get("standalone").is_true() {
+        roles.add_env("PET_STANDALONE", "");
+    }
+    Some(least)
+}

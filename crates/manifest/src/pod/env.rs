@@ -1,0 +1,227 @@
+//! A container's variables and words.
+
+use std::{collections::BTreeMap, rc::Rc};
+
+use ganger_spec::{File, FileSet, Reference, limits};
+
+use super::{resources::Needs, task::Reader};
+use crate::{
+    catalog::ConfigKind,
+    quantity::Quantity,
+    read::Field,
+    text::{Piece, Text, plain},
+};
+
+pub(super) type Variables = BTreeMap<String, Text>;
+
+/// What an entry costs beyond its text.
+const ENTRY_BYTES: usize = 128;
+
+impl<'r> Reader<'r, '_> {
+    pub(super) fn variables(&mut self, container: &Field<'r>) -> Variables {
+        let mut variables = Variables::new();
+        for source in container.get("envFrom").items() {
+            let prefix = plain(source.get("prefix").text().unwrap_or_default());
+            let kinds =
+                [("configMapRef", ConfigKind::ConfigMap), ("secretRef", ConfigKind::Secret)];
+            for (key, kind) in kinds {
+                let Some(reference) = source.get(key).present() else { continue };
+                for (name, file) in
+                    self.config(kind, &reference, "name").iter().flat_map(|it| &**it)
+                {
+                    let Some(value) = self.file_as_value(file, &reference) else { continue };
+                    self.define(&mut variables, &format!("{prefix}{name}"), value, &reference);
+                }
+            }
+        }
+        for entry in container.get("env").items() {
+            let (literal, source) = (entry.get("value"), entry.get("valueFrom"));
+            let Some(name) = entry.get("name").required_text() else { continue };
+            let value = if source.says_something() {
+                source.require(literal.text().is_none(), "cannot be given beside `value`");
+                self.value_from(&source, container)
+            } else {
+                self.expanded(literal.string().unwrap_or_default(), &variables, &literal, name)
+            };
+            value
+                .into_iter()
+                .for_each(|value| self.define(&mut variables, &plain(name), value, &entry));
+        }
+        variables
+    }
+
+    fn define(&mut self, variables: &mut Variables, name: &str, value: Text, field: &Field) {
+        if field.afford(ENTRY_BYTES + name.len() + value.size()).is_none() {
+            return;
+        }
+        variables.insert(name.into(), value);
+        if matches!(name, "MASTER_ADDR" | "MASTER_PORT")
+            && let Some(port) = self.master_port(variables)
+        {
+            variables.insert("MASTER_PORT".into(), Text::parse(&port.to_string()));
+        }
+    }
+
+    /// Where the author wired PyTorch by hand, the port can be allocated too.
+    fn master_port(&mut self, variables: &Variables) -> Option<Reference> {
+        let number = variables.get("MASTER_PORT")?.as_literal()?.parse().ok()?;
+        let [Piece::Reference(Reference::Host(Some(peer)))] =
+            variables.get("MASTER_ADDR")?.pieces()
+        else {
+            return None;
+        };
+        let name = self.peers.declared_port(&peer.task, number)?;
+        let name = name.filter(|name| name.starts_with(|c: char| c.is_ascii_alphabetic()));
+        let name = name.map_or_else(|| format!("port-{number}"), str::to_owned);
+        Some(self.draft.port(&peer.task, peer.index, &name, number))
+    }
+
+    pub(super) fn words(&self, list: &Field, variables: &Variables) -> Vec<String> {
+        let word = |(text, field): (&str, Field)| {
+            let word = self.expanded(text, variables, &field, "the word")?;
+            field.afford(word.size()).map(|()| word.to_word())
+        };
+        list.texts().into_iter().filter_map(word).collect()
+    }
+
+    pub(super) fn expanded(
+        &self,
+        text: &str,
+        variables: &Variables,
+        field: &Field,
+        what: &str,
+    ) -> Option<Text> {
+        let expanded = Text::parse(text).expand(|name| variables.get(name));
+        expanded.map(|text| self.peers.link(&text)).or_else(|| {
+            let most = limits::ARGUMENT_BYTES;
+            field.refuse(format!("{what} is longer than the {most} bytes that a program can take"))
+        })
+    }
+
+    fn value_from(&mut self, source: &Field<'r>, container: &Field<'r>) -> Option<Text> {
+        let kinds =
+            [("configMapKeyRef", ConfigKind::ConfigMap), ("secretKeyRef", ConfigKind::Secret)];
+        for (key, kind) in kinds {
+            let Some(reference) = source.get(key).present() else { continue };
+            let key = reference.get("key");
+            let files = self.config(kind, &reference, "name");
+            let file = key
+                .required_text()
+                .and_then(|_| self.entry(files.as_deref()?, &key, &reference))?;
+            return self.file_as_value(file, &reference);
+        }
+        self.downward(source, container).map(|text| Text::parse(&text))
+    }
+
+    fn file_as_value(&self, file: &File, reference: &Field) -> Option<Text> {
+        if file.base64.is_some() {
+            reference.warn_off_cluster("binary data is left out, as it cannot be a variable");
+            return None;
+        }
+        reference.afford(file.text.len())?;
+        Some(self.peers.link(&Text::parse(&file.text)))
+    }
+
+    /// The files of the ConfigMap or Secret that `reference` names under `key`.
+    pub(super) fn config(
+        &mut self,
+        kind: ConfigKind,
+        reference: &Field,
+        key: &str,
+    ) -> Option<Rc<FileSet>> {
+        let (field, is_optional) = (reference.get(key), reference.get("optional").is_true());
+        let name = field.required_text()?;
+        let files = self.draft.config(kind, name);
+        if files.is_none() && !is_optional {
+            field.block_off_cluster(format!("there is no {kind} {name:?}; put it in this file"));
+        }
+        files
+    }
+
+    pub(super) fn entry<'f>(
+        &self,
+        files: &'f FileSet,
+        key: &Field,
+        reference: &Field,
+    ) -> Option<&'f File> {
+        let name = key.required_text()?;
+        let file = files.get(name);
+        if file.is_none() && !reference.get("optional").is_true() {
+            key.block(format!("there is no key {name:?}"));
+        }
+        file
+    }
+
+    /// The value of a `fieldRef` or a `resourceFieldRef`.
+    pub(super) fn downward(&self, source: &Field<'r>, container: &Field<'r>) -> Option<String> {
+        match (source.get("fieldRef").present(), source.get("resourceFieldRef").present()) {
+            (Some(reference), None) => self.pod_field(&reference),
+            (None, Some(reference)) => self.resource_field(&reference, container),
+            (Some(_), Some(_)) => source.refuse("can have only one source"),
+            (None, None) => {
+                source.block_off_cluster("has no source that can be read without a cluster");
+                None
+            }
+        }
+    }
+
+    fn pod_field(&self, reference: &Field) -> Option<String> {
+        reference.get("apiVersion").one_of(&["v1"]);
+        let field = reference.get("fieldPath");
+        let path = field.required_text()?;
+        for (map, what) in [("labels", "label"), ("annotations", "annotation")] {
+            let Some(rest) = path.strip_prefix(&format!("metadata.{map}")) else { continue };
+            let map = self.pod.metadata[map].as_object()?;
+            if rest.is_empty() {
+                let lines: Vec<_> =
+                    map.iter().map(|(key, value)| format!("{key}={value}")).collect();
+                return Some(lines.join("\n"));
+            }
+            let Some(key) = rest.strip_prefix("['").and_then(|it| it.strip_suffix("']")) else {
+                break;
+            };
+            let value = map.get(key).and_then(|value| value.as_str());
+            if value.is_none() {
+                field.warn_off_cluster(format!("the pod has no such {what}, so this is empty"));
+            }
+            return Some(value.unwrap_or_default().into());
+        }
+        Some(match path {
+            "metadata.name" => self.pod.name().into(),
+            "metadata.namespace" => self.draft.id.namespace().into(),
+            "metadata.uid" => format!("{}-{}", Reference::Job, Reference::Tag),
+            "spec.nodeName" => Reference::Node.to_string(),
+            "spec.serviceAccountName" => {
+                self.pod.setting("serviceAccountName").unwrap_or("default").into()
+            }
+            "status.podIP" | "status.podIPs" => Reference::Ip.to_string(),
+            "status.hostIP" | "status.hostIPs" => {
+                field.warn_off_cluster("is the replica's own address without a cluster");
+                Reference::Ip.to_string()
+            }
+            _ => return field.refuse(format!("{path:?} is not a field that a pod can read")),
+        })
+    }
+
+    fn resource_field(&self, reference: &Field, container: &Field<'r>) -> Option<String> {
+        let (name, field) = (reference.get("containerName"), reference.get("resource"));
+        let divisor = Quantity::read(&reference.get("divisor")).filter(|it| !it.is_zero());
+        let needs = match name.text() {
+            None => Needs::of(container),
+            Some(wanted) => {
+                let lists = ["containers", "initContainers"].map(|key| self.spec.get(key).items());
+                let named = lists.iter().flatten().find(|it| it.get("name").text() == Some(wanted));
+                Needs::of(named.or_else(|| name.refuse("the pod has no such container"))?)
+            }
+        };
+        let amount = match field.required_text()?.split_once('.') {
+            Some(("requests", name)) => Some(needs.requests.get(name).copied().unwrap_or_default()),
+            Some(("limits", name)) => needs.limits.get(name).copied(),
+            _ => return field.refuse("must be like `requests.cpu` or `limits.memory`"),
+        };
+        if amount.is_none() {
+            field.warn_off_cluster("is left out: the container has no such limit");
+        }
+        Some(amount?.in_units_of(divisor.unwrap_or(Quantity::ONE)).to_string())
+    }
+}

@@ -1,0 +1,83 @@
+//! What containers and pods ask for.
+
+use ganger_spec::{Bytes, MemoryLimit, Milli, Resources};
+
+use crate::{
+    quantity::{self, Amounts, Quantity},
+    read::Field,
+};
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Needs {
+    pub requests: Amounts,
+    /// A resource that is missing here has no limit.
+    pub limits: Amounts,
+}
+
+impl Needs {
+    /// From the `resources` of a container, or of a pod's `spec`.
+    pub fn of(holder: &Field) -> Self {
+        let resources = holder.get("resources");
+        let (asked, allowed) = (resources.get("requests"), resources.get("limits"));
+        let (mut requests, limits) = (quantity::amounts(&asked), quantity::amounts(&allowed));
+        for (name, limit) in &limits {
+            let request = *requests.entry(name.clone()).or_insert(*limit);
+            asked.get(name).require(request <= *limit, "is more than its limit");
+        }
+        for name in requests.keys().filter(|name| !quantity::is_counted(name)) {
+            let field = asked.get(name).present().unwrap_or_else(|| allowed.get(name));
+            if name == "ephemeral-storage" || name.starts_with("hugepages-") {
+                field.warn_off_cluster("is neither reserved nor limited without a cluster");
+            } else {
+                field.error("is no resource: use `cpu`, `memory` or a name like `nvidia.com/gpu`");
+            }
+        }
+        Self { requests, limits }
+    }
+
+    /// The most that is in use at any one time. Each init container comes with whether it is a
+    /// sidecar, and what the pod states for itself wins.
+    pub fn of_pod(
+        init: impl Iterator<Item = (Self, bool)>,
+        ordinary: impl Iterator<Item = Self>,
+        stated: Self,
+    ) -> Self {
+        let (mut running, mut stages) = (None::<Self>, Vec::new());
+        let beside = |running: &Option<Self>, more: Self| match running {
+            Some(running) => more.combined(running, Quantity::plus),
+            None => more,
+        };
+        for (needs, lasts) in init.chain(ordinary.map(|needs| (needs, true))) {
+            let together = beside(&running, needs);
+            if lasts { running = Some(together) } else { stages.push(together) }
+        }
+        let peak = |peak: Self, stage: &Self| peak.combined(stage, Quantity::max);
+        let mut needs = stages.iter().fold(running.unwrap_or_default(), peak);
+        needs.requests.extend(stated.requests);
+        needs.limits.extend(stated.limits);
+        needs
+    }
+
+    fn combined(mut self, other: &Self, join: fn(Quantity, Quantity) -> Quantity) -> Self {
+        for (name, amount) in &other.requests {
+            let own = self.requests.entry(name.clone()).or_default();
+            *own = join(*own, *amount);
+        }
+        self.limits
+            .retain(|name, own| other.limits.get(name).map(|it| *own = join(*own, *it)).is_some());
+        self
+    }
+
+    pub fn reserved(&self) -> Resources {
+        let mut requests = self.requests.clone();
+        requests.retain(|_, amount| !amount.is_zero());
+        let mut resources = quantity::resources(&requests);
+        resources.cpu.get_or_insert(Milli(0));
+        resources.memory = resources.memory.map(|bytes| bytes.max(Bytes::MIB));
+        resources
+    }
+
+    pub fn memory_limit(&self) -> MemoryLimit {
+        MemoryLimit(self.limits.get("memory").filter(|it| !it.is_zero()).map(|it| it.bytes()))
+    }
+}

@@ -1,0 +1,162 @@
+//! Text with references in it, and Kubernetes' `$(VAR)`.
+
+use ganger_spec::{Reference, limits};
+use serde_json::Value;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Piece {
+    Literal(String),
+    Reference(Reference),
+}
+
+/// No two literals are neighbours, and none is empty.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Text {
+    pieces: Vec<Piece>,
+    size: usize,
+}
+
+impl Text {
+    /// Reads text as [`Reference::replace`] does.
+    pub fn parse(mut rest: &str) -> Self {
+        let mut text = Self::default();
+        while let Some((before, after)) = rest.split_once(Reference::OPENING) {
+            let escaped = before.strip_suffix('$');
+            text.push_str(escaped.unwrap_or(before));
+            let inside = escaped.is_none().then(|| after.split_once(')')).flatten();
+            match inside.and_then(|(words, tail)| Some((format!("@{words}").parse().ok()?, tail))) {
+                Some((reference, tail)) => (text.push(reference), rest = tail),
+                None => (text.push_str(Reference::OPENING), rest = after),
+            };
+        }
+        text.push_str(rest);
+        text
+    }
+
+    pub fn pieces(&self) -> &[Piece] {
+        &self.pieces
+    }
+
+    /// Roughly, in bytes.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub fn push_str(&mut self, literal: &str) {
+        self.size += literal.len();
+        match self.pieces.last_mut() {
+            Some(Piece::Literal(last)) => last.push_str(literal),
+            _ if literal.is_empty() => {}
+            _ => self.pieces.push(Piece::Literal(literal.into())),
+        }
+    }
+
+    pub fn push(&mut self, reference: Reference) {
+        self.size += reference.to_string().len();
+        self.pieces.push(Piece::Reference(reference));
+    }
+
+    /// Copies the references, and has `edit` write what stands for each literal.
+    pub fn rewrite(&self, mut edit: impl FnMut(&str, &mut Self)) -> Self {
+        let mut text = Self::default();
+        for piece in &self.pieces {
+            match piece {
+                Piece::Literal(literal) => edit(literal, &mut text),
+                Piece::Reference(reference) => text.push(reference.clone()),
+            }
+        }
+        text
+    }
+
+    fn append(&mut self, other: &Self) {
+        for piece in &other.pieces {
+            match piece {
+                Piece::Literal(literal) => self.push_str(literal),
+                Piece::Reference(reference) => self.push(reference.clone()),
+            }
+        }
+    }
+
+    /// Replaces `$(NAME)` and `$$` as the kubelet does. `None` if no program could be given it.
+    pub fn expand<'v>(&self, lookup: impl Fn(&str) -> Option<&'v Self>) -> Option<Self> {
+        let fits = |text: &Self| text.size <= limits::ARGUMENT_BYTES;
+        let expanded = Some(self).filter(|it| fits(it))?.rewrite(|mut rest, text| {
+            while let Some((before, after)) = rest.split_once('$').filter(|_| fits(text)) {
+                text.push_str(before);
+                let variable = after.strip_prefix('(').and_then(|inside| inside.split_once(')'));
+                match variable.map(|(name, _)| (name, lookup(name))) {
+                    Some((_, Some(value))) => text.append(value),
+                    Some((name, None)) => text.push_str(&format!("$({name})")),
+                    None => text.push_str("$"),
+                }
+                rest = variable.map_or(after.strip_prefix('$').unwrap_or(after), |(_, tail)| tail);
+            }
+            text.push_str(rest);
+        });
+        Some(expanded).filter(fits)
+    }
+
+    /// `None` if it has a reference.
+    pub fn as_literal(&self) -> Option<&str> {
+        match &self.pieces[..] {
+            [] => Some(""),
+            [Piece::Literal(literal)] => Some(literal),
+            _ => None,
+        }
+    }
+
+    /// For a variable's value, a file or a host name.
+    pub fn to_value(&self) -> String {
+        self.written(Reference::escape)
+    }
+
+    /// For a word of `run` or `args`, where every `$(` is special.
+    pub fn to_word(&self) -> String {
+        self.written(|literal| literal.replace("$(", "$$("))
+    }
+
+    fn written(&self, escape: impl Fn(&str) -> String) -> String {
+        let mut written = String::new();
+        for piece in &self.pieces {
+            match piece {
+                Piece::Literal(literal) => written.push_str(&escape(literal)),
+                Piece::Reference(reference) => {
+                    // A `$` just before a reference would escape it.
+                    let kept = written.trim_end_matches('$').len();
+                    let dollars = written.split_off(kept).len();
+                    written.push_str(&Reference::Dollar.to_string().repeat(dollars));
+                    written.push_str(&reference.to_string());
+                }
+            }
+        }
+        written
+    }
+}
+
+/// For fields in which no engine replaces references: escapes are undone, references left out.
+pub fn plain(text: &str) -> String {
+    Reference::replace(text, |_| Some(String::new()))
+}
+
+/// A copy in which none of the user's text can pass for a reference.
+pub fn escaped(value: &Value) -> Value {
+    match value {
+        Value::String(text) => Reference::escape(text).into(),
+        Value::Array(items) => items.iter().map(escaped).collect(),
+        Value::Object(map) => map.iter().map(|(key, it)| (key.clone(), escaped(it))).collect(),
+        other => other.clone(),
+    }
+}
+
+/// About how much memory a copy takes.
+pub fn weight(value: &Value) -> usize {
+    size_of::<Value>()
+        + match value {
+            Value::String(text) => text.len(),
+            Value::Array(items) => items.iter().map(weight).sum(),
+            Value::Object(map) => {
+                map.iter().map(|(key, it)| key.len() + weight(it)).sum::<usize>() + 600
+            }
+            _ => 0,
+        }
+}
