@@ -37,6 +37,7 @@ pub fn describe(capacity: Capacity, gpus: Vec<String>, run_dir: &Path) -> io::Re
         memory: capacity.memory.unwrap_or_else(memory),
         gpus,
         busy_gpus: Vec::new(),
+        shared: None,
         named: capacity.named,
         labels: standard_labels().chain(capacity.labels).collect(),
     })

@@ -4,16 +4,21 @@
 mod harness;
 
 mod actions;
+mod containers;
 mod crashes;
 mod dependencies;
 mod ending;
 mod failures;
+mod frameworks;
 mod gangs;
 mod gpus;
 mod history;
 mod input;
+mod manifests;
 mod nodes;
 mod output;
+mod pods;
+mod ports;
 mod priority;
 mod processes;
 mod queues;
@@ -21,3 +26,4 @@ mod server;
 mod sidecars;
 mod storage;
 mod sweeps;
+mod training;

@@ -5,6 +5,7 @@ use std::net::Ipv4Addr;
 use ganger_spec::{Bytes, Env, Process};
 
 use super::{Network, Runtime, runtime::steers_client};
+use crate::launch::within;
 
 /// Both runtimes refuse less.
 const LEAST_MEMORY: u64 = 6 << 20;
@@ -101,16 +102,18 @@ impl Berth {
 }
 
 impl Recipe<'_> {
+    pub(super) fn workdir(&self) -> Option<String> {
+        self.process.workdir.as_deref().map(|path| within("/", Some(path)))
+    }
+
     /// The last words of `create`: options, the image and the arguments.
     pub(super) fn words(&self, runtime: &Runtime) -> Vec<String> {
-        let Process { image, workdir, container, .. } = self.process;
+        let Process { image, container, .. } = self.process;
         let mut words = Vec::new();
         words.extend(container.user.iter().map(|user| format!("--user={user}")));
         words.extend(container.privileged.then(|| "--privileged".into()));
         words.extend(container.capabilities.iter().map(|name| format!("--cap-add={name}")));
-        words.extend(
-            workdir.iter().map(|it| format!("--workdir={}", crate::launch::within("/", Some(it)))),
-        );
+        words.extend(self.workdir().map(|path| format!("--workdir={path}")));
         if let Some(bytes) = self.memory.map(|limit| limit.0.max(LEAST_MEMORY)) {
             words.extend([format!("--memory={bytes}"), format!("--memory-swap={bytes}")]);
         }
@@ -138,7 +141,7 @@ impl Recipe<'_> {
 }
 
 /// One field of an option that is read as a line of CSV.
-fn field(name: &str, value: &str) -> String {
+pub fn field(name: &str, value: &str) -> String {
     format!("\"{name}={}\"", value.replace('"', "\"\""))
 }
 

@@ -11,7 +11,12 @@ use ganger_spec::{Env, Process};
 use ganger_wiring::Identity;
 use rustix::process::Pid;
 
-use super::{Berth, Container, Recipe, Runtime, arguments::Variables, network::mentions, probe};
+use super::{
+    Berth, Container, Recipe, Runtime,
+    arguments::{Variables, field},
+    network::mentions,
+    probe,
+};
 use crate::{
     keeper::{Setting, cannot_start},
     launch::{Check, Program, text},
@@ -112,9 +117,19 @@ impl<'a> Dock<'a> {
             };
             words.push(format!("--env-file={}", text(&file)));
             words.extend(variables.options.into_iter().chain(recipe.words(self.runtime)));
-            let id =
-                self.create(&position.to_string(), &variables.through_client, |_| words.clone())?;
-            Container::start(self.runtime, id, folder, recipe.run.first().cloned())
+            let launch = |words: &[String]| {
+                let env = &variables.through_client;
+                let id = self.create(&position.to_string(), env, |_| words.to_vec())?;
+                Container::start(self.runtime, id, folder.clone(), recipe.run.first().cloned())
+            };
+            let (client, container) = launch(&words)?;
+            let Some(workdir) = recipe.workdir().filter(|_| container.lacks_workdir()) else {
+                return Ok((client, container));
+            };
+            // Docker and Kubernetes make a missing working folder. Podman makes only volumes.
+            remove(self.runtime, [container.id.as_str()])?;
+            words.insert(0, format!("--mount=type=volume,{}", field("target", &workdir)));
+            launch(&words)
         };
         start().map_err(|error| cannot_start(format!("cannot make its container: {error}")))
     }

@@ -74,9 +74,20 @@ impl<'a> Container<'a> {
             let state = container.state()?;
             if state.has_started() || has_ended {
                 container.pid = state.pid;
+                if !state.has_started() {
+                    // This is the runtime's complaint, and no output of the task's.
+                    let stderr = container.stderr.iter().map(|pipe| pipe.take(HEAD_BYTES as u64));
+                    stderr.for_each(|mut pipe| drop(pipe.read_to_end(&mut container.head)));
+                }
                 return Ok((client, container));
             }
         }
+    }
+
+    /// Whether Podman has refused to start it for want of its working folder.
+    pub(super) fn lacks_workdir(&self) -> bool {
+        let head = String::from_utf8_lossy(&self.head);
+        head.contains("workdir ") && head.contains("does not exist on container")
     }
 
     pub fn watched(&self) -> Option<BorrowedFd<'_>> {

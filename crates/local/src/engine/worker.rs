@@ -115,6 +115,9 @@ impl<R: Fn(Vec<Report>)> Worker<R> {
             Effect::Stop(id, stop) => self.revoke(id, &Order::Stop(id, stop), effect),
             Effect::Withdraw(id) => self.revoke(id, &Order::Withdraw(id), effect),
             Effect::Forget(id) => self.fleet.forget(id),
+            Effect::Release { job, run } => {
+                self.fleet.book.reports.push(Report::Released { job, run });
+            }
             Effect::Resync => {
                 self.resynced = true;
                 self.fleet.book.report_everything();

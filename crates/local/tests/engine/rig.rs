@@ -113,6 +113,9 @@ impl Rig {
         });
         Start {
             restarts: 0,
+            cpu: <_>::default(),
+            memory: <_>::default(),
+            has_started: false,
             attempt: AttemptId(attempt),
             slot: SlotId(slot),
             node: name,

@@ -4,6 +4,7 @@ mod cluster;
 mod command;
 mod http;
 mod jobs;
+mod podman;
 mod process;
 mod sandbox;
 
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 
 pub use command::{Finished, Running};
 pub use jobs::assert_reason;
+pub use podman::Podman;
 pub use process::Process;
 pub use sandbox::Sandbox;
 

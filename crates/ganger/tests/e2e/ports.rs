@@ -1,0 +1,68 @@
+//! Named ports on the host.
+
+use std::collections::BTreeSet;
+use std::net::TcpListener;
+
+use ganger_api::JobState::Succeeded;
+
+use crate::harness::Sandbox;
+
+const HOLDER: &str = "
+    tasks:
+      t:
+        run: echo $GANGER_PORT_A >>ports; echo $GANGER_PORT_B >>ports; sh hold t
+        replicas: 2
+        resources: {cpu: 0.1}
+        ports: [a, b]";
+
+#[test]
+fn jobs_and_servers_never_share_a_port() {
+    let servers = [Sandbox::new(), Sandbox::new()];
+    let mut ports = BTreeSet::new();
+    for g in &servers {
+        // The first job's ports stay reserved without the server that started it.
+        g.submit(HOLDER);
+        g.all_held("t", 2);
+        g.crash_and_restart_server();
+        g.submit(HOLDER);
+        g.all_held("t", 4);
+        ports.extend(g.lines("ports"));
+    }
+    assert_eq!(ports.len(), 16, "{ports:?}");
+}
+
+#[test]
+fn a_port_that_an_outsider_has_taken_is_not_given_again() {
+    let g = Sandbox::new();
+    let job = g.submit("tasks: {t: {run: echo $GANGER_PORT_A >>ports; test -e ok, ports: [a]}}");
+    g.run(&format!("wait {job}")).exits(1);
+    let _outsider = TcpListener::bind(format!("127.0.0.1:{}", g.lines("ports")[0])).unwrap();
+    g.write("ok", "");
+    g.ok(&format!("retry {job}"));
+    g.ends(&job, Succeeded);
+    let [first, second] = g.lines("ports").try_into().unwrap();
+    assert_ne!(first, second);
+}
+
+#[test]
+fn a_client_is_told_the_address_on_which_its_server_was_probed() {
+    let g = Sandbox::new();
+    let job = g.submit(
+        "
+        tasks:
+          db:
+            run: echo $GANGER_PORT_SQL >port; sh hold db
+            sidecar: true
+            ports: [sql]
+            ready: {tcp: sql}
+          client: {run: echo $GANGER_ADDR_DB_SQL >told, after: {db: ready}}",
+    );
+    g.held("db");
+    // The test listens in the server's stead.
+    let address = format!("127.0.0.1:{}", g.lines("port")[0]);
+    let listener = TcpListener::bind(&address).unwrap();
+    g.ends(&job, Succeeded);
+    listener.set_nonblocking(true).unwrap();
+    listener.accept().expect("nothing probed the port");
+    assert_eq!(g.lines("told"), [address]);
+}
