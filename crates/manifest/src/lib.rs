@@ -47,7 +47,10 @@ pub fn translate(documents: &[Value], stored: &[Definition]) -> Translation {
     let translated =
         manifests.iter().map(|(kind, root)| kind.and_then(|kind| kind.translate(root, &catalog)));
     let translated: Vec<_> = translated.collect();
-    catalog.warn_of_unused();
+    // A job with an error may not have been read as far as what it uses.
+    if !found.iter().any(|(_, notes)| notes.has_errors()) {
+        catalog.warn_of_unused();
+    }
 
     let mut translation = Translation::default();
     for ((value, notes), items) in found.iter().zip(translated) {

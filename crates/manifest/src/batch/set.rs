@@ -202,7 +202,7 @@ fn claims(draft: &mut Draft, entries: &mut [Entry]) -> Option<()> {
             labels_and_annotations(&template.get("metadata"));
             let name = required_dns_label(&template.get("metadata").get("name"))?;
             let claim = format!("{name}-{}", draft.id.stem);
-            draft.claim(&claim, escaped(template.get("spec").required()?.value()?));
+            draft.claim(&claim, escaped(template.get("spec").required()?.opaque_map()?));
             let volume = json!({"name": name, "persistentVolumeClaim": {"claimName": claim}});
             pods(entries).for_each(|pod| pod.add_volume(volume.clone()));
             template.afford(0)?;

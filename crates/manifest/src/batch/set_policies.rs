@@ -47,7 +47,7 @@ impl<'a> FailurePolicy<'a> {
             rule.get("name").string();
             let patterns = rule.get("onJobFailureMessagePatterns");
             if patterns.says_something() {
-                patterns.block("cannot be matched, as Ganger's messages are not Kubernetes'; use `onJobFailureReasons`");
+                patterns.block("cannot match Ganger's own messages; use `onJobFailureReasons`");
             }
             let reasons = rule.get("onJobFailureReasons").items();
             Some(Rule {

@@ -55,8 +55,8 @@ pub fn job(framework: Framework, mut draft: Draft) -> Option<JobSpec> {
         Framework::XgBoost => trainers::xgboost(&mut draft, &mut roles),
         Framework::Paddle => trainers::paddle(&mut draft, &mut roles),
         Framework::Jax => trainers::jax(&mut draft, &mut roles),
-        Framework::MpiV1 => mpi::wire_v1(&mut draft, &mut roles),
-        Framework::MpiV2 => mpi::wire_v2(&mut draft, &mut roles),
+        Framework::MpiV1 => mpi::v1::wire(&mut draft, &mut roles),
+        Framework::MpiV2 => mpi::v2::wire(&mut draft, &mut roles),
     }?;
 
     let deciding: Vec<_> = roles.iter().filter(|role| role.name == outcome.role).collect();

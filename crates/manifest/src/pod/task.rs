@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use ganger_spec::{Command, Container, Name, Process, Pull, Span, TaskSpec, limits};
 
 use super::{Peers, Pod, resources::Needs};
-use crate::{draft::Draft, identity::required_dns_label, read::Field, text::plain};
+use crate::{
+    catalog::ConfigKind, draft::Draft, identity::required_dns_label, read::Field, text::plain,
+};
 
 const POD_NEEDS_CLUSTER: [&str; 24] = [
     "affinity",
@@ -120,6 +122,11 @@ impl<'r> Reader<'r, '_> {
         let selector = spec.get("nodeSelector").pairs().into_iter();
         task.placement.selector = selector.map(|(key, it)| (key.into(), plain(it))).collect();
         self.draft.set_priority(&spec.get("priorityClassName"));
+
+        // One that is in the file has to be created beside the pod.
+        for secret in spec.get("imagePullSecrets").items() {
+            secret.get("name").text().and_then(|name| self.draft.config(ConfigKind::Secret, name));
+        }
 
         let hostname = spec.get("hostname");
         let is_among_names =

@@ -86,6 +86,11 @@ impl<'a> Field<'a> {
         self.child(key, map.and_then(|map| map.get(key)))
     }
 
+    /// A map that is passed on whole.
+    pub fn opaque_map(&self) -> Option<&'a Value> {
+        self.typed("a map", |value| value.is_object().then_some(value))
+    }
+
     /// For fields whose meaning is met without doing anything.
     pub fn accept(&self, keys: &[&str]) {
         keys.iter().for_each(|key| _ = self.get(key));

@@ -20,6 +20,7 @@ pub fn flow<'a>(root: &Field<'a>, catalog: &'a Catalog<'a>) -> Option<Vec<JobSpe
         retain.warn("is ignored: finished jobs and their logs are kept until they expire");
     }
     let steps = spec.get("flows").required()?.items();
+    spec.get("flows").require(!steps.is_empty(), "needs at least one step");
     let mut names = Vec::new();
     let mut positions = BTreeMap::new();
     for (position, step) in steps.iter().enumerate() {

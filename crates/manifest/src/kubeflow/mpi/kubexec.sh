@@ -34,8 +34,8 @@ output=$!
 cat "$call/err" >&2 &
 errors=$!
 copiers="$input $output $errors"
-read -r status <"$call/status"
+# No status means that the worker died.
+read -r status <"$call/status" || exit 255
 wait "$output" "$errors"
 copiers=$input
-# No status means that the worker died.
-exit "${status:-255}"
+exit "$status"

@@ -1,0 +1,56 @@
+//! What a file may hold besides jobs, and what is said of fields that nothing reads.
+
+use crate::{batch::batch, support::*};
+
+#[test]
+fn a_field_that_nothing_reads_is_named() {
+    let text = batch("backofLimit: 1, colour: red, notes: null")
+        .replace("name: j", "name: j, uid: u, resourceVersion: '3'")
+        .replace("kind: Job", "kind: Job, status: {active: 1}")
+        .replace(
+            "image: busybox",
+            "image: busybox, securityContext: {readOnlyRootFilesystem: true}",
+        );
+    assert_eq!(
+        remarks(&text),
+        [
+            "Warning spec.backofLimit: is ignored; did you mean `backoffLimit`?",
+            "Warning spec.colour: is ignored",
+            "Warning* spec.template.spec.containers.0.securityContext.readOnlyRootFilesystem: is \
+             ignored without a cluster",
+        ]
+    );
+}
+
+#[test]
+fn a_bad_manifest_holds_up_no_other() {
+    let translation = translated(&(batch("").replace("busybox", "7") + &batch("")));
+    assert_eq!(translation.remarks.iter().map(|it| it.document).collect::<Vec<_>>(), [0]);
+    assert_eq!(translation.items.iter().map(|(document, _)| *document).collect::<Vec<_>>(), [1]);
+}
+
+#[test]
+fn a_list_stands_for_its_items() {
+    let items = [batch(""), manifest("v1", "Service", "type: ClusterIP")]
+        .map(|it| it.replace("\n---\n", ""));
+    let text = format!("{{apiVersion: v1, kind: List, items: [{}]}}", items.join(", "));
+    assert_eq!(remarks(&text), ["Warning items.1.kind: this Service is not created"]);
+    assert_eq!(job(&text).name.as_str(), "j");
+}
+
+#[test]
+fn other_kinds_and_versions_are_refused() {
+    assert_refused(&manifest("apps/v1", "Deployment", ""), "kind", "PyTorchJob, XGBoostJob");
+    assert_refused(&manifest("kubeflow.org/v1", "PytorchJob", ""), "kind", "`PyTorchJob`?");
+    assert_refused(&manifest("kubeflow.org/v1beta2", "TFJob", ""), "apiVersion", "kubeflow.org/v1");
+    assert_refused(&batch("").replace("name: j", "name: J_1"), "metadata.name", "lower-case");
+}
+
+#[test]
+fn a_config_is_checked_and_is_not_kept() {
+    let secret =
+        |data| format!("{{apiVersion: v1, kind: Secret, metadata: {{name: s}}, data: {{{data}}}}}");
+    assert_eq!(remarked(&secret("a: eA==")), ["Warning metadata.name"]);
+    assert_refused(&secret("a: '?'"), "data.a", "base64");
+    assert_refused(&secret("../a: eA=="), "data.../a", "a key");
+}

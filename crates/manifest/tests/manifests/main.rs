@@ -1,0 +1,13 @@
+//! Manifests in, jobs and remarks out.
+
+mod batch;
+mod files;
+mod job_set;
+mod kubeflow;
+mod mpi;
+mod mutation;
+mod pod;
+mod remote_exec;
+mod support;
+mod volcano;
+mod volcano_kinds;
