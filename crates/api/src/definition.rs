@@ -10,7 +10,7 @@ pub struct Definition {
     /// As its manifest has it, such as `JobTemplate` or `PriorityClass`.
     pub kind: Name,
     pub name: Name,
-    /// The server does not look inside.
+    /// The server does not look inside. A viewer gets it empty.
     #[schema(value_type = Object)]
     pub manifest: serde_json::Value,
 }

@@ -144,6 +144,8 @@ pub struct Event {
     pub index: Option<u32>,
     /// A whole line for people, which names the task where there is one.
     pub message: String,
+    /// The token or account that asked for it; null for what nobody asked for.
+    pub by: Option<Name>,
 }
 
 /// One line of a watch.

@@ -9,6 +9,7 @@ mod queue;
 mod replica;
 mod request;
 mod server;
+mod token;
 
 pub use definition::Definition;
 pub use job::{Counts, Event, Job, JobDetail, JobState, Reason, Task, TaskState, Update, Why};
@@ -20,4 +21,5 @@ pub use request::{
     Cancel, EventsQuery, JobQuery, JobUpdate, ListQuery, LogsQuery, Part, ReplicasQuery, Submit,
     WaitQuery,
 };
-pub use server::{Error, ErrorKind, Resource, Server};
+pub use server::{EngineKind, Error, ErrorKind, Resource, Server, ServerRole};
+pub use token::{AccessRole, IssuedToken, NewToken, Rights, Token};

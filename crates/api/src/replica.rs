@@ -14,7 +14,7 @@ pub type ReplicaState = crate::TaskState;
 pub struct Replica {
     pub task: Name,
     pub index: u32,
-    /// Its `each` item and `matrix` values.
+    /// Its `each` item and `matrix` values; null unless the caller may read the job's output.
     pub item: Option<String>,
     pub state: crate::TaskState,
     /// How many attempts have started.
@@ -50,6 +50,6 @@ pub struct Failure {
     pub replica: Replica,
     /// The task has `allow_failure`.
     pub tolerated: bool,
-    /// The last lines of the attempt's output.
+    /// The last lines of the attempt's output; none unless the caller may read it.
     pub last_lines: Vec<String>,
 }

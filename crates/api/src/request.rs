@@ -13,8 +13,9 @@ use crate::TaskState;
 pub struct Submit {
     /// Accepted all together or not at all. A job's `after` may name one earlier in the list.
     pub jobs: Vec<JobSpec>,
-    /// The absolute path in which tasks run.
-    pub folder: String,
+    /// The absolute path in which tasks run. The default is the home of the server's account.
+    #[serde(default)]
+    pub folder: Option<String>,
     /// The submitter's environment, for the jobs that capture it.
     #[serde(default)]
     pub env: BTreeMap<String, String>,

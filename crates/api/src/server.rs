@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+/// Up to `role`, it describes the controller that was called. The rest is the leader's.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Server {
     pub version: String,
@@ -13,6 +14,14 @@ pub struct Server {
     pub home: String,
     #[schema(value_type = String, format = DateTime)]
     pub started_at: Timestamp,
+    /// The URL of its TCP listener, if it has one.
+    pub listening: Option<String>,
+    pub role: ServerRole,
+    /// The URL that the leader advertises, or else its machine and state folder.
+    pub leader: String,
+    pub engine: EngineKind,
+    /// `sqlite`, or the URL of an etcd.
+    pub store: String,
     /// Jobs that are not final.
     pub live_jobs: u64,
     pub resources: Vec<Resource>,
@@ -24,6 +33,21 @@ pub struct Server {
     pub commits: u64,
     pub records_written: u64,
     pub records_read: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ServerRole {
+    Leader,
+    /// It passes requests on to the leader.
+    Follower,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum EngineKind {
+    Local,
+    Kubernetes,
 }
 
 /// Memory is in bytes.
@@ -39,6 +63,10 @@ pub struct Resource {
 pub enum ErrorKind {
     /// 400: the request is wrong.
     Invalid,
+    /// 401: there is no token, or it is unknown or revoked.
+    Unauthenticated,
+    /// 403: the token does not allow it.
+    Forbidden,
     /// 404: there is no such job, task, attempt, queue or node.
     NotFound,
     /// 409: the state of the job or queue does not allow it, or a name means several jobs.
@@ -56,6 +84,14 @@ pub struct Error {
 impl Error {
     pub fn invalid(message: impl fmt::Display) -> Self {
         Self { error: ErrorKind::Invalid, message: message.to_string() }
+    }
+
+    pub fn unauthenticated(message: impl fmt::Display) -> Self {
+        Self { error: ErrorKind::Unauthenticated, message: message.to_string() }
+    }
+
+    pub fn forbidden(message: impl fmt::Display) -> Self {
+        Self { error: ErrorKind::Forbidden, message: message.to_string() }
     }
 
     pub fn not_found(message: impl fmt::Display) -> Self {

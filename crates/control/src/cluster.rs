@@ -105,7 +105,7 @@ fn named<T>(kind: &str, name: &Name, mut all: Vec<T>, of: fn(&T) -> &Name) -> Re
     }
 }
 
-fn no_such<'a>(kind: &str, name: &Name, known: impl Iterator<Item = &'a Name>) -> Error {
+pub(crate) fn no_such<'a>(kind: &str, name: &Name, known: impl Iterator<Item = &'a Name>) -> Error {
     Error::not_found(match closest(name.as_str(), known.map(Name::as_str)) {
         Some(meant) => format!("there is no {kind} `{name}`; did you mean `{meant}`?"),
         None => format!("there is no {kind} `{name}`; `ganger {kind} ls` lists them"),

@@ -1,11 +1,13 @@
 //! The commit loop's body: inputs gather in the core, one commit stores what they caused, and
 //! only a commit that succeeded lets effects and replies out.
 
+use std::collections::BTreeMap;
+
 use ganger_core::{Change, Core, Effect, Report, Time};
-use ganger_spec::JobId;
+use ganger_spec::{JobId, Name};
 use ganger_store::{Batch, Op, Revision, Store, StoreError};
 
-use crate::{encode::Writes, janitor::Janitor, load};
+use crate::{TokenRecord, encode::Writes, janitor::Janitor, load, tokens};
 
 /// Staged writes beyond this go into batches of their own.
 const BATCH_BYTES: usize = 1 << 20;
@@ -19,6 +21,7 @@ pub struct Controller<S> {
     /// Idempotency keys that are not yet in the store, with their jobs.
     pub(crate) requested: Vec<(Vec<u8>, JobId)>,
     pub(crate) janitor: Janitor,
+    pub(crate) tokens: BTreeMap<Name, TokenRecord>,
 }
 
 /// What may happen now that a step is durable.
@@ -32,8 +35,8 @@ pub struct Committed {
 
 impl<S: Store> Controller<S> {
     pub fn open(store: S, now: Time) -> Result<Self, StoreError> {
-        let (core, revision, writes, requested, janitor) = Default::default();
-        let mut controller = Self { store, core, revision, writes, requested, janitor };
+        let (core, revision, writes, requested, janitor, tokens) = Default::default();
+        let mut controller = Self { store, core, revision, writes, requested, janitor, tokens };
         controller.recover(now)?;
         Ok(controller)
     }
@@ -44,6 +47,7 @@ impl<S: Store> Controller<S> {
         self.revision = self.store.revision()?;
         self.core = Core::restore(now, load::snapshot(&self.store)?);
         self.janitor = Janitor::restore(&self.store)?;
+        self.tokens = tokens::load_all(&self.store)?;
         self.writes = Writes::default();
         self.requested.clear();
         Ok(())
@@ -59,6 +63,14 @@ impl<S: Store> Controller<S> {
 
     pub fn into_store(self) -> S {
         self.store
+    }
+
+    /// The events of what `request` asks for name `actor`.
+    pub fn on_behalf_of<T>(&mut self, actor: Name, request: impl FnOnce(&mut Self) -> T) -> T {
+        self.core.set_actor(Some(actor));
+        let outcome = request(self);
+        self.core.set_actor(None);
+        outcome
     }
 
     pub fn report(&mut self, now: Time, report: Report) {

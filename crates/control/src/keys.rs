@@ -63,6 +63,10 @@ pub fn counters() -> Key {
     table(b'c')
 }
 
+pub fn installation() -> Key {
+    table(b'i')
+}
+
 pub fn jobs() -> Key {
     table(b'j')
 }
@@ -102,6 +106,14 @@ pub fn nodes() -> Key {
 
 pub fn node(name: &Name) -> Key {
     nodes().text(name.as_str())
+}
+
+pub fn tokens() -> Key {
+    table(b't')
+}
+
+pub fn token(name: &Name) -> Key {
+    tokens().text(name.as_str())
 }
 
 /// Followed by the hash of what the duration is of.

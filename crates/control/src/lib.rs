@@ -6,18 +6,22 @@ mod controller;
 pub mod definitions;
 mod encode;
 pub mod history;
+mod installation;
 mod janitor;
 mod keys;
 pub mod load;
 mod repair;
 pub mod replicas;
 mod requests;
+mod tokens;
 pub mod view;
 
 pub use cluster::resources;
 pub use controller::{Committed, Controller};
+pub use installation::InstallationId;
 pub use repair::{Repaired, repair};
 pub use requests::{Accepted, find_part, plan_rerun};
+pub use tokens::TokenRecord;
 
 /// A store's failure as a client sees it.
 pub fn unavailable(error: ganger_store::StoreError) -> ganger_api::Error {

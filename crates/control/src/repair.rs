@@ -57,7 +57,9 @@ pub fn repair(salvaged: &MemoryStore, last_job: JobId, now: Time) -> Result<Repa
             None => lost.push(id),
         }
     }
-    for table in [keys::queues(), keys::definitions(), keys::nodes(), keys::learned()] {
+    let of_server = [keys::installation(), keys::tokens()];
+    let of_cluster = [keys::queues(), keys::definitions(), keys::nodes(), keys::learned()];
+    for table in of_server.into_iter().chain(of_cluster) {
         let copy =
             |key: &[u8], value: &[u8]| Ok(Op::Put { key: key.to_vec(), value: value.to_vec() });
         writes.published.extend(load::collect(salvaged, table, copy)?);

@@ -219,5 +219,6 @@ pub(crate) fn event(event: &Event) -> api::Event {
         task: event.task.clone(),
         index: event.what.index(),
         message: event.to_string(),
+        by: event.by.clone(),
     }
 }

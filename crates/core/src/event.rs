@@ -15,6 +15,9 @@ pub struct Event {
     pub job_name: Name,
     pub task: Option<Name>,
     pub what: Happening,
+    /// Who asked for it, if anybody did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<Name>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -91,6 +94,19 @@ impl Happening {
             Self::Ended(..) => "ended",
             Self::Retried { .. } => "retried",
         }
+    }
+
+    /// Whether it is what a request asks for, and not something that follows from one.
+    pub(crate) fn is_requested(&self) -> bool {
+        matches!(
+            self,
+            Self::Submitted
+                | Self::CancelRequested { .. }
+                | Self::Suspended
+                | Self::Resumed
+                | Self::Retried { .. }
+                | Self::PriorityChanged(_)
+        )
     }
 
     pub fn index(&self) -> Option<u32> {

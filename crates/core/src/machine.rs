@@ -37,6 +37,7 @@ pub struct Core {
     pub(crate) saved_counters: Counters,
     /// The last step left work for the next, so as to stay short.
     pub(crate) in_arrears: bool,
+    actor: Option<Name>,
 
     pub(crate) output: Output,
 }
@@ -112,6 +113,11 @@ impl Core {
     /// When to step again if no input comes first. Stepping early is harmless.
     pub fn next_deadline(&self) -> Option<Time> {
         if self.in_arrears { Some(self.now) } else { self.timers.next() }
+    }
+
+    /// Whose requests come next, for their events to say.
+    pub fn set_actor(&mut self, actor: Option<Name>) {
+        self.actor = actor;
     }
 
     pub fn job(&self, id: JobId) -> Option<&Job> {
@@ -205,6 +211,7 @@ impl Core {
             job: id,
             job_name: job.record.name.clone(),
             task: task.map(|task| job.plan.task_name(task).clone()),
+            by: self.actor.clone().filter(|_| what.is_requested()),
             what,
         }));
     }

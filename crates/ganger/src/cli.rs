@@ -5,10 +5,10 @@ use ganger_server::Home;
 
 use crate::{
     background,
-    client::{self, Client},
+    client::{self, Client, RemoteOptions},
     commands::{
-        act, apply, check, convert, definition, events, logs, ls, node, queue, run, serve, server,
-        simulate, status, submit, tasks, wait, why,
+        act, apply, check, convert, definition, events, install, logs, ls, node, queue, run, serve,
+        server, simulate, status, submit, tasks, token, wait, why,
     },
     error::{Error, Exit, Result},
     view::Format,
@@ -23,6 +23,8 @@ pub struct Cli {
     /// Print JSON
     #[arg(long, global = true, display_order = 900)]
     json: bool,
+    #[command(flatten)]
+    remote: RemoteOptions,
 }
 
 const AFTER_HELP: &str = "\
@@ -85,8 +87,13 @@ enum Command {
     /// Replay a workload trace through the scheduler, without a server
     Simulate(simulate::Args),
     /// Run the server in the foreground
-    Serve(serve::Args),
-    /// Inspect, stop or repair the server, without starting it
+    Serve(Box<serve::Args>),
+    /// Print the manifests that run Ganger in a Kubernetes cluster
+    Install(install::Args),
+    /// Make, list or revoke the tokens of remote users
+    #[command(subcommand)]
+    Token(token::Command),
+    /// Inspect, stop, back up or repair the server, without starting it
     #[command(subcommand)]
     Server(server::Command),
     #[command(name = background::COMMAND, hide = true)]
@@ -96,31 +103,60 @@ enum Command {
 impl Cli {
     pub fn execute(self) -> Result<Exit> {
         let format = if self.json { Format::Json } else { Format::Text };
+        let remote = self.remote;
         match self.command {
-            Command::Run(args) => connected(async |c| run::run(c, *args, format).await),
-            Command::Submit(args) => connected(async |c| submit::submit(c, *args, format).await),
-            Command::Wait(args) => connected(async |c| wait::wait(c, args, format).await),
-            Command::Ls(args) => connected(async |c| ls::ls(c, args, format).await),
-            Command::Status(args) => connected(async |c| status::status(c, args, format).await),
-            Command::Tasks(args) => connected(async |c| tasks::tasks(c, args, format).await),
-            Command::Logs(args) => connected(async |c| logs::logs(c, args, format).await),
-            Command::Events(args) => connected(async |c| events::events(c, args, format).await),
-            Command::Why(args) => connected(async |c| why::why(c, args, format).await),
-            Command::Cancel(args) => connected(async |c| act::cancel(c, args, format).await),
-            Command::Retry(args) => connected(async |c| act::retry(c, args, format).await),
-            Command::Suspend(args) => connected(async |c| act::suspend(c, args, format).await),
-            Command::Resume(args) => connected(async |c| act::resume(c, args, format).await),
-            Command::Rm(args) => connected(async |c| act::rm(c, args, format).await),
-            Command::Update(args) => connected(async |c| act::update(c, args, format).await),
-            Command::Apply(args) => connected(async |c| apply::apply(c, args, format).await),
-            Command::Queue(command) => connected(async |c| command.execute(c, format).await),
-            Command::Node(command) => connected(async |c| command.execute(c, format).await),
-            Command::Server(command) => connected(async |c| command.execute(c, format).await),
+            Command::Run(args) => connected(remote, async |c| run::run(c, *args, format).await),
+            Command::Submit(args) => {
+                connected(remote, async |c| submit::submit(c, *args, format).await)
+            }
+            Command::Wait(args) => connected(remote, async |c| wait::wait(c, args, format).await),
+            Command::Ls(args) => connected(remote, async |c| ls::ls(c, args, format).await),
+            Command::Status(args) => {
+                connected(remote, async |c| status::status(c, args, format).await)
+            }
+            Command::Tasks(args) => {
+                connected(remote, async |c| tasks::tasks(c, args, format).await)
+            }
+            Command::Logs(args) => connected(remote, async |c| logs::logs(c, args, format).await),
+            Command::Events(args) => {
+                connected(remote, async |c| events::events(c, args, format).await)
+            }
+            Command::Why(args) => connected(remote, async |c| why::why(c, args, format).await),
+            Command::Cancel(args) => {
+                connected(remote, async |c| act::cancel(c, args, format).await)
+            }
+            Command::Retry(args) => connected(remote, async |c| act::retry(c, args, format).await),
+            Command::Suspend(args) => {
+                connected(remote, async |c| act::suspend(c, args, format).await)
+            }
+            Command::Resume(args) => {
+                connected(remote, async |c| act::resume(c, args, format).await)
+            }
+            Command::Rm(args) => connected(remote, async |c| act::rm(c, args, format).await),
+            Command::Update(args) => {
+                connected(remote, async |c| act::update(c, args, format).await)
+            }
+            Command::Apply(args) => {
+                connected(remote, async |c| apply::apply(c, args, format).await)
+            }
+            Command::Queue(command) => {
+                connected(remote, async |c| command.execute(c, format).await)
+            }
+            Command::Node(command) => connected(remote, async |c| command.execute(c, format).await),
+            Command::Server(command) => {
+                connected(remote, async |c| command.execute(c, format).await)
+            }
+            Command::Token(command) => {
+                connected(remote, async |c| command.execute(c, format).await)
+            }
             Command::Check(args) => check::check(args, format),
             Command::Convert(args) => convert::convert(args, format),
-            Command::Definition(command) => connected(async |c| command.execute(c, format).await),
+            Command::Definition(command) => {
+                connected(remote, async |c| command.execute(c, format).await)
+            }
             Command::Simulate(args) => simulate::simulate(args, format),
-            Command::Serve(args) => serve::serve(&home()?, args, format),
+            Command::Install(args) => install::install(args, format),
+            Command::Serve(args) => serve::serve(&home()?, *args, remote.insecure_no_tls, format),
             Command::ServeInBackground => background::serve(&home()?),
         }
     }
@@ -130,8 +166,11 @@ fn home() -> Result<Home> {
     Home::locate().map_err(Error::failed)
 }
 
-fn connected(command: impl AsyncFnOnce(&Client) -> Result<Exit>) -> Result<Exit> {
-    client::runtime()?.block_on(command(&Client::new(home()?)))
+fn connected(
+    remote: RemoteOptions,
+    command: impl AsyncFnOnce(&Client) -> Result<Exit>,
+) -> Result<Exit> {
+    client::runtime()?.block_on(command(&Client::new(remote)?))
 }
 
 #[cfg(test)]

@@ -5,40 +5,56 @@ use std::sync::Arc;
 use ganger_api::{Error, Submit};
 use ganger_control::Accepted;
 use ganger_core::{Plan, Submission};
-use ganger_spec::{Env, JobSpec, Name, Problem, TaskSpec, validate};
-use rustix::rand::{GetRandomFlags, getrandom};
+use ganger_spec::{Env, JobSpec, Problem, TaskSpec, validate};
+
+use crate::{EngineConfig, access::Caller, host::random};
 
 const LONGEST_KEY: usize = 256;
 /// With more tasks and items than this, a request is checked on another thread.
 const QUICK_TO_CHECK: usize = 100;
 
 /// Whether [`accept`] is too brief to be worth another thread.
-pub fn is_quick(request: &Submit) -> bool {
+pub fn is_quick(request: &Submit, engine: &EngineConfig) -> bool {
     let size = |task: &TaskSpec| 1 + task.each.as_ref().map_or(0, Vec::len);
     let tasks = || request.jobs.iter().flat_map(|job| job.tasks.values());
-    tasks().map(size).sum::<usize>() <= QUICK_TO_CHECK && !tasks().any(TaskSpec::is_pod)
+    engine.is_local()
+        && tasks().map(size).sum::<usize>() <= QUICK_TO_CHECK
+        && !tasks().any(TaskSpec::is_pod)
 }
 
-pub fn accept(request: Submit, user: Name) -> Result<Accepted, Error> {
+pub fn accept(request: Submit, caller: &Caller, engine: &EngineConfig) -> Result<Accepted, Error> {
     check_request(&request)?;
     let Submit { jobs, folder, mut env, key } = request;
+    let folder = folder.unwrap_or_else(own_home);
     env.retain(|name, _| !ganger_local::is_attempt_variable(name));
     let plans = jobs.into_iter().map(|spec| {
         let spec = prepare(spec)?;
         let captured = if spec.captures_env() { env.clone() } else { Env::new() };
-        let runtime = spec.needs_containers().then(|| runtime(&spec, &captured)).transpose()?;
+        let mut submission =
+            Submission { folder: folder.clone(), captured, ..Submission::bare(spec) };
+        admit(&mut submission, caller, engine)?;
+        let spec = &submission.spec;
         let is_elaborate = !spec.files.is_empty() || spec.tasks.values().any(TaskSpec::is_pod);
-        let secret = is_elaborate.then(secret).transpose()?;
-        Ok(Arc::new(Plan::new(Submission {
-            spec,
-            folder: folder.clone(),
-            captured,
-            runtime,
-            secret,
-        })))
+        submission.secret = (is_elaborate || !engine.is_local()).then(random).transpose()?;
+        Ok(Arc::new(Plan::new(submission)))
     });
     let plans = plans.collect::<Result<_, Error>>()?;
-    Ok(Accepted { plans, namespace: user.clone(), owner: user, key })
+    Ok(Accepted { plans, namespace: caller.name.clone(), owner: caller.name.clone(), key })
+}
+
+/// The caller's rights may be narrower than those with which the job was submitted.
+pub fn check_retry(plan: &Plan, caller: &Caller, engine: &EngineConfig) -> Result<(), Error> {
+    if caller.is_admin() { Ok(()) } else { admit(&mut plan.submission.clone(), caller, engine) }
+}
+
+fn admit(submission: &mut Submission, caller: &Caller, engine: &EngineConfig) -> Result<(), Error> {
+    caller.check_queue(&submission.spec.queue())?;
+    caller.check_needs(&engine.admit(submission)?, engine.default_namespace())
+}
+
+fn own_home() -> String {
+    let home = std::env::home_dir().filter(|home| home.is_absolute());
+    home.and_then(|home| home.into_os_string().into_string().ok()).unwrap_or_else(|| "/".into())
 }
 
 fn check_request(Submit { jobs, folder, env, key }: &Submit) -> Result<(), Error> {
@@ -47,7 +63,7 @@ fn check_request(Submit { jobs, folder, env, key }: &Submit) -> Result<(), Error
         |(name, value): (&String, &String)| name.contains(['=', '\0']) || value.contains('\0');
     Err(Error::invalid(match () {
         () if jobs.is_empty() => "jobs: there is no job".to_owned(),
-        () if !folder.starts_with('/') || folder.contains('\0') => {
+        () if folder.as_ref().is_some_and(|it| !it.starts_with('/') || it.contains('\0')) => {
             "folder: must be an absolute path".to_owned()
         }
         () if key.as_ref().is_some_and(is_bad_key) => {
@@ -86,26 +102,4 @@ fn prepare(mut spec: JobSpec) -> Result<JobSpec, Error> {
         refuse(validate(&spec))?;
     }
     Ok(spec)
-}
-
-fn runtime(spec: &JobSpec, captured: &Env) -> Result<String, Error> {
-    let own = captured.is_empty().then(|| {
-        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        };
-        std::env::vars_os().filter_map(text).collect()
-    });
-    ganger_local::find_runtime(own.as_ref().unwrap_or(captured)).map_err(|found| {
-        Error::invalid(format!(
-            "{} runs in containers, and there is nothing to run them with: {found}. Install \
-             Podman or Docker, or pass --on-host to run its commands as plain processes here",
-            spec.name
-        ))
-    })
-}
-
-fn secret() -> Result<[u8; 32], Error> {
-    let mut secret = [0; 32];
-    getrandom(&mut secret, GetRandomFlags::empty()).map_err(Error::unavailable)?;
-    Ok(secret)
 }

@@ -1,47 +1,41 @@
 //! What the routes share, and the two places from which they read a job.
 
-use std::{
-    path::PathBuf,
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
 use ganger_api::{self as api, Error};
 use ganger_control::{
     history, load, replicas, unavailable,
     view::{self, JobView},
 };
-use ganger_core::{Job, JobRecord, Time};
+use ganger_core::{Job, JobRecord};
 use ganger_local::Clock;
-use ganger_spec::{JobId, JobRef, Name};
-use ganger_store::{Read, SqliteReader};
-use tokio::sync::{Notify, Semaphore};
+use ganger_spec::{JobId, JobRef};
+use ganger_store::{Read, Snapshots};
+use tokio::sync::Semaphore;
 
 use crate::{
-    Home,
-    driver::Handle,
-    logs::{self, Tailer},
-    meter::{Meter, Metered},
+    access::{Caller, Keyring},
+    handle::Handle,
+    host::Host,
+    logs,
+    meter::Metered,
     watchers::Watchers,
 };
 
+/// It lasts for one term as leader. After that, all that goes through `driver` fails.
 pub struct App {
-    pub home: Home,
-    pub logs: PathBuf,
-    /// The account that runs the server. It owns every job, and names their namespace.
-    pub user: Name,
+    pub host: Arc<Host>,
     pub clock: Clock,
-    pub started: Time,
     pub driver: Handle,
     pub watchers: Arc<Watchers>,
-    pub tailer: Tailer,
-    pub meter: Arc<Meter>,
-    pub readers: Mutex<Vec<SqliteReader>>,
+    pub keyring: Arc<Keyring>,
+    pub readers: Mutex<Vec<Box<dyn Snapshots + Send>>>,
     /// One permit for each of `readers`.
     pub reader_turns: Arc<Semaphore>,
-    pub stop: Notify,
+    pub backup_turn: Semaphore,
 }
 
-pub type Snapshot<'a> = Metered<&'a SqliteReader>;
+pub type Snapshot<'a> = Metered<&'a dyn Read>;
 
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
@@ -62,7 +56,7 @@ impl App {
             let readers = || app.readers.lock().expect("nothing panics under this lock");
             let reader = readers().pop().expect("a reader for each turn");
             let result =
-                reader.snapshot(|reader| read(&app, &Metered(reader, Arc::clone(&app.meter))));
+                reader.read(|reader| read(&app, &Metered(reader, Arc::clone(&app.host.meter))));
             readers().push(reader);
             drop(turn);
             result.map_err(unavailable)?
@@ -70,15 +64,16 @@ impl App {
         .await
     }
 
-    pub async fn find(self: &Arc<Self>, job: JobRef) -> Result<JobRecord, Error> {
-        self.read(move |app, store| history::find(store, &app.user, &job)).await
+    pub async fn find(self: &Arc<Self>, caller: &Caller, job: JobRef) -> Result<JobRecord, Error> {
+        let namespace = caller.name.clone();
+        self.read(move |_, store| history::find(store, &namespace, &job)).await
     }
 
     /// An id needs no look-up; whatever uses it finds out if there is no such job.
-    pub async fn id_of(self: &Arc<Self>, job: JobRef) -> Result<JobId, Error> {
+    pub async fn id_of(self: &Arc<Self>, caller: &Caller, job: JobRef) -> Result<JobId, Error> {
         match job.id() {
             Some(id) => Ok(id),
-            None => Ok(self.find(job).await?.id),
+            None => Ok(self.find(caller, job).await?.id),
         }
     }
 
@@ -101,7 +96,7 @@ impl App {
             }
             let look = look.clone();
             let stored = self.read(move |app, store| {
-                let record = history::find(store, &app.user, &id.into())?;
+                let record = history::find(store, &app.host.account, &id.into())?;
                 if record.run.ended.is_none() {
                     return Ok(None);
                 }
@@ -118,6 +113,7 @@ impl App {
     /// `run` is the current one by default. Of an earlier one, only the summary is kept.
     pub async fn detail(
         self: &Arc<Self>,
+        caller: &Caller,
         id: JobId,
         run: Option<u32>,
         query: api::JobQuery,
@@ -141,9 +137,12 @@ impl App {
         if failed.is_empty() {
             return Ok(detail);
         }
+        let caller = caller.clone();
         self.read(move |app, store| {
             for failed in failed {
-                detail.failures.extend(app.failure(store, id, &plan, &failed)?);
+                let Some(mut failure) = app.failure(store, id, &plan, &failed)? else { continue };
+                caller.redact_failure(&detail.job.owner, &mut failure);
+                detail.failures.push(failure);
             }
             Ok(detail)
         })
@@ -159,7 +158,7 @@ impl App {
     ) -> Result<Option<api::Failure>, Error> {
         let record = load::attempt(store, id, failed.task, failed.index, failed.attempt);
         Ok(record.map_err(unavailable)?.map(|record| api::Failure {
-            last_lines: logs::last_lines(&self.logs, id, failed, &record.ending)
+            last_lines: logs::last_lines(&self.host.logs, id, failed, &record.ending)
                 .unwrap_or_default(),
             ..replicas::failure(plan, failed, &record)
         }))

@@ -2,27 +2,27 @@
 
 use std::{
     fs::{self, File},
-    io::Write,
     ops::ControlFlow,
     path::PathBuf,
     sync::{
         Arc,
-        mpsc::{Receiver, RecvTimeoutError, Sender},
+        mpsc::{Receiver, RecvTimeoutError},
     },
     time::Duration,
 };
 
 use ganger_api::Error;
-use ganger_control::{Committed, Controller, view};
+use ganger_control::{Committed, Controller};
 use ganger_core::{Change, Effect, Report, Time};
-use ganger_local::{Clock, Engine, log};
+use ganger_local::{Clock, log};
 use ganger_spec::{JobId, Span};
-use ganger_store::{Sqlite, StoreError};
-use tokio::sync::oneshot;
+use ganger_store::{Leadership, Store, StoreError};
 
-use crate::{meter::Metered, watchers::Watchers};
+use crate::{
+    access::Keyring, app::App, engine::Engine, host::note, meter::Metered, watchers::Watchers,
+};
 
-pub type Control = Controller<Metered<Box<Sqlite>>>;
+pub type Control = Controller<Metered<Box<dyn Store>>>;
 
 /// How many inputs share one commit.
 const INPUTS_PER_STEP: usize = 256;
@@ -32,7 +32,7 @@ const RETRY_AFTER: Span = Span::secs(1);
 const QUICK_TO_DELETE: u64 = 1 << 20;
 
 /// Runs after the commit, or is told why there was none.
-type Answer = Box<dyn FnOnce(Result<&mut Driver, Error>) + Send>;
+pub type Answer = Box<dyn FnOnce(Result<&mut Driver, Error>) + Send>;
 
 /// Runs before the commit. It has no answer left to give if it was refused.
 type Request = Box<dyn FnOnce(Result<&mut Driver, Error>) -> Option<Answer> + Send>;
@@ -44,67 +44,16 @@ pub enum Input {
     Stop,
 }
 
-/// How requests reach the controller's thread.
-#[derive(Clone)]
-pub struct Handle(pub Sender<Input>);
-
-fn stopping<T>(_: T) -> Error {
-    Error::unavailable("the server is stopping")
-}
-
-impl Handle {
-    /// `ask` sees only what is committed.
-    pub async fn ask<T: Send + 'static>(
-        &self,
-        ask: impl FnOnce(&mut Driver) -> Result<T, Error> + Send + 'static,
-    ) -> Result<T, Error> {
-        let (reply, answer) = oneshot::channel();
-        let question =
-            move |driver: Result<&mut Driver, Error>| drop(reply.send(driver.and_then(ask)));
-        self.0.send(Input::Question(Box::new(question))).map_err(stopping)?;
-        answer.await.map_err(stopping)?
-    }
-
-    /// Makes a change, and describes the jobs that it names once it is durable.
-    pub async fn change(
-        &self,
-        change: impl FnOnce(&mut Control, Time) -> Result<Vec<JobId>, Error> + Send + 'static,
-    ) -> Result<Vec<ganger_api::Job>, Error> {
-        self.change_then(change, |driver, ids| {
-            ids.into_iter().map(|id| driver.control.summary(driver.clock.now(), id)).collect()
-        })
-        .await
-    }
-
-    pub async fn change_then<A: Send + 'static, T: Send + 'static>(
-        &self,
-        change: impl FnOnce(&mut Control, Time) -> Result<A, Error> + Send + 'static,
-        describe: impl FnOnce(&mut Driver, A) -> Result<T, Error> + Send + 'static,
-    ) -> Result<T, Error> {
-        let (reply, answer) = oneshot::channel();
-        let request = move |driver: Result<&mut Driver, Error>| -> Option<Answer> {
-            match driver.and_then(|driver| change(&mut driver.control, driver.clock.now())) {
-                Ok(made) => Some(Box::new(move |driver| {
-                    drop(reply.send(driver.and_then(|driver| describe(driver, made))));
-                })),
-                Err(error) => {
-                    drop(reply.send(Err(error)));
-                    None
-                }
-            }
-        };
-        self.0.send(Input::Change(Box::new(request))).map_err(stopping)?;
-        answer.await.map_err(stopping)?
-    }
-}
-
 pub struct Driver {
     pub control: Control,
     pub engine: Engine,
     pub clock: Clock,
-    pub watchers: Arc<Watchers>,
-    pub logs: PathBuf,
     pub outage: Option<Outage>,
+    watchers: Arc<Watchers>,
+    keyring: Arc<Keyring>,
+    logs: PathBuf,
+    /// `None` if there can be no rival.
+    leadership: Option<Arc<Leadership>>,
 }
 
 /// The last commit failed. The engine keeps what it has reported until that is stored, so
@@ -117,11 +66,28 @@ pub struct Outage {
 }
 
 impl Driver {
+    pub fn new(
+        app: &App,
+        control: Control,
+        engine: Engine,
+        leadership: Option<Arc<Leadership>>,
+    ) -> Self {
+        let (watchers, keyring) = (Arc::clone(&app.watchers), Arc::clone(&app.keyring));
+        let (clock, logs) = (app.clock, app.host.logs.clone());
+        keyring.replace(control.tokens());
+        Self { control, engine, clock, outage: None, watchers, keyring, logs, leadership }
+    }
+
+    /// Only straight after a commit or a recovery, when the controller holds nothing else.
+    pub fn publish_tokens(&self) {
+        self.keyring.replace(self.control.tokens());
+    }
+
     /// Hears what happened while no server ran, before any deadline is acted on or any request
     /// is taken. A job that finished in time must not time out for having been reported late.
-    pub fn catch_up(&mut self, inputs: &Receiver<Input>) {
+    pub fn catch_up(&mut self, inputs: &Receiver<Input>, patience: Duration) -> ControlFlow<()> {
         self.engine.apply(vec![Effect::Resync]);
-        let _ = self.step(inputs.recv().into_iter().collect());
+        self.step(inputs.recv_timeout(patience).into_iter().collect())
     }
 
     pub fn run(&mut self, inputs: &Receiver<Input>) {
@@ -143,7 +109,16 @@ impl Driver {
         }
     }
 
+    /// Another controller may lead, so nothing that this one knows can be relied on.
+    fn is_deposed(&self) -> bool {
+        let is_fenced = self.outage.as_ref().is_some_and(|it| it.error == StoreError::Fenced);
+        self.leadership.as_ref().is_some_and(|leadership| is_fenced || !leadership.is_held())
+    }
+
     fn step(&mut self, inputs: Vec<Input>) -> ControlFlow<()> {
+        if self.is_deposed() {
+            return ControlFlow::Break(());
+        }
         let mut is_due = self.outage.as_ref().is_none_or(|it| it.retry_at <= self.clock.now());
         if let Some(outage) = self.outage.take_if(|outage| is_due && !outage.recovered) {
             self.fail(outage.error);
@@ -168,6 +143,8 @@ impl Driver {
             let committed =
                 self.control.commit(self.clock.now(), |job| self.watchers.is_watched(job));
             match committed {
+                // The next leader carries out what is stored.
+                Ok(_) if self.is_deposed() => {}
                 Ok(committed) => self.act(committed),
                 Err(error) => {
                     let refusal = Error::unavailable(&error);
@@ -175,6 +152,9 @@ impl Driver {
                     answers.drain(..).for_each(|answer| answer(Err(refusal.clone())));
                 }
             }
+        }
+        if self.is_deposed() {
+            return ControlFlow::Break(());
         }
         answers.into_iter().chain(questions).for_each(|answer| answer(self.usable()));
         flow
@@ -208,12 +188,20 @@ impl Driver {
 
     fn fail(&mut self, error: StoreError) {
         let now = self.clock.now();
-        // Not `eprintln!`, which panics when the log is on the disk that is full.
-        let _ = writeln!(std::io::stderr(), "{} cannot commit: {error}", view::timestamp(now));
-        let recovery = self.control.recover(now);
-        let recovered = recovery.is_ok();
-        let error = recovery.err().unwrap_or(error);
-        self.outage = Some(Outage { error, retry_at: now + RETRY_AFTER, recovered });
+        note(format_args!("cannot commit: {error}"));
+        let retry_at = now + RETRY_AFTER;
+        self.outage = Some(Outage { error, retry_at, recovered: false });
+        if self.is_deposed() {
+            return;
+        }
+        match self.control.recover(now) {
+            Ok(()) => {
+                self.outage.iter_mut().for_each(|outage| outage.recovered = true);
+                // A commit that failed may have been stored all the same.
+                self.publish_tokens();
+            }
+            Err(error) => self.outage = Some(Outage { error, retry_at, recovered: false }),
+        }
         self.watchers.wake_all();
     }
 

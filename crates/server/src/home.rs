@@ -60,6 +60,19 @@ impl Home {
         self.0.join("run")
     }
 
+    pub(crate) fn setup(&self) -> PathBuf {
+        self.0.join("setup.json")
+    }
+
+    /// What `serve` was told of this machine's capacity, until it stops cleanly.
+    pub(crate) fn overrides(&self) -> PathBuf {
+        self.run().join("capacity.json")
+    }
+
+    pub(crate) fn has_store(&self) -> bool {
+        self.0.join("store.db").exists()
+    }
+
     /// Creates the folder if need be, and closes it to other users.
     pub fn prepare(&self) -> anyhow::Result<()> {
         let shown = self.0.display();
@@ -121,6 +134,13 @@ impl Home {
             Err(Errno::AGAIN | Errno::ACCESS) => Ok(None),
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// Keeps servers out while the store is worked on.
+    pub(crate) fn lock_stopped(&self) -> anyhow::Result<File> {
+        self.prepare()?;
+        let lock = self.lock_serving().context("cannot lock the state folder")?;
+        lock.context("a server is running; stop it first with `ganger server stop`")
     }
 
     /// For clients: in the server's own process, closing the file would release its lock.

@@ -1,17 +1,33 @@
-//! Ganger's server. One thread drives the controller, the engine has its own, and an async
-//! runtime serves the API. Requests that only read history never touch the controller's thread.
+//! Ganger's server. One thread holds the office of leader and drives the controller, the engine
+//! has its own, and an async runtime serves the API. Requests that only read history never touch
+//! the controller's thread.
 
+mod access;
 mod admission;
 mod app;
 mod driver;
+mod engine;
+mod front;
+mod handle;
 mod home;
+mod host;
 mod logs;
 mod meter;
+pub mod net;
+mod office;
+mod offline;
+mod options;
 mod repair;
 mod routes;
 mod serve;
+mod setup;
 mod watchers;
 
+pub use engine::EngineConfig;
+pub use ganger_store::{ClientCertificate, EtcdConfig, Login};
 pub use home::Home;
+pub use offline::{backup, restore};
+pub use options::{Listen, ServeOptions, StoreConfig};
 pub use repair::repair;
-pub use serve::{ServeError, serve};
+pub use serve::{Ready, ServeError, serve};
+pub use setup::Setup;

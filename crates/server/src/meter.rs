@@ -37,6 +37,10 @@ impl<P: Deref<Target: Read>> Read for Metered<P> {
         self.1.read.fetch_add(entries.len() as u64, Relaxed);
         Ok(entries)
     }
+
+    fn watermark(&self) -> Result<u64, StoreError> {
+        self.0.watermark()
+    }
 }
 
 impl<P: DerefMut<Target: Store>> Store for Metered<P> {

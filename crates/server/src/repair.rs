@@ -1,19 +1,19 @@
 //! `ganger server repair`: a new store from what is intact in a damaged one.
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use ganger_control::Controller;
 use ganger_local::Clock;
 use ganger_spec::JobId;
 use ganger_store::{Sqlite, StoreError};
 
-use crate::Home;
+use crate::{Home, Setup};
 
 /// Returns an account of what was kept and what was lost.
 pub fn repair(home: &Home) -> anyhow::Result<Vec<String>> {
-    home.prepare()?;
-    let Some(_lock) = home.lock_serving().context("cannot lock the state folder")? else {
-        bail!("a server is running; stop it first with `ganger server stop`");
-    };
+    let _lock = home.lock_stopped()?;
+    if let Some(url) = Setup::recall(home)?.etcd {
+        bail!("the last server here kept its state in {url}, and a repair is for SQLite");
+    }
     let now = Clock::start().now();
     let salvage = Sqlite::salvage(home.path())?;
     let opened = Sqlite::open(home.path()).and_then(|store| Controller::open(store, now));

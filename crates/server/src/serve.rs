@@ -1,34 +1,30 @@
 //! Starts and stops the server.
 
 use std::{
-    fs,
-    sync::{Arc, Mutex, mpsc},
-    thread,
+    fs::{self, DirBuilder},
+    net::TcpListener,
+    os::unix::fs::DirBuilderExt,
+    sync::Arc,
     time::Duration,
 };
 
-use anyhow::Context;
-use ganger_control::Controller;
-use ganger_local::{Capacity, Clock, Config, Engine};
-use ganger_spec::Name;
-use ganger_store::{Sqlite, SqliteReader};
+use anyhow::{Context, ensure};
 use tokio::{
-    net::UnixListener,
+    runtime::Runtime,
     signal::unix::{SignalKind, signal},
-    sync::{Notify, Semaphore},
+    sync::Notify,
 };
 
 use crate::{
-    Home,
+    EngineConfig, Home, Listen, ServeOptions, Setup, StoreConfig, access,
     app::App,
-    driver::{Driver, Handle, Input},
+    front::{self, Front, TcpDoor},
+    host::{self, Host},
     logs::Tailer,
-    meter::{Meter, Metered},
-    routes,
-    watchers::Watchers,
+    net::{Address, Dialer},
+    office::{Office, Seat, while_leading},
 };
 
-const READERS: usize = 4;
 /// How long replies that are under way get before their connections are cut.
 const PARTING: Duration = Duration::from_millis(100);
 
@@ -40,111 +36,126 @@ pub enum ServeError {
     Failed(#[from] anyhow::Error),
 }
 
+/// The server leads, or knows who does, and takes requests.
+pub struct Ready {
+    pub listening: Option<Address>,
+}
+
 /// Serves until SIGTERM, SIGINT or the stop route. Running tasks go on after it.
 ///
-/// With no `capacity`, the overrides of a server that crashed still hold, so that its waiting
-/// jobs fit as they did.
+/// With no `options` it is started on demand, and goes by what the state folder remembers.
 pub fn serve(
     home: &Home,
-    capacity: Option<Capacity>,
-    on_ready: impl FnOnce(),
+    options: Option<ServeOptions>,
+    on_ready: impl FnOnce(Ready),
 ) -> Result<(), ServeError> {
     home.prepare()?;
     let lock = home.lock_serving().context("cannot lock the state folder")?;
     let _lock = lock.ok_or(ServeError::AlreadyRunning)?;
-    let overrides = home.run().join("capacity.json");
-    let remembered = || serde_json::from_slice(&fs::read(&overrides).ok()?).ok();
-    let capacity: Capacity = capacity.or_else(remembered).unwrap_or_default();
-    if let Ok(json) = serde_json::to_vec(&capacity) {
+    let options = options.map_or_else(|| ServeOptions::on_demand(home), Ok)?;
+    if let EngineConfig::Local(capacity) = &options.engine
+        && let Ok(json) = serde_json::to_vec(capacity)
+    {
         // A full disk must not keep the server from starting.
-        let _ = fs::write(&overrides, json);
+        let _ = fs::write(home.overrides(), json);
     }
-    run(home, capacity, on_ready)?;
-    let _ = fs::remove_file(overrides);
+    run(home, options, on_ready)?;
+    let _ = fs::remove_file(home.overrides());
     Ok(())
 }
 
-fn run(home: &Home, capacity: Capacity, on_ready: impl FnOnce()) -> anyhow::Result<()> {
-    let clock = Clock::start();
-    let store = Sqlite::open(home.path())?;
-    let readers = (0..READERS).map(|_| store.reader()).collect::<Result<_, _>>()?;
-    let meter = Arc::new(Meter::default());
-    let control = Controller::open(Metered(Box::new(store), Arc::clone(&meter)), clock.now())?;
-
-    let (sender, inputs) = mpsc::channel();
-    let handle = Handle(sender.clone());
-    let config = Config { run_dir: home.run(), log_dir: home.logs(), capacity, clock };
-    let engine = Engine::start(config, move |reports| drop(sender.send(Input::Reports(reports))));
-    let engine = engine.context("cannot start the local engine")?;
-    let watchers = Arc::new(Watchers::default());
-    let mut driver = Driver {
-        control,
-        engine,
-        clock,
-        watchers: Arc::clone(&watchers),
-        logs: home.logs(),
-        outage: None,
-    };
-    driver.catch_up(&inputs);
-    let driver = thread::Builder::new().name("controller".into()).spawn(move || {
-        driver.run(&inputs);
-        driver
-    })?;
-
+fn run(home: &Home, options: ServeOptions, on_ready: impl FnOnce(Ready)) -> anyhow::Result<()> {
+    let setup = Setup::of(&options);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let dialer = Dialer::new(&options.trust)?;
+    let (host, tcp) = prepare(&runtime, home, options)?;
+    let (office, front) = {
+        let office = Office::open(Arc::clone(&host))?;
+        let front = Arc::new(Front { host, seats: office.seats(), dialer });
+        (office, front)
+    };
+    runtime.spawn(while_leading(office.seats(), duties));
+    if let Some(tcp) = tcp {
+        runtime.spawn(front::serve_tcp(Arc::clone(&front), tcp));
+    }
     let served = runtime.block_on(async {
-        let app = app(home, clock, handle.clone(), watchers, meter, readers);
-        listen(Arc::new(app), on_ready).await
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let outcome = tokio::select! {
+            failed = serve_socket(&front, &setup, on_ready) => failed,
+            () = office.has_failed() => Ok(()),
+            () = front.host.stop.notified() => Ok(()),
+            _ = terminate.recv() => Ok(()),
+            _ = interrupt.recv() => Ok(()),
+        };
+        home.remove_socket();
+        tokio::time::sleep(PARTING).await;
+        outcome
     });
     // Closes every connection, which is what tells clients to look for the next server.
     drop(runtime);
-    let _ = handle.0.send(Input::Stop);
-    let Driver { control, engine, .. } = driver.join().ok().context("the controller failed")?;
-    engine.shutdown();
-    control.into_store().0.close();
-    served
+    office.close().and(served)
 }
 
-fn app(
-    home: &Home,
-    clock: Clock,
-    driver: Handle,
-    watchers: Arc<Watchers>,
-    meter: Arc<Meter>,
-    readers: Vec<SqliteReader>,
-) -> App {
-    let uid = nix::unistd::geteuid();
-    let account = nix::unistd::User::from_uid(uid).ok().flatten();
-    App {
-        home: home.clone(),
-        logs: home.logs(),
-        user: Name::resembling(&account.map_or_else(|| format!("uid-{uid}"), |it| it.name)),
-        clock,
-        started: clock.now(),
-        driver,
-        tailer: Tailer::start(home.logs(), Arc::clone(&watchers)),
-        watchers,
-        meter,
-        reader_turns: Arc::new(Semaphore::new(readers.len())),
-        readers: Mutex::new(readers),
-        stop: Notify::new(),
-    }
+/// What this process does, besides answering requests, for as long as it leads.
+async fn duties(app: Arc<App>) {
+    app.host.tailer.relay(&app.watchers).await;
 }
 
-async fn listen(app: Arc<App>, on_ready: impl FnOnce()) -> anyhow::Result<()> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let listener = app.home.listen().context("cannot listen on the socket")?;
+/// The socket appears only once requests can be answered; until then clients wait for the lock.
+async fn serve_socket(
+    front: &Arc<Front>,
+    setup: &Setup,
+    on_ready: impl FnOnce(Ready),
+) -> anyhow::Result<()> {
+    let (host, mut seats) = (&front.host, front.seats.clone());
+    drop(seats.wait_for(|seat| !matches!(seat, Seat::Vacant(_))).await?);
+    setup.remember(&host.home)?;
+    let listener = host.home.listen().context("cannot listen on the socket")?;
     listener.set_nonblocking(true)?;
-    let server = axum::serve(UnixListener::from_std(listener)?, routes::router(Arc::clone(&app)));
-    on_ready();
-    tokio::select! {
-        served = server => served?,
-        () = app.stop.notified() => {}
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+    let listener = tokio::net::UnixListener::from_std(listener)?;
+    on_ready(Ready { listening: host.listening.clone() });
+    front::serve_socket(front, listener).await
+}
+
+fn prepare(
+    runtime: &Runtime,
+    home: &Home,
+    options: ServeOptions,
+) -> anyhow::Result<(Arc<Host>, Option<TcpDoor>)> {
+    let _context = runtime.enter();
+    let ServeOptions { engine, store, log_dir, listen, .. } = options;
+    let logs = log_dir.unwrap_or_else(|| home.logs());
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(&logs);
+    made.with_context(|| format!("cannot keep logs in {}", logs.display()))?;
+
+    let (mut tcp, mut listening, mut advertised) = (None, None, None);
+    if let Some(listen) = listen {
+        let Listen { address, certificate, advertise, .. } = &listen;
+        let listener = TcpListener::bind(address);
+        let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
+        let bound = Address::of(listener.local_addr()?, certificate.is_some());
+        let is_specific = !address.ip().is_unspecified();
+        advertised = advertise.clone().or_else(|| is_specific.then(|| bound.clone()));
+        ensure!(
+            advertised.is_some() || matches!(store, StoreConfig::Sqlite),
+            "other controllers cannot reach this one at {address}; say where with --advertise URL"
+        );
+        (tcp, listening) = (Some(TcpDoor::new(listener, &listen)?), Some(bound));
     }
-    app.home.remove_socket();
-    tokio::time::sleep(PARTING).await;
-    Ok(())
+    let host = Host {
+        home: home.clone(),
+        tailer: Tailer::new(logs.clone()),
+        logs,
+        account: host::account(),
+        engine,
+        store,
+        listening,
+        advertised,
+        peer_secret: access::new_secret()?,
+        started: jiff::Timestamp::now(),
+        meter: Arc::default(),
+        stop: Notify::new(),
+    };
+    Ok((Arc::new(host), tcp))
 }

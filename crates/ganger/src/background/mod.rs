@@ -11,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ganger_server::{Home, ServeError};
+use ganger_server::{Home, ServeError, Setup};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -52,13 +52,20 @@ pub fn connect_or_start(home: &Home) -> Result<UnixStream> {
                 return Err(Error::failed(format!("cannot reach the server in {folder}: {error}")));
             }
         }
-        let startup = if home.is_served() { Ok(Startup::AlreadyRunning) } else { start(home) };
+        let startup = match home.is_served() {
+            true => Ok(Startup::AlreadyRunning),
+            false => check_starts_on_demand(home).map(|()| start(home))?,
+        };
         match startup.map_err(cannot_start)? {
             Startup::Ready => logout::danger().into_iter().for_each(out::warn),
             Startup::AlreadyRunning => thread::sleep(LOCK_CHECK_INTERVAL),
             Startup::Failed(cause) => return Err(Error::Failed(cause)),
         }
     }
+}
+
+pub fn check_starts_on_demand(home: &Home) -> Result<()> {
+    Setup::recall(home).and_then(|last| last.check_starts_on_demand(home)).map_err(Error::failed)
 }
 
 pub fn nobody_listens(error: &io::Error) -> bool {
@@ -88,7 +95,7 @@ pub fn serve(home: &Home) -> Result<Exit> {
             let _ = writeln!(pipe, "{line}");
         }
     };
-    match ganger_server::serve(home, None, || report(Startup::Ready)) {
+    match ganger_server::serve(home, None, |_| report(Startup::Ready)) {
         Ok(()) => Ok(Exit::SUCCESS),
         Err(ServeError::AlreadyRunning) => {
             report(Startup::AlreadyRunning);

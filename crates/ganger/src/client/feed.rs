@@ -39,9 +39,7 @@ impl<'a, Q: Serialize> Feed<'a, Q> {
     async fn read<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
         let mut reply = match self.reply.take() {
             Some(reply) => reply,
-            None => {
-                Request::get(self.path.clone(), &self.query)?.send(self.client.connect()?).await?
-            }
+            None => self.client.open(&Request::get(self.path.clone(), &self.query)?).await?,
         };
         let value = reply.line().await?;
         self.reply = value.is_some().then_some(reply);

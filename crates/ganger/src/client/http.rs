@@ -1,14 +1,22 @@
-//! One HTTP exchange over the server's socket.
+//! One HTTP exchange.
 
 use std::{fmt::Display, os::unix::net::UnixStream};
 
 use bytes::{Bytes, BytesMut};
+use ganger_server::net::shake_hands;
 use http_body_util::{BodyExt, Full};
-use hyper::{Method, body::Incoming, client::conn::http1, header};
-use hyper_util::rt::TokioIo;
+use hyper::{
+    Method,
+    body::Incoming,
+    client::conn::http1::SendRequest,
+    header::{self, HeaderValue},
+};
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::remote::Pulse;
 use crate::error::{Error, Result};
+
+pub type Link = SendRequest<Full<Bytes>>;
 
 pub struct Request {
     method: Method,
@@ -35,24 +43,31 @@ impl Request {
         self.body.len()
     }
 
+    pub async fn send_on_socket(&self, stream: UnixStream) -> Result<Reply> {
+        stream.set_nonblocking(true).map_err(Error::failed)?;
+        let stream = tokio::net::UnixStream::from_std(stream).map_err(Error::failed)?;
+        self.send(shake_hands(stream).await.map_err(broken)?, "ganger", None).await
+    }
+
     /// Returns the body of a success; any other answer is an error.
-    pub async fn send(&self, stream: UnixStream) -> Result<Reply> {
-        let request = hyper::Request::builder()
+    pub async fn send(
+        &self,
+        mut link: Link,
+        host: &str,
+        authorization: Option<&HeaderValue>,
+    ) -> Result<Reply> {
+        let mut request = hyper::Request::builder()
             .method(&self.method)
             .uri(&self.path)
-            .header(header::HOST, "ganger")
+            .header(header::HOST, host)
             .header(header::CONTENT_TYPE, "application/json")
             .body(Full::new(self.body.clone()))
             .map_err(Error::input)?;
-        stream.set_nonblocking(true).map_err(Error::failed)?;
-        let stream = tokio::net::UnixStream::from_std(stream).map_err(Error::failed)?;
-        let (mut sender, connection) =
-            http1::handshake(TokioIo::new(stream)).await.map_err(broken)?;
-        tokio::spawn(connection);
+        request.headers_mut().extend(authorization.map(|it| (header::AUTHORIZATION, it.clone())));
 
-        let (head, body) = sender.send_request(request).await.map_err(broken)?.into_parts();
+        let (head, body) = link.send_request(request).await.map_err(broken)?.into_parts();
         if head.status.is_success() {
-            return Ok(Reply { body, unread: BytesMut::new() });
+            return Ok(Reply { body, unread: BytesMut::new(), pulse: None });
         }
         let body = body.collect().await.map_err(broken)?.to_bytes();
         Err(serde_json::from_slice(&body).map(Error::Refused).unwrap_or_else(|_| {
@@ -64,13 +79,30 @@ impl Request {
 pub struct Reply {
     body: Incoming,
     unread: BytesMut,
+    pulse: Option<Pulse>,
 }
 
 impl Reply {
+    pub fn watched_by(self, pulse: Pulse) -> Self {
+        Self { pulse: Some(pulse), ..self }
+    }
+
+    /// The next bytes of the body, as they come.
+    pub async fn piece(&mut self) -> Result<Option<Bytes>> {
+        let frame = async { self.body.frame().await.transpose().map_err(broken) };
+        let frame = match &self.pulse {
+            Some(pulse) => pulse.guard(frame).await,
+            None => frame.await,
+        };
+        Ok(frame?.map(|frame| frame.into_data().unwrap_or_default()))
+    }
+
     /// The whole body as one value.
-    pub async fn value<T: DeserializeOwned>(self) -> Result<T> {
-        let body = self.body.collect().await.map_err(broken)?.to_bytes();
-        serde_json::from_slice(&body).map_err(unexpected)
+    pub async fn value<T: DeserializeOwned>(mut self) -> Result<T> {
+        while let Some(piece) = self.piece().await? {
+            self.unread.extend_from_slice(&piece);
+        }
+        serde_json::from_slice(&self.unread).map_err(unexpected)
     }
 
     /// The next value of a body that has one on each line.
@@ -82,10 +114,8 @@ impl Reply {
                 return serde_json::from_slice(&line).map(Some).map_err(unexpected);
             }
             searched = self.unread.len();
-            match self.body.frame().await.transpose().map_err(broken)? {
-                Some(frame) => {
-                    self.unread.extend_from_slice(&frame.into_data().unwrap_or_default())
-                }
+            match self.piece().await? {
+                Some(piece) => self.unread.extend_from_slice(&piece),
                 None if self.unread.is_empty() => return Ok(None),
                 None => return Err(broken("the reply ended within a line")),
             }

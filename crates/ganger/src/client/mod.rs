@@ -1,25 +1,35 @@
 //! The API's routes, and which of them may be sent again when a connection breaks.
 
+mod admin;
 mod cluster;
 mod feed;
 mod http;
+mod options;
 mod outage;
+mod remote;
 
-use std::{os::unix::net::UnixStream, sync::Arc};
+use std::sync::Arc;
 
 use ganger_api::{
     Cancel, Job, JobDetail, JobQuery, JobUpdate, ListQuery, Part, Replica, ReplicaPage,
-    ReplicasQuery, Server, Submit, WaitQuery, Why,
+    ReplicasQuery, Submit, WaitQuery, Why,
 };
-use ganger_server::Home;
+use ganger_server::{Home, Setup};
 use ganger_spec::{Bytes, JobRef, Name, limits};
 use hyper::Method;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use tokio::runtime::{self, Runtime};
 
-pub use self::feed::{Events, Logs, Watch};
-use self::{http::Request, outage::Outage};
+pub use self::{
+    feed::{Events, Logs, Watch},
+    options::{RemoteOptions, secret},
+};
+use self::{
+    http::{Reply, Request},
+    outage::Outage,
+    remote::Remote,
+};
 use crate::{
     background,
     error::{Error, Result},
@@ -32,19 +42,45 @@ pub fn runtime() -> Result<Runtime> {
     runtime::Builder::new_current_thread().enable_all().build().map_err(Error::failed)
 }
 
-/// Each request has its own connection, and starts the server if none runs.
+/// Each request has its own connection.
 #[derive(Clone)]
 pub struct Client {
-    home: Arc<Home>,
+    target: Target,
+}
+
+#[derive(Clone)]
+enum Target {
+    /// The server of a state folder, which is started if none runs.
+    Own(Arc<Home>),
+    Remote(Arc<Remote>),
 }
 
 impl Client {
-    pub fn new(home: Home) -> Self {
-        Self { home: Arc::new(home) }
+    pub fn new(options: RemoteOptions) -> Result<Self> {
+        let target = match options.into_remote()? {
+            Some(remote) => Target::Remote(remote.into()),
+            None => Target::Own(Home::locate().map_err(Error::failed)?.into()),
+        };
+        Ok(Self { target })
     }
 
-    pub fn home(&self) -> &Home {
-        &self.home
+    /// `None` if the server is remote.
+    pub fn home(&self) -> Option<&Home> {
+        if let Target::Own(home) = &self.target { Some(home) } else { None }
+    }
+
+    /// Words to follow "the server".
+    pub fn place(&self) -> String {
+        match &self.target {
+            Target::Own(home) => format!("in {}", home.path().display()),
+            Target::Remote(remote) => format!("at {}", remote.addresses()),
+        }
+    }
+
+    /// Whether tasks run on this machine and as this user, so that our folder and environment
+    /// mean something to them.
+    pub fn runs_tasks_here(&self) -> bool {
+        self.home().is_some_and(|home| !Setup::recall(home).is_ok_and(|it| it.is_on_kubernetes))
     }
 
     pub async fn submit(&self, submit: &Submit) -> Result<Vec<Job>> {
@@ -113,27 +149,6 @@ impl Client {
         self.send_once(&Request::bare(Method::DELETE, path(job, ""))).await
     }
 
-    /// The server that is running, if there is one. This starts none.
-    pub async fn server(&self) -> Result<Option<Server>> {
-        self.ask_running(&Request::bare(Method::GET, "/v1/server".into())).await
-    }
-
-    /// Asks the server to leave, if there is one.
-    pub async fn stop_server(&self) -> Result<Option<Server>> {
-        self.ask_running(&Request::bare(Method::POST, "/v1/server/stop".into())).await
-    }
-
-    async fn ask_running(&self, request: &Request) -> Result<Option<Server>> {
-        match self.home.connect() {
-            Ok(stream) => request.send(stream).await?.value().await.map(Some),
-            Err(error) if background::nobody_listens(&error) => Ok(None),
-            Err(error) => {
-                let folder = self.home.path().display();
-                Err(Error::failed(format!("cannot reach the server in {folder}: {error}")))
-            }
-        }
-    }
-
     async fn get<T: DeserializeOwned>(
         &self,
         path: String,
@@ -153,11 +168,14 @@ impl Client {
     }
 
     async fn send_once<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
-        request.send(self.connect()?).await?.value().await
+        self.open(request).await?.value().await
     }
 
-    fn connect(&self) -> Result<UnixStream> {
-        background::connect_or_start(&self.home)
+    async fn open(&self, request: &Request) -> Result<Reply> {
+        match &self.target {
+            Target::Own(home) => request.send_on_socket(background::connect_or_start(home)?).await,
+            Target::Remote(remote) => remote.send(request).await,
+        }
     }
 }
 

@@ -7,11 +7,17 @@ use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 
 use super::Client;
-use crate::error::{Error, Result};
+use crate::{
+    background,
+    error::{Error, Result},
+};
 
 /// Time for someone else to bring the server back, with their options, before we start it.
 const RESTART_WINDOW: Duration = Duration::from_secs(2);
-const PROBE_INTERVAL: Duration = Duration::from_millis(20);
+/// For a server that we cannot start: time for a failover, or for its machine to restart it.
+const FAILOVER_WINDOW: Duration = Duration::from_secs(60);
+const FIRST_PROBE: Duration = Duration::from_millis(20);
+const REMOTE_PROBES: Duration = Duration::from_millis(250);
 /// Failures further apart than this have nothing to do with each other.
 const MEMORY: Duration = Duration::from_secs(10);
 const MOST_FAILURES_OF_ONE_SERVER: u32 = 3;
@@ -38,7 +44,14 @@ impl Outage {
         if self.latest.is_some_and(|latest| latest.elapsed() > MEMORY) {
             *self = Self::default();
         }
-        let server = timeout(RESTART_WINDOW, next_answer(client)).await.ok();
+        let server = match client.home().map(background::check_starts_on_demand) {
+            Some(Ok(())) => timeout(RESTART_WINDOW, next_answer(client)).await.ok(),
+            _ => match timeout(FAILOVER_WINDOW, next_answer(client)).await {
+                Ok(answer) => Some(answer),
+                Err(_) => return Err(error),
+            },
+        };
+        let server = server.transpose()?;
         let same = server.is_some() && server == self.server;
         *self = Self {
             latest: Some(Instant::now()),
@@ -52,11 +65,15 @@ impl Outage {
     }
 }
 
-async fn next_answer(client: &Client) -> Timestamp {
+async fn next_answer(client: &Client) -> Result<Timestamp> {
+    let mut pause = FIRST_PROBE;
     loop {
-        sleep(PROBE_INTERVAL).await;
-        if let Ok(Some(server)) = client.server().await {
-            return server.started_at;
+        sleep(pause).await;
+        match client.server().await {
+            Ok(Some(server)) => return Ok(server.started_at),
+            Err(error) if error.is(ErrorKind::Unauthenticated) => return Err(error),
+            _ if client.home().is_none() => pause = REMOTE_PROBES,
+            _ => {}
         }
     }
 }

@@ -32,7 +32,8 @@ pub async fn events(client: &Client, args: Args, format: Format) -> Result<Exit>
     while let Some(event) = events.next().await? {
         if concerns(&event, &part) {
             let time = zone.to_datetime(event.at).strftime("%F %T");
-            format.print(&event, |event| format!("{time}  {}", event_line(event)))?;
+            let by = event.by.as_ref().map(|actor| format!(" (by {actor})")).unwrap_or_default();
+            format.print(&event, |event| format!("{time}  {}{by}", event_line(event)))?;
         }
     }
     Ok(Exit::SUCCESS)

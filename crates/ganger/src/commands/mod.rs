@@ -2,11 +2,14 @@
 
 pub mod act;
 pub mod apply;
+mod backup;
 pub mod check;
 pub mod convert;
 pub mod definition;
+mod engine_options;
 pub mod events;
 mod file;
+pub mod install;
 mod interrupt;
 mod job_options;
 pub mod logs;
@@ -18,8 +21,10 @@ pub mod serve;
 pub mod server;
 pub mod simulate;
 pub mod status;
+mod store_options;
 pub mod submit;
 pub mod tasks;
+pub mod token;
 pub mod wait;
 pub mod why;
 

@@ -1,11 +1,19 @@
 //! `ganger serve`.
 
-use ganger_local::Capacity;
-use ganger_server::Home;
-use ganger_spec::{BadValue, Bytes, Milli, Name};
+use std::{
+    net::{SocketAddr, ToSocketAddrs},
+    num::NonZeroU16,
+    path::{self, PathBuf},
+};
+
+use ganger_server::{
+    Home, Listen, Ready, ServeOptions,
+    net::{Address, Certificate, Trust},
+};
+use ganger_spec::{BadValue, Span};
 use serde_json::json;
 
-use super::{named_resource, pair};
+use super::{engine_options::EngineOptions, store_options::StoreOptions};
 use crate::{
     error::{Error, Exit, Result},
     view::Format,
@@ -13,45 +21,100 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// CPUs to share out [default: those detected]
-    #[arg(long, value_name = "N", value_parser = some_cpus)]
-    cpus: Option<Milli>,
-    /// Memory to share out, such as 64Gi [default: that detected]
-    #[arg(long, value_name = "SIZE")]
-    memory: Option<Bytes>,
-    /// GPUs to share out [default: those detected]
-    #[arg(long, value_name = "N")]
-    gpus: Option<u16>,
-    /// A named resource to share out, such as licences=4
-    #[arg(long, value_name = "NAME=N", value_parser = named_resource)]
-    resource: Vec<(Name, Milli)>,
-    /// Label this machine, for tasks' `placement`
-    #[arg(long, value_name = "NAME=VALUE", value_parser = pair::<String, String>)]
-    label: Vec<(String, String)>,
+    /// Keep tasks' output here, as on a volume that controllers share [default: $GANGER_HOME/logs]
+    #[arg(long, value_name = "DIR")]
+    log_dir: Option<PathBuf>,
+    #[command(flatten)]
+    engine: EngineOptions,
+    #[command(flatten)]
+    store: StoreOptions,
+    #[command(flatten)]
+    network: NetworkOptions,
 }
 
-fn some_cpus(text: &str) -> Result<Milli, BadValue> {
-    match text.parse()? {
-        Milli(0) => Err(BadValue("a server needs more than no CPU".into())),
-        cpus => Ok(cpus),
+#[derive(clap::Args)]
+#[command(next_help_heading = "Serving over TCP")]
+struct NetworkOptions {
+    /// Also serve those who have a token here, such as 0.0.0.0:7070
+    #[arg(long, value_name = "HOST:PORT", value_parser = socket_address)]
+    listen: Option<SocketAddr>,
+    /// The server's certificate and its chain, needed beyond loopback
+    #[arg(long, value_name = "FILE", requires_all = ["listen", "tls_key"])]
+    tls_cert: Option<PathBuf>,
+    /// Its key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Where other controllers reach this one [default: --listen, if it names a host]
+    #[arg(long, value_name = "URL", requires = "listen")]
+    advertise: Option<Address>,
+    /// The authorities of other controllers' certificates [default: the system's]
+    #[arg(long, value_name = "FILE")]
+    tls_ca: Option<PathBuf>,
+    /// The name in other controllers' certificates [default: the host that each advertises]
+    #[arg(long, value_name = "NAME")]
+    tls_name: Option<String>,
+    /// Close any further connection at once
+    #[arg(long, value_name = "N", default_value = "1024")]
+    max_connections: NonZeroU16,
+    /// For a handshake, a request's head or an idle connection; a body gets six times as long
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = client_timeout)]
+    client_timeout: Span,
+}
+
+fn socket_address(text: &str) -> Result<SocketAddr, BadValue> {
+    let mut found = text.to_socket_addrs().map_err(|error| BadValue(error.to_string()))?;
+    found.next().ok_or_else(|| BadValue("the host has no address".into()))
+}
+
+fn client_timeout(text: &str) -> Result<Span, BadValue> {
+    let allowed = Span::secs(1)..=Span::secs(3600);
+    let within = Some(text.parse()?).filter(|span| allowed.contains(span));
+    within.ok_or_else(|| BadValue("it must be from 1s to 1h".into()))
+}
+
+impl NetworkOptions {
+    fn into_config(self, allows_plain: bool) -> Result<(Option<Listen>, Trust)> {
+        let trust = Trust { ca_file: self.tls_ca, server_name: self.tls_name, allows_plain };
+        let Some(address) = self.listen else { return Ok((None, trust)) };
+        let certificate = Option::zip(self.tls_cert, self.tls_key)
+            .map(|(chain_file, key_file)| Certificate { chain_file, key_file });
+        if certificate.is_none() && !address.ip().is_loopback() && !allows_plain {
+            return Err(Error::input(format!(
+                "tokens sent to {address} would cross the network in the clear; pass --tls-cert \
+                 and --tls-key, or --insecure-no-tls"
+            )));
+        }
+        if certificate.is_some() && self.advertise.as_ref().is_some_and(|url| !url.uses_tls) {
+            return Err(Error::input("with --tls-cert, --advertise starts with https://"));
+        }
+        let listen = Listen {
+            address,
+            certificate,
+            advertise: self.advertise,
+            most_connections: self.max_connections.get().into(),
+            patience: self.client_timeout.into(),
+        };
+        Ok((Some(listen), trust))
     }
 }
 
-pub fn serve(home: &Home, args: Args, format: Format) -> Result<Exit> {
-    let Args { cpus, memory, gpus, resource, label } = args;
-    let capacity = Capacity {
-        cpus,
-        memory,
-        gpus,
-        named: resource.into_iter().collect(),
-        labels: label.into_iter().collect(),
+pub fn serve(home: &Home, args: Args, allows_plain: bool, format: Format) -> Result<Exit> {
+    let (listen, trust) = args.network.into_config(allows_plain)?;
+    let options = ServeOptions {
+        store: args.store.into_config()?,
+        engine: args.engine.into_config()?,
+        log_dir: args.log_dir.map(path::absolute).transpose().map_err(Error::input)?,
+        listen,
+        trust,
     };
-    let announce = || {
+    let announce = |Ready { listening }| {
         let (pid, folder) = (std::process::id(), home.path().display().to_string());
-        let ready = json!({"ready": true, "pid": pid, "home": folder});
+        let url = listening.as_ref().map(Address::to_string);
+        let ready = json!({"ready": true, "pid": pid, "home": folder, "listening": url});
+        let also = url.map(|url| format!(" and at {url}")).unwrap_or_default();
         // Clients need the server whether or not anybody reads this.
-        let _ = format.print(&ready, |_| format!("ganger is ready in {folder} (pid {pid})"));
+        let _ = format.print(&ready, |_| format!("ganger is ready in {folder}{also} (pid {pid})"));
     };
-    ganger_server::serve(home, Some(capacity), announce).map_err(Error::failed)?;
+    ganger_server::serve(home, Some(options), announce).map_err(Error::failed)?;
     Ok(Exit::SUCCESS)
 }

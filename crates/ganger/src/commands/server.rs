@@ -6,6 +6,7 @@ use ganger_api::{Resource, Server};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
+use super::backup;
 use crate::{
     background::{LOCK_CHECK_INTERVAL, LONGEST_SILENCE},
     client::Client,
@@ -23,19 +24,23 @@ pub enum Command {
     Stop,
     /// Recover what is intact of a damaged store
     Repair,
+    /// Write one snapshot of the store to a file; tasks' logs are not in it
+    Backup(Box<backup::Args>),
+    /// Fill an empty store, which no server is using, from a backup
+    Restore(Box<backup::Args>),
 }
 
 impl Command {
     pub async fn execute(self, client: &Client, format: Format) -> Result<Exit> {
-        let folder = client.home().path().display();
+        let place = client.place();
         let late = |what, time: Duration| {
-            Error::failed(format!("the server in {folder} did not {what} in {}s", time.as_secs()))
+            Error::failed(format!("the server {place} did not {what} in {}s", time.as_secs()))
         };
         match self {
             Self::Status => {
                 let answer = timeout(STATUS_DEADLINE, client.server()).await;
                 let server = answer.map_err(|_| late("answer", STATUS_DEADLINE))??;
-                let absent = || Error::failed(format!("no server is running in {folder}"));
+                let absent = || Error::failed(format!("no server is running {place}"));
                 format.print(&server.ok_or_else(absent)?, |server| describe(server).to_string())?;
             }
             Self::Stop => {
@@ -46,17 +51,21 @@ impl Command {
                 format.print(&json!({"stopped": stopped}), |_| words.into())?;
             }
             Self::Repair => {
-                let report = ganger_server::repair(client.home()).map_err(Error::failed)?;
+                let report =
+                    ganger_server::repair(backup::own_home(client)?).map_err(Error::failed)?;
                 format.print(&json!({"report": report}), |_| report.join("\n"))?;
             }
+            Self::Backup(args) => backup::backup(client, *args, format).await?,
+            Self::Restore(args) => backup::restore(client, *args, format)?,
         }
         Ok(Exit::SUCCESS)
     }
 }
 
-/// Returns whether there was a server, once it has let go of its lock.
+/// Returns whether there was a server, once it has let go of its lock. Of a remote one, all that
+/// can be known is that it has been told.
 async fn stop(client: &Client) -> Result<bool> {
-    let home = client.home();
+    let Some(home) = client.home() else { return Ok(client.stop_server().await?.is_some()) };
     if !home.is_served() {
         return Ok(false);
     }
@@ -83,6 +92,11 @@ fn describe(server: &Server) -> Table {
     let mut facts = Table::default();
     facts.row(["Server", &format!("running as pid {pid}, version {version}")]);
     facts.row(["Home", home]);
+    facts.fact("Listening", server.listening.as_ref());
+    facts.row(["Engine", &words::word(server.engine)]);
+    facts.row(["Store", &server.store]);
+    facts.row(["Role", &words::word(server.role)]);
+    facts.row(["Leader", &server.leader]);
     facts.row(["Started", &words::age(*started_at)]);
     facts.row(["Live jobs", &live_jobs.to_string()]);
     facts.fact("Refusing work", server.refusing.as_ref());

@@ -64,13 +64,26 @@ impl Args {
         if !(lasting.queues.is_empty() && lasting.definitions.is_empty()) {
             client.apply(&lasting).await?;
         }
-        let captured = jobs.iter().any(JobSpec::captures_env).then(environment);
-        Ok(Submit { jobs, folder: folder()?, env: captured.unwrap_or_default(), key: Some(key()?) })
+        let is_here = client.runs_tasks_here();
+        let folder = is_here.then(folder).transpose()?;
+        let captured = (is_here && jobs.iter().any(JobSpec::captures_env)).then(environment);
+        Ok(Submit { jobs, folder, env: captured.unwrap_or_default(), key: Some(key()?) })
     }
 }
 
 /// Fits the jobs to the node that has the most CPUs.
 async fn shrink(client: &Client, jobs: &mut [JobSpec]) -> Result<()> {
+    let has_template = |job: &&JobSpec| {
+        job.kubernetes.is_some() || job.tasks.values().any(|task| task.kubernetes.is_some())
+    };
+    if let Some(job) = jobs.iter().find(has_template)
+        && client.is_for_cluster().await?
+    {
+        return Err(Error::input(format!(
+            "--shrink cannot shrink {}: on Kubernetes its pod templates are used as they are",
+            job.name
+        )));
+    }
     let nodes = client.nodes().await?;
     let rooms = nodes.iter().map(|node| (room(node), &node.labels));
     let largest = rooms.max_by_key(|(room, _)| (room.cpu, room.memory));

@@ -1,4 +1,7 @@
 //! Tells followers when a log has grown. The folder is watched only while someone follows.
+//!
+//! inotify sees only what this machine writes. That is enough on a shared volume too, where the
+//! leader alone writes.
 
 use std::{
     io,
@@ -34,15 +37,18 @@ impl Drop for Watch {
 }
 
 impl Tailer {
-    pub fn start(folder: PathBuf, watchers: Arc<Watchers>) -> Self {
+    pub fn new(folder: PathBuf) -> Self {
         let fd = inotify::init(inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK);
         #[expect(unsafe_code)]
         // SAFETY: an `OwnedFd` keeps its one descriptor open for as long as it lives.
         let inotify = fd.ok().and_then(|fd| unsafe { AsyncFd::register(fd) }.ok()).map(Arc::new);
-        if let Some(inotify) = inotify.clone() {
-            tokio::spawn(async move { relay(&inotify, &watchers).await });
-        }
         Self { folder, inotify, watch: Mutex::default() }
+    }
+
+    pub async fn relay(&self, watchers: &Watchers) {
+        if let Some(inotify) = &self.inotify {
+            let _ = relay(inotify, watchers).await;
+        }
     }
 
     /// `None` if the folder cannot be watched, in which case the follower has to poll.

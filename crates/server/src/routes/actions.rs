@@ -10,6 +10,7 @@ use ganger_spec::JobRef;
 
 use super::http::{JobPath, Payload, Refusals, Reply};
 use crate::{
+    access::Caller,
     admission,
     app::{App, blocking},
 };
@@ -18,21 +19,24 @@ use crate::{
 #[utoipa::path(post, path = "/v1/jobs", request_body = Submit, responses((status = 200, body = Vec<Job>), Refusals))]
 pub async fn submit(
     State(app): State<Arc<App>>,
+    caller: Caller,
     Payload(request): Payload<Submit>,
 ) -> Reply<Vec<Job>> {
-    let (user, is_quick) = (app.user.clone(), admission::is_quick(&request));
-    let check = move || admission::accept(request, user);
+    let (host, submitter) = (Arc::clone(&app.host), caller.clone());
+    let is_quick = admission::is_quick(&request, &host.engine);
+    let check = move || admission::accept(request, &submitter, &host.engine);
     let accepted = if is_quick { check() } else { blocking(check).await }?;
-    Ok(Json(app.driver.change(move |control, now| control.submit(now, accepted)).await?))
+    Ok(Json(app.driver.change(&caller, move |control, now| control.submit(now, accepted)).await?))
 }
 
 async fn command(
     app: Arc<App>,
+    caller: Caller,
     job: JobRef,
     command: impl FnOnce(Option<&Plan>) -> Result<Command, Error> + Send + 'static,
 ) -> Reply<Job> {
-    let namespace = app.user.clone();
-    let changed = app.driver.change(move |control, now| {
+    let namespace = caller.name.clone();
+    let changed = app.driver.change(&caller, move |control, now| {
         let record = control.find_one(&namespace, &job)?;
         control.command(now, &record, command).map(|()| vec![record.id])
     });
@@ -45,6 +49,7 @@ async fn command(
 #[utoipa::path(post, path = "/v1/jobs/{job}/cancel", params(JobPath), request_body = Cancel, responses((status = 200, body = Job), Refusals))]
 pub async fn cancel(
     State(app): State<Arc<App>>,
+    caller: Caller,
     JobPath(job): JobPath,
     Payload(Cancel { task, index, force }): Payload<Cancel>,
 ) -> Reply<Job> {
@@ -56,52 +61,70 @@ pub async fn cancel(
         };
         Ok(Command::Cancel { part, force })
     };
-    command(app, job, cancel).await
+    command(app, caller, job, cancel).await
 }
 
 /// Stop a job's tasks and requeue them
 #[utoipa::path(post, path = "/v1/jobs/{job}/suspend", params(JobPath), responses((status = 200, body = Job), Refusals))]
-pub async fn suspend(State(app): State<Arc<App>>, JobPath(job): JobPath) -> Reply<Job> {
-    command(app, job, |_| Ok(Command::Suspend)).await
+pub async fn suspend(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    JobPath(job): JobPath,
+) -> Reply<Job> {
+    command(app, caller, job, |_| Ok(Command::Suspend)).await
 }
 
 /// Let a suspended job run
 #[utoipa::path(post, path = "/v1/jobs/{job}/resume", params(JobPath), responses((status = 200, body = Job), Refusals))]
-pub async fn resume(State(app): State<Arc<App>>, JobPath(job): JobPath) -> Reply<Job> {
-    let id = app.id_of(job).await?;
-    command(app, id.into(), |_| Ok(Command::Resume)).await
+pub async fn resume(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    JobPath(job): JobPath,
+) -> Reply<Job> {
+    let id = app.id_of(&caller, job).await?;
+    command(app, caller, id.into(), |_| Ok(Command::Resume)).await
 }
 
 /// Change the priority of a job that has not ended
 #[utoipa::path(post, path = "/v1/jobs/{job}/update", params(JobPath), request_body = JobUpdate, responses((status = 200, body = Job), Refusals))]
 pub async fn update(
     State(app): State<Arc<App>>,
+    caller: Caller,
     JobPath(job): JobPath,
     Payload(JobUpdate { priority }): Payload<JobUpdate>,
 ) -> Reply<Job> {
-    command(app, job, move |_| Ok(Command::SetPriority(priority))).await
+    command(app, caller, job, move |_| Ok(Command::SetPriority(priority))).await
 }
 
 /// Open a new run of a finished job, with what did not succeed
 #[utoipa::path(post, path = "/v1/jobs/{job}/retry", params(JobPath), request_body = Part, responses((status = 200, body = Job), Refusals))]
 pub async fn retry(
     State(app): State<Arc<App>>,
+    caller: Caller,
     JobPath(job): JobPath,
     Payload(part): Payload<Part>,
 ) -> Reply<Job> {
-    let plan = app
-        .read(move |app, store| plan_rerun(store, history::find(store, &app.user, &job)?, &part));
+    let asker = caller.clone();
+    let plan = app.read(move |app, store| {
+        let rerun = plan_rerun(store, history::find(store, &asker.name, &job)?, &part)?;
+        admission::check_retry(rerun.plan(), &asker, &app.host.engine).map(|()| rerun)
+    });
     let rerun = plan.await?;
     let id = rerun.record().id;
-    let changed =
-        app.driver.change(move |control, now| control.retry(now, rerun).map(|()| vec![id]));
+    let changed = app
+        .driver
+        .change(&caller, move |control, now| control.retry(now, rerun).map(|()| vec![id]));
     Ok(Json(changed.await?.remove(0)))
 }
 
 /// Remove a finished job and its logs
 #[utoipa::path(delete, path = "/v1/jobs/{job}", params(JobPath), responses((status = 200, body = Job), Refusals))]
-pub async fn remove(State(app): State<Arc<App>>, JobPath(job): JobPath) -> Reply<Job> {
-    let namespace = app.user.clone();
+pub async fn remove(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    JobPath(job): JobPath,
+) -> Reply<Job> {
+    let namespace = caller.name.clone();
     let remove = move |control: &mut crate::driver::Control, now| {
         let record = control.find_one(&namespace, &job)?;
         let last = control.summary(now, record.id)?;

@@ -1,12 +1,12 @@
 //! Requests and responses. Every refusal is the same JSON, whatever layer it comes from.
 
-use std::str::FromStr;
+use std::{io, str::FromStr};
 
 use axum::{
     Json,
     body::{Body, Bytes},
     extract::{self, FromRequest, FromRequestParts, Request},
-    http::{StatusCode, header, request::Parts},
+    http::{HeaderValue, StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
 };
 use futures_util::StreamExt;
@@ -32,11 +32,18 @@ impl IntoResponse for Refused {
     fn into_response(self) -> Response {
         let status = match self.0.error {
             ErrorKind::Invalid => StatusCode::BAD_REQUEST,
+            ErrorKind::Unauthenticated => StatusCode::UNAUTHORIZED,
+            ErrorKind::Forbidden => StatusCode::FORBIDDEN,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
             ErrorKind::Conflict => StatusCode::CONFLICT,
             ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         };
-        (status, Json(self.0)).into_response()
+        let mut response = (status, Json(self.0)).into_response();
+        if status == StatusCode::UNAUTHORIZED {
+            let scheme = HeaderValue::from_static("Bearer");
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, scheme);
+        }
+        response
     }
 }
 
@@ -46,6 +53,12 @@ pub enum Refusals {
     /// The request is wrong.
     #[response(status = 400)]
     Invalid(Error),
+    /// There is no token, or it is unknown or revoked.
+    #[response(status = 401)]
+    Unauthenticated(Error),
+    /// The token does not allow it.
+    #[response(status = 403)]
+    Forbidden(Error),
     /// There is no such job, task, attempt, queue or node.
     #[response(status = 404)]
     NotFound(Error),
@@ -71,6 +84,10 @@ pub struct QueuePath(pub Name);
 #[derive(IntoParams)]
 #[into_params(names("node"), parameter_in = Path)]
 pub struct NodePath(pub Name);
+
+#[derive(IntoParams)]
+#[into_params(names("token"), parameter_in = Path)]
+pub struct TokenPath(pub Name);
 
 #[derive(IntoParams, serde::Deserialize)]
 #[into_params(parameter_in = Path)]
@@ -106,7 +123,7 @@ macro_rules! from_path {
     )*};
 }
 
-from_path!(JobPath, QueuePath, NodePath);
+from_path!(JobPath, QueuePath, NodePath, TokenPath);
 
 pub struct Params<T>(pub T);
 
@@ -159,9 +176,30 @@ impl Lines {
     }
 }
 
+/// For a thread that may block.
+impl io::Write for Lines {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0
+            .blocking_send(bytes.to_vec())
+            .map_err(|_| io::Error::other("its client has gone"))?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub fn stream<F>(produce: impl FnOnce(Lines) -> F) -> Response
+where
+    F: Future<Output = Result<(), Error>> + Send + 'static,
+{
+    stream_of("application/x-ndjson", produce)
+}
+
 /// Runs `produce` until it ends or the client leaves. If it fails, the response is cut off, and
 /// the client learns the cause when it asks again.
-pub fn stream<F>(produce: impl FnOnce(Lines) -> F) -> Response
+pub fn stream_of<F>(content_type: &'static str, produce: impl FnOnce(Lines) -> F) -> Response
 where
     F: Future<Output = Result<(), Error>> + Send + 'static,
 {
@@ -178,5 +216,5 @@ where
         Some((Err(task?.await.ok()?.err()?), None))
     });
     let body = lines.map(Ok).chain(failure);
-    ([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(body)).into_response()
+    ([(header::CONTENT_TYPE, content_type)], Body::from_stream(body)).into_response()
 }

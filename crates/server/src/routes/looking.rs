@@ -7,15 +7,16 @@ use ganger_api::{Job, JobDetail, JobQuery, ListQuery, ReplicaPage, ReplicasQuery
 use ganger_control::{history, view::JobView};
 
 use super::http::{JobPath, Params, Refusals, Reply};
-use crate::app::App;
+use crate::{access::Caller, app::App};
 
 /// List jobs, newest first
 #[utoipa::path(get, path = "/v1/jobs", params(ListQuery), responses((status = 200, body = Vec<Job>), Refusals))]
 pub async fn list(
     State(app): State<Arc<App>>,
+    caller: Caller,
     Params(query): Params<ListQuery>,
 ) -> Reply<Vec<Job>> {
-    let mut jobs = app.read(move |app, store| history::list(store, &app.user, &query)).await?;
+    let mut jobs = app.read(move |_, store| history::list(store, &caller.name, &query)).await?;
     if jobs.iter().all(|job| job.state.is_final()) {
         return Ok(Json(jobs));
     }
@@ -37,28 +38,33 @@ pub async fn list(
 #[utoipa::path(get, path = "/v1/jobs/{job}", params(JobPath, JobQuery), responses((status = 200, body = JobDetail), Refusals))]
 pub async fn job(
     State(app): State<Arc<App>>,
+    caller: Caller,
     JobPath(job): JobPath,
     Params(query): Params<JobQuery>,
 ) -> Reply<JobDetail> {
-    Ok(Json(app.detail(app.id_of(job).await?, None, query).await?))
+    Ok(Json(app.detail(&caller, app.id_of(&caller, job).await?, None, query).await?))
 }
 
 /// Say why a job waits, or why it ended as it did
 #[utoipa::path(get, path = "/v1/jobs/{job}/why", params(JobPath), responses((status = 200, body = Why), Refusals))]
-pub async fn why(State(app): State<Arc<App>>, JobPath(job): JobPath) -> Reply<Why> {
-    Ok(Json(app.view(app.id_of(job).await?, |view| Ok(view.why())).await?))
+pub async fn why(State(app): State<Arc<App>>, caller: Caller, JobPath(job): JobPath) -> Reply<Why> {
+    Ok(Json(app.view(app.id_of(&caller, job).await?, |view| Ok(view.why())).await?))
 }
 
 /// List a job's replicas
 #[utoipa::path(get, path = "/v1/jobs/{job}/replicas", params(JobPath, ReplicasQuery), responses((status = 200, body = ReplicaPage), Refusals))]
 pub async fn replicas(
     State(app): State<Arc<App>>,
+    caller: Caller,
     JobPath(job): JobPath,
     Params(query): Params<ReplicasQuery>,
 ) -> Reply<ReplicaPage> {
     let page = app.read(move |app, store| {
-        let record = history::find(store, &app.user, &job)?;
-        ganger_control::replicas::page(store, app.clock.now(), record, &query)
+        let record = history::find(store, &caller.name, &job)?;
+        let owner = record.owner.clone();
+        let mut page = ganger_control::replicas::page(store, app.clock.now(), record, &query)?;
+        page.replicas.iter_mut().for_each(|replica| caller.redact_replica(&owner, replica));
+        Ok(page)
     });
     Ok(Json(page.await?))
 }

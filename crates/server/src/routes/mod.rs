@@ -2,34 +2,56 @@
 
 mod actions;
 mod definitions;
+mod guard;
 mod http;
 mod looking;
 mod nodes;
 mod queues;
 mod server;
 mod streams;
+mod tokens;
 
 use std::sync::Arc;
 
-use axum::{Json, Router, extract::DefaultBodyLimit, routing::get};
+use axum::{Json, Router, extract::DefaultBodyLimit, middleware, routing::get};
 use ganger_api::Error;
-use utoipa::OpenApi;
+use utoipa::{
+    Modify, OpenApi,
+    openapi::security::{Http, HttpAuthScheme, SecurityScheme},
+};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
+pub use self::{http::Refused, server::health};
 use crate::app::App;
+
+// The routes that a controller must know even when it does not lead.
+pub const HEALTH: &str = "/healthz";
+pub const STATUS: &str = "/v1/server";
+pub const STOP: &str = "/v1/server/stop";
 
 #[derive(OpenApi)]
 #[openapi(
     info(
         title = "Ganger",
-        description = "Served on the Unix socket `socket` in the state folder. A job is named by \
-                       its id, or by a name, which means the newest job that has it. Streams \
-                       have one JSON value a line. Fields and reason codes may be added, never \
-                       changed."
+        description = "Served on the Unix socket `socket` in the state folder, and with a token \
+                       over TCP. A job is named by its id, or by a name, which means the caller's \
+                       newest job that has it. Streams have one JSON value a line. Fields and \
+                       reason codes may be added, never changed."
     ),
+    modifiers(&Bearer),
+    security(("token" = [])),
     components(schemas(Error, ganger_api::TaskState, ganger_spec::JobRef))
 )]
 struct Document;
+
+struct Bearer;
+
+impl Modify for Bearer {
+    fn modify(&self, document: &mut utoipa::openapi::OpenApi) {
+        let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+        document.components.get_or_insert_default().add_security_scheme("token", scheme);
+    }
+}
 
 /// JSON spells out what a job file's short forms leave implied, so it may be larger.
 const LARGEST_BODY: usize = 2 * ganger_spec::limits::FILE_BYTES;
@@ -38,6 +60,10 @@ fn api() -> OpenApiRouter<Arc<App>> {
     OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(server::status))
         .routes(routes!(server::stop))
+        .routes(routes!(server::backup))
+        .routes(routes!(server::health))
+        .routes(routes!(tokens::list_tokens, tokens::create_token))
+        .routes(routes!(tokens::revoke_token))
         .routes(routes!(looking::list, actions::submit))
         .routes(routes!(looking::job, actions::remove))
         .routes(routes!(looking::why))
@@ -71,6 +97,7 @@ pub fn router(app: Arc<App>) -> Router {
     let no_route = async || http::Refused(Error::not_found("no such route; see /openapi.json"));
     Router::from(api())
         .route("/openapi.json", get(async || Json(api().into_openapi())))
+        .route_layer(middleware::from_fn_with_state(Arc::clone(&app), guard::guard))
         .fallback(no_route)
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .with_state(app)

@@ -7,20 +7,27 @@ use ganger_api::{Applied, Apply, Error, Queue};
 use ganger_spec::{Name, QueueSpec};
 
 use super::http::{Payload, QueuePath, Refusals, Reply};
-use crate::app::App;
+use crate::{access::Caller, app::App};
 
 /// Create or replace queues and definitions
 #[utoipa::path(post, path = "/v1/apply", request_body = Apply, responses((status = 200, body = Vec<Applied>), Refusals))]
 pub async fn apply(
     State(app): State<Arc<App>>,
+    caller: Caller,
     Payload(request): Payload<Apply>,
 ) -> Reply<Vec<Applied>> {
     if request.queues.is_empty() && request.definitions.is_empty() {
         return Err(Error::invalid("there is nothing to apply").into());
     }
-    let applied = app
-        .driver
-        .change_then(|control, now| control.apply(now, request), |_, applied| Ok(applied));
+    let queues = request.queues.iter().map(|queue| format!("the queue {}", queue.name));
+    let definitions = request.definitions.iter().map(|it| format!("the {} {}", it.kind, it.name));
+    let deed = format!("apply {}", Vec::from_iter(queues.chain(definitions)).join(", "));
+    let applied = app.driver.administer(
+        &caller,
+        deed,
+        |control, now| control.apply(now, request),
+        |_, applied| Ok(applied),
+    );
     Ok(Json(applied.await?))
 }
 
@@ -30,8 +37,16 @@ pub async fn list_queues(State(app): State<Arc<App>>) -> Reply<Vec<Queue>> {
     Ok(Json(app.driver.ask(|driver| Ok(driver.control.queues())).await?))
 }
 
-async fn edit(app: Arc<App>, name: Name, edit: fn(&mut QueueSpec)) -> Reply<Queue> {
-    let edited = app.driver.change_then(
+async fn edit(
+    app: Arc<App>,
+    caller: Caller,
+    verb: &str,
+    name: Name,
+    edit: fn(&mut QueueSpec),
+) -> Reply<Queue> {
+    let edited = app.driver.administer(
+        &caller,
+        format!("{verb} the queue {name}"),
         move |control, now| control.edit_queue(now, &name, edit).map(|()| name),
         |driver, name| driver.control.queue(&name),
     );
@@ -40,33 +55,57 @@ async fn edit(app: Arc<App>, name: Name, edit: fn(&mut QueueSpec)) -> Reply<Queu
 
 /// Start nothing more from a queue
 #[utoipa::path(post, path = "/v1/queues/{queue}/pause", params(QueuePath), responses((status = 200, body = Queue), Refusals))]
-pub async fn pause_queue(State(app): State<Arc<App>>, QueuePath(name): QueuePath) -> Reply<Queue> {
-    edit(app, name, |queue| queue.paused = true).await
+pub async fn pause_queue(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    QueuePath(name): QueuePath,
+) -> Reply<Queue> {
+    edit(app, caller, "pause", name, |queue| queue.paused = true).await
 }
 
 /// Let a paused queue start its jobs
 #[utoipa::path(post, path = "/v1/queues/{queue}/resume", params(QueuePath), responses((status = 200, body = Queue), Refusals))]
-pub async fn resume_queue(State(app): State<Arc<App>>, QueuePath(name): QueuePath) -> Reply<Queue> {
-    edit(app, name, |queue| queue.paused = false).await
+pub async fn resume_queue(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    QueuePath(name): QueuePath,
+) -> Reply<Queue> {
+    edit(app, caller, "resume", name, |queue| queue.paused = false).await
 }
 
 /// Refuse new jobs in a queue
 #[utoipa::path(post, path = "/v1/queues/{queue}/close", params(QueuePath), responses((status = 200, body = Queue), Refusals))]
-pub async fn close_queue(State(app): State<Arc<App>>, QueuePath(name): QueuePath) -> Reply<Queue> {
-    edit(app, name, |queue| queue.closed = true).await
+pub async fn close_queue(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    QueuePath(name): QueuePath,
+) -> Reply<Queue> {
+    edit(app, caller, "close", name, |queue| queue.closed = true).await
 }
 
 /// Let a closed queue take new jobs
 #[utoipa::path(post, path = "/v1/queues/{queue}/open", params(QueuePath), responses((status = 200, body = Queue), Refusals))]
-pub async fn open_queue(State(app): State<Arc<App>>, QueuePath(name): QueuePath) -> Reply<Queue> {
-    edit(app, name, |queue| queue.closed = false).await
+pub async fn open_queue(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    QueuePath(name): QueuePath,
+) -> Reply<Queue> {
+    edit(app, caller, "open", name, |queue| queue.closed = false).await
 }
 
 /// Remove a queue that has no live job and no child
 #[utoipa::path(delete, path = "/v1/queues/{queue}", params(QueuePath), responses((status = 200, body = Queue), Refusals))]
-pub async fn remove_queue(State(app): State<Arc<App>>, QueuePath(name): QueuePath) -> Reply<Queue> {
-    let removed = app
-        .driver
-        .change_then(move |control, now| control.remove_queue(now, &name), |_, last| Ok(last));
+pub async fn remove_queue(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    QueuePath(name): QueuePath,
+) -> Reply<Queue> {
+    let deed = format!("remove the queue {name}");
+    let removed = app.driver.administer(
+        &caller,
+        deed,
+        move |control, now| control.remove_queue(now, &name),
+        |_, last| Ok(last),
+    );
     Ok(Json(removed.await?))
 }

@@ -1,20 +1,32 @@
 //! Routes about the server itself.
 
-use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::{
+    io::{BufWriter, Write},
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
-use axum::{Json, extract::State};
-use ganger_api::Server;
-use ganger_control::view;
+use axum::{Json, extract::State, response::Response};
+use ganger_api::{EngineKind, Error, Server, ServerRole};
 use ganger_store::Store;
 
-use super::http::{Refusals, Reply};
-use crate::app::App;
+use super::http::{Refusals, Reply, stream_of};
+use crate::{access::Caller, app::App, host::note, net::Address};
+
+const BACKUP_PIECE: usize = 256 << 10;
+
+/// Say that this controller's process answers
+///
+/// It needs no token, and says nothing of the store, the engine or the leader.
+#[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, body = String)))]
+pub async fn health() -> &'static str {
+    "ok\n"
+}
 
 /// Describe the server
 #[utoipa::path(get, path = "/v1/server", responses((status = 200, body = Server), Refusals))]
 pub async fn status(State(app): State<Arc<App>>) -> Reply<Server> {
-    let driver = app.driver.clone();
-    let server = driver.ask(move |driver| {
+    let host = Arc::clone(&app.host);
+    let server = app.driver.ask(move |driver| {
         let outage = driver.outage.as_ref().map(|outage| outage.error.clone());
         let refusing = outage.or_else(|| driver.control.store().check_room().err());
         let core = driver.control.core();
@@ -22,15 +34,20 @@ pub async fn status(State(app): State<Arc<App>>) -> Reply<Server> {
         Ok(Server {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             pid: std::process::id(),
-            home: app.home.path().display().to_string(),
-            started_at: view::timestamp(app.started),
+            home: host.home.path().display().to_string(),
+            started_at: host.started,
+            engine: if host.engine.is_local() { EngineKind::Local } else { EngineKind::Kubernetes },
+            store: host.store.to_string(),
+            listening: host.listening.as_ref().map(Address::to_string),
+            role: ServerRole::Leader,
+            leader: host.label(),
             live_jobs: core.job_count() as u64,
             resources: ganger_control::resources(&capacity, &taken),
             limits_memory: driver.engine.limits_memory(),
             refusing: refusing.map(|error| error.to_string()),
-            commits: app.meter.commits.load(Relaxed),
-            records_written: app.meter.written.load(Relaxed),
-            records_read: app.meter.read.load(Relaxed),
+            commits: host.meter.commits.load(Relaxed),
+            records_written: host.meter.written.load(Relaxed),
+            records_read: host.meter.read.load(Relaxed),
         })
     });
     Ok(Json(server.await?))
@@ -38,10 +55,28 @@ pub async fn status(State(app): State<Arc<App>>) -> Reply<Server> {
 
 /// Stop the server
 ///
-/// Running tasks go on, and the next server adopts them.
+/// Running tasks go on, and the next server adopts them. On a socket it stops that controller,
+/// and over TCP the leader.
 #[utoipa::path(post, path = "/v1/server/stop", responses((status = 200, body = Server), Refusals))]
-pub async fn stop(State(app): State<Arc<App>>) -> Reply<Server> {
+pub async fn stop(State(app): State<Arc<App>>, caller: Caller) -> Reply<Server> {
     let last = status(State(Arc::clone(&app))).await;
-    app.stop.notify_one();
+    note(format_args!("{} asked to stop the server", caller.name));
+    app.host.stop.notify_one();
     last
+}
+
+/// Stream one snapshot of the store, without logs
+#[utoipa::path(get, path = "/v1/server/backup", responses((status = 200, body = Vec<u8>, content_type = "application/octet-stream"), Refusals))]
+pub async fn backup(State(app): State<Arc<App>>, caller: Caller) -> Response {
+    note(format_args!("{} asked for a backup", caller.name));
+    stream_of("application/octet-stream", async move |pieces| {
+        // Each keeps a reader for as long as its client takes.
+        let _turn = app.backup_turn.acquire().await.map_err(Error::unavailable)?;
+        let written = app.read(|_, store| {
+            let mut out = BufWriter::with_capacity(BACKUP_PIECE, pieces);
+            ganger_store::backup(store, &mut out).map_err(Error::unavailable)?;
+            out.flush().map_err(Error::unavailable)
+        });
+        written.await.inspect_err(|error| note(format_args!("the backup failed: {error}")))
+    })
 }

@@ -14,6 +14,7 @@ use tokio::time::sleep;
 
 use super::http::{JobPath, Lines, Params, Refusals, Refused, Reply, stream};
 use crate::{
+    access::Caller,
     app::{App, no_such_run},
     logs::Selection,
     watchers::Subscription,
@@ -56,13 +57,14 @@ async fn until_ended(
 #[utoipa::path(get, path = "/v1/jobs/{job}/wait", params(JobPath, WaitQuery), responses((status = 200, body = JobDetail), Refusals))]
 pub async fn wait(
     State(app): State<Arc<App>>,
+    caller: Caller,
     JobPath(job): JobPath,
     Params(query): Params<WaitQuery>,
 ) -> Reply<JobDetail> {
-    let id = app.id_of(job).await?;
+    let id = app.id_of(&caller, job).await?;
     let mut subscription = app.watchers.subscribe(id);
     let run = until_ended(&app, &mut subscription, id, query.run).await?;
-    Ok(Json(app.detail(id, Some(run), JobQuery::default()).await?))
+    Ok(Json(app.detail(&caller, id, Some(run), JobQuery::default()).await?))
 }
 
 /// Sends the events after `seq`, as far as `take` lets them pass, and moves `seq` on.
@@ -92,12 +94,13 @@ async fn send_events<T: serde::Serialize>(
 #[utoipa::path(get, path = "/v1/jobs/{job}/watch", params(JobPath, WaitQuery), responses((status = 200, body = Update, content_type = "application/x-ndjson"), Refusals))]
 pub async fn watch(
     State(app): State<Arc<App>>,
+    caller: Caller,
     JobPath(job): JobPath,
     Params(query): Params<WaitQuery>,
 ) -> Result<Response, Refused> {
-    let id = app.id_of(job).await?;
+    let id = app.id_of(&caller, job).await?;
     let mut subscription = app.watchers.subscribe(id);
-    let record = app.find(id.into()).await?;
+    let record = app.find(&caller, id.into()).await?;
     let number = query.run.unwrap_or(record.run.number);
     let mut runs = record.earlier_runs.iter().chain([&record.run]);
     let run = runs.find(|run| run.number == number).ok_or_else(|| no_such_run(id, number))?;
@@ -108,7 +111,7 @@ pub async fn watch(
         let (mut is_first, mut is_past_end) = (true, false);
         loop {
             subscription.state.mark_unchanged();
-            let detail = app.detail(id, Some(number), brief.clone()).await?;
+            let detail = app.detail(&caller, id, Some(number), brief.clone()).await?;
             let has_ended = detail.job.state.is_final();
             let update = Update::Job(Box::new(detail));
             if is_first && !has_ended {
@@ -138,10 +141,11 @@ pub async fn watch(
 #[utoipa::path(get, path = "/v1/events", params(EventsQuery), responses((status = 200, body = Event, content_type = "application/x-ndjson"), Refusals))]
 pub async fn events(
     State(app): State<Arc<App>>,
+    caller: Caller,
     Params(query): Params<EventsQuery>,
 ) -> Result<Response, Refused> {
     let (job, mut seq) = match (query.job, query.after) {
-        (Some(job), after) => (Some(app.find(job).await?.id), after.unwrap_or(0)),
+        (Some(job), after) => (Some(app.find(&caller, job).await?.id), after.unwrap_or(0)),
         (None, Some(after)) => (None, after),
         (None, None) => (
             None,
@@ -192,15 +196,17 @@ async fn is_over(app: &Arc<App>, id: JobId, part: Option<Part>) -> Result<bool, 
 #[utoipa::path(get, path = "/v1/jobs/{job}/logs", params(JobPath, LogsQuery), responses((status = 200, body = Output, content_type = "application/x-ndjson"), Refusals))]
 pub async fn logs(
     State(app): State<Arc<App>>,
+    caller: Caller,
     JobPath(job): JobPath,
     Params(query): Params<LogsQuery>,
 ) -> Result<Response, Refused> {
-    let (id, follow) = (app.id_of(job).await?, query.follow == Some(true));
+    let (id, follow) = (app.id_of(&caller, job).await?, query.follow == Some(true));
     let mut subscription = app.watchers.subscribe(id);
-    let watch = follow.then(|| app.tailer.watch()).flatten();
+    let watch = follow.then(|| app.host.tailer.watch()).flatten();
     let plan = app.view(id, |view: JobView| Ok(Arc::clone(view.job.plan()))).await?;
-    let select = app
-        .read(move |app, store| Selection::new(store, id, plan, log::path(&app.logs, id), &query));
+    let select = app.read(move |app, store| {
+        Selection::new(store, id, plan, log::path(&app.host.logs, id), &query)
+    });
     let mut selection = select.await?;
     Ok(stream(async move |lines| {
         lines.send([Output::Begin { replicas: selection.replicas() }]).await?;

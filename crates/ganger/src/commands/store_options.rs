@@ -1,0 +1,64 @@
+//! The options that name a store other than the state folder's own.
+
+use std::path::PathBuf;
+
+use ganger_server::{ClientCertificate, EtcdConfig, Login, StoreConfig};
+use ganger_spec::{Bytes, Span};
+
+use crate::{
+    client::secret,
+    error::{Error, Result},
+};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The etcd store")]
+pub struct StoreOptions {
+    /// etcd://HOST[:PORT],.../PREFIX, or etcds:// for TLS [default: SQLite, in $GANGER_HOME]
+    // Text, as clap would quote a URL that is refused for the password in it.
+    #[arg(long, value_name = "URL")]
+    store: Option<String>,
+    /// Trust these authorities [default: the system's]
+    #[arg(long, value_name = "FILE", requires = "store")]
+    etcd_ca: Option<PathBuf>,
+    /// A client certificate
+    #[arg(long, value_name = "FILE", requires_all = ["store", "etcd_key"])]
+    etcd_cert: Option<PathBuf>,
+    /// Its key
+    #[arg(long, value_name = "FILE", requires = "etcd_cert")]
+    etcd_key: Option<PathBuf>,
+    /// Log in as this user
+    #[arg(long, value_name = "NAME", requires = "store")]
+    etcd_user: Option<String>,
+    /// Read the password from this file [default: the password is $GANGER_ETCD_PASSWORD]
+    #[arg(long, value_name = "FILE", requires = "etcd_user")]
+    etcd_password_file: Option<PathBuf>,
+    /// How long a silent leader stays in office [default: 5s]
+    #[arg(long, value_name = "DURATION", requires = "store")]
+    etcd_lease: Option<Span>,
+    /// etcd's --quota-backend-bytes, if it does not report it
+    #[arg(long, value_name = "SIZE", requires = "store")]
+    etcd_quota: Option<Bytes>,
+}
+
+impl StoreOptions {
+    pub fn into_config(self) -> Result<StoreConfig> {
+        let Some(url) = self.store else { return Ok(StoreConfig::Sqlite) };
+        let mut config: EtcdConfig = url.parse().map_err(Error::input)?;
+        if url.starts_with("etcd:") && (self.etcd_ca.is_some() || self.etcd_cert.is_some()) {
+            return Err(Error::input("--etcd-ca and --etcd-cert are for TLS; write etcds://"));
+        }
+        config.ca_file = self.etcd_ca;
+        config.client_certificate = Option::zip(self.etcd_cert, self.etcd_key)
+            .map(|(certificate_file, key_file)| ClientCertificate { certificate_file, key_file });
+        if let Some(user) = self.etcd_user {
+            let password = secret(self.etcd_password_file, "GANGER_ETCD_PASSWORD")?;
+            let password = password.ok_or_else(|| {
+                Error::input("--etcd-user needs --etcd-password-file or $GANGER_ETCD_PASSWORD")
+            })?;
+            config.login = Some(Login { user, password });
+        }
+        config.lease_ttl = self.etcd_lease.map_or(config.lease_ttl, Into::into);
+        config.quota_bytes = self.etcd_quota.map(|quota| quota.0);
+        Ok(StoreConfig::Etcd(config.into()))
+    }
+}

@@ -1,0 +1,61 @@
+//! The tokens that are valid now, as the controller's thread has last committed them.
+
+use std::fmt::Write;
+
+use ganger_api::{Error, Token};
+use ganger_control::TokenRecord;
+use ring::digest::{SHA256, digest};
+use subtle::ConstantTimeEq;
+use tokio::sync::watch;
+
+use crate::host::random;
+
+/// Lets people, and programs that look for leaked secrets, tell what a token is.
+const PREFIX: &str = "ganger_";
+
+#[derive(Default)]
+pub struct Keyring(watch::Sender<Vec<TokenRecord>>);
+
+pub struct Revocation {
+    valid: watch::Receiver<Vec<TokenRecord>>,
+    hash: [u8; 32],
+}
+
+pub fn new_secret() -> Result<String, Error> {
+    Ok(random::<32>()?.iter().fold(PREFIX.to_owned(), |mut secret, byte| {
+        let _ = write!(secret, "{byte:02x}");
+        secret
+    }))
+}
+
+/// A secret of 256 random bits cannot be guessed, so a fast hash with no salt will do.
+pub fn hash(secret: &str) -> [u8; 32] {
+    digest(&SHA256, secret.as_bytes()).as_ref().try_into().expect("SHA-256 has 32 bytes")
+}
+
+impl Keyring {
+    pub fn replace<'a>(&self, records: impl Iterator<Item = &'a TokenRecord>) {
+        self.0.send_replace(records.cloned().collect());
+    }
+
+    pub fn list(&self) -> Vec<Token> {
+        self.0.borrow().iter().map(|record| record.token.clone()).collect()
+    }
+
+    pub(super) fn find(&self, secret: &str) -> Result<(Token, Revocation), Error> {
+        let (valid, hash) = (self.0.subscribe(), hash(secret));
+        let is_it = |record: &&TokenRecord| record.hash.ct_eq(&hash).into();
+        let token = valid.borrow().iter().find(is_it).map(|record| record.token.clone());
+        let unknown = || Error::unauthenticated("the token is unknown, or has been revoked");
+        Ok((token.ok_or_else(unknown)?, Revocation { valid, hash }))
+    }
+}
+
+impl Revocation {
+    pub async fn comes(mut self) -> Error {
+        match self.valid.wait_for(|valid| valid.iter().all(|it| it.hash != self.hash)).await {
+            Ok(_) => Error::unauthenticated("the token has been revoked"),
+            Err(_) => Error::unavailable("this controller has ceased to lead"),
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Who may do what.
+
+use ganger_api::{
+    AccessRole::{self, Admin, Submitter, Viewer},
+    Definition, Error, Failure, Replica, Rights,
+};
+use ganger_core::JobRecord;
+use ganger_spec::{Name, QueueSpec};
+
+use super::Caller;
+use crate::engine::Needs;
+
+/// What a route asks of its caller, before any of the request's body is read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    Role(AccessRole),
+    /// A submitter must own the job in the path.
+    ToReadJob,
+    /// It must also be in one of the submitter's queues.
+    ToActOnJob,
+}
+
+impl Need {
+    /// A route that is not listed is for admins, so none is ever open by mistake.
+    pub fn of(method: &str, route: &str) -> Self {
+        match (method, route) {
+            (
+                "GET",
+                "/openapi.json"
+                | "/v1/server"
+                | "/v1/jobs"
+                | "/v1/jobs/{job}"
+                | "/v1/jobs/{job}/why"
+                | "/v1/jobs/{job}/replicas"
+                | "/v1/jobs/{job}/wait"
+                | "/v1/jobs/{job}/watch"
+                | "/v1/events"
+                | "/v1/queues"
+                | "/v1/definitions"
+                | "/v1/nodes"
+                | "/v1/nodes/{node}/wait",
+            ) => Self::Role(Viewer),
+            ("POST", "/v1/jobs") => Self::Role(Submitter),
+            ("GET", "/v1/jobs/{job}/logs") => Self::ToReadJob,
+            (
+                "POST",
+                "/v1/jobs/{job}/cancel"
+                | "/v1/jobs/{job}/suspend"
+                | "/v1/jobs/{job}/resume"
+                | "/v1/jobs/{job}/update"
+                | "/v1/jobs/{job}/retry",
+            )
+            | ("DELETE", "/v1/jobs/{job}") => Self::ToActOnJob,
+            _ => Self::Role(Admin),
+        }
+    }
+}
+
+impl Caller {
+    pub fn is_admin(&self) -> bool {
+        self.rights.role == Admin
+    }
+
+    /// `job` finds the job in the path, and is awaited only if the answer depends on it.
+    pub async fn check(
+        &self,
+        need: Need,
+        job: impl Future<Output = Result<JobRecord, Error>>,
+    ) -> Result<(), Error> {
+        let least = if let Need::Role(least) = need { least } else { Submitter };
+        if self.rights.role < least {
+            let (role, least) = (self.rights.role.as_str(), least.as_str());
+            return Err(self.refusal(format_args!("do that: its role is {role}, not {least}")));
+        }
+        if self.is_admin() || matches!(need, Need::Role(_)) {
+            return Ok(());
+        }
+        let JobRecord { id, owner, queue, .. } = job.await?;
+        if owner != self.name {
+            return Err(self.refusal(format_args!("do that with job {id}, which is {owner}'s")));
+        }
+        if need == Need::ToActOnJob { self.check_queue(&queue) } else { Ok(()) }
+    }
+
+    pub fn check_queue(&self, queue: &Name) -> Result<(), Error> {
+        let (given, usual) =
+            (self.rights.queues.iter().map(Name::as_str), QueueSpec::default_name());
+        self.check_among("queue", queue.as_str(), or_else(given, usual.as_str()))
+    }
+
+    /// `usual_namespace` is that of jobs that name none.
+    pub fn check_needs(&self, needs: &Needs, usual_namespace: Option<&str>) -> Result<(), Error> {
+        let Rights { namespaces, service_accounts, allow_privileged, allow_host_paths, .. } =
+            &self.rights;
+        if let Some(namespace) = &needs.namespace {
+            let given = namespaces.iter().map(String::as_str);
+            let allowed = or_else(given, usual_namespace.unwrap_or_default());
+            self.check_among("Kubernetes namespace", namespace, allowed)?;
+        }
+        for account in &needs.service_accounts {
+            let given = service_accounts.iter().map(String::as_str);
+            self.check_among("service account", account, given.chain(["default"]).collect())?;
+        }
+        match () {
+            () if self.is_admin() => Ok(()),
+            () if !needs.privileges.is_empty() && !allow_privileged => {
+                let asked = Vec::from_iter(needs.privileges.iter().map(String::as_str)).join(", ");
+                Err(self.refusal(format_args!("run privileged pods; the job asks for {asked}")))
+            }
+            () if needs.host_paths && !allow_host_paths => Err(self.refusal("mount host paths")),
+            () => Ok(()),
+        }
+    }
+
+    /// Whether it may see what a job's tasks are given, and what they write.
+    fn sees_inside(&self, owner: &Name) -> bool {
+        self.is_admin() || (self.rights.role == Submitter && self.name == *owner)
+    }
+
+    pub fn redact_replica(&self, owner: &Name, replica: &mut Replica) {
+        replica.item.take_if(|_| !self.sees_inside(owner));
+    }
+
+    pub fn redact_failure(&self, owner: &Name, failure: &mut Failure) {
+        self.redact_replica(owner, &mut failure.replica);
+        failure.last_lines.retain(|_| self.sees_inside(owner));
+    }
+
+    pub fn redact_definition(&self, definition: &mut Definition) {
+        if self.rights.role < Submitter {
+            definition.manifest = serde_json::Map::new().into();
+        }
+    }
+
+    fn check_among(&self, kind: &str, wanted: &str, allowed: Vec<&str>) -> Result<(), Error> {
+        if self.is_admin() || allowed.contains(&wanted) {
+            return Ok(());
+        }
+        Err(self.refusal(format_args!("use the {kind} `{wanted}`, only: {}", allowed.join(", "))))
+    }
+
+    fn refusal(&self, deed: impl std::fmt::Display) -> Error {
+        Error::forbidden(format!("the token `{}` may not {deed}", self.name))
+    }
+}
+
+fn or_else<'a>(given: impl Iterator<Item = &'a str>, usual: &'a str) -> Vec<&'a str> {
+    let given: Vec<_> = given.collect();
+    if given.is_empty() { vec![usual] } else { given }
+}

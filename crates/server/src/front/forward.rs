@@ -1,0 +1,99 @@
+//! A follower's part: passing a request to the leader, and its reply back, as they flow.
+
+use axum::{
+    Json,
+    body::Body,
+    extract::Request,
+    http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use ganger_api::{Error, Server, ServerRole};
+use hyper::client::conn::http1::SendRequest;
+
+use super::Front;
+use crate::{access::Credential, net::Address, office::Candidate, routes};
+
+/// Keeps a request from going round between controllers that each take the other for the leader.
+const FORWARDED: HeaderName = HeaderName::from_static("ganger-forwarded");
+const LARGEST_STATUS: usize = 1 << 20;
+
+pub fn is_forwarded(request: &Request) -> bool {
+    request.headers().contains_key(FORWARDED)
+}
+
+impl Front {
+    /// Fails with the reason, in words.
+    pub(super) async fn link_to(&self, leader: &Candidate) -> Result<SendRequest<Body>, String> {
+        let label = leader.label();
+        let Some(address) = &leader.address else {
+            return Err(format!("the leader, at {label}, was started without --listen"));
+        };
+        let link = self.dialer.dial(address).await;
+        link.map_err(|error| format!("cannot reach the leader, at {label}: {error}"))
+    }
+
+    pub(super) async fn forward(
+        &self,
+        mut link: SendRequest<Body>,
+        leader: &Candidate,
+        credential: Credential,
+        request: Request,
+    ) -> Result<Response, Error> {
+        let is_status = (request.method(), request.uri().path()) == (&Method::GET, routes::STATUS);
+        let (head, body) = request.into_parts();
+        let mut request = Request::builder()
+            .method(head.method)
+            .uri(head.uri.path_and_query().map_or("/", |path| path.as_str()))
+            .header(
+                header::HOST,
+                leader.address.as_ref().map(Address::authority).unwrap_or_default(),
+            )
+            .header(header::AUTHORIZATION, credential.passed_on(&self.host.account, &leader.secret))
+            .header(FORWARDED, HeaderValue::from_static("1"))
+            .body(body)
+            .map_err(Error::invalid)?;
+        copy(&head.headers, request.headers_mut(), [header::CONTENT_TYPE]);
+
+        let (head, body) = link.send_request(request).await.map_err(broken)?.into_parts();
+        // The caller is not at fault if a new leader has the address of the last.
+        if head.status == StatusCode::UNAUTHORIZED && matches!(credential, Credential::Socket) {
+            return Err(Error::unavailable("the leader has changed"));
+        }
+        if is_status && head.status.is_success() {
+            return self.describe_follower(Body::new(body)).await;
+        }
+        let mut response = (head.status, Body::new(body)).into_response();
+        copy(
+            &head.headers,
+            response.headers_mut(),
+            [header::CONTENT_TYPE, header::WWW_AUTHENTICATE],
+        );
+        Ok(response)
+    }
+
+    /// The work is the leader's to describe, and the process ours.
+    async fn describe_follower(&self, of_leader: Body) -> Result<Response, Error> {
+        let json = axum::body::to_bytes(of_leader, LARGEST_STATUS).await.map_err(broken)?;
+        let server = Server {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            pid: std::process::id(),
+            home: self.host.home.path().display().to_string(),
+            started_at: self.host.started,
+            listening: self.host.listening.as_ref().map(Address::to_string),
+            role: ServerRole::Follower,
+            ..serde_json::from_slice(&json).map_err(broken)?
+        };
+        Ok(Json(server).into_response())
+    }
+}
+
+fn copy<const N: usize>(from: &HeaderMap, to: &mut HeaderMap, names: [HeaderName; N]) {
+    to.extend(names.into_iter().filter_map(|name| Some((name.clone(), from.get(name)?.clone()))));
+}
+
+fn broken(cause: impl std::fmt::Display) -> Error {
+    Error::unavailable(format!(
+        "the connection to the leader broke ({cause}), and the request may or may not have been \
+         carried out"
+    ))
+}

@@ -1,0 +1,66 @@
+//! What stays the same for as long as the server's process runs, whether or not it leads.
+
+use std::{
+    fmt::Display,
+    io::Write,
+    path::PathBuf,
+    sync::{Arc, LazyLock},
+};
+
+use ganger_api::Error;
+use ganger_spec::Name;
+use jiff::Timestamp;
+use rustix::rand::{GetRandomFlags, getrandom};
+use tokio::sync::Notify;
+
+use crate::{EngineConfig, Home, StoreConfig, logs::Tailer, meter::Meter, net::Address};
+
+pub struct Host {
+    pub home: Home,
+    pub logs: PathBuf,
+    /// The account that runs the server, and so whoever calls on its socket.
+    pub account: Name,
+    pub engine: EngineConfig,
+    pub store: StoreConfig,
+    pub listening: Option<Address>,
+    pub advertised: Option<Address>,
+    /// While this controller leads, its followers vouch for their callers with it.
+    pub peer_secret: String,
+    pub started: Timestamp,
+    pub tailer: Tailer,
+    pub meter: Arc<Meter>,
+    pub stop: Notify,
+}
+
+impl Host {
+    /// The machine and the state folder, which only one server at a time can have.
+    pub fn place(&self) -> String {
+        static MACHINE: LazyLock<String> =
+            LazyLock::new(|| rustix::system::uname().nodename().to_string_lossy().into());
+        format!("{}:{}", *MACHINE, self.home.path().display())
+    }
+
+    /// How others name this controller.
+    pub fn label(&self) -> String {
+        self.advertised.as_ref().map_or_else(|| self.place(), Address::to_string)
+    }
+}
+
+pub fn account() -> Name {
+    let uid = nix::unistd::geteuid();
+    let account = nix::unistd::User::from_uid(uid).ok().flatten();
+    Name::resembling(&account.map_or_else(|| format!("uid-{uid}"), |it| it.name))
+}
+
+/// Adds a line to the server's own log.
+pub fn note(what: impl Display) {
+    // Not `eprintln!`, which panics when the log is on the disk that is full.
+    let _ = std::io::stderr().write_all(format!("{} {what}\n", Timestamp::now()).as_bytes());
+}
+
+/// Up to 256 bytes, which the kernel always gives whole.
+pub fn random<const N: usize>() -> Result<[u8; N], Error> {
+    let mut bytes = [0; N];
+    getrandom(&mut bytes, GetRandomFlags::empty()).map_err(Error::unavailable)?;
+    Ok(bytes)
+}

@@ -1,0 +1,9 @@
+//! Reaching a server over TCP, for clients and for controllers that follow.
+
+mod address;
+mod dialer;
+mod tls;
+
+pub use address::Address;
+pub use dialer::{Dialer, Trust, shake_hands};
+pub use tls::Certificate;

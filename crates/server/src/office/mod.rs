@@ -1,0 +1,91 @@
+//! The thread that leads when it may. On SQLite that is always; on etcd, when it is elected.
+
+mod election;
+mod seat;
+mod term;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    thread::{self, JoinHandle},
+};
+
+use anyhow::Context;
+use ganger_store::{Snapshots, Sqlite};
+use tokio::sync::{Notify, watch};
+
+use self::term::Opened;
+pub use self::{
+    election::Candidate,
+    seat::{Seat, Seats, while_leading},
+};
+use crate::{StoreConfig, host::Host};
+
+const READERS: usize = 4;
+
+pub struct Office {
+    desk: Arc<Desk>,
+    thread: JoinHandle<anyhow::Result<()>>,
+}
+
+/// What the thread shares with the rest of the server.
+struct Desk {
+    host: Arc<Host>,
+    seat: watch::Sender<Seat>,
+    is_closing: AtomicBool,
+    left: Notify,
+}
+
+impl Office {
+    pub fn open(host: Arc<Host>) -> anyhow::Result<Self> {
+        let seat = watch::Sender::new(Seat::Vacant("the server is starting".into()));
+        let desk = Arc::new(Desk { host, seat, is_closing: false.into(), left: Notify::new() });
+        let at_desk = Arc::clone(&desk);
+        let thread = thread::Builder::new().name("controller".into()).spawn(move || {
+            let outcome = match &at_desk.host.store {
+                StoreConfig::Sqlite => lead_alone(&at_desk),
+                StoreConfig::Etcd(config) => election::take_part(&at_desk, config),
+            };
+            at_desk.left.notify_one();
+            outcome
+        })?;
+        Ok(Self { desk, thread })
+    }
+
+    pub fn seats(&self) -> Seats {
+        self.desk.seat.subscribe()
+    }
+
+    /// Returns if the thread ends unasked. [`Self::close`] then says why.
+    pub async fn has_failed(&self) {
+        self.desk.left.notified().await;
+    }
+
+    /// Stops the engine, closes the store and resigns.
+    pub fn close(self) -> anyhow::Result<()> {
+        self.desk.is_closing.store(true, SeqCst);
+        if let Seat::Leading { app, .. } = &*self.desk.seat.borrow() {
+            app.driver.stop();
+        }
+        self.thread.join().ok().context("the controller failed")?
+    }
+}
+
+impl Desk {
+    fn is_closing(&self) -> bool {
+        self.is_closing.load(SeqCst)
+    }
+
+    fn vacate(&self, why: impl ToString) {
+        self.seat.send_replace(Seat::Vacant(why.to_string()));
+    }
+}
+
+fn lead_alone(desk: &Arc<Desk>) -> anyhow::Result<()> {
+    let store = Sqlite::open(desk.host.home.path())?;
+    let reader = |_| Ok(Box::new(store.reader()?) as Box<dyn Snapshots + Send>);
+    let readers = (0..READERS).map(reader).collect::<anyhow::Result<_>>()?;
+    term::serve(desk, Opened { store: Box::new(store), readers, leadership: None })
+}

@@ -1,0 +1,104 @@
+//! One term as leader: the controller, the engine and what the routes share, from start to end.
+
+use std::{
+    sync::{Arc, Mutex, Weak, mpsc},
+    time::Duration,
+};
+
+use ganger_control::{Controller, InstallationId};
+use ganger_local::Clock;
+use ganger_store::{Leadership, Snapshots, Store, StoreError};
+use tokio::sync::Semaphore;
+
+use super::{Desk, Seat};
+use crate::{
+    app::App,
+    driver::{Driver, Input},
+    engine::{Engine, Site},
+    handle::Handle,
+    host::random,
+    meter::Metered,
+    routes,
+};
+
+/// After this, a cluster that has not answered is taken to be down, and requests are let in.
+const CLUSTER_SILENCE: Duration = Duration::from_secs(5);
+
+pub struct Opened {
+    pub store: Box<dyn Store>,
+    pub readers: Vec<Box<dyn Snapshots + Send>>,
+    /// `None` if there can be no rival.
+    pub leadership: Option<Arc<Leadership>>,
+}
+
+/// Returns when the office closes or the lease is lost, with the engine stopped.
+pub fn serve(desk: &Arc<Desk>, opened: Opened) -> anyhow::Result<()> {
+    let Opened { store, readers, leadership } = opened;
+    let (host, clock) = (&desk.host, Clock::start());
+    let mut store = Metered(store, Arc::clone(&host.meter));
+    let fresh = InstallationId(u64::from_ne_bytes(random()?));
+    let installation = match InstallationId::of(&mut store, fresh) {
+        // The local engine has no use for it, and must start on a full disk.
+        Err(StoreError::Full(_)) if host.engine.is_local() => fresh,
+        stored => stored?,
+    };
+    let control = Controller::open(store, clock.now())?;
+
+    // Weak, so that no straggling thread of the engine's can put off a resignation.
+    let lease = leadership.as_ref().map(Arc::downgrade);
+    let is_held = |lease: &Weak<Leadership>| lease.upgrade().is_some_and(|it| it.is_held());
+    let site = Site {
+        run_dir: host.home.run(),
+        log_dir: host.logs.clone(),
+        clock,
+        installation: installation.to_string(),
+        live_jobs: control.core().live_jobs().map(|job| job.record().id).collect(),
+        may_act: Arc::new(move || lease.as_ref().is_none_or(is_held)),
+    };
+    let (sender, inputs) = mpsc::channel();
+    let app = Arc::new(App {
+        host: Arc::clone(host),
+        clock,
+        driver: Handle(sender.clone()),
+        watchers: Arc::default(),
+        keyring: Arc::default(),
+        reader_turns: Arc::new(Semaphore::new(readers.len())),
+        readers: Mutex::new(readers),
+        backup_turn: Semaphore::new(1),
+    });
+    let report = move |reports| drop(sender.send(Input::Reports(reports)));
+    let engine = Engine::start(&host.engine, site, report)?;
+    let mut driver = Driver::new(&app, control, engine, leadership.clone());
+    let patience = if host.engine.is_local() { Duration::MAX } else { CLUSTER_SILENCE };
+    if driver.catch_up(&inputs, patience).is_continue() {
+        take_seat(desk, app, leadership.as_deref());
+        if !desk.is_closing() {
+            driver.run(&inputs);
+        }
+    }
+    desk.vacate("this controller has ceased to lead");
+    drop(inputs);
+    let Driver { control, engine, .. } = driver;
+    drop(engine);
+    control.into_store().0.close_boxed();
+    Ok(())
+}
+
+fn take_seat(desk: &Arc<Desk>, app: Arc<App>, leadership: Option<&Leadership>) {
+    let (ours, driver) = (Arc::downgrade(&app), app.driver.clone());
+    desk.seat.send_replace(Seat::Leading { routes: routes::router(Arc::clone(&app)), app });
+    let Some(leadership) = leadership else { return };
+    let desk = Arc::clone(desk);
+    // The driver may be held up in a commit, and requests must not wait for that.
+    leadership.on_loss(move || {
+        driver.stop();
+        desk.seat.send_if_modified(|seat| {
+            let is_ours =
+                matches!(seat, Seat::Leading { app, .. } if Arc::as_ptr(app) == ours.as_ptr());
+            if is_ours {
+                *seat = Seat::Vacant("this controller has lost its lease".into());
+            }
+            is_ours
+        });
+    });
+}

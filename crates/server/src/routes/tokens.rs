@@ -1,0 +1,90 @@
+//! Routes about tokens. Each change is in force by the time that it is answered.
+
+use std::sync::Arc;
+
+use axum::{Json, extract::State};
+use ganger_api::{AccessRole, Error, IssuedToken, NewToken, Rights, Token};
+use ganger_control::{TokenRecord, view};
+
+use super::http::{Payload, Refusals, Reply, TokenPath};
+use crate::{
+    access::{self, Caller},
+    app::App,
+    driver::Driver,
+};
+
+/// With the longest names, a token is still far smaller than a value of the store.
+const MOST_GRANTS: usize = 256;
+/// As Kubernetes has it for a service account.
+const LONGEST_GRANT: usize = 253;
+
+/// List tokens
+#[utoipa::path(get, path = "/v1/tokens", responses((status = 200, body = Vec<Token>), Refusals))]
+pub async fn list_tokens(State(app): State<Arc<App>>) -> Reply<Vec<Token>> {
+    Ok(Json(app.keyring.list()))
+}
+
+/// Make a token
+#[utoipa::path(post, path = "/v1/tokens", request_body = NewToken, responses((status = 200, body = IssuedToken), Refusals))]
+pub async fn create_token(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    Payload(NewToken { name, rights }): Payload<NewToken>,
+) -> Reply<IssuedToken> {
+    check(&rights)?;
+    let deed = format!("create the {} token {name}", rights.role.as_str());
+    let (created_at, created_by) = (view::timestamp(app.clock.now()), caller.name.clone());
+    let (token, secret) = (Token { name, rights, created_at, created_by }, access::new_secret()?);
+    let record = TokenRecord { token: token.clone(), hash: access::hash(&secret) };
+    app.driver
+        .administer(&caller, deed, |control, _| control.create_token(record), publish)
+        .await?;
+    Ok(Json(IssuedToken { token, secret }))
+}
+
+/// Revoke a token
+///
+/// Its open requests are cut off. Its jobs go on.
+#[utoipa::path(delete, path = "/v1/tokens/{token}", params(TokenPath), responses((status = 200, body = Token), Refusals))]
+pub async fn revoke_token(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    TokenPath(name): TokenPath,
+) -> Reply<Token> {
+    let deed = format!("revoke the token {name}");
+    let revoked = app.driver.administer(
+        &caller,
+        deed,
+        move |control, _| control.revoke_token(&name),
+        publish,
+    );
+    Ok(Json(revoked.await?))
+}
+
+fn publish<T>(driver: &mut Driver, reply: T) -> Result<T, Error> {
+    driver.publish_tokens();
+    Ok(reply)
+}
+
+fn check(rights: &Rights) -> Result<(), Error> {
+    let Rights { role, queues, namespaces, service_accounts, .. } = rights;
+    let is_name = |name: &&String| {
+        let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
+        (1..=LONGEST_GRANT).contains(&name.len()) && name.chars().all(is_allowed)
+    };
+    if *role != AccessRole::Submitter && *rights != Rights::from(*role) {
+        return Err(Error::invalid(
+            "only a submitter is held to queues, namespaces and the like: a viewer can run \
+             nothing, and an admin anything",
+        ));
+    }
+    if queues.len() + namespaces.len() + service_accounts.len() > MOST_GRANTS {
+        return Err(Error::invalid(format!(
+            "a token has at most {MOST_GRANTS} queues, namespaces and service accounts"
+        )));
+    }
+    match namespaces.iter().chain(service_accounts).find(|name| !is_name(name)) {
+        Some(name) => Err(Error::invalid(format!("{name:?} is not a name in Kubernetes"))),
+        None => Ok(()),
+    }
+}
