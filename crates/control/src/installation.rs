@@ -30,3 +30,30 @@ impl fmt::Display for InstallationId {
         write!(f, "{:016x}", self.0)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ganger_api::{AccessRole, Token};
+    use ganger_core::Time;
+    use ganger_spec::{JobId, Name};
+    use ganger_store::MemoryStore;
+
+    use super::*;
+    use crate::{Controller, TokenRecord, repair, view};
+
+    #[test]
+    fn a_repair_keeps_the_id_and_the_tokens() {
+        let (mut store, now, name) = (MemoryStore::default(), Time(1), Name::resembling("ann"));
+        InstallationId::of(&mut store, InstallationId(1)).unwrap();
+        let (rights, created_at) = (AccessRole::Viewer.into(), view::timestamp(now));
+        let token = Token { name: name.clone(), rights, created_at, created_by: name };
+        let record = TokenRecord { token, hash: [7; 32] };
+        let mut controller = Controller::open(store, now).unwrap();
+        controller.create_token(record.clone()).unwrap();
+        controller.commit(now, |_| false).unwrap();
+
+        let mut store = repair(&controller.into_store(), JobId(0), now).unwrap().store;
+        assert_eq!(InstallationId::of(&mut store, InstallationId(2)), Ok(InstallationId(1)));
+        assert!(Controller::open(store, now).unwrap().tokens().eq([&record]));
+    }
+}

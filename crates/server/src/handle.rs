@@ -53,7 +53,7 @@ impl Handle {
         .await
     }
 
-    /// A change that belongs to no job, and so has no event. The server's log notes it once it
+    /// A change that leaves no event behind. The server's log notes it once it
     /// is durable, even if its caller has gone by then.
     pub async fn administer<A: Send + 'static, T: Send + 'static>(
         &self,

@@ -118,7 +118,13 @@ impl Front {
                 }
             };
             if Instant::now() >= deadline {
-                return Err(Error::unavailable(obstacle));
+                return Err(Error::unavailable(match credential {
+                    Credential::Socket => obstacle.as_str(),
+                    // Only the leader could have told this caller from a stranger.
+                    _ => {
+                        "no leader can be reached; `ganger server status` on a controller says why"
+                    }
+                }));
             }
             tokio::select! {
                 changed = seats.changed() => changed.map_err(Error::unavailable)?,

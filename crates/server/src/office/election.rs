@@ -1,6 +1,11 @@
 //! Following whoever leads the controllers of an etcd store, and standing when nobody does.
 
-use std::{cell::Cell, sync::Arc, thread, time::Duration};
+use std::{
+    cell::Cell,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
 
 use anyhow::anyhow;
 use ganger_store::{Election, Etcd, EtcdConfig, Leadership, Snapshots};
@@ -18,6 +23,8 @@ use crate::{
 const POLL: Duration = Duration::from_millis(100);
 /// After a failure. It leaves the others the time to win.
 const PAUSE: Duration = Duration::from_secs(1);
+/// A lease that has not run out after so many of its lifetimes is being renewed.
+const LEASES_WAITED: u32 = 4;
 /// Each read waits for the network, so there are more than on SQLite.
 const READERS: usize = 16;
 
@@ -72,12 +79,14 @@ struct Member<'a> {
     own: Candidate,
     /// It has led or followed.
     has_joined: bool,
+    /// Since when the leader has seemed to be this controller's former self.
+    haunted_since: Option<Instant>,
 }
 
 pub fn take_part(desk: &Arc<Desk>, config: &EtcdConfig) -> anyhow::Result<()> {
     let own = Candidate::of(&desk.host);
     let election = Election::new(config, serde_json::to_string(&own)?)?;
-    let mut member = Member { desk, config, election, own, has_joined: false };
+    let mut member = Member { desk, config, election, own, has_joined: false, haunted_since: None };
     let mut last_complaint = String::new();
     while !desk.is_closing() {
         match member.take_turn() {
@@ -104,6 +113,7 @@ impl Member<'_> {
             thread::sleep(POLL);
             return Ok(());
         }
+        self.haunted_since = None;
         self.desk.vacate("an election is under way");
         let has_stood = Cell::new(false);
         match self.election.campaign(|| has_stood.replace(true))? {
@@ -118,9 +128,14 @@ impl Member<'_> {
             return Ok(());
         };
         if self.own.succeeds(&leader) {
+            let waited = self.haunted_since.get_or_insert_with(Instant::now).elapsed();
+            if waited > self.config.lease_ttl.saturating_mul(LEASES_WAITED) {
+                return Err(anyhow!("another controller leads, also as {}", leader.label()).into());
+            }
             self.desk.vacate("this controller's last lease has yet to run out");
             return Ok(());
         }
+        self.haunted_since = None;
         if leader.is_local || self.own.is_local {
             return Err(Setback::Fatal(anyhow!(
                 "the controller at {} leads {}, and with the local engine there is no standby: \

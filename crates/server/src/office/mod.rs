@@ -10,6 +10,7 @@ use std::{
         atomic::{AtomicBool, Ordering::SeqCst},
     },
     thread::{self, JoinHandle},
+    time::{Duration, Instant},
 };
 
 use anyhow::Context;
@@ -24,6 +25,8 @@ pub use self::{
 use crate::{StoreConfig, host::Host};
 
 const READERS: usize = 4;
+/// How long a stop waits for a thread that is still trying to reach its cluster or its etcd.
+const CLOSING_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Office {
     desk: Arc<Desk>,
@@ -66,10 +69,25 @@ impl Office {
     /// Stops the engine, closes the store and resigns.
     pub fn close(self) -> anyhow::Result<()> {
         self.desk.is_closing.store(true, SeqCst);
-        if let Seat::Leading { app, .. } = &*self.desk.seat.borrow() {
-            app.driver.stop();
+        let driver = match &*self.desk.seat.borrow() {
+            Seat::Leading { app, .. } => Some(app.driver.clone()),
+            _ => None,
+        };
+        if let Some(driver) = driver {
+            driver.stop();
+        } else if !self.desk.host.engine.is_local() && !self.ends_within(CLOSING_PATIENCE) {
+            // The process then ends as in a crash, which loses nothing.
+            return Ok(());
         }
         self.thread.join().ok().context("the controller failed")?
+    }
+
+    fn ends_within(&self, patience: Duration) -> bool {
+        let deadline = Instant::now() + patience;
+        while !self.thread.is_finished() && Instant::now() < deadline {
+            thread::sleep(Duration::from_millis(10));
+        }
+        self.thread.is_finished()
     }
 }
 

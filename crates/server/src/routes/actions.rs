@@ -124,11 +124,11 @@ pub async fn remove(
     caller: Caller,
     JobPath(job): JobPath,
 ) -> Reply<Job> {
-    let namespace = caller.name.clone();
+    let (namespace, deed) = (caller.name.clone(), format!("remove the job {job}"));
     let remove = move |control: &mut crate::driver::Control, now| {
         let record = control.find_one(&namespace, &job)?;
         let last = control.summary(now, record.id)?;
         control.remove(&record).map(|()| last)
     };
-    Ok(Json(app.driver.change_then(remove, |_, last| Ok(last)).await?))
+    Ok(Json(app.driver.administer(&caller, deed, remove, |_, last| Ok(last)).await?))
 }
