@@ -4,10 +4,13 @@
 mod harness;
 
 mod actions;
+mod backup;
 mod containers;
 mod crashes;
+mod kubernetes;
 mod dependencies;
 mod ending;
+mod failover;
 mod failures;
 mod frameworks;
 mod gangs;
@@ -22,6 +25,7 @@ mod ports;
 mod priority;
 mod processes;
 mod queues;
+mod remote;
 mod server;
 mod sidecars;
 mod storage;

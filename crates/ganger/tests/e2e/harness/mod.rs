@@ -2,10 +2,13 @@
 
 mod cluster;
 mod command;
+mod empty_cluster;
 mod http;
 mod jobs;
+mod lone_etcd;
 mod podman;
 mod process;
+mod remote;
 mod sandbox;
 
 use std::thread;
@@ -13,8 +16,10 @@ use std::time::{Duration, Instant};
 
 pub use command::{Finished, Running};
 pub use jobs::assert_reason;
+pub use lone_etcd::LoneEtcd;
 pub use podman::Podman;
 pub use process::Process;
+pub use remote::User;
 pub use sandbox::Sandbox;
 
 /// Only a failing test ever waits this long.

@@ -116,12 +116,23 @@ impl Sandbox {
 
     #[track_caller]
     pub fn start_server(&self) {
-        let mut server = self.spawn(&format!("serve {}", self.server_options));
+        self.start_server_with(self.server_options);
+    }
+
+    /// With options that hold for this start only.
+    #[track_caller]
+    pub fn start_server_with(&self, options: &str) {
+        let mut server = self.spawn(&format!("serve {options}"));
         wait_for("the server to answer", || {
             assert!(server.is_running(), "the server ended:\n{}", server.output());
             self.run("server status").status.success().then_some(())
         });
         self.server.replace(Some(server));
+    }
+
+    /// What the server in the foreground has printed so far.
+    pub fn server_output(&self) -> String {
+        self.server.borrow().as_ref().map(Running::output).unwrap_or_default()
     }
 
     #[track_caller]
@@ -232,8 +243,7 @@ impl Drop for Sandbox {
         self.kill_everything();
         assert!(tidy, "processes remained after every job had ended and the server had stopped");
         if thread::panicking() {
-            let foreground =
-                self.server.get_mut().as_ref().map(Running::output).unwrap_or_default();
+            let foreground = self.server_output();
             let background = fs::read_to_string(self.home.join("server.log")).unwrap_or_default();
             eprintln!("the server said:\n{foreground}{background}");
         }
