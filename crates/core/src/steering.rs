@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ganger_spec::{Action, JobSpec, Policy, Span, TaskIx, Trigger};
+use ganger_spec::{Action, JobSpec, Policy, Span, SuccessRule, TaskIx, Trigger};
 use serde::{Deserialize, Serialize};
 
 use crate::{Job, Time};
@@ -19,6 +19,8 @@ pub struct Steering {
     pub(crate) tallies: Vec<Tally>,
     /// A rule or a policy made the run succeed with work left undone.
     pub(crate) is_satisfied: bool,
+    /// A rule is met, and what runs has until then to end by itself.
+    pub(crate) lingers_until: Option<Time>,
     /// What befell it, if it was a policy that suspended it.
     pub(crate) suspended_for: Option<String>,
 }
@@ -156,9 +158,13 @@ impl Job {
 
     /// Whether a success rule is met, and if so whether all that are met say `wait`.
     pub(crate) fn met_rule_waits(&self) -> Option<bool> {
+        let lingers = self.steering().lingers_until.is_some();
+        self.met_rules().map(|rule| rule.wait || (lingers && rule.linger.is_some())).min()
+    }
+
+    pub(crate) fn met_rules(&self) -> impl Iterator<Item = &SuccessRule> {
         let rules = self.plan.spec().succeed_when.iter().zip(self.tallied());
-        let met = rules.filter(|(_, (goal, tally))| tally.succeeded >= goal.needed);
-        met.map(|(rule, _)| rule.wait).min()
+        rules.filter(|(_, (goal, tally))| tally.succeeded >= goal.needed).map(|(rule, _)| rule)
     }
 
     /// Whether it has success rules, and none of them can be met any more.
@@ -174,6 +180,6 @@ impl Job {
     pub(crate) fn steering_deadline(&self) -> Option<Time> {
         let alarms = self.steering().alarms.iter().filter(|_| !self.record.run.suspended);
         let pauses = self.steering().restarting.iter().filter_map(|it| it.not_before);
-        alarms.map(|alarm| alarm.due).chain(pauses).min()
+        alarms.map(|alarm| alarm.due).chain(pauses).chain(self.steering().lingers_until).min()
     }
 }

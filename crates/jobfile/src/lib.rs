@@ -68,3 +68,8 @@ pub fn print_queue(queue: &QueueSpec) -> String {
     let fields = serde_saphyr::to_string(queue).expect("a queue is made of text, numbers and maps");
     format!("kind: queue\n{fields}")
 }
+
+/// YAML that Kubernetes' tools read as the same object.
+pub fn print_manifest(object: &serde_json::Value) -> String {
+    serde_saphyr::to_string(object).expect("JSON is made of text, numbers, lists and maps")
+}

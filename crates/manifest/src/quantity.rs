@@ -98,6 +98,12 @@ pub fn amounts(field: &Field) -> Amounts {
     field.entries().into_iter().filter_map(amount).collect()
 }
 
+/// What a cluster's own object lists, by name and quantity. What cannot be read is left out.
+pub fn resources_in<'a>(listed: impl IntoIterator<Item = (&'a str, &'a str)>) -> Resources {
+    let read = |(name, text): (&str, &str)| Some((name.to_owned(), Quantity::parse(text).ok()?));
+    resources(&listed.into_iter().filter_map(read).collect())
+}
+
 pub fn resources(amounts: &Amounts) -> Resources {
     let mut resources = Resources::default();
     for (name, amount) in amounts.iter().filter(|(name, _)| is_counted(name)) {

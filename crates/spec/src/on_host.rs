@@ -47,6 +47,8 @@ impl JobSpec {
                 task.after_any.remove(&name);
             }
         }
+        let restarts = self.all_policies().any(|policy| policy.action.restarts());
+        self.max_restarts = self.max_restarts.filter(|_| restarts);
         let mut problems = Vec::new();
         for (name, task) in self.tasks.iter().filter(|(_, task)| task.has_image()) {
             let mut processes = task.init_steps().into_iter().chain(task.main_processes());

@@ -111,6 +111,9 @@ pub struct SuccessRule {
     /// Let the replicas that run end by themselves, instead of stopping them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub wait: bool,
+    /// Like `wait`, but for at most this long.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub linger: Option<Span>,
 }
 
 impl SuccessRule {

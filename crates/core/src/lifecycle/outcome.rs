@@ -313,6 +313,8 @@ impl Job {
         let was_met = self.met_rule_waits().is_some();
         self.record.run.steering.tally(&self.plan, (task, index), succeeded, 1);
         if was_met != self.met_rule_waits().is_some() {
+            let linger = self.met_rules().filter_map(|rule| rule.linger).min();
+            self.record.run.steering.lingers_until = linger.map(|linger| ended.now + linger);
             self.mark_all_stale();
         }
         if self.plan.rules.revives && may_be_revived && self.plan.task(task).role() == Role::Main {

@@ -160,6 +160,7 @@ impl Core {
         for restarting in &mut job.record.run.steering.restarting {
             restarting.not_before.take_if(|time| *time <= now);
         }
+        job.record.run.steering.lingers_until.take_if(|time| *time <= now);
         job.outlive_setback(now);
         self.ring_alarms(id);
         let job = &self.jobs[&id];

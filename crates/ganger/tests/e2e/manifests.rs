@@ -5,7 +5,7 @@ use std::{env, fs, path::PathBuf};
 use ganger_api::JobState::{self, Cancelled, Failed, Succeeded, Suspended};
 use serde_json::{Value, json};
 
-use crate::harness::{Sandbox, assert_reason};
+use crate::harness::{Podman, Process, Sandbox, assert_reason, wait_until};
 
 /// A pod's template, whose one container runs `script`.
 pub fn pod(container: &str, restart: &str, script: &str) -> Value {
@@ -36,6 +36,12 @@ fn assert_ends(g: &Sandbox, manifest: Value, state: JobState, reason: &str) {
     g.assert_nothing_is_reserved();
 }
 
+#[track_caller]
+fn assert_gone(g: &Sandbox, held: &str) {
+    let pids = g.lines(&format!("{held}.pids"));
+    assert_eq!(pids.iter().find_map(|pid| Process::find(pid.parse().unwrap())), None);
+}
+
 #[test]
 fn with_no_runtime_and_no_flag_nothing_runs_and_both_ways_out_are_named() {
     let g = Sandbox::new();
@@ -62,7 +68,7 @@ fn k14_the_last_run_of_a_volcano_job_is_torn_down_like_the_others() {
     });
     assert_ends(&g, volcano(spec), Failed, "max_restarts");
     assert_eq!((g.lines("runs").len(), g.lines("other.pids").len()), (2, 2));
-    g.all_held("other", 0);
+    assert_gone(&g, "other");
 }
 
 #[test]
@@ -78,13 +84,17 @@ fn k19_the_minimum_to_start_is_not_the_minimum_to_succeed() {
 #[test]
 fn depends_on_does_not_deadlock_against_the_gang_and_complete_job_stops_the_rest() {
     let g = Sandbox::new();
-    let mut master = role("master", 1, "cat /etc/volcano/worker.host > hosts");
+    let mut master = role(
+        "master",
+        1,
+        "cat /etc/volcano/worker.host > hosts; until [ -e w.pids ]; do sleep 0.02; done",
+    );
     master["dependsOn"] = json!({"name": ["worker"]});
     master["policies"] = json!([{"event": "TaskCompleted", "action": "CompleteJob"}]);
     let spec = json!({"plugins": {"svc": []}, "tasks": [master, role("worker", 2, "sh hold w")]});
     assert_ends(&g, volcano(spec), Succeeded, "completed");
     assert_eq!(g.lines("hosts"), ["127.0.0.1"; 2]);
-    g.all_held("w", 0);
+    assert_gone(&g, "w");
 }
 
 #[test]
@@ -115,10 +125,13 @@ fn tf_job(restart: &str, worker: &str) -> Value {
 #[test]
 fn a_tf_job_ends_with_worker_0_and_leaves_no_server_running() {
     let g = Sandbox::new();
-    let mut job = tf_job("Never", "[ $GANGER_INDEX = 0 ] || sh hold worker");
+    let mut job = tf_job(
+        "Never",
+        "[ $GANGER_INDEX = 0 ] || sh hold w; until [ -e ps.pids ]; do sleep 0.02; done",
+    );
     job["spec"]["runPolicy"] = json!({"cleanPodPolicy": "None"});
     assert_ends(&g, job, Succeeded, "completed");
-    g.all_held("ps", 0);
+    assert_gone(&g, "ps");
 }
 
 #[test]
@@ -254,4 +267,34 @@ fn upstream_manifests_are_accepted_and_their_native_forms_are_too() {
             assert_eq!(g.ok("convert native.yaml").stdout, native, "{file}");
         }
     }
+}
+
+#[test]
+#[ignore = "needs Podman"]
+fn two_volcano_roles_talk_by_host_name_in_containers_across_a_crash_of_the_server() {
+    let g = Podman::new();
+    let server = "mkdir /www; hostname > /www/index.html; exec httpd -f -p 8080 -h /www";
+    let client = "until wget -qO- http://$VC_SERVER_HOSTS:8080; do sleep 0.1; done; \
+                  until [ -e /gate/open ]; do sleep 0.05; done; wget -qO- http://j-server-0.j:8080";
+    let mut client = role("client", 1, client);
+    client["policies"] = json!([{"event": "TaskCompleted", "action": "CompleteJob"}]);
+    let spec = &mut client["template"]["spec"];
+    spec["volumes"] = json!([{"name": "gate", "hostPath": {"path": g.path("gate")}}]);
+    spec["containers"][0]["volumeMounts"] = json!([{"name": "gate", "mountPath": "/gate"}]);
+    let mut tasks = [role("server", 1, server), client];
+    for task in &mut tasks {
+        task["template"]["spec"]["containers"][0]["imagePullPolicy"] = "IfNotPresent".into();
+    }
+    fs::create_dir(g.path("gate")).unwrap();
+    g.write("job.json", volcano(json!({"plugins": {"svc": []}, "tasks": tasks})).to_string());
+    let job = g.run("submit job.json").exits(0).text().trim_end().to_owned();
+
+    let answers = || g.ok(&format!("logs {job} client")).output.matches("j-server-0\n").count();
+    wait_until("the client to reach the server", || answers() == 1);
+    g.crash_and_restart_server();
+    g.write("gate/open", "");
+    g.ends(&job, Succeeded);
+    assert_eq!(answers(), 2);
+    assert!(g.replicas(&job).iter().all(|replica| replica.attempts == 1));
+    g.assert_nothing_is_left();
 }

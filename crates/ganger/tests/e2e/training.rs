@@ -24,7 +24,7 @@ fn with_python(variable: &str) -> Sandbox {
 /// Submits with that `python` first on the path.
 fn submit_file(g: &Sandbox, file: &str) -> String {
     let script = format!(r#"PATH="$PWD/bin:$PATH" "$0" submit --on-host --timeout 5m {file}"#);
-    g.spawn_script(&script).finish().exits(0).text().to_owned()
+    g.spawn_script(&script).finish().exits(0).text().trim_end().to_owned()
 }
 
 /// Training takes longer than the sandbox waits for one command.

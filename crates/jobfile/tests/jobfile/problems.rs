@@ -47,7 +47,7 @@ fn each_slip_gets_one_message_that_names_it() {
         ("tasks: {a: {run: x, cpu: 1}}", "under a task's `resources`"),
         ("tasks: {a: {command: x}}", "did you mean `run`?"),
         ("tasks: {a: {run: x, resources: {memroy: 4Gi}}}", "did you mean `memory`?"),
-        ("tasks: {a: {run: x, ready: {tcp: 70000}}}", "from 0 to 65535"),
+        ("tasks: {a: {run: x, ready: {tcp: 70000}}}", "from 1 to 65535"),
         ("tasks: {a: {run: x, ready: {tcp: 1, run: y}}}", "expected exactly one of"),
         ("tasks: {a: x, b: {run: x, after: [a, a: failed]}}", "two conditions"),
         ("tasks:\n  a:\n    run: x\n    each:\n", "tasks.a.each: expected a list"),

@@ -13,9 +13,10 @@ use std::path::{Path, PathBuf};
 
 use ganger_spec::{JobId, TaskIx};
 
-pub(crate) use format::{MAX_PAYLOAD, Source};
+pub use format::{MAX_PAYLOAD, Source};
 pub use reader::Reader;
-pub(crate) use writer::{TAIL_GUESS, Writer, length};
+pub(crate) use writer::TAIL_GUESS;
+pub use writer::{Writer, length};
 
 /// Where a job's log is. The file does not exist until the job has written something.
 pub fn path(log_dir: impl AsRef<Path>, job: JobId) -> PathBuf {

@@ -111,7 +111,12 @@ impl<'a> Batch<'a> {
         batch.rules = rules::success_rules(&spec.get("successPolicy"), &batch);
         if completions.is_none() && replicas > 1 {
             let tasks = vec![setting.task.clone()];
-            batch.rules.push(SuccessRule { tasks, indexes: None, count: Some(1), wait: true });
+            batch.rules.push(SuccessRule {
+                tasks,
+                count: Some(1),
+                wait: true,
+                ..SuccessRule::default()
+            });
         }
         Some(batch)
     }

@@ -88,7 +88,7 @@ pub(super) fn success_rules(field: &Field, batch: &Batch) -> Vec<SuccessRule> {
             Err(fault) => listed.refuse(fault.0),
         });
         let tasks = vec![batch.pod.task_name.clone()];
-        SuccessRule { tasks, indexes, count: counted.int(1..=replicas), wait: false }
+        SuccessRule { tasks, indexes, count: counted.int(1..=replicas), ..SuccessRule::default() }
     };
     rules(field).iter().map(rule).collect()
 }

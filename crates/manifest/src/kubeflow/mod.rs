@@ -5,7 +5,7 @@ mod pytorch;
 mod roles;
 mod trainers;
 
-use ganger_spec::{Action, ExitCodes, Indexes, JobSpec, Policy, SuccessRule, Trigger};
+use ganger_spec::{Action, ExitCodes, Indexes, JobSpec, Policy, Span, SuccessRule, Trigger};
 use roles::{Restart, Role, Roles};
 
 use crate::{draft::Draft, gang::Minimums, pod::RESTART_DELAY, read::Field};
@@ -43,6 +43,9 @@ impl Outcome {
     }
 }
 
+/// Upstream leaves the other ranks running, and they are often still saving their work.
+const LINGER: Span = Span::secs(5);
+
 pub fn job(framework: Framework, mut draft: Draft) -> Option<JobSpec> {
     let spec = draft.spec.clone();
     let policy = spec.get("runPolicy");
@@ -63,11 +66,18 @@ pub fn job(framework: Framework, mut draft: Draft) -> Option<JobSpec> {
     for role in deciding.iter().filter(|role| role.restart == Restart::Always) {
         role.field.get("restartPolicy").warn("is Always, so the job never succeeds");
     }
+    let is_mpi = matches!(framework, Framework::MpiV1 | Framework::MpiV2);
+    let has_servers = is_mpi || roles.get("ps").is_some();
+    let has_others =
+        deciding.len() < roles.iter().count() || !matches!(outcome.enough, Enough::All);
+    let cleans_up = policy.get("cleanPodPolicy").value().is_some_and(|it| it != "None");
+    let may_linger = has_others && !has_servers && !cleans_up;
     draft.job.succeed_when.extend((!deciding.is_empty()).then(|| SuccessRule {
         tasks: deciding.iter().map(|role| role.pod.task_name.clone()).collect(),
         indexes: matches!(outcome.enough, Enough::First).then(|| Indexes::only(0)),
         count: matches!(outcome.enough, Enough::Any).then_some(1),
         wait: false,
+        linger: may_linger.then_some(LINGER),
     }));
 
     let total = roles.replicas();

@@ -82,18 +82,31 @@ fn a_tf_job_of_one_has_no_config_and_a_dynamic_one_a_sparse_one() {
 #[test]
 fn each_kind_has_its_own_verdict() {
     let all = "successPolicy: AllWorkers";
-    assert_eq!(rules("TFJob", all, &[("Chief", ""), WORKERS]), yaml("[{tasks: [chief]}]"));
-    assert_eq!(rules("TFJob", "", &[WORKERS]), yaml("[{tasks: [worker], indexes: '0'}]"));
+    let cleans_up = "runPolicy: {cleanPodPolicy: Running}";
+    assert_eq!(rules("PyTorchJob", cleans_up, &[MASTER, WORKERS]), yaml("[{tasks: [master]}]"));
+    assert_eq!(rules("TFJob", "", &[("Chief", ""), ("PS", "")]), yaml("[{tasks: [chief]}]"));
+    assert_eq!(
+        rules("TFJob", all, &[("Chief", ""), WORKERS]),
+        yaml("[{tasks: [chief], linger: 5s}]")
+    );
+    assert_eq!(
+        rules("TFJob", "", &[WORKERS]),
+        yaml("[{tasks: [worker], indexes: '0', linger: 5s}]")
+    );
     assert_eq!(
         rules("PyTorchJob", "elasticPolicy: {}", &[WORKERS]),
-        yaml("[{tasks: [worker], count: 1}]")
+        yaml("[{tasks: [worker], count: 1, linger: 5s}]")
     );
     for (kind, settings) in [("TFJob", all), ("PyTorchJob", ""), ("JAXJob", "")] {
         assert_eq!(rules(kind, settings, &[WORKERS]), yaml("[{tasks: [worker]}]"), "{kind}");
     }
     assert_eq!(rules("PaddleJob", "", &[WORKERS]), yaml("[{tasks: [worker-0, worker-rest]}]"));
     for kind in ["PyTorchJob", "XGBoostJob", "PaddleJob"] {
-        assert_eq!(rules(kind, "", &[MASTER, WORKERS]), yaml("[{tasks: [master]}]"), "{kind}");
+        assert_eq!(
+            rules(kind, "", &[MASTER, WORKERS]),
+            yaml("[{tasks: [master], linger: 5s}]"),
+            "{kind}"
+        );
     }
 }
 

@@ -1,0 +1,102 @@
+//! Ganger as a pod, from the manifests that it prints.
+
+use std::{fs, path::Path, process::Command};
+
+use serde_json::{Value, json};
+
+use super::rig::{Namespace, apply, keeper, kubectl, wait_long};
+use crate::{
+    harness::{Running, Sandbox},
+    manifests::{role, volcano},
+};
+
+const IMAGE: &str = "ganger-under-test";
+
+/// Packs the binary under test with its libraries, as there may be no registry to build from.
+fn load_image(g: &Sandbox) {
+    let script = r#"set -e
+        mkdir -p root/bin && cp "$0" root/bin/ganger && strip root/bin/ganger
+        for file in $(ldd "$0" | grep -o '/[^ ]*'); do cp --parents -L "$file" root; done
+        chmod -R a+rX root && tar -C root -cf layer.tar . && sha256sum layer.tar | cut -c -64"#;
+    let digest = g.spawn_script(script).finish().exits(0).text().trim().to_owned();
+    let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+    let layers = json!({"type": "layers", "diff_ids": [format!("sha256:{digest}")]});
+    g.write("config.json", json!({"os": "linux", "architecture": architecture, "config": {"Env": ["PATH=/bin"]}, "rootfs": layers}).to_string());
+    g.write("manifest.json", json!([{"Config": "config.json", "RepoTags": [format!("{IMAGE}:latest")], "Layers": ["layer.tar"]}]).to_string());
+    g.spawn_script("tar -cf image.tar layer.tar config.json manifest.json").finish().exits(0);
+    keeper("load", g.path("image.tar").to_str().unwrap());
+}
+
+/// What was installed, and the volume for its state.
+struct Installed<'a>(&'a Path, String);
+
+impl Drop for Installed<'_> {
+    fn drop(&mut self) {
+        kubectl(&format!("delete --wait=false -f {}", self.0.display()));
+        kubectl(&format!("delete --wait=false persistentvolume {}", self.1));
+    }
+}
+
+#[test]
+#[ignore = "needs Kubernetes, with a way to load an image"]
+fn ganger_runs_as_a_pod_under_its_own_rights_and_outlives_that_pod() {
+    let (jobs, g) = (Namespace::shared(), Sandbox::without_server());
+    load_image(&g);
+    let (own, file) = (format!("ganger-{}", jobs.name), g.path("install.yaml"));
+    fs::write(
+        &file,
+        g.ok(&format!("install --image {IMAGE} --namespace {own} --jobs-in {}", jobs.name)).stdout,
+    )
+    .unwrap();
+    let _installed = Installed(&file, own.clone());
+    // A cluster for tests provides no volumes. Its first node must see our temporary folder.
+    let affinity = json!({"required": {"nodeSelectorTerms": [{"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["node-1"]}]}]}});
+    apply(
+        &json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": own}, "spec": {
+            "capacity": {"storage": "10Gi"}, "accessModes": ["ReadWriteOnce"], "nodeAffinity": affinity,
+            "local": {"path": g.path("volume")}, "claimRef": {"namespace": own, "name": "state-ganger-0"},
+        }}),
+    );
+    fs::create_dir(g.path("volume")).unwrap();
+    kubectl(&format!("apply -f {}", file.display())).exits(0);
+    let ganger = |line: &str| kubectl(&format!("exec -n {own} ganger-0 -- ganger {line}"));
+    let is_up = || {
+        kubectl(&format!("get -n {own} pod/ganger-0 -o jsonpath={{..containerStatuses[0].ready}}"))
+            .text()
+            == "true"
+    };
+    wait_long("Ganger's pod", is_up);
+
+    let task = role("a", 2, &jobs.witness.script("note $VC_TASK_INDEX; echo out; hold on"));
+    let job = volcano(json!({"plugins": {"svc": [], "ssh": [], "env": []}, "tasks": [task]}));
+    g.write("job.json", job.to_string());
+    let submit = format!(
+        "kubectl exec -i -n {own} ganger-0 -- ganger submit - < {}",
+        g.path("job.json").display()
+    );
+    Running::start(Command::new("sh").args(["-c", &submit])).finish().exits(0);
+    jobs.witness.wait_for_notes(2);
+
+    kubectl(&format!("delete -n {own} pod/ganger-0")).exits(0);
+    wait_long("its successor", is_up);
+    jobs.witness.release("on");
+    assert_eq!(ganger("wait --json j").exits(0).json::<Value>()["state"], "succeeded");
+    assert_eq!(ganger("logs j").text().matches("out").count(), 2);
+    assert_eq!(jobs.witness.notes(), ["0", "1"]);
+    jobs.assert_is_empty();
+
+    let may = |what: &str| {
+        kubectl(&format!("auth can-i --as system:serviceaccount:{own}:ganger {what}"))
+            .status
+            .success()
+    };
+    assert!(may(&format!("create pods -n {}", jobs.name)));
+    for forbidden in [
+        "create pods -n kube-system",
+        "list secrets -A",
+        &format!("get secrets -n {}", jobs.name),
+        "patch nodes",
+    ] {
+        assert!(!may(forbidden), "{forbidden}");
+    }
+}

@@ -1,0 +1,11 @@
+//! The Kubernetes engine, on the cluster that `$KUBECONFIG` names. `docs/testing.md` says what
+//! else these need.
+
+mod failover;
+mod faults;
+mod install;
+mod jobs;
+mod obstacles;
+mod relay;
+mod rig;
+mod witness;

@@ -1,0 +1,124 @@
+//! One process of a native task, as a container.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use ganger_spec::{
+    Command, Container, Env, JobSpec, Mount, Port, Probe, Process, Pull, Reference, TaskSpec,
+};
+use ganger_wiring::Resolver;
+use serde_json::{Value, json};
+
+use super::network::OWN_ADDRESS;
+use crate::marks::dns_label;
+
+const ADDRESS_VARIABLE: &str = "GANGER_IP";
+
+pub struct Context<'a> {
+    pub job: &'a JobSpec,
+    pub task: &'a TaskSpec,
+    pub resolver: Resolver<'a>,
+    /// Ganger's variables for the attempt.
+    pub own: &'a Env,
+}
+
+/// Text that comes through Kubernetes' own expansion as it is.
+fn literal(text: &str) -> String {
+    text.replace('$', "$$").replace(OWN_ADDRESS, &format!("$({ADDRESS_VARIABLE})"))
+}
+
+pub fn variable((name, value): (&String, &String)) -> Value {
+    json!({"name": name, "value": literal(value)})
+}
+
+/// Mounts of one source share a volume.
+pub fn volume_name(mount: &Mount) -> String {
+    let source = (&mount.host, &mount.files, &mount.folder, mount.lasts as u8);
+    format!("v{:x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(source))
+}
+
+impl Context<'_> {
+    pub fn container(&self, process: &Process, position: &str) -> Value {
+        let mut env = self.job.env.clone();
+        env.extend(
+            process.env.iter().map(|(name, value)| (name.clone(), self.resolver.text(value))),
+        );
+        env.extend(self.own.clone());
+        let address = json!({"name": ADDRESS_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}});
+        let mounts = process.mounts.iter().map(|mount| {
+            let Mount { at, sub_path, read_only, .. } = mount;
+            json!({"name": volume_name(mount), "mountPath": at, "subPath": sub_path, "readOnly": read_only})
+        });
+        let name = process.name.as_ref().map_or("", |name| name.as_str());
+        let mut container = json!({
+            "name": dns_label(&format!("{position}-{name}"), 63),
+            "image": process.image,
+            "imagePullPolicy": match process.container.pull {
+                Pull::Missing => "IfNotPresent",
+                Pull::Always => "Always",
+                Pull::Never => "Never",
+            },
+            "command": self.words(&process.run, &env),
+            "args": self.words(&Command::Argv(process.args.clone()), &env),
+            "workingDir": process.workdir.as_ref().or(self.job.workdir.as_ref()),
+            "env": std::iter::once(address).chain(env.iter().map(variable)).collect::<Vec<_>>(),
+            "volumeMounts": mounts.collect::<Vec<_>>(),
+            "securityContext": security(&process.container),
+        });
+        if let Some(limit) = process.memory_limit {
+            container["resources"] =
+                json!({"requests": {"memory": "0"}, "limits": {"memory": limit.0.to_string()}});
+        }
+        if process.sidecar {
+            container["restartPolicy"] = "Always".into();
+        }
+        if let Some(probe) = &process.ready {
+            // Unlike a readiness probe, this one ends once it has passed, and holds up later steps.
+            container["startupProbe"] = self.probe(probe, &env);
+        }
+        container
+    }
+
+    fn words(&self, command: &Command, env: &Env) -> Vec<String> {
+        match command {
+            Command::Argv(words) => {
+                words.iter().map(|it| literal(&self.resolver.word(it, env))).collect()
+            }
+            Command::Shell(text) => {
+                let shell =
+                    self.task.shell.as_deref().or(self.job.shell.as_deref()).unwrap_or("sh");
+                let shell = shlex::split(shell).unwrap_or_else(|| vec![shell.to_owned()]);
+                shell.iter().map(String::as_str).chain(["-c", text]).map(literal).collect()
+            }
+        }
+    }
+
+    fn probe(&self, probe: &Probe, env: &Env) -> Value {
+        let mut found =
+            json!({"periodSeconds": 1, "timeoutSeconds": 30, "failureThreshold": i32::MAX});
+        match probe {
+            Probe::Tcp(Port::Number(port)) => found["tcpSocket"] = json!({"port": port}),
+            Probe::Tcp(Port::Named(name)) => {
+                let port = self.resolver.value(&Reference::Port(None, name.clone()));
+                found["tcpSocket"] =
+                    json!({"port": port.and_then(|port| port.parse::<u16>().ok())});
+            }
+            Probe::Http(url) => {
+                let url = self.resolver.text(url.trim_start_matches("http://"));
+                let (address, path) = url.split_once('/').unwrap_or((&url, ""));
+                let port = address.rsplit_once(':').and_then(|(_, port)| port.parse().ok());
+                found["httpGet"] =
+                    json!({"port": port.unwrap_or(80u16), "path": format!("/{path}")});
+            }
+            Probe::Run(command) => found["exec"] = json!({"command": self.words(command, env)}),
+        }
+        found
+    }
+}
+
+fn security(Container { user, privileged, capabilities, .. }: &Container) -> Value {
+    let mut ids = user.iter().flat_map(|user| user.split(':')).map(|id| id.parse::<u32>().ok());
+    json!({
+        "runAsUser": ids.next(), "runAsGroup": ids.next(), "privileged": privileged.then_some(true),
+        "capabilities": (!capabilities.is_empty()).then(|| json!({"add": capabilities})),
+    })
+}

@@ -1,0 +1,194 @@
+//! From a start to the pod, and the other objects, that carry it out. It does no IO.
+
+mod container;
+mod native;
+mod network;
+#[cfg(test)]
+mod tests;
+
+use ganger_core::Start;
+use ganger_spec::{Env, Name};
+use ganger_wiring::{Identity, Resolver};
+use serde_json::{Value, json};
+
+use self::network::PodNetwork;
+use crate::{
+    marks::{self, Replica},
+    parts::{JobPart, TaskPart, containers},
+};
+
+pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+
+pub struct Builder<'a> {
+    pub installation: &'a str,
+    pub domain: &'a str,
+    /// Kubernetes' name for a named resource.
+    pub resource_name: &'a dyn Fn(&Name) -> String,
+}
+
+#[derive(Debug)]
+pub struct Blueprint {
+    pub replica: Replica,
+    pub namespace: String,
+    /// Of the object that owns the others.
+    pub anchor: String,
+    pub owner: Option<Value>,
+    pub pod: Value,
+    pub job_objects: Vec<Value>,
+    pub own_objects: Vec<Value>,
+}
+
+/// Whether the parts that are written into are of the right sort, so that writing cannot fail.
+pub fn check_shape(pod: &Value) -> Result<(), String> {
+    let required = format!("/spec/affinity/nodeAffinity/{REQUIRED}");
+    let maps = ["/metadata", "/metadata/labels", "/metadata/annotations", "/spec/affinity"];
+    let maps = maps.into_iter().chain(["/spec/affinity/nodeAffinity", &required]);
+    let mut found = maps.filter_map(|path| Some((path, pod.pointer(path)?)));
+    if let Some((path, _)) = found.find(|(_, it)| !it.is_object() && !it.is_null()) {
+        return Err(format!("the pod's {path} is not a map"));
+    }
+    let terms = pod.pointer(&format!("{required}/nodeSelectorTerms")).unwrap_or(&Value::Null);
+    let mut entries = containers(&pod["spec"]).chain(crate::parts::items(terms));
+    let is_whole = containers(&pod["spec"]).next().is_some() && entries.all(Value::is_object);
+    is_whole.then_some(()).ok_or_else(|| "a pod needs `spec.containers`, a list of maps".to_owned())
+}
+
+impl Builder<'_> {
+    /// The job must have been admitted.
+    pub fn build(&self, start: &Start, with_job_objects: bool) -> Blueprint {
+        let (job, task) = (start.plan.spec(), start.plan.task(start.task));
+        let of_job = JobPart::of(job).unwrap_or_default();
+        let of_task = TaskPart::of(task).unwrap_or_default();
+        let namespace = of_job.namespace.unwrap_or_default();
+        let (identity, own_name) = (Identity::of(start), self.job_name(start));
+        let network = PodNetwork { job, identity: &identity };
+        let resolver = Resolver { identity: &identity, network: &network };
+        let resolved = |mut value: Value| {
+            resolve(&mut value, resolver);
+            value
+        };
+
+        let job_objects = of_job.objects.into_iter().filter(|_| with_job_objects);
+        let mut job_objects: Vec<_> = job_objects.map(resolved).collect();
+        let mut own_objects: Vec<_> = of_task.objects.into_iter().map(resolved).collect();
+        let mut pod = match of_task.pod.map(resolved) {
+            Some(mut pod) => {
+                add_variables(
+                    &mut pod,
+                    job.env.clone().into_iter().chain(ganger_wiring::variables(start)).collect(),
+                );
+                pod
+            }
+            None => {
+                let (pod, files) = native::pod(self, start, resolver, &namespace);
+                own_objects.extend(files);
+                pod
+            }
+        };
+        if network.needs_service() {
+            job_objects.push(network::service(&own_name, self.labels(start)));
+        }
+        let replica = Replica {
+            attempt: start.attempt,
+            job: start.job,
+            task: start.task,
+            index: start.index,
+            number: start.number,
+            is_in_gang: task.gang.is_some(),
+            is_kept: of_job.owner.is_some(),
+        };
+        self.mark(&mut pod, start, replica, of_job.owner.as_ref());
+        pin(&mut pod["spec"], start);
+        let named = of_job.name.map(|name| format!("ganger-{}", resolver.text(&name)));
+        let anchor = named.unwrap_or(own_name);
+        Blueprint { replica, namespace, anchor, owner: of_job.owner, pod, job_objects, own_objects }
+    }
+
+    /// A name that no other job has, in this installation or another.
+    fn job_name(&self, start: &Start) -> String {
+        format!("ganger-{}-{}", marks::dns_label(self.installation, 6), start.job)
+    }
+
+    fn labels(&self, start: &Start) -> Value {
+        json!({marks::INSTALLATION: self.installation, marks::JOB: start.job})
+    }
+
+    fn mark(&self, pod: &mut Value, start: &Start, replica: Replica, owner: Option<&Value>) {
+        let given = pod["metadata"].take();
+        let users = |field: &str| -> Value {
+            let entries = given[field].as_object().into_iter().flatten();
+            let entries = entries.filter(|(key, _)| !key.starts_with(marks::PREFIX));
+            Value::Object(entries.map(|(key, value)| (key.clone(), value.clone())).collect())
+        };
+        let (mut labels, mut annotations) = (users("labels"), users("annotations"));
+        labels[marks::INSTALLATION] = self.installation.into();
+        labels[marks::JOB] = json!(start.job);
+        labels[marks::ATTEMPT] = start.attempt.0.to_string().into();
+        annotations[marks::REPLICA] = json!(replica).to_string().into();
+        let name = given["name"].as_str().map_or_else(|| native::name(self, start), str::to_owned);
+        (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
+        pod["metadata"] = json!({
+            "name": name, "labels": labels, "annotations": annotations,
+            "finalizers": [marks::FINALIZER], "ownerReferences": Vec::from_iter(owner),
+        });
+    }
+}
+
+fn resolve(value: &mut Value, resolver: Resolver) {
+    match value {
+        Value::String(text) => *text = resolver.text(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| resolve(item, resolver)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| resolve(field, resolver)),
+        _ => {}
+    }
+}
+
+/// Makes `list` a list, if it is not one.
+fn list(list: &mut Value) -> &mut Vec<Value> {
+    if !list.is_array() {
+        *list = json!([]);
+    }
+    list.as_array_mut().expect("it was just made one")
+}
+
+/// They go first, so that the pod's own variables win.
+fn add_variables(pod: &mut Value, env: Env) {
+    for sort in ["initContainers", "containers"] {
+        let containers = pod["spec"].get_mut(sort).and_then(Value::as_array_mut);
+        for container in containers.into_iter().flatten() {
+            let own = list(&mut container["env"]);
+            let added = env.iter().filter(|(name, _)| !own.iter().any(|it| it["name"] == **name));
+            let added: Vec<_> = added.map(container::variable).collect();
+            own.splice(..0, added);
+        }
+    }
+}
+
+/// The cluster's scheduler binds the pod, so its own rules hold too; but only to this node.
+fn pin(spec: &mut Value, start: &Start) {
+    let here = json!({"key": "metadata.name", "operator": "In", "values": [start.node]});
+    let terms = list(&mut spec["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]);
+    if terms.is_empty() {
+        terms.push(json!({}));
+    }
+    terms.iter_mut().for_each(|term| list(&mut term["matchFields"]).push(here.clone()));
+    list(&mut spec["schedulingGates"]).push(json!({"name": marks::GATE}));
+    spec["restartPolicy"] = "Never".into();
+    let tolerated = start.plan.task(start.task).placement.tolerate.iter().map(|taint| match taint
+        .split_once('=')
+    {
+        Some((key, value)) => json!({"key": key, "operator": "Equal", "value": value}),
+        None if taint == "*" => json!({"operator": "Exists"}),
+        None => json!({"key": taint, "operator": "Exists"}),
+    });
+    let own = crate::parts::items(&spec["tolerations"]);
+    let added: Vec<_> =
+        tolerated.filter(|it| !own.iter().any(|own| own["key"] == it["key"])).collect();
+    if !added.is_empty() {
+        list(&mut spec["tolerations"]).extend(added);
+    }
+    if let Some(fields) = spec.as_object_mut() {
+        fields.remove("nodeName");
+        fields.remove("schedulerName");
+    }
+}

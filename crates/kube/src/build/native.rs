@@ -1,0 +1,109 @@
+//! The pod of a task that was not translated from a manifest.
+
+use base64::prelude::*;
+use ganger_core::Start;
+use ganger_spec::{Env, Milli, Mount, Reference};
+use ganger_wiring::Resolver;
+use serde_json::{Map, Value, json};
+
+use super::{
+    Builder,
+    container::{Context, volume_name},
+    network::{OWN_ADDRESS, PodNetwork},
+};
+use crate::{marks::dns_label, nodes::pods_resource};
+
+pub fn name(builder: &Builder, start: &Start) -> String {
+    let words = [&start.plan.spec().name, start.plan.task_name(start.task)];
+    let words = dns_label(&format!("{}-{}", words[0], words[1]), 30);
+    let unique =
+        format!("{}-{}-{}", start.index, dns_label(builder.installation, 4), start.attempt.0);
+    dns_label(&format!("{words}-{unique}"), 63)
+}
+
+/// The pod, and the Secret that holds its files if it has any.
+pub fn pod(
+    builder: &Builder,
+    start: &Start,
+    resolver: Resolver,
+    namespace: &str,
+) -> (Value, Option<Value>) {
+    let (job, task) = (start.plan.spec(), start.plan.task(start.task));
+    let (init, mains) = (task.init_steps(), task.main_processes());
+    let mut mounts: Vec<&Mount> = init.iter().chain(&mains).flat_map(|it| &it.mounts).collect();
+    mounts.sort_by_cached_key(|mount| volume_name(mount));
+    mounts.dedup_by_key(|mount| volume_name(mount));
+
+    let ports = job.tasks.iter().flat_map(|(name, task)| {
+        task.ports.keys().map(move |port| (name, task.replica_count() as u32, port))
+    });
+    let own: Env =
+        resolver.port_variables(ports).into_iter().chain(ganger_wiring::variables(start)).collect();
+    let context = Context { job, task, resolver, own: &own };
+    let init = init.iter().enumerate().map(|(at, it)| context.container(it, &format!("init-{at}")));
+    let containers =
+        mains.iter().enumerate().map(|(at, it)| context.container(it, &format!("main-{at}")));
+    let mut containers: Vec<_> = containers.collect();
+    add_resources(builder, start, &mut containers[0]["resources"]);
+
+    let (secret, mut data) = (format!("{}-files", name(builder, start)), Map::new());
+    let volumes = mounts.into_iter().map(|mount| volume(mount, &context, &secret, &mut data));
+    let mut spec = json!({
+        "initContainers": init.collect::<Vec<_>>(), "containers": containers,
+        "volumes": volumes.collect::<Vec<_>>(), "enableServiceLinks": false,
+        "terminationGracePeriodSeconds": task.grace().as_secs_f64().ceil() as u64,
+    });
+    if (PodNetwork { job, identity: resolver.identity }).needs_service() {
+        let service = builder.job_name(start);
+        spec["hostname"] = json!(resolver.value(&Reference::Host(None)));
+        spec["dnsConfig"] =
+            json!({"searches": [format!("{service}.{namespace}.svc.{}", builder.domain)]});
+        spec["subdomain"] = service.into();
+    }
+    let files = (!data.is_empty()).then(|| {
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": secret}, "data": data})
+    });
+    (json!({"spec": spec}), files)
+}
+
+/// The first container asks for all that the attempt has reserved.
+fn add_resources(builder: &Builder, start: &Start, resources: &mut Value) {
+    let task = start.plan.task(start.task);
+    resources["requests"] = json!({"cpu": start.cpu, "memory": start.memory.0.to_string()});
+    if let Some(limit) = task.memory_limit().filter(|_| resources["limits"].is_null()) {
+        resources["limits"]["memory"] = limit.0.to_string().into();
+    }
+    let named = task.resources.named.iter().filter(|(name, _)| **name != pods_resource());
+    let named = named.map(|(name, amount)| ((builder.resource_name)(name), *amount));
+    let gpus = task.resources.gpu.map(|gpus| (ganger_manifest::GPU.to_owned(), gpus));
+    for (name, amount) in named.chain(gpus).filter(|(_, amount)| *amount > Milli(0)) {
+        resources["limits"][name] = json!(amount);
+    }
+}
+
+fn volume(mount: &Mount, context: &Context, secret: &str, data: &mut Map<String, Value>) -> Value {
+    let mut volume = json!({"name": volume_name(mount)});
+    match (&mount.host, &mount.files, &mount.folder) {
+        (Some(path), ..) => {
+            let kind = if mount.create { "DirectoryOrCreate" } else { "" };
+            volume["hostPath"] = json!({"path": path, "type": kind});
+        }
+        (_, Some(set), _) if !context.job.files[set].is_empty() => {
+            let items = context.job.files[set].iter().map(|(path, file)| {
+                let text = || context.resolver.text(&file.text).replace(OWN_ADDRESS, "$(@ip)");
+                let (key, content) = (data.len().to_string(), file.base64.clone());
+                data.insert(
+                    key.clone(),
+                    content.unwrap_or_else(|| BASE64_STANDARD.encode(text())).into(),
+                );
+                json!({"key": key, "path": path, "mode": file.mode.map_or(0o644, |mode| mode.0)})
+            });
+            volume["secret"] = json!({"secretName": secret, "items": items.collect::<Vec<_>>()});
+        }
+        (.., Some(claim)) if mount.lasts == ganger_spec::Lifetime::Forever => {
+            volume["persistentVolumeClaim"] = json!({"claimName": claim});
+        }
+        _ => volume["emptyDir"] = json!({"medium": if mount.in_memory { "Memory" } else { "" }}),
+    }
+    volume
+}

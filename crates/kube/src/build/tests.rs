@@ -1,0 +1,142 @@
+use std::sync::Arc;
+
+use ganger_core::{AttemptId, Plan, SlotId, Start, Submission};
+use ganger_spec::{Bytes, JobId, JobSpec, Milli, TaskIx};
+
+use super::*;
+use crate::{Cluster, Needs, Options};
+
+fn admitted(task: Value) -> Result<(JobSpec, Needs), String> {
+    let config = kube::Config::new("https://cluster.invalid".parse().unwrap());
+    let cluster = Cluster::with(config, Options::default()).unwrap();
+    let mut job = serde_json::from_value(json!({"name": "My_Job", "tasks": {"t": task}})).unwrap();
+    let needs = cluster.admit(&mut job).map_err(|problems| problems[0].to_string())?;
+    let mut again = job.clone();
+    assert_eq!((cluster.admit(&mut again), &again), (Ok(needs.clone()), &job));
+    Ok((job, needs))
+}
+
+fn pod_of(task: Value) -> Value {
+    let start = Start {
+        attempt: AttemptId(7),
+        slot: SlotId(7),
+        node: Name::resembling("n1"),
+        incarnation: <_>::default(),
+        job: JobId(3),
+        plan: Arc::new(Plan::new(Submission::bare(admitted(task).unwrap().0))),
+        task: TaskIx(0),
+        index: 1,
+        replicas: 2,
+        number: 1,
+        restarts: 0,
+        devices: Vec::new(),
+        cpu: Milli(500),
+        memory: Bytes(0),
+        has_started: false,
+        verdict: None,
+    };
+    let resource_name = &|name: &Name| format!("example.com/{name}");
+    Builder { installation: "abcdef12", domain: "d", resource_name }.build(&start, true).pod
+}
+
+fn foreign(mut spec: Value) -> Value {
+    spec["containers"] = spec.get("containers").cloned().unwrap_or(json!([{"name": "c"}]));
+    json!({"image": "i", "kubernetes": {"pod": {"metadata": {"name": "p-$(@index)"}, "spec": spec}}})
+}
+
+#[test]
+fn a_native_tasks_text_and_resources_come_through_as_they_are() {
+    let resources = json!({"gpu": 2, "disk": 1});
+    let pod = pod_of(
+        json!({"image": "i", "run": ["a", "$(A) $$ $(B) $(@ip)"], "env": {"A": "$x"}, "resources": resources}),
+    );
+    let container = &pod["spec"]["containers"][0];
+    assert_eq!(pod["metadata"]["name"], "my-job-t-1-abcd-7");
+    assert_eq!(container["command"], json!(["a", "$$x $$$$ $$(B) $(GANGER_IP)"]));
+    assert_eq!(container["resources"]["requests"]["cpu"], "0.5");
+    assert_eq!(
+        container["resources"]["limits"],
+        json!({"nvidia.com/gpu": "2", "example.com/disk": "1"})
+    );
+    assert_eq!(
+        pod["spec"]["tolerations"],
+        json!([{"key": "nvidia.com/gpu", "operator": "Exists"}])
+    );
+}
+
+#[test]
+fn the_pin_narrows_each_of_a_pods_own_terms_and_the_core_learns_of_them() {
+    let term =
+        |zone| json!({"matchExpressions": [{"key": "zone", "operator": "In", "values": [zone]}]});
+    let affinity =
+        json!({"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term("a"), term("b")]}}});
+    let tolerations = json!([{"key": "k", "value": "v"}]);
+    let task = foreign(
+        json!({"affinity": affinity, "tolerations": tolerations, "schedulerName": "volcano"}),
+    );
+    let placement = admitted(task.clone()).unwrap().0.tasks[0].placement.clone();
+    let allows = |zone: &str, taint: &str| {
+        placement.allows(
+            &Name::resembling("n"),
+            &[("zone".into(), zone.into())].into(),
+            &[taint.into()],
+        )
+    };
+    assert_eq!([allows("b", "k=v"), allows("c", "k=v"), allows("b", "k=w")], [true, false, false]);
+
+    let pod = pod_of(task);
+    let mut pinned = affinity;
+    for term in list(&mut pinned["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]) {
+        term["matchFields"] = json!([{"key": "metadata.name", "operator": "In", "values": ["n1"]}]);
+    }
+    assert_eq!((&pod["spec"]["affinity"], &pod["spec"]["tolerations"]), (&pinned, &tolerations));
+    assert_eq!(
+        (&pod["metadata"]["name"], &pod["spec"]["schedulerName"]),
+        (&json!("p-1"), &Value::Null)
+    );
+}
+
+#[test]
+fn whatever_reaches_beyond_an_ordinary_pod_is_noticed() {
+    let needs = |spec| admitted(foreign(spec)).unwrap().1;
+    let context = |context| json!({"containers": [{"securityContext": context}]});
+    for spec in [
+        json!({"hostPID": true}),
+        json!({"priorityClassName": "system-node-critical"}),
+        json!({"volumes": [{"name": "v", "nfs": {}}]}),
+        json!({"initContainers": [{"ports": [{"hostPort": 80}]}]}),
+        context(json!({"privileged": true})),
+        context(json!({"capabilities": {"add": ["SYS_ADMIN"]}})),
+        context(json!({"seccompProfile": {"type": "$(@host)"}})),
+    ] {
+        assert_eq!(needs(spec.clone()).privileges.len(), 1, "{spec}");
+    }
+    let plain = Needs { namespace: Some("default".into()), ..Needs::default() };
+    assert_eq!(needs(context(json!({"privileged": false, "runAsUser": 5}))), plain);
+    assert!(needs(json!({"volumes": [{"name": "v", "hostPath": {}}]})).host_paths);
+    assert!(needs(json!({"serviceAccount": "admin"})).service_accounts.contains("admin"));
+}
+
+#[test]
+fn a_pod_of_any_shape_is_refused_or_built() {
+    let paths =
+        ["/spec", "/metadata", "/spec/containers", "/spec/containers/0", "/spec/containers/0/env"];
+    let whole = foreign(
+        json!({"containers": [{"env": []}], "affinity": {"nodeAffinity": {}}, "tolerations": []}),
+    );
+    let mut outcomes = [0, 0];
+    for path in paths.into_iter().chain([
+        "/spec/affinity",
+        "/spec/affinity/nodeAffinity",
+        "/spec/tolerations",
+    ]) {
+        for odd in [json!(null), json!(1), json!("x"), json!([1]), json!({})] {
+            let mut task = whole.clone();
+            *task["kubernetes"]["pod"].pointer_mut(path).unwrap() = odd;
+            let is_built =
+                admitted(task.clone()).is_ok() && pod_of(task)["spec"]["restartPolicy"] == "Never";
+            outcomes[usize::from(is_built)] += 1;
+        }
+    }
+    assert!(outcomes.iter().all(|count| *count > 0));
+}

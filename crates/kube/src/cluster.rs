@@ -1,0 +1,59 @@
+//! Which cluster, and how jobs are to be run on it.
+
+use std::path::PathBuf;
+
+use ganger_spec::Span;
+use kube::config::{Config, Kubeconfig};
+
+use crate::marks::is_dns_label;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Options {
+    pub kubeconfig: Option<PathBuf>,
+    pub namespace: Option<String>,
+    pub default_image: Option<String>,
+    pub start_within: Option<Span>,
+    pub cluster_domain: Option<String>,
+}
+
+pub struct Cluster {
+    pub config: Config,
+    /// For jobs that name none.
+    pub namespace: String,
+    pub default_image: Option<String>,
+    /// How long a gang, or a pod that is in trouble, has to start.
+    pub start_within: Span,
+    pub domain: String,
+}
+
+impl Cluster {
+    /// Reads the credentials, and calls nobody.
+    pub fn find(options: Options) -> Result<Self, String> {
+        let read = async {
+            let Some(file) = &options.kubeconfig else {
+                return Config::infer().await.map_err(|error| error.to_string());
+            };
+            let file = Kubeconfig::read_from(file).map_err(|error| error.to_string())?;
+            Config::from_custom_kubeconfig(file, &<_>::default()).await.map_err(|it| it.to_string())
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().build();
+        let config = runtime.map_err(|error| error.to_string())?.block_on(read);
+        Self::with(config.map_err(|cause| format!("cannot find a cluster: {cause}"))?, options)
+    }
+
+    pub(crate) fn with(mut config: Config, options: Options) -> Result<Self, String> {
+        let namespace = options.namespace.unwrap_or_else(|| config.default_namespace.clone());
+        if !is_dns_label(&namespace) {
+            return Err(format!("{namespace:?} is not the name of a namespace"));
+        }
+        // A call is tried again only after a fresh look at whether we still lead.
+        config.default_retry = false;
+        Ok(Self {
+            config,
+            namespace,
+            default_image: options.default_image,
+            start_within: options.start_within.unwrap_or(Span::secs(600)),
+            domain: options.cluster_domain.unwrap_or_else(|| "cluster.local".into()),
+        })
+    }
+}

@@ -1,0 +1,24 @@
+//! Runs attempts as pods on Kubernetes.
+//!
+//! The core chooses the node. An attempt's pod is pinned to it (`build`), and the cluster's own
+//! scheduler binds it. A finalizer keeps the pod until its end is stored, so the cluster is the
+//! engine's only memory: `watch` reads it, and each `attempt` follows its pod.
+
+mod admit;
+pub mod api;
+mod attempt;
+mod build;
+mod cluster;
+mod engine;
+pub mod install;
+mod marks;
+mod needs;
+mod nodes;
+mod objects;
+mod parts;
+mod watch;
+mod world;
+
+pub use cluster::{Cluster, Options};
+pub use engine::{Engine, Setup};
+pub use needs::Needs;

@@ -1,0 +1,79 @@
+//! What the engine writes on its objects, in order to know them again.
+
+use ganger_core::{AttemptId, Exit, Obstacle};
+use ganger_local::log::Source;
+use ganger_spec::{JobId, TaskIx};
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use serde::{Deserialize, Serialize};
+
+pub const PREFIX: &str = "ganger.dev/";
+/// Labels.
+pub const INSTALLATION: &str = "ganger.dev/installation";
+pub const JOB: &str = "ganger.dev/job";
+pub const ATTEMPT: &str = "ganger.dev/attempt";
+/// Annotations: a [`Replica`], and a [`Decision`].
+pub const REPLICA: &str = "ganger.dev/replica";
+pub const DECISION: &str = "ganger.dev/decision";
+/// Keeps a pod, and so its result, until that is stored.
+pub const FINALIZER: &str = "ganger.dev/result";
+/// Keeps a pod from the scheduler until its gang exists, and its maker is known still to lead.
+pub const GATE: &str = "ganger.dev/admitted";
+
+/// All that is needed to follow a pod that an earlier controller made.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Replica {
+    pub attempt: AttemptId,
+    pub job: JobId,
+    pub task: TaskIx,
+    pub index: u32,
+    pub number: u32,
+    pub is_in_gang: bool,
+    /// Its pod stays after its end, for its owner's users to read.
+    pub is_kept: bool,
+}
+
+impl Replica {
+    /// `None` for a pod that is not this installation's.
+    pub fn of(pod: &Pod, installation: &str) -> Option<Self> {
+        pod.labels().get(INSTALLATION).filter(|it| *it == installation)?;
+        serde_json::from_str(pod.annotations().get(REPLICA)?).ok()
+    }
+
+    pub fn source(self) -> Source {
+        Source { task: self.task, index: self.index, attempt: self.number }
+    }
+}
+
+/// Why the engine deletes a pod. It is written down first, so that it outlasts the controller.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decision {
+    /// By order, at this Unix time.
+    Stopped(i64),
+    Refused {
+        obstacle: Obstacle,
+        by_node: bool,
+    },
+    Failed(Exit),
+}
+
+impl Decision {
+    pub fn of(pod: &Pod) -> Option<Self> {
+        serde_json::from_str(pod.annotations().get(DECISION)?).ok()
+    }
+}
+
+pub fn is_held(pod: &Pod) -> bool {
+    pod.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
+}
+
+pub fn is_dns_label(text: &str) -> bool {
+    !text.is_empty() && dns_label(text, 63) == text
+}
+
+/// The nearest that Kubernetes takes for a name, of at most `longest` bytes. It may be empty.
+pub fn dns_label(text: &str, longest: usize) -> String {
+    let fit = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
+    text.chars().map(fit).take(longest).collect::<String>().trim_matches('-').to_owned()
+}

@@ -1,0 +1,168 @@
+//! The cluster's nodes as the core knows them, with what other tenants have of each.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ganger_core::{Incarnation, NodeInfo, Report, Sharing};
+use ganger_spec::{Milli, Name, Resources};
+use k8s_openapi::{
+    api::core::v1::{Container, Node, Pod},
+    apimachinery::pkg::api::resource::Quantity,
+};
+use kube::ResourceExt;
+use rustc_hash::FxHashMap;
+
+/// A label that every node is given, so that placement can ask for one by name.
+pub const NAME_LABEL: &str = "metadata.name";
+const PODS: &str = "pods";
+
+/// Every attempt takes one, as a node runs only so many pods.
+pub fn pods_resource() -> Name {
+    Name::resembling(PODS)
+}
+
+#[derive(Default)]
+pub struct Nodes {
+    known: BTreeMap<Name, Known>,
+    /// By node, then by the pod's uid.
+    tenants: FxHashMap<Name, FxHashMap<String, Resources>>,
+    /// Kubernetes' names for named resources.
+    resource_names: FxHashMap<Name, String>,
+    changed: BTreeSet<Name>,
+}
+
+#[derive(PartialEq)]
+struct Known {
+    info: NodeInfo,
+    is_reachable: bool,
+}
+
+fn resources(amounts: Option<&BTreeMap<String, Quantity>>) -> Resources {
+    ganger_manifest::resources_in(amounts.into_iter().flatten().map(|(name, it)| (&**name, &*it.0)))
+}
+
+/// The most that the pod's containers ask for at any one time.
+fn requests(pod: &Pod) -> Resources {
+    let Some(spec) = &pod.spec else { return Resources::default() };
+    let own = |it: &Container| resources(it.resources.as_ref().and_then(|it| it.requests.as_ref()));
+    let init = spec.init_containers.iter().flatten();
+    let (sidecars, steps): (Vec<_>, Vec<_>) = init.partition(|it| it.restart_policy.is_some());
+    let together = spec.containers.iter().chain(sidecars).map(own);
+    let mut most = together.fold(Resources::default(), |sum, more| sum.plus(&more, 1));
+    for step in steps.into_iter().map(own) {
+        (most.cpu, most.memory) = (most.cpu.max(step.cpu), most.memory.max(step.memory));
+        most.gpu = most.gpu.max(step.gpu);
+    }
+    most.named.insert(pods_resource(), Milli::ONE);
+    most.plus(&resources(spec.overhead.as_ref()), 1)
+}
+
+fn describe(node: &Node, name: Name) -> Known {
+    let (spec, status) = (node.spec.as_ref(), node.status.as_ref());
+    let allocatable = status.and_then(|status| status.allocatable.as_ref());
+    let Resources { cpu, memory, gpu, mut named } = resources(allocatable);
+    let pods = allocatable.and_then(|it| it.get(PODS)?.0.parse().ok());
+    named.extend(pods.map(|pods| (pods_resource(), pods)));
+
+    let taints = spec.iter().flat_map(|spec| &spec.taints).flatten();
+    let taints = taints.filter(|taint| taint.effect != "PreferNoSchedule");
+    let mut taints: BTreeSet<_> = taints
+        .map(|it| format!("{}={}", it.key, it.value.as_deref().unwrap_or_default()))
+        .collect();
+    if spec.is_some_and(|spec| spec.unschedulable == Some(true)) {
+        taints.insert("node.kubernetes.io/unschedulable=".into());
+    }
+    let mut labels = node.labels().clone();
+    labels.insert(NAME_LABEL.into(), name.to_string());
+    let mut conditions = status.iter().flat_map(|status| &status.conditions).flatten();
+    let info = NodeInfo {
+        name,
+        // A pod's own status tells what a node that returns has forgotten.
+        incarnation: Incarnation::default(),
+        cpu: cpu.unwrap_or_default(),
+        memory: memory.unwrap_or_default(),
+        gpus: (0..gpu.unwrap_or_default().0 / Milli::ONE.0)
+            .take(1024)
+            .map(|it| it.to_string())
+            .collect(),
+        busy_gpus: Vec::new(),
+        named,
+        labels,
+        shared: Some(Sharing { taints: taints.into_iter().collect(), used: Resources::default() }),
+    };
+    // One that says that it is not ready is heard from, and has a taint for that.
+    Known { info, is_reachable: conditions.any(|it| it.type_ == "Ready" && it.status != "Unknown") }
+}
+
+pub fn node_of(pod: &Pod) -> Option<Name> {
+    pod.spec.as_ref()?.node_name.as_ref()?.parse().ok()
+}
+
+impl Nodes {
+    pub fn update(&mut self, node: &Node) {
+        let Ok(name) = node.name_any().parse::<Name>() else { return };
+        let names = node.status.iter().flat_map(|it| &it.allocatable).flat_map(BTreeMap::keys);
+        self.resource_names.extend(names.map(|it| (Name::resembling(it), it.clone())));
+        let known = describe(node, name.clone());
+        if self.known.get(&name) != Some(&known) {
+            self.known.insert(name.clone(), known);
+            self.changed.insert(name);
+        }
+    }
+
+    pub fn retain(&mut self, exists: impl Fn(&Name) -> bool) {
+        self.changed
+            .extend(self.known.extract_if(.., |name, _| !exists(name)).map(|(name, _)| name));
+    }
+
+    /// Notes whether a pod that is not the engine's takes room.
+    pub fn set_tenant(&mut self, pod: &Pod, takes_room: bool) {
+        let Some((node, uid)) = node_of(pod).zip(pod.uid()) else { return };
+        let tenants = self.tenants.entry(node.clone()).or_default();
+        let requests = takes_room.then(|| requests(pod));
+        if tenants.get(&uid) != requests.as_ref() {
+            match requests {
+                Some(requests) => tenants.insert(uid, requests),
+                None => tenants.remove(&uid),
+            };
+            self.changed.insert(node);
+        }
+    }
+
+    pub fn retain_tenants(&mut self, exists: impl Fn(&String) -> bool) {
+        self.tenants.retain(|node, tenants| {
+            if tenants.extract_if(|uid, _| !exists(uid)).count() > 0 {
+                self.changed.insert(node.clone());
+            }
+            !tenants.is_empty()
+        });
+    }
+
+    /// Whether it is part of the cluster, and not heard from.
+    pub fn is_silent(&self, node: &Name) -> bool {
+        self.known.get(node).is_some_and(|known| !known.is_reachable)
+    }
+
+    pub fn resource_name(&self, name: &Name) -> String {
+        self.resource_names.get(name).cloned().unwrap_or_else(|| name.to_string())
+    }
+
+    pub fn touch_all(&mut self) {
+        self.changed.extend(self.known.keys().cloned());
+    }
+
+    /// Of the nodes that have changed since the last call.
+    pub fn reports(&mut self) -> Vec<Report> {
+        let report = |name: Name| match self.known.get(&name) {
+            Some(Known { info, is_reachable: true }) => {
+                let tenants = self.tenants.get(&name).into_iter().flat_map(FxHashMap::values);
+                let mut info = info.clone();
+                info.shared.get_or_insert_default().used =
+                    tenants.fold(Resources::default(), |sum, more| sum.plus(more, 1));
+                Report::Node(info)
+            }
+            Some(_) => Report::NodeUnreachable(name),
+            None => Report::NodeRemoved(name),
+        };
+        std::mem::take(&mut self.changed).into_iter().map(report).collect()
+    }
+}

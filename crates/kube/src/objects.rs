@@ -1,0 +1,141 @@
+//! The Services, ConfigMaps and the like that a job brings.
+//!
+//! One anchor owns them all, so that deleting it makes the cluster remove the rest, and holding
+//! it keeps a second job of the same name waiting. It is a PodTemplate, because the right to list
+//! and delete those everywhere gives away nothing.
+
+use std::time::Duration;
+
+use ganger_spec::JobId;
+use serde_json::{Value, json};
+
+use crate::{
+    api::{Call, Failure, collection, member},
+    build::Blueprint,
+    marks::{INSTALLATION, JOB},
+    parts::{Kind, items},
+    world::World,
+};
+
+const ANCHORS: &str = "podtemplates";
+const GONE_YET: Duration = Duration::from_millis(100);
+
+pub enum Trouble {
+    /// In words: who has the name.
+    NameInUse(String),
+    Failure(Failure),
+}
+
+impl From<Failure> for Trouble {
+    fn from(failure: Failure) -> Self {
+        Self::Failure(failure)
+    }
+}
+
+impl World {
+    fn labels(&self, job: JobId) -> Value {
+        json!({INSTALLATION: self.setup.installation, JOB: job})
+    }
+
+    /// Returns an owner reference to the job's anchor.
+    pub async fn hold_anchor(&self, blueprint: &Blueprint) -> Result<Value, Trouble> {
+        let (name, labels) = (&blueprint.anchor, self.labels(blueprint.replica.job));
+        let anchors = collection("v1", &blueprint.namespace, ANCHORS);
+        let wanted = json!({
+            "metadata": {"name": name, "labels": labels, "ownerReferences": Vec::from_iter(&blueprint.owner)},
+            "template": {"spec": {"containers": [{"name": "none", "image": "none"}]}},
+        });
+        let anchor: Value = match self.api.once(&Call::create(&anchors, &wanted)).await {
+            Err(Failure { code: 409, .. }) => {
+                match self.api.once(&Call::get(&member(&anchors, name))).await {
+                    Err(Failure { code: 404, message }) => {
+                        return Err(Failure { code: 0, message }.into());
+                    }
+                    found => found?,
+                }
+            }
+            made => made?,
+        };
+        let found = &anchor["metadata"];
+        let is_ours = [INSTALLATION, JOB].iter().all(|key| found["labels"][key] == labels[key]);
+        if !is_ours || !found["deletionTimestamp"].is_null() {
+            let job = found["labels"][JOB].as_str().unwrap_or("?");
+            return Err(Trouble::NameInUse(format!("job {job} has objects of the same names")));
+        }
+        Ok(json!({
+            "apiVersion": "v1", "kind": "PodTemplate", "name": name, "uid": found["uid"],
+            "blockOwnerDeletion": true,
+        }))
+    }
+
+    /// One that exists is used as it is. If it is another job's, it now lasts for both.
+    pub async fn make(
+        &self,
+        object: &Value,
+        blueprint: &Blueprint,
+        anchor: &Value,
+    ) -> Result<(), Failure> {
+        let Some(kind) = Kind::of(object) else { return Ok(()) };
+        let (mut object, objects) =
+            (object.clone(), collection(kind.version, &blueprint.namespace, kind.plural));
+        let given = object["metadata"].take();
+        let mut labels = Value::Object(given["labels"].as_object().cloned().unwrap_or_default());
+        labels[INSTALLATION] = self.setup.installation.clone().into();
+        // A claim holds results, which must outlast the job's end.
+        let is_claim = kind.name == "PersistentVolumeClaim";
+        let owner = if is_claim { blueprint.owner.as_ref() } else { Some(anchor) };
+        object["metadata"] = json!({
+            "name": given["name"], "labels": labels, "annotations": given["annotations"],
+            "ownerReferences": Vec::from_iter(owner),
+        });
+        match self.api.once::<Value>(&Call::create(&objects, &object)).await {
+            Err(Failure { code: 409, .. }) if matches!(kind.name, "ConfigMap" | "Secret") => {
+                let label = format!("/metadata/labels/{}", INSTALLATION.replace('/', "~1"));
+                let steps = json!([
+                    {"op": "test", "path": label, "value": self.setup.installation},
+                    {"op": "add", "path": "/metadata/ownerReferences/-", "value": anchor},
+                ]);
+                let path = member(&objects, given["name"].as_str().unwrap_or_default());
+                match self.api.once::<Value>(&Call::edit(&path, &steps)).await {
+                    Err(Failure { code: 404, message }) => Err(Failure { code: 0, message }),
+                    Err(failure) if failure.is_passing() => Err(failure),
+                    _ => Ok(()),
+                }
+            }
+            Ok(_) | Err(Failure { code: 409, .. }) => Ok(()),
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// This installation's anchors, each with its job; or only one job's.
+    pub async fn anchors(
+        &self,
+        job: Option<JobId>,
+    ) -> Result<Vec<(Option<JobId>, Value)>, Failure> {
+        let of_job = job.map(|job| format!(",{JOB}%3D{job}")).unwrap_or_default();
+        let selector = format!("{INSTALLATION}%3D{}{of_job}", self.setup.installation);
+        let list: Value = self
+            .api
+            .insist(&Call::get(&format!("/api/v1/{ANCHORS}?labelSelector={selector}")))
+            .await?;
+        let found = items(&list["items"]).iter().map(|anchor| &anchor["metadata"]);
+        Ok(found
+            .map(|it| (it["labels"][JOB].as_str().and_then(|id| id.parse().ok()), it.clone()))
+            .collect())
+    }
+
+    /// Returns once all that it owned is gone.
+    pub async fn drop_anchor(&self, metadata: &Value) {
+        let text = |field| metadata[field].as_str().unwrap_or_default();
+        let path = member(&collection("v1", text("namespace"), ANCHORS), text("name"));
+        let options =
+            json!({"propagationPolicy": "Foreground", "preconditions": {"uid": text("uid")}});
+        let mut found = self.api.insist::<Value>(&Call::delete(&path, &options)).await;
+        let mut pause = GONE_YET;
+        while found.is_ok_and(|anchor| anchor["metadata"]["uid"] == text("uid")) {
+            tokio::time::sleep(pause).await;
+            pause = (pause * 5 / 4).min(Duration::from_secs(30));
+            found = self.api.insist(&Call::get(&path)).await;
+        }
+    }
+}
