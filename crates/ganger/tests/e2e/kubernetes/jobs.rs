@@ -47,7 +47,7 @@ fn init_steps_files_sidecars_and_retries_work_as_on_one_machine() {
     let (mounts, small) =
         (json!([{"at": "/s", "folder": "s"}, {"at": "/f", "files": "f"}]), json!({"cpu": 0.01}));
     let main = "note $(cat /s/made /f/a/b | tr -d '\\n')-$(wget -qO- http://$GANGER_ADDR_DB_WEB/hostname | tr -d '\\n'); [ $GANGER_ATTEMPT = 2 ]";
-    let fields = json!({"init": ["echo init > /s/made"], "mounts": mounts, "retries": 1, "backoff": "0s", "after": {"db": "ready"}});
+    let fields = json!({"image": "busybox", "init": ["echo init > /s/made"], "mounts": mounts, "retries": 1, "backoff": "0s", "after": {"db": "ready"}});
     let db = json!({
         "run": ["httpd", "-f", "-p", "$(@port web)", "-h", "/etc"], "ports": "web", "ready": {"tcp": "web"},
         "sidecar": true, "grace": "1s", "resources": small,

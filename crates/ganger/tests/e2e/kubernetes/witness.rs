@@ -42,7 +42,7 @@ impl Witness {
 
     /// A script that may call `note WORD` and `hold NAME`. It ends on SIGTERM, even as process 1.
     pub fn script(&self, body: &str) -> String {
-        let get = format!("wget -qO- -T 20 http://{}", self.address);
+        let get = format!("wget -qO- http://{}", self.address);
         format!(
             "trap 'exit 143' TERM; note() {{ {get}/note/$1; }}; \
              hold() {{ until {get}/hold/$1 2>/dev/null; do sleep 0.2; done; }}; {body}"
