@@ -28,6 +28,17 @@ impl JobState {
     }
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Job,
+    /// The job of one instance of a service.
+    Instance,
+    Service,
+    Schedule,
+    Template,
+}
+
 /// Why something is in its state.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Reason {
@@ -53,6 +64,9 @@ pub struct Counts {
 pub struct Job {
     pub id: JobId,
     pub name: Name,
+    pub kind: Kind,
+    /// The service, schedule or template that made it.
+    pub made_by: Option<JobId>,
     pub namespace: Name,
     pub owner: Name,
     pub labels: BTreeMap<String, String>,

@@ -8,11 +8,16 @@ mod output;
 mod queue;
 mod replica;
 mod request;
+mod restriction;
 mod server;
+mod standing;
 mod token;
+mod webhook;
 
 pub use definition::Definition;
-pub use job::{Counts, Event, Job, JobDetail, JobState, Reason, Task, TaskState, Update, Why};
+pub use job::{
+    Counts, Event, Job, JobDetail, JobState, Kind, Reason, Task, TaskState, Update, Why,
+};
 pub use node::{Drain, Node, NodeState};
 pub use output::{Chunk, Output, Stream};
 pub use queue::{Applied, AppliedKind, Apply, ApplyOutcome, Queue};
@@ -21,5 +26,12 @@ pub use request::{
     Cancel, EventsQuery, JobQuery, JobUpdate, ListQuery, LogsQuery, Part, ReplicasQuery, Submit,
     WaitQuery,
 };
+pub use restriction::{Deed, Freeze, Restrict, Restrictions};
 pub use server::{EngineKind, Error, ErrorKind, Resource, Server, ServerRole};
+pub use standing::{
+    Bounce, Instance, InstanceFailure, InstanceState, Lapse, Operation, Outcome, Revision,
+    Rollback, Scale, Service, Standing, StandingEvent, StandingEventsQuery, StandingWaitQuery,
+    Template, Trigger,
+};
 pub use token::{AccessRole, IssuedToken, NewToken, Rights, Token};
+pub use webhook::{NewWebhook, Webhook};

@@ -31,6 +31,20 @@ pub struct Apply {
     pub queues: Vec<QueueSpec>,
     #[serde(default)]
     pub definitions: Vec<crate::Definition>,
+    #[serde(default)]
+    pub services: Vec<ganger_spec::ServiceSpec>,
+    /// Schedules too.
+    #[serde(default)]
+    pub templates: Vec<ganger_spec::TemplateSpec>,
+    /// Where those run, an absolute path. The default is the home of the server's account.
+    #[serde(default)]
+    pub folder: Option<String>,
+}
+
+impl Apply {
+    pub fn is_empty(&self) -> bool {
+        self.queues.len() + self.definitions.len() + self.services.len() + self.templates.len() == 0
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -38,6 +52,10 @@ pub struct Applied {
     pub kind: AppliedKind,
     pub name: Name,
     pub outcome: ApplyOutcome,
+    /// Of a service, a schedule or a template.
+    pub id: Option<ganger_spec::JobId>,
+    /// The number of a service's deploy that is under way.
+    pub operation: Option<u32>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -45,6 +63,9 @@ pub struct Applied {
 pub enum AppliedKind {
     Queue,
     Definition,
+    Service,
+    Schedule,
+    Template,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -16,15 +16,23 @@ pub(crate) fn queue_refusal(error: QueueError) -> Error {
 }
 
 impl<S: Store> Controller<S> {
-    /// Takes all or nothing.
-    pub fn apply(&mut self, now: Time, request: api::Apply) -> Result<Vec<api::Applied>, Error> {
+    /// Takes all or nothing. `admitted` stands for the request's services and templates.
+    pub fn apply(
+        &mut self,
+        now: Time,
+        request: api::Apply,
+        admitted: crate::Admitted,
+    ) -> Result<Vec<api::Applied>, Error> {
+        self.check_lasting(&admitted, &request.queues)?;
         let stored = self.weigh_definitions(&request.definitions)?;
         let queues = self.apply_queues(now, request.queues)?;
         for definition in &request.definitions {
             self.writes
                 .put(crate::keys::definition(&definition.kind, &definition.name), definition);
         }
-        Ok([queues, stored].concat())
+        let lasting =
+            admitted.all.into_iter().map(|it| self.apply_lasting(now, &admitted.owner, it));
+        Ok([queues, stored, lasting.collect()].concat())
     }
 
     pub fn apply_queues(
@@ -40,6 +48,8 @@ impl<S: Store> Controller<S> {
         let outcomes = self.core.apply_queues(now, queues).map_err(queue_refusal)?;
         let applied = names.into_iter().zip(outcomes).map(|(name, outcome)| api::Applied {
             kind: api::AppliedKind::Queue,
+            id: None,
+            operation: None,
             name,
             outcome: match outcome {
                 Applied::Created => api::ApplyOutcome::Created,

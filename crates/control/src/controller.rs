@@ -7,7 +7,10 @@ use ganger_core::{Change, Core, Effect, Report, Time};
 use ganger_spec::{JobId, Name};
 use ganger_store::{Batch, Op, Revision, Store, StoreError};
 
-use crate::{TokenRecord, encode::Writes, janitor::Janitor, load, tokens};
+use crate::{
+    TokenRecord, encode::Writes, janitor::Janitor, keys, load, standing::Standing, tokens,
+    webhooks::Webhooks,
+};
 
 /// Staged writes beyond this go into batches of their own.
 const BATCH_BYTES: usize = 1 << 20;
@@ -22,6 +25,9 @@ pub struct Controller<S> {
     pub(crate) requested: Vec<(Vec<u8>, JobId)>,
     pub(crate) janitor: Janitor,
     pub(crate) tokens: BTreeMap<Name, TokenRecord>,
+    pub(crate) standing: Standing,
+    pub(crate) webhooks: Webhooks,
+    pub(crate) disabled: BTreeMap<ganger_api::Deed, String>,
 }
 
 /// What may happen now that a step is durable.
@@ -31,12 +37,29 @@ pub struct Committed {
     pub changes: Vec<Change>,
     /// Jobs that are removed. Their logs must be deleted before the next commit.
     pub removed: Vec<JobId>,
+    /// For balancers. The controller must hear how each went.
+    pub calls: Vec<ganger_standing::service::Call>,
+    /// A service or a stored job may have changed.
+    pub stirs_standing: bool,
+    pub stirs_webhooks: bool,
 }
 
 impl<S: Store> Controller<S> {
     pub fn open(store: S, now: Time) -> Result<Self, StoreError> {
         let (core, revision, writes, requested, janitor, tokens) = Default::default();
-        let mut controller = Self { store, core, revision, writes, requested, janitor, tokens };
+        let (standing, webhooks, disabled) = Default::default();
+        let mut controller = Self {
+            store,
+            core,
+            revision,
+            writes,
+            requested,
+            janitor,
+            tokens,
+            standing,
+            webhooks,
+            disabled,
+        };
         controller.recover(now)?;
         Ok(controller)
     }
@@ -48,6 +71,9 @@ impl<S: Store> Controller<S> {
         self.core = Core::restore(now, load::snapshot(&self.store)?);
         self.janitor = Janitor::restore(&self.store)?;
         self.tokens = tokens::load_all(&self.store)?;
+        self.standing = Standing::restore(&self.store)?;
+        self.webhooks = Webhooks::restore(&self.store)?;
+        self.disabled = load::get(&self.store, keys::disabled())?.unwrap_or_default();
         self.writes = Writes::default();
         self.requested.clear();
         Ok(())
@@ -74,12 +100,18 @@ impl<S: Store> Controller<S> {
     }
 
     pub fn report(&mut self, now: Time, report: Report) {
+        if matches!(report, Report::Node(_) | Report::NodeRemoved(_)) {
+            self.standing.stir(false);
+        }
         self.core.report(now, report);
     }
 
     /// When to commit again if no input comes first.
     pub fn next_deadline(&self) -> Option<Time> {
-        self.core.next_deadline().into_iter().chain(self.janitor.next_deadline()).min()
+        [self.core.next_deadline(), self.janitor.next_deadline(), self.standing.next_deadline()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// Steps the core and stores the result. A job that `is_watched` does not expire yet.
@@ -89,8 +121,12 @@ impl<S: Store> Controller<S> {
         is_watched: impl Fn(JobId) -> bool,
     ) -> Result<Committed, StoreError> {
         let in_use = |id| is_watched(id) || self.core.job(id).is_some();
-        let removed = self.janitor.work(&self.store, &mut self.writes, now, in_use)?;
-        let output = self.core.step(now);
+        self.janitor.work(&self.store, &mut self.writes, now, in_use)?;
+        let output = self.step(now)?;
+        let (removed, calls) = (self.janitor.take_removed(), self.take_calls());
+        let stirs_standing = self.save_standing()?;
+        self.webhooks.announce_jobs(&mut self.writes, &output.changes);
+        let stirs_webhooks = self.webhooks.save(&mut self.writes);
         let mut writes = std::mem::take(&mut self.writes);
         for change in &output.changes {
             writes.add(change);
@@ -115,7 +151,14 @@ impl<S: Store> Controller<S> {
         if !ops.is_empty() {
             self.write(ops)?;
         }
-        Ok(Committed { effects: output.effects, changes: output.changes, removed })
+        Ok(Committed {
+            effects: output.effects,
+            changes: output.changes,
+            removed,
+            calls,
+            stirs_standing,
+            stirs_webhooks,
+        })
     }
 
     fn write(&mut self, ops: Vec<Op>) -> Result<(), StoreError> {

@@ -24,7 +24,13 @@ impl<S: Store> Controller<S> {
                 Some(stored) if stored == *definition => ApplyOutcome::Unchanged,
                 Some(_) => ApplyOutcome::Changed,
             };
-            Ok(Applied { kind: AppliedKind::Definition, name: name.clone(), outcome })
+            Ok(Applied {
+                kind: AppliedKind::Definition,
+                name: name.clone(),
+                outcome,
+                id: None,
+                operation: None,
+            })
         };
         all.iter().map(weigh).collect()
     }

@@ -2,7 +2,7 @@
 
 use ganger_core::{Change, JobRecord, Time};
 use ganger_spec::Span;
-use ganger_store::{MAX_VALUE_BYTES, Op};
+use ganger_store::{MAX_VALUE_BYTES, Op, Read, StoreError};
 use serde::Serialize;
 
 use crate::keys::{self, Key};
@@ -57,15 +57,29 @@ impl Writes {
         self.published.push(Op::Delete { key: key.0 });
     }
 
-    fn set(&mut self, key: Key, value: Option<impl Serialize>) {
+    pub fn set(&mut self, key: Key, value: Option<impl Serialize>) {
         match value {
             Some(value) => self.put(key, &value),
             None => self.delete(key),
         }
     }
 
-    fn stage(&mut self, key: Key, value: &impl Serialize) {
+    pub fn stage(&mut self, key: Key, value: &impl Serialize) {
         self.staged.extend(chunks(key, value));
+    }
+
+    pub fn put_in_chunks(&mut self, key: Key, value: &impl Serialize) {
+        self.published.extend(chunks(key, value));
+    }
+
+    /// Deletes what is stored under a key, and what was about to be.
+    pub fn delete_under(&mut self, store: &impl Read, prefix: Key) -> Result<(), StoreError> {
+        self.published
+            .retain(|op| !matches!(op, Op::Put { key, .. } if key.starts_with(&prefix.0)));
+        let stored =
+            crate::load::collect(store, prefix, |key, _| Ok(Op::Delete { key: key.to_vec() }))?;
+        self.published.extend(stored);
+        Ok(())
     }
 
     pub fn add(&mut self, change: &Change) {
@@ -94,7 +108,8 @@ impl Writes {
                 self.put(keys::events(event.job).u64(event.seq), event);
                 self.put(keys::feed().u64(event.seq), &event.job);
             }
-            Change::Hold(id, hold) => self.published.extend(chunks(keys::hold(*id), hold)),
+            Change::Hold(id, hold) => self.put_in_chunks(keys::hold(*id), hold),
+            Change::Freeze(freeze) => self.set(keys::freeze(), freeze.as_ref()),
             Change::Queue(name, spec) => self.set(keys::queue(name), spec.as_ref()),
             Change::Node(name, cordon) => {
                 self.set(keys::node(name), cordon.map(|cordon| (name, cordon)))

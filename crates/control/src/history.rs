@@ -72,6 +72,7 @@ pub fn list(
         };
         jobs.extend(record.map(|record| view::summary(&record, &record.run, None)).filter(|job| {
             (states.is_empty() || states.contains(&job.state))
+                && (job.kind != api::Kind::Instance || query.name.is_some())
                 && query.queue.as_ref().is_none_or(|queue| *queue == job.queue)
                 && query.label.as_ref().is_none_or(|label| has_label(job, label))
         }));

@@ -56,22 +56,27 @@ impl Janitor {
         self.removed.push(record.id);
     }
 
-    /// Adds one step's worth of work to `writes`, and returns the jobs that these hide.
+    /// Adds one step's worth of work to `writes`.
     pub fn work(
         &mut self,
         store: &impl Read,
         writes: &mut Writes,
         now: Time,
         in_use: impl Fn(JobId) -> bool,
-    ) -> Result<Vec<JobId>, StoreError> {
+    ) -> Result<(), StoreError> {
         if self.has_trash {
             self.has_trash = empty_trash(store, writes)?;
         }
         if self.next_expiry.is_some_and(|next| next <= now) {
             self.expire(store, writes, now, in_use)?;
         }
+        Ok(())
+    }
+
+    /// The jobs that the batch under way hides.
+    pub fn take_removed(&mut self) -> Vec<JobId> {
         self.has_trash |= !self.removed.is_empty();
-        Ok(std::mem::take(&mut self.removed))
+        std::mem::take(&mut self.removed)
     }
 
     fn expire(

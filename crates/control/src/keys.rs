@@ -116,6 +116,56 @@ pub fn token(name: &Name) -> Key {
     tokens().text(name.as_str())
 }
 
+pub fn freeze() -> Key {
+    table(b'y')
+}
+
+pub fn disabled() -> Key {
+    table(b'u')
+}
+
+pub fn webhooks() -> Key {
+    table(b'w')
+}
+
+pub fn webhook(name: &Name) -> Key {
+    webhooks().text(name.as_str())
+}
+
+pub fn all_notices() -> Key {
+    table(b'o')
+}
+
+/// Followed by a notice's number.
+pub fn notices(webhook: &Name) -> Key {
+    all_notices().text(webhook.as_str())
+}
+
+/// Followed by the id of a service or a stored job; there is no value.
+pub fn standing_ids() -> Key {
+    table(b'a')
+}
+
+/// Everything else of one lies under this key.
+pub fn standing(id: JobId) -> Key {
+    table(b'v').u64(id.0)
+}
+
+/// Followed by a chunk's number.
+pub fn standing_record(id: JobId) -> Key {
+    standing(id).tag(b'r')
+}
+
+/// Followed by a chunk's number.
+pub fn standing_definition(id: JobId, revision: u32) -> Key {
+    standing(id).tag(b'p').u32(revision)
+}
+
+/// Followed by an event's `seq`.
+pub fn standing_events(id: JobId) -> Key {
+    standing(id).tag(b'e')
+}
+
 /// Followed by the hash of what the duration is of.
 pub fn learned() -> Key {
     table(b'h')

@@ -13,15 +13,20 @@ pub mod load;
 mod repair;
 pub mod replicas;
 mod requests;
+mod restrictions;
+mod standing;
 mod tokens;
 pub mod view;
+mod webhooks;
 
 pub use cluster::resources;
 pub use controller::{Committed, Controller};
 pub use installation::InstallationId;
 pub use repair::{Repaired, repair};
 pub use requests::{Accepted, find_part, plan_rerun};
+pub use standing::{Admitted, Lasting, Order, events as standing_events};
 pub use tokens::TokenRecord;
+pub use webhooks::Delivery;
 
 /// A store's failure as a client sees it.
 pub fn unavailable(error: ganger_store::StoreError) -> ganger_api::Error {

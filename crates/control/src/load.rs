@@ -75,7 +75,7 @@ pub(crate) fn first(
     Ok(store.scan(&prefix.0, &prefix.end(), order, 1)?.pop())
 }
 
-fn chunked<T: DeserializeOwned>(store: &impl Read, key: Key) -> Result<T> {
+pub(crate) fn chunked<T: DeserializeOwned>(store: &impl Read, key: Key) -> Result<T> {
     let mut bytes = Vec::new();
     for number in 0.. {
         let key = key.clone().u32(number).0;
@@ -132,6 +132,7 @@ pub(crate) fn snapshot(store: &impl Read) -> Result<Snapshot> {
         counters: get(store, keys::counters())?.unwrap_or_default(),
         jobs,
         slots: slots(store)?,
+        freeze: get(store, keys::freeze())?,
         queues: collect(store, keys::queues(), decode)?,
         nodes: collect(store, keys::nodes(), decode)?,
         learned: collect(store, keys::learned(), |key, value| {

@@ -11,6 +11,7 @@ use crate::{
     encode::{self, Writes},
     keys::{self, Key},
     load,
+    standing::Standing,
 };
 
 /// Far more attempts or events than lost commits can have held, so that no id is used twice.
@@ -57,9 +58,22 @@ pub fn repair(salvaged: &MemoryStore, last_job: JobId, now: Time) -> Result<Repa
             None => lost.push(id),
         }
     }
-    let of_server = [keys::installation(), keys::tokens()];
+    let of_server = [
+        keys::installation(),
+        keys::tokens(),
+        keys::webhooks(),
+        keys::all_notices(),
+        keys::freeze(),
+        keys::disabled(),
+    ];
     let of_cluster = [keys::queues(), keys::definitions(), keys::nodes(), keys::learned()];
-    for table in of_server.into_iter().chain(of_cluster) {
+    let standing =
+        load::collect(salvaged, keys::standing_ids(), |key, _| Ok(keys::indexed_job(key)))?;
+    let (standing, broken): (Vec<_>, _) =
+        standing.into_iter().partition(|id| Standing::is_whole(salvaged, *id));
+    standing.iter().for_each(|id| writes.mark(keys::standing_ids().u64(id.0)));
+    let of_standing = standing.iter().map(|id| keys::standing(*id));
+    for table in of_server.into_iter().chain(of_cluster).chain(of_standing) {
         let copy =
             |key: &[u8], value: &[u8]| Ok(Op::Put { key: key.to_vec(), value: value.to_vec() });
         writes.published.extend(load::collect(salvaged, table, copy)?);
@@ -77,7 +91,7 @@ pub fn repair(salvaged: &MemoryStore, last_job: JobId, now: Time) -> Result<Repa
     }
     // Without the counters, a microsecond clock is above any id given out before.
     let floor = if stored.is_some() { 0 } else { now.0 };
-    counters.job = last_stored.max(last_job);
+    counters.job = last_stored.max(last_job).max(standing.last().copied().unwrap_or_default());
     counters.attempt.0 = counters.attempt.0.max(floor) + ID_MARGIN;
     counters.event = counters.event.max(floor) + ID_MARGIN;
     writes.put(keys::counters(), &counters);
@@ -87,15 +101,20 @@ pub fn repair(salvaged: &MemoryStore, last_job: JobId, now: Time) -> Result<Repa
     let mut controller = Controller::open(store, now)?;
     let mut suspended = Vec::new();
     for id in live_ids {
-        let is_suspended = controller.core.command(now, id, Command::Suspend).is_ok();
-        suspended.extend(is_suspended.then_some(id));
+        let origin = controller.core.job(id).and_then(|job| job.record().origin);
+        // A service's record may be older than its instances, so it begins afresh.
+        if origin.is_some_and(|origin| origin.is_instance()) {
+            let _ = controller.core.command(now, id, Command::Cancel { part: None, force: false });
+        } else if controller.core.command(now, id, Command::Suspend).is_ok() {
+            suspended.push(id);
+        }
     }
     controller.commit(now, |_| true)?;
     Ok(Repaired {
         store: controller.into_store(),
         last_job: counters.job,
         kept: known.len() - lost.len(),
-        lost,
+        lost: [lost, broken].concat(),
         suspended,
     })
 }

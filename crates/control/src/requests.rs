@@ -2,7 +2,7 @@
 
 use std::{ops::ControlFlow, sync::Arc};
 
-use ganger_api::Error;
+use ganger_api::{Deed, Error};
 use ganger_core::{
     Awaited, Command, Job, JobRecord, NewJob, Part, Plan, Refusal, Rerun, RerunPlanner, Time,
 };
@@ -24,22 +24,24 @@ fn refused(verb: &str, record: &JobRecord, refusal: impl std::fmt::Display) -> E
     Error::conflict(format!("cannot {verb} job {} ({}): {refusal}", record.id, record.name))
 }
 
+fn check_is_no_instance(verb: &str, record: &JobRecord) -> Result<(), Error> {
+    match record.origin.filter(|origin| origin.is_instance()) {
+        Some(_) => Err(refused(verb, record, format!("it is an instance; {verb} its service"))),
+        None => Ok(()),
+    }
+}
+
 impl<S: Store> Controller<S> {
     /// Takes all of the jobs or none.
     pub fn submit(&mut self, now: Time, request: Accepted) -> Result<Vec<JobId>, Error> {
         let Accepted { plans, owner, namespace, key } = request;
         let request_key = key.as_ref().map(|key| keys::requested(&owner, key));
-        if let Some(prefix) = &request_key {
-            let stored =
-                load::collect(&self.store, prefix.clone(), |key, _| Ok(keys::indexed_job(key)));
-            let mut made = stored.map_err(unavailable)?;
-            made.extend(
-                self.requested.iter().filter(|(key, _)| *key == prefix.0).map(|(_, id)| id),
-            );
-            if !made.is_empty() {
-                return Ok(made);
-            }
+        let made = self.made_by_request(request_key.as_ref())?;
+        if !made.is_empty() {
+            return Ok(made);
         }
+        self.check_enabled(Deed::Submit)?;
+        plans.iter().try_for_each(|plan| self.check_name_is_free(&namespace, &plan.spec().name))?;
         self.store.check_room().map_err(unavailable)?;
         self.core.check_admission(plans.iter().map(|plan| plan.spec())).map_err(queue_refusal)?;
 
@@ -69,7 +71,15 @@ impl<S: Store> Controller<S> {
         Ok(ids)
     }
 
-    fn index(&mut self, id: JobId) {
+    pub(crate) fn made_by_request(&self, key: Option<&keys::Key>) -> Result<Vec<JobId>, Error> {
+        let Some(prefix) = key else { return Ok(Vec::new()) };
+        let stored =
+            load::collect(&self.store, prefix.clone(), |key, _| Ok(keys::indexed_job(key)));
+        let unstored = self.requested.iter().filter(|(key, _)| *key == prefix.0).map(|(_, id)| *id);
+        Ok(stored.map_err(unavailable)?.into_iter().chain(unstored).collect())
+    }
+
+    pub(crate) fn index(&mut self, id: JobId) {
         let record = self.core.job(id).expect("a job stays in memory until the commit").record();
         encode::indexes(record).for_each(|key| self.writes.mark(key));
     }
@@ -131,6 +141,9 @@ impl<S: Store> Controller<S> {
         command: impl FnOnce(Option<&Plan>) -> Result<Command, Error>,
     ) -> Result<(), Error> {
         let command = command(self.core.job(record.id).map(|job| job.plan().as_ref()))?;
+        if command == Command::Suspend {
+            check_is_no_instance("suspend", record)?;
+        }
         match (self.core.command(now, record.id, command), command) {
             (Ok(()), _) | (Err(Refusal::Ended), Command::Cancel { part: None, .. }) => Ok(()),
             (Err(refusal), Command::Cancel { .. }) => {
@@ -145,6 +158,8 @@ impl<S: Store> Controller<S> {
     pub fn retry(&mut self, now: Time, rerun: Rerun) -> Result<(), Error> {
         let (id, namespace) = (rerun.record().id, &rerun.record().namespace);
         let old = self.find(namespace, &id.into())?;
+        self.check_enabled(Deed::Submit)?;
+        check_is_no_instance("retry", &old)?;
         if old.run.number + 1 != rerun.record().run.number {
             return Err(refused("retry", &old, "it has just been retried"));
         }
@@ -169,6 +184,7 @@ impl<S: Store> Controller<S> {
     }
 
     pub fn remove(&mut self, record: &JobRecord) -> Result<(), Error> {
+        self.check_enabled(Deed::Remove)?;
         if self.core.job(record.id).is_some() {
             return Err(refused(
                 "remove",

@@ -9,11 +9,10 @@ use ganger_spec::TaskIx;
 use jiff::Timestamp;
 
 pub fn timestamp(time: Time) -> Timestamp {
-    let micros = i64::try_from(time.0).unwrap_or(i64::MAX);
-    Timestamp::from_microsecond(micros).unwrap_or(Timestamp::MAX)
+    time.timestamp()
 }
 
-fn reason(code: &str, message: impl ToString) -> Reason {
+pub(crate) fn reason(code: &str, message: impl ToString) -> Reason {
     Reason { reason: Some(code.to_owned()), message: Some(message.to_string()) }
 }
 
@@ -67,6 +66,12 @@ pub fn summary(record: &JobRecord, run: &Run, waiting: Option<Cause>) -> api::Jo
     api::Job {
         id: record.id,
         name: record.name.clone(),
+        kind: if record.origin.is_some_and(|it| it.is_instance()) {
+            api::Kind::Instance
+        } else {
+            api::Kind::Job
+        },
+        made_by: record.origin.map(|origin| origin.maker()),
         namespace: record.namespace.clone(),
         owner: record.owner.clone(),
         labels: record.labels.clone(),

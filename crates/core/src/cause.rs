@@ -34,7 +34,7 @@ impl Exit {
             Self::Code(code) | Self::CouldNotStart { code, .. } => Some(*code),
             Self::Signal(signal) => Some(signal.saturating_add(128)),
             Self::OutOfMemory => Some(137),
-            Self::Lost(_) | Self::Evicted(_) => None,
+            Self::Lost(_) | Self::Evicted(_) | Self::Unhealthy(_) => None,
         }
     }
 }
@@ -50,6 +50,7 @@ impl Fault {
             Self::Exit(Exit::Signal(_)) => "signal",
             Self::Exit(Exit::OutOfMemory) => "out_of_memory",
             Self::Exit(Exit::CouldNotStart { .. }) => "could_not_start",
+            Self::Exit(Exit::Unhealthy(_)) => "unhealthy",
             Self::Exit(Exit::Lost(_)) => "lost",
             Self::Timeout(_) => "timeout",
             Self::NeverReady => "never_ready",
@@ -69,6 +70,7 @@ impl fmt::Display for Fault {
             },
             Self::Exit(Exit::OutOfMemory) => f.write_str("ran out of memory and was killed"),
             Self::Exit(Exit::CouldNotStart { cause, .. }) => write!(f, "could not start: {cause}"),
+            Self::Exit(Exit::Unhealthy(cause)) => write!(f, "failed its liveness check: {cause}"),
             Self::Exit(Exit::Lost(cause)) => write!(f, "was lost: {cause}"),
             Self::Exit(Exit::Evicted(cause)) => write!(f, "was evicted: {cause}"),
             Self::Timeout(limit) => write!(f, "timed out after {limit}"),
@@ -179,6 +181,8 @@ pub enum Cause {
     Restarting,
     AwaitsPolicy(Span),
     HeldUp(Obstacle),
+    AwaitsTime(crate::Time),
+    Frozen(crate::Freeze),
 }
 
 impl Cause {
@@ -190,6 +194,8 @@ impl Cause {
             Self::Policy(_) | Self::AwaitsPolicy(_) => "policy",
             Self::RestartsSpent { .. } => "max_restarts",
             Self::Failures(_) => "failures",
+            Self::AwaitsTime(_) => "scheduled",
+            Self::Frozen(_) => "frozen",
             Self::Restarting => "restarting",
             Self::HeldUp(obstacle) => match obstacle.kind {
                 ObstacleKind::ImageUnavailable => "image_unavailable",
@@ -255,6 +261,11 @@ impl fmt::Display for Cause {
             Self::Failures(count) => write!(f, "{count} of its replicas failed"),
             Self::SuspendedByPolicy(what) => write!(f, "{what}, and a policy suspended the job"),
             Self::HeldUp(obstacle) => f.write_str(&obstacle.message),
+            Self::AwaitsTime(time) => write!(f, "it starts at {:.0}", time.timestamp()),
+            Self::Frozen(crate::Freeze { below, message }) => {
+                write!(f, "launches below priority {below} are frozen")?;
+                message.iter().try_for_each(|message| write!(f, ": {message}"))
+            }
             Self::Restarting => f.write_str("a policy is restarting it"),
             Self::AwaitsPolicy(left) => write!(f, "a policy acts in {}", left.rough()),
             Self::Failure(failure) => failure.fmt(f),

@@ -175,6 +175,8 @@ pub enum Report {
         started: Time,
         ready: bool,
         log_from: u64,
+        /// Where the controller's machine reaches its first named port, if it is an instance of a service.
+        address: Option<std::net::SocketAddr>,
     },
     /// These processes have outlasted SIGKILL. `Ended` follows if they ever go.
     Stuck {
@@ -219,6 +221,8 @@ pub enum Exit {
     Lost(String),
     /// Something other than Ganger stopped it. It is treated as a loss.
     Evicted(String),
+    /// The engine stopped it because its `live` probe failed. `stopped` is then false.
+    Unhealthy(String),
 }
 
 impl Exit {

@@ -27,6 +27,8 @@ pub struct Job {
     /// The slots in which it has live attempts.
     pub(crate) slots: BTreeSet<SlotId>,
     pub(crate) hold: Option<crate::Hold>,
+    /// The freeze that keeps it from starting anything.
+    pub(crate) freeze: Option<Arc<crate::Freeze>>,
     /// Tasks that lack only room, the longest path first: servers under `None`, others by shape.
     pub(crate) runnable: BTreeMap<Option<ShapeIx>, BTreeSet<(Reverse<Span>, TaskIx)>>,
     pub(crate) backoffs: BTreeSet<(Time, TaskIx, u32)>,
@@ -76,6 +78,7 @@ impl Job {
             backoffs: BTreeSet::new(),
             unsettled: [0; 3],
             hold: snapshot.hold,
+            freeze: None,
             unsettled_by_shape: unsettled_steps.clone(),
             unsettled_steps,
             booking: Booking::default(),
@@ -193,6 +196,7 @@ impl Job {
             (&self.record.run, &self.tasks[task.at()], self.plan.task(task).role());
         let stage_is_open = match role {
             Role::Finally => run.clean_up_from.is_some(),
+            _ if run.not_before.is_some() || self.freeze.is_some() => false,
             _ => !run.suspended && run.after.iter().all(|awaited| awaited.verdict.is_some()),
         };
         let is_held =

@@ -11,6 +11,7 @@ mod event;
 mod job;
 mod lifecycle;
 mod machine;
+mod origin;
 mod plan;
 mod records;
 mod scheduler;
@@ -30,8 +31,11 @@ pub use engine::{
 };
 pub use event::{Event, Happening};
 pub use job::Job;
-pub use lifecycle::{Command, Leftovers, NewJob, Part, Refusal, Rerun, RerunPlanner, Setback};
+pub use lifecycle::{
+    Command, Freeze, Leftovers, NewJob, Part, Refusal, Rerun, RerunPlanner, Setback,
+};
 pub use machine::{Core, Footprint, Output};
+pub use origin::{Origin, Sighting};
 pub use plan::{Plan, Submission};
 pub use records::{
     AttemptRecord, Awaited, Change, Counters, Counts, JobRecord, JobSnapshot, JobState, Outcome,

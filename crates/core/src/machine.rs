@@ -30,6 +30,7 @@ pub struct Core {
     pub(crate) agenda: Agenda,
     pub(crate) durations: Durations,
     pub(crate) timers: Timers,
+    pub(crate) freeze: Option<std::sync::Arc<crate::Freeze>>,
     /// Jobs whose lifecycle has yet to catch up with a change.
     pub(crate) unsettled: BTreeSet<JobId>,
     pub(crate) unsaved_jobs: BTreeSet<JobId>,
@@ -63,6 +64,7 @@ impl Core {
     pub fn restore(now: Time, snapshot: Snapshot) -> Self {
         let counters = snapshot.counters;
         let mut core = Self { now, counters, saved_counters: counters, ..Self::default() };
+        core.freeze = snapshot.freeze.map(Into::into);
         snapshot.queues.into_iter().for_each(|queue| core.queues.put(queue));
         snapshot.nodes.iter().for_each(|(name, cordon)| core.set_cordon(name, Some(*cordon)));
         snapshot.learned.into_iter().for_each(|(key, it)| core.durations.restore(key, it));

@@ -22,12 +22,21 @@ pub struct Submission {
     /// Random, and the source of the job's keys. It appears in no reply.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret: Option<[u8; 32]>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<crate::Origin>,
 }
 
 impl Submission {
     /// With nothing captured.
     pub fn bare(spec: JobSpec) -> Self {
-        Self { spec, folder: "/".into(), captured: Env::new(), runtime: None, secret: None }
+        Self {
+            spec,
+            folder: "/".into(),
+            captured: Env::new(),
+            runtime: None,
+            secret: None,
+            origin: None,
+        }
     }
 }
 

@@ -31,6 +31,8 @@ pub struct JobRecord {
     pub ttl: Span,
     /// The idempotency key of the request that made the job.
     pub key: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<crate::Origin>,
     pub submitted: Time,
     pub run: Run,
     /// The last few, for those who still wait on one.
@@ -46,6 +48,9 @@ pub struct Run {
     pub events_after: u64,
     pub after: Vec<Awaited>,
     pub suspended: bool,
+    /// Until this has come, nothing starts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_before: Option<Time>,
     /// The first launch.
     pub started: Option<Time>,
     /// Ganger has stopped its work, and started none since.
@@ -287,6 +292,7 @@ pub enum Change {
     Queue(Name, Option<QueueSpec>),
     Node(Name, Option<NodeRecord>),
     Learned(u64, Option<Learned>),
+    Freeze(Option<crate::Freeze>),
 }
 
 /// All that is stored of one run of a job, but its slots and history.
@@ -344,4 +350,5 @@ pub struct Snapshot {
     pub queues: Vec<QueueSpec>,
     pub nodes: Vec<(Name, NodeRecord)>,
     pub learned: Vec<(u64, Learned)>,
+    pub freeze: Option<crate::Freeze>,
 }

@@ -49,6 +49,8 @@ pub struct Attempt {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_from: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) address: Option<std::net::SocketAddr>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) recall: Option<Recall>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub obstacle: Option<Box<crate::Obstacle>>,

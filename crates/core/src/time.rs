@@ -1,6 +1,7 @@
 //! The core has no clock: every input comes with the time.
 
 use ganger_spec::Span;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 /// Microseconds since the Unix epoch.
@@ -8,6 +9,11 @@ use serde::{Deserialize, Serialize};
 pub struct Time(pub u64);
 
 impl Time {
+    pub fn timestamp(self) -> Timestamp {
+        let micros = i64::try_from(self.0).unwrap_or(i64::MAX);
+        Timestamp::from_microsecond(micros).unwrap_or(Timestamp::MAX)
+    }
+
     /// Zero if the clock has gone back.
     pub fn since(self, earlier: Self) -> Span {
         Span::micros(self.0.saturating_sub(earlier.0))
@@ -19,5 +25,11 @@ impl std::ops::Add<Span> for Time {
 
     fn add(self, span: Span) -> Self {
         Self(self.0.saturating_add(span.as_micros()))
+    }
+}
+
+impl From<Timestamp> for Time {
+    fn from(timestamp: Timestamp) -> Self {
+        Self(timestamp.as_microsecond().max(0).unsigned_abs())
     }
 }

@@ -101,7 +101,10 @@ impl<'a> Machine<'a> {
 
     fn start(&mut self, &Start { attempt, job, .. }: &Start) {
         let (job, started) = (self.waiting.remove(&job).expect("a job starts once"), self.now);
-        self.core.report(started, Report::Running { attempt, started, ready: true, log_from: 0 });
+        self.core.report(
+            started,
+            Report::Running { attempt, started, ready: true, log_from: 0, address: None },
+        );
         self.running.insert((started + job.run_time, attempt), started);
         self.starts.push((job, started));
     }

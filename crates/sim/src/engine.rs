@@ -12,6 +12,11 @@ use ganger_spec::{Name, Span};
 /// How long after SIGKILL a process is reported as stuck.
 const STUCK_AFTER: Span = Span::secs(10);
 
+/// Each attempt listens on a port of its own.
+pub fn address_of(attempt: AttemptId) -> std::net::SocketAddr {
+    ([10, 0, 0, 1], attempt.0 as u16).into()
+}
+
 /// What a process will do.
 #[derive(Debug, Clone)]
 pub struct Behaviour {
@@ -253,6 +258,7 @@ impl Engine {
                     started: *started,
                     ready: *ready,
                     log_from: 0,
+                    address: held.start.plan.submission.origin.map(|_| address_of(attempt)),
                 });
             }
             Phase::Ended(ending) => self.reports.push(Report::Ended(attempt, ending.clone())),

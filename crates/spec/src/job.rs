@@ -59,6 +59,13 @@ pub struct JobSpec {
     pub suspended: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schedule: Option<Schedule>,
+    /// Nothing of it starts before this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub at: Option<jiff::Timestamp>,
+    /// Of its output, about this much of the latest is kept. The default is all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_limit: Option<crate::Bytes>,
     /// For the tasks that look like its ranks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub framework: Option<Framework>,
@@ -105,6 +112,8 @@ impl JobSpec {
             env: Env::new(),
             suspended: false,
             schedule: None,
+            at: None,
+            log_limit: None,
             framework: None,
             on_host: false,
             policies: Vec::new(),

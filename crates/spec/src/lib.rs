@@ -1,5 +1,6 @@
 //! The one job model. Every file format and the API are translated into it; it does no IO.
 
+mod calendar;
 mod framework;
 mod graph;
 mod job;
@@ -14,6 +15,7 @@ mod process;
 mod queue;
 mod reference;
 mod schedule;
+mod service;
 mod shrink;
 mod signal;
 mod sweep;
@@ -22,6 +24,7 @@ mod text;
 mod units;
 mod validate;
 
+pub use calendar::Calendar;
 pub use framework::Framework;
 pub use graph::{Edge, Graph, TaskIx};
 pub use job::{Env, JobSpec};
@@ -33,7 +36,8 @@ pub use policy::{Action, Indexes, Policy, SuccessRule, Trigger};
 pub use process::{Container, MemoryLimit, Process, Pull};
 pub use queue::{Order, QueueSpec};
 pub use reference::{Peer, Reference};
-pub use schedule::{Overlap, Schedule};
+pub use schedule::{Overlap, Schedule, TemplateSpec};
+pub use service::{Balancer, Deploy, Liveness, PORT_VARIABLE, Rollout, ServiceSpec};
 pub use signal::Signal;
 pub use sweep::Item;
 pub use task::{

@@ -125,6 +125,12 @@ impl From<JobId> for JobRef {
     }
 }
 
+impl From<Name> for JobRef {
+    fn from(name: Name) -> Self {
+        Self(name)
+    }
+}
+
 impl FromStr for JobRef {
     type Err = BadValue;
 

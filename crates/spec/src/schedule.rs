@@ -1,14 +1,14 @@
-//! When a job recurs.
+//! Stored jobs, and when they recur.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Span, task::is_default};
+use crate::{JobSpec, Problem, Span, task::is_default, validate};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Schedule {
-    /// Five fields, or a word such as `@daily`.
+    /// Five fields, six with seconds first, a word such as `@daily`, or `@every 10m`.
     pub cron: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time_zone: Option<String>,
@@ -33,4 +33,30 @@ pub enum Overlap {
     Forbid,
     Allow,
     Replace,
+}
+
+/// A stored job, which runs when it is triggered and, if it has a `schedule`, when that is due.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TemplateSpec {
+    pub job: JobSpec,
+    /// The most runs that are live at once. The default is 100.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_runs: Option<u32>,
+}
+
+impl TemplateSpec {
+    pub const DEFAULT_MAX_RUNS: u32 = 100;
+
+    pub fn problems(&self) -> Vec<Problem> {
+        let faults = [
+            (self.max_runs == Some(0), "max_runs", "must be at least 1"),
+            (!self.job.after.is_empty(), "after", "a stored job cannot wait for other jobs"),
+            (self.job.at.is_some(), "at", "a stored job has no one time at which it starts"),
+        ];
+        let own = faults.into_iter().filter(|(is_so, ..)| *is_so);
+        own.map(|(_, field, message)| Problem::at(field, message))
+            .chain(validate(&self.job))
+            .collect()
+    }
 }

@@ -55,6 +55,8 @@ pub struct TaskSpec {
     pub after_any: BTreeMap<Name, Condition>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ready: Option<Probe>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub live: Option<crate::Liveness>,
     /// Further attempts after the first, for each replica.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retries: u32,
@@ -279,7 +281,7 @@ impl fmt::Display for Condition {
     }
 }
 
-/// How to tell that a task is ready. It is tried until it passes once.
+/// A test of a running task. For readiness, it is tried until it passes once.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Probe {

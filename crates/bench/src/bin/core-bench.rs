@@ -164,7 +164,13 @@ impl Cluster {
         let started = self.now;
         (self.waiting, self.placed) = (self.waiting - 1, self.placed + 1);
         self.running.push((attempt, started));
-        self.reports.push(Report::Running { attempt, started, ready: true, log_from: 0 });
+        self.reports.push(Report::Running {
+            attempt,
+            started,
+            ready: true,
+            log_from: 0,
+            address: None,
+        });
     }
 
     fn end_one(&mut self) {

@@ -60,6 +60,7 @@ impl Core {
             let id = self.counters.attempt;
             let (started, log_from, recall, obstacle, written_off) = Default::default();
             let attempt = Attempt {
+                address: None,
                 id,
                 index,
                 tries,

@@ -65,8 +65,8 @@ pub enum Refusal {
 impl Core {
     pub fn submit(&mut self, now: Time, new: NewJob) -> JobId {
         self.now = now;
-        self.counters.job.0 += 1;
-        let (id, spec) = (self.counters.job, new.plan.spec());
+        let (id, spec) = (self.reserve_id(), new.plan.spec());
+        let not_before = spec.at.map(Time::from).filter(|at| *at > now);
         let record = JobRecord {
             id,
             name: spec.name.clone(),
@@ -77,8 +77,15 @@ impl Core {
             priority: spec.priority.unwrap_or(0),
             ttl: spec.ttl(),
             key: new.key,
+            origin: new.plan.submission.origin,
             submitted: now,
-            run: Run { number: 1, after: new.after, suspended: spec.suspended, ..Run::default() },
+            run: Run {
+                number: 1,
+                after: new.after,
+                suspended: spec.suspended,
+                not_before,
+                ..Run::default()
+            },
             earlier_runs: Vec::new(),
         };
         self.output.changes.push(Change::Submitted(id, Arc::clone(&new.plan)));
@@ -120,6 +127,7 @@ impl Core {
         self.queues.ensure(&job.record.queue);
         self.durations.inform(&mut job);
         self.agenda.holders.extend(job.hold.is_some().then_some(job.record.id));
+        job.heed(self.freeze.as_ref());
         job.derive();
         let JobRecord { id, namespace, name, run, .. } = &job.record;
         let id = *id;
@@ -143,6 +151,8 @@ impl Core {
             Command::SetPriority(priority) => {
                 let record = &mut self.job_mut(id).record;
                 (record.priority, record.run.claim) = (priority, None);
+                let freeze = self.freeze.clone();
+                self.job_mut(id).heed(freeze.as_ref());
                 self.agenda.is_stale = true;
                 self.emit(id, None, Happening::PriorityChanged(priority));
             }

@@ -2,6 +2,7 @@
 
 mod attempts;
 mod commands;
+mod freeze;
 mod outcome;
 mod policies;
 mod progress;
@@ -11,5 +12,6 @@ mod restart;
 mod setback;
 
 pub use commands::{Command, NewJob, Part, Refusal};
+pub use freeze::Freeze;
 pub use rerun::{Rerun, RerunPlanner};
 pub use setback::{Leftovers, Setback};

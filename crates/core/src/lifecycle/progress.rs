@@ -162,6 +162,9 @@ impl Core {
         }
         job.record.run.steering.lingers_until.take_if(|time| *time <= now);
         job.outlive_setback(now);
+        if job.record.run.not_before.take_if(|time| *time <= now).is_some() {
+            job.mark_all_stale();
+        }
         self.ring_alarms(id);
         let job = &self.jobs[&id];
         let plan = Arc::clone(&job.plan);
@@ -266,6 +269,7 @@ impl Job {
             .chain(self.stage_deadline())
             .chain(self.steering_deadline())
             .chain(self.setback_deadline())
+            .chain(self.record.run.not_before)
             .min();
         earliest.filter(|_| self.record.run.ended.is_none())
     }

@@ -33,8 +33,8 @@ impl Core {
                 self.refused(attempt, obstacle, by_node)
             }
             Report::Released { job, run } => self.released(job, run),
-            Report::Running { attempt, started, ready, log_from } => {
-                self.running(attempt, started.min(now), ready, log_from);
+            Report::Running { attempt, started, ready, log_from, address } => {
+                self.running(attempt, started.min(now), ready, log_from, address);
             }
             Report::Stuck { attempt, processes } => self.abandon(attempt, processes),
             Report::Ended(attempt, ending) => {
@@ -76,11 +76,19 @@ impl Core {
         Some((slot, slot.live().find(|attempt| attempt.id == id)?))
     }
 
-    fn running(&mut self, id: AttemptId, started: Time, ready: bool, log_from: u64) {
+    fn running(
+        &mut self,
+        id: AttemptId,
+        started: Time,
+        ready: bool,
+        log_from: u64,
+        address: Option<std::net::SocketAddr>,
+    ) {
         let Some((slot, attempt)) = self.live_attempt(id) else { return self.disown(id) };
         let spec = self.jobs[&slot.job].plan.task(slot.task);
         let ready = ready || !(spec.has_probe() || spec.is_pod());
-        if attempt.started.is_some() && (attempt.ready || !ready) {
+        let tells_address = address.is_some() && attempt.address.is_none();
+        if attempt.started.is_some() && (attempt.ready || !ready) && !tells_address {
             return;
         }
         let (slot, job, task, index) = (slot.id, slot.job, slot.task, attempt.index);
@@ -92,7 +100,8 @@ impl Core {
             attempt.started.get_or_insert(started);
             attempt.log_from = Some(log_from);
             attempt.obstacle = None;
-            attempt.ready = ready;
+            attempt.ready |= ready;
+            attempt.address = attempt.address.or(address);
         });
     }
 

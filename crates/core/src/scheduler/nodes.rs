@@ -100,6 +100,17 @@ impl Core {
         nodes
     }
 
+    pub(crate) fn is_draining(&self, node: &Name) -> bool {
+        self.agenda.draining.contains(node)
+    }
+
+    /// Whether at least two nodes, and a fifth of them all, are out of reach.
+    pub fn has_lost_many_nodes(&self) -> bool {
+        let is_away = |node: &&Node| matches!(node.reach, Reach::UnreachableSince(_) | Reach::Lost);
+        let away = self.cluster.nodes.values().filter(is_away).count();
+        away >= 2 && away * 5 >= self.cluster.nodes.len()
+    }
+
     /// What all nodes have together, and how much of it is taken.
     pub fn resources(&self) -> (Amounts, Amounts) {
         let mut taken = Amounts::default();

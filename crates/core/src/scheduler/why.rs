@@ -258,6 +258,12 @@ impl Job {
             let by_policy = run.steering.suspended_for.clone().map(Cause::SuspendedByPolicy);
             return by_policy.or(Some(Cause::Suspended));
         }
+        if let Some(time) = run.not_before {
+            return Some(Cause::AwaitsTime(time));
+        }
+        if let Some(freeze) = &self.freeze {
+            return Some(Cause::Frozen(crate::Freeze::clone(freeze)));
+        }
         let awaited = run.after.iter().find(|awaited| awaited.verdict.is_none())?;
         let (job, name, condition) = (awaited.job, awaited.name.clone(), awaited.condition);
         Some(Cause::AwaitsJob { job, name, condition })

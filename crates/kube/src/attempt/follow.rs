@@ -214,6 +214,7 @@ impl Course {
                 started,
                 ready: self.was_ready,
                 log_from: log.from(),
+                address: None,
             }),
             None => trouble.map(|(obstacle, _)| Report::HeldUp(attempt, obstacle)),
         };

@@ -164,7 +164,7 @@ fn report(attempt: AttemptId, progress: &Progress, reports: &mut Vec<Report>) {
     match progress.clone() {
         Progress::Queued => {}
         Progress::Running(Running { started, ready, log_from, stuck }) => {
-            reports.push(Report::Running { attempt, started, ready, log_from });
+            reports.push(Report::Running { attempt, started, ready, log_from, address: None });
             reports.extend(stuck.map(|processes| Report::Stuck { attempt, processes }));
         }
         Progress::Ended(ending) => reports.push(Report::Ended(attempt, ending)),

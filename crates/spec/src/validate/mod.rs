@@ -27,6 +27,13 @@ pub struct Problem {
     pub message: String,
 }
 
+impl Problem {
+    /// `path` has dots between its parts.
+    pub(crate) fn at(path: &str, message: &str) -> Self {
+        Self { path: Path(path.split('.').map(Into::into).collect()), message: message.into() }
+    }
+}
+
 /// More would bury the first, and looking for suggestions is not free.
 const MOST_PROBLEMS: usize = 20;
 
@@ -91,6 +98,11 @@ impl Checker<'_> {
         self.at_most(allowed, limits::REPLICAS, &["tasks"], "replicas");
         self.require(job.max_failures != Some(0), &["max_failures"], "must be at least 1");
         self.launch_settings(&job.env, &job.shell, &job.workdir, job.timeout);
+        let keeps_enough = job.log_limit.is_none_or(|limit| limit >= Bytes::MIB);
+        self.require(keeps_enough, &["log_limit"], "must be at least 1Mi");
+        if let Some(Err((field, fault))) = job.schedule.as_ref().map(crate::Calendar::of) {
+            self.report(&["schedule", field], fault.0);
+        }
 
         self.at_most(job.labels.len() as u64, limits::LABELS as u64, &["labels"], "labels");
         for (name, value) in &job.labels {
@@ -114,6 +126,7 @@ impl Checker<'_> {
     fn task(&mut self, name: &Name, task: &TaskSpec) {
         self.pod(task);
         self.task_rules(task);
+        self.liveness(task);
         self.launch_settings(&task.env, &task.shell, &task.workdir, task.timeout);
         self.sweep(task);
         self.resources(task);

@@ -125,7 +125,23 @@ impl Checker<'_> {
     }
 
     fn probe(&mut self, probe: Option<&Probe>, task: &TaskSpec, within: &[&str]) {
-        let within = at(within, "ready");
+        self.probe_at(probe, task, at(within, "ready"));
+    }
+
+    pub(super) fn liveness(&mut self, task: &TaskSpec) {
+        let Some(live) = &task.live else { return };
+        self.probe_at(Some(&live.probe), task, vec!["live"]);
+        self.require(live.failures > 0, &["live", "failures"], "must be at least 1");
+        for (field, span) in [("every", live.every), ("timeout", live.timeout)] {
+            self.require(
+                span >= crate::Span::millis(10),
+                &["live", field],
+                "must be at least 10ms",
+            );
+        }
+    }
+
+    fn probe_at(&mut self, probe: Option<&Probe>, task: &TaskSpec, within: Vec<&str>) {
         match probe {
             Some(Probe::Tcp(Port::Named(name))) if !task.ports.contains_key(name) => {
                 self.report(&at(&within, "tcp"), format!("the task has no port `{name}`"));
