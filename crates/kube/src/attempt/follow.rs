@@ -81,8 +81,8 @@ impl Attempt {
                 }
             }
         }
-        if !is_copied {
-            let _ = timeout(LOG_PATIENCE, copying).await;
+        while !is_copied {
+            is_copied = timeout(LOG_PATIENCE, &mut copying).await.is_ok() || !world.is_blind();
         }
         let pod = self.pod().unwrap_or_default();
         course.last_report(&pod, world.setup.clock.now(), &log)

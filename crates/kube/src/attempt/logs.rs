@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use super::{Attempt, View, path, standing};
-use crate::{marks::Replica, world::World};
+use crate::{api::Failure, marks::Replica, world::World};
 
 const RETRY: Duration = Duration::from_secs(1);
 /// How often a log is asked for in vain after its container has ended.
@@ -110,34 +110,44 @@ impl Log {
             };
             // Following can miss the very end, so the last reading comes after it.
             let (path, is_last) = (path(pod), has_ended(&view));
-            let is_whole = tokio::select! {
-                is_whole = self.read(world, &path, name, !is_last) => is_whole,
+            let read = tokio::select! {
+                read = self.read(world, &path, name, !is_last) => read,
                 () = attempt.until(|view| view.is_gone || (view.is_node_silent && is_over(view))) => return,
             };
-            match (is_last, is_whole) {
-                (true, true) => return,
-                (true, false) => (tries += 1, tokio::time::sleep(RETRY / 4).await).1,
+            match (is_last, read) {
+                (true, Ok(())) => return,
+                (true, Err(failure)) => {
+                    // An API server that is busy or away says nothing about the log.
+                    tries += u32::from(!matches!(failure.code, 0 | 429 | 503));
+                    tokio::time::sleep(RETRY / 4).await;
+                }
                 (false, _) => drop(timeout(RETRY, attempt.until(has_ended)).await),
             }
         }
     }
 
-    /// Says whether the stream came to its end.
-    async fn read(&self, world: &World, pod: &str, container: &str, follows: bool) -> bool {
+    /// Reads the stream to its end.
+    async fn read(
+        &self,
+        world: &World,
+        pod: &str,
+        container: &str,
+        follows: bool,
+    ) -> Result<(), Failure> {
         let after = self.cursor.borrow().lines.get(container).copied();
         let since = after.and_then(|at| Timestamp::from_second((at / 1_000_000_000) as i64).ok());
         let since = since.map(|time| format!("&sinceTime={time}")).unwrap_or_default();
         let uri =
             format!("{pod}/log?container={container}&timestamps=true&follow={follows}{since}");
-        let Ok(request) = http::Request::get(uri).body(Vec::new()) else { return true };
-        let Ok(stream) = world.api.client.request_stream(request).await else { return false };
+        let Ok(request) = http::Request::get(uri).body(Vec::new()) else { return Ok(()) };
+        let stream = world.api.client.request_stream(request).await?;
         let (mut stream, mut lines, mut chunk) =
             (pin!(stream), Lines::after(after), vec![0; 8 << 10]);
         loop {
             match stream.read(&mut chunk).await {
-                Ok(0) => return true,
+                Ok(0) => return Ok(()),
                 Ok(length) => self.store(container, &lines.strip(&chunk[..length]), lines.last),
-                Err(_) => return false,
+                Err(error) => return Err(Failure { code: 0, message: error.to_string() }),
             }
         }
     }

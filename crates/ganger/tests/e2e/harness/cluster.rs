@@ -28,7 +28,10 @@ impl Sandbox {
     /// How much of a resource is reserved.
     #[track_caller]
     pub fn reserved(&self, resource: &str) -> f64 {
-        self.node().resources.iter().find(|it| it.name == resource).unwrap().used
+        let nodes: Vec<Node> = self.ok("node ls --json").json();
+        let of_node =
+            |node: &Node| node.resources.iter().find(|it| it.name == resource).unwrap().used;
+        nodes.iter().map(of_node).sum()
     }
 
     #[track_caller]
