@@ -137,6 +137,9 @@ pub enum Cause {
     Unfit {
         what: String,
         shortage: Option<Shortage>,
+        /// It would fit if its requests were scaled down and its placement dropped.
+        #[serde(default)]
+        may_shrink: bool,
     },
     OverCeiling {
         queue: Name,
@@ -277,15 +280,17 @@ impl fmt::Display for Cause {
             Self::TaskCannotMeet { task, condition, became } => {
                 write!(f, "it needed {task} to {}, and {task} {became}", verb(condition))
             }
-            Self::Unfit { what, shortage: Some(Shortage { dimension, needed, available }) } => {
-                let (needed, most) = (dimension.describe(*needed), dimension.number(*available));
-                write!(
-                    f,
-                    "{what} can never start: it needs {needed}, and the most to be had is {most}"
-                )
-            }
-            Self::Unfit { what, shortage: None } => {
-                write!(f, "{what} can never start: no machines fit its size and placement")
+            Self::Unfit { what, shortage, may_shrink } => {
+                write!(f, "{what} can never start: ")?;
+                match shortage {
+                    Some(Shortage { dimension, needed, available }) => {
+                        let (needed, most) =
+                            (dimension.describe(*needed), dimension.number(*available));
+                        write!(f, "it needs {needed}, and the most to be had is {most}")
+                    }
+                    None => f.write_str("no machines fit its size and placement"),
+                }?;
+                f.write_str(if *may_shrink { "; --shrink fits it to this machine" } else { "" })
             }
             Self::OverCeiling { queue, shortage: Shortage { dimension, needed, available } } => {
                 let (needed, most) = (dimension.describe(*needed), dimension.number(*available));

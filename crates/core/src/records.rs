@@ -48,6 +48,9 @@ pub struct Run {
     pub suspended: bool,
     /// The first launch.
     pub started: Option<Time>,
+    /// The first launch since the last suspend, under `suspend_resets_timeout`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) timed_from: Option<Time>,
     /// Ganger has stopped its work, and started none since.
     pub(crate) is_requeued: bool,
     /// An attempt is known to have started, or may have.
@@ -122,6 +125,11 @@ pub enum JobState {
 }
 
 impl Run {
+    pub(crate) fn set_suspended(&mut self, suspended: bool) {
+        self.suspended = suspended;
+        self.timed_from.take_if(|_| suspended);
+    }
+
     pub fn state(&self) -> JobState {
         match &self.verdict {
             Some((verdict, _)) if self.ended.is_some() => JobState::Final(*verdict),

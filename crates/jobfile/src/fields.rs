@@ -23,6 +23,7 @@ const JOB: &[&str] = &[
     "preemptible",
     "after",
     "timeout",
+    "suspend_resets_timeout",
     "ttl",
     "max_failures",
     "workdir",

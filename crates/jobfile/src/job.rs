@@ -39,6 +39,9 @@ fn field(reader: &mut Reader, entry: &Entry, job: &mut JobSpec) {
         "preemptible" => job.preemptible = reader.flag(node),
         "after" => job.after = reader.conditions(node),
         "timeout" => job.timeout = reader.parsed(node),
+        "suspend_resets_timeout" => {
+            job.suspend_resets_timeout = reader.flag(node).unwrap_or_default();
+        }
         "ttl" => job.ttl = reader.parsed(node),
         "max_failures" => job.max_failures = reader.number(node, u32::MAX),
         "workdir" => job.workdir = reader.text(node),

@@ -16,6 +16,7 @@ mod pod;
 mod queue;
 mod reader;
 mod rejection;
+mod secrecy;
 mod source;
 mod task;
 mod tree;

@@ -6,7 +6,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use serde::Serialize;
 use smol_str::SmolStr;
 
-use crate::limits;
+use crate::{limits, secrecy};
 
 /// Why a file was refused. It displays as one `error:` block for each problem.
 #[derive(Debug, Clone, Serialize)]
@@ -109,8 +109,17 @@ impl Default for Faults {
 
 struct Fault {
     at: usize,
-    field: String,
+    path: Vec<SmolStr>,
     message: String,
+}
+
+impl Fault {
+    fn hide_stray_values(&mut self) {
+        let keys = self.path.iter().take_while(|step| secrecy::is_key(step)).count();
+        for stray in self.path.drain(keys..) {
+            self.message = self.message.replace(&format!("`{stray}`"), "a key");
+        }
+    }
 }
 
 impl Faults {
@@ -131,26 +140,30 @@ impl Faults {
         let message = message.into();
         let repeated = self.found.iter().any(|fault| fault.at == at && fault.message == message);
         if !repeated && !self.is_full() {
-            self.found.push(Fault { at, field: path.join("."), message });
+            self.found.push(Fault { at, path: path.to_vec(), message });
         }
     }
 
     pub fn into_rejection(mut self, file: &str, text: &str) -> Rejection {
         self.found.sort_by_key(|fault| fault.at);
-        let locate = |fault: Fault| {
+        let locate = |mut fault: Fault| {
             // The end of the file is shown as the end of its last line.
             let at = fault.at.min(text.trim_end_matches('\n').len());
             let (before, after) = text.split_at(text.floor_char_boundary(at));
             let line_start = before.rsplit('\n').next().unwrap_or_default();
             let line_end = after.lines().next().unwrap_or_default();
             let advice = advice_on(&format!("{line_start}{line_end}"));
+            let is_secret = secrecy::is_in_secret(text, at);
+            if is_secret {
+                fault.hide_stray_values();
+            }
             Located {
                 file: defused(file),
                 line: before.matches('\n').count() + 1,
                 column: line_start.chars().count() + 1,
-                field: defused(&abridged(&fault.field)),
+                field: defused(&abridged(&fault.path.join("."))),
                 message: defused(&abridged(&fault.message)) + advice,
-                excerpt: Some(Excerpt::new(line_start, line_end)),
+                excerpt: (!is_secret).then(|| Excerpt::new(line_start, line_end)),
             }
         };
         Rejection { problems: self.found.into_iter().map(locate).collect() }

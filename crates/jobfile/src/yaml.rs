@@ -214,6 +214,11 @@ impl From<ScanError> for Fatal {
         let at = offset(error.marker());
         let advice = match error.kind() {
             ErrorKind::RecursionLimitExceeded => return Self { at, message: too_deep() },
+            // The parser would quote it, and it may be the start of a password.
+            ErrorKind::UnexpectedCharacter { .. } => {
+                let message = "invalid YAML: unexpected character; quote the value".into();
+                return Self { at, message };
+            }
             ErrorKind::MappingValueNotAllowed | ErrorKind::InvalidColonPlacement => {
                 "; check the indentation, and quote a value that has `: ` in it"
             }

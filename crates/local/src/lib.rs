@@ -32,6 +32,7 @@ pub use container::find_runtime;
 pub use engine::{Config, Engine};
 pub use launch::is_attempt_variable;
 pub use node::Capacity;
+pub use pod::rewritten_paths;
 
 /// The engine runs the program's own image for its helpers, so call this first thing in `main`.
 /// It returns unless this process is one of them.

@@ -118,6 +118,7 @@ impl<'a> Catalog<'a> {
             ConfigKind::Secret => ("data", "stringData"),
         };
         if kind == ConfigKind::Secret {
+            root.notes().keep_secret();
             root.get("type").string();
         }
         let mut files = FileSet::new();
@@ -129,7 +130,8 @@ impl<'a> Catalog<'a> {
                 let text = field.string().unwrap_or("");
                 let file = if is_encoded { decoded(text) } else { Some(literal_file(text)) };
                 let file = file.or_else(|| field.refuse("is not base64"));
-                files.extend(file.map(|file| (key.to_owned(), file)));
+                let secret = kind == ConfigKind::Secret;
+                files.extend(file.map(|file| (key.to_owned(), File { secret, ..file })));
             }
         }
         let Some((name, manifest)) = identity::object_name(root).zip(root.value()) else { return };

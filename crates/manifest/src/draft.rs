@@ -5,7 +5,7 @@ use std::{
     rc::Rc,
 };
 
-use ganger_spec::{FileSet, JobSpec, Name, Policy, PortNumber, Reference, validate};
+use ganger_spec::{FileSet, JobSpec, Name, Policy, PortNumber, Reference, Span, validate};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
@@ -77,6 +77,11 @@ impl<'a> Draft<'a> {
         if manager.text().is_some_and(|name| name.ends_with("/multikueue")) {
             manager.warn("is ignored: the job runs here, not on another cluster");
         }
+    }
+
+    /// `activeDeadlineSeconds`, whose clock upstream starts afresh on a resume.
+    pub fn set_deadline(&mut self, deadline: Option<Span>) {
+        (self.job.timeout, self.job.suspend_resets_timeout) = (deadline, deadline.is_some());
     }
 
     /// A reference to one replica's port, which its task then declares.

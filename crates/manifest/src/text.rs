@@ -6,6 +6,8 @@ use serde_json::Value;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Piece {
     Literal(String),
+    /// A Secret's value, in which nothing is taken for a host name or for a mount's path.
+    Secret(String),
     Reference(Reference),
 }
 
@@ -33,6 +35,10 @@ impl Text {
         text
     }
 
+    pub fn secret(value: &str) -> Self {
+        Self { pieces: vec![Piece::Secret(value.into())], size: value.len() }
+    }
+
     pub fn pieces(&self) -> &[Piece] {
         &self.pieces
     }
@@ -56,25 +62,31 @@ impl Text {
         self.pieces.push(Piece::Reference(reference));
     }
 
-    /// Copies the references, and has `edit` write what stands for each literal.
+    fn push_piece(&mut self, piece: &Piece) {
+        match piece {
+            Piece::Literal(literal) => self.push_str(literal),
+            Piece::Reference(reference) => self.push(reference.clone()),
+            Piece::Secret(value) => {
+                self.size += value.len();
+                self.pieces.push(piece.clone());
+            }
+        }
+    }
+
+    /// Copies the references and secrets, and has `edit` write what stands for each literal.
     pub fn rewrite(&self, mut edit: impl FnMut(&str, &mut Self)) -> Self {
         let mut text = Self::default();
         for piece in &self.pieces {
             match piece {
                 Piece::Literal(literal) => edit(literal, &mut text),
-                Piece::Reference(reference) => text.push(reference.clone()),
+                _ => text.push_piece(piece),
             }
         }
         text
     }
 
     fn append(&mut self, other: &Self) {
-        for piece in &other.pieces {
-            match piece {
-                Piece::Literal(literal) => self.push_str(literal),
-                Piece::Reference(reference) => self.push(reference.clone()),
-            }
-        }
+        other.pieces.iter().for_each(|piece| self.push_piece(piece));
     }
 
     /// Replaces `$(NAME)` and `$$` as the kubelet does. `None` if no program could be given it.
@@ -97,12 +109,12 @@ impl Text {
     }
 
     /// `None` if it has a reference.
-    pub fn as_literal(&self) -> Option<&str> {
-        match &self.pieces[..] {
-            [] => Some(""),
-            [Piece::Literal(literal)] => Some(literal),
-            _ => None,
-        }
+    pub fn to_literal(&self) -> Option<String> {
+        let texts = self.pieces.iter().map(|piece| match piece {
+            Piece::Literal(text) | Piece::Secret(text) => Some(text.as_str()),
+            Piece::Reference(_) => None,
+        });
+        texts.collect()
     }
 
     /// For a variable's value, a file or a host name.
@@ -116,20 +128,31 @@ impl Text {
     }
 
     fn written(&self, escape: impl Fn(&str) -> String) -> String {
-        let mut written = String::new();
+        // Neighbouring texts are escaped as one, since a `$(` may span two.
+        let (mut written, mut text) = (String::new(), String::new());
+        let mut refer = |text: &mut String, reference: &Reference| {
+            // A `$` just before a reference would escape it.
+            let kept = text.trim_end_matches('$');
+            written.push_str(&escape(kept));
+            written.push_str(&Reference::Dollar.to_string().repeat(text.len() - kept.len()));
+            written.push_str(&reference.to_string());
+            text.clear();
+        };
         for piece in &self.pieces {
             match piece {
-                Piece::Literal(literal) => written.push_str(&escape(literal)),
-                Piece::Reference(reference) => {
-                    // A `$` just before a reference would escape it.
-                    let kept = written.trim_end_matches('$').len();
-                    let dollars = written.split_off(kept).len();
-                    written.push_str(&Reference::Dollar.to_string().repeat(dollars));
-                    written.push_str(&reference.to_string());
+                Piece::Literal(literal) => text.push_str(literal),
+                Piece::Reference(reference) => refer(&mut text, reference),
+                Piece::Secret(value) => {
+                    for (position, part) in value.split('/').enumerate() {
+                        if position > 0 {
+                            refer(&mut text, &Reference::Slash);
+                        }
+                        text.push_str(part);
+                    }
                 }
             }
         }
-        written
+        written + &escape(&text)
     }
 }
 

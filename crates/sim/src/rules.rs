@@ -43,6 +43,11 @@ const ACTIONS: [Action; 12] = {
 
 /// Adds a few to a valid job, and leaves it valid. Its restarts are bounded, so that it ends.
 pub fn add(rng: &mut Rng, job: &mut JobSpec) {
+    if chance(rng, 10) {
+        // A work queue, which a failure fails even after the success that would be enough.
+        job.succeed_when.push(SuccessRule { count: Some(1), wait: true, ..<_>::default() });
+        return job.policies.push(Policy::new(Trigger::AttemptFailed, Action::FailJob));
+    }
     let most_restarts = rng.u32(..4);
     for _ in 0..rng.usize(1..=4) {
         let mut changed = job.clone();

@@ -136,6 +136,7 @@ pub fn job(rng: &mut Rng, earlier: &[JobId]) -> JobSpec {
         job.preemptible = maybe(rng, 10, |_| false);
         job.suspended = chance(rng, 2);
         job.timeout = maybe(rng, 10, |rng| span(rng, 60_000));
+        job.suspend_resets_timeout = job.timeout.is_some() && rng.bool();
         job.ttl = maybe(rng, 25, |rng| span(rng, 60_000));
         job.max_failures = maybe(rng, 15, |rng| rng.u32(1..3));
         if let Some(other) = rng.choice(earlier).filter(|_| chance(rng, 25)) {

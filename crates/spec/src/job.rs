@@ -36,6 +36,9 @@ pub struct JobSpec {
     /// Counted from the job's first launch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Span>,
+    /// A suspend stops the clock of `timeout`, which starts afresh with the next launch.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspend_resets_timeout: bool,
     /// How long the finished job and its logs are kept. The default is 7 days.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ttl: Option<Span>,
@@ -97,6 +100,7 @@ impl JobSpec {
             preemptible: None,
             after: BTreeMap::new(),
             timeout: None,
+            suspend_resets_timeout: false,
             ttl: None,
             max_failures: None,
             workdir: None,

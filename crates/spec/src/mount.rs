@@ -78,6 +78,9 @@ pub struct File {
     /// The text to write instead when the job runs `on_host`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_host: Option<String>,
+    /// On the host, the paths of mounts in it stay as they are written.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secret: bool,
     /// The default is `644`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mode: Option<Mode>,

@@ -82,6 +82,11 @@ impl Trigger {
         matches!(self, Self::Pending | Self::GangShort | Self::Overdue)
     }
 
+    /// Whether it is a replica's coming to a bad end.
+    pub fn is_mishap(self) -> bool {
+        matches!(self, Self::AttemptFailed | Self::Evicted | Self::ReplicaFailed)
+    }
+
     /// Whether it is about one replica, rather than a whole task.
     pub fn names_a_replica(self) -> bool {
         !self.is_state() && !matches!(self, Self::TaskFailed | Self::TaskSucceeded)
@@ -108,10 +113,11 @@ pub struct SuccessRule {
     /// The default is all that are chosen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub count: Option<u32>,
-    /// Let the replicas that run end by themselves, instead of stopping them.
+    /// Let the replicas that run end by themselves, instead of stopping them. Policies still
+    /// act on their failures.
     #[serde(default, skip_serializing_if = "is_default")]
     pub wait: bool,
-    /// Like `wait`, but for at most this long.
+    /// Like `wait`, but for at most this long, and no policy acts meanwhile.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub linger: Option<Span>,
 }

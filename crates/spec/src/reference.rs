@@ -29,6 +29,8 @@ pub enum Reference {
     SshKey { private: bool },
     /// `@dollar`: a `$` that does not escape the reference after it.
     Dollar,
+    /// `@slash`: a `/` that is never taken for the start of a mount's path, on the host.
+    Slash,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -90,6 +92,7 @@ impl Reference {
             ["port", task, index, name] => Self::Port(Some(peer(task, index)?), name.parse().ok()?),
             ["ssh", half @ ("private" | "public")] => Self::SshKey { private: half == "private" },
             ["dollar"] => Self::Dollar,
+            ["slash"] => Self::Slash,
             _ => return None,
         })
     }
@@ -124,6 +127,7 @@ impl fmt::Display for Reference {
             Self::SshKey { private: true } => f.write_str("ssh private"),
             Self::SshKey { private: false } => f.write_str("ssh public"),
             Self::Dollar => f.write_str("dollar"),
+            Self::Slash => f.write_str("slash"),
         }?;
         f.write_str(")")
     }

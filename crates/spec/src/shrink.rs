@@ -58,7 +58,7 @@ impl JobSpec {
         changes
     }
 
-    /// For each task. The replicas of a plain array can take turns.
+    /// For each task. The replicas of a plain array take turns, unless it states a `parallelism`.
     fn copies_at_once(&self) -> Vec<u64> {
         let conditions = self.tasks.values().flat_map(|it| it.after.iter().chain(&it.after_any));
         let servers: Vec<_> = conditions.filter(|(_, it)| it.runs_alongside()).collect();
@@ -69,7 +69,7 @@ impl JobSpec {
                 || task.hosts_for.is_some()
                 || !(task.hostnames.is_empty() && task.ports.is_empty())
                 || servers.iter().any(|(server, _)| *server == name);
-            let most = if has_peers { task.parallelism.unwrap_or(u32::MAX) } else { 1 };
+            let most = task.parallelism.unwrap_or(if has_peers { u32::MAX } else { 1 });
             task.replica_count().min(most.into())
         };
         self.tasks.iter().map(copies).collect()
@@ -117,10 +117,18 @@ mod tests {
         let room = from_value(json!({"cpu": 2, "memory": "12Gi", "gpu": 1})).unwrap();
         assert_eq!(job.shrink_to(&room, &<_>::default()).len(), 5);
         let ranks = json!({"cpu": "0.5", "memory": "4Gi", "gpu": "0.25", "rdma": "0"});
-        assert_eq!(json!(job.tasks[0].resources), ranks);
-        assert_eq!(json!(job.tasks[0].memory_limit), "8Gi");
-        assert_eq!(json!(job.tasks[1].resources), json!({"cpu": "0.5"}));
+        assert_eq!(json!(job.tasks["ranks"].resources), ranks);
+        assert_eq!(json!(job.tasks["ranks"].memory_limit), "8Gi");
+        assert_eq!(json!(job.tasks["array"].resources), json!({"cpu": "0.5"}));
         assert_eq!(validate(&job), []);
         assert_eq!(job.shrink_to(&room, &<_>::default()), [""; 0]);
+    }
+
+    #[test]
+    fn as_many_replicas_as_parallelism_names_fit_together() {
+        let task = json!({"run": "x", "replicas": 9, "parallelism": 4, "resources": {"cpu": 8}});
+        let mut job: JobSpec = from_value(json!({"name": "j", "tasks": {"t": task}})).unwrap();
+        job.shrink_to(&from_value(json!({"cpu": 2})).unwrap(), &<_>::default());
+        assert_eq!(json!(job.tasks[0].resources), json!({"cpu": "0.5"}));
     }
 }

@@ -83,6 +83,7 @@ impl Identity {
             Reference::SshKey { private: true } => ssh::private_key(self.secret.as_ref()?)?,
             Reference::SshKey { private: false } => ssh::public_key(self.secret.as_ref()?)?,
             Reference::Dollar => "$".into(),
+            Reference::Slash => "/".into(),
             Reference::Ip | Reference::Host(_) | Reference::Port(..) => return None,
         })
     }

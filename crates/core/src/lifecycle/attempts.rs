@@ -18,6 +18,9 @@ impl Core {
             job.record.run.leftovers = Some(Leftovers::Held);
         }
         job.record.run.started.get_or_insert(now);
+        if job.plan.spec().suspend_resets_timeout {
+            job.record.run.timed_from.get_or_insert(now);
+        }
         job.record.run.is_requeued = false;
         let record = job.task_record_mut(task);
         let (is_first, replicas) = (record.started.is_none(), record.replicas);

@@ -162,7 +162,7 @@ impl Core {
 
     fn set_suspended(&mut self, id: JobId, suspended: bool, happening: Happening) {
         let job = self.job_mut(id);
-        job.record.run.suspended = suspended;
+        job.record.run.set_suspended(suspended);
         job.mark_all_stale();
         self.emit(id, None, happening);
     }

@@ -21,7 +21,7 @@ impl Job {
         let is_steerable = self.plan.rules.has_policies
             && self.record.run.verdict.is_none()
             && !self.task_record(task).called_off
-            && self.met_rule_waits().is_none();
+            && self.met_rules().all(|rule| rule.wait && trigger.is_mishap());
         let mut policies = self.plan.spec().policies_of(self.plan.task(task));
         let policy = is_steerable.then(|| policies.find(|it| it.matches(trigger, code)))??;
         Some(Incident { task, index, policy: policy.clone(), what: what() })
@@ -110,7 +110,7 @@ impl Core {
             Action::SuspendJob => {
                 let job = self.job_mut(id);
                 job.record.run.steering.suspended_for = Some(incident.what);
-                job.record.run.suspended = true;
+                job.record.run.set_suspended(true);
                 job.mark_all_stale();
                 self.stop_attempts(id, StopCause::Suspended, None, |_, _| true);
             }

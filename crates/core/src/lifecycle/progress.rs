@@ -251,9 +251,10 @@ impl Job {
     }
 
     fn stage_deadline(&self) -> Option<Time> {
-        let run = &self.record.run;
+        let (run, spec) = (&self.record.run, self.plan.spec());
         match run.verdict {
-            None => Some(run.started? + self.plan.spec().timeout?),
+            None if spec.suspend_resets_timeout => Some(run.timed_from? + spec.timeout?),
+            None => Some(run.started? + spec.timeout?),
             Some(_) if run.clean_up_cut || self.unsettled(Role::Finally) == 0 => None,
             Some(_) => Some(run.clean_up_from? + self.plan.clean_up_allowance()),
         }

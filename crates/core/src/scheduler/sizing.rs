@@ -107,7 +107,9 @@ impl Core {
             if labels.is_empty() { what } else { format!("{what} (on {})", labels.join(", ")) };
         let shortage =
             Trial::new(&self.cluster, &self.cluster.capacity).shortages(ask).into_iter().next();
-        Some(Cause::Unfit { what, shortage })
+        let may_shrink = !self.cluster.has_shared_nodes
+            && ask.all_portions().all(|portion| portion.placement.avoid.is_empty());
+        Some(Cause::Unfit { what, shortage, may_shrink })
     }
 
     /// Returns why the job can never run, if that is so.

@@ -1,6 +1,6 @@
 //! `ganger submit`, and the request that it shares with `run`.
 
-use std::{env, path::PathBuf};
+use std::{collections::BTreeSet, env, path::PathBuf};
 
 use ganger_api::{Node, Resource, Submit};
 use ganger_jobfile::Purpose;
@@ -58,6 +58,7 @@ impl Args {
             self.job.apply_to(job);
             validate(job, self.file.is_none())?;
         }
+        note_rewritten_paths(&jobs);
         if self.job.shrink {
             shrink(client, &mut jobs).await?;
         }
@@ -68,6 +69,19 @@ impl Args {
         let folder = is_here.then(folder).transpose()?;
         let captured = (is_here && jobs.iter().any(JobSpec::captures_env)).then(environment);
         Ok(Submit { jobs, folder, env: captured.unwrap_or_default(), key: Some(key()?) })
+    }
+}
+
+/// Replacing text is a guess at what is a path, so whoever sees a wrong one should know why.
+fn note_rewritten_paths(jobs: &[JobSpec]) {
+    let on_host = jobs.iter().filter(|job| job.on_host);
+    let paths: BTreeSet<_> = on_host.flat_map(ganger_local::rewritten_paths).collect();
+    if !paths.is_empty() {
+        out::note(format_args!(
+            "ganger: on the host, these mount paths become real ones in commands, variables and \
+             files such as ConfigMaps, but not in Secrets: {}",
+            out::harmless(&Vec::from_iter(paths).join(", "))
+        ));
     }
 }
 

@@ -276,3 +276,26 @@ fn tasks_on_the_host_and_in_containers_reach_each_other() {
     g.assert_nothing_is_left();
     assert_eq!(["a", "b"].map(|task| log(&g, &format!("{job} {task}"))), ["inner\n", "outer\n"]);
 }
+
+#[test]
+#[ignore = "needs Podman"]
+fn a_sidecar_container_that_ends_runs_again() {
+    let g = Podman::new();
+    let job = g.submit(
+        r#"
+        files: {conf: {key: {text: k, mode: 400}}}
+        tasks:
+          pod:
+            image: busybox
+            backoff: 10ms
+            mounts: [{at: /work, folder: work}, {at: /conf, files: conf}]
+            init:
+              - name: proxy
+                sidecar: true
+                run: mkdir /work/once && exit 3; exec httpd -f -p 8000 -h /conf
+            run: until wget -qO- 127.0.0.1:8000/key; do sleep 0.05; done 2>/dev/null"#,
+    );
+    g.ends(&job, Succeeded);
+    g.assert_nothing_is_left();
+    assert_mentions(&log(&g, &job), &["sidecar `proxy` exited with code 3, and runs again"]);
+}

@@ -5,6 +5,7 @@ mod harness;
 
 mod actions;
 mod backup;
+mod batch;
 mod containers;
 mod crashes;
 mod dependencies;

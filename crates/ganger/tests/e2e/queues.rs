@@ -33,15 +33,21 @@ fn apply_says_what_it_did_and_takes_all_or_nothing() {
 
 #[test]
 fn each_kind_of_document_has_its_command() {
-    let g = Sandbox::without_server();
+    let g = Sandbox::new();
     g.write("both.yaml", "kind: queue\nname: lab\n---\nqueue: lab\ntasks: {t: 'true'}");
     g.ok("check both.yaml").mentions(&["1 queue, 1 job"]);
     let checked: Value = g.ok("check both.yaml --json").json();
     assert_eq!([&checked["queues"], &checked["jobs"]], [&json!(["lab"]), &json!(["both"])]);
+    g.write("lab.yaml", "kind: queue\nname: lab");
     for command in ["run", "submit"] {
-        g.run(&format!("{command} both.yaml")).exits(2).mentions(&["both.yaml:1", "ganger apply"]);
+        g.run(&format!("{command} lab.yaml")).exits(2).mentions(&["lab.yaml:1", "ganger apply"]);
     }
     g.run("apply both.yaml").exits(2).mentions(&["both.yaml:4", "ganger submit"]);
+    g.run("submit --queue lab -- true").exits(2).mentions(&["lab"]);
+
+    g.ok("run both.yaml");
+    let [job]: [Job; 1] = g.ok("ls --all --json").json();
+    assert_eq!(job.queue.as_str(), "lab");
 }
 
 #[test]

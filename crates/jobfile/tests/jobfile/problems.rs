@@ -85,3 +85,36 @@ fn output_is_bounded_and_safe_for_a_terminal() {
         assert!(!line.contains(|c: char| c.is_control() || c == '\u{202e}'), "{line:?}");
     }
 }
+
+#[test]
+fn the_values_of_a_secret_are_never_shown() {
+    let slips = [
+        "data: {pw: hunter2!}",
+        "data: 2222",
+        "stringData: {pw: 2222}",
+        "stringData: {pw: hunter2, pw: hunter2}",
+        "stringData: {pw:hunter2, pw:hunter2}",
+        "stringData: {pw: !hunter2 }",
+        "stringData: {pw: *hunter2 }",
+        "stringData: {pw: @hunter2}",
+        r#"stringData: {pw: "hunter2\q"}"#,
+        "stringData: {pw: \"hunter2}",
+        "stringData: {pw: hunter2\0}",
+    ];
+    let (head, job) = ("apiVersion: v1\nkind: Secret\nmetadata: {name: s}", "tasks: {t: x}");
+    for slip in slips {
+        let list = format!("{{{}, {slip}}}", head.replace('\n', ", "));
+        for text in [
+            format!("{head}\n{slip}\n---\n{job}"),
+            format!("{job}\n---\n{slip}\n{head}"),
+            format!("{job}\n--- {{apiVersion: v1, kind: List, items: [{list}]}}"),
+        ] {
+            let shown = rejection(&text).to_string();
+            assert!(!["hunter", "2222", "@"].iter().any(|it| shown.contains(it)), "{shown}");
+        }
+    }
+    let cut_short = rejection(b"data: {pw: hunter2\xff}\nkind: Secret").to_string();
+    assert!(!cut_short.contains("hunter"), "{cut_short}");
+    let beside = rejection(format!("{head}\n---\n{job}\ntimout: 1h")).to_string();
+    assert!(beside.contains("6 | timout: 1h"), "{beside}");
+}

@@ -3,7 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use ganger_core::{Start, Stop};
-use ganger_spec::{Bytes, Env, FileSet, Name, Port, Probe, Process, Reference, TaskIx, TaskSpec};
+use ganger_spec::{
+    Bytes, Env, FileSet, Name, Port, Probe, Process, Reference, Span, TaskIx, TaskSpec,
+};
 use serde::{Deserialize, Serialize};
 
 use super::roster::{Entry, Roster};
@@ -38,6 +40,9 @@ pub struct Blueprint {
     pub job_folder: String,
     pub memory: Option<Bytes>,
     pub stop: Stop,
+    /// The first pause before a sidecar step runs again.
+    #[serde(default)]
+    pub backoff: Span,
     /// A foreign pod has the environment that it would have upstream.
     pub tells_ports: bool,
     pub own: Entry,
@@ -69,6 +74,7 @@ impl Blueprint {
             job_folder: launch::job_folder(submission),
             memory: task.memory_limit(),
             stop,
+            backoff: task.delay_after(1),
             tells_ports: task.kubernetes.is_none(),
             own,
             roster: Arc::clone(roster),
@@ -78,6 +84,20 @@ impl Blueprint {
 
     pub fn processes(&self) -> impl Iterator<Item = &Process> {
         self.init.iter().chain(&self.mains)
+    }
+
+    /// What to call the process at `position` in the log. `None` if it is the only one.
+    pub fn title(&self, position: usize) -> Option<String> {
+        let (what, number) = match position.checked_sub(self.init.len()) {
+            None if self.init[position].sidecar => ("sidecar", position + 1),
+            None => ("init step", position + 1),
+            Some(_) if self.processes().count() == 1 => return None,
+            Some(among_mains) => ("process", among_mains + 1),
+        };
+        Some(match &self.processes().nth(position)?.name {
+            Some(name) => format!("{what} `{name}`"),
+            None => format!("{what} {number}"),
+        })
     }
 
     /// Whether two of its processes ever run at once.

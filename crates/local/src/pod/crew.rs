@@ -1,15 +1,16 @@
 //! Waiting for an attempt's processes, and stopping them, while listening to the keeper.
 
 use std::{
+    io::{self, Write},
     os::fd::AsFd,
     time::{Duration, Instant},
 };
 
-use ganger_core::{Exit, Stop};
-use ganger_spec::{Signal, StopScope};
+use ganger_core::{Exit, Fault, Stop};
+use ganger_spec::{Signal, Span, StopScope};
 use rustix::event::{PollFd, PollFlags};
 
-use super::{Directive, News, Outcome, member::Member};
+use super::{Blueprint, Directive, News, Outcome, member::Member, stage::Stage};
 use crate::{
     cgroup::Cgroups,
     keeper::{STUCK_AFTER, Stopping, cannot_start, native},
@@ -22,6 +23,8 @@ use crate::{
 const RUNTIME_PATIENCE: Duration = Duration::from_secs(5);
 /// How often SIGKILL is repeated for a container.
 const KILL_INTERVAL: Duration = Duration::from_secs(1);
+/// Keeps a sidecar that ends at once from spinning, under `backoff: 0s`.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 
 /// The attempt goes no further: something has failed, or it was told to stop.
 pub struct Halt;
@@ -30,10 +33,16 @@ pub struct Crew<'a> {
     /// `None` once the keeper has died. Whoever cleans up after it finds the rest through us.
     keeper: Option<Channel>,
     signals: Signals,
+    blueprint: &'a Blueprint,
     contained: bool,
+    /// In the order of the blueprint's processes.
     members: Vec<Member<'a>>,
+    /// How many processes it has started, or started again.
+    starts: usize,
     has_children: bool,
     failure: Option<Exit>,
+    /// The position of the process whose failure that is.
+    culprit: Option<usize>,
     /// The first order to stop, and when the grace ends.
     order: Option<(Stop, Instant)>,
     stopped: bool,
@@ -41,14 +50,17 @@ pub struct Crew<'a> {
 }
 
 impl<'a> Crew<'a> {
-    pub fn new(keeper: Channel, signals: Signals, contained: bool) -> Self {
+    pub fn new(keeper: Channel, signals: Signals, blueprint: &'a Blueprint) -> Self {
         Self {
             keeper: Some(keeper),
             signals,
-            contained,
+            blueprint,
+            contained: blueprint.own.contained,
             members: Vec::new(),
+            starts: 0,
             has_children: false,
             failure: None,
+            culprit: None,
             order: None,
             stopped: false,
             winding_down: false,
@@ -88,15 +100,30 @@ impl<'a> Crew<'a> {
         })
     }
 
-    pub fn start(&mut self, start: impl FnOnce() -> Result<Member<'a>, Exit>) -> Result<(), Halt> {
+    /// Starts the blueprint's next process.
+    pub fn start_next(&mut self, stage: &Stage<'a>) -> Result<(), Halt> {
         self.go_on()?;
-        let member = self.require(start())?;
+        let position = self.members.len();
+        let started = self.launch(stage, position);
+        self.culprit = started.is_err().then_some(position);
+        let member = self.require(started)?;
         self.members.push(member);
         Ok(())
     }
 
-    /// `holds` is asked about the `count` members that were started last.
-    pub fn wait_for_last(&mut self, count: usize, holds: fn(&Member) -> bool) -> Result<(), Halt> {
+    fn launch(&mut self, stage: &Stage<'a>, position: usize) -> Result<Member<'a>, Exit> {
+        let process = self.blueprint.processes().nth(position).expect("one of its processes");
+        self.starts += 1;
+        stage.start(self.starts - 1, process)
+    }
+
+    /// `holds` is asked about the last `count` members. Meanwhile sidecars are kept running.
+    pub fn wait_for_last(
+        &mut self,
+        stage: &Stage<'a>,
+        count: usize,
+        holds: fn(&Member) -> bool,
+    ) -> Result<(), Halt> {
         loop {
             self.tend();
             if self.failure.is_some() {
@@ -106,7 +133,51 @@ impl<'a> Crew<'a> {
                 return Ok(());
             }
             self.go_on()?;
-            self.sleep(None);
+            self.revive_sidecars(stage);
+            self.sleep(self.members.iter().filter_map(|member| member.revival.due).min());
+        }
+    }
+
+    fn revive_sidecars(&mut self, stage: &Stage<'a>) {
+        for position in 0..self.members.len() {
+            if self.members[position].revival.take_turn(Instant::now()) {
+                match self.launch(stage, position) {
+                    Ok(successor) => self.members[position].continue_as(successor),
+                    Err(exit) => self.heed_end(position, exit),
+                }
+            }
+        }
+    }
+
+    fn heed_end(&mut self, position: usize, exit: Exit) {
+        let member = &mut self.members[position];
+        let has_run = member.revival.has_begun() || !matches!(exit, Exit::CouldNotStart { .. });
+        let exit = match exit {
+            _ if member.is_sidecar && self.winding_down => return,
+            _ if member.is_sidecar && member.is_ready() && has_run => {
+                let first = SHORTEST_PAUSE.max(self.blueprint.backoff.into());
+                let pause = member.revival.ended(Instant::now(), first);
+                let pause = Span::micros(pause.as_micros() as u64);
+                return self.log(position, exit, &format!(", and runs again in {pause}"));
+            }
+            Exit::Code(0) if member.is_sidecar => {
+                cannot_start("a sidecar step ended before it was ready".into())
+            }
+            Exit::Code(0) => return,
+            exit => exit,
+        };
+        if self.failure.is_none() {
+            // Those that fail of being stopped are not to blame.
+            self.culprit = Some(position).filter(|_| !self.winding_down);
+            self.failure = Some(exit);
+        }
+    }
+
+    /// Says in the attempt's log how one of several processes ended.
+    fn log(&self, position: usize, exit: Exit, sequel: &str) {
+        if let Some(title) = self.blueprint.title(position) {
+            let line = format!("ganger: {title} {}{sequel}\n", Fault::Exit(exit));
+            let _ = io::stderr().write_all(line.as_bytes());
         }
     }
 
@@ -136,9 +207,13 @@ impl<'a> Crew<'a> {
         let has_ended = |member: &Member| member.is_sidecar || member.has_ended();
         let is_whole = is_whole && self.members.iter().all(has_ended);
         let exit = self.failure.take().unwrap_or(if is_whole { Exit::Code(0) } else { cut_short });
-        self.tell(&News::Decided(Outcome { exit, stopped: self.stopped }));
+        self.tell(&News::Decided(Outcome { exit: exit.clone(), stopped: self.stopped }));
         for sidecar in (0..self.members.len()).rev() {
             self.stop(&mut stopping, signal, |position, _| position == sidecar);
+        }
+        // Only now, so that it is among the last lines, which are shown with a failure.
+        if let Some(position) = self.culprit.filter(|_| !self.stopped) {
+            self.log(position, exit, "");
         }
         after_members();
         self.clear_leftovers(&mut stopping);
@@ -231,16 +306,10 @@ impl<'a> Crew<'a> {
                 Reaped::NoneHasEnded => break true,
                 Reaped::NoChildren => break false,
             };
-            for member in &mut self.members {
-                let exit = match member.reaped(pid, status, Instant::now()) {
-                    _ if member.is_sidecar && self.winding_down => continue,
-                    Some(Exit::Code(0)) if member.is_sidecar && !member.is_ready() => {
-                        cannot_start("a sidecar step ended before it was ready".into())
-                    }
-                    None | Some(Exit::Code(0)) => continue,
-                    Some(exit) => exit,
-                };
-                self.failure.get_or_insert(exit);
+            for position in 0..self.members.len() {
+                if let Some(exit) = self.members[position].reaped(pid, status, Instant::now()) {
+                    self.heed_end(position, exit);
+                }
             }
         };
         self.members.iter_mut().for_each(|member| member.tend(Instant::now()));

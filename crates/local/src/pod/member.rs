@@ -11,6 +11,7 @@ use ganger_core::Exit;
 use ganger_spec::Env;
 use rustix::process::Pid;
 
+use super::revival::Revival;
 use crate::{
     container::Container,
     keeper::{Setting, Wiring, probe::Prober},
@@ -25,6 +26,7 @@ pub struct Member<'a> {
     pub is_sidecar: bool,
     probe: Option<(Check, Setting)>,
     pub prober: Prober,
+    pub revival: Revival,
 }
 
 impl<'a> Member<'a> {
@@ -36,7 +38,13 @@ impl<'a> Member<'a> {
     ) -> Self {
         let mut prober = Prober::off();
         probe.iter().for_each(|_| prober.begin(Instant::now()));
-        Self { pid: Some(pid), container, is_sidecar, probe, prober }
+        let revival = Revival::new(Instant::now());
+        Self { pid: Some(pid), container, is_sidecar, probe, prober, revival }
+    }
+
+    /// Goes on as another process. It has been ready once, so that one is not probed.
+    pub fn continue_as(&mut self, successor: Self) {
+        (self.pid, self.container, self.probe) = (successor.pid, successor.container, None);
     }
 
     pub fn has_ended(&self) -> bool {

@@ -12,6 +12,7 @@ mod member;
 mod mounts;
 mod places;
 mod ports;
+mod revival;
 mod rewrite;
 mod roster;
 mod runner;
@@ -27,6 +28,7 @@ pub use self::{
     blueprint::{Blueprint, needs_runner},
     cleanup::{CLEAN_UP_RETRY, CLEANER_ARG, clean_up, cleaner_main, cleaner_words, describe_stuck},
     places::Places,
+    rewrite::rewritten_paths,
     roster::{Roster, Rosters},
     runner::{RUNNER_ARG, runner_main},
 };

@@ -14,7 +14,7 @@ use ganger_wiring::Identity;
 use super::{
     Blueprint, Places,
     places::make_folder,
-    rewrite::{Rewriter, is_plain},
+    rewrite::{Rewriter, is_plain, mount_point},
 };
 use crate::{checkpoints, container::Bind, launch::text};
 
@@ -51,7 +51,7 @@ impl<'a> Mounts<'a> {
         let (mut binds, mut pairs, mut sets) = (Vec::<Bind>::new(), Vec::new(), Vec::new());
         // A later mount hides an earlier one at the same path.
         for (number, mount) in mounts.iter().enumerate().rev() {
-            let at = text(&Path::new(&mount.at).components().collect::<PathBuf>());
+            let at = mount_point(mount);
             if binds.iter().any(|bind| bind.at == at) {
                 continue;
             }

@@ -1,6 +1,14 @@
 //! Turning the paths that a command would see in its container into those on the host.
 
-use std::cmp::Reverse;
+use std::{
+    cmp::Reverse,
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+use ganger_spec::{FileSet, JobSpec, Mount, Probe};
+
+use crate::launch::text;
 
 #[derive(Default)]
 pub struct Rewriter {
@@ -15,32 +23,74 @@ impl Rewriter {
         Self { pairs }
     }
 
-    /// Replaces a mount's path wherever a path begins with it. What is put in is not looked at.
+    /// Replaces a mount's path wherever a word begins with it. What is put in is not looked at.
     pub fn apply(&self, text: &str) -> String {
         let (mut rewritten, mut done) = (String::new(), 0);
-        for (start, _) in text.match_indices('/') {
-            let (before, rest) = text.split_at(start);
-            if start < done || !may_precede_path(before) {
-                continue;
-            }
-            let is_prefix =
-                |at: &str| rest.strip_prefix(at).is_some_and(|it| !it.starts_with(is_in_name));
-            if let Some((at, real)) = self.pairs.iter().find(|(at, _)| is_prefix(at)) {
-                rewritten.extend([&text[done..start], real]);
-                done = start + at.len();
-            }
+        for (start, (at, real)) in self.matches(text) {
+            rewritten.extend([&text[done..start], real]);
+            done = start + at.len();
         }
         rewritten + &text[done..]
     }
+
+    /// Each with its offset.
+    fn matches(&self, text: &str) -> impl Iterator<Item = (usize, &(String, String))> {
+        let mut done = 0;
+        text.match_indices('/').filter_map(move |(start, _)| {
+            let (before, rest) = text.split_at(start);
+            if start < done || !starts_word(before) {
+                return None;
+            }
+            let is_prefix =
+                |at: &str| rest.strip_prefix(at).is_some_and(|it| !it.starts_with(is_in_name));
+            let pair = self.pairs.iter().find(|(at, _)| is_prefix(at))?;
+            done = start + pair.0.len();
+            Some((start, pair))
+        })
+    }
+}
+
+/// The paths of mounts that would be replaced in the job's commands, variables and files.
+pub fn rewritten_paths(job: &JobSpec) -> BTreeSet<String> {
+    let mut found = BTreeSet::new();
+    let tasks = job.tasks.values().filter(|task| task.has_image() && task.hosts_for.is_none());
+    for process in tasks.flat_map(|task| task.init_steps().into_iter().chain(task.main_processes()))
+    {
+        let pair = |mount: &Mount| (mount_point(mount), String::new());
+        let paths = Rewriter::new(process.mounts.iter().map(pair).collect());
+        let sets = process.mounts.iter().filter_map(|it| job.files.get(it.files.as_ref()?));
+        let files = sets.flat_map(FileSet::values).filter(|file| !file.secret);
+        let probe = if let Some(Probe::Run(it)) = &process.ready { it.words() } else { &[] };
+        let texts = files
+            .map(|file| file.on_host.as_ref().unwrap_or(&file.text))
+            .chain(job.env.values().chain(process.env.values()))
+            .chain(process.run.words().iter().chain(probe));
+        found.extend(texts.flat_map(|text| paths.matches(text)).map(|(_, (at, _))| at.clone()));
+    }
+    found
+}
+
+/// Without doubled or trailing slashes.
+pub fn mount_point(mount: &Mount) -> String {
+    text(&Path::new(&mount.at).components().collect::<PathBuf>())
 }
 
 fn is_in_name(c: char) -> bool {
     c.is_alphanumeric() || matches!(c, '.' | '_' | '-')
 }
 
-fn may_precede_path(before: &str) -> bool {
-    let continues_a_path = |c| is_in_name(c) || matches!(c, '/' | '~' | '*' | '}' | ')');
-    !before.ends_with(continues_a_path) || before.ends_with("file://")
+/// Whether what follows `before` is a word, an option's value or an item of a list.
+fn starts_word(before: &str) -> bool {
+    let unquoted = before.trim_end_matches(['"', '\'', '\\']);
+    // What may lead a path within its word: Python's `f"..."`, and `@FILE`.
+    let bare = match unquoted.len() < before.len() {
+        true if before.ends_with('\\') => return false,
+        true => unquoted.trim_end_matches(['f', 'r', 'b', '@']),
+        false => before.strip_suffix('@').unwrap_or(before),
+    };
+    let divides = |c: char| c.is_whitespace() || "=:,;|&<>([{`".contains(c);
+    bare.chars().next_back().is_none_or(divides)
+        || ["file://", ":-"].iter().any(|lead| bare.ends_with(lead))
 }
 
 /// Whether the path can stand in a script or a list of paths without quotes.
@@ -60,10 +110,14 @@ mod tests {
             ("cp /data/a '/data' /data/in/b", "cp /real/data/a '/real/data' /in/b"),
             ("--dir=/data/input:/data;", "--dir=/real/data/input:/real/data;"),
             ("file:///data/data", "file:///real/data/data"),
+            (r#"f"/data" \"/data\" @/data"#, r#"f"/real/data" \"/real/data\" @/real/data"#),
+            ("${A:-/data} >/data", "${A:-/real/data} >/real/data"),
         ] {
             assert_eq!(rewriter.apply(text), rewritten);
         }
         let untouched = "/database /data.txt /srv/data ./data ${A}/data ~/data http://data/x /";
         assert_eq!(rewriter.apply(untouched), untouched);
+        let within_words = r#"ab+/data/Zq== 5%/data "$A"/data 'a'/data a[0]/data me@/data \/data"#;
+        assert_eq!(rewriter.apply(within_words), within_words);
     }
 }

@@ -60,14 +60,14 @@ fn serve() -> io::Result<()> {
         assignment.cgroups.leave();
     }
 
-    let mut crew = Crew::new(keeper, signals, blueprint.own.contained);
+    let mut crew = Crew::new(keeper, signals, &blueprint);
     crew.obey(directives);
     let mut runner = Runner { assignment: &assignment, blueprint: &blueprint, crew, ports: None };
     let stage = runner.prepare();
     let stage = runner.crew.require(stage).ok();
     let is_whole = stage.as_ref().is_some_and(|stage| runner.start_all(stage).is_ok());
-    if is_whole {
-        let _ = runner.follow();
+    if let Some(stage) = stage.as_ref().filter(|_| is_whole) {
+        let _ = runner.follow(stage);
     }
     let dock = stage.and_then(|stage| stage.dock);
     runner.crew.finish(blueprint.stop, is_whole, || dock.into_iter().for_each(Dock::close));
@@ -143,24 +143,24 @@ impl<'a> Runner<'a> {
 
     fn start_all(&mut self, stage: &Stage<'a>) -> Result<(), Halt> {
         for (position, process) in self.blueprint.processes().enumerate() {
-            self.crew.start(|| stage.start(position, process))?;
+            self.crew.start_next(stage)?;
             if process.sidecar {
-                self.crew.wait_for_last(1, |member| member.is_ready())?;
+                self.crew.wait_for_last(stage, 1, |member| member.is_ready())?;
             } else if position < self.blueprint.init.len() {
-                self.crew.wait_for_last(1, |member| member.has_ended())?;
+                self.crew.wait_for_last(stage, 1, |member| member.has_ended())?;
             }
         }
         Ok(())
     }
 
-    fn follow(&mut self) -> Result<(), Halt> {
+    fn follow(&mut self, stage: &Stage<'a>) -> Result<(), Halt> {
         let mains = self.blueprint.mains.len();
         let is_settled = |member: &Member| member.is_ready() || member.has_ended();
-        self.crew.wait_for_last(mains, is_settled)?;
+        self.crew.wait_for_last(stage, mains, is_settled)?;
         if self.crew.are_last_ready(mains) {
             self.crew.tell(&News::Ready);
         }
-        self.crew.wait_for_last(mains, |member| member.has_ended())
+        self.crew.wait_for_last(stage, mains, |member| member.has_ended())
     }
 }
 

@@ -44,11 +44,13 @@ struct Resolved {
 }
 
 impl<'a> Stage<'a> {
-    /// `position` counts the attempt's processes, init steps included.
+    /// `position` differs for each process that the attempt starts, or starts again.
     pub fn start(&self, position: usize, process: &Process) -> Result<Member<'a>, Exit> {
         let content = |file: &File, paths: &Rewriter| {
             let on_host = file.on_host.as_ref().filter(|_| self.dock.is_none());
-            self.directory.resolver().text(&paths.apply(on_host.unwrap_or(&file.text)))
+            let text = on_host.unwrap_or(&file.text);
+            let text = if file.secret { text.clone() } else { paths.apply(text) };
+            self.directory.resolver().text(&text)
         };
         let (binds, paths) =
             self.mounts.provide(position, &process.mounts, content).map_err(failed)?;

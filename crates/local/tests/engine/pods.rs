@@ -3,7 +3,7 @@
 use std::fs;
 
 use ganger_core::Exit;
-use ganger_local::log::Stream::Stdout;
+use ganger_local::log::Stream::{Stderr, Stdout};
 use ganger_spec::{Span, StopScope};
 use serde_json::{Value, json};
 
@@ -16,6 +16,7 @@ pub fn trials() -> Vec<libtest_mimic::Trial> {
         exits_are_exact,
         a_sidecar_step_is_awaited_and_stopped_last,
         a_sidecar_step_that_ends_unready_fails_the_start,
+        a_sidecar_step_that_ends_runs_again,
         the_first_failure_stops_the_other_processes,
         it_is_ready_when_every_probe_has_passed,
         a_stop_reaches_the_mains_then_sidecars_then_leftovers,
@@ -55,6 +56,7 @@ fn a_failed_init_step_is_the_attempts_exit() {
     let ending = rig.run(1, json!({"init": init, "run": "echo main"}));
     assert_eq!((ending.exit, ending.ready), (Exit::Code(7), false));
     assert_eq!(rig.output(1, Stdout), "one\n");
+    assert_eq!(rig.output(1, Stderr), "ganger: init step 1 exited with code 7\n");
 }
 
 fn exits_are_exact() {
@@ -85,6 +87,19 @@ fn a_sidecar_step_that_ends_unready_fails_the_start() {
     );
 }
 
+fn a_sidecar_step_that_ends_runs_again() {
+    let mut rig = Rig::new();
+    let side =
+        "echo >>runs; n=$(wc -l <runs); [ $n = 3 ] || exit $((2 - n)); echo >up; exec sleep 600";
+    let init = json!([{"name": "proxy", "run": side, "sidecar": true}]);
+    let run = "until [ -e up ]; do sleep 0.01; done";
+    let ending = rig.run(1, json!({"init": init, "run": run, "backoff": "100ms"}));
+    assert_eq!(ending.exit, Exit::Code(0));
+    let told = "ganger: sidecar `proxy` exited with code 1, and runs again in 100ms\n\
+                ganger: sidecar `proxy` exited with code 0, and runs again in 200ms\n";
+    assert_eq!(rig.output(1, Stderr), told);
+}
+
 fn the_first_failure_stops_the_other_processes() {
     let mut rig = Rig::new();
     let fails = "until [ -s a -a -s deaf ]; do sleep 0.01; done; exit 3";
@@ -93,6 +108,7 @@ fn the_first_failure_stops_the_other_processes() {
     let ending = rig.run(1, json!({"run": polite("a"), "processes": processes, "grace": "2s"}));
     assert_eq!((ending.exit, ending.stopped), (Exit::Code(3), false));
     assert_eq!(rig.output(1, Stdout), "a stopped\n");
+    assert!(rig.output(1, Stderr).ends_with("ganger: process 4 exited with code 3\n"));
     assert!(rig.process("deaf").is_gone());
 }
 

@@ -70,7 +70,7 @@ pub fn job(mut draft: Draft) -> Option<JobSpec> {
             .warn("is 0, so the job is suspended; resumed, it runs one at a time");
         draft.job.suspended = true;
     }
-    draft.job.timeout = batch.deadline;
+    draft.set_deadline(batch.deadline);
     draft.job.max_failures = batch.max_failed_indexes.map(|tolerated| tolerated + 1);
     draft.job.succeed_when = batch.rules;
     draft.finish(vec![batch.pod])
@@ -101,7 +101,8 @@ impl<'a> Batch<'a> {
             max_failed_indexes: None,
             is_paused: parallelism == Some(0),
         };
-        batch.pod.task.parallelism = Some(at_once).filter(|most| *most < replicas);
+        // Even where it limits nothing, it tells `--shrink` how many have to fit together.
+        batch.pod.task.parallelism = (replicas > 1).then_some(at_once.min(replicas));
         // An attempt never overlaps the one before, which meets both.
         spec.get("podReplacementPolicy").one_of(&["TerminatingOrFailed", "Failed"]);
         spec.get("manualSelector").flag();
@@ -119,6 +120,10 @@ impl<'a> Batch<'a> {
             });
         }
         Some(batch)
+    }
+
+    fn is_throttled(&self) -> bool {
+        self.pod.task.parallelism.is_some_and(|most| most < self.pod.replicas)
     }
 
     fn retries(&mut self, spec: &Field, setting: &Setting) {

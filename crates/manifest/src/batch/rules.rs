@@ -58,8 +58,11 @@ fn exit_codes(field: &Field, pod: &Pod) -> Vec<ExitCodes> {
     let container = field.get("containerName");
     if let Some(name) = container.text() {
         container.require(pod.has_container(name), "the pod has no such container");
-        if pod.container_count() > 1 {
-            container.warn("is ignored: the code is that of the first container to fail");
+        if pod.has_container(name) && !pod.fails_only_by(name) {
+            container.block(
+                "cannot be honoured, as a rule sees the code of whichever container fails first; \
+                 leave it out to match any container",
+            );
         }
     }
     let is_in = field.get("operator").required_one_of(&["In", "NotIn"]) != Some("NotIn");

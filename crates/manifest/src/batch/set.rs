@@ -172,7 +172,7 @@ fn dependencies(spec: &Field, entries: &mut [Entry]) -> Option<()> {
         for (at, condition) in needs {
             let other = &mut earlier[at];
             other.is_awaited |= condition == Condition::Succeeded;
-            let is_throttled = other.jobs.iter().any(|job| job.pod.task.parallelism.is_some());
+            let is_throttled = other.jobs.iter().any(Batch::is_throttled);
             if condition == Condition::Ready && is_throttled {
                 let field = if is_in_order { &order } else { &list };
                 field.error(format!(

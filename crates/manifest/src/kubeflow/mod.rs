@@ -96,7 +96,7 @@ pub fn job(framework: Framework, mut draft: Draft) -> Option<JobSpec> {
 
 fn run_policy(policy: &Field, draft: &mut Draft) {
     draft.read_run_settings(policy);
-    draft.job.timeout = policy.get("activeDeadlineSeconds").seconds_from(1);
+    draft.set_deadline(policy.get("activeDeadlineSeconds").seconds_from(1));
     draft.job.max_restarts = policy.get("backoffLimit").count();
     clean_pod_policy(policy);
     let scheduling = policy.get("schedulingPolicy");

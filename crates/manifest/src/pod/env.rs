@@ -64,7 +64,8 @@ impl<'r> Reader<'r, '_> {
 
     /// Where the author wired PyTorch by hand, the port can be allocated too.
     fn master_port(&mut self, variables: &Variables) -> Option<Reference> {
-        let number = variables.get("MASTER_PORT")?.as_literal()?.parse().ok()?;
+        let [Piece::Literal(number)] = variables.get("MASTER_PORT")?.pieces() else { return None };
+        let number = number.parse().ok()?;
         let [Piece::Reference(Reference::Host(Some(peer)))] =
             variables.get("MASTER_ADDR")?.pieces()
         else {
@@ -119,7 +120,10 @@ impl<'r> Reader<'r, '_> {
             return None;
         }
         reference.afford(file.text.len())?;
-        Some(self.peers.link(&Text::parse(&file.text)))
+        Some(match file.secret {
+            true => Text::secret(&plain(&file.text)),
+            false => self.peers.link(&Text::parse(&file.text)),
+        })
     }
 
     /// The files of the ConfigMap or Secret that `reference` names under `key`.

@@ -159,6 +159,12 @@ impl<'a> Pod<'a> {
             .any(|it| it["name"] == name)
     }
 
+    /// Whether no other container's exit can fail the pod. A sidecar's never does.
+    pub fn fails_only_by(&self, name: &str) -> bool {
+        let steps = self.list("initContainers").iter().filter(|it| it["restartPolicy"] != "Always");
+        steps.chain(self.list("containers")).all(|it| it["name"] == name)
+    }
+
     /// Makes the container of that name the main one, if there is one.
     pub fn choose_main(&mut self, name: &str) -> bool {
         let position = self.list("containers").iter().position(|it| it["name"] == name);

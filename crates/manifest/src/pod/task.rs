@@ -78,7 +78,7 @@ impl<'r> Reader<'r, '_> {
             let is_new = required_dns_label(&name).is_none_or(|name| names.insert(name));
             name.require(is_new, "another container has this name");
         }
-        self.check_volumes();
+        self.check_volumes(init.iter().chain(&ordinary));
         task.init = init.iter().map(|container| self.process(container, true)).collect();
         task.processes = ordinary.iter().map(|container| self.process(container, false)).collect();
 

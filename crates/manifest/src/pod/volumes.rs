@@ -21,15 +21,38 @@ const HOST_PATH_TYPES: [&str; 7] = [
     "BlockDevice",
 ];
 
+/// The types of volume that need no cluster.
+const LOCAL_TYPES: [&str; 8] = [
+    "emptyDir",
+    "ephemeral",
+    "hostPath",
+    "persistentVolumeClaim",
+    "configMap",
+    "secret",
+    "downwardAPI",
+    "projected",
+];
+
 impl<'r> Reader<'r, '_> {
     /// A volume is read in full only when something mounts it.
-    pub(super) fn check_volumes(&self) {
+    pub(super) fn check_volumes<'c>(&self, containers: impl Iterator<Item = &'c Field<'r>>)
+    where
+        'r: 'c,
+    {
+        let mounts = containers.flat_map(|container| container.get("volumeMounts").items());
+        let mounted: BTreeSet<_> = mounts.map(|mount| mount.get("name").text()).collect();
         let mut names = BTreeSet::new();
         for volume in self.spec.get("volumes").items() {
             let name = volume.get("name");
             let is_new = name.required_text().is_none_or(|name| names.insert(name));
             name.require(is_new, "another volume has this name");
             volume.require(sources(&volume).len() <= 1, "can have only one source");
+            for (kind, source) in sources(&volume) {
+                if !LOCAL_TYPES.contains(&kind) && !mounted.contains(&name.text()) {
+                    source
+                        .warn_off_cluster("is left out: it needs a cluster, and nothing mounts it");
+                }
+            }
         }
     }
 
@@ -186,11 +209,11 @@ fn sub_path(mount: &Field, variables: &Variables) -> Option<String> {
     let Some(expression) = field.text() else { return fixed };
     field.require(fixed.is_none(), "cannot be given beside `subPath`");
     let expanded = Text::parse(expression).expand(|name| variables.get(name));
-    let Some(path) = expanded.as_ref().and_then(Text::as_literal) else {
+    let Some(path) = expanded.as_ref().and_then(Text::to_literal) else {
         field.block_off_cluster("a path that differs between replicas needs a cluster");
         return None;
     };
-    normalised(path, &field)
+    normalised(&path, &field)
 }
 
 fn size(file: &File) -> usize {

@@ -66,6 +66,9 @@ impl<'a> Field<'a> {
         cast(value).or_else(|| {
             let found = match value {
                 Value::Null => "nothing".into(),
+                Value::Bool(_) | Value::Number(_) if self.notes.is_secret() => {
+                    "a bare number or boolean".into()
+                }
                 Value::Bool(_) | Value::Number(_) if wanted == "text" => {
                     format!("the bare {value}: put it in quotes")
                 }

@@ -41,6 +41,7 @@ struct State {
     remarks: IndexMap<(Steps, String), (Severity, bool)>,
     has_errors: bool,
     is_too_large: bool,
+    is_secret: bool,
 }
 
 impl Notes {
@@ -64,6 +65,15 @@ impl Notes {
 
     pub fn has_errors(&self) -> bool {
         self.state.borrow().has_errors
+    }
+
+    /// From here on, no remark quotes a value of the wrong type.
+    pub fn keep_secret(&self) {
+        self.state.borrow_mut().is_secret = true;
+    }
+
+    pub(super) fn is_secret(&self) -> bool {
+        self.state.borrow().is_secret
     }
 
     pub fn forget_blockers(&self) {

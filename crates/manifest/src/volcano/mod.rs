@@ -10,7 +10,9 @@ mod queue;
 use std::collections::BTreeMap;
 
 pub use flow::flow;
-use ganger_spec::{Condition, JobSpec, Name, Reference, SuccessRule, limits};
+use ganger_spec::{
+    Action, Condition, JobSpec, Name, Policy, Reference, SuccessRule, Trigger, limits,
+};
 pub use queue::queues;
 use serde_json::json;
 
@@ -55,6 +57,9 @@ pub fn job(mut draft: Draft) -> Option<JobSpec> {
     if let Some(count) = enough.count_from(1) {
         enough.require(count <= total, "is more than the job's replicas, so it can never be met");
         draft.job.succeed_when.push(SuccessRule { count: Some(count), ..SuccessRule::default() });
+    }
+    if draft.job.succeed_when.is_empty() {
+        warn_of_verdict(&spec, &fields, &pods, &minimums);
     }
     volumes(&mut draft, &mut pods);
     plugins::wire(&mut draft, &mut pods, total);
@@ -193,6 +198,38 @@ fn gangs(field: &Field, pods: &mut [Pod], own: &[u32], replicas: u32) {
         minimums.fill(|at| only(at, pods[at].replicas));
     }
     minimums.apply(pods);
+}
+
+/// Upstream takes `minAvailable` successes for enough, which hides the failure of the rest.
+fn warn_of_verdict(spec: &Field, tasks: &[Field], pods: &[Pod], minimums: &[u32]) {
+    let completes = |it: &Policy| it.action == Action::SucceedJob;
+    let meets_any_failure = |it: &Policy| {
+        matches!(it.on, Trigger::AttemptFailed | Trigger::ReplicaFailed) && it.exit.is_empty()
+    };
+    let running = || pods.iter().filter(|pod| pod.replicas > 0).map(|pod| &pod.task.policies);
+    if running().flatten().any(completes) || running().all(|it| it.iter().any(meets_any_failure)) {
+        return;
+    }
+    let warn = |field: Field, least: u32| {
+        field.warn(format!(
+            "only sizes the gang: the job fails if any pod does, where Volcano would complete \
+             it with {least} succeeded; for that, add `minSuccess: {least}`"
+        ));
+    };
+    let replicas: u32 = pods.iter().map(|pod| pod.replicas).sum();
+    let field = spec.get("minAvailable");
+    match field.count().filter(|count| *count > 0) {
+        Some(least) if least < replicas => warn(field, least),
+        Some(_) => {}
+        None => {
+            let Some(at) = (0..pods.len()).find(|at| minimums[*at] < pods[*at].replicas) else {
+                return;
+            };
+            let of_partitions = || tasks[at].get("partitionPolicy").get("minPartitions");
+            let field = tasks[at].get("minAvailable").present().unwrap_or_else(of_partitions);
+            warn(field, minimums.iter().sum::<u32>().max(1));
+        }
+    }
 }
 
 fn volumes(draft: &mut Draft, pods: &mut [Pod]) {

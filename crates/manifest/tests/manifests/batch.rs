@@ -18,6 +18,7 @@ fn all_pods_share_the_backoff_limit() {
     assert_eq!((task.retries, task.share_retries, task.backoff), (6, true, Some(Span::secs(10))));
     assert_eq!(policies(task), ["ReplicaFailed FailJob"]);
     assert_eq!((job.timeout, job.succeed_when.len()), (Some(Span::secs(90)), 0));
+    assert!(job.suspend_resets_timeout);
     assert_eq!(replica(&job, "main", 4).env(), [""; 0]);
     assert_eq!(replica(&job, "main", 4).on_cluster()["pod"]["metadata"]["name"], "j-x7k2q");
     assert_eq!(self::job(&batch("completions: 5")).tasks["main"].parallelism, Some(1));
@@ -26,7 +27,7 @@ fn all_pods_share_the_backoff_limit() {
 #[test]
 fn a_work_queue_needs_one_success_and_waits_for_the_rest() {
     let job = job(&batch("parallelism: 3"));
-    assert_eq!(job.tasks["main"].replicas, Some(3));
+    assert_eq!((job.tasks["main"].replicas, job.tasks["main"].parallelism), (Some(3), Some(3)));
     assert_eq!(field(&job, "/succeed_when"), yaml("[{tasks: [main], count: 1, wait: true}]"));
 }
 
@@ -67,6 +68,20 @@ fn pod_failure_rules_keep_their_order() {
             "AttemptFailed 2-136 138-255 FailJob",
         ]
     );
+}
+
+#[test]
+fn a_rule_for_one_container_is_refused_if_another_can_fail_the_pod() {
+    let text = batch(
+        "podFailurePolicy: {rules: [
+           {action: Ignore, onExitCodes: {containerName: box, operator: In, values: [42]}}]}",
+    );
+    let beside = |others| remarked(&text.replace("containers: [", others));
+    let refused = ["Blocker spec.podFailurePolicy.rules.0.onExitCodes.containerName"];
+    assert_eq!(beside("containers: [{name: b, image: b}, "), refused);
+    assert_eq!(beside("initContainers: [{name: b, image: b}], containers: ["), refused);
+    let sidecar = "initContainers: [{name: b, image: b, restartPolicy: Always}], containers: [";
+    assert_eq!(beside(sidecar), [""; 0]);
 }
 
 #[test]

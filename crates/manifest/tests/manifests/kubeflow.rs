@@ -201,6 +201,7 @@ fn restart_policies_and_the_run_policy() {
         policies(&job.tasks["worker"]),
         ["AttemptFailed 128-255 RestartReplica", "AttemptFailed FailJob"]
     );
+    assert!(job.suspend_resets_timeout);
     assert_eq!(
         (job.max_restarts, job.timeout, job.ttl),
         (Some(4), Some(Span::secs(60)), Some(Span::secs(5)))

@@ -254,3 +254,22 @@ fn a_bad_container_is_an_error_at_its_field() {
         "not the name of an image",
     );
 }
+
+#[test]
+fn a_volume_that_needs_a_cluster_is_named_even_if_nothing_mounts_it() {
+    let text = pod("volumes: [{name: a, emptyDir: {}}, {name: b, nfs: {server: x, path: /}}]", "");
+    assert_eq!(remarked(&text), ["Warning* spec.template.spec.volumes.1.nfs"]);
+}
+
+#[test]
+fn no_host_name_is_found_in_a_secret() {
+    let container = "envFrom: [{secretRef: {name: s}}], command: ['$$$(KEY)', j-0.net]";
+    let value = "(KEY) j-0.net $/a/$(@job)";
+    let secret = format!(
+        "{{apiVersion: v1, kind: Secret, metadata: {{name: s}}, stringData: {{KEY: '{value}'}}}}"
+    );
+    let job = job(&(pod("subdomain: net", container) + &secret));
+    let first = replica(&job, "main", 0).on_host();
+    assert_eq!(first.var("KEY"), value);
+    assert_eq!(first.words(), [format!("${value}"), "127.0.0.1".into()]);
+}

@@ -148,6 +148,7 @@ impl Replica<'_> {
             Reference::Ip => "10.0.0.9".into(),
             Reference::SshKey { private } => if *private { "PRIVATE" } else { "PUBLIC" }.into(),
             Reference::Dollar => "$".into(),
+            Reference::Slash => "/".into(),
         }
     }
 

@@ -298,3 +298,20 @@ fn too_many_hosts_are_refused_before_they_are_listed() {
     assert_refused(&text(2_000_000_000), "spec.tasks", "more than the limit");
     assert_refused(&text(50_000_000), "spec.plugins", "at most 10000 hosts");
 }
+
+#[test]
+fn a_minimum_that_upstream_would_take_for_success_is_warned_of() {
+    let low = with("minAvailable: 2", PAIR);
+    assert_eq!(remarked(&low), ["Warning spec.minAvailable"]);
+    assert!(remarks(&low)[0].contains("`minSuccess: 2`"));
+    let own = &["name: a, replicas: 1", "name: b, replicas: 3, minAvailable: 1"];
+    assert_eq!(remarked(&with("queue: default", own)), ["Warning spec.tasks.1.minAvailable"]);
+    for settled in [
+        "minAvailable: 4",
+        "minSuccess: 2",
+        "policies: [{event: TaskCompleted, action: CompleteJob}]",
+        "policies: [{event: PodFailed, action: RestartJob}]",
+    ] {
+        assert_eq!(remarks(&with(settled, own)), [""; 0], "{settled}");
+    }
+}

@@ -97,6 +97,13 @@ impl Observer {
             known.suspended != Some(job.run) || heeds_suspend || job.verdict.is_some(),
             "job {id} forgot its suspend"
         );
+        let has_timed_out = job.why.message.as_ref().is_some_and(|it| it.contains("it timed out"));
+        require!(
+            !(has_timed_out
+                && known.spec.suspend_resets_timeout
+                && known.suspended == Some(job.run)),
+            "job {id} timed out while its clock was stopped"
+        );
         require!(
             state != JobState::Pending || job.why.reason.is_some(),
             "job {id} waits without a reason"
@@ -150,7 +157,7 @@ impl Observer {
         if !spec.succeed_when.is_empty() {
             let is_met = spec.succeed_when.iter().any(|rule| self.is_met(id, spec, rule));
             require!(is_met, "job {id} succeeded with no success rule met");
-            return Ok(());
+            return self.check_failures_were_heeded(job, spec);
         }
         // What nothing could have kept from running must have run, and succeeded.
         for (position, (name, task)) in spec.tasks.iter().enumerate() {

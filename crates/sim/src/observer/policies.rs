@@ -1,7 +1,8 @@
 //! What must hold of policies and success rules.
 
+use ganger_api::Job;
 use ganger_core::Start;
-use ganger_spec::{Action, JobId, JobSpec, Role, SuccessRule, TaskIx};
+use ganger_spec::{Action, JobId, JobSpec, Policy, Role, SuccessRule, TaskIx, Trigger};
 
 use super::{Check, Observer, require, starts::spec};
 use crate::rig::Label;
@@ -33,6 +34,24 @@ impl Observer {
                 "{label} began beside {}, from before the restart",
                 Label(&life.start)
             );
+        }
+        Ok(())
+    }
+
+    /// Of a job that has succeeded: a rule that waits does not shield a failure from `fail_job`.
+    pub(super) fn check_failures_were_heeded(&self, job: &Job, rules: &JobSpec) -> Check {
+        let fatal = Policy::new(Trigger::AttemptFailed, Action::FailJob);
+        let is_certain = rules.succeed_when.iter().all(|rule| rule.wait)
+            && rules.policies.contains(&fatal)
+            && rules.all_policies().all(|policy| *policy == fatal)
+            && job.run == 1
+            && !self.jobs[&job.id].was_trimmed
+            && !self.a_node_fell_silent;
+        for life in self.lives_of(job.id).filter(|life| is_certain && life.excuse.is_none()) {
+            // A gang's member may have died of its peers' being stopped.
+            let task = spec(&life.start);
+            let is_fatal = life.failed() && task.role() == Role::Main && task.gang.is_none();
+            require!(!is_fatal, "job {} succeeded though {} failed", job.id, Label(&life.start));
         }
         Ok(())
     }

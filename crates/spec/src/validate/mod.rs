@@ -91,6 +91,8 @@ impl Checker<'_> {
         self.at_most(allowed, limits::REPLICAS, &["tasks"], "replicas");
         self.require(job.max_failures != Some(0), &["max_failures"], "must be at least 1");
         self.launch_settings(&job.env, &job.shell, &job.workdir, job.timeout);
+        let applies = job.timeout.is_some() || !job.suspend_resets_timeout;
+        self.require(applies, &["suspend_resets_timeout"], "has no effect without `timeout`");
 
         self.at_most(job.labels.len() as u64, limits::LABELS as u64, &["labels"], "labels");
         for (name, value) in &job.labels {

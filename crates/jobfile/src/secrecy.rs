@@ -1,0 +1,36 @@
+//! Keeping the values of Secrets out of messages. It goes by the text, since a file with a fault
+//! may have no tree, and in doubt it holds back too much.
+
+use smol_str::SmolStr;
+
+/// Whether the document around the offset `at` is a Secret, or a list with one.
+pub fn is_in_secret(text: &str, at: usize) -> bool {
+    let is_marker = |start: &usize| text[start + 3..].starts_with([' ', '\t', '\n']);
+    let markers = text.match_indices("\n---").map(|(start, _)| start + 1).filter(is_marker);
+    let mut document = 0..text.len();
+    for start in markers {
+        if start > at {
+            document.end = start;
+            break;
+        }
+        document.start = start;
+    }
+    let document = &text[document];
+    let words = document.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    // A tag or an anchor may stand between the two.
+    let mut since_kind = usize::MAX;
+    for word in words {
+        since_kind = if word == "kind" { 0 } else { since_kind.saturating_add(1) };
+        if word == "Secret" && since_kind <= 3 {
+            return true;
+        }
+    }
+    // Its `kind` may be misspelt, or lie beyond what could be decoded.
+    let has_data = |line: &str| line.starts_with("data:") || line.starts_with("stringData:");
+    document.lines().any(has_data) && !document.contains("ConfigMap")
+}
+
+/// Whether a step of a path can be a Secret's key, and not a piece of a misplaced value.
+pub fn is_key(step: &SmolStr) -> bool {
+    step.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'))
+}
