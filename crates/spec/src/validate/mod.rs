@@ -103,6 +103,8 @@ impl Checker<'_> {
         if let Some(Err((field, fault))) = job.schedule.as_ref().map(crate::Calendar::of) {
             self.report(&["schedule", field], fault.0);
         }
+        let applies = job.timeout.is_some() || !job.suspend_resets_timeout;
+        self.require(applies, &["suspend_resets_timeout"], "has no effect without `timeout`");
 
         self.at_most(job.labels.len() as u64, limits::LABELS as u64, &["labels"], "labels");
         for (name, value) in &job.labels {
