@@ -32,6 +32,9 @@ pub fn is_attempt_variable(name: &str) -> bool {
             | "GANGER_ATTEMPT"
             | "GANGER_ITEM"
             | "GANGER_VERDICT"
+            | "GANGER_SERVICE"
+            | "GANGER_REVISION"
+            | "GANGER_DUE"
             | checkpoint::VARIABLE
             | MARKER_VARIABLE
             | GPU_VARIABLE
@@ -53,8 +56,17 @@ pub struct Template {
     pub memory: Option<Bytes>,
     /// How to stop the task when no order says how.
     pub stop: Stop,
-    /// Others wait for it to start, so that is reported without delay.
-    pub awaited: bool,
+    pub announce: Announce,
+}
+
+/// When an attempt's start is reported.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Announce {
+    IfItLasts,
+    /// Others wait for it.
+    AtOnce,
+    /// As soon as it has its port, because without a probe it counts as ready from then on.
+    WithAddress,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -117,8 +129,12 @@ impl Template {
         } else {
             plain(submission, task)
         };
-        let awaited = start.plan.is_server(start.task);
-        Self { job: start.job, task: start.task, setting, work, memory, stop, awaited }
+        let announce = match ganger_wiring::service_port(start) {
+            Some(_) if !task.is_pod() => Announce::WithAddress,
+            None if !start.plan.is_server(start.task) => Announce::IfItLasts,
+            _ => Announce::AtOnce,
+        };
+        Self { job: start.job, task: start.task, setting, work, memory, stop, announce }
     }
 }
 

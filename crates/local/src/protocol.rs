@@ -6,6 +6,7 @@
 use std::{
     fmt,
     io::{self, Write},
+    net::SocketAddr,
     num::ParseIntError,
     os::{
         fd::{AsFd, BorrowedFd},
@@ -28,7 +29,7 @@ use crate::{
 };
 
 /// Of the messages and of the journal. Raise it when any type in either changes.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// Random, so that it can also mark the keeper's processes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -80,6 +81,8 @@ pub struct Running {
     pub started: Time,
     pub ready: bool,
     pub log_from: u64,
+    /// Where an instance of a service takes requests.
+    pub address: Option<SocketAddr>,
     /// The processes that have outlasted SIGKILL.
     pub stuck: Option<String>,
 }

@@ -1,6 +1,6 @@
 //! What is known of an attempt wherever it runs.
 
-use ganger_core::Start;
+use ganger_core::{Origin, Start};
 use ganger_spec::{Env, JobId, Name, Peer, Reference};
 use serde::{Deserialize, Serialize};
 
@@ -17,13 +17,27 @@ pub fn variables(start: &Start) -> Env {
     let mut set = |name: &str, value: String| env.insert(name.into(), value);
     set("GANGER_JOB", start.job.to_string());
     set(TASK_VARIABLE, start.plan.task_name(start.task).to_string());
-    set("GANGER_INDEX", start.index.to_string());
-    set("GANGER_REPLICAS", start.replicas.to_string());
+    let (index, replicas) = match start.plan.submission.origin {
+        Some(Origin::Instance { index, replicas, revision, .. }) => {
+            set("GANGER_SERVICE", start.plan.spec().name.to_string());
+            set("GANGER_REVISION", revision.to_string());
+            (index, replicas)
+        }
+        _ => (start.index, start.replicas),
+    };
+    set("GANGER_INDEX", index.to_string());
+    set("GANGER_REPLICAS", replicas.to_string());
     set("GANGER_ATTEMPT", start.number.to_string());
     if let Some(verdict) = start.verdict {
         set("GANGER_VERDICT", verdict.as_str().into());
     }
     env
+}
+
+/// The port at which an instance of a service takes requests. `None` for any other attempt.
+pub fn service_port(start: &Start) -> Option<&Name> {
+    start.plan.submission.origin.filter(|origin| origin.is_instance())?;
+    start.plan.task(start.task).ports.keys().next()
 }
 
 /// Whether it is one of those that [`Resolver::port_variables`](crate::Resolver) gives.
@@ -37,6 +51,8 @@ pub struct Identity {
     pub job: JobId,
     pub task: Name,
     pub index: u32,
+    /// Its index in its service, if it is an instance. In its own job it is replica 0.
+    pub instance: Option<u32>,
     pub attempt: u64,
     /// Counts the replica's attempts from 1.
     pub number: u32,
@@ -51,6 +67,10 @@ impl Identity {
             job: start.job,
             task: start.plan.task_name(start.task).clone(),
             index: start.index,
+            instance: match start.plan.submission.origin {
+                Some(Origin::Instance { index, .. }) => Some(index),
+                _ => None,
+            },
             attempt: start.attempt.0,
             number: start.number,
             restarts: start.restarts,
@@ -61,6 +81,11 @@ impl Identity {
 
     pub fn peer(&self) -> Peer {
         Peer { task: self.task.clone(), index: self.index }
+    }
+
+    /// The index that the task is told.
+    pub fn told_index(&self) -> u32 {
+        self.instance.unwrap_or(self.index)
     }
 
     /// Five characters that are fit for any name. They repeat only after 2^25 attempts.
@@ -74,7 +99,9 @@ impl Identity {
     /// The value of a reference that has nothing to do with the network.
     pub fn value(&self, reference: &Reference) -> Option<String> {
         Some(match reference {
-            Reference::Index { plus } => (u64::from(self.index) + u64::from(*plus)).to_string(),
+            Reference::Index { plus } => {
+                (u64::from(self.told_index()) + u64::from(*plus)).to_string()
+            }
             Reference::Job => self.job.to_string(),
             Reference::Tag => self.tag(),
             Reference::Retries => self.number.saturating_sub(1).to_string(),

@@ -7,5 +7,5 @@ mod identity;
 mod resolver;
 mod ssh;
 
-pub use identity::{Identity, TASK_VARIABLE, is_port_variable, variables};
+pub use identity::{Identity, TASK_VARIABLE, is_port_variable, service_port, variables};
 pub use resolver::{Network, Resolver};

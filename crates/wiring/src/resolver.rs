@@ -102,8 +102,8 @@ mod tests {
 
     fn identity() -> Identity {
         let (task, node) = (Name::resembling("web.app"), Name::resembling("local"));
-        let (job, secret) = (JobId(7), None);
-        Identity { job, task, index: 1, attempt: 9, number: 3, restarts: 4, node, secret }
+        let (job, instance, secret) = (JobId(7), None, None);
+        Identity { job, task, index: 1, instance, attempt: 9, number: 3, restarts: 4, node, secret }
     }
 
     #[test]

@@ -163,8 +163,8 @@ impl Book {
 fn report(attempt: AttemptId, progress: &Progress, reports: &mut Vec<Report>) {
     match progress.clone() {
         Progress::Queued => {}
-        Progress::Running(Running { started, ready, log_from, stuck }) => {
-            reports.push(Report::Running { attempt, started, ready, log_from, address: None });
+        Progress::Running(Running { started, ready, log_from, address, stuck }) => {
+            reports.push(Report::Running { attempt, started, ready, log_from, address });
             reports.extend(stuck.map(|processes| Report::Stuck { attempt, processes }));
         }
         Progress::Ended(ending) => reports.push(Report::Ended(attempt, ending)),

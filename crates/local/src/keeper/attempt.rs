@@ -1,6 +1,6 @@
 //! One attempt, from its first process until the last is gone and its log is complete.
 
-use std::{os::fd::BorrowedFd, process::ExitStatus, rc::Rc, time::Instant};
+use std::{net::SocketAddr, os::fd::BorrowedFd, process::ExitStatus, rc::Rc, time::Instant};
 
 use ganger_core::{Ending, Exit, Stop, Time, Usage};
 use ganger_spec::{Signal, StopScope};
@@ -103,9 +103,9 @@ impl Attempt {
         [next, self.output.deadline(), self.prober.deadline()].into_iter().flatten().min()
     }
 
-    /// Whether it is ready, and whether it is stuck. Each changes at most once.
-    pub fn milestones(&self) -> [bool; 2] {
-        [self.is_ready(), self.stuck().is_some()]
+    /// Whether it has an address, is ready, and is stuck. Each changes at most once.
+    pub fn milestones(&self) -> [bool; 3] {
+        [self.address().is_some(), self.is_ready(), self.stuck().is_some()]
     }
 
     pub fn running(&self) -> Running {
@@ -113,6 +113,7 @@ impl Attempt {
             started: self.started,
             ready: self.is_ready(),
             log_from: self.output.log.lower_bound(),
+            address: self.address(),
             stuck: self.stuck().cloned(),
         }
     }
@@ -185,6 +186,10 @@ impl Attempt {
             log: self.output.log.span(),
             log_tail: self.output.log.tail(),
         }
+    }
+
+    fn address(&self) -> Option<SocketAddr> {
+        self.pod.as_ref()?.address
     }
 
     fn is_ready(&self) -> bool {

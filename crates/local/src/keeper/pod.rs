@@ -2,6 +2,7 @@
 
 use std::{
     mem,
+    net::SocketAddr,
     os::{
         fd::{AsFd, BorrowedFd},
         unix::net::UnixStream,
@@ -48,6 +49,7 @@ pub struct Pod {
     contained: bool,
     /// The shortest grace that the runner has been told of.
     told: Option<Span>,
+    pub address: Option<SocketAddr>,
     pub ready: bool,
     pub outcome: Option<Outcome>,
     cleaner: Option<Pid>,
@@ -84,6 +86,7 @@ impl Pod {
             channel: Some(channel),
             contained,
             told: None,
+            address: None,
             ready: false,
             outcome: None,
             cleaner: None,
@@ -107,6 +110,7 @@ impl Pod {
         let (all, open) = channel.receive();
         for news in all {
             match news {
+                News::Address(address) => self.address = Some(address),
                 News::Ready => self.ready = true,
                 News::Decided(outcome) => self.outcome = Some(outcome),
             }

@@ -13,7 +13,7 @@ use super::{attempt::Attempt, command::cannot_start, ledger::Ledger, pod::Home};
 use crate::{
     Clock,
     checkpoint::{self, Lease, checkpoints},
-    launch::{self, Launch, Template},
+    launch::{self, Announce, Launch, Template},
     log,
     protocol::{Progress, Running},
 };
@@ -36,7 +36,7 @@ pub struct Slot {
 struct Current {
     attempt: Attempt,
     announce_at: Option<Instant>,
-    announced: [bool; 2],
+    announced: [bool; 3],
 }
 
 impl Slot {
@@ -123,7 +123,7 @@ impl Slot {
     fn start_next(&mut self, now: Instant) {
         let Some((mut launch, template)) = self.queue.pop_front() else { return };
         let (id, started, log_dir) = (launch.attempt, self.clock.now(), self.home.places.log_dir());
-        let running = Running { started, ready: false, log_from: 0, stuck: None };
+        let running = Running { started, ready: false, log_from: 0, address: None, stuck: None };
         let of_job = checkpoints(log_dir, template.job);
         let name = checkpoint::folder_name(template.task, launch.task_name(), launch.index);
         let folder = self.checkpoint.take(of_job, &name).map(launch::text);
@@ -139,7 +139,11 @@ impl Slot {
         let source =
             log::Source { task: template.task, index: launch.index, attempt: launch.number };
         let log = log::Writer::new(log::path(log_dir, template.job), source);
-        let announce_at = Some(if template.awaited { now } else { now + RUNNING_DELAY });
+        let announce_at = match template.announce {
+            Announce::IfItLasts => Some(now + RUNNING_DELAY),
+            Announce::AtOnce => Some(now),
+            Announce::WithAddress => None,
+        };
         let folder = folder
             .map_err(|error| cannot_start(format!("cannot make the checkpoint folder: {error}")));
         let begun = folder.and_then(|folder| {
@@ -148,7 +152,7 @@ impl Slot {
         });
         match begun {
             Ok(attempt) => {
-                self.current = Some(Current { attempt, announce_at, announced: [false; 2] });
+                self.current = Some(Current { attempt, announce_at, announced: [false; 3] });
             }
             Err(exit) => {
                 let ending = Ending {

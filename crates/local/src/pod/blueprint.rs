@@ -45,6 +45,8 @@ pub struct Blueprint {
     pub backoff: Span,
     /// A foreign pod has the environment that it would have upstream.
     pub tells_ports: bool,
+    /// Set for an instance of a service.
+    pub service_port: Option<Name>,
     pub own: Entry,
     pub roster: Arc<Roster>,
     /// Also for a task on the host, which may be the last to leave its job's network.
@@ -76,6 +78,7 @@ impl Blueprint {
             stop,
             backoff: task.delay_after(1),
             tells_ports: task.kubernetes.is_none(),
+            service_port: ganger_wiring::service_port(start).cloned(),
             own,
             roster: Arc::clone(roster),
             runtime: runtime.map(|path| Runtime::new(path.clone(), &submission.captured)),

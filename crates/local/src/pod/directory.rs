@@ -1,6 +1,6 @@
 //! Where a job's replicas are, as one of them sees it.
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 
 use ganger_spec::{Name, Peer};
 use ganger_wiring::{Identity, Resolver};
@@ -53,15 +53,23 @@ impl Directory<'_> {
         hosts
     }
 
-    /// For the job's tasks on the host: each of the attempt's ports there, and in its container.
+    /// Where this machine reaches the attempt, if it is an instance of a service.
+    pub fn service_address(&self) -> Option<SocketAddr> {
+        let Blueprint { own, service_port, .. } = self.blueprint;
+        let (place, _) = own.port(self.identity.index, service_port.as_ref()?)?;
+        Some((Ipv4Addr::LOCALHOST, self.first_port? + place).into())
+    }
+
+    /// For callers on the host: each of the attempt's ports there, and in its container.
     pub fn published(&self) -> Vec<(u16, u16)> {
-        let Blueprint { own, roster, .. } = self.blueprint;
+        let Blueprint { own, roster, service_port, .. } = self.blueprint;
         let both = |name| {
             let (place, declared) = own.port(self.identity.index, name)?;
             let allocated = self.first_port? + place;
             Some((allocated, declared.unwrap_or(allocated)))
         };
-        own.ports.keys().filter(|_| roster.uses_host).filter_map(both).collect()
+        let has_callers = roster.uses_host || service_port.is_some();
+        own.ports.keys().filter(|_| has_callers).filter_map(both).collect()
     }
 
     fn entry(&self, task: &Name) -> Option<&Entry> {

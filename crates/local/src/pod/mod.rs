@@ -19,6 +19,8 @@ mod runner;
 mod site;
 mod stage;
 
+use std::net::SocketAddr;
+
 use ganger_core::{Exit, Stop};
 use ganger_spec::Env;
 use ganger_wiring::Identity;
@@ -57,6 +59,8 @@ pub struct Assignment {
 /// From a runner to its keeper.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum News {
+    /// Where an instance of a service will take requests.
+    Address(SocketAddr),
     Ready,
     /// The main processes have ended. Sidecars and leftovers may remain.
     Decided(Outcome),

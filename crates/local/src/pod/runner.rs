@@ -105,6 +105,9 @@ impl<'a> Runner<'a> {
         let network = if has_site { self.join_site()? } else { None };
         let first_port = self.ports.as_ref().map(|block| block.first);
         let directory = Directory { blueprint, identity, first_port, network };
+        if let Some(address) = directory.service_address() {
+            self.crew.tell(&News::Address(address));
+        }
         let mounts = Mounts::new(blueprint, identity, places, token);
 
         let mut dock = None;
