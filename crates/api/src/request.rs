@@ -128,3 +128,20 @@ pub struct EventsQuery {
     /// Go on: for one job until it has ended, otherwise without end.
     pub follow: Option<bool>,
 }
+
+impl ListQuery {
+    /// Whether the job passes its filters.
+    pub fn admits(&self, job: &crate::Job) -> bool {
+        let has_label = |label: &String| match label.split_once('=') {
+            Some((name, value)) => job.labels.get(name).is_some_and(|own| own == value),
+            None => job.labels.contains_key(label),
+        };
+        let has_state =
+            |states: &String| states.split(',').any(|it| serde_json::json!(job.state) == it);
+        self.state.as_ref().is_none_or(has_state)
+            && self.queue.as_ref().is_none_or(|queue| *queue == job.queue)
+            && self.label.as_ref().is_none_or(has_label)
+            // Instances come and go, and are listed only to those who ask for their service.
+            && self.name.as_ref().map_or(job.kind != crate::Kind::Instance, |name| *name == job.name)
+    }
+}

@@ -197,6 +197,8 @@ pub struct StandingWaitQuery {
     pub operation: Option<u32>,
     /// Answer once there is an instance whose job is newer than this.
     pub newer_than: Option<JobId>,
+    /// Answer once a suspend or a removal has stopped every instance.
+    pub stopped: Option<bool>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]

@@ -53,10 +53,6 @@ pub fn list(
             .map_err(|error| Error::invalid(format!("state: {error}")))
     });
     let states = states.collect::<Result<Vec<_>, _>>()?;
-    let has_label = |job: &api::Job, label: &str| match label.split_once('=') {
-        Some((name, value)) => job.labels.get(name).is_some_and(|own| own == value),
-        None => job.labels.contains_key(label),
-    };
     let only_live = !states.is_empty() && states.iter().all(|state| !state.is_final());
     let index = match &query.name {
         Some(name) => keys::named(namespace, name),
@@ -70,12 +66,11 @@ pub fn list(
             [] => load::record(store, keys::indexed_job(key))?,
             _ => Some(load::decode(key, value)?),
         };
-        jobs.extend(record.map(|record| view::summary(&record, &record.run, None)).filter(|job| {
-            (states.is_empty() || states.contains(&job.state))
-                && (job.kind != api::Kind::Instance || query.name.is_some())
-                && query.queue.as_ref().is_none_or(|queue| *queue == job.queue)
-                && query.label.as_ref().is_none_or(|label| has_label(job, label))
-        }));
+        jobs.extend(
+            record
+                .map(|record| view::summary(&record, &record.run, None))
+                .filter(|job| query.admits(job)),
+        );
         Ok(stop_if(jobs.len() == limit))
     });
     visited.map(|()| jobs).map_err(unavailable)

@@ -72,7 +72,7 @@ impl Hook {
     }
 
     fn first_id(&self) -> String {
-        format!("{}-{}-{}", self.name, self.created.0, self.waiting.start)
+        format!("msg_{}_{}", self.created.0, self.waiting.start)
     }
 
     fn take_first(&mut self, writes: &mut Writes, is_dropped: bool) {
@@ -184,12 +184,19 @@ impl<S: Store> Controller<S> {
         if events.is_empty() {
             events = USUAL_EVENTS.map(String::from).into();
         }
+        // It tells this webhook's notices from all others.
+        let created = self
+            .webhooks
+            .hooks
+            .values()
+            .map(|it| it.created + Span::micros(1))
+            .fold(now, Time::max);
         let hook = Hook {
             name: name.clone(),
             url,
             events,
             secret,
-            created: now,
+            created,
             waiting: 0..0,
             dropped: 0,
             error: None,

@@ -7,8 +7,10 @@ use crate::{
     background,
     client::{self, Client, RemoteOptions},
     commands::{
-        act, apply, check, convert, definition, events, install, logs, ls, node, queue, run, serve,
-        server, simulate, status, submit, tasks, token, wait, why,
+        act, admin, apply, check, convert, definition, events, install, logs, ls, node, queue, run,
+        serve, server, simulate,
+        standing::{operate, trigger},
+        status, submit, tasks, token, wait, webhook, why,
     },
     error::{Error, Exit, Result},
     view::Format,
@@ -57,20 +59,38 @@ enum Command {
     Events(events::Args),
     /// Explain why a job waits, or why it ended as it did
     Why(why::Args),
-    /// Stop jobs, tasks or replicas
+    /// Stop jobs, tasks or replicas, or a service's deploy or bounce
     Cancel(act::CancelArgs),
-    /// Run again what did not succeed
+    /// Run again what did not succeed, or clear a service's crash loop
     Retry(act::RetryArgs),
-    /// Stop a job's tasks, and hold them until `resume`
+    /// Stop a job, a service or a schedule, and hold it until `resume`
     Suspend(act::JobArg),
-    /// Let a suspended job go on
+    /// Let what is suspended go on
     Resume(act::JobArg),
     /// Change the priority of a job that has not ended
     Update(act::UpdateArgs),
-    /// Remove jobs and their logs
+    /// Remove jobs and their logs, or services, schedules and templates
     Rm(act::RmArgs),
-    /// Create or replace queues, JobTemplates and PriorityClasses
+    /// Create or change services, schedules, templates and queues
     Apply(apply::Args),
+    /// Replace a service's instances
+    Bounce(operate::BounceArgs),
+    /// Set a service's number of instances
+    Scale(operate::ScaleArgs),
+    /// Deploy an earlier revision of a service again
+    Rollback(operate::RollbackArgs),
+    /// Let a service's deploy go on past its canaries
+    Promote(operate::OperationArgs),
+    /// List a service's revisions
+    Revisions(operate::ServiceArg),
+    /// Run a template or a schedule now, and print the job's id
+    Trigger(trigger::Args),
+    /// Add, list or remove webhooks
+    #[command(subcommand)]
+    Webhook(webhook::Command),
+    /// Freeze launches, or disable an action
+    #[command(subcommand)]
+    Admin(admin::Command),
     /// List, pause, close or remove queues
     #[command(subcommand)]
     Queue(queue::Command),
@@ -149,6 +169,31 @@ impl Cli {
             Command::Token(command) => {
                 connected(remote, async |c| command.execute(c, format).await)
             }
+            Command::Bounce(args) => {
+                connected(remote, async |c| operate::bounce(c, args, format).await)
+            }
+            Command::Scale(args) => {
+                connected(remote, async |c| operate::scale(c, args, format).await)
+            }
+            Command::Rollback(args) => {
+                connected(remote, async |c| operate::rollback(c, args, format).await)
+            }
+            Command::Promote(args) => {
+                connected(remote, async |c| operate::promote(c, args, format).await)
+            }
+            Command::Revisions(args) => {
+                connected(remote, async |c| operate::revisions(c, args, format).await)
+            }
+            Command::Trigger(args) => {
+                connected(remote, async |c| trigger::trigger(c, args, format).await)
+            }
+            Command::Webhook(command) => {
+                connected(remote, async |c| command.execute(c, format).await)
+            }
+            Command::Admin(command) => {
+                connected(remote, async |c| command.execute(c, format).await)
+            }
+
             Command::Check(args) => check::check(args, format),
             Command::Convert(args) => convert::convert(args, format),
             Command::Definition(command) => {

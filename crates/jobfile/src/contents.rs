@@ -91,7 +91,11 @@ impl Source {
         }
         let may_be_empty = setting.purpose == Purpose::Check && !foreign.is_empty();
         if gathered.documents.is_empty() && !may_be_empty {
-            let wanted = if setting.purpose == Purpose::Apply { "queue" } else { "job" };
+            let wanted = if setting.purpose == Purpose::Apply {
+                "service, schedule, template or queue"
+            } else {
+                "job"
+            };
             return Err(Rejection::of_file(
                 &self.file,
                 &format!("there is no {wanted} in the file"),
@@ -121,6 +125,7 @@ impl Gathered {
     fn add(&mut self, node: &Node, document: Document, faults: &mut Faults) {
         match &document {
             Document::Job(job) => self.tasks += job.tasks.len(),
+            Document::Template(template) => self.tasks += template.job.tasks.len(),
             Document::Queue(queue) if !self.queues.insert(queue.name.clone()) => {
                 let message = format!("the queue `{}` is in the file twice", queue.name);
                 faults.add(node.locate(&["name".into()]), &[], message);
@@ -131,16 +136,26 @@ impl Gathered {
     }
 
     fn check_purpose(&self, purpose: Purpose, faults: &mut Faults) {
-        let job = self.documents.iter().find(|(_, it)| matches!(it, Document::Job(_)));
+        let job = self
+            .documents
+            .iter()
+            .find(|(_, it)| matches!(it, Document::Job(job) if job.schedule.is_none()));
         let (at, message) = match (purpose, job, self.documents.first()) {
             (Purpose::Apply, Some((at, _)), _) => (
                 at,
-                "`ganger apply` takes what lasts, such as `kind: queue`; start a job with \
+                "`ganger apply` takes what lasts, such as a service or a job with a `schedule`; start a job with \
                  `ganger run` or `ganger submit`"
                     .to_owned(),
             ),
             (Purpose::Submit, None, Some((at, first))) if faults.is_empty() => {
-                let kind = if let Document::Definition(it) = first { &it.kind } else { "queue" };
+                let kind = match first {
+Document::Definition(it) => &it.kind,
+Document::Queue(_) => "queue",
+Document::Service(_) => "service",
+Document::Template(_) => "template",
+// The server says what to do with a schedule.
+Document::Job(_) => return,
+};
                 (at, format!("a {kind} is not run; create or change it with `ganger apply`"))
             }
             _ => return,

@@ -1,19 +1,20 @@
 //! Tells the kinds of document apart.
 
-use ganger_spec::{JobSpec, Name, QueueSpec};
+use ganger_spec::{JobSpec, Name, QueueSpec, ServiceSpec, TemplateSpec};
 
 use crate::{
     Definition, job, queue,
     reader::Reader,
     rejection::Faults,
+    service,
     tree::{Entry, Node},
 };
-
-const KINDS_NOT_YET: [&str; 2] = ["service", "template"];
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Document {
     Job(Box<JobSpec>),
+    Service(Box<ServiceSpec>),
+    Template(Box<TemplateSpec>),
     Queue(Box<QueueSpec>),
     Definition(Definition),
 }
@@ -36,6 +37,8 @@ impl Document {
 
 enum Kind {
     Job,
+    Service,
+    Template,
     Queue,
 }
 
@@ -49,6 +52,10 @@ pub(crate) fn read(node: &Node, default_name: &Name, faults: &mut Faults) -> Opt
             reader.report(node.at, "this looks like a manifest, which needs `apiVersion`")
         }
         Kind::Job => Some(Document::Job(job::read(reader, node, default_name).into())),
+        Kind::Service => Some(Document::Service(service::read(reader, node, default_name).into())),
+        Kind::Template => {
+            Some(Document::Template(job::template(reader, node, default_name).into()))
+        }
         Kind::Queue => Some(Document::Queue(queue::read(reader, node)?.into())),
     }
 }
@@ -57,8 +64,12 @@ fn kind(reader: &mut Reader, entry: &Entry) -> Option<Kind> {
     let message = match entry.node.text().unwrap_or_default().to_lowercase().as_str() {
         "job" => return Some(Kind::Job),
         "queue" => return Some(Kind::Queue),
-        kind if KINDS_NOT_YET.contains(&kind) => format!("the kind `{kind}` is not supported yet"),
-        _ => format!("expected `job` or `queue`, found {}", entry.node.description()),
+        "service" => return Some(Kind::Service),
+        "template" => return Some(Kind::Template),
+        _ => format!(
+            "expected `job`, `service`, `template` or `queue`, found {}",
+            entry.node.description()
+        ),
     };
     refuse(reader, entry, &message)
 }

@@ -1,6 +1,6 @@
 //! Reads a document as a job.
 
-use ganger_spec::{JobSpec, Name, Schedule, TaskSpec, limits, validate};
+use ganger_spec::{JobSpec, Name, Schedule, TaskSpec, TemplateSpec, limits, validate};
 use indexmap::IndexMap;
 
 use crate::{
@@ -17,17 +17,41 @@ pub fn read(reader: &mut Reader, document: &Node, default_name: &Name) -> JobSpe
     reader.entries(document, "a job: a map with `tasks`", |reader, entry| {
         field(reader, entry, &mut job);
     });
+    check(reader, document, &job, || validate(&job));
+    job
+}
+
+/// A job, with the one field that only a template has.
+pub fn template(reader: &mut Reader, document: &Node, default_name: &Name) -> TemplateSpec {
+    let mut template =
+        TemplateSpec { job: JobSpec::new(default_name.clone(), IndexMap::new()), max_runs: None };
+    reader.entries(document, "a template: a map with `tasks`", |reader, entry| {
+        match entry.key.as_str() {
+            "max_runs" if entry.node.is_null() => {}
+            "max_runs" => template.max_runs = reader.number(&entry.node, u32::MAX),
+            _ => field(reader, entry, &mut template.job),
+        }
+    });
+    check(reader, document, &template.job, || template.problems());
+    template
+}
+
+fn check(
+    reader: &mut Reader,
+    document: &Node,
+    job: &JobSpec,
+    problems: impl FnOnce() -> Vec<ganger_spec::Problem>,
+) {
     if !job.tasks.is_empty() {
-        reader.add_problems(document, validate(&job));
+        reader.add_problems(document, problems());
     } else if !reader.has_complained() {
         let at = document.entry("tasks").map_or(document.at, |entry| entry.at);
         reader
             .within("tasks".into(), |reader| reader.complain(at, "a job needs at least one task"));
     }
-    job
 }
 
-fn field(reader: &mut Reader, entry: &Entry, job: &mut JobSpec) {
+pub fn field(reader: &mut Reader, entry: &Entry, job: &mut JobSpec) {
     let node = &entry.node;
     match entry.key.as_str() {
         key if is_common(key) => {}
@@ -50,6 +74,15 @@ fn field(reader: &mut Reader, entry: &Entry, job: &mut JobSpec) {
         "env" => job.env = reader.pairs(node),
         "suspended" => job.suspended = reader.flag(node).unwrap_or_default(),
         "schedule" => job.schedule = schedule(reader, node),
+        "at" => {
+            job.at = reader.text(node).and_then(|text| {
+                text.parse().ok().or_else(|| {
+                    reader
+                        .expected("a time with its offset, such as `2027-03-14T09:00+01:00`", node)
+                })
+            })
+        }
+        "log_limit" => job.log_limit = reader.quantity(node),
         "framework" => job.framework = reader.typed(node),
         "on_host" => job.on_host = reader.flag(node).unwrap_or_default(),
         "policies" => job.policies = reader.typed(node).unwrap_or_default(),

@@ -17,6 +17,7 @@ mod queue;
 mod reader;
 mod rejection;
 mod secrecy;
+mod service;
 mod source;
 mod task;
 mod tree;

@@ -1,6 +1,8 @@
 //! Reads one entry of `tasks`.
 
-use ganger_spec::{Command, Item, OnLost, Probe, Resources, Span, StopScope, TaskSpec, closest};
+use ganger_spec::{
+    Command, Item, Liveness, OnLost, Port, Probe, Resources, Span, StopScope, TaskSpec, closest,
+};
 use indexmap::IndexMap;
 
 use crate::{
@@ -49,7 +51,7 @@ fn is_stray_field(key: &str, text: &str) -> bool {
     }
 }
 
-fn field(reader: &mut Reader, entry: &Entry, task: &mut TaskSpec) {
+pub fn field(reader: &mut Reader, entry: &Entry, task: &mut TaskSpec) {
     let node = &entry.node;
     match entry.key.as_str() {
         _ if Level::Task.is_unset(entry) => {}
@@ -67,6 +69,7 @@ fn field(reader: &mut Reader, entry: &Entry, task: &mut TaskSpec) {
         "after" => task.after = reader.conditions(node),
         "after_any" => task.after_any = reader.conditions(node),
         "ready" => task.ready = probe(reader, node),
+        "live" => task.live = liveness(reader, node),
         "retries" => task.retries = reader.number(node, u32::MAX).unwrap_or_default(),
         "retry_on" => {
             task.retry_on =
@@ -146,6 +149,25 @@ pub fn resources(reader: &mut Reader, node: &Node) -> Resources {
     resources
 }
 
+/// A probe, with its settings beside it, or under `probe` as it is printed.
+fn liveness(reader: &mut Reader, node: &Node) -> Option<Liveness> {
+    let Value::Map(entries) = &node.value else {
+        return reader.expected("a map, such as `{tcp: PORT, every: 10s}`", node);
+    };
+    let is_setting = |key: &str| matches!(key, "every" | "timeout" | "failures");
+    let rest = entries.iter().filter(|entry| !is_setting(&entry.key)).cloned().collect();
+    let rest = Node { at: node.at, value: Value::Map(rest) };
+    let mut live =
+        Liveness::of(probe(reader, node.entry("probe").map_or(&rest, |entry| &entry.node))?);
+    reader.entries(node, "a map", |reader, Entry { key, node, .. }| match key.as_str() {
+        "every" => live.every = reader.parsed(node).unwrap_or(live.every),
+        "timeout" => live.timeout = reader.parsed(node).unwrap_or(live.timeout),
+        "failures" => live.failures = reader.number(node, u32::MAX).unwrap_or(live.failures),
+        _ => {}
+    });
+    Some(live)
+}
+
 pub fn probe(reader: &mut Reader, node: &Node) -> Option<Probe> {
     const FORMS: &str = "one of `{tcp: PORT}`, `{http: URL}` and `{run: COMMAND}`";
     if matches!(&node.value, Value::Map(entries) if entries.len() != 1) {
@@ -154,6 +176,10 @@ pub fn probe(reader: &mut Reader, node: &Node) -> Option<Probe> {
     let mut probe = None;
     reader.entries(node, FORMS, |reader, Entry { key, at, node }| {
         probe = match key.as_str() {
+            // What a service's author may write for its allocated port.
+            "tcp" if matches!(node.text(), Some("$PORT" | "${PORT}" | "$(PORT)")) => {
+                reader.parse::<Port>(node.at, "PORT").map(Probe::Tcp)
+            }
             "tcp" => reader.parsed(node).map(Probe::Tcp),
             "http" => reader.text(node).map(Probe::Http),
             "run" => command(reader, node).map(Probe::Run),

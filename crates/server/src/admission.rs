@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use ganger_api::{Error, Submit};
-use ganger_control::Accepted;
+use ganger_api::{Apply, Error, Submit};
+use ganger_control::{Accepted, Admitted, Lasting};
 use ganger_core::{Plan, Submission};
-use ganger_spec::{Env, JobSpec, Problem, TaskSpec, validate};
+use ganger_spec::{Env, JobSpec, Name, Problem, ServiceSpec, TaskSpec, TemplateSpec, validate};
+use ganger_standing::{service, template};
 
 use crate::{EngineConfig, access::Caller, host::random};
 
@@ -28,18 +29,76 @@ pub fn accept(request: Submit, caller: &Caller, engine: &EngineConfig) -> Result
     let folder = folder.unwrap_or_else(own_home);
     env.retain(|name, _| !ganger_local::is_attempt_variable(name));
     let plans = jobs.into_iter().map(|spec| {
-        let spec = prepare(spec)?;
-        let captured = if spec.captures_env() { env.clone() } else { Env::new() };
-        let mut submission =
-            Submission { folder: folder.clone(), captured, ..Submission::bare(spec) };
-        admit(&mut submission, caller, engine)?;
-        let spec = &submission.spec;
-        let is_elaborate = !spec.files.is_empty() || spec.tasks.values().any(TaskSpec::is_pod);
-        submission.secret = (is_elaborate || !engine.is_local()).then(random).transpose()?;
-        Ok(Arc::new(Plan::new(submission)))
+if spec.schedule.is_some() {
+return Err(Error::invalid(format!("{} has a schedule, so it is stored with `ganger apply`; `ganger trigger` then runs it at once", spec.name)));
+}
+let captured = if spec.captures_env() { env.clone() } else { Env::new() };
+Ok(Arc::new(Plan::new(fit(spec, &folder, captured, caller, engine)?)))
     });
     let plans = plans.collect::<Result<_, Error>>()?;
     Ok(Accepted { plans, namespace: caller.name.clone(), owner: caller.name.clone(), key })
+}
+
+fn fit(
+    spec: JobSpec,
+    folder: &str,
+    captured: Env,
+    caller: &Caller,
+    engine: &EngineConfig,
+) -> Result<Submission, Error> {
+    let mut submission =
+        Submission { folder: folder.into(), captured, ..Submission::bare(prepare(spec)?) };
+    admit(&mut submission, caller, engine)?;
+    let spec = &submission.spec;
+    let is_elaborate = !spec.files.is_empty() || spec.tasks.values().any(TaskSpec::is_pod);
+    submission.secret = (is_elaborate || !engine.is_local()).then(random).transpose()?;
+    Ok(submission)
+}
+
+/// Takes the services and templates out of the request.
+pub fn accept_lasting(
+    request: &mut Apply,
+    caller: &Caller,
+    engine: &EngineConfig,
+) -> Result<Admitted, Error> {
+    check_folder(&request.folder)?;
+    if request.queues.len() + request.definitions.len() > 0 {
+        caller.check_is_admin("apply queues or definitions")?;
+    }
+    let folder = request.folder.take().unwrap_or_else(own_home);
+    let fit = |spec| fit(spec, &folder, Env::new(), caller, engine);
+    let service = |spec: ServiceSpec| {
+        refuse(&spec.job.name, spec.problems())?;
+        if let Some(balancer) = &spec.balancer {
+            // It is the controller that makes the call.
+            caller.check_is_admin("give a service a balancer")?;
+            balancer
+                .http
+                .iter()
+                .try_for_each(|url| url.parse::<crate::errands::Url>().map(drop))
+                .map_err(Error::invalid)?;
+        }
+        let (submission, replicas) = (fit(spec.instance())?, spec.replicas());
+        let mut deploy = spec.deploy.clone();
+        deploy.overlap.get_or_insert(!(engine.is_local() && spec.has_fixed_port()));
+        Ok(Lasting::Service(service::Definition {
+            submission,
+            replicas,
+            deploy,
+            balancer: spec.balancer,
+        }))
+    };
+    let template = |spec: TemplateSpec| {
+        refuse(&spec.job.name, spec.problems())?;
+        let TemplateSpec { mut job, max_runs } = spec;
+        let mut schedule = job.schedule.take();
+        let own_zone = || jiff::tz::TimeZone::system().iana_name().unwrap_or("UTC").to_owned();
+        schedule.iter_mut().for_each(|it| _ = it.time_zone.get_or_insert_with(own_zone));
+        Ok(Lasting::Template(template::Definition { submission: fit(job)?, schedule, max_runs }))
+    };
+    let all =
+        request.services.drain(..).map(service).chain(request.templates.drain(..).map(template));
+    Ok(Admitted { owner: caller.name.clone(), all: all.collect::<Result<_, Error>>()? })
 }
 
 /// The caller's rights may be narrower than those with which the job was submitted.
@@ -57,49 +116,56 @@ fn own_home() -> String {
     home.and_then(|home| home.into_os_string().into_string().ok()).unwrap_or_else(|| "/".into())
 }
 
+pub fn check_key(key: &Option<String>) -> Result<(), Error> {
+    match key.as_ref().filter(|key| key.is_empty() || key.len() > LONGEST_KEY || key.contains('\0'))
+    {
+        Some(_) => {
+            Err(Error::invalid(format!("key: must have 1 to {LONGEST_KEY} bytes, and no NUL")))
+        }
+        None => Ok(()),
+    }
+}
+
+fn check_folder(folder: &Option<String>) -> Result<(), Error> {
+    match folder.as_ref().filter(|it| !it.starts_with('/') || it.contains('\0')) {
+        Some(_) => Err(Error::invalid("folder: must be an absolute path")),
+        None => Ok(()),
+    }
+}
+
 fn check_request(Submit { jobs, folder, env, key }: &Submit) -> Result<(), Error> {
-    let is_bad_key = |key: &String| key.is_empty() || key.len() > LONGEST_KEY || key.contains('\0');
+    check_folder(folder).and(check_key(key))?;
     let is_bad_variable =
         |(name, value): (&String, &String)| name.contains(['=', '\0']) || value.contains('\0');
     Err(Error::invalid(match () {
-        () if jobs.is_empty() => "jobs: there is no job".to_owned(),
-        () if folder.as_ref().is_some_and(|it| !it.starts_with('/') || it.contains('\0')) => {
-            "folder: must be an absolute path".to_owned()
-        }
-        () if key.as_ref().is_some_and(is_bad_key) => {
-            format!("key: must have 1 to {LONGEST_KEY} bytes, and no NUL")
-        }
+        () if jobs.is_empty() => "jobs: there is no job",
         () if env.iter().any(is_bad_variable) => {
-            "env: a name cannot hold `=`, and neither it nor a value a NUL".to_owned()
+            "env: a name cannot hold `=`, and neither it nor a value a NUL"
         }
         () => return Ok(()),
     }))
 }
 
+fn refuse(name: &Name, problems: Vec<Problem>) -> Result<(), Error> {
+    let lines: Vec<_> = problems.iter().map(ToString::to_string).collect();
+    if lines.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::invalid(format!("{name}: {}", lines.join("; "))))
+    }
+}
+
 /// Checks the job, and spells out what its shorthands stand for.
 fn prepare(mut spec: JobSpec) -> Result<JobSpec, Error> {
     let name = spec.name.clone();
-    let refuse = |problems: Vec<Problem>| {
-        let lines: Vec<_> = problems.iter().map(ToString::to_string).collect();
-        match lines.is_empty() {
-            true => Ok(()),
-            false => Err(Error::invalid(format!("{name}: {}", lines.join("; ")))),
-        }
-    };
-    refuse(validate(&spec))?;
-    if spec.schedule.is_some() {
-        return Err(Error::invalid(format!(
-            "{name}: jobs cannot recur yet; to run it once, take out its `schedule` \
-             (`ganger convert` prints a manifest as a job)"
-        )));
-    }
+    refuse(&name, validate(&spec))?;
     if spec.on_host
         || spec.framework.is_some()
         || spec.tasks.values().any(|it| it.framework.is_some())
     {
         spec.wire_frameworks();
-        refuse(spec.settle_on_host())?;
-        refuse(validate(&spec))?;
+        refuse(&name, spec.settle_on_host())?;
+        refuse(&name, validate(&spec))?;
     }
     Ok(spec)
 }

@@ -33,6 +33,9 @@ pub struct App {
     /// One permit for each of `readers`.
     pub reader_turns: Arc<Semaphore>,
     pub backup_turn: Semaphore,
+    /// What commits have let out, for whoever makes the calls.
+    pub balancer_calls:
+        tokio::sync::Mutex<tokio::sync::mpsc::UnboundedReceiver<ganger_standing::service::Call>>,
 }
 
 pub type Snapshot<'a> = Metered<&'a dyn Read>;

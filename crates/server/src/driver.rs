@@ -16,7 +16,9 @@ use ganger_control::{Committed, Controller};
 use ganger_core::{Change, Effect, Report, Time};
 use ganger_local::{Clock, log};
 use ganger_spec::{JobId, Span};
+use ganger_standing::service::Call;
 use ganger_store::{Leadership, Store, StoreError};
+use tokio::sync::mpsc::UnboundedSender;
 
 use crate::{
     access::Keyring, app::App, engine::Engine, host::note, meter::Metered, watchers::Watchers,
@@ -52,6 +54,7 @@ pub struct Driver {
     watchers: Arc<Watchers>,
     keyring: Arc<Keyring>,
     logs: PathBuf,
+    calls: UnboundedSender<Call>,
     /// `None` if there can be no rival.
     leadership: Option<Arc<Leadership>>,
 }
@@ -70,12 +73,13 @@ impl Driver {
         app: &App,
         control: Control,
         engine: Engine,
+        calls: UnboundedSender<Call>,
         leadership: Option<Arc<Leadership>>,
     ) -> Self {
         let (watchers, keyring) = (Arc::clone(&app.watchers), Arc::clone(&app.keyring));
         let (clock, logs) = (app.clock, app.host.logs.clone());
         keyring.replace(control.tokens());
-        Self { control, engine, clock, outage: None, watchers, keyring, logs, leadership }
+        Self { control, engine, clock, outage: None, watchers, keyring, logs, calls, leadership }
     }
 
     /// Only straight after a commit or a recovery, when the controller holds nothing else.
@@ -179,6 +183,13 @@ impl Driver {
         self.watchers.changed(changed.chain(committed.removed.iter().copied()));
         if committed.changes.iter().any(|change| matches!(change, Change::Node(..))) {
             self.watchers.node_changed();
+        }
+        committed.calls.into_iter().for_each(|call| drop(self.calls.send(call)));
+        if committed.stirs_standing {
+            self.watchers.standing_changed();
+        }
+        if committed.stirs_webhooks {
+            self.watchers.webhooks_changed();
         }
         for job in committed.removed {
             self.delete_log(job);

@@ -7,6 +7,7 @@ mod admission;
 mod app;
 mod driver;
 mod engine;
+mod errands;
 mod front;
 mod handle;
 mod home;

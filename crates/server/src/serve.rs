@@ -99,7 +99,7 @@ fn run(home: &Home, options: ServeOptions, on_ready: impl FnOnce(Ready)) -> anyh
 
 /// What this process does, besides answering requests, for as long as it leads.
 async fn duties(app: Arc<App>) {
-    app.host.tailer.relay(&app.watchers).await;
+    tokio::join!(app.host.tailer.relay(&app.watchers), crate::errands::run(&app));
 }
 
 /// The socket appears only once requests can be answered; until then clients wait for the lock.

@@ -13,6 +13,8 @@ pub struct Watchers {
     jobs: Mutex<HashMap<JobId, Signals>>,
     any_job: watch::Sender<()>,
     any_node: watch::Sender<()>,
+    any_standing: watch::Sender<()>,
+    any_webhook: watch::Sender<()>,
 }
 
 #[derive(Default)]
@@ -56,6 +58,22 @@ impl Watchers {
         self.any_node.send_replace(());
     }
 
+    pub fn subscribe_to_standing(&self) -> watch::Receiver<()> {
+        self.any_standing.subscribe()
+    }
+
+    pub fn standing_changed(&self) {
+        self.any_standing.send_replace(());
+    }
+
+    pub fn subscribe_to_webhooks(&self) -> watch::Receiver<()> {
+        self.any_webhook.subscribe()
+    }
+
+    pub fn webhooks_changed(&self) {
+        self.any_webhook.send_replace(());
+    }
+
     pub fn is_watched(&self, job: JobId) -> bool {
         self.jobs().contains_key(&job)
     }
@@ -77,6 +95,8 @@ impl Watchers {
         self.jobs().values().for_each(|signals| signals.state.send_replace(()));
         self.any_job.send_replace(());
         self.node_changed();
+        self.standing_changed();
+        self.webhooks_changed();
     }
 }
 

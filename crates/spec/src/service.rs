@@ -138,6 +138,7 @@ impl ServiceSpec {
         "sidecar",
         "succeed_when",
         "suspended",
+        "suspend_resets_timeout",
         "tasks",
         "timeout",
     ];

@@ -143,7 +143,7 @@ impl ServiceView<'_> {
             Counts { total, running, pending: total - running, ..Counts::default() };
         (whole.job.state, whole.job.why) = match () {
             () if record.is_leaving => {
-                (JobState::Finishing, reason("stopping", "it is being removed"))
+                (JobState::Finishing, reason("removing", "it is being removed"))
             }
             () if record.suspension.is_on && instances.is_empty() => {
                 (whole.job.state, whole.job.why)

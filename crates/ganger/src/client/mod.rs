@@ -7,6 +7,7 @@ mod http;
 mod options;
 mod outage;
 mod remote;
+mod standing;
 
 use std::sync::Arc;
 

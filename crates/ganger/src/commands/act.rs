@@ -1,10 +1,10 @@
 //! The commands that act on jobs: `cancel`, `retry`, `suspend`, `resume`, `update` and `rm`.
 
-use ganger_api::{ErrorKind, Job, JobState, JobUpdate, Part, Update};
-use ganger_spec::JobRef;
+use ganger_api::{ErrorKind, Job, JobState, JobUpdate, Lapse, Part, Update};
+use ganger_spec::{JobId, JobRef, Span};
 use jiff::Timestamp;
 
-use super::wait;
+use super::{standing, wait};
 use crate::{
     client::{Client, Watch},
     error::{Error, Exit, Result},
@@ -32,7 +32,16 @@ pub struct CancelArgs {
 pub async fn cancel(client: &Client, args: CancelArgs, format: Format) -> Result<Exit> {
     let mut tally = Tally::default();
     let mut cancelled = Vec::new();
-    for Target { job, part } in args.targets {
+    for target in args.targets {
+        if let Some(it) = standing::of(client, &target).await?.filter(|it| it.service.is_some()) {
+            let cancel = async {
+                let cancelled = client.order_once(it.job.id, "/cancel").await?;
+                standing::operate::report(client, &cancelled, args.wait, format).await
+            };
+            tally.note(cancel.await);
+            continue;
+        }
+        let Target { job, part } = target;
         let job = tally.note(client.cancel(&job, &part, args.force).await);
         cancelled.extend(job.map(|job| (job, part)));
     }
@@ -54,6 +63,12 @@ pub struct RetryArgs {
 }
 
 pub async fn retry(client: &Client, args: RetryArgs, format: Format) -> Result<Exit> {
+    if let Some(it) = standing::of(client, &args.target).await?.filter(|it| it.service.is_some()) {
+        return standing::print(
+            &client.order(it.job.id, "/retry", &Lapse::default()).await?,
+            format,
+        );
+    }
     let Target { job, part } = args.target;
     let job = client.retry(&job, &part).await.map_err(|error| match error {
         Error::Disconnected(_) => Error::failed(format!(
@@ -72,9 +87,29 @@ pub async fn retry(client: &Client, args: RetryArgs, format: Format) -> Result<E
 pub struct JobArg {
     /// An id or a name
     job: JobRef,
+    /// Undo it after this long; only for a service or a schedule
+    #[arg(long = "for", value_name = "DURATION")]
+    span: Option<Span>,
+}
+
+impl JobArg {
+    /// The service or schedule that it names. A template has nothing to hold but its runs.
+    async fn standing(&self, client: &Client) -> Result<Option<JobId>> {
+        let found = client.standing_if_any(&self.job).await?;
+        match found.filter(|it| it.job.kind != ganger_api::Kind::Template) {
+            None if self.span.is_some() => Err(Error::input(format!(
+                "--for needs a service or a schedule, which {} is not",
+                self.job
+            ))),
+            found => Ok(found.map(|it| it.job.id)),
+        }
+    }
 }
 
 pub async fn suspend(client: &Client, args: JobArg, format: Format) -> Result<Exit> {
+    if let Some(id) = args.standing(client).await? {
+        return standing::suspend(client, id, args.span, format).await;
+    }
     let asked_at = Timestamp::now();
     let mut job = client.suspend(&args.job).await?;
     let mut watch = Watch::new(client, &job);
@@ -94,6 +129,12 @@ pub async fn suspend(client: &Client, args: JobArg, format: Format) -> Result<Ex
 }
 
 pub async fn resume(client: &Client, args: JobArg, format: Format) -> Result<Exit> {
+    if let Some(id) = args.standing(client).await? {
+        return standing::print(
+            &client.order(id, "/resume", &Lapse { span: args.span }).await?,
+            format,
+        );
+    }
     print(&client.resume(&args.job).await?, format, headline)?;
     Ok(Exit::SUCCESS)
 }
@@ -128,6 +169,10 @@ pub async fn rm(client: &Client, args: RmArgs, format: Format) -> Result<Exit> {
     let mut tally = Tally::default();
     let mut cancelled = Vec::new();
     for job in &args.jobs {
+        if let Some(it) = client.standing_if_any(job).await? {
+            tally.note(standing::remove(client, it, format).await);
+            continue;
+        }
         match client.remove(job).await {
             Err(error) if args.force && error.is(ErrorKind::Conflict) => {
                 cancelled.extend(tally.note(client.cancel(job, &Part::default(), false).await));

@@ -4,25 +4,50 @@ use std::path::PathBuf;
 
 use ganger_api::Applied;
 use ganger_jobfile::Purpose;
+use ganger_spec::TemplateSpec;
 
+use super::{
+    file::{self, Sorted},
+    standing, submit,
+};
 use crate::{
     client::Client,
     error::{Exit, Result},
-    view::{Format, words::word},
+    view::{Format, out, words::word},
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A file of queues, JobTemplates or PriorityClasses; - is standard input
+    /// A file of services, schedules, templates, queues or their manifests; - is standard input
     file: PathBuf,
+    /// Wait until every deploy has ended, and exit with 1 unless all succeeded
+    #[arg(long, short)]
+    wait: bool,
+    /// Ignore images, and run the commands as plain processes on this machine
+    #[arg(long)]
+    on_host: bool,
 }
 
 pub async fn apply(client: &Client, args: Args, format: Format) -> Result<Exit> {
-    let request = super::file::read(client, Purpose::Apply, &args.file).await?.lasting;
-    for applied in client.apply(&request).await? {
-        format.print(&applied, |Applied { kind, name, outcome }| {
+    let Sorted { jobs, lasting: mut request } =
+        file::read(client, Purpose::Apply, &args.file).await?;
+    request.templates.extend(jobs.into_iter().map(|job| TemplateSpec { job, max_runs: None }));
+    let of_services = request.services.iter_mut().map(|it| &mut it.job);
+    of_services
+        .chain(request.templates.iter_mut().map(|it| &mut it.job))
+        .for_each(|job| job.on_host |= args.on_host);
+    request.folder = client.runs_tasks_here().then(submit::folder).transpose()?;
+    let all = client.apply(&request).await?;
+    for applied in &all {
+        let line = |Applied { kind, name, outcome, .. }: &_| {
             format!("{} {name} {}", word(kind), word(outcome))
-        })?;
+        };
+        out::even_if_unread(format.print(applied, line))?;
     }
-    Ok(Exit::SUCCESS)
+    let mut exit = Exit::SUCCESS;
+    for (id, operation) in all.iter().filter_map(|it| it.id.zip(it.operation)).filter(|_| args.wait)
+    {
+        exit = exit.max(standing::wait_for(client, id, operation, format).await?);
+    }
+    Ok(exit)
 }

@@ -61,6 +61,8 @@ fn size(Sorted { jobs, lasting }: &Sorted) -> String {
     let counts = [
         (lasting.queues.len() as u64, "queue"),
         (lasting.definitions.len() as u64, "definition"),
+        (lasting.services.len() as u64, "service"),
+        (lasting.templates.len() as u64, "template"),
         (jobs.len() as u64, "job"),
         (tasks().count() as u64, "task"),
         (tasks().map(TaskSpec::replica_count).sum(), "replica"),

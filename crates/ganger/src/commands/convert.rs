@@ -23,6 +23,9 @@ pub struct Args {
 pub fn convert(args: Args, format: Format) -> Result<Exit> {
     let contents = Source::read(&args.file)?.parse(&Purpose::Convert.into())?;
     let Sorted { mut jobs, lasting } = file::sort(file::show_warnings(contents));
+    if lasting.services.len() + lasting.templates.len() > 0 {
+        return Err(Error::input("services and templates are in their native form already"));
+    }
     if let Some(only) =
         lasting.definitions.first().filter(|_| jobs.len() + lasting.queues.len() == 0)
     {

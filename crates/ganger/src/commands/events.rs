@@ -21,6 +21,11 @@ pub struct Args {
 }
 
 pub async fn events(client: &Client, args: Args, format: Format) -> Result<Exit> {
+    if let Some(target) = &args.target
+        && let Some(standing) = super::standing::of(client, target).await?
+    {
+        return super::standing::events(client, standing.job.id, args.follow, format).await;
+    }
     let (job, part) = match args.target {
         Some(Target { job, part }) => {
             (Some(client.job(&job, part.task.clone(), 0).await?.job.id), part)

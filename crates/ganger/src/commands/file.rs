@@ -39,6 +39,8 @@ pub fn sort(documents: Vec<Document>) -> Sorted {
     for document in documents {
         match document {
             Document::Job(job) => sorted.jobs.push(*job),
+            Document::Service(service) => sorted.lasting.services.push(*service),
+            Document::Template(template) => sorted.lasting.templates.push(*template),
             Document::Queue(queue) => sorted.lasting.queues.push(*queue),
             Document::Definition(Definition { kind, name, manifest }) => {
                 let [kind, name] =

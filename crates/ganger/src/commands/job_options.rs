@@ -7,6 +7,8 @@ use ganger_spec::{
     TaskSpec,
 };
 
+use jiff::{Timestamp, civil, tz::TimeZone};
+
 use super::{named_resource, pair};
 use crate::error::Result;
 
@@ -28,6 +30,9 @@ pub struct JobOptions {
     /// Keep the finished job and its logs this long [default: 7d]
     #[arg(long, value_name = "DURATION")]
     ttl: Option<Span>,
+    /// Start no sooner than this: 2027-03-14T09:00, 09:00, or a delay such as 90m
+    #[arg(long, value_name = "TIME", value_parser = start_time)]
+    at: Option<Timestamp>,
     /// Start once another job has succeeded, or has `:failed` or `:ended`
     #[arg(long, value_name = "JOB[:CONDITION]", value_parser = awaited_job)]
     after: Vec<(JobRef, Condition)>,
@@ -63,6 +68,7 @@ impl JobOptions {
         job.priority = self.priority.or(job.priority);
         job.timeout = self.timeout.or(job.timeout);
         job.ttl = self.ttl.or(job.ttl);
+        job.at = self.at.or(job.at);
         job.max_failures = self.max_failures.or(job.max_failures);
         job.workdir = self.workdir.clone().or(job.workdir.take());
         job.capture_env = self.no_capture_env.then_some(false).or(job.capture_env);
@@ -71,6 +77,31 @@ impl JobOptions {
         job.env.extend(self.env.iter().cloned());
         job.labels.extend(self.label.iter().cloned());
     }
+}
+
+/// A time without a zone is this machine's, and a time of day is the next one.
+fn start_time(text: &str) -> Result<Timestamp, BadValue> {
+    let (now, zone) = (Timestamp::now(), TimeZone::system());
+    let delay = || {
+        now.checked_add(std::time::Duration::from(
+            text.trim_start_matches('+').parse::<Span>().ok()?,
+        ))
+        .ok()
+    };
+    let on_date = || zone.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
+    let of_day = || {
+        let (today, time) = (
+            zone.to_datetime(now).date(),
+            text.parse::<civil::Time>().ok().filter(|_| text.contains(':'))?,
+        );
+        let times =
+            [today, today.tomorrow().ok()?].map(|day| zone.to_timestamp(day.to_datetime(time)));
+        times.into_iter().flatten().find(|time| *time > now)
+    };
+    let time = text.parse().ok().or_else(on_date).or_else(of_day).or_else(delay);
+    time.ok_or_else(|| {
+        BadValue("write it as 2027-03-14T09:00, 09:00, or a delay such as 90m".into())
+    })
 }
 
 fn awaited_job(text: &str) -> Result<(JobRef, Condition), BadValue> {

@@ -30,6 +30,14 @@ pub struct Args {
 
 pub async fn logs(client: &Client, args: Args, format: Format) -> Result<Exit> {
     let Target { job, part: Part { task, index } } = args.target.narrowed_to(args.task)?;
+    let job = match client.standing_if_any(&job).await? {
+        Some(standing) if standing.service.is_some() => {
+            let index = index.or(task.and_then(|it| it.as_str().parse().ok()));
+            return super::standing::logs::logs(client, standing, index, args.follow, format).await;
+        }
+        Some(stored) => stored.template.and_then(|it| it.last_run).map_or(job, Into::into),
+        None => job,
+    };
     let job = client.job(&job, None, 0).await?.job.id;
     let (all, follow) = (args.all.then_some(true), args.follow.then_some(true));
     let query = LogsQuery { task, index, attempt: args.attempt, all, follow, from: None };

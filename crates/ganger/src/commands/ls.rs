@@ -8,7 +8,7 @@ use ganger_spec::Name;
 use crate::{
     client::{Client, LARGEST_PAGE},
     error::{Exit, Result},
-    view::{Format, Table, out, words},
+    view::{self, Format, Table, out, words},
 };
 
 const DEFAULT_ROWS: usize = 50;
@@ -44,11 +44,19 @@ pub async fn ls(client: &Client, args: Args, format: Format) -> Result<Exit> {
     let state = (!state.is_empty()).then(|| state.join(","));
     let query = ListQuery { state, name, queue, label, ..Default::default() };
 
+    let mut standing: Vec<_> = client.all_standing().await?.into_iter().map(|it| it.job).collect();
+    standing.retain(|job| query.admits(job));
     // One more than is shown tells whether the list was cut.
     let mut jobs = newest(client, query, limit.saturating_add(1)).await?;
     let cut = jobs.len() > limit;
     jobs.truncate(limit);
-    format.print(&jobs, |jobs| table(jobs).to_string())?;
+    format.print(&[standing.as_slice(), &jobs].concat(), |_| {
+        match (standing.len(), jobs.len()) {
+            (0, _) => table(&jobs).to_string(),
+            (_, 0) => view::standing::table(standing.iter()).to_string(),
+            _ => format!("{}\n{}", view::standing::table(standing.iter()), table(&jobs)),
+        }
+    })?;
     if cut {
         out::note(format_args!("These are the newest {limit}; --all lists the rest too."));
     }

@@ -1,6 +1,7 @@
 //! The commands, each with its options.
 
 pub mod act;
+pub mod admin;
 pub mod apply;
 mod backup;
 pub mod check;
@@ -20,12 +21,14 @@ pub mod run;
 pub mod serve;
 pub mod server;
 pub mod simulate;
+pub mod standing;
 pub mod status;
 mod store_options;
 pub mod submit;
 pub mod tasks;
 pub mod token;
 pub mod wait;
+pub mod webhook;
 pub mod why;
 
 use std::str::FromStr;

@@ -19,6 +19,9 @@ pub struct Args {
 }
 
 pub async fn status(client: &Client, args: Args, format: Format) -> Result<Exit> {
+    if let Some(standing) = super::standing::of(client, &args.target).await? {
+        return format.print(&standing, view::standing::describe).map(|()| Exit::SUCCESS);
+    }
     let Target { job, part } = args.target;
     if part.index.is_some() {
         let replica = client.replica(&job, &part).await?;

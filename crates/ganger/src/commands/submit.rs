@@ -45,7 +45,7 @@ pub async fn submit(client: &Client, args: Args, format: Format) -> Result<Exit>
 impl Args {
     /// Reads and checks the jobs, and applies what lasts of the file that they came in.
     pub async fn into_request(self, client: &Client) -> Result<Submit> {
-        let Sorted { mut jobs, lasting } = match &self.file {
+        let Sorted { mut jobs, mut lasting } = match &self.file {
             Some(path) => file::read(client, Purpose::Submit, path).await?,
             None => {
                 Sorted { jobs: vec![job_of_command(self.command, self.task)?], ..<_>::default() }
@@ -62,11 +62,12 @@ impl Args {
         if self.job.shrink {
             shrink(client, &mut jobs).await?;
         }
-        if !(lasting.queues.is_empty() && lasting.definitions.is_empty()) {
-            client.apply(&lasting).await?;
-        }
         let is_here = client.runs_tasks_here();
         let folder = is_here.then(folder).transpose()?;
+        if !lasting.is_empty() {
+            lasting.folder.clone_from(&folder);
+            client.apply(&lasting).await?;
+        }
         let captured = (is_here && jobs.iter().any(JobSpec::captures_env)).then(environment);
         Ok(Submit { jobs, folder, env: captured.unwrap_or_default(), key: Some(key()?) })
     }
@@ -149,7 +150,7 @@ fn validate(job: &JobSpec, from_command: bool) -> Result<()> {
     if lines.is_empty() { Ok(()) } else { Err(Error::input(lines.join("\n"))) }
 }
 
-fn folder() -> Result<String> {
+pub fn folder() -> Result<String> {
     let folder = env::current_dir()
         .map_err(|error| Error::input(format!("cannot use the current folder: {error}")))?;
     folder.into_os_string().into_string().map_err(|folder| {
@@ -172,7 +173,7 @@ fn environment() -> Env {
 }
 
 /// Lets the server know a request that is sent again after a lost reply.
-fn key() -> Result<String> {
+pub fn key() -> Result<String> {
     let mut random = [0; 16];
     getrandom(&mut random, GetRandomFlags::empty()).map_err(Error::failed)?;
     Ok(format!("{:032x}", u128::from_ne_bytes(random)))

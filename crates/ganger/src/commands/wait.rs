@@ -1,7 +1,7 @@
 //! `ganger wait`, and the waiting that other commands do.
 
 use futures_util::{StreamExt, stream};
-use ganger_api::{Job, JobDetail, JobState, Part, TaskState, Update};
+use ganger_api::{Job, JobDetail, JobState, Kind, Part, TaskState, Update};
 
 use super::MOST_FOLLOWED;
 use crate::{
@@ -20,11 +20,22 @@ pub struct Args {
 
 pub async fn wait(client: &Client, args: Args, format: Format) -> Result<Exit> {
     // Bind every name to a job and its run now: later it could mean another.
-    let mut bound = Vec::new();
+    let (mut bound, mut services) = (Vec::new(), Vec::new());
     for Target { job, part } in args.targets {
-        bound.push((client.job(&job, part.task.clone(), 0).await?.job, part));
+        let found = client.job(&job, part.task.clone(), 0).await.map(|detail| detail.job);
+        let may_be_service =
+            found.as_ref().map_or(true, |it| it.kind == Kind::Instance && job.id().is_none());
+        let standing = if may_be_service { client.standing_if_any(&job).await? } else { None };
+        match standing.filter(|it| it.service.is_some()) {
+            Some(service) => services.push(service),
+            None => bound.push((found?, part)),
+        }
     }
-    wait_for(client, &bound, format).await
+    let mut exit = wait_for(client, &bound, format).await?;
+    for service in services {
+        exit = exit.max(super::standing::wait(client, &service, format).await?);
+    }
+    Ok(exit)
 }
 
 /// Shows progress, then how each job or part ended.

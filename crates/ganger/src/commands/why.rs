@@ -22,6 +22,9 @@ pub struct Args {
 }
 
 pub async fn why(client: &Client, args: Args, format: Format) -> Result<Exit> {
+    if let Some(standing) = super::standing::of(client, &args.target).await? {
+        return super::standing::print(&standing, format);
+    }
     let Target { job, part } = args.target;
     if part.index.is_some() {
         let mut replica = client.replica(&job, &part).await?;

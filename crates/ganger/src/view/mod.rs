@@ -5,6 +5,7 @@ pub mod job;
 mod lines;
 pub mod out;
 mod progress;
+pub mod standing;
 mod table;
 mod terminal;
 pub mod words;

@@ -38,9 +38,28 @@ impl Need {
                 | "/v1/queues"
                 | "/v1/definitions"
                 | "/v1/nodes"
-                | "/v1/nodes/{node}/wait",
+                | "/v1/nodes/{node}/wait"
+                | "/v1/restrictions"
+                | "/v1/standing"
+                | "/v1/standing/{job}"
+                | "/v1/standing/{job}/events",
             ) => Self::Role(Viewer),
-            ("POST", "/v1/jobs") => Self::Role(Submitter),
+            // These look at what is asked for, or at whose it is, themselves.
+            (
+                "POST",
+                "/v1/jobs"
+                | "/v1/apply"
+                | "/v1/standing/{job}/suspend"
+                | "/v1/standing/{job}/resume"
+                | "/v1/standing/{job}/bounce"
+                | "/v1/standing/{job}/scale"
+                | "/v1/standing/{job}/rollback"
+                | "/v1/standing/{job}/promote"
+                | "/v1/standing/{job}/cancel"
+                | "/v1/standing/{job}/retry"
+                | "/v1/standing/{job}/trigger",
+            )
+            | ("DELETE", "/v1/standing/{job}") => Self::Role(Submitter),
             ("GET", "/v1/jobs/{job}/logs") => Self::ToReadJob,
             (
                 "POST",
@@ -80,6 +99,20 @@ impl Caller {
             return Err(self.refusal(format_args!("do that with job {id}, which is {owner}'s")));
         }
         if need == Need::ToActOnJob { self.check_queue(&queue) } else { Ok(()) }
+    }
+
+    /// For acting on a service or a stored job.
+    pub fn check_owns(&self, it: &ganger_api::Job) -> Result<(), Error> {
+        if !self.is_admin() && it.owner != self.name {
+            return Err(
+                self.refusal(format_args!("do that with {}, which is {}'s", it.name, it.owner))
+            );
+        }
+        self.check_queue(&it.queue)
+    }
+
+    pub fn check_is_admin(&self, deed: &str) -> Result<(), Error> {
+        if self.is_admin() { Ok(()) } else { Err(self.refusal(deed)) }
     }
 
     pub fn check_queue(&self, queue: &Name) -> Result<(), Error> {

@@ -56,6 +56,7 @@ pub fn serve(desk: &Arc<Desk>, opened: Opened) -> anyhow::Result<()> {
         may_act: Arc::new(move || lease.as_ref().is_none_or(is_held)),
     };
     let (sender, inputs) = mpsc::channel();
+    let (calls, balancer_calls) = tokio::sync::mpsc::unbounded_channel();
     let app = Arc::new(App {
         host: Arc::clone(host),
         clock,
@@ -65,10 +66,11 @@ pub fn serve(desk: &Arc<Desk>, opened: Opened) -> anyhow::Result<()> {
         reader_turns: Arc::new(Semaphore::new(readers.len())),
         readers: Mutex::new(readers),
         backup_turn: Semaphore::new(1),
+        balancer_calls: balancer_calls.into(),
     });
     let report = move |reports| drop(sender.send(Input::Reports(reports)));
     let engine = Engine::start(&host.engine, site, report)?;
-    let mut driver = Driver::new(&app, control, engine, leadership.clone());
+    let mut driver = Driver::new(&app, control, engine, calls, leadership.clone());
     let patience = if host.engine.is_local() { Duration::MAX } else { CLUSTER_SILENCE };
     if driver.catch_up(&inputs, patience).is_continue() {
         take_seat(desk, app, leadership.as_deref());

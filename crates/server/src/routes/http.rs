@@ -89,6 +89,10 @@ pub struct NodePath(pub Name);
 #[into_params(names("token"), parameter_in = Path)]
 pub struct TokenPath(pub Name);
 
+#[derive(IntoParams)]
+#[into_params(names("webhook"), parameter_in = Path)]
+pub struct WebhookPath(pub Name);
+
 #[derive(IntoParams, serde::Deserialize)]
 #[into_params(parameter_in = Path)]
 pub struct DefinitionPath {
@@ -123,7 +127,7 @@ macro_rules! from_path {
     )*};
 }
 
-from_path!(JobPath, QueuePath, NodePath, TokenPath);
+from_path!(JobPath, QueuePath, NodePath, TokenPath, WebhookPath);
 
 pub struct Params<T>(pub T);
 

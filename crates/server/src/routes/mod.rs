@@ -7,9 +7,12 @@ mod http;
 mod looking;
 mod nodes;
 mod queues;
+mod restrictions;
 mod server;
+mod standing;
 mod streams;
 mod tokens;
+mod webhooks;
 
 use std::sync::Arc;
 
@@ -91,6 +94,21 @@ fn api() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(nodes::uncordon))
         .routes(routes!(nodes::drain))
         .routes(routes!(nodes::wait_for_node))
+        .routes(routes!(standing::list_standing))
+        .routes(routes!(standing::standing, standing::remove_standing))
+        .routes(routes!(standing::standing_history))
+        .routes(routes!(standing::suspend_standing))
+        .routes(routes!(standing::resume_standing))
+        .routes(routes!(standing::bounce))
+        .routes(routes!(standing::scale))
+        .routes(routes!(standing::rollback))
+        .routes(routes!(standing::promote))
+        .routes(routes!(standing::cancel_operation))
+        .routes(routes!(standing::retry_service))
+        .routes(routes!(standing::trigger))
+        .routes(routes!(webhooks::list_webhooks, webhooks::add_webhook))
+        .routes(routes!(webhooks::remove_webhook))
+        .routes(routes!(restrictions::restrictions, restrictions::restrict))
 }
 
 pub fn router(app: Arc<App>) -> Router {

@@ -1,0 +1,126 @@
+//! What the commands that jobs have do to a service, a schedule or a template, and the commands
+//! that only those have.
+
+pub mod logs;
+pub mod operate;
+pub mod trigger;
+
+use ganger_api::{Lapse, Outcome, Standing, StandingEvent, StandingWaitQuery};
+use ganger_spec::{JobId, Span};
+use jiff::tz::TimeZone;
+
+use crate::{
+    client::Client,
+    error::{Error, Exit, Result},
+    target::Target,
+    view::{
+        Format, out,
+        standing::{headline, title},
+        words,
+    },
+};
+
+/// `None` if the target is a job, or a part of one.
+pub async fn of(client: &Client, target: &Target) -> Result<Option<Standing>> {
+    if target.part.task.is_some() { Ok(None) } else { client.standing_if_any(&target.job).await }
+}
+
+pub fn print(standing: &Standing, format: Format) -> Result<Exit> {
+    out::even_if_unread(format.print(standing, headline)).map(|()| Exit::SUCCESS)
+}
+
+/// Returns once a suspended service's instances are gone.
+pub async fn suspend(
+    client: &Client,
+    id: JobId,
+    span: Option<Span>,
+    format: Format,
+) -> Result<Exit> {
+    let asked = client.order(id, "/suspend", &Lapse { span }).await?;
+    print(&stopped(client, id).await?.unwrap_or(asked), format)
+}
+
+pub async fn remove(client: &Client, standing: Standing, format: Format) -> Result<()> {
+    client.remove_standing(standing.job.id).await?;
+    stopped(client, standing.job.id).await?;
+    out::even_if_unread(format.print(&standing, |it| format!("removed {}", title(&it.job))))
+}
+
+async fn stopped(client: &Client, id: JobId) -> Result<Option<Standing>> {
+    client.await_standing(id, &StandingWaitQuery { stopped: Some(true), ..<_>::default() }).await
+}
+
+/// Waits for the operation that it shows.
+pub async fn wait(client: &Client, standing: &Standing, format: Format) -> Result<Exit> {
+    let Some(operation) = standing.service.as_ref().and_then(|it| it.operation.as_ref()) else {
+        return Err(Error::input(format!(
+            "{} has no deploy or bounce to wait for",
+            title(&standing.job)
+        )));
+    };
+    wait_for(client, standing.job.id, operation.number, format).await
+}
+
+/// Shows what happens until the operation has ended, and exits with its outcome.
+pub async fn wait_for(client: &Client, id: JobId, operation: u32, format: Format) -> Result<Exit> {
+    let query = StandingWaitQuery { operation: Some(operation), ..<_>::default() };
+    let earlier = client.standing_events(id, 0, false).await?.unwrap_or_default();
+    let began = earlier.iter().rfind(|it| it.kind.ends_with("_started")).map_or(0, |it| it.seq);
+    let is_news = |it: &StandingEvent| it.seq >= began && !is_outcome(it);
+    let show = |event: &StandingEvent| {
+        if format == Format::Text && is_news(event) {
+            out::note(format_args!("[{}] {}", event.name, out::harmless(&event.message)));
+        }
+        Ok(())
+    };
+    let ended = tokio::select! {
+        ended = client.await_standing(id, &query) => ended?,
+        Err(error) = follow(client, id, true, show) => return Err(error),
+    };
+    let Some(ended) = ended else {
+        out::note(format_args!("service {id} was removed"));
+        return Ok(Exit::JOB_FAILED);
+    };
+    let operation = ended.service.as_ref().and_then(|it| it.operation.as_ref());
+    match (format, operation) {
+        (Format::Text, Some(operation)) => {
+            out::note(words::explained(title(&ended.job), &operation.why))
+        }
+        _ => out::even_if_unread(out::json(&ended))?,
+    }
+    Ok(Exit::of_verdict(operation.is_some_and(|it| it.outcome == Some(Outcome::Succeeded))))
+}
+
+fn is_outcome(event: &StandingEvent) -> bool {
+    event
+        .kind
+        .split_once('_')
+        .is_some_and(|it| matches!(it, ("deploy" | "bounce", "succeeded" | "failed")))
+}
+
+pub async fn events(client: &Client, id: JobId, follows: bool, format: Format) -> Result<Exit> {
+    let zone = TimeZone::system();
+    let line = |event: &StandingEvent| {
+        let time = zone.to_datetime(event.at).strftime("%F %T");
+        let by = event.by.as_ref().map(|actor| format!(" (by {actor})")).unwrap_or_default();
+        format!("{time}  [{} {}] {}{by}", event.id, event.name, out::harmless(&event.message))
+    };
+    follow(client, id, follows, |event| format.print(event, line)).await.map(|()| Exit::SUCCESS)
+}
+
+async fn follow(
+    client: &Client,
+    id: JobId,
+    follows: bool,
+    show: impl Fn(&StandingEvent) -> Result<()>,
+) -> Result<()> {
+    let mut after = 0;
+    while let Some(events) = client.standing_events(id, after, follows).await? {
+        events.iter().try_for_each(&show)?;
+        match events.last() {
+            Some(last) if follows => after = last.seq,
+            _ => break,
+        }
+    }
+    Ok(())
+}
