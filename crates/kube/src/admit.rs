@@ -104,10 +104,8 @@ fn native_fault(task: &TaskSpec) -> Option<(&'static str, &'static str)> {
     let mounts = || processes.iter().flat_map(|process| &process.mounts);
     let is_number = |it: &str| it.parse::<u32>().is_ok();
     let users = || processes.iter().filter_map(|process| process.container.user.as_deref());
-    let urls = processes.iter().filter_map(|process| match &process.ready {
-        Some(Probe::Http(url)) => Some(url),
-        _ => None,
-    });
+    let is_ipv6 = |probe: &Probe| matches!(probe, Probe::Http(url) if url.starts_with("http://["));
+    let own_address = "on Kubernetes a probe goes to the pod's own address";
     Some(match () {
         () if task.resources.gpu.is_some_and(|gpu| !gpu.0.is_multiple_of(Milli::ONE.0)) => {
             ("resources", "Kubernetes hands out whole GPUs only")
@@ -127,9 +125,8 @@ fn native_fault(task: &TaskSpec) -> Option<(&'static str, &'static str)> {
         () if task.hostnames.len() > 1 || task.hostnames.iter().any(|it| it.contains('.')) => {
             ("hostnames", "on Kubernetes a replica has one, without dots")
         }
-        () if urls.clone().any(|url| url.starts_with("http://[")) => {
-            ("ready", "on Kubernetes a probe goes to the pod's own address")
-        }
+        () if processes.iter().flat_map(|it| &it.ready).any(is_ipv6) => ("ready", own_address),
+        () if task.live.iter().any(|live| is_ipv6(&live.probe)) => ("live", own_address),
         () => return None,
     })
 }

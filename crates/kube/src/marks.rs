@@ -2,7 +2,7 @@
 
 use ganger_core::{AttemptId, Exit, Obstacle};
 use ganger_local::log::Source;
-use ganger_spec::{JobId, TaskIx};
+use ganger_spec::{Bytes, JobId, TaskIx};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
@@ -11,6 +11,7 @@ pub const PREFIX: &str = "ganger.dev/";
 /// Labels.
 pub const INSTALLATION: &str = "ganger.dev/installation";
 pub const JOB: &str = "ganger.dev/job";
+pub const SERVICE: &str = "ganger.dev/service";
 pub const ATTEMPT: &str = "ganger.dev/attempt";
 /// Annotations: a [`Replica`], and a [`Decision`].
 pub const REPLICA: &str = "ganger.dev/replica";
@@ -31,6 +32,9 @@ pub struct Replica {
     pub is_in_gang: bool,
     /// Its pod stays after its end, for its owner's users to read.
     pub is_kept: bool,
+    /// Where it takes requests, if it is an instance of a service.
+    pub service_port: Option<u16>,
+    pub log_limit: Option<Bytes>,
 }
 
 impl Replica {

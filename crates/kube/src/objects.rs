@@ -3,8 +3,11 @@
 //! One anchor owns them all, so that deleting it makes the cluster remove the rest, and holding
 //! it keeps a second job of the same name waiting. It is a PodTemplate, because the right to list
 //! and delete those everywhere gives away nothing.
+//!
+//! The Service in front of a service belongs to the anchors of all its instances, so it goes with
+//! the last of them.
 
-use std::time::Duration;
+use std::{rc::Rc, time::Duration};
 
 use ganger_spec::JobId;
 use serde_json::{Value, json};
@@ -12,13 +15,15 @@ use serde_json::{Value, json};
 use crate::{
     api::{Call, Failure, collection, member},
     build::Blueprint,
-    marks::{INSTALLATION, JOB},
+    marks::{INSTALLATION, JOB, SERVICE},
     parts::{Kind, items},
     world::World,
 };
 
 const ANCHORS: &str = "podtemplates";
 const GONE_YET: Duration = Duration::from_millis(100);
+/// How long an instance's anchor outlasts it, so that a successor finds the Service still there.
+const LINGER: Duration = Duration::from_secs(15);
 
 pub enum Trouble {
     /// In words: who has the name.
@@ -32,6 +37,12 @@ impl From<Failure> for Trouble {
     }
 }
 
+/// A step of a JSON Patch, which fails unless the object has this one of `labels`.
+fn has_label(key: &str, labels: &Value) -> Value {
+    let path = format!("/metadata/labels/{}", key.replace('/', "~1"));
+    json!({"op": "test", "path": path, "value": labels[key]})
+}
+
 impl World {
     fn labels(&self, job: JobId) -> Value {
         json!({INSTALLATION: self.setup.installation, JOB: job})
@@ -39,7 +50,10 @@ impl World {
 
     /// Returns an owner reference to the job's anchor.
     pub async fn hold_anchor(&self, blueprint: &Blueprint) -> Result<Value, Trouble> {
-        let (name, labels) = (&blueprint.anchor, self.labels(blueprint.replica.job));
+        let (name, mut labels) = (&blueprint.anchor, self.labels(blueprint.replica.job));
+        if let Some(service) = &blueprint.front {
+            labels[SERVICE] = service["metadata"]["labels"][SERVICE].clone();
+        }
         let anchors = collection("v1", &blueprint.namespace, ANCHORS);
         let wanted = json!({
             "metadata": {"name": name, "labels": labels, "ownerReferences": Vec::from_iter(&blueprint.owner)},
@@ -90,9 +104,8 @@ impl World {
         });
         match self.api.once::<Value>(&Call::create(&objects, &object)).await {
             Err(Failure { code: 409, .. }) if matches!(kind.name, "ConfigMap" | "Secret") => {
-                let label = format!("/metadata/labels/{}", INSTALLATION.replace('/', "~1"));
                 let steps = json!([
-                    {"op": "test", "path": label, "value": self.setup.installation},
+                    has_label(INSTALLATION, &labels),
                     {"op": "add", "path": "/metadata/ownerReferences/-", "value": anchor},
                 ]);
                 let path = member(&objects, given["name"].as_str().unwrap_or_default());
@@ -104,6 +117,36 @@ impl World {
             }
             Ok(_) | Err(Failure { code: 409, .. }) => Ok(()),
             Err(failure) => Err(failure),
+        }
+    }
+
+    /// Makes the Service in front of an instance, or takes a share in it and updates its ports.
+    pub async fn share_front(
+        &self,
+        service: &Value,
+        namespace: &str,
+        anchor: &Value,
+    ) -> Result<(), Trouble> {
+        let (mut service, services) = (service.clone(), collection("v1", namespace, "services"));
+        service["metadata"]["ownerReferences"] = json!([anchor]);
+        match self.api.once::<Value>(&Call::create(&services, &service)).await {
+            Err(Failure { code: 409, .. }) => {}
+            made => return Ok(made.map(drop)?),
+        }
+        let (name, labels) = (&service["metadata"]["name"], &service["metadata"]["labels"]);
+        let steps = json!([
+            has_label(INSTALLATION, labels),
+            has_label(SERVICE, labels),
+            {"op": "add", "path": "/metadata/ownerReferences/-", "value": anchor},
+            {"op": "replace", "path": "/spec/ports", "value": service["spec"]["ports"]},
+        ]);
+        let name = name.as_str().unwrap_or_default();
+        match self.api.once::<Value>(&Call::edit(&member(&services, name), &steps)).await {
+            Err(Failure { code: 404, message }) => Err(Failure { code: 0, message }.into()),
+            Err(Failure { code: 422, .. }) => {
+                Err(Trouble::NameInUse(format!("there is a Service called {name} already")))
+            }
+            shared => Ok(shared.map(drop)?),
         }
     }
 
@@ -124,8 +167,19 @@ impl World {
             .collect())
     }
 
-    /// Returns once all that it owned is gone.
-    pub async fn drop_anchor(&self, metadata: &Value) {
+    /// Returns once all that it owned is gone; but for an instance's, at once.
+    pub async fn drop_anchor(self: &Rc<Self>, metadata: &Value) {
+        if metadata["labels"][SERVICE].is_null() {
+            return self.delete_anchor(metadata).await;
+        }
+        let (world, metadata) = (Rc::clone(self), metadata.clone());
+        tokio::task::spawn_local(async move {
+            tokio::time::sleep(LINGER).await;
+            world.delete_anchor(&metadata).await;
+        });
+    }
+
+    async fn delete_anchor(&self, metadata: &Value) {
         let text = |field| metadata[field].as_str().unwrap_or_default();
         let path = member(&collection("v1", text("namespace"), ANCHORS), text("name"));
         let options =

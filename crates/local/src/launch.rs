@@ -54,6 +54,7 @@ pub struct Template {
     pub setting: Setting,
     pub work: Work,
     pub memory: Option<Bytes>,
+    pub log_limit: Option<Bytes>,
     /// How to stop the task when no order says how.
     pub stop: Stop,
     pub announce: Announce,
@@ -93,7 +94,7 @@ pub enum Program {
     Exact(Vec<String>),
 }
 
-/// A readiness probe.
+/// A readiness or liveness probe.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Check {
     Tcp(u16),
@@ -134,7 +135,8 @@ impl Template {
             None if !start.plan.is_server(start.task) => Announce::IfItLasts,
             _ => Announce::AtOnce,
         };
-        Self { job: start.job, task: start.task, setting, work, memory, stop, announce }
+        let log_limit = submission.spec.log_limit;
+        Self { job: start.job, task: start.task, setting, work, memory, log_limit, stop, announce }
     }
 }
 

@@ -110,12 +110,15 @@ impl Attempt {
         let (installation, domain) = (&*world.setup.installation, &*world.setup.cluster.domain);
         let mut blueprint = Builder { installation, domain, resource_name: &resource_name }
             .build(start, !made.has_job_objects);
-        if made.anchor.is_none() && blueprint.job_objects.len() + blueprint.own_objects.len() > 0 {
+        if made.anchor.is_none() && blueprint.has_objects() {
             made.anchor = Some(world.hold_anchor(&blueprint).await?);
         }
         let anchor = made.anchor.clone().unwrap_or_default();
         for object in blueprint.job_objects.iter().filter(|_| !made.has_job_objects) {
             world.make(object, &blueprint, &anchor).await?;
+        }
+        if let Some(service) = blueprint.front.as_ref().filter(|_| !made.has_job_objects) {
+            world.share_front(service, &blueprint.namespace, &anchor).await?;
         }
         made.has_job_objects = true;
         drop(made);

@@ -17,6 +17,7 @@ use super::{
 };
 use crate::{
     api::Call,
+    build::DRAIN,
     marks::{self, Decision, Replica},
     world::World,
 };
@@ -124,6 +125,8 @@ impl Attempt {
 
     async fn delete(&self, world: &World, course: &mut Course, pod: &Pod, stop: Option<Span>) {
         let own_grace = pod.spec.as_ref().and_then(|spec| spec.termination_grace_period_seconds);
+        let drains = |grace: Span| course.replica.service_port.is_some() && grace > Span::ZERO;
+        let stop = stop.map(|grace| if drains(grace) { grace + DRAIN } else { grace });
         let grace = stop.unwrap_or(Span::secs(own_grace.unwrap_or(30).unsigned_abs()));
         if course.deleted.is_some_and(|given| given <= grace) {
             return;
@@ -214,7 +217,7 @@ impl Course {
                 started,
                 ready: self.was_ready,
                 log_from: log.from(),
-                address: None,
+                address: self.replica.service_port.and_then(|port| standing::address(pod, port)),
             }),
             None => trouble.map(|(obstacle, _)| Report::HeldUp(attempt, obstacle)),
         };

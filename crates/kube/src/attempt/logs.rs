@@ -60,7 +60,7 @@ impl Log {
         let cursor =
             kept.unwrap_or_else(|| Cursor { from: log::length(&file), ..Cursor::default() });
         Self {
-            writer: Writer::new(file.clone(), replica.source()).into(),
+            writer: Writer::new(file.clone(), replica.source(), replica.log_limit).into(),
             cursor: cursor.into(),
             cursor_file,
             file,

@@ -1,5 +1,7 @@
 //! What a pod's status says. It does no IO.
 
+use std::net::SocketAddr;
+
 use ganger_core::{Ending, Exit, Obstacle, ObstacleKind, Time, Usage};
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod, PodCondition};
 
@@ -69,6 +71,10 @@ pub fn is_gated(pod: &Pod) -> bool {
 
 pub fn is_ready(pod: &Pod) -> bool {
     condition(pod, "Ready", "True").is_some()
+}
+
+pub fn address(pod: &Pod, port: u16) -> Option<SocketAddr> {
+    Some(SocketAddr::new(pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok()?, port))
 }
 
 /// Whether none of its processes runs, or ever will.

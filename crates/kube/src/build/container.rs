@@ -3,7 +3,8 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use ganger_spec::{
-    Command, Container, Env, JobSpec, Mount, Port, Probe, Process, Pull, Reference, TaskSpec,
+    Command, Container, Env, JobSpec, Liveness, Mount, Port, Probe, Process, Pull, Reference, Span,
+    TaskSpec,
 };
 use ganger_wiring::Resolver;
 use serde_json::{Value, json};
@@ -37,7 +38,7 @@ pub fn volume_name(mount: &Mount) -> String {
 }
 
 impl Context<'_> {
-    pub fn container(&self, process: &Process, position: &str) -> Value {
+    pub fn container(&self, process: &Process, position: &str, live: Option<&Liveness>) -> Value {
         let mut env = self.job.env.clone();
         env.extend(
             process.env.iter().map(|(name, value)| (name.clone(), self.resolver.text(value))),
@@ -73,7 +74,12 @@ impl Context<'_> {
         }
         if let Some(probe) = &process.ready {
             // Unlike a readiness probe, this one ends once it has passed, and holds up later steps.
-            container["startupProbe"] = self.probe(probe, &env);
+            container["startupProbe"] = self.probe(probe, &env, [1, 30, i32::MAX as u32]);
+        }
+        if let Some(Liveness { probe, every, timeout, failures }) = live {
+            let seconds = |span: &Span| span.as_secs_f64().ceil() as u32;
+            let pace = [seconds(every), seconds(timeout), *failures];
+            container["livenessProbe"] = self.probe(probe, &env, pace);
         }
         container
     }
@@ -92,9 +98,9 @@ impl Context<'_> {
         }
     }
 
-    fn probe(&self, probe: &Probe, env: &Env) -> Value {
-        let mut found =
-            json!({"periodSeconds": 1, "timeoutSeconds": 30, "failureThreshold": i32::MAX});
+    fn probe(&self, probe: &Probe, env: &Env, pace: [u32; 3]) -> Value {
+        let [period, timeout, failures] = pace.map(|it| it.min(i32::MAX as u32));
+        let mut found = json!({"periodSeconds": period, "timeoutSeconds": timeout, "failureThreshold": failures});
         match probe {
             Probe::Tcp(Port::Number(port)) => found["tcpSocket"] = json!({"port": port}),
             Probe::Tcp(Port::Named(name)) => {

@@ -1,17 +1,19 @@
 //! From a start to the pod, and the other objects, that carry it out. It does no IO.
 
 mod container;
+mod front;
 mod native;
 mod network;
 #[cfg(test)]
 mod tests;
 
-use ganger_core::Start;
+use ganger_core::{Origin, Start};
 use ganger_spec::{Env, Name};
-use ganger_wiring::{Identity, Resolver};
+use ganger_wiring::{Identity, Network, Resolver};
 use serde_json::{Value, json};
 
-use self::network::PodNetwork;
+pub use self::front::DRAIN;
+use self::{front::Front, network::PodNetwork};
 use crate::{
     marks::{self, Replica},
     parts::{JobPart, TaskPart, containers},
@@ -36,6 +38,14 @@ pub struct Blueprint {
     pub pod: Value,
     pub job_objects: Vec<Value>,
     pub own_objects: Vec<Value>,
+    /// The Service that it shares with the other instances of its service.
+    pub front: Option<Value>,
+}
+
+impl Blueprint {
+    pub fn has_objects(&self) -> bool {
+        self.front.is_some() || self.job_objects.len() + self.own_objects.len() > 0
+    }
 }
 
 /// Whether the parts that are written into are of the right sort, so that writing cannot fail.
@@ -96,12 +106,41 @@ impl Builder<'_> {
             number: start.number,
             is_in_gang: task.gang.is_some(),
             is_kept: of_job.owner.is_some(),
+            service_port: ganger_wiring::service_port(start)
+                .and_then(|name| network.port(&identity.peer(), name)),
+            log_limit: job.log_limit,
         };
         self.mark(&mut pod, start, replica, of_job.owner.as_ref());
         pin(&mut pod["spec"], start);
-        let named = of_job.name.map(|name| format!("ganger-{}", resolver.text(&name)));
-        let anchor = named.unwrap_or(own_name);
-        Blueprint { replica, namespace, anchor, owner: of_job.owner, pod, job_objects, own_objects }
+        let front = self.front(start, &network).map(|front| {
+            front.enlist(&mut pod);
+            front.service()
+        });
+        // Instances of one service run side by side, so they take no name that they are given.
+        let named = of_job.name.filter(|_| front.is_none());
+        let anchor = named.map_or(own_name, |name| format!("ganger-{}", resolver.text(&name)));
+        Blueprint {
+            replica,
+            namespace,
+            anchor,
+            owner: of_job.owner,
+            pod,
+            job_objects,
+            own_objects,
+            front,
+        }
+    }
+
+    fn front<'a>(&'a self, start: &'a Start, network: &PodNetwork) -> Option<Front<'a>> {
+        let Origin::Instance { service, .. } = start.plan.submission.origin? else { return None };
+        let numbered = |name| Some((name, network.port(&network.identity.peer(), name)?));
+        let ports = start.plan.task(start.task).ports.keys().filter_map(numbered).collect();
+        Some(Front {
+            installation: self.installation,
+            id: service,
+            name: &start.plan.spec().name,
+            ports,
+        })
     }
 
     /// A name that no other job has, in this installation or another.
@@ -125,7 +164,8 @@ impl Builder<'_> {
         labels[marks::JOB] = json!(start.job);
         labels[marks::ATTEMPT] = start.attempt.0.to_string().into();
         annotations[marks::REPLICA] = json!(replica).to_string().into();
-        let name = given["name"].as_str().map_or_else(|| native::name(self, start), str::to_owned);
+        let name = given["name"].as_str().filter(|_| replica.service_port.is_none());
+        let name = name.map_or_else(|| native::name(self, start), str::to_owned);
         (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
         pod["metadata"] = json!({
             "name": name, "labels": labels, "annotations": annotations,

@@ -3,7 +3,7 @@
 use base64::prelude::*;
 use ganger_core::Start;
 use ganger_spec::{Env, Milli, Mount, Reference};
-use ganger_wiring::Resolver;
+use ganger_wiring::{Identity, Resolver};
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -16,8 +16,8 @@ use crate::{marks::dns_label, nodes::pods_resource};
 pub fn name(builder: &Builder, start: &Start) -> String {
     let words = [&start.plan.spec().name, start.plan.task_name(start.task)];
     let words = dns_label(&format!("{}-{}", words[0], words[1]), 30);
-    let unique =
-        format!("{}-{}-{}", start.index, dns_label(builder.installation, 4), start.attempt.0);
+    let index = Identity::of(start).told_index();
+    let unique = format!("{index}-{}-{}", dns_label(builder.installation, 4), start.attempt.0);
     dns_label(&format!("{words}-{unique}"), 63)
 }
 
@@ -40,9 +40,11 @@ pub fn pod(
     let own: Env =
         resolver.port_variables(ports).into_iter().chain(ganger_wiring::variables(start)).collect();
     let context = Context { job, task, resolver, own: &own };
-    let init = init.iter().enumerate().map(|(at, it)| context.container(it, &format!("init-{at}")));
-    let containers =
-        mains.iter().enumerate().map(|(at, it)| context.container(it, &format!("main-{at}")));
+    let init =
+        init.iter().enumerate().map(|(at, it)| context.container(it, &format!("init-{at}"), None));
+    let containers = mains.iter().enumerate().map(|(at, it)| {
+        context.container(it, &format!("main-{at}"), task.live.as_ref().filter(|_| at == 0))
+    });
     let mut containers: Vec<_> = containers.collect();
     add_resources(builder, start, &mut containers[0]["resources"]);
 
@@ -53,9 +55,12 @@ pub fn pod(
         "volumes": volumes.collect::<Vec<_>>(), "enableServiceLinks": false,
         "terminationGracePeriodSeconds": task.grace().as_secs_f64().ceil() as u64,
     });
-    if (PodNetwork { job, identity: resolver.identity }).needs_service() {
-        let service = builder.job_name(start);
+    let network = PodNetwork { job, identity: resolver.identity };
+    if network.has_hostnames() {
         spec["hostname"] = json!(resolver.value(&Reference::Host(None)));
+    }
+    if network.needs_service() {
+        let service = builder.job_name(start);
         spec["dnsConfig"] =
             json!({"searches": [format!("{service}.{namespace}.svc.{}", builder.domain)]});
         spec["subdomain"] = service.into();

@@ -21,8 +21,13 @@ fn is_native(task: &TaskSpec) -> bool {
 }
 
 impl PodNetwork<'_> {
-    /// Whether its native tasks may look for each other. A plain array's replicas do not.
+    /// An instance of a service has no peers, and finds its own name without one.
     pub fn needs_service(&self) -> bool {
+        self.has_hostnames() && self.identity.instance.is_none()
+    }
+
+    /// Whether its native tasks may look for each other. A plain array's replicas do not.
+    pub fn has_hostnames(&self) -> bool {
         let is_sought = |task: &TaskSpec| {
             task.gang.is_some()
                 || task.sidecar

@@ -17,13 +17,17 @@ fn admitted(task: Value) -> Result<(JobSpec, Needs), String> {
 }
 
 fn pod_of(task: Value) -> Value {
+    built(3, Submission::bare(admitted(task).unwrap().0)).pod
+}
+
+fn built(job: u64, submission: Submission) -> Blueprint {
     let start = Start {
-        attempt: AttemptId(7),
+        attempt: AttemptId(job + 4),
         slot: SlotId(7),
         node: Name::resembling("n1"),
         incarnation: <_>::default(),
-        job: JobId(3),
-        plan: Arc::new(Plan::new(Submission::bare(admitted(task).unwrap().0))),
+        job: JobId(job),
+        plan: Arc::new(Plan::new(submission)),
         task: TaskIx(0),
         index: 1,
         replicas: 2,
@@ -36,7 +40,7 @@ fn pod_of(task: Value) -> Value {
         verdict: None,
     };
     let resource_name = &|name: &Name| format!("example.com/{name}");
-    Builder { installation: "abcdef12", domain: "d", resource_name }.build(&start, true).pod
+    Builder { installation: "abcdef12", domain: "d", resource_name }.build(&start, true)
 }
 
 fn foreign(mut spec: Value) -> Value {
@@ -139,4 +143,62 @@ fn a_pod_of_any_shape_is_refused_or_built() {
         }
     }
     assert!(outcomes.iter().all(|count| *count > 0));
+}
+
+fn instance(job: u64, ports: Value) -> Blueprint {
+    let live =
+        json!({"probe": {"tcp": "api"}, "every": "1500ms", "timeout": "10ms", "failures": 4});
+    let task = json!({"image": "i", "run": ["a", "$(@index)"], "ports": ports, "live": live});
+    let mut submission = Submission::bare(admitted(task).unwrap().0);
+    submission.spec.kubernetes.as_mut().unwrap()["name"] = "fixed".into();
+    submission.origin =
+        Some(Origin::Instance { service: JobId(1), index: 5, replicas: 6, revision: 2 });
+    built(job, submission)
+}
+
+#[test]
+fn instances_of_one_index_share_a_service_and_no_name() {
+    let [old, new] = [3, 4].map(|job| instance(job, json!({"api": "any", "stats": "9000"})));
+    assert_eq!(old.pod["metadata"]["name"], "my-job-t-5-abcd-7");
+    assert!(old.anchor != new.anchor && old.pod["metadata"]["name"] != new.pod["metadata"]["name"]);
+    assert!(old.front == new.front && old.job_objects.is_empty() && old.has_objects());
+    assert_eq!(old.replica.service_port, Some(20_000));
+
+    let service = old.front.unwrap();
+    assert_eq!(service["metadata"]["name"], "my-job");
+    let port = |name, port, target| json!({"name": name, "port": port, "targetPort": target});
+    let ports = [
+        port("api", 20_000, "port-0"),
+        port("stats", 9000, "port-1"),
+        port("tcp-80", 80, "port-0"),
+    ];
+    assert_eq!(service["spec"]["ports"], json!(ports));
+    for label in [marks::INSTALLATION, marks::SERVICE] {
+        let selected = service["spec"]["selector"][label].as_str().unwrap();
+        assert_eq!(new.pod["metadata"]["labels"][label], selected);
+    }
+    let web = instance(5, json!({"api": "any", "web": "80"})).front.unwrap();
+    assert_eq!(web["spec"]["ports"], json!([ports[0], port("web", 80, "port-1")]));
+}
+
+#[test]
+fn an_instances_pod_is_probed_and_drains_before_its_grace() {
+    let spec = &instance(3, json!({"api": "8080"})).pod["spec"];
+    let container = &spec["containers"][0];
+    assert_eq!(container["command"], json!(["a", "5"]));
+    assert_eq!(container["ports"], json!([{"name": "port-0", "containerPort": 8080}]));
+    assert_eq!(container["lifecycle"]["preStop"]["sleep"]["seconds"], 2);
+    assert_eq!(spec["terminationGracePeriodSeconds"], 12);
+    let probe = json!({
+        "tcpSocket": {"port": 8080}, "periodSeconds": 2, "timeoutSeconds": 1, "failureThreshold": 4,
+    });
+    assert_eq!(container["livenessProbe"], probe);
+}
+
+#[test]
+fn runs_that_are_named_by_their_job_have_anchors_of_their_own() {
+    let mut job = admitted(foreign(json!({}))).unwrap().0;
+    job.kubernetes.as_mut().unwrap()["name"] = "nightly-$(@job)".into();
+    let anchors = [3, 4].map(|id| built(id, Submission::bare(job.clone())).anchor);
+    assert_eq!(anchors, ["ganger-nightly-3", "ganger-nightly-4"]);
 }

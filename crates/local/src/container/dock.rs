@@ -4,6 +4,7 @@ use std::{
     fs, io,
     os::unix::fs::lchown,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use ganger_core::Exit;
@@ -135,13 +136,18 @@ impl<'a> Dock<'a> {
     }
 
     /// A probe that is tried from the host, and has the effect of `check` inside the container.
-    pub fn probe(&self, container: &Container, check: Check) -> (Check, Setting) {
+    pub fn probe(
+        &self,
+        container: &Container,
+        check: Check,
+        timeout: Duration,
+    ) -> (Check, Setting) {
         let words = match check {
             Check::Run(Program::Exact(words) | Program::Words(words)) => {
                 [vec![self.runtime.path.clone(), "exec".into(), container.id.clone()], words]
                     .concat()
             }
-            check => probe::words(container, &self.berth, &check),
+            check => probe::words(container, &self.berth, &check, timeout),
         };
         let setting = Setting::new(self.runtime.client_env(), text(&self.scratch));
         (Check::Run(Program::Exact(words)), setting)

@@ -10,6 +10,7 @@ use std::{
     net::{IpAddr, Ipv4Addr},
     os::fd::AsFd,
     process::exit,
+    time::Duration,
 };
 
 use rustix::thread::move_into_link_name_space;
@@ -24,8 +25,14 @@ use crate::{
 /// The first argument that makes the program such a probe.
 pub const PROBE_ARG: &str = "__probe";
 
-/// The command for a `tcp` or `http` probe: the container's pid, its address, and a port or URL.
-pub fn words(container: &Container, berth: &Berth, check: &Check) -> Vec<String> {
+/// The command for a `tcp` or `http` probe: the container's pid, its address, a port or URL, and
+/// the timeout in milliseconds.
+pub fn words(
+    container: &Container,
+    berth: &Berth,
+    check: &Check,
+    timeout: Duration,
+) -> Vec<String> {
     let target = match check {
         Check::Tcp(port) => port.to_string(),
         // The names of peers mean nothing to the host's resolver.
@@ -36,12 +43,14 @@ pub fn words(container: &Container, berth: &Berth, check: &Check) -> Vec<String>
         Check::Run(_) => String::new(),
     };
     let address = berth.address.map(|it| it.to_string()).unwrap_or_default();
-    vec![OWN_IMAGE.into(), PROBE_ARG.into(), container.pid.to_string(), address, target]
+    let (pid, timeout) = (container.pid.to_string(), timeout.as_millis().to_string());
+    vec![OWN_IMAGE.into(), PROBE_ARG.into(), pid, address, target, timeout]
 }
 
 pub fn probe_main() -> ! {
     let words: Vec<_> = env::args_os().skip(2).filter_map(|it| it.into_string().ok()).collect();
-    let [pid, address, target] = &words[..] else { exit(2) };
+    let [pid, address, target, timeout] = &words[..] else { exit(2) };
+    let Ok(timeout) = timeout.parse().map(Duration::from_millis) else { exit(2) };
     let address: Option<Ipv4Addr> = address.parse().ok();
     let is_inside = match enter(pid) {
         Ok(()) => true,
@@ -52,11 +61,14 @@ pub fn probe_main() -> ! {
     let passed = match target.parse() {
         Ok(port) => {
             let loopback = LOOPBACK.into_iter().filter(|_| is_inside);
-            accepts(&loopback.chain(address.map(IpAddr::V4)).collect::<Vec<_>>(), port)
+            accepts(&loopback.chain(address.map(IpAddr::V4)).collect::<Vec<_>>(), port, timeout)
         }
-        Err(_) => answers(&with_host(target, |host| {
-            address.filter(|_| !is_inside && matches!(host, "localhost" | "127.0.0.1"))
-        })),
+        Err(_) => answers(
+            &with_host(target, |host| {
+                address.filter(|_| !is_inside && matches!(host, "localhost" | "127.0.0.1"))
+            }),
+            timeout,
+        ),
     };
     exit((!passed).into())
 }

@@ -3,8 +3,12 @@
 use std::{
     cell::OnceCell,
     ffi::{CStr, CString},
+    fs::File,
     io,
-    os::{fd::BorrowedFd, unix::ffi::OsStringExt},
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::ffi::OsStringExt,
+    },
     path::{Path, PathBuf},
 };
 
@@ -83,6 +87,13 @@ impl Setting {
             outcome = sys::spawn(&exec);
         }
         outcome.map_err(|(step, error)| self.explain(name, &path, step, &error))
+    }
+
+    /// Starts a probe, whose output nobody wants.
+    pub fn spawn_quietly(&self, program: &Program) -> Option<Pid> {
+        let nowhere = File::options().write(true).open("/dev/null").ok()?;
+        let wiring = Wiring { output: Some([nowhere.as_fd(); 2]), ..Wiring::default() };
+        self.spawn(program, &Env::new(), wiring).ok()
     }
 
     fn not_found(&self, name: &str) -> Exit {

@@ -1,4 +1,4 @@
-//! Trying a readiness probe until it passes once.
+//! Trying a probe, either once or until it passes.
 
 use std::{
     io::{self, Write},
@@ -23,12 +23,14 @@ pub const LOOPBACK: [IpAddr; 2] =
     [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
-const NETWORK_TIMEOUT: Duration = Duration::from_secs(5);
+pub const NETWORK_TIMEOUT: Duration = Duration::from_secs(5);
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Prober {
     state: State,
     pause: Duration,
+    /// Set if there is to be only one try: how long that may take.
+    only_try: Option<Duration>,
 }
 
 enum State {
@@ -42,12 +44,26 @@ enum State {
         kill_at: Option<Instant>,
     },
     Passed,
+    Failed,
     Off,
 }
 
 impl Prober {
     pub fn off() -> Self {
-        Self { state: State::Off, pause: FIRST_PAUSE }
+        Self { state: State::Off, pause: FIRST_PAUSE, only_try: None }
+    }
+
+    pub fn once(at: Instant, timeout: Duration) -> Self {
+        Self { state: State::Paused { until: at }, only_try: Some(timeout), ..Self::off() }
+    }
+
+    /// Whether the only try has passed, if it is over.
+    pub fn take_result(&mut self) -> Option<bool> {
+        let passed = self.has_passed();
+        (passed || matches!(self.state, State::Failed)).then(|| {
+            self.state = State::Off;
+            passed
+        })
     }
 
     pub fn begin(&mut self, now: Instant) {
@@ -76,10 +92,12 @@ impl Prober {
 
     pub fn tend(&mut self, check: &Check, now: Instant, spawn: impl Fn(&Program) -> Option<Pid>) {
         match &mut self.state {
-            State::Paused { until } if *until <= now => match try_once(check, now, spawn) {
-                Some(state) => self.state = state,
-                None => self.begin(now),
-            },
+            State::Paused { until } if *until <= now => {
+                match try_once(check, self.only_try, now, spawn) {
+                    Some(state) => self.state = state,
+                    None => self.conclude(false, now),
+                }
+            }
             State::Connecting(pipe) => match rustix::io::read(pipe, &mut [0]) {
                 Err(Errno::AGAIN) => {}
                 outcome => self.conclude(outcome == Ok(1), now),
@@ -117,7 +135,11 @@ impl Prober {
     }
 
     fn conclude(&mut self, passed: bool, now: Instant) {
-        if passed { self.state = State::Passed } else { self.begin(now) }
+        match (passed, self.only_try) {
+            (true, _) => self.state = State::Passed,
+            (false, Some(_)) => self.state = State::Failed,
+            (false, None) => self.begin(now),
+        }
     }
 }
 
@@ -127,16 +149,23 @@ fn kill(child: Pid) {
     let _ = kill_process(child, Signal::KILL);
 }
 
-fn try_once(check: &Check, now: Instant, spawn: impl Fn(&Program) -> Option<Pid>) -> Option<State> {
+fn try_once(
+    check: &Check,
+    timeout: Option<Duration>,
+    now: Instant,
+    spawn: impl Fn(&Program) -> Option<Pid>,
+) -> Option<State> {
+    let patience = timeout.unwrap_or(NETWORK_TIMEOUT);
     match check {
-        &Check::Tcp(port) => on_thread(move || accepts(&LOOPBACK, port)).ok(),
+        &Check::Tcp(port) => on_thread(move || accepts(&LOOPBACK, port, patience)).ok(),
         Check::Http(url) => {
             let url = url.clone();
-            on_thread(move || answers(&url)).ok()
+            on_thread(move || answers(&url, patience)).ok()
         }
-        Check::Run(program) => {
-            Some(State::Running { pid: spawn(program)?, kill_at: Some(now + COMMAND_TIMEOUT) })
-        }
+        Check::Run(program) => Some(State::Running {
+            pid: spawn(program)?,
+            kill_at: Some(now + timeout.unwrap_or(COMMAND_TIMEOUT)),
+        }),
     }
 }
 
@@ -147,20 +176,20 @@ fn on_thread(passes: impl FnOnce() -> bool + Send + 'static) -> io::Result<State
     Ok(State::Connecting(reader))
 }
 
-pub fn accepts(hosts: &[IpAddr], port: u16) -> bool {
+pub fn accepts(hosts: &[IpAddr], port: u16, timeout: Duration) -> bool {
     hosts.iter().any(|&host| {
         let address = (host, port).into();
         // With nobody listening, the kernel can pick that very port for our end and join the two.
-        TcpStream::connect_timeout(&address, NETWORK_TIMEOUT)
+        TcpStream::connect_timeout(&address, timeout)
             .is_ok_and(|stream| stream.local_addr().is_ok_and(|ours| ours != address))
     })
 }
 
-pub fn answers(url: &str) -> bool {
+pub fn answers(url: &str, timeout: Duration) -> bool {
     let config = ureq::Agent::config_builder()
         .proxy(None)
         .max_redirects(0)
-        .timeout_global(Some(NETWORK_TIMEOUT))
+        .timeout_global(Some(timeout))
         .build();
     let reply = config.new_agent().get(url).call();
     reply.is_ok_and(|reply| (200..400).contains(&reply.status().as_u16()))

@@ -138,7 +138,7 @@ impl Slot {
         }
         let source =
             log::Source { task: template.task, index: launch.index, attempt: launch.number };
-        let log = log::Writer::new(log::path(log_dir, template.job), source);
+        let log = log::Writer::new(log::path(log_dir, template.job), source, template.log_limit);
         let announce_at = match template.announce {
             Announce::IfItLasts => Some(now + RUNNING_DELAY),
             Announce::AtOnce => Some(now),

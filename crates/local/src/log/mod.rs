@@ -2,6 +2,8 @@
 //!
 //! A crash or a full disk can leave part of a frame anywhere in the file, so frames are
 //! checksummed and readers search for the next whole one.
+//!
+//! A log with a limit loses its front to a hole, so that no offset ever changes its meaning.
 
 mod format;
 mod reader;

@@ -3,19 +3,23 @@
 use std::{fs::File, io, os::unix::fs::FileExt, path::Path};
 
 use ganger_spec::TaskIx;
+use rustix::fs::{SeekFrom, seek};
 
 use super::{
-    Frame,
+    Frame, Stream,
     format::{HEADER, Header, MAGIC, Source, TRAILER},
 };
 
 /// Enough for many small frames, yet well short of a large one that is being skipped.
 const READ_AHEAD: usize = 8 << 10;
+const DROPPED: &str = "ganger: earlier output was dropped to keep within `log_limit`\n";
 
 #[derive(Debug)]
 pub struct Reader {
     window: Window,
     offset: u64,
+    /// It has passed over dropped output, and not said so yet.
+    owes_notice: bool,
 }
 
 /// What lies at the reader's offset.
@@ -30,7 +34,7 @@ impl Reader {
     /// `from` need not be the start of a frame.
     pub fn open(path: impl AsRef<Path>, from: u64) -> io::Result<Self> {
         let window = Window { file: File::open(path)?, at: 0, bytes: Vec::new(), end: u64::MAX };
-        Ok(Self { window, offset: from })
+        Ok(Self { window, offset: from, owes_notice: false })
     }
 
     /// Where the next read begins.
@@ -45,6 +49,7 @@ impl Reader {
 
     /// The next frame whose task, index and attempt number are `wanted`, or `None` at the
     /// present end. `complete` says that no writer remains, so an unfinished frame is torn.
+    /// In the place of dropped output comes a notice, which takes up no room in the file.
     pub fn read(
         &mut self,
         mut wanted: impl FnMut(TaskIx, u32, u32) -> bool,
@@ -52,6 +57,11 @@ impl Reader {
     ) -> io::Result<Option<Frame>> {
         while self.window.get(self.offset, HEADER)?.len() >= HEADER {
             match self.examine(&mut wanted)? {
+                Found::Wanted(frame) if self.owes_notice => {
+                    self.owes_notice = false;
+                    let (stream, bytes) = (Stream::Stderr, DROPPED.into());
+                    return Ok(Some(Frame { stream, bytes, next: frame.offset, ..frame }));
+                }
                 Found::Wanted(frame) => {
                     self.offset = frame.next;
                     return Ok(Some(frame));
@@ -89,6 +99,11 @@ impl Reader {
 
     /// Moves on to the next place where a frame might begin.
     fn skip_damage(&mut self) -> io::Result<()> {
+        let kept_from = seek(&self.window.file, SeekFrom::Data(0)).unwrap_or(0);
+        if self.offset < kept_from {
+            (self.offset, self.owes_notice) = (kept_from, true);
+            return Ok(());
+        }
         self.offset += 1;
         let bytes = self.window.get(self.offset, HEADER)?;
         let without_magic = bytes.len().saturating_sub(MAGIC.len() - 1);
@@ -97,7 +112,7 @@ impl Reader {
     }
 }
 
-/// A cached stretch of the file, which only ever grows.
+/// A cached stretch of the file, in which no frame is ever rewritten.
 #[derive(Debug)]
 struct Window {
     file: File,

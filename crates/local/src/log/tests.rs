@@ -72,10 +72,29 @@ fn reading_keeps_within_its_bounds() {
 fn the_tail_holds_the_last_eight_kilobytes() {
     let log = log_of(&[&frame(1, "earlier")]);
     let start = length(log.path());
-    let mut writer = Writer::new(log.path().into(), source(0));
+    let mut writer = Writer::new(log.path().into(), source(0), None);
     for _ in 0..100 {
         writer.append(Stream::Stderr, &[b'x'; 1024]).unwrap();
     }
     assert_eq!(writer.span(), [start, length(log.path())]);
     assert_eq!(texts(&mut Reader::open(&log, writer.tail()).unwrap(), true).len(), 8);
+}
+
+#[test]
+fn writers_share_a_limit_and_only_a_reader_that_lags_loses_output() {
+    let log = log_of(&[]);
+    let writer = || Writer::new(log.path().into(), source(0), Some(ganger_spec::Bytes::MIB));
+    let mut writers = [writer(), writer()];
+    let [mut follower, mut laggard] = [0, 0].map(|from| Reader::open(&log, from).unwrap());
+    let lines: Vec<_> = (0..400).map(|number| format!("{number:10000}")).collect();
+    for (number, line) in lines.iter().enumerate() {
+        writers[number % 2].append(Stream::Stdout, line.as_bytes()).unwrap();
+        assert_eq!(texts(&mut follower, false), [line.as_str()]);
+        if number == 5 {
+            assert_eq!(texts(&mut laggard, false), lines[..6]);
+        }
+    }
+    let seen = texts(&mut laggard, false);
+    assert!(seen[0].contains("was dropped") && lines.ends_with(&seen[1..]));
+    assert!((104..120).contains(&seen.len()), "{} frames", seen.len());
 }

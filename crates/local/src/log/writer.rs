@@ -8,6 +8,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use ganger_spec::Bytes;
+use rustix::fs::{FallocateFlags, fallocate};
+
 use super::{Source, Stream, format};
 
 /// How much output, at least, counts as an attempt's last lines.
@@ -15,14 +18,26 @@ const TAIL_BYTES: usize = 8 << 10;
 /// How far from the end of a log to look for them when their writer has died.
 pub const TAIL_GUESS: u64 = 2 * format::MAX_PAYLOAD as u64;
 
+/// Space is given back in multiples of this, which are whole blocks on most file systems.
+const SMALLEST_CUT: u64 = 128 << 10;
+
 /// The present length of a log, which may not exist yet.
 pub fn length(path: &Path) -> u64 {
     fs::metadata(path).map_or(0, |metadata| metadata.len())
 }
 
+/// How much of a log of this length to drop. It grows in steps, and the one writer whose frame
+/// takes a step drops it, so writers need not agree on anything.
+fn excess(length: u64, Bytes(limit): Bytes) -> u64 {
+    let step = (limit / 8).max(1).next_multiple_of(SMALLEST_CUT);
+    length.saturating_sub(limit) / step * step
+}
+
 pub struct Writer {
     path: PathBuf,
     source: Source,
+    /// How much of the whole log to keep.
+    limit: Option<Bytes>,
     file: Option<File>,
     span: Option<[u64; 2]>,
     /// The offsets and payload sizes of the last frames.
@@ -31,8 +46,8 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(path: PathBuf, source: Source) -> Self {
-        Self { path, source, file: None, span: None, tail: VecDeque::new(), tail_bytes: 0 }
+    pub fn new(path: PathBuf, source: Source, limit: Option<Bytes>) -> Self {
+        Self { path, source, limit, file: None, span: None, tail: VecDeque::new(), tail_bytes: 0 }
     }
 
     /// After a failure the whole payload is still to be written.
@@ -49,6 +64,13 @@ impl Writer {
         }
         let end = file.stream_position()?;
         let offset = end.saturating_sub(frame.len() as u64);
+        if let Some(limit) = self.limit
+            && excess(offset, limit) < excess(end, limit)
+        {
+            // Where the file system has no holes, the log keeps everything.
+            let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+            let _ = fallocate(file, hole, 0, excess(end, limit));
+        }
         self.span.get_or_insert([offset, end])[1] = end;
         self.tail.push_back((offset, payload.len()));
         self.tail_bytes += payload.len();

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use ganger_core::{Start, Stop};
 use ganger_spec::{
-    Bytes, Env, FileSet, Name, Port, Probe, Process, Reference, Span, TaskIx, TaskSpec,
+    Bytes, Env, FileSet, Liveness, Name, Port, Probe, Process, Reference, Span, TaskIx, TaskSpec,
 };
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +20,10 @@ pub fn needs_runner(task: &TaskSpec, roster: &Roster) -> bool {
         Some(Probe::Run(command)) => command.words(),
     };
     let mut texts = task.env.values().chain(task.run.words()).chain(probe);
-    task.is_pod() || roster.ports > 0 || texts.any(|text| text.contains(Reference::OPENING))
+    task.is_pod()
+        || task.live.is_some()
+        || roster.ports > 0
+        || texts.any(|text| text.contains(Reference::OPENING))
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -28,6 +31,8 @@ pub struct Blueprint {
     pub task: TaskIx,
     pub init: Vec<Process>,
     pub mains: Vec<Process>,
+    /// For the first of the mains.
+    pub live: Option<Liveness>,
     /// The sets that those mount.
     pub files: BTreeMap<Name, FileSet>,
     pub shell: String,
@@ -68,6 +73,7 @@ impl Blueprint {
             task: start.task,
             init,
             mains,
+            live: task.live.clone(),
             files,
             shell: launch::shell(submission, task).into(),
             inherited: if own.contained { Env::new() } else { launch::inherited(submission) },

@@ -114,7 +114,8 @@ impl<'a> Crew<'a> {
     fn launch(&mut self, stage: &Stage<'a>, position: usize) -> Result<Member<'a>, Exit> {
         let process = self.blueprint.processes().nth(position).expect("one of its processes");
         self.starts += 1;
-        stage.start(self.starts - 1, process)
+        let live = self.blueprint.live.as_ref().filter(|_| position == self.blueprint.init.len());
+        stage.start(self.starts - 1, process, live)
     }
 
     /// `holds` is asked about the last `count` members. Meanwhile sidecars are kept running.
@@ -181,6 +182,13 @@ impl<'a> Crew<'a> {
         }
     }
 
+    /// Tells the keeper, and begins to watch over the attempt's health.
+    pub fn become_ready(&mut self) {
+        self.tell(&News::Ready);
+        let pulses = self.members.iter_mut().filter_map(|member| member.pulse.as_mut());
+        pulses.for_each(|pulse| pulse.schedule(Instant::now()));
+    }
+
     pub fn are_last_ready(&self, count: usize) -> bool {
         self.members.iter().rev().take(count).all(Member::is_ready)
     }
@@ -189,7 +197,7 @@ impl<'a> Crew<'a> {
     /// `is_whole` says that every process was started.
     pub fn finish(&mut self, own_way: Stop, is_whole: bool, after_members: impl FnOnce()) {
         self.winding_down = true;
-        self.members.iter_mut().for_each(|member| member.prober.give_up());
+        self.members.iter_mut().for_each(Member::stop_probing);
         let now = Instant::now();
         let (stop, _) = *self.order.get_or_insert((own_way, now + own_way.grace.into()));
         // A runtime can signal only a container's main process.
@@ -313,6 +321,9 @@ impl<'a> Crew<'a> {
             }
         };
         self.members.iter_mut().for_each(|member| member.tend(Instant::now()));
+        if self.failure.is_none() {
+            self.failure = self.members.iter().find_map(|member| member.pulse.as_ref()?.verdict());
+        }
     }
 
     fn sleep(&self, deadline: Option<Instant>) {
@@ -320,7 +331,7 @@ impl<'a> Crew<'a> {
         let mut fds: Vec<_> =
             readable.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         fds.extend(self.keeper.iter().map(Channel::interest));
-        let probes = self.members.iter().filter_map(|member| member.prober.deadline());
+        let probes = self.members.iter().filter_map(Member::deadline);
         sys::wait(&mut fds, probes.chain(deadline).min());
     }
 }

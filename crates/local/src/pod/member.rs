@@ -1,20 +1,14 @@
 //! One process of an attempt, as its runner follows it.
 
-use std::{
-    fs::File,
-    os::fd::{AsFd, BorrowedFd},
-    process::ExitStatus,
-    time::Instant,
-};
+use std::{os::fd::BorrowedFd, process::ExitStatus, time::Instant};
 
 use ganger_core::Exit;
-use ganger_spec::Env;
 use rustix::process::Pid;
 
-use super::revival::Revival;
+use super::{pulse::Pulse, revival::Revival};
 use crate::{
     container::Container,
-    keeper::{Setting, Wiring, probe::Prober},
+    keeper::{Setting, probe::Prober},
     launch::Check,
     sys,
 };
@@ -26,6 +20,7 @@ pub struct Member<'a> {
     pub is_sidecar: bool,
     probe: Option<(Check, Setting)>,
     pub prober: Prober,
+    pub pulse: Option<Pulse<'a>>,
     pub revival: Revival,
 }
 
@@ -35,11 +30,12 @@ impl<'a> Member<'a> {
         container: Option<Container<'a>>,
         is_sidecar: bool,
         probe: Option<(Check, Setting)>,
+        pulse: Option<Pulse<'a>>,
     ) -> Self {
         let mut prober = Prober::off();
         probe.iter().for_each(|_| prober.begin(Instant::now()));
         let revival = Revival::new(Instant::now());
-        Self { pid: Some(pid), container, is_sidecar, probe, prober, revival }
+        Self { pid: Some(pid), container, is_sidecar, probe, prober, pulse, revival }
     }
 
     /// Goes on as another process. It has been ready once, so that one is not probed.
@@ -56,29 +52,37 @@ impl<'a> Member<'a> {
     }
 
     pub fn watched(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.prober
-            .watched()
-            .into_iter()
-            .chain(self.container.as_ref().and_then(Container::watched))
+        let container = self.container.as_ref().and_then(Container::watched);
+        self.probers().filter_map(Prober::watched).chain(container)
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.probers().filter_map(Prober::deadline).min()
+    }
+
+    pub fn stop_probing(&mut self) {
+        self.prober.give_up();
+        self.pulse.take().into_iter().for_each(|mut pulse| pulse.prober.give_up());
+    }
+
+    fn probers(&self) -> impl Iterator<Item = &Prober> {
+        self.pulse.iter().map(|pulse| &pulse.prober).chain([&self.prober])
     }
 
     pub fn tend(&mut self, now: Instant) {
         self.container.iter_mut().for_each(|container| container.relay());
         if let Some((check, setting)) = &self.probe {
-            let spawn = |program: &_| {
-                let nowhere = File::options().write(true).open("/dev/null").ok()?;
-                let wiring = Wiring { output: Some([nowhere.as_fd(); 2]), ..Wiring::default() };
-                setting.spawn(program, &Env::new(), wiring).ok()
-            };
-            self.prober.tend(check, now, spawn);
+            self.prober.tend(check, now, |program| setting.spawn_quietly(program));
         }
+        self.pulse.iter_mut().for_each(|pulse| pulse.tend(now));
     }
 
     /// How the member ended, if the child that was reaped is its own.
     pub fn reaped(&mut self, child: Pid, status: ExitStatus, now: Instant) -> Option<Exit> {
         self.prober.reaped(child, status.success(), now);
+        self.pulse.iter_mut().for_each(|pulse| pulse.reaped(child, status.success(), now));
         self.pid.take_if(|pid| *pid == child)?;
-        self.prober.give_up();
+        self.stop_probing();
         Some(self.container.take().map_or_else(|| sys::exit_of(status), Container::finish))
     }
 }

@@ -12,6 +12,7 @@ mod member;
 mod mounts;
 mod places;
 mod ports;
+mod pulse;
 mod revival;
 mod rewrite;
 mod roster;

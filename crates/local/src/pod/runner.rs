@@ -161,7 +161,7 @@ impl<'a> Runner<'a> {
         let is_settled = |member: &Member| member.is_ready() || member.has_ended();
         self.crew.wait_for_last(stage, mains, is_settled)?;
         if self.crew.are_last_ready(mains) {
-            self.crew.tell(&News::Ready);
+            self.crew.become_ready();
         }
         self.crew.wait_for_last(stage, mains, |member| member.has_ended())
     }

@@ -8,19 +8,20 @@ use std::{
 };
 
 use ganger_core::Exit;
-use ganger_spec::{Command, Env, File, Port, Probe, Process};
+use ganger_spec::{Command, Env, File, Liveness, Port, Probe, Process};
 use ganger_wiring::Network;
 
 use super::{
     directory::Directory,
     member::Member,
     mounts::{ANY_USER, Mounts},
+    pulse::Pulse,
     rewrite::Rewriter,
 };
 use crate::{
     checkpoint,
     container::{Bind, Dock, Recipe, visible_devices},
-    keeper::{Setting, Wiring, cannot_start, script},
+    keeper::{Setting, Wiring, cannot_start, probe::NETWORK_TIMEOUT, script},
     launch::{Check, GPU_VARIABLE, MARKER_VARIABLE, Program, within},
 };
 
@@ -36,16 +37,22 @@ pub struct Stage<'a> {
 }
 
 /// A process with all replaced that can be.
-struct Resolved {
+struct Resolved<'a> {
     env: Env,
     run: Vec<String>,
     args: Vec<String>,
     check: Option<Check>,
+    live: Option<(&'a Liveness, Check)>,
 }
 
 impl<'a> Stage<'a> {
     /// `position` differs for each process that the attempt starts, or starts again.
-    pub fn start(&self, position: usize, process: &Process) -> Result<Member<'a>, Exit> {
+    pub fn start(
+        &self,
+        position: usize,
+        process: &Process,
+        live: Option<&'a Liveness>,
+    ) -> Result<Member<'a>, Exit> {
         let content = |file: &File, paths: &Rewriter| {
             let on_host = file.on_host.as_ref().filter(|_| self.dock.is_none());
             let text = on_host.unwrap_or(&file.text);
@@ -55,24 +62,28 @@ impl<'a> Stage<'a> {
         let (binds, paths) =
             self.mounts.provide(position, &process.mounts, content).map_err(failed)?;
         match &self.dock {
-            Some(dock) => self.start_container(dock, position, process, binds),
-            None => self.start_on_host(process, &binds, &paths),
+            Some(dock) => self.start_container(dock, position, process, live, binds),
+            None => self.start_on_host(process, live, &binds, &paths),
         }
     }
 
     fn start_on_host(
         &self,
         process: &Process,
+        live: Option<&'a Liveness>,
         binds: &[Bind],
         paths: &Rewriter,
     ) -> Result<Member<'a>, Exit> {
         let workdir = self.workdir_on_host(process, binds, paths);
         let mut own = self.own_env.clone();
         own.insert("PWD".into(), workdir.clone());
-        let Resolved { env, run, check, .. } = self.resolve(process, own, paths)?;
+        let Resolved { env, run, check, live, .. } = self.resolve(process, live, own, paths)?;
+        let pulse = live.map(|(rule, check)| {
+            Pulse::new(rule, (check, Setting::new(env.clone(), workdir.clone())))
+        });
         let setting = Setting::new(env, workdir);
         let pid = setting.spawn(&Program::Exact(run), &Env::new(), Wiring::default())?;
-        Ok(Member::new(pid, None, process.sidecar, check.map(|check| (check, setting))))
+        Ok(Member::new(pid, None, process.sidecar, check.map(|check| (check, setting)), pulse))
     }
 
     fn workdir_on_host(&self, process: &Process, binds: &[Bind], paths: &Rewriter) -> String {
@@ -92,6 +103,7 @@ impl<'a> Stage<'a> {
         dock: &Dock<'a>,
         position: usize,
         process: &Process,
+        live: Option<&'a Liveness>,
         mut binds: Vec<Bind>,
     ) -> Result<Member<'a>, Exit> {
         let mut own = self.own_env.clone();
@@ -106,17 +118,26 @@ impl<'a> Stage<'a> {
         let devices: Vec<_> = listed.map(String::from).collect();
         own.entry(GPU_VARIABLE.into()).and_modify(|it| *it = visible_devices(&devices));
 
-        let Resolved { env, run, args, check } =
-            self.resolve(process, own, &Rewriter::default())?;
+        let Resolved { env, run, args, check, live } =
+            self.resolve(process, live, own, &Rewriter::default())?;
         let limits = process.memory_limit.into_iter().chain(self.directory.blueprint.memory);
         let memory = limits.filter(|limit| limit.0 > 0).min();
         let recipe = Recipe { process, run, args, env, binds, memory, devices };
         let (client, container) = dock.start(position, &recipe)?;
-        let probe = check.map(|check| dock.probe(&container, check));
-        Ok(Member::new(client, Some(container), process.sidecar, probe))
+        let probe = check.map(|check| dock.probe(&container, check, NETWORK_TIMEOUT));
+        let pulse = live.map(|(rule, check)| {
+            Pulse::new(rule, dock.probe(&container, check, rule.timeout.into()))
+        });
+        Ok(Member::new(client, Some(container), process.sidecar, probe, pulse))
     }
 
-    fn resolve(&self, process: &Process, own: Env, paths: &Rewriter) -> Result<Resolved, Exit> {
+    fn resolve(
+        &self,
+        process: &Process,
+        live: Option<&'a Liveness>,
+        own: Env,
+        paths: &Rewriter,
+    ) -> Result<Resolved<'a>, Exit> {
         let (blueprint, resolver) = (self.directory.blueprint, self.directory.resolver());
         let mut env = blueprint.inherited.clone();
         env.extend(blueprint.job_env.iter().map(|(name, it)| (name.clone(), paths.apply(it))));
@@ -131,19 +152,20 @@ impl<'a> Stage<'a> {
             Command::Argv(words) => Ok(expand(words)),
             Command::Shell(text) => script(&blueprint.shell, &paths.apply(text)),
         };
-        let check = match &process.ready {
-            None => None,
-            Some(Probe::Tcp(Port::Number(port))) => Some(Check::Tcp(*port)),
-            Some(Probe::Tcp(Port::Named(name))) => {
+        let check_of = |probe: &Probe| match probe {
+            Probe::Tcp(Port::Number(port)) => Ok(Check::Tcp(*port)),
+            Probe::Tcp(Port::Named(name)) => {
                 let port = self.directory.port(&self.directory.identity.peer(), name);
                 let unknown = || cannot_start(format!("the replica has no port `{name}`"));
-                Some(Check::Tcp(port.ok_or_else(unknown)?))
+                port.map(Check::Tcp).ok_or_else(unknown)
             }
-            Some(Probe::Http(url)) => Some(Check::Http(resolver.text(url))),
-            Some(Probe::Run(command)) => Some(Check::Run(Program::Exact(words(command)?))),
+            Probe::Http(url) => Ok(Check::Http(resolver.text(url))),
+            Probe::Run(command) => words(command).map(|words| Check::Run(Program::Exact(words))),
         };
+        let check = process.ready.as_ref().map(check_of).transpose()?;
+        let live = live.map(|rule| check_of(&rule.probe).map(|check| (rule, check))).transpose()?;
         let (run, args) = (words(&process.run)?, expand(&process.args));
-        Ok(Resolved { env, run, args, check })
+        Ok(Resolved { env, run, args, check, live })
     }
 }
 
