@@ -1,12 +1,14 @@
 //! The engine against real processes.
 
 mod checkpoints;
+mod contained;
 mod crashes;
 mod limits;
 mod pods;
 mod probes;
 mod rig;
 mod running;
+mod services;
 mod stopping;
 mod wiring;
 
@@ -27,13 +29,14 @@ macro_rules! trials {
 
 fn main() -> ExitCode {
     ganger_local::become_helper_if_asked();
-    let privileged = limits::trials().into_iter();
+    let privileged = limits::trials().into_iter().chain(contained::trials());
     let privileged = privileged.map(|trial| trial.with_kind("needs root").with_ignored_flag(true));
     let trials = [
         running::trials(),
         stopping::trials(),
         probes::trials(),
         pods::trials(),
+        services::trials(),
         wiring::trials(),
         crashes::trials(),
         checkpoints::trials(),
