@@ -1,7 +1,8 @@
 //! Runs the real core and the real recovery path against a fake engine, store and clock.
 //!
 //! [`simulate`] lets one seed pick a workload, a user's actions and faults, while an observer
-//! checks the promises. [`scenario::play`] follows a script instead, and prints the decisions.
+//! checks the promises. [`simulate_services`] does so for a service and a schedule.
+//! [`scenario::play`] follows a script instead, and prints the decisions.
 
 mod chaos;
 mod engine;
@@ -9,9 +10,12 @@ mod observer;
 mod rig;
 mod rules;
 pub mod scenario;
+mod services;
+mod standing;
 mod store;
 mod tally;
 mod workload;
 
 pub use chaos::{Failure, simulate};
+pub use services::simulate_services;
 pub use tally::Tally;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use clap::Parser;
-use ganger_sim::{Failure, Tally, simulate};
+use ganger_sim::{Failure, Tally, simulate, simulate_services};
 
 /// Runs seeds until one breaks a promise, and says how often each fault and state was reached.
 #[derive(Parser)]
@@ -16,13 +16,17 @@ struct Arguments {
     seeds: u64,
     #[arg(long, default_value_t = 0)]
     first: u64,
+    /// Simulate a service and a schedule, and not jobs.
+    #[arg(long)]
+    services: bool,
     /// Print all of a failure's history, not only its end.
     #[arg(long)]
     all: bool,
 }
 
 fn main() -> ExitCode {
-    let Arguments { seeds, first, all } = Arguments::parse();
+    let Arguments { seeds, first, services, all } = Arguments::parse();
+    let simulate = if services { simulate_services } else { simulate };
     let (next, end) = (AtomicU64::new(first), first + seeds);
     let work = || -> Result<Tally, Failure> {
         let mut tally = Tally::default();

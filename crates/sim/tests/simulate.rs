@@ -2,7 +2,7 @@
 
 use std::{env, fs, path::Path};
 
-use ganger_sim::{Tally, scenario, simulate};
+use ganger_sim::{Tally, scenario, simulate, simulate_services};
 
 const QUICK_SEEDS: u64 = 400;
 
@@ -36,6 +36,21 @@ fn the_promises_hold_under_every_kind_of_fault() {
     ] {
         assert!(tally.get(group, name) > 0, "no seed reached {group}: {name}");
     }
+}
+
+#[test]
+fn every_operation_on_a_service_ends_and_none_stops_what_is_needed() {
+    let mut tally = Tally::default();
+    for seed in 0..QUICK_SEEDS / 4 {
+        tally.merge(simulate_services(seed).unwrap_or_else(|failure| panic!("\n{failure}")));
+    }
+    for outcome in ["succeeded", "overdue", "cancelled"] {
+        assert!(tally.get("deploy", outcome) > 0 && tally.get("bounce", outcome) > 0, "{outcome}");
+    }
+    for fault in ["balancer failed", "node drained", "crash between commit and effects"] {
+        assert!(tally.get("service fault", fault) > 0, "{fault}");
+    }
+    assert_eq!(simulate_services(1), simulate_services(1));
 }
 
 #[test]

@@ -245,7 +245,7 @@ fn a_cron_job_is_valid_and_is_not_run_by_mistake() {
     let spec = json!({"schedule": "*/5 * * * *", "jobTemplate": job});
     g.write("cron.json", manifest("batch/v1", "CronJob", spec).to_string());
     g.ok("check cron.json");
-    g.run("run --on-host cron.json").exits(2).mentions(&["cannot recur"]);
+    g.run("run --on-host cron.json").exits(2).mentions(&["ganger apply"]);
 }
 
 #[test]

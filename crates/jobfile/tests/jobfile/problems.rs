@@ -39,7 +39,7 @@ fn each_slip_gets_one_message_that_names_it() {
         ("tasks: {a: x, a: y}", "1:15: tasks.a: `a` is given twice"),
         ("env: [A=1, A=2]\ntasks: {a: x}", "env.1: `A` is given twice"),
         ("env: [A]\ntasks: {a: x}", "expected `NAME=value`, found \"A\""),
-        ("kind: service\nrun: x", "kind: the kind `service` is not supported yet"),
+        ("kind: service\nrun: x", "a service is not run"),
         ("kind: jbo", "expected `job`"),
         ("kind: Job\nmetadata: {}\nspec: {}", "which needs `apiVersion`"),
         ("run: x", "`run` belongs to a task"),

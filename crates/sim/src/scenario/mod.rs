@@ -4,6 +4,8 @@
 //! and empty ones, are kept. All others are output, and are written anew. `docs/testing.md` lists
 //! the commands.
 
+mod standing;
+
 use std::{collections::BTreeMap, error::Error};
 
 use ganger_control::{find_part, load};
@@ -33,6 +35,7 @@ pub fn play(script: &str) -> Outcome<String> {
         is_down: false,
         is_holding: false,
         shown: BTreeMap::new(),
+        standing: <_>::default(),
         output: String::new(),
     };
     let mut lines = script.lines().peekable();
@@ -57,6 +60,7 @@ struct Player {
     /// Reports stay with the engine until `settle`.
     is_holding: bool,
     shown: BTreeMap<JobId, String>,
+    standing: standing::Shown,
     output: String,
 }
 
@@ -68,6 +72,9 @@ impl Player {
     fn obey(&mut self, command: &str) -> Outcome {
         let (verb, rest) = command.split_once([' ', '\n']).unwrap_or((command, ""));
         let words: Vec<_> = rest.split_whitespace().collect();
+        if self.obey_standing(verb, rest, &words)? {
+            return Ok(());
+        }
         match (verb, words.as_slice()) {
             ("node", [name, amounts @ ..]) => self.rig.engine.add_node(node(name, amounts)?),
             ("nodes", []) => {
@@ -173,8 +180,9 @@ impl Player {
             };
             let now = self.rig.engine.clock();
             reports.into_iter().for_each(|report| self.rig.controller().report(now, report));
-            let effects = self.rig.commit()?.effects;
-            let is_settled = effects.is_empty();
+            let ganger_control::Committed { effects, calls, .. } = self.rig.commit()?;
+            let is_settled = effects.is_empty() && calls.is_empty();
+            calls.iter().for_each(|call| self.make_call(call));
             for effect in effects {
                 self.rig.describe(&effect).into_iter().for_each(|line| self.say(&line));
                 self.rig.engine.apply(effect);
@@ -182,6 +190,7 @@ impl Player {
             self.rig.engine.advance_to(self.rig.engine.now);
             if is_settled {
                 self.show_jobs();
+                self.show_standing()?;
                 break;
             }
         }

@@ -1,0 +1,80 @@
+//! With no more faults and room enough, every operation must succeed, whatever came before.
+
+use ganger_api::{Bounce, Lapse, Outcome, Scale};
+use ganger_control::Order;
+use ganger_core::NodeCommand;
+use ganger_spec::Span;
+
+use super::{Checked, Run, SCHEDULE, SERVICE};
+use crate::rig::{Request, Rig};
+
+/// More than canaries are held for, or anything else may take.
+const LONGEST: Span = Span::secs(26 * 3600);
+const AMPLE: Span = Span::secs(300);
+
+fn outcome(rig: &mut Rig, operation: Option<u32>) -> Option<Outcome> {
+    rig.standing(SERVICE, operation)?.service?.operation?.outcome
+}
+
+impl Run {
+    fn require(&mut self, what: &str, within: Span, holds: impl Fn(&mut Rig) -> bool) -> Checked {
+        let has_come = self.run_until(self.rig.engine.now + within, holds)?;
+        if has_come {
+            Ok(())
+        } else {
+            Err(format!("{what}: {:#?}", self.rig.standing(SERVICE, None)))
+        }
+    }
+
+    fn succeeds(&mut self, what: &str, operation: Option<u32>) -> Checked {
+        operation.ok_or_else(|| format!("{what} was refused"))?;
+        self.require(&format!("{what} does not succeed"), AMPLE, |rig| {
+            outcome(rig, operation) == Some(Outcome::Succeeded)
+        })
+    }
+
+    fn bounce(&mut self, what: &str) -> Checked {
+        let incremental = self.rng.bool();
+        let bounce =
+            self.order(SERVICE, Order::Bounce(Bounce { incremental, ..Bounce::default() }));
+        self.succeeds(what, bounce)
+    }
+
+    pub(super) fn calm(&mut self) -> Checked {
+        self.fault_rate = 0;
+        self.turn()?;
+        self.order(SCHEDULE, Order::Remove);
+        if self.rig.standing(SERVICE, None).is_some() {
+            self.require("an operation never ends", LONGEST, |rig| outcome(rig, None).is_some())?;
+        }
+        self.add_node(10);
+        for node in self.rig.engine.nodes.keys().cloned().collect::<Vec<_>>() {
+            self.rig.engine.reconnect(&node);
+            let _ = self.rig.request(Request::Node(node, NodeCommand::Uncordon));
+        }
+        self.turn()?;
+        self.order(SERVICE, Order::Resume(Lapse::default()));
+        let deploy = self.deploy("serves", "strategy: rolling", 3);
+        self.succeeds("a sound deploy", deploy)?;
+        self.bounce("a bounce")?;
+
+        let is_empty = |rig: &mut Rig| rig.engine.running().next().is_none();
+        self.order(SERVICE, Order::Scale(Scale { replicas: 0, span: None }));
+        self.require("instances outlast a scale to none", AMPLE, is_empty)?;
+        self.bounce("a bounce of no instances")?;
+        self.order(SERVICE, Order::Scale(Scale { replicas: 2, span: None }));
+        self.bounce("a bounce with none running")?;
+        if self.rig.engine.running().count() != 2 {
+            return Err("there are not two instances after a scale to two".into());
+        }
+
+        self.order(SERVICE, Order::Remove);
+        self.require("a removal never ends", AMPLE, |rig| rig.standing(SERVICE, None).is_none())?;
+        let (footprint, jobs) =
+            (self.rig.controller().standing_footprint(), self.rig.controller().core().job_count());
+        match is_empty(&mut self.rig) && (footprint, jobs) == ((0, 0), 0) {
+            true => self.observer.check_balancer_is_empty(),
+            false => Err(format!("something is left: {footprint:?} and {jobs} jobs")),
+        }
+    }
+}

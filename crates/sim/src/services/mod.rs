@@ -1,0 +1,174 @@
+//! One seeded run of a service and a schedule: a storm of operations and faults, and then a calm
+//! in which operations must not only end, but succeed.
+
+mod calm;
+mod observer;
+mod storm;
+
+use std::{
+    collections::VecDeque,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
+
+use fastrand::Rng;
+use ganger_core::{Exit, Start, Time};
+use ganger_spec::Span;
+use ganger_standing::service::Call;
+
+use self::observer::Observer;
+use crate::{
+    Failure, Tally,
+    engine::{Behaviour, Engine},
+    rig::{EPOCH, Rig},
+    store::CommitFault,
+    workload::chance,
+};
+
+const SERVICE: &str = "web";
+const SCHEDULE: &str = "tick";
+
+type Checked<T = ()> = Result<T, String>;
+
+struct Run {
+    rng: Rng,
+    rig: Rig,
+    observer: Observer,
+    /// In percent, for each fault of the controller and the balancer.
+    fault_rate: u32,
+    /// Let out by commits, and not yet made.
+    calls: VecDeque<Call>,
+    versions: u32,
+    tally: Tally,
+    history: Vec<String>,
+}
+
+/// Runs one seed. The same seed always does the same.
+pub fn simulate_services(seed: u64) -> Result<Tally, Failure> {
+    let mut rng = Rng::with_seed(seed);
+    let mut processes = rng.fork();
+    let rig = Rig::new(Engine::new(EPOCH, move |start| behaviour(&mut processes, start)));
+    let fault_rate = if rng.bool() { rng.u32(1..8) } else { 0 };
+    let (observer, calls, versions, tally, history) = Default::default();
+    let mut run = Run { rng, rig, observer, fault_rate, calls, versions, tally, history };
+    let outcome = catch_unwind(AssertUnwindSafe(|| run.storm().and_then(|()| run.calm())));
+    match outcome.unwrap_or_else(|_| Err("a panic; its message is above".to_owned())) {
+        Ok(()) => Ok(run.tally),
+        Err(complaint) => Err(Failure { seed, complaint, history: run.history }),
+    }
+}
+
+/// A revision's command says what its processes do.
+fn behaviour(rng: &mut Rng, start: &Start) -> Behaviour {
+    let temper = start.plan.task(start.task).run.words()[0].as_str();
+    let mut up_to = |seconds: u64| Some(Span::millis(rng.u64(1..seconds * 1000)));
+    let (runs_for, ready_after) = match temper {
+        "crashes" => (up_to(2), None),
+        "is-flaky" => (up_to(200), up_to(3)),
+        "hangs" => (None, None),
+        "works" => (up_to(60), None),
+        _ => (None, up_to(3)),
+    };
+    let obeys_after = up_to(12).filter(|delay| *delay < Span::secs(4));
+    Behaviour {
+        refused: None,
+        runs_for,
+        exit: Exit::Code(1),
+        ready_after,
+        obeys_after,
+        killable: true,
+    }
+}
+
+impl Run {
+    fn note(&mut self, line: impl std::fmt::Display) {
+        self.history
+            .push(format!("{:>9.3}  {line}", self.rig.engine.now.since(EPOCH).as_secs_f64()));
+    }
+
+    fn strikes(&mut self, fault: &'static str) -> bool {
+        let strikes = chance(&mut self.rng, self.fault_rate);
+        if strikes {
+            self.tally.count("service fault", fault);
+            self.note(format_args!("! {fault}"));
+        }
+        strikes
+    }
+
+    /// One commit, and what follows it. Says whether the controller lived to answer.
+    fn turn(&mut self) -> Checked<bool> {
+        let now = self.rig.engine.clock();
+        let is_restored = self.rig.controller.is_none();
+        if is_restored {
+            self.rig.engine.reports.clear();
+            self.rig.engine.apply(ganger_core::Effect::Resync);
+        }
+        for report in std::mem::take(&mut self.rig.engine.reports) {
+            self.rig.controller().report(now, report);
+        }
+        let fault = match () {
+            () if self.strikes("commit failed") => Some(CommitFault::Fails),
+            () if self.strikes("commit's reply lost") => Some(CommitFault::ReplyLost),
+            () => None,
+        };
+        self.rig.controller().store().next_fault = fault;
+        let committed = self.rig.commit().ok();
+        self.rig.controller().store().next_fault = None;
+        let Some(committed) =
+            committed.filter(|_| !self.strikes("crash between commit and effects"))
+        else {
+            // Its hook dies with it.
+            (self.rig.controller, self.calls) = (None, VecDeque::new());
+            self.observer.miss_a_turn();
+            return Ok(false);
+        };
+        let seen = self.rig.standing(SERVICE, None);
+        for effect in committed.effects {
+            self.rig.describe(&effect).into_iter().for_each(|line| self.note(line));
+            self.observer.check_effect(&self.rig.engine, &effect, seen.as_ref())?;
+            self.rig.engine.apply(effect);
+        }
+        self.calls.extend(committed.calls);
+        self.observer.check_facts(&mut self.rig.engine)?;
+        self.observer.check_view(&self.rig.engine, seen, &mut self.tally)?;
+        Ok(true)
+    }
+
+    fn make_a_call(&mut self) -> Checked {
+        let Some(call) = self.calls.pop_front() else { return Ok(()) };
+        let fails = self.strikes("balancer failed");
+        self.note(format_args!("balancer: {:?} job {}", call.action, call.job));
+        // A call that fails may have taken effect all the same.
+        if !fails || self.rng.bool() {
+            self.observer.check_call(&call)?;
+        }
+        let now = self.rig.engine.clock();
+        self.rig.controller().hear_balancer(
+            now,
+            &call,
+            if fails { Err("it failed".into()) } else { Ok(()) },
+        );
+        Ok(())
+    }
+
+    /// Runs until `end`, or until `is_done`. Says whether that came to be.
+    fn run_until(&mut self, end: Time, is_done: impl Fn(&mut Rig) -> bool) -> Checked<bool> {
+        for _ in 0..200_000 {
+            self.make_a_call()?;
+            if !self.turn()? || !self.calls.is_empty() || !self.rig.engine.reports.is_empty() {
+                continue;
+            }
+            if is_done(&mut self.rig) {
+                return Ok(true);
+            }
+            let next =
+                self.rig.engine.next_event().into_iter().chain(self.rig.next_deadline()).min();
+            let next = next.filter(|next| *next <= end);
+            self.rig.engine.advance_to(next.unwrap_or(end));
+            self.observer.check_facts(&mut self.rig.engine)?;
+            if next.is_none() {
+                return Ok(false);
+            }
+        }
+        Err("the controller never comes to rest".into())
+    }
+}

@@ -1,0 +1,234 @@
+//! Judges by the fake engine, the balancer and what a client is told. It calls none of the logic.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::SocketAddr,
+};
+
+use ganger_api::{InstanceState, Outcome, Standing};
+use ganger_core::{AttemptId, Effect, Origin, Start, Time};
+use ganger_spec::{JobId, Name};
+use ganger_standing::service::{Action, Call};
+
+use super::Checked;
+use crate::{
+    Tally,
+    engine::{Engine, Fact, address_of},
+    rig::Label,
+};
+
+#[derive(Default)]
+pub struct Observer {
+    pub in_place: bool,
+    pub is_exclusive: bool,
+    pub has_balancer: bool,
+    /// A drain's deadline stops whatever is still there.
+    drained: BTreeSet<Name>,
+    were_ready: BTreeSet<AttemptId>,
+    balancer: BTreeSet<SocketAddr>,
+    /// The run of each due time.
+    runs: BTreeMap<Time, JobId>,
+    /// After the commit before.
+    last_seen: Option<Standing>,
+    latest_acknowledged: u32,
+    latest_judged: u32,
+    /// The processes that ran when each operation was first seen.
+    before: BTreeMap<u32, Vec<AttemptId>>,
+}
+
+fn index_of(start: &Start) -> Option<u32> {
+    match start.plan.submission.origin? {
+        Origin::Instance { index, .. } => Some(index),
+        Origin::Run { .. } => None,
+    }
+}
+
+/// But for those that the promises excuse.
+fn running(engine: &Engine) -> impl Iterator<Item = (AttemptId, &Start)> {
+    engine.running().filter(|(id, _)| engine.held[id].excuse.is_none())
+}
+
+impl Observer {
+    pub fn note_drain(&mut self, node: Name) {
+        self.drained.insert(node);
+    }
+
+    pub fn expect(&mut self, operation: Option<u32>) {
+        self.latest_acknowledged = self.latest_acknowledged.max(operation.unwrap_or(0));
+    }
+
+    pub fn miss_a_turn(&mut self) {
+        self.last_seen = None;
+    }
+
+    pub fn check_facts(&mut self, engine: &mut Engine) -> Checked {
+        for fact in std::mem::take(&mut engine.facts) {
+            match fact {
+                Fact::Ready(attempt) => drop(self.were_ready.insert(attempt)),
+                Fact::Began(start, None) => self.check_start(engine, &start)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn check_start(&mut self, engine: &Engine, start: &Start) -> Checked {
+        if !start.plan.task(start.task).has_probe() {
+            self.were_ready.insert(start.attempt);
+        }
+        let is_rival = |(id, other): &(AttemptId, &Start)| {
+            *id != start.attempt && index_of(other) == index_of(start)
+        };
+        let may_overlap = index_of(start).is_some() && !self.is_exclusive;
+        if let Some((_, other)) = running(engine).find(is_rival).filter(|_| !may_overlap) {
+            return Err(format!("{} began beside {}", Label(start), Label(other)));
+        }
+        match start.plan.submission.origin {
+            Some(Origin::Run { due: Some(due), .. })
+                if *self.runs.entry(due).or_insert(start.job) != start.job =>
+            {
+                Err(format!("{} is a second run for one due time", Label(start)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn check_effect(
+        &self,
+        engine: &Engine,
+        effect: &Effect,
+        seen: Option<&Standing>,
+    ) -> Checked {
+        let Effect::Stop(id, _) = effect else { return Ok(()) };
+        let Some((_, start)) = running(engine).find(|(other, _)| other == id) else {
+            return Ok(());
+        };
+        let Some(index) = index_of(start).filter(|_| !self.drained.contains(&start.node)) else {
+            return Ok(());
+        };
+        if self.balancer.contains(&address_of(*id)) {
+            return Err(format!("{} is stopped while the balancer has it", Label(start)));
+        }
+        // With a balancer, the same is checked of the view, as the stop comes much later.
+        let is_wanted = seen.is_some_and(|it| u64::from(index) < it.job.replicas.total);
+        let instances =
+            self.last_seen.iter().flat_map(|it| &it.service).flat_map(|it| &it.instances);
+        let was_serving =
+            instances.into_iter().any(|it| it.job == start.job && it.state == InstanceState::Ready);
+        let stands_in = |(other, held): (&AttemptId, &crate::engine::Held)| {
+            other != id && index_of(&held.start) == Some(index) && self.were_ready.contains(other)
+        };
+        match is_wanted
+            && was_serving
+            && !(self.in_place || self.is_exclusive || engine.held.iter().any(stands_in))
+        {
+            true => Err(format!("{} is stopped, and no replacement is ready", Label(start))),
+            false => Ok(()),
+        }
+    }
+
+    pub fn check_call(&mut self, call: &Call) -> Checked {
+        if call.action == Action::Remove {
+            self.balancer.remove(&call.address);
+        } else if self.were_ready.iter().any(|id| address_of(*id) == call.address) {
+            self.balancer.insert(call.address);
+        } else {
+            return Err(format!(
+                "job {} is added to the balancer, and has not been ready",
+                call.job
+            ));
+        }
+        match call.members.iter().find(|member| !self.balancer.contains(member)) {
+            Some(stray) => Err(format!("{stray} is said to be a member, and was not added")),
+            None => Ok(()),
+        }
+    }
+
+    pub fn check_balancer_is_empty(&self) -> Checked {
+        self.balancer.first().map_or(Ok(()), |left| Err(format!("{left} is left in the balancer")))
+    }
+
+    pub fn check_view(
+        &mut self,
+        engine: &Engine,
+        seen: Option<Standing>,
+        tally: &mut Tally,
+    ) -> Checked {
+        let last = std::mem::replace(&mut self.last_seen, seen.clone());
+        let Some(Standing { job, service: Some(service), .. }) = seen else { return Ok(()) };
+        let operation = service.operation.as_ref().ok_or("a service has had no deploy")?;
+        if operation.number < self.latest_acknowledged {
+            return Err(format!("operation {} is forgotten", self.latest_acknowledged));
+        }
+        let serves = |index| {
+            service.instances.iter().any(|it| it.index == index && it.state == InstanceState::Ready)
+        };
+        for old in last.iter().flat_map(|it| &it.service).flat_map(|it| &it.instances) {
+            let is_let_go = old.state == InstanceState::Ready
+                && service
+                    .instances
+                    .iter()
+                    .any(|it| it.job == old.job && it.state == InstanceState::Stopping)
+                && running(engine)
+                    .any(|(_, it)| it.job == old.job && !self.drained.contains(&it.node));
+            let is_needed =
+                u64::from(old.index) < job.replicas.total && !self.in_place && !self.is_exclusive;
+            if is_let_go && is_needed && !serves(old.index) {
+                return Err(format!(
+                    "job {} is let go, and instance {} has no other",
+                    old.job, old.index
+                ));
+            }
+        }
+        let began = engine.clock().timestamp() == operation.started_at;
+        let instances = || running(engine).filter(|(_, it)| index_of(it).is_some());
+        if began {
+            let is_older = |id: &AttemptId| {
+                last.iter()
+                    .flat_map(|it| &it.service)
+                    .flat_map(|it| &it.instances)
+                    .any(|it| it.job == engine.held[id].start.job)
+            };
+            self.before
+                .entry(operation.number)
+                .or_insert_with(|| instances().map(|(id, _)| id).filter(is_older).collect());
+        }
+        let Some(outcome) = operation.outcome.filter(|_| operation.number > self.latest_judged)
+        else {
+            return Ok(());
+        };
+        self.latest_judged = operation.number;
+        tally.count(if operation.revision.is_some() { "deploy" } else { "bounce" }, name(outcome));
+        let is_whole =
+            operation.why.message.as_deref().is_some_and(|it| !it.contains("of instance"));
+        let is_old = |(id, start): &(AttemptId, &Start)| match operation.revision {
+            None => {
+                is_whole && self.before.get(&operation.number).is_some_and(|all| all.contains(id))
+            }
+            Some(number) => {
+                let copied =
+                    service.revisions.iter().any(|it| it.number == number && it.copy_of.is_some());
+                !copied
+                    && matches!(start.plan.submission.origin, Some(Origin::Instance { revision, .. }) if revision != number)
+            }
+        };
+        match instances().find(is_old).filter(|_| outcome == Outcome::Succeeded) {
+            Some((_, old)) => Err(format!(
+                "operation {} has succeeded, and {} still runs",
+                operation.number,
+                Label(old)
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+fn name(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Succeeded => "succeeded",
+        Outcome::Failed => "failed",
+        Outcome::Overdue => "overdue",
+        Outcome::Cancelled => "cancelled",
+        Outcome::Superseded => "superseded",
+    }
+}

@@ -1,0 +1,152 @@
+//! Users' operations and the cluster's faults, in any order.
+
+use ganger_api::{Bounce, Lapse, Rollback, Scale};
+use ganger_control::Order;
+use ganger_core::{Exit, Incarnation, NodeCommand, NodeInfo};
+use ganger_spec::{Bytes, Milli, Name, Span};
+
+use super::{Checked, Run, SCHEDULE, SERVICE};
+use crate::{rig::Request, workload::chance};
+
+impl Run {
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.usize(..choices.len())]
+    }
+
+    pub(super) fn add_node(&mut self, cpus: u64) {
+        let name = Name::resembling(&format!("n{}", self.rig.engine.nodes.len()));
+        let (gpus, busy_gpus, named, labels, shared) = Default::default();
+        let (incarnation, cpu, memory) = (Incarnation(1), Milli::whole(cpus), Bytes(8 << 30));
+        self.note(format_args!("node {{{name}: {cpus} cpus}}"));
+        self.rig.engine.add_node(NodeInfo {
+            name,
+            incarnation,
+            cpu,
+            memory,
+            gpus,
+            busy_gpus,
+            named,
+            labels,
+            shared,
+        });
+    }
+
+    /// A new revision. Returns its deploy.
+    pub(super) fn deploy(&mut self, temper: &str, strategy: &str, replicas: u32) -> Option<u32> {
+        self.versions += 1;
+        let (version, step) = (self.versions, self.rng.u32(1..3));
+        let (in_place, overlap) = (self.observer.in_place, !self.observer.is_exclusive);
+        let probe = if chance(&mut self.rng, 80) { "ready: {tcp: PORT}," } else { "" };
+        let balancer = if self.observer.has_balancer { "balancer: {run: x}," } else { "" };
+        let yaml = format!(
+            "{{kind: service, name: {SERVICE}, run: [{temper}, v{version}], replicas: {replicas}, resources: {{cpu: 1}}, \
+             {probe} {balancer} deploy: {{{strategy}, step: {step}, timeout: 2m, in_place: {in_place}, overlap: {overlap}}}}}"
+        );
+        self.note(format_args!("apply {yaml}"));
+        self.rig.apply(&yaml).expect("a valid service")[0].operation
+    }
+
+    pub(super) fn order(&mut self, name: &str, order: Order) -> Option<u32> {
+        self.note(format_args!("{name}: {order:?}"));
+        self.rig.order(name, order).ok().flatten()
+    }
+
+    pub(super) fn storm(&mut self) -> Checked {
+        for _ in 0..self.rng.u32(1..=3) {
+            let cpus = self.rng.u64(1..=4);
+            self.add_node(cpus);
+        }
+        (self.observer.in_place, self.observer.has_balancer) =
+            (chance(&mut self.rng, 25), self.rng.bool());
+        self.observer.is_exclusive = chance(&mut self.rng, 15);
+        let overlap = self.pick(&["forbid", "replace"]);
+        let schedule = format!(
+            "{{name: {SCHEDULE}, schedule: {{cron: '@every 40s', overlap: {overlap}, keep_failed: 1}}, \
+             tasks: {{t: {{run: [works], resources: {{cpu: 0.1}}}}}}}}"
+        );
+        for _ in 0..self.rng.u32(10..40) {
+            while !self.turn()? {}
+            self.rig.apply(&schedule).expect("a valid schedule");
+            let begun = self.act();
+            if self.turn()? {
+                self.observer.expect(begun);
+            }
+            let pause = self.pick(&[0, 0, 300, 2000, 8000, 40_000, 150_000]);
+            self.run_until(self.rig.engine.now + Span::millis(pause), |_| false)?;
+        }
+        Ok(())
+    }
+
+    /// Returns the operation that it began, if any.
+    fn act(&mut self) -> Option<u32> {
+        let span = chance(&mut self.rng, 40).then(|| Span::secs(self.rng.u64(1..100)));
+        let (count, target) = (self.rng.u32(0..5), self.pick(&[SERVICE, SERVICE, SCHEDULE]));
+        let nodes: Vec<_> = self.rig.engine.nodes.keys().cloned().collect();
+        let node = nodes[self.rng.usize(..nodes.len())].clone();
+        let running: Vec<_> = self.rig.engine.running().map(|(id, _)| id).collect();
+        let roll = if self.rig.standing(SERVICE, None).is_some() { self.rng.u32(..100) } else { 0 };
+        let order = match roll {
+            0..20 => {
+                let temper =
+                    self.pick(&["serves", "serves", "serves", "crashes", "is-flaky", "hangs"]);
+                let canary = ["strategy: canary", "strategy: canary, promote_after: 20s"];
+                let strategy = self.pick(&[
+                    "strategy: rolling",
+                    "strategy: all_at_once",
+                    canary[0],
+                    canary[1],
+                ]);
+                return self.deploy(temper, strategy, count);
+            }
+            20..38 => {
+                let (index, incremental) =
+                    (chance(&mut self.rng, 20).then_some(count), self.rng.bool());
+                Order::Bounce(Bounce { index, incremental, timeout: span, key: None })
+            }
+            38..48 => Order::Scale(Scale { replicas: count, span }),
+            48..53 => return self.order(target, Order::Suspend(Lapse { span })),
+            53..63 => return self.order(target, Order::Resume(Lapse { span })),
+            63..67 => Order::Cancel,
+            67..71 => Order::Promote,
+            71..75 => Order::Rollback(Rollback::default()),
+            75..77 => Order::Retry,
+            77..79 => return self.rig.trigger(SCHEDULE, <_>::default()).ok().and(None),
+            _ => {
+                self.disturb(roll, node, &running);
+                return None;
+            }
+        };
+        self.order(SERVICE, order)
+    }
+
+    fn disturb(&mut self, roll: u32, node: Name, running: &[ganger_core::AttemptId]) {
+        let within = Span::secs(self.rng.u64(0..60));
+        let what = match roll {
+            ..84 => {
+                self.observer.note_drain(node.clone());
+                let _ =
+                    self.rig.request(Request::Node(node.clone(), NodeCommand::Drain { within }));
+                "node drained"
+            }
+            84..90 => {
+                let _ = self.rig.request(Request::Node(node.clone(), NodeCommand::Uncordon));
+                self.rig.engine.reconnect(&node);
+                "node came back"
+            }
+            90..92 => (self.rig.engine.cut_power(&node), "node lost power").1,
+            92..94 => (self.rig.engine.cut_off(&node), "node cut off").1,
+            _ if running.is_empty() => return,
+            _ => {
+                let exit = if self.rng.bool() {
+                    Exit::Code(0)
+                } else {
+                    Exit::Lost("its keeper died".into())
+                };
+                let victim = self.pick(running);
+                (self.rig.engine.end(victim, exit), "process ended").1
+            }
+        };
+        self.tally.count("service fault", what);
+        self.note(format_args!("! {what} ({node})"));
+    }
+}

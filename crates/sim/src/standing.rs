@@ -1,0 +1,61 @@
+//! Services and stored jobs on the rig.
+
+use ganger_api::{self as api, Error};
+use ganger_control::{Admitted, Lasting, Order};
+use ganger_core::Submission;
+use ganger_jobfile::{Document, Purpose};
+use ganger_spec::{JobId, Name, TemplateSpec};
+use ganger_standing::{service, template};
+
+use crate::rig::{Rig, user};
+
+fn lasting(document: Document) -> Option<Lasting> {
+    let TemplateSpec { mut job, max_runs } = match document {
+        Document::Service(spec) => {
+            let (submission, replicas) = (Submission::bare(spec.instance()), spec.replicas());
+            let (deploy, balancer) = (spec.deploy, spec.balancer);
+            return Some(Lasting::Service(service::Definition {
+                submission,
+                replicas,
+                deploy,
+                balancer,
+            }));
+        }
+        Document::Template(spec) => *spec,
+        other => TemplateSpec { job: other.job()?, max_runs: None },
+    };
+    let schedule = job.schedule.take();
+    Some(Lasting::Template(template::Definition {
+        submission: Submission::bare(job),
+        schedule,
+        max_runs,
+    }))
+}
+
+impl Rig {
+    pub fn apply(&mut self, yaml: &str) -> Result<Vec<api::Applied>, Error> {
+        let documents = ganger_jobfile::parse_for(Purpose::Apply, yaml.as_bytes(), "web.yaml");
+        let all = documents.map_err(Error::invalid)?.into_iter().filter_map(lasting).collect();
+        let now = self.engine.clock();
+        self.controller().apply(now, api::Apply::default(), Admitted { owner: user(), all })
+    }
+
+    pub fn order(&mut self, name: &str, order: Order) -> Result<Option<u32>, Error> {
+        let (now, controller) = (self.engine.clock(), self.controller());
+        let what = controller.find_standing(&user(), &Name::resembling(name).into())?;
+        controller.order(now, &user(), &what, order)
+    }
+
+    pub fn trigger(&mut self, name: &str, trigger: api::Trigger) -> Result<JobId, Error> {
+        let (now, controller) = (self.engine.clock(), self.controller());
+        let what = controller.find_standing(&user(), &Name::resembling(name).into())?;
+        controller.trigger(now, &user(), &what, trigger)
+    }
+
+    /// As a client would see it, with this operation if one is named.
+    pub fn standing(&mut self, name: &str, operation: Option<u32>) -> Option<api::Standing> {
+        let (now, controller) = (self.engine.clock(), self.controller());
+        let what = controller.find_standing(&user(), &Name::resembling(name).into()).ok()?;
+        controller.describe_standing(now, what.id, operation).ok()
+    }
+}
