@@ -36,6 +36,12 @@ pub(crate) fn newest(
     Ok(found.map(|(key, _)| keys::indexed_job(&key)))
 }
 
+/// The first job that was submitted with an idempotency key, for as long as it is kept.
+pub fn requested(store: &impl Read, owner: &Name, key: &str) -> Result<Option<JobId>, StoreError> {
+    let found = load::first(store, keys::requested(owner, key), Order::Ascending)?;
+    Ok(found.map(|(key, _)| keys::indexed_job(&key)))
+}
+
 pub fn find(store: &impl Read, namespace: &Name, job: &JobRef) -> Result<JobRecord, Error> {
     let id = job.id().map_or_else(|| newest(store, namespace, job.name()), |id| Ok(Some(id)));
     let record = id.and_then(|id| id.map_or(Ok(None), |id| load::record(store, id)));

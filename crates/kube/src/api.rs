@@ -94,6 +94,11 @@ impl Call {
         Self::new(Method::PATCH, path, "application/strategic-merge-patch+json", patch)
     }
 
+    /// A JSON Merge Patch, for any kind. A `resourceVersion` in it makes it conditional.
+    pub fn patch(path: &str, patch: &Value) -> Self {
+        Self::new(Method::PATCH, path, "application/merge-patch+json", patch)
+    }
+
     /// A JSON Patch, whose `test` steps make it conditional.
     pub fn edit(path: &str, steps: &Value) -> Self {
         Self::new(Method::PATCH, path, "application/json-patch+json", steps)

@@ -137,6 +137,12 @@ impl Install {
             mounts.push(json!({"name": "logs", "mountPath": LOGS}));
         }
         args.extend(self.extra.iter().cloned());
+        // `server status` fails during an election, when followers must stay reachable.
+        let mut probe = match self.tls_secret {
+            Some(_) => json!({"httpGet": {"scheme": "HTTPS", "port": PORT, "path": "/healthz"}}),
+            None => json!({"exec": {"command": [NAME, "server", "status"]}}),
+        };
+        (probe["periodSeconds"], probe["timeoutSeconds"]) = (5.into(), 5.into());
         let container = json!({
             "name": NAME, "image": self.image, "command": [NAME], "args": args, "volumeMounts": mounts,
             "env": [
@@ -144,7 +150,7 @@ impl Install {
                 {"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
             ],
             "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}},
-            "readinessProbe": {"exec": {"command": [NAME, "server", "status"]}, "periodSeconds": 5, "timeoutSeconds": 5},
+            "readinessProbe": probe,
             "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
         });
         let security = json!({

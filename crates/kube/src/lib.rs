@@ -21,4 +21,5 @@ mod world;
 
 pub use cluster::{Cluster, Options};
 pub use engine::{Engine, Setup};
+pub use marks::is_dns_label;
 pub use needs::Needs;

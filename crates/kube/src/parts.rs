@@ -22,6 +22,10 @@ pub struct TaskPart {
     pub pod: Option<Value>,
     /// Made for each replica.
     pub objects: Vec<Value>,
+    /// More labels for the `pod` of replica 0.
+    pub labels_of_first: serde_json::Map<String, Value>,
+    /// A label that tells each `pod` the number of its partition.
+    pub partition_label: Option<String>,
 }
 
 impl JobPart {

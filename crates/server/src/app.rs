@@ -26,6 +26,9 @@ use crate::{
 pub struct App {
     pub host: Arc<Host>,
     pub clock: Clock,
+    /// With `may_act`, as the engine was given them.
+    pub installation: String,
+    pub may_act: ganger_kube::api::MayAct,
     pub driver: Handle,
     pub watchers: Arc<Watchers>,
     pub keyring: Arc<Keyring>,

@@ -21,6 +21,7 @@ pub struct Host {
     /// The account that runs the server, and so whoever calls on its socket.
     pub account: Name,
     pub engine: EngineConfig,
+    pub operator: Option<ganger_operator::Options>,
     pub store: StoreConfig,
     pub listening: Option<Address>,
     pub advertised: Option<Address>,

@@ -16,6 +16,7 @@ mod meter;
 pub mod net;
 mod office;
 mod offline;
+mod operator;
 mod options;
 mod repair;
 mod routes;

@@ -11,6 +11,8 @@ use crate::{
 
 pub struct ServeOptions {
     pub engine: EngineConfig,
+    /// Only with the Kubernetes engine.
+    pub operator: Option<ganger_operator::Options>,
     pub store: StoreConfig,
     /// An absolute path. The default is in the state folder.
     pub log_dir: Option<PathBuf>,

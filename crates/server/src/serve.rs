@@ -23,6 +23,7 @@ use crate::{
     logs::Tailer,
     net::{Address, Dialer},
     office::{Office, Seat, while_leading},
+    operator,
 };
 
 /// How long replies that are under way get before their connections are cut.
@@ -99,7 +100,7 @@ fn run(home: &Home, options: ServeOptions, on_ready: impl FnOnce(Ready)) -> anyh
 
 /// What this process does, besides answering requests, for as long as it leads.
 async fn duties(app: Arc<App>) {
-    app.host.tailer.relay(&app.watchers).await;
+    tokio::join!(app.host.tailer.relay(&app.watchers), operator::run(&app));
 }
 
 /// The socket appears only once requests can be answered; until then clients wait for the lock.
@@ -124,7 +125,7 @@ fn prepare(
     options: ServeOptions,
 ) -> anyhow::Result<(Arc<Host>, Option<TcpDoor>)> {
     let _context = runtime.enter();
-    let ServeOptions { engine, store, log_dir, listen, .. } = options;
+    let ServeOptions { engine, operator, store, log_dir, listen, .. } = options;
     let logs = log_dir.unwrap_or_else(|| home.logs());
     let made = DirBuilder::new().recursive(true).mode(0o700).create(&logs);
     made.with_context(|| format!("cannot keep logs in {}", logs.display()))?;
@@ -149,6 +150,7 @@ fn prepare(
         logs,
         account: host::account(),
         engine,
+        operator,
         store,
         listening,
         advertised,

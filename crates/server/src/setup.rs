@@ -76,6 +76,7 @@ impl ServeOptions {
         let capacity = overrides.and_then(|json| serde_json::from_slice::<Capacity>(&json).ok());
         Ok(Self {
             engine: EngineConfig::Local(capacity.unwrap_or_default()),
+            operator: None,
             store: StoreConfig::Sqlite,
             log_dir: last.log_dir,
             listen: None,

@@ -28,15 +28,30 @@ pub struct Args {
     /// Keep logs on this claim, which all controllers must be able to mount
     #[arg(long, value_name = "NAME")]
     log_claim: Option<String>,
+    /// Stand in for the Volcano and Kubeflow operators in the --jobs-in namespaces
+    #[arg(long)]
+    operator: bool,
+    /// Also define their kinds, for a cluster that has no definitions of them
+    #[arg(long, requires = "operator")]
+    crds: bool,
     /// More options for `ganger serve`
     #[arg(last = true, value_name = "OPTIONS")]
     extra: Vec<String>,
 }
 
 pub fn install(args: Args, format: Format) -> Result<Exit> {
-    let Args { image, namespace, jobs_in, tls_secret, store, log_claim, extra } = args;
+    let Args { image, namespace, jobs_in, tls_secret, store, log_claim, operator, crds, mut extra } =
+        args;
+    if operator {
+        extra.push("--operator".into());
+        extra.extend(jobs_in.iter().map(|namespace| format!("--operator-namespace={namespace}")));
+    }
     let install = Install { image, namespace, jobs_in, tls_secret, store, log_claim, extra };
-    let objects = install.objects().map_err(Error::input)?;
+    let mut objects = if crds { ganger_operator::install::definitions() } else { Vec::new() };
+    objects.extend(install.objects().map_err(Error::input)?);
+    if operator {
+        objects.extend(ganger_operator::install::rights(&install));
+    }
     match format {
         Format::Json => out::json(&json!({"apiVersion": "v1", "kind": "List", "items": objects})),
         Format::Text => {

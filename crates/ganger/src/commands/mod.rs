@@ -15,6 +15,7 @@ mod job_options;
 pub mod logs;
 pub mod ls;
 pub mod node;
+mod operator_options;
 pub mod queue;
 pub mod run;
 pub mod serve;

@@ -13,7 +13,9 @@ use ganger_server::{
 use ganger_spec::{BadValue, Span};
 use serde_json::json;
 
-use super::{engine_options::EngineOptions, store_options::StoreOptions};
+use super::{
+    engine_options::EngineOptions, operator_options::OperatorOptions, store_options::StoreOptions,
+};
 use crate::{
     error::{Error, Exit, Result},
     view::Format,
@@ -26,6 +28,8 @@ pub struct Args {
     log_dir: Option<PathBuf>,
     #[command(flatten)]
     engine: EngineOptions,
+    #[command(flatten)]
+    operator: OperatorOptions,
     #[command(flatten)]
     store: StoreOptions,
     #[command(flatten)]
@@ -100,9 +104,11 @@ impl NetworkOptions {
 
 pub fn serve(home: &Home, args: Args, allows_plain: bool, format: Format) -> Result<Exit> {
     let (listen, trust) = args.network.into_config(allows_plain)?;
+    let (store, engine) = (args.store.into_config()?, args.engine.into_config()?);
     let options = ServeOptions {
-        store: args.store.into_config()?,
-        engine: args.engine.into_config()?,
+        store,
+        operator: args.operator.into_config(&engine)?,
+        engine,
         log_dir: args.log_dir.map(path::absolute).transpose().map_err(Error::input)?,
         listen,
         trust,

@@ -20,6 +20,7 @@ mod input;
 mod kubernetes;
 mod manifests;
 mod nodes;
+mod operator;
 mod output;
 mod pods;
 mod ports;

@@ -73,6 +73,13 @@ impl Builder<'_> {
         let mut own_objects: Vec<_> = of_task.objects.into_iter().map(resolved).collect();
         let mut pod = match of_task.pod.map(resolved) {
             Some(mut pod) => {
+                for (key, value) in of_task.labels_of_first.iter().filter(|_| start.index == 0) {
+                    pod["metadata"]["labels"][key] = value.clone();
+                }
+                let partition = task.partition_size.and_then(|size| start.index.checked_div(size));
+                if let Some((key, partition)) = of_task.partition_label.zip(partition) {
+                    pod["metadata"]["labels"][key] = partition.to_string().into();
+                }
                 add_variables(
                     &mut pod,
                     job.env.clone().into_iter().chain(ganger_wiring::variables(start)).collect(),

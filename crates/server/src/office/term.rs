@@ -59,6 +59,8 @@ pub fn serve(desk: &Arc<Desk>, opened: Opened) -> anyhow::Result<()> {
     let app = Arc::new(App {
         host: Arc::clone(host),
         clock,
+        installation: site.installation.clone(),
+        may_act: Arc::clone(&site.may_act),
         driver: Handle(sender.clone()),
         watchers: Arc::default(),
         keyring: Arc::default(),

@@ -30,6 +30,8 @@ struct State {
     mode: Mode,
     clients: Vec<TcpStream>,
     requests: usize,
+    /// The first line of each.
+    lines: Vec<String>,
     turned_away: usize,
 }
 
@@ -80,6 +82,11 @@ impl Relay {
         state.clients.drain(..).for_each(|client| _ = client.shutdown(Shutdown::Both));
     }
 
+    /// The requests since the last call.
+    pub fn take_requests(&self) -> Vec<String> {
+        std::mem::take(&mut self.state.lock().unwrap().lines)
+    }
+
     pub fn turned_away(&self) -> usize {
         self.state.lock().unwrap().turned_away
     }
@@ -97,6 +104,7 @@ fn carry(mut client: &TcpStream, upstream: &str, state: &Mutex<State>) -> io::Re
             String::from_utf8_lossy(&chunk[..length]).lines().next().unwrap_or_default().to_owned();
         let (mut state, is_request) = (state.lock().unwrap(), line.ends_with("HTTP/1.1"));
         state.requests += usize::from(is_request);
+        state.lines.extend(is_request.then(|| line.clone()));
         let status = |code| json!({"kind": "Status", "status": "Failure", "code": code, "message": "no", "reason": "No"});
         let (code, body) = match state.mode {
             _ if length == 0 => break Ok(()),

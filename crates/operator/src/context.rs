@@ -1,0 +1,178 @@
+//! What all duties share, and the writes that they all make.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard},
+};
+
+use ganger_kube::api::{Api, Call, Failure, MayAct, collection};
+use ganger_manifest::Definition;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::sync::{Notify, watch};
+
+use crate::{
+    LiveJob, Options, Scheduler,
+    kind::Kind,
+    object::{CLAIM, Object, Run, items, stamp},
+    scope::{MANAGER, Standing},
+};
+
+/// The API server takes no longer message in an event.
+const EVENT_BYTES: usize = 1024;
+
+pub struct Setup {
+    pub config: kube::Config,
+    pub options: Options,
+    /// Tells our claims from those of another Ganger.
+    pub installation: String,
+    pub may_act: MayAct,
+}
+
+pub struct Context<S> {
+    pub api: Api,
+    pub scheduler: S,
+    pub options: Options,
+    pub installation: String,
+    /// The jobs that were live when this term began, by the uids of their objects.
+    pub inherited: HashMap<String, (Run, LiveJob)>,
+    /// `None` until they have been listed.
+    pub classes: watch::Sender<Option<Arc<[Definition]>>>,
+    /// The flows and CronJobs that wait to hear of their jobs, by uid.
+    pub parents: Mutex<HashMap<String, Arc<Notify>>>,
+}
+
+/// Why a step has to be taken again.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Trouble {
+    /// The object has changed or gone, as its watch will soon tell.
+    Outdated,
+    Other(String),
+}
+
+pub type Result<T> = std::result::Result<T, Trouble>;
+
+impl From<Failure> for Trouble {
+    fn from(failure: Failure) -> Self {
+        if matches!(failure.code, 404 | 409) {
+            Self::Outdated
+        } else {
+            Self::Other(failure.message)
+        }
+    }
+}
+
+impl From<ganger_api::Error> for Trouble {
+    fn from(error: ganger_api::Error) -> Self {
+        Self::Other(error.message)
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Tone {
+    Normal,
+    Warning,
+}
+
+impl<S: Scheduler> Context<S> {
+    pub fn classes(&self) -> Arc<[Definition]> {
+        self.classes.borrow().clone().unwrap_or_default()
+    }
+
+    pub fn parents(&self) -> MutexGuard<'_, HashMap<String, Arc<Notify>>> {
+        self.parents.lock().expect("nothing panics under this lock")
+    }
+
+    /// A live job counts as a claim, as `kubectl replace` drops annotations.
+    pub fn claim_on(&self, object: &Object) -> Option<Run> {
+        object.claim(&self.installation).max(self.inherited.get(object.uid()).map(|(run, _)| *run))
+    }
+
+    /// Claims the object if it is free. `held` is our claim so far, which the watch may not show yet.
+    pub async fn hold(&self, object: &Object, held: &mut Option<Run>) -> Result<Option<Run>> {
+        *held = self.claim_on(object).max(*held);
+        if held.is_none() && self.options.standing(object) == Standing::Free {
+            self.claim(object, Run::FIRST).await?;
+            *held = Some(Run::FIRST);
+        }
+        Ok(*held)
+    }
+
+    pub async fn claim(&self, object: &Object, run: Run) -> Result<()> {
+        self.annotate(object, json!({CLAIM: object.claim_text(&self.installation, run)})).await
+    }
+
+    /// Only if the object is still as we saw it.
+    pub async fn annotate(&self, object: &Object, annotations: Value) -> Result<()> {
+        let version = object.metadata("resourceVersion");
+        let patch = json!({"metadata": {"resourceVersion": version, "annotations": annotations}});
+        self.call(Call::patch(&object.path(), &patch)).await.map(drop)
+    }
+
+    pub async fn call(&self, call: Call) -> Result<Value> {
+        Ok(self.api.once(&call).await?)
+    }
+
+    pub async fn get(&self, kind: &'static Kind, path: &str) -> Result<Option<Object>> {
+        match self.api.once(&Call::get(path)).await {
+            Err(Failure { code: 404, .. }) => Ok(None),
+            found => Ok(Some(Object::new(kind, found?))),
+        }
+    }
+
+    /// `last` is what we wrote before, which is newer than what the watch shows.
+    pub async fn set_status(&self, object: &Object, last: &mut Value, status: Value) -> Result<()> {
+        if *last == status {
+            return Ok(());
+        }
+        let steps = json!([
+            {"op": "test", "path": "/metadata/uid", "value": object.uid()},
+            {"op": "add", "path": "/status", "value": status},
+        ]);
+        self.call(Call::edit(&format!("{}/status", object.path()), &steps)).await?;
+        *last = status;
+        Ok(())
+    }
+
+    /// Whether it was still there, as `preconditions` describe it. What it owns goes after it.
+    pub async fn delete(&self, path: &str, preconditions: Value) -> Result<bool> {
+        let options = json!({"propagationPolicy": "Background", "preconditions": preconditions});
+        match self.call(Call::delete(path, &options)).await {
+            Err(Trouble::Outdated) => Ok(false),
+            answer => answer.map(|_| true),
+        }
+    }
+
+    /// Those members of a collection that have the label and belong to `owner`.
+    pub async fn owned(&self, owner: &Object, all: &str, label: [&str; 2]) -> Result<Vec<Value>> {
+        let list =
+            self.call(Call::get(&format!("{all}?labelSelector={}", label.join("%3D")))).await?;
+        let is_owned = |it: &&Value| {
+            items(&it["metadata"]["ownerReferences"]).iter().any(|it| it["uid"] == owner.uid())
+        };
+        Ok(items(&list["items"]).iter().filter(is_owned).cloned().collect())
+    }
+
+    /// An event that cannot be written is dropped: the status says all that matters. Those of a
+    /// Queue would go to a namespace that may not be ours, so they go to the log.
+    pub async fn tell(&self, object: &Object, tone: Tone, reason: &str, message: &str) {
+        if !object.kind.is_namespaced() {
+            return self.scheduler.note(&format!("{object}: {message}"));
+        }
+        let now = stamp(Timestamp::now());
+        let event = json!({
+            "metadata": {"generateName": format!("{}-", object.name())},
+            "involvedObject": object.reference(), "type": format!("{tone:?}"), "reason": reason,
+            "message": message[..message.floor_char_boundary(EVENT_BYTES)],
+            "source": {"component": "ganger"}, "reportingComponent": MANAGER,
+            "firstTimestamp": now, "lastTimestamp": now, "count": 1,
+        });
+        let _ =
+            self.call(Call::create(&collection("v1", object.namespace(), "events"), &event)).await;
+    }
+}
+
+/// Translating a large manifest takes long enough to hold up the server's other work.
+pub async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Trouble::Other(error.to_string()))
+}

@@ -1,0 +1,62 @@
+//! What the operator needs of the server that it runs in.
+
+use ganger_api::{Error, Queue, ReplicaState};
+use ganger_spec::{JobId, JobSpec, Name, QueueSpec};
+use serde_json::Value;
+use tokio::sync::watch;
+
+use crate::Progress;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    Cancel,
+    Suspend,
+    Resume,
+    SetPriority(i32),
+}
+
+/// A job that has not ended, and that was submitted with a key.
+#[derive(Debug, Clone)]
+pub struct LiveJob {
+    pub id: JobId,
+    pub key: String,
+    pub namespace: String,
+    /// An owner reference to its object.
+    pub owner: Value,
+}
+
+/// While it lasts, its job does not expire.
+pub trait Subscription: Send + Sync {
+    fn changed(&mut self) -> impl Future<Output = ()> + Send;
+}
+
+/// A change is on disk by the time that its call returns.
+pub trait Scheduler: Send + Sync {
+    type Subscription: Subscription;
+
+    /// `Invalid` is the job's own fault. A `Conflict`, as with a closed queue, may pass.
+    fn submit(&self, job: JobSpec, key: String) -> impl Answer<JobId>;
+    fn find(&self, key: String) -> impl Answer<Option<JobId>>;
+    /// All of them, or those of one name.
+    fn live(&self, name: Option<Name>) -> impl Answer<Vec<LiveJob>>;
+    fn spec(&self, job: JobId) -> impl Answer<JobSpec>;
+    fn progress(&self, job: JobId) -> impl Answer<Progress>;
+    /// Of the replicas in that state, in rising order within each task.
+    fn indexes(&self, job: JobId, state: ReplicaState) -> impl Answer<Vec<u32>>;
+    /// It does nothing to a job whose verdict is known, or that is gone.
+    fn order(&self, job: JobId, order: Order) -> impl Answer<()>;
+    fn subscribe(&self, job: JobId) -> Self::Subscription;
+    fn subscribe_to_all(&self) -> watch::Receiver<()>;
+
+    /// Settings for which a Queue object has no field stay as they are.
+    fn apply_queues(&self, queues: Vec<QueueSpec>) -> impl Answer<()>;
+    fn queue(&self, name: Name) -> impl Answer<Queue>;
+    fn remove_queue(&self, name: Name) -> impl Answer<()>;
+
+    /// Adds a line to the server's log.
+    fn note(&self, line: &str);
+}
+
+pub trait Answer<T>: Future<Output = Result<T, Error>> + Send {}
+
+impl<T, F: Future<Output = Result<T, Error>> + Send> Answer<T> for F {}

@@ -1,0 +1,90 @@
+//! Which objects are Ganger's to run.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::{
+    kind::Family,
+    object::{Object, text},
+};
+
+/// What a batch Job's `managedBy` says to hand it to Ganger.
+pub const MANAGER: &str = "ganger.dev/operator";
+const KUBEFLOW: &str = "kubeflow.org/training-operator";
+const MPI_OPERATOR: &str = "kubeflow.org/mpi-operator";
+
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// `None` for all of them.
+    pub namespaces: Option<Vec<String>>,
+    /// An object is taken only if it has all of these.
+    pub labels: BTreeMap<String, String>,
+    /// Queues belong to the whole cluster, so their status is ours to write only if we are told.
+    pub owns_queues: bool,
+    pub is_dry_run: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    /// Nobody has started it, and we may.
+    Free,
+    OutOfScope,
+    StartedByAnother,
+}
+
+impl Options {
+    /// For an object that we have not claimed.
+    pub fn standing(&self, object: &Object) -> Standing {
+        let has = |(key, value): (&String, &String)| object.metadata("labels")[key] == **value;
+        let manager = text(object.run_setting("managedBy"));
+        let is_for_us = match object.family() {
+            Some(Family::Batch) => manager == MANAGER,
+            _ => ["", MANAGER, KUBEFLOW, MPI_OPERATOR].contains(&manager),
+        };
+        if !is_for_us || !self.labels.iter().all(has) {
+            Standing::OutOfScope
+        } else if object.is_claimed_by_anybody() || says_something(object.status()) {
+            Standing::StartedByAnother
+        } else {
+            Standing::Free
+        }
+    }
+}
+
+fn says_something(status: &Value) -> bool {
+    match status {
+        Value::Null => false,
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(fields) => fields.values().any(says_something),
+        _ => true,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{Standing::*, *};
+    use crate::{kind::*, object::CLAIM};
+
+    #[test]
+    fn only_what_is_given_and_not_yet_started_is_free() {
+        let options = Options { labels: [("by".into(), "us".into())].into(), ..<_>::default() };
+        let standing = |kind, claim: &str, mut value: Value| {
+            value["metadata"] =
+                json!({"uid": "u", "labels": {"by": "us"}, "annotations": {CLAIM: claim}});
+            options.standing(&Object::new(kind, value))
+        };
+        let pending = json!({"status": {"state": {"phase": "Pending"}}});
+        let elsewhere = json!({"spec": {"runPolicy": {"managedBy": "kueue.x-k8s.io/multikueue"}}});
+        assert_eq!(standing(&VOLCANO_JOB, "", json!({"status": {"state": {}}})), Free);
+        assert_eq!(standing(&VOLCANO_JOB, "", pending), StartedByAnother);
+        assert_eq!(standing(&VOLCANO_JOB, "other/u/1", json!({})), StartedByAnother);
+        assert_eq!(standing(&VOLCANO_JOB, "other/the-original/1", json!({})), Free);
+        assert_eq!(standing(&PYTORCH_JOB, "", elsewhere), OutOfScope);
+        assert_eq!(standing(&BATCH_JOB, "", json!({})), OutOfScope);
+        assert_eq!(standing(&BATCH_JOB, "", json!({"spec": {"managedBy": MANAGER}})), Free);
+        assert_eq!(options.standing(&Object::new(&VOLCANO_JOB, json!({}))), OutOfScope);
+    }
+}

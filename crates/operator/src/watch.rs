@@ -1,0 +1,259 @@
+//! Following each kind, and keeping one duty going for each object that needs one.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
+
+use futures_util::{
+    FutureExt, Stream, StreamExt,
+    future::{BoxFuture, join, join_all},
+    stream::{self, FuturesUnordered},
+};
+use ganger_kube::api::{Api, Backoff};
+use ganger_manifest::Definition;
+use kube::{
+    api::{ApiResource, DynamicObject, GroupVersionKind},
+    runtime::watcher::{self, Event},
+};
+use serde_json::json;
+use tokio::sync::{oneshot, watch};
+
+use crate::{
+    Order, Scheduler, Setup,
+    context::Context,
+    duty::{self, Pauses},
+    kind::{KINDS, Kind, PRIORITY_CLASS, Sort},
+    object::{Object, Run},
+    scope::Standing,
+    status,
+};
+
+/// A watch that has been silent for this long is opened again, in case it has died unseen.
+const WATCH_SECONDS: u32 = 120;
+
+/// Runs until it is dropped, which stops every duty at once and leaves their jobs running.
+pub async fn run<S: Scheduler>(setup: Setup, scheduler: S) {
+    let Setup { config, options, installation, may_act } = setup;
+    let is_dry_run = options.is_dry_run;
+    let api = match Api::connect(config, Arc::new(move || !is_dry_run && may_act())) {
+        Ok(api) => api,
+        Err(failure) => return scheduler.note(&format!("the operator cannot start: {failure}")),
+    };
+    let mut backoff = Backoff::default();
+    let live = loop {
+        match scheduler.live(None).await {
+            Ok(live) => break live,
+            Err(_) => backoff.wait().await,
+        }
+    };
+    let mut inherited = HashMap::new();
+    for job in live {
+        if let Some((uid, run)) = Run::of_key(&job.key) {
+            inherited.insert(uid.to_owned(), (run, job));
+        }
+    }
+    let (classes, parents) = Default::default();
+    let cx = &Context { api, scheduler, options, installation, inherited, classes, parents };
+
+    let mut followers = Vec::new();
+    for kind in KINDS.iter().filter(|kind| kind.sort != Sort::Definition) {
+        let namespaces = match cx.options.namespaces.as_ref().filter(|_| kind.is_namespaced()) {
+            Some(namespaces) => namespaces.iter().map(|it| Some(it.as_str())).collect(),
+            None => vec![None],
+        };
+        for namespace in namespaces {
+            let (entries, duties, listed) = Default::default();
+            followers.push(Follower { cx, kind, namespace, entries, duties, listed }.run().boxed());
+        }
+    }
+    let follow = async {
+        let _ = cx.classes.subscribe().wait_for(Option::is_some).await;
+        join_all(followers).await
+    };
+    join(follow_classes(cx), follow).await;
+}
+
+enum Change {
+    /// A listing begins, or begins again.
+    Listing,
+    Is(Object),
+    Was(Object),
+    Listed,
+}
+
+/// It never ends. A kind that is not installed has no objects, until it is.
+fn changes<'a, S: Scheduler>(
+    cx: &'a Context<S>,
+    kind: &'static Kind,
+    namespace: Option<&str>,
+) -> impl Stream<Item = Change> + Send + use<'a, S> {
+    let name = GroupVersionKind::gvk(kind.group, kind.version, kind.name);
+    let (client, resource) =
+        (cx.api.client.clone(), ApiResource::from_gvk_with_plural(&name, kind.plural));
+    let api: kube::Api<DynamicObject> = match namespace {
+        Some(namespace) => kube::Api::namespaced_with(client, namespace, &resource),
+        None => kube::Api::all_with(client, &resource),
+    };
+    let events = watcher::watcher(api, watcher::Config::default().timeout(WATCH_SECONDS)).boxed();
+    let object = move |it| Object::new(kind, json!(it));
+    let start = (events, Pauses::default(), Duration::ZERO, String::new());
+    stream::unfold(start, move |(mut events, mut pauses, mut pause, mut complaint)| async move {
+        let change = loop {
+            if !pause.is_zero() {
+                tokio::time::sleep(std::mem::take(&mut pause)).await;
+            }
+            let error = match events.next().await? {
+                Ok(Event::Init) => break Change::Listing,
+                Ok(Event::Apply(it) | Event::InitApply(it)) => break Change::Is(object(it)),
+                Ok(Event::Delete(it)) => break Change::Was(object(it)),
+                Ok(Event::InitDone) => {
+                    (pauses, complaint) = Default::default();
+                    break Change::Listed;
+                }
+                Err(error) => error,
+            };
+            pause = pauses.next();
+            match error {
+                watcher::Error::InitialListFailed(kube::Error::Api(it)) if it.code == 404 => {
+                    break Change::Listed;
+                }
+                watcher::Error::InitialListFailed(error) if complaint != error.to_string() => {
+                    complaint = error.to_string();
+                    let Kind { plural, group, .. } = kind;
+                    cx.scheduler.note(&format!("cannot list {plural}.{group}: {complaint}"));
+                }
+                _ => {}
+            }
+        };
+        if matches!(change, Change::Is(_)) {
+            pauses = Pauses::default();
+        }
+        Some((change, (events, pauses, pause, complaint)))
+    })
+}
+
+async fn follow_classes<S: Scheduler>(cx: &Context<S>) {
+    let mut changes = pin!(changes(cx, &PRIORITY_CLASS, None));
+    let (mut known, mut is_listed) = (BTreeMap::new(), false);
+    while let Some(change) = changes.next().await {
+        match change {
+            Change::Listing => (known, is_listed) = Default::default(),
+            Change::Listed => is_listed = true,
+            // The translator knows these, whose values no user may give.
+            Change::Is(class) if class.name().starts_with("system-") => {}
+            Change::Is(class) => {
+                let (kind, name) = (PRIORITY_CLASS.name.into(), class.name().to_owned());
+                known.insert(name.clone(), Definition { kind, name, manifest: class.value });
+            }
+            Change::Was(class) => _ = known.remove(class.name()),
+        }
+        if is_listed {
+            cx.classes.send_replace(Some(known.values().cloned().collect()));
+        }
+    }
+}
+
+/// Dropping either tells its duty that the object needs it no more.
+enum Entry {
+    Live(watch::Sender<Arc<Object>>),
+    Expiring(#[expect(dead_code, reason = "it is only ever dropped")] oneshot::Sender<()>),
+}
+
+struct Follower<'a, S> {
+    cx: &'a Context<S>,
+    kind: &'static Kind,
+    namespace: Option<&'a str>,
+    /// By uid. A finished object has one only if it has a TTL.
+    entries: HashMap<String, Entry>,
+    duties: FuturesUnordered<BoxFuture<'a, ()>>,
+    /// During a listing, the uids so far.
+    listed: Option<HashSet<String>>,
+}
+
+impl<S: Scheduler> Follower<'_, S> {
+    async fn run(mut self) {
+        let mut changes = pin!(changes(self.cx, self.kind, self.namespace));
+        let mut is_first_listing = true;
+        loop {
+            let change = tokio::select! {
+                change = changes.next() => change,
+                Some(()) = self.duties.next() => continue,
+            };
+            match change {
+                Some(Change::Listing) => self.listed = Some(HashSet::new()),
+                Some(Change::Is(object)) if !object.is_being_deleted() => self.see(object),
+                Some(Change::Is(object) | Change::Was(object)) => {
+                    self.tell_owners(&object);
+                    self.entries.remove(object.uid());
+                }
+                Some(Change::Listed) => {
+                    let listed = self.listed.take().unwrap_or_default();
+                    self.entries.retain(|uid, _| listed.contains(uid));
+                    if std::mem::take(&mut is_first_listing) {
+                        self.cancel_orphans(&listed);
+                    }
+                }
+                None => return,
+            }
+        }
+    }
+
+    fn see(&mut self, object: Object) {
+        let (cx, uid) = (self.cx, object.uid().to_owned());
+        self.listed.iter_mut().for_each(|listed| _ = listed.insert(uid.clone()));
+        self.tell_owners(&object);
+        let is_ours = cx.claim_on(&object).is_some();
+        if status::finished_at(&object).is_some() {
+            self.entries.remove(&uid);
+            let due = status::expires_at(&object).filter(|_| is_ours && !cx.options.is_dry_run);
+            if let Some(due) = due {
+                let (entry, dropped) = oneshot::channel();
+                self.duties.push(duty::expire(cx, &object, due, dropped).boxed());
+                self.entries.insert(uid, Entry::Expiring(entry));
+            }
+            return;
+        }
+        if let Some(Entry::Live(entry)) = self.entries.get(&uid) {
+            entry.send_replace(Arc::new(object));
+            return;
+        }
+        let is_wanted = match cx.options.standing(&object) {
+            _ if is_ours || matches!(self.kind.sort, Sort::Queue | Sort::Command) => true,
+            Standing::Free => true,
+            Standing::StartedByAnother => cx.options.is_dry_run,
+            Standing::OutOfScope => false,
+        };
+        if is_wanted {
+            let (entry, inbox) = watch::channel(Arc::new(object));
+            self.duties.push(duty::begin(cx, inbox));
+            self.entries.insert(uid, Entry::Live(entry));
+        }
+    }
+
+    fn tell_owners(&self, object: &Object) {
+        let parents = self.cx.parents();
+        object.owners().filter_map(|uid| parents.get(uid)).for_each(|it| it.notify_one());
+    }
+
+    /// Their objects were deleted while no controller ran.
+    fn cancel_orphans(&mut self, listed: &HashSet<String>) {
+        let cx = self.cx;
+        for (uid, (_, job)) in &cx.inherited {
+            let is_followed = job.owner["apiVersion"] == self.kind.api_version()
+                && job.owner["kind"] == self.kind.name
+                && self.namespace.is_none_or(|it| it == job.namespace);
+            if is_followed && !listed.contains(uid) && !cx.options.is_dry_run {
+                let cancel = async move {
+                    let mut backoff = Backoff::default();
+                    while cx.scheduler.order(job.id, Order::Cancel).await.is_err() {
+                        backoff.wait().await;
+                    }
+                };
+                self.duties.push(cancel.boxed());
+            }
+        }
+    }
+}
