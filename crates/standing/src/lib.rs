@@ -38,9 +38,9 @@ pub struct Suspension {
 }
 
 impl Suspension {
-    /// A `span` undoes it only if it changes something, or moves the end of what has one.
+    /// To resume what was never suspended cannot lead to a suspend.
     fn set(&mut self, pass: &mut Pass, is_on: bool, span: Option<ganger_spec::Span>) {
-        let span = span.filter(|_| self.is_on != is_on || self.until.is_some());
+        let span = span.filter(|_| is_on || self.is_on || self.until.is_some());
         let wanted = Self { is_on, until: span.map(|span| pass.now + span) };
         if std::mem::replace(self, wanted) != wanted {
             let (kind, word) =

@@ -36,7 +36,7 @@ pub async fn cancel(client: &Client, args: CancelArgs, format: Format) -> Result
         if let Some(it) = standing::of(client, &target).await?.filter(|it| it.service.is_some()) {
             let cancel = async {
                 let cancelled = client.order_once(it.job.id, "/cancel").await?;
-                standing::operate::report(client, &cancelled, args.wait, format).await
+                standing::operate::report(client, &cancelled, args.wait, format).await.map(drop)
             };
             tally.note(cancel.await);
             continue;

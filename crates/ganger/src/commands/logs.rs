@@ -31,7 +31,13 @@ pub struct Args {
 pub async fn logs(client: &Client, args: Args, format: Format) -> Result<Exit> {
     let Target { job, part: Part { task, index } } = args.target.narrowed_to(args.task)?;
     let job = match client.standing_if_any(&job).await? {
-        Some(standing) if standing.service.is_some() => {
+        // With no instance left, the name means the last that there was.
+        Some(standing)
+            if standing
+                .service
+                .as_ref()
+                .is_some_and(|it| args.follow || it.instances.len() + it.failures.len() > 0) =>
+        {
             let index = index.or(task.and_then(|it| it.as_str().parse().ok()));
             return super::standing::logs::logs(client, standing, index, args.follow, format).await;
         }

@@ -30,6 +30,7 @@ mod queues;
 mod remote;
 mod server;
 mod sidecars;
+mod standing;
 mod storage;
 mod sweeps;
 mod training;

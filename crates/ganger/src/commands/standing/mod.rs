@@ -5,7 +5,9 @@ pub mod logs;
 pub mod operate;
 pub mod trigger;
 
-use ganger_api::{Lapse, Outcome, Standing, StandingEvent, StandingWaitQuery};
+use ganger_api::{
+    Job, Lapse, ListQuery, Operation, Outcome, Standing, StandingEvent, StandingWaitQuery,
+};
 use ganger_spec::{JobId, Span};
 use jiff::tz::TimeZone;
 
@@ -84,11 +86,30 @@ pub async fn wait_for(client: &Client, id: JobId, operation: u32, format: Format
     let operation = ended.service.as_ref().and_then(|it| it.operation.as_ref());
     match (format, operation) {
         (Format::Text, Some(operation)) => {
-            out::note(words::explained(title(&ended.job), &operation.why))
+            out::note(words::explained(title(&ended.job), &operation.why));
+            show_culprit(client, &ended, operation).await
         }
         _ => out::even_if_unread(out::json(&ended))?,
     }
     Ok(Exit::of_verdict(operation.is_some_and(|it| it.outcome == Some(Outcome::Succeeded))))
+}
+
+/// The last lines of the instance that failed a deploy, if the caller may see them.
+async fn show_culprit(client: &Client, service: &Standing, operation: &Operation) {
+    if operation.outcome != Some(Outcome::Failed) {
+        return;
+    }
+    let (name, state) = (Some(service.job.name.clone()), Some("failed".into()));
+    let failed = client.jobs(&ListQuery { name, state, limit: Some(1), ..<_>::default() }).await;
+    let is_its = |job: &&Job| {
+        job.made_by == Some(service.job.id) && job.submitted_at >= operation.started_at
+    };
+    if let Some(job) = failed.iter().flatten().find(is_its)
+        && let Ok(detail) = client.job(&job.id.into(), None, 0).await
+    {
+        let lines = detail.failures.iter().flat_map(|failure| &failure.last_lines);
+        lines.for_each(|line| out::note(format_args!("  | {}", out::harmless(line))));
+    }
 }
 
 fn is_outcome(event: &StandingEvent) -> bool {

@@ -11,6 +11,14 @@ use tempfile::TempDir;
 
 use super::{Running, wait_until};
 
+/// Moves this thread, and all that it starts, to a network with nothing but loopback.
+#[allow(unsafe_code)]
+pub fn enter_own_network() {
+    // SAFETY: only unsharing the table of file descriptors can do harm.
+    unsafe { unshare_unsafe(UnshareFlags::NEWNET) }.expect("a namespace, which needs root");
+    assert!(Command::new("ip").args(["link", "set", "lo", "up"]).status().unwrap().success());
+}
+
 pub struct LoneEtcd {
     process: Running,
     _data: TempDir,
@@ -24,12 +32,8 @@ impl LoneEtcd {
         Self::with("")
     }
 
-    /// Moves this thread, and all that it starts, to a network with nothing but loopback.
-    #[allow(unsafe_code)]
     pub fn with(flags: &str) -> Self {
-        // SAFETY: only unsharing the table of file descriptors can do harm.
-        unsafe { unshare_unsafe(UnshareFlags::NEWNET) }.expect("a namespace, which needs root");
-        assert!(Command::new("ip").args(["link", "set", "lo", "up"]).status().unwrap().success());
+        enter_own_network();
         let data = tempfile::tempdir().unwrap();
         let mut etcd = Command::new("setpriv");
         etcd.args(["--pdeathsig", "KILL", "etcd"]).args(flags.split_whitespace());

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 pub use command::{Finished, Running};
 pub use jobs::assert_reason;
-pub use lone_etcd::LoneEtcd;
+pub use lone_etcd::{LoneEtcd, enter_own_network};
 pub use podman::Podman;
 pub use process::Process;
 pub use remote::User;

@@ -184,6 +184,9 @@ impl Sandbox {
     /// that left no process.
     fn shut_down(&self) -> bool {
         if self.run("server status").status.success() {
+            for it in self.jobs().into_iter().filter(|it| it.kind != ganger_api::Kind::Job) {
+                self.run(&format!("rm {}", it.id));
+            }
             let live = self.jobs().into_iter().filter(|job| !job.state.is_final());
             let ids: Vec<_> = live.map(|job| job.id.to_string()).collect();
             if !ids.is_empty() {

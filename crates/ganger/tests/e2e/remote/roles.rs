@@ -41,9 +41,29 @@ const ROUTES: [(Who, &[&str]); 5] = [
             "GET /v1/definitions",
             "GET /v1/nodes",
             "GET /v1/nodes/{node}/wait",
+            "GET /v1/restrictions",
+            "GET /v1/standing",
+            "GET /v1/standing/{job}",
+            "GET /v1/standing/{job}/events",
         ],
     ),
-    (Who::Submitter, &["POST /v1/jobs"]),
+    (
+        Who::Submitter,
+        &[
+            "POST /v1/jobs",
+            "POST /v1/apply",
+            "DELETE /v1/standing/{job}",
+            "POST /v1/standing/{job}/suspend",
+            "POST /v1/standing/{job}/resume",
+            "POST /v1/standing/{job}/bounce",
+            "POST /v1/standing/{job}/scale",
+            "POST /v1/standing/{job}/rollback",
+            "POST /v1/standing/{job}/promote",
+            "POST /v1/standing/{job}/cancel",
+            "POST /v1/standing/{job}/retry",
+            "POST /v1/standing/{job}/trigger",
+        ],
+    ),
     (
         Who::Owner,
         &[
@@ -59,7 +79,10 @@ const ROUTES: [(Who, &[&str]); 5] = [
     (
         Who::Admin,
         &[
-            "POST /v1/apply",
+            "GET /v1/webhooks",
+            "POST /v1/webhooks",
+            "DELETE /v1/webhooks/{webhook}",
+            "POST /v1/restrictions",
             "DELETE /v1/definitions/{kind}/{name}",
             "DELETE /v1/queues/{queue}",
             "POST /v1/queues/{queue}/pause",
@@ -255,4 +278,21 @@ fn on_kubernetes_a_submitter_gets_only_what_was_granted() {
         narrowed.ok(&format!("cancel --wait {job}"));
         narrowed.is_refused(&format!("retry {job}"), &[words]);
     }
+}
+
+#[test]
+fn a_submitter_applies_and_acts_on_only_its_own_services_and_gives_them_no_balancer() {
+    let g = listening();
+    let [ann, bob] = ["ann", "bob"].map(|name| g.user(name, "--role submitter"));
+    ann.machine.write("web.yaml", "{kind: service, run: x, replicas: 0}");
+    let id = ann.ok("apply --json web.yaml").json::<Value>()["id"].as_str().unwrap().to_owned();
+    for line in ["bounce ID", "scale ID 1", "suspend ID", "rm ID", "trigger ID"] {
+        bob.is_refused(&line.replace("ID", &id), &["ann's"]);
+    }
+    ann.ok("bounce --wait web");
+    ann.machine.write("hook.yaml", "{kind: service, run: x, balancer: {run: x}}");
+    ann.is_refused("apply hook.yaml", &["may not", "balancer"]);
+    ann.machine.write("queue.yaml", "{kind: queue, name: mine}");
+    ann.is_refused("apply queue.yaml", &["may not", "queues"]);
+    g.ok(&format!("rm {id}"));
 }
