@@ -123,9 +123,12 @@ impl Webhooks {
         if self.hooks.is_empty() {
             return;
         }
-        let record =
-            |change| if let &Change::Job(ref it) = change { Some((it.id, it)) } else { None };
-        let records: BTreeMap<_, _> = changes.iter().filter_map(record).collect();
+
+        let records = changes.iter().filter_map(|change| match change {
+            Change::Job(record) => Some((record.id, record)),
+            _ => None,
+        });
+        let records: BTreeMap<_, _> = records.collect();
         for change in changes {
             if let Change::Event(event) = change
                 && let Some(job) = records.get(&event.job)

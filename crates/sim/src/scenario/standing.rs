@@ -32,8 +32,8 @@ impl Player {
         let order = match (verb, words) {
             ("apply", _) => return self.answer(|player| player.rig.apply(rest).map(drop)),
             ("balancer", [state]) => {
-                return self
-                    .answer(|player| Ok(player.standing.is_balancer_down = *state == "down"));
+                self.standing.is_balancer_down = *state == "down";
+                return Ok(true);
             }
             ("freeze", [below]) => {
                 let freeze = Restrict::Freeze(Freeze { below: below.parse()?, message: None });
