@@ -101,6 +101,21 @@ pub struct JobDetail {
     pub tasks: Vec<Task>,
     /// The first few replicas that failed for good in this run.
     pub failures: Vec<Failure>,
+    /// Null unless one of its tasks is a team.
+    pub team: Option<Team>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(as = TeamStatus)]
+pub struct Team {
+    pub epoch: u64,
+    pub members: u32,
+    /// Those that have joined, and not left.
+    pub present: u32,
+    /// Those that have got to their end.
+    pub done: u32,
+    /// As many as the job asks for.
+    pub standbys: u32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -152,7 +167,7 @@ pub struct Event {
     pub job_name: Name,
     /// `submitted`, `task_started`, `task_ended`, `task_skipped`, `attempt_failed`,
     /// `preempted`, `drained`, `gang_restarted`, `priority_changed`, `cancel_requested`,
-    /// `suspended`, `resumed`, `finishing`, `ended` or `retried`.
+    /// `held_up`, `policy`, `took_over`, `end_requested`, `suspended`, `resumed`, `finishing`, `ended` or `retried`.
     pub kind: String,
     pub task: Option<Name>,
     pub index: Option<u32>,

@@ -16,7 +16,7 @@ mod webhook;
 
 pub use definition::Definition;
 pub use job::{
-    Counts, Event, Job, JobDetail, JobState, Kind, Reason, Task, TaskState, Update, Why,
+    Counts, Event, Job, JobDetail, JobState, Kind, Reason, Task, TaskState, Team, Update, Why,
 };
 pub use node::{Drain, Node, NodeState};
 pub use output::{Chunk, Output, Stream};

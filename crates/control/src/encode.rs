@@ -109,6 +109,12 @@ impl Writes {
                 self.put(keys::feed().u64(event.seq), &event.job);
             }
             Change::Hold(id, hold) => self.put_in_chunks(keys::hold(*id), hold),
+            Change::Seat(key, member, seat) => {
+                self.put(keys::seats(key.job, key.run).u32(*member), seat)
+            }
+            Change::Checkpoint(id, member, saved) => {
+                self.put(keys::checkpoint(*id, *member), saved)
+            }
             Change::Freeze(freeze) => self.set(keys::freeze(), freeze.as_ref()),
             Change::Queue(name, spec) => self.set(keys::queue(name), spec.as_ref()),
             Change::Node(name, cordon) => {

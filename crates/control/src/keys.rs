@@ -241,6 +241,15 @@ pub fn parked(id: JobId, run: u32) -> Key {
     data(id).tag(b'w').u32(run)
 }
 
+/// Followed by a member's id.
+pub fn seats(id: JobId, run: u32) -> Key {
+    data(id).tag(b's').u32(run)
+}
+
+pub fn checkpoint(id: JobId, member: u32) -> Key {
+    data(id).tag(b'c').u32(member)
+}
+
 /// Followed by a task, an index and the attempt's number.
 pub fn attempts(id: JobId) -> Key {
     data(id).tag(b'a')

@@ -115,7 +115,29 @@ pub fn job(store: &impl Read, record: JobRecord) -> Result<JobSnapshot> {
         tasks.iter().filter(|(_, record)| run > 1 || record.is_reordered).map(|(task, _)| *task);
     let todos =
         todos.map(|task| Ok((task, chunked(store, keys::todo(TaskKey { job, run, task }))?)));
-    Ok(JobSnapshot { todos: todos.collect::<Result<_>>()?, record, plan, tasks, parked, hold })
+    let seat = |key: &[u8], value: &[u8]| Ok((keys::last_u32s::<1>(key)[0], decode(key, value)?));
+    let seats = plan
+        .team()
+        .map(|_| collect(store, keys::seats(job, run), seat))
+        .transpose()?
+        .unwrap_or_default();
+    Ok(JobSnapshot {
+        todos: todos.collect::<Result<_>>()?,
+        record,
+        plan,
+        tasks,
+        parked,
+        hold,
+        seats,
+    })
+}
+
+pub fn checkpoint(
+    store: &impl Read,
+    id: JobId,
+    member: u32,
+) -> Result<Option<ganger_core::Checkpoint>> {
+    get(store, keys::checkpoint(id, member))
 }
 
 pub fn slots(store: &impl Read) -> Result<Vec<Slot>> {
@@ -189,4 +211,9 @@ pub(crate) fn visit_latest(
     })?;
     let _ = held.map(visitor);
     Ok(())
+}
+
+/// All of a job's events at once, so only for one that has few.
+pub fn events(store: &impl Read, id: JobId) -> Result<Vec<ganger_core::Event>> {
+    collect(store, keys::events(id), decode)
 }

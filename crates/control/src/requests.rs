@@ -4,7 +4,8 @@ use std::{ops::ControlFlow, sync::Arc};
 
 use ganger_api::{Deed, Error};
 use ganger_core::{
-    Awaited, Command, Job, JobRecord, NewJob, Part, Plan, Refusal, Rerun, RerunPlanner, Time,
+    AttemptId, Awaited, Command, Denial, Job, JobRecord, MemberCall, NewJob, Part, Plan, Refusal,
+    Rerun, RerunPlanner, Time,
 };
 use ganger_spec::{Condition, JobId, JobRef, Name, TaskIx, closest};
 use ganger_store::{Read, Store};
@@ -153,6 +154,15 @@ impl<S: Store> Controller<S> {
             (Err(refusal), Command::Resume) => Err(refused("resume", record, refusal)),
             (Err(refusal), Command::SetPriority(_)) => Err(refused("update", record, refusal)),
         }
+    }
+
+    pub fn member_call(
+        &mut self,
+        now: Time,
+        from: AttemptId,
+        call: MemberCall,
+    ) -> Result<(), Denial> {
+        self.core.member_call(now, from, call)
     }
 
     pub fn retry(&mut self, now: Time, rerun: Rerun) -> Result<(), Error> {

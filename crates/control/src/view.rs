@@ -122,6 +122,14 @@ impl JobView<'_> {
             task_count: self.job.plan().spec().tasks.len() as u32,
             tasks: only.map_or_else(|| self.tasks(most, rank), |task| vec![self.task(task)]),
             failures: Vec::new(),
+            team: self.job.team().map(|(_, team)| api::Team {
+                epoch: self.job.record().run.team.as_ref().map_or(0, |it| it.epoch),
+                members: self.job.seats().len() as u32,
+                present: self.job.seats().iter().filter(|seat| seat.holder.is_some()).count()
+                    as u32,
+                done: self.job.seats().iter().filter(|seat| seat.is_done).count() as u32,
+                standbys: team.standbys,
+            }),
         }
     }
 
@@ -202,9 +210,9 @@ pub(crate) fn attempt(record: &AttemptRecord) -> api::Attempt {
                 reason("restarted", "a policy restarted it")
             }
             Outcome::Interrupted(StopCause::GangBroken) => cause(Some(Cause::GangBroken)),
-            Outcome::Interrupted(StopCause::JobStopped | StopCause::Timeout) => {
-                cause(Some(Cause::JobStopped))
-            }
+            Outcome::Interrupted(
+                StopCause::JobStopped | StopCause::Silent | StopCause::Timeout,
+            ) => cause(Some(Cause::JobStopped)),
         },
         exit_code: ending.exit.code(),
         started_at: Some(timestamp(ending.started)),

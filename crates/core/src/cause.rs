@@ -13,6 +13,8 @@ use crate::{Awaited, Dimension, Exit, Obstacle, ObstacleKind, Verdict};
 pub enum Fault {
     Exit(Exit),
     Timeout(Span),
+    /// A member of a team sent no heartbeat for this long.
+    Silent(Span),
     /// It exited with 0 while another task still waited for its probe to pass.
     NeverReady,
     /// These processes could not be ended.
@@ -54,6 +56,7 @@ impl Fault {
             Self::Exit(Exit::Lost(_)) => "lost",
             Self::Timeout(_) => "timeout",
             Self::NeverReady => "never_ready",
+            Self::Silent(_) => "heartbeat",
             Self::Abandoned(_) => "abandoned",
             Self::Evicted | Self::Exit(Exit::Evicted(_)) => "evicted",
         }
@@ -74,6 +77,7 @@ impl fmt::Display for Fault {
             Self::Exit(Exit::Lost(cause)) => write!(f, "was lost: {cause}"),
             Self::Exit(Exit::Evicted(cause)) => write!(f, "was evicted: {cause}"),
             Self::Timeout(limit) => write!(f, "timed out after {limit}"),
+            Self::Silent(limit) => write!(f, "sent no heartbeat for {limit}, and was killed"),
             Self::NeverReady => f.write_str("exited before it was ready"),
             Self::Evicted => f.write_str("was evicted"),
             Self::Abandoned(processes) => write!(f, "was abandoned: {processes} would not end"),
@@ -186,6 +190,20 @@ pub enum Cause {
     HeldUp(Obstacle),
     AwaitsTime(crate::Time),
     Frozen(crate::Freeze),
+    MemberFailedIt {
+        member: u32,
+        words: String,
+    },
+    ExitTimeout {
+        member: u32,
+        limit: Span,
+    },
+    TeamShort,
+    AwaitsMember(u32),
+    ExitSteps {
+        left: u32,
+        within: Span,
+    },
 }
 
 impl Cause {
@@ -199,6 +217,11 @@ impl Cause {
             Self::Failures(_) => "failures",
             Self::AwaitsTime(_) => "scheduled",
             Self::Frozen(_) => "frozen",
+            Self::MemberFailedIt { .. } => "member_failed",
+            Self::ExitTimeout { .. } => "exit_timeout",
+            Self::TeamShort => "team_short",
+            Self::AwaitsMember(_) => "member_missing",
+            Self::ExitSteps { .. } => "exit_steps",
             Self::Restarting => "restarting",
             Self::HeldUp(obstacle) => match obstacle.kind {
                 ObstacleKind::ImageUnavailable => "image_unavailable",
@@ -268,6 +291,17 @@ impl fmt::Display for Cause {
             Self::Frozen(crate::Freeze { below, message }) => {
                 write!(f, "launches below priority {below} are frozen")?;
                 message.iter().try_for_each(|message| write!(f, ": {message}"))
+            }
+            Self::MemberFailedIt { member, words } => {
+                write!(f, "member {member} ended it: {words}")
+            }
+            Self::ExitTimeout { member, limit } => {
+                write!(f, "member {member} did not finish its exit step within {limit}")
+            }
+            Self::TeamShort => f.write_str("too few replicas are left for the members of its team"),
+            Self::AwaitsMember(member) => write!(f, "waiting for member {member} to join"),
+            Self::ExitSteps { left, within } => {
+                write!(f, "waiting up to {} for exit steps, of which {left} to go", within.rough())
             }
             Self::Restarting => f.write_str("a policy is restarting it"),
             Self::AwaitsPolicy(left) => write!(f, "a policy acts in {}", left.rough()),

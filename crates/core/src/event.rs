@@ -66,6 +66,14 @@ pub enum Happening {
         index: u32,
         obstacle: crate::Obstacle,
     },
+    TookOver {
+        index: u32,
+        member: u32,
+    },
+    MemberEndedIt {
+        member: u32,
+        failure: Option<String>,
+    },
     PolicyActed {
         what: String,
         action: Action,
@@ -73,6 +81,29 @@ pub enum Happening {
 }
 
 impl Happening {
+    /// All that [`kind`](Self::kind) gives.
+    pub const KINDS: &[&str] = &[
+        "submitted",
+        "task_started",
+        "task_ended",
+        "task_skipped",
+        "attempt_failed",
+        "cancel_requested",
+        "suspended",
+        "resumed",
+        "drained",
+        "preempted",
+        "gang_restarted",
+        "priority_changed",
+        "held_up",
+        "policy",
+        "took_over",
+        "end_requested",
+        "finishing",
+        "ended",
+        "retried",
+    ];
+
     /// Part of the interface: kinds may be added, never changed.
     pub fn kind(&self) -> &'static str {
         match self {
@@ -90,6 +121,8 @@ impl Happening {
             Self::PriorityChanged(_) => "priority_changed",
             Self::HeldUp { .. } => "held_up",
             Self::PolicyActed { .. } => "policy",
+            Self::TookOver { .. } => "took_over",
+            Self::MemberEndedIt { .. } => "end_requested",
             Self::Finishing(..) => "finishing",
             Self::Ended(..) => "ended",
             Self::Retried { .. } => "retried",
@@ -112,7 +145,7 @@ impl Happening {
     pub fn index(&self) -> Option<u32> {
         match self {
             Self::AttemptFailed { failure, .. } => Some(failure.index),
-            Self::HeldUp { index, .. } => Some(*index),
+            Self::HeldUp { index, .. } | Self::TookOver { index, .. } => Some(*index),
             Self::CancelRequested { index, .. } => *index,
             _ => None,
         }
@@ -173,6 +206,15 @@ impl fmt::Display for Event {
             }
             Happening::HeldUp { obstacle, .. } => {
                 write!(f, "{subject} is held up: {}", obstacle.message)
+            }
+            Happening::TookOver { index, member } => {
+                write!(f, "{subject}[{index}] took over as member {member}")
+            }
+            Happening::MemberEndedIt { member, failure: None } => {
+                write!(f, "member {member} ends the job as succeeded")
+            }
+            Happening::MemberEndedIt { member, failure: Some(words) } => {
+                write!(f, "member {member} ends the job as failed: {words}")
             }
             Happening::PriorityChanged(priority) => write!(f, "priority set to {priority}"),
             Happening::Drained { node } => {

@@ -27,6 +27,7 @@ pub struct Job {
     /// The slots in which it has live attempts.
     pub(crate) slots: BTreeSet<SlotId>,
     pub(crate) hold: Option<crate::Hold>,
+    pub(crate) seats: crate::team::Seats,
     /// The freeze that keeps it from starting anything.
     pub(crate) freeze: Option<Arc<crate::Freeze>>,
     /// Tasks that lack only room, the longest path first: servers under `None`, others by shape.
@@ -67,6 +68,12 @@ impl Job {
         let mut tasks: Vec<_> = plan.tasks().map(fresh).collect();
         snapshot.tasks.into_iter().for_each(|(task, record)| tasks[task.at()].record = record);
         snapshot.todos.into_iter().for_each(|(task, todo)| tasks[task.at()].todo = todo);
+        let mut seats = crate::team::Seats::default();
+        seats.all.resize(
+            plan.team().map_or(0, |task| plan.task(task).members() as usize),
+            <_>::default(),
+        );
+        snapshot.seats.into_iter().for_each(|(member, seat)| seats.all[member as usize] = seat);
         record.run.counts = Counts::default();
         let stale = plan.tasks().collect();
         let unsettled_steps = vec![0; plan.shapes().len()];
@@ -78,6 +85,7 @@ impl Job {
             backoffs: BTreeSet::new(),
             unsettled: [0; 3],
             hold: snapshot.hold,
+            seats,
             freeze: None,
             unsettled_by_shape: unsettled_steps.clone(),
             unsettled_steps,

@@ -19,6 +19,7 @@ mod slot;
 mod stages;
 mod steering;
 mod task;
+mod team;
 mod time;
 mod timers;
 mod todo;
@@ -32,11 +33,12 @@ pub use engine::{
 pub use event::{Event, Happening};
 pub use job::Job;
 pub use lifecycle::{
-    Command, Freeze, Leftovers, NewJob, Part, Refusal, Rerun, RerunPlanner, Setback,
+    Command, Denial, Freeze, Leftovers, MemberCall, NewJob, Part, Refusal, Rerun, RerunPlanner,
+    Setback,
 };
 pub use machine::{Core, Footprint, Output};
 pub use origin::{Origin, Sighting};
-pub use plan::{Plan, Submission};
+pub use plan::{Contact, Plan, Submission};
 pub use records::{
     AttemptRecord, Awaited, Change, Counters, Counts, JobRecord, JobSnapshot, JobState, Outcome,
     Parked, ParkedUntil, Run, Snapshot, TaskKey, TaskRecord, Tries,
@@ -49,5 +51,6 @@ pub use scheduler::{
 pub use slot::{Attempt, Slot, StopCause};
 pub use steering::Steering;
 pub use task::TaskState;
+pub use team::{Checkpoint, Flag, Holder, Parting, Seat, TeamRecord};
 pub use time::Time;
 pub use todo::Todo;

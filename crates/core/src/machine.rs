@@ -206,6 +206,7 @@ impl Core {
 
     pub(crate) fn emit(&mut self, id: JobId, task: Option<TaskIx>, what: Happening) {
         let job = &self.jobs[&id];
+        debug_assert!(Happening::KINDS.contains(&what.kind()));
         self.counters.event += 1;
         self.output.changes.push(Change::Event(Event {
             seq: self.counters.event,
@@ -231,6 +232,11 @@ impl Core {
             for (task, index) in std::mem::take(&mut job.unsaved_parked) {
                 let parked = job.tasks[task.at()].parked.get(&index).copied();
                 changes.push(Change::Parked(job.key(task), index, parked));
+            }
+            for member in std::mem::take(&mut job.seats.unsaved) {
+                let (task, seat) =
+                    (job.plan.team().expect("a team"), job.seats()[member as usize].clone());
+                changes.push(Change::Seat(job.key(task), member, seat));
             }
             let record = Box::new(job.record.clone());
             if record.run.ended.is_some() {

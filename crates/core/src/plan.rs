@@ -24,6 +24,20 @@ pub struct Submission {
     pub secret: Option<[u8; 32]>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<crate::Origin>,
+    /// For a job whose tasks call the controller.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub contact: Option<Contact>,
+}
+
+/// Where tasks reach the controller.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Contact {
+    /// `unix:PATH`, or an HTTP or HTTPS URL.
+    pub url: String,
+    /// The authorities to trust, in PEM.
+    pub authorities: Option<String>,
+    /// The name in the certificate, if it is not the URL's host.
+    pub name: Option<String>,
 }
 
 impl Submission {
@@ -36,6 +50,7 @@ impl Submission {
             runtime: None,
             secret: None,
             origin: None,
+            contact: None,
         }
     }
 }
@@ -54,6 +69,7 @@ pub struct Plan {
     /// For each task that is in a gang, all the tasks of that gang.
     gangs: FxHashMap<TaskIx, Arc<[TaskIx]>>,
     clean_up_allowance: Span,
+    team: Option<TaskIx>,
     pub(crate) rules: Rules,
 }
 
@@ -64,7 +80,8 @@ pub(crate) struct ShapeIx(pub(crate) usize);
 const DEFAULT_FINALLY_TIMEOUT: Span = Span::secs(600);
 
 impl Plan {
-    pub fn new(submission: Submission) -> Self {
+    pub fn new(mut submission: Submission) -> Self {
+        let team = submission.spec.form_team();
         let graph = Graph::of(&submission.spec);
         let (mut shapes, mut shape_of, mut servers) = (Vec::new(), Vec::new(), Vec::new());
         let (mut known, mut members) = (FxHashMap::default(), BTreeMap::<_, Vec<_>>::new());
@@ -114,6 +131,7 @@ impl Plan {
             stages,
             gangs,
             clean_up_allowance,
+            team,
             rules,
         }
     }
@@ -151,6 +169,10 @@ impl Plan {
     /// The tasks of the gang that this one is in.
     pub fn gang(&self, task: TaskIx) -> Option<&[TaskIx]> {
         self.gangs.get(&task).map(Arc::as_ref)
+    }
+
+    pub fn team(&self) -> Option<TaskIx> {
+        self.team
     }
 
     pub(crate) fn shape(&self, task: TaskIx) -> ShapeIx {

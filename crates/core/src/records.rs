@@ -79,6 +79,8 @@ pub struct Run {
     pub setback: Option<Setback>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub leftovers: Option<Leftovers>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub team: Option<crate::TeamRecord>,
     pub ended: Option<Time>,
 }
 
@@ -297,6 +299,9 @@ pub enum Change {
     Event(Event),
     Counters(Counters),
     Hold(JobId, Option<Hold>),
+    Seat(TaskKey, u32, crate::Seat),
+    /// A member keeps it over all runs.
+    Checkpoint(JobId, u32, crate::Checkpoint),
     Queue(Name, Option<QueueSpec>),
     Node(Name, Option<NodeRecord>),
     Learned(u64, Option<Learned>),
@@ -312,6 +317,7 @@ pub struct JobSnapshot {
     pub todos: Vec<(TaskIx, Todo)>,
     pub parked: Vec<(TaskIx, u32, Parked)>,
     pub hold: Option<Hold>,
+    pub seats: Vec<(u32, crate::Seat)>,
 }
 
 impl JobSnapshot {

@@ -88,6 +88,8 @@ pub enum StopCause {
     Suspended,
     GangBroken,
     JobStopped,
+    /// A member of a team missed its heartbeats.
+    Silent,
     Timeout,
     Cancelled,
 }

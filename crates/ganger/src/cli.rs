@@ -10,7 +10,7 @@ use crate::{
         act, admin, apply, check, convert, definition, events, install, logs, ls, node, queue, run,
         serve, server, simulate,
         standing::{operate, trigger},
-        status, submit, tasks, token, wait, webhook, why,
+        status, submit, task, tasks, token, wait, webhook, why,
     },
     error::{Error, Exit, Result},
     view::Format,
@@ -85,6 +85,9 @@ enum Command {
     Revisions(operate::ServiceArg),
     /// Run a template or a schedule now, and print the job's id
     Trigger(trigger::Args),
+    /// Act as a member of a team, from within one of its tasks
+    #[command(subcommand, after_help = task::AFTER_HELP)]
+    Task(task::Command),
     /// Add, list or remove webhooks
     #[command(subcommand)]
     Webhook(webhook::Command),
@@ -194,6 +197,7 @@ impl Cli {
                 connected(remote, async |c| command.execute(c, format).await)
             }
 
+            Command::Task(command) => command.execute(format),
             Command::Check(args) => check::check(args, format),
             Command::Convert(args) => convert::convert(args, format),
             Command::Definition(command) => {

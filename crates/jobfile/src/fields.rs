@@ -10,6 +10,7 @@ pub enum Level {
     Task,
     Process,
     Gang,
+    Team,
     Placement,
     Queue,
 }
@@ -56,6 +57,7 @@ const TASK: &[&str] = &[
     "resources",
     "gang",
     "placement",
+    "team",
     "after",
     "after_any",
     "ready",
@@ -104,6 +106,8 @@ const PROCESS: &[&str] = &[
 
 const GANG: &[&str] = &["name", "min", "restart", "tolerant"];
 
+const TEAM: &[&str] = &["links", "standbys", "heartbeat", "exit_timeout"];
+
 const PLACEMENT: &[&str] =
     &["selector", "strategy", "one_per_node", "spread_by", "tolerate", "avoid", "any_of"];
 
@@ -137,6 +141,7 @@ impl Level {
             Self::Task => TASK,
             Self::Process => PROCESS,
             Self::Gang => GANG,
+            Self::Team => TEAM,
             Self::Placement => PLACEMENT,
             Self::Queue => QUEUE,
         }

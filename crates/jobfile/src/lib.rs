@@ -20,6 +20,7 @@ mod secrecy;
 mod service;
 mod source;
 mod task;
+mod team;
 mod tree;
 mod typed;
 mod yaml;

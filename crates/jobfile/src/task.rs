@@ -65,6 +65,7 @@ pub fn field(reader: &mut Reader, entry: &Entry, task: &mut TaskSpec) {
         "parallelism" => task.parallelism = reader.number(node, u32::MAX),
         "resources" => task.resources = resources(reader, node),
         "gang" => task.gang = gang(reader, node),
+        "team" => task.team = crate::team::read(reader, node),
         "placement" => task.placement = placement(reader, node),
         "after" => task.after = reader.conditions(node),
         "after_any" => task.after_any = reader.conditions(node),

@@ -35,6 +35,8 @@ pub fn is_attempt_variable(name: &str) -> bool {
             | "GANGER_SERVICE"
             | "GANGER_REVISION"
             | "GANGER_DUE"
+            | ganger_wiring::INVITATION_VARIABLE
+            | ganger_wiring::HOST_VARIABLE
             | checkpoint::VARIABLE
             | MARKER_VARIABLE
             | GPU_VARIABLE

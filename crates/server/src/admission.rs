@@ -8,7 +8,12 @@ use ganger_core::{Plan, Submission};
 use ganger_spec::{Env, JobSpec, Name, Problem, ServiceSpec, TaskSpec, TemplateSpec, validate};
 use ganger_standing::{service, template};
 
-use crate::{EngineConfig, access::Caller, host::random};
+use crate::{
+    EngineConfig,
+    access::Caller,
+    contact,
+    host::{Host, random},
+};
 
 const LONGEST_KEY: usize = 256;
 /// With more tasks and items than this, a request is checked on another thread.
@@ -23,17 +28,21 @@ pub fn is_quick(request: &Submit, engine: &EngineConfig) -> bool {
         && !tasks().any(TaskSpec::is_pod)
 }
 
-pub fn accept(request: Submit, caller: &Caller, engine: &EngineConfig) -> Result<Accepted, Error> {
+pub fn accept(request: Submit, caller: &Caller, host: &Host) -> Result<Accepted, Error> {
     check_request(&request)?;
     let Submit { jobs, folder, mut env, key } = request;
     let folder = folder.unwrap_or_else(own_home);
     env.retain(|name, _| !ganger_local::is_attempt_variable(name));
     let plans = jobs.into_iter().map(|spec| {
-if spec.schedule.is_some() {
-return Err(Error::invalid(format!("{} has a schedule, so it is stored with `ganger apply`; `ganger trigger` then runs it at once", spec.name)));
-}
-let captured = if spec.captures_env() { env.clone() } else { Env::new() };
-Ok(Arc::new(Plan::new(fit(spec, &folder, captured, caller, engine)?)))
+        if spec.schedule.is_some() {
+            return Err(Error::invalid(format!(
+                "{} has a schedule, so it is stored with `ganger apply`; `ganger trigger` then \
+                 runs it at once",
+                spec.name
+            )));
+        }
+        let captured = if spec.captures_env() { env.clone() } else { Env::new() };
+        Ok(Arc::new(Plan::new(fit(spec, &folder, captured, caller, host)?)))
     });
     let plans = plans.collect::<Result<_, Error>>()?;
     Ok(Accepted { plans, namespace: caller.name.clone(), owner: caller.name.clone(), key })
@@ -44,13 +53,17 @@ fn fit(
     folder: &str,
     captured: Env,
     caller: &Caller,
-    engine: &EngineConfig,
+    host: &Host,
 ) -> Result<Submission, Error> {
+    let engine = &host.engine;
     let mut submission =
         Submission { folder: folder.into(), captured, ..Submission::bare(prepare(spec)?) };
     admit(&mut submission, caller, engine)?;
+    contact::provide(&mut submission, host)?;
     let spec = &submission.spec;
-    let is_elaborate = !spec.files.is_empty() || spec.tasks.values().any(TaskSpec::is_pod);
+    let is_elaborate = submission.contact.is_some()
+        || !spec.files.is_empty()
+        || spec.tasks.values().any(TaskSpec::is_pod);
     submission.secret = (is_elaborate || !engine.is_local()).then(random).transpose()?;
     Ok(submission)
 }
@@ -59,14 +72,14 @@ fn fit(
 pub fn accept_lasting(
     request: &mut Apply,
     caller: &Caller,
-    engine: &EngineConfig,
+    host: &Host,
 ) -> Result<Admitted, Error> {
     check_folder(&request.folder)?;
     if request.queues.len() + request.definitions.len() > 0 {
         caller.check_is_admin("apply queues or definitions")?;
     }
     let folder = request.folder.take().unwrap_or_else(own_home);
-    let fit = |spec| fit(spec, &folder, Env::new(), caller, engine);
+    let fit = |spec| fit(spec, &folder, Env::new(), caller, host);
     let service = |spec: ServiceSpec| {
         refuse(&spec.job.name, spec.problems())?;
         if let Some(balancer) = &spec.balancer {
@@ -80,7 +93,7 @@ pub fn accept_lasting(
         }
         let (submission, replicas) = (fit(spec.instance())?, spec.replicas());
         let mut deploy = spec.deploy.clone();
-        deploy.overlap.get_or_insert(!(engine.is_local() && spec.has_fixed_port()));
+        deploy.overlap.get_or_insert(!(host.engine.is_local() && spec.has_fixed_port()));
         Ok(Lasting::Service(service::Definition {
             submission,
             replicas,

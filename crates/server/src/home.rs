@@ -117,6 +117,20 @@ impl Home {
         Ok(listener)
     }
 
+    /// In a folder of its own, which containers mount. It gives no rights by itself.
+    pub(crate) fn task_socket(&self) -> PathBuf {
+        self.0.join("tasks").join(SOCKET)
+    }
+
+    pub(crate) fn listen_for_tasks(&self) -> io::Result<UnixListener> {
+        let folder = Self(self.0.join("tasks"));
+        fs::create_dir_all(&folder.0)?;
+        fs::set_permissions(&folder.0, Permissions::from_mode(0o755))?;
+        let listener = folder.listen()?;
+        fs::set_permissions(self.task_socket(), Permissions::from_mode(0o666))?;
+        Ok(listener)
+    }
+
     pub(crate) fn remove_socket(&self) {
         let _ = fs::remove_file(self.0.join(SOCKET));
     }

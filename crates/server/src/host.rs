@@ -25,6 +25,8 @@ pub struct Host {
     pub store: StoreConfig,
     pub listening: Option<Address>,
     pub advertised: Option<Address>,
+    /// `None` if tasks have no way to reach the controller.
+    pub contact: Option<ganger_core::Contact>,
     /// While this controller leads, its followers vouch for their callers with it.
     pub peer_secret: String,
     pub started: Timestamp,

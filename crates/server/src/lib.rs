@@ -5,6 +5,7 @@
 mod access;
 mod admission;
 mod app;
+mod contact;
 mod driver;
 mod engine;
 mod errands;

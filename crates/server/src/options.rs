@@ -35,6 +35,8 @@ pub struct Listen {
     pub certificate: Option<Certificate>,
     /// Where the other controllers reach this one. The default is `address`, if it names a host.
     pub advertise: Option<Address>,
+    /// Where pods reach the controllers. The default is `advertise`.
+    pub for_tasks: Option<Address>,
     pub most_connections: usize,
     /// How long a client may take over a handshake or a request's head, or stay idle.
     pub patience: Duration,

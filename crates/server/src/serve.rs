@@ -116,6 +116,17 @@ async fn serve_socket(
     let listener = host.home.listen().context("cannot listen on the socket")?;
     listener.set_nonblocking(true)?;
     let listener = tokio::net::UnixListener::from_std(listener)?;
+    if host.engine.is_local() {
+        // A full disk must not keep the server from starting.
+        match host
+            .home
+            .listen_for_tasks()
+            .and_then(|it| it.set_nonblocking(true).and(tokio::net::UnixListener::from_std(it)))
+        {
+            Ok(tasks) => drop(tokio::spawn(front::serve_tasks(Arc::clone(front), tasks))),
+            Err(error) => host::note(format_args!("teams cannot reach this server: {error}")),
+        }
+    }
     on_ready(Ready { listening: host.listening.clone() });
     front::serve_socket(front, listener).await
 }
@@ -126,12 +137,12 @@ fn prepare(
     options: ServeOptions,
 ) -> anyhow::Result<(Arc<Host>, Option<TcpDoor>)> {
     let _context = runtime.enter();
-    let ServeOptions { engine, operator, store, log_dir, listen, .. } = options;
+    let ServeOptions { engine, operator, store, log_dir, listen, trust } = options;
     let logs = log_dir.unwrap_or_else(|| home.logs());
     let made = DirBuilder::new().recursive(true).mode(0o700).create(&logs);
     made.with_context(|| format!("cannot keep logs in {}", logs.display()))?;
 
-    let (mut tcp, mut listening, mut advertised) = (None, None, None);
+    let (mut tcp, mut listening, mut advertised, mut contact) = (None, None, None, None);
     if let Some(listen) = listen {
         let Listen { address, certificate, advertise, .. } = &listen;
         let listener = TcpListener::bind(address);
@@ -143,7 +154,11 @@ fn prepare(
             advertised.is_some() || matches!(store, StoreConfig::Sqlite),
             "other controllers cannot reach this one at {address}; say where with --advertise URL"
         );
+        contact = crate::contact::over_tcp(&listen, advertised.as_ref(), &trust)?;
         (tcp, listening) = (Some(TcpDoor::new(listener, &listen)?), Some(bound));
+    }
+    if engine.is_local() {
+        contact = Some(crate::contact::on_socket(home));
     }
     let host = Host {
         home: home.clone(),
@@ -155,6 +170,7 @@ fn prepare(
         store,
         listening,
         advertised,
+        contact,
         peer_secret: access::new_secret()?,
         started: jiff::Timestamp::now(),
         meter: Arc::default(),

@@ -7,7 +7,7 @@ use std::{
 };
 
 use clap::Parser;
-use ganger_sim::{Failure, Tally, simulate, simulate_services};
+use ganger_sim::{Failure, Tally, simulate, simulate_services, simulate_team};
 
 /// Runs seeds until one breaks a promise, and says how often each fault and state was reached.
 #[derive(Parser)]
@@ -16,17 +16,27 @@ struct Arguments {
     seeds: u64,
     #[arg(long, default_value_t = 0)]
     first: u64,
-    /// Simulate a service and a schedule, and not jobs.
-    #[arg(long)]
-    services: bool,
+    #[arg(default_value = "jobs")]
+    subject: Subject,
     /// Print all of a failure's history, not only its end.
     #[arg(long)]
     all: bool,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Subject {
+    Jobs,
+    Services,
+    Team,
+}
+
 fn main() -> ExitCode {
-    let Arguments { seeds, first, services, all } = Arguments::parse();
-    let simulate = if services { simulate_services } else { simulate };
+    let Arguments { seeds, first, subject, all } = Arguments::parse();
+    let simulate = match subject {
+        Subject::Jobs => simulate,
+        Subject::Services => simulate_services,
+        Subject::Team => simulate_team,
+    };
     let (next, end) = (AtomicU64::new(first), first + seeds);
     let work = || -> Result<Tally, Failure> {
         let mut tally = Tally::default();

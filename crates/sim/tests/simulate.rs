@@ -2,7 +2,7 @@
 
 use std::{env, fs, path::Path};
 
-use ganger_sim::{Tally, scenario, simulate, simulate_services};
+use ganger_sim::{Tally, scenario, simulate, simulate_services, simulate_team};
 
 const QUICK_SEEDS: u64 = 400;
 
@@ -51,6 +51,20 @@ fn every_operation_on_a_service_ends_and_none_stops_what_is_needed() {
         assert!(tally.get("service fault", fault) > 0, "{fault}");
     }
     assert_eq!(simulate_services(1), simulate_services(1));
+}
+
+#[test]
+fn a_team_keeps_its_ids_epochs_and_exit_steps() {
+    let mut tally = Tally::default();
+    for seed in 0..QUICK_SEEDS / 4 {
+        tally.merge(simulate_team(seed).unwrap_or_else(|failure| panic!("\n{failure}")));
+    }
+    for name in ["took over", "old epoch refused", "old attempt refused"] {
+        assert!(tally.get("team", name) > 0, "{name}");
+    }
+    for reason in ["completed", "member_failed", "signal"] {
+        assert!(tally.get("team ended by", reason) > 0, "{reason}");
+    }
 }
 
 #[test]

@@ -20,6 +20,7 @@ mod shrink;
 mod signal;
 mod sweep;
 mod task;
+mod team;
 mod text;
 mod units;
 mod validate;
@@ -43,6 +44,7 @@ pub use sweep::Item;
 pub use task::{
     Command, Condition, ExitCodes, OnLost, Probe, Resources, Role, StopScope, TaskSpec,
 };
+pub use team::{Link, Team};
 pub use text::{BadValue, closest};
 pub use units::{Bytes, Milli, Span};
 pub use validate::{Path, Problem, validate};

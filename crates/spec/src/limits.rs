@@ -26,3 +26,9 @@ pub const LIST: usize = 64;
 pub const TASKS_UNDER_RULES: usize = 10_000;
 /// Replicas in a job whose policies can restart those that have ended.
 pub const REPLICAS_REVIVED: u64 = 100_000;
+/// Members and standbys in a team.
+pub const TEAM: u64 = 1_024;
+/// The value of a member's flag, or its words for ending a job.
+pub const FLAG_BYTES: usize = 256;
+/// A member's checkpoint.
+pub const CHECKPOINT_BYTES: usize = 64 << 10;

@@ -19,11 +19,12 @@ const ITEM_VARIABLE: &str = "GANGER_ITEM";
 impl TaskSpec {
     /// Saturates, so that validation can refuse a matrix of any size.
     pub fn replica_count(&self) -> u64 {
+        let standbys = self.team.as_ref().map_or(0, |team| u64::from(team.standbys));
         if self.each.is_none() && self.matrix.is_empty() {
-            return self.replicas.unwrap_or(1).into();
+            return u64::from(self.replicas.unwrap_or(1)) + standbys;
         }
         let sizes = self.each.iter().map(Vec::len).chain(self.matrix.values().map(Vec::len));
-        sizes.fold(1, |count: u64, size| count.saturating_mul(size as u64))
+        sizes.fold(1, |count: u64, size| count.saturating_mul(size as u64)).saturating_add(standbys)
     }
 
     /// The variables that `each` and `matrix` give to one replica.

@@ -45,6 +45,9 @@ pub struct TaskSpec {
     pub resources: Resources,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gang: Option<Gang>,
+    /// Its replicas cooperate, in epochs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub team: Option<crate::Team>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub placement: Placement,
     /// All of these must hold.

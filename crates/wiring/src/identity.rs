@@ -28,6 +28,9 @@ pub fn variables(start: &Start) -> Env {
     set("GANGER_INDEX", index.to_string());
     set("GANGER_REPLICAS", replicas.to_string());
     set("GANGER_ATTEMPT", start.number.to_string());
+    if let Some(invitation) = crate::pass::invitation(start) {
+        set(crate::INVITATION_VARIABLE, invitation);
+    }
     if let Some(verdict) = start.verdict {
         set("GANGER_VERDICT", verdict.as_str().into());
     }

@@ -4,8 +4,11 @@
 //! for all engines. Nothing here does IO.
 
 mod identity;
+mod pass;
 mod resolver;
 mod ssh;
 
+pub use ganger_task::wire::{HOST_VARIABLE, INVITATION_VARIABLE};
 pub use identity::{Identity, TASK_VARIABLE, is_port_variable, service_port, variables};
+pub use pass::{Pass, team_key};
 pub use resolver::{Network, Resolver};

@@ -101,8 +101,15 @@ impl Core {
             tasks.push((task, begun));
             todos.push((task, todo));
         }
-        let snapshot =
-            JobSnapshot { record, plan: new.plan, tasks, todos, parked: Vec::new(), hold: None };
+        let snapshot = JobSnapshot {
+            record,
+            plan: new.plan,
+            tasks,
+            todos,
+            parked: Vec::new(),
+            hold: None,
+            seats: Vec::new(),
+        };
         self.open_run(snapshot, Happening::Submitted);
         id
     }
@@ -128,6 +135,7 @@ impl Core {
         self.durations.inform(&mut job);
         self.agenda.holders.extend(job.hold.is_some().then_some(job.record.id));
         job.heed(self.freeze.as_ref());
+        job.listen_afresh(self.now);
         job.derive();
         let JobRecord { id, namespace, name, run, .. } = &job.record;
         let id = *id;
@@ -144,7 +152,9 @@ impl Core {
         self.settle();
         let run = self.job(id).map(|job| &job.record.run).filter(|run| run.ended.is_none());
         let run = run.ok_or(Refusal::Ended)?;
+        let is_parting = self.jobs[&id].parting().is_some();
         match command {
+            Command::Suspend if is_parting => return Err(Refusal::Finishing),
             Command::Cancel { part: None, force } => self.cancel_job(id, force),
             Command::Cancel { part: Some(part), force } => self.cancel_part(id, part, force)?,
             _ if run.verdict.is_some() => return Err(Refusal::Finishing),

@@ -3,6 +3,7 @@
 mod attempts;
 mod commands;
 mod freeze;
+mod members;
 mod outcome;
 mod policies;
 mod progress;
@@ -13,5 +14,6 @@ mod setback;
 
 pub use commands::{Command, NewJob, Part, Refusal};
 pub use freeze::Freeze;
+pub use members::{Denial, MemberCall};
 pub use rerun::{Rerun, RerunPlanner};
 pub use setback::{Leftovers, Setback};

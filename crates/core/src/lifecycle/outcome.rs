@@ -54,6 +54,7 @@ impl Core {
         let mut outcome = job.consult_policies(&mut ended, outcome);
         job.record.run.ran = true;
         job.end_pause();
+        job.leave_seat(task, attempt, &outcome);
         let record = job.task_record_mut(task);
         record.ended = record.ended.max(Some(ending.ended));
 
@@ -132,14 +133,18 @@ impl Job {
                 if was_lost
                     && !ending.stopped
                     && spec.on_lost == OnLost::Fail
-                    && (cause.requeues() || cause == StopCause::Timeout) =>
+                    && (cause.requeues()
+                        || matches!(cause, StopCause::Timeout | StopCause::Silent)) =>
             {
                 Self::judge_exit(ending, was_ready)
             }
             (Some(StopCause::Timeout), Some(limit)) if cut_short => {
                 Outcome::Failed(Fault::Timeout(limit))
             }
-
+            (Some(StopCause::Silent), _) if cut_short => {
+                let limit = spec.team.as_ref().and_then(|team| team.heartbeat);
+                Outcome::Failed(Fault::Silent(limit.unwrap_or_default()))
+            }
             (Some(cause), _) if cut_short => Outcome::Interrupted(cause),
             _ => Self::judge_exit(ending, was_ready),
         }
@@ -228,7 +233,8 @@ impl Job {
             label: self.label(task, index),
             attempt: ended.attempt.number(),
             fault: fault.clone(),
-            tolerated: self.plan.task(task).allow_failure && !matches!(fault, Fault::Abandoned(_)),
+            tolerated: (self.plan.task(task).allow_failure || self.can_spare_one(task))
+                && !matches!(fault, Fault::Abandoned(_)),
         };
         self.task_mut(task).pace.streak = 0;
         let may_run_again = self.may_run_again(ended, fault);

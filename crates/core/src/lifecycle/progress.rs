@@ -40,6 +40,11 @@ impl Core {
         if run.verdict.is_none() {
             match job.verdict_due() {
                 Some((_, Cause::RuleMet)) => self.satisfy(id, Cause::RuleMet),
+                Some((verdict, cause)) if job.team_is_through() == Some(true) => {
+                    // What is left are standbys.
+                    self.job_mut(id).record.run.steering.is_satisfied = true;
+                    self.decide(id, verdict, cause);
+                }
                 Some((verdict, cause)) => self.decide(id, verdict, cause),
                 None => return self.finish_restart(id),
             }
@@ -166,6 +171,7 @@ impl Core {
             job.mark_all_stale();
         }
         self.ring_alarms(id);
+        self.team_deadline_passed(id);
         let job = &self.jobs[&id];
         let plan = Arc::clone(&job.plan);
         if job.stage_deadline().is_none_or(|deadline| deadline > now) {
@@ -189,6 +195,14 @@ impl Job {
         }
         if !run.steering.restarting.is_empty() {
             return None;
+        }
+        if let Some(is_done) = self.team_is_through() {
+            let otherwise = match is_done {
+                true => (Verdict::Succeeded, Cause::Completed),
+                false => (Verdict::Failed, Cause::TeamShort),
+            };
+            let flaw = self.declared_failure().or_else(|| self.flaw(|role| role != Role::Finally));
+            return flaw.or(Some(otherwise));
         }
         if let Some(waits) = self.met_rule_waits() {
             let runs = |task: TaskIx| {
@@ -270,6 +284,7 @@ impl Job {
             .chain(self.stage_deadline())
             .chain(self.steering_deadline())
             .chain(self.setback_deadline())
+            .chain(self.team_deadline())
             .chain(self.record.run.not_before)
             .min();
         earliest.filter(|_| self.record.run.ended.is_none())

@@ -64,7 +64,10 @@ impl<'a> RerunPlanner<'a> {
         let draft = &mut self.tasks[task.at()];
         draft.next = index + 1;
         match (state, &record.outcome) {
-            _ if spec.role() != Role::Main => draft.todo.push(index..index + 1, number),
+            // A team needs all its members, even those that got to their end.
+            _ if spec.role() != Role::Main || spec.team.is_some() => {
+                draft.todo.push(index..index + 1, number)
+            }
             (TaskState::Succeeded, _) => {
                 draft.record.succeeded += 1;
                 self.steering.tally(&self.job.plan, (task, index), true, 1);
@@ -92,6 +95,7 @@ impl<'a> RerunPlanner<'a> {
 
     fn untried(&mut self, task: TaskIx, indexes: Range<u32>) {
         let regardless = self.is_in_chosen_gang(task)
+            || self.job.plan.team() == Some(task)
             || self.job.plan.task(task).role() != Role::Main
             || self.job.leftover(task).0 == TaskState::Skipped;
         let chosen = match self.part.filter(|_| !regardless) {
@@ -162,6 +166,11 @@ impl<'a> RerunPlanner<'a> {
             failures: self.failures,
             steering: self.steering,
             ran: record.run.ran,
+            team: record
+                .run
+                .team
+                .as_ref()
+                .map(|team| crate::TeamRecord { epoch: team.epoch, ..<_>::default() }),
             ..<_>::default()
         };
         record
@@ -184,6 +193,7 @@ impl<'a> RerunPlanner<'a> {
             todos,
             parked: Vec::new(),
             hold: None,
+            seats: Vec::new(),
         }))
     }
 }

@@ -30,7 +30,11 @@ impl Core {
             return Some(cause.clone());
         }
         if !job.slots.is_empty() {
-            return run.suspended.then_some(Cause::Suspending).or_else(|| self.obstacle(job, None));
+            return run
+                .suspended
+                .then_some(Cause::Suspending)
+                .or_else(|| self.obstacle(job, None))
+                .or_else(|| job.why_team(now));
         }
         let in_line =
             job.booking.tickets.iter().map(|(ticket, _)| *ticket).min().map(|ticket| ticket.task);

@@ -26,6 +26,7 @@ pub mod standing;
 pub mod status;
 mod store_options;
 pub mod submit;
+pub mod task;
 pub mod tasks;
 pub mod token;
 pub mod wait;

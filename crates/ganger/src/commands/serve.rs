@@ -51,6 +51,9 @@ struct NetworkOptions {
     /// Where other controllers reach this one [default: --listen, if it names a host]
     #[arg(long, value_name = "URL", requires = "listen")]
     advertise: Option<Address>,
+    /// Where pods reach the controllers, for teams and snapshots [default: --advertise]
+    #[arg(long, value_name = "URL", requires = "listen")]
+    task_url: Option<Address>,
     /// The authorities of other controllers' certificates [default: the system's]
     #[arg(long, value_name = "FILE")]
     tls_ca: Option<PathBuf>,
@@ -95,6 +98,7 @@ impl NetworkOptions {
             address,
             certificate,
             advertise: self.advertise,
+            for_tasks: self.task_url,
             most_connections: self.max_connections.get().into(),
             patience: self.client_timeout.into(),
         };

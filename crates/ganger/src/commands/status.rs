@@ -1,6 +1,6 @@
 //! `ganger status`.
 
-use ganger_api::{Job, JobDetail, Part};
+use ganger_api::{JobDetail, Part, Team};
 
 use crate::{
     client::Client,
@@ -39,7 +39,7 @@ pub async fn status(client: &Client, args: Args, format: Format) -> Result<Exit>
 }
 
 fn describe(detail: &JobDetail, part: &Part) -> String {
-    let mut text = format!("{}\n{}", facts(&detail.job), view::job::task_table(&detail.tasks));
+    let mut text = format!("{}\n{}", facts(detail), view::job::task_table(&detail.tasks));
     let unlisted = (detail.task_count as usize).saturating_sub(detail.tasks.len());
     if part.task.is_none() && unlisted > 0 {
         text += &format!("and {unlisted} more; see `ganger tasks {}`\n", detail.job.id);
@@ -50,7 +50,7 @@ fn describe(detail: &JobDetail, part: &Part) -> String {
     text
 }
 
-fn facts(job: &Job) -> Table {
+fn facts(JobDetail { job, team, .. }: &JobDetail) -> Table {
     let verdict = job.verdict.filter(|_| !job.state.is_final());
     let mut facts = Table::default();
     facts.row(["Job", &format!("{} ({})", job.id, job.name)]);
@@ -59,6 +59,7 @@ fn facts(job: &Job) -> Table {
     facts.fact("Run", (job.run > 1).then(|| job.run.to_string()));
     facts.row(["Queue", &format!("{}, at priority {}", job.queue, job.priority)]);
     facts.row(["Replicas", &words::tally(&job.replicas)]);
+    facts.fact("Team", team.map(team_line));
     facts.fact("Labels", words::pairs(&job.labels));
     facts.row(["Submitted", &format!("{} by {}", words::age(job.submitted_at), job.owner)]);
     facts.fact("Started", job.started_at.map(words::age));
@@ -66,4 +67,8 @@ fn facts(job: &Job) -> Table {
     facts.fact("Time", words::duration(job.started_at, job.ended_at).map(|span| span.to_string()));
     facts.fact("Expires", job.expires_at.map(words::age));
     facts
+}
+
+fn team_line(Team { epoch, members, present, done, .. }: Team) -> String {
+    format!("epoch {epoch}; of {members} members, {present} present and {done} done")
 }

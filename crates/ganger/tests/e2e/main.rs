@@ -33,4 +33,5 @@ mod sidecars;
 mod standing;
 mod storage;
 mod sweeps;
+mod team;
 mod training;

@@ -36,6 +36,12 @@ impl Credential {
         })
     }
 
+    /// Whether it is genuine is for the route to find out.
+    pub fn pass(&self) -> Result<ganger_wiring::Pass, Error> {
+        let pass = if let Self::Token(text) = self { text.parse().ok() } else { None };
+        pass.ok_or_else(|| Error::unauthenticated("this route takes only an attempt's credential"))
+    }
+
     /// The `Authorization` with which a follower that runs as `account` forwards the request.
     pub fn passed_on(&self, account: &Name, peer_secret: &str) -> String {
         match self {

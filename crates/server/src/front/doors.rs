@@ -53,7 +53,7 @@ impl TcpDoor {
         sockopt::set_tcp_user_timeout(&stream, self.long_patience.as_millis() as u32)?;
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(self.patience).max_buf_size(LARGEST_HEAD);
-        let door = Door::Tcp { body_limit: self.long_patience };
+        let door = Door::Open { body_limit: self.long_patience };
         match &self.tls {
             None => converse(front, door, http, stream).await,
             Some(tls) => {
@@ -83,15 +83,21 @@ pub async fn serve_tcp(front: Arc<Front>, door: TcpDoor) {
 }
 
 pub async fn serve_socket(front: &Arc<Front>, listener: UnixListener) -> ! {
+    serve_locally(front, Door::Socket, listener).await
+}
+
+pub async fn serve_tasks(front: Arc<Front>, listener: UnixListener) {
+    serve_locally(&front, Door::Open { body_limit: Duration::from_secs(60) }, listener).await
+}
+
+async fn serve_locally(front: &Arc<Front>, door: Door, listener: UnixListener) -> ! {
     loop {
         let Ok((stream, _)) = listener.accept().await else {
             sleep(ACCEPT_PAUSE).await;
             continue;
         };
         let front = Arc::clone(front);
-        tokio::spawn(
-            async move { converse(&front, Door::Socket, http1::Builder::new(), stream).await },
-        );
+        tokio::spawn(async move { converse(&front, door, http1::Builder::new(), stream).await });
     }
 }
 

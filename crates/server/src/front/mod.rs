@@ -16,7 +16,7 @@ use ganger_api::Error;
 use tokio::time::{Instant, sleep, sleep_until};
 use tower_service::Service;
 
-pub use self::doors::{TcpDoor, serve_socket, serve_tcp};
+pub use self::doors::{TcpDoor, serve_socket, serve_tasks, serve_tcp};
 use self::until::{reply_until, until};
 use crate::{
     access::{self, Credential},
@@ -41,9 +41,8 @@ pub struct Front {
 enum Door {
     /// Only the server's own account can open it.
     Socket,
-    Tcp {
-        body_limit: Duration,
-    },
+    /// Whoever comes must show a credential.
+    Open { body_limit: Duration },
 }
 
 impl Front {
@@ -68,7 +67,7 @@ impl Front {
                 self.stop_follower().await
             }
             Door::Socket => self.dispatch(Credential::Socket, request).await,
-            Door::Tcp { body_limit } => {
+            Door::Open { body_limit } => {
                 let credential = Credential::of(request.headers())?;
                 let late = sleep(body_limit);
                 let late = async move {
@@ -145,8 +144,14 @@ async fn lead(
     credential: Credential,
     mut request: Request,
 ) -> Result<Response, Error> {
-    let (caller, revocation) = access::authenticate(app, &credential)?;
-    request.extensions_mut().insert(caller);
+    let revocation = if routes::is_for_tasks(request.uri().path()) {
+        request.extensions_mut().insert(credential.pass()?);
+        None
+    } else {
+        let (caller, revocation) = access::authenticate(app, &credential)?;
+        request.extensions_mut().insert(caller);
+        revocation
+    };
     let mut call = async |request: Request| {
         let Ok(response) = routes.call(request).await;
         Ok(response)

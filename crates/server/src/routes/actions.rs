@@ -24,7 +24,7 @@ pub async fn submit(
 ) -> Reply<Vec<Job>> {
     let (host, submitter) = (Arc::clone(&app.host), caller.clone());
     let is_quick = admission::is_quick(&request, &host.engine);
-    let check = move || admission::accept(request, &submitter, &host.engine);
+    let check = move || admission::accept(request, &submitter, &host);
     let accepted = if is_quick { check() } else { blocking(check).await }?;
     Ok(Json(app.driver.change(&caller, move |control, now| control.submit(now, accepted)).await?))
 }

@@ -11,6 +11,7 @@ mod restrictions;
 mod server;
 mod standing;
 mod streams;
+mod team;
 mod tokens;
 mod webhooks;
 
@@ -111,11 +112,27 @@ fn api() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(restrictions::restrictions, restrictions::restrict))
 }
 
+/// These take an attempt's pass, and nothing else does.
+fn api_of_tasks() -> OpenApiRouter<Arc<App>> {
+    OpenApiRouter::new()
+        .routes(routes!(team::member_call))
+        .layer(DefaultBodyLimit::max(team::LARGEST_CALL))
+}
+
+pub fn is_for_tasks(path: &str) -> bool {
+    path == ganger_task::wire::ROUTE
+}
+
+fn document() -> utoipa::openapi::OpenApi {
+    api().merge(api_of_tasks()).into_openapi()
+}
+
 pub fn router(app: Arc<App>) -> Router {
     let no_route = async || http::Refused(Error::not_found("no such route; see /openapi.json"));
     Router::from(api())
-        .route("/openapi.json", get(async || Json(api().into_openapi())))
+        .route("/openapi.json", get(async || Json(document())))
         .route_layer(middleware::from_fn_with_state(Arc::clone(&app), guard::guard))
+        .merge(api_of_tasks())
         .fallback(no_route)
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .with_state(app)
@@ -125,7 +142,7 @@ pub fn router(app: Arc<App>) -> Router {
 mod tests {
     #[test]
     fn every_schema_that_the_document_refers_to_is_in_it() {
-        let document = serde_json::to_value(super::api().into_openapi()).unwrap();
+        let document = serde_json::to_value(super::document()).unwrap();
         let text = document.to_string();
         let references: Vec<_> = text.split("\"#/components/schemas/").skip(1).collect();
         assert!(references.len() > 20);

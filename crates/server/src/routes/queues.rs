@@ -32,8 +32,7 @@ pub async fn apply(
         Vec::from_iter(queues.chain(definitions).chain(services).chain(templates)).join(", ")
     );
     let (host, applier) = (Arc::clone(&app.host), caller.clone());
-    let admit =
-        move || Ok((admission::accept_lasting(&mut request, &applier, &host.engine)?, request));
+    let admit = move || Ok((admission::accept_lasting(&mut request, &applier, &host)?, request));
     let (admitted, request) = blocking(admit).await?;
     let applied = app.driver.administer(
         &caller,

@@ -2,6 +2,7 @@
 
 mod pod;
 mod rules;
+mod team;
 
 use std::{collections::BTreeMap, fmt};
 
@@ -50,6 +51,7 @@ pub fn validate(job: &JobSpec) -> Vec<Problem> {
         }
         check.cycle();
         check.gangs();
+        check.team();
         check.servers();
     }
     check.problems

@@ -20,10 +20,13 @@ enum Who {
     Submitter,
     Owner,
     Admin,
+    /// No token will do.
+    Attempt,
 }
 
 /// The least that each route asks for. A new route fails the test until it is added here.
-const ROUTES: [(Who, &[&str]); 5] = [
+const ROUTES: [(Who, &[&str]); 6] = [
+    (Who::Attempt, &["POST /v1/team"]),
     (Who::Anybody, &["GET /healthz"]),
     (
         Who::Viewer,
@@ -128,7 +131,11 @@ fn every_route_lets_in_exactly_the_roles_that_it_should() {
         assert_eq!(status, if least == Who::Anybody { 200 } else { 401 }, "{route}");
         for (who, user) in &users {
             let (status, reply) = user.http(&request);
-            let expected: &[u16] = if *who < least { &[403] } else { &[200, 400, 404, 409] };
+            let expected: &[u16] = match least {
+                Who::Attempt => &[401],
+                _ if *who < least => &[403],
+                _ => &[200, 400, 404, 409],
+            };
             assert!(expected.contains(&status), "{route} as {who:?}: {status} {reply}");
         }
     }

@@ -1,0 +1,207 @@
+//! The one route that members of a team call, with their attempt's pass and no token.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{Extension, Json, extract::State};
+use ganger_api::Error;
+use ganger_control::{load, unavailable};
+use ganger_core::{Checkpoint, Core, Denial, Job, MemberCall};
+use ganger_spec::{Bytes, Name, limits};
+use ganger_task::wire::{
+    Charter, Denied, FlagNews, Saved, SeatNews, TeamCall, TeamNews, TeamRequest,
+};
+use ganger_wiring::Pass;
+use tokio::time::{Instant, timeout_at};
+
+use super::http::{Payload, Refusals, Reply};
+use crate::app::App;
+
+/// Room for a checkpoint, and for the error that says when one is too large.
+pub const LARGEST_CALL: usize = 16 * limits::CHECKPOINT_BYTES;
+/// A call that waits is answered after this long, so that its caller can tell a dead controller.
+const LONGEST_HOLD: Duration = Duration::from_secs(5);
+
+/// Act as a member of a team
+///
+/// For the `ganger-task` crate. It takes the credential that an attempt is given, and no other.
+#[utoipa::path(post, path = "/v1/team", request_body = TeamRequest, responses((status = 200, body = TeamNews), Refusals))]
+pub async fn member_call(
+    State(app): State<Arc<App>>,
+    Extension(pass): Extension<Pass>,
+    Payload(TeamRequest { seen, call }): Payload<TeamRequest>,
+) -> Reply<TeamNews> {
+    let (is_load, is_join) =
+        (matches!(call, TeamCall::Load), matches!(call, TeamCall::Join { .. }));
+    let Some(call) = translate(call)? else {
+        let has_news = move |_: &Core, job: &Job, pass: &Pass| has_news(job, pass, seen);
+        hold(&app, &pass, has_news).await?;
+        let look =
+            app.driver.ask(move |it| Ok(news(job_of(it.control.core(), &pass)?, &pass, seen)));
+        return Ok(Json(look.await?));
+    };
+    if is_join {
+        hold(&app, &pass, |core, job, pass| {
+            job.seat_of(pass.attempt).or(core.seat_for(pass.attempt)).is_some()
+        })
+        .await?;
+    }
+    let caller = pass.clone();
+    let changed = app.driver.change_then(
+        move |control, now| {
+            job_of(control.core(), &caller)?;
+            control.member_call(now, caller.attempt, call).err().map(tell).transpose()
+        },
+        move |driver, denied| {
+            let job = job_of(driver.control.core(), &pass)?;
+            Ok((
+                job.record().id,
+                job.seat_of(pass.attempt),
+                TeamNews { denied, ..news(job, &pass, seen) },
+            ))
+        },
+    );
+    let (job, member, mut news) = changed.await?;
+    if let Some(member) = member.filter(|_| is_load) {
+        let saved =
+            app.read(move |_, store| load::checkpoint(store, job, member).map_err(unavailable));
+        news.checkpoint = saved.await?.map(|Checkpoint { epoch, base64 }| Saved { epoch, base64 });
+    }
+    Ok(Json(news))
+}
+
+fn job_of<'a>(core: &'a Core, pass: &Pass) -> Result<&'a Job, Error> {
+    let is_its = |job: &&Job| pass.is_genuine(&job.plan().submission, job.record().id);
+    let job = core.team_of(pass.attempt).ok().filter(is_its);
+    job.ok_or_else(|| Error::unauthenticated("the credential is unknown, or its attempt is over"))
+}
+
+/// Waits until `is_over`, but not for long.
+async fn hold(
+    app: &Arc<App>,
+    pass: &Pass,
+    is_over: impl Fn(&Core, &Job, &Pass) -> bool + Copy + Send + 'static,
+) -> Result<(), Error> {
+    let (deadline, mut subscription) = (Instant::now() + LONGEST_HOLD, None);
+    loop {
+        let pass = pass.clone();
+        let look = app.driver.ask(move |driver| {
+            let job = job_of(driver.control.core(), &pass)?;
+            Ok((job.record().id, is_over(driver.control.core(), job, &pass)))
+        });
+        match (look.await?, &mut subscription) {
+            ((_, true), _) => return Ok(()),
+            ((job, _), None) => subscription = Some(app.watchers.subscribe(job)),
+            (_, Some(it)) => {
+                if timeout_at(deadline, it.state.changed()).await.is_err() {
+                    return Ok(());
+                }
+            }
+        }
+    }
+}
+
+/// `None` for a watch, which changes nothing.
+fn translate(call: TeamCall) -> Result<Option<MemberCall>, Error> {
+    let too_large = |what, limit| Err(Error::invalid(format!("{what} has at most {limit}")));
+    Ok(Some(match call {
+        TeamCall::Watch => return Ok(None),
+        TeamCall::Heartbeat | TeamCall::Load => MemberCall::Heartbeat,
+        TeamCall::Join { address: text } | TeamCall::Flag { value: text, .. }
+            if text.len() > limits::FLAG_BYTES =>
+        {
+            return too_large("a flag or an address", format!("{} bytes", limits::FLAG_BYTES));
+        }
+        TeamCall::Save(saved) if saved.base64.len() > limits::CHECKPOINT_BYTES.div_ceil(3) * 4 => {
+            return too_large("a checkpoint", Bytes(limits::CHECKPOINT_BYTES as u64).to_string());
+        }
+        TeamCall::Join { address } => MemberCall::Join { address },
+        TeamCall::Advance { epoch } => MemberCall::Advance(epoch),
+        TeamCall::Arrive { epoch } => MemberCall::Arrive(epoch),
+        TeamCall::Flag { epoch, link, value } => {
+            MemberCall::Flag { epoch, link: link.parse().map_err(Error::invalid)?, value }
+        }
+        TeamCall::Save(Saved { epoch, base64 }) => MemberCall::Save(Checkpoint { epoch, base64 }),
+        TeamCall::End { mut failure } => {
+            failure
+                .iter_mut()
+                .for_each(|it| it.truncate(it.floor_char_boundary(limits::FLAG_BYTES)));
+            MemberCall::End { failure }
+        }
+    }))
+}
+
+/// What a member has to reckon with comes with the news. The rest are errors.
+fn tell(denial: Denial) -> Result<Denied, Error> {
+    match denial {
+        Denial::EpochOver => Ok(Denied::EpochOver),
+        Denial::MemberDone(member) => Ok(Denied::MemberDone(member)),
+        _ => Err(Error::conflict(denial)),
+    }
+}
+
+fn has_news(job: &Job, pass: &Pass, seen: u64) -> bool {
+    let team = job.record().run.team.as_ref().filter(|team| team.version > seen);
+    team.is_some_and(|team| {
+        team.turned > seen
+            || job.seats().iter().any(|seat| seat.term > seen)
+            || job
+                .seat_of(pass.attempt)
+                .is_some_and(|member| flags(job, member, seen).next().is_some())
+    })
+}
+
+fn flags(job: &Job, to: u32, seen: u64) -> impl Iterator<Item = FlagNews> {
+    let (epoch, members) =
+        (job.record().run.team.as_ref().map(|it| it.epoch), job.seats().len() as u32);
+    (0..).zip(job.seats()).flat_map(move |(from, seat)| {
+        let leads = move |link| job.team().is_some_and(|(_, it)| it.leads(link, members, from, to));
+        let new = seat
+            .flags
+            .iter()
+            .filter(move |(link, it)| it.version > seen && Some(it.epoch) == epoch && leads(link));
+        new.map(move |(link, flag)| FlagNews {
+            from,
+            link: link.to_string(),
+            value: flag.value.clone(),
+        })
+    })
+}
+
+/// A standby has none.
+fn news(job: &Job, pass: &Pass, seen: u64) -> TeamNews {
+    let Some((member, team)) = job.seat_of(pass.attempt).zip(job.record().run.team.as_ref()) else {
+        return TeamNews::default();
+    };
+    let seats = (0..).zip(job.seats()).filter(|(_, seat)| seat.term > seen).map(|(id, seat)| {
+        let address = seat.holder.as_ref().map(|holder| holder.address.clone());
+        SeatNews { id, term: seat.term, address, is_done: seat.is_done }
+    });
+    TeamNews {
+        version: team.version,
+        epoch: team.epoch,
+        is_ending: team.parting.is_some(),
+        failure: team.parting.as_ref().and_then(|parting| parting.failure.clone()),
+        charter: (seen == 0).then(|| charter(job, member)).flatten(),
+        seats: seats.collect(),
+        flags: flags(job, member, seen).collect(),
+        ..TeamNews::default()
+    }
+}
+
+fn charter(job: &Job, id: u32) -> Option<Charter> {
+    let ((_, team), members, record) = (job.team()?, job.seats().len() as u32, job.record());
+    let by_link = |ids: &dyn Fn(&Name) -> Vec<u32>| {
+        team.links.keys().map(|link| (link.to_string(), ids(link))).collect()
+    };
+    Some(Charter {
+        id,
+        term: job.seats()[id as usize].term,
+        members,
+        neighbours: by_link(&|link| team.neighbours(link, members, id)),
+        senders: by_link(&|link| {
+            (0..members).filter(|from| team.leads(link, members, *from, id)).collect()
+        }),
+        heartbeat_millis: team.heartbeat.map(|limit| limit.as_micros() / 1000),
+        key: ganger_wiring::team_key(&job.plan().submission, record.id, record.run.number)?,
+    })
+}

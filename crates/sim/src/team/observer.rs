@@ -1,0 +1,153 @@
+//! Judges by the fake engine, the calls and what is stored. It calls none of the logic.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ganger_control::load;
+use ganger_core::{AttemptId, Fault, Happening, MemberCall};
+
+use super::{Checked, JOB};
+use crate::{Tally, engine::Engine, rig::Rig};
+
+#[derive(Default)]
+pub struct Observer {
+    pub members: u32,
+    pub uses_barrier: bool,
+    /// A member has asked to fail the job.
+    pub was_failed: bool,
+    epoch: u64,
+    /// The id that each process was told, and the last process to be told each id.
+    ids: BTreeMap<AttemptId, u32>,
+    holders: BTreeMap<u32, AttemptId>,
+    arrived: BTreeSet<(u64, u32)>,
+    /// By member, as last seen in the store.
+    stored: BTreeMap<u32, [Option<String>; 2]>,
+    exit_steps: BTreeSet<u32>,
+    silent: BTreeSet<AttemptId>,
+    /// Attempts by index and number.
+    known: BTreeMap<(u32, u32), AttemptId>,
+}
+
+/// But for those that the promises excuse.
+fn running(engine: &Engine) -> impl Iterator<Item = AttemptId> {
+    engine.running().map(|(id, _)| id).filter(|id| engine.held[id].excuse.is_none())
+}
+
+impl Observer {
+    pub fn new(members: u32, uses_barrier: bool) -> Self {
+        Self { members, uses_barrier, ..Self::default() }
+    }
+
+    pub fn note_silence(&mut self, attempt: AttemptId) {
+        self.silent.insert(attempt);
+    }
+
+    pub fn note_exit_step(&mut self, id: u32) {
+        self.exit_steps.insert(id);
+    }
+
+    pub fn check_join(
+        &mut self,
+        engine: &Engine,
+        attempt: AttemptId,
+        id: u32,
+        tally: &mut Tally,
+    ) -> Checked {
+        self.ids.insert(attempt, id);
+        let is_own = engine.held.get(&attempt).is_none_or(|held| held.start.index == id);
+        tally.count("team", if is_own { "joined" } else { "took over" });
+        match self.holders.insert(id, attempt) {
+            Some(rival) if running(engine).any(|it| it == rival) => {
+                Err(format!("{attempt:?} is member {id}, and so is {rival:?}"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whatever has changed must be the work of this call, and what was acknowledged must have.
+    pub fn check_turn(
+        &mut self,
+        rig: &mut Rig,
+        call: Option<&(AttemptId, MemberCall)>,
+        is_acknowledged: bool,
+        tally: &mut Tally,
+    ) -> Checked {
+        self.known.extend(
+            rig.engine.held.iter().map(|(id, it)| ((it.start.index, it.start.number), *id)),
+        );
+        let Some(record) = load::record(&rig.store, JOB).expect("a sound store") else {
+            return Ok(());
+        };
+        let epoch = record.run.team.as_ref().map_or(0, |team| team.epoch);
+        let seats = load::job(&rig.store, record).expect("a sound store").seats;
+        let caller = call
+            .and_then(|(from, _)| self.ids.get(from).filter(|id| self.holders[*id] == *from))
+            .copied();
+        let (mut moves, mut writes) = (false, [None, None]);
+        match call.map(|(_, call)| call).filter(|_| caller.is_some()) {
+            Some(MemberCall::Advance(from)) if *from == self.epoch => moves = true,
+            Some(MemberCall::Arrive(at)) if *at == self.epoch => {
+                self.arrived.extend(caller.map(|id| (*at, id)));
+                moves = (0..self.members).all(|id| self.arrived.contains(&(*at, id)));
+            }
+            Some(MemberCall::Flag { epoch, value, .. }) if *epoch == self.epoch => {
+                writes[0] = Some(value)
+            }
+            Some(MemberCall::Save(saved)) if saved.epoch == self.epoch => {
+                writes[1] = Some(&saved.base64)
+            }
+            Some(MemberCall::End { failure }) => self.was_failed |= failure.is_some(),
+            Some(MemberCall::Heartbeat) => {}
+            _ if matches!(call, None | Some((_, MemberCall::Join { .. }))) => {}
+            _ if is_acknowledged => {
+                return Err("a call of an old epoch or an old attempt was taken".into());
+            }
+            _ => tally.count(
+                "team",
+                if caller.is_some() { "old epoch refused" } else { "old attempt refused" },
+            ),
+        }
+        let must_move = moves && is_acknowledged && !self.uses_barrier;
+        if !(self.epoch + u64::from(must_move)..=self.epoch + u64::from(moves)).contains(&epoch) {
+            return Err(format!("the epoch went from {} to {epoch}", self.epoch));
+        }
+        self.epoch = epoch;
+        for (id, seat) in seats {
+            let saved = load::checkpoint(&rig.store, JOB, id).expect("a sound store");
+            let found =
+                [seat.flags.into_values().next().map(|it| it.value), saved.map(|it| it.base64)];
+            let before = self.stored.insert(id, found.clone()).unwrap_or_default();
+            for ((found, before), written) in found.iter().zip(before).zip(writes) {
+                let written = written.filter(|_| caller == Some(id));
+                let may_stay = written.is_none() || !is_acknowledged;
+                if !((may_stay && *found == before)
+                    || (written.is_some() && found.as_ref() == written))
+                {
+                    return Err(format!(
+                        "member {id} had {before:?}, wrote {written:?}, and has {found:?}"
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn check_end(&self, rig: &Rig, has_succeeded: bool) -> Checked {
+        if let Some(live) = running(&rig.engine).next() {
+            return Err(format!("the job is final, and {live:?} runs"));
+        }
+        if let Some(id) =
+            (0..self.members).find(|id| has_succeeded && !self.exit_steps.contains(id))
+        {
+            return Err(format!("the job has succeeded without the exit step of member {id}"));
+        }
+        for event in load::events(&rig.store, JOB).expect("a sound store") {
+            let Happening::AttemptFailed { failure, .. } = event.what else { continue };
+            let attempt = self.known.get(&(failure.index, failure.attempt));
+            let is_excused = |it: &AttemptId| self.silent.contains(it);
+            if matches!(failure.fault, Fault::Silent(_)) && !attempt.is_some_and(is_excused) {
+                return Err(format!("{failure}, though it kept calling"));
+            }
+        }
+        Ok(())
+    }
+}

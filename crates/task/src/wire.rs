@@ -1,0 +1,131 @@
+//! What passes between a member and the controller. Programs that were built against one release
+//! speak it to every later one, so fields may be added, never changed.
+
+#![allow(missing_docs, reason = "it is public only for the server")]
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub const ROUTE: &str = "/v1/team";
+/// Holds an [`Invitation`] as JSON.
+pub const INVITATION_VARIABLE: &str = "GANGER_TEAM";
+/// The name by which peers reach this attempt, where its sockets cannot tell.
+pub const HOST_VARIABLE: &str = "GANGER_TEAM_HOST";
+
+/// It has no `Debug`, so that the token cannot slip into a log.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Invitation {
+    /// `unix:PATH`, or an HTTP or HTTPS URL.
+    pub url: String,
+    pub token: String,
+    /// In PEM.
+    pub authorities: Option<String>,
+    /// The name in the certificate, if it is not the URL's host.
+    pub name: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+pub struct TeamRequest {
+    /// The latest `version` that the caller has. The reply leaves out what is no newer.
+    pub seen: u64,
+    pub call: TeamCall,
+}
+
+/// All but `watch` count as heartbeats.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum TeamCall {
+    /// A standby's is answered when it has an id, or after a while without one.
+    Join {
+        address: String,
+    },
+    /// Answered when there is news, or after a while.
+    Watch,
+    Heartbeat,
+    Advance {
+        epoch: u64,
+    },
+    Arrive {
+        epoch: u64,
+    },
+    Flag {
+        epoch: u64,
+        link: String,
+        value: String,
+    },
+    Save(Saved),
+    Load,
+    End {
+        failure: Option<String>,
+    },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+pub struct Saved {
+    pub epoch: u64,
+    pub base64: String,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+pub struct TeamNews {
+    /// Why the call had no effect.
+    pub denied: Option<Denied>,
+    pub version: u64,
+    pub epoch: u64,
+    pub is_ending: bool,
+    /// Why a member ended the job as failed.
+    pub failure: Option<String>,
+    /// For a member that has seen nothing yet.
+    pub charter: Option<Charter>,
+    pub seats: Vec<SeatNews>,
+    /// Those of this epoch that were raised for the caller.
+    pub flags: Vec<FlagNews>,
+    /// For `load`.
+    pub checkpoint: Option<Saved>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Denied {
+    EpochOver,
+    MemberDone(u32),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+pub struct Charter {
+    pub id: u32,
+    /// That of its seat, when it took it.
+    pub term: u64,
+    pub members: u32,
+    pub neighbours: BTreeMap<String, Vec<u32>>,
+    /// On each link, those whose neighbour it is.
+    pub senders: BTreeMap<String, Vec<u32>>,
+    pub heartbeat_millis: Option<u64>,
+    /// Members show it to one another.
+    pub key: String,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+pub struct SeatNews {
+    pub id: u32,
+    /// Rises whenever the id is taken or left.
+    pub term: u64,
+    pub address: Option<String>,
+    pub is_done: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+pub struct FlagNews {
+    pub from: u32,
+    pub link: String,
+    pub value: String,
+}
