@@ -16,7 +16,6 @@ const MOST_WEBHOOKS: usize = 32;
 const MOST_WAITING: u64 = 10_000;
 const LONGEST_WAIT: Span = Span::secs(24 * 3600);
 const LONGEST_SETTING: usize = 4096;
-const TOPICS: [&str; 3] = ["job", "service", "template"];
 const USUAL_EVENTS: [&str; 6] = [
     "job.ended",
     "service.deploy_succeeded",
@@ -62,6 +61,17 @@ pub struct Delivery {
 pub(crate) struct Webhooks {
     hooks: BTreeMap<Name, Hook>,
     unsaved: Vec<Name>,
+}
+
+fn is_known(event: &str) -> bool {
+    match event.split_once('.') {
+        Some(("job" | "service" | "template", "*")) => true,
+        Some(("job", kind)) => ganger_core::Happening::KINDS.contains(&kind),
+        Some(("service" | "template", kind)) => {
+            serde_json::from_value::<ganger_standing::Kind>(kind.into()).is_ok()
+        }
+        _ => event == "*",
+    }
 }
 
 impl Hook {
@@ -160,9 +170,6 @@ impl<S: Store> Controller<S> {
         secret: String,
     ) -> Result<api::Webhook, Error> {
         let api::NewWebhook { name, url, mut events } = new;
-        let is_known = |it: &&String| {
-            *it == "*" || it.split_once('.').is_some_and(|(topic, _)| TOPICS.contains(&topic))
-        };
         if let Some(bad) = events.iter().find(|it| !is_known(it)) {
             return Err(Error::invalid(format!(
                 "{bad:?} is no type of event, such as `job.ended` or `service.*`"

@@ -24,9 +24,11 @@ enum Rule {
 impl Rule {
     fn parse(text: &str) -> Result<Self, BadValue> {
         if let Some(period) = text.strip_prefix("@every ") {
-            return match period.trim().parse::<Span>()?.as_micros() / 1_000_000 {
-                0 => Err(BadValue("the period must be at least 1s".into())),
-                seconds => Ok(Self::Every(seconds as i64)),
+            return match period.trim().parse::<Span>()?.as_micros() {
+                micros @ 1.. if micros % 1_000_000 == 0 => {
+                    Ok(Self::Every(micros as i64 / 1_000_000))
+                }
+                _ => Err(BadValue("the period is a whole number of seconds, from 1s".into())),
             };
         }
         let parser = CronParser::builder().year(Year::Disallowed).sloppy_ranges(true);
@@ -151,7 +153,7 @@ mod tests {
 
     #[test]
     fn a_schedule_that_is_never_due_is_refused() {
-        for cron in ["0 0 30 2 *", "61 * * * *", "daily", "@every 0s", ""] {
+        for cron in ["0 0 30 2 *", "61 * * * *", "daily", "@every 0s", "@every 1500ms", ""] {
             assert!(
                 Calendar::of(&Schedule { cron: cron.into(), ..Schedule::default() }).is_err(),
                 "{cron}"

@@ -2,10 +2,9 @@
 
 use std::{process::Stdio, time::Duration};
 
-use rustix::process::{Pid, Signal, kill_process_group, set_parent_process_death_signal};
 use tokio::{
     io::AsyncReadExt,
-    process::{ChildStderr, Command},
+    process::{Child, ChildStderr, Command},
     time::timeout,
 };
 
@@ -14,14 +13,19 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const LAST_WORDS: Duration = Duration::from_millis(100);
 const KEPT_BYTES: usize = 400;
 
+/// Leads a process group, and kills all of it when its input closes, as it does if the server dies.
+fn guard() -> std::io::Result<Child> {
+    let mut guard = Command::new("sh");
+    guard.args(["-c", "read -r _; kill -KILL 0"]).stdin(Stdio::piped()).process_group(0).spawn()
+}
+
 /// An error has the end of what it wrote to standard error.
-#[allow(unsafe_code)]
 pub async fn run(command: &mut Command) -> Result<(), String> {
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
-    // SAFETY: the closure makes one system call, and allocates nothing.
-    unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
-    let spawned = command.process_group(0).kill_on_drop(true).spawn();
-    let mut child = spawned.map_err(|error| format!("it could not start: {error}"))?;
+    let not_started = |error| format!("it could not start: {error}");
+    let mut guard = guard().map_err(not_started)?;
+    let group = guard.id().expect("it has not been reaped").cast_signed();
+    let mut child = command.process_group(group).kill_on_drop(true).spawn().map_err(not_started)?;
     let (mut stderr, mut said) = (child.stderr.take().expect("it is piped"), Vec::new());
     let exit = async {
         tokio::select! {
@@ -29,16 +33,17 @@ pub async fn run(command: &mut Command) -> Result<(), String> {
             () = keep_end(&mut stderr, &mut said) => child.wait().await,
         }
     };
-    let fault = match timeout(PATIENCE, exit).await {
+    let outcome = timeout(PATIENCE, exit).await;
+    // What a command that has ended leaves running, such as a balancer, is its own business.
+    if outcome.is_ok() {
+        let _ = guard.start_kill();
+    }
+    let _ = guard.wait().await;
+    let fault = match outcome {
         Ok(Ok(status)) if status.success() => return Ok(()),
         Ok(Ok(status)) => format!("it ended with {status}"),
         Ok(Err(error)) => error.to_string(),
-        Err(_) => {
-            // It has not been reaped, so the group of its id is still its own.
-            let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-            let _ = group.map(|group| kill_process_group(group, Signal::KILL));
-            format!("it took more than {PATIENCE:?}")
-        }
+        Err(_) => format!("it took more than {PATIENCE:?}"),
     };
     let _ = timeout(LAST_WORDS, keep_end(&mut stderr, &mut said)).await;
     match String::from_utf8_lossy(&said).trim() {

@@ -55,11 +55,14 @@ pub async fn serve(app: &Arc<App>, poster: &Poster) {
 async fn drain(app: &Arc<App>, poster: &Poster, name: Name) -> Name {
     let mut pause = FIRST_PAUSE;
     loop {
-        let hook = name.clone();
+        let (hook, mut secret) = (name.clone(), None);
         let outcome = match app.driver.ask(move |driver| driver.control.next_delivery(&hook)).await
         {
             Ok(None) => return name,
-            Ok(Some(delivery)) => deliver(app, poster, delivery).await,
+            Ok(Some(delivery)) => {
+                secret = Some(delivery.secret.clone());
+                deliver(app, poster, delivery).await
+            }
             Err(error) => Err(error.message),
         };
         let Err(error) = outcome else {
@@ -69,8 +72,22 @@ async fn drain(app: &Arc<App>, poster: &Poster, name: Name) -> Name {
         if pause == FIRST_PAUSE {
             note(format_args!("the webhook {name} failed, and is tried again: {error}"));
         }
-        tokio::time::sleep(pause).await;
-        pause = (pause * 2).min(LONGEST_PAUSE);
+        let is_replaced =
+            tokio::time::timeout(pause, until_replaced(app, &name, secret)).await.is_ok();
+        pause = if is_replaced { FIRST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
+    }
+}
+
+/// A webhook that is removed and added again does not sit out the old one's pause.
+async fn until_replaced(app: &Arc<App>, name: &Name, secret: Option<String>) {
+    let mut changes = app.watchers.subscribe_to_webhooks();
+    loop {
+        let hook = name.clone();
+        let next = app.driver.ask(move |driver| driver.control.next_delivery(&hook)).await;
+        if next.is_ok_and(|next| next.map(|it| it.secret) != secret) {
+            return;
+        }
+        let _ = changes.changed().await;
     }
 }
 

@@ -60,8 +60,12 @@ impl Service {
     ) -> u32 {
         let number = self.record.revisions.last().map_or(1, |last| last.number + 1);
         if number > 1 {
-            if self.definitions[&self.target()].replicas != definition.replicas {
-                self.record.scale = None;
+            let (target, count) = (self.target(), definition.replicas);
+            let is_new_count = |revision: u32| self.definitions[&revision].replicas != count;
+            if let Some(scale) = &mut self.record.scale {
+                let set_under =
+                    if scale.yields_to == Some(target) { self.record.active } else { target };
+                scale.yields_to = is_new_count(set_under).then_some(number);
             }
             self.decide(pass.now, Outcome::Superseded, format!("gave way to revision {number}"));
             self.end(pass);
@@ -191,8 +195,11 @@ impl Service {
         self.check_stays()?;
         let lasting =
             self.record.scale.and_then(|it| it.undo.map_or(Some(it.replicas), |(_, back)| back));
-        self.record.scale =
-            Some(Scale { replicas, undo: span.map(|span| (pass.now + span, lasting)) });
+        self.record.scale = Some(Scale {
+            replicas,
+            undo: span.map(|span| (pass.now + span, lasting)),
+            yields_to: None,
+        });
         let limit = span.map(|span| format!(" for {span}")).unwrap_or_default();
         pass.note(Kind::Scaled, format!("scaled to {replicas}{limit}"));
         Ok(())

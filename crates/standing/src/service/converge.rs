@@ -29,6 +29,11 @@ fn lacks_room(core: &Core, now: Time, instance: &Instance) -> bool {
     )
 }
 
+/// The freeze that would keep a new instance from starting.
+fn freeze<'a>(core: &'a Core, wanted: &super::Definition) -> Option<&'a ganger_core::Freeze> {
+    core.freeze().filter(|freeze| wanted.submission.spec.priority.unwrap_or(0) < freeze.below)
+}
+
 impl Service {
     pub(super) fn by_index(&self) -> BTreeMap<u32, Vec<usize>> {
         let mut by_index: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -81,7 +86,8 @@ impl Service {
             let wanted = &self.definitions[&self.revision_for(index)];
             let may_overlap = wanted.deploy.overlap != Some(false);
             let may_go = |at: &&usize| {
-                let must_make_way = seat.keeper.is_none() && !may_overlap;
+                let must_make_way =
+                    seat.keeper.is_none() && !may_overlap && freeze(pass.core, wanted).is_none();
                 !conditions[**at].serves || must_make_way || (is_replaced(seat) && !waits_for_all)
             };
             leaving.extend(seat.others.iter().filter(may_go));
@@ -98,10 +104,15 @@ impl Service {
         let is_calm = leaving.is_empty()
             && !self.record.instances.iter().any(|it| it.is_retiring)
             && seats.iter().all(|seat| {
-                serves(seat) || seat.keeper.is_none_or(|at| conditions[at].sighting.is_none())
+                let is_extra = |at: usize| {
+                    conditions[at].sighting.is_none() && !self.record.instances[at].was_given_room
+                };
+                serves(seat) || seat.keeper.is_none_or(is_extra)
             });
         if let Some(old) = cramped.filter(|_| is_calm) {
             let index = self.record.instances[old].index;
+            let new = seats[index as usize].keeper.into_iter();
+            new.for_each(|at| self.record.instances[at].was_given_room = true);
             pass.note(
                 Kind::NoRoom,
                 format!("there is no room for an extra instance; {index} is replaced in place"),
@@ -139,6 +150,7 @@ impl Service {
             ready_since: None,
             listing: Listing::Out,
             is_retiring: false,
+            was_given_room: false,
         });
     }
 
@@ -151,9 +163,11 @@ impl Service {
     ) -> Option<(&'static str, String)> {
         let all = || self.record.instances.iter().filter(|it| it.index == index);
         let Some(new) = all().rfind(|it| !it.is_retiring && !self.is_outdated(it)) else {
-            return Some(match self.trouble(index) {
-                Some(trouble) => ("backoff", trouble.describe(now)),
-                None => ("stopping", format!("instance {index} waits for the old one to stop")),
+            let freeze = freeze(core, &self.definitions[&self.revision_for(index)]);
+            return Some(match (self.trouble(index), freeze.cloned().map(Cause::Frozen)) {
+                (Some(trouble), _) => ("backoff", trouble.describe(now)),
+                (_, Some(cause)) => (cause.code(), format!("instance {index}: {cause}")),
+                _ => ("stopping", format!("instance {index} waits for the old one to stop")),
             });
         };
         let condition = self.condition(core, now, new);

@@ -126,8 +126,10 @@ impl Service {
             ) {
                 _ if instance.is_retiring => {}
                 (Some(since), _) if pass.has_come(since + definition.min_ready()) => {
-                    let shape = self.shape(revision);
-                    let is_own = |it: &Trouble| (it.index, it.shape) == (index, shape);
+                    let (job, shape) = (instance.job, self.shape(revision));
+                    // An old instance says nothing of the replacements that fail beside it.
+                    let is_own =
+                        |it: &Trouble| (it.index, it.shape) == (index, shape) && it.job < job;
                     if self.record.troubles.iter().any(is_own)
                         && pass.has_come(since + STEADY_AFTER)
                     {
@@ -139,6 +141,21 @@ impl Service {
                 }
                 _ => {}
             }
+        }
+    }
+
+    /// A first revision is kept trying after its deploy has failed, and may come right.
+    pub(super) fn redeem_revision(&mut self, pass: &Pass) {
+        let (active, replicas) = (self.record.active, self.replicas() as usize);
+        let serves = |it: &&super::Instance| self.condition(pass.core, pass.now, it).serves;
+        let has_failed =
+            |it: &super::Revision| it.outcome.is_some_and(|it| it != Outcome::Succeeded);
+        if self.revision(active).is_some_and(has_failed)
+            && self.operation().is_none()
+            && self.record.instances.iter().filter(serves).count() >= replicas.max(1)
+        {
+            let revision = self.record.revisions.iter_mut().filter(|it| it.number == active);
+            revision.for_each(|revision| revision.outcome = Some(Outcome::Succeeded));
         }
     }
 

@@ -53,6 +53,8 @@ pub struct Instance {
     pub listing: Listing,
     /// It is on its way out: off the balancer, then stopped.
     pub is_retiring: bool,
+    /// Its old instance was stopped to make room for it.
+    pub was_given_room: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,6 +62,8 @@ pub struct Scale {
     pub replicas: u32,
     /// When it is undone, and to what. `None` there is the revision's own count.
     pub undo: Option<(Time, Option<u32>)>,
+    /// A later revision with another count of its own. If its deploy fails, the scale stands.
+    pub yields_to: Option<u32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -140,7 +144,8 @@ impl Service {
 
     /// How many instances a revision has, when it is the only one.
     fn replicas_of(&self, revision: u32) -> u32 {
-        let scaled = self.record.scale.map(|scale| scale.replicas);
+        let scaled =
+            self.record.scale.filter(|it| it.yields_to != Some(revision)).map(|it| it.replicas);
         let is_off = self.record.suspension.is_on || self.record.is_leaving;
         if is_off { 0 } else { scaled.unwrap_or(self.definitions[&revision].replicas) }
     }
@@ -177,7 +182,9 @@ impl Service {
         if let Some((_, back)) =
             self.record.scale.and_then(|it| it.undo).filter(|it| pass.has_come(it.0))
         {
-            self.record.scale = back.map(|replicas| Scale { replicas, undo: None });
+            let scale = self.record.scale.zip(back);
+            self.record.scale =
+                scale.map(|(scale, replicas)| Scale { replicas, undo: None, ..scale });
             pass.note(Kind::Scaled, format!("scaled back to {}", self.replicas()));
         }
         self.watch_instances(pass);
@@ -189,6 +196,7 @@ impl Service {
             }
         }
         self.report_crash_loop(pass);
+        self.redeem_revision(pass);
         self.forget_revisions();
         self.next_call(pass)
     }

@@ -162,6 +162,7 @@ impl Service {
         revision.into_iter().for_each(|revision| revision.outcome = Some(outcome));
         if outcome == Outcome::Succeeded {
             self.record.active = number;
+            self.record.scale.take_if(|scale| scale.yields_to == Some(number));
         }
     }
 

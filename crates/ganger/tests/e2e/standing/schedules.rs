@@ -79,3 +79,15 @@ fn a_delayed_job_says_when_it_starts_and_starts_no_sooner() {
     assert!(g.ends(&soon, Succeeded).started_at.unwrap().as_millisecond() >= at.as_millisecond());
     g.run("submit --at teatime -- true").exits(2).mentions(&["09:00"]);
 }
+
+#[test]
+fn a_retry_keeps_what_its_trigger_gave() {
+    let g = Sandbox::new();
+    let yaml = "{kind: template, tasks: {t: {run: 'echo $1 $WHO >>seen; false', retries: 1, backoff: 0s}}}";
+    g.apply("", yaml).exits(0);
+    let id = g.ok("trigger web --env WHO=ann -- first").text().trim().to_owned();
+    g.run(&format!("wait {id}")).exits(1);
+    g.ok(&format!("retry {id}"));
+    g.run(&format!("wait {id}")).exits(1);
+    assert_eq!(g.lines("seen"), ["first ann"; 4]);
+}

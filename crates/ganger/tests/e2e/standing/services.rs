@@ -177,6 +177,18 @@ fn an_http_balancer_is_asked_until_it_agrees() {
 }
 
 #[test]
+fn no_process_of_a_hook_outlives_the_server() {
+    let g = Sandbox::new();
+    g.apply("", &service("a", "balancer: {run: 'sh hold hook; true', drain: 0s}")).exits(0);
+    let hook = g.held("hook");
+    g.kill_server();
+    hook.wait_until_gone();
+    g.release("hook");
+    g.start_server();
+    g.ok("wait web");
+}
+
+#[test]
 fn an_admin_can_freeze_launches_and_disable_an_action() {
     let g = Sandbox::new();
     g.apply("--wait", &service("a", "priority: 5")).exits(0);

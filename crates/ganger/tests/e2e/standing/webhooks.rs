@@ -59,4 +59,7 @@ fn k27_a_notice_that_cannot_be_sent_is_logged_and_holds_nothing_up() {
     g.ok("webhook rm broken");
     assert_eq!(webhooks(&g).len(), 2);
     g.run("webhook add bad ftp://x").exits(2).mentions(&["http"]);
+    for typo in ["job.finished", "service.*_failed"] {
+        g.run(&format!("webhook add bad {} --events {typo}", sound.url)).exits(2).mentions(&[typo]);
+    }
 }
