@@ -20,6 +20,8 @@ pub struct Server {
     /// The URL that the leader advertises, or else its machine and state folder.
     pub leader: String,
     pub engine: EngineKind,
+    /// On Kubernetes, the namespace of jobs that name none.
+    pub namespace: Option<String>,
     /// `sqlite`, or the URL of an etcd.
     pub store: String,
     /// Jobs that are not final.

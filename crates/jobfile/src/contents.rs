@@ -25,13 +25,13 @@ pub enum Purpose {
 pub struct Setting {
     pub purpose: Purpose,
     pub stored: Vec<Definition>,
-    /// It will run on Kubernetes.
-    pub is_for_cluster: bool,
+    /// It will run on Kubernetes: in this namespace, unless it names one.
+    pub cluster_namespace: Option<String>,
 }
 
 impl From<Purpose> for Setting {
     fn from(purpose: Purpose) -> Self {
-        Self { purpose, stored: Vec::new(), is_for_cluster: false }
+        Self { purpose, stored: Vec::new(), cluster_namespace: None }
     }
 }
 

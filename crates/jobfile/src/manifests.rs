@@ -1,6 +1,6 @@
 //! Has a file's foreign manifests translated, and puts what is said of them at their lines.
 
-use ganger_manifest::{Item, Remark, Severity, translate};
+use ganger_manifest::{Item, Remark, Severity, translate_in};
 use smol_str::SmolStr;
 
 use crate::{Document, Purpose, Setting, json, rejection::Faults, tree::Node};
@@ -16,11 +16,13 @@ pub fn read<'a>(
     faults: &mut Faults,
     warnings: &mut Faults,
 ) -> Vec<(&'a Node, Document)> {
-    let translation = translate(&nodes.iter().map(json::of).collect::<Vec<_>>(), &setting.stored);
+    let (documents, namespace) =
+        (Vec::from_iter(nodes.iter().map(json::of)), setting.cluster_namespace.as_deref());
+    let translation = translate_in(namespace, &documents, &setting.stored);
     for Remark { document, path, severity, only_off_cluster, message } in translation.remarks {
         let path: Vec<_> = path.0.into_iter().map(SmolStr::from).collect();
         let list = match severity {
-            _ if only_off_cluster && setting.is_for_cluster => continue,
+            _ if only_off_cluster && namespace.is_some() => continue,
             Severity::Warning => &mut *warnings,
             Severity::Blocker if setting.purpose == Purpose::Check => &mut *warnings,
             Severity::Blocker | Severity::Error => &mut *faults,

@@ -47,6 +47,8 @@ pub struct Template<'a> {
 
 #[derive(Default)]
 pub struct Catalog<'a> {
+    /// For manifests that name none.
+    pub namespace: Option<&'a str>,
     configs: BTreeMap<(ConfigKind, &'a str), Vec<Config<'a>>>,
     templates: BTreeMap<&'a str, Template<'a>>,
     /// Each class's value, and whether it is the global default.
@@ -55,8 +57,8 @@ pub struct Catalog<'a> {
 }
 
 impl<'a> Catalog<'a> {
-    pub fn new(stored: &'a [Definition], budget: &Budget) -> Self {
-        let mut catalog = Self::default();
+    pub fn new(namespace: Option<&'a str>, stored: &'a [Definition], budget: &Budget) -> Self {
+        let mut catalog = Self { namespace, ..Self::default() };
         let built_in = [("system-cluster-critical", 0), ("system-node-critical", 1000)];
         catalog.classes = built_in.map(|(it, up)| (it.into(), (2_000_000_000 + up, false))).into();
         for Definition { kind, name, manifest } in stored {

@@ -35,7 +35,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    pub fn of(root: &Field) -> Option<Self> {
+    pub fn of(root: &Field, default_namespace: Option<&str>) -> Option<Self> {
         let metadata = root.get("metadata").required()?;
         let (labels, annotations) = labels_and_annotations(&metadata);
         let (name, prefix) = (metadata.get("name"), metadata.get("generateName"));
@@ -57,7 +57,9 @@ impl Identity {
             kind: root.get("kind").text()?.into(),
             name: Name::resembling(name),
             stem,
-            namespace: dns_label(&metadata.get("namespace")).map(str::to_owned),
+            namespace: dns_label(&metadata.get("namespace"))
+                .or(default_namespace)
+                .map(str::to_owned),
             labels,
             annotations,
         })

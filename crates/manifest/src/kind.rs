@@ -113,7 +113,7 @@ impl Kind {
 
     pub fn translate<'a>(self, root: &Field<'a>, catalog: &'a Catalog<'a>) -> Option<Vec<Item>> {
         let spec = || root.get("spec").required();
-        let draft = || Some(Draft::new(Identity::of(root)?, spec()?, catalog));
+        let draft = || Some(Draft::new(Identity::of(root, catalog.namespace)?, spec()?, catalog));
         let job = |job: JobSpec| Item::Job(Box::new(job));
         let definition = |kind: &str| {
             let name = identity::object_name(root)?.to_owned();

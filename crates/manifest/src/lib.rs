@@ -33,6 +33,15 @@ use crate::{
 ///
 /// A manifest with an error yields no item, and the others are translated all the same.
 pub fn translate(documents: &[Value], stored: &[Definition]) -> Translation {
+    translate_in(None, documents, stored)
+}
+
+/// Like [`translate`], with a namespace for the manifests that name none.
+pub fn translate_in(
+    namespace: Option<&str>,
+    documents: &[Value],
+    stored: &[Definition],
+) -> Translation {
     let budget = Budget::default();
     let mut found = Vec::new();
     for (document, value) in documents.iter().enumerate() {
@@ -41,7 +50,7 @@ pub fn translate(documents: &[Value], stored: &[Definition]) -> Translation {
     let roots = found.iter().map(|(value, notes)| Field::root(value, notes));
     let manifests: Vec<_> = roots.map(|root| (Kind::of(&root), root)).collect();
 
-    let mut catalog = Catalog::new(stored, &budget);
+    let mut catalog = Catalog::new(namespace, stored, &budget);
     for (kind, root) in &manifests {
         kind.inspect(|kind| kind.define(root, &mut catalog));
     }

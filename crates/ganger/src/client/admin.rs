@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use ganger_api::{EngineKind, IssuedToken, NewToken, Server, Token};
+use ganger_api::{IssuedToken, NewToken, Server, Token};
 use ganger_spec::Name;
 use hyper::Method;
 
@@ -27,9 +27,10 @@ impl Client {
         self.describe_running(&Request::bare(Method::POST, "/v1/server/stop".into())).await
     }
 
-    pub async fn is_for_cluster(&self) -> Result<bool> {
+    /// The default namespace, if jobs run on Kubernetes.
+    pub async fn cluster_namespace(&self) -> Result<Option<String>> {
         let server: Server = self.get("/v1/server".into(), &()).await?;
-        Ok(server.engine == EngineKind::Kubernetes)
+        Ok(server.namespace)
     }
 
     /// Returns false, having written nothing, if no server is running.

@@ -24,7 +24,7 @@ pub async fn read(client: &Client, purpose: Purpose, path: &Path) -> Result<Sort
             manifest: stored.manifest,
         });
         setting.stored = stored.collect();
-        setting.is_for_cluster = client.is_for_cluster().await?;
+        setting.cluster_namespace = client.cluster_namespace().await?;
     }
     Ok(sort(show_warnings(source.parse(&setting)?)))
 }

@@ -92,7 +92,7 @@ async fn shrink(client: &Client, jobs: &mut [JobSpec]) -> Result<()> {
         job.kubernetes.is_some() || job.tasks.values().any(|task| task.kubernetes.is_some())
     };
     if let Some(job) = jobs.iter().find(has_template)
-        && client.is_for_cluster().await?
+        && client.cluster_namespace().await?.is_some()
     {
         return Err(Error::input(format!(
             "--shrink cannot shrink {}: on Kubernetes its pod templates are used as they are",

@@ -13,7 +13,7 @@ use crate::{
 };
 
 pub fn flow<'a>(root: &Field<'a>, catalog: &'a Catalog<'a>) -> Option<Vec<JobSpec>> {
-    let id = Identity::of(root)?;
+    let id = Identity::of(root, catalog.namespace)?;
     let spec = root.get("spec").required()?;
     let retain = spec.get("jobRetainPolicy");
     if retain.one_of(&["retain", "delete"]) == Some("delete") {

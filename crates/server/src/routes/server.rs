@@ -37,6 +37,7 @@ pub async fn status(State(app): State<Arc<App>>) -> Reply<Server> {
             home: host.home.path().display().to_string(),
             started_at: host.started,
             engine: if host.engine.is_local() { EngineKind::Local } else { EngineKind::Kubernetes },
+            namespace: host.engine.default_namespace().map(str::to_owned),
             store: host.store.to_string(),
             listening: host.listening.as_ref().map(Address::to_string),
             role: ServerRole::Leader,

@@ -144,3 +144,22 @@ fn what_cannot_run_on_a_cluster_is_refused_clearly() {
     g.run("submit --image busybox --gpu 0.5 -- true").exits(2).mentions(&["whole GPUs"]);
     assert!(g.jobs().is_empty());
 }
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn a_manifest_that_names_no_namespace_finds_its_peers_in_the_servers() {
+    let g = Rig::new();
+    // TensorFlow's peers are told of each other with the namespace.
+    let ps = g.witness().script("httpd -p 2222 -h /etc; hold never");
+    let worker = "ps=$(echo $TF_CONFIG | grep -o 'j-ps-0[^\"]*'); note $ps; \
+                  until wget -qO- http://$ps/hostname; do sleep 0.2; done";
+    let role =
+        |script: &str| json!({"replicas": 1, "template": pod("tensorflow", "Never", script)});
+    let roles = json!({"PS": role(&ps), "Worker": role(&g.witness().script(worker))});
+    let job = g.submit(
+        &manifest("kubeflow.org/v1", "TFJob", json!({"tfReplicaSpecs": roles})).to_string(),
+    );
+    g.witness().wait_for_notes(1);
+    assert_eq!(g.witness().notes(), [format!("j-ps-0.{}.svc:2222", g.namespace.name)]);
+    g.ends_clean(&job, Succeeded);
+}
