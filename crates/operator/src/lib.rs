@@ -12,7 +12,6 @@ mod kind;
 mod object;
 mod prepare;
 mod progress;
-mod schedule;
 mod scheduler;
 mod scope;
 mod status;

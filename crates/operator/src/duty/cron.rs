@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use ganger_spec::{Overlap, Schedule};
+use ganger_spec::{Calendar, Overlap, Schedule};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -15,9 +15,7 @@ use crate::{
     Scheduler,
     context::{Context, Result, aside},
     object::{Object, Run, stamp, time},
-    prepare,
-    schedule::Timetable,
-    status,
+    prepare, status,
 };
 
 const SCHEDULED: &str = "volcano.sh/cronjob-scheduled-timestamp";
@@ -35,7 +33,7 @@ impl<S: Scheduler> Duty for Cron<'_, S> {
             return Ok(None);
         }
         let checked = Arc::clone(cron);
-        let (schedule, timetable) = match aside(move || read(&checked)).await? {
+        let (schedule, calendar) = match aside(move || read(&checked)).await? {
             Ok(read) => read,
             Err(fault) => {
                 self.children.warn(cron, "Failed", fault).await;
@@ -49,7 +47,7 @@ impl<S: Scheduler> Duty for Cron<'_, S> {
             jobs.into_iter().partition(|job| status::finished_at(job).is_some());
 
         let (now, since) = (Timestamp::now(), last.or(time(cron.metadata("creationTimestamp"))));
-        let [due, next] = timetable.around(since.unwrap_or(now), now);
+        let due = calendar.latest_between(since.unwrap_or(now), now);
         let is_in_time = |due: &Timestamp| {
             let late = now.duration_since(*due).unsigned_abs().as_secs();
             schedule.start_within.is_none_or(|most| late <= Duration::from(most).as_secs())
@@ -88,7 +86,7 @@ impl<S: Scheduler> Duty for Cron<'_, S> {
                 self.children.delete(job).await?;
             }
         }
-        Ok(next.filter(|_| !schedule.paused).map(until))
+        Ok(calendar.next_after(now).filter(|_| !schedule.paused).map(until))
     }
 
     async fn news(&mut self) {
@@ -102,11 +100,11 @@ impl<'a, S: Scheduler> Cron<'a, S> {
     }
 }
 
-fn read(cron: &Object) -> std::result::Result<(Schedule, Timetable), String> {
+fn read(cron: &Object) -> std::result::Result<(Schedule, Calendar), String> {
     let job = prepare::translated(cron, &[])?.take_job()?;
     let schedule = job.schedule.ok_or("spec.schedule: is required")?;
-    let timetable = Timetable::new(&schedule.cron, schedule.time_zone.as_deref())?;
-    Ok((schedule, timetable))
+    let calendar = Calendar::of(&schedule).map_err(|(_, fault)| format!("spec: {fault}"))?;
+    Ok((schedule, calendar))
 }
 
 fn scheduled(job: &Object) -> Option<Timestamp> {
