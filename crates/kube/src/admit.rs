@@ -35,6 +35,12 @@ impl Cluster {
                 report(&["tasks", name.as_str(), field], message);
             }
         }
+        if let Some(([first, second], host)) = crate::build::namesakes(job) {
+            let message = format!(
+                "on Kubernetes it would share the host name {host} with the task {first}; rename one, or give it `hostnames`"
+            );
+            report(&["tasks", second.as_str()], message);
+        }
         problems.truncate(20);
         if problems.is_empty() { Ok(needs) } else { Err(problems) }
     }

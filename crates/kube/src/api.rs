@@ -1,6 +1,11 @@
 //! Calls to the API server: bounded in time and number, and made only while we lead.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+    time::Duration,
+};
 
 use http::{Method, Request, header::CONTENT_TYPE};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -116,7 +121,9 @@ impl Default for Backoff {
 
 impl Backoff {
     pub async fn wait(&mut self) {
-        sleep(self.0).await;
+        // Callers in step with each other would meet the same refusal every time.
+        let percent = 75 + (RandomState::new().hash_one(()) % 26) as u32;
+        sleep(self.0 * percent / 100).await;
         self.0 = (self.0 * 2).min(LONGEST_PAUSE);
     }
 }

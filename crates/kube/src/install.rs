@@ -73,6 +73,7 @@ impl Install {
         let run = [
             rule("", &["pods"], &["create", "get", "patch", "delete"]),
             rule("", &["pods/log"], &["get"]),
+            rule("", &["events"], &["list"]),
             rule("", &["podtemplates"], &["create", "get", "delete"]),
             rule("", &["podtemplates/finalizers"], &["update"]),
             rule("", &["configmaps", "secrets", "services"], &["create", "patch"]),

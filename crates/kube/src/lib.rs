@@ -12,6 +12,7 @@ mod cluster;
 mod engine;
 pub mod install;
 mod marks;
+mod namesake;
 mod needs;
 mod nodes;
 mod objects;

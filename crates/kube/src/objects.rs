@@ -20,7 +20,7 @@ use crate::{
     world::World,
 };
 
-const ANCHORS: &str = "podtemplates";
+pub const ANCHORS: &str = "podtemplates";
 const GONE_YET: Duration = Duration::from_millis(100);
 /// How long an instance's anchor outlasts it, so that a successor finds the Service still there.
 const LINGER: Duration = Duration::from_secs(15);
@@ -38,7 +38,7 @@ impl From<Failure> for Trouble {
 }
 
 /// A step of a JSON Patch, which fails unless the object has this one of `labels`.
-fn has_label(key: &str, labels: &Value) -> Value {
+pub fn has_label(key: &str, labels: &Value) -> Value {
     let path = format!("/metadata/labels/{}", key.replace('/', "~1"));
     json!({"op": "test", "path": path, "value": labels[key]})
 }
@@ -82,13 +82,13 @@ impl World {
         }))
     }
 
-    /// One that exists is used as it is. If it is another job's, it now lasts for both.
+    /// One that exists is used as it is, unless it is of a kind whose content matters.
     pub async fn make(
         &self,
         object: &Value,
         blueprint: &Blueprint,
         anchor: &Value,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), Trouble> {
         let Some(kind) = Kind::of(object) else { return Ok(()) };
         let (mut object, objects) =
             (object.clone(), collection(kind.version, &blueprint.namespace, kind.plural));
@@ -103,20 +103,11 @@ impl World {
             "ownerReferences": Vec::from_iter(owner),
         });
         match self.api.once::<Value>(&Call::create(&objects, &object)).await {
-            Err(Failure { code: 409, .. }) if matches!(kind.name, "ConfigMap" | "Secret") => {
-                let steps = json!([
-                    has_label(INSTALLATION, &labels),
-                    {"op": "add", "path": "/metadata/ownerReferences/-", "value": anchor},
-                ]);
-                let path = member(&objects, given["name"].as_str().unwrap_or_default());
-                match self.api.once::<Value>(&Call::edit(&path, &steps)).await {
-                    Err(Failure { code: 404, message }) => Err(Failure { code: 0, message }),
-                    Err(failure) if failure.is_passing() => Err(failure),
-                    _ => Ok(()),
-                }
+            Err(Failure { code: 409, .. }) if !kind.content.is_empty() => {
+                self.settle_namesake(kind, &object, &blueprint.namespace, anchor).await
             }
             Ok(_) | Err(Failure { code: 409, .. }) => Ok(()),
-            Err(failure) => Err(failure),
+            Err(failure) => Err(failure.into()),
         }
     }
 

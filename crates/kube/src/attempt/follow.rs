@@ -10,7 +10,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{
-    Attempt, View,
+    Attempt, View, delay,
     logs::Log,
     path,
     standing::{self, Outlook},
@@ -28,7 +28,10 @@ const UNPLACED_PATIENCE: Duration = Duration::from_secs(5);
 const HOPELESS_PATIENCE: Duration = Duration::from_secs(15);
 /// How long a pod may be starting before that is worth saying.
 const SLOW_AFTER: Duration = Duration::from_secs(15);
-const LOG_PATIENCE: Duration = Duration::from_secs(25);
+/// How often the cause is looked for, while a pod has not started.
+const INQUIRE_EVERY: Duration = Duration::from_secs(10);
+/// How long a log may take after its pod, if it makes no progress or the core waits for a stop.
+const LOG_PATIENCE: Duration = Duration::from_secs(20);
 /// How long the kubelet of a node that returns gets to end what it was told of meanwhile.
 const RETURN_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -37,6 +40,9 @@ struct Course {
     replica: Replica,
     began: Instant,
     troubled_since: Option<Instant>,
+    /// What its kubelet says holds it up, and when to ask again.
+    delay: Option<String>,
+    inquire_at: Instant,
     started: Option<Time>,
     was_ready: bool,
     is_admitted: bool,
@@ -64,6 +70,8 @@ impl Attempt {
             replica,
             began: Instant::now(),
             troubled_since: None,
+            delay: None,
+            inquire_at: Instant::now() + INQUIRE_EVERY,
             started: None,
             was_ready: false,
             is_admitted: false,
@@ -83,7 +91,12 @@ impl Attempt {
             }
         }
         while !is_copied {
-            is_copied = timeout(LOG_PATIENCE, &mut copying).await.is_ok() || !world.is_blind();
+            let before = log.progress();
+            is_copied = timeout(LOG_PATIENCE, &mut copying).await.is_ok();
+            if !world.is_blind() && (log.progress() == before || self.view.borrow().stop.is_some())
+            {
+                log.cut_short();
+            }
         }
         let pod = self.pod().unwrap_or_default();
         course.last_report(&pod, world.setup.clock.now(), &log)
@@ -101,6 +114,10 @@ impl Attempt {
             }
             if view.is_gone || (view.is_node_silent && view.stop == Some(Span::ZERO)) {
                 return self.give_up(world, &view).await;
+            }
+            if course.started.is_none() && course.inquire_at <= Instant::now() {
+                course.delay = delay::cause(world, &pod).await.or(course.delay.take());
+                course.inquire_at = Instant::now() + INQUIRE_EVERY;
             }
             let (report, deadline) = course.assess(&pod, world, log);
             report.into_iter().for_each(|report| self.tell(world, report));
@@ -179,10 +196,9 @@ impl Course {
         let (now, attempt) = (Instant::now(), self.replica.attempt);
         let start_within = Duration::from(world.setup.cluster.start_within);
         let slow = || {
-            let message = format!(
-                "its pod {} is slow to start; `kubectl describe` tells why",
-                pod.name_any()
-            );
+            let message = self.delay.clone().unwrap_or_else(|| {
+                format!("its pod {} is slow to start; `kubectl describe` tells why", pod.name_any())
+            });
             let is_slow = self.started.is_none()
                 && (now >= self.began + SLOW_AFTER.min(start_within) || self.is_found_late(pod));
             is_slow.then_some((Obstacle { kind: ObstacleKind::NotStarted, message }, Outlook::Slow))
@@ -221,8 +237,9 @@ impl Course {
             }),
             None => trouble.map(|(obstacle, _)| Report::HeldUp(attempt, obstacle)),
         };
-        let slow_at = self.started.is_none().then_some(self.began + SLOW_AFTER.min(start_within));
-        (report, limit.into_iter().chain(slow_at).filter(|at| *at > now).min())
+        let looks = [self.began + SLOW_AFTER.min(start_within), self.inquire_at];
+        let looks = looks.into_iter().filter(|_| self.started.is_none());
+        (report, limit.into_iter().chain(looks).filter(|at| *at > now).min())
     }
 
     /// Whether it was adopted long after it was made.

@@ -2,7 +2,10 @@
 //! which waits for its [`View`] to change.
 
 mod create;
+mod delay;
+mod feed;
 mod follow;
+mod lines;
 pub mod logs;
 pub mod standing;
 

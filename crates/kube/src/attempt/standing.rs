@@ -10,7 +10,7 @@ use crate::marks::GATE;
 /// The longest cause that is kept, in bytes.
 const LONGEST_CAUSE: usize = 600;
 
-fn bounded(text: &str) -> String {
+pub fn bounded(text: &str) -> String {
     text[..text.floor_char_boundary(LONGEST_CAUSE)].to_owned()
 }
 

@@ -12,7 +12,7 @@ use ganger_spec::{Env, Name};
 use ganger_wiring::{Identity, Network, Resolver};
 use serde_json::{Value, json};
 
-pub use self::front::DRAIN;
+pub use self::{front::DRAIN, network::namesakes};
 use self::{front::Front, network::PodNetwork};
 use crate::{
     marks::{self, Replica},
@@ -80,6 +80,8 @@ impl Builder<'_> {
 
         let job_objects = of_job.objects.into_iter().filter(|_| with_job_objects);
         let mut job_objects: Vec<_> = job_objects.map(resolved).collect();
+        // All jobs take their names in one order, so that no two wait for each other.
+        job_objects.sort_by_cached_key(|it| format!("{} {}", it["kind"], it["metadata"]["name"]));
         let mut own_objects: Vec<_> = of_task.objects.into_iter().map(resolved).collect();
         let mut pod = match of_task.pod.map(resolved) {
             Some(mut pod) => {

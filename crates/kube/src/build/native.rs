@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use super::{
     Builder,
     container::{Context, volume_name},
-    network::{OWN_ADDRESS, PodNetwork},
+    network::{OWN_ADDRESS, PodNetwork, has_hostnames},
 };
 use crate::{marks::dns_label, nodes::pods_resource};
 
@@ -56,7 +56,7 @@ pub fn pod(
         "terminationGracePeriodSeconds": task.grace().as_secs_f64().ceil() as u64,
     });
     let network = PodNetwork { job, identity: resolver.identity };
-    if network.has_hostnames() {
+    if has_hostnames(job) {
         spec["hostname"] = json!(resolver.value(&Reference::Host(None)));
     }
     if network.needs_service() {

@@ -2,6 +2,7 @@
 
 use ganger_spec::{JobSpec, Name, Peer, TaskSpec};
 use ganger_wiring::{Identity, Network};
+use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use crate::marks::dns_label;
@@ -20,23 +21,38 @@ fn is_native(task: &TaskSpec) -> bool {
     task.kubernetes.as_ref().is_none_or(|part| part["pod"].is_null())
 }
 
+/// Whether its native tasks may look for each other. A plain array's replicas do not.
+pub fn has_hostnames(job: &JobSpec) -> bool {
+    let is_sought = |task: &TaskSpec| {
+        task.gang.is_some() || task.sidecar || !(task.ports.is_empty() && task.hostnames.is_empty())
+    };
+    let waits_alongside = |task: &TaskSpec| {
+        task.after.values().chain(task.after_any.values()).any(|it| it.runs_alongside())
+    };
+    job.tasks.values().any(|it| is_native(it) && (is_sought(it) || waits_alongside(it)))
+}
+
+/// The index is at the end, so it is the start that gives way.
+fn host_label(name: &str) -> String {
+    dns_label(&name[name.ceil_char_boundary(name.len().saturating_sub(63))..], 63)
+}
+
+/// Two native tasks whose names differ only in what a host name cannot hold, and that host name.
+pub fn namesakes(job: &JobSpec) -> Option<([&Name; 2], String)> {
+    // The longest index leaves the least of a name.
+    let last = job.tasks.values().map(TaskSpec::replica_count).max()?.saturating_sub(1);
+    let mut seen = FxHashMap::default();
+    let tasks = has_hostnames(job).then_some(&job.tasks)?.iter();
+    tasks.filter(|(_, task)| is_native(task) && task.hostnames.is_empty()).find_map(|(name, _)| {
+        let other = seen.insert(host_label(&format!("{name}-{last}")), name)?;
+        Some(([other, name], host_label(&format!("{name}-0"))))
+    })
+}
+
 impl PodNetwork<'_> {
     /// An instance of a service has no peers, and finds its own name without one.
     pub fn needs_service(&self) -> bool {
-        self.has_hostnames() && self.identity.instance.is_none()
-    }
-
-    /// Whether its native tasks may look for each other. A plain array's replicas do not.
-    pub fn has_hostnames(&self) -> bool {
-        let is_sought = |task: &TaskSpec| {
-            task.gang.is_some()
-                || task.sidecar
-                || !(task.ports.is_empty() && task.hostnames.is_empty())
-        };
-        let waits_alongside = |task: &TaskSpec| {
-            task.after.values().chain(task.after_any.values()).any(|it| it.runs_alongside())
-        };
-        self.job.tasks.values().any(|it| is_native(it) && (is_sought(it) || waits_alongside(it)))
+        has_hostnames(self.job) && self.identity.instance.is_none()
     }
 }
 
@@ -48,9 +64,7 @@ impl Network for PodNetwork<'_> {
     fn host(&self, peer: &Peer) -> Option<String> {
         let task = self.job.tasks.get(&peer.task)?;
         let name = self.identity.hostnames(peer, &task.hostnames, task.replica_count()).remove(0);
-        // The index is at the end, so it is the start that gives way.
-        let end = &name[name.ceil_char_boundary(name.len().saturating_sub(63))..];
-        Some(if is_native(task) { dns_label(end, 63) } else { name })
+        Some(if is_native(task) { host_label(&name) } else { name })
     }
 
     fn port(&self, peer: &Peer, name: &Name) -> Option<u16> {

@@ -202,3 +202,17 @@ fn runs_that_are_named_by_their_job_have_anchors_of_their_own() {
     let anchors = [3, 4].map(|id| built(id, Submission::bare(job.clone())).anchor);
     assert_eq!(anchors, ["ganger-nightly-3", "ganger-nightly-4"]);
 }
+
+#[test]
+fn tasks_that_would_share_a_host_name_are_refused() {
+    let config = kube::Config::new("https://cluster.invalid".parse().unwrap());
+    let cluster = Cluster::with(config, Options::default()).unwrap();
+    let admit = |second: Value| {
+        let job = json!({"name": "j", "tasks": {"ps_a": {"image": "i"}, "ps-a": second}});
+        cluster.admit(&mut serde_json::from_value(job).unwrap()).map_err(|it| it[0].to_string())
+    };
+    let fault = admit(json!({"image": "i", "sidecar": true})).unwrap_err();
+    assert!(fault.contains("host name ps-a-0 with the task ps_a"), "{fault}");
+    assert!(admit(json!({"image": "i", "sidecar": true, "hostnames": ["other"]})).is_ok());
+    assert!(admit(json!({"image": "i"})).is_ok(), "plain tasks have no host names");
+}

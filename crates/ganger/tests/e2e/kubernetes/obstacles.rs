@@ -10,7 +10,7 @@ use crate::{
 };
 
 #[track_caller]
-fn waits_for(g: &Rig, job: &str, code: &str, words: &[&str]) {
+pub fn waits_for(g: &Rig, job: &str, code: &str, words: &[&str]) {
     let why = || Some(g.why(job).job).filter(|job| job.why.reason.as_deref() == Some(code));
     let found = wait_for(code, why);
     assert_reason(&found.why, code, words);

@@ -1,0 +1,162 @@
+//! Reading one container's output from its kubelet.
+//!
+//! A kubelet serves only the newest file of a log that it has rotated. A stream that follows stays
+//! in its file until the end of that, and then goes on in the newest.
+
+use std::{cell::RefCell, pin::pin, time::Duration};
+
+use futures_util::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
+use k8s_openapi::jiff::Timestamp;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::{
+    Attempt, View,
+    lines::{self, Lines},
+    logs::{Log, has_ended},
+};
+use crate::{api::Failure, world::World};
+
+const RETRY: Duration = Duration::from_secs(1);
+/// How often a log is asked for in vain after its container has ended.
+const LAST_TRIES: u32 = 3;
+/// How much later than its stream a container's status may tell of its end.
+const STATUS_LAG: Duration = Duration::from_secs(5);
+/// Lines come one by one, and storing each alone would fall behind a busy container.
+const GATHER: Duration = Duration::from_millis(50);
+/// A stream that is further behind may miss a whole file. Kubelets rotate every 10s at most.
+const BEHIND: Duration = Duration::from_secs(3);
+const TAIL_LINES: u32 = 1000;
+const TAIL_PATIENCE: Duration = Duration::from_secs(5);
+/// The code for a stream in which the kubelet says that it cannot go on.
+const GIVEN_UP: u16 = 410;
+
+pub struct Feed<'a> {
+    pub world: &'a World,
+    pub log: &'a Log,
+    /// Its path in the API.
+    pub pod: String,
+    pub container: &'a str,
+    pub lines: RefCell<Lines>,
+}
+
+impl Feed<'_> {
+    /// Returns once the container has ended, and all is copied that can be.
+    pub async fn copy(&self, attempt: &Attempt) {
+        let has_ended = |view: &View| has_ended(view, self.container);
+        let mut is_drained = false;
+        while !has_ended(&attempt.view.borrow()) {
+            let read = tokio::select! {
+                read = self.resume("follow=true", true) => read,
+                never = self.watch_for_rotations() => never,
+            };
+            let pause = if read.is_ok() { STATUS_LAG } else { RETRY };
+            is_drained = timeout(pause, attempt.until(has_ended)).await.is_ok() && read.is_ok();
+        }
+        // Following stops short of a file that was begun at the very end.
+        let mut tries = 0;
+        let is_read = loop {
+            tries += match self.resume("follow=false", !is_drained).await {
+                Ok(()) => break true,
+                // An API server that is busy or away says nothing about the log.
+                Err(Failure { code: 0 | 429 | 503, .. }) => 0,
+                Err(Failure { code: GIVEN_UP, .. }) => LAST_TRIES,
+                Err(_) => 1,
+            };
+            if tries >= LAST_TRIES {
+                break false;
+            }
+            sleep(RETRY / 4).await;
+        };
+        if !(is_read || is_drained) || self.lines.borrow().expects_more() {
+            self.mark_gap();
+        }
+    }
+
+    pub async fn skip_to_tail(&self) {
+        self.mark_gap();
+        self.lines.borrow_mut().begin_stream(false);
+        let _ = timeout(TAIL_PATIENCE, self.read(&format!("tailLines={TAIL_LINES}"))).await;
+        self.store();
+    }
+
+    pub fn mark_gap(&self) {
+        self.lines.borrow_mut().mark_gap();
+        self.store();
+    }
+
+    fn store(&self) {
+        let (bytes, last) = self.lines.borrow_mut().take();
+        if !bytes.is_empty() {
+            self.log.store(self.container, &bytes, last.unwrap_or_default());
+        }
+    }
+
+    /// Reads from just before the last line that was copied.
+    async fn resume(&self, options: &str, may_have_missed: bool) -> Result<(), Failure> {
+        let last = self.lines.borrow_mut().begin_stream(may_have_missed);
+        let since = last.and_then(|at| Timestamp::from_second((at / 1_000_000_000) as i64).ok());
+        let since = since.map(|time| format!("&sinceTime={time}")).unwrap_or_default();
+        self.read(&format!("{options}{since}")).await
+    }
+
+    async fn open(&self, options: &str) -> Result<impl AsyncBufRead, Failure> {
+        let uri =
+            format!("{}/log?container={}&timestamps=true&{options}", self.pod, self.container);
+        let request = http::Request::get(uri).body(Vec::new());
+        let request = request.map_err(|error| Failure { code: 400, message: error.to_string() })?;
+        Ok(self.world.api.client.request_stream(request).await?)
+    }
+
+    /// Reads a stream to its end.
+    async fn read(&self, options: &str) -> Result<(), Failure> {
+        let (mut stream, mut store_at) = (pin!(self.open(options).await?), None);
+        let end = loop {
+            let chunk = match store_at {
+                Some(at) if at > Instant::now() => timeout_at(at, stream.fill_buf()).await.ok(),
+                Some(_) => None,
+                None => Some(stream.fill_buf().await),
+            };
+            match chunk {
+                None => {
+                    self.store();
+                    store_at = None;
+                }
+                Some(Ok([])) if self.lines.borrow().has_complaint => {
+                    break Err(Failure { code: GIVEN_UP, message: "the kubelet gave up".into() });
+                }
+                Some(Ok([])) => break Ok(()),
+                Some(Ok(chunk)) => {
+                    let length = chunk.len();
+                    self.lines.borrow_mut().add(chunk);
+                    stream.consume_unpin(length);
+                    store_at.get_or_insert_with(|| Instant::now() + GATHER);
+                }
+                Some(Err(error)) => break Err(Failure { code: 0, message: error.to_string() }),
+            }
+        };
+        self.store();
+        end
+    }
+
+    /// While the stream is behind, notes the first line of each file, which it then has to pass.
+    async fn watch_for_rotations<T>(&self) -> T {
+        let mut before = self.lines.borrow().last();
+        loop {
+            sleep(BEHIND).await;
+            let last = self.lines.borrow().last();
+            let limit = Timestamp::now().as_nanosecond() - BEHIND.as_nanos() as i128;
+            if std::mem::replace(&mut before, last) != last
+                && last < Some(limit)
+                && let Ok(Some(first)) = timeout(BEHIND, self.first_line_time()).await
+            {
+                self.lines.borrow_mut().expect(first);
+            }
+        }
+    }
+
+    async fn first_line_time(&self) -> Option<i128> {
+        let (mut stream, mut start) = (pin!(self.open("limitBytes=64").await.ok()?), Vec::new());
+        stream.read_to_end(&mut start).await.ok()?;
+        lines::time_of(start.split(|byte| *byte == b' ').next()?)
+    }
+}
