@@ -208,11 +208,11 @@ fn tasks_that_would_share_a_host_name_are_refused() {
     let config = kube::Config::new("https://cluster.invalid".parse().unwrap());
     let cluster = Cluster::with(config, Options::default()).unwrap();
     let admit = |second: Value| {
-        let job = json!({"name": "j", "tasks": {"ps_a": {"image": "i"}, "ps-a": second}});
+        let job = json!({"name": "j", "tasks": {"ps-a": {"image": "i"}, "ps_a": second}});
         cluster.admit(&mut serde_json::from_value(job).unwrap()).map_err(|it| it[0].to_string())
     };
     let fault = admit(json!({"image": "i", "sidecar": true})).unwrap_err();
-    assert!(fault.contains("host name ps-a-0 with the task ps_a"), "{fault}");
+    assert!(fault.contains("host name ps-a-0 with the task ps-a"), "{fault}");
     assert!(admit(json!({"image": "i", "sidecar": true, "hostnames": ["other"]})).is_ok());
     assert!(admit(json!({"image": "i"})).is_ok(), "plain tasks have no host names");
 }
