@@ -166,7 +166,7 @@ pub struct Event {
     pub job: JobId,
     pub job_name: Name,
     /// `submitted`, `task_started`, `task_ended`, `task_skipped`, `attempt_failed`,
-    /// `preempted`, `drained`, `gang_restarted`, `priority_changed`, `cancel_requested`,
+    /// `preempted`, `drained`, `gang_restarted`, `priority_changed`, `updated`, `cancel_requested`,
     /// `held_up`, `policy`, `took_over`, `end_requested`, `suspended`, `resumed`, `finishing`, `ended` or `retried`.
     pub kind: String,
     pub task: Option<Name>,

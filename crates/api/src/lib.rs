@@ -10,8 +10,10 @@ mod replica;
 mod request;
 mod restriction;
 mod server;
+mod session;
 mod standing;
 mod token;
+mod usage;
 mod webhook;
 
 pub use definition::Definition;
@@ -28,10 +30,12 @@ pub use request::{
 };
 pub use restriction::{Deed, Freeze, Restrict, Restrictions};
 pub use server::{EngineKind, Error, ErrorKind, Resource, Server, ServerRole};
+pub use session::{Data, Opening, SessionInput, SessionOutput, Size, session_line};
 pub use standing::{
     Bounce, Instance, InstanceFailure, InstanceState, Lapse, Operation, Outcome, Revision,
     Rollback, Scale, Service, Standing, StandingEvent, StandingEventsQuery, StandingWaitQuery,
     Template, Trigger,
 };
 pub use token::{AccessRole, IssuedToken, NewToken, Rights, Token};
+pub use usage::Usage;
 pub use webhook::{NewWebhook, Webhook};

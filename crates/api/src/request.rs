@@ -25,8 +25,9 @@ pub struct Submit {
 }
 
 /// Narrows an action to one task, or to one replica of it.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema, IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct Part {
     #[serde(default)]
     pub task: Option<Name>,
@@ -50,7 +51,14 @@ pub struct Cancel {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JobUpdate {
-    pub priority: i32,
+    pub priority: Option<i32>,
+    /// Counted from the job's first launch, as before.
+    pub timeout: Option<ganger_spec::Span>,
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    pub parallelism: Option<std::num::NonZeroU32>,
+    /// The one task whose parallelism is meant. The default is every array.
+    pub task: Option<Name>,
+    pub queue: Option<Name>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]

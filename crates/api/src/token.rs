@@ -58,12 +58,17 @@ pub struct NewToken {
     /// The owner and the namespace of the jobs that are submitted with it.
     pub name: Name,
     pub rights: Rights,
+    /// On a shared server, the Unix account that it acts as, and that owns its jobs. The default is its name.
+    #[serde(default)]
+    pub account: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Token {
     pub name: Name,
     pub rights: Rights,
+    #[serde(default)]
+    pub account: Option<String>,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
     pub created_by: Name,

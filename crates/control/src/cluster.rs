@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use ganger_api::{self as api, Error};
 use ganger_core::{
     Amounts, Applied, Dimension, NodeCommand, NodeState, NodeStatus, QueueError, QueueStatus, Time,
+    UserStatus,
 };
 use ganger_spec::{Name, QueueSpec, closest};
 use ganger_store::Store;
@@ -58,6 +59,23 @@ impl<S: Store> Controller<S> {
             },
         });
         Ok(applied.collect())
+    }
+
+    pub fn usage(&self, now: Time) -> Vec<api::Usage> {
+        let describe = |UserStatus { queue, user, bill, holds, jobs, recent_share }| api::Usage {
+            user,
+            queue,
+            live_jobs: jobs,
+            holds: totals(&holds)
+                .map(|(it, amount)| (it.to_string(), in_units(it, amount)))
+                .collect(),
+            recent_share,
+            attempts: bill.attempts,
+            cpu_seconds: bill.cpu_seconds,
+            gpu_seconds: bill.gpu_seconds,
+            memory_byte_seconds: bill.byte_seconds,
+        };
+        self.core.users(now).into_iter().map(describe).collect()
     }
 
     pub fn edit_queue(

@@ -121,6 +121,7 @@ impl Writes {
                 self.set(keys::node(name), cordon.map(|cordon| (name, cordon)))
             }
             Change::Learned(key, learned) => self.set(keys::learned().u64(*key), *learned),
+            Change::Bill(key, bill) => self.put(keys::bill(&key.0, &key.1), &(key, bill)),
             Change::Counters(counters) => self.put(keys::counters(), counters),
         }
     }

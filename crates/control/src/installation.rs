@@ -46,7 +46,8 @@ mod tests {
         let (mut store, now, name) = (MemoryStore::default(), Time(1), Name::resembling("ann"));
         InstallationId::of(&mut store, InstallationId(1)).unwrap();
         let (rights, created_at) = (AccessRole::Viewer.into(), view::timestamp(now));
-        let token = Token { name: name.clone(), rights, created_at, created_by: name };
+        let token =
+            Token { name: name.clone(), rights, account: None, created_at, created_by: name };
         let record = TokenRecord { token, hash: [7; 32] };
         let mut controller = Controller::open(store, now).unwrap();
         controller.create_token(record.clone()).unwrap();

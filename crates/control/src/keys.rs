@@ -116,6 +116,14 @@ pub fn token(name: &Name) -> Key {
     tokens().text(name.as_str())
 }
 
+pub fn bills() -> Key {
+    table(b'b')
+}
+
+pub fn bill(queue: &Name, user: &Name) -> Key {
+    bills().text(queue.as_str()).text(user.as_str())
+}
+
 pub fn freeze() -> Key {
     table(b'y')
 }

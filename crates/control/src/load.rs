@@ -157,6 +157,7 @@ pub(crate) fn snapshot(store: &impl Read) -> Result<Snapshot> {
         freeze: get(store, keys::freeze())?,
         queues: collect(store, keys::queues(), decode)?,
         nodes: collect(store, keys::nodes(), decode)?,
+        bills: collect(store, keys::bills(), decode)?,
         learned: collect(store, keys::learned(), |key, value| {
             Ok((keys::last_u64(key, 0), decode(key, value)?))
         })?,

@@ -66,7 +66,8 @@ pub fn repair(salvaged: &MemoryStore, last_job: JobId, now: Time) -> Result<Repa
         keys::freeze(),
         keys::disabled(),
     ];
-    let of_cluster = [keys::queues(), keys::definitions(), keys::nodes(), keys::learned()];
+    let of_cluster =
+        [keys::queues(), keys::definitions(), keys::nodes(), keys::learned(), keys::bills()];
     let standing =
         load::collect(salvaged, keys::standing_ids(), |key, _| Ok(keys::indexed_job(key)))?;
     let (standing, broken): (Vec<_>, _) =

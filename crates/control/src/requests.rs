@@ -5,9 +5,9 @@ use std::{ops::ControlFlow, sync::Arc};
 use ganger_api::{Deed, Error};
 use ganger_core::{
     AttemptId, Awaited, Command, Denial, Job, JobRecord, MemberCall, NewJob, Part, Plan, Refusal,
-    Rerun, RerunPlanner, Time,
+    Rerun, RerunPlanner, Time, Update, UpdateError,
 };
-use ganger_spec::{Condition, JobId, JobRef, Name, TaskIx, closest};
+use ganger_spec::{Condition, JobId, JobRef, Name, Span, TaskIx, closest};
 use ganger_store::{Read, Store};
 
 use crate::{Controller, cluster::queue_refusal, encode, history, keys, load, unavailable, view};
@@ -44,7 +44,9 @@ impl<S: Store> Controller<S> {
         self.check_enabled(Deed::Submit)?;
         plans.iter().try_for_each(|plan| self.check_name_is_free(&namespace, &plan.spec().name))?;
         self.store.check_room().map_err(unavailable)?;
-        self.core.check_admission(plans.iter().map(|plan| plan.spec())).map_err(queue_refusal)?;
+        self.core
+            .check_admission(&owner, plans.iter().map(|plan| plan.spec()))
+            .map_err(queue_refusal)?;
 
         // Every reference is checked first, so that a bad one submits nothing.
         let mut earlier = std::collections::BTreeSet::new();
@@ -156,6 +158,42 @@ impl<S: Store> Controller<S> {
         }
     }
 
+    pub fn update(
+        &mut self,
+        now: Time,
+        record: &JobRecord,
+        update: ganger_api::JobUpdate,
+    ) -> Result<(), Error> {
+        let ganger_api::JobUpdate { priority, timeout, parallelism, task, queue } = update;
+        let plan = self
+            .core
+            .job(record.id)
+            .ok_or_else(|| refused("update", record, Refusal::Ended))?
+            .plan();
+        let only = find_part(plan, task.as_ref(), None)?.map(|part| part.task);
+        let update =
+            Update { priority, timeout, parallelism: parallelism.map(|most| (only, most)), queue };
+        match () {
+            () if update == Update::default() => {
+                return Err(Error::invalid("there is nothing to change"));
+            }
+            () if timeout == Some(Span::ZERO) => {
+                return Err(Error::invalid("timeout: must be more than zero"));
+            }
+            () if only.is_some() && parallelism.is_none() => {
+                return Err(Error::invalid("only the parallelism is set for one task"));
+            }
+            () if timeout.is_some() || update.queue.is_some() => {
+                check_is_no_instance("change", record)?
+            }
+            () => {}
+        }
+        self.core.update(now, record.id, update).map_err(|error| match error {
+            UpdateError::Queue(error) => queue_refusal(error),
+            other => refused("update", record, other),
+        })
+    }
+
     pub fn member_call(
         &mut self,
         now: Time,
@@ -174,7 +212,9 @@ impl<S: Store> Controller<S> {
             return Err(refused("retry", &old, "it has just been retried"));
         }
         self.store.check_room().map_err(unavailable)?;
-        let admitted = self.core.check_admission(std::iter::once(rerun.plan().spec()));
+        let admitted = self
+            .core
+            .check_admission_to(&old.owner, [(old.queue.clone(), rerun.plan().spec())].into_iter());
         admitted.map_err(|refusal| refused("retry", &old, refusal))?;
         let mut after = Vec::new();
         for before in &old.run.after {

@@ -158,6 +158,10 @@ pub enum Cause {
         queue: Name,
         shortage: Shortage,
     },
+    AwaitsUserCeiling {
+        queue: Name,
+        shortage: Shortage,
+    },
     QueuePaused(Name),
     JobStopped,
     NotNeeded,
@@ -200,6 +204,10 @@ pub enum Cause {
     },
     TeamShort,
     AwaitsMember(u32),
+    Barrier {
+        epoch: u64,
+        member: u32,
+    },
     ExitSteps {
         left: u32,
         within: Span,
@@ -221,6 +229,7 @@ impl Cause {
             Self::ExitTimeout { .. } => "exit_timeout",
             Self::TeamShort => "team_short",
             Self::AwaitsMember(_) => "member_missing",
+            Self::Barrier { .. } => "barrier",
             Self::ExitSteps { .. } => "exit_steps",
             Self::Restarting => "restarting",
             Self::HeldUp(obstacle) => match obstacle.kind {
@@ -240,6 +249,7 @@ impl Cause {
             Self::GangBroken => "gang_broken",
             Self::AwaitsGang => "gang",
             Self::AwaitsCeiling { .. } => "queue_ceiling",
+            Self::AwaitsUserCeiling { .. } => "user_ceiling",
             Self::QueuePaused(_) => "queue_paused",
             Self::JobStopped => "job_stopped",
             Self::NotNeeded => "not_needed",
@@ -299,6 +309,9 @@ impl fmt::Display for Cause {
                 write!(f, "member {member} did not finish its exit step within {limit}")
             }
             Self::TeamShort => f.write_str("too few replicas are left for the members of its team"),
+            Self::Barrier { epoch, member } => {
+                write!(f, "the barrier of epoch {epoch} waits for member {member}")
+            }
             Self::AwaitsMember(member) => write!(f, "waiting for member {member} to join"),
             Self::ExitSteps { left, within } => {
                 write!(f, "waiting up to {} for exit steps, of which {left} to go", within.rough())
@@ -346,6 +359,16 @@ impl fmt::Display for Cause {
                 write!(
                     f,
                     "waiting for {needed}, with {left} left under the ceiling of queue {queue}"
+                )
+            }
+            Self::AwaitsUserCeiling {
+                queue,
+                shortage: Shortage { dimension, needed, available },
+            } => {
+                let (needed, left) = (dimension.describe(*needed), dimension.number(*available));
+                write!(
+                    f,
+                    "waiting for {needed}, with {left} left of what queue {queue} allows one user"
                 )
             }
             Self::QueuePaused(queue) => write!(f, "queue {queue} is paused"),

@@ -79,6 +79,8 @@ pub struct Start {
     pub number: u32,
     /// How often policies had restarted the job, or a part of it, when the slot was opened.
     pub restarts: u32,
+    /// A small number that no other running replica of the task has.
+    pub lane: u32,
     /// The ids, as in [`NodeInfo::gpus`], of the GPUs that the attempt may use.
     pub devices: Vec<String>,
     /// What is reserved for it, defaults included.

@@ -62,6 +62,8 @@ pub enum Happening {
         generation: u32,
     },
     PriorityChanged(i32),
+    /// Which setting, and to what, in words.
+    Updated(String),
     HeldUp {
         index: u32,
         obstacle: crate::Obstacle,
@@ -95,6 +97,7 @@ impl Happening {
         "preempted",
         "gang_restarted",
         "priority_changed",
+        "updated",
         "held_up",
         "policy",
         "took_over",
@@ -119,6 +122,7 @@ impl Happening {
             Self::Preempted { .. } => "preempted",
             Self::GangRestarted { .. } => "gang_restarted",
             Self::PriorityChanged(_) => "priority_changed",
+            Self::Updated(_) => "updated",
             Self::HeldUp { .. } => "held_up",
             Self::PolicyActed { .. } => "policy",
             Self::TookOver { .. } => "took_over",
@@ -139,6 +143,7 @@ impl Happening {
                 | Self::Resumed
                 | Self::Retried { .. }
                 | Self::PriorityChanged(_)
+                | Self::Updated(_)
         )
     }
 
@@ -216,6 +221,7 @@ impl fmt::Display for Event {
             Happening::MemberEndedIt { member, failure: Some(words) } => {
                 write!(f, "member {member} ends the job as failed: {words}")
             }
+            Happening::Updated(words) => write!(f, "{subject}'s {words}"),
             Happening::PriorityChanged(priority) => write!(f, "priority set to {priority}"),
             Happening::Drained { node } => {
                 write!(f, "{subject} requeued, as node {node} is drained")

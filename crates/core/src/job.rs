@@ -286,7 +286,8 @@ impl Job {
         let mut newly_settled = Vec::new();
         while let Some(task) = self.stale.pop_first() {
             let (spec, state) = (plan.task(task), &self.tasks[task.at()]);
-            let has_headroom = spec.parallelism.is_none_or(|most| state.presence.slots < most);
+            let has_headroom =
+                self.parallelism(task).is_none_or(|most| state.presence.slots < most);
             let new = Derived {
                 truths: Condition::ALL.map(|condition| state.truth(condition, spec)),
                 counts: state.counts(self.leftover_state(task)),

@@ -9,6 +9,7 @@ mod cause;
 mod engine;
 mod event;
 mod job;
+mod lanes;
 mod lifecycle;
 mod machine;
 mod origin;
@@ -34,19 +35,19 @@ pub use event::{Event, Happening};
 pub use job::Job;
 pub use lifecycle::{
     Command, Denial, Freeze, Leftovers, MemberCall, NewJob, Part, Refusal, Rerun, RerunPlanner,
-    Setback,
+    Setback, Update, UpdateError,
 };
 pub use machine::{Core, Footprint, Output};
 pub use origin::{Origin, Sighting};
-pub use plan::{Contact, Plan, Submission};
+pub use plan::{Contact, Plan, RunAs, Submission};
 pub use records::{
     AttemptRecord, Awaited, Change, Counters, Counts, JobRecord, JobSnapshot, JobState, Outcome,
     Parked, ParkedUntil, Run, Snapshot, TaskKey, TaskRecord, Tries,
 };
 pub(crate) use scheduler::Cluster;
 pub use scheduler::{
-    Applied, Hold, Learned, NODE_LOST_AFTER, NodeCommand, NodeRecord, NodeState, NodeStatus,
-    Prospect, QueueError, QueueStatus,
+    Applied, Bill, Hold, Learned, NODE_LOST_AFTER, NodeCommand, NodeRecord, NodeState, NodeStatus,
+    Prospect, QueueError, QueueStatus, UserStatus,
 };
 pub use slot::{Attempt, Slot, StopCause};
 pub use steering::Steering;

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use crate::{
     AttemptId, Change, Counters, Effect, Event, Happening, Job, JobRecord, Leftovers, Slot, SlotId,
     Snapshot, Time,
-    scheduler::{Agenda, Cluster, Durations, Queues},
+    scheduler::{Agenda, Bills, Cluster, Durations, Queues},
     slot::Presence,
     timers::{Owner, Timers},
 };
@@ -29,6 +29,7 @@ pub struct Core {
     pub(crate) queues: Queues,
     pub(crate) agenda: Agenda,
     pub(crate) durations: Durations,
+    pub(crate) bills: Bills,
     pub(crate) timers: Timers,
     pub(crate) freeze: Option<std::sync::Arc<crate::Freeze>>,
     /// Jobs whose lifecycle has yet to catch up with a change.
@@ -65,6 +66,7 @@ impl Core {
         let counters = snapshot.counters;
         let mut core = Self { now, counters, saved_counters: counters, ..Self::default() };
         core.freeze = snapshot.freeze.map(Into::into);
+        core.bills.all.extend(snapshot.bills);
         snapshot.queues.into_iter().for_each(|queue| core.queues.put(queue));
         snapshot.nodes.iter().for_each(|(name, cordon)| core.set_cordon(name, Some(*cordon)));
         snapshot.learned.into_iter().for_each(|(key, it)| core.durations.restore(key, it));
@@ -75,6 +77,7 @@ impl Core {
             if let Some(job) = jobs.get_mut(&slot.job).filter(|_| presence.slots > 0) {
                 job.task_mut(slot.task).presence.replace(Presence::default(), presence);
                 job.slots.insert(slot.id);
+                job.task_mut(slot.task).lanes.take(slot.lane);
                 job.booking.used.add(&slot.spot.amounts);
             }
             core.attempts.extend(slot.attempts.iter().map(|attempt| (attempt.id, slot.id)));
@@ -173,7 +176,7 @@ impl Core {
         let slot = self.slots.get_mut(&id).expect("an occupied slot");
         let (before, was_stuck) = (slot.presence(), slot.is_stuck());
         let result = change(slot);
-        let (after, job, task) = (slot.presence(), slot.job, slot.task);
+        let (after, job, task, lane) = (slot.presence(), slot.job, slot.task, slot.lane);
         if was_stuck != slot.is_stuck() {
             self.cluster.withhold(&slot.spot, !was_stuck, self.now);
         }
@@ -196,6 +199,7 @@ impl Core {
                 }
                 Some(amounts) => {
                     job.slots.remove(&id);
+                    job.task_mut(task).lanes.give_back(lane);
                     job.booking.used.subtract(&amounts);
                 }
                 None => {}
@@ -246,6 +250,7 @@ impl Core {
             changes.push(Change::Job(record));
         }
         self.durations.save(changes);
+        self.bills.save(changes);
         if self.saved_counters != self.counters {
             self.saved_counters = self.counters;
             changes.push(Change::Counters(self.counters));

@@ -27,6 +27,18 @@ pub struct Submission {
     /// For a job whose tasks call the controller.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub contact: Option<Contact>,
+    /// Set on a shared server. Otherwise its tasks run as the server does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run_as: Option<RunAs>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RunAs {
+    pub uid: u32,
+    /// It must still go with the uid when a task starts.
+    pub name: String,
+    /// The account's own folder, for what the engine keeps for its tasks.
+    pub folder: String,
 }
 
 /// Where tasks reach the controller.
@@ -51,6 +63,7 @@ impl Submission {
             secret: None,
             origin: None,
             contact: None,
+            run_as: None,
         }
     }
 }

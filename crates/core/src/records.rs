@@ -29,6 +29,9 @@ pub struct JobRecord {
     pub queue: Name,
     pub priority: i32,
     pub ttl: Span,
+    /// From `update`, in place of the spec's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Span>,
     /// The idempotency key of the request that made the job.
     pub key: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -195,6 +198,9 @@ pub struct TaskRecord {
     pub cancelled: u32,
     /// The task was cancelled as a whole.
     pub called_off: bool,
+    /// From `update`, in place of the spec's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parallelism: Option<u32>,
     /// It has a [`Todo`] of its own even in the first run.
     pub is_reordered: bool,
     /// How often its gang has restarted.
@@ -305,6 +311,8 @@ pub enum Change {
     Queue(Name, Option<QueueSpec>),
     Node(Name, Option<NodeRecord>),
     Learned(u64, Option<Learned>),
+    /// By queue and user.
+    Bill((Name, Name), crate::Bill),
     Freeze(Option<crate::Freeze>),
 }
 
@@ -364,5 +372,6 @@ pub struct Snapshot {
     pub queues: Vec<QueueSpec>,
     pub nodes: Vec<(Name, NodeRecord)>,
     pub learned: Vec<(u64, Learned)>,
+    pub bills: Vec<((Name, Name), crate::Bill)>,
     pub freeze: Option<crate::Freeze>,
 }

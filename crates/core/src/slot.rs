@@ -25,6 +25,9 @@ pub struct Slot {
     pub(crate) stop: Stop,
     pub(crate) timeout: Option<Span>,
     pub(crate) opened: Time,
+    /// The lowest number that no other slot of its task had when it was opened.
+    #[serde(default, skip_serializing_if = "crate::records::is_zero")]
+    pub(crate) lane: u32,
     #[serde(default, skip_serializing_if = "crate::records::is_zero")]
     pub(crate) restarts: u32,
     /// The most that an attempt in it may take, and what one usually does.

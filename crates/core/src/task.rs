@@ -122,6 +122,7 @@ pub(crate) struct Task {
     pub presence: Presence,
     pub gate: Gate,
     pub pace: Pace,
+    pub lanes: crate::lanes::Lanes,
     /// How long its attempts have taken before, in this job or another like it.
     pub typical: Option<Span>,
     /// The expected length of the longest path that begins with it.

@@ -5,10 +5,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ganger_spec::{Name, TaskIx, Team};
+use ganger_spec::{Name, Span, TaskIx, Team};
 use serde::{Deserialize, Serialize};
 
 use crate::{AttemptId, Cause, Job, Time, Verdict};
+
+const TIME_TO_JOIN: Span = Span::secs(600);
 
 /// The part of a team that its run's record holds.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -69,8 +71,8 @@ pub struct Checkpoint {
 pub(crate) struct Seats {
     pub all: Vec<Seat>,
     pub unsaved: BTreeSet<u32>,
-    /// When each member will have been silent for too long. Heartbeats are not stored.
-    pub silent_at: BTreeMap<u32, Time>,
+    /// When each attempt will have been silent for too long. Heartbeats are not stored.
+    pub silent_at: BTreeMap<AttemptId, Time>,
 }
 
 impl Job {
@@ -139,9 +141,18 @@ impl Job {
         self.declared_failure().or(Some((Verdict::Failed, Cause::ExitTimeout { member, limit })))
     }
 
+    /// Before it has an id, a process may take long to load.
+    pub(crate) fn silence_allowed(&self, attempt: AttemptId) -> Option<Span> {
+        let limit = self.team()?.1.heartbeat?;
+        Some(if self.seat_of(attempt).is_some() { limit } else { limit.max(TIME_TO_JOIN) })
+    }
+
     pub(crate) fn team_deadline(&self) -> Option<Time> {
-        let silences = self.seats.silent_at.values().copied();
-        let earliest = silences.chain(self.parting().map(|it| it.deadline)).min();
+        // An exit step has a deadline of its own, and needs to send no heartbeats.
+        let earliest = self
+            .parting()
+            .map(|it| it.deadline)
+            .or_else(|| self.seats.silent_at.values().copied().min());
         earliest.filter(|_| self.record.run.verdict.is_none())
     }
 
@@ -152,11 +163,19 @@ impl Job {
         let has_begun = self.tasks[self.plan.team()?.at()].presence.slots > 0;
         match self.parting() {
             Some(parting) => Some(Cause::ExitSteps { left, within: parting.deadline.since(now) }),
+            None if !has_begun => None,
             None => self
                 .unfinished_members()
                 .find(is_vacant)
-                .filter(|_| has_begun)
-                .map(Cause::AwaitsMember),
+                .map(Cause::AwaitsMember)
+                .or_else(|| self.why_barrier()),
         }
+    }
+
+    fn why_barrier(&self) -> Option<Cause> {
+        let epoch = self.record.run.team.as_ref()?.epoch;
+        let has_arrived = |seat: &Seat| seat.arrived == Some(epoch);
+        let member = self.seats().iter().position(|seat| !has_arrived(seat))? as u32;
+        self.seats().iter().any(has_arrived).then_some(Cause::Barrier { epoch, member })
     }
 }

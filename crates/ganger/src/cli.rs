@@ -7,10 +7,10 @@ use crate::{
     background,
     client::{self, Client, RemoteOptions},
     commands::{
-        act, admin, apply, check, convert, definition, events, install, logs, ls, node, queue, run,
-        serve, server, simulate,
+        act, admin, apply, check, convert, definition, ephemeral, events, exec, install, logs, ls,
+        node, queue, run, serve, server, simulate,
         standing::{operate, trigger},
-        status, submit, task, tasks, token, wait, webhook, why,
+        status, submit, task, tasks, token, usage, wait, webhook, why,
     },
     error::{Error, Exit, Result},
     view::Format,
@@ -39,7 +39,7 @@ do it.";
 enum Command {
     /// Submit a file or a command, show its output, and wait for it
     #[command(override_usage = "ganger run [OPTIONS] FILE\n       ganger run [OPTIONS] -- CMD...")]
-    Run(Box<submit::Args>),
+    Run(Box<run::Args>),
     /// Submit a file or a command, and print the job's id
     #[command(
         override_usage = "ganger submit [OPTIONS] FILE\n       ganger submit [OPTIONS] -- CMD..."
@@ -67,7 +67,11 @@ enum Command {
     Suspend(act::JobArg),
     /// Let what is suspended go on
     Resume(act::JobArg),
-    /// Change the priority of a job that has not ended
+    /// Run a command inside a running attempt
+    Exec(exec::Args),
+    /// Say what each user holds, and has used
+    Usage(usage::Args),
+    /// Change the priority, timeout, parallelism or queue of a job that has not ended
     Update(act::UpdateArgs),
     /// Remove jobs and their logs, or services, schedules and templates
     Rm(act::RmArgs),
@@ -121,6 +125,8 @@ enum Command {
     Server(server::Command),
     #[command(name = background::COMMAND, hide = true)]
     ServeInBackground,
+    #[command(name = ephemeral::COMMAND, hide = true)]
+    TakeDownEphemeral { folder: std::path::PathBuf },
 }
 
 impl Cli {
@@ -205,7 +211,14 @@ impl Cli {
             }
             Command::Simulate(args) => simulate::simulate(args, format),
             Command::Install(args) => install::install(args, format),
-            Command::Serve(args) => serve::serve(&home()?, *args, remote.insecure_no_tls, format),
+            Command::Serve(args) => serve::serve(*args, remote.insecure_no_tls, format),
+            Command::Exec(args) => connected(remote, async |c| exec::exec(c, args).await),
+            Command::Usage(args) => {
+                connected(remote, async |c| usage::usage(c, args, format).await)
+            }
+            Command::TakeDownEphemeral { folder } => {
+                client::runtime()?.block_on(ephemeral::take_down(folder))
+            }
             Command::ServeInBackground => background::serve(&home()?),
         }
     }

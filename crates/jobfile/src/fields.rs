@@ -126,6 +126,10 @@ const QUEUE: &[&str] = &[
     "min_run",
     "allow_opt_out",
     "per_gpu",
+    "ceiling_per_user",
+    "max_waiting_per_user",
+    "max_priority",
+    "fair_share",
 ];
 
 /// Whether any kind of document may have this key at its top. Those that start with `x-` are

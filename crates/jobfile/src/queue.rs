@@ -42,6 +42,10 @@ fn field(reader: &mut Reader, entry: &Entry, queue: &mut QueueSpec) {
         "min_run" => queue.min_run = reader.parsed(node),
         "allow_opt_out" => queue.allow_opt_out = reader.flag(node).unwrap_or_default(),
         "per_gpu" => queue.per_gpu = resources(reader, node),
+        "ceiling_per_user" => queue.ceiling_per_user = resources(reader, node),
+        "max_waiting_per_user" => queue.max_waiting_per_user = reader.number(node, u32::MAX),
+        "max_priority" => queue.max_priority = reader.number_between(node, i32::MIN, i32::MAX),
+        "fair_share" => queue.fair_share = reader.flag(node),
         key => reader.complain(entry.at, Level::Queue.refuse(key)),
     }
 }

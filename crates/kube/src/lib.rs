@@ -17,6 +17,7 @@ mod needs;
 mod nodes;
 mod objects;
 mod parts;
+mod visit;
 mod watch;
 mod world;
 
@@ -24,3 +25,4 @@ pub use cluster::{Cluster, Options};
 pub use engine::{Engine, Setup};
 pub use marks::is_dns_label;
 pub use needs::Needs;
+pub use visit::visit;

@@ -31,6 +31,8 @@ pub fn is_attempt_variable(name: &str) -> bool {
             | "GANGER_REPLICAS"
             | "GANGER_ATTEMPT"
             | "GANGER_ITEM"
+            | "GANGER_SLOT"
+            | crate::session::DOOR_VARIABLE
             | "GANGER_VERDICT"
             | "GANGER_SERVICE"
             | "GANGER_REVISION"
@@ -60,6 +62,7 @@ pub struct Template {
     /// How to stop the task when no order says how.
     pub stop: Stop,
     pub announce: Announce,
+    pub run_as: Option<ganger_core::RunAs>,
 }
 
 /// When an attempt's start is reported.
@@ -122,7 +125,9 @@ impl Template {
         let (submission, task) = (&start.plan.submission, start.plan.task(start.task));
         let stop = Stop { signal: task.stop_signal, scope: task.stop_scope, grace: task.grace() };
         let mut memory = task.memory_limit();
-        let (setting, work) = if needs_runner(task, roster) {
+        // A keeper of a shared server is root, which makes no connection for a user.
+        let has_probe_of_user = submission.run_as.is_some() && task.ready.is_some();
+        let (setting, work) = if needs_runner(task, roster) || has_probe_of_user {
             let blueprint = Blueprint::of(start, roster, stop);
             let contained = blueprint.own.contained;
             // The runtime limits its containers, and must not be limited itself.
@@ -138,7 +143,17 @@ impl Template {
             _ => Announce::AtOnce,
         };
         let log_limit = submission.spec.log_limit;
-        Self { job: start.job, task: start.task, setting, work, memory, log_limit, stop, announce }
+        Self {
+            job: start.job,
+            task: start.task,
+            setting,
+            work,
+            memory,
+            log_limit,
+            stop,
+            announce,
+            run_as: submission.run_as.clone(),
+        }
     }
 }
 

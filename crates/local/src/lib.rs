@@ -8,6 +8,7 @@
 //! The engine talks straight to each keeper, and the keepers outlive it. An attempt that is more
 //! than one plain process has a runner between its keeper and its processes.
 
+mod account;
 mod cgroup;
 mod checkpoint;
 mod clock;
@@ -23,10 +24,12 @@ mod node;
 mod pod;
 mod process;
 mod protocol;
+pub mod session;
 mod supervisor;
 mod sys;
 
-pub use checkpoint::checkpoints;
+pub use account::Account;
+pub use checkpoint::{checkpoints, delete};
 pub use clock::Clock;
 pub use container::find_runtime;
 pub use engine::{Config, Engine};
@@ -42,6 +45,7 @@ pub fn become_helper_if_asked() {
         Some(pod::RUNNER_ARG) => pod::runner_main(),
         Some(pod::CLEANER_ARG) => pod::cleaner_main(),
         Some(container::PROBE_ARG) => container::probe_main(),
+        Some(session::ARG) => session::main(),
         _ => {}
     }
 }

@@ -29,7 +29,8 @@ use crate::{
 };
 
 /// Of the messages and of the journal. Raise it when any type in either changes.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
+const MOST_UNREAD: usize = 4 * ganger_spec::limits::FILE_BYTES;
 
 /// Random, so that it can also mark the keeper's processes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -58,6 +59,8 @@ pub enum Order {
     Stop(AttemptId, Stop),
     Withdraw(AttemptId),
     Forget(AttemptId),
+    /// Start a helper in the attempt, which knocks at this door.
+    Visit(AttemptId, String),
     Retire,
 }
 
@@ -149,6 +152,10 @@ impl Channel {
     pub fn receive<T: DeserializeOwned>(&mut self) -> (Vec<T>, bool) {
         let open = loop {
             self.received.reserve(4096);
+            // Whoever is at the other end may be another account's process.
+            if self.received.len() > MOST_UNREAD {
+                break false;
+            }
             match rustix::io::read(&self.socket, spare_capacity(&mut self.received)) {
                 Ok(1..) | Err(Errno::INTR) => {}
                 outcome => break outcome == Err(Errno::AGAIN),

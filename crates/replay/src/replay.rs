@@ -60,11 +60,14 @@ impl<'a> Machine<'a> {
     fn new(cpus: NonZeroU32, policy: Policy) -> Self {
         let (mut core, now) = (Core::default(), Time::default());
         core.report(now, Report::Node(node(cpus)));
-        if policy == Policy::Easy {
-            let queue =
-                QueueSpec { order: Order::Arrival, ..QueueSpec::new(QueueSpec::default_name()) };
-            core.apply_queues(now, vec![queue]).expect("the default queue may have any order");
-        }
+        let order = if policy == Policy::Easy { Order::Arrival } else { Order::ShortFirst };
+        // The figures are of waiting, which fairness between users does not try to shorten.
+        let queue = QueueSpec {
+            order,
+            fair_share: Some(false),
+            ..QueueSpec::new(QueueSpec::default_name())
+        };
+        core.apply_queues(now, vec![queue]).expect("the default queue may have any order");
         Self { core, waiting: HashMap::new(), running: BTreeMap::new(), starts: Vec::new(), now }
     }
 

@@ -31,7 +31,7 @@ pub fn is_quick(request: &Submit, engine: &EngineConfig) -> bool {
 pub fn accept(request: Submit, caller: &Caller, host: &Host) -> Result<Accepted, Error> {
     check_request(&request)?;
     let Submit { jobs, folder, mut env, key } = request;
-    let folder = folder.unwrap_or_else(own_home);
+    let folder = folder.unwrap_or_else(|| home_of(caller));
     env.retain(|name, _| !ganger_local::is_attempt_variable(name));
     let plans = jobs.into_iter().map(|spec| {
         if spec.schedule.is_some() {
@@ -58,6 +58,7 @@ fn fit(
     let engine = &host.engine;
     let mut submission =
         Submission { folder: folder.into(), captured, ..Submission::bare(prepare(spec)?) };
+    hand_to_account(&mut submission, caller, host);
     admit(&mut submission, caller, engine)?;
     contact::provide(&mut submission, host)?;
     let spec = &submission.spec;
@@ -78,13 +79,17 @@ pub fn accept_lasting(
     if request.queues.len() + request.definitions.len() > 0 {
         caller.check_is_admin("apply queues or definitions")?;
     }
-    let folder = request.folder.take().unwrap_or_else(own_home);
+    let folder = request.folder.take().unwrap_or_else(|| home_of(caller));
     let fit = |spec| fit(spec, &folder, Env::new(), caller, host);
     let service = |spec: ServiceSpec| {
         refuse(&spec.job.name, spec.problems())?;
         if let Some(balancer) = &spec.balancer {
-            // It is the controller that makes the call.
-            caller.check_is_admin("give a service a balancer")?;
+            // Only a command can be run with an account's rights.
+            if caller.account.is_none() || balancer.http.is_some() {
+                caller.check_is_admin(
+                    "give a service a balancer that the server itself would call",
+                )?;
+            }
             balancer
                 .http
                 .iter()
@@ -124,8 +129,26 @@ fn admit(submission: &mut Submission, caller: &Caller, engine: &EngineConfig) ->
     caller.check_needs(&engine.admit(submission)?, engine.default_namespace())
 }
 
-fn own_home() -> String {
-    let home = std::env::home_dir().filter(|home| home.is_absolute());
+/// On a shared server, makes the job its submitter's. Nothing of root's environment stands in for theirs.
+fn hand_to_account(submission: &mut Submission, caller: &Caller, host: &Host) {
+    let Some((account, users)) = caller.account.as_ref().zip(host.users()) else { return };
+    submission.run_as = Some(account.run_as(&users));
+    for (name, value) in [
+        ("HOME", home_of(caller)),
+        ("USER", account.name.clone()),
+        ("LOGNAME", account.name.clone()),
+    ] {
+        submission.captured.entry(name.into()).or_insert(value);
+    }
+}
+
+fn home_of(caller: &Caller) -> String {
+    let home = caller
+        .account
+        .as_ref()
+        .map(|it| it.home.clone())
+        .or_else(std::env::home_dir)
+        .filter(|home| home.is_absolute());
     home.and_then(|home| home.into_os_string().into_string().ok()).unwrap_or_else(|| "/".into())
 }
 

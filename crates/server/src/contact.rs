@@ -8,13 +8,13 @@ use ganger_core::{Contact, Submission};
 use ganger_spec::Mount;
 
 use crate::{
-    Home, Listen,
+    Listen,
     host::Host,
     net::{Address, Trust},
 };
 
-pub fn on_socket(home: &Home) -> Contact {
-    Contact { url: format!("unix:{}", home.task_socket().display()), authorities: None, name: None }
+pub fn on_socket(socket: &std::path::Path) -> Contact {
+    Contact { url: format!("unix:{}", socket.display()), authorities: None, name: None }
 }
 
 /// Tasks trust what controllers trust of one another, or else the server's own chain.
@@ -63,7 +63,7 @@ pub fn provide(submission: &mut Submission, host: &Host) -> Result<(), Error> {
         ))
     })?);
     if host.engine.is_local() && task.image.is_some() {
-        let folder = host.home.task_socket().parent().map(|it| it.display().to_string());
+        let folder = host.task_socket().parent().map(|it| it.display().to_string());
         let at = folder.clone().unwrap_or_default();
         task.mounts.push(Mount { at, host: folder, read_only: true, ..Mount::default() });
         task.env.insert(ganger_wiring::HOST_VARIABLE.into(), "$(@host)".into());

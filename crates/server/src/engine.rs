@@ -6,8 +6,8 @@ use anyhow::Context;
 use ganger_api::Error;
 use ganger_core::{Effect, Report, Submission};
 pub use ganger_kube::Needs;
-use ganger_local::{Capacity, Clock};
-use ganger_spec::{Env, JobId, Name};
+use ganger_local::{Account, Capacity, Clock};
+use ganger_spec::{JobId, Name};
 
 #[derive(Clone)]
 pub enum EngineConfig {
@@ -19,6 +19,7 @@ pub enum EngineConfig {
 pub struct Site {
     pub run_dir: PathBuf,
     pub log_dir: PathBuf,
+    pub users: Option<PathBuf>,
     pub clock: Clock,
     /// Tells this store's pods from those of another Ganger: a few letters and digits.
     pub installation: String,
@@ -50,11 +51,18 @@ impl EngineConfig {
     pub fn admit(&self, submission: &mut Submission) -> Result<Needs, Error> {
         let name = submission.spec.name.clone();
         match self {
-            Self::Local(_) if submission.spec.needs_containers() => {
-                submission.runtime = Some(runtime(&name, &submission.captured)?);
+            Self::Local(_) => {
+                if submission.spec.needs_containers() {
+                    submission.runtime = Some(runtime(&name, submission)?);
+                }
+                submission.spec.tasks.values_mut().for_each(ganger_local::session::prepare);
                 Ok(Needs::default())
             }
-            Self::Local(_) => Ok(Needs::default()),
+            Self::Kubernetes(_) if submission.spec.tasks.values().any(|it| it.input.is_some()) => {
+                Err(Error::invalid(
+                    "on Kubernetes a task takes no input; submit one that waits, and use `ganger exec`",
+                ))
+            }
             Self::Kubernetes(cluster) => {
                 submission.captured.clear();
                 cluster.admit(&mut submission.spec).map_err(|problems| {
@@ -66,19 +74,22 @@ impl EngineConfig {
     }
 }
 
-fn runtime(job: &Name, captured: &Env) -> Result<String, Error> {
+fn runtime(job: &Name, Submission { captured, run_as, .. }: &Submission) -> Result<String, Error> {
+    let account = run_as.as_ref().map(Account::for_job).transpose().map_err(Error::forbidden)?;
     let own = captured.is_empty().then(|| {
         let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         };
         std::env::vars_os().filter_map(text).collect()
     });
-    ganger_local::find_runtime(own.as_ref().unwrap_or(captured)).map_err(|found| {
-        Error::invalid(format!(
-            "{job} runs in containers, and there is nothing to run them with: {found}. Install \
+    ganger_local::find_runtime(own.as_ref().unwrap_or(captured), account.as_ref()).map_err(
+        |found| {
+            Error::invalid(format!(
+                "{job} runs in containers, and there is nothing to run them with: {found}. Install \
              Podman or Docker, or pass --on-host to run its commands as plain processes here"
-        ))
-    })
+            ))
+        },
+    )
 }
 
 /// Dropping it shuts it down. Running tasks go on, for the next engine to adopt.
@@ -94,11 +105,16 @@ impl Engine {
         site: Site,
         report: impl Fn(Vec<Report>) + Send + 'static,
     ) -> anyhow::Result<Self> {
-        let Site { run_dir, log_dir, clock, installation, live_jobs, may_act } = site;
+        let Site { run_dir, log_dir, users, clock, installation, live_jobs, may_act } = site;
         match config {
             EngineConfig::Local(capacity) => {
-                let config =
-                    ganger_local::Config { run_dir, log_dir, capacity: capacity.clone(), clock };
+                let config = ganger_local::Config {
+                    run_dir,
+                    log_dir,
+                    users,
+                    capacity: capacity.clone(),
+                    clock,
+                };
                 let engine = ganger_local::Engine::start(config, report);
                 engine.map(Self::Local).context("cannot start the local engine")
             }
@@ -123,6 +139,13 @@ impl Engine {
         match self {
             Self::Local(engine) => engine.apply(effects),
             Self::Kubernetes(engine) => engine.apply(effects),
+        }
+    }
+
+    /// On the local engine, has a helper start in the attempt and knock at `door`.
+    pub fn visit(&self, attempt: ganger_core::AttemptId, door: String) {
+        if let Self::Local(engine) = self {
+            engine.visit(attempt, door);
         }
     }
 

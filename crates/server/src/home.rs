@@ -44,6 +44,10 @@ impl Home {
         Ok(Self(state.join("ganger").join(host.as_str())))
     }
 
+    pub fn at(folder: PathBuf) -> Self {
+        Self(folder)
+    }
+
     pub fn path(&self) -> &Path {
         &self.0
     }
@@ -117,17 +121,13 @@ impl Home {
         Ok(listener)
     }
 
-    /// In a folder of its own, which containers mount. It gives no rights by itself.
-    pub(crate) fn task_socket(&self) -> PathBuf {
-        self.0.join("tasks").join(SOCKET)
-    }
-
-    pub(crate) fn listen_for_tasks(&self) -> io::Result<UnixListener> {
-        let folder = Self(self.0.join("tasks"));
+    /// `socket` is in a folder of its own, which containers mount. It gives no rights by itself.
+    pub(crate) fn listen_for_tasks(socket: &Path) -> io::Result<UnixListener> {
+        let folder = Self(socket.with_file_name(""));
         fs::create_dir_all(&folder.0)?;
         fs::set_permissions(&folder.0, Permissions::from_mode(0o755))?;
         let listener = folder.listen()?;
-        fs::set_permissions(self.task_socket(), Permissions::from_mode(0o666))?;
+        fs::set_permissions(socket, Permissions::from_mode(0o666))?;
         Ok(listener)
     }
 

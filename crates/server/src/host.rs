@@ -21,6 +21,7 @@ pub struct Host {
     /// The account that runs the server, and so whoever calls on its socket.
     pub account: Name,
     pub engine: EngineConfig,
+    pub sharing: Option<crate::Sharing>,
     pub operator: Option<ganger_operator::Options>,
     pub store: StoreConfig,
     pub listening: Option<Address>,
@@ -41,6 +42,15 @@ impl Host {
         static MACHINE: LazyLock<String> =
             LazyLock::new(|| rustix::system::uname().nodename().to_string_lossy().into());
         format!("{}:{}", *MACHINE, self.home.path().display())
+    }
+
+    pub fn task_socket(&self) -> PathBuf {
+        self.sharing.as_ref().map_or(self.home.path(), |it| it.folder.path()).join("tasks/socket")
+    }
+
+    /// On a shared server, it holds a folder for each account.
+    pub fn users(&self) -> Option<PathBuf> {
+        self.sharing.as_ref().map(|it| it.folder.users())
     }
 
     /// How others name this controller.

@@ -24,6 +24,7 @@ mod repair;
 mod routes;
 mod serve;
 mod setup;
+mod shared;
 mod watchers;
 
 pub use engine::EngineConfig;
@@ -34,3 +35,4 @@ pub use options::{Listen, ServeOptions, StoreConfig};
 pub use repair::repair;
 pub use serve::{Ready, ServeError, serve};
 pub use setup::Setup;
+pub use shared::{SharedFolder, Sharing};

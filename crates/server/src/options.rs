@@ -11,6 +11,8 @@ use crate::{
 
 pub struct ServeOptions {
     pub engine: EngineConfig,
+    /// Only with the local engine and SQLite.
+    pub sharing: Option<crate::Sharing>,
     /// Only with the Kubernetes engine.
     pub operator: Option<ganger_operator::Options>,
     pub store: StoreConfig,

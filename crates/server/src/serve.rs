@@ -51,6 +51,7 @@ pub fn serve(
     options: Option<ServeOptions>,
     on_ready: impl FnOnce(Ready),
 ) -> Result<(), ServeError> {
+    options.iter().flat_map(|it| &it.sharing).try_for_each(|it| it.folder.prepare())?;
     home.prepare()?;
     let lock = home.lock_serving().context("cannot lock the state folder")?;
     let _lock = lock.ok_or(ServeError::AlreadyRunning)?;
@@ -118,14 +119,20 @@ async fn serve_socket(
     let listener = tokio::net::UnixListener::from_std(listener)?;
     if host.engine.is_local() {
         // A full disk must not keep the server from starting.
-        match host
-            .home
-            .listen_for_tasks()
+        match Home::listen_for_tasks(&host.task_socket())
             .and_then(|it| it.set_nonblocking(true).and(tokio::net::UnixListener::from_std(it)))
         {
             Ok(tasks) => drop(tokio::spawn(front::serve_tasks(Arc::clone(front), tasks))),
             Err(error) => host::note(format_args!("teams cannot reach this server: {error}")),
         }
+    }
+    if let Some(sharing) = &host.sharing {
+        let listener = sharing.folder.listen().context("cannot listen on the shared socket")?;
+        listener.set_nonblocking(true)?;
+        tokio::spawn(front::serve_everybody(
+            Arc::clone(front),
+            tokio::net::UnixListener::from_std(listener)?,
+        ));
     }
     on_ready(Ready { listening: host.listening.clone() });
     front::serve_socket(front, listener).await
@@ -137,7 +144,7 @@ fn prepare(
     options: ServeOptions,
 ) -> anyhow::Result<(Arc<Host>, Option<TcpDoor>)> {
     let _context = runtime.enter();
-    let ServeOptions { engine, operator, store, log_dir, listen, trust } = options;
+    let ServeOptions { engine, operator, store, log_dir, listen, trust, sharing } = options;
     let logs = log_dir.unwrap_or_else(|| home.logs());
     let made = DirBuilder::new().recursive(true).mode(0o700).create(&logs);
     made.with_context(|| format!("cannot keep logs in {}", logs.display()))?;
@@ -157,10 +164,8 @@ fn prepare(
         contact = crate::contact::over_tcp(&listen, advertised.as_ref(), &trust)?;
         (tcp, listening) = (Some(TcpDoor::new(listener, &listen)?), Some(bound));
     }
-    if engine.is_local() {
-        contact = Some(crate::contact::on_socket(home));
-    }
-    let host = Host {
+    let mut host = Host {
+        sharing,
         home: home.clone(),
         tailer: Tailer::new(logs.clone()),
         logs,
@@ -176,5 +181,8 @@ fn prepare(
         meter: Arc::default(),
         stop: Notify::new(),
     };
+    if host.engine.is_local() {
+        host.contact = Some(crate::contact::on_socket(&host.task_socket()));
+    }
     Ok((Arc::new(host), tcp))
 }

@@ -13,6 +13,7 @@ use crate::{EngineConfig, Home, ServeOptions, StoreConfig, net::Trust};
 #[serde(default)]
 pub struct Setup {
     pub is_on_kubernetes: bool,
+    pub is_shared: bool,
     /// The store's URL.
     pub etcd: Option<String>,
     pub log_dir: Option<PathBuf>,
@@ -23,6 +24,7 @@ impl Setup {
         let is_etcd = matches!(options.store, StoreConfig::Etcd(_));
         Self {
             is_on_kubernetes: !options.engine.is_local(),
+            is_shared: options.sharing.is_some(),
             etcd: is_etcd.then(|| options.store.to_string()),
             log_dir: options.log_dir.clone(),
         }
@@ -53,7 +55,11 @@ impl Setup {
     pub fn check_starts_on_demand(&self, home: &Home) -> anyhow::Result<()> {
         let engine = self.is_on_kubernetes.then(|| "--engine kubernetes".to_owned());
         let store = self.etcd.as_ref().map(|url| format!("--store {url}"));
-        let options: Vec<_> = engine.into_iter().chain(store).collect();
+        let options: Vec<_> = engine
+            .into_iter()
+            .chain(store)
+            .chain(self.is_shared.then(|| "--shared".into()))
+            .collect();
         if !options.is_empty() {
             bail!(
                 "no server is running in {}, and none is started on demand, as the last one ran \
@@ -77,6 +83,7 @@ impl ServeOptions {
         Ok(Self {
             engine: EngineConfig::Local(capacity.unwrap_or_default()),
             operator: None,
+            sharing: None,
             store: StoreConfig::Sqlite,
             log_dir: last.log_dir,
             listen: None,

@@ -17,6 +17,7 @@ pub const EPOCH: Time = Time(1_000_000 * 1_000_000);
 pub enum Request {
     Submit { spec: Box<JobSpec>, key: Option<String> },
     Command(JobId, Command),
+    Update(JobId, api::JobUpdate),
     Retry(JobId, api::Part),
     Remove(JobId),
     Queues(Vec<QueueSpec>),
@@ -32,6 +33,11 @@ pub struct Rig {
 
 pub fn user() -> Name {
     Name::resembling("user")
+}
+
+/// The label `owner` says who submits a job.
+pub fn owner_of(job: &JobSpec) -> Name {
+    job.labels.get("owner").map_or_else(user, |name| Name::resembling(name))
 }
 
 impl Rig {
@@ -55,14 +61,18 @@ impl Rig {
                 return controller.node_command(now, &name, command).map(|_| None);
             }
             Request::Submit { spec, key } => {
+                let owner = owner_of(&spec);
                 let submission = Submission::bare(*spec);
                 let plans = vec![Arc::new(Plan::new(submission))];
-                Ok(controller
-                    .submit(now, Accepted { plans, owner: user(), namespace: user(), key })?[0])
+                Ok(controller.submit(now, Accepted { plans, owner, namespace: user(), key })?[0])
             }
             Request::Command(id, command) => {
                 let record = controller.find(&user(), &id.into())?;
                 controller.command(now, &record, |_| Ok(command)).map(|()| id)
+            }
+            Request::Update(id, update) => {
+                let record = controller.find(&user(), &id.into())?;
+                controller.update(now, &record, update).map(|()| id)
             }
             Request::Retry(id, part) => {
                 let record = ganger_control::history::find(&store, &user(), &id.into())?;

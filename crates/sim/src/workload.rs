@@ -62,6 +62,7 @@ pub fn queues(rng: &mut Rng) -> Vec<QueueSpec> {
     for (position, queue) in queues.iter_mut().enumerate() {
         queue.weight = rng.u16(..4).try_into().ok();
         queue.ceiling.cpu = maybe(rng, 20, |rng| Milli::whole(rng.u64(2..=4)));
+        queue.ceiling_per_user.cpu = maybe(rng, 15, |rng| Milli::whole(rng.u64(2..=3)));
         queue.order = if rng.bool() { Order::Arrival } else { Order::ShortFirst };
         queue.preemption = chance(rng, preemption);
         queue.min_run = Some(maybe(rng, 50, |rng| span(rng, 3000)).unwrap_or_default());

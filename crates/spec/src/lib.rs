@@ -42,7 +42,7 @@ pub use service::{Balancer, Deploy, Liveness, PORT_VARIABLE, Rollout, ServiceSpe
 pub use signal::Signal;
 pub use sweep::Item;
 pub use task::{
-    Command, Condition, ExitCodes, OnLost, Probe, Resources, Role, StopScope, TaskSpec,
+    Command, Condition, ExitCodes, Input, OnLost, Probe, Resources, Role, StopScope, TaskSpec,
 };
 pub use team::{Link, Team};
 pub use text::{BadValue, closest};

@@ -28,7 +28,3 @@ pub const TASKS_UNDER_RULES: usize = 10_000;
 pub const REPLICAS_REVIVED: u64 = 100_000;
 /// Members and standbys in a team.
 pub const TEAM: u64 = 1_024;
-/// The value of a member's flag, or its words for ending a job.
-pub const FLAG_BYTES: usize = 256;
-/// A member's checkpoint.
-pub const CHECKPOINT_BYTES: usize = 64 << 10;

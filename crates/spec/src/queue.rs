@@ -46,6 +46,18 @@ pub struct QueueSpec {
     /// The `cpu` and `memory`, for each GPU, of tasks that ask for GPUs and do not say.
     #[serde(default, skip_serializing_if = "is_default")]
     pub per_gpu: Resources,
+    /// No one user has more than this in it, of the resources named.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ceiling_per_user: Resources,
+    /// It refuses a user's new jobs while this many of theirs have yet to start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_waiting_per_user: Option<u32>,
+    /// Only admins may give a job more. The default is 0 on a shared server, and else no limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_priority: Option<i32>,
+    /// Whether users who have had less go first. The default is true.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fair_share: Option<bool>,
 }
 
 /// How jobs of one priority and equal share are lined up.
@@ -74,6 +86,10 @@ impl QueueSpec {
             min_run: None,
             allow_opt_out: false,
             per_gpu: Resources::default(),
+            ceiling_per_user: Resources::default(),
+            max_waiting_per_user: None,
+            max_priority: None,
+            fair_share: None,
         }
     }
 

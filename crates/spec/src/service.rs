@@ -124,6 +124,7 @@ impl ServiceSpec {
         "gang",
         "hostnames",
         "hosts_for",
+        "input",
         "matrix",
         "max_failures",
         "max_restarts",

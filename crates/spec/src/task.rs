@@ -120,6 +120,9 @@ pub struct TaskSpec {
     /// is left out, and that task has its resources.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hosts_for: Option<Name>,
+    /// Where its standard input comes from. It waits for a client to attach.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<Input>,
     /// What the Kubernetes engine makes of a replica, in place of the fields that describe its
     /// processes. Nothing else looks inside.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -295,6 +298,15 @@ pub enum Probe {
     Http(String),
     /// This command exits with 0.
     Run(Command),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Input {
+    /// Its output goes to its log, as usual.
+    Pipe,
+    /// Its output goes to the client alone.
+    Terminal,
 }
 
 /// What follows an attempt whose outcome cannot be known.

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::{
     Error, Member, Result, peer,
-    wire::{Saved, TeamCall},
+    wire::{CHECKPOINT_BYTES, FLAG_BYTES, Saved, TeamCall},
 };
 
 /// One epoch, as one member sees it. Once it is over, its calls fail with [`Error::EpochOver`],
@@ -55,6 +55,9 @@ impl Epoch {
     /// Stores up to 256 bytes for this member's neighbours on a link, in place of any earlier value.
     pub fn flag(&self, link: &str, value: &str) -> Result<()> {
         self.member.neighbours(link)?;
+        if value.len() > FLAG_BYTES {
+            return Err(Error::Invalid(format!("a flag has at most {FLAG_BYTES} bytes")));
+        }
         self.call(TeamCall::Flag { epoch: self.number, link: link.into(), value: value.into() })
     }
 
@@ -78,8 +81,14 @@ impl Epoch {
     }
 
     /// Stores up to 64 KiB for whoever has this member's id, and returns once it is on disk. It
-    /// works in the exit step too, with the last epoch.
+    /// works in the exit step too, on [`Member::last_epoch`].
     pub fn save(&self, data: impl AsRef<[u8]>) -> Result<()> {
+        if data.as_ref().len() > CHECKPOINT_BYTES {
+            return Err(Error::Invalid(format!(
+                "a checkpoint has at most {}Ki",
+                CHECKPOINT_BYTES >> 10
+            )));
+        }
         self.call(TeamCall::Save(Saved {
             epoch: self.number,
             base64: BASE64_STANDARD.encode(data),

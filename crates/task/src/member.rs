@@ -13,7 +13,7 @@ use crate::{
     controller::Controller,
     peer,
     session::Session,
-    wire::{HOST_VARIABLE, Saved, TeamCall},
+    wire::{FLAG_BYTES, HOST_VARIABLE, Saved, TeamCall},
 };
 
 /// This process, as a member of its team. Clones share it.
@@ -67,6 +67,7 @@ impl Member {
     /// Acts for the member as which another process of this attempt has joined.
     pub fn attach() -> Result<Self> {
         let session = Session::open(Controller::from_env()?, TeamCall::Heartbeat)?;
+        session.spawn(peer::mind_own_server)?;
         Ok(Self { session, serves_data: false })
     }
 
@@ -101,6 +102,11 @@ impl Member {
     pub fn epoch(&self) -> Result<Epoch> {
         let number = self.wait(|state| state.check(state.epoch).map(|()| Some(state.epoch)))?;
         Ok(Epoch { member: self.clone(), number })
+    }
+
+    /// The latest epoch, also once the job is ending.
+    pub fn last_epoch(&self) -> Epoch {
+        Epoch { member: self.clone(), number: self.session.state().epoch }
     }
 
     /// The epoch of this number, for a process that was told it. Fails if it is yet to come.
@@ -151,7 +157,11 @@ impl Member {
 
     /// Ends the job as failed, even from an exit step. At most 256 bytes of `why` are kept.
     pub fn fail(&self, why: &str) -> Result<()> {
-        self.session.call(TeamCall::End { failure: Some(why.into()) }).map(drop)
+        self.session
+            .call(TeamCall::End {
+                failure: Some(why[..why.floor_char_boundary(FLAG_BYTES)].into()),
+            })
+            .map(drop)
     }
 
     pub(crate) fn wait<T>(

@@ -97,6 +97,18 @@ pub fn serve(session: &Arc<Session>, listener: TcpListener) -> Result<()> {
     })
 }
 
+/// For a process that relies on another to serve its member's data. Without that one, the team
+/// would wait for ever.
+pub fn mind_own_server(session: &Session) {
+    let address =
+        session.state().seats[session.charter.id as usize].address.clone().unwrap_or_default();
+    while !dial(&address, PATIENCE).is_err_and(|it| it.kind() == ErrorKind::ConnectionRefused) {
+        sleep(HOLD);
+    }
+    let lost = Error::failed("the process that served this member's data is gone");
+    session.change(|state| state.lost = Some(lost));
+}
+
 fn answer(session: &Session, stream: TcpStream) -> io::Result<()> {
     let (stream, own) = (tuned(stream, PATIENCE)?, &session.charter);
     let mut reader = BufReader::new(&stream);

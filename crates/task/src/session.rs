@@ -31,7 +31,7 @@ pub struct State {
     /// Of this epoch.
     pub published: HashMap<String, Arc<[u8]>>,
     /// Why this process can no longer follow its team.
-    lost: Option<Error>,
+    pub lost: Option<Error>,
     /// Calls that are waiting, each of which is a sign of life.
     waiting: usize,
     /// There has been a sign of life since the last heartbeat.

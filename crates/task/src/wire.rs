@@ -12,6 +12,9 @@ pub const ROUTE: &str = "/v1/team";
 pub const INVITATION_VARIABLE: &str = "GANGER_TEAM";
 /// The name by which peers reach this attempt, where its sockets cannot tell.
 pub const HOST_VARIABLE: &str = "GANGER_TEAM_HOST";
+/// The value of a flag, or a member's words for failing its job.
+pub const FLAG_BYTES: usize = 256;
+pub const CHECKPOINT_BYTES: usize = 64 << 10;
 
 /// It has no `Debug`, so that the token cannot slip into a log.
 #[derive(Clone, Serialize, Deserialize)]

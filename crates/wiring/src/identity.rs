@@ -23,7 +23,10 @@ pub fn variables(start: &Start) -> Env {
             set("GANGER_REVISION", revision.to_string());
             (index, replicas)
         }
-        _ => (start.index, start.replicas),
+        _ => {
+            set("GANGER_SLOT", start.lane.to_string());
+            (start.index, start.replicas)
+        }
     };
     set("GANGER_INDEX", index.to_string());
     set("GANGER_REPLICAS", replicas.to_string());

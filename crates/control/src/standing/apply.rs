@@ -30,7 +30,7 @@ pub struct Admitted {
 }
 
 impl Lasting {
-    fn submission(&self) -> &Submission {
+    pub fn submission(&self) -> &Submission {
         match self {
             Self::Service(definition) => &definition.submission,
             Self::Template(definition) => &definition.submission,
@@ -79,7 +79,9 @@ impl<S: Store> Controller<S> {
             self.check_enabled(Deed::Deploy)?;
             self.store.check_room().map_err(unavailable)?;
             if !queues.iter().any(|queue| queue.name == spec.queue()) {
-                self.core.check_admission(std::iter::once(spec)).map_err(queue_refusal)?;
+                self.core
+                    .check_admission(&admitted.owner, std::iter::once(spec))
+                    .map_err(queue_refusal)?;
             }
         }
         Ok(())

@@ -22,6 +22,7 @@ impl Core {
             job.record.run.timed_from.get_or_insert(now);
         }
         job.record.run.is_requeued = false;
+        let lane = job.task_mut(task).lanes.take_lowest();
         let record = job.task_record_mut(task);
         let (is_first, replicas) = (record.started.is_none(), record.replicas);
         record.started.get_or_insert(now);
@@ -38,6 +39,7 @@ impl Core {
             stop: Stop { signal: spec.stop_signal, scope: spec.stop_scope, grace: spec.grace() },
             timeout: spec.timeout,
             opened: now,
+            lane,
             restarts: self.jobs[&id].steering().restarts,
             limit,
             typical,
@@ -107,6 +109,7 @@ impl Core {
                     replicas: job.task_record(slot.task).replicas,
                     number: attempt.number(),
                     restarts: slot.restarts,
+                    lane: slot.lane,
                     devices: self.cluster.device_ids(&slot.spot),
                     cpu: Milli(slot.spot.amounts.get(&Dimension::Cpu)),
                     memory: Bytes(slot.spot.amounts.get(&Dimension::Memory)),

@@ -76,6 +76,7 @@ impl Core {
             queue: spec.queue(),
             priority: spec.priority.unwrap_or(0),
             ttl: spec.ttl(),
+            timeout: None,
             key: new.key,
             origin: new.plan.submission.origin,
             submitted: now,
@@ -135,7 +136,6 @@ impl Core {
         self.durations.inform(&mut job);
         self.agenda.holders.extend(job.hold.is_some().then_some(job.record.id));
         job.heed(self.freeze.as_ref());
-        job.listen_afresh(self.now);
         job.derive();
         let JobRecord { id, namespace, name, run, .. } = &job.record;
         let id = *id;
@@ -143,6 +143,7 @@ impl Core {
         let open = run.after.iter().filter(|awaited| awaited.verdict.is_none());
         self.awaited.extend(open.map(|awaited| (awaited.job, id)));
         self.jobs.insert(id, Box::new(job));
+        self.listen_afresh(id);
         self.size_up(id)
     }
 

@@ -9,6 +9,9 @@ use crate::{
 
 /// After the controller was away or held up, members get this much longer to be heard.
 const CATCHING_UP: Span = Span::secs(10);
+const EXIT_AFTER_OUTAGE: Span = Span::secs(60);
+/// A controller that comes to a deadline this late was not listening either.
+const HELD_UP: Span = Span::millis(500);
 
 /// Each may be made again, as when its answer was lost. Each counts as a heartbeat.
 #[derive(Debug, Clone, PartialEq)]
@@ -69,13 +72,13 @@ impl Core {
         self.now = now;
         let job = self.team_of(from)?;
         let (id, seat) = (job.record.id, job.seat_of(from));
+        // Its job's timer may now be early, which is harmless.
+        self.jobs.get_mut(&id).expect("a live job").expect_heartbeat(from, now);
         let Some(member) = seat else {
             let MemberCall::Join { address } = call else { return Err(Denial::NotJoined) };
             self.take_seat(id, from, address);
             return Ok(());
         };
-        // Its job's timer may now be early, which is harmless.
-        self.jobs.get_mut(&id).expect("a live job").expect_heartbeat(member, now);
         let job = &self.jobs[&id];
         match call {
             MemberCall::Heartbeat => {}
@@ -175,25 +178,38 @@ impl Core {
     pub(super) fn team_deadline_passed(&mut self, id: JobId) {
         let (now, job) = (self.now, &self.jobs[&id]);
         let Some(due) = job.team_deadline().filter(|due| *due <= now) else { return };
-        let is_overrun = job.parting().is_some_and(|parting| parting.deadline <= now);
-        if let Some((verdict, cause)) = job.exit_overrun().filter(|_| is_overrun) {
+        if now.since(due) > HELD_UP {
+            return self.listen_afresh(id);
+        }
+        if let Some((verdict, cause)) = job.parting().and(job.exit_overrun()) {
             return self.decide(id, verdict, cause);
         }
-        let limit = job.team().and_then(|(_, team)| team.heartbeat).unwrap_or_default();
-        // A controller that comes this late was not listening either.
-        if now.since(due).times(4) > limit {
-            return self.job_mut(id).listen_afresh(now);
-        }
-        let job = self.job_mut(id);
-        let silent: Vec<_> = job.seats.silent_at.extract_if(.., |_, due| *due <= now).collect();
-        let holders =
-            silent.iter().filter_map(|(member, _)| job.seats()[*member as usize].holder.as_ref());
-        for attempt in holders.map(|holder| holder.attempt).collect::<Vec<_>>() {
+        let silent = self.job_mut(id).seats.silent_at.extract_if(.., |_, due| *due <= now);
+        for (attempt, _) in silent.collect::<Vec<_>>() {
             // One that is being stopped has its grace.
             let running = self.live_attempt(attempt).filter(|(_, it)| it.stop_cause().is_none());
             if let Some(slot) = running.map(|(slot, _)| slot.id) {
                 self.stop_in_slot(slot, StopCause::Silent, Some(Span::ZERO), |_, _| true);
             }
+        }
+    }
+
+    /// Members are not to blame for the time in which the controller was away or held up.
+    pub(crate) fn listen_afresh(&mut self, id: JobId) {
+        let (job, now) = (&self.jobs[&id], self.now);
+        let Some((task, limit)) = job.team().map(|(task, team)| (task, team.exit_timeout())) else {
+            return;
+        };
+        let attempts = self.slots_of(job).filter(|slot| slot.task == task).flat_map(|it| it.live());
+        let attempts: Vec<_> = attempts
+            .filter(|it| it.started.is_some() || job.seat_of(it.id).is_some())
+            .map(|it| it.id)
+            .collect();
+        let job = self.job_mut(id);
+        job.seats.silent_at.clear();
+        attempts.into_iter().for_each(|attempt| job.expect_heartbeat(attempt, now + CATCHING_UP));
+        if let Some(parting) = job.record.run.team.as_mut().and_then(|team| team.parting.as_mut()) {
+            parting.deadline = parting.deadline.max(now + limit.min(EXIT_AFTER_OUTAGE));
         }
     }
 }
@@ -224,20 +240,13 @@ impl Job {
             let seat = self.seat_mut(member);
             (seat.holder, seat.term) = (holder, term);
         }
-        self.expect_heartbeat(member, now);
+        self.expect_heartbeat(attempt, now);
     }
 
-    fn expect_heartbeat(&mut self, member: u32, from: Time) {
-        let limit = self.team().and_then(|(_, team)| team.heartbeat);
-        self.seats.silent_at.extend(limit.map(|limit| (member, from + limit)));
-    }
-
-    pub(crate) fn listen_afresh(&mut self, now: Time) {
-        for member in 0..self.seats().len() as u32 {
-            if self.seats()[member as usize].holder.is_some() {
-                self.expect_heartbeat(member, now + CATCHING_UP);
-            }
-        }
+    pub(super) fn expect_heartbeat(&mut self, attempt: AttemptId, from: Time) {
+        self.seats
+            .silent_at
+            .extend(self.silence_allowed(attempt).map(|limit| (attempt, from + limit)));
     }
 
     /// Only now may another take the seat, so two processes never act for one id.
@@ -245,6 +254,7 @@ impl Job {
         if self.plan.team() != Some(task) {
             return;
         }
+        self.seats.silent_at.remove(&attempt.id);
         let is_untouched =
             |member: &u32| self.seats().get(*member as usize).is_some_and(|it| it.term == 0);
         let Some(member) = self.seat_of(attempt.id).or(Some(attempt.index).filter(is_untouched))
@@ -259,6 +269,5 @@ impl Job {
         let term = self.next_version();
         let seat = self.seat_mut(member);
         (seat.holder, seat.term, seat.is_done) = (None, term, is_done);
-        self.seats.silent_at.remove(&member);
     }
 }

@@ -11,9 +11,11 @@ mod reports;
 mod rerun;
 mod restart;
 mod setback;
+mod update;
 
 pub use commands::{Command, NewJob, Part, Refusal};
 pub use freeze::Freeze;
 pub use members::{Denial, MemberCall};
 pub use rerun::{Rerun, RerunPlanner};
 pub use setback::{Leftovers, Setback};
+pub use update::{Update, UpdateError};

@@ -142,8 +142,7 @@ impl Job {
                 Outcome::Failed(Fault::Timeout(limit))
             }
             (Some(StopCause::Silent), _) if cut_short => {
-                let limit = spec.team.as_ref().and_then(|team| team.heartbeat);
-                Outcome::Failed(Fault::Silent(limit.unwrap_or_default()))
+                Outcome::Failed(Fault::Silent(self.silence_allowed(attempt.id).unwrap_or_default()))
             }
             (Some(cause), _) if cut_short => Outcome::Interrupted(cause),
             _ => Self::judge_exit(ending, was_ready),

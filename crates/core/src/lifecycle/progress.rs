@@ -177,7 +177,7 @@ impl Core {
         if job.stage_deadline().is_none_or(|deadline| deadline > now) {
             return;
         }
-        match (&job.record.run.verdict, plan.spec().timeout) {
+        match (&job.record.run.verdict, job.timeout()) {
             (None, Some(limit)) => self.decide(id, Verdict::Failed, Cause::Timeout(limit)),
             _ => {
                 let cause = Cause::CleanUpTimeout(plan.clean_up_allowance());
@@ -270,8 +270,8 @@ impl Job {
     fn stage_deadline(&self) -> Option<Time> {
         let (run, spec) = (&self.record.run, self.plan.spec());
         match run.verdict {
-            None if spec.suspend_resets_timeout => Some(run.timed_from? + spec.timeout?),
-            None => Some(run.started? + spec.timeout?),
+            None if spec.suspend_resets_timeout => Some(run.timed_from? + self.timeout()?),
+            None => Some(run.started? + self.timeout()?),
             Some(_) if run.clean_up_cut || self.unsettled(Role::Finally) == 0 => None,
             Some(_) => Some(run.clean_up_from? + self.plan.clean_up_allowance()),
         }

@@ -92,7 +92,11 @@ impl Core {
             return;
         }
         let (slot, job, task, index) = (slot.id, slot.job, slot.task, attempt.index);
+        let (is_news, now) = (attempt.started.is_none(), self.now);
         let job = self.job_mut(job);
+        if is_news && job.plan.team() == Some(task) {
+            job.expect_heartbeat(id, now);
+        }
         job.record.run.ran = true;
         job.disarm(task, index);
         self.change_slot(slot, |slot| {
@@ -111,6 +115,11 @@ impl Core {
         self.output.effects.push(Effect::Forget(id));
         let Some(slot) = self.attempts.remove(&id) else { return };
         let Slot { job, task, .. } = self.slots[&slot];
+        let is_awaited = self.slots[&slot].live().any(|attempt| attempt.id == id);
+        ending
+            .iter()
+            .filter(|_| is_awaited)
+            .for_each(|it| self.bill(slot, it.ended.since(it.started)));
         let clean = ending.as_ref().is_some_and(|it| it.exit == Exit::Code(0) && !it.stopped);
         let attempt = self.change_slot(slot, |slot| {
             slot.closed |= !clean;
@@ -145,6 +154,7 @@ impl Core {
         let Some((slot, attempt)) = self.live_attempt(id) else { return };
         let (slot, job, task, attempt) = (slot.id, slot.job, slot.task, attempt.clone());
         let ending = self.unknown_ending(&attempt, exit);
+        self.bill(slot, ending.ended.since(ending.started));
         self.change_slot(slot, |slot| {
             slot.closed = true;
             slot.attempt_mut(id).written_off = Some(why);

@@ -29,10 +29,13 @@ impl Core {
         let is_allowed = task.pace.streak > 0
             && job.plan.may_start_ahead(slot.task)
             && job.may_start(slot.task)
+            && job.parallelism(slot.task).is_none_or(|most| task.presence.slots <= most)
             && !self.cluster.is_shared(&slot.spot.node)
             && self.cluster.free.room(&slot.spot.node).is_some()
             && self.queues.lineage(&job.record.queue).all(|queue| {
-                !queue.spec.paused && queue.over_ceiling(&<_>::default(), &queue.used).is_none()
+                !queue.spec.paused
+                    && queue.over_ceiling(&<_>::default(), &queue.used).is_none()
+                    && !queue.has_user_over_ceiling(&job.record.owner)
             })
             && (is_new || self.agenda.contenders.iter().all(|other| *other == slot.job));
         if !is_allowed {

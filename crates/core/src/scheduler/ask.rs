@@ -62,6 +62,8 @@ pub(super) struct Ask {
     pub steps: Vec<Vec<Portion>>,
     /// Room that the job has already. If there are steps, it is for them alone.
     pub credit: Room,
+    /// Set once it is in line. Users have turns and ceilings of their own.
+    pub user: Option<Name>,
 }
 
 fn size(portions: &[Portion]) -> Amounts {
@@ -75,7 +77,7 @@ impl Ask {
         let mut total = Amounts::default();
         steps.iter().for_each(|step| total.raise_to(&size(step)));
         total.add(&size(&portions));
-        Self { total, portions, steps, credit }
+        Self { total, portions, steps, credit, user: None }
     }
 
     pub fn all_portions(&self) -> impl Iterator<Item = &Portion> {

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
-use ganger_spec::{JobId, Role, Span, TaskIx};
+use ganger_spec::{JobId, Name, Role, Span, TaskIx};
 
 use super::{
     ask::{Ask, Room},
@@ -11,7 +11,7 @@ use super::{
     line::{Purpose, Ticket, Urgency},
     queues::Charge,
 };
-use crate::{Amounts, Change, Core, Job, StopCause, Time};
+use crate::{Amounts, Cause, Change, Core, Job, StopCause, Time};
 
 #[derive(Debug, Default)]
 pub(crate) struct Booking {
@@ -62,11 +62,12 @@ impl Core {
             has_yet_to_start: run.ended.is_none() && run.started.is_none(),
         };
         self.cluster.has_gained |= !charge.amounts.covers(&booking.charge.amounts);
-        self.queues.recharge(&job.record.queue, &booking.charge, &charge);
+        self.queues.recharge(&job.record, &booking.charge, &charge);
         booking.charge = charge;
 
-        let tickets = self.tickets(&self.jobs[&id]);
+        let mut tickets = self.tickets(&self.jobs[&id]);
         let job = self.jobs.get_mut(&id).expect("a live job");
+        tickets.iter_mut().for_each(|(_, ask)| ask.user = Some(job.record.owner.clone()));
         let old = &job.booking.tickets;
         if old.len() == tickets.len()
             && old.iter().zip(&tickets).all(|(a, b)| a.0 == b.0 && *a.1 == b.1)
@@ -83,6 +84,37 @@ impl Core {
             self.agenda.newcomers.push((queue.clone(), ticket, Arc::clone(&ask)));
             job.booking.tickets.push((ticket, ask));
         }
+    }
+
+    /// Moves a job, with all that it holds, unless that would put the queue over a ceiling or
+    /// leave the job unable ever to run.
+    pub(crate) fn move_to_queue(&mut self, id: JobId, queue: Name) -> Result<(), Cause> {
+        let before = self.jobs[&id].record.queue.clone();
+        let holds = self.leave_queue(id);
+        let over = self.queues.ceiling(&queue, &holds, false);
+        let over =
+            over.or_else(|| self.queues.user_ceiling(&queue, &self.jobs[&id].record.owner, &holds));
+        let over =
+            over.map(|(queue, shortage)| Cause::AwaitsCeiling { queue: queue.clone(), shortage });
+        self.job_mut(id).record.queue = queue;
+        let fault = over.or_else(|| self.size_up(id).filter(|_| !self.cluster.has_shared_nodes));
+        if fault.is_some() {
+            self.job_mut(id).record.queue = before;
+            self.size_up(id);
+        }
+        self.settle();
+        fault.map_or(Ok(()), Err)
+    }
+
+    /// Returns what the job was charged with.
+    fn leave_queue(&mut self, id: JobId) -> Amounts {
+        let job = self.jobs.get_mut(&id).expect("a live job");
+        let charge = std::mem::take(&mut job.booking.charge);
+        self.queues.recharge(&job.record, &charge, &Charge::default());
+        let line = self.queues.line_mut(&job.record.queue);
+        job.booking.tickets.drain(..).for_each(|(ticket, ask)| line.leave(&ask, &ticket));
+        (job.record.run.claim, self.agenda.is_stale) = (None, true);
+        charge.amounts
     }
 
     fn tickets(&self, job: &Job) -> Vec<(Ticket, Ask)> {

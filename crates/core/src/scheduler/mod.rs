@@ -21,6 +21,7 @@ mod queues;
 mod reservation;
 mod room;
 mod sizing;
+mod users;
 mod why;
 
 pub(crate) use ask::Spot;
@@ -34,4 +35,6 @@ pub use nodes::{NodeCommand, NodeState, NodeStatus};
 pub(crate) use pass::Agenda;
 pub use queue_rules::{Applied, QueueError, QueueStatus};
 pub(crate) use queues::Queues;
+pub(crate) use users::Bills;
+pub use users::{Bill, UserStatus};
 pub use why::Prospect;

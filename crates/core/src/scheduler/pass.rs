@@ -27,6 +27,7 @@ const BACKFILL_DEPTH: usize = 100;
 const WAITERS_HELPED: usize = 8;
 
 type Waiter = (Name, Ticket, Arc<Ask>);
+type Candidates = BTreeMap<Ticket, Arc<Ask>>;
 
 /// What one pass leaves for the next.
 #[derive(Debug, Default)]
@@ -49,13 +50,13 @@ pub(crate) struct Agenda {
 
 #[derive(Default)]
 struct Pass {
-    /// Who has yet to be looked at, by queue.
-    candidates: BTreeMap<Name, BTreeMap<Ticket, Arc<Ask>>>,
+    /// Who has yet to be looked at, by queue and user.
+    candidates: BTreeMap<Name, BTreeMap<Option<Name>, Candidates>>,
     /// Each with whether its waiter is past the time that it was due.
     reservations: Vec<(Reservation, bool)>,
     reserved_for_lack_of: BTreeSet<Dimension>,
-    /// Under these queues' ceilings, an earlier waiter gets this resource first.
-    kept: BTreeSet<(Name, Dimension)>,
+    /// Under these queues' ceilings, or those of a user in them, an earlier waiter gets this resource first.
+    kept: BTreeSet<(Name, Option<Name>, Dimension)>,
     launches: usize,
     turned_down: usize,
     helped: usize,
@@ -64,7 +65,12 @@ struct Pass {
 
 impl Pass {
     fn consider(&mut self, (queue, ticket, ask): Waiter) {
-        self.candidates.entry(queue).or_default().insert(ticket, ask);
+        self.candidates
+            .entry(queue)
+            .or_default()
+            .entry(ask.user.clone())
+            .or_default()
+            .insert(ticket, ask);
     }
 }
 
@@ -104,11 +110,27 @@ impl Core {
         (self.cluster.has_gained, self.agenda.has_lost_a_waiter) = (false, false);
     }
 
-    /// The first waiter of the queue that stands lowest.
+    /// The first waiter of the user who stands lowest, in the queue that does.
     fn next_waiter(&self, pass: &mut Pass) -> Option<Waiter> {
-        pass.candidates.retain(|_, waiters| !waiters.is_empty());
+        pass.candidates.retain(|_, users| {
+            users.retain(|_, waiters| !waiters.is_empty());
+            !users.is_empty()
+        });
         let is_contested = pass.candidates.len() > 1;
-        let (queue, waiters) = pass.candidates.iter_mut().min_by_key(|(queue, waiters)| {
+        let firsts = pass.candidates.iter_mut().filter_map(|(queue, users)| {
+            let has_rivals = users.len() > 1;
+            let first = users.iter_mut().min_by_key(|(user, waiters)| {
+                let (ticket, _) = waiters.first_key_value().filter(|_| has_rivals)?;
+                Some((
+                    ticket.urgency,
+                    ticket.priority,
+                    self.user_standing(queue, user.as_ref()?),
+                    *ticket,
+                ))
+            });
+            Some((queue, first?.1))
+        });
+        let (queue, waiters) = firsts.min_by_key(|(queue, waiters)| {
             let (ticket, ask) = waiters.first_key_value().filter(|_| is_contested)?;
             let rank = self.queues.rank(queue, &ask.total, &self.cluster.capacity.total);
             Some((ticket.urgency, rank, ticket.due, ticket.job))
@@ -155,22 +177,30 @@ impl Core {
         {
             return false;
         }
-        let is_kept = |(under, dimension): &(Name, Dimension)| {
-            charge.get(dimension) > 0 && self.queues.lineage(queue).any(|it| it.spec.name == *under)
+        let is_kept = |(under, user, dimension): &(Name, Option<Name>, Dimension)| {
+            charge.get(dimension) > 0
+                && (user.is_none() || *user == ask.user)
+                && self.queues.lineage(queue).any(|it| it.spec.name == *under)
         };
         if pass.kept.iter().any(is_kept) {
             self.note_contender(ticket.job);
             return false;
         }
-        let Some((under, shortage)) = self.queues.ceiling(queue, &charge, false) else {
+        let own = ask.user.as_ref().and_then(|user| self.queues.user_ceiling(queue, user, &charge));
+        let user = ask.user.clone().filter(|_| own.is_some());
+        let Some((under, shortage)) = own.or_else(|| self.queues.ceiling(queue, &charge, false))
+        else {
             return true;
         };
         let under = under.clone();
         if Trial::new(&self.cluster, &self.cluster.attainable).lay_out(ask).is_some() {
-            pass.kept.insert((under, shortage.dimension));
+            pass.kept.insert((under, user.clone(), shortage.dimension));
             self.note_contender(ticket.job);
             self.agenda.blocked.push(waiter.clone());
-            self.evict_for(*ticket, ask);
+            // Evicting others would bring a user no further below their own ceiling.
+            if user.is_none() {
+                self.evict_for(*ticket, ask);
+            }
         }
         false
     }

@@ -48,6 +48,8 @@ pub enum QueueError {
     Closed(Name),
     #[error("queue `{0}` is full: it allows {1} waiting jobs")]
     Full(Name, u32),
+    #[error("queue `{0}` allows each user {1} waiting jobs")]
+    FullForUser(Name, u32),
     #[error("queue `{0}` may evict its jobs, and does not allow `preemptible: false`")]
     NoOptOut(Name),
 }
@@ -55,7 +57,14 @@ pub enum QueueError {
 impl QueueError {
     /// Whether the request is sound, and only the present state stands against it.
     pub fn is_conflict(&self) -> bool {
-        matches!(self, Self::HasChildren(_) | Self::HasJobs(_) | Self::Closed(_) | Self::Full(..))
+        matches!(
+            self,
+            Self::HasChildren(_)
+                | Self::HasJobs(_)
+                | Self::Closed(_)
+                | Self::Full(..)
+                | Self::FullForUser(..)
+        )
     }
 }
 
@@ -123,7 +132,7 @@ impl Core {
         // The tree may change shape, so every job's charge is taken out and later put back.
         for job in self.jobs.values_mut() {
             self.queues.recharge(
-                &job.record.queue,
+                &job.record,
                 &std::mem::take(&mut job.booking.charge),
                 &Charge::default(),
             );
@@ -161,14 +170,27 @@ impl Core {
         Ok(())
     }
 
+    pub fn queue_spec(&self, name: &Name) -> Option<&QueueSpec> {
+        self.queues.0.get(name).map(|queue| &queue.spec)
+    }
+
     /// Whether their queues take all of these jobs.
     pub fn check_admission<'a>(
         &self,
+        owner: &Name,
         jobs: impl Iterator<Item = &'a JobSpec>,
     ) -> Result<(), QueueError> {
+        self.check_admission_to(owner, jobs.map(|job| (job.queue(), job)))
+    }
+
+    /// Likewise, for queues that may not be those that the jobs name.
+    pub fn check_admission_to<'a>(
+        &self,
+        owner: &Name,
+        jobs: impl Iterator<Item = (Name, &'a JobSpec)>,
+    ) -> Result<(), QueueError> {
         let mut added: BTreeMap<&Name, u32> = BTreeMap::new();
-        for job in jobs {
-            let name = job.queue();
+        for (name, job) in jobs {
             let own =
                 &self.queues.0.get(&name).ok_or_else(|| unknown(&name, self.queues.0.keys()))?.spec;
             if self.has_children(&name) {
@@ -187,6 +209,12 @@ impl Core {
                     queue.spec.max_waiting.filter(|most| queue.waiting_jobs + *added > *most)
                 {
                     return Err(QueueError::Full(queue.spec.name.clone(), most));
+                }
+                let own = queue.users.get(owner).map_or(0, |user| user.waiting_jobs);
+                if let Some(most) =
+                    queue.spec.max_waiting_per_user.filter(|most| own + *added > *most)
+                {
+                    return Err(QueueError::FullForUser(queue.spec.name.clone(), most));
                 }
             }
         }

@@ -6,7 +6,7 @@ use ganger_spec::{Name, QueueSpec, Resources};
 use smallvec::SmallVec;
 
 use super::line::Line;
-use crate::{Amounts, Dimension, Shortage};
+use crate::{Amounts, Dimension, JobRecord, Shortage};
 
 #[derive(Debug)]
 pub(crate) struct Queues(pub(super) BTreeMap<Name, Queue>);
@@ -19,6 +19,15 @@ pub(super) struct Queue {
     pub jobs: u32,
     pub waiting_jobs: u32,
     pub line: Line,
+    /// Those with live jobs in it or its descendants.
+    pub users: BTreeMap<Name, Tenant>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Tenant {
+    pub used: Amounts,
+    pub jobs: u32,
+    pub waiting_jobs: u32,
 }
 
 /// What one job adds to its queue.
@@ -69,18 +78,39 @@ impl Queue {
 
     /// What its ceiling leaves too little of, were it to use `used` already.
     pub fn over_ceiling(&self, used: &Amounts, charge: &Amounts) -> Option<Shortage> {
-        named(&self.spec.ceiling).find_map(|(dimension, most)| {
-            let (needed, available) =
-                (charge.get(&dimension), most.saturating_sub(used.get(&dimension)));
-            (needed > available).then_some(Shortage { dimension, needed, available })
-        })
+        over(&self.spec.ceiling, used, charge)
     }
+
+    /// As when the ceiling has been lowered.
+    pub fn has_user_over_ceiling(&self, user: &Name) -> bool {
+        let is_over =
+            |it: &Tenant| over(&self.spec.ceiling_per_user, &<_>::default(), &it.used).is_some();
+        self.users.get(user).is_some_and(is_over)
+    }
+
+    /// What one user's ceiling leaves too little of, with what that user has.
+    pub fn over_user_ceiling(&self, user: &Name, charge: &Amounts) -> Option<Shortage> {
+        let nothing = Amounts::default();
+        over(
+            &self.spec.ceiling_per_user,
+            self.users.get(user).map_or(&nothing, |it| &it.used),
+            charge,
+        )
+    }
+}
+
+fn over(ceiling: &Resources, used: &Amounts, charge: &Amounts) -> Option<Shortage> {
+    named(ceiling).find_map(|(dimension, most)| {
+        let (needed, available) =
+            (charge.get(&dimension), most.saturating_sub(used.get(&dimension)));
+        (needed > available).then_some(Shortage { dimension, needed, available })
+    })
 }
 
 impl Queues {
     pub fn put(&mut self, spec: QueueSpec) {
-        let (used, jobs, waiting_jobs, line) = Default::default();
-        let fresh = Queue { spec: spec.clone(), used, jobs, waiting_jobs, line };
+        let (used, jobs, waiting_jobs, line, users) = Default::default();
+        let fresh = Queue { spec: spec.clone(), used, jobs, waiting_jobs, line, users };
         let queue = self.0.entry(spec.name.clone()).or_insert(fresh);
         queue.spec = spec;
     }
@@ -101,14 +131,23 @@ impl Queues {
         &mut self.0.get_mut(name).expect("a live job's queue exists").line
     }
 
-    pub(super) fn recharge(&mut self, name: &Name, old: &Charge, new: &Charge) {
-        let mut next = (old != new).then(|| name.clone());
+    pub(super) fn recharge(&mut self, job: &JobRecord, old: &Charge, new: &Charge) {
+        let mut next = (old != new).then(|| job.queue.clone());
         while let Some(queue) = next.and_then(|name| self.0.get_mut(&name)) {
             queue.used.subtract(&old.amounts);
             queue.used.add(&new.amounts);
             queue.jobs = queue.jobs + u32::from(new.is_live) - u32::from(old.is_live);
             queue.waiting_jobs = queue.waiting_jobs + u32::from(new.has_yet_to_start)
                 - u32::from(old.has_yet_to_start);
+            let user = queue.users.entry(job.owner.clone()).or_default();
+            user.used.subtract(&old.amounts);
+            user.used.add(&new.amounts);
+            user.jobs = user.jobs + u32::from(new.is_live) - u32::from(old.is_live);
+            user.waiting_jobs = user.waiting_jobs + u32::from(new.has_yet_to_start)
+                - u32::from(old.has_yet_to_start);
+            if user.jobs == 0 {
+                queue.users.remove(&job.owner);
+            }
             next = queue.spec.parent.clone();
         }
     }
@@ -135,11 +174,23 @@ impl Queues {
     ) -> Option<(&Name, Shortage)> {
         let nothing = Amounts::default();
         self.lineage(name).find_map(|queue| {
+            let shortage =
+                queue.over_ceiling(if when_empty { &nothing } else { &queue.used }, charge);
             Some((
                 &queue.spec.name,
-                queue.over_ceiling(if when_empty { &nothing } else { &queue.used }, charge)?,
+                shortage.or_else(|| over(&queue.spec.ceiling_per_user, &nothing, charge))?,
             ))
         })
+    }
+
+    pub(super) fn user_ceiling(
+        &self,
+        name: &Name,
+        user: &Name,
+        charge: &Amounts,
+    ) -> Option<(&Name, Shortage)> {
+        self.lineage(name)
+            .find_map(|queue| Some((&queue.spec.name, queue.over_user_ceiling(user, charge)?)))
     }
 
     pub fn tickets(&self) -> usize {

@@ -121,8 +121,13 @@ impl Core {
             job.plan.shapes().map(|task| request(job.plan.task(task), queue, default_cpu)).collect()
         };
         let scaled = |scale: u64| requests(&|cpu| cpu * scale / FULL_SCALE);
-        let cpu_ceiling =
-            self.queues.lineage(name).filter_map(|queue| Some(queue.spec.ceiling.cpu?.0)).min();
+        let cpu_ceiling = self
+            .queues
+            .lineage(name)
+            .flat_map(|it| [it.spec.ceiling.cpu, it.spec.ceiling_per_user.cpu])
+            .flatten()
+            .map(|it| it.0)
+            .min();
         // A ceiling of no cpu means that nothing runs, not that everything runs without any.
         let cpu_ceiling = cpu_ceiling.filter(|most| *most > 0).unwrap_or(u64::MAX);
         let fits = |requests: &[Amounts]| {

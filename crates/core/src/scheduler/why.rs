@@ -90,7 +90,7 @@ impl Core {
             return Some(Cause::Backoff(due.since(now)));
         }
         if !state.derived.runnable {
-            return spec.parallelism.map(Cause::Parallelism);
+            return job.parallelism(task).map(Cause::Parallelism);
         }
         if job.plan.gang(task).is_some_and(|members| job.gang_state(members) == GangState::NotYet) {
             return Some(Cause::AwaitsGang);
@@ -132,9 +132,12 @@ impl Core {
             // One that waits under a ceiling holds back only those under the same.
             let binds = |theirs: &Name, other: &Ask| {
                 let under = self.queues.ceiling(theirs, &other.charge(), false);
-                under.is_none_or(|(under, _)| {
-                    self.queues.lineage(queue).any(|it| it.spec.name == *under)
-                })
+                let is_at_own =
+                    |user| self.queues.user_ceiling(theirs, user, &other.charge()).is_some();
+                (other.user == ask.user || !other.user.as_ref().is_some_and(is_at_own))
+                    && under.is_none_or(|(under, _)| {
+                        self.queues.lineage(queue).any(|it| it.spec.name == *under)
+                    })
             };
             let ahead = self.agenda.blocked.iter().find(|(theirs, other, ask)| {
                 *other != ticket && contends(ask) && binds(theirs, ask)
@@ -185,6 +188,11 @@ impl Core {
         }
         if let Some(paused) = self.queues.paused(queue) {
             return Some(Cause::QueuePaused(paused.clone()));
+        }
+        let own =
+            ask.user.as_ref().and_then(|user| self.queues.user_ceiling(queue, user, &ask.charge()));
+        if let Some((queue, shortage)) = own {
+            return Some(Cause::AwaitsUserCeiling { queue: queue.clone(), shortage });
         }
         let (queue, shortage) = self.queues.ceiling(queue, &ask.charge(), false)?;
         Some(Cause::AwaitsCeiling { queue: queue.clone(), shortage })

@@ -43,6 +43,10 @@ impl Client {
         Ok(true)
     }
 
+    pub async fn usage(&self) -> Result<Vec<ganger_api::Usage>> {
+        self.get("/v1/usage".into(), &()).await
+    }
+
     pub async fn tokens(&self) -> Result<Vec<Token>> {
         self.get("/v1/tokens".into(), &()).await
     }
@@ -61,15 +65,17 @@ impl Client {
     }
 
     async fn ask_running(&self, request: &Request) -> Result<Option<Reply>> {
-        match &self.target {
-            Target::Remote(remote) => remote.send(request).await.map(Some),
-            Target::Own(home) => match home.connect() {
-                Ok(stream) => request.send_on_socket(stream).await.map(Some),
-                Err(error) if background::nobody_listens(&error) => Ok(None),
-                Err(error) => {
-                    Err(Error::failed(format!("cannot reach the server {}: {error}", self.place())))
-                }
-            },
+        let connected = match &self.target {
+            Target::Remote(remote) => return remote.send(request).await.map(Some),
+            Target::Own(home) => home.connect(),
+            Target::Shared(shared) => shared.connect(),
+        };
+        match connected {
+            Ok(stream) => request.send_on_socket(stream).await.map(Some),
+            Err(error) if background::nobody_listens(&error) => Ok(None),
+            Err(error) => {
+                Err(Error::failed(format!("cannot reach the server {}: {error}", self.place())))
+            }
         }
     }
 }

@@ -65,14 +65,7 @@ impl Request {
             .map_err(Error::input)?;
         request.headers_mut().extend(authorization.map(|it| (header::AUTHORIZATION, it.clone())));
 
-        let (head, body) = link.send_request(request).await.map_err(broken)?.into_parts();
-        if head.status.is_success() {
-            return Ok(Reply { body, unread: BytesMut::new(), pulse: None });
-        }
-        let body = body.collect().await.map_err(broken)?.to_bytes();
-        Err(serde_json::from_slice(&body).map(Error::Refused).unwrap_or_else(|_| {
-            unexpected(format_args!("{} {}", head.status, String::from_utf8_lossy(&body)))
-        }))
+        Reply::of(link.send_request(request).await.map_err(broken)?).await
     }
 }
 
@@ -83,6 +76,17 @@ pub struct Reply {
 }
 
 impl Reply {
+    pub async fn of(response: hyper::Response<Incoming>) -> Result<Self> {
+        let (head, body) = response.into_parts();
+        if head.status.is_success() {
+            return Ok(Reply { body, unread: BytesMut::new(), pulse: None });
+        }
+        let body = body.collect().await.map_err(broken)?.to_bytes();
+        Err(serde_json::from_slice(&body).map(Error::Refused).unwrap_or_else(|_| {
+            unexpected(format_args!("{} {}", head.status, String::from_utf8_lossy(&body)))
+        }))
+    }
+
     pub fn watched_by(self, pulse: Pulse) -> Self {
         Self { pulse: Some(pulse), ..self }
     }

@@ -7,6 +7,7 @@ mod http;
 mod options;
 mod outage;
 mod remote;
+mod session;
 mod standing;
 
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use ganger_api::{
     Cancel, Job, JobDetail, JobQuery, JobUpdate, ListQuery, Part, Replica, ReplicaPage,
     ReplicasQuery, Submit, WaitQuery, Why,
 };
-use ganger_server::{Home, Setup};
+use ganger_server::{Home, Setup, SharedFolder};
 use ganger_spec::{Bytes, JobRef, Name, limits};
 use hyper::Method;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -25,6 +26,7 @@ use tokio::runtime::{self, Runtime};
 pub use self::{
     feed::{Events, Logs, Watch},
     options::{RemoteOptions, secret},
+    session::Session,
 };
 use self::{
     http::{Reply, Request},
@@ -53,19 +55,26 @@ pub struct Client {
 enum Target {
     /// The server of a state folder, which is started if none runs.
     Own(Arc<Home>),
+    /// The one that all of this machine's users share, which no command starts.
+    Shared(Arc<SharedFolder>),
     Remote(Arc<Remote>),
 }
 
 impl Client {
     pub fn new(options: RemoteOptions) -> Result<Self> {
-        let target = match options.into_remote()? {
-            Some(remote) => Target::Remote(remote.into()),
-            None => Target::Own(Home::locate().map_err(Error::failed)?.into()),
+        let target = match (options.into_remote()?, SharedFolder::in_force()) {
+            (Some(remote), _) => Target::Remote(remote.into()),
+            (None, Some(shared)) => Target::Shared(shared.into()),
+            (None, None) => Target::Own(Home::locate().map_err(Error::failed)?.into()),
         };
         Ok(Self { target })
     }
 
-    /// `None` if the server is remote.
+    pub fn of(home: Home) -> Self {
+        Self { target: Target::Own(home.into()) }
+    }
+
+    /// `None` if the server is remote or shared.
     pub fn home(&self) -> Option<&Home> {
         if let Target::Own(home) = &self.target { Some(home) } else { None }
     }
@@ -74,6 +83,7 @@ impl Client {
     pub fn place(&self) -> String {
         match &self.target {
             Target::Own(home) => format!("in {}", home.path().display()),
+            Target::Shared(shared) => format!("in {}", shared.path().display()),
             Target::Remote(remote) => format!("at {}", remote.addresses()),
         }
     }
@@ -81,7 +91,10 @@ impl Client {
     /// Whether tasks run on this machine and as this user, so that our folder and environment
     /// mean something to them.
     pub fn runs_tasks_here(&self) -> bool {
-        self.home().is_some_and(|home| !Setup::recall(home).is_ok_and(|it| it.is_on_kubernetes))
+        matches!(self.target, Target::Shared(_))
+            || self
+                .home()
+                .is_some_and(|home| !Setup::recall(home).is_ok_and(|it| it.is_on_kubernetes))
     }
 
     pub async fn submit(&self, submit: &Submit) -> Result<Vec<Job>> {
@@ -175,9 +188,17 @@ impl Client {
     async fn open(&self, request: &Request) -> Result<Reply> {
         match &self.target {
             Target::Own(home) => request.send_on_socket(background::connect_or_start(home)?).await,
+            Target::Shared(shared) => request.send_on_socket(connect_to_shared(shared)?).await,
             Target::Remote(remote) => remote.send(request).await,
         }
     }
+}
+
+fn connect_to_shared(shared: &SharedFolder) -> Result<std::os::unix::net::UnixStream> {
+    shared.connect().map_err(|error| {
+        let folder = shared.path().display();
+        Error::failed(format!("cannot reach this machine's shared server, in {folder}: {error}; only root can start it"))
+    })
 }
 
 fn path(job: &JobRef, rest: &str) -> String {

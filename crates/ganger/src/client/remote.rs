@@ -1,6 +1,7 @@
 //! Servers that are reached over TCP: which of them to ask, and when to give up on one.
 
 use std::{
+    convert::Infallible,
     io::{self, ErrorKind},
     sync::{
         Arc,
@@ -11,13 +12,21 @@ use std::{
 
 use ganger_api::ErrorKind::Unavailable;
 use ganger_server::net::{Address, Dialer};
-use hyper::{Method, header::HeaderValue};
+use hyper::{
+    Method,
+    body::{Body, Bytes},
+    client::conn::http1::SendRequest,
+    header::{self, HeaderValue},
+};
 use tokio::{
     sync::Mutex,
     time::{sleep, timeout},
 };
 
-use super::http::{Link, Reply, Request, broken};
+use super::{
+    http::{Reply, Request, broken},
+    session::Feed,
+};
 use crate::error::{Error, Result};
 
 /// A server that has been silent for this long is asked whether it is still there.
@@ -74,7 +83,24 @@ impl Remote {
         Ok(reply?.watched_by(pulse))
     }
 
-    async fn dial(&self) -> Result<(usize, Link)> {
+    /// For a request whose body lasts as long as its reply.
+    pub async fn open(self: &Arc<Self>, mut request: hyper::Request<Feed>) -> Result<Reply> {
+        let (chosen, mut link) = self.dial().await?;
+        let host = HeaderValue::try_from(self.servers[chosen].address.authority())
+            .map_err(Error::input)?;
+        request
+            .headers_mut()
+            .extend([(header::HOST, host), (header::AUTHORIZATION, self.authorization.clone())]);
+        let pulse = Pulse(Arc::clone(self), chosen);
+        let reply = pulse
+            .guard(async { Reply::of(link.send_request(request).await.map_err(broken)?).await });
+        Ok(reply.await?.watched_by(pulse))
+    }
+
+    async fn dial<B>(&self) -> Result<(usize, SendRequest<B>)>
+    where
+        B: Body<Data = Bytes, Error = Infallible> + Send + 'static,
+    {
         let (first, count) = (self.preferred.load(Relaxed), self.servers.len());
         let mut causes = Vec::new();
         for chosen in (first..count).chain(0..first) {

@@ -140,17 +140,41 @@ pub async fn resume(client: &Client, args: JobArg, format: Format) -> Result<Exi
 }
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
 pub struct UpdateArgs {
-    /// An id or a name
-    job: JobRef,
+    /// JOB, or JOB/TASK for one task's parallelism
+    #[arg(value_name = "JOB")]
+    target: Target,
     /// Higher goes first within the job's queue
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
-    priority: i32,
+    #[arg(long, value_name = "N", allow_negative_numbers = true, group = "change")]
+    priority: Option<i32>,
+    /// For the whole job, counted from its first launch
+    #[arg(long, value_name = "DURATION", group = "change")]
+    timeout: Option<Span>,
+    /// Run at most this many replicas of each array at once; what runs goes on
+    #[arg(long, value_name = "N", group = "change")]
+    parallelism: Option<std::num::NonZeroU32>,
+    /// Move it, with all that it holds
+    #[arg(long, value_name = "NAME", group = "change")]
+    queue: Option<ganger_spec::Name>,
 }
 
 pub async fn update(client: &Client, args: UpdateArgs, format: Format) -> Result<Exit> {
-    let job = client.update(&args.job, &JobUpdate { priority: args.priority }).await?;
-    print(&job, format, |job| format!("{} has priority {}", title(job), job.priority))?;
+    let UpdateArgs { target: Target { job, part }, priority, timeout, parallelism, queue } = args;
+    if part.index.is_some() {
+        return Err(Error::input("a replica has no settings of its own"));
+    }
+    let changes = [
+        priority.map(|it| format!("priority {it}")),
+        timeout.map(|it| format!("timeout {it}")),
+        parallelism.map(|it| format!("parallelism {it}")),
+        queue.as_ref().map(|it| format!("queue {it}")),
+    ];
+    let job = client
+        .update(&job, &JobUpdate { priority, timeout, parallelism, task: part.task, queue })
+        .await?;
+    let changes = Vec::from_iter(changes.into_iter().flatten()).join(", ");
+    print(&job, format, |job| format!("{} has {changes}", title(job)))?;
     Ok(Exit::SUCCESS)
 }
 

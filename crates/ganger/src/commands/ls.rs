@@ -80,11 +80,23 @@ async fn newest(client: &Client, mut query: ListQuery, count: usize) -> Result<V
 
 fn table(jobs: &[Job]) -> Table {
     let mut table = Table::default();
-    table.row(["ID", "NAME", "STATE", "QUEUE", "PRIORITY", "OK", "SUBMITTED", "TIME", "REASON"]);
+    table.row([
+        "ID",
+        "NAME",
+        "OWNER",
+        "STATE",
+        "QUEUE",
+        "PRIORITY",
+        "OK",
+        "SUBMITTED",
+        "TIME",
+        "REASON",
+    ]);
     for job in jobs {
         table.row([
             job.id.to_string(),
             job.name.to_string(),
+            job.owner.to_string(),
             words::word(job.state),
             job.queue.to_string(),
             job.priority.to_string(),

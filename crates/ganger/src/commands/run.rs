@@ -4,10 +4,14 @@ use std::cell::Cell;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use ganger_api::{Job, JobDetail, JobState, LogsQuery, Output, Part, Stream, Submit};
+use ganger_spec::Input;
 
 use super::{
     MOST_FOLLOWED,
+    ephemeral::Ephemeral,
+    exec,
     interrupt::{Interrupts, cancel_all},
+    junit::Report,
     submit, wait,
 };
 use crate::{
@@ -26,16 +30,45 @@ enum Kind {
     Single,
 }
 
-pub async fn run(client: &Client, args: submit::Args, format: Format) -> Result<Exit> {
-    let from_file = args.file.is_some();
-    let request = args.into_request(client).await?;
+#[derive(clap::Args)]
+pub struct Args {
+    /// Give the command a terminal, once its turn has come
+    #[arg(long, conflicts_with_all = ONLY_WITHOUT_INPUT)]
+    pty: bool,
+    /// Pipe our standard input to the command
+    #[arg(long, conflicts_with_all = ONLY_WITHOUT_INPUT, conflicts_with = "pty")]
+    stdin: bool,
+    /// Use a server of its own, and leave nothing behind
+    #[arg(long, conflicts_with = "server")]
+    ephemeral: bool,
+    /// Write a JUnit report, with a test case for each replica
+    #[arg(long, value_name = "FILE")]
+    junit: Option<std::path::PathBuf>,
+    #[command(flatten)]
+    job: submit::Args,
+}
+
+const ONLY_WITHOUT_INPUT: [&str; 5] = ["file", "replicas", "each_line", "retries", "image"];
+
+pub async fn run(client: &Client, args: Args, format: Format) -> Result<Exit> {
+    let ephemeral = args.ephemeral.then(Ephemeral::new).transpose()?;
+    let client = ephemeral.as_ref().map_or(client, |it| &it.client);
+    let (from_file, report) =
+        (args.job.file.is_some(), args.junit.map(Report::create).transpose()?);
+    let mut request = args.job.into_request(client).await?;
+    let input = args.pty.then_some(Input::Terminal).or(args.stdin.then_some(Input::Pipe));
+    request
+        .jobs
+        .iter_mut()
+        .flat_map(|job| job.tasks.values_mut())
+        .for_each(|task| task.input = input);
     let mut tasks = request.jobs.iter().flat_map(|job| job.tasks.values());
     let kind = match from_file {
         true => Kind::File,
         false if tasks.all(|task| task.replica_count() == 1) => Kind::Single,
         false => Kind::Array,
     };
-    let exit = Run::start(client, request, kind, format).await;
+    let exit = Run::start(client, request, kind, report, format).await;
     exit.or_else(|error| match error.report() {
         Exit::UNAVAILABLE if kind == Kind::Single => Ok(Exit::OWN_FAILURE),
         exit => Ok(exit),
@@ -56,6 +89,7 @@ impl<'a> Run<'a> {
         client: &'a Client,
         request: Submit,
         kind: Kind,
+        report: Option<Report>,
         format: Format,
     ) -> Result<Exit> {
         let progress = Progress::new(match kind {
@@ -66,11 +100,22 @@ impl<'a> Run<'a> {
         let interrupts = Interrupts::catch(client, &progress)?;
         let jobs = client.submit(&request).await?;
         interrupts.aim_at(&jobs);
+        let input =
+            request.jobs.iter().flat_map(|job| job.tasks.values()).find_map(|task| task.input);
         drop(request);
 
         let run = Self { client, jobs, kind, format, progress, output_closed: Cell::new(false) };
         let followed = stream::iter(&run.jobs).map(|job| run.follow(job)).buffered(MOST_FOLLOWED);
-        let endings: Vec<_> = followed.try_collect().await?;
+        let feed = async {
+            if let Some((job, input)) = run.jobs.first().zip(input) {
+                exec::feed(client, job, input).await?;
+            }
+            Ok(())
+        };
+        let (endings, ()): (Vec<_>, _) = tokio::try_join!(followed.try_collect(), feed)?;
+        if let Some(report) = report {
+            report.write(client, &endings).await?;
+        }
         let mut exit = Exit::SUCCESS;
         for detail in &endings {
             run.report(detail)?;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use ganger_server::{
-    Home, Listen, Ready, ServeOptions,
+    Home, Listen, Ready, ServeOptions, SharedFolder, Sharing, StoreConfig,
     net::{Address, Certificate, Trust},
 };
 use ganger_spec::{BadValue, Span};
@@ -23,6 +23,12 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Serve all of this machine's users, and run their tasks as them. It needs root
+    #[arg(long)]
+    shared: bool,
+    /// With --shared, the group whose members are admins, as root is
+    #[arg(long, value_name = "GROUP", requires = "shared")]
+    admin_group: Option<String>,
     /// Keep tasks' output here, as on a volume that controllers share [default: $GANGER_HOME/logs]
     #[arg(long, value_name = "DIR")]
     log_dir: Option<PathBuf>,
@@ -106,10 +112,21 @@ impl NetworkOptions {
     }
 }
 
-pub fn serve(home: &Home, args: Args, allows_plain: bool, format: Format) -> Result<Exit> {
+pub fn serve(args: Args, allows_plain: bool, format: Format) -> Result<Exit> {
     let (listen, trust) = args.network.into_config(allows_plain)?;
     let (store, engine) = (args.store.into_config()?, args.engine.into_config()?);
+    if args.shared && !(engine.is_local() && matches!(store, StoreConfig::Sqlite)) {
+        return Err(Error::input("--shared is for one machine: the local engine, on SQLite"));
+    }
+    let sharing = args
+        .shared
+        .then(|| Sharing { folder: SharedFolder::locate(), admin_group: args.admin_group });
+    let home = &sharing
+        .as_ref()
+        .map_or_else(Home::locate, |it| Ok(it.folder.home()))
+        .map_err(Error::failed)?;
     let options = ServeOptions {
+        sharing,
         store,
         operator: args.operator.into_config(&engine)?,
         engine,

@@ -64,7 +64,7 @@ impl Command {
 
 /// Returns whether there was a server, once it has let go of its lock. Of a remote one, all that
 /// can be known is that it has been told.
-async fn stop(client: &Client) -> Result<bool> {
+pub async fn stop(client: &Client) -> Result<bool> {
     let Some(home) = client.home() else { return Ok(client.stop_server().await?.is_some()) };
     if !home.is_served() {
         return Ok(false);

@@ -15,7 +15,7 @@ use crate::{
 };
 
 pub const AFTER_HELP: &str = "\
-Every command counts as a heartbeat, for as long as it takes.
+Every command counts as a heartbeat, for as long as it waits for others.
 
 Exit status: 0 success; 1 what it waits for can never come; 2 bad usage or input; 3 this attempt \
 no longer counts; 4 the epoch is over; 5 a member has ended the job.";
@@ -114,8 +114,15 @@ impl Command {
                 format.print(&json!({"id": id, "members": members}), |_| id.to_string())?;
             }
             Self::Epoch { after } => {
-                after.iter().try_for_each(|number| epoch(number)?.wait())?;
-                format.print(&member.epoch()?.number(), u64::to_string)?;
+                let current = after
+                    .iter()
+                    .try_for_each(|number| epoch(number)?.wait())
+                    .and_then(|()| member.epoch());
+                // An exit step needs the number too, in order to save.
+                if matches!(current, Ok(_) | Err(Fault::Ending)) {
+                    format.print(&member.last_epoch().number(), u64::to_string)?;
+                }
+                current?;
             }
             Self::Advance { epoch: number } => epoch(number)?.advance()?,
             Self::Barrier { epoch: number } => epoch(number)?.barrier()?,

@@ -35,6 +35,9 @@ pub struct CreateArgs {
     name: Name,
     #[arg(long, value_enum)]
     role: Role,
+    /// On a shared server, the Unix account that it acts as [default: NAME]
+    #[arg(long, value_name = "USER")]
+    account: Option<String>,
     /// A queue that a submitter may use; repeatable [default: default]
     #[arg(long, value_name = "NAME")]
     queue: Vec<Name>,
@@ -66,7 +69,7 @@ impl From<CreateArgs> for NewToken {
             allow_privileged: args.allow_privileged,
             allow_host_paths: args.allow_host_paths,
         };
-        Self { name: args.name, rights }
+        Self { name: args.name, rights, account: args.account }
     }
 }
 
@@ -89,11 +92,11 @@ impl Command {
 fn table(tokens: &[Token]) -> Table {
     let mut table = Table::default();
     table.row(["NAME", "ROLE", "QUEUES", "NAMESPACES", "ACCOUNTS", "ALLOWED", "CREATED", "BY"]);
-    for Token { name, rights, created_at, created_by } in tokens {
+    for Token { name, rights, account, created_at, created_by } in tokens {
         let allowed =
             [(rights.allow_privileged, "privileged"), (rights.allow_host_paths, "host-paths")];
         table.row([
-            name.to_string(),
+            account.as_ref().map_or(name.to_string(), |account| format!("{name} (as {account})")),
             words::word(rights.role),
             list(&rights.queues),
             list(&rights.namespaces),

@@ -106,12 +106,14 @@ prop_compose! {
         (guarantee, has_ceiling, per_gpu) in (resources(), any::<bool>(), resources()),
         (closed, paused, preemption, allow_opt_out) in any::<(bool, bool, bool, bool)>(),
         (order, min_run) in (select(&[Order::ShortFirst, Order::Arrival][..]), span()),
+        (ceiling_per_user, (max_waiting_per_user, max_priority, fair_share)) in (resources(), any::<(Option<u32>, Option<i32>, Option<bool>)>()),
     ) -> QueueSpec {
         let ceiling = if has_ceiling { guarantee.clone() } else { Resources::default() };
         let per_gpu = Resources { cpu: per_gpu.cpu, memory: per_gpu.memory, ..Resources::default() };
         QueueSpec {
             name, parent, weight, guarantee, ceiling, closed, paused, max_waiting, order,
-            preemption, min_run, allow_opt_out, per_gpu,
+            preemption, min_run, allow_opt_out, per_gpu, ceiling_per_user, max_waiting_per_user,
+            max_priority, fair_share,
         }
     }
 }

@@ -22,6 +22,7 @@ fn pod_of(task: Value) -> Value {
 
 fn built(job: u64, submission: Submission) -> Blueprint {
     let start = Start {
+        lane: 0,
         attempt: AttemptId(job + 4),
         slot: SlotId(7),
         node: Name::resembling("n1"),

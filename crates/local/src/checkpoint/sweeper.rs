@@ -12,24 +12,31 @@ use std::{
 use ganger_spec::JobId;
 
 use super::{checkpoints, root};
+use crate::{account, pod::Places};
 
 /// The extension that marks a folder for deletion, by this server or the next.
 const DISCARDED: &str = "discarded";
 
 pub struct Sweeper {
     log_dir: PathBuf,
+    is_shared: bool,
     work: mpsc::Sender<PathBuf>,
 }
 
 impl Sweeper {
     /// Begins with what earlier servers left unfinished.
-    pub fn start(log_dir: &Path) -> io::Result<Self> {
+    pub fn start(log_dir: &Path, users: Option<PathBuf>) -> io::Result<Self> {
         let (work, folders) = mpsc::channel();
-        let root = root(log_dir);
+        let (root, is_shared) = (root(log_dir), users.is_some());
         thread::Builder::new().name("sweeper".into()).spawn(move || {
             let found = fs::read_dir(root).into_iter().flatten().flatten().map(|it| it.path());
             let unfinished = found.filter(|path| path.extension() == Some(DISCARDED.as_ref()));
             for folder in unfinished.chain(folders) {
+                for (account, own) in account::with_folders(users.as_deref()) {
+                    let job = folder.file_stem().unwrap_or_default();
+                    let _ = account
+                        .act(|| delete(&super::root(Places::of_account(&own).log_dir()).join(job)));
+                }
                 if let Err(error) = delete(&folder)
                     && error.kind() != io::ErrorKind::NotFound
                 {
@@ -38,13 +45,17 @@ impl Sweeper {
                 }
             }
         })?;
-        Ok(Self { log_dir: log_dir.into(), work })
+        Ok(Self { log_dir: log_dir.into(), is_shared, work })
     }
 
     /// Costs the caller one `rename`.
     pub fn discard(&self, job: JobId) {
         let folder = checkpoints(&self.log_dir, job);
         let marked = folder.with_extension(DISCARDED);
+        if self.is_shared {
+            // An empty folder here stands for the one that its owner has.
+            let _ = fs::create_dir_all(&folder);
+        }
         let _ = match fs::rename(&folder, &marked) {
             Ok(()) => self.work.send(marked),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),

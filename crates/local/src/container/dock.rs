@@ -153,6 +153,14 @@ impl<'a> Dock<'a> {
         (Check::Run(Program::Exact(words)), setting)
     }
 
+    pub fn entrance(&self, container: &Container) -> crate::session::Entrance {
+        let setting = Setting::new(self.runtime.client_env(), text(&self.scratch));
+        crate::session::Entrance {
+            setting,
+            container: Some([self.runtime.path.clone(), container.id.clone()]),
+        }
+    }
+
     /// A failure is left to the clean-up, which tries again.
     pub fn close(self) {
         let _ = self.sandbox.map(|sandbox| remove(self.runtime, [sandbox.as_str()]));

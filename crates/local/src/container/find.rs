@@ -15,14 +15,18 @@ static WORKING: Mutex<BTreeSet<(String, Env)>> = Mutex::new(BTreeSet::new());
 
 /// The absolute path of a runtime that works with `env`, or with our own environment if that is
 /// empty. It blocks while the runtime is asked. The error says what was found instead.
-pub fn find_runtime(env: &Env) -> Result<String, String> {
+///
+/// For an account, the program is only looked for: the server runs nothing that a user chose.
+pub fn find_runtime(env: &Env, account: Option<&crate::Account>) -> Result<String, String> {
     let env = captured_or_own(env);
     let chosen = env.get(CHOICE_VARIABLE).filter(|name| !name.is_empty());
     let names = chosen.map_or(vec!["podman", "docker"], |name| vec![name]);
     let search_path = env.get("PATH").map_or("/usr/local/bin:/usr/bin:/bin", String::as_str);
     let mut faults = Vec::new();
     for name in names {
-        match find(name, search_path, Path::new("/")).filter(|path| path.is_file()) {
+        let look = || find(name, search_path, Path::new("/")).filter(|path| path.is_file());
+        match account.map_or_else(look, |account| account.act(look)) {
+            Some(path) if account.is_some() => return Ok(text(&path)),
             None if name.contains('/') => faults.push(format!("{name} does not exist")),
             None => faults.push(format!("{name} is not in PATH")),
             Some(path) => match verify(text(&path), &env) {

@@ -16,7 +16,7 @@ use std::{
     time::Duration,
 };
 
-use ganger_core::{Effect, Report};
+use ganger_core::{AttemptId, Effect, Report};
 use ganger_spec::JobId;
 use rustix::event::{EventfdFlags, eventfd};
 
@@ -27,6 +27,7 @@ use crate::{
     folder::{Folder, make_private},
     gpu::{Gpus, Watch},
     node,
+    pod::Places,
     protocol::KeeperId,
 };
 
@@ -39,6 +40,8 @@ pub struct Config {
     pub run_dir: PathBuf,
     /// Checkpoints are kept beside it.
     pub log_dir: PathBuf,
+    /// On a shared server, it holds a folder for each account.
+    pub users: Option<PathBuf>,
     pub capacity: Capacity,
     pub clock: Clock,
 }
@@ -59,7 +62,7 @@ impl Engine {
         config: Config,
         report: impl Fn(Vec<Report>) + Send + 'static,
     ) -> io::Result<Self> {
-        let Config { run_dir, log_dir, capacity, clock } = config;
+        let Config { run_dir, log_dir, users, capacity, clock } = config;
         let keepers = make_private(&run_dir.join("keepers")).and_then(Folder::open);
         let keepers = keepers.map_err(about(&run_dir))?;
         // If it is a link, that stays unresolved, so that the checkpoints are beside the link.
@@ -79,8 +82,10 @@ impl Engine {
             Watch::start(gpus, GPU_INTERVAL, move || folder.processes(), tell)?;
         node.busy_gpus = busy;
 
-        let sweeper = Sweeper::start(&log_dir)?;
-        let site = Site::new(keepers, &log_dir, clock, mailbox.clone())?;
+        let sweeper = Sweeper::start(&log_dir, users.clone())?;
+        let mut places = Places::new(keepers.run_dir(), &log_dir);
+        places.users = users;
+        let site = Site::new(keepers, places, clock, mailbox.clone())?;
         let limits_memory = site.cgroups.limits_memory();
         let worker = Worker::new(Fleet::adopt(site, !node.gpus.is_empty())?, node, mail, report);
         let thread = thread::Builder::new().name("engine".into()).spawn(|| worker.run())?;
@@ -92,6 +97,11 @@ impl Engine {
         if !effects.is_empty() {
             self.mailbox.post(Message::Effects(effects));
         }
+    }
+
+    /// Has a helper start inside the attempt, if that runs, and knock at `door`.
+    pub fn visit(&self, attempt: AttemptId, door: String) {
+        self.mailbox.post(Message::Visit(attempt, door));
     }
 
     /// Deletes a job's checkpoints in the background. The next engine finishes what this one
@@ -120,6 +130,7 @@ enum Message {
     Effects(Vec<Effect>),
     Finding(KeeperId, Finding),
     BusyGpus(Vec<String>),
+    Visit(AttemptId, String),
     Shutdown,
 }
 

@@ -63,7 +63,7 @@ pub fn examine(
     });
 
     let mut is_news = true;
-    while pod::clean_up(places, id).is_err() {
+    while pod::clean_up_anywhere(places, id).is_err() {
         if mem::take(&mut is_news) {
             tell(Finding::Stuck(pod::describe_stuck(id)));
         }

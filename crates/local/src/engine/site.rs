@@ -4,7 +4,6 @@ use std::{
     fs::File,
     io,
     os::fd::OwnedFd,
-    path::{Path, PathBuf},
     sync::{Arc, OnceLock},
     thread,
     time::{Duration, Instant},
@@ -36,7 +35,7 @@ pub struct Site {
     pub folder: Folder,
     pub clock: Clock,
     pub cgroups: Hierarchy,
-    log_dir: PathBuf,
+    places: Places,
     boot: BootId,
     open_files: Option<u64>,
     mailbox: Mailbox,
@@ -45,16 +44,16 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn new(folder: Folder, log_dir: &Path, clock: Clock, mailbox: Mailbox) -> io::Result<Self> {
+    pub fn new(folder: Folder, places: Places, clock: Clock, mailbox: Mailbox) -> io::Result<Self> {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         // Edge-triggered, so each ring of the bell wakes the engine and it is never read.
         let flags = EventFlags::IN | EventFlags::ET;
         epoll::add(&epoll, &mailbox.bell, EventData::new_u64(MAILBOX), flags)?;
-        Places::new(folder.run_dir(), log_dir).clean_up_after_forgotten(&folder)?;
+        places.clone().clean_up_after_forgotten(&folder)?;
         Ok(Self {
             folder,
             clock,
-            log_dir: log_dir.into(),
+            places,
             boot: BootId::current()?,
             cgroups: Hierarchy::claim(),
             open_files: raise_open_files(),
@@ -86,7 +85,7 @@ impl Site {
         let charter = Charter {
             id,
             folder: self.folder.path.clone().into(),
-            log_dir: self.log_dir.clone().into(),
+            log_dir: self.places.log_dir().into(),
             cgroups: self.cgroups.for_keeper(id),
             clock: self.clock,
             open_files: self.open_files,
@@ -122,7 +121,7 @@ impl Site {
     pub fn examine(&self, id: KeeperId, journal: Arc<File>) -> io::Result<()> {
         let (boot, mailbox) = (self.boot, self.mailbox.clone());
         let tell = move |finding| mailbox.post(Message::Finding(id, finding));
-        let places = Places::new(self.folder.run_dir(), &self.log_dir);
+        let places = self.places.clone();
         let inquest = move || remains::examine(id, &journal, boot, &places, tell);
         thread::Builder::new().name("inquest".into()).spawn(inquest).map(drop)
     }

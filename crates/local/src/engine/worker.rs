@@ -103,6 +103,12 @@ impl<R: Fn(Vec<Report>)> Worker<R> {
                     self.node.busy_gpus = busy;
                     self.fleet.book.reports.push(Report::Node(self.node.clone()));
                 }
+                Message::Visit(attempt, door) => {
+                    let keeper = self.fleet.book.attempt(attempt).and_then(|known| known.keeper);
+                    keeper
+                        .into_iter()
+                        .for_each(|id| self.fleet.order(id, &Order::Visit(attempt, door.clone())));
+                }
                 Message::Shutdown => self.closing = true,
             }
         }

@@ -8,8 +8,9 @@ use rustix::process::Pid;
 
 use super::{
     command::{Wiring, cannot_start},
+    home::Home,
     output::Output,
-    pod::{Home, Pod},
+    pod::Pod,
     probe::Prober,
     stopping::Stopping,
 };
@@ -19,6 +20,7 @@ use crate::{
     log,
     process::{self, Process},
     protocol::{Channel, Running},
+    session,
     sys::{self, Reaped},
 };
 
@@ -50,7 +52,9 @@ impl Attempt {
         home: &Home,
         started: Time,
     ) -> Result<Self, Exit> {
-        let output = Output::new(log)
+        // Pipes that are the account's own can be opened again, as `/dev/stderr`.
+        let output = home
+            .act(|| Output::new(log))
             .map_err(|error| cannot_start(format!("cannot make a pipe: {error}")))?;
         let wanted = home.cgroups.memory.as_ref().zip(template.memory);
         let limit = wanted.map(|(cgroup, bytes)| cgroup.limit(bytes)).transpose();
@@ -61,7 +65,7 @@ impl Attempt {
         let (main, pod) = match &template.work {
             Work::Plain { program, check } => {
                 check.iter().for_each(|_| prober.begin(Instant::now()));
-                (template.setting.spawn(program, &launch.env, wiring)?, None)
+                (home.act(|| template.setting.spawn(program, &launch.env, wiring))?, None)
             }
             Work::Pod { blueprint, contained } => {
                 let (runner, pod) = Pod::begin(blueprint, *contained, &mut launch, home, wiring)?;
@@ -129,6 +133,21 @@ impl Attempt {
         self.wind_down(stop, now);
     }
 
+    /// The helper is one of the attempt's processes, and so ends with it. If it cannot start, nobody knocks.
+    pub fn visit(&mut self, home: &Home, door: &str) {
+        let (setting, container) = match self.pod.as_ref().map(|pod| pod.entrance.as_deref()) {
+            _ if !self.is_undecided() || self.stopping.is_some() => return,
+            Some(None) => return,
+            Some(Some(entrance)) => (&entrance.setting, entrance.container.as_ref()),
+            None => (&self.template.setting, None),
+        };
+        let mut own = self.launch.env.clone();
+        own.insert(session::DOOR_VARIABLE.into(), door.into());
+        let wiring =
+            Wiring { cgroup: self.limit.as_ref().map(MemoryLimit::members), ..Wiring::default() };
+        let _ = home.act(|| setting.spawn(&session::visitor(container), &own, wiring));
+    }
+
     /// Stops the attempt for a reason that is not the task's or the core's.
     pub fn abandon(&mut self, cause: &str, now: Instant) {
         if self.is_undecided() && !self.stopped {
@@ -155,7 +174,10 @@ impl Attempt {
         }
         if let Work::Plain { check: Some(check), .. } = &self.template.work {
             let spawn = |program: &_| {
-                self.template.setting.spawn(program, &self.launch.env, Wiring::default()).ok()
+                home.act(|| {
+                    self.template.setting.spawn(program, &self.launch.env, Wiring::default())
+                })
+                .ok()
             };
             self.prober.tend(check, now, spawn);
         }

@@ -15,7 +15,7 @@ use std::{
 use ganger_core::Exit;
 use ganger_spec::{Command, Env};
 use rustix::{
-    fs::{Access, access},
+    fs::{Access, AtFlags, CWD, accessat},
     process::Pid,
 };
 use serde::{Deserialize, Serialize};
@@ -27,7 +27,7 @@ use crate::{
 };
 
 /// The environment and folder in which programs start.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Setting {
     env: Env,
     pub workdir: String,
@@ -172,4 +172,9 @@ fn is_text(path: &CStr) -> bool {
     let file = open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
     let length = file.and_then(|file| rustix::io::read(file, &mut start));
     length.is_ok_and(|length| !start[..length].contains(&0))
+}
+
+/// By the effective ids, which are an account's while a keeper acts for it.
+fn access(path: impl rustix::path::Arg, wanted: Access) -> rustix::io::Result<()> {
+    accessat(CWD, path, wanted, AtFlags::EACCESS)
 }

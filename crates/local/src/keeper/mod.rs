@@ -2,6 +2,7 @@
 
 mod attempt;
 mod command;
+mod home;
 mod ledger;
 mod output;
 mod pod;
@@ -22,7 +23,7 @@ use rustix::{
     process::{Resource, Rlimit, getpid, getrlimit, setrlimit},
 };
 
-use self::{attempt::Attempt, ledger::Ledger, pod::Home, slot::Slot};
+use self::{attempt::Attempt, home::Home, ledger::Ledger, slot::Slot};
 pub use self::{
     command::{Setting, Wiring, cannot_start, could_not_start, find, script},
     stopping::{STUCK_AFTER, Stopping, native},
@@ -77,7 +78,7 @@ impl Keeper {
         let ledger = Ledger::new(Journal::begin(journal, &header)?);
         header.cgroups.join();
         let places = Places::new(folder.run_dir(), charter.log_dir.as_ref());
-        let home = Home { keeper: charter.id, places, cgroups: header.cgroups };
+        let home = Home::new(charter.id, places, header.cgroups);
         Ok(Self {
             id: charter.id,
             folder,
@@ -139,6 +140,7 @@ impl Keeper {
                 Order::Stop(attempt, stop) => self.slot.stop(attempt, stop, now),
                 Order::Withdraw(attempt) => self.slot.withdraw(attempt),
                 Order::Forget(attempt) => self.slot.ledger.forget(attempt),
+                Order::Visit(attempt, door) => self.slot.visit(attempt, door),
                 Order::Retire => self.leaving = true,
             }
         }

@@ -12,35 +12,22 @@ use std::{
 };
 
 use ganger_core::{Exit, Stop};
-use ganger_spec::{Env, Span, StopScope};
+use ganger_spec::{Span, StopScope};
 use rustix::process::Pid;
 
-use super::command::{Setting, Wiring, cannot_start};
+use super::{
+    command::{Wiring, cannot_start},
+    home::Home,
+};
 use crate::{
-    cgroup::Cgroups,
-    launch::{Launch, MARKER_VARIABLE, Program},
-    pod::{self, Assignment, Directive, News, Outcome, Places},
-    process::OWN_IMAGE,
+    launch::Launch,
+    pod::{self, Assignment, Directive, News, Outcome},
     protocol::{Channel, KeeperId},
+    session::Entrance,
 };
 
 /// How long past `grace` a runner may take to have its containers killed in good order.
 const RUNTIME_ALLOWANCE: Span = Span::secs(10);
-
-/// What a keeper brings to each of its attempts.
-pub struct Home {
-    pub keeper: KeeperId,
-    pub places: Places,
-    pub cgroups: Cgroups,
-}
-
-impl Home {
-    fn spawn_helper(&self, words: Vec<String>, wiring: Wiring) -> Result<Pid, Exit> {
-        let program = Program::Exact([vec![OWN_IMAGE.into()], words].concat());
-        let marker = Env::from([(MARKER_VARIABLE.into(), self.keeper.to_string())]);
-        Setting::new(Env::new(), "/".into()).spawn(&program, &marker, wiring)
-    }
-}
 
 pub struct Pod {
     keeper: KeeperId,
@@ -51,6 +38,7 @@ pub struct Pod {
     told: Option<Span>,
     pub address: Option<SocketAddr>,
     pub ready: bool,
+    pub entrance: Option<Box<Entrance>>,
     pub outcome: Option<Outcome>,
     cleaner: Option<Pid>,
     retry_at: Option<Instant>,
@@ -75,7 +63,7 @@ impl Pod {
             identity: *launch.identity.take().expect("a start for a runner has one"),
             env: mem::take(&mut launch.env),
             keeper: home.keeper,
-            places: home.places.clone(),
+            places: home.task_places().clone(),
             cgroups: home.cgroups.clone(),
         })));
         channel.flush();
@@ -88,6 +76,7 @@ impl Pod {
             told: None,
             address: None,
             ready: false,
+            entrance: None,
             outcome: None,
             cleaner: None,
             retry_at: None,
@@ -112,7 +101,8 @@ impl Pod {
             match news {
                 News::Address(address) => self.address = Some(address),
                 News::Ready => self.ready = true,
-                News::Decided(outcome) => self.outcome = Some(outcome),
+                News::Entrance(entrance) => self.entrance = Some(entrance),
+                News::Decided(outcome) => self.outcome = Some(outcome.bounded()),
             }
         }
         self.channel.take_if(|_| !open);
@@ -132,7 +122,7 @@ impl Pod {
     }
 
     pub fn needs_cleaning(&self, home: &Home) -> bool {
-        home.places.record(self.keeper).exists()
+        home.act(|| home.task_places().record(self.keeper).exists())
     }
 
     pub fn is_cleaning(&self) -> bool {
@@ -146,7 +136,7 @@ impl Pod {
         }
         // Only the first failure is worth a place in the log.
         let wiring = Wiring { output: self.stuck.is_none().then_some(log), ..Wiring::default() };
-        let words = pod::cleaner_words(&home.places, self.keeper);
+        let words = pod::cleaner_words(home.task_places(), self.keeper);
         self.cleaner = home.spawn_helper(words, wiring).ok();
         self.retry_at = self.cleaner.is_none().then_some(now + pod::CLEAN_UP_RETRY);
         self.is_cleaning()

@@ -9,7 +9,7 @@ use std::{
 
 use ganger_core::{AttemptId, Ending, Stop, Usage};
 
-use super::{attempt::Attempt, command::cannot_start, ledger::Ledger, pod::Home};
+use super::{attempt::Attempt, command::cannot_start, home::Home, ledger::Ledger};
 use crate::{
     Clock,
     checkpoint::{self, Lease, checkpoints},
@@ -27,6 +27,8 @@ pub struct Slot {
     pub clock: Clock,
     pub home: Home,
     checkpoint: Lease,
+    /// The job whose owner the keeper acts for.
+    job: Option<ganger_spec::JobId>,
     queue: VecDeque<(Launch, Rc<Template>)>,
     current: Option<Current>,
     /// When to try again to find room on the disk for the next start.
@@ -42,7 +44,7 @@ struct Current {
 impl Slot {
     pub fn new(ledger: Ledger, clock: Clock, home: Home) -> Self {
         let (checkpoint, queue) = Default::default();
-        Self { ledger, clock, home, checkpoint, queue, current: None, retry_at: None }
+        Self { ledger, clock, home, checkpoint, job: None, queue, current: None, retry_at: None }
     }
 
     pub fn attempt(&self) -> Option<&Attempt> {
@@ -85,6 +87,11 @@ impl Slot {
         }
     }
 
+    pub fn visit(&mut self, attempt: AttemptId, door: String) {
+        let current = self.current.as_mut().filter(|it| it.attempt.launch.attempt == attempt);
+        current.into_iter().for_each(|it| it.attempt.visit(&self.home, &door));
+    }
+
     pub fn withdraw(&mut self, attempt: AttemptId) {
         if let Some(position) = self.queue.iter().position(|(next, _)| next.attempt == attempt) {
             self.withdraw_from(position);
@@ -109,7 +116,7 @@ impl Slot {
             self.start_next(now);
         }
         if self.is_idle() {
-            self.checkpoint.leave_job();
+            self.leave_job();
         }
         if let Some(Current { attempt, announce_at, announced }) = &mut self.current
             && (announce_at.is_some_and(|at| at <= now) || *announced != attempt.milestones())
@@ -120,20 +127,37 @@ impl Slot {
         }
     }
 
+    fn enter_job(&mut self, template: &Template) -> std::io::Result<()> {
+        if self.job != Some(template.job) {
+            self.leave_job();
+            self.home.receive(template.run_as.as_ref())?;
+            self.job = Some(template.job);
+        }
+        Ok(())
+    }
+
+    fn leave_job(&mut self) {
+        if self.job.take().is_some() {
+            self.home.act(|| self.checkpoint.leave_job());
+        }
+    }
+
     fn start_next(&mut self, now: Instant) {
         let Some((mut launch, template)) = self.queue.pop_front() else { return };
+        let received = self.enter_job(&template);
         let (id, started, log_dir) = (launch.attempt, self.clock.now(), self.home.places.log_dir());
         let running = Running { started, ready: false, log_from: 0, address: None, stuck: None };
-        let of_job = checkpoints(log_dir, template.job);
+        let of_job = checkpoints(self.home.task_places().log_dir(), template.job);
         let name = checkpoint::folder_name(template.task, launch.task_name(), launch.index);
-        let folder = self.checkpoint.take(of_job, &name).map(launch::text);
+        let folder = received
+            .and_then(|()| self.home.act(|| self.checkpoint.take(of_job, &name).map(launch::text)));
         let is_full = folder.as_ref().is_err_and(|error| {
             matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
         });
         let must_wait = is_full || self.ledger.note_start(id, running).is_err();
         self.retry_at = must_wait.then_some(now + FULL_DISK_RETRY);
         if must_wait {
-            self.checkpoint.leave_replica();
+            self.home.act(|| self.checkpoint.leave_replica());
             return self.queue.push_front((launch, template));
         }
         let source =
@@ -175,7 +199,7 @@ impl Slot {
         let halts = progress.halts_slot();
         if halts {
             // It may run again as soon as the journal has its end.
-            self.checkpoint.leave_replica();
+            self.home.act(|| self.checkpoint.leave_replica());
         }
         self.ledger.record(attempt, progress, Vec::new());
         if halts {

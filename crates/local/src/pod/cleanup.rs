@@ -3,7 +3,8 @@
 use std::{
     env, fs,
     io::{self, ErrorKind, Write},
-    process::exit,
+    os::unix::process::CommandExt,
+    process::{Command, Stdio, exit},
     thread,
     time::Duration,
 };
@@ -17,10 +18,12 @@ use super::{
     site::Site,
 };
 use crate::{
+    account,
     checkpoint::delete,
     container::{self, Runtime},
     folder::Folder,
     launch::text,
+    process::OWN_IMAGE,
     protocol::KeeperId,
 };
 
@@ -46,8 +49,26 @@ impl Record {
     }
 }
 
+/// For a keeper that is dead, whoever it ran an attempt for. What an account has noted down is
+/// undone by a process of that account.
+pub fn clean_up_anywhere(places: &Places, keeper: KeeperId) -> io::Result<()> {
+    for (account, folder) in account::with_folders(places.users.as_deref()) {
+        let own = Places::of_account(&folder);
+        if account.act(|| own.record(keeper).exists()) {
+            let mut cleaner = Command::new(OWN_IMAGE);
+            cleaner.args(cleaner_words(&own, keeper)).env_clear().process_group(0);
+            cleaner.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+            account.confine(&mut cleaner, "/".as_ref());
+            if !cleaner.status()?.success() {
+                return Err(io::Error::other(format!("the cleaner failed for {}", account.name)));
+            }
+        }
+    }
+    clean_up(places, keeper)
+}
+
 /// Fails while a container may remain. Lesser troubles are only mentioned.
-pub fn clean_up(places: &Places, keeper: KeeperId) -> io::Result<()> {
+fn clean_up(places: &Places, keeper: KeeperId) -> io::Result<()> {
     let path = places.record(keeper);
     if let Some(Record { job, token, runtime, has_containers }) = load(&path)? {
         let used = runtime.as_ref().filter(|_| has_containers);
@@ -88,16 +109,24 @@ pub fn cleaner_main() -> ! {
 impl Places {
     /// A loss of power can cost a journal, and then no inquest finds the record.
     pub fn clean_up_after_forgotten(self, keepers: &Folder) -> io::Result<()> {
-        let records = fs::read_dir(self.records()).into_iter().flatten().flatten();
-        let ids = records.filter_map(|record| record.file_name().to_str()?.parse().ok());
-        let forgotten: Vec<KeeperId> = ids.filter(|id| !keepers.journal(*id).exists()).collect();
-        if !forgotten.is_empty() {
+        let (own, keepers) = (self.noted(), Folder::open(keepers.path.clone())?);
+        if !own.is_empty() || self.users.is_some() {
             thread::Builder::new().name("cleaner".into()).spawn(move || {
-                let failures = forgotten.into_iter().filter_map(|id| clean_up(&self, id).err());
+                let accounts = account::with_folders(self.users.as_deref());
+                let theirs =
+                    accounts.flat_map(|(it, folder)| it.act(|| Self::of_account(&folder).noted()));
+                let forgotten =
+                    own.into_iter().chain(theirs).filter(|id| !keepers.journal(*id).exists());
+                let failures = forgotten.filter_map(|id| clean_up_anywhere(&self, id).err());
                 failures.for_each(|error| mention("cannot clean up", &error));
             })?;
         }
         Ok(())
+    }
+
+    fn noted(&self) -> Vec<KeeperId> {
+        let records = fs::read_dir(self.records()).into_iter().flatten().flatten();
+        records.filter_map(|record| record.file_name().to_str()?.parse().ok()).collect()
     }
 }
 

@@ -106,7 +106,12 @@ impl<'a> Crew<'a> {
         let position = self.members.len();
         let started = self.launch(stage, position);
         self.culprit = started.is_err().then_some(position);
-        let member = self.require(started)?;
+        let mut member = self.require(started)?;
+        if let Some(entrance) =
+            member.entrance.take().filter(|_| position == self.blueprint.init.len())
+        {
+            self.tell(&News::Entrance(entrance));
+        }
         self.members.push(member);
         Ok(())
     }

@@ -22,6 +22,7 @@ pub struct Member<'a> {
     pub prober: Prober,
     pub pulse: Option<Pulse<'a>>,
     pub revival: Revival,
+    pub entrance: Option<Box<crate::session::Entrance>>,
 }
 
 impl<'a> Member<'a> {
@@ -35,7 +36,16 @@ impl<'a> Member<'a> {
         let mut prober = Prober::off();
         probe.iter().for_each(|_| prober.begin(Instant::now()));
         let revival = Revival::new(Instant::now());
-        Self { pid: Some(pid), container, is_sidecar, probe, prober, pulse, revival }
+        Self {
+            pid: Some(pid),
+            container,
+            is_sidecar,
+            probe,
+            prober,
+            pulse,
+            revival,
+            entrance: None,
+        }
     }
 
     /// Goes on as another process. It has been ready once, so that one is not probed.

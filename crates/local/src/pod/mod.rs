@@ -29,7 +29,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     blueprint::{Blueprint, needs_runner},
-    cleanup::{CLEAN_UP_RETRY, CLEANER_ARG, clean_up, cleaner_main, cleaner_words, describe_stuck},
+    cleanup::{
+        CLEAN_UP_RETRY, CLEANER_ARG, clean_up_anywhere, cleaner_main, cleaner_words, describe_stuck,
+    },
     places::Places,
     rewrite::rewritten_paths,
     roster::{Roster, Rosters},
@@ -63,6 +65,8 @@ pub enum News {
     /// Where an instance of a service will take requests.
     Address(SocketAddr),
     Ready,
+    /// The first main process has started.
+    Entrance(Box<crate::session::Entrance>),
     /// The main processes have ended. Sidecars and leftovers may remain.
     Decided(Outcome),
 }
@@ -72,4 +76,18 @@ pub struct Outcome {
     pub exit: Exit,
     /// An order to stop came before the end, and before any failure.
     pub stopped: bool,
+}
+
+impl Outcome {
+    /// A runner may be another account's process, and its words must fit the keeper's journal.
+    pub fn bounded(mut self) -> Self {
+        if let Exit::CouldNotStart { cause, .. }
+        | Exit::Lost(cause)
+        | Exit::Evicted(cause)
+        | Exit::Unhealthy(cause) = &mut self.exit
+        {
+            cause.truncate(cause.floor_char_boundary(crate::journal::TEXT_BYTES));
+        }
+        self
+    }
 }

@@ -17,11 +17,19 @@ use crate::protocol::KeeperId;
 pub struct Places {
     run_dir: OsString,
     log_dir: OsString,
+    /// On a shared server, it holds a folder for each account.
+    #[serde(skip)]
+    pub users: Option<PathBuf>,
 }
 
 impl Places {
     pub fn new(run_dir: &Path, log_dir: &Path) -> Self {
-        Self { run_dir: run_dir.into(), log_dir: log_dir.into() }
+        Self { run_dir: run_dir.into(), log_dir: log_dir.into(), users: None }
+    }
+
+    /// It has the layout of a state folder, though no logs are kept there.
+    pub fn of_account(folder: &Path) -> Self {
+        Self::new(&folder.join("run"), &folder.join("logs"))
     }
 
     pub fn run_dir(&self) -> &Path {

@@ -23,6 +23,7 @@ use crate::{
     container::{Bind, Dock, Recipe, visible_devices},
     keeper::{Setting, Wiring, cannot_start, probe::NETWORK_TIMEOUT, script},
     launch::{Check, GPU_VARIABLE, MARKER_VARIABLE, Program, within},
+    session::Entrance,
 };
 
 const CHECKPOINTS_INSIDE: &str = "/ganger/checkpoint";
@@ -83,7 +84,11 @@ impl<'a> Stage<'a> {
         });
         let setting = Setting::new(env, workdir);
         let pid = setting.spawn(&Program::Exact(run), &Env::new(), Wiring::default())?;
-        Ok(Member::new(pid, None, process.sidecar, check.map(|check| (check, setting)), pulse))
+        let entrance = Entrance { setting: setting.clone(), container: None };
+        let mut member =
+            Member::new(pid, None, process.sidecar, check.map(|check| (check, setting)), pulse);
+        member.entrance = Some(entrance.into());
+        Ok(member)
     }
 
     fn workdir_on_host(&self, process: &Process, binds: &[Bind], paths: &Rewriter) -> String {
@@ -128,7 +133,10 @@ impl<'a> Stage<'a> {
         let pulse = live.map(|(rule, check)| {
             Pulse::new(rule, dock.probe(&container, check, rule.timeout.into()))
         });
-        Ok(Member::new(client, Some(container), process.sidecar, probe, pulse))
+        let entrance = dock.entrance(&container);
+        let mut member = Member::new(client, Some(container), process.sidecar, probe, pulse);
+        member.entrance = Some(entrance.into());
+        Ok(member)
     }
 
     fn resolve(

@@ -6,11 +6,16 @@ pub mod lock;
 mod spawn;
 
 use std::{
+    ffi::CString,
     fs, io, mem,
     os::{
         fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd},
-        unix::process::{CommandExt, ExitStatusExt},
+        unix::{
+            ffi::OsStringExt,
+            process::{CommandExt, ExitStatusExt},
+        },
     },
+    path::PathBuf,
     process::{Command, ExitStatus},
     ptr,
     time::Instant,
@@ -21,8 +26,11 @@ use ganger_spec::{Bytes, Span};
 use rustix::{
     event::{PollFd, Timespec},
     process::Pid,
+    thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid},
 };
 pub use spawn::{Exec, Step, spawn};
+
+use crate::Account;
 
 /// Closes every descriptor but the standard three. Call it before anything is opened.
 pub fn close_inherited() -> io::Result<()> {
@@ -85,6 +93,34 @@ pub fn unblock_signals(command: &mut Command) {
     unsafe {
         command.pre_exec(|| {
             check(libc::sigprocmask(libc::SIG_SETMASK, &mem::zeroed(), ptr::null_mut())).map(drop)
+        });
+    }
+}
+
+/// See [`Account::confine`].
+pub fn become_before_exec(command: &mut Command, account: Account, workdir: PathBuf) {
+    let (Account { uid, gid, groups, .. }, workdir) =
+        (account, CString::new(workdir.into_os_string().into_vec()));
+    // SAFETY: the closure makes bare system calls, and allocates nothing.
+    unsafe {
+        command.pre_exec(move || {
+            set_thread_groups(&groups)?;
+            set_thread_res_gid(gid, gid, gid)?;
+            set_thread_res_uid(uid, uid, uid)?;
+            Ok(rustix::process::chdir(
+                workdir.as_deref().map_err(|_| io::ErrorKind::InvalidInput)?,
+            )?)
+        });
+    }
+}
+
+/// Makes the child's standard input its controlling terminal, in a session of its own.
+pub fn lead_terminal(command: &mut Command) {
+    // SAFETY: the closure makes two system calls, and allocates nothing.
+    unsafe {
+        command.pre_exec(|| {
+            rustix::process::setsid()?;
+            Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?)
         });
     }
 }

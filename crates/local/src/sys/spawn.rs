@@ -10,7 +10,10 @@ use std::{
     ptr,
 };
 
-use rustix::process::{Pid, WaitOptions, waitpid};
+use rustix::{
+    process::{Pid, WaitOptions, getegid, geteuid, getuid, waitpid},
+    thread::{set_thread_res_gid, set_thread_res_uid},
+};
 
 pub struct Exec<'a> {
     pub program: &'a CStr,
@@ -38,6 +41,7 @@ struct Shared<'a> {
     exec: &'a Exec<'a>,
     argv: Vec<*const c_char>,
     env: Vec<*const c_char>,
+    is_acting: bool,
     failure: Option<(Step, io::Error)>,
 }
 
@@ -45,11 +49,17 @@ struct Shared<'a> {
 struct Stack([u8; 32 << 10]);
 
 /// Starts the program as the leader of a new process group. The caller has taken over its
-/// signals, so that no handler can run in the child.
+/// signals, so that no handler can run in the child. The child keeps only the caller's effective
+/// ids, so one that is started for an account has no way back to root.
 pub fn spawn(exec: &Exec) -> Result<Pid, (Step, io::Error)> {
     let pointers = |list: &[&CStr]| list.iter().map(|s| s.as_ptr()).chain([ptr::null()]).collect();
-    let mut shared =
-        Shared { exec, argv: pointers(&exec.argv), env: pointers(&exec.env), failure: None };
+    let mut shared = Shared {
+        exec,
+        argv: pointers(&exec.argv),
+        env: pointers(&exec.env),
+        is_acting: getuid() != geteuid(),
+        failure: None,
+    };
     let mut stack = MaybeUninit::<Stack>::uninit();
     let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
     // SAFETY: this thread is suspended until the child executes or exits, so the child has
@@ -89,6 +99,14 @@ fn execute(shared: &Shared) -> Step {
         };
         let feed = |stdin: BorrowedFd| libc::dup2(stdin.as_raw_fd(), 0) >= 0;
         if libc::setpgid(0, 0) < 0 || !output.is_none_or(redirect) || !input.is_none_or(feed) {
+            return Step::Process;
+        }
+        let shed = || {
+            let (uid, gid) = (geteuid(), getegid());
+            set_thread_res_gid(gid, gid, gid).and_then(|()| set_thread_res_uid(uid, uid, uid))
+        };
+        if let Some(Err(error)) = shared.is_acting.then(shed) {
+            *libc::__errno_location() = error.raw_os_error();
             return Step::Process;
         }
         if libc::chdir(workdir.as_ptr()) < 0 {

@@ -59,7 +59,7 @@ impl Rig {
 
     pub fn config(&self) -> Config {
         let (log_dir, capacity) = (self.log_dir.clone(), self.capacity.clone());
-        Config { run_dir: self.path("run"), log_dir, capacity, clock: Clock::start() }
+        Config { run_dir: self.path("run"), log_dir, users: None, capacity, clock: Clock::start() }
     }
 
     pub fn shut_down(&mut self) {
@@ -102,6 +102,7 @@ impl Rig {
         let captured = [("A", "captured"), ("C", "captured"), ("GANGER_ITEM", "inherited")];
         let submission = Submission {
             contact: None,
+            run_as: None,
             origin: None,
             spec: serde_json::from_value(spec).unwrap(),
             folder: self.dir.path().to_str().unwrap().into(),
@@ -114,6 +115,7 @@ impl Rig {
             _ => None,
         });
         Start {
+            lane: 0,
             restarts: 0,
             cpu: <_>::default(),
             memory: <_>::default(),

@@ -8,6 +8,8 @@ use ganger_spec::Name;
 pub enum Credential {
     /// It came through the server's own socket.
     Socket,
+    /// It came through the socket of a shared server.
+    Peer(std::sync::Arc<super::Caller>),
     Token(String),
     /// It came through the socket of a follower, which runs as `account`.
     Vouched {
@@ -46,6 +48,8 @@ impl Credential {
     pub fn passed_on(&self, account: &Name, peer_secret: &str) -> String {
         match self {
             Self::Socket => format!("Controller {peer_secret} {account}"),
+            // A shared server has no followers.
+            Self::Peer(_) => String::new(),
             Self::Token(secret) => format!("Bearer {secret}"),
             Self::Vouched { secret, account } => format!("Controller {secret} {account}"),
         }

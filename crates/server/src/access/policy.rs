@@ -36,6 +36,7 @@ impl Need {
                 | "/v1/jobs/{job}/watch"
                 | "/v1/events"
                 | "/v1/queues"
+                | "/v1/usage"
                 | "/v1/definitions"
                 | "/v1/nodes"
                 | "/v1/nodes/{node}/wait"
@@ -67,6 +68,8 @@ impl Need {
                 | "/v1/jobs/{job}/suspend"
                 | "/v1/jobs/{job}/resume"
                 | "/v1/jobs/{job}/update"
+                | "/v1/jobs/{job}/exec"
+                | "/v1/jobs/{job}/attach"
                 | "/v1/jobs/{job}/retry",
             )
             | ("DELETE", "/v1/jobs/{job}") => Self::ToActOnJob,
@@ -113,6 +116,34 @@ impl Caller {
 
     pub fn check_is_admin(&self, deed: &str) -> Result<(), Error> {
         if self.is_admin() { Ok(()) } else { Err(self.refusal(deed)) }
+    }
+
+    /// For choosing what runs with an owner's account, which not even an admin may, but for root.
+    pub fn check_may_run_as(&self, owner: &Name) -> Result<(), Error> {
+        match self.account.as_ref().is_none_or(|it| it.uid() == 0) || self.name == *owner {
+            true => Ok(()),
+            false => Err(self.refusal(format_args!("run a command of its own as {owner}"))),
+        }
+    }
+
+    /// `queue` is `None` if there is no such queue, which is another's to refuse.
+    pub fn check_priority(&self, queue: Option<&QueueSpec>, priority: i32) -> Result<(), Error> {
+        let Some(queue) = queue.filter(|_| !self.is_admin()) else { return Ok(()) };
+        match queue.max_priority.or(self.account.as_ref().map(|_| 0)) {
+            Some(most) if priority > most => Err(self.refusal(format_args!(
+                "give a priority above {most} in queue {}; an admin may",
+                queue.name
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn check_priority_of(
+        &self,
+        core: &ganger_core::Core,
+        job: &ganger_spec::JobSpec,
+    ) -> Result<(), Error> {
+        self.check_priority(core.queue_spec(&job.queue()), job.priority.unwrap_or(0))
     }
 
     pub fn check_queue(&self, queue: &Name) -> Result<(), Error> {
@@ -166,14 +197,15 @@ impl Caller {
     }
 
     fn check_among(&self, kind: &str, wanted: &str, allowed: Vec<&str>) -> Result<(), Error> {
-        if self.is_admin() || allowed.contains(&wanted) {
+        if self.is_admin() || self.is_local || allowed.contains(&wanted) {
             return Ok(());
         }
         Err(self.refusal(format_args!("use the {kind} `{wanted}`, only: {}", allowed.join(", "))))
     }
 
     fn refusal(&self, deed: impl std::fmt::Display) -> Error {
-        Error::forbidden(format!("the token `{}` may not {deed}", self.name))
+        let kind = if self.account.is_some() { "account" } else { "token" };
+        Error::forbidden(format!("the {kind} `{}` may not {deed}", self.name))
     }
 }
 

@@ -8,12 +8,13 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
+use ganger_local::Account;
 use ganger_spec::{Balancer, Command, Env, JobId};
 use ganger_standing::service::{Action, Call};
 use serde_json::json;
 
 use super::{command, post::Poster};
-use crate::app::App;
+use crate::app::{App, blocking};
 
 /// A controller that has recovered may order a call beside one that it has forgotten, so each
 /// service's calls are put in a line here too.
@@ -51,7 +52,7 @@ pub async fn serve(app: &Arc<App>, poster: &Poster) {
 async fn tell(call: &Call, poster: &Poster) -> Result<(), String> {
     let Call { service, action, index, address, members, .. } = call;
     match &call.definition.balancer {
-        Some(Balancer { run: Some(run), .. }) => command::run(&mut prepare(call, run)).await,
+        Some(Balancer { run: Some(run), .. }) => command::run(&mut prepare(call, run).await?).await,
         Some(Balancer { http: Some(url), .. }) => {
             let body = json!({"action": action, "service": service.name, "index": index, "address": address, "members": members});
             poster.post(url, &[], body.to_string()).await
@@ -60,11 +61,12 @@ async fn tell(call: &Call, poster: &Poster) -> Result<(), String> {
     }
 }
 
-fn prepare(call: &Call, run: &Command) -> tokio::process::Command {
+async fn prepare(call: &Call, run: &Command) -> Result<tokio::process::Command, String> {
     let (submission, spec) = (&call.definition.submission, &call.definition.submission.spec);
     let own =
         ["PATH", "HOME"].into_iter().filter_map(|name| Some((name.into(), env::var(name).ok()?)));
-    let mut variables: Env = own.chain(spec.env.clone()).collect();
+    let mut variables: Env =
+        own.chain(submission.captured.clone()).chain(spec.env.clone()).collect();
     let members: Vec<_> = call.members.iter().map(ToString::to_string).collect();
     let told = [
         ("GANGER_ACTION", if call.action == Action::Add { "add" } else { "remove" }.into()),
@@ -83,6 +85,14 @@ fn prepare(call: &Call, run: &Command) -> tokio::process::Command {
     let mut command = tokio::process::Command::new(&words[0]);
     command.args(&words[1..]).env_clear().envs(variables);
     let workdir = spec.workdir.as_deref().filter(|_| !spec.needs_containers());
-    command.current_dir(Path::new(&submission.folder).join(workdir.unwrap_or(".")));
-    command
+    let folder = Path::new(&submission.folder).join(workdir.unwrap_or("."));
+    match submission.run_as.clone() {
+        Some(run_as) => {
+            let account =
+                blocking(move || Account::for_job(&run_as).map_err(ganger_api::Error::forbidden));
+            account.await.map_err(|error| error.message)?.confine(command.as_std_mut(), &folder);
+        }
+        None => _ = command.current_dir(folder),
+    }
+    Ok(command)
 }

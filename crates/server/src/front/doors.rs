@@ -1,6 +1,6 @@
 //! Accepts connections. Over TCP, anybody may knock, so all that they can take up is bounded.
 
-use std::{convert::Infallible, io, sync::Arc, time::Duration};
+use std::{collections::HashMap, convert::Infallible, io, sync::Arc, time::Duration};
 
 use axum::body::Body;
 use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
@@ -15,9 +15,11 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 
 use super::{Door, Front};
-use crate::{Listen, net::Certificate};
+use crate::{Listen, access::Caller, app::blocking, net::Certificate};
 
 const LARGEST_HEAD: usize = 64 << 10;
+/// Connections to a shared server, so that one user cannot take all its descriptors.
+const MOST_OF_ONE_USER: usize = 1024;
 /// After a failure to accept, which is mostly for want of descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -90,13 +92,37 @@ pub async fn serve_tasks(front: Arc<Front>, listener: UnixListener) {
     serve_locally(&front, Door::Open { body_limit: Duration::from_secs(60) }, listener).await
 }
 
+pub async fn serve_everybody(front: Arc<Front>, listener: UnixListener) {
+    let mut rooms = HashMap::new();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            sleep(ACCEPT_PAUSE).await;
+            continue;
+        };
+        let (Ok(peer), Some(sharing)) = (stream.peer_cred(), front.host.sharing.clone()) else {
+            continue;
+        };
+        let room =
+            rooms.entry(peer.uid()).or_insert_with(|| Arc::new(Semaphore::new(MOST_OF_ONE_USER)));
+        let (front, Ok(place)) = (Arc::clone(&front), Arc::clone(room).try_acquire_owned()) else {
+            continue;
+        };
+        tokio::spawn(async move {
+            let caller =
+                blocking(move || Caller::of_peer(peer.uid(), &sharing).map(Arc::new)).await;
+            converse(&front, Door::Shared(caller), http1::Builder::new(), stream).await;
+            drop(place);
+        });
+    }
+}
+
 async fn serve_locally(front: &Arc<Front>, door: Door, listener: UnixListener) -> ! {
     loop {
         let Ok((stream, _)) = listener.accept().await else {
             sleep(ACCEPT_PAUSE).await;
             continue;
         };
-        let front = Arc::clone(front);
+        let (front, door) = (Arc::clone(front), door.clone());
         tokio::spawn(async move { converse(&front, door, http1::Builder::new(), stream).await });
     }
 }
@@ -108,7 +134,7 @@ async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin,
 ) {
     let answer = service_fn(|request: Request<Incoming>| {
-        let front = Arc::clone(front);
+        let (front, door) = (Arc::clone(front), door.clone());
         async move { Ok::<_, Infallible>(front.answer(door, request.map(Body::new)).await) }
     });
     // How a connection ends is its client's business.

@@ -16,7 +16,7 @@ use ganger_api::Error;
 use tokio::time::{Instant, sleep, sleep_until};
 use tower_service::Service;
 
-pub use self::doors::{TcpDoor, serve_socket, serve_tasks, serve_tcp};
+pub use self::doors::{TcpDoor, serve_everybody, serve_socket, serve_tasks, serve_tcp};
 use self::until::{reply_until, until};
 use crate::{
     access::{self, Credential},
@@ -37,10 +37,12 @@ pub struct Front {
     pub dialer: Dialer,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 enum Door {
     /// Only the server's own account can open it.
     Socket,
+    /// That of a shared server, with whoever is at the other end.
+    Shared(Result<Arc<access::Caller>, Error>),
     /// Whoever comes must show a credential.
     Open { body_limit: Duration },
 }
@@ -67,6 +69,10 @@ impl Front {
                 self.stop_follower().await
             }
             Door::Socket => self.dispatch(Credential::Socket, request).await,
+            Door::Shared(caller) => self.dispatch(Credential::Peer(caller?), request).await,
+            Door::Open { .. } if routes::is_session(request.uri().path()) => {
+                self.dispatch(Credential::of(request.headers())?, request).await
+            }
             Door::Open { body_limit } => {
                 let credential = Credential::of(request.headers())?;
                 let late = sleep(body_limit);
@@ -148,7 +154,7 @@ async fn lead(
         request.extensions_mut().insert(credential.pass()?);
         None
     } else {
-        let (caller, revocation) = access::authenticate(app, &credential)?;
+        let (caller, revocation) = access::authenticate(app, &credential).await?;
         request.extensions_mut().insert(caller);
         revocation
     };

@@ -50,6 +50,7 @@ pub fn serve(desk: &Arc<Desk>, opened: Opened) -> anyhow::Result<()> {
     let site = Site {
         run_dir: host.home.run(),
         log_dir: host.logs.clone(),
+        users: host.users(),
         clock,
         installation: installation.to_string(),
         live_jobs: control.core().live_jobs().map(|job| job.record().id).collect(),

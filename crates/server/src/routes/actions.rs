@@ -13,6 +13,7 @@ use crate::{
     access::Caller,
     admission,
     app::{App, blocking},
+    driver::Control,
 };
 
 /// Submit jobs
@@ -26,7 +27,15 @@ pub async fn submit(
     let is_quick = admission::is_quick(&request, &host.engine);
     let check = move || admission::accept(request, &submitter, &host);
     let accepted = if is_quick { check() } else { blocking(check).await }?;
-    Ok(Json(app.driver.change(&caller, move |control, now| control.submit(now, accepted)).await?))
+    let submitter = caller.clone();
+    let submit = move |control: &mut Control, now| {
+        accepted
+            .plans
+            .iter()
+            .try_for_each(|it| submitter.check_priority_of(control.core(), it.spec()))?;
+        control.submit(now, accepted)
+    };
+    Ok(Json(app.driver.change(&caller, submit).await?))
 }
 
 async fn command(
@@ -85,15 +94,28 @@ pub async fn resume(
     command(app, caller, id.into(), |_| Ok(Command::Resume)).await
 }
 
-/// Change the priority of a job that has not ended
+/// Change the priority, timeout, parallelism or queue of a job that has not ended
 #[utoipa::path(post, path = "/v1/jobs/{job}/update", params(JobPath), request_body = JobUpdate, responses((status = 200, body = Job), Refusals))]
 pub async fn update(
     State(app): State<Arc<App>>,
     caller: Caller,
     JobPath(job): JobPath,
-    Payload(JobUpdate { priority }): Payload<JobUpdate>,
+    Payload(update): Payload<JobUpdate>,
 ) -> Reply<Job> {
-    command(app, caller, job, move |_| Ok(Command::SetPriority(priority))).await
+    update.queue.iter().try_for_each(|queue| caller.check_queue(queue))?;
+    let asker = caller.clone();
+    let changed = app.driver.change(&caller, move |control, now| {
+        let record = control.find_one(&asker.name, &job)?;
+        let (queue, priority) = (
+            update.queue.as_ref().unwrap_or(&record.queue),
+            update.priority.unwrap_or(record.priority),
+        );
+        if *queue != record.queue || priority > record.priority {
+            asker.check_priority(control.core().queue_spec(queue), priority)?;
+        }
+        control.update(now, &record, update).map(|()| vec![record.id])
+    });
+    Ok(Json(changed.await?.remove(0)))
 }
 
 /// Open a new run of a finished job, with what did not succeed
@@ -125,7 +147,7 @@ pub async fn remove(
     JobPath(job): JobPath,
 ) -> Reply<Job> {
     let (namespace, deed) = (caller.name.clone(), format!("remove the job {job}"));
-    let remove = move |control: &mut crate::driver::Control, now| {
+    let remove = move |control: &mut Control, now| {
         let record = control.find_one(&namespace, &job)?;
         let last = control.summary(now, record.id)?;
         control.remove(&record).map(|()| last)

@@ -176,6 +176,10 @@ impl Lines {
             serde_json::to_writer(&mut bytes, &value).map_err(Error::unavailable)?;
             bytes.push(b'\n');
         }
+        self.send_bytes(bytes).await
+    }
+
+    pub async fn send_bytes(&self, bytes: Vec<u8>) -> Result<(), Error> {
         if bytes.is_empty() { Ok(()) } else { self.0.send(bytes).await.map_err(Error::unavailable) }
     }
 }

@@ -9,6 +9,7 @@ mod nodes;
 mod queues;
 mod restrictions;
 mod server;
+mod sessions;
 mod standing;
 mod streams;
 mod team;
@@ -81,6 +82,9 @@ fn api() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(actions::suspend))
         .routes(routes!(actions::resume))
         .routes(routes!(actions::update))
+        .routes(routes!(sessions::exec))
+        .routes(routes!(sessions::attach))
+        .routes(routes!(queues::usage))
         .routes(routes!(queues::apply))
         .routes(routes!(queues::list_queues))
         .routes(routes!(queues::remove_queue))
@@ -121,6 +125,11 @@ fn api_of_tasks() -> OpenApiRouter<Arc<App>> {
 
 pub fn is_for_tasks(path: &str) -> bool {
     path == ganger_task::wire::ROUTE
+}
+
+/// Its request lasts as long as its reply.
+pub fn is_session(path: &str) -> bool {
+    path.starts_with("/v1/jobs/") && (path.ends_with("/exec") || path.ends_with("/attach"))
 }
 
 fn document() -> utoipa::openapi::OpenApi {

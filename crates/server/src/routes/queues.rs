@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::{Json, extract::State};
-use ganger_api::{Applied, Apply, Error, Queue};
+use ganger_api::{Applied, Apply, Error, Queue, Usage};
 use ganger_spec::{Name, QueueSpec};
 
 use super::http::{Payload, QueuePath, Refusals, Reply};
@@ -34,10 +34,16 @@ pub async fn apply(
     let (host, applier) = (Arc::clone(&app.host), caller.clone());
     let admit = move || Ok((admission::accept_lasting(&mut request, &applier, &host)?, request));
     let (admitted, request) = blocking(admit).await?;
+    let applier = caller.clone();
     let applied = app.driver.administer(
         &caller,
         deed,
-        |control, now| control.apply(now, request, admitted),
+        move |control, now| {
+            admitted.all.iter().try_for_each(|it| {
+                applier.check_priority_of(control.core(), &it.submission().spec)
+            })?;
+            control.apply(now, request, admitted)
+        },
         |_, applied| Ok(applied),
     );
     Ok(Json(applied.await?))
@@ -47,6 +53,12 @@ pub async fn apply(
 #[utoipa::path(get, path = "/v1/queues", responses((status = 200, body = Vec<Queue>), Refusals))]
 pub async fn list_queues(State(app): State<Arc<App>>) -> Reply<Vec<Queue>> {
     Ok(Json(app.driver.ask(|driver| Ok(driver.control.queues())).await?))
+}
+
+/// Say what each user holds and has used, by queue
+#[utoipa::path(get, path = "/v1/usage", responses((status = 200, body = Vec<Usage>), Refusals))]
+pub async fn usage(State(app): State<Arc<App>>) -> Reply<Vec<Usage>> {
+    Ok(Json(app.driver.ask(|driver| Ok(driver.control.usage(driver.clock.now()))).await?))
 }
 
 async fn edit(

@@ -217,6 +217,9 @@ pub async fn trigger(
     let actor = caller.clone();
     let made = app.driver.change(&actor, move |control, now| {
         let (identity, _) = find_own(control, now, &caller, &what)?;
+        if !trigger.args.is_empty() || !trigger.env.is_empty() {
+            caller.check_may_run_as(&identity.owner)?;
+        }
         Ok(vec![control.trigger(now, &caller.name, &identity, trigger)?])
     });
     Ok(Json(made.await?.remove(0)))

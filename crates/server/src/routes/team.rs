@@ -6,9 +6,10 @@ use axum::{Extension, Json, extract::State};
 use ganger_api::Error;
 use ganger_control::{load, unavailable};
 use ganger_core::{Checkpoint, Core, Denial, Job, MemberCall};
-use ganger_spec::{Bytes, Name, limits};
+use ganger_spec::{Bytes, Name};
 use ganger_task::wire::{
-    Charter, Denied, FlagNews, Saved, SeatNews, TeamCall, TeamNews, TeamRequest,
+    CHECKPOINT_BYTES, Charter, Denied, FLAG_BYTES, FlagNews, Saved, SeatNews, TeamCall, TeamNews,
+    TeamRequest,
 };
 use ganger_wiring::Pass;
 use tokio::time::{Instant, timeout_at};
@@ -17,7 +18,7 @@ use super::http::{Payload, Refusals, Reply};
 use crate::app::App;
 
 /// Room for a checkpoint, and for the error that says when one is too large.
-pub const LARGEST_CALL: usize = 16 * limits::CHECKPOINT_BYTES;
+pub const LARGEST_CALL: usize = 16 * CHECKPOINT_BYTES;
 /// A call that waits is answered after this long, so that its caller can tell a dead controller.
 const LONGEST_HOLD: Duration = Duration::from_secs(5);
 
@@ -107,12 +108,12 @@ fn translate(call: TeamCall) -> Result<Option<MemberCall>, Error> {
         TeamCall::Watch => return Ok(None),
         TeamCall::Heartbeat | TeamCall::Load => MemberCall::Heartbeat,
         TeamCall::Join { address: text } | TeamCall::Flag { value: text, .. }
-            if text.len() > limits::FLAG_BYTES =>
+            if text.len() > FLAG_BYTES =>
         {
-            return too_large("a flag or an address", format!("{} bytes", limits::FLAG_BYTES));
+            return too_large("a flag or an address", format!("{} bytes", FLAG_BYTES));
         }
-        TeamCall::Save(saved) if saved.base64.len() > limits::CHECKPOINT_BYTES.div_ceil(3) * 4 => {
-            return too_large("a checkpoint", Bytes(limits::CHECKPOINT_BYTES as u64).to_string());
+        TeamCall::Save(saved) if saved.base64.len() > CHECKPOINT_BYTES.div_ceil(3) * 4 => {
+            return too_large("a checkpoint", Bytes(CHECKPOINT_BYTES as u64).to_string());
         }
         TeamCall::Join { address } => MemberCall::Join { address },
         TeamCall::Advance { epoch } => MemberCall::Advance(epoch),
@@ -122,9 +123,7 @@ fn translate(call: TeamCall) -> Result<Option<MemberCall>, Error> {
         }
         TeamCall::Save(Saved { epoch, base64 }) => MemberCall::Save(Checkpoint { epoch, base64 }),
         TeamCall::End { mut failure } => {
-            failure
-                .iter_mut()
-                .for_each(|it| it.truncate(it.floor_char_boundary(limits::FLAG_BYTES)));
+            failure.iter_mut().for_each(|it| it.truncate(it.floor_char_boundary(FLAG_BYTES)));
             MemberCall::End { failure }
         }
     }))

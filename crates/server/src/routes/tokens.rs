@@ -5,11 +5,12 @@ use std::sync::Arc;
 use axum::{Json, extract::State};
 use ganger_api::{AccessRole, Error, IssuedToken, NewToken, Rights, Token};
 use ganger_control::{TokenRecord, view};
+use ganger_local::Account;
 
 use super::http::{Payload, Refusals, Reply, TokenPath};
 use crate::{
     access::{self, Caller},
-    app::App,
+    app::{App, blocking},
     driver::Driver,
 };
 
@@ -29,12 +30,22 @@ pub async fn list_tokens(State(app): State<Arc<App>>) -> Reply<Vec<Token>> {
 pub async fn create_token(
     State(app): State<Arc<App>>,
     caller: Caller,
-    Payload(NewToken { name, rights }): Payload<NewToken>,
+    Payload(NewToken { name, rights, account }): Payload<NewToken>,
 ) -> Reply<IssuedToken> {
     check(&rights)?;
+    let account = account_for(
+        &app,
+        &caller,
+        account.or_else(|| {
+            (app.host.sharing.is_some() && rights.role > AccessRole::Viewer)
+                .then(|| name.to_string())
+        }),
+    )
+    .await?;
     let deed = format!("create the {} token {name}", rights.role.as_str());
     let (created_at, created_by) = (view::timestamp(app.clock.now()), caller.name.clone());
-    let (token, secret) = (Token { name, rights, created_at, created_by }, access::new_secret()?);
+    let (token, secret) =
+        (Token { name, rights, account, created_at, created_by }, access::new_secret()?);
     let record = TokenRecord { token: token.clone(), hash: access::hash(&secret) };
     app.driver
         .administer(&caller, deed, |control, _| control.create_token(record), publish)
@@ -59,6 +70,25 @@ pub async fn revoke_token(
         publish,
     );
     Ok(Json(revoked.await?))
+}
+
+/// Whoever makes a token can use it, so only root makes one for another's account.
+async fn account_for(
+    app: &App,
+    caller: &Caller,
+    name: Option<String>,
+) -> Result<Option<String>, Error> {
+    let Some(name) = name else { return Ok(None) };
+    if app.host.sharing.is_none() {
+        return Err(Error::invalid("only a shared server runs tasks as other accounts"));
+    }
+    let account = blocking(move || Account::named(&name).map_err(Error::invalid)).await?;
+    match &caller.account {
+        Some(own) if own.uid() != 0 && own.uid() != account.uid() => {
+            Err(Error::forbidden(format!("only root may make a token for {}", account.name)))
+        }
+        _ => Ok(Some(account.name)),
+    }
 }
 
 fn publish<T>(driver: &mut Driver, reply: T) -> Result<T, Error> {

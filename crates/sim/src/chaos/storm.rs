@@ -47,7 +47,8 @@ impl Chaos {
 
     fn submit(&mut self) {
         let earlier = self.known_jobs();
-        let spec = Box::new(workload::job(&mut self.rng, &earlier));
+        let mut spec = Box::new(workload::job(&mut self.rng, &earlier));
+        spec.labels.extend(chance(&mut self.rng, 30).then(|| ("owner".into(), "other".into())));
         self.submits += 1;
         self.requests.push(Request::Submit { spec, key: Some(self.submits.to_string()) });
     }
@@ -62,7 +63,23 @@ impl Chaos {
         let index = self.rng.bool().then(|| self.rng.u32(..task.replica_count() as u32));
         let (force, part) =
             (chance(&mut self.rng, 25), Part { task: TaskIx(position as u32), index });
-        let (action, request) = match self.rng.u32(..14) {
+        let (action, request) = match self.rng.u32(..17) {
+            14.. => {
+                let rng = &mut self.rng;
+                // No more than the job asked for, which is what the observer holds it to.
+                let parallelism = rng.u32(..=task.parallelism.unwrap_or(3)).try_into().ok();
+                let update = ganger_api::JobUpdate {
+                    priority: None,
+                    timeout: chance(rng, 30).then(|| span(rng, 60_000)),
+                    parallelism,
+                    task: parallelism.map(|_| name.clone()),
+                    queue: rng
+                        .choice(&self.observer.queues)
+                        .filter(|_| rng.bool())
+                        .map(|it| it.name.clone()),
+                };
+                ("update", Request::Update(id, update))
+            }
             12 | 13 => {
                 ("set priority", Request::Command(id, Command::SetPriority(self.rng.i32(-1..4))))
             }

@@ -25,6 +25,7 @@ impl Observer {
             removal_was_sent,
             final_until,
             was_trimmed: false,
+            was_moved: false,
         };
         self.jobs.entry(id).or_insert(known);
     }
@@ -38,12 +39,16 @@ impl Observer {
             Request::Node(node, NodeCommand::Uncordon) => drop(self.cordoned.remove(node)),
             _ => {}
         }
-        let (Request::Command(id, _) | Request::Remove(id)) = request else { return };
+        let (Request::Command(id, _) | Request::Remove(id) | Request::Update(id, _)) = request
+        else {
+            return;
+        };
         let Some(job) = self.jobs.get_mut(id) else { return };
         match request {
             Request::Command(_, Command::Suspend) => job.suspend_was_sent = true,
             Request::Command(_, Command::Resume) => job.suspended = None,
             Request::Remove(_) => job.removal_was_sent = true,
+            Request::Update(_, update) => job.was_moved |= update.queue.is_some(),
             Request::Command(_, Command::Cancel { .. }) => job.was_trimmed = true,
             _ => {}
         }

@@ -8,7 +8,7 @@ use ganger_spec::{Name, QueueSpec, TaskSpec};
 use super::{Check, Observer, require, starts::spec};
 use crate::{
     engine::{Engine, Phase},
-    rig::Label,
+    rig::{Label, owner_of},
 };
 
 /// Far more than the few jobs of one run can have cause for.
@@ -57,6 +57,9 @@ impl Observer {
             self.evictions += 1;
             require!(self.evictions <= MOST_EVICTIONS, "evictions go round in a loop");
             let [victim, claimant] = [event.job, by].map(|id| &self.jobs[&id]);
+            if victim.was_moved || claimant.was_moved {
+                continue;
+            }
             let is_allowed =
                 self.lineage(&victim.spec.queue()).next().is_some_and(|queue| queue.preemption);
             require!(
@@ -85,17 +88,29 @@ impl Observer {
             return Ok(());
         }
         require!(!self.cordoned.contains(&start.node), "{label} was put on a cordoned node");
-        for queue in self.lineage(&start.plan.spec().queue()).filter(|_| !spec(start).finally) {
+        let is_bound = |it: &Start| {
+            !spec(it).finally && self.jobs.get(&it.job).is_none_or(|job| !job.was_moved)
+        };
+        for queue in self.lineage(&start.plan.spec().queue()).filter(|_| is_bound(start)) {
             require!(!self.paused.contains(&queue.name), "{label} was started in a paused queue");
             let alive = self.lives.values().filter(|life| life.is_alive() && life.excuse.is_none());
             let slots = alive
                 .map(|life| &life.start)
                 .chain(fresh.iter().copied().filter(|it| it.slot.0 == it.attempt.0));
             let within = slots.filter(|it| {
-                !spec(it).finally
+                is_bound(it)
                     && self.lineage(&it.plan.spec().queue()).any(|it| it.name == queue.name)
             });
-            let cpu: u64 = within.filter_map(|it| Some(spec(it).resources.cpu?.0)).sum();
+            let cpu_of = |it: &Start| Some(spec(it).resources.cpu?.0);
+            let own =
+                within.clone().filter(|it| owner_of(it.plan.spec()) == owner_of(start.plan.spec()));
+            let (own, cpu): (u64, u64) =
+                (own.filter_map(cpu_of).sum(), within.filter_map(cpu_of).sum());
+            require!(
+                queue.ceiling_per_user.cpu.is_none_or(|most| own <= most.0),
+                "{label} breaks its user's ceiling in {}",
+                queue.name
+            );
             require!(
                 queue.ceiling.cpu.is_none_or(|most| cpu <= most.0),
                 "{label} breaks the ceiling of {}",

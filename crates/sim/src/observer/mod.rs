@@ -68,6 +68,8 @@ pub struct Known {
     removal_was_sent: bool,
     /// A part of it may have been cancelled.
     was_trimmed: bool,
+    /// It may be in another queue than its spec says.
+    was_moved: bool,
     /// The latest time that any clock has shown while it was final.
     final_until: Time,
 }

@@ -32,8 +32,11 @@ impl Observer {
                 })
             }
             Some("unschedulable" | "no_node") => {
-                let ceiling =
-                    self.lineage(&known.spec.queue()).filter_map(|queue| queue.ceiling.cpu).min();
+                let ceiling = self
+                    .lineage(&job.queue)
+                    .flat_map(|it| [it.ceiling.cpu, it.ceiling_per_user.cpu])
+                    .flatten()
+                    .min();
                 let bounded = |node: &NodeInfo| NodeInfo {
                     cpu: node.cpu.min(ceiling.unwrap_or(node.cpu)),
                     ..node.clone()
@@ -41,7 +44,7 @@ impl Observer {
                 !nodes.iter().any(|node| fits_whole(&known.spec, &bounded(node)))
             }
             // With no reason it is running, and only a sidecar can still be.
-            Some("resources" | "queue_ceiling") | None => room_is_withheld,
+            Some("resources" | "queue_ceiling" | "user_ceiling") | None => room_is_withheld,
             _ => false,
         };
         let (id, why) = (job.id, job.why.message.as_deref().unwrap_or("it is running"));

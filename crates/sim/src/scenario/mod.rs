@@ -92,6 +92,10 @@ impl Player {
             )),
             ("priority", [job, priority]) => self
                 .request(Request::Command(job.parse()?, Command::SetPriority(priority.parse()?))),
+            ("update", [job, ..]) => {
+                let update = serde_json::from_str(&rest[job.len()..])?;
+                self.request(Request::Update(job.parse()?, update));
+            }
             ("queue", _) => self.request(Request::Queues(vec![serde_json::from_str(rest)?])),
             ("cut", [name]) => self.rig.engine.cut_off(&name.parse()?),
             ("blind", []) => self.rig.engine.reports.push(ganger_core::Report::Blind),

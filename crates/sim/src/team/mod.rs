@@ -27,7 +27,7 @@ const JOB: JobId = JobId(1);
 const HEARTBEAT: Span = Span::secs(8);
 const STORMY_ROUNDS: u32 = 60;
 /// Enough for a lost node's deadline, and for all that follows it.
-const CALM_ROUNDS: u32 = 1500;
+const CALM_ROUNDS: u32 = 8000;
 
 type Checked<T = ()> = Result<T, String>;
 
@@ -145,7 +145,7 @@ impl Run {
         let is_excused = match reason.as_str() {
             "completed" => true,
             "member_failed" => self.observer.was_failed,
-            "exit_timeout" => self.programs.values().any(|it| it.dawdles),
+            "exit_timeout" => self.programs.values().any(|it| it.dawdles || it.is_frozen),
             _ => !self.is_hardy || reason == "lost",
         };
         let known = ["completed", "member_failed", "exit_timeout", "heartbeat", "signal", "lost"];

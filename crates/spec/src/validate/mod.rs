@@ -142,6 +142,16 @@ impl Checker<'_> {
         );
         let retries_apply = task.retry_on.is_empty() || task.retries > 0;
         self.require(retries_apply, &["retry_on"], "has no effect without `retries`");
+        let is_lone_command = self.job.tasks.len() == 1
+            && task.replica_count() == 1
+            && task.retries == 0
+            && matches!(task.run, Command::Argv(_))
+            && !task.is_pod();
+        self.require(
+            task.input.is_none() || is_lone_command,
+            &["input"],
+            "is for a job of one command, with one replica, no retries and no image",
+        );
         self.dependencies(name, task, "after", &task.after);
         self.dependencies(name, task, "after_any", &task.after_any);
     }

@@ -161,7 +161,9 @@ impl Template {
             }
             _ => {}
         }
-        let admitted = pass.core.check_admission(std::iter::once(&submission.spec));
+        let admitted = pass
+            .core
+            .check_admission(&self.record.identity.owner, std::iter::once(&submission.spec));
         admitted.map_err(|error| Refusal(error.to_string()))?;
         let mut after = Vec::new();
         if overlap == Overlap::Replace {

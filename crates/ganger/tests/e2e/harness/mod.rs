@@ -10,6 +10,7 @@ mod podman;
 mod process;
 mod remote;
 mod sandbox;
+mod terminal;
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -21,6 +22,7 @@ pub use podman::Podman;
 pub use process::Process;
 pub use remote::User;
 pub use sandbox::Sandbox;
+pub use terminal::Terminal;
 
 /// Only a failing test ever waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);

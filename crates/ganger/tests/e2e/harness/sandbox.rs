@@ -63,18 +63,34 @@ impl Sandbox {
     pub fn unprivileged() -> Self {
         let mut sandbox = Self::without_server();
         if geteuid().is_root() {
-            // The build folder may be closed to other users. Were the copy made in this process,
-            // another thread's fork could hold it open for writing when it is executed.
-            let copy = sandbox.path("ganger");
-            assert!(Command::new("cp").args([&sandbox.binary, &copy]).status().unwrap().success());
-            for path in [sandbox.root.path(), &copy, &sandbox.path("hold")] {
+            sandbox.copy_binary();
+            for path in [sandbox.root.path(), &sandbox.binary, &sandbox.path("hold")] {
                 fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
                 chown(path, Some(NOBODY), Some(NOBODY)).unwrap();
             }
-            (sandbox.binary, sandbox.user) = (copy, Some(NOBODY));
+            sandbox.user = Some(NOBODY);
         }
         sandbox.start_server();
         sandbox
+    }
+
+    /// With a shared server, which needs root. All accounts may write to its working folder.
+    pub fn shared(options: &str) -> Self {
+        let mut sandbox = Self::without_server();
+        sandbox.copy_binary();
+        fs::set_permissions(sandbox.root.path(), fs::Permissions::from_mode(0o1777)).unwrap();
+        sandbox.home = sandbox.path("shared/state");
+        sandbox.server_options = format!("--shared --admin-group ganger-admins {options}").leak();
+        sandbox.start_server();
+        sandbox
+    }
+
+    /// The build folder may be closed to other users. Were the copy made in this process, another
+    /// thread's fork could hold it open for writing when it is executed.
+    fn copy_binary(&mut self) {
+        let copy = self.path("ganger");
+        assert!(Command::new("cp").args([&self.binary, &copy]).status().unwrap().success());
+        self.binary = copy;
     }
 
     fn prepare(&self, program: &Path) -> Command {
@@ -82,6 +98,7 @@ impl Sandbox {
         command.current_dir(&self.root).process_group(0).env_clear();
         command.env("PATH", env::var_os("PATH").unwrap()).env("GANGER_HOME", &self.home);
         command.env("HOME", self.root.path()).env("TMPDIR", self.root.path());
+        command.env("GANGER_SHARED", self.path("shared"));
         if let Some(user) = self.user {
             command.uid(user).gid(user);
         }

@@ -97,7 +97,7 @@ fn a_frozen_server_fails_a_command_that_cannot_be_repeated_and_delays_one_that_c
     let server = Process::find(g.server().pid).unwrap();
 
     server.signal(Signal::STOP);
-    ann.run(&format!("suspend {job}9")).exits(3).mentions(&["stopped answering"]);
+    ann.run(&format!("retry {job}9/main")).exits(3).mentions(&["stopped answering"]);
     g.release("t");
     server.signal(Signal::CONT);
     assert_eq!(follower.finish().exits(0).text(), "before\nafter\n");

@@ -28,7 +28,8 @@ fn has_reason(g: &Sandbox, job: &str, code: &str) -> bool {
 #[test]
 fn wait_returns_only_after_the_slowest_exit_step() {
     let g = Sandbox::new();
-    let script = "[ $id = 0 ] && t end; t epoch --after 0; [ $? = 5 ] && sh hold exit-$id && echo $id >>saved";
+    let script = "[ $id = 0 ] && t end; last=$(t epoch --after 0)
+        [ $? = 5 ] && sh hold exit-$id && t save $last && echo $id >>saved";
     let job = submit(&g, "replicas: 3, grace: 0s, retries: 1, team: {standbys: 1}", script);
     let mut wait = g.spawn(&format!("wait {job}"));
     // One that dies in its exit step is replaced, and its replacement gets the step.
@@ -103,12 +104,25 @@ fn a_wait_that_cannot_end_well_ends_at_once() {
 }
 
 #[test]
+fn a_member_whose_data_is_no_longer_served_fails() {
+    let g = Sandbox::new();
+    let job = submit(&g, "team: true", "sh hold first; t epoch --after 0");
+    g.held("first");
+    let server = g.processes().into_iter().filter(|it| {
+        it.is_named("ganger") && it.environment().iter().any(|it| it.starts_with("GANGER_TEAM="))
+    });
+    server.for_each(|it| it.kill());
+    g.release("first");
+    assert_reason(&g.ends(&job, Failed).why, "exit_code", &["code 3"]);
+}
+
+#[test]
 fn an_old_epoch_is_refused_and_bad_calls_are_named() {
     let g = Sandbox::new();
     let script = r#"t advance 0
         for call in 'advance 0' 'flag 0 all' 'save 0' 'publish 0 x' 'pull 0 0 x' 'advance 2' \
             'neighbours none' 'pull 1 9 x' "flag 1 all $(printf %0257d 0)"; do t $call; echo $? >>codes; done
-        head -c 70000 /dev/zero | t save 1; t epoch >>codes"#;
+        head -c 5000000 /dev/zero | t save 1; t epoch >>codes"#;
     let job = submit(&g, "team: {links: {all: full}}", script);
     g.ends(&job, Succeeded);
     assert_eq!(g.lines("codes").join(" "), "4 4 4 4 4 2 2 2 2 1");

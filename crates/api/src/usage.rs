@@ -1,0 +1,23 @@
+//! What users hold, and have used.
+
+use std::collections::BTreeMap;
+
+use ganger_spec::Name;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// Of one user in one queue. The totals are of what was reserved, and outlive the jobs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Usage {
+    pub user: Name,
+    pub queue: Name,
+    pub live_jobs: u32,
+    /// By resource, now. Memory is in bytes.
+    pub holds: BTreeMap<String, f64>,
+    /// The user's dominant share of the machines, from 0 to 1, as a mean with a half-life of a day.
+    pub recent_share: f64,
+    pub attempts: u64,
+    pub cpu_seconds: f64,
+    pub gpu_seconds: f64,
+    pub memory_byte_seconds: f64,
+}

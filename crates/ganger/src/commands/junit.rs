@@ -1,0 +1,101 @@
+//! `run --junit`: a suite for each job, and a case for each replica.
+
+use std::{fmt::Write as _, fs::File, io::Write, path::PathBuf};
+
+use ganger_api::{JobDetail, Replica, ReplicaState, ReplicasQuery};
+
+use crate::{
+    client::{Client, LARGEST_PAGE},
+    error::{Error, Result},
+    view::words,
+};
+
+pub struct Report {
+    path: PathBuf,
+    file: File,
+}
+
+impl Report {
+    /// Before the work, so that a bad path costs none and no stale report stays.
+    pub fn create(path: PathBuf) -> Result<Self> {
+        let file = File::create(&path);
+        let file = file
+            .map_err(|error| Error::input(format!("cannot write {}: {error}", path.display())))?;
+        Ok(Self { path, file })
+    }
+
+    pub async fn write(mut self, client: &Client, jobs: &[JobDetail]) -> Result<()> {
+        let mut xml = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n");
+        for detail in jobs {
+            xml += &suite(client, detail).await?;
+        }
+        let written = self.file.write_all((xml + "</testsuites>\n").as_bytes());
+        written.map_err(|error| {
+            Error::failed(format!("cannot write {}: {error}", self.path.display()))
+        })
+    }
+}
+
+async fn suite(client: &Client, detail: &JobDetail) -> Result<String> {
+    let (job, counts) = (&detail.job, detail.job.replicas);
+    let time = words::duration(job.started_at, job.ended_at).unwrap_or_default().as_secs_f64();
+    let mut xml = format!(
+        "  <testsuite name=\"{}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\" time=\"{time:.3}\">\n",
+        escape(job.name.as_str()),
+        counts.total,
+        counts.failed,
+        counts.cancelled,
+        counts.skipped
+    );
+    let mut query = ReplicasQuery { limit: Some(LARGEST_PAGE), ..<_>::default() };
+    loop {
+        let page = client.replicas(&job.id.into(), &query).await?;
+        page.replicas.iter().for_each(|replica| xml += &case(detail, replica));
+        query.from = page.next;
+        if query.from.is_none() {
+            return Ok(xml + "  </testsuite>\n");
+        }
+    }
+}
+
+fn case(detail: &JobDetail, replica: &Replica) -> String {
+    let Replica { task, index, item, state, latest, .. } = replica;
+    let is_alone = detail.tasks.iter().any(|it| it.name == *task && it.replicas.total == 1);
+    let name = words::replica(task, *index, is_alone)
+        + &item.as_ref().map(|it| format!(" {it}")).unwrap_or_default();
+    let (class, time) =
+        (format!("{}.{task}", detail.job.name), latest.duration_seconds.unwrap_or(0.0));
+    let mut xml = format!(
+        "    <testcase classname=\"{}\" name=\"{}\" time=\"{time:.3}\">",
+        escape(&class),
+        escape(&name)
+    );
+    let element = match state {
+        ReplicaState::Succeeded => None,
+        ReplicaState::Failed => Some("failure"),
+        ReplicaState::Skipped => Some("skipped"),
+        _ => Some("error"),
+    };
+    if let Some(element) = element {
+        let failure = detail
+            .failures
+            .iter()
+            .find(|it| (&it.replica.task, it.replica.index) == (task, *index));
+        let lines = failure.map(|it| it.last_lines.join("\n")).unwrap_or_default();
+        let message = escape(latest.why.message.as_deref().unwrap_or_default());
+        let _ = write!(xml, "<{element} message=\"{message}\">{}</{element}>", escape(&lines));
+    }
+    xml + "</testcase>\n"
+}
+
+/// XML cannot hold most control characters even as references, so those are spelt out.
+fn escape(text: &str) -> String {
+    text.chars().fold(String::new(), |mut safe, c| {
+        match c {
+            '<' | '>' | '&' | '"' | '\n' | '\t' => _ = write!(safe, "&#{};", u32::from(c)),
+            '\0'..' ' | '\u{fffe}' | '\u{ffff}' => safe.extend(c.escape_default()),
+            _ => safe.push(c),
+        }
+        safe
+    })
+}

@@ -1,0 +1,196 @@
+//! The helper: it meets its client, starts the process, and carries bytes both ways.
+
+use std::{
+    env,
+    fs::File,
+    io::{self, BufRead, BufReader, ErrorKind, Read, Write},
+    os::unix::net::{UnixListener, UnixStream},
+    process::exit,
+    sync::{Arc, Mutex},
+    thread,
+    time::{Duration, Instant},
+};
+
+use ganger_api::{Data, Opening, SessionInput, SessionOutput, session_line};
+use rustix::{
+    event::{PollFd, PollFlags},
+    process::{Pid, Signal, WaitId, WaitIdOptions, geteuid, kill_process_group, waitid},
+};
+
+use super::{DOOR_VARIABLE, PIPE, VISIT, child, peer_uid};
+use crate::sys;
+
+/// How long a task waits for its client to come, or to come back.
+const CLIENT_PATIENCE: Duration = Duration::from_secs(30);
+const LONGEST_LINE: u64 = 1 << 20;
+/// Once the process has exited, what it left running is heard for this long a silence, and so much.
+const LAST_PAUSE: Duration = Duration::from_millis(50);
+const LAST_BYTES: usize = 1 << 20;
+const OWN_FAILURE: u8 = 125;
+
+/// Where output goes. It is dropped while there is no client.
+type Client = Arc<Mutex<UnixStream>>;
+
+pub fn main() -> ! {
+    let status = serve().unwrap_or_else(|error| {
+        let _ = writeln!(io::stderr(), "ganger: {error}");
+        OWN_FAILURE
+    });
+    exit(status.into())
+}
+
+fn serve() -> io::Result<u8> {
+    let words: Vec<_> = env::args().skip(2).collect();
+    let (mode, rest) = words.split_first().ok_or(ErrorKind::InvalidInput)?;
+    let door = super::address(&env::var(DOOR_VARIABLE).map_err(io::Error::other)?)?;
+    let listener = (mode != VISIT).then(|| UnixListener::bind_addr(&door)).transpose()?;
+    let stream = match &listener {
+        Some(listener) => accept(listener)?,
+        None => Some(UnixStream::connect_addr(&door)?)
+            .filter(is_server)
+            .ok_or(ErrorKind::PermissionDenied)?,
+    };
+    let (client, mut lines) = (Arc::new(Mutex::new(stream.try_clone()?)), BufReader::new(stream));
+    let Some(SessionInput::Open(opening)) = next(&mut lines) else {
+        return Err(io::Error::other("its client left before it began"));
+    };
+    let opening = Opening { terminal: opening.terminal.filter(|_| mode != PIPE), ..opening };
+    let words = if mode == VISIT { enter(rest, &opening) } else { rest.to_vec() };
+    let status = match child::start(&words, &opening, mode != PIPE) {
+        // Input that was piped cannot be taken up again, as nobody knows how much arrived.
+        Ok(started) => follow(started, lines, &client, listener.filter(|_| mode != PIPE))?,
+        Err(error) => {
+            let program = words.first().map_or("", String::as_str);
+            tell(
+                &client,
+                &SessionOutput::Stderr(Data(
+                    format!("ganger: cannot run {program:?}: {error}\n").into(),
+                )),
+            );
+            if error.kind() == ErrorKind::NotFound { 127 } else { 126 }
+        }
+    };
+    tell(&client, &SessionOutput::Exit(status));
+    Ok(status)
+}
+
+fn enter(container: &[String], opening: &Opening) -> Vec<String> {
+    let [runtime, id] = container else { return opening.command.clone() };
+    let mut words = vec![runtime.clone(), "exec".into(), "--interactive".into()];
+    words.extend(opening.terminal.map(|_| "--tty".into()));
+    [words, vec![id.clone()], opening.command.clone()].concat()
+}
+
+fn is_server(stream: &UnixStream) -> bool {
+    peer_uid(stream).is_some_and(|uid| uid == 0 || uid == geteuid().as_raw())
+}
+
+fn accept(listener: &UnixListener) -> io::Result<UnixStream> {
+    let deadline = Instant::now() + CLIENT_PATIENCE;
+    listener.set_nonblocking(true)?;
+    while Instant::now() < deadline {
+        sys::wait(&mut [PollFd::new(listener, PollFlags::IN)], Some(deadline));
+        if let Some((stream, _)) = listener.accept().ok().filter(|(stream, _)| is_server(stream)) {
+            return Ok(stream);
+        }
+    }
+    Err(io::Error::other(format!("no client was attached for {CLIENT_PATIENCE:?}")))
+}
+
+fn next(lines: &mut BufReader<UnixStream>) -> Option<SessionInput> {
+    let mut line = Vec::new();
+    lines.take(LONGEST_LINE).read_until(b'\n', &mut line).ok()?;
+    serde_json::from_slice(&line).ok()
+}
+
+fn tell(client: &Client, output: &SessionOutput) {
+    let _ = client.lock().map(|mut stream| stream.write_all(&session_line(output)));
+}
+
+fn follow(
+    started: child::Started,
+    lines: BufReader<UnixStream>,
+    client: &Client,
+    listener: Option<UnixListener>,
+) -> io::Result<u8> {
+    let child::Started { child, input, outlets } = started;
+    let (pid, is_relayed, feeder) =
+        (Pid::from_child(&child), !outlets.is_empty(), Arc::clone(client));
+    thread::Builder::new().spawn(move || {
+        let mut input = Some(input);
+        let cause = feed(lines, &mut input, &feeder, listener.as_ref());
+        if is_relayed || input.is_some() {
+            // It is never reaped, so the group of its id is still its own. Input that was cut off
+            // must not pass for input that has ended.
+            let _ = kill_process_group(pid, if is_relayed { Signal::HUP } else { Signal::KILL });
+            let _ = writeln!(io::stderr(), "ganger: {cause}");
+            exit(OWN_FAILURE.into());
+        }
+    })?;
+    let (has_exited, running) = io::pipe()?;
+    thread::scope(|scope| {
+        for outlet in &outlets {
+            scope.spawn(|| relay(outlet, &has_exited, client));
+        }
+        let status = waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+        drop(running);
+        let code = status?
+            .and_then(|it| it.exit_status().or(it.terminating_signal().map(|signal| 128 + signal)));
+        Ok(code.map_or(OWN_FAILURE, |code| code as u8))
+    })
+}
+
+/// Returns when there is no client any more, with the cause.
+fn feed(
+    mut lines: BufReader<UnixStream>,
+    input: &mut Option<File>,
+    client: &Client,
+    listener: Option<&UnixListener>,
+) -> io::Error {
+    loop {
+        match (next(&mut lines), input.as_mut()) {
+            (Some(SessionInput::Stdin(Data(bytes))), Some(input)) => drop(input.write_all(&bytes)),
+            (
+                Some(
+                    SessionInput::Resize(size)
+                    | SessionInput::Open(Opening { terminal: Some(size), .. }),
+                ),
+                Some(input),
+            ) => {
+                child::resize(input, size);
+            }
+            (Some(SessionInput::Eof {}), _) => *input = None,
+            (Some(_), _) => {}
+            (None, _) => {
+                let again =
+                    listener.map_or_else(|| Err(io::Error::other("its input was cut off")), accept);
+                match again.and_then(|stream| Ok((stream.try_clone()?, stream))) {
+                    Ok((writer, reader)) => {
+                        let _ = client.lock().map(|mut stream| *stream = writer);
+                        lines = BufReader::new(reader);
+                    }
+                    Err(cause) => return cause,
+                }
+            }
+        }
+    }
+}
+
+fn relay((outlet, wrap): &child::Outlet, has_exited: &io::PipeReader, client: &Client) {
+    let (mut buffer, mut left) = (vec![0; 32 << 10], None);
+    while left != Some(0) {
+        let mut fds = [PollFd::new(outlet, PollFlags::IN), PollFd::new(has_exited, PollFlags::IN)];
+        match left {
+            None => sys::wait(&mut fds, None),
+            Some(_) => sys::wait(&mut fds[..1], Some(Instant::now() + LAST_PAUSE)),
+        }
+        if !fds[0].revents().is_empty() {
+            let Ok(length @ 1..) = rustix::io::read(outlet, &mut buffer[..]) else { return };
+            tell(client, &wrap(Data(buffer[..length].into())));
+            left = left.map(|left: usize| left.saturating_sub(length));
+        } else if left.is_some() {
+            return;
+        }
+        left = left.or((!fds[1].revents().is_empty()).then_some(LAST_BYTES));
+    }
+}
