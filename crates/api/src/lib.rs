@@ -10,6 +10,7 @@ mod replica;
 mod request;
 mod restriction;
 mod server;
+mod snapshot;
 mod standing;
 mod token;
 mod webhook;
@@ -28,6 +29,7 @@ pub use request::{
 };
 pub use restriction::{Deed, Freeze, Restrict, Restrictions};
 pub use server::{EngineKind, Error, ErrorKind, Resource, Server, ServerRole};
+pub use snapshot::{OutputsQuery, Snapshot};
 pub use standing::{
     Bounce, Instance, InstanceFailure, InstanceState, Lapse, Operation, Outcome, Revision,
     Rollback, Scale, Service, Standing, StandingEvent, StandingEventsQuery, StandingWaitQuery,

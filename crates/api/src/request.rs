@@ -22,6 +22,9 @@ pub struct Submit {
     /// A request that repeats a key gets the jobs of the first, for as long as they are kept.
     #[serde(default)]
     pub key: Option<String>,
+    /// A snapshot that the caller has uploaded. Tasks run in a copy of it, and not in `folder`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<ganger_spec::Digest>,
 }
 
 /// Narrows an action to one task, or to one replica of it.

@@ -37,6 +37,8 @@ pub struct Committed {
     pub changes: Vec<Change>,
     /// Jobs that are removed. Their logs must be deleted before the next commit.
     pub removed: Vec<JobId>,
+    /// Likewise for their files.
+    pub unused_snapshots: Vec<ganger_spec::SnapshotId>,
     /// For balancers. The controller must hear how each went.
     pub calls: Vec<ganger_standing::service::Call>,
     /// A service or a stored job may have changed.
@@ -123,6 +125,7 @@ impl<S: Store> Controller<S> {
         let in_use = |id| is_watched(id) || self.core.job(id).is_some();
         self.janitor.work(&self.store, &mut self.writes, now, in_use)?;
         let output = self.step(now)?;
+        let unused_snapshots = self.janitor.reviews.work(&self.store, &mut self.writes, now)?;
         let (removed, calls) = (self.janitor.take_removed(), self.take_calls());
         let stirs_standing = self.save_standing()?;
         self.webhooks.announce_jobs(&mut self.writes, &output.changes);
@@ -155,6 +158,7 @@ impl<S: Store> Controller<S> {
             effects: output.effects,
             changes: output.changes,
             removed,
+            unused_snapshots,
             calls,
             stirs_standing,
             stirs_webhooks,

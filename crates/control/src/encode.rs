@@ -41,7 +41,8 @@ pub fn indexes(record: &JobRecord) -> impl Iterator<Item = Key> {
     let by_state = expiry(record).map_or_else(keys::live, keys::expiring);
     let by_request = record.key.as_ref().map(|key| keys::requested(&record.owner, key));
     let indexes = [by_state, keys::named(&record.namespace, &record.name)];
-    indexes.into_iter().chain(by_request).map(|index| index.u64(record.id.0))
+    let by_snapshot = record.snapshot.as_ref().map(keys::uses_of);
+    indexes.into_iter().chain(by_request).chain(by_snapshot).map(|index| index.u64(record.id.0))
 }
 
 impl Writes {

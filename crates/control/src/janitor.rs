@@ -12,6 +12,7 @@ use crate::{
     encode::{self, Writes},
     keys::{self, Key},
     load,
+    snapshots::Reviews,
 };
 
 const JOBS_PER_STEP: usize = 64;
@@ -25,6 +26,7 @@ pub struct Janitor {
     has_trash: bool,
     /// Hidden by the batch under way, or found in the trash after a crash.
     removed: Vec<JobId>,
+    pub reviews: Reviews,
 }
 
 impl Janitor {
@@ -33,12 +35,14 @@ impl Janitor {
         Ok(Self {
             next_expiry: first.map(|(key, _)| Time(keys::last_u64(&key, 8))),
             has_trash: false,
+            reviews: Reviews::restore(store)?,
             removed: load::collect(store, keys::trash(), |key, _| Ok(keys::indexed_job(key)))?,
         })
     }
 
     pub fn next_deadline(&self) -> Option<Time> {
-        if self.has_trash { Some(Time(0)) } else { self.next_expiry }
+        let own = if self.has_trash { Some(Time(0)) } else { self.next_expiry };
+        own.into_iter().chain(self.reviews.next_deadline()).min()
     }
 
     pub fn expect(&mut self, record: &JobRecord) {
@@ -53,6 +57,7 @@ impl Janitor {
         encode::indexes(record).for_each(|key| writes.delete(key));
         writes.delete(keys::job(record.id));
         writes.mark(keys::trash().u64(record.id.0));
+        record.snapshot.iter().for_each(|it| self.reviews.add(writes, Time(0), it));
         self.removed.push(record.id);
     }
 

@@ -3,7 +3,7 @@
 //! This layout and the JSON of the records are the store's format.
 
 use ganger_core::{SlotId, TaskKey, Time};
-use ganger_spec::{JobId, Name, TaskIx};
+use ganger_spec::{Digest, JobId, Name, SnapshotId, TaskIx};
 
 #[derive(Debug, Clone)]
 pub struct Key(pub Vec<u8>);
@@ -17,6 +17,11 @@ impl Key {
     fn text(mut self, text: &str) -> Self {
         self.0.extend(text.as_bytes());
         self.tag(0)
+    }
+
+    fn snapshot(mut self, snapshot: &SnapshotId) -> Self {
+        self.0.extend(snapshot.digest.0);
+        self.text(snapshot.owner.as_str())
     }
 
     pub fn u64(mut self, number: u64) -> Self {
@@ -171,6 +176,22 @@ pub fn learned() -> Key {
     table(b'h')
 }
 
+pub fn snapshot_reviews() -> Key {
+    table(b'r')
+}
+
+/// From this time on, the snapshot goes if no job uses it. There is no value.
+pub fn snapshot_review(at: Time, snapshot: &SnapshotId) -> Key {
+    snapshot_reviews().u64(at.0).snapshot(snapshot)
+}
+
+/// The snapshot that this part of a key begins with.
+pub fn snapshot_in(part: &[u8]) -> Option<SnapshotId> {
+    let (digest, rest) = part.split_first_chunk()?;
+    let owner = str::from_utf8(rest.split(|byte| *byte == 0).next()?).ok()?;
+    Some(SnapshotId { owner: owner.parse().ok()?, digest: Digest(*digest) })
+}
+
 // Indexes. Each is followed by a job's id, and has no value.
 
 pub fn live() -> Key {
@@ -183,6 +204,14 @@ pub fn named(namespace: &Name, name: &Name) -> Key {
 
 pub fn requested(owner: &Name, key: &str) -> Key {
     table(b'k').text(owner.as_str()).text(key)
+}
+
+pub fn snapshot_uses() -> Key {
+    table(b'b')
+}
+
+pub fn uses_of(snapshot: &SnapshotId) -> Key {
+    snapshot_uses().snapshot(snapshot)
 }
 
 pub fn expiries() -> Key {

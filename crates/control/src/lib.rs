@@ -14,6 +14,7 @@ mod repair;
 pub mod replicas;
 mod requests;
 mod restrictions;
+mod snapshots;
 mod standing;
 mod tokens;
 pub mod view;

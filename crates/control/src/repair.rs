@@ -58,6 +58,7 @@ pub fn repair(salvaged: &MemoryStore, last_job: JobId, now: Time) -> Result<Repa
             None => lost.push(id),
         }
     }
+    crate::snapshots::Reviews::repair(salvaged, &mut writes, now)?;
     let of_server = [
         keys::installation(),
         keys::tokens(),

@@ -69,6 +69,7 @@ impl<S: Store> Controller<S> {
             self.requested.extend(request_key.clone().map(|key| (key.0, id)));
             ids.push(id);
         }
+        self.core.supersede(&ids);
         Ok(ids)
     }
 

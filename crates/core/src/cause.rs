@@ -36,7 +36,7 @@ impl Exit {
             Self::Code(code) | Self::CouldNotStart { code, .. } => Some(*code),
             Self::Signal(signal) => Some(signal.saturating_add(128)),
             Self::OutOfMemory => Some(137),
-            Self::Lost(_) | Self::Evicted(_) | Self::Unhealthy(_) => None,
+            Self::Lost(_) | Self::Evicted(_) | Self::Unhealthy(_) | Self::OutputsNotKept(_) => None,
         }
     }
 }
@@ -53,6 +53,7 @@ impl Fault {
             Self::Exit(Exit::OutOfMemory) => "out_of_memory",
             Self::Exit(Exit::CouldNotStart { .. }) => "could_not_start",
             Self::Exit(Exit::Unhealthy(_)) => "unhealthy",
+            Self::Exit(Exit::OutputsNotKept(_)) => "outputs",
             Self::Exit(Exit::Lost(_)) => "lost",
             Self::Timeout(_) => "timeout",
             Self::NeverReady => "never_ready",
@@ -74,6 +75,9 @@ impl fmt::Display for Fault {
             Self::Exit(Exit::OutOfMemory) => f.write_str("ran out of memory and was killed"),
             Self::Exit(Exit::CouldNotStart { cause, .. }) => write!(f, "could not start: {cause}"),
             Self::Exit(Exit::Unhealthy(cause)) => write!(f, "failed its liveness check: {cause}"),
+            Self::Exit(Exit::OutputsNotKept(cause)) => {
+                write!(f, "left outputs that could not be kept: {cause}")
+            }
             Self::Exit(Exit::Lost(cause)) => write!(f, "was lost: {cause}"),
             Self::Exit(Exit::Evicted(cause)) => write!(f, "was evicted: {cause}"),
             Self::Timeout(limit) => write!(f, "timed out after {limit}"),
@@ -133,6 +137,8 @@ pub enum Cause {
     CleanUpTimeout(Span),
     Cancelled,
     TaskCancelled(Name),
+    /// By this newer job.
+    Superseded(JobId, Name),
     JobCannotMeet(Box<Awaited>),
     TaskCannotMeet {
         task: Name,
@@ -235,6 +241,7 @@ impl Cause {
             Self::Timeout(_) => "timeout",
             Self::CleanUpTimeout(_) => "finally_timeout",
             Self::Cancelled | Self::TaskCancelled(_) => "cancelled",
+            Self::Superseded(..) => "superseded",
             Self::JobCannotMeet(_) | Self::TaskCannotMeet { .. } => "dependency_failed",
             Self::Unfit { .. } | Self::OverCeiling { .. } => "unschedulable",
             Self::GangBroken => "gang_broken",
@@ -312,6 +319,7 @@ impl fmt::Display for Cause {
             Self::Timeout(limit) => write!(f, "it timed out after {limit}"),
             Self::CleanUpTimeout(limit) => write!(f, "its finally tasks took more than {limit}"),
             Self::Cancelled => f.write_str("a user cancelled it"),
+            Self::Superseded(id, name) => write!(f, "job {id} ({name}) superseded it"),
             Self::TaskCancelled(task) => write!(f, "a user cancelled {task}, or part of it"),
             Self::JobCannotMeet(awaited) => {
                 let Awaited { job, name, condition, verdict, origin } = awaited.as_ref();

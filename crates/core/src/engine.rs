@@ -90,6 +90,13 @@ pub struct Start {
     pub verdict: Option<Verdict>,
 }
 
+impl Start {
+    /// Whether it has files to bring in or take out: a snapshot, or outputs.
+    pub fn has_cargo(&self) -> bool {
+        self.plan.submission.snapshot.is_some() || !self.plan.task(self.task).outputs.is_empty()
+    }
+}
+
 /// A second stop can bring SIGKILL forward, never put it off, and sends no second signal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stop {
@@ -223,6 +230,8 @@ pub enum Exit {
     Evicted(String),
     /// The engine stopped it because its `live` probe failed. `stopped` is then false.
     Unhealthy(String),
+    /// It exited with 0, but its `outputs` are not stored.
+    OutputsNotKept(String),
 }
 
 impl Exit {

@@ -21,6 +21,8 @@ pub struct Core {
     pub(crate) jobs: FxHashMap<JobId, Box<Job>>,
     /// Namespace, name and id of each of `jobs`.
     pub(crate) names: BTreeSet<(Name, Name, JobId)>,
+    /// Owner, `supersede` key and id of the jobs that a newer one would cancel.
+    pub(crate) rivals: BTreeSet<(Name, String, JobId)>,
     /// A live job, and one that waits for it.
     pub(crate) awaited: BTreeSet<(JobId, JobId)>,
     pub(crate) slots: FxHashMap<SlotId, Slot>,
@@ -154,6 +156,7 @@ impl Core {
             slots: self.slots.len(),
             timers: self.timers.len(),
             index_entries: self.names.len()
+                + self.rivals.len()
                 + self.awaited.len()
                 + self.queues.tickets()
                 + self.agenda.holders.len(),
@@ -240,6 +243,7 @@ impl Core {
             }
             let record = Box::new(job.record.clone());
             if record.run.ended.is_some() {
+                job.rival().iter().for_each(|rival| _ = self.rivals.remove(rival));
                 self.names.remove(&(record.namespace.clone(), record.name.clone(), id));
                 self.jobs.remove(&id);
             }

@@ -27,6 +27,9 @@ pub struct Submission {
     /// For a job whose tasks call the controller.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub contact: Option<Contact>,
+    /// Its tasks run in a copy of this, and not in `folder`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<ganger_spec::SnapshotId>,
 }
 
 /// Where tasks reach the controller.
@@ -51,6 +54,7 @@ impl Submission {
             secret: None,
             origin: None,
             contact: None,
+            snapshot: None,
         }
     }
 }

@@ -33,6 +33,8 @@ pub struct JobRecord {
     pub key: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<crate::Origin>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<ganger_spec::SnapshotId>,
     pub submitted: Time,
     pub run: Run,
     /// The last few, for those who still wait on one.

@@ -7,8 +7,8 @@ use crate::{
     background,
     client::{self, Client, RemoteOptions},
     commands::{
-        act, admin, apply, check, convert, definition, events, install, logs, ls, node, queue, run,
-        serve, server, simulate,
+        act, admin, apply, check, convert, definition, events, fetch, install, logs, ls, node,
+        queue, run, serve, server, simulate,
         standing::{operate, trigger},
         status, submit, task, tasks, token, wait, webhook, why,
     },
@@ -55,6 +55,8 @@ enum Command {
     Tasks(tasks::Args),
     /// Print a job's output
     Logs(logs::Args),
+    /// Copy the files that a job's tasks declared as `outputs`
+    Fetch(fetch::Args),
     /// Print what has happened, to one job or to all
     Events(events::Args),
     /// Explain why a job waits, or why it ended as it did
@@ -141,6 +143,9 @@ impl Cli {
                 connected(remote, async |c| tasks::tasks(c, args, format).await)
             }
             Command::Logs(args) => connected(remote, async |c| logs::logs(c, args, format).await),
+            Command::Fetch(args) => {
+                connected(remote, async |c| fetch::fetch(c, args, format).await)
+            }
             Command::Events(args) => {
                 connected(remote, async |c| events::events(c, args, format).await)
             }

@@ -61,6 +61,7 @@ pub fn field(reader: &mut Reader, entry: &Entry, job: &mut JobSpec) {
         "queue" => job.queue = reader.parsed(node),
         "priority" => job.priority = reader.number_between(node, i32::MIN, i32::MAX),
         "preemptible" => job.preemptible = reader.flag(node),
+        "supersede" => job.supersede = reader.text(node),
         "after" => job.after = reader.conditions(node),
         "timeout" => job.timeout = reader.parsed(node),
         "suspend_resets_timeout" => {

@@ -76,6 +76,9 @@ pub fn field(reader: &mut Reader, entry: &Entry, task: &mut TaskSpec) {
             task.retry_on =
                 node.one_or_many().iter().filter_map(|codes| reader.parsed(codes)).collect();
         }
+        "outputs" => {
+            task.outputs = node.one_or_many().iter().filter_map(|it| reader.text(it)).collect();
+        }
         "backoff" => task.backoff = reader.parsed(node),
         "on_lost" => task.on_lost = reader.choice(node, ON_LOST).unwrap_or_default(),
         "timeout" => task.timeout = reader.parsed(node),

@@ -12,6 +12,7 @@ pub struct Options {
     pub kubeconfig: Option<PathBuf>,
     pub namespace: Option<String>,
     pub default_image: Option<String>,
+    pub helper_image: Option<String>,
     pub start_within: Option<Span>,
     pub cluster_domain: Option<String>,
 }
@@ -21,6 +22,8 @@ pub struct Cluster {
     /// For jobs that name none.
     pub namespace: String,
     pub default_image: Option<String>,
+    /// For the containers that move snapshots and outputs.
+    pub helper_image: String,
     /// How long a gang, or a pod that is in trouble, has to start.
     pub start_within: Span,
     pub domain: String,
@@ -52,6 +55,7 @@ impl Cluster {
             config,
             namespace,
             default_image: options.default_image,
+            helper_image: options.helper_image.unwrap_or_else(|| "busybox".into()),
             start_within: options.start_within.unwrap_or(Span::secs(600)),
             domain: options.cluster_domain.unwrap_or_else(|| "cluster.local".into()),
         })

@@ -73,6 +73,7 @@ impl Install {
         let run = [
             rule("", &["pods"], &["create", "get", "patch", "delete"]),
             rule("", &["pods/log"], &["get"]),
+            rule("", &["pods/exec"], &["create", "get"]),
             rule("", &["events"], &["list"]),
             rule("", &["podtemplates"], &["create", "get", "delete"]),
             rule("", &["podtemplates/finalizers"], &["update"]),
@@ -124,6 +125,7 @@ impl Install {
             add("listen", &format!("0.0.0.0:{PORT}"));
             add("tls-cert", &format!("{TLS}/tls.crt"));
             add("tls-key", &format!("{TLS}/tls.key"));
+            add("task-url", &format!("https://{NAME}.{}.svc:{PORT}", self.namespace));
             volumes.push(json!({"name": "tls", "secret": {"secretName": secret}}));
             mounts.push(json!({"name": "tls", "mountPath": TLS, "readOnly": true}));
         }

@@ -81,7 +81,8 @@ pub enum Work {
     /// For a runner. The [`Blueprint`] is in JSON, because postcard cannot carry the job model.
     Pod {
         blueprint: String,
-        contained: bool,
+        /// It has work left when the grace is over: containers to kill, or outputs to keep.
+        lingers: bool,
     },
 }
 
@@ -122,13 +123,14 @@ impl Template {
         let (submission, task) = (&start.plan.submission, start.plan.task(start.task));
         let stop = Stop { signal: task.stop_signal, scope: task.stop_scope, grace: task.grace() };
         let mut memory = task.memory_limit();
-        let (setting, work) = if needs_runner(task, roster) {
+        let (setting, work) = if start.has_cargo() || needs_runner(task, roster) {
             let blueprint = Blueprint::of(start, roster, stop);
             let contained = blueprint.own.contained;
             // The runtime limits its containers, and must not be limited itself.
             memory = memory.filter(|_| !contained);
+            let lingers = contained || blueprint.has_outputs();
             let blueprint = serde_json::to_string(&blueprint).expect("it holds only plain data");
-            (Setting::new(Env::new(), "/".into()), Work::Pod { blueprint, contained })
+            (Setting::new(Env::new(), "/".into()), Work::Pod { blueprint, lingers })
         } else {
             plain(submission, task)
         };

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use ganger_api::{Apply, Error, Submit};
 use ganger_control::{Accepted, Admitted, Lasting};
 use ganger_core::{Plan, Submission};
-use ganger_spec::{Env, JobSpec, Name, Problem, ServiceSpec, TaskSpec, TemplateSpec, validate};
+use ganger_spec::{
+    Env, JobSpec, Name, Problem, ServiceSpec, SnapshotId, TaskSpec, TemplateSpec, validate,
+};
 use ganger_standing::{service, template};
 
 use crate::{
@@ -25,12 +27,13 @@ pub fn is_quick(request: &Submit, engine: &EngineConfig) -> bool {
     let tasks = || request.jobs.iter().flat_map(|job| job.tasks.values());
     engine.is_local()
         && tasks().map(size).sum::<usize>() <= QUICK_TO_CHECK
-        && !tasks().any(TaskSpec::is_pod)
+        && !tasks().any(|task| task.is_pod() || !task.outputs.is_empty())
 }
 
 pub fn accept(request: Submit, caller: &Caller, host: &Host) -> Result<Accepted, Error> {
     check_request(&request)?;
-    let Submit { jobs, folder, mut env, key } = request;
+    let Submit { jobs, folder, mut env, key, snapshot } = request;
+    let snapshot = snapshot.map(|digest| SnapshotId { owner: caller.name.clone(), digest });
     let folder = folder.unwrap_or_else(own_home);
     env.retain(|name, _| !ganger_local::is_attempt_variable(name));
     let plans = jobs.into_iter().map(|spec| {
@@ -42,7 +45,8 @@ pub fn accept(request: Submit, caller: &Caller, host: &Host) -> Result<Accepted,
             )));
         }
         let captured = if spec.captures_env() { env.clone() } else { Env::new() };
-        Ok(Arc::new(Plan::new(fit(spec, &folder, captured, caller, host)?)))
+        let submission = fit(spec, &folder, captured, caller, host)?;
+        Ok(Arc::new(Plan::new(Submission { snapshot: snapshot.clone(), ..submission })))
     });
     let plans = plans.collect::<Result<_, Error>>()?;
     Ok(Accepted { plans, namespace: caller.name.clone(), owner: caller.name.clone(), key })
@@ -146,7 +150,7 @@ fn check_folder(folder: &Option<String>) -> Result<(), Error> {
     }
 }
 
-fn check_request(Submit { jobs, folder, env, key }: &Submit) -> Result<(), Error> {
+fn check_request(Submit { jobs, folder, env, key, .. }: &Submit) -> Result<(), Error> {
     check_folder(folder).and(check_key(key))?;
     let is_bad_variable =
         |(name, value): (&String, &String)| name.contains(['=', '\0']) || value.contains('\0');

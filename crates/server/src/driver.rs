@@ -21,7 +21,8 @@ use ganger_store::{Leadership, Store, StoreError};
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::{
-    access::Keyring, app::App, engine::Engine, host::note, meter::Metered, watchers::Watchers,
+    access::Keyring, app::App, engine::Engine, host::note, meter::Metered, sweeper::Sweeper,
+    watchers::Watchers,
 };
 
 pub type Control = Controller<Metered<Box<dyn Store>>>;
@@ -54,6 +55,7 @@ pub struct Driver {
     watchers: Arc<Watchers>,
     keyring: Arc<Keyring>,
     logs: PathBuf,
+    sweeper: Sweeper,
     calls: UnboundedSender<Call>,
     /// `None` if there can be no rival.
     leadership: Option<Arc<Leadership>>,
@@ -73,13 +75,25 @@ impl Driver {
         app: &App,
         control: Control,
         engine: Engine,
+        sweeper: Sweeper,
         calls: UnboundedSender<Call>,
         leadership: Option<Arc<Leadership>>,
     ) -> Self {
         let (watchers, keyring) = (Arc::clone(&app.watchers), Arc::clone(&app.keyring));
         let (clock, logs) = (app.clock, app.host.logs.clone());
         keyring.replace(control.tokens());
-        Self { control, engine, clock, outage: None, watchers, keyring, logs, calls, leadership }
+        Self {
+            control,
+            engine,
+            clock,
+            outage: None,
+            watchers,
+            keyring,
+            logs,
+            sweeper,
+            calls,
+            leadership,
+        }
     }
 
     /// Only straight after a commit or a recovery, when the controller holds nothing else.
@@ -173,6 +187,7 @@ impl Driver {
 
     fn act(&mut self, committed: Committed) {
         self.outage = None;
+        self.sweeper.follow(&committed);
         if !committed.effects.is_empty() {
             self.engine.apply(committed.effects);
         }

@@ -43,6 +43,10 @@ impl Host {
         format!("{}:{}", *MACHINE, self.home.path().display())
     }
 
+    pub fn shelf(&self) -> ganger_archive::Shelf {
+        ganger_archive::Shelf::new(&self.logs)
+    }
+
     /// How others name this controller.
     pub fn label(&self) -> String {
         self.advertised.as_ref().map_or_else(|| self.place(), Address::to_string)

@@ -24,6 +24,7 @@ mod repair;
 mod routes;
 mod serve;
 mod setup;
+mod sweeper;
 mod watchers;
 
 pub use engine::EngineConfig;

@@ -51,7 +51,13 @@ impl Scheduler for Server {
 
     async fn submit(&self, job: JobSpec, key: String) -> Result<JobId, Error> {
         let (host, caller) = (Arc::clone(&self.app.host), self.caller.clone());
-        let request = Submit { jobs: vec![job], folder: None, env: <_>::default(), key: Some(key) };
+        let request = Submit {
+            jobs: vec![job],
+            folder: None,
+            env: <_>::default(),
+            key: Some(key),
+            snapshot: None,
+        };
         let accepted = blocking(move || admission::accept(request, &caller, &host)).await?;
         // What is refused here is not the job's fault: its queue may yet be made or opened.
         let submit = move |control: &mut Control, now| {

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use ganger_api::{self as api, Error};
 use ganger_control::{Accepted, Committed, Controller, plan_rerun};
 use ganger_core::{Command, Effect, NodeCommand, Plan, Start, Submission, Time};
-use ganger_spec::{JobId, JobSpec, Name, QueueSpec};
+use ganger_spec::{Digest, JobId, JobSpec, Name, QueueSpec, SnapshotId};
 use ganger_store::StoreError;
 
 use crate::{engine::Engine, store::FakeStore};
@@ -34,6 +34,14 @@ pub fn user() -> Name {
     Name::resembling("user")
 }
 
+/// A label stands for `--snapshot`, and its first letter for the contents.
+pub const SNAPSHOT_LABEL: &str = "snapshot";
+
+pub fn snapshot_of(spec: &JobSpec) -> Option<SnapshotId> {
+    let letter = spec.labels.get(SNAPSHOT_LABEL)?.bytes().next()?;
+    Some(SnapshotId { owner: user(), digest: Digest([letter; 32]) })
+}
+
 impl Rig {
     pub fn new(engine: Engine) -> Self {
         Self { engine, store: FakeStore::default(), controller: None }
@@ -55,7 +63,8 @@ impl Rig {
                 return controller.node_command(now, &name, command).map(|_| None);
             }
             Request::Submit { spec, key } => {
-                let submission = Submission::bare(*spec);
+                let submission =
+                    Submission { snapshot: snapshot_of(&spec), ..Submission::bare(*spec) };
                 let plans = vec![Arc::new(Plan::new(submission))];
                 Ok(controller
                     .submit(now, Accepted { plans, owner: user(), namespace: user(), key })?[0])

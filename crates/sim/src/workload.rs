@@ -135,6 +135,9 @@ pub fn job(rng: &mut Rng, earlier: &[JobId]) -> JobSpec {
         job.priority = maybe(rng, 50, |rng| rng.i32(-1..3));
         job.preemptible = maybe(rng, 10, |_| false);
         job.suspended = chance(rng, 2);
+        job.supersede = maybe(rng, 20, |rng| rng.char('a'..='b').into());
+        let snapshot = maybe(rng, 40, |rng| rng.char('a'..='c').into());
+        job.labels.extend(snapshot.map(|it| (crate::rig::SNAPSHOT_LABEL.into(), it)));
         job.timeout = maybe(rng, 10, |rng| span(rng, 60_000));
         job.suspend_resets_timeout = job.timeout.is_some() && rng.bool();
         job.ttl = maybe(rng, 25, |rng| span(rng, 60_000));

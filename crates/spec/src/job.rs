@@ -30,6 +30,9 @@ pub struct JobSpec {
     /// False keeps the job from being evicted, in a queue that allows it to say so.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preemptible: Option<bool>,
+    /// It cancels its owner's earlier jobs that have the same key and have not ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub supersede: Option<String>,
     /// Other jobs that must first have `succeeded`, `failed` or `ended`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub after: BTreeMap<JobRef, Condition>,
@@ -105,6 +108,7 @@ impl JobSpec {
             queue: None,
             priority: None,
             preemptible: None,
+            supersede: None,
             after: BTreeMap::new(),
             timeout: None,
             suspend_resets_timeout: false,

@@ -32,3 +32,9 @@ pub const TEAM: u64 = 1_024;
 pub const FLAG_BYTES: usize = 256;
 /// A member's checkpoint.
 pub const CHECKPOINT_BYTES: usize = 64 << 10;
+/// A snapshot, compressed.
+pub const SNAPSHOT_BYTES: usize = 128 << 20;
+/// The files of a snapshot, or of one attempt's outputs.
+pub const UNPACKED_BYTES: u64 = 1 << 30;
+/// The number of those.
+pub const PACKED_FILES: u64 = 100_000;

@@ -137,6 +137,7 @@ impl ServiceSpec {
         "share_retries",
         "sidecar",
         "succeed_when",
+        "supersede",
         "team",
         "suspended",
         "suspend_resets_timeout",

@@ -108,6 +108,9 @@ pub struct TaskSpec {
     pub memory_limit: Option<MemoryLimit>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mounts: Vec<Mount>,
+    /// Paths or globs in the working folder, which are kept when an attempt ends.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub container: Container,
     /// These run first, one after another, and each must succeed.

@@ -89,6 +89,7 @@ impl<'a> Pass<'a> {
         let (namespace, owner) = (maker.namespace.clone(), maker.owner.clone());
         let plan = Arc::new(Plan::new(submission));
         let job = self.core.submit(self.now, NewJob { plan, namespace, owner, key, after });
+        self.core.supersede(&[job]);
         self.submitted.push(job);
         self.has_acted = true;
         job

@@ -13,6 +13,9 @@ impl Core {
     /// Opens a slot for the task's next replica, in room that the scheduler has found.
     pub(crate) fn launch(&mut self, id: JobId, task: TaskIx, spot: Spot, seat: Option<usize>) {
         let (now, is_shared) = (self.now, self.cluster.is_shared(&spot.node));
+        if let Some(snapshot) = &self.jobs[&id].record.snapshot {
+            self.cluster.warmth.note(&spot.node, snapshot);
+        }
         let job = self.job_mut(id);
         if is_shared {
             job.record.run.leftovers = Some(Leftovers::Held);

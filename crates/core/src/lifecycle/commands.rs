@@ -78,6 +78,7 @@ impl Core {
             ttl: spec.ttl(),
             key: new.key,
             origin: new.plan.submission.origin,
+            snapshot: new.plan.submission.snapshot.clone(),
             submitted: now,
             run: Run {
                 number: 1,
@@ -140,6 +141,7 @@ impl Core {
         let JobRecord { id, namespace, name, run, .. } = &job.record;
         let id = *id;
         self.names.insert((namespace.clone(), name.clone(), id));
+        self.rivals.extend(job.rival());
         let open = run.after.iter().filter(|awaited| awaited.verdict.is_none());
         self.awaited.extend(open.map(|awaited| (awaited.job, id)));
         self.jobs.insert(id, Box::new(job));

@@ -11,6 +11,7 @@ mod reports;
 mod rerun;
 mod restart;
 mod setback;
+mod supersede;
 
 pub use commands::{Command, NewJob, Part, Refusal};
 pub use freeze::Freeze;

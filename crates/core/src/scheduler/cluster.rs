@@ -31,6 +31,7 @@ pub(crate) struct Cluster {
     /// Set when `capacity` changes, so that jobs are fitted to it again.
     pub(super) has_resized: bool,
     pub has_shared_nodes: bool,
+    pub warmth: super::warmth::Warmth,
 }
 
 /// What an operator has ordered for a node: it takes no new work.
@@ -182,6 +183,7 @@ impl Cluster {
         if is_unused {
             self.change(name, now, |node| node.reach = Reach::Lost);
             self.nodes.remove(name);
+            self.warmth.forget(name);
         }
         is_unused
     }

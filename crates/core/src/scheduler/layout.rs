@@ -17,6 +17,8 @@ pub(super) struct Trial<'a> {
     supposed: Room,
     /// By how much nodes that were released on are still overbooked.
     debts: Room,
+    /// Tried first, by what is not to be spread.
+    favoured: Vec<Name>,
 }
 
 /// A spot for each replica of an ask, in the ask's order.
@@ -39,7 +41,17 @@ impl Layout {
 
 impl<'a> Trial<'a> {
     pub fn new(cluster: &'a Cluster, base: &'a RoomIndex) -> Self {
-        Self { cluster, base, supposed: Room::default(), debts: Room::default() }
+        Self {
+            cluster,
+            base,
+            supposed: Room::default(),
+            debts: Room::default(),
+            favoured: Vec::new(),
+        }
+    }
+
+    pub fn favouring(self, favoured: Vec<Name>) -> Self {
+        Self { favoured, ..self }
     }
 
     pub fn room(&self, node: &Name) -> Option<&Amounts> {
@@ -137,6 +149,11 @@ impl<'a> Trial<'a> {
                 (room.covers(each) && is_allowed(node)).then(|| fit(room, each).ok())??;
             Some((room.get(dimension), Spot { node: node.clone(), amounts }))
         };
+        let favoured = self.favoured.iter().filter(|_| strategy == Strategy::Pack);
+        let favoured = favoured.filter_map(|node| fits(node, self.room(node)?));
+        if let Some((_, spot)) = favoured.min_by_key(|(left, _)| *left) {
+            return Some(spot);
+        }
         let first = self.base.find(each, dimension, strategy, |node| {
             fits(node, self.base.room(node).filter(|_| !self.supposed.0.contains_key(node))?)
         });

@@ -21,6 +21,7 @@ mod queues;
 mod reservation;
 mod room;
 mod sizing;
+mod warmth;
 mod why;
 
 pub(crate) use ask::Spot;

@@ -255,14 +255,14 @@ impl Core {
             .filter(|(it, overdue)| !it.start.is_some_and(|at| ends_by(at, *overdue)));
         let mut outlasted: Vec<_> =
             outlasted.map(|(reservation, _)| &mut reservation.spare).collect();
-        if outlasted.is_empty() {
-            return Some(layout);
-        }
         let mut trial = Trial::new(&self.cluster, &self.cluster.free);
+        if outlasted.is_empty() {
+            return self.lay_out_warm(job, &trial, ask).or(Some(layout));
+        }
         for (node, spare) in outlasted.iter().flat_map(|spare| &spare.0) {
             trial.suppose(node, |room| room.lower_to(spare));
         }
-        let layout = trial.lay_out(ask)?;
+        let layout = self.lay_out_warm(job, &trial, ask).or_else(|| trial.lay_out(ask))?;
         for (node, taken) in &layout.room().0 {
             outlasted
                 .iter_mut()

@@ -22,11 +22,18 @@ pub struct Request {
     method: Method,
     path: String,
     body: Bytes,
+    media_type: &'static str,
 }
+
+const JSON: &str = "application/json";
 
 impl Request {
     pub fn bare(method: Method, path: String) -> Self {
-        Self { method, path, body: Bytes::new() }
+        Self { method, path, body: Bytes::new(), media_type: JSON }
+    }
+
+    pub fn put_gzip(path: String, body: Bytes) -> Self {
+        Self { method: Method::PUT, path, body, media_type: "application/gzip" }
     }
 
     pub fn get(path: String, query: &impl Serialize) -> Result<Self> {
@@ -36,7 +43,7 @@ impl Request {
 
     pub fn post(path: String, body: &impl Serialize) -> Result<Self> {
         let body = serde_json::to_vec(body).map_err(Error::failed)?.into();
-        Ok(Self { method: Method::POST, path, body })
+        Ok(Self { method: Method::POST, path, body, media_type: JSON })
     }
 
     pub fn size(&self) -> usize {
@@ -60,7 +67,7 @@ impl Request {
             .method(&self.method)
             .uri(&self.path)
             .header(header::HOST, host)
-            .header(header::CONTENT_TYPE, "application/json")
+            .header(header::CONTENT_TYPE, self.media_type)
             .body(Full::new(self.body.clone()))
             .map_err(Error::input)?;
         request.headers_mut().extend(authorization.map(|it| (header::AUTHORIZATION, it.clone())));

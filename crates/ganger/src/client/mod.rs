@@ -3,6 +3,7 @@
 mod admin;
 mod cluster;
 mod feed;
+mod files;
 mod http;
 mod options;
 mod outage;
@@ -24,6 +25,7 @@ use tokio::runtime::{self, Runtime};
 
 pub use self::{
     feed::{Events, Logs, Watch},
+    files::Consignment,
     options::{RemoteOptions, secret},
 };
 use self::{

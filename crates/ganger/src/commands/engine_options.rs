@@ -59,6 +59,9 @@ struct KubernetesOptions {
     /// For tasks that name none, which are otherwise refused
     #[arg(long, value_name = "IMAGE")]
     default_image: Option<String>,
+    /// A BusyBox, which moves snapshots and outputs in and out of pods [default: busybox]
+    #[arg(long, value_name = "IMAGE")]
+    helper_image: Option<String>,
     /// Release a gang whose pods are not all running after this long [default: 10m]
     #[arg(long, value_name = "DURATION")]
     start_within: Option<ganger_spec::Span>,
@@ -83,6 +86,7 @@ impl EngineOptions {
             kubeconfig,
             namespace,
             default_image,
+            helper_image,
             start_within,
             cluster_domain,
         } = self.kubernetes;
@@ -90,6 +94,7 @@ impl EngineOptions {
             kubeconfig,
             namespace,
             default_image,
+            helper_image,
             start_within,
             cluster_domain,
         };

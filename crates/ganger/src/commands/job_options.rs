@@ -48,6 +48,12 @@ pub struct JobOptions {
     /// Run in this folder [default: the current one]
     #[arg(long, value_name = "FOLDER")]
     workdir: Option<String>,
+    /// Run in a copy of this folder as it is now, less what git ignores, or as a commit has it
+    #[arg(long, value_name = "REV", num_args = 0..=1, require_equals = true)]
+    pub snapshot: Option<Option<String>>,
+    /// Cancel your earlier jobs that have this key
+    #[arg(long, value_name = "KEY")]
+    supersede: Option<String>,
     /// Do not pass this environment on to tasks
     #[arg(long)]
     no_capture_env: bool,
@@ -72,6 +78,7 @@ impl JobOptions {
         job.max_failures = self.max_failures.or(job.max_failures);
         job.workdir = self.workdir.clone().or(job.workdir.take());
         job.capture_env = self.no_capture_env.then_some(false).or(job.capture_env);
+        job.supersede = self.supersede.clone().or(job.supersede.take());
         job.on_host |= self.on_host;
         job.after.extend(self.after.iter().cloned());
         job.env.extend(self.env.iter().cloned());
@@ -147,6 +154,9 @@ pub struct TaskOptions {
     /// The time from SIGTERM to SIGKILL [default: 10s]
     #[arg(long, value_name = "DURATION", conflicts_with = "file")]
     grace: Option<Span>,
+    /// Keep the files that match this path or glob, for `ganger fetch`
+    #[arg(long, value_name = "PATH", conflicts_with = "file")]
+    output: Vec<String>,
 }
 
 impl TaskOptions {
@@ -163,6 +173,7 @@ impl TaskOptions {
             gang: self.gang.then(Gang::default),
             retries: self.retries.unwrap_or_default(),
             grace: self.grace,
+            outputs: self.output,
             ..TaskSpec::default()
         })
     }

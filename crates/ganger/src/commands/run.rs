@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use ganger_api::{Job, JobDetail, JobState, LogsQuery, Output, Part, Stream, Submit};
+use ganger_api::{Job, JobDetail, JobState, LogsQuery, Output, Part, Stream};
 
 use super::{
     MOST_FOLLOWED,
@@ -11,7 +11,7 @@ use super::{
     submit, wait,
 };
 use crate::{
-    client::{Client, Logs},
+    client::{Client, Consignment, Logs},
     error::{Error, Exit, Result},
     view::{self, Format, Layout, LineWriter, Progress, Tracker, Verbosity, out},
 };
@@ -29,7 +29,7 @@ enum Kind {
 pub async fn run(client: &Client, args: submit::Args, format: Format) -> Result<Exit> {
     let from_file = args.file.is_some();
     let request = args.into_request(client).await?;
-    let mut tasks = request.jobs.iter().flat_map(|job| job.tasks.values());
+    let mut tasks = request.submit.jobs.iter().flat_map(|job| job.tasks.values());
     let kind = match from_file {
         true => Kind::File,
         false if tasks.all(|task| task.replica_count() == 1) => Kind::Single,
@@ -54,7 +54,7 @@ struct Run<'a> {
 impl<'a> Run<'a> {
     async fn start(
         client: &'a Client,
-        request: Submit,
+        request: Consignment,
         kind: Kind,
         format: Format,
     ) -> Result<Exit> {
@@ -64,7 +64,7 @@ impl<'a> Run<'a> {
             Kind::Single => Verbosity::WhyWaiting,
         });
         let interrupts = Interrupts::catch(client, &progress)?;
-        let jobs = client.submit(&request).await?;
+        let jobs = client.consign(&request).await?;
         interrupts.aim_at(&jobs);
         drop(request);
 

@@ -12,7 +12,7 @@ use super::{
     job_options::{JobOptions, TaskOptions},
 };
 use crate::{
-    client::Client,
+    client::{Client, Consignment},
     error::{Error, Exit, Result},
     view::{Format, out},
 };
@@ -36,7 +36,7 @@ pub struct Args {
 }
 
 pub async fn submit(client: &Client, args: Args, format: Format) -> Result<Exit> {
-    for job in client.submit(&args.into_request(client).await?).await? {
+    for job in client.consign(&args.into_request(client).await?).await? {
         format.print(&job, |job| job.id.to_string())?;
     }
     Ok(Exit::SUCCESS)
@@ -44,7 +44,7 @@ pub async fn submit(client: &Client, args: Args, format: Format) -> Result<Exit>
 
 impl Args {
     /// Reads and checks the jobs, and applies what lasts of the file that they came in.
-    pub async fn into_request(self, client: &Client) -> Result<Submit> {
+    pub async fn into_request(self, client: &Client) -> Result<Consignment> {
         let Sorted { mut jobs, mut lasting } = match &self.file {
             Some(path) => file::read(client, Purpose::Submit, path).await?,
             None => {
@@ -62,6 +62,8 @@ impl Args {
         if self.job.shrink {
             shrink(client, &mut jobs).await?;
         }
+        let snapshot =
+            self.job.snapshot.map(|it| super::snapshot::take(it.as_deref())).transpose()?;
         let is_here = client.runs_tasks_here();
         let folder = is_here.then(folder).transpose()?;
         if !lasting.is_empty() {
@@ -69,7 +71,9 @@ impl Args {
             client.apply(&lasting).await?;
         }
         let captured = (is_here && jobs.iter().any(JobSpec::captures_env)).then(environment);
-        Ok(Submit { jobs, folder, env: captured.unwrap_or_default(), key: Some(key()?) })
+        let (digest, snapshot) = snapshot.map(|it| (it.digest, it.bytes.into())).unzip();
+        let (env, key) = (captured.unwrap_or_default(), Some(key()?));
+        Ok(Consignment { submit: Submit { jobs, folder, env, key, snapshot: digest }, snapshot })
     }
 }
 

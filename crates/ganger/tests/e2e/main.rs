@@ -30,6 +30,7 @@ mod queues;
 mod remote;
 mod server;
 mod sidecars;
+mod snapshots;
 mod standing;
 mod storage;
 mod sweeps;

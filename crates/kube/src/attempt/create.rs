@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 use super::{Attempt, standing};
 use crate::{
     api::{Backoff, Call, Failure, collection, member},
-    build::{Blueprint, Builder},
+    build::{Blueprint, Builder, cargo},
     marks::{self, Replica},
     objects::Trouble,
     world::{JobSite, World},
@@ -110,6 +110,7 @@ impl Attempt {
         let (installation, domain) = (&*world.setup.installation, &*world.setup.cluster.domain);
         let mut blueprint = Builder { installation, domain, resource_name: &resource_name }
             .build(start, !made.has_job_objects);
+        cargo::equip(&mut blueprint.pod["spec"], start, &world.setup.cluster.helper_image);
         if made.anchor.is_none() && blueprint.has_objects() {
             made.anchor = Some(world.hold_anchor(&blueprint).await?);
         }

@@ -83,9 +83,11 @@ impl Attempt {
         let (mut copying, mut is_copied) = (pin!(log.copy(world, self)), false);
         {
             let mut steering = pin!(self.steer(world, &mut course, &log));
+            let (mut carrying, mut is_carried) = (Box::pin(self.carry(world)), false);
             loop {
                 tokio::select! {
                     () = &mut steering => break,
+                    () = &mut carrying, if !is_carried => is_carried = true,
                     () = &mut copying, if !is_copied => is_copied = true,
                 }
             }
@@ -118,6 +120,10 @@ impl Attempt {
             if course.started.is_none() && course.inquire_at <= Instant::now() {
                 course.delay = delay::cause(world, &pod).await.or(course.delay.take());
                 course.inquire_at = Instant::now() + INQUIRE_EVERY;
+            }
+            if course.deleted_by_other.is_none() {
+                course.decision =
+                    course.decision.take().or(view.doom.clone().map(Decision::Failed));
             }
             let (report, deadline) = course.assess(&pod, world, log);
             report.into_iter().for_each(|report| self.tell(world, report));

@@ -1,8 +1,10 @@
 //! One attempt, from its order or adoption until its pod is gone. Each is a task of its own,
 //! which waits for its [`View`] to change.
 
+mod courier;
 mod create;
 mod delay;
+mod exec;
 mod feed;
 mod follow;
 mod lines;
@@ -11,7 +13,7 @@ pub mod standing;
 
 use std::{cell::RefCell, rc::Rc};
 
-use ganger_core::{AttemptId, Report, Start};
+use ganger_core::{AttemptId, Exit, Report, Start};
 use ganger_spec::{JobId, Span};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
@@ -39,6 +41,10 @@ pub struct Attempt {
 struct View {
     /// The core has ordered it, to this engine.
     is_wanted: bool,
+    /// That order, if it has a snapshot or outputs.
+    cargo: Option<Rc<Start>>,
+    /// Why its pod must be given up, if those cannot be moved.
+    doom: Option<Exit>,
     /// The shortest grace that a stop has given.
     stop: Option<Span>,
     is_forgotten: bool,
@@ -63,10 +69,11 @@ impl Attempt {
     }
 
     pub fn order(world: &Rc<World>, start: Start) {
+        let cargo = start.has_cargo().then(|| Rc::new(start.clone()));
         if let Some(known) = world.attempt(start.attempt) {
-            return known.view.send_modify(|view| view.is_wanted = true);
+            return known.view.send_modify(|view| (view.is_wanted, view.cargo) = (true, cargo));
         }
-        let view = View { is_wanted: true, ..View::default() };
+        let view = View { is_wanted: true, cargo, ..View::default() };
         let (attempt, world) =
             (Self::enter(world, start.attempt, start.job, view), Rc::clone(world));
         // Counted before any task runs, so that no member finds its gang whole too soon.

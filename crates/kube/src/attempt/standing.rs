@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use ganger_core::{Ending, Exit, Obstacle, ObstacleKind, Time, Usage};
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod, PodCondition};
 
-use crate::marks::GATE;
+use crate::{build::cargo::COLLECTOR, marks::GATE};
 
 /// The longest cause that is kept, in bytes.
 const LONGEST_CAUSE: usize = 600;
@@ -38,19 +38,39 @@ fn condition<'a>(pod: &'a Pod, kind: &str, status: &str) -> Option<&'a PodCondit
     conditions.find(|it| it.type_ == kind && it.status == status)
 }
 
-fn mains(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+fn after_init(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
     pod.status.iter().flat_map(|status| &status.container_statuses).flatten()
 }
 
+fn mains(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+    after_init(pod).filter(|it| it.name != COLLECTOR)
+}
+
+pub fn have_mains_ended(pod: &Pod) -> bool {
+    mains(pod).next().is_some() && mains(pod).all(|it| termination(it).is_some())
+}
+
+/// The collector exits with 0 only when it is told that the outputs are kept.
+fn lost_outputs(pod: &Pod) -> Option<Exit> {
+    let end = termination(after_init(pod).find(|it| it.name == COLLECTOR)?);
+    let cause =
+        end.and_then(|end| end.message.as_deref()).unwrap_or("their collection was cut short");
+    end.is_none_or(|end| end.exit_code != 0).then(|| Exit::OutputsNotKept(bounded(cause)))
+}
+
 pub fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
-    pod.status.iter().flat_map(|status| &status.init_container_statuses).flatten().chain(mains(pod))
+    pod.status
+        .iter()
+        .flat_map(|status| &status.init_container_statuses)
+        .flatten()
+        .chain(after_init(pod))
 }
 
 /// The containers whose exit decides, in the order of the spec: all but sidecars.
 fn deciding(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
     let specs = pod.spec.iter().flat_map(|spec| {
         let steps = spec.init_containers.iter().flatten().filter(|it| it.restart_policy.is_none());
-        steps.chain(&spec.containers)
+        steps.chain(spec.containers.iter().filter(|it| it.name != COLLECTOR))
     });
     specs.filter_map(|spec| containers(pod).find(|status| status.name == spec.name))
 }
@@ -180,7 +200,7 @@ pub fn outlives_a_failure(pod: &Pod) -> bool {
 pub fn own_exit(pod: &Pod) -> Option<Exit> {
     let is_clean = |it: &ContainerStatus| termination(it).is_some_and(|end| end.exit_code == 0);
     let has_succeeded = mains(pod).next().is_some() && deciding(pod).all(is_clean);
-    failure(pod).or(has_succeeded.then_some(Exit::Code(0)))
+    failure(pod).or(has_succeeded.then(|| lost_outputs(pod).unwrap_or(Exit::Code(0))))
 }
 
 /// If the cluster itself put an end to the pod: why, and when in Unix seconds.

@@ -20,6 +20,7 @@ pub struct Context<'a> {
     pub resolver: Resolver<'a>,
     /// Ganger's variables for the attempt.
     pub own: &'a Env,
+    pub has_cargo: bool,
 }
 
 /// Text that comes through Kubernetes' own expansion as it is.
@@ -50,6 +51,10 @@ impl Context<'_> {
             json!({"name": volume_name(mount), "mountPath": at, "subPath": sub_path, "readOnly": read_only})
         });
         let name = process.name.as_ref().map_or("", |name| name.as_str());
+        let workdir = match self.has_cargo {
+            true => Some(self.job.workdir_in_container(process.workdir.as_deref())),
+            false => process.workdir.clone().or(self.job.workdir.clone()),
+        };
         let mut container = json!({
             "name": dns_label(&format!("{position}-{name}"), 63),
             "image": process.image,
@@ -60,7 +65,7 @@ impl Context<'_> {
             },
             "command": self.words(&process.run, &env),
             "args": self.words(&Command::Argv(process.args.clone()), &env),
-            "workingDir": process.workdir.as_ref().or(self.job.workdir.as_ref()),
+            "workingDir": workdir,
             "env": std::iter::once(address).chain(env.iter().map(variable)).collect::<Vec<_>>(),
             "volumeMounts": mounts.collect::<Vec<_>>(),
             "securityContext": security(&process.container),

@@ -1,5 +1,6 @@
 //! From a start to the pod, and the other objects, that carry it out. It does no IO.
 
+pub mod cargo;
 mod container;
 mod front;
 mod native;

@@ -39,7 +39,7 @@ pub fn pod(
     });
     let own: Env =
         resolver.port_variables(ports).into_iter().chain(ganger_wiring::variables(start)).collect();
-    let context = Context { job, task, resolver, own: &own };
+    let context = Context { job, task, resolver, own: &own, has_cargo: start.has_cargo() };
     let init =
         init.iter().enumerate().map(|(at, it)| context.container(it, &format!("init-{at}"), None));
     let containers = mains.iter().enumerate().map(|(at, it)| {

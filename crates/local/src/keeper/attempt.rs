@@ -63,8 +63,8 @@ impl Attempt {
                 check.iter().for_each(|_| prober.begin(Instant::now()));
                 (template.setting.spawn(program, &launch.env, wiring)?, None)
             }
-            Work::Pod { blueprint, contained } => {
-                let (runner, pod) = Pod::begin(blueprint, *contained, &mut launch, home, wiring)?;
+            Work::Pod { blueprint, lingers } => {
+                let (runner, pod) = Pod::begin(blueprint, *lingers, &mut launch, home, wiring)?;
                 (runner, Some(pod.into()))
             }
         };

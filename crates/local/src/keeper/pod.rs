@@ -24,7 +24,7 @@ use crate::{
     protocol::{Channel, KeeperId},
 };
 
-/// How long past `grace` a runner may take to have its containers killed in good order.
+/// How long past `grace` a runner may take to have its containers killed, and keep outputs.
 const RUNTIME_ALLOWANCE: Span = Span::secs(10);
 
 /// What a keeper brings to each of its attempts.
@@ -46,7 +46,7 @@ pub struct Pod {
     keeper: KeeperId,
     /// `None` once the runner has closed it.
     channel: Option<Channel>,
-    contained: bool,
+    lingers: bool,
     /// The shortest grace that the runner has been told of.
     told: Option<Span>,
     pub address: Option<SocketAddr>,
@@ -62,7 +62,7 @@ impl Pod {
     /// Starts the runner.
     pub fn begin(
         blueprint: &str,
-        contained: bool,
+        lingers: bool,
         launch: &mut Launch,
         home: &Home,
         wiring: Wiring,
@@ -73,6 +73,7 @@ impl Pod {
         channel.send(&Directive::Run(Box::new(Assignment {
             blueprint: blueprint.into(),
             identity: *launch.identity.take().expect("a start for a runner has one"),
+            number: launch.number,
             env: mem::take(&mut launch.env),
             keeper: home.keeper,
             places: home.places.clone(),
@@ -84,7 +85,7 @@ impl Pod {
         let pod = Self {
             keeper: home.keeper,
             channel: Some(channel),
-            contained,
+            lingers,
             told: None,
             address: None,
             ready: false,
@@ -127,7 +128,7 @@ impl Pod {
             channel.send(&Directive::Stop(stop));
             channel.flush();
         }
-        let allowance = if self.contained { RUNTIME_ALLOWANCE } else { Span::ZERO };
+        let allowance = if self.lingers { RUNTIME_ALLOWANCE } else { Span::ZERO };
         Stop { scope: StopScope::Main, grace: stop.grace + allowance, ..stop }
     }
 

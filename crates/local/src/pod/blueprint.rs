@@ -8,7 +8,10 @@ use ganger_spec::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::roster::{Entry, Roster};
+use super::{
+    roster::{Entry, Roster},
+    workspace::Cargo,
+};
 use crate::{container::Runtime, launch};
 
 /// Whether the task needs more than a keeper does for it.
@@ -56,6 +59,8 @@ pub struct Blueprint {
     pub roster: Arc<Roster>,
     /// Also for a task on the host, which may be the last to leave its job's network.
     pub runtime: Option<Runtime>,
+    #[serde(default)]
+    pub cargo: Option<Cargo>,
 }
 
 impl Blueprint {
@@ -88,6 +93,7 @@ impl Blueprint {
             own,
             roster: Arc::clone(roster),
             runtime: runtime.map(|path| Runtime::new(path.clone(), &submission.captured)),
+            cargo: Cargo::of(start),
         }
     }
 

@@ -195,7 +195,12 @@ impl<'a> Crew<'a> {
 
     /// Stops the main processes, tells the outcome, and stops sidecars and whatever is left.
     /// `is_whole` says that every process was started.
-    pub fn finish(&mut self, own_way: Stop, is_whole: bool, after_members: impl FnOnce()) {
+    pub fn finish(
+        &mut self,
+        own_way: Stop,
+        is_whole: bool,
+        after_members: impl FnOnce(),
+    ) -> Outcome {
         self.winding_down = true;
         self.members.iter_mut().for_each(Member::stop_probing);
         let now = Instant::now();
@@ -215,16 +220,22 @@ impl<'a> Crew<'a> {
         let has_ended = |member: &Member| member.is_sidecar || member.has_ended();
         let is_whole = is_whole && self.members.iter().all(has_ended);
         let exit = self.failure.take().unwrap_or(if is_whole { Exit::Code(0) } else { cut_short });
-        self.tell(&News::Decided(Outcome { exit: exit.clone(), stopped: self.stopped }));
+        // It is no success until its outputs are kept, and the runner may not live that long.
+        let so_far = match exit == Exit::Code(0) && self.blueprint.has_outputs() {
+            true => Exit::OutputsNotKept("their collection was cut short".into()),
+            false => exit.clone(),
+        };
+        self.tell(&News::Decided(Outcome { exit: so_far, stopped: self.stopped }));
         for sidecar in (0..self.members.len()).rev() {
             self.stop(&mut stopping, signal, |position, _| position == sidecar);
         }
         // Only now, so that it is among the last lines, which are shown with a failure.
         if let Some(position) = self.culprit.filter(|_| !self.stopped) {
-            self.log(position, exit, "");
+            self.log(position, exit.clone(), "");
         }
         after_members();
         self.clear_leftovers(&mut stopping);
+        Outcome { exit, stopped: self.stopped }
     }
 
     /// Signals those that `picks`, and waits for their end, or for them to prove stuck.

@@ -19,6 +19,7 @@ mod roster;
 mod runner;
 mod site;
 mod stage;
+mod workspace;
 
 use std::net::SocketAddr;
 
@@ -50,6 +51,8 @@ pub struct Assignment {
     /// A [`Blueprint`], in JSON.
     pub blueprint: String,
     pub identity: Identity,
+    /// Counts the replica's attempts from 1.
+    pub number: u32,
     /// The attempt's own variables.
     pub env: Env,
     pub keeper: KeeperId,

@@ -20,6 +20,7 @@ use super::{
     ports::Block,
     site::Site,
     stage::{Stage, failed},
+    workspace::Workspace,
 };
 use crate::{
     container::{Berth, Dock, Network},
@@ -54,7 +55,8 @@ fn serve() -> io::Result<()> {
     let Some(Directive::Run(assignment)) = directives.next() else {
         return Err(io::ErrorKind::UnexpectedEof.into());
     };
-    let blueprint: Blueprint = serde_json::from_str(&assignment.blueprint)?;
+    let mut blueprint: Blueprint = serde_json::from_str(&assignment.blueprint)?;
+    blueprint.move_to_snapshot(&assignment.places, assignment.identity.job);
     if blueprint.own.contained {
         // That cgroup is killed as a whole, and the runtime may start helpers that others need.
         assignment.cgroups.leave();
@@ -69,8 +71,17 @@ fn serve() -> io::Result<()> {
     if let Some(stage) = stage.as_ref().filter(|_| is_whole) {
         let _ = runner.follow(stage);
     }
-    let dock = stage.and_then(|stage| stage.dock);
-    runner.crew.finish(blueprint.stop, is_whole, || dock.into_iter().for_each(Dock::close));
+    let (dock, workspace) = stage.map(|stage| (stage.dock, stage.workspace)).unwrap_or_default();
+    let mut outcome =
+        runner.crew.finish(blueprint.stop, is_whole, || dock.into_iter().for_each(Dock::close));
+    if let Some(workspace) = workspace.filter(|_| blueprint.has_outputs()) {
+        if let (Err(failure), Exit::Code(0)) =
+            (workspace.keep_outputs(assignment.number), &outcome.exit)
+        {
+            outcome.exit = failure;
+        }
+        runner.crew.tell(&News::Decided(outcome));
+    }
     Ok(())
 }
 
@@ -93,6 +104,9 @@ impl<'a> Runner<'a> {
             let processes = blueprint.processes();
             runtime.fetch_images(processes, || self.crew.go_on().is_err()).map_err(failed)?;
         }
+
+        let workspace = Workspace::new(blueprint, identity, places);
+        workspace.iter().try_for_each(Workspace::prepare)?;
 
         let token = random();
         let has_mounts = blueprint.processes().any(|process| !process.mounts.is_empty());
@@ -128,7 +142,7 @@ impl<'a> Runner<'a> {
         }
         let mut own_env = directory.port_variables();
         own_env.extend(self.assignment.env.clone());
-        Ok(Stage { directory, mounts, own_env, dock })
+        Ok(Stage { directory, mounts, own_env, dock, workspace })
     }
 
     /// Returns the job's network, if the attempt has a use for it.

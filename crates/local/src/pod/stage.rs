@@ -17,6 +17,7 @@ use super::{
     mounts::{ANY_USER, Mounts},
     pulse::Pulse,
     rewrite::Rewriter,
+    workspace::Workspace,
 };
 use crate::{
     checkpoint,
@@ -34,6 +35,7 @@ pub struct Stage<'a> {
     pub own_env: Env,
     /// Set if the attempt runs in containers.
     pub dock: Option<Dock<'a>>,
+    pub workspace: Option<Workspace<'a>>,
 }
 
 /// A process with all replaced that can be.
@@ -122,7 +124,11 @@ impl<'a> Stage<'a> {
             self.resolve(process, live, own, &Rewriter::default())?;
         let limits = process.memory_limit.into_iter().chain(self.directory.blueprint.memory);
         let memory = limits.filter(|limit| limit.0 > 0).min();
-        let recipe = Recipe { process, run, args, env, binds, memory, devices };
+        let mut process = process.clone();
+        if let Some(workspace) = &self.workspace {
+            process.workdir = Some(workspace.mount(&mut binds, process.workdir.as_deref()));
+        }
+        let recipe = Recipe { process: &process, run, args, env, binds, memory, devices };
         let (client, container) = dock.start(position, &recipe)?;
         let probe = check.map(|check| dock.probe(&container, check, NETWORK_TIMEOUT));
         let pulse = live.map(|(rule, check)| {

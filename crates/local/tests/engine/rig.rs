@@ -101,6 +101,7 @@ impl Rig {
     pub fn describe_job(&mut self, attempt: u64, slot: u64, spec: Value) -> Start {
         let captured = [("A", "captured"), ("C", "captured"), ("GANGER_ITEM", "inherited")];
         let submission = Submission {
+            snapshot: None,
             contact: None,
             origin: None,
             spec: serde_json::from_value(spec).unwrap(),

@@ -60,7 +60,9 @@ impl Need {
                 | "/v1/standing/{job}/trigger",
             )
             | ("DELETE", "/v1/standing/{job}") => Self::Role(Submitter),
-            ("GET", "/v1/jobs/{job}/logs") => Self::ToReadJob,
+            // A caller reaches only its own.
+            ("GET" | "PUT", "/v1/snapshots/{digest}") => Self::Role(Submitter),
+            ("GET", "/v1/jobs/{job}/logs" | "/v1/jobs/{job}/outputs") => Self::ToReadJob,
             (
                 "POST",
                 "/v1/jobs/{job}/cancel"

@@ -72,7 +72,8 @@ pub fn serve(desk: &Arc<Desk>, opened: Opened) -> anyhow::Result<()> {
     });
     let report = move |reports| drop(sender.send(Input::Reports(reports)));
     let engine = Engine::start(&host.engine, site, report)?;
-    let mut driver = Driver::new(&app, control, engine, calls, leadership.clone());
+    let sweeper = crate::sweeper::Sweeper::start(host.shelf())?;
+    let mut driver = Driver::new(&app, control, engine, sweeper, calls, leadership.clone());
     let patience = if host.engine.is_local() { Duration::MAX } else { CLUSTER_SILENCE };
     if driver.catch_up(&inputs, patience).is_continue() {
         take_seat(desk, app, leadership.as_deref());

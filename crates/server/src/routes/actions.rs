@@ -26,7 +26,17 @@ pub async fn submit(
     let is_quick = admission::is_quick(&request, &host.engine);
     let check = move || admission::accept(request, &submitter, &host);
     let accepted = if is_quick { check() } else { blocking(check).await }?;
-    Ok(Json(app.driver.change(&caller, move |control, now| control.submit(now, accepted)).await?))
+    let shelf = app.host.shelf();
+    let submit = move |control: &mut crate::driver::Control, now| {
+        // On the controller's thread, which is the one that deletes snapshots.
+        if let Some(snapshot) =
+            accepted.plans.first().and_then(|it| it.submission.snapshot.as_ref())
+        {
+            super::snapshots::find(&shelf, snapshot)?;
+        }
+        control.submit(now, accepted)
+    };
+    Ok(Json(app.driver.change(&caller, submit).await?))
 }
 
 async fn command(

@@ -93,6 +93,10 @@ pub struct TokenPath(pub Name);
 #[into_params(names("webhook"), parameter_in = Path)]
 pub struct WebhookPath(pub Name);
 
+#[derive(IntoParams)]
+#[into_params(names("digest"), parameter_in = Path)]
+pub struct DigestPath(pub ganger_spec::Digest);
+
 #[derive(IntoParams, serde::Deserialize)]
 #[into_params(parameter_in = Path)]
 pub struct DefinitionPath {
@@ -127,7 +131,7 @@ macro_rules! from_path {
     )*};
 }
 
-from_path!(JobPath, QueuePath, NodePath, TokenPath, WebhookPath);
+from_path!(JobPath, QueuePath, NodePath, TokenPath, WebhookPath, DigestPath);
 
 pub struct Params<T>(pub T);
 

@@ -6,9 +6,11 @@ mod guard;
 mod http;
 mod looking;
 mod nodes;
+mod outputs;
 mod queues;
 mod restrictions;
 mod server;
+mod snapshots;
 mod standing;
 mod streams;
 mod team;
@@ -76,6 +78,8 @@ fn api() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(streams::watch))
         .routes(routes!(streams::logs))
         .routes(routes!(streams::events))
+        .routes(routes!(outputs::outputs))
+        .routes(routes!(snapshots::snapshot, snapshots::upload))
         .routes(routes!(actions::cancel))
         .routes(routes!(actions::retry))
         .routes(routes!(actions::suspend))

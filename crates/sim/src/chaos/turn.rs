@@ -143,6 +143,11 @@ impl Chaos {
         }
 
         self.observer.check_orders(&committed, last_stored, &self.rig.engine)?;
+        self.observer.check_succession(&committed)?;
+        committed
+            .unused_snapshots
+            .iter()
+            .for_each(|_| self.tally.count("effect", "snapshot deleted"));
 
         let mut effects = committed.effects;
         let crashes = !effects.is_empty()

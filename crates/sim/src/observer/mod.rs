@@ -5,6 +5,7 @@ mod answers;
 mod decisions;
 mod policies;
 mod starts;
+mod succession;
 mod waiting;
 
 use std::{

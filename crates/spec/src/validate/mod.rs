@@ -108,6 +108,10 @@ impl Checker<'_> {
         let applies = job.timeout.is_some() || !job.suspend_resets_timeout;
         self.require(applies, &["suspend_resets_timeout"], "has no effect without `timeout`");
 
+        if let Some(key) = &job.supersede {
+            self.require(!key.is_empty(), &["supersede"], "cannot be empty");
+            self.at_most(key.len() as u64, limits::LABEL_BYTES as u64, &["supersede"], "bytes");
+        }
         self.at_most(job.labels.len() as u64, limits::LABELS as u64, &["labels"], "labels");
         for (name, value) in &job.labels {
             let field = ["labels", name];
@@ -134,6 +138,11 @@ impl Checker<'_> {
         self.launch_settings(&task.env, &task.shell, &task.workdir, task.timeout);
         self.sweep(task);
         self.resources(task);
+        if task.outputs.len() > limits::LIST {
+            self.at_most(task.outputs.len() as u64, limits::LIST as u64, &["outputs"], "patterns");
+        } else if let Err(fault) = crate::Patterns::new(&task.outputs) {
+            self.report(&["outputs"], fault.0);
+        }
         self.require(task.parallelism != Some(0), &["parallelism"], "must be at least 1");
         self.require(
             !(task.sidecar && task.finally),

@@ -81,6 +81,10 @@ impl Podman {
     }
 
     #[track_caller]
+    pub fn run_in(&self, folder: &str, line: &str) -> Finished {
+        Running::start(self.command(line).envs(self.env()).current_dir(self.path(folder))).finish()
+    }
+
     pub fn run(&self, line: &str) -> Finished {
         Running::start(self.command(line).envs(self.env())).finish()
     }

@@ -11,4 +11,5 @@ mod obstacles;
 pub mod relay;
 pub mod rig;
 mod services;
+mod snapshots;
 pub mod witness;

@@ -55,6 +55,8 @@ const ROUTES: [(Who, &[&str]); 6] = [
         &[
             "POST /v1/jobs",
             "POST /v1/apply",
+            "GET /v1/snapshots/{digest}",
+            "PUT /v1/snapshots/{digest}",
             "DELETE /v1/standing/{job}",
             "POST /v1/standing/{job}/suspend",
             "POST /v1/standing/{job}/resume",
@@ -71,6 +73,7 @@ const ROUTES: [(Who, &[&str]); 6] = [
         Who::Owner,
         &[
             "GET /v1/jobs/{job}/logs",
+            "GET /v1/jobs/{job}/outputs",
             "POST /v1/jobs/{job}/cancel",
             "POST /v1/jobs/{job}/suspend",
             "POST /v1/jobs/{job}/resume",

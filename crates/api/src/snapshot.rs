@@ -1,0 +1,22 @@
+//! Snapshots, and the outputs of jobs.
+
+use ganger_spec::{Digest, Name};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Snapshot {
+    pub digest: Digest,
+    /// Compressed.
+    pub bytes: u64,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct OutputsQuery {
+    pub task: Option<Name>,
+    pub index: Option<u32>,
+    /// The default is each replica's latest that has left outputs.
+    pub attempt: Option<u32>,
+}

@@ -1,0 +1,167 @@
+//! A job's own working folder: putting its snapshot there before an attempt, and keeping the
+//! attempt's outputs after it. The runner does both, with the rights of the task.
+
+use std::{
+    fs::{self, File, Permissions},
+    io::{self, BufWriter, ErrorKind, Write},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use ganger_archive::{Root, Shelf, Source, Stamps, outputs, publish, snapshot};
+use ganger_core::{Exit, Start};
+use ganger_spec::{JobId, Patterns, SnapshotId, WORK_FOLDER};
+use ganger_wiring::Identity;
+use serde::{Deserialize, Serialize};
+
+use super::{Blueprint, Places, mounts::ANY_USER, places::make_folder};
+use crate::{
+    checkpoints,
+    container::Bind,
+    journal::TEXT_BYTES,
+    keeper::cannot_start,
+    launch::{text, within},
+    process::BootId,
+};
+
+/// For a task that has a snapshot or outputs.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Cargo {
+    snapshot: Option<SnapshotId>,
+    pub outputs: Vec<String>,
+    job_workdir: Option<String>,
+    task_workdir: Option<String>,
+    /// What `outputs` are relative to in a container.
+    base: PathBuf,
+    has_containers: bool,
+}
+
+impl Cargo {
+    pub fn of(start: &Start) -> Option<Self> {
+        let (submission, task) = (&start.plan.submission, start.plan.task(start.task));
+        start.has_cargo().then(|| Self {
+            snapshot: submission.snapshot.clone(),
+            outputs: task.outputs.clone(),
+            job_workdir: submission.spec.workdir.clone(),
+            task_workdir: task.workdir.clone(),
+            base: submission.spec.outputs_base(task.workdir.as_deref()),
+            has_containers: submission.runtime.is_some(),
+        })
+    }
+}
+
+/// No task's name has an `@`, so these are no replica's checkpoints. They go with the job.
+fn place(places: &Places, job: JobId, name: &str) -> PathBuf {
+    checkpoints(places.log_dir(), job).join(format!("@{name}"))
+}
+
+impl Blueprint {
+    /// Lets the copy of the snapshot stand for the submitter's folder.
+    pub(super) fn move_to_snapshot(&mut self, places: &Places, job: JobId) {
+        if let Some(cargo) = self.cargo.as_ref().filter(|cargo| cargo.snapshot.is_some()) {
+            self.folder = text(&place(places, job, "work"));
+            self.job_folder = within(&self.folder, cargo.job_workdir.as_deref());
+        }
+    }
+
+    pub fn has_outputs(&self) -> bool {
+        self.cargo.as_ref().is_some_and(|cargo| !cargo.outputs.is_empty())
+    }
+}
+
+pub struct Workspace<'a> {
+    cargo: &'a Cargo,
+    blueprint: &'a Blueprint,
+    identity: &'a Identity,
+    places: &'a Places,
+}
+
+impl<'a> Workspace<'a> {
+    pub fn new(
+        blueprint: &'a Blueprint,
+        identity: &'a Identity,
+        places: &'a Places,
+    ) -> Option<Self> {
+        Some(Self { cargo: blueprint.cargo.as_ref()?, blueprint, identity, places })
+    }
+
+    fn place(&self, name: &str) -> PathBuf {
+        place(self.places, self.identity.job, name)
+    }
+
+    pub fn prepare(&self) -> Result<(), Exit> {
+        if self.cargo.snapshot.is_none() && !self.blueprint.own.contained {
+            return Ok(());
+        }
+        let (folder, mode) =
+            (self.place("work"), if self.cargo.has_containers { ANY_USER } else { 0o755 });
+        let made = make_folder(&folder)
+            .and_then(|()| fs::set_permissions(&folder, Permissions::from_mode(mode)));
+        made.map_err(|error| cannot_start(format!("cannot make the working folder: {error}")))?;
+        let restored = self.cargo.snapshot.as_ref().map_or(Ok(()), |it| self.restore(it, &folder));
+        restored.map_err(|error| cannot_start(format!("cannot unpack the snapshot: {error}")))
+    }
+
+    fn restore(&self, id: &SnapshotId, folder: &Path) -> io::Result<()> {
+        let archive = Shelf::new(self.places.log_dir()).open_snapshot(id)?;
+        let turn = File::create(self.place("work.lock"))?;
+        turn.lock()?;
+        // The files are not synced, so what was known before a reboot says nothing of them.
+        let (path, boot) = (self.place("work.stamps"), BootId::current()?);
+        let known = fs::read(&path).ok().and_then(|it| postcard::from_bytes(&it).ok());
+        let known =
+            known.and_then(|(then, stamps): (BootId, Stamps)| (then == boot).then_some(stamps));
+        match snapshot::restore(archive, folder, known, self.cargo.has_containers)? {
+            Some(now) => {
+                fs::write(path, postcard::to_stdvec(&(boot, now)).map_err(io::Error::other)?)
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Gives a container the folder, and returns where it starts.
+    pub fn mount(&self, binds: &mut Vec<Bind>, workdir: Option<&str>) -> String {
+        let (source, at) = (text(&self.place("work")), WORK_FOLDER.into());
+        binds.retain(|bind| bind.at != at);
+        binds.push(Bind { source, at, read_only: false, generated: false });
+        within(&within(WORK_FOLDER, self.cargo.job_workdir.as_deref()), workdir)
+    }
+
+    /// Once the attempt's processes are gone. Says in its log what it could not keep.
+    pub fn keep_outputs(&self, attempt: u32) -> Result<(), Exit> {
+        self.collect(attempt).map_err(|error| {
+            let mut cause = error.to_string();
+            say(&format!("cannot keep the outputs: {cause}"));
+            cause.truncate(cause.floor_char_boundary(TEXT_BYTES));
+            Exit::OutputsNotKept(cause)
+        })
+    }
+
+    fn collect(&self, attempt: u32) -> io::Result<()> {
+        let Cargo { outputs, task_workdir, base, .. } = self.cargo;
+        let patterns = Patterns::new(outputs).map_err(io::Error::other)?;
+        let root = match self.blueprint.own.contained {
+            true => Root::open(&self.place("work")).and_then(|work| work.folder(base)),
+            false => {
+                Root::open(within(&self.blueprint.job_folder, task_workdir.as_deref()).as_ref())
+            }
+        };
+        let (shelf, job) = (Shelf::new(self.places.log_dir()), self.identity.job);
+        let draft = shelf.draft_outputs(job)?;
+        let kept = match root {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                Vec::new()
+            }
+            root => outputs::collect(&root?, &patterns, BufWriter::new(draft.as_file()))?,
+        };
+        patterns.unmatched(&kept).for_each(|it| say(&format!("no output matches {it:?}")));
+        let source = Source { task: self.blueprint.task, index: self.identity.index, attempt };
+        publish(draft, &shelf.outputs(job, source))
+    }
+}
+
+fn say(words: &str) {
+    let _ = io::stderr().write_all(format!("ganger: {words}\n").as_bytes());
+}

@@ -1,0 +1,83 @@
+//! The route by which a job's outputs leave.
+
+use std::{
+    io::{self, BufWriter},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use axum::{extract::State, response::Response};
+use ganger_api::{Error, OutputsQuery};
+use ganger_archive::{Shelf, Source, outputs::Bundle};
+use ganger_control::{find_part, view::JobView};
+use ganger_core::Plan;
+use ganger_spec::JobId;
+
+use super::http::{JobPath, Params, Refusals, Refused, stream_of};
+use crate::{
+    access::Caller,
+    app::{App, blocking},
+    host::note,
+};
+
+const PIECE: usize = 256 << 10;
+
+/// Stream the files that a job's attempts have left, as a tar archive
+///
+/// They are in a folder `TASK` if several tasks have outputs and none is named, and then in a
+/// folder `INDEX` if the task has several replicas and none is named.
+#[utoipa::path(get, path = "/v1/jobs/{job}/outputs", params(JobPath, OutputsQuery), responses((status = 200, body = Vec<u8>, content_type = "application/x-tar"), Refusals))]
+pub async fn outputs(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    JobPath(job): JobPath,
+    Params(query): Params<OutputsQuery>,
+) -> Result<Response, Refused> {
+    let (id, shelf) = (app.id_of(&caller, job).await?, app.host.shelf());
+    let plan = app.view(id, |view: JobView| Ok(Arc::clone(view.job.plan()))).await?;
+    let chosen = blocking(move || choose(&app.host.shelf(), id, &plan, &query)).await?;
+    Ok(stream_of("application/x-tar", async move |pieces| {
+        let send = move || -> io::Result<()> {
+            let mut bundle = Bundle::new(BufWriter::with_capacity(PIECE, pieces));
+            for (source, folder) in chosen {
+                bundle.add(&folder, shelf.open_outputs(id, source)?)?;
+            }
+            bundle.finish()
+        };
+        let sent = blocking(|| send().map_err(Error::unavailable)).await;
+        sent.inspect_err(|error| note(format_args!("cannot send job {id}'s outputs: {error}")))
+    }))
+}
+
+/// One attempt of each replica, with the folder for its files.
+fn choose(
+    shelf: &Shelf,
+    id: JobId,
+    plan: &Plan,
+    query: &OutputsQuery,
+) -> Result<Vec<(Source, PathBuf)>, Error> {
+    let part = find_part(plan, query.task.as_ref(), query.index)?;
+    let tasks = plan.tasks().filter(|task| part.is_none_or(|part| part.task == *task));
+    let tasks: Vec<_> = tasks.filter(|task| !plan.task(*task).outputs.is_empty()).collect();
+    let what = query.task.as_ref().map_or(format!("job {id}"), |task| format!("{id}/{task}"));
+    if tasks.is_empty() {
+        return Err(Error::not_found(format!("{what} declares no `outputs`")));
+    }
+    let mut sources = shelf.sources(id).map_err(Error::unavailable)?;
+    sources.retain(|it| {
+        tasks.binary_search(&it.task).is_ok()
+            && query.index.is_none_or(|index| index == it.index)
+            && query.attempt.is_none_or(|attempt| attempt == it.attempt)
+    });
+    if sources.is_empty() {
+        return Err(Error::not_found(format!("no such attempt of {what} has left outputs yet")));
+    }
+    let replicas = sources.chunk_by(|one, next| (one.task, one.index) == (next.task, next.index));
+    let placed = replicas.filter_map(<[_]>::last).map(|source| {
+        let has_siblings = query.index.is_none() && plan.task(source.task).replica_count() > 1;
+        let task = (tasks.len() > 1).then(|| plan.task_name(source.task).to_string());
+        let index = has_siblings.then(|| source.index.to_string());
+        (*source, task.into_iter().chain(index).collect())
+    });
+    Ok(placed.collect())
+}

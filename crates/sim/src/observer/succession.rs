@@ -1,0 +1,39 @@
+//! What must hold of jobs that supersede others, and of the snapshots that jobs share.
+
+use ganger_control::Committed;
+use ganger_spec::JobId;
+
+use super::{Check, Known, Observer, require};
+use crate::rig::snapshot_of;
+
+fn is_superseded(job: &Known) -> bool {
+    job.seen.as_ref().is_some_and(|seen| seen.why.reason.as_deref() == Some("superseded"))
+}
+
+impl Observer {
+    /// After a look at every job.
+    pub fn check_succession(&self, committed: &Committed) -> Check {
+        for (id, job) in &self.jobs {
+            let Some(seen) = &job.seen else { continue };
+            let shares_key = |other: &Known| {
+                job.spec.supersede.is_some() && job.spec.supersede == other.spec.supersede
+            };
+            let newer = self.jobs.range(JobId(id.0 + 1)..).filter(|(_, it)| shares_key(it));
+            let mut newer = newer.map(|(id, _)| id);
+            if is_superseded(job) {
+                let message = seen.why.message.as_deref().unwrap_or_default();
+                let is_named = newer.any(|newer| message.contains(&format!("job {newer} (")));
+                require!(is_named, "job {id} was superseded by no newer job with its key");
+            } else if seen.run == 1 && seen.verdict.is_none() {
+                require!(
+                    newer.next().is_none(),
+                    "job {id} goes on beside a job that supersedes it"
+                );
+            }
+            let is_lost =
+                snapshot_of(&job.spec).is_some_and(|it| committed.unused_snapshots.contains(&it));
+            require!(!is_lost, "the snapshot of job {id} was deleted");
+        }
+        Ok(())
+    }
+}
