@@ -11,6 +11,7 @@ mod request;
 mod restriction;
 mod server;
 mod session;
+mod snapshot;
 mod standing;
 mod token;
 mod usage;
@@ -31,6 +32,7 @@ pub use request::{
 pub use restriction::{Deed, Freeze, Restrict, Restrictions};
 pub use server::{EngineKind, Error, ErrorKind, Resource, Server, ServerRole};
 pub use session::{Data, Opening, SessionInput, SessionOutput, Size, session_line};
+pub use snapshot::{OutputsQuery, Snapshot};
 pub use standing::{
     Bounce, Instance, InstanceFailure, InstanceState, Lapse, Operation, Outcome, Revision,
     Rollback, Scale, Service, Standing, StandingEvent, StandingEventsQuery, StandingWaitQuery,

@@ -30,6 +30,9 @@ pub struct Submission {
     /// Set on a shared server. Otherwise its tasks run as the server does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run_as: Option<RunAs>,
+    /// Its tasks run in a copy of this, and not in `folder`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<ganger_spec::SnapshotId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -64,6 +67,7 @@ impl Submission {
             origin: None,
             contact: None,
             run_as: None,
+            snapshot: None,
         }
     }
 }

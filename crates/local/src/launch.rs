@@ -63,6 +63,7 @@ pub struct Template {
     pub stop: Stop,
     pub announce: Announce,
     pub run_as: Option<ganger_core::RunAs>,
+    pub snapshot: Option<ganger_spec::SnapshotId>,
 }
 
 /// When an attempt's start is reported.
@@ -84,7 +85,8 @@ pub enum Work {
     /// For a runner. The [`Blueprint`] is in JSON, because postcard cannot carry the job model.
     Pod {
         blueprint: String,
-        contained: bool,
+        /// It has work left when the grace is over: containers to kill, or outputs to keep.
+        lingers: bool,
     },
 }
 
@@ -127,16 +129,19 @@ impl Template {
         let mut memory = task.memory_limit();
         // A keeper of a shared server is root, which makes no connection for a user.
         let has_probe_of_user = submission.run_as.is_some() && task.ready.is_some();
-        let (setting, work) = if needs_runner(task, roster) || has_probe_of_user {
-            let blueprint = Blueprint::of(start, roster, stop);
-            let contained = blueprint.own.contained;
-            // The runtime limits its containers, and must not be limited itself.
-            memory = memory.filter(|_| !contained);
-            let blueprint = serde_json::to_string(&blueprint).expect("it holds only plain data");
-            (Setting::new(Env::new(), "/".into()), Work::Pod { blueprint, contained })
-        } else {
-            plain(submission, task)
-        };
+        let (setting, work) =
+            if start.has_cargo() || has_probe_of_user || needs_runner(task, roster) {
+                let blueprint = Blueprint::of(start, roster, stop);
+                let contained = blueprint.own.contained;
+                // The runtime limits its containers, and must not be limited itself.
+                memory = memory.filter(|_| !contained);
+                let lingers = contained || blueprint.has_outputs();
+                let blueprint =
+                    serde_json::to_string(&blueprint).expect("it holds only plain data");
+                (Setting::new(Env::new(), "/".into()), Work::Pod { blueprint, lingers })
+            } else {
+                plain(submission, task)
+            };
         let announce = match ganger_wiring::service_port(start) {
             Some(_) if !task.is_pod() => Announce::WithAddress,
             None if !start.plan.is_server(start.task) => Announce::IfItLasts,
@@ -153,6 +158,7 @@ impl Template {
             stop,
             announce,
             run_as: submission.run_as.clone(),
+            snapshot: submission.snapshot.clone(),
         }
     }
 }

@@ -53,6 +53,10 @@ impl Host {
         self.sharing.as_ref().map(|it| it.folder.users())
     }
 
+    pub fn shelf(&self) -> ganger_archive::Shelf {
+        ganger_archive::Shelf::new(&self.logs)
+    }
+
     /// How others name this controller.
     pub fn label(&self) -> String {
         self.advertised.as_ref().map_or_else(|| self.place(), Address::to_string)

@@ -25,6 +25,7 @@ mod routes;
 mod serve;
 mod setup;
 mod shared;
+mod sweeper;
 mod watchers;
 
 pub use engine::EngineConfig;

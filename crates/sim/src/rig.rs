@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use ganger_api::{self as api, Error};
 use ganger_control::{Accepted, Committed, Controller, plan_rerun};
 use ganger_core::{Command, Effect, NodeCommand, Plan, Start, Submission, Time};
-use ganger_spec::{JobId, JobSpec, Name, QueueSpec};
+use ganger_spec::{Digest, JobId, JobSpec, Name, QueueSpec, SnapshotId};
 use ganger_store::StoreError;
 
 use crate::{engine::Engine, store::FakeStore};
@@ -40,6 +40,14 @@ pub fn owner_of(job: &JobSpec) -> Name {
     job.labels.get("owner").map_or_else(user, |name| Name::resembling(name))
 }
 
+/// A label stands for `--snapshot`, and its first letter for the contents.
+pub const SNAPSHOT_LABEL: &str = "snapshot";
+
+pub fn snapshot_of(spec: &JobSpec) -> Option<SnapshotId> {
+    let letter = spec.labels.get(SNAPSHOT_LABEL)?.bytes().next()?;
+    Some(SnapshotId { owner: owner_of(spec), digest: Digest([letter; 32]) })
+}
+
 impl Rig {
     pub fn new(engine: Engine) -> Self {
         Self { engine, store: FakeStore::default(), controller: None }
@@ -62,7 +70,8 @@ impl Rig {
             }
             Request::Submit { spec, key } => {
                 let owner = owner_of(&spec);
-                let submission = Submission::bare(*spec);
+                let submission =
+                    Submission { snapshot: snapshot_of(&spec), ..Submission::bare(*spec) };
                 let plans = vec![Arc::new(Plan::new(submission))];
                 Ok(controller.submit(now, Accepted { plans, owner, namespace: user(), key })?[0])
             }

@@ -22,6 +22,7 @@ mod reservation;
 mod room;
 mod sizing;
 mod users;
+mod warmth;
 mod why;
 
 pub(crate) use ask::Spot;

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use ganger_api::{Job, JobDetail, JobState, LogsQuery, Output, Part, Stream, Submit};
+use ganger_api::{Job, JobDetail, JobState, LogsQuery, Output, Part, Stream};
 use ganger_spec::Input;
 
 use super::{
@@ -15,7 +15,7 @@ use super::{
     submit, wait,
 };
 use crate::{
-    client::{Client, Logs},
+    client::{Client, Consignment, Logs},
     error::{Error, Exit, Result},
     view::{self, Format, Layout, LineWriter, Progress, Tracker, Verbosity, out},
 };
@@ -58,11 +58,12 @@ pub async fn run(client: &Client, args: Args, format: Format) -> Result<Exit> {
     let mut request = args.job.into_request(client).await?;
     let input = args.pty.then_some(Input::Terminal).or(args.stdin.then_some(Input::Pipe));
     request
+        .submit
         .jobs
         .iter_mut()
         .flat_map(|job| job.tasks.values_mut())
         .for_each(|task| task.input = input);
-    let mut tasks = request.jobs.iter().flat_map(|job| job.tasks.values());
+    let mut tasks = request.submit.jobs.iter().flat_map(|job| job.tasks.values());
     let kind = match from_file {
         true => Kind::File,
         false if tasks.all(|task| task.replica_count() == 1) => Kind::Single,
@@ -87,7 +88,7 @@ struct Run<'a> {
 impl<'a> Run<'a> {
     async fn start(
         client: &'a Client,
-        request: Submit,
+        request: Consignment,
         kind: Kind,
         report: Option<Report>,
         format: Format,
@@ -98,10 +99,14 @@ impl<'a> Run<'a> {
             Kind::Single => Verbosity::WhyWaiting,
         });
         let interrupts = Interrupts::catch(client, &progress)?;
-        let jobs = client.submit(&request).await?;
+        let jobs = client.consign(&request).await?;
         interrupts.aim_at(&jobs);
-        let input =
-            request.jobs.iter().flat_map(|job| job.tasks.values()).find_map(|task| task.input);
+        let input = request
+            .submit
+            .jobs
+            .iter()
+            .flat_map(|job| job.tasks.values())
+            .find_map(|task| task.input);
         drop(request);
 
         let run = Self { client, jobs, kind, format, progress, output_closed: Cell::new(false) };

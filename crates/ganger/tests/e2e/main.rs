@@ -33,6 +33,7 @@ mod remote;
 mod server;
 mod shared;
 mod sidecars;
+mod snapshots;
 mod standing;
 mod storage;
 mod sweeps;

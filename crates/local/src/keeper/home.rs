@@ -2,6 +2,7 @@
 
 use std::io;
 
+use ganger_archive::Shelf;
 use ganger_core::{Exit, RunAs};
 use ganger_spec::Env;
 use rustix::process::Pid;
@@ -10,8 +11,8 @@ use super::command::{Setting, Wiring};
 use crate::{
     Account,
     cgroup::Cgroups,
-    launch::{MARKER_VARIABLE, Program},
-    pod::Places,
+    launch::{MARKER_VARIABLE, Program, Template},
+    pod::{Places, shelf_of_account},
     process::OWN_IMAGE,
     protocol::KeeperId,
 };
@@ -30,13 +31,20 @@ impl Home {
         Self { keeper, places, cgroups, guest: None }
     }
 
-    pub fn receive(&mut self, run_as: Option<&RunAs>) -> io::Result<()> {
+    pub fn receive(&mut self, template: &Template) -> io::Result<()> {
         let prepare = |run_as: &RunAs| {
             let account = Account::for_job(run_as)?;
             account.provide_folder(run_as.folder.as_ref())?;
+            if let Some(id) = &template.snapshot {
+                let (archive, theirs) = (
+                    Shelf::new(self.places.log_dir()).open_snapshot(id)?,
+                    shelf_of_account(run_as, template.job),
+                );
+                account.act(|| theirs.take_copy(id, archive))?;
+            }
             io::Result::Ok((account, Places::of_account(run_as.folder.as_ref())))
         };
-        self.guest = run_as.map(prepare).transpose()?;
+        self.guest = template.run_as.as_ref().map(prepare).transpose()?;
         Ok(())
     }
 

@@ -130,7 +130,7 @@ impl Slot {
     fn enter_job(&mut self, template: &Template) -> std::io::Result<()> {
         if self.job != Some(template.job) {
             self.leave_job();
-            self.home.receive(template.run_as.as_ref())?;
+            self.home.receive(template)?;
             self.job = Some(template.job);
         }
         Ok(())
@@ -145,6 +145,8 @@ impl Slot {
     fn start_next(&mut self, now: Instant) {
         let Some((mut launch, template)) = self.queue.pop_front() else { return };
         let received = self.enter_job(&template);
+        let step =
+            if received.is_ok() { "make the checkpoint folder" } else { "run it as its owner" };
         let (id, started, log_dir) = (launch.attempt, self.clock.now(), self.home.places.log_dir());
         let running = Running { started, ready: false, log_from: 0, address: None, stuck: None };
         let of_job = checkpoints(self.home.task_places().log_dir(), template.job);
@@ -168,8 +170,7 @@ impl Slot {
             Announce::AtOnce => Some(now),
             Announce::WithAddress => None,
         };
-        let folder = folder
-            .map_err(|error| cannot_start(format!("cannot make the checkpoint folder: {error}")));
+        let folder = folder.map_err(|error| cannot_start(format!("cannot {step}: {error}")));
         let begun = folder.and_then(|folder| {
             launch.env.insert(checkpoint::VARIABLE.into(), folder);
             Attempt::begin(launch, template, log, &self.home, started)

@@ -19,6 +19,7 @@ mod roster;
 mod runner;
 mod site;
 mod stage;
+mod workspace;
 
 use std::net::SocketAddr;
 
@@ -36,6 +37,7 @@ pub use self::{
     rewrite::rewritten_paths,
     roster::{Roster, Rosters},
     runner::{RUNNER_ARG, runner_main},
+    workspace::shelf_of_account,
 };
 use crate::{cgroup::Cgroups, protocol::KeeperId};
 
@@ -52,6 +54,8 @@ pub struct Assignment {
     /// A [`Blueprint`], in JSON.
     pub blueprint: String,
     pub identity: Identity,
+    /// Counts the replica's attempts from 1.
+    pub number: u32,
     /// The attempt's own variables.
     pub env: Env,
     pub keeper: KeeperId,

@@ -27,12 +27,18 @@ pub async fn submit(
     let is_quick = admission::is_quick(&request, &host.engine);
     let check = move || admission::accept(request, &submitter, &host);
     let accepted = if is_quick { check() } else { blocking(check).await }?;
-    let submitter = caller.clone();
+    let (submitter, shelf) = (caller.clone(), app.host.shelf());
     let submit = move |control: &mut Control, now| {
         accepted
             .plans
             .iter()
             .try_for_each(|it| submitter.check_priority_of(control.core(), it.spec()))?;
+        // On the controller's thread, which is the one that deletes snapshots.
+        if let Some(snapshot) =
+            accepted.plans.first().and_then(|it| it.submission.snapshot.as_ref())
+        {
+            super::snapshots::find(&shelf, snapshot)?;
+        }
         control.submit(now, accepted)
     };
     Ok(Json(app.driver.change(&caller, submit).await?))
