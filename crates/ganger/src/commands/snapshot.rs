@@ -26,7 +26,7 @@ pub fn take(revision: Option<&str>) -> Result<Packed> {
         Error::input(out::harmless(&format!("cannot take a snapshot of {folder}: {error}{advice}")))
     })?;
     out::note(format_args!(
-        "ganger: snapshot {:.12} has {}, in {}",
+        "ganger: snapshot {:.12} has {}, packed into {}B",
         packed.digest.to_string(),
         words::counted(packed.files, "file"),
         Bytes(packed.bytes.len() as u64).rough()

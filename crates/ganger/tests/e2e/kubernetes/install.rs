@@ -83,6 +83,7 @@ fn ganger_runs_as_a_pod_under_its_own_rights_and_outlives_that_pod() {
     assert_eq!(ganger("wait --json j").exits(0).json::<Value>()["state"], "succeeded");
     assert_eq!(ganger("logs j").text().matches("out").count(), 2);
     assert_eq!(jobs.witness.notes(), ["0", "1"]);
+    ganger("run --image busybox --cpu 0.01 --output made -- touch made").exits(0);
     jobs.assert_is_empty();
 
     let may = |what: &str| {

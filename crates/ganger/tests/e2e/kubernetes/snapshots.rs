@@ -20,7 +20,7 @@ fn a_job_runs_from_its_snapshot_and_leaves_outputs_however_it_ends() {
                   echo $GANGER_ATTEMPT >'a b.txt'; echo spoilt >data; note ran; hold end; exit 3";
     let fields = json!({
         "outputs": ["out", "*.txt", "out/etc/*"], "workdir": "app", "container": {"user": "1000"},
-        "retries": 1, "backoff": "0s",
+        "image": "busybox", "retries": 1, "backoff": "0s",
     });
     g.write("job.json", json!({"tasks": {"t": g.namespace.task(script, fields)}}).to_string());
     let job = g.submit_with("--snapshot job.json");
