@@ -177,7 +177,7 @@ pub fn learned() -> Key {
 }
 
 pub fn snapshot_reviews() -> Key {
-    table(b'r')
+    table(b'e')
 }
 
 /// From this time on, the snapshot goes if no job uses it. There is no value.
@@ -207,7 +207,7 @@ pub fn requested(owner: &Name, key: &str) -> Key {
 }
 
 pub fn snapshot_uses() -> Key {
-    table(b'b')
+    table(b'p')
 }
 
 pub fn uses_of(snapshot: &SnapshotId) -> Key {

@@ -29,7 +29,7 @@ use crate::{
 };
 
 /// Of the messages and of the journal. Raise it when any type in either changes.
-pub const VERSION: u32 = 4;
+pub const VERSION: u32 = 5;
 
 /// Random, so that it can also mark the keeper's processes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
