@@ -29,7 +29,7 @@ use crate::{
 };
 
 /// Of the messages and of the journal. Raise it when any type in either changes.
-pub const VERSION: u32 = 4;
+pub const VERSION: u32 = 5;
 const MOST_UNREAD: usize = 4 * ganger_spec::limits::FILE_BYTES;
 
 /// Random, so that it can also mark the keeper's processes.

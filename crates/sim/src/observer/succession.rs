@@ -4,7 +4,7 @@ use ganger_control::Committed;
 use ganger_spec::JobId;
 
 use super::{Check, Known, Observer, require};
-use crate::rig::snapshot_of;
+use crate::rig::{owner_of, snapshot_of};
 
 fn is_superseded(job: &Known) -> bool {
     job.seen.as_ref().is_some_and(|seen| seen.why.reason.as_deref() == Some("superseded"))
@@ -16,7 +16,9 @@ impl Observer {
         for (id, job) in &self.jobs {
             let Some(seen) = &job.seen else { continue };
             let shares_key = |other: &Known| {
-                job.spec.supersede.is_some() && job.spec.supersede == other.spec.supersede
+                job.spec.supersede.is_some()
+                    && job.spec.supersede == other.spec.supersede
+                    && owner_of(&job.spec) == owner_of(&other.spec)
             };
             let newer = self.jobs.range(JobId(id.0 + 1)..).filter(|(_, it)| shares_key(it));
             let mut newer = newer.map(|(id, _)| id);
