@@ -24,7 +24,11 @@ impl Sandbox {
     /// Writes `NAME.crt`, which is its own authority and names 127.0.0.1, and `NAME.key`.
     /// Returns the certificate's path.
     pub fn certify(&self, name: &str) -> String {
-        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        self.certify_for(name, "127.0.0.1")
+    }
+
+    pub fn certify_for(&self, name: &str, host: &str) -> String {
+        let made = rcgen::generate_simple_self_signed([host.to_owned()]).unwrap();
         self.write(&format!("{name}.key"), made.signing_key.serialize_pem());
         self.write(&format!("{name}.crt"), made.cert.pem());
         self.path(&format!("{name}.crt")).display().to_string()

@@ -4,28 +4,16 @@ use std::{fs, path::Path, process::Command};
 
 use serde_json::{Value, json};
 
-use super::rig::{Namespace, apply, keeper, kubectl, wait_long};
+use super::{
+    image,
+    rig::{Namespace, apply, kubectl, wait_long},
+};
 use crate::{
     harness::{Running, Sandbox},
     manifests::{role, volcano},
 };
 
 const IMAGE: &str = "ganger-under-test";
-
-/// Packs the binary under test with its libraries, as there may be no registry to build from.
-fn load_image(g: &Sandbox) {
-    let script = r#"set -e
-        mkdir -p root/bin && cp "$0" root/bin/ganger && strip root/bin/ganger
-        for file in $(ldd "$0" | grep -o '/[^ ]*'); do cp --parents -L "$file" root; done
-        chmod -R a+rX root && tar -C root -cf layer.tar . && sha256sum layer.tar | cut -c -64"#;
-    let digest = g.spawn_script(script).finish().exits(0).text().trim().to_owned();
-    let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
-    let layers = json!({"type": "layers", "diff_ids": [format!("sha256:{digest}")]});
-    g.write("config.json", json!({"os": "linux", "architecture": architecture, "config": {"Env": ["PATH=/bin"]}, "rootfs": layers}).to_string());
-    g.write("manifest.json", json!([{"Config": "config.json", "RepoTags": [format!("{IMAGE}:latest")], "Layers": ["layer.tar"]}]).to_string());
-    g.spawn_script("tar -cf image.tar layer.tar config.json manifest.json").finish().exits(0);
-    keeper("load", g.path("image.tar").to_str().unwrap());
-}
 
 /// What was installed, and the volume for its state.
 struct Installed<'a>(&'a Path, String);
@@ -41,7 +29,7 @@ impl Drop for Installed<'_> {
 #[ignore = "needs Kubernetes, with a way to load an image"]
 fn ganger_runs_as_a_pod_under_its_own_rights_and_outlives_that_pod() {
     let (jobs, g) = (Namespace::shared(), Sandbox::without_server());
-    load_image(&g);
+    image::load(&g, IMAGE, Path::new(env!("CARGO_BIN_EXE_ganger")));
     let (own, file) = (format!("ganger-{}", jobs.name), g.path("install.yaml"));
     fs::write(
         &file,

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::rig::{Namespace, Rig, kubeconfig};
 use crate::{
-    harness::{Sandbox, assert_reason, wait_until},
+    harness::{Sandbox, Terminal, assert_reason, wait_until},
     manifests::{manifest, pod, role, volcano},
 };
 
@@ -162,4 +162,26 @@ fn a_manifest_that_names_no_namespace_finds_its_peers_in_the_servers() {
     g.witness().wait_for_notes(1);
     assert_eq!(g.witness().notes(), [format!("j-ps-0.{}.svc:2222", g.namespace.name)]);
     g.ends_clean(&job, Succeeded);
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn exec_enters_a_pod_and_ends_with_it() {
+    let g = Rig::new();
+    let job = g.start("touch /tmp/mark; hold ever", json!({"env": {"WHO": "ann"}}));
+    wait_until("it to run", || g.run(&format!("exec {job} -- ls /tmp/mark")).status.success());
+    let script = format!("echo in | $0 exec {job} -- sh -c 'cat; echo $WHO >&2; exit 9'");
+    let ran = g.spawn_script(&script).finish().exits(9);
+    assert_eq!((ran.text(), ran.stderr.as_slice()), ("in\n", &b"ann\n"[..]));
+
+    let mut terminal =
+        Terminal::start(&g.command(&format!("exec --pty {job} -- sh -c 'tty; exit 4'")));
+    terminal.shows("/dev/pts/");
+    terminal.exits(4);
+
+    let inside = g.spawn(&format!("exec {job} -- sh -c 'echo inside >&2; sleep 1000'"));
+    inside.wait_for_output("inside");
+    g.ok(&format!("cancel {job}"));
+    g.ends_clean(&job, Cancelled);
+    assert!(!inside.finish().status.success());
 }

@@ -3,6 +3,7 @@
 
 mod failover;
 mod faults;
+mod image;
 mod install;
 mod jobs;
 mod logs;
@@ -12,4 +13,5 @@ pub mod relay;
 pub mod rig;
 mod services;
 mod snapshots;
+mod team;
 pub mod witness;
