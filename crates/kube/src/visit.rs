@@ -79,7 +79,7 @@ async fn follow(
                 (Some(SessionInput::Resize(Size { columns, rows })), _, Some(sizes)) => {
                     let _ = sizes.send(TerminalSize { width: columns, height: rows }).await;
                 }
-                (Some(SessionInput::Eof {}), stdin, _) => *stdin = None,
+                (Some(SessionInput::Eof {}), Some(stdin), _) => drop(stdin.shutdown().await),
                 _ => {}
             }
             input = Some(next(&mut lines).await?);
