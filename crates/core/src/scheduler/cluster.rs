@@ -85,14 +85,10 @@ impl Node {
     fn left_after(&self, taken: &Amounts) -> Amounts {
         let mut room = self.capacity.clone();
         room.subtract(taken);
+        // Other tenants' GPUs come off the count alone. Nothing says which devices they have, and
+        // a guess could fall on one that a hold has set aside.
         for Sharing { used, .. } in self.info.iter().flat_map(|info| &info.shared) {
             room.subtract(&super::queues::named(used).collect());
-            // Devices are only counted there, so any that are free stand for those in use.
-            let devices: Vec<_> = room.devices().collect();
-            for at in devices.into_iter().skip((room.get(&Dimension::Gpu) / Milli::ONE.0) as usize)
-            {
-                room.set(&Dimension::Device(at), 0);
-            }
         }
         for info in self.info.iter().filter(|info| !info.busy_gpus.is_empty()) {
             for (at, _) in (0..).zip(&info.gpus).filter(|(_, id)| info.busy_gpus.contains(id)) {

@@ -205,10 +205,11 @@ fn fit(room: &Amounts, request: &Amounts) -> Result<Amounts, Vec<Shortage>> {
             let mut free: Vec<_> = free.collect();
             free.sort();
             let usable = free.iter().filter(|(left, _)| *left >= share);
-            available = match usable.clone().count() as u64 {
+            let on_devices = match usable.clone().count() as u64 {
                 0 if share < Milli::ONE.0 => free.last().map_or(0, |(left, _)| *left),
                 count => count * share,
             };
+            available = available.min(on_devices);
             usable
                 .take((needed / share) as usize)
                 .for_each(|(_, device)| amounts.set(device, share));

@@ -254,6 +254,9 @@ fn node(name: &str, amounts: &[&str]) -> Outcome<NodeInfo> {
             ("zone", zone) => drop(node.labels.insert("zone".into(), zone.into())),
             ("taint", taint) => node.shared.get_or_insert_default().taints.push(taint.into()),
             ("outside", cpu) => node.shared.get_or_insert_default().used.cpu = Some(cpu.parse()?),
+            ("outside_gpu", gpu) => {
+                node.shared.get_or_insert_default().used.gpu = Some(gpu.parse()?)
+            }
             ("cpu", cpu) => node.cpu = cpu.parse()?,
             ("memory", memory) => node.memory = memory.parse()?,
             ("gpu", count) => {
