@@ -62,6 +62,8 @@ pub(super) struct Ask {
     pub steps: Vec<Vec<Portion>>,
     /// Room that the job has already. If there are steps, it is for them alone.
     pub credit: Room,
+    /// The part of `total` that its queue is charged with already.
+    pub prepaid: Amounts,
     /// Set once it is in line. Users have turns and ceilings of their own.
     pub user: Option<Name>,
 }
@@ -76,8 +78,11 @@ impl Ask {
     pub fn new(portions: Vec<Portion>, steps: Vec<Vec<Portion>>, credit: Room) -> Self {
         let mut total = Amounts::default();
         steps.iter().for_each(|step| total.raise_to(&size(step)));
+        // Steps that run pay for the room of a step, never for seats.
+        let mut prepaid = credit.total();
+        prepaid.lower_to(&total);
         total.add(&size(&portions));
-        Self { total, portions, steps, credit, user: None }
+        Self { total, portions, steps, credit, prepaid, user: None }
     }
 
     pub fn all_portions(&self) -> impl Iterator<Item = &Portion> {
@@ -87,7 +92,7 @@ impl Ask {
     /// What granting it adds to its queue's use.
     pub fn charge(&self) -> Amounts {
         let mut charge = self.total.clone();
-        charge.subtract(&self.credit.total());
+        charge.subtract(&self.prepaid);
         charge
     }
 }

@@ -31,6 +31,10 @@ pub(crate) struct Booking {
     /// The part of its hold that no attempt is using, and the part of that which is for steps.
     pub(super) spare: Room,
     pub(super) spare_for_steps: Room,
+    /// What its queue is charged for those two. Steps may have room on several nodes, but the
+    /// hold was granted for one step, so it is charged for one.
+    pub(super) prepaid: Amounts,
+    pub(super) prepaid_for_steps: Amounts,
     pub(super) empty_seats: Vec<usize>,
     pub(super) runs_a_step: bool,
 }
@@ -57,7 +61,7 @@ impl Core {
         let job = self.jobs.get_mut(&id).expect("a live job");
         let (run, booking) = (&job.record.run, &mut job.booking);
         let charge = Charge {
-            amounts: booking.used.plus(&booking.spare.total()),
+            amounts: booking.used.plus(&booking.prepaid),
             is_live: run.ended.is_none(),
             has_yet_to_start: run.ended.is_none() && run.started.is_none(),
         };
@@ -182,7 +186,8 @@ impl Core {
             let siblings = self.slots_of(job).filter(|slot| slot.task == *task);
             portion.siblings = siblings.map(|slot| slot.spot.node.clone()).collect();
         }
-        Ask::new(portions, Vec::new(), job.booking.spare_for_steps.clone())
+        let ask = Ask::new(portions, Vec::new(), job.booking.spare_for_steps.clone());
+        Ask { prepaid: job.booking.prepaid_for_steps.clone(), ..ask }
     }
 
     fn used_by_steps(&self, job: &Job) -> Room {
@@ -198,15 +203,20 @@ impl Core {
         for (node, used) in &used.0 {
             for_steps.0.get_mut(node).into_iter().for_each(|room| room.subtract(used));
         }
+        let mut prepaid_for_steps = job.largest_step();
+        prepaid_for_steps.subtract(&used.total());
+        let mut prepaid = prepaid_for_steps.clone();
         let taken: BTreeSet<_> = self.slots_of(job).filter_map(|slot| slot.seat).collect();
         let (mut spare, mut empty_seats) = (for_steps.clone(), Vec::new());
         for (seat, (_, spot)) in job.open_seats().filter(|(seat, _)| !taken.contains(seat)) {
             spare.on(&spot.node).add(&spot.amounts);
+            prepaid.add(&spot.amounts);
             empty_seats.push(seat);
         }
         let booking = &mut self.jobs.get_mut(&id).expect("a live job").booking;
         self.cluster.set_aside(&booking.spare, &spare, self.now);
         (booking.spare, booking.spare_for_steps) = (spare, for_steps);
+        (booking.prepaid, booking.prepaid_for_steps) = (prepaid, prepaid_for_steps);
         (booking.empty_seats, booking.runs_a_step) = (empty_seats, !used.0.is_empty());
     }
 

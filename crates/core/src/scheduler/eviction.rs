@@ -27,6 +27,7 @@ struct Victim<'a> {
     unit: Unit,
     job: &'a Job,
     room: Room,
+    /// What its queue is charged with.
     amounts: Amounts,
     /// Its share of the cluster, times how long it has run.
     work: u128,
@@ -172,12 +173,14 @@ impl Core {
     fn victim(&self, unit: Unit) -> Victim<'_> {
         let (job, total) = (&*self.jobs[&unit.job], &self.cluster.capacity.total);
         let (mut room, mut work) = (job.booking.spare.clone(), 0);
+        let mut amounts = job.booking.prepaid.clone();
         for slot in unit.slots.iter().map(|slot| &self.slots[slot]) {
+            amounts.add(&slot.spot.amounts);
             room.on(&slot.spot.node).add(&slot.spot.amounts);
             let ran = self.now.since(slot.running_since()).as_micros() + 1;
             work += u128::from(slot.spot.amounts.dominant_share(total)) * u128::from(ran);
         }
-        Victim { amounts: room.total(), unit, job, room, work }
+        Victim { amounts, unit, job, room, work }
     }
 
     fn used_without(&self, queue: &Name, gone: &[&Victim]) -> Amounts {

@@ -15,7 +15,7 @@ use super::{
     gang::GangState,
     layout::Layout,
 };
-use crate::{Cluster, Job};
+use crate::{Amounts, Cluster, Job};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Hold {
@@ -81,14 +81,25 @@ impl Job {
         seats.enumerate().filter(|(_, (task, _))| self.is_open(*task))
     }
 
+    /// The room of each step, as far as it has yet to end.
+    fn open_steps(&self) -> impl Iterator<Item = Room> {
+        self.hold.iter().flat_map(|hold| &hold.steps).map(|step| {
+            step.iter().filter(|(task, _)| self.is_step(*task)).map(|(_, spot)| spot).collect()
+        })
+    }
+
+    /// The most that any one step takes of each resource.
+    pub(super) fn largest_step(&self) -> Amounts {
+        let mut largest = Amounts::default();
+        self.open_steps().for_each(|step| largest.raise_to(&step.total()));
+        largest
+    }
+
     /// The room kept for the steps that have yet to end.
     pub(super) fn step_room(&self) -> Room {
         let mut room = Room::default();
-        for step in self.hold.iter().flat_map(|hold| &hold.steps) {
-            let open = step.iter().filter(|(task, _)| self.is_step(*task));
-            for (node, amounts) in Room::from_iter(open.map(|(_, spot)| spot)).0 {
-                room.on(&node).raise_to(&amounts);
-            }
+        for (node, amounts) in self.open_steps().flat_map(|step| step.0) {
+            room.on(&node).raise_to(&amounts);
         }
         room
     }
@@ -123,8 +134,10 @@ impl Job {
                         .with_its_gang((task, spot, None), places.clone())
                         .filter(|_| !minds)?;
                     let room = room_of(&launches);
-                    (booking.spare_for_steps.covers(&room) && cluster.honours(&room))
-                        .then_some(launches)
+                    // What goes beyond the charge stands in line, where ceilings apply.
+                    let is_own = booking.spare_for_steps.covers(&room)
+                        && booking.prepaid_for_steps.covers(&room.total());
+                    (is_own && cluster.honours(&room)).then_some(launches)
                 })
             })
         })
