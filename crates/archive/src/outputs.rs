@@ -15,11 +15,21 @@ use crate::{
 };
 
 /// Packs the files and links that match. A link is kept as a link. Returns their paths.
-pub fn collect(root: &Root, patterns: &Patterns, out: impl Write) -> io::Result<Vec<PathBuf>> {
+/// `closed` is told of each folder that may not be searched.
+pub fn collect(
+    root: &Root,
+    patterns: &Patterns,
+    out: impl Write,
+    mut closed: impl FnMut(&Path),
+) -> io::Result<Vec<PathBuf>> {
     let (mut folders, mut paths) = (vec![PathBuf::new()], Vec::new());
     while let Some(folder) = folders.pop() {
         let found = match root.list(&folder) {
             Err(error) if is_missing(&error) => continue,
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                closed(&folder);
+                continue;
+            }
             found => found.map_err(about(&folder))?,
         };
         for (path, is_folder) in found {

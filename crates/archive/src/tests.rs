@@ -171,7 +171,8 @@ fn outputs_keep_a_link_as_a_link() {
     let patterns = ["**/*.xml", "*.log", "up/secret", "up/*"].map(String::from);
     let mut tar = Vec::new();
     let mut kept =
-        outputs::collect(&ground.root(), &Patterns::new(&patterns).unwrap(), &mut tar).unwrap();
+        outputs::collect(&ground.root(), &Patterns::new(&patterns).unwrap(), &mut tar, |_| {})
+            .unwrap();
     kept.sort();
     assert_eq!(kept, ["a/b/deep.xml", "d.log", "leak.xml", "top.xml"].map(Path::new));
     assert!(!String::from_utf8_lossy(&tar).contains("untouched"));

@@ -136,7 +136,7 @@ impl Cli {
         let format = if self.json { Format::Json } else { Format::Text };
         let remote = self.remote;
         match self.command {
-            Command::Run(args) => connected(remote, async |c| run::run(c, *args, format).await),
+            Command::Run(args) => client::runtime()?.block_on(run::run(remote, *args, format)),
             Command::Submit(args) => {
                 connected(remote, async |c| submit::submit(c, *args, format).await)
             }

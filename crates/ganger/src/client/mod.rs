@@ -81,6 +81,10 @@ impl Client {
         if let Target::Own(home) = &self.target { Some(home) } else { None }
     }
 
+    pub fn reaches_shared_server(&self) -> bool {
+        matches!(&self.target, Target::Shared(shared) if shared.connect().is_ok())
+    }
+
     /// Words to follow "the server".
     pub fn place(&self) -> String {
         match &self.target {

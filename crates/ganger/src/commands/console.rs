@@ -32,19 +32,32 @@ pub struct Console {
 }
 
 impl Console {
-    /// From here on, Ctrl-C at a terminal is the other end's to deal with.
-    pub fn take(has_terminal: bool) -> Result<Self> {
+    pub fn new(has_terminal: bool) -> Result<Self> {
         let settings = tcgetattr(stdin()).ok().filter(|_| has_terminal);
-        if let Some(mut raw) = settings.clone() {
-            raw.make_raw();
-            tcsetattr(stdin(), OptionalActions::Drain, &raw).map_err(Error::failed)?;
-        }
         let (sender, typed) = mpsc::channel(4);
         let console = Self { has_terminal, typed, settings };
+        console.take()?;
         thread::Builder::new()
             .spawn(move || read_input(&sender, has_terminal))
             .map_err(Error::failed)?;
         Ok(console)
+    }
+
+    /// From here on, Ctrl-C at a terminal is the other end's to deal with.
+    fn take(&self) -> Result<()> {
+        let Some(mut raw) = self.settings.clone() else { return Ok(()) };
+        raw.make_raw();
+        tcsetattr(stdin(), OptionalActions::Drain, &raw).map_err(Error::failed)
+    }
+
+    pub fn give_back(&self) {
+        let _ = self.settings.as_ref().map(|it| tcsetattr(stdin(), OptionalActions::Drain, it));
+    }
+
+    /// For another session, which keys that were typed in between are not meant for.
+    pub fn take_again(&mut self) -> Result<()> {
+        while self.settings.is_some() && self.typed.try_recv().is_ok() {}
+        self.take()
     }
 
     /// Returns the process's status, or `None` if the session ended without one.
@@ -89,7 +102,7 @@ impl Console {
 
 impl Drop for Console {
     fn drop(&mut self) {
-        let _ = self.settings.as_ref().map(|it| tcsetattr(stdin(), OptionalActions::Drain, it));
+        self.give_back();
     }
 }
 

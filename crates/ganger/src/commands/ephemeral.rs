@@ -9,9 +9,10 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
-use ganger_api::{ListQuery, Part};
+use ganger_api::{ListQuery, StandingWaitQuery};
 use ganger_server::Home;
 
+use super::interrupt::cancel_all;
 use crate::{
     client::{Client, LARGEST_PAGE},
     error::{Error, Exit, Result},
@@ -54,12 +55,16 @@ pub async fn take_down(folder: PathBuf) -> Result<Exit> {
     let home = Home::at(folder.clone());
     if home.server_log().exists() {
         let client = Client::of(home);
+        // First, or they would make more jobs.
+        for standing in client.all_standing().await? {
+            client.remove_standing(standing.job.id).await?;
+            let stopped = StandingWaitQuery { stopped: Some(true), ..<_>::default() };
+            client.await_standing(standing.job.id, &stopped).await?;
+        }
         let (state, limit) =
             (Some("pending,running,suspended,finishing".into()), Some(LARGEST_PAGE));
         let live = client.jobs(&ListQuery { state, limit, ..<_>::default() }).await?;
-        for job in &live {
-            client.cancel(&job.id.into(), &Part::default(), false).await?;
-        }
+        cancel_all(&client, live.iter().rev().map(|job| job.id).collect(), false).await;
         for job in &live {
             client.wait(job).await?;
         }

@@ -2,6 +2,7 @@
 
 use ganger_api::{ErrorKind, Job};
 use ganger_spec::Input;
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::console::Console;
 use crate::{
@@ -27,7 +28,14 @@ pub struct Args {
 pub async fn exec(client: &Client, args: Args) -> Result<Exit> {
     let outcome = async {
         let session = client.exec(&args.target.job, &args.target.part).await?;
-        let status = Console::take(args.pty)?.converse(session, args.command).await?;
+        // Dying of it would leave the terminal raw.
+        let terminate = args.pty.then(|| signal(SignalKind::terminate()));
+        let mut terminate = terminate.transpose().map_err(Error::failed)?;
+        let mut console = Console::new(args.pty)?;
+        let status = tokio::select! {
+            status = console.converse(session, args.command) => status?,
+            Some(()) = async { terminate.as_mut()?.recv().await } => Some(Exit(128 + libc::SIGTERM as u8)),
+        };
         status.ok_or_else(|| Error::failed("the attempt ended, and the command with it"))
     };
     Ok(outcome.await.unwrap_or_else(|error| {
@@ -38,7 +46,7 @@ pub async fn exec(client: &Client, args: Args) -> Result<Exit> {
 
 /// Feeds the job's task until that ends. A terminal is taken up again after the server's restart.
 pub async fn feed(client: &Client, job: &Job, input: Input) -> Result<()> {
-    let (mut console, mut broke) = (None, None);
+    let (mut console, mut broke) = (None::<Console>, None);
     loop {
         let session = match client.attach(&job.id.into(), broke.take()).await {
             // It has ended, or is about to, and `run` says how.
@@ -46,13 +54,13 @@ pub async fn feed(client: &Client, job: &Job, input: Input) -> Result<()> {
             session => session?,
         };
         let console = match &mut console {
-            Some(console) => console,
-            none => none.insert(Console::take(input == Input::Terminal)?),
+            Some(console) => console.take_again().map(|()| console)?,
+            none => none.insert(Console::new(input == Input::Terminal)?),
         };
         match console.converse(session, Vec::new()).await {
             Err(error @ Error::Disconnected(_)) if input == Input::Terminal => broke = Some(error),
-            // It was stopped, and may be run again.
-            Ok(None) if input == Input::Terminal => {}
+            // If it was suspended or preempted, it is run again.
+            Ok(_) if input == Input::Terminal => console.give_back(),
             Err(Error::Disconnected(_)) | Ok(_) => return Ok(()),
             Err(other) => return Err(other),
         }

@@ -36,6 +36,15 @@ impl Report {
     }
 }
 
+/// An empty file is no XML, and would fail whoever reads reports for the wrong reason.
+impl Drop for Report {
+    fn drop(&mut self) {
+        if self.path.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() == 0) {
+            let _ = std::fs::remove_file(&self.path);
+        }
+    }
+}
+
 async fn suite(client: &Client, detail: &JobDetail) -> Result<String> {
     let (job, counts) = (&detail.job, detail.job.replicas);
     let time = words::duration(job.started_at, job.ended_at).unwrap_or_default().as_secs_f64();

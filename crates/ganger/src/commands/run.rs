@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use ganger_api::{Job, JobDetail, JobState, LogsQuery, Output, Part, Stream};
-use ganger_spec::Input;
+use ganger_spec::{Input, JobSpec};
 
 use super::{
     MOST_FOLLOWED,
@@ -15,7 +15,7 @@ use super::{
     submit, wait,
 };
 use crate::{
-    client::{Client, Consignment, Logs},
+    client::{Client, Consignment, Logs, RemoteOptions},
     error::{Error, Exit, Result},
     view::{self, Format, Layout, LineWriter, Progress, Tracker, Verbosity, out},
 };
@@ -50,12 +50,17 @@ pub struct Args {
 
 const ONLY_WITHOUT_INPUT: [&str; 5] = ["file", "replicas", "each_line", "retries", "image"];
 
-pub async fn run(client: &Client, args: Args, format: Format) -> Result<Exit> {
+pub async fn run(remote: RemoteOptions, args: Args, format: Format) -> Result<Exit> {
     let ephemeral = args.ephemeral.then(Ephemeral::new).transpose()?;
-    let client = ephemeral.as_ref().map_or(client, |it| &it.client);
+    let client =
+        &ephemeral.as_ref().map_or_else(|| Client::new(remote), |it| Ok(it.client.clone()))?;
     let (from_file, report) =
         (args.job.file.is_some(), args.junit.map(Report::create).transpose()?);
     let mut request = args.job.into_request(client).await?;
+    let has_outputs = |job: &JobSpec| job.tasks.values().any(|task| !task.outputs.is_empty());
+    if args.ephemeral && request.submit.jobs.iter().any(has_outputs) {
+        out::warn("outputs are removed with the ephemeral server, and cannot be fetched");
+    }
     let input = args.pty.then_some(Input::Terminal).or(args.stdin.then_some(Input::Pipe));
     request
         .submit

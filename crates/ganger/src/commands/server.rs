@@ -65,7 +65,13 @@ impl Command {
 /// Returns whether there was a server, once it has let go of its lock. Of a remote one, all that
 /// can be known is that it has been told.
 pub async fn stop(client: &Client) -> Result<bool> {
-    let Some(home) = client.home() else { return Ok(client.stop_server().await?.is_some()) };
+    let Some(home) = client.home() else {
+        let was_running = client.stop_server().await?.is_some();
+        while client.reaches_shared_server() {
+            sleep(LOCK_CHECK_INTERVAL).await;
+        }
+        return Ok(was_running);
+    };
     if !home.is_served() {
         return Ok(false);
     }

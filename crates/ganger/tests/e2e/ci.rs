@@ -23,11 +23,12 @@ fn an_ephemeral_run_leaves_nothing_however_it_ends() {
         .mentions(&["ganger-ephemeral-"]);
     assert!(is_clean(&g) && !g.home.exists());
 
-    let run = g.spawn("run --ephemeral -- sh hold t");
-    let task = g.held("t");
+    g.write("both.yaml", "{kind: service, name: db, run: sh hold db}\n---\ntasks: {t: sh hold t}");
+    let run = g.spawn("run --ephemeral both.yaml");
+    let (task, service) = (g.held("t"), g.held("db"));
     assert!(!is_clean(&g));
     run.signal(Signal::KILL);
-    wait_until("all to be gone", || is_clean(&g) && !task.is_alive());
+    wait_until("all to be gone", || is_clean(&g) && !task.is_alive() && !service.is_alive());
 }
 
 #[test]
@@ -36,7 +37,8 @@ fn a_junit_report_has_each_replica_and_keeps_text_as_text() {
     let tasks = r#"{t: {each: [ok, '<b>&"'], run: 'printf "]]>\033\n"; [ $GANGER_ITEM = ok ]'}, later: {run: x, after: [t]}}"#;
     g.write("ci.yaml", format!("tasks: {tasks}"));
     g.run("run --junit missing/report.xml ci.yaml").exits(2).mentions(&["missing/report.xml"]);
-    assert!(g.jobs().is_empty());
+    g.run("run --junit report.xml missing.yaml").exits(2);
+    assert!(g.jobs().is_empty() && !g.path("report.xml").exists());
     g.run("run --junit report.xml ci.yaml").exits(1);
     assert_mentions(
         &g.lines("report.xml").concat(),

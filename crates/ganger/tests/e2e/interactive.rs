@@ -1,6 +1,6 @@
 //! `run --pty`, `run --stdin` and `exec`.
 
-use ganger_api::JobState::{Cancelled, Failed, Running};
+use ganger_api::JobState::{Cancelled, Failed, Running, Suspended};
 
 use crate::harness::{Podman, Sandbox, Terminal, wait_until};
 
@@ -34,6 +34,27 @@ fn a_terminal_waits_its_turn_and_then_behaves_like_one() {
     assert!(!terminal.is_raw());
     g.ends("shell", Failed);
     g.assert_nothing_is_reserved();
+}
+
+#[test]
+fn a_stopped_terminal_gets_its_grace_and_gives_the_keyboard_back_until_it_is_resumed() {
+    let g = Sandbox::new();
+    g.write(
+        "work",
+        "trap 'echo saved >>saved; exit 9' TERM; echo attempt $GANGER_ATTEMPT; sleep 1000 & wait",
+    );
+    let mut terminal = Terminal::start(&g.command("run --pty --name t -- sh work"));
+    terminal.shows("attempt 1");
+    g.ok("suspend t");
+    wait_until("the keyboard", || !terminal.is_raw());
+    g.ok("resume t");
+    terminal.shows("attempt 2");
+    g.ok("suspend t");
+    wait_until("the keyboard", || !terminal.is_raw() && g.state("t") == Suspended);
+    terminal.type_in("\x03");
+    terminal.exits(9);
+    g.ends("t", Cancelled);
+    assert_eq!(g.lines("saved"), ["saved", "saved"]);
 }
 
 #[test]
@@ -83,6 +104,12 @@ fn exec_runs_inside_an_attempt_and_ends_with_it() {
     let orphan = g.held("left");
     left.signal(rustix::process::Signal::KILL);
     orphan.wait_until_gone();
+
+    let flood = format!("yes | $0 exec {job}/plain -- sh hold deaf & sh hold client; kill $!");
+    let (flood, deaf) = (g.spawn_script(&flood), g.held("deaf"));
+    g.release("client");
+    flood.finish().exits(0);
+    deaf.wait_until_gone();
 
     let inside = g.spawn(&format!("exec {job}/plain -- sh hold inside"));
     let process = g.held("inside");

@@ -4,9 +4,9 @@ use std::{
     env, fs,
     io::{self, ErrorKind, Write},
     os::unix::process::CommandExt,
-    process::{Command, Stdio, exit},
+    process::{Child, Command, Stdio, exit},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use ganger_spec::JobId;
@@ -30,6 +30,7 @@ use crate::{
 /// The first argument that makes the program a cleaner.
 pub const CLEANER_ARG: &str = "__clean";
 pub const CLEAN_UP_RETRY: Duration = Duration::from_secs(5);
+const CLEANER_PATIENCE: Duration = Duration::from_secs(60);
 
 /// What a runner is about to set up. It is stored first.
 #[derive(Serialize, Deserialize)]
@@ -59,12 +60,22 @@ pub fn clean_up_anywhere(places: &Places, keeper: KeeperId) -> io::Result<()> {
             cleaner.args(cleaner_words(&own, keeper)).env_clear().process_group(0);
             cleaner.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
             account.confine(&mut cleaner, "/".as_ref());
-            if !cleaner.status()?.success() {
+            if !succeeds_in_time(cleaner.spawn()?)? {
                 return Err(io::Error::other(format!("the cleaner failed for {}", account.name)));
             }
         }
     }
     clean_up(places, keeper)
+}
+
+/// Its account can hold it up, and must not hold us up with it.
+fn succeeds_in_time(mut cleaner: Child) -> io::Result<bool> {
+    let deadline = Instant::now() + CLEANER_PATIENCE;
+    while cleaner.try_wait()?.is_none() && Instant::now() < deadline {
+        thread::sleep(Duration::from_millis(10));
+    }
+    cleaner.kill()?;
+    Ok(cleaner.wait()?.success())
 }
 
 /// Fails while a container may remain. Lesser troubles are only mentioned.

@@ -82,8 +82,9 @@ pub fn store(path: &Path, value: &impl Serialize) -> io::Result<()> {
 
 /// `None` if the file is missing, or a loss of power has spoilt it.
 pub fn load<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
-    match fs::read(path) {
+    // A FIFO in its place would never end.
+    match fs::metadata(path).and_then(|it| it.is_file().then(|| fs::read(path)).transpose()) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        bytes => Ok(serde_json::from_slice(&bytes?).ok()),
+        bytes => Ok(bytes?.and_then(|bytes| serde_json::from_slice(&bytes).ok())),
     }
 }

@@ -172,7 +172,9 @@ impl<'a> Workspace<'a> {
             {
                 Vec::new()
             }
-            root => outputs::collect(&root?, &patterns, BufWriter::new(draft.as_file()))?,
+            root => outputs::collect(&root?, &patterns, BufWriter::new(draft.as_file()), |it| {
+                say(&format!("may not look for outputs in {it:?}"));
+            })?,
         };
         patterns.unmatched(&kept).for_each(|it| say(&format!("no output matches {it:?}")));
         let source = Source { task: self.blueprint.task, index: self.identity.index, attempt };

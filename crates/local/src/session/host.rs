@@ -22,6 +22,7 @@ use crate::sys;
 
 /// How long a task waits for its client to come, or to come back.
 const CLIENT_PATIENCE: Duration = Duration::from_secs(30);
+const PROBE_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_LINE: u64 = 1 << 20;
 /// Once the process has exited, what it left running is heard for this long a silence, and so much.
 const LAST_PAUSE: Duration = Duration::from_millis(50);
@@ -58,7 +59,15 @@ fn serve() -> io::Result<u8> {
     let words = if mode == VISIT { enter(rest, &opening) } else { rest.to_vec() };
     let status = match child::start(&words, &opening, mode != PIPE) {
         // Input that was piped cannot be taken up again, as nobody knows how much arrived.
-        Ok(started) => follow(started, lines, &client, listener.filter(|_| mode != PIPE))?,
+        Ok(started) => {
+            if mode == VISIT {
+                hang_up_once_unheard(Pid::from_child(&started.child), Arc::clone(&client))?;
+            } else {
+                // A stop reaches the task by itself, and we must last through its grace.
+                sys::Signals::take_over()?;
+            }
+            follow(started, lines, &client, listener.filter(|_| mode != PIPE))?
+        }
         Err(error) => {
             let program = words.first().map_or("", String::as_str);
             tell(
@@ -103,8 +112,21 @@ fn next(lines: &mut BufReader<UnixStream>) -> Option<SessionInput> {
     serde_json::from_slice(&line).ok()
 }
 
-fn tell(client: &Client, output: &SessionOutput) {
-    let _ = client.lock().map(|mut stream| stream.write_all(&session_line(output)));
+/// Returns whether there was somebody to tell.
+fn tell(client: &Client, output: &SessionOutput) -> bool {
+    client.lock().is_ok_and(|mut stream| stream.write_all(&session_line(output)).is_ok())
+}
+
+/// Behind input that the process does not read, only a write shows that the client has gone.
+fn hang_up_once_unheard(process: Pid, client: Client) -> io::Result<()> {
+    let probe = move || {
+        while tell(&client, &SessionOutput::Stdout(Data(Vec::new()))) {
+            thread::sleep(PROBE_PAUSE);
+        }
+        let _ = kill_process_group(process, Signal::HUP);
+        exit(OWN_FAILURE.into())
+    };
+    thread::Builder::new().spawn(probe).map(drop)
 }
 
 fn follow(

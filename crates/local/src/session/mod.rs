@@ -12,7 +12,7 @@ use std::{
     os::{fd::AsFd, linux::net::SocketAddrExt, unix::net::SocketAddr},
 };
 
-use ganger_spec::{Command, Input, OnLost, TaskSpec};
+use ganger_spec::{Command, Input, OnLost, StopScope, TaskSpec};
 pub use host::main;
 use serde::{Deserialize, Serialize};
 
@@ -59,6 +59,8 @@ pub fn prepare(task: &mut TaskSpec) {
     task.env.insert(DOOR_VARIABLE.into(), new_door());
     // What it has read cannot be read again.
     task.on_lost = OnLost::Fail;
+    // The main process is now the helper, and the next may be a shell that passes nothing on.
+    task.stop_scope = StopScope::Tree;
 }
 
 pub fn door_of(task: &TaskSpec) -> Option<&String> {

@@ -80,10 +80,15 @@ pub async fn attach(
         let (plan, running) = app.driver.ask(look).await?;
         let door = plan.spec().tasks.values().find_map(session::door_of);
         let door = door.ok_or_else(|| Error::conflict(format!("job {id} takes no input")))?;
-        if !running.is_empty() {
-            return Ok(converse(body, meet(&plan, || async { connect(door) }).await?));
+        // An attempt that is ending still runs, and has no door any more.
+        tokio::select! {
+            met = meet(&plan, || async { connect(door) }), if !running.is_empty() => {
+                if let Ok(helper) = met {
+                    return Ok(converse(body, helper));
+                }
+            }
+            changed = subscription.state.changed() => changed.map_err(Error::unavailable)?,
         }
-        subscription.state.changed().await.map_err(Error::unavailable)?;
     }
 }
 

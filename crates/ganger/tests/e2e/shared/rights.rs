@@ -109,9 +109,10 @@ fn snapshots_and_outputs_are_the_users_own_and_follow_no_link() {
     let ([ann, ..], vault) = (people(&g), vault(&g));
     ann.ok("run -- sh -c 'mkdir code && echo mine >code/file'");
     let run = |line: &str| Running::start(ann.command(line).current_dir(g.path("code"))).finish();
-    let script = format!("stat -c %U file >owner; ln -s {vault}/secret leak");
-    run(&format!("run --name j --snapshot --output owner --output leak -- sh -c '{script}'"))
-        .exits(0);
+    let script = format!("stat -c %U file >owner; ln -s {vault}/secret leak; mkdir -m 0 shut");
+    run(&format!("run --name j --snapshot --output '**/owner' --output leak -- sh -c '{script}'"))
+        .exits(0)
+        .mentions(&["may not look for outputs in \"shut\""]);
     run("fetch j --to got").exits(0);
     assert_eq!(g.lines("code/got/owner"), ["ganger-ann"]);
     assert!(g.path("code/got/leak").is_symlink());
