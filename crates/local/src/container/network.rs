@@ -48,9 +48,17 @@ impl Network {
 
     /// Succeeds too if there is no such network.
     pub fn remove(runtime: &Runtime, name: &str) -> io::Result<()> {
-        match runtime.call(&["network", "rm", name]) {
-            Err(error) if !mentions(&error, &["not found", "no such network"]) => Err(error),
-            _ => Ok(()),
+        let is_gone = || {
+            let seen = runtime.call(&["network", "inspect", name]);
+            seen.is_err_and(|error| mentions(&error, &["not found", "no such network"]))
+        };
+        // A call that a killed runner left behind may still be taking a container off it.
+        let mut pauses = [100, 400, 1600].map(std::time::Duration::from_millis).into_iter();
+        loop {
+            match runtime.call(&["network", "rm", name]) {
+                Err(error) if !is_gone() => std::thread::sleep(pauses.next().ok_or(error)?),
+                _ => return Ok(()),
+            }
         }
     }
 
