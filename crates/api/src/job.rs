@@ -133,6 +133,8 @@ pub enum TaskState {
 pub struct Task {
     pub name: Name,
     pub role: Role,
+    /// The tasks that its `after` and `after_any` name.
+    pub after: Vec<Name>,
     pub state: TaskState,
     #[serde(flatten)]
     pub why: Reason,

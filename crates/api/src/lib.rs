@@ -3,6 +3,7 @@
 
 mod definition;
 mod job;
+mod load;
 mod node;
 mod output;
 mod queue;
@@ -21,13 +22,14 @@ pub use definition::Definition;
 pub use job::{
     Counts, Event, Job, JobDetail, JobState, Kind, Reason, Task, TaskState, Team, Update, Why,
 };
+pub use load::Load;
 pub use node::{Drain, Node, NodeState};
 pub use output::{Chunk, Output, Stream};
 pub use queue::{Applied, AppliedKind, Apply, ApplyOutcome, Queue};
-pub use replica::{Attempt, Failure, Replica, ReplicaPage, ReplicaState};
+pub use replica::{Attempt, Failure, PastAttempt, Replica, ReplicaPage, ReplicaState};
 pub use request::{
-    Cancel, EventsQuery, JobQuery, JobUpdate, ListQuery, LogsQuery, Part, ReplicasQuery, Submit,
-    WaitQuery,
+    AttemptsQuery, Cancel, EventsQuery, JobQuery, JobUpdate, ListQuery, LogsQuery, Part,
+    ReplicasQuery, Submit, WaitQuery,
 };
 pub use restriction::{Deed, Freeze, Restrict, Restrictions};
 pub use server::{EngineKind, Error, ErrorKind, Resource, Server, ServerRole};
@@ -38,6 +40,6 @@ pub use standing::{
     Rollback, Scale, Service, Standing, StandingEvent, StandingEventsQuery, StandingWaitQuery,
     Template, Trigger,
 };
-pub use token::{AccessRole, IssuedToken, NewToken, Rights, Token};
+pub use token::{AccessRole, Identity, IssuedToken, NewToken, Rights, Token};
 pub use usage::Usage;
 pub use webhook::{NewWebhook, Webhook};

@@ -53,3 +53,17 @@ pub struct Failure {
     /// The last lines of the attempt's output; none unless the caller may read it.
     pub last_lines: Vec<String>,
 }
+
+/// An attempt that is over.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct PastAttempt {
+    pub task: Name,
+    pub index: u32,
+    /// Counts from 1, over all runs.
+    pub number: u32,
+    pub run: u32,
+    /// `cancelled` if Ganger stopped it through no fault of its own.
+    pub state: crate::TaskState,
+    #[serde(flatten)]
+    pub attempt: Attempt,
+}

@@ -76,6 +76,10 @@ pub struct ListQuery {
     pub label: Option<String>,
     /// Only jobs older than this one, for paging. The newest come first.
     pub before: Option<ganger_spec::JobId>,
+    /// Only jobs newer than this one. It bounds the work of a filter that few jobs pass.
+    pub after: Option<ganger_spec::JobId>,
+    /// Text in the name, the owner or a label's value, in either case.
+    pub search: Option<String>,
     /// The default is 100, and the most 10,000.
     pub limit: Option<usize>,
 }
@@ -116,6 +120,16 @@ pub struct ReplicasQuery {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
+pub struct AttemptsQuery {
+    pub task: Option<Name>,
+    pub index: Option<u32>,
+    /// The default is 100, and the most 10,000.
+    pub limit: Option<usize>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct LogsQuery {
     pub task: Option<Name>,
     pub index: Option<u32>,
@@ -149,7 +163,14 @@ impl ListQuery {
         };
         let has_state =
             |states: &String| states.split(',').any(|it| serde_json::json!(job.state) == it);
+        let mentions = |text: &String| {
+            let (text, own) = (text.to_lowercase(), [job.name.as_str(), job.owner.as_str()]);
+            let mut fields = own.into_iter().chain(job.labels.values().map(String::as_str));
+            fields.any(|field| field.to_lowercase().contains(&text))
+        };
         self.state.as_ref().is_none_or(has_state)
+            && self.search.as_ref().is_none_or(mentions)
+            && self.after.is_none_or(|after| after < job.id)
             && self.queue.as_ref().is_none_or(|queue| *queue == job.queue)
             && self.label.as_ref().is_none_or(has_label)
             // Instances come and go, and are listed only to those who ask for their service.

@@ -83,6 +83,19 @@ pub struct Error {
     pub message: String,
 }
 
+impl ErrorKind {
+    pub fn status(self) -> u16 {
+        match self {
+            Self::Invalid => 400,
+            Self::Unauthenticated => 401,
+            Self::Forbidden => 403,
+            Self::NotFound => 404,
+            Self::Conflict => 409,
+            Self::Unavailable => 503,
+        }
+    }
+}
+
 impl Error {
     pub fn invalid(message: impl fmt::Display) -> Self {
         Self { error: ErrorKind::Invalid, message: message.to_string() }

@@ -82,3 +82,10 @@ pub struct IssuedToken {
     /// Only this reply has it. The server keeps a hash.
     pub secret: String,
 }
+
+/// Whom the server takes a request to be from.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Identity {
+    pub name: Name,
+    pub role: AccessRole,
+}

@@ -12,6 +12,9 @@ use ganger_store::Store;
 
 use crate::Controller;
 
+/// In a record of the load.
+const MOST_GPUS: usize = 64;
+
 pub(crate) fn queue_refusal(error: QueueError) -> Error {
     if error.is_conflict() { Error::conflict(error) } else { Error::invalid(error) }
 }
@@ -107,6 +110,19 @@ impl<S: Store> Controller<S> {
 
     pub fn nodes(&self) -> Vec<api::Node> {
         self.core.nodes().into_iter().map(node).collect()
+    }
+
+    pub fn load(&self, since: Time) -> api::Load {
+        let (capacity, taken) = self.core.resources();
+        let nodes = if capacity.get(&Dimension::Gpu) > 0 { self.core.nodes() } else { Vec::new() };
+        let gpus = nodes.iter().flat_map(|node| {
+            (0..node.gpus.len() as u16).map(|at| {
+                let device = Dimension::Device(at);
+                (format!("{}/{at}", node.name), in_units(&device, node.used.get(&device)))
+            })
+        });
+        let (resources, gpus) = (resources(&capacity, &taken), gpus.take(MOST_GPUS).collect());
+        api::Load { since: since.timestamp(), resources, gpus }
     }
 
     pub fn node(&self, name: &Name) -> Result<api::Node, Error> {

@@ -66,8 +66,12 @@ pub fn list(
         None => keys::jobs(),
     };
     let to = query.before.map_or_else(|| index.end(), |before| index.clone().u64(before.0).0);
+    let from = index.u64(query.after.map_or(0, |after| after.0.saturating_add(1))).0;
+    if from >= to {
+        return Ok(Vec::new());
+    }
     let (mut jobs, limit) = (Vec::new(), page_size(query.limit));
-    let visited = load::visit(store, (index.0, to), Order::Descending, |key, value| {
+    let visited = load::visit(store, (from, to), Order::Descending, |key, value| {
         let record = match value {
             [] => load::record(store, keys::indexed_job(key))?,
             _ => Some(load::decode(key, value)?),

@@ -1,6 +1,7 @@
 //! Joins the core to a store. It has no thread, clock or socket, so the server and the simulator
 //! run the same commits, the same recovery and the same expiry.
 
+pub mod attempts;
 mod cluster;
 mod controller;
 pub mod definitions;

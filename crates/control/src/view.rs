@@ -179,6 +179,13 @@ impl JobView<'_> {
         api::Task {
             name: plan.task_name(task).clone(),
             role: plan.task(task).role(),
+            after: plan
+                .task(task)
+                .after
+                .keys()
+                .chain(plan.task(task).after_any.keys())
+                .cloned()
+                .collect(),
             state: task_state(state),
             why: cause(why),
             replicas: counts(job.task_counts(task)),

@@ -7,12 +7,13 @@ use crate::{
     background,
     client::{self, Client, RemoteOptions},
     commands::{
-        act, admin, apply, check, convert, definition, ephemeral, events, exec, fetch, install,
-        logs, ls, node, queue, run, serve, server, simulate,
+        act, admin, apply, check, convert, definition, doctor, ephemeral, events, exec, fetch,
+        generate, install, logs, ls, node, queue, run, serve, server, simulate,
         standing::{operate, trigger},
         status, submit, task, tasks, token, usage, wait, webhook, why,
     },
     error::{Error, Exit, Result},
+    ui,
     view::Format,
 };
 
@@ -109,6 +110,13 @@ enum Command {
     /// List or remove stored JobTemplates and PriorityClasses
     #[command(subcommand)]
     Definition(definition::Command),
+    /// Open the dashboard in a browser, and serve it until interrupted
+    Ui(ui::Args),
+    /// Say what this machine offers, and what is lost without each thing
+    Doctor,
+    /// Make shell completions, man pages, or the schema of job files
+    #[command(subcommand)]
+    Generate(generate::Command),
     /// Validate job files and manifests, without a server
     Check(check::Args),
     /// Print the native form of a manifest, without a server
@@ -135,6 +143,10 @@ impl Cli {
     pub fn execute(self) -> Result<Exit> {
         let format = if self.json { Format::Json } else { Format::Text };
         let remote = self.remote;
+        // A server's configuration has a say in this.
+        if !matches!(self.command, Command::Serve(_) | Command::ServeInBackground) {
+            ganger_server::keep_log(self.json);
+        }
         match self.command {
             Command::Run(args) => client::runtime()?.block_on(run::run(remote, *args, format)),
             Command::Submit(args) => {
@@ -209,6 +221,9 @@ impl Cli {
             }
 
             Command::Task(command) => command.execute(format),
+            Command::Ui(args) => connected(remote, async |c| ui::serve(c, args, format).await),
+            Command::Doctor => doctor::doctor(remote, format),
+            Command::Generate(command) => command.execute(),
             Command::Check(args) => check::check(args, format),
             Command::Convert(args) => convert::convert(args, format),
             Command::Definition(command) => {

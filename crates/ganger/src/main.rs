@@ -6,6 +6,7 @@ mod client;
 mod commands;
 mod error;
 mod target;
+mod ui;
 mod view;
 
 use std::process::ExitCode;

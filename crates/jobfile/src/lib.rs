@@ -16,8 +16,10 @@ mod pod;
 mod queue;
 mod reader;
 mod rejection;
+mod schema;
 mod secrecy;
 mod service;
+mod settings;
 mod source;
 mod task;
 mod team;
@@ -34,6 +36,8 @@ pub use crate::{
     contents::{Contents, Purpose, Setting, Source},
     document::Document,
     rejection::{Located, Rejection},
+    schema::schema,
+    settings::settings,
 };
 
 /// The valid jobs in a file, at least one. `file` appears in problems, and its stem names a job

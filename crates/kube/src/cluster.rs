@@ -29,6 +29,8 @@ pub struct Cluster {
     pub domain: String,
 }
 
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
+
 impl Cluster {
     /// Reads the credentials, and calls nobody.
     pub fn find(options: Options) -> Result<Self, String> {
@@ -42,6 +44,25 @@ impl Cluster {
         let runtime = tokio::runtime::Builder::new_current_thread().build();
         let config = runtime.map_err(|error| error.to_string())?.block_on(read);
         Self::with(config.map_err(|cause| format!("cannot find a cluster: {cause}"))?, options)
+    }
+
+    /// Asks the cluster, and says where jobs would run.
+    pub async fn check_access(&self) -> Result<String, String> {
+        use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview as Review;
+        let (url, namespace) = (&self.config.cluster_url, &self.namespace);
+        let client = kube::Client::try_from(self.config.clone()).map_err(|it| it.to_string())?;
+        let wanted = serde_json::json!({"metadata": {}, "spec": {"resourceAttributes": {
+            "verb": "create", "resource": "pods", "namespace": namespace,
+        }}});
+        let wanted: Review = serde_json::from_value(wanted).map_err(|it| it.to_string())?;
+        let (reviews, usual) = (kube::Api::all(client), <_>::default());
+        let answer = tokio::time::timeout(PATIENCE, reviews.create(&usual, &wanted)).await;
+        let answer = answer.map_err(|_| format!("{url} does not answer"))?;
+        match answer.map_err(|error| format!("{url}: {error}"))?.status.is_some_and(|it| it.allowed)
+        {
+            true => Ok(format!("{url}, namespace {namespace}")),
+            false => Err(format!("{url} allows no pods in the namespace {namespace}")),
+        }
     }
 
     pub(crate) fn with(mut config: Config, options: Options) -> Result<Self, String> {

@@ -26,6 +26,7 @@ mod process;
 mod protocol;
 pub mod session;
 mod supervisor;
+mod survey;
 mod sys;
 
 pub use account::Account;
@@ -36,6 +37,7 @@ pub use engine::{Config, Engine};
 pub use launch::is_attempt_variable;
 pub use node::Capacity;
 pub use pod::{rewritten_paths, shelf_of_account};
+pub use survey::{Survey, survey};
 
 /// The engine runs the program's own image for its helpers, so call this first thing in `main`.
 /// It returns unless this process is one of them.

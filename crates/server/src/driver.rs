@@ -3,12 +3,11 @@
 use std::{
     fs::{self, File},
     ops::ControlFlow,
-    path::PathBuf,
     sync::{
         Arc,
         mpsc::{Receiver, RecvTimeoutError},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use ganger_api::Error;
@@ -21,8 +20,8 @@ use ganger_store::{Leadership, Store, StoreError};
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::{
-    access::Keyring, app::App, engine::Engine, host::note, meter::Metered, sweeper::Sweeper,
-    watchers::Watchers,
+    access::Keyring, app::App, chart::Chart, engine::Engine, host::Host, meter::Metered,
+    sweeper::Sweeper, watchers::Watchers,
 };
 
 pub type Control = Controller<Metered<Box<dyn Store>>>;
@@ -52,9 +51,10 @@ pub struct Driver {
     pub engine: Engine,
     pub clock: Clock,
     pub outage: Option<Outage>,
+    pub chart: Chart,
+    host: Arc<Host>,
     watchers: Arc<Watchers>,
     keyring: Arc<Keyring>,
-    logs: PathBuf,
     sweeper: Sweeper,
     calls: UnboundedSender<Call>,
     /// `None` if there can be no rival.
@@ -80,7 +80,7 @@ impl Driver {
         leadership: Option<Arc<Leadership>>,
     ) -> Self {
         let (watchers, keyring) = (Arc::clone(&app.watchers), Arc::clone(&app.keyring));
-        let (clock, logs) = (app.clock, app.host.logs.clone());
+        let (clock, host) = (app.clock, Arc::clone(&app.host));
         keyring.replace(control.tokens());
         Self {
             control,
@@ -89,7 +89,8 @@ impl Driver {
             outage: None,
             watchers,
             keyring,
-            logs,
+            chart: Chart::new(clock.now()),
+            host,
             sweeper,
             calls,
             leadership,
@@ -137,6 +138,7 @@ impl Driver {
         if self.is_deposed() {
             return ControlFlow::Break(());
         }
+        self.chart.before_step(self.clock.now(), &self.control);
         let mut is_due = self.outage.as_ref().is_none_or(|it| it.retry_at <= self.clock.now());
         if let Some(outage) = self.outage.take_if(|outage| is_due && !outage.recovered) {
             self.fail(outage.error);
@@ -158,12 +160,16 @@ impl Driver {
         }
         is_due |= !answers.is_empty();
         if is_due && self.usable().is_ok() {
+            let began = Instant::now();
             let committed =
                 self.control.commit(self.clock.now(), |job| self.watchers.is_watched(job));
             match committed {
                 // The next leader carries out what is stored.
                 Ok(_) if self.is_deposed() => {}
-                Ok(committed) => self.act(committed),
+                Ok(committed) => {
+                    self.host.metrics.count(&committed.changes, began.elapsed());
+                    self.act(committed);
+                }
                 Err(error) => {
                     let refusal = Error::unavailable(&error);
                     self.fail(error);
@@ -214,7 +220,7 @@ impl Driver {
 
     fn fail(&mut self, error: StoreError) {
         let now = self.clock.now();
-        note(format_args!("cannot commit: {error}"));
+        ::log::warn!("cannot commit: {error}");
         let retry_at = now + RETRY_AFTER;
         self.outage = Some(Outage { error, retry_at, recovered: false });
         if self.is_deposed() {
@@ -232,7 +238,7 @@ impl Driver {
     }
 
     fn delete_log(&self, job: JobId) {
-        let path = log::path(&self.logs, job);
+        let path = log::path(&self.host.logs, job);
         let Ok(file) = File::open(&path) else { return };
         let _ = fs::remove_file(path);
         if file.metadata().is_ok_and(|found| found.len() > QUICK_TO_DELETE) {

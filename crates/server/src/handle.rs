@@ -10,7 +10,6 @@ use tokio::sync::oneshot;
 use crate::{
     access::Caller,
     driver::{Answer, Control, Driver, Input},
-    host::note,
 };
 
 #[derive(Clone)]
@@ -64,7 +63,7 @@ impl Handle {
     ) -> Result<T, Error> {
         let line = format!("{} asked to {deed}", caller.name);
         self.change_then(change, move |driver, made| {
-            note(line);
+            log::info!("{line}");
             describe(driver, made)
         })
         .await

@@ -52,6 +52,10 @@ impl Home {
         &self.0
     }
 
+    pub fn config(&self) -> PathBuf {
+        self.0.join("config.yaml")
+    }
+
     pub fn server_log(&self) -> PathBuf {
         self.0.join("server.log")
     }

@@ -1,8 +1,6 @@
 //! What stays the same for as long as the server's process runs, whether or not it leads.
 
 use std::{
-    fmt::Display,
-    io::Write,
     path::PathBuf,
     sync::{Arc, LazyLock},
 };
@@ -33,6 +31,7 @@ pub struct Host {
     pub started: Timestamp,
     pub tailer: Tailer,
     pub meter: Arc<Meter>,
+    pub metrics: crate::metrics::Metrics,
     pub stop: Notify,
 }
 
@@ -67,12 +66,6 @@ pub fn account() -> Name {
     let uid = nix::unistd::geteuid();
     let account = nix::unistd::User::from_uid(uid).ok().flatten();
     Name::resembling(&account.map_or_else(|| format!("uid-{uid}"), |it| it.name))
-}
-
-/// Adds a line to the server's own log.
-pub fn note(what: impl Display) {
-    // Not `eprintln!`, which panics when the log is on the disk that is full.
-    let _ = std::io::stderr().write_all(format!("{} {what}\n", Timestamp::now()).as_bytes());
 }
 
 /// Up to 256 bytes, which the kernel always gives whole.

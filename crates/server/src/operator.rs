@@ -15,7 +15,6 @@ use crate::{
     admission,
     app::{App, blocking},
     driver::Control,
-    host,
     watchers::Subscription,
 };
 
@@ -181,7 +180,7 @@ impl Scheduler for Server {
     }
 
     fn note(&self, line: &str) {
-        host::note(line);
+        log::info!("{line}");
     }
 }
 

@@ -123,7 +123,7 @@ async fn serve_socket(
             .and_then(|it| it.set_nonblocking(true).and(tokio::net::UnixListener::from_std(it)))
         {
             Ok(tasks) => drop(tokio::spawn(front::serve_tasks(Arc::clone(front), tasks))),
-            Err(error) => host::note(format_args!("teams cannot reach this server: {error}")),
+            Err(error) => log::warn!("teams cannot reach this server: {error}"),
         }
     }
     if let Some(sharing) = &host.sharing {
@@ -179,6 +179,7 @@ fn prepare(
         peer_secret: access::new_secret()?,
         started: jiff::Timestamp::now(),
         meter: Arc::default(),
+        metrics: <_>::default(),
         stop: Notify::new(),
     };
     if host.engine.is_local() {

@@ -10,7 +10,7 @@ use std::{
 use ganger_archive::Shelf;
 use ganger_control::Committed;
 
-use crate::host::{note, random};
+use crate::host::random;
 
 pub struct Sweeper {
     shelf: Shelf,
@@ -51,6 +51,6 @@ fn delete(path: &Path) {
     if let Err(error) = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path))
         && error.kind() != io::ErrorKind::NotFound
     {
-        note(format_args!("cannot delete {}: {error}", path.display()));
+        log::warn!("cannot delete {}: {error}", path.display());
     }
 }

@@ -27,6 +27,7 @@ pub struct Policy {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[schema(as = PolicyTrigger)]
 pub enum Trigger {
     /// An attempt failed by its own doing, whether or not it has retries left.
     AttemptFailed,

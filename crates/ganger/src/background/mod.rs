@@ -95,7 +95,10 @@ pub fn serve(home: &Home) -> Result<Exit> {
             let _ = writeln!(pipe, "{line}");
         }
     };
-    match ganger_server::serve(home, None, |_| report(Startup::Ready)) {
+    let options = crate::commands::serve::configured_options(home).inspect_err(|cause| {
+        report(Startup::Failed(format!("the server cannot start: {cause}")))
+    })?;
+    match ganger_server::serve(home, options, |_| report(Startup::Ready)) {
         Ok(()) => Ok(Exit::SUCCESS),
         Err(ServeError::AlreadyRunning) => {
             report(Startup::AlreadyRunning);

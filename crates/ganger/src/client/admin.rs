@@ -59,6 +59,12 @@ impl Client {
         self.send_once(&Request::bare(Method::DELETE, member("tokens", name, ""))).await
     }
 
+    /// A request of the dashboard's.
+    pub async fn forward(&self, method: Method, path: String, body: bytes::Bytes) -> Result<Reply> {
+        let reply = self.ask_running(&Request::of(method, path, body)).await?;
+        reply.ok_or_else(|| Error::failed(format!("no server is running {}", self.place())))
+    }
+
     async fn describe_running(&self, request: &Request) -> Result<Option<Server>> {
         let Some(reply) = self.ask_running(request).await? else { return Ok(None) };
         reply.value().await.map(Some)

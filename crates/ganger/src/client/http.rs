@@ -29,7 +29,11 @@ const JSON: &str = "application/json";
 
 impl Request {
     pub fn bare(method: Method, path: String) -> Self {
-        Self { method, path, body: Bytes::new(), media_type: JSON }
+        Self::of(method, path, Bytes::new())
+    }
+
+    pub fn of(method: Method, path: String, body: Bytes) -> Self {
+        Self { method, path, body, media_type: JSON }
     }
 
     pub fn put_gzip(path: String, body: Bytes) -> Self {

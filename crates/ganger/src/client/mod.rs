@@ -121,6 +121,10 @@ impl Client {
         self.get(path(job, ""), &JobQuery { task, tasks: Some(most) }).await
     }
 
+    pub async fn spec(&self, job: &JobRef) -> Result<ganger_spec::JobSpec> {
+        self.get(path(job, "/spec"), &()).await
+    }
+
     pub async fn why(&self, job: &JobRef) -> Result<Why> {
         self.get(path(job, "/why"), &()).await
     }

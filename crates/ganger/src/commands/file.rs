@@ -16,7 +16,12 @@ pub struct Sorted {
 }
 
 pub async fn read(client: &Client, purpose: Purpose, path: &Path) -> Result<Sorted> {
-    let (source, mut setting) = (Source::read(path)?, Setting::from(purpose));
+    let source = Source::read(path)?;
+    Ok(sort(show_warnings(source.parse(&setting(client, purpose, &source).await?)?)))
+}
+
+pub async fn setting(client: &Client, purpose: Purpose, source: &Source) -> Result<Setting> {
+    let mut setting = Setting::from(purpose);
     if source.may_hold_manifests() {
         let stored = client.definitions().await?.into_iter().map(|stored| Definition {
             kind: stored.kind.to_string(),
@@ -26,7 +31,7 @@ pub async fn read(client: &Client, purpose: Purpose, path: &Path) -> Result<Sort
         setting.stored = stored.collect();
         setting.cluster_namespace = client.cluster_namespace().await?;
     }
-    Ok(sort(show_warnings(source.parse(&setting)?)))
+    Ok(setting)
 }
 
 pub fn show_warnings(Contents { documents, warnings }: Contents) -> Vec<Document> {

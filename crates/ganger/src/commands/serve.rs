@@ -14,7 +14,10 @@ use ganger_spec::{BadValue, Span};
 use serde_json::json;
 
 use super::{
-    engine_options::EngineOptions, operator_options::OperatorOptions, store_options::StoreOptions,
+    config::{self, Configured},
+    engine_options::EngineOptions,
+    operator_options::OperatorOptions,
+    store_options::StoreOptions,
 };
 use crate::{
     error::{Error, Exit, Result},
@@ -23,6 +26,9 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Take further options from this file [default: config.yaml in the state folder]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
     /// Serve all of this machine's users, and run their tasks as them. It needs root
     #[arg(long)]
     shared: bool,
@@ -112,28 +118,67 @@ impl NetworkOptions {
     }
 }
 
-pub fn serve(args: Args, allows_plain: bool, format: Format) -> Result<Exit> {
-    let (listen, trust) = args.network.into_config(allows_plain)?;
-    let (store, engine) = (args.store.into_config()?, args.engine.into_config()?);
-    if args.shared && !(engine.is_local() && matches!(store, StoreConfig::Sqlite)) {
-        return Err(Error::input("--shared is for one machine: the local engine, on SQLite"));
+impl Args {
+    fn home(&self) -> Result<Home> {
+        if self.shared {
+            Ok(SharedFolder::locate().home())
+        } else {
+            Home::locate().map_err(Error::failed)
+        }
     }
-    let sharing = args
-        .shared
-        .then(|| Sharing { folder: SharedFolder::locate(), admin_group: args.admin_group });
-    let home = &sharing
-        .as_ref()
-        .map_or_else(Home::locate, |it| Ok(it.folder.home()))
-        .map_err(Error::failed)?;
-    let options = ServeOptions {
-        sharing,
-        store,
-        operator: args.operator.into_config(&engine)?,
-        engine,
-        log_dir: args.log_dir.map(path::absolute).transpose().map_err(Error::input)?,
-        listen,
-        trust,
+
+    fn into_options(self, allows_plain: bool) -> Result<ServeOptions> {
+        let (listen, trust) = self.network.into_config(allows_plain)?;
+        let (store, engine) = (self.store.into_config()?, self.engine.into_config()?);
+        if self.shared && !(engine.is_local() && matches!(store, StoreConfig::Sqlite)) {
+            return Err(Error::input("--shared is for one machine: the local engine, on SQLite"));
+        }
+        let sharing = self
+            .shared
+            .then(|| Sharing { folder: SharedFolder::locate(), admin_group: self.admin_group });
+        Ok(ServeOptions {
+            sharing,
+            store,
+            operator: self.operator.into_config(&engine)?,
+            engine,
+            log_dir: self.log_dir.map(path::absolute).transpose().map_err(Error::input)?,
+            listen,
+            trust,
+        })
+    }
+}
+
+/// For a server that is started on demand. `None` if there is no configuration file.
+pub fn configured_options(home: &Home) -> Result<Option<ServeOptions>> {
+    let configured =
+        home.config().exists().then(|| config::read(&home.config(), [])).transpose()?;
+    ganger_server::keep_log(configured.as_ref().is_some_and(|it| it.json));
+    let Some(Configured { args, insecure_no_tls, .. }) = configured else { return Ok(None) };
+    let options = args.into_options(insecure_no_tls)?;
+    let is_local = options.engine.is_local() && matches!(options.store, StoreConfig::Sqlite);
+    if !is_local || options.sharing.is_some() {
+        let file = home.config();
+        return Err(Error::input(format!(
+            "what {} describes is only started by `ganger serve`",
+            file.display()
+        )));
+    }
+    Ok(Some(options))
+}
+
+pub fn serve(args: Args, insecure_no_tls: bool, format: Format) -> Result<Exit> {
+    let usual = Some(args.home()?.config()).filter(|path| path.exists());
+    let Configured { args, json, insecure_no_tls } = match args.config.clone().or(usual) {
+        Some(path) => {
+            let mut given: Vec<_> = std::env::args_os().skip(1).collect();
+            given.iter().position(|word| word == "serve").map(|at| given.remove(at));
+            config::read(&path, given)?
+        }
+        None => Configured { args, json: format == Format::Json, insecure_no_tls },
     };
+    ganger_server::keep_log(json);
+    let format = if json { Format::Json } else { Format::Text };
+    let (home, options) = (&args.home()?, args.into_options(insecure_no_tls)?);
     let announce = |Ready { listening }| {
         let (pid, folder) = (std::process::id(), home.path().display().to_string());
         let url = listening.as_ref().map(Address::to_string);

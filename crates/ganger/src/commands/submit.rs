@@ -162,7 +162,7 @@ pub fn folder() -> Result<String> {
     })
 }
 
-fn environment() -> Env {
+pub fn environment() -> Env {
     let mut captured = Env::new();
     for (name, value) in env::vars_os() {
         match (name.to_str(), value.into_string()) {

@@ -140,7 +140,7 @@ impl Attempt {
             if self.is_missing(world).await {
                 return;
             }
-            eprintln_once(&failure);
+            warn_once(&failure);
             backoff.wait().await;
         }
     }
@@ -225,13 +225,9 @@ impl Attempt {
 }
 
 /// Says what the cluster refuses, once for each cause in a row.
-fn eprintln_once(failure: &Failure) {
-    use std::io::Write;
+fn warn_once(failure: &Failure) {
     thread_local!(static LAST: RefCell<u16> = const { RefCell::new(0) });
     if LAST.replace(failure.code) != failure.code {
-        let _ = writeln!(
-            std::io::stderr(),
-            "ganger: the cluster refuses, and is asked again: {failure}"
-        );
+        log::warn!("the cluster refuses, and is asked again: {failure}");
     }
 }

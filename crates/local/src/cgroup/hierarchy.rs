@@ -51,6 +51,10 @@ impl Hierarchy {
         }
     }
 
+    pub fn holds_trees(&self) -> bool {
+        self.unified.is_some()
+    }
+
     pub fn limits_memory(&self) -> bool {
         self.memory.is_some()
     }

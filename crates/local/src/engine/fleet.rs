@@ -3,8 +3,7 @@
 use std::{
     collections::BTreeSet,
     fs::File,
-    io::{self, Write},
-    mem,
+    io, mem,
     time::{Duration, Instant},
 };
 
@@ -285,8 +284,7 @@ impl Fleet {
     fn back_off(&mut self, cause: impl std::fmt::Display) {
         self.retry_at.get_or_insert_with(|| Instant::now() + RETRY);
         if !mem::replace(&mut self.complained, true) {
-            let _ =
-                writeln!(io::stderr(), "ganger: cannot start a keeper, and will retry: {cause}");
+            ::log::warn!("cannot start a keeper, and will retry: {cause}");
         }
     }
 

@@ -6,10 +6,7 @@ mod nvml;
 mod tests;
 mod watch;
 
-use std::{
-    env,
-    io::{self, Write},
-};
+use std::env;
 
 use self::nvml::Driver;
 pub use self::watch::Watch;
@@ -41,5 +38,5 @@ impl Gpus {
 }
 
 fn warn(message: &str) {
-    let _ = writeln!(io::stderr(), "ganger: warning: {message}");
+    log::warn!("{message}");
 }

@@ -4,7 +4,7 @@ mod credential;
 mod keyring;
 mod policy;
 
-use ganger_api::{AccessRole, Error, Rights, Token};
+use ganger_api::{AccessRole, Error, Identity, Rights, Token};
 use ganger_local::Account;
 use ganger_spec::Name;
 use subtle::ConstantTimeEq;
@@ -33,6 +33,10 @@ pub struct Caller {
 impl Caller {
     pub fn admin(name: Name) -> Self {
         Self { name, rights: AccessRole::Admin.into(), account: None, is_local: true }
+    }
+
+    pub fn identity(&self) -> Identity {
+        Identity { name: self.name.clone(), role: self.rights.role }
     }
 
     /// It may block on the user database.

@@ -27,11 +27,15 @@ impl Need {
             (
                 "GET",
                 "/openapi.json"
+                | "/metrics"
                 | "/v1/server"
+                | "/v1/identity"
+                | "/v1/load"
                 | "/v1/jobs"
                 | "/v1/jobs/{job}"
                 | "/v1/jobs/{job}/why"
                 | "/v1/jobs/{job}/replicas"
+                | "/v1/jobs/{job}/attempts"
                 | "/v1/jobs/{job}/wait"
                 | "/v1/jobs/{job}/watch"
                 | "/v1/events"
@@ -63,7 +67,9 @@ impl Need {
             | ("DELETE", "/v1/standing/{job}") => Self::Role(Submitter),
             // A caller reaches only its own.
             ("GET" | "PUT", "/v1/snapshots/{digest}") => Self::Role(Submitter),
-            ("GET", "/v1/jobs/{job}/logs" | "/v1/jobs/{job}/outputs") => Self::ToReadJob,
+            ("GET", "/v1/jobs/{job}/logs" | "/v1/jobs/{job}/spec" | "/v1/jobs/{job}/outputs") => {
+                Self::ToReadJob
+            }
             (
                 "POST",
                 "/v1/jobs/{job}/cancel"

@@ -10,11 +10,7 @@ use ganger_spec::Name;
 use ring::hmac;
 
 use super::post::Poster;
-use crate::{
-    app::App,
-    driver::Control,
-    host::{note, random},
-};
+use crate::{app::App, driver::Control, host::random};
 
 const SECRET_PREFIX: &str = "whsec_";
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -70,7 +66,7 @@ async fn drain(app: &Arc<App>, poster: &Poster, name: Name) -> Name {
             continue;
         };
         if pause == FIRST_PAUSE {
-            note(format_args!("the webhook {name} failed, and is tried again: {error}"));
+            log::warn!("the webhook {name} failed, and is tried again: {error}");
         }
         let is_replaced =
             tokio::time::timeout(pause, until_replaced(app, &name, secret)).await.is_ok();

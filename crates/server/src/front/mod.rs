@@ -50,10 +50,14 @@ enum Door {
 impl Front {
     async fn answer(&self, door: Door, request: Request) -> Response {
         let route = (request.method(), request.uri().path());
-        let is_probe = route == (&Method::GET, routes::HEALTH);
+        let is_probe = matches!(route, (&Method::GET, routes::HEALTH | routes::READINESS));
         let is_stop = route == (&Method::POST, routes::STOP);
         let mut response = match is_probe {
-            true => routes::health().await.into_response(),
+            true if route.1 == routes::HEALTH => routes::health().await.into_response(),
+            true if matches!(*self.seats.borrow(), Seat::Vacant(_)) => {
+                Refused(Error::unavailable("no controller leads")).into_response()
+            }
+            true => routes::readiness().await.into_response(),
             false => self.admit(door, is_stop, request).await.map_err(Refused).into_response(),
         };
         // Nobody keeps one of the few connections without a token.

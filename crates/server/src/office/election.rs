@@ -15,10 +15,7 @@ use super::{
     Desk, Seat,
     term::{self, Opened},
 };
-use crate::{
-    host::{Host, note},
-    net::Address,
-};
+use crate::{host::Host, net::Address};
 
 const POLL: Duration = Duration::from_millis(100);
 /// After a failure. It leaves the others the time to win.
@@ -94,7 +91,7 @@ pub fn take_part(desk: &Arc<Desk>, config: &EtcdConfig) -> anyhow::Result<()> {
             Err(Setback::Passing(error)) if member.has_joined => {
                 let complaint = format!("{error:#}");
                 if complaint != last_complaint {
-                    note(format_args!("cannot lead or follow: {complaint}"));
+                    log::warn!("cannot lead or follow: {complaint}");
                 }
                 desk.vacate(&complaint);
                 last_complaint = complaint;
@@ -146,7 +143,7 @@ impl Member<'_> {
         }
         let is_known = matches!(&*self.desk.seat.borrow(), Seat::Following(it) if **it == leader);
         if !is_known {
-            note(format_args!("following {}", leader.label()));
+            log::info!("following {}", leader.label());
             self.desk.seat.send_replace(Seat::Following(leader.into()));
             self.has_joined = true;
         }
@@ -157,11 +154,11 @@ impl Member<'_> {
         let store = Etcd::open(self.config, &leadership)?;
         let reader = |_| Box::new(store.reader()) as Box<dyn Snapshots + Send>;
         let readers = (0..READERS).map(reader).collect();
-        note(format_args!("leading {}", self.config));
+        log::info!("leading {}", self.config);
         let leadership = Some(Arc::new(leadership));
         term::serve(self.desk, Opened { store: Box::new(store), readers, leadership })?;
         self.has_joined = true;
-        note("no longer leading");
+        log::info!("no longer leading");
         Ok(())
     }
 }

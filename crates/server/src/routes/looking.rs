@@ -2,12 +2,23 @@
 
 use std::sync::Arc;
 
-use axum::{Json, extract::State};
-use ganger_api::{Job, JobDetail, JobQuery, ListQuery, ReplicaPage, ReplicasQuery, Why};
+use axum::{
+    Json,
+    extract::State,
+    response::{IntoResponse, Response},
+};
+use ganger_api::{
+    AttemptsQuery, Job, JobDetail, JobQuery, ListQuery, PastAttempt, ReplicaPage, ReplicasQuery,
+    Why,
+};
 use ganger_control::{history, view::JobView};
+use ganger_spec::JobSpec;
 
-use super::http::{JobPath, Params, Refusals, Reply};
-use crate::{access::Caller, app::App};
+use super::http::{JobPath, Params, Refusals, Refused, Reply};
+use crate::{
+    access::Caller,
+    app::{App, blocking},
+};
 
 /// List jobs, newest first
 #[utoipa::path(get, path = "/v1/jobs", params(ListQuery), responses((status = 200, body = Vec<Job>), Refusals))]
@@ -67,4 +78,31 @@ pub async fn replicas(
         Ok(page)
     });
     Ok(Json(page.await?))
+}
+
+/// List a job's attempts that are over, by task, index and number
+#[utoipa::path(get, path = "/v1/jobs/{job}/attempts", params(JobPath, AttemptsQuery), responses((status = 200, body = Vec<PastAttempt>), Refusals))]
+pub async fn attempts(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    JobPath(job): JobPath,
+    Params(query): Params<AttemptsQuery>,
+) -> Reply<Vec<PastAttempt>> {
+    let id = app.id_of(&caller, job).await?;
+    let plan = app.view(id, |view| Ok(Arc::clone(view.job.plan()))).await?;
+    Ok(Json(
+        app.read(move |_, store| ganger_control::attempts::list(store, id, &plan, &query)).await?,
+    ))
+}
+
+/// Give the job as it was submitted, without the submitter's environment
+#[utoipa::path(get, path = "/v1/jobs/{job}/spec", params(JobPath), responses((status = 200, body = JobSpec), Refusals))]
+pub async fn spec(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    JobPath(job): JobPath,
+) -> Result<Response, Refused> {
+    let id = app.id_of(&caller, job).await?;
+    let plan = app.view(id, |view| Ok(Arc::clone(view.job.plan()))).await?;
+    Ok(blocking(move || Ok(Json(plan.spec()).into_response())).await?)
 }

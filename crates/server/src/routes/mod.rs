@@ -28,11 +28,15 @@ use utoipa::{
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-pub use self::{http::Refused, server::health};
+pub use self::{
+    http::Refused,
+    server::{health, readiness},
+};
 use crate::app::App;
 
 // The routes that a controller must know even when it does not lead.
 pub const HEALTH: &str = "/healthz";
+pub const READINESS: &str = "/readyz";
 pub const STATUS: &str = "/v1/server";
 pub const STOP: &str = "/v1/server/stop";
 
@@ -69,12 +73,18 @@ fn api() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(server::stop))
         .routes(routes!(server::backup))
         .routes(routes!(server::health))
+        .routes(routes!(server::readiness))
+        .routes(routes!(server::metrics))
+        .routes(routes!(server::load))
+        .routes(routes!(server::identity))
         .routes(routes!(tokens::list_tokens, tokens::create_token))
         .routes(routes!(tokens::revoke_token))
         .routes(routes!(looking::list, actions::submit))
         .routes(routes!(looking::job, actions::remove))
         .routes(routes!(looking::why))
         .routes(routes!(looking::replicas))
+        .routes(routes!(looking::attempts))
+        .routes(routes!(looking::spec))
         .routes(routes!(streams::wait))
         .routes(routes!(streams::watch))
         .routes(routes!(streams::logs))

@@ -18,7 +18,6 @@ use super::http::{JobPath, Params, Refusals, Refused, stream_of};
 use crate::{
     access::Caller,
     app::{App, blocking},
-    host::note,
 };
 
 const PIECE: usize = 256 << 10;
@@ -50,7 +49,7 @@ pub async fn outputs(
             bundle.finish()
         };
         let sent = blocking(|| send().map_err(Error::unavailable)).await;
-        sent.inspect_err(|error| note(format_args!("cannot send job {id}'s outputs: {error}")))
+        sent.inspect_err(|error| log::warn!("cannot send job {id}'s outputs: {error}"))
     }))
 }
 

@@ -5,12 +5,17 @@ use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
-use axum::{Json, extract::State, response::Response};
-use ganger_api::{EngineKind, Error, Server, ServerRole};
+use axum::{
+    Json,
+    extract::State,
+    http::header::CONTENT_TYPE,
+    response::{IntoResponse, Response},
+};
+use ganger_api::{EngineKind, Error, Identity, Load, Server, ServerRole};
 use ganger_store::Store;
 
-use super::http::{Refusals, Reply, stream_of};
-use crate::{access::Caller, app::App, host::note, net::Address};
+use super::http::{Refusals, Refused, Reply, stream_of};
+use crate::{access::Caller, app::App, net::Address};
 
 const BACKUP_PIECE: usize = 256 << 10;
 
@@ -20,6 +25,39 @@ const BACKUP_PIECE: usize = 256 << 10;
 #[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, body = String)))]
 pub async fn health() -> &'static str {
     "ok\n"
+}
+
+/// Say whether this controller leads, or knows who does
+///
+/// It needs no token.
+#[utoipa::path(get, path = "/readyz", security(()), responses((status = 200, body = String), (status = 503, body = Error)))]
+pub async fn readiness() -> &'static str {
+    "ok\n"
+}
+
+/// Give metrics for Prometheus
+#[utoipa::path(get, path = "/metrics", responses((status = 200, body = String, content_type = "text/plain"), Refusals))]
+pub async fn metrics(State(app): State<Arc<App>>) -> Result<Response, Refused> {
+    let Json(server) = status(State(Arc::clone(&app))).await?;
+    let (queues, nodes) =
+        app.driver.ask(|it| Ok((it.control.queues(), it.control.nodes()))).await?;
+    let text = app.host.metrics.text(&app.host.meter, &server, &queues, &nodes);
+    Ok(([(CONTENT_TYPE, crate::metrics::MEDIA_TYPE)], text).into_response())
+}
+
+/// List what was reserved of late, oldest first
+///
+/// There is an entry for each change, five seconds apart at the closest. The leader keeps the last
+/// 720 in memory.
+#[utoipa::path(get, path = "/v1/load", responses((status = 200, body = Vec<Load>), Refusals))]
+pub async fn load(State(app): State<Arc<App>>) -> Reply<Vec<Load>> {
+    Ok(Json(app.driver.ask(|driver| Ok(driver.chart.until_now(&driver.control))).await?))
+}
+
+/// Say who the caller is
+#[utoipa::path(get, path = "/v1/identity", responses((status = 200, body = Identity), Refusals))]
+pub async fn identity(caller: Caller) -> Json<Identity> {
+    Json(caller.identity())
 }
 
 /// Describe the server
@@ -61,7 +99,7 @@ pub async fn status(State(app): State<Arc<App>>) -> Reply<Server> {
 #[utoipa::path(post, path = "/v1/server/stop", responses((status = 200, body = Server), Refusals))]
 pub async fn stop(State(app): State<Arc<App>>, caller: Caller) -> Reply<Server> {
     let last = status(State(Arc::clone(&app))).await;
-    note(format_args!("{} asked to stop the server", caller.name));
+    log::info!("{} asked to stop the server", caller.name);
     app.host.stop.notify_one();
     last
 }
@@ -69,7 +107,7 @@ pub async fn stop(State(app): State<Arc<App>>, caller: Caller) -> Reply<Server> 
 /// Stream one snapshot of the store, without logs
 #[utoipa::path(get, path = "/v1/server/backup", responses((status = 200, body = Vec<u8>, content_type = "application/octet-stream"), Refusals))]
 pub async fn backup(State(app): State<Arc<App>>, caller: Caller) -> Response {
-    note(format_args!("{} asked for a backup", caller.name));
+    log::info!("{} asked for a backup", caller.name);
     stream_of("application/octet-stream", async move |pieces| {
         // Each keeps a reader for as long as its client takes.
         let _turn = app.backup_turn.acquire().await.map_err(Error::unavailable)?;
@@ -78,6 +116,6 @@ pub async fn backup(State(app): State<Arc<App>>, caller: Caller) -> Response {
             ganger_store::backup(store, &mut out).map_err(Error::unavailable)?;
             out.flush().map_err(Error::unavailable)
         });
-        written.await.inspect_err(|error| note(format_args!("the backup failed: {error}")))
+        written.await.inspect_err(|error| log::warn!("the backup failed: {error}"))
     })
 }

@@ -27,15 +27,19 @@ enum Who {
 /// The least that each route asks for. A new route fails the test until it is added here.
 const ROUTES: [(Who, &[&str]); 6] = [
     (Who::Attempt, &["POST /v1/team"]),
-    (Who::Anybody, &["GET /healthz"]),
+    (Who::Anybody, &["GET /healthz", "GET /readyz"]),
     (
         Who::Viewer,
         &[
             "GET /openapi.json",
+            "GET /metrics",
             "GET /v1/server",
+            "GET /v1/identity",
+            "GET /v1/load",
             "GET /v1/jobs",
             "GET /v1/jobs/{job}",
             "GET /v1/jobs/{job}/why",
+            "GET /v1/jobs/{job}/attempts",
             "GET /v1/jobs/{job}/replicas",
             "GET /v1/jobs/{job}/wait",
             "GET /v1/jobs/{job}/watch",
@@ -74,6 +78,7 @@ const ROUTES: [(Who, &[&str]); 6] = [
         Who::Owner,
         &[
             "GET /v1/jobs/{job}/logs",
+            "GET /v1/jobs/{job}/spec",
             "GET /v1/jobs/{job}/outputs",
             "POST /v1/jobs/{job}/cancel",
             "POST /v1/jobs/{job}/suspend",

@@ -1,0 +1,53 @@
+// The machines.
+
+import { action, isAdmin } from "../actions.js";
+import { get, post } from "../api.js";
+import { h } from "../dom.js";
+import { amount, count } from "../format.js";
+import { badge, card, empty, facts, heading, meter } from "../parts.js";
+
+function buttons({ name, state }) {
+  const order = (verb, question) =>
+    action(
+      verb,
+      (body) => post(`/v1/nodes/${encodeURIComponent(name)}/${verb.toLowerCase()}`, body),
+      question,
+    );
+  const fields = [{ name: "within", label: "How long attempts may go on", hint: "10m" }];
+  return [
+    order(["cordoned", "draining"].includes(state) ? "Uncordon" : "Cordon"),
+    order("Drain", {
+      title: `Drain ${name}?`,
+      text: "What still runs then is stopped and requeued.",
+      fields,
+    }),
+  ];
+}
+
+function node(it, me) {
+  const use = ({ name, used, total }) => [
+    name,
+    h("span.progress", meter(used / total), `${amount(name, used)} of ${amount(name, total)}`),
+  ];
+  const labels = Object.entries(it.labels).map(([name, value]) => h("code", `${name}=${value}`));
+  const body = [
+    facts({ ...Object.fromEntries(it.resources.filter((one) => one.total).map(use)) }),
+    facts({
+      Attempts: count(it.attempts),
+      "GPUs in other use": it.busy_gpus.join(", "),
+      Labels: labels,
+    }),
+  ];
+  return card(it.name, body, badge(it.state), isAdmin(me) && buttons(it));
+}
+
+export const nodes = () => ({
+  title: "Nodes",
+  load: () => get("/v1/nodes"),
+  show: (all, me) => [
+    heading("Nodes"),
+    all.length
+      ? all.map((it) => node(it, me))
+      : h("section.card", empty("The cluster reports no node.")),
+  ],
+});

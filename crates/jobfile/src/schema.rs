@@ -1,0 +1,135 @@
+//! A JSON Schema for job files: that of the model, widened by the short forms that a file may use.
+
+use ganger_spec::{JobSpec, QueueSpec, ServiceSpec};
+use serde_json::{Map, Value, json};
+use utoipa::OpenApi;
+
+#[derive(OpenApi)]
+#[openapi(components(schemas(JobSpec, QueueSpec, ServiceSpec)))]
+struct Model;
+
+fn named(name: &str) -> Value {
+    json!({"$ref": format!("#/definitions/{name}")})
+}
+
+fn one_or_many(one: Value) -> Value {
+    json!({"anyOf": [one, {"type": "array", "items": one}]})
+}
+
+/// Keeps the description where editors look for it.
+fn allow(schema: &mut Value, more: Value) {
+    let description = schema.get("description").cloned();
+    *schema = json!({"anyOf": [schema.take(), more]});
+    schema
+        .as_object_mut()
+        .into_iter()
+        .for_each(|it| it.extend(description.clone().map(|text| ("description".into(), text))));
+}
+
+/// In a file a number or a flag is text as typed, and a field that is null is left out.
+fn loosen(schema: &mut Value) {
+    match schema {
+        Value::Array(items) => items.iter_mut().for_each(loosen),
+        Value::Object(fields) => {
+            fields.values_mut().for_each(loosen);
+            if let Some(Value::String(target)) = fields.get_mut("$ref") {
+                *target = target.replace("/components/schemas/", "/definitions/");
+            }
+            if let Some(forms) = fields.remove("oneOf") {
+                fields.insert("anyOf".into(), forms);
+            }
+            let Some(kind @ (Value::String(_) | Value::Array(_))) = fields.get("type") else {
+                return;
+            };
+            let kind = kind.as_array().map_or(kind, |kinds| &kinds[0]).clone();
+            fields.remove("format");
+            fields["type"] = match kind.as_str() {
+                Some("string") => json!(["string", "number", "boolean", "null"]),
+                Some("null") => kind,
+                _ => json!([kind, "null"]),
+            };
+        }
+        _ => {}
+    }
+}
+
+fn allow_short_forms(model: &mut Value) {
+    let (text, command) = (named("Text"), named("Command"));
+    let conditions = json!({"type": "object", "additionalProperties": named("Condition")});
+    let conditions = one_or_many(json!({"anyOf": [text, conditions]}));
+    let pairs = json!({"type": "array", "items": text});
+    for (owner, field, form) in [
+        ("JobSpec", "after", &conditions),
+        ("JobSpec", "env", &pairs),
+        ("JobSpec", "labels", &pairs),
+        ("TaskSpec", "after", &conditions),
+        ("TaskSpec", "after_any", &conditions),
+        ("TaskSpec", "env", &pairs),
+        ("TaskSpec", "retry_on", &text),
+        ("TaskSpec", "outputs", &text),
+        ("TaskSpec", "ports", &one_or_many(text.clone())),
+        ("Process", "env", &pairs),
+        ("Placement", "selector", &pairs),
+        ("Policy", "exit", &text),
+        ("SuccessRule", "tasks", &text),
+    ] {
+        allow(&mut model[owner]["properties"][field], form.clone());
+    }
+    model["Liveness"]["required"] = json!([]);
+    for (probe, form) in [("tcp", &text), ("http", &text), ("run", &command)] {
+        model["Liveness"]["properties"][probe] = form.clone();
+    }
+    model["TaskSpec"]["properties"].as_object_mut().map(|fields| fields.remove("input"));
+}
+
+fn document(fields: &Value, required: &[&str]) -> Value {
+    let mut fields = fields.clone();
+    fields["kind"] = json!({"description": "The default is `job`.", "enum": ["job", "service", "template", "queue"]});
+    json!({
+        "type": "object", "properties": fields, "required": required,
+        "patternProperties": {"^x-": {}}, "additionalProperties": false,
+    })
+}
+
+fn service_fields(model: &Value) -> Value {
+    let fields = |owner: &str| model[owner]["properties"].as_object().cloned().unwrap_or_default();
+    let mut all: Map<_, _> =
+        ["TaskSpec", "JobSpec", "ServiceSpec"].into_iter().flat_map(fields).collect();
+    all.retain(|name, _| {
+        !ServiceSpec::FOREIGN_FIELDS.contains(&&**name) && name != "job" && name != "tasks"
+    });
+    all.into()
+}
+
+/// For one document of a file. It checks shapes and names; `ganger check` knows the other rules.
+pub fn schema() -> Value {
+    let mut model = json!(Model::openapi())["components"]["schemas"].take();
+    model["Text"] = json!({"type": "string"});
+    loosen(&mut model);
+    allow_short_forms(&mut model);
+    let job = model["JobSpec"]["properties"].clone();
+    let mut template = job.clone();
+    template["max_runs"] =
+        json!({"type": "integer", "description": "How many runs may be live at once."});
+    let kinds = [
+        ("service", document(&service_fields(&model), &[])),
+        ("template", document(&template, &["tasks"])),
+        ("queue", document(&model["QueueSpec"]["properties"], &["name"])),
+    ];
+    for whole in ["Gang", "Team", "Schedule", "Mount", "File"] {
+        allow(&mut model[whole], named("Text"));
+    }
+    for whole in ["TaskSpec", "Process"] {
+        allow(&mut model[whole], named("Command"));
+    }
+    let mut schema = document(&job, &["tasks"]);
+    for (kind, then) in kinds {
+        let is_kind = json!({"properties": {"kind": {"const": kind}}, "required": ["kind"]});
+        schema = json!({"if": is_kind, "then": then, "else": schema});
+    }
+    json!({
+        "$schema": "http://json-schema.org/draft-07/schema#", "title": "Ganger job file",
+        // A manifest has a schema of its own.
+        "if": {"required": ["apiVersion"]}, "else": schema, "definitions": model,
+    })
+}

@@ -1,0 +1,136 @@
+//! Metrics for Prometheus. A label is one of a fixed set or the name of a queue or a resource,
+//! which only admins make, and never a job, a user or a node.
+
+use std::{
+    collections::BTreeMap,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::Duration,
+};
+
+use ganger_api::{Node, Queue, Server};
+use ganger_core::{Change, Happening, Outcome};
+use prometheus_client::{
+    encoding::prometheus_text::encode,
+    metrics::{
+        counter::{ConstCounter, Counter},
+        family::Family,
+        gauge::{ConstGauge, Gauge},
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::Registry,
+};
+
+use crate::meter::Meter;
+
+pub const MEDIA_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+type Counters = Family<[(&'static str, &'static str); 1], Counter>;
+
+/// What is counted as it happens. The rest is looked up when somebody asks.
+pub struct Metrics {
+    jobs: Counters,
+    attempts: Counters,
+    commits: Histogram,
+}
+
+impl Default for Metrics {
+    /// Every series exists from the start, so that its first rise is seen as one.
+    fn default() -> Self {
+        let family = |label, values: &[&'static str]| {
+            let family = Counters::default();
+            values.iter().for_each(|value| drop(family.get_or_create(&[(label, *value)])));
+            family
+        };
+        Self {
+            jobs: family("state", &["succeeded", "failed", "cancelled"]),
+            attempts: family("outcome", &["succeeded", "failed", "interrupted"]),
+            commits: Histogram::new(exponential_buckets(0.000_25, 4.0, 8)),
+        }
+    }
+}
+
+impl Metrics {
+    pub fn count(&self, changes: &[Change], took: Duration) {
+        if !changes.is_empty() {
+            self.commits.observe(took.as_secs_f64());
+        }
+        for change in changes {
+            let (family, label) = match change {
+                Change::Attempt { record, .. } => {
+                    let outcome = match record.outcome {
+                        Outcome::Succeeded | Outcome::Dismissed => "succeeded",
+                        Outcome::Failed(_) | Outcome::Retried(_) => "failed",
+                        Outcome::Interrupted(_) => "interrupted",
+                    };
+                    (&self.attempts, ("outcome", outcome))
+                }
+                Change::Event(ganger_core::Event {
+                    what: Happening::Ended(verdict, _), ..
+                }) => (&self.jobs, ("state", verdict.as_str())),
+                _ => continue,
+            };
+            family.get_or_create(&[label]).inc();
+        }
+    }
+
+    pub fn text(&self, meter: &Meter, server: &Server, queues: &[Queue], nodes: &[Node]) -> String {
+        let mut all = Registry::with_prefix("ganger");
+        all.register("jobs_ended", "Runs of jobs that ended", self.jobs.clone());
+        all.register("attempts_ended", "Attempts that ended", self.attempts.clone());
+        all.register("commit_duration_seconds", "Time to decide and store", self.commits.clone());
+        let count = |counter: &AtomicU64| ConstCounter::new(counter.load(Relaxed));
+        all.register("store_records_read", "Records read", count(&meter.read));
+        all.register("store_records_written", "Records written", count(&meter.written));
+        let is_refusing = ConstGauge::new(i64::from(server.refusing.is_some()));
+        all.register("refusing_work", "1 while the store takes no new work", is_refusing);
+        let started = ConstGauge::new(server.started_at.as_second());
+        all.register("start_time_seconds", "When the leader's process started", started);
+
+        let resources = || server.resources.iter().map(|it| ([it.name.as_str()], it));
+        let total = gauges(["resource"], resources().map(|(name, it)| (name, it.total)));
+        all.register("resource_capacity", "What all nodes have; memory in bytes", total);
+        let used = gauges(["resource"], resources().map(|(name, it)| (name, it.used)));
+        all.register("resource_reserved", "What jobs have reserved; memory in bytes", used);
+
+        let of_queues = |value: fn(&Queue) -> f64| {
+            gauges(["queue"], queues.iter().map(|it| ([it.name.as_str()], value(it))))
+        };
+        all.register("queue_jobs", "Jobs that have not ended", of_queues(|it| it.jobs.into()));
+        let waiting = of_queues(|it| it.waiting_jobs.into());
+        all.register("queue_waiting_jobs", "Jobs that have yet to start", waiting);
+        let share = of_queues(|it| it.share);
+        all.register("queue_share_ratio", "The largest part held of any resource", share);
+        let used = queues.iter().flat_map(|queue| {
+            queue.used.iter().map(|(name, amount)| ([queue.name.as_str(), name], *amount))
+        });
+        let used = gauges(["queue", "resource"], used);
+        all.register("queue_reserved", "What a queue's jobs have reserved; memory in bytes", used);
+
+        let mut states = BTreeMap::from([("ready".to_owned(), 0.0)]);
+        for node in nodes {
+            *states.entry(format!("{:?}", node.state).to_lowercase()).or_default() += 1.0;
+        }
+        let states = gauges(["state"], states.iter().map(|(state, n)| ([state.as_str()], *n)));
+        all.register("nodes", "Nodes by state", states);
+        let running = ConstGauge::new(nodes.iter().map(|it| it.attempts as i64).sum::<i64>());
+        all.register("attempts_running", "Attempts that hold room on a node", running);
+
+        let mut text = String::new();
+        encode(&mut text, &all).expect("a string takes any text");
+        text
+    }
+}
+
+/// The values are names, which have no character that a label would have to escape.
+fn gauges<'a, const N: usize>(
+    labels: [&'static str; N],
+    rows: impl Iterator<Item = ([&'a str; N], f64)>,
+) -> Family<Vec<(&'static str, String)>, Gauge<f64, AtomicU64>> {
+    let family = Family::<Vec<_>, Gauge<f64, AtomicU64>>::default();
+    for (values, value) in rows {
+        family
+            .get_or_create(&labels.into_iter().zip(values.map(str::to_owned)).collect())
+            .set(value);
+    }
+    family
+}
