@@ -72,9 +72,18 @@ for first in '0123456789': r[first] = [it for it in r[first] if 'timestamp' not 
     }
 }
 
-/// Each of these, with the right input, does not answer until something happens.
-const WAITING: &str = r#"
-parameters = { "query.follow" = false, "query.wait" = false, "query.stopped" = false, "query.operation" = 0 }
+const HOOKS: &str = r#"
+import schemathesis
+schemathesis.serializer.alias("application/gzip", "application/octet-stream")
+
+@schemathesis.hook
+def before_call(ctx, case, kwargs):
+    # With these, the answer waits until something happens.
+    for name in ["follow", "wait", "stopped", "operation", "newer_than"]:
+        (case.query or {}).pop(name, None)
+    # The document's example names a job, and these routes want a service or a schedule.
+    if "/standing/" in case.path and (case.path_parameters or {}).get("job") == "train":
+        case.path_parameters["job"] = "daily" if case.path.endswith("trigger") else "web"
 "#;
 
 /// The cluster has no node, so no task runs. The network has only loopback, so no webhook leaves
@@ -92,7 +101,7 @@ fn schemathesis_finds_no_server_error_and_no_mismatch() {
     }
     g.ok("cancel --wait done");
     g.write("openapi.json", g.http("GET /openapi.json", "").1);
-    g.write("schemathesis.toml", WAITING);
+    g.write("hooks.py", HOOKS);
     let endless = "/(wait|watch|attach|exec|stop)$";
     for (role, paths) in [
         ("submitter", "--include-path=/v1/apply".to_owned()),
@@ -105,7 +114,11 @@ fn schemathesis_finds_no_server_error_and_no_mismatch() {
         fuzzer.args(["--max-examples=20", "--request-timeout=20", "--suppress-health-check=all"]);
         fuzzer.args(["--phases=examples,coverage,fuzzing", "--warnings=off"]);
         fuzzer.arg("--checks=not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance");
-        let ran = fuzzer.current_dir(g.path("")).env("NO_PROXY", "*").output().unwrap();
+        let ran = fuzzer
+            .current_dir(g.path(""))
+            .envs([("NO_PROXY", "*"), ("SCHEMATHESIS_HOOKS", "hooks")])
+            .output()
+            .unwrap();
         assert!(
             ran.status.success(),
             "{}{}",
