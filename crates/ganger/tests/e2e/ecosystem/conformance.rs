@@ -94,12 +94,6 @@ fn schemathesis_finds_no_server_error_and_no_mismatch() {
     enter_own_network();
     let g = Sandbox::without_server();
     g.start_server_with(&format!("{} --listen 127.0.0.1:0", g.empty_cluster()));
-    g.write("all.yaml", "{kind: service, name: web, run: x}\n---\n{name: daily, schedule: '0 0 * * *', tasks: {t: x}}");
-    g.ok("apply all.yaml");
-    for name in ["train", "done"] {
-        g.submit_with(&format!("--name {name} --replicas 2 -- x"));
-    }
-    g.ok("cancel --wait done");
     g.write("openapi.json", g.http("GET /openapi.json", "").1);
     g.write("hooks.py", HOOKS);
     let endless = "/(wait|watch|attach|exec|stop)$";
@@ -108,6 +102,10 @@ fn schemathesis_finds_no_server_error_and_no_mismatch() {
         ("admin", format!("--exclude-path-regex={endless}|/v1/apply")),
     ] {
         let user = g.user(role, &format!("--role {role}"));
+        let lasting = "{kind: service, name: web, run: x}\n---\n{name: daily, schedule: '0 0 1 1 *', tasks: {t: x}}";
+        user.machine.write("all.yaml", lasting);
+        user.ok("apply all.yaml");
+        user.submit("--name train --replicas 2 -- x");
         let mut fuzzer = Command::new(Path::new(&checkers()).with_file_name("schemathesis"));
         fuzzer.args(["run", "openapi.json", "--url", &user.url, &paths, "--no-color", "--seed=1"]);
         fuzzer.args(["--header", &format!("Authorization: Bearer {}", user.secret)]);
