@@ -6,6 +6,9 @@ import { prose } from "./parts.js";
 export const isAdmin = (me) => me.role === "admin";
 export const owns = (me, it) => isAdmin(me) || (me.role === "submitter" && me.name === it.owner);
 
+/** One button has both verbs, and so keeps the focus. */
+const TOGGLES = { Suspend: "Resume", Pause: "Resume", Close: "Open", Cordon: "Uncordon" };
+
 let toastTimer;
 
 export function tell(text, isBad = false) {
@@ -16,7 +19,7 @@ export function tell(text, isBad = false) {
 }
 
 function field({ name, label, type = "text", value, hint }) {
-  const input = h("input", { name, type, value, placeholder: hint });
+  const input = h("input", { name, type, value, placeholder: hint, required: value != null });
   return type === "checkbox" ? h("label.check", input, label) : h("label", label, input);
 }
 
@@ -52,9 +55,9 @@ export function action(verb, perform, question) {
       await perform(answers);
       tell(`${verb}: accepted`);
     } catch (error) {
-      tell(error.message, true);
+      tell(error.message.replace(/ at line 1 column \d+$/, ""), true);
     }
     dispatchEvent(new Event("stale"));
   };
-  return h("button", { key: verb, type: "button", onclick }, verb);
+  return h("button", { key: TOGGLES[verb] ?? verb, type: "button", onclick }, verb);
 }

@@ -19,6 +19,9 @@ const given = new WeakMap();
 export function patch(parent, children) {
   const wanted = [children].flat(Infinity).filter((it) => it != null && it !== false && it !== "");
   const keyed = new Map([...parent.childNodes].map((node) => [given.get(node)?.key, node]));
+  // What is gone goes first, since moving a node past it would cost that node its focus.
+  const keys = new Set(wanted.map((child) => child.properties?.key));
+  for (const [key, node] of keyed) if (key !== undefined && !keys.has(key)) node.remove();
   wanted.forEach((child, at) => {
     const here = parent.childNodes[at];
     const key = child.properties?.key;

@@ -76,7 +76,7 @@ function go() {
 
   const draw = () => {
     if (leave.aborted) return;
-    const content = data && h("div.page", { key: path }, page.show(data, me));
+    const content = data && h("div.page", { key: leave }, page.show(data, me));
     patch(main, [error && trouble(error, Boolean(data)), content]);
   };
   const refresh = async () => {

@@ -37,7 +37,7 @@ pub use crate::{
     document::Document,
     rejection::{Located, Rejection},
     schema::schema,
-    settings::settings,
+    settings::{Takes, settings},
 };
 
 /// The valid jobs in a file, at least one. `file` appears in problems, and its stem names a job

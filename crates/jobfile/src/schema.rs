@@ -43,11 +43,16 @@ fn loosen(schema: &mut Value) {
             };
             let kind = kind.as_array().map_or(kind, |kinds| &kinds[0]).clone();
             fields.remove("format");
-            fields["type"] = match kind.as_str() {
+            let kinds = match kind.as_str() {
                 Some("string") => json!(["string", "number", "boolean", "null"]),
+                Some("integer") => {
+                    fields.insert("pattern".into(), "^-?[0-9]+$".into());
+                    json!(["integer", "string", "null"])
+                }
                 Some("null") => kind,
                 _ => json!([kind, "null"]),
             };
+            fields["type"] = kinds;
         }
         _ => {}
     }

@@ -2,42 +2,65 @@
 
 use std::path::Path;
 
-use crate::{Rejection, reader::Reader, rejection::Faults, source, tree::Value, yaml};
+use crate::{
+    Rejection,
+    reader::Reader,
+    rejection::Faults,
+    source,
+    tree::{Node, Value},
+    yaml,
+};
 
-/// Each value with its key. An entry of a map is `NAME=VALUE`. `is_switch` knows the keys that
-/// there are, and which are true or false: those come without a value, and only if true.
+#[derive(Debug, Clone, Copy)]
+pub enum Takes {
+    /// It is given without a value, and only if true.
+    Flag,
+    Text,
+    /// An absolute one, as the reader's working folder is anybody's guess.
+    Path,
+    /// An entry of a map is given as `NAME=VALUE`.
+    Several,
+}
+
+/// Each value with its key. `takes` knows the keys that there are.
 pub fn settings(
     path: &Path,
-    is_switch: impl Fn(&str) -> Result<bool, String>,
+    takes: impl Fn(&str) -> Result<Takes, String>,
 ) -> Result<Vec<(String, Option<String>)>, Rejection> {
     let file = source::label(path);
     let text = source::decode(&source::read(path)?, &file)?;
-    let (mut faults, mut found, mut documents) =
-        (Faults::default(), Vec::new(), yaml::Documents::new(&text));
+    let (mut faults, mut found) = (Faults::default(), Vec::new());
+    let mut documents = yaml::Documents::new(&text);
     while !faults.is_full()
         && let Some(node) = documents.next(&mut faults)
     {
         Reader::new(&mut faults).entries(&node, "a map of settings", |reader, entry| {
             let mut add = |value| found.push((entry.key.to_string(), value));
-            match (is_switch(&entry.key), &entry.node.value) {
-                (Err(cause), _) => reader.complain(entry.at, cause),
+            match takes(&entry.key) {
+                Err(cause) => reader.complain(entry.at, cause),
                 _ if entry.node.is_null() => {}
-                (Ok(true), _) if reader.flag(&entry.node) == Some(true) => add(None),
-                (Ok(true), _) => {}
-                (Ok(false), Value::Map(_)) => reader.entries(&entry.node, "a map", |reader, it| {
-                    reader
-                        .text(&it.node)
-                        .into_iter()
-                        .for_each(|value| add(Some(format!("{}={value}", it.key))));
-                }),
-                (Ok(false), _) => entry
-                    .node
-                    .one_or_many()
-                    .iter()
-                    .filter_map(|it| reader.text(it))
-                    .for_each(|it| add(Some(it))),
+                Ok(Takes::Flag) if reader.flag(&entry.node) == Some(true) => add(None),
+                Ok(Takes::Flag) => {}
+                Ok(takes) => texts(reader, &entry.node, takes).into_iter().map(Some).for_each(add),
             }
         });
     }
     if faults.is_empty() { Ok(found) } else { Err(faults.into_rejection(&file, &text)) }
+}
+
+fn texts(reader: &mut Reader, node: &Node, takes: Takes) -> Vec<String> {
+    let mut texts = Vec::new();
+    match (takes, &node.value) {
+        (Takes::Several, Value::Map(_)) => reader.entries(node, "a map", |reader, entry| {
+            texts.extend(reader.text(&entry.node).map(|value| format!("{}={value}", entry.key)));
+        }),
+        (Takes::Several, _) => {
+            texts.extend(node.one_or_many().iter().filter_map(|it| reader.text(it)))
+        }
+        (Takes::Path, Value::Text { text, .. }) if !text.starts_with('/') => {
+            reader.complain(node.at, "write the path in full, from `/`");
+        }
+        _ => texts.extend(reader.text(node)),
+    }
+    texts
 }

@@ -57,7 +57,7 @@ function buttons(job, task) {
     ],
   });
   const verb = job.state === "suspended" ? "Resume" : "Suspend";
-  return task
+  return task || job.kind === "instance"
     ? cancel
     : [action(verb, () => post(`${path}/${verb.toLowerCase()}`)), update, cancel];
 }

@@ -4,7 +4,7 @@
 import { get, query } from "../api.js";
 import { h } from "../dom.js";
 import { count } from "../format.js";
-import { card, empty, heading, jobTable, prose } from "../parts.js";
+import { card, empty, heading, isFinal, jobTable, prose } from "../parts.js";
 
 const PAGE = 50;
 const WINDOW = 5000;
@@ -49,13 +49,16 @@ export function jobs({ search, refresh, draw, leave }) {
   const load = async () => {
     const asked = query(filter);
     const [newest, queues] = await Promise.all([get("/v1/jobs", { limit: 1 }), get("/v1/queues")]);
-    const recent = await look(before ?? (newest[0]?.id ?? 0) + 1, older?.below);
+    const recent = await look(before ?? Number(newest[0]?.id ?? 0) + 1, older?.below);
     if (asked === query(filter) && !older) {
       older = { jobs: [], after: recent.after, below: recent.after };
       lookFurther(older, PAGE + 1 - recent.jobs.length).catch(() => {
         older = null;
       });
     }
+    const stillLive = (older?.jobs ?? []).slice(0, PAGE).filter((job) => !isFinal(job));
+    const renew = async (job) => Object.assign(job, await get(`/v1/jobs/${job.id}`, { tasks: 0 }));
+    await Promise.allSettled(stillLive.map(renew));
     return { recent: recent.jobs, queues, isNew: !newest.length };
   };
 

@@ -87,7 +87,7 @@ function buttons(it) {
     it.service ? ofService() : action("Run now", trigger),
     it.state === "suspended"
       ? order("Resume", "resume")
-      : order("Suspend", "suspend", { title: `Suspend ${it.name}?` }),
+      : it.kind !== "template" && order("Suspend", "suspend", { title: `Suspend ${it.name}?` }),
     action("Remove", remove, { title: `Remove ${it.name}?` }),
   ];
 }

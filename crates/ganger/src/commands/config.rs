@@ -2,7 +2,8 @@
 
 use std::{ffi::OsString, path::Path};
 
-use clap::{CommandFactory, Parser};
+use clap::{ArgAction, CommandFactory, Parser, ValueHint};
+use ganger_jobfile::Takes;
 
 use super::serve::Args;
 use crate::error::{Error, Result};
@@ -27,14 +28,19 @@ pub struct Configured {
 pub fn read(path: &Path, given: impl IntoIterator<Item = OsString>) -> Result<Configured> {
     let command = Configured::command();
     let keys = || command.get_arguments().filter(|it| it.get_id() != "config");
-    let is_switch = |key: &str| match keys().find(|it| it.get_id() == key) {
-        Some(option) => Ok(!option.get_action().takes_values()),
+    let takes = |key: &str| match keys().find(|it| it.get_id() == key) {
+        Some(option) => Ok(match (option.get_action(), option.get_value_hint()) {
+            (ArgAction::SetTrue, _) => Takes::Flag,
+            (ArgAction::Append, _) => Takes::Several,
+            (_, ValueHint::AnyPath) => Takes::Path,
+            _ => Takes::Text,
+        }),
         None => Err(match ganger_spec::closest(key, keys().map(|it| it.get_id().as_str())) {
             Some(meant) => format!("unknown setting; did you mean `{meant}`?"),
             None => "unknown setting; `ganger serve --help` lists them".to_owned(),
         }),
     };
-    let words = ganger_jobfile::settings(path, is_switch)?.into_iter().map(|(key, value)| {
+    let words = ganger_jobfile::settings(path, takes)?.into_iter().map(|(key, value)| {
         let value = value.map(|value| format!("={value}")).unwrap_or_default();
         OsString::from(format!("--{}{value}", key.replace('_', "-")))
     });

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::{
     client::{self, Client, RemoteOptions},
-    error::{Exit, Result},
+    error::{Error, Exit, Result},
     view::{Format, Table},
 };
 
@@ -33,11 +33,16 @@ async fn server(remote: RemoteOptions) -> Result<String> {
     let place = client.place();
     match client.server().await? {
         Some(server) => match server.refusing {
-            Some(cause) => Err(crate::error::Error::failed(cause)),
+            Some(cause) => Err(Error::failed(cause)),
             None => Ok(format!("version {} runs {place}", server.version)),
         },
-        None if client.home().is_some() => Ok(format!("one starts when it is needed, {place}")),
-        None => Err(crate::error::Error::failed(format!("none runs {place}"))),
+        None => {
+            let home = client.home().ok_or_else(|| Error::failed(format!("none runs {place}")))?;
+            let last = ganger_server::Setup::recall(home).map_err(Error::failed)?;
+            last.check_starts_on_demand(home).map_err(Error::failed)?;
+            super::serve::configured_options(home)?;
+            Ok(format!("one starts when it is needed, {place}"))
+        }
     }
 }
 
@@ -49,7 +54,7 @@ pub fn doctor(remote: RemoteOptions, format: Format) -> Result<Exit> {
     let findings = [
         finding(
             "server",
-            runtime.block_on(server(remote)).map_err(|it| it.to_string()),
+            runtime.block_on(server(remote)).map_err(|it| it.to_string().lines().take(2).collect()),
             "No job can be submitted.",
         ),
         finding(

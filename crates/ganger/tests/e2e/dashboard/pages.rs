@@ -127,3 +127,32 @@ fn a_viewer_only_looks_and_another_site_cannot_even_do_that() {
     page.script(&format!("return fetch('{jobs}/{job}/cancel', {{method: 'POST', mode: 'no-cors', credentials: 'include'}}).catch(() => 0)"));
     assert_eq!(g.count_events(&job, "cancel_requested"), 0);
 }
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_long_history_is_paged_and_searched_and_stays_live() {
+    let g = Sandbox::new();
+    let old = g.submit("{name: ancient, suspended: true, tasks: {t: sh hold t}}");
+    g.write("many.yaml", "{name: filler, suspended: true, tasks: {t: x}}\n---\n".repeat(900));
+    (0..6).for_each(|_| drop(g.ok("submit many.yaml")));
+    let ui = g.spawn(START);
+    let page = Browser::open(&g, &url_of(&ui));
+    page.click("nav", "jobs");
+    page.shows("table", "5401");
+    g.ok("run --name newest -- true");
+    page.shows("table", "newest");
+    page.click("main", "Older");
+    page.shows("table", "5352");
+    page.type_in("input[@type='search']", "ancient");
+    page.shows("table", "ancient");
+    page.click("nav", "nodes");
+    page.go_to(&format!("jobs/{old}"));
+    page.type_in("input[@aria-label='Search the output']", "x");
+    g.ok(&format!("resume {old}"));
+    page.shows("h1", "running");
+    assert_eq!(page.script("return document.activeElement.type"), "search");
+    page.go_to("jobs?search=ancient");
+    page.shows("table", "running");
+    g.release("t");
+    page.shows("table", "succeeded");
+}

@@ -14,11 +14,19 @@ fn the_configuration_file_holds_on_demand_and_yields_to_the_command_line() {
     g.ok("ls");
     g.stop_server();
     let config = g.home.join("config.yaml");
-    for (bad, cause) in
-        [("cpu: 3", "did you mean `cpus`"), ("cpus: many", "many"), ("json: 3", "true")]
-    {
+    for (bad, cause) in [
+        ("cpu: 3", "did you mean `cpus`"),
+        ("cpus: many", "many"),
+        ("json: 3", "true"),
+        ("log_dir: ~/logs", "in full"),
+        ("cpus: [1, 2]", "a list"),
+    ] {
         fs::write(&config, bad).unwrap();
         g.run("ls").exits(3).mentions(&["config.yaml", cause]);
+        g.spawn_script("KUBECONFIG=none GANGER_CONTAINER_RUNTIME=/none $0 doctor")
+            .finish()
+            .exits(3)
+            .mentions(&["config.yaml"]);
         g.run("serve").exits(2).mentions(&["config.yaml", cause]);
     }
     fs::write(&config, "{cpus: 7, resource: {licences: 4}, label: [a=b], json: true, shared: no}")
