@@ -81,6 +81,10 @@ impl Client {
         if let Target::Own(home) = &self.target { Some(home) } else { None }
     }
 
+    pub fn reaches_shared_server(&self) -> bool {
+        matches!(&self.target, Target::Shared(shared) if shared.connect().is_ok())
+    }
+
     /// Words to follow "the server".
     pub fn place(&self) -> String {
         match &self.target {
@@ -115,6 +119,10 @@ impl Client {
 
     pub async fn job(&self, job: &JobRef, task: Option<Name>, most: usize) -> Result<JobDetail> {
         self.get(path(job, ""), &JobQuery { task, tasks: Some(most) }).await
+    }
+
+    pub async fn spec(&self, job: &JobRef) -> Result<ganger_spec::JobSpec> {
+        self.get(path(job, "/spec"), &()).await
     }
 
     pub async fn why(&self, job: &JobRef) -> Result<Why> {
