@@ -51,7 +51,8 @@ fn get<T: serde::de::DeserializeOwned>(g: &Sandbox, path: &str) -> T {
 #[test]
 fn a_search_reads_only_its_window_of_the_history() {
     let g = Sandbox::new();
-    let job = |n| format!("{{name: Job-{n}, suspended: true, tasks: {{t: x}}}}\n---\n");
+    let job =
+        |n| format!("{{name: Job-{n}, suspended: true, supersede: k, tasks: {{t: x}}}}\n---\n");
     g.write("many.yaml", (1..=300).map(job).collect::<String>());
     g.ok("submit many.yaml");
     let before = g.server().records_read;

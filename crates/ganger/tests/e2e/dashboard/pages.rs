@@ -133,7 +133,10 @@ fn a_viewer_only_looks_and_another_site_cannot_even_do_that() {
 fn a_long_history_is_paged_and_searched_and_stays_live() {
     let g = Sandbox::new();
     let old = g.submit("{name: ancient, suspended: true, tasks: {t: sh hold t}}");
-    g.write("many.yaml", "{name: filler, suspended: true, tasks: {t: x}}\n---\n".repeat(900));
+    g.write(
+        "many.yaml",
+        "{name: filler, suspended: true, supersede: k, tasks: {t: x}}\n---\n".repeat(900),
+    );
     (0..6).for_each(|_| drop(g.ok("submit many.yaml")));
     let ui = g.spawn(START);
     let page = Browser::open(&g, &url_of(&ui));
