@@ -116,6 +116,10 @@ impl App {
         }
     }
 
+    pub async fn plan(self: &Arc<Self>, id: JobId) -> Result<Arc<ganger_core::Plan>, Error> {
+        self.view(id, |view| Ok(Arc::clone(view.job.plan()))).await
+    }
+
     /// `run` is the current one by default. Of an earlier one, only the summary is kept.
     pub async fn detail(
         self: &Arc<Self>,

@@ -1,11 +1,7 @@
 //! Metrics for Prometheus. A label is one of a fixed set or the name of a queue or a resource,
 //! which only admins make, and never a job, a user or a node.
 
-use std::{
-    collections::BTreeMap,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::atomic::AtomicU64, time::Duration};
 
 use ganger_api::{Node, Queue, Server};
 use ganger_core::{Change, Happening, Outcome};
@@ -19,8 +15,6 @@ use prometheus_client::{
     },
     registry::Registry,
 };
-
-use crate::meter::Meter;
 
 pub const MEDIA_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
@@ -73,14 +67,18 @@ impl Metrics {
         }
     }
 
-    pub fn text(&self, meter: &Meter, server: &Server, queues: &[Queue], nodes: &[Node]) -> String {
+    pub fn text(&self, server: &Server, queues: &[Queue], nodes: &[Node]) -> String {
         let mut all = Registry::with_prefix("ganger");
         all.register("jobs_ended", "Runs of jobs that ended", self.jobs.clone());
         all.register("attempts_ended", "Attempts that ended", self.attempts.clone());
         all.register("commit_duration_seconds", "Time to decide and store", self.commits.clone());
-        let count = |counter: &AtomicU64| ConstCounter::new(counter.load(Relaxed));
-        all.register("store_records_read", "Records read", count(&meter.read));
-        all.register("store_records_written", "Records written", count(&meter.written));
+
+        all.register("store_records_read", "Records read", ConstCounter::new(server.records_read));
+        all.register(
+            "store_records_written",
+            "Records written",
+            ConstCounter::new(server.records_written),
+        );
         let is_refusing = ConstGauge::new(i64::from(server.refusing.is_some()));
         all.register("refusing_work", "1 while the store takes no new work", is_refusing);
         let started = ConstGauge::new(server.started_at.as_second());

@@ -97,7 +97,7 @@ impl Scheduler for Server {
     }
 
     async fn spec(&self, job: JobId) -> Result<JobSpec, Error> {
-        let plan = self.app.view(job, |view| Ok(Arc::clone(view.job.plan()))).await?;
+        let plan = self.app.plan(job).await?;
         Ok(plan.spec().clone())
     }
 

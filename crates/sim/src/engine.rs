@@ -4,10 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ganger_core::{
-    AttemptId, Effect, Ending, Exit, NODE_LOST_AFTER, NodeInfo, Obstacle, ObstacleKind, Report,
-    SlotId, Start, Time, Usage,
+    AttemptId, Effect, Ending, Exit, Incarnation, NODE_LOST_AFTER, NodeInfo, Obstacle,
+    ObstacleKind, Report, SlotId, Start, Time, Usage,
 };
-use ganger_spec::{Name, Span};
+use ganger_spec::{Bytes, Milli, Name, Span};
 
 /// How long after SIGKILL a process is reported as stuck.
 const STUCK_AFTER: Span = Span::secs(10);
@@ -377,6 +377,25 @@ impl Engine {
     pub fn add_node(&mut self, info: NodeInfo) {
         self.reports.push(Report::Node(info.clone()));
         self.nodes.insert(info.name.clone(), Node { info, cut_off_since: None });
+    }
+
+    /// One with CPUs and ample memory, and nothing else. Returns its name.
+    pub fn add_plain_node(&mut self, cpus: u64) -> Name {
+        let name = Name::resembling(&format!("n{}", self.nodes.len()));
+        let (gpus, busy_gpus, named, labels, shared) = Default::default();
+        let (incarnation, cpu, memory) = (Incarnation(1), Milli::whole(cpus), Bytes(8 << 30));
+        self.add_node(NodeInfo {
+            name: name.clone(),
+            incarnation,
+            cpu,
+            memory,
+            gpus,
+            busy_gpus,
+            named,
+            labels,
+            shared,
+        });
+        name
     }
 
     /// Something outside takes up, or gives back, the node's first GPU.

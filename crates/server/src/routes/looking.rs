@@ -89,7 +89,7 @@ pub async fn attempts(
     Params(query): Params<AttemptsQuery>,
 ) -> Reply<Vec<PastAttempt>> {
     let id = app.id_of(&caller, job).await?;
-    let plan = app.view(id, |view| Ok(Arc::clone(view.job.plan()))).await?;
+    let plan = app.plan(id).await?;
     Ok(Json(
         app.read(move |_, store| ganger_control::attempts::list(store, id, &plan, &query)).await?,
     ))
@@ -103,6 +103,6 @@ pub async fn spec(
     JobPath(job): JobPath,
 ) -> Result<Response, Refused> {
     let id = app.id_of(&caller, job).await?;
-    let plan = app.view(id, |view| Ok(Arc::clone(view.job.plan()))).await?;
+    let plan = app.plan(id).await?;
     Ok(blocking(move || Ok(Json(plan.spec()).into_response())).await?)
 }

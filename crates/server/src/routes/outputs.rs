@@ -9,7 +9,7 @@ use std::{
 use axum::{extract::State, response::Response};
 use ganger_api::{Error, OutputsQuery};
 use ganger_archive::{Shelf, Source, outputs::Bundle};
-use ganger_control::{find_part, view::JobView};
+use ganger_control::find_part;
 use ganger_core::Plan;
 use ganger_local::{Account, shelf_of_account};
 use ganger_spec::JobId;
@@ -34,7 +34,7 @@ pub async fn outputs(
     Params(query): Params<OutputsQuery>,
 ) -> Result<Response, Refused> {
     let id = app.id_of(&caller, job).await?;
-    let plan = app.view(id, |view: JobView| Ok(Arc::clone(view.job.plan()))).await?;
+    let plan = app.plan(id).await?;
     let find = move || {
         let kept = Kept::of(&app, id, &plan)?;
         Ok((kept.with(|shelf| choose(shelf, id, &plan, &query))?, kept))

@@ -41,7 +41,7 @@ pub async fn metrics(State(app): State<Arc<App>>) -> Result<Response, Refused> {
     let Json(server) = status(State(Arc::clone(&app))).await?;
     let (queues, nodes) =
         app.driver.ask(|it| Ok((it.control.queues(), it.control.nodes()))).await?;
-    let text = app.host.metrics.text(&app.host.meter, &server, &queues, &nodes);
+    let text = app.host.metrics.text(&server, &queues, &nodes);
     Ok(([(CONTENT_TYPE, crate::metrics::MEDIA_TYPE)], text).into_response())
 }
 

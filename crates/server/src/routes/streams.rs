@@ -6,7 +6,7 @@ use axum::{Json, extract::State, response::Response};
 use ganger_api::{
     Error, Event, EventsQuery, JobDetail, JobQuery, LogsQuery, Output, Update, WaitQuery,
 };
-use ganger_control::{history, load, unavailable, view::JobView};
+use ganger_control::{history, load, unavailable};
 use ganger_core::{Outcome, Part, TaskState};
 use ganger_local::log;
 use ganger_spec::JobId;
@@ -203,7 +203,7 @@ pub async fn logs(
     let (id, follow) = (app.id_of(&caller, job).await?, query.follow == Some(true));
     let mut subscription = app.watchers.subscribe(id);
     let watch = follow.then(|| app.host.tailer.watch()).flatten();
-    let plan = app.view(id, |view: JobView| Ok(Arc::clone(view.job.plan()))).await?;
+    let plan = app.plan(id).await?;
     let select = app.read(move |app, store| {
         Selection::new(store, id, plan, log::path(&app.host.logs, id), &query)
     });

@@ -2,8 +2,8 @@
 
 use ganger_api::{Bounce, Lapse, Rollback, Scale};
 use ganger_control::Order;
-use ganger_core::{Exit, Incarnation, NodeCommand, NodeInfo};
-use ganger_spec::{Bytes, Milli, Name, Span};
+use ganger_core::{Exit, NodeCommand};
+use ganger_spec::{Name, Span};
 
 use super::{Checked, Run, SCHEDULE, SERVICE};
 use crate::{rig::Request, workload::chance};
@@ -14,21 +14,8 @@ impl Run {
     }
 
     pub(super) fn add_node(&mut self, cpus: u64) {
-        let name = Name::resembling(&format!("n{}", self.rig.engine.nodes.len()));
-        let (gpus, busy_gpus, named, labels, shared) = Default::default();
-        let (incarnation, cpu, memory) = (Incarnation(1), Milli::whole(cpus), Bytes(8 << 30));
+        let name = self.rig.engine.add_plain_node(cpus);
         self.note(format_args!("node {{{name}: {cpus} cpus}}"));
-        self.rig.engine.add_node(NodeInfo {
-            name,
-            incarnation,
-            cpu,
-            memory,
-            gpus,
-            busy_gpus,
-            named,
-            labels,
-            shared,
-        });
     }
 
     /// A new revision. Returns its deploy.

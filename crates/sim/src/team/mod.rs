@@ -11,8 +11,8 @@ use std::{
 
 use fastrand::Rng;
 use ganger_api::JobState;
-use ganger_core::{AttemptId, Command, Effect, Exit, Incarnation, MemberCall, NodeInfo};
-use ganger_spec::{Bytes, JobId, Milli, Name, Span};
+use ganger_core::{AttemptId, Command, Effect, Exit, MemberCall};
+use ganger_spec::{JobId, Name, Span};
 
 use self::{observer::Observer, program::Program};
 use crate::{
@@ -83,30 +83,12 @@ impl Run {
         strikes
     }
 
-    fn add_node(&mut self, cpus: u32) {
-        let name = Name::resembling(&format!("n{}", self.rig.engine.nodes.len()));
-        let (gpus, busy_gpus, named, labels, shared) = Default::default();
-        let (incarnation, cpu, memory) =
-            (Incarnation(1), Milli::whole(cpus.into()), Bytes(8 << 30));
-        self.rig.engine.add_node(NodeInfo {
-            name,
-            incarnation,
-            cpu,
-            memory,
-            gpus,
-            busy_gpus,
-            named,
-            labels,
-            shared,
-        });
-    }
-
     fn play(&mut self) -> Checked {
         let (members, standbys) = (self.observer.members, self.rng.u32(0..3));
         let retries = if self.is_hardy { 1000 } else { self.rng.u32(0..2) };
-        [members.div_ceil(2), members / 2 + self.rng.u32(0..3)]
-            .into_iter()
-            .for_each(|it| self.add_node(it));
+        for cpus in [members.div_ceil(2), members / 2 + self.rng.u32(0..3)] {
+            self.rig.engine.add_plain_node(cpus.into());
+        }
         let yaml = format!(
             "tasks: {{m: {{run: x, replicas: {members}, retries: {retries}, backoff: 1ms, team: \
              {{links: {{all: full}}, standbys: {standbys}, heartbeat: {HEARTBEAT}, exit_timeout: 15m}}}}}}"
@@ -124,7 +106,7 @@ impl Run {
         for round in 0..STORMY_ROUNDS + CALM_ROUNDS {
             if round == STORMY_ROUNDS {
                 self.fault_rate = 0;
-                self.add_node(members);
+                self.rig.engine.add_plain_node(members.into());
                 let _ = self.rig.request(Request::Command(JOB, Command::Resume));
             }
             self.disturb();
