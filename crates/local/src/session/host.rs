@@ -4,6 +4,7 @@ use std::{
     env,
     fs::File,
     io::{self, BufRead, BufReader, ErrorKind, Read, Write},
+    mem,
     os::unix::net::{UnixListener, UnixStream},
     process::exit,
     sync::{Arc, Mutex},
@@ -31,6 +32,13 @@ const OWN_FAILURE: u8 = 125;
 
 /// Where output goes. It is dropped while there is no client.
 type Client = Arc<Mutex<UnixStream>>;
+
+/// Each of the process's end and the client's leaving brings the other about, so the first to be
+/// seen decides our status. The thread that comes second waits here for the exit.
+fn decide() {
+    static DECIDING: Mutex<()> = Mutex::new(());
+    mem::forget(DECIDING.lock());
+}
 
 pub fn main() -> ! {
     let status = serve().unwrap_or_else(|error| {
@@ -123,6 +131,7 @@ fn hang_up_once_unheard(process: Pid, client: Client) -> io::Result<()> {
         while tell(&client, &SessionOutput::Stdout(Data(Vec::new()))) {
             thread::sleep(PROBE_PAUSE);
         }
+        decide();
         let _ = kill_process_group(process, Signal::HUP);
         exit(OWN_FAILURE.into())
     };
@@ -142,6 +151,7 @@ fn follow(
         let mut input = Some(input);
         let cause = feed(lines, &mut input, &feeder, listener.as_ref());
         if is_relayed || input.is_some() {
+            decide();
             // It is never reaped, so the group of its id is still its own. Input that was cut off
             // must not pass for input that has ended.
             let _ = kill_process_group(pid, if is_relayed { Signal::HUP } else { Signal::KILL });
@@ -155,6 +165,7 @@ fn follow(
             scope.spawn(|| relay(outlet, &has_exited, client));
         }
         let status = waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+        decide();
         drop(running);
         let code = status?
             .and_then(|it| it.exit_status().or(it.terminating_signal().map(|signal| 128 + signal)));
