@@ -29,6 +29,15 @@ pub fn timed(work: impl FnOnce() -> Result<()>) -> Result<Duration> {
     work().map(|()| began.elapsed())
 }
 
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !holds()? {
+        ensure!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    Ok(())
+}
+
 pub trait Run {
     /// Gives its standard output.
     fn text(&mut self) -> Result<String>;

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::{BufRead, BufReader},
+    io::{self, BufRead, BufReader},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     time::Duration,
@@ -17,30 +17,53 @@ use crate::{
     command::{Run, bare, timed},
 };
 
+const HOME: &str = "home";
+const JOBS_PER_FILE: u32 = 100;
+
 pub struct Ganger {
     binary: PathBuf,
     folder: TempDir,
     server: Child,
 }
 
+#[derive(Clone, Copy)]
+pub enum Ending {
+    Stop,
+    Kill,
+}
+
 impl Ganger {
     pub fn start(binary: &Path, scratch: &Path) -> Result<Self> {
         let folder = tempfile::tempdir_in(scratch)?;
-        let server = command(binary, folder.path(), &["serve", "--cpus", SLOTS])
-            .stdout(Stdio::piped())
-            .spawn()
-            .with_context(|| format!("cannot run {}", binary.display()))?;
-        let mut ganger = Self { binary: binary.into(), folder, server };
-        let stdout = ganger.server.stdout.as_mut().expect("it is piped");
-        ensure!(BufReader::new(stdout).read_line(&mut String::new())? > 0, "the server ended");
-        Ok(ganger)
+        let server = serve(binary, folder.path())?;
+        Ok(Self { binary: binary.into(), folder, server })
+    }
+
+    /// Gives the time that the new server took to be ready. `meanwhile` gets the state folder.
+    pub fn restart(
+        &mut self,
+        ending: Ending,
+        meanwhile: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<Duration> {
+        match ending {
+            Ending::Stop => drop(self.run(&["server", "stop"])?),
+            Ending::Kill => self.server.kill()?,
+        }
+        self.server.wait()?;
+        meanwhile(&self.folder.path().join(HOME))?;
+        timed(|| serve(&self.binary, self.folder.path()).map(|server| self.server = server))
+    }
+
+    /// Puts a file where commands run, and gives its name.
+    pub fn write<'a>(&self, name: &'a str, text: &str) -> Result<&'a str> {
+        Ok(fs::write(self.folder.path().join(name), text).map(|()| name)?)
     }
 
     pub fn pid(&self) -> u32 {
         self.server.id()
     }
 
-    fn run(&self, args: &[&str]) -> Result<String> {
+    pub fn run(&self, args: &[&str]) -> Result<String> {
         command(&self.binary, self.folder.path(), args).text()
     }
 
@@ -66,11 +89,45 @@ impl Ganger {
     }
 
     pub fn chain(&self, length: u32) -> Result<Duration> {
-        let name = |link| format!("link{link}");
-        let task = |link: u32| json!({ "run": [TASK], "after": link.checked_sub(1).map(name) });
-        let tasks: Map<_, _> = (0..length).map(|link| (name(link), task(link))).collect();
-        fs::write(self.folder.path().join("chain.json"), json!({ "tasks": tasks }).to_string())?;
-        self.time_job(&["chain.json"], length)
+        self.graph(length, |task| task.checked_sub(1))
+    }
+
+    /// As a binary tree, so that there are dependencies and yet both slots have work.
+    pub fn named_tasks(&self, count: u32) -> Result<Duration> {
+        self.graph(count, |task| Some(task.checked_sub(1)? / 2))
+    }
+
+    pub fn jobs_at_once(&self, count: u32) -> Result<Duration> {
+        let job = json!({ "tasks": { "main": { "run": [TASK] } } });
+        let file =
+            self.write("jobs.yaml", &format!("---\n{job}\n").repeat(JOBS_PER_FILE as usize))?;
+        timed(|| {
+            let ids = (0..count / JOBS_PER_FILE).map(|_| self.submit(&[file]));
+            let ids = ids.collect::<Result<Vec<_>>>()?;
+            let wait = ["wait"].into_iter().chain(ids.iter().flat_map(|ids| ids.lines()));
+            self.run(&Vec::from_iter(wait)).map(drop)
+        })
+    }
+
+    /// A task writes lines, and `ganger run` passes them on.
+    pub fn log(&self, megabytes: u32) -> Result<Duration> {
+        let bytes = u64::from(megabytes) * 1_000_000;
+        let script = format!("yes {} | head -c {bytes}", "x".repeat(79));
+        let mut run =
+            command(&self.binary, self.folder.path(), &["run", "--", "sh", "-c", &script]);
+        timed(|| {
+            let mut run = run.stdout(Stdio::piped()).spawn()?;
+            let read = io::copy(run.stdout.as_mut().expect("it is piped"), &mut io::sink())?;
+            ensure!(run.wait()?.success() && read == bytes, "{read} of {bytes} bytes arrived");
+            Ok(())
+        })
+    }
+
+    fn graph(&self, count: u32, parent: impl Fn(u32) -> Option<u32>) -> Result<Duration> {
+        let name = |task| format!("task{task}");
+        let task = |task| json!({ "run": [TASK], "after": parent(task).map(name) });
+        let tasks: Map<_, _> = (0..count).map(|number| (name(number), task(number))).collect();
+        self.time_job(&[self.write("graph.json", &json!({ "tasks": tasks }).to_string())?], count)
     }
 
     fn time_job(&self, args: &[&str], replicas: u32) -> Result<Duration> {
@@ -104,8 +161,19 @@ impl Drop for Ganger {
     }
 }
 
+/// Returns once it is ready.
+fn serve(binary: &Path, folder: &Path) -> Result<Child> {
+    let mut server = command(binary, folder, &["serve", "--cpus", SLOTS])
+        .stdout(Stdio::piped())
+        .spawn()
+        .with_context(|| format!("cannot run {}", binary.display()))?;
+    let stdout = server.stdout.as_mut().expect("it is piped");
+    ensure!(BufReader::new(stdout).read_line(&mut String::new())? > 0, "the server ended");
+    Ok(server)
+}
+
 fn command(binary: &Path, folder: &Path, args: &[&str]) -> Command {
     let mut command = bare(binary);
-    command.args(args).env("GANGER_HOME", folder.join("home")).current_dir(folder);
+    command.args(args).env("GANGER_HOME", folder.join(HOME)).current_dir(folder);
     command
 }

@@ -1,12 +1,17 @@
 //! Measures Ganger beside its peers. `docs/benchmarks.md` gives the method and the figures.
 
+mod burden;
 mod command;
 mod ganger;
+mod growth;
+mod history;
 mod launch;
 mod memory;
 mod peers;
+mod processes;
 mod race;
-mod spooler;
+mod speed;
+mod target;
 
 use std::{
     env,
@@ -17,15 +22,13 @@ use std::{
 use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
 
-use crate::{ganger::Ganger, race::Race, spooler::Spooler};
+use crate::{ganger::Ganger, target::Finding};
 
 /// How many tasks every contender runs at once.
 const SLOTS: &str = "2";
 const TASK: &str = "/bin/true";
-const CHAIN_LENGTH: u32 = 200;
-const JOBS_PER_ROUND: u32 = 100;
 
-/// Measures Ganger beside xargs, task-spooler and GNU parallel.
+/// Measures Ganger beside its peers, and against its targets.
 #[derive(Parser)]
 struct Options {
     /// What to measure [default: all of them]
@@ -37,11 +40,14 @@ struct Options {
     #[arg(long, value_name = "FOLDER")]
     scratch: Option<PathBuf>,
     /// How often each contender runs
-    #[arg(long, default_value = "5")]
+    #[arg(long, default_value = "3")]
     rounds: NonZeroUsize,
     /// The size of the array
     #[arg(long, default_value = "10000")]
     replicas: NonZeroU32,
+    /// How many jobs have finished, how many replicas are queued, and how many are run in a row
+    #[arg(long, default_value = "1000000")]
+    many: NonZeroU32,
     /// This process already has its own network namespace.
     #[arg(long, hide = true)]
     isolated: bool,
@@ -55,8 +61,22 @@ enum Measure {
     Job,
     /// The time for each link in a chain of dependent tasks
     Chain,
-    /// Memory when idle, and with a million replicas queued
+    /// One job, `ls` and start-up, with many finished jobs
+    History,
+    /// One job, while many replicas are queued and a thousand tasks sleep
+    Crowd,
+    /// The time for ten times the replicas, named tasks, jobs and log bytes
+    Growth,
+    /// Memory when idle, and with many replicas queued
     Memory,
+    /// Memory while many replicas run to their end
+    Endurance,
+}
+
+struct Bench<'a> {
+    options: &'a Options,
+    binary: &'a Path,
+    scratch: &'a Path,
 }
 
 fn main() -> Result<()> {
@@ -75,56 +95,37 @@ fn main() -> Result<()> {
         .with_context(|| format!("cannot make a folder in {}", parent.display()))?;
     let bench = Bench { options: &options, binary, scratch: scratch.path() };
     let chosen = &options.measures[..];
-    let measures = if chosen.is_empty() { Measure::value_variants() } else { chosen };
-    measures.iter().try_for_each(|measure| bench.measure(*measure))
-}
-
-struct Bench<'a> {
-    options: &'a Options,
-    binary: &'a Path,
-    scratch: &'a Path,
+    let mut findings = Vec::new();
+    for measure in if chosen.is_empty() { Measure::value_variants() } else { chosen } {
+        findings.extend(bench.measure(*measure)?);
+    }
+    target::print(&findings);
+    Ok(())
 }
 
 impl Bench<'_> {
-    fn measure(&self, measure: Measure) -> Result<()> {
-        let race = match measure {
-            Measure::Array => self.array(),
-            Measure::Job => self.job(),
-            Measure::Chain => self.chain(),
-            Measure::Memory => return memory::report(&self.ganger()?),
-        };
-        race.run(self.options.rounds.get())
-    }
-
-    fn array(&self) -> Race<'_> {
-        let replicas = self.options.replicas.get();
-        Race::new(format!("An array of {replicas} tasks"), replicas)
-            .enter("xargs", command::missing("xargs"), move || peers::xargs(replicas))
-            .enter("Ganger", None, move || self.ganger()?.array(replicas))
-            .enter("task-spooler", self.no_spooler(), move || Spooler::start()?.array(replicas))
-            .enter("GNU parallel", peers::no_parallel(), move || {
-                peers::parallel(replicas, self.scratch)
-            })
-    }
-
-    fn job(&self) -> Race<'_> {
-        Race::new(format!("{JOBS_PER_ROUND} jobs, each submitted and waited for"), JOBS_PER_ROUND)
-            .enter("task-spooler", self.no_spooler(), || Spooler::start()?.jobs(JOBS_PER_ROUND))
-            .enter("Ganger", None, || self.ganger()?.jobs(JOBS_PER_ROUND))
-    }
-
-    fn chain(&self) -> Race<'_> {
-        Race::new(format!("A chain of {CHAIN_LENGTH} dependent tasks"), CHAIN_LENGTH)
-            .enter("task-spooler", self.no_spooler(), || Spooler::start()?.chain(CHAIN_LENGTH))
-            .enter("Ganger", None, || self.ganger()?.chain(CHAIN_LENGTH))
+    fn measure(&self, measure: Measure) -> Result<Vec<Finding>> {
+        match measure {
+            Measure::Array => speed::array(self),
+            Measure::Job => speed::job(self),
+            Measure::Chain => speed::chain(self),
+            Measure::History => burden::history(self),
+            Measure::Crowd => burden::crowd(self),
+            Measure::Growth => growth::tenfold(self),
+            Measure::Memory => memory::at_rest(self),
+            Measure::Endurance => memory::over_time(self),
+        }
     }
 
     fn ganger(&self) -> Result<Ganger> {
         Ganger::start(self.binary, self.scratch)
     }
 
-    fn no_spooler(&self) -> Option<String> {
-        let exposed = || "its server cannot have a network namespace here".into();
-        command::missing("tsp").or_else(|| (!self.options.isolated).then(exposed))
+    fn rounds(&self) -> usize {
+        self.options.rounds.get()
+    }
+
+    fn many(&self) -> u32 {
+        self.options.many.get()
     }
 }

@@ -6,7 +6,6 @@ use anyhow::{Context, Result};
 
 pub struct Race<'a> {
     title: String,
-    tasks: u32,
     /// The first is the baseline.
     contenders: Vec<Contender<'a>>,
     skipped: Vec<String>,
@@ -14,59 +13,76 @@ pub struct Race<'a> {
 
 struct Contender<'a> {
     name: &'static str,
-    run: Box<dyn Fn() -> Result<Duration> + 'a>,
+    /// How many pieces of work it does in a round. A slow one is given fewer.
+    count: u32,
+    run: Box<dyn FnMut(u32) -> Result<Duration> + 'a>,
+    /// For each piece, by round.
     seconds: Vec<f64>,
 }
 
+pub struct Results(Vec<(&'static str, Vec<f64>)>);
+
 impl<'a> Race<'a> {
-    pub fn new(title: String, tasks: u32) -> Self {
-        Self { title, tasks, contenders: Vec::new(), skipped: Vec::new() }
+    pub fn new(title: impl Into<String>) -> Self {
+        Self { title: title.into(), contenders: Vec::new(), skipped: Vec::new() }
     }
 
+    /// `run` is given `count`.
     pub fn enter(
         mut self,
         name: &'static str,
-        reason_to_skip: Option<String>,
-        run: impl Fn() -> Result<Duration> + 'a,
+        count: u32,
+        run: impl FnMut(u32) -> Result<Duration> + 'a,
     ) -> Self {
-        match reason_to_skip {
-            Some(reason) => self.skipped.push(format!("{name} was skipped: {reason}.")),
-            None => self.contenders.push(Contender { name, run: Box::new(run), seconds: vec![] }),
-        }
+        self.contenders.push(Contender { name, count, run: Box::new(run), seconds: vec![] });
+        self
+    }
+
+    pub fn enter_unless(
+        mut self,
+        reason_to_skip: Option<String>,
+        name: &'static str,
+        count: u32,
+        run: impl FnMut(u32) -> Result<Duration> + 'a,
+    ) -> Self {
+        let Some(reason) = reason_to_skip else { return self.enter(name, count, run) };
+        self.skipped.push(format!("{name} was skipped: {reason}."));
         self
     }
 
     /// Prints the result as a Markdown table.
-    pub fn run(mut self, rounds: usize) -> Result<()> {
-        for round in 1..=rounds {
-            eprintln!("{}: round {round} of {rounds}", self.title);
-            for Contender { name, run, seconds } in &mut self.contenders {
-                seconds.push(run().context(*name)?.as_secs_f64());
+    pub fn run(mut self, rounds: usize) -> Result<Results> {
+        eprintln!("Measuring: {}", self.title);
+        for _ in 0..rounds {
+            for Contender { name, count, run, seconds } in &mut self.contenders {
+                seconds.push(run(*count).context(*name)?.as_secs_f64() / f64::from(*count));
             }
         }
         let baseline = self.contenders.first().context("every contender was skipped")?;
         println!("\n{}, as medians of {rounds} rounds:\n", self.title);
-        println!(
-            "| | Tasks a second | ms a task | Rate, as a ratio to {} | Range |",
-            baseline.name
-        );
+        println!("| | In a round | ms each | Time, as a ratio to the first | Range |");
         println!("|---|---|---|---|---|");
-        for Contender { name, seconds, .. } in &self.contenders {
-            let each = Spread::of(seconds.iter().copied()).median / f64::from(self.tasks);
-            let (rate, millis) = (each.recip(), each * 1e3);
-            let Spread { least, median, most } = ratios(&baseline.seconds, seconds);
-            println!(
-                "| {name} | {rate:.0} | {millis:.2} | {median:.2} | {least:.2} to {most:.2} |"
-            );
+        for Contender { name, count, seconds, .. } in &self.contenders {
+            let millis = Spread::of(seconds.iter().copied()).median * 1e3;
+            let Spread { least, median, most } = ratios(seconds, &baseline.seconds);
+            println!("| {name} | {count} | {millis:.2} | {median:.2} | {least:.2} to {most:.2} |");
         }
         self.skipped.iter().for_each(|line| println!("\n{line}"));
-        Ok(())
+        Ok(Results(self.contenders.into_iter().map(|it| (it.name, it.seconds)).collect()))
+    }
+}
+
+impl Results {
+    /// How many times as long `one` takes as `other`, if both ran.
+    pub fn ratio(&self, one: &str, other: &str) -> Option<f64> {
+        let seconds = |name| Some(&self.0.iter().find(|(entered, _)| *entered == name)?.1);
+        Some(ratios(seconds(one)?, seconds(other)?).median)
     }
 }
 
 /// Each ratio compares two runs of one round.
-fn ratios(baseline: &[f64], seconds: &[f64]) -> Spread {
-    Spread::of(baseline.iter().zip(seconds).map(|(baseline, own)| baseline / own))
+fn ratios(one: &[f64], other: &[f64]) -> Spread {
+    Spread::of(one.iter().zip(other).map(|(one, other)| one / other))
 }
 
 #[derive(Debug, PartialEq)]
