@@ -1,6 +1,8 @@
 //! The list of commands. Each one's options are beside its code.
 
-use clap::{Parser, Subcommand};
+use std::{env, ffi::OsString, mem};
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use ganger_server::Home;
 
 use crate::{
@@ -37,6 +39,8 @@ Exit status: 0 success; 1 the job did not succeed; 2 bad usage or input; 3 the s
 do it.";
 
 #[derive(Subcommand)]
+// Only the options of the command that was typed are built.
+#[command(defer = true)]
 enum Command {
     /// Submit a file or a command, show its output, and wait for it
     #[command(override_usage = "ganger run [OPTIONS] FILE\n       ganger run [OPTIONS] -- CMD...")]
@@ -140,6 +144,19 @@ enum Command {
 }
 
 impl Cli {
+    /// As `try_parse`, but quicker for a line that begins with its command and has no mistake.
+    pub fn read() -> Result<Self, clap::Error> {
+        Self::parse_alone(env::args_os().collect()).map_or_else(Self::try_parse, Ok)
+    }
+
+    /// Leaves the other commands out, since clap would copy the global options into each.
+    fn parse_alone(line: Vec<OsString>) -> Option<Self> {
+        let mut whole = Self::command();
+        let chosen = mem::take(whole.find_subcommand_mut(line.get(1)?)?);
+        let alone = clap::Command::new("ganger").args(whole.get_arguments()).subcommand(chosen);
+        Self::from_arg_matches_mut(&mut alone.try_get_matches_from(line).ok()?).ok()
+    }
+
     pub fn execute(self) -> Result<Exit> {
         let format = if self.json { Format::Json } else { Format::Text };
         let remote = self.remote;
@@ -257,17 +274,29 @@ fn connected(
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     fn accepts(line: &str) -> bool {
-        Cli::try_parse_from(line.split(' ')).is_ok()
+        let is_accepted = Cli::try_parse_from(line.split(' ')).is_ok();
+        assert_eq!(
+            Cli::parse_alone(line.split(' ').map(Into::into).collect()).is_some(),
+            is_accepted
+        );
+        is_accepted
     }
 
     #[test]
     fn the_definition_is_consistent() {
         Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn no_group_of_options_replaces_the_description_of_its_command() {
+        let (listed, mut built) = (Cli::command(), Cli::command());
+        built.build();
+        for (listed, built) in listed.get_subcommands().zip(built.get_subcommands()) {
+            assert_eq!(listed.get_about(), built.get_about());
+        }
     }
 
     #[test]
@@ -279,5 +308,6 @@ mod tests {
         assert!(!accepts("ganger run --replicas 2 job.yaml"));
         assert!(!accepts("ganger run job.yaml -- ls"));
         assert!(!accepts("ganger run --name a"));
+        assert!(!accepts("ganger run --ephemeral --server URL job.yaml"));
     }
 }

@@ -11,13 +11,11 @@ mod view;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 use crate::{cli::Cli, error::Exit};
 
 fn main() -> ExitCode {
     ganger_local::become_helper_if_asked();
-    let exit = match Cli::try_parse() {
+    let exit = match Cli::read() {
         Ok(cli) => cli.execute().unwrap_or_else(|error| error.report()),
         Err(help) if !help.use_stderr() => help.exit(),
         Err(misuse) => {
