@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::fs::{PermissionsExt, chown, fchown};
 use std::os::unix::process::CommandExt;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
@@ -10,6 +10,7 @@ use std::process::Command;
 use std::{env, iter, thread};
 
 use ganger_api::Server;
+use ganger_server::Home;
 use rustix::process::{Signal, geteuid};
 use tempfile::TempDir;
 
@@ -171,7 +172,17 @@ impl Sandbox {
 
     #[track_caller]
     pub fn crash_and_restart_server(&self) {
+        self.while_server_is_dead(|| {});
+    }
+
+    /// Kills the server, acts, and starts the next. A command that needs a server meanwhile waits
+    /// for that one, and does not start its own.
+    #[track_caller]
+    pub fn while_server_is_dead(&self, act: impl FnOnce()) {
+        let turn = Home::at(self.home.clone()).lock_starting().unwrap();
+        fchown(&turn, self.user, self.user).unwrap();
         self.kill_server();
+        act();
         self.start_server();
     }
 

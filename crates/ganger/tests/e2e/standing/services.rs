@@ -30,13 +30,14 @@ fn instances_have_stable_indexes_and_ports_of_their_own_and_outlast_the_server()
     assert_eq!(ports.len(), 2);
     let victim = g.held("a-1");
     g.held("a-0");
+    wait_until("their output", || g.ok("logs web").text().lines().count() == 2);
     g.ok("logs web").mentions(&["web[0] | a-0", "web[1] | a-1"]).mentions(&Vec::from_iter(ports));
     let follower = g.spawn("logs -f web 1");
+    follower.wait_for_output("a-1");
     g.apply("--wait", &service("a", "replicas: 2")).exits(0).mentions(&["unchanged"]);
 
-    g.kill_server();
-    victim.kill();
-    g.start_server();
+    g.while_server_is_dead(|| victim.kill());
+    g.held("a-1");
     wait_until("the replacement's output", || follower.output().matches("a-1").count() == 2);
     let after = g.instances(2);
     assert_eq!((after[0].job, after[1].index), (before[0].job, 1));
