@@ -98,11 +98,14 @@ fn a_job_timeout_stops_everything_and_still_runs_finally() {
     let g = Sandbox::new();
     let job = g.submit(
         "
-        timeout: 500ms
+        timeout: 1h
         tasks:
-          t: {run: sleep 600, replicas: 5, retries: 3}
+          t: {run: sh hold t, replicas: 5, retries: 3}
           report: {run: echo $GANGER_VERDICT >> trace, finally: true}",
     );
+    // A job whose time is up before any process has begun has no `finally` to run.
+    g.held("t");
+    g.ok(&format!("update {job} --timeout 1ms"));
     assert_reason(&g.ends(&job, Failed).why, "timeout", &[]);
     assert_eq!(g.lines("trace"), ["failed"]);
     g.assert_nothing_is_reserved();

@@ -92,7 +92,10 @@ fn k24_thousands_of_finished_jobs_add_no_work() {
     };
     let [first_start, first_job] = measure();
     submit_many(&g, 2000);
-    wait_until("every job to end", || g.server().live_jobs == 0);
+    // On a busy machine, all of them take longer than one wait allows.
+    for left in [1500, 1000, 500, 0] {
+        wait_until("jobs to end", || g.server().live_jobs <= left);
+    }
     let [later_start, later_job] = measure();
     later_start.assert_like(first_start);
     later_job.assert_like(first_job);

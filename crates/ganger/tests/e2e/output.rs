@@ -69,7 +69,7 @@ fn a_third_ctrl_c_leaves_no_progress_behind() {
     let client = Process::find(g.lines("pid")[0].parse().unwrap()).unwrap();
     // A frozen server keeps the job from ending first.
     let server = Process::find(g.server().pid).unwrap();
-    server.signal(Signal::STOP);
+    server.freeze();
     for remark in ["cancelling", "killing"] {
         client.signal(Signal::INT);
         run.wait_for_output(remark);

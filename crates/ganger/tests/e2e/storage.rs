@@ -41,10 +41,8 @@ fn k28_a_zeroed_journal_tail_is_reported_and_the_rest_is_recovered() {
     assert!(fs::read(g.home.join("damaged-1/store.db-wal")).unwrap() == before[1]);
     g.start_server();
     assert_eq!(g.ok(&format!("logs {finished}")).text(), "kept\n");
-    assert_eq!(
-        [&finished, &running, &queued].map(|job| g.state(job)),
-        [Succeeded, Suspended, Suspended]
-    );
+    assert_eq!([&finished, &queued].map(|job| g.state(job)), [Succeeded, Suspended]);
+    g.reaches(&running, Suspended);
 
     g.release("t");
     let next = g.submit_with("-- true");

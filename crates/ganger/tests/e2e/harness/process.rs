@@ -15,6 +15,7 @@ pub struct Process {
 
 struct Stat {
     name: String,
+    is_stopped: bool,
     parent: u32,
     started: u64,
 }
@@ -31,6 +32,7 @@ impl Stat {
         }
         Some(Self {
             name: name.into(),
+            is_stopped: state == "T",
             parent: parent.parse().ok()?,
             started: started.parse().ok()?,
         })
@@ -73,6 +75,13 @@ impl Process {
             // It may still exit by itself first.
             let _ = kill_process(Pid::from_raw(self.pid as i32).unwrap(), signal);
         }
+    }
+
+    /// Until one thread has taken SIGSTOP, the others go on working.
+    #[track_caller]
+    pub fn freeze(self) {
+        self.signal(Signal::STOP);
+        wait_until("a process to stop", || self.stat().is_some_and(|stat| stat.is_stopped));
     }
 
     #[track_caller]

@@ -96,7 +96,7 @@ fn a_frozen_server_fails_a_command_that_cannot_be_repeated_and_delays_one_that_c
     follower.wait_for_output("before");
     let server = Process::find(g.server().pid).unwrap();
 
-    server.signal(Signal::STOP);
+    server.freeze();
     ann.run(&format!("retry {job}9/main")).exits(3).mentions(&["stopped answering"]);
     g.release("t");
     server.signal(Signal::CONT);

@@ -44,7 +44,12 @@ impl Receiver {
         Self { url, state }
     }
 
+    /// For calls that are made from now on.
     pub fn answer_with(&self, status: u16) {
+        // Calls are answered in turn, so this one's answer comes after those of all earlier ones.
+        let mut call = TcpStream::connect(self.url.trim_start_matches("http://")).unwrap();
+        call.write_all(b"\r\n").unwrap();
+        call.read_to_end(&mut Vec::new()).unwrap();
         self.state.lock().unwrap().status = Some(status);
     }
 

@@ -107,7 +107,7 @@ fn a_bounce_is_waited_for_across_a_crash_and_can_be_cancelled() {
 #[test]
 fn a_crash_loop_is_reported_and_cleared_and_a_dead_instance_is_replaced() {
     let g = Sandbox::new();
-    let yaml = "{kind: service, run: 'test -e mended && exec sh hold t', backoff: 10ms, ready: {run: 'test -e mended'},\
+    let yaml = "{kind: service, run: 'test -e mended && exec sh hold t', backoff: 10ms, ready: {run: 'test -s t.pids'},\
                 live: {run: 'test ! -e sick', every: 20ms, failures: 2}}";
     g.apply("--wait", yaml).exits(1);
     wait_until("the crash loop", || g.history("web").contains(&"crash_loop".into()));

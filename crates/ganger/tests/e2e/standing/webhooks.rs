@@ -19,7 +19,8 @@ fn notices_are_signed_and_come_in_order_after_refusals_and_a_crash() {
     let (g, receiver) = (Sandbox::new(), Receiver::new(503));
     let secret = g.ok(&format!("webhook add ops {}/in", receiver.url)).text().trim_end().to_owned();
     g.run("run -- false").exits(1);
-    g.apply("--wait", "{kind: service, run: 'exit 1', backoff: 10ms}").exits(1);
+    g.apply("--wait", "{kind: service, run: 'exit 1', backoff: 10ms, ready: {run: 'false'}}")
+        .exits(1);
     wait_until("three to wait", || webhooks(&g)[0].waiting == 3);
     wait_until("the refusal to show", || g.ok("webhook ls").text().contains("503"));
     g.kill_server();
@@ -51,7 +52,10 @@ fn k27_a_notice_that_cannot_be_sent_is_logged_and_holds_nothing_up() {
     g.ok(&format!("webhook add sound {} --events template.run_skipped", sound.url));
     g.apply("", "{schedule: '@every 1s', tasks: {t: {run: sh hold t, resources: {cpu: 0.1}}}}")
         .exits(0);
-    assert!(sound.accepted(1)[0].body.contains("may not overlap"));
+    // A server that is held up also skips the runs that it missed.
+    wait_until("word of the overlap", || {
+        sound.accepted(1).iter().any(|post| post.body.contains("may not overlap"))
+    });
     wait_until("the failure to be logged", || {
         g.server_output().contains("the webhook broken failed")
     });
