@@ -1,7 +1,5 @@
 //! Attempts with init steps and several processes, on the host.
 
-use std::fs;
-
 use ganger_core::Exit;
 use ganger_local::log::Stream::{Stderr, Stdout};
 use ganger_spec::{Span, StopScope};
@@ -102,14 +100,16 @@ fn a_sidecar_step_that_ends_runs_again() {
 
 fn the_first_failure_stops_the_other_processes() {
     let mut rig = Rig::new();
-    let fails = "until [ -s a -a -s deaf ]; do sleep 0.01; done; exit 3";
-    let deaf = "trap '' TERM; echo $$ >deaf; exec sleep 600";
-    let processes = json!([{"run": "true"}, {"run": deaf}, {"run": fails}]);
-    let ending = rig.run(1, json!({"run": polite("a"), "processes": processes, "grace": "2s"}));
-    assert_eq!((ending.exit, ending.stopped), (Exit::Code(3), false));
+    let deaf = "trap '' TERM; echo $$ >deaf; exec sleep 600".to_owned();
+    for (id, name, run, grace) in [(1, "a", polite("a"), "1h"), (2, "deaf", deaf, "50ms")] {
+        let fails = format!("until [ -s {name} ]; do sleep 0.01; done; exit 3");
+        let processes = json!([{"run": "true"}, {"run": fails}]);
+        let ending = rig.run(id, json!({"run": run, "processes": processes, "grace": grace}));
+        assert_eq!((ending.exit, ending.stopped), (Exit::Code(3), false));
+        assert!(rig.output(id, Stderr).ends_with("ganger: process 3 exited with code 3\n"));
+        assert!(rig.process(name).is_gone());
+    }
     assert_eq!(rig.output(1, Stdout), "a stopped\n");
-    assert!(rig.output(1, Stderr).ends_with("ganger: process 4 exited with code 3\n"));
-    assert!(rig.process("deaf").is_gone());
 }
 
 fn it_is_ready_when_every_probe_has_passed() {
@@ -206,11 +206,9 @@ fn a_container_that_cannot_be_removed_is_stuck() {
             create) echo 'Error: no room' >&2; exit 125 ;;
             ps) [ -e "${0%/*}/gate" ] || echo c0ffee ;;
         esac"#;
-    fs::write(rig.path("script"), script).unwrap();
-    // A file that this process has had open for writing could be busy in another thread's fork.
-    rig.run(1, json!({"run": "install script docker"}));
+    rig.write_program("docker", script);
     rig.runtime = rig.path("docker").to_str().map(String::from);
-    rig.start(2, json!({"image": "any"}));
+    rig.start(1, json!({"image": "any"}));
     let stuck = rig.expect(|report| match report {
         ganger_core::Report::Stuck { processes, .. } => Some(processes.clone()),
         _ => None,
@@ -218,5 +216,5 @@ fn a_container_that_cannot_be_removed_is_stuck() {
     assert!(stuck.contains("label ganger.keeper="), "{stuck}");
     rig.open_gate();
     let cause = "cannot make its container: docker: no room".into();
-    assert_eq!(rig.ended(2).exit, Exit::CouldNotStart { code: 126, cause });
+    assert_eq!(rig.ended(1).exit, Exit::CouldNotStart { code: 126, cause });
 }

@@ -4,6 +4,7 @@ use std::{
     collections::BTreeSet,
     fs, iter,
     path::PathBuf,
+    process::Command,
     sync::{Arc, mpsc},
     thread,
     time::{Duration, Instant},
@@ -209,9 +210,21 @@ impl Rig {
 
     /// Waits for a task to write a line to the file.
     pub fn line(&self, name: &str) -> String {
-        let read = || fs::read_to_string(self.path(name)).unwrap_or_default();
-        until(name, || read().ends_with('\n'));
-        read().trim().to_owned()
+        // A second look could find the file emptied by the next write.
+        let mut text = String::new();
+        until(name, || {
+            text = fs::read_to_string(self.path(name)).unwrap_or_default();
+            text.ends_with('\n')
+        });
+        text.trim().to_owned()
+    }
+
+    /// Another process makes the file. One that this process has had open for writing could be
+    /// busy in another thread's fork when it is executed.
+    pub fn write_program(&self, name: &str, text: &str) {
+        fs::write(self.path("draft"), text).unwrap();
+        let mut install = Command::new("install");
+        assert!(install.args(["draft", name]).current_dir(&self.dir).status().unwrap().success());
     }
 
     pub fn process(&self, pid_file: &str) -> Process {
@@ -270,7 +283,7 @@ impl Process {
     }
 }
 
-pub fn until(what: &str, holds: impl Fn() -> bool) {
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + PATIENCE;
     while !holds() {
         assert!(Instant::now() < deadline, "gave up waiting for {what}");

@@ -66,8 +66,8 @@ fn a_task_inherits_nothing_from_its_keeper() {
 fn a_start_that_fails_names_its_cause() {
     let mut rig = Rig::new();
     fs::write(rig.path("plain"), "true").unwrap();
-    write_program(&rig, "orphan", "#!/no/such/interpreter");
-    write_program(&rig, "foreign", "\x7fELF\0\0\0\0");
+    rig.write_program("orphan", "#!/no/such/interpreter");
+    rig.write_program("foreign", "\x7fELF\0\0\0\0");
     let cases = [
         (json!({"run": ["no-such-program"]}), 127, "no-such-program"),
         (json!({"run": ["./absent"]}), 127, "./absent"),
@@ -87,14 +87,9 @@ fn a_start_that_fails_names_its_cause() {
 
 fn programs_are_found_in_the_path_of_the_task() {
     let mut rig = Rig::new();
-    write_program(&rig, "tool", "echo without a first line, $1");
+    rig.write_program("tool", "echo without a first line, $1");
     rig.run(1, json!({"run": ["tool", "too"], "env": {"PATH": "/nowhere:."}}));
     assert_eq!(rig.output(1, Stdout), "without a first line, too\n");
-}
-
-fn write_program(rig: &Rig, name: &str, text: &str) {
-    fs::write(rig.path(name), text).unwrap();
-    fs::set_permissions(rig.path(name), PermissionsExt::from_mode(0o755)).unwrap();
 }
 
 fn a_slot_runs_its_starts_once_each_and_in_order() {
