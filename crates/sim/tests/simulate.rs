@@ -98,3 +98,15 @@ fn scenarios_lead_to_the_decisions_written_in_them() {
         differences.join("\n")
     );
 }
+
+#[test]
+fn k21_a_schedule_runs_once_for_hundreds_of_missed_periods_and_goes_on() {
+    let written = include_str!("../scenarios/k21-missed-runs.txt");
+    assert_eq!(scenario::play(written).unwrap(), written);
+}
+
+#[test]
+fn k22_a_resumed_schedule_never_has_two_runs_at_once() {
+    let written = include_str!("../scenarios/k22-resumed-schedule.txt");
+    assert_eq!(scenario::play(written).unwrap(), written);
+}

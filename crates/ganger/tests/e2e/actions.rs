@@ -1,6 +1,6 @@
 //! `cancel`, `retry`, `suspend`, `resume` and `rm`.
 
-use ganger_api::JobState::{Cancelled, Failed, Pending, Running, Succeeded, Suspended};
+use ganger_api::JobState::{Cancelled, Failed, Finishing, Pending, Running, Succeeded, Suspended};
 use ganger_api::TaskState;
 
 use crate::harness::{Sandbox, wait_until};
@@ -18,6 +18,7 @@ fn k01_a_job_submitted_again_is_not_charged_with_the_exits_of_the_removed_one() 
     g.run("rm train").exits(2).mentions(&["--force"]);
 
     let removal = g.spawn(&format!("rm --force {old}"));
+    g.reaches(&old, Finishing);
     let new = g.submit(&file("sh hold new"));
     g.all_held("new", 3);
     g.release("old");

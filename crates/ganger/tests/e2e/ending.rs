@@ -2,29 +2,35 @@
 
 use ganger_api::JobState::{Cancelled, Failed, Finishing, Succeeded};
 
-use crate::harness::Sandbox;
+use crate::harness::{Sandbox, assert_reason};
 
 #[test]
 fn k18_the_final_state_and_wait_come_only_after_the_last_process() {
-    let g = Sandbox::new();
-    let job = g.submit(
-        "
-        max_failures: 1
-        tasks:
-          slow: {run: trap 'sh hold stopping; exit' TERM; sh hold slow & wait, grace: 10m}
-          bad: sh hold bad; exit 1",
-    );
-    let mut wait = g.spawn(&format!("wait {job}"));
-    let slow = g.held("slow");
-    g.release("bad");
-    let stopping = g.held("stopping");
-    assert_eq!(g.reaches(&job, Finishing).verdict, Some(Failed));
-    assert!(wait.is_running());
-    g.release("stopping");
-    wait.finish().exits(1);
-    assert!(!slow.is_alive() && !stopping.is_alive());
-    assert_eq!(g.state(&job), Failed);
-    g.assert_nothing_is_reserved();
+    for reason in ["max_failures", "timeout"] {
+        let g = Sandbox::new();
+        let job = g.submit(
+            "
+            max_failures: 1
+            tasks:
+              slow: {run: trap 'sh hold stopping; exit' TERM; sh hold slow & wait, grace: 10m}
+              bad: sh hold bad; exit 1",
+        );
+        let mut wait = g.spawn(&format!("wait {job}"));
+        wait.wait_for_output("started");
+        let slow = g.held("slow");
+        match reason {
+            "timeout" => drop(g.ok(&format!("update {job} --timeout 1ms"))),
+            _ => g.release("bad"),
+        }
+        let stopping = g.held("stopping");
+        assert_eq!(g.reaches(&job, Finishing).verdict, Some(Failed));
+        assert!(wait.is_running());
+        g.release("stopping");
+        wait.finish().exits(1);
+        assert!(!slow.is_alive() && !stopping.is_alive());
+        assert_reason(&g.ends(&job, Failed).why, reason, &[]);
+        g.assert_nothing_is_reserved();
+    }
 }
 
 #[test]

@@ -110,16 +110,18 @@ fn k24_thousands_of_finished_jobs_add_no_work() {
 
 #[test]
 fn k25_the_fifth_batch_costs_what_the_first_did() {
-    let g = Sandbox::new();
-    g.submit_with("--cpu 2 -- sh hold machine");
-    g.held("machine");
-    let batches = [(); 5].map(|()| Work::of(&g, || submit_many(&g, 500)));
-    assert_eq!(g.server().live_jobs, 2501);
-    assert!(batches[0].written >= 500, "{batches:?}");
-    batches[4].assert_like(batches[0]);
-    // Quicker than cancelling every queued job.
-    g.stop_server();
-    g.release("machine");
+    for obstacle in ["queue pause default", "submit --cpu 2 -- sh hold machine"] {
+        let g = Sandbox::new();
+        g.ok(obstacle);
+        let before = g.server().live_jobs;
+        let batches = [(); 5].map(|()| Work::of(&g, || submit_many(&g, 500)));
+        assert_eq!(g.server().live_jobs, before + 2500);
+        assert!(batches[0].written >= 500, "{batches:?}");
+        batches[4].assert_like(batches[0]);
+        // Quicker than cancelling every queued job.
+        g.stop_server();
+        g.release("machine");
+    }
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! Bad input exits 2, says where, and submits nothing.
 
 use ganger_api::JobState::Succeeded;
+use serde_json::json;
 
 use crate::harness::{Sandbox, assert_mentions};
+use crate::manifests::{role, volcano};
 
 #[test]
 fn k26_a_value_of_the_wrong_type_is_refused_by_name_and_holds_up_nothing() {
@@ -15,7 +17,12 @@ fn k26_a_value_of_the_wrong_type_is_refused_by_name_and_holds_up_nothing() {
     g.write("bad.yaml", "tasks:\n  t:\n    run: 'true'\n    timeout: 30\n");
     g.run("submit bad.yaml").exits(2).mentions(&["bad.yaml:4", "timeout"]);
 
-    // In a file, a bare number is the text that it looks like.
+    let mut task = role("t", 1, "true");
+    task["template"]["spec"]["containers"][0]["env"] = json!([{"name": "PORT", "value": 80}]);
+    g.write("bad.json", volcano(json!({"tasks": [task]})).to_string());
+    g.run("submit --on-host bad.json").exits(2).mentions(&["env.0.value", "put it in quotes"]);
+
+    // In a job file, a bare number is the text that it looks like.
     g.ends(&g.submit("{env: {PORT: 80}, tasks: {t: test $PORT = 80}}"), Succeeded);
     assert_eq!(g.jobs().len(), 1);
 }

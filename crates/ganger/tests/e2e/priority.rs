@@ -39,18 +39,23 @@ fn a_waiting_job_moves_in_line_with_its_priority() {
 fn k09_a_stream_of_small_jobs_does_not_starve_a_large_one() {
     let g = Sandbox::new();
     let small = |n: usize| g.submit_with(&format!("--name small -- sh hold small{n}"));
-    let mut jobs = vec![small(0), small(1)];
+    let running = [small(0), small(1)];
     g.held("small0");
     g.held("small1");
-    g.submit_with("--cpu 2 --priority 10 -- touch large");
+    let large = g.submit_with("--cpu 2 --priority 10 -- sh hold large");
     // Only one small job ends at a time, and another is always waiting to take its place.
-    let has_run = (0..6).any(|oldest| {
-        jobs.push(small(oldest + 2));
-        g.release(&format!("small{oldest}"));
-        g.ends(&jobs[oldest], Succeeded);
-        g.path("large").exists()
-    });
-    assert!(has_run);
+    let mut waiting = Vec::new();
+    for (n, job) in running.iter().enumerate() {
+        waiting.push(small(n + 2));
+        g.release(&format!("small{n}"));
+        g.ends(job, Succeeded);
+        assert!(waiting.iter().all(|job| g.state(job) == Pending));
+    }
+    g.held("large");
+    g.release("large");
+    g.ends(&large, Succeeded);
+    g.held("small2");
+    g.held("small3");
 }
 
 #[test]
