@@ -98,7 +98,10 @@ fn containers_go_when_those_that_watch_them_are_killed() {
         await_file(&g, "up");
         fs::remove_file(g.path("up")).unwrap();
         let runner = wait_for("the runner", || {
-            g.processes().into_iter().find(|process| process.is_named("ganger-runner"))
+            // A child has the runner's name until it executes a program.
+            let has_keeper =
+                |it: &Process| it.parent().is_some_and(|it| it.is_named("ganger-keeper"));
+            g.processes().into_iter().find(|it| it.is_named("ganger-runner") && has_keeper(it))
         });
         let line: Vec<_> = std::iter::successors(Some(runner), |it| it.parent()).take(3).collect();
         let is_victim = |process: &Process| victims.iter().any(|name| process.is_named(name));

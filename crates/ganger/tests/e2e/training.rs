@@ -178,15 +178,18 @@ fn three_mpi_ranks_all_reduce_under_both_mpi_jobs_and_natively() {
     let launcher = pod("launcher", "Never", "mpirun --allow-run-as-root ./sum");
     let worker = json!({"spec": {"containers": [{"name": "worker", "image": "mpi"}]}});
     let roles = json!({"Launcher": {"replicas": 1, "template": launcher}, "Worker": {"replicas": 3, "template": worker}});
-    let versions = ["kubeflow.org/v1", "kubeflow.org/v2beta1"];
-    let foreign =
-        versions.map(|it| submit(&g, &manifest(it, "MPIJob", json!({"mpiReplicaSpecs": roles}))));
-    let as_root = "env: {OMPI_ALLOW_RUN_AS_ROOT: 1, OMPI_ALLOW_RUN_AS_ROOT_CONFIRM: 1}";
-    let native = ["./sum", "mpirun ./sum"].map(|run| {
-        g.submit(&format!("{as_root}\ntasks: {{t: {{run: {run}, framework: mpi, replicas: 3}}}}"))
-    });
-    for job in foreign.iter().chain(&native) {
-        let logs = succeeds(&g, job);
+    // One at a time: an `mpirun` that ends removes a session folder that another may be entering.
+    let sums = |job: String| {
+        let logs = succeeds(&g, &job);
         assert_eq!(logs.matches("the sum is 6").count(), 3, "{logs}");
+    };
+    for version in ["kubeflow.org/v1", "kubeflow.org/v2beta1"] {
+        sums(submit(&g, &manifest(version, "MPIJob", json!({"mpiReplicaSpecs": roles}))));
+    }
+    let as_root = "env: {OMPI_ALLOW_RUN_AS_ROOT: 1, OMPI_ALLOW_RUN_AS_ROOT_CONFIRM: 1}";
+    for run in ["./sum", "mpirun ./sum"] {
+        sums(g.submit(&format!(
+            "{as_root}\ntasks: {{t: {{run: {run}, framework: mpi, replicas: 3}}}}"
+        )));
     }
 }

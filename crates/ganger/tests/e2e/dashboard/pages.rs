@@ -88,7 +88,7 @@ fn a_service_is_bounced_and_a_schedule_is_run() {
     page.shows("main", "0 new instances of 1 ready");
     std::fs::remove_file(g.path("slow")).unwrap();
     page.shows("main", "the bounce succeeded");
-    assert_ne!(instance(), old);
+    wait_until("the new instance", || ![old.as_str(), ""].contains(&instance().as_str()));
     g.ends(&old, Cancelled);
 
     page.click("nav", "schedules");

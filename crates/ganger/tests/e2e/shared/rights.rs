@@ -135,8 +135,9 @@ fn a_container_runtime_that_a_user_chose_is_only_ever_run_as_that_user() {
     let [ann, ..] = people(&g);
     let calls = g.path("calls").display().to_string();
     let hold = format!("cd {}; sh hold create", g.path("").display());
-    g.write("podman", format!("#!/bin/sh\necho $(id -ru) $(id -u) $1 >>{calls}\n[ $1 != network ] || [ $2 != create ] || {{ {hold}; }}\n"));
-    fs::set_permissions(g.path("podman"), Permissions::from_mode(0o755)).unwrap();
+    g.write("script", format!("#!/bin/sh\necho $(id -ru) $(id -u) $1 >>{calls}\n[ $1 != network ] || [ $2 != create ] || {{ {hold}; }}\n"));
+    // Made by another process, so that no thread of ours can hold it open while it is executed.
+    g.spawn_script("install script podman").finish().exits(0);
     g.write("job.yaml", "tasks: {t: {image: x, run: y, on_lost: fail}}");
     let mut submit = ann.command("submit job.yaml");
     let job =

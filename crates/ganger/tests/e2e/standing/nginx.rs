@@ -73,7 +73,9 @@ fn no_request_fails_across_a_deploy_a_bounce_and_a_crash_in_the_middle_of_each()
             let (before, old) = (served.load(Relaxed), g.instances(2));
             let waiting = g.spawn(operation);
             let instances = || g.standing("web").service.unwrap().instances;
-            wait_until("a new instance", || instances().len() > 2);
+            wait_until("a new instance", || {
+                instances().iter().any(|new| old.iter().all(|it| it.job < new.job))
+            });
             g.crash_and_restart_server();
             wait_until("an old one to be leaving", || !instances().contains(&old[0]));
             g.crash_and_restart_server();
