@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeSet,
     io::{Read, Write},
-    net::{TcpListener, TcpStream},
+    net::{Ipv4Addr, TcpStream},
     process::Command,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
@@ -14,7 +14,7 @@ use ganger_api::{JobState::Succeeded, ServerRole};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::rig::{Namespace, kubeconfig, wait_long};
+use super::rig::{Namespace, ReservedPort, kubeconfig, wait_long};
 use crate::harness::{Process, Running, Sandbox, wait_for};
 
 struct Member {
@@ -23,9 +23,8 @@ struct Member {
 }
 
 impl Member {
-    fn three(files: &Sandbox) -> [Self; 3] {
-        let free = [(); 6].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-        let addresses = free.map(|it| it.local_addr().unwrap().to_string());
+    fn three(files: &Sandbox, ports: &[ReservedPort; 6]) -> [Self; 3] {
+        let addresses = ports.each_ref().map(|it| it.address.to_string());
         let peers = [0, 1, 2].map(|n| format!("m{n}=http://{}", addresses[n + 3])).join(",");
         [0, 1, 2].map(|n| {
             let (client, peer) = (&addresses[n], &addresses[n + 3]);
@@ -66,7 +65,8 @@ impl Drop for Enough<'_> {
 #[ignore = "needs Kubernetes and etcd"]
 fn nothing_is_lost_or_doubled_when_the_leader_is_killed_or_paused_or_a_member_of_etcd_dies() {
     let (namespace, files) = (Namespace::alone(), Sandbox::without_server());
-    let members = Member::three(&files);
+    let ports = [(); 6].map(|()| ReservedPort::on(Ipv4Addr::LOCALHOST.into()));
+    let members = Member::three(&files, &ports);
     let leading_member = || wait_for("etcd's leader", || members.iter().find(|it| it.leads()));
     leading_member();
     let options = format!(

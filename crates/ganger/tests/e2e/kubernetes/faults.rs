@@ -75,12 +75,12 @@ fn an_outage_throttling_and_expired_watches_lose_and_double_nothing() {
 
     relay.set(Mode::Throttled);
     g.witness().wait_for_notes(4);
-    assert!(relay.turned_away() > 0);
+    wait_until("a request to be throttled", || relay.turned_away() > 0);
 
     relay.set(Mode::Expired);
     g.witness().release("1");
     g.witness().wait_for_notes(6);
-    assert!(relay.turned_away() > 0);
+    wait_until("a watch to expire", || relay.turned_away() > 0);
 
     relay.set(Mode::Open);
     g.witness().release("2");

@@ -11,9 +11,12 @@ use crate::{
 
 #[track_caller]
 pub fn waits_for(g: &Rig, job: &str, code: &str, words: &[&str]) {
-    let why = || Some(g.why(job).job).filter(|job| job.why.reason.as_deref() == Some(code));
-    let found = wait_for(code, why);
-    assert_reason(&found.why, code, words);
+    let found = wait_for(&format!("{code} with {words:?}"), || {
+        let job = g.why(job).job;
+        let message = job.why.message.as_deref().unwrap_or_default();
+        let has_words = words.iter().all(|word| message.contains(word));
+        (job.why.reason.as_deref() == Some(code) && has_words).then_some(job)
+    });
     assert_eq!(found.state, Pending);
 }
 
@@ -32,6 +35,9 @@ fn a_gang_over_its_quota_starts_no_member_until_all_fit() {
     let g = Rig::new();
     let quota = |pods| json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": {"pods": pods}}});
     g.namespace.apply(quota(2));
+    wait_until("the quota to be in force", || {
+        g.namespace.kubectl("get resourcequota q -o jsonpath={.status.used.pods}").text() == "0"
+    });
     let job = g.start("note ran", json!({"replicas": 3, "gang": true}));
     waits_for(&g, &job, "quota_exceeded", &["exceeded quota"]);
     wait_until("the gang to be released", || g.namespace.pods().is_empty());
@@ -78,9 +84,6 @@ fn other_pod(node: &str, cpu: &str) -> Value {
 fn a_rule_that_only_kubernetes_knows_moves_the_pod_to_another_node() {
     let g = Rig::new();
     for node in node_names() {
-        wait_until("the namespace's account", || {
-            !g.namespace.kubectl("get serviceaccounts -o name").text().is_empty()
-        });
         g.namespace.apply(other_pod(&node, "0"));
         let mut template = pod("c", "Never", &g.witness().script("note $NODE"));
         let field = json!({"fieldRef": {"fieldPath": "spec.nodeName"}});
@@ -116,9 +119,6 @@ fn taints_and_other_tenants_are_counted_before_a_pod_is_made() {
             kubectl(&format!("taint node {} special=yes:NoSchedule", it.0)).exits(0);
         })
         .collect::<Vec<_>>();
-    wait_until("the namespace's account", || {
-        !g.namespace.kubectl("get serviceaccounts -o name").text().is_empty()
-    });
     let cpus = kubectl(&format!("get node {open} -o jsonpath={{.status.allocatable.cpu}}"));
     g.namespace.apply(other_pod(&open, cpus.text()));
     g.crash_and_restart_server();

@@ -1,21 +1,32 @@
 //! A namespace of its own for each test, and a Ganger that runs jobs there.
 
 use std::{
+    cell::RefCell,
     env,
+    net::{IpAddr, SocketAddr},
     ops::Deref,
+    os::fd::OwnedFd,
     process::Command,
+    rc::{Rc, Weak},
     sync::{RwLock, RwLockReadGuard, RwLockWriteGuard},
     time::{Duration, Instant},
 };
 
 use ganger_api::{Job, JobState};
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
 use serde_json::{Value, json};
 
 use super::witness::Witness;
-use crate::harness::{Finished, Running, Sandbox};
+use crate::harness::{Finished, Running, Sandbox, wait_until};
 
 /// Tests that change nodes have the cluster to themselves.
 static CLUSTER: RwLock<()> = RwLock::new(());
+
+thread_local! {
+    /// A test's namespaces share one turn. Asking for a second would wait behind any test that
+    /// wants to be alone, and that test for the first.
+    static TURN: RefCell<Weak<Turn>> = const { RefCell::new(Weak::new()) };
+}
 
 #[expect(dead_code, reason = "a turn lasts as long as its guard")]
 enum Turn {
@@ -26,7 +37,7 @@ enum Turn {
 pub struct Namespace {
     pub name: String,
     pub witness: Witness,
-    _turn: Turn,
+    _turn: Rc<Turn>,
 }
 
 pub fn kubeconfig() -> String {
@@ -63,16 +74,36 @@ pub fn wait_long(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// A free port for a server that cannot choose its own. The kernel gives it to nobody else
+/// meanwhile, but a server that names it and sets `SO_REUSEADDR` may listen on it.
+pub struct ReservedPort {
+    pub address: SocketAddr,
+    _bound: OwnedFd,
+}
+
+impl ReservedPort {
+    pub fn on(host: IpAddr) -> Self {
+        let family = if host.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+        let socket =
+            net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None).unwrap();
+        sockopt::set_socket_reuseaddr(&socket, true).unwrap();
+        net::bind(&socket, &SocketAddr::new(host, 0)).unwrap();
+        Self { address: net::getsockname(&socket).unwrap().try_into().unwrap(), _bound: socket }
+    }
+}
+
 impl Namespace {
     pub fn shared() -> Self {
-        Self::new(Turn::Shared(CLUSTER.read().unwrap_or_else(|it| it.into_inner())))
+        let ask = || Turn::Shared(CLUSTER.read().unwrap_or_else(|it| it.into_inner())).into();
+        Self::new(TURN.with_borrow(Weak::upgrade).unwrap_or_else(ask))
     }
 
     pub fn alone() -> Self {
-        Self::new(Turn::Alone(CLUSTER.write().unwrap_or_else(|it| it.into_inner())))
+        Self::new(Turn::Alone(CLUSTER.write().unwrap_or_else(|it| it.into_inner())).into())
     }
 
-    fn new(_turn: Turn) -> Self {
+    fn new(_turn: Rc<Turn>) -> Self {
+        TURN.set(Rc::downgrade(&_turn));
         kubeconfig();
         let file = tempfile::NamedTempFile::new().unwrap();
         let wanted =
@@ -80,11 +111,13 @@ impl Namespace {
         std::fs::write(&file, wanted.to_string()).unwrap();
         let made: Value =
             kubectl(&format!("create -o json -f {}", file.path().display())).exits(0).json();
-        Self {
-            name: made["metadata"]["name"].as_str().unwrap().to_owned(),
-            witness: Witness::new(),
-            _turn,
-        }
+        let name = made["metadata"]["name"].as_str().unwrap().to_owned();
+        let namespace = Self { name, witness: Witness::new(), _turn };
+        // Until it has one, every pod is forbidden.
+        wait_until("the namespace's account", || {
+            !namespace.kubectl("get serviceaccounts -o name").text().is_empty()
+        });
+        namespace
     }
 
     #[track_caller]

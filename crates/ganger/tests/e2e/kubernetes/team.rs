@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{
     image,
-    rig::{Namespace, Rig, kubeconfig, wait_long},
+    rig::{Namespace, ReservedPort, Rig, kubeconfig, wait_long},
 };
 use crate::{
     harness::Sandbox,
@@ -20,7 +20,8 @@ fn the_regression_gives_its_totals_though_the_server_and_the_roots_pod_are_kille
     let (files, host) = (Sandbox::without_server(), env::var("GANGER_TEST_ADDRESS").unwrap());
     let (certificate, key) = (files.certify_for("own", &host), files.path("own.key"));
     // Pods keep the address that they were given, so it must outlast the server.
-    let address = std::net::TcpListener::bind((host, 0)).unwrap().local_addr().unwrap();
+    let port = ReservedPort::on(host.parse().unwrap());
+    let address = port.address;
     let listen = format!("--listen {address} --tls-cert {certificate} --tls-key {}", key.display());
     let g = Rig::with(Namespace::shared(), &kubeconfig(), &listen);
     image::load(&files, "regression", &program());

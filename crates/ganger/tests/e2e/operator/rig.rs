@@ -68,8 +68,15 @@ impl Operator {
         );
         kubectl(&format!("create -f {}", g.path("rights.json").display())).exits(0);
 
+        // One right from each role. The server would log a refusal that came before they held.
+        let account = format!("system:serviceaccount:{own}:ganger");
+        for right in ["list nodes", "create pods", "patch jobs.batch", "list priorityclasses"] {
+            let question = format!("auth can-i {right} --as {account} -n {}", namespace.name);
+            wait_until(right, || kubectl(&question).status.success());
+        }
+
         let mut config: Value = kubectl("config view --minify --flatten -o json").exits(0).json();
-        config["users"][0]["user"]["as"] = format!("system:serviceaccount:{own}:ganger").into();
+        config["users"][0]["user"]["as"] = account.into();
         g.write("kubeconfig", config.to_string());
         let options = namespace.options(g.path("kubeconfig").to_str().unwrap());
         Self { g, namespace, options }
