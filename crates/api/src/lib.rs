@@ -1,7 +1,9 @@
 //! The types of the HTTP API, shared by the server and its clients. Fields and reason codes may
 //! be added, never changed.
 
+mod apply;
 mod definition;
+mod error;
 mod job;
 mod load;
 mod node;
@@ -18,21 +20,23 @@ mod token;
 mod usage;
 mod webhook;
 
+pub use apply::{Applied, AppliedKind, Apply, ApplyOutcome};
 pub use definition::Definition;
+pub use error::{Error, ErrorKind};
 pub use job::{
     Counts, Event, Job, JobDetail, JobState, Kind, Reason, Task, TaskState, Team, Update, Why,
 };
 pub use load::Load;
 pub use node::{Drain, Node, NodeState};
 pub use output::{Chunk, Output, Stream};
-pub use queue::{Applied, AppliedKind, Apply, ApplyOutcome, Queue};
+pub use queue::Queue;
 pub use replica::{Attempt, Failure, PastAttempt, Replica, ReplicaPage, ReplicaState};
 pub use request::{
     AttemptsQuery, Cancel, EventsQuery, JobQuery, JobUpdate, ListQuery, LogsQuery, Part,
     ReplicasQuery, Submit, WaitQuery,
 };
 pub use restriction::{Deed, Freeze, Restrict, Restrictions};
-pub use server::{EngineKind, Error, ErrorKind, Resource, Server, ServerRole};
+pub use server::{EngineKind, Resource, Server, ServerRole};
 pub use session::{Data, Opening, SessionInput, SessionOutput, Size, session_line};
 pub use snapshot::{OutputsQuery, Snapshot};
 pub use standing::{
