@@ -47,3 +47,11 @@ pub use standing::{
 pub use token::{AccessRole, Identity, IssuedToken, NewToken, Rights, Token};
 pub use usage::Usage;
 pub use webhook::{NewWebhook, Webhook};
+
+/// A state, a role or a kind, spelt as in JSON.
+pub fn word(value: impl serde::Serialize) -> String {
+    match serde_json::to_value(value) {
+        Ok(serde_json::Value::String(word)) => word,
+        _ => String::new(),
+    }
+}

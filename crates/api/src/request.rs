@@ -161,8 +161,7 @@ impl ListQuery {
             Some((name, value)) => job.labels.get(name).is_some_and(|own| own == value),
             None => job.labels.contains_key(label),
         };
-        let has_state =
-            |states: &String| states.split(',').any(|it| serde_json::json!(job.state) == it);
+        let has_state = |states: &String| states.split(',').any(|it| it == crate::word(job.state));
         let mentions = |text: &String| {
             let (text, own) = (text.to_lowercase(), [job.name.as_str(), job.owner.as_str()]);
             let mut fields = own.into_iter().chain(job.labels.values().map(String::as_str));

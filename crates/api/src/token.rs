@@ -14,16 +14,6 @@ pub enum AccessRole {
     Admin,
 }
 
-impl AccessRole {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Viewer => "viewer",
-            Self::Submitter => "submitter",
-            Self::Admin => "admin",
-        }
-    }
-}
-
 /// All but `role` is for submitters alone, and all after `queues` for Kubernetes alone.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, sync::atomic::AtomicU64, time::Duration};
 
-use ganger_api::{Node, Queue, Server};
+use ganger_api::{Node, NodeState, Queue, Server, word};
 use ganger_core::{Change, Happening, Outcome};
 use prometheus_client::{
     encoding::prometheus_text::encode,
@@ -104,9 +104,9 @@ impl Metrics {
         let used = gauges(["queue", "resource"], used);
         all.register("queue_reserved", "What a queue's jobs have reserved; memory in bytes", used);
 
-        let mut states = BTreeMap::from([("ready".to_owned(), 0.0)]);
+        let mut states = BTreeMap::from([(word(NodeState::Ready), 0.0)]);
         for node in nodes {
-            *states.entry(format!("{:?}", node.state).to_lowercase()).or_default() += 1.0;
+            *states.entry(word(node.state)).or_default() += 1.0;
         }
         let states = gauges(["state"], states.iter().map(|(state, n)| ([state.as_str()], *n)));
         all.register("nodes", "Nodes by state", states);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ganger_api::{Error, StandingEvent};
+use ganger_api::{Error, StandingEvent, word};
 use ganger_spec::JobId;
 use ganger_standing::{Entry, service, template};
 use ganger_store::{Order, Read, Store, StoreError};
@@ -78,16 +78,8 @@ impl<S: Store> Controller<S> {
         for Entry { at, kind, message, by } in entries {
             member.saved.last_event += 1;
             let (seq, name) = (member.saved.last_event, member.body.identity().name.clone());
-            let kind = serde_json::to_value(kind).ok().and_then(|it| it.as_str().map(String::from));
-            let event = StandingEvent {
-                seq,
-                at: at.timestamp(),
-                id,
-                name,
-                kind: kind.unwrap_or_default(),
-                message,
-                by,
-            };
+            let event =
+                StandingEvent { seq, at: at.timestamp(), id, name, kind: word(kind), message, by };
             self.writes.put(keys::standing_events(id).u64(seq), &event);
             if seq > EVENTS_KEPT {
                 self.writes.delete(keys::standing_events(id).u64(seq - EVENTS_KEPT));

@@ -2,18 +2,12 @@
 
 use std::{fmt::Display, time::Duration};
 
+pub use ganger_api::word;
 use ganger_api::{Counts, Reason};
 use ganger_spec::{Bytes, Name, Span};
 use jiff::Timestamp;
-use serde::Serialize;
 
 use super::out::harmless;
-
-/// A state or a role, spelt as in JSON.
-pub fn word(value: impl Serialize) -> String {
-    let value = serde_json::to_value(value).unwrap_or_default();
-    value.as_str().unwrap_or_default().to_owned()
-}
 
 pub fn or_dash(value: Option<impl Display>) -> String {
     value.map_or_else(|| "-".into(), |value| value.to_string())

@@ -2,7 +2,7 @@
 
 use ganger_api::{
     AccessRole::{self, Admin, Submitter, Viewer},
-    Definition, Error, Failure, Replica, Rights,
+    Definition, Error, Failure, Replica, Rights, word,
 };
 use ganger_core::JobRecord;
 use ganger_spec::{Name, QueueSpec};
@@ -99,7 +99,7 @@ impl Caller {
     ) -> Result<(), Error> {
         let least = if let Need::Role(least) = need { least } else { Submitter };
         if self.rights.role < least {
-            let (role, least) = (self.rights.role.as_str(), least.as_str());
+            let (role, least) = (word(self.rights.role), word(least));
             return Err(self.refusal(format_args!("do that: its role is {role}, not {least}")));
         }
         if self.is_admin() || matches!(need, Need::Role(_)) {

@@ -8,9 +8,10 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
+use ganger_api::{Error, word};
 use ganger_local::Account;
 use ganger_spec::{Balancer, Command, Env, JobId};
-use ganger_standing::service::{Action, Call};
+use ganger_standing::service::Call;
 use serde_json::json;
 
 use super::{command, post::Poster};
@@ -69,7 +70,7 @@ async fn prepare(call: &Call, run: &Command) -> Result<tokio::process::Command, 
         own.chain(submission.captured.clone()).chain(spec.env.clone()).collect();
     let members: Vec<_> = call.members.iter().map(ToString::to_string).collect();
     let told = [
-        ("GANGER_ACTION", if call.action == Action::Add { "add" } else { "remove" }.into()),
+        ("GANGER_ACTION", word(call.action)),
         ("GANGER_SERVICE", call.service.name.to_string()),
         ("GANGER_INDEX", call.index.to_string()),
         ("GANGER_ADDRESS", call.address.to_string()),
@@ -88,8 +89,7 @@ async fn prepare(call: &Call, run: &Command) -> Result<tokio::process::Command, 
     let folder = Path::new(&submission.folder).join(workdir.unwrap_or("."));
     match submission.run_as.clone() {
         Some(run_as) => {
-            let account =
-                blocking(move || Account::for_job(&run_as).map_err(ganger_api::Error::forbidden));
+            let account = blocking(move || Account::for_job(&run_as).map_err(Error::forbidden));
             account.await.map_err(|error| error.message)?.confine(command.as_std_mut(), &folder);
         }
         None => _ = command.current_dir(folder),

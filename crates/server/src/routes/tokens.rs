@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::{Json, extract::State};
-use ganger_api::{AccessRole, Error, IssuedToken, NewToken, Rights, Token};
+use ganger_api::{AccessRole, Error, IssuedToken, NewToken, Rights, Token, word};
 use ganger_control::{TokenRecord, view};
 use ganger_local::Account;
 
@@ -42,7 +42,7 @@ pub async fn create_token(
         }),
     )
     .await?;
-    let deed = format!("create the {} token {name}", rights.role.as_str());
+    let deed = format!("create the {} token {name}", word(rights.role));
     let (created_at, created_by) = (view::timestamp(app.clock.now()), caller.name.clone());
     let (token, secret) =
         (Token { name, rights, account, created_at, created_by }, access::new_secret()?);
