@@ -39,13 +39,13 @@ mod tests {
     use ganger_store::MemoryStore;
 
     use super::*;
-    use crate::{Controller, TokenRecord, repair, view};
+    use crate::{Controller, TokenRecord, repair};
 
     #[test]
     fn a_repair_keeps_the_id_and_the_tokens() {
         let (mut store, now, name) = (MemoryStore::default(), Time(1), Name::resembling("ann"));
         InstallationId::of(&mut store, InstallationId(1)).unwrap();
-        let (rights, created_at) = (AccessRole::Viewer.into(), view::timestamp(now));
+        let (rights, created_at) = (AccessRole::Viewer.into(), now.timestamp());
         let token =
             Token { name: name.clone(), rights, account: None, created_at, created_by: name };
         let record = TokenRecord { token, hash: [7; 32] };

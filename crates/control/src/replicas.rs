@@ -202,7 +202,7 @@ impl Lister<'_> {
         }
         let (attempts, shown) = match (in_slot.flatten(), latest) {
             (Some(running), _) => {
-                let started_at = running.started.map(view::timestamp);
+                let started_at = running.started.map(Time::timestamp);
                 let duration_seconds = running.started.map(|at| self.now.since(at).as_secs_f64());
                 let why = view::cause(running.obstacle.as_deref().cloned().map(Cause::HeldUp));
                 (

@@ -6,11 +6,6 @@ use ganger_core::{
     StopCause, TaskState, Time, Verdict,
 };
 use ganger_spec::TaskIx;
-use jiff::Timestamp;
-
-pub fn timestamp(time: Time) -> Timestamp {
-    time.timestamp()
-}
 
 pub(crate) fn reason(code: &str, message: impl ToString) -> Reason {
     Reason { reason: Some(code.to_owned()), message: Some(message.to_string()) }
@@ -89,10 +84,10 @@ pub fn summary(record: &JobRecord, run: &Run, waiting: Option<Cause>) -> api::Jo
         verdict: run.verdict.as_ref().map(|(verdict, _)| final_state(*verdict)),
         run: run.number,
         replicas: counts(run.counts),
-        submitted_at: timestamp(record.submitted),
-        started_at: run.started.map(timestamp),
-        ended_at: run.ended.map(timestamp),
-        expires_at: record.expires().map(timestamp),
+        submitted_at: record.submitted.timestamp(),
+        started_at: run.started.map(Time::timestamp),
+        ended_at: run.ended.map(Time::timestamp),
+        expires_at: record.expires().map(Time::timestamp),
     }
 }
 
@@ -146,7 +141,7 @@ impl JobView<'_> {
             job: self.summary(),
             tasks,
             place_in_line: prospect.as_ref().map(|prospect| prospect.place as u64),
-            estimated_start: prospect.and_then(|prospect| prospect.start).map(timestamp),
+            estimated_start: prospect.and_then(|prospect| prospect.start).map(Time::timestamp),
         }
     }
 
@@ -189,8 +184,8 @@ impl JobView<'_> {
             state: task_state(state),
             why: cause(why),
             replicas: counts(job.task_counts(task)),
-            started_at: record.started.map(timestamp),
-            ended_at: record.ended.filter(|_| is_over).map(timestamp),
+            started_at: record.started.map(Time::timestamp),
+            ended_at: record.ended.filter(|_| is_over).map(Time::timestamp),
         }
     }
 }
@@ -222,7 +217,7 @@ pub(crate) fn attempt(record: &AttemptRecord) -> api::Attempt {
             ) => cause(Some(Cause::JobStopped)),
         },
         exit_code: ending.exit.code(),
-        started_at: Some(timestamp(ending.started)),
+        started_at: Some(ending.started.timestamp()),
         duration_seconds: Some(ending.ended.since(ending.started).as_secs_f64()),
         cpu_seconds: is_known.then(|| ending.usage.cpu.as_secs_f64()),
         peak_memory_bytes: is_known.then_some(ending.usage.peak_memory.0),
@@ -232,7 +227,7 @@ pub(crate) fn attempt(record: &AttemptRecord) -> api::Attempt {
 pub(crate) fn event(event: &Event) -> api::Event {
     api::Event {
         seq: event.seq,
-        at: timestamp(event.at),
+        at: event.at.timestamp(),
         job: event.job,
         job_name: event.job_name.clone(),
         kind: event.what.kind().to_owned(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::{Json, extract::State};
 use ganger_api::{AccessRole, Error, IssuedToken, NewToken, Rights, Token, word};
-use ganger_control::{TokenRecord, view};
+use ganger_control::TokenRecord;
 use ganger_local::Account;
 
 use super::http::{Payload, Refusals, Reply, TokenPath};
@@ -43,7 +43,7 @@ pub async fn create_token(
     )
     .await?;
     let deed = format!("create the {} token {name}", word(rights.role));
-    let (created_at, created_by) = (view::timestamp(app.clock.now()), caller.name.clone());
+    let (created_at, created_by) = (app.clock.now().timestamp(), caller.name.clone());
     let (token, secret) =
         (Token { name, rights, account, created_at, created_by }, access::new_secret()?);
     let record = TokenRecord { token: token.clone(), hash: access::hash(&secret) };
