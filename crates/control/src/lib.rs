@@ -1,8 +1,9 @@
 //! Joins the core to a store. It has no thread, clock or socket, so the server and the simulator
 //! run the same commits, the same recovery and the same expiry.
 
+mod amounts;
+mod apply;
 pub mod attempts;
-mod cluster;
 mod controller;
 pub mod definitions;
 mod encode;
@@ -11,6 +12,9 @@ mod installation;
 mod janitor;
 mod keys;
 pub mod load;
+mod lookup;
+mod nodes;
+mod queues;
 mod repair;
 pub mod replicas;
 mod requests;
@@ -21,11 +25,12 @@ mod tokens;
 pub mod view;
 mod webhooks;
 
-pub use cluster::resources;
+pub use amounts::resources;
 pub use controller::{Committed, Controller};
 pub use installation::InstallationId;
+pub use lookup::find_part;
 pub use repair::{Repaired, repair};
-pub use requests::{Accepted, find_part, plan_rerun};
+pub use requests::{Accepted, plan_rerun};
 pub use standing::{Admitted, Lasting, Order, events as standing_events};
 pub use tokens::TokenRecord;
 pub use webhooks::Delivery;

@@ -4,13 +4,13 @@ use std::{ops::ControlFlow, sync::Arc};
 
 use ganger_api::{Deed, Error};
 use ganger_core::{
-    AttemptId, Awaited, Command, Denial, Job, JobRecord, MemberCall, NewJob, Part, Plan, Refusal,
-    Rerun, RerunPlanner, Time, Update, UpdateError,
+    AttemptId, Awaited, Command, Denial, Job, JobRecord, MemberCall, NewJob, Plan, Refusal, Rerun,
+    RerunPlanner, Time, Update, UpdateError,
 };
-use ganger_spec::{Condition, JobId, JobRef, Name, Span, TaskIx, closest};
+use ganger_spec::{Condition, JobId, Name, Span, TaskIx};
 use ganger_store::{Read, Store};
 
-use crate::{Controller, cluster::queue_refusal, encode, history, keys, load, unavailable, view};
+use crate::{Controller, encode, find_part, keys, load, queues::queue_refusal, unavailable};
 
 /// Valid jobs from one request.
 #[derive(Debug, Clone)]
@@ -86,54 +86,6 @@ impl<S: Store> Controller<S> {
     pub(crate) fn index(&mut self, id: JobId) {
         let record = self.core.job(id).expect("a job stays in memory until the commit").record();
         encode::indexes(record).for_each(|key| self.writes.mark(key));
-    }
-
-    /// The job as it stands, uncommitted changes included.
-    pub fn find(&self, namespace: &Name, job: &JobRef) -> Result<JobRecord, Error> {
-        let id = match job.id() {
-            Some(id) => Some(id),
-            None => {
-                let stored =
-                    history::newest(&self.store, namespace, job.name()).map_err(unavailable)?;
-                let in_memory = self.core.jobs_named(namespace, job.name()).last();
-                stored.max(in_memory.map(|job| job.record().id))
-            }
-        };
-        let record = match id.filter(|id| !self.janitor.is_removing(*id)) {
-            Some(id) => self.record(id).map_err(unavailable)?,
-            None => None,
-        };
-        record.ok_or_else(|| history::no_such_job(job))
-    }
-
-    fn record(&self, id: JobId) -> Result<Option<JobRecord>, ganger_store::StoreError> {
-        match self.core.job(id) {
-            Some(job) => Ok(Some(job.record().clone())),
-            None => load::record(&self.store, id),
-        }
-    }
-
-    /// Like [`find`](Self::find), for commands that stop or remove: they never guess.
-    pub fn find_one(&self, namespace: &Name, job: &JobRef) -> Result<JobRecord, Error> {
-        let live = self.core.jobs_named(namespace, job.name()).map(Job::record);
-        let live: Vec<_> = live.filter(|record| record.run.ended.is_none()).take(11).collect();
-        if live.len() > 1 {
-            let mut ids: Vec<_> =
-                live.iter().take(10).map(|record| record.id.to_string()).collect();
-            ids.extend((live.len() > 10).then(|| "...".to_owned()));
-            let ids = ids.join(", ");
-            return Err(Error::conflict(format!(
-                "several live jobs are named {job} ({ids}); give an id"
-            )));
-        }
-        let newest = self.find(namespace, job)?;
-        match live.first().filter(|older| older.id != newest.id && older.run.verdict.is_none()) {
-            Some(older) => Err(Error::conflict(format!(
-                "the newest job named {job} ({}) has ended, and an older one ({}) has not; give an id",
-                newest.id, older.id
-            ))),
-            None => Ok(newest),
-        }
     }
 
     /// `command` gets a live job's plan, to name a part of it. Cancelling a whole job that has
@@ -246,16 +198,6 @@ impl<S: Store> Controller<S> {
         self.janitor.remove(&mut self.writes, record);
         Ok(())
     }
-
-    /// The job as a client sees it.
-    pub fn summary(&self, now: Time, id: JobId) -> Result<ganger_api::Job, Error> {
-        if let Some(job) = self.core.job(id) {
-            return Ok(view::summary(job.record(), &job.record().run, self.core.why_job(job, now)));
-        }
-        let record = load::record(&self.store, id).map_err(unavailable)?;
-        let record = record.ok_or_else(|| history::no_such_job(&id.into()))?;
-        Ok(view::summary(&record, &record.run, None))
-    }
 }
 
 fn awaited(other: &JobRecord, condition: Condition) -> Awaited {
@@ -263,33 +205,6 @@ fn awaited(other: &JobRecord, condition: Condition) -> Awaited {
         Awaited { job: other.id, name: other.name.clone(), condition, verdict: None, origin: None };
     awaited.hear_of(&other.run);
     awaited
-}
-
-/// The part of a job that a request names, if it names one.
-pub fn find_part(
-    plan: &Plan,
-    name: Option<&Name>,
-    index: Option<u32>,
-) -> Result<Option<Part>, Error> {
-    let spec = plan.spec();
-    let name = match (name, index) {
-        (Some(name), _) => name,
-        (None, None) => return Ok(None),
-        (None, Some(_)) => return Err(Error::invalid("an index needs a task")),
-    };
-    let task = plan.find_task(name).ok_or_else(|| {
-        let meant = closest(name.as_str(), spec.tasks.keys().map(Name::as_str));
-        let hint = meant.map(|meant| format!("; did you mean `{meant}`?")).unwrap_or_default();
-        Error::not_found(format!("job {} has no task `{name}`{hint}", spec.name))
-    })?;
-    let replicas = plan.task(task).replica_count();
-    match index {
-        Some(index) if u64::from(index) >= replicas => Err(Error::not_found(format!(
-            "{name} has no replica {index}; its indexes are 0 to {}",
-            replicas - 1
-        ))),
-        _ => Ok(Some(Part { task, index })),
-    }
 }
 
 /// Reads all of a job's history, so it is meant for a reader rather than the controller.

@@ -7,7 +7,7 @@ use ganger_spec::Name;
 use ganger_store::{Read, Store, StoreError};
 use serde::{Deserialize, Serialize};
 
-use crate::{Controller, keys, load};
+use crate::{Controller, keys, load, lookup::no_such};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TokenRecord {
@@ -39,9 +39,8 @@ impl<S: Store> Controller<S> {
 
     /// Returns the token as it was.
     pub fn revoke_token(&mut self, name: &Name) -> Result<Token, Error> {
-        let known = self.tokens.keys();
-        let missing = crate::cluster::no_such("token", name, known);
-        let record = self.tokens.remove(name).ok_or(missing)?;
+        let record = self.tokens.remove(name);
+        let record = record.ok_or_else(|| no_such("token", name, self.tokens.keys()))?;
         self.writes.delete(keys::token(name));
         Ok(record.token)
     }

@@ -13,7 +13,7 @@ use ganger_standing::{
 use ganger_store::Store;
 
 use super::Body;
-use crate::{Controller, cluster::queue_refusal, unavailable};
+use crate::{Controller, queues::queue_refusal, unavailable};
 
 /// A valid service or stored job, fitted to the engine.
 #[derive(Debug, Clone)]
