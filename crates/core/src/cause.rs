@@ -2,116 +2,23 @@
 
 use std::fmt;
 
-use ganger_spec::{Condition, JobId, Name, Span, TaskIx};
+use ganger_spec::{Condition, JobId, Name, Span};
 use serde::{Deserialize, Serialize};
 
-use crate::{Awaited, Dimension, Exit, Obstacle, ObstacleKind, Verdict};
-
-/// How an attempt failed.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Fault {
-    Exit(Exit),
-    Timeout(Span),
-    /// A member of a team sent no heartbeat for this long.
-    Silent(Span),
-    /// It exited with 0 while another task still waited for its probe to pass.
-    NeverReady,
-    /// These processes could not be ended.
-    Abandoned(String),
-    /// It was evicted or drained, and a policy counts that as a failure.
-    Evicted,
-}
-
-/// By number, as Linux has them on the common architectures.
-const SIGNAL_NAMES: [&str; 16] = [
-    "0", "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2",
-    "PIPE", "ALRM", "TERM",
-];
-
-impl Exit {
-    /// The status that a shell would report.
-    pub fn code(&self) -> Option<u8> {
-        match self {
-            Self::Code(code) | Self::CouldNotStart { code, .. } => Some(*code),
-            Self::Signal(signal) => Some(signal.saturating_add(128)),
-            Self::OutOfMemory => Some(137),
-            Self::Lost(_) | Self::Evicted(_) | Self::Unhealthy(_) | Self::OutputsNotKept(_) => None,
-        }
-    }
-}
-
-impl Fault {
-    pub fn exit_code(&self) -> Option<u8> {
-        if let Self::Exit(exit) = self { exit.code() } else { None }
-    }
-
-    pub fn code(&self) -> &'static str {
-        match self {
-            Self::Exit(Exit::Code(_)) => "exit_code",
-            Self::Exit(Exit::Signal(_)) => "signal",
-            Self::Exit(Exit::OutOfMemory) => "out_of_memory",
-            Self::Exit(Exit::CouldNotStart { .. }) => "could_not_start",
-            Self::Exit(Exit::Unhealthy(_)) => "unhealthy",
-            Self::Exit(Exit::OutputsNotKept(_)) => "outputs",
-            Self::Exit(Exit::Lost(_)) => "lost",
-            Self::Timeout(_) => "timeout",
-            Self::NeverReady => "never_ready",
-            Self::Silent(_) => "heartbeat",
-            Self::Abandoned(_) => "abandoned",
-            Self::Evicted | Self::Exit(Exit::Evicted(_)) => "evicted",
-        }
-    }
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Exit(Exit::Code(code)) => write!(f, "exited with code {code}"),
-            Self::Exit(Exit::Signal(signal)) => match SIGNAL_NAMES.get(usize::from(*signal)) {
-                Some(name) => write!(f, "was killed by signal {signal} (SIG{name})"),
-                None => write!(f, "was killed by signal {signal}"),
-            },
-            Self::Exit(Exit::OutOfMemory) => f.write_str("ran out of memory and was killed"),
-            Self::Exit(Exit::CouldNotStart { cause, .. }) => write!(f, "could not start: {cause}"),
-            Self::Exit(Exit::Unhealthy(cause)) => write!(f, "failed its liveness check: {cause}"),
-            Self::Exit(Exit::OutputsNotKept(cause)) => {
-                write!(f, "left outputs that could not be kept: {cause}")
-            }
-            Self::Exit(Exit::Lost(cause)) => write!(f, "was lost: {cause}"),
-            Self::Exit(Exit::Evicted(cause)) => write!(f, "was evicted: {cause}"),
-            Self::Timeout(limit) => write!(f, "timed out after {limit}"),
-            Self::Silent(limit) => write!(f, "sent no heartbeat for {limit}, and was killed"),
-            Self::NeverReady => f.write_str("exited before it was ready"),
-            Self::Evicted => f.write_str("was evicted"),
-            Self::Abandoned(processes) => write!(f, "was abandoned: {processes} would not end"),
-        }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct FailedReplica {
-    pub task: TaskIx,
-    pub index: u32,
-    /// `build`, or `worker[3]`.
-    pub label: String,
-    pub attempt: u32,
-    pub fault: Fault,
-    pub tolerated: bool,
-}
-
-impl fmt::Display for FailedReplica {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} {}", self.label, self.fault)?;
-        if self.attempt > 1 { write!(f, " (attempt {})", self.attempt) } else { Ok(()) }
-    }
-}
+use crate::{Awaited, Dimension, FailedReplica, Obstacle, ObstacleKind, Verdict};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Shortage {
     pub dimension: Dimension,
     pub needed: u64,
     pub available: u64,
+}
+
+impl Shortage {
+    /// What is needed, with its unit, and what is available, without.
+    fn in_words(&self) -> (String, String) {
+        (self.dimension.describe(self.needed), self.dimension.number(self.available))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -282,12 +189,6 @@ fn verb(condition: &Condition) -> &'static str {
     }
 }
 
-impl Verdict {
-    pub(crate) fn past_tense(self) -> &'static str {
-        if self == Self::Cancelled { "was cancelled" } else { self.as_str() }
-    }
-}
-
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
@@ -349,31 +250,27 @@ impl fmt::Display for Cause {
             Self::Unfit { what, shortage, may_shrink } => {
                 write!(f, "{what} can never start: ")?;
                 match shortage {
-                    Some(Shortage { dimension, needed, available }) => {
-                        let (needed, most) =
-                            (dimension.describe(*needed), dimension.number(*available));
+                    Some(shortage) => {
+                        let (needed, most) = shortage.in_words();
                         write!(f, "it needs {needed}, and the most to be had is {most}")
                     }
                     None => f.write_str("no machines fit its size and placement"),
                 }?;
                 f.write_str(if *may_shrink { "; --shrink fits it to this machine" } else { "" })
             }
-            Self::OverCeiling { queue, shortage: Shortage { dimension, needed, available } } => {
-                let (needed, most) = (dimension.describe(*needed), dimension.number(*available));
+            Self::OverCeiling { queue, shortage } => {
+                let (needed, most) = shortage.in_words();
                 write!(f, "it needs {needed}, and the ceiling of queue {queue} is {most}")
             }
-            Self::AwaitsCeiling { queue, shortage: Shortage { dimension, needed, available } } => {
-                let (needed, left) = (dimension.describe(*needed), dimension.number(*available));
+            Self::AwaitsCeiling { queue, shortage } => {
+                let (needed, left) = shortage.in_words();
                 write!(
                     f,
                     "waiting for {needed}, with {left} left under the ceiling of queue {queue}"
                 )
             }
-            Self::AwaitsUserCeiling {
-                queue,
-                shortage: Shortage { dimension, needed, available },
-            } => {
-                let (needed, left) = (dimension.describe(*needed), dimension.number(*available));
+            Self::AwaitsUserCeiling { queue, shortage } => {
+                let (needed, left) = shortage.in_words();
                 write!(
                     f,
                     "waiting for {needed}, with {left} left of what queue {queue} allows one user"
@@ -392,12 +289,8 @@ impl fmt::Display for Cause {
                 write!(f, "waiting for {task} to {}", verb(condition))
             }
             Self::AwaitsRest => f.write_str("waiting for the other tasks to end"),
-            Self::AwaitsRoom {
-                shortage: Shortage { dimension, needed, available },
-                holders,
-                used_outside,
-            } => {
-                let (needed, free) = (dimension.describe(*needed), dimension.number(*available));
+            Self::AwaitsRoom { shortage, holders, used_outside } => {
+                let (needed, free) = shortage.in_words();
                 write!(f, "waiting for {needed}, with {free} free")?;
                 if *used_outside > 0 {
                     write!(f, "; {used_outside} in use outside Ganger")?;

@@ -42,6 +42,10 @@ impl Verdict {
             Self::Cancelled => "cancelled",
         }
     }
+
+    pub(crate) fn past_tense(self) -> &'static str {
+        if self == Self::Cancelled { "was cancelled" } else { self.as_str() }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -237,6 +241,16 @@ pub enum Exit {
 }
 
 impl Exit {
+    /// The status that a shell would report.
+    pub fn code(&self) -> Option<u8> {
+        match self {
+            Self::Code(code) | Self::CouldNotStart { code, .. } => Some(*code),
+            Self::Signal(signal) => Some(signal.saturating_add(128)),
+            Self::OutOfMemory => Some(137),
+            Self::Lost(_) | Self::Evicted(_) | Self::Unhealthy(_) | Self::OutputsNotKept(_) => None,
+        }
+    }
+
     pub fn is_loss(&self) -> bool {
         matches!(self, Self::Lost(_) | Self::Evicted(_))
     }

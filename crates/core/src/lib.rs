@@ -8,6 +8,7 @@ mod amounts;
 mod cause;
 mod engine;
 mod event;
+mod fault;
 mod job;
 mod lanes;
 mod lifecycle;
@@ -26,12 +27,13 @@ mod timers;
 mod todo;
 
 pub use amounts::{Amounts, Dimension};
-pub use cause::{Cause, FailedReplica, Fault, Shortage};
+pub use cause::{Cause, Shortage};
 pub use engine::{
     AttemptId, Effect, Ending, Exit, Incarnation, NodeInfo, Obstacle, ObstacleKind, Report,
     Sharing, SlotId, Start, Stop, Usage, Verdict,
 };
 pub use event::{Event, Happening};
+pub use fault::{FailedReplica, Fault};
 pub use job::Job;
 pub use lifecycle::{
     Command, Denial, Freeze, Leftovers, MemberCall, NewJob, Part, Refusal, Rerun, RerunPlanner,

@@ -1,0 +1,95 @@
+//! How attempts fail: a code for programs, and words for people.
+
+use std::fmt;
+
+use ganger_spec::{Span, TaskIx};
+use serde::{Deserialize, Serialize};
+
+use crate::Exit;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fault {
+    Exit(Exit),
+    Timeout(Span),
+    /// A member of a team sent no heartbeat for this long.
+    Silent(Span),
+    /// It exited with 0 while another task still waited for its probe to pass.
+    NeverReady,
+    /// These processes could not be ended.
+    Abandoned(String),
+    /// It was evicted or drained, and a policy counts that as a failure.
+    Evicted,
+}
+
+/// By number, as Linux has them on the common architectures.
+const SIGNAL_NAMES: [&str; 16] = [
+    "0", "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2",
+    "PIPE", "ALRM", "TERM",
+];
+
+impl Fault {
+    pub fn exit_code(&self) -> Option<u8> {
+        if let Self::Exit(exit) = self { exit.code() } else { None }
+    }
+
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Exit(Exit::Code(_)) => "exit_code",
+            Self::Exit(Exit::Signal(_)) => "signal",
+            Self::Exit(Exit::OutOfMemory) => "out_of_memory",
+            Self::Exit(Exit::CouldNotStart { .. }) => "could_not_start",
+            Self::Exit(Exit::Unhealthy(_)) => "unhealthy",
+            Self::Exit(Exit::OutputsNotKept(_)) => "outputs",
+            Self::Exit(Exit::Lost(_)) => "lost",
+            Self::Timeout(_) => "timeout",
+            Self::NeverReady => "never_ready",
+            Self::Silent(_) => "heartbeat",
+            Self::Abandoned(_) => "abandoned",
+            Self::Evicted | Self::Exit(Exit::Evicted(_)) => "evicted",
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Exit(Exit::Code(code)) => write!(f, "exited with code {code}"),
+            Self::Exit(Exit::Signal(signal)) => match SIGNAL_NAMES.get(usize::from(*signal)) {
+                Some(name) => write!(f, "was killed by signal {signal} (SIG{name})"),
+                None => write!(f, "was killed by signal {signal}"),
+            },
+            Self::Exit(Exit::OutOfMemory) => f.write_str("ran out of memory and was killed"),
+            Self::Exit(Exit::CouldNotStart { cause, .. }) => write!(f, "could not start: {cause}"),
+            Self::Exit(Exit::Unhealthy(cause)) => write!(f, "failed its liveness check: {cause}"),
+            Self::Exit(Exit::OutputsNotKept(cause)) => {
+                write!(f, "left outputs that could not be kept: {cause}")
+            }
+            Self::Exit(Exit::Lost(cause)) => write!(f, "was lost: {cause}"),
+            Self::Exit(Exit::Evicted(cause)) => write!(f, "was evicted: {cause}"),
+            Self::Timeout(limit) => write!(f, "timed out after {limit}"),
+            Self::Silent(limit) => write!(f, "sent no heartbeat for {limit}, and was killed"),
+            Self::NeverReady => f.write_str("exited before it was ready"),
+            Self::Evicted => f.write_str("was evicted"),
+            Self::Abandoned(processes) => write!(f, "was abandoned: {processes} would not end"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FailedReplica {
+    pub task: TaskIx,
+    pub index: u32,
+    /// `build`, or `worker[3]`.
+    pub label: String,
+    pub attempt: u32,
+    pub fault: Fault,
+    pub tolerated: bool,
+}
+
+impl fmt::Display for FailedReplica {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {}", self.label, self.fault)?;
+        if self.attempt > 1 { write!(f, " (attempt {})", self.attempt) } else { Ok(()) }
+    }
+}
