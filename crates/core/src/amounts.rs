@@ -50,7 +50,7 @@ pub struct Amounts(SmallVec<[(Dimension, u64); 2]>);
 
 impl Amounts {
     /// A share of one, in the unit that shares are counted in.
-    pub const WHOLE: u64 = 1 << 40;
+    pub(crate) const WHOLE: u64 = 1 << 40;
 
     pub(crate) fn share(part: u64, whole: u64) -> u64 {
         (u128::from(part) * u128::from(Self::WHOLE) / u128::from(whole.max(1))).min(u64::MAX.into())
@@ -58,12 +58,17 @@ impl Amounts {
     }
 
     /// The largest share that it takes of any resource that `total` has.
-    pub fn dominant_share(&self, total: &Self) -> u64 {
+    pub(crate) fn dominant_share(&self, total: &Self) -> u64 {
         total
             .iter()
             .map(|(dimension, whole)| Self::share(self.get(dimension), whole))
             .max()
             .unwrap_or(0)
+    }
+
+    /// The same, where the whole is 1.
+    pub(crate) fn dominant_fraction(&self, total: &Self) -> f64 {
+        self.dominant_share(total) as f64 / Self::WHOLE as f64
     }
 
     /// All but single devices, which mean nothing apart from their node.
@@ -115,12 +120,12 @@ impl Amounts {
     }
 
     /// Stops at zero.
-    pub fn subtract(&mut self, other: &Self) {
+    pub(crate) fn subtract(&mut self, other: &Self) {
         self.combine(other, u64::saturating_sub);
     }
 
     /// Makes each amount at least the other's.
-    pub fn raise_to(&mut self, other: &Self) {
+    pub(crate) fn raise_to(&mut self, other: &Self) {
         self.combine(other, u64::max);
     }
 

@@ -202,7 +202,7 @@ impl fmt::Display for Event {
                     Action::RestartTask => "restarts the task",
                     Action::RestartJob => "restarts the job",
                     Action::SucceedJob => "makes the job succeed",
-                    // It is how manifests' limits are translated, whose authors wrote no policy.
+                    // It may stand for a plain limit, whose author wrote no policy.
                     Action::FailJob => return write!(f, "{what}, which fails the job"),
                     Action::CancelJob => "cancels the job",
                     Action::SuspendJob => "suspends the job",

@@ -30,7 +30,7 @@ pub struct Job {
     pub(crate) seats: crate::team::Seats,
     /// The freeze that keeps it from starting anything.
     pub(crate) freeze: Option<Arc<crate::Freeze>>,
-    /// Tasks that lack only room, the longest path first: servers under `None`, others by shape.
+    /// Tasks that lack only room, by [`Plan::group`], the longest path first.
     pub(crate) runnable: BTreeMap<Option<ShapeIx>, BTreeSet<(Reverse<Span>, TaskIx)>>,
     pub(crate) backoffs: BTreeSet<(Time, TaskIx, u32)>,
     /// Unsettled tasks by role and by shape; steps are the main ones that are no servers.
@@ -320,7 +320,7 @@ impl Job {
     }
 
     fn list_runnable(&mut self, task: TaskIx, runnable: bool) {
-        let group = (!self.plan.is_server(task)).then(|| self.plan.shape(task));
+        let group = self.plan.group(task);
         let (task, tasks) =
             ((Reverse(self.tasks[task.at()].path), task), self.runnable.entry(group).or_default());
         if runnable {

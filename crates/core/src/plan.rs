@@ -196,6 +196,11 @@ impl Plan {
         self.shape_of[task.at()]
     }
 
+    /// Runnable tasks wait in groups: servers under `None`, and the others by shape.
+    pub(crate) fn group(&self, task: TaskIx) -> Option<ShapeIx> {
+        (!self.is_server(task)).then(|| self.shape(task))
+    }
+
     pub(crate) fn shapes(&self) -> impl ExactSizeIterator<Item = TaskIx> {
         self.shapes.iter().copied()
     }

@@ -291,7 +291,8 @@ pub struct TaskKey {
 pub enum Change {
     /// Means nothing until the job's record is stored, so it may be written ahead of the rest.
     Submitted(JobId, Arc<Plan>),
-    /// How a task begins a later run, or a first in an order of its own. Like `Submitted`, it may be written ahead.
+    /// How a task begins a later run, or a first in an order of its own. Like `Submitted`, it may
+    /// be written ahead.
     Reopened(TaskKey, TaskRecord, Todo),
     Job(Box<JobRecord>),
     Task(TaskKey, TaskRecord),

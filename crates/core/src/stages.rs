@@ -1,4 +1,4 @@
-//! Which of a job's tasks are servers, and which of those never run at the same time.
+//! Which of a job's servers never run at the same time.
 
 use ganger_spec::{Graph, JobSpec, TaskIx};
 

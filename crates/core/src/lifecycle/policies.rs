@@ -48,7 +48,7 @@ impl Job {
             Trigger::GangShort => {
                 let mut members = self.plan.gang(task).into_iter().flatten();
                 state.derived.runnable
-                    && state.presence.slots + state.record.succeeded < self.least(task)
+                    && self.is_short(task)
                     && members.any(|member| self.tasks[member.at()].presence.up > 0)
             }
             Trigger::Overdue => {
@@ -161,12 +161,13 @@ impl Core {
             return;
         }
         let key = |alarm: &Alarm| (alarm.incident.task, alarm.incident.policy.on);
-        let (mut armed, mut alarms) = (Vec::new(), job.steering().alarms.clone());
+        let mut alarms = job.steering().alarms.clone();
         alarms.retain(|alarm| {
             let (task, trigger) = key(alarm);
             !trigger.is_state() || job.is_in_state(task, trigger)
         });
-        armed.extend(alarms.iter().map(key).map(|(task, trigger)| (task, trigger as u8)));
+        let mut armed: Vec<_> =
+            alarms.iter().map(key).map(|(task, trigger)| (task, trigger as u8)).collect();
         armed.sort_unstable();
         for &(task, trigger) in &job.plan.rules.watched {
             if !job.is_in_state(task, trigger)

@@ -123,8 +123,7 @@ impl Core {
         job.record.run.is_requeued = true;
         job.mark_all_stale();
 
-        let (plan, state) = (std::sync::Arc::clone(&job.plan), &job.tasks[task.at()]);
-        let is_short = state.presence.slots + state.record.succeeded < job.least(task);
+        let (plan, is_short) = (std::sync::Arc::clone(&job.plan), job.is_short(task));
         if by_node && job.hold.is_some() {
             self.displace(id);
         } else if let Some(members) = plan.gang(task).filter(|_| is_short) {

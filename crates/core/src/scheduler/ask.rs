@@ -19,6 +19,15 @@ pub(crate) struct Spot {
 pub(crate) struct Room(pub BTreeMap<Name, Amounts>);
 
 impl Room {
+    /// The least room that covers each of these, one at a time.
+    pub fn for_any(rooms: impl Iterator<Item = Self>) -> Self {
+        let mut room = Self::default();
+        for (node, amounts) in rooms.flat_map(|it| it.0) {
+            room.on(&node).raise_to(&amounts);
+        }
+        room
+    }
+
     pub fn on(&mut self, node: &Name) -> &mut Amounts {
         self.0.entry(node.clone()).or_default()
     }

@@ -41,8 +41,7 @@ pub(crate) struct Booking {
 
 impl Job {
     pub(super) fn has_claim(&self, task: TaskIx) -> bool {
-        let group = |task| (!self.plan.is_server(task)).then(|| self.plan.shape(task));
-        self.record.run.claim.is_some_and(|claimed| group(claimed) == group(task))
+        self.record.run.claim.is_some_and(|it| self.plan.group(it) == self.plan.group(task))
     }
 
     /// A pipeline's next task, as opposed to more of what the job already runs. It goes by
@@ -160,13 +159,10 @@ impl Core {
         for &(_, task) in
             job.runnable.range(Some(<_>::default())..).filter_map(|(_, tasks)| tasks.first())
         {
-            let state = &job.tasks[task.at()];
             let (party, ticket) = match job.plan.gang(task).map(|members| job.gang_state(members)) {
                 None => (vec![(task, 1)], ticket(task, Purpose::Replica, false)),
                 Some(GangState::Running) => {
-                    let is_held_up =
-                        state.presence.slots + state.record.succeeded < job.least(task);
-                    (vec![(task, 1)], ticket(task, Purpose::Replica, is_held_up))
+                    (vec![(task, 1)], ticket(task, Purpose::Replica, job.is_short(task)))
                 }
                 Some(GangState::Forming(party)) if party[0].0 == task => {
                     (party, ticket(task, Purpose::Gang, false))

@@ -25,6 +25,12 @@ impl Job {
         gang.and_then(|gang| gang.min).unwrap_or(self.task_record(task).replicas)
     }
 
+    /// Whether fewer of the task's replicas have room, or have succeeded, than its gang needs.
+    pub(crate) fn is_short(&self, task: TaskIx) -> bool {
+        let state = &self.tasks[task.at()];
+        state.presence.slots + state.record.succeeded < self.least(task)
+    }
+
     /// The members that have work left, each with its quorum.
     pub(super) fn quorums(&self, members: &[TaskIx]) -> Vec<(TaskIx, u32)> {
         let open = members.iter().filter(|task| !self.tasks[task.at()].is_closed());

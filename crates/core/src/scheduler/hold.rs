@@ -97,11 +97,7 @@ impl Job {
 
     /// The room kept for the steps that have yet to end.
     pub(super) fn step_room(&self) -> Room {
-        let mut room = Room::default();
-        for (node, amounts) in self.open_steps().flat_map(|step| step.0) {
-            room.on(&node).raise_to(&amounts);
-        }
-        room
+        Room::for_any(self.open_steps())
     }
 
     /// What can start in the hold now: one replica, or a gang.

@@ -30,10 +30,7 @@ pub(super) struct Layout {
 impl Layout {
     /// The room that it takes.
     pub fn room(&self) -> Room {
-        let mut room = Room::default();
-        for (node, amounts) in self.steps.iter().flat_map(|step| Room::from_iter(step).0) {
-            room.on(&node).raise_to(&amounts);
-        }
+        let mut room = Room::for_any(self.steps.iter().map(Room::from_iter));
         self.spots.iter().for_each(|spot| room.on(&spot.node).add(&spot.amounts));
         room
     }

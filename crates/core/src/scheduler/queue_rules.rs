@@ -233,8 +233,7 @@ impl Core {
         let statuses = queues.into_iter().map(|queue| QueueStatus {
             spec: queue.spec.clone(),
             used: queue.used.clone(),
-            share: queue.used.dominant_share(&self.cluster.capacity.total) as f64
-                / Amounts::WHOLE as f64,
+            share: queue.used.dominant_fraction(&self.cluster.capacity.total),
             jobs: queue.jobs,
             waiting_jobs: queue.waiting_jobs,
         });

@@ -132,19 +132,17 @@ impl Queues {
     }
 
     pub(super) fn recharge(&mut self, job: &JobRecord, old: &Charge, new: &Charge) {
+        let swap = |used: &mut Amounts, jobs: &mut u32, waiting: &mut u32| {
+            used.subtract(&old.amounts);
+            used.add(&new.amounts);
+            *jobs = *jobs + u32::from(new.is_live) - u32::from(old.is_live);
+            *waiting = *waiting + u32::from(new.has_yet_to_start) - u32::from(old.has_yet_to_start);
+        };
         let mut next = (old != new).then(|| job.queue.clone());
         while let Some(queue) = next.and_then(|name| self.0.get_mut(&name)) {
-            queue.used.subtract(&old.amounts);
-            queue.used.add(&new.amounts);
-            queue.jobs = queue.jobs + u32::from(new.is_live) - u32::from(old.is_live);
-            queue.waiting_jobs = queue.waiting_jobs + u32::from(new.has_yet_to_start)
-                - u32::from(old.has_yet_to_start);
+            swap(&mut queue.used, &mut queue.jobs, &mut queue.waiting_jobs);
             let user = queue.users.entry(job.owner.clone()).or_default();
-            user.used.subtract(&old.amounts);
-            user.used.add(&new.amounts);
-            user.jobs = user.jobs + u32::from(new.is_live) - u32::from(old.is_live);
-            user.waiting_jobs = user.waiting_jobs + u32::from(new.has_yet_to_start)
-                - u32::from(old.has_yet_to_start);
+            swap(&mut user.used, &mut user.jobs, &mut user.waiting_jobs);
             if user.jobs == 0 {
                 queue.users.remove(&job.owner);
             }

@@ -56,7 +56,7 @@ impl Bill {
         self.cpu_seconds += over_time(Dimension::Cpu) / 1000.0;
         self.gpu_seconds += over_time(Dimension::Gpu) / 1000.0;
         self.byte_seconds += over_time(Dimension::Memory);
-        let share = amounts.dominant_share(total) as f64 / Amounts::WHOLE as f64;
+        let share = amounts.dominant_fraction(total);
         (self.recent, self.updated) = (self.recent(now) + share * (1.0 - faded(took)), now);
     }
 }
