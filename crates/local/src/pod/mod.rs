@@ -88,10 +88,32 @@ impl Outcome {
         if let Exit::CouldNotStart { cause, .. }
         | Exit::Lost(cause)
         | Exit::Evicted(cause)
-        | Exit::Unhealthy(cause) = &mut self.exit
+        | Exit::Unhealthy(cause)
+        | Exit::OutputsNotKept(cause) = &mut self.exit
         {
             cause.truncate(cause.floor_char_boundary(crate::journal::TEXT_BYTES));
         }
         self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::journal::TEXT_BYTES;
+
+    #[test]
+    fn whatever_a_runner_says_is_cut_to_fit_the_journal() {
+        let ways: [fn(String) -> Exit; 5] = [
+            |cause| Exit::CouldNotStart { code: 126, cause },
+            Exit::Lost,
+            Exit::Evicted,
+            Exit::Unhealthy,
+            Exit::OutputsNotKept,
+        ];
+        for exit in ways {
+            let outcome = Outcome { exit: exit("x".repeat(2 * TEXT_BYTES)), stopped: false };
+            assert_eq!(outcome.bounded().exit, exit("x".repeat(TEXT_BYTES)));
+        }
     }
 }

@@ -18,7 +18,6 @@ use super::{Blueprint, Places, mounts::ANY_USER, places::make_folder};
 use crate::{
     checkpoints,
     container::Bind,
-    journal::TEXT_BYTES,
     keeper::cannot_start,
     launch::{text, within},
     process::BootId,
@@ -148,10 +147,8 @@ impl<'a> Workspace<'a> {
     /// Once the attempt's processes are gone. Says in its log what it could not keep.
     pub fn keep_outputs(&self, attempt: u32) -> Result<(), Exit> {
         self.collect(attempt).map_err(|error| {
-            let mut cause = error.to_string();
-            say(&format!("cannot keep the outputs: {cause}"));
-            cause.truncate(cause.floor_char_boundary(TEXT_BYTES));
-            Exit::OutputsNotKept(cause)
+            say(&format!("cannot keep the outputs: {error}"));
+            Exit::OutputsNotKept(error.to_string())
         })
     }
 
