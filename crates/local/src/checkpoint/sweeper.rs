@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, Permissions},
-    io::{self, Write},
+    io,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::mpsc,
@@ -40,8 +40,7 @@ impl Sweeper {
                 if let Err(error) = delete(&folder)
                     && error.kind() != io::ErrorKind::NotFound
                 {
-                    let shown = folder.display();
-                    let _ = writeln!(io::stderr(), "ganger: cannot delete all of {shown}: {error}");
+                    log::warn!("cannot delete all of {}: {error}", folder.display());
                 }
             }
         })?;

@@ -25,18 +25,14 @@ impl Gpus {
         let visible = visible.as_ref().map(|list| list.to_string_lossy());
         let wanted = declared != Some(0) && visible.as_deref() != Some("");
         let driver = wanted.then(|| Driver::load(nvml::LIBRARY.as_ref())).and_then(|loaded| {
-            loaded.inspect_err(|error| warn(&format!("cannot look for GPUs: {error}"))).ok()?
+            loaded.inspect_err(|error| log::warn!("cannot look for GPUs: {error}")).ok()?
         });
         let found = driver.as_ref().map(Driver::uuids).unwrap_or_default();
         let ids = choice::choose(&found, visible.as_deref(), declared);
         if let Some(count) = declared.filter(|count| ids.len() < usize::from(*count)) {
             let bound = if visible.is_some() { "CUDA_VISIBLE_DEVICES" } else { "this machine" };
-            warn(&format!("--gpus is {count}, but {bound} allows only {}", ids.len()));
+            log::warn!("--gpus is {count}, but {bound} allows only {}", ids.len());
         }
         Self { driver: driver.filter(|_| ids.iter().any(|id| found.contains(id))), ids }
     }
-}
-
-fn warn(message: &str) {
-    log::warn!("{message}");
 }

@@ -2,7 +2,7 @@
 
 use std::{
     env, fs,
-    io::{self, ErrorKind, Write},
+    io::{self, ErrorKind},
     os::unix::process::CommandExt,
     process::{Child, Command, Stdio, exit},
     thread,
@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Places,
     places::{load, make_folder, store},
+    say,
     site::Site,
 };
 use crate::{
@@ -141,6 +142,11 @@ impl Places {
     }
 }
 
+/// A clean-up runs in the server, which keeps a log, or in a cleaner, which does not.
 fn mention(what: &str, error: &io::Error) {
-    let _ = writeln!(io::stderr(), "ganger: {what}: {error}");
+    if log::log_enabled!(log::Level::Warn) {
+        log::warn!("{what}: {error}");
+    } else {
+        say(format_args!("{what}: {error}"));
+    }
 }

@@ -1,7 +1,6 @@
 //! Waiting for an attempt's processes, and stopping them, while listening to the keeper.
 
 use std::{
-    io::{self, Write},
     os::fd::AsFd,
     time::{Duration, Instant},
 };
@@ -10,7 +9,7 @@ use ganger_core::{Exit, Fault, Stop};
 use ganger_spec::{Signal, Span, StopScope};
 use rustix::event::{PollFd, PollFlags};
 
-use super::{Blueprint, Directive, News, Outcome, member::Member, stage::Stage};
+use super::{Blueprint, Directive, News, Outcome, member::Member, say, stage::Stage};
 use crate::{
     cgroup::Cgroups,
     keeper::{STUCK_AFTER, Stopping, cannot_start, native},
@@ -182,8 +181,7 @@ impl<'a> Crew<'a> {
     /// Says in the attempt's log how one of several processes ended.
     fn log(&self, position: usize, exit: Exit, sequel: &str) {
         if let Some(title) = self.blueprint.title(position) {
-            let line = format!("ganger: {title} {}{sequel}\n", Fault::Exit(exit));
-            let _ = io::stderr().write_all(line.as_bytes());
+            say(format_args!("{title} {}{sequel}", Fault::Exit(exit)));
         }
     }
 

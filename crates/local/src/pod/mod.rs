@@ -21,7 +21,11 @@ mod site;
 mod stage;
 mod workspace;
 
-use std::net::SocketAddr;
+use std::{
+    fmt::Display,
+    io::{self, Write},
+    net::SocketAddr,
+};
 
 use ganger_core::{Exit, Stop};
 use ganger_spec::Env;
@@ -95,6 +99,12 @@ impl Outcome {
         }
         self
     }
+}
+
+/// For a runner or a cleaner, whose standard error is the attempt's log. It is one write, so that
+/// no task's output lands within the line.
+fn say(words: impl Display) {
+    let _ = io::stderr().write_all(format!("ganger: {words}\n").as_bytes());
 }
 
 #[cfg(test)]

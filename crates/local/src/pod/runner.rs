@@ -1,11 +1,6 @@
 //! A runner: the process that takes one attempt through its steps.
 
-use std::{
-    fs::File,
-    io::{self, Write},
-    os::fd::AsFd,
-    process::exit,
-};
+use std::{fs::File, io, os::fd::AsFd, process::exit};
 
 use ganger_core::Exit;
 
@@ -18,6 +13,7 @@ use super::{
     mounts::Mounts,
     places::make_folder,
     ports::Block,
+    say,
     site::Site,
     stage::{Stage, failed},
     workspace::Workspace,
@@ -35,7 +31,7 @@ pub const RUNNER_ARG: &str = "__run";
 
 pub fn runner_main() -> ! {
     let Err(error) = serve() else { exit(0) };
-    let _ = writeln!(io::stderr(), "ganger: a runner needs orders from a keeper: {error}");
+    say(format_args!("a runner needs orders from a keeper: {error}"));
     exit(2)
 }
 

@@ -3,7 +3,7 @@
 
 use std::{
     fs::{self, File, Permissions},
-    io::{self, BufWriter, ErrorKind, Write},
+    io::{self, BufWriter, ErrorKind},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
@@ -14,7 +14,7 @@ use ganger_spec::{JobId, Patterns, SnapshotId, WORK_FOLDER};
 use ganger_wiring::Identity;
 use serde::{Deserialize, Serialize};
 
-use super::{Blueprint, Places, mounts::ANY_USER, places::make_folder};
+use super::{Blueprint, Places, mounts::ANY_USER, places::make_folder, say};
 use crate::{
     checkpoints,
     container::Bind,
@@ -147,7 +147,7 @@ impl<'a> Workspace<'a> {
     /// Once the attempt's processes are gone. Says in its log what it could not keep.
     pub fn keep_outputs(&self, attempt: u32) -> Result<(), Exit> {
         self.collect(attempt).map_err(|error| {
-            say(&format!("cannot keep the outputs: {error}"));
+            say(format_args!("cannot keep the outputs: {error}"));
             Exit::OutputsNotKept(error.to_string())
         })
     }
@@ -170,15 +170,11 @@ impl<'a> Workspace<'a> {
                 Vec::new()
             }
             root => outputs::collect(&root?, &patterns, BufWriter::new(draft.as_file()), |it| {
-                say(&format!("may not look for outputs in {it:?}"));
+                say(format_args!("may not look for outputs in {it:?}"));
             })?,
         };
-        patterns.unmatched(&kept).for_each(|it| say(&format!("no output matches {it:?}")));
+        patterns.unmatched(&kept).for_each(|it| say(format_args!("no output matches {it:?}")));
         let source = Source { task: self.blueprint.task, index: self.identity.index, attempt };
         publish(draft, &shelf.outputs(job, source))
     }
-}
-
-fn say(words: &str) {
-    let _ = io::stderr().write_all(format!("ganger: {words}\n").as_bytes());
 }
