@@ -23,6 +23,9 @@ use crate::{is_attempt_variable, launch::MARKER_VARIABLE, process::Stat, sys};
 
 /// How long any call but a pull may take.
 const PATIENCE: Duration = Duration::from_secs(120);
+/// Between looks at whether a call has ended.
+const SHORT_PAUSE: Duration = Duration::from_millis(2);
+const LONG_PAUSE: Duration = Duration::from_millis(100);
 /// Marks the client, and so the helpers that it starts.
 const CLIENT_MARK: (&str, &str) = ("GANGER_RUNTIME_CLIENT", "1");
 /// Rootless Podman starts these once for all of a user's containers.
@@ -169,9 +172,6 @@ impl Runtime {
         self.path.rsplit('/').next().unwrap_or_default()
     }
 }
-
-const SHORT_PAUSE: Duration = Duration::from_millis(2);
-const LONG_PAUSE: Duration = Duration::from_millis(100);
 
 pub fn captured_or_own(captured: &Env) -> Env {
     let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {

@@ -49,7 +49,6 @@ pub struct Blueprint {
     pub memory: Option<Bytes>,
     pub stop: Stop,
     /// The first pause before a sidecar step runs again.
-    #[serde(default)]
     pub backoff: Span,
     /// A foreign pod has the environment that it would have upstream.
     pub tells_ports: bool,
@@ -59,7 +58,6 @@ pub struct Blueprint {
     pub roster: Arc<Roster>,
     /// Also for a task on the host, which may be the last to leave its job's network.
     pub runtime: Option<Runtime>,
-    #[serde(default)]
     pub cargo: Option<Cargo>,
 }
 

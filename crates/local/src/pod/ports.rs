@@ -23,7 +23,7 @@ const USUAL: Range<u16> = 10_000..32_768;
 /// Dropping it ends this process's share in the reservation.
 pub struct Block {
     pub first: u16,
-    _locked: File,
+    locked: File,
 }
 
 impl Block {
@@ -31,7 +31,7 @@ impl Block {
     pub fn join(first: u16, count: u16) -> io::Result<Self> {
         let file = File::open("/proc/self/ns/net")?;
         lock::share(&file, bytes(first, count))?;
-        Ok(Self { first, _locked: file })
+        Ok(Self { first, locked: file })
     }
 
     /// Finds ports that are free. The same `seed` gets the same ones for as long as they are.
@@ -42,7 +42,7 @@ impl Block {
             let first = range.start + ((seed % blocks + step) % blocks) as u16 * count;
             // Locked before it is checked, so of two who race at least one sees the other.
             let block = Self::join(first, count)?;
-            if !lock::is_held_by_others(&block._locked, bytes(first, count))?
+            if !lock::is_held_by_others(&block.locked, bytes(first, count))?
                 && (first..first + count).all(|port| !avoid.contains(&port) && is_free(port))
             {
                 return Ok(block);
