@@ -1,6 +1,7 @@
 //! The HTTP API. The OpenAPI document is made from the same declarations as the router.
 
 mod actions;
+mod apply;
 mod definitions;
 mod guard;
 mod http;
@@ -99,7 +100,7 @@ fn api() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(sessions::exec))
         .routes(routes!(sessions::attach))
         .routes(routes!(queues::usage))
-        .routes(routes!(queues::apply))
+        .routes(routes!(apply::apply))
         .routes(routes!(queues::list_queues))
         .routes(routes!(queues::remove_queue))
         .routes(routes!(queues::pause_queue))

@@ -33,15 +33,9 @@ pub async fn create_token(
     Payload(NewToken { name, rights, account }): Payload<NewToken>,
 ) -> Reply<IssuedToken> {
     check(&rights)?;
-    let account = account_for(
-        &app,
-        &caller,
-        account.or_else(|| {
-            (app.host.sharing.is_some() && rights.role > AccessRole::Viewer)
-                .then(|| name.to_string())
-        }),
-    )
-    .await?;
+    let needs_account = app.host.sharing.is_some() && rights.role > AccessRole::Viewer;
+    let account = account.or_else(|| needs_account.then(|| name.to_string()));
+    let account = account_for(&app, &caller, account).await?;
     let deed = format!("create the {} token {name}", word(rights.role));
     let (created_at, created_by) = (app.clock.now().timestamp(), caller.name.clone());
     let (token, secret) =

@@ -1,19 +1,21 @@
 //! The one route that members of a team call, with their attempt's pass and no token.
 
+mod news;
+
 use std::{sync::Arc, time::Duration};
 
 use axum::{Extension, Json, extract::State};
 use ganger_api::Error;
 use ganger_control::{load, unavailable};
 use ganger_core::{Checkpoint, Core, Denial, Job, MemberCall};
-use ganger_spec::{Bytes, Name};
+use ganger_spec::Bytes;
 use ganger_task::wire::{
-    CHECKPOINT_BYTES, Charter, Denied, FLAG_BYTES, FlagNews, Saved, SeatNews, TeamCall, TeamNews,
-    TeamRequest,
+    CHECKPOINT_BYTES, Denied, FLAG_BYTES, Saved, TeamCall, TeamNews, TeamRequest,
 };
 use ganger_wiring::Pass;
 use tokio::time::{Instant, timeout_at};
 
+use self::news::{has_news, news};
 use super::http::{Payload, Refusals, Reply};
 use crate::app::App;
 
@@ -110,7 +112,7 @@ fn translate(call: TeamCall) -> Result<Option<MemberCall>, Error> {
         TeamCall::Join { address: text } | TeamCall::Flag { value: text, .. }
             if text.len() > FLAG_BYTES =>
         {
-            return too_large("a flag or an address", format!("{} bytes", FLAG_BYTES));
+            return too_large("a flag or an address", format!("{FLAG_BYTES} bytes"));
         }
         TeamCall::Save(saved) if saved.base64.len() > CHECKPOINT_BYTES.div_ceil(3) * 4 => {
             return too_large("a checkpoint", Bytes(CHECKPOINT_BYTES as u64).to_string());
@@ -136,71 +138,4 @@ fn tell(denial: Denial) -> Result<Denied, Error> {
         Denial::MemberDone(member) => Ok(Denied::MemberDone(member)),
         _ => Err(Error::conflict(denial)),
     }
-}
-
-fn has_news(job: &Job, pass: &Pass, seen: u64) -> bool {
-    let team = job.record().run.team.as_ref().filter(|team| team.version > seen);
-    team.is_some_and(|team| {
-        team.turned > seen
-            || job.seats().iter().any(|seat| seat.term > seen)
-            || job
-                .seat_of(pass.attempt)
-                .is_some_and(|member| flags(job, member, seen).next().is_some())
-    })
-}
-
-fn flags(job: &Job, to: u32, seen: u64) -> impl Iterator<Item = FlagNews> {
-    let (epoch, members) =
-        (job.record().run.team.as_ref().map(|it| it.epoch), job.seats().len() as u32);
-    (0..).zip(job.seats()).flat_map(move |(from, seat)| {
-        let leads = move |link| job.team().is_some_and(|(_, it)| it.leads(link, members, from, to));
-        let new = seat
-            .flags
-            .iter()
-            .filter(move |(link, it)| it.version > seen && Some(it.epoch) == epoch && leads(link));
-        new.map(move |(link, flag)| FlagNews {
-            from,
-            link: link.to_string(),
-            value: flag.value.clone(),
-        })
-    })
-}
-
-/// A standby has none.
-fn news(job: &Job, pass: &Pass, seen: u64) -> TeamNews {
-    let Some((member, team)) = job.seat_of(pass.attempt).zip(job.record().run.team.as_ref()) else {
-        return TeamNews::default();
-    };
-    let seats = (0..).zip(job.seats()).filter(|(_, seat)| seat.term > seen).map(|(id, seat)| {
-        let address = seat.holder.as_ref().map(|holder| holder.address.clone());
-        SeatNews { id, term: seat.term, address, is_done: seat.is_done }
-    });
-    TeamNews {
-        version: team.version,
-        epoch: team.epoch,
-        is_ending: team.parting.is_some(),
-        failure: team.parting.as_ref().and_then(|parting| parting.failure.clone()),
-        charter: (seen == 0).then(|| charter(job, member)).flatten(),
-        seats: seats.collect(),
-        flags: flags(job, member, seen).collect(),
-        ..TeamNews::default()
-    }
-}
-
-fn charter(job: &Job, id: u32) -> Option<Charter> {
-    let ((_, team), members, record) = (job.team()?, job.seats().len() as u32, job.record());
-    let by_link = |ids: &dyn Fn(&Name) -> Vec<u32>| {
-        team.links.keys().map(|link| (link.to_string(), ids(link))).collect()
-    };
-    Some(Charter {
-        id,
-        term: job.seats()[id as usize].term,
-        members,
-        neighbours: by_link(&|link| team.neighbours(link, members, id)),
-        senders: by_link(&|link| {
-            (0..members).filter(|from| team.leads(link, members, *from, id)).collect()
-        }),
-        heartbeat_millis: team.heartbeat.map(|limit| limit.as_micros() / 1000),
-        key: ganger_wiring::team_key(&job.plan().submission, record.id, record.run.number)?,
-    })
 }
