@@ -4,12 +4,8 @@ use std::path::PathBuf;
 
 use ganger_api::Applied;
 use ganger_jobfile::Purpose;
-use ganger_spec::TemplateSpec;
 
-use super::{
-    file::{self, Sorted},
-    standing, submit,
-};
+use super::{file, request, standing};
 use crate::{
     client::Client,
     error::{Exit, Result},
@@ -29,15 +25,13 @@ pub struct Args {
 }
 
 pub async fn apply(client: &Client, args: Args, format: Format) -> Result<Exit> {
-    let Sorted { jobs, lasting: mut request } =
-        file::read(client, Purpose::Apply, &args.file).await?;
-    request.templates.extend(jobs.into_iter().map(|job| TemplateSpec { job, max_runs: None }));
-    let of_services = request.services.iter_mut().map(|it| &mut it.job);
+    let sorted = file::read(client, Purpose::Apply, &args.file).await?;
+    let mut lasting = sorted.with_schedules_stored().lasting;
+    let of_services = lasting.services.iter_mut().map(|it| &mut it.job);
     of_services
-        .chain(request.templates.iter_mut().map(|it| &mut it.job))
+        .chain(lasting.templates.iter_mut().map(|it| &mut it.job))
         .for_each(|job| job.on_host |= args.on_host);
-    request.folder = client.runs_tasks_here().then(submit::folder).transpose()?;
-    let all = client.apply(&request).await?;
+    let all = request::apply(client, lasting).await?;
     for applied in &all {
         let line = |Applied { kind, name, outcome, .. }: &_| {
             format!("{} {name} {}", word(kind), word(outcome))

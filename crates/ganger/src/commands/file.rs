@@ -4,7 +4,7 @@ use std::path::Path;
 
 use ganger_api::Apply;
 use ganger_jobfile::{Contents, Definition, Document, Purpose, Setting, Source};
-use ganger_spec::{JobSpec, Name};
+use ganger_spec::{JobSpec, Name, TemplateSpec};
 
 use crate::{client::Client, error::Result, view::out};
 
@@ -15,12 +15,21 @@ pub struct Sorted {
     pub lasting: Apply,
 }
 
-pub async fn read(client: &Client, purpose: Purpose, path: &Path) -> Result<Sorted> {
-    let source = Source::read(path)?;
-    Ok(sort(show_warnings(source.parse(&setting(client, purpose, &source).await?)?)))
+impl Sorted {
+    /// Counts the jobs that have a schedule among what lasts.
+    pub fn with_schedules_stored(mut self) -> Self {
+        let schedules = self.jobs.extract_if(.., |job| job.schedule.is_some());
+        self.lasting.templates.extend(schedules.map(|job| TemplateSpec { job, max_runs: None }));
+        self
+    }
 }
 
-pub async fn setting(client: &Client, purpose: Purpose, source: &Source) -> Result<Setting> {
+pub async fn read(client: &Client, purpose: Purpose, path: &Path) -> Result<Sorted> {
+    let source = Source::read(path)?;
+    Ok(sort(show_warnings(parse(client, purpose, &source).await?)))
+}
+
+pub async fn parse(client: &Client, purpose: Purpose, source: &Source) -> Result<Contents> {
     let mut setting = Setting::from(purpose);
     if source.may_hold_manifests() {
         let stored = client.definitions().await?.into_iter().map(|stored| Definition {
@@ -31,7 +40,7 @@ pub async fn setting(client: &Client, purpose: Purpose, source: &Source) -> Resu
         setting.stored = stored.collect();
         setting.cluster_namespace = client.cluster_namespace().await?;
     }
-    Ok(setting)
+    Ok(source.parse(&setting)?)
 }
 
 pub fn show_warnings(Contents { documents, warnings }: Contents) -> Vec<Document> {

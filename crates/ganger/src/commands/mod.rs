@@ -26,6 +26,7 @@ pub mod ls;
 pub mod node;
 mod operator_options;
 pub mod queue;
+pub mod request;
 pub mod run;
 pub mod serve;
 pub mod server;

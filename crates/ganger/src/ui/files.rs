@@ -5,16 +5,15 @@ use axum::{
     body::Bytes,
     extract::{Path, State},
 };
-use ganger_api::Submit;
-use ganger_jobfile::{Purpose, Source};
-use ganger_spec::{JobId, JobSpec, TemplateSpec};
+use ganger_jobfile::{Contents, Purpose, Source};
+use ganger_spec::JobId;
 use serde_json::{Value, json};
 
 use crate::{
     client::Client,
     commands::{
         file::{self, Sorted},
-        submit,
+        request,
     },
     error::Result,
 };
@@ -22,23 +21,16 @@ use crate::{
 /// Does what `ganger submit` would, or `ganger apply` if the file has only what lasts.
 pub async fn submit(State(client): State<Client>, body: Bytes) -> Result<Json<Value>> {
     let source = Source::decode(&body, "pasted.yaml")?;
-    let mut setting = file::setting(&client, Purpose::Check, &source).await?;
-    let jobs = file::sort(source.parse(&setting)?.documents).jobs;
-    let runs_now = jobs.iter().any(|job| job.schedule.is_none());
-    setting.purpose = if runs_now { Purpose::Submit } else { Purpose::Apply };
-    let contents = source.parse(&setting)?;
-    let warnings: Vec<_> = contents.warnings.iter().map(ToString::to_string).collect();
-    let Sorted { mut jobs, mut lasting } = file::sort(contents.documents);
-    let schedules = jobs.extract_if(.., |job| job.schedule.is_some());
-    lasting.templates.extend(schedules.map(|job| TemplateSpec { job, max_runs: None }));
+    // Of the purposes that take every kind, it is the one that refuses what could not run.
+    let Contents { documents, warnings } = file::parse(&client, Purpose::Convert, &source).await?;
+    let warnings: Vec<_> = warnings.iter().map(ToString::to_string).collect();
+    let Sorted { jobs, lasting } = file::sort(documents).with_schedules_stored();
 
-    let folder = client.runs_tasks_here().then(submit::folder).transpose()?;
-    lasting.folder.clone_from(&folder);
-    let applied = if lasting.is_empty() { Vec::new() } else { client.apply(&lasting).await? };
-    let captures = folder.is_some() && jobs.iter().any(JobSpec::captures_env);
-    let env = captures.then(submit::environment).unwrap_or_default();
-    let request = Submit { jobs, folder, env, key: Some(submit::key()?), snapshot: None };
-    let jobs = if runs_now { client.submit(&request).await? } else { Vec::new() };
+    let applied = request::apply(&client, lasting).await?;
+    let jobs = match jobs.is_empty() {
+        true => Vec::new(),
+        false => client.submit(&request::for_jobs(&client, jobs, None)?).await?,
+    };
     Ok(Json(json!({"jobs": jobs, "applied": applied, "warnings": warnings})))
 }
 
