@@ -7,7 +7,7 @@ use crate::{
     client::{Client, Events},
     error::{Exit, Result},
     target::Target,
-    view::{Format, job::event_line},
+    view::{Format, job::event_line, words},
 };
 
 #[derive(clap::Args)]
@@ -36,9 +36,8 @@ pub async fn events(client: &Client, args: Args, format: Format) -> Result<Exit>
     let mut events = Events::new(client, job, args.follow);
     while let Some(event) = events.next().await? {
         if concerns(&event, &part) {
-            let time = zone.to_datetime(event.at).strftime("%F %T");
-            let by = event.by.as_ref().map(|actor| format!(" (by {actor})")).unwrap_or_default();
-            format.print(&event, |event| format!("{time}  {}{by}", event_line(event)))?;
+            format
+                .print(&event, |it| words::history(it.at, &zone, event_line(it), it.by.as_ref()))?;
         }
     }
     Ok(Exit::SUCCESS)

@@ -81,7 +81,7 @@ fn add_template(facts: &mut Table, template: &Template) {
     }
 }
 
-pub fn instances(service: &Service) -> Table {
+fn instances(service: &Service) -> Table {
     let mut table = Table::default();
     table.row(["INDEX", "JOB", "REVISION", "STATE", "NODE", "ADDRESS", "UP"]);
     for it in &service.instances {

@@ -5,7 +5,7 @@ use std::{fmt::Display, time::Duration};
 pub use ganger_api::word;
 use ganger_api::{Counts, Reason};
 use ganger_spec::{Bytes, Name, Span};
-use jiff::Timestamp;
+use jiff::{Timestamp, tz::TimeZone};
 
 use super::out::harmless;
 
@@ -44,6 +44,12 @@ pub fn age(time: Timestamp) -> String {
         past @ 1.. => format!("{} ago", Span::secs(past.unsigned_abs()).rough()),
         future => format!("in {}", Span::secs(future.unsigned_abs()).rough()),
     }
+}
+
+/// A line of a history: when, what, and who asked for it.
+pub fn history(at: Timestamp, zone: &TimeZone, what: impl Display, by: Option<&Name>) -> String {
+    let by = by.map(|actor| format!(" (by {actor})")).unwrap_or_default();
+    format!("{}  {what}{by}", zone.to_datetime(at).strftime("%F %T"))
 }
 
 /// `2 running, 7 succeeded`.

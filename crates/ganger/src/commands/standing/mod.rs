@@ -113,18 +113,17 @@ async fn show_culprit(client: &Client, service: &Standing, operation: &Operation
 }
 
 fn is_outcome(event: &StandingEvent) -> bool {
-    event
-        .kind
-        .split_once('_')
-        .is_some_and(|it| matches!(it, ("deploy" | "bounce", "succeeded" | "failed")))
+    matches!(
+        event.kind.as_str(),
+        "deploy_succeeded" | "deploy_failed" | "bounce_succeeded" | "bounce_failed"
+    )
 }
 
 pub async fn events(client: &Client, id: JobId, follows: bool, format: Format) -> Result<Exit> {
     let zone = TimeZone::system();
     let line = |event: &StandingEvent| {
-        let time = zone.to_datetime(event.at).strftime("%F %T");
-        let by = event.by.as_ref().map(|actor| format!(" (by {actor})")).unwrap_or_default();
-        format!("{time}  [{} {}] {}{by}", event.id, event.name, out::harmless(&event.message))
+        let what = format!("[{} {}] {}", event.id, event.name, out::harmless(&event.message));
+        words::history(event.at, &zone, what, event.by.as_ref())
     };
     follow(client, id, follows, |event| format.print(event, line)).await.map(|()| Exit::SUCCESS)
 }
