@@ -10,7 +10,8 @@ use crate::{Amounts, Change, Core, Dimension, Slot, Time};
 /// Use counts for half as much after this long.
 const HALF_LIFE: Span = Span::secs(86_400);
 
-/// What one user's attempts have reserved in one queue, times how long they ran. It outlives their jobs.
+/// What one user's attempts have reserved in one queue, times how long they ran. It outlives
+/// their jobs.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bill {
     pub attempts: u64,
