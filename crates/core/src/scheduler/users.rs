@@ -10,7 +10,8 @@ use crate::{Amounts, Change, Core, Dimension, Slot, Time};
 /// Use counts for half as much after this long.
 const HALF_LIFE: Span = Span::secs(86_400);
 
-/// What one user's attempts have reserved in one queue, times how long they ran. It outlives their jobs.
+/// What one user's attempts have reserved in one queue, times how long they ran. It outlives
+/// their jobs.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bill {
     pub attempts: u64,
@@ -56,7 +57,7 @@ impl Bill {
         self.cpu_seconds += over_time(Dimension::Cpu) / 1000.0;
         self.gpu_seconds += over_time(Dimension::Gpu) / 1000.0;
         self.byte_seconds += over_time(Dimension::Memory);
-        let share = amounts.dominant_share(total) as f64 / Amounts::WHOLE as f64;
+        let share = amounts.dominant_fraction(total);
         (self.recent, self.updated) = (self.recent(now) + share * (1.0 - faded(took)), now);
     }
 }

@@ -2,18 +2,12 @@
 
 use std::{fmt::Display, time::Duration};
 
+pub use ganger_api::word;
 use ganger_api::{Counts, Reason};
 use ganger_spec::{Bytes, Name, Span};
-use jiff::Timestamp;
-use serde::Serialize;
+use jiff::{Timestamp, tz::TimeZone};
 
 use super::out::harmless;
-
-/// A state or a role, spelt as in JSON.
-pub fn word(value: impl Serialize) -> String {
-    let value = serde_json::to_value(value).unwrap_or_default();
-    value.as_str().unwrap_or_default().to_owned()
-}
 
 pub fn or_dash(value: Option<impl Display>) -> String {
     value.map_or_else(|| "-".into(), |value| value.to_string())
@@ -50,6 +44,12 @@ pub fn age(time: Timestamp) -> String {
         past @ 1.. => format!("{} ago", Span::secs(past.unsigned_abs()).rough()),
         future => format!("in {}", Span::secs(future.unsigned_abs()).rough()),
     }
+}
+
+/// A line of a history: when, what, and who asked for it.
+pub fn history(at: Timestamp, zone: &TimeZone, what: impl Display, by: Option<&Name>) -> String {
+    let by = by.map(|actor| format!(" (by {actor})")).unwrap_or_default();
+    format!("{}  {what}{by}", zone.to_datetime(at).strftime("%F %T"))
 }
 
 /// `2 running, 7 succeeded`.

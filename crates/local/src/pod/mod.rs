@@ -21,7 +21,11 @@ mod site;
 mod stage;
 mod workspace;
 
-use std::net::SocketAddr;
+use std::{
+    fmt::Display,
+    io::{self, Write},
+    net::SocketAddr,
+};
 
 use ganger_core::{Exit, Stop};
 use ganger_spec::Env;
@@ -88,10 +92,38 @@ impl Outcome {
         if let Exit::CouldNotStart { cause, .. }
         | Exit::Lost(cause)
         | Exit::Evicted(cause)
-        | Exit::Unhealthy(cause) = &mut self.exit
+        | Exit::Unhealthy(cause)
+        | Exit::OutputsNotKept(cause) = &mut self.exit
         {
             cause.truncate(cause.floor_char_boundary(crate::journal::TEXT_BYTES));
         }
         self
+    }
+}
+
+/// For a runner or a cleaner, whose standard error is the attempt's log. It is one write, so that
+/// no task's output lands within the line.
+fn say(words: impl Display) {
+    let _ = io::stderr().write_all(format!("ganger: {words}\n").as_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::journal::TEXT_BYTES;
+
+    #[test]
+    fn whatever_a_runner_says_is_cut_to_fit_the_journal() {
+        let ways: [fn(String) -> Exit; 5] = [
+            |cause| Exit::CouldNotStart { code: 126, cause },
+            Exit::Lost,
+            Exit::Evicted,
+            Exit::Unhealthy,
+            Exit::OutputsNotKept,
+        ];
+        for exit in ways {
+            let outcome = Outcome { exit: exit("x".repeat(2 * TEXT_BYTES)), stopped: false };
+            assert_eq!(outcome.bounded().exit, exit("x".repeat(TEXT_BYTES)));
+        }
     }
 }

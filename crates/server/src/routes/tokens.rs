@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use axum::{Json, extract::State};
-use ganger_api::{AccessRole, Error, IssuedToken, NewToken, Rights, Token};
-use ganger_control::{TokenRecord, view};
+use ganger_api::{AccessRole, Error, IssuedToken, NewToken, Rights, Token, word};
+use ganger_control::TokenRecord;
 use ganger_local::Account;
 
 use super::http::{Payload, Refusals, Reply, TokenPath};
@@ -33,17 +33,11 @@ pub async fn create_token(
     Payload(NewToken { name, rights, account }): Payload<NewToken>,
 ) -> Reply<IssuedToken> {
     check(&rights)?;
-    let account = account_for(
-        &app,
-        &caller,
-        account.or_else(|| {
-            (app.host.sharing.is_some() && rights.role > AccessRole::Viewer)
-                .then(|| name.to_string())
-        }),
-    )
-    .await?;
-    let deed = format!("create the {} token {name}", rights.role.as_str());
-    let (created_at, created_by) = (view::timestamp(app.clock.now()), caller.name.clone());
+    let needs_account = app.host.sharing.is_some() && rights.role > AccessRole::Viewer;
+    let account = account.or_else(|| needs_account.then(|| name.to_string()));
+    let account = account_for(&app, &caller, account).await?;
+    let deed = format!("create the {} token {name}", word(rights.role));
+    let (created_at, created_by) = (app.clock.now().timestamp(), caller.name.clone());
     let (token, secret) =
         (Token { name, rights, account, created_at, created_by }, access::new_secret()?);
     let record = TokenRecord { token: token.clone(), hash: access::hash(&secret) };
