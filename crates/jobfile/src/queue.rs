@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU16;
 
-use ganger_spec::{Name, Order, Path, Problem, QueueSpec, Resources};
+use ganger_spec::{Order, QueueSpec};
 
 use crate::{
     fields::{Level, is_common},
@@ -20,7 +20,7 @@ pub fn read(reader: &mut Reader, document: &Node) -> Option<QueueSpec> {
     if document.entry("name").is_none_or(|entry| entry.node.is_null()) {
         return reader.report(document.at, "a queue needs a `name`");
     }
-    reader.add_problems(document, problems(&queue));
+    reader.add_problems(document, queue.problems());
     Some(queue)
 }
 
@@ -48,36 +48,4 @@ fn field(reader: &mut Reader, entry: &Entry, queue: &mut QueueSpec) {
         "fair_share" => queue.fair_share = reader.flag(node),
         key => reader.complain(entry.at, Level::Queue.refuse(key)),
     }
-}
-
-/// What is wrong whatever the other queues are. The rest takes a server to find.
-fn problems(queue: &QueueSpec) -> Vec<Problem> {
-    let mut problems = Vec::new();
-    let mut report = |field: &[&str], message: &str| {
-        let path = Path(field.iter().copied().map(str::to_owned).collect());
-        problems.push(Problem { path, message: message.to_owned() });
-    };
-    if queue.parent.as_ref() == Some(&queue.name) {
-        report(&["parent"], "a queue cannot be its own parent");
-    }
-    for (name, guaranteed) in amounts(&queue.guarantee) {
-        if amounts(&queue.ceiling).any(|(limited, most)| limited == name && most < guaranteed) {
-            report(&["guarantee", name], "is more than the `ceiling`");
-        }
-    }
-    for (name, _) in amounts(&queue.per_gpu).filter(|(it, _)| !matches!(*it, "cpu" | "memory")) {
-        report(&["per_gpu", name], "only `cpu` and `memory` have defaults for each GPU");
-    }
-    problems
-}
-
-fn amounts(resources: &Resources) -> impl Iterator<Item = (&str, u64)> {
-    let Resources { cpu, memory, gpu, named } = resources;
-    let built_in = [
-        cpu.map(|cpu| ("cpu", cpu.0)),
-        memory.map(|memory| ("memory", memory.0)),
-        gpu.map(|gpu| ("gpu", gpu.0)),
-    ];
-    let named = named.iter().map(|(name, amount)| (Name::as_str(name), amount.0));
-    built_in.into_iter().flatten().chain(named)
 }

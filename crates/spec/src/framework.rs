@@ -53,9 +53,8 @@ impl JobSpec {
             let is_alone =
                 self.tasks.values().filter(|it| it.role() == Role::Main).nth(1).is_none();
             let has_role = TENSORFLOW_ROLES.contains(&name.as_str());
-            let is_swept = task.each.is_some() || !task.matrix.is_empty();
             let is_rank = is_alone || has_role || task.replicas.is_some() || task.gang.is_some();
-            (is_rank && !is_swept).then_some(framework)
+            (is_rank && !task.is_swept()).then_some(framework)
         })
     }
 

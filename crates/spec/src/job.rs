@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use crate::{
     Condition, File, FileSet, Framework, JobRef, Name, Policy, Role, Schedule, Span, SuccessRule,
-    TaskSpec, task::is_default,
+    TaskSpec, is_default,
 };
 
 /// Environment variables by name.

@@ -1,6 +1,9 @@
 //! The one job model. Every file format and the API are translated into it; it does no IO.
 
 mod calendar;
+mod command;
+mod condition;
+mod exit_codes;
 mod framework;
 mod graph;
 mod job;
@@ -12,9 +15,12 @@ mod on_host;
 mod outputs;
 mod placement;
 mod policy;
+mod probe;
+mod problem;
 mod process;
 mod queue;
 mod reference;
+mod resources;
 mod schedule;
 mod service;
 mod shrink;
@@ -28,6 +34,9 @@ mod units;
 mod validate;
 
 pub use calendar::Calendar;
+pub use command::Command;
+pub use condition::Condition;
+pub use exit_codes::ExitCodes;
 pub use framework::Framework;
 pub use graph::{Edge, Graph, TaskIx};
 pub use job::{Env, JobSpec};
@@ -37,18 +46,24 @@ pub use network::{Port, PortNumber};
 pub use outputs::Patterns;
 pub use placement::{Gang, LabelTest, Placement, Relation, Restart, Strategy};
 pub use policy::{Action, Indexes, Policy, SuccessRule, Trigger};
+pub use probe::{Liveness, Probe};
+pub use problem::{Path, Problem};
 pub use process::{Container, MemoryLimit, Process, Pull};
 pub use queue::{Order, QueueSpec};
 pub use reference::{Peer, Reference};
+pub use resources::Resources;
 pub use schedule::{Overlap, Schedule, TemplateSpec};
-pub use service::{Balancer, Deploy, Liveness, PORT_VARIABLE, Rollout, ServiceSpec};
+pub use service::{Balancer, Deploy, Rollout, ServiceSpec};
 pub use signal::Signal;
 pub use snapshot::{Digest, SnapshotId, WORK_FOLDER};
 pub use sweep::Item;
-pub use task::{
-    Command, Condition, ExitCodes, Input, OnLost, Probe, Resources, Role, StopScope, TaskSpec,
-};
+pub use task::{Input, OnLost, Role, StopScope, TaskSpec};
 pub use team::{Link, Team};
 pub use text::{BadValue, closest};
 pub use units::{Bytes, Milli, Span};
-pub use validate::{Path, Problem, validate};
+pub use validate::validate;
+
+/// A field that has its default is left out when it is written.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

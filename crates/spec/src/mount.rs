@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, str::FromStr};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{BadValue, Name, task::is_default};
+use crate::{BadValue, Name, is_default};
 
 /// It has exactly one of `host`, `files` and `folder`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -33,7 +33,7 @@ impl Name {
         Self(name[..name.floor_char_boundary(limits::NAME_BYTES)].into())
     }
 
-    pub fn looks_like_job_id(&self) -> bool {
+    pub(crate) fn looks_like_job_id(&self) -> bool {
         is_id(&self.0)
     }
 }

@@ -72,9 +72,4 @@ impl JobSpec {
         let of_task = self.tasks.values().map(|it| (it.replica_count(), it.ports.len() as u64));
         of_task.fold(0, |sum, (replicas, ports)| sum.saturating_add(replicas.saturating_mul(ports)))
     }
-
-    /// Whether it needs a container runtime, where attempts are processes.
-    pub fn needs_containers(&self) -> bool {
-        !self.on_host && self.tasks.values().any(|task| task.has_image())
-    }
 }

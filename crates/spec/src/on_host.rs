@@ -1,30 +1,13 @@
 //! Making a job that was written for containers fit to run as plain processes.
 
-use crate::{Bytes, JobSpec, MemoryLimit, Milli, Path, Problem, Resources};
-
-impl Resources {
-    /// These with `times` of `other` added. Shares of GPUs add up to whole devices.
-    pub fn plus(mut self, other: &Self, times: u64) -> Self {
-        let add = |own: Option<u64>, other: u64| {
-            own.unwrap_or(0).saturating_add(other.saturating_mul(times))
-        };
-        let milli = |own: Option<Milli>, other: Milli| {
-            Milli(add(own.map(|it| it.0), other.0)).min(Milli::MAX)
-        };
-        self.cpu = other.cpu.map(|cpu| milli(self.cpu, cpu)).or(self.cpu);
-        let memory = other.memory.map(|more| Bytes(add(self.memory.map(|it| it.0), more.0)));
-        self.memory = memory.map(|sum| sum.min(Bytes::MAX)).or(self.memory);
-        let whole = |gpu: Milli| Milli::whole(gpu.0.div_ceil(Milli::ONE.0));
-        let gpu = other.gpu.map(|gpu| milli(self.gpu, gpu)).or(self.gpu);
-        self.gpu = gpu.map(|gpu| if gpu > Milli::ONE { whole(gpu) } else { gpu });
-        for (name, amount) in &other.named {
-            self.named.insert(name.clone(), milli(self.named.get(name).copied(), *amount));
-        }
-        self
-    }
-}
+use crate::{Bytes, JobSpec, MemoryLimit, Problem};
 
 impl JobSpec {
+    /// Whether it needs a container runtime, where attempts are processes.
+    pub fn needs_containers(&self) -> bool {
+        !self.on_host && self.tasks.values().any(|task| task.has_image())
+    }
+
     /// If the job is `on_host`, gives each task that `hosts_for` another to that one. Returns
     /// what still cannot run there. The job must be valid.
     pub fn settle_on_host(&mut self) -> Vec<Problem> {
@@ -52,13 +35,15 @@ impl JobSpec {
         let mut problems = Vec::new();
         for (name, task) in self.tasks.iter().filter(|(_, task)| task.has_image()) {
             let mut processes = task.init_steps().into_iter().chain(task.main_processes());
-            problems.extend(processes.find(|it| it.run.is_empty()).map(|process| Problem {
-                path: Path(vec!["tasks".into(), name.to_string()]),
-                message: format!(
-                    "its command is inside the image {}, so it cannot run on the host; \
+            problems.extend(processes.find(|it| it.run.is_empty()).map(|process| {
+                Problem::new(
+                    ["tasks", name.as_str()],
+                    format!(
+                        "its command is inside the image {}, so it cannot run on the host; \
                      give it one",
-                    process.image.unwrap_or_default()
-                ),
+                        process.image.unwrap_or_default()
+                    ),
+                )
             }));
         }
         problems

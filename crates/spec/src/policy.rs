@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{BadValue, ExitCodes, JobSpec, Name, Role, Span, task::is_default, text::as_text};
+use crate::{BadValue, ExitCodes, JobSpec, Name, Role, Span, is_default, text::as_text};
 
 /// A task's policies are tried before its job's, and the first that matches decides.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

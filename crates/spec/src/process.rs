@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    BadValue, Bytes, Command, Env, Mount, Name, Probe, TaskSpec, task::is_default, text::as_text,
+    BadValue, Bytes, Command, Env, Mount, Name, Probe, TaskSpec, is_default, text::as_text,
 };
 
 /// An init step, or one of several processes that make up an attempt. What it leaves out is

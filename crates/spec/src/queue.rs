@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Name, Resources, Span, task::is_default};
+use crate::{Name, Problem, Resources, Span, is_default};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -104,5 +104,23 @@ impl QueueSpec {
 
     pub fn min_run(&self) -> Span {
         self.min_run.unwrap_or(Span::secs(60))
+    }
+
+    /// What is wrong whatever the other queues are. The rest takes a server to find.
+    pub fn problems(&self) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        if self.parent.as_ref() == Some(&self.name) {
+            problems.push(Problem::new(["parent"], "a queue cannot be its own parent"));
+        }
+        for (name, guaranteed) in self.guarantee.amounts() {
+            if self.ceiling.amounts().any(|(limited, most)| limited == name && most < guaranteed) {
+                problems.push(Problem::new(["guarantee", name], "is more than the `ceiling`"));
+            }
+        }
+        for (name, _) in self.per_gpu.amounts().filter(|(it, _)| !matches!(*it, "cpu" | "memory")) {
+            let message = "only `cpu` and `memory` have defaults for each GPU";
+            problems.push(Problem::new(["per_gpu", name], message));
+        }
+        problems
     }
 }

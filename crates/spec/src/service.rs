@@ -4,11 +4,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Bytes, Command, JobSpec, Milli, Name, OnLost, Port, PortNumber, Probe, Problem, Span, TaskSpec,
-    task::is_default, validate,
+    Bytes, Command, JobSpec, Milli, Name, OnLost, Port, PortNumber, Probe, Problem, Reference,
+    Span, TaskSpec, is_default, validate,
 };
 
-pub const PORT_VARIABLE: &str = "PORT";
+const PORT_VARIABLE: &str = "PORT";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -73,24 +73,6 @@ pub struct Balancer {
     /// From an instance's removal to its stop. The default is 2s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drain: Option<Span>,
-}
-
-/// How to tell that a task which has been ready still works. One that does not is stopped.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Liveness {
-    pub probe: Probe,
-    pub every: Span,
-    /// For one try.
-    pub timeout: Span,
-    /// How many tries in a row must fail.
-    pub failures: u32,
-}
-
-impl Liveness {
-    pub fn of(probe: Probe) -> Self {
-        Self { probe, every: Span::secs(10), timeout: Span::secs(5), failures: 3 }
-    }
 }
 
 impl Deploy {
@@ -182,7 +164,7 @@ impl ServiceSpec {
             task.ports.insert(Name::resembling("port"), PortNumber(None));
         }
         let first = task.ports.keys()[0].clone();
-        let port = format!("$(@port {first})");
+        let port = Reference::Port(None, first.clone()).to_string();
         for probe in task.ready.iter_mut().chain(task.live.as_mut().map(|it| &mut it.probe)) {
             match probe {
                 Probe::Tcp(Port::Named(name)) if name.as_str() == PORT_VARIABLE => {
@@ -211,14 +193,10 @@ impl ServiceSpec {
         if self.job.tasks.len() != 1 {
             return vec![Problem::at("tasks", "a service has exactly one task")];
         }
-        let is_set = |field: &&&str| {
-            let has = |value: serde_json::Result<serde_json::Value>| {
-                value.is_ok_and(|it| it.get(**field).is_some())
-            };
-            **field != "tasks"
-                && (has(serde_json::to_value(&self.job)) || has(serde_json::to_value(self.task())))
-        };
-        let foreign = Self::FOREIGN_FIELDS.iter().filter(is_set);
+        let written = [serde_json::json!(self.job), serde_json::json!(self.task())];
+        let is_set =
+            |field: &str| field != "tasks" && written.iter().any(|it| it.get(field).is_some());
+        let foreign = Self::FOREIGN_FIELDS.iter().filter(|field| is_set(field));
         let mut problems: Vec<_> =
             foreign.map(|it| Problem::at(it, "a service cannot have this")).collect();
         problems.extend(self.faults().map(|(field, message)| Problem::at(field, message)));

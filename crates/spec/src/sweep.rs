@@ -17,10 +17,15 @@ pub enum Item {
 const ITEM_VARIABLE: &str = "GANGER_ITEM";
 
 impl TaskSpec {
+    /// Whether `each` or `matrix` gives its replicas.
+    pub(crate) fn is_swept(&self) -> bool {
+        self.each.is_some() || !self.matrix.is_empty()
+    }
+
     /// Saturates, so that validation can refuse a matrix of any size.
     pub fn replica_count(&self) -> u64 {
         let standbys = self.team.as_ref().map_or(0, |team| u64::from(team.standbys));
-        if self.each.is_none() && self.matrix.is_empty() {
+        if !self.is_swept() {
             return u64::from(self.replicas.unwrap_or(1)) + standbys;
         }
         let sizes = self.each.iter().map(Vec::len).chain(self.matrix.values().map(Vec::len));

@@ -1,14 +1,15 @@
 //! A task: one command, run once or as an array of replicas.
 
-use std::{collections::BTreeMap, fmt, str::FromStr};
+use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    BadValue, Bytes, Container, Env, Framework, Gang, Item, MemoryLimit, Milli, Mount, Name,
-    Placement, Policy, Port, PortNumber, Process, Signal, Span, text::as_text,
+    Command, Condition, Container, Env, ExitCodes, Framework, Gang, Item, Liveness, MemoryLimit,
+    Mount, Name, Placement, Policy, PortNumber, Probe, Process, Resources, Signal, Span, Team,
+    is_default,
 };
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -47,7 +48,7 @@ pub struct TaskSpec {
     pub gang: Option<Gang>,
     /// Its replicas cooperate, in epochs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub team: Option<crate::Team>,
+    pub team: Option<Team>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub placement: Placement,
     /// All of these must hold.
@@ -59,7 +60,7 @@ pub struct TaskSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ready: Option<Probe>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub live: Option<crate::Liveness>,
+    pub live: Option<Liveness>,
     /// Further attempts after the first, for each replica.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retries: u32,
@@ -133,10 +134,6 @@ pub struct TaskSpec {
     pub kubernetes: Option<serde_json::Value>,
 }
 
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
 impl TaskSpec {
     pub fn role(&self) -> Role {
         match (self.sidecar, self.finally) {
@@ -144,6 +141,11 @@ impl TaskSpec {
             (_, true) => Role::Finally,
             _ => Role::Main,
         }
+    }
+
+    /// Those of `after`, and then those of `after_any`.
+    pub fn conditions(&self) -> impl Iterator<Item = (&Name, &Condition)> {
+        self.after.iter().chain(&self.after_any)
     }
 
     pub fn grace(&self) -> Span {
@@ -173,136 +175,6 @@ pub enum Role {
     Finally,
 }
 
-/// Text runs under the shell; a list is executed directly.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(untagged, expecting = "text, or a list of text")]
-pub enum Command {
-    Shell(String),
-    /// `$(NAME)` is replaced if NAME is set, and `$$(NAME)` escapes that.
-    Argv(Vec<String>),
-}
-
-impl Command {
-    pub fn is_empty(&self) -> bool {
-        self.words().is_empty()
-    }
-
-    /// The list, or the text as one word.
-    pub fn words(&self) -> &[String] {
-        match self {
-            Self::Shell(line) => std::slice::from_ref(line),
-            Self::Argv(words) => words,
-        }
-    }
-
-    /// A list whose words reach the program as they are, whatever they hold.
-    pub fn verbatim(words: impl IntoIterator<Item = String>) -> Self {
-        Self::Argv(words.into_iter().map(|word| word.replace("$(", "$$(")).collect())
-    }
-
-    /// One word of a list, with `$(NAME)` replaced by what `lookup` finds.
-    pub fn expand<T: AsRef<str>>(word: &str, lookup: impl Fn(&str) -> Option<T>) -> String {
-        let mut expanded = String::with_capacity(word.len());
-        let mut rest = word;
-        while let Some((before, after)) = rest.split_once("$(") {
-            let escaped = before.strip_suffix('$');
-            expanded.push_str(escaped.unwrap_or(before));
-            let variable = after.split_once(')').filter(|_| escaped.is_none());
-            let found = variable.and_then(|(name, tail)| Some((lookup(name)?, tail)));
-            let (text, tail) =
-                found.as_ref().map_or(("$(", after), |(it, tail)| (it.as_ref(), tail));
-            expanded.push_str(text);
-            rest = tail;
-        }
-        expanded + rest
-    }
-}
-
-impl Default for Command {
-    fn default() -> Self {
-        Self::Argv(Vec::new())
-    }
-}
-
-/// What one replica reserves. Any name but `cpu`, `memory` and `gpu` is a named resource.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
-pub struct Resources {
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cpu: Option<Milli>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub memory: Option<Bytes>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub gpu: Option<Milli>,
-    #[serde(flatten)]
-    pub named: BTreeMap<Name, Milli>,
-}
-
-/// What one task or job waits for in another.
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema,
-)]
-#[serde(rename_all = "snake_case")]
-pub enum Condition {
-    Started,
-    Ready,
-    Succeeded,
-    Failed,
-    Ended,
-}
-
-impl Condition {
-    pub const ALL: [Self; 5] =
-        [Self::Started, Self::Ready, Self::Succeeded, Self::Failed, Self::Ended];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Started => "started",
-            Self::Ready => "ready",
-            Self::Succeeded => "succeeded",
-            Self::Failed => "failed",
-            Self::Ended => "ended",
-        }
-    }
-
-    /// Whether the one who waits runs beside the one waited for, rather than after it.
-    pub fn runs_alongside(self) -> bool {
-        matches!(self, Self::Started | Self::Ready)
-    }
-}
-
-impl FromStr for Condition {
-    type Err = BadValue;
-
-    fn from_str(text: &str) -> Result<Self, BadValue> {
-        Self::ALL.into_iter().find(|known| known.as_str() == text).ok_or_else(|| {
-            let known = Self::ALL.map(Self::as_str);
-            BadValue(match crate::closest(text, known) {
-                Some(meant) => format!("{text:?} is not a condition; did you mean `{meant}`?"),
-                None => format!("{text:?} is not a condition; use {}", known.join(", ")),
-            })
-        })
-    }
-}
-
-impl fmt::Display for Condition {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(self.as_str())
-    }
-}
-
-/// A test of a running task. For readiness, it is tried until it passes once.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Probe {
-    /// This port on the task's machine accepts a connection.
-    #[schema(value_type = String)]
-    Tcp(Port),
-    /// A GET of this `http://` URL answers with a status from 200 to 399.
-    Http(String),
-    /// This command exits with 0.
-    Run(Command),
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Input {
@@ -330,74 +202,9 @@ pub enum StopScope {
     Tree,
 }
 
-/// One exit code, such as `75`, or a range, such as `129-255`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ToSchema)]
-#[schema(value_type = String, example = "129-255")]
-pub struct ExitCodes([u8; 2]);
-
-impl ExitCodes {
-    /// `None` unless both are from 1 and in order.
-    pub fn between(first: u8, last: u8) -> Option<Self> {
-        (1..=last).contains(&first).then_some(Self([first, last]))
-    }
-
-    pub fn contains(self, code: u8) -> bool {
-        (self.0[0]..=self.0[1]).contains(&code)
-    }
-}
-
-impl FromStr for ExitCodes {
-    type Err = BadValue;
-
-    fn from_str(text: &str) -> Result<Self, BadValue> {
-        let (first, last) = text.split_once('-').unwrap_or((text, text));
-        match (first.trim().parse(), last.trim().parse()) {
-            (Ok(first @ 1..), Ok(last)) if first <= last => Ok(Self([first, last])),
-            _ => Err(BadValue(format!(
-                "{text:?} is not an exit code from 1 to 255, or a range such as `129-255`"
-            ))),
-        }
-    }
-}
-
-impl fmt::Display for ExitCodes {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.0 {
-            [first, last] if first == last => write!(f, "{first}"),
-            [first, last] => write!(f, "{first}-{last}"),
-        }
-    }
-}
-
-as_text!(ExitCodes);
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn expand(word: &str) -> String {
-        Command::expand(word, |name| (name == "A").then_some("<$(A)>"))
-    }
-
-    #[test]
-    fn only_variables_that_are_set_are_replaced() {
-        for (word, expanded) in [
-            ("$(A)$(A)", "<$(A)><$(A)>"),
-            ("$$(A)", "$(A)"),
-            ("$(B) $(date +%s) $A ${A} $$ $(A", "$(B) $(date +%s) $A ${A} $$ $(A"),
-            ("$(cat $(A))", "$(cat <$(A)>)"),
-        ] {
-            assert_eq!(expand(word), expanded);
-        }
-    }
-
-    #[test]
-    fn verbatim_words_survive_expansion() {
-        for word in ["$(A)", "$$(A)", "$$$(A)", "$(", "$(($(A)+1))", "$($(A)"] {
-            let Command::Argv(words) = Command::verbatim([word.to_owned()]) else { panic!() };
-            assert_eq!(expand(&words[0]), word);
-        }
-    }
 
     #[test]
     fn backoff_doubles_up_to_ten_minutes() {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Gang, JobSpec, Name, Restart, Span, TaskIx, TaskSpec, task::is_default};
+use crate::{Gang, JobSpec, Name, Restart, Span, TaskIx, TaskSpec, is_default};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

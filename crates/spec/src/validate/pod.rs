@@ -76,7 +76,7 @@ impl Checker<'_> {
             let is_valid = self.job.tasks.get(other).is_some_and(is_fit);
             self.require(is_valid, &["hosts_for"], "must name another task, of one replica");
         }
-        let is_whole = task.framework.is_none() || (task.each.is_none() && task.matrix.is_empty());
+        let is_whole = task.framework.is_none() || !task.is_swept();
         self.require(is_whole, &["framework"], "its ranks are `replicas`, not `each` or `matrix`");
         let may_rank = task.framework.is_none() || !task.finally;
         self.require(may_rank, &["framework"], "a `finally` task has no ranks");

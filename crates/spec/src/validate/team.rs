@@ -16,7 +16,6 @@ impl Checker<'_> {
 
         self.task = Some(name);
         self.at_most(task.replica_count(), limits::TEAM, &["team"], "members and standbys");
-        let is_swept = task.each.is_some() || !task.matrix.is_empty();
         for (field, is_set) in [
             ("sidecar", task.sidecar),
             ("finally", task.finally),
@@ -30,7 +29,7 @@ impl Checker<'_> {
             self.require(!is_set, &["team"], &format!("does not go with `{field}`"));
         }
         self.require(
-            !is_swept || team.standbys == 0,
+            !task.is_swept() || team.standbys == 0,
             &["team", "standbys"],
             "a standby could not take over the parameters that `each` or `matrix` give",
         );
@@ -50,7 +49,7 @@ impl Checker<'_> {
     fn others_come_before(&mut self, team: &Name) {
         let mains = || self.job.tasks.iter().filter(|(_, task)| task.role() == Role::Main);
         let awaited: BTreeSet<_> =
-            mains().flat_map(|(_, task)| task.after.keys().chain(task.after_any.keys())).collect();
+            mains().flat_map(|(_, task)| task.conditions()).map(|(name, _)| name).collect();
         self.task = mains().map(|(name, _)| name).find(|it| *it != team && !awaited.contains(it));
         let advice = format!(
             "the job ends with its team, so `{team}` must wait for this task, unless it is a \

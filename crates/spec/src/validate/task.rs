@@ -1,0 +1,91 @@
+//! The rules for a task's own fields.
+
+use super::Checker;
+use crate::{Bytes, Command, Item, Milli, Name, Patterns, TaskSpec, closest, limits};
+
+impl Checker<'_> {
+    pub(super) fn task(&mut self, name: &Name, task: &TaskSpec) {
+        self.pod(task);
+        self.task_rules(task);
+        self.liveness(task);
+        self.launch_settings(&task.env, &task.shell, &task.workdir, task.timeout);
+        self.sweep(task);
+        self.resources(task);
+        if task.outputs.len() > limits::LIST {
+            self.at_most(task.outputs.len() as u64, limits::LIST as u64, &["outputs"], "patterns");
+        } else if let Err(fault) = Patterns::new(&task.outputs) {
+            self.report(&["outputs"], fault.0);
+        }
+        self.require(task.parallelism != Some(0), &["parallelism"], "must be at least 1");
+        self.require(
+            !(task.sidecar && task.finally),
+            &["finally"],
+            "a sidecar cannot be `finally`",
+        );
+        let retries_apply = task.retry_on.is_empty() || task.retries > 0;
+        self.require(retries_apply, &["retry_on"], "has no effect without `retries`");
+        let is_lone_command = self.job.tasks.len() == 1
+            && task.replica_count() == 1
+            && task.retries == 0
+            && matches!(task.run, Command::Argv(_))
+            && !task.is_pod();
+        self.require(
+            task.input.is_none() || is_lone_command,
+            &["input"],
+            "is for a job of one command, with one replica, no retries and no image",
+        );
+        self.dependencies(name, task, "after", &task.after);
+        self.dependencies(name, task, "after_any", &task.after_any);
+    }
+
+    fn sweep(&mut self, task: &TaskSpec) {
+        let both = task.is_swept() && task.replicas.is_some();
+        self.require(!both, &["replicas"], "`each` and `matrix` set the number of replicas");
+        self.require(task.replicas != Some(0), &["replicas"], "must be at least 1");
+        self.require(!task.each.as_ref().is_some_and(Vec::is_empty), &["each"], "has no items");
+        let counted_by = if task.matrix.is_empty() { "replicas" } else { "matrix" };
+        self.at_most(task.replica_count(), limits::REPLICAS, &[counted_by], "replicas");
+        for item in task.each.iter().flatten() {
+            match item {
+                Item::Text(text) => self.argument(text, &["each"]),
+                Item::Variables(variables) => {
+                    variables
+                        .iter()
+                        .for_each(|(name, value)| self.variable(name, value, &["each"]));
+                }
+            }
+        }
+        for (name, values) in &task.matrix {
+            self.require(!values.is_empty(), &["matrix", name], "has no values");
+            values.iter().for_each(|value| self.variable(name, value, &["matrix", name]));
+        }
+    }
+
+    fn resources(&mut self, task: &TaskSpec) {
+        if let Some(memory) = task.resources.memory.filter(|memory| *memory < Bytes::MIB) {
+            let hint = format!(
+                "{} bytes are too few to run anything; add a unit, as in `512Mi`",
+                memory.0
+            );
+            self.report(&["resources", "memory"], hint);
+        }
+        let gpu = task.resources.gpu.unwrap_or_default();
+        self.require(
+            gpu < Milli::ONE || gpu.0.is_multiple_of(Milli::ONE.0),
+            &["resources", "gpu"],
+            "must be a whole number of devices, or a fraction of one",
+        );
+        // Any name is a resource, so a slip would otherwise ask for something that nobody has.
+        for name in task.resources.named.keys() {
+            let meant = match name.as_str().to_lowercase().as_str() {
+                "cpu" | "cpus" | "cores" => Some("cpu"),
+                "gpu" | "gpus" => Some("gpu"),
+                "mem" | "ram" => Some("memory"),
+                other => closest(other, ["memory"]),
+            };
+            if let Some(meant) = meant {
+                self.report(&["resources", name.as_str()], format!("did you mean `{meant}`?"));
+            }
+        }
+    }
+}
