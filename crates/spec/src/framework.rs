@@ -47,11 +47,10 @@ impl JobSpec {
         (u64::from(largest) > most).then(|| format!("{largest} ranks are over the limit of {most}"))
     }
 
-    fn framework_of(&self, name: &Name, task: &TaskSpec) -> Option<Framework> {
+    /// `is_alone` says that the job has only one main task.
+    fn framework_of(&self, name: &Name, task: &TaskSpec, is_alone: bool) -> Option<Framework> {
         task.framework.or_else(|| {
             let framework = self.framework.filter(|_| task.role() == Role::Main)?;
-            let is_alone =
-                self.tasks.values().filter(|it| it.role() == Role::Main).nth(1).is_none();
             let has_role = TENSORFLOW_ROLES.contains(&name.as_str());
             let is_rank = is_alone || has_role || task.replicas.is_some() || task.gang.is_some();
             (is_rank && !task.is_swept()).then_some(framework)
@@ -60,9 +59,10 @@ impl JobSpec {
 
     /// Tasks of one framework that wait for the same things are one world.
     fn worlds(&self) -> Vec<World> {
+        let is_alone = self.tasks.values().filter(|it| it.role() == Role::Main).nth(1).is_none();
         let mut worlds = BTreeMap::new();
         for (name, task) in &self.tasks {
-            let Some(framework) = self.framework_of(name, task) else { continue };
+            let Some(framework) = self.framework_of(name, task, is_alone) else { continue };
             let apart = (framework == Framework::Mpi).then_some(name);
             let world = worlds
                 .entry((framework as u8, apart, &task.after, &task.after_any))
@@ -93,16 +93,22 @@ impl World {
     fn wire(&self, job: &mut JobSpec) {
         let named_gang = self.tasks.iter().find_map(|(it, _)| job.tasks[it].gang.clone()?.name);
         let gang = named_gang.unwrap_or_else(|| self.tasks[0].0.clone());
-        for (position, (name, _)) in self.tasks.iter().enumerate() {
+        let (size, mut first_rank) = (self.size(), 0);
+        let mut tf_configs = (self.framework == Framework::TensorFlow).then(|| self.tf_configs());
+        for (position, (name, replicas)) in self.tasks.iter().enumerate() {
             let task = &mut job.tasks[name];
-            for (variable, value) in self.variables(position, task) {
+            let mut variables = self.variables(task, first_rank, size);
+            variables
+                .extend(tf_configs.as_mut().and_then(Iterator::next).map(|it| ("TF_CONFIG", it)));
+            first_rank += replicas;
+            for (variable, value) in variables {
                 if !job.env.contains_key(variable) {
                     task.env.entry(variable.into()).or_insert(value);
                 }
             }
             task.framework = None;
             if self.framework == Framework::Mpi {
-                launch_with_mpi(task, self.size(), job.shell.as_deref());
+                launch_with_mpi(task, size, job.shell.as_deref());
                 continue;
             }
             if position == 0 || self.framework == Framework::TensorFlow {
@@ -118,14 +124,19 @@ impl World {
         }
     }
 
-    fn variables(&self, position: usize, task: &TaskSpec) -> Vec<(&'static str, String)> {
+    /// All but `TF_CONFIG`.
+    fn variables(
+        &self,
+        task: &TaskSpec,
+        first_rank: u32,
+        size: u32,
+    ) -> Vec<(&'static str, String)> {
         let leader = &self.tasks[0].0;
         let host = Reference::host(leader, 0).to_string();
         let port = Reference::port(leader, 0, &port_name()).to_string();
-        let plus = self.tasks[..position].iter().map(|(_, replicas)| replicas).sum();
-        let (rank, size) = (Reference::Index { plus }.to_string(), self.size().to_string());
+        let (rank, size) = (Reference::Index { plus: first_rank }.to_string(), size.to_string());
         let gpus = (task.resources.gpu.unwrap_or_default().0 / Milli::ONE.0).max(1).to_string();
-        let (address, cluster) = (format!("{host}:{port}"), self.tf_config(position));
+        let address = format!("{host}:{port}");
         let groups: &[(&[&'static str], &str)] = match self.framework {
             Framework::PyTorch => &[
                 (&["MASTER_ADDR", "PET_MASTER_ADDR"], &host),
@@ -136,7 +147,7 @@ impl World {
                 (&["LOCAL_RANK"], "0"),
                 (&["LOCAL_WORLD_SIZE"], "1"),
             ],
-            Framework::TensorFlow => &[(&["TF_CONFIG"], &cluster)],
+            Framework::TensorFlow => &[],
             Framework::Jax => &[
                 (&["JAX_COORDINATOR_ADDRESS"], &address),
                 (&["COORDINATOR_ADDRESS"], &host),
@@ -163,22 +174,22 @@ impl World {
         groups.flat_map(|(names, value)| names.iter().map(|it| (*it, value.to_string()))).collect()
     }
 
-    fn tf_config(&self, position: usize) -> String {
-        let mut cluster = BTreeMap::<_, Vec<_>>::new();
-        let mut plus = 0;
-        for (at, (name, replicas)) in self.tasks.iter().enumerate() {
-            let addresses = cluster.entry(tensorflow_role(name)).or_default();
-            if at == position {
-                plus = addresses.len() as u32;
-            }
+    /// One for each task, in order.
+    fn tf_configs(&self) -> impl Iterator<Item = String> {
+        let (mut cluster, mut places) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for (name, replicas) in &self.tasks {
+            let role = tensorflow_role(name);
+            let addresses = cluster.entry(role).or_default();
+            places.push((role, Reference::Index { plus: addresses.len() as u32 }));
             addresses.extend((0..*replicas).map(|index| {
                 let port = Reference::port(name, index, &port_name());
                 format!("{}:{port}", Reference::host(name, index))
             }));
         }
-        let (cluster, index) = (serde_json::json!(cluster), Reference::Index { plus });
-        let role = tensorflow_role(&self.tasks[position].0);
-        format!(r#"{{"cluster":{cluster},"task":{{"type":"{role}","index":{index}}}}}"#)
+        let cluster = serde_json::json!(cluster).to_string();
+        places.into_iter().map(move |(role, index)| {
+            format!(r#"{{"cluster":{cluster},"task":{{"type":"{role}","index":{index}}}}}"#)
+        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! A job: named tasks, and what applies to all of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -139,6 +139,12 @@ impl JobSpec {
 
     pub fn queue(&self) -> Name {
         self.queue.clone().unwrap_or_else(crate::QueueSpec::default_name)
+    }
+
+    /// The tasks that another waits for to be started or ready.
+    pub(crate) fn awaited_alongside(&self) -> BTreeSet<&Name> {
+        let conditions = self.tasks.values().flat_map(TaskSpec::conditions);
+        conditions.filter(|(_, it)| it.runs_alongside()).map(|(name, _)| name).collect()
     }
 
     /// Those that apply to the task, in the order in which they are tried.

@@ -1,5 +1,7 @@
 //! Making a job that was written for containers fit to run as plain processes.
 
+use indexmap::IndexMap;
+
 use crate::{Bytes, JobSpec, MemoryLimit, Problem};
 
 impl JobSpec {
@@ -14,8 +16,9 @@ impl JobSpec {
         if !self.on_host {
             return Vec::new();
         }
-        let hosts: Vec<_> = self.tasks.extract_if(.., |_, task| task.hosts_for.is_some()).collect();
-        for (name, host) in hosts {
+        let hosts: IndexMap<_, _> =
+            self.tasks.extract_if(.., |_, task| task.hosts_for.is_some()).collect();
+        for host in hosts.values() {
             let Some(task) = host.hosts_for.as_ref().and_then(|it| self.tasks.get_mut(it)) else {
                 continue;
             };
@@ -25,10 +28,10 @@ impl JobSpec {
             });
             task.memory_limit = Some(MemoryLimit(limit.map(|it| it.min(Bytes::MAX))));
             task.resources = task.resources.clone().plus(&host.resources, host.replica_count());
-            for task in self.tasks.values_mut() {
-                task.after.remove(&name);
-                task.after_any.remove(&name);
-            }
+        }
+        for task in self.tasks.values_mut() {
+            task.after.retain(|name, _| !hosts.contains_key(name));
+            task.after_any.retain(|name, _| !hosts.contains_key(name));
         }
         let restarts = self.all_policies().any(|policy| policy.action.restarts());
         self.max_restarts = self.max_restarts.filter(|_| restarts);

@@ -60,15 +60,14 @@ impl JobSpec {
 
     /// For each task. The replicas of a plain array take turns, unless it states a `parallelism`.
     fn copies_at_once(&self) -> Vec<u64> {
-        let conditions = self.tasks.values().flat_map(|it| it.after.iter().chain(&it.after_any));
-        let servers: Vec<_> = conditions.filter(|(_, it)| it.runs_alongside()).collect();
+        let servers = self.awaited_alongside();
         let copies = |(name, task): (&Name, &TaskSpec)| {
             let has_peers = task.gang.is_some()
                 || task.sidecar
                 || task.framework.or(self.framework).is_some()
                 || task.hosts_for.is_some()
                 || !(task.hostnames.is_empty() && task.ports.is_empty())
-                || servers.iter().any(|(server, _)| *server == name);
+                || servers.contains(name);
             let most = task.parallelism.unwrap_or(if has_peers { u32::MAX } else { 1 });
             task.replica_count().min(most.into())
         };

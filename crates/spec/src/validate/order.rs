@@ -33,10 +33,7 @@ impl Checker<'_> {
     }
 
     pub(super) fn servers(&mut self) {
-        let tasks = &self.job.tasks;
-        let conditions = tasks.values().flat_map(|task| task.after.iter().chain(&task.after_any));
-        let awaited: std::collections::BTreeSet<_> =
-            conditions.filter(|(_, it)| it.runs_alongside()).map(|(name, _)| name).collect();
+        let (tasks, awaited) = (&self.job.tasks, self.job.awaited_alongside());
         let servers = tasks.iter().filter(|(name, task)| task.sidecar || awaited.contains(name));
         let replicas =
             servers.fold(0, |sum: u64, (_, task)| sum.saturating_add(task.replica_count()));
