@@ -43,7 +43,10 @@ impl JobSpec {
         if self.framework.is_some() && worlds.is_empty() {
             return Some("it is not clear which tasks are ranks: move it into them".into());
         }
-        let (largest, most) = (worlds.iter().map(World::size).max()?, limits::PORTS);
+        // Each TensorFlow rank takes one of the job's ports, whichever world it is in.
+        let listening = worlds.iter().filter(|it| it.framework == Framework::TensorFlow);
+        let listening = listening.map(World::size).fold(0, u32::saturating_add);
+        let (largest, most) = (worlds.iter().map(World::size).max()?.max(listening), limits::PORTS);
         (u64::from(largest) > most).then(|| format!("{largest} ranks are over the limit of {most}"))
     }
 
@@ -216,4 +219,27 @@ fn launch_with_mpi(task: &mut TaskSpec, ranks: u32, job_shell: Option<&str>) {
         }
     }
     task.run = Command::Argv(words);
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use crate::{JobSpec, validate};
+
+    #[test]
+    fn tensorflow_worlds_that_cannot_all_have_ports_are_refused_before_they_are_wired() {
+        let mut job: JobSpec =
+            from_value(json!({"name": "j", "framework": "tensorflow", "tasks": {
+                "a": {"run": "x", "replicas": 3000},
+                "b": {"run": "x", "replicas": 3000, "after": {"a": "succeeded"}},
+            }}))
+            .unwrap();
+        assert_eq!(
+            validate(&job)[0].to_string(),
+            "framework: 6000 ranks are over the limit of 4000"
+        );
+        job.framework = Some(super::Framework::PyTorch);
+        assert_eq!(validate(&job), []);
+    }
 }
