@@ -1,6 +1,6 @@
 //! Text with references in it, and Kubernetes' `$(VAR)`.
 
-use ganger_spec::{Reference, limits};
+use ganger_spec::{Command, Reference, limits};
 use serde_json::Value;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -124,7 +124,7 @@ impl Text {
 
     /// For a word of `run` or `args`, where every `$(` is special.
     pub fn to_word(&self) -> String {
-        self.written(|literal| literal.replace("$(", "$$("))
+        self.written(Command::escape)
     }
 
     fn written(&self, escape: impl Fn(&str) -> String) -> String {

@@ -27,7 +27,19 @@ impl Command {
 
     /// A list whose words reach the program as they are, whatever they hold.
     pub fn verbatim(words: impl IntoIterator<Item = String>) -> Self {
-        Self::Argv(words.into_iter().map(|word| word.replace("$(", "$$(")).collect())
+        Self::Argv(words.into_iter().map(|word| Self::escape(&word)).collect())
+    }
+
+    /// A word that [`expand`](Self::expand) turns back into this.
+    pub fn escape(word: &str) -> String {
+        word.replace("$(", "$$(")
+    }
+
+    /// The words that run `text` under a task's `shell`, or else its job's. They are not escaped.
+    pub fn script(shell: Option<&str>, text: &str) -> Vec<String> {
+        let shell = shell.unwrap_or("sh");
+        let words = shlex::split(shell).filter(|words| !words.is_empty());
+        [words.unwrap_or_else(|| vec![shell.into()]), vec!["-c".into(), text.into()]].concat()
     }
 
     /// One word of a list, with `$(NAME)` replaced by what `lookup` finds.

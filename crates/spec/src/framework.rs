@@ -213,9 +213,8 @@ fn launch_with_mpi(task: &mut TaskSpec, ranks: u32, job_shell: Option<&str>) {
     match &task.run {
         Command::Argv(own) => words.extend_from_slice(own),
         Command::Shell(text) => {
-            let shell = task.shell.as_deref().or(job_shell).unwrap_or("sh").split_whitespace();
-            let script = Command::verbatim(shell.chain(["-c", text]).map(String::from));
-            words.extend_from_slice(script.words());
+            let script = Command::script(task.shell.as_deref().or(job_shell), text);
+            words.extend(script.iter().map(|word| Command::escape(word)));
         }
     }
     task.run = Command::Argv(words);
@@ -241,5 +240,17 @@ mod tests {
         );
         job.framework = Some(super::Framework::PyTorch);
         assert_eq!(validate(&job), []);
+    }
+
+    #[test]
+    fn mpi_starts_a_shell_whose_words_are_quoted() {
+        let task =
+            json!({"run": "x", "replicas": 2, "framework": "mpi", "shell": "'/my tools/sh' -l"});
+        let mut job: JobSpec = from_value(json!({"name": "j", "tasks": {"t": task}})).unwrap();
+        job.wire_frameworks();
+        assert_eq!(
+            job.tasks[0].run.words(),
+            ["mpirun", "-n", "2", "/my tools/sh", "-l", "-c", "x"]
+        );
     }
 }

@@ -95,10 +95,8 @@ impl Context<'_> {
                 words.iter().map(|it| literal(&self.resolver.word(it, env))).collect()
             }
             Command::Shell(text) => {
-                let shell =
-                    self.task.shell.as_deref().or(self.job.shell.as_deref()).unwrap_or("sh");
-                let shell = shlex::split(shell).unwrap_or_else(|| vec![shell.to_owned()]);
-                shell.iter().map(String::as_str).chain(["-c", text]).map(literal).collect()
+                let shell = self.task.shell.as_deref().or(self.job.shell.as_deref());
+                Command::script(shell, text).iter().map(|word| literal(word)).collect()
             }
         }
     }

@@ -14,7 +14,7 @@ impl Parameters {
     /// Arguments reach their program as words of their own, never as part of a script.
     pub(super) fn apply_to(self, job: &mut JobSpec) -> Result<(), Refusal> {
         let (is_alone, mut is_taken) = (job.tasks.len() == 1, self.args.is_empty());
-        let words = |words: &[String]| Command::verbatim(words.to_vec()).words().to_vec();
+        let escaped = || self.args.iter().map(|word| Command::escape(word));
 
         for task in job.tasks.values_mut() {
             for (name, value) in &self.env {
@@ -23,15 +23,15 @@ impl Parameters {
             match &mut task.run {
                 _ if self.args.is_empty() || task.kubernetes.is_some() => continue,
                 Command::Shell(script) => {
-                    let shell =
-                        task.shell.as_ref().or(job.shell.as_ref()).map_or("sh", String::as_str);
-                    let mut all: Vec<_> = shell.split_whitespace().map(String::from).collect();
-                    all.extend(["-c".into(), script.clone(), job.name.to_string()]);
-                    task.run = Command::Argv([words(&all), words(&self.args)].concat());
+                    let mut words =
+                        Command::script(task.shell.as_deref().or(job.shell.as_deref()), script);
+                    // The first word after a script is its `$0`.
+                    words.push(job.name.to_string());
+                    task.run = Command::verbatim(words.into_iter().chain(self.args.clone()));
                 }
                 Command::Argv(_) if !is_alone => continue,
-                Command::Argv(own) if own.is_empty() => task.args.extend(words(&self.args)),
-                Command::Argv(own) => own.extend(words(&self.args)),
+                Command::Argv(own) if own.is_empty() => task.args.extend(escaped()),
+                Command::Argv(own) => own.extend(escaped()),
             }
             is_taken = true;
         }
@@ -43,5 +43,21 @@ impl Parameters {
             Some(problem) => refuse(problem.to_string()),
             None => Ok(()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ganger_spec::{Name, TaskSpec};
+
+    use super::*;
+
+    #[test]
+    fn arguments_follow_the_script_under_a_shell_whose_words_are_quoted() {
+        let task = TaskSpec { run: Command::Shell("x".into()), ..TaskSpec::default() };
+        let mut job = JobSpec::new(Name::resembling("j"), [(Name::resembling("t"), task)].into());
+        job.shell = Some("'/my tools/sh' -l".into());
+        Parameters { args: vec!["a $(B)".into()], env: Env::new() }.apply_to(&mut job).unwrap();
+        assert_eq!(job.tasks[0].run.words(), ["/my tools/sh", "-l", "-c", "x", "j", "a $$(B)"]);
     }
 }
