@@ -20,18 +20,12 @@ pub struct Text {
 
 impl Text {
     /// Reads text as [`Reference::replace`] does.
-    pub fn parse(mut rest: &str) -> Self {
+    pub fn parse(written: &str) -> Self {
         let mut text = Self::default();
-        while let Some((before, after)) = rest.split_once(Reference::OPENING) {
-            let escaped = before.strip_suffix('$');
-            text.push_str(escaped.unwrap_or(before));
-            let inside = escaped.is_none().then(|| after.split_once(')')).flatten();
-            match inside.and_then(|(words, tail)| Some((format!("@{words}").parse().ok()?, tail))) {
-                Some((reference, tail)) => (text.push(reference), rest = tail),
-                None => (text.push_str(Reference::OPENING), rest = after),
-            };
-        }
-        text.push_str(rest);
+        Reference::scan(written, |piece, reference| match reference {
+            Some(reference) => text.push(reference),
+            None => text.push_str(piece),
+        });
         text
     }
 

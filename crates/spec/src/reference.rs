@@ -54,17 +54,35 @@ impl Reference {
     /// Replaces the references that `value` knows. `$$(@` stands for `$(@`, and nothing else is
     /// touched.
     pub fn replace(text: &str, mut value: impl FnMut(&Self) -> Option<String>) -> String {
-        let (mut replaced, mut rest) = (String::with_capacity(text.len()), text);
-        while let Some((before, after)) = rest.split_once(Self::OPENING) {
+        let mut replaced = String::with_capacity(text.len());
+        Self::scan(text, |written, reference| {
+            replaced.push_str(reference.and_then(|it| value(&it)).as_deref().unwrap_or(written));
+        });
+        replaced
+    }
+
+    /// Visits the text piece by piece, each with the reference that it spells, if it spells one.
+    /// The first `$` of a `$$(@` is left out.
+    pub fn scan(mut rest: &str, mut visit: impl FnMut(&str, Option<Self>)) {
+        while let Some(start) = rest.find(Self::OPENING) {
+            let (before, opened) = rest.split_at(start);
             let escaped = before.strip_suffix('$');
-            replaced.push_str(escaped.unwrap_or(before));
-            let inside = after.split_once(')').filter(|_| escaped.is_none());
-            match inside.and_then(|(words, tail)| Some((value(&Self::parse(words)?)?, tail))) {
-                Some((found, tail)) => (replaced.push_str(&found), rest = tail),
-                None => (replaced.push_str(Self::OPENING), rest = after),
-            };
+            visit(escaped.unwrap_or(before), None);
+            let (reference, length) = Self::leading(opened).filter(|_| escaped.is_none()).unzip();
+            let (written, tail) = opened.split_at(length.unwrap_or(Self::OPENING.len()));
+            visit(written, reference);
+            rest = tail;
         }
-        replaced + rest
+        visit(rest, None);
+    }
+
+    /// The reference that the text starts with, and its length.
+    fn leading(text: &str) -> Option<(Self, usize)> {
+        let inside = text.strip_prefix(Self::OPENING)?;
+        // No reference holds a `$`. To look past one would read a text of openings over and over.
+        let (words, tail) = inside.split_at(inside.find([')', '$'])?);
+        let tail = tail.strip_prefix(')')?;
+        Some((Self::parse(words)?, text.len() - tail.len()))
     }
 
     /// Text that [`replace`](Self::replace) turns back into this.
@@ -147,6 +165,7 @@ mod tests {
             ("$(@index+1):$(@port a-b/2/tf)", "<$(@index+1)>:<$(@port a-b/2/tf)>"),
             ("$(@host) $(@ssh public)", "<$(@host)> <$(@ssh public)>"),
             ("$$(@index)", "$(@index)"),
+            ("$(@host $(@job)) $(@$(@", "$(@host <$(@job)>) $(@$(@"),
             ("$(@node) $(@what) $(A) $$(A) $(@index", "$(@node) $(@what) $(A) $$(A) $(@index"),
         ] {
             assert_eq!(replace(text), replaced);
