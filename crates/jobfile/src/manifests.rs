@@ -27,7 +27,9 @@ pub fn read<'a>(
             Severity::Blocker if setting.purpose == Purpose::Check => &mut *warnings,
             Severity::Blocker | Severity::Error => &mut *faults,
         };
-        list.add(nodes[document].locate(&path), &path, message);
+        if !list.is_full() {
+            list.add(nodes[document].locate(&path), &path, message);
+        }
     }
     let document = |(position, item): (usize, Item)| {
         let document = match item {

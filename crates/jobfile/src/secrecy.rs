@@ -3,19 +3,24 @@
 
 use smol_str::SmolStr;
 
-/// Whether the document around the offset `at` is a Secret, or a list with one.
-pub fn is_in_secret(text: &str, at: usize) -> bool {
-    let is_marker = |start: &usize| text[start + 3..].starts_with([' ', '\t', '\n']);
-    let markers = text.match_indices("\n---").map(|(start, _)| start + 1).filter(is_marker);
-    let mut document = 0..text.len();
-    for start in markers {
-        if start > at {
-            document.end = start;
-            break;
-        }
-        document.start = start;
+/// Where each document starts, and whether it is a Secret or a list with one.
+pub struct Secrets(Vec<(usize, bool)>);
+
+impl Secrets {
+    pub fn of(text: &str) -> Self {
+        let is_marker = |start: &usize| text[start + 3..].starts_with([' ', '\t', '\n']);
+        let markers = text.match_indices("\n---").map(|(start, _)| start + 1).filter(is_marker);
+        let bounds: Vec<_> = [0].into_iter().chain(markers).chain([text.len()]).collect();
+        Self(bounds.windows(2).map(|it| (it[0], is_secret(&text[it[0]..it[1]]))).collect())
     }
-    let document = &text[document];
+
+    /// Whether the offset lies in one.
+    pub fn cover(&self, at: usize) -> bool {
+        self.0[self.0.partition_point(|(start, _)| *start <= at) - 1].1
+    }
+}
+
+fn is_secret(document: &str) -> bool {
     let words = document.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     // A tag or an anchor may stand between the two.
     let mut since_kind = usize::MAX;
