@@ -5,8 +5,8 @@ use std::{collections::BTreeSet, path::Path};
 use ganger_spec::Name;
 
 use crate::{
-    Definition, Document, Located, Rejection, document, limits, manifests, rejection::Faults,
-    source, tree::Node, yaml,
+    Definition, Document, Located, Rejection, Source, document, limits, manifests,
+    rejection::Faults, tree::Node, yaml,
 };
 
 /// What a file is read for, which decides the kinds that it may hold.
@@ -41,21 +41,7 @@ pub struct Contents {
     pub warnings: Vec<Located>,
 }
 
-pub struct Source {
-    text: String,
-    file: String,
-}
-
 impl Source {
-    /// The path `-` is standard input.
-    pub fn read(path: &Path) -> Result<Self, Rejection> {
-        Self::decode(&source::read(path)?, &source::label(path))
-    }
-
-    pub fn decode(bytes: &[u8], file: &str) -> Result<Self, Rejection> {
-        Ok(Self { text: source::decode(bytes, file)?, file: file.to_owned() })
-    }
-
     /// If not, all of a [`Setting`] but its purpose is beside the point.
     pub fn may_hold_manifests(&self) -> bool {
         self.text.contains("apiVersion")

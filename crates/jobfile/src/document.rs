@@ -71,9 +71,5 @@ fn kind(reader: &mut Reader, entry: &Entry) -> Option<Kind> {
             entry.node.description()
         ),
     };
-    refuse(reader, entry, &message)
-}
-
-fn refuse<T>(reader: &mut Reader, entry: &Entry, message: &str) -> Option<T> {
     reader.within(entry.key.clone(), |reader| reader.report(entry.at, message))
 }

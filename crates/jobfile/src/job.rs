@@ -28,7 +28,7 @@ pub fn template(reader: &mut Reader, document: &Node, default_name: &Name) -> Te
     reader.entries(document, "a template: a map with `tasks`", |reader, entry| {
         match entry.key.as_str() {
             "max_runs" if entry.node.is_null() => {}
-            "max_runs" => template.max_runs = reader.number(&entry.node, u32::MAX),
+            "max_runs" => template.max_runs = reader.count(&entry.node),
             _ => field(reader, entry, &mut template.job),
         }
     });
@@ -68,7 +68,7 @@ pub fn field(reader: &mut Reader, entry: &Entry, job: &mut JobSpec) {
             job.suspend_resets_timeout = reader.flag(node).unwrap_or_default();
         }
         "ttl" => job.ttl = reader.parsed(node),
-        "max_failures" => job.max_failures = reader.number(node, u32::MAX),
+        "max_failures" => job.max_failures = reader.count(node),
         "workdir" => job.workdir = reader.text(node),
         "shell" => job.shell = reader.text(node),
         "capture_env" => job.capture_env = reader.flag(node),
@@ -87,7 +87,7 @@ pub fn field(reader: &mut Reader, entry: &Entry, job: &mut JobSpec) {
         "framework" => job.framework = reader.typed(node),
         "on_host" => job.on_host = reader.flag(node).unwrap_or_default(),
         "policies" => job.policies = reader.typed(node).unwrap_or_default(),
-        "max_restarts" => job.max_restarts = reader.number(node, u32::MAX),
+        "max_restarts" => job.max_restarts = reader.count(node),
         "succeed_when" => job.succeed_when = reader.typed(node).unwrap_or_default(),
         "files" => job.files = pod::files(reader, node),
         "kubernetes" => job.kubernetes = Some(json::of(node)),

@@ -13,6 +13,7 @@ pub mod limits;
 mod manifests;
 mod placement;
 mod pod;
+mod print;
 mod queue;
 mod reader;
 mod rejection;
@@ -27,17 +28,17 @@ mod tree;
 mod typed;
 mod yaml;
 
-use std::path::Path;
-
 pub use ganger_manifest::Definition;
-use ganger_spec::{JobSpec, QueueSpec};
+use ganger_spec::JobSpec;
 
 pub use crate::{
-    contents::{Contents, Purpose, Setting, Source},
+    contents::{Contents, Purpose, Setting},
     document::Document,
+    print::{print, print_manifest, print_queue},
     rejection::{Located, Rejection},
     schema::schema,
     settings::{Takes, settings},
+    source::{Source, lines},
 };
 
 /// The valid jobs in a file, at least one. `file` appears in problems, and its stem names a job
@@ -49,34 +50,4 @@ pub fn parse(bytes: &[u8], file: &str) -> Result<Vec<JobSpec>, Rejection> {
 /// Like [`parse`], for the kinds of document that `purpose` takes.
 pub fn parse_for(purpose: Purpose, bytes: &[u8], file: &str) -> Result<Vec<Document>, Rejection> {
     Ok(Source::decode(bytes, file)?.parse(&purpose.into())?.documents)
-}
-
-/// The lines of a file that are not blank, at least one. The path `-` is standard input.
-pub fn lines(path: &Path) -> Result<Vec<String>, Rejection> {
-    let file = source::label(path);
-    let text = source::decode(&source::read(path)?, &file)?;
-    // Files that were joined keep a byte-order mark at each seam.
-    let unmarked = text.lines().map(|line| line.trim_start_matches(source::BYTE_ORDER_MARK));
-    let lines: Vec<_> =
-        unmarked.filter(|line| !line.trim().is_empty()).map(str::to_owned).collect();
-    if lines.is_empty() {
-        return Err(Rejection::of_file(&file, "the file is empty, or has only blank lines"));
-    }
-    Ok(lines)
-}
-
-/// YAML that [`parse`] reads as the same job.
-pub fn print(job: &JobSpec) -> String {
-    serde_saphyr::to_string(job).expect("a job is made of text, numbers, lists and maps")
-}
-
-/// YAML that [`parse_for`] reads as the same queue.
-pub fn print_queue(queue: &QueueSpec) -> String {
-    let fields = serde_saphyr::to_string(queue).expect("a queue is made of text, numbers and maps");
-    format!("kind: queue\n{fields}")
-}
-
-/// YAML that Kubernetes' tools read as the same object.
-pub fn print_manifest(object: &serde_json::Value) -> String {
-    serde_saphyr::to_string(object).expect("JSON is made of text, numbers, lists and maps")
 }

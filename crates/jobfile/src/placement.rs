@@ -28,7 +28,7 @@ pub fn gang(reader: &mut Reader, node: &Node) -> Option<Gang> {
                 _ if Level::Gang.is_unset(entry) => {}
                 "name" => gang.name = reader.parsed(node),
                 "tolerant" => gang.tolerant = reader.flag(node).unwrap_or_default(),
-                "min" => gang.min = reader.number(node, u32::MAX),
+                "min" => gang.min = reader.count(node),
                 "restart" => gang.restart = reader.choice(node, RESTARTS).unwrap_or_default(),
                 key => reader.complain(entry.at, Level::Gang.refuse(key)),
             }

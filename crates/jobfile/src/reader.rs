@@ -121,12 +121,12 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Also takes `10_000`, and the `4.0` or `1e3` that programs write for a whole number.
-    pub fn number<T: FromStr + Display>(&mut self, node: &Node, most: T) -> Option<T> {
-        self.number_between(node, 0, most)
+    pub fn count(&mut self, node: &Node) -> Option<u32> {
+        self.number_between(node, 0, u32::MAX)
     }
 
-    /// The bounds are those of `T`, and serve only to explain a refusal.
+    /// Also takes `10_000`, and the `4.0` or `1e3` that programs write for a whole number. The
+    /// bounds are those of `T`, and serve only to explain a refusal.
     pub fn number_between<T: FromStr + Display>(
         &mut self,
         node: &Node,

@@ -3,10 +3,9 @@
 use std::path::Path;
 
 use crate::{
-    Rejection,
+    Rejection, Source,
     reader::Reader,
     rejection::Faults,
-    source,
     tree::{Node, Value},
     yaml,
 };
@@ -27,8 +26,7 @@ pub fn settings(
     path: &Path,
     takes: impl Fn(&str) -> Result<Takes, String>,
 ) -> Result<Vec<(String, Option<String>)>, Rejection> {
-    let file = source::label(path);
-    let text = source::decode(&source::read(path)?, &file)?;
+    let Source { text, file } = Source::read(path)?;
     let (mut faults, mut found) = (Faults::default(), Vec::new());
     let mut documents = yaml::Documents::new(&text);
     while !faults.is_full()

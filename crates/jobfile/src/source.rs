@@ -8,11 +8,41 @@ use std::{
 
 use crate::{Rejection, limits, rejection::Faults};
 
-pub const BYTE_ORDER_MARK: char = '\u{feff}';
+const BYTE_ORDER_MARK: char = '\u{feff}';
 const DOS_END_OF_FILE: char = '\u{1a}';
 
+pub struct Source {
+    /// Its lines end in `\n`, and it has no byte-order mark.
+    pub(crate) text: String,
+    pub(crate) file: String,
+}
+
+impl Source {
+    /// The path `-` is standard input.
+    pub fn read(path: &Path) -> Result<Self, Rejection> {
+        Self::decode(&read(path)?, &label(path))
+    }
+
+    pub fn decode(bytes: &[u8], file: &str) -> Result<Self, Rejection> {
+        Ok(Self { text: decode(bytes, file)?, file: file.to_owned() })
+    }
+}
+
+/// The lines of a file that are not blank, at least one. The path `-` is standard input.
+pub fn lines(path: &Path) -> Result<Vec<String>, Rejection> {
+    let Source { text, file } = Source::read(path)?;
+    // Files that were joined keep a byte-order mark at each seam.
+    let unmarked = text.lines().map(|line| line.trim_start_matches(BYTE_ORDER_MARK));
+    let lines: Vec<_> =
+        unmarked.filter(|line| !line.trim().is_empty()).map(str::to_owned).collect();
+    if lines.is_empty() {
+        return Err(Rejection::of_file(&file, "the file is empty, or has only blank lines"));
+    }
+    Ok(lines)
+}
+
 /// What to call the file in messages.
-pub fn label(path: &Path) -> String {
+fn label(path: &Path) -> String {
     if is_stdin(path) { "<stdin>".to_owned() } else { path.display().to_string() }
 }
 
@@ -21,7 +51,7 @@ fn is_stdin(path: &Path) -> bool {
 }
 
 /// Stops one byte past the limit, so that an endless stream is refused too.
-pub fn read(path: &Path) -> Result<Vec<u8>, Rejection> {
+fn read(path: &Path) -> Result<Vec<u8>, Rejection> {
     let most = limits::BYTES as u64 + 1;
     let mut bytes = Vec::new();
     let outcome = if is_stdin(path) {
@@ -35,8 +65,7 @@ pub fn read(path: &Path) -> Result<Vec<u8>, Rejection> {
     }
 }
 
-/// Text whose lines end in `\n`, with no byte-order mark.
-pub fn decode(bytes: &[u8], file: &str) -> Result<String, Rejection> {
+fn decode(bytes: &[u8], file: &str) -> Result<String, Rejection> {
     if bytes.len() > limits::BYTES {
         let message = format!("the file is larger than the limit of {} MiB", limits::BYTES >> 20);
         return Err(Rejection::of_file(file, &message));

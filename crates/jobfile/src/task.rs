@@ -59,10 +59,10 @@ pub fn field(reader: &mut Reader, entry: &Entry, task: &mut TaskSpec) {
         "shell" => task.shell = reader.text(node),
         "workdir" => task.workdir = reader.text(node),
         "env" => task.env = reader.pairs(node),
-        "replicas" => task.replicas = reader.number(node, u32::MAX),
+        "replicas" => task.replicas = reader.count(node),
         "each" => task.each = reader.list(node, item),
         "matrix" => task.matrix = matrix(reader, node),
-        "parallelism" => task.parallelism = reader.number(node, u32::MAX),
+        "parallelism" => task.parallelism = reader.count(node),
         "resources" => task.resources = resources(reader, node),
         "gang" => task.gang = gang(reader, node),
         "team" => task.team = crate::team::read(reader, node),
@@ -71,7 +71,7 @@ pub fn field(reader: &mut Reader, entry: &Entry, task: &mut TaskSpec) {
         "after_any" => task.after_any = reader.conditions(node),
         "ready" => task.ready = probe(reader, node),
         "live" => task.live = liveness(reader, node),
-        "retries" => task.retries = reader.number(node, u32::MAX).unwrap_or_default(),
+        "retries" => task.retries = reader.count(node).unwrap_or_default(),
         "retry_on" => {
             task.retry_on =
                 node.one_or_many().iter().filter_map(|codes| reader.parsed(codes)).collect();
@@ -90,7 +90,7 @@ pub fn field(reader: &mut Reader, entry: &Entry, task: &mut TaskSpec) {
         "finally" => task.finally = reader.flag(node).unwrap_or_default(),
         "share_retries" => task.share_retries = reader.flag(node).unwrap_or_default(),
         "policies" => task.policies = reader.typed(node).unwrap_or_default(),
-        "partition_size" => task.partition_size = reader.number(node, u32::MAX),
+        "partition_size" => task.partition_size = reader.count(node),
         "framework" => task.framework = reader.typed(node),
         "ports" => task.ports = pod::ports(reader, node),
         "image" => task.image = reader.text(node),
@@ -166,7 +166,7 @@ fn liveness(reader: &mut Reader, node: &Node) -> Option<Liveness> {
     reader.entries(node, "a map", |reader, Entry { key, node, .. }| match key.as_str() {
         "every" => live.every = reader.parsed(node).unwrap_or(live.every),
         "timeout" => live.timeout = reader.parsed(node).unwrap_or(live.timeout),
-        "failures" => live.failures = reader.number(node, u32::MAX).unwrap_or(live.failures),
+        "failures" => live.failures = reader.count(node).unwrap_or(live.failures),
         _ => {}
     });
     Some(live)

@@ -25,7 +25,7 @@ pub fn read(reader: &mut Reader, node: &Node) -> Option<Team> {
                 let name = reader.parse(entry.at, &entry.key);
                 team.links.extend(name.zip(link(reader, &entry.node)));
             }),
-            "standbys" => team.standbys = reader.number(node, u32::MAX).unwrap_or_default(),
+            "standbys" => team.standbys = reader.count(node).unwrap_or_default(),
             "heartbeat" => team.heartbeat = reader.parsed(node),
             "exit_timeout" => team.exit_timeout = reader.parsed(node),
             key => reader.complain(entry.at, Level::Team.refuse(key)),
@@ -43,7 +43,7 @@ fn link(reader: &mut Reader, node: &Node) -> Option<Link> {
         (Some("full"), _) => Some(Link::Full),
         (Some("star"), _) => Some(Link::Star),
         (Some("ring"), _) => Some(Link::Ring),
-        (_, Some(("tree", fan_out))) => reader.number(fan_out, u32::MAX).map(Link::Tree),
+        (_, Some(("tree", fan_out))) => reader.count(fan_out).map(Link::Tree),
         (_, Some(("explicit", lists))) => reader.typed(lists).map(Link::Explicit),
         (_, Some(("reverse", other))) => reader.parsed(other).map(Link::Reverse),
         _ => reader.expected(LINKS, node),
