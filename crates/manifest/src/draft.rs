@@ -18,7 +18,7 @@ use crate::{
 };
 
 pub struct Draft<'a> {
-    /// Without its tasks, until the end.
+    /// Without its tasks and files, until the end.
     pub job: JobSpec,
     pub id: Identity,
     pub spec: Field<'a>,
@@ -27,6 +27,9 @@ pub struct Draft<'a> {
     catalog: &'a Catalog<'a>,
     /// Those generated for the job, and those of the file that it has used.
     configs: BTreeMap<(ConfigKind, String), Rc<FileSet>>,
+    /// The job's `files`, by their content until the end.
+    file_sets: IndexMap<FileSet, Name>,
+    file_set_names: BTreeSet<Name>,
     claims: BTreeSet<String>,
     /// For each task, the ports that something refers to.
     ports: BTreeMap<Name, IndexMap<Name, PortNumber>>,
@@ -36,8 +39,18 @@ impl<'a> Draft<'a> {
     pub fn new(id: Identity, spec: Field<'a>, catalog: &'a Catalog<'a>) -> Self {
         let mut job = JobSpec::new(id.name.clone(), IndexMap::new());
         job.labels = id.labels.clone();
-        let (objects, configs, claims, ports) = Default::default();
-        Self { job, id, spec, objects, catalog, configs, claims, ports }
+        Self {
+            job,
+            id,
+            spec,
+            objects: Vec::new(),
+            catalog,
+            configs: BTreeMap::new(),
+            file_sets: IndexMap::new(),
+            file_set_names: BTreeSet::new(),
+            claims: BTreeSet::new(),
+            ports: BTreeMap::new(),
+        }
     }
 
     pub fn set_queue(&mut self, field: &Field) {
@@ -126,15 +139,16 @@ impl<'a> Draft<'a> {
 
     /// Adds a set to the job's `files`, unless it is there, and returns its name.
     pub fn file_set(&mut self, wanted: &str, files: FileSet) -> Name {
-        if let Some((name, _)) = self.job.files.iter().find(|(_, known)| **known == files) {
-            return name.clone();
-        }
-        let mut name = Name::resembling(&plain(wanted));
-        if self.job.files.contains_key(&name) {
-            name = Name::resembling(&format!("{}_{name}", self.job.files.len()));
-        }
-        self.job.files.insert(name.clone(), files);
-        name
+        let names = &mut self.file_set_names;
+        let fresh_name = || {
+            let mut name = Name::resembling(&plain(wanted));
+            if names.contains(&name) {
+                name = Name::resembling(&format!("{}_{name}", names.len()));
+            }
+            names.insert(name.clone());
+            name
+        };
+        self.file_sets.entry(files).or_insert_with(fresh_name).clone()
     }
 
     /// Makes a PersistentVolumeClaim that lasts as long as the job.
@@ -174,7 +188,8 @@ impl<'a> Draft<'a> {
             return None;
         }
 
-        let Self { mut job, id, spec, objects, catalog, mut ports, .. } = self;
+        let Self { mut job, id, spec, objects, catalog, file_sets, mut ports, .. } = self;
+        job.files = file_sets.into_iter().map(|(files, name)| (name, files)).collect();
         for (name, task) in &mut job.tasks {
             task.ports = ports.remove(name).unwrap_or_default();
         }

@@ -66,7 +66,7 @@ impl FromStr for Mount {
 /// Files by their relative paths. They are written afresh for each attempt that mounts them.
 pub type FileSet = BTreeMap<String, File>;
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct File {
     /// References in it are replaced.
@@ -87,7 +87,7 @@ pub struct File {
 }
 
 /// A file's permissions, in octal.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, ToSchema)]
 #[schema(value_type = String, example = "755")]
 pub struct Mode(pub u32);
 

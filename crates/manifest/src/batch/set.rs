@@ -1,6 +1,6 @@
 //! JobSets: a task for each child Job.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ganger_spec::{Condition, JobSpec, Name, Reference, limits};
 use serde_json::json;
@@ -72,10 +72,10 @@ pub fn job_set(mut draft: Draft) -> Option<JobSpec> {
 }
 
 fn entries<'a>(list: &Field<'a>) -> Option<Vec<Entry<'a>>> {
-    let (mut entries, mut total) = (Vec::<Entry>::new(), 0);
+    let (mut entries, mut names, mut total) = (Vec::new(), BTreeSet::new(), 0);
     for field in list.items() {
         let name = required_dns_label(&field.get("name"))?;
-        if entries.iter().any(|entry| entry.name == name) {
+        if !names.insert(name) {
             return field.get("name").refuse("another entry has this name");
         }
         let replicas = field.get("replicas").count().unwrap_or(1);
@@ -150,6 +150,7 @@ fn coordinator(field: &Field, entries: &mut [Entry]) -> Option<()> {
 fn dependencies(spec: &Field, entries: &mut [Entry]) -> Option<()> {
     let order = spec.get("startupPolicy").get("startupPolicyOrder");
     let is_in_order = order.one_of(&["AnyOrder", "InOrder"]) == Some("InOrder");
+    let positions: BTreeMap<_, _> = entries.iter().map(|entry| entry.name).zip(0..).collect();
     for position in 0..entries.len() {
         let (earlier, [entry, ..]) = entries.split_at_mut(position) else { break };
         let list = entry.field.get("dependsOn");
@@ -160,7 +161,7 @@ fn dependencies(spec: &Field, entries: &mut [Entry]) -> Option<()> {
             let name = item.get("name");
             let status = item.get("status").required_one_of(&["Ready", "Complete"])?;
             let wanted = name.required_text()?;
-            let at = earlier.iter().position(|other| other.name == wanted);
+            let at = positions.get(wanted).copied().filter(|at| *at < position);
             let at =
                 at.or_else(|| name.refuse("must name an earlier entry of `replicatedJobs`"))?;
             Some((at, if status == "Ready" { Condition::Ready } else { Condition::Succeeded }))

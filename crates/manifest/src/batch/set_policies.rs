@@ -1,5 +1,7 @@
 //! A JobSet's `failurePolicy` and `successPolicy`.
 
+use std::collections::BTreeSet;
+
 use ganger_spec::{Action, Policy, SuccessRule, Trigger};
 
 use super::{Batch, Failure, Setting, set::Entry};
@@ -27,10 +29,10 @@ fn choose<T: Copy, const N: usize>(field: &Field, table: &[(&'static str, T); N]
     table.iter().find(|(known, _)| *known == name).map(|(_, value)| *value)
 }
 
-/// An empty list matches everything.
+/// No reasons, or no targets, match all.
 struct Rule<'a> {
     reasons: Vec<Failure>,
-    targets: Vec<&'a str>,
+    targets: BTreeSet<&'a str>,
     action: (Action, bool),
 }
 
@@ -43,6 +45,7 @@ impl<'a> FailurePolicy<'a> {
     pub fn read(field: &Field<'a>, entries: &[Entry]) -> Self {
         // Ganger always waits until the old pods are gone, and then starts new ones.
         field.get("restartStrategy").one_of(&["Recreate", "BlockingRecreate", "InPlaceRestart"]);
+        let names = names(entries);
         let rule = |rule: &Field<'a>| {
             rule.get("name").string();
             let patterns = rule.get("onJobFailureMessagePatterns");
@@ -52,7 +55,7 @@ impl<'a> FailurePolicy<'a> {
             let reasons = rule.get("onJobFailureReasons").items();
             Some(Rule {
                 reasons: reasons.iter().filter_map(|reason| choose(reason, &REASONS)).collect(),
-                targets: targets(rule, entries),
+                targets: targets(rule, &names),
                 action: choose(&rule.get("action"), &ACTIONS)?,
             })
         };
@@ -66,7 +69,7 @@ impl<'a> FailurePolicy<'a> {
     pub fn policy(&self, entry: &str, trigger: Trigger, failure: Failure) -> Policy {
         let matches = |rule: &&Rule| {
             (rule.reasons.is_empty() || rule.reasons.contains(&failure))
-                && (rule.targets.is_empty() || rule.targets.contains(&entry))
+                && (rule.targets.is_empty() || rule.targets.contains(entry))
         };
         let found = self.rules.iter().find(matches).map(|rule| rule.action);
         match found.unwrap_or((Action::RestartJob, false)) {
@@ -76,11 +79,14 @@ impl<'a> FailurePolicy<'a> {
     }
 }
 
-fn targets<'a>(holder: &Field<'a>, entries: &[Entry]) -> Vec<&'a str> {
+fn names<'a>(entries: &[Entry<'a>]) -> BTreeSet<&'a str> {
+    entries.iter().map(|entry| entry.name).collect()
+}
+
+fn targets<'a>(holder: &Field<'a>, known: &BTreeSet<&str>) -> BTreeSet<&'a str> {
     let named = holder.get("targetReplicatedJobs").texts();
     for (name, field) in &named {
-        let is_known = entries.iter().any(|entry| entry.name == *name);
-        field.require(is_known, "there is no such entry of `replicatedJobs`");
+        field.require(known.contains(name), "there is no such entry of `replicatedJobs`");
     }
     named.into_iter().map(|(name, _)| name).collect()
 }
@@ -114,8 +120,8 @@ pub(super) fn limit_child(job: &mut Batch, spec: &Field, setting: &Setting) {
 
 pub(super) fn success_rules(field: &Field, entries: &[Entry]) -> Vec<SuccessRule> {
     let is_any = field.get("operator").one_of(&["All", "Any"]) == Some("Any");
-    let named = targets(field, entries);
-    let is_target = |entry: &&Entry| named.is_empty() || named.contains(&entry.name);
+    let named = targets(field, &names(entries));
+    let is_target = |entry: &&Entry| named.is_empty() || named.contains(entry.name);
     let jobs = entries.iter().filter(is_target).flat_map(|entry| &entry.jobs);
     let jobs: Vec<_> = jobs.filter(|job| job.pod.replicas > 0).collect();
     field.require(named.is_empty() || !jobs.is_empty(), "its targets have no pods");

@@ -1,6 +1,9 @@
 //! A training job's roles: their pods, names, labels and ports.
 
-use std::ops::{Deref, DerefMut};
+use std::{
+    collections::BTreeSet,
+    ops::{Deref, DerefMut},
+};
 
 use ganger_spec::{Name, Reference, limits};
 use serde_json::json;
@@ -135,7 +138,7 @@ impl<'a> Roles<'a> {
         entries.sort_by_key(|(key, _)| rank(key).unwrap_or(usize::MAX));
         let has_master = entries.iter().any(|(key, _)| *key == "Master");
 
-        let (mut roles, mut total) = (Vec::<Role>::new(), 0);
+        let (mut roles, mut names, mut total) = (Vec::new(), BTreeSet::new(), 0);
         for (key, field) in entries {
             let name = key.to_lowercase();
             let is_word = name.parse::<Name>().is_ok()
@@ -143,7 +146,7 @@ impl<'a> Roles<'a> {
             if !(terms.roles.contains(&key) || framework == Framework::TensorFlow && is_word) {
                 return field.refuse(format!("is no role; use {}", terms.roles.join(" or ")));
             }
-            if roles.iter().any(|role| role.name == name) {
+            if names.contains(&name) {
                 return field.refuse("is given twice");
             }
             let replicas = replicas(framework, key, &field.required()?)?;
@@ -167,6 +170,7 @@ impl<'a> Roles<'a> {
                 }
                 _ => roles.push(role(&name, 0, replicas)?),
             }
+            names.extend((replicas > 0).then_some(name));
         }
         Some(Self { field, roles })
     }
