@@ -6,7 +6,7 @@ use ganger_spec::{Name, Reference};
 
 use crate::read::Field;
 
-pub const LABEL_BYTES: usize = 63;
+pub const DNS_LABEL_BYTES: usize = 63;
 
 const SET_BY_THE_SERVER: [&str; 10] = [
     "creationTimestamp",
@@ -43,12 +43,12 @@ impl Identity {
             (None, Some(text)) => {
                 check_name(&prefix, &format!("{text}0"), 253)?;
                 // Kubernetes cuts the prefix likewise, to leave room for five characters.
-                let text = &text[..text.len().min(LABEL_BYTES - 5)];
+                let text = &text[..text.len().min(DNS_LABEL_BYTES - 5)];
                 (text, format!("{text}{}", Reference::Job))
             }
             _ => {
                 let text = name.required_text()?;
-                check_name(&name, text, LABEL_BYTES)?;
+                check_name(&name, text, DNS_LABEL_BYTES)?;
                 (text, text.to_owned())
             }
         };
@@ -98,6 +98,11 @@ fn is_label(text: &str) -> bool {
     !text.is_empty() && text.chars().all(is_allowed) && text.trim_matches('-') == text
 }
 
+/// Whether it can be a part of a host name.
+pub fn is_dns_label(text: &str) -> bool {
+    is_label(text) && text.len() <= DNS_LABEL_BYTES
+}
+
 fn check_name(field: &Field, name: &str, most: usize) -> Option<()> {
     if name.len() > most {
         return field.refuse(format!("has more than {most} characters"));
@@ -110,7 +115,7 @@ fn check_name(field: &Field, name: &str, most: usize) -> Option<()> {
 /// The field's text, if it has any and that can be a part of a host name.
 pub fn dns_label<'a>(field: &Field<'a>) -> Option<&'a str> {
     let text = field.text()?;
-    Some(text).filter(|text| is_label(text) && text.len() <= LABEL_BYTES).or_else(|| {
+    Some(text).filter(|text| is_dns_label(text)).or_else(|| {
         field.refuse("must be up to 63 lower-case letters, digits and `-`, with no `-` at an end")
     })
 }

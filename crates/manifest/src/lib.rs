@@ -19,6 +19,7 @@ mod text;
 mod translation;
 mod volcano;
 
+pub use identity::{DNS_LABEL_BYTES, is_dns_label};
 pub use quantity::{GPU, resources_in};
 use serde_json::Value;
 pub use translation::{Definition, Item, Remark, Severity, Translation};

@@ -36,14 +36,23 @@ impl Graph {
     /// Names that match no task are left out; validation reports them.
     pub fn of(job: &JobSpec) -> Self {
         let mut needs = vec![Vec::new(); job.tasks.len()];
-        let mut dependants = needs.clone();
         for (position, task) in job.tasks.values().enumerate() {
             for (conditions, any) in [(&task.after, false), (&task.after_any, true)] {
                 for (name, &condition) in conditions {
                     let Some(needed) = job.tasks.get_index_of(name) else { continue };
                     needs[position].push(Edge { task: TaskIx(needed as u32), condition, any });
-                    dependants[needed].push(Edge { task: TaskIx(position as u32), condition, any });
                 }
+            }
+        }
+        Self::new(needs)
+    }
+
+    /// `needs` has each task's dependencies, at its position.
+    pub fn new(needs: Vec<Vec<Edge>>) -> Self {
+        let mut dependants = vec![Vec::new(); needs.len()];
+        for (task, edges) in (0..).map(TaskIx).zip(&needs) {
+            for edge in edges {
+                dependants[edge.task.at()].push(Edge { task, ..*edge });
             }
         }
         let mut unmet: Vec<_> = needs.iter().map(Vec::len).collect();
@@ -75,10 +84,16 @@ impl Graph {
         &self.order
     }
 
-    /// Tasks that each wait for the next, the last for the first.
-    pub fn cycle(&self) -> Option<Vec<TaskIx>> {
+    /// For each task, whether it is in or behind a cycle.
+    pub fn stuck(&self) -> Vec<bool> {
         let mut stuck = vec![true; self.needs.len()];
         self.order.iter().for_each(|task| stuck[task.at()] = false);
+        stuck
+    }
+
+    /// Tasks that each wait for the next, the last for the first.
+    pub fn cycle(&self) -> Option<Vec<TaskIx>> {
+        let stuck = self.stuck();
         let mut task = TaskIx(stuck.iter().position(|stuck| *stuck)? as u32);
         let mut path = Vec::new();
         let mut seen_at = vec![None; stuck.len()];

@@ -28,6 +28,8 @@ pub const TASKS_UNDER_RULES: usize = 10_000;
 pub const REPLICAS_REVIVED: u64 = 100_000;
 /// Members and standbys in a team.
 pub const TEAM: u64 = 1_024;
+/// Queues inside each other.
+pub const QUEUE_DEPTH: usize = 8;
 /// A snapshot, compressed.
 pub const SNAPSHOT_BYTES: usize = 128 << 20;
 /// The files of a snapshot, or of one attempt's outputs.

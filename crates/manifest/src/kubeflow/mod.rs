@@ -66,8 +66,7 @@ pub fn job(framework: Framework, mut draft: Draft) -> Option<JobSpec> {
     for role in deciding.iter().filter(|role| role.restart == Restart::Always) {
         role.field.get("restartPolicy").warn("is Always, so the job never succeeds");
     }
-    let is_mpi = matches!(framework, Framework::MpiV1 | Framework::MpiV2);
-    let has_servers = is_mpi || roles.get("ps").is_some();
+    let has_servers = framework.is_mpi() || roles.get("ps").is_some();
     let has_others =
         deciding.len() < roles.iter().count() || !matches!(outcome.enough, Enough::All);
     let cleans_up = policy.get("cleanPodPolicy").value().is_some_and(|it| it != "None");

@@ -77,7 +77,7 @@ impl Framework {
         }
     }
 
-    fn is_mpi(self) -> bool {
+    pub(super) fn is_mpi(self) -> bool {
         matches!(self, Self::MpiV1 | Self::MpiV2)
     }
 }

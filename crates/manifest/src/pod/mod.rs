@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 pub use task::to_task;
 
 use crate::{
-    identity::{LABEL_BYTES, dns_label, labels_and_annotations},
+    identity::{DNS_LABEL_BYTES, dns_label, labels_and_annotations},
     read::Field,
     text::{escaped, weight},
 };
@@ -99,8 +99,10 @@ impl<'a> Pod<'a> {
             Reference::Index { .. } => Some(self.replicas.saturating_sub(1).to_string()),
             _ => Some("xxxxx".into()),
         });
-        if longest.len() > LABEL_BYTES {
-            field.error(format!("the pod name {longest:?} has more than {LABEL_BYTES} characters"));
+        if longest.len() > DNS_LABEL_BYTES {
+            field.error(format!(
+                "the pod name {longest:?} has more than {DNS_LABEL_BYTES} characters"
+            ));
         }
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use ganger_spec::{Condition, JobSpec, Name};
 
+use super::order::in_order;
 use crate::{
     Severity,
     catalog::{Catalog, Template},
@@ -48,8 +49,7 @@ pub fn flow<'a>(root: &Field<'a>, catalog: &'a Catalog<'a>) -> Option<Vec<JobSpe
     let job = |position: usize| {
         let mut job = step(&id, names[position], &steps[position].get("name"), catalog)?;
         for needed in &needs[position] {
-            job.after
-                .insert(job_name(&id, names[*needed]).as_str().parse().ok()?, Condition::Succeeded);
+            job.after.insert(job_name(&id, names[*needed]).into(), Condition::Succeeded);
         }
         Some(job)
     };
@@ -92,23 +92,4 @@ fn step(flow: &Identity, name: &str, field: &Field, catalog: &Catalog) -> Option
         field.remark(remark.severity, remark.only_off_cluster, message);
     }
     job
-}
-
-/// The positions, each after all that it needs; or else the first that is in or behind a cycle.
-pub(super) fn in_order(needs: &[Vec<usize>]) -> Result<Vec<usize>, usize> {
-    let mut dependants = vec![Vec::new(); needs.len()];
-    for (position, needed) in needs.iter().enumerate() {
-        needed.iter().for_each(|needed| dependants[*needed].push(position));
-    }
-    let mut unmet: Vec<_> = needs.iter().map(Vec::len).collect();
-    let mut order: Vec<_> = (0..needs.len()).filter(|at| unmet[*at] == 0).collect();
-    let mut next = 0;
-    while let Some(&position) = order.get(next) {
-        for &dependant in &dependants[position] {
-            unmet[dependant] -= 1;
-            order.extend((unmet[dependant] == 0).then_some(dependant));
-        }
-        next += 1;
-    }
-    unmet.iter().position(|count| *count > 0).map_or(Ok(order), Err)
 }

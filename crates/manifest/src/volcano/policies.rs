@@ -107,7 +107,7 @@ pub fn apply(task: &Field, shared: &[Rule], pod: &mut Pod) -> Option<SuccessRule
     let field = pod.template.get("spec").get("restartPolicy");
     let restart = field.one_of(&["Always", "OnFailure", "Never"]).unwrap_or("Always");
     pod.restarts_in_place = restart != "Never";
-    let max_retry = super::max_retry(task);
+    let max_retry = super::job::max_retry(task);
     if pod.restarts_in_place {
         (pod.task.retries, pod.task.backoff) = (max_retry, Some(RESTART_DELAY));
     }

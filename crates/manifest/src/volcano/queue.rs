@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU16;
 
-use ganger_spec::{Name, Order, QueueSpec};
+use ganger_spec::{Name, Order, QueueSpec, limits::QUEUE_DEPTH};
 
 use crate::{
     catalog::Catalog,
@@ -10,9 +10,6 @@ use crate::{
     quantity::{self, Amounts},
     read::Field,
 };
-
-/// How deep Ganger's tree of queues may be.
-const DEPTH: usize = 8;
 
 /// The queue, after those that only its hierarchy annotation names.
 pub fn queues(root: &Field, catalog: &Catalog) -> Option<Vec<QueueSpec>> {
@@ -90,8 +87,8 @@ fn ancestors(annotations: &Field, queue: &mut QueueSpec) -> Vec<QueueSpec> {
         steps.insert(0, "root");
         weights.insert(0, NonZeroU16::MIN);
     }
-    if steps.len() > DEPTH + 1 {
-        field.error(format!("is more than {DEPTH} queues deep"));
+    if steps.len() > QUEUE_DEPTH + 1 {
+        field.error(format!("is more than {QUEUE_DEPTH} queues deep"));
         return Vec::new();
     }
     queue.weight = weights.last().copied();

@@ -1,0 +1,259 @@
+//! Volcano's Job.
+
+use std::collections::BTreeMap;
+
+use ganger_spec::{
+    Action, Condition, JobSpec, Name, Policy, Reference, SuccessRule, Trigger, limits,
+};
+use serde_json::json;
+
+use super::{order::in_order, plugins, policies};
+use crate::{
+    draft::Draft,
+    gang::Minimums,
+    identity::dns_label,
+    pod::{Containers, Pod},
+    read::Field,
+    text::escaped,
+};
+
+/// A job's annotations that its pods get too.
+const HANDED_DOWN: [&str; 5] =
+    ["preemptable", "cooldown-time", "revocable-zone", "jdb-min-available", "jdb-max-unavailable"];
+
+pub fn job(mut draft: Draft) -> Option<JobSpec> {
+    let spec = draft.spec.clone();
+    job_settings(&mut draft);
+    let list = spec.get("tasks").required()?;
+    let fields = list.items();
+    list.require(!fields.is_empty(), "needs at least one task");
+    let pods = fields.iter().enumerate().map(|(position, field)| pod(field, position, &draft));
+    let mut pods = pods.collect::<Vec<_>>().into_iter().collect::<Option<Vec<_>>>()?;
+    let total: u64 = pods.iter().map(|pod| u64::from(pod.replicas)).sum();
+    if total > limits::REPLICAS {
+        let most = limits::REPLICAS;
+        return list.refuse(format!("{total} replicas are more than the limit of {most}"));
+    }
+    let total = total as u32;
+
+    let minimums: Vec<_> = fields.iter().zip(&mut pods).map(|(it, pod)| minimum(it, pod)).collect();
+    dependencies(&fields, &mut pods, &minimums);
+    gangs(&spec.get("minAvailable"), &mut pods, &minimums, total);
+    let shared = policies::read(&spec.get("policies"));
+    for (field, pod) in fields.iter().zip(&mut pods) {
+        draft.job.succeed_when.extend(policies::apply(field, &shared, pod));
+    }
+    let enough = spec.get("minSuccess");
+    if let Some(count) = enough.count_from(1) {
+        enough.require(count <= total, "is more than the job's replicas, so it can never be met");
+        draft.job.succeed_when.push(SuccessRule { count: Some(count), ..SuccessRule::default() });
+    }
+    if draft.job.succeed_when.is_empty() {
+        warn_of_verdict(&spec, &fields, &pods, &minimums);
+    }
+    volumes(&mut draft, &mut pods);
+    plugins::wire(&mut draft, &mut pods, total);
+    draft.finish(pods)
+}
+
+fn job_settings(draft: &mut Draft) {
+    let spec = draft.spec.clone();
+    let queue = spec.get("queue");
+    queue.require(queue.text() != Some("root"), "`root` takes no jobs");
+    draft.set_queue(&queue);
+    draft.set_priority(&spec.get("priorityClassName"));
+    draft.job.ttl = spec.get("ttlSecondsAfterFinished").seconds_from(0);
+    draft.job.max_restarts = Some(max_retry(&spec) - 1);
+    let preemptable = draft.id.annotations.get("volcano.sh/preemptable");
+    draft.job.preemptible = preemptable.is_some_and(|it| it == "false").then_some(false);
+    spec.get("schedulerName").string();
+    // Upstream stores it and never reads it.
+    spec.get("runningEstimate").string();
+    spec.get("networkTopology").ignore("is ignored: Ganger knows no network tiers");
+}
+
+/// Zero means that it is not set.
+pub(super) fn max_retry(holder: &Field) -> u32 {
+    holder.get("maxRetry").count().filter(|count| *count > 0).unwrap_or(3)
+}
+
+fn pod<'a>(task: &Field<'a>, position: usize, draft: &Draft) -> Option<Pod<'a>> {
+    let name = dns_label(&task.get("name")).map_or(format!("default{position}"), str::to_owned);
+    let replicas = task.get("replicas");
+    if !replicas.is_present() {
+        replicas.warn("is 0 when left out, so the task does not run");
+    }
+    let topology = task.get("topologyPolicy");
+    let policies = ["none", "best-effort", "restricted", "single-numa-node"];
+    if topology.one_of(&policies).is_some_and(|policy| policy != "none") {
+        topology.warn("is ignored: Ganger hands out no particular cores");
+    }
+
+    let job = &draft.id.stem;
+    let pod_name = format!("{job}-{name}-{}", Reference::INDEX);
+    let count = replicas.count().unwrap_or(0);
+    let mut pod = Pod::new(name.parse().ok()?, count, &pod_name, &task.get("template"))?;
+    pod.check_length(&pod_name, &task.get("name"));
+    pod.label_and_annotate("volcano.sh/job-name", job);
+    pod.label_and_annotate("volcano.sh/queue-name", draft.job.queue());
+    pod.label_and_annotate("volcano.sh/task-spec", &name);
+    pod.label_and_annotate("volcano.sh/task-index", Reference::INDEX);
+    pod.label("volcano.sh/job-namespace", draft.id.namespace());
+    pod.annotate("volcano.sh/job-version", Reference::Restarts);
+    pod.annotate("volcano.sh/job-retry-count", Reference::Restarts);
+    pod.annotate("volcano.sh/template-uid", format!("{job}-{name}"));
+    pod.annotate("scheduling.k8s.io/group-name", format!("{job}-{}", Reference::Job));
+    for key in HANDED_DOWN.map(|key| format!("volcano.sh/{key}")) {
+        if let Some(value) = draft.id.annotations.get(&key) {
+            pod.annotate(&key, Reference::escape(value));
+        }
+    }
+    if pod.template.get("spec").get("hostNetwork").is_true() {
+        pod.set_default("dnsPolicy", "ClusterFirstWithHostNet");
+    }
+    Some(pod)
+}
+
+/// The task's own `minAvailable`, which its partitions may give.
+fn minimum(task: &Field, pod: &mut Pod) -> u32 {
+    let mut default = pod.replicas;
+    if let Some(policy) = task.get("partitionPolicy").present() {
+        let count = |key| policy.get(key).required().and_then(|it| it.count_from(1)).unwrap_or(1);
+        let (partitions, size) = (count("totalPartitions"), count("partitionSize"));
+        let is_whole = partitions.checked_mul(size) == Some(pod.replicas);
+        policy.require(is_whole, "`totalPartitions` times `partitionSize` must equal `replicas`");
+        if let Some(least @ 1..) = policy.get("minPartitions").int(0..=partitions) {
+            default = least.saturating_mul(size).min(pod.replicas);
+        }
+        policy.get("networkTopology").ignore("is ignored: Ganger knows no network tiers");
+        pod.task.partition_size = Some(size);
+    }
+    let field = task.get("minAvailable");
+    let least = field.count().unwrap_or(default);
+    field.require(least <= pod.replicas, "is more than the task's `replicas`");
+    least.min(pod.replicas)
+}
+
+fn dependencies(fields: &[Field], pods: &mut [Pod], minimums: &[u32]) {
+    let mut tasks = BTreeMap::<Name, (usize, u32)>::new();
+    for (position, (field, pod)) in fields.iter().zip(&*pods).enumerate() {
+        let is_new = tasks.insert(pod.task_name.clone(), (position, pod.replicas)).is_none();
+        field.get("name").require(is_new, "another task has this name");
+    }
+    let mut needs = vec![Vec::new(); pods.len()];
+    for ((field, pod), needs) in fields.iter().zip(pods).zip(&mut needs) {
+        let depends_on = field.get("dependsOn");
+        let is_any = depends_on.get("iteration").text() == Some("any");
+        let (mut after, mut has_one_ready) = (BTreeMap::new(), false);
+        for (name, field) in depends_on.get("name").texts() {
+            let Some((name, &(position, replicas))) = tasks.get_key_value(name) else {
+                field.error(format!("there is no task {name:?}"));
+                continue;
+            };
+            needs.push(position);
+            // A task that needs no replica is ready from the start.
+            if minimums[position] == 0 {
+                has_one_ready = true;
+                continue;
+            }
+            if minimums[position] < replicas {
+                field.warn(format!("waits for all of `{name}`, not only for its `minAvailable`"));
+            }
+            after.insert(name.clone(), Condition::Ready);
+        }
+        match is_any {
+            true if has_one_ready => {}
+            true => pod.task.after_any = after,
+            false => pod.task.after = after,
+        }
+    }
+    if let Err(position) = in_order(&needs) {
+        fields[position].get("dependsOn").error("leads to tasks that wait for each other");
+    }
+}
+
+fn gangs(field: &Field, pods: &mut [Pod], own: &[u32], replicas: u32) {
+    let sum = own.iter().sum();
+    let total = field.count().filter(|count| *count > 0).unwrap_or(sum);
+    field.require(total <= replicas, "is more than the job's replicas");
+    let mut minimums = Minimums::new(total, pods.len());
+    // Upstream holds tasks to their own minimums only if the job's covers them all.
+    if total >= sum {
+        minimums.fill(|at| own[at]);
+    }
+    for waits in [false, true] {
+        let only = |at: usize, cap: u32| if pods[at].waits() == waits { cap } else { 0 };
+        minimums.fill(|at| only(at, own[at].min(1)));
+        minimums.fill(|at| only(at, own[at]));
+        minimums.fill(|at| only(at, pods[at].replicas));
+    }
+    minimums.apply(pods);
+}
+
+/// Upstream takes `minAvailable` successes for enough, which hides the failure of the rest.
+fn warn_of_verdict(spec: &Field, tasks: &[Field], pods: &[Pod], minimums: &[u32]) {
+    let completes = |it: &Policy| it.action == Action::SucceedJob;
+    let meets_any_failure = |it: &Policy| {
+        matches!(it.on, Trigger::AttemptFailed | Trigger::ReplicaFailed) && it.exit.is_empty()
+    };
+    let running = || pods.iter().filter(|pod| pod.replicas > 0).map(|pod| &pod.task.policies);
+    if running().flatten().any(completes) || running().all(|it| it.iter().any(meets_any_failure)) {
+        return;
+    }
+    let warn = |field: Field, least: u32| {
+        field.warn(format!(
+            "only sizes the gang: the job fails if any pod does, where Volcano would complete \
+             it with {least} succeeded; for that, add `minSuccess: {least}`"
+        ));
+    };
+    let replicas: u32 = pods.iter().map(|pod| pod.replicas).sum();
+    let field = spec.get("minAvailable");
+    match field.count().filter(|count| *count > 0) {
+        Some(least) if least < replicas => warn(field, least),
+        Some(_) => {}
+        None => {
+            let Some(at) = (0..pods.len()).find(|at| minimums[*at] < pods[*at].replicas) else {
+                return;
+            };
+            let of_partitions = || tasks[at].get("partitionPolicy").get("minPartitions");
+            let field = tasks[at].get("minAvailable").present().unwrap_or_else(of_partitions);
+            warn(field, minimums.iter().sum::<u32>().max(1));
+        }
+    }
+}
+
+fn volumes(draft: &mut Draft, pods: &mut [Pod]) {
+    let list = draft.spec.get("volumes");
+    let volumes = list.items();
+    list.require(volumes.len() <= limits::LIST, "has more volumes than a container can mount");
+    let mut paths = Vec::new();
+    for (position, volume) in volumes.iter().enumerate().take(limits::LIST) {
+        let field = volume.get("mountPath");
+        let Some(path) = field.required_text() else { continue };
+        field.require(!path.contains(':'), "cannot hold `:`");
+        if paths.contains(&path) {
+            field.error("another volume is mounted here");
+            continue;
+        }
+        paths.push(path);
+        let (existing, new) = (volume.get("volumeClaimName"), volume.get("volumeClaim"));
+        let claim = match (existing.text(), new.value()) {
+            (Some(name), None) => Reference::escape(name),
+            (None, Some(claim)) if claim.is_object() => {
+                let name = format!("{}-pvc-{}-{position}", draft.id.stem, Reference::Job);
+                draft.claim(&name, escaped(claim));
+                name
+            }
+            _ => {
+                volume.error("needs exactly one of `volumeClaimName` and the map `volumeClaim`");
+                continue;
+            }
+        };
+        let name = format!("job-volume-{position}");
+        let volume = json!({"name": name, "persistentVolumeClaim": {"claimName": claim}});
+        let mount = json!({"mountPath": Reference::escape(path)});
+        for pod in pods.iter_mut() {
+            pod.mount(Containers::Ordinary, volume.clone(), mount.clone());
+        }
+    }
+}
