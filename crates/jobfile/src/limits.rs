@@ -11,6 +11,6 @@ pub const JOBS: usize = 10_000;
 /// Named tasks in one file, over all its jobs.
 pub const TASKS: usize = 1_000_000;
 /// Problems in one rejection.
-pub const PROBLEMS: usize = 20;
+pub const PROBLEMS: usize = ganger_spec::limits::PROBLEMS;
 /// Warnings about one file.
 pub const WARNINGS: usize = 1000;

@@ -1,16 +1,17 @@
 //! Fits a job to the cluster before it is stored, or says why it cannot run there.
 
 use ganger_spec::{
-    JobSpec, LabelTest, Lifetime, Milli, Name, Path, Placement, Probe, Problem, Relation, Signal,
-    TaskSpec,
+    JobSpec, LabelTest, Lifetime, Milli, Name, Placement, Probe, Problem, Relation, Signal,
+    TaskSpec, limits,
 };
 use serde_json::{Value, json};
 
 use crate::{
-    Cluster, Needs,
-    marks::is_dns_label,
+    Cluster, Needs, is_dns_label,
+    json::{items, text},
+    kind::Kind,
     nodes::{NAME_LABEL, pods_resource},
-    parts::{JobPart, Kind, TaskPart, items},
+    parts::{JobPart, TaskPart},
 };
 
 impl Cluster {
@@ -18,17 +19,13 @@ impl Cluster {
     pub fn admit(&self, job: &mut JobSpec) -> Result<Needs, Vec<Problem>> {
         let (mut needs, mut problems) = (Needs::default(), Vec::new());
         let mut report = |path: &[&str], message: String| {
-            problems.push(Problem {
-                path: Path(path.iter().map(|it| it.to_string()).collect()),
-                message,
-            });
+            problems.push(Problem::new(path.iter().copied(), message));
         };
         if job.on_host {
             report(&["on_host"], "on Kubernetes every task runs in a container".into());
         }
-        match self.settle_namespace(job, &mut needs) {
-            Ok(()) => {}
-            Err(message) => report(&["kubernetes"], message),
+        if let Err(message) = self.settle_namespace(job, &mut needs) {
+            report(&["kubernetes"], message);
         }
         for (name, task) in &mut job.tasks {
             if let Err((field, message)) = self.admit_task(task, &mut needs) {
@@ -41,7 +38,7 @@ impl Cluster {
             );
             report(&["tasks", second.as_str()], message);
         }
-        problems.truncate(20);
+        problems.truncate(limits::PROBLEMS);
         if problems.is_empty() { Ok(needs) } else { Err(problems) }
     }
 
@@ -139,7 +136,7 @@ fn native_fault(task: &TaskSpec) -> Option<(&'static str, &'static str)> {
 
 /// Tells the core what the cluster's scheduler will insist on.
 fn place_as(spec: &Value, placement: &mut Placement) {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let text = |value: &Value| text(value).to_owned();
     let selector = spec["nodeSelector"].as_object().into_iter().flatten();
     placement.selector.extend(selector.map(|(label, value)| (label.clone(), text(value))));
     if let Some(node) = spec["nodeName"].as_str().filter(|it| it.parse::<Name>().is_ok()) {

@@ -1,11 +1,6 @@
 //! Calls to the API server: bounded in time and number, and made only while we lead.
 
-use std::{
-    fmt,
-    hash::{BuildHasher, RandomState},
-    sync::Arc,
-    time::Duration,
-};
+use std::{fmt, sync::Arc, time::Duration};
 
 use http::{Method, Request, header::CONTENT_TYPE};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -46,6 +41,11 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// For all that leaves the outcome open, and so is tried again.
+    pub(crate) fn unanswered(message: impl ToString) -> Self {
+        Self { code: 0, message: message.to_string() }
+    }
+
     pub fn is_passing(&self) -> bool {
         matches!(self.code, 0 | 401 | 408 | 429 | 500..)
     }
@@ -55,7 +55,7 @@ impl From<kube::Error> for Failure {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) => Self { code: status.code, message: status.message },
-            other => Self { code: 0, message: other.to_string() },
+            other => Self::unanswered(other),
         }
     }
 }
@@ -122,8 +122,7 @@ impl Default for Backoff {
 impl Backoff {
     pub async fn wait(&mut self) {
         // Callers in step with each other would meet the same refusal every time.
-        let percent = 75 + (RandomState::new().hash_one(()) % 26) as u32;
-        sleep(self.0 * percent / 100).await;
+        sleep(self.0 * fastrand::u32(75..=100) / 100).await;
         self.0 = (self.0 * 2).min(LONGEST_PAUSE);
     }
 }
@@ -135,16 +134,15 @@ impl Api {
     }
 
     pub async fn once<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Failure> {
-        let unanswered = |message: &str| Failure { code: 0, message: message.to_owned() };
         let _turn = self.turns.acquire().await;
         if call.method != Method::GET && !(self.may_act)() {
-            return Err(unanswered("this controller no longer leads"));
+            return Err(Failure::unanswered("this controller no longer leads"));
         }
         let request = Request::builder().method(&call.method).uri(&call.path);
         let request = request.header(CONTENT_TYPE, call.media_type).body(call.body.clone());
         let request = request.map_err(|error| Failure { code: 400, message: error.to_string() })?;
         let answer = timeout(PATIENCE, self.client.request(request)).await;
-        Ok(answer.map_err(|_| unanswered("the API server did not answer"))??)
+        Ok(answer.map_err(|_| Failure::unanswered("the API server did not answer"))??)
     }
 
     /// Goes on through outages and throttling, until there is a real answer.

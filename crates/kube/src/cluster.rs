@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use ganger_spec::Span;
 use kube::config::{Config, Kubeconfig};
 
-use crate::marks::is_dns_label;
+use crate::is_dns_label;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Options {

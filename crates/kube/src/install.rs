@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::marks::is_dns_label;
+use crate::is_dns_label;
 
 const NAME: &str = "ganger";
 const PORT: u16 = 8443;

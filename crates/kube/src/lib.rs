@@ -11,6 +11,8 @@ mod build;
 mod cluster;
 mod engine;
 pub mod install;
+pub mod json;
+mod kind;
 mod marks;
 mod namesake;
 mod needs;
@@ -23,6 +25,6 @@ mod world;
 
 pub use cluster::{Cluster, Options};
 pub use engine::{Engine, Setup};
-pub use marks::is_dns_label;
+pub use ganger_manifest::is_dns_label;
 pub use needs::Needs;
 pub use visit::visit;

@@ -72,10 +72,6 @@ pub fn is_held(pod: &Pod) -> bool {
     pod.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
 }
 
-pub fn is_dns_label(text: &str) -> bool {
-    !text.is_empty() && dns_label(text, 63) == text
-}
-
 /// The nearest that Kubernetes takes for a name, of at most `longest` bytes. It may be empty.
 pub fn dns_label(text: &str, longest: usize) -> String {
     let fit = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };

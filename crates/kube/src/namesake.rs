@@ -5,9 +5,10 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{Call, Failure, collection, member},
+    json::{items, text},
+    kind::Kind,
     marks::{INSTALLATION, JOB},
     objects::{ANCHORS, Trouble, has_label},
-    parts::{Kind, items},
     world::World,
 };
 
@@ -16,14 +17,14 @@ fn stored(object: &Value, pointer: &str) -> Value {
     let mut part = object.pointer(pointer).cloned().unwrap_or_default();
     let plain = object["stringData"].as_object().filter(|_| pointer == "/data");
     if let Some(plain) = plain.filter(|_| part.is_null() || part.is_object()) {
-        for (key, text) in plain {
-            part[key] = BASE64_STANDARD.encode(text.as_str().unwrap_or_default()).into();
+        for (key, value) in plain {
+            part[key] = BASE64_STANDARD.encode(text(value)).into();
         }
     }
     // Base64 may be given in lines.
     if pointer == "/binaryData" || object["kind"] == "Secret" {
         for value in part.as_object_mut().into_iter().flat_map(|it| it.values_mut()) {
-            *value = value.as_str().unwrap_or_default().replace(['\n', '\r'], "").into();
+            *value = text(value).replace(['\n', '\r'], "").into();
         }
     }
     match part {
@@ -47,7 +48,7 @@ impl World {
         namespace: &str,
         anchor: &Value,
     ) -> Result<(), Trouble> {
-        let name = wanted["metadata"]["name"].as_str().unwrap_or_default();
+        let name = text(&wanted["metadata"]["name"]);
         let path = member(&collection(kind.version, namespace, kind.plural), name);
         let in_use = |how: &str| Trouble::NameInUse(format!("the {} {name} {how}", kind.name));
         // An edit that changes nothing returns the object, and only if this installation made it.
@@ -101,7 +102,7 @@ impl World {
     async fn holder(&self, owners: &[Value], namespace: &str) -> Result<Option<String>, Failure> {
         let anchors = collection("v1", namespace, ANCHORS);
         for owner in owners {
-            let path = member(&anchors, owner["name"].as_str().unwrap_or_default());
+            let path = member(&anchors, text(&owner["name"]));
             let anchor: Value = match self.api.once(&Call::get(&path)).await {
                 Err(Failure { code: 404, .. }) => continue,
                 found => found?,

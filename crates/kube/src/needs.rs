@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use ganger_spec::TaskSpec;
 use serde_json::Value;
 
-use crate::parts::{containers, items};
+use crate::json::{containers, items, text};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Needs {
@@ -71,7 +71,7 @@ impl Needs {
         for field in ["hostNetwork", "hostPID", "hostIPC"] {
             self.note(is_set(&spec[field]), field);
         }
-        let class = spec["priorityClassName"].as_str().unwrap_or_default();
+        let class = text(&spec["priorityClassName"]);
         self.note(class.starts_with("system-") || class.contains('$'), "a system priority class");
         let annotations = pod["metadata"]["annotations"].as_object().into_iter().flatten();
         let mut keys = annotations.map(|(key, _)| key);
@@ -112,7 +112,7 @@ impl Needs {
 
     pub(crate) fn add_object(&mut self, object: &Value) {
         let spec = &object["spec"];
-        match object["kind"].as_str().unwrap_or_default() {
+        match text(&object["kind"]) {
             "Role" | "RoleBinding" => self.note(true, "rights in the namespace"),
             "Secret" => {
                 self.note(!is_unset_or(&object["type"], &PLAIN_SECRETS), "a special Secret")

@@ -15,8 +15,9 @@ use serde_json::{Value, json};
 use crate::{
     api::{Call, Failure, collection, member},
     build::Blueprint,
+    json::{items, text},
+    kind::Kind,
     marks::{INSTALLATION, JOB, SERVICE},
-    parts::{Kind, items},
     world::World,
 };
 
@@ -63,7 +64,7 @@ impl World {
             Err(Failure { code: 409, .. }) => {
                 match self.api.once(&Call::get(&member(&anchors, name))).await {
                     Err(Failure { code: 404, message }) => {
-                        return Err(Failure { code: 0, message }.into());
+                        return Err(Failure::unanswered(message).into());
                     }
                     found => found?,
                 }
@@ -131,9 +132,9 @@ impl World {
             {"op": "add", "path": "/metadata/ownerReferences/-", "value": anchor},
             {"op": "replace", "path": "/spec/ports", "value": service["spec"]["ports"]},
         ]);
-        let name = name.as_str().unwrap_or_default();
+        let name = text(name);
         match self.api.once::<Value>(&Call::edit(&member(&services, name), &steps)).await {
-            Err(Failure { code: 404, message }) => Err(Failure { code: 0, message }.into()),
+            Err(Failure { code: 404, message }) => Err(Failure::unanswered(message).into()),
             Err(Failure { code: 422, .. }) => {
                 Err(Trouble::NameInUse(format!("there is a Service called {name} already")))
             }
@@ -171,13 +172,13 @@ impl World {
     }
 
     async fn delete_anchor(&self, metadata: &Value) {
-        let text = |field| metadata[field].as_str().unwrap_or_default();
-        let path = member(&collection("v1", text("namespace"), ANCHORS), text("name"));
-        let options =
-            json!({"propagationPolicy": "Foreground", "preconditions": {"uid": text("uid")}});
+        let [namespace, name, uid] =
+            ["namespace", "name", "uid"].map(|field| text(&metadata[field]));
+        let path = member(&collection("v1", namespace, ANCHORS), name);
+        let options = json!({"propagationPolicy": "Foreground", "preconditions": {"uid": uid}});
         let mut found = self.api.insist::<Value>(&Call::delete(&path, &options)).await;
         let mut pause = GONE_YET;
-        while found.is_ok_and(|anchor| anchor["metadata"]["uid"] == text("uid")) {
+        while found.is_ok_and(|anchor| anchor["metadata"]["uid"] == uid) {
             tokio::time::sleep(pause).await;
             pause = (pause * 5 / 4).min(Duration::from_secs(30));
             found = self.api.insist(&Call::get(&path)).await;

@@ -17,7 +17,7 @@ use tokio::{
 
 use crate::{
     api::Backoff,
-    attempt::{Attempt, standing},
+    attempt::{Attempt, status},
     marks::{self, Replica},
     world::World,
 };
@@ -93,7 +93,7 @@ pub async fn nodes(world: Rc<World>, listed: Listed) {
 pub async fn pods(world: Rc<World>, listed: Listed) {
     let see = |pod: &Pod, exists: bool| {
         let replica = Replica::of(pod, &world.setup.installation);
-        let takes_room = replica.is_none() && exists && !standing::has_ended(pod);
+        let takes_room = replica.is_none() && exists && !status::has_ended(pod);
         world.nodes.borrow_mut().set_tenant(pod, takes_room);
         let Some(replica) = replica else { return };
         match world.attempt(replica.attempt) {

@@ -6,7 +6,7 @@ use std::{
     rc::Rc,
 };
 
-use ganger_core::{AttemptId, Effect, Report, Stop};
+use ganger_core::{AttemptId, Effect, Report};
 use ganger_spec::{JobId, Span};
 use rustc_hash::FxHashMap;
 use serde_json::Value;
@@ -102,13 +102,12 @@ impl World {
     }
 
     pub fn apply(self: &Rc<Self>, effect: Effect) {
-        let polite = Stop { signal: <_>::default(), scope: <_>::default(), grace: Span::secs(10) };
-        let (id, stop) = match effect {
+        let (id, grace) = match effect {
             Effect::Start(start) => return Attempt::order(self, start),
-            Effect::Stop(id, stop) => (id, stop),
+            Effect::Stop(id, stop) => (id, stop.grace),
             // Nothing is started ahead here, so this is only ever about an attempt that is unknown.
             Effect::Withdraw(id) if self.attempt(id).is_some() => return,
-            Effect::Withdraw(id) => (id, polite),
+            Effect::Withdraw(id) => return self.tell(Report::Withdrawn(id)),
             Effect::Forget(id) => return self.attempt(id).iter().for_each(|it| it.forget()),
             Effect::Resync => return self.resync(),
             Effect::Release { job, run } => {
@@ -116,7 +115,7 @@ impl World {
             }
         };
         match self.attempt(id) {
-            Some(attempt) => attempt.stop(stop.grace),
+            Some(attempt) => attempt.stop(grace),
             None => self.tell(Report::Withdrawn(id)),
         }
     }

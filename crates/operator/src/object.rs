@@ -3,6 +3,7 @@
 use std::fmt;
 
 use ganger_kube::api::member;
+pub use ganger_kube::json::{items, text};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -41,14 +42,6 @@ impl Run {
         let (uid, run) = key.strip_prefix("object/")?.split_once('/')?;
         Some((uid, Self(run.parse().ok()?)))
     }
-}
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 pub fn time(value: &Value) -> Option<Timestamp> {

@@ -36,3 +36,5 @@ pub const SNAPSHOT_BYTES: usize = 128 << 20;
 pub const UNPACKED_BYTES: u64 = 1 << 30;
 /// The number of those.
 pub const PACKED_FILES: u64 = 100_000;
+/// Problems reported at once. More would bury the first, and looking for suggestions is not free.
+pub const PROBLEMS: usize = 20;

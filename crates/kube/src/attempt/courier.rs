@@ -21,7 +21,7 @@ use tokio::time::Instant;
 use super::{
     Attempt, View,
     exec::{Exec, Mishap, PIECE},
-    standing::{self, bounded},
+    status::{self, bounded},
 };
 use crate::{
     api::Backoff,
@@ -45,15 +45,14 @@ fn shows(view: &View, holds: impl Fn(&Pod) -> bool) -> bool {
 
 fn is_running(view: &View, container: &str) -> bool {
     shows(view, |pod| {
-        let mut found = standing::containers(pod).filter(|it| it.name == container);
-        found.any(|it| standing::has_begun(it) && standing::termination(it).is_none())
+        let mut found = status::containers(pod).filter(|it| it.name == container);
+        found.any(|it| status::has_begun(it) && status::termination(it).is_none())
     })
 }
 
 fn has_ended(view: &View, container: &str) -> bool {
     shows(view, |pod| {
-        standing::containers(pod)
-            .any(|it| it.name == container && standing::termination(it).is_some())
+        status::containers(pod).any(|it| it.name == container && status::termination(it).is_some())
     })
 }
 
@@ -88,7 +87,7 @@ impl Courier<'_> {
         if let Some(snapshot) = &start.plan.submission.snapshot {
             let delivered = self.insist(UNPACKER, async |exec| self.deliver(exec, snapshot).await);
             delivered.await.map_err(|cause| {
-                standing::could_not_start(&format!("cannot deliver the snapshot: {cause}"))
+                status::could_not_start(&format!("cannot deliver the snapshot: {cause}"))
             })?;
         }
         if start.plan.task(start.task).outputs.is_empty() {
@@ -103,7 +102,7 @@ impl Courier<'_> {
         };
         tokio::select! {
             biased;
-            () = attempt.until(|view| shows(view, standing::have_mains_ended)) => {}
+            () = attempt.until(|view| shows(view, status::have_mains_ended)) => {}
             () = early => {}
         }
         let (notes, cause) = match self
@@ -117,7 +116,7 @@ impl Courier<'_> {
             exec.run(DISMISS, &[&notes, &cause], async || Ok(Vec::new()), async |_| Ok(())).await
         };
         self.insist(COLLECTOR, dismiss).await.map(drop).map_err(|cause| {
-            let own = attempt.pod().and_then(|pod| standing::failure(&pod));
+            let own = attempt.pod().and_then(|pod| status::failure(&pod));
             own.unwrap_or(Exit::OutputsNotKept(bounded(&cause)))
         })
     }

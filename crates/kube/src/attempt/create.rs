@@ -9,10 +9,11 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
-use super::{Attempt, standing};
+use super::{Attempt, status};
 use crate::{
     api::{Backoff, Call, Failure, collection, member},
     build::{Blueprint, Builder, cargo},
+    json::text,
     marks::{self, Replica},
     objects::Trouble,
     world::{JobSite, World},
@@ -39,7 +40,7 @@ impl Attempt {
     /// An error is the attempt's last report.
     pub(super) async fn create(&self, world: &World, start: &Start) -> Result<Replica, Report> {
         let ended =
-            |exit| Report::Ended(self.id, standing::bare_ending(world.setup.clock.now(), exit));
+            |exit| Report::Ended(self.id, status::bare_ending(world.setup.clock.now(), exit));
         let refused = |kind, message| Report::Refused {
             attempt: self.id,
             obstacle: Obstacle { kind, message },
@@ -80,7 +81,7 @@ impl Attempt {
                 403 if says("\"default\" not found") || says("status unknown for quota") => {}
                 409 => {}
                 _ if failure.is_passing() => {}
-                _ => return Err(ended(standing::could_not_start(&message))),
+                _ => return Err(ended(status::could_not_start(&message))),
             }
             if Instant::now() > deadline && !world.is_blind() {
                 return Err(refused(ObstacleKind::NotStarted, message));
@@ -104,7 +105,7 @@ impl Attempt {
     ) -> Result<Replica, Trouble> {
         let mut made = self.site.made.lock().await;
         if self.view.borrow().stop.is_some() {
-            return Err(Failure { code: 0, message: "it is stopped".into() }.into());
+            return Err(Failure::unanswered("it is stopped").into());
         }
         let resource_name = |name: &Name| world.nodes.borrow().resource_name(name);
         let (installation, domain) = (&*world.setup.installation, &*world.setup.cluster.domain);
@@ -140,7 +141,7 @@ impl Attempt {
             Err(taken @ Failure { code: 409, .. }) => taken,
             made => return Ok(made?),
         };
-        let path = member(&pods, blueprint.pod["metadata"]["name"].as_str().unwrap_or_default());
+        let path = member(&pods, text(&blueprint.pod["metadata"]["name"]));
         let other: Pod = world.api.once(&Call::get(&path)).await.map_err(|_| taken.clone())?;
         match Replica::of(&other, &world.setup.installation) {
             Some(replica) if replica.attempt == self.id => return Ok(other),
@@ -150,7 +151,7 @@ impl Attempt {
                     earlier.stop(Span::ZERO);
                     let _ = timeout(Duration::from_secs(5), earlier.until_pod_is_gone()).await;
                 }
-                _ if standing::has_ended(&other) => {
+                _ if status::has_ended(&other) => {
                     let options = json!({"preconditions": {"uid": other.uid()}});
                     let _ = world.api.once::<Value>(&Call::delete(&path, &options)).await;
                 }

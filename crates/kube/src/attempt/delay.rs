@@ -7,10 +7,10 @@ use kube::ResourceExt;
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::standing::bounded;
+use super::status::bounded;
 use crate::{
     api::{Call, collection},
-    parts::items,
+    json::items,
     world::World,
 };
 

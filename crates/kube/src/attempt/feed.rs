@@ -131,7 +131,7 @@ impl Feed<'_> {
                     stream.consume_unpin(length);
                     store_at.get_or_insert_with(|| Instant::now() + GATHER);
                 }
-                Some(Err(error)) => break Err(Failure { code: 0, message: error.to_string() }),
+                Some(Err(error)) => break Err(Failure::unanswered(error)),
             }
         };
         self.store();

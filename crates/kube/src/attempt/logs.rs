@@ -14,7 +14,7 @@ use k8s_openapi::api::core::v1::ContainerStatus;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use super::{Attempt, View, feed::Feed, lines::Lines, path, standing};
+use super::{Attempt, View, feed::Feed, lines::Lines, path, status};
 use crate::{marks::Replica, world::World};
 
 pub fn cursors(log_dir: &Path) -> PathBuf {
@@ -94,9 +94,9 @@ impl Log {
     }
 
     async fn copy_container(&self, world: &World, attempt: &Attempt, name: &str) {
-        attempt.until(|view| is_over(view) || is(view, name, standing::has_begun)).await;
+        attempt.until(|view| is_over(view) || is(view, name, status::has_begun)).await;
         let view = attempt.view.borrow().clone();
-        let Some(pod) = view.pod.as_ref().filter(|_| is(&view, name, standing::has_begun)) else {
+        let Some(pod) = view.pod.as_ref().filter(|_| is(&view, name, status::has_begun)) else {
             return;
         };
         let lines = Lines::after(self.cursor.borrow().lines.get(name).copied()).into();
@@ -122,14 +122,14 @@ impl Log {
 }
 
 fn is(view: &View, container: &str, holds: fn(&ContainerStatus) -> bool) -> bool {
-    let mut all = view.pod.iter().flat_map(|pod| standing::containers(pod));
+    let mut all = view.pod.iter().flat_map(|pod| status::containers(pod));
     all.any(|it| it.name == container && holds(it))
 }
 
 fn is_over(view: &View) -> bool {
-    view.is_gone || view.pod.as_deref().is_some_and(standing::has_ended)
+    view.is_gone || view.pod.as_deref().is_some_and(status::has_ended)
 }
 
 pub(super) fn has_ended(view: &View, container: &str) -> bool {
-    is_over(view) || is(view, container, |it| standing::termination(it).is_some())
+    is_over(view) || is(view, container, |it| status::termination(it).is_some())
 }

@@ -2,6 +2,7 @@
 //! which waits for its [`View`] to change.
 
 mod courier;
+mod course;
 mod create;
 mod delay;
 mod exec;
@@ -9,9 +10,12 @@ mod feed;
 mod follow;
 mod lines;
 pub mod logs;
-pub mod standing;
+pub mod status;
 
-use std::{cell::RefCell, rc::Rc};
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+};
 
 use ganger_core::{AttemptId, Exit, Report, Start};
 use ganger_spec::{JobId, Span};
@@ -226,7 +230,7 @@ impl Attempt {
 
 /// Says what the cluster refuses, once for each cause in a row.
 fn warn_once(failure: &Failure) {
-    thread_local!(static LAST: RefCell<u16> = const { RefCell::new(0) });
+    thread_local!(static LAST: Cell<u16> = const { Cell::new(0) });
     if LAST.replace(failure.code) != failure.code {
         log::warn!("the cluster refuses, and is asked again: {failure}");
     }

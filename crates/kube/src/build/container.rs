@@ -2,6 +2,7 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use ganger_manifest::DNS_LABEL_BYTES;
 use ganger_spec::{
     Command, Container, Env, JobSpec, Liveness, Mount, Port, Probe, Process, Pull, Reference, Span,
     TaskSpec,
@@ -56,7 +57,7 @@ impl Context<'_> {
             false => process.workdir.clone().or(self.job.workdir.clone()),
         };
         let mut container = json!({
-            "name": dns_label(&format!("{position}-{name}"), 63),
+            "name": dns_label(&format!("{position}-{name}"), DNS_LABEL_BYTES),
             "image": process.image,
             "imagePullPolicy": match process.container.pull {
                 Pull::Missing => "IfNotPresent",

@@ -1,10 +1,11 @@
 //! The Service in front of a service's instances, and what their pods need to stand behind it.
 
+use ganger_manifest::{DNS_LABEL_BYTES, is_dns_label};
 use ganger_spec::{JobId, Name, Span};
 use serde_json::{Value, json};
 
 use super::list;
-use crate::marks::{self, dns_label, is_dns_label};
+use crate::marks::{self, dns_label};
 
 /// From a pod's deletion to its stop signal, in which the nodes cease to send it requests.
 pub const DRAIN: Span = Span::secs(2);
@@ -41,9 +42,9 @@ impl Front<'_> {
 
     /// Unlike other names, a Service's begins with a letter.
     fn service_name(&self) -> String {
-        match dns_label(self.name.as_str(), 63) {
+        match dns_label(self.name.as_str(), DNS_LABEL_BYTES) {
             name if name.starts_with(|c: char| c.is_ascii_lowercase()) => name,
-            name => dns_label(&format!("service-{name}"), 63),
+            name => dns_label(&format!("service-{name}"), DNS_LABEL_BYTES),
         }
     }
 

@@ -16,8 +16,9 @@ use serde_json::{Value, json};
 pub use self::{front::DRAIN, network::namesakes};
 use self::{front::Front, network::PodNetwork};
 use crate::{
+    json::{containers, items},
     marks::{self, Replica},
-    parts::{JobPart, TaskPart, containers},
+    parts::{JobPart, TaskPart},
 };
 
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -59,7 +60,7 @@ pub fn check_shape(pod: &Value) -> Result<(), String> {
         return Err(format!("the pod's {path} is not a map"));
     }
     let terms = pod.pointer(&format!("{required}/nodeSelectorTerms")).unwrap_or(&Value::Null);
-    let mut entries = containers(&pod["spec"]).chain(crate::parts::items(terms));
+    let mut entries = containers(&pod["spec"]).chain(items(terms));
     let is_whole = containers(&pod["spec"]).next().is_some() && entries.all(Value::is_object);
     is_whole.then_some(()).ok_or_else(|| "a pod needs `spec.containers`, a list of maps".to_owned())
 }
@@ -231,7 +232,7 @@ fn pin(spec: &mut Value, start: &Start) {
         None if taint == "*" => json!({"operator": "Exists"}),
         None => json!({"key": taint, "operator": "Exists"}),
     });
-    let own = crate::parts::items(&spec["tolerations"]);
+    let own = items(&spec["tolerations"]);
     let added: Vec<_> =
         tolerated.filter(|it| !own.iter().any(|own| own["key"] == it["key"])).collect();
     if !added.is_empty() {

@@ -2,6 +2,7 @@
 
 use base64::prelude::*;
 use ganger_core::Start;
+use ganger_manifest::DNS_LABEL_BYTES;
 use ganger_spec::{Env, Milli, Mount, Reference};
 use ganger_wiring::{Identity, Resolver};
 use serde_json::{Map, Value, json};
@@ -18,7 +19,7 @@ pub fn name(builder: &Builder, start: &Start) -> String {
     let words = dns_label(&format!("{}-{}", words[0], words[1]), 30);
     let index = Identity::of(start).told_index();
     let unique = format!("{index}-{}-{}", dns_label(builder.installation, 4), start.attempt.0);
-    dns_label(&format!("{words}-{unique}"), 63)
+    dns_label(&format!("{words}-{unique}"), DNS_LABEL_BYTES)
 }
 
 /// The pod, and the Secret that holds its files if it has any.

@@ -1,5 +1,6 @@
 //! Where a job's replicas are, on a cluster.
 
+use ganger_manifest::DNS_LABEL_BYTES;
 use ganger_spec::{JobSpec, Name, Peer, TaskSpec};
 use ganger_wiring::{Identity, Network};
 use rustc_hash::FxHashMap;
@@ -34,7 +35,10 @@ pub fn has_hostnames(job: &JobSpec) -> bool {
 
 /// The index is at the end, so it is the start that gives way.
 fn host_label(name: &str) -> String {
-    dns_label(&name[name.ceil_char_boundary(name.len().saturating_sub(63))..], 63)
+    dns_label(
+        &name[name.ceil_char_boundary(name.len().saturating_sub(DNS_LABEL_BYTES))..],
+        DNS_LABEL_BYTES,
+    )
 }
 
 /// Two native tasks whose names differ only in what a host name cannot hold, and that host name.

@@ -4,7 +4,7 @@ use std::{future::pending, sync::Arc, time::Duration};
 
 use ganger_api::{ErrorKind, ReplicaState};
 use ganger_kube::api::{collection, member};
-use ganger_manifest::Definition;
+use ganger_manifest::{DNS_LABEL_BYTES, Definition};
 use ganger_spec::{JobId, JobSpec, Name};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -256,7 +256,7 @@ impl<'a, S: Scheduler> Job<'a, S> {
             _ => "volcano.sh/job-name",
         };
         // With a name that no label can hold, it never had any.
-        if object.name().len() > 63 {
+        if object.name().len() > DNS_LABEL_BYTES {
             return Ok(());
         }
         let pods = collection("v1", object.namespace(), "pods");

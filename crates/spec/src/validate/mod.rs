@@ -9,9 +9,6 @@ mod team;
 
 use crate::{Command, Env, JobSpec, Name, Problem, Span, limits};
 
-/// More would bury the first, and looking for suggestions is not free.
-const MOST_PROBLEMS: usize = 20;
-
 /// What is wrong with the job; nothing, if it can be run.
 pub fn validate(job: &JobSpec) -> Vec<Problem> {
     let mut check = Checker { job, task: None, problems: Vec::new() };
@@ -39,7 +36,7 @@ struct Checker<'a> {
 
 impl Checker<'_> {
     fn full(&self) -> bool {
-        self.problems.len() >= MOST_PROBLEMS
+        self.problems.len() >= limits::PROBLEMS
     }
 
     fn report(&mut self, field: &[&str], message: impl Into<String>) {
