@@ -1,7 +1,7 @@
 //! What the engine's tasks share. They all run on one thread, and hold no borrow across a wait.
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::{Cell, OnceCell, RefCell},
     collections::BTreeMap,
     rc::Rc,
 };
@@ -15,7 +15,7 @@ use tokio::{
     task::spawn_local,
 };
 
-use crate::{Setup, api::Api, attempt::Attempt, nodes::Nodes};
+use crate::{Setup, api::Api, attempt::Attempt, build::Layout, nodes::Nodes};
 
 pub struct World {
     pub setup: Setup,
@@ -31,6 +31,7 @@ pub struct World {
 #[derive(Default)]
 pub struct JobSite {
     pub made: Mutex<Made>,
+    pub layout: OnceCell<Layout>,
     /// Members of gangs whose pods do not exist yet. No member starts while there are any.
     pub missing: watch::Sender<usize>,
 }

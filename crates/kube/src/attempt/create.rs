@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 use super::{Attempt, status};
 use crate::{
     api::{Backoff, Call, Failure, collection, member},
-    build::{Blueprint, Builder, cargo},
+    build::{Blueprint, Builder, Layout, cargo},
     json::text,
     marks::{self, Replica},
     objects::Trouble,
@@ -109,7 +109,8 @@ impl Attempt {
         }
         let resource_name = |name: &Name| world.nodes.borrow().resource_name(name);
         let (installation, domain) = (&*world.setup.installation, &*world.setup.cluster.domain);
-        let mut blueprint = Builder { installation, domain, resource_name: &resource_name }
+        let layout = self.site.layout.get_or_init(|| Layout::of(start.plan.spec()));
+        let mut blueprint = Builder { installation, domain, layout, resource_name: &resource_name }
             .build(start, !made.has_job_objects);
         cargo::equip(&mut blueprint.pod["spec"], start, &world.setup.cluster.helper_image);
         if made.anchor.is_none() && blueprint.has_objects() {

@@ -13,7 +13,10 @@ use ganger_spec::{Env, Name};
 use ganger_wiring::{Identity, Network, Resolver};
 use serde_json::{Value, json};
 
-pub use self::{front::DRAIN, network::namesakes};
+pub use self::{
+    front::DRAIN,
+    network::{Layout, namesakes},
+};
 use self::{front::Front, network::PodNetwork};
 use crate::{
     json::{containers, items},
@@ -26,6 +29,7 @@ pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 pub struct Builder<'a> {
     pub installation: &'a str,
     pub domain: &'a str,
+    pub layout: &'a Layout,
     /// Kubernetes' name for a named resource.
     pub resource_name: &'a dyn Fn(&Name) -> String,
 }
@@ -73,7 +77,7 @@ impl Builder<'_> {
         let of_task = TaskPart::of(task).unwrap_or_default();
         let namespace = of_job.namespace.unwrap_or_default();
         let (identity, own_name) = (Identity::of(start), self.job_name(start));
-        let network = PodNetwork { job, identity: &identity };
+        let network = PodNetwork { job, identity: &identity, layout: self.layout };
         let resolver = Resolver { identity: &identity, network: &network };
         let resolved = |mut value: Value| {
             resolve(&mut value, resolver);

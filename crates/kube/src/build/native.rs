@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use super::{
     Builder,
     container::{Context, volume_name},
-    network::{OWN_ADDRESS, PodNetwork, has_hostnames},
+    network::{OWN_ADDRESS, PodNetwork},
 };
 use crate::{marks::dns_label, nodes::pods_resource};
 
@@ -35,7 +35,8 @@ pub fn pod(
     mounts.sort_by_cached_key(|mount| volume_name(mount));
     mounts.dedup_by_key(|mount| volume_name(mount));
 
-    let ports = job.tasks.iter().flat_map(|(name, task)| {
+    let ports = builder.layout.tasks_with_ports.iter().flat_map(|at| {
+        let (name, task) = (start.plan.task_name(*at), start.plan.task(*at));
         task.ports.keys().map(move |port| (name, task.replica_count() as u32, port))
     });
     let own: Env =
@@ -56,8 +57,8 @@ pub fn pod(
         "volumes": volumes.collect::<Vec<_>>(), "enableServiceLinks": false,
         "terminationGracePeriodSeconds": task.grace().as_secs_f64().ceil() as u64,
     });
-    let network = PodNetwork { job, identity: resolver.identity };
-    if has_hostnames(job) {
+    let network = PodNetwork { job, identity: resolver.identity, layout: builder.layout };
+    if builder.layout.has_hostnames {
         spec["hostname"] = json!(resolver.value(&Reference::Host(None)));
     }
     if network.needs_service() {

@@ -1,7 +1,7 @@
 //! Where a job's replicas are, on a cluster.
 
 use ganger_manifest::DNS_LABEL_BYTES;
-use ganger_spec::{JobSpec, Name, Peer, TaskSpec};
+use ganger_spec::{JobSpec, Name, Peer, TaskIx, TaskSpec};
 use ganger_wiring::{Identity, Network};
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
@@ -16,6 +16,21 @@ pub const OWN_ADDRESS: &str = "\0";
 pub struct PodNetwork<'a> {
     pub job: &'a JobSpec,
     pub identity: &'a Identity,
+    pub layout: &'a Layout,
+}
+
+/// What each of a job's pods needs to know of all its tasks. It is worked out once for the job.
+pub struct Layout {
+    pub has_hostnames: bool,
+    pub tasks_with_ports: Vec<TaskIx>,
+}
+
+impl Layout {
+    pub fn of(job: &JobSpec) -> Self {
+        let tasks = (0..).map(TaskIx).zip(job.tasks.values());
+        let with_ports = tasks.filter(|(_, task)| !task.ports.is_empty()).map(|(at, _)| at);
+        Self { has_hostnames: has_hostnames(job), tasks_with_ports: with_ports.collect() }
+    }
 }
 
 fn is_native(task: &TaskSpec) -> bool {
@@ -23,13 +38,11 @@ fn is_native(task: &TaskSpec) -> bool {
 }
 
 /// Whether its native tasks may look for each other. A plain array's replicas do not.
-pub fn has_hostnames(job: &JobSpec) -> bool {
+fn has_hostnames(job: &JobSpec) -> bool {
     let is_sought = |task: &TaskSpec| {
         task.gang.is_some() || task.sidecar || !(task.ports.is_empty() && task.hostnames.is_empty())
     };
-    let waits_alongside = |task: &TaskSpec| {
-        task.after.values().chain(task.after_any.values()).any(|it| it.runs_alongside())
-    };
+    let waits_alongside = |task: &TaskSpec| task.conditions().any(|(_, it)| it.runs_alongside());
     job.tasks.values().any(|it| is_native(it) && (is_sought(it) || waits_alongside(it)))
 }
 
@@ -56,7 +69,7 @@ pub fn namesakes(job: &JobSpec) -> Option<([&Name; 2], String)> {
 impl PodNetwork<'_> {
     /// An instance of a service has no peers, and finds its own name without one.
     pub fn needs_service(&self) -> bool {
-        has_hostnames(self.job) && self.identity.instance.is_none()
+        self.layout.has_hostnames && self.identity.instance.is_none()
     }
 }
 

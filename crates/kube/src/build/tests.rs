@@ -41,7 +41,8 @@ fn built(job: u64, submission: Submission) -> Blueprint {
         verdict: None,
     };
     let resource_name = &|name: &Name| format!("example.com/{name}");
-    Builder { installation: "abcdef12", domain: "d", resource_name }.build(&start, true)
+    let layout = &Layout::of(start.plan.spec());
+    Builder { installation: "abcdef12", domain: "d", layout, resource_name }.build(&start, true)
 }
 
 fn foreign(mut spec: Value) -> Value {
