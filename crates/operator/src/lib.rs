@@ -5,11 +5,14 @@
 //! the [`Scheduler`], and writes its progress back as the kind's `status`. The operator stores
 //! nothing: the claim is on the object, and the job is found again by a key made from its uid.
 
+mod changes;
 mod context;
 mod duty;
+mod edit;
 pub mod install;
 mod kind;
 mod object;
+mod pauses;
 mod prepare;
 mod progress;
 mod scheduler;

@@ -35,7 +35,7 @@ impl Pass {
     }
 
     /// As a bearer token.
-    pub fn token_for(start: &Start) -> Option<String> {
+    fn token_for(start: &Start) -> Option<String> {
         let Self { attempt, seal } = Self::of(&start.plan.submission, start.job, start.attempt)?;
         Some(format!("{PREFIX}.{}.{seal}", attempt.0))
     }

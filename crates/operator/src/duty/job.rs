@@ -14,9 +14,10 @@ use super::{Duty, Next, Pauses, command::COMPLETED};
 use crate::{
     Order, Progress, Scheduler, Subscription,
     context::{Context, Result, Tone, aside},
+    edit::{Edit, Shape},
     kind::Family,
     object::{Object, Run, text},
-    prepare::{self, Edit, Shape},
+    prepare,
     progress::{Outcome, Stage},
     status,
 };

@@ -24,6 +24,7 @@ use crate::{
     context::{Context, Result, Trouble},
     kind::Sort,
     object::Object,
+    pauses::Pauses,
 };
 
 /// Between two steps, so that a busy job's changes share a write.
@@ -115,17 +116,6 @@ pub fn expire<'a, S: Scheduler>(
 
 fn until(time: Timestamp) -> Duration {
     time.duration_since(Timestamp::now()).try_into().unwrap_or_default()
-}
-
-/// They double from a quarter of a second to half a minute.
-#[derive(Default)]
-pub struct Pauses(Duration);
-
-impl Pauses {
-    pub fn next(&mut self) -> Duration {
-        self.0 = (self.0 * 2).clamp(Duration::from_millis(250), Duration::from_secs(30));
-        self.0
-    }
 }
 
 /// Troubles in a row. Each is noted once.

@@ -37,16 +37,14 @@ impl Service {
         service
     }
 
-    pub fn check_stays(&self) -> Result<(), Refusal> {
+    fn check_stays(&self) -> Result<(), Refusal> {
         if self.record.is_leaving { refuse("it is being removed") } else { Ok(()) }
     }
 
     /// Whether applying this would change nothing.
     pub fn is_as(&self, new: &Definition) -> bool {
         let (target, old) = (self.revision(self.target()), &self.definitions[&self.target()]);
-        let has_failed =
-            target.and_then(|it| it.outcome).is_some_and(|it| it != Outcome::Succeeded);
-        !has_failed
+        !target.is_some_and(Revision::has_failed)
             && old.has_shape_of(new)
             && (old.replicas, &old.deploy) == (new.replicas, &new.deploy)
     }

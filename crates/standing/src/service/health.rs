@@ -4,7 +4,7 @@ use ganger_core::{Cause, Fault, JobRecord, Time, Verdict};
 use ganger_spec::Span;
 use serde::{Deserialize, Serialize};
 
-use super::{Aim, Outcome, Service};
+use super::{Aim, Outcome, Revision, Service};
 use crate::{Brake, Kind, Pass};
 
 /// An instance that has been ready for this long has made up for the failures before it.
@@ -148,9 +148,7 @@ impl Service {
     pub(super) fn redeem_revision(&mut self, pass: &Pass) {
         let (active, replicas) = (self.record.active, self.replicas() as usize);
         let serves = |it: &&super::Instance| self.condition(pass.core, pass.now, it).serves;
-        let has_failed =
-            |it: &super::Revision| it.outcome.is_some_and(|it| it != Outcome::Succeeded);
-        if self.revision(active).is_some_and(has_failed)
+        if self.revision(active).is_some_and(Revision::has_failed)
             && self.operation().is_none()
             && self.record.instances.iter().filter(serves).count() >= replicas.max(1)
         {

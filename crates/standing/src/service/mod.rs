@@ -115,6 +115,12 @@ impl Condition {
     }
 }
 
+impl Revision {
+    fn has_failed(&self) -> bool {
+        self.outcome.is_some_and(|outcome| outcome != Outcome::Succeeded)
+    }
+}
+
 impl Definition {
     fn min_ready(&self) -> Span {
         let usual =
