@@ -4,12 +4,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::{
     Error, Member, Result, peer,
+    session::State,
     wire::{CHECKPOINT_BYTES, FLAG_BYTES, Saved, TeamCall},
 };
 
 /// One epoch, as one member sees it. Once it is over, its calls fail with [`Error::EpochOver`],
 /// or with [`Error::Ending`]; those that were waiting too.
-#[derive(Clone)]
+#[derive(Debug, Clone)]
 pub struct Epoch {
     pub(crate) member: Member,
     pub(crate) number: u64,
@@ -29,6 +30,7 @@ impl Epoch {
     }
 
     /// Offers data to any member that pulls it in this epoch. It is held in this member's memory.
+    /// `name` has at most 1,024 bytes. Data that it named before is replaced.
     pub fn publish(&self, name: &str, data: impl AsRef<[u8]>) -> Result<()> {
         check_name(name)?;
         let (session, data) = (&self.member.session, data.as_ref());
@@ -104,8 +106,7 @@ impl Epoch {
     /// Waits until every member has called it, which begins the next epoch. A member's arrival
     /// stands even if it is then replaced.
     pub fn barrier(&self) -> Result<()> {
-        let done =
-            |state: &crate::session::State| state.seats.iter().filter(|it| it.is_done).count();
+        let done = |state: &State| state.seats.iter().filter(|it| it.is_done).count();
         loop {
             let before = done(&self.member.session.state());
             let arrived = self.call(TeamCall::Arrive { epoch: self.number }).and_then(|()| {

@@ -33,7 +33,7 @@
 //!
 //! All calls block, may be made from any thread, and wait out a restart of the server.
 
-#![warn(missing_docs)]
+#![warn(missing_docs, missing_debug_implementations)]
 
 mod controller;
 mod epoch;
@@ -41,6 +41,7 @@ mod error;
 mod member;
 mod peer;
 mod session;
+// For Ganger's own crates. Its JSON stays compatible; its Rust names may change in any release.
 #[doc(hidden)]
 pub mod wire;
 

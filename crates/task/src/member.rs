@@ -1,7 +1,7 @@
 //! One member of a team.
 
 use std::{
-    env,
+    env, fmt,
     net::{IpAddr, Ipv4Addr, TcpListener},
     sync::Arc,
 };
@@ -12,7 +12,7 @@ use crate::{
     Epoch, Error, Result,
     controller::Controller,
     peer,
-    session::Session,
+    session::{Session, State},
     wire::{FLAG_BYTES, HOST_VARIABLE, Saved, TeamCall},
 };
 
@@ -26,6 +26,7 @@ pub struct Member {
 
 /// How a member has ended the job.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Ending {
     /// It succeeds, if every exit step does.
     Succeeded,
@@ -41,6 +42,13 @@ pub struct Checkpoint {
     pub epoch: u64,
     /// What was saved.
     pub data: Vec<u8>,
+}
+
+/// It leaves out the member's credentials.
+impl fmt::Debug for Member {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Member").field("id", &self.id()).finish_non_exhaustive()
+    }
 }
 
 impl Member {
@@ -64,7 +72,8 @@ impl Member {
         Ok(Self { session, serves_data: true })
     }
 
-    /// Acts for the member as which another process of this attempt has joined.
+    /// For a further process of an attempt, in which another has [joined](Self::join). It acts as
+    /// that member, for as long as that process lives.
     pub fn attach() -> Result<Self> {
         let session = Session::open(Controller::from_env()?, TeamCall::Heartbeat)?;
         session.spawn(peer::mind_own_server)?;
@@ -164,10 +173,7 @@ impl Member {
             .map(drop)
     }
 
-    pub(crate) fn wait<T>(
-        &self,
-        look: impl FnMut(&mut crate::session::State) -> Result<Option<T>>,
-    ) -> Result<T> {
+    pub(crate) fn wait<T>(&self, look: impl FnMut(&mut State) -> Result<Option<T>>) -> Result<T> {
         self.session.alive(|| self.session.until(look))
     }
 }

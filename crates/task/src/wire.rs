@@ -1,7 +1,8 @@
 //! What passes between a member and the controller. Programs that were built against one release
-//! speak it to every later one, so fields may be added, never changed.
+//! speak it to every later one, so fields may be added, never changed. They cannot read a variant
+//! that they do not know, so a new one may only answer a new call.
 
-#![allow(missing_docs, reason = "it is public only for the server")]
+#![allow(missing_docs, missing_debug_implementations, reason = "it is public only for the server")]
 
 use std::collections::BTreeMap;
 
