@@ -7,6 +7,7 @@
 
 mod chaos;
 mod engine;
+mod failure;
 mod observer;
 mod rig;
 mod rules;
@@ -18,7 +19,8 @@ mod tally;
 mod team;
 mod workload;
 
-pub use chaos::{Failure, simulate};
+pub use chaos::simulate;
+pub use failure::Failure;
 pub use services::simulate_services;
 pub use tally::Tally;
 pub use team::simulate_team;

@@ -8,7 +8,10 @@ use ganger_core::{Command, Effect, NodeCommand, Plan, Start, Submission, Time};
 use ganger_spec::{Digest, JobId, JobSpec, Name, QueueSpec, SnapshotId};
 use ganger_store::StoreError;
 
-use crate::{engine::Engine, store::FakeStore};
+use crate::{
+    engine::Engine,
+    store::{CommitFault, FakeStore},
+};
 
 /// Far enough from zero for the clock to jump back.
 pub const EPOCH: Time = Time(1_000_000 * 1_000_000);
@@ -100,14 +103,26 @@ impl Rig {
         self.controller().commit(now, |_| false)
     }
 
+    /// A commit with nothing to write does not meet the fault.
+    pub fn commit_despite(&mut self, fault: Option<CommitFault>) -> Result<Committed, StoreError> {
+        self.controller().store().next_fault = fault;
+        let committed = self.commit();
+        self.controller().store().next_fault = None;
+        committed
+    }
+
     /// The job as a client would see it; `None` if there is no such job.
     pub fn job(&mut self, id: JobId) -> Option<api::Job> {
         let now = self.engine.clock();
         self.controller().summary(now, id).ok()
     }
 
-    /// The controller's next deadline, by the true clock.
-    pub fn next_deadline(&self) -> Option<Time> {
+    /// The engine's next event or the controller's next deadline, by the true clock.
+    pub fn next_event(&self) -> Option<Time> {
+        self.engine.next_event().into_iter().chain(self.next_deadline()).min()
+    }
+
+    fn next_deadline(&self) -> Option<Time> {
         let deadline = self.controller.as_ref()?.next_deadline()?;
         Some(self.engine.now + deadline.since(self.engine.clock()))
     }

@@ -11,6 +11,20 @@ pub enum CommitFault {
     ReplyLost,
 }
 
+impl CommitFault {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fails => "commit failed",
+            Self::ReplyLost => "commit's reply lost",
+        }
+    }
+
+    /// The first whose name `strikes`.
+    pub fn roll(mut strikes: impl FnMut(&'static str) -> bool) -> Option<Self> {
+        [Self::Fails, Self::ReplyLost].into_iter().find(|fault| strikes(fault.name()))
+    }
+}
+
 /// Clones share one disk, which is how it outlives a controller.
 #[derive(Clone, Default)]
 pub struct FakeStore {

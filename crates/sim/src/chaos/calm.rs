@@ -5,7 +5,7 @@ use ganger_spec::{JobSpec, Span};
 use ganger_store::{Order, Read};
 
 use super::Chaos;
-use crate::{observer::Check, rig::Request};
+use crate::{failure::Check, rig::Request};
 
 /// Longer than any job here can take, with every clock jump against it.
 const BOUND: Span = Span::secs(2 * 86_400);

@@ -4,44 +4,19 @@ mod calm;
 mod storm;
 mod turn;
 
-use std::{
-    collections::BTreeMap,
-    fmt,
-    panic::{AssertUnwindSafe, catch_unwind},
-};
+use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use ganger_core::{Report, Time};
 
 use crate::{
-    Tally,
+    Failure, Tally,
     engine::Engine,
+    failure::{guarded, stamped},
     observer::Observer,
     rig::{EPOCH, Request, Rig},
     workload::{self, Temper},
 };
-
-/// How many lines of history a failure shows.
-const HISTORY_SHOWN: usize = 60;
-
-#[derive(Debug, PartialEq, Eq)]
-pub struct Failure {
-    pub seed: u64,
-    pub complaint: String,
-    pub history: Vec<String>,
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let hidden = self.history.len().saturating_sub(HISTORY_SHOWN);
-        let (earlier, last) = self.history.split_at(hidden);
-        let context = earlier.iter().filter(|line| {
-            line.contains(" submit ") || line.contains(" node {") || line.contains(" apply ")
-        });
-        context.chain(last).try_for_each(|line| writeln!(f, "{line}"))?;
-        write!(f, "seed {}: {}", self.seed, self.complaint)
-    }
-}
 
 /// How often each fault strikes, in percent. Each seed has its own mix, and leaves some out.
 #[derive(Debug, Clone, Copy, Default)]
@@ -81,8 +56,7 @@ struct Chaos {
 pub fn simulate(seed: u64) -> Result<Tally, Failure> {
     let attempt = |history| {
         let mut chaos = Chaos::new(seed, history);
-        let run = catch_unwind(AssertUnwindSafe(|| chaos.storm().and_then(|()| chaos.calm())));
-        match run.unwrap_or_else(|_| Err("a panic; its message is above".to_owned())) {
+        match guarded(|| chaos.storm().and_then(|()| chaos.calm())) {
             Ok(()) => Ok(chaos.tally),
             Err(complaint) => {
                 Err(Failure { seed, complaint, history: chaos.history.unwrap_or_default() })
@@ -133,8 +107,7 @@ impl Chaos {
 
     fn note(&mut self, line: impl FnOnce(&Rig) -> Option<String>) {
         if let Some(history) = &mut self.history {
-            let at = self.rig.engine.now.since(EPOCH).as_secs_f64();
-            history.extend(line(&self.rig).map(|line| format!("{at:>9.3}  {line}")));
+            history.extend(line(&self.rig).map(|line| stamped(self.rig.engine.now, line)));
         }
     }
 

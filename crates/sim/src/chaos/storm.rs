@@ -5,7 +5,7 @@ use ganger_spec::{JobId, TaskIx};
 
 use super::Chaos;
 use crate::{
-    observer::Check,
+    failure::Check,
     rig::Request,
     workload::{self, chance, span},
 };

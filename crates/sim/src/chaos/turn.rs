@@ -9,7 +9,7 @@ use ganger_spec::{JobId, Span};
 use super::Chaos;
 use crate::{
     engine::{Excuse, Fact},
-    observer::Check,
+    failure::Check,
     rig::{Label, Request, state_name},
     store::CommitFault,
     workload::span,
@@ -18,12 +18,15 @@ use crate::{
 /// More turns than this without time passing are a livelock.
 const TURNS_AT_ONCE: u32 = 2000;
 
+fn is_about_nodes(report: &Report) -> bool {
+    matches!(report, Report::Node(_) | Report::NodeUnreachable(_) | Report::Blind)
+}
+
 impl Chaos {
     pub(super) fn next_event(&self) -> Option<Time> {
         let arrival =
             self.in_transit.keys().next().map(|(at, _)| *at).filter(|_| self.restart_at.is_none());
-        let engine = self.rig.engine.next_event();
-        [engine, arrival, self.repeat_at, self.restart_at, self.rig.next_deadline()]
+        [self.rig.next_event(), arrival, self.repeat_at, self.restart_at]
             .into_iter()
             .flatten()
             .min()
@@ -57,9 +60,7 @@ impl Chaos {
             self.observer.witness(fact, &self.rig.engine)?;
         }
         for report in std::mem::take(&mut self.rig.engine.reports) {
-            let is_about_node =
-                matches!(report, Report::Node(_) | Report::NodeUnreachable(_) | Report::Blind);
-            let rates = if is_about_node { <_>::default() } else { self.rates };
+            let rates = if is_about_nodes(&report) { <_>::default() } else { self.rates };
             if self.strikes(rates.lost, "report lost") {
                 self.repeat_at.get_or_insert(now + span(&mut self.rng, 5000));
                 continue;
@@ -116,9 +117,7 @@ impl Chaos {
         if self.restart_at.take().is_some() {
             self.note(|_| Some("the controller recovers".into()));
             // What was said to its predecessor about nodes went with that connection.
-            self.in_transit.retain(|_, it| {
-                !matches!(it, Report::Node(_) | Report::NodeUnreachable(_) | Report::Blind)
-            });
+            self.in_transit.retain(|_, it| !is_about_nodes(it));
             self.look()?;
         }
         while let Some(entry) = self.in_transit.first_entry().filter(|entry| entry.key().0 <= now) {
@@ -200,10 +199,7 @@ impl Chaos {
         let committed = self.rig.commit();
         if committed.is_err() {
             self.observer.has_lost_orders |= fault == CommitFault::ReplyLost;
-            self.strikes(
-                100,
-                if fault == CommitFault::Fails { "commit failed" } else { "commit's reply lost" },
-            );
+            self.strikes(100, fault.name());
             // As the server does, it recovers in place.
             let clock = self.rig.engine.clock();
             self.rig.controller().recover(clock).expect("a sound store");

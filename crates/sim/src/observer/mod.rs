@@ -17,10 +17,10 @@ use ganger_api as api;
 use ganger_core::{AttemptId, Exit, Start, Time};
 use ganger_spec::{JobId, JobSpec, Name, QueueSpec, TaskIx};
 
-use crate::engine::{Engine, Excuse, Fact};
-
-/// A broken promise.
-pub type Check = Result<(), String>;
+use crate::{
+    engine::{Engine, Excuse, Fact},
+    failure::Check,
+};
 
 macro_rules! require {
     ($holds:expr, $($complaint:tt)+) => {

@@ -9,11 +9,11 @@ mod standing;
 use std::{collections::BTreeMap, error::Error};
 
 use ganger_control::{find_part, load};
-use ganger_core::{AttemptId, Command, Exit, Incarnation, NodeCommand, NodeInfo};
-use ganger_spec::{Bytes, JobId, Milli, Name, Span};
+use ganger_core::{AttemptId, Command, Exit, NodeCommand, NodeInfo};
+use ganger_spec::{JobId, Name, Span};
 
 use crate::{
-    engine::{Behaviour, Engine},
+    engine::{Behaviour, Engine, plain_node},
     rig::{EPOCH, Label, Request, Rig, state_name},
 };
 
@@ -166,8 +166,7 @@ impl Player {
 
     fn advance(&mut self, span: Span) -> Outcome {
         let end = self.rig.engine.now + span;
-        let next = |rig: &Rig| rig.engine.next_event().into_iter().chain(rig.next_deadline()).min();
-        while let Some(next) = next(&self.rig).filter(|next| *next <= end) {
+        while let Some(next) = self.rig.next_event().filter(|next| *next <= end) {
             self.rig.engine.advance_to(next);
             self.settle()?;
         }
@@ -237,18 +236,7 @@ impl Player {
 }
 
 fn node(name: &str, amounts: &[&str]) -> Outcome<NodeInfo> {
-    let (cpu, memory, gpus, named) = (Milli::ONE, Bytes(8 << 30), Vec::new(), BTreeMap::new());
-    let mut node = NodeInfo {
-        name: name.parse()?,
-        incarnation: Incarnation(1),
-        cpu,
-        memory,
-        gpus,
-        named,
-        busy_gpus: Vec::new(),
-        shared: None,
-        labels: BTreeMap::new(),
-    };
+    let mut node = plain_node(name.parse()?, 1);
     for amount in amounts {
         match amount.split_once('=').ok_or("an amount is NAME=N")? {
             ("zone", zone) => drop(node.labels.insert("zone".into(), zone.into())),

@@ -5,7 +5,7 @@ use ganger_control::Order;
 use ganger_core::NodeCommand;
 use ganger_spec::Span;
 
-use super::{Checked, Run, SCHEDULE, SERVICE};
+use super::{Check, Run, SCHEDULE, SERVICE};
 use crate::rig::{Request, Rig};
 
 /// More than canaries are held for, or anything else may take.
@@ -17,7 +17,7 @@ fn outcome(rig: &mut Rig, operation: Option<u32>) -> Option<Outcome> {
 }
 
 impl Run {
-    fn require(&mut self, what: &str, within: Span, holds: impl Fn(&mut Rig) -> bool) -> Checked {
+    fn require(&mut self, what: &str, within: Span, holds: impl Fn(&mut Rig) -> bool) -> Check {
         let has_come = self.run_until(self.rig.engine.now + within, holds)?;
         if has_come {
             Ok(())
@@ -26,21 +26,21 @@ impl Run {
         }
     }
 
-    fn succeeds(&mut self, what: &str, operation: Option<u32>) -> Checked {
+    fn succeeds(&mut self, what: &str, operation: Option<u32>) -> Check {
         operation.ok_or_else(|| format!("{what} was refused"))?;
         self.require(&format!("{what} does not succeed"), AMPLE, |rig| {
             outcome(rig, operation) == Some(Outcome::Succeeded)
         })
     }
 
-    fn bounce(&mut self, what: &str) -> Checked {
+    fn bounce(&mut self, what: &str) -> Check {
         let incremental = self.rng.bool();
         let bounce =
             self.order(SERVICE, Order::Bounce(Bounce { incremental, ..Bounce::default() }));
         self.succeeds(what, bounce)
     }
 
-    pub(super) fn calm(&mut self) -> Checked {
+    pub(super) fn calm(&mut self) -> Check {
         self.fault_rate = 0;
         self.turn()?;
         self.order(SCHEDULE, Order::Remove);

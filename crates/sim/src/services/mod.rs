@@ -5,10 +5,7 @@ mod calm;
 mod observer;
 mod storm;
 
-use std::{
-    collections::VecDeque,
-    panic::{AssertUnwindSafe, catch_unwind},
-};
+use std::collections::VecDeque;
 
 use fastrand::Rng;
 use ganger_core::{Exit, Start, Time};
@@ -19,6 +16,7 @@ use self::observer::Observer;
 use crate::{
     Failure, Tally,
     engine::{Behaviour, Engine},
+    failure::{Check, guarded, stamped},
     rig::{EPOCH, Rig},
     store::CommitFault,
     workload::chance,
@@ -26,8 +24,6 @@ use crate::{
 
 const SERVICE: &str = "web";
 const SCHEDULE: &str = "tick";
-
-type Checked<T = ()> = Result<T, String>;
 
 struct Run {
     rng: Rng,
@@ -50,8 +46,7 @@ pub fn simulate_services(seed: u64) -> Result<Tally, Failure> {
     let fault_rate = if rng.bool() { rng.u32(1..8) } else { 0 };
     let (observer, calls, versions, tally, history) = Default::default();
     let mut run = Run { rng, rig, observer, fault_rate, calls, versions, tally, history };
-    let outcome = catch_unwind(AssertUnwindSafe(|| run.storm().and_then(|()| run.calm())));
-    match outcome.unwrap_or_else(|_| Err("a panic; its message is above".to_owned())) {
+    match guarded(|| run.storm().and_then(|()| run.calm())) {
         Ok(()) => Ok(run.tally),
         Err(complaint) => Err(Failure { seed, complaint, history: run.history }),
     }
@@ -81,8 +76,7 @@ fn behaviour(rng: &mut Rng, start: &Start) -> Behaviour {
 
 impl Run {
     fn note(&mut self, line: impl std::fmt::Display) {
-        self.history
-            .push(format!("{:>9.3}  {line}", self.rig.engine.now.since(EPOCH).as_secs_f64()));
+        self.history.push(stamped(self.rig.engine.now, line));
     }
 
     fn strikes(&mut self, fault: &'static str) -> bool {
@@ -95,7 +89,7 @@ impl Run {
     }
 
     /// One commit, and what follows it. Says whether the controller lived to answer.
-    fn turn(&mut self) -> Checked<bool> {
+    fn turn(&mut self) -> Check<bool> {
         let now = self.rig.engine.clock();
         let is_restored = self.rig.controller.is_none();
         if is_restored {
@@ -105,14 +99,8 @@ impl Run {
         for report in std::mem::take(&mut self.rig.engine.reports) {
             self.rig.controller().report(now, report);
         }
-        let fault = match () {
-            () if self.strikes("commit failed") => Some(CommitFault::Fails),
-            () if self.strikes("commit's reply lost") => Some(CommitFault::ReplyLost),
-            () => None,
-        };
-        self.rig.controller().store().next_fault = fault;
-        let committed = self.rig.commit().ok();
-        self.rig.controller().store().next_fault = None;
+        let fault = CommitFault::roll(|name| self.strikes(name));
+        let committed = self.rig.commit_despite(fault).ok();
         let Some(committed) =
             committed.filter(|_| !self.strikes("crash between commit and effects"))
         else {
@@ -133,7 +121,7 @@ impl Run {
         Ok(true)
     }
 
-    fn make_a_call(&mut self) -> Checked {
+    fn make_a_call(&mut self) -> Check {
         let Some(call) = self.calls.pop_front() else { return Ok(()) };
         let fails = self.strikes("balancer failed");
         self.note(format_args!("balancer: {:?} job {}", call.action, call.job));
@@ -151,7 +139,7 @@ impl Run {
     }
 
     /// Runs until `end`, or until `is_done`. Says whether that came to be.
-    fn run_until(&mut self, end: Time, is_done: impl Fn(&mut Rig) -> bool) -> Checked<bool> {
+    fn run_until(&mut self, end: Time, is_done: impl Fn(&mut Rig) -> bool) -> Check<bool> {
         for _ in 0..200_000 {
             self.make_a_call()?;
             if !self.turn()? || !self.calls.is_empty() || !self.rig.engine.reports.is_empty() {
@@ -160,9 +148,7 @@ impl Run {
             if is_done(&mut self.rig) {
                 return Ok(true);
             }
-            let next =
-                self.rig.engine.next_event().into_iter().chain(self.rig.next_deadline()).min();
-            let next = next.filter(|next| *next <= end);
+            let next = self.rig.next_event().filter(|next| *next <= end);
             self.rig.engine.advance_to(next.unwrap_or(end));
             self.observer.check_facts(&mut self.rig.engine)?;
             if next.is_none() {

@@ -10,7 +10,7 @@ use ganger_core::{AttemptId, Effect, Origin, Start, Time};
 use ganger_spec::{JobId, Name};
 use ganger_standing::service::{Action, Call};
 
-use super::Checked;
+use super::Check;
 use crate::{
     Tally,
     engine::{Engine, Fact, address_of},
@@ -43,11 +43,6 @@ fn index_of(start: &Start) -> Option<u32> {
     }
 }
 
-/// But for those that the promises excuse.
-fn running(engine: &Engine) -> impl Iterator<Item = (AttemptId, &Start)> {
-    engine.running().filter(|(id, _)| engine.held[id].excuse.is_none())
-}
-
 impl Observer {
     pub fn note_drain(&mut self, node: Name) {
         self.drained.insert(node);
@@ -61,7 +56,7 @@ impl Observer {
         self.last_seen = None;
     }
 
-    pub fn check_facts(&mut self, engine: &mut Engine) -> Checked {
+    pub fn check_facts(&mut self, engine: &mut Engine) -> Check {
         for fact in std::mem::take(&mut engine.facts) {
             match fact {
                 Fact::Ready(attempt) => drop(self.were_ready.insert(attempt)),
@@ -72,7 +67,7 @@ impl Observer {
         Ok(())
     }
 
-    fn check_start(&mut self, engine: &Engine, start: &Start) -> Checked {
+    fn check_start(&mut self, engine: &Engine, start: &Start) -> Check {
         if !start.plan.task(start.task).has_probe() {
             self.were_ready.insert(start.attempt);
         }
@@ -80,7 +75,7 @@ impl Observer {
             *id != start.attempt && index_of(other) == index_of(start)
         };
         let may_overlap = index_of(start).is_some() && !self.is_exclusive;
-        if let Some((_, other)) = running(engine).find(is_rival).filter(|_| !may_overlap) {
+        if let Some((_, other)) = engine.unexcused().find(is_rival).filter(|_| !may_overlap) {
             return Err(format!("{} began beside {}", Label(start), Label(other)));
         }
         match start.plan.submission.origin {
@@ -93,14 +88,9 @@ impl Observer {
         }
     }
 
-    pub fn check_effect(
-        &self,
-        engine: &Engine,
-        effect: &Effect,
-        seen: Option<&Standing>,
-    ) -> Checked {
+    pub fn check_effect(&self, engine: &Engine, effect: &Effect, seen: Option<&Standing>) -> Check {
         let Effect::Stop(id, _) = effect else { return Ok(()) };
-        let Some((_, start)) = running(engine).find(|(other, _)| other == id) else {
+        let Some((_, start)) = engine.unexcused().find(|(other, _)| other == id) else {
             return Ok(());
         };
         let Some(index) = index_of(start).filter(|_| !self.drained.contains(&start.node)) else {
@@ -127,7 +117,7 @@ impl Observer {
         }
     }
 
-    pub fn check_call(&mut self, call: &Call) -> Checked {
+    pub fn check_call(&mut self, call: &Call) -> Check {
         if call.action == Action::Remove {
             self.balancer.remove(&call.address);
         } else if self.were_ready.iter().any(|id| address_of(*id) == call.address) {
@@ -144,7 +134,7 @@ impl Observer {
         }
     }
 
-    pub fn check_balancer_is_empty(&self) -> Checked {
+    pub fn check_balancer_is_empty(&self) -> Check {
         self.balancer.first().map_or(Ok(()), |left| Err(format!("{left} is left in the balancer")))
     }
 
@@ -153,7 +143,7 @@ impl Observer {
         engine: &Engine,
         seen: Option<Standing>,
         tally: &mut Tally,
-    ) -> Checked {
+    ) -> Check {
         let last = std::mem::replace(&mut self.last_seen, seen.clone());
         let Some(Standing { job, service: Some(service), .. }) = seen else { return Ok(()) };
         let operation = service.operation.as_ref().ok_or("a service has had no deploy")?;
@@ -169,7 +159,8 @@ impl Observer {
                     .instances
                     .iter()
                     .any(|it| it.job == old.job && it.state == InstanceState::Stopping)
-                && running(engine)
+                && engine
+                    .unexcused()
                     .any(|(_, it)| it.job == old.job && !self.drained.contains(&it.node));
             let is_needed =
                 u64::from(old.index) < job.replicas.total && !self.in_place && !self.is_exclusive;
@@ -181,7 +172,7 @@ impl Observer {
             }
         }
         let began = engine.clock().timestamp() == operation.started_at;
-        let instances = || running(engine).filter(|(_, it)| index_of(it).is_some());
+        let instances = || engine.unexcused().filter(|(_, it)| index_of(it).is_some());
         if began {
             let is_older = |id: &AttemptId| {
                 last.iter()

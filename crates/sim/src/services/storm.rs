@@ -5,7 +5,7 @@ use ganger_control::Order;
 use ganger_core::{Exit, NodeCommand};
 use ganger_spec::{Name, Span};
 
-use super::{Checked, Run, SCHEDULE, SERVICE};
+use super::{Check, Run, SCHEDULE, SERVICE};
 use crate::{rig::Request, workload::chance};
 
 impl Run {
@@ -38,7 +38,7 @@ impl Run {
         self.rig.order(name, order).ok().flatten()
     }
 
-    pub(super) fn storm(&mut self) -> Checked {
+    pub(super) fn storm(&mut self) -> Check {
         for _ in 0..self.rng.u32(1..=3) {
             let cpus = self.rng.u64(1..=4);
             self.add_node(cpus);
@@ -120,8 +120,14 @@ impl Run {
                 self.rig.engine.reconnect(&node);
                 "node came back"
             }
-            90..92 => (self.rig.engine.cut_power(&node), "node lost power").1,
-            92..94 => (self.rig.engine.cut_off(&node), "node cut off").1,
+            90..92 => {
+                self.rig.engine.cut_power(&node);
+                "node lost power"
+            }
+            92..94 => {
+                self.rig.engine.cut_off(&node);
+                "node cut off"
+            }
             _ if running.is_empty() => return,
             _ => {
                 let exit = if self.rng.bool() {
@@ -130,7 +136,8 @@ impl Run {
                     Exit::Lost("its keeper died".into())
                 };
                 let victim = self.pick(running);
-                (self.rig.engine.end(victim, exit), "process ended").1
+                self.rig.engine.end(victim, exit);
+                "process ended"
             }
         };
         self.tally.count("service fault", what);

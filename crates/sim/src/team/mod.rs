@@ -4,10 +4,7 @@
 mod observer;
 mod program;
 
-use std::{
-    collections::BTreeMap,
-    panic::{AssertUnwindSafe, catch_unwind},
-};
+use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use ganger_api::JobState;
@@ -18,6 +15,7 @@ use self::{observer::Observer, program::Program};
 use crate::{
     Failure, Tally,
     engine::{Behaviour, Engine},
+    failure::{Check, guarded, stamped},
     rig::{EPOCH, Request, Rig},
     store::CommitFault,
     workload::chance,
@@ -28,8 +26,6 @@ const HEARTBEAT: Span = Span::secs(8);
 const STORMY_ROUNDS: u32 = 60;
 /// Enough for a lost node's deadline, and for all that follows it.
 const CALM_ROUNDS: u32 = 8000;
-
-type Checked<T = ()> = Result<T, String>;
 
 struct Run {
     rng: Rng,
@@ -61,8 +57,7 @@ pub fn simulate_team(seed: u64) -> Result<Tally, Failure> {
     let (fault_rate, is_hardy) = (rng.u32(0..6), chance(&mut rng, 70));
     let (programs, tally, history) = Default::default();
     let mut run = Run { rng, rig, observer, programs, fault_rate, is_hardy, tally, history };
-    let outcome = catch_unwind(AssertUnwindSafe(|| run.play()));
-    match outcome.unwrap_or_else(|_| Err("a panic; its message is above".to_owned())) {
+    match guarded(|| run.play()) {
         Ok(()) => Ok(run.tally),
         Err(complaint) => Err(Failure { seed, complaint, history: run.history }),
     }
@@ -70,8 +65,7 @@ pub fn simulate_team(seed: u64) -> Result<Tally, Failure> {
 
 impl Run {
     fn note(&mut self, line: impl std::fmt::Display) {
-        let time = self.rig.engine.now.since(EPOCH).as_secs_f64();
-        self.history.push(format!("{time:>9.3}  {line}"));
+        self.history.push(stamped(self.rig.engine.now, line));
     }
 
     fn strikes(&mut self, fault: &'static str) -> bool {
@@ -83,7 +77,7 @@ impl Run {
         strikes
     }
 
-    fn play(&mut self) -> Checked {
+    fn play(&mut self) -> Check {
         let (members, standbys) = (self.observer.members, self.rng.u32(0..3));
         let retries = if self.is_hardy { 1000 } else { self.rng.u32(0..2) };
         for cpus in [members.div_ceil(2), members / 2 + self.rng.u32(0..3)] {
@@ -121,7 +115,7 @@ impl Run {
         Err(format!("the job never ends: {:?}", self.rig.job(JOB)))
     }
 
-    fn judge(&mut self, job: ganger_api::Job) -> Checked {
+    fn judge(&mut self, job: ganger_api::Job) -> Check {
         self.observer.check_end(&self.rig, job.state == JobState::Succeeded)?;
         let reason = job.why.reason.unwrap_or_default();
         let is_excused = match reason.as_str() {
@@ -165,7 +159,7 @@ impl Run {
 
     /// One commit, with a call if there is one. Says whether the controller lived to answer, and
     /// took the call.
-    fn turn(&mut self, call: Option<(AttemptId, MemberCall)>) -> Checked<bool> {
+    fn turn(&mut self, call: Option<(AttemptId, MemberCall)>) -> Check<bool> {
         let now = self.rig.engine.clock();
         if !self.strikes("reports late") {
             for report in std::mem::take(&mut self.rig.engine.reports) {
@@ -180,13 +174,8 @@ impl Run {
             }
             is_taken = answer.is_ok();
         }
-        self.rig.controller().store().next_fault = match () {
-            () if self.strikes("commit failed") => Some(CommitFault::Fails),
-            () if self.strikes("commit's reply lost") => Some(CommitFault::ReplyLost),
-            () => None,
-        };
-        let committed = self.rig.commit().ok();
-        self.rig.controller().store().next_fault = None;
+        let fault = CommitFault::roll(|name| self.strikes(name));
+        let committed = self.rig.commit_despite(fault).ok();
         let committed = committed.filter(|_| !self.strikes("crash between commit and effects"));
         let has_lived = committed.is_some();
         let effects = committed.map(|it| it.effects).unwrap_or_else(|| {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ganger_control::load;
 use ganger_core::{AttemptId, Fault, Happening, MemberCall};
 
-use super::{Checked, JOB};
+use super::{Check, JOB};
 use crate::{Tally, engine::Engine, rig::Rig};
 
 #[derive(Default)]
@@ -27,11 +27,6 @@ pub struct Observer {
     known: BTreeMap<(u32, u32), AttemptId>,
 }
 
-/// But for those that the promises excuse.
-fn running(engine: &Engine) -> impl Iterator<Item = AttemptId> {
-    engine.running().map(|(id, _)| id).filter(|id| engine.held[id].excuse.is_none())
-}
-
 impl Observer {
     pub fn new(members: u32, uses_barrier: bool) -> Self {
         Self { members, uses_barrier, ..Self::default() }
@@ -51,12 +46,12 @@ impl Observer {
         attempt: AttemptId,
         id: u32,
         tally: &mut Tally,
-    ) -> Checked {
+    ) -> Check {
         self.ids.insert(attempt, id);
         let is_own = engine.held.get(&attempt).is_none_or(|held| held.start.index == id);
         tally.count("team", if is_own { "joined" } else { "took over" });
         match self.holders.insert(id, attempt) {
-            Some(rival) if running(engine).any(|it| it == rival) => {
+            Some(rival) if engine.unexcused().any(|(it, _)| it == rival) => {
                 Err(format!("{attempt:?} is member {id}, and so is {rival:?}"))
             }
             _ => Ok(()),
@@ -70,7 +65,7 @@ impl Observer {
         call: Option<&(AttemptId, MemberCall)>,
         is_acknowledged: bool,
         tally: &mut Tally,
-    ) -> Checked {
+    ) -> Check {
         self.known.extend(
             rig.engine.held.iter().map(|(id, it)| ((it.start.index, it.start.number), *id)),
         );
@@ -131,8 +126,8 @@ impl Observer {
         Ok(())
     }
 
-    pub fn check_end(&self, rig: &Rig, has_succeeded: bool) -> Checked {
-        if let Some(live) = running(&rig.engine).next() {
+    pub fn check_end(&self, rig: &Rig, has_succeeded: bool) -> Check {
+        if let Some((live, _)) = rig.engine.unexcused().next() {
             return Err(format!("the job is final, and {live:?} runs"));
         }
         if let Some(id) =

@@ -3,7 +3,7 @@
 use ganger_core::{AttemptId, Checkpoint, Exit, MemberCall};
 use ganger_spec::Name;
 
-use super::{Checked, JOB, Run};
+use super::{Check, JOB, Run};
 use crate::workload::chance;
 
 const LAST_EPOCH: u64 = 6;
@@ -22,7 +22,7 @@ pub struct Program {
 }
 
 impl Run {
-    pub(super) fn let_programs_act(&mut self) -> Checked {
+    pub(super) fn let_programs_act(&mut self) -> Check {
         let mut callers: Vec<_> = self.rig.engine.running().map(|(id, _)| id).collect();
         self.rng.shuffle(&mut callers);
         let ghost =
@@ -52,7 +52,7 @@ impl Run {
         }
     }
 
-    fn act(&mut self, attempt: AttemptId) -> Checked {
+    fn act(&mut self, attempt: AttemptId) -> Check {
         let program = *self.programs.entry(attempt).or_default();
         let node = self.rig.engine.held.get(&attempt).map(|held| &held.start.node);
         let is_cut_off =

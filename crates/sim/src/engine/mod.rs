@@ -1,13 +1,17 @@
 //! Nodes and processes that exist only as data. It keeps the engine's contract and no more: it
 //! starts whatever it is told to, wherever, so a wrong decision becomes a visible fact.
 
+mod nodes;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use ganger_core::{
-    AttemptId, Effect, Ending, Exit, Incarnation, NODE_LOST_AFTER, NodeInfo, Obstacle,
-    ObstacleKind, Report, SlotId, Start, Time, Usage,
+    AttemptId, Effect, Ending, Exit, NODE_LOST_AFTER, Obstacle, ObstacleKind, Report, SlotId,
+    Start, Time, Usage,
 };
-use ganger_spec::{Bytes, Milli, Name, Span};
+use ganger_spec::{Name, Span};
+
+pub use self::nodes::{Node, plain_node};
 
 /// How long after SIGKILL a process is reported as stuck.
 const STUCK_AFTER: Span = Span::secs(10);
@@ -47,12 +51,6 @@ pub enum Fact {
     Ready(AttemptId),
     Gone { attempt: AttemptId, exit: Exit, stopped: bool },
     Excused(AttemptId, Excuse),
-}
-
-pub struct Node {
-    pub info: NodeInfo,
-    /// By the true clock.
-    pub cut_off_since: Option<Time>,
 }
 
 pub struct Held {
@@ -292,6 +290,11 @@ impl Engine {
         running.map(|(id, held)| (*id, &held.start))
     }
 
+    /// Those that run, but for those that the promises excuse.
+    pub fn unexcused(&self) -> impl Iterator<Item = (AttemptId, &Start)> {
+        self.running().filter(|(id, _)| self.held[id].excuse.is_none())
+    }
+
     pub fn next_event(&self) -> Option<Time> {
         let of = |held: &Held| {
             if let Phase::Running(process) = &held.phase { process.next_event() } else { None }
@@ -372,70 +375,6 @@ impl Engine {
         });
         self.report(attempt);
         self.run_slot(slot);
-    }
-
-    pub fn add_node(&mut self, info: NodeInfo) {
-        self.reports.push(Report::Node(info.clone()));
-        self.nodes.insert(info.name.clone(), Node { info, cut_off_since: None });
-    }
-
-    /// One with CPUs and ample memory, and nothing else. Returns its name.
-    pub fn add_plain_node(&mut self, cpus: u64) -> Name {
-        let name = Name::resembling(&format!("n{}", self.nodes.len()));
-        let (gpus, busy_gpus, named, labels, shared) = Default::default();
-        let (incarnation, cpu, memory) = (Incarnation(1), Milli::whole(cpus), Bytes(8 << 30));
-        self.add_node(NodeInfo {
-            name: name.clone(),
-            incarnation,
-            cpu,
-            memory,
-            gpus,
-            busy_gpus,
-            named,
-            labels,
-            shared,
-        });
-        name
-    }
-
-    /// Something outside takes up, or gives back, the node's first GPU.
-    pub fn toggle_outside_use(&mut self, name: &Name) {
-        let info = &mut self.nodes.get_mut(name).expect("a known node").info;
-        info.busy_gpus =
-            info.gpus.iter().take(1).filter(|_| info.busy_gpus.is_empty()).cloned().collect();
-        let report = Report::Node(info.clone());
-        self.reports.extend(self.is_reachable(name).then_some(report));
-    }
-
-    /// Its processes go on.
-    pub fn cut_off(&mut self, name: &Name) {
-        self.nodes.get_mut(name).expect("a known node").cut_off_since.get_or_insert(self.now);
-        self.reports.push(Report::NodeUnreachable(name.clone()));
-    }
-
-    /// It stays out of reach until it is reconnected, as a new incarnation.
-    pub fn cut_power(&mut self, name: &Name) {
-        self.cut_off(name);
-        self.nodes.get_mut(name).expect("a known node").info.incarnation.0 += 1;
-        for attempt in self.select(|held| held.start.node == *name) {
-            self.excuse(attempt, Excuse::NodeSilent);
-            let held = self.held.get_mut(&attempt).expect("just selected");
-            if let Phase::Running(_) = std::mem::replace(&mut held.phase, Phase::Erased) {
-                self.facts.push(Fact::Gone {
-                    attempt,
-                    exit: Exit::Lost("power".into()),
-                    stopped: false,
-                });
-            }
-        }
-    }
-
-    pub fn reconnect(&mut self, name: &Name) {
-        let node = self.nodes.get_mut(name).expect("a known node");
-        node.cut_off_since = None;
-        let info = node.info.clone();
-        self.repeat_reports();
-        self.reports.push(Report::Node(info));
     }
 
     /// A jump forward brings every deadline with it.
