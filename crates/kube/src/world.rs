@@ -1,12 +1,12 @@
 //! What the engine's tasks share. They all run on one thread, and hold no borrow across a wait.
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::{Cell, OnceCell, RefCell},
     collections::BTreeMap,
     rc::Rc,
 };
 
-use ganger_core::{AttemptId, Effect, Report, Stop};
+use ganger_core::{AttemptId, Effect, Report};
 use ganger_spec::{JobId, Span};
 use rustc_hash::FxHashMap;
 use serde_json::Value;
@@ -15,7 +15,7 @@ use tokio::{
     task::spawn_local,
 };
 
-use crate::{Setup, api::Api, attempt::Attempt, nodes::Nodes};
+use crate::{Setup, api::Api, attempt::Attempt, build::Layout, nodes::Nodes};
 
 pub struct World {
     pub setup: Setup,
@@ -31,6 +31,7 @@ pub struct World {
 #[derive(Default)]
 pub struct JobSite {
     pub made: Mutex<Made>,
+    pub layout: OnceCell<Layout>,
     /// Members of gangs whose pods do not exist yet. No member starts while there are any.
     pub missing: watch::Sender<usize>,
 }
@@ -102,13 +103,12 @@ impl World {
     }
 
     pub fn apply(self: &Rc<Self>, effect: Effect) {
-        let polite = Stop { signal: <_>::default(), scope: <_>::default(), grace: Span::secs(10) };
-        let (id, stop) = match effect {
+        let (id, grace) = match effect {
             Effect::Start(start) => return Attempt::order(self, start),
-            Effect::Stop(id, stop) => (id, stop),
+            Effect::Stop(id, stop) => (id, stop.grace),
             // Nothing is started ahead here, so this is only ever about an attempt that is unknown.
             Effect::Withdraw(id) if self.attempt(id).is_some() => return,
-            Effect::Withdraw(id) => (id, polite),
+            Effect::Withdraw(id) => return self.tell(Report::Withdrawn(id)),
             Effect::Forget(id) => return self.attempt(id).iter().for_each(|it| it.forget()),
             Effect::Resync => return self.resync(),
             Effect::Release { job, run } => {
@@ -116,7 +116,7 @@ impl World {
             }
         };
         match self.attempt(id) {
-            Some(attempt) => attempt.stop(stop.grace),
+            Some(attempt) => attempt.stop(grace),
             None => self.tell(Report::Withdrawn(id)),
         }
     }

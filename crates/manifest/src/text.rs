@@ -1,6 +1,6 @@
 //! Text with references in it, and Kubernetes' `$(VAR)`.
 
-use ganger_spec::{Reference, limits};
+use ganger_spec::{Command, Reference, limits};
 use serde_json::Value;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -20,18 +20,12 @@ pub struct Text {
 
 impl Text {
     /// Reads text as [`Reference::replace`] does.
-    pub fn parse(mut rest: &str) -> Self {
+    pub fn parse(written: &str) -> Self {
         let mut text = Self::default();
-        while let Some((before, after)) = rest.split_once(Reference::OPENING) {
-            let escaped = before.strip_suffix('$');
-            text.push_str(escaped.unwrap_or(before));
-            let inside = escaped.is_none().then(|| after.split_once(')')).flatten();
-            match inside.and_then(|(words, tail)| Some((format!("@{words}").parse().ok()?, tail))) {
-                Some((reference, tail)) => (text.push(reference), rest = tail),
-                None => (text.push_str(Reference::OPENING), rest = after),
-            };
-        }
-        text.push_str(rest);
+        Reference::scan(written, |piece, reference| match reference {
+            Some(reference) => text.push(reference),
+            None => text.push_str(piece),
+        });
         text
     }
 
@@ -124,7 +118,7 @@ impl Text {
 
     /// For a word of `run` or `args`, where every `$(` is special.
     pub fn to_word(&self) -> String {
-        self.written(|literal| literal.replace("$(", "$$("))
+        self.written(Command::escape)
     }
 
     fn written(&self, escape: impl Fn(&str) -> String) -> String {

@@ -2,6 +2,7 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use ganger_manifest::DNS_LABEL_BYTES;
 use ganger_spec::{
     Command, Container, Env, JobSpec, Liveness, Mount, Port, Probe, Process, Pull, Reference, Span,
     TaskSpec,
@@ -56,7 +57,7 @@ impl Context<'_> {
             false => process.workdir.clone().or(self.job.workdir.clone()),
         };
         let mut container = json!({
-            "name": dns_label(&format!("{position}-{name}"), 63),
+            "name": dns_label(&format!("{position}-{name}"), DNS_LABEL_BYTES),
             "image": process.image,
             "imagePullPolicy": match process.container.pull {
                 Pull::Missing => "IfNotPresent",
@@ -95,10 +96,8 @@ impl Context<'_> {
                 words.iter().map(|it| literal(&self.resolver.word(it, env))).collect()
             }
             Command::Shell(text) => {
-                let shell =
-                    self.task.shell.as_deref().or(self.job.shell.as_deref()).unwrap_or("sh");
-                let shell = shlex::split(shell).unwrap_or_else(|| vec![shell.to_owned()]);
-                shell.iter().map(String::as_str).chain(["-c", text]).map(literal).collect()
+                let shell = self.task.shell.as_deref().or(self.job.shell.as_deref());
+                Command::script(shell, text).iter().map(|word| literal(word)).collect()
             }
         }
     }

@@ -13,11 +13,15 @@ use ganger_spec::{Env, Name};
 use ganger_wiring::{Identity, Network, Resolver};
 use serde_json::{Value, json};
 
-pub use self::{front::DRAIN, network::namesakes};
+pub use self::{
+    front::DRAIN,
+    network::{Layout, namesakes},
+};
 use self::{front::Front, network::PodNetwork};
 use crate::{
+    json::{containers, items},
     marks::{self, Replica},
-    parts::{JobPart, TaskPart, containers},
+    parts::{JobPart, TaskPart},
 };
 
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -25,6 +29,7 @@ pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 pub struct Builder<'a> {
     pub installation: &'a str,
     pub domain: &'a str,
+    pub layout: &'a Layout,
     /// Kubernetes' name for a named resource.
     pub resource_name: &'a dyn Fn(&Name) -> String,
 }
@@ -59,7 +64,7 @@ pub fn check_shape(pod: &Value) -> Result<(), String> {
         return Err(format!("the pod's {path} is not a map"));
     }
     let terms = pod.pointer(&format!("{required}/nodeSelectorTerms")).unwrap_or(&Value::Null);
-    let mut entries = containers(&pod["spec"]).chain(crate::parts::items(terms));
+    let mut entries = containers(&pod["spec"]).chain(items(terms));
     let is_whole = containers(&pod["spec"]).next().is_some() && entries.all(Value::is_object);
     is_whole.then_some(()).ok_or_else(|| "a pod needs `spec.containers`, a list of maps".to_owned())
 }
@@ -72,7 +77,7 @@ impl Builder<'_> {
         let of_task = TaskPart::of(task).unwrap_or_default();
         let namespace = of_job.namespace.unwrap_or_default();
         let (identity, own_name) = (Identity::of(start), self.job_name(start));
-        let network = PodNetwork { job, identity: &identity };
+        let network = PodNetwork { job, identity: &identity, layout: self.layout };
         let resolver = Resolver { identity: &identity, network: &network };
         let resolved = |mut value: Value| {
             resolve(&mut value, resolver);
@@ -231,7 +236,7 @@ fn pin(spec: &mut Value, start: &Start) {
         None if taint == "*" => json!({"operator": "Exists"}),
         None => json!({"key": taint, "operator": "Exists"}),
     });
-    let own = crate::parts::items(&spec["tolerations"]);
+    let own = items(&spec["tolerations"]);
     let added: Vec<_> =
         tolerated.filter(|it| !own.iter().any(|own| own["key"] == it["key"])).collect();
     if !added.is_empty() {

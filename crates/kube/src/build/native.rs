@@ -2,6 +2,7 @@
 
 use base64::prelude::*;
 use ganger_core::Start;
+use ganger_manifest::DNS_LABEL_BYTES;
 use ganger_spec::{Env, Milli, Mount, Reference};
 use ganger_wiring::{Identity, Resolver};
 use serde_json::{Map, Value, json};
@@ -9,7 +10,7 @@ use serde_json::{Map, Value, json};
 use super::{
     Builder,
     container::{Context, volume_name},
-    network::{OWN_ADDRESS, PodNetwork, has_hostnames},
+    network::{OWN_ADDRESS, PodNetwork},
 };
 use crate::{marks::dns_label, nodes::pods_resource};
 
@@ -18,7 +19,7 @@ pub fn name(builder: &Builder, start: &Start) -> String {
     let words = dns_label(&format!("{}-{}", words[0], words[1]), 30);
     let index = Identity::of(start).told_index();
     let unique = format!("{index}-{}-{}", dns_label(builder.installation, 4), start.attempt.0);
-    dns_label(&format!("{words}-{unique}"), 63)
+    dns_label(&format!("{words}-{unique}"), DNS_LABEL_BYTES)
 }
 
 /// The pod, and the Secret that holds its files if it has any.
@@ -34,7 +35,8 @@ pub fn pod(
     mounts.sort_by_cached_key(|mount| volume_name(mount));
     mounts.dedup_by_key(|mount| volume_name(mount));
 
-    let ports = job.tasks.iter().flat_map(|(name, task)| {
+    let ports = builder.layout.tasks_with_ports.iter().flat_map(|at| {
+        let (name, task) = (start.plan.task_name(*at), start.plan.task(*at));
         task.ports.keys().map(move |port| (name, task.replica_count() as u32, port))
     });
     let own: Env =
@@ -55,8 +57,8 @@ pub fn pod(
         "volumes": volumes.collect::<Vec<_>>(), "enableServiceLinks": false,
         "terminationGracePeriodSeconds": task.grace().as_secs_f64().ceil() as u64,
     });
-    let network = PodNetwork { job, identity: resolver.identity };
-    if has_hostnames(job) {
+    let network = PodNetwork { job, identity: resolver.identity, layout: builder.layout };
+    if builder.layout.has_hostnames {
         spec["hostname"] = json!(resolver.value(&Reference::Host(None)));
     }
     if network.needs_service() {
