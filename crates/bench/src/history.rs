@@ -44,7 +44,10 @@ fn finish_all(controller: &mut Controller<Sqlite>, now: Time) -> Result<()> {
         ensure!(!committed.changes.is_empty(), "the jobs do not finish");
         for effect in committed.effects {
             if let Effect::Start(start) = effect {
-                controller.report(now, Report::Ended(start.attempt, success(now)));
+                controller.report(
+                    now,
+                    Report::Ended(start.attempt, Ending::bare(now, now, Exit::Code(0))),
+                );
             }
         }
     }
@@ -62,18 +65,5 @@ fn node() -> NodeInfo {
         named: Default::default(),
         labels: Default::default(),
         shared: None,
-    }
-}
-
-fn success(now: Time) -> Ending {
-    Ending {
-        started: now,
-        ended: now,
-        exit: Exit::Code(0),
-        stopped: false,
-        ready: false,
-        usage: Default::default(),
-        log: [0; 2],
-        log_tail: 0,
     }
 }

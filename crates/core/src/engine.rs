@@ -219,6 +219,22 @@ pub struct Ending {
     pub log_tail: u64,
 }
 
+impl Ending {
+    /// Of an attempt that was not stopped or ready, and used and wrote nothing.
+    pub fn bare(started: Time, ended: Time, exit: Exit) -> Self {
+        Self {
+            started,
+            ended,
+            exit,
+            stopped: false,
+            ready: false,
+            usage: Usage::default(),
+            log: [0; 2],
+            log_tail: 0,
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Exit {

@@ -75,11 +75,11 @@ pub fn read(file: &File) -> io::Result<Contents> {
     if let Some(other) = version.map(u32::from_le_bytes).filter(|found| *found != VERSION) {
         return Err(io::Error::other(format!(
             "its format is version {other}, and this Ganger reads version {VERSION}; \
-             let the Ganger that wrote it finish its tasks"
+             use the release that wrote it, or a later one"
         )));
     }
-    let entries = cells.chunks(CELL).filter_map(unseal).collect();
-    Ok(Contents { header: unseal(&front[HEADER_AT..]), entries })
+    let entries = cells.chunks(CELL).filter_map(unseal).collect::<io::Result<_>>()?;
+    Ok(Contents { header: unseal(&front[HEADER_AT..]).transpose()?, entries })
 }
 
 /// The place of one entry.
@@ -138,9 +138,11 @@ fn seal(record: &impl Serialize, size: usize) -> io::Result<Vec<u8>> {
     Ok(sealed)
 }
 
-fn unseal<T: DeserializeOwned>(sealed: &[u8]) -> Option<T> {
+/// `None` if it is empty or torn. One that is whole and makes no sense must not pass for that.
+fn unseal<T: DeserializeOwned>(sealed: &[u8]) -> Option<io::Result<T>> {
     let (crc, rest) = sealed.split_first_chunk()?;
     let (length, rest) = rest.split_first_chunk()?;
     let body = rest.get(..u32::from_le_bytes(*length) as usize)?;
-    (crc32fast::hash(body) == u32::from_le_bytes(*crc)).then(|| postcard::from_bytes(body).ok())?
+    let is_whole = !body.is_empty() && crc32fast::hash(body) == u32::from_le_bytes(*crc);
+    is_whole.then(|| postcard::from_bytes(body).map_err(io::Error::other))
 }

@@ -15,6 +15,8 @@ mod clock;
 mod container;
 mod engine;
 mod folder;
+#[cfg(test)]
+mod frozen;
 mod gpu;
 mod journal;
 mod keeper;

@@ -28,7 +28,9 @@ use crate::{
     launch::{Launch, Template},
 };
 
-/// Of the messages and of the journal. Raise it when any type in either changes.
+/// Of the messages and of the journal. Every later release must take over this one's keepers, so
+/// all that an adopted keeper hears and says is frozen: see `frozen.rs`. It is given no `Template`
+/// or `Start`, which may therefore change freely.
 pub const VERSION: u32 = 5;
 const MOST_UNREAD: usize = 4 * ganger_spec::limits::FILE_BYTES;
 

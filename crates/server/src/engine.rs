@@ -30,10 +30,6 @@ pub struct Site {
 }
 
 impl EngineConfig {
-    pub fn name(&self) -> &'static str {
-        if self.is_local() { "local" } else { "kubernetes" }
-    }
-
     pub fn is_local(&self) -> bool {
         matches!(self, Self::Local(_))
     }
@@ -76,20 +72,12 @@ impl EngineConfig {
 
 fn runtime(job: &Name, Submission { captured, run_as, .. }: &Submission) -> Result<String, Error> {
     let account = run_as.as_ref().map(Account::for_job).transpose().map_err(Error::forbidden)?;
-    let own = captured.is_empty().then(|| {
-        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        };
-        std::env::vars_os().filter_map(text).collect()
-    });
-    ganger_local::find_runtime(own.as_ref().unwrap_or(captured), account.as_ref()).map_err(
-        |found| {
-            Error::invalid(format!(
-                "{job} runs in containers, and there is nothing to run them with: {found}. Install \
+    ganger_local::find_runtime(captured, account.as_ref()).map_err(|found| {
+        Error::invalid(format!(
+            "{job} runs in containers, and there is nothing to run them with: {found}. Install \
              Podman or Docker, or pass --on-host to run its commands as plain processes here"
-            ))
-        },
-    )
+        ))
+    })
 }
 
 /// Dropping it shuts it down. Running tasks go on, for the next engine to adopt.

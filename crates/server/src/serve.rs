@@ -54,7 +54,8 @@ pub fn serve(
     options.iter().flat_map(|it| &it.sharing).try_for_each(|it| it.folder.prepare())?;
     home.prepare()?;
     let lock = home.lock_serving().context("cannot lock the state folder")?;
-    let _lock = lock.ok_or(ServeError::AlreadyRunning)?;
+    // It is held until the process has gone, since that is what `server stop` waits for.
+    std::mem::forget(lock.ok_or(ServeError::AlreadyRunning)?);
     let options = options.map_or_else(|| ServeOptions::on_demand(home), Ok)?;
     if let EngineConfig::Local(capacity) = &options.engine
         && let Ok(json) = serde_json::to_vec(capacity)

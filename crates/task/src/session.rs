@@ -68,8 +68,9 @@ impl State {
         self.ending =
             news.is_ending.then(|| news.failure.take().map_or(Ending::Succeeded, Ending::Failed));
         for seat in news.seats.drain(..) {
-            let id = seat.id as usize;
-            self.seats[id] = seat;
+            if let Some(known) = self.seats.get_mut(seat.id as usize) {
+                *known = seat;
+            }
         }
         self.flags.extend(news.flags.drain(..).map(|flag| ((flag.link, flag.from), flag.value)));
     }

@@ -7,7 +7,7 @@ use ganger_spec::{JobSpec, Name, QueueSpec, closest};
 use super::queues::{Charge, named};
 use crate::{Amounts, Change, Core, Time};
 
-const DEEPEST: usize = 8;
+const DEEPEST: usize = ganger_spec::limits::QUEUE_DEPTH;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Applied {

@@ -35,6 +35,7 @@ pub async fn cancel(client: &Client, args: CancelArgs, format: Format) -> Result
     for target in args.targets {
         if let Some(it) = standing::of(client, &target).await?.filter(|it| it.service.is_some()) {
             let cancel = async {
+                standing::refuse(args.force, "--force")?;
                 let cancelled = client.order_once(it.job.id, "/cancel").await?;
                 standing::operate::report(client, &cancelled, args.wait, format).await.map(drop)
             };
@@ -64,6 +65,7 @@ pub struct RetryArgs {
 
 pub async fn retry(client: &Client, args: RetryArgs, format: Format) -> Result<Exit> {
     if let Some(it) = standing::of(client, &args.target).await?.filter(|it| it.service.is_some()) {
+        standing::refuse(args.wait, "--wait")?;
         return standing::print(
             &client.order(it.job.id, "/retry", &Lapse::default()).await?,
             format,

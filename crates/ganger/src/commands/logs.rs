@@ -38,6 +38,7 @@ pub async fn logs(client: &Client, args: Args, format: Format) -> Result<Exit> {
                 .as_ref()
                 .is_some_and(|it| args.follow || it.instances.len() + it.failures.len() > 0) =>
         {
+            super::standing::refuse(args.all || args.attempt.is_some(), "choosing attempts")?;
             let index = index.or(task.and_then(|it| it.as_str().parse().ok()));
             return super::standing::logs::logs(client, standing, index, args.follow, format).await;
         }

@@ -1,10 +1,16 @@
 //! The requests that carry a file's documents, with what they take from this process.
 
-use ganger_api::{Applied, Apply, Submit};
-use ganger_spec::{Digest, JobSpec};
+use std::env;
 
-use super::submit::{environment, folder, key};
-use crate::{client::Client, error::Result};
+use ganger_api::{Applied, Apply, Submit};
+use ganger_spec::{Digest, Env, JobSpec};
+use rustix::rand::{GetRandomFlags, getrandom};
+
+use crate::{
+    client::Client,
+    error::{Error, Result},
+    view::out,
+};
 
 /// Sends nothing if there is nothing to apply.
 pub async fn apply(client: &Client, lasting: Apply) -> Result<Vec<Applied>> {
@@ -24,4 +30,33 @@ pub fn for_jobs(client: &Client, jobs: Vec<JobSpec>, snapshot: Option<Digest>) -
 /// `None` if our folder means nothing where the server runs its tasks.
 fn folder_for(client: &Client) -> Result<Option<String>> {
     client.runs_tasks_here().then(folder).transpose()
+}
+
+pub fn folder() -> Result<String> {
+    let folder = env::current_dir()
+        .map_err(|error| Error::input(format!("cannot use the current folder: {error}")))?;
+    folder.into_os_string().into_string().map_err(|folder| {
+        Error::input(format!("the name of the current folder, {folder:?}, is not UTF-8"))
+    })
+}
+
+pub fn environment() -> Env {
+    let mut captured = Env::new();
+    for (name, value) in env::vars_os() {
+        match (name.to_str(), value.into_string()) {
+            (Some(name), _) if ganger_local::is_attempt_variable(name) => {}
+            // What is captured is stored, and so is in every backup.
+            (Some("GANGER_TOKEN" | "GANGER_ETCD_PASSWORD"), _) => {}
+            (Some(name), Ok(value)) => drop(captured.insert(name.into(), value)),
+            _ => out::warn(format_args!("the variable {name:?} is not UTF-8, and is left out")),
+        }
+    }
+    captured
+}
+
+/// Lets the server know a request that is sent again after a lost reply.
+pub fn key() -> Result<String> {
+    let mut random = [0; 16];
+    getrandom(&mut random, GetRandomFlags::empty()).map_err(Error::failed)?;
+    Ok(format!("{:032x}", u128::from_ne_bytes(random)))
 }

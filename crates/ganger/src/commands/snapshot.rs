@@ -6,7 +6,7 @@ use ganger_archive::snapshot::{Packed, of_commit, of_folder};
 use ganger_server::Home;
 use ganger_spec::Bytes;
 
-use super::submit::folder;
+use super::request::folder;
 use crate::{
     error::{Error, Result},
     view::{out, words},

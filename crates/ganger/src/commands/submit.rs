@@ -1,15 +1,15 @@
 //! `ganger submit`, and the request that it shares with `run`.
 
-use std::{collections::BTreeSet, env, path::PathBuf};
+use std::{collections::BTreeSet, path::PathBuf};
 
-use ganger_api::{Node, Resource, Submit};
+use ganger_api::{Node, Resource};
 use ganger_jobfile::Purpose;
-use ganger_spec::{Bytes, Env, JobSpec, Milli, Name, Resources};
-use rustix::rand::{GetRandomFlags, getrandom};
+use ganger_spec::{Bytes, JobSpec, Milli, Name, Resources};
 
 use super::{
     file::{self, Sorted},
     job_options::{JobOptions, TaskOptions},
+    request,
 };
 use crate::{
     client::{Client, Consignment},
@@ -45,7 +45,7 @@ pub async fn submit(client: &Client, args: Args, format: Format) -> Result<Exit>
 impl Args {
     /// Reads and checks the jobs, and applies what lasts of the file that they came in.
     pub async fn into_request(self, client: &Client) -> Result<Consignment> {
-        let Sorted { mut jobs, mut lasting } = match &self.file {
+        let Sorted { mut jobs, lasting } = match &self.file {
             Some(path) => file::read(client, Purpose::Submit, path).await?,
             None => {
                 Sorted { jobs: vec![job_of_command(self.command, self.task)?], ..<_>::default() }
@@ -64,16 +64,9 @@ impl Args {
         }
         let snapshot =
             self.job.snapshot.map(|it| super::snapshot::take(it.as_deref())).transpose()?;
-        let is_here = client.runs_tasks_here();
-        let folder = is_here.then(folder).transpose()?;
-        if !lasting.is_empty() {
-            lasting.folder.clone_from(&folder);
-            client.apply(&lasting).await?;
-        }
-        let captured = (is_here && jobs.iter().any(JobSpec::captures_env)).then(environment);
         let (digest, snapshot) = snapshot.map(|it| (it.digest, it.bytes.into())).unzip();
-        let (env, key) = (captured.unwrap_or_default(), Some(key()?));
-        Ok(Consignment { submit: Submit { jobs, folder, env, key, snapshot: digest }, snapshot })
+        request::apply(client, lasting).await?;
+        Ok(Consignment { submit: request::for_jobs(client, jobs, digest)?, snapshot })
     }
 }
 
@@ -152,33 +145,4 @@ fn validate(job: &JobSpec, from_command: bool) -> Result<()> {
     }
     let lines: Vec<_> = problems.iter().map(ToString::to_string).collect();
     if lines.is_empty() { Ok(()) } else { Err(Error::input(lines.join("\n"))) }
-}
-
-pub fn folder() -> Result<String> {
-    let folder = env::current_dir()
-        .map_err(|error| Error::input(format!("cannot use the current folder: {error}")))?;
-    folder.into_os_string().into_string().map_err(|folder| {
-        Error::input(format!("the name of the current folder, {folder:?}, is not UTF-8"))
-    })
-}
-
-pub fn environment() -> Env {
-    let mut captured = Env::new();
-    for (name, value) in env::vars_os() {
-        match (name.to_str(), value.into_string()) {
-            (Some(name), _) if ganger_local::is_attempt_variable(name) => {}
-            // What is captured is stored, and so is in every backup.
-            (Some("GANGER_TOKEN" | "GANGER_ETCD_PASSWORD"), _) => {}
-            (Some(name), Ok(value)) => drop(captured.insert(name.into(), value)),
-            _ => out::warn(format_args!("the variable {name:?} is not UTF-8, and is left out")),
-        }
-    }
-    captured
-}
-
-/// Lets the server know a request that is sent again after a lost reply.
-pub fn key() -> Result<String> {
-    let mut random = [0; 16];
-    getrandom(&mut random, GetRandomFlags::empty()).map_err(Error::failed)?;
-    Ok(format!("{:032x}", u128::from_ne_bytes(random)))
 }

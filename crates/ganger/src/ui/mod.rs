@@ -31,7 +31,7 @@ use tokio::{
 
 use crate::{
     client::Client,
-    commands::submit,
+    commands::request,
     error::{Error, Exit, Result},
     view::{Format, out},
 };
@@ -53,7 +53,7 @@ pub async fn serve(client: &Client, args: Args, format: Format) -> Result<Exit> 
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
     let listener =
         listener.map_err(|error| Error::input(format!("cannot listen on port {port}: {error}")))?;
-    let key: Arc<str> = submit::key()?.into();
+    let key: Arc<str> = request::key()?.into();
     let url = format!("http://{}/#key={key}", listener.local_addr().map_err(Error::failed)?);
     let catch = |kind| signal(kind).map_err(Error::failed);
     let (mut interrupt, mut terminate) =

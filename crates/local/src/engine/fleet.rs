@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ganger_core::{AttemptId, Ending, Exit, SlotId, Usage};
+use ganger_core::{AttemptId, Ending, Exit, SlotId, Start};
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -89,6 +89,14 @@ impl Fleet {
         }
     }
 
+    /// For an attempt that was seen to run, and that no journal has. It must not simply run again.
+    pub fn write_off(&mut self, start: Start) {
+        let (attempt, slot, now) = (start.attempt, start.slot, self.site.clock.now());
+        let ending = Ending::bare(now, now, Exit::Lost("its keeper's journal is gone".into()));
+        self.book.start(start);
+        self.book.update(Status { attempt, slot, progress: Progress::Ended(ending) });
+    }
+
     /// Reads what a keeper has said.
     pub fn listen(&mut self, id: KeeperId) {
         let channel = self.links.get_mut(&id).and_then(|link| link.channel.as_mut());
@@ -137,14 +145,10 @@ impl Fleet {
                         return None;
                     };
                     Some(Progress::Ended(Ending {
-                        started,
-                        ended: now.max(started),
-                        exit: Exit::Lost(cause.into()),
-                        stopped: false,
                         ready,
-                        usage: Usage::default(),
                         log: [log_from, log_end.max(log_from)],
                         log_tail: log_end.saturating_sub(log::TAIL_GUESS).max(log_from),
+                        ..Ending::bare(started, now.max(started), Exit::Lost(cause.into()))
                     }))
                 });
                 self.link(id).phase = Phase::Gone;
@@ -261,7 +265,8 @@ impl Fleet {
             },
             _ => return,
         };
-        if self.links[&id].phase == Phase::Serving {
+        // An adopted keeper may be of another release. The starts wait for its successor.
+        if self.links[&id].phase == Phase::Serving && !self.links[&id].adopted {
             let (node_has_gpus, mut rosters) = (self.node_has_gpus, mem::take(&mut self.rosters));
             for start in self.book.take_waiting(slot) {
                 self.book.assign(start.attempt, slot, id);

@@ -117,6 +117,11 @@ impl<R: Fn(Vec<Report>)> Worker<R> {
     fn apply(&mut self, effect: Effect) {
         match effect {
             Effect::Start(start) if start.incarnation != self.node.incarnation => {}
+            Effect::Start(start)
+                if start.has_started && self.fleet.book.attempt(start.attempt).is_none() =>
+            {
+                self.fleet.write_off(start)
+            }
             Effect::Start(start) => self.fleet.book.start(start),
             Effect::Stop(id, stop) => self.revoke(id, &Order::Stop(id, stop), effect),
             Effect::Withdraw(id) => self.revoke(id, &Order::Withdraw(id), effect),

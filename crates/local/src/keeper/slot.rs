@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ganger_core::{AttemptId, Ending, Stop, Usage};
+use ganger_core::{AttemptId, Ending, Stop};
 
 use super::{attempt::Attempt, command::cannot_start, home::Home, ledger::Ledger};
 use crate::{
@@ -179,19 +179,7 @@ impl Slot {
             Ok(attempt) => {
                 self.current = Some(Current { attempt, announce_at, announced: [false; 3] });
             }
-            Err(exit) => {
-                let ending = Ending {
-                    started,
-                    ended: self.clock.now(),
-                    exit,
-                    stopped: false,
-                    ready: false,
-                    usage: Usage::default(),
-                    log: [0; 2],
-                    log_tail: 0,
-                };
-                self.finish(id, ending);
-            }
+            Err(exit) => self.finish(id, Ending::bare(started, self.clock.now(), exit)),
         }
     }
 

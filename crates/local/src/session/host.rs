@@ -115,9 +115,22 @@ fn accept(listener: &UnixListener) -> io::Result<UnixStream> {
 }
 
 fn next(lines: &mut BufReader<UnixStream>) -> Option<SessionInput> {
-    let mut line = Vec::new();
-    lines.take(LONGEST_LINE).read_until(b'\n', &mut line).ok()?;
-    serde_json::from_slice(&line).ok()
+    loop {
+        let mut line = Vec::new();
+        lines.take(LONGEST_LINE).read_until(b'\n', &mut line).ok()?;
+        match serde_json::from_slice(&line) {
+            Ok(input) => return Some(input),
+            // A client of a later release may say more.
+            Err(_) if is_of_unknown_kind(&line) => {}
+            Err(_) => return None,
+        }
+    }
+}
+
+fn is_of_unknown_kind(line: &[u8]) -> bool {
+    let object = serde_json::from_slice::<serde_json::Map<_, _>>(line);
+    // Input that cannot be read must not be left out unnoticed.
+    object.is_ok_and(|it| !it.contains_key("stdin"))
 }
 
 /// Returns whether there was somebody to tell.

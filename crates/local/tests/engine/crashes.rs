@@ -20,6 +20,8 @@ pub fn trials() -> Vec<libtest_mimic::Trial> {
         a_terminated_keeper_stops_its_task_gracefully,
         a_silent_keeper_holds_up_only_its_own_slot,
         a_journal_of_another_version_is_refused,
+        an_adopted_keeper_leaves_new_starts_to_its_successor,
+        an_attempt_that_ran_and_left_no_trace_is_lost,
     ]
 }
 
@@ -41,6 +43,25 @@ fn a_running_task_is_adopted() {
     assert_eq!(rig.output(1, Stdout), "before\nafter\n");
     rig.apply([Effect::Forget(AttemptId(1))]);
     until("the adopted keeper to retire", || keeper.is_gone());
+}
+
+fn an_adopted_keeper_leaves_new_starts_to_its_successor() {
+    let mut rig = Rig::new();
+    let keeper = gated(&mut rig, 1, "", "");
+    rig.restart();
+    rig.queue(2, "true");
+    rig.open_gate();
+    assert_eq!(rig.ended(1).exit, Exit::Code(0));
+    rig.apply([Effect::Forget(AttemptId(1))]);
+    assert_eq!(rig.ended(2).exit, Exit::Code(0));
+    until("the adopted keeper to retire", || keeper.is_gone());
+}
+
+fn an_attempt_that_ran_and_left_no_trace_is_lost() {
+    let mut rig = Rig::new();
+    let start = rig.describe(1, 1, json!({"run": "true"}));
+    rig.apply([Effect::Start(ganger_core::Start { has_started: true, ..start })]);
+    assert!(matches!(rig.ended(1).exit, Exit::Lost(_)));
 }
 
 fn a_keeper_finishes_its_queue_without_an_engine() {

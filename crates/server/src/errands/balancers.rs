@@ -78,7 +78,7 @@ async fn prepare(call: &Call, run: &Command) -> Result<tokio::process::Command, 
     ];
     variables.extend(told.map(|(name, value)| (name.into(), value)));
     let words: Vec<_> = match run {
-        Command::Shell(script) => ["sh", "-c", script].map(String::from).into(),
+        Command::Shell(script) => Command::script(spec.shell.as_deref(), script),
         Command::Argv(words) => {
             words.iter().map(|word| Command::expand(word, |name| variables.get(name))).collect()
         }

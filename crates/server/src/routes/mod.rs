@@ -21,13 +21,22 @@ mod webhooks;
 
 use std::sync::Arc;
 
-use axum::{Json, Router, extract::DefaultBodyLimit, middleware, routing::get};
+use axum::{
+    Json, Router,
+    extract::DefaultBodyLimit,
+    handler::Handler,
+    middleware,
+    routing::{MethodRouter, get},
+};
 use ganger_api::Error;
 use utoipa::{
     Modify, OpenApi,
-    openapi::security::{Http, HttpAuthScheme, SecurityScheme},
+    openapi::{
+        HttpMethod,
+        security::{Http, HttpAuthScheme, SecurityScheme},
+    },
 };
-use utoipa_axum::{router::OpenApiRouter, routes};
+use utoipa_axum::{PathItemExt, paste, router::OpenApiRouter, routes};
 
 pub use self::{
     http::Refused,
@@ -68,74 +77,58 @@ impl Modify for Bearer {
 /// JSON spells out what a job file's short forms leave implied, so it may be larger.
 const LARGEST_BODY: usize = 2 * ganger_spec::limits::FILE_BYTES;
 
-fn api() -> OpenApiRouter<Arc<App>> {
-    OpenApiRouter::with_openapi(Document::openapi())
-        .routes(routes!(server::status))
-        .routes(routes!(server::stop))
-        .routes(routes!(server::backup))
-        .routes(routes!(server::health))
-        .routes(routes!(server::readiness))
-        .routes(routes!(server::metrics))
-        .routes(routes!(server::load))
-        .routes(routes!(server::identity))
-        .routes(routes!(tokens::list_tokens, tokens::create_token))
-        .routes(routes!(tokens::revoke_token))
-        .routes(routes!(looking::list, actions::submit))
-        .routes(routes!(looking::job, actions::remove))
-        .routes(routes!(looking::why))
-        .routes(routes!(looking::replicas))
-        .routes(routes!(looking::attempts))
-        .routes(routes!(looking::spec))
-        .routes(routes!(streams::wait))
-        .routes(routes!(streams::watch))
-        .routes(routes!(streams::logs))
-        .routes(routes!(streams::events))
-        .routes(routes!(outputs::outputs))
-        .routes(routes!(snapshots::snapshot, snapshots::upload))
-        .routes(routes!(actions::cancel))
-        .routes(routes!(actions::retry))
-        .routes(routes!(actions::suspend))
-        .routes(routes!(actions::resume))
-        .routes(routes!(actions::update))
-        .routes(routes!(sessions::exec))
-        .routes(routes!(sessions::attach))
-        .routes(routes!(queues::usage))
-        .routes(routes!(apply::apply))
-        .routes(routes!(queues::list_queues))
-        .routes(routes!(queues::remove_queue))
-        .routes(routes!(queues::pause_queue))
-        .routes(routes!(queues::resume_queue))
-        .routes(routes!(queues::close_queue))
-        .routes(routes!(queues::open_queue))
-        .routes(routes!(definitions::list_definitions))
-        .routes(routes!(definitions::remove_definition))
-        .routes(routes!(nodes::list_nodes))
-        .routes(routes!(nodes::cordon))
-        .routes(routes!(nodes::uncordon))
-        .routes(routes!(nodes::drain))
-        .routes(routes!(nodes::wait_for_node))
-        .routes(routes!(standing::list_standing))
-        .routes(routes!(standing::standing, standing::remove_standing))
-        .routes(routes!(standing::standing_history))
-        .routes(routes!(standing::suspend_standing))
-        .routes(routes!(standing::resume_standing))
-        .routes(routes!(standing::bounce))
-        .routes(routes!(standing::scale))
-        .routes(routes!(standing::rollback))
-        .routes(routes!(standing::promote))
-        .routes(routes!(standing::cancel_operation))
-        .routes(routes!(standing::retry_service))
-        .routes(routes!(standing::trigger))
-        .routes(routes!(webhooks::list_webhooks, webhooks::add_webhook))
-        .routes(routes!(webhooks::remove_webhook))
-        .routes(routes!(restrictions::restrictions, restrictions::restrict))
+/// Makes a router and its description apart, since describing takes megabytes and is seldom asked for.
+macro_rules! table {
+    ($router:ident, $description:ident; $($module:ident: [$($handler:ident),*],)*) => {
+        fn $router() -> Router<Arc<App>> {
+            let router = Router::new();
+            $($(let router = paste!(route::<$module::[<__path_ $handler>], _, _>)(router, $module::$handler);)*)*
+            router
+        }
+
+        fn $description() -> OpenApiRouter<Arc<App>> {
+            OpenApiRouter::new()$($(.routes(routes!($module::$handler)))*)*
+        }
+    };
 }
 
-/// These take an attempt's pass, and nothing else does.
-fn api_of_tasks() -> OpenApiRouter<Arc<App>> {
-    OpenApiRouter::new()
-        .routes(routes!(team::member_call))
-        .layer(DefaultBodyLimit::max(team::LARGEST_CALL))
+table! {
+    of_users, describe_for_users;
+    server: [status, stop, backup, health, readiness, metrics, load, identity],
+    tokens: [list_tokens, create_token, revoke_token],
+    looking: [list, job, why, replicas, attempts, spec],
+    actions: [submit, remove, cancel, retry, suspend, resume, update],
+    streams: [wait, watch, logs, events],
+    outputs: [outputs],
+    snapshots: [snapshot, upload],
+    sessions: [exec, attach],
+    queues: [usage, list_queues, remove_queue, pause_queue, resume_queue, close_queue, open_queue],
+    apply: [apply],
+    definitions: [list_definitions, remove_definition],
+    nodes: [list_nodes, cordon, uncordon, drain, wait_for_node],
+    standing: [
+        list_standing, standing, remove_standing, standing_history, suspend_standing,
+        resume_standing, bounce, scale, rollback, promote, cancel_operation, retry_service, trigger
+    ],
+    webhooks: [list_webhooks, add_webhook, remove_webhook],
+    restrictions: [restrictions, restrict],
+}
+
+// These take an attempt's pass, and nothing else does.
+table! {
+    of_tasks, describe_for_tasks;
+    team: [member_call],
+}
+
+/// `P` is what `#[utoipa::path]` made for `handler`.
+fn route<P: utoipa::Path, H: Handler<T, Arc<App>>, T: 'static>(
+    router: Router<Arc<App>>,
+    handler: H,
+) -> Router<Arc<App>> {
+    let add = |routes: MethodRouter<_>, method: &HttpMethod| {
+        routes.on(method.to_method_filter(), handler.clone())
+    };
+    router.route(&P::path(), P::methods().iter().fold(MethodRouter::new(), add))
 }
 
 pub fn is_for_tasks(path: &str) -> bool {
@@ -148,15 +141,16 @@ pub fn is_session(path: &str) -> bool {
 }
 
 fn document() -> utoipa::openapi::OpenApi {
-    api().merge(api_of_tasks()).into_openapi()
+    let all = OpenApiRouter::with_openapi(Document::openapi());
+    all.merge(describe_for_users()).merge(describe_for_tasks()).into_openapi()
 }
 
 pub fn router(app: Arc<App>) -> Router {
     let no_route = async || http::Refused(Error::not_found("no such route; see /openapi.json"));
-    Router::from(api())
+    of_users()
         .route("/openapi.json", get(async || Json(document())))
         .route_layer(middleware::from_fn_with_state(Arc::clone(&app), guard::guard))
-        .merge(api_of_tasks())
+        .merge(of_tasks().layer(DefaultBodyLimit::max(team::LARGEST_CALL)))
         .fallback(no_route)
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .with_state(app)

@@ -112,36 +112,42 @@ impl Service {
     pub(super) fn watch_instances(&mut self, pass: &mut Pass) {
         for at in 0..self.record.instances.len() {
             let instance = &mut self.record.instances[at];
-            let (sighting, index) = (pass.core.sighting(instance.job), instance.index);
-            let is_ready = sighting.as_ref().is_some_and(|it| it.is_ready);
+            let is_ready = pass.core.sighting(instance.job).is_some_and(|it| it.is_ready);
             instance.ready_since =
                 is_ready.then(|| instance.ready_since.unwrap_or(pass.now).min(pass.now));
             // Only a repair of the store can take a job away unheard.
             instance.is_retiring |= pass.core.job(instance.job).is_none();
-            let (revision, definition) = (instance.revision, &self.definitions[&instance.revision]);
-            let limit = definition.deploy.timeout();
-            match (
-                instance.ready_since,
-                sighting.filter(|it| !it.is_stopping).and_then(|it| it.started),
-            ) {
-                _ if instance.is_retiring => {}
-                (Some(since), _) if pass.has_come(since + definition.min_ready()) => {
-                    let (job, shape) = (instance.job, self.shape(revision));
-                    // An old instance says nothing of the replacements that fail beside it.
-                    let is_own =
-                        |it: &Trouble| (it.index, it.shape) == (index, shape) && it.job < job;
-                    if self.record.troubles.iter().any(is_own)
-                        && pass.has_come(since + STEADY_AFTER)
-                    {
-                        self.record.troubles.retain(|it| !is_own(it));
-                    }
+            let super::Instance { job, index, revision, .. } = *instance;
+            if let Some(since) = instance.ready_since.filter(|_| !instance.is_retiring)
+                && pass.has_come(since + self.definitions[&revision].min_ready())
+            {
+                let shape = self.shape(revision);
+                // An old instance says nothing of the replacements that fail beside it.
+                let is_own = |it: &Trouble| (it.index, it.shape) == (index, shape) && it.job < job;
+                if self.record.troubles.iter().any(is_own) && pass.has_come(since + STEADY_AFTER) {
+                    self.record.troubles.retain(|it| !is_own(it));
                 }
-                (None, Some(started)) if pass.has_come(started + limit) => {
-                    self.blame(pass, at, format!("was not ready within {limit}"), false);
-                }
-                _ => {}
             }
         }
+    }
+
+    /// Gives up on the instances that have taken too long to be ready. Says whether there was one.
+    pub(super) fn blame_unready(&mut self, pass: &mut Pass) -> bool {
+        let mut blamed = false;
+        for at in 0..self.record.instances.len() {
+            let instance = &self.record.instances[at];
+            let limit = self.definitions[&instance.revision].deploy.timeout();
+            if !instance.is_retiring
+                && instance.ready_since.is_none()
+                && let Some(sighting) =
+                    pass.core.sighting(instance.job).filter(|it| !it.is_stopping)
+                && sighting.started.is_some_and(|started| pass.has_come(started + limit))
+            {
+                self.blame(pass, at, format!("was not ready within {limit}"), false);
+                blamed = true;
+            }
+        }
+        blamed
     }
 
     /// A first revision is kept trying after its deploy has failed, and may come right.

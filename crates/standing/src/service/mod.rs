@@ -197,7 +197,8 @@ impl Service {
         loop {
             self.follow_listings(pass);
             while self.advance(pass) {}
-            if !self.converge(pass, brake) {
+            // A deploy's deadline is earlier than its instances', however late both are noticed.
+            if !self.blame_unready(pass) && !self.converge(pass, brake) {
                 break;
             }
         }

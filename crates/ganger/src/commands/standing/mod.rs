@@ -144,3 +144,12 @@ async fn follow(
     }
     Ok(())
 }
+
+/// For what a command that serves both can do only to a job.
+pub fn refuse(is_asked_for: bool, what: &str) -> Result<()> {
+    if is_asked_for {
+        Err(Error::input(format!("{what} is for jobs, and this is a service")))
+    } else {
+        Ok(())
+    }
+}

@@ -5,7 +5,7 @@ use ganger_spec::{JobRef, Span};
 
 use crate::{
     client::Client,
-    commands::submit::key,
+    commands::request::key,
     error::{Error, Exit, Result},
     view::{Format, Table, standing::title, words},
 };
@@ -48,7 +48,7 @@ pub struct BounceArgs {
     #[arg(long)]
     incremental: bool,
     /// Replace only this instance
-    #[arg(long, value_name = "INDEX", visible_alias = "instance", conflicts_with = "incremental")]
+    #[arg(long, value_name = "INDEX", conflicts_with = "incremental")]
     index: Option<u32>,
     /// Give up after this long [default: 1h]
     #[arg(long, value_name = "DURATION")]

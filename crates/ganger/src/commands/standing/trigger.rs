@@ -5,7 +5,7 @@ use ganger_spec::JobRef;
 
 use crate::{
     client::Client,
-    commands::{pair, submit::key, wait},
+    commands::{pair, request::key, wait},
     error::{Exit, Result},
     view::Format,
 };

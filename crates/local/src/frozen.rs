@@ -1,0 +1,36 @@
+//! What a server shares with keepers of earlier releases must keep its encoding. Postcard has no
+//! field names, so a new field or a moved variant would change it unnoticed. Lines may be added to
+//! `frozen.txt`, and never changed.
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    journal::{Entry, Header},
+    protocol::{Order, Status},
+};
+
+fn encode<T: Serialize + DeserializeOwned>(json: &str) -> String {
+    let value: T = serde_json::from_str(json).unwrap_or_else(|error| panic!("{json}: {error}"));
+    postcard::to_stdvec(&value).unwrap().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+#[test]
+fn what_outlives_a_release_is_encoded_as_it_was() {
+    let lines: Vec<_> = include_str!("frozen.txt").lines().collect();
+    assert!(lines.len() >= 20);
+    let mut changed = String::new();
+    for line in lines {
+        let (sample, released) = line.rsplit_once(" = ").unwrap();
+        let now = match sample.split_once(' ').unwrap() {
+            ("order", json) => encode::<Order>(json),
+            ("news", json) => encode::<Vec<Status>>(json),
+            ("header", json) => encode::<Header>(json),
+            ("entry", json) => encode::<Entry>(json),
+            (kind, _) => panic!("{kind} is no kind of sample"),
+        };
+        if now != released {
+            changed += &format!("{sample} = {now}\n");
+        }
+    }
+    assert!(changed.is_empty(), "these are now encoded otherwise:\n{changed}");
+}
