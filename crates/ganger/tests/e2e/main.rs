@@ -23,6 +23,7 @@ mod input;
 mod interactive;
 mod kubernetes;
 mod manifests;
+mod manual;
 mod nodes;
 mod operator;
 mod output;

@@ -1,0 +1,134 @@
+//! The manual's examples and links. `docs/contributing.md` has the rules.
+
+mod page;
+mod reader;
+mod transcript;
+mod usage;
+
+use self::{
+    page::{Block, Language, Link, Page, files, repository},
+    reader::Reader,
+    usage::DeadEnd,
+};
+use crate::harness::Sandbox;
+
+const GETTING_STARTED: &str = "docs/getting-started.md";
+/// A block of this name is a server's, and no job file.
+const CONFIGURATION: &str = "config.yaml";
+
+/// The pages and sections whose blocks are not run. The manual's own list is the only one.
+struct Exemptions(Vec<Link>);
+
+impl Exemptions {
+    fn read() -> Self {
+        let links = Page::named("docs/contributing.md").links.into_iter();
+        Self(links.filter(|link| link.section == "examples-that-are-not-run").collect())
+    }
+
+    /// The blocks that are only checked, and those that are run.
+    fn divide<'a>(&self, page: &'a Page) -> (Vec<&'a Block>, Vec<&'a Block>) {
+        let blocks = page.blocks.iter().filter(|block| block.file_name() != Some(CONFIGURATION));
+        blocks.partition(|block| self.0.iter().any(|link| covers(link, page, block)))
+    }
+}
+
+fn covers(link: &Link, page: &Page, block: &Block) -> bool {
+    link.file == page.path && link.anchor.as_ref().is_none_or(|anchor| *anchor == block.section)
+}
+
+#[test]
+fn a_newcomer_sees_what_getting_started_shows() {
+    let page = Page::named(GETTING_STARTED);
+    let (_, run) = Exemptions::read().divide(&page);
+    assert!(run.iter().any(|block| block.language == Language::Console));
+    Reader::newcomer().follow(&run);
+}
+
+#[test]
+fn the_examples_of_the_other_pages_run() {
+    let exemptions = Exemptions::read();
+    for page in Page::all().iter().filter(|page| !page.path.ends_with(GETTING_STARTED)) {
+        let (_, run) = exemptions.divide(page);
+        if !run.is_empty() {
+            Reader::equipped().follow(&run);
+        }
+    }
+}
+
+#[test]
+fn the_parser_accepts_the_commands_that_are_not_run() {
+    let (exemptions, dead_end, g) = (Exemptions::read(), DeadEnd::new(), Sandbox::without_server());
+    let mut parsed = 0;
+    for block in Page::all().iter().flat_map(|page| exemptions.divide(page).0) {
+        let script = match block.language {
+            Language::Shell => block.text.clone(),
+            Language::Console => {
+                let exchanges = transcript::exchanges(&block.text);
+                Vec::from_iter(exchanges.iter().map(|it| it.command)).join("\n")
+            }
+            Language::Yaml | Language::Text => continue,
+        };
+        eprintln!("{}", block.place);
+        g.write("script", &script);
+        g.spawn_script("sh -n script").finish().exits(0);
+        for arguments in usage::invocations(&script) {
+            assert_eq!(dead_end.objection(&arguments), None, "{arguments:?}");
+            parsed += 1;
+        }
+    }
+    assert!(parsed > 0);
+}
+
+#[test]
+fn every_job_file_passes_check_and_a_server_starts_with_the_configuration() {
+    let pages = Page::all();
+    let blocks = pages.iter().flat_map(|page| &page.blocks);
+    for block in blocks.filter(|block| block.language == Language::Yaml) {
+        eprintln!("{}", block.place);
+        let g = Sandbox::without_server();
+        g.write("example.yaml", &block.text);
+        if block.file_name() == Some(CONFIGURATION) {
+            g.start_server_with("--config example.yaml");
+        } else {
+            g.ok("check example.yaml");
+        }
+    }
+}
+
+#[test]
+fn the_example_files_pass_check_and_the_sweep_runs() {
+    let (g, examples) = (Sandbox::new(), repository().join("examples"));
+    let on = |command, file: &std::path::Path| {
+        g.ok(&format!("{command} {}", shlex::try_quote(file.to_str().unwrap()).unwrap()))
+    };
+    for file in files(&examples, "yaml") {
+        on("check", &file);
+    }
+    on("run", &examples.join("sweep.yaml"))
+        .mentions(&["rate 0.01, seed 2: finished on attempt 2", "has tried everything"]);
+}
+
+#[test]
+fn every_link_leads_somewhere_and_the_readme_to_every_page() {
+    let pages = Page::all();
+    for Link { place, file, anchor, .. } in pages.iter().flat_map(|page| &page.links) {
+        assert!(file.exists(), "{place}: there is no {}", file.display());
+        if let Some(anchor) = anchor {
+            let page = pages.iter().find(|page| page.path == *file);
+            assert!(page.is_some_and(|it| it.anchors.contains(anchor)), "{place}: no #{anchor}");
+        }
+    }
+    let readme = Page::named("README.md");
+    for Page { path, .. } in pages.iter().filter(|page| page.path != readme.path) {
+        assert!(readme.links.iter().any(|link| link.file == *path), "{path:?} is not listed");
+    }
+}
+
+#[test]
+fn every_exemption_has_an_example() {
+    let pages = Page::all();
+    for link in Exemptions::read().0 {
+        let is_used = |page: &Page| page.blocks.iter().any(|block| covers(&link, page, block));
+        assert!(pages.iter().any(is_used), "{}: {:?} has no block", link.place, link.file);
+    }
+}
