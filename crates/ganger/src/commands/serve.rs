@@ -63,7 +63,7 @@ struct NetworkOptions {
     /// Where other controllers reach this one [default: --listen, if it names a host]
     #[arg(long, value_name = "URL", requires = "listen")]
     advertise: Option<Address>,
-    /// Where pods reach the controllers, for teams and snapshots [default: --advertise]
+    /// Where pods reach the controllers, for teams [default: --advertise]
     #[arg(long, value_name = "URL", requires = "listen")]
     task_url: Option<Address>,
     /// The authorities of other controllers' certificates [default: the system's]
