@@ -187,3 +187,6 @@ pub enum Update {
     /// The last line is one of these, with a final state.
     Job(Box<JobDetail>),
 }
+
+/// How many tasks an update describes.
+pub const TASKS_WATCHED: usize = 20;

@@ -265,6 +265,8 @@ fn home() -> Result<Home> {
     Home::locate().map_err(Error::failed)
 }
 
+/// Not inlined, or the frame of `execute` would have room for every command at once.
+#[inline(never)]
 fn connected(
     remote: RemoteOptions,
     command: impl AsyncFnOnce(&Client) -> Result<Exit>,

@@ -89,6 +89,8 @@ impl App {
         id: JobId,
         look: impl Fn(JobView) -> Result<T, Error> + Clone + Send + 'static,
     ) -> Result<T, Error> {
+        // Each look is a trip to another thread, so the likelier place goes first.
+        let mut may_be_live = self.watchers.live_run(id).is_some();
         loop {
             let look_live = look.clone();
             let live = self.driver.ask(move |driver| {
@@ -97,7 +99,9 @@ impl App {
                     .map(|job| look_live(JobView { job, live: Some((core, now)) }))
                     .transpose()
             });
-            if let Some(seen) = live.await? {
+            if std::mem::replace(&mut may_be_live, true)
+                && let Some(seen) = live.await?
+            {
                 return Ok(seen);
             }
             let look = look.clone();
@@ -109,7 +113,7 @@ impl App {
                 let job = Job::restore(load::job(store, record).map_err(unavailable)?);
                 look(JobView { job: &job, live: None }).map(Some)
             });
-            // `None` if it was retried in between.
+            // `None` if it is live after all.
             if let Some(seen) = stored.await? {
                 return Ok(seen);
             }

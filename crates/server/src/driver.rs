@@ -20,8 +20,14 @@ use ganger_store::{Leadership, Store, StoreError};
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::{
-    access::Keyring, app::App, chart::Chart, engine::Engine, host::Host, meter::Metered,
-    sweeper::Sweeper, watchers::Watchers,
+    access::Keyring,
+    app::App,
+    chart::Chart,
+    engine::Engine,
+    host::Host,
+    meter::Metered,
+    sweeper::Sweeper,
+    watchers::{News, Watchers},
 };
 
 pub type Control = Controller<Metered<Box<dyn Store>>>;
@@ -198,10 +204,11 @@ impl Driver {
             self.engine.apply(committed.effects);
         }
         let changed = committed.changes.iter().filter_map(|change| match change {
-            Change::Job(record) => Some(record.id),
+            Change::Job(record) => Some((record.id, News::of(&record.run))),
             _ => None,
         });
-        self.watchers.changed(changed.chain(committed.removed.iter().copied()));
+        self.watchers
+            .changed(changed.chain(committed.removed.iter().map(|job| (*job, News::Unknown))));
         if committed.changes.iter().any(|change| matches!(change, Change::Node(..))) {
             self.watchers.node_changed();
         }

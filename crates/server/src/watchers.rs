@@ -5,21 +5,39 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
+use ganger_core::Run;
 use ganger_spec::JobId;
 use tokio::sync::watch;
 
 #[derive(Default)]
 pub struct Watchers {
     jobs: Mutex<HashMap<JobId, Signals>>,
+    /// The runs that were live at their last commit, of jobs that have changed in this term.
+    live: Mutex<HashMap<JobId, u32>>,
     any_job: watch::Sender<()>,
     any_node: watch::Sender<()>,
     any_standing: watch::Sender<()>,
     any_webhook: watch::Sender<()>,
 }
 
+/// What a commit made of a job's latest run. It spares a waiter a question to the controller.
+#[derive(Clone, Copy, Default)]
+pub enum News {
+    Live(u32),
+    Ended(u32),
+    #[default]
+    Unknown,
+}
+
+impl News {
+    pub fn of(run: &Run) -> Self {
+        if run.ended.is_some() { Self::Ended(run.number) } else { Self::Live(run.number) }
+    }
+}
+
 #[derive(Default)]
 struct Signals {
-    state: watch::Sender<()>,
+    state: watch::Sender<News>,
     output: watch::Sender<()>,
     subscriptions: usize,
 }
@@ -29,13 +47,17 @@ struct Signals {
 pub struct Subscription {
     watchers: Arc<Watchers>,
     job: JobId,
-    pub state: watch::Receiver<()>,
+    pub state: watch::Receiver<News>,
     pub output: watch::Receiver<()>,
 }
 
 impl Watchers {
     fn jobs(&self) -> MutexGuard<'_, HashMap<JobId, Signals>> {
         self.jobs.lock().expect("nothing panics under this lock")
+    }
+
+    fn live(&self) -> MutexGuard<'_, HashMap<JobId, u32>> {
+        self.live.lock().expect("nothing panics under this lock")
     }
 
     pub fn subscribe(self: &Arc<Self>, job: JobId) -> Subscription {
@@ -78,10 +100,19 @@ impl Watchers {
         self.jobs().contains_key(&job)
     }
 
-    pub fn changed(&self, changed: impl Iterator<Item = JobId>) {
-        let jobs = self.jobs();
-        for job in changed {
-            jobs.get(&job).into_iter().for_each(|signals| signals.state.send_replace(()));
+    /// `None` if it has ended, or is not known.
+    pub fn live_run(&self, job: JobId) -> Option<u32> {
+        self.live().get(&job).copied()
+    }
+
+    pub fn changed(&self, changed: impl Iterator<Item = (JobId, News)>) {
+        let (jobs, mut live) = (self.jobs(), self.live());
+        for (job, news) in changed {
+            match news {
+                News::Live(run) => live.insert(job, run),
+                _ => live.remove(&job),
+            };
+            jobs.get(&job).into_iter().for_each(|signals| _ = signals.state.send_replace(news));
             self.any_job.send_replace(());
         }
     }
@@ -92,7 +123,8 @@ impl Watchers {
 
     /// For when it is not known what has changed.
     pub fn wake_all(&self) {
-        self.jobs().values().for_each(|signals| signals.state.send_replace(()));
+        self.live().clear();
+        self.jobs().values().for_each(|signals| _ = signals.state.send_replace(News::Unknown));
         self.any_job.send_replace(());
         self.node_changed();
         self.standing_changed();

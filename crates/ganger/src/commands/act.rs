@@ -79,7 +79,7 @@ pub async fn retry(client: &Client, args: RetryArgs, format: Format) -> Result<E
         error => error,
     })?;
     if args.wait {
-        return wait::wait_for(client, &[(job, Part::default())], format).await;
+        return wait::wait_for(client, &job, format).await;
     }
     print(&job, format, |job| format!("{} is in run {}", title(job), job.run))?;
     Ok(Exit::SUCCESS)

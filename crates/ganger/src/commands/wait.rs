@@ -1,7 +1,7 @@
 //! `ganger wait`, and the waiting that other commands do.
 
 use futures_util::{StreamExt, stream};
-use ganger_api::{Job, JobDetail, JobState, Kind, Part, TaskState, Update};
+use ganger_api::{Job, JobDetail, JobState, Kind, Part, TASKS_WATCHED, TaskState, Update};
 
 use super::MOST_FOLLOWED;
 use crate::{
@@ -22,35 +22,43 @@ pub async fn wait(client: &Client, args: Args, format: Format) -> Result<Exit> {
     // Bind every name to a job and its run now: later it could mean another.
     let (mut bound, mut services) = (Vec::new(), Vec::new());
     for Target { job, part } in args.targets {
-        let found = client.job(&job, part.task.clone(), 0).await.map(|detail| detail.job);
+        let found = client.job(&job, part.task.clone(), TASKS_WATCHED).await;
         let may_be_service =
-            found.as_ref().map_or(true, |it| it.kind == Kind::Instance && job.id().is_none());
+            found.as_ref().map_or(true, |it| it.job.kind == Kind::Instance && job.id().is_none());
         let standing = if may_be_service { client.standing_if_any(&job).await? } else { None };
         match standing.filter(|it| it.service.is_some()) {
             Some(service) => services.push(service),
             None => bound.push((found?, part)),
         }
     }
-    let mut exit = wait_for(client, &bound, format).await?;
+    let progress = &progress(format);
+    let end = async |(detail, part): (JobDetail, Part)| {
+        if part.task.is_none() && detail.job.state.is_final() {
+            return Ok(Ending::of_job(detail));
+        }
+        ending(client, &detail.job, &part, progress).await
+    };
+    let mut exit = Exit::SUCCESS;
+    for ending in stream::iter(bound).map(end).buffered(MOST_FOLLOWED).collect::<Vec<_>>().await {
+        let reported = ending.and_then(|ending| ending.report(format));
+        exit = exit.max(reported.unwrap_or_else(|error| error.report()));
+    }
     for service in services {
         exit = exit.max(super::standing::wait(client, &service, format).await?);
     }
     Ok(exit)
 }
 
-/// Shows progress, then how each job or part ended.
-pub async fn wait_for(client: &Client, awaited: &[(Job, Part)], format: Format) -> Result<Exit> {
-    let progress = Progress::new(match format {
+/// Shows progress, then how the job ended.
+pub async fn wait_for(client: &Client, job: &Job, format: Format) -> Result<Exit> {
+    ending(client, job, &Part::default(), &progress(format)).await?.report(format)
+}
+
+fn progress(format: Format) -> Progress {
+    Progress::new(match format {
         Format::Text => Verbosity::Events,
         Format::Json => Verbosity::Transient,
-    });
-    let endings = stream::iter(awaited).map(|(job, part)| ending(client, job, part, &progress));
-    let mut exit = Exit::SUCCESS;
-    for ending in endings.buffered(MOST_FOLLOWED).collect::<Vec<_>>().await {
-        let reported = ending.and_then(|ending| ending.report(format));
-        exit = exit.max(reported.unwrap_or_else(|error| error.report()));
-    }
-    Ok(exit)
+    })
 }
 
 pub struct Ending {
@@ -60,6 +68,11 @@ pub struct Ending {
 }
 
 impl Ending {
+    fn of_job(detail: JobDetail) -> Self {
+        let succeeded = detail.job.state == JobState::Succeeded;
+        Self { succeeded, words: view::job::ending(&detail), detail }
+    }
+
     fn report(self, format: Format) -> Result<Exit> {
         match format {
             Format::Text => out::note(self.words),
@@ -78,9 +91,7 @@ pub async fn ending(
 ) -> Result<Ending> {
     let tracker = progress.track();
     if part.task.is_none() {
-        let detail = until_ended(client, job, &tracker).await?;
-        let succeeded = detail.job.state == JobState::Succeeded;
-        return Ok(Ending { succeeded, words: view::job::ending(&detail), detail });
+        return until_ended(client, job, &tracker).await.map(Ending::of_job);
     }
     let mut watch = Watch::new(client, job);
     while let Some(update) = watch.next().await? {

@@ -4,7 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{Json, extract::State, response::Response};
 use ganger_api::{
-    Error, Event, EventsQuery, JobDetail, JobQuery, LogsQuery, Output, Update, WaitQuery,
+    Error, Event, EventsQuery, JobDetail, JobQuery, LogsQuery, Output, TASKS_WATCHED, Update,
+    WaitQuery,
 };
 use ganger_control::{history, load, unavailable};
 use ganger_core::{Outcome, Part, TaskState};
@@ -17,11 +18,11 @@ use crate::{
     access::Caller,
     app::{App, no_such_run},
     logs::Selection,
-    watchers::Subscription,
+    watchers::{News, Subscription},
 };
 
 const EVENTS_PER_READ: usize = 1000;
-const TASKS_WATCHED: usize = 20;
+
 /// The least time between two updates of a watch, unless the second is the last.
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 /// Only where the log folder cannot be watched.
@@ -45,10 +46,19 @@ async fn until_ended(
     id: JobId,
     run: Option<u32>,
 ) -> Result<u32, Error> {
-    let (run, mut has_ended) = run_state(app, id, run).await?;
+    let latest = app.watchers.live_run(id).filter(|live| run.is_none_or(|run| run == *live));
+    let (run, mut has_ended) = match latest {
+        Some(live) => (live, false),
+        None => run_state(app, id, run).await?,
+    };
     while !has_ended {
         subscription.state.changed().await.map_err(Error::unavailable)?;
-        (_, has_ended) = run_state(app, id, Some(run)).await?;
+        let news = *subscription.state.borrow_and_update();
+        has_ended = match news {
+            News::Live(live) => live > run,
+            News::Ended(ended) => ended >= run,
+            News::Unknown => run_state(app, id, Some(run)).await?.1,
+        };
     }
     Ok(run)
 }
@@ -152,12 +162,9 @@ pub async fn events(
             app.read(|_, store| history::recent_events_after(store).map_err(unavailable)).await?,
         ),
     };
-    let subscription = job.map(|id| app.watchers.subscribe(id));
-    let mut changes = subscription
-        .as_ref()
-        .map_or_else(|| app.watchers.subscribe_to_all(), |it| it.state.clone());
+    let mut of_job = job.map(|id| app.watchers.subscribe(id));
+    let mut of_all = app.watchers.subscribe_to_all();
     Ok(stream(async move |lines| {
-        let _keeps_the_job = subscription;
         loop {
             let has_ended = match job {
                 _ if query.follow != Some(true) => true,
@@ -168,7 +175,11 @@ pub async fn events(
             if has_ended {
                 return Ok(());
             }
-            changes.changed().await.map_err(Error::unavailable)?;
+            let changed = match &mut of_job {
+                Some(subscription) => subscription.state.changed().await,
+                None => of_all.changed().await,
+            };
+            changed.map_err(Error::unavailable)?;
         }
     }))
 }

@@ -1,6 +1,6 @@
 //! `ganger trigger`.
 
-use ganger_api::{Part, Trigger};
+use ganger_api::Trigger;
 use ganger_spec::JobRef;
 
 use crate::{
@@ -37,9 +37,5 @@ pub async fn trigger(client: &Client, args: Args, format: Format) -> Result<Exit
     if !args.wait || format == Format::Text {
         format.print(&job, |job| job.id.to_string())?;
     }
-    if args.wait {
-        wait::wait_for(client, &[(job, Part::default())], format).await
-    } else {
-        Ok(Exit::SUCCESS)
-    }
+    if args.wait { wait::wait_for(client, &job, format).await } else { Ok(Exit::SUCCESS) }
 }
