@@ -64,7 +64,7 @@ impl Sandbox {
     pub fn unprivileged() -> Self {
         let mut sandbox = Self::without_server();
         if geteuid().is_root() {
-            sandbox.copy_binary();
+            sandbox.install_binary();
             for path in [sandbox.root.path(), &sandbox.binary, &sandbox.path("hold")] {
                 fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
                 chown(path, Some(NOBODY), Some(NOBODY)).unwrap();
@@ -78,7 +78,7 @@ impl Sandbox {
     /// With a shared server, which needs root. All accounts may write to its working folder.
     pub fn shared(options: &str) -> Self {
         let mut sandbox = Self::without_server();
-        sandbox.copy_binary();
+        sandbox.install_binary();
         fs::set_permissions(sandbox.root.path(), fs::Permissions::from_mode(0o1777)).unwrap();
         sandbox.home = sandbox.path("shared/state");
         sandbox.server_options = format!("--shared --admin-group ganger-admins {options}").leak();
@@ -86,11 +86,13 @@ impl Sandbox {
         sandbox
     }
 
-    /// The build folder may be closed to other users. Were the copy made in this process, another
-    /// thread's fork could hold it open for writing when it is executed.
-    fn copy_binary(&mut self) {
+    /// Uses a new copy from here on, since the build folder may be closed to other users. Were it
+    /// made in this process, another thread's fork could hold it open for writing when it is executed.
+    pub fn install_binary(&mut self) {
         let copy = self.path("ganger");
-        assert!(Command::new("cp").args([&self.binary, &copy]).status().unwrap().success());
+        let mut cp = Command::new("cp");
+        cp.args(["--remove-destination", env!("CARGO_BIN_EXE_ganger")]).arg(&copy);
+        assert!(cp.status().unwrap().success());
         self.binary = copy;
     }
 
