@@ -59,7 +59,7 @@ pub fn crowd(bench: &Bench) -> Result<Vec<Finding>> {
 
     let what = format!("One job, with {many} replicas paused and {SLEEPERS} tasks asleep");
     let ratio = race(bench, &what, &mut servers, 100, |it| it.jobs(1))?;
-    ensure!(servers[1].count(&queued, "pending")? == many.into(), "the paused queue moved");
+    ensure!(servers[1].count(&queued, "pending")? == u64::from(many), "the paused queue moved");
     Ok(vec![Target::AtMost(2.0).judge(format!("{what}, as a ratio to without"), ratio)])
 }
 

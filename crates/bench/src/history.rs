@@ -20,7 +20,7 @@ pub fn fill(home: &Path, jobs: u32) -> Result<()> {
     let now = Time(std::time::UNIX_EPOCH.elapsed()?.as_micros().try_into()?);
     let mut controller = Controller::open(Sqlite::open(home)?, now)?;
     controller.report(now, Report::Node(node()));
-    let task = TaskSpec::new(Command::Argv(vec![TASK.into()]));
+    let task = TaskSpec { run: Command::Argv(vec![TASK.into()]), ..TaskSpec::default() };
     let spec = JobSpec::new(Name::resembling("true"), [(Name::resembling("main"), task)].into());
     let plan = Arc::new(Plan::new(Submission::bare(spec)));
     let owner = Name::resembling(command::bare("id").arg("-un").text()?.trim());

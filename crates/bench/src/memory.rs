@@ -27,7 +27,7 @@ pub fn at_rest(bench: &Bench) -> Result<Vec<Finding>> {
     wait_until("both slots to be busy", || Ok(ganger.count(&blocker, "running")? == slots))?;
     let array = ganger.submit(&["--replicas", &many.to_string(), "--", TASK])?;
     let pending = ganger.count(&array, "pending")?;
-    ensure!(pending == many.into(), "{pending} of {many} replicas are queued");
+    ensure!(pending == u64::from(many), "{pending} of {many} replicas are queued");
     let queued = print_row(&format!("Both slots busy, and {many} replicas queued"), ganger)?;
     Ok(vec![
         Target::AtMost(25.0).judge("Memory when idle, in MB", idle),

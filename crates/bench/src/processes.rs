@@ -35,7 +35,8 @@ pub fn switches(pid: u32) -> Result<BTreeMap<u32, u64>> {
 }
 
 fn children(parent: u32) -> Result<Vec<u32>> {
-    let is_child = |pid: &u32| field(*pid, "status", "PPid:").is_ok_and(|it| it == parent.into());
+    let is_child =
+        |pid: &u32| field(*pid, "status", "PPid:").is_ok_and(|it| it == u64::from(parent));
     Ok(numbered("/proc")?.filter(is_child).collect())
 }
 
