@@ -28,13 +28,23 @@ pub fn build_ganger() -> Result<PathBuf> {
 /// Starts this program again in a network namespace that has only loopback, so that no peer's
 /// server can be reached from outside. Returns if the machine does not allow that.
 pub fn restart_without_network(built: Option<&Path>) -> Result<()> {
-    let ways: [&[&str]; 2] = [&["--net"], &["--net", "--map-current-user"]];
-    let works = |way: &&[&str]| Command::new("unshare").args(*way).arg("true").text().is_ok();
+    // An ordinary user needs a user namespace too, and its powers to make further namespaces.
+    let ways: [&[&str]; 2] = [&[], &["--map-current-user", "--keep-caps"]];
+    let works = |way: &&[&str]| with_only_loopback(way).arg("true").text().is_ok();
     let Some(way) = ways.into_iter().find(works) else { return Ok(()) };
-    let mut command = Command::new("unshare");
-    command.args(way).arg(env::current_exe()?).arg("--isolated");
+    let mut command = with_only_loopback(way);
+    command.arg(env::current_exe()?).arg("--isolated");
     if let Some(binary) = built {
         command.arg("--ganger").arg(binary);
     }
     Err(command.args(env::args_os().skip(1)).exec()).context("cannot run unshare")
+}
+
+/// The program to run is the next argument.
+fn with_only_loopback(way: &[&str]) -> Command {
+    // Slurm resolves no name while 127.0.0.1 is the only address: glibc takes that for no IPv4.
+    let script = r#"ip link set lo up && ip address add 127.0.0.2/8 dev lo && exec "$@""#;
+    let mut command = Command::new("unshare");
+    command.arg("--net").args(way).args(["sh", "-c", script, "sh"]);
+    command
 }
