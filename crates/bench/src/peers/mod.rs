@@ -1,9 +1,14 @@
 //! The other schedulers, and which work each takes part in.
 
+mod hyperqueue;
+mod nomad;
+mod pueue;
+mod server;
 mod serverless;
+mod slurm;
 mod spooler;
 
-use self::spooler::Spooler;
+use self::{nomad::Nomad, pueue::Pueue, slurm::Slurm, spooler::Spooler};
 use crate::{Bench, command::missing, race::Race};
 
 pub const XARGS: &str = "xargs";
@@ -22,23 +27,62 @@ pub enum Work {
 
 /// Enters every peer that can do `work`, with `count` tasks unless it would take too long.
 pub fn enter<'a>(mut race: Race<'a>, bench: &'a Bench, work: Work, count: u32) -> Race<'a> {
+    let scratch = bench.scratch;
+    let at_most = |array, jobs, chain| match work {
+        Work::Array => count.min(array),
+        Work::Jobs => count.min(jobs),
+        Work::Chain => count.min(chain),
+    };
     if work == Work::Array {
         race = race.enter_unless(missing("xargs"), XARGS, count, serverless::xargs).enter_unless(
             serverless::no_parallel(),
             "GNU parallel",
             count.min(1000),
-            |n| serverless::parallel(n, bench.scratch),
+            |n| serverless::parallel(n, scratch),
         );
     }
-    race.enter_unless(no_server(bench, "tsp"), SPOOLER, count, move |n| match work {
+
+    let skip = no_server(bench, missing("tsp"));
+    race = race.enter_unless(skip, SPOOLER, count, move |n| match work {
         Work::Array => Spooler::start()?.array(n),
         Work::Jobs => Spooler::start()?.jobs(n),
         Work::Chain => Spooler::start()?.chain(n),
+    });
+
+    let skip = no_server(bench, hyperqueue::missing());
+    race = race.enter_unless(skip, HYPERQUEUE, at_most(5000, 20, 40), move |n| {
+        hyperqueue::run(scratch, work, n)
+    });
+
+    let skip = no_server(bench, ["pueued", "pueue"].into_iter().find_map(missing));
+    race = race.enter_unless(skip, "pueue", at_most(30, 2, 15), move |n| match work {
+        Work::Array => Pueue::start(scratch)?.array(n),
+        Work::Jobs => Pueue::start(scratch)?.jobs(n),
+        Work::Chain => Pueue::start(scratch)?.chain(n),
+    });
+
+    let skip = no_server(bench, missing("nomad"));
+    race = match work {
+        Work::Array => {
+            race.enter_unless(skip, "Nomad", count.min(10), |n| Nomad::start(scratch)?.array(n))
+        }
+        Work::Jobs => {
+            race.enter_unless(skip, "Nomad", count.min(4), |n| Nomad::start(scratch)?.jobs(n))
+        }
+        // It has no dependencies between jobs.
+        Work::Chain => race,
+    };
+
+    let skip = no_server(bench, slurm::missing());
+    race.enter_unless(skip, "Slurm", at_most(6, 10, 4), move |n| match work {
+        Work::Array => Slurm::start(scratch)?.array(n),
+        Work::Jobs => Slurm::start(scratch)?.jobs(n),
+        Work::Chain => Slurm::start(scratch)?.chain(n),
     })
 }
 
 /// The reason to skip a peer that has a server.
-fn no_server(bench: &Bench, program: &str) -> Option<String> {
-    let exposed = || "its server cannot have a network namespace here".into();
-    missing(program).or_else(|| (!bench.options.isolated).then(exposed))
+fn no_server(bench: &Bench, missing: Option<String>) -> Option<String> {
+    let exposed = || "`unshare` and `ip` cannot give its server a network namespace here".into();
+    missing.or_else(|| (!bench.options.isolated).then(exposed))
 }
