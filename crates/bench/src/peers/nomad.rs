@@ -1,4 +1,4 @@
-//! A Nomad agent that is both server and client, with its state on disk.
+//! A Nomad server and one client, with their state on disk.
 
 use std::{fs, path::Path, time::Duration};
 
@@ -13,22 +13,27 @@ use crate::{
 };
 
 const MEGAHERTZ_PER_SLOT: u32 = 1000;
+/// Keeps the agent from leaving cgroups behind. The mount is seen only in its namespace.
+const AGENT: &str = "mount -t tmpfs none /sys/fs/cgroup &&
+    exec unshare --map-user=nobody nomad agent -config=$0";
 
 pub struct Nomad {
-    agent: Server,
+    client: Server,
+    _server: Server,
     folder: TempDir,
 }
 
 impl Nomad {
     pub fn start(scratch: &Path) -> Result<Self> {
         let folder = tempfile::tempdir_in(scratch)?;
-        fs::write(folder.path().join("agent.hcl"), config(&folder.path().canonicalize()?)?)?;
-        // An agent that takes itself for root leaves cgroups behind.
-        let args = ["unshare", "--map-user=nobody", "nomad", "agent", "-config=agent.hcl"];
-        let nomad = Self { agent: Server::start(folder.path(), &args, &[])?, folder };
-        let is_ready = |nodes: Value| nodes[0]["Status"] == "ready";
-        nomad.agent.wait_until("Nomad's node", || Ok(nomad.get("nodes").is_ok_and(is_ready)))?;
-        Ok(nomad)
+        let path = &folder.path().canonicalize()?;
+        let server = agent(path, "server", "server { enabled = true, bootstrap_expect = 1 }")?;
+        // A client that comes before the first key is refused, and tries again only after 15 s.
+        let has_key = || get(path, "operator/keyring/keys").is_ok_and(|keys| keys[0].is_object());
+        server.wait_until("Nomad's key", || Ok(has_key()))?;
+        let client = agent(path, "client", &client_settings()?)?;
+        client.wait_until("Nomad's node", || Ok(get(path, "nodes")?[0]["Status"] == "ready"))?;
+        Ok(Self { client, _server: server, folder })
     }
 
     pub fn array(&self, replicas: u32) -> Result<Duration> {
@@ -40,44 +45,56 @@ impl Nomad {
     }
 
     fn run_job(&self, id: &str, replicas: u32) -> Result<()> {
-        fs::write(self.folder.path().join("job.json"), job(id, replicas).to_string())?;
-        self.run(&["job", "run", "-detach", "-json", "job.json"])?;
+        let folder = self.folder.path();
+        fs::write(folder.join("job.json"), job(id, replicas).to_string())?;
+        run(folder, &["job", "run", "-detach", "-json", "job.json"])?;
         // Nomad has no command that waits, but a query with an index blocks until a change.
         let mut index = 0;
-        self.agent.wait_until("Nomad's job", || {
-            let summary = self.get(&format!("job/{id}/summary?index={index}&wait=5s"))?;
+        self.client.wait_until("Nomad's job", || {
+            let summary = get(folder, &format!("job/{id}/summary?index={index}&wait=5s"))?;
             index = summary["ModifyIndex"].as_u64().context("the summary has no index")?;
             let counts = &summary["Summary"]["main"];
             ensure!(counts["Failed"] == 0 && counts["Lost"] == 0, "a task failed: {counts}");
             Ok(counts["Complete"] == replicas)
         })
     }
-
-    fn get(&self, route: &str) -> Result<Value> {
-        Ok(serde_json::from_str(&self.run(&["operator", "api", &format!("/v1/{route}")])?)?)
-    }
-
-    fn run(&self, args: &[&str]) -> Result<String> {
-        with_deadline("nomad", self.folder.path()).args(args).text()
-    }
 }
 
-/// The list of fingerprints leaves out Consul, Vault and the clouds, whose probes would call
-/// metadata addresses.
-fn config(folder: &Path) -> Result<String> {
-    let data = json!(folder.join("data"));
-    let megahertz = MEGAHERTZ_PER_SLOT * SLOTS.parse::<u32>()?;
-    Ok(format!(
+fn get(folder: &Path, route: &str) -> Result<Value> {
+    Ok(serde_json::from_str(&run(folder, &["operator", "api", &format!("/v1/{route}")])?)?)
+}
+
+fn run(folder: &Path, args: &[&str]) -> Result<String> {
+    with_deadline("nomad", folder).args(args).text()
+}
+
+fn agent(folder: &Path, role: &str, settings: &str) -> Result<Server> {
+    let (file, data) = (format!("{role}.hcl"), json!(folder.join(role)));
+    let config = format!(
         r#"
         data_dir = {data}
         bind_addr = "127.0.0.1"
         disable_update_check = true
         advertise {{ http = "127.0.0.1", rpc = "127.0.0.1", serf = "127.0.0.1" }}
         consul {{ auto_advertise = false, server_auto_join = false, client_auto_join = false }}
-        server {{ enabled = true, bootstrap_expect = 1 }}
+        {settings}
+        "#
+    );
+    fs::write(folder.join(&file), config)?;
+    Server::start(folder, &["sh", "-c", AGENT, &file], &[])
+}
+
+/// The list of fingerprints leaves out Consul, Vault and the clouds, whose probes would call
+/// metadata addresses.
+fn client_settings() -> Result<String> {
+    let megahertz = MEGAHERTZ_PER_SLOT * SLOTS.parse::<u32>()?;
+    Ok(format!(
+        r#"
+        ports {{ http = 5646 }}
         plugin "raw_exec" {{ config {{ enabled = true }} }}
         client {{
           enabled = true
+          servers = ["127.0.0.1"]
           network_interface = "lo"
           cpu_total_compute = {megahertz}
           options {{
