@@ -40,7 +40,9 @@ pub fn run(scratch: &Path, work: Work, count: u32) -> Result<Duration> {
 }
 
 fn start(folder: &Path, role: &str) -> Result<Server> {
-    let server = Server::start(folder, &[PYTHON, DRIVER, role, SLOTS], &[])?;
+    // The worker puts a socket there, whose path must be short.
+    let env = [("TMPDIR", ".".into())];
+    let server = Server::start(folder, &[PYTHON, DRIVER, role, SLOTS], &env)?;
     let ready = folder.join(role).join("ready");
     server.wait_until(&format!("HyperQueue's {role}"), || Ok(ready.exists()))?;
     Ok(server)
