@@ -50,7 +50,7 @@ pub fn enter<'a>(mut race: Race<'a>, bench: &'a Bench, work: Work, count: u32) -
     });
 
     let skip = no_server(bench, hyperqueue::missing());
-    race = race.enter_unless(skip, HYPERQUEUE, at_most(5000, 20, 40), move |n| {
+    race = race.enter_unless(skip, HYPERQUEUE, at_most(3000, 20, 40), move |n| {
         hyperqueue::run(scratch, work, n)
     });
 
@@ -64,7 +64,7 @@ pub fn enter<'a>(mut race: Race<'a>, bench: &'a Bench, work: Work, count: u32) -
     let skip = no_server(bench, missing("nomad"));
     race = match work {
         Work::Array => {
-            race.enter_unless(skip, "Nomad", count.min(10), |n| Nomad::start(scratch)?.array(n))
+            race.enter_unless(skip, "Nomad", count.min(8), |n| Nomad::start(scratch)?.array(n))
         }
         Work::Jobs => {
             race.enter_unless(skip, "Nomad", count.min(4), |n| Nomad::start(scratch)?.jobs(n))
