@@ -3,6 +3,7 @@
 use std::{
     env,
     ffi::OsStr,
+    path::PathBuf,
     process::{Command, Stdio},
     time::{Duration, Instant},
 };
@@ -19,9 +20,14 @@ pub fn bare(program: impl AsRef<OsStr>) -> Command {
 
 /// The reason to skip a program, if it is not in `PATH`.
 pub fn missing(program: &str) -> Option<String> {
+    find(program).err().map(|error| error.to_string())
+}
+
+/// With a whole path, [`bare`] starts a program by `posix_spawn`, which is quicker than `fork`.
+pub fn find(program: &str) -> Result<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
-    let found = env::split_paths(&path).any(|folder| folder.join(program).is_file());
-    (!found).then(|| format!("{program} is not installed"))
+    let found = env::split_paths(&path).map(|folder| folder.join(program)).find(|it| it.is_file());
+    found.with_context(|| format!("{program} is not installed"))
 }
 
 pub fn timed(work: impl FnOnce() -> Result<()>) -> Result<Duration> {

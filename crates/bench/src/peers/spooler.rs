@@ -1,31 +1,32 @@
 //! A task-spooler server with a socket of its own.
 
-use std::{process::Command, time::Duration};
+use std::{path::PathBuf, process::Command, time::Duration};
 
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
 use crate::{
     SLOTS, TASK,
-    command::{Run, bare, timed},
+    command::{Run, bare, find, timed},
 };
 
 /// It forgets the results before these. A longer list would slow it down.
 const RESULTS_KEPT: usize = 1000;
 
 pub struct Spooler {
+    program: PathBuf,
     folder: TempDir,
 }
 
 impl Spooler {
     pub fn start() -> Result<Self> {
-        let spooler = Self { folder: TempDir::new()? };
+        let spooler = Self { program: find("tsp")?, folder: TempDir::new()? };
         spooler.command(&["-S", SLOTS]).quietly()?;
         Ok(spooler)
     }
 
     fn command(&self, args: &[&str]) -> Command {
-        let mut command = bare("tsp");
+        let mut command = bare(&self.program);
         command.args(args).env("TS_SOCKET", self.folder.path().join("socket"));
         command.env("TMPDIR", self.folder.path());
         command
