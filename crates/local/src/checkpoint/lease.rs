@@ -13,6 +13,8 @@ use std::{
 use ganger_spec::TaskIx;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
+use crate::protocol::KeeperId;
+
 const PRIVATE: u32 = 0o700;
 /// A file's name has at most 255 bytes, and the index needs up to 11 of them.
 const LONGEST_TASK_NAME: usize = 244;
@@ -32,15 +34,18 @@ impl Lease {
             self.leave_job();
         }
         let replica = self.job.insert(job).join(name);
-        let pass_on = |last: &Path| {
-            is_untouched(last)
-                && renameat_with(CWD, last, CWD, &replica, RenameFlags::NOREPLACE).is_ok()
-        };
-        if !self.replica.as_deref().is_some_and(pass_on) {
+        if !self.replica.as_deref().is_some_and(|last| pass_on(last, &replica)) {
             self.leave_replica();
             make(&replica)?;
         }
         Ok(self.replica.insert(replica))
+    }
+
+    /// Like [`Self::leave_replica`], but an empty folder is kept under a name of the keeper's own.
+    pub fn set_aside(&mut self, keeper: KeeperId) {
+        let Some(replica) = &self.replica else { return };
+        let spare = replica.with_file_name(format!("@spare-{keeper}"));
+        if pass_on(replica, &spare) { self.replica = Some(spare) } else { self.leave_replica() }
     }
 
     /// Removes the replica's folder if it is empty. This or `take` must come before the attempt's
@@ -61,6 +66,10 @@ pub fn folder_name(task: TaskIx, task_name: &str, index: u32) -> String {
         ..=LONGEST_TASK_NAME => format!("{task_name}.{index}"),
         _ => format!("@{}.{index}", task.0),
     }
+}
+
+fn pass_on(folder: &Path, to: &Path) -> bool {
+    is_untouched(folder) && renameat_with(CWD, folder, CWD, to, RenameFlags::NOREPLACE).is_ok()
 }
 
 fn is_untouched(folder: &Path) -> bool {

@@ -25,6 +25,8 @@ use crate::{
 };
 
 const IDLE_KEEPERS: usize = 8;
+/// More requests than this at once could fill the supervisor's socket.
+const MOST_UNBORN: usize = 64;
 const RETRY: Duration = Duration::from_millis(250);
 
 pub struct Fleet {
@@ -34,6 +36,8 @@ pub struct Fleet {
     node_has_gpus: bool,
     rosters: Rosters,
     idle: Vec<KeeperId>,
+    /// Asked of the supervisor, and not yet heard from.
+    unborn: BTreeSet<KeeperId>,
     /// Keepers that were dealt with since the last `settle`.
     touched: BTreeSet<KeeperId>,
     /// Set while the machine cannot give us a keeper or a thread.
@@ -61,6 +65,7 @@ impl Fleet {
             node_has_gpus,
             rosters: Rosters::default(),
             idle: Vec::new(),
+            unborn: BTreeSet::new(),
             touched: BTreeSet::new(),
             retry_at: None,
             starved: BTreeSet::new(),
@@ -102,6 +107,9 @@ impl Fleet {
         let channel = self.links.get_mut(&id).and_then(|link| link.channel.as_mut());
         let Some((messages, open)) = channel.map(Channel::receive) else { return };
         self.touched.insert(id);
+        if !open || !messages.is_empty() {
+            self.unborn.remove(&id);
+        }
         for statuses in messages {
             self.take_in(id, statuses);
             if self.links[&id].phase == Phase::Unheard {
@@ -160,12 +168,16 @@ impl Fleet {
     /// Acts on all that has changed: hands out starts, frees keepers and sends the orders.
     pub fn settle(&mut self) {
         if self.retry_at.take_if(|at| *at <= Instant::now()).is_some() {
-            self.book.stirred.append(&mut self.starved);
             mem::take(&mut self.unexamined).into_iter().for_each(|id| self.examine(id));
         }
         // Keepers are freed first, so that new slots can have them.
         for id in self.touched.clone() {
             self.free_if_empty(id);
+        }
+        while self.can_create()
+            && let Some(slot) = self.starved.pop_first()
+        {
+            self.dispatch(slot);
         }
         while let Some(slot) = self.book.stirred.pop_first() {
             self.dispatch(slot);
@@ -276,13 +288,18 @@ impl Fleet {
         }
     }
 
+    fn can_create(&self) -> bool {
+        self.retry_at.is_none() && self.unborn.len() < MOST_UNBORN
+    }
+
     fn create(&mut self) -> Option<KeeperId> {
-        if self.retry_at.is_some() {
+        if !self.can_create() {
             return None;
         }
         let id = KeeperId(random().max(1));
         let (channel, journal) = self.site.create(id).map_err(|error| self.back_off(error)).ok()?;
         self.links.insert(id, Link::new(Some(channel), journal, false));
+        self.unborn.insert(id);
         Some(id)
     }
 

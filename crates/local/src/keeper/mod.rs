@@ -110,6 +110,7 @@ impl Keeper {
             }
             self.wait(done.then(|| now + PERSIST_RETRY));
         }
+        self.slot.leave_job();
         self.slot.home.cgroups.leave();
         self.slot.home.cgroups.remove();
         if self.slot.ledger.is_empty() {

@@ -21,6 +21,8 @@ use crate::{
 /// An attempt that ends sooner than this is never reported as running.
 const RUNNING_DELAY: Duration = Duration::from_millis(5);
 const FULL_DISK_RETRY: Duration = Duration::from_millis(250);
+/// How long an idle keeper keeps a job's folders. Making them anew is a third of a link in a chain.
+const LINGER: Duration = Duration::from_millis(50);
 
 pub struct Slot {
     pub ledger: Ledger,
@@ -29,6 +31,8 @@ pub struct Slot {
     checkpoint: Lease,
     /// The job whose owner the keeper acts for.
     job: Option<ganger_spec::JobId>,
+    /// Set while it is idle, and has not yet left that job.
+    leave_at: Option<Instant>,
     queue: VecDeque<(Launch, Rc<Template>)>,
     current: Option<Current>,
     /// When to try again to find room on the disk for the next start.
@@ -44,7 +48,17 @@ struct Current {
 impl Slot {
     pub fn new(ledger: Ledger, clock: Clock, home: Home) -> Self {
         let (checkpoint, queue) = Default::default();
-        Self { ledger, clock, home, checkpoint, job: None, queue, current: None, retry_at: None }
+        Self {
+            ledger,
+            clock,
+            home,
+            checkpoint,
+            job: None,
+            leave_at: None,
+            queue,
+            current: None,
+            retry_at: None,
+        }
     }
 
     pub fn attempt(&self) -> Option<&Attempt> {
@@ -64,7 +78,8 @@ impl Slot {
             Some(current) => {
                 current.attempt.deadline().into_iter().chain(current.announce_at).min()
             }
-            None => self.retry_at.filter(|_| !self.queue.is_empty()),
+            None if self.queue.is_empty() => self.leave_at,
+            None => self.retry_at,
         }
     }
 
@@ -115,8 +130,8 @@ impl Slot {
         if self.current.is_none() && self.retry_at.is_none_or(|at| at <= now) {
             self.start_next(now);
         }
-        if self.is_idle() {
-            self.leave_job();
+        if self.is_idle() && self.job.is_some() {
+            self.linger(now);
         }
         if let Some(Current { attempt, announce_at, announced }) = &mut self.current
             && (announce_at.is_some_and(|at| at <= now) || *announced != attempt.milestones())
@@ -130,13 +145,27 @@ impl Slot {
     fn enter_job(&mut self, template: &Template) -> std::io::Result<()> {
         if self.job != Some(template.job) {
             self.leave_job();
-            self.home.receive(template)?;
+        }
+        if self.leave_at.take().is_some() || self.job.is_none() {
+            self.home.receive(template).inspect_err(|_| self.leave_job())?;
             self.job = Some(template.job);
         }
         Ok(())
     }
 
-    fn leave_job(&mut self) {
+    fn linger(&mut self, now: Instant) {
+        match self.leave_at {
+            None => {
+                self.home.act(|| self.checkpoint.set_aside(self.home.keeper));
+                self.leave_at = Some(now + LINGER);
+            }
+            Some(at) if at <= now => self.leave_job(),
+            Some(_) => {}
+        }
+    }
+
+    pub fn leave_job(&mut self) {
+        self.leave_at = None;
         if self.job.take().is_some() {
             self.home.act(|| self.checkpoint.leave_job());
         }

@@ -52,9 +52,12 @@ fn an_unused_folder_exists_only_while_its_attempt_runs() {
         Effect::Start(Start { attempt, slot, index, ..first.clone() })
     };
     rig.apply((1..=40).map(start));
-    (1..=40).for_each(|id| assert_eq!(rig.ended(id).exit, Exit::Code(0)));
+    for id in 1..=40 {
+        assert_eq!(rig.ended(id).exit, Exit::Code(0));
+        assert!(!checkpoints(&rig.log_dir, JobId(1)).join(format!("t.{id}")).exists());
+    }
     rig.run(41, json!({"run": ["no-such-program"]}));
-    assert_eq!(remaining(&rig), 0);
+    until("the folders to go", || remaining(&rig) == 0);
 }
 
 fn a_folder_that_cannot_be_made_fails_the_start() {
