@@ -147,14 +147,5 @@ fn describe(number: usize, job: &TracedJob) -> NewJob {
 }
 
 fn success(started: Time, ended: Time) -> Ending {
-    Ending {
-        started,
-        ended,
-        exit: Exit::Code(0),
-        stopped: false,
-        ready: true,
-        usage: Default::default(),
-        log: [0; 2],
-        log_tail: 0,
-    }
+    Ending { ready: true, ..Ending::bare(started, ended, Exit::Code(0)) }
 }

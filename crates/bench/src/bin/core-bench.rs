@@ -175,16 +175,7 @@ impl Cluster {
 
     fn end_one(&mut self) {
         let (attempt, started) = self.running.swap_remove(self.rng.usize(..self.running.len()));
-        let ending = Ending {
-            started,
-            ended: self.now,
-            exit: Exit::Code(0),
-            stopped: false,
-            ready: true,
-            usage: Default::default(),
-            log: [0; 2],
-            log_tail: 0,
-        };
+        let ending = Ending { ready: true, ..Ending::bare(started, self.now, Exit::Code(0)) };
         self.reports.push(Report::Ended(attempt, ending));
     }
 }

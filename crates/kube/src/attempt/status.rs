@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use ganger_core::{Ending, Exit, Obstacle, ObstacleKind, Time, Usage};
+use ganger_core::{Ending, Exit, Obstacle, ObstacleKind, Time};
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod, PodCondition};
 
 use crate::{build::cargo::COLLECTOR, marks::GATE};
@@ -20,17 +20,7 @@ pub fn could_not_start(cause: &str) -> Exit {
 
 /// For an attempt that left no trace.
 pub fn bare_ending(now: Time, exit: Exit) -> Ending {
-    let usage = Usage::default();
-    Ending {
-        started: now,
-        ended: now,
-        exit,
-        stopped: false,
-        ready: false,
-        usage,
-        log: [0; 2],
-        log_tail: 0,
-    }
+    Ending::bare(now, now, exit)
 }
 
 fn condition<'a>(pod: &'a Pod, kind: &str, status: &str) -> Option<&'a PodCondition> {

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ganger_core::{
     AttemptId, Effect, Ending, Exit, NODE_LOST_AFTER, Obstacle, ObstacleKind, Report, SlotId,
-    Start, Time, Usage,
+    Start, Time,
 };
 use ganger_spec::{Name, Span};
 
@@ -362,17 +362,7 @@ impl Engine {
         let Phase::Running(Process { started, ready, kill_at, .. }) = held.phase else { return };
         let (stopped, slot) = (kill_at.is_some(), held.start.slot);
         self.facts.push(Fact::Gone { attempt, exit: exit.clone(), stopped });
-        let usage = Usage::default();
-        held.phase = Phase::Ended(Ending {
-            started,
-            ended,
-            exit,
-            stopped,
-            ready,
-            usage,
-            log: [0; 2],
-            log_tail: 0,
-        });
+        held.phase = Phase::Ended(Ending { stopped, ready, ..Ending::bare(started, ended, exit) });
         self.report(attempt);
         self.run_slot(slot);
     }
