@@ -4,10 +4,9 @@ use std::{
     env,
     fs::File,
     io::{self, BufRead, BufReader, ErrorKind, Read, Write},
-    mem,
     os::unix::net::{UnixListener, UnixStream},
     process::exit,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
     thread,
     time::{Duration, Instant},
 };
@@ -34,10 +33,10 @@ const OWN_FAILURE: u8 = 125;
 type Client = Arc<Mutex<UnixStream>>;
 
 /// Each of the process's end and the client's leaving brings the other about, so the first to be
-/// seen decides our status. The thread that comes second waits here for the exit.
-fn decide() {
-    static DECIDING: Mutex<()> = Mutex::new(());
-    mem::forget(DECIDING.lock());
+/// seen decides our status. Returns the one that was decided.
+fn decide(status: u8) -> u8 {
+    static DECIDED: OnceLock<u8> = OnceLock::new();
+    *DECIDED.get_or_init(|| status)
 }
 
 pub fn main() -> ! {
@@ -144,9 +143,9 @@ fn hang_up_once_unheard(process: Pid, client: Client) -> io::Result<()> {
         while tell(&client, &SessionOutput::Stdout(Data(Vec::new()))) {
             thread::sleep(PROBE_PAUSE);
         }
-        decide();
+        let status = decide(OWN_FAILURE);
         let _ = kill_process_group(process, Signal::HUP);
-        exit(OWN_FAILURE.into())
+        exit(status.into())
     };
     thread::Builder::new().spawn(probe).map(drop)
 }
@@ -164,12 +163,15 @@ fn follow(
         let mut input = Some(input);
         let cause = feed(lines, &mut input, &feeder, listener.as_ref());
         if is_relayed || input.is_some() {
-            decide();
+            let status = decide(OWN_FAILURE);
+            if status == OWN_FAILURE {
+                let _ = writeln!(io::stderr(), "ganger: {cause}");
+            }
             // It is never reaped, so the group of its id is still its own. Input that was cut off
             // must not pass for input that has ended.
             let _ = kill_process_group(pid, if is_relayed { Signal::HUP } else { Signal::KILL });
-            let _ = writeln!(io::stderr(), "ganger: {cause}");
-            exit(OWN_FAILURE.into());
+
+            exit(status.into());
         }
     })?;
     let (has_exited, running) = io::pipe()?;
@@ -178,11 +180,11 @@ fn follow(
             scope.spawn(|| relay(outlet, &has_exited, client));
         }
         let status = waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
-        decide();
-        drop(running);
         let code = status?
             .and_then(|it| it.exit_status().or(it.terminating_signal().map(|signal| 128 + signal)));
-        Ok(code.map_or(OWN_FAILURE, |code| code as u8))
+        let status = decide(code.map_or(OWN_FAILURE, |code| code as u8));
+        drop(running);
+        Ok(status)
     })
 }
 
