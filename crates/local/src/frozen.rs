@@ -6,7 +6,8 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     journal::{Entry, Header},
-    protocol::{Order, Status},
+    pod::Record,
+    protocol::{Order, Status, VERSION},
 };
 
 fn encode<T: Serialize + DeserializeOwned>(json: &str) -> String {
@@ -16,6 +17,7 @@ fn encode<T: Serialize + DeserializeOwned>(json: &str) -> String {
 
 #[test]
 fn what_outlives_a_release_is_encoded_as_it_was() {
+    assert_eq!(VERSION, 5, "a running keeper would be refused");
     let lines: Vec<_> = include_str!("frozen.txt").lines().collect();
     assert!(lines.len() >= 20);
     let mut changed = String::new();
@@ -33,4 +35,13 @@ fn what_outlives_a_release_is_encoded_as_it_was() {
         }
     }
     assert!(changed.is_empty(), "these are now encoded otherwise:\n{changed}");
+}
+
+/// A record that cannot be read counts as none, and its containers would be left running.
+#[test]
+fn what_a_runner_had_set_up_is_still_read() {
+    let released = r#"{"job":1,"token":2,"has_containers":true,
+        "runtime":{"path":"/usr/bin/podman","env":{"HOME":"/home/ann"}}}"#;
+    let record: Record = serde_json::from_str(released).unwrap();
+    assert!(record.has_containers && record.runtime.is_some());
 }
