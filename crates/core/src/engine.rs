@@ -90,7 +90,7 @@ pub struct Start {
     /// What is reserved for it, defaults included.
     pub cpu: Milli,
     pub memory: Bytes,
-    /// It has been reported running. An engine that finds no trace of it must report it lost.
+    /// It has been reported running. An engine that finds no trace of it must not start it again.
     pub has_started: bool,
     /// For a `finally` task.
     pub verdict: Option<Verdict>,
@@ -198,7 +198,7 @@ pub enum Report {
     },
     /// Every process is gone and the log is complete.
     Ended(AttemptId, Ending),
-    /// It never started, and never will.
+    /// The engine knows of no start, and will make none. One that was seen to run counts as lost.
     Withdrawn(AttemptId),
 }
 

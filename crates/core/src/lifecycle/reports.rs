@@ -51,7 +51,14 @@ impl Core {
                     self.settle();
                 }
             }
-            Report::Withdrawn(attempt) => self.gone(attempt, None),
+            Report::Withdrawn(id) => match self.live_attempt(id) {
+                // It was seen to run, so it must not pass for one that never did.
+                Some((_, attempt)) if attempt.started.is_some() => {
+                    let exit = Exit::Lost("no trace of it was left".into());
+                    self.report(now, Report::Ended(id, self.unknown_ending(attempt, exit)));
+                }
+                _ => self.gone(id, None),
+            },
         }
     }
 

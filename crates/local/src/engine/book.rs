@@ -61,6 +61,12 @@ impl Book {
         }
     }
 
+    /// For an attempt that was seen to run, and that no journal has. It must not run again.
+    pub fn decline(&mut self, &Start { attempt, slot, .. }: &Start) {
+        self.remember(attempt, slot);
+        self.update(Status { attempt, slot, progress: Progress::Withdrawn });
+    }
+
     /// Withdraws an attempt that no keeper has, and those behind it.
     pub fn withdraw(&mut self, attempt: AttemptId) {
         let unknown = Remembered { slot: None, keeper: None, progress: Progress::Queued };

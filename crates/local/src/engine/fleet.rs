@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ganger_core::{AttemptId, Ending, Exit, SlotId, Start};
+use ganger_core::{AttemptId, Ending, Exit, SlotId};
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -94,14 +94,6 @@ impl Fleet {
         }
     }
 
-    /// For an attempt that was seen to run, and that no journal has. It must not simply run again.
-    pub fn write_off(&mut self, start: Start) {
-        let (attempt, slot, now) = (start.attempt, start.slot, self.site.clock.now());
-        let ending = Ending::bare(now, now, Exit::Lost("its keeper's journal is gone".into()));
-        self.book.start(start);
-        self.book.update(Status { attempt, slot, progress: Progress::Ended(ending) });
-    }
-
     /// Reads what a keeper has said.
     pub fn listen(&mut self, id: KeeperId) {
         let channel = self.links.get_mut(&id).and_then(|link| link.channel.as_mut());
@@ -174,7 +166,7 @@ impl Fleet {
         for id in self.touched.clone() {
             self.free_if_empty(id);
         }
-        while self.can_create()
+        while (self.can_create() || !self.idle.is_empty())
             && let Some(slot) = self.starved.pop_first()
         {
             self.dispatch(slot);

@@ -120,7 +120,7 @@ impl<R: Fn(Vec<Report>)> Worker<R> {
             Effect::Start(start)
                 if start.has_started && self.fleet.book.attempt(start.attempt).is_none() =>
             {
-                self.fleet.write_off(start)
+                self.fleet.book.decline(&start)
             }
             Effect::Start(start) => self.fleet.book.start(start),
             Effect::Stop(id, stop) => self.revoke(id, &Order::Stop(id, stop), effect),

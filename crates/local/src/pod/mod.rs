@@ -32,6 +32,8 @@ use ganger_spec::Env;
 use ganger_wiring::Identity;
 use serde::{Deserialize, Serialize};
 
+#[cfg(test)]
+pub use self::cleanup::Record;
 pub use self::{
     blueprint::{Blueprint, needs_runner},
     cleanup::{

@@ -21,7 +21,7 @@ pub fn trials() -> Vec<libtest_mimic::Trial> {
         a_silent_keeper_holds_up_only_its_own_slot,
         a_journal_of_another_version_is_refused,
         an_adopted_keeper_leaves_new_starts_to_its_successor,
-        an_attempt_that_ran_and_left_no_trace_is_lost,
+        an_attempt_that_ran_and_left_no_trace_is_not_run_again,
     ]
 }
 
@@ -57,11 +57,11 @@ fn an_adopted_keeper_leaves_new_starts_to_its_successor() {
     until("the adopted keeper to retire", || keeper.is_gone());
 }
 
-fn an_attempt_that_ran_and_left_no_trace_is_lost() {
+fn an_attempt_that_ran_and_left_no_trace_is_not_run_again() {
     let mut rig = Rig::new();
     let start = rig.describe(1, 1, json!({"run": "true"}));
     rig.apply([Effect::Start(ganger_core::Start { has_started: true, ..start })]);
-    assert!(matches!(rig.ended(1).exit, Exit::Lost(_)));
+    assert_eq!(rig.outcome(1), None);
 }
 
 fn a_keeper_finishes_its_queue_without_an_engine() {

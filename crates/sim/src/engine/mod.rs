@@ -367,6 +367,15 @@ impl Engine {
         self.run_slot(slot);
     }
 
+    /// The process is gone, and so is all that says it began.
+    pub fn erase(&mut self, attempt: AttemptId) {
+        let told = self.reports.len();
+        self.end(attempt, Exit::Lost("it was erased".into()));
+        self.reports.drain(told..=told);
+        self.held.entry(attempt).and_modify(|held| held.phase = Phase::Withdrawn);
+        self.report(attempt);
+    }
+
     /// A jump forward brings every deadline with it.
     pub fn jump_clock(&mut self, micros: i64) {
         self.skew_micros += micros;

@@ -104,6 +104,7 @@ impl Player {
             ("reconnect", [name]) => self.rig.engine.reconnect(&name.parse()?),
             ("ready", [attempt]) => self.rig.engine.become_ready(self.attempt(attempt)?),
             ("wedge", [attempt]) => self.rig.engine.make_unkillable(self.attempt(attempt)?),
+            ("erase", [attempt]) => self.rig.engine.erase(self.attempt(attempt)?),
             ("lose", [attempt]) => {
                 self.rig.engine.end(self.attempt(attempt)?, Exit::Lost("its keeper died".into()))
             }
