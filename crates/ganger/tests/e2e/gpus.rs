@@ -107,8 +107,11 @@ impl Frozen {
         let state = frozen.0.join("freezer.state");
         fs::create_dir(&frozen.0).unwrap();
         fs::write(frozen.0.join("cgroup.procs"), process.pid.to_string()).unwrap();
-        fs::write(&state, "FROZEN").unwrap();
-        wait_until("the freeze", || fs::read_to_string(&state).unwrap().trim() == "FROZEN");
+        // One request can miss a shell that is entering `vfork`, which then waits for a frozen child.
+        wait_until("the freeze", || {
+            fs::write(&state, "FROZEN").unwrap();
+            fs::read_to_string(&state).unwrap().trim() == "FROZEN"
+        });
         frozen
     }
 }
