@@ -33,11 +33,12 @@ pub fn history(bench: &Bench) -> Result<Vec<Finding>> {
         anyhow::Ok(Target::AtMost(1.2).judge(format!("{what}, as a ratio to without"), ratio))
     };
     let mut findings = vec![
+        // While one store is still empty: after a crash a small one is checked whole, at a cost.
+        compare("Start-up", 4, |it| it.restart(Ending::Stop, |_| Ok(())))?,
+        compare("Start-up after `kill -9`", 4, |it| it.restart(Ending::Kill, |_| Ok(())))?,
         compare("One job", 100, |it| it.jobs(1))?,
         // By now both have a full page to show.
         compare("`ls`", 100, |it| timed(|| it.run(&["ls"]).map(drop)))?,
-        compare("Start-up", 4, |it| it.restart(Ending::Stop, |_| Ok(())))?,
-        compare("Start-up after `kill -9`", 4, |it| it.restart(Ending::Kill, |_| Ok(())))?,
     ];
     let what = format!("Wake-ups in {IDLE_WATCH:?} of idleness, with {many} finished jobs");
     findings.push(Target::AtMost(0.0).judge(what, wake_ups(&servers[1])? as f64));
@@ -47,8 +48,7 @@ pub fn history(bench: &Bench) -> Result<Vec<Finding>> {
 pub fn crowd(bench: &Bench) -> Result<Vec<Finding>> {
     let (mut servers, many) = ([bench.ganger()?, bench.ganger()?], bench.many());
     let crowded = &servers[1];
-    crowded.run(&["apply", crowded.write("queue.yaml", "{kind: queue, name: held}")?])?;
-    crowded.run(&["queue", "pause", "held"])?;
+    crowded.add_paused_queue("held")?;
     let queued =
         crowded.submit(&["--queue", "held", "--replicas", &many.to_string(), "--", TASK])?;
     // Together they take one of the two slots.

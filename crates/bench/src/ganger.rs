@@ -55,7 +55,7 @@ impl Ganger {
     }
 
     /// Puts a file where commands run, and gives its name.
-    pub fn write<'a>(&self, name: &'a str, text: &str) -> Result<&'a str> {
+    fn write<'a>(&self, name: &'a str, text: &str) -> Result<&'a str> {
         Ok(fs::write(self.folder.path().join(name), text).map(|()| name)?)
     }
 
@@ -70,6 +70,11 @@ impl Ganger {
     /// Gives the job's id.
     pub fn submit(&self, args: &[&str]) -> Result<String> {
         Ok(self.run(&[&["submit"], args].concat())?.trim().into())
+    }
+
+    pub fn add_paused_queue(&self, name: &str) -> Result<()> {
+        self.run(&["apply", self.write("queue.yaml", &format!("{{kind: queue, name: {name}}}"))?])?;
+        self.run(&["queue", "pause", name]).map(drop)
     }
 
     /// How many of a job's replicas are in a state.
@@ -163,12 +168,15 @@ impl Drop for Ganger {
 
 /// Returns once it is ready.
 fn serve(binary: &Path, folder: &Path) -> Result<Child> {
+    let log = folder.join("server.log");
     let mut server = command(binary, folder, &["serve", "--cpus", SLOTS])
         .stdout(Stdio::piped())
+        .stderr(fs::File::create(&log)?)
         .spawn()
         .with_context(|| format!("cannot run {}", binary.display()))?;
     let stdout = server.stdout.as_mut().expect("it is piped");
-    ensure!(BufReader::new(stdout).read_line(&mut String::new())? > 0, "the server ended");
+    let is_ready = BufReader::new(stdout).read_line(&mut String::new())? > 0;
+    ensure!(is_ready, "the server ended: {}", fs::read_to_string(log)?);
     Ok(server)
 }
 

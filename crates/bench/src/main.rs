@@ -7,6 +7,7 @@ mod growth;
 mod history;
 mod launch;
 mod memory;
+mod parts;
 mod peers;
 mod processes;
 mod race;
@@ -59,6 +60,8 @@ enum Measure {
     Array,
     /// The time from submitting one job to the return of its wait
     Job,
+    /// Where the time of one job goes
+    Parts,
     /// The time for each link in a chain of dependent tasks
     Chain,
     /// One job, `ls` and start-up, with many finished jobs
@@ -99,7 +102,9 @@ fn main() -> Result<()> {
     for measure in if chosen.is_empty() { Measure::value_variants() } else { chosen } {
         findings.extend(bench.measure(*measure)?);
     }
-    target::print(&findings);
+    if !findings.is_empty() {
+        target::print(&findings);
+    }
     Ok(())
 }
 
@@ -108,6 +113,7 @@ impl Bench<'_> {
         match measure {
             Measure::Array => speed::array(self),
             Measure::Job => speed::job(self),
+            Measure::Parts => parts::of_one_job(self),
             Measure::Chain => speed::chain(self),
             Measure::History => burden::history(self),
             Measure::Crowd => burden::crowd(self),
