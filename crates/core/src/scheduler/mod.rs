@@ -21,6 +21,7 @@ mod queues;
 mod reservation;
 mod room;
 mod sizing;
+mod turns;
 mod users;
 mod warmth;
 mod why;

@@ -16,6 +16,7 @@ use super::{
     layout::{Layout, Trial},
     line::{Purpose, Ticket, Urgency},
     reservation::Reservation,
+    turns::Turns,
 };
 use crate::{Core, Dimension, Job, Time, timers::Owner};
 
@@ -27,7 +28,6 @@ const BACKFILL_DEPTH: usize = 100;
 const WAITERS_HELPED: usize = 8;
 
 type Waiter = (Name, Ticket, Arc<Ask>);
-type Candidates = BTreeMap<Ticket, Arc<Ask>>;
 
 /// What one pass leaves for the next.
 #[derive(Debug, Default)]
@@ -50,8 +50,8 @@ pub(crate) struct Agenda {
 
 #[derive(Default)]
 struct Pass {
-    /// Who has yet to be looked at, by queue and user.
-    candidates: BTreeMap<Name, BTreeMap<Option<Name>, Candidates>>,
+    /// Who has yet to be looked at, by queue.
+    candidates: BTreeMap<Name, Turns>,
     /// Each with whether its waiter is past the time that it was due.
     reservations: Vec<(Reservation, bool)>,
     reserved_for_lack_of: BTreeSet<Dimension>,
@@ -65,12 +65,7 @@ struct Pass {
 
 impl Pass {
     fn consider(&mut self, (queue, ticket, ask): Waiter) {
-        self.candidates
-            .entry(queue)
-            .or_default()
-            .entry(ask.user.clone())
-            .or_default()
-            .insert(ticket, ask);
+        self.candidates.entry(queue).or_default().add(ticket, ask);
     }
 }
 
@@ -112,30 +107,17 @@ impl Core {
 
     /// The first waiter of the user who stands lowest, in the queue that does.
     fn next_waiter(&self, pass: &mut Pass) -> Option<Waiter> {
-        pass.candidates.retain(|_, users| {
-            users.retain(|_, waiters| !waiters.is_empty());
-            !users.is_empty()
+        pass.candidates.retain(|queue, turns| {
+            turns.rank(|user| self.user_standing(queue, user));
+            turns.first().is_some()
         });
         let is_contested = pass.candidates.len() > 1;
-        let firsts = pass.candidates.iter_mut().filter_map(|(queue, users)| {
-            let has_rivals = users.len() > 1;
-            let first = users.iter_mut().min_by_key(|(user, waiters)| {
-                let (ticket, _) = waiters.first_key_value().filter(|_| has_rivals)?;
-                Some((
-                    ticket.urgency,
-                    ticket.priority,
-                    self.user_standing(queue, user.as_ref()?),
-                    *ticket,
-                ))
-            });
-            Some((queue, first?.1))
-        });
-        let (queue, waiters) = firsts.min_by_key(|(queue, waiters)| {
-            let (ticket, ask) = waiters.first_key_value().filter(|_| is_contested)?;
+        let (queue, turns) = pass.candidates.iter_mut().min_by_key(|(queue, turns)| {
+            let (ticket, ask) = turns.first().filter(|_| is_contested)?;
             let rank = self.queues.rank(queue, &ask.total, &self.cluster.capacity.total);
             Some((ticket.urgency, rank, ticket.due, ticket.job))
         })?;
-        waiters.pop_first().map(|(ticket, ask)| (queue.clone(), ticket, ask))
+        turns.take_first().map(|(ticket, ask)| (queue.clone(), ticket, ask))
     }
 
     fn serve(&mut self, pass: &mut Pass, waiter: Waiter) {
