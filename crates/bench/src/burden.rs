@@ -40,6 +40,8 @@ pub fn history(bench: &Bench) -> Result<Vec<Finding>> {
         // By now both have a full page to show.
         compare("`ls`", 100, |it| timed(|| it.run(&["ls"]).map(drop)))?,
     ];
+    // A server that has just worked wakes to let go of its threads and keepers.
+    servers[1].restart(Ending::Stop, |_| Ok(()))?;
     let what = format!("Wake-ups in {IDLE_WATCH:?} of idleness, with {many} finished jobs");
     findings.push(Target::AtMost(0.0).judge(what, wake_ups(&servers[1])? as f64));
     Ok(findings)
