@@ -65,6 +65,9 @@ pub(super) struct Portion {
 pub(super) struct Ask {
     /// Its size, were it all on one node.
     pub total: Amounts,
+    /// Set once it is in line. Users have turns and ceilings of their own. It stands early, since
+    /// most classes of one size differ in this alone, and the rest is slow to compare.
+    pub user: Option<Name>,
     /// All of these at once.
     pub portions: Vec<Portion>,
     /// For a hold: beside those, room for any one of these.
@@ -73,8 +76,6 @@ pub(super) struct Ask {
     pub credit: Room,
     /// The part of `total` that its queue is charged with already.
     pub prepaid: Amounts,
-    /// Set once it is in line. Users have turns and ceilings of their own.
-    pub user: Option<Name>,
 }
 
 fn size(portions: &[Portion]) -> Amounts {
@@ -91,7 +92,7 @@ impl Ask {
         let mut prepaid = credit.total();
         prepaid.lower_to(&total);
         total.add(&size(&portions));
-        Self { total, portions, steps, credit, prepaid, user: None }
+        Self { total, user: None, portions, steps, credit, prepaid }
     }
 
     pub fn all_portions(&self) -> impl Iterator<Item = &Portion> {

@@ -87,6 +87,11 @@ impl<'a> Trial<'a> {
     }
 
     pub fn lay_out(mut self, ask: &Ask) -> Option<Layout> {
+        // On a full cluster, most asks end here.
+        let is_as_base = ask.credit.0.is_empty() && self.supposed.0.is_empty();
+        if is_as_base && !self.base.total.covers(&ask.total) {
+            return None;
+        }
         let credit =
             |trial: &mut Self| ask.credit.0.iter().for_each(|(node, it)| trial.release(node, it));
         if ask.steps.is_empty() {

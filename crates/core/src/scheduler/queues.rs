@@ -1,6 +1,6 @@
 //! The tree of queues, what each uses, and how each stands against the others.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use ganger_spec::{Name, QueueSpec, Resources};
 use smallvec::SmallVec;
@@ -65,8 +65,10 @@ impl Queue {
     /// Its dominant share of `total` beyond its guarantee, for each unit of weight, were it to
     /// use `used`.
     pub fn standing(&self, used: &Amounts, total: &Amounts) -> u64 {
-        let mut beyond = used.clone();
-        beyond.subtract(&named(&self.spec.guarantee).collect());
+        let mut beyond = Cow::Borrowed(used);
+        for (dimension, guaranteed) in named(&self.spec.guarantee) {
+            beyond.to_mut().set(&dimension, used.get(&dimension).saturating_sub(guaranteed));
+        }
         beyond.dominant_share(total) / u64::from(self.spec.weight())
     }
 
@@ -152,7 +154,9 @@ impl Queues {
 
     pub(super) fn rank(&self, name: &Name, ask: &Amounts, total: &Amounts) -> Rank {
         let of = |queue: &Queue| {
-            (!queue.guarantees(ask, &queue.used.plus(ask)), queue.standing(&queue.used, total))
+            let is_guaranteed = named(&queue.spec.guarantee).next().is_some()
+                && queue.guarantees(ask, &queue.used.plus(ask));
+            (!is_guaranteed, queue.standing(&queue.used, total))
         };
         let mut rank: Rank = self.lineage(name).map(of).collect();
         rank.reverse();
