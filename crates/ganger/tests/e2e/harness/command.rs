@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Once;
 
 use rustix::process::Signal;
 use serde::de::DeserializeOwned;
@@ -19,6 +20,8 @@ pub struct Running {
 
 impl Running {
     pub fn start(command: &mut Command) -> Self {
+        static SIGNALS: Once = Once::new();
+        SIGNALS.call_once(keep_ignored_signals_from_children);
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         command
             .stdin(Stdio::null())
@@ -58,6 +61,22 @@ impl Running {
             output: self.output(),
             stdout: fs::read(&self.stdout).unwrap(),
             stderr: fs::read(&self.stderr).unwrap(),
+        }
+    }
+}
+
+/// Under `nohup` or after `&`, the tests ignore a terminal's signals, and so would the commands
+/// that they signal. A handler that does nothing has the same effect here, and is not inherited.
+#[allow(unsafe_code)]
+fn keep_ignored_signals_from_children() {
+    extern "C" fn do_nothing(_: libc::c_int) {}
+    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+        // SAFETY: the handler touches nothing, and the other action is the one that was in place.
+        unsafe {
+            let before = libc::signal(signal, do_nothing as *const () as libc::sighandler_t);
+            if before != libc::SIG_IGN {
+                libc::signal(signal, before);
+            }
         }
     }
 }
