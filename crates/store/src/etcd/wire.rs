@@ -212,6 +212,7 @@ pub struct Streamed<T> {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
+    pub db_size: Int,
     pub db_size_in_use: Int,
     pub db_size_quota: Int,
     /// Includes the alarms.

@@ -47,22 +47,35 @@ fn a_full_etcd_stores_nothing_stays_readable_and_recovers() {
 #[test]
 #[ignore = "needs etcd"]
 fn new_work_is_refused_short_of_the_quota() {
-    let cluster = Cluster::start(1, &["--quota-backend-bytes", "20000000"]);
+    let cluster = Cluster::start(1, &["--quota-backend-bytes", "40000000"]);
     let mut config = cluster.config();
-    config.quota_bytes = Some(20_000_000);
+    config.quota_bytes = Some(40_000_000);
     let (_leadership, mut store) = lead(&config);
-    let used = || -> u64 {
-        let status = cluster.call("maintenance/status", json!({}));
-        status["dbSizeInUse"].as_str().unwrap().parse().unwrap()
+    // Unlike the bytes in use, which fall whenever rewritten pages are freed, this only grows.
+    let file_size = || -> u64 {
+        // Hashing makes etcd write out what it has buffered.
+        cluster.call("maintenance/hash", json!({}));
+        cluster.call("maintenance/status", json!({}))["dbSize"].as_str().unwrap().parse().unwrap()
     };
+    let grow_to = |store: &mut Etcd, size: u64| {
+        while file_size() <= size {
+            for _ in 0..10 {
+                commit(store, [put("a", vec![0; 100_000])]).unwrap();
+            }
+        }
+    };
+    grow_to(&mut store, 33_000_000);
     assert_eq!(store.check_room(), Ok(()));
-    while used() <= 18_000_000 {
-        let before = used();
-        commit(&mut store, [put("a", vec![0; 400_000])]).unwrap();
-        wait_until("etcd has written it out", || used() > before);
-    }
+    grow_to(&mut store, 36_000_000);
     wait_until("room is short", || matches!(store.check_room(), Err(StoreError::Full(_))));
     commit(&mut store, [put("b", "")]).unwrap();
+
+    cluster.compact();
+    wait_until("the freed pages count as room", || {
+        commit(&mut store, [put("b", "")]).unwrap();
+        store.check_room().is_ok()
+    });
+    assert!(file_size() > 36_000_000);
 }
 
 #[test]
