@@ -70,6 +70,11 @@ impl Submission {
             snapshot: None,
         }
     }
+
+    /// A copy of the variables that were captured.
+    pub fn captured_env(&self) -> Env {
+        self.captured.clone()
+    }
 }
 
 /// A submission and what follows from it. Building one takes time in proportion to the job, so

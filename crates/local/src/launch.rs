@@ -184,7 +184,7 @@ fn plain(submission: &Submission, task: &TaskSpec) -> (Setting, Work) {
 
 /// What a process on the host has from its submitter.
 pub fn inherited(submission: &Submission) -> Env {
-    let mut env = submission.captured.clone();
+    let mut env = submission.captured_env();
     env.retain(|name, _| !is_attempt_variable(name));
     env.entry("PATH".into()).or_insert_with(|| DEFAULT_PATH.into());
     env.entry("HOME".into())

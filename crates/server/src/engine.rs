@@ -70,9 +70,10 @@ impl EngineConfig {
     }
 }
 
-fn runtime(job: &Name, Submission { captured, run_as, .. }: &Submission) -> Result<String, Error> {
+fn runtime(job: &Name, submission: &Submission) -> Result<String, Error> {
+    let (captured, run_as) = (submission.captured_env(), &submission.run_as);
     let account = run_as.as_ref().map(Account::for_job).transpose().map_err(Error::forbidden)?;
-    ganger_local::find_runtime(captured, account.as_ref()).map_err(|found| {
+    ganger_local::find_runtime(&captured, account.as_ref()).map_err(|found| {
         Error::invalid(format!(
             "{job} runs in containers, and there is nothing to run them with: {found}. Install \
              Podman or Docker, or pass --on-host to run its commands as plain processes here"

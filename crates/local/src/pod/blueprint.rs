@@ -90,7 +90,7 @@ impl Blueprint {
             service_port: ganger_wiring::service_port(start).cloned(),
             own,
             roster: Arc::clone(roster),
-            runtime: runtime.map(|path| Runtime::new(path.clone(), &submission.captured)),
+            runtime: runtime.map(|path| Runtime::new(path.clone(), &submission.captured_env())),
             cargo: Cargo::of(start),
         }
     }

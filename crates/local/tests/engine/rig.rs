@@ -108,7 +108,7 @@ impl Rig {
             origin: None,
             spec: serde_json::from_value(spec).unwrap(),
             folder: self.dir.path().to_str().unwrap().into(),
-            captured: captured.map(|(name, value)| (name.into(), value.into())).into(),
+            captured: captured.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
             runtime: self.runtime.clone(),
             secret: Some([attempt as u8; 32]),
         };

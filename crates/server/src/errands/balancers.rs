@@ -66,8 +66,7 @@ async fn prepare(call: &Call, run: &Command) -> Result<tokio::process::Command, 
     let (submission, spec) = (&call.definition.submission, &call.definition.submission.spec);
     let own =
         ["PATH", "HOME"].into_iter().filter_map(|name| Some((name.into(), env::var(name).ok()?)));
-    let mut variables: Env =
-        own.chain(submission.captured.clone()).chain(spec.env.clone()).collect();
+    let mut variables: Env = own.chain(submission.captured_env()).chain(spec.env.clone()).collect();
     let members: Vec<_> = call.members.iter().map(ToString::to_string).collect();
     let told = [
         ("GANGER_ACTION", word(call.action)),
