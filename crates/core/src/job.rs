@@ -110,6 +110,11 @@ impl Job {
         &self.plan
     }
 
+    /// The first of the other jobs that this one still waits for.
+    pub(crate) fn first_awaited(&self) -> Option<&crate::Awaited> {
+        self.record.run.after.iter().find(|awaited| awaited.verdict.is_none())
+    }
+
     pub fn task_record(&self, task: TaskIx) -> &TaskRecord {
         &self.tasks[task.at()].record
     }

@@ -32,13 +32,17 @@ pub struct App {
     pub driver: Handle,
     pub watchers: Arc<Watchers>,
     pub keyring: Arc<Keyring>,
-    pub readers: Mutex<Vec<Box<dyn Snapshots + Send>>>,
-    /// One permit for each of `readers`.
-    pub reader_turns: Arc<Semaphore>,
+    pub readers: Readers,
     pub backup_turn: Semaphore,
     /// What commits have let out, for whoever makes the calls.
     pub balancer_calls:
         tokio::sync::Mutex<tokio::sync::mpsc::UnboundedReceiver<ganger_standing::service::Call>>,
+}
+
+pub struct Readers {
+    idle: Mutex<Vec<Box<dyn Snapshots + Send>>>,
+    /// One permit for each of `idle`.
+    turns: Arc<Semaphore>,
 }
 
 pub type Snapshot<'a> = Metered<&'a dyn Read>;
@@ -49,6 +53,12 @@ pub async fn blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await.map_err(Error::unavailable)?
 }
 
+impl From<Vec<Box<dyn Snapshots + Send>>> for Readers {
+    fn from(readers: Vec<Box<dyn Snapshots + Send>>) -> Self {
+        Self { turns: Arc::new(Semaphore::new(readers.len())), idle: Mutex::new(readers) }
+    }
+}
+
 impl App {
     /// Reads one consistent state of the store, beside the controller rather than through it.
     pub async fn read<T: Send + 'static>(
@@ -57,9 +67,9 @@ impl App {
     ) -> Result<T, Error> {
         let app = Arc::clone(self);
         let turn =
-            Arc::clone(&self.reader_turns).acquire_owned().await.map_err(Error::unavailable)?;
+            Arc::clone(&self.readers.turns).acquire_owned().await.map_err(Error::unavailable)?;
         blocking(move || {
-            let readers = || app.readers.lock().expect("nothing panics under this lock");
+            let readers = || app.readers.idle.lock().expect("nothing panics under this lock");
             let reader = readers().pop().expect("a reader for each turn");
             let result =
                 reader.read(|reader| read(&app, &Metered(reader, Arc::clone(&app.host.meter))));

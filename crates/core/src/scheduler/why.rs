@@ -276,7 +276,7 @@ impl Job {
         if let Some(freeze) = &self.freeze {
             return Some(Cause::Frozen(crate::Freeze::clone(freeze)));
         }
-        let awaited = run.after.iter().find(|awaited| awaited.verdict.is_none())?;
+        let awaited = self.first_awaited()?;
         let (job, name, condition) = (awaited.job, awaited.name.clone(), awaited.condition);
         Some(Cause::AwaitsJob { job, name, condition })
     }

@@ -1,7 +1,7 @@
 //! One term as leader: the controller, the engine and what the routes share, from start to end.
 
 use std::{
-    sync::{Arc, Mutex, Weak, mpsc},
+    sync::{Arc, Weak, mpsc},
     time::Duration,
 };
 
@@ -66,8 +66,7 @@ pub fn serve(desk: &Arc<Desk>, opened: Opened) -> anyhow::Result<()> {
         driver: Handle(sender.clone()),
         watchers: Arc::default(),
         keyring: Arc::default(),
-        reader_turns: Arc::new(Semaphore::new(readers.len())),
-        readers: Mutex::new(readers),
+        readers: readers.into(),
         backup_turn: Semaphore::new(1),
         balancer_calls: balancer_calls.into(),
     });
