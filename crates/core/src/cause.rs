@@ -125,6 +125,8 @@ pub enum Cause {
         left: u32,
         within: Span,
     },
+    /// Its work succeeded, but its log could not be synced.
+    LogNotKept(String),
 }
 
 impl Cause {
@@ -144,6 +146,7 @@ impl Cause {
             Self::AwaitsMember(_) => "member_missing",
             Self::Barrier { .. } => "barrier",
             Self::ExitSteps { .. } => "exit_steps",
+            Self::LogNotKept(_) => "log_not_kept",
             Self::Restarting => "restarting",
             Self::HeldUp(obstacle) => match obstacle.kind {
                 ObstacleKind::ImageUnavailable => "image_unavailable",
@@ -224,6 +227,7 @@ impl fmt::Display for Cause {
             Self::ExitSteps { left, within } => {
                 write!(f, "waiting up to {} for exit steps, of which {left} to go", within.rough())
             }
+            Self::LogNotKept(error) => write!(f, "its log could not be written to disk: {error}"),
             Self::Restarting => f.write_str("a policy is restarting it"),
             Self::AwaitsPolicy(left) => write!(f, "a policy acts in {}", left.rough()),
             Self::Failure(failure) => failure.fmt(f),

@@ -65,6 +65,9 @@ pub enum Effect {
     /// The run has no attempt left. Remove what was made for it, and report `Released`. It is sent
     /// only for runs that have used a shared node.
     Release { job: JobId, run: u32 },
+    /// The run has no attempt left. Put the job's log on the disk, if there is one, and report
+    /// `LogSynced`. No other effect may wait for that.
+    SyncLog { job: JobId, run: u32 },
 }
 
 #[derive(Debug, Clone)]
@@ -181,6 +184,12 @@ pub enum Report {
         job: JobId,
         run: u32,
     },
+    /// The answer to `SyncLog`. An error says why the log may not be on the disk.
+    LogSynced {
+        job: JobId,
+        run: u32,
+        outcome: Result<(), String>,
+    },
     /// May be left out for an attempt that ends first. `log_from` is an offset in the job's log
     /// before which the attempt wrote nothing.
     Running {
@@ -232,6 +241,11 @@ impl Ending {
             log: [0; 2],
             log_tail: 0,
         }
+    }
+
+    /// Whether the attempt may have written to the job's log.
+    pub fn has_output(&self) -> bool {
+        self.log[0] != self.log[1]
     }
 }
 

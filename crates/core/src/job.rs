@@ -14,6 +14,7 @@ use ganger_spec::{Condition, Edge, Role, Span, TaskIx};
 use crate::{
     Cause, Counts, JobRecord, JobSnapshot, Parked, ParkedUntil, Plan, SlotId, TaskKey, TaskRecord,
     TaskState, Time, Todo, Tries, Verdict,
+    lifecycle::LogState,
     plan::ShapeIx,
     scheduler::Booking,
     task::{Derived, Gate, Task, Truth},
@@ -28,6 +29,7 @@ pub struct Job {
     pub(crate) slots: BTreeSet<SlotId>,
     pub(crate) hold: Option<crate::Hold>,
     pub(crate) seats: crate::team::Seats,
+    pub(crate) log: LogState,
     /// The freeze that keeps it from starting anything.
     pub(crate) freeze: Option<Arc<crate::Freeze>>,
     /// Tasks that lack only room, by [`Plan::group`], the longest path first.
@@ -78,6 +80,7 @@ impl Job {
         let stale = plan.tasks().collect();
         let unsettled_steps = vec![0; plan.shapes().len()];
         let mut job = Self {
+            log: LogState::of_restored(&record.run),
             record,
             tasks,
             slots: BTreeSet::new(),

@@ -7,12 +7,13 @@ use std::{
 };
 
 use ganger_core::{AttemptId, Effect, Report};
+use ganger_local::log;
 use ganger_spec::{JobId, Span};
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 use tokio::{
     sync::{Mutex, Notify, watch},
-    task::spawn_local,
+    task::{spawn_blocking, spawn_local},
 };
 
 use crate::{Setup, api::Api, attempt::Attempt, build::Layout, nodes::Nodes};
@@ -114,6 +115,9 @@ impl World {
             Effect::Release { job, run } => {
                 return drop(spawn_local(Rc::clone(self).release(job, run)));
             }
+            Effect::SyncLog { job, run } => {
+                return drop(spawn_local(Rc::clone(self).sync_log(job, run)));
+            }
         };
         match self.attempt(id) {
             Some(attempt) => attempt.stop(grace),
@@ -142,6 +146,15 @@ impl World {
         drop((own, site));
         self.forget_site(job);
         self.tell(Report::Released { job, run });
+    }
+
+    async fn sync_log(self: Rc<Self>, job: JobId, run: u32) {
+        let log_dir = self.setup.log_dir.clone();
+        let outcome = match spawn_blocking(move || log::sync(&log_dir, job)).await {
+            Ok(synced) => synced.map_err(|error| error.to_string()),
+            Err(error) => Err(error.to_string()),
+        };
+        self.tell(Report::LogSynced { job, run, outcome });
     }
 
     /// Removes what earlier controllers made for jobs that have ended.

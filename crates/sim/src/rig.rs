@@ -151,7 +151,10 @@ impl Rig {
             Effect::Stop(id, stop) => Some(format!("stop {} within {}", known(id), stop.grace)),
             Effect::Withdraw(id) => Some(format!("withdraw {}", known(id))),
             Effect::Release { job, .. } => Some(format!("release job {job}")),
-            Effect::Forget(_) | Effect::Resync => None,
+            Effect::SyncLog { job, .. } if self.engine.logs.unsynced.contains(job) => {
+                Some(format!("sync the log of job {job}"))
+            }
+            Effect::SyncLog { .. } | Effect::Forget(_) | Effect::Resync => None,
         }
     }
 }

@@ -207,6 +207,7 @@ pub fn behaviour(rng: &mut Rng, temper: Temper, start: &Start) -> Behaviour {
         ready_after: spec.ready.as_ref().map(|_| span(rng, 2000)),
         obeys_after: (!chance(rng, temper.ignores_stop)).then(|| span(rng, 2000)),
         killable: !chance(rng, temper.unkillable),
+        writes_output: chance(rng, 50),
         runs_for,
         exit,
     }

@@ -27,6 +27,7 @@ fn the_promises_hold_under_every_kind_of_fault() {
         ("process", "outlasted its stop"),
         ("effect", "start ahead"),
         ("effect", "withdraw"),
+        ("effect", "sync a log"),
         ("effect", "snapshot deleted"),
         ("event", "retried"),
         ("event", "preempted"),

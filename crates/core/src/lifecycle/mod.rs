@@ -3,6 +3,7 @@
 mod attempts;
 mod commands;
 mod freeze;
+mod log_sync;
 mod members;
 mod outcome;
 mod policies;
@@ -16,6 +17,7 @@ mod update;
 
 pub use commands::{Command, NewJob, Part, Refusal};
 pub use freeze::Freeze;
+pub(crate) use log_sync::LogState;
 pub use members::{Denial, MemberCall};
 pub use rerun::{Rerun, RerunPlanner};
 pub use setback::{Leftovers, Setback};

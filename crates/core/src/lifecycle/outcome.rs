@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ganger_spec::{Action, JobId, OnLost, Restart, Role, Span, TaskIx, Trigger};
 
+use super::LogState;
 use crate::{
     Attempt, AttemptRecord, Cause, Change, Core, Ending, Exit, FailedReplica, Fault, Happening,
     Job, Outcome, Parked, ParkedUntil, StopCause, Time, Tries, Verdict, steering::Incident,
@@ -53,6 +54,9 @@ impl Core {
         let outcome = fault.map_or_else(|| job.judge(task, attempt, &ending), Outcome::Failed);
         let mut outcome = job.consult_policies(&mut ended, outcome);
         job.record.run.ran = true;
+        if ending.has_output() {
+            job.log = LogState::Unsynced;
+        }
         job.end_pause();
         job.leave_seat(task, attempt, &outcome);
         let record = job.task_record_mut(task);

@@ -51,7 +51,9 @@ impl Core {
         } else if run.ended.is_some() || !job.slots.is_empty() {
             return false;
         } else if run.clean_up_cut || job.unsettled(Role::Finally) == 0 {
-            if !self.release(id) {
+            // Both are asked for at once, so that neither waits for the other.
+            let (is_released, is_synced) = (self.release(id), self.sync_log(id));
+            if !is_released || !is_synced {
                 return false;
             }
             self.end(id);
@@ -167,6 +169,7 @@ impl Core {
         }
         job.record.run.steering.lingers_until.take_if(|time| *time <= now);
         job.outlive_setback(now);
+        job.check_sync_deadline(now);
         if job.record.run.not_before.take_if(|time| *time <= now).is_some() {
             job.mark_all_stale();
         }
@@ -284,6 +287,7 @@ impl Job {
             .chain(self.stage_deadline())
             .chain(self.steering_deadline())
             .chain(self.setback_deadline())
+            .chain(self.log.deadline())
             .chain(self.team_deadline())
             .chain(self.record.run.not_before)
             .min();

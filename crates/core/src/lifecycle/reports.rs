@@ -33,6 +33,7 @@ impl Core {
                 self.refused(attempt, obstacle, by_node)
             }
             Report::Released { job, run } => self.released(job, run),
+            Report::LogSynced { job, run, outcome } => self.log_synced(job, run, outcome),
             Report::Running { attempt, started, ready, log_from, address } => {
                 self.running(attempt, started.min(now), ready, log_from, address);
             }

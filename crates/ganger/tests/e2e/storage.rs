@@ -166,3 +166,24 @@ fn an_array_rides_out_a_disk_that_keeps_filling() {
     assert_eq!(g.ok(&format!("logs {job}")).text().lines().count(), 1000);
     g.stop_server();
 }
+
+#[test]
+#[ignore = "needs strace"]
+fn a_log_and_its_folder_are_synced_once_for_a_job_and_never_for_a_silent_one() {
+    let g = Sandbox::without_server();
+    let traced = g.spawn_script(r#"exec strace -fyo syncs -e trace=fsync,fdatasync "$0" serve"#);
+    traced.wait_for_output("ready");
+    let syncs_of = |path: PathBuf| {
+        let path = format!("<{}>", path.display());
+        g.lines("syncs").iter().filter(|line| line.contains(&path)).count()
+    };
+    let logs = g.home.join("logs");
+
+    g.ends(&g.submit("tasks: {t: {run: 'true', replicas: 5}}"), Succeeded);
+    assert_eq!(syncs_of(logs.clone()), 0);
+    let job = g.submit("tasks: {t: {run: echo hello, replicas: 5}}");
+    g.ends(&job, Succeeded);
+    assert_eq!([syncs_of(logs.join(format!("{job}.log"))), syncs_of(logs)], [1, 1]);
+    g.stop_server();
+    traced.finish().exits(0);
+}

@@ -129,6 +129,8 @@ impl Drop for Engine {
 enum Message {
     Effects(Vec<Effect>),
     Finding(KeeperId, Finding),
+    /// From a thread that did slow work for the engine.
+    Report(Report),
     BusyGpus(Vec<String>),
     Visit(AttemptId, String),
     Shutdown,

@@ -9,6 +9,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use ganger_core::Report;
+use ganger_spec::JobId;
 use rustix::{
     buffer::spare_capacity,
     event::epoll::{self, EventData, EventFlags},
@@ -20,7 +22,7 @@ use crate::{
     Clock,
     cgroup::Hierarchy,
     folder::Folder,
-    journal,
+    journal, log,
     pod::Places,
     process::BootId,
     protocol::{Channel, KeeperId, Order},
@@ -124,6 +126,19 @@ impl Site {
         let places = self.places.clone();
         let inquest = move || remains::examine(id, &journal, boot, &places, tell);
         thread::Builder::new().name("inquest".into()).spawn(inquest).map(drop)
+    }
+
+    /// Syncs a job's log on a thread of its own, so that a slow sync delays no other job.
+    pub fn sync_log(&self, job: JobId, run: u32) {
+        let (log_dir, mailbox) = (self.places.log_dir().to_owned(), self.mailbox.clone());
+        let sync = move || {
+            let outcome = log::sync(&log_dir, job).map_err(|error| error.to_string());
+            mailbox.post(Message::Report(Report::LogSynced { job, run, outcome }));
+        };
+        if thread::Builder::new().name("log-sync".into()).spawn(sync.clone()).is_err() {
+            // A machine that has no thread to give may have none until jobs end.
+            sync();
+        }
     }
 
     /// For when no keeper remains.

@@ -99,6 +99,7 @@ impl<R: Fn(Vec<Report>)> Worker<R> {
             match message {
                 Message::Effects(effects) => self.effects.extend(effects),
                 Message::Finding(id, finding) => self.fleet.conclude(id, finding),
+                Message::Report(report) => self.fleet.book.reports.push(report),
                 Message::BusyGpus(busy) => {
                     self.node.busy_gpus = busy;
                     self.fleet.book.reports.push(Report::Node(self.node.clone()));
@@ -129,6 +130,7 @@ impl<R: Fn(Vec<Report>)> Worker<R> {
             Effect::Release { job, run } => {
                 self.fleet.book.reports.push(Report::Released { job, run });
             }
+            Effect::SyncLog { job, run } => self.fleet.site.sync_log(job, run),
             Effect::Resync => {
                 self.resynced = true;
                 self.fleet.book.report_everything();

@@ -11,7 +11,11 @@ mod reader;
 mod tests;
 mod writer;
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+};
 
 use ganger_spec::{JobId, TaskIx};
 
@@ -23,6 +27,20 @@ pub use writer::{Writer, length};
 /// Where a job's log is. The file does not exist until the job has written something.
 pub fn path(log_dir: impl AsRef<Path>, job: JobId) -> PathBuf {
     log_dir.as_ref().join(format!("{job}.log"))
+}
+
+/// Puts a job's log on the disk, with its entry in the folder. It may block for long.
+pub fn sync(log_dir: &Path, job: JobId) -> io::Result<()> {
+    match File::open(path(log_dir, job)) {
+        Ok(log) => log.sync_all()?,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        Err(error) => return Err(error),
+    }
+    match File::open(log_dir)?.sync_all() {
+        // fsync(2) gives EINVAL where the file system has no way to sync a folder.
+        Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),
+        outcome => outcome,
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

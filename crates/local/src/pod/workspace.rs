@@ -175,6 +175,23 @@ impl<'a> Workspace<'a> {
         };
         patterns.unmatched(&kept).for_each(|it| say(format_args!("no output matches {it:?}")));
         let source = Source { task: self.blueprint.task, index: self.identity.index, attempt };
-        publish(draft, &shelf.outputs(job, source))
+        publish(draft, &shelf.outputs(job, source))?;
+        if self.cargo.has_own_shelf {
+            self.sync_way_to_shelf()?;
+        }
+        Ok(())
+    }
+
+    /// An account's shelf lies in folders that may be as new as the job, and the outputs are
+    /// on the disk only when those are.
+    fn sync_way_to_shelf(&self) -> io::Result<()> {
+        let account_folder = self.places.log_dir().parent().unwrap_or(Path::new("/"));
+        for folder in self.place(SHELF).ancestors().skip(1) {
+            File::open(folder)?.sync_all()?;
+            if !folder.starts_with(account_folder) {
+                break;
+            }
+        }
+        Ok(())
     }
 }

@@ -14,6 +14,7 @@ impl Chaos {
     pub(super) fn calm(&mut self) -> Check {
         self.note(|_| Some("the faults stop".into()));
         self.rates = <_>::default();
+        self.rig.engine.wake_disk(Ok(()));
         let cut_off = self.rig.engine.nodes.iter().filter(|(_, node)| node.cut_off_since.is_some());
         let mut dead = Vec::new();
         for name in cut_off.map(|(name, _)| name.clone()).collect::<Vec<_>>() {

@@ -30,6 +30,7 @@ struct Rates {
     keeper: u32,
     clock: u32,
     meddling: u32,
+    disk: u32,
 }
 
 struct Chaos {
@@ -81,6 +82,7 @@ impl Chaos {
             keeper: rate(50),
             clock: rate(8),
             meddling: rate(70),
+            disk: rate(40),
         };
         // A stream of its own, so that what processes do shifts nothing else.
         let mut processes = rng.fork();

@@ -140,6 +140,13 @@ impl Chaos {
         if self.strikes(rate / 3, "outside use of a GPU began or ended") {
             self.rig.engine.toggle_outside_use(name);
         }
+        if self.strikes(self.rates.disk, "disk hung") {
+            self.rig.engine.hang_disk();
+        } else if self.strikes(self.rates.disk / 4, "disk failed") {
+            self.rig.engine.wake_disk(Err("input/output error".into()));
+        } else {
+            self.rig.engine.wake_disk(Ok(()));
+        }
         let running: Vec<_> = self.rig.engine.running().map(|(attempt, _)| attempt).collect();
         if let Some(attempt) =
             self.rng.choice(running).filter(|_| self.strikes(self.rates.keeper, "keeper killed"))

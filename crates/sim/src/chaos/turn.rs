@@ -92,6 +92,7 @@ impl Chaos {
             Fact::Gone { attempt, .. } => (*attempt, "obeyed a stop"),
             Fact::Excused(attempt, Excuse::Abandoned) => (*attempt, "outlasted its stop"),
             Fact::Excused(attempt, Excuse::NodeSilent) => (*attempt, "fell silent with its node"),
+            Fact::Wrote(_) | Fact::LogSynced(_) => return,
         };
         self.tally.count("process", what);
         self.note(|rig| {
@@ -283,6 +284,7 @@ impl Chaos {
                 Effect::Stop(..) => self.tally.count("effect", "stop"),
                 Effect::Withdraw(_) => self.tally.count("effect", "withdraw"),
                 Effect::Release { .. } => self.tally.count("effect", "release"),
+                Effect::SyncLog { .. } => self.tally.count("effect", "sync a log"),
                 Effect::Forget(_) | Effect::Resync => {}
             }
         }

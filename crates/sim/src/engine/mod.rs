@@ -1,6 +1,7 @@
 //! Nodes and processes that exist only as data. It keeps the engine's contract and no more: it
 //! starts whatever it is told to, wherever, so a wrong decision becomes a visible fact.
 
+mod logs;
 mod nodes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,8 +10,9 @@ use ganger_core::{
     AttemptId, Effect, Ending, Exit, NODE_LOST_AFTER, Obstacle, ObstacleKind, Report, SlotId,
     Start, Time,
 };
-use ganger_spec::{Name, Span};
+use ganger_spec::{JobId, Name, Span};
 
+use self::logs::Logs;
 pub use self::nodes::{Node, plain_node};
 
 /// How long after SIGKILL a process is reported as stuck.
@@ -33,6 +35,7 @@ pub struct Behaviour {
     /// How long it takes to obey a stop signal; `None` if it ignores it.
     pub obeys_after: Option<Span>,
     pub killable: bool,
+    pub writes_output: bool,
 }
 
 /// Why the controller may be right to think wrongly of an attempt: the promises' stated limits.
@@ -51,6 +54,8 @@ pub enum Fact {
     Ready(AttemptId),
     Gone { attempt: AttemptId, exit: Exit, stopped: bool },
     Excused(AttemptId, Excuse),
+    Wrote(AttemptId),
+    LogSynced(JobId),
 }
 
 pub struct Held {
@@ -100,6 +105,7 @@ pub struct Engine {
     pub held: BTreeMap<AttemptId, Held>,
     /// Attempts that it was told to stop and had never heard of.
     never_started: BTreeSet<AttemptId>,
+    pub logs: Logs,
     pub facts: Vec<Fact>,
     pub reports: Vec<Report>,
     behaviour: Box<dyn FnMut(&Start) -> Behaviour>,
@@ -114,6 +120,7 @@ impl Engine {
             nodes,
             held,
             never_started,
+            logs: Logs::default(),
             facts,
             reports,
             behaviour: Box::new(behaviour),
@@ -140,6 +147,7 @@ impl Engine {
             Effect::Release { job, run } => {
                 return self.reports.push(Report::Released { job, run });
             }
+            Effect::SyncLog { job, run } => return self.sync_log(job, run),
             Effect::Forget(id) => {
                 self.never_started.remove(&id);
                 let hears = |held: &Held| {
@@ -274,6 +282,7 @@ impl Engine {
 
     pub fn repeat_reports(&mut self) {
         self.reports.extend(self.never_started.iter().copied().map(Report::Withdrawn));
+        self.reports.extend(self.logs.answers.iter().cloned());
         self.select(|_| true).into_iter().for_each(|id| self.report(id));
     }
 
@@ -359,10 +368,19 @@ impl Engine {
     pub fn end(&mut self, attempt: AttemptId, exit: Exit) {
         let ended = self.clock();
         let held = self.held.get_mut(&attempt).expect("a known attempt");
-        let Phase::Running(Process { started, ready, kill_at, .. }) = held.phase else { return };
+        let Phase::Running(Process { started, ready, kill_at, ref behaviour, .. }) = held.phase
+        else {
+            return;
+        };
+        let log = [0, u64::from(behaviour.writes_output)];
+        if behaviour.writes_output {
+            self.logs.unsynced.insert(held.start.job);
+            self.facts.push(Fact::Wrote(attempt));
+        }
         let (stopped, slot) = (kill_at.is_some(), held.start.slot);
         self.facts.push(Fact::Gone { attempt, exit: exit.clone(), stopped });
-        held.phase = Phase::Ended(Ending { stopped, ready, ..Ending::bare(started, ended, exit) });
+        held.phase =
+            Phase::Ended(Ending { stopped, ready, log, ..Ending::bare(started, ended, exit) });
         self.report(attempt);
         self.run_slot(slot);
     }

@@ -151,6 +151,16 @@ impl Observer {
             };
             require!(is_excused, "job {id} is at rest while {} is alive", Label(&life.start));
         }
+        if job.state == JobState::Succeeded {
+            for life in self.lives_of(id) {
+                let counts = life.run == job.run && life.excuse.is_none();
+                require!(
+                    !(counts && life.is_unsynced),
+                    "job {id} succeeded before the output of {} was on the disk",
+                    Label(&life.start)
+                );
+            }
+        }
         let counts = job.replicas;
         require!(
             !job.state.is_final() || counts.pending + counts.running == 0,

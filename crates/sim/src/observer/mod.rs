@@ -54,6 +54,8 @@ struct Life {
     /// Its exit, and whether it had been told to stop.
     end: Option<(Exit, bool)>,
     excuse: Option<Excuse>,
+    /// It wrote output that is not on the disk yet.
+    is_unsynced: bool,
 }
 
 /// A job that a client has been told of.
@@ -112,9 +114,10 @@ impl Observer {
                 if excuse.is_none() {
                     self.check_start(&start, run)?;
                 }
-                let earlier = self
-                    .lives
-                    .insert(start.attempt, Life { start, run, ready: false, end: None, excuse });
+                let earlier = self.lives.insert(
+                    start.attempt,
+                    Life { start, run, ready: false, end: None, excuse, is_unsynced: false },
+                );
                 require!(earlier.is_none(), "one attempt was started twice");
             }
             Fact::Ready(attempt) => self.life(attempt, |life| life.ready = true),
@@ -122,6 +125,12 @@ impl Observer {
                 self.life(attempt, |life| life.end = Some((exit, stopped)))
             }
             Fact::Excused(attempt, excuse) => self.life(attempt, |life| life.excuse = Some(excuse)),
+            Fact::Wrote(attempt) => self.life(attempt, |life| life.is_unsynced = true),
+            Fact::LogSynced(job) => {
+                for life in self.lives.values_mut().filter(|life| life.start.job == job) {
+                    life.is_unsynced = false;
+                }
+            }
         }
         Ok(())
     }

@@ -28,6 +28,7 @@ pub fn play(script: &str) -> Outcome<String> {
         ready_after: None,
         obeys_after: None,
         killable: true,
+        writes_output: start.plan.task_name(start.task).as_str() == "chatty",
     };
     let rig = Rig::new(Engine::new(EPOCH, scripted));
     let mut player = Player {
@@ -111,6 +112,9 @@ impl Player {
             ("exit", [attempt, code]) => {
                 self.rig.engine.end(self.attempt(attempt)?, Exit::Code(code.parse()?))
             }
+            ("disk", ["hangs"]) => self.rig.engine.hang_disk(),
+            ("disk", ["answers"]) => self.rig.engine.wake_disk(Ok(())),
+            ("disk", ["fails"]) => self.rig.engine.wake_disk(Err("input/output error".into())),
             ("advance", [span]) => self.advance(span.parse()?)?,
             ("crash", []) => (self.rig.controller, self.is_down) = (None, true),
             ("recover", []) => (self.is_down, self.rig.engine.reports) = (false, Vec::new()),

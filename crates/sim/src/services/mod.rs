@@ -71,6 +71,7 @@ fn behaviour(rng: &mut Rng, start: &Start) -> Behaviour {
         ready_after,
         obeys_after,
         killable: true,
+        writes_output: true,
     }
 }
 

@@ -51,6 +51,7 @@ pub fn simulate_team(seed: u64) -> Result<Tally, Failure> {
         ready_after: None,
         obeys_after,
         killable: true,
+        writes_output: true,
     };
     let rig = Rig::new(Engine::new(EPOCH, move |_| behaviour.clone()));
     let observer = Observer::new(rng.u32(1..=5), rng.bool());
