@@ -27,6 +27,9 @@ pub struct Server {
     pub resources: Vec<Resource>,
     /// Whether `memory` limits tasks here, as well as reserving.
     pub limits_memory: bool,
+    /// How the local engine holds its tasks.
+    #[serde(default)]
+    pub supervision: Option<Supervision>,
     /// Why new work is refused, if it is.
     pub refusing: Option<String>,
     /// Work done since the start: batches committed, records written and records read.
@@ -48,6 +51,24 @@ pub enum ServerRole {
 pub enum EngineKind {
     Local,
     Kubernetes,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Supervision {
+    pub memory_limits: MemoryLimits,
+    /// Whether a cgroup holds all of an attempt's processes, whatever user they become.
+    pub holds_trees: bool,
+    /// The systemd service that the server runs as, if it is one.
+    pub unit: Option<String>,
+}
+
+/// What holds a task to its memory limit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MemoryLimits {
+    Cgroup,
+    /// Its keeper measures it, and kills it when it is over.
+    Measured,
 }
 
 /// Memory is in bytes.

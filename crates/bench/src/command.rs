@@ -15,6 +15,7 @@ use anyhow::{Context, Result, ensure};
 pub fn bare(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path))).stdin(Stdio::null());
+    command.env("GANGER_NO_SYSTEMD", "1");
     command
 }
 

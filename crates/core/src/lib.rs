@@ -17,6 +17,7 @@ mod origin;
 mod plan;
 mod records;
 mod scheduler;
+mod settings;
 mod slot;
 mod stages;
 mod steering;
@@ -51,6 +52,7 @@ pub use scheduler::{
     Applied, Bill, Hold, Learned, NODE_LOST_AFTER, NodeCommand, NodeRecord, NodeState, NodeStatus,
     Prospect, QueueError, QueueStatus, UserStatus,
 };
+pub use settings::{Limit, ProcessSettings, Ulimit, Umask};
 pub use slot::{Attempt, Slot, StopCause};
 pub use steering::Steering;
 pub use task::TaskState;

@@ -33,6 +33,9 @@ pub struct Submission {
     /// Its tasks run in a copy of this, and not in `folder`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<ganger_spec::SnapshotId>,
+    /// The submitter's. Without them, tasks get what a login of their account would.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings: Option<crate::ProcessSettings>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -68,6 +71,7 @@ impl Submission {
             contact: None,
             run_as: None,
             snapshot: None,
+            settings: None,
         }
     }
 

@@ -134,11 +134,14 @@ enum Command {
     /// Make, list or revoke the tokens of remote users
     #[command(subcommand)]
     Token(token::Command),
-    /// Inspect, stop, back up or repair the server, without starting it
+    /// Inspect, stop, back up or repair the server, or have it start with the machine
     #[command(subcommand)]
     Server(server::Command),
     #[command(name = background::COMMAND, hide = true)]
-    ServeInBackground,
+    ServeInBackground {
+        #[arg(value_enum, default_value_t)]
+        mode: background::Mode,
+    },
     #[command(name = ephemeral::COMMAND, hide = true)]
     TakeDownEphemeral { folder: std::path::PathBuf },
 }
@@ -161,7 +164,7 @@ impl Cli {
         let format = if self.json { Format::Json } else { Format::Text };
         let remote = self.remote;
         // A server's configuration has a say in this.
-        if !matches!(self.command, Command::Serve(_) | Command::ServeInBackground) {
+        if !matches!(self.command, Command::Serve(_) | Command::ServeInBackground { .. }) {
             ganger_server::keep_log(self.json);
         }
         match self.command {
@@ -256,7 +259,7 @@ impl Cli {
             Command::TakeDownEphemeral { folder } => {
                 client::runtime()?.block_on(ephemeral::take_down(folder))
             }
-            Command::ServeInBackground => background::serve(&home()?),
+            Command::ServeInBackground { mode } => background::serve(&home()?, mode),
         }
     }
 }

@@ -5,8 +5,10 @@ mod cli;
 mod client;
 mod commands;
 mod error;
+mod lingering;
 mod target;
 mod ui;
+mod unit;
 mod view;
 
 use std::process::ExitCode;

@@ -36,6 +36,11 @@ impl Account {
         Self::of_user(User::from_uid(uid.into())?, &format!("with the uid {uid}"))
     }
 
+    /// The one that this process runs as.
+    pub fn current() -> io::Result<Self> {
+        Self::of_uid(geteuid().as_raw())
+    }
+
     pub fn named(name: &str) -> io::Result<Self> {
         Self::of_user(User::from_name(name)?, &format!("{name:?}"))
     }

@@ -65,6 +65,12 @@ pub fn create(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
+/// Opens a journal in order to read it, and to try its lock. NFS grants an exclusive lock only on
+/// a file that is open for writing.
+pub fn open(path: &Path) -> io::Result<File> {
+    File::options().read(true).write(true).open(path)
+}
+
 pub fn read(file: &File) -> io::Result<Contents> {
     let mut bytes = vec![0; file.metadata()?.len() as usize];
     file.read_exact_at(&mut bytes, 0)?;

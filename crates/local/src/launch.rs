@@ -19,7 +19,7 @@ use crate::{
 /// Holds the keeper's id, by which its processes can be recognised after its death.
 pub const MARKER_VARIABLE: &str = "GANGER_KEEPER";
 pub const GPU_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
-const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Whether the variable describes one attempt, so that another must not inherit it.
 pub fn is_attempt_variable(name: &str) -> bool {
@@ -64,6 +64,7 @@ pub struct Template {
     pub announce: Announce,
     pub run_as: Option<ganger_core::RunAs>,
     pub snapshot: Option<ganger_spec::SnapshotId>,
+    pub settings: Option<ganger_core::ProcessSettings>,
 }
 
 /// When an attempt's start is reported.
@@ -87,6 +88,8 @@ pub enum Work {
         blueprint: String,
         /// It has work left when the grace is over: containers to kill, or outputs to keep.
         lingers: bool,
+        /// Its processes are a container runtime's.
+        contained: bool,
     },
 }
 
@@ -138,7 +141,7 @@ impl Template {
                 let lingers = contained || blueprint.has_outputs();
                 let blueprint =
                     serde_json::to_string(&blueprint).expect("it holds only plain data");
-                (Setting::new(Env::new(), "/".into()), Work::Pod { blueprint, lingers })
+                (Setting::new(Env::new(), "/".into()), Work::Pod { blueprint, lingers, contained })
             } else {
                 plain(submission, task)
             };
@@ -159,6 +162,7 @@ impl Template {
             announce,
             run_as: submission.run_as.clone(),
             snapshot: submission.snapshot.clone(),
+            settings: submission.settings.clone(),
         }
     }
 }

@@ -15,6 +15,7 @@ mod clock;
 mod container;
 mod engine;
 mod folder;
+mod footprint;
 #[cfg(test)]
 mod frozen;
 mod gpu;
@@ -27,18 +28,22 @@ mod pod;
 mod process;
 mod protocol;
 pub mod session;
+pub mod settings;
 mod supervisor;
 mod survey;
 mod sys;
+pub mod systemd;
 
 pub use account::Account;
+pub use cgroup::leave_attempt;
 pub use checkpoint::{checkpoints, delete};
 pub use clock::Clock;
 pub use container::find_runtime;
 pub use engine::{Config, Engine};
-pub use launch::is_attempt_variable;
+pub use launch::{DEFAULT_PATH, is_attempt_variable};
 pub use node::Capacity;
 pub use pod::{rewritten_paths, shelf_of_account};
+pub use process::DETACHED_MARK;
 pub use survey::{Survey, survey};
 
 /// The engine runs the program's own image for its helpers, so call this first thing in `main`.

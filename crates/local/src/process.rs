@@ -4,6 +4,8 @@ use std::{
     fs::{self, File},
     io::{self, Read},
     iter,
+    path::Path,
+    sync::LazyLock,
 };
 
 use rustc_hash::FxHashMap;
@@ -17,6 +19,10 @@ use crate::container::is_shared_helper;
 
 /// Leads to our own program even after an upgrade has replaced the file.
 pub const OWN_IMAGE: &str = "/proc/self/exe";
+
+/// In the environment of a server that a command started on demand, and so in that of its
+/// supervisor and keepers. If a task ran that command, they are no part of its attempt.
+pub const DETACHED_MARK: (&str, &str) = ("GANGER_DETACHED", "1");
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BootId(u128);
@@ -83,9 +89,16 @@ pub struct Stat {
     pub group: Option<Pid>,
     /// All of its threads have exited, and it waits to be reaped.
     pub ended: bool,
+    /// It waits in the kernel, as a parent does during vfork.
+    is_blocked: bool,
 }
 
 impl Stat {
+    fn is_detached_server(&self) -> bool {
+        let (name, value) = DETACHED_MARK;
+        self.name.starts_with("ganger") && self.process.has_variable(&format!("{name}={value}"))
+    }
+
     fn read(pid: i32) -> Option<Self> {
         let mut line = [0; 1024];
         let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut line).ok()?;
@@ -104,6 +117,7 @@ impl Stat {
             parent: pid_in(4),
             group: pid_in(5),
             ended: matches!(field(3)?, "Z" | "X") && matches!(field(20)?, "0" | "1"),
+            is_blocked: field(3)? == "D",
         })
     }
 }
@@ -118,39 +132,88 @@ pub fn lineage(pid: u32) -> impl Iterator<Item = Process> {
 }
 
 /// The processes that `is_root` picks and all their descendants, parents before children.
-/// Helpers that all of a runtime's containers share are left out: they belong to no attempt.
-pub fn trees(is_root: impl FnMut(&Stat) -> bool) -> io::Result<Vec<Stat>> {
-    let mut found = whole_trees(is_root)?;
+/// Those that belong to no attempt are left out: helpers that all of a runtime's containers share,
+/// and a server that a task happened to start, with all that it runs.
+pub fn trees(mut is_root: impl FnMut(&Stat) -> bool) -> io::Result<Vec<Stat>> {
+    let mut found = Vec::new();
+    let mut children = FxHashMap::<_, Vec<_>>::default();
+    for stat in all()? {
+        if is_root(&stat) {
+            found.push(stat);
+        } else {
+            children.entry(stat.parent).or_default().push(stat);
+        }
+    }
+    found.retain(|stat| !stat.is_detached_server());
+    let mut next = 0;
+    while let Some(parent) = found.get(next).map(|stat| stat.process) {
+        for child in children.remove(&Some(parent.pid())).into_iter().flatten() {
+            // One that is older than its parent is the child of an earlier owner of that pid.
+            if child.process.started >= parent.started && !child.is_detached_server() {
+                found.push(child);
+            }
+        }
+        next += 1;
+    }
     found.retain(|stat| !is_shared_helper(stat));
     Ok(found)
 }
 
-/// Whether this process has descendants, and all are such helpers.
-pub fn only_helpers_remain() -> bool {
+/// Whether this process has descendants, and none of them belongs to an attempt.
+pub fn only_outsiders_remain() -> bool {
     let own = Some(rustix::process::getpid());
-    let found = whole_trees(|stat| stat.parent == own).unwrap_or_default();
-    !found.is_empty() && found.iter().all(is_shared_helper)
+    let mut has_children = false;
+    let found = trees(|stat| {
+        has_children |= stat.parent == own;
+        stat.parent == own
+    });
+    has_children && found.is_ok_and(|found| found.is_empty())
 }
 
-fn whole_trees(mut is_root: impl FnMut(&Stat) -> bool) -> io::Result<Vec<Stat>> {
+pub fn all() -> io::Result<Vec<Stat>> {
     let mut found = Vec::new();
-    let mut children = FxHashMap::<_, Vec<_>>::default();
     for entry in fs::read_dir("/proc")? {
         let pid = entry?.file_name().to_str().and_then(|name| name.parse().ok());
-        match pid.and_then(Stat::read) {
-            Some(stat) if is_root(&stat) => found.push(stat),
-            Some(stat) => children.entry(stat.parent).or_default().push(stat),
-            None => {}
-        }
-    }
-    let mut next = 0;
-    while let Some(parent) = found.get(next).map(|stat| stat.process) {
-        // One that is older than its parent is the child of an earlier owner of that pid.
-        let own = children.remove(&Some(parent.pid())).into_iter().flatten();
-        found.extend(own.filter(|child| child.process.started >= parent.started));
-        next += 1;
+        found.extend(pid.and_then(Stat::read));
     }
     Ok(found)
+}
+
+pub struct Child {
+    pub pid: i32,
+    /// The thread that made it waits in the kernel, perhaps for this child to execute.
+    pub blocks_parent: bool,
+}
+
+/// The children of one process, less any server that it started, without a look at the rest of the
+/// machine where the kernel is built to list them. It may miss one while others exit, so nothing is signalled by it.
+pub fn children(parent: i32) -> Vec<Child> {
+    static KERNEL_LISTS_CHILDREN: LazyLock<bool> =
+        LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
+    let mut children = Vec::new();
+    if !*KERNEL_LISTS_CHILDREN {
+        let blocks_parent = Stat::read(parent).is_some_and(|parent| parent.is_blocked);
+        for stat in all().unwrap_or_default() {
+            if stat.parent == Pid::from_raw(parent) && !stat.is_detached_server() {
+                children.push(Child { pid: stat.process.pid, blocks_parent });
+            }
+        }
+        return children;
+    }
+    for thread in fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten() {
+        let listed = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+        if listed.is_empty() {
+            continue;
+        }
+        let thread = thread.file_name().to_str().and_then(|id| Stat::read(id.parse().ok()?));
+        let blocks_parent = thread.is_some_and(|thread| thread.is_blocked);
+        for child in listed.split_whitespace().filter_map(|pid| Stat::read(pid.parse().ok()?)) {
+            if !child.is_detached_server() {
+                children.push(Child { pid: child.process.pid, blocks_parent });
+            }
+        }
+    }
+    children
 }
 
 /// The children of this process that `wanted` picks, and all their descendants.

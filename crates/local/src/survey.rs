@@ -1,17 +1,21 @@
-//! What this machine offers to a server that is started from here.
+//! What this machine offers to a server that is started on demand.
 
-use crate::{cgroup::Hierarchy, gpu::Gpus};
+use ganger_api::{MemoryLimits, Supervision};
+
+use crate::{cgroup::CgroupSource, gpu, systemd::Manager};
 
 pub struct Survey {
-    pub limits_memory: bool,
-    /// A cgroup can hold all of an attempt's processes, whatever user they become.
-    pub holds_trees: bool,
+    pub supervision: Supervision,
     pub gpus: Vec<String>,
 }
 
 pub fn survey() -> Survey {
-    let cgroups = Hierarchy::claim();
-    let (limits_memory, holds_trees) = (cgroups.limits_memory(), cgroups.holds_trees());
-    cgroups.release();
-    Survey { limits_memory, holds_trees, gpus: Gpus::find(None).ids }
+    let supervision = if Manager::of_this_account().is_some_and(Manager::delegates_memory) {
+        Supervision { memory_limits: MemoryLimits::Cgroup, holds_trees: true, unit: None }
+    } else {
+        let cgroups = CgroupSource::find();
+        cgroups.release();
+        cgroups.describe()
+    };
+    Survey { supervision, gpus: gpu::installed() }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ganger_api::{Apply, Error, Submit};
 use ganger_control::{Accepted, Admitted, Lasting};
 use ganger_core::{Plan, Submission};
+use ganger_local::settings::Peer;
 use ganger_spec::{
     Env, JobSpec, Name, Problem, ServiceSpec, SnapshotId, TaskSpec, TemplateSpec, validate,
 };
@@ -36,6 +37,7 @@ pub fn accept(request: Submit, caller: &Caller, host: &Host) -> Result<Accepted,
     let snapshot = snapshot.map(|digest| SnapshotId { owner: caller.name.clone(), digest });
     let folder = folder.unwrap_or_else(|| home_of(caller));
     env.retain(|name, _| !ganger_local::is_attempt_variable(name));
+    let settings = if host.engine.is_local() { caller.peer.and_then(Peer::settings) } else { None };
     let plans = jobs.into_iter().map(|spec| {
         if spec.schedule.is_some() {
             return Err(Error::invalid(format!(
@@ -46,7 +48,11 @@ pub fn accept(request: Submit, caller: &Caller, host: &Host) -> Result<Accepted,
         }
         let captured = if spec.captures_env() { env.clone() } else { Env::new() };
         let submission = fit(spec, &folder, captured, caller, host)?;
-        Ok(Arc::new(Plan::new(Submission { snapshot: snapshot.clone(), ..submission })))
+        Ok(Arc::new(Plan::new(Submission {
+            snapshot: snapshot.clone(),
+            settings: settings.clone(),
+            ..submission
+        })))
     });
     let plans = plans.collect::<Result<_, Error>>()?;
     Ok(Accepted { plans, namespace: caller.name.clone(), owner: caller.name.clone(), key })

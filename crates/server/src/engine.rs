@@ -145,11 +145,10 @@ impl Engine {
         }
     }
 
-    /// Whether a task's `memory` is a limit here, and not only a reservation.
-    pub fn limits_memory(&self) -> bool {
+    pub fn supervision(&self) -> Option<ganger_api::Supervision> {
         match self {
-            Self::Local(engine) => engine.limits_memory(),
-            Self::Kubernetes(_) => true,
+            Self::Local(engine) => Some(engine.supervision()),
+            Self::Kubernetes(_) => None,
         }
     }
 }

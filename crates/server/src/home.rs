@@ -19,10 +19,11 @@ use ganger_spec::Name;
 use rustix::{
     fs::FlockOperation,
     io::Errno,
-    process::{FlockType, geteuid},
+    process::{Flock, FlockType, Pid, geteuid},
 };
 
 const SOCKET: &str = "socket";
+const STATE_IN_HOME: &str = ".local/state";
 const STICKY: u32 = 0o1000;
 
 #[derive(Debug, Clone)]
@@ -37,11 +38,20 @@ impl Home {
             return Ok(Self(path::absolute(chosen).context("cannot resolve $GANGER_HOME")?));
         }
         let state = variable("XDG_STATE_HOME").filter(|path| path.is_absolute());
-        let Some(state) = state.or_else(|| Some(env::home_dir()?.join(".local/state"))) else {
+        let Some(state) = state.or_else(|| Some(env::home_dir()?.join(STATE_IN_HOME))) else {
             bail!("there is no home directory to keep state in; set GANGER_HOME");
         };
+        Ok(Self::for_this_host(&state))
+    }
+
+    fn for_this_host(state: &Path) -> Self {
         let host = Name::resembling(&rustix::system::uname().nodename().to_string_lossy());
-        Ok(Self(state.join("ganger").join(host.as_str())))
+        Self(state.join("ganger").join(host.as_str()))
+    }
+
+    /// Whether it is the one that an account with this home has when no variable is set.
+    pub fn is_usual_in(&self, home: &Path) -> bool {
+        self.0 == Self::for_this_host(&home.join(STATE_IN_HOME)).0
     }
 
     pub fn at(folder: PathBuf) -> Self {
@@ -58,6 +68,10 @@ impl Home {
 
     pub fn server_log(&self) -> PathBuf {
         self.0.join("server.log")
+    }
+
+    pub fn open_server_log(&self) -> io::Result<File> {
+        File::options().create(true).append(true).mode(0o600).open(self.server_log())
     }
 
     pub(crate) fn logs(&self) -> PathBuf {
@@ -163,8 +177,17 @@ impl Home {
 
     /// For clients: in the server's own process, closing the file would release its lock.
     pub fn is_served(&self) -> bool {
-        let Ok(file) = File::open(self.0.join("server.lock")) else { return false };
-        matches!(rustix::process::fcntl_getlk(&file, &FlockType::WriteLock.into()), Ok(Some(_)))
+        self.serving_lock().is_some()
+    }
+
+    /// Likewise for clients. `None` also if the server is in another pid namespace.
+    pub fn server_pid(&self) -> Option<Pid> {
+        self.serving_lock()?.pid
+    }
+
+    fn serving_lock(&self) -> Option<Flock> {
+        let file = File::open(self.0.join("server.lock")).ok()?;
+        rustix::process::fcntl_getlk(&file, &FlockType::WriteLock.into()).ok()?
     }
 
     /// Lets one client at a time start the server.

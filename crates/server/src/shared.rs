@@ -62,7 +62,11 @@ impl SharedFolder {
         self.0.join("users")
     }
 
-    fn socket(&self) -> PathBuf {
+    pub fn is_usual(&self) -> bool {
+        self.0 == Path::new(USUAL)
+    }
+
+    pub fn socket(&self) -> PathBuf {
         self.0.join("socket")
     }
 

@@ -73,7 +73,7 @@ impl Client {
     async fn ask_running(&self, request: &Request) -> Result<Option<Reply>> {
         let connected = match &self.target {
             Target::Remote(remote) => return remote.send(request).await.map(Some),
-            Target::Own(home) => home.connect(),
+            Target::Own(home, _) => home.connect(),
             Target::Shared(shared) => shared.connect(),
         };
         match connected {

@@ -17,6 +17,7 @@ use ganger_api::{
     Cancel, Job, JobDetail, JobQuery, JobUpdate, ListQuery, Part, Replica, ReplicaPage,
     ReplicasQuery, Submit, WaitQuery, Why,
 };
+use ganger_local::systemd::Manager;
 use ganger_server::{Home, Setup, SharedFolder};
 use ganger_spec::{Bytes, JobRef, Name, limits};
 use hyper::Method;
@@ -36,8 +37,9 @@ use self::{
     remote::Remote,
 };
 use crate::{
-    background,
+    background::{self, Mode},
     error::{Error, Result},
+    unit::Unit,
 };
 
 /// The most jobs or replicas that the server sends in one reply.
@@ -56,8 +58,8 @@ pub struct Client {
 #[derive(Clone)]
 enum Target {
     /// The server of a state folder, which is started if none runs.
-    Own(Arc<Home>),
-    /// The one that all of this machine's users share, which no command starts.
+    Own(Arc<Home>, Mode),
+    /// The one that all of this machine's users share, which only root's commands start.
     Shared(Arc<SharedFolder>),
     Remote(Arc<Remote>),
 }
@@ -67,18 +69,29 @@ impl Client {
         let target = match (options.into_remote()?, SharedFolder::in_force()) {
             (Some(remote), _) => Target::Remote(remote.into()),
             (None, Some(shared)) => Target::Shared(shared.into()),
-            (None, None) => Target::Own(Home::locate().map_err(Error::failed)?.into()),
+            (None, None) => {
+                Target::Own(Home::locate().map_err(Error::failed)?.into(), Mode::Detached)
+            }
         };
         Ok(Self { target })
     }
 
     pub fn of(home: Home) -> Self {
-        Self { target: Target::Own(home.into()) }
+        Self { target: Target::Own(home.into(), Mode::Detached) }
+    }
+
+    pub fn ephemeral(home: Home) -> Self {
+        Self { target: Target::Own(home.into(), Mode::Ephemeral) }
+    }
+
+    /// `None` unless the server is the one that this machine's users share.
+    pub fn shared(&self) -> Option<&SharedFolder> {
+        if let Target::Shared(shared) = &self.target { Some(shared) } else { None }
     }
 
     /// `None` if the server is remote or shared.
     pub fn home(&self) -> Option<&Home> {
-        if let Target::Own(home) = &self.target { Some(home) } else { None }
+        if let Target::Own(home, _) = &self.target { Some(home) } else { None }
     }
 
     pub fn reaches_shared_server(&self) -> bool {
@@ -88,7 +101,7 @@ impl Client {
     /// Words to follow "the server".
     pub fn place(&self) -> String {
         match &self.target {
-            Target::Own(home) => format!("in {}", home.path().display()),
+            Target::Own(home, _) => format!("in {}", home.path().display()),
             Target::Shared(shared) => format!("in {}", shared.path().display()),
             Target::Remote(remote) => format!("at {}", remote.addresses()),
         }
@@ -197,7 +210,9 @@ impl Client {
 
     async fn open(&self, request: &Request) -> Result<Reply> {
         match &self.target {
-            Target::Own(home) => request.send_on_socket(background::connect_or_start(home)?).await,
+            Target::Own(home, mode) => {
+                request.send_on_socket(background::connect_or_start(home, *mode)?).await
+            }
             Target::Shared(shared) => request.send_on_socket(connect_to_shared(shared)?).await,
             Target::Remote(remote) => remote.send(request).await,
         }
@@ -205,9 +220,18 @@ impl Client {
 }
 
 fn connect_to_shared(shared: &SharedFolder) -> Result<std::os::unix::net::UnixStream> {
-    shared.connect().map_err(|error| {
+    let mut connected = shared.connect();
+    if connected.is_err() && Manager::of_this_account() == Some(Manager::System) {
+        let unit = Unit::shared(shared);
+        if unit.is_enabled() && unit.start().is_ok() {
+            connected = shared.connect();
+        }
+    }
+    connected.map_err(|error| {
         let folder = shared.path().display();
-        Error::failed(format!("cannot reach this machine's shared server, in {folder}: {error}; only root can start it"))
+        Error::failed(format!(
+            "cannot reach this machine's shared server, in {folder}: {error}; only root can start it"
+        ))
     })
 }
 

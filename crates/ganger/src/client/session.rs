@@ -69,7 +69,7 @@ impl Client {
             Target::Remote(remote) => {
                 return Ok(Session { input, reply: remote.open(request).await? });
             }
-            Target::Own(home) => background::connect_or_start(home)?,
+            Target::Own(home, mode) => background::connect_or_start(home, *mode)?,
             Target::Shared(shared) => connect_to_shared(shared)?,
         };
         let stream = stream.set_nonblocking(true).and(tokio::net::UnixStream::from_std(stream));

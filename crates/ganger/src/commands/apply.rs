@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use ganger_api::Applied;
+use ganger_api::{Applied, AppliedKind};
 use ganger_jobfile::Purpose;
 
-use super::{file, request, standing};
+use super::{enable, file, request, standing};
 use crate::{
     client::Client,
     error::{Exit, Result},
@@ -31,12 +31,23 @@ pub async fn apply(client: &Client, args: Args, format: Format) -> Result<Exit> 
     of_services
         .chain(lasting.templates.iter_mut().map(|it| &mut it.job))
         .for_each(|job| job.on_host |= args.on_host);
+    if !lasting.services.is_empty() || !lasting.templates.is_empty() {
+        request::prepare_server(client).await?;
+    }
     let all = request::apply(client, lasting).await?;
     for applied in &all {
         let line = |Applied { kind, name, outcome, .. }: &_| {
             format!("{} {name} {}", word(kind), word(outcome))
         };
         out::even_if_unread(format.print(applied, line))?;
+    }
+    let needs_server =
+        |applied: &Applied| matches!(applied.kind, AppliedKind::Service | AppliedKind::Schedule);
+    if all.iter().any(needs_server)
+        && let Some(advice) =
+            enable::reboot_advice(client, client.server().await.ok().flatten().as_ref())
+    {
+        out::note(format_args!("ganger: for this to go on after a reboot, {advice}"));
     }
     let mut exit = Exit::SUCCESS;
     for (id, operation) in all.iter().filter_map(|it| it.id.zip(it.operation)).filter(|_| args.wait)

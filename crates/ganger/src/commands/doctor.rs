@@ -1,8 +1,11 @@
-//! `ganger doctor`: what this machine offers, and what is lost without each thing.
+//! `ganger doctor`: what the server that commands use can do, and what is lost without each thing.
 
+use ganger_api::{EngineKind, MemoryLimits, Server, Supervision};
 use ganger_kube::Cluster;
 use serde::Serialize;
+use tokio::runtime::Runtime;
 
+use super::enable;
 use crate::{
     client::{self, Client, RemoteOptions},
     error::{Error, Exit, Result},
@@ -18,81 +21,63 @@ struct Finding {
     lost: Option<&'static str>,
 }
 
-fn finding(name: &'static str, found: Result<String, String>, lost: &'static str) -> Finding {
-    let available = found.is_ok();
-    let (Ok(found) | Err(found)) = found;
-    Finding { name, available, found, lost: (!available).then_some(lost) }
-}
+/// What was found, whether or not it is what was looked for.
+type Found = Result<String, String>;
 
-fn either(holds: bool, yes: &str, no: &str) -> Result<String, String> {
-    if holds { Ok(yes.into()) } else { Err(no.into()) }
-}
-
-async fn server(remote: RemoteOptions) -> Result<String> {
-    let client = Client::new(remote)?;
-    let place = client.place();
-    match client.server().await? {
-        Some(server) => match server.refusing {
-            Some(cause) => Err(Error::failed(cause)),
-            None => Ok(format!("version {} runs {place}", server.version)),
-        },
-        None => {
-            let home = client.home().ok_or_else(|| Error::failed(format!("none runs {place}")))?;
-            let last = ganger_server::Setup::recall(home).map_err(Error::failed)?;
-            last.check_starts_on_demand(home).map_err(Error::failed)?;
-            super::serve::configured_options(home)?;
-            Ok(format!("one starts when it is needed, {place}"))
-        }
+impl Finding {
+    fn new(name: &'static str, found: Found, lost: &'static str) -> Self {
+        let available = found.is_ok();
+        let (Ok(found) | Err(found)) = found;
+        Self { name, available, found, lost: (!available).then_some(lost) }
     }
+}
+
+/// The server that commands go to.
+enum Subject {
+    Running(Box<Server>),
+    /// None runs, and the next command starts one.
+    OnDemand(ganger_local::Survey),
+    /// None runs, and no command would start one. This says why.
+    Absent(String),
 }
 
 /// All but a server is optional, so only that decides the exit status.
 pub fn doctor(remote: RemoteOptions, format: Format) -> Result<Exit> {
-    let (machine, runtime) = (ganger_local::survey(), client::runtime()?);
-    let cluster = Cluster::find(<_>::default());
-    let cluster = cluster.map_err(|_| "no usable kubeconfig, and this is no pod".to_owned());
+    let (runtime, client) = (client::runtime()?, Client::new(remote)?);
+    let subject = runtime
+        .block_on(Subject::find(&client))
+        .unwrap_or_else(|error| Subject::Absent(error.to_string().lines().take(2).collect()));
     let findings = [
-        finding(
-            "server",
-            runtime.block_on(server(remote)).map_err(|it| it.to_string().lines().take(2).collect()),
-            "No job can be submitted.",
-        ),
-        finding(
+        Finding::new("server", subject.server(&client), "No job can be submitted."),
+        Finding::new(
             "memory_limits",
-            either(
-                machine.limits_memory,
-                "a cgroup can limit memory",
-                "no memory cgroup is delegated to this process",
-            ),
-            "`memory` only reserves: a task may use more, and starve the others. Under systemd, run the server with Delegate=yes.",
+            subject.memory_limits(),
+            "`memory` only reserves: a task may use more, and starve the others.",
         ),
-        finding(
+        Finding::new(
             "cgroup_kill",
-            either(
-                machine.holds_trees,
-                "a version 2 cgroup can hold each attempt",
-                "no version 2 cgroup is delegated to this process",
-            ),
+            subject.cgroup_kill(),
             "Tasks are still tracked by descent, but a process that becomes another user, as under sudo, cannot be killed.",
         ),
-        finding(
+        Finding::new(
             "gpus",
-            either(
-                !machine.gpus.is_empty(),
-                &machine.gpus.join(", "),
-                "NVIDIA's driver reports none",
-            ),
+            subject.gpus(),
             "Jobs that ask for `gpu` cannot start, unless `serve --gpus N` declares some.",
         ),
-        finding(
+        Finding::new(
             "containers",
-            ganger_local::find_runtime(&<_>::default(), None),
+            subject.containers(&client),
             "Jobs with an `image` are refused. `--on-host` runs their commands as plain processes.",
         ),
-        finding(
+        Finding::new(
             "kubernetes",
-            cluster.and_then(|cluster| runtime.block_on(cluster.check_access())),
+            subject.kubernetes(&runtime),
             "`serve --engine kubernetes` cannot run jobs. Jobs on this machine do not need it.",
+        ),
+        Finding::new(
+            "reboot",
+            subject.reboot(&client),
+            "After a reboot, services and schedules wait until a server is started.",
         ),
     ];
     format.print(&findings, |findings| {
@@ -103,9 +88,126 @@ pub fn doctor(remote: RemoteOptions, format: Format) -> Result<Exit> {
                 if *available { "yes" } else { "no" },
                 found,
             ]);
-            lost.iter().for_each(|lost| table.row(["", "", lost]));
+            if let Some(lost) = lost {
+                table.row(["", "", lost]);
+            }
         }
         table.to_string()
     })?;
     Ok(if findings[0].available { Exit::SUCCESS } else { Exit::UNAVAILABLE })
+}
+
+const NO_SERVER: &str = "there is no server to ask";
+const LEFT_TO_CLUSTER: &str = "the cluster sees to it";
+
+impl Subject {
+    async fn find(client: &Client) -> Result<Self> {
+        if let Some(server) = client.server().await? {
+            return Ok(Self::Running(server.into()));
+        }
+        let Some(home) = client.home() else {
+            return Err(Error::failed(format!("none runs {}", client.place())));
+        };
+        crate::background::check_starts_on_demand(home)?;
+        super::serve::configured_options(home)?;
+        Ok(Self::OnDemand(ganger_local::survey()))
+    }
+
+    fn running(&self) -> Option<&Server> {
+        if let Self::Running(server) = self { Some(server) } else { None }
+    }
+
+    fn is_on_kubernetes(&self) -> bool {
+        self.running().is_some_and(|server| server.engine == EngineKind::Kubernetes)
+    }
+
+    fn supervision(&self) -> Result<&Supervision, String> {
+        match self {
+            Self::Running(server) => {
+                server.supervision.as_ref().ok_or("the server does not say; restart it".into())
+            }
+            Self::OnDemand(survey) => Ok(&survey.supervision),
+            Self::Absent(_) => Err(NO_SERVER.into()),
+        }
+    }
+
+    fn server(&self, client: &Client) -> Found {
+        match self {
+            Self::Running(server) => match &server.refusing {
+                Some(cause) => Err(cause.clone()),
+                None => Ok(format!("version {} runs {}", server.version, client.place())),
+            },
+            Self::OnDemand(_) => Ok(format!("one starts when it is needed, {}", client.place())),
+            Self::Absent(cause) => Err(cause.clone()),
+        }
+    }
+
+    fn memory_limits(&self) -> Found {
+        if self.is_on_kubernetes() {
+            return Ok(LEFT_TO_CLUSTER.into());
+        }
+        Ok(match self.supervision()?.memory_limits {
+            MemoryLimits::Cgroup => "a cgroup limits each task".into(),
+            MemoryLimits::Measured => "each task is measured, as no cgroup is delegated".into(),
+        })
+    }
+
+    fn cgroup_kill(&self) -> Found {
+        if self.is_on_kubernetes() {
+            Ok(LEFT_TO_CLUSTER.into())
+        } else if self.supervision()?.holds_trees {
+            Ok("a version 2 cgroup holds each attempt".into())
+        } else {
+            Err("no version 2 cgroup is delegated to the server".into())
+        }
+    }
+
+    fn gpus(&self) -> Found {
+        match self {
+            Self::Running(server) => {
+                match server
+                    .resources
+                    .iter()
+                    .find(|resource| resource.name == "gpu" && resource.total > 0.0)
+                {
+                    Some(gpus) => Ok(format!("the server has {}", gpus.total)),
+                    None => Err("the server has none".into()),
+                }
+            }
+            Self::OnDemand(survey) if survey.gpus.is_empty() => {
+                Err("NVIDIA's driver reports none".into())
+            }
+            Self::OnDemand(survey) => Ok(survey.gpus.join(", ")),
+            Self::Absent(_) => Err(NO_SERVER.into()),
+        }
+    }
+
+    /// A job's runtime is found in its submitter's environment, which is ours.
+    fn containers(&self, client: &Client) -> Found {
+        if self.is_on_kubernetes() {
+            Ok(LEFT_TO_CLUSTER.into())
+        } else if client.home().is_none() && client.shared().is_none() {
+            Err("not known from here; run `ganger doctor` on the server's machine".into())
+        } else {
+            ganger_local::find_runtime(&Default::default(), None)
+        }
+    }
+
+    fn kubernetes(&self, runtime: &Runtime) -> Found {
+        if let Some(namespace) = self.running().and_then(|server| server.namespace.as_ref()) {
+            return Ok(format!("the server runs jobs in the namespace {namespace}"));
+        }
+        match Cluster::find(Default::default()) {
+            Ok(cluster) => runtime.block_on(cluster.check_access()),
+            Err(_) => Err("no usable kubeconfig, and this is no pod".into()),
+        }
+    }
+
+    fn reboot(&self, client: &Client) -> Found {
+        match enable::reboot_advice(client, self.running()) {
+            Some(advice) => Err(advice.into()),
+            None if client.runs_tasks_here() => Ok("the server starts with the machine".into()),
+            None => Ok("jobs do not run on this machine".into()),
+        }
+    }
 }

@@ -35,7 +35,7 @@ impl Ephemeral {
             let mut wrecker = Command::new(std::env::current_exe()?);
             wrecker.arg(COMMAND).arg(folder.path()).current_dir("/").process_group(0);
             let wrecker = wrecker.stdin(Stdio::piped()).stdout(Stdio::null()).spawn()?;
-            io::Result::Ok(Self { client: Client::of(Home::at(folder.keep())), wrecker })
+            io::Result::Ok(Self { client: Client::ephemeral(Home::at(folder.keep())), wrecker })
         };
         prepare().map_err(|error| Error::failed(format!("cannot prepare a server: {error}")))
     }
@@ -54,7 +54,7 @@ pub async fn take_down(folder: PathBuf) -> Result<Exit> {
     io::copy(&mut io::stdin(), &mut io::sink()).map_err(Error::failed)?;
     let home = Home::at(folder.clone());
     if home.server_log().exists() {
-        let client = Client::of(home);
+        let client = Client::ephemeral(home);
         // First, or they would make more jobs.
         for standing in client.all_standing().await? {
             client.remove_standing(standing.job.id).await?;

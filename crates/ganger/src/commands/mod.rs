@@ -10,6 +10,7 @@ mod console;
 pub mod convert;
 pub mod definition;
 pub mod doctor;
+mod enable;
 mod engine_options;
 pub mod ephemeral;
 pub mod events;

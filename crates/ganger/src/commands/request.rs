@@ -7,8 +7,10 @@ use ganger_spec::{Digest, Env, JobSpec};
 use rustix::rand::{GetRandomFlags, getrandom};
 
 use crate::{
+    background,
     client::Client,
     error::{Error, Result},
+    lingering,
     view::out,
 };
 
@@ -18,6 +20,17 @@ pub async fn apply(client: &Client, lasting: Apply) -> Result<Vec<Applied>> {
         return Ok(Vec::new());
     }
     client.apply(&Apply { folder: folder_for(client)?, ..lasting }).await
+}
+
+/// Sees to what work on this machine needs, before any is handed in.
+pub async fn prepare_server(client: &Client) -> Result<()> {
+    if client.shared().is_some() {
+        lingering::ensure_for_shared_server();
+    } else if client.home().is_some_and(background::has_lower_limits) {
+        // The next request starts another, which adopts the running tasks.
+        super::server::stop(client).await?;
+    }
+    Ok(())
 }
 
 pub fn for_jobs(client: &Client, jobs: Vec<JobSpec>, snapshot: Option<Digest>) -> Result<Submit> {

@@ -180,6 +180,7 @@ pub fn serve(args: Args, insecure_no_tls: bool, format: Format) -> Result<Exit> 
     let format = if json { Format::Json } else { Format::Text };
     let (home, options) = (&args.home()?, args.into_options(insecure_no_tls)?);
     let announce = |Ready { listening }| {
+        tell_systemd_ready();
         let (pid, folder) = (std::process::id(), home.path().display().to_string());
         let url = listening.as_ref().map(Address::to_string);
         let ready = json!({"ready": true, "pid": pid, "home": folder, "listening": url});
@@ -189,4 +190,9 @@ pub fn serve(args: Args, insecure_no_tls: bool, format: Format) -> Result<Exit> 
     };
     ganger_server::serve(home, Some(options), announce).map_err(Error::failed)?;
     Ok(Exit::SUCCESS)
+}
+
+/// It does nothing unless systemd has started this process, and waits to be told.
+pub fn tell_systemd_ready() {
+    let _ = sd_notify::notify(&[sd_notify::NotifyState::Ready]);
 }

@@ -1,12 +1,12 @@
-//! `ganger server`: commands that never start one.
+//! `ganger server`: commands about the server itself. Only `enable` starts one.
 
 use std::time::Duration;
 
-use ganger_api::{Resource, Server};
+use ganger_api::{MemoryLimits, Resource, Server};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use super::backup;
+use super::{backup, enable};
 use crate::{
     background::{LOCK_CHECK_INTERVAL, LONGEST_SILENCE},
     client::Client,
@@ -22,6 +22,10 @@ pub enum Command {
     Status,
     /// Stop the server; running tasks go on, and the next server adopts them
     Stop,
+    /// Install and start a systemd unit, so that the server starts with the machine
+    Enable(enable::Args),
+    /// Stop the server, and remove that unit
+    Disable(enable::Args),
     /// Recover what is intact of a damaged store
     Repair,
     /// Write one snapshot of the store to a file; tasks' logs are not in it
@@ -50,6 +54,8 @@ impl Command {
                     if stopped { "the server has stopped" } else { "no server was running" };
                 format.print(&json!({"stopped": stopped}), |_| words.into())?;
             }
+            Self::Enable(args) => enable::enable(client, args, format).await?,
+            Self::Disable(args) => enable::disable(client, args, format)?,
             Self::Repair => {
                 let report =
                     ganger_server::repair(backup::own_home(client)?).map_err(Error::failed)?;
@@ -97,6 +103,10 @@ fn describe(server: &Server) -> Table {
     let Server { version, pid, home, started_at, live_jobs, .. } = server;
     let mut facts = Table::default();
     facts.row(["Server", &format!("running as pid {pid}, version {version}")]);
+    facts.fact(
+        "Unit",
+        server.supervision.as_ref().and_then(|supervision| supervision.unit.as_ref()),
+    );
     facts.row(["Home", home]);
     facts.fact("Listening", server.listening.as_ref());
     facts.row(["Engine", &words::word(server.engine)]);
@@ -110,6 +120,13 @@ fn describe(server: &Server) -> Table {
         let [used, total] = [used, total].map(|amount| words::amount(name, *amount));
         facts.row([name, &format!("{used} of {total} reserved")]);
     }
-    facts.row(["Memory limits", if server.limits_memory { "enforced" } else { "not enforced" }]);
+    let memory_limits =
+        match server.supervision.as_ref().map(|supervision| supervision.memory_limits) {
+            Some(MemoryLimits::Cgroup) => "enforced by cgroups",
+            Some(MemoryLimits::Measured) => "enforced by measuring",
+            None if server.limits_memory => "enforced",
+            None => "not enforced",
+        };
+    facts.row(["Memory limits", memory_limits]);
     facts
 }

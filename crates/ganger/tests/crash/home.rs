@@ -47,6 +47,7 @@ impl Home {
     fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_ganger"));
         command.args(args).env_clear().env("GANGER_HOME", &self.state).stdin(Stdio::null());
+        command.env("GANGER_NO_SYSTEMD", "1");
         command.envs(env::var_os("PATH").map(|path| ("PATH", path))).current_dir(self.root());
         command
     }

@@ -11,6 +11,8 @@ use rustix::fs::{Access, access};
 use super::{Cgroups, MemoryCgroup, Tree, Version, enter, get, remove, set};
 use crate::{node::random, protocol::KeeperId};
 
+const LEAF: &str = "ganger-server";
+
 /// The cgroups beneath which we may make others.
 #[derive(Debug, Default)]
 pub struct Hierarchy {
@@ -85,10 +87,12 @@ pub fn own_memory_limit() -> Option<Bytes> {
 /// If we are alone in `cgroup`, moves to a leaf and enables the memory controller beneath it.
 fn hand_down_memory(cgroup: &Path) -> Option<PathBuf> {
     let alone = get(cgroup, "cgroup.procs").trim() == std::process::id().to_string();
-    if !alone || !lists_memory(cgroup, "cgroup.controllers") {
+    // systemd starts a service in the service's own cgroup, which it could then not do again.
+    let is_service = cgroup.extension() == Some("service".as_ref());
+    if !alone || is_service || !offers_memory(cgroup) {
         return None;
     }
-    let leaf = cgroup.join("ganger-server");
+    let leaf = cgroup.join(LEAF);
     let _ = fs::create_dir(&leaf);
     if enter(&leaf).and_then(|()| set(cgroup, "cgroup.subtree_control", "+memory")).is_ok() {
         return Some(leaf);
@@ -96,6 +100,27 @@ fn hand_down_memory(cgroup: &Path) -> Option<PathBuf> {
     let _ = enter(cgroup);
     remove(&leaf);
     None
+}
+
+/// For a server that a task happened to start, which must not share that attempt's limit or fate.
+pub fn leave_attempt() {
+    for cgroup in [Version::V1, Version::V2].into_iter().filter_map(own) {
+        let name = cgroup.file_name().and_then(|name| name.to_str()?.strip_prefix("ganger-"));
+        if name.is_some_and(|name| name.trim_end_matches("-memory").parse::<KeeperId>().is_ok()) {
+            let outside = cgroup.with_file_name("");
+            let _ = enter(&outside.join(LEAF)).or_else(|_| enter(&outside));
+        }
+    }
+}
+
+/// The folder of this process's version 2 cgroup.
+pub fn own_unified() -> Option<PathBuf> {
+    own(Version::V2)
+}
+
+/// Whether the memory controller can be enabled beneath a version 2 cgroup.
+pub fn offers_memory(cgroup: &Path) -> bool {
+    lists_memory(cgroup, "cgroup.controllers")
 }
 
 fn lists_memory(cgroup: &Path, file: &str) -> bool {

@@ -20,11 +20,11 @@ pub struct MemoryCgroup {
 
 impl MemoryCgroup {
     /// Makes the cgroup anew, so that its peak and its count of kills start at zero.
-    pub fn limit(&self, bytes: Bytes) -> io::Result<MemoryLimit> {
+    pub fn limit(&self, bytes: Bytes) -> io::Result<CgroupLimit> {
         remove(&self.path);
         fs::create_dir(&self.path)?;
         let members = self.configure(bytes).inspect_err(|_| remove(&self.path))?;
-        Ok(MemoryLimit { cgroup: self.clone(), members })
+        Ok(CgroupLimit { cgroup: self.clone(), members })
     }
 
     fn configure(&self, Bytes(bytes): Bytes) -> io::Result<File> {
@@ -49,12 +49,12 @@ impl MemoryCgroup {
 }
 
 /// Dropping it removes the cgroup.
-pub struct MemoryLimit {
+pub struct CgroupLimit {
     cgroup: MemoryCgroup,
     members: File,
 }
 
-impl MemoryLimit {
+impl CgroupLimit {
     /// A process joins by writing `0` to this.
     pub fn members(&self) -> BorrowedFd<'_> {
         self.members.as_fd()
@@ -74,7 +74,7 @@ impl MemoryLimit {
     }
 }
 
-impl Drop for MemoryLimit {
+impl Drop for CgroupLimit {
     fn drop(&mut self) {
         remove(&self.cgroup.path);
     }

@@ -1,7 +1,8 @@
-//! Control groups, used where they are allowed and only beneath our own.
+//! Control groups, used where they are allowed and only beneath one that is ours.
 
 mod hierarchy;
 mod memory;
+mod source;
 
 use std::{
     fs::{self, File},
@@ -11,9 +12,10 @@ use std::{
     time::Duration,
 };
 
-pub use hierarchy::{Hierarchy, own_memory_limit};
-pub use memory::{MemoryCgroup, MemoryLimit};
+pub use hierarchy::{Hierarchy, leave_attempt, offers_memory, own_memory_limit, own_unified};
+pub use memory::{CgroupLimit, MemoryCgroup};
 use serde::{Deserialize, Serialize};
+pub use source::CgroupSource;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 enum Version {
@@ -47,6 +49,11 @@ impl Cgroups {
     /// Whether this process is now outside.
     pub fn leave(&self) -> bool {
         self.tree.as_ref().is_none_or(|tree| enter(&tree.home).is_ok())
+    }
+
+    /// The list of members of the cgroup that the keeper came from, for a child to join.
+    pub fn outside(&self) -> Option<File> {
+        File::options().write(true).open(self.tree.as_ref()?.home.join("cgroup.procs")).ok()
     }
 
     /// Kills every member at once, whatever user it has become.

@@ -19,7 +19,12 @@ use rustix::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{is_attempt_variable, launch::MARKER_VARIABLE, process::Stat, sys};
+use crate::{
+    is_attempt_variable,
+    launch::{MARKER_VARIABLE, text},
+    process::Stat,
+    sys, systemd,
+};
 
 /// How long any call but a pull may take.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -119,7 +124,13 @@ impl Runtime {
 
     pub(super) fn client_env(&self) -> Env {
         let marker = env::var(MARKER_VARIABLE).ok().map(|id| (MARKER_VARIABLE.into(), id));
-        self.env.clone().into_iter().chain(marker).collect()
+        let mut env: Env = self.env.clone().into_iter().chain(marker).collect();
+        // A stored job has no session's variables, and a rootless runtime keeps its state there.
+        let runtime_folder = systemd::runtime_folder(rustix::process::geteuid().as_raw());
+        if !rustix::process::geteuid().is_root() && runtime_folder.is_dir() {
+            env.entry("XDG_RUNTIME_DIR".into()).or_insert_with(|| text(&runtime_folder));
+        }
+        env
     }
 
     pub(super) fn command(&self, words: &[impl AsRef<str>]) -> Command {

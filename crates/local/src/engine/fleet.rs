@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeSet,
-    fs::File,
     io, mem,
     time::{Duration, Instant},
 };
@@ -53,7 +52,7 @@ impl Fleet {
         let mut found = Vec::new();
         for id in site.folder.keepers()? {
             let path = site.folder.journal(id);
-            match File::open(&path).and_then(|file| Ok((id, journal::read(&file)?, file))) {
+            match journal::open(&path).and_then(|file| Ok((id, journal::read(&file)?, file))) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 outcome => found.push(outcome.map_err(about(&path))?),
             }

@@ -11,11 +11,12 @@ use std::{
     io,
     os::fd::OwnedFd,
     path::{self, Path, PathBuf},
-    sync::{Arc, mpsc},
+    sync::{Arc, Mutex, mpsc},
     thread::{self, JoinHandle},
     time::Duration,
 };
 
+use ganger_api::Supervision;
 use ganger_core::{AttemptId, Effect, Report};
 use ganger_spec::JobId;
 use rustix::event::{EventfdFlags, eventfd};
@@ -50,7 +51,7 @@ pub struct Config {
 pub struct Engine {
     mailbox: Mailbox,
     thread: Option<JoinHandle<()>>,
-    limits_memory: bool,
+    supervision: Arc<Mutex<Supervision>>,
     sweeper: Sweeper,
     _gpu_watch: Watch,
 }
@@ -86,10 +87,10 @@ impl Engine {
         let mut places = Places::new(keepers.run_dir(), &log_dir);
         places.users = users;
         let site = Site::new(keepers, places, clock, mailbox.clone())?;
-        let limits_memory = site.cgroups.limits_memory();
+        let supervision = Arc::clone(&site.supervision);
         let worker = Worker::new(Fleet::adopt(site, !node.gpus.is_empty())?, node, mail, report);
         let thread = thread::Builder::new().name("engine".into()).spawn(|| worker.run())?;
-        Ok(Self { mailbox, thread: Some(thread), limits_memory, sweeper, _gpu_watch })
+        Ok(Self { mailbox, thread: Some(thread), supervision, sweeper, _gpu_watch })
     }
 
     /// Never blocks.
@@ -110,9 +111,8 @@ impl Engine {
         self.sweeper.discard(job);
     }
 
-    /// Whether a task's `memory` is a limit here, and not only a reservation.
-    pub fn limits_memory(&self) -> bool {
-        self.limits_memory
+    pub fn supervision(&self) -> Supervision {
+        self.supervision.lock().expect("nothing panics under this lock").clone()
     }
 
     /// Idle keepers and the supervisor exit. Running tasks go on, for the next engine to adopt.

@@ -4,11 +4,12 @@ use std::{
     fs::File,
     io,
     os::fd::OwnedFd,
-    sync::{Arc, OnceLock},
+    sync::{Arc, Mutex},
     thread,
     time::{Duration, Instant},
 };
 
+use ganger_api::Supervision;
 use ganger_core::Report;
 use ganger_spec::JobId;
 use rustix::{
@@ -20,7 +21,7 @@ use rustix::{
 use super::{Mailbox, Message, remains};
 use crate::{
     Clock,
-    cgroup::Hierarchy,
+    cgroup::{CgroupSource, Hierarchy},
     folder::Folder,
     journal, log,
     pod::Places,
@@ -36,10 +37,12 @@ const MAILBOX: u64 = 0;
 pub struct Site {
     pub folder: Folder,
     pub clock: Clock,
-    pub cgroups: Hierarchy,
+    cgroups: CgroupSource,
+    /// What `cgroups` amounts to, for other threads to read.
+    pub supervision: Arc<Mutex<Supervision>>,
     places: Places,
     boot: BootId,
-    open_files: Option<u64>,
+
     mailbox: Mailbox,
     epoll: OwnedFd,
     supervisor: Option<supervisor::Handle>,
@@ -52,13 +55,15 @@ impl Site {
         let flags = EventFlags::IN | EventFlags::ET;
         epoll::add(&epoll, &mailbox.bell, EventData::new_u64(MAILBOX), flags)?;
         places.clone().clean_up_after_forgotten(&folder)?;
+        raise_open_files();
+        let cgroups = CgroupSource::find();
         Ok(Self {
             folder,
             clock,
             places,
             boot: BootId::current()?,
-            cgroups: Hierarchy::claim(),
-            open_files: raise_open_files(),
+            supervision: Arc::new(Mutex::new(cgroups.describe())),
+            cgroups,
             mailbox,
             epoll,
             supervisor: None,
@@ -90,7 +95,6 @@ impl Site {
             log_dir: self.places.log_dir().into(),
             cgroups: self.cgroups.for_keeper(id),
             clock: self.clock,
-            open_files: self.open_files,
         };
         let path = self.folder.journal(id);
         let request = Request {
@@ -99,15 +103,42 @@ impl Site {
             listener: self.folder.listen(id)?,
         };
         // Opened anew, because a duplicate would share the keeper's lock.
-        let ends = (self.connect(id)?, File::open(&path)?);
+        let ends = (self.connect(id)?, journal::open(&path)?);
         match self.supervisor.as_ref().map(|supervisor| supervisor.request(&request)) {
             Some(Ok(())) => {}
             Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => return Err(error),
             Some(Err(_)) | None => {
-                self.supervisor.insert(supervisor::Handle::spawn()?).request(&request)?;
+                self.start_supervisor()?.request(&request)?;
             }
         }
         Ok(ends)
+    }
+
+    fn start_supervisor(&mut self) -> io::Result<&supervisor::Handle> {
+        if let Some(scope) = self.cgroups.scope() {
+            let started = match self.supervisor.take().and_then(supervisor::Handle::failure) {
+                Some(failure) => Err(failure),
+                None => supervisor::Handle::spawn_in(scope),
+            };
+            match started {
+                Ok(supervisor) => return Ok(self.supervisor.insert(supervisor)),
+                Err(error)
+                    if error.kind() != io::ErrorKind::NotFound
+                        && error.raw_os_error().is_some() =>
+                {
+                    return Err(error);
+                }
+                Err(refusal) => {
+                    ::log::warn!(
+                        "systemd gives tasks no cgroup, so their memory is measured: {refusal}"
+                    );
+                    self.cgroups = CgroupSource::Own(Hierarchy::default());
+                    *self.supervision.lock().expect("nothing panics under this lock") =
+                        self.cgroups.describe();
+                }
+            }
+        }
+        Ok(self.supervisor.insert(supervisor::Handle::spawn()?))
     }
 
     pub fn connect(&self, id: KeeperId) -> io::Result<Channel> {
@@ -150,12 +181,8 @@ impl Site {
     }
 }
 
-/// Each keeper costs two descriptors. Returns the limit that the process began with.
-fn raise_open_files() -> Option<u64> {
-    static ORIGINAL: OnceLock<Option<u64>> = OnceLock::new();
-    *ORIGINAL.get_or_init(|| {
-        let limit = getrlimit(Resource::Nofile);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-        limit.current
-    })
+/// Each keeper costs two descriptors.
+fn raise_open_files() {
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }

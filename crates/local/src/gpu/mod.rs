@@ -18,6 +18,12 @@ pub struct Gpus {
     driver: Option<Driver>,
 }
 
+/// Every device of the machine, whatever this process has been told of them.
+pub fn installed() -> Vec<String> {
+    let driver = Driver::load(nvml::LIBRARY.as_ref()).ok().flatten();
+    driver.as_ref().map(Driver::uuids).unwrap_or_default()
+}
+
 impl Gpus {
     /// `declared` caps the devices that are found, and stands in for them if there are none.
     pub fn find(declared: Option<u16>) -> Self {

@@ -1,21 +1,27 @@
 //! One attempt, from its first process until the last is gone and its log is complete.
 
-use std::{net::SocketAddr, os::fd::BorrowedFd, process::ExitStatus, rc::Rc, time::Instant};
+use std::{
+    net::SocketAddr,
+    os::fd::{AsFd, BorrowedFd},
+    process::ExitStatus,
+    rc::Rc,
+    time::Instant,
+};
 
 use ganger_core::{Ending, Exit, Stop, Time, Usage};
-use ganger_spec::{Signal, StopScope};
+use ganger_spec::{Signal, Span, StopScope};
 use rustix::process::Pid;
 
 use super::{
     command::{Wiring, cannot_start},
     home::Home,
+    memory::{MemoryLimit, Overrun},
     output::Output,
     pod::Pod,
     probe::Prober,
     stopping::Stopping,
 };
 use crate::{
-    cgroup::MemoryLimit,
     launch::{Launch, Template, Work},
     log,
     process::{self, Process},
@@ -56,18 +62,21 @@ impl Attempt {
         let output = home
             .act(|| Output::new(log))
             .map_err(|error| cannot_start(format!("cannot make a pipe: {error}")))?;
-        let wanted = home.cgroups.memory.as_ref().zip(template.memory);
-        let limit = wanted.map(|(cgroup, bytes)| cgroup.limit(bytes)).transpose();
-        let limit = limit.map_err(|error| cannot_start(format!("cannot limit memory: {error}")))?;
-        let cgroup = limit.as_ref().map(MemoryLimit::members);
-        let wiring = Wiring { input: None, output: Some(output.writers()), cgroup };
+        let limit = template.memory.map(|bytes| MemoryLimit::new(bytes, &home.cgroups));
+        let cgroup = limit.as_ref().and_then(MemoryLimit::cgroup);
+        let wiring = Wiring { output: Some(output.writers()), cgroup, ..home.wiring() };
         let mut prober = Prober::off();
         let (main, pod) = match &template.work {
             Work::Plain { program, check } => {
                 check.iter().for_each(|_| prober.begin(Instant::now()));
                 (home.act(|| template.setting.spawn(program, &launch.env, wiring))?, None)
             }
-            Work::Pod { blueprint, lingers } => {
+            Work::Pod { blueprint, lingers, contained } => {
+                // The keeper's cgroup is killed as a whole, and a runtime may start helpers that
+                // other attempts need. A runner that is not root's could not leave by itself.
+                let outside = if *contained { home.cgroups.outside() } else { None };
+                let wiring =
+                    Wiring { cgroup: outside.as_ref().map(AsFd::as_fd).or(cgroup), ..wiring };
                 let (runner, pod) = Pod::begin(blueprint, *lingers, &mut launch, home, wiring)?;
                 (runner, Some(pod.into()))
             }
@@ -104,7 +113,11 @@ impl Attempt {
             true => self.stopping.as_ref().map(Stopping::deadline),
             false => self.pod.as_ref().and_then(|pod| pod.deadline()).or(self.drop_output_at),
         };
-        [next, self.output.deadline(), self.prober.deadline()].into_iter().flatten().min()
+        let measure_at = self.limit.as_ref().and_then(MemoryLimit::deadline);
+        [next, measure_at, self.output.deadline(), self.prober.deadline()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// Whether it has an address, is ready, and is stuck. Each changes at most once.
@@ -144,7 +157,7 @@ impl Attempt {
         let mut own = self.launch.env.clone();
         own.insert(session::DOOR_VARIABLE.into(), door.into());
         let wiring =
-            Wiring { cgroup: self.limit.as_ref().map(MemoryLimit::members), ..Wiring::default() };
+            Wiring { cgroup: self.limit.as_ref().and_then(MemoryLimit::cgroup), ..home.wiring() };
         let _ = home.act(|| setting.spawn(&session::visitor(container), &own, wiring));
     }
 
@@ -159,6 +172,9 @@ impl Attempt {
     /// Does what is due, and says whether the attempt is over.
     pub fn tend(&mut self, home: &Home, now: Instant) -> bool {
         self.reap(now);
+        if self.limit.as_mut().is_some_and(|limit| limit.is_newly_exceeded(now)) {
+            self.wind_down(Stop { grace: Span::ZERO, ..self.template.stop }, now);
+        }
         if !self.has_processes {
             let Some(pod) = self.pod.as_mut().filter(|pod| pod.needs_cleaning(home)) else {
                 return self.output.drain(now) || self.drop_output_at.is_some_and(|at| at <= now);
@@ -174,10 +190,8 @@ impl Attempt {
         }
         if let Work::Plain { check: Some(check), .. } = &self.template.work {
             let spawn = |program: &_| {
-                home.act(|| {
-                    self.template.setting.spawn(program, &self.launch.env, Wiring::default())
-                })
-                .ok()
+                home.act(|| self.template.setting.spawn(program, &self.launch.env, home.wiring()))
+                    .ok()
             };
             self.prober.tend(check, now, spawn);
         }
@@ -186,22 +200,27 @@ impl Attempt {
 
     pub fn end(mut self, ended: Time) -> Ending {
         let ready = self.is_ready();
-        let out_of_memory = || self.limit.as_ref().is_some_and(MemoryLimit::has_killed);
+        let overrun = self.limit.as_ref().and_then(MemoryLimit::overrun);
         let outcome = self.pod.as_mut().map(|pod| pod.outcome.take());
         let (exit, stopped) = match (self.failure, outcome) {
             (Some(lost @ Exit::Lost(_)), _) => (lost, self.stopped),
             (_, Some(Some(outcome))) => (outcome.exit, outcome.stopped && self.stopped),
-            (_, Some(None)) if !self.stopped && !out_of_memory() => {
+            (_, Some(None)) if !self.stopped && overrun.is_none() => {
                 (Exit::Lost("its runner died".into()), false)
             }
             (failure, _) => (failure.unwrap_or(Exit::Code(0)), self.stopped),
         };
-        let has_failed = !matches!(exit, Exit::Code(0) | Exit::Lost(_));
+        let exit = match (overrun, exit) {
+            (_, lost @ Exit::Lost(_)) => lost,
+            (Some(Overrun::KernelKilled), Exit::Code(0)) => Exit::Code(0),
+            (Some(_), _) => Exit::OutOfMemory,
+            (None, exit) => exit,
+        };
         let peak = self.limit.as_ref().and_then(MemoryLimit::peak);
         Ending {
             started: self.started,
             ended,
-            exit: if has_failed && out_of_memory() { Exit::OutOfMemory } else { exit },
+            exit,
             stopped,
             ready,
             usage: Usage { peak_memory: peak.unwrap_or(self.usage.peak_memory), ..self.usage },
@@ -257,7 +276,7 @@ impl Attempt {
         if !any_ended || self.main.is_some() || !self.has_processes || self.is_cleaning() {
             return;
         }
-        self.has_processes = !process::only_helpers_remain();
+        self.has_processes = !process::only_outsiders_remain();
         let leftovers =
             Stop { signal: Signal::default(), scope: StopScope::Main, ..self.template.stop };
         self.stopping.get_or_insert_with(|| Stopping::begin(leftovers, &[], now)).warn_orphans();

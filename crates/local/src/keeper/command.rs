@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     journal,
     launch::Program,
+    settings::Adjustments,
     sys::{self, Exec, Step},
 };
 
@@ -36,12 +37,13 @@ pub struct Setting {
     entries: OnceCell<Option<Vec<CString>>>,
 }
 
-/// Where a process reads and writes, and the cgroup that it joins.
+/// Where a process reads and writes, the cgroup that it joins, and the limits that it gets.
 #[derive(Default, Clone, Copy)]
 pub struct Wiring<'a> {
     pub input: Option<BorrowedFd<'a>>,
     pub output: Option<[BorrowedFd<'a>; 2]>,
     pub cgroup: Option<BorrowedFd<'a>>,
+    pub adjustments: Option<&'a Adjustments>,
 }
 
 impl Setting {
@@ -76,6 +78,7 @@ impl Setting {
             input: wiring.input,
             output: wiring.output,
             cgroup: wiring.cgroup,
+            adjustments: wiring.adjustments,
         };
         let mut outcome = sys::spawn(&exec);
         if outcome.as_ref().is_err_and(|(_, error)| error.raw_os_error() == Some(libc::ENOEXEC))

@@ -3,7 +3,7 @@
 use std::io;
 
 use ganger_archive::Shelf;
-use ganger_core::{Exit, RunAs};
+use ganger_core::{Exit, ProcessSettings, RunAs};
 use ganger_spec::Env;
 use rustix::process::Pid;
 
@@ -11,10 +11,12 @@ use super::command::{Setting, Wiring};
 use crate::{
     Account,
     cgroup::Cgroups,
-    launch::{MARKER_VARIABLE, Program, Template},
+    launch::{MARKER_VARIABLE, Program, Template, Work},
     pod::{Places, shelf_of_account},
     process::OWN_IMAGE,
     protocol::KeeperId,
+    settings::{Adjustments, Login},
+    systemd,
 };
 
 pub struct Home {
@@ -24,17 +26,23 @@ pub struct Home {
     pub cgroups: Cgroups,
     /// On a shared server, the owner of the present job.
     guest: Option<(Account, Places)>,
+    /// What gives a process of the present job its umask and resource limits.
+    adjustments: Option<Adjustments>,
 }
 
 impl Home {
     pub fn new(keeper: KeeperId, places: Places, cgroups: Cgroups) -> Self {
-        Self { keeper, places, cgroups, guest: None }
+        Self { keeper, places, cgroups, guest: None, adjustments: None }
     }
 
     pub fn receive(&mut self, template: &Template) -> io::Result<()> {
         let prepare = |run_as: &RunAs| {
             let account = Account::for_job(run_as)?;
             account.provide_folder(run_as.folder.as_ref())?;
+            systemd::keep_logged_in(
+                &account,
+                matches!(template.work, Work::Pod { contained: true, .. }),
+            );
             if let Some(id) = &template.snapshot {
                 let (archive, theirs) = (
                     Shelf::new(self.places.log_dir()).open_snapshot(id)?,
@@ -45,7 +53,25 @@ impl Home {
             io::Result::Ok((account, Places::of_account(run_as.folder.as_ref())))
         };
         self.guest = template.run_as.as_ref().map(prepare).transpose()?;
+        self.adjustments = Some(Adjustments::towards(&self.settings_for(template)));
         Ok(())
+    }
+
+    fn settings_for(&self, template: &Template) -> ProcessSettings {
+        match (template.settings.clone(), &self.guest) {
+            (Some(settings), None) => settings,
+            (Some(mut settings), Some((account, _))) => {
+                Login::of(account).confine(&mut settings);
+                settings
+            }
+            (None, Some((account, _))) => Login::of(account).settings(),
+            (None, None) => Login::of_this_account().settings(),
+        }
+    }
+
+    /// For a process of the present job: a task, a probe or a runner.
+    pub fn wiring(&self) -> Wiring<'_> {
+        Wiring { adjustments: self.adjustments.as_ref(), ..Wiring::default() }
     }
 
     /// All that touches a path which the task could have chosen or changed goes through here.

@@ -4,6 +4,7 @@ mod attempt;
 mod command;
 mod home;
 mod ledger;
+mod memory;
 mod output;
 mod pod;
 pub mod probe;
@@ -20,7 +21,7 @@ use std::{
 
 use rustix::{
     event::{PollFd, PollFlags},
-    process::{Resource, Rlimit, getpid, getrlimit, setrlimit},
+    process::getpid,
 };
 
 use self::{attempt::Attempt, home::Home, ledger::Ledger, slot::Slot};
@@ -67,8 +68,6 @@ impl Keeper {
         rustix::thread::set_name(c"ganger-keeper")?;
         listener.set_nonblocking(true)?;
         let (signals, folder) = (Signals::take_over()?, Folder::open(charter.folder.into())?);
-        let limit = Rlimit { current: charter.open_files, ..getrlimit(Resource::Nofile) };
-        setrlimit(Resource::Nofile, limit)?;
         let header = Header {
             marker: charter.id,
             boot: BootId::current()?,

@@ -65,7 +65,6 @@ impl Pod {
             env: mem::take(&mut launch.env),
             keeper: home.keeper,
             places: home.task_places().clone(),
-            cgroups: home.cgroups.clone(),
         })));
         channel.flush();
         let wiring = Wiring { input: Some(theirs.as_fd()), ..wiring };

@@ -299,7 +299,7 @@ impl<'a> Crew<'a> {
             self.listen();
             self.tend();
             let end = self.order.filter(|_| !self.contained).map_or(patience, |order| order.1);
-            if !self.has_children || process::only_helpers_remain() {
+            if !self.has_children || process::only_outsiders_remain() {
                 return;
             }
             if !self.contained {

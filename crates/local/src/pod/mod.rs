@@ -45,7 +45,7 @@ pub use self::{
     runner::{RUNNER_ARG, runner_main},
     workspace::shelf_of_account,
 };
-use crate::{cgroup::Cgroups, protocol::KeeperId};
+use crate::protocol::KeeperId;
 
 /// From a keeper to its runner, on the runner's standard input.
 #[derive(Debug, Serialize, Deserialize)]
@@ -66,7 +66,6 @@ pub struct Assignment {
     pub env: Env,
     pub keeper: KeeperId,
     pub places: Places,
-    pub cgroups: Cgroups,
 }
 
 /// From a runner to its keeper.

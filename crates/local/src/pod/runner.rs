@@ -53,11 +53,6 @@ fn serve() -> io::Result<()> {
     };
     let mut blueprint: Blueprint = serde_json::from_str(&assignment.blueprint)?;
     blueprint.move_to_snapshot(&assignment.places, assignment.identity.job);
-    if blueprint.own.contained {
-        // That cgroup is killed as a whole, and the runtime may start helpers that others need.
-        assignment.cgroups.leave();
-    }
-
     let mut crew = Crew::new(keeper, signals, &blueprint);
     crew.obey(directives);
     let mut runner = Runner { assignment: &assignment, blueprint: &blueprint, crew, ports: None };

@@ -27,8 +27,6 @@ pub struct Charter {
     pub log_dir: OsString,
     pub cgroups: Cgroups,
     pub clock: Clock,
-    /// The soft limit on open files from before the engine raised it.
-    pub open_files: Option<u64>,
 }
 
 pub struct Request {

@@ -3,7 +3,7 @@
 use std::{
     io,
     os::{fd::OwnedFd, unix::process::CommandExt},
-    process::{Command, Stdio},
+    process::{Command, ExitStatus, Stdio},
     sync::mpsc,
     thread,
     time::Duration,
@@ -11,32 +11,47 @@ use std::{
 
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 
-use super::{ARG, Request};
+use super::{ARG, OWN_SCOPE_ARG, Request};
+use crate::systemd::Scope;
+
+/// How long after its socket has closed a process that is exiting may take to be reaped.
+const EXIT_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// Dropping it lets the supervisor exit, once it has no keepers.
 pub struct Handle {
     socket: OwnedFd,
-    /// Disconnects when the supervisor has been reaped.
-    reaped: mpsc::Receiver<()>,
+    /// Gets the supervisor's exit status.
+    reaped: mpsc::Receiver<io::Result<ExitStatus>>,
 }
 
 impl Handle {
     pub fn spawn() -> io::Result<Self> {
+        let mut command = Command::new(crate::process::OWN_IMAGE);
+        Self::start(command.arg0("ganger").arg(ARG).stderr(Stdio::null()))
+    }
+
+    /// It does not wait for systemd. If that refuses, requests fail, and [`Self::failure`] says so.
+    pub fn spawn_in(scope: &Scope) -> io::Result<Self> {
+        // To systemd-run, `/proc/self` would be itself.
+        let mut command = scope.command(&format!("/proc/{}/exe", std::process::id()));
+        Self::start(command.args([ARG, OWN_SCOPE_ARG]))
+    }
+
+    fn start(command: &mut Command) -> io::Result<Self> {
         let (socket, theirs) =
             socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
-        let mut child = Command::new(crate::process::OWN_IMAGE)
-            .arg0("ganger")
-            .arg(ARG)
-            .stdin(theirs)
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()?;
+        let mut child = command.stdin(theirs).stdout(Stdio::null()).spawn()?;
         let (sender, reaped) = mpsc::channel();
-        thread::Builder::new().name("reaper".into()).spawn(move || {
-            let _ = child.wait();
-            drop(sender);
-        })?;
+        thread::Builder::new().name("reaper".into()).spawn(move || sender.send(child.wait()))?;
         Ok(Self { socket, reaped })
+    }
+
+    /// For a supervisor that takes no more requests: why it never began, if that is so. One that
+    /// has begun ends only with 0 or by a signal.
+    pub fn failure(self) -> Option<io::Error> {
+        let status = self.reaped.recv_timeout(EXIT_TIMEOUT).ok()?.ok()?;
+        let has_failed = status.code().is_some_and(|code| code != 0);
+        has_failed.then(|| io::Error::other(format!("systemd-run ended with {status}")))
     }
 
     pub fn request(&self, request: &Request) -> io::Result<()> {

@@ -24,7 +24,7 @@ use rustix::{
 };
 
 use crate::{
-    cgroup::Cgroups,
+    cgroup::{Cgroups, Hierarchy},
     keeper,
     process::{self, Process},
     sys::{self, Reaped, Signals},
@@ -32,6 +32,8 @@ use crate::{
 
 /// The first argument that makes the program a supervisor.
 pub const ARG: &str = "__supervise";
+/// The second, if it is alone in a cgroup beneath which it is to make those of its keepers.
+const OWN_SCOPE_ARG: &str = "--own-scope";
 
 /// A stray's death wakes the supervisor only if it is a direct child.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
@@ -49,6 +51,8 @@ pub fn main() -> ! {
 struct Supervisor {
     engine: Option<OwnedFd>,
     signals: Signals,
+    /// Set if it has a scope of its own.
+    hierarchy: Option<Hierarchy>,
     keepers: FxHashMap<Pid, Ward>,
     /// Keepers that died while they may have had processes, and when.
     dead: Vec<(Instant, Ward)>,
@@ -67,7 +71,10 @@ impl Supervisor {
         rustix::net::sockopt::socket_type(io::stdin())?;
         sys::close_inherited()?;
         let engine = io::stdin().as_fd().try_clone_to_owned()?;
-        rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+        let null = File::options().read(true).write(true).open("/dev/null")?;
+        rustix::stdio::dup2_stdin(&null)?;
+        // Until now it may have been the server's, for systemd-run to complain to.
+        rustix::stdio::dup2_stderr(&null)?;
         env::set_current_dir("/")?;
         rustix::process::setsid()?;
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
@@ -75,6 +82,7 @@ impl Supervisor {
         Ok(Self {
             engine: Some(engine),
             signals: Signals::take_over()?,
+            hierarchy: env::args_os().any(|word| word == OWN_SCOPE_ARG).then(Hierarchy::claim),
             keepers: FxHashMap::default(),
             dead: Vec::new(),
             strays: FxHashMap::default(),
@@ -105,7 +113,10 @@ impl Supervisor {
         exit(0)
     }
 
-    fn fork(mut self, request: Request) -> Self {
+    fn fork(mut self, mut request: Request) -> Self {
+        if let Some(hierarchy) = &self.hierarchy {
+            request.charter.cgroups = hierarchy.for_keeper(request.charter.id);
+        }
         match sys::fork() {
             Ok(Some(pid)) => {
                 let ward = Ward { _journal: request.journal, cgroups: request.charter.cgroups };

@@ -72,12 +72,16 @@ impl Signals {
         }
     }
 
-    /// Takes the pending signals, and says whether SIGTERM was among them.
+    /// Takes the pending signals, and says whether one was an order to stop: SIGTERM, or the
+    /// SIGURG with which systemd stops a [`Scope`](crate::systemd::Scope).
     pub fn drain(&self) -> bool {
         const RECORD: usize = size_of::<libc::signalfd_siginfo>();
         let mut records = [0; 8 * RECORD];
         let length = rustix::io::read(&self.0, &mut records).unwrap_or(0);
-        records[..length].chunks(RECORD).any(|info| info.starts_with(&libc::SIGTERM.to_ne_bytes()))
+        let orders = [libc::SIGTERM, libc::SIGURG].map(i32::to_ne_bytes);
+        records[..length]
+            .chunks(RECORD)
+            .any(|info| orders.iter().any(|order| info.starts_with(order)))
     }
 }
 

@@ -15,6 +15,8 @@ use rustix::{
     thread::{set_thread_res_gid, set_thread_res_uid},
 };
 
+use crate::settings::Adjustments;
+
 pub struct Exec<'a> {
     pub program: &'a CStr,
     pub argv: Vec<&'a CStr>,
@@ -25,6 +27,8 @@ pub struct Exec<'a> {
     pub output: Option<[BorrowedFd<'a>; 2]>,
     /// A cgroup's list of members, for the child to join.
     pub cgroup: Option<BorrowedFd<'a>>,
+    /// Without these, the child has the caller's umask and resource limits.
+    pub adjustments: Option<&'a Adjustments>,
 }
 
 /// The part of a start that failed.
@@ -90,7 +94,7 @@ extern "C" fn child(shared: *mut c_void) -> c_int {
 
 /// Returns only on failure, with the cause in `errno`.
 fn execute(shared: &Shared) -> Step {
-    let Exec { program, workdir, input, output, cgroup, .. } = shared.exec;
+    let Exec { program, workdir, input, output, cgroup, adjustments, .. } = shared.exec;
     // SAFETY: these are bare system calls, on descriptors, C strings and null-terminated arrays
     // that `shared` keeps alive. A zeroed signal set is the empty one.
     unsafe {
@@ -105,7 +109,9 @@ fn execute(shared: &Shared) -> Step {
             let (uid, gid) = (geteuid(), getegid());
             set_thread_res_gid(gid, gid, gid).and_then(|()| set_thread_res_uid(uid, uid, uid))
         };
-        if let Some(Err(error)) = shared.is_acting.then(shed) {
+        // The limits come first, since the kernel counts processes as the user changes.
+        let adjusted = adjustments.map_or(Ok(()), Adjustments::apply);
+        if let Err(error) = adjusted.and_then(|()| if shared.is_acting { shed() } else { Ok(()) }) {
             *libc::__errno_location() = error.raw_os_error();
             return Step::Process;
         }

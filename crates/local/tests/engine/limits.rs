@@ -25,7 +25,7 @@ pub fn trials() -> Vec<libtest_mimic::Trial> {
 
 fn a_task_over_its_limit_is_out_of_memory() {
     let mut rig = Rig::new();
-    assert!(rig.engine().limits_memory());
+    assert_eq!(rig.engine().supervision().memory_limits, ganger_api::MemoryLimits::Cgroup);
     let task = |script: &str| json!({"run": script, "resources": {"memory": "32Mi"}});
     let ending = rig.run(1, task("echo $GANGER_KEEPER >id; head -c 200M /dev/zero | tail"));
     assert_eq!(ending.exit, Exit::OutOfMemory);

@@ -103,6 +103,7 @@ impl Rig {
         let captured = [("A", "captured"), ("C", "captured"), ("GANGER_ITEM", "inherited")];
         let submission = Submission {
             snapshot: None,
+            settings: None,
             contact: None,
             run_as: None,
             origin: None,

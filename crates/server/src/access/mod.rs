@@ -5,7 +5,7 @@ mod keyring;
 mod policy;
 
 use ganger_api::{AccessRole, Error, Identity, Rights, Token};
-use ganger_local::Account;
+use ganger_local::{Account, settings::Peer};
 use ganger_spec::Name;
 use subtle::ConstantTimeEq;
 
@@ -26,13 +26,15 @@ pub struct Caller {
     rights: Rights,
     /// On a shared server, whom its tasks run as. `None` there is root.
     pub account: Option<Account>,
+    /// The process that calls, if it is on this machine.
+    pub peer: Option<Peer>,
     /// It came with no token, so it is held to no list of queues.
     is_local: bool,
 }
 
 impl Caller {
     pub fn admin(name: Name) -> Self {
-        Self { name, rights: AccessRole::Admin.into(), account: None, is_local: true }
+        Self { name, rights: AccessRole::Admin.into(), account: None, peer: None, is_local: true }
     }
 
     pub fn identity(&self) -> Identity {
@@ -53,7 +55,7 @@ impl Caller {
             .name
             .parse()
             .unwrap_or_else(|_| Name::resembling(&format!("uid-{}", account.uid())));
-        Self { name, rights, account: Some(account), is_local: false }
+        Self { name, rights, account: Some(account), peer: None, is_local: false }
     }
 }
 
@@ -86,7 +88,7 @@ pub async fn authenticate(
                         "the token has no account, which a shared server needs",
                     ));
                 }
-                _ => Caller { name, rights, account: None, is_local: false },
+                _ => Caller { name, rights, account: None, peer: None, is_local: false },
             };
             Ok((caller, Some(revocation)))
         }

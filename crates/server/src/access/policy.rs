@@ -134,6 +134,16 @@ impl Caller {
         }
     }
 
+    /// Only root can start a shared server again, so nobody else may stop it.
+    pub fn check_may_stop_server(&self) -> Result<(), Error> {
+        match &self.account {
+            Some(account) if account.uid() != 0 => {
+                Err(self.refusal("stop the shared server; only root may"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// `queue` is `None` if there is no such queue, which is another's to refuse.
     pub fn check_priority(&self, queue: Option<&QueueSpec>, priority: i32) -> Result<(), Error> {
         let Some(queue) = queue.filter(|_| !self.is_admin()) else { return Ok(()) };

@@ -3,12 +3,13 @@
 use std::{collections::HashMap, convert::Infallible, io, sync::Arc, time::Duration};
 
 use axum::body::Body;
+use ganger_local::settings::Peer;
 use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rustix::{net::sockopt, process};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::{TcpListener, TcpStream, UnixListener},
+    net::{TcpListener, TcpStream, UnixListener, UnixStream},
     sync::Semaphore,
     time::{sleep, timeout},
 };
@@ -57,10 +58,10 @@ impl TcpDoor {
         http.timer(TokioTimer::new()).header_read_timeout(self.patience).max_buf_size(LARGEST_HEAD);
         let door = Door::Open { body_limit: self.long_patience };
         match &self.tls {
-            None => converse(front, door, http, stream).await,
+            None => converse(front, door, None, http, stream).await,
             Some(tls) => {
                 let stream = timeout(self.patience, tls.accept(stream)).await??;
-                converse(front, door, http, stream).await;
+                converse(front, door, None, http, stream).await;
             }
         }
         Ok(())
@@ -110,7 +111,8 @@ pub async fn serve_everybody(front: Arc<Front>, listener: UnixListener) {
         tokio::spawn(async move {
             let caller =
                 blocking(move || Caller::of_peer(peer.uid(), &sharing).map(Arc::new)).await;
-            converse(&front, Door::Shared(caller), http1::Builder::new(), stream).await;
+            converse(&front, Door::Shared(caller), peer_of(&stream), http1::Builder::new(), stream)
+                .await;
             drop(place);
         });
     }
@@ -123,17 +125,28 @@ async fn serve_locally(front: &Arc<Front>, door: Door, listener: UnixListener) -
             continue;
         };
         let (front, door) = (Arc::clone(front), door.clone());
-        tokio::spawn(async move { converse(&front, door, http1::Builder::new(), stream).await });
+        tokio::spawn(async move {
+            converse(&front, door, peer_of(&stream), http1::Builder::new(), stream).await
+        });
     }
+}
+
+fn peer_of(stream: &UnixStream) -> Option<Peer> {
+    let credentials = stream.peer_cred().ok()?;
+    Some(Peer { pid: credentials.pid()?, uid: credentials.uid() })
 }
 
 async fn converse(
     front: &Arc<Front>,
     door: Door,
+    peer: Option<Peer>,
     http: http1::Builder,
     stream: impl AsyncRead + AsyncWrite + Unpin,
 ) {
-    let answer = service_fn(|request: Request<Incoming>| {
+    let answer = service_fn(|mut request: Request<Incoming>| {
+        if let Some(peer) = peer {
+            request.extensions_mut().insert(peer);
+        }
         let (front, door) = (Arc::clone(front), door.clone());
         async move { Ok::<_, Infallible>(front.answer(door, request.map(Body::new)).await) }
     });

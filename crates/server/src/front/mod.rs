@@ -158,7 +158,8 @@ async fn lead(
         request.extensions_mut().insert(credential.pass()?);
         None
     } else {
-        let (caller, revocation) = access::authenticate(app, &credential).await?;
+        let (mut caller, revocation) = access::authenticate(app, &credential).await?;
+        caller.peer = request.extensions().get().copied();
         request.extensions_mut().insert(caller);
         revocation
     };

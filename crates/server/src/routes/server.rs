@@ -82,7 +82,8 @@ pub async fn status(State(app): State<Arc<App>>) -> Reply<Server> {
             leader: host.label(),
             live_jobs: core.job_count() as u64,
             resources: ganger_control::resources(&capacity, &taken),
-            limits_memory: driver.engine.limits_memory(),
+            limits_memory: true,
+            supervision: driver.engine.supervision(),
             refusing: refusing.map(|error| error.to_string()),
             commits: host.meter.commits.load(Relaxed),
             records_written: host.meter.written.load(Relaxed),
@@ -95,9 +96,10 @@ pub async fn status(State(app): State<Arc<App>>) -> Reply<Server> {
 /// Stop the server
 ///
 /// Running tasks go on, and the next server adopts them. On a socket it stops that controller,
-/// and over TCP the leader.
+/// and over TCP the leader. Only root may stop a shared server.
 #[utoipa::path(post, path = "/v1/server/stop", responses((status = 200, body = Server), Refusals))]
 pub async fn stop(State(app): State<Arc<App>>, caller: Caller) -> Reply<Server> {
+    caller.check_may_stop_server()?;
     let last = status(State(Arc::clone(&app))).await;
     log::info!("{} asked to stop the server", caller.name);
     app.host.stop.notify_one();

@@ -102,6 +102,8 @@ impl Sandbox {
         command.env("PATH", env::var_os("PATH").unwrap()).env("GANGER_HOME", &self.home);
         command.env("HOME", self.root.path()).env("TMPDIR", self.root.path());
         command.env("GANGER_SHARED", self.path("shared"));
+        // A test must not turn on lingering for whoever runs it.
+        command.env("GANGER_NO_SYSTEMD", "1");
         if let Some(user) = self.user {
             command.uid(user).gid(user);
         }

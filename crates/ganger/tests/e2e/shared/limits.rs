@@ -33,6 +33,7 @@ fn all_see_who_holds_what_and_only_owners_and_admins_see_inside_or_act() {
     let template = g.jobs().into_iter().find(|it| it.name.as_str() == "t").unwrap().id;
     cy.is_refused(&format!("trigger {template} --env LD_PRELOAD=x"));
     cy.ok(&format!("cancel --wait {job}"));
+    cy.run("server stop").exits(2).mentions(&["only root may"]);
 }
 
 #[test]

@@ -1,0 +1,69 @@
+//! The server's side of a start on demand.
+
+use std::{
+    fs::File,
+    io::{self, Write},
+    os::fd::AsFd,
+};
+
+use ganger_server::{Home, ServeError};
+use rustix::thread::{CpuSet, sched_setaffinity};
+
+use super::{Mode, Startup};
+use crate::{
+    commands::serve::{configured_options, tell_systemd_ready},
+    error::{Error, Exit, Result},
+};
+
+/// Serves, and reports how the start went on standard output, which is the starter's pipe.
+pub fn serve(home: &Home, mode: Mode) -> Result<Exit> {
+    if mode == Mode::Detached {
+        shed_inheritance();
+    }
+    let mut pipe = Some(take_stdout().map_err(Error::failed)?);
+    let mut report = |startup: Startup| {
+        if let (Some(mut pipe), Ok(line)) = (pipe.take(), serde_json::to_string(&startup)) {
+            // The starter may have gone; other commands can still use the server.
+            let _ = writeln!(pipe, "{line}");
+        }
+    };
+    let options = configured_options(home).inspect_err(|cause| {
+        report(Startup::Failed(format!("the server cannot start: {cause}")))
+    })?;
+    let on_ready = |_| {
+        tell_systemd_ready();
+        report(Startup::Ready);
+    };
+    match ganger_server::serve(home, options, on_ready) {
+        Ok(()) => Ok(Exit::SUCCESS),
+        Err(ServeError::AlreadyRunning) => {
+            report(Startup::AlreadyRunning);
+            Ok(Exit::UNAVAILABLE)
+        }
+        Err(ServeError::Failed(cause)) => {
+            report(Startup::Failed(format!("the server cannot start: {cause:#}")));
+            Err(Error::failed(cause))
+        }
+    }
+}
+
+/// Undoes what came down from the starter, as far as the kernel lets this account.
+fn shed_inheritance() {
+    // By this name and a mark in its environment, a keeper knows it for no part of an attempt.
+    let _ = rustix::thread::set_name(c"ganger");
+    ganger_local::leave_attempt();
+    ganger_local::settings::reset_to_login();
+    let _ = rustix::process::setpriority_process(None, 0);
+    let mut every_cpu = CpuSet::new();
+    for cpu in 0..CpuSet::MAX_CPU {
+        every_cpu.set(cpu);
+    }
+    let _ = sched_setaffinity(None, &every_cpu);
+}
+
+/// Moves standard output where no child inherits it, and puts the log in its place.
+fn take_stdout() -> io::Result<File> {
+    let pipe = io::stdout().as_fd().try_clone_to_owned()?;
+    rustix::stdio::dup2_stdout(io::stderr())?;
+    Ok(pipe.into())
+}

@@ -1,0 +1,155 @@
+//! The systemd unit that starts a server with the machine.
+
+use std::{
+    env, fs, io,
+    path::{Path, PathBuf},
+};
+
+use ganger_local::{Account, systemd::Manager};
+use ganger_server::{Home, SharedFolder};
+
+const PERSONAL: &str = include_str!("../units/ganger.service");
+const SHARED: &str = include_str!("../units/ganger-shared.service");
+/// The first line of a file that is ours to replace and to delete.
+const HEADING: &str = "# Written by `ganger server enable`. Use `systemctl edit` to change it.\n";
+
+/// The unit for one state folder, whether or not it is installed.
+pub struct Unit {
+    pub name: String,
+    manager: Manager,
+    template: &'static str,
+    /// The variable that names its folder, unless that is the usual one.
+    folder: Option<(&'static str, PathBuf)>,
+}
+
+impl Unit {
+    pub fn personal(home: &Home, manager: Manager) -> Self {
+        // The usual folder is not named, since hosts that share a home share this file too.
+        let is_usual = Account::current().is_ok_and(|account| home.is_usual_in(&account.home));
+        let folder = (!is_usual).then(|| ("GANGER_HOME", home.path().to_owned()));
+        Self::new("ganger", manager, PERSONAL, folder)
+    }
+
+    pub fn shared(shared: &SharedFolder) -> Self {
+        let folder = (!shared.is_usual()).then(|| ("GANGER_SHARED", shared.path().to_owned()));
+        Self::new("ganger-shared", Manager::System, SHARED, folder)
+    }
+
+    fn new(
+        stem: &str,
+        manager: Manager,
+        template: &'static str,
+        folder: Option<(&'static str, PathBuf)>,
+    ) -> Self {
+        let name = match &folder {
+            None => format!("{stem}.service"),
+            Some((_, path)) => {
+                format!(
+                    "{stem}-{:08x}.service",
+                    crc32fast::hash(path.as_os_str().as_encoded_bytes())
+                )
+            }
+        };
+        Self { name, manager, template, folder }
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        self.manager.is_enabled(&self.name)
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.systemctl("is-active").is_ok()
+    }
+
+    /// Returns once the server is ready.
+    pub fn start(&self) -> io::Result<()> {
+        self.systemctl("start")
+    }
+
+    /// The command that shows why it failed.
+    pub fn log_command(&self) -> String {
+        let whose = if self.manager == Manager::User { "--user-unit" } else { "--unit" };
+        format!("journalctl {whose} {}", self.name)
+    }
+
+    /// Writes the unit for this very program, and enables it. A file that somebody wrote by hand is
+    /// enabled as it is. Returns the file's path.
+    pub fn install(&self) -> io::Result<PathBuf> {
+        let path = self.path()?;
+        if !path.exists() || is_ours(&path) {
+            fs::create_dir_all(path.with_file_name(""))?;
+            fs::write(&path, self.text(&env::current_exe()?)?)?;
+        }
+        self.manager.systemctl(&["daemon-reload"])?;
+        self.systemctl("enable")?;
+        // The unit must outlast a power cut that comes at once.
+        rustix::fs::syncfs(fs::File::open(&path)?)?;
+        Ok(path)
+    }
+
+    /// Stops the server, and undoes [`Self::install`]. Says whether there was anything to undo.
+    pub fn uninstall(&self) -> io::Result<bool> {
+        let path = self.path()?;
+        if !is_ours(&path) && !self.is_enabled() {
+            return Ok(false);
+        }
+        self.manager.systemctl(&["disable", "--now", &self.name])?;
+        if is_ours(&path) {
+            fs::remove_file(path)?;
+            self.manager.systemctl(&["daemon-reload"])?;
+        }
+        Ok(true)
+    }
+
+    fn systemctl(&self, verb: &str) -> io::Result<()> {
+        self.manager.systemctl(&[verb, &self.name]).map(drop)
+    }
+
+    fn path(&self) -> io::Result<PathBuf> {
+        let folder = match self.manager {
+            Manager::System => PathBuf::from("/etc/systemd/system"),
+            Manager::User => Account::current()?.home.join(".config/systemd/user"),
+        };
+        Ok(folder.join(&self.name))
+    }
+
+    fn text(&self, program: &Path) -> io::Result<String> {
+        let mut start = String::new();
+        if let Some((variable, path)) = &self.folder {
+            start += &format!("Environment=\"{variable}={}\"\n", escape(path)?);
+        }
+        start += &format!("ExecStart=\"{}\"", escape(program)?);
+        Ok(HEADING.to_owned() + &self.template.replace("ExecStart=/usr/bin/ganger", &start))
+    }
+}
+
+fn is_ours(path: &Path) -> bool {
+    fs::read_to_string(path).is_ok_and(|text| text.starts_with(HEADING))
+}
+
+/// For use between double quotes, as systemd.syntax(7) has it.
+fn escape(path: &Path) -> io::Result<String> {
+    match path.to_str() {
+        Some(text) if !text.contains(char::is_control) => {
+            Ok(text.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%"))
+        }
+        _ => Err(io::Error::other(format!("a unit cannot name the path {path:?}"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_stay_paths_in_the_unit() {
+        let unit = Unit::personal(&Home::at(r#"/srv/100% "my"\state"#.into()), Manager::User);
+        let text = unit.text("/opt/my tools/ganger".as_ref()).unwrap();
+        let expected = r#"Environment="GANGER_HOME=/srv/100%% \"my\"\\state"
+ExecStart="/opt/my tools/ganger" serve
+"#;
+        assert!(text.contains(expected), "{text}");
+        assert_ne!(unit.name, "ganger.service");
+        assert!(unit.text("/opt/a\nExecStartPre=/b".as_ref()).is_err());
+    }
+}

@@ -1,0 +1,64 @@
+//! Where the cgroups of keepers come from.
+
+use ganger_api::{MemoryLimits, Supervision};
+
+use super::{Cgroups, Hierarchy};
+use crate::{
+    protocol::KeeperId,
+    systemd::{Scope, Service},
+};
+
+#[derive(Debug)]
+pub enum CgroupSource {
+    /// They are made beneath the server's own, as far as that is allowed.
+    Own(Hierarchy),
+    /// The supervisor is started in a scope of systemd's, and makes them there.
+    Scope(Scope),
+}
+
+impl CgroupSource {
+    pub fn find() -> Self {
+        let own = Hierarchy::claim();
+        match Scope::available() {
+            Some(scope) if !own.limits_memory() => Self::Scope(scope),
+            _ => Self::Own(own),
+        }
+    }
+
+    pub fn scope(&self) -> Option<&Scope> {
+        match self {
+            Self::Own(_) => None,
+            Self::Scope(scope) => Some(scope),
+        }
+    }
+
+    pub fn for_keeper(&self, keeper: KeeperId) -> Cgroups {
+        match self {
+            Self::Own(hierarchy) => hierarchy.for_keeper(keeper),
+            Self::Scope(_) => Cgroups::default(),
+        }
+    }
+
+    pub fn describe(&self) -> Supervision {
+        let (limits_memory, holds_trees) = match self {
+            Self::Own(hierarchy) => (hierarchy.limits_memory(), hierarchy.holds_trees()),
+            Self::Scope(_) => (true, true),
+        };
+        Supervision {
+            memory_limits: if limits_memory {
+                MemoryLimits::Cgroup
+            } else {
+                MemoryLimits::Measured
+            },
+            holds_trees,
+            unit: Service::own().map(|service| service.name),
+        }
+    }
+
+    /// No keeper may remain.
+    pub fn release(&self) {
+        if let Self::Own(hierarchy) = self {
+            hierarchy.release();
+        }
+    }
+}

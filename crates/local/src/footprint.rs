@@ -1,0 +1,83 @@
+//! How much memory an attempt's processes use, as `/proc` tells it.
+//!
+//! Anonymous and shared memory count, swapped out or not. Mapped files do not, since the kernel
+//! can take their pages back.
+
+use std::fs;
+
+use ganger_spec::Bytes;
+
+use crate::process;
+
+/// The descendants of this process, at about one moment.
+pub struct Footprint(Vec<Member>);
+
+struct Member {
+    pid: i32,
+    /// Pages that it shares with others count in full.
+    resident: Bytes,
+}
+
+impl Footprint {
+    pub fn of_descendants() -> Self {
+        let mut members = Vec::new();
+        let mut parents = vec![(std::process::id().cast_signed(), None)];
+        while let Some((parent, parents_size)) = parents.pop() {
+            for child in process::children(parent) {
+                let status = read(child.pid, "status");
+                let size = total(&status, &["VmSize:"]);
+                // Between vfork and exec, a child has its parent's very memory, which the kernel
+                // reports in full for both.
+                if !(child.blocks_parent && size == parents_size) {
+                    let resident = total(&status, &["RssAnon:", "RssShmem:", "VmSwap:"]);
+                    members.push(Member { pid: child.pid, resident: resident.unwrap_or_default() });
+                }
+                parents.push((child.pid, size));
+            }
+        }
+        Self(members)
+    }
+
+    /// It costs nothing more, and counts what a fork shares once for each process.
+    pub fn upper_bound(&self) -> Bytes {
+        Bytes(self.0.iter().map(|member| member.resident.0).sum())
+    }
+
+    /// Each page is divided among the processes that share it. The kernel walks their page tables
+    /// for this, which takes time in proportion to the memory.
+    pub fn proportional(&self) -> Bytes {
+        Bytes(self.0.iter().map(|member| member.share().0).sum())
+    }
+}
+
+impl Member {
+    fn share(&self) -> Bytes {
+        let rollup = match fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid)) {
+            Ok(rollup) => rollup,
+            // It has changed its user, or forbidden tracing.
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+                return self.resident;
+            }
+            Err(_) => return Bytes::default(),
+        };
+        // Kernels before 5.3 do not split the figure, which then has mapped files in it.
+        let share = total(&rollup, &["Pss_Anon:", "Pss_Shmem:", "SwapPss:"]);
+        share.or_else(|| Some(total(&rollup, &["Pss:"])?.min(self.resident))).unwrap_or_default()
+    }
+}
+
+/// Empty if the process has gone.
+fn read(pid: i32, file: &str) -> String {
+    String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default())
+        .into_owned()
+}
+
+/// The sum of some lines such as `RssAnon: 12 kB`. `None` if one of them is missing.
+fn total(text: &str, names: &[&str]) -> Option<Bytes> {
+    let mut kibibytes = 0;
+    for name in names {
+        let rest = text.lines().find_map(|line| line.strip_prefix(name))?;
+        kibibytes += rest.split_whitespace().next()?.parse::<u64>().ok()?;
+    }
+    Some(Bytes(kibibytes * 1024))
+}

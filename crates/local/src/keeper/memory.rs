@@ -1,0 +1,124 @@
+//! Holding an attempt to its memory limit: by a cgroup where there is one, or else by measuring.
+
+use std::{
+    os::fd::BorrowedFd,
+    time::{Duration, Instant},
+};
+
+use ganger_spec::Bytes;
+
+use crate::{
+    cgroup::{CgroupLimit, Cgroups},
+    footprint::Footprint,
+};
+
+/// About the fastest that a program touches new memory, in bytes a second. An attempt is measured
+/// again before it could have used up its headroom at that rate.
+const FASTEST_GROWTH: f64 = 4e9;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(25);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// A pause lasts at least this many times as long as the measuring did.
+const REST_FACTOR: u32 = 20;
+
+pub enum MemoryLimit {
+    Cgroup(CgroupLimit),
+    Measured(Gauge),
+}
+
+pub struct Gauge {
+    limit: Bytes,
+    reading: Reading,
+}
+
+enum Reading {
+    Within { measure_at: Instant },
+    Exceeded(Bytes),
+}
+
+/// How an attempt came up against its limit.
+#[derive(Debug, Clone, Copy)]
+pub enum Overrun {
+    /// One of its processes was killed, and the others may have gone on.
+    KernelKilled,
+    /// The keeper found it over the limit, and killed it all.
+    Measured,
+}
+
+impl MemoryLimit {
+    pub fn new(limit: Bytes, cgroups: &Cgroups) -> Self {
+        match cgroups.memory.as_ref().map(|cgroup| cgroup.limit(limit)) {
+            Some(Ok(cgroup)) => Self::Cgroup(cgroup),
+            Some(Err(_)) | None => {
+                let measure_at = Instant::now() + pause_for(limit);
+                Self::Measured(Gauge { limit, reading: Reading::Within { measure_at } })
+            }
+        }
+    }
+
+    /// What the attempt's processes must join.
+    pub fn cgroup(&self) -> Option<BorrowedFd<'_>> {
+        match self {
+            Self::Cgroup(cgroup) => Some(cgroup.members()),
+            Self::Measured(_) => None,
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        match self {
+            Self::Measured(Gauge { reading: Reading::Within { measure_at }, .. }) => {
+                Some(*measure_at)
+            }
+            _ => None,
+        }
+    }
+
+    /// Measures if that is due. When it says yes, the caller must kill the attempt.
+    pub fn is_newly_exceeded(&mut self, now: Instant) -> bool {
+        let is_due = self.deadline().is_some_and(|due| due <= now);
+        match self {
+            Self::Measured(gauge) if is_due => {
+                gauge.reading = measure(gauge.limit);
+                matches!(gauge.reading, Reading::Exceeded(_))
+            }
+            _ => false,
+        }
+    }
+
+    pub fn overrun(&self) -> Option<Overrun> {
+        match self {
+            Self::Cgroup(cgroup) if cgroup.has_killed() => Some(Overrun::KernelKilled),
+            Self::Measured(Gauge { reading: Reading::Exceeded(_), .. }) => Some(Overrun::Measured),
+            _ => None,
+        }
+    }
+
+    pub fn peak(&self) -> Option<Bytes> {
+        match self {
+            Self::Cgroup(cgroup) => cgroup.peak(),
+            Self::Measured(Gauge { reading: Reading::Exceeded(used), .. }) => Some(*used),
+            Self::Measured(_) => None,
+        }
+    }
+}
+
+fn measure(limit: Bytes) -> Reading {
+    let began = Instant::now();
+    let footprint = Footprint::of_descendants();
+    let mut used = footprint.upper_bound();
+    if used > limit {
+        used = footprint.proportional();
+    }
+    if used > limit {
+        // A process that exits between two reads has its share counted twice.
+        used = used.min(Footprint::of_descendants().proportional());
+    }
+    if used > limit {
+        return Reading::Exceeded(used);
+    }
+    let rest = (began.elapsed() * REST_FACTOR).min(began.elapsed().max(LONGEST_PAUSE));
+    Reading::Within { measure_at: Instant::now() + pause_for(Bytes(limit.0 - used.0)).max(rest) }
+}
+
+fn pause_for(headroom: Bytes) -> Duration {
+    Duration::from_secs_f64(headroom.0 as f64 / FASTEST_GROWTH).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
+}
