@@ -1,0 +1,10 @@
+//! A stock Debian in a virtual machine, with the package installed and ordinary users on ssh.
+//! `.ci/machine` provides it. Its processor is emulated, so everything is slow.
+
+mod boot;
+mod install;
+mod limits;
+mod logout;
+mod nfs;
+mod rig;
+mod units;
