@@ -193,8 +193,8 @@ impl Lister<'_> {
         self.next.1 += 1;
         let in_slot = self.in_slots.get(&position).copied();
         let state = match in_slot {
-            Some(Some(_)) => TaskState::Running,
-            Some(None) => TaskState::Pending,
+            Some(Some(attempt)) if !attempt.is_held_up() => TaskState::Running,
+            Some(_) => TaskState::Pending,
             None => self.job.replica_state(task, index, latest.map(|(_, record)| record)),
         };
         if self.wanted.is_some_and(|wanted| wanted != view::task_state(state)) {

@@ -49,7 +49,8 @@ pub(crate) fn task_state(state: TaskState) -> api::TaskState {
 /// One run of a job. `waiting` is why it waits, if it does.
 pub fn summary(record: &JobRecord, run: &Run, waiting: Option<Cause>) -> api::Job {
     let decided = run.verdict.as_ref().map(|(_, cause)| cause);
-    let is_held_up = !run.ran && matches!(waiting, Some(Cause::HeldUp(_)));
+    let is_held_up =
+        (!run.ran || run.counts.running == 0) && matches!(waiting, Some(Cause::HeldUp(_)));
     let mut why = cause(decided.cloned().or(waiting));
     // Whatever else ended the job, a process that is still there must be named.
     for failure in run.failures.iter().filter(|it| matches!(it.fault, Fault::Abandoned(_))) {

@@ -159,6 +159,36 @@ pub enum ObstacleKind {
     NameInUse,
     /// Something else that it needs is missing, or slow.
     NotStarted,
+    NoPort,
+    NoDiskSpace,
+    NoInode,
+    NoDescriptor,
+    /// The machine or the account may have no more processes, or lacks the memory for one.
+    NoProcess,
+    /// The process that must start the attempt does not answer.
+    Unresponsive,
+    /// Its images, files or ports are taking a while to set up.
+    Preparing,
+}
+
+impl ObstacleKind {
+    /// Whether the attempt exists in an orchestrator meanwhile, as a pod that has not started does.
+    /// Such an attempt counts among the running ones, as it does for the orchestrator.
+    pub(crate) fn is_orchestrators(self) -> bool {
+        matches!(
+            self,
+            Self::ImageUnavailable
+                | Self::QuotaExceeded
+                | Self::NotPlaced
+                | Self::NameInUse
+                | Self::NotStarted
+        )
+    }
+
+    /// Whether the wait is the machine's fault, and so must not use up the job's `timeout`.
+    pub(crate) fn is_machines_fault(self) -> bool {
+        !self.is_orchestrators() && self != Self::Preparing
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -101,6 +101,8 @@ pub enum StopCause {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Presence {
     pub slots: u32,
+    /// Of those, the ones whose next attempt is held up.
+    pub held_up: u32,
     pub attempts: u32,
     /// Running and not being stopped, as are the `ready` ones.
     pub up: u32,
@@ -125,6 +127,7 @@ impl StopCause {
 impl Presence {
     pub fn replace(&mut self, old: Self, new: Self) {
         self.slots = self.slots - old.slots + new.slots;
+        self.held_up = self.held_up - old.held_up + new.held_up;
         self.attempts = self.attempts - old.attempts + new.attempts;
         self.stopping = self.stopping - old.stopping + new.stopping;
         self.up = self.up - old.up + new.up;
@@ -135,6 +138,13 @@ impl Presence {
 impl Attempt {
     pub fn number(&self) -> u32 {
         self.tries.attempts + 1
+    }
+
+    /// Whether it has its room and waits for something else, so that it is shown as pending.
+    pub fn is_held_up(&self) -> bool {
+        let waits =
+            self.obstacle.as_ref().is_some_and(|obstacle| !obstacle.kind.is_orchestrators());
+        waits && self.stop_cause().is_none()
     }
 
     pub(crate) fn stop_cause(&self) -> Option<StopCause> {
@@ -189,6 +199,7 @@ impl Slot {
             presence.up += u32::from(up);
             presence.ready += u32::from(up && attempt.ready);
         }
+        presence.held_up = self.live().next().is_some_and(Attempt::is_held_up).into();
         presence
     }
 

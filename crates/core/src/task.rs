@@ -181,9 +181,10 @@ impl Task {
 
     /// `leftover` is the state of the replicas that wait.
     pub fn counts(&self, leftover: TaskState) -> Counts {
+        let running = self.presence.slots - self.presence.held_up;
         let mut counts = Counts {
-            pending: self.presence.attempts - self.presence.slots,
-            running: self.presence.slots,
+            pending: self.presence.attempts - running,
+            running,
             succeeded: self.record.succeeded,
             failed: self.record.failed,
             skipped: 0,

@@ -113,7 +113,7 @@ pub enum Check {
 }
 
 /// What sets one attempt apart from its template.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Launch {
     pub attempt: AttemptId,
     pub slot: SlotId,

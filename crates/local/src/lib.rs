@@ -29,6 +29,7 @@ mod process;
 mod protocol;
 pub mod session;
 pub mod settings;
+mod start_error;
 mod supervisor;
 mod survey;
 mod sys;

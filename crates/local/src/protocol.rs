@@ -15,7 +15,7 @@ use std::{
     str::FromStr,
 };
 
-use ganger_core::{AttemptId, Ending, Exit, SlotId, Stop, Time};
+use ganger_core::{AttemptId, Ending, Exit, Obstacle, SlotId, Stop, Time};
 use rustix::{
     buffer::spare_capacity,
     event::{PollFd, PollFlags},
@@ -79,6 +79,8 @@ pub enum Progress {
     Running(Running),
     Ended(Ending),
     Withdrawn,
+    /// It is next in its slot, and none of its own processes has started yet.
+    HeldUp(Obstacle),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -92,15 +94,26 @@ pub struct Running {
     pub stuck: Option<String>,
 }
 
+impl Running {
+    /// All that is known of an attempt at its start.
+    pub fn since(started: Time) -> Self {
+        Self { started, ready: false, log_from: 0, address: None, stuck: None }
+    }
+}
+
 impl Progress {
     pub fn is_final(&self) -> bool {
         matches!(self, Self::Ended(_) | Self::Withdrawn)
     }
 
+    pub fn is_unstarted(&self) -> bool {
+        matches!(self, Self::Queued | Self::HeldUp(_))
+    }
+
     /// Whether the starts behind this attempt in its slot must be withdrawn.
     pub fn halts_slot(&self) -> bool {
         match self {
-            Self::Queued | Self::Running(_) => false,
+            Self::Queued | Self::HeldUp(_) | Self::Running(_) => false,
             Self::Ended(ending) => ending.stopped || ending.exit != Exit::Code(0),
             Self::Withdrawn => true,
         }

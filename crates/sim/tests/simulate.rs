@@ -23,6 +23,7 @@ fn the_promises_hold_under_every_kind_of_fault() {
         ("fault", "node returned"),
         ("fault", "node stayed dead"),
         ("fault", "clock jumped back"),
+        ("fault", "starts held up"),
         ("process", "ignored SIGTERM, and was killed"),
         ("process", "outlasted its stop"),
         ("effect", "start ahead"),

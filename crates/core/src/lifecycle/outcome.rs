@@ -53,7 +53,7 @@ impl Core {
         let mut ended = Ended { task, attempt, tries, now, incidents: Vec::new() };
         let outcome = fault.map_or_else(|| job.judge(task, attempt, &ending), Outcome::Failed);
         let mut outcome = job.consult_policies(&mut ended, outcome);
-        job.record.run.ran = true;
+        job.note_started(attempt, ending.started.min(now));
         if ending.has_output() {
             job.log = LogState::Unsynced;
         }

@@ -100,12 +100,12 @@ impl Core {
             return;
         }
         let (slot, job, task, index) = (slot.id, slot.job, slot.task, attempt.index);
-        let (is_news, now) = (attempt.started.is_none(), self.now);
+        let (is_news, now, before) = (attempt.started.is_none(), self.now, attempt.clone());
         let job = self.job_mut(job);
         if is_news && job.plan.team() == Some(task) {
             job.expect_heartbeat(id, now);
         }
-        job.record.run.ran = true;
+        job.note_started(&before, started);
         job.disarm(task, index);
         self.change_slot(slot, |slot| {
             let attempt = slot.attempt_mut(id);

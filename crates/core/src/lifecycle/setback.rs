@@ -1,9 +1,11 @@
-//! Starts that an orchestrator holds up or turns down, and giving back what it made for a job.
+//! Starts that an engine holds up or turns down, and giving back what it made for a job.
 
 use ganger_spec::{JobId, Name, Span, TaskIx};
 use serde::{Deserialize, Serialize};
 
-use crate::{AttemptId, Core, Effect, Happening, Job, Obstacle, StopCause, Time};
+use crate::{
+    Attempt, AttemptId, Core, Effect, Happening, Job, Obstacle, ObstacleKind, StopCause, Time,
+};
 
 /// A job waits 1s after a refusal, doubling up to this. Nodes are shunned for as long after.
 const LONGEST_PAUSE: Span = Span::secs(60);
@@ -41,6 +43,32 @@ impl Job {
         let alike =
             shunned.filter(move |(other, _)| self.plan.shape(*other) == self.plan.shape(task));
         alike.map(|(_, node)| node)
+    }
+
+    /// A job is pending while all of its attempts are held up. If none has run yet, and the machine
+    /// is to blame, the job has not started, and neither has its `timeout`.
+    fn note_held_up(&mut self, kind: ObstacleKind) {
+        let run = &mut self.record.run;
+        run.is_requeued |= !kind.is_orchestrators();
+        if kind.is_machines_fault() && !run.ran {
+            run.started = None;
+            run.timed_from = None;
+        }
+    }
+
+    /// Undoes [`Self::note_held_up`] when an attempt is seen to have started at `time`.
+    pub(super) fn note_started(&mut self, attempt: &Attempt, time: Time) {
+        let run = &mut self.record.run;
+        run.ran = true;
+        if attempt.is_held_up() {
+            run.is_requeued = false;
+        }
+        if run.started.is_none() {
+            run.started = Some(time);
+            if self.plan.spec().suspend_resets_timeout && !run.suspended {
+                run.timed_from = Some(time);
+            }
+        }
     }
 
     /// Whatever stood in the way may have gone with an attempt that ended.
@@ -83,7 +111,7 @@ impl Core {
         self.change_slot(slot, |slot| {
             slot.attempt_mut(id).obstacle = Some(obstacle.clone().into())
         });
-        self.job_mut(job);
+        self.job_mut(job).note_held_up(obstacle.kind);
         if is_news {
             self.emit(job, Some(task), Happening::HeldUp { index, obstacle });
         }

@@ -111,7 +111,10 @@ impl Core {
     /// What holds up an attempt that has its room. While the job keeps being refused, each new
     /// try is held up by what the last one was.
     fn obstacle(&self, job: &Job, task: Option<TaskIx>) -> Option<Cause> {
-        job.record.run.leftovers?;
+        let are_all_running = job.record.run.counts.running as usize == job.slots.len();
+        if are_all_running && job.record.run.leftovers.is_none() {
+            return None;
+        }
         let slots = self.slots_of(job).filter(|slot| task.is_none_or(|task| task == slot.task));
         let mut unstarted = slots.flat_map(|slot| slot.live()).filter(|it| it.started.is_none());
         let last =

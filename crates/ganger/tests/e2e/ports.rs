@@ -6,6 +6,7 @@ use std::net::TcpListener;
 use ganger_api::JobState::Succeeded;
 
 use crate::harness::Sandbox;
+use crate::storage::held_up::{assert_held_up, assert_succeeds_at_first_attempt};
 
 const HOLDER: &str = "
     tasks:
@@ -65,4 +66,25 @@ fn a_client_is_told_the_address_on_which_its_server_was_probed() {
     listener.set_nonblocking(true).unwrap();
     listener.accept().expect("nothing probed the port");
     assert_eq!(g.lines("told"), [address]);
+}
+
+#[test]
+#[ignore = "needs root, for a network namespace"]
+fn an_attempt_waits_for_a_port() {
+    let g = Sandbox::without_server();
+    // This leaves Ganger 2,000 ports, and two jobs take them all.
+    g.write("serve", r#"echo 12000 60000 >/proc/sys/net/ipv4/ip_local_port_range; exec "$@""#);
+    let server = g.spawn_script(r#"exec unshare --net sh serve "$0" serve --cpus 4"#);
+    server.wait_for_output("ready");
+    let greedy = "tasks: {t: {run: sh hold t, ports: [a, b], replicas: 500, parallelism: 1}}";
+    let holder = g.submit(greedy);
+    g.submit(greedy);
+    g.all_held("t", 2);
+
+    let job = g.submit("tasks: {t: {run: 'true', ports: [a]}}");
+    assert_held_up(&g, &job, "no_port", &["a free port"]);
+    g.ok(&format!("cancel {holder}"));
+    assert_succeeds_at_first_attempt(&g, &job);
+    g.ok("cancel --wait 2");
+    g.stop_server();
 }

@@ -1,5 +1,7 @@
 //! A damaged store, a newer one, and a full disk.
 
+pub mod held_up;
+
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -92,9 +94,13 @@ struct SmallDisk(PathBuf);
 
 impl SmallDisk {
     fn mount(at: PathBuf) -> Self {
+        Self::mount_with(at, "size=16m")
+    }
+
+    fn mount_with(at: PathBuf, options: &str) -> Self {
         fs::create_dir(&at).unwrap();
         let mut mount = Command::new("mount");
-        mount.args(["-t", "tmpfs", "-o", "size=16m,mode=700", "tmpfs"]).arg(&at);
+        mount.args(["-t", "tmpfs", "-o", &format!("mode=700,{options}"), "tmpfs"]).arg(&at);
         assert!(mount.status().unwrap().success());
         Self(at)
     }

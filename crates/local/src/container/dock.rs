@@ -22,6 +22,7 @@ use crate::{
     keeper::{Setting, cannot_start},
     launch::{Check, Program, text},
     protocol::KeeperId,
+    start_error::StartError,
 };
 
 /// Proves a container to be of this keeper's attempt.
@@ -105,7 +106,11 @@ impl<'a> Dock<'a> {
     }
 
     /// Returns once the container runs or has ended, with the client that is attached to it.
-    pub fn start(&self, position: usize, recipe: &Recipe) -> Result<(Pid, Container<'a>), Exit> {
+    pub fn start(
+        &self,
+        position: usize,
+        recipe: &Recipe,
+    ) -> Result<(Pid, Container<'a>), StartError> {
         let start = || {
             let folder = self.scratch.join(format!("container-{position}"));
             let (file, variables) = (folder.join("env"), Variables::of(&recipe.env));
@@ -132,7 +137,7 @@ impl<'a> Dock<'a> {
             words.insert(0, format!("--mount=type=volume,{}", field("target", &workdir)));
             launch(&words)
         };
-        start().map_err(|error| cannot_start(format!("cannot make its container: {error}")))
+        start().map_err(|error| StartError::io("cannot make its container", &error))
     }
 
     /// A probe that is tried from the host, and has the effect of `check` inside the container.

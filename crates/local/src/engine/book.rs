@@ -5,8 +5,8 @@ use std::{
     mem,
 };
 
-use ganger_core::{AttemptId, Report, SlotId, Start};
-use rustc_hash::FxHashMap;
+use ganger_core::{AttemptId, Obstacle, Report, SlotId, Start};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::protocol::{KeeperId, Progress, Running, Status};
 
@@ -14,6 +14,8 @@ use crate::protocol::{KeeperId, Progress, Running, Status};
 pub struct Book {
     attempts: BTreeMap<AttemptId, Remembered>,
     slots: FxHashMap<SlotId, Slot>,
+    /// The attempts of which nothing has been reported yet.
+    queued: BTreeSet<AttemptId>,
     /// Slots whose waiting starts may now have somewhere to go.
     pub stirred: BTreeSet<SlotId>,
     pub reports: Vec<Report>,
@@ -108,6 +110,34 @@ impl Book {
         }
     }
 
+    /// Says why the next start of a slot has no keeper yet.
+    pub fn hold_up_slot(&mut self, slot: SlotId, obstacle: Obstacle) {
+        if let Some(next) = self.slots.get(&slot).and_then(|slot| slot.waiting.front()) {
+            self.hold_up(next.attempt, obstacle);
+        }
+    }
+
+    pub fn hold_up(&mut self, attempt: AttemptId, obstacle: Obstacle) {
+        self.advance(attempt, Progress::HeldUp(obstacle));
+    }
+
+    pub fn has_queued(&self) -> bool {
+        !self.queued.is_empty()
+    }
+
+    /// The attempts whose turn in their slot has come, and of which nothing has been reported.
+    pub fn awaited(&self) -> BTreeSet<AttemptId> {
+        let mut seen = FxHashSet::default();
+        let mut awaited = BTreeSet::new();
+        for (attempt, known) in &self.attempts {
+            let is_next = !known.progress.is_final() && seen.insert(known.slot);
+            if is_next && known.progress == Progress::Queued {
+                awaited.insert(*attempt);
+            }
+        }
+        awaited
+    }
+
     /// Returns the keeper that had the attempt. One that has not ended is not forgotten.
     pub fn forget(&mut self, attempt: AttemptId) -> Option<KeeperId> {
         self.attempts.get(&attempt).filter(|known| known.progress.is_final())?;
@@ -135,6 +165,7 @@ impl Book {
     fn remember(&mut self, attempt: AttemptId, slot: SlotId) -> &mut Slot {
         let known = Remembered { slot: Some(slot), keeper: None, progress: Progress::Queued };
         self.attempts.insert(attempt, known);
+        self.queued.insert(attempt);
         let slot = self.slots.entry(slot).or_default();
         slot.remembered += 1;
         slot
@@ -146,6 +177,10 @@ impl Book {
         if known.progress.is_final() || known.progress == progress || progress == Progress::Queued {
             return false;
         }
+        if progress.is_unstarted() && !known.progress.is_unstarted() {
+            return false;
+        }
+        self.queued.remove(&attempt);
         if let Some(slot) = known.slot.and_then(|slot| self.slots.get_mut(&slot)) {
             slot.halting += usize::from(progress.halts_slot());
         }
@@ -169,6 +204,7 @@ impl Book {
 fn report(attempt: AttemptId, progress: &Progress, reports: &mut Vec<Report>) {
     match progress.clone() {
         Progress::Queued => {}
+        Progress::HeldUp(obstacle) => reports.push(Report::HeldUp(attempt, obstacle)),
         Progress::Running(Running { started, ready, log_from, address, stuck }) => {
             reports.push(Report::Running { attempt, started, ready, log_from, address });
             reports.extend(stuck.map(|processes| Report::Stuck { attempt, processes }));

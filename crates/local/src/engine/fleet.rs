@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ganger_core::{AttemptId, Ending, Exit, SlotId};
+use ganger_core::{AttemptId, Ending, Exit, Obstacle, ObstacleKind, SlotId};
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -21,6 +21,7 @@ use crate::{
     node::random,
     pod::Rosters,
     protocol::{Channel, KeeperId, Order, Progress, Running, Status},
+    start_error::Shortage,
 };
 
 const IDLE_KEEPERS: usize = 8;
@@ -43,7 +44,8 @@ pub struct Fleet {
     pub retry_at: Option<Instant>,
     starved: BTreeSet<SlotId>,
     unexamined: Vec<KeeperId>,
-    complained: bool,
+    /// Why the last keeper could not be made, until one has been.
+    shortage: Option<Obstacle>,
 }
 
 impl Fleet {
@@ -69,7 +71,7 @@ impl Fleet {
             retry_at: None,
             starved: BTreeSet::new(),
             unexamined: Vec::new(),
-            complained: false,
+            shortage: None,
         };
         for (id, contents, file) in found {
             fleet.links.insert(id, Link::new(fleet.site.connect(id).ok(), file, true));
@@ -106,7 +108,7 @@ impl Fleet {
             if self.links[&id].phase == Phase::Unheard {
                 self.link(id).phase = Phase::Serving;
                 self.book.stirred.extend(self.links[&id].slot);
-                self.complained = false;
+                self.shortage = None;
             }
         }
         if !open {
@@ -115,7 +117,7 @@ impl Fleet {
             link.channel = None;
             match link.phase {
                 Phase::Serving => link.phase = Phase::Leaving,
-                Phase::Unheard if !link.adopted => self.back_off("it ended before it answered"),
+                Phase::Unheard if !link.adopted => self.note_failed_birth(id),
                 _ => {}
             }
             self.examine(id);
@@ -124,12 +126,14 @@ impl Fleet {
 
     pub fn conclude(&mut self, id: KeeperId, finding: Finding) {
         match finding {
-            Finding::Dead(noted) => {
+            Finding::Dead(mut noted) => {
+                // A runner that was held up may have gone on, so its attempt may have run.
+                for status in noted.iter_mut().filter(|status| status.progress.is_unstarted()) {
+                    status.progress = Progress::Running(Running::since(self.site.clock.now()));
+                }
                 self.take_in(id, noted);
                 self.link(id).phase = Phase::Leaving;
-                self.revise(id, |progress| {
-                    (*progress == Progress::Queued).then_some(Progress::Withdrawn)
-                });
+                self.revise(id, |progress| progress.is_unstarted().then_some(Progress::Withdrawn));
             }
             Finding::Stuck(processes) => self.revise(id, |progress| {
                 let Progress::Running(running) = progress else { return None };
@@ -263,6 +267,9 @@ impl Fleet {
                 }
                 None => {
                     self.starved.insert(slot);
+                    if let Some(shortage) = &self.shortage {
+                        self.book.hold_up_slot(slot, shortage.clone());
+                    }
                     return;
                 }
             },
@@ -288,17 +295,36 @@ impl Fleet {
             return None;
         }
         let id = KeeperId(random().max(1));
-        let (channel, journal) = self.site.create(id).map_err(|error| self.back_off(error)).ok()?;
-        self.links.insert(id, Link::new(Some(channel), journal, false));
-        self.unborn.insert(id);
-        Some(id)
+        match self.site.create(id) {
+            Ok((channel, journal)) => {
+                self.links.insert(id, Link::new(Some(channel), journal, false));
+                self.unborn.insert(id);
+                Some(id)
+            }
+            Err(error) => {
+                let shortage = Shortage::assumed("cannot start a keeper", &error);
+                self.back_off(shortage.obstacle(&[&self.site.folder.path]));
+                None
+            }
+        }
     }
 
-    fn back_off(&mut self, cause: impl std::fmt::Display) {
-        self.retry_at.get_or_insert_with(|| Instant::now() + RETRY);
-        if !mem::replace(&mut self.complained, true) {
-            ::log::warn!("cannot start a keeper, and will retry: {cause}");
+    /// The supervisor drops a request for which it cannot fork.
+    fn note_failed_birth(&mut self, id: KeeperId) {
+        let message = "waiting for a free process: the supervisor cannot start a keeper".into();
+        let obstacle = Obstacle { kind: ObstacleKind::NoProcess, message };
+        if let Some(slot) = self.links[&id].slot {
+            self.book.hold_up_slot(slot, obstacle.clone());
         }
+        self.back_off(obstacle);
+    }
+
+    fn back_off(&mut self, shortage: Obstacle) {
+        self.retry_at.get_or_insert_with(|| Instant::now() + RETRY);
+        if self.shortage.is_none() {
+            ::log::warn!("{}", shortage.message);
+        }
+        self.shortage = Some(shortage);
     }
 
     fn examine(&mut self, id: KeeperId) {

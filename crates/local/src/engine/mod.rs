@@ -5,6 +5,7 @@ mod fleet;
 mod link;
 mod remains;
 mod site;
+mod watchdog;
 mod worker;
 
 use std::{

@@ -12,6 +12,7 @@ use super::{
     Message,
     fleet::Fleet,
     link::{Link, Phase},
+    watchdog::Watchdog,
 };
 use crate::protocol::Order;
 
@@ -22,6 +23,7 @@ const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Worker<R> {
     fleet: Fleet,
+    watchdog: Watchdog,
     node: NodeInfo,
     mail: Receiver<Message>,
     report: R,
@@ -38,6 +40,7 @@ impl<R: Fn(Vec<Report>)> Worker<R> {
     pub fn new(fleet: Fleet, node: NodeInfo, mail: Receiver<Message>, report: R) -> Self {
         Self {
             fleet,
+            watchdog: Watchdog::default(),
             node,
             mail,
             report,
@@ -60,11 +63,12 @@ impl<R: Fn(Vec<Report>)> Worker<R> {
                 self.apply(effect);
             }
             self.fleet.settle();
+            self.watchdog.tend(&mut self.fleet, Instant::now());
             self.deliver();
             if self.closing {
                 return self.close();
             }
-            self.gather(self.fleet.retry_at);
+            self.gather(self.fleet.retry_at.into_iter().chain(self.watchdog.deadline()).min());
         }
     }
 

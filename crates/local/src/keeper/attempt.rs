@@ -13,11 +13,11 @@ use ganger_spec::{Signal, Span, StopScope};
 use rustix::process::Pid;
 
 use super::{
-    command::{Wiring, cannot_start},
+    command::Wiring,
     home::Home,
     memory::{MemoryLimit, Overrun},
     output::Output,
-    pod::Pod,
+    pod::{Pod, Startup},
     probe::Prober,
     stopping::Stopping,
 };
@@ -27,6 +27,7 @@ use crate::{
     process::{self, Process},
     protocol::{Channel, Running},
     session,
+    start_error::StartError,
     sys::{self, Reaped},
 };
 
@@ -57,11 +58,11 @@ impl Attempt {
         log: log::Writer,
         home: &Home,
         started: Time,
-    ) -> Result<Self, Exit> {
+    ) -> Result<Self, StartError> {
         // Pipes that are the account's own can be opened again, as `/dev/stderr`.
         let output = home
             .act(|| Output::new(log))
-            .map_err(|error| cannot_start(format!("cannot make a pipe: {error}")))?;
+            .map_err(|error| StartError::io("cannot make a pipe", &error))?;
         let limit = template.memory.map(|bytes| MemoryLimit::new(bytes, &home.cgroups));
         let cgroup = limit.as_ref().and_then(MemoryLimit::cgroup);
         let wiring = Wiring { output: Some(output.writers()), cgroup, ..home.wiring() };
@@ -118,6 +119,15 @@ impl Attempt {
             .into_iter()
             .flatten()
             .min()
+    }
+
+    pub fn startup(&self) -> &Startup {
+        self.pod.as_ref().map_or(&Startup::Started, |pod| &pod.startup)
+    }
+
+    /// For an attempt whose runner had things to do, or to wait for, before its first process.
+    pub fn count_time_from(&mut self, started: Time) {
+        self.started = started;
     }
 
     /// Whether it has an address, is ready, and is stuck. Each changes at most once.

@@ -24,6 +24,7 @@ use crate::{
     journal,
     launch::Program,
     settings::Adjustments,
+    start_error::StartError,
     sys::{self, Exec, Step},
 };
 
@@ -52,7 +53,7 @@ impl Setting {
     }
 
     /// Starts `program` with its own variables on top of the shared ones.
-    pub fn spawn(&self, program: &Program, own: &Env, wiring: Wiring) -> Result<Pid, Exit> {
+    pub fn spawn(&self, program: &Program, own: &Env, wiring: Wiring) -> Result<Pid, StartError> {
         let Self { env: shared, workdir, .. } = self;
         let lookup = |name: &str| own.get(name).or_else(|| shared.get(name)).map(String::as_str);
         let words = words(program, lookup)?;
@@ -89,7 +90,13 @@ impl Setting {
             exec.argv.splice(..1, [exec.program, &path]);
             outcome = sys::spawn(&exec);
         }
-        outcome.map_err(|(step, error)| self.explain(name, &path, step, &error))
+        outcome.map_err(|(step, error)| {
+            // An account that is over its limit on processes learns that only from `execve`.
+            if step == Step::Process || error.kind() == io::ErrorKind::WouldBlock {
+                return StartError::io("cannot make a process", &error);
+            }
+            self.explain(name, &path, step, &error).into()
+        })
     }
 
     /// Starts a probe, whose output nobody wants.

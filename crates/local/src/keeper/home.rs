@@ -3,7 +3,7 @@
 use std::io;
 
 use ganger_archive::Shelf;
-use ganger_core::{Exit, ProcessSettings, RunAs};
+use ganger_core::{ProcessSettings, RunAs};
 use ganger_spec::Env;
 use rustix::process::Pid;
 
@@ -16,6 +16,7 @@ use crate::{
     process::OWN_IMAGE,
     protocol::KeeperId,
     settings::{Adjustments, Login},
+    start_error::StartError,
     systemd,
 };
 
@@ -87,7 +88,7 @@ impl Home {
         self.guest.as_ref().map_or(&self.places, |(_, places)| places)
     }
 
-    pub fn spawn_helper(&self, words: Vec<String>, wiring: Wiring) -> Result<Pid, Exit> {
+    pub fn spawn_helper(&self, words: Vec<String>, wiring: Wiring) -> Result<Pid, StartError> {
         let program = Program::Exact([vec![OWN_IMAGE.into()], words].concat());
         let marker = Env::from([(MARKER_VARIABLE.into(), self.keeper.to_string())]);
         self.act(|| Setting::new(Env::new(), "/".into()).spawn(&program, &marker, wiring))

@@ -6,13 +6,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ganger_core::{AttemptId, SlotId};
+use ganger_core::{AttemptId, Obstacle, SlotId};
 use ganger_spec::JobId;
 
 use crate::{
     journal::{self, Cell, Entry, Journal},
     process::Process,
-    protocol::{Progress, Running, Status},
+    protocol::{Progress, Status},
 };
 
 /// How long news of a success may wait for company.
@@ -57,12 +57,21 @@ impl Ledger {
     }
 
     /// Notes that the attempt is about to be executed. On failure it must not be.
-    pub fn note_start(&mut self, attempt: AttemptId, running: Running) -> io::Result<()> {
+    pub fn note_start(&mut self, attempt: AttemptId, progress: Progress) -> io::Result<()> {
         let held = self.held.get_mut(&attempt).expect("a queued attempt is held");
-        held.entry.status.progress = Progress::Running(running);
+        held.entry.status.progress = progress;
         let noted = self.journal.add(&held.entry);
         held.cell = Some(noted.inspect_err(|_| held.entry.status.progress = Progress::Queued)?);
         Ok(())
+    }
+
+    /// Takes back the note of a start that came to nothing, and says what the attempt waits for.
+    pub fn hold_up(&mut self, attempt: AttemptId, obstacle: Obstacle) {
+        let held = self.held.get_mut(&attempt).expect("a queued attempt is held");
+        if let Some(cell) = held.cell.take() {
+            self.journal.erase(cell);
+        }
+        self.record(attempt, Progress::HeldUp(obstacle), Vec::new());
     }
 
     pub fn record(&mut self, attempt: AttemptId, progress: Progress, mut mains: Vec<Process>) {

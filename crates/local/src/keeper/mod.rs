@@ -1,5 +1,6 @@
 //! A keeper: the process that runs one slot's attempts, with or without a server.
 
+mod announcer;
 mod attempt;
 mod command;
 mod home;

@@ -11,23 +11,29 @@ use std::{
     time::Instant,
 };
 
-use ganger_core::{Exit, Stop};
+use ganger_core::{Obstacle, Stop};
 use ganger_spec::{Span, StopScope};
 use rustix::process::Pid;
 
-use super::{
-    command::{Wiring, cannot_start},
-    home::Home,
-};
+use super::{command::Wiring, home::Home};
 use crate::{
     launch::Launch,
     pod::{self, Assignment, Directive, News, Outcome},
     protocol::{Channel, KeeperId},
     session::Entrance,
+    start_error::{self, StartError},
 };
 
 /// How long past `grace` a runner may take to have its containers killed, and keep outputs.
 const RUNTIME_ALLOWANCE: Span = Span::secs(10);
+
+/// How far an attempt is on the way to its first process.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Startup {
+    Preparing,
+    HeldUp(Obstacle),
+    Started,
+}
 
 pub struct Pod {
     keeper: KeeperId,
@@ -36,6 +42,7 @@ pub struct Pod {
     lingers: bool,
     /// The shortest grace that the runner has been told of.
     told: Option<Span>,
+    pub startup: Startup,
     pub address: Option<SocketAddr>,
     pub ready: bool,
     pub entrance: Option<Box<Entrance>>,
@@ -54,10 +61,10 @@ impl Pod {
         launch: &mut Launch,
         home: &Home,
         wiring: Wiring,
-    ) -> Result<(Pid, Self), Exit> {
+    ) -> Result<(Pid, Self), StartError> {
         let ends = UnixStream::pair().and_then(|(ours, theirs)| Ok((Channel::new(ours)?, theirs)));
         let (mut channel, theirs) =
-            ends.map_err(|error| cannot_start(format!("cannot make a socket: {error}")))?;
+            ends.map_err(|error| StartError::io("cannot make a socket", &error))?;
         channel.send(&Directive::Run(Box::new(Assignment {
             blueprint: blueprint.into(),
             identity: *launch.identity.take().expect("a start for a runner has one"),
@@ -74,6 +81,7 @@ impl Pod {
             channel: Some(channel),
             lingers,
             told: None,
+            startup: Startup::Preparing,
             address: None,
             ready: false,
             entrance: None,
@@ -100,6 +108,11 @@ impl Pod {
         for news in all {
             match news {
                 News::Address(address) => self.address = Some(address),
+                News::HeldUp(_) if self.startup == Startup::Started => {}
+                News::HeldUp(obstacle) => {
+                    self.startup = Startup::HeldUp(start_error::bounded(obstacle));
+                }
+                News::Started => self.startup = Startup::Started,
                 News::Ready => self.ready = true,
                 News::Entrance(entrance) => self.entrance = Some(entrance),
                 News::Decided(outcome) => self.outcome = Some(outcome.bounded()),

@@ -2,25 +2,28 @@
 
 use std::{
     collections::VecDeque,
-    io::ErrorKind,
     rc::Rc,
     time::{Duration, Instant},
 };
 
-use ganger_core::{AttemptId, Ending, Stop};
+use ganger_core::{AttemptId, Ending, Stop, Time};
 
-use super::{attempt::Attempt, command::cannot_start, home::Home, ledger::Ledger};
+use super::{
+    announcer::{Announcer, preparing},
+    attempt::Attempt,
+    home::Home,
+    ledger::Ledger,
+};
 use crate::{
     Clock,
     checkpoint::{self, Lease, checkpoints},
-    launch::{self, Announce, Launch, Template},
+    launch::{self, Launch, Template, Work},
     log,
     protocol::{Progress, Running},
+    start_error::{Shortage, StartError},
 };
 
-/// An attempt that ends sooner than this is never reported as running.
-const RUNNING_DELAY: Duration = Duration::from_millis(5);
-const FULL_DISK_RETRY: Duration = Duration::from_millis(250);
+const SHORTAGE_RETRY: Duration = Duration::from_millis(250);
 /// How long an idle keeper keeps a job's folders. Making them anew is a third of a link in a chain.
 const LINGER: Duration = Duration::from_millis(50);
 
@@ -35,14 +38,13 @@ pub struct Slot {
     leave_at: Option<Instant>,
     queue: VecDeque<(Launch, Rc<Template>)>,
     current: Option<Current>,
-    /// When to try again to find room on the disk for the next start.
+    /// When to try again to make a start that is held up.
     retry_at: Option<Instant>,
 }
 
 struct Current {
     attempt: Attempt,
-    announce_at: Option<Instant>,
-    announced: [bool; 3],
+    announcer: Announcer,
 }
 
 impl Slot {
@@ -76,7 +78,7 @@ impl Slot {
     pub fn deadline(&self) -> Option<Instant> {
         match &self.current {
             Some(current) => {
-                current.attempt.deadline().into_iter().chain(current.announce_at).min()
+                current.attempt.deadline().into_iter().chain(current.announcer.deadline()).min()
             }
             None if self.queue.is_empty() => self.leave_at,
             None => self.retry_at,
@@ -133,12 +135,10 @@ impl Slot {
         if self.is_idle() && self.job.is_some() {
             self.linger(now);
         }
-        if let Some(Current { attempt, announce_at, announced }) = &mut self.current
-            && (announce_at.is_some_and(|at| at <= now) || *announced != attempt.milestones())
+        if let Some(Current { attempt, announcer }) = &mut self.current
+            && let Some(progress) = announcer.news(attempt, self.clock, now)
         {
-            (*announce_at, *announced) = (None, attempt.milestones());
-            let running = Progress::Running(attempt.running());
-            self.ledger.record(attempt.launch.attempt, running, attempt.mains().collect());
+            self.ledger.record(attempt.launch.attempt, progress, attempt.mains().collect());
         }
     }
 
@@ -172,44 +172,57 @@ impl Slot {
     }
 
     fn start_next(&mut self, now: Instant) {
-        let Some((mut launch, template)) = self.queue.pop_front() else { return };
-        let received = self.enter_job(&template);
-        let step =
-            if received.is_ok() { "make the checkpoint folder" } else { "run it as its owner" };
-        let (id, started, log_dir) = (launch.attempt, self.clock.now(), self.home.places.log_dir());
-        let running = Running { started, ready: false, log_from: 0, address: None, stuck: None };
+        let Some((launch, template)) = self.queue.pop_front() else { return };
+        let (id, started) = (launch.attempt, self.clock.now());
+        self.retry_at = None;
+        match self.begin(launch.clone(), &template, started) {
+            Ok(attempt) => {
+                let announcer = Announcer::new(template.announce, &attempt, now);
+                self.current = Some(Current { attempt, announcer });
+            }
+            Err(StartError::Failed(exit)) => {
+                self.finish(id, Ending::bare(started, self.clock.now(), exit));
+            }
+            Err(StartError::Shortage(shortage)) => {
+                let (own, tasks) = (&self.home.places, self.home.task_places());
+                self.ledger.hold_up(id, shortage.obstacle(&[own.run_dir(), tasks.run_dir()]));
+                self.home.act(|| self.checkpoint.leave_replica());
+                self.retry_at = Some(now + SHORTAGE_RETRY);
+                self.queue.push_front((launch, template));
+            }
+        }
+    }
+
+    fn begin(
+        &mut self,
+        mut launch: Launch,
+        template: &Rc<Template>,
+        started: Time,
+    ) -> Result<Attempt, StartError> {
+        // The note comes even before a failure, which needs its place in the journal too.
+        let noted = match template.work {
+            Work::Plain { .. } => Progress::Running(Running::since(started)),
+            Work::Pod { .. } => Progress::HeldUp(preparing()),
+        };
+        if let Err(error) = self.ledger.note_start(launch.attempt, noted) {
+            return Err(StartError::Shortage(Shortage::assumed("cannot note the start", &error)));
+        }
+        self.enter_job(template)
+            .map_err(|error| StartError::io("cannot run it as its owner", &error))?;
+
         let of_job = checkpoints(self.home.task_places().log_dir(), template.job);
         let name = checkpoint::folder_name(template.task, launch.task_name(), launch.index);
-        let folder = received
-            .and_then(|()| self.home.act(|| self.checkpoint.take(of_job, &name).map(launch::text)));
-        let is_full = folder.as_ref().is_err_and(|error| {
-            matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
-        });
-        let must_wait = is_full || self.ledger.note_start(id, running).is_err();
-        self.retry_at = must_wait.then_some(now + FULL_DISK_RETRY);
-        if must_wait {
-            self.home.act(|| self.checkpoint.leave_replica());
-            return self.queue.push_front((launch, template));
-        }
+        let folder = self
+            .home
+            .act(|| self.checkpoint.take(of_job, &name).map(launch::text))
+            .map_err(|error| StartError::io("cannot make the checkpoint folder", &error))?;
+        launch.env.insert(checkpoint::VARIABLE.into(), folder);
+
         let source =
             log::Source { task: template.task, index: launch.index, attempt: launch.number };
-        let log = log::Writer::new(log::path(log_dir, template.job), source, template.log_limit);
-        let announce_at = match template.announce {
-            Announce::IfItLasts => Some(now + RUNNING_DELAY),
-            Announce::AtOnce => Some(now),
-            Announce::WithAddress => None,
-        };
-        let folder = folder.map_err(|error| cannot_start(format!("cannot {step}: {error}")));
-        let begun = folder.and_then(|folder| {
-            launch.env.insert(checkpoint::VARIABLE.into(), folder);
-            Attempt::begin(launch, template, log, &self.home, started)
-        });
-        match begun {
-            Ok(attempt) => {
-                self.current = Some(Current { attempt, announce_at, announced: [false; 3] });
-            }
-            Err(exit) => self.finish(id, Ending::bare(started, self.clock.now(), exit)),
-        }
+        let path = log::path(self.home.places.log_dir(), template.job);
+        let log = log::Writer::new(path, source, template.log_limit);
+        Attempt::begin(launch, Rc::clone(template), log, &self.home, started)
     }
 
     fn finish(&mut self, attempt: AttemptId, ending: Ending) {

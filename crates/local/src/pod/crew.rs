@@ -2,6 +2,7 @@
 
 use std::{
     os::fd::AsFd,
+    path::Path,
     time::{Duration, Instant},
 };
 
@@ -15,6 +16,7 @@ use crate::{
     keeper::{STUCK_AFTER, Stopping, cannot_start, native},
     process,
     protocol::Channel,
+    start_error::{Shortage, StartError},
     sys::{self, Reaped, Signals},
 };
 
@@ -24,6 +26,7 @@ const RUNTIME_PATIENCE: Duration = Duration::from_secs(5);
 const KILL_INTERVAL: Duration = Duration::from_secs(1);
 /// Keeps a sidecar that ends at once from spinning, under `backoff: 0s`.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const SHORTAGE_RETRY: Duration = Duration::from_millis(500);
 
 /// The attempt goes no further: something has failed, or it was told to stop.
 pub struct Halt;
@@ -33,6 +36,8 @@ pub struct Crew<'a> {
     keeper: Option<Channel>,
     signals: Signals,
     blueprint: &'a Blueprint,
+    /// It is on the disk that the attempt's own files go to.
+    run_dir: &'a Path,
     contained: bool,
     /// In the order of the blueprint's processes.
     members: Vec<Member<'a>>,
@@ -49,11 +54,17 @@ pub struct Crew<'a> {
 }
 
 impl<'a> Crew<'a> {
-    pub fn new(keeper: Channel, signals: Signals, blueprint: &'a Blueprint) -> Self {
+    pub fn new(
+        keeper: Channel,
+        signals: Signals,
+        blueprint: &'a Blueprint,
+        run_dir: &'a Path,
+    ) -> Self {
         Self {
             keeper: Some(keeper),
             signals,
             blueprint,
+            run_dir,
             contained: blueprint.own.contained,
             members: Vec::new(),
             starts: 0,
@@ -99,13 +110,29 @@ impl<'a> Crew<'a> {
         })
     }
 
+    /// Says what a start waits for, and returns when it is time to try again.
+    pub fn wait_out(&mut self, shortage: &Shortage) -> Result<(), Halt> {
+        self.tell(&News::HeldUp(shortage.obstacle(&[self.run_dir])));
+        self.sleep(Some(Instant::now() + SHORTAGE_RETRY));
+        self.tend();
+        if self.failure.is_some() { Err(Halt) } else { self.go_on() }
+    }
+
     /// Starts the blueprint's next process.
     pub fn start_next(&mut self, stage: &Stage<'a>) -> Result<(), Halt> {
         self.go_on()?;
         let position = self.members.len();
-        let started = self.launch(stage, position);
+        let started = loop {
+            match self.launch(stage, position) {
+                Err(StartError::Shortage(shortage)) => self.wait_out(&shortage)?,
+                outcome => break outcome.map_err(StartError::into_exit),
+            }
+        };
         self.culprit = started.is_err().then_some(position);
         let mut member = self.require(started)?;
+        if position == 0 {
+            self.tell(&News::Started);
+        }
         if let Some(entrance) =
             member.entrance.take().filter(|_| position == self.blueprint.init.len())
         {
@@ -115,7 +142,7 @@ impl<'a> Crew<'a> {
         Ok(())
     }
 
-    fn launch(&mut self, stage: &Stage<'a>, position: usize) -> Result<Member<'a>, Exit> {
+    fn launch(&mut self, stage: &Stage<'a>, position: usize) -> Result<Member<'a>, StartError> {
         let process = self.blueprint.processes().nth(position).expect("one of its processes");
         self.starts += 1;
         let live = self.blueprint.live.as_ref().filter(|_| position == self.blueprint.init.len());
@@ -148,7 +175,7 @@ impl<'a> Crew<'a> {
             if self.members[position].revival.take_turn(Instant::now()) {
                 match self.launch(stage, position) {
                     Ok(successor) => self.members[position].continue_as(successor),
-                    Err(exit) => self.heed_end(position, exit),
+                    Err(error) => self.heed_end(position, error.into_exit()),
                 }
             }
         }

@@ -27,7 +27,7 @@ use std::{
     net::SocketAddr,
 };
 
-use ganger_core::{Exit, Stop};
+use ganger_core::{Exit, Obstacle, Stop};
 use ganger_spec::Env;
 use ganger_wiring::Identity;
 use serde::{Deserialize, Serialize};
@@ -78,6 +78,10 @@ pub enum News {
     Entrance(Box<crate::session::Entrance>),
     /// The main processes have ended. Sidecars and leftovers may remain.
     Decided(Outcome),
+    /// The first process cannot start yet.
+    HeldUp(Obstacle),
+    /// The first process has started, be it an init step or a main one.
+    Started,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

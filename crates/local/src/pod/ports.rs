@@ -49,7 +49,9 @@ impl Block {
             }
         }
         let (first, last) = (range.start, range.end - 1);
-        Err(io::Error::other(format!("no {count} in a row are free from {first} to {last}")))
+        // Waiting can help only if the range has room for a block at all.
+        let kind = if blocks > 0 { io::ErrorKind::AddrInUse } else { io::ErrorKind::InvalidInput };
+        Err(io::Error::new(kind, format!("no {count} in a row are free from {first} to {last}")))
     }
 }
 

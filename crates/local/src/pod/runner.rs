@@ -19,10 +19,11 @@ use super::{
     workspace::Workspace,
 };
 use crate::{
-    container::{Berth, Dock, Network},
+    container::{Berth, Dock, Network, Runtime},
     keeper::cannot_start,
     node::random,
     protocol::Channel,
+    start_error::StartError,
     sys::{self, Signals},
 };
 
@@ -53,11 +54,10 @@ fn serve() -> io::Result<()> {
     };
     let mut blueprint: Blueprint = serde_json::from_str(&assignment.blueprint)?;
     blueprint.move_to_snapshot(&assignment.places, assignment.identity.job);
-    let mut crew = Crew::new(keeper, signals, &blueprint);
+    let mut crew = Crew::new(keeper, signals, &blueprint, assignment.places.run_dir());
     crew.obey(directives);
     let mut runner = Runner { assignment: &assignment, blueprint: &blueprint, crew, ports: None };
-    let stage = runner.prepare();
-    let stage = runner.crew.require(stage).ok();
+    let stage = runner.prepare().ok();
     let is_whole = stage.as_ref().is_some_and(|stage| runner.start_all(stage).is_ok());
     if let Some(stage) = stage.as_ref().filter(|_| is_whole) {
         let _ = runner.follow(stage);
@@ -85,21 +85,42 @@ struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    fn prepare(&mut self) -> Result<Stage<'a>, Exit> {
+    fn prepare(&mut self) -> Result<Stage<'a>, Halt> {
+        let runtime = self.fetch_images();
+        let runtime = self.crew.require(runtime)?;
+        // One token serves all tries, so that the cleaner finds what any of them left.
+        let token = random();
+        loop {
+            match self.set_up(runtime, token) {
+                Ok(stage) => return Ok(stage),
+                Err(StartError::Failed(exit)) => return self.crew.require(Err(exit)),
+                Err(StartError::Shortage(shortage)) => self.crew.wait_out(&shortage)?,
+            }
+        }
+    }
+
+    /// Returns the container runtime, if the attempt needs one.
+    fn fetch_images(&mut self) -> Result<Option<&'a Runtime>, Exit> {
+        if !self.blueprint.own.contained {
+            return Ok(None);
+        }
+        let no_runtime = || cannot_start("the job has no container runtime".into());
+        let runtime = self.blueprint.runtime.as_ref().ok_or_else(no_runtime)?;
+        let processes = self.blueprint.processes();
+        runtime.fetch_images(processes, || self.crew.go_on().is_err()).map_err(failed)?;
+        Ok(Some(runtime))
+    }
+
+    fn set_up(
+        &mut self,
+        runtime: Option<&'a Runtime>,
+        token: u64,
+    ) -> Result<Stage<'a>, StartError> {
         let (Assignment { identity, keeper, places, .. }, blueprint) =
             (self.assignment, self.blueprint);
-        let no_runtime = || cannot_start("the job has no container runtime".into());
-        let runtime = blueprint.own.contained.then_some(blueprint.runtime.as_ref());
-        let runtime = runtime.map(|it| it.ok_or_else(no_runtime)).transpose()?;
-        if let Some(runtime) = runtime {
-            let processes = blueprint.processes();
-            runtime.fetch_images(processes, || self.crew.go_on().is_err()).map_err(failed)?;
-        }
-
         let workspace = Workspace::new(blueprint, identity, places);
         workspace.iter().try_for_each(Workspace::prepare)?;
 
-        let token = random();
         let has_mounts = blueprint.processes().any(|process| !process.mounts.is_empty());
         let has_site = runtime.is_some() || blueprint.roster.ports > 0;
         if has_mounts || has_site {
@@ -137,7 +158,7 @@ impl<'a> Runner<'a> {
     }
 
     /// Returns the job's network, if the attempt has a use for it.
-    fn join_site(&mut self) -> Result<Option<Network>, Exit> {
+    fn join_site(&mut self) -> Result<Option<Network>, StartError> {
         let Assignment { identity, keeper, places, .. } = self.assignment;
         let Blueprint { roster, runtime, own, .. } = self.blueprint;
         let site = Site::lock(places, identity.job).and_then(|it| it.join(*keeper).map(|()| it));
@@ -172,6 +193,6 @@ impl<'a> Runner<'a> {
     }
 }
 
-fn about(what: &str) -> impl Fn(io::Error) -> Exit {
-    move |error| cannot_start(format!("{what}: {error}"))
+fn about(what: &str) -> impl Fn(io::Error) -> StartError {
+    move |error| StartError::io(what, &error)
 }

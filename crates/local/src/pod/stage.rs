@@ -25,6 +25,7 @@ use crate::{
     keeper::{Setting, Wiring, cannot_start, probe::NETWORK_TIMEOUT, script},
     launch::{Check, GPU_VARIABLE, MARKER_VARIABLE, Program, within},
     session::Entrance,
+    start_error::StartError,
 };
 
 const CHECKPOINTS_INSIDE: &str = "/ganger/checkpoint";
@@ -55,7 +56,7 @@ impl<'a> Stage<'a> {
         position: usize,
         process: &Process,
         live: Option<&'a Liveness>,
-    ) -> Result<Member<'a>, Exit> {
+    ) -> Result<Member<'a>, StartError> {
         let content = |file: &File, paths: &Rewriter| {
             let on_host = file.on_host.as_ref().filter(|_| self.dock.is_none());
             let text = on_host.unwrap_or(&file.text);
@@ -63,7 +64,7 @@ impl<'a> Stage<'a> {
             self.directory.resolver().text(&text)
         };
         let (binds, paths) =
-            self.mounts.provide(position, &process.mounts, content).map_err(failed)?;
+            self.mounts.provide(position, &process.mounts, content).map_err(unmounted)?;
         match &self.dock {
             Some(dock) => self.start_container(dock, position, process, live, binds),
             None => self.start_on_host(process, live, &binds, &paths),
@@ -76,7 +77,7 @@ impl<'a> Stage<'a> {
         live: Option<&'a Liveness>,
         binds: &[Bind],
         paths: &Rewriter,
-    ) -> Result<Member<'a>, Exit> {
+    ) -> Result<Member<'a>, StartError> {
         let workdir = self.workdir_on_host(process, binds, paths);
         let mut own = self.own_env.clone();
         own.insert("PWD".into(), workdir.clone());
@@ -112,7 +113,7 @@ impl<'a> Stage<'a> {
         process: &Process,
         live: Option<&'a Liveness>,
         mut binds: Vec<Bind>,
-    ) -> Result<Member<'a>, Exit> {
+    ) -> Result<Member<'a>, StartError> {
         let mut own = self.own_env.clone();
         own.retain(|name, _| !matches!(name.as_str(), "PWD" | MARKER_VARIABLE));
         if let Some(source) = own.insert(checkpoint::VARIABLE.into(), CHECKPOINTS_INSIDE.into()) {
@@ -185,4 +186,11 @@ impl<'a> Stage<'a> {
 
 pub fn failed(error: io::Error) -> Exit {
     cannot_start(error.to_string())
+}
+
+fn unmounted(error: io::Error) -> StartError {
+    match StartError::io("cannot provide its mounts", &error) {
+        StartError::Failed(_) => failed(error).into(),
+        shortage => shortage,
+    }
 }

@@ -18,9 +18,9 @@ use super::{Blueprint, Places, mounts::ANY_USER, places::make_folder, say};
 use crate::{
     checkpoints,
     container::Bind,
-    keeper::cannot_start,
     launch::{text, within},
     process::BootId,
+    start_error::StartError,
 };
 
 const SHELF: &str = "shelf";
@@ -106,7 +106,7 @@ impl<'a> Workspace<'a> {
         }
     }
 
-    pub fn prepare(&self) -> Result<(), Exit> {
+    pub fn prepare(&self) -> Result<(), StartError> {
         if self.cargo.snapshot.is_none() && !self.blueprint.own.contained {
             return Ok(());
         }
@@ -114,9 +114,9 @@ impl<'a> Workspace<'a> {
             (self.place("work"), if self.cargo.has_containers { ANY_USER } else { 0o755 });
         let made = make_folder(&folder)
             .and_then(|()| fs::set_permissions(&folder, Permissions::from_mode(mode)));
-        made.map_err(|error| cannot_start(format!("cannot make the working folder: {error}")))?;
+        made.map_err(|error| StartError::io("cannot make the working folder", &error))?;
         let restored = self.cargo.snapshot.as_ref().map_or(Ok(()), |it| self.restore(it, &folder));
-        restored.map_err(|error| cannot_start(format!("cannot unpack the snapshot: {error}")))
+        restored.map_err(|error| StartError::io("cannot unpack the snapshot", &error))
     }
 
     fn restore(&self, id: &SnapshotId, folder: &Path) -> io::Result<()> {

@@ -15,6 +15,7 @@ impl Chaos {
         self.note(|_| Some("the faults stop".into()));
         self.rates = <_>::default();
         self.rig.engine.wake_disk(Ok(()));
+        self.rig.engine.end_shortage();
         let cut_off = self.rig.engine.nodes.iter().filter(|(_, node)| node.cut_off_since.is_some());
         let mut dead = Vec::new();
         for name in cut_off.map(|(name, _)| name.clone()).collect::<Vec<_>>() {

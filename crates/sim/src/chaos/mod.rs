@@ -31,6 +31,7 @@ struct Rates {
     clock: u32,
     meddling: u32,
     disk: u32,
+    shortage: u32,
 }
 
 struct Chaos {
@@ -83,6 +84,7 @@ impl Chaos {
             clock: rate(8),
             meddling: rate(70),
             disk: rate(40),
+            shortage: rate(30),
         };
         // A stream of its own, so that what processes do shifts nothing else.
         let mut processes = rng.fork();

@@ -147,6 +147,11 @@ impl Chaos {
         } else {
             self.rig.engine.wake_disk(Ok(()));
         }
+        if self.strikes(self.rates.shortage, "starts held up") {
+            self.rig.engine.begin_shortage();
+        } else {
+            self.rig.engine.end_shortage();
+        }
         let running: Vec<_> = self.rig.engine.running().map(|(attempt, _)| attempt).collect();
         if let Some(attempt) =
             self.rng.choice(running).filter(|_| self.strikes(self.rates.keeper, "keeper killed"))

@@ -67,6 +67,8 @@ pub struct Held {
 
 pub enum Phase {
     Queued,
+    /// Its turn has come during a shortage.
+    HeldUp,
     Running(Process),
     Ended(Ending),
     Withdrawn,
@@ -105,6 +107,8 @@ pub struct Engine {
     pub held: BTreeMap<AttemptId, Held>,
     /// Attempts that it was told to stop and had never heard of.
     never_started: BTreeSet<AttemptId>,
+    /// Nothing starts, except on the nodes of an orchestrator.
+    has_shortage: bool,
     pub logs: Logs,
     pub facts: Vec<Fact>,
     pub reports: Vec<Report>,
@@ -120,6 +124,7 @@ impl Engine {
             nodes,
             held,
             never_started,
+            has_shortage: false,
             logs: Logs::default(),
             facts,
             reports,
@@ -156,7 +161,10 @@ impl Engine {
                 if self.held.get(&id).is_some_and(hears) {
                     let forgotten = self.held.remove(&id).map(|held| held.phase);
                     assert!(
-                        !matches!(forgotten, Some(Phase::Running(_) | Phase::Queued)),
+                        !matches!(
+                            forgotten,
+                            Some(Phase::Running(_) | Phase::Queued | Phase::HeldUp)
+                        ),
                         "{id:?} was forgotten alive"
                     );
                 }
@@ -173,7 +181,7 @@ impl Engine {
         held.stop_ordered |= stop.is_some();
         match (&mut held.phase, stop) {
             _ if self.nodes[&held.start.node].cut_off_since.is_some() => {}
-            (Phase::Queued, _) => {
+            (Phase::Queued | Phase::HeldUp, _) => {
                 held.phase = Phase::Withdrawn;
                 let slot = held.start.slot;
                 self.report(id);
@@ -208,8 +216,13 @@ impl Engine {
         for id in self.select(|held| held.start.slot == slot) {
             let (now, started) = (self.now, self.clock());
             let held = self.held.get_mut(&id).expect("just selected");
+            let is_local = self.nodes[&held.start.node].info.shared.is_none();
             match &held.phase {
                 Phase::Queued if is_spoilt => held.phase = Phase::Withdrawn,
+                Phase::Queued if !is_busy && self.has_shortage && is_local => {
+                    held.phase = Phase::HeldUp;
+                    is_busy = true;
+                }
                 Phase::Queued if !is_busy => {
                     let behaviour = (self.behaviour)(&held.start);
                     if let Some(by_node) = behaviour
@@ -236,7 +249,7 @@ impl Engine {
                     is_busy = true;
                 }
                 other => {
-                    is_busy |= matches!(other, Phase::Running(_) | Phase::Queued);
+                    is_busy |= matches!(other, Phase::Running(_) | Phase::Queued | Phase::HeldUp);
                     is_spoilt |= match other {
                         Phase::Ended(ending) => ending.stopped || ending.exit != Exit::Code(0),
                         other => matches!(other, Phase::Withdrawn),
@@ -276,7 +289,27 @@ impl Engine {
                 };
                 self.reports.push(Report::Refused { attempt, obstacle, by_node });
             }
+            Phase::HeldUp => {
+                let message = "waiting for a free process".into();
+                let obstacle = Obstacle { kind: ObstacleKind::NoProcess, message };
+                self.reports.push(Report::HeldUp(attempt, obstacle));
+            }
             Phase::Queued | Phase::Erased => {}
+        }
+    }
+
+    /// The machines run out of something that every start needs.
+    pub fn begin_shortage(&mut self) {
+        self.has_shortage = true;
+    }
+
+    pub fn end_shortage(&mut self) {
+        self.has_shortage = false;
+        for id in self.select(|held| matches!(held.phase, Phase::HeldUp)) {
+            let held = self.held.get_mut(&id).expect("just selected");
+            held.phase = Phase::Queued;
+            let slot = held.start.slot;
+            self.run_slot(slot);
         }
     }
 

@@ -115,6 +115,8 @@ impl Player {
             ("disk", ["hangs"]) => self.rig.engine.hang_disk(),
             ("disk", ["answers"]) => self.rig.engine.wake_disk(Ok(())),
             ("disk", ["fails"]) => self.rig.engine.wake_disk(Err("input/output error".into())),
+            ("shortage", ["begins"]) => self.rig.engine.begin_shortage(),
+            ("shortage", ["ends"]) => self.rig.engine.end_shortage(),
             ("advance", [span]) => self.advance(span.parse()?)?,
             ("crash", []) => (self.rig.controller, self.is_down) = (None, true),
             ("recover", []) => (self.is_down, self.rig.engine.reports) = (false, Vec::new()),

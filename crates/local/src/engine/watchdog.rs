@@ -1,0 +1,51 @@
+//! Noticing starts of which nothing is heard, as when the supervisor or a keeper is stopped.
+
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
+
+use ganger_core::{AttemptId, Obstacle, ObstacleKind};
+
+use super::{fleet::Fleet, link::Phase};
+
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Reports a start as held up when two checks in a row find it awaited. It has a deadline only
+/// while some start is unanswered, so it never wakes an idle engine.
+#[derive(Default)]
+pub struct Watchdog {
+    check_at: Option<Instant>,
+    awaited: BTreeSet<AttemptId>,
+}
+
+impl Watchdog {
+    pub fn deadline(&self) -> Option<Instant> {
+        self.check_at
+    }
+
+    pub fn tend(&mut self, fleet: &mut Fleet, now: Instant) {
+        if self.check_at.take_if(|at| *at <= now).is_some() {
+            let awaited = fleet.book.awaited();
+            for &attempt in awaited.intersection(&self.awaited) {
+                let message = format!("waiting for {} to answer", who_is_silent(fleet, attempt));
+                fleet.book.hold_up(attempt, Obstacle { kind: ObstacleKind::Unresponsive, message });
+            }
+            self.awaited = awaited;
+        }
+        if fleet.book.has_queued() {
+            self.check_at.get_or_insert(now + CHECK_INTERVAL);
+        } else {
+            *self = Self::default();
+        }
+    }
+}
+
+fn who_is_silent(fleet: &mut Fleet, attempt: AttemptId) -> &'static str {
+    let slot = fleet.book.attempt(attempt).and_then(|known| known.slot);
+    let keeper = slot.and_then(|slot| fleet.book.slot(slot)?.keepers.first().copied());
+    match keeper.and_then(|keeper| fleet.links.get(&keeper)) {
+        Some(link) if link.adopted || link.phase != Phase::Unheard => "its keeper (ganger-keeper)",
+        _ => "the supervisor (ganger-super)",
+    }
+}
