@@ -3,6 +3,7 @@
 //! Whoever made an archive, or owns a folder, may have put anything there. So all paths are opened
 //! from a [`Root`], which follows no link.
 
+mod delete;
 mod limits;
 pub mod outputs;
 mod read;
@@ -16,6 +17,7 @@ mod write;
 
 use std::{io, path::Path};
 
+pub use delete::delete;
 pub use limits::Limits;
 pub use root::Root;
 pub use shelf::{Shelf, Source, publish};

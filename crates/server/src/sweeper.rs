@@ -48,7 +48,7 @@ impl Sweeper {
 }
 
 fn delete(path: &Path) {
-    if let Err(error) = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path))
+    if let Err(error) = ganger_archive::delete(path)
         && error.kind() != io::ErrorKind::NotFound
     {
         log::warn!("cannot delete {}: {error}", path.display());

@@ -5,11 +5,12 @@ mod sweeper;
 
 use std::path::{Path, PathBuf};
 
+pub use ganger_archive::delete;
 use ganger_spec::JobId;
 
 pub use self::{
     lease::{Lease, folder_name},
-    sweeper::{Sweeper, delete},
+    sweeper::Sweeper,
 };
 
 pub const VARIABLE: &str = "GANGER_CHECKPOINT_DIR";

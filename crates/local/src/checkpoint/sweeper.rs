@@ -1,14 +1,14 @@
 //! Deleting the checkpoints of jobs that are removed, on a thread of its own.
 
 use std::{
-    fs::{self, Permissions},
-    io,
-    os::unix::fs::PermissionsExt,
+    fs, io,
     path::{Path, PathBuf},
     sync::mpsc,
     thread,
+    time::Duration,
 };
 
+use ganger_archive::delete;
 use ganger_spec::JobId;
 
 use super::{checkpoints, root};
@@ -16,6 +16,7 @@ use crate::{account, pod::Places};
 
 /// The extension that marks a folder for deletion, by this server or the next.
 const DISCARDED: &str = "discarded";
+const SHORTAGE_RETRY: Duration = Duration::from_secs(1);
 
 pub struct Sweeper {
     log_dir: PathBuf,
@@ -32,16 +33,7 @@ impl Sweeper {
             let found = fs::read_dir(root).into_iter().flatten().flatten().map(|it| it.path());
             let unfinished = found.filter(|path| path.extension() == Some(DISCARDED.as_ref()));
             for folder in unfinished.chain(folders) {
-                for (account, own) in account::with_folders(users.as_deref()) {
-                    let job = folder.file_stem().unwrap_or_default();
-                    let _ = account
-                        .act(|| delete(&super::root(Places::of_account(&own).log_dir()).join(job)));
-                }
-                if let Err(error) = delete(&folder)
-                    && error.kind() != io::ErrorKind::NotFound
-                {
-                    log::warn!("cannot delete all of {}: {error}", folder.display());
-                }
+                sweep(&folder, users.as_deref());
             }
         })?;
         Ok(Self { log_dir: log_dir.into(), is_shared, work })
@@ -64,24 +56,23 @@ impl Sweeper {
     }
 }
 
-/// Deletes all that it can, and follows no link. Unlike `fs::remove_dir_all`, it gets into
-/// folders that are read-only, and no depth can overflow its stack.
-pub fn delete(top: &Path) -> io::Result<()> {
-    if !top.symlink_metadata()?.is_dir() {
-        return fs::remove_file(top);
+/// Deletes a job's folder, and first those that accounts have for that job.
+fn sweep(folder: &Path, users: Option<&Path>) {
+    let job = folder.file_stem().unwrap_or_default();
+    for (account, own) in account::with_folders(users) {
+        let theirs = root(Places::of_account(&own).log_dir()).join(job);
+        delete_patiently(&theirs, || account.act(|| delete(&theirs)));
     }
-    let mut folders = vec![top.to_owned()];
-    let mut next = 0;
-    while let Some(folder) = folders.get(next) {
-        let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            match entry.file_type() {
-                Ok(kind) if kind.is_dir() => folders.push(entry.path()),
-                _ => drop(fs::remove_file(entry.path())),
-            }
+    delete_patiently(folder, || delete(folder));
+}
+
+/// Waits out a shortage of descriptors, which would defeat any other deletion too.
+fn delete_patiently(folder: &Path, delete: impl Fn() -> io::Result<()>) {
+    while let Err(error) = delete() {
+        match error.raw_os_error() {
+            Some(libc::ENOENT) => return,
+            Some(libc::EMFILE | libc::ENFILE) => thread::sleep(SHORTAGE_RETRY),
+            _ => return log::warn!("cannot delete all of {}: {error}", folder.display()),
         }
-        next += 1;
     }
-    // Whatever could not be deleted shows here, as a folder that is not empty.
-    folders.iter().rev().map(fs::remove_dir).fold(Ok(()), Result::and)
 }
