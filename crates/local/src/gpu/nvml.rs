@@ -19,8 +19,13 @@ impl Driver {
             Err(NvmlError::LibloadingError(_) | NvmlError::DriverNotLoaded) => return Ok(None),
             outcome => Box::new(outcome?),
         };
-        let identify = |index| Some((index, nvml.device_by_index(index).ok()?.uuid().ok()?));
-        let devices = (0..nvml.device_count()?).filter_map(identify).collect();
+        let mut devices = Vec::new();
+        for index in 0..nvml.device_count()? {
+            match nvml.device_by_index(index).and_then(|device| device.uuid()) {
+                Ok(uuid) => devices.push((index, uuid)),
+                Err(error) => log::warn!("GPU {index} is left out: {error}"),
+            }
+        }
         Ok(Some(Self { nvml, devices }))
     }
 
@@ -28,15 +33,38 @@ impl Driver {
         self.devices.iter().map(|(_, uuid)| uuid.clone()).collect()
     }
 
-    /// The pids that compute on a device, as far as the driver tells. `None` if the device is lost.
-    pub fn users(&self, uuid: &str) -> Option<Vec<u32>> {
+    /// The pids that compute on a device, as far as the driver tells.
+    pub fn users(&self, uuid: &str) -> Result<Vec<u32>, Unanswered> {
         let Some((index, _)) = self.devices.iter().find(|(_, known)| known == uuid) else {
-            return Some(Vec::new());
+            return Ok(Vec::new());
         };
-        match self.nvml.device_by_index(*index).and_then(|it| it.running_compute_processes()) {
-            Ok(processes) => Some(processes.iter().map(|process| process.pid).collect()),
-            Err(NvmlError::GpuLost) => None,
-            Err(_) => Some(Vec::new()),
+        let device = self.nvml.device_by_index(*index)?;
+        let processes = match device.running_compute_processes() {
+            // Older drivers have only the earlier form of the call.
+            Err(NvmlError::FailedToLoadSymbol(_)) => device.running_compute_processes_v2()?,
+            outcome => outcome?,
+        };
+        Ok(processes.iter().map(|process| process.pid).collect())
+    }
+}
+
+/// Why the driver did not say who uses a device, in its own words.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Unanswered {
+    /// This driver never tells this process. The device itself works.
+    Unsupported(String),
+    /// The device or the driver is in trouble, as when the device is lost or needs a reset.
+    Fault(String),
+}
+
+impl From<NvmlError> for Unanswered {
+    fn from(error: NvmlError) -> Self {
+        match error {
+            NvmlError::NotSupported
+            | NvmlError::NoPermission
+            | NvmlError::FunctionNotFound
+            | NvmlError::FailedToLoadSymbol(_) => Self::Unsupported(error.to_string()),
+            _ => Self::Fault(error.to_string()),
         }
     }
 }

@@ -1,10 +1,11 @@
 /* As much of NVML as Ganger calls, for the tests. Of its three devices, the second is forbidden.
-   The file FOLDER/N has the pid of the process on device N, or -1 if the device is lost. */
+   The file FOLDER/N has the pid of the process on device N, or an error's code with a minus sign.
+   PROCESSES_CALL is the name of the call that lists them, which differs between drivers. */
 
 #include <stdint.h>
 #include <stdio.h>
 
-enum { SUCCESS = 0, NO_PERMISSION = 4, INSUFFICIENT_SIZE = 7, GPU_IS_LOST = 15 };
+enum { SUCCESS = 0, NO_PERMISSION = 4, INSUFFICIENT_SIZE = 7 };
 
 int nvmlInit_v2(void) { return SUCCESS; }
 
@@ -26,7 +27,7 @@ int nvmlDeviceGetUUID(intptr_t device, char *uuid, unsigned size) {
 }
 
 /* A process's record begins with its pid. */
-int nvmlDeviceGetComputeRunningProcesses_v3(intptr_t device, unsigned *count, unsigned *records) {
+int PROCESSES_CALL(intptr_t device, unsigned *count, unsigned *records) {
     char path[4096];
     int pid = 0;
     snprintf(path, sizeof path, "%s/%d", FOLDER, (int)device);
@@ -35,7 +36,7 @@ int nvmlDeviceGetComputeRunningProcesses_v3(intptr_t device, unsigned *count, un
         if (fscanf(file, "%d", &pid) != 1) pid = 0;
         fclose(file);
     }
-    if (pid < 0) return GPU_IS_LOST;
+    if (pid < 0) return -pid;
     unsigned room = *count;
     *count = pid > 0;
     if (*count > room) return INSUFFICIENT_SIZE;

@@ -2,6 +2,7 @@
 
 use std::{
     cell::LazyCell,
+    collections::HashMap,
     convert::Infallible,
     io,
     sync::mpsc::{self, RecvTimeoutError},
@@ -9,7 +10,10 @@ use std::{
     time::Duration,
 };
 
-use super::{Gpus, nvml::Driver};
+use super::{
+    Gpus,
+    nvml::{Driver, Unanswered},
+};
 use crate::process::{self, Process};
 
 /// Dropping it ends the watch.
@@ -29,7 +33,8 @@ impl Watch {
         let Gpus { ids, driver: Some(driver) } = gpus else {
             return Ok((Self { _alive: None }, Vec::new()));
         };
-        let look = move || busy(&driver, &ids, &keepers);
+        let mut troubles = Troubles::default();
+        let mut look = move || busy(&driver, &ids, &keepers, &mut troubles);
         let first = look();
         let mut known = first.clone();
         let (alive, dropped) = mpsc::channel();
@@ -46,14 +51,55 @@ impl Watch {
     }
 }
 
-fn busy(driver: &Driver, ids: &[String], keepers: impl FnOnce() -> Vec<Process>) -> Vec<String> {
+fn busy(
+    driver: &Driver,
+    ids: &[String],
+    keepers: impl FnOnce() -> Vec<Process>,
+    troubles: &mut Troubles,
+) -> Vec<String> {
     let keepers = LazyCell::new(keepers);
     let is_ours = |pid| process::lineage(pid).any(|ancestor| keepers.contains(&ancestor));
-    let is_busy = |id: &&String| {
-        let Some(users) = driver.users(id) else { return true };
+    let mut busy = Vec::new();
+    for id in ids {
+        let answer = driver.users(id);
+        troubles.note(id, answer.as_ref().err());
         // One of ours that has just exited has no lineage either, so the driver is asked again.
-        let remains = |pid| driver.users(id).is_none_or(|users| users.contains(&pid));
-        users.into_iter().any(|pid| !is_ours(pid) && remains(pid))
-    };
-    ids.iter().filter(is_busy).cloned().collect()
+        let remains = |pid| driver.users(id).ok().is_none_or(|users| users.contains(&pid));
+        let is_busy = match answer {
+            Ok(users) => users.into_iter().any(|pid| !is_ours(pid) && remains(pid)),
+            // Passing it over would leave its jobs waiting for ever.
+            Err(Unanswered::Unsupported(_)) => false,
+            Err(Unanswered::Fault(_)) => true,
+        };
+        if is_busy {
+            busy.push(id.clone());
+        }
+    }
+    busy
+}
+
+/// The devices that the driver did not answer for last time, so that each change is logged once.
+#[derive(Default)]
+struct Troubles(HashMap<String, Unanswered>);
+
+impl Troubles {
+    fn note(&mut self, id: &str, trouble: Option<&Unanswered>) {
+        if self.0.get(id) == trouble {
+            return;
+        }
+        match trouble {
+            None => log::info!("the driver answers for the GPU {id} again"),
+            Some(Unanswered::Unsupported(cause)) => log::warn!(
+                "the driver cannot say who uses the GPU {id}, so it is handed out even if a \
+                 process outside Ganger has it: {cause}"
+            ),
+            Some(Unanswered::Fault(cause)) => {
+                log::warn!("the GPU {id} is passed over until the driver answers for it: {cause}");
+            }
+        }
+        match trouble {
+            Some(trouble) => self.0.insert(id.into(), trouble.clone()),
+            None => self.0.remove(id),
+        };
+    }
 }
