@@ -174,5 +174,5 @@ impl<S: Scheduler> Context<S> {
 
 /// Translating a large manifest takes long enough to hold up the server's other work.
 pub async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Trouble::Other(error.to_string()))
+    ganger_blocking::run(work).await.map_err(|error| Trouble::Other(error.to_string()))
 }

@@ -2,6 +2,7 @@
 
 use std::{
     fs::{self, DirBuilder},
+    io,
     net::TcpListener,
     os::unix::fs::DirBuilderExt,
     sync::Arc,
@@ -63,14 +64,25 @@ pub fn serve(
         // A full disk must not keep the server from starting.
         let _ = fs::write(home.overrides(), json);
     }
-    run(home, options, on_ready)?;
+    run(home, options, on_ready).map_err(explain_shortage)?;
     let _ = fs::remove_file(home.overrides());
     Ok(())
+}
+
+/// Linux says only "Resource temporarily unavailable" when it will make no more threads.
+fn explain_shortage(error: anyhow::Error) -> anyhow::Error {
+    match error.downcast_ref::<io::Error>().map(io::Error::kind) {
+        Some(io::ErrorKind::WouldBlock) => error.context(
+            "cannot make a thread; the account may be at its limit of processes (`ulimit -u`)",
+        ),
+        _ => error,
+    }
 }
 
 fn run(home: &Home, options: ServeOptions, on_ready: impl FnOnce(Ready)) -> anyhow::Result<()> {
     let setup = Setup::of(&options);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    ganger_blocking::reserve_thread()?;
     let dialer = Dialer::new(&options.trust)?;
     let (host, tcp) = prepare(&runtime, home, options)?;
     let (office, front) = {
@@ -98,6 +110,7 @@ fn run(home: &Home, options: ServeOptions, on_ready: impl FnOnce(Ready)) -> anyh
     });
     // Closes every connection, which is what tells clients to look for the next server.
     drop(runtime);
+    ganger_blocking::wait_until_idle();
     office.close().and(served)
 }
 

@@ -45,13 +45,13 @@ impl Interrupts {
                 tokio::spawn(cancel_once_submitted(client.clone(), jobs.clone(), force));
                 // Standard error can be stuck as well.
                 let progress = progress.clone();
-                tokio::task::spawn_blocking(move || progress.note(remark));
+                tokio::spawn(ganger_blocking::run(move || progress.note(remark)));
             }
             signals.next().await;
             // Leaving while the live rows are out of the way keeps them out of the scrollback.
-            tokio::task::spawn_blocking(move || {
+            tokio::spawn(ganger_blocking::run(move || {
                 progress.above::<()>(|| process::exit(INTERRUPTED))
-            });
+            }));
             tokio::time::sleep(CLEARING_PATIENCE).await;
             process::exit(INTERRUPTED)
         };

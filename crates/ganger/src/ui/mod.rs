@@ -86,7 +86,7 @@ fn open_browser(url: &str) -> Option<NamedTempFile> {
     write!(page, r#"<meta http-equiv="refresh" content="0;url={url}">"#).ok()?;
     let mut opener = Command::new("xdg-open");
     opener.arg(page.path()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    std::thread::spawn(move || opener.status());
+    std::thread::Builder::new().spawn(move || opener.status()).ok()?;
     Some(page)
 }
 

@@ -36,7 +36,7 @@ const LONGEST_HEAD: usize = 8 << 10;
 async fn on_disk<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> Result<T, Mishap> {
-    Ok(tokio::task::spawn_blocking(work).await.map_err(io::Error::other)??)
+    Ok(ganger_blocking::run(work).await??)
 }
 
 fn shows(view: &View, holds: impl Fn(&Pod) -> bool) -> bool {

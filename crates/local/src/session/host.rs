@@ -177,7 +177,13 @@ fn follow(
     let (has_exited, running) = io::pipe()?;
     thread::scope(|scope| {
         for outlet in &outlets {
-            scope.spawn(|| relay(outlet, &has_exited, client));
+            let relay = || relay(outlet, &has_exited, client);
+            if let Err(error) = thread::Builder::new().spawn_scoped(scope, relay) {
+                // Output that nobody relays would be lost.
+                let _ = kill_process_group(pid, Signal::KILL);
+                drop(running);
+                return Err(error);
+            }
         }
         let status = waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
         let code = status?

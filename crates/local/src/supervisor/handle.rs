@@ -3,7 +3,7 @@
 use std::{
     io,
     os::{fd::OwnedFd, unix::process::CommandExt},
-    process::{Command, ExitStatus, Stdio},
+    process::{Child, Command, ExitStatus, Stdio},
     sync::mpsc,
     thread,
     time::Duration,
@@ -40,9 +40,17 @@ impl Handle {
     fn start(command: &mut Command) -> io::Result<Self> {
         let (socket, theirs) =
             socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
-        let mut child = command.stdin(theirs).stdout(Stdio::null()).spawn()?;
+        // The thread comes first. A child that nobody reaps would count against the limit of
+        // processes for good, and a shortage would then never end.
+        let (hand_over, handed) = mpsc::channel::<Child>();
         let (sender, reaped) = mpsc::channel();
-        thread::Builder::new().name("reaper".into()).spawn(move || sender.send(child.wait()))?;
+        thread::Builder::new().name("reaper".into()).spawn(move || {
+            if let Ok(mut child) = handed.recv() {
+                let _ = sender.send(child.wait());
+            }
+        })?;
+        let child = command.stdin(theirs).stdout(Stdio::null()).spawn()?;
+        hand_over.send(child).expect("the reaper waits for it");
         Ok(Self { socket, reaped })
     }
 

@@ -1,6 +1,6 @@
 //! Opens connections that are fit to carry a secret.
 
-use std::{error::Error, io, path::PathBuf, sync::OnceLock, time::Duration};
+use std::{error::Error, io, net::ToSocketAddrs, path::PathBuf, sync::OnceLock, time::Duration};
 
 use hyper::{
     body::Body,
@@ -59,7 +59,10 @@ impl Dialer {
     {
         self.check(address)?;
         let dial = async {
-            let stream = TcpStream::connect((address.host.as_str(), address.port)).await?;
+            // tokio's own look-up would panic if it could not make a thread.
+            let target = (address.host.clone(), address.port);
+            let found = ganger_blocking::run(move || target.to_socket_addrs()).await??;
+            let stream = TcpStream::connect(found.as_slice()).await?;
             stream.set_nodelay(true)?;
             if !address.uses_tls {
                 return shake_hands(stream).await;
