@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, path::Path};
 
-use ganger_spec::Name;
+use ganger_spec::{JsonSize, Name};
 
 use crate::{
     Definition, Document, Located, Rejection, Source, document, limits, manifests,
@@ -71,6 +71,10 @@ impl Source {
             let message = format!("a file is over the limit of {jobs} jobs or {tasks} tasks");
             faults.add(self.text.len(), &[], message);
         }
+        if let Some(limit) = gathered.size.passed_limit() {
+            let message = format!("as JSON for the server, the file is over the limit of {limit}");
+            faults.add(self.text.len(), &[], message);
+        }
         gathered.check_purpose(setting.purpose, &mut faults);
         if !faults.is_empty() {
             return Err(faults.into_rejection(&self.file, &self.text));
@@ -100,6 +104,8 @@ struct Gathered {
     /// Each with the offset of its `kind`, or else of its start.
     documents: Vec<(usize, Document)>,
     tasks: usize,
+    /// Of the jobs, services and templates, as they would be sent.
+    size: JsonSize,
     queues: BTreeSet<Name>,
 }
 
@@ -110,8 +116,15 @@ impl Gathered {
 
     fn add(&mut self, node: &Node, document: Document, faults: &mut Faults) {
         match &document {
-            Document::Job(job) => self.tasks += job.tasks.len(),
-            Document::Template(template) => self.tasks += template.job.tasks.len(),
+            Document::Job(job) => {
+                self.tasks += job.tasks.len();
+                self.size.add_value(job);
+            }
+            Document::Template(template) => {
+                self.tasks += template.job.tasks.len();
+                self.size.add_value(template);
+            }
+            Document::Service(service) => self.size.add_value(service),
             Document::Queue(queue) if !self.queues.insert(queue.name.clone()) => {
                 let message = format!("the queue `{}` is in the file twice", queue.name);
                 faults.add(node.locate(&["name".into()]), &[], message);
@@ -135,13 +148,13 @@ impl Gathered {
             ),
             (Purpose::Submit, None, Some((at, first))) if faults.is_empty() => {
                 let kind = match first {
-Document::Definition(it) => &it.kind,
-Document::Queue(_) => "queue",
-Document::Service(_) => "service",
-Document::Template(_) => "template",
-// The server says what to do with a schedule.
-Document::Job(_) => return,
-};
+                    Document::Definition(definition) => &definition.kind,
+                    Document::Queue(_) => "queue",
+                    Document::Service(_) => "service",
+                    Document::Template(_) => "template",
+                    // The server says what to do with a schedule.
+                    Document::Job(_) => return,
+                };
                 (at, format!("a {kind} is not run; create or change it with `ganger apply`"))
             }
             _ => return,

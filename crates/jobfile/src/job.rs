@@ -1,6 +1,6 @@
 //! Reads a document as a job.
 
-use ganger_spec::{JobSpec, Name, Schedule, TaskSpec, TemplateSpec, limits, validate};
+use ganger_spec::{JobSpec, Name, Problem, Schedule, TaskSpec, TemplateSpec, limits, validate};
 use indexmap::IndexMap;
 
 use crate::{
@@ -17,8 +17,19 @@ pub fn read(reader: &mut Reader, document: &Node, default_name: &Name) -> JobSpe
     reader.entries(document, "a job: a map with `tasks`", |reader, entry| {
         field(reader, entry, &mut job);
     });
-    check(reader, document, &job, || validate(&job));
+    check(reader, document, &job, || problems(&job));
     job
+}
+
+/// What the server would refuse, which includes what `framework` adds, such as ports.
+fn problems(job: &JobSpec) -> Vec<Problem> {
+    let problems = validate(job);
+    if !problems.is_empty() || !job.uses_frameworks() {
+        return problems;
+    }
+    let mut wired = job.clone();
+    wired.wire_frameworks();
+    validate(&wired)
 }
 
 /// A job, with the one field that only a template has.
@@ -40,7 +51,7 @@ fn check(
     reader: &mut Reader,
     document: &Node,
     job: &JobSpec,
-    problems: impl FnOnce() -> Vec<ganger_spec::Problem>,
+    problems: impl FnOnce() -> Vec<Problem>,
 ) {
     if !job.tasks.is_empty() {
         reader.add_problems(document, problems());

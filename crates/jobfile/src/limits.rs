@@ -3,13 +3,16 @@
 /// The size of a file, and also of its text once every alias is written out.
 pub const BYTES: usize = ganger_spec::limits::FILE_BYTES;
 /// Keys, texts, lists and maps in a file once every alias is written out.
-pub const VALUES: usize = 20_000_000;
+pub const VALUES: usize = ganger_spec::limits::VALUES;
+/// The values that a file may have beyond one for each of its bytes. Without aliases it cannot
+/// have more than that, so this bounds what a small file can grow to.
+pub const VALUES_BEYOND_SIZE: usize = 1_000_000;
 /// Lists and maps inside each other.
 pub const NESTING: usize = 32;
 /// Jobs in one file.
-pub const JOBS: usize = 10_000;
+pub const JOBS: usize = ganger_spec::limits::JOBS;
 /// Named tasks in one file, over all its jobs.
-pub const TASKS: usize = 1_000_000;
+pub const TASKS: usize = ganger_spec::limits::TASKS_AT_ONCE;
 /// Problems in one rejection.
 pub const PROBLEMS: usize = ganger_spec::limits::PROBLEMS;
 /// Warnings about one file.

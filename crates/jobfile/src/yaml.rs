@@ -18,6 +18,7 @@ pub struct Documents<'a> {
     anchors: HashMap<usize, (Node, Cost)>,
     /// Of the whole file, but for `depth`, which is of the node being built.
     spent: Cost,
+    most_values: usize,
     path: Vec<SmolStr>,
 }
 
@@ -37,7 +38,14 @@ struct Fatal {
 impl<'a> Documents<'a> {
     pub fn new(text: &'a str) -> Self {
         let parser = Parser::new_from_str(text);
-        Self { parser, anchors: HashMap::new(), spent: Cost::default(), path: Vec::new() }
+        let most_values = limits::VALUES.min(limits::VALUES_BEYOND_SIZE + text.len());
+        Self {
+            parser,
+            anchors: HashMap::new(),
+            spent: Cost::default(),
+            most_values,
+            path: Vec::new(),
+        }
     }
 
     /// The next document that is not empty; `None` at the end, or after a fatal fault.
@@ -185,8 +193,8 @@ impl<'a> Documents<'a> {
             |limit| format!("with its aliases written out, the file is over the limit of {limit}");
         let message = if self.spent.depth > limits::NESTING {
             too_deep()
-        } else if self.spent.values > limits::VALUES {
-            over(format!("{} values", limits::VALUES))
+        } else if self.spent.values > self.most_values {
+            over(format!("{} values for a file of its size", self.most_values))
         } else if self.spent.bytes > limits::BYTES {
             over(format!("{} MiB", limits::BYTES >> 20))
         } else {

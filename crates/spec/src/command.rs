@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::{Room, TooLarge, limits::ARGUMENT_BYTES};
+
 /// Text runs under the shell; a list is executed directly.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(untagged, expecting = "text, or a list of text")]
@@ -42,22 +44,64 @@ impl Command {
         [words.unwrap_or_else(|| vec![shell.into()]), vec!["-c".into(), text.into()]].concat()
     }
 
-    /// One word of a list, with `$(NAME)` replaced by what `lookup` finds.
-    pub fn expand<T: AsRef<str>>(word: &str, lookup: impl Fn(&str) -> Option<T>) -> String {
-        let mut expanded = String::with_capacity(word.len());
+    /// The words of a list, with `$(NAME)` replaced by what `lookup` finds.
+    pub fn expand<T: AsRef<str>>(
+        words: &[String],
+        room: &Room,
+        lookup: impl Fn(&str) -> Option<T>,
+    ) -> Result<Vec<String>, TooLarge> {
+        let mut expanded = Vec::new();
+        for word in words {
+            let mut text = String::new();
+            Self::expand_word(word, &lookup, |piece| text.push_str(piece))?;
+            room.take_argument(&text)?;
+            expanded.push(text);
+        }
+        Ok(expanded)
+    }
+
+    /// Gives `emit` the expanded word piece by piece, and returns its length. It stops before the
+    /// piece that would make the word too long for a program.
+    pub(crate) fn expand_word<T: AsRef<str>>(
+        word: &str,
+        lookup: impl Fn(&str) -> Option<T>,
+        mut emit: impl FnMut(&str),
+    ) -> Result<usize, TooLarge> {
+        let mut length = 0;
+        let mut push = |piece: &str| {
+            length += piece.len();
+            if length > ARGUMENT_BYTES {
+                return Err(TooLarge::Argument);
+            }
+            emit(piece);
+            Ok(())
+        };
         let mut rest = word;
         while let Some((before, after)) = rest.split_once("$(") {
             let escaped = before.strip_suffix('$');
-            expanded.push_str(escaped.unwrap_or(before));
-            let variable = after.split_once(')').filter(|_| escaped.is_none());
-            let found = variable.and_then(|(name, tail)| Some((lookup(name)?, tail)));
-            let (text, tail) =
-                found.as_ref().map_or(("$(", after), |(it, tail)| (it.as_ref(), tail));
-            expanded.push_str(text);
-            rest = tail;
+            push(escaped.unwrap_or(before))?;
+            let name = if escaped.is_some() { None } else { leading_name(after) };
+            match name.and_then(|name| Some((name, lookup(name)?))) {
+                Some((name, value)) => {
+                    push(value.as_ref())?;
+                    rest = &after[name.len() + ")".len()..];
+                }
+                None => {
+                    push("$(")?;
+                    rest = after;
+                }
+            }
         }
-        expanded + rest
+        push(rest)?;
+        Ok(length)
     }
+}
+
+/// The `NAME` of a text that follows a `$(`. The search ends at the next `$(`, or a word of many
+/// openings would be read over and over.
+fn leading_name(text: &str) -> Option<&str> {
+    let before_next = text.split_once("$(").map_or(text, |(before, _)| before);
+    before_next.split_once(')').map(|(name, _)| name)
 }
 
 impl Default for Command {
@@ -71,7 +115,23 @@ mod tests {
     use super::*;
 
     fn expand(word: &str) -> String {
-        Command::expand(word, |name| (name == "A").then_some("<$(A)>"))
+        let lookup = |name: &str| (name == "A").then_some("<$(A)>");
+        Command::expand(&[word.into()], &Room::for_exec(), lookup).unwrap().remove(0)
+    }
+
+    #[test]
+    fn expansion_stops_at_the_first_value_that_does_not_fit() {
+        let (value, lookups) = ("x".repeat(100_000), std::cell::Cell::new(0));
+        let lookup = |_: &str| {
+            lookups.set(lookups.get() + 1);
+            Some(&value)
+        };
+        let one_word = Command::expand(&["$(A)".repeat(1000)], &Room::for_exec(), lookup);
+        assert_eq!((one_word, lookups.take()), (Err(TooLarge::Argument), 2));
+
+        let room = Room::for_exec();
+        let many_words = Command::expand(&vec!["$(A)".into(); 1000], &room, lookup);
+        assert_eq!((many_words, lookups.take()), (Err(room.exceeded()), 63));
     }
 
     #[test]

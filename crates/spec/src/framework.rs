@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Command, Gang, JobSpec, Milli, Name, Reference, Resources, Role, TaskSpec, limits};
+use crate::{
+    Command, Gang, JobSpec, Milli, Name, Process, Reference, Resources, Role, TaskSpec, limits,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -21,6 +23,7 @@ pub enum Framework {
 const LEADERS: [&str; 2] = ["master", "chief"];
 const TENSORFLOW_ROLES: [&str; 5] = ["chief", "master", "worker", "ps", "evaluator"];
 const MPI_LAUNCHERS: [&str; 3] = ["mpirun", "mpiexec", "horovodrun"];
+const TF_CONFIG: &str = "TF_CONFIG";
 
 /// Tasks that train together, each with its number of replicas, in the order of their ranks.
 struct World {
@@ -28,9 +31,75 @@ struct World {
     tasks: Vec<(Name, u32)>,
 }
 
+/// What a job's TensorFlow tasks are told in `TF_CONFIG`.
+///
+/// That variable lists every rank, so a copy in each task would grow with the square of the job.
+/// It is therefore not stored. An engine makes one of these for a job, and adds the variable to
+/// the processes of each attempt that it starts.
+#[derive(Debug, Default)]
+pub struct TensorFlowClusters {
+    /// For each world, the addresses of its ranks by role, as JSON with references in it.
+    clusters: Vec<String>,
+    members: BTreeMap<Name, ClusterMember>,
+}
+
+#[derive(Debug)]
+struct ClusterMember {
+    /// A position in `clusters`.
+    cluster: usize,
+    /// Where the task's replicas begin among those of its role.
+    first_index: u32,
+}
+
+impl TensorFlowClusters {
+    pub fn of(job: &JobSpec) -> Self {
+        let mut all = Self::default();
+        if job.uses_frameworks() && !job.env.contains_key(TF_CONFIG) {
+            for world in job.worlds() {
+                if world.framework == Framework::TensorFlow {
+                    all.add(&world);
+                }
+            }
+        }
+        all
+    }
+
+    fn add(&mut self, world: &World) {
+        let mut by_role = BTreeMap::<_, Vec<_>>::new();
+        for (name, replicas) in &world.tasks {
+            let addresses = by_role.entry(tensorflow_role(name)).or_default();
+            let member =
+                ClusterMember { cluster: self.clusters.len(), first_index: addresses.len() as u32 };
+            self.members.insert(name.clone(), member);
+            for index in 0..*replicas {
+                let port = Reference::port(name, index, &port_name());
+                addresses.push(format!("{}:{port}", Reference::host(name, index)));
+            }
+        }
+        self.clusters.push(serde_json::json!(by_role).to_string());
+    }
+
+    /// Gives `TF_CONFIG` to those of a task's processes that do not set it, if the task is a rank.
+    pub fn configure<'a>(&self, task: &Name, processes: impl Iterator<Item = &'a mut Process>) {
+        let Some(member) = self.members.get(task) else { return };
+        let (cluster, role) = (&self.clusters[member.cluster], tensorflow_role(task));
+        let index = Reference::Index { plus: member.first_index };
+        for process in processes {
+            process.env.entry(TF_CONFIG.into()).or_insert_with(|| {
+                format!(r#"{{"cluster":{cluster},"task":{{"type":"{role}","index":{index}}}}}"#)
+            });
+        }
+    }
+}
+
 impl JobSpec {
-    /// Replaces `framework` with the variables, ports and gangs that it stands for. Variables
-    /// that the job sets itself are kept. The job must be valid.
+    pub fn uses_frameworks(&self) -> bool {
+        self.framework.is_some() || self.tasks.values().any(|task| task.framework.is_some())
+    }
+
+    /// Replaces `framework` with the variables, ports and gangs that it stands for. Only the ranks
+    /// of TensorFlow keep it, for [`TensorFlowClusters`]. Variables that the job sets itself are
+    /// kept. The job must be valid.
     pub fn wire_frameworks(&mut self) {
         for world in self.worlds() {
             world.wire(self);
@@ -47,7 +116,36 @@ impl JobSpec {
         let listening = worlds.iter().filter(|it| it.framework == Framework::TensorFlow);
         let listening = listening.map(World::size).fold(0, u32::saturating_add);
         let (largest, most) = (worlds.iter().map(World::size).max()?.max(listening), limits::PORTS);
-        (u64::from(largest) > most).then(|| format!("{largest} ranks are over the limit of {most}"))
+        if u64::from(largest) > most {
+            return Some(format!("{largest} ranks are over the limit of {most}"));
+        }
+        let shell_users = worlds.iter().filter(|world| world.copies_job_shell(self)).count();
+        if shell_users > 1 && self.shell.as_ref()?.len() > limits::MPI_SHELL_BYTES {
+            return Some(format!(
+                "several MPI tasks cannot share a `shell` of more than {} bytes; put it in a script",
+                limits::MPI_SHELL_BYTES
+            ));
+        }
+        None
+    }
+
+    /// Whether a `TF_CONFIG` is sure to be too long for a program.
+    pub(crate) fn tensorflow_fault(&self) -> Option<String> {
+        if self.env.contains_key(TF_CONFIG) {
+            return None;
+        }
+        let worlds = self.worlds();
+        let world = worlds.iter().find(|world| {
+            world.framework == Framework::TensorFlow
+                && world.least_cluster_bytes(self) > limits::ARGUMENT_BYTES
+                && world.tasks.iter().any(|(name, _)| !self.tasks[name].env.contains_key(TF_CONFIG))
+        })?;
+        Some(format!(
+            "with the host names of {} ranks, {TF_CONFIG} would have more than the {} bytes that \
+             Linux allows; give their tasks shorter names",
+            world.size(),
+            limits::ARGUMENT_BYTES
+        ))
     }
 
     /// `is_alone` says that the job has only one main task.
@@ -97,19 +195,16 @@ impl World {
         let named_gang = self.tasks.iter().find_map(|(it, _)| job.tasks[it].gang.clone()?.name);
         let gang = named_gang.unwrap_or_else(|| self.tasks[0].0.clone());
         let (size, mut first_rank) = (self.size(), 0);
-        let mut tf_configs = (self.framework == Framework::TensorFlow).then(|| self.tf_configs());
         for (position, (name, replicas)) in self.tasks.iter().enumerate() {
             let task = &mut job.tasks[name];
-            let mut variables = self.variables(task, first_rank, size);
-            variables
-                .extend(tf_configs.as_mut().and_then(Iterator::next).map(|it| ("TF_CONFIG", it)));
+            let variables = self.variables(task, first_rank, size);
             first_rank += replicas;
             for (variable, value) in variables {
                 if !job.env.contains_key(variable) {
                     task.env.entry(variable.into()).or_insert(value);
                 }
             }
-            task.framework = None;
+            task.framework = (self.framework == Framework::TensorFlow).then_some(self.framework);
             if self.framework == Framework::Mpi {
                 launch_with_mpi(task, size, job.shell.as_deref());
                 continue;
@@ -177,22 +272,26 @@ impl World {
         groups.flat_map(|(names, value)| names.iter().map(|it| (*it, value.to_string()))).collect()
     }
 
-    /// One for each task, in order.
-    fn tf_configs(&self) -> impl Iterator<Item = String> {
-        let (mut cluster, mut places) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    fn copies_job_shell(&self, job: &JobSpec) -> bool {
+        let task = &job.tasks[&self.tasks[0].0];
+        self.framework == Framework::Mpi
+            && task.shell.is_none()
+            && matches!(task.run, Command::Shell(_))
+    }
+
+    /// A lower bound on the list of the ranks' addresses. In containers, a rank's host name is
+    /// made from its task's, which Kubernetes cuts to the length of a DNS label.
+    fn least_cluster_bytes(&self, job: &JobSpec) -> usize {
+        const DNS_LABEL_BYTES: usize = 63;
+        let mut bytes = 0;
         for (name, replicas) in &self.tasks {
-            let role = tensorflow_role(name);
-            let addresses = cluster.entry(role).or_default();
-            places.push((role, Reference::Index { plus: addresses.len() as u32 }));
-            addresses.extend((0..*replicas).map(|index| {
-                let port = Reference::port(name, index, &port_name());
-                format!("{}:{port}", Reference::host(name, index))
-            }));
+            let task = &job.tasks[name];
+            if task.has_image() && !job.on_host && task.hostnames.is_empty() {
+                let host = (name.as_str().chars().count() + "-0".len()).min(DNS_LABEL_BYTES);
+                bytes += *replicas as usize * (host + r#"":10000","#.len());
+            }
         }
-        let cluster = serde_json::json!(cluster).to_string();
-        places.into_iter().map(move |(role, index)| {
-            format!(r#"{{"cluster":{cluster},"task":{{"type":"{role}","index":{index}}}}}"#)
-        })
+        bytes
     }
 }
 
@@ -224,7 +323,40 @@ fn launch_with_mpi(task: &mut TaskSpec, ranks: u32, job_shell: Option<&str>) {
 mod tests {
     use serde_json::{from_value, json};
 
+    use super::TensorFlowClusters;
     use crate::{JobSpec, validate};
+
+    fn tf_config(job: &JobSpec, task: &str) -> Option<String> {
+        let mut processes = job.tasks[task].main_processes();
+        TensorFlowClusters::of(job).configure(&task.parse().unwrap(), processes.iter_mut());
+        processes[0].env.remove("TF_CONFIG")
+    }
+
+    #[test]
+    fn tf_config_is_made_for_each_world_and_yields_to_one_that_the_job_has() {
+        let mut job: JobSpec =
+            from_value(json!({"name": "j", "framework": "tensorflow", "tasks": {
+                "a": {"run": "x", "replicas": 1, "env": {"TF_CONFIG": "own"}},
+                "b": {"run": "x", "replicas": 1},
+                "chief": {"run": "x", "after": {"b": "succeeded"}},
+                "other": {"run": "x"},
+            }}))
+            .unwrap();
+        job.wire_frameworks();
+        let address = |task| format!("$(@host {task}/0):$(@port {task}/0/rendezvous)");
+        let cluster = json!({"worker": [address("a"), address("b")]});
+        let task = r#"{"type":"worker","index":$(@index+1)}"#;
+        assert_eq!(
+            tf_config(&job, "b").unwrap(),
+            format!(r#"{{"cluster":{cluster},"task":{task}}}"#)
+        );
+        assert!(!tf_config(&job, "chief").unwrap().contains("worker"));
+        assert_eq!(tf_config(&job, "a").unwrap(), "own");
+        assert_eq!(tf_config(&job, "other"), None);
+
+        job.env.insert("TF_CONFIG".into(), "the job's".into());
+        assert_eq!(tf_config(&job, "b"), None);
+    }
 
     #[test]
     fn tensorflow_worlds_that_cannot_all_have_ports_are_refused_before_they_are_wired() {

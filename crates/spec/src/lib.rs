@@ -3,10 +3,12 @@
 mod calendar;
 mod command;
 mod condition;
+mod exec;
 mod exit_codes;
 mod framework;
 mod graph;
 mod job;
+mod json_size;
 pub mod limits;
 mod mount;
 mod name;
@@ -36,10 +38,12 @@ mod validate;
 pub use calendar::Calendar;
 pub use command::Command;
 pub use condition::Condition;
+pub use exec::{Room, TooLarge};
 pub use exit_codes::ExitCodes;
-pub use framework::Framework;
+pub use framework::{Framework, TensorFlowClusters};
 pub use graph::{Edge, Graph, TaskIx};
 pub use job::{Env, JobSpec};
+pub use json_size::JsonSize;
 pub use mount::{File, FileSet, Lifetime, Mode, Mount};
 pub use name::{JobId, JobRef, Name};
 pub use network::{Port, PortNumber};
@@ -61,7 +65,7 @@ pub use task::{Input, OnLost, Role, StopScope, TaskSpec};
 pub use team::{Link, Team};
 pub use text::{BadValue, closest};
 pub use units::{Bytes, Milli, Span};
-pub use validate::validate;
+pub use validate::{validate, validate_request};
 
 /// A field that has its default is left out when it is written.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

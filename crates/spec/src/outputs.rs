@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use globset::{GlobBuilder, GlobSet};
+use globset::{Glob, GlobBuilder, GlobSet};
 
 use crate::BadValue;
 
@@ -17,25 +17,44 @@ struct Pattern {
     steps: Vec<GlobSet>,
 }
 
+/// The steps of a pattern's path, at least one.
+fn steps(text: &str) -> Result<Vec<&str>, BadValue> {
+    if text.len() > crate::limits::LABEL_BYTES {
+        return Err(BadValue(format!(
+            "a pattern has at most {} bytes",
+            crate::limits::LABEL_BYTES
+        )));
+    }
+    let steps: Vec<_> = text.split('/').filter(|step| !matches!(*step, "" | ".")).collect();
+    if text.is_empty() || text.starts_with('/') || steps.contains(&"..") {
+        return Err(BadValue(format!("{text:?} is not a path within the working folder")));
+    }
+    Ok(if steps.is_empty() { vec![ANY_DEPTH] } else { steps })
+}
+
+fn before_any_depth<'a>(steps: &[&'a str]) -> impl Iterator<Item = &'a str> {
+    steps.iter().copied().take_while(|step| *step != ANY_DEPTH)
+}
+
+fn parse(glob: &str) -> Result<Glob, globset::Error> {
+    GlobBuilder::new(glob).literal_separator(true).build()
+}
+
+/// The result is a set, because a single matcher panics on a pattern that is nested too deeply.
+fn compile(glob: &str) -> Result<GlobSet, globset::Error> {
+    GlobSet::builder().add(parse(glob)?).build()
+}
+
+fn not_a_pattern(text: &str) -> impl Fn(globset::Error) -> BadValue {
+    move |error| BadValue(format!("{text:?} is not a pattern: {}", error.kind()))
+}
+
 impl Pattern {
     fn new(text: &str) -> Result<Self, BadValue> {
-        let mut steps: Vec<_> = text.split('/').filter(|it| !matches!(*it, "" | ".")).collect();
-        if text.is_empty() || text.starts_with('/') || steps.contains(&"..") {
-            return Err(BadValue(format!("{text:?} is not a path within the working folder")));
-        }
-        steps.extend(steps.is_empty().then_some(ANY_DEPTH));
-        let glob = |glob: &str| {
-            let glob = GlobBuilder::new(glob).literal_separator(true).build();
-            // A set, because a single matcher panics on a pattern that is nested too deeply.
-            glob.and_then(|glob| GlobSet::builder().add(glob).build())
-                .map_err(|error| BadValue(format!("{text:?} is not a pattern: {}", error.kind())))
-        };
-        let shallow = steps.iter().copied().take_while(|step| *step != ANY_DEPTH);
-        Ok(Self {
-            text: text.into(),
-            whole: glob(&steps.join("/"))?,
-            steps: shallow.map(glob).collect::<Result<_, _>>()?,
-        })
+        let steps = steps(text)?;
+        let whole = compile(&steps.join("/")).map_err(not_a_pattern(text))?;
+        let steps: Result<_, _> = before_any_depth(&steps).map(compile).collect();
+        Ok(Self { text: text.into(), whole, steps: steps.map_err(not_a_pattern(text))? })
     }
 
     fn matches(&self, path: &Path) -> bool {
@@ -45,12 +64,16 @@ impl Pattern {
 
 impl Patterns {
     pub fn new(texts: &[String]) -> Result<Self, BadValue> {
-        match texts.iter().find(|text| text.len() > crate::limits::LABEL_BYTES) {
-            Some(_) => {
-                Err(BadValue(format!("a pattern has at most {} bytes", crate::limits::LABEL_BYTES)))
-            }
-            None => texts.iter().map(|text| Pattern::new(text)).collect::<Result<_, _>>().map(Self),
+        texts.iter().map(|text| Pattern::new(text)).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// Whether [`new`](Self::new) takes the pattern, without the cost of a matcher for each step.
+    pub(crate) fn check(text: &str) -> Result<(), BadValue> {
+        let steps = steps(text)?;
+        for step in before_any_depth(&steps) {
+            parse(step).map_err(not_a_pattern(text))?;
         }
+        compile(&steps.join("/")).map(drop).map_err(not_a_pattern(text))
     }
 
     /// A folder that matches brings all that it holds.
@@ -87,7 +110,7 @@ mod tests {
         }
         assert!(!one("out/*.xml").unwrap().may_match_within("src".as_ref()));
         for text in ["", "/etc", "a/../..", "a[", "{a/b,c}", &"a".repeat(257)] {
-            assert!(one(text).is_err(), "{text}");
+            assert!(one(text).is_err() && Patterns::check(text).is_err(), "{text}");
         }
     }
 }

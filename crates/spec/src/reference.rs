@@ -53,12 +53,25 @@ impl Reference {
 
     /// Replaces the references that `value` knows. `$$(@` stands for `$(@`, and nothing else is
     /// touched.
-    pub fn replace(text: &str, mut value: impl FnMut(&Self) -> Option<String>) -> String {
-        let mut replaced = String::with_capacity(text.len());
+    pub fn replace(text: &str, value: impl FnMut(&Self) -> Option<String>) -> String {
+        Self::replace_within(text, usize::MAX, value).expect("no text is that long")
+    }
+
+    /// Like [`replace`](Self::replace), for values that may be long. `None` if the result would
+    /// have more than `limit` bytes; no value is asked for after that is known.
+    pub fn replace_within(
+        text: &str,
+        limit: usize,
+        mut value: impl FnMut(&Self) -> Option<String>,
+    ) -> Option<String> {
+        let mut replaced = String::new();
         Self::scan(text, |written, reference| {
-            replaced.push_str(reference.and_then(|it| value(&it)).as_deref().unwrap_or(written));
+            if replaced.len() <= limit {
+                let found = reference.and_then(|reference| value(&reference));
+                replaced.push_str(found.as_deref().unwrap_or(written));
+            }
         });
-        replaced
+        (replaced.len() <= limit).then_some(replaced)
     }
 
     /// Visits the text piece by piece, each with the reference that it spells, if it spells one.

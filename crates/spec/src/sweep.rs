@@ -14,7 +14,9 @@ pub enum Item {
     Variables(Env),
 }
 
-const ITEM_VARIABLE: &str = "GANGER_ITEM";
+pub(crate) const ITEM_VARIABLE: &str = "GANGER_ITEM";
+/// A list of replicas has a label for each, so a long value must not be repeated in full.
+const LABEL_BYTES: usize = 4096;
 
 impl TaskSpec {
     /// Whether `each` or `matrix` gives its replicas.
@@ -51,14 +53,25 @@ impl TaskSpec {
         parameters
     }
 
-    /// One replica's parameters as a line for people, if it has any.
+    /// One replica's parameters as a line for people, if it has any. A very long one is cut short.
     pub fn item_label(&self, index: u32) -> Option<String> {
-        let word = |(name, value): (&str, &str)| match name {
-            ITEM_VARIABLE => value.to_owned(),
-            _ => format!("{name}={value}"),
-        };
-        let words: Vec<_> = self.parameters(index).into_iter().map(word).collect();
-        (!words.is_empty()).then(|| words.join(" "))
+        let parameters = self.parameters(index);
+        if parameters.is_empty() {
+            return None;
+        }
+        let mut label = String::new();
+        for (position, (name, value)) in parameters.into_iter().enumerate() {
+            let space = if position == 0 { "" } else { " " };
+            let (name, equals) = if name == ITEM_VARIABLE { ("", "") } else { (name, "=") };
+            for piece in [space, name, equals, value] {
+                let room = LABEL_BYTES - label.len();
+                label.push_str(&piece[..piece.floor_char_boundary(room)]);
+                if piece.len() > room {
+                    return Some(label + "...");
+                }
+            }
+        }
+        Some(label)
     }
 }
 
@@ -75,5 +88,12 @@ mod tests {
         assert_eq!(task.replica_count(), 8);
         let labels = [0, 1, 2, 7].map(|index| task.item_label(index).unwrap());
         assert_eq!(labels, ["a Z=1 A=3.10", "a Z=1 A=4", "a Z=2 A=3.10", "K=b Z=2 A=4"]);
+    }
+
+    #[test]
+    fn a_very_long_label_is_cut_short() {
+        let mut task = TaskSpec::default();
+        task.matrix.insert("AB".into(), vec!["é".repeat(50_000)]);
+        assert_eq!(task.item_label(0).unwrap(), format!("AB={}...", "é".repeat(2046)));
     }
 }

@@ -1,6 +1,8 @@
 //! Replacing `$(@...)`, with an engine's word on where replicas are.
 
-use ganger_spec::{Command, Env, Name, Peer, Reference, limits};
+use std::cell::OnceCell;
+
+use ganger_spec::{Command, Env, Name, Peer, Reference, Room, TooLarge, limits};
 
 use crate::{
     Identity,
@@ -15,13 +17,21 @@ pub trait Network {
     fn port(&self, peer: &Peer, name: &Name) -> Option<u16>;
 }
 
-#[derive(Clone, Copy)]
+/// Replaces the references in an attempt's texts. All that one resolver makes comes out of its
+/// [`Room`], so no job can have it make more than its caller allows.
 pub struct Resolver<'a> {
     pub identity: &'a Identity,
-    pub network: &'a dyn Network,
+    pub room: Room,
+    network: &'a dyn Network,
+    /// The job's public and private key, which are slow to derive.
+    ssh_keys: [OnceCell<Option<String>>; 2],
 }
 
-impl Resolver<'_> {
+impl<'a> Resolver<'a> {
+    pub fn new(identity: &'a Identity, network: &'a dyn Network, room: Room) -> Self {
+        Self { identity, room, network, ssh_keys: Default::default() }
+    }
+
     pub fn value(&self, reference: &Reference) -> Option<String> {
         let or_own = |peer: &Option<Peer>| peer.clone().unwrap_or_else(|| self.identity.peer());
         match reference {
@@ -30,27 +40,45 @@ impl Resolver<'_> {
             Reference::Port(peer, name) => {
                 self.network.port(&or_own(peer), name).map(|port| port.to_string())
             }
+            Reference::SshKey { private } => {
+                let key = &self.ssh_keys[usize::from(*private)];
+                key.get_or_init(|| self.identity.value(reference)).clone()
+            }
             _ => self.identity.value(reference),
         }
     }
 
-    /// For a variable's value, a URL or a file.
-    pub fn text(&self, text: &str) -> String {
-        Reference::replace(text, |reference| self.value(reference))
+    /// For a URL or a file.
+    pub fn text(&self, text: &str) -> Result<String, TooLarge> {
+        let replaced = self.replace(text, self.room.left()).ok_or_else(|| self.room.exceeded())?;
+        self.room.take(replaced.len())?;
+        Ok(replaced)
     }
 
-    /// For one word of a list, where `$(NAME)` is replaced too.
-    pub fn word(&self, word: &str, env: &Env) -> String {
-        Command::expand(word, |name| {
+    /// For the value of the variable `name`.
+    pub fn variable(&self, name: &str, value: &str) -> Result<String, TooLarge> {
+        let replaced = self.replace(value, limits::ARGUMENT_BYTES);
+        let replaced = replaced.ok_or_else(|| TooLarge::Variable { name: name.into() })?;
+        self.room.take_variable(name, &replaced)?;
+        Ok(replaced)
+    }
+
+    /// For the words of a list, where `$(NAME)` is replaced too.
+    pub fn words(&self, words: &[String], env: &Env) -> Result<Vec<String>, TooLarge> {
+        Command::expand(words, &self.room, |name| {
             env.get(name).cloned().or_else(|| self.value(&name.parse().ok()?))
         })
     }
 
+    fn replace(&self, text: &str, limit: usize) -> Option<String> {
+        Reference::replace_within(text, limit, |reference| self.value(reference))
+    }
+
     /// `GANGER_PORT_NAME` for the attempt's own ports, and `GANGER_ADDR_TASK_NAME` for all. Each
     /// of `ports` is a task, its number of replicas, and the name of one of its ports.
-    pub fn port_variables<'a>(
+    pub fn port_variables<'p>(
         &self,
-        ports: impl IntoIterator<Item = (&'a Name, u32, &'a Name)>,
+        ports: impl IntoIterator<Item = (&'p Name, u32, &'p Name)>,
     ) -> Env {
         let mut env = Env::new();
         for (task, replicas, port) in ports {
@@ -66,7 +94,7 @@ impl Resolver<'_> {
             let name = format!("{ADDRESS_PREFIX}{}_{}", shouted(task), shouted(port));
             let all = (0..replicas).filter_map(address).collect::<Vec<_>>().join(",");
             // A longer one would keep the program from starting.
-            if name.len() + all.len() < limits::ARGUMENT_BYTES {
+            if name.len() + "=".len() + all.len() <= limits::ARGUMENT_BYTES {
                 env.insert(name, all);
             }
         }
@@ -108,17 +136,30 @@ mod tests {
 
     #[test]
     fn words_take_variables_and_references_once() {
-        let resolver = Resolver { identity: &identity(), network: &Flat };
+        let identity = identity();
+        let resolver = Resolver::new(&identity, &Flat, Room::for_exec());
         let env = Env::from([("A".into(), "$(@job)".into())]);
         let word = "$(A) $(@index+2) $(@retries) $(@host):$(@port x/0/p) $(@ip) $$(@job)";
-        assert_eq!(resolver.word(word, &env), "$(@job) 3 2 web-app-1:80 $(@ip) $(@job)");
-        assert_eq!(resolver.text("$(A) $(@dollar)$(@restarts)"), "$(A) $4");
+        let words = resolver.words(&[word.into()], &env).unwrap();
+        assert_eq!(words, ["$(@job) 3 2 web-app-1:80 $(@ip) $(@job)"]);
+        assert_eq!(resolver.text("$(A) $(@dollar)$(@restarts)").unwrap(), "$(A) $4");
+    }
+
+    #[test]
+    fn references_cannot_make_more_than_there_is_room_for() {
+        let identity = Identity { secret: Some([7; 32]), ..identity() };
+        let resolver = Resolver::new(&identity, &Flat, Room::new("the files", 1 << 20));
+        let keys = "$(@ssh private)".repeat(2000);
+        assert_eq!(resolver.variable("K", &keys), Err(TooLarge::Variable { name: "K".into() }));
+        assert!(resolver.text(&keys).is_ok());
+        let error = resolver.text(&keys).unwrap_err();
+        assert_eq!(error.to_string(), "the files expand to more than 1048576 bytes");
     }
 
     #[test]
     fn port_variables_name_all_replicas() {
         let identity = identity();
-        let resolver = Resolver { identity: &identity, network: &Flat };
+        let resolver = Resolver::new(&identity, &Flat, Room::for_exec());
         let (other, port) = (Name::resembling("db"), Name::resembling("my-api"));
         let env = resolver.port_variables([(&identity.task, 2, &port), (&other, 1, &port)]);
         let lines: Vec<_> = env.iter().map(|(name, value)| format!("{name}={value}")).collect();

@@ -1,5 +1,8 @@
 //! Bad input exits 2, says where, and submits nothing.
 
+mod limits;
+mod shortage;
+
 use ganger_api::JobState::Succeeded;
 use serde_json::json;
 

@@ -24,10 +24,10 @@ fn a_hundred_thousand_tasks_may_share_an_anchor() {
 #[test]
 fn aliases_cannot_multiply_without_bound() {
     let tenfold = |alias: &str| format!("[{}]", [alias; 10].join(", "));
-    assert_refused(layers("x", 20, tenfold), "limit of 20000000 values");
+    assert_refused(layers("x", 20, tenfold), "values for a file of its size");
     assert_refused(layers(&"x".repeat(10_000), 5, tenfold), "limit of 64 MiB");
     let merged = |alias: &str| format!("{{<<: {}}}", tenfold(alias));
-    assert_refused(layers("{}", 12, merged), "limit of 20000000 values");
+    assert_refused(layers("{}", 12, merged), "values for a file of its size");
 }
 
 #[test]
@@ -53,4 +53,20 @@ fn jobs_tasks_and_replicas_are_counted() {
     let tasks: String = (0..=ganger_spec::limits::TASKS).map(|n| format!(" t{n}: x\n")).collect();
     assert_refused(format!("tasks:\n{tasks}"), "200001 tasks are more than the limit");
     assert_refused("tasks: {a: {run: x, replicas: 100000001}}", "1:21: tasks.a.replicas");
+}
+
+/// `awaited` tasks, and `waiting` more that each wait for all of those through an alias.
+fn many_after_many(awaited: usize, waiting: usize) -> String {
+    let names: Vec<_> = (0..awaited).map(|n| format!("a{n}")).collect();
+    let first: String = names.iter().map(|name| format!("  {name}: x\n")).collect();
+    let second: String =
+        (0..waiting).map(|n| format!("  b{n}: {{run: x, after: *all}}\n")).collect();
+    format!("x-all: &all [{}]\ntasks:\n{first}{second}", names.join(","))
+}
+
+#[test]
+fn a_small_file_cannot_have_many_tasks_wait_for_many() {
+    assert_refused(many_after_many(3000, 3000), "values for a file of its size");
+    assert_refused(many_after_many(1000, 1001), "1001000 dependencies are more than the limit");
+    assert_eq!(job(many_after_many(300, 300)).tasks["b0"].after.len(), 300);
 }

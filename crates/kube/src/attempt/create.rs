@@ -111,7 +111,9 @@ impl Attempt {
         let (installation, domain) = (&*world.setup.installation, &*world.setup.cluster.domain);
         let layout = self.site.layout.get_or_init(|| Layout::of(start.plan.spec()));
         let mut blueprint = Builder { installation, domain, layout, resource_name: &resource_name }
-            .build(start, !made.has_job_objects);
+            .build(start, !made.has_job_objects)
+            // The cluster would answer the same, after much more work.
+            .map_err(|error| Failure { code: 413, message: error.to_string() })?;
         cargo::equip(&mut blueprint.pod["spec"], start, &world.setup.cluster.helper_image);
         if made.anchor.is_none() && blueprint.has_objects() {
             made.anchor = Some(world.hold_anchor(&blueprint).await?);

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use ganger_manifest::DNS_LABEL_BYTES;
 use ganger_spec::{
     Command, Container, Env, JobSpec, Liveness, Mount, Port, Probe, Process, Pull, Reference, Span,
-    TaskSpec,
+    TaskSpec, TooLarge,
 };
 use ganger_wiring::Resolver;
 use serde_json::{Value, json};
@@ -18,7 +18,7 @@ const ADDRESS_VARIABLE: &str = "GANGER_IP";
 pub struct Context<'a> {
     pub job: &'a JobSpec,
     pub task: &'a TaskSpec,
-    pub resolver: Resolver<'a>,
+    pub resolver: &'a Resolver<'a>,
     /// Ganger's variables for the attempt.
     pub own: &'a Env,
     pub has_cargo: bool,
@@ -40,12 +40,20 @@ pub fn volume_name(mount: &Mount) -> String {
 }
 
 impl Context<'_> {
-    pub fn container(&self, process: &Process, position: &str, live: Option<&Liveness>) -> Value {
+    pub fn container(
+        &self,
+        process: &Process,
+        position: &str,
+        live: Option<&Liveness>,
+    ) -> Result<Value, TooLarge> {
         let mut env = self.job.env.clone();
-        env.extend(
-            process.env.iter().map(|(name, value)| (name.clone(), self.resolver.text(value))),
-        );
-        env.extend(self.own.clone());
+        for (name, value) in &process.env {
+            env.insert(name.clone(), self.resolver.variable(name, value)?);
+        }
+        for (name, value) in self.own {
+            self.resolver.room.take_variable(name, value)?;
+            env.insert(name.clone(), value.clone());
+        }
         let address = json!({"name": ADDRESS_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}});
         let mounts = process.mounts.iter().map(|mount| {
             let Mount { at, sub_path, read_only, .. } = mount;
@@ -64,8 +72,8 @@ impl Context<'_> {
                 Pull::Always => "Always",
                 Pull::Never => "Never",
             },
-            "command": self.words(&process.run, &env),
-            "args": self.words(&Command::Argv(process.args.clone()), &env),
+            "command": self.words(&process.run, &env)?,
+            "args": self.words(&Command::Argv(process.args.clone()), &env)?,
             "workingDir": workdir,
             "env": std::iter::once(address).chain(env.iter().map(variable)).collect::<Vec<_>>(),
             "volumeMounts": mounts.collect::<Vec<_>>(),
@@ -80,29 +88,27 @@ impl Context<'_> {
         }
         if let Some(probe) = &process.ready {
             // Unlike a readiness probe, this one ends once it has passed, and holds up later steps.
-            container["startupProbe"] = self.probe(probe, &env, [1, 30, i32::MAX as u32]);
+            container["startupProbe"] = self.probe(probe, &env, [1, 30, i32::MAX as u32])?;
         }
         if let Some(Liveness { probe, every, timeout, failures }) = live {
             let seconds = |span: &Span| span.as_secs_f64().ceil() as u32;
             let pace = [seconds(every), seconds(timeout), *failures];
-            container["livenessProbe"] = self.probe(probe, &env, pace);
+            container["livenessProbe"] = self.probe(probe, &env, pace)?;
         }
-        container
+        Ok(container)
     }
 
-    fn words(&self, command: &Command, env: &Env) -> Vec<String> {
-        match command {
-            Command::Argv(words) => {
-                words.iter().map(|it| literal(&self.resolver.word(it, env))).collect()
-            }
+    fn words(&self, command: &Command, env: &Env) -> Result<Vec<String>, TooLarge> {
+        let words = match command {
+            Command::Argv(words) => self.resolver.words(words, env)?,
             Command::Shell(text) => {
-                let shell = self.task.shell.as_deref().or(self.job.shell.as_deref());
-                Command::script(shell, text).iter().map(|word| literal(word)).collect()
+                Command::script(self.task.shell.as_deref().or(self.job.shell.as_deref()), text)
             }
-        }
+        };
+        Ok(words.iter().map(|word| literal(word)).collect())
     }
 
-    fn probe(&self, probe: &Probe, env: &Env, pace: [u32; 3]) -> Value {
+    fn probe(&self, probe: &Probe, env: &Env, pace: [u32; 3]) -> Result<Value, TooLarge> {
         let [period, timeout, failures] = pace.map(|it| it.min(i32::MAX as u32));
         let mut found = json!({"periodSeconds": period, "timeoutSeconds": timeout, "failureThreshold": failures});
         match probe {
@@ -113,15 +119,15 @@ impl Context<'_> {
                     json!({"port": port.and_then(|port| port.parse::<u16>().ok())});
             }
             Probe::Http(url) => {
-                let url = self.resolver.text(url.trim_start_matches("http://"));
+                let url = self.resolver.text(url.trim_start_matches("http://"))?;
                 let (address, path) = url.split_once('/').unwrap_or((&url, ""));
                 let port = address.rsplit_once(':').and_then(|(_, port)| port.parse().ok());
                 found["httpGet"] =
                     json!({"port": port.unwrap_or(80u16), "path": format!("/{path}")});
             }
-            Probe::Run(command) => found["exec"] = json!({"command": self.words(command, env)}),
+            Probe::Run(command) => found["exec"] = json!({"command": self.words(command, env)?}),
         }
-        found
+        Ok(found)
     }
 }
 

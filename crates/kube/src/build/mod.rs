@@ -8,8 +8,10 @@ mod network;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
+
 use ganger_core::{Origin, Start};
-use ganger_spec::{Env, Name};
+use ganger_spec::{Env, Name, Room, TooLarge};
 use ganger_wiring::{Identity, Network, Resolver};
 use serde_json::{Value, json};
 
@@ -25,6 +27,10 @@ use crate::{
 };
 
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+/// The text in a pod and its objects. It is several times what a cluster takes in one object.
+const MOST_TEXT: usize = 16 << 20;
+/// What a variable adds to a pod beyond its name and value.
+const ENTRY_BYTES: usize = r#"{"name":"","value":""},"#.len();
 
 pub struct Builder<'a> {
     pub installation: &'a str,
@@ -71,25 +77,24 @@ pub fn check_shape(pod: &Value) -> Result<(), String> {
 
 impl Builder<'_> {
     /// The job must have been admitted.
-    pub fn build(&self, start: &Start, with_job_objects: bool) -> Blueprint {
+    pub fn build(&self, start: &Start, with_job_objects: bool) -> Result<Blueprint, TooLarge> {
         let (job, task) = (start.plan.spec(), start.plan.task(start.task));
         let of_job = JobPart::of(job).unwrap_or_default();
         let of_task = TaskPart::of(task).unwrap_or_default();
         let namespace = of_job.namespace.unwrap_or_default();
         let (identity, own_name) = (Identity::of(start), self.job_name(start));
         let network = PodNetwork { job, identity: &identity, layout: self.layout };
-        let resolver = Resolver { identity: &identity, network: &network };
-        let resolved = |mut value: Value| {
-            resolve(&mut value, resolver);
-            value
-        };
+        let room = Room::new("the texts of the pod and its objects", MOST_TEXT);
+        let resolver = &Resolver::new(&identity, &network, room);
+        let resolved = |mut value: Value| resolve(&mut value, resolver).map(|()| value);
 
         let job_objects = of_job.objects.into_iter().filter(|_| with_job_objects);
-        let mut job_objects: Vec<_> = job_objects.map(resolved).collect();
+        let mut job_objects: Vec<_> = job_objects.map(resolved).collect::<Result<_, _>>()?;
         // All jobs take their names in one order, so that no two wait for each other.
         job_objects.sort_by_cached_key(|it| format!("{} {}", it["kind"], it["metadata"]["name"]));
-        let mut own_objects: Vec<_> = of_task.objects.into_iter().map(resolved).collect();
-        let mut pod = match of_task.pod.map(resolved) {
+        let mut own_objects: Vec<_> =
+            of_task.objects.into_iter().map(resolved).collect::<Result<_, _>>()?;
+        let mut pod = match of_task.pod.map(resolved).transpose()? {
             Some(mut pod) => {
                 for (key, value) in of_task.labels_of_first.iter().filter(|_| start.index == 0) {
                     pod["metadata"]["labels"][key] = value.clone();
@@ -101,11 +106,12 @@ impl Builder<'_> {
                 add_variables(
                     &mut pod,
                     job.env.clone().into_iter().chain(ganger_wiring::variables(start)).collect(),
-                );
+                    &resolver.room,
+                )?;
                 pod
             }
             None => {
-                let (pod, files) = native::pod(self, start, resolver, &namespace);
+                let (pod, files) = native::pod(self, start, resolver, &namespace)?;
                 own_objects.extend(files);
                 pod
             }
@@ -133,8 +139,11 @@ impl Builder<'_> {
         });
         // Instances of one service run side by side, so they take no name that they are given.
         let named = of_job.name.filter(|_| front.is_none());
-        let anchor = named.map_or(own_name, |name| format!("ganger-{}", resolver.text(&name)));
-        Blueprint {
+        let anchor = match named {
+            Some(name) => format!("ganger-{}", resolver.text(&name)?),
+            None => own_name,
+        };
+        Ok(Blueprint {
             replica,
             namespace,
             anchor,
@@ -143,7 +152,7 @@ impl Builder<'_> {
             job_objects,
             own_objects,
             front,
-        }
+        })
     }
 
     fn front<'a>(&'a self, start: &'a Start, network: &PodNetwork) -> Option<Front<'a>> {
@@ -189,13 +198,16 @@ impl Builder<'_> {
     }
 }
 
-fn resolve(value: &mut Value, resolver: Resolver) {
+fn resolve(value: &mut Value, resolver: &Resolver) -> Result<(), TooLarge> {
     match value {
-        Value::String(text) => *text = resolver.text(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| resolve(item, resolver)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| resolve(field, resolver)),
+        Value::String(text) => *text = resolver.text(text)?,
+        Value::Array(items) => items.iter_mut().try_for_each(|item| resolve(item, resolver))?,
+        Value::Object(fields) => {
+            fields.values_mut().try_for_each(|field| resolve(field, resolver))?;
+        }
         _ => {}
     }
+    Ok(())
 }
 
 /// Makes `list` a list, if it is not one.
@@ -207,16 +219,23 @@ fn list(list: &mut Value) -> &mut Vec<Value> {
 }
 
 /// They go first, so that the pod's own variables win.
-fn add_variables(pod: &mut Value, env: Env) {
+fn add_variables(pod: &mut Value, env: Env, room: &Room) -> Result<(), TooLarge> {
     for sort in ["initContainers", "containers"] {
         let containers = pod["spec"].get_mut(sort).and_then(Value::as_array_mut);
         for container in containers.into_iter().flatten() {
             let own = list(&mut container["env"]);
-            let added = env.iter().filter(|(name, _)| !own.iter().any(|it| it["name"] == **name));
-            let added: Vec<_> = added.map(container::variable).collect();
+            let taken: HashSet<_> = own.iter().filter_map(|entry| entry["name"].as_str()).collect();
+            let mut added = Vec::new();
+            for (name, value) in &env {
+                if !taken.contains(name.as_str()) {
+                    room.take(ENTRY_BYTES + name.len() + value.len())?;
+                    added.push(container::variable((name, value)));
+                }
+            }
             own.splice(..0, added);
         }
     }
+    Ok(())
 }
 
 /// The cluster's scheduler binds the pod, so its own rules hold too; but only to this node.

@@ -3,7 +3,7 @@
 use base64::prelude::*;
 use ganger_core::Start;
 use ganger_manifest::DNS_LABEL_BYTES;
-use ganger_spec::{Env, Milli, Mount, Reference};
+use ganger_spec::{Env, Milli, Mount, Reference, TooLarge};
 use ganger_wiring::{Identity, Resolver};
 use serde_json::{Map, Value, json};
 
@@ -26,11 +26,13 @@ pub fn name(builder: &Builder, start: &Start) -> String {
 pub fn pod(
     builder: &Builder,
     start: &Start,
-    resolver: Resolver,
+    resolver: &Resolver,
     namespace: &str,
-) -> (Value, Option<Value>) {
+) -> Result<(Value, Option<Value>), TooLarge> {
     let (job, task) = (start.plan.spec(), start.plan.task(start.task));
-    let (init, mains) = (task.init_steps(), task.main_processes());
+    let (mut init, mut mains) = (task.init_steps(), task.main_processes());
+    let task_name = start.plan.task_name(start.task);
+    builder.layout.tensorflow.configure(task_name, init.iter_mut().chain(&mut mains));
     let mut mounts: Vec<&Mount> = init.iter().chain(&mains).flat_map(|it| &it.mounts).collect();
     mounts.sort_by_cached_key(|mount| volume_name(mount));
     mounts.dedup_by_key(|mount| volume_name(mount));
@@ -47,14 +49,15 @@ pub fn pod(
     let containers = mains.iter().enumerate().map(|(at, it)| {
         context.container(it, &format!("main-{at}"), task.live.as_ref().filter(|_| at == 0))
     });
-    let mut containers: Vec<_> = containers.collect();
+    let init = init.collect::<Result<Vec<_>, _>>()?;
+    let mut containers = containers.collect::<Result<Vec<_>, _>>()?;
     add_resources(builder, start, &mut containers[0]["resources"]);
 
     let (secret, mut data) = (format!("{}-files", name(builder, start)), Map::new());
     let volumes = mounts.into_iter().map(|mount| volume(mount, &context, &secret, &mut data));
     let mut spec = json!({
-        "initContainers": init.collect::<Vec<_>>(), "containers": containers,
-        "volumes": volumes.collect::<Vec<_>>(), "enableServiceLinks": false,
+        "initContainers": init, "containers": containers,
+        "volumes": volumes.collect::<Result<Vec<_>, _>>()?, "enableServiceLinks": false,
         "terminationGracePeriodSeconds": task.grace().as_secs_f64().ceil() as u64,
     });
     let network = PodNetwork { job, identity: resolver.identity, layout: builder.layout };
@@ -70,7 +73,7 @@ pub fn pod(
     let files = (!data.is_empty()).then(|| {
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": secret}, "data": data})
     });
-    (json!({"spec": spec}), files)
+    Ok((json!({"spec": spec}), files))
 }
 
 /// The first container asks for all that the attempt has reserved.
@@ -88,7 +91,12 @@ fn add_resources(builder: &Builder, start: &Start, resources: &mut Value) {
     }
 }
 
-fn volume(mount: &Mount, context: &Context, secret: &str, data: &mut Map<String, Value>) -> Value {
+fn volume(
+    mount: &Mount,
+    context: &Context,
+    secret: &str,
+    data: &mut Map<String, Value>,
+) -> Result<Value, TooLarge> {
     let mut volume = json!({"name": volume_name(mount)});
     match (&mount.host, &mount.files, &mount.folder) {
         (Some(path), ..) => {
@@ -96,21 +104,25 @@ fn volume(mount: &Mount, context: &Context, secret: &str, data: &mut Map<String,
             volume["hostPath"] = json!({"path": path, "type": kind});
         }
         (_, Some(set), _) if !context.job.files[set].is_empty() => {
-            let items = context.job.files[set].iter().map(|(path, file)| {
-                let text = || context.resolver.text(&file.text).replace(OWN_ADDRESS, "$(@ip)");
-                let (key, content) = (data.len().to_string(), file.base64.clone());
-                data.insert(
-                    key.clone(),
-                    content.unwrap_or_else(|| BASE64_STANDARD.encode(text())).into(),
-                );
-                json!({"key": key, "path": path, "mode": file.mode.map_or(0o644, |mode| mode.0)})
-            });
-            volume["secret"] = json!({"secretName": secret, "items": items.collect::<Vec<_>>()});
+            let mut items = Vec::new();
+            for (path, file) in &context.job.files[set] {
+                let content = match &file.base64 {
+                    Some(encoded) => encoded.clone(),
+                    None => {
+                        let text = context.resolver.text(&file.text)?;
+                        BASE64_STANDARD.encode(text.replace(OWN_ADDRESS, "$(@ip)"))
+                    }
+                };
+                let (key, mode) = (data.len().to_string(), file.mode.map_or(0o644, |mode| mode.0));
+                items.push(json!({"key": key, "path": path, "mode": mode}));
+                data.insert(key, content.into());
+            }
+            volume["secret"] = json!({"secretName": secret, "items": items});
         }
         (.., Some(claim)) if mount.lasts == ganger_spec::Lifetime::Forever => {
             volume["persistentVolumeClaim"] = json!({"claimName": claim});
         }
         _ => volume["emptyDir"] = json!({"medium": if mount.in_memory { "Memory" } else { "" }}),
     }
-    volume
+    Ok(volume)
 }

@@ -1,7 +1,7 @@
 //! Where a job's replicas are, on a cluster.
 
 use ganger_manifest::DNS_LABEL_BYTES;
-use ganger_spec::{JobSpec, Name, Peer, TaskIx, TaskSpec};
+use ganger_spec::{JobSpec, Name, Peer, TaskIx, TaskSpec, TensorFlowClusters};
 use ganger_wiring::{Identity, Network};
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
@@ -23,13 +23,18 @@ pub struct PodNetwork<'a> {
 pub struct Layout {
     pub has_hostnames: bool,
     pub tasks_with_ports: Vec<TaskIx>,
+    pub tensorflow: TensorFlowClusters,
 }
 
 impl Layout {
     pub fn of(job: &JobSpec) -> Self {
         let tasks = (0..).map(TaskIx).zip(job.tasks.values());
         let with_ports = tasks.filter(|(_, task)| !task.ports.is_empty()).map(|(at, _)| at);
-        Self { has_hostnames: has_hostnames(job), tasks_with_ports: with_ports.collect() }
+        Self {
+            has_hostnames: has_hostnames(job),
+            tasks_with_ports: with_ports.collect(),
+            tensorflow: TensorFlowClusters::of(job),
+        }
     }
 }
 
@@ -80,7 +85,8 @@ impl Network for PodNetwork<'_> {
 
     fn host(&self, peer: &Peer) -> Option<String> {
         let task = self.job.tasks.get(&peer.task)?;
-        let name = self.identity.hostnames(peer, &task.hostnames, task.replica_count()).remove(0);
+        let first = task.hostnames.get(..1).unwrap_or_default();
+        let name = self.identity.hostnames(peer, first, task.replica_count()).remove(0);
         Some(if is_native(task) { host_label(&name) } else { name })
     }
 

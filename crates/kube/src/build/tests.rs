@@ -21,6 +21,10 @@ fn pod_of(task: Value) -> Value {
 }
 
 fn built(job: u64, submission: Submission) -> Blueprint {
+    try_build(job, submission).unwrap()
+}
+
+fn try_build(job: u64, submission: Submission) -> Result<Blueprint, TooLarge> {
     let start = Start {
         lane: 0,
         attempt: AttemptId(job + 4),
@@ -217,4 +221,32 @@ fn tasks_that_would_share_a_host_name_are_refused() {
     assert!(fault.contains("host name ps-a-0 with the task ps-a"), "{fault}");
     assert!(admit(json!({"image": "i", "sidecar": true, "hostnames": ["other"]})).is_ok());
     assert!(admit(json!({"image": "i"})).is_ok(), "plain tasks have no host names");
+}
+
+#[test]
+fn a_tensorflow_rank_is_told_of_its_cluster() {
+    let mut job =
+        admitted(json!({"image": "i", "framework": "tensorflow", "replicas": 2})).unwrap().0;
+    job.wire_frameworks();
+    let pod = built(3, Submission::bare(job)).pod;
+    let env = items(&pod["spec"]["containers"][0]["env"]);
+    let config = &env.iter().find(|entry| entry["name"] == "TF_CONFIG").unwrap()["value"];
+    let expected = json!({
+        "cluster": {"worker": ["t-0:20000", "t-1:20000"]}, "task": {"type": "worker", "index": 1},
+    });
+    assert_eq!(serde_json::from_str::<Value>(config.as_str().unwrap()).unwrap(), expected);
+}
+
+#[test]
+fn a_pod_does_not_expand_without_bound() {
+    let env = json!({"A": "x".repeat(100_000)});
+    let many_words = json!({"image": "i", "env": env, "run": vec!["$(A)"; 1000]});
+    let many_hosts = json!({
+        "image": "i", "hostnames": ["h".repeat(250)],
+        "kubernetes": {"pod": {"spec": {"containers": [{"args": ["$(@host)".repeat(100_000)]}]}}},
+    });
+    for task in [many_words, many_hosts] {
+        let error = try_build(3, Submission::bare(admitted(task).unwrap().0)).unwrap_err();
+        assert!(matches!(error, TooLarge::Total { .. }), "{error}");
+    }
 }

@@ -13,7 +13,7 @@ use std::{
 };
 
 use ganger_core::Exit;
-use ganger_spec::{Command, Env};
+use ganger_spec::{Command, Env, Room, TooLarge};
 use rustix::{
     fs::{Access, AtFlags, CWD, accessat},
     process::Pid,
@@ -129,6 +129,12 @@ impl Setting {
                 could_not_start(127, format!("the interpreter that {name:?} names does not exist"))
             }
             Step::Program if missing => could_not_start(127, format!("{name:?} does not exist")),
+            Step::Program if error.kind() == io::ErrorKind::ArgumentListTooLong => {
+                cannot_start(format!(
+                    "cannot execute {name:?}: its arguments and variables, with the submitter's, \
+                     are more than Linux allows, which is a quarter of `ulimit -s`"
+                ))
+            }
             Step::Program => cannot_start(format!("cannot execute {name:?}: {error}")),
         }
     }
@@ -136,6 +142,10 @@ impl Setting {
 
 pub fn cannot_start(cause: String) -> Exit {
     could_not_start(126, cause)
+}
+
+fn too_large(error: TooLarge) -> Exit {
+    cannot_start(error.to_string())
 }
 
 pub fn could_not_start(code: u8, mut cause: String) -> Exit {
@@ -152,7 +162,9 @@ fn words<'a>(
     lookup: impl Fn(&str) -> Option<&'a str>,
 ) -> Result<Vec<String>, Exit> {
     match program {
-        Program::Words(words) => Ok(words.iter().map(|w| Command::expand(w, &lookup)).collect()),
+        Program::Words(words) => {
+            Command::expand(words, &Room::for_exec(), lookup).map_err(too_large)
+        }
         Program::Exact(words) => Ok(words.clone()),
         Program::Script { shell, text } => script(shell, text),
     }

@@ -65,11 +65,13 @@ impl Blueprint {
     pub fn of(start: &Start, roster: &Arc<Roster>, stop: Stop) -> Self {
         let (submission, task) = (&start.plan.submission, start.plan.task(start.task));
         let job = &submission.spec;
-        let (init, mains) = (task.init_steps(), task.main_processes());
+        let (mut init, mut mains) = (task.init_steps(), task.main_processes());
+        let name = start.plan.task_name(start.task);
+        roster.tensorflow.configure(name, init.iter_mut().chain(&mut mains));
         let mounts = init.iter().chain(&mains).flat_map(|process| &process.mounts);
         let sets = mounts.filter_map(|mount| job.files.get_key_value(mount.files.as_ref()?));
         let files = sets.map(|(name, set)| (name.clone(), set.clone())).collect();
-        let listed = roster.tasks.get(start.plan.task_name(start.task));
+        let listed = roster.tasks.get(name);
         let own = listed.cloned().unwrap_or_else(|| Entry::of(task, job));
         let runtime = submission.runtime.as_ref();
         Self {

@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use ganger_spec::{Name, Peer};
+use ganger_spec::{Name, Peer, Room};
 use ganger_wiring::{Identity, Resolver};
 
 use super::{Blueprint, roster::Entry};
@@ -18,13 +18,13 @@ pub struct Directory<'a> {
 }
 
 impl Directory<'_> {
-    pub fn resolver(&self) -> Resolver<'_> {
-        Resolver { identity: self.identity, network: self }
+    pub fn resolver(&self, room: Room) -> Resolver<'_> {
+        Resolver::new(self.identity, self, room)
     }
 
     pub fn port_variables(&self) -> ganger_spec::Env {
         let tasks = self.blueprint.roster.tasks.iter().filter(|_| self.blueprint.tells_ports);
-        self.resolver().port_variables(tasks.flat_map(|(task, entry)| {
+        self.resolver(Room::for_exec()).port_variables(tasks.flat_map(|(task, entry)| {
             entry.ports.keys().map(move |port| (task, entry.replicas, port))
         }))
     }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use base64::prelude::*;
-use ganger_spec::{File, Lifetime, Mount};
+use ganger_spec::{File, Lifetime, Mount, TooLarge};
 use ganger_wiring::Identity;
 
 use super::{
@@ -46,7 +46,7 @@ impl<'a> Mounts<'a> {
         &self,
         position: usize,
         mounts: &[Mount],
-        content: impl Fn(&File, &Rewriter) -> String,
+        content: impl Fn(&File, &Rewriter) -> Result<String, TooLarge>,
     ) -> io::Result<(Vec<Bind>, Rewriter)> {
         let (mut binds, mut pairs, mut sets) = (Vec::<Bind>::new(), Vec::new(), Vec::new());
         // A later mount hides an earlier one at the same path.
@@ -149,7 +149,12 @@ fn make_with_mode(path: &Path, mode: u32) -> io::Result<()> {
     }
 }
 
-fn write(root: &Path, path: &str, file: &File, text: impl Fn() -> String) -> io::Result<()> {
+fn write(
+    root: &Path,
+    path: &str,
+    file: &File,
+    text: impl Fn() -> Result<String, TooLarge>,
+) -> io::Result<()> {
     let mut target = root.to_owned();
     for step in Path::new(path) {
         make_with_mode(&target, 0o755)?;
@@ -157,7 +162,7 @@ fn write(root: &Path, path: &str, file: &File, text: impl Fn() -> String) -> io:
     }
     let bytes = match &file.base64 {
         Some(encoded) => BASE64_STANDARD.decode(encoded).map_err(io::Error::other)?,
-        None => text().into(),
+        None => text().map_err(io::Error::other)?.into(),
     };
     fs::write(&target, bytes)?;
     fs::set_permissions(target, Permissions::from_mode(file.mode.map_or(0o644, |mode| mode.0)))

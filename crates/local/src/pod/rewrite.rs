@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use ganger_spec::{FileSet, JobSpec, Mount, Probe};
+use ganger_spec::{FileSet, JobSpec, Mount, Probe, TooLarge, limits};
 
 use crate::launch::text;
 
@@ -24,13 +24,17 @@ impl Rewriter {
     }
 
     /// Replaces a mount's path wherever a word begins with it. What is put in is not looked at.
-    pub fn apply(&self, text: &str) -> String {
+    pub fn apply(&self, text: &str) -> Result<String, TooLarge> {
         let (mut rewritten, mut done) = (String::new(), 0);
         for (start, (at, real)) in self.matches(text) {
             rewritten.extend([&text[done..start], real]);
             done = start + at.len();
+            if rewritten.len() > limits::FILE_BYTES {
+                let what = "the paths of mounts in one text";
+                return Err(TooLarge::Total { what, limit: limits::FILE_BYTES });
+            }
         }
-        rewritten + &text[done..]
+        Ok(rewritten + &text[done..])
     }
 
     /// Each with its offset.
@@ -113,11 +117,17 @@ mod tests {
             (r#"f"/data" \"/data\" @/data"#, r#"f"/real/data" \"/real/data\" @/real/data"#),
             ("${A:-/data} >/data", "${A:-/real/data} >/real/data"),
         ] {
-            assert_eq!(rewriter.apply(text), rewritten);
+            assert_eq!(rewriter.apply(text).unwrap(), rewritten);
         }
         let untouched = "/database /data.txt /srv/data ./data ${A}/data ~/data http://data/x /";
-        assert_eq!(rewriter.apply(untouched), untouched);
+        assert_eq!(rewriter.apply(untouched).unwrap(), untouched);
         let within_words = r#"ab+/data/Zq== 5%/data "$A"/data 'a'/data a[0]/data me@/data \/data"#;
-        assert_eq!(rewriter.apply(within_words), within_words);
+        assert_eq!(rewriter.apply(within_words).unwrap(), within_words);
+    }
+
+    #[test]
+    fn a_short_path_cannot_be_replaced_by_a_long_one_without_bound() {
+        let rewriter = Rewriter::new(vec![("/a".into(), "/long".repeat(800))]);
+        assert!(rewriter.apply(&"/a ".repeat(20_000)).is_err());
     }
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use ganger_core::{Plan, Start};
-use ganger_spec::{JobId, JobSpec, Name, TaskSpec};
+use ganger_spec::{JobId, JobSpec, Name, TaskSpec, TensorFlowClusters};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,9 @@ pub struct Roster {
     pub contained: u64,
     /// Whether some run on the host.
     pub uses_host: bool,
+    /// It stays with the engine: a runner gets its own `TF_CONFIG` among its variables.
+    #[serde(skip)]
+    pub tensorflow: TensorFlowClusters,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -68,6 +71,7 @@ impl Roster {
         if job.tasks.values().all(|task| task.ports.is_empty()) && !job.needs_containers() {
             return roster;
         }
+        roster.tensorflow = TensorFlowClusters::of(job);
         // Servers and small tasks go first: those that are called by name are seldom big arrays.
         let mut tasks: Vec<_> = job.tasks.iter().collect();
         tasks.sort_by_key(|(name, task)| (task.ports.is_empty(), task.replica_count(), *name));

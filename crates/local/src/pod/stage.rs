@@ -8,7 +8,7 @@ use std::{
 };
 
 use ganger_core::Exit;
-use ganger_spec::{Command, Env, File, Liveness, Port, Probe, Process};
+use ganger_spec::{Command, Env, File, Liveness, Port, Probe, Process, Room, TooLarge, limits};
 use ganger_wiring::Network;
 
 use super::{
@@ -57,11 +57,11 @@ impl<'a> Stage<'a> {
         process: &Process,
         live: Option<&'a Liveness>,
     ) -> Result<Member<'a>, StartError> {
+        let files = self.directory.resolver(Room::new("the mounted files", limits::FILE_BYTES));
         let content = |file: &File, paths: &Rewriter| {
             let on_host = file.on_host.as_ref().filter(|_| self.dock.is_none());
             let text = on_host.unwrap_or(&file.text);
-            let text = if file.secret { text.clone() } else { paths.apply(text) };
-            self.directory.resolver().text(&text)
+            if file.secret { files.text(text) } else { files.text(&paths.apply(text)?) }
         };
         let (binds, paths) =
             self.mounts.provide(position, &process.mounts, content).map_err(unmounted)?;
@@ -78,7 +78,7 @@ impl<'a> Stage<'a> {
         binds: &[Bind],
         paths: &Rewriter,
     ) -> Result<Member<'a>, StartError> {
-        let workdir = self.workdir_on_host(process, binds, paths);
+        let workdir = self.workdir_on_host(process, binds, paths).map_err(too_large)?;
         let mut own = self.own_env.clone();
         own.insert("PWD".into(), workdir.clone());
         let Resolved { env, run, check, live, .. } = self.resolve(process, live, own, paths)?;
@@ -94,16 +94,21 @@ impl<'a> Stage<'a> {
         Ok(member)
     }
 
-    fn workdir_on_host(&self, process: &Process, binds: &[Bind], paths: &Rewriter) -> String {
+    fn workdir_on_host(
+        &self,
+        process: &Process,
+        binds: &[Bind],
+        paths: &Rewriter,
+    ) -> Result<String, TooLarge> {
         let base = &self.directory.blueprint.job_folder;
         let wanted = process.workdir.as_deref().unwrap_or_default();
-        let real = within(base, Some(&paths.apply(wanted)));
+        let real = within(base, Some(&paths.apply(wanted)?));
         if binds.iter().any(|bind| !bind.read_only && Path::new(wanted).starts_with(&bind.at)) {
             // As a container's would be. A failure shows when the process enters it.
             let _ = fs::create_dir_all(&real);
         }
         let is_in_image = process.image.is_some() && !Path::new(&real).is_dir();
-        if is_in_image { base.clone() } else { real }
+        Ok(if is_in_image { base.clone() } else { real })
     }
 
     fn start_container(
@@ -153,35 +158,82 @@ impl<'a> Stage<'a> {
         own: Env,
         paths: &Rewriter,
     ) -> Result<Resolved<'a>, Exit> {
-        let (blueprint, resolver) = (self.directory.blueprint, self.directory.resolver());
-        let mut env = blueprint.inherited.clone();
-        env.extend(blueprint.job_env.iter().map(|(name, it)| (name.clone(), paths.apply(it))));
-        let value = |text: &str| resolver.text(&paths.apply(text));
-        env.extend(process.env.iter().map(|(name, text)| (name.clone(), value(text))));
+        let mut env = self.directory.blueprint.inherited.clone();
+        env.extend(self.job_variables(process, paths).map_err(too_large)?);
         env.extend(own);
 
-        let expand = |words: &[String]| -> Vec<_> {
-            words.iter().map(|word| resolver.word(&paths.apply(word), &env)).collect()
+        let check_of = |probe| self.check(probe, &env, paths);
+        let check = process.ready.as_ref().map(check_of).transpose()?;
+        let live = match live {
+            Some(rule) => Some((rule, self.check(&rule.probe, &env, paths)?)),
+            None => None,
         };
-        let words = |command: &Command| match command {
-            Command::Argv(words) => Ok(expand(words)),
-            Command::Shell(text) => script(&blueprint.shell, &paths.apply(text)),
-        };
-        let check_of = |probe: &Probe| match probe {
+        let run = self.command(&process.run, &env, paths)?;
+        let args = self.words(&process.args, &env, paths).map_err(too_large)?;
+        Ok(Resolved { env, run, args, check, live })
+    }
+
+    /// The `env` of the job, and over it that of the process, in which references are replaced.
+    fn job_variables(&self, process: &Process, paths: &Rewriter) -> Result<Env, TooLarge> {
+        let resolver = self.directory.resolver(Room::for_exec());
+        let mut env = Env::new();
+        for (name, value) in &process.env {
+            env.insert(name.clone(), resolver.variable(name, &paths.apply(value)?)?);
+        }
+        for (name, value) in &self.directory.blueprint.job_env {
+            if !env.contains_key(name) {
+                let value = paths.apply(value)?;
+                resolver.room.take_variable(name, &value)?;
+                env.insert(name.clone(), value);
+            }
+        }
+        Ok(env)
+    }
+
+    fn command(&self, command: &Command, env: &Env, paths: &Rewriter) -> Result<Vec<String>, Exit> {
+        match command {
+            Command::Argv(words) => self.words(words, env, paths).map_err(too_large),
+            Command::Shell(text) => {
+                script(&self.directory.blueprint.shell, &paths.apply(text).map_err(too_large)?)
+            }
+        }
+    }
+
+    fn words(
+        &self,
+        words: &[String],
+        env: &Env,
+        paths: &Rewriter,
+    ) -> Result<Vec<String>, TooLarge> {
+        let resolver = self.directory.resolver(Room::for_exec());
+        let mut expanded = Vec::new();
+        for word in words {
+            expanded.extend(resolver.words(&[paths.apply(word)?], env)?);
+        }
+        Ok(expanded)
+    }
+
+    fn check(&self, probe: &Probe, env: &Env, paths: &Rewriter) -> Result<Check, Exit> {
+        match probe {
             Probe::Tcp(Port::Number(port)) => Ok(Check::Tcp(*port)),
             Probe::Tcp(Port::Named(name)) => {
                 let port = self.directory.port(&self.directory.identity.peer(), name);
                 let unknown = || cannot_start(format!("the replica has no port `{name}`"));
                 port.map(Check::Tcp).ok_or_else(unknown)
             }
-            Probe::Http(url) => Ok(Check::Http(resolver.text(url))),
-            Probe::Run(command) => words(command).map(|words| Check::Run(Program::Exact(words))),
-        };
-        let check = process.ready.as_ref().map(check_of).transpose()?;
-        let live = live.map(|rule| check_of(&rule.probe).map(|check| (rule, check))).transpose()?;
-        let (run, args) = (words(&process.run)?, expand(&process.args));
-        Ok(Resolved { env, run, args, check, live })
+            Probe::Http(url) => {
+                let room = Room::new("the references in a probe's URL", limits::ARGUMENT_BYTES);
+                self.directory.resolver(room).text(url).map(Check::Http).map_err(too_large)
+            }
+            Probe::Run(command) => {
+                Ok(Check::Run(Program::Exact(self.command(command, env, paths)?)))
+            }
+        }
     }
+}
+
+fn too_large(error: TooLarge) -> Exit {
+    cannot_start(error.to_string())
 }
 
 pub fn failed(error: io::Error) -> Exit {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ganger_manifest::{Item, Severity, Translation, translate};
-use ganger_spec::{Command, JobSpec, Policy, Process, Reference, TaskSpec};
+use ganger_spec::{Command, JobSpec, Policy, Process, Reference, Room, TaskSpec};
 use serde_json::Value;
 
 /// The smallest container.
@@ -174,7 +174,7 @@ impl Replica<'_> {
         let Process { run, args, env, .. } = self.main();
         let lookup =
             |name: &str| name.parse().map(|it| self.value(&it)).ok().or(env.get(name).cloned());
-        run.words().iter().chain(&args).map(|word| Command::expand(word, lookup)).collect()
+        Command::expand(&[run.words(), &args].concat(), &Room::for_exec(), lookup).unwrap()
     }
 
     pub fn hostnames(self) -> Vec<String> {

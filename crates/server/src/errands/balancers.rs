@@ -10,7 +10,7 @@ use std::{
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use ganger_api::{Error, word};
 use ganger_local::Account;
-use ganger_spec::{Balancer, Command, Env, JobId};
+use ganger_spec::{Balancer, Command, Env, JobId, Room};
 use ganger_standing::service::Call;
 use serde_json::json;
 
@@ -79,7 +79,8 @@ async fn prepare(call: &Call, run: &Command) -> Result<tokio::process::Command, 
     let words: Vec<_> = match run {
         Command::Shell(script) => Command::script(spec.shell.as_deref(), script),
         Command::Argv(words) => {
-            words.iter().map(|word| Command::expand(word, |name| variables.get(name))).collect()
+            Command::expand(words, &Room::for_exec(), |name| variables.get(name))
+                .map_err(|error| format!("it could not start: {error}"))?
         }
     };
     let mut command = tokio::process::Command::new(&words[0]);

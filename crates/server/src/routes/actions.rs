@@ -6,9 +6,9 @@ use axum::{Json, extract::State};
 use ganger_api::{Cancel, Error, Job, JobUpdate, Part, Submit};
 use ganger_control::{find_part, history, plan_rerun};
 use ganger_core::{Command, Plan};
-use ganger_spec::JobRef;
+use ganger_spec::{JobRef, validate_request};
 
-use super::http::{JobPath, Payload, Refusals, Reply};
+use super::http::{JobPath, MeasuredPayload, Payload, Refusals, Reply};
 use crate::{
     access::Caller,
     admission,
@@ -21,11 +21,14 @@ use crate::{
 pub async fn submit(
     State(app): State<Arc<App>>,
     caller: Caller,
-    Payload(request): Payload<Submit>,
+    MeasuredPayload { value: request, is_small }: MeasuredPayload<Submit>,
 ) -> Reply<Vec<Job>> {
     let (host, submitter) = (Arc::clone(&app.host), caller.clone());
-    let is_quick = admission::is_quick(&request, &host.engine);
-    let check = move || admission::accept(request, &submitter, &host);
+    let is_quick = is_small && admission::is_quick(&request, &host.engine);
+    let check = move || {
+        validate_request(request.jobs.iter(), &request.env).map_err(Error::invalid)?;
+        admission::accept(request, &submitter, &host)
+    };
     let accepted = if is_quick { check() } else { blocking(check).await }?;
     let (submitter, shelf) = (caller.clone(), app.host.shelf());
     let submit = move |control: &mut Control, now| {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::{Json, extract::State};
 use ganger_api::{Applied, Apply, Error};
+use ganger_spec::{Env, validate_request};
 
 use super::http::{Payload, Refusals, Reply};
 use crate::{
@@ -31,7 +32,12 @@ pub async fn apply(
         Vec::from_iter(queues.chain(definitions).chain(services).chain(templates)).join(", ")
     );
     let (host, applier) = (Arc::clone(&app.host), caller.clone());
-    let admit = move || Ok((admission::accept_lasting(&mut request, &applier, &host)?, request));
+    let admit = move || {
+        let services = request.services.iter().map(|service| &service.job);
+        let templates = request.templates.iter().map(|template| &template.job);
+        validate_request(services.chain(templates), &Env::new()).map_err(Error::invalid)?;
+        Ok((admission::accept_lasting(&mut request, &applier, &host)?, request))
+    };
     let (admitted, request) = blocking(admit).await?;
     let applier = caller.clone();
     let applied = app.driver.administer(

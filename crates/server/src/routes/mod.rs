@@ -75,7 +75,7 @@ impl Modify for Bearer {
 }
 
 /// JSON spells out what a job file's short forms leave implied, so it may be larger.
-const LARGEST_BODY: usize = 2 * ganger_spec::limits::FILE_BYTES;
+const LARGEST_BODY: usize = ganger_spec::limits::REQUEST_BYTES;
 
 /// Makes a router and its description apart, since describing takes megabytes and is seldom asked for.
 macro_rules! table {

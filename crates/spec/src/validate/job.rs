@@ -10,7 +10,6 @@ impl Checker<'_> {
         self.require(!named_like_id, &["name"], "a name of digits alone would look like a job id");
         let has_main = job.tasks.values().any(|task| task.role() == Role::Main);
         self.require(has_main, &["tasks"], "a job needs a task that is no sidecar or `finally`");
-        self.at_most(job.tasks.len() as u64, limits::TASKS as u64, &["tasks"], "tasks");
         let replicas = job.tasks.values().map(TaskSpec::replica_count);
         let allowed = replicas.filter(|count| *count <= limits::REPLICAS).sum();
         self.at_most(allowed, limits::REPLICAS, &["tasks"], "replicas");

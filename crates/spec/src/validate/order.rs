@@ -18,7 +18,7 @@ impl Checker<'_> {
                 return;
             }
             let fault = match self.job.tasks.get(needed) {
-                None => match closest(needed.as_str(), self.job.tasks.keys().map(Name::as_str)) {
+                None => match closest(needed.as_str(), self.names_to_suggest()) {
                     Some(meant) => format!("there is no task `{needed}`; did you mean `{meant}`?"),
                     None => format!("there is no task `{needed}`"),
                 },
@@ -30,6 +30,11 @@ impl Checker<'_> {
             };
             self.report(&[field, needed.as_str()], fault);
         }
+    }
+
+    /// Comparing two long names is slow, and a job with more tasks was not typed by hand.
+    fn names_to_suggest(&self) -> impl Iterator<Item = &str> {
+        self.job.tasks.keys().map(Name::as_str).take(1000)
     }
 
     pub(super) fn servers(&mut self) {

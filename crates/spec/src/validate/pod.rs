@@ -29,7 +29,7 @@ impl Checker<'_> {
                 self.require(BASE64_STANDARD.decode(encoded).is_ok(), &field, "is not base64");
             }
         }
-        if let Some(fault) = self.job.framework_fault() {
+        if let Some(fault) = self.job.framework_fault().or_else(|| self.job.tensorflow_fault()) {
             self.report(&["framework"], fault);
         }
     }
@@ -62,8 +62,14 @@ impl Checker<'_> {
             let applies = number.0.is_none() || task.has_image();
             self.require(applies, &field, "on the host a port is allocated: write `any`");
         }
+        self.at_most(task.hostnames.len() as u64, limits::LIST as u64, &["hostnames"], "names");
         for name in &task.hostnames {
-            let plain = Reference::replace(name, |_| Some("0".into()));
+            let most = limits::HOST_NAME_BYTES as u64;
+            self.at_most(name.len() as u64, most, &["hostnames"], "bytes");
+            let plain = Reference::replace(name, |reference| match reference {
+                Reference::SshKey { .. } => None,
+                _ => Some("0".into()),
+            });
             let is_part = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '.');
             let is_valid = plain.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && plain.chars().all(is_part);
@@ -109,7 +115,7 @@ impl Checker<'_> {
             &at(within, "args"),
             "are for an image's entry point: add them to `run`",
         );
-        args.iter().for_each(|word| self.argument(word, &at(within, "args")));
+        self.words(args, &at(within, "args"));
     }
 
     fn image(&mut self, image: Option<&str>, within: &[&str]) {

@@ -1,7 +1,9 @@
 //! The rules for a task's own fields.
 
 use super::Checker;
-use crate::{Bytes, Command, Item, Milli, Name, Patterns, TaskSpec, closest, limits};
+use crate::{
+    Bytes, Command, Item, Milli, Name, Patterns, TaskSpec, closest, limits, sweep::ITEM_VARIABLE,
+};
 
 impl Checker<'_> {
     pub(super) fn task(&mut self, name: &Name, task: &TaskSpec) {
@@ -11,11 +13,9 @@ impl Checker<'_> {
         self.launch_settings(&task.env, &task.shell, &task.workdir, task.timeout);
         self.sweep(task);
         self.resources(task);
-        if task.outputs.len() > limits::LIST {
-            self.at_most(task.outputs.len() as u64, limits::LIST as u64, &["outputs"], "patterns");
-        } else if let Err(fault) = Patterns::new(&task.outputs) {
-            self.report(&["outputs"], fault.0);
-        }
+        self.outputs(&task.outputs);
+        self.copies_for_processes(task);
+        self.programs_fit(task);
         self.require(task.parallelism != Some(0), &["parallelism"], "must be at least 1");
         self.require(
             !(task.sidecar && task.finally),
@@ -38,6 +38,19 @@ impl Checker<'_> {
         self.dependencies(name, task, "after_any", &task.after_any);
     }
 
+    fn outputs(&mut self, patterns: &[String]) {
+        self.at_most(patterns.len() as u64, limits::LIST as u64, &["outputs"], "patterns");
+        for pattern in patterns.iter().take(limits::LIST) {
+            if self.valid_patterns.contains(pattern) {
+                continue;
+            }
+            if let Err(fault) = Patterns::check(pattern) {
+                return self.report(&["outputs"], fault.0);
+            }
+            self.valid_patterns.insert(pattern.clone());
+        }
+    }
+
     fn sweep(&mut self, task: &TaskSpec) {
         let both = task.is_swept() && task.replicas.is_some();
         self.require(!both, &["replicas"], "`each` and `matrix` set the number of replicas");
@@ -47,7 +60,7 @@ impl Checker<'_> {
         self.at_most(task.replica_count(), limits::REPLICAS, &[counted_by], "replicas");
         for item in task.each.iter().flatten() {
             match item {
-                Item::Text(text) => self.argument(text, &["each"]),
+                Item::Text(text) => self.variable(ITEM_VARIABLE, text, &["each"]),
                 Item::Variables(variables) => {
                     variables
                         .iter()
@@ -57,7 +70,11 @@ impl Checker<'_> {
         }
         for (name, values) in &task.matrix {
             self.require(!values.is_empty(), &["matrix", name], "has no values");
-            values.iter().for_each(|value| self.variable(name, value, &["matrix", name]));
+            // The name may be long, and is the same for all its values.
+            let worst = values.iter().max_by_key(|value| (value.contains('\0'), value.len()));
+            if let Some(value) = worst {
+                self.variable(name, value, &["matrix", name]);
+            }
         }
     }
 

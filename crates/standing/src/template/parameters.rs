@@ -1,6 +1,6 @@
 //! What a trigger may change of a stored job.
 
-use ganger_spec::{Command, Env, JobSpec, Reference, validate};
+use ganger_spec::{Command, Env, JobSpec, Reference, Room, TooLarge, limits, validate};
 
 use crate::{Refusal, refuse};
 
@@ -13,12 +13,15 @@ pub struct Parameters {
 impl Parameters {
     /// Arguments reach their program as words of their own, never as part of a script.
     pub(super) fn apply_to(self, job: &mut JobSpec) -> Result<(), Refusal> {
+        self.check_copies(job).or_else(|error| refuse(error.to_string()))?;
         let (is_alone, mut is_taken) = (job.tasks.len() == 1, self.args.is_empty());
         let escaped = || self.args.iter().map(|word| Command::escape(word));
 
         for task in job.tasks.values_mut() {
-            for (name, value) in &self.env {
-                task.env.entry(name.clone()).and_modify(|own| *own = Reference::escape(value));
+            for (name, own) in &mut task.env {
+                if let Some(value) = self.env.get(name) {
+                    *own = Reference::escape(value);
+                }
             }
             match &mut task.run {
                 _ if self.args.is_empty() || task.kubernetes.is_some() => continue,
@@ -44,6 +47,23 @@ impl Parameters {
             None => Ok(()),
         }
     }
+
+    /// Each task gets a copy of the arguments, of its shell, and of the variables that it sets.
+    fn check_copies(&self, job: &JobSpec) -> Result<(), TooLarge> {
+        let room = Room::new("the copies of the parameters for all tasks", limits::COPIED_BYTES);
+        for task in job.tasks.values() {
+            for value in task.env.keys().filter_map(|name| self.env.get(name)) {
+                room.take(value.len())?;
+            }
+            if !self.args.is_empty() && matches!(task.run, Command::Shell(_)) {
+                let shell = task.shell.as_deref().or(job.shell.as_deref());
+                for word in Command::script(shell, "").iter().chain(&self.args) {
+                    room.take_argument(word)?;
+                }
+            }
+        }
+        Ok(())
+    }
 }
 
 #[cfg(test)]
@@ -51,6 +71,16 @@ mod tests {
     use ganger_spec::{Name, TaskSpec};
 
     use super::*;
+
+    #[test]
+    fn arguments_are_not_copied_to_many_tasks_without_bound() {
+        let task = TaskSpec { run: Command::Shell("x".into()), ..TaskSpec::default() };
+        let tasks = (0..200).map(|number| (Name::resembling(&format!("t{number}")), task.clone()));
+        let mut job = JobSpec::new(Name::resembling("j"), tasks.collect());
+        let with = |bytes| Parameters { args: vec!["a".repeat(bytes)], env: Env::new() };
+        assert!(with(100_000).apply_to(&mut job).is_err());
+        assert!(with(10_000).apply_to(&mut job).is_ok());
+    }
 
     #[test]
     fn arguments_follow_the_script_under_a_shell_whose_words_are_quoted() {

@@ -8,7 +8,7 @@ use axum::{
     http::request::Parts,
 };
 use ganger_api::Error;
-use ganger_spec::{BadValue, JobRef, Name};
+use ganger_spec::{BadValue, JobRef, JsonSize, Name};
 use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
 
@@ -92,6 +92,13 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
 /// A JSON body; none counts as `{}`.
 pub struct Payload<T>(pub T);
 
+/// A [`Payload`], for a route whose own work grows with it.
+pub struct MeasuredPayload<T> {
+    pub value: T,
+    /// Whether it is too brief to be worth another thread.
+    pub is_small: bool,
+}
+
 /// A larger body is decoded on another thread, so that it delays no other request.
 const QUICK_TO_DECODE: usize = 64 << 10;
 
@@ -99,15 +106,30 @@ impl<S: Send + Sync, T: DeserializeOwned + Send + 'static> FromRequest<S> for Pa
     type Rejection = Refused;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Refused> {
+        Ok(Self(MeasuredPayload::from_request(request, state).await?.value))
+    }
+}
+
+impl<S: Send + Sync, T: DeserializeOwned + Send + 'static> FromRequest<S> for MeasuredPayload<T> {
+    type Rejection = Refused;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Refused> {
         let bytes = Bytes::from_request(request, state).await;
         let bytes = bytes.map_err(|rejection| Error::invalid(rejection.body_text()))?;
-        let is_quick = bytes.len() < QUICK_TO_DECODE;
-        let decode = move || {
-            let json: &[u8] = if bytes.is_empty() { b"{}" } else { &bytes };
-            let mut decoder = serde_json::Deserializer::from_slice(json);
-            let value = serde_path_to_error::deserialize(&mut decoder).map_err(Error::invalid)?;
-            decoder.end().map(|()| value).map_err(Error::invalid)
-        };
-        Ok(Self(if is_quick { decode() } else { blocking(decode).await }?))
+        let is_small = bytes.len() < QUICK_TO_DECODE;
+        let value = if is_small { decode(&bytes) } else { blocking(move || decode(&bytes)).await }?;
+        Ok(Self { value, is_small })
     }
+}
+
+fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
+    let mut size = JsonSize::default();
+    size.add_text(body);
+    if let Some(limit) = size.passed_limit() {
+        return Err(Error::invalid(format!("the request is over the limit of {limit}")));
+    }
+    let mut decoder =
+        serde_json::Deserializer::from_slice(if body.is_empty() { b"{}" } else { body });
+    let value = serde_path_to_error::deserialize(&mut decoder).map_err(Error::invalid)?;
+    decoder.end().map(|()| value).map_err(Error::invalid)
 }

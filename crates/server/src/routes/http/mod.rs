@@ -5,8 +5,8 @@ mod refusal;
 mod streaming;
 
 pub use extract::{
-    DefinitionPath, DigestPath, JobPath, NodePath, Params, Payload, QueuePath, TokenPath,
-    WebhookPath,
+    DefinitionPath, DigestPath, JobPath, MeasuredPayload, NodePath, Params, Payload, QueuePath,
+    TokenPath, WebhookPath,
 };
 pub use refusal::{Refusals, Refused, Reply};
 pub use streaming::{Lines, stream, stream_of};
