@@ -181,6 +181,7 @@ impl<'a> Draft<'a> {
         }
         let peers = Peers::among(&pods);
         for pod in &pods {
+            self.spec.afford(0)?;
             let task = pod::to_task(pod, &peers, &mut self);
             self.job.tasks.insert(pod.task_name.clone(), task);
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ganger_spec::{Name, Reference};
 
-use crate::read::Field;
+use crate::{read::Field, text::ENTRY_BYTES};
 
 pub const DNS_LABEL_BYTES: usize = 63;
 
@@ -63,6 +63,12 @@ impl Identity {
             labels,
             annotations,
         })
+    }
+
+    /// About how much memory a copy takes.
+    pub fn weight(&self) -> usize {
+        let pairs = self.labels.iter().chain(&self.annotations);
+        pairs.map(|(key, value)| ENTRY_BYTES + key.len() + value.len()).sum()
     }
 
     pub fn namespace(&self) -> &str {

@@ -165,6 +165,9 @@ pub fn escaped(value: &Value) -> Value {
     }
 }
 
+/// The memory that an entry of a map takes beyond its text.
+pub const ENTRY_BYTES: usize = 128;
+
 /// About how much memory a copy takes.
 pub fn weight(value: &Value) -> usize {
     size_of::<Value>()

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ganger_spec::{Condition, JobSpec, Name, Reference, limits};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Batch, Setting,
@@ -14,7 +14,7 @@ use crate::{
     identity::{dns_label, labels_and_annotations, required_dns_label},
     pod::Pod,
     read::Field,
-    text::escaped,
+    text::{escaped, weight},
 };
 
 /// One of `replicatedJobs`.
@@ -43,12 +43,19 @@ pub fn job_set(mut draft: Draft) -> Option<JobSpec> {
     let on_failure = FailurePolicy::read(&spec.get("failurePolicy"), &entries);
     draft.job.max_restarts = Some(on_failure.max_restarts);
     let subdomain = network(&mut draft);
+    let failure_policy_cost = spec.get("failurePolicy").value().map_or(0, weight);
 
     for entry in &mut entries {
         let template = entry.field.get("template").required()?;
         labels_and_annotations(&template.get("metadata"));
         let child = template.get("spec").required()?;
+        let cost_of_each = settings_cost(&child) + failure_policy_cost;
         for index in 0..entry.replicas {
+            // Each further Job would have the same errors.
+            if index > 0 && child.notes().has_errors() {
+                return None;
+            }
+            child.afford(cost_of_each)?;
             let task = format!("{}-{index}", entry.name);
             let setting = Setting {
                 name: &format!("{}-{task}", draft.id.stem),
@@ -69,6 +76,14 @@ pub fn job_set(mut draft: Draft) -> Option<JobSpec> {
     claims(&mut draft, &mut entries);
     draft.job.succeed_when = set_policies::success_rules(&spec.get("successPolicy"), &entries);
     draft.finish(entries.into_iter().flat_map(|entry| entry.jobs).map(|job| job.pod).collect())
+}
+
+/// What reading a Job's own settings once more costs. Its pod template is charged with its pod.
+fn settings_cost(job: &Field) -> usize {
+    // Lists of indexes and exit codes take several times their text once they are read.
+    const GROWTH: usize = 4;
+    let fields = job.value().and_then(Value::as_object).into_iter().flatten();
+    fields.filter(|(key, _)| *key != "template").map(|(_, value)| GROWTH * weight(value)).sum()
 }
 
 fn entries<'a>(list: &Field<'a>) -> Option<Vec<Entry<'a>>> {

@@ -9,13 +9,10 @@ use crate::{
     catalog::ConfigKind,
     quantity::Quantity,
     read::Field,
-    text::{Piece, Text, plain},
+    text::{ENTRY_BYTES, Piece, Text, plain},
 };
 
 pub(super) type Variables = BTreeMap<String, Text>;
-
-/// What an entry costs beyond its text.
-const ENTRY_BYTES: usize = 128;
 
 impl<'r> Reader<'r, '_> {
     pub(super) fn variables(&mut self, container: &Field<'r>) -> Variables {

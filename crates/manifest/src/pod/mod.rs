@@ -197,7 +197,9 @@ impl<'a> Pod<'a> {
         item: &Value,
         unless: impl Fn(&Value) -> bool,
     ) {
-        if self.template.afford(weight(item).saturating_mul(self.container_count())).is_some() {
+        // Each container gets it twice: for a cluster, and for the task that runs without one.
+        let copies = 2 * self.container_count();
+        if self.template.afford(weight(item).saturating_mul(copies)).is_some() {
             self.edit(which, |container| {
                 if !container[key].as_array().into_iter().flatten().any(&unless) {
                     push(container, key, item.clone());
@@ -269,7 +271,9 @@ impl<'a> Pod<'a> {
         spec["restartPolicy"] = "Never".into();
         let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": self.metadata});
         pod["spec"] = spec;
-        json!({"pod": pod, "objects": self.objects})
+        let mut part = json!({"objects": self.objects});
+        part["pod"] = pod;
+        part
     }
 }
 

@@ -11,6 +11,7 @@ use crate::{
     draft::Draft,
     identity::Identity,
     read::Field,
+    text::weight,
 };
 
 pub fn flow<'a>(root: &Field<'a>, catalog: &'a Catalog<'a>) -> Option<Vec<JobSpec>> {
@@ -68,6 +69,9 @@ fn step(flow: &Identity, name: &str, field: &Field, catalog: &Catalog) -> Option
         ));
         return None;
     };
+    // Each step reads its template anew, and copies the flow's metadata.
+    field.afford(0)?;
+    field.afford(weight(manifest) + flow.weight())?;
     let mut id = Identity {
         api_version: super::API_VERSION.into(),
         kind: "Job".into(),

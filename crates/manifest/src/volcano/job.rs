@@ -105,6 +105,7 @@ fn pod<'a>(task: &Field<'a>, position: usize, draft: &Draft) -> Option<Pod<'a>> 
     pod.annotate("scheduling.k8s.io/group-name", format!("{job}-{}", Reference::Job));
     for key in HANDED_DOWN.map(|key| format!("volcano.sh/{key}")) {
         if let Some(value) = draft.id.annotations.get(&key) {
+            task.afford(value.len())?;
             pod.annotate(&key, Reference::escape(value));
         }
     }

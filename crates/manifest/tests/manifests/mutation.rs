@@ -1,6 +1,6 @@
 //! Every field of every kind, replaced by values of every type.
 
-use ganger_manifest::{Severity, Translation, translate};
+use ganger_manifest::{Item, Severity, Translation, translate};
 use serde_json::{Value, json};
 
 use crate::support::{documents, jobs};
@@ -65,16 +65,62 @@ fn a_bare_number_is_an_error_wherever_it_is_the_wrong_type() {
     });
 }
 
+#[track_caller]
+fn assert_too_large(manifests: &[Value]) {
+    let Translation { items, remarks } = translate(manifests, &[]);
+    let errors: Vec<_> = remarks.iter().filter(|it| it.severity == Severity::Error).collect();
+    assert!(!items.iter().any(|(_, item)| matches!(item, Item::Job(_))));
+    assert_eq!(errors.len(), 1, "{errors:?}");
+    assert!(errors[0].message.contains("would grow past"), "{errors:?}");
+}
+
+fn pod_template() -> Value {
+    json!({"spec": {"restartPolicy": "Never", "containers": [{"name": "a", "image": "a"}]}})
+}
+
+fn volcano_job(tasks: usize) -> Value {
+    let task = |at| json!({"name": format!("t{at}"), "replicas": 1, "template": pod_template()});
+    json!({
+        "apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "metadata": {"name": "j"},
+        "spec": {"tasks": (0..tasks).map(task).collect::<Vec<_>>()},
+    })
+}
+
 #[test]
 fn a_small_file_cannot_ask_for_unbounded_memory() {
-    let task = |at| json!({"name": format!("t{at}"), "replicas": 1, "template": {"spec": {"containers": [{"name": "a", "image": "a"}]}}});
-    let tasks: Vec<_> = (0..1000).map(task).collect();
-    let manifest = json!({
-        "apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "metadata": {"name": "j"},
-        "spec": {"plugins": {"svc": []}, "tasks": tasks},
-    });
-    let Translation { items, remarks } = translate(&[manifest], &[]);
-    let errors: Vec<_> = remarks.iter().filter(|it| it.severity == Severity::Error).collect();
-    assert_eq!((items.len(), errors.len()), (0, 1));
-    assert!(errors[0].message.contains("would grow past"), "{errors:?}");
+    let mut manifest = volcano_job(1000);
+    manifest["spec"]["plugins"] = json!({"svc": []});
+    assert_too_large(&[manifest]);
+}
+
+#[test]
+fn an_annotation_is_not_handed_down_without_bound() {
+    let mut manifest = volcano_job(300);
+    manifest["metadata"]["annotations"] = json!({"volcano.sh/revocable-zone": "z".repeat(1 << 20)});
+    assert_too_large(&[manifest]);
+}
+
+#[test]
+fn a_job_sets_settings_are_not_read_for_each_job_without_bound() {
+    let job = json!({"spec": {"template": pod_template(), "selector": {"a": "z".repeat(1 << 20)}}});
+    assert_too_large(&[json!({
+        "apiVersion": "jobset.x-k8s.io/v1alpha2", "kind": "JobSet", "metadata": {"name": "j"},
+        "spec": {"replicatedJobs": [{"name": "a", "replicas": 300, "template": job}]},
+    })]);
+}
+
+#[test]
+fn a_flows_metadata_is_not_copied_for_each_step_without_bound() {
+    const VERSION: &str = "flow.volcano.sh/v1alpha1";
+    let names: Vec<_> = (0..300).map(|step| json!({"name": format!("s{step}")})).collect();
+    let template = |name: &Value| {
+        let spec = &volcano_job(1)["spec"];
+        json!({"apiVersion": VERSION, "kind": "JobTemplate", "metadata": name, "spec": spec})
+    };
+    let mut manifests: Vec<_> = names.iter().map(template).collect();
+    let metadata = json!({"name": "f", "annotations": {"a": "z".repeat(1 << 20)}});
+    manifests.push(
+        json!({"apiVersion": VERSION, "kind": "JobFlow", "metadata": metadata, "spec": {"flows": names}}),
+    );
+    assert_too_large(&manifests);
 }
