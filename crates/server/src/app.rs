@@ -50,7 +50,7 @@ pub type Snapshot<'a> = Metered<&'a dyn Read>;
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
-    tokio::task::spawn_blocking(work).await.map_err(Error::unavailable)?
+    ganger_blocking::run(work).await.map_err(Error::unavailable)?
 }
 
 impl From<Vec<Box<dyn Snapshots + Send>>> for Readers {

@@ -201,7 +201,6 @@ impl Attempt {
         if let Work::Plain { check: Some(check), .. } = &self.template.work {
             let spawn = |program: &_| {
                 home.act(|| self.template.setting.spawn(program, &self.launch.env, home.wiring()))
-                    .ok()
             };
             self.prober.tend(check, now, spawn);
         }

@@ -100,10 +100,11 @@ impl Setting {
     }
 
     /// Starts a probe, whose output nobody wants.
-    pub fn spawn_quietly(&self, program: &Program) -> Option<Pid> {
-        let nowhere = File::options().write(true).open("/dev/null").ok()?;
+    pub fn spawn_quietly(&self, program: &Program) -> Result<Pid, StartError> {
+        let nowhere = File::options().write(true).open("/dev/null");
+        let nowhere = nowhere.map_err(|error| StartError::io("cannot open /dev/null", &error))?;
         let wiring = Wiring { output: Some([nowhere.as_fd(); 2]), ..Wiring::default() };
-        self.spawn(program, &Env::new(), wiring).ok()
+        self.spawn(program, &Env::new(), wiring)
     }
 
     fn not_found(&self, name: &str) -> Exit {

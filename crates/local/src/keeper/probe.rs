@@ -13,10 +13,15 @@ use rustix::{
     pipe::{PipeFlags, pipe_with},
     process::{Pid, Signal, kill_process, kill_process_group, test_kill_process_group},
 };
+use ureq::unversioned::{
+    resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver},
+    transport::{DefaultConnector, NextTimeout, time},
+};
 
 use crate::{
     launch::{Check, Program},
     process,
+    start_error::StartError,
 };
 
 pub const LOOPBACK: [IpAddr; 2] =
@@ -90,12 +95,19 @@ impl Prober {
         }
     }
 
-    pub fn tend(&mut self, check: &Check, now: Instant, spawn: impl Fn(&Program) -> Option<Pid>) {
+    pub fn tend(
+        &mut self,
+        check: &Check,
+        now: Instant,
+        spawn: impl Fn(&Program) -> Result<Pid, StartError>,
+    ) {
         match &mut self.state {
             State::Paused { until } if *until <= now => {
                 match try_once(check, self.only_try, now, spawn) {
-                    Some(state) => self.state = state,
-                    None => self.conclude(false, now),
+                    Ok(state) => self.state = state,
+                    // A try that was never made says nothing of the task's health.
+                    Err(StartError::Shortage(_)) => self.begin(now),
+                    Err(StartError::Failed(_)) => self.conclude(false, now),
                 }
             }
             State::Connecting(pipe) => match rustix::io::read(pipe, &mut [0]) {
@@ -153,26 +165,29 @@ fn try_once(
     check: &Check,
     timeout: Option<Duration>,
     now: Instant,
-    spawn: impl Fn(&Program) -> Option<Pid>,
-) -> Option<State> {
+    spawn: impl Fn(&Program) -> Result<Pid, StartError>,
+) -> Result<State, StartError> {
     let patience = timeout.unwrap_or(NETWORK_TIMEOUT);
     match check {
-        &Check::Tcp(port) => on_thread(move || accepts(&LOOPBACK, port, patience)).ok(),
+        &Check::Tcp(port) => on_thread(move || accepts(&LOOPBACK, port, patience)),
         Check::Http(url) => {
             let url = url.clone();
-            on_thread(move || answers(&url, patience)).ok()
+            on_thread(move || answers(&url, patience))
         }
-        Check::Run(program) => Some(State::Running {
+        Check::Run(program) => Ok(State::Running {
             pid: spawn(program)?,
             kill_at: Some(now + timeout.unwrap_or(COMMAND_TIMEOUT)),
         }),
     }
 }
 
-fn on_thread(passes: impl FnOnce() -> bool + Send + 'static) -> io::Result<State> {
-    let (reader, writer) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
+fn on_thread(passes: impl FnOnce() -> bool + Send + 'static) -> Result<State, StartError> {
+    let (reader, writer) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)
+        .map_err(|error| StartError::io("cannot make a pipe", &error.into()))?;
     let mut writer = io::PipeWriter::from(writer);
-    thread::Builder::new().spawn(move || passes() && writer.write_all(&[1]).is_ok())?;
+    thread::Builder::new()
+        .spawn(move || passes() && writer.write_all(&[1]).is_ok())
+        .map_err(|error| StartError::io("cannot make a thread", &error))?;
     Ok(State::Connecting(reader))
 }
 
@@ -191,6 +206,41 @@ pub fn answers(url: &str, timeout: Duration) -> bool {
         .max_redirects(0)
         .timeout_global(Some(timeout))
         .build();
-    let reply = config.new_agent().get(url).call();
+    let agent = ureq::Agent::with_parts(config, DefaultConnector::default(), SameThreadResolver);
+    let reply = agent.get(url).call();
     reply.is_ok_and(|reply| (200..400).contains(&reply.status().as_u16()))
+}
+
+/// ureq's resolver keeps a timeout with a thread, and panics if it cannot make one. This one
+/// leaves the timeout to the system's resolver.
+#[derive(Debug)]
+struct SameThreadResolver;
+
+impl Resolver for SameThreadResolver {
+    fn resolve(
+        &self,
+        uri: &ureq::http::Uri,
+        config: &ureq::config::Config,
+        timeout: NextTimeout,
+    ) -> Result<ResolvedSocketAddrs, ureq::Error> {
+        let never = NextTimeout { after: time::Duration::NotHappening, ..timeout };
+        DefaultResolver::default().resolve(uri, config, never)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::keeper::cannot_start;
+
+    #[test]
+    fn a_try_that_a_shortage_prevents_is_put_off_and_does_not_fail() {
+        let (check, now) = (Check::Run(Program::Exact(Vec::new())), Instant::now());
+        let mut prober = Prober::once(now, Duration::from_secs(1));
+        prober.tend(&check, now, |_| Err(StartError::io("cannot fork", &Errno::AGAIN.into())));
+        assert_eq!(prober.take_result(), None);
+        let later = prober.deadline().unwrap();
+        prober.tend(&check, later, |_| Err(cannot_start("it is missing".into()).into()));
+        assert_eq!(prober.take_result(), Some(false));
+    }
 }
