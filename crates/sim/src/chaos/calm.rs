@@ -83,8 +83,8 @@ impl Chaos {
             .any(|queue| queue.jobs + queue.waiting_jobs > 0 || !queue.used.is_empty());
         let mut stored =
             self.rig.store.scan(&[0], &[u8::MAX], Order::Ascending, 1000).expect("a sound store");
-        // Counters, learned durations, cordons, queues and bills outlast jobs.
-        stored.retain(|(key, _)| !b"bchmq".contains(&key[0]));
+        // The schema, counters, learned durations, cordons, queues and bills outlast jobs.
+        stored.retain(|(key, _)| !b"#Ibchmq".contains(&key[0]));
         let held = self.rig.engine.held.values();
         let remembered =
             held.filter(|held| !matches!(held.phase, crate::engine::Phase::Erased)).count();
