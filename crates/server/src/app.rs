@@ -1,6 +1,6 @@
 //! What the routes share, and the two places from which they read a job.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use ganger_api::{self as api, Error};
 use ganger_control::{
@@ -10,7 +10,7 @@ use ganger_control::{
 use ganger_core::{Job, JobRecord};
 use ganger_local::Clock;
 use ganger_spec::{JobId, JobRef};
-use ganger_store::{Read, Snapshots};
+use ganger_store::Read;
 use tokio::sync::Semaphore;
 
 use crate::{
@@ -19,6 +19,7 @@ use crate::{
     host::Host,
     logs,
     meter::Metered,
+    readers::{Extent, Readers},
     watchers::Watchers,
 };
 
@@ -39,12 +40,6 @@ pub struct App {
         tokio::sync::Mutex<tokio::sync::mpsc::UnboundedReceiver<ganger_standing::service::Call>>,
 }
 
-pub struct Readers {
-    idle: Mutex<Vec<Box<dyn Snapshots + Send>>>,
-    /// One permit for each of `idle`.
-    turns: Arc<Semaphore>,
-}
-
 pub type Snapshot<'a> = Metered<&'a dyn Read>;
 
 pub async fn blocking<T: Send + 'static>(
@@ -53,31 +48,32 @@ pub async fn blocking<T: Send + 'static>(
     ganger_blocking::run(work).await.map_err(Error::unavailable)?
 }
 
-impl From<Vec<Box<dyn Snapshots + Send>>> for Readers {
-    fn from(readers: Vec<Box<dyn Snapshots + Send>>) -> Self {
-        Self { turns: Arc::new(Semaphore::new(readers.len())), idle: Mutex::new(readers) }
-    }
-}
-
 impl App {
     /// Reads one consistent state of the store, beside the controller rather than through it.
     pub async fn read<T: Send + 'static>(
         self: &Arc<Self>,
         read: impl FnOnce(&Self, &Snapshot) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
+        self.read_as(Extent::Lookup, read).await
+    }
+
+    /// Like [`Self::read`], for what may have to go through much history.
+    pub async fn scan<T: Send + 'static>(
+        self: &Arc<Self>,
+        read: impl FnOnce(&Self, &Snapshot) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.read_as(Extent::Scan, read).await
+    }
+
+    async fn read_as<T: Send + 'static>(
+        self: &Arc<Self>,
+        extent: Extent,
+        read: impl FnOnce(&Self, &Snapshot) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
         let app = Arc::clone(self);
-        let turn =
-            Arc::clone(&self.readers.turns).acquire_owned().await.map_err(Error::unavailable)?;
-        blocking(move || {
-            let readers = || app.readers.idle.lock().expect("nothing panics under this lock");
-            let reader = readers().pop().expect("a reader for each turn");
-            let result =
-                reader.read(|reader| read(&app, &Metered(reader, Arc::clone(&app.host.meter))));
-            readers().push(reader);
-            drop(turn);
-            result.map_err(unavailable)?
-        })
-        .await
+        let metered =
+            move |store: &dyn Read| read(&app, &Metered(store, Arc::clone(&app.host.meter)));
+        self.readers.read(extent, metered).await
     }
 
     pub async fn find(self: &Arc<Self>, caller: &Caller, job: JobRef) -> Result<JobRecord, Error> {

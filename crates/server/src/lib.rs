@@ -23,6 +23,7 @@ mod office;
 mod offline;
 mod operator;
 mod options;
+mod readers;
 mod repair;
 mod routes;
 mod serve;

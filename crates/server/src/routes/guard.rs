@@ -19,6 +19,7 @@ use super::{
 use crate::{
     access::{Caller, Need},
     app::App,
+    readers,
 };
 
 pub async fn guard(
@@ -34,12 +35,13 @@ pub async fn guard(
         let JobPath(job) = JobPath::from_request_parts(&mut head, &()).await.map_err(|it| it.0)?;
         app.find(&caller, job).await
     };
-    caller.check(need, job).await?;
+    let user = Some(caller.name.clone());
+    readers::on_behalf_of(user.clone(), caller.check(need, job)).await?;
     if body.size_hint().lower() > LARGEST_BODY as u64 {
         let limit = Bytes(LARGEST_BODY as u64);
         return Err(Error::invalid(format!("a request's body may have at most {limit}")).into());
     }
-    Ok(next.run(Request::from_parts(head, body)).await)
+    Ok(readers::on_behalf_of(user, next.run(Request::from_parts(head, body))).await)
 }
 
 impl<S: Sync> FromRequestParts<S> for Caller {

@@ -8,11 +8,12 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use ganger_api::{
-    AttemptsQuery, Job, JobDetail, JobQuery, ListQuery, PastAttempt, ReplicaPage, ReplicasQuery,
-    Why,
+    AttemptsQuery, Error, Job, JobDetail, JobQuery, ListQuery, PastAttempt, ReplicaPage,
+    ReplicasQuery, Why,
 };
 use ganger_control::{history, view::JobView};
 use ganger_spec::JobSpec;
+use serde::Serialize;
 
 use super::http::{JobPath, Params, Refusals, Refused, Reply};
 use crate::{
@@ -20,29 +21,47 @@ use crate::{
     app::{App, blocking},
 };
 
+/// A long list takes many short turns on the controller's thread, so that others get theirs.
+const EXPLAINED_AT_ONCE: usize = 128;
+
 /// List jobs, newest first
 #[utoipa::path(get, path = "/v1/jobs", params(ListQuery), responses((status = 200, body = Vec<Job>), Refusals))]
 pub async fn list(
     State(app): State<Arc<App>>,
     caller: Caller,
     Params(query): Params<ListQuery>,
-) -> Reply<Vec<Job>> {
-    let mut jobs = app.read(move |_, store| history::list(store, &caller.name, &query)).await?;
-    if jobs.iter().all(|job| job.state.is_final()) {
-        return Ok(Json(jobs));
-    }
-    let explained = app.driver.ask(move |driver| {
-        let (core, now) = (driver.control.core(), driver.clock.now());
-        for listed in &mut jobs {
-            let view = core.job(listed.id).map(|job| JobView { job, live: Some((core, now)) });
-            // One that has moved on since would no longer match the filter.
-            if let Some(fresh) = view.map(JobView::summary).filter(|it| it.state == listed.state) {
-                *listed = fresh;
-            }
+) -> Result<Response, Refused> {
+    let mut jobs = app.scan(move |_, store| history::list(store, &caller.name, &query)).await?;
+    for some in jobs.chunks_mut(EXPLAINED_AT_ONCE) {
+        if some.iter().any(|job| !job.state.is_final()) {
+            explain(&app, some).await?;
         }
-        Ok(jobs)
+    }
+    Ok(to_response(jobs).await?)
+}
+
+/// Gives live jobs the reasons that only the core knows.
+async fn explain(app: &App, jobs: &mut [Job]) -> Result<(), Error> {
+    let ids: Vec<_> = jobs.iter().map(|job| job.id).collect();
+    let fresh = app.driver.ask(move |driver| {
+        let (core, now) = (driver.control.core(), driver.clock.now());
+        let summary = |id| Some(JobView { job: core.job(id)?, live: Some((core, now)) }.summary());
+        Ok(ids.into_iter().map(summary).collect::<Vec<_>>())
     });
-    Ok(Json(explained.await?))
+    for (listed, fresh) in jobs.iter_mut().zip(fresh.await?) {
+        // One that has moved on since would no longer match the filter.
+        if let Some(fresh) = fresh
+            && fresh.state == listed.state
+        {
+            *listed = fresh;
+        }
+    }
+    Ok(())
+}
+
+/// Writes out a long reply on another thread than the one that serves every request.
+async fn to_response(reply: impl Serialize + Send + 'static) -> Result<Response, Error> {
+    blocking(move || Ok(Json(reply).into_response())).await
 }
 
 /// Describe a job and its tasks
@@ -69,15 +88,15 @@ pub async fn replicas(
     caller: Caller,
     JobPath(job): JobPath,
     Params(query): Params<ReplicasQuery>,
-) -> Reply<ReplicaPage> {
-    let page = app.read(move |app, store| {
+) -> Result<Response, Refused> {
+    let page = app.scan(move |app, store| {
         let record = history::find(store, &caller.name, &job)?;
         let owner = record.owner.clone();
         let mut page = ganger_control::replicas::page(store, app.clock.now(), record, &query)?;
         page.replicas.iter_mut().for_each(|replica| caller.redact_replica(&owner, replica));
         Ok(page)
     });
-    Ok(Json(page.await?))
+    Ok(to_response(page.await?).await?)
 }
 
 /// List a job's attempts that are over, by task, index and number
@@ -87,12 +106,12 @@ pub async fn attempts(
     caller: Caller,
     JobPath(job): JobPath,
     Params(query): Params<AttemptsQuery>,
-) -> Reply<Vec<PastAttempt>> {
+) -> Result<Response, Refused> {
     let id = app.id_of(&caller, job).await?;
     let plan = app.plan(id).await?;
-    Ok(Json(
-        app.read(move |_, store| ganger_control::attempts::list(store, id, &plan, &query)).await?,
-    ))
+    let attempts =
+        app.scan(move |_, store| ganger_control::attempts::list(store, id, &plan, &query));
+    Ok(to_response(attempts.await?).await?)
 }
 
 /// Give the job as it was submitted, without the submitter's environment

@@ -12,6 +12,8 @@ use ganger_api::Error;
 use serde::Serialize;
 use tokio::sync::mpsc;
 
+use crate::readers;
+
 /// The sending end of a streamed response. A slow client holds back only its own stream.
 pub struct Lines(mpsc::Sender<Vec<u8>>);
 
@@ -62,6 +64,7 @@ where
 {
     let (sender, mut receiver) = mpsc::channel(2);
     let (produce, client) = (produce(Lines(sender.clone())), sender);
+    let produce = readers::on_behalf_of(readers::current_user(), produce);
     let task = tokio::spawn(async move {
         tokio::select! {
             result = produce => result,
