@@ -33,7 +33,7 @@ mod sweeper;
 mod watchers;
 
 pub use engine::EngineConfig;
-pub use ganger_store::{ClientCertificate, EtcdConfig, Login};
+pub use ganger_store::{ClientCertificate, Compaction, EtcdConfig, Login};
 pub use home::Home;
 pub use logbook::keep_log;
 pub use offline::{backup, restore};

@@ -1,7 +1,13 @@
 //! What every store offers.
 
-/// The version of what a store holds: its own layout, and the keys and records of its caller.
-pub const FORMAT: u32 = 1;
+/// The version of a store's own layout. The caller keeps a version for its records among them.
+///
+/// Formats 1 and 2 are laid out alike. Programs that write format 1 look at no other version, so
+/// a store is raised to 2 by its first commit, and they then leave it alone.
+pub const FORMAT: u32 = 2;
+
+/// The oldest format that is still opened.
+pub const OLDEST_FORMAT: u32 = 1;
 
 pub const MAX_KEY_BYTES: usize = 64 << 10;
 
@@ -45,6 +51,10 @@ pub enum StoreError {
     Damaged(String),
     #[error("the store has format {found}, and this ganger reads up to format {supported}")]
     Newer { found: u32, supported: u32 },
+    #[error(
+        "the store's records have schema {found}, and this ganger reads up to schema {supported}"
+    )]
+    NewerSchema { found: u32, supported: u32 },
     #[error("another writer has changed the store")]
     Fenced,
     #[error("a restore of this store has not finished; if it was cut off, run it again")]
@@ -69,6 +79,11 @@ pub trait Read {
     /// The highest [`Batch::watermark`] so far. A wrapper must pass it on to be backed up.
     fn watermark(&self) -> Result<u64, StoreError> {
         Err(StoreError::Unavailable("this view of the store has no watermark".into()))
+    }
+
+    /// The version of the layout, which is older than this program's only until its first commit.
+    fn format(&self) -> Result<u32, StoreError> {
+        Ok(FORMAT)
     }
 }
 

@@ -9,10 +9,10 @@ mod memory;
 mod pointers;
 mod sqlite;
 
-pub use backup::{BackupError, backup, restore};
+pub use backup::{BackupError, backup, find_in_backup, restore};
 pub use etcd::{
-    ClientCertificate, ConfigError, Election, Etcd, EtcdConfig, EtcdReader, EtcdSnapshot,
-    Leadership, Login,
+    ClientCertificate, Compaction, ConfigError, Election, Etcd, EtcdConfig, EtcdReader,
+    EtcdSnapshot, Leadership, Login,
 };
 pub use interface::{
     Batch, Entry, MAX_KEY_BYTES, MAX_VALUE_BYTES, Op, Order, Read, Revision, Snapshots, Store,

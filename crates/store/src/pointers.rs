@@ -22,6 +22,10 @@ macro_rules! read_through {
             fn watermark(&self) -> Result<u64, StoreError> {
                 T::watermark(self)
             }
+
+            fn format(&self) -> Result<u32, StoreError> {
+                T::format(self)
+            }
         }
     };
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ganger_server::{ClientCertificate, EtcdConfig, Login, StoreConfig};
+use ganger_server::{ClientCertificate, Compaction, EtcdConfig, Login, StoreConfig};
 use ganger_spec::{Bytes, Span};
 
 use crate::{
@@ -38,6 +38,21 @@ pub struct StoreOptions {
     /// etcd's --quota-backend-bytes, if it does not report it
     #[arg(long, value_name = "SIZE", requires = "store")]
     etcd_quota: Option<Bytes>,
+    /// When to compact etcd's history [default: auto]
+    #[arg(long, value_name = "WHEN", requires = "store")]
+    etcd_compact: Option<Compact>,
+    /// How much history a compaction keeps [default: 1h]
+    #[arg(long, value_name = "DURATION", requires = "store")]
+    etcd_retention: Option<Span>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Compact {
+    /// If it holds nothing but Ganger's keys
+    Auto,
+    /// Whoever else uses it
+    Always,
+    Never,
 }
 
 impl StoreOptions {
@@ -59,6 +74,17 @@ impl StoreOptions {
         }
         config.lease_ttl = self.etcd_lease.map_or(config.lease_ttl, Into::into);
         config.quota_bytes = self.etcd_quota.map(|quota| quota.0);
+        config.compaction = match self.etcd_compact {
+            None | Some(Compact::Auto) => Compaction::IfUnshared,
+            Some(Compact::Always) => Compaction::Always,
+            Some(Compact::Never) => Compaction::Never,
+        };
+        if let Some(retention) = self.etcd_retention {
+            if retention < Span::secs(1) {
+                return Err(Error::input("--etcd-retention must be at least 1s"));
+            }
+            config.retention = retention.into();
+        }
         Ok(StoreConfig::Etcd(config.into()))
     }
 }

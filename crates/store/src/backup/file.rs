@@ -30,9 +30,9 @@ pub struct Encoder<W: Write> {
 }
 
 impl<W: Write> Encoder<W> {
-    pub fn start(out: W, watermark: u64) -> io::Result<Self> {
+    pub fn start(out: W, format: u32, watermark: u64) -> io::Result<Self> {
         let mut encoder = Self { out: BufWriter::new(out), hasher: Hasher::new(), records: 0 };
-        let (version, format) = (VERSION.to_be_bytes(), FORMAT.to_be_bytes());
+        let (version, format) = (VERSION.to_be_bytes(), format.to_be_bytes());
         encoder.part(&[MAGIC, &version, &format, &watermark.to_be_bytes()])?;
         Ok(encoder)
     }

@@ -39,7 +39,7 @@ pub fn check_not_restoring(store: &dyn Read) -> Result<(), StoreError> {
 /// Writes out all of `snapshot`, which must not change meanwhile. Returns the number of records.
 pub fn backup(snapshot: &dyn Read, out: impl io::Write) -> Result<u64, BackupError> {
     check_not_restoring(snapshot)?;
-    let mut encoder = Encoder::start(out, snapshot.watermark()?)?;
+    let mut encoder = Encoder::start(out, snapshot.format()?, snapshot.watermark()?)?;
     let mut from = Vec::new();
     loop {
         let page = page_from(snapshot, &from, PAGE)?;
@@ -49,6 +49,17 @@ pub fn backup(snapshot: &dyn Read, out: impl io::Write) -> Result<u64, BackupErr
             None => return Ok(encoder.finish()?),
         }
     }
+}
+
+/// The value of one key in a backup. It reads no further than where that key would be.
+pub fn find_in_backup(input: impl io::Read, wanted: &[u8]) -> Result<Option<Vec<u8>>, BackupError> {
+    let mut decoder = Decoder::start(input)?;
+    while let Some((key, value)) = decoder.record()? {
+        if key.as_slice() >= wanted {
+            return Ok((key == wanted).then_some(value));
+        }
+    }
+    Ok(None)
 }
 
 /// Fills a store that is empty, or whose last restore was cut off. Nothing is written unless the

@@ -167,6 +167,18 @@ impl Client {
         Err(Failure::Unreachable(complaints.collect::<Vec<_>>().join("; ")))
     }
 
+    /// The Prometheus metrics of the member that last answered. etcd asks for no login there.
+    pub fn metrics(&self, limit: Duration) -> Option<String> {
+        let member = &self.config.members[self.preferred.load(Relaxed)];
+        let request = self.agent.get(format!("{}://{member}/metrics", self.scheme()));
+        let mut response = request.config().timeout_global(Some(limit)).build().call().ok()?;
+        response.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_string().ok()
+    }
+
+    fn scheme(&self) -> &'static str {
+        if self.config.uses_tls { "https" } else { "http" }
+    }
+
     fn try_member<T: DeserializeOwned>(
         &self,
         member: &str,
@@ -211,8 +223,7 @@ impl Client {
         token: &str,
         call: &Call,
     ) -> Result<T, Miss> {
-        let scheme = if self.config.uses_tls { "https" } else { "http" };
-        let mut request = self.agent.post(format!("{scheme}://{member}/v3/{method}"));
+        let mut request = self.agent.post(format!("{}://{member}/v3/{method}", self.scheme()));
         // A member that is cut off from the others then says so at once.
         request = request.header("Grpc-Metadata-Hasleader", "true");
         if !token.is_empty() {

@@ -26,6 +26,19 @@ pub struct EtcdConfig {
     pub lease_ttl: Duration,
     /// etcd's `--quota-backend-bytes`, for a version that does not report it.
     pub quota_bytes: Option<u64>,
+    pub compaction: Compaction,
+    /// How much of etcd's history a compaction keeps.
+    pub retention: Duration,
+}
+
+/// When the leader compacts etcd. A compaction drops the history of every key, whoever's it is.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Compaction {
+    /// Only if etcd can be seen to hold nothing but Ganger's stores.
+    #[default]
+    IfUnshared,
+    Always,
+    Never,
 }
 
 /// Both are PEM files.
@@ -89,6 +102,8 @@ impl FromStr for EtcdConfig {
             login: None,
             lease_ttl: Duration::from_secs(5),
             quota_bytes: None,
+            compaction: Compaction::default(),
+            retention: Duration::from_secs(3600),
         })
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::failure::Failure;
 use super::wire::Span;
 use crate::StoreError;
-use crate::interface::FORMAT;
+use crate::interface::{FORMAT, OLDEST_FORMAT};
 
 #[derive(Debug)]
 pub struct Layout {
@@ -19,6 +19,8 @@ pub struct Layout {
     /// Holds `published` and the chunks.
     pub log: Span,
     data: Vec<u8>,
+    /// The first key after all of the store's.
+    pub end: Vec<u8>,
 }
 
 impl Layout {
@@ -30,7 +32,14 @@ impl Layout {
             published: key("log"),
             log: (key("log"), key("log0")),
             data: key("data/"),
+            end: format!("{prefix}/A").into_bytes(),
         }
+    }
+
+    /// The layout of the store that would have this key, if any would.
+    pub fn holding(key: &[u8]) -> Option<Self> {
+        let at = key.iter().position(|byte| *byte == b'@')?;
+        Some(Self::under(str::from_utf8(&key[..at]).ok()?.strip_suffix('/')?))
     }
 
     /// Holds `head`, `leader` and `published`.
@@ -53,41 +62,67 @@ impl Layout {
 }
 
 /// How far the store has come.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Head {
+    /// The head in a published log of the oldest format does not say.
+    #[serde(default = "oldest_format")]
+    pub format: u32,
     pub revision: u64,
     pub watermark: u64,
 }
 
+fn oldest_format() -> u32 {
+    OLDEST_FORMAT
+}
+
+impl Default for Head {
+    fn default() -> Self {
+        Self { format: FORMAT, revision: 0, watermark: 0 }
+    }
+}
+
+/// What the head has in every format.
+#[derive(Deserialize)]
+struct Version {
+    format: u32,
+}
+
 #[derive(Serialize)]
 struct Stamped {
-    format: u32,
     #[serde(flatten)]
     head: Head,
     stamp: u128,
 }
 
 impl Head {
+    pub fn in_current_format(self) -> Self {
+        Self { format: FORMAT, ..self }
+    }
+
     pub fn next(self, watermark: u64) -> Self {
-        Self { revision: self.revision + 1, watermark: self.watermark.max(watermark) }
+        let watermark = self.watermark.max(watermark);
+        Self { format: FORMAT, revision: self.revision + 1, watermark }
     }
 
     /// Differs each time, so that a writer can tell its own write from any other.
     pub fn stamp(self) -> Vec<u8> {
-        let stamped = Stamped { format: FORMAT, head: self, stamp: fastrand::u128(..) };
+        let stamped = Stamped { head: self, stamp: fastrand::u128(..) };
         serde_json::to_vec(&stamped).expect("a head is plain data")
+    }
+
+    /// Whether `value` is the head of a store, in any format.
+    pub fn is_one(value: &[u8]) -> bool {
+        serde_json::from_slice::<Version>(value).is_ok()
     }
 
     /// A store that has no head yet is empty.
     pub fn decode(layout: &Layout, stored: Option<&[u8]>) -> Result<Self, Failure> {
-        #[derive(Deserialize)]
-        struct Version {
-            format: u32,
-        }
         let Some(stored) = stored else { return Ok(Self::default()) };
         let damaged = |_| Failure::damaged(&layout.head);
         match serde_json::from_slice(stored).map_err(damaged)? {
-            Version { format: FORMAT } => serde_json::from_slice(stored).map_err(damaged),
+            Version { format: OLDEST_FORMAT..=FORMAT } => {
+                serde_json::from_slice(stored).map_err(damaged)
+            }
             Version { format: found } if found > FORMAT => {
                 Err(StoreError::Newer { found, supported: FORMAT }.into())
             }

@@ -5,6 +5,7 @@
 //! keep to the revision before the first of them (`reader`).
 
 mod client;
+mod compactor;
 mod config;
 mod election;
 mod failure;
@@ -24,7 +25,8 @@ mod writer;
 use std::cell::RefCell;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use self::config::{ClientCertificate, ConfigError, EtcdConfig, Login};
+use self::compactor::Compactor;
+pub use self::config::{ClientCertificate, Compaction, ConfigError, EtcdConfig, Login};
 pub use self::election::Election;
 pub use self::leadership::Leadership;
 pub use self::reader::{EtcdReader, EtcdSnapshot};
@@ -39,6 +41,7 @@ pub struct Etcd {
     /// After a failure, a read may have to finish a batch first.
     writer: RefCell<Writer>,
     room: Room,
+    _compactor: Option<Compactor>,
 }
 
 impl Etcd {
@@ -58,7 +61,8 @@ impl Etcd {
         let reader = EtcdReader::new(config)?;
         let mut writer = Writer::new(Arc::clone(&reader.client), leadership.term());
         writer.settle()?;
-        Ok(Self { reader, writer: RefCell::new(writer), room: Room::default() })
+        let _compactor = Compactor::start(Arc::clone(&reader.client))?;
+        Ok(Self { reader, writer: RefCell::new(writer), room: Room::default(), _compactor })
     }
 
     /// For another thread. Readers and the writer never wait for each other.
@@ -85,6 +89,10 @@ impl Read for Etcd {
 
     fn watermark(&self) -> Result<u64, StoreError> {
         Ok(self.writer.borrow_mut().whole_head()?.watermark)
+    }
+
+    fn format(&self) -> Result<u32, StoreError> {
+        Ok(self.writer.borrow_mut().whole_head()?.format)
     }
 }
 

@@ -98,4 +98,8 @@ impl Read for EtcdSnapshot<'_> {
     fn watermark(&self) -> Result<u64, StoreError> {
         Ok(self.head.watermark)
     }
+
+    fn format(&self) -> Result<u32, StoreError> {
+        Ok(self.head.format)
+    }
 }

@@ -89,7 +89,8 @@ impl Writer {
             Ok([piece]) => self.write(piece.into_requests(&client.layout), next)?,
             Err(pieces) => {
                 for requests in redo::staging(&pieces, next, &client.layout) {
-                    self.write(requests, self.head)?;
+                    // An older program must not be the one to finish this log.
+                    self.write(requests, self.head.in_current_format())?;
                 }
                 // Published: if we stop now, whoever comes next finishes it.
                 let count = pieces.len();

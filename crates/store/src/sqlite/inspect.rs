@@ -8,7 +8,7 @@ use super::files::{DATABASE, Files, LOG};
 use super::mark::{Condition, Mark, Stamp};
 use super::pages::Pages;
 use super::record::{self, Head};
-use super::schema::{self, FORMAT, HEAD_ROOT, LARGE_ROOT, RECORDS_ROOT};
+use super::schema::{self, HEAD_ROOT, LARGE_ROOT, RECORDS_ROOT};
 
 /// After a crash a larger store is checked only as it is read, so that history does not slow
 /// recovery down.
@@ -24,7 +24,7 @@ pub fn inspect(files: &Files) -> Result<Option<Head>, Failure> {
         };
     }
     let pages = Pages::open(files)?;
-    if pages.format() != Some(FORMAT) {
+    if !pages.has_sound_header() {
         return Err(Failure::Damaged(pages.describe_bad_page(1)));
     }
     let thorough = needs_verifying(files, mark)?;

@@ -40,6 +40,7 @@ use crate::{
 pub struct Sqlite {
     db: SqliteReader,
     head: Head,
+    format: u32,
     mark: MarkFile,
     ballast: Ballast,
 }
@@ -48,7 +49,24 @@ impl Sqlite {
     /// Opens the store in `dir`, or creates one. A damaged or newer store is left as it is.
     /// The caller sees to it that no other process has the store open.
     pub fn open(dir: &Path) -> Result<Self, StoreError> {
-        let store = Self::open_to_restore(dir)?;
+        Self::open_if(dir, |_| Ok(()))
+    }
+
+    /// Like [`Self::open`], but `check` first sees the records of a store that exists. If it
+    /// fails, no byte of any file has changed.
+    pub fn open_if(
+        dir: &Path,
+        check: impl FnOnce(&dyn Read) -> Result<(), StoreError>,
+    ) -> Result<Self, StoreError> {
+        let files = Files::in_folder(dir);
+        let report = |failure: Failure| failure.report(&files);
+        let head = inspect::inspect(&files).map_err(report)?;
+        if head.is_some() {
+            let connection = schema::connect_to_inspect(&files).map_err(report)?;
+            let untouched = SqliteReader::new(connection, files.clone(), Arc::default());
+            check(&untouched)?;
+        }
+        let store = Self::start(&files, head).map_err(report)?;
         backup::check_not_restoring(&store)?;
         Ok(store)
     }
@@ -56,11 +74,13 @@ impl Sqlite {
     /// Also opens a store whose restore was cut off.
     pub fn open_to_restore(dir: &Path) -> Result<Self, StoreError> {
         let files = Files::in_folder(dir);
-        Self::open_files(&files).map_err(|failure| failure.report(&files))
+        let opened = inspect::inspect(&files).and_then(|head| Self::start(&files, head));
+        opened.map_err(|failure| failure.report(&files))
     }
 
-    fn open_files(files: &Files) -> Result<Self, Failure> {
-        let head = match inspect::inspect(files)? {
+    /// `found` is what an inspection has found.
+    fn start(files: &Files, found: Option<Head>) -> Result<Self, Failure> {
+        let head = match found {
             Some(head) => head,
             None => {
                 files.create_folder()?;
@@ -84,8 +104,9 @@ impl Sqlite {
         })?;
         // A full disk must not keep the store from being read; `check_room` tries again.
         let _ = ballast.check_room();
+        let format = schema::format(&connection)?;
         let db = SqliteReader::new(connection, files.clone(), Arc::default());
-        Ok(Self { db, head, mark, ballast })
+        Ok(Self { db, head, format, mark, ballast })
     }
 
     /// A connection for another thread. Readers and the writer never wait for each other.
@@ -111,6 +132,9 @@ impl Sqlite {
             let before = Head::read(connection)?;
             if before.revision != batch.fence {
                 return Err(Failure::Fenced);
+            }
+            if self.format < schema::FORMAT {
+                schema::raise_format(connection)?;
             }
             let mut writer = Writer::new(connection)?;
             for op in &batch.ops {
@@ -166,6 +190,10 @@ impl Read for Sqlite {
     fn watermark(&self) -> Result<u64, StoreError> {
         self.db.watermark()
     }
+
+    fn format(&self) -> Result<u32, StoreError> {
+        Ok(self.format)
+    }
 }
 
 impl Store for Sqlite {
@@ -188,6 +216,7 @@ impl Store for Sqlite {
             }
             outcome => outcome?,
         };
+        self.format = schema::FORMAT;
         self.write_mark(Condition::InUse);
         Ok(self.head.revision)
     }

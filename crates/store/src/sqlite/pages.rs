@@ -12,6 +12,7 @@ use super::files::{DATABASE, Files, LOG, if_present};
 use super::record::Head;
 use super::schema::{APPLICATION_ID, FORMAT, PAGE_BYTES};
 use super::wal::IntactLog;
+use crate::interface::OLDEST_FORMAT;
 
 const MAGIC: &[u8] = b"SQLite format 3\0";
 const USER_VERSION_AT: usize = 60;
@@ -37,6 +38,11 @@ impl Pages {
             Some(found) if found > FORMAT => Err(Failure::Newer(found)),
             _ => Ok(pages),
         }
+    }
+
+    /// Whether the header is that of a Ganger store, in a format that has ever been written.
+    pub fn has_sound_header(&self) -> bool {
+        self.format().is_some_and(|format| format >= OLDEST_FORMAT)
     }
 
     /// `None` unless the header is that of a Ganger store.

@@ -98,6 +98,10 @@ impl Read for SqliteReader {
     fn watermark(&self) -> Result<u64, StoreError> {
         Ok(self.attempt(Head::read)?.watermark)
     }
+
+    fn format(&self) -> Result<u32, StoreError> {
+        self.attempt(schema::format)
+    }
 }
 
 impl Snapshots for SqliteReader {

@@ -13,7 +13,7 @@ use super::files::{DATABASE, DRAFT, Files, LOG, LOG_INDEX, MARK, if_present};
 use super::mark::{Condition, Mark, MarkFile};
 use super::pages::Pages;
 use super::record::Head;
-use super::schema::{self, FORMAT, HEAD_ROOT, LARGE_ROOT, RECORDS_ROOT};
+use super::schema::{self, HEAD_ROOT, LARGE_ROOT, RECORDS_ROOT};
 use super::{Sqlite, inspect};
 use crate::{MemoryStore, StoreError};
 
@@ -77,7 +77,7 @@ fn salvage(files: &Files) -> Result<Salvage, Failure> {
             notes.push("the list of free pages is damaged, so deleted records may be back".into());
         }
     }
-    if pages.format() != Some(FORMAT) {
+    if !pages.has_sound_header() {
         walk.bad_pages.insert(1);
     }
 

@@ -58,6 +58,15 @@ pub fn build_draft(files: &Files, entries: &MemoryStore, head: Head) -> Result<(
     Ok(draft.sync_all()?)
 }
 
+pub fn format(connection: &Connection) -> Result<u32, Failure> {
+    Ok(connection.pragma_query_value(None, "user_version", |row| row.get(0))?)
+}
+
+/// Takes effect with the transaction that is under way.
+pub fn raise_format(connection: &Connection) -> Result<(), Failure> {
+    Ok(connection.pragma_update(None, "user_version", FORMAT)?)
+}
+
 pub fn connect(files: &Files) -> Result<Connection, Failure> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = Connection::open_with_flags(files.path(DATABASE), flags)?;

@@ -188,8 +188,8 @@ fn damage_that_a_clean_stop_hides_is_caught_on_reading_and_stops_all_writing() {
 #[test]
 fn a_newer_format_is_refused() {
     let (dir, _) = populated(Sqlite::close);
-    overwrite(&dir.path().join("store.db"), 60, &2u32.to_be_bytes());
-    let newer = StoreError::Newer { found: 2, supported: 1 };
+    overwrite(&dir.path().join("store.db"), 60, &3u32.to_be_bytes());
+    let newer = StoreError::Newer { found: 3, supported: 2 };
     assert_eq!(refusal(&dir), newer);
     assert_eq!(Sqlite::salvage(dir.path()).unwrap_err(), newer);
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use ganger_store::{Read, Revision, Sqlite, Store};
+use ganger_store::{Read, Revision, Sqlite, Store, StoreError};
 
 use crate::{commit, delete, everything, put};
 
@@ -69,4 +69,44 @@ fn values_of_any_size_replace_each_other_and_leave_nothing_behind() {
     let longest =
         database.query_row("SELECT max(length(value)) FROM records", [], |row| row.get(0));
     assert_eq!(longest, Ok(704), "only small values, with their checksum, are among the keys");
+}
+
+#[test]
+fn the_oldest_format_opens_and_is_raised_by_the_first_commit() {
+    let dir = tempfile::tempdir().unwrap();
+    Sqlite::open(dir.path()).unwrap().close();
+    let database = rusqlite::Connection::open(dir.path().join("store.db")).unwrap();
+    database.pragma_update(None, "user_version", 1).unwrap();
+    drop(database);
+    assert!(Sqlite::salvage(dir.path()).unwrap().notes.is_empty());
+
+    Sqlite::open(dir.path()).unwrap().close();
+    let mut store = Sqlite::open(dir.path()).unwrap();
+    assert_eq!(store.format(), Ok(1));
+    commit(&mut store, [put("a", "1")]).unwrap();
+    drop(store);
+    assert_eq!(Sqlite::open(dir.path()).unwrap().format(), Ok(2));
+}
+
+#[test]
+fn a_store_whose_records_are_refused_is_left_as_it_is() {
+    for stop in [Sqlite::close, drop] {
+        let dir = tempfile::tempdir().unwrap();
+        let mut store = Sqlite::open(dir.path()).unwrap();
+        commit(&mut store, [put("version", "9")]).unwrap();
+        stop(store);
+        let files = || {
+            let mut paths: Vec<_> =
+                fs::read_dir(&dir).unwrap().map(|entry| entry.unwrap().path()).collect();
+            paths.sort();
+            Vec::from_iter(paths.into_iter().map(|path| (fs::read(&path).unwrap(), path)))
+        };
+        let (before, newer) = (files(), StoreError::NewerSchema { found: 9, supported: 1 });
+        let refused = Sqlite::open_if(dir.path(), |records| {
+            assert_eq!(records.get(b"version"), Ok(Some("9".into())));
+            Err(newer.clone())
+        });
+        assert_eq!(refused.unwrap_err(), newer);
+        assert!(files() == before);
+    }
 }

@@ -2,11 +2,12 @@
 
 use std::time::Instant;
 
-use ganger_store::{Etcd, EtcdReader, Order, Read, Store, StoreError};
+use ganger_store::{Etcd, EtcdConfig, EtcdReader, Order, Read, Store, StoreError};
 use serde_json::json;
 
 use super::cluster::{address, encoded, patient};
 use super::relay::Relay;
+use super::security::{enable_auth, login};
 use super::{Cluster, lead, wait_until, win};
 use crate::{commit, everything, put};
 
@@ -76,6 +77,57 @@ fn new_work_is_refused_short_of_the_quota() {
         store.check_room().is_ok()
     });
     assert!(file_size() > 36_000_000);
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn a_user_with_only_a_prefix_is_stopped_short_of_a_quota_that_nobody_has_named() {
+    let cluster = Cluster::start(1, &["--quota-backend-bytes", "20000000"]);
+    enable_auth(&cluster);
+    let mut config = cluster.config();
+    config.login = login("sesame");
+    assert_stopped_short_of_20_mb(&config);
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn new_work_is_refused_short_of_the_quota_where_only_root_gets_the_status() {
+    let _cluster = Cluster::start(1, &["--quota-backend-bytes", "20000000"]);
+    let relay = Relay::start();
+    relay.deny_status();
+    assert_stopped_short_of_20_mb(&relay.config());
+}
+
+fn assert_stopped_short_of_20_mb(config: &EtcdConfig) {
+    let (leadership, mut store) = lead(config);
+    for _ in 0..120 {
+        commit(&mut store, [put("a", vec![0; 100_000])]).unwrap();
+    }
+    assert_eq!(store.check_room(), Ok(()));
+    wait_until("room is short", || {
+        // A store that has just been opened has no earlier verdict to go by.
+        store = Etcd::open(config, &leadership).unwrap();
+        commit(&mut store, [put("a", vec![0; 30_000])]).unwrap();
+        store.check_room().is_err()
+    });
+    assert!(matches!(store.check_room(), Err(StoreError::Full(why)) if why.contains("20000000")));
+    commit(&mut store, [put("c", "")]).unwrap();
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn the_oldest_format_opens_and_is_raised_by_the_first_commit_of_any_size() {
+    let cluster = Cluster::start(1, &[]);
+    let config = cluster.config();
+    let leadership = win(&config, "test");
+    for keys in [1, 500] {
+        let head = encoded(r#"{"format":1,"revision":7,"watermark":70,"stamp":1}"#);
+        cluster.call("kv/put", json!({ "key": encoded("/test/@head"), "value": head }));
+        let mut store = Etcd::open(&config, &leadership).unwrap();
+        assert_eq!(store.reader().snapshot(|it| it.format()), Ok(Ok(1)));
+        commit(&mut store, (0..keys).map(|key| put(key.to_string(), ""))).unwrap();
+        assert_eq!(store.reader().snapshot(|it| it.format()), Ok(Ok(2)));
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use ganger_store::EtcdConfig;
+use ganger_store::{Compaction, EtcdConfig};
 use serde_json::Value;
 
 use super::cluster::{patient, post};
@@ -30,6 +30,7 @@ struct State {
     /// How many writes pass before the line breaks, and how.
     plan: Option<(usize, Loss)>,
     is_broken: bool,
+    denies_status: bool,
     held: Option<Vec<u8>>,
     traffic: Traffic,
 }
@@ -55,12 +56,20 @@ impl Relay {
         relay
     }
 
+    /// With no compactor, whose requests would be counted too.
     pub fn config(&self) -> EtcdConfig {
-        patient(&format!("etcd://{}/test", self.address))
+        let mut config = patient(&format!("etcd://{}/test", self.address));
+        config.compaction = Compaction::Never;
+        config
     }
 
     pub fn break_after(&self, writes: usize, loss: Loss) {
         self.state.lock().unwrap().plan = Some((writes, loss));
+    }
+
+    /// As etcd 3.6.0 to 3.6.5 do to all but root.
+    pub fn deny_status(&self) {
+        self.state.lock().unwrap().denies_status = true;
     }
 
     pub fn break_now(&self) {
@@ -89,8 +98,8 @@ fn pass_on(stream: &mut BufReader<TcpStream>, state: &Mutex<State>) -> Option<()
     let lines = stream.by_ref().lines().map_while(Result::ok);
     let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
     let path = head.first()?.split(' ').nth(1)?;
-    let length = head.iter().find_map(|line| line.strip_prefix("content-length: "))?;
-    let mut body = vec![0; length.parse().ok()?];
+    let length = head.iter().find_map(|line| line.strip_prefix("content-length: "));
+    let mut body = vec![0; length.unwrap_or("0").parse().ok()?];
     stream.read_exact(&mut body).ok()?;
     let text = str::from_utf8(&body).ok()?;
 
@@ -112,8 +121,12 @@ fn pass_on(stream: &mut BufReader<TcpStream>, state: &Mutex<State>) -> Option<()
             None => {}
         }
     }
-    let (status, reply) = post(0, path, &body)?;
-    let json: Value = serde_json::from_slice(&reply).ok()?;
+    let (status, reply) = if state.denies_status && path.ends_with("maintenance/status") {
+        (403, br#"{"code":7,"message":"etcdserver: permission denied"}"#.to_vec())
+    } else {
+        post(0, path, &body)?
+    };
+    let json: Value = serde_json::from_slice(&reply).unwrap_or_default();
     let count = json["count"].as_str().map_or(0, |count| count.parse().unwrap());
     state.traffic.keys_counted += count;
     state.traffic.keys_sorted += if text.contains("\"DESCEND\"") { count } else { 0 };

@@ -28,7 +28,7 @@ fn certify(dir: &Path, name: &str, subject: &str, issuer: Option<&str>) -> Clien
 }
 
 /// Adds the user `ganger`, who may use the test's prefix and no more.
-fn enable_auth(cluster: &Cluster) {
+pub fn enable_auth(cluster: &Cluster) {
     for user in ["root", "ganger"] {
         cluster.call("auth/user/add", json!({ "name": user, "password": "sesame" }));
         cluster.call("auth/role/add", json!({ "name": user }));
@@ -39,7 +39,7 @@ fn enable_auth(cluster: &Cluster) {
     cluster.call("auth/enable", json!({}));
 }
 
-fn login(password: &str) -> Option<Login> {
+pub fn login(password: &str) -> Option<Login> {
     Some(Login { user: "ganger".into(), password: password.into() })
 }
 
