@@ -8,7 +8,13 @@ use ganger_spec::{JobId, Name};
 use ganger_store::{Batch, Op, Revision, Store, StoreError};
 
 use crate::{
-    TokenRecord, encode::Writes, janitor::Janitor, keys, load, standing::Standing, tokens,
+    TokenRecord,
+    encode::Writes,
+    environments::{Pieces, Uses},
+    janitor::Janitor,
+    keys, load, schema,
+    standing::Standing,
+    tokens,
     webhooks::Webhooks,
 };
 
@@ -24,6 +30,8 @@ pub struct Controller<S> {
     /// Idempotency keys that are not yet in the store, with their jobs.
     pub(crate) requested: Vec<(Vec<u8>, JobId)>,
     pub(crate) janitor: Janitor,
+    /// What the environments of live jobs are made of.
+    pub(crate) pieces: Pieces,
     pub(crate) tokens: BTreeMap<Name, TokenRecord>,
     pub(crate) standing: Standing,
     pub(crate) webhooks: Webhooks,
@@ -47,20 +55,21 @@ pub struct Committed {
 }
 
 impl<S: Store> Controller<S> {
-    pub fn open(store: S, now: Time) -> Result<Self, StoreError> {
-        let (core, revision, writes, requested, janitor, tokens) = Default::default();
-        let (standing, webhooks, disabled) = Default::default();
+    /// Brings a store of an older schema up to date, and refuses one of a newer.
+    pub fn open(mut store: S, now: Time) -> Result<Self, StoreError> {
+        schema::migrate(&mut store)?;
         let mut controller = Self {
             store,
-            core,
-            revision,
-            writes,
-            requested,
-            janitor,
-            tokens,
-            standing,
-            webhooks,
-            disabled,
+            core: Core::default(),
+            revision: Revision::default(),
+            writes: Writes::default(),
+            requested: Vec::new(),
+            janitor: Janitor::default(),
+            pieces: Pieces::default(),
+            tokens: BTreeMap::new(),
+            standing: Standing::default(),
+            webhooks: Webhooks::default(),
+            disabled: BTreeMap::new(),
         };
         controller.recover(now)?;
         Ok(controller)
@@ -70,7 +79,7 @@ impl<S: Store> Controller<S> {
     /// after a failed commit before anything else is called.
     pub fn recover(&mut self, now: Time) -> Result<(), StoreError> {
         self.revision = self.store.revision()?;
-        self.core = Core::restore(now, load::snapshot(&self.store)?);
+        self.core = Core::restore(now, load::snapshot(&self.store, &mut self.pieces)?);
         self.janitor = Janitor::restore(&self.store)?;
         self.tokens = tokens::load_all(&self.store)?;
         self.standing = Standing::restore(&self.store)?;
@@ -123,7 +132,8 @@ impl<S: Store> Controller<S> {
         is_watched: impl Fn(JobId) -> bool,
     ) -> Result<Committed, StoreError> {
         let in_use = |id| is_watched(id) || self.core.job(id).is_some();
-        self.janitor.work(&self.store, &mut self.writes, now, in_use)?;
+        let mut uses = Uses::default();
+        self.janitor.work(&self.store, &mut self.writes, &mut uses, now, in_use)?;
         let output = self.step(now)?;
         let unused_snapshots = self.janitor.reviews.work(&self.store, &mut self.writes, now)?;
         let (removed, calls) = (self.janitor.take_removed(), self.take_calls());
@@ -133,9 +143,17 @@ impl<S: Store> Controller<S> {
         let mut writes = std::mem::take(&mut self.writes);
         for change in &output.changes {
             writes.add(change);
-            if let Change::Job(record) = change {
-                self.janitor.expect(record);
+            match change {
+                Change::Job(record) => self.janitor.expect(record),
+                Change::Submitted(_, plan) => {
+                    uses.add(&self.store, &mut writes, &plan.submission.captured)?;
+                }
+                _ => {}
             }
+        }
+        uses.save(&mut writes);
+        if self.core.job_count() == 0 {
+            self.pieces = Pieces::default();
         }
         self.requested.clear();
 

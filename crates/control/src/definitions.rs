@@ -4,7 +4,7 @@ use ganger_api::{Applied, AppliedKind, ApplyOutcome, Definition, Error};
 use ganger_spec::Name;
 use ganger_store::{MAX_VALUE_BYTES, Read, Store};
 
-use crate::{Controller, keys, load, unavailable};
+use crate::{Controller, keys, load, schema, unavailable};
 
 pub fn list(store: &impl Read) -> Result<Vec<Definition>, Error> {
     load::collect(store, keys::definitions(), load::decode).map_err(unavailable)
@@ -15,7 +15,7 @@ impl<S: Store> Controller<S> {
     pub(crate) fn weigh_definitions(&self, all: &[Definition]) -> Result<Vec<Applied>, Error> {
         let weigh = |definition: &Definition| {
             let Definition { kind, name, .. } = definition;
-            if serde_json::to_vec(definition).is_ok_and(|json| json.len() > MAX_VALUE_BYTES) {
+            if schema::encode(definition).len() > MAX_VALUE_BYTES {
                 let most = MAX_VALUE_BYTES >> 10;
                 return Err(Error::invalid(format!("the {kind} {name} is larger than {most} KiB")));
             }

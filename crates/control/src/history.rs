@@ -7,7 +7,7 @@ use ganger_core::{Event, JobRecord};
 use ganger_spec::{JobId, JobRef, Name};
 use ganger_store::{Order, Read, StoreError};
 
-use crate::{keys, load, unavailable, view};
+use crate::{keys, listing, load, unavailable, view};
 
 const DEFAULT_PAGE: usize = 100;
 const LARGEST_PAGE: usize = 10_000;
@@ -59,29 +59,13 @@ pub fn list(
             .map_err(|error| Error::invalid(format!("state: {error}")))
     });
     let states = states.collect::<Result<Vec<_>, _>>()?;
-    let only_live = !states.is_empty() && states.iter().all(|state| !state.is_final());
-    let index = match &query.name {
-        Some(name) => keys::named(namespace, name),
-        None if only_live => keys::live(),
-        None => keys::jobs(),
-    };
-    let to = query.before.map_or_else(|| index.end(), |before| index.clone().u64(before.0).0);
-    let from = index.u64(query.after.map_or(0, |after| after.0.saturating_add(1))).0;
-    if from >= to {
-        return Ok(Vec::new());
-    }
     let (mut jobs, limit) = (Vec::new(), page_size(query.limit));
-    let visited = load::visit(store, (from, to), Order::Descending, |key, value| {
-        let record = match value {
-            [] => load::record(store, keys::indexed_job(key))?,
-            _ => Some(load::decode(key, value)?),
-        };
-        jobs.extend(
-            record
-                .map(|record| view::summary(&record, &record.run, None))
-                .filter(|job| query.admits(job)),
-        );
-        Ok(stop_if(jobs.len() == limit))
+    let visited = listing::visit_candidates(store, namespace, query, &states, |record| {
+        let job = view::summary(&record, &record.run, None);
+        if query.admits(&job) {
+            jobs.push(job);
+        }
+        stop_if(jobs.len() == limit)
     });
     visited.map(|()| jobs).map_err(unavailable)
 }

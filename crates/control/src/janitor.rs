@@ -10,6 +10,7 @@ use ganger_store::{Order, Read, StoreError};
 
 use crate::{
     encode::{self, Writes},
+    environments::Uses,
     keys::{self, Key},
     load,
     snapshots::Reviews,
@@ -56,7 +57,11 @@ impl Janitor {
     pub fn remove(&mut self, writes: &mut Writes, record: &JobRecord) {
         encode::indexes(record).for_each(|key| writes.delete(key));
         writes.delete(keys::job(record.id));
-        writes.mark(keys::trash().u64(record.id.0));
+        let trash = keys::trash().u64(record.id.0);
+        match &record.environment {
+            Some(digest) => writes.put(trash, digest),
+            None => writes.mark(trash),
+        }
         record.snapshot.iter().for_each(|it| self.reviews.add(writes, Time(0), it));
         self.removed.push(record.id);
     }
@@ -66,11 +71,12 @@ impl Janitor {
         &mut self,
         store: &impl Read,
         writes: &mut Writes,
+        uses: &mut Uses,
         now: Time,
         in_use: impl Fn(JobId) -> bool,
     ) -> Result<(), StoreError> {
         if self.has_trash {
-            self.has_trash = empty_trash(store, writes)?;
+            self.has_trash = empty_trash(store, writes, uses)?;
         }
         if self.next_expiry.is_some_and(|next| next <= now) {
             self.expire(store, writes, now, in_use)?;
@@ -112,11 +118,15 @@ impl Janitor {
 }
 
 /// Returns whether there may be more to do.
-fn empty_trash(store: &impl Read, writes: &mut Writes) -> Result<bool, StoreError> {
+fn empty_trash(
+    store: &impl Read,
+    writes: &mut Writes,
+    uses: &mut Uses,
+) -> Result<bool, StoreError> {
     let (from, to) = load::under(keys::trash());
     let trash = store.scan(&from, &to, Order::Ascending, JOBS_PER_STEP)?;
     let mut budget = DELETES_PER_STEP;
-    for (trash_key, _) in &trash {
+    for (trash_key, environment) in &trash {
         let id = keys::indexed_job(trash_key);
         let (events, (from, to)) = (keys::events(id), load::under(keys::data(id)));
         for (key, _) in store.scan(&from, &to, Order::Ascending, budget)? {
@@ -130,6 +140,13 @@ fn empty_trash(store: &impl Read, writes: &mut Writes) -> Result<bool, StoreErro
             return Ok(true);
         }
         writes.delete(Key(trash_key.clone()));
+        if !environment.is_empty() {
+            let touched = uses.remove(store, writes, load::decode(trash_key, environment)?)?;
+            budget = budget.saturating_sub(touched);
+            if budget == 0 {
+                return Ok(true);
+            }
+        }
     }
     Ok(trash.len() == JOBS_PER_STEP)
 }

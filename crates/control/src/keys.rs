@@ -1,9 +1,11 @@
 //! Where each record is stored. Numbers are big-endian, so keys sort as their numbers do.
 //!
-//! This layout and the JSON of the records are the store's format.
+//! This layout and the JSON of the records are the store's [schema](crate::schema).
 
-use ganger_core::{SlotId, TaskKey, Time};
+use ganger_core::{SlotId, TaskKey, Time, Verdict};
 use ganger_spec::{Digest, JobId, Name, SnapshotId, TaskIx};
+
+use crate::listing::Listed;
 
 #[derive(Debug, Clone)]
 pub struct Key(pub Vec<u8>);
@@ -11,6 +13,11 @@ pub struct Key(pub Vec<u8>);
 impl Key {
     fn tag(mut self, tag: u8) -> Self {
         self.0.push(tag);
+        self
+    }
+
+    fn bytes(mut self, bytes: &[u8]) -> Self {
+        self.0.extend(bytes);
         self
     }
 
@@ -62,6 +69,26 @@ pub fn last_u32s<const N: usize>(key: &[u8]) -> [u32; N] {
 /// The job that ends the key of an index.
 pub fn indexed_job(key: &[u8]) -> JobId {
     JobId(last_u64(key, 0))
+}
+
+/// It sorts before all others, so a backup begins with it.
+pub fn schema() -> Key {
+    table(b'#')
+}
+
+/// Jobs up to this id may be missing from the indexes by verdict, queue and label.
+pub fn last_unindexed_job() -> Key {
+    table(b'I')
+}
+
+/// Followed by a chunk's number.
+pub fn environment_piece(digest: &Digest) -> Key {
+    table(b'E').bytes(&digest.0)
+}
+
+/// How many jobs and larger pieces have the piece.
+pub fn environment_uses(digest: &Digest) -> Key {
+    table(b'U').bytes(&digest.0)
 }
 
 pub fn counters() -> Key {
@@ -210,6 +237,30 @@ pub fn named(namespace: &Name, name: &Name) -> Key {
     table(b'n').text(namespace.as_str()).text(name.as_str())
 }
 
+/// Finished jobs. Instances of services are apart, as most lists leave them out.
+pub fn ended_as(verdict: Verdict, listed: Listed) -> Key {
+    let verdict = match verdict {
+        Verdict::Succeeded => b's',
+        Verdict::Failed => b'f',
+        Verdict::Cancelled => b'c',
+    };
+    let listed = match listed {
+        Listed::Always => b'j',
+        Listed::OnlyByName => b'i',
+    };
+    table(b'S').tag(verdict).tag(listed)
+}
+
+/// Finished jobs. A live one may yet move to another queue.
+pub fn ended_in(queue: &Name) -> Key {
+    table(b'Q').text(queue.as_str())
+}
+
+/// `label` is `NAME` or `NAME=VALUE`. It may hold any byte, so its length comes first.
+pub fn labelled(label: &str) -> Key {
+    table(b'L').u32(label.len() as u32).bytes(label.as_bytes())
+}
+
 pub fn requested(owner: &Name, key: &str) -> Key {
     table(b'k').text(owner.as_str()).text(key)
 }
@@ -230,7 +281,8 @@ pub fn expiring(at: Time) -> Key {
     expiries().u64(at.0)
 }
 
-/// Jobs that are removed, and whose data has yet to be deleted.
+/// Jobs that are removed, and whose data has yet to be deleted. The value names the job's shared
+/// environment, if it has one.
 pub fn trash() -> Key {
     table(b'z')
 }
@@ -257,6 +309,16 @@ pub fn submission(id: JobId) -> Key {
 /// Followed by a chunk's number.
 pub fn hold(id: JobId) -> Key {
     data(id).tag(b'h')
+}
+
+/// Followed by a chunk's number.
+pub fn awaited(id: JobId, run: u32) -> Key {
+    data(id).tag(b'j').u32(run)
+}
+
+/// Followed by a position in the run's list of awaited jobs, whose entry it replaces.
+pub fn heard(id: JobId, run: u32) -> Key {
+    data(id).tag(b'v').u32(run)
 }
 
 /// Followed by a task.

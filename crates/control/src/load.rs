@@ -2,25 +2,31 @@
 
 use std::{ops::ControlFlow, sync::Arc};
 
-use ganger_core::{AttemptRecord, JobRecord, JobSnapshot, Plan, Slot, Snapshot, TaskKey};
+use ganger_core::{AttemptRecord, Awaited, JobRecord, JobSnapshot, Plan, Slot, Snapshot, TaskKey};
 use ganger_spec::{JobId, TaskIx};
 use ganger_store::{MAX_VALUE_BYTES, Order, Read, StoreError};
-use serde::de::DeserializeOwned;
 
-use crate::keys::{self, Key};
+use crate::{
+    environments::Pieces,
+    keys::{self, Key},
+    schema::{self, Stored, Unreadable},
+};
 
 type Result<T> = std::result::Result<T, StoreError>;
 
-fn damaged(key: &[u8], what: impl std::fmt::Display) -> StoreError {
+pub(crate) fn damaged(key: &[u8], what: impl std::fmt::Display) -> StoreError {
     let key = key.escape_ascii();
     StoreError::Damaged(format!("the record at {key} {what}; run `ganger server repair`"))
 }
 
-pub(crate) fn decode<T: DeserializeOwned>(key: &[u8], value: &[u8]) -> Result<T> {
-    serde_json::from_slice(value).map_err(|error| damaged(key, format!("is unreadable: {error}")))
+pub(crate) fn decode<T: Stored>(key: &[u8], value: &[u8]) -> Result<T> {
+    schema::decode(value).map_err(|unreadable| match unreadable {
+        Unreadable::Newer(found) => schema::newer(found),
+        Unreadable::Malformed(error) => damaged(key, format!("is unreadable: {error}")),
+    })
 }
 
-pub(crate) fn get<T: DeserializeOwned>(store: &impl Read, key: Key) -> Result<Option<T>> {
+pub(crate) fn get<T: Stored>(store: &impl Read, key: Key) -> Result<Option<T>> {
     store.get(&key.0)?.map(|value| decode(&key.0, &value)).transpose()
 }
 
@@ -75,7 +81,7 @@ pub(crate) fn first(
     Ok(store.scan(&prefix.0, &prefix.end(), order, 1)?.pop())
 }
 
-pub(crate) fn chunked<T: DeserializeOwned>(store: &impl Read, key: Key) -> Result<T> {
+pub(crate) fn chunked<T: Stored>(store: &impl Read, key: Key) -> Result<T> {
     let mut bytes = Vec::new();
     for number in 0.. {
         let key = key.clone().u32(number).0;
@@ -92,11 +98,45 @@ pub fn record(store: &impl Read, id: JobId) -> Result<Option<JobRecord>> {
     get(store, keys::job(id))
 }
 
+/// Without its environment, if that is shared.
 pub fn plan(store: &impl Read, id: JobId) -> Result<Arc<Plan>> {
     Ok(Arc::new(Plan::new(chunked(store, keys::submission(id))?)))
 }
 
-/// The job's current run.
+/// The job's current run, with all that its tasks need to start.
+pub(crate) fn job_to_run(
+    store: &impl Read,
+    record: JobRecord,
+    pieces: &mut Pieces,
+) -> Result<JobSnapshot> {
+    let mut job = job(store, record)?;
+    if let Some(digest) = job.record.environment {
+        let plan = Arc::get_mut(&mut job.plan).expect("a plan that was just read");
+        plan.submission.captured = pieces.load(store, digest)?;
+    }
+    Ok(job)
+}
+
+/// The jobs that the current run waits for, with what it has heard of them.
+pub(crate) fn awaited(store: &impl Read, record: &JobRecord) -> Result<Vec<Awaited>> {
+    let (job, run) = (record.id, record.run.number);
+    if record.run.awaits == 0 {
+        return Ok(Vec::new());
+    }
+    if let Some(all) = schema::awaited_within_record(store, job)? {
+        return Ok(all);
+    }
+    let mut all: Vec<Awaited> = chunked(store, keys::awaited(job, run))?;
+    visit(store, under(keys::heard(job, run)), Order::Ascending, |key, value| {
+        let [position] = keys::last_u32s(key);
+        let entry = all.get_mut(position as usize).ok_or_else(|| damaged(key, "is astray"))?;
+        *entry = decode(key, value)?;
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(all)
+}
+
+/// The job's current run, to be looked at: a shared environment is not read.
 pub fn job(store: &impl Read, record: JobRecord) -> Result<JobSnapshot> {
     let (job, run) = (record.id, record.run.number);
     let plan = plan(store, job)?;
@@ -123,6 +163,7 @@ pub fn job(store: &impl Read, record: JobRecord) -> Result<JobSnapshot> {
         .unwrap_or_default();
     Ok(JobSnapshot {
         todos: todos.collect::<Result<_>>()?,
+        after: awaited(store, &record)?,
         record,
         plan,
         tasks,
@@ -145,10 +186,11 @@ pub fn slots(store: &impl Read) -> Result<Vec<Slot>> {
 }
 
 /// Reads only what is live, so it takes as long with a million finished jobs as with none.
-pub(crate) fn snapshot(store: &impl Read) -> Result<Snapshot> {
+pub(crate) fn snapshot(store: &impl Read, pieces: &mut Pieces) -> Result<Snapshot> {
     let jobs = collect(store, keys::live(), |key, _| {
         let record = record(store, keys::indexed_job(key))?;
-        job(store, record.ok_or_else(|| damaged(key, "names a job that is missing"))?)
+        let record = record.ok_or_else(|| damaged(key, "names a job that is missing"))?;
+        job_to_run(store, record, pieces)
     })?;
     Ok(Snapshot {
         counters: get(store, keys::counters())?.unwrap_or_default(),

@@ -1,16 +1,20 @@
 //! Makes a consistent store out of the records that were salvaged from a damaged one.
 
-use std::{collections::BTreeSet, ops::ControlFlow};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::ControlFlow,
+};
 
-use ganger_core::{Command, Counters, JobRecord, JobSnapshot, Slot, Time};
+use ganger_core::{Command, Counters, JobRecord, JobSnapshot, Slot, Time, Verdict};
 use ganger_spec::JobId;
 use ganger_store::{Batch, MemoryStore, Op, Order, Read, Store, StoreError};
 
 use crate::{
     Controller,
     encode::{self, Writes},
+    environments::{Pieces, Uses},
     keys::{self, Key},
-    load,
+    load, schema,
     standing::Standing,
 };
 
@@ -26,11 +30,14 @@ pub struct Repaired {
     pub lost: Vec<JobId>,
     /// Unfinished jobs. Some of their progress may be lost, so they wait for a user's word.
     pub suspended: Vec<JobId>,
+    /// Jobs that are kept, though the variables that were captured for them are lost.
+    pub without_environment: Vec<JobId>,
 }
 
 /// `last_job` is the highest id that is known to have been given out.
 pub fn repair(salvaged: &MemoryStore, last_job: JobId, now: Time) -> Result<Repaired, StoreError> {
-    let stored: Option<Counters> = load::get(salvaged, keys::counters()).unwrap_or_default();
+    schema::refuse_newer(salvaged)?;
+    let stored: Option<Counters> = if_intact(load::get(salvaged, keys::counters()))?.flatten();
     let mut counters = stored.unwrap_or_default();
     let slots =
         load::collect(salvaged, keys::slots(), |key, value| Ok(load::decode(key, value).ok()))?;
@@ -47,17 +54,42 @@ pub fn repair(salvaged: &MemoryStore, last_job: JobId, now: Time) -> Result<Repa
     }
 
     let (mut writes, mut lost, mut live) = (Writes::default(), Vec::new(), Vec::new());
+    // The uses of environments are counted anew, from those of the jobs that are kept.
+    let (mut pieces, mut uses) = (Pieces::default(), Uses::default());
+    let (mut environments, mut without_environment) = (BTreeMap::new(), Vec::new());
     for &id in &known {
-        let job =
-            load::record(salvaged, id).ok().flatten().and_then(|it| load::job(salvaged, it).ok());
-        match job.filter(|job| job.is_whole(&slots)) {
-            Some(JobSnapshot { record, .. }) => {
-                copy_job(salvaged, &record, &mut writes)?;
-                live.extend(record.run.ended.is_none().then_some(record));
+        let job = match if_intact(load::record(salvaged, id))?.flatten() {
+            Some(record) => if_intact(load::job(salvaged, record))?,
+            None => None,
+        };
+        let Some(JobSnapshot { mut record, after, .. }) = job.filter(|job| job.is_whole(&slots))
+        else {
+            lost.push(id);
+            continue;
+        };
+        if let Some(digest) = record.environment {
+            match if_intact(pieces.load(salvaged, digest))? {
+                Some(environment) => {
+                    uses.add(&MemoryStore::default(), &mut writes, &environment)?;
+                    // Held, so that the next job need not read it again.
+                    environments.insert(digest, environment);
+                }
+                None => {
+                    record.environment = None;
+                    without_environment.push(id);
+                }
             }
-            None => lost.push(id),
+        }
+        copy_job(salvaged, &record, &mut writes)?;
+        if !after.is_empty() {
+            writes.put_in_chunks(keys::awaited(id, record.run.number), &after);
+        }
+        if record.run.ended.is_none() {
+            live.push((record, after));
         }
     }
+    uses.save(&mut writes);
+    writes.put(keys::last_unindexed_job(), &JobId(0));
     crate::snapshots::Reviews::repair(salvaged, &mut writes, now)?;
     let of_server = [
         keys::installation(),
@@ -80,16 +112,17 @@ pub fn repair(salvaged: &MemoryStore, last_job: JobId, now: Time) -> Result<Repa
             |key: &[u8], value: &[u8]| Ok(Op::Put { key: key.to_vec(), value: value.to_vec() });
         writes.published.extend(load::collect(salvaged, table, copy)?);
     }
-    slots.retain(|slot| live.iter().any(|record| record.id == slot.job));
+    let live_ids: BTreeSet<_> = live.iter().map(|(record, _)| record.id).collect();
+    slots.retain(|slot| live_ids.contains(&slot.job));
     slots.iter().for_each(|slot| writes.put(keys::slot(slot.id), slot));
-    let live_ids: BTreeSet<_> = live.iter().map(|record| record.id).collect();
-    for record in &mut live {
-        // Nobody would ever tell it how a job ended that is no longer live.
-        let open = record.run.after.iter_mut().filter(|awaited| awaited.verdict.is_none());
-        for awaited in open.filter(|awaited| !live_ids.contains(&awaited.job)) {
-            awaited.verdict = Some(ganger_core::Verdict::Cancelled);
+    for (record, after) in live {
+        for (position, mut awaited) in (0..).zip(after) {
+            // Nobody would ever tell it how a job ended that is no longer live.
+            if awaited.verdict.is_none() && !live_ids.contains(&awaited.job) {
+                awaited.verdict = Some(Verdict::Cancelled);
+                writes.put(keys::heard(record.id, record.run.number).u32(position), &awaited);
+            }
         }
-        writes.put(keys::job(record.id), record);
     }
     // Without the counters, a microsecond clock is above any id given out before.
     let floor = if stored.is_some() { 0 } else { now.0 };
@@ -118,7 +151,16 @@ pub fn repair(salvaged: &MemoryStore, last_job: JobId, now: Time) -> Result<Repa
         kept: known.len() - lost.len(),
         lost: [lost, broken].concat(),
         suspended,
+        without_environment,
     })
+}
+
+/// `None` for what is damaged. A record of a newer schema is not that, and stops the repair.
+fn if_intact<T>(read: Result<T, StoreError>) -> Result<Option<T>, StoreError> {
+    match read {
+        Err(StoreError::Damaged(_)) => Ok(None),
+        other => other.map(Some),
+    }
 }
 
 fn jobs_with_data(store: &impl Read) -> Result<Vec<JobId>, StoreError> {

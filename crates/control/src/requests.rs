@@ -10,7 +10,10 @@ use ganger_core::{
 use ganger_spec::{Condition, JobId, Name, Span, TaskIx};
 use ganger_store::{Read, Store};
 
-use crate::{Controller, encode, find_part, keys, load, queues::queue_refusal, unavailable};
+use crate::{
+    Controller, encode, environments::Pieces, find_part, keys, load, queues::queue_refusal,
+    unavailable,
+};
 
 /// Valid jobs from one request.
 #[derive(Debug, Clone)]
@@ -60,7 +63,8 @@ impl<S: Store> Controller<S> {
             earlier.insert(&spec.name);
         }
         let mut ids = Vec::new();
-        for plan in plans {
+        for mut plan in plans {
+            self.share_environment(&mut plan);
             let after = plan.spec().after.iter();
             let after = after
                 .map(|(other, condition)| Ok(awaited(&self.find(&namespace, other)?, *condition)));
@@ -73,6 +77,13 @@ impl<S: Store> Controller<S> {
         }
         self.core.supersede(&ids);
         Ok(ids)
+    }
+
+    /// A plan that the caller has kept hold of stays as it is.
+    fn share_environment(&mut self, plan: &mut Arc<Plan>) {
+        if let Some(Plan { submission, .. }) = Arc::get_mut(plan) {
+            submission.captured = self.pieces.share(&submission.captured);
+        }
     }
 
     pub(crate) fn made_by_request(&self, key: Option<&keys::Key>) -> Result<Vec<JobId>, Error> {
@@ -156,7 +167,8 @@ impl<S: Store> Controller<S> {
         self.core.member_call(now, from, call)
     }
 
-    pub fn retry(&mut self, now: Time, rerun: Rerun) -> Result<(), Error> {
+    pub fn retry(&mut self, now: Time, mut rerun: Rerun) -> Result<(), Error> {
+        self.share_environment(rerun.plan_mut());
         let (id, namespace) = (rerun.record().id, &rerun.record().namespace);
         let old = self.find(namespace, &id.into())?;
         self.check_enabled(Deed::Submit)?;
@@ -170,7 +182,7 @@ impl<S: Store> Controller<S> {
             .check_admission_to(&old.owner, [(old.queue.clone(), rerun.plan().spec())].into_iter());
         admitted.map_err(|refusal| refused("retry", &old, refusal))?;
         let mut after = Vec::new();
-        for before in &old.run.after {
+        for before in rerun.awaited() {
             after.push(match self.record(before.job).map_err(unavailable)? {
                 // What was met stays met, whatever has become of the other job since.
                 Some(other) if !before.is_met() => awaited(&other, before.condition),
@@ -213,7 +225,8 @@ pub fn plan_rerun(
     record: JobRecord,
     part: &ganger_api::Part,
 ) -> Result<Rerun, Error> {
-    let job = Job::restore(load::job(store, record).map_err(unavailable)?);
+    let job = load::job_to_run(store, record, &mut Pieces::default()).map_err(unavailable)?;
+    let job = Job::restore(job);
     let refuse = |refusal| refused("retry", job.record(), refusal);
     let part = find_part(job.plan(), part.task.as_ref(), part.index)?;
     let mut planner = RerunPlanner::new(&job, part).map_err(refuse)?;

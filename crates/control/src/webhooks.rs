@@ -26,7 +26,7 @@ const USUAL_EVENTS: [&str; 6] = [
 ];
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Hook {
+pub(crate) struct Hook {
     name: Name,
     url: String,
     events: Vec<String>,
@@ -40,7 +40,7 @@ struct Hook {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-struct Notice {
+pub(crate) struct Notice {
     at: Time,
     body: Value,
 }

@@ -14,6 +14,7 @@ use ganger_spec::{Condition, Edge, Role, Span, TaskIx};
 use crate::{
     Cause, Counts, JobRecord, JobSnapshot, Parked, ParkedUntil, Plan, SlotId, TaskKey, TaskRecord,
     TaskState, Time, Todo, Tries, Verdict,
+    awaiting::Awaiting,
     lifecycle::LogState,
     plan::ShapeIx,
     scheduler::Booking,
@@ -24,6 +25,7 @@ use crate::{
 pub struct Job {
     pub(crate) record: JobRecord,
     pub(crate) plan: Arc<Plan>,
+    pub(crate) awaiting: Awaiting,
     pub(crate) tasks: Vec<Task>,
     /// The slots in which it has live attempts.
     pub(crate) slots: BTreeSet<SlotId>,
@@ -82,6 +84,7 @@ impl Job {
         let mut job = Self {
             log: LogState::of_restored(&record.run),
             record,
+            awaiting: Awaiting::new(snapshot.after),
             tasks,
             slots: BTreeSet::new(),
             runnable: BTreeMap::new(),
@@ -115,7 +118,7 @@ impl Job {
 
     /// The first of the other jobs that this one still waits for.
     pub(crate) fn first_awaited(&self) -> Option<&crate::Awaited> {
-        self.record.run.after.iter().find(|awaited| awaited.verdict.is_none())
+        self.awaiting.first_open()
     }
 
     pub fn task_record(&self, task: TaskIx) -> &TaskRecord {
@@ -213,7 +216,7 @@ impl Job {
         let stage_is_open = match role {
             Role::Finally => run.clean_up_from.is_some(),
             _ if run.not_before.is_some() || self.freeze.is_some() => false,
-            _ => !run.suspended && run.after.iter().all(|awaited| awaited.verdict.is_some()),
+            _ => !run.suspended && self.first_awaited().is_none(),
         };
         let is_held =
             role == Role::Main && (self.is_restarting(task) || self.met_rule_waits().is_some());

@@ -5,8 +5,10 @@
 //! answers its callers. If the commit fails, the driver drops the core and restores a new one.
 
 mod amounts;
+mod awaiting;
 mod cause;
 mod engine;
+mod environment;
 mod event;
 mod fault;
 mod job;
@@ -33,6 +35,7 @@ pub use engine::{
     AttemptId, Effect, Ending, Exit, Incarnation, NodeInfo, Obstacle, ObstacleKind, Report,
     Sharing, SlotId, Start, Stop, Usage, Verdict,
 };
+pub use environment::{Environment, Piece, PieceContent};
 pub use event::{Event, Happening};
 pub use fault::{FailedReplica, Fault};
 pub use job::Job;

@@ -23,8 +23,8 @@ pub struct Core {
     pub(crate) names: BTreeSet<(Name, Name, JobId)>,
     /// Owner, `supersede` key and id of the jobs that a newer one would cancel.
     pub(crate) rivals: BTreeSet<(Name, String, JobId)>,
-    /// A live job, and one that waits for it.
-    pub(crate) awaited: BTreeSet<(JobId, JobId)>,
+    /// A live job, one that waits for it, and the position in that one's list.
+    pub(crate) awaited: BTreeSet<(JobId, JobId, u32)>,
     pub(crate) slots: FxHashMap<SlotId, Slot>,
     pub(crate) attempts: FxHashMap<AttemptId, SlotId>,
     pub(crate) cluster: Cluster,

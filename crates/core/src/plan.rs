@@ -6,7 +6,7 @@ use ganger_spec::{Condition, Env, Graph, JobSpec, Name, OnLost, Role, Span, Task
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::steering::Rules;
+use crate::{Environment, steering::Rules};
 
 /// A valid job, with what was captured from its submitter.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -15,7 +15,8 @@ pub struct Submission {
     /// The submitter's folder, an absolute path.
     pub folder: String,
     /// The submitter's environment; empty if capture is off. It appears in no reply.
-    pub captured: Env,
+    #[serde(default, skip_serializing_if = "Environment::is_shared")]
+    pub captured: Environment,
     /// The program that runs its containers on this machine, if it has any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runtime: Option<String>,
@@ -64,7 +65,7 @@ impl Submission {
         Self {
             spec,
             folder: "/".into(),
-            captured: Env::new(),
+            captured: Environment::default(),
             runtime: None,
             secret: None,
             origin: None,
@@ -77,7 +78,7 @@ impl Submission {
 
     /// A copy of the variables that were captured.
     pub fn captured_env(&self) -> Env {
-        self.captured.clone()
+        self.captured.to_env()
     }
 }
 

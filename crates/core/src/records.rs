@@ -38,6 +38,9 @@ pub struct JobRecord {
     pub origin: Option<crate::Origin>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<ganger_spec::SnapshotId>,
+    /// Names what was captured from the submitter, if that is stored apart from the submission.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<ganger_spec::Digest>,
     pub submitted: Time,
     pub run: Run,
     /// The last few, for those who still wait on one.
@@ -51,7 +54,10 @@ pub struct Run {
     pub number: u32,
     /// The `seq` of the last event before this run.
     pub events_after: u64,
-    pub after: Vec<Awaited>,
+    /// How many other jobs it waits for. The list is stored apart, as this record is rewritten at
+    /// every change.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub awaits: u32,
     pub suspended: bool,
     /// Until this has come, nothing starts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -294,6 +300,19 @@ pub enum Change {
     /// How a task begins a later run, or a first in an order of its own. Like `Submitted`, it may
     /// be written ahead.
     Reopened(TaskKey, TaskRecord, Todo),
+    /// The jobs that a run waits for, as they stand when it opens. It too may be written ahead.
+    Awaits {
+        job: JobId,
+        run: u32,
+        all: Vec<Awaited>,
+    },
+    /// One of those has got its verdict.
+    Heard {
+        job: JobId,
+        run: u32,
+        position: u32,
+        awaited: Awaited,
+    },
     Job(Box<JobRecord>),
     Task(TaskKey, TaskRecord),
     Parked(TaskKey, u32, Option<Parked>),
@@ -324,6 +343,7 @@ pub enum Change {
 pub struct JobSnapshot {
     pub record: JobRecord,
     pub plan: Arc<Plan>,
+    pub after: Vec<Awaited>,
     pub tasks: Vec<(TaskIx, TaskRecord)>,
     pub todos: Vec<(TaskIx, Todo)>,
     pub parked: Vec<(TaskIx, u32, Parked)>,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ganger_api::{Apply, Error, Submit};
 use ganger_control::{Accepted, Admitted, Lasting};
-use ganger_core::{Plan, Submission};
+use ganger_core::{Environment, Plan, Submission};
 use ganger_local::settings::Peer;
 use ganger_spec::{
     Env, JobSpec, Name, Problem, ServiceSpec, SnapshotId, TaskSpec, TemplateSpec, validate,
@@ -38,6 +38,7 @@ pub fn accept(request: Submit, caller: &Caller, host: &Host) -> Result<Accepted,
     let folder = folder.unwrap_or_else(|| home_of(caller));
     env.retain(|name, _| !ganger_local::is_attempt_variable(name));
     let settings = if host.engine.is_local() { caller.peer.and_then(Peer::settings) } else { None };
+    let [captured, uncaptured] = [env, Env::new()].map(|env| environment(env, caller, host));
     let plans = jobs.into_iter().map(|spec| {
         if spec.schedule.is_some() {
             return Err(Error::invalid(format!(
@@ -46,7 +47,7 @@ pub fn accept(request: Submit, caller: &Caller, host: &Host) -> Result<Accepted,
                 spec.name
             )));
         }
-        let captured = if spec.captures_env() { env.clone() } else { Env::new() };
+        let captured = if spec.captures_env() { captured.clone() } else { uncaptured.clone() };
         let submission = fit(spec, &folder, captured, caller, host)?;
         Ok(Arc::new(Plan::new(Submission {
             snapshot: snapshot.clone(),
@@ -61,7 +62,7 @@ pub fn accept(request: Submit, caller: &Caller, host: &Host) -> Result<Accepted,
 fn fit(
     spec: JobSpec,
     folder: &str,
-    captured: Env,
+    captured: Environment,
     caller: &Caller,
     host: &Host,
 ) -> Result<Submission, Error> {
@@ -90,7 +91,7 @@ pub fn accept_lasting(
         caller.check_is_admin("apply queues or definitions")?;
     }
     let folder = request.folder.take().unwrap_or_else(|| home_of(caller));
-    let fit = |spec| fit(spec, &folder, Env::new(), caller, host);
+    let fit = |spec| fit(spec, &folder, environment(Env::new(), caller, host), caller, host);
     let service = |spec: ServiceSpec| {
         refuse(&spec.job.name, spec.problems())?;
         if let Some(balancer) = &spec.balancer {
@@ -139,17 +140,27 @@ fn admit(submission: &mut Submission, caller: &Caller, engine: &EngineConfig) ->
     caller.check_needs(&engine.admit(submission)?, engine.default_namespace())
 }
 
-/// On a shared server, makes the job its submitter's. Nothing of root's environment stands in for theirs.
+/// On a shared server, makes the job its submitter's.
 fn hand_to_account(submission: &mut Submission, caller: &Caller, host: &Host) {
     let Some((account, users)) = caller.account.as_ref().zip(host.users()) else { return };
     submission.run_as = Some(account.run_as(&users));
-    for (name, value) in [
-        ("HOME", home_of(caller)),
-        ("USER", account.name.clone()),
-        ("LOGNAME", account.name.clone()),
-    ] {
-        submission.captured.entry(name.into()).or_insert(value);
+}
+
+/// What a job keeps of `captured`. On a shared server, nothing of root's environment stands in
+/// for the submitter's.
+fn environment(mut captured: Env, caller: &Caller, host: &Host) -> Environment {
+    if let Some(account) = &caller.account
+        && host.users().is_some()
+    {
+        for (name, value) in [
+            ("HOME", home_of(caller)),
+            ("USER", account.name.clone()),
+            ("LOGNAME", account.name.clone()),
+        ] {
+            captured.entry(name.into()).or_insert(value);
+        }
     }
+    captured.into()
 }
 
 fn home_of(caller: &Caller) -> String {

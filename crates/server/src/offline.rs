@@ -3,10 +3,11 @@
 use std::{
     cell::Cell,
     fs::File,
-    io::{BufReader, Write},
+    io::{BufReader, Seek, Write},
 };
 
 use anyhow::{Context, bail, ensure};
+use ganger_control::schema;
 use ganger_store::{Election, Etcd, EtcdConfig, EtcdReader, Sqlite};
 
 use crate::{Home, Setup, StoreConfig};
@@ -21,7 +22,7 @@ pub fn backup(home: &Home, store: &StoreConfig, out: impl Write) -> anyhow::Resu
             }
             ensure!(home.has_store(), "there is no store in {folder}");
             let _lock = home.lock_stopped()?;
-            let store = Sqlite::open(home.path())?;
+            let store = Sqlite::open_if(home.path(), schema::refuse_newer)?;
             let records = ganger_store::backup(&store, out);
             store.close();
             Ok(records?)
@@ -37,7 +38,9 @@ pub fn backup(home: &Home, store: &StoreConfig, out: impl Write) -> anyhow::Resu
 
 /// Fills a store that is empty and that no server uses. Returns the number of records.
 pub fn restore(home: &Home, store: &StoreConfig, file: File) -> anyhow::Result<u64> {
-    let input = BufReader::new(file);
+    let mut input = BufReader::new(file);
+    schema::refuse_newer_backup(&mut input)?;
+    input.rewind()?;
     match store {
         StoreConfig::Sqlite => {
             let _lock = home.lock_stopped()?;

@@ -1,7 +1,7 @@
 //! `ganger server repair`: a new store from what is intact in a damaged one.
 
 use anyhow::bail;
-use ganger_control::Controller;
+use ganger_control::{Controller, schema};
 use ganger_local::Clock;
 use ganger_spec::JobId;
 use ganger_store::{Sqlite, StoreError};
@@ -16,8 +16,10 @@ pub fn repair(home: &Home) -> anyhow::Result<Vec<String>> {
     }
     let now = Clock::start().now();
     let salvage = Sqlite::salvage(home.path())?;
-    let opened = Sqlite::open(home.path()).and_then(|store| Controller::open(store, now));
-    match opened.map(Controller::into_store) {
+    // A controller is tried on a copy, as it would migrate an older store.
+    let opened = Sqlite::open_if(home.path(), schema::refuse_newer)
+        .and_then(|store| Controller::open(salvage.entries.clone(), now).map(|_| store));
+    match opened {
         Ok(store) if salvage.notes.is_empty() => {
             store.close();
             return Ok(vec!["The store is intact; nothing was changed.".to_owned()]);
@@ -38,6 +40,12 @@ pub fn repair(home: &Home) -> anyhow::Result<Vec<String>> {
             "Jobs suspended, as tasks that had ended might run again: {}. Look at each, then \
              resume or cancel it.",
             ranges(&repaired.suspended)
+        ));
+    }
+    if !repaired.without_environment.is_empty() {
+        lines.push(format!(
+            "Jobs whose captured environment is lost, and which would run without it: {}.",
+            ranges(&repaired.without_environment)
         ));
     }
     lines.push(format!("The damaged files are in {}.", kept_in.display()));

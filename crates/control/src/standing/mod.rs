@@ -18,6 +18,7 @@ use ganger_standing::{
 };
 use ganger_store::{Store, StoreError};
 pub use requests::Order;
+pub(crate) use storage::Record;
 pub use storage::events;
 
 use crate::{Controller, load};

@@ -15,7 +15,7 @@ const EVENTS_KEPT: u64 = 200;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Record {
+pub(crate) enum Record {
     Service(service::Record),
     Template(template::Record),
 }

@@ -80,14 +80,9 @@ impl Core {
             key: new.key,
             origin: new.plan.submission.origin,
             snapshot: new.plan.submission.snapshot.clone(),
+            environment: new.plan.submission.captured.digest(),
             submitted: now,
-            run: Run {
-                number: 1,
-                after: new.after,
-                suspended: spec.suspended,
-                not_before,
-                ..Run::default()
-            },
+            run: Run { number: 1, suspended: spec.suspended, not_before, ..Run::default() },
             earlier_runs: Vec::new(),
         };
         self.output.changes.push(Change::Submitted(id, Arc::clone(&new.plan)));
@@ -106,6 +101,7 @@ impl Core {
         let snapshot = JobSnapshot {
             record,
             plan: new.plan,
+            after: new.after,
             tasks,
             todos,
             parked: Vec::new(),
@@ -120,6 +116,11 @@ impl Core {
         let id = snapshot.record.id;
         snapshot.record.run.events_after = self.counters.event;
         snapshot.record.run.opened = self.now;
+        snapshot.record.run.awaits = snapshot.after.len() as u32;
+        if !snapshot.after.is_empty() {
+            let (run, all) = (snapshot.record.run.number, snapshot.after.clone());
+            self.output.changes.push(Change::Awaits { job: id, run, all });
+        }
         let unfit = self.admit(Job::assemble(snapshot));
         self.job_mut(id);
         self.emit(id, None, happening);
@@ -138,12 +139,11 @@ impl Core {
         self.agenda.holders.extend(job.hold.is_some().then_some(job.record.id));
         job.heed(self.freeze.as_ref());
         job.derive();
-        let JobRecord { id, namespace, name, run, .. } = &job.record;
+        let JobRecord { id, namespace, name, .. } = &job.record;
         let id = *id;
         self.names.insert((namespace.clone(), name.clone(), id));
         self.rivals.extend(job.rival());
-        let open = run.after.iter().filter(|awaited| awaited.verdict.is_none());
-        self.awaited.extend(open.map(|awaited| (awaited.job, id)));
+        self.awaited.extend(job.awaiting.open().map(|(position, other)| (other.job, id, position)));
         self.jobs.insert(id, Box::new(job));
         self.listen_afresh(id);
         self.size_up(id)

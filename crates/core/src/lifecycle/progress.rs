@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ganger_spec::{Action, JobId, Role, Span, TaskIx};
 
 use crate::{
-    Awaited, Cause, Core, Happening, Job, Parked, ParkedUntil, StopCause, TaskState, Time, Verdict,
+    Cause, Change, Core, Happening, Job, Parked, ParkedUntil, StopCause, TaskState, Time, Verdict,
     steering::{Alarm, Incident},
     task::Truth,
     timers::Owner,
@@ -108,27 +108,29 @@ impl Core {
         let run = &mut job.record.run;
         run.ended = Some(now);
         let (verdict, cause) = run.verdict.clone().expect("the verdict comes before the end");
-        for other in run.after.iter().map(|awaited| awaited.job).collect::<Vec<_>>() {
-            self.awaited.remove(&(other, id));
+        for (position, other) in self.jobs[&id].awaiting.open() {
+            self.awaited.remove(&(other.job, id, position));
         }
         self.emit(id, None, Happening::Ended(verdict, cause));
         self.tell_waiting_jobs(id);
     }
 
     fn tell_waiting_jobs(&mut self, id: JobId) {
-        let waiting = self.awaited.range((id, JobId(0))..=(id, JobId(u64::MAX)));
-        for waiter in waiting.map(|(_, waiter)| *waiter).collect::<Vec<_>>() {
-            let mut after = std::mem::take(&mut self.job_mut(waiter).record.run.after);
-            let is_open = |it: &Awaited| it.job == id && it.verdict.is_none();
-            for awaited in after.iter_mut().filter(|it| is_open(it)) {
-                awaited.hear_of(&self.jobs[&id].record.run);
+        let edges = self.awaited.range((id, JobId(0), 0)..=(id, JobId(u64::MAX), u32::MAX));
+        for (_, waiter, position) in edges.copied().collect::<Vec<_>>() {
+            let mut awaited = self.jobs[&waiter].awaiting.all()[position as usize].clone();
+            awaited.hear_of(&self.jobs[&id].record.run);
+            if awaited.verdict.is_none() {
+                continue;
             }
-            let still_waits = after.iter().any(is_open);
-            let job = self.job_mut(waiter);
-            job.record.run.after = after;
-            job.mark_all_stale();
-            if !still_waits {
-                self.awaited.remove(&(id, waiter));
+            self.awaited.remove(&(id, waiter, position));
+            // The waiter's own record stays as it is, and unsaved, until its wait is over.
+            let job = self.jobs.get_mut(&waiter).expect("a waiter is live");
+            job.awaiting.close(position, awaited.clone());
+            let (run, is_over) = (job.record.run.number, job.awaiting.is_over());
+            self.output.changes.push(Change::Heard { job: waiter, run, position, awaited });
+            if is_over {
+                self.job_mut(waiter).mark_all_stale();
             }
         }
     }
@@ -193,7 +195,7 @@ impl Core {
 impl Job {
     fn verdict_due(&self) -> Option<(Verdict, Cause)> {
         let run = &self.record.run;
-        if let Some(unmet) = run.after.iter().find(|it| it.verdict.is_some() && !it.is_met()) {
+        if let Some(unmet) = self.awaiting.first_unmet() {
             return Some((Verdict::Failed, Cause::JobCannotMeet(Box::new(unmet.clone()))));
         }
         if !run.steering.restarting.is_empty() {

@@ -158,11 +158,10 @@ impl<'a> RerunPlanner<'a> {
         }
 
         let mut record = job.record.clone();
-        let (number, after) = (record.run.number + 1, record.run.after.clone());
+        let number = record.run.number + 1;
         // `ran` is set so that `finally` runs again even if nothing else has to.
         let run = Run {
             number,
-            after,
             failures: self.failures,
             steering: self.steering,
             ran: record.run.ran,
@@ -173,9 +172,7 @@ impl<'a> RerunPlanner<'a> {
                 .map(|team| crate::TeamRecord { epoch: team.epoch, ..<_>::default() }),
             ..<_>::default()
         };
-        record
-            .earlier_runs
-            .push(Run { after: Vec::new(), ..std::mem::replace(&mut record.run, run) });
+        record.earlier_runs.push(std::mem::replace(&mut record.run, run));
         record.earlier_runs.drain(..record.earlier_runs.len().saturating_sub(EARLIER_RUNS_KEPT));
         let (mut tasks, mut todos) = (Vec::new(), Vec::new());
         for (task, mut draft) in plan.tasks().zip(self.tasks) {
@@ -189,6 +186,7 @@ impl<'a> RerunPlanner<'a> {
         Ok(Rerun(JobSnapshot {
             record,
             plan: Arc::clone(plan),
+            after: job.awaiting.all().to_vec(),
             tasks,
             todos,
             parked: Vec::new(),
@@ -209,6 +207,15 @@ impl Rerun {
         &self.0.plan
     }
 
+    pub fn plan_mut(&mut self) -> &mut Arc<crate::Plan> {
+        &mut self.0.plan
+    }
+
+    /// What the last run waited for, as it stood when that run ended.
+    pub fn awaited(&self) -> &[Awaited] {
+        &self.0.after
+    }
+
     pub fn record(&self) -> &crate::JobRecord {
         &self.0.record
     }
@@ -226,7 +233,7 @@ impl Core {
         if self.slots.values().any(|slot| slot.job == job && slot.is_stuck()) {
             return Err(Refusal::Stuck);
         }
-        snapshot.record.run.after = after;
+        snapshot.after = after;
         for ((task, record), (_, todo)) in snapshot.tasks.iter().zip(&snapshot.todos) {
             let key = TaskKey { job, run, task: *task };
             self.output.changes.push(Change::Reopened(key, record.clone(), todo.clone()));

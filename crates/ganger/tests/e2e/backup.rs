@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use ganger_api::JobState::{Pending, Succeeded};
 
-use crate::harness::{LoneEtcd, Running, Sandbox, User};
+use crate::harness::{LoneEtcd, Running, Sandbox, User, wait_until};
 
 const LISTEN: &str = "--listen 127.0.0.1:0";
 
@@ -94,6 +94,31 @@ fn our_own_secrets_are_not_captured_into_a_backup() {
     g.ok("server backup backup");
     let stored = String::from_utf8_lossy(&fs::read(g.path("backup")).unwrap()).into_owned();
     assert!(stored.contains("barley") && !stored.contains("sesame"));
+}
+
+#[test]
+fn a_shared_environment_is_stored_once_and_leaves_with_its_last_job() {
+    let g = Sandbox::new();
+    let secret = "sesame".repeat(1000);
+    let run = |seed: &str| {
+        let mut command = g.command("run -- sh -c 'echo $SEED ${#SECRET}; exit 1'");
+        Running::start(command.env("SECRET", &secret).env("SEED", seed)).finish().exits(1)
+    };
+    let copies = || {
+        g.ok("server backup backup");
+        String::from_utf8_lossy(&fs::read(g.path("backup")).unwrap()).matches(&secret).count()
+    };
+    for seed in ["a", "b", "c"] {
+        assert_eq!(run(seed).text(), format!("{seed} 6000\n"));
+    }
+    assert_eq!(copies(), 1);
+
+    g.ok("rm 1 3");
+    g.crash_and_restart_server();
+    g.run("retry --wait 2").exits(1);
+    assert_eq!(g.ok("logs 2").text(), "b 6000\n");
+    g.ok("rm 2");
+    wait_until("the secret to be deleted", || copies() == 0);
 }
 
 #[test]

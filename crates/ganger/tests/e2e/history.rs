@@ -1,6 +1,6 @@
 //! History is free: finished and queued jobs cost later ones nothing. Work is counted, not timed.
 
-use ganger_api::JobState::Succeeded;
+use ganger_api::{Job, JobState::Succeeded};
 
 use crate::harness::{Sandbox, wait_until};
 
@@ -135,4 +135,18 @@ fn ten_million_queued_replicas_are_a_few_records() {
     });
     assert_eq!(g.status("huge").job.replicas.cancelled, 10_000_000);
     assert!(work.written < 1000, "{work:?}");
+}
+
+#[test]
+fn a_filtered_list_reads_little_of_a_long_history() {
+    let g = Sandbox::new();
+    g.run("run --label run=rare -- false").exits(1);
+    submit_many(&g, 500);
+    wait_until("jobs to end", || g.server().live_jobs == 0);
+    for filter in ["--state failed", "--label run", "--label run=rare", "--name false"] {
+        let work = Work::of(&g, || {
+            assert_eq!(g.ok(&format!("ls --json {filter}")).json::<Vec<Job>>().len(), 1);
+        });
+        assert!(work.read < 30, "{filter}: {work:?}");
+    }
 }

@@ -8,7 +8,8 @@ use std::{
 };
 
 use anyhow::anyhow;
-use ganger_store::{Election, Etcd, EtcdConfig, Leadership, Snapshots};
+use ganger_control::schema;
+use ganger_store::{Election, Etcd, EtcdConfig, EtcdReader, Leadership, Snapshots};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -151,6 +152,7 @@ impl Member<'_> {
     }
 
     fn lead(&mut self, leadership: Leadership) -> Result<(), Setback> {
+        EtcdReader::new(self.config)?.snapshot(|store| schema::refuse_newer(store))??;
         let store = Etcd::open(self.config, &leadership)?;
         let reader = |_| Box::new(store.reader()) as Box<dyn Snapshots + Send>;
         let readers = (0..READERS).map(reader).collect();

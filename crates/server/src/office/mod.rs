@@ -14,6 +14,7 @@ use std::{
 };
 
 use anyhow::Context;
+use ganger_control::schema;
 use ganger_store::{Snapshots, Sqlite};
 use tokio::sync::{Notify, watch};
 
@@ -24,7 +25,7 @@ pub use self::{
 };
 use crate::{StoreConfig, host::Host};
 
-const READERS: usize = 4;
+const READERS: usize = 6;
 /// How long a stop waits for a thread that is still trying to reach its cluster or its etcd.
 const CLOSING_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -102,7 +103,7 @@ impl Desk {
 }
 
 fn lead_alone(desk: &Arc<Desk>) -> anyhow::Result<()> {
-    let store = Sqlite::open(desk.host.home.path())?;
+    let store = Sqlite::open_if(desk.host.home.path(), schema::refuse_newer)?;
     let reader = |_| Ok(Box::new(store.reader()?) as Box<dyn Snapshots + Send>);
     let readers = (0..READERS).map(reader).collect::<anyhow::Result<_>>()?;
     term::serve(desk, Opened { store: Box::new(store), readers, leadership: None })

@@ -1,5 +1,9 @@
 //! A later release takes over from an earlier one: its tasks, and all that it stored.
 
+mod in_flight;
+mod newer;
+mod released;
+
 use std::{fs, path::PathBuf, process::Command};
 
 use ganger_api::JobState::{Failed, Succeeded};

@@ -1,0 +1,72 @@
+//! Every type that is stored as a record of its own.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use ganger_core as core;
+use ganger_spec::{Digest, JobId, Name, QueueSpec};
+use ganger_standing::{service, template};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{InstallationId, TokenRecord, environments, standing, webhooks};
+
+/// A type that may be written to the store. Only those in the list below are, so none escapes
+/// the migrations or goes without a sample.
+pub trait Stored: Serialize + DeserializeOwned {
+    const KIND: Kind;
+}
+
+macro_rules! stored {
+    ($($kind:ident: $type:ty,)*) => {
+        /// Names a stored type, for migrations and samples.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum Kind {
+            $($kind,)*
+        }
+
+        $(impl Stored for $type {
+            const KIND: Kind = Kind::$kind;
+        })*
+
+        #[cfg(test)]
+        pub fn visit_every_type(visitor: &mut impl super::samples::TypeVisitor) {
+            $(visitor.visit::<$type>();)*
+        }
+    };
+}
+
+stored! {
+    Attempt: core::AttemptRecord,
+    Awaited: Vec<core::Awaited>,
+    Bill: ((Name, Name), core::Bill),
+    Checkpoint: core::Checkpoint,
+    Counters: core::Counters,
+    Definition: ganger_api::Definition,
+    Digest: Digest,
+    Disabled: BTreeMap<ganger_api::Deed, String>,
+    EnvironmentPiece: environments::StoredPiece,
+    EnvironmentUses: environments::UseCount,
+    Event: core::Event,
+    Freeze: core::Freeze,
+    Heard: core::Awaited,
+    Hold: Option<core::Hold>,
+    Installation: InstallationId,
+    Job: core::JobRecord,
+    JobId: JobId,
+    Learned: core::Learned,
+    Node: (Name, core::NodeRecord),
+    Notice: webhooks::Notice,
+    Parked: core::Parked,
+    Queue: QueueSpec,
+    Schema: super::Progress,
+    Seat: core::Seat,
+    ServiceDefinition: Arc<service::Definition>,
+    Slot: core::Slot,
+    Standing: standing::Record,
+    StandingEvent: ganger_api::StandingEvent,
+    Submission: core::Submission,
+    Task: core::TaskRecord,
+    TemplateDefinition: Arc<template::Definition>,
+    Todo: core::Todo,
+    Token: TokenRecord,
+    Webhook: webhooks::Hook,
+}

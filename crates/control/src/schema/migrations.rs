@@ -1,0 +1,135 @@
+//! Every change that the schema has had, oldest first. One that is released never changes.
+
+use ganger_core::{Awaited, Counters, Submission};
+use ganger_spec::JobId;
+use ganger_store::{Read, StoreError};
+use serde::Deserialize;
+
+use super::{
+    FIRST_VERSION,
+    json::{Fields, Json},
+    kinds::Kind,
+    migrate::Step,
+    record,
+};
+use crate::{keys, load};
+
+pub const ALL: &[Migration] = &[TO_SCHEMA_2];
+
+/// The change from one schema to the next.
+///
+/// `begin` and `live_job` read and write records through today's types. They must do no harm to
+/// what is already in the new form, as a repaired store goes through every migration again.
+pub struct Migration {
+    /// Made to an older record each time that it is read.
+    pub rewrites: &'static [Rewrite],
+    /// Runs once, in the migration's first batch.
+    pub begin: fn(&mut Step) -> Result<(), StoreError>,
+    /// Runs for each job that has not ended.
+    pub live_job: fn(&mut Step, JobId) -> Result<(), StoreError>,
+}
+
+/// A change to the shape of some records.
+pub struct Rewrite {
+    pub records: Records,
+    /// Which objects of a record to edit; see [`Json::edit_objects`].
+    pub path: &'static str,
+    pub edit: fn(&mut Fields),
+}
+
+pub enum Records {
+    Of(Kind),
+    /// The submissions of jobs, and those within services, templates and schedules.
+    #[cfg_attr(not(test), allow(dead_code))]
+    Submissions,
+}
+
+impl Migration {
+    /// One that moves nothing between keys.
+    pub const fn rewriting(rewrites: &'static [Rewrite]) -> Self {
+        Self { rewrites, begin: |_| Ok(()), live_job: |_, _| Ok(()) }
+    }
+}
+
+impl Records {
+    /// What goes before a rewrite's path in a record of this kind, if it is one of these.
+    pub fn root_in(&self, kind: Kind) -> Option<&'static str> {
+        match (self, kind) {
+            (Self::Of(own), _) if *own == kind => Some(""),
+            (Self::Submissions, Kind::Submission) => Some(""),
+            (Self::Submissions, Kind::ServiceDefinition | Kind::TemplateDefinition) => {
+                Some("submission.")
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Environments are shared, awaited jobs leave the job's record, and jobs are indexed by verdict,
+/// queue and label.
+const TO_SCHEMA_2: Migration = Migration {
+    begin: note_unindexed_jobs,
+    live_job: move_awaited_jobs_and_environment,
+    ..Migration::rewriting(&[
+        Rewrite { records: Records::Of(Kind::Job), path: "run", edit: count_awaited_jobs },
+        Rewrite {
+            records: Records::Of(Kind::Job),
+            path: "earlier_runs.*",
+            edit: count_awaited_jobs,
+        },
+    ])
+};
+
+fn count_awaited_jobs(run: &mut Fields) {
+    if let Some(Json::Array(after)) = run.shift_remove("after") {
+        run.insert("awaits".into(), Json::scalar(after.len()));
+    }
+}
+
+fn note_unindexed_jobs(step: &mut Step) -> Result<(), StoreError> {
+    if step.store.get(&keys::last_unindexed_job().0)?.is_none() {
+        let counters: Counters = load::get(&step.store, keys::counters())?.unwrap_or_default();
+        step.writes.put(keys::last_unindexed_job(), &counters.job);
+    }
+    Ok(())
+}
+
+fn move_awaited_jobs_and_environment(step: &mut Step, id: JobId) -> Result<(), StoreError> {
+    let Some(mut record) = load::record(&step.store, id)? else { return Ok(()) };
+    if record.run.awaits > 0 {
+        let all = load::awaited(&step.store, &record)?;
+        step.writes.put_in_chunks(keys::awaited(id, record.run.number), &all);
+    }
+    let mut submission: Submission = load::chunked(&step.store, keys::submission(id))?;
+    submission.captured = step.pieces.share(&submission.captured);
+    if let Some(digest) = submission.captured.digest() {
+        record.environment = Some(digest);
+        step.uses.add(&step.store, &mut step.writes, &submission.captured)?;
+        step.writes.put_in_chunks(keys::submission(id), &submission);
+    }
+    step.writes.put(keys::job(id), &record);
+    Ok(())
+}
+
+/// The jobs that a run waited for, if its record is of the first schema and so holds them itself.
+/// A job that had finished by then is never migrated, and may still be retried.
+pub fn awaited_within_record(
+    store: &impl Read,
+    id: JobId,
+) -> Result<Option<Vec<Awaited>>, StoreError> {
+    #[derive(Deserialize)]
+    struct Job {
+        run: Run,
+    }
+    #[derive(Deserialize)]
+    struct Run {
+        after: Json,
+    }
+    let key = keys::job(id);
+    let stored = store.get(&key.0)?;
+    let Some((FIRST_VERSION, text)) = stored.as_deref().map(record::split) else { return Ok(None) };
+    // As a record of the first schema, the list gets the rewrites of later ones.
+    let list = serde_json::from_slice(text).and_then(|job: Job| serde_json::to_vec(&job.run.after));
+    let list = list.map_err(|error| load::damaged(&key.0, format!("is unreadable: {error}")))?;
+    load::decode(&key.0, &list).map(Some)
+}
