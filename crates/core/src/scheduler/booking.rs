@@ -6,12 +6,17 @@ use ganger_spec::{JobId, Name, Role, Span, TaskIx};
 
 use super::{
     ask::{Ask, Room},
-    gang::GangState,
+    gang::{GangState, GangStates},
     hold::{Hold, Party},
     line::{Purpose, Ticket, Urgency},
     queues::Charge,
 };
-use crate::{Amounts, Cause, Change, Core, Job, StopCause, Time};
+use crate::{Amounts, Cause, Change, Core, Job, StopCause, Time, plan::ShapeIx};
+
+/// For how many of its shapes a job stands in line at once; those of later tasks follow as these
+/// are served. Every change to a job renews its tickets, so without a bound a job whose tasks all
+/// ask for different amounts would cost the square of its size.
+pub(super) const MOST_TICKETS: usize = 128;
 
 #[derive(Debug, Default)]
 pub(crate) struct Booking {
@@ -155,23 +160,43 @@ impl Core {
             );
             return vec![(ticket(server, Purpose::Hold, false), ask)];
         }
-        let mut tickets = Vec::new();
-        for &(_, task) in
-            job.runnable.range(Some(<_>::default())..).filter_map(|(_, tasks)| tasks.first())
-        {
-            let (party, ticket) = match job.plan.gang(task).map(|members| job.gang_state(members)) {
+        let mut gangs = GangStates::new(job);
+        let mut ticket_for = |task| {
+            let (party, ticket) = match gangs.of(task) {
                 None => (vec![(task, 1)], ticket(task, Purpose::Replica, false)),
                 Some(GangState::Running) => {
                     (vec![(task, 1)], ticket(task, Purpose::Replica, job.is_short(task)))
                 }
                 Some(GangState::Forming(party)) if party[0].0 == task => {
-                    (party, ticket(task, Purpose::Gang, false))
+                    (party.clone(), ticket(task, Purpose::Gang, false))
                 }
-                Some(_) => continue,
+                Some(_) => return None,
             };
-            tickets.push((ticket, self.ask(job, &party)));
+            Some((ticket, self.ask(job, &party)))
+        };
+        let shapes = job.runnable.range(Some(ShapeIx::default())..);
+        let firsts = shapes.filter_map(|(_, tasks)| tasks.first()).map(|(_, task)| *task);
+        let mut tickets: Vec<_> = firsts.filter_map(&mut ticket_for).take(MOST_TICKETS).collect();
+        if let Some((last, _)) = tickets.get(MOST_TICKETS - 1) {
+            let urgent = self.urgent_tasks_after(job, job.plan.shape(last.task));
+            tickets.extend(urgent.into_iter().filter_map(ticket_for));
         }
         tickets
+    }
+
+    /// The runnable tasks of later shapes that cannot wait their turn: one that room is being
+    /// cleared for, and those that a running gang lacks. The earlier ones may need that gang's room.
+    fn urgent_tasks_after(&self, job: &Job, last: ShapeIx) -> BTreeSet<TaskIx> {
+        let mut candidates = Vec::from_iter(job.record.run.claim);
+        let mut gangs_seen = BTreeSet::new();
+        for members in self.slots_of(job).filter_map(|slot| job.plan.gang(slot.task)) {
+            if gangs_seen.insert(members[0]) {
+                candidates.extend(members.iter().filter(|member| job.is_short(**member)));
+            }
+        }
+        let shapes = candidates.into_iter().filter_map(|task| job.plan.group(task));
+        let later = shapes.filter(|shape| *shape > last);
+        later.filter_map(|shape| Some(job.runnable.get(&Some(shape))?.first()?.1)).collect()
     }
 
     pub(super) fn ask(&self, job: &Job, party: &Party) -> Ask {

@@ -1,6 +1,7 @@
 //! Whether a gang may start.
 
 use ganger_spec::TaskIx;
+use rustc_hash::FxHashMap;
 
 use crate::Job;
 
@@ -12,6 +13,26 @@ pub(super) enum GangState {
     Running,
     /// Members are still stopping, or waiting out a backoff.
     NotYet,
+}
+
+/// The states of a job's gangs, each worked out once. That takes a look at all of a gang's tasks,
+/// so doing it for each of them would grow with the square of the gang.
+pub(super) struct GangStates<'a> {
+    job: &'a Job,
+    /// By each gang's first task.
+    known: FxHashMap<TaskIx, GangState>,
+}
+
+impl<'a> GangStates<'a> {
+    pub fn new(job: &'a Job) -> Self {
+        Self { job, known: FxHashMap::default() }
+    }
+
+    /// `None` if the task is in no gang.
+    pub fn of(&mut self, task: TaskIx) -> Option<&GangState> {
+        let members = self.job.plan.gang(task)?;
+        Some(self.known.entry(members[0]).or_insert_with(|| self.job.gang_state(members)))
+    }
 }
 
 impl Job {

@@ -5,7 +5,7 @@
 //! server replica and enough further room to run any one of its steps: a replica, or a gang, of
 //! its other tasks. From then on it can finish without anyone else's leaving.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ganger_spec::TaskIx;
 use serde::{Deserialize, Serialize};
@@ -109,8 +109,9 @@ impl Job {
             .empty_seats
             .iter()
             .map(|&seat| (hold.seats[seat].0, hold.seats[seat].1.clone(), Some(seat)));
+        let mut gangs_tried = BTreeSet::new();
         let in_seats = seats.clone().find_map(|seat| {
-            Some(self.with_its_gang(seat, seats.clone())?)
+            Some(self.with_its_gang(seat, seats.clone(), &mut gangs_tried)?)
                 .filter(|launches| cluster.honours(&room_of(launches)))
         });
         in_seats.or_else(|| {
@@ -120,6 +121,7 @@ impl Job {
             }
             hold.steps.iter().find_map(|step| {
                 let places = step.iter().map(|(task, spot)| (*task, spot.clone(), None));
+                let mut gangs_tried = BTreeSet::new();
                 places.clone().find_map(|(stands_for, spot, _)| {
                     let (_, task) =
                         *self.runnable.get(&Some(self.plan.shape(stands_for)))?.first()?;
@@ -127,7 +129,7 @@ impl Job {
                     let minds = self.plan.task(task).placement.minds_siblings()
                         && self.tasks[task.at()].presence.slots > 0;
                     let launches = self
-                        .with_its_gang((task, spot, None), places.clone())
+                        .with_its_gang((task, spot, None), places.clone(), &mut gangs_tried)
                         .filter(|_| !minds)?;
                     let room = room_of(&launches);
                     // What goes beyond the charge stands in line, where ceilings apply.
@@ -139,23 +141,34 @@ impl Job {
         })
     }
 
-    /// The launch alone, or its whole gang out of `places` if that is forming.
+    /// The launch alone, or its whole gang out of `places` if that is forming. A gang that does
+    /// not run gives the same for each member, so it is tried only once: `tried` has the first task
+    /// of each.
     fn with_its_gang(
         &self,
         launch: Launch,
-        places: impl Iterator<Item = Launch> + Clone,
+        places: impl Iterator<Item = Launch>,
+        tried: &mut BTreeSet<TaskIx>,
     ) -> Option<Vec<Launch>> {
         let task = Some(launch.0).filter(|task| self.tasks[task.at()].derived.runnable)?;
-        let quorums = match self.plan.gang(task).map(|members| self.gang_state(members)) {
-            None | Some(GangState::Running) => return Some(vec![launch]),
-            Some(GangState::NotYet) => return None,
-            Some(GangState::Forming(quorums)) => quorums,
-        };
-        let own = |&(member, count): &(TaskIx, u32)| {
-            places.clone().filter(move |it| it.0 == member).take(count as usize)
-        };
-        let launches: Vec<_> = quorums.iter().flat_map(own).collect();
-        (launches.len() as u32 == quorums.iter().map(|(_, count)| count).sum::<u32>())
-            .then_some(launches)
+        let Some(members) = self.plan.gang(task) else { return Some(vec![launch]) };
+        if tried.contains(&members[0]) {
+            return None;
+        }
+        let state = self.gang_state(members);
+        if state == GangState::Running {
+            return Some(vec![launch]);
+        }
+        tried.insert(members[0]);
+        let GangState::Forming(quorums) = state else { return None };
+        let mut places_by_task = BTreeMap::<_, Vec<_>>::new();
+        for place in places {
+            places_by_task.entry(place.0).or_default().push(place);
+        }
+        let mut launches = Vec::new();
+        for (member, count) in quorums {
+            launches.extend_from_slice(places_by_task.get(&member)?.get(..count as usize)?);
+        }
+        Some(launches)
     }
 }

@@ -2,6 +2,7 @@
 //! handicap in line.
 
 use ganger_spec::{JobId, Milli, Order, QueueSpec, Span, TaskIx, TaskSpec};
+use rustc_hash::FxHashSet;
 
 use super::{
     ask::{Ask, Portion, Room},
@@ -67,10 +68,12 @@ impl Job {
 
     /// Everything that the job will have to ask for, each with a task to name it by.
     fn needs<'a>(&'a self, requests: &'a [Amounts]) -> impl Iterator<Item = (TaskIx, Ask)> {
-        let alone =
+        let mut gangs_seen = FxHashSet::default();
+        let open =
             self.plan.shapes().filter(|task| self.unsettled_by_shape[self.plan.shape(*task).0] > 0);
-        let alone = alone.map(|task| {
-            (task, self.plan.gang(task).map_or(vec![(task, 1)], |it| self.quorums(it)))
+        let alone = open.filter_map(move |task| match self.plan.gang(task) {
+            None => Some((task, vec![(task, 1)])),
+            Some(members) => gangs_seen.insert(members[0]).then(|| (task, self.quorums(members))),
         });
         let alone = alone.map(|(task, party)| {
             (task, Ask::new(self.portions(&party, requests), Vec::new(), Room::default()))

@@ -172,3 +172,28 @@ fn a_checkpoint_folder_far_deeper_than_any_path_goes_with_its_job() {
     g.ok(&format!("rm {job}"));
     wait_until("the folder to be deleted", || checkpoints() == 0);
 }
+
+/// Only some of a job's different requests stand in line at once.
+#[test]
+fn a_gang_gets_its_member_back_behind_many_different_requests_that_need_its_room() {
+    let g = Sandbox::new();
+    let mut tasks = String::from("  gate: {run: sh hold gate, resources: {cpu: 0.1}}\n");
+    for number in 0..140 {
+        let resources = format!("{{cpu: 2, memory: {}M}}", 100 + number);
+        tasks += &format!("  t{number}: {{run: 'true', after: gate, resources: {resources}}}\n");
+    }
+    g.write(
+        "member",
+        "case $GANGER_INDEX.$GANGER_ATTEMPT in 0.1) sh hold first; exit 1;; \
+         0.2) touch second.released;; *) sh hold second;; esac",
+    );
+    let job = g.submit(&format!(
+        "tasks:\n{tasks}  pair: {{run: sh member, replicas: 2, retries: 1, backoff: 10ms, \
+         gang: {{restart: member}}, resources: {{cpu: 0.5}}}}"
+    ));
+    g.held("first");
+    g.release("gate");
+    wait_until("the gate to end", || g.task(&job, "gate").replicas.succeeded == 1);
+    g.release("first");
+    g.ends(&job, Succeeded);
+}
