@@ -5,6 +5,7 @@
 
 mod charter;
 mod handle;
+mod headroom;
 
 use std::{
     env,
@@ -23,6 +24,7 @@ use rustix::{
     process::Pid,
 };
 
+use self::headroom::Headroom;
 use crate::{
     cgroup::{Cgroups, Hierarchy},
     keeper,
@@ -54,6 +56,7 @@ struct Supervisor {
     /// Set if it has a scope of its own.
     hierarchy: Option<Hierarchy>,
     keepers: FxHashMap<Pid, Ward>,
+    headroom: Headroom,
     /// Keepers that died while they may have had processes, and when.
     dead: Vec<(Instant, Ward)>,
     /// Orphans of dead keepers, and when each was first seen.
@@ -84,6 +87,7 @@ impl Supervisor {
             signals: Signals::take_over()?,
             hierarchy: env::args_os().any(|word| word == OWN_SCOPE_ARG).then(Hierarchy::claim),
             keepers: FxHashMap::default(),
+            headroom: Headroom::default(),
             dead: Vec::new(),
             strays: FxHashMap::default(),
         })
@@ -114,6 +118,10 @@ impl Supervisor {
     }
 
     fn fork(mut self, mut request: Request) -> Self {
+        // The first keeper is always tried: its task may need less than the headroom.
+        if !self.keepers.is_empty() && !self.headroom.has_room_for_keeper() {
+            return self;
+        }
         if let Some(hierarchy) = &self.hierarchy {
             request.charter.cgroups = hierarchy.for_keeper(request.charter.id);
         }
@@ -121,6 +129,7 @@ impl Supervisor {
             Ok(Some(pid)) => {
                 let ward = Ward { _journal: request.journal, cgroups: request.charter.cgroups };
                 self.keepers.insert(pid, ward);
+                self.headroom.note_fork();
             }
             Ok(None) => {
                 // The new keeper must not hold the engine's socket or the others' locks.

@@ -1,5 +1,10 @@
 //! A server whose account can make no more threads or processes goes on, and recovers.
 
+use std::{
+    fs::{self, Permissions},
+    os::unix::fs::PermissionsExt,
+};
+
 use ganger_api::JobState::{Cancelled, Succeeded};
 
 use crate::harness::Sandbox;
@@ -34,4 +39,25 @@ fn a_server_that_cannot_start_its_threads_says_why() {
     let g = Sandbox::unprivileged();
     g.stop_server();
     g.spawn_script("exec prlimit --nproc=1 $0 serve").finish().mentions(&["ulimit -u"]);
+}
+
+#[test]
+#[ignore = "needs root, to run as an id that has no other process"]
+fn keepers_leave_their_tasks_enough_of_a_low_limit_of_processes() {
+    let mut g = Sandbox::without_server();
+    g.install_binary();
+    fs::set_permissions(g.path("."), Permissions::from_mode(0o1777)).unwrap();
+    g.write(
+        "job.yaml",
+        "tasks: {plain: {run: [sleep, 0.1], replicas: 60}, \
+         with-runner: {run: [sleep, 0.1], replicas: 20, ports: [a]}}",
+    );
+    let id = 3_000_000 + std::process::id();
+    let script = format!(
+        "exec setpriv --reuid {id} --regid {id} --clear-groups sh -c '\
+         prlimit --nproc=40 $0 serve --cpus 100 & \
+         until $0 server status; do sleep 0.05; done; \
+         $0 run job.yaml; status=$?; $0 server stop; wait; exit $status' $0"
+    );
+    g.spawn_script(&script).finish().exits(0).mentions(&["waiting for a free process"]);
 }
