@@ -116,7 +116,7 @@ impl JobView<'_> {
         api::JobDetail {
             job: self.summary(),
             task_count: self.job.plan().spec().tasks.len() as u32,
-            tasks: only.map_or_else(|| self.tasks(most, rank), |task| vec![self.task(task)]),
+            tasks: only.map_or_else(|| self.tasks(most, rank), |task| self.describe([task])),
             failures: Vec::new(),
             team: self.job.team().map(|(_, team)| api::Team {
                 epoch: self.job.record().run.team.as_ref().map_or(0, |it| it.epoch),
@@ -155,10 +155,15 @@ impl JobView<'_> {
             chosen.truncate(most);
         }
         chosen.sort_by_key(|(_, task)| *task);
-        chosen.into_iter().map(|(_, task)| self.task(task)).collect()
+        self.describe(chosen.into_iter().map(|(_, task)| task))
     }
 
-    fn task(self, task: TaskIx) -> api::Task {
+    fn describe(self, tasks: impl IntoIterator<Item = TaskIx>) -> Vec<api::Task> {
+        let mut why_tasks = self.live.map(|(core, now)| core.why_tasks(self.job, now));
+        tasks.into_iter().map(|task| self.task(task, || why_tasks.as_mut()?(task))).collect()
+    }
+
+    fn task(self, task: TaskIx, why_it_waits: impl FnOnce() -> Option<Cause>) -> api::Task {
         let (job, plan) = (self.job, self.job.plan());
         let (state, record) = (job.task_state(task), job.task_record(task));
         let why = match state {
@@ -169,7 +174,7 @@ impl JobView<'_> {
             TaskState::Skipped => job.leftover(task).1,
             TaskState::Cancelled if record.cancelled > 0 => Some(Cause::Cancelled),
             TaskState::Cancelled => job.leftover(task).1,
-            _ => self.live.and_then(|(core, now)| core.why_task(job, task, now)),
+            _ => why_it_waits(),
         };
         let is_over = !matches!(state, TaskState::Pending | TaskState::Running);
         api::Task {

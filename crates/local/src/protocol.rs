@@ -33,6 +33,9 @@ use crate::{
 /// or `Start`, which may therefore change freely.
 pub const VERSION: u32 = 5;
 const MOST_UNREAD: usize = 4 * ganger_spec::limits::FILE_BYTES;
+/// What a buffer keeps between messages. A template can be large, and the server has a channel for
+/// each keeper.
+const KEPT_BUFFER: usize = 16 << 10;
 
 /// Random, so that it can also mark the keeper's processes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -151,6 +154,7 @@ impl Channel {
                 Err(_) => self.unsent.clear(),
             }
         }
+        self.unsent.shrink_to(KEPT_BUFFER);
     }
 
     pub fn has_unsent(&self) -> bool {
@@ -189,6 +193,9 @@ impl Channel {
             rest = after;
         }
         self.received.drain(..self.received.len() - rest.len());
+        if self.received.is_empty() {
+            self.received.shrink_to(KEPT_BUFFER);
+        }
         (messages, open)
     }
 }

@@ -1,18 +1,25 @@
 //! Why work waits. It is worked out when someone asks, so that waiting itself costs nothing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ganger_spec::{JobId, Name, Role, Span, TaskIx};
 
 use super::{
     ask::Ask,
-    gang::GangState,
+    booking::MOST_TICKETS,
+    gang::{GangState, GangStates},
     layout::Trial,
     line::{Purpose, Ticket, Urgency},
 };
 use crate::{Amounts, Cause, Core, Dimension, Job, Time, task::Truth};
 
 const HOLDERS_NAMED: usize = 5;
+
+/// What many of a job's tasks have in common, and is slow to work out for a large gang.
+struct SharedReasons<'a> {
+    gangs: GangStates<'a>,
+    in_line: BTreeMap<Ticket, Cause>,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Prospect {
@@ -49,11 +56,23 @@ impl Core {
             true => Some(Cause::AwaitsPolicy(job.steering_deadline()?.since(now))),
             false => Some(Cause::Restarting),
         };
-        job.held_back().or_else(setback).or_else(|| self.why_task(job, task?, now)).or_else(policy)
+        job.held_back().or_else(setback).or_else(|| self.why_tasks(job, now)(task?)).or_else(policy)
     }
 
-    /// Why the task's waiting replicas are not running; `None` if it has none.
-    pub fn why_task(&self, job: &Job, task: TaskIx, now: Time) -> Option<Cause> {
+    /// Gives, for any of the job's tasks, why its waiting replicas are not running; `None` if it
+    /// has none.
+    pub fn why_tasks(&self, job: &Job, now: Time) -> impl FnMut(TaskIx) -> Option<Cause> {
+        let mut shared = SharedReasons { gangs: GangStates::new(job), in_line: BTreeMap::new() };
+        move |task| self.why_task(job, task, now, &mut shared)
+    }
+
+    fn why_task(
+        &self,
+        job: &Job,
+        task: TaskIx,
+        now: Time,
+        shared: &mut SharedReasons,
+    ) -> Option<Cause> {
         let (state, spec) = (&job.tasks[task.at()], job.plan.task(task));
         if let Some(cause) = self.obstacle(job, Some(task)) {
             return Some(cause);
@@ -92,20 +111,22 @@ impl Core {
         if !state.derived.runnable {
             return job.parallelism(task).map(Cause::Parallelism);
         }
-        if job.plan.gang(task).is_some_and(|members| job.gang_state(members) == GangState::NotYet) {
+        if shared.gangs.of(task) == Some(&GangState::NotYet) {
             return Some(Cause::AwaitsGang);
         }
+        let gang_of = |task| job.plan.gang(task).map(|members| members[0]);
         let is_for_it = |(ticket, _): &&(Ticket, _)| match ticket.purpose {
             Purpose::Hold => true,
-            Purpose::Gang => job.plan.gang(ticket.task) == job.plan.gang(task),
+            Purpose::Gang => gang_of(ticket.task) == gang_of(task),
             Purpose::Replica => job.plan.shape(ticket.task) == job.plan.shape(task),
         };
+        let tickets = &job.booking.tickets;
+        // A task that is behind the job's last ticket waits for what that one does.
+        let waiter = tickets.iter().find(is_for_it).or(tickets.get(MOST_TICKETS - 1));
         // A server has no ticket: its seat is on a node that cannot be used for now.
-        let waiter = job.booking.tickets.iter().find(is_for_it);
-        Some(waiter.map_or_else(
-            || self.awaits_node(),
-            |(ticket, ask)| self.why_in_line(job, *ticket, ask),
-        ))
+        let Some((ticket, ask)) = waiter else { return Some(self.awaits_node()) };
+        let cause = shared.in_line.entry(*ticket);
+        Some(cause.or_insert_with(|| self.why_in_line(job, *ticket, ask)).clone())
     }
 
     /// What holds up an attempt that has its room. While the job keeps being refused, each new
