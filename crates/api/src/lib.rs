@@ -37,7 +37,7 @@ pub use request::{
     ReplicasQuery, Submit, WaitQuery,
 };
 pub use restriction::{Deed, Freeze, Restrict, Restrictions};
-pub use server::{EngineKind, MemoryLimits, Resource, Server, ServerRole, Supervision};
+pub use server::{EngineKind, MemoryLimits, Resource, Server, ServerRole, Supervision, Warning};
 pub use session::{Data, Opening, SessionInput, SessionOutput, Size, session_line};
 pub use snapshot::{OutputsQuery, Snapshot};
 pub use standing::{

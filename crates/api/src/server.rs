@@ -32,6 +32,9 @@ pub struct Server {
     pub supervision: Option<Supervision>,
     /// Why new work is refused, if it is.
     pub refusing: Option<String>,
+    /// What has gone wrong with the server's own files or clock since it started, oldest first.
+    #[serde(default)]
+    pub warnings: Vec<Warning>,
     /// Work done since the start: batches committed, records written and records read.
     pub commits: u64,
     pub records_written: u64,
@@ -60,6 +63,13 @@ pub struct Supervision {
     pub holds_trees: bool,
     /// The systemd service that the server runs as, if it is one.
     pub unit: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Warning {
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Timestamp,
+    pub message: String,
 }
 
 /// What holds a task to its memory limit.

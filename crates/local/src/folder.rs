@@ -6,7 +6,7 @@ use std::{
     os::{
         fd::AsRawFd,
         unix::{
-            fs::DirBuilderExt,
+            fs::{DirBuilderExt, MetadataExt},
             net::{UnixListener, UnixStream},
         },
     },
@@ -51,6 +51,21 @@ impl Folder {
         self.path.join(format!("{keeper}.journal"))
     }
 
+    pub fn socket_path(&self, keeper: KeeperId) -> PathBuf {
+        self.path.join(format!("{keeper}.sock"))
+    }
+
+    /// Whether its path still leads to the folder that was opened.
+    pub fn is_in_place(&self) -> bool {
+        is_at(&self.handle, &self.path)
+    }
+
+    /// In place of a socket that is there already.
+    pub fn listen_again(&self, keeper: KeeperId) -> io::Result<UnixListener> {
+        let _ = fs::remove_file(self.socket(keeper));
+        self.listen(keeper)
+    }
+
     pub fn listen(&self, keeper: KeeperId) -> io::Result<UnixListener> {
         UnixListener::bind(self.socket(keeper))
     }
@@ -73,6 +88,14 @@ impl Folder {
     /// A socket's path must be short, and the folder's own may not be.
     fn socket(&self, keeper: KeeperId) -> String {
         format!("/proc/self/fd/{}/{keeper}.sock", self.handle.as_raw_fd())
+    }
+}
+
+/// Whether `path` leads to the very file that is open.
+pub fn is_at(file: &File, path: &Path) -> bool {
+    match (file.metadata(), path.metadata()) {
+        (Ok(open), Ok(named)) => (open.dev(), open.ino()) == (named.dev(), named.ino()),
+        _ => false,
     }
 }
 

@@ -8,7 +8,7 @@
 //! keeper is dead and that the supervisor has nothing more to do about it.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io,
     os::unix::fs::{FileExt, OpenOptionsExt},
     path::Path,
@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     cgroup::Cgroups,
+    folder::is_at,
     process::{BootId, Process},
     protocol::{KeeperId, Status, VERSION},
 };
@@ -71,9 +72,25 @@ pub fn open(path: &Path) -> io::Result<File> {
     File::options().read(true).write(true).open(path)
 }
 
-pub fn read(file: &File) -> io::Result<Contents> {
+/// Gives an open journal, which may have been deleted, a file at `path` in one step. The file that
+/// is returned holds its lock.
+pub fn copy(journal: &File, path: &Path) -> io::Result<File> {
+    let draft = path.with_extension(format!("draft-{}", std::process::id()));
+    let write = || {
+        let copy = create(&draft)?;
+        copy.write_all_at(&bytes_of(journal)?, 0)?;
+        fs::rename(&draft, path).map(|()| copy)
+    };
+    write().inspect_err(|_| drop(fs::remove_file(&draft)))
+}
+
+fn bytes_of(file: &File) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; file.metadata()?.len() as usize];
-    file.read_exact_at(&mut bytes, 0)?;
+    file.read_exact_at(&mut bytes, 0).map(|()| bytes)
+}
+
+pub fn read(file: &File) -> io::Result<Contents> {
+    let bytes = bytes_of(file)?;
     let Some((front, cells)) = bytes.split_at_checked(CELLS_AT) else {
         return Ok(Contents::default());
     };
@@ -122,6 +139,14 @@ impl Journal {
         // An entry that stays is reported once more, at worst.
         let _ = self.file.write_all_at(&[0; 8], cell.offset());
         self.free.push(cell);
+    }
+
+    /// Goes on in a file at `path`, if the present one is no longer there.
+    pub fn restore(&mut self, path: &Path) -> io::Result<()> {
+        if !is_at(&self.file, path) {
+            self.file = copy(&self.file, path)?;
+        }
+        Ok(())
     }
 
     pub fn sync(&self) -> io::Result<()> {

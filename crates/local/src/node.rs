@@ -15,6 +15,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{cgroup, process::BootId};
 
+const TOKEN_FILE: &str = "incarnation";
+
 /// Overrides of what is detected.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -67,9 +69,19 @@ fn memory() -> Bytes {
     cgroup::own_memory_limit().map_or(installed, |limit| limit.min(installed))
 }
 
+/// For when the journals have been put back too. Says whether it was missing.
+pub fn restore_incarnation(run_dir: &Path, incarnation: Incarnation) -> io::Result<bool> {
+    let path = run_dir.join(TOKEN_FILE);
+    let is_missing = !path.exists();
+    if is_missing {
+        fs::write(path, (incarnation.0 ^ BootId::current()?.digest()).to_le_bytes())?;
+    }
+    Ok(is_missing)
+}
+
 /// Kept beside the journals, so that whatever wipes those also makes a new incarnation.
 fn token(run_dir: &Path) -> io::Result<u64> {
-    let path = run_dir.join("incarnation");
+    let path = run_dir.join(TOKEN_FILE);
     let kept = match fs::read(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
         outcome => outcome?,

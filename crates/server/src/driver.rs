@@ -65,6 +65,7 @@ pub struct Driver {
     calls: UnboundedSender<Call>,
     /// `None` if there can be no rival.
     leadership: Option<Arc<Leadership>>,
+    is_ending: bool,
 }
 
 /// The last commit failed. The engine keeps what it has reported until that is stored, so
@@ -100,7 +101,13 @@ impl Driver {
             sweeper,
             calls,
             leadership,
+            is_ending: false,
         }
+    }
+
+    /// Nothing is committed after the present step.
+    pub fn end_term(&mut self) {
+        self.is_ending = true;
     }
 
     /// Only straight after a commit or a recovery, when the controller holds nothing else.
@@ -187,7 +194,7 @@ impl Driver {
             return ControlFlow::Break(());
         }
         answers.into_iter().chain(questions).for_each(|answer| answer(self.usable()));
-        flow
+        if self.is_ending { ControlFlow::Break(()) } else { flow }
     }
 
     fn usable(&mut self) -> Result<&mut Self, Error> {

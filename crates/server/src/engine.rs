@@ -145,6 +145,14 @@ impl Engine {
         }
     }
 
+    /// Has the engine put back whatever of its own was deleted. `None` if it keeps no files.
+    pub fn restore_files(&self) -> Option<ganger_local::Restoring> {
+        match self {
+            Self::Local(engine) => Some(engine.restore_files()),
+            Self::Kubernetes(_) => None,
+        }
+    }
+
     pub fn supervision(&self) -> Option<ganger_api::Supervision> {
         match self {
             Self::Local(engine) => Some(engine.supervision()),

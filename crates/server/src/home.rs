@@ -22,8 +22,11 @@ use rustix::{
     process::{Flock, FlockType, Pid, geteuid},
 };
 
+use crate::upkeep::knock::knock;
+
 const SOCKET: &str = "socket";
 const STATE_IN_HOME: &str = ".local/state";
+const SERVING_LOCK: &str = "server.lock";
 const STICKY: u32 = 0o1000;
 
 #[derive(Debug, Clone)]
@@ -127,8 +130,13 @@ impl Home {
         act(&format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd()))
     }
 
+    /// A server whose socket has been deleted is first given the chance to make it again.
     pub fn connect(&self) -> io::Result<UnixStream> {
-        self.at_socket(|path| UnixStream::connect(path))
+        let connect = || self.at_socket(|path| UnixStream::connect(path));
+        match connect() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && knock(self) => connect(),
+            outcome => outcome,
+        }
     }
 
     /// Only the holder of the server's lock may call this.
@@ -149,8 +157,16 @@ impl Home {
         Ok(listener)
     }
 
+    pub(crate) fn socket(&self) -> PathBuf {
+        self.0.join(SOCKET)
+    }
+
     pub(crate) fn remove_socket(&self) {
-        let _ = fs::remove_file(self.0.join(SOCKET));
+        let _ = fs::remove_file(self.socket());
+    }
+
+    pub(crate) fn serving_lock_path(&self) -> PathBuf {
+        self.0.join(SERVING_LOCK)
     }
 
     fn lock_file(&self, name: &str) -> io::Result<File> {
@@ -160,7 +176,7 @@ impl Home {
     /// `None` if a server holds it. It is a POSIX lock, which no child inherits and which can be
     /// tested without being taken.
     pub(crate) fn lock_serving(&self) -> io::Result<Option<File>> {
-        let file = self.lock_file("server.lock")?;
+        let file = self.lock_file(SERVING_LOCK)?;
         match rustix::fs::fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
             Ok(()) => Ok(Some(file)),
             Err(Errno::AGAIN | Errno::ACCESS) => Ok(None),
@@ -168,16 +184,22 @@ impl Home {
         }
     }
 
+    /// Like [`Self::lock_serving`], but a server whose lock has been deleted takes it again first.
+    pub(crate) fn take_over(&self) -> io::Result<Option<File>> {
+        knock(self);
+        self.lock_serving()
+    }
+
     /// Keeps servers out while the store is worked on.
     pub(crate) fn lock_stopped(&self) -> anyhow::Result<File> {
         self.prepare()?;
-        let lock = self.lock_serving().context("cannot lock the state folder")?;
+        let lock = self.take_over().context("cannot lock the state folder")?;
         lock.context("a server is running; stop it first with `ganger server stop`")
     }
 
     /// For clients: in the server's own process, closing the file would release its lock.
     pub fn is_served(&self) -> bool {
-        self.serving_lock().is_some()
+        self.serving_lock().is_some() || (knock(self) && self.serving_lock().is_some())
     }
 
     /// Likewise for clients. `None` also if the server is in another pid namespace.
@@ -186,7 +208,7 @@ impl Home {
     }
 
     fn serving_lock(&self) -> Option<Flock> {
-        let file = File::open(self.0.join("server.lock")).ok()?;
+        let file = File::open(self.serving_lock_path()).ok()?;
         rustix::process::fcntl_getlk(&file, &FlockType::WriteLock.into()).ok()?
     }
 

@@ -1,17 +1,23 @@
 //! What stays the same for as long as the server's process runs, whether or not it leads.
 
 use std::{
+    collections::VecDeque,
+    fs::DirBuilder,
+    os::unix::fs::DirBuilderExt,
     path::PathBuf,
-    sync::{Arc, LazyLock},
+    sync::{Arc, LazyLock, Mutex},
 };
 
-use ganger_api::Error;
+use anyhow::Context;
+use ganger_api::{Error, Warning};
 use ganger_spec::Name;
 use jiff::Timestamp;
 use rustix::rand::{GetRandomFlags, getrandom};
 use tokio::sync::Notify;
 
 use crate::{EngineConfig, Home, StoreConfig, logs::Tailer, meter::Meter, net::Address};
+
+const WARNINGS_KEPT: usize = 8;
 
 pub struct Host {
     pub home: Home,
@@ -33,9 +39,31 @@ pub struct Host {
     pub meter: Arc<Meter>,
     pub metrics: crate::metrics::Metrics,
     pub stop: Notify,
+    /// The latest things that went wrong, and that no job's state shows.
+    pub warnings: Mutex<VecDeque<Warning>>,
 }
 
 impl Host {
+    /// Logs it, and keeps it for `server status` and `doctor` to show.
+    pub fn warn(&self, message: String) {
+        log::warn!("{message}");
+        let mut warnings = self.warnings.lock().expect("nothing panics under this lock");
+        warnings.retain(|earlier| earlier.message != message);
+        warnings.push_back(Warning { at: Timestamp::now(), message });
+        if warnings.len() > WARNINGS_KEPT {
+            warnings.pop_front();
+        }
+    }
+
+    pub fn warnings(&self) -> Vec<Warning> {
+        self.warnings.lock().expect("nothing panics under this lock").iter().cloned().collect()
+    }
+
+    pub fn prepare_logs(&self) -> anyhow::Result<()> {
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(&self.logs);
+        made.with_context(|| format!("cannot keep logs in {}", self.logs.display()))
+    }
+
     /// The machine and the state folder, which only one server at a time can have.
     pub fn place(&self) -> String {
         static MACHINE: LazyLock<String> =

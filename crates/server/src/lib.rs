@@ -30,6 +30,7 @@ mod serve;
 mod setup;
 mod shared;
 mod sweeper;
+mod upkeep;
 mod watchers;
 
 pub use engine::EngineConfig;

@@ -1,10 +1,10 @@
 //! Starts and stops the server.
 
 use std::{
-    fs::{self, DirBuilder},
+    fs::{self, File},
     io,
+    mem::ManuallyDrop,
     net::TcpListener,
-    os::unix::fs::DirBuilderExt,
     sync::Arc,
     time::Duration,
 };
@@ -17,7 +17,7 @@ use tokio::{
 };
 
 use crate::{
-    EngineConfig, Home, Listen, ServeOptions, Setup, StoreConfig, access,
+    Home, Listen, ServeOptions, Setup, StoreConfig, access,
     app::App,
     errands,
     front::{self, Front, TcpDoor},
@@ -26,6 +26,7 @@ use crate::{
     net::{Address, Dialer},
     office::{Office, Seat, while_leading},
     operator,
+    upkeep::{self, Displaced, Upkeep},
 };
 
 /// How long replies that are under way get before their connections are cut.
@@ -54,17 +55,12 @@ pub fn serve(
 ) -> Result<(), ServeError> {
     options.iter().flat_map(|it| &it.sharing).try_for_each(|it| it.folder.prepare())?;
     home.prepare()?;
-    let lock = home.lock_serving().context("cannot lock the state folder")?;
+    let lock = home.take_over().context("cannot lock the state folder")?;
     // It is held until the process has gone, since that is what `server stop` waits for.
-    std::mem::forget(lock.ok_or(ServeError::AlreadyRunning)?);
+    let lock = ManuallyDrop::new(lock.ok_or(ServeError::AlreadyRunning)?);
     let options = options.map_or_else(|| ServeOptions::on_demand(home), Ok)?;
-    if let EngineConfig::Local(capacity) = &options.engine
-        && let Ok(json) = serde_json::to_vec(capacity)
-    {
-        // A full disk must not keep the server from starting.
-        let _ = fs::write(home.overrides(), json);
-    }
-    run(home, options, on_ready).map_err(explain_shortage)?;
+    upkeep::remember_capacity(home, &options.engine);
+    run(home, lock, options, on_ready).map_err(explain_shortage)?;
     let _ = fs::remove_file(home.overrides());
     Ok(())
 }
@@ -79,7 +75,12 @@ fn explain_shortage(error: anyhow::Error) -> anyhow::Error {
     }
 }
 
-fn run(home: &Home, options: ServeOptions, on_ready: impl FnOnce(Ready)) -> anyhow::Result<()> {
+fn run(
+    home: &Home,
+    lock: ManuallyDrop<File>,
+    options: ServeOptions,
+    on_ready: impl FnOnce(Ready),
+) -> anyhow::Result<()> {
     let setup = Setup::of(&options);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     ganger_blocking::reserve_thread()?;
@@ -98,13 +99,16 @@ fn run(home: &Home, options: ServeOptions, on_ready: impl FnOnce(Ready)) -> anyh
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         let outcome = tokio::select! {
-            failed = serve_socket(&front, &setup, on_ready) => failed,
+            failed = serve_sockets(&front, setup, lock, on_ready) => failed,
             () = office.has_failed() => Ok(()),
             () = front.host.stop.notified() => Ok(()),
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
         };
-        home.remove_socket();
+        // By now the folder may be another server's.
+        if !outcome.as_ref().is_err_and(anyhow::Error::is::<Displaced>) {
+            home.remove_socket();
+        }
         tokio::time::sleep(PARTING).await;
         outcome
     });
@@ -120,36 +124,17 @@ async fn duties(app: Arc<App>) {
 }
 
 /// The socket appears only once requests can be answered; until then clients wait for the lock.
-async fn serve_socket(
+async fn serve_sockets(
     front: &Arc<Front>,
-    setup: &Setup,
+    setup: Setup,
+    lock: ManuallyDrop<File>,
     on_ready: impl FnOnce(Ready),
 ) -> anyhow::Result<()> {
-    let (host, mut seats) = (&front.host, front.seats.clone());
+    let mut seats = front.seats.clone();
     drop(seats.wait_for(|seat| !matches!(seat, Seat::Vacant(_))).await?);
-    setup.remember(&host.home)?;
-    let listener = host.home.listen().context("cannot listen on the socket")?;
-    listener.set_nonblocking(true)?;
-    let listener = tokio::net::UnixListener::from_std(listener)?;
-    if host.engine.is_local() {
-        // A full disk must not keep the server from starting.
-        match Home::listen_for_tasks(&host.task_socket())
-            .and_then(|it| it.set_nonblocking(true).and(tokio::net::UnixListener::from_std(it)))
-        {
-            Ok(tasks) => drop(tokio::spawn(front::serve_tasks(Arc::clone(front), tasks))),
-            Err(error) => log::warn!("teams cannot reach this server: {error}"),
-        }
-    }
-    if let Some(sharing) = &host.sharing {
-        let listener = sharing.folder.listen().context("cannot listen on the shared socket")?;
-        listener.set_nonblocking(true)?;
-        tokio::spawn(front::serve_everybody(
-            Arc::clone(front),
-            tokio::net::UnixListener::from_std(listener)?,
-        ));
-    }
-    on_ready(Ready { listening: host.listening.clone() });
-    front::serve_socket(front, listener).await
+    let upkeep = Upkeep::begin(Arc::clone(front), setup, lock)?;
+    on_ready(Ready { listening: front.host.listening.clone() });
+    upkeep.run().await
 }
 
 fn prepare(
@@ -160,9 +145,6 @@ fn prepare(
     let _context = runtime.enter();
     let ServeOptions { engine, operator, store, log_dir, listen, trust, sharing } = options;
     let logs = log_dir.unwrap_or_else(|| home.logs());
-    let made = DirBuilder::new().recursive(true).mode(0o700).create(&logs);
-    made.with_context(|| format!("cannot keep logs in {}", logs.display()))?;
-
     let (mut tcp, mut listening, mut advertised, mut contact) = (None, None, None, None);
     if let Some(listen) = listen {
         let Listen { address, certificate, advertise, .. } = &listen;
@@ -195,7 +177,9 @@ fn prepare(
         meter: Arc::default(),
         metrics: <_>::default(),
         stop: Notify::new(),
+        warnings: Default::default(),
     };
+    host.prepare_logs()?;
     if host.engine.is_local() {
         host.contact = Some(crate::contact::on_socket(&host.task_socket()));
     }

@@ -9,7 +9,7 @@ use super::enable;
 use crate::{
     client::{self, Client, RemoteOptions},
     error::{Error, Exit, Result},
-    view::{Format, Table},
+    view::{Format, Table, words},
 };
 
 #[derive(Serialize)]
@@ -135,7 +135,13 @@ impl Subject {
         match self {
             Self::Running(server) => match &server.refusing {
                 Some(cause) => Err(cause.clone()),
-                None => Ok(format!("version {} runs {}", server.version, client.place())),
+                None => {
+                    let mut found = format!("version {} runs {}", server.version, client.place());
+                    if let Some(latest) = server.warnings.last() {
+                        found += &format!("; {}, {}", words::age(latest.at), latest.message);
+                    }
+                    Ok(found)
+                }
             },
             Self::OnDemand(_) => Ok(format!("one starts when it is needed, {}", client.place())),
             Self::Absent(cause) => Err(cause.clone()),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ganger_api::{MemoryLimits, Resource, Server};
+use ganger_api::{MemoryLimits, Resource, Server, Warning};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
@@ -116,6 +116,9 @@ fn describe(server: &Server) -> Table {
     facts.row(["Started", &words::age(*started_at)]);
     facts.row(["Live jobs", &live_jobs.to_string()]);
     facts.fact("Refusing work", server.refusing.as_ref());
+    for Warning { at, message } in &server.warnings {
+        facts.row(["Warning", &format!("{}: {message}", words::age(*at))]);
+    }
     for Resource { name, total, used } in &server.resources {
         let [used, total] = [used, total].map(|amount| words::amount(name, *amount));
         facts.row([name, &format!("{used} of {total} reserved")]);

@@ -10,6 +10,7 @@ mod ci;
 mod containers;
 mod crashes;
 mod dashboard;
+mod deletion;
 mod dependencies;
 mod ecosystem;
 mod ending;

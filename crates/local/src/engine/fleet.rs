@@ -328,6 +328,10 @@ impl Fleet {
     }
 
     fn examine(&mut self, id: KeeperId) {
+        // If its journal was ever deleted, the keeper has since written to a new one.
+        if let Ok(latest) = journal::open(&self.site.folder.journal(id)) {
+            self.link(id).journal = latest.into();
+        }
         if self.site.examine(id, self.links[&id].journal.clone()).is_err() {
             self.unexamined.push(id);
             self.retry_at.get_or_insert_with(|| Instant::now() + RETRY);

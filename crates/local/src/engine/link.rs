@@ -56,6 +56,11 @@ impl Link {
         self.adopted && self.phase == Phase::Unheard
     }
 
+    /// Whether the next engine must be able to find it.
+    pub fn needs_files(&self) -> bool {
+        self.phase == Phase::Serving || !self.held.is_empty()
+    }
+
     /// An order to a keeper that has gone needs no answer: the inquest settles all it held.
     pub fn send(&mut self, order: &Order) {
         if let Some(channel) = &mut self.channel {

@@ -4,6 +4,7 @@ mod book;
 mod fleet;
 mod link;
 mod remains;
+mod restore;
 mod site;
 mod watchdog;
 mod worker;
@@ -22,7 +23,8 @@ use ganger_core::{AttemptId, Effect, Report};
 use ganger_spec::JobId;
 use rustix::event::{EventfdFlags, eventfd};
 
-use self::{fleet::Fleet, remains::Finding, site::Site, worker::Worker};
+pub use self::restore::Restoring;
+use self::{fleet::Fleet, remains::Finding, restore::Restored, site::Site, worker::Worker};
 use crate::{
     Capacity, Clock,
     checkpoint::Sweeper,
@@ -67,6 +69,9 @@ impl Engine {
         let Config { run_dir, log_dir, users, capacity, clock } = config;
         let keepers = make_private(&run_dir.join("keepers")).and_then(Folder::open);
         let keepers = keepers.map_err(about(&run_dir))?;
+        if let Err(error) = restore::recover_orphans(&keepers) {
+            log::warn!("cannot look for keepers whose files were deleted: {error}");
+        }
         // If it is a link, that stays unresolved, so that the checkpoints are beside the link.
         let log_dir = make_private(&log_dir)
             .and_then(|_| path::absolute(&log_dir))
@@ -112,6 +117,13 @@ impl Engine {
         self.sweeper.discard(job);
     }
 
+    /// Puts back whatever has been deleted from `run_dir`. Never blocks.
+    pub fn restore_files(&self) -> Restoring {
+        let (reply, restored) = mpsc::channel();
+        self.mailbox.post(Message::Restore(reply));
+        Restoring(restored)
+    }
+
     pub fn supervision(&self) -> Supervision {
         self.supervision.lock().expect("nothing panics under this lock").clone()
     }
@@ -134,6 +146,7 @@ enum Message {
     Report(Report),
     BusyGpus(Vec<String>),
     Visit(AttemptId, String),
+    Restore(mpsc::Sender<io::Result<Restored>>),
     Shutdown,
 }
 

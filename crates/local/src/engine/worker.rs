@@ -12,6 +12,7 @@ use super::{
     Message,
     fleet::Fleet,
     link::{Link, Phase},
+    restore::restore,
     watchdog::Watchdog,
 };
 use crate::protocol::Order;
@@ -114,6 +115,7 @@ impl<R: Fn(Vec<Report>)> Worker<R> {
                         .into_iter()
                         .for_each(|id| self.fleet.order(id, &Order::Visit(attempt, door.clone())));
                 }
+                Message::Restore(reply) => drop(reply.send(restore(&mut self.fleet, &self.node))),
                 Message::Shutdown => self.closing = true,
             }
         }

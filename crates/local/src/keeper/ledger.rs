@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     io, mem,
+    path::Path,
     time::{Duration, Instant},
 };
 
@@ -108,6 +109,10 @@ impl Ledger {
     pub fn take_everything(&mut self) -> Vec<Status> {
         self.take_news();
         self.statuses().cloned().collect()
+    }
+
+    pub fn restore_journal(&mut self, path: &Path) -> io::Result<()> {
+        self.journal.restore(path)
     }
 
     /// Says whether the journal now has every ending, so that the keeper may exit.

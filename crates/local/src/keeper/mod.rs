@@ -96,7 +96,12 @@ impl Keeper {
         loop {
             let now = Instant::now();
             // Before reaping: when a whole machine is told to stop, a task's death is a loss.
-            self.leaving |= self.signals.drain();
+            let signalled = self.signals.drain();
+            self.leaving |= signalled.to_stop;
+            if signalled.to_restore {
+                // If this fails, the next server ends the attempt instead of adopting it.
+                let _ = self.restore_files();
+            }
             self.accept();
             self.obey(now);
             if self.leaving {
@@ -116,6 +121,16 @@ impl Keeper {
         if self.slot.ledger.is_empty() {
             self.folder.remove(self.id);
         }
+    }
+
+    /// The socket comes last, since that is what the server waits for.
+    fn restore_files(&mut self) -> io::Result<()> {
+        self.folder = Folder::open(self.folder.path.clone())?;
+        self.slot.ledger.restore_journal(&self.folder.journal(self.id))?;
+        let listener = self.folder.listen_again(self.id)?;
+        listener.set_nonblocking(true)?;
+        self.listener = listener;
+        Ok(())
     }
 
     /// The newest connection is the only server's, so it replaces any other.

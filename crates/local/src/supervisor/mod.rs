@@ -99,7 +99,7 @@ impl Supervisor {
             let mut fds: Vec<_> =
                 fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
             sys::wait(&mut fds, self.is_sweeping().then(|| Instant::now() + SWEEP_INTERVAL));
-            if self.signals.drain() {
+            if self.signals.drain().to_stop {
                 // Stay as a backstop for the keepers that run. The engine starts a successor.
                 self.engine = None;
             }

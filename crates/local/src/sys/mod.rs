@@ -72,17 +72,28 @@ impl Signals {
         }
     }
 
-    /// Takes the pending signals, and says whether one was an order to stop: SIGTERM, or the
-    /// SIGURG with which systemd stops a [`Scope`](crate::systemd::Scope).
-    pub fn drain(&self) -> bool {
+    /// Takes the pending signals.
+    pub fn drain(&self) -> Signalled {
         const RECORD: usize = size_of::<libc::signalfd_siginfo>();
         let mut records = [0; 8 * RECORD];
         let length = rustix::io::read(&self.0, &mut records).unwrap_or(0);
-        let orders = [libc::SIGTERM, libc::SIGURG].map(i32::to_ne_bytes);
-        records[..length]
-            .chunks(RECORD)
-            .any(|info| orders.iter().any(|order| info.starts_with(order)))
+        let has = |signal: i32| {
+            records[..length].chunks(RECORD).any(|info| info.starts_with(&signal.to_ne_bytes()))
+        };
+        Signalled {
+            to_stop: has(libc::SIGTERM) || has(libc::SIGURG),
+            to_restore: has(libc::SIGHUP),
+        }
     }
+}
+
+/// What a helper process has been told by signals.
+pub struct Signalled {
+    /// SIGTERM, or the SIGURG with which systemd stops a [`Scope`](crate::systemd::Scope).
+    pub to_stop: bool,
+    /// SIGHUP: its files have been deleted. It is no order, since keepers of any release must hear
+    /// it without harm.
+    pub to_restore: bool,
 }
 
 impl AsFd for Signals {

@@ -85,8 +85,8 @@ pub async fn serve_tcp(front: Arc<Front>, door: TcpDoor) {
     }
 }
 
-pub async fn serve_socket(front: &Arc<Front>, listener: UnixListener) -> ! {
-    serve_locally(front, Door::Socket, listener).await
+pub async fn serve_socket(front: Arc<Front>, listener: UnixListener) {
+    serve_locally(&front, Door::Socket, listener).await
 }
 
 pub async fn serve_tasks(front: Arc<Front>, listener: UnixListener) {

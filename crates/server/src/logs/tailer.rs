@@ -8,7 +8,10 @@ use std::{
     mem::MaybeUninit,
     os::fd::OwnedFd,
     path::PathBuf,
-    sync::{Arc, Mutex, Weak},
+    sync::{
+        Arc, Mutex, Weak,
+        atomic::{AtomicI32, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -28,21 +31,26 @@ pub struct Tailer {
 }
 
 /// Shared by all followers; the last to go removes it.
-pub struct Watch(Arc<AsyncFd<OwnedFd>>, i32);
+pub struct Watch(Arc<AsyncFd<OwnedFd>>, AtomicI32);
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        let _ = inotify::remove_watch(&self.0, self.1);
+        let _ = inotify::remove_watch(&self.0, self.1.load(Relaxed));
     }
 }
 
 impl Tailer {
     pub fn new(folder: PathBuf) -> Self {
-        let fd = inotify::init(inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK);
-        #[expect(unsafe_code)]
-        // SAFETY: an `OwnedFd` keeps its one descriptor open for as long as it lives.
-        let inotify = fd.ok().and_then(|fd| unsafe { AsyncFd::register(fd) }.ok()).map(Arc::new);
-        Self { folder, inotify, watch: Mutex::default() }
+        Self { folder, inotify: new_inotify().map(Arc::new), watch: Mutex::default() }
+    }
+
+    /// For when the folder has been made anew, which ends the watch on the old one.
+    pub fn watch_again(&self) {
+        if let Some(watch) = self.watch.lock().expect("nothing panics under this lock").upgrade()
+            && let Ok(id) = inotify::add_watch(&watch.0, &self.folder, inotify::WatchFlags::MODIFY)
+        {
+            watch.1.store(id, Relaxed);
+        }
     }
 
     pub async fn relay(&self, watchers: &Watchers) {
@@ -58,11 +66,19 @@ impl Tailer {
             let inotify = Arc::clone(self.inotify.as_ref()?);
             let id =
                 inotify::add_watch(&inotify, &self.folder, inotify::WatchFlags::MODIFY).ok()?;
-            let watch = Arc::new(Watch(inotify, id));
+            let watch = Arc::new(Watch(inotify, id.into()));
             *current = Arc::downgrade(&watch);
             Some(watch)
         })
     }
+}
+
+/// `None` if the user has no instance left.
+#[expect(unsafe_code)]
+pub fn new_inotify() -> Option<AsyncFd<OwnedFd>> {
+    let fd = inotify::init(inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK).ok()?;
+    // SAFETY: an `OwnedFd` keeps its one descriptor open for as long as it lives.
+    unsafe { AsyncFd::register(fd) }.ok()
 }
 
 async fn relay(inotify: &AsyncFd<OwnedFd>, watchers: &Watchers) -> io::Result<()> {

@@ -23,7 +23,7 @@ pub use self::{
     election::Candidate,
     seat::{Seat, Seats, while_leading},
 };
-use crate::{StoreConfig, host::Host};
+use crate::{StoreConfig, host::Host, upkeep::rescue};
 
 const READERS: usize = 6;
 /// How long a stop waits for a thread that is still trying to reach its cluster or its etcd.
@@ -102,7 +102,20 @@ impl Desk {
     }
 }
 
+/// There is a second term only after the store's files have been deleted.
 fn lead_alone(desk: &Arc<Desk>) -> anyhow::Result<()> {
+    let finish_rescue =
+        || rescue::finish(&desk.host.home).context("cannot rebuild the deleted store");
+    finish_rescue()?;
+    loop {
+        lead_one_term(desk)?;
+        if !finish_rescue()? || desk.is_closing() {
+            return Ok(());
+        }
+    }
+}
+
+fn lead_one_term(desk: &Arc<Desk>) -> anyhow::Result<()> {
     let store = Sqlite::open_if(desk.host.home.path(), schema::refuse_newer)?;
     let reader = |_| Ok(Box::new(store.reader()?) as Box<dyn Snapshots + Send>);
     let readers = (0..READERS).map(reader).collect::<anyhow::Result<_>>()?;

@@ -84,6 +84,7 @@ pub async fn status(State(app): State<Arc<App>>) -> Reply<Server> {
             resources: ganger_control::resources(&capacity, &taken),
             limits_memory: true,
             supervision: driver.engine.supervision(),
+            warnings: host.warnings(),
             refusing: refusing.map(|error| error.to_string()),
             commits: host.meter.commits.load(Relaxed),
             records_written: host.meter.written.load(Relaxed),

@@ -46,6 +46,9 @@ pub struct Sqlite {
 }
 
 impl Sqlite {
+    /// The files that a store has in its folder while it is open, but for the ballast.
+    pub const FILES: [&str; 4] = [files::DATABASE, files::LOG, files::LOG_INDEX, files::MARK];
+
     /// Opens the store in `dir`, or creates one. A damaged or newer store is left as it is.
     /// The caller sees to it that no other process has the store open.
     pub fn open(dir: &Path) -> Result<Self, StoreError> {
