@@ -3,6 +3,7 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
 COPY crates crates
+COPY examples/systemd examples/systemd
 RUN cargo build --locked --release --package ganger
 
 FROM debian:bookworm-slim

@@ -2,7 +2,7 @@
 # Usage: deb.sh PATH/TO/ganger [FOLDER]
 #
 # Packs a built program, with its manual, man pages, completions and systemd units, as a Debian
-# package in FOLDER. Installing it enables, starts and stops nothing.
+# package in FOLDER. Installing it starts and stops nothing.
 set -euo pipefail
 binary=$(realpath "${1:?give the path of the built program}") out=$(realpath "${2:-.}")
 cd "$(dirname "$0")/.."
@@ -20,8 +20,9 @@ install -D "$binary" "$root/usr/bin/ganger"
 "$binary" generate completions fish | put usr/share/fish/vendor_completions.d/ganger.fish
 "$binary" generate man "$root/usr/share/man/man1" >/dev/null
 gzip --no-name "$root"/usr/share/man/man1/*
-put usr/lib/systemd/user/ganger.service <crates/ganger/units/ganger.service
-put usr/lib/systemd/system/ganger-shared.service <crates/ganger/units/ganger-shared.service
+unit() { sed 's|^ExecStart=[^ ]*|ExecStart=/usr/bin/ganger|' "examples/systemd/$1"; }
+unit ganger.service | put usr/lib/systemd/user/ganger.service
+unit ganger-shared.service | put usr/lib/systemd/system/ganger-shared.service
 mkdir -p "$root/usr/share/doc/ganger"
 cp --recursive --no-preserve mode README.md LICENSE-* docs examples "$root/usr/share/doc/ganger"
 

@@ -8,8 +8,8 @@ use std::{
 use ganger_local::{Account, systemd::Manager};
 use ganger_server::{Home, SharedFolder};
 
-const PERSONAL: &str = include_str!("../units/ganger.service");
-const SHARED: &str = include_str!("../units/ganger-shared.service");
+const PERSONAL: &str = include_str!("../../../examples/systemd/ganger.service");
+const SHARED: &str = include_str!("../../../examples/systemd/ganger-shared.service");
 /// The first line of a file that is ours to replace and to delete.
 const HEADING: &str = "# Written by `ganger server enable`. Use `systemctl edit` to change it.\n";
 
@@ -114,12 +114,20 @@ impl Unit {
     }
 
     fn text(&self, program: &Path) -> io::Result<String> {
-        let mut start = String::new();
-        if let Some((variable, path)) = &self.folder {
-            start += &format!("Environment=\"{variable}={}\"\n", escape(path)?);
+        let mut text = HEADING.to_owned();
+        for line in self.template.lines() {
+            let Some((_, arguments)) =
+                line.strip_prefix("ExecStart=").and_then(|command| command.split_once(' '))
+            else {
+                text += &format!("{line}\n");
+                continue;
+            };
+            if let Some((variable, path)) = &self.folder {
+                text += &format!("Environment=\"{variable}={}\"\n", escape(path)?);
+            }
+            text += &format!("ExecStart=\"{}\" {arguments}\n", escape(program)?);
         }
-        start += &format!("ExecStart=\"{}\"", escape(program)?);
-        Ok(HEADING.to_owned() + &self.template.replace("ExecStart=/usr/bin/ganger", &start))
+        Ok(text)
     }
 }
 
