@@ -57,6 +57,8 @@ impl Machine {
         self.put(&scratch.path().join("ganger.deb"), "/srv/ganger.deb");
 
         let root = self.root();
+        // Each of root's many logins would otherwise start a service manager.
+        root.ok("loginctl enable-linger root");
         root.write("/usr/local/bin/hold", HOLD);
         root.write("/usr/local/bin/fill", FILL);
         root.ok("chmod 755 /usr/local/bin/*");
@@ -119,8 +121,8 @@ impl Drop for Machine {
             "set +e
              rm -f /etc/security/limits.d/* /etc/systemd/system/ganger*.service /etc/systemd/system/*/ganger*
              systemctl stop 'ganger*'
-             for name in $(ls /var/lib/systemd/linger); do loginctl disable-linger $name; done
              for name in $(getent passwd | grep -o '^user-[0-9a-f]*'); do
+                 loginctl disable-linger $name
                  pkill -KILL -u $name && loginctl terminate-user $name
                  userdel --force --remove $name
              done
