@@ -22,7 +22,7 @@ pub fn list(
             part.index.into_iter().fold(keys::attempts(id).u32(part.task.0), keys::Key::u32)
         }
     };
-    let mut found = Vec::new();
+    let (mut found, dates) = (Vec::new(), load::dates(store).map_err(unavailable)?);
     let visited = load::visit(store, load::under(prefix), Order::Ascending, |key, value| {
         let ([task, index, number], record) =
             (keys::last_u32s(key), load::decode::<AttemptRecord>(key, value)?);
@@ -31,7 +31,8 @@ pub fn list(
             Outcome::Failed(_) | Outcome::Retried(_) => TaskState::Failed,
             Outcome::Interrupted(_) => TaskState::Cancelled,
         };
-        let (task, attempt) = (plan.task_name(TaskIx(task)).clone(), view::attempt(&record));
+        let (task, attempt) =
+            (plan.task_name(TaskIx(task)).clone(), view::attempt(&dates, &record));
         found.push(PastAttempt { task, index, number, run: record.run, state, attempt });
         let is_full = found.len() == page_size(query.limit);
         Ok(if is_full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })

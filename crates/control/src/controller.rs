@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use ganger_core::{Change, Core, Effect, Report, Time};
+use ganger_core::{Change, ClockChange, Core, Effect, Report, Time};
 use ganger_spec::{JobId, Name};
 use ganger_store::{Batch, Op, Revision, Store, StoreError};
 
@@ -117,6 +117,12 @@ impl<S: Store> Controller<S> {
         self.core.report(now, report);
     }
 
+    /// Schedules, and jobs that wait for a date, go by the new setting from here on.
+    pub fn follow_clock(&mut self, now: Time, change: ClockChange) {
+        self.core.follow_clock(now, change);
+        self.standing.stir_templates();
+    }
+
     /// When to commit again if no input comes first.
     pub fn next_deadline(&self) -> Option<Time> {
         [self.core.next_deadline(), self.janitor.next_deadline(), self.standing.next_deadline()]
@@ -138,7 +144,7 @@ impl<S: Store> Controller<S> {
         let unused_snapshots = self.janitor.reviews.work(&self.store, &mut self.writes, now)?;
         let (removed, calls) = (self.janitor.take_removed(), self.take_calls());
         let stirs_standing = self.save_standing()?;
-        self.webhooks.announce_jobs(&mut self.writes, &output.changes);
+        self.webhooks.announce_jobs(&mut self.writes, self.core.dates(), &output.changes);
         let stirs_webhooks = self.webhooks.save(&mut self.writes);
         let mut writes = std::mem::take(&mut self.writes);
         for change in &output.changes {

@@ -142,6 +142,7 @@ impl Writes {
             Change::Checkpoint(id, member, saved) => {
                 self.put(keys::checkpoint(*id, *member), saved)
             }
+            Change::Dates(dates) => self.put(keys::dates(), dates),
             Change::Freeze(freeze) => self.set(keys::freeze(), freeze.as_ref()),
             Change::Queue(name, spec) => self.set(keys::queue(name), spec.as_ref()),
             Change::Node(name, cordon) => {

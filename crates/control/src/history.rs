@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use ganger_api::{self as api, Error, ListQuery};
-use ganger_core::{Event, JobRecord};
+use ganger_core::{Event, JobRecord, Time};
 use ganger_spec::{JobId, JobRef, Name};
 use ganger_store::{Order, Read, StoreError};
 
@@ -60,8 +60,9 @@ pub fn list(
     });
     let states = states.collect::<Result<Vec<_>, _>>()?;
     let (mut jobs, limit) = (Vec::new(), page_size(query.limit));
+    let dates = load::dates(store).map_err(unavailable)?;
     let visited = listing::visit_candidates(store, namespace, query, &states, |record| {
-        let job = view::summary(&record, &record.run, None);
+        let job = view::summary(&dates, &record, &record.run, None);
         if query.admits(&job) {
             jobs.push(job);
         }
@@ -79,7 +80,7 @@ pub fn events(
 ) -> Result<Vec<api::Event>, StoreError> {
     let prefix = job.map_or_else(keys::feed, keys::events);
     let range = (prefix.clone().u64(seq.saturating_add(1)).0, prefix.end());
-    let mut events = Vec::new();
+    let (mut events, dates) = (Vec::new(), load::dates(store)?);
     load::visit(store, range, Order::Ascending, |key, value| {
         let event: Option<Event> = match job {
             Some(_) => Some(load::decode(key, value)?),
@@ -88,7 +89,7 @@ pub fn events(
                 keys::events(load::decode(key, value)?).u64(keys::last_u64(key, 0)),
             )?,
         };
-        events.extend(event.as_ref().map(view::event));
+        events.extend(event.map(|event| view::event(&dates, &event)));
         Ok(stop_if(events.len() == limit))
     })?;
     Ok(events)
@@ -99,4 +100,13 @@ pub fn recent_events_after(store: &impl Read) -> Result<u64, StoreError> {
     let (from, to) = load::under(keys::feed());
     let recent = store.scan(&from, &to, Order::Descending, DEFAULT_PAGE)?;
     Ok(recent.last().map_or(0, |(key, _)| keys::last_u64(key, 0) - 1))
+}
+
+/// When the latest event happened. The store's timeline must never go back before that.
+pub fn latest_time(store: &impl Read) -> Result<Option<Time>, StoreError> {
+    let Some((key, value)) = load::first(store, keys::feed(), Order::Descending)? else {
+        return Ok(None);
+    };
+    let event_key = keys::events(load::decode(&key, &value)?).u64(keys::last_u64(&key, 0));
+    Ok(load::get::<Event>(store, event_key)?.map(|event| event.at))
 }

@@ -45,7 +45,7 @@ mod tests {
     fn a_repair_keeps_the_id_and_the_tokens() {
         let (mut store, now, name) = (MemoryStore::default(), Time(1), Name::resembling("ann"));
         InstallationId::of(&mut store, InstallationId(1)).unwrap();
-        let (rights, created_at) = (AccessRole::Viewer.into(), now.timestamp());
+        let (rights, created_at) = (AccessRole::Viewer.into(), ganger_core::Date(1).timestamp());
         let token =
             Token { name: name.clone(), rights, account: None, created_at, created_by: name };
         let record = TokenRecord { token, hash: [7; 32] };

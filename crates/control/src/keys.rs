@@ -156,6 +156,10 @@ pub fn bill(queue: &Name, user: &Name) -> Key {
     bills().text(queue.as_str()).text(user.as_str())
 }
 
+pub fn dates() -> Key {
+    table(b'T')
+}
+
 pub fn freeze() -> Key {
     table(b'y')
 }

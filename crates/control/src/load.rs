@@ -197,6 +197,7 @@ pub(crate) fn snapshot(store: &impl Read, pieces: &mut Pieces) -> Result<Snapsho
         jobs,
         slots: slots(store)?,
         freeze: get(store, keys::freeze())?,
+        dates: dates(store)?,
         queues: collect(store, keys::queues(), decode)?,
         nodes: collect(store, keys::nodes(), decode)?,
         bills: collect(store, keys::bills(), decode)?,
@@ -259,4 +260,8 @@ pub(crate) fn visit_latest(
 /// All of a job's events at once, so only for one that has few.
 pub fn events(store: &impl Read, id: JobId) -> Result<Vec<ganger_core::Event>> {
     collect(store, keys::events(id), decode)
+}
+
+pub fn dates(store: &impl Read) -> Result<ganger_core::Dates> {
+    Ok(get(store, keys::dates())?.unwrap_or_default())
 }

@@ -59,11 +59,16 @@ impl<S: Store> Controller<S> {
     /// The job as a client sees it.
     pub fn summary(&self, now: Time, id: JobId) -> Result<ganger_api::Job, Error> {
         if let Some(job) = self.core.job(id) {
-            return Ok(view::summary(job.record(), &job.record().run, self.core.why_job(job, now)));
+            return Ok(view::summary(
+                self.core.dates(),
+                job.record(),
+                &job.record().run,
+                self.core.why_job(job, now),
+            ));
         }
         let record = load::record(&self.store, id).map_err(unavailable)?;
         let record = record.ok_or_else(|| history::no_such_job(&id.into()))?;
-        Ok(view::summary(&record, &record.run, None))
+        Ok(view::summary(self.core.dates(), &record, &record.run, None))
     }
 }
 

@@ -45,7 +45,7 @@ impl<S: Store> Controller<S> {
             })
         });
         let (resources, gpus) = (resources(&capacity, &taken), gpus.take(MOST_GPUS).collect());
-        api::Load { since: since.timestamp(), resources, gpus }
+        api::Load { since: self.core.dates().timestamp(since), resources, gpus }
     }
 }
 

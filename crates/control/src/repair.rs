@@ -97,6 +97,7 @@ pub fn repair(salvaged: &MemoryStore, last_job: JobId, now: Time) -> Result<Repa
         keys::webhooks(),
         keys::all_notices(),
         keys::freeze(),
+        keys::dates(),
         keys::disabled(),
     ];
     let of_cluster =

@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, ops::ControlFlow};
 
 use ganger_api::{self as api, Error, ReplicasQuery};
 use ganger_core::{
-    Attempt, AttemptRecord, Cause, Core, FailedReplica, Job, JobRecord, Plan, Snapshot, TaskState,
-    Time,
+    Attempt, AttemptRecord, Cause, Core, Dates, FailedReplica, Job, JobRecord, Plan, Snapshot,
+    TaskState, Time,
 };
 use ganger_spec::TaskIx;
 use ganger_store::Read;
@@ -17,9 +17,15 @@ type Position = (TaskIx, u32);
 /// How many replicas' attempts are read in vain before a new scan is the cheaper way past them.
 const MOST_PASSED_OVER: u32 = 256;
 
-pub fn failure(plan: &Plan, failed: &FailedReplica, record: &AttemptRecord) -> api::Failure {
+pub fn failure(
+    dates: &Dates,
+    plan: &Plan,
+    failed: &FailedReplica,
+    record: &AttemptRecord,
+) -> api::Failure {
     let position = (failed.task, failed.index);
-    let replica = replica(plan, position, TaskState::Failed, failed.attempt, view::attempt(record));
+    let replica =
+        replica(plan, position, TaskState::Failed, failed.attempt, view::attempt(dates, record));
     api::Failure { replica, tolerated: failed.tolerated, last_lines: Vec::new() }
 }
 
@@ -72,6 +78,7 @@ pub fn page(
     let mut lister = Lister {
         job,
         now,
+        dates: load::dates(store).map_err(unavailable)?,
         in_slots,
         wanted: query.state,
         limit,
@@ -118,6 +125,7 @@ fn parse_position(text: &str) -> Result<Position, Error> {
 struct Lister<'a> {
     job: &'a Job,
     now: Time,
+    dates: Dates,
     /// `None` for an attempt that is committed ahead of its turn.
     in_slots: BTreeMap<Position, Option<&'a Attempt>>,
     wanted: Option<api::TaskState>,
@@ -202,7 +210,7 @@ impl Lister<'_> {
         }
         let (attempts, shown) = match (in_slot.flatten(), latest) {
             (Some(running), _) => {
-                let started_at = running.started.map(Time::timestamp);
+                let started_at = running.started.map(|started| self.dates.timestamp(started));
                 let duration_seconds = running.started.map(|at| self.now.since(at).as_secs_f64());
                 let why = view::cause(running.obstacle.as_deref().cloned().map(Cause::HeldUp));
                 (
@@ -210,7 +218,7 @@ impl Lister<'_> {
                     api::Attempt { why, started_at, duration_seconds, ..<_>::default() },
                 )
             }
-            (None, Some((number, record))) => (number, view::attempt(record)),
+            (None, Some((number, record))) => (number, view::attempt(&self.dates, record)),
             (None, None) => {
                 let why = view::cause(match self.job.leftover(task) {
                     _ if self.job.is_replica_cancelled(task, index) => Some(Cause::Cancelled),

@@ -2,8 +2,8 @@
 
 use ganger_api::{self as api, Reason};
 use ganger_core::{
-    AttemptRecord, Cause, Core, Counts, Event, Fault, Job, JobRecord, JobState, Outcome, Run,
-    StopCause, TaskState, Time, Verdict,
+    AttemptRecord, Cause, Core, Counts, Dates, Event, Fault, Job, JobRecord, JobState, Outcome,
+    Run, StopCause, TaskState, Time, Verdict,
 };
 use ganger_spec::TaskIx;
 
@@ -47,7 +47,7 @@ pub(crate) fn task_state(state: TaskState) -> api::TaskState {
 }
 
 /// One run of a job. `waiting` is why it waits, if it does.
-pub fn summary(record: &JobRecord, run: &Run, waiting: Option<Cause>) -> api::Job {
+pub fn summary(dates: &Dates, record: &JobRecord, run: &Run, waiting: Option<Cause>) -> api::Job {
     let decided = run.verdict.as_ref().map(|(_, cause)| cause);
     let is_held_up =
         (!run.ran || run.counts.running == 0) && matches!(waiting, Some(Cause::HeldUp(_)));
@@ -85,10 +85,10 @@ pub fn summary(record: &JobRecord, run: &Run, waiting: Option<Cause>) -> api::Jo
         verdict: run.verdict.as_ref().map(|(verdict, _)| final_state(*verdict)),
         run: run.number,
         replicas: counts(run.counts),
-        submitted_at: record.submitted.timestamp(),
-        started_at: run.started.map(Time::timestamp),
-        ended_at: run.ended.map(Time::timestamp),
-        expires_at: record.expires().map(Time::timestamp),
+        submitted_at: dates.timestamp(record.submitted),
+        started_at: run.started.map(|started| dates.start_timestamp(started, run.ended)),
+        ended_at: run.ended.map(|ended| dates.timestamp(ended)),
+        expires_at: record.expires().map(|expires| dates.timestamp(expires)),
     }
 }
 
@@ -97,12 +97,17 @@ pub fn summary(record: &JobRecord, run: &Run, waiting: Option<Cause>) -> api::Jo
 pub struct JobView<'a> {
     pub job: &'a Job,
     pub live: Option<(&'a Core, Time)>,
+    pub dates: &'a Dates,
 }
 
-impl JobView<'_> {
+impl<'a> JobView<'a> {
+    pub fn live(job: &'a Job, core: &'a Core, now: Time) -> Self {
+        Self { job, live: Some((core, now)), dates: core.dates() }
+    }
+
     pub fn summary(self) -> api::Job {
         let waiting = self.live.and_then(|(core, now)| core.why_job(self.job, now));
-        summary(self.job.record(), &self.job.record().run, waiting)
+        summary(self.dates, self.job.record(), &self.job.record().run, waiting)
     }
 
     /// Leaves `failures` empty, as they are read from the store and the log.
@@ -142,7 +147,9 @@ impl JobView<'_> {
             job: self.summary(),
             tasks,
             place_in_line: prospect.as_ref().map(|prospect| prospect.place as u64),
-            estimated_start: prospect.and_then(|prospect| prospect.start).map(Time::timestamp),
+            estimated_start: prospect
+                .and_then(|prospect| prospect.start)
+                .map(|start| self.dates.timestamp(start)),
         }
     }
 
@@ -177,6 +184,7 @@ impl JobView<'_> {
             _ => why_it_waits(),
         };
         let is_over = !matches!(state, TaskState::Pending | TaskState::Running);
+        let ended = if is_over { record.ended } else { None };
         api::Task {
             name: plan.task_name(task).clone(),
             role: plan.task(task).role(),
@@ -190,13 +198,13 @@ impl JobView<'_> {
             state: task_state(state),
             why: cause(why),
             replicas: counts(job.task_counts(task)),
-            started_at: record.started.map(Time::timestamp),
-            ended_at: record.ended.filter(|_| is_over).map(Time::timestamp),
+            started_at: record.started.map(|started| self.dates.start_timestamp(started, ended)),
+            ended_at: ended.map(|ended| self.dates.timestamp(ended)),
         }
     }
 }
 
-pub(crate) fn attempt(record: &AttemptRecord) -> api::Attempt {
+pub(crate) fn attempt(dates: &Dates, record: &AttemptRecord) -> api::Attempt {
     let ending = &record.ending;
     let is_known = ending.exit.code().is_some();
     api::Attempt {
@@ -223,17 +231,17 @@ pub(crate) fn attempt(record: &AttemptRecord) -> api::Attempt {
             ) => cause(Some(Cause::JobStopped)),
         },
         exit_code: ending.exit.code(),
-        started_at: Some(ending.started.timestamp()),
+        started_at: Some(dates.timestamp(ending.started)),
         duration_seconds: Some(ending.ended.since(ending.started).as_secs_f64()),
         cpu_seconds: is_known.then(|| ending.usage.cpu.as_secs_f64()),
         peak_memory_bytes: is_known.then_some(ending.usage.peak_memory.0),
     }
 }
 
-pub(crate) fn event(event: &Event) -> api::Event {
+pub(crate) fn event(dates: &Dates, event: &Event) -> api::Event {
     api::Event {
         seq: event.seq,
-        at: event.at.timestamp(),
+        at: dates.timestamp(event.at),
         job: event.job,
         job_name: event.job_name.clone(),
         kind: event.what.kind().to_owned(),

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use ganger_api::{self as api, Error};
-use ganger_core::{Change, Time};
+use ganger_core::{Change, Dates, Time};
 use ganger_spec::{Name, Span};
 use ganger_store::{Read, Store, StoreError};
 use serde::{Deserialize, Serialize};
@@ -111,12 +111,13 @@ impl Webhooks {
     pub fn announce<T: Serialize>(
         &mut self,
         writes: &mut Writes,
+        dates: &Dates,
         at: Time,
         kind: &str,
         data: impl Fn() -> T,
     ) {
         for hook in self.hooks.values_mut().filter(|hook| hook.wants(kind)) {
-            let body = json!({"type": kind, "timestamp": at.timestamp(), "data": data()});
+            let body = json!({"type": kind, "timestamp": dates.timestamp(at), "data": data()});
             writes.put(keys::notices(&hook.name).u64(hook.waiting.end), &Notice { at, body });
             hook.waiting.end += 1;
             if hook.waiting.end - hook.waiting.start > MOST_WAITING {
@@ -129,7 +130,7 @@ impl Webhooks {
     }
 
     /// A service speaks for its instances.
-    pub fn announce_jobs(&mut self, writes: &mut Writes, changes: &[Change]) {
+    pub fn announce_jobs(&mut self, writes: &mut Writes, dates: &Dates, changes: &[Change]) {
         if self.hooks.is_empty() {
             return;
         }
@@ -144,8 +145,8 @@ impl Webhooks {
                 && let Some(job) = records.get(&event.job)
                 && !job.origin.is_some_and(|origin| origin.is_instance())
             {
-                let data = || json!({"event": view::event(event), "job": view::summary(job, &job.run, None)});
-                self.announce(writes, event.at, &format!("job.{}", event.what.kind()), data);
+                let data = || json!({"event": view::event(dates, event), "job": view::summary(dates, job, &job.run, None)});
+                self.announce(writes, dates, event.at, &format!("job.{}", event.what.kind()), data);
             }
         }
     }

@@ -105,7 +105,7 @@ pub enum Cause {
     Restarting,
     AwaitsPolicy(Span),
     HeldUp(Obstacle),
-    AwaitsTime(crate::Time),
+    AwaitsTime(crate::Date),
     Frozen(crate::Freeze),
     MemberFailedIt {
         member: u32,

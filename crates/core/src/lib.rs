@@ -7,6 +7,7 @@
 mod amounts;
 mod awaiting;
 mod cause;
+mod dates;
 mod engine;
 mod environment;
 mod event;
@@ -31,6 +32,7 @@ mod todo;
 
 pub use amounts::{Amounts, Dimension};
 pub use cause::{Cause, Shortage};
+pub use dates::{ClockChange, Date, Dates, Skew};
 pub use engine::{
     AttemptId, Effect, Ending, Exit, Incarnation, NodeInfo, Obstacle, ObstacleKind, Report,
     Sharing, SlotId, Start, Stop, Usage, Verdict,

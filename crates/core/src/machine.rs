@@ -16,6 +16,7 @@ use crate::{
 #[derive(Debug, Default)]
 pub struct Core {
     pub(crate) now: Time,
+    pub(crate) dates: crate::Dates,
     pub(crate) counters: Counters,
     /// Live jobs, and those that have ended since the last step.
     pub(crate) jobs: FxHashMap<JobId, Box<Job>>,
@@ -67,6 +68,7 @@ impl Core {
     pub fn restore(now: Time, snapshot: Snapshot) -> Self {
         let counters = snapshot.counters;
         let mut core = Self { now, counters, saved_counters: counters, ..Self::default() };
+        core.dates = snapshot.dates;
         core.freeze = snapshot.freeze.map(Into::into);
         core.bills.all.extend(snapshot.bills);
         snapshot.queues.into_iter().for_each(|queue| core.queues.put(queue));

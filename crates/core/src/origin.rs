@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use ganger_spec::{JobId, Name};
 use serde::{Deserialize, Serialize};
 
-use crate::{Core, Time};
+use crate::{Core, Date, Time};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -13,7 +13,7 @@ pub enum Origin {
     /// `replicas` is how many the service had then.
     Instance { service: JobId, index: u32, replicas: u32, revision: u32 },
     /// `due` is `None` if somebody triggered it.
-    Run { template: JobId, due: Option<Time> },
+    Run { template: JobId, due: Option<Date> },
 }
 
 impl Origin {

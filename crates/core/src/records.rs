@@ -61,7 +61,7 @@ pub struct Run {
     pub suspended: bool,
     /// Until this has come, nothing starts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub not_before: Option<Time>,
+    pub not_before: Option<crate::Date>,
     /// The first launch.
     pub started: Option<Time>,
     /// The first launch since the last suspend, under `suspend_resets_timeout`.
@@ -336,6 +336,7 @@ pub enum Change {
     /// By queue and user.
     Bill((Name, Name), crate::Bill),
     Freeze(Option<crate::Freeze>),
+    Dates(crate::Dates),
 }
 
 /// All that is stored of one run of a job, but its slots and history.
@@ -397,4 +398,5 @@ pub struct Snapshot {
     pub learned: Vec<(u64, Learned)>,
     pub bills: Vec<((Name, Name), crate::Bill)>,
     pub freeze: Option<crate::Freeze>,
+    pub dates: crate::Dates,
 }

@@ -1,20 +1,17 @@
 //! The core has no clock: every input comes with the time.
 
 use ganger_spec::Span;
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-/// Microseconds since the Unix epoch.
+/// A moment on the store's own timeline, in microseconds.
+///
+/// That timeline runs steadily, whatever is done to the system's clock, so timeouts, backoffs and
+/// `ttl`s are measured on it. [`Dates`](crate::Dates) says which date a moment has.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Time(pub u64);
 
 impl Time {
-    pub fn timestamp(self) -> Timestamp {
-        let micros = i64::try_from(self.0).unwrap_or(i64::MAX);
-        Timestamp::from_microsecond(micros).unwrap_or(Timestamp::MAX)
-    }
-
-    /// Zero if the clock has gone back.
+    /// Zero if `earlier` is later.
     pub fn since(self, earlier: Self) -> Span {
         Span::micros(self.0.saturating_sub(earlier.0))
     }
@@ -25,11 +22,5 @@ impl std::ops::Add<Span> for Time {
 
     fn add(self, span: Span) -> Self {
         Self(self.0.saturating_add(span.as_micros()))
-    }
-}
-
-impl From<Timestamp> for Time {
-    fn from(timestamp: Timestamp) -> Self {
-        Self(timestamp.as_microsecond().max(0).unsigned_abs())
     }
 }

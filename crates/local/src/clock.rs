@@ -2,26 +2,34 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use ganger_core::Time;
+use ganger_core::{Date, Skew, Time};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-/// The wall time at its start plus the time elapsed since, suspension included. Setting the
-/// system's clock therefore fires no deadline early or late.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+/// It counts the time that has passed, suspension included. Setting the system's clock therefore
+/// fires no deadline early or late. It holds for one boot.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Clock {
     /// What to add, wrapping, to the microseconds since boot.
     offset: u64,
 }
 
 impl Clock {
+    /// For a timeline on which the system's clock has never been set.
     pub fn start() -> Self {
-        let wall = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        Self { offset: (wall.as_micros() as u64).wrapping_sub(micros_since_boot()) }
+        Self::starting_at(Skew::default().time(Self::system_date()))
+    }
+
+    pub fn starting_at(now: Time) -> Self {
+        Self { offset: now.0.wrapping_sub(micros_since_boot()) }
     }
 
     pub fn now(&self) -> Time {
         Time(self.offset.wrapping_add(micros_since_boot()))
+    }
+
+    pub fn system_date() -> Date {
+        Date(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64)
     }
 }
 

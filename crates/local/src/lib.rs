@@ -45,7 +45,7 @@ pub use folder::is_at;
 pub use launch::{DEFAULT_PATH, is_attempt_variable};
 pub use node::Capacity;
 pub use pod::{rewritten_paths, shelf_of_account};
-pub use process::DETACHED_MARK;
+pub use process::{BootId, DETACHED_MARK};
 pub use survey::{Survey, survey};
 
 /// The engine runs the program's own image for its helpers, so call this first thing in `main`.

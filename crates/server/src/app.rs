@@ -101,9 +101,7 @@ impl App {
             let look_live = look.clone();
             let live = self.driver.ask(move |driver| {
                 let (core, now) = (driver.control.core(), driver.clock.now());
-                core.job(id)
-                    .map(|job| look_live(JobView { job, live: Some((core, now)) }))
-                    .transpose()
+                core.job(id).map(|job| look_live(JobView::live(job, core, now))).transpose()
             });
             if std::mem::replace(&mut may_be_live, true)
                 && let Some(seen) = live.await?
@@ -117,7 +115,12 @@ impl App {
                     return Ok(None);
                 }
                 let job = Job::restore(load::job(store, record).map_err(unavailable)?);
-                look(JobView { job: &job, live: None }).map(Some)
+                look(JobView {
+                    job: &job,
+                    live: None,
+                    dates: &load::dates(store).map_err(unavailable)?,
+                })
+                .map(Some)
             });
             // `None` if it is live after all.
             if let Some(seen) = stored.await? {
@@ -148,7 +151,8 @@ impl App {
             if let Some(number) = run.filter(|number| *number != record.run.number) {
                 let earlier = record.earlier_runs.iter().find(|run| run.number == number);
                 let earlier = earlier.ok_or_else(|| no_such_run(id, number))?;
-                (detail.job, detail.tasks) = (view::summary(record, earlier, None), Vec::new());
+                (detail.job, detail.tasks) =
+                    (view::summary(view.dates, record, earlier, None), Vec::new());
                 failed = earlier.failures.clone();
             }
             Ok((detail, plan, failed))
@@ -176,11 +180,12 @@ impl App {
         plan: &ganger_core::Plan,
         failed: &ganger_core::FailedReplica,
     ) -> Result<Option<api::Failure>, Error> {
+        let dates = load::dates(store).map_err(unavailable)?;
         let record = load::attempt(store, id, failed.task, failed.index, failed.attempt);
         Ok(record.map_err(unavailable)?.map(|record| api::Failure {
             last_lines: logs::last_lines(&self.host.logs, id, failed, &record.ending)
                 .unwrap_or_default(),
-            ..replicas::failure(plan, failed, &record)
+            ..replicas::failure(&dates, plan, failed, &record)
         }))
     }
 }

@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 
 use ganger_api::Load;
 use ganger_core::Time;
+use ganger_spec::Span;
 
 use crate::driver::Control;
 
-const GRAIN_SECONDS: i64 = 5;
+const GRAIN: Span = Span::secs(5);
 /// An hour's worth, if the load changes all the time.
 const MOST_KEPT: usize = 720;
 
@@ -23,7 +24,7 @@ impl Chart {
 
     /// Of the steps within one grain, what the last left behind is kept.
     pub fn before_step(&mut self, now: Time, control: &Control) {
-        let grain = |time: Time| time.timestamp().as_second() / GRAIN_SECONDS;
+        let grain = |time: Time| time.0 / GRAIN.as_micros();
         if grain(now) != grain(self.last_step) {
             add(&mut self.past, control.load(self.last_step));
         }

@@ -27,6 +27,7 @@ use crate::{
     host::Host,
     meter::Metered,
     sweeper::Sweeper,
+    timeline::Timeline,
     watchers::{News, Watchers},
 };
 
@@ -38,6 +39,8 @@ const INPUTS_PER_STEP: usize = 256;
 const RETRY_AFTER: Span = Span::secs(1);
 /// Freeing a larger file's blocks takes long enough to be left to another thread.
 const QUICK_TO_DELETE: u64 = 1 << 20;
+
+const NOTABLE_CLOCK_CHANGE: Span = Span::secs(10);
 
 /// Runs after the commit, or is told why there was none.
 pub type Answer = Box<dyn FnOnce(Result<&mut Driver, Error>) + Send>;
@@ -65,6 +68,7 @@ pub struct Driver {
     calls: UnboundedSender<Call>,
     /// `None` if there can be no rival.
     leadership: Option<Arc<Leadership>>,
+    timeline: Timeline,
     is_ending: bool,
 }
 
@@ -80,6 +84,7 @@ pub struct Outage {
 impl Driver {
     pub fn new(
         app: &App,
+        timeline: Timeline,
         control: Control,
         engine: Engine,
         sweeper: Sweeper,
@@ -101,6 +106,7 @@ impl Driver {
             sweeper,
             calls,
             leadership,
+            timeline,
             is_ending: false,
         }
     }
@@ -156,6 +162,7 @@ impl Driver {
         if let Some(outage) = self.outage.take_if(|outage| is_due && !outage.recovered) {
             self.fail(outage.error);
         }
+        self.follow_clock();
         let mut flow = ControlFlow::Continue(());
         let (mut answers, mut questions) = (Vec::new(), Vec::new());
         for input in inputs {
@@ -197,6 +204,24 @@ impl Driver {
         if self.is_ending { ControlFlow::Break(()) } else { flow }
     }
 
+    /// If the commit fails, the next step finds the same change again.
+    fn follow_clock(&mut self) {
+        let stored = self.control.core().dates().skew();
+        if self.usable().is_ok()
+            && let Some(change) = self.timeline.check(stored)
+        {
+            self.control.follow_clock(self.clock.now(), change);
+            let size = Span::micros(change.skew.0.abs_diff(stored.0));
+            if size >= NOTABLE_CLOCK_CHANGE {
+                let way = if change.skew > stored { "ahead" } else { "back" };
+                self.host.warn(format!(
+                    "the system's clock was set {way} by {}; dates and schedules follow it",
+                    size.rough()
+                ));
+            }
+        }
+    }
+
     fn usable(&mut self) -> Result<&mut Self, Error> {
         match self.outage.as_ref().filter(|outage| !outage.recovered) {
             Some(outage) => Err(Error::unavailable(&outage.error)),
@@ -212,6 +237,7 @@ impl Driver {
         }
         let changed = committed.changes.iter().filter_map(|change| match change {
             Change::Job(record) => Some((record.id, News::of(&record.run))),
+            Change::Heard { job, run, .. } => Some((*job, News::Live(*run))),
             _ => None,
         });
         self.watchers

@@ -24,12 +24,14 @@ mod offline;
 mod operator;
 mod options;
 mod readers;
+mod readiness;
 mod repair;
 mod routes;
 mod serve;
 mod setup;
 mod shared;
 mod sweeper;
+mod timeline;
 mod upkeep;
 mod watchers;
 

@@ -6,7 +6,7 @@ use ganger_local::Clock;
 use ganger_spec::JobId;
 use ganger_store::{Sqlite, StoreError};
 
-use crate::{Home, Setup};
+use crate::{Home, Setup, timeline::Timeline};
 
 /// Returns an account of what was kept and what was lost.
 pub fn repair(home: &Home) -> anyhow::Result<Vec<String>> {
@@ -14,8 +14,11 @@ pub fn repair(home: &Home) -> anyhow::Result<Vec<String>> {
     if let Some(url) = Setup::recall(home)?.etcd {
         bail!("the last server here kept its state in {url}, and a repair is for SQLite");
     }
-    let now = Clock::start().now();
+
     let salvage = Sqlite::salvage(home.path())?;
+    // The damage may be in the very records that the timeline is taken from.
+    let timeline = Timeline::resume(home, &salvage.entries);
+    let now = timeline.map_or_else(|_| Clock::start(), |timeline| timeline.clock).now();
     // A controller is tried on a copy, as it would migrate an older store.
     let opened = Sqlite::open_if(home.path(), schema::refuse_newer)
         .and_then(|store| Controller::open(salvage.entries.clone(), now).map(|_| store));

@@ -25,7 +25,7 @@ use crate::{
     logs::Tailer,
     net::{Address, Dialer},
     office::{Office, Seat, while_leading},
-    operator,
+    operator, timeline,
     upkeep::{self, Displaced, Upkeep},
 };
 
@@ -120,7 +120,12 @@ fn run(
 
 /// What this process does, besides answering requests, for as long as it leads.
 async fn duties(app: Arc<App>) {
-    tokio::join!(app.host.tailer.relay(&app.watchers), errands::run(&app), operator::run(&app));
+    tokio::join!(
+        app.host.tailer.relay(&app.watchers),
+        errands::run(&app),
+        operator::run(&app),
+        timeline::wake_on_clock_changes(&app)
+    );
 }
 
 /// The socket appears only once requests can be answered; until then clients wait for the lock.

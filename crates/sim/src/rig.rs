@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use ganger_api::{self as api, Error};
 use ganger_control::{Accepted, Committed, Controller, plan_rerun};
-use ganger_core::{Command, Effect, NodeCommand, Plan, Start, Submission, Time};
+use ganger_core::{ClockChange, Command, Effect, NodeCommand, Plan, Start, Submission, Time};
 use ganger_spec::{Digest, JobId, JobSpec, Name, QueueSpec, SnapshotId};
 use ganger_store::StoreError;
 
@@ -58,8 +58,17 @@ impl Rig {
 
     pub fn controller(&mut self) -> &mut Controller<FakeStore> {
         let (store, now) = (&self.store, self.engine.clock());
-        self.controller
-            .get_or_insert_with(|| Controller::open(store.clone(), now).expect("a sound store"))
+        let controller = self
+            .controller
+            .get_or_insert_with(|| Controller::open(store.clone(), now).expect("a sound store"));
+        // As a server does before each step.
+        if controller.core().dates().skew() != self.engine.date_skew {
+            controller.follow_clock(
+                now,
+                ClockChange { skew: self.engine.date_skew, steady_since: Time(0) },
+            );
+        }
+        controller
     }
 
     /// The answer, which is the job if there is one, counts only if the next commit succeeds.

@@ -50,7 +50,9 @@ fn every_operation_on_a_service_ends_and_none_stops_what_is_needed() {
     for outcome in ["succeeded", "overdue", "cancelled"] {
         assert!(tally.get("deploy", outcome) > 0 && tally.get("bounce", outcome) > 0, "{outcome}");
     }
-    for fault in ["balancer failed", "node drained", "crash between commit and effects"] {
+    for fault in
+        ["balancer failed", "node drained", "clock set", "crash between commit and effects"]
+    {
         assert!(tally.get("service fault", fault) > 0, "{fault}");
     }
     assert_eq!(simulate_services(1), simulate_services(1));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ganger_core::{Awaited, Command, Core, NewJob, Plan, Submission, Time};
+use ganger_core::{Awaited, Command, Core, Date, NewJob, Plan, Submission, Time};
 use ganger_spec::{JobId, Name, Span};
 use serde::{Deserialize, Serialize};
 
@@ -60,6 +60,11 @@ impl<'a> Pass<'a> {
     pub fn new(now: Time, core: &'a mut Core, by: Option<Name>) -> Self {
         let (entries, submitted) = (Vec::new(), Vec::new());
         Self { now, core, by, entries, submitted, has_acted: false, wake: None }
+    }
+
+    /// What the system's clock says now.
+    pub(crate) fn date(&self) -> Date {
+        self.core.dates().skew().date(self.now)
     }
 
     /// Every deadline is asked about here, so none can be forgotten.

@@ -40,6 +40,7 @@ stored! {
     Bill: ((Name, Name), core::Bill),
     Checkpoint: core::Checkpoint,
     Counters: core::Counters,
+    Dates: core::Dates,
     Definition: ganger_api::Definition,
     Digest: Digest,
     Disabled: BTreeMap<ganger_api::Deed, String>,

@@ -89,6 +89,14 @@ impl Standing {
         self.untended.extend(stirred.map(|(id, _)| *id));
     }
 
+    pub fn stir_templates(&mut self) {
+        for (id, member) in &self.members {
+            if let Body::Template(_) = member.body {
+                self.untended.insert(*id);
+            }
+        }
+    }
+
     fn set_wake(&mut self, id: JobId, wake: Option<Time>) {
         let Some(member) = self.members.get_mut(&id) else { return };
         if let Some(old) = std::mem::replace(&mut member.wake, wake) {

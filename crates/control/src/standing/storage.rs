@@ -78,8 +78,15 @@ impl<S: Store> Controller<S> {
         for Entry { at, kind, message, by } in entries {
             member.saved.last_event += 1;
             let (seq, name) = (member.saved.last_event, member.body.identity().name.clone());
-            let event =
-                StandingEvent { seq, at: at.timestamp(), id, name, kind: word(kind), message, by };
+            let event = StandingEvent {
+                seq,
+                at: self.core.dates().timestamp(at),
+                id,
+                name,
+                kind: word(kind),
+                message,
+                by,
+            };
             self.writes.put(keys::standing_events(id).u64(seq), &event);
             if seq > EVENTS_KEPT {
                 self.writes.delete(keys::standing_events(id).u64(seq - EVENTS_KEPT));
@@ -87,6 +94,7 @@ impl<S: Store> Controller<S> {
             let topic = if let Body::Service(_) = member.body { "service" } else { "template" };
             self.webhooks.announce(
                 &mut self.writes,
+                self.core.dates(),
                 at,
                 &format!("{topic}.{}", event.kind),
                 || &event,

@@ -1,7 +1,7 @@
 //! Services and stored jobs as clients see them.
 
 use ganger_api::{self as api, Counts, Error, InstanceState, JobState, Reason};
-use ganger_core::{Core, Submission, Time};
+use ganger_core::{Core, Date, Dates, Submission, Time};
 use ganger_spec::JobId;
 use ganger_standing::{
     Identity, Suspension,
@@ -42,6 +42,7 @@ impl<S: Store> Controller<S> {
 }
 
 fn common(
+    dates: &Dates,
     identity: &Identity,
     submission: &Submission,
     kind: api::Kind,
@@ -64,7 +65,7 @@ fn common(
         verdict: None,
         run: 1,
         replicas: Counts::default(),
-        submitted_at: created.timestamp(),
+        submitted_at: dates.timestamp(created),
         started_at: None,
         ended_at: None,
         expires_at: None,
@@ -72,7 +73,7 @@ fn common(
     api::Standing {
         job,
         revision: 0,
-        state_until: suspension.until.map(Time::timestamp),
+        state_until: suspension.until.map(|until| dates.timestamp(until)),
         service: None,
         template: None,
     }
@@ -81,10 +82,16 @@ fn common(
 fn of_template(template: &Template, core: &Core, now: Time) -> api::Standing {
     let (record, schedule) = (&template.record, template.definition.schedule.as_ref());
     let kind = if schedule.is_some() { api::Kind::Schedule } else { api::Kind::Template };
-    let mut whole =
-        common(&record.identity, &template.definition.submission, kind, record.suspension);
+    let mut whole = common(
+        core.dates(),
+        &record.identity,
+        &template.definition.submission,
+        kind,
+        record.suspension,
+    );
     let live_runs: Vec<_> = template.live_runs(core).iter().map(|run| run.id).collect();
-    let next_runs: Vec<_> = template.upcoming(now).take(5).map(Time::timestamp).collect();
+    let next_runs: Vec<_> =
+        template.upcoming(now, core.dates()).take(5).map(Date::timestamp).collect();
     if !record.suspension.is_on {
         whole.job.state = if live_runs.is_empty() { JobState::Pending } else { JobState::Running };
         whole.job.why = match next_runs.first() {
@@ -126,6 +133,7 @@ impl ServiceView<'_> {
     fn whole(&self, operation: Option<u32>) -> Result<api::Standing, Error> {
         let (service, record) = (self.service, &self.service.record);
         let mut whole = common(
+            self.core.dates(),
             &record.identity,
             &service.active().submission,
             api::Kind::Service,
@@ -169,7 +177,7 @@ impl ServiceView<'_> {
             outcome: it.outcome.map(|it| outcome(it).0),
             copy_of: it.copy_of,
             by: it.by.clone(),
-            created_at: it.created.timestamp(),
+            created_at: self.core.dates().timestamp(it.created),
         });
         let failures = record.troubles.iter().map(|it| api::InstanceFailure {
             index: it.index,
@@ -182,7 +190,10 @@ impl ServiceView<'_> {
             operation: shown.map(|it| self.operation(it)),
             revisions: revisions.collect(),
             failures: failures.collect(),
-            scaled_until: record.scale.and_then(|it| it.undo).map(|(at, _)| at.timestamp()),
+            scaled_until: record
+                .scale
+                .and_then(|it| it.undo)
+                .map(|(at, _)| self.core.dates().timestamp(at)),
         };
         Ok(api::Standing { revision: record.active, service: Some(detail), ..whole })
     }
@@ -222,7 +233,7 @@ impl ServiceView<'_> {
             },
             node: sighting.map(|it| it.node.clone()),
             address: sighting.and_then(|it| it.address).map(|it| it.to_string()),
-            started_at: started.map(Time::timestamp),
+            started_at: started.map(|started| self.core.dates().start_timestamp(started, None)),
         }
     }
 
@@ -258,9 +269,12 @@ impl ServiceView<'_> {
             outcome: operation.ended.and(operation.outcome.as_ref()).map(|(it, _)| outcome(*it).0),
             why,
             by: operation.by.clone(),
-            started_at: operation.began.timestamp(),
-            deadline: operation.ended.is_none().then(|| operation.deadline.timestamp()),
-            ended_at: operation.ended.map(Time::timestamp),
+            started_at: self.core.dates().start_timestamp(operation.began, operation.ended),
+            deadline: operation
+                .ended
+                .is_none()
+                .then(|| self.core.dates().timestamp(operation.deadline)),
+            ended_at: operation.ended.map(|ended| self.core.dates().timestamp(ended)),
         }
     }
 }

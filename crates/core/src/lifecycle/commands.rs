@@ -66,7 +66,7 @@ impl Core {
     pub fn submit(&mut self, now: Time, new: NewJob) -> JobId {
         self.now = now;
         let (id, spec) = (self.reserve_id(), new.plan.spec());
-        let not_before = spec.at.map(Time::from).filter(|at| *at > now);
+        let not_before = spec.at.map(crate::Date::from).filter(|at| *at > self.dates.date(now));
         let record = JobRecord {
             id,
             name: spec.name.clone(),

@@ -28,7 +28,7 @@ impl Core {
             }
             self.watch_states(id);
             self.rebook(id);
-            self.timers.set(Owner::Job(id), self.jobs[&id].deadline());
+            self.timers.set(Owner::Job(id), self.jobs[&id].deadline(self.dates.skew()));
             self.unsettled.remove(&id);
         }
     }
@@ -160,7 +160,7 @@ impl Core {
     }
 
     pub(crate) fn job_deadline_passed(&mut self, id: JobId) {
-        let now = self.now;
+        let (now, skew) = (self.now, self.dates.skew());
         let job = self.job_mut(id);
         while let Some(&(_, task, index)) = job.backoffs.first().filter(|(due, ..)| *due <= now) {
             let tries = job.unpark(task, index).expect("a replica in backoff is parked");
@@ -172,7 +172,7 @@ impl Core {
         job.record.run.steering.lingers_until.take_if(|time| *time <= now);
         job.outlive_setback(now);
         job.check_sync_deadline(now);
-        if job.record.run.not_before.take_if(|time| *time <= now).is_some() {
+        if job.record.run.not_before.take_if(|date| skew.time(*date) <= now).is_some() {
             job.mark_all_stale();
         }
         self.ring_alarms(id);
@@ -282,7 +282,7 @@ impl Job {
         }
     }
 
-    fn deadline(&self) -> Option<Time> {
+    fn deadline(&self, skew: crate::Skew) -> Option<Time> {
         let backoff = self.backoffs.first().map(|(due, ..)| *due);
         let earliest = backoff
             .into_iter()
@@ -291,7 +291,7 @@ impl Job {
             .chain(self.setback_deadline())
             .chain(self.log.deadline())
             .chain(self.team_deadline())
-            .chain(self.record.run.not_before)
+            .chain(self.record.run.not_before.map(|date| skew.time(date)))
             .min();
         earliest.filter(|_| self.record.run.ended.is_none())
     }

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use ganger_core::{Ending, Exit, Obstacle, ObstacleKind, Report, Time};
+use ganger_core::{Date, Ending, Exit, Obstacle, ObstacleKind, Report, Skew, Time};
+use ganger_local::Clock;
 use ganger_spec::Span;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
@@ -45,6 +46,11 @@ pub struct Course {
     pub deleted_by_other: Option<i64>,
 }
 
+/// Where a date that the cluster gives, in Unix seconds, lies on our timeline.
+fn time_of(seconds: i64, now: Time) -> Time {
+    Skew::between(now, Clock::system_date()).time(Date(seconds.unsigned_abs() * 1_000_000))
+}
+
 /// When it was asked to go.
 fn deletion(pod: &Pod) -> Option<i64> {
     let grace = pod.metadata.deletion_grace_period_seconds.unwrap_or_default();
@@ -80,7 +86,7 @@ impl Course {
         let (began, _) = status::times(pod);
         if status::containers(pod).any(status::has_begun) {
             // Kubernetes counts whole seconds, so our own clock is better while it is near.
-            let told = began.map_or(now, |at| Time(at.unsigned_abs() * 1_000_000));
+            let told = began.map_or(now, |at| time_of(at, now));
             self.started.get_or_insert(
                 if now.since(told) < Span::secs(2) && !status::has_ended(pod) {
                     now
@@ -188,7 +194,7 @@ impl Course {
             (None, _) => (self.exit_unless_deleted(pod, own.clone(), came_before), false),
         };
         let started = self.started.unwrap_or(now);
-        let told = finished.map_or(now, |at| Time(at.unsigned_abs() * 1_000_000));
+        let told = finished.map_or(now, |at| time_of(at, now));
         let ended = if now.since(told) < Span::secs(5) { now } else { told.max(started) };
         // A probe may pass and the pod end between two reports of its kubelet.
         let ready = self.was_ready || exit == Exit::Code(0);

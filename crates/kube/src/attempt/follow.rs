@@ -2,7 +2,7 @@
 
 use std::{pin::pin, time::Duration};
 
-use ganger_core::{Report, Time};
+use ganger_core::Report;
 use ganger_spec::Span;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
@@ -21,10 +21,6 @@ use crate::{
 const LOG_PATIENCE: Duration = Duration::from_secs(20);
 /// How long the kubelet of a node that returns gets to end what it was told of meanwhile.
 const RETURN_PATIENCE: Duration = Duration::from_secs(10);
-
-fn seconds(time: Time) -> i64 {
-    (time.0 / 1_000_000) as i64
-}
 
 impl Attempt {
     /// Returns its last report, once its processes are gone and its log is complete.
@@ -102,8 +98,9 @@ impl Attempt {
         if course.deleted.is_some_and(|given| given <= grace) {
             return;
         }
-        let decision =
-            course.decision.get_or_insert(Decision::Stopped(seconds(world.setup.clock.now())));
+        let decision = course
+            .decision
+            .get_or_insert(Decision::Stopped(k8s_openapi::jiff::Timestamp::now().as_second()));
         if course.deleted.replace(grace).is_none() {
             let metadata = json!({"uid": pod.uid(), "annotations": {marks::DECISION: json!(decision).to_string()}});
             self.change(world, &Call::merge(&path(pod), &json!({"metadata": metadata}))).await;

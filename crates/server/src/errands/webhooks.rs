@@ -90,7 +90,7 @@ async fn until_replaced(app: &Arc<App>, name: &Name, secret: Option<String>) {
 /// An error calls for a pause.
 async fn deliver(app: &Arc<App>, poster: &Poster, delivery: Delivery) -> Result<(), String> {
     let (Delivery { id, url, secret, body, .. }, now) = (&delivery, app.clock.now());
-    let second = now.timestamp().as_second();
+    let second = jiff::Timestamp::now().as_second();
     let headers = [
         ("webhook-id", id.clone()),
         ("webhook-timestamp", second.to_string()),

@@ -9,7 +9,7 @@ use ganger_core::{Ending, FailedReplica};
 use ganger_local::log;
 use ganger_spec::JobId;
 pub use selection::Selection;
-pub use tailer::{Tailer, new_inotify};
+pub use tailer::Tailer;
 
 const LAST_LINES: usize = 10;
 const LONGEST_LINE: usize = 400;

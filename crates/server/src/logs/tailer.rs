@@ -18,7 +18,7 @@ use std::{
 use rustix::fs::inotify;
 use tokio::io::unix::AsyncFd;
 
-use crate::watchers::Watchers;
+use crate::{readiness::new_inotify, watchers::Watchers};
 
 /// Bounds how often a chatty task can wake the server.
 const PAUSE: Duration = Duration::from_millis(5);
@@ -71,14 +71,6 @@ impl Tailer {
             Some(watch)
         })
     }
-}
-
-/// `None` if the user has no instance left.
-#[expect(unsafe_code)]
-pub fn new_inotify() -> Option<AsyncFd<OwnedFd>> {
-    let fd = inotify::init(inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK).ok()?;
-    // SAFETY: an `OwnedFd` keeps its one descriptor open for as long as it lives.
-    unsafe { AsyncFd::register(fd) }.ok()
 }
 
 async fn relay(inotify: &AsyncFd<OwnedFd>, watchers: &Watchers) -> io::Result<()> {

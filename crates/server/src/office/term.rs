@@ -6,7 +6,7 @@ use std::{
 };
 
 use ganger_control::{Controller, InstallationId};
-use ganger_local::Clock;
+
 use ganger_store::{Leadership, Snapshots, Store, StoreError};
 use tokio::sync::Semaphore;
 
@@ -19,6 +19,7 @@ use crate::{
     host::random,
     meter::Metered,
     routes,
+    timeline::Timeline,
 };
 
 /// After this, a cluster that has not answered is taken to be down, and requests are let in.
@@ -34,7 +35,7 @@ pub struct Opened {
 /// Returns when the office closes or the lease is lost, with the engine stopped.
 pub fn serve(desk: &Arc<Desk>, opened: Opened) -> anyhow::Result<()> {
     let Opened { store, readers, leadership } = opened;
-    let (host, clock) = (&desk.host, Clock::start());
+    let host = &desk.host;
     let mut store = Metered(store, Arc::clone(&host.meter));
     let fresh = InstallationId(u64::from_ne_bytes(random()?));
     let installation = match InstallationId::of(&mut store, fresh) {
@@ -42,6 +43,8 @@ pub fn serve(desk: &Arc<Desk>, opened: Opened) -> anyhow::Result<()> {
         Err(StoreError::Full(_)) if host.engine.is_local() => fresh,
         stored => stored?,
     };
+    let timeline = Timeline::resume(&host.home, &store)?;
+    let clock = timeline.clock;
     let control = Controller::open(store, clock.now())?;
 
     // Weak, so that no straggling thread of the engine's can put off a resignation.
@@ -73,7 +76,8 @@ pub fn serve(desk: &Arc<Desk>, opened: Opened) -> anyhow::Result<()> {
     let report = move |reports| drop(sender.send(Input::Reports(reports)));
     let engine = Engine::start(&host.engine, site, report)?;
     let sweeper = crate::sweeper::Sweeper::start(host.shelf())?;
-    let mut driver = Driver::new(&app, control, engine, sweeper, calls, leadership.clone());
+    let mut driver =
+        Driver::new(&app, timeline, control, engine, sweeper, calls, leadership.clone());
     let patience = if host.engine.is_local() { Duration::MAX } else { CLUSTER_SILENCE };
     if driver.catch_up(&inputs, patience).is_continue() {
         take_seat(desk, app, leadership.as_deref());

@@ -45,7 +45,7 @@ async fn explain(app: &App, jobs: &mut [Job]) -> Result<(), Error> {
     let ids: Vec<_> = jobs.iter().map(|job| job.id).collect();
     let fresh = app.driver.ask(move |driver| {
         let (core, now) = (driver.control.core(), driver.clock.now());
-        let summary = |id| Some(JobView { job: core.job(id)?, live: Some((core, now)) }.summary());
+        let summary = |id| Some(JobView::live(core.job(id)?, core, now).summary());
         Ok(ids.into_iter().map(summary).collect::<Vec<_>>())
     });
     for (listed, fresh) in jobs.iter_mut().zip(fresh.await?) {

@@ -37,7 +37,7 @@ pub async fn create_token(
     let account = account.or_else(|| needs_account.then(|| name.to_string()));
     let account = account_for(&app, &caller, account).await?;
     let deed = format!("create the {} token {name}", word(rights.role));
-    let (created_at, created_by) = (app.clock.now().timestamp(), caller.name.clone());
+    let (created_at, created_by) = (jiff::Timestamp::now(), caller.name.clone());
     let (token, secret) =
         (Token { name, rights, account, created_at, created_by }, access::new_secret()?);
     let record = TokenRecord { token: token.clone(), hash: access::hash(&secret) };

@@ -5,7 +5,7 @@ use std::{future, os::fd::OwnedFd, path::PathBuf, time::Duration};
 use rustix::fs::inotify::{self, WatchFlags};
 use tokio::{io::unix::AsyncFd, time::timeout};
 
-use crate::logs::new_inotify;
+use crate::readiness::new_inotify;
 
 /// A folder that is made anew while `rm -r` is still at work would be deleted again, or would make
 /// that fail. So deletions must first pause for this long.

@@ -100,6 +100,8 @@ impl Process {
 }
 
 pub struct Engine {
+    /// How the system's clock is set.
+    pub date_skew: ganger_core::Skew,
     pub now: Time,
     /// How far the machines' clocks are ahead of the true one.
     pub skew_micros: i64,
@@ -121,6 +123,7 @@ impl Engine {
         Self {
             now,
             skew_micros: 0,
+            date_skew: ganger_core::Skew::default(),
             nodes,
             held,
             never_started,

@@ -117,6 +117,10 @@ impl Player {
             ("disk", ["fails"]) => self.rig.engine.wake_disk(Err("input/output error".into())),
             ("shortage", ["begins"]) => self.rig.engine.begin_shortage(),
             ("shortage", ["ends"]) => self.rig.engine.end_shortage(),
+            ("clock", [way @ ("ahead" | "back"), span]) => {
+                let micros = span.parse::<Span>()?.as_micros().cast_signed();
+                self.rig.engine.date_skew.0 += if *way == "ahead" { micros } else { -micros };
+            }
             ("advance", [span]) => self.advance(span.parse()?)?,
             ("crash", []) => (self.rig.controller, self.is_down) = (None, true),
             ("recover", []) => (self.is_down, self.rig.engine.reports) = (false, Vec::new()),

@@ -2,7 +2,7 @@
 
 use ganger_api::{Bounce, Lapse, Outcome, Scale};
 use ganger_control::Order;
-use ganger_core::NodeCommand;
+use ganger_core::{NodeCommand, Skew};
 use ganger_spec::Span;
 
 use super::{Check, Run, SCHEDULE, SERVICE};
@@ -40,9 +40,26 @@ impl Run {
         self.succeeds(what, bounce)
     }
 
+    /// However far ahead the clock has been, the next run is near once it is right again.
+    fn schedule_follows_clock(&mut self) -> Check {
+        self.rig.engine.date_skew = Skew::default();
+        self.order(SCHEDULE, Order::Resume(Lapse::default()));
+        self.turn()?;
+        let Some(schedule) = self.rig.standing(SCHEDULE, None).and_then(|found| found.template)
+        else {
+            return Ok(());
+        };
+        let soon = self.rig.engine.date_skew.date(self.rig.engine.clock() + AMPLE).timestamp();
+        match schedule.next_runs.first() {
+            Some(next) if *next <= soon => Ok(()),
+            next => Err(format!("the schedule's next run is at {next:?}")),
+        }
+    }
+
     pub(super) fn calm(&mut self) -> Check {
         self.fault_rate = 0;
         self.turn()?;
+        self.schedule_follows_clock()?;
         self.order(SCHEDULE, Order::Remove);
         if self.rig.standing(SERVICE, None).is_some() {
             self.require("an operation never ends", LONGEST, |rig| outcome(rig, None).is_some())?;

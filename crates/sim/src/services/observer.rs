@@ -6,7 +6,7 @@ use std::{
 };
 
 use ganger_api::{InstanceState, Outcome, Standing};
-use ganger_core::{AttemptId, Effect, Origin, Start, Time};
+use ganger_core::{AttemptId, Date, Effect, Origin, Start};
 use ganger_spec::{JobId, Name};
 use ganger_standing::service::{Action, Call};
 
@@ -27,7 +27,7 @@ pub struct Observer {
     were_ready: BTreeSet<AttemptId>,
     balancer: BTreeSet<SocketAddr>,
     /// The run of each due time.
-    runs: BTreeMap<Time, JobId>,
+    runs: BTreeMap<Date, JobId>,
     /// After the commit before.
     last_seen: Option<Standing>,
     latest_acknowledged: u32,
@@ -171,7 +171,7 @@ impl Observer {
                 ));
             }
         }
-        let began = engine.clock().timestamp() == operation.started_at;
+        let began = engine.date_skew.date(engine.clock()).timestamp() == operation.started_at;
         let instances = || engine.unexcused().filter(|(_, it)| index_of(it).is_some());
         if began {
             let is_older = |id: &AttemptId| {

@@ -2,7 +2,7 @@
 
 use ganger_api::{Bounce, Lapse, Rollback, Scale};
 use ganger_control::Order;
-use ganger_core::{Exit, NodeCommand};
+use ganger_core::{Exit, NodeCommand, Skew};
 use ganger_spec::{Name, Span};
 
 use super::{Check, Run, SCHEDULE, SERVICE};
@@ -54,6 +54,9 @@ impl Run {
         for _ in 0..self.rng.u32(10..40) {
             while !self.turn()? {}
             self.rig.apply(&schedule).expect("a valid schedule");
+            if chance(&mut self.rng, 8) {
+                self.set_clock();
+            }
             let begun = self.act();
             if self.turn()? {
                 self.observer.expect(begun);
@@ -62,6 +65,13 @@ impl Run {
             self.run_until(self.rig.engine.now + Span::millis(pause), |_| false)?;
         }
         Ok(())
+    }
+
+    fn set_clock(&mut self) {
+        let seconds = self.pick(&[0, 0, 7, 100, 86_400 * 365]);
+        self.rig.engine.date_skew = Skew(seconds * 1_000_000);
+        self.tally.count("service fault", "clock set");
+        self.note(format_args!("! the clock is {seconds}s ahead"));
     }
 
     /// Returns the operation that it began, if any.

@@ -1,14 +1,16 @@
 //! A stored job. It runs when it is triggered, and when its schedule, if it has one, is due.
 
 mod parameters;
+mod served;
 
 use std::sync::Arc;
 
-use ganger_core::{Awaited, Core, JobRecord, Origin, Submission, Time, Verdict};
+use ganger_core::{Awaited, Core, Date, Dates, JobRecord, Origin, Submission, Time, Verdict};
 use ganger_spec::{Calendar, Condition, JobId, Overlap, Schedule, Span, TemplateSpec};
 pub use parameters::Parameters;
 use serde::{Deserialize, Serialize};
 
+use self::served::Served;
 use crate::{Identity, Kind, Pass, Refusal, Suspension, is_same, refuse};
 
 /// A run that is over the history's limit stays this long, for those who wait on it.
@@ -30,8 +32,10 @@ pub struct Record {
     /// Counts the definitions that it has had.
     pub revision: u32,
     pub suspension: Suspension,
-    /// Due times up to this are dealt with. It never goes back, whatever the clock does.
-    pub dealt_with: Time,
+    /// Due times up to this are dealt with. It goes back only with the clock.
+    pub dealt_with: Date,
+    #[serde(default, skip_serializing_if = "Served::is_empty")]
+    served: Served,
     pub last_run: Option<JobId>,
     /// The finished runs that a history limit applies to, oldest first.
     kept: Vec<Kept>,
@@ -67,7 +71,8 @@ impl Template {
             identity,
             revision: 1,
             suspension,
-            dealt_with: pass.now,
+            dealt_with: pass.date(),
+            served: Served::default(),
             last_run: None,
             kept: Vec::new(),
         };
@@ -93,7 +98,7 @@ impl Template {
         *self = Self::restore(record, definition.into());
         pass.note(Kind::Applied, "changed");
         if is_retimed {
-            self.record.dealt_with = self.record.dealt_with.max(pass.now);
+            self.record.dealt_with = self.record.dealt_with.max(pass.date());
         }
         if was_paused != is_paused {
             self.set_suspended(pass, is_paused, None);
@@ -104,7 +109,7 @@ impl Template {
     pub fn set_suspended(&mut self, pass: &mut Pass, is_on: bool, span: Option<Span>) {
         if let Suspension { is_on: true, until } = self.record.suspension {
             let resumed = until.map_or(pass.now, |until| until.min(pass.now));
-            self.record.dealt_with = self.record.dealt_with.max(resumed);
+            self.record.dealt_with = self.record.dealt_with.max(pass.core.dates().date(resumed));
         }
         self.record.suspension.set(pass, is_on, span);
     }
@@ -122,11 +127,11 @@ impl Template {
     }
 
     /// The times at which it will be due, as things stand.
-    pub fn upcoming(&self, now: Time) -> impl Iterator<Item = Time> {
+    pub fn upcoming(&self, now: Time, dates: &Dates) -> impl Iterator<Item = Date> {
         let Suspension { is_on, until } = self.record.suspension;
+        let (now, until) = (dates.date(now), until.map(|until| dates.date(until)));
         let (from, end) = if is_on { (until, None) } else { (Some(now), until) };
-        let next =
-            |time: &Time| self.calendar.as_ref()?.next_after(time.timestamp()).map(Time::from);
+        let next = |date: &Date| self.record.served.next_after(*date, self.calendar.as_ref()?);
         let all =
             std::iter::successors(from.map(|from| from.max(self.record.dealt_with)), next).skip(1);
         all.take_while(move |due| end.is_none_or(|end| *due < end))
@@ -147,7 +152,7 @@ impl Template {
         &mut self,
         pass: &mut Pass,
         mut submission: Submission,
-        due: Option<Time>,
+        due: Option<Date>,
         key: Option<String>,
     ) -> Result<JobId, Refusal> {
         let live: Vec<_> = self.live_runs(pass.core).iter().map(|run| run.id).collect();
@@ -204,33 +209,58 @@ impl Template {
         if let Some(is_on) = self.record.suspension.due(pass) {
             self.set_suspended(pass, is_on, None);
         }
-        let (since, now) = (self.record.dealt_with.timestamp(), pass.now.timestamp());
-        let calendar = self.calendar.as_ref().filter(|_| !self.record.suspension.is_on);
-        if let Some(calendar) = calendar {
-            let (first, latest) = (calendar.next_after(since), calendar.latest_between(since, now));
-            calendar
-                .next_after(since.max(now))
-                .into_iter()
-                .for_each(|next| _ = pass.has_come(next.into()));
-            if let Some((first, latest)) = first.zip(latest) {
-                if first != latest {
-                    pass.note(
-                        Kind::RunSkipped,
-                        format!(
-                            "the runs that were due from {first} until before {latest} were missed"
-                        ),
-                    );
-                }
-                self.start_due(pass, latest.into());
-            }
+        self.follow_clock_back(pass.date());
+        if let Some(due) = self.take_due(pass) {
+            self.start_due(pass, due);
         }
         [true, false].into_iter().flat_map(|has_succeeded| self.trim(pass, has_succeeded)).collect()
     }
 
-    fn start_due(&mut self, pass: &mut Pass, due: Time) {
-        self.record.dealt_with = due;
-        let (late, window) =
-            (pass.now.since(due), self.definition.schedule.as_ref().and_then(|it| it.start_within));
+    /// Otherwise a clock that was once a year ahead would silence the schedule for a year.
+    fn follow_clock_back(&mut self, today: Date) {
+        let record = &mut self.record;
+        if today < record.dealt_with {
+            if let Some(calendar) = &self.calendar {
+                record.served.add(record.dealt_with, calendar);
+            }
+            record.dealt_with = today;
+        }
+    }
+
+    /// The latest due time that has come since the last look, unless it has had its run.
+    fn take_due(&mut self, pass: &mut Pass) -> Option<Date> {
+        let (record, today) = (&mut self.record, pass.date());
+        if record.suspension.is_on {
+            return None;
+        }
+        let calendar = self.calendar.as_ref()?;
+        if let Some(next) = record.served.next_after(today, calendar) {
+            pass.has_come(pass.core.dates().skew().time(next));
+        }
+        let latest =
+            Date::from(calendar.latest_between(record.dealt_with.timestamp(), today.timestamp())?);
+        if let Some(first) = record.served.next_after(record.dealt_with, calendar)
+            && first < latest
+        {
+            let (first, latest) = (first.timestamp(), latest.timestamp());
+            pass.note(
+                Kind::RunSkipped,
+                format!("the runs that were due from {first} until before {latest} were missed"),
+            );
+        }
+        record.dealt_with = latest;
+        if record.served.contains(latest) {
+            return None;
+        }
+        record.served.add(latest, calendar);
+        Some(latest)
+    }
+
+    fn start_due(&mut self, pass: &mut Pass, due: Date) {
+        let (late, window) = (
+            pass.date().since(due),
+            self.definition.schedule.as_ref().and_then(|it| it.start_within),
+        );
         let started = match window.filter(|window| late > SHORTEST_WINDOW.max(*window)) {
             Some(window) => {
                 refuse(format!("it is {} late, and must start within {window}", late.rough()))

@@ -2,6 +2,7 @@
 //! `.ci/machine` provides it. Its processor is emulated, so everything is slow.
 
 mod boot;
+mod clock;
 mod install;
 mod limits;
 mod logout;

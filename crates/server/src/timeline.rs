@@ -1,0 +1,109 @@
+//! The store's timeline, and how the system's clock stands to it.
+
+use std::{fs, future, os::fd::OwnedFd, path::PathBuf};
+
+use ganger_control::{history, load};
+use ganger_core::{ClockChange, Skew, Time};
+use ganger_local::{BootId, Clock};
+use ganger_spec::Span;
+use ganger_store::Read;
+use rustix::time::{
+    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create,
+    timerfd_settime,
+};
+use serde::{Deserialize, Serialize};
+use tokio::io::unix::AsyncFd;
+
+use crate::{Home, app::App, readiness};
+
+/// In microseconds. A smaller change is not worth a commit.
+const TOLERANCE: i64 = 50_000;
+
+/// Where a server takes up the store's timeline. It is kept in the state folder, so that the next
+/// server of the same boot goes on with the same clock, whatever the system's says by then.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Timeline {
+    pub clock: Clock,
+    boot: BootId,
+    steady_since: Time,
+    /// As the store had it. With any other, this is the record of another store.
+    skew: Skew,
+    #[serde(skip)]
+    path: PathBuf,
+}
+
+impl Timeline {
+    pub fn resume(home: &Home, store: &impl Read) -> anyhow::Result<Self> {
+        let (path, boot) = (home.run().join("clock.json"), BootId::current()?);
+        let skew = load::dates(store)?.skew();
+        let latest = history::latest_time(store)?.unwrap_or_default();
+        let kept = fs::read(&path).ok().and_then(|json| serde_json::from_slice::<Self>(&json).ok());
+        if let Some(kept) = kept
+            && (kept.boot, kept.skew) == (boot, skew)
+            && kept.clock.now() >= latest
+        {
+            return Ok(Self { path, ..kept });
+        }
+        // Only the system's clock can say how long the machine was down.
+        let now = skew.time(Clock::system_date()).max(latest + Span::micros(1));
+        let timeline = Self { clock: Clock::starting_at(now), boot, steady_since: now, skew, path };
+        timeline.save();
+        Ok(timeline)
+    }
+
+    /// `None` if the system's clock is where `stored` has it.
+    pub fn check(&mut self, stored: Skew) -> Option<ClockChange> {
+        // The system's clock is read between two readings of ours, as this thread can be held up.
+        let (before, date, after) = (self.clock.now(), Clock::system_date(), self.clock.now());
+        let [Skew(most), Skew(least)] = [before, after].map(|time| Skew::between(time, date));
+        if (least - TOLERANCE..=most + TOLERANCE).contains(&stored.0) {
+            return None;
+        }
+        self.skew = Skew(least);
+        self.save();
+        Some(ClockChange { skew: self.skew, steady_since: self.steady_since })
+    }
+
+    /// A full disk must not keep the server from working.
+    fn save(&self) {
+        if let Ok(json) = serde_json::to_vec(self) {
+            let _ = fs::write(&self.path, json);
+        }
+    }
+}
+
+/// Has the controller take a step whenever the clock is set, or the machine wakes from sleep.
+pub async fn wake_on_clock_changes(app: &App) {
+    let flags = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
+    if let Some(timer) =
+        timerfd_create(TimerfdClockId::Realtime, flags).ok().and_then(readiness::register)
+    {
+        while arm(&timer).is_ok() {
+            // Any step looks at the clock, and this one comes after the timer is armed.
+            let _ = app.driver.ask(|_| Ok(())).await;
+            match timer.readable().await {
+                Ok(mut ready) => ready.clear_ready(),
+                Err(_) => break,
+            }
+        }
+    }
+    future::pending().await
+}
+
+/// The timer never expires. The kernel cancels it when the clock is set.
+fn arm(timer: &AsyncFd<OwnedFd>) -> rustix::io::Result<()> {
+    // This takes the news of the last cancellation, which would otherwise fail the next call.
+    let _ = rustix::io::read(timer, &mut [0; 8]);
+    let never = Itimerspec {
+        it_interval: Timespec::default(),
+        it_value: Timespec { tv_sec: i64::from(u32::MAX) * 2, tv_nsec: 0 },
+    };
+    match timerfd_settime(
+        timer,
+        TimerfdTimerFlags::ABSTIME | TimerfdTimerFlags::CANCEL_ON_SET,
+        &never,
+    ) {
+        Ok(_) | Err(rustix::io::Errno::CANCELED) => Ok(()),
+        Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,63 @@
+//! The due times that a schedule has dealt with, so that it can follow the clock back.
+
+use ganger_core::Date;
+use ganger_spec::Calendar;
+use serde::{Deserialize, Serialize};
+
+const MOST_STRETCHES: usize = 16;
+
+/// A due time in here never gets another run. Consecutive ones are one stretch, so there is a new
+/// stretch only where some were missed: while no server ran, or when the clock jumped over them.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Served(Vec<Stretch>);
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Stretch {
+    first: Date,
+    last: Date,
+}
+
+impl Served {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn contains(&self, due: Date) -> bool {
+        self.end_of_stretch(due).is_some()
+    }
+
+    pub fn add(&mut self, due: Date, calendar: &Calendar) {
+        if self.contains(due) {
+            return;
+        }
+        let position = self.0.partition_point(|stretch| stretch.last < due);
+        match self.0[..position].last_mut() {
+            Some(before) if next(calendar, before.last) == Some(due) => before.last = due,
+            _ => self.0.insert(position, Stretch { first: due, last: due }),
+        }
+        if self.0.len() > MOST_STRETCHES {
+            // This errs on the side of not running twice.
+            self.0[1].first = self.0[0].first;
+            self.0.remove(0);
+        }
+    }
+
+    /// The first due time after `date` that is not in here.
+    pub fn next_after(&self, date: Date, calendar: &Calendar) -> Option<Date> {
+        let mut due = next(calendar, date)?;
+        while let Some(last) = self.end_of_stretch(due) {
+            due = next(calendar, last)?;
+        }
+        Some(due)
+    }
+
+    fn end_of_stretch(&self, due: Date) -> Option<Date> {
+        let stretch =
+            self.0.iter().find(|stretch| (stretch.first..=stretch.last).contains(&due))?;
+        Some(stretch.last)
+    }
+}
+
+fn next(calendar: &Calendar, date: Date) -> Option<Date> {
+    calendar.next_after(date.timestamp()).map(Date::from)
+}
