@@ -2,6 +2,7 @@
 
 use std::{
     env, fs, io,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -10,6 +11,8 @@ use ganger_server::{Home, SharedFolder};
 
 const PERSONAL: &str = include_str!("../../../examples/systemd/ganger.service");
 const SHARED: &str = include_str!("../../../examples/systemd/ganger-shared.service");
+/// As it stands in the shared unit.
+pub const USUAL_ADMINS: &str = " --admin-group ganger-admins";
 /// The first line of a file that is ours to replace and to delete.
 const HEADING: &str = "# Written by `ganger server enable`. Use `systemctl edit` to change it.\n";
 
@@ -20,13 +23,15 @@ pub struct Unit {
     template: &'static str,
     /// The variable that names its folder, unless that is the usual one.
     folder: Option<(&'static str, PathBuf)>,
+    /// An option on the command line would win over the configuration file's.
+    pub leaves_admins_to_config: bool,
 }
 
 impl Unit {
     pub fn personal(home: &Home, manager: Manager) -> Self {
         // The usual folder is not named, since hosts that share a home share this file too.
         let is_usual = Account::current().is_ok_and(|account| home.is_usual_in(&account.home));
-        let folder = (!is_usual).then(|| ("GANGER_HOME", home.path().to_owned()));
+        let folder = (!is_usual).then(|| ("GANGER_HOME", home.real_path()));
         Self::new("ganger", manager, PERSONAL, folder)
     }
 
@@ -50,7 +55,7 @@ impl Unit {
                 )
             }
         };
-        Self { name, manager, template, folder }
+        Self { name, manager, template, folder, leaves_admins_to_config: false }
     }
 
     pub fn is_enabled(&self) -> bool {
@@ -77,8 +82,12 @@ impl Unit {
     pub fn install(&self) -> io::Result<PathBuf> {
         let path = self.path()?;
         if !path.exists() || is_ours(&path) {
+            let program = env::current_exe()?;
+            if self.manager == Manager::System {
+                check_is_roots(&program)?;
+            }
             fs::create_dir_all(path.with_file_name(""))?;
-            fs::write(&path, self.text(&env::current_exe()?)?)?;
+            fs::write(&path, self.text(&program)?)?;
         }
         self.manager.systemctl(&["daemon-reload"])?;
         self.systemctl("enable")?;
@@ -125,10 +134,32 @@ impl Unit {
             if let Some((variable, path)) = &self.folder {
                 text += &format!("Environment=\"{variable}={}\"\n", escape(path)?);
             }
+            let arguments = if self.leaves_admins_to_config {
+                arguments.replace(USUAL_ADMINS, "")
+            } else {
+                arguments.into()
+            };
             text += &format!("ExecStart=\"{}\" {arguments}\n", escape(program)?);
         }
         Ok(text)
     }
+}
+
+/// Whoever can replace a program that root runs is root.
+fn check_is_roots(program: &Path) -> io::Result<()> {
+    const WRITABLE_BY_ALL: u32 = 0o002;
+    const STICKY: u32 = 0o1000;
+    for path in program.ancestors() {
+        let found = path.metadata()?;
+        if found.uid() != 0 || found.mode() & (WRITABLE_BY_ALL | STICKY) == WRITABLE_BY_ALL {
+            return Err(io::Error::other(format!(
+                "others than root can change {}; run `install {} /usr/local/bin`, and enable that copy",
+                path.display(),
+                program.display()
+            )));
+        }
+    }
+    Ok(())
 }
 
 fn is_ours(path: &Path) -> bool {
@@ -148,6 +179,15 @@ fn escape(path: &Path) -> io::Result<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn root_runs_no_program_that_others_can_replace() {
+        assert!(check_is_roots(&fs::canonicalize("/bin/sh").unwrap()).is_ok());
+        let folder = tempfile::tempdir().unwrap();
+        fs::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();
+        fs::write(folder.path().join("ganger"), "").unwrap();
+        assert!(check_is_roots(&folder.path().join("ganger")).is_err());
+    }
 
     #[test]
     fn paths_stay_paths_in_the_unit() {

@@ -29,7 +29,9 @@ impl Footprint {
                 // Between vfork and exec, a child has its parent's very memory, which the kernel
                 // reports in full for both.
                 if !(child.blocks_parent && size == parents_size) {
-                    let resident = total(&status, &["RssAnon:", "RssShmem:", "VmSwap:"]);
+                    let resident = total(&status, &["RssAnon:", "RssShmem:", "VmSwap:"])
+                        // Sandboxes that only resemble Linux give no more than this.
+                        .or_else(|| total(&status, &["VmRSS:"]));
                     members.push(Member { pid: child.pid, resident: resident.unwrap_or_default() });
                 }
                 parents.push((child.pid, size));
@@ -54,10 +56,8 @@ impl Member {
     fn share(&self) -> Bytes {
         let rollup = match fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid)) {
             Ok(rollup) => rollup,
-            // It has changed its user, or forbidden tracing.
-            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
-                return self.resident;
-            }
+            // It has changed its user or forbidden tracing, or the kernel has no such file.
+            Err(_) if read(self.pid, "status").contains("VmRSS:") => return self.resident,
             Err(_) => return Bytes::default(),
         };
         // Kernels before 5.3 do not split the figure, which then has mapped files in it.

@@ -4,7 +4,8 @@ use std::{
     fs::{self, File},
     io::{self, Read},
     iter,
-    path::Path,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
     sync::LazyLock,
 };
 
@@ -94,9 +95,23 @@ pub struct Stat {
 }
 
 impl Stat {
+    /// A task can choose its name and its variables, so it must also be this very program, and of
+    /// our own account. On a shared server no task is.
     fn is_detached_server(&self) -> bool {
         let (name, value) = DETACHED_MARK;
-        self.name.starts_with("ganger") && self.process.has_variable(&format!("{name}={value}"))
+        let folder = PathBuf::from(format!("/proc/{}", self.process.pid));
+        // An upgrade may have replaced the file since either started.
+        let program = |link: &Path| {
+            let path = fs::read_link(link).ok()?.into_os_string().into_string().ok()?;
+            Some(path.trim_end_matches(" (deleted)").to_owned())
+        };
+        self.name.starts_with("ganger")
+            && self.process.has_variable(&format!("{name}={value}"))
+            && folder
+                .metadata()
+                .is_ok_and(|found| found.uid() == rustix::process::getuid().as_raw())
+            && program(&folder.join("exe"))
+                .is_some_and(|theirs| Some(theirs) == program(OWN_IMAGE.as_ref()))
     }
 
     fn read(pid: i32) -> Option<Self> {

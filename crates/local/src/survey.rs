@@ -9,7 +9,8 @@ pub struct Survey {
     pub gpus: Vec<String>,
 }
 
-pub fn survey() -> Survey {
+/// `gpus` is what the configuration declares.
+pub fn survey(gpus: Option<u16>) -> Survey {
     let supervision = if Manager::of_this_account().is_some_and(Manager::delegates_memory) {
         Supervision { memory_limits: MemoryLimits::Cgroup, holds_trees: true, unit: None }
     } else {
@@ -17,5 +18,5 @@ pub fn survey() -> Survey {
         cgroups.release();
         cgroups.describe()
     };
-    Survey { supervision, gpus: gpu::installed() }
+    Survey { supervision, gpus: gpu::on_demand(gpus) }
 }

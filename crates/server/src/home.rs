@@ -54,7 +54,7 @@ impl Home {
 
     /// Whether it is the one that an account with this home has when no variable is set.
     pub fn is_usual_in(&self, home: &Path) -> bool {
-        self.0 == Self::for_this_host(&home.join(STATE_IN_HOME)).0
+        self.real_path() == Self::for_this_host(&home.join(STATE_IN_HOME)).real_path()
     }
 
     pub fn at(folder: PathBuf) -> Self {
@@ -63,6 +63,14 @@ impl Home {
 
     pub fn path(&self) -> &Path {
         &self.0
+    }
+
+    /// The same for every spelling of its path, whether or not the folder exists.
+    pub fn real_path(&self) -> PathBuf {
+        let resolved = self.0.ancestors().find_map(|ancestor| {
+            Some(ancestor.canonicalize().ok()?.join(self.0.strip_prefix(ancestor).ok()?))
+        });
+        resolved.as_ref().unwrap_or(&self.0).components().collect()
     }
 
     pub fn config(&self) -> PathBuf {
@@ -134,7 +142,9 @@ impl Home {
     pub fn connect(&self) -> io::Result<UnixStream> {
         let connect = || self.at_socket(|path| UnixStream::connect(path));
         match connect() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound && knock(self) => connect(),
+            Err(error) if error.kind() == io::ErrorKind::NotFound && knock(self, geteuid()) => {
+                connect()
+            }
             outcome => outcome,
         }
     }
@@ -186,7 +196,7 @@ impl Home {
 
     /// Like [`Self::lock_serving`], but a server whose lock has been deleted takes it again first.
     pub(crate) fn take_over(&self) -> io::Result<Option<File>> {
-        knock(self);
+        knock(self, geteuid());
         self.lock_serving()
     }
 
@@ -199,7 +209,7 @@ impl Home {
 
     /// For clients: in the server's own process, closing the file would release its lock.
     pub fn is_served(&self) -> bool {
-        self.serving_lock().is_some() || (knock(self) && self.serving_lock().is_some())
+        self.serving_lock().is_some() || (knock(self, geteuid()) && self.serving_lock().is_some())
     }
 
     /// Likewise for clients. `None` also if the server is in another pid namespace.

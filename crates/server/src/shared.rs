@@ -20,8 +20,9 @@ use std::{
 
 use anyhow::{Context, ensure};
 use ganger_local::session::peer_uid;
+use rustix::process::Uid;
 
-use crate::Home;
+use crate::{Home, upkeep::knock::knock};
 
 const VARIABLE: &str = "GANGER_SHARED";
 const USUAL: &str = "/var/lib/ganger";
@@ -47,7 +48,12 @@ impl SharedFolder {
     /// the server stops, or each user would start a server that hands out the same GPUs.
     pub fn in_force() -> Option<Self> {
         let has_own = env::var_os("GANGER_HOME").is_some_and(|it| !it.is_empty());
-        Some(Self::locate()).filter(|it| !has_own && it.socket().exists())
+        let shared = Self::locate();
+        // A server that runs makes its socket again when it is knocked at.
+        let is_in_force = !has_own
+            && (shared.socket().exists()
+                || (knock(&shared.home(), Uid::ROOT) && shared.socket().exists()));
+        is_in_force.then_some(shared)
     }
 
     pub fn path(&self) -> &Path {

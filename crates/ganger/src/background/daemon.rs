@@ -9,17 +9,19 @@ use std::{
 };
 
 use ganger_local::{
-    Account, DEFAULT_PATH, DETACHED_MARK, settings::Peer, systemd::OPT_OUT_VARIABLE,
+    Account, DEFAULT_PATH, DETACHED_MARK,
+    systemd::{Manager, OPT_OUT_VARIABLE},
 };
 use ganger_server::Home;
 
 use super::{COMMAND, Mode, Startup};
 
-pub(super) fn start(home: &Home, mode: Mode) -> io::Result<Startup> {
+/// With a `manager`, the daemon is put in a scope of that manager's, out of reach of a logout.
+pub(super) fn start(home: &Home, mode: Mode, manager: Option<Manager>) -> io::Result<Startup> {
     let mut line = String::new();
     // One that is killed as it starts says nothing, and the next may well live.
-    for _ in 0..3 {
-        if BufReader::new(spawn(home, mode)?).read_line(&mut line)? > 0 {
+    for manager in [manager, None, None] {
+        if BufReader::new(spawn(home, mode, manager)?).read_line(&mut line)? > 0 {
             break;
         }
     }
@@ -29,17 +31,11 @@ pub(super) fn start(home: &Home, mode: Mode) -> io::Result<Startup> {
     }))
 }
 
-/// Whether the server is a daemon that this process would give higher hard limits. A daemon cannot
-/// shed those of its starter, unless it is root's, and no task can have more than its server.
-pub fn has_lower_limits(home: &Home) -> bool {
-    let Some(pid) = home.server_pid() else { return false };
-    let server = Peer { pid: pid.as_raw_pid(), uid: rustix::process::geteuid().as_raw() };
-    let is_daemon = || {
-        let environment = fs::read(format!("/proc/{}/environ", server.pid)).unwrap_or_default();
-        let mark = format!("{}={}", DETACHED_MARK.0, DETACHED_MARK.1);
-        environment.split(|byte| *byte == 0).any(|entry| entry == mark.as_bytes())
-    };
-    server.has_lower_limits() && is_daemon()
+/// While SIGCHLD is ignored, as it is under some parents, no child's status can be learned.
+#[expect(unsafe_code, reason = "the standard library cannot set a signal's action")]
+pub(super) fn heed_children() {
+    // SAFETY: this installs no handler.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
 }
 
 /// This program's file. An upgrade may have unlinked it during a long `wait`.
@@ -48,9 +44,30 @@ pub(super) fn program() -> Option<PathBuf> {
 }
 
 /// Returns the other end of the server's standard output.
-fn spawn(home: &Home, mode: Mode) -> io::Result<PipeReader> {
+fn spawn(home: &Home, mode: Mode, manager: Option<Manager>) -> io::Result<PipeReader> {
     let (reader, writer) = io::pipe()?;
-    let mut command = Command::new(program().unwrap_or_else(|| "/proc/self/exe".into()));
+    let mut command = match manager.zip(program()) {
+        Some((manager, program)) => {
+            let mut command = manager.command("systemd-run");
+            command
+                .args([
+                    "--scope",
+                    "--quiet",
+                    "--collect",
+                    "--property=Delegate=yes",
+                    "--property=TasksMax=infinity",
+                ])
+                .arg(program);
+            command
+        }
+        None => {
+            let mut command = Command::new(program().unwrap_or_else(|| "/proc/self/exe".into()));
+            if mode == Mode::Detached {
+                command.env_clear();
+            }
+            command
+        }
+    };
     command.arg(COMMAND).current_dir("/");
     command.stdin(Stdio::null()).stdout(writer).stderr(home.open_server_log()?);
     match mode {
@@ -72,7 +89,7 @@ fn spawn(home: &Home, mode: Mode) -> io::Result<PipeReader> {
 }
 
 fn give_own_environment(command: &mut Command) {
-    command.env_clear().env("PATH", DEFAULT_PATH).env(DETACHED_MARK.0, DETACHED_MARK.1);
+    command.env("PATH", DEFAULT_PATH).env(DETACHED_MARK.0, DETACHED_MARK.1);
     command.envs(env::var_os(OPT_OUT_VARIABLE).map(|value| (OPT_OUT_VARIABLE, value)));
     // In a container the account may be in no database, and then only we know its home.
     let home = Account::current().map(|account| account.home).ok().or_else(env::home_dir);

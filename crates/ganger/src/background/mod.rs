@@ -4,6 +4,7 @@
 //! command that happens to start it. Under systemd it is a service, and elsewhere a daemon.
 
 mod daemon;
+mod replace;
 mod server;
 mod service;
 
@@ -17,7 +18,7 @@ use std::{
 use ganger_server::{Home, Setup};
 use serde::{Deserialize, Serialize};
 
-pub use self::{daemon::has_lower_limits, server::serve};
+pub use self::{replace::replace_if_lacking, server::serve};
 use crate::error::{Error, Result};
 
 /// The hidden command that runs [`serve`].
@@ -55,7 +56,8 @@ pub fn connect_or_start(home: &Home, mode: Mode) -> Result<UnixStream> {
     let cannot_start = |cause| Error::failed(format!("cannot start a server in {folder}: {cause}"));
     let _turn = home.lock_starting().map_err(cannot_start)?;
     let mut deadline = Instant::now() + LONGEST_SILENCE;
-    let mut may_ask_systemd = mode == Mode::Detached;
+    let (mut may_ask_systemd, mut manager) = (mode == Mode::Detached, None);
+    daemon::heed_children();
     loop {
         match home.connect() {
             Ok(stream) => return Ok(stream),
@@ -71,11 +73,14 @@ pub fn connect_or_start(home: &Home, mode: Mode) -> Result<UnixStream> {
         check_starts_on_demand(home)?;
         if std::mem::take(&mut may_ask_systemd) {
             // If no service comes of it, a daemon is tried next, which can say what is wrong.
-            service::start(home);
+            manager = service::lasting_manager();
+            if let Some(manager) = manager {
+                service::start(home, manager);
+            }
             deadline = Instant::now() + LONGEST_SILENCE;
             continue;
         }
-        match daemon::start(home, mode).map_err(cannot_start)? {
+        match daemon::start(home, mode, manager).map_err(cannot_start)? {
             Startup::Ready => {}
             Startup::AlreadyRunning => thread::sleep(LOCK_CHECK_INTERVAL),
             Startup::Failed(cause) => return Err(Error::Failed(cause)),

@@ -1,7 +1,7 @@
 //! The server's side of a start on demand.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io::{self, Write},
     os::fd::AsFd,
 };
@@ -15,10 +15,16 @@ use crate::{
     error::{Error, Exit, Result},
 };
 
+const OOM_SCORE: &str = "/proc/self/oom_score_adj";
+
 /// Serves, and reports how the start went on standard output, which is the starter's pipe.
 pub fn serve(home: &Home, mode: Mode) -> Result<Exit> {
     if mode == Mode::Detached {
         shed_inheritance();
+    }
+    if let Ok(log) = home.open_server_log() {
+        // Under systemd it is the journal until now.
+        let _ = rustix::stdio::dup2_stderr(log);
     }
     let mut pipe = Some(take_stdout().map_err(Error::failed)?);
     let mut report = |startup: Startup| {
@@ -54,11 +60,27 @@ fn shed_inheritance() {
     ganger_local::leave_attempt();
     ganger_local::settings::reset_to_login();
     let _ = rustix::process::setpriority_process(None, 0);
+    reset_scheduling_classes();
+    if fs::read_to_string(OOM_SCORE).is_ok_and(|score| !score.starts_with('-')) {
+        let _ = fs::write(OOM_SCORE, "0");
+    }
     let mut every_cpu = CpuSet::new();
     for cpu in 0..CpuSet::MAX_CPU {
         every_cpu.set(cpu);
     }
     let _ = sched_setaffinity(None, &every_cpu);
+}
+
+/// Undoes `ionice`, and `chrt --idle` or `--batch`.
+#[expect(unsafe_code, reason = "no wrapper has these calls")]
+fn reset_scheduling_classes() {
+    const IOPRIO_WHO_PROCESS: libc::c_int = 1;
+    let no_priority: libc::c_int = 0;
+    // SAFETY: the one pointer is to a live local, which is all that the kernel's `sched_param` has.
+    unsafe {
+        libc::syscall(libc::SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0, 0);
+        libc::syscall(libc::SYS_sched_setscheduler, 0, libc::SCHED_OTHER, &no_priority);
+    }
 }
 
 /// Moves standard output where no child inherits it, and puts the log in its place.

@@ -17,9 +17,8 @@ use crate::{lingering, unit::Unit, view::out};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Does nothing where there is no systemd to ask. Whether it worked shows in the state folder.
-pub(super) fn start(home: &Home) {
-    let Some(manager) = lasting_manager() else { return };
+/// Whether it worked shows in the state folder.
+pub(super) fn start(home: &Home, manager: Manager) {
     let unit = Unit::personal(home, manager);
     if unit.is_enabled() && unit.start().is_ok() {
         // A unit that was written by hand may count as started before its server has begun.
@@ -32,8 +31,8 @@ pub(super) fn start(home: &Home) {
     }
 }
 
-/// The account's service manager, unless a daemon would outlast it.
-fn lasting_manager() -> Option<Manager> {
+/// The account's service manager, if it runs, and unless a plain daemon would outlast it.
+pub(super) fn lasting_manager() -> Option<Manager> {
     let manager = Manager::of_this_account()?;
     if manager == Manager::User
         && let Err(refusal) = lingering::ensure()
@@ -46,37 +45,31 @@ fn lasting_manager() -> Option<Manager> {
             "the server and its jobs will be stopped when you log out, until root runs `loginctl \
              enable-linger {name}` ({refusal})"
         ));
-        return Some(manager);
     }
-    manager.await_start();
-    Some(manager)
+    manager.is_running().then_some(manager)
 }
 
 /// A transient unit is installed nowhere, and is gone when its server is. This returns once the
 /// server is ready.
 fn start_transient(home: &Home, manager: Manager) -> io::Result<()> {
-    let with_path = |option: &str, path| {
-        let mut word = OsString::from(option);
-        word.push(path::absolute(path)?);
-        io::Result::Ok(word)
-    };
-    // systemd would create it readable by all.
-    home.open_server_log()?;
+    let mut folder = OsString::from("--setenv=GANGER_HOME=");
+    folder.push(path::absolute(home.path())?);
     let mut command = manager.command("systemd-run");
     command.args(["--quiet", "--collect", "--description=Ganger, started on demand"]);
     command.arg(format!("--unit=ganger-on-demand-{}", std::process::id()));
+    // Tasks that get no scope stay in this unit. They must outlive the server, and with delegation
+    // systemd does not stop the unit when one runs out of memory.
     for property in [
         "Type=notify",
         "TimeoutStartSec=infinity",
         "KillMode=process",
+        "Delegate=yes",
         "TasksMax=infinity",
-        "OOMPolicy=continue",
         "StandardOutput=null",
     ] {
         command.arg(format!("--property={property}"));
     }
-    command.arg(with_path("--property=StandardError=append:", home.server_log())?);
-    command.arg(with_path("--setenv=GANGER_HOME=", home.path().to_owned())?);
+    command.arg(folder);
     command.arg(daemon::program().ok_or(io::ErrorKind::NotFound)?).arg(COMMAND);
     systemd::run(&mut command).map(drop)
 }

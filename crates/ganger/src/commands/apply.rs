@@ -32,7 +32,7 @@ pub async fn apply(client: &Client, args: Args, format: Format) -> Result<Exit> 
         .chain(lasting.templates.iter_mut().map(|it| &mut it.job))
         .for_each(|job| job.on_host |= args.on_host);
     if !lasting.services.is_empty() || !lasting.templates.is_empty() {
-        request::prepare_server(client).await?;
+        request::prepare_server(client);
     }
     let all = request::apply(client, lasting).await?;
     for applied in &all {

@@ -2,6 +2,7 @@
 
 use ganger_api::{EngineKind, MemoryLimits, Server, Supervision};
 use ganger_kube::Cluster;
+use ganger_server::EngineConfig;
 use serde::Serialize;
 use tokio::runtime::Runtime;
 
@@ -109,8 +110,11 @@ impl Subject {
             return Err(Error::failed(format!("none runs {}", client.place())));
         };
         crate::background::check_starts_on_demand(home)?;
-        super::serve::configured_options(home)?;
-        Ok(Self::OnDemand(ganger_local::survey()))
+        let gpus = match super::serve::configured_options(home)?.map(|options| options.engine) {
+            Some(EngineConfig::Local(capacity)) => capacity.gpus,
+            _ => None,
+        };
+        Ok(Self::OnDemand(ganger_local::survey(gpus)))
     }
 
     fn running(&self) -> Option<&Server> {

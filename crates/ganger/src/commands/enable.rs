@@ -10,12 +10,12 @@ use ganger_local::{
 use ganger_server::{Home, Setup, SharedFolder};
 use serde_json::json;
 
-use super::server;
+use super::{config, server};
 use crate::{
     client::Client,
     error::{Error, Result},
     lingering,
-    unit::Unit,
+    unit::{USUAL_ADMINS, Unit},
     view::Format,
 };
 
@@ -63,12 +63,13 @@ impl Args {
 }
 
 pub async fn enable(client: &Client, args: Args, format: Format) -> Result<()> {
-    let Subject { home, unit, manager } = args.subject(client)?;
+    let Subject { home, mut unit, manager } = args.subject(client)?;
     check_options_are_kept(&home, args.shared)?;
+    unit.leaves_admins_to_config = home.config().exists()
+        && config::read(&home.config(), ["--shared".into()])?.args.admin_group.is_some();
     let failed = |error| Error::failed(format!("cannot enable {}: {error}", unit.name));
     if manager == Manager::User {
         lingering::ensure().map_err(failed)?;
-        manager.await_start();
     }
     let path = unit.install().map_err(failed)?;
     // It may be outside the unit, or of an earlier release. The next one adopts its tasks.
@@ -104,6 +105,21 @@ pub fn disable(client: &Client, args: Args, format: Format) -> Result<()> {
 
 /// The unit passes no options, so a server that had some would come back as another.
 fn check_options_are_kept(home: &Home, is_shared: bool) -> Result<()> {
+    if let Some(pid) = home.server_pid() {
+        let line =
+            fs::read_to_string(format!("/proc/{}/cmdline", pid.as_raw_pid())).unwrap_or_default();
+        let line = line.replace('\0', " ").replace(USUAL_ADMINS, "").replace(" --shared", "");
+        if let Some((_, options)) = line.split_once(" serve ")
+            && !options.trim().is_empty()
+        {
+            return Err(Error::input(format!(
+                "the server runs with `{}`, which the unit would not pass; write those options in {}, \
+                 and stop it",
+                options.trim(),
+                home.config().display()
+            )));
+        }
+    }
     let last = Setup::recall(home).map_err(Error::failed)?;
     if home.config().exists()
         || last == Setup::default()

@@ -23,14 +23,12 @@ pub async fn apply(client: &Client, lasting: Apply) -> Result<Vec<Applied>> {
 }
 
 /// Sees to what work on this machine needs, before any is handed in.
-pub async fn prepare_server(client: &Client) -> Result<()> {
+pub fn prepare_server(client: &Client) {
     if client.shared().is_some() {
         lingering::ensure_for_shared_server();
-    } else if client.home().is_some_and(background::has_lower_limits) {
-        // The next request starts another, which adopts the running tasks.
-        super::server::stop(client).await?;
+    } else if let Some(home) = client.home() {
+        background::replace_if_lacking(home);
     }
-    Ok(())
 }
 
 pub fn for_jobs(client: &Client, jobs: Vec<JobSpec>, snapshot: Option<Digest>) -> Result<Submit> {

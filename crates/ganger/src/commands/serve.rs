@@ -34,7 +34,7 @@ pub struct Args {
     shared: bool,
     /// With --shared, the group whose members are admins, as root is
     #[arg(long, value_name = "GROUP", requires = "shared")]
-    admin_group: Option<String>,
+    pub admin_group: Option<String>,
     /// Keep tasks' output here, as on a volume that controllers share [default: $GANGER_HOME/logs]
     #[arg(long, value_name = "DIR")]
     log_dir: Option<PathBuf>,

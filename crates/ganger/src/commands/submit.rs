@@ -65,7 +65,7 @@ impl Args {
         let snapshot =
             self.job.snapshot.map(|it| super::snapshot::take(it.as_deref())).transpose()?;
         let (digest, snapshot) = snapshot.map(|it| (it.digest, it.bytes.into())).unzip();
-        request::prepare_server(client).await?;
+        request::prepare_server(client);
         request::apply(client, lasting).await?;
         Ok(Consignment { submit: request::for_jobs(client, jobs, digest)?, snapshot })
     }

@@ -31,6 +31,7 @@ fn whatever_is_deleted_a_running_task_keeps_its_output_and_is_adopted_after_a_cr
         ("./*", "a file of the store was deleted"),
         ("run", "`run`"),
         ("run/keepers/*", "`run`"),
+        ("run/keepers/*.sock", "`run`"),
         ("logs", "the log folder was deleted"),
         ("socket", "a socket was deleted"),
         ("server.lock socket", "lock was deleted"),
@@ -38,7 +39,9 @@ fn whatever_is_deleted_a_running_task_keeps_its_output_and_is_adopted_after_a_cr
     ] {
         let g = Sandbox::new();
         g.ok("run --name earlier -- true");
-        let (task, server) = (start_talker(&g), g.server().pid);
+        let task = start_talker(&g);
+        g.crash_and_restart_server();
+        let server = g.server().pid;
         delete(&g, pattern);
         await_warning(&g, warning);
         assert_eq!(g.server().pid, server, "{pattern}");
@@ -62,7 +65,10 @@ fn a_command_that_comes_at_once_starts_no_second_server() {
     let g = Sandbox::without_server();
     start_talker(&g);
     let server = g.server().pid;
-    g.spawn_script(r#"rm -r "$GANGER_HOME" && "$0" ls"#).finish().exits(0).mentions(&["talk"]);
+    g.spawn_script(r#"rm -r "$GANGER_HOME" && GANGER_HOME="$GANGER_HOME/" "$0" ls"#)
+        .finish()
+        .exits(0)
+        .mentions(&["talk"]);
     assert_eq!(g.server().pid, server);
     await_warning(&g, "the state folder was deleted");
     assert_mentions(
@@ -87,7 +93,7 @@ fn a_follower_goes_on_and_a_log_that_is_gone_is_said_to_be() {
 
 #[test]
 fn an_attempt_whose_files_go_while_no_server_runs_is_ended_before_it_is_replaced() {
-    for pattern in ["run", "run/keepers/*"] {
+    for pattern in ["run", "run/keepers/*", "--force nothing; mv run run.old"] {
         let g = Sandbox::new();
         let look_for_earlier =
             "for pid in $(cat t.pids); do grep -qs hold /proc/$pid/cmdline && touch overlap; done";
@@ -99,4 +105,14 @@ fn an_attempt_whose_files_go_while_no_server_runs_is_ended_before_it_is_replaced
         g.release("t");
         g.ends(&job, Succeeded);
     }
+}
+
+#[test]
+fn a_keeper_whose_socket_goes_while_no_server_runs_is_adopted() {
+    let g = Sandbox::new();
+    let task = start_talker(&g);
+    g.while_server_is_dead(|| delete(&g, "run/keepers/*.sock"));
+    assert!(task.is_alive());
+    g.ok("cancel --force --wait talk");
+    assert!(!task.is_alive());
 }

@@ -66,17 +66,42 @@ fn a_server_started_on_demand_has_none_of_its_starters_variables() {
 }
 
 #[test]
-fn an_ephemeral_server_keeps_to_its_starters_gpus() {
+fn a_server_in_the_foreground_keeps_to_its_starters_gpus() {
     let g = Sandbox::without_server();
-    let server = "tr '\\0' '\\n' </proc/$PPID/environ";
-    let seen = output_of(
-        &g,
-        &format!(
-            "CUDA_VISIBLE_DEVICES=3 $0 run --ephemeral -- sh -c \"{}\"",
-            server.replace('$', "\\$")
-        ),
-    );
+    let server = g.spawn_script("CUDA_VISIBLE_DEVICES=3 exec $0 serve --gpus 4");
+    server.wait_for_output("ready");
+    assert_eq!(g.ok("run --gpu 1 -- sh -c 'echo $CUDA_VISIBLE_DEVICES'").text(), "3\n");
+    g.stop_server();
+}
+
+#[test]
+fn an_ephemeral_server_has_its_starters_variables() {
+    let g = Sandbox::without_server();
+    g.write("of-keeper", "tr '\\0' '\\n' </proc/$PPID/environ");
+    let seen = output_of(&g, "CUDA_VISIBLE_DEVICES=3 $0 run --ephemeral -- sh of-keeper");
     assert!(seen.lines().any(|entry| entry == "CUDA_VISIBLE_DEVICES=3"), "{seen}");
+}
+
+#[test]
+fn a_starters_priorities_bind_no_later_submitter() {
+    let g = Sandbox::unprivileged();
+    g.stop_server();
+    output_of(
+        &g,
+        "echo 900 >/proc/self/oom_score_adj; nice -n 19 ionice -c 3 env --ignore-signal=CHLD $0 ls",
+    );
+    let seen = output_of(&g, "$0 run -- sh -c 'nice; ionice; cat /proc/self/oom_score_adj'");
+    assert!(
+        seen.starts_with(&output_of(&g, "nice")) && !seen.contains("idle") && !seen.contains("900"),
+        "{seen}"
+    );
+}
+
+#[test]
+fn a_task_cannot_outlive_its_job_by_passing_for_a_server() {
+    let g = Sandbox::new();
+    g.ok("run -- sh -c 'cp /bin/sh ganger; GANGER_DETACHED=1 ./ganger hold t & until [ -s t.pids ]; do sleep 0.01; done'");
+    assert_eq!(Process::find(g.lines("t.pids")[0].parse().unwrap()), None);
 }
 
 #[test]

@@ -4,6 +4,7 @@ use ganger_api::{MemoryLimits, Supervision};
 
 use super::{Cgroups, Hierarchy};
 use crate::{
+    DETACHED_MARK,
     protocol::KeeperId,
     systemd::{Scope, Service},
 };
@@ -18,10 +19,14 @@ pub enum CgroupSource {
 
 impl CgroupSource {
     pub fn find() -> Self {
-        let own = Hierarchy::claim();
+        // Nobody chose the cgroup of a server that was started on demand.
+        let is_detached = std::env::var_os(DETACHED_MARK.0).is_some();
         match Scope::available() {
-            Some(scope) if !own.limits_memory() => Self::Scope(scope),
-            _ => Self::Own(own),
+            Some(scope) if is_detached => Self::Scope(scope),
+            scope => match (Hierarchy::claim(), scope) {
+                (own, Some(scope)) if !own.limits_memory() => Self::Scope(scope),
+                (own, _) => Self::Own(own),
+            },
         }
     }
 

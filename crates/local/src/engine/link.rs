@@ -19,6 +19,8 @@ pub struct Link {
     pub journal: Arc<File>,
     /// An earlier server made it.
     pub adopted: bool,
+    /// It was asked to make its deleted socket again, and has not been seen to.
+    pub owes_socket: bool,
     pub slot: Option<SlotId>,
     pub held: FxHashSet<AttemptId>,
     template: Option<(JobId, TaskIx)>,
@@ -44,6 +46,7 @@ impl Link {
             channel,
             journal: journal.into(),
             adopted,
+            owes_socket: false,
             slot: None,
             held: FxHashSet::default(),
             template: None,

@@ -6,7 +6,7 @@
 use std::{
     fs::{self, File},
     io,
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::mpsc::Receiver,
     thread,
     time::{Duration, Instant},
@@ -18,7 +18,8 @@ use rustix::process::Signal;
 use super::fleet::Fleet;
 use crate::{
     folder::{Folder, make_private},
-    journal, node,
+    journal::{self, Contents},
+    node,
     process::{self, Process},
     protocol::KeeperId,
 };
@@ -40,10 +41,7 @@ impl Restoring {
     /// Blocks until the next engine could adopt the keepers. Says whether anything was missing.
     pub fn wait(self) -> io::Result<bool> {
         let Restored { sockets, was_needed } = self.0.recv().map_err(io::Error::other)??;
-        let deadline = Instant::now() + KEEPER_TIMEOUT;
-        while !sockets.iter().all(|socket| socket.exists()) && Instant::now() < deadline {
-            thread::sleep(Duration::from_millis(5));
-        }
+        await_sockets(&sockets);
         Ok(was_needed)
     }
 }
@@ -58,55 +56,82 @@ pub(super) fn restore(fleet: &mut Fleet, node: &NodeInfo) -> io::Result<Restored
     let folder = &fleet.site.folder;
     restored.was_needed |= node::restore_incarnation(folder.run_dir(), node.incarnation)?;
     // A keeper that is leaving deletes its own files.
-    for (id, link) in fleet.links.iter().filter(|(_, link)| link.needs_files()) {
+    for (id, link) in fleet.links.iter_mut().filter(|(_, link)| link.needs_files()) {
         let (journal, socket) = (folder.journal(*id), folder.socket_path(*id));
         let has_lost_journal = !journal.exists();
         if has_lost_journal {
             journal::copy(&link.journal, &journal)?;
+        }
+        let has_lost_socket = link.channel.is_some() && !socket.exists();
+        if has_lost_journal || (has_lost_socket && !link.owes_socket) {
             restored.was_needed = true;
+            if link.channel.is_some() && ask_to_restore(&link.journal) {
+                restored.sockets.push(socket);
+            }
         }
-        if link.channel.is_some()
-            && (has_lost_journal || (!link.adopted && !socket.exists()))
-            && let Some(header) = journal::read(&link.journal)?.header
-        {
-            header.keeper.signal(Signal::HUP);
-            restored.sockets.push(socket);
-        }
+        link.owes_socket = has_lost_socket;
     }
     Ok(restored)
 }
 
-/// For an engine that starts: finds the keepers whose journals were deleted while none ran. Their
-/// jobs may have gone with the store, so they are not adopted. Each is killed and its journal put
-/// back, and the engine then deals with it as with any keeper that has died.
+/// For an engine that starts, before it adopts: makes up for what was deleted while none ran.
+///
+/// A keeper that has lost only its socket makes it again. One that has lost its journal may have
+/// lost its job too, with the store. It is killed and its journal is put back, and the engine then
+/// deals with it as with any keeper that has died.
 pub(super) fn recover_orphans(folder: &Folder) -> io::Result<()> {
-    for stat in process::all()? {
-        if stat.name == "ganger-keeper"
-            && let Some((id, file)) = deleted_journal(stat.process, &folder.path)
-            && !folder.journal(id).exists()
-            && journal::read(&file)?.header.is_some_and(|header| header.keeper == stat.process)
-        {
+    let mut sockets = Vec::new();
+    for stat in process::all()?.iter().filter(|stat| stat.name == "ganger-keeper") {
+        let Some((id, file)) = open_journal(stat.process, folder) else { continue };
+        if !folder.journal(id).exists() {
             log::warn!(
                 "the files of keeper {id} were deleted, so its attempt is stopped, and is lost"
             );
             stat.process.signal(Signal::KILL);
             journal::copy(&file, &folder.journal(id))?;
+        } else if !folder.socket_path(id).exists() && ask_to_restore(&file) {
+            sockets.push(folder.socket_path(id));
         }
     }
+    await_sockets(&sockets);
     Ok(())
 }
 
-/// The journal that `keeper` has open, if it was in `folder` and has been deleted.
-fn deleted_journal(keeper: Process, folder: &Path) -> Option<(KeeperId, File)> {
+/// The journal that `keeper` has open, if that is, or was, in the state folder that `folder` is in.
+/// It may have been deleted, or renamed: NFS renames an open file that is deleted.
+fn open_journal(keeper: Process, folder: &Folder) -> Option<(KeeperId, File)> {
     let proc = PathBuf::from(format!("/proc/{}", keeper.pid().as_raw_pid()));
     // In another mount namespace, the same path may be another server's.
     if fs::read_link(proc.join("ns/mnt")).ok()? != fs::read_link("/proc/self/ns/mnt").ok()? {
         return None;
     }
+    let state_folder = folder.run_dir().parent()?;
     fs::read_dir(proc.join("fd")).ok()?.flatten().find_map(|descriptor| {
         let target = fs::read_link(descriptor.path()).ok()?;
-        let name = target.strip_prefix(folder).ok()?.to_str()?;
-        let id = name.strip_suffix(".journal (deleted)")?.parse().ok()?;
-        Some((id, File::open(descriptor.path()).ok()?))
+        let [_run, keepers, _journal] =
+            target.strip_prefix(state_folder).ok()?.iter().collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
+        if Some(keepers) != folder.path.file_name() || !descriptor.path().is_file() {
+            return None;
+        }
+        let file = File::open(descriptor.path()).ok()?;
+        let header = journal::read(&file).ok()?.header?;
+        (header.keeper == keeper).then_some((header.marker, file))
     })
+}
+
+/// Says whether the journal names a keeper to ask.
+fn ask_to_restore(journal: &File) -> bool {
+    let Ok(Contents { header: Some(header), .. }) = journal::read(journal) else { return false };
+    header.keeper.signal(Signal::HUP);
+    true
+}
+
+fn await_sockets(sockets: &[PathBuf]) {
+    let deadline = Instant::now() + KEEPER_TIMEOUT;
+    while !sockets.iter().all(|socket| socket.exists()) && Instant::now() < deadline {
+        thread::sleep(Duration::from_millis(5));
+    }
 }

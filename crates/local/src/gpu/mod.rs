@@ -18,10 +18,21 @@ pub struct Gpus {
     driver: Option<Driver>,
 }
 
-/// Every device of the machine, whatever this process has been told of them.
-pub fn installed() -> Vec<String> {
-    let driver = Driver::load(nvml::LIBRARY.as_ref()).ok().flatten();
-    driver.as_ref().map(Driver::uuids).unwrap_or_default()
+/// Those that a server which is started on demand would hand out.
+pub fn on_demand(declared: Option<u16>) -> Vec<String> {
+    let found = load_driver().as_ref().map(Driver::uuids).unwrap_or_default();
+    choice::choose(&found, None, declared)
+}
+
+fn load_driver() -> Option<Driver> {
+    for library in nvml::LIBRARIES {
+        match Driver::load(library.as_ref()) {
+            Ok(Some(driver)) => return Some(driver),
+            Ok(None) => {}
+            Err(error) => log::warn!("cannot look for GPUs: {error}"),
+        }
+    }
+    None
 }
 
 impl Gpus {
@@ -30,9 +41,7 @@ impl Gpus {
         let visible = env::var_os("CUDA_VISIBLE_DEVICES");
         let visible = visible.as_ref().map(|list| list.to_string_lossy());
         let wanted = declared != Some(0) && visible.as_deref() != Some("");
-        let driver = wanted.then(|| Driver::load(nvml::LIBRARY.as_ref())).and_then(|loaded| {
-            loaded.inspect_err(|error| log::warn!("cannot look for GPUs: {error}")).ok()?
-        });
+        let driver = if wanted { load_driver() } else { None };
         let found = driver.as_ref().map(Driver::uuids).unwrap_or_default();
         let ids = choice::choose(&found, visible.as_deref(), declared);
         if let Some(count) = declared.filter(|count| ids.len() < usize::from(*count)) {

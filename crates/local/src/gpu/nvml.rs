@@ -4,7 +4,13 @@ use std::ffi::OsStr;
 
 use nvml_wrapper::{Nvml, error::NvmlError};
 
-pub const LIBRARY: &str = "libnvidia-ml.so.1";
+/// Some GPU containers, and NixOS, have the library where only `LD_LIBRARY_PATH` leads, and a
+/// server that is started on demand has no such variable.
+pub const LIBRARIES: [&str; 3] = [
+    "libnvidia-ml.so.1",
+    "/usr/local/nvidia/lib64/libnvidia-ml.so.1",
+    "/run/opengl-driver/lib/libnvidia-ml.so.1",
+];
 
 pub struct Driver {
     nvml: Box<Nvml>,

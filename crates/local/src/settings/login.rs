@@ -12,8 +12,8 @@ use super::{RESOURCES, own_limit, parse_limits};
 use crate::{Account, systemd};
 
 const USUAL_UMASK: Umask = Umask(0o022);
-/// systemd raises its own soft limit on open files, and gives this to what it starts.
-const USUAL_OPEN_FILES: u64 = 1024;
+/// systemd may raise these for itself, and does not pass that on.
+const SYSTEMD_SOFT_LIMITS: [(Ulimit, u64); 2] = [(Ulimit::Nofile, 1024), (Ulimit::Core, 0)];
 
 /// The lines of limits.conf that apply to one account, weakest first.
 pub struct Login {
@@ -179,7 +179,7 @@ fn read_limits_files() -> String {
     texts.join("\n")
 }
 
-/// What a login has before any rule: the limits of process 1, from which pam_limits starts too.
+/// What a login has before any rule: the limits of process 1, from which all others descend.
 fn machine_defaults() -> ProcessSettings {
     let umask = login_umask(&fs::read_to_string("/etc/login.defs").unwrap_or_default());
     let table = fs::read_to_string("/proc/1/limits").unwrap_or_default();
@@ -189,9 +189,10 @@ fn machine_defaults() -> ProcessSettings {
         ProcessSettings { umask, limits: limits.collect() }
     });
     if systemd::is_booted() {
-        let open_files = settings.limit(Ulimit::Nofile);
-        let soft = open_files.at_most(Some(USUAL_OPEN_FILES)).soft;
-        settings.set_limit(Ulimit::Nofile, Limit { soft, ..open_files });
+        for (resource, usual) in SYSTEMD_SOFT_LIMITS {
+            let limit = settings.limit(resource);
+            settings.set_limit(resource, Limit { soft: limit.at_most(Some(usual)).soft, ..limit });
+        }
     }
     settings
 }

@@ -1,6 +1,7 @@
 //! Umasks and resource limits: reading a submitter's, and giving them to a task.
 
 mod login;
+mod rights;
 
 use std::{
     fs::File,
@@ -13,7 +14,7 @@ use rustix::{
     process::{Resource, Rlimit, getrlimit, setrlimit, umask},
 };
 
-pub use self::login::Login;
+pub use self::{login::Login, rights::Shortfall};
 
 /// Each resource, as the kernel's calls and `/proc/PID/limits` name it.
 const RESOURCES: [(Ulimit, Resource, &str); 16] = [
@@ -57,14 +58,6 @@ impl Peer {
         }
         let umask = Umask(u32::from_str_radix(field("Umask:")?.trim(), 8).ok()?);
         parse_limits(&limits, umask)
-    }
-
-    /// Whether this process may use more of some resource than the peer, and less of none.
-    pub fn has_lower_limits(self) -> bool {
-        let Some(theirs) = self.settings() else { return false };
-        let pairs = RESOURCES.map(|(name, resource, _)| (own_limit(resource), theirs.limit(name)));
-        pairs.iter().any(|(own, theirs)| own.exceeds(*theirs))
-            && !pairs.iter().any(|(own, theirs)| theirs.exceeds(*own))
     }
 }
 

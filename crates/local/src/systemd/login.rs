@@ -3,19 +3,31 @@
 //! At an account's last logout, logind stops its service manager, and deletes its runtime folder
 //! and its files in `/dev/shm`. For an account that lingers it does none of that.
 
-use std::{io, path::Path};
+use std::{
+    io,
+    path::Path,
+    thread,
+    time::{Duration, Instant},
+};
 
 use super::{Manager, command, has_manager, is_in_session, is_in_use, is_under_user_manager, run};
 use crate::Account;
+
+const MANAGER_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub fn is_lingering(account: &Account) -> bool {
     Path::new("/var/lib/systemd/linger").join(&account.name).exists()
 }
 
-/// By default, any account may do this for itself.
+/// By default, any account may do this for itself. It starts the account's service manager too.
 pub fn enable_lingering(account: &Account) -> io::Result<()> {
     let uid = account.uid().to_string();
-    run(command("loginctl").args(["--no-ask-password", "enable-linger", &uid])).map(drop)
+    run(command("loginctl").args(["--no-ask-password", "enable-linger", &uid]))?;
+    let deadline = Instant::now() + MANAGER_TIMEOUT;
+    while !has_manager(account.uid()) && Instant::now() < deadline {
+        thread::sleep(Duration::from_millis(50));
+    }
+    Ok(())
 }
 
 /// Whether a daemon that this process starts is left alone when the account logs out, even if the

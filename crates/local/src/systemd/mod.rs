@@ -10,8 +10,6 @@ use std::{
     io,
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    thread,
-    time::{Duration, Instant},
 };
 
 use rustix::process::geteuid;
@@ -22,8 +20,6 @@ use crate::{DEFAULT_PATH, cgroup};
 
 /// With this set to `1`, Ganger behaves as on a machine without systemd.
 pub const OPT_OUT_VARIABLE: &str = "GANGER_NO_SYSTEMD";
-
-const START_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A service manager that this process may give orders to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,14 +39,6 @@ impl Manager {
 
     pub fn is_running(self) -> bool {
         self == Self::System || has_manager(geteuid().as_raw())
-    }
-
-    /// For just after lingering was turned on, which starts an account's manager in the background.
-    pub fn await_start(self) {
-        let deadline = Instant::now() + START_TIMEOUT;
-        while !self.is_running() && Instant::now() < deadline {
-            thread::sleep(Duration::from_millis(50));
-        }
     }
 
     /// Whether a unit of this manager can be given a cgroup that limits memory.
@@ -92,7 +80,12 @@ pub struct Service {
 
 impl Service {
     pub fn own() -> Option<Self> {
-        if env::var("SYSTEMD_EXEC_PID").ok()? != std::process::id().to_string() {
+        let is_main_process = match env::var("SYSTEMD_EXEC_PID") {
+            Ok(pid) => pid == std::process::id().to_string(),
+            // systemd sets that only from version 248 on.
+            Err(_) => env::var_os("INVOCATION_ID").is_some() && is_child_of_manager(),
+        };
+        if !is_main_process {
             return None;
         }
         let cgroup = cgroup::own_unified()?;
@@ -121,6 +114,11 @@ pub(crate) fn runtime_folder(uid: u32) -> PathBuf {
 
 fn has_manager(uid: u32) -> bool {
     runtime_folder(uid).join("systemd/private").exists()
+}
+
+fn is_child_of_manager() -> bool {
+    let parent = std::os::unix::process::parent_id();
+    std::fs::read_to_string(format!("/proc/{parent}/comm")).is_ok_and(|name| name == "systemd\n")
 }
 
 fn is_under(prefix: &str, suffix: &str) -> bool {

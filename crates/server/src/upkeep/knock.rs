@@ -10,32 +10,38 @@ use ganger_local::session::peer_uid;
 use ring::digest::{SHA256, digest};
 use rustix::{
     net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType},
-    process::geteuid,
+    process::{Uid, geteuid},
 };
 use tokio::net::{UnixListener, UnixStream};
 
-use crate::Home;
+use crate::{Home, host::Host};
 
 /// It allows for copying a large store.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 /// After a failure to accept, which is mostly for want of descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-/// `None` if somebody else has the name. Then only inotify tells of deletions.
-pub struct Knocks(Option<UnixListener>);
+pub struct Knocks {
+    /// `None` if somebody else has the name. Then only inotify tells of deletions.
+    listener: Option<UnixListener>,
+    /// Any account may knock, and not only the server's own.
+    is_shared: bool,
+}
 
 impl Knocks {
-    pub fn listen(home: &Home) -> Self {
-        Self(UnixListener::bind(format!("\0{}", name(home))).ok())
+    pub fn listen(host: &Host) -> Self {
+        let listener = UnixListener::bind(format!("\0{}", name(&host.home, geteuid()))).ok();
+        Self { listener, is_shared: host.sharing.is_some() }
     }
 
     pub async fn next(&self) -> UnixStream {
-        let Some(listener) = &self.0 else { return future::pending().await };
+        let Some(listener) = &self.listener else { return future::pending().await };
+        let is_own = |caller: &UnixStream| {
+            caller.peer_cred().is_ok_and(|peer| peer.uid() == geteuid().as_raw())
+        };
         loop {
             match listener.accept().await {
-                Ok((caller, _)) if peer_uid_of(&caller) == Some(geteuid().as_raw()) => {
-                    return caller;
-                }
+                Ok((caller, _)) if self.is_shared || is_own(&caller) => return caller,
                 Ok(_) => {}
                 Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
             }
@@ -43,28 +49,27 @@ impl Knocks {
     }
 }
 
-/// Says whether a server of this account answered.
-pub fn knock(home: &Home) -> bool {
+/// Says whether a server that `owner` runs has answered.
+pub fn knock(home: &Home, owner: Uid) -> bool {
     let connect = || {
         // Anybody may take the name, and must not be able to hold us up with it.
         let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
         let socket =
             rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
-        rustix::net::connect(&socket, &SocketAddrUnix::new_abstract_name(name(home).as_bytes())?)?;
+        rustix::net::connect(
+            &socket,
+            &SocketAddrUnix::new_abstract_name(name(home, owner).as_bytes())?,
+        )?;
         rustix::io::Result::Ok(net::UnixStream::from(socket))
     };
     let Ok(mut server) = connect() else { return false };
-    peer_uid(&server) == Some(geteuid().as_raw())
+    peer_uid(&server) == Some(owner.as_raw())
         && server.set_nonblocking(false).is_ok()
         && server.set_read_timeout(Some(ANSWER_TIMEOUT)).is_ok()
         && server.read(&mut [0]).is_ok()
 }
 
-fn peer_uid_of(stream: &UnixStream) -> Option<u32> {
-    stream.peer_cred().ok().map(|credentials| credentials.uid())
-}
-
-fn name(home: &Home) -> String {
-    let path = digest(&SHA256, home.path().as_os_str().as_encoded_bytes());
-    format!("ganger/{}/{}", geteuid().as_raw(), BASE64_URL_SAFE_NO_PAD.encode(path))
+fn name(home: &Home, owner: Uid) -> String {
+    let path = digest(&SHA256, home.real_path().as_os_str().as_encoded_bytes());
+    format!("ganger/{}/{}", owner.as_raw(), BASE64_URL_SAFE_NO_PAD.encode(path))
 }

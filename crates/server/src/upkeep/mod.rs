@@ -69,7 +69,7 @@ impl Upkeep {
 
     /// Returns only if another server has taken the folder.
     pub async fn run(mut self) -> anyhow::Result<()> {
-        let knocks = Knocks::listen(&self.front.host.home);
+        let knocks = Knocks::listen(&self.front.host);
         let deletions = Deletions::new();
         let (mut knock, mut complaint) = (None, None);
         deletions.watch(&self.watched_folders());

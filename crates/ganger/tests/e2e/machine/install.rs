@@ -43,7 +43,7 @@ fn stored_jobs_get_what_a_login_gets_on_a_personal_and_a_shared_server() {
     let machine = Machine::take();
     let (root, ann) = (machine.root(), machine.new_user());
     let rules = format!(
-        "* soft nofile 3000\n@{0} hard nofile 4000\n* soft core 2\n{0} - nproc 500\n{0} soft stack 9000",
+        "* soft nofile 3000\n@{0} hard nofile 4000\n{0} - nproc 500\n{0} soft stack 9000",
         ann.name
     );
     root.write("/etc/security/limits.d/lab.conf", &rules);
@@ -59,4 +59,18 @@ fn stored_jobs_get_what_a_login_gets_on_a_personal_and_a_shared_server() {
     // Without a login, this has root's limits, which the account may not have.
     let unchecked = format!("cd /; setpriv --reuid {} ganger run -- sh -c 'ulimit -Hn'", ann.name);
     assert_eq!(root.text(&unchecked), "4000");
+}
+
+#[test]
+#[ignore = "needs the virtual machine of .ci/machine"]
+fn a_task_has_a_group_that_its_submitter_joined_after_the_server_started() {
+    let machine = Machine::take();
+    let (root, ann) = (machine.root(), machine.new_user());
+    ann.hold("long", "");
+    root.ok(&format!("usermod --append --groups docker {}", ann.name));
+    ann.ok("ganger run --cpu 0.1 -- id").mentions(&["(docker)"]);
+    let cgroup = ann.text(&format!("cat /proc/{}/cgroup", ann.server().pid));
+    assert!(cgroup.contains("/user@"), "a logout could end it in {cgroup}");
+    ann.assert_cgroup_limits_memory();
+    ann.release("long");
 }

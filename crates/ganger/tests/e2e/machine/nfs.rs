@@ -22,7 +22,7 @@ fn with_a_home_on_nfs_jobs_run_and_a_killed_keepers_attempt_runs_again() {
         ann.hold("long", "");
         ann.ok("kill -KILL $(ps -o ppid= -p $(cat long.pid))");
         ann.until("[ $(wc -l <long.pid) = 2 ]");
-        ann.ok("! kill -0 $(head -n 1 long.pid); ganger events long").mentions(&["lost"]);
+        ann.ok("! kill -0 $(head -n 1 long.pid) && ganger events long").mentions(&["lost"]);
 
         ann.ok(&format!("kill -KILL {}; touch long.released; ganger wait long", ann.server().pid));
         ann.ok("ganger run /usr/share/doc/ganger/examples/wordcount.yaml")

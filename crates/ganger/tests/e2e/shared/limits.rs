@@ -83,3 +83,13 @@ fn a_token_acts_as_its_account_and_only_root_makes_one_for_another() {
         .exits(3)
         .mentions(&["root"]);
 }
+
+#[test]
+#[ignore = "needs root and the test accounts"]
+fn a_user_reaches_the_shared_server_at_once_after_its_socket_is_deleted() {
+    let g = Sandbox::shared("--cpus 2");
+    let [ann, ..] = people(&g);
+    std::fs::remove_file(g.path("shared/socket")).unwrap();
+    ann.ok("run --name hers -- true");
+    g.ends("1", JobState::Succeeded);
+}
