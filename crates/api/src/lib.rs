@@ -29,12 +29,12 @@ pub use job::{
 };
 pub use load::Load;
 pub use node::{Drain, Node, NodeState};
-pub use output::{Chunk, Output, Stream};
+pub use output::{ATTACHED_HEADER, Chunk, Output, Stream};
 pub use queue::Queue;
 pub use replica::{Attempt, Failure, PastAttempt, Replica, ReplicaPage, ReplicaState};
 pub use request::{
     AttemptsQuery, Cancel, EventsQuery, JobQuery, JobUpdate, ListQuery, LogsQuery, Part,
-    ReplicasQuery, Submit, WaitQuery,
+    ReplicasQuery, Submit, SubmitQuery, WaitQuery,
 };
 pub use restriction::{Deed, Freeze, Restrict, Restrictions};
 pub use server::{EngineKind, MemoryLimits, Resource, Server, ServerRole, Supervision, Warning};

@@ -5,6 +5,10 @@ use ganger_spec::Name;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+/// Marks a request for logs as that of the reader which the job's submit announced. It is a header
+/// because a server that does not know it then passes over it.
+pub const ATTACHED_HEADER: &str = "ganger-attached";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Stream {

@@ -146,6 +146,15 @@ pub struct LogsQuery {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
+pub struct SubmitQuery {
+    /// The caller is about to follow the jobs' logs with the header `ganger-attached`. Rather than
+    /// drop output that it has not read, tasks wait for it, unless it stays away for 15 seconds.
+    pub attached: Option<bool>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct EventsQuery {
     pub job: Option<ganger_spec::JobRef>,
     /// Start after this `seq`. The default is all of one job's events, or the last 100 of all.

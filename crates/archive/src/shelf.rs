@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use ganger_spec::{JobId, SnapshotId, TaskIx};
+use ganger_spec::{JobId, Name, SnapshotId, TaskIx};
 use tempfile::NamedTempFile;
 
 use crate::Root;
@@ -39,8 +39,12 @@ impl Shelf {
         Self(log_dir.into())
     }
 
+    pub fn snapshots_of(&self, owner: &Name) -> PathBuf {
+        self.0.join("snapshots").join(owner.as_str())
+    }
+
     pub fn snapshot(&self, id: &SnapshotId) -> PathBuf {
-        self.0.join("snapshots").join(id.owner.as_str()).join(format!("{}.tar.gz", id.digest))
+        self.snapshots_of(&id.owner).join(format!("{}.tar.gz", id.digest))
     }
 
     pub fn open_snapshot(&self, id: &SnapshotId) -> io::Result<File> {

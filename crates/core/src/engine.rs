@@ -298,6 +298,10 @@ pub enum Exit {
     Unhealthy(String),
     /// It exited with 0, but its `outputs` are not stored.
     OutputsNotKept(String),
+    /// The engine killed it because its job was filling a disk that the server needs.
+    DiskFull(String),
+    /// Likewise, because its job took its owner over their quota.
+    OverDiskQuota(String),
 }
 
 impl Exit {
@@ -307,7 +311,12 @@ impl Exit {
             Self::Code(code) | Self::CouldNotStart { code, .. } => Some(*code),
             Self::Signal(signal) => Some(signal.saturating_add(128)),
             Self::OutOfMemory => Some(137),
-            Self::Lost(_) | Self::Evicted(_) | Self::Unhealthy(_) | Self::OutputsNotKept(_) => None,
+            Self::Lost(_)
+            | Self::Evicted(_)
+            | Self::Unhealthy(_)
+            | Self::OutputsNotKept(_)
+            | Self::DiskFull(_)
+            | Self::OverDiskQuota(_) => None,
         }
     }
 

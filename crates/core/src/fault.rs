@@ -33,6 +33,12 @@ impl Fault {
         if let Self::Exit(exit) = self { exit.code() } else { None }
     }
 
+    /// Whether it fails the whole job at once, whatever retries and policies say. Any further
+    /// attempt of a job that fills the disk would only fill it more.
+    pub(crate) fn fails_job(&self) -> bool {
+        matches!(self, Self::Exit(Exit::DiskFull(_) | Exit::OverDiskQuota(_)))
+    }
+
     pub fn code(&self) -> &'static str {
         match self {
             Self::Exit(Exit::Code(_)) => "exit_code",
@@ -41,6 +47,8 @@ impl Fault {
             Self::Exit(Exit::CouldNotStart { .. }) => "could_not_start",
             Self::Exit(Exit::Unhealthy(_)) => "unhealthy",
             Self::Exit(Exit::OutputsNotKept(_)) => "outputs",
+            Self::Exit(Exit::DiskFull(_)) => "disk_full",
+            Self::Exit(Exit::OverDiskQuota(_)) => "disk_quota",
             Self::Exit(Exit::Lost(_)) => "lost",
             Self::Timeout(_) => "timeout",
             Self::NeverReady => "never_ready",
@@ -64,6 +72,10 @@ impl fmt::Display for Fault {
             Self::Exit(Exit::Unhealthy(cause)) => write!(f, "failed its liveness check: {cause}"),
             Self::Exit(Exit::OutputsNotKept(cause)) => {
                 write!(f, "left outputs that could not be kept: {cause}")
+            }
+            Self::Exit(Exit::DiskFull(cause)) => write!(f, "was filling the disk: {cause}"),
+            Self::Exit(Exit::OverDiskQuota(cause)) => {
+                write!(f, "went over the disk quota: {cause}")
             }
             Self::Exit(Exit::Lost(cause)) => write!(f, "was lost: {cause}"),
             Self::Exit(Exit::Evicted(cause)) => write!(f, "was evicted: {cause}"),

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use serde_json::Value;
 use tokio::{
     sync::{Mutex, Notify, watch},
-    task::{spawn_blocking, spawn_local},
+    task::spawn_local,
 };
 
 use crate::{Setup, api::Api, attempt::Attempt, build::Layout, nodes::Nodes};
@@ -150,7 +150,7 @@ impl World {
 
     async fn sync_log(self: Rc<Self>, job: JobId, run: u32) {
         let log_dir = self.setup.log_dir.clone();
-        let outcome = match spawn_blocking(move || log::sync(&log_dir, job)).await {
+        let outcome = match ganger_blocking::run(move || log::sync(&log_dir, job)).await {
             Ok(synced) => synced.map_err(|error| error.to_string()),
             Err(error) => Err(error.to_string()),
         };

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     checkpoint,
+    disk::quota::Quotas,
     keeper::Setting,
     pod::{Blueprint, Roster, needs_runner},
 };
@@ -59,6 +60,10 @@ pub struct Template {
     pub work: Work,
     pub memory: Option<Bytes>,
     pub log_limit: Option<Bytes>,
+    /// How much the job's owner may keep on a shared server.
+    pub disk_quota: Option<Bytes>,
+    /// The task's folder on the host. That of a job with a snapshot is among its checkpoints.
+    pub workdir: String,
     /// How to stop the task when no order says how.
     pub stop: Stop,
     pub announce: Announce,
@@ -126,7 +131,7 @@ pub struct Launch {
 }
 
 impl Template {
-    pub fn of(start: &Start, roster: &Arc<Roster>) -> Self {
+    pub fn of(start: &Start, roster: &Arc<Roster>, quotas: &Quotas) -> Self {
         let (submission, task) = (&start.plan.submission, start.plan.task(start.task));
         let stop = Stop { signal: task.stop_signal, scope: task.stop_scope, grace: task.grace() };
         let mut memory = task.memory_limit();
@@ -158,6 +163,8 @@ impl Template {
             work,
             memory,
             log_limit,
+            disk_quota: submission.run_as.as_ref().and_then(|owner| quotas.of(&owner.name)),
+            workdir: within(&job_folder(submission), task.workdir.as_deref()),
             stop,
             announce,
             run_as: submission.run_as.clone(),

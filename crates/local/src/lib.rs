@@ -13,6 +13,7 @@ mod cgroup;
 mod checkpoint;
 mod clock;
 mod container;
+pub mod disk;
 mod engine;
 mod folder;
 mod footprint;

@@ -1,7 +1,6 @@
 //! The controller's thread: gather inputs, commit, then act and answer.
 
 use std::{
-    fs::{self, File},
     ops::ControlFlow,
     sync::{
         Arc,
@@ -278,9 +277,7 @@ impl Driver {
     }
 
     fn delete_log(&self, job: JobId) {
-        let path = log::path(&self.host.logs, job);
-        let Ok(file) = File::open(&path) else { return };
-        let _ = fs::remove_file(path);
+        let Some(file) = log::remove(&self.host.logs, job) else { return };
         if file.metadata().is_ok_and(|found| found.len() > QUICK_TO_DELETE) {
             let _ = std::thread::Builder::new().spawn(move || drop(file));
         }

@@ -20,6 +20,7 @@ pub struct Site {
     pub run_dir: PathBuf,
     pub log_dir: PathBuf,
     pub users: Option<PathBuf>,
+    pub quotas: crate::Quotas,
     pub clock: Clock,
     /// Tells this store's pods from those of another Ganger: a few letters and digits.
     pub installation: String,
@@ -94,13 +95,15 @@ impl Engine {
         site: Site,
         report: impl Fn(Vec<Report>) + Send + 'static,
     ) -> anyhow::Result<Self> {
-        let Site { run_dir, log_dir, users, clock, installation, live_jobs, may_act } = site;
+        let Site { run_dir, log_dir, users, quotas, clock, installation, live_jobs, may_act } =
+            site;
         match config {
             EngineConfig::Local(capacity) => {
                 let config = ganger_local::Config {
                     run_dir,
                     log_dir,
                     users,
+                    quotas,
                     capacity: capacity.clone(),
                     clock,
                 };

@@ -23,6 +23,7 @@ mod office;
 mod offline;
 mod operator;
 mod options;
+mod quota;
 mod readers;
 mod readiness;
 mod repair;
@@ -36,6 +37,7 @@ mod upkeep;
 mod watchers;
 
 pub use engine::EngineConfig;
+pub use ganger_local::disk::quota::Quotas;
 pub use ganger_store::{ClientCertificate, Compaction, EtcdConfig, Login};
 pub use home::Home;
 pub use logbook::keep_log;

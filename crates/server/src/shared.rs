@@ -22,7 +22,7 @@ use anyhow::{Context, ensure};
 use ganger_local::session::peer_uid;
 use rustix::process::Uid;
 
-use crate::{Home, upkeep::knock::knock};
+use crate::{Home, Quotas, upkeep::knock::knock};
 
 const VARIABLE: &str = "GANGER_SHARED";
 const USUAL: &str = "/var/lib/ganger";
@@ -36,6 +36,7 @@ pub struct Sharing {
     pub folder: SharedFolder,
     /// Its members are admins, as root is.
     pub admin_group: Option<String>,
+    pub quotas: Quotas,
 }
 
 impl SharedFolder {

@@ -195,6 +195,7 @@ pub fn behaviour(rng: &mut Rng, temper: Temper, start: &Start) -> Behaviour {
         Some(0) => Exit::CouldNotStart { code: 127, cause: "missing".into() },
         Some(1) => Exit::OutOfMemory,
         Some(2) => Exit::Signal(11),
+        Some(3) if chance(rng, 30) => Exit::DiskFull("it took it all".into()),
         Some(code) => Exit::Code(1 + code % 2),
     };
     let runs_for = match exit {

@@ -29,6 +29,7 @@ fn the_promises_hold_under_every_kind_of_fault() {
         ("effect", "start ahead"),
         ("effect", "withdraw"),
         ("effect", "sync a log"),
+        ("job ended by", "disk_full"),
         ("effect", "snapshot deleted"),
         ("event", "retried"),
         ("event", "preempted"),

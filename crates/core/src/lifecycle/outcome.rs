@@ -83,6 +83,12 @@ impl Core {
         if let Some((failure, retry_in)) = failed.clone() {
             self.emit(id, Some(task), Happening::AttemptFailed { failure, retry_in });
         }
+        if let Some((failure, _)) = &failed
+            && failure.fault.fails_job()
+            && self.jobs[&id].record.run.verdict.is_none()
+        {
+            self.decide(id, Verdict::Failed, Cause::Failure(Box::new(failure.clone())));
+        }
         for incident in ended.incidents {
             let for_good = failed.clone().filter(|(_, retry_in)| retry_in.is_none());
             self.heed(id, incident, for_good.map(|(failure, _)| failure));
@@ -175,6 +181,7 @@ impl Job {
                 (Trigger::Evicted, Some(lost))
             }
             Outcome::Failed(Fault::Abandoned(_)) => return outcome,
+            Outcome::Failed(fault) if fault.fails_job() => return outcome,
             Outcome::Failed(fault) => (Trigger::AttemptFailed, Some(fault)),
             _ => return outcome,
         };
@@ -237,7 +244,8 @@ impl Job {
             attempt: ended.attempt.number(),
             fault: fault.clone(),
             tolerated: (self.plan.task(task).allow_failure || self.can_spare_one(task))
-                && !matches!(fault, Fault::Abandoned(_)),
+                && !matches!(fault, Fault::Abandoned(_))
+                && !fault.fails_job(),
         };
         self.task_mut(task).pace.streak = 0;
         let may_run_again = self.may_run_again(ended, fault);
@@ -248,7 +256,7 @@ impl Job {
         };
         let is_settled =
             !matches!(ended.action_at_once(), None | Some(Action::Retry | Action::Fail));
-        if retry_in.is_none() && !is_settled {
+        if retry_in.is_none() && !is_settled && !fault.fails_job() {
             self.note_incident(ended, Trigger::ReplicaFailed, Some(fault));
             retry_in = may_run_again.then(|| self.restart_delay(ended)).flatten();
             if retry_in.is_some() {
@@ -280,7 +288,7 @@ impl Job {
             || self.tasks[ended.task.at()].is_closed()
             || self.is_over_for(spec.role());
         match fault {
-            _ if unwanted => false,
+            _ if unwanted || fault.fails_job() => false,
             Fault::Abandoned(_) => false,
             Fault::Exit(exit) if exit.is_loss() => {
                 ended.tries.losses += 1;

@@ -1,6 +1,8 @@
 //! Streams that go on where they left off when the server restarts.
 
-use ganger_api::{ErrorKind, Event, EventsQuery, Job, LogsQuery, Output, Update, WaitQuery};
+use ganger_api::{
+    ATTACHED_HEADER, ErrorKind, Event, EventsQuery, Job, LogsQuery, Output, Update, WaitQuery,
+};
 use ganger_spec::JobId;
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -17,13 +19,14 @@ struct Feed<'a, Q> {
     client: &'a Client,
     path: String,
     query: Q,
+    flag: Option<&'static str>,
     reply: Option<Reply>,
     outage: Outage,
 }
 
 impl<'a, Q: Serialize> Feed<'a, Q> {
     fn new(client: &'a Client, path: String, query: Q) -> Self {
-        Self { client, path, query, reply: None, outage: Outage::default() }
+        Self { client, path, query, flag: None, reply: None, outage: Outage::default() }
     }
 
     /// `None` when the server closed the stream in good order, as one that stops may do too.
@@ -39,7 +42,10 @@ impl<'a, Q: Serialize> Feed<'a, Q> {
     async fn read<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
         let mut reply = match self.reply.take() {
             Some(reply) => reply,
-            None => self.client.open(&Request::get(self.path.clone(), &self.query)?).await?,
+            None => {
+                let request = Request::get(self.path.clone(), &self.query)?.with_flag(self.flag);
+                self.client.open(&request).await?
+            }
         };
         let value = reply.line().await?;
         self.reply = value.is_some().then_some(reply);
@@ -99,6 +105,12 @@ pub struct Logs<'a> {
 impl<'a> Logs<'a> {
     pub fn new(client: &'a Client, job: JobId, query: LogsQuery) -> Self {
         Self { feed: Feed::new(client, path(&job.into(), "/logs"), query), begun: false }
+    }
+
+    /// Has the job's tasks wait for this reader, as was announced when the job was submitted.
+    pub fn attached(mut self) -> Self {
+        self.feed.flag = Some(ATTACHED_HEADER);
+        self
     }
 
     /// One `Begin`, then chunks, then `End`.

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use bytes::Bytes;
-use ganger_api::{ErrorKind, Job, OutputsQuery, Snapshot, Submit};
+use ganger_api::{ErrorKind, Job, OutputsQuery, Snapshot, Submit, SubmitQuery};
 use ganger_spec::{Digest, JobId};
 
 use super::{Client, http::Request, path};
@@ -12,22 +12,23 @@ use crate::error::{Error, Result};
 /// Jobs, and the snapshot that their request names.
 pub struct Consignment {
     pub submit: Submit,
+    pub query: SubmitQuery,
     pub snapshot: Option<Bytes>,
 }
 
 impl Client {
     pub async fn consign(
         &self,
-        Consignment { submit, snapshot }: &Consignment,
+        Consignment { submit, query, snapshot }: &Consignment,
     ) -> Result<Vec<Job>> {
         let Some((digest, bytes)) = submit.snapshot.zip(snapshot.as_ref()) else {
-            return self.submit(submit).await;
+            return self.submit_with(submit, query).await;
         };
         self.provide(digest, bytes).await?;
-        match self.submit(submit).await {
+        match self.submit_with(submit, query).await {
             // It may have gone with its last job just now.
             Err(error) if error.is(ErrorKind::NotFound) && self.provide(digest, bytes).await? => {
-                self.submit(submit).await
+                self.submit_with(submit, query).await
             }
             outcome => outcome,
         }

@@ -23,9 +23,16 @@ pub struct Request {
     path: String,
     body: Bytes,
     media_type: &'static str,
+    /// A header that says something by being there.
+    flag: Option<&'static str>,
 }
 
 const JSON: &str = "application/json";
+
+pub fn with_query(path: String, query: &impl Serialize) -> Result<String> {
+    let query = serde_urlencoded::to_string(query).map_err(Error::failed)?;
+    Ok(if query.is_empty() { path } else { path + "?" + &query })
+}
 
 impl Request {
     pub fn bare(method: Method, path: String) -> Self {
@@ -33,21 +40,24 @@ impl Request {
     }
 
     pub fn of(method: Method, path: String, body: Bytes) -> Self {
-        Self { method, path, body, media_type: JSON }
+        Self { method, path, body, media_type: JSON, flag: None }
     }
 
     pub fn put_gzip(path: String, body: Bytes) -> Self {
-        Self { method: Method::PUT, path, body, media_type: "application/gzip" }
+        Self { method: Method::PUT, path, body, media_type: "application/gzip", flag: None }
     }
 
     pub fn get(path: String, query: &impl Serialize) -> Result<Self> {
-        let query = serde_urlencoded::to_string(query).map_err(Error::failed)?;
-        Ok(Self::bare(Method::GET, if query.is_empty() { path } else { path + "?" + &query }))
+        Ok(Self::bare(Method::GET, with_query(path, query)?))
     }
 
     pub fn post(path: String, body: &impl Serialize) -> Result<Self> {
         let body = serde_json::to_vec(body).map_err(Error::failed)?.into();
-        Ok(Self { method: Method::POST, path, body, media_type: JSON })
+        Ok(Self { method: Method::POST, path, body, media_type: JSON, flag: None })
+    }
+
+    pub fn with_flag(self, flag: Option<&'static str>) -> Self {
+        Self { flag, ..self }
     }
 
     pub fn size(&self) -> usize {
@@ -75,6 +85,9 @@ impl Request {
             .body(Full::new(self.body.clone()))
             .map_err(Error::input)?;
         request.headers_mut().extend(authorization.map(|it| (header::AUTHORIZATION, it.clone())));
+        if let Some(flag) = self.flag {
+            request.headers_mut().insert(flag, HeaderValue::from_static("true"));
+        }
 
         Reply::of(link.send_request(request).await.map_err(broken)?).await
     }

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use ganger_api::{
     Cancel, Job, JobDetail, JobQuery, JobUpdate, ListQuery, Part, Replica, ReplicaPage,
-    ReplicasQuery, Submit, WaitQuery, Why,
+    ReplicasQuery, Submit, SubmitQuery, WaitQuery, Why,
 };
 use ganger_local::systemd::Manager;
 use ganger_server::{Home, Setup, SharedFolder};
@@ -117,7 +117,11 @@ impl Client {
     }
 
     pub async fn submit(&self, submit: &Submit) -> Result<Vec<Job>> {
-        let request = Request::post("/v1/jobs".into(), submit)?;
+        self.submit_with(submit, &SubmitQuery::default()).await
+    }
+
+    async fn submit_with(&self, submit: &Submit, query: &SubmitQuery) -> Result<Vec<Job>> {
+        let request = Request::post(http::with_query("/v1/jobs".into(), query)?, submit)?;
         if request.size() > limits::FILE_BYTES {
             let [size, limit] = [request.size(), limits::FILE_BYTES].map(|n| Bytes(n as u64));
             let size = size.rough();

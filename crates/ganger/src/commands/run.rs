@@ -57,6 +57,7 @@ pub async fn run(remote: RemoteOptions, args: Args, format: Format) -> Result<Ex
     let (from_file, report) =
         (args.job.file.is_some(), args.junit.map(Report::create).transpose()?);
     let mut request = args.job.into_request(client).await?;
+    request.query.attached = Some(true);
     let has_outputs = |job: &JobSpec| job.tasks.values().any(|task| !task.outputs.is_empty());
     if args.ephemeral && request.submit.jobs.iter().any(has_outputs) {
         out::warn("outputs are removed with the ephemeral server, and cannot be fetched");
@@ -168,7 +169,7 @@ impl<'a> Run<'a> {
             Format::Json => tracker.write(Stream::Stderr, bytes),
         });
         let query = LogsQuery { all: Some(true), follow: Some(true), ..Default::default() };
-        let mut logs = Logs::new(self.client, job.id, query);
+        let mut logs = Logs::new(self.client, job.id, query).attached();
         loop {
             match writer.wait_for(logs.next()).await? {
                 Output::Begin { .. } => {}

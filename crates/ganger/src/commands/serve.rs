@@ -7,10 +7,10 @@ use std::{
 };
 
 use ganger_server::{
-    Home, Listen, Ready, ServeOptions, SharedFolder, Sharing, StoreConfig,
+    Home, Listen, Quotas, Ready, ServeOptions, SharedFolder, Sharing, StoreConfig,
     net::{Address, Certificate, Trust},
 };
-use ganger_spec::{BadValue, Span};
+use ganger_spec::{BadValue, Bytes, Span};
 use serde_json::json;
 
 use super::{
@@ -35,6 +35,9 @@ pub struct Args {
     /// With --shared, the group whose members are admins, as root is
     #[arg(long, value_name = "GROUP", requires = "shared")]
     pub admin_group: Option<String>,
+    /// With --shared, the most that each user, or the one named, may keep on the server
+    #[arg(long, value_name = "[USER=]SIZE", requires = "shared", value_parser = disk_quota)]
+    disk_quota: Vec<DiskQuota>,
     /// Keep tasks' output here, as on a volume that controllers share [default: $GANGER_HOME/logs]
     #[arg(long, value_name = "DIR")]
     log_dir: Option<PathBuf>,
@@ -78,6 +81,36 @@ struct NetworkOptions {
     /// For a handshake, a request's head or an idle connection; a body gets six times as long
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = client_timeout)]
     client_timeout: Span,
+}
+
+#[derive(Clone)]
+struct DiskQuota {
+    /// `None` for everybody who is not named.
+    user: Option<String>,
+    size: Bytes,
+}
+
+fn disk_quota(text: &str) -> Result<DiskQuota, BadValue> {
+    let (user, size) = match text.rsplit_once('=') {
+        Some(("", _)) => return Err(BadValue("there is no user before the `=`".into())),
+        Some((user, size)) => (Some(user.to_owned()), size.parse()?),
+        None => (None, text.parse()?),
+    };
+    if size < Bytes::MIB {
+        return Err(BadValue("a quota must be at least 1Mi".into()));
+    }
+    Ok(DiskQuota { user, size })
+}
+
+fn quotas(given: Vec<DiskQuota>) -> Quotas {
+    let mut quotas = Quotas::default();
+    for DiskQuota { user, size } in given {
+        match user {
+            Some(user) => _ = quotas.by_account.insert(user, size),
+            None => quotas.default = Some(size),
+        }
+    }
+    quotas
 }
 
 fn socket_address(text: &str) -> Result<SocketAddr, BadValue> {
@@ -133,9 +166,11 @@ impl Args {
         if self.shared && !(engine.is_local() && matches!(store, StoreConfig::Sqlite)) {
             return Err(Error::input("--shared is for one machine: the local engine, on SQLite"));
         }
-        let sharing = self
-            .shared
-            .then(|| Sharing { folder: SharedFolder::locate(), admin_group: self.admin_group });
+        let sharing = self.shared.then(|| Sharing {
+            folder: SharedFolder::locate(),
+            admin_group: self.admin_group,
+            quotas: quotas(self.disk_quota),
+        });
         Ok(ServeOptions {
             sharing,
             store,

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, path::PathBuf};
 
-use ganger_api::{Node, Resource};
+use ganger_api::{Node, Resource, SubmitQuery};
 use ganger_jobfile::Purpose;
 use ganger_spec::{Bytes, JobSpec, Milli, Name, Resources};
 
@@ -67,7 +67,11 @@ impl Args {
         let (digest, snapshot) = snapshot.map(|it| (it.digest, it.bytes.into())).unzip();
         request::prepare_server(client);
         request::apply(client, lasting).await?;
-        Ok(Consignment { submit: request::for_jobs(client, jobs, digest)?, snapshot })
+        Ok(Consignment {
+            submit: request::for_jobs(client, jobs, digest)?,
+            query: SubmitQuery::default(),
+            snapshot,
+        })
     }
 }
 

@@ -1,5 +1,7 @@
 //! What `run`, `logs` and `events` show, and how `run` answers signals.
 
+mod limits;
+
 use ganger_api::Event;
 use ganger_api::JobState::{Cancelled, Finishing, Running, Succeeded};
 use rustix::process::Signal;

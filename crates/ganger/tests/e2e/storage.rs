@@ -1,11 +1,12 @@
-//! A damaged store, a newer one, and a full disk.
+//! A damaged store, a newer one, and a disk that is full.
 
+mod filling;
 pub mod held_up;
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use ganger_api::JobState::{Succeeded, Suspended};
@@ -98,9 +99,31 @@ impl SmallDisk {
     }
 
     fn mount_with(at: PathBuf, options: &str) -> Self {
+        Self::mount_as("tmpfs", at, options)
+    }
+
+    fn mount_ext4(at: PathBuf, image: &Path) -> Self {
+        fs::create_dir(&at).unwrap();
+        File::create(image).unwrap().set_len(128 << 20).unwrap();
+        assert!(
+            Command::new("mkfs.ext4").args(["-q", "-m0"]).arg(image).status().unwrap().success()
+        );
+        assert!(
+            Command::new("mount")
+                .args(["-o", "loop"])
+                .args([image, &at])
+                .status()
+                .unwrap()
+                .success()
+        );
+        fs::set_permissions(&at, fs::Permissions::from_mode(0o700)).unwrap();
+        Self(at)
+    }
+
+    fn mount_as(kind: &str, at: PathBuf, options: &str) -> Self {
         fs::create_dir(&at).unwrap();
         let mut mount = Command::new("mount");
-        mount.args(["-t", "tmpfs", "-o", &format!("mode=700,{options}"), "tmpfs"]).arg(&at);
+        mount.args(["-t", kind, "-o", &format!("mode=700,{options}"), kind]).arg(&at);
         assert!(mount.status().unwrap().success());
         Self(at)
     }

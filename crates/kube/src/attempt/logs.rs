@@ -9,7 +9,7 @@ use std::{
 
 use futures_util::future::join_all;
 use ganger_core::AttemptId;
-use ganger_local::log::{self, MAX_PAYLOAD, Stream, Writer};
+use ganger_local::log::{self, Limit, MAX_PAYLOAD, Stream, Writer};
 use k8s_openapi::api::core::v1::ContainerStatus;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -54,7 +54,8 @@ impl Log {
         let cursor =
             kept.unwrap_or_else(|| Cursor { from: log::length(&file), ..Cursor::default() });
         Self {
-            writer: Writer::new(file.clone(), replica.source(), replica.log_limit).into(),
+            writer: Writer::new(file.clone(), replica.source(), Limit::of(replica.log_limit, None))
+                .into(),
             cursor: cursor.into(),
             is_cut_short: <_>::default(),
             cursor_file,
@@ -75,7 +76,7 @@ impl Log {
 
     /// How much has been copied, by a measure that only grows.
     pub fn progress(&self) -> u64 {
-        self.writer.borrow().span()[1]
+        self.writer.borrow().taken()
     }
 
     /// Returns once all is copied that can be.
@@ -86,6 +87,7 @@ impl Log {
             .iter()
             .flat_map(|it| it.init_containers.iter().flatten().chain(&it.containers));
         join_all(specs.map(|container| self.copy_container(world, attempt, &container.name))).await;
+        self.writer.borrow_mut().finish();
     }
 
     /// Has [`Self::copy`] skip to the last lines, and return soon.

@@ -17,6 +17,7 @@ use super::{
     site::Site,
 };
 use crate::{
+    disk::quota::Quotas,
     journal, log,
     node::random,
     pod::Rosters,
@@ -35,6 +36,7 @@ pub struct Fleet {
     pub links: FxHashMap<KeeperId, Link>,
     node_has_gpus: bool,
     rosters: Rosters,
+    quotas: Quotas,
     idle: Vec<KeeperId>,
     /// Asked of the supervisor, and not yet heard from.
     unborn: BTreeSet<KeeperId>,
@@ -50,7 +52,7 @@ pub struct Fleet {
 
 impl Fleet {
     /// Takes over the keepers that earlier servers left.
-    pub fn adopt(site: Site, node_has_gpus: bool) -> io::Result<Self> {
+    pub fn adopt(site: Site, node_has_gpus: bool, quotas: Quotas) -> io::Result<Self> {
         let mut found = Vec::new();
         for id in site.folder.keepers()? {
             let path = site.folder.journal(id);
@@ -65,6 +67,7 @@ impl Fleet {
             links: FxHashMap::default(),
             node_has_gpus,
             rosters: Rosters::default(),
+            quotas,
             idle: Vec::new(),
             unborn: BTreeSet::new(),
             touched: BTreeSet::new(),
@@ -277,12 +280,12 @@ impl Fleet {
         };
         // An adopted keeper may be of another release. The starts wait for its successor.
         if self.links[&id].phase == Phase::Serving && !self.links[&id].adopted {
-            let (node_has_gpus, mut rosters) = (self.node_has_gpus, mem::take(&mut self.rosters));
+            self.touched.insert(id);
+            let link = self.links.get_mut(&id).expect("it was just looked at");
             for start in self.book.take_waiting(slot) {
                 self.book.assign(start.attempt, slot, id);
-                self.link(id).start(&start, node_has_gpus, &mut rosters);
+                link.start(&start, self.node_has_gpus, &mut self.rosters, &self.quotas);
             }
-            self.rosters = rosters;
         }
     }
 

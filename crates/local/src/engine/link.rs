@@ -7,6 +7,7 @@ use ganger_spec::{JobId, TaskIx};
 use rustc_hash::FxHashSet;
 
 use crate::{
+    disk::quota::Quotas,
     launch::{Launch, Template, Work},
     pod::Rosters,
     protocol::{Channel, Order},
@@ -71,10 +72,16 @@ impl Link {
         }
     }
 
-    pub fn start(&mut self, start: &Start, node_has_gpus: bool, rosters: &mut Rosters) {
+    pub fn start(
+        &mut self,
+        start: &Start,
+        node_has_gpus: bool,
+        rosters: &mut Rosters,
+        quotas: &Quotas,
+    ) {
         let key = (start.job, start.task);
         if self.template.replace(key) != Some(key) {
-            let template = Template::of(start, &rosters.of(start));
+            let template = Template::of(start, &rosters.of(start), quotas);
             self.has_runner = matches!(template.work, Work::Pod { .. });
             self.send(&Order::Template(template.into()));
         }

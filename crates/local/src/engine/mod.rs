@@ -28,6 +28,7 @@ use self::{fleet::Fleet, remains::Finding, restore::Restored, site::Site, worker
 use crate::{
     Capacity, Clock,
     checkpoint::Sweeper,
+    disk::quota::Quotas,
     folder::{Folder, make_private},
     gpu::{Gpus, Watch},
     node,
@@ -46,6 +47,7 @@ pub struct Config {
     pub log_dir: PathBuf,
     /// On a shared server, it holds a folder for each account.
     pub users: Option<PathBuf>,
+    pub quotas: Quotas,
     pub capacity: Capacity,
     pub clock: Clock,
 }
@@ -66,7 +68,7 @@ impl Engine {
         config: Config,
         report: impl Fn(Vec<Report>) + Send + 'static,
     ) -> io::Result<Self> {
-        let Config { run_dir, log_dir, users, capacity, clock } = config;
+        let Config { run_dir, log_dir, users, quotas, capacity, clock } = config;
         let keepers = make_private(&run_dir.join("keepers")).and_then(Folder::open);
         let keepers = keepers.map_err(about(&run_dir))?;
         if let Err(error) = restore::recover_orphans(&keepers) {
@@ -94,7 +96,8 @@ impl Engine {
         places.users = users;
         let site = Site::new(keepers, places, clock, mailbox.clone())?;
         let supervision = Arc::clone(&site.supervision);
-        let worker = Worker::new(Fleet::adopt(site, !node.gpus.is_empty())?, node, mail, report);
+        let worker =
+            Worker::new(Fleet::adopt(site, !node.gpus.is_empty(), quotas)?, node, mail, report);
         let thread = thread::Builder::new().name("engine".into()).spawn(|| worker.run())?;
         Ok(Self { mailbox, thread: Some(thread), supervision, sweeper, _gpu_watch })
     }

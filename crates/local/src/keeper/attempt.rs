@@ -208,6 +208,7 @@ impl Attempt {
     }
 
     pub fn end(mut self, ended: Time) -> Ending {
+        self.output.finish(Instant::now());
         let ready = self.is_ready();
         let overrun = self.limit.as_ref().and_then(MemoryLimit::overrun);
         let outcome = self.pod.as_mut().map(|pod| pod.outcome.take());

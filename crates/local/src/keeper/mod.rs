@@ -3,6 +3,7 @@
 mod announcer;
 mod attempt;
 mod command;
+mod disk_guard;
 mod home;
 mod ledger;
 mod memory;

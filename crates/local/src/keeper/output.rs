@@ -17,6 +17,9 @@ use rustix::{
 use crate::log::{MAX_PAYLOAD, Stream, Writer};
 
 const FULL_DISK_RETRY: Duration = Duration::from_millis(250);
+/// The pause before another look at an attached client grows between these, with the time waited.
+const SHORTEST_READER_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_READER_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Output {
     pub log: Writer,
@@ -24,6 +27,8 @@ pub struct Output {
     chunk: Vec<u8>,
     /// Set while `chunk` waits for room on the disk. The pipes then fill and hold the task back.
     stall: Option<Stall>,
+    /// Set while the log waits for an attached client, which holds the task back in the same way.
+    reader_wait: Option<ReaderWait>,
 }
 
 struct Pipe {
@@ -40,6 +45,11 @@ struct Stall {
     retry_at: Instant,
 }
 
+struct ReaderWait {
+    since: Instant,
+    retry_at: Instant,
+}
+
 impl Output {
     pub fn new(log: Writer) -> io::Result<Self> {
         let pipe = |stream| -> io::Result<_> {
@@ -48,7 +58,13 @@ impl Output {
             Ok(Pipe { stream, reader, writer, left: None })
         };
         let pipes = [pipe(Stream::Stdout)?, pipe(Stream::Stderr)?];
-        Ok(Self { log, pipes, chunk: Vec::with_capacity(MAX_PAYLOAD), stall: None })
+        Ok(Self {
+            log,
+            pipes,
+            chunk: Vec::with_capacity(MAX_PAYLOAD),
+            stall: None,
+            reader_wait: None,
+        })
     }
 
     pub fn writers(&self) -> [BorrowedFd<'_>; 2] {
@@ -56,11 +72,13 @@ impl Output {
     }
 
     pub fn watched(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.pipes.iter().filter(|_| self.stall.is_none()).map(|pipe| pipe.reader.as_fd())
+        let pipes = if self.is_held() { &[][..] } else { &self.pipes };
+        pipes.iter().map(|pipe| pipe.reader.as_fd())
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.stall.as_ref().map(|stall| stall.retry_at)
+        let for_disk = self.stall.as_ref().map(|stall| stall.retry_at);
+        for_disk.or(self.reader_wait.as_ref().map(|wait| wait.retry_at))
     }
 
     /// Moves one chunk of each stream, so that a flood does not keep the keeper from its orders.
@@ -68,24 +86,71 @@ impl Output {
         if let Some(Stall { stream, .. }) = self.stall.take_if(|stall| stall.retry_at <= now) {
             if self.log.has_room() { self.store(stream, now) } else { self.hold(stream, now) }
         }
-        for at in 0..self.pipes.len() {
-            if self.stall.is_none() && self.pipes[at].read(&mut self.chunk) {
-                self.store(self.pipes[at].stream, now);
-            }
+        if self.reader_wait.as_ref().is_none_or(|wait| wait.retry_at <= now) {
+            self.look_at_reader(now);
+        }
+        if self.reader_wait.is_none() {
+            self.move_chunks(now);
         }
     }
 
     /// For when the processes are gone. Says whether all that they wrote is in the log.
     pub fn drain(&mut self, now: Instant) -> bool {
+        self.note_bytes_left();
+        loop {
+            self.pump(now);
+            if self.is_held() || self.is_drained() {
+                return !self.is_held();
+            }
+        }
+    }
+
+    /// Completes the log. An attempt that was stopped waits for its reader no longer, and what
+    /// its pipes still hold goes to the log even if that is over its limit.
+    pub fn finish(&mut self, now: Instant) {
+        self.note_bytes_left();
+        while self.stall.is_none() && !self.is_drained() {
+            self.move_chunks(now);
+        }
+        self.log.finish();
+    }
+
+    fn is_held(&self) -> bool {
+        self.stall.is_some() || self.reader_wait.is_some()
+    }
+
+    fn is_drained(&self) -> bool {
+        self.pipes.iter().all(|pipe| pipe.left == Some(0))
+    }
+
+    fn note_bytes_left(&mut self) {
         for pipe in &mut self.pipes {
             pipe.left.get_or_insert_with(|| rustix::io::ioctl_fionread(&pipe.reader).unwrap_or(0));
         }
-        loop {
-            self.pump(now);
-            if self.stall.is_some() || self.pipes.iter().all(|pipe| pipe.left == Some(0)) {
-                return self.stall.is_none();
+    }
+
+    fn move_chunks(&mut self, now: Instant) {
+        for at in 0..self.pipes.len() {
+            if self.stall.is_none() && self.pipes[at].read(&mut self.chunk) {
+                self.store(self.pipes[at].stream, now);
             }
         }
+        if self.log.must_wait() {
+            self.wait_for_reader(now);
+        }
+    }
+
+    fn look_at_reader(&mut self, now: Instant) {
+        if self.log.must_wait() {
+            self.log.keep_to_limit(now);
+        }
+        if self.log.must_wait() { self.wait_for_reader(now) } else { self.reader_wait = None }
+    }
+
+    fn wait_for_reader(&mut self, now: Instant) {
+        let since = self.reader_wait.as_ref().map_or(now, |wait| wait.since);
+        let pause = ((now - since) / 4).clamp(SHORTEST_READER_PAUSE, LONGEST_READER_PAUSE);
+        self.reader_wait = Some(ReaderWait { since, retry_at: now + pause });
     }
 
     fn store(&mut self, stream: Stream, now: Instant) {

@@ -6,11 +6,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ganger_core::{AttemptId, Ending, Stop, Time};
+use ganger_core::{AttemptId, Ending, Exit, Stop, Time};
+use ganger_spec::Span;
 
 use super::{
     announcer::{Announcer, preparing},
     attempt::Attempt,
+    disk_guard::DiskGuard,
     home::Home,
     ledger::Ledger,
 };
@@ -32,6 +34,7 @@ pub struct Slot {
     pub clock: Clock,
     pub home: Home,
     checkpoint: Lease,
+    disk_guard: DiskGuard,
     /// The job whose owner the keeper acts for.
     job: Option<ganger_spec::JobId>,
     /// Set while it is idle, and has not yet left that job.
@@ -44,7 +47,10 @@ pub struct Slot {
 
 struct Current {
     attempt: Attempt,
+    template: Rc<Template>,
     announcer: Announcer,
+    /// How it ends, once the disk guard has stopped it.
+    disk_verdict: Option<Exit>,
 }
 
 impl Slot {
@@ -53,6 +59,7 @@ impl Slot {
         Self {
             ledger,
             clock,
+            disk_guard: DiskGuard::new(&home.places),
             home,
             checkpoint,
             job: None,
@@ -78,7 +85,11 @@ impl Slot {
     pub fn deadline(&self) -> Option<Instant> {
         match &self.current {
             Some(current) => {
-                current.attempt.deadline().into_iter().chain(current.announcer.deadline()).min()
+                let check_at = current.disk_verdict.is_none().then(|| self.disk_guard.deadline());
+                [current.attempt.deadline(), current.announcer.deadline(), check_at]
+                    .into_iter()
+                    .flatten()
+                    .min()
             }
             None if self.queue.is_empty() => self.leave_at,
             None => self.retry_at,
@@ -126,20 +137,47 @@ impl Slot {
     /// Tends the attempt that runs, and starts the next when it is over.
     pub fn advance(&mut self, now: Instant) {
         let over = |current: &mut Current| current.attempt.tend(&self.home, now);
-        if let Some(Current { attempt, .. }) = self.current.take_if(over) {
-            self.finish(attempt.launch.attempt, attempt.end(self.clock.now()));
+        if let Some(current) = self.current.take_if(over) {
+            self.conclude(current, now);
         }
+        self.guard_disks(now);
         if self.current.is_none() && self.retry_at.is_none_or(|at| at <= now) {
             self.start_next(now);
         }
         if self.is_idle() && self.job.is_some() {
             self.linger(now);
         }
-        if let Some(Current { attempt, announcer }) = &mut self.current
+        if let Some(Current { attempt, announcer, .. }) = &mut self.current
             && let Some(progress) = announcer.news(attempt, self.clock, now)
         {
             self.ledger.record(attempt.launch.attempt, progress, attempt.mains().collect());
         }
+    }
+
+    fn guard_disks(&mut self, now: Instant) {
+        let Some(current) = &mut self.current else { return };
+        if current.disk_verdict.is_none() {
+            current.disk_verdict = self.disk_guard.check_if_due(&current.template, &self.home, now);
+            if current.disk_verdict.is_some() {
+                // A grace is time for writing a checkpoint, and there is no room for one.
+                current.attempt.stop(Stop { grace: Span::ZERO, ..current.template.stop }, now);
+            }
+        }
+    }
+
+    fn conclude(&mut self, Current { attempt, template, disk_verdict, .. }: Current, now: Instant) {
+        let id = attempt.launch.attempt;
+        let mut ending = attempt.end(self.clock.now());
+        let verdict =
+            disk_verdict.or_else(|| self.disk_guard.check_at_end(&template, &self.home, now));
+        if let Some(exit) = verdict {
+            ending.exit = exit;
+            ending.stopped = false;
+        }
+        if ending.exit != Exit::Code(0) {
+            self.disk_guard.make_room();
+        }
+        self.finish(id, ending);
     }
 
     fn enter_job(&mut self, template: &Template) -> std::io::Result<()> {
@@ -178,7 +216,7 @@ impl Slot {
         match self.begin(launch.clone(), &template, started) {
             Ok(attempt) => {
                 let announcer = Announcer::new(template.announce, &attempt, now);
-                self.current = Some(Current { attempt, announcer });
+                self.current = Some(Current { attempt, template, announcer, disk_verdict: None });
             }
             Err(StartError::Failed(exit)) => {
                 self.finish(id, Ending::bare(started, self.clock.now(), exit));
@@ -210,6 +248,8 @@ impl Slot {
         self.enter_job(template)
             .map_err(|error| StartError::io("cannot run it as its owner", &error))?;
 
+        self.disk_guard.before_attempt(template, &self.home, Instant::now());
+
         let of_job = checkpoints(self.home.task_places().log_dir(), template.job);
         let name = checkpoint::folder_name(template.task, launch.task_name(), launch.index);
         let folder = self
@@ -221,7 +261,8 @@ impl Slot {
         let source =
             log::Source { task: template.task, index: launch.index, attempt: launch.number };
         let path = log::path(self.home.places.log_dir(), template.job);
-        let log = log::Writer::new(path, source, template.log_limit);
+        let log =
+            log::Writer::new(path, source, log::Limit::of(template.log_limit, template.disk_quota));
         Attempt::begin(launch, Rc::clone(template), log, &self.home, started)
     }
 

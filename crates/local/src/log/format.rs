@@ -5,6 +5,7 @@
 //! lets a reader see that a frame is whole without reading its payload.
 
 use ganger_spec::TaskIx;
+use serde::{Deserialize, Serialize};
 
 use super::Stream;
 
@@ -15,7 +16,7 @@ pub const TRAILER: usize = 4;
 pub const MAX_PAYLOAD: usize = 64 << 10;
 
 /// The attempt that wrote a frame.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Source {
     pub task: TaskIx,
     pub index: u32,

@@ -3,23 +3,32 @@
 //! A crash or a full disk can leave part of a frame anywhere in the file, so frames are
 //! checksummed and readers search for the next whole one.
 //!
-//! A log with a limit loses its front to a hole, so that no offset ever changes its meaning.
+//! A log that outgrows its [`Limit`] loses frames from its middle to holes, so that no offset ever
+//! changes its meaning. Two small files can lie beside it: one says whose frames were dropped
+//! (`gaps`), and one how far an attached client has read (`attachment`).
 
+mod attachment;
 mod format;
+mod gaps;
+mod limit;
+mod overflow;
 mod reader;
 #[cfg(test)]
 mod tests;
+mod trim;
 mod writer;
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io,
     path::{Path, PathBuf},
 };
 
 use ganger_spec::{JobId, TaskIx};
 
+pub use attachment::Attachment;
 pub use format::{MAX_PAYLOAD, Source};
+pub use limit::Limit;
 pub use reader::Reader;
 pub(crate) use writer::TAIL_GUESS;
 pub use writer::{Writer, length};
@@ -27,6 +36,17 @@ pub use writer::{Writer, length};
 /// Where a job's log is. The file does not exist until the job has written something.
 pub fn path(log_dir: impl AsRef<Path>, job: JobId) -> PathBuf {
     log_dir.as_ref().join(format!("{job}.log"))
+}
+
+/// Deletes a job's log and what lies beside it. Returns the log, whose blocks are freed only when
+/// that is closed.
+pub fn remove(log_dir: &Path, job: JobId) -> Option<File> {
+    let log = path(log_dir, job);
+    let file = File::open(&log).ok();
+    for path in [attachment::path(&log), gaps::draft_path(&log), gaps::path(&log), log] {
+        let _ = fs::remove_file(path);
+    }
+    file
 }
 
 /// Puts a job's log on the disk, with its entry in the folder. It may block for long.

@@ -1,6 +1,13 @@
-//! Reading a log that may still grow and may hold torn frames.
+//! Reading a log that may still grow, and may hold torn frames and holes.
 
-use std::{fs::File, io, os::unix::fs::FileExt, path::Path};
+use std::{
+    collections::VecDeque,
+    fs::File,
+    io,
+    ops::Range,
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+};
 
 use ganger_spec::TaskIx;
 use rustix::fs::{SeekFrom, seek};
@@ -8,24 +15,40 @@ use rustix::fs::{SeekFrom, seek};
 use super::{
     Frame, Stream,
     format::{HEADER, Header, MAGIC, Source, TRAILER},
+    gaps::Gaps,
 };
 
 /// Enough for many small frames, yet well short of a large one that is being skipped.
 const READ_AHEAD: usize = 8 << 10;
-const DROPPED: &str = "ganger: earlier output was dropped to keep within `log_limit`\n";
+/// A hole is at least one frame long, and a header never has this many zeros in a row.
+const SHORTEST_HOLE: [u8; HEADER + TRAILER] = [0; HEADER + TRAILER];
+const DROPPED: &str = "ganger: output was dropped here to keep the log within its limit\n";
 
 #[derive(Debug)]
 pub struct Reader {
+    path: PathBuf,
     window: Window,
     offset: u64,
-    /// It has passed over dropped output, and not said so yet.
+    /// What it has skipped since the last whole frame.
+    skipped: Option<Skipped>,
+    /// Loaded when a hole is met.
+    gaps: Gaps,
+    /// For attempts whose gaps it has passed.
+    notices: VecDeque<Frame>,
+    /// It has passed a hole, and cannot tell whose output that was.
     owes_notice: bool,
+}
+
+#[derive(Debug)]
+struct Skipped {
+    from: u64,
+    has_hole: bool,
 }
 
 /// What lies at the reader's offset.
 enum Found {
     Wanted(Frame),
-    Unwanted { next: u64 },
+    Unwanted { source: Source, next: u64 },
     Unfinished,
     Damage,
 }
@@ -33,8 +56,17 @@ enum Found {
 impl Reader {
     /// `from` need not be the start of a frame.
     pub fn open(path: impl AsRef<Path>, from: u64) -> io::Result<Self> {
-        let window = Window { file: File::open(path)?, at: 0, bytes: Vec::new(), end: u64::MAX };
-        Ok(Self { window, offset: from, owes_notice: false })
+        let path = path.as_ref().to_owned();
+        let window = Window { file: File::open(&path)?, at: 0, bytes: Vec::new(), end: u64::MAX };
+        Ok(Self {
+            path,
+            window,
+            offset: from,
+            skipped: None,
+            gaps: Gaps::default(),
+            notices: VecDeque::new(),
+            owes_notice: false,
+        })
     }
 
     /// Where the next read begins.
@@ -47,28 +79,63 @@ impl Reader {
         self.window.end = end;
     }
 
+    /// Whether the next read gives a notice, which a reader opened at [`Self::offset`] would not.
+    pub fn has_notices(&self) -> bool {
+        !self.notices.is_empty()
+    }
+
+    /// For after the last read, by a caller that wanted only `source`: the notice for a hole that
+    /// may have held all the rest of that attempt's output.
+    pub fn last_notice(&mut self, source: Source) -> Option<Frame> {
+        std::mem::take(&mut self.owes_notice).then(|| notice(source, self.offset))
+    }
+
     /// The next frame whose task, index and attempt number are `wanted`, or `None` at the
     /// present end. `complete` says that no writer remains, so an unfinished frame is torn.
-    /// In the place of dropped output comes a notice, which takes up no room in the file.
+    /// Where an attempt's dropped output ends comes a notice, which takes up no room in the file.
     pub fn read(
         &mut self,
         mut wanted: impl FnMut(TaskIx, u32, u32) -> bool,
         complete: bool,
     ) -> io::Result<Option<Frame>> {
-        while self.window.get(self.offset, HEADER)?.len() >= HEADER {
+        while !self.has_notices() {
+            if self.window.get(self.offset, HEADER)?.len() < HEADER {
+                // The last bytes before a set end are too few to be skipped one more time.
+                let end =
+                    self.window.end.clamp(self.offset, self.offset.saturating_add(HEADER as u64));
+                self.end_skip(end, &mut wanted);
+                break;
+            }
             match self.examine(&mut wanted)? {
-                Found::Wanted(frame) if self.owes_notice => {
-                    self.owes_notice = false;
-                    let (stream, bytes) = (Stream::Stderr, DROPPED.into());
-                    return Ok(Some(Frame { stream, bytes, next: frame.offset, ..frame }));
+                Found::Wanted(_) | Found::Unwanted { .. } if self.skipped.is_some() => {
+                    self.end_skip(self.offset, &mut wanted);
+                }
+                Found::Wanted(Frame { task, index, attempt, .. }) if self.owes_notice => {
+                    return Ok(self.last_notice(Source { task, index, attempt }));
                 }
                 Found::Wanted(frame) => {
                     self.offset = frame.next;
                     return Ok(Some(frame));
                 }
-                Found::Unwanted { next } => self.offset = next,
+                Found::Unwanted { next, .. } => self.offset = next,
                 Found::Unfinished if !complete => break,
                 Found::Unfinished | Found::Damage => self.skip_damage()?,
+            }
+        }
+        Ok(self.notices.pop_front())
+    }
+
+    /// Who wrote the next frame and where it lies, without a read of its payload.
+    pub(super) fn skim(&mut self) -> io::Result<Option<(Source, Range<u64>)>> {
+        while self.window.get(self.offset, HEADER)?.len() >= HEADER {
+            match self.examine(&mut |_, _, _| false)? {
+                Found::Unwanted { source, next } => {
+                    let frame = self.offset..next;
+                    self.offset = next;
+                    return Ok(Some((source, frame)));
+                }
+                Found::Damage => self.skip_damage()?,
+                Found::Wanted(_) | Found::Unfinished => break,
             }
         }
         Ok(None)
@@ -88,7 +155,7 @@ impl Reader {
             return Ok(Found::Unfinished);
         };
         Ok(match rest.strip_suffix(&trailer) {
-            Some(_) if !is_wanted => Found::Unwanted { next },
+            Some(_) if !is_wanted => Found::Unwanted { source, next },
             Some(payload) if crc32fast::hash(payload) == payload_crc => {
                 let bytes = payload.to_vec();
                 Found::Wanted(Frame { task, index, attempt, stream, offset, next, bytes })
@@ -99,20 +166,46 @@ impl Reader {
 
     /// Moves on to the next place where a frame might begin.
     fn skip_damage(&mut self) -> io::Result<()> {
-        let kept_from = seek(&self.window.file, SeekFrom::Data(0)).unwrap_or(0);
-        if self.offset < kept_from {
-            (self.offset, self.owes_notice) = (kept_from, true);
+        let skipped = self.skipped.get_or_insert(Skipped { from: self.offset, has_hole: false });
+        let data_from = seek(&self.window.file, SeekFrom::Data(self.offset)).unwrap_or(0);
+        if self.offset < data_from {
+            skipped.has_hole = true;
+            self.offset = data_from;
             return Ok(());
         }
-        self.offset += 1;
-        let bytes = self.window.get(self.offset, HEADER)?;
-        let without_magic = bytes.len().saturating_sub(MAGIC.len() - 1);
-        self.offset += memchr::memmem::find(bytes, &MAGIC).unwrap_or(without_magic) as u64;
+        // The ends of a hole, and the whole of a small one, are zeros in blocks that remain.
+        let bytes = self.window.get(self.offset, HEADER + TRAILER + MAGIC.len())?;
+        let without_magic = bytes.len().saturating_sub(MAGIC.len() - 1).max(1);
+        let next_magic = bytes.get(1..).and_then(|rest| memchr::memmem::find(rest, &MAGIC));
+        let length = next_magic.map_or(without_magic, |position| position + 1);
+        let damage = &bytes[..length.min(bytes.len())];
+        skipped.has_hole |= damage.starts_with(&SHORTEST_HOLE) || damage.ends_with(&SHORTEST_HOLE);
+        self.offset += length as u64;
         Ok(())
+    }
+
+    /// Works out the notices for what was skipped up to `end`.
+    fn end_skip(&mut self, end: u64, wanted: &mut impl FnMut(TaskIx, u32, u32) -> bool) {
+        let Some(Skipped { from, has_hole: true }) = self.skipped.take() else { return };
+        if self.gaps.decided_to < end {
+            self.gaps = Gaps::load(&self.path);
+        }
+        let hole = from..end;
+        for source in self.gaps.ending_in(&hole) {
+            if wanted(source.task, source.index, source.attempt) {
+                self.notices.push_back(Frame { offset: from, ..notice(source, end) });
+            }
+        }
+        self.owes_notice |= self.notices.is_empty() && self.gaps.is_unattributed(&hole);
     }
 }
 
-/// A cached stretch of the file, in which no frame is ever rewritten.
+fn notice(Source { task, index, attempt }: Source, offset: u64) -> Frame {
+    let (stream, bytes) = (Stream::Stderr, DROPPED.into());
+    Frame { task, index, attempt, stream, offset, next: offset, bytes }
+}
+
+/// A cached stretch of the file. Frames are never rewritten, so at worst it shows a dropped one.
 #[derive(Debug)]
 struct Window {
     file: File,

@@ -4,41 +4,41 @@ use std::{
     collections::VecDeque,
     fs::{self, File},
     io::{self, Seek, Write},
+    ops::Range,
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
+    time::Instant,
 };
 
-use ganger_spec::Bytes;
-use rustix::fs::{FallocateFlags, fallocate};
-
-use super::{Source, Stream, format};
+use super::{
+    Limit, Source, Stream, format,
+    overflow::{self, Overflow},
+    trim::{Standing, Trimmer},
+};
 
 /// How much output, at least, counts as an attempt's last lines.
 const TAIL_BYTES: usize = 8 << 10;
 /// How far from the end of a log to look for them when their writer has died.
 pub const TAIL_GUESS: u64 = 2 * format::MAX_PAYLOAD as u64;
 
-/// Space is given back in multiples of this, which are whole blocks on most file systems.
-const SMALLEST_CUT: u64 = 128 << 10;
+/// The writer whose frame crosses a multiple of this sees to the limit. So writers need not agree
+/// on anything, and a small log costs none of them a system call.
+const CHECK_EVERY: u64 = 128 << 10;
 
 /// The present length of a log, which may not exist yet.
 pub fn length(path: &Path) -> u64 {
     fs::metadata(path).map_or(0, |metadata| metadata.len())
 }
 
-/// How much of a log of this length to drop. It grows in steps, and the one writer whose frame
-/// takes a step drops it, so writers need not agree on anything.
-fn excess(length: u64, Bytes(limit): Bytes) -> u64 {
-    let step = (limit / 8).max(1).next_multiple_of(SMALLEST_CUT);
-    length.saturating_sub(limit) / step * step
-}
-
 pub struct Writer {
     path: PathBuf,
     source: Source,
-    /// How much of the whole log to keep.
-    limit: Option<Bytes>,
     file: Option<File>,
+    trimmer: Trimmer,
+    must_wait: bool,
+    overflow: Option<Overflow>,
+    /// All the payload that it has taken, whether or not the log keeps it.
+    taken: u64,
     span: Option<[u64; 2]>,
     /// The offsets and payload sizes of the last frames.
     tail: VecDeque<(u64, usize)>,
@@ -46,12 +46,71 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(path: PathBuf, source: Source, limit: Option<Bytes>) -> Self {
-        Self { path, source, limit, file: None, span: None, tail: VecDeque::new(), tail_bytes: 0 }
+    pub fn new(path: PathBuf, source: Source, limit: Limit) -> Self {
+        Self {
+            trimmer: Trimmer::new(path.clone(), limit),
+            path,
+            source,
+            file: None,
+            must_wait: false,
+            overflow: None,
+            taken: 0,
+            span: None,
+            tail: VecDeque::new(),
+            tail_bytes: 0,
+        }
     }
 
     /// After a failure the whole payload is still to be written.
     pub fn append(&mut self, stream: Stream, payload: &[u8]) -> io::Result<()> {
+        if let Some(overflow) = &mut self.overflow {
+            overflow.push(stream, payload);
+        } else {
+            let frame = self.write_frame(stream, payload)?;
+            if frame.start / CHECK_EVERY < frame.end / CHECK_EVERY {
+                self.keep_to_limit(Instant::now());
+            }
+        }
+        self.taken += payload.len() as u64;
+        Ok(())
+    }
+
+    /// Whether the log is over its limit, and nothing can be dropped before an attached client
+    /// has read it. A caller that appends all the same loses nothing, but lets the log grow.
+    pub fn must_wait(&self) -> bool {
+        self.must_wait
+    }
+
+    /// Drops what is too old for the limit. It is also how [`Self::must_wait`] comes to change.
+    pub fn keep_to_limit(&mut self, now: Instant) {
+        let Some(file) = &self.file else { return };
+        // A log that cannot be trimmed for now is still worth writing.
+        let standing = self.trimmer.trim(file, now).unwrap_or(Standing::WithinLimit);
+        self.must_wait = standing == Standing::MustWait;
+        if let Standing::Untrimmable { limit, excess } = standing
+            && self.taken >= overflow::QUIET_BYTES
+            && self.write_frame(Stream::Stderr, overflow::NOTICE.as_bytes()).is_ok()
+        {
+            self.overflow = Some(Overflow::new(limit, excess));
+        }
+    }
+
+    /// Writes what it has held back in memory. It comes after the attempt's last output.
+    pub fn finish(&mut self) {
+        for (stream, payload) in self.overflow.take().into_iter().flat_map(Overflow::into_chunks) {
+            if self.write_frame(stream, &payload).is_err() {
+                return;
+            }
+        }
+    }
+
+    /// How many bytes it has been given.
+    pub fn taken(&self) -> u64 {
+        self.taken
+    }
+
+    /// Returns where the frame lies.
+    fn write_frame(&mut self, stream: Stream, payload: &[u8]) -> io::Result<Range<u64>> {
         let file = match &mut self.file {
             Some(file) => file,
             unopened => unopened
@@ -64,13 +123,6 @@ impl Writer {
         }
         let end = file.stream_position()?;
         let offset = end.saturating_sub(frame.len() as u64);
-        if let Some(limit) = self.limit
-            && excess(offset, limit) < excess(end, limit)
-        {
-            // Where the file system has no holes, the log keeps everything.
-            let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-            let _ = fallocate(file, hole, 0, excess(end, limit));
-        }
         self.span.get_or_insert([offset, end])[1] = end;
         self.tail.push_back((offset, payload.len()));
         self.tail_bytes += payload.len();
@@ -78,7 +130,7 @@ impl Writer {
             self.tail_bytes -= self.tail[0].1;
             self.tail.pop_front();
         }
-        Ok(())
+        Ok(offset..end)
     }
 
     /// Whether the disk has room to spare. Output must not take back the little that the store

@@ -98,7 +98,9 @@ impl Outcome {
         | Exit::Lost(cause)
         | Exit::Evicted(cause)
         | Exit::Unhealthy(cause)
-        | Exit::OutputsNotKept(cause) = &mut self.exit
+        | Exit::OutputsNotKept(cause)
+        | Exit::DiskFull(cause)
+        | Exit::OverDiskQuota(cause) = &mut self.exit
         {
             cause.truncate(cause.floor_char_boundary(crate::journal::TEXT_BYTES));
         }
@@ -119,12 +121,14 @@ mod tests {
 
     #[test]
     fn whatever_a_runner_says_is_cut_to_fit_the_journal() {
-        let ways: [fn(String) -> Exit; 5] = [
+        let ways: [fn(String) -> Exit; 7] = [
             |cause| Exit::CouldNotStart { code: 126, cause },
             Exit::Lost,
             Exit::Evicted,
             Exit::Unhealthy,
             Exit::OutputsNotKept,
+            Exit::DiskFull,
+            Exit::OverDiskQuota,
         ];
         for exit in ways {
             let outcome = Outcome { exit: exit("x".repeat(2 * TEXT_BYTES)), stopped: false };

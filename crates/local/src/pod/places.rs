@@ -63,7 +63,7 @@ impl Places {
         [on_disk, format!("/dev/shm/ganger-{token:016x}").into()]
     }
 
-    pub(super) fn volumes(&self) -> PathBuf {
+    pub fn volumes(&self) -> PathBuf {
         self.log_dir().with_file_name("volumes")
     }
 }

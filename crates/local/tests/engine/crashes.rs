@@ -138,6 +138,7 @@ fn a_silent_keeper_holds_up_only_its_own_slot() {
     rig.queue(2, "echo once");
     rig.queue(3, "true");
     rig.shut_down();
+    until("the keeper to read its orders", || keeper.status("State:").unwrap().starts_with('S'));
     keeper.signal(Signal::STOP);
     rig.restart();
     rig.running(1, false);

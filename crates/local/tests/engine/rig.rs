@@ -13,7 +13,7 @@ use std::{
 use ganger_core::{
     AttemptId, Effect, Ending, NodeInfo, Plan, Report, SlotId, Start, Stop, Submission,
 };
-use ganger_local::{Capacity, Clock, Config, Engine, log};
+use ganger_local::{Capacity, Clock, Config, Engine, disk::quota::Quotas, log};
 use ganger_spec::{JobId, Span, StopScope, TaskIx};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -60,7 +60,14 @@ impl Rig {
 
     pub fn config(&self) -> Config {
         let (log_dir, capacity) = (self.log_dir.clone(), self.capacity.clone());
-        Config { run_dir: self.path("run"), log_dir, users: None, capacity, clock: Clock::start() }
+        Config {
+            run_dir: self.path("run"),
+            log_dir,
+            users: None,
+            quotas: Quotas::default(),
+            capacity,
+            clock: Clock::start(),
+        }
     }
 
     pub fn shut_down(&mut self) {

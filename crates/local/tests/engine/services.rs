@@ -148,7 +148,9 @@ fn old_output_is_dropped_while_the_task_runs() {
     rig.ended(1);
     let whole: String = (1..=1_000_000).map(|number| format!("{number}\n")).collect();
     let kept = rig.output(1, Stream::Stdout);
-    assert!((whole + "last\n").ends_with(&kept));
-    assert!((MIB * 7 / 8..MIB * 5 / 4).contains(&kept.len()), "{} bytes", kept.len());
+    let whole = whole + "last\n";
+    assert_eq!(kept[..10_000], whole[..10_000]);
+    assert!(whole.ends_with(&kept[kept.len() - MIB * 7 / 8..]));
+    assert!((MIB * 7 / 8..MIB * 11 / 8).contains(&kept.len()), "{} bytes", kept.len());
     assert_eq!(rig.output(1, Stream::Stderr).matches("was dropped").count(), 1);
 }

@@ -15,6 +15,7 @@ use crate::{access::Credential, net::Address, office::Candidate, routes};
 
 /// Keeps a request from going round between controllers that each take the other for the leader.
 const FORWARDED: HeaderName = HeaderName::from_static("ganger-forwarded");
+const ATTACHED: HeaderName = HeaderName::from_static(ganger_api::ATTACHED_HEADER);
 const LARGEST_STATUS: usize = 1 << 20;
 
 pub fn is_forwarded(request: &Request) -> bool {
@@ -52,7 +53,7 @@ impl Front {
             .header(FORWARDED, HeaderValue::from_static("1"))
             .body(body)
             .map_err(Error::invalid)?;
-        copy(&head.headers, request.headers_mut(), [header::CONTENT_TYPE]);
+        copy(&head.headers, request.headers_mut(), [header::CONTENT_TYPE, ATTACHED]);
 
         let (head, body) = link.send_request(request).await.map_err(broken)?.into_parts();
         // The caller is not at fault if a new leader has the address of the last.

@@ -24,6 +24,10 @@ pub struct Selection {
     /// request that does not follow ends there.
     horizon: u64,
     follow: bool,
+    /// The one attempt that it asks for, if it is only one.
+    only_source: Option<log::Source>,
+    /// Set if the job's tasks wait for this reader.
+    attachment: Option<log::Attachment>,
 }
 
 enum Attempts {
@@ -54,6 +58,7 @@ impl Selection {
         let follow = query.follow == Some(true);
         let mut horizon = fs::metadata(&path).map_or(0, |found| found.len());
         let mut offset = 0;
+        let mut only_source = None;
         // One replica's output can be found without reading what came before it.
         let only = part
             .or((plan.spec().tasks.len() == 1).then_some(Part { task: TaskIx(0), index: None }));
@@ -74,6 +79,7 @@ impl Selection {
             if let Some(record) =
                 load::attempt(store, job, task, index, number).map_err(unavailable)?
             {
+                only_source = Some(log::Source { task, index, attempt: number });
                 offset = record.ending.log[0];
                 horizon = horizon.min(record.ending.log[1]);
             }
@@ -90,7 +96,25 @@ impl Selection {
             (None, Some(true)) => Attempts::All,
             (None, _) => Attempts::Latest { running, ended: HashMap::new() },
         };
-        Ok(Self { job, plan, path, part, attempts, offset, horizon, follow })
+        Ok(Self {
+            job,
+            plan,
+            path,
+            part,
+            attempts,
+            offset,
+            horizon,
+            follow,
+            only_source,
+            attachment: None,
+        })
+    }
+
+    /// Has the job's tasks wait for this reader, if one is expected and this one follows them all.
+    pub fn attach(&mut self) {
+        if self.follow && self.part.is_none() {
+            self.attachment = log::Attachment::connect(&self.path);
+        }
     }
 
     pub fn replicas(&self) -> u64 {
@@ -103,6 +127,22 @@ impl Selection {
 
     /// The next chunks; none at the present end. `complete` says that nothing more is coming.
     pub fn read(&mut self, store: &impl Read, complete: bool) -> Result<Vec<Chunk>, Error> {
+        // The chunks of the last read have been sent by now.
+        if let Some(attachment) = &self.attachment {
+            attachment.advance(self.offset);
+        }
+        let chunks = self.read_batch(store, complete)?;
+        if let Some(attachment) = &self.attachment {
+            match (chunks.is_empty(), complete) {
+                (true, true) => attachment.detach(),
+                (true, false) => attachment.advance(self.offset),
+                (false, _) => {}
+            }
+        }
+        Ok(chunks)
+    }
+
+    fn read_batch(&mut self, store: &impl Read, complete: bool) -> Result<Vec<Chunk>, Error> {
         let mut reader = match log::Reader::open(&self.path, self.offset) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             reader => reader.map_err(unreadable)?,
@@ -119,8 +159,11 @@ impl Selection {
                 && only.is_none_or(|only| only == attempt)
         };
         let (mut chunks, mut bytes) = (Vec::new(), 0);
-        while bytes < BATCH_BYTES {
-            let Some(frame) = reader.read(wanted, complete).map_err(unreadable)? else { break };
+        while bytes < BATCH_BYTES || reader.has_notices() {
+            let frame = reader.read(wanted, complete).map_err(unreadable)?;
+            let Some(frame) = frame.or_else(|| reader.last_notice(self.only_source?)) else {
+                break;
+            };
             if !self.is_superseded(store, &frame)? {
                 bytes += frame.bytes.len() + 100;
                 chunks.push(self.chunk(frame));

@@ -54,6 +54,7 @@ pub fn serve(desk: &Arc<Desk>, opened: Opened) -> anyhow::Result<()> {
         run_dir: host.home.run(),
         log_dir: host.logs.clone(),
         users: host.users(),
+        quotas: host.sharing.as_ref().map(|sharing| sharing.quotas.clone()).unwrap_or_default(),
         clock,
         installation: installation.to_string(),
         live_jobs: control.core().live_jobs().map(|job| job.record().id).collect(),

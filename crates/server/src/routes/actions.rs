@@ -3,24 +3,27 @@
 use std::sync::Arc;
 
 use axum::{Json, extract::State};
-use ganger_api::{Cancel, Error, Job, JobUpdate, Part, Submit};
+use ganger_api::{Cancel, Error, Job, JobUpdate, Part, Submit, SubmitQuery};
 use ganger_control::{find_part, history, plan_rerun};
 use ganger_core::{Command, Plan};
+use ganger_local::log;
 use ganger_spec::{JobRef, validate_request};
 
-use super::http::{JobPath, MeasuredPayload, Payload, Refusals, Reply};
+use super::http::{JobPath, MeasuredPayload, Params, Payload, Refusals, Reply};
 use crate::{
     access::Caller,
     admission,
     app::{App, blocking},
     driver::Control,
+    quota,
 };
 
 /// Submit jobs
-#[utoipa::path(post, path = "/v1/jobs", request_body = Submit, responses((status = 200, body = Vec<Job>), Refusals))]
+#[utoipa::path(post, path = "/v1/jobs", params(SubmitQuery), request_body = Submit, responses((status = 200, body = Vec<Job>), Refusals))]
 pub async fn submit(
     State(app): State<Arc<App>>,
     caller: Caller,
+    Params(query): Params<SubmitQuery>,
     MeasuredPayload { value: request, is_small }: MeasuredPayload<Submit>,
 ) -> Reply<Vec<Job>> {
     let (host, submitter) = (Arc::clone(&app.host), caller.clone());
@@ -30,7 +33,8 @@ pub async fn submit(
         admission::accept(request, &submitter, &host)
     };
     let accepted = if is_quick { check() } else { blocking(check).await }?;
-    let (submitter, shelf) = (caller.clone(), app.host.shelf());
+    quota::check(&app.host, &caller).await?;
+    let (submitter, shelf, logs) = (caller.clone(), app.host.shelf(), app.host.logs.clone());
     let submit = move |control: &mut Control, now| {
         accepted
             .plans
@@ -42,7 +46,14 @@ pub async fn submit(
         {
             super::snapshots::find(&shelf, snapshot)?;
         }
-        control.submit(now, accepted)
+        let jobs = control.submit(now, accepted)?;
+        if query.attached == Some(true) {
+            for job in &jobs {
+                // A disk that refuses this has no room for a log that would need it.
+                let _ = log::Attachment::expect(&log::path(&logs, *job));
+            }
+        }
+        Ok(jobs)
     };
     Ok(Json(app.driver.change(&caller, submit).await?))
 }

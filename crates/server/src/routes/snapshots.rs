@@ -10,7 +10,7 @@ use axum::{Json, body::Body, extract::State};
 use futures_util::StreamExt;
 use ganger_api::{Error, Snapshot};
 use ganger_archive::{Shelf, publish, snapshot};
-use ganger_spec::{SnapshotId, limits::SNAPSHOT_BYTES};
+use ganger_spec::{Bytes, SnapshotId, limits::SNAPSHOT_BYTES};
 use tempfile::NamedTempFile;
 
 use super::http::{DigestPath, Refusals, Reply};
@@ -18,6 +18,8 @@ use crate::{
     access::Caller,
     app::{App, blocking},
     driver::Control,
+    host::Host,
+    quota,
 };
 
 pub fn find(shelf: &Shelf, id: &SnapshotId) -> Result<Snapshot, Error> {
@@ -51,8 +53,9 @@ pub async fn upload(
     DigestPath(digest): DigestPath,
     body: Body,
 ) -> Reply<Snapshot> {
+    let quota_left = quota::check(&app.host, &caller).await?;
     let (shelf, id) = (app.host.shelf(), SnapshotId { owner: caller.name, digest });
-    let draft = receive(&shelf, body).await?;
+    let draft = receive(&app.host, body, quota_left).await?;
     let check = move || snapshot::check(draft.as_file(), digest).map(|()| draft).map_err(refused);
     let (draft, expected) = (blocking(check).await?, id.clone());
     let expect = move |control: &mut Control, now| control.expect_snapshot(now, &expected);
@@ -66,8 +69,12 @@ pub async fn upload(
 }
 
 /// No thread waits for the client.
-async fn receive(shelf: &Shelf, body: Body) -> Result<NamedTempFile, Error> {
-    let folder = shelf.scraps();
+async fn receive(
+    host: &Arc<Host>,
+    body: Body,
+    quota_left: Option<Bytes>,
+) -> Result<NamedTempFile, Error> {
+    let folder = host.shelf().scraps();
     let begin = move || fs::create_dir_all(&folder).and_then(|()| NamedTempFile::new_in(folder));
     let mut draft = blocking(|| begin().map_err(unstored)).await?;
     let (mut pieces, mut size) = (body.into_data_stream(), 0);
@@ -77,7 +84,16 @@ async fn receive(shelf: &Shelf, body: Body) -> Result<NamedTempFile, Error> {
         if size > SNAPSHOT_BYTES {
             return Err(refused(snapshot::too_large()));
         }
-        draft = blocking(move || draft.write_all(&piece).map(|()| draft).map_err(unstored)).await?;
+        if let Some(left) = quota_left.filter(|left| size as u64 > left.0) {
+            let left = left.rough();
+            return Err(refused(format!("it is larger than the {left} left of your disk quota")));
+        }
+        let host = Arc::clone(host);
+        let write = move || {
+            quota::check_room(&host, piece.len() as u64)?;
+            draft.write_all(&piece).map(|()| draft).map_err(unstored)
+        };
+        draft = blocking(write).await?;
     }
     Ok(draft)
 }

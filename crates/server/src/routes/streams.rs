@@ -2,10 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use axum::{Json, extract::State, response::Response};
+use axum::{Json, extract::State, http::HeaderMap, response::Response};
 use ganger_api::{
-    Error, Event, EventsQuery, JobDetail, JobQuery, LogsQuery, Output, TASKS_WATCHED, Update,
-    WaitQuery,
+    ATTACHED_HEADER, Error, Event, EventsQuery, JobDetail, JobQuery, LogsQuery, Output,
+    TASKS_WATCHED, Update, WaitQuery,
 };
 use ganger_control::{history, load, unavailable};
 use ganger_core::{Outcome, Part, TaskState};
@@ -204,19 +204,24 @@ async fn is_over(app: &Arc<App>, id: JobId, part: Option<Part>) -> Result<bool, 
 }
 
 /// Stream tasks' output
-#[utoipa::path(get, path = "/v1/jobs/{job}/logs", params(JobPath, LogsQuery), responses((status = 200, body = Output, content_type = "application/x-ndjson"), Refusals))]
+#[utoipa::path(get, path = "/v1/jobs/{job}/logs", params(JobPath, LogsQuery, ("ganger-attached" = Option<bool>, Header, description = "Present if this is the reader that the submit announced")), responses((status = 200, body = Output, content_type = "application/x-ndjson"), Refusals))]
 pub async fn logs(
     State(app): State<Arc<App>>,
     caller: Caller,
     JobPath(job): JobPath,
     Params(query): Params<LogsQuery>,
+    headers: HeaderMap,
 ) -> Result<Response, Refused> {
     let (id, follow) = (app.id_of(&caller, job).await?, query.follow == Some(true));
     let mut subscription = app.watchers.subscribe(id);
     let watch = follow.then(|| app.host.tailer.watch()).flatten();
     let plan = app.plan(id).await?;
     let select = app.read(move |app, store| {
-        Selection::new(store, id, plan, log::path(&app.host.logs, id), &query)
+        let mut selection = Selection::new(store, id, plan, log::path(&app.host.logs, id), &query)?;
+        if headers.contains_key(ATTACHED_HEADER) {
+            selection.attach();
+        }
+        Ok(selection)
     });
     let mut selection = select.await?;
     Ok(stream(async move |lines| {

@@ -109,6 +109,9 @@ impl Player {
             ("lose", [attempt]) => {
                 self.rig.engine.end(self.attempt(attempt)?, Exit::Lost("its keeper died".into()))
             }
+            ("fill", [attempt]) => {
+                self.rig.engine.end(self.attempt(attempt)?, Exit::DiskFull("it took it all".into()))
+            }
             ("exit", [attempt, code]) => {
                 self.rig.engine.end(self.attempt(attempt)?, Exit::Code(code.parse()?))
             }

@@ -2,6 +2,7 @@
 //! `ganger-lab`, and Cy in `ganger-admins`.
 
 mod limits;
+mod quotas;
 mod rights;
 mod sharing;
 

@@ -1,0 +1,183 @@
+//! Finding out how much a job has added to a disk.
+//!
+//! Linux does not say who wrote a file, so the evidence is of two kinds. A new file in one of the
+//! job's own folders, or one that its processes have open for writing, is the job's. Any other
+//! file that has changed there or in the working folder, which others may share, is the job's only
+//! as far as the kernel saw the job's processes do that much work.
+
+use std::{
+    cell::OnceCell,
+    fs::{self, Metadata},
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use ganger_archive::Shelf;
+use rustc_hash::FxHashSet;
+
+use super::activity::{Activity, files_being_written};
+use crate::{
+    checkpoints,
+    disk::{Resource, Walk, allocated},
+    keeper::home::Home,
+    launch::Template,
+    log,
+};
+
+/// Files are stamped by a clock that lags by up to one tick of the kernel.
+const STAMP_LAG: Duration = Duration::from_millis(10);
+/// A working folder can be a whole home, which is not searched to its end.
+const MOST_ENTRIES: usize = 200_000;
+/// Tasks that write less than this cannot matter, so their working folder is not searched.
+const NEGLIGIBLE_BYTES: u64 = 64 << 10;
+
+/// The state of a job from which its growth is counted.
+#[derive(Debug, Clone, Copy)]
+pub struct Baseline {
+    time: SystemTime,
+    activity: Activity,
+    log_bytes: u64,
+}
+
+impl Baseline {
+    /// Makes the last job's baseline serve for the next, with no look at the machine.
+    pub fn begin_job(&mut self) {
+        self.time = SystemTime::now();
+        self.log_bytes = 0;
+    }
+}
+
+/// One look at the keeper's present job.
+pub struct Survey<'a> {
+    pub template: &'a Template,
+    pub home: &'a Home,
+    activity: OnceCell<Activity>,
+}
+
+/// How much of one resource the files that changed after a baseline take.
+struct Tally {
+    resource: Resource,
+    since: SystemTime,
+    seen: FxHashSet<(u64, u64)>,
+    certain: u64,
+    possible: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    JobsOwn,
+    Shared,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(template: &'a Template, home: &'a Home) -> Self {
+        Self { template, home, activity: OnceCell::new() }
+    }
+
+    pub fn baseline(&self) -> Baseline {
+        let log_bytes = self.log().as_ref().map_or(0, allocated);
+        Baseline { time: SystemTime::now(), activity: self.activity(), log_bytes }
+    }
+
+    /// What the job has taken of the file system `device`, on which `folder` lies.
+    pub fn added_since(
+        &self,
+        baseline: &Baseline,
+        resource: Resource,
+        device: u64,
+        folder: &Path,
+    ) -> u64 {
+        let work = self.activity().since(baseline.activity);
+        let credible = match resource {
+            Resource::Bytes if is_in_memory(folder) => work.written,
+            Resource::Bytes => work.stored,
+            // Nothing counts the files that a process makes, but making many is the kernel's work.
+            Resource::Inodes => {
+                let elapsed = baseline.time.elapsed().unwrap_or_default();
+                if work.kernel_time * 4 >= elapsed { u64::MAX } else { 0 }
+            }
+        };
+        let walk = Walk { device: Some(device), most_entries: MOST_ENTRIES };
+        let mut tally = self.tally_own_folders(baseline, resource, walk);
+        for file in files_being_written().iter().filter(|file| file.dev() == device) {
+            tally.count(file, Place::JobsOwn);
+        }
+        if credible > NEGLIGIBLE_BYTES {
+            let workdir = self.template.workdir.as_ref();
+            self.home.act(|| walk.visit(workdir, |file| tally.count(file, Place::Shared)));
+        }
+        let is_log_here = self.log().is_some_and(|log| log.dev() == device);
+        let log =
+            if resource == Resource::Bytes && is_log_here { self.log_growth(baseline) } else { 0 };
+        tally.certain + tally.possible.min(credible) + log
+    }
+
+    /// The bytes that the job has added to what counts towards its owner's quota.
+    pub fn stored_since(&self, baseline: &Baseline) -> u64 {
+        let work = self.activity().since(baseline.activity);
+        let mut tally = self.tally_own_folders(baseline, Resource::Bytes, Walk::WHOLE);
+        // All of the owner's jobs share its volumes.
+        let volumes = self.home.task_places().volumes();
+        self.home.act(|| Walk::WHOLE.visit(&volumes, |file| tally.count(file, Place::Shared)));
+        tally.certain
+            + tally.possible.min(work.stored.max(work.written))
+            + self.log_growth(baseline)
+    }
+
+    fn tally_own_folders(&self, baseline: &Baseline, resource: Resource, walk: Walk) -> Tally {
+        let mut tally = Tally::new(resource, baseline.time - STAMP_LAG);
+        for folder in self.own_folders() {
+            self.home.act(|| walk.visit(&folder, |file| tally.count(file, Place::JobsOwn)));
+        }
+        tally
+    }
+
+    /// These hold its checkpoints, the copy of its snapshot, and its outputs.
+    fn own_folders(&self) -> [PathBuf; 2] {
+        let (log_dir, job) = (self.home.task_places().log_dir(), self.template.job);
+        [checkpoints(log_dir, job), Shelf::new(log_dir).outputs_of(job)]
+    }
+
+    fn activity(&self) -> Activity {
+        *self.activity.get_or_init(Activity::now)
+    }
+
+    fn log(&self) -> Option<Metadata> {
+        fs::metadata(log::path(self.home.places.log_dir(), self.template.job)).ok()
+    }
+
+    fn log_growth(&self, baseline: &Baseline) -> u64 {
+        self.log().as_ref().map_or(0, allocated).saturating_sub(baseline.log_bytes)
+    }
+}
+
+impl Tally {
+    fn new(resource: Resource, since: SystemTime) -> Self {
+        Self { resource, since, seen: FxHashSet::default(), certain: 0, possible: 0 }
+    }
+
+    fn count(&mut self, file: &Metadata, place: Place) {
+        let changed =
+            UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
+        if changed < self.since || !self.seen.insert((file.dev(), file.ino())) {
+            return;
+        }
+        // Not every file system knows when a file was made.
+        let is_new = file.created().unwrap_or(changed) >= self.since;
+        let amount = match self.resource {
+            Resource::Bytes => allocated(file),
+            Resource::Inodes => u64::from(is_new),
+        };
+        if is_new && place == Place::JobsOwn {
+            self.certain += amount;
+        } else {
+            self.possible += amount;
+        }
+    }
+}
+
+fn is_in_memory(folder: &Path) -> bool {
+    rustix::fs::statfs(folder)
+        .is_ok_and(|disk| disk.f_type == libc::TMPFS_MAGIC as rustix::fs::FsWord)
+}

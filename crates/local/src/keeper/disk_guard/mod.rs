@@ -1,0 +1,233 @@
+//! Stopping a job that is filling one of the server's disks, or its owner's quota.
+
+mod activity;
+mod gauge;
+mod growth;
+
+use std::{
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    thread,
+    time::{Duration, Instant},
+};
+
+use ganger_core::Exit;
+use ganger_spec::{Bytes, JobId};
+
+use self::{
+    gauge::{Finding, Gauge},
+    growth::{Baseline, Survey},
+};
+use super::home::Home;
+use crate::{
+    disk::{Ballast, Resource, Space, Supply, quota::Meter},
+    journal,
+    launch::Template,
+    pod::Places,
+};
+
+/// Checks come often enough that a job which writes this fast is seen before the reserve.
+const BYTES_PER_SECOND: u64 = 4 << 30;
+const INODES_PER_SECOND: u64 = 200_000;
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(30);
+/// A quota protects nothing from failing, so it can be overshot by what a second allows.
+const QUOTA_INTERVAL: Duration = Duration::from_secs(1);
+/// Time for other keepers to stop their share of the filling, which would take the ballast too.
+const RELEASE_DELAY: Duration = Duration::from_millis(250);
+
+/// A keeper's watch over the disks, while it has an attempt.
+///
+/// Each keeper judges its own job, so this needs no server and wakes none. A check is one
+/// `statvfs` for each disk. Only when a supply is low does the keeper look for what its job has
+/// added since there was plenty, and [`Gauge`] decides whether that makes the job the culprit.
+pub struct DiskGuard {
+    disks: Vec<Disk>,
+    quota: Gauge,
+    job: Option<JobId>,
+    check_at: Instant,
+}
+
+/// A file system that holds the state folder, the logs, or both.
+struct Disk {
+    folder: PathBuf,
+    device: u64,
+    ballast: Ballast,
+    bytes: Gauge,
+    inodes: Gauge,
+}
+
+impl DiskGuard {
+    pub fn new(places: &Places) -> Self {
+        let mut disks: Vec<Disk> = Vec::new();
+        for folder in [places.run_dir(), places.log_dir()] {
+            let Ok(device) = fs::metadata(folder).map(|folder| folder.dev()) else { continue };
+            if disks.iter().all(|disk| disk.device != device) {
+                disks.push(Disk::new(folder, device));
+            }
+        }
+        Self { disks, quota: Gauge::default(), job: None, check_at: Instant::now() }
+    }
+
+    /// When [`Self::check_if_due`] is next due, if an attempt runs.
+    pub fn deadline(&self) -> Instant {
+        self.check_at
+    }
+
+    /// Comes before the attempt's first process, so that the job is blamed for nothing older.
+    pub fn before_attempt(&mut self, template: &Template, home: &Home, now: Instant) {
+        if self.job.replace(template.job) == Some(template.job) {
+            return;
+        }
+        let is_ample = self.check_at > now + SHORTEST_INTERVAL && template.disk_quota.is_none();
+        let gauges = self.disks.iter_mut().flat_map(|disk| [&mut disk.bytes, &mut disk.inodes]);
+        for gauge in gauges.chain([&mut self.quota]) {
+            if is_ample { gauge.begin_job() } else { gauge.reset() }
+        }
+        if !is_ample {
+            self.check(template, home, Moment::Running, now);
+        }
+    }
+
+    /// Returns how the attempt ends, if its job must be stopped.
+    pub fn check_if_due(&mut self, template: &Template, home: &Home, now: Instant) -> Option<Exit> {
+        if now < self.check_at {
+            return None;
+        }
+        self.check(template, home, Moment::Running, now)
+    }
+
+    /// Like [`Self::check_if_due`], once the attempt's processes are gone: on a small disk, a
+    /// whole attempt can fit between two checks.
+    pub fn check_at_end(&mut self, template: &Template, home: &Home, now: Instant) -> Option<Exit> {
+        self.check(template, home, Moment::Ended, now)
+    }
+
+    /// For after a failure, which a full disk may have caused. It comes before the failure is
+    /// reported, so that the server has the room to store that.
+    pub fn make_room(&self) {
+        for disk in &self.disks {
+            if Space::of(&disk.folder).is_ok_and(|space| disk.ballast.is_needed(space)) {
+                thread::sleep(RELEASE_DELAY);
+                // Nothing more can be done for a disk on which even this fails.
+                let _ = Space::of(&disk.folder).and_then(|space| disk.ballast.release(space));
+            }
+        }
+    }
+
+    fn check(
+        &mut self,
+        template: &Template,
+        home: &Home,
+        moment: Moment,
+        now: Instant,
+    ) -> Option<Exit> {
+        let survey = Survey::new(template, home);
+        let mut interval = LONGEST_INTERVAL;
+        let mut verdict = None;
+        for disk in &mut self.disks {
+            let Ok(space) = Space::of(&disk.folder) else { continue };
+            interval = interval.min(time_to_fill(space));
+            if self.check_at <= now || moment == Moment::Running {
+                // A file system that cannot set blocks aside has to do without.
+                let _ = disk.ballast.replenish(space);
+            }
+            verdict = verdict.or(disk.check(space, &survey, moment, now));
+        }
+        if let Some(quota) = template.disk_quota {
+            interval = interval.min(QUOTA_INTERVAL);
+            verdict = verdict.or(self.check_quota(quota, &survey, moment, now));
+        }
+        let next = now + interval.max(SHORTEST_INTERVAL);
+        self.check_at = if self.check_at <= now { next } else { next.min(self.check_at) };
+        verdict
+    }
+
+    fn check_quota(
+        &mut self,
+        quota: Bytes,
+        survey: &Survey,
+        moment: Moment,
+        now: Instant,
+    ) -> Option<Exit> {
+        let (owner, places) = (survey.template.run_as.as_ref()?, &survey.home.places);
+        let meter = Meter::new(owner, places.run_dir(), places.log_dir());
+        let used = meter.count_log(survey.template.job).and_then(|()| meter.used()).ok()?;
+        // Seen as a disk whose reserve begins where the quota ends.
+        let reserve = quota.0 / 8;
+        let total = quota.0.saturating_add(reserve);
+        let supply = Supply { total, free: total.saturating_sub(used.0), reserve };
+        let growth = |baseline: &Baseline| survey.stored_since(baseline);
+        let Finding::Culprit { added } = self.quota.read(supply, survey, growth, moment, now)
+        else {
+            return None;
+        };
+        let (added, used) = (Bytes(added).rough(), used.rough());
+        let name = &owner.name;
+        let cause = format!("it added {added}, and {name} now keeps {used} of the {quota} allowed");
+        Some(Exit::OverDiskQuota(cause))
+    }
+}
+
+/// Whether the attempt that is checked still has processes, or is about to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Moment {
+    Running,
+    Ended,
+}
+
+impl Disk {
+    fn new(folder: &Path, device: u64) -> Self {
+        let (bytes, inodes) = Default::default();
+        Self { folder: folder.into(), device, ballast: Ballast::within(folder), bytes, inodes }
+    }
+
+    fn check(
+        &mut self,
+        space: Space,
+        survey: &Survey,
+        moment: Moment,
+        now: Instant,
+    ) -> Option<Exit> {
+        for (resource, gauge) in
+            [(Resource::Bytes, &mut self.bytes), (Resource::Inodes, &mut self.inodes)]
+        {
+            let Some(supply) = space.supply(resource) else { continue };
+            let growth = |baseline: &Baseline| {
+                survey.added_since(baseline, resource, self.device, &self.folder)
+            };
+            if let Finding::Culprit { added } = gauge.read(supply, survey, growth, moment, now) {
+                return Some(Exit::DiskFull(describe(resource, added, supply, &self.folder)));
+            }
+        }
+        None
+    }
+}
+
+fn describe(resource: Resource, added: u64, supply: Supply, folder: &Path) -> String {
+    let [added, free, reserve] =
+        [added, supply.free, supply.reserve].map(|amount| match resource {
+            Resource::Bytes => Bytes(amount).rough(),
+            Resource::Inodes => format!("{amount} inodes"),
+        });
+    let mut cause = format!(
+        "it took {added} and left {free} free, where the server keeps {reserve} in reserve, on \
+         the disk of {}",
+        folder.display()
+    );
+    cause.truncate(cause.floor_char_boundary(journal::TEXT_BYTES));
+    cause
+}
+
+/// The least time in which a job could bring the disk close to its reserve.
+fn time_to_fill(space: Space) -> Duration {
+    let time = |supply: Option<Supply>, per_second: u64| match supply {
+        Some(supply) => {
+            let ahead = supply.room().saturating_sub(supply.reserve);
+            Duration::from_millis(ahead / (per_second / 1000))
+        }
+        None => LONGEST_INTERVAL,
+    };
+    time(space.bytes, BYTES_PER_SECOND).min(time(space.inodes, INODES_PER_SECOND))
+}

@@ -1,0 +1,42 @@
+//! Refusing what would add to a disk quota that is used up, or eat into the server's reserve.
+
+use std::sync::Arc;
+
+use ganger_api::Error;
+use ganger_local::disk::{Space, quota::Meter};
+use ganger_spec::Bytes;
+
+use crate::{access::Caller, app::blocking, host::Host};
+
+/// Fails if the caller keeps more on the server than their quota allows. Otherwise returns how
+/// much more they may keep, if they have a quota.
+pub async fn check(host: &Arc<Host>, caller: &Caller) -> Result<Option<Bytes>, Error> {
+    let (Some(sharing), Some(account)) = (&host.sharing, &caller.account) else { return Ok(None) };
+    let Some(quota) = sharing.quotas.of(&account.name) else { return Ok(None) };
+    let (owner, host) = (account.run_as(&sharing.folder.users()), Arc::clone(host));
+    let used = blocking(move || {
+        let used = Meter::new(&owner, &host.home.run(), &host.logs).used();
+        used.map_err(|error| Error::unavailable(format!("cannot measure the disk quota: {error}")))
+    });
+    let used = used.await?;
+    match quota.0.checked_sub(used.0) {
+        Some(left) => Ok(Some(Bytes(left))),
+        None => Err(Error::conflict(format!(
+            "{} keeps {} on the server, and has a disk quota of {quota}; remove finished jobs \
+             with `ganger rm`",
+            account.name,
+            used.rough()
+        ))),
+    }
+}
+
+/// Fails if `bytes` more among the logs would leave less than the server's reserve.
+pub fn check_room(host: &Host, bytes: u64) -> Result<(), Error> {
+    match Space::of(&host.logs).ok().and_then(|space| space.bytes) {
+        Some(disk) if disk.room() < bytes => Err(Error::conflict(format!(
+            "the server's disk has no room for the snapshot: it keeps {} free for other jobs",
+            Bytes(disk.reserve).rough()
+        ))),
+        _ => Ok(()),
+    }
+}
