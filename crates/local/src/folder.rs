@@ -60,12 +60,6 @@ impl Folder {
         is_at(&self.handle, &self.path)
     }
 
-    /// In place of a socket that is there already.
-    pub fn listen_again(&self, keeper: KeeperId) -> io::Result<UnixListener> {
-        let _ = fs::remove_file(self.socket(keeper));
-        self.listen(keeper)
-    }
-
     pub fn listen(&self, keeper: KeeperId) -> io::Result<UnixListener> {
         UnixListener::bind(self.socket(keeper))
     }

@@ -1,4 +1,4 @@
-//! Putting back the files in `run` after somebody has deleted them.
+//! Putting back the files in `run`, and the logs of running attempts, after somebody has deleted them.
 //!
 //! The next engine finds keepers by their journals. One that it missed would have its attempt
 //! started again beside it. A deleted file lives on while it is open, so it can be copied back.
@@ -53,6 +53,10 @@ pub(super) fn restore(fleet: &mut Fleet, node: &NodeInfo) -> io::Result<Restored
     if restored.was_needed {
         fleet.site.folder = Folder::open(make_private(&fleet.site.folder.path)?)?;
     }
+    let has_lost_logs = !fleet.site.logs.is_in_place();
+    if has_lost_logs {
+        fleet.site.logs = Folder::open(fleet.site.logs.path.clone())?;
+    }
     let folder = &fleet.site.folder;
     restored.was_needed |= node::restore_incarnation(folder.run_dir(), node.incarnation)?;
     // A keeper that is leaving deletes its own files.
@@ -63,11 +67,13 @@ pub(super) fn restore(fleet: &mut Fleet, node: &NodeInfo) -> io::Result<Restored
             journal::copy(&link.journal, &journal)?;
         }
         let has_lost_socket = link.channel.is_some() && !socket.exists();
-        if has_lost_journal || (has_lost_socket && !link.owes_socket) {
-            restored.was_needed = true;
-            if link.channel.is_some() && ask_to_restore(&link.journal) {
-                restored.sockets.push(socket);
-            }
+        let has_lost_files = has_lost_journal || (has_lost_socket && !link.owes_socket);
+        restored.was_needed |= has_lost_files;
+        if (has_lost_files || has_lost_logs)
+            && link.channel.is_some()
+            && ask_to_restore(&link.journal)
+        {
+            restored.sockets.push(socket);
         }
         link.owes_socket = has_lost_socket;
     }

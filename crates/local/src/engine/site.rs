@@ -36,6 +36,8 @@ const MAILBOX: u64 = 0;
 
 pub struct Site {
     pub folder: Folder,
+    /// Held open in order to tell when it has been made anew.
+    pub logs: Folder,
     pub clock: Clock,
     cgroups: CgroupSource,
     /// What `cgroups` amounts to, for other threads to read.
@@ -59,6 +61,7 @@ impl Site {
         let cgroups = CgroupSource::find();
         Ok(Self {
             folder,
+            logs: Folder::open(places.log_dir().into())?,
             clock,
             places,
             boot: BootId::current()?,

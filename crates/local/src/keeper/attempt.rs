@@ -145,6 +145,10 @@ impl Attempt {
         }
     }
 
+    pub fn restore_log(&mut self) {
+        self.output.log.restore_if_deleted();
+    }
+
     pub fn mains(&self) -> impl Iterator<Item = Process> {
         self.main.into_iter().filter_map(Process::find)
     }

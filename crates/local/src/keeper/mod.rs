@@ -126,11 +126,14 @@ impl Keeper {
 
     /// The socket comes last, since that is what the server waits for.
     fn restore_files(&mut self) -> io::Result<()> {
+        self.slot.restore_log();
         self.folder = Folder::open(self.folder.path.clone())?;
         self.slot.ledger.restore_journal(&self.folder.journal(self.id))?;
-        let listener = self.folder.listen_again(self.id)?;
-        listener.set_nonblocking(true)?;
-        self.listener = listener;
+        if !self.folder.socket_path(self.id).exists() {
+            let listener = self.folder.listen(self.id)?;
+            listener.set_nonblocking(true)?;
+            self.listener = listener;
+        }
         Ok(())
     }
 

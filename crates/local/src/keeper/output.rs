@@ -17,6 +17,7 @@ use rustix::{
 use crate::log::{MAX_PAYLOAD, Stream, Writer};
 
 const FULL_DISK_RETRY: Duration = Duration::from_millis(250);
+const FOLDER_TIMEOUT: Duration = Duration::from_secs(10);
 /// The pause before another look at an attached client grows between these, with the time waited.
 const SHORTEST_READER_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_READER_PAUSE: Duration = Duration::from_millis(250);
@@ -29,6 +30,8 @@ pub struct Output {
     stall: Option<Stall>,
     /// Set while the log waits for an attached client, which holds the task back in the same way.
     reader_wait: Option<ReaderWait>,
+    /// When the log's folder was first found missing.
+    folder_missed: Option<Instant>,
 }
 
 struct Pipe {
@@ -64,6 +67,7 @@ impl Output {
             chunk: Vec::with_capacity(MAX_PAYLOAD),
             stall: None,
             reader_wait: None,
+            folder_missed: None,
         })
     }
 
@@ -156,6 +160,12 @@ impl Output {
     fn store(&mut self, stream: Stream, now: Instant) {
         match self.log.append(stream, &self.chunk).map_err(|error| error.kind()) {
             Err(ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => self.hold(stream, now),
+            // A server that runs makes a deleted log folder again at once.
+            Err(ErrorKind::NotFound)
+                if now < *self.folder_missed.get_or_insert(now) + FOLDER_TIMEOUT =>
+            {
+                self.hold(stream, now)
+            }
             // Waiting mends no other fault, and the task matters more than its output.
             Ok(()) | Err(_) => self.chunk.clear(),
         }

@@ -74,6 +74,12 @@ impl Slot {
         self.current.as_ref().map(|current| &current.attempt)
     }
 
+    pub fn restore_log(&mut self) {
+        if let Some(current) = &mut self.current {
+            current.attempt.restore_log();
+        }
+    }
+
     pub fn queued(&self) -> usize {
         self.queue.len()
     }

@@ -13,6 +13,7 @@ mod gaps;
 mod limit;
 mod overflow;
 mod reader;
+mod restore;
 #[cfg(test)]
 mod tests;
 mod trim;

@@ -7,14 +7,16 @@ use std::{
     ops::Range,
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use super::{
     Limit, Source, Stream, format,
     overflow::{self, Overflow},
+    restore::restore,
     trim::{Standing, Trimmer},
 };
+use crate::folder::is_at;
 
 /// How much output, at least, counts as an attempt's last lines.
 const TAIL_BYTES: usize = 8 << 10;
@@ -25,6 +27,9 @@ pub const TAIL_GUESS: u64 = 2 * format::MAX_PAYLOAD as u64;
 /// on anything, and a small log costs none of them a system call.
 const CHECK_EVERY: u64 = 128 << 10;
 
+/// Not at every append, since on NFS a look at a file first sends all that was written to it.
+const LOOK_INTERVAL: Duration = Duration::from_secs(1);
+
 /// The present length of a log, which may not exist yet.
 pub fn length(path: &Path) -> u64 {
     fs::metadata(path).map_or(0, |metadata| metadata.len())
@@ -34,6 +39,8 @@ pub struct Writer {
     path: PathBuf,
     source: Source,
     file: Option<File>,
+    /// When an append next makes sure that the file has not been deleted.
+    next_look: Option<Instant>,
     trimmer: Trimmer,
     must_wait: bool,
     overflow: Option<Overflow>,
@@ -52,6 +59,7 @@ impl Writer {
             path,
             source,
             file: None,
+            next_look: None,
             must_wait: false,
             overflow: None,
             taken: 0,
@@ -63,6 +71,9 @@ impl Writer {
 
     /// After a failure the whole payload is still to be written.
     pub fn append(&mut self, stream: Stream, payload: &[u8]) -> io::Result<()> {
+        if self.next_look.is_some_and(|next| next <= Instant::now()) {
+            self.restore_if_deleted();
+        }
         if let Some(overflow) = &mut self.overflow {
             overflow.push(stream, payload);
         } else {
@@ -97,10 +108,28 @@ impl Writer {
 
     /// Writes what it has held back in memory. It comes after the attempt's last output.
     pub fn finish(&mut self) {
+        self.restore_if_deleted();
         for (stream, payload) in self.overflow.take().into_iter().flat_map(Overflow::into_chunks) {
             if self.write_frame(stream, &payload).is_err() {
                 return;
             }
+        }
+    }
+
+    /// While that fails, as when the folder is gone too, output goes on into the deleted file.
+    pub fn restore_if_deleted(&mut self) {
+        let Some(file) = &self.file else { return };
+        self.next_look = Some(Instant::now() + LOOK_INTERVAL);
+        if is_at(file, &self.path) {
+            return;
+        }
+        let Ok(moved) = restore(file, &self.path, self.source, self.span()[0]) else { return };
+        let Ok(file) = File::options().append(true).open(&self.path) else { return };
+        self.file = Some(file);
+        if let (Some(first), Some(last)) = (moved.first(), moved.last()) {
+            let start = self.span()[0].min(first.start);
+            self.span = Some([start, last.end]);
+            (self.tail, self.tail_bytes) = ([(start, 0)].into(), 0);
         }
     }
 
@@ -113,8 +142,11 @@ impl Writer {
     fn write_frame(&mut self, stream: Stream, payload: &[u8]) -> io::Result<Range<u64>> {
         let file = match &mut self.file {
             Some(file) => file,
-            unopened => unopened
-                .insert(File::options().append(true).create(true).mode(0o600).open(&self.path)?),
+            unopened => {
+                self.next_look = Some(Instant::now() + LOOK_INTERVAL);
+                unopened
+                    .insert(File::options().append(true).create(true).mode(0o600).open(&self.path)?)
+            }
         };
         // One write, because another keeper's frame could land between two.
         let frame = format::encode(self.source, stream, payload);

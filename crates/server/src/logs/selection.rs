@@ -1,6 +1,6 @@
 //! The part of a job's log that one request asks for, and how far it has been sent.
 
-use std::{collections::HashMap, fs, io, path::PathBuf, sync::Arc};
+use std::{collections::HashMap, fs, io, mem, ops::ControlFlow, path::PathBuf, sync::Arc};
 
 use ganger_api::{Chunk, Error, LogsQuery, Stream};
 use ganger_control::{find_part, load, unavailable};
@@ -13,6 +13,9 @@ use ganger_store::Read;
 const BATCH_BYTES: usize = 256 << 10;
 const REPLICAS_REMEMBERED: usize = 100_000;
 
+/// How many replicas are looked at for a sign that a missing log once had output.
+const REPLICAS_SEARCHED: usize = 1000;
+
 pub struct Selection {
     job: JobId,
     plan: Arc<Plan>,
@@ -24,6 +27,7 @@ pub struct Selection {
     /// request that does not follow ends there.
     horizon: u64,
     follow: bool,
+    has_looked_for_loss: bool,
     /// The one attempt that it asks for, if it is only one.
     only_source: Option<log::Source>,
     /// Set if the job's tasks wait for this reader.
@@ -105,6 +109,7 @@ impl Selection {
             offset,
             horizon,
             follow,
+            has_looked_for_loss: false,
             only_source,
             attachment: None,
         })
@@ -144,7 +149,9 @@ impl Selection {
 
     fn read_batch(&mut self, store: &impl Read, complete: bool) -> Result<Vec<Chunk>, Error> {
         let mut reader = match log::Reader::open(&self.path, self.offset) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                return self.notice_of_loss(store, complete);
+            }
             reader => reader.map_err(unreadable)?,
         };
         if !self.follow {
@@ -171,6 +178,39 @@ impl Selection {
         }
         self.offset = reader.offset();
         Ok(chunks)
+    }
+
+    /// For a log that does not exist, which is right only if the job wrote nothing. It is given
+    /// once, and not while a follower may yet see the log come back.
+    fn notice_of_loss(&mut self, store: &impl Read, complete: bool) -> Result<Vec<Chunk>, Error> {
+        if (self.follow && !complete) || mem::replace(&mut self.has_looked_for_loss, true) {
+            return Ok(Vec::new());
+        }
+        let (mut notice, mut seen) = (None, 0);
+        let from = self.part.map_or((TaskIx(0), 0), |part| (part.task, part.index.unwrap_or(0)));
+        let visited = load::visit_latest(store, self.job, from, |latest| {
+            let [start, end] = latest.record.ending.log;
+            if start < end && self.part.is_none_or(|part| part.covers(latest.task, latest.index)) {
+                notice = Some(log::Frame {
+                    task: latest.task,
+                    index: latest.index,
+                    attempt: latest.number,
+                    stream: log::Stream::Stderr,
+                    offset: self.offset,
+                    next: self.offset,
+                    bytes: b"ganger: this job's log has been deleted, or is on another machine\n"
+                        .into(),
+                });
+            }
+            seen += 1;
+            if notice.is_some() || seen == REPLICAS_SEARCHED {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        });
+        visited.map_err(unavailable)?;
+        Ok(notice.into_iter().map(|frame| self.chunk(frame)).collect())
     }
 
     fn is_superseded(&mut self, store: &impl Read, frame: &log::Frame) -> Result<bool, Error> {
