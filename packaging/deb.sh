@@ -24,7 +24,7 @@ unit() { sed 's|^ExecStart=[^ ]*|ExecStart=/usr/bin/ganger|' "examples/systemd/$
 unit ganger.service | put usr/lib/systemd/user/ganger.service
 unit ganger-shared.service | put usr/lib/systemd/system/ganger-shared.service
 mkdir -p "$root/usr/share/doc/ganger"
-cp --recursive --no-preserve mode README.md LICENSE-* docs examples "$root/usr/share/doc/ganger"
+cp --recursive --no-preserve mode README.md CHANGELOG.md LICENSE-* docs examples "$root/usr/share/doc/ganger"
 
 read -r _ version < <("$binary" --version)
 read -r _ glibc < <(getconf GNU_LIBC_VERSION)
