@@ -37,12 +37,21 @@ impl Announcer {
         self.due
     }
 
-    pub fn news(&mut self, attempt: &mut Attempt, clock: Clock, now: Instant) -> Option<Progress> {
+    pub fn was_held_up(&self) -> bool {
+        matches!(self.startup, Startup::HeldUp(_))
+    }
+
+    /// Keeps the time that a runner waited for its first process out of the attempt's duration.
+    pub fn follow_startup(&mut self, attempt: &mut Attempt, clock: Clock, now: Instant) {
         if self.startup != *attempt.startup() {
             self.startup = attempt.startup().clone();
             self.due = due(self.policy, &self.startup, now);
             attempt.count_time_from(clock.now());
         }
+    }
+
+    pub fn news(&mut self, attempt: &mut Attempt, clock: Clock, now: Instant) -> Option<Progress> {
+        self.follow_startup(attempt, clock, now);
         let is_due = self.due.take_if(|due| *due <= now).is_some();
         let milestones = attempt.milestones();
         let [_, _, is_stuck] = milestones;

@@ -171,7 +171,11 @@ impl Slot {
         }
     }
 
-    fn conclude(&mut self, Current { attempt, template, disk_verdict, .. }: Current, now: Instant) {
+    fn conclude(&mut self, current: Current, now: Instant) {
+        let Current { mut attempt, template, mut announcer, disk_verdict } = current;
+        if announcer.was_held_up() {
+            announcer.follow_startup(&mut attempt, self.clock, now);
+        }
         let id = attempt.launch.attempt;
         let mut ending = attempt.end(self.clock.now());
         let verdict =
