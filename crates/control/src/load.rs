@@ -229,7 +229,7 @@ pub fn latest_attempt(
 }
 
 /// One replica's latest attempt that is over.
-pub(crate) struct Latest {
+pub struct Latest {
     pub task: TaskIx,
     pub index: u32,
     pub number: u32,
@@ -237,7 +237,7 @@ pub(crate) struct Latest {
 }
 
 /// Visits each replica that has had an attempt, in order, from the given one on.
-pub(crate) fn visit_latest(
+pub fn visit_latest(
     store: &impl Read,
     id: JobId,
     (task, index): (TaskIx, u32),
