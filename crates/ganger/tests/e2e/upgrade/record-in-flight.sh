@@ -20,7 +20,7 @@ ganger() {
 ganger serve --cpus 16 --memory 4Gi &
 until ganger server status >/dev/null 2>&1; do sleep 0.1; done
 
-# submit [OPTIONS] <FILE. Nothing here may expire.
+# submit [OPTIONS] <FILE. Nothing here may expire, or run out of time.
 submit() { ganger submit --ttl 36500d "$@" -; }
 # reaches FILTER ARGUMENTS: waits until jq's filter holds for the answer.
 reaches() { until ganger "${@:2}" --json | jq --exit-status "$1" >/dev/null; do sleep 0.1; done; }
@@ -63,7 +63,8 @@ ganger rm done
 
 service() {
     echo "{kind: service, name: web, workdir: /, ttl: 36500d, replicas: 2, run: exec sleep $1,"
-    echo " deploy: {strategy: canary, timeout: 36500d, min_ready: 0s, max_failures: 100}}"
+    echo " deploy: {strategy: canary, promote_after: 36500d, timeout: 36500d,"
+    echo "  min_ready: 0s, max_failures: 100}}"
 }
 service 600 | ganger apply --wait -
 service 601 | ganger apply -
