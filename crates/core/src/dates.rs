@@ -116,7 +116,10 @@ impl Dates {
             self.eras.push(Era { from: steady_since, skew: self.skew(), steady_since });
         }
         self.eras.push(Era { from: now, skew, steady_since });
-        self.eras.drain(..self.eras.len().saturating_sub(MOST_ERAS));
+        if self.eras.len() > MOST_ERAS {
+            self.eras.drain(..self.eras.len() - MOST_ERAS);
+            self.eras[0].from = Time(0);
+        }
     }
 }
 

@@ -67,7 +67,7 @@ pub struct Driver {
     calls: UnboundedSender<Call>,
     /// `None` if there can be no rival.
     leadership: Option<Arc<Leadership>>,
-    timeline: Timeline,
+    pub timeline: Timeline,
     is_ending: bool,
 }
 

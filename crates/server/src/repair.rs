@@ -1,7 +1,7 @@
 //! `ganger server repair`: a new store from what is intact in a damaged one.
 
 use anyhow::bail;
-use ganger_control::{Controller, schema};
+use ganger_control::{Controller, InstallationId, schema};
 use ganger_local::Clock;
 use ganger_spec::JobId;
 use ganger_store::{Sqlite, StoreError};
@@ -17,7 +17,9 @@ pub fn repair(home: &Home) -> anyhow::Result<Vec<String>> {
 
     let salvage = Sqlite::salvage(home.path())?;
     // The damage may be in the very records that the timeline is taken from.
-    let timeline = Timeline::resume(home, &salvage.entries);
+    let timeline = InstallationId::of(&mut salvage.entries.clone(), InstallationId(0))
+        .map_err(Into::into)
+        .and_then(|installation| Timeline::resume(home, &salvage.entries, installation));
     let now = timeline.map_or_else(|_| Clock::start(), |timeline| timeline.clock).now();
     // A controller is tried on a copy, as it would migrate an older store.
     let opened = Sqlite::open_if(home.path(), schema::refuse_newer)

@@ -2,8 +2,8 @@
 
 use std::{fs, future, os::fd::OwnedFd, path::PathBuf};
 
-use ganger_control::{history, load};
-use ganger_core::{ClockChange, Skew, Time};
+use ganger_control::{InstallationId, history, load};
+use ganger_core::{ClockChange, Date, Skew, Time};
 use ganger_local::{BootId, Clock};
 use ganger_spec::Span;
 use ganger_store::Read;
@@ -26,42 +26,49 @@ pub struct Timeline {
     pub clock: Clock,
     boot: BootId,
     steady_since: Time,
-    /// As the store had it. With any other, this is the record of another store.
-    skew: Skew,
+    /// The store that it is for.
+    installation: InstallationId,
     #[serde(skip)]
     path: PathBuf,
 }
 
 impl Timeline {
-    pub fn resume(home: &Home, store: &impl Read) -> anyhow::Result<Self> {
+    pub fn resume(
+        home: &Home,
+        store: &impl Read,
+        installation: InstallationId,
+    ) -> anyhow::Result<Self> {
         let (path, boot) = (home.run().join("clock.json"), BootId::current()?);
-        let skew = load::dates(store)?.skew();
         let latest = history::latest_time(store)?.unwrap_or_default();
         let kept = fs::read(&path).ok().and_then(|json| serde_json::from_slice::<Self>(&json).ok());
         if let Some(kept) = kept
-            && (kept.boot, kept.skew) == (boot, skew)
+            && (kept.boot, kept.installation) == (boot, installation)
             && kept.clock.now() >= latest
         {
             return Ok(Self { path, ..kept });
         }
-        // Only the system's clock can say how long the machine was down.
-        let now = skew.time(Clock::system_date()).max(latest + Span::micros(1));
-        let timeline = Self { clock: Clock::starting_at(now), boot, steady_since: now, skew, path };
+        let now = time_after_outage(Clock::system_date(), load::dates(store)?.skew(), latest);
+        let timeline =
+            Self { clock: Clock::starting_at(now), boot, steady_since: now, installation, path };
         timeline.save();
         Ok(timeline)
     }
 
     /// `None` if the system's clock is where `stored` has it.
-    pub fn check(&mut self, stored: Skew) -> Option<ClockChange> {
+    pub fn check(&self, stored: Skew) -> Option<ClockChange> {
         // The system's clock is read between two readings of ours, as this thread can be held up.
         let (before, date, after) = (self.clock.now(), Clock::system_date(), self.clock.now());
         let [Skew(most), Skew(least)] = [before, after].map(|time| Skew::between(time, date));
         if (least - TOLERANCE..=most + TOLERANCE).contains(&stored.0) {
             return None;
         }
-        self.skew = Skew(least);
-        self.save();
-        Some(ClockChange { skew: self.skew, steady_since: self.steady_since })
+        Some(ClockChange { skew: Skew(least), steady_since: self.steady_since })
+    }
+
+    pub fn restore_file(&self) {
+        if !self.path.exists() {
+            self.save();
+        }
     }
 
     /// A full disk must not keep the server from working.
@@ -70,6 +77,15 @@ impl Timeline {
             let _ = fs::write(&self.path, json);
         }
     }
+}
+
+/// Only the system's clock can say how long the machine was down. Counting too little delays a
+/// deadline, and counting too much deletes history, so the earlier reading that makes sense is taken.
+fn time_after_outage(today: Date, skew: Skew, latest: Time) -> Time {
+    // If the clock was behind, it may have been put right since.
+    let readings = [skew.time(today), Skew::default().time(today)];
+    let plausible = readings.into_iter().filter(|time| *time > latest && *time <= readings[0]);
+    plausible.min().unwrap_or(latest + Span::micros(1))
 }
 
 /// Has the controller take a step whenever the clock is set, or the machine wakes from sleep.
@@ -105,5 +121,21 @@ fn arm(timer: &AsyncFd<OwnedFd>) -> rustix::io::Result<()> {
     ) {
         Ok(_) | Err(rustix::io::Errno::CANCELED) => Ok(()),
         Err(error) => Err(error),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_outage_is_never_counted_longer_for_a_clock_that_was_once_set() {
+        let after = |today, skew| time_after_outage(Date(today), Skew(skew), Time(1000)).0;
+        assert_eq!(after(1010, 0), 1010);
+        // It was set ahead, or back, and has stayed so.
+        assert_eq!([after(1510, 500), after(510, -500)], [1010, 1010]);
+        // It was set ahead, or back, and the reboot has undone that.
+        assert_eq!([after(1010, 500), after(1010, -500)], [1001, 1010]);
+        assert_eq!(after(5, 0), 1001);
     }
 }

@@ -66,7 +66,7 @@ impl Records {
 }
 
 /// Environments are shared, awaited jobs leave the job's record, and jobs are indexed by verdict,
-/// queue and label.
+/// queue and label. A schedule notes which due times it has served.
 const TO_SCHEMA_2: Migration = Migration {
     begin: note_unindexed_jobs,
     live_job: move_awaited_jobs_and_environment,
@@ -77,12 +77,25 @@ const TO_SCHEMA_2: Migration = Migration {
             path: "earlier_runs.*",
             edit: count_awaited_jobs,
         },
+        Rewrite {
+            records: Records::Of(Kind::Standing),
+            path: "template",
+            edit: note_served_due_times,
+        },
     ])
 };
 
 fn count_awaited_jobs(run: &mut Fields) {
     if let Some(Json::Array(after)) = run.shift_remove("after") {
         run.insert("awaits".into(), Json::scalar(after.len()));
+    }
+}
+
+/// Any due time up to `dealt_with` may have had its run.
+fn note_served_due_times(template: &mut Fields) {
+    if let Some(last) = template.get("dealt_with").cloned() {
+        let stretch = Fields::from([("first".into(), Json::scalar(0)), ("last".into(), last)]);
+        template.insert("served".into(), Json::Array(vec![Json::Object(stretch)]));
     }
 }
 

@@ -13,7 +13,8 @@ fn delete(g: &Sandbox, pattern: &str) {
 
 fn await_warning(g: &Sandbox, words: &str) {
     wait_until("the server to say so", || {
-        g.server().warnings.iter().any(|warning| warning.message.contains(words))
+        // A request fails if it arrives just as a rescued store is taken into use.
+        g.run("server status").output.contains(words)
     });
 }
 

@@ -43,7 +43,7 @@ pub fn serve(desk: &Arc<Desk>, opened: Opened) -> anyhow::Result<()> {
         Err(StoreError::Full(_)) if host.engine.is_local() => fresh,
         stored => stored?,
     };
-    let timeline = Timeline::resume(&host.home, &store)?;
+    let timeline = Timeline::resume(&host.home, &store, installation)?;
     let clock = timeline.clock;
     let control = Controller::open(store, clock.now())?;
 

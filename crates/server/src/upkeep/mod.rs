@@ -161,7 +161,11 @@ impl Upkeep {
 
     /// The keepers come first: rescuing the store starts a new engine, which must find them.
     async fn restore_work(&mut self, app: &Arc<App>) -> anyhow::Result<()> {
-        if let Some(restoring) = app.driver.ask(|driver| Ok(driver.engine.restore_files())).await?
+        let restoring = app.driver.ask(|driver| {
+            driver.timeline.restore_file();
+            Ok(driver.engine.restore_files())
+        });
+        if let Some(restoring) = restoring.await?
             && blocking(|| restoring.wait().map_err(Error::unavailable)).await?
         {
             self.missing.push(Part::Run);

@@ -209,22 +209,12 @@ impl Template {
         if let Some(is_on) = self.record.suspension.due(pass) {
             self.set_suspended(pass, is_on, None);
         }
-        self.follow_clock_back(pass.date());
+        // Otherwise a clock that was once a year ahead would silence the schedule for a year.
+        self.record.dealt_with = self.record.dealt_with.min(pass.date());
         if let Some(due) = self.take_due(pass) {
             self.start_due(pass, due);
         }
         [true, false].into_iter().flat_map(|has_succeeded| self.trim(pass, has_succeeded)).collect()
-    }
-
-    /// Otherwise a clock that was once a year ahead would silence the schedule for a year.
-    fn follow_clock_back(&mut self, today: Date) {
-        let record = &mut self.record;
-        if today < record.dealt_with {
-            if let Some(calendar) = &self.calendar {
-                record.served.add(record.dealt_with, calendar);
-            }
-            record.dealt_with = today;
-        }
     }
 
     /// The latest due time that has come since the last look, unless it has had its run.

@@ -36,9 +36,16 @@ impl Served {
             _ => self.0.insert(position, Stretch { first: due, last: due }),
         }
         if self.0.len() > MOST_STRETCHES {
-            // This errs on the side of not running twice.
-            self.0[1].first = self.0[0].first;
-            self.0.remove(0);
+            self.close_smallest_gap();
+        }
+    }
+
+    /// This errs on the side of not running twice, by as little as it can.
+    fn close_smallest_gap(&mut self) {
+        let gap_before =
+            |position: &usize| self.0[*position].first.since(self.0[position - 1].last);
+        if let Some(position) = (1..self.0.len()).min_by_key(gap_before) {
+            self.0[position - 1].last = self.0.remove(position).last;
         }
     }
 
@@ -60,4 +67,25 @@ impl Served {
 
 fn next(calendar: &Calendar, date: Date) -> Option<Date> {
     calendar.next_after(date.timestamp()).map(Date::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_outages_under_a_wrong_clock_do_not_cover_the_true_present() {
+        let schedule =
+            serde_json::from_value(serde_json::json!({"cron": "@hourly", "time_zone": "UTC"}));
+        let calendar = Calendar::of(&schedule.unwrap()).unwrap();
+        let hour = |number: u64| Date(number * 3_600_000_000);
+        let mut served = Served::default();
+        served.add(hour(10), &calendar);
+        for day in 0..100 {
+            served.add(hour(9000 + day * 24), &calendar);
+        }
+        assert_eq!(served.0.len(), MOST_STRETCHES);
+        assert_eq!(served.next_after(hour(9), &calendar), Some(hour(11)));
+        assert!((0..100).all(|day| served.contains(hour(9000 + day * 24))));
+    }
 }
