@@ -18,7 +18,7 @@ use serde::Serialize;
 use super::http::{JobPath, Params, Refusals, Refused, Reply};
 use crate::{
     access::Caller,
-    app::{App, blocking},
+    app::{App, Snapshot, blocking},
 };
 
 /// A long list takes many short turns on the controller's thread, so that others get theirs.
@@ -89,14 +89,16 @@ pub async fn replicas(
     JobPath(job): JobPath,
     Params(query): Params<ReplicasQuery>,
 ) -> Result<Response, Refused> {
-    let page = app.scan(move |app, store| {
+    let is_lookup = query.state.is_none() && query.limit == Some(1);
+    let read = move |app: &App, store: &Snapshot| {
         let record = history::find(store, &caller.name, &job)?;
         let owner = record.owner.clone();
         let mut page = ganger_control::replicas::page(store, app.clock.now(), record, &query)?;
         page.replicas.iter_mut().for_each(|replica| caller.redact_replica(&owner, replica));
         Ok(page)
-    });
-    Ok(to_response(page.await?).await?)
+    };
+    let page = if is_lookup { app.read(read).await } else { app.scan(read).await };
+    Ok(to_response(page?).await?)
 }
 
 /// List a job's attempts that are over, by task, index and number
