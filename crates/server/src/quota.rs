@@ -30,13 +30,18 @@ pub async fn check(host: &Arc<Host>, caller: &Caller) -> Result<Option<Bytes>, E
     }
 }
 
-/// Fails if `bytes` more among the logs would leave less than the server's reserve.
+/// An upload may eat into the reserve if it takes no more than this fraction of what is free.
+const HARMLESS_PART: u64 = 8;
+
+/// Fails if `bytes` more among the logs would take much of the server's reserve.
 pub fn check_room(host: &Host, bytes: u64) -> Result<(), Error> {
     match Space::of(&host.logs).ok().and_then(|space| space.bytes) {
-        Some(disk) if disk.room() < bytes => Err(Error::conflict(format!(
-            "the server's disk has no room for the snapshot: it keeps {} free for other jobs",
-            Bytes(disk.reserve).rough()
-        ))),
+        Some(disk) if bytes > disk.room().max(disk.free / HARMLESS_PART) => {
+            Err(Error::conflict(format!(
+                "the server's disk has no room for the snapshot: it keeps {} free for other jobs",
+                Bytes(disk.reserve).rough()
+            )))
+        }
         _ => Ok(()),
     }
 }

@@ -31,6 +31,8 @@ pub enum Resource {
 #[derive(Debug, Clone, Copy)]
 pub struct Supply {
     pub total: u64,
+    /// It goes on growing after `free` has reached zero, as when root writes to what is kept for it.
+    pub used: u64,
     pub free: u64,
     /// What is to stay free for the server and for other jobs.
     pub reserve: u64,
@@ -58,14 +60,24 @@ pub struct Space {
 impl Space {
     pub fn of(path: &Path) -> io::Result<Self> {
         let disk = rustix::fs::statvfs(path)?;
-        let supply = |total: u64, free, largest_reserve| {
+        let supply = |total: u64, unused: u64, free, largest_reserve| {
             let reserve = (total / RESERVED_FRACTION).min(largest_reserve);
-            (total > 0).then_some(Supply { total, free, reserve })
+            (total > 0).then_some(Supply {
+                total,
+                used: total.saturating_sub(unused),
+                free,
+                reserve,
+            })
         };
         let in_bytes = |blocks: u64| blocks.saturating_mul(disk.f_frsize);
         Ok(Self {
-            bytes: supply(in_bytes(disk.f_blocks), in_bytes(disk.f_bavail), LARGEST_BYTE_RESERVE),
-            inodes: supply(disk.f_files, disk.f_favail, LARGEST_INODE_RESERVE),
+            bytes: supply(
+                in_bytes(disk.f_blocks),
+                in_bytes(disk.f_bfree),
+                in_bytes(disk.f_bavail),
+                LARGEST_BYTE_RESERVE,
+            ),
+            inodes: supply(disk.f_files, disk.f_ffree, disk.f_favail, LARGEST_INODE_RESERVE),
         })
     }
 

@@ -14,7 +14,7 @@ use ganger_spec::{Bytes, JobId, Name};
 use serde::{Deserialize, Serialize};
 
 use super::{Walk, allocated};
-use crate::{Account, folder::make_private, log};
+use crate::{folder::make_private, log};
 
 /// A measurement is used again for this many times as long as it took, which bounds the share of
 /// a CPU that measuring one account can take.
@@ -81,8 +81,8 @@ impl<'a> Meter<'a> {
     }
 
     fn measure(&self) -> io::Result<u64> {
-        let account = Account::for_job(self.owner)?;
-        let mut bytes = account.act(|| Walk::WHOLE.size(self.owner.folder.as_ref()));
+        // As root, or the account could hide files by closing their folder.
+        let mut bytes = Walk::WHOLE.size(self.owner.folder.as_ref());
         let snapshots = Shelf::new(self.log_dir).snapshots_of(&Name::resembling(&self.owner.name));
         bytes += Walk::WHOLE.size(&snapshots);
         for note in fs::read_dir(&self.notes).into_iter().flatten().flatten() {

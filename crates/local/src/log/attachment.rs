@@ -4,6 +4,9 @@
 //! connected, the server holds a lock on the file, and writes into it how far the log has been sent.
 //! Writers drop nothing beyond that offset. They need no server for this, so a client that
 //! reconnects after a restart finds its output still there.
+//!
+//! A client follows only so many jobs at once. While it is connected to any job of a submission, the
+//! server also locks that submission's byte of a common file, and the others keep all their output.
 
 use std::{
     fs::{self, File},
@@ -14,6 +17,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use ganger_spec::JobId;
+
 use crate::sys::lock;
 
 /// How long a writer waits for a client that is not connected, before it counts as gone.
@@ -21,6 +26,31 @@ pub(super) const RECONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Nothing before this offset is ever dropped, so a client's progress up to it is not noted.
 const FIRST_NOTED: u64 = 4 << 10;
 const OFFSET_BYTES: Range<u64> = 0..8;
+
+/// The first job of the submission, if that has several.
+const SUBMISSION_BYTES: Range<u64> = 8..16;
+
+fn common_path(log: &Path) -> PathBuf {
+    log.with_file_name("readers.lock")
+}
+
+fn read_number(file: &File, place: Range<u64>) -> u64 {
+    let mut bytes = [0; 8];
+    file.read_exact_at(&mut bytes, place.start).map_or(0, |()| u64::from_le_bytes(bytes))
+}
+
+/// The common file, and the submission's place in it.
+fn submission_lock(log: &Path, reader_file: &File) -> Option<(File, Range<u64>)> {
+    let first_job = Some(read_number(reader_file, SUBMISSION_BYTES)).filter(|id| *id != 0)?;
+    let common = File::options()
+        .read(true)
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .open(common_path(log))
+        .ok()?;
+    Some((common, first_job..first_job + 1))
+}
 
 pub(super) fn path(log: &Path) -> PathBuf {
     log.with_extension("reader")
@@ -31,12 +61,21 @@ pub(super) fn path(log: &Path) -> PathBuf {
 pub struct Attachment {
     file: File,
     path: PathBuf,
+    /// Held for its lock.
+    _submission: Option<File>,
 }
 
 impl Attachment {
     /// Says that a client is about to attach to the log. It comes before the job's first start.
-    pub fn expect(log: &Path) -> io::Result<()> {
-        File::options().append(true).create(true).mode(0o600).open(path(log)).map(drop)
+    ///
+    /// `submission` has all the jobs that the client will follow.
+    pub fn expect(log: &Path, submission: &[JobId]) -> io::Result<()> {
+        let file =
+            File::options().write(true).create(true).truncate(true).mode(0o600).open(path(log))?;
+        if let [first, _, ..] = submission {
+            file.write_all_at(&first.0.to_le_bytes(), SUBMISSION_BYTES.start)?;
+        }
+        Ok(())
     }
 
     /// `None` if no client is expected, or the one that was has counted as gone.
@@ -44,7 +83,9 @@ impl Attachment {
         let path = path(log);
         let file = File::options().read(true).write(true).open(&path).ok()?;
         lock::share(&file, OFFSET_BYTES).ok()?;
-        Some(Self { file, path })
+        let _submission = submission_lock(log, &file)
+            .and_then(|(common, place)| lock::share(&common, place).ok().map(|()| common));
+        Some(Self { file, path, _submission })
     }
 
     /// Notes that the log has been sent up to `offset`.
@@ -68,16 +109,29 @@ pub(super) struct AttachedReader {
 }
 
 impl AttachedReader {
-    /// How far the client has read, or `None` if there is none to wait for.
-    pub fn offset(&mut self, log: &Path, now: Instant) -> Option<u64> {
+    /// `None` if there is no client to keep output for.
+    pub fn look(&mut self, log: &Path, now: Instant) -> Option<Client> {
         let file = File::open(path(log)).ok()?;
-        if lock::is_held_by_others(&file, OFFSET_BYTES).unwrap_or(false) {
+        let is_held = |file: &File, place| lock::is_held_by_others(file, place).unwrap_or(false);
+        if is_held(&file, OFFSET_BYTES) {
             self.disconnected_since = None;
+        } else if submission_lock(log, &file).is_some_and(|(common, place)| is_held(&common, place))
+        {
+            self.disconnected_since = None;
+            return Some(Client::Elsewhere);
         } else if now >= *self.disconnected_since.get_or_insert(now) + RECONNECT_TIMEOUT {
             let _ = fs::remove_file(path(log));
             return None;
         }
-        let mut offset = [0; 8];
-        Some(file.read_exact_at(&mut offset, 0).map_or(0, |()| u64::from_le_bytes(offset)))
+        Some(Client::At(read_number(&file, OFFSET_BYTES)))
     }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Client {
+    /// It has read up to this offset.
+    At(u64),
+    /// It follows other jobs of the submission. Those may be waiting for this job's room, so this
+    /// one must not wait for the client.
+    Elsewhere,
 }

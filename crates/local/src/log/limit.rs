@@ -33,8 +33,7 @@ impl Limit {
             Self::Fixed(Bytes(limit)) => limit.max(LEAST),
             Self::Default { quota } => {
                 let disk = Space::of(folder).ok().and_then(|space| space.bytes);
-                let room =
-                    disk.map_or(u64::MAX, |disk| (disk.free + taken).saturating_sub(disk.reserve));
+                let room = disk.map_or(u64::MAX, |disk| disk.free + taken);
                 default_for(quota.map_or(room, |quota| room.min(quota.0)))
             }
         }

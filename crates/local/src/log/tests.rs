@@ -200,7 +200,7 @@ fn a_hole_of_which_there_is_no_record_is_marked_too() {
 #[test]
 fn a_writer_waits_for_an_attached_reader_which_so_misses_nothing() {
     let log = LimitedLog::new();
-    Attachment::expect(&log.path).unwrap();
+    Attachment::expect(&log.path, &[]).unwrap();
     let attachment = Attachment::connect(&log.path).unwrap();
     let (mut writer, mut reader, lines) = (log.writer(0), log.reader(), long_lines(1000));
     let (mut seen, mut waits) = (Vec::new(), 0);
@@ -223,7 +223,7 @@ fn a_writer_waits_for_an_attached_reader_which_so_misses_nothing() {
 #[test]
 fn a_reader_that_has_gone_holds_a_writer_back_only_for_a_while() {
     let log = LimitedLog::new();
-    Attachment::expect(&log.path).unwrap();
+    Attachment::expect(&log.path, &[]).unwrap();
     let mut writer = log.writer(0);
     for line in long_lines(200) {
         writer.append(Stream::Stdout, line.as_bytes()).unwrap();

@@ -15,7 +15,7 @@ use rustix::{
 
 use super::{
     Limit, Reader,
-    attachment::AttachedReader,
+    attachment::{AttachedReader, Client},
     gaps::{Fate, Gaps},
 };
 use crate::disk::allocated;
@@ -59,7 +59,11 @@ impl Trimmer {
         if old_to < self.decided_to + step(limit) {
             return Ok(Standing::WithinLimit);
         }
-        let sent_to = self.reader.offset(&self.path, now);
+        let sent_to = match self.reader.look(&self.path, now) {
+            Some(Client::Elsewhere) => return Ok(Standing::WithinLimit),
+            Some(Client::At(offset)) => Some(offset),
+            None => None,
+        };
         if !can_punch_holes(log, file.len()) {
             // The log is the only way to an attached client, so it has to take everything.
             let untrimmable = Standing::Untrimmable { limit, excess: old_to };

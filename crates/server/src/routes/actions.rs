@@ -50,7 +50,7 @@ pub async fn submit(
         if query.attached == Some(true) {
             for job in &jobs {
                 // A disk that refuses this has no room for a log that would need it.
-                let _ = log::Attachment::expect(&log::path(&logs, *job));
+                let _ = log::Attachment::expect(&log::path(&logs, *job), &jobs);
             }
         }
         Ok(jobs)

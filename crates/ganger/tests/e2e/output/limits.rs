@@ -116,3 +116,15 @@ fn a_task_goes_on_when_its_attached_reader_is_killed() {
     run.wait().unwrap();
     g.ends("1", Succeeded);
 }
+
+#[test]
+fn a_run_of_more_jobs_than_it_follows_at_once_loses_no_byte_and_holds_none_up() {
+    let g = Sandbox::new();
+    let mut jobs = vec!["{name: first, tasks: {t: sh hold t}}".to_owned()];
+    jobs.extend((0..64).map(|number| format!("{{name: idle-{number}, tasks: {{t: 'true'}}}}")));
+    jobs.push(format!(
+        "{{name: last, log_limit: 1Mi, tasks: {{t: seq {LINES}; touch t.released}}}}"
+    ));
+    g.write("jobs.yaml", jobs.join("\n---\n"));
+    assert_eq!(g.ok("run jobs.yaml").text().lines().count(), LINES as usize);
+}

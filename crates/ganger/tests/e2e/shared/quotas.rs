@@ -32,3 +32,17 @@ fn logs_count_towards_the_quota_and_by_default_keep_well_within_it() {
     g.write("job.yaml", "{log_limit: 50Mi, tasks: {t: head -c 30M /dev/zero; sleep 600}}");
     assert_reason(&g.ends(&ann.submit("job.yaml"), Failed).why, "disk_quota", &[]);
 }
+
+#[test]
+#[ignore = "needs root and the test accounts"]
+fn far_over_the_quota_or_in_a_closed_folder_a_job_is_still_stopped() {
+    let g = Sandbox::shared("--cpus 4 --disk-quota 20Mi");
+    let [ann, ..] = people(&g);
+    let save = "cd $GANGER_CHECKPOINT_DIR; mkdir closed; exec 3>closed/state; chmod 0 closed; head -c 30M /dev/zero >&3; exec 3>&-; sleep 600";
+    let late = ann.submit(&format!("-- sh -c 'sh hold t; {save}'"));
+    g.held("t");
+    let early = ann.submit(&format!("-- sh -c '{save}'"));
+    assert_reason(&g.ends(&early, Failed).why, "disk_quota", &[]);
+    g.release("t");
+    assert_reason(&g.ends(&late, Failed).why, "disk_quota", &[]);
+}

@@ -120,6 +120,44 @@ fn no_job_is_blamed_for_what_an_outsider_writes() {
 
 #[test]
 #[ignore = "needs root, to mount a tmpfs"]
+fn a_busy_job_is_not_blamed_for_a_download_into_its_working_folder() {
+    let server = Cramped::new("size=64m");
+    let job = server
+        .submit("sh hold t & while [ ! -e t.released ]; do head -c 50M /dev/zero >/dev/null; done");
+    wait_until("the job to start", || server.disk.0.join("work/t.pids").exists());
+    let mut download = fs::File::create(server.disk.0.join("work/download")).unwrap();
+    std::io::copy(&mut std::io::repeat(1), &mut download).unwrap_err();
+    download.set_len(download.metadata().unwrap().len() - (1 << 20)).unwrap();
+    fs::write(server.disk.0.join("work/t.released"), "").unwrap();
+    server.g.ends(&job, Succeeded);
+}
+
+#[test]
+#[ignore = "needs root, to mount a tmpfs"]
+fn on_a_disk_that_is_nearly_full_modest_jobs_go_on_and_a_filler_still_fails() {
+    let server = Cramped::new("size=400m");
+    // This has the reserve's ballast set aside first.
+    server.g.ok("run -- true");
+    fs::write(server.disk.0.join("work/old"), vec![1; 10 << 20]).unwrap();
+    server.disk.fill();
+    let filler = fs::File::options().write(true).open(server.disk.0.join("filler")).unwrap();
+    filler.set_len(filler.metadata().unwrap().len() - (24 << 20)).unwrap();
+    for script in [
+        "dd if=/dev/zero of=old bs=1M count=10 conv=notrunc",
+        "head -c 3M /dev/zero >small",
+        "head -c 4M /dev/zero >new; rm old",
+    ] {
+        server.g.ends(&server.submit(script), Succeeded);
+    }
+    assert_reason(
+        &server.g.ends(&server.submit("cat /dev/zero >big"), Failed).why,
+        "disk_full",
+        &[],
+    );
+}
+
+#[test]
+#[ignore = "needs root, to mount a tmpfs"]
 fn many_jobs_that_each_print_more_than_the_disk_holds_all_succeed() {
     let server = Cramped::new("size=64m");
     let script = "echo first; yes | head -c 80M; echo last";

@@ -51,8 +51,21 @@ impl Activity {
 
 /// The files that the keeper's tasks have open for writing, wherever they are.
 pub fn files_being_written() -> Vec<Metadata> {
+    files_written_by(task_processes())
+}
+
+/// Likewise for all other processes that can be seen into.
+pub fn files_that_others_write() -> Vec<Metadata> {
+    let own = task_processes();
+    let all = process::all().unwrap_or_default();
+    files_written_by(
+        all.iter().map(|stat| stat.process.pid().as_raw_pid()).filter(|pid| !own.contains(pid)),
+    )
+}
+
+fn files_written_by(processes: impl IntoIterator<Item = i32>) -> Vec<Metadata> {
     let mut files = Vec::new();
-    for pid in task_processes() {
+    for pid in processes {
         for link in fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten() {
             // The link's own permissions show how the file was opened.
             if link.metadata().is_ok_and(|link| link.permissions().mode() & 0o200 != 0) {
@@ -78,7 +91,9 @@ fn read_io(process: &str) -> Activity {
     let field = |name: &str| {
         text.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok()).unwrap_or(0)
     };
-    Activity { stored: field("write_bytes:"), written: field("wchar:"), ..Activity::default() }
+    // What was deleted before it reached the disk took no room there.
+    let stored = u64::saturating_sub(field("write_bytes:"), field("cancelled_write_bytes:"));
+    Activity { stored, written: field("wchar:"), ..Activity::default() }
 }
 
 struct KernelTimes {

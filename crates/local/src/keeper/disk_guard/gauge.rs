@@ -20,6 +20,8 @@ const NEGLIGIBLE_PART: u64 = 256;
 /// Follows one supply, such as the blocks of a disk, on behalf of the keeper's present job.
 #[derive(Default)]
 pub struct Gauge {
+    /// The reserve is a line that no job may cross, even one that began close to it.
+    is_strict: bool,
     start: Option<Start>,
     /// What the job had added when the supply was found low, and the job not to blame for that.
     excused: Option<u64>,
@@ -29,14 +31,14 @@ pub struct Gauge {
 /// The last time that there was plenty, or else the time at which the job came.
 struct Start {
     baseline: Baseline,
-    free: u64,
+    supply: Supply,
     taken: Instant,
 }
 
 struct Search {
     ended: Instant,
     took: Duration,
-    free: u64,
+    used: u64,
 }
 
 pub enum Finding {
@@ -45,9 +47,13 @@ pub enum Finding {
 }
 
 impl Gauge {
+    pub fn strict() -> Self {
+        Self { is_strict: true, ..Self::default() }
+    }
+
     /// For a new job. The next reading is its baseline.
     pub fn reset(&mut self) {
-        *self = Self::default();
+        *self = Self { is_strict: self.is_strict, ..Self::default() };
     }
 
     /// For a new job while there is plenty, when a reading would cost more than it could tell.
@@ -70,20 +76,23 @@ impl Gauge {
         let start = match &self.start {
             Some(start) if !has_plenty || now < start.taken + BASELINE_INTERVAL => start,
             _ => {
-                let start = Start { baseline: survey.baseline(), free: supply.free, taken: now };
-                *self = Self { start: Some(start), ..Self::default() };
+                let start = Start { baseline: survey.baseline(), supply, taken: now };
+                self.reset();
+                self.start = Some(start);
                 return Finding::Innocent;
             }
         };
-        if !supply.is_low() || !self.is_search_due(supply, moment, now) {
+        let alarm_level = if self.is_strict { supply.reserve } else { alarm_level(start.supply) };
+        if supply.free >= alarm_level || !self.is_search_due(supply, moment, now) {
             return Finding::Innocent;
         }
         let began = Instant::now();
-        let added = growth(&start.baseline);
+        let lost = supply.used.saturating_sub(start.supply.used);
+        // Files that were rewritten count in full, and yet took nothing.
+        let added = growth(&start.baseline).min(lost);
         self.last_search =
-            Some(Search { ended: Instant::now(), took: began.elapsed(), free: supply.free });
+            Some(Search { ended: Instant::now(), took: began.elapsed(), used: supply.used });
 
-        let lost = start.free.saturating_sub(supply.free);
         let excused = *self.excused.get_or_insert(added);
         if is_to_blame(supply, Growth { added, excused, lost }) {
             Finding::Culprit { added }
@@ -94,13 +103,20 @@ impl Gauge {
 
     /// A disk can stay low for weeks, and costs no search while next to nothing changes on it.
     fn is_search_due(&self, supply: Supply, moment: Moment, now: Instant) -> bool {
-        let Some(Search { ended, took, free }) = self.last_search else { return true };
-        if free.abs_diff(supply.free) <= supply.reserve / NEGLIGIBLE_PART {
+        let Some(Search { ended, took, used }) = self.last_search else { return true };
+        if used.abs_diff(supply.used) <= supply.reserve / NEGLIGIBLE_PART {
             return false;
         }
         let is_last_chance = moment == Moment::Ended && took < QUICK_SEARCH;
         is_last_chance || now >= ended + took * SEARCH_PAUSE_FACTOR
     }
+}
+
+/// Below this, a job may be blamed. It is the reserve, but a job that finds the supply low already
+/// may take half of what is left, down to a last part.
+fn alarm_level(at_start: Supply) -> u64 {
+    const LAST_PART: u64 = 16;
+    (at_start.free / 2).clamp(at_start.reserve / LAST_PART, at_start.reserve)
 }
 
 /// What has happened to a supply since the baseline.
@@ -128,7 +144,7 @@ fn is_to_blame(supply: Supply, Growth { added, excused, lost }: Growth) -> bool 
 mod tests {
     use super::*;
 
-    const LOW: Supply = Supply { total: 14_000, free: 800, reserve: 1000 };
+    const LOW: Supply = Supply { total: 14_000, used: 13_200, free: 800, reserve: 1000 };
 
     fn is_blamed_at_first_sight(added: u64, lost: u64) -> bool {
         is_to_blame(LOW, Growth { added, excused: added, lost })

@@ -3,7 +3,8 @@
 //! Linux does not say who wrote a file, so the evidence is of two kinds. A new file in one of the
 //! job's own folders, or one that its processes have open for writing, is the job's. Any other
 //! file that has changed there or in the working folder, which others may share, is the job's only
-//! as far as the kernel saw the job's processes do that much work.
+//! as far as the kernel saw the job's processes do that much work, and never while another process
+//! has it open for writing.
 
 use std::{
     cell::OnceCell,
@@ -16,7 +17,7 @@ use std::{
 use ganger_archive::Shelf;
 use rustc_hash::FxHashSet;
 
-use super::activity::{Activity, files_being_written};
+use super::activity::{Activity, files_being_written, files_that_others_write};
 use crate::{
     checkpoints,
     disk::{Resource, Walk, allocated},
@@ -104,8 +105,17 @@ impl<'a> Survey<'a> {
             tally.count(file, Place::JobsOwn);
         }
         if credible > NEGLIGIBLE_BYTES {
-            let workdir = self.template.workdir.as_ref();
-            self.home.act(|| walk.visit(workdir, |file| tally.count(file, Place::Shared)));
+            tally
+                .seen
+                .extend(files_that_others_write().iter().map(|file| (file.dev(), file.ino())));
+            self.home.act(|| {
+                let own = rustix::process::geteuid().as_raw();
+                walk.visit(self.template.workdir.as_ref(), |file| {
+                    if file.uid() == own {
+                        tally.count(file, Place::Shared);
+                    }
+                });
+            });
         }
         let is_log_here = self.log().is_some_and(|log| log.dev() == device);
         let log =
@@ -128,7 +138,8 @@ impl<'a> Survey<'a> {
     fn tally_own_folders(&self, baseline: &Baseline, resource: Resource, walk: Walk) -> Tally {
         let mut tally = Tally::new(resource, baseline.time - STAMP_LAG);
         for folder in self.own_folders() {
-            self.home.act(|| walk.visit(&folder, |file| tally.count(file, Place::JobsOwn)));
+            // With the keeper's own rights, or a task could hide files by closing their folder.
+            walk.visit(&folder, |file| tally.count(file, Place::JobsOwn));
         }
         tally
     }

@@ -67,7 +67,7 @@ impl DiskGuard {
                 disks.push(Disk::new(folder, device));
             }
         }
-        Self { disks, quota: Gauge::default(), job: None, check_at: Instant::now() }
+        Self { disks, quota: Gauge::strict(), job: None, check_at: Instant::now() }
     }
 
     /// When [`Self::check_if_due`] is next due, if an attempt runs.
@@ -157,7 +157,7 @@ impl DiskGuard {
         // Seen as a disk whose reserve begins where the quota ends.
         let reserve = quota.0 / 8;
         let total = quota.0.saturating_add(reserve);
-        let supply = Supply { total, free: total.saturating_sub(used.0), reserve };
+        let supply = Supply { total, used: used.0, free: total.saturating_sub(used.0), reserve };
         let growth = |baseline: &Baseline| survey.stored_since(baseline);
         let Finding::Culprit { added } = self.quota.read(supply, survey, growth, moment, now)
         else {
