@@ -1,4 +1,5 @@
 #!/usr/bin/env bash
+# shellcheck disable=SC2016 # variables in single quotes are for the tasks to expand
 # Records a state folder and a backup with work in flight, for every later release to finish:
 #
 #     unshare --map-root-user --uts --net --pid --fork --mount-proc \
@@ -57,9 +58,9 @@ tasks:
 END
 reaches '[., inputs] | any(.kind == "policy")' events restarting
 
-submit --after done --after running <<<'{name: follower, workdir: /, tasks: {main: echo $WORD}}'
-ganger cancel --wait "$(submit --after done --after running <<<'{name: given-up, workdir: /, tasks: {main: echo $WORD}}')"
-ganger rm done
+submit --after 'done' --after running <<<'{name: follower, workdir: /, tasks: {main: echo $WORD}}'
+ganger cancel --wait "$(submit --after 'done' --after running <<<'{name: given-up, workdir: /, tasks: {main: echo $WORD}}')"
+ganger rm 'done'
 
 service() {
     echo "{kind: service, name: web, workdir: /, ttl: 36500d, replicas: 2, run: exec sleep $1,"
