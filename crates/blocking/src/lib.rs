@@ -114,8 +114,7 @@ impl Pool {
 fn serve() {
     let mut guard = pool();
     loop {
-        let waited = WORK_CAME.wait_timeout_while(guard, IDLE_LIMIT, |pool| pool.queue.is_empty());
-        guard = waited.expect("nothing panics under this lock").0;
+        guard = wait_for_work(guard);
         match guard.queue.pop_front() {
             Some(work) => {
                 guard.busy += 1;
@@ -130,9 +129,19 @@ fn serve() {
                 guard.threads -= 1;
                 return;
             }
-            None => guard = WORK_CAME.wait(guard).expect("nothing panics under this lock"),
+            None => {}
         }
     }
+}
+
+/// The last thread never ends, so it sets no timer, which would only wake an idle server.
+fn wait_for_work(guard: MutexGuard<'static, Pool>) -> MutexGuard<'static, Pool> {
+    let is_idle = |pool: &mut Pool| pool.queue.is_empty();
+    if guard.threads == 1 {
+        return WORK_CAME.wait_while(guard, is_idle).expect("nothing panics under this lock");
+    }
+    let waited = WORK_CAME.wait_timeout_while(guard, IDLE_LIMIT, is_idle);
+    waited.expect("nothing panics under this lock").0
 }
 
 #[cfg(test)]
