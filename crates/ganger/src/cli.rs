@@ -42,12 +42,14 @@ do it.";
 // Only the options of the command that was typed are built.
 #[command(defer = true)]
 enum Command {
-    /// Submit a file or a command, show its output, and wait for it
-    #[command(override_usage = "ganger run [OPTIONS] FILE\n       ganger run [OPTIONS] -- CMD...")]
-    Run(Box<run::Args>),
-    /// Submit a file or a command, and print the job's id
+    /// Submit files or a command, show its output, and wait for it
     #[command(
-        override_usage = "ganger submit [OPTIONS] FILE\n       ganger submit [OPTIONS] -- CMD..."
+        override_usage = "ganger run [OPTIONS] FILE...\n       ganger run [OPTIONS] -- CMD..."
+    )]
+    Run(Box<run::Args>),
+    /// Submit files or a command, and print the job's id
+    #[command(
+        override_usage = "ganger submit [OPTIONS] FILE...\n       ganger submit [OPTIONS] -- CMD..."
     )]
     Submit(Box<submit::Args>),
     /// Wait until jobs have ended
@@ -123,7 +125,7 @@ enum Command {
     Generate(generate::Command),
     /// Validate job files and manifests, without a server
     Check(check::Args),
-    /// Print the native form of a manifest, without a server
+    /// Print the native form of manifests, without a server
     Convert(convert::Args),
     /// Replay a workload trace through the scheduler, without a server
     Simulate(simulate::Args),
@@ -244,7 +246,7 @@ impl Cli {
             Command::Ui(args) => connected(remote, async |c| ui::serve(c, args, format).await),
             Command::Doctor => doctor::doctor(remote, format),
             Command::Generate(command) => command.execute(),
-            Command::Check(args) => check::check(args, format),
+            Command::Check(args) => check::check(remote, args, format),
             Command::Convert(args) => convert::convert(args, format),
             Command::Definition(command) => {
                 connected(remote, async |c| command.execute(c, format).await)
@@ -309,6 +311,7 @@ mod tests {
         assert!(accepts("ganger run --name a --timeout 1h job.yaml"));
         assert!(accepts("ganger run --replicas 2 -- ls --json"));
         assert!(accepts("ganger run --queue q --priority -1 job.yaml"));
+        assert!(accepts("ganger submit secret.yaml --namespace ml jobs/ -"));
         assert!(!accepts("ganger run --gang job.yaml"));
         assert!(!accepts("ganger run --replicas 2 job.yaml"));
         assert!(!accepts("ganger run job.yaml -- ls"));

@@ -27,6 +27,11 @@ impl Document {
         }
     }
 
+    /// Whether it is a job that has no schedule.
+    pub(crate) fn runs_at_once(&self) -> bool {
+        matches!(self, Self::Job(job) if job.schedule.is_none())
+    }
+
     pub fn queue(self) -> Option<QueueSpec> {
         match self {
             Self::Queue(queue) => Some(*queue),

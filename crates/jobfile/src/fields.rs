@@ -82,6 +82,7 @@ const TASK: &[&str] = &[
     "image",
     "args",
     "hostnames",
+    "host_aliases",
     "memory_limit",
     "mounts",
     "outputs",
@@ -162,7 +163,7 @@ impl Level {
         // Ignoring these would run something other than what was meant.
         let meant = matches!(
             (entry.key.as_str(), entry.node.text()),
-            ("workdir", Some("~")) | ("each" | "matrix", Some(""))
+            ("workdir" | "outputs", Some("~")) | ("each" | "matrix", Some(""))
         );
         entry.node.is_null() && !meant && self.has(&entry.key)
     }

@@ -7,10 +7,13 @@
 mod contents;
 mod document;
 mod fields;
+mod files;
 mod job;
 mod json;
 pub mod limits;
+mod literals;
 mod manifests;
+mod order;
 mod placement;
 mod pod;
 mod print;
@@ -32,8 +35,9 @@ pub use ganger_manifest::Definition;
 use ganger_spec::JobSpec;
 
 pub use crate::{
-    contents::{Contents, Purpose, Setting},
+    contents::{Contents, Purpose, Report, Setting, examine, parse_together},
     document::Document,
+    files::read_all,
     print::{print, print_manifest, print_queue},
     rejection::{Located, Rejection},
     schema::schema,

@@ -9,6 +9,8 @@ pub const VALUES: usize = ganger_spec::limits::VALUES;
 pub const VALUES_BEYOND_SIZE: usize = 1_000_000;
 /// Lists and maps inside each other.
 pub const NESTING: usize = 32;
+/// Files that are read together. The other limits hold for all of them as for one.
+pub const FILES: usize = 10_000;
 /// Jobs in one file.
 pub const JOBS: usize = ganger_spec::limits::JOBS;
 /// Named tasks in one file, over all its jobs.

@@ -49,9 +49,21 @@ fn field(reader: &mut Reader, entry: &Entry, process: &mut Process) {
 pub fn mounts(reader: &mut Reader, node: &Node) -> Vec<Mount> {
     let mount = |reader: &mut Reader, node: &Node| match node.text() {
         Some(_) => reader.parsed(node),
-        None => reader.typed(node),
+        None => reader.typed(&with_home_as_text(node)),
     };
     reader.list(node, mount).unwrap_or_default()
+}
+
+/// A bare `~` is YAML's null, but in a path it is meant as the home.
+fn with_home_as_text(mount: &Node) -> Node {
+    let Value::Map(entries) = &mount.value else { return mount.clone() };
+    let mut entries = entries.to_vec();
+    for Entry { key, node, .. } in &mut entries {
+        if matches!(key.as_str(), "host" | "at") && node.text() == Some("~") {
+            node.value = Value::Text { text: "~".into(), bare: false };
+        }
+    }
+    Node { at: mount.at, value: Value::Map(entries.into()) }
 }
 
 /// A name, a list of names, or a map from names to numbers.

@@ -26,7 +26,7 @@ pub fn settings(
     path: &Path,
     takes: impl Fn(&str) -> Result<Takes, String>,
 ) -> Result<Vec<(String, Option<String>)>, Rejection> {
-    let Source { text, file } = Source::read(path)?;
+    let Source { text, file, .. } = Source::read(path)?;
     let (mut faults, mut found) = (Faults::default(), Vec::new());
     let mut documents = yaml::Documents::new(&text);
     while !faults.is_full()

@@ -15,6 +15,8 @@ pub struct Source {
     /// Its lines end in `\n`, and it has no byte-order mark.
     pub(crate) text: String,
     pub(crate) file: String,
+    /// It was found in a folder, so it may be meant for some other program.
+    pub(crate) is_found: bool,
 }
 
 impl Source {
@@ -24,17 +26,18 @@ impl Source {
     }
 
     pub fn decode(bytes: &[u8], file: &str) -> Result<Self, Rejection> {
-        Ok(Self { text: decode(bytes, file)?, file: file.to_owned() })
+        Ok(Self { text: decode(bytes, file)?, file: file.to_owned(), is_found: false })
     }
 }
 
-/// The lines of a file that are not blank, at least one. The path `-` is standard input.
+/// The lines of a file that are not blank, at least one, without the white space around them. The
+/// path `-` is standard input.
 pub fn lines(path: &Path) -> Result<Vec<String>, Rejection> {
-    let Source { text, file } = Source::read(path)?;
+    let Source { text, file, .. } = Source::read(path)?;
     // Files that were joined keep a byte-order mark at each seam.
-    let unmarked = text.lines().map(|line| line.trim_start_matches(BYTE_ORDER_MARK));
-    let lines: Vec<_> =
-        unmarked.filter(|line| !line.trim().is_empty()).map(str::to_owned).collect();
+    let is_padding = |c: char| c.is_whitespace() || c == BYTE_ORDER_MARK;
+    let trimmed = text.lines().map(|line| line.trim_matches(is_padding));
+    let lines: Vec<_> = trimmed.filter(|line| !line.is_empty()).map(str::to_owned).collect();
     if lines.is_empty() {
         return Err(Rejection::of_file(&file, "the file is empty, or has only blank lines"));
     }
@@ -42,11 +45,11 @@ pub fn lines(path: &Path) -> Result<Vec<String>, Rejection> {
 }
 
 /// What to call the file in messages.
-fn label(path: &Path) -> String {
+pub(crate) fn label(path: &Path) -> String {
     if is_stdin(path) { "<stdin>".to_owned() } else { path.display().to_string() }
 }
 
-fn is_stdin(path: &Path) -> bool {
+pub(crate) fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 

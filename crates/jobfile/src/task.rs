@@ -96,6 +96,7 @@ pub fn field(reader: &mut Reader, entry: &Entry, task: &mut TaskSpec) {
         "image" => task.image = reader.text(node),
         "args" => task.args = reader.list(node, Reader::text).unwrap_or_default(),
         "hostnames" => task.hostnames = reader.typed(node).unwrap_or_default(),
+        "host_aliases" => task.host_aliases = reader.typed(node).unwrap_or_default(),
         "memory_limit" => task.memory_limit = reader.quantity(node),
         "mounts" => task.mounts = pod::mounts(reader, node),
         "container" => task.container = reader.typed(node).unwrap_or_default(),

@@ -60,6 +60,14 @@ impl Node {
         }
     }
 
+    /// None, unless it is a map.
+    pub fn entries(&self) -> &[Entry] {
+        match &self.value {
+            Value::Map(entries) => entries,
+            _ => &[],
+        }
+    }
+
     /// What this is, for a message that expected something else.
     pub fn description(&self) -> String {
         match &self.value {

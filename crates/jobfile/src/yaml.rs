@@ -48,6 +48,13 @@ impl<'a> Documents<'a> {
         }
     }
 
+    /// Goes on to another file. What aliases may grow to is bounded for all files together.
+    pub fn turn_to(&mut self, text: &'a str) {
+        self.parser = Parser::new_from_str(text);
+        self.most_values = limits::VALUES.min(self.most_values + text.len());
+        self.path.clear();
+    }
+
     /// The next document that is not empty; `None` at the end, or after a fatal fault.
     pub fn next(&mut self, faults: &mut Faults) -> Option<Node> {
         self.document(faults).unwrap_or_else(|fatal| {

@@ -10,7 +10,7 @@ use std::{
 };
 
 use ganger_core::{Incarnation, NodeInfo};
-use ganger_spec::{Bytes, Milli, Name};
+use ganger_spec::{Bytes, Milli, Name, Resources};
 use serde::{Deserialize, Serialize};
 
 use crate::{cgroup, process::BootId};
@@ -29,8 +29,20 @@ pub struct Capacity {
     pub labels: BTreeMap<String, String>,
 }
 
+impl Capacity {
+    /// What a server that is started on demand would share out, and its node's labels.
+    pub fn on_demand(self) -> (Resources, BTreeMap<String, String>) {
+        let room = Resources {
+            cpu: Some(self.cpus.unwrap_or_else(cpus)),
+            memory: Some(self.memory.unwrap_or_else(memory)),
+            gpu: Some(Milli::whole(crate::gpu::on_demand(self.gpus).len() as u64)),
+            named: self.named,
+        };
+        (room, standard_labels().chain(self.labels).collect())
+    }
+}
+
 pub fn describe(capacity: Capacity, gpus: Vec<String>, run_dir: &Path) -> io::Result<NodeInfo> {
-    let cpus = || Milli::whole(thread::available_parallelism().map_or(1, |n| n.get() as u64));
     Ok(NodeInfo {
         // Not the host name, which can change under running tasks.
         name: Name::resembling("local"),
@@ -63,7 +75,11 @@ pub fn random() -> u64 {
     RandomState::new().hash_one(())
 }
 
-fn memory() -> Bytes {
+pub fn cpus() -> Milli {
+    Milli::whole(thread::available_parallelism().map_or(1, |n| n.get() as u64))
+}
+
+pub fn memory() -> Bytes {
     let info = rustix::system::sysinfo();
     let installed = Bytes((info.totalram as u128 * u128::from(info.mem_unit)) as u64);
     cgroup::own_memory_limit().map_or(installed, |limit| limit.min(installed))

@@ -1,4 +1,4 @@
-//! What manifests can refer to: the rest of their file, and stored definitions.
+//! What manifests can refer to: each other, and stored definitions.
 
 use std::{
     cell::{Cell, RefCell},
@@ -12,8 +12,9 @@ use ganger_spec::{File, FileSet, Name, Reference};
 use serde_json::{Value, json};
 
 use crate::{
-    Definition, identity,
+    Context, Definition, binding, identity,
     read::{Budget, Field, Notes},
+    service::Service,
     text::escaped,
 };
 
@@ -29,12 +30,11 @@ impl fmt::Display for ConfigKind {
     }
 }
 
-/// A ConfigMap or Secret of the file.
+/// A ConfigMap or Secret among the manifests.
 pub struct Config<'a> {
     pub files: Rc<FileSet>,
     /// As it is to be created on a cluster.
     pub object: Value,
-    namespace: Option<&'a str>,
     is_used: Cell<bool>,
     name: Field<'a>,
 }
@@ -45,31 +45,52 @@ pub struct Template<'a> {
     pub is_stored: bool,
 }
 
+/// Objects of one kind and name, each with the namespace that it states.
+type Namesakes<'a, T> = Vec<(Option<&'a str>, T)>;
+
+/// A Service among the manifests.
+struct Declared<'a> {
+    service: Service,
+    root: Field<'a>,
+    selects_a_job: Cell<bool>,
+}
+
 #[derive(Default)]
 pub struct Catalog<'a> {
-    /// For manifests that name none.
-    pub namespace: Option<&'a str>,
-    configs: BTreeMap<(ConfigKind, &'a str), Vec<Config<'a>>>,
-    templates: BTreeMap<&'a str, Template<'a>>,
+    pub context: Context<'a>,
+    configs: BTreeMap<(ConfigKind, &'a str), Namesakes<'a, Config<'a>>>,
+    templates: BTreeMap<&'a str, Namesakes<'a, &'a Value>>,
+    stored_templates: BTreeMap<&'a str, &'a Value>,
+    services: BTreeMap<String, Namesakes<'a, Declared<'a>>>,
+    claims: BTreeMap<&'a str, Namesakes<'a, &'a Value>>,
+    volumes: Vec<Field<'a>>,
     /// Each class's value, and whether it is the global default.
     classes: BTreeMap<String, (i32, bool)>,
     queues: RefCell<BTreeSet<Name>>,
 }
 
 impl<'a> Catalog<'a> {
-    pub fn new(namespace: Option<&'a str>, stored: &'a [Definition], budget: &Budget) -> Self {
-        let mut catalog = Self { namespace, ..Self::default() };
+    pub fn new(context: Context<'a>, budget: &Budget) -> Self {
+        let mut catalog = Self { context, ..Self::default() };
         let built_in = [("system-cluster-critical", 0), ("system-node-critical", 1000)];
         catalog.classes = built_in.map(|(it, up)| (it.into(), (2_000_000_000 + up, false))).into();
-        for Definition { kind, name, manifest } in stored {
+        for Definition { kind, name, manifest } in context.stored {
             if kind == "JobTemplate" {
-                catalog.templates.insert(name, Template { manifest, is_stored: true });
+                catalog.stored_templates.insert(name, manifest);
             } else if kind == "PriorityClass" {
                 let notes = Notes::new(0, Vec::new(), budget);
                 catalog.add_priority_class(&Field::root(manifest, &notes));
             }
         }
         catalog
+    }
+
+    /// The last that is in `namespace`, or else the last that states none, since that one is
+    /// applied wherever its user chooses.
+    fn find<'s, T>(&self, all: &'s Namesakes<T>, namespace: &str) -> Option<&'s T> {
+        let default = self.context.namespace.unwrap_or("default");
+        let exact = all.iter().rfind(|(stated, _)| stated.unwrap_or(default) == namespace);
+        exact.or_else(|| all.iter().rfind(|(stated, _)| stated.is_none())).map(|(_, it)| it)
     }
 
     pub fn add_priority_class(&mut self, root: &Field) {
@@ -96,12 +117,75 @@ impl<'a> Catalog<'a> {
 
     pub fn add_template(&mut self, root: &Field<'a>) {
         if let Some((name, manifest)) = identity::object_name(root).zip(root.value()) {
-            self.templates.insert(name, Template { manifest, is_stored: false });
+            self.templates.entry(name).or_default().push((namespace_of(root), manifest));
         }
     }
 
-    pub fn template(&self, name: &str) -> Option<Template<'a>> {
-        self.templates.get(name).copied()
+    pub fn template(&self, name: &str, namespace: &str) -> Option<Template<'a>> {
+        match self.templates.get(name).and_then(|all| self.find(all, namespace)) {
+            Some(manifest) => Some(Template { manifest, is_stored: false }),
+            None => Some(Template { manifest: self.stored_templates.get(name)?, is_stored: true }),
+        }
+    }
+
+    pub fn add_volume(&mut self, root: &Field<'a>) {
+        root.get("kind").warn("this PersistentVolume is not created");
+        self.volumes.push(root.clone());
+    }
+
+    pub fn add_claim(&mut self, root: &Field<'a>) {
+        root.get("kind").warn("this PersistentVolumeClaim is not created");
+        let Some(claim) = root.value() else { return };
+        if let Some(name) = claim["metadata"]["name"].as_str() {
+            self.claims.entry(name).or_default().push((namespace_of(root), claim));
+        }
+    }
+
+    /// The PersistentVolume that a cluster would bind the claim to, if the manifests leave no doubt.
+    pub fn volume_of(&self, name: &str, namespace: &str) -> Option<&Field<'a>> {
+        let claim = self.find(self.claims.get(name)?, namespace)?;
+        let volumes = self.volumes.iter().filter_map(Field::value).collect::<Vec<_>>();
+        let rivals = self.claims.values().flatten().map(|(_, claim)| *claim);
+        Some(&self.volumes[binding::choose(claim, namespace, rivals, &volumes)?])
+    }
+
+    pub fn add_service(&mut self, root: &Field<'a>) {
+        let Some(service) = root.value().and_then(Service::read) else {
+            return root.get("kind").warn("this Service is not created");
+        };
+        let all = self.services.entry(service.name.clone()).or_default();
+        let declared = Declared { service, root: root.clone(), selects_a_job: Cell::new(false) };
+        all.push((namespace_of(root), declared));
+    }
+
+    /// Those of the namespace for which `selects` holds.
+    pub fn use_services(
+        &self,
+        namespace: &str,
+        selects: impl Fn(&Service) -> bool,
+    ) -> Vec<Service> {
+        let near = self.services.values().filter_map(|all| self.find(all, namespace));
+        let used = near.filter(|it| selects(&it.service)).inspect(|it| it.selects_a_job.set(true));
+        used.map(|it| it.service.clone()).collect()
+    }
+
+    pub fn warn_of_services(&self) {
+        for (_, Declared { service, root, selects_a_job }) in self.services.values().flatten() {
+            if !selects_a_job.get() {
+                root.get("kind").warn("this Service is not created");
+                continue;
+            }
+            root.get("kind").warn(
+                "this Service is not created; without a cluster, the job that it selects can use \
+                 its names all the same",
+            );
+            if service.changes_ports() {
+                root.get("spec").get("ports").warn_off_cluster(
+                    "nothing listens on `port` without a cluster; where the manifests write it \
+                     after the Service's name, `targetPort` is put in",
+                );
+            }
+        }
     }
 
     pub fn add_queue(&mut self, root: &Field) {
@@ -144,36 +228,58 @@ impl<'a> Catalog<'a> {
         let (labels, annotations) = identity::labels_and_annotations(&metadata);
         let mut object = manifest.clone();
         object["metadata"] = json!({"name": name, "labels": labels, "annotations": annotations});
-        self.configs.entry((kind, name)).or_default().push(Config {
+        let config = Config {
             files: Rc::new(files),
             object: escaped(&object),
-            namespace: metadata.get("namespace").text(),
             is_used: Cell::new(false),
             name: metadata.get("name"),
-        });
+        };
+        self.configs.entry((kind, name)).or_default().push((namespace_of(root), config));
     }
 
-    /// The last of that name. A namespace that is left out could be any.
+    fn namesakes<'s>(
+        &'s self,
+        kind: ConfigKind,
+        name: &'s str,
+    ) -> Option<&'s Namesakes<'s, Config<'s>>> {
+        let configs: &BTreeMap<(ConfigKind, &str), Namesakes<Config>> = &self.configs;
+        configs.get(&(kind, name))
+    }
+
     pub fn use_config<'s>(
         &'s self,
         kind: ConfigKind,
         name: &'s str,
-        namespace: Option<&str>,
+        namespace: &str,
     ) -> Option<&'s Config<'s>> {
-        let configs: &BTreeMap<(ConfigKind, &str), Vec<Config>> = &self.configs;
-        let is_near = |it: &&Config| it.namespace.zip(namespace).is_none_or(|(a, b)| a == b);
-        configs.get(&(kind, name))?.iter().rfind(is_near).inspect(|it| it.is_used.set(true))
+        self.find(self.namesakes(kind, name)?, namespace).inspect(|it| it.is_used.set(true))
+    }
+
+    /// What to tell whoever asked [`use_config`](Self::use_config) in vain.
+    pub fn missing_config(&self, kind: ConfigKind, name: &str, namespace: &str) -> String {
+        match self.namesakes(kind, name).and_then(|all| all.last()?.0) {
+            Some(other) => format!(
+                "there is no {kind} {name:?} in the namespace {namespace}, only in {other}; \
+                 `--namespace` sets that of manifests which name none"
+            ),
+            None => format!("there is no {kind} {name:?}; give its file too"),
+        }
     }
 
     pub fn warn_of_unused(&self) {
         for ((kind, _), configs) in &self.configs {
-            for config in configs.iter().filter(|config| !config.is_used.get()) {
-                config
-                    .name
-                    .warn(format!("no job in this file uses the {kind}, and it is not kept"));
+            for (_, config) in configs.iter().filter(|(_, config)| !config.is_used.get()) {
+                config.name.warn(format!(
+                    "no job uses this {kind}, and it is not kept; it serves the jobs that are \
+                     given with it"
+                ));
             }
         }
     }
+}
+
+fn namespace_of<'a>(root: &Field<'a>) -> Option<&'a str> {
+    root.value()?["metadata"]["namespace"].as_str().filter(|name| !name.is_empty())
 }
 
 /// A file whose text may hold references.

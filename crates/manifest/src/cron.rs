@@ -15,7 +15,7 @@ pub fn job<'a>(
     catalog: &'a Catalog<'a>,
     translate: fn(Draft<'a>) -> Option<JobSpec>,
 ) -> Option<JobSpec> {
-    let mut id = Identity::of(root, catalog.namespace)?;
+    let mut id = Identity::of(root, catalog.context.namespace)?;
     let name = root.get("metadata").get("name");
     name.require(name.text().is_none_or(|it| it.len() <= 52), "has more than 52 characters");
     let spec = root.get("spec").required()?;

@@ -5,15 +5,17 @@ use std::{
     rc::Rc,
 };
 
-use ganger_spec::{FileSet, JobSpec, Name, Policy, PortNumber, Reference, Span, validate};
+use ganger_spec::{Action, FileSet, JobSpec, Name, Policy, PortNumber, Reference, Span, validate};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use crate::{
     catalog::{Catalog, ConfigKind},
     identity::Identity,
+    origin,
     pod::{self, Peers, Pod},
     read::Field,
+    service::Service,
     text::{plain, weight},
 };
 
@@ -24,7 +26,9 @@ pub struct Draft<'a> {
     pub spec: Field<'a>,
     /// What the Kubernetes engine creates for the job.
     pub objects: Vec<Value>,
-    catalog: &'a Catalog<'a>,
+    pub catalog: &'a Catalog<'a>,
+    /// A policy may replace its pods by new ones. It is known at the end.
+    pub recreates_pods: bool,
     /// Those generated for the job, and those of the file that it has used.
     configs: BTreeMap<(ConfigKind, String), Rc<FileSet>>,
     /// The job's `files`, by their content until the end.
@@ -45,6 +49,7 @@ impl<'a> Draft<'a> {
             spec,
             objects: Vec::new(),
             catalog,
+            recreates_pods: false,
             configs: BTreeMap::new(),
             file_sets: IndexMap::new(),
             file_set_names: BTreeSet::new(),
@@ -69,7 +74,7 @@ impl<'a> Draft<'a> {
             Some(_) => {}
             None => field.warn(format!(
                 "there is no PriorityClass {class:?}, so the default priority holds; \
-                 put it in this file, or store it with `ganger apply`"
+                 give its file too, or store it with `ganger apply`"
             )),
         }
     }
@@ -129,7 +134,7 @@ impl<'a> Draft<'a> {
     pub fn config(&mut self, kind: ConfigKind, name: &str) -> Option<Rc<FileSet>> {
         let key = (kind, name.to_owned());
         if !self.configs.contains_key(&key) {
-            let config = self.catalog.use_config(kind, name, self.id.namespace.as_deref())?;
+            let config = self.catalog.use_config(kind, name, self.id.namespace())?;
             self.spec.afford(weight(&config.object))?;
             self.objects.push(config.object.clone());
             self.configs.insert(key.clone(), config.files.clone());
@@ -171,15 +176,34 @@ impl<'a> Draft<'a> {
         self.claims.contains(name)
     }
 
+    /// The Services that lead to one of the pods: the job's own, and those among the manifests.
+    fn services(&self, pods: &[Pod]) -> Vec<Service> {
+        let selects = |service: &Service| pods.iter().any(|pod| service.selects(pod).is_some());
+        let own = self.objects.iter().filter(|object| object["kind"] == "Service");
+        let mut services: Vec<_> = own.filter_map(Service::read).filter(selects).collect();
+        services.iter_mut().for_each(|it| it.is_named_after_job = it.name == self.id.stem);
+        services.extend(self.catalog.use_services(self.id.namespace(), selects));
+        services
+    }
+
     /// Turns the pods into tasks. `None` if the manifest has an error.
     pub fn finish(mut self, pods: Vec<Pod<'a>>) -> Option<JobSpec> {
-        let (pods, empty): (Vec<_>, Vec<_>) = pods.into_iter().partition(|pod| pod.replicas > 0);
+        let (mut pods, empty): (Vec<_>, Vec<_>) =
+            pods.into_iter().partition(|pod| pod.replicas > 0);
         empty.iter().for_each(|pod| pod.template.skip());
         let notes = self.spec.notes();
         if pods.is_empty() && !notes.has_errors() {
             return self.spec.refuse("has no replicas to run");
         }
-        let peers = Peers::among(&pods);
+        let services = self.services(&pods);
+        pods.iter_mut().for_each(|pod| pod.complete_names(&services, self.id.namespace()));
+        self.recreates_pods = pods.iter().flat_map(|pod| &pod.task.policies).any(|policy| {
+            matches!(
+                policy.action,
+                Action::RestartJob | Action::RestartTask | Action::RestartPartition
+            )
+        });
+        let peers = Peers::among(&pods, &services, self.id.namespace());
         for pod in &pods {
             self.spec.afford(0)?;
             let task = pod::to_task(pod, &peers, &mut self);
@@ -205,10 +229,7 @@ impl<'a> Draft<'a> {
         job.kubernetes = Some(cluster);
 
         for problem in validate(&job) {
-            let task = problem.path.0.get(1).filter(|_| problem.path.0[0] == "tasks");
-            let position = task.and_then(|name| job.tasks.get_index_of(name.as_str()));
-            let field = position.map_or(&spec, |position| &pods[position].template);
-            field.error(format!("once translated, {problem}"));
+            origin::report(&problem, &job, &pods, &spec);
         }
         (!notes.has_errors()).then_some(job)
     }

@@ -3,7 +3,7 @@
 use ganger_spec::{JobSpec, closest};
 
 use crate::{
-    Definition, Item, batch,
+    Definition, Item, Remark, batch,
     catalog::{Catalog, ConfigKind},
     cron,
     draft::Draft,
@@ -26,6 +26,13 @@ pub enum Kind {
     BatchCronJob,
     JobSet,
     Config(ConfigKind),
+    /// It is not created, but gives names to the pods that it selects.
+    Service,
+    /// Neither is created, but together they say where a claim's files are.
+    Volume,
+    Claim,
+    /// One that is left out, and may run something.
+    Unsupported,
 }
 
 const KINDS: [(&str, &str, Kind); 18] = [
@@ -50,7 +57,7 @@ const KINDS: [(&str, &str, Kind); 18] = [
 ];
 
 /// These run nothing, and often share a file with a job.
-const COMPANIONS: [&str; 21] = [
+const COMPANIONS: [&str; 18] = [
     "AdmissionCheck",
     "ClusterQueue",
     "ClusterRole",
@@ -60,22 +67,44 @@ const COMPANIONS: [&str; 21] = [
     "LocalQueue",
     "Namespace",
     "NetworkPolicy",
-    "PersistentVolume",
-    "PersistentVolumeClaim",
     "PodDisruptionBudget",
     "PodGroup",
     "ResourceFlavor",
     "ResourceQuota",
     "Role",
     "RoleBinding",
-    "Service",
     "ServiceAccount",
     "StorageClass",
     "WorkloadPriorityClass",
 ];
 
+/// Whether the API group is one of those that are translated, or a slip for one. Any other may
+/// have a `Job` or a `Queue` of its own.
+fn is_ours(api_version: &str) -> bool {
+    let Some((group, _)) = api_version.split_once('/') else { return true };
+    let ours = KINDS.iter().filter_map(|(version, ..)| Some(version.split_once('/')?.0));
+    // Groups under one domain differ in a few letters only.
+    let slip = closest(group, ours).filter(|meant| !group.ends_with(".k8s.io") || *meant == group);
+    slip.is_some() || group == "core"
+}
+
+/// Whether what a manifest of this kind says can matter.
+pub fn reads_kind(api_version: &str, name: &str) -> bool {
+    let is_known = KINDS.iter().any(|(_, known, _)| *known == name);
+    let is_referred_to = matches!(name, "Service" | "PersistentVolume" | "PersistentVolumeClaim");
+    name.ends_with("List") || (is_ours(api_version) && (is_known || is_referred_to))
+}
+
+/// For a manifest that is [`Kind::Unsupported`].
+pub fn refusal(root: &Field) -> Remark {
+    let (version, field) = (root.get("apiVersion").text().unwrap_or_default(), root.get("kind"));
+    let known: indexmap::IndexSet<_> = KINDS.iter().map(|(_, name, _)| *name).collect();
+    let (name, known) = (field.text().unwrap_or_default(), Vec::from_iter(known).join(", "));
+    field.as_error(format!("{name:?} of {version} is not supported; these are: {known}"))
+}
+
 impl Kind {
-    /// `None`, with a remark, for a manifest that is not translated.
+    /// `None`, with a remark, for a manifest that has no bearing on any job.
     pub fn of(root: &Field) -> Option<Self> {
         let (version_field, kind_field) = (root.get("apiVersion"), root.get("kind"));
         let (version, name) = version_field.required_text().zip(kind_field.required_text())?;
@@ -85,35 +114,48 @@ impl Kind {
             return Some(*kind);
         }
         root.skip();
+        match (version, name) {
+            ("v1", "Service") => return Some(Self::Service),
+            ("v1", "PersistentVolume") => return Some(Self::Volume),
+            ("v1", "PersistentVolumeClaim") => return Some(Self::Claim),
+            (_, "List") => return root.get("items").refuse("must be a list"),
+            _ => {}
+        }
         let versions: Vec<_> = named().map(|(version, ..)| *version).collect();
-        if !versions.is_empty() {
-            version_field.error(format!("a {name} must be {}", versions.join(" or ")));
-        } else if COMPANIONS.contains(&name) {
-            kind_field.warn(format!("this {name} is not created"));
-        } else if let Some(meant) = closest(name, KINDS.map(|(_, name, _)| name)) {
-            kind_field.error(format!("there is no kind {name:?}; did you mean `{meant}`?"));
-        } else {
-            let known: indexmap::IndexSet<_> = KINDS.iter().map(|(_, name, _)| *name).collect();
-            let known = Vec::from_iter(known).join(", ");
-            kind_field.error(format!("{name:?} is not supported; these are: {known}"));
+        let meant = closest(name, KINDS.map(|(_, name, _)| name)).filter(|_| is_ours(version));
+        match meant {
+            Some(_) if !versions.is_empty() => {
+                version_field.error(format!("a {name} must be {}", versions.join(" or ")));
+            }
+            Some(meant) => {
+                kind_field.error(format!("there is no kind {name:?}; did you mean `{meant}`?"));
+            }
+            None => {
+                kind_field.warn(format!("this {name} is not created"));
+                return (!COMPANIONS.contains(&name)).then_some(Self::Unsupported);
+            }
         }
         None
     }
 
-    /// Notes what the file's other manifests may refer to.
+    /// Notes what the other manifests may refer to.
     pub fn define<'a>(self, root: &Field<'a>, catalog: &mut Catalog<'a>) {
         match self {
             Self::Config(kind) => catalog.add_config(kind, root),
             Self::PriorityClass => catalog.add_priority_class(root),
             Self::JobTemplate => catalog.add_template(root),
             Self::Queue => catalog.add_queue(root),
+            Self::Volume => catalog.add_volume(root),
+            Self::Claim => catalog.add_claim(root),
+            Self::Service => catalog.add_service(root),
             _ => {}
         }
     }
 
     pub fn translate<'a>(self, root: &Field<'a>, catalog: &'a Catalog<'a>) -> Option<Vec<Item>> {
         let spec = || root.get("spec").required();
-        let draft = || Some(Draft::new(Identity::of(root, catalog.namespace)?, spec()?, catalog));
+        let draft =
+            || Some(Draft::new(Identity::of(root, catalog.context.namespace)?, spec()?, catalog));
         let job = |job: JobSpec| Item::Job(Box::new(job));
         let definition = |kind: &str| {
             let name = identity::object_name(root)?.to_owned();
@@ -141,7 +183,9 @@ impl Kind {
                 definition("JobTemplate")?
             }
             Self::PriorityClass => definition("PriorityClass")?,
-            Self::Config(_) => return None,
+            Self::Config(_) | Self::Service | Self::Volume | Self::Claim | Self::Unsupported => {
+                return None;
+            }
         };
         Some(vec![item])
     }

@@ -5,24 +5,30 @@
 //! pods into tasks, in the same way for every kind.
 
 mod batch;
+mod binding;
 mod catalog;
 mod cron;
 mod draft;
 mod gang;
+mod gpu;
 mod identity;
 mod kind;
 mod kubeflow;
+mod origin;
 mod pod;
 mod quantity;
 mod read;
+mod service;
 mod text;
 mod translation;
 mod volcano;
 
+pub use gpu::count_named_gpus;
 pub use identity::{DNS_LABEL_BYTES, is_dns_label};
+pub use kind::reads_kind;
 pub use quantity::{GPU, resources_in};
 use serde_json::Value;
-pub use translation::{Definition, Item, Remark, Severity, Translation};
+pub use translation::{Context, Definition, Item, Remark, Severity, Translation};
 
 use crate::{
     catalog::Catalog,
@@ -30,19 +36,15 @@ use crate::{
     read::{Budget, Field, Notes},
 };
 
-/// Translates the manifests of one file, which may refer to each other and to `stored`.
+/// Translates manifests, which may refer to each other and to `stored`.
 ///
 /// A manifest with an error yields no item, and the others are translated all the same.
 pub fn translate(documents: &[Value], stored: &[Definition]) -> Translation {
-    translate_in(None, documents, stored)
+    translate_in(Context { stored, ..Context::default() }, documents)
 }
 
-/// Like [`translate`], with a namespace for the manifests that name none.
-pub fn translate_in(
-    namespace: Option<&str>,
-    documents: &[Value],
-    stored: &[Definition],
-) -> Translation {
+/// Like [`translate`], with more that their meaning depends on.
+pub fn translate_in(context: Context, documents: &[Value]) -> Translation {
     let budget = Budget::default();
     let mut found = Vec::new();
     for (document, value) in documents.iter().enumerate() {
@@ -51,7 +53,7 @@ pub fn translate_in(
     let roots = found.iter().map(|(value, notes)| Field::root(value, notes));
     let manifests: Vec<_> = roots.map(|root| (Kind::of(&root), root)).collect();
 
-    let mut catalog = Catalog::new(namespace, stored, &budget);
+    let mut catalog = Catalog::new(context, &budget);
     for (kind, root) in &manifests {
         kind.inspect(|kind| kind.define(root, &mut catalog));
     }
@@ -62,6 +64,7 @@ pub fn translate_in(
     if !found.iter().any(|(_, notes)| notes.has_errors()) {
         catalog.warn_of_unused();
     }
+    catalog.warn_of_services();
 
     let mut translation = Translation::default();
     for ((value, notes), items) in found.iter().zip(translated) {
@@ -69,6 +72,8 @@ pub fn translate_in(
         translation.items.extend(items.map(|item| (notes.document(), item)));
         translation.remarks.extend(notes.conclude(value));
     }
+    let unsupported = manifests.iter().filter(|(kind, _)| *kind == Some(Kind::Unsupported));
+    translation.unsupported = unsupported.map(|(_, root)| kind::refusal(root)).collect();
     translation
 }
 

@@ -72,7 +72,7 @@ impl Quantity {
         Bytes(self.in_units_of(Self::ONE)).min(Bytes::MAX)
     }
 
-    fn milli(self) -> Milli {
+    pub fn milli(self) -> Milli {
         Milli(self.in_units_of(Self(1_000_000))).min(Milli::MAX)
     }
 }

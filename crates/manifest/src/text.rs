@@ -79,6 +79,36 @@ impl Text {
         text
     }
 
+    /// A copy in which an alias that has become a part of a longer name is plain text again.
+    pub fn with_whole_names(&self, is_in_name: fn(char) -> bool) -> Self {
+        let mut text = Self::default();
+        for (position, piece) in self.pieces.iter().enumerate() {
+            let is_joined = matches!(text.pieces.last(), Some(Piece::Literal(it)) if it.ends_with(is_in_name))
+                || matches!(self.pieces.get(position + 1), Some(Piece::Literal(it)) if it.starts_with(is_in_name));
+            match piece {
+                Piece::Reference(Reference::Alias(name)) if is_joined => text.push_str(name),
+                _ => text.push_piece(piece),
+            }
+        }
+        text
+    }
+
+    /// For a part of a path, in which a host's name is only text. `None` if it has a reference that
+    /// no path can hold.
+    pub fn to_path(&self) -> Option<String> {
+        let mut text = Self::default();
+        for piece in &self.pieces {
+            match piece {
+                Piece::Literal(it) | Piece::Secret(it) | Piece::Reference(Reference::Alias(it)) => {
+                    text.push_str(it);
+                }
+                Piece::Reference(reference) if reference.needs_engine() => return None,
+                Piece::Reference(reference) => text.push(reference.clone()),
+            }
+        }
+        Some(text.to_value())
+    }
+
     fn append(&mut self, other: &Self) {
         other.pieces.iter().for_each(|piece| self.push_piece(piece));
     }
@@ -100,15 +130,6 @@ impl Text {
             text.push_str(rest);
         });
         Some(expanded).filter(fits)
-    }
-
-    /// `None` if it has a reference.
-    pub fn to_literal(&self) -> Option<String> {
-        let texts = self.pieces.iter().map(|piece| match piece {
-            Piece::Literal(text) | Piece::Secret(text) => Some(text.as_str()),
-            Piece::Reference(_) => None,
-        });
-        texts.collect()
     }
 
     /// For a variable's value, a file or a host name.

@@ -1,13 +1,27 @@
-//! What comes of a file of manifests.
+//! What manifests are translated with, and what comes of them.
 
-use ganger_spec::{JobSpec, Path, QueueSpec};
+use ganger_spec::{Env, JobSpec, Path, QueueSpec};
 use serde_json::Value;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Context<'a> {
+    /// For manifests that name none.
+    pub namespace: Option<&'a str>,
+    pub stored: &'a [Definition],
+    /// Images will be ignored.
+    pub on_host: bool,
+    /// What the caller will give to [`JobSpec::override_env`]. A `$(NAME)` must know of it.
+    pub overrides: Option<&'a Env>,
+}
 
 #[derive(Debug, Default)]
 pub struct Translation {
     /// Each with the position of its document. A job comes after those that it waits for.
     pub items: Vec<(usize, Item)>,
     pub remarks: Vec<Remark>,
+    /// An error for each kind that was left out and may run something. They are for a caller that
+    /// finds nothing else to run.
+    pub unsupported: Vec<Remark>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -16,7 +16,10 @@ pub struct Mount {
     /// A path on the machine, relative to the submitter's folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
-    /// Make `host` as a folder if it is missing.
+    /// What `host` must be. The default is anything.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host_type: Option<HostType>,
+    /// Make `host` if it is missing: as a folder, unless `host_type` is `file`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub create: bool,
     /// One of the job's sets of `files`.
@@ -30,11 +33,21 @@ pub struct Mount {
     /// Keep a `folder` that lasts for one attempt in memory.
     #[serde(default, skip_serializing_if = "is_default")]
     pub in_memory: bool,
-    /// Mount only this part of the source.
+    /// Mount only this part of the source. References in it are replaced.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sub_path: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub read_only: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum HostType {
+    Folder,
+    File,
+    Socket,
+    CharDevice,
+    BlockDevice,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

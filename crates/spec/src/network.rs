@@ -66,6 +66,14 @@ impl fmt::Display for Port {
 
 as_text!(Port);
 
+/// One of a task's `hostnames`: the name, and after `@` the only replica that has it.
+pub fn split_hostname(written: &str) -> (&str, Option<u32>) {
+    match written.rsplit_once('@').map(|(name, index)| (name, index.parse())) {
+        Some((name, Ok(index))) => (name, Some(index)),
+        _ => (written, None),
+    }
+}
+
 impl JobSpec {
     /// The named ports of all replicas together.
     pub fn port_count(&self) -> u64 {

@@ -17,7 +17,7 @@ struct Pattern {
     steps: Vec<GlobSet>,
 }
 
-/// The steps of a pattern's path, at least one.
+/// The steps of a pattern's path from the working folder or from `~`, at least one.
 fn steps(text: &str) -> Result<Vec<&str>, BadValue> {
     if text.len() > crate::limits::LABEL_BYTES {
         return Err(BadValue(format!(
@@ -25,9 +25,10 @@ fn steps(text: &str) -> Result<Vec<&str>, BadValue> {
             crate::limits::LABEL_BYTES
         )));
     }
-    let steps: Vec<_> = text.split('/').filter(|step| !matches!(*step, "" | ".")).collect();
+    let path = crate::in_home(text).unwrap_or(text);
+    let steps: Vec<_> = path.split('/').filter(|step| !matches!(*step, "" | ".")).collect();
     if text.is_empty() || text.starts_with('/') || steps.contains(&"..") {
-        return Err(BadValue(format!("{text:?} is not a path within the working folder")));
+        return Err(BadValue(format!("{text:?} is not a path within the working folder or `~`")));
     }
     Ok(if steps.is_empty() { vec![ANY_DEPTH] } else { steps })
 }

@@ -1,7 +1,7 @@
 //! Values that only an engine knows, written as `$(@...)` in a task's `env`, words, probes,
 //! host names and files.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, num::NonZeroU64, str::FromStr};
 
 use crate::Name;
 
@@ -23,6 +23,12 @@ pub enum Reference {
     Ip,
     /// `@host` for the replica's own, or `@host TASK/INDEX`: the name by which peers reach it.
     Host(Option<Peer>),
+    /// `@alias NAME`: any name of a replica, as it is written. On the host it is 127.0.0.1.
+    Alias(String),
+    /// `@machine millicpus/N`: the machine's CPUs, in units of N thousandths, rounded up.
+    MachineCpus { unit: NonZeroU64 },
+    /// `@machine bytes/N`: its memory, likewise.
+    MachineMemory { unit: NonZeroU64 },
     /// `@port NAME` for the replica's own, or `@port TASK/INDEX/NAME`.
     Port(Option<Peer>, Name),
     /// `@ssh private` and `@ssh public`: a key pair made for this job alone.
@@ -89,6 +95,19 @@ impl Reference {
         visit(rest, None);
     }
 
+    /// Whether only an engine's word on its machines and addresses can give it a value.
+    pub fn needs_engine(&self) -> bool {
+        matches!(
+            self,
+            Self::Ip
+                | Self::Host(_)
+                | Self::Alias(_)
+                | Self::Port(..)
+                | Self::MachineCpus { .. }
+                | Self::MachineMemory { .. }
+        )
+    }
+
     /// The reference that the text starts with, and its length.
     fn leading(text: &str) -> Option<(Self, usize)> {
         let inside = text.strip_prefix(Self::OPENING)?;
@@ -119,6 +138,9 @@ impl Reference {
             ["ip"] => Self::Ip,
             ["host"] => Self::Host(None),
             ["host", task, index] => Self::Host(Some(peer(task, index)?)),
+            ["alias", name] => Self::Alias(name.into()),
+            ["machine", "millicpus", unit] => Self::MachineCpus { unit: unit.parse().ok()? },
+            ["machine", "bytes", unit] => Self::MachineMemory { unit: unit.parse().ok()? },
             ["port", name] => Self::Port(None, name.parse().ok()?),
             ["port", task, index, name] => Self::Port(Some(peer(task, index)?), name.parse().ok()?),
             ["ssh", half @ ("private" | "public")] => Self::SshKey { private: half == "private" },
@@ -153,6 +175,9 @@ impl fmt::Display for Reference {
             Self::Ip => f.write_str("ip"),
             Self::Host(None) => f.write_str("host"),
             Self::Host(Some(Peer { task, index })) => write!(f, "host {task}/{index}"),
+            Self::Alias(name) => write!(f, "alias {name}"),
+            Self::MachineCpus { unit } => write!(f, "machine millicpus/{unit}"),
+            Self::MachineMemory { unit } => write!(f, "machine bytes/{unit}"),
             Self::Port(None, name) => write!(f, "port {name}"),
             Self::Port(Some(Peer { task, index }), name) => write!(f, "port {task}/{index}/{name}"),
             Self::SshKey { private: true } => f.write_str("ssh private"),

@@ -58,6 +58,29 @@ impl JobSpec {
         changes
     }
 
+    /// What it states that could never be met on a lone node with this `room` and these `labels`,
+    /// in words. The scheduler, which also adds defaults, may find more.
+    pub fn misfit(&self, room: &Resources, labels: &BTreeMap<String, String>) -> Option<String> {
+        let mut gangs = BTreeMap::<&Name, Resources>::new();
+        for (name, task) in &self.tasks {
+            let mut selector = task.placement.selector.iter();
+            if let Some((label, value)) =
+                selector.find(|(it, value)| labels.get(*it) != Some(value))
+            {
+                return Some(format!("the task {name} needs the label {label}={value}"));
+            }
+            if let Some(lack) = lack(&task.resources, room) {
+                return Some(format!("the task {name} needs {lack}"));
+            }
+            if let Some(gang) = &task.gang {
+                let together = gangs.entry(gang.name.as_ref().unwrap_or(name)).or_default();
+                let members = gang.min.map_or(task.replica_count(), u64::from);
+                *together = together.clone().plus(&task.resources, members);
+            }
+        }
+        gangs.values().find_map(|asked| Some(format!("its gang needs {}", lack(asked, room)?)))
+    }
+
     /// For each task. The replicas of a plain array take turns, unless it states a `parallelism`.
     fn copies_at_once(&self) -> Vec<u64> {
         let servers = self.awaited_alongside();
@@ -73,6 +96,19 @@ impl JobSpec {
         };
         self.tasks.iter().map(copies).collect()
     }
+}
+
+/// The first resource of which there is too little, in words.
+fn lack(asked: &Resources, room: &Resources) -> Option<String> {
+    let room: BTreeMap<_, _> = room.amounts().collect();
+    asked.amounts().find_map(|(name, asked)| {
+        let Ratio { had, asked } = Ratio::of(room.get(name).copied().unwrap_or(0), asked)?;
+        let [asked, had] = [asked, had].map(|amount| match name {
+            "memory" => Bytes(amount).rough().to_string(),
+            _ => Milli(amount).to_string(),
+        });
+        Some(format!("{asked} {name}, and there is {had}"))
+    })
 }
 
 #[derive(Clone, Copy)]

@@ -104,6 +104,10 @@ pub struct TaskSpec {
     /// `TASK-INDEX`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hostnames: Vec<String>,
+    /// More names that resolve in its containers, each with its address.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(value_type = BTreeMap<String, String>)]
+    pub host_aliases: BTreeMap<String, std::net::Ipv4Addr>,
     /// The default is the `memory` that it reserves.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory_limit: Option<MemoryLimit>,

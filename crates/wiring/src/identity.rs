@@ -117,7 +117,12 @@ impl Identity {
             Reference::SshKey { private: false } => ssh::public_key(self.secret.as_ref()?)?,
             Reference::Dollar => "$".into(),
             Reference::Slash => "/".into(),
-            Reference::Ip | Reference::Host(_) | Reference::Port(..) => return None,
+            Reference::Ip
+            | Reference::Host(_)
+            | Reference::Alias(_)
+            | Reference::Port(..)
+            | Reference::MachineCpus { .. }
+            | Reference::MachineMemory { .. } => return None,
         })
     }
 

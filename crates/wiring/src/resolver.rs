@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use ganger_spec::{Command, Env, Name, Peer, Reference, Room, TooLarge, limits};
+use ganger_spec::{Bytes, Command, Env, Milli, Name, Peer, Reference, Room, TooLarge, limits};
 
 use crate::{
     Identity,
@@ -15,6 +15,16 @@ pub trait Network {
     fn ip(&self) -> Option<String>;
     fn host(&self, peer: &Peer) -> Option<String>;
     fn port(&self, peer: &Peer, name: &Name) -> Option<u16>;
+
+    /// What to use for a name that leads to one of the job's replicas.
+    fn alias(&self, name: &str) -> String {
+        name.into()
+    }
+
+    /// The CPUs and the memory of the attempt's machine.
+    fn machine(&self) -> Option<(Milli, Bytes)> {
+        None
+    }
 }
 
 /// Replaces the references in an attempt's texts. All that one resolver makes comes out of its
@@ -39,6 +49,13 @@ impl<'a> Resolver<'a> {
             Reference::Host(peer) => self.network.host(&or_own(peer)),
             Reference::Port(peer, name) => {
                 self.network.port(&or_own(peer), name).map(|port| port.to_string())
+            }
+            Reference::Alias(name) => Some(self.network.alias(name)),
+            Reference::MachineCpus { unit } => {
+                self.network.machine().map(|(cpus, _)| cpus.0.div_ceil(unit.get()).to_string())
+            }
+            Reference::MachineMemory { unit } => {
+                self.network.machine().map(|(_, bytes)| bytes.0.div_ceil(unit.get()).to_string())
             }
             Reference::SshKey { private } => {
                 let key = &self.ssh_keys[usize::from(*private)];

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use ganger_api::{Applied, AppliedKind};
-use ganger_jobfile::Purpose;
+use ganger_jobfile::{Purpose, Setting};
 
 use super::{enable, file, request, standing};
 use crate::{
@@ -14,8 +14,11 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A file of services, schedules, templates, queues or their manifests; - is standard input
-    file: PathBuf,
+    /// Files or folders of services, schedules, templates, queues or their manifests; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    manifests: file::ManifestOptions,
     /// Wait until every deploy has ended, and exit with 1 unless all succeeded
     #[arg(long, short)]
     wait: bool,
@@ -25,7 +28,8 @@ pub struct Args {
 }
 
 pub async fn apply(client: &Client, args: Args, format: Format) -> Result<Exit> {
-    let sorted = file::read(client, Purpose::Apply, &args.file).await?;
+    let setting = Setting { on_host: args.on_host, ..args.manifests.setting(Purpose::Apply) };
+    let sorted = file::read(client, setting, &args.files).await?;
     let mut lasting = sorted.with_schedules_stored().lasting;
     let of_services = lasting.services.iter_mut().map(|it| &mut it.job);
     of_services

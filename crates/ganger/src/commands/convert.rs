@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ganger_jobfile::{Purpose, Source, print, print_queue};
+use ganger_jobfile::{Purpose, parse_together, print, print_queue};
 use serde_json::json;
 
 use super::file::{self, Sorted};
@@ -13,15 +13,20 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A file of manifests; - is standard input
-    file: PathBuf,
+    /// Files or folders of manifests; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    manifests: file::ManifestOptions,
     /// Leave out what only the Kubernetes engine reads
     #[arg(long)]
     local: bool,
 }
 
 pub fn convert(args: Args, format: Format) -> Result<Exit> {
-    let contents = Source::read(&args.file)?.parse(&Purpose::Convert.into())?;
+    let setting =
+        args.manifests.setting(if args.local { Purpose::Convert } else { Purpose::Export });
+    let contents = parse_together(&file::sources(&args.files)?, &setting)?;
     let Sorted { mut jobs, lasting } = file::sort(file::show_warnings(contents));
     if lasting.services.len() + lasting.templates.len() > 0 {
         return Err(Error::input("services and templates are in their native form already"));
@@ -30,7 +35,7 @@ pub fn convert(args: Args, format: Format) -> Result<Exit> {
         lasting.definitions.first().filter(|_| jobs.len() + lasting.queues.len() == 0)
     {
         return Err(Error::input(format!(
-            "a {} has no native form of its own; convert it in one file with what refers to it",
+            "a {} has no native form of its own; convert it together with what refers to it",
             only.kind
         )));
     }

@@ -1,14 +1,35 @@
-//! Reading a file for a server: manifests may refer to what it has stored.
+//! Reading files for a server: manifests may refer to what it has stored.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use ganger_api::Apply;
-use ganger_jobfile::{Contents, Definition, Document, Purpose, Setting, Source};
-use ganger_spec::{JobSpec, Name, TemplateSpec};
+use ganger_jobfile::{
+    Contents, Definition, Document, Purpose, Rejection, Setting, Source, parse_together, read_all,
+};
+use ganger_spec::{BadValue, JobSpec, Name, TemplateSpec};
 
 use crate::{client::Client, error::Result, view::out};
 
-/// A file's documents, by what is done with them.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct ManifestOptions {
+    /// The Kubernetes namespace of manifests that name none [default: default, or the server's]
+    #[arg(long, value_name = "NAME", value_parser = namespace)]
+    namespace: Option<String>,
+}
+
+fn namespace(text: &str) -> Result<String, BadValue> {
+    let name = ganger_kube::is_dns_label(text).then(|| text.to_owned());
+    name.ok_or_else(|| BadValue("it has up to 63 lower-case letters, digits and `-`".into()))
+}
+
+impl ManifestOptions {
+    pub fn setting(&self, purpose: Purpose) -> Setting {
+        Setting { namespace: self.namespace.clone(), ..purpose.into() }
+    }
+}
+
+/// Documents, by what is done with them.
 #[derive(Default)]
 pub struct Sorted {
     pub jobs: Vec<JobSpec>,
@@ -24,23 +45,39 @@ impl Sorted {
     }
 }
 
-pub async fn read(client: &Client, purpose: Purpose, path: &Path) -> Result<Sorted> {
-    let source = Source::read(path)?;
-    Ok(sort(show_warnings(parse(client, purpose, &source).await?)))
+/// The files that the paths stand for, if all can be read.
+pub fn sources(paths: &[PathBuf]) -> Result<Vec<Source>> {
+    let (mut sources, mut problems) = (Vec::new(), Vec::new());
+    for outcome in read_all(paths) {
+        match outcome {
+            Ok(source) => sources.push(source),
+            Err(rejection) => problems.extend(rejection.problems),
+        }
+    }
+    Rejection::of_all(problems).map_or(Ok(sources), |rejection| Err(rejection.into()))
 }
 
-pub async fn parse(client: &Client, purpose: Purpose, source: &Source) -> Result<Contents> {
-    let mut setting = Setting::from(purpose);
-    if source.may_hold_manifests() {
-        let stored = client.definitions().await?.into_iter().map(|stored| Definition {
-            kind: stored.kind.to_string(),
-            name: stored.name.to_string(),
-            manifest: stored.manifest,
-        });
-        setting.stored = stored.collect();
-        setting.cluster_namespace = client.cluster_namespace().await?;
+pub async fn read(client: &Client, setting: Setting, paths: &[PathBuf]) -> Result<Sorted> {
+    Ok(sort(show_warnings(parse(client, setting, &sources(paths)?).await?)))
+}
+
+pub async fn parse(client: &Client, mut setting: Setting, sources: &[Source]) -> Result<Contents> {
+    if sources.iter().any(Source::may_hold_manifests) {
+        setting.stored = stored_definitions(client).await?;
+        let of_cluster = client.cluster_namespace().await?;
+        setting.on_cluster = of_cluster.is_some();
+        setting.namespace = setting.namespace.or(of_cluster);
     }
-    Ok(source.parse(&setting)?)
+    Ok(parse_together(sources, &setting)?)
+}
+
+pub async fn stored_definitions(client: &Client) -> Result<Vec<Definition>> {
+    let stored = client.definitions().await?.into_iter().map(|stored| Definition {
+        kind: stored.kind.to_string(),
+        name: stored.name.to_string(),
+        manifest: stored.manifest,
+    });
+    Ok(stored.collect())
 }
 
 pub fn show_warnings(Contents { documents, warnings }: Contents) -> Vec<Document> {

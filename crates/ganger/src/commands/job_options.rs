@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use ganger_jobfile::Setting;
 use ganger_spec::{
     BadValue, Bytes, Command, Condition, Gang, Item, JobRef, JobSpec, Milli, Name, Resources, Span,
     TaskSpec,
@@ -10,7 +11,7 @@ use ganger_spec::{
 use jiff::{Timestamp, civil, tz::TimeZone};
 
 use super::{named_resource, pair};
-use crate::error::Result;
+use crate::{error::Result, view::out};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Job options (these override a FILE)")]
@@ -36,7 +37,7 @@ pub struct JobOptions {
     /// Start once another job has succeeded, or has `:failed` or `:ended`
     #[arg(long, value_name = "JOB[:CONDITION]", value_parser = awaited_job)]
     after: Vec<(JobRef, Condition)>,
-    /// Set an environment variable
+    /// Set an environment variable, whatever the tasks set
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair::<String, String>)]
     env: Vec<(String, String)>,
     /// Label the job, for `ls --label`
@@ -76,13 +77,39 @@ impl JobOptions {
         job.ttl = self.ttl.or(job.ttl);
         job.at = self.at.or(job.at);
         job.max_failures = self.max_failures.or(job.max_failures);
-        job.workdir = self.workdir.clone().or(job.workdir.take());
+        if let Some(folder) = &self.workdir {
+            job.override_workdir(folder);
+        }
         job.capture_env = self.no_capture_env.then_some(false).or(job.capture_env);
         job.supersede = self.supersede.clone().or(job.supersede.take());
         job.on_host |= self.on_host;
         job.after.extend(self.after.iter().cloned());
-        job.env.extend(self.env.iter().cloned());
+        job.override_env(&self.env.iter().cloned().collect());
         job.labels.extend(self.label.iter().cloned());
+    }
+
+    /// Some options bear on how manifests are translated.
+    pub fn add_to(&self, setting: Setting) -> Setting {
+        Setting { on_host: self.on_host, overrides: self.env.iter().cloned().collect(), ..setting }
+    }
+
+    /// A task has settings of its own that look like the job's, and that no option replaces.
+    pub fn warn_of_what_still_holds(&self, job: &JobSpec) {
+        let mut tasks = job.tasks.iter().filter(|(_, task)| !task.finally);
+        let shorter = tasks.find_map(|(name, task)| {
+            Some((name, task.timeout.filter(|own| self.timeout.is_some_and(|given| *own < given))?))
+        });
+        if let Some((task, own)) = shorter {
+            out::warn(format_args!(
+                "--timeout is for the whole of {}; each attempt of {task} still has its own {own}",
+                job.name
+            ));
+        }
+        let stays = |task: &TaskSpec| task.has_image() && task.outputs.is_empty();
+        let is_unused = !job.on_host && self.snapshot.is_none() && job.tasks.values().all(stays);
+        if self.workdir.is_some() && job.workdir.is_some() && is_unused {
+            out::warn(format_args!("--workdir does not move the containers of {}", job.name));
+        }
     }
 }
 

@@ -24,6 +24,7 @@ mod job_options;
 mod junit;
 pub mod logs;
 pub mod ls;
+mod machine;
 pub mod node;
 mod operator_options;
 pub mod queue;

@@ -15,10 +15,12 @@ use crate::{
 };
 
 /// Sends nothing if there is nothing to apply.
-pub async fn apply(client: &Client, lasting: Apply) -> Result<Vec<Applied>> {
+pub async fn apply(client: &Client, mut lasting: Apply) -> Result<Vec<Applied>> {
     if lasting.is_empty() {
         return Ok(Vec::new());
     }
+    let of_services = lasting.services.iter_mut().map(|it| &mut it.job);
+    expand_home(client, of_services.chain(lasting.templates.iter_mut().map(|it| &mut it.job)));
     client.apply(&Apply { folder: folder_for(client)?, ..lasting }).await
 }
 
@@ -31,11 +33,24 @@ pub fn prepare_server(client: &Client) {
     }
 }
 
-pub fn for_jobs(client: &Client, jobs: Vec<JobSpec>, snapshot: Option<Digest>) -> Result<Submit> {
+pub fn for_jobs(
+    client: &Client,
+    mut jobs: Vec<JobSpec>,
+    snapshot: Option<Digest>,
+) -> Result<Submit> {
+    expand_home(client, jobs.iter_mut());
     let folder = folder_for(client)?;
     let captures = folder.is_some() && jobs.iter().any(JobSpec::captures_env);
     let env = captures.then(environment).unwrap_or_default();
     Ok(Submit { jobs, folder, env, key: Some(key()?), snapshot })
+}
+
+/// Where our home means nothing, `~` is left to the server.
+fn expand_home<'j>(client: &Client, jobs: impl Iterator<Item = &'j mut JobSpec>) {
+    let home = env::home_dir().filter(|home| home.is_absolute() && client.runs_tasks_here());
+    if let Some(home) = home.as_deref().and_then(|home| home.to_str()) {
+        jobs.for_each(|job| job.expand_home(home));
+    }
 }
 
 /// `None` if our folder means nothing where the server runs its tasks.

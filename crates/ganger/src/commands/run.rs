@@ -55,7 +55,7 @@ pub async fn run(remote: RemoteOptions, args: Args, format: Format) -> Result<Ex
     let client =
         &ephemeral.as_ref().map_or_else(|| Client::new(remote), |it| Ok(it.client.clone()))?;
     let (from_file, report) =
-        (args.job.file.is_some(), args.junit.map(Report::create).transpose()?);
+        (!args.job.files.is_empty(), args.junit.map(Report::create).transpose()?);
     let mut request = args.job.into_request(client).await?;
     request.query.attached = Some(true);
     let has_outputs = |job: &JobSpec| job.tasks.values().any(|task| !task.outputs.is_empty());

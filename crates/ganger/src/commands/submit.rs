@@ -2,14 +2,14 @@
 
 use std::{collections::BTreeSet, path::PathBuf};
 
-use ganger_api::{Node, Resource, SubmitQuery};
+use ganger_api::SubmitQuery;
 use ganger_jobfile::Purpose;
-use ganger_spec::{Bytes, JobSpec, Milli, Name, Resources};
+use ganger_spec::{JobSpec, Name};
 
 use super::{
     file::{self, Sorted},
     job_options::{JobOptions, TaskOptions},
-    request,
+    machine, request,
 };
 use crate::{
     client::{Client, Consignment},
@@ -23,12 +23,19 @@ const MAIN_TASK: &str = "main";
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// A job file or a manifest; - is standard input
-    #[arg(required_unless_present = "command", conflicts_with = "command")]
-    pub file: Option<PathBuf>,
+    /// Job files, manifests, or folders of them; - is standard input
+    #[arg(
+        id = "file",
+        value_name = "FILE",
+        required_unless_present = "command",
+        conflicts_with = "command"
+    )]
+    pub files: Vec<PathBuf>,
     /// A program and its arguments, run without a shell
     #[arg(last = true, value_name = "CMD")]
     command: Vec<String>,
+    #[command(flatten)]
+    manifests: file::ManifestOptions,
     #[command(flatten)]
     job: JobOptions,
     #[command(flatten)]
@@ -43,20 +50,25 @@ pub async fn submit(client: &Client, args: Args, format: Format) -> Result<Exit>
 }
 
 impl Args {
-    /// Reads and checks the jobs, and applies what lasts of the file that they came in.
+    /// Reads and checks the jobs, and applies what lasts of the files that they came in.
     pub async fn into_request(self, client: &Client) -> Result<Consignment> {
-        let Sorted { mut jobs, lasting } = match &self.file {
-            Some(path) => file::read(client, Purpose::Submit, path).await?,
-            None => {
-                Sorted { jobs: vec![job_of_command(self.command, self.task)?], ..<_>::default() }
-            }
+        let from_command = self.files.is_empty();
+        let Sorted { mut jobs, lasting } = if from_command {
+            Sorted { jobs: vec![job_of_command(self.command, self.task)?], ..<_>::default() }
+        } else {
+            let setting = self.job.add_to(self.manifests.setting(Purpose::Submit));
+            file::read(client, setting, &self.files).await?
         };
         if jobs.len() > 1 && self.job.name.is_some() {
             return Err(Error::input(format!("--name cannot name all {} jobs", jobs.len())));
         }
         for job in &mut jobs {
             self.job.apply_to(job);
-            validate(job, self.file.is_none())?;
+            if from_command {
+                start_container_in_workdir(job);
+            }
+            validate(job, from_command)?;
+            self.job.warn_of_what_still_holds(job);
         }
         note_rewritten_paths(&jobs);
         if self.job.shrink {
@@ -102,7 +114,7 @@ async fn shrink(client: &Client, jobs: &mut [JobSpec]) -> Result<()> {
         )));
     }
     let nodes = client.nodes().await?;
-    let rooms = nodes.iter().map(|node| (room(node), &node.labels));
+    let rooms = nodes.iter().map(|node| (machine::room(node), &node.labels));
     let largest = rooms.max_by_key(|(room, _)| (room.cpu, room.memory));
     let (room, labels) =
         largest.ok_or_else(|| Error::failed("--shrink: there is no node to fit"))?;
@@ -119,25 +131,18 @@ async fn shrink(client: &Client, jobs: &mut [JobSpec]) -> Result<()> {
     Ok(())
 }
 
-fn room(node: &Node) -> Resources {
-    let mut room = Resources::default();
-    for Resource { name, total, .. } in &node.resources {
-        let amount = Milli((total * 1000.0).round() as u64);
-        match name.as_str() {
-            "cpu" => room.cpu = Some(amount),
-            "gpu" => room.gpu = Some(amount),
-            "memory" => room.memory = Some(Bytes(*total as u64)),
-            _ => room.named.extend(name.parse().ok().map(|name| (name, amount))),
-        }
-    }
-    room
-}
-
 fn job_of_command(command: Vec<String>, options: TaskOptions) -> Result<JobSpec> {
     let program = command.first().and_then(|path| path.rsplit('/').next());
     let name = Name::resembling(program.unwrap_or_default());
     let task = (Name::resembling(MAIN_TASK), options.into_task(command)?);
     Ok(JobSpec::new(name, [task].into()))
+}
+
+/// A job's `workdir` is on the host. Beside `--image`, `--workdir` can only mean the container's.
+fn start_container_in_workdir(job: &mut JobSpec) {
+    if job.needs_containers() {
+        job.tasks[0].workdir = job.workdir.take();
+    }
 }
 
 fn validate(job: &JobSpec, from_command: bool) -> Result<()> {

@@ -22,7 +22,8 @@ use crate::{
 pub async fn submit(State(client): State<Client>, body: Bytes) -> Result<Json<Value>> {
     let source = Source::decode(&body, "pasted.yaml")?;
     // Of the purposes that take every kind, it is the one that refuses what could not run.
-    let Contents { documents, warnings } = file::parse(&client, Purpose::Convert, &source).await?;
+    let Contents { documents, warnings } =
+        file::parse(&client, Purpose::Convert.into(), &[source]).await?;
     let warnings: Vec<_> = warnings.iter().map(ToString::to_string).collect();
     let Sorted { jobs, lasting } = file::sort(documents).with_schedules_stored();
 

@@ -82,3 +82,30 @@ fn options_override_the_file() {
     assert_eq!((job.name.as_str(), job.labels["team"].as_str()), ("typed", "red"));
     assert_eq!(g.lines("trace"), ["option"]);
 }
+
+#[test]
+fn a_variable_on_the_command_line_wins_at_every_level() {
+    let g = Sandbox::new();
+    let tasks = "
+tasks:
+  own: {env: {A: task}, run: echo $A >> trace, init: [{env: {A: step}, run: echo $A >> trace}]}
+  grid: {matrix: {A: [x, y], B: [1, 2]}, run: echo $A$B >> trace}
+  list: {each: [{A: x, B: 3}], run: echo $A$B >> trace}";
+    g.write("job.yaml", tasks);
+    g.write("stored.yaml", format!("kind: template{tasks}"));
+    g.ok("apply stored.yaml");
+    for command in ["run job.yaml", "trigger --wait stored"] {
+        g.write("trace", "");
+        g.ok(&format!("{command} --env A=typed"));
+        assert_eq!(g.sorted_lines("trace"), ["typed", "typed", "typed1", "typed2", "typed3"]);
+    }
+}
+
+#[test]
+fn no_other_option_loses_to_a_task_in_silence() {
+    let g = Sandbox::new();
+    std::fs::create_dir_all(g.path("here/below")).unwrap();
+    g.write("job.yaml", "tasks: {a: {workdir: /nowhere, run: touch a, timeout: 1h}, b: {workdir: below, run: touch b}}");
+    g.ok("run --workdir here --timeout 9h job.yaml").mentions(&["of a still has its own 1h"]);
+    assert!(g.path("here/a").exists() && g.path("here/below/b").exists());
+}

@@ -1,5 +1,9 @@
 //! Foreign manifests, run as plain processes: from the file to the verdict.
 
+mod as_kept;
+mod names;
+mod volumes;
+
 use std::{env, fs, path::PathBuf};
 
 use ganger_api::JobState::{self, Cancelled, Failed, Succeeded, Suspended};
@@ -23,6 +27,16 @@ pub fn volcano(spec: Value) -> Value {
 
 pub fn role(name: &str, replicas: u32, script: &str) -> Value {
     json!({"name": name, "replicas": replicas, "template": pod("c", "Never", script)})
+}
+
+/// A batch Job called `j`, in YAML. `spec`, `pod` and `container` are more fields for those maps.
+fn batch_job(spec: &str, pod: &str, container: &str, script: &str) -> String {
+    let command = json!(["sh", "-ec", script]);
+    let container =
+        format!("{{name: c, image: localhost/busybox, command: {command}, {container}}}");
+    let pod = format!("{{restartPolicy: Never, containers: [{container}], {pod}}}");
+    let spec = format!("{{backoffLimit: 0, template: {{spec: {pod}}}, {spec}}}").replace('\n', " ");
+    format!("{{apiVersion: batch/v1, kind: Job, metadata: {{name: j}}, spec: {spec}}}\n---\n")
 }
 
 pub fn submit(g: &Sandbox, manifest: &Value) -> String {
@@ -56,6 +70,11 @@ fn a_command_that_only_the_image_knows_is_refused_on_the_host() {
     let g = Sandbox::new();
     g.write("job.yaml", "tasks: {web: {image: nginx}}");
     g.run("run --on-host job.yaml").exits(2).mentions(&["tasks.web", "inside the image nginx"]);
+    g.write(
+        "job.yaml",
+        include_str!("manifests/cases/image-placeholder.yaml").replace("${IMAGE}", "web"),
+    );
+    g.run("run --on-host job.yaml").exits(2).mentions(&["job.yaml:9:", "inside the image web"]);
 }
 
 #[test]

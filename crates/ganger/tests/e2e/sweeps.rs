@@ -39,7 +39,7 @@ fn each_and_matrix_give_values_as_they_were_typed() {
 #[test]
 fn each_line_makes_a_replica_of_every_line() {
     let g = Sandbox::new();
-    g.write("items", "north\r\nsouth west\r\n");
+    g.write("items", "\u{feff}north \t\r\n \r\n\u{a0} south west\r\n");
     g.ok(r#"run --each-line items -- sh -c 'echo "<$GANGER_ITEM>" >> trace'"#);
     assert_eq!(g.sorted_lines("trace"), ["<north>", "<south west>"]);
 }

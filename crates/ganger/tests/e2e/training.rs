@@ -97,6 +97,21 @@ fn torchrun_needs_no_arguments_natively_or_in_an_elastic_job() {
 
 #[test]
 #[ignore = "needs PyTorch, in the python that $GANGER_TEST_PYTORCH names"]
+fn torchrun_takes_standalone_from_an_elastic_job() {
+    let g = with_python("GANGER_TEST_PYTORCH");
+    let torchrun = "python -m torch.distributed.run --no-python printenv TORCHELASTIC_RUN_ID";
+    let mut job =
+        kubeflow("PyTorchJob", "pytorchReplicaSpecs", "pytorch", &[("Worker", 1)], torchrun);
+    job["spec"]["elasticPolicy"] =
+        json!({"standalone": true, "nProcPerNode": 1, "rdzvId": "given"});
+    g.write("manifest.json", job.to_string());
+    // Standing alone, it makes up an id of its own.
+    let logs = succeeds(&g, &submit_file(&g, "manifest.json"));
+    assert!(logs.lines().any(|line| line.len() == 36 && line.split('-').count() == 5), "{logs}");
+}
+
+#[test]
+#[ignore = "needs PyTorch, in the python that $GANGER_TEST_PYTORCH names"]
 fn the_training_example_survives_a_killed_rank_by_its_checkpoint() {
     let g = with_python("GANGER_TEST_PYTORCH");
     let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/training");

@@ -46,6 +46,15 @@ impl Faults {
         self.found.is_empty()
     }
 
+    pub fn len(&self) -> usize {
+        self.found.len()
+    }
+
+    /// Forgets all but the first `count`.
+    pub fn truncate(&mut self, count: usize) {
+        self.found.truncate(count);
+    }
+
     pub fn is_full(&self) -> bool {
         self.found.len() >= self.room
     }
@@ -94,6 +103,9 @@ impl Faults {
 fn advice_on(line: &str) -> &'static str {
     match line.trim_start_matches(' ') {
         line if line.starts_with("```") => "; remove the Markdown fence",
+        line if ["{{-", "{{ .", "{{ include "].iter().any(|opening| line.contains(opening)) => {
+            "; a Helm chart must first be rendered, with `helm template`"
+        }
         line if line.starts_with("//") => "; a comment starts with `#`",
         line if line.starts_with('\u{a0}') || line.contains(":\u{a0}") => {
             "; this line has a no-break space where a plain one belongs"

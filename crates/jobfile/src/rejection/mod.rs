@@ -33,9 +33,14 @@ pub struct Located {
 }
 
 impl Rejection {
+    /// For several files. `None` if none has a problem.
+    pub fn of_all(problems: impl IntoIterator<Item = Located>) -> Option<Self> {
+        let problems: Vec<_> = problems.into_iter().take(limits::PROBLEMS).collect();
+        (!problems.is_empty()).then_some(Self { problems })
+    }
+
     pub(crate) fn of_file(file: &str, message: &str) -> Self {
-        let (file, field, message) = (defused(file), String::new(), defused(message));
-        Self { problems: vec![Located { file, line: 0, column: 0, field, message, excerpt: None }] }
+        Self { problems: vec![Located::of_file(file, message)] }
     }
 }
 
@@ -66,6 +71,12 @@ impl fmt::Display for Located {
 }
 
 impl Located {
+    /// For something about the file as a whole.
+    pub fn of_file(file: &str, message: &str) -> Self {
+        let (file, field, message) = (defused(file), String::new(), defused(message));
+        Self { file, line: 0, column: 0, field, message, excerpt: None }
+    }
+
     fn render(&self) -> String {
         let snippet = self.excerpt.as_ref().map(|Excerpt { text, word }| {
             let underline = AnnotationKind::Primary.span(word.clone());

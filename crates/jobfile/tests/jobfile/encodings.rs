@@ -52,7 +52,7 @@ fn what_is_not_text_is_refused_at_its_line() {
 fn lines_are_decoded_alike_and_blank_ones_dropped() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("items");
-    for form in saved_forms("第一个文件\n\n \nb c\n") {
+    for form in saved_forms("第一个文件\u{3000}\n\n \n\tb c  \n\u{feff}\n") {
         fs::write(&path, form).unwrap();
         assert_eq!(lines(&path).unwrap(), ["第一个文件", "b c"]);
     }

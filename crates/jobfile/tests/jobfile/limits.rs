@@ -70,3 +70,20 @@ fn a_small_file_cannot_have_many_tasks_wait_for_many() {
     assert_refused(many_after_many(1000, 1001), "1001000 dependencies are more than the limit");
     assert_eq!(job(many_after_many(300, 300)).tasks["b0"].after.len(), 300);
 }
+
+#[test]
+fn aliases_are_bounded_over_all_the_files_that_are_read_together() {
+    let list = |item: &str| [item; 80].join(", ");
+    let text = format!(
+        "x-a: &a [{}]\nx-b: &b [{}]\nx-c: [{}]\ntasks: {{t: x}}",
+        list("1"),
+        list("*a"),
+        list("*b")
+    );
+    let sources = [(); 2].map(|()| ganger_jobfile::Source::decode(text.as_bytes(), "f").unwrap());
+    let parse = |count| {
+        ganger_jobfile::parse_together(&sources[..count], &ganger_jobfile::Purpose::Submit.into())
+    };
+    assert!(parse(1).is_ok());
+    assert!(parse(2).unwrap_err().to_string().contains("with its aliases written out"));
+}

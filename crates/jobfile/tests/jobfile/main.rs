@@ -3,6 +3,7 @@
 mod encodings;
 mod forms;
 mod limits;
+mod literals;
 mod pods;
 mod problems;
 mod properties;

@@ -68,7 +68,7 @@ fn slips_are_named_with_their_field() {
         ("mounts: ['a:/b']", "mounts: have no effect without `image`"),
         ("image: i, mounts: [{at: /a, files: f}]", "mounts.0: the job has no `files` called `f`"),
         ("image: i, mounts: [{at: /a, folder: f, sub_path: ../x}]", "without `..`"),
-        ("image: --privileged", "image: is not the name of an image"),
+        ("image: --privileged", "image: \"--privileged\" is not the name of an image"),
         ("init: [{image: i}]", "image"),
         ("init: [{runn: x}]", "init.0.runn: unknown field `runn`; did you mean `run`?"),
     ] {

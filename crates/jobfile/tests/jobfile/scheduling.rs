@@ -68,7 +68,7 @@ fn slips_in_a_queue_get_advice() {
 #[test]
 fn a_file_holds_a_queue_once() {
     let text = "{kind: queue, name: q}\n---\n{kind: queue, name: q}";
-    assert_refused_for(Purpose::Apply, text, "q.yaml:3:15: the queue `q` is in the file twice");
+    assert_refused_for(Purpose::Apply, text, "q.yaml:3:15: the queue `q` is given twice");
 }
 
 #[test]

@@ -55,10 +55,11 @@ impl Context<'_> {
             env.insert(name.clone(), value.clone());
         }
         let address = json!({"name": ADDRESS_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}});
-        let mounts = process.mounts.iter().map(|mount| {
-            let Mount { at, sub_path, read_only, .. } = mount;
-            json!({"name": volume_name(mount), "mountPath": at, "subPath": sub_path, "readOnly": read_only})
-        });
+        let mut mounts = Vec::new();
+        for mount @ Mount { at, sub_path, read_only, .. } in &process.mounts {
+            let sub_path = sub_path.as_ref().map(|path| self.resolver.text(path)).transpose()?;
+            mounts.push(json!({"name": volume_name(mount), "mountPath": at, "subPath": sub_path, "readOnly": read_only}));
+        }
         let name = process.name.as_ref().map_or("", |name| name.as_str());
         let workdir = match self.has_cargo {
             true => Some(self.job.workdir_in_container(process.workdir.as_deref())),
@@ -76,7 +77,7 @@ impl Context<'_> {
             "args": self.words(&Command::Argv(process.args.clone()), &env)?,
             "workingDir": workdir,
             "env": std::iter::once(address).chain(env.iter().map(variable)).collect::<Vec<_>>(),
-            "volumeMounts": mounts.collect::<Vec<_>>(),
+            "volumeMounts": mounts,
             "securityContext": security(&process.container),
         });
         if let Some(limit) = process.memory_limit {

@@ -3,7 +3,7 @@
 use base64::prelude::*;
 use ganger_core::Start;
 use ganger_manifest::DNS_LABEL_BYTES;
-use ganger_spec::{Env, Milli, Mount, Reference, TooLarge};
+use ganger_spec::{Env, HostType, Milli, Mount, Reference, TooLarge};
 use ganger_wiring::{Identity, Resolver};
 use serde_json::{Map, Value, json};
 
@@ -60,6 +60,10 @@ pub fn pod(
         "volumes": volumes.collect::<Result<Vec<_>, _>>()?, "enableServiceLinks": false,
         "terminationGracePeriodSeconds": task.grace().as_secs_f64().ceil() as u64,
     });
+    if !task.host_aliases.is_empty() {
+        let alias = |(name, ip)| json!({"ip": ip, "hostnames": [name]});
+        spec["hostAliases"] = task.host_aliases.iter().map(alias).collect();
+    }
     let network = PodNetwork { job, identity: resolver.identity, layout: builder.layout };
     if builder.layout.has_hostnames {
         spec["hostname"] = json!(resolver.value(&Reference::Host(None)));
@@ -100,7 +104,16 @@ fn volume(
     let mut volume = json!({"name": volume_name(mount)});
     match (&mount.host, &mount.files, &mount.folder) {
         (Some(path), ..) => {
-            let kind = if mount.create { "DirectoryOrCreate" } else { "" };
+            let kind = match (mount.host_type, mount.create) {
+                (None, false) => "",
+                (None | Some(HostType::Folder), true) => "DirectoryOrCreate",
+                (Some(HostType::Folder), false) => "Directory",
+                (Some(HostType::File), true) => "FileOrCreate",
+                (Some(HostType::File), false) => "File",
+                (Some(HostType::Socket), _) => "Socket",
+                (Some(HostType::CharDevice), _) => "CharDevice",
+                (Some(HostType::BlockDevice), _) => "BlockDevice",
+            };
             volume["hostPath"] = json!({"path": path, "type": kind});
         }
         (_, Some(set), _) if !context.job.files[set].is_empty() => {

@@ -2,11 +2,11 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use ganger_spec::{Name, Peer, Room};
+use ganger_spec::{Bytes, Milli, Name, Peer, Room, split_hostname};
 use ganger_wiring::{Identity, Resolver};
 
 use super::{Blueprint, roster::Entry};
-use crate::container::Network;
+use crate::{container::Network, node};
 
 pub struct Directory<'a> {
     pub blueprint: &'a Blueprint,
@@ -37,17 +37,24 @@ impl Directory<'_> {
         self.names(&self.identity.peer())
     }
 
-    /// Every name of every replica that has a fixed address.
+    /// The task's aliases, and every name of every replica that has a fixed address.
     pub fn hosts(&self) -> Vec<(String, Ipv4Addr)> {
         let Some(network) = &self.network else { return Vec::new() };
-        let mut hosts = Vec::new();
+        let aliases = &self.blueprint.own.host_aliases;
+        let mut hosts = Vec::from_iter(aliases.clone());
+        let (own_names, own_address) = (self.own_names(), self.own_address());
+        let hostname = first_label(&own_names[0]);
         for (task, entry) in &self.blueprint.roster.tasks {
             for (index, place) in (0..).map_while(|index| Some((index, entry.address(index)?))) {
                 let mut names = self.names(&Peer { task: task.clone(), index });
                 for label in names.clone().iter().map(|name| first_label(name).to_owned()) {
                     names.extend((!names.contains(&label)).then_some(label));
                 }
-                hosts.extend(names.into_iter().map(|name| (name, network.address(place))));
+                // Replicas may share a host name, and each must find itself under it.
+                let address = network.address(place);
+                let is_own = Some(address) == own_address;
+                names.retain(|name| (is_own || name != hostname) && !aliases.contains_key(name));
+                hosts.extend(names.into_iter().map(|name| (name, address)));
             }
         }
         hosts
@@ -78,10 +85,16 @@ impl Directory<'_> {
     }
 
     fn names(&self, peer: &Peer) -> Vec<String> {
-        match self.entry(&peer.task) {
-            Some(entry) => self.identity.hostnames(peer, &entry.hostnames, entry.replicas.into()),
-            None => self.identity.hostnames(peer, &[], 1),
+        let Some(entry) = self.entry(&peer.task) else {
+            return self.identity.hostnames(peer, &[], 1);
+        };
+        let mut patterns = Vec::new();
+        for (name, only) in entry.hostnames.iter().map(|it| split_hostname(it)) {
+            if only.is_none_or(|index| index == peer.index) {
+                patterns.push(name.to_owned());
+            }
         }
+        self.identity.hostnames(peer, &patterns, entry.replicas.into())
     }
 }
 
@@ -106,6 +119,14 @@ impl ganger_wiring::Network for Directory<'_> {
         let (place, declared) = entry.port(peer.index, name)?;
         let declared = declared.filter(|_| entry.contained && self.network.is_some());
         declared.or_else(|| Some(self.first_port? + place))
+    }
+
+    fn alias(&self, name: &str) -> String {
+        if self.network.is_some() { name.into() } else { Ipv4Addr::LOCALHOST.to_string() }
+    }
+
+    fn machine(&self) -> Option<(Milli, Bytes)> {
+        Some((node::cpus(), node::memory()))
     }
 }
 

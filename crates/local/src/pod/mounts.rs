@@ -3,12 +3,12 @@
 use std::{
     fs::{self, DirBuilder, Permissions},
     io,
-    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink},
-    path::{Path, PathBuf},
+    os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt, PermissionsExt, symlink},
+    path::{Component, Path, PathBuf},
 };
 
 use base64::prelude::*;
-use ganger_spec::{File, Lifetime, Mount, TooLarge};
+use ganger_spec::{File, HostType, Lifetime, Mount, Reference, TooLarge};
 use ganger_wiring::Identity;
 
 use super::{
@@ -23,6 +23,7 @@ pub const ANY_USER: u32 = 0o777;
 
 pub struct Mounts<'a> {
     blueprint: &'a Blueprint,
+    identity: Identity,
     pub scratch: PathBuf,
     in_memory: PathBuf,
     of_replica: PathBuf,
@@ -37,7 +38,15 @@ impl<'a> Mounts<'a> {
         let job = checkpoints(places.log_dir(), identity.job);
         let of_replica = job.join(format!("@replicas/{}.{}", blueprint.task.0, identity.index));
         let (of_job, volumes) = (job.join("@folders"), places.volumes());
-        Self { blueprint, scratch, in_memory, of_replica, of_job, volumes }
+        Self {
+            blueprint,
+            identity: identity.clone(),
+            scratch,
+            in_memory,
+            of_replica,
+            of_job,
+            volumes,
+        }
     }
 
     /// Provides the mounts of the attempt's `position`th process. `content` gives a file's text,
@@ -49,6 +58,7 @@ impl<'a> Mounts<'a> {
         content: impl Fn(&File, &Rewriter) -> Result<String, TooLarge>,
     ) -> io::Result<(Vec<Bind>, Rewriter)> {
         let (mut binds, mut pairs, mut sets) = (Vec::<Bind>::new(), Vec::new(), Vec::new());
+        let mut private = Vec::new();
         // A later mount hides an earlier one at the same path.
         for (number, mount) in mounts.iter().enumerate().rev() {
             let at = mount_point(mount);
@@ -57,7 +67,10 @@ impl<'a> Mounts<'a> {
             }
             let name = format!("{position}.{number}");
             let root = self.root(mount, &name).map_err(about(mount))?;
-            let source = part(&root, mount).map_err(about(mount))?;
+            let source = self.part(&root, mount).map_err(about(mount))?;
+            if self.is_private(mount) {
+                private.push(at.clone());
+            }
             if !self.blueprint.own.contained {
                 pairs.push((at.clone(), self.plain_path(&source, &name).map_err(about(mount))?));
             }
@@ -72,17 +85,72 @@ impl<'a> Mounts<'a> {
             }
             existing(source).map_err(about(mount))?;
         }
+        self.nest(&binds, &private)?;
         Ok((binds, rewriter))
+    }
+
+    /// Whether no other process sees the mount's folder.
+    fn is_private(&self, mount: &Mount) -> bool {
+        let is_scratch = mount.folder.is_some() && mount.lasts == Lifetime::Attempt;
+        mount.files.is_some() || (is_scratch && self.blueprint.processes().count() == 1)
+    }
+
+    /// Gives each mount that lies within a `private` one its place there. A runtime cannot make
+    /// that place in a folder that is read-only, and on the host it takes a link.
+    fn nest(&self, binds: &[Bind], private: &[String]) -> io::Result<()> {
+        for inner in binds {
+            let around = binds.iter().filter(|outer| outer.at != inner.at).filter_map(|outer| {
+                Some((outer, Path::new(&inner.at).strip_prefix(&outer.at).ok()?))
+            });
+            let Some((outer, path)) = around.max_by_key(|(outer, _)| outer.at.len()) else {
+                continue;
+            };
+            let place = Path::new(&outer.source).join(path);
+            if !private.contains(&outer.at) || !stays_inside(path) || place.exists() {
+                continue;
+            }
+            let source = Path::new(&inner.source);
+            if !self.blueprint.own.contained {
+                place.parent().map_or(Ok(()), fs::create_dir_all)?;
+                symlink(source, &place)?;
+            } else if outer.generated {
+                make_way(outer.source.as_ref(), path)?;
+                if source.is_dir() { make_with_mode(&place, 0o755)? } else { fs::write(place, "")? }
+            }
+        }
+        Ok(())
+    }
+
+    /// The part of `root` that the mount asks for. It is made if it is missing, except among files.
+    fn part(&self, root: &Path, mount: &Mount) -> io::Result<PathBuf> {
+        let Some(written) = &mount.sub_path else { return Ok(root.into()) };
+        let sub_path = Reference::replace(written, |reference| self.identity.value(reference));
+        if !stays_inside(sub_path.as_ref()) {
+            return Err(io::Error::other(format!("{sub_path:?} leads out of its folder")));
+        }
+        if mount.files.is_some() {
+            return Ok(root.join(sub_path));
+        }
+        let (mut path, real_root) = (root.to_owned(), root.canonicalize()?);
+        for step in Path::new(&sub_path) {
+            path.push(step);
+            if !path.exists() {
+                make_with_mode(&path, root.metadata()?.mode())?;
+            }
+            if !path.canonicalize()?.starts_with(&real_root) {
+                return Err(io::Error::other(format!(
+                    "a link leads {sub_path:?} out of its folder"
+                )));
+            }
+        }
+        Ok(path)
     }
 
     /// What is mounted, or what holds its `sub_path`.
     fn root(&self, mount: &Mount, name: &str) -> io::Result<PathBuf> {
         if let Some(host) = &mount.host {
             let path: PathBuf = Path::new(&self.blueprint.folder).join(host).components().collect();
-            if mount.create && !path.exists() {
-                fs::create_dir_all(&path)?;
-            }
-            return existing(path);
+            return host_path(path, mount);
         }
         let Some(folder) = &mount.folder else {
             // Each process has its own copy, since their users and their paths can differ.
@@ -116,23 +184,40 @@ impl<'a> Mounts<'a> {
     }
 }
 
-/// The part of `root` that the mount asks for. It is made if it is missing, except among files.
-fn part(root: &Path, mount: &Mount) -> io::Result<PathBuf> {
-    let Some(sub_path) = &mount.sub_path else { return Ok(root.into()) };
-    let (mut path, real_root) = (root.to_owned(), root.canonicalize()?);
-    if mount.files.is_some() {
-        return Ok(root.join(sub_path));
-    }
-    for step in Path::new(sub_path) {
-        path.push(step);
-        if !path.exists() {
-            make_with_mode(&path, root.metadata()?.mode())?;
-        }
-        if !path.canonicalize()?.starts_with(&real_root) {
-            return Err(io::Error::other(format!("a link leads {sub_path:?} out of its folder")));
+fn stays_inside(path: &Path) -> bool {
+    path.components().all(|step| matches!(step, Component::Normal(_)))
+}
+
+fn host_path(path: PathBuf, mount: &Mount) -> io::Result<PathBuf> {
+    if mount.create && !path.exists() {
+        match mount.host_type {
+            Some(HostType::File) => {
+                drop(fs::File::options().append(true).create(true).open(&path)?)
+            }
+            _ => fs::create_dir_all(&path)?,
         }
     }
-    Ok(path)
+    let path = existing(path)?;
+    let found = path.metadata()?.file_type();
+    let (is_right, wanted) = match mount.host_type {
+        None => return Ok(path),
+        Some(HostType::Folder) => (found.is_dir(), "folder"),
+        Some(HostType::File) => (found.is_file(), "file"),
+        Some(HostType::Socket) => (found.is_socket(), "socket"),
+        Some(HostType::CharDevice) => (found.is_char_device(), "character device"),
+        Some(HostType::BlockDevice) => (found.is_block_device(), "block device"),
+    };
+    if is_right { Ok(path) } else { Err(io::Error::other(format!("{path:?} is not a {wanted}"))) }
+}
+
+/// Makes the folders from `root` down to the one that holds `path`, and returns the whole path.
+fn make_way(root: &Path, path: &Path) -> io::Result<PathBuf> {
+    let mut target = root.to_owned();
+    for step in path {
+        make_with_mode(&target, 0o755)?;
+        target.push(step);
+    }
+    Ok(target)
 }
 
 fn make(parent: &Path, name: &str, mode: u32) -> io::Result<PathBuf> {
@@ -155,11 +240,7 @@ fn write(
     file: &File,
     text: impl Fn() -> Result<String, TooLarge>,
 ) -> io::Result<()> {
-    let mut target = root.to_owned();
-    for step in Path::new(path) {
-        make_with_mode(&target, 0o755)?;
-        target.push(step);
-    }
+    let target = make_way(root, path.as_ref())?;
     let bytes = match &file.base64 {
         Some(encoded) => BASE64_STANDARD.decode(encoded).map_err(io::Error::other)?,
         None => text().map_err(io::Error::other)?.into(),

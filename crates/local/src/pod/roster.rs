@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    net::Ipv4Addr,
     sync::{Arc, Weak},
 };
 
@@ -32,6 +33,8 @@ pub struct Entry {
     pub replicas: u32,
     pub contained: bool,
     pub hostnames: Vec<String>,
+    #[serde(default)]
+    pub host_aliases: BTreeMap<String, Ipv4Addr>,
     /// With the numbers that are declared.
     pub ports: BTreeMap<Name, Option<u16>>,
     /// Where its ports begin in the job's block.
@@ -46,6 +49,7 @@ impl Entry {
             replicas: task.replica_count().try_into().unwrap_or(u32::MAX),
             contained: task.has_image() && !job.on_host,
             hostnames: task.hostnames.clone(),
+            host_aliases: task.host_aliases.clone(),
             ports: task.ports.iter().map(|(name, number)| (name.clone(), number.0)).collect(),
             first_port: 0,
             first_address: None,

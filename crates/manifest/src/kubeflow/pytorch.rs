@@ -77,7 +77,8 @@ fn elastic(policy: &Field, draft: &mut Draft, roles: &mut Roles) -> Option<u32> 
         roles.add_env("PET_RDZV_CONF", Reference::escape(&settings.join(",")));
     }
     if policy.get("standalone").is_true() {
-        roles.add_env("PET_STANDALONE", "");
+        // Upstream leaves it empty, and torchrun then fails to read it as a number.
+        roles.add_env("PET_STANDALONE", 1);
     }
     Some(least)
 }

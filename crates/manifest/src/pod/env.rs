@@ -1,10 +1,10 @@
 //! A container's variables and words.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{collections::BTreeMap, num::NonZeroU64, rc::Rc};
 
 use ganger_spec::{File, FileSet, Reference, limits};
 
-use super::{resources::Needs, task::Reader};
+use super::{link::Linker, resources::Needs, task::Reader};
 use crate::{
     catalog::ConfigKind,
     quantity::Quantity,
@@ -17,6 +17,16 @@ pub(super) type Variables = BTreeMap<String, Text>;
 impl<'r> Reader<'r, '_> {
     pub(super) fn variables(&mut self, container: &Field<'r>) -> Variables {
         let mut variables = Variables::new();
+        if self.spec.get("enableServiceLinks").value().is_none_or(|it| it != false) {
+            for (name, value) in self.peers.service_variables() {
+                self.define(&mut variables, &name, value, container);
+            }
+        }
+        let overrides = self.draft.catalog.context.overrides;
+        let is_overridden = |name: &str| overrides.is_some_and(|it| it.contains_key(name));
+        for (name, value) in overrides.into_iter().flatten() {
+            self.define(&mut variables, name, Text::parse(&Reference::escape(value)), container);
+        }
         for source in container.get("envFrom").items() {
             let prefix = plain(source.get("prefix").text().unwrap_or_default());
             let kinds =
@@ -26,14 +36,21 @@ impl<'r> Reader<'r, '_> {
                 for (name, file) in
                     self.config(kind, &reference, "name").iter().flat_map(|it| &**it)
                 {
-                    let Some(value) = self.file_as_value(file, &reference) else { continue };
-                    self.define(&mut variables, &format!("{prefix}{name}"), value, &reference);
+                    let name = format!("{prefix}{name}");
+                    if !is_overridden(&name)
+                        && let Some(value) = self.file_as_value(file, &reference)
+                    {
+                        self.define(&mut variables, &name, value, &reference);
+                    }
                 }
             }
         }
         for entry in container.get("env").items() {
             let (literal, source) = (entry.get("value"), entry.get("valueFrom"));
             let Some(name) = entry.get("name").required_text() else { continue };
+            if is_overridden(&plain(name)) {
+                continue;
+            }
             let value = if source.says_something() {
                 source.require(literal.text().is_none(), "cannot be given beside `value`");
                 self.value_from(&source, container)
@@ -51,7 +68,7 @@ impl<'r> Reader<'r, '_> {
         if field.afford(ENTRY_BYTES + name.len() + value.size()).is_none() {
             return;
         }
-        variables.insert(name.into(), value);
+        variables.insert(name.into(), Linker::for_variable(self.peers, name).link(&value));
         if matches!(name, "MASTER_ADDR" | "MASTER_PORT")
             && let Some(port) = self.master_port(variables)
         {
@@ -61,12 +78,15 @@ impl<'r> Reader<'r, '_> {
 
     /// Where the author wired PyTorch by hand, the port can be allocated too.
     fn master_port(&mut self, variables: &Variables) -> Option<Reference> {
+        if self.draft.catalog.context.overrides.is_some_and(|it| it.contains_key("MASTER_PORT")) {
+            return None;
+        }
         let [Piece::Literal(number)] = variables.get("MASTER_PORT")?.pieces() else { return None };
         let number = number.parse().ok()?;
-        let [Piece::Reference(Reference::Host(Some(peer)))] =
-            variables.get("MASTER_ADDR")?.pieces()
-        else {
-            return None;
+        let peer = match variables.get("MASTER_ADDR")?.pieces() {
+            [Piece::Reference(Reference::Host(Some(peer)))] => peer.clone(),
+            [Piece::Reference(Reference::Alias(name))] => self.peers.replica(name)?,
+            _ => return None,
         };
         let name = self.peers.declared_port(&peer.task, number)?;
         let name = name.filter(|name| name.starts_with(|c: char| c.is_ascii_alphabetic()));
@@ -74,9 +94,14 @@ impl<'r> Reader<'r, '_> {
         Some(self.draft.port(&peer.task, peer.index, &name, number))
     }
 
-    pub(super) fn words(&self, list: &Field, variables: &Variables) -> Vec<String> {
+    pub(super) fn words(
+        &self,
+        list: &Field,
+        variables: &Variables,
+        linker: &mut Linker,
+    ) -> Vec<String> {
         let word = |(text, field): (&str, Field)| {
-            let word = self.expanded(text, variables, &field, "the word")?;
+            let word = linker.link(&self.expanded(text, variables, &field, "the word")?);
             field.afford(word.size()).map(|()| word.to_word())
         };
         list.texts().into_iter().filter_map(word).collect()
@@ -90,7 +115,7 @@ impl<'r> Reader<'r, '_> {
         what: &str,
     ) -> Option<Text> {
         let expanded = Text::parse(text).expand(|name| variables.get(name));
-        expanded.map(|text| self.peers.link(&text)).or_else(|| {
+        expanded.or_else(|| {
             let most = limits::ARGUMENT_BYTES;
             field.refuse(format!("{what} is longer than the {most} bytes that a program can take"))
         })
@@ -119,7 +144,7 @@ impl<'r> Reader<'r, '_> {
         reference.afford(file.text.len())?;
         Some(match file.secret {
             true => Text::secret(&plain(&file.text)),
-            false => self.peers.link(&Text::parse(&file.text)),
+            false => Text::parse(&file.text),
         })
     }
 
@@ -134,7 +159,8 @@ impl<'r> Reader<'r, '_> {
         let name = field.required_text()?;
         let files = self.draft.config(kind, name);
         if files.is_none() && !is_optional {
-            field.block_off_cluster(format!("there is no {kind} {name:?}; put it in this file"));
+            let namespace = self.draft.id.namespace();
+            field.block_off_cluster(self.draft.catalog.missing_config(kind, name, namespace));
         }
         files
     }
@@ -174,8 +200,8 @@ impl<'r> Reader<'r, '_> {
             let Some(rest) = path.strip_prefix(&format!("metadata.{map}")) else { continue };
             let map = self.pod.metadata[map].as_object()?;
             if rest.is_empty() {
-                let lines: Vec<_> =
-                    map.iter().map(|(key, value)| format!("{key}={value}")).collect();
+                let sorted = BTreeMap::from_iter(map).into_iter();
+                let lines: Vec<_> = sorted.map(|(key, value)| format!("{key}={value}")).collect();
                 return Some(lines.join("\n"));
             }
             let Some(key) = rest.strip_prefix("['").and_then(|it| it.strip_suffix("']")) else {
@@ -193,7 +219,8 @@ impl<'r> Reader<'r, '_> {
             "metadata.uid" => format!("{}-{}", Reference::Job, Reference::Tag),
             "spec.nodeName" => Reference::Node.to_string(),
             "spec.serviceAccountName" => {
-                self.pod.setting("serviceAccountName").unwrap_or("default").into()
+                let named = self.pod.setting("serviceAccountName");
+                named.or(self.pod.setting("serviceAccount")).unwrap_or("default").into()
             }
             "status.podIP" | "status.podIPs" => Reference::Ip.to_string(),
             "status.hostIP" | "status.hostIPs" => {
@@ -215,14 +242,28 @@ impl<'r> Reader<'r, '_> {
                 Needs::of(named.or_else(|| name.refuse("the pod has no such container"))?)
             }
         };
-        let amount = match field.required_text()?.split_once('.') {
-            Some(("requests", name)) => Some(needs.requests.get(name).copied().unwrap_or_default()),
-            Some(("limits", name)) => needs.limits.get(name).copied(),
+        let unit = divisor.unwrap_or(Quantity::ONE);
+        let name = match field.required_text()?.split_once('.') {
+            Some(("requests", name)) => {
+                let request = needs.requests.get(name).copied().unwrap_or_default();
+                return Some(request.in_units_of(unit).to_string());
+            }
+            Some(("limits", name)) => name,
             _ => return field.refuse("must be like `requests.cpu` or `limits.memory`"),
         };
-        if amount.is_none() {
-            field.warn_off_cluster("is left out: the container has no such limit");
+        // Without a limit of its own or of its pod's, a container is told what its node has.
+        let limits = [needs, Needs::of(&self.spec)].map(|it| it.limits.get(name).copied());
+        if let Some(limit) = limits.into_iter().flatten().find(|limit| !limit.is_zero()) {
+            return Some(limit.in_units_of(unit).to_string());
         }
-        Some(amount?.in_units_of(divisor.unwrap_or(Quantity::ONE)).to_string())
+        let reference = match name {
+            "cpu" => Reference::MachineCpus { unit: NonZeroU64::new(unit.milli().0)? },
+            "memory" => Reference::MachineMemory { unit: NonZeroU64::new(unit.bytes().0)? },
+            _ => {
+                field.warn_off_cluster("is left out: the container has no such limit");
+                return None;
+            }
+        };
+        Some(reference.to_string())
     }
 }

@@ -3,9 +3,12 @@
 //! A change leaves a value of the wrong type alone, for [`to_task`] to report.
 
 mod env;
+mod link;
+mod names;
 mod peers;
 mod probe;
 mod resources;
+mod storage;
 mod task;
 mod volumes;
 
@@ -45,8 +48,8 @@ pub struct Pod<'a> {
     pub restarts_in_place: bool,
     /// What the Kubernetes engine creates for each replica.
     pub objects: Vec<Value>,
-    /// Other pods could resolve its first host name on a cluster.
-    is_reachable: bool,
+    /// The names of one replica that other pods could resolve on a cluster.
+    published: Vec<String>,
     metadata: Value,
     spec: Value,
     /// What a cluster gets instead of `spec`.
@@ -71,7 +74,7 @@ impl<'a> Pod<'a> {
             main: 0,
             restarts_in_place: false,
             objects: Vec::new(),
-            is_reachable: false,
+            published: Vec::new(),
             metadata,
             spec: escaped(spec.value().filter(|spec| spec.is_object())?),
             cluster_spec: None,
@@ -104,17 +107,6 @@ impl<'a> Pod<'a> {
                 "the pod name {longest:?} has more than {DNS_LABEL_BYTES} characters"
             ));
         }
-    }
-
-    /// Gives it the names under which a cluster's DNS finds `name`. Peers are told the short
-    /// one, or with `is_qualified` the one that ends in `.svc`.
-    pub fn publish(&mut self, name: &str, namespace: &str, is_qualified: bool) {
-        let mut names = vec![name.to_owned()];
-        names
-            .extend(["", ".svc", ".svc.cluster.local"].map(|it| format!("{name}.{namespace}{it}")));
-        names[..=2].rotate_right(is_qualified.into());
-        self.task.hostnames.extend(names);
-        self.is_reachable = true;
     }
 
     pub fn label(&mut self, key: &str, value: impl ToString) {
@@ -234,6 +226,10 @@ impl<'a> Pod<'a> {
     fn ports(&self) -> impl Iterator<Item = (Option<&str>, u16)> {
         let lists = self.list("containers").iter().filter_map(|it| it["ports"].as_array());
         lists.flatten().filter_map(|port| Some((port["name"].as_str(), port_number(port)?)))
+    }
+
+    pub fn named_port(&self, name: &str) -> Option<u16> {
+        self.ports().find(|(own, _)| *own == Some(name)).map(|(_, number)| number)
     }
 
     pub fn main_port(&self, name: &str) -> Option<u16> {

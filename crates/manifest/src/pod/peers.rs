@@ -1,27 +1,61 @@
-//! Finding the names of a job's own pods in what its author wrote, so that they hold on the host.
+//! What each name of a job's pods leads to.
 
 use std::collections::HashMap;
 
-use ganger_spec::{Name, Reference};
+use ganger_spec::{Name, Peer, Reference, limits};
 
-use super::Pod;
-use crate::text::Text;
-
-const LONGEST_HOST_NAME: usize = 253;
+use super::{Pod, names::dns_forms};
+use crate::{
+    service::{Selected, Service, ServicePort},
+    text::Text,
+};
 
 pub struct Peers<'p> {
-    /// By first host name, with its `$(@index)`.
+    /// By each of their own names, with its `$(@index)`.
     by_host: HashMap<&'p str, &'p Pod<'p>>,
     by_task: HashMap<&'p Name, &'p Pod<'p>>,
+    services: Vec<Front<'p>>,
+    /// Positions in `services`, by each form of their names.
+    by_service: HashMap<String, usize>,
+}
+
+/// A Service that selects some of the pods.
+pub(super) struct Front<'p> {
+    pub service: &'p Service,
+    /// Each with the number that it leads to.
+    pub ports: Vec<(&'p ServicePort, u16)>,
+    /// Set if it leads to one replica only.
+    only: Option<Peer>,
 }
 
 impl<'p> Peers<'p> {
-    pub fn among(pods: &'p [Pod<'p>]) -> Self {
+    pub fn among(pods: &'p [Pod<'p>], services: &'p [Service], namespace: &str) -> Self {
         // A task that only hosts another's processes does not exist on the host.
-        let reachable = pods.iter().filter(|pod| pod.is_reachable && pod.task.hosts_for.is_none());
-        let named = reachable.filter_map(|pod| Some((pod.task.hostnames.first()?.as_str(), pod)));
+        let running = || pods.iter().filter(|pod| pod.task.hosts_for.is_none());
+        let named = running().flat_map(|pod| pod.published.iter().map(move |it| (&**it, pod)));
+        let front = |service: &'p Service| {
+            let mut selected = running().filter_map(|pod| Some((pod, service.selects(pod)?)));
+            let (pod, replicas) = selected.next()?;
+            let index = match replicas {
+                Selected::Only(index) => Some(index),
+                Selected::All => (pod.replicas == 1).then_some(0),
+            };
+            let index = index.filter(|_| selected.next().is_none());
+            let only = index.map(|index| Peer { task: pod.task_name.clone(), index });
+            Some(Front { service, ports: service.ports_in(pod), only })
+        };
+        let services: Vec<_> = services.iter().filter_map(front).collect();
+        let mut by_service = HashMap::new();
+        for (position, front) in services.iter().enumerate() {
+            by_service
+                .extend(dns_forms(&front.service.name, namespace).map(|name| (name, position)));
+        }
         let by_task = pods.iter().map(|pod| (&pod.task_name, pod)).collect();
-        Self { by_host: named.collect(), by_task }
+        Self { by_host: named.collect(), by_task, services, by_service }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.by_host.is_empty() && self.services.is_empty()
     }
 
     /// The name, if any, under which a container of the task declares that port.
@@ -29,39 +63,43 @@ impl<'p> Peers<'p> {
         self.by_task.get(task)?.ports().find(|(_, it)| *it == number).map(|(name, _)| name)
     }
 
-    /// Turns each word that is a peer's first host name into a reference, unless it is a step of
-    /// a file's path.
-    pub(super) fn link(&self, text: &Text) -> Text {
-        let is_part = |c: char| c.is_alphanumeric() || matches!(c, '-' | '.' | '_');
-        text.rewrite(|mut rest, linked| {
-            while let Some(start) = rest.find(is_part) {
-                let (before, tail) = rest.split_at(start);
-                let (word, tail) = tail.split_at(tail.find(|c| !is_part(c)).unwrap_or(tail.len()));
-                linked.push_str(before);
-                let is_in_path = before.ends_with('/') && !before.ends_with("//");
-                match self.host(word).filter(|_| !is_in_path) {
-                    Some(reference) => linked.push(reference),
-                    None => linked.push_str(word),
-                }
-                rest = tail;
-            }
-            linked.push_str(rest);
-        })
+    pub(super) fn service(&self, name: &str) -> Option<&Front<'p>> {
+        self.by_service.get(name).map(|position| &self.services[*position])
     }
 
-    fn host(&self, word: &str) -> Option<Reference> {
-        if word.len() > LONGEST_HOST_NAME || self.by_host.is_empty() {
+    /// The one replica that the name leads to.
+    pub(super) fn replica(&self, name: &str) -> Option<Peer> {
+        if name.len() > limits::HOST_NAME_BYTES {
             return None;
         }
-        if let Some(pod) = self.by_host.get(word) {
-            return Some(Reference::host(&pod.task_name, 0));
+        if let Some(pod) = self.by_host.get(name) {
+            return Some(Peer { task: pod.task_name.clone(), index: 0 });
         }
-        word.match_indices('-').find_map(|(dash, _)| {
-            let (before, rest) = word.split_at(dash + 1);
+        let numbered = name.match_indices('-').find_map(|(dash, _)| {
+            let (before, rest) = name.split_at(dash + 1);
             let (digits, after) = rest.split_at(rest.find('.').unwrap_or(rest.len()));
             let index = digits.parse().ok().filter(|index: &u32| index.to_string() == digits)?;
             let pod = self.by_host.get(format!("{before}{}{after}", Reference::INDEX).as_str())?;
-            (index < pod.replicas).then(|| Reference::host(&pod.task_name, index))
-        })
+            (index < pod.replicas).then(|| Peer { task: pod.task_name.clone(), index })
+        });
+        numbered.or_else(|| self.service(name)?.only.clone())
+    }
+
+    /// The variables by which the kubelet tells a container of Services that have an address.
+    pub(super) fn service_variables(&self) -> Vec<(String, Text)> {
+        let shouted = |name: &str| name.to_uppercase().replace('-', "_");
+        let mut variables = Vec::new();
+        for Front { service: Service { name, .. }, ports, .. } in &self.services {
+            let first = ports.first().filter(|_| !name.contains(Reference::OPENING));
+            let Some((_, first)) = first else { continue };
+            let prefix = format!("{}_SERVICE", shouted(name));
+            variables.push((format!("{prefix}_HOST"), Reference::Alias(name.clone()).to_string()));
+            variables.push((format!("{prefix}_PORT"), first.to_string()));
+            for (port, target) in ports {
+                let named = port.name.as_deref().map(|it| format!("{prefix}_PORT_{}", shouted(it)));
+                variables.extend(named.map(|name| (name, target.to_string())));
+            }
+        }
+        variables.into_iter().map(|(name, value)| (name, Text::parse(&value))).collect()
     }
 }

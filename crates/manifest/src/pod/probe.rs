@@ -2,7 +2,7 @@
 
 use ganger_spec::{Command, Port, Probe, Reference};
 
-use super::{env::Variables, task::Reader};
+use super::{env::Variables, link::Linker, task::Reader};
 use crate::read::Field;
 
 const TIMINGS: [&str; 6] = [
@@ -34,7 +34,8 @@ impl Reader<'_, '_> {
             return probe.refuse("needs exactly one of `exec`, `httpGet`, `tcpSocket` and `grpc`");
         }
         if exec.is_present() {
-            let words = self.words(&exec.get("command").required()?, variables);
+            let command = exec.get("command").required()?;
+            let words = self.words(&command, variables, &mut Linker::new(self.peers));
             return Some(Probe::Run(Command::Argv(words)));
         }
         let handler = tcp.clone().present().or(http.clone().present()).unwrap_or(grpc);

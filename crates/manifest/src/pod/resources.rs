@@ -3,6 +3,7 @@
 use ganger_spec::{Bytes, MemoryLimit, Milli, Resources};
 
 use crate::{
+    gpu::is_named_gpu,
     quantity::{self, Amounts, Quantity},
     read::Field,
 };
@@ -31,6 +32,10 @@ impl Needs {
             } else {
                 field.error("is no resource: use `cpu`, `memory` or a name like `nvidia.com/gpu`");
             }
+        }
+        for name in requests.keys().filter(|name| is_named_gpu(name)) {
+            let field = allowed.get(name).present().unwrap_or_else(|| asked.get(name));
+            field.warn_off_cluster("stands for whole GPUs of any model without a cluster");
         }
         Self { requests, limits }
     }

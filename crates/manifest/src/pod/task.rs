@@ -1,19 +1,21 @@
 //! From a wired pod to a task: the one way in which every kind's containers are read.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::Ipv4Addr,
+};
 
-use ganger_spec::{Command, Container, Name, Process, Pull, Span, TaskSpec, limits};
+use ganger_spec::{Command, Container, Env, Name, Process, Pull, Span, TaskSpec, limits};
 
-use super::{Peers, Pod, resources::Needs};
+use super::{Peers, Pod, link::Linker, resources::Needs};
 use crate::{
     catalog::ConfigKind, draft::Draft, identity::required_dns_label, read::Field, text::plain,
 };
 
-const POD_NEEDS_CLUSTER: [&str; 24] = [
+const POD_NEEDS_CLUSTER: [&str; 23] = [
     "affinity",
     "dnsConfig",
     "ephemeralContainers",
-    "hostAliases",
     "hostIPC",
     "hostNetwork",
     "hostPID",
@@ -129,16 +131,36 @@ impl<'r> Reader<'r, '_> {
         }
 
         let hostname = spec.get("hostname");
-        let is_among_names =
-            |name| task.hostnames.iter().any(|it| it.split('.').next() == Some(name));
-        if hostname.text().is_some_and(|name| !name.contains('.') && !is_among_names(name)) {
-            hostname.warn_off_cluster("is ignored without a cluster");
+        let first = task.hostnames.first().and_then(|name| name.split('.').next());
+        if hostname.text().is_some_and(|name| !name.contains('.') && Some(name) != first) {
+            hostname.warn_off_cluster(
+                "sets `$HOSTNAME` without a cluster, and not what `hostname` prints",
+            );
         }
+        task.host_aliases = self.host_aliases();
         for key in ["dnsPolicy", "restartPolicy", "schedulerName"] {
             spec.get(key).string();
         }
         spec.accept(&["enableServiceLinks", "os"]);
         warn_of_cluster_fields(spec, &POD_NEEDS_CLUSTER);
+    }
+
+    fn host_aliases(&self) -> BTreeMap<String, Ipv4Addr> {
+        let (list, mut aliases) = (self.spec.get("hostAliases"), BTreeMap::new());
+        if self.draft.catalog.context.on_host && list.says_something() {
+            list.warn_off_cluster("is ignored on the host");
+        }
+        for entry in list.items() {
+            let (ip, names) = (entry.get("ip"), entry.get("hostnames").texts());
+            let Some(address) = ip.text().and_then(|text| text.parse().ok()) else {
+                ip.warn_off_cluster("is ignored without a cluster, unless it is an IPv4 address");
+                continue;
+            };
+            for (name, _) in names {
+                aliases.entry(plain(name)).or_insert(address);
+            }
+        }
+        aliases
     }
 
     fn process(&mut self, container: &Field<'r>, is_init: bool) -> Process {
@@ -156,15 +178,26 @@ impl<'r> Reader<'r, '_> {
             policy.warn_off_cluster("is ignored: a pod's containers restart together");
         }
 
-        let variables = self.variables(container);
-        let mut run = self.words(&container.get("command"), &variables);
-        let mut args = self.words(&container.get("args"), &variables);
+        let (variables, linker) = (self.variables(container), &mut Linker::new(self.peers));
+        let mut run = self.words(&container.get("command"), &variables, linker);
+        let mut args = self.words(&container.get("args"), &variables, linker);
+        let image = container.get("image").required_text().map(plain);
         if !run.is_empty() {
             run.append(&mut args);
+        } else if self.draft.catalog.context.on_host && self.pod.task.hosts_for.is_none() {
+            container.block_off_cluster(format!(
+                "its command is inside the image {}, so it cannot run on the host; give it a \
+                 `command`",
+                image.as_deref().unwrap_or_default()
+            ));
         }
+        let mut env: Env =
+            variables.iter().map(|(name, it)| (name.clone(), it.to_value())).collect();
+        // A container's runtime sets it, and on the host nothing else would.
+        env.entry("HOSTNAME".into()).or_insert_with(|| self.pod.hostname().into());
         Process {
             name: container.get("name").text().map(Name::resembling),
-            image: container.get("image").required_text().map(plain),
+            image,
             run: Command::Argv(run),
             args,
             workdir: container.get("workingDir").text().map(plain),
@@ -173,7 +206,7 @@ impl<'r> Reader<'r, '_> {
             memory_limit: Needs::of(container).memory_limit().0,
             ready: (sidecar || !is_init).then(|| self.probe(container, &variables)).flatten(),
             sidecar,
-            env: variables.into_iter().map(|(name, value)| (name, value.to_value())).collect(),
+            env,
         }
     }
 
@@ -193,19 +226,29 @@ impl<'r> Reader<'r, '_> {
         let added = own.get("capabilities").get("add").texts();
         Container {
             user,
-            pull: match container.get("imagePullPolicy").one_of(&[
-                "Always",
-                "IfNotPresent",
-                "Never",
-            ]) {
-                Some("Always") => Pull::Always,
-                Some("Never") => Pull::Never,
-                _ => Pull::Missing,
-            },
+            pull: pull_policy(container),
             privileged: own.get("privileged").is_true(),
             capabilities: added.into_iter().map(|(name, _)| plain(name)).collect(),
         }
     }
+}
+
+fn pull_policy(container: &Field) -> Pull {
+    match container.get("imagePullPolicy").one_of(&["Always", "IfNotPresent", "Never"]) {
+        Some("Always") => Pull::Always,
+        Some("Never") => Pull::Never,
+        None if container.get("image").text().is_some_and(follows_latest) => Pull::Always,
+        _ => Pull::Missing,
+    }
+}
+
+/// Whether the name means whatever a registry has as `latest`.
+fn follows_latest(image: &str) -> bool {
+    let (name, digest) = image.split_once('@').map_or((image, None), |(it, of)| (it, Some(of)));
+    // A colon before the last slash belongs to a registry's port.
+    let tag = name.rsplit('/').next().and_then(|last| last.split_once(':')).map(|(_, tag)| tag);
+    // Podman puts that before the name of what is built here, and no registry has it.
+    !image.starts_with("localhost/") && tag.map_or(digest.is_none(), |tag| tag == "latest")
 }
 
 fn warn_of_cluster_fields(map: &Field, keys: &[&str]) {

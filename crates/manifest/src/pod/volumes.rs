@@ -1,10 +1,12 @@
 //! Volumes, as mounts of files and folders.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::Path};
 
-use ganger_spec::{File, FileSet, Lifetime, Mode, Mount, Name, limits};
+use ganger_spec::{
+    Action, File, FileSet, HostType, Lifetime, Mode, Mount, Name, Reference, closest, limits,
+};
 
-use super::{env::Variables, task::Reader};
+use super::{env::Variables, link::Linker, storage, task::Reader};
 use crate::{
     catalog::{ConfigKind, file},
     read::Field,
@@ -48,7 +50,12 @@ impl<'r> Reader<'r, '_> {
             name.require(is_new, "another volume has this name");
             volume.require(sources(&volume).len() <= 1, "can have only one source");
             for (kind, source) in sources(&volume) {
-                if !LOCAL_TYPES.contains(&kind) && !mounted.contains(&name.text()) {
+                if LOCAL_TYPES.contains(&kind) {
+                    continue;
+                }
+                if let Some(meant) = closest(kind, LOCAL_TYPES) {
+                    source.error(format!("is no type of volume; did you mean `{meant}`?"));
+                } else if !mounted.contains(&name.text()) {
                     source
                         .warn_off_cluster("is left out: it needs a cluster, and nothing mounts it");
                 }
@@ -74,62 +81,87 @@ impl<'r> Reader<'r, '_> {
             }
             let volume = volumes.iter().find(|volume| volume.get("name").text() == Some(wanted));
             let volume = volume.or_else(|| name.refuse("the pod has no volume of this name"));
-            let Some(source) = volume.and_then(|it| self.source(it, wanted, container)) else {
-                continue;
-            };
-            mounts.push(Mount { at, sub_path, read_only: read_only || source.read_only, ..source });
+            let source = volume.and_then(|it| self.source(it, wanted, sub_path, container));
+            let Some(source) = source else { continue };
+            mounts.push(Mount { at, read_only: read_only || source.read_only, ..source });
         }
         mounts
     }
 
-    fn source(&mut self, volume: &Field<'r>, name: &str, container: &Field<'r>) -> Option<Mount> {
-        let folder = |name: &str, lasts| Mount {
-            folder: Some(Name::resembling(&plain(name))),
-            lasts,
-            ..Mount::default()
-        };
-        let as_the_pod =
-            if self.pod.restarts_in_place { Lifetime::Replica } else { Lifetime::Attempt };
-        let Some((kind, source)) = sources(volume).pop() else {
-            return Some(folder(name, as_the_pod));
-        };
-        Some(match kind {
-            "emptyDir" if source.get("medium").text() == Some("Memory") => {
-                Mount { in_memory: true, ..folder(name, Lifetime::Attempt) }
-            }
-            "emptyDir" | "ephemeral" => folder(name, as_the_pod),
-            "hostPath" => {
-                let kind = source.get("type").one_of(&HOST_PATH_TYPES);
-                if kind == Some("FileOrCreate") {
-                    source.get("type").warn_off_cluster("the file is not created if it is missing");
-                }
-                let create = matches!(kind, None | Some("DirectoryOrCreate"));
-                let host = Some(plain(source.get("path").required_text()?));
-                Mount { host, create, ..Mount::default() }
-            }
-            "persistentVolumeClaim" => {
-                let (field, read_only) =
-                    (source.get("claimName"), source.get("readOnly").is_true());
-                let claim = field.required_text()?;
-                if self.draft.owns_claim(claim) {
-                    return Some(Mount { read_only, ..folder(name, Lifetime::Job) });
-                }
-                field.warn_off_cluster(format!(
-                    "the claim {claim:?} is a folder on this machine, empty at first and kept"
-                ));
-                Mount { read_only, ..folder(claim, Lifetime::Forever) }
-            }
-            "configMap" | "secret" | "downwardAPI" | "projected" => {
+    /// All of a mount but its path in the container.
+    fn source(
+        &mut self,
+        volume: &Field<'r>,
+        name: &str,
+        sub_path: Option<String>,
+        container: &Field<'r>,
+    ) -> Option<Mount> {
+        let whole = match sources(volume).pop() {
+            Some((kind @ ("configMap" | "secret" | "downwardAPI" | "projected"), source)) => {
                 let files = self.files(kind, &source, container);
                 source.afford(files.values().map(size).sum())?;
-                let files = Some(self.draft.file_set(name, files));
-                Mount { files, read_only: true, ..Mount::default() }
+                return Some(self.mount_files(name, files, sub_path));
             }
-            _ => {
-                source.block_off_cluster("this type of volume needs a cluster; try `hostPath`");
-                return None;
+            Some(("emptyDir", source)) if source.get("medium").text() == Some("Memory") => {
+                Mount { in_memory: true, ..folder(name, Lifetime::Attempt) }
             }
-        })
+            None | Some(("emptyDir" | "ephemeral", _)) => self.folder_of_pod(name),
+            Some(("hostPath", source)) => host_path(&source)?,
+            Some(("persistentVolumeClaim", source)) => self.claim(name, &source)?,
+            Some((kind, source)) => {
+                let mount = storage::remote(kind, &source)?;
+                warn_of_stand_in(&source, "this volume", &mount);
+                mount
+            }
+        };
+        let steps: Vec<_> = whole.sub_path.iter().cloned().chain(sub_path).collect();
+        Some(Mount { sub_path: Some(steps.join("/")).filter(|it| !it.is_empty()), ..whole })
+    }
+
+    /// It outlives its pod's containers, and not the pod.
+    fn folder_of_pod(&self, name: &str) -> Mount {
+        if !self.pod.restarts_in_place {
+            return folder(name, Lifetime::Attempt);
+        }
+        // Unless a policy also stands for the kubelet, each restart that one orders is a new pod.
+        let mut actions = self.pod.task.policies.iter().map(|policy| policy.action);
+        let is_renewed =
+            self.draft.recreates_pods && !actions.any(|it| it == Action::RestartReplica);
+        let sub_path = is_renewed.then(|| Reference::Restarts.to_string());
+        Mount { sub_path, ..folder(name, Lifetime::Replica) }
+    }
+
+    fn claim(&self, volume: &str, source: &Field) -> Option<Mount> {
+        let (field, read_only) = (source.get("claimName"), source.get("readOnly").is_true());
+        let claim = field.required_text()?;
+        if self.draft.owns_claim(claim) {
+            return Some(Mount { read_only, ..folder(volume, Lifetime::Job) });
+        }
+        let namespace = self.draft.id.namespace();
+        let bound = self.draft.catalog.volume_of(claim, namespace).and_then(persistent_volume);
+        let mount = bound.unwrap_or_else(|| storage::claim(claim, namespace));
+        if mount.host.is_none() {
+            warn_of_stand_in(&field, &format!("the claim {claim:?}"), &mount);
+        }
+        Some(Mount { read_only: read_only || mount.read_only, ..mount })
+    }
+
+    fn mount_files(
+        &mut self,
+        name: &str,
+        mut files: FileSet,
+        mut sub_path: Option<String>,
+    ) -> Mount {
+        // The kubelet mounts an empty folder for a part that the volume lacks.
+        let is_missing = |part: &mut String| {
+            let is_fixed = !part.contains(Reference::OPENING);
+            is_fixed && !files.keys().any(|path| Path::new(path).starts_with(&part))
+        };
+        if sub_path.take_if(is_missing).is_some() {
+            files.clear();
+        }
+        let files = Some(self.draft.file_set(name, files));
+        Mount { files, sub_path, read_only: true, ..Mount::default() }
     }
 
     fn files(&mut self, kind: &str, source: &Field<'r>, container: &Field<'r>) -> FileSet {
@@ -165,7 +197,11 @@ impl<'r> Reader<'r, '_> {
         let items = source.get("items").items();
         if let Some(config) = config.as_deref().filter(|_| items.is_empty()) {
             let is_affordable = source.afford(config.values().map(size).sum()).is_some();
-            files.extend(is_affordable.then(|| config.clone()).into_iter().flatten());
+            if is_affordable {
+                files.extend(
+                    config.iter().map(|(path, file)| (path.clone(), self.linked(kind, file))),
+                );
+            }
         }
         for item in items {
             let (path, mode) = (relative_path(&item.get("path")), mode(&item.get("mode")));
@@ -173,13 +209,64 @@ impl<'r> Reader<'r, '_> {
                 self.downward(&item, container).map(file)
             } else {
                 let key = item.get("key");
-                config.as_deref().and_then(|config| self.entry(config, &key, source)).cloned()
+                let file = config.as_deref().and_then(|config| self.entry(config, &key, source));
+                file.map(|file| self.linked(kind, file))
             };
             let content = content.filter(|content| item.afford(size(content)).is_some());
             item.get("path").required_text();
             files.extend(path.zip(content).map(|(path, content)| (path, File { mode, ..content })));
         }
     }
+
+    /// A copy in which, unless it is a Secret's, the names of pods hold on the host.
+    fn linked(&self, kind: &str, file: &File) -> File {
+        let mut file = file.clone();
+        if kind == "configMap" && !self.peers.is_empty() {
+            file.text = Linker::new(self.peers).link(&Text::parse(&file.text)).to_value();
+        }
+        file
+    }
+}
+
+fn folder(name: &str, lasts: Lifetime) -> Mount {
+    Mount { folder: Some(Name::resembling(&plain(name))), lasts, ..Mount::default() }
+}
+
+fn warn_of_stand_in(field: &Field, what: &str, mount: &Mount) {
+    let steps = mount.folder.iter().map(Name::as_str).chain(mount.sub_path.as_deref());
+    field.warn_off_cluster(format!(
+        "{what} is a folder on this machine, empty at first and kept: volumes/{} in the state folder",
+        Vec::from_iter(steps).join("/")
+    ));
+}
+
+/// `None` if nothing but its claim could reach the same files.
+fn persistent_volume(root: &Field) -> Option<Mount> {
+    let source = |kind| root.get("spec").get(kind).present();
+    if let Some(source) = source("hostPath") {
+        return host_path(&source);
+    }
+    if let Some(source) = source("local") {
+        return Some(Mount {
+            host: Some(source.get("path").required_text()?.into()),
+            ..Mount::default()
+        });
+    }
+    storage::remote("nfs", &source("nfs")?)
+}
+
+fn host_path(source: &Field) -> Option<Mount> {
+    let kind = source.get("type").one_of(&HOST_PATH_TYPES);
+    let host_type = kind.map(|kind| match kind {
+        "Directory" | "DirectoryOrCreate" => HostType::Folder,
+        "File" | "FileOrCreate" => HostType::File,
+        "Socket" => HostType::Socket,
+        "CharDevice" => HostType::CharDevice,
+        _ => HostType::BlockDevice,
+    });
+    let create = kind.is_none_or(|kind| kind.ends_with("OrCreate"));
+    let host = Some(plain(source.get("path").required_text()?));
+    Some(Mount { host, host_type, create, ..Mount::default() })
 }
 
 fn sources<'r>(volume: &Field<'r>) -> Vec<(&'r str, Field<'r>)> {
@@ -205,12 +292,13 @@ fn normalised(path: &str, field: &Field) -> Option<String> {
 }
 
 fn sub_path(mount: &Field, variables: &Variables) -> Option<String> {
-    let (fixed, field) = (relative_path(&mount.get("subPath")), mount.get("subPathExpr"));
+    let fixed = relative_path(&mount.get("subPath")).map(|path| Reference::escape(&path));
+    let field = mount.get("subPathExpr");
     let Some(expression) = field.text() else { return fixed };
     field.require(fixed.is_none(), "cannot be given beside `subPath`");
     let expanded = Text::parse(expression).expand(|name| variables.get(name));
-    let Some(path) = expanded.as_ref().and_then(Text::to_literal) else {
-        field.block_off_cluster("a path that differs between replicas needs a cluster");
+    let Some(path) = expanded.as_ref().and_then(Text::to_path) else {
+        field.block_off_cluster("a path that holds an address, or a node's size, needs a cluster");
         return None;
     };
     normalised(&path, &field)

@@ -8,7 +8,7 @@ use ganger_spec::{Span, closest};
 pub use notes::{Budget, Notes};
 use serde_json::Value;
 
-use crate::Severity;
+use crate::{Remark, Severity};
 
 /// A place in a manifest, which may be empty. `null` is the same as nothing.
 ///
@@ -34,6 +34,17 @@ impl<'a> Field<'a> {
     fn child(&self, step: &str, value: Option<&'a Value>) -> Self {
         let path = self.path.iter().cloned().chain([step.to_owned()]).collect();
         Self { value: value.filter(|it| !it.is_null()), path, notes: self.notes }
+    }
+
+    /// The place that holds this one. It reads as nothing, and serves only for remarks.
+    pub fn parent(&self) -> Self {
+        let path = self.path.split_last().map_or(&[][..], |(_, above)| above).to_vec();
+        Self { value: None, path, notes: self.notes }
+    }
+
+    /// The whole manifest's place, likewise.
+    pub fn top(&self) -> Self {
+        Self { value: None, path: Vec::new(), notes: self.notes }
     }
 
     pub fn notes(&self) -> &'a Notes {
@@ -201,6 +212,11 @@ impl<'a> Field<'a> {
 
     pub fn error(&self, message: impl Into<String>) {
         self.remark(Severity::Error, false, message);
+    }
+
+    /// An error that is not noted, for the caller to use or drop.
+    pub fn as_error(&self, message: String) -> Remark {
+        self.notes.place(self.path.clone(), message, (Severity::Error, false))
     }
 
     /// An error, for where a value was expected.

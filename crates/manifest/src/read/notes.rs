@@ -128,14 +128,13 @@ impl Notes {
                 distinct.insert((path, message), weight);
             }
         }
-        let remark = |((path, message), (severity, only_off_cluster))| Remark {
-            document: self.document,
-            path: Path([self.prefix.clone(), path].concat()),
-            severity,
-            only_off_cluster,
-            message,
-        };
-        distinct.into_iter().map(remark).collect()
+        distinct.into_iter().map(|((path, message), it)| self.place(path, message, it)).collect()
+    }
+
+    pub(super) fn place(&self, path: Steps, message: String, weight: (Severity, bool)) -> Remark {
+        let (path, (severity, only_off_cluster)) =
+            (Path([self.prefix.clone(), path].concat()), weight);
+        Remark { document: self.document, path, severity, only_off_cluster, message }
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{
 };
 
 pub fn flow<'a>(root: &Field<'a>, catalog: &'a Catalog<'a>) -> Option<Vec<JobSpec>> {
-    let id = Identity::of(root, catalog.namespace)?;
+    let id = Identity::of(root, catalog.context.namespace)?;
     let spec = root.get("spec").required()?;
     let retain = spec.get("jobRetainPolicy");
     if retain.one_of(&["retain", "delete"]) == Some("delete") {
@@ -63,9 +63,9 @@ fn job_name(flow: &Identity, template: &str) -> Name {
 }
 
 fn step(flow: &Identity, name: &str, field: &Field, catalog: &Catalog) -> Option<JobSpec> {
-    let Some(Template { manifest, is_stored }) = catalog.template(name) else {
+    let Some(Template { manifest, is_stored }) = catalog.template(name, flow.namespace()) else {
         field.block(format!(
-            "there is no JobTemplate {name:?}; put it in this file, or store it with `ganger apply`"
+            "there is no JobTemplate {name:?}; give its file too, or store it with `ganger apply`"
         ));
         return None;
     };

@@ -112,7 +112,6 @@ pub fn ray(field: &Field, draft: &mut Draft, pods: &mut [Pod]) {
 
     let (name, mut selector) = (format!("{}-head-svc", draft.id.stem), job_selector(draft));
     selector["volcano.sh/task-spec"] = task.as_str().into();
-    pods[head].publish(&name, draft.id.namespace(), false);
     let ports = ports.map(|(name, port)| json!({"name": name, "port": port, "targetPort": port}));
     draft.objects.push(json!({
         "apiVersion": "v1", "kind": "Service", "metadata": {"name": name},

@@ -39,8 +39,27 @@ fn a_list_stands_for_its_items() {
 }
 
 #[test]
-fn other_kinds_and_versions_are_refused() {
-    assert_refused(&manifest("apps/v1", "Deployment", ""), "kind", "PyTorchJob, XGBoostJob");
+fn any_other_kind_is_named_and_left_out() {
+    for (version, kind) in [
+        ("apps/v1", "StatefulSet"),
+        ("v1", "Pod"),
+        ("monitoring.coreos.com/v1", "ServiceMonitor"),
+        ("serving.knative.dev/v1", "Service"),
+        ("rabbitmq.com/v1beta1", "Queue"),
+        ("dataflow.example.com/v1", "Job"),
+    ] {
+        let text = manifest(version, kind, "") + &batch("");
+        assert_eq!(remarks(&text), [format!("Warning kind: this {kind} is not created")]);
+        let translation = translated(&text);
+        assert_eq!((translation.items.len(), translation.unsupported.len()), (1, 1));
+    }
+}
+
+#[test]
+fn a_slip_in_a_kind_or_a_version_is_refused() {
+    for version in ["v1", "batch/v1beta1", "bach/v1", "kubeflow.org/v1"] {
+        assert_refused(&manifest(version, "Job", ""), "apiVersion", "batch/v1");
+    }
     assert_refused(&manifest("kubeflow.org/v1", "PytorchJob", ""), "kind", "`PyTorchJob`?");
     assert_refused(&manifest("kubeflow.org/v1beta2", "TFJob", ""), "apiVersion", "kubeflow.org/v1");
     assert_refused(&batch("").replace("name: j", "name: J_1"), "metadata.name", "lower-case");

@@ -133,7 +133,7 @@ fn elastic_pytorch_meets_at_the_first_worker() {
     assert_eq!(
         replica(&elastic, "worker", 3).env().join(" "),
         "PET_MAX_RESTARTS=9 PET_NNODES=2:5 PET_NPROC_PER_NODE=2 PET_RDZV_BACKEND=c10d \
-         PET_RDZV_CONF=a=b,c=d PET_RDZV_ENDPOINT=j-worker-0:23456 PET_RDZV_ID=run PET_STANDALONE= \
+         PET_RDZV_CONF=a=b,c=d PET_RDZV_ENDPOINT=j-worker-0:23456 PET_RDZV_ID=run PET_STANDALONE=1 \
          PYTHONUNBUFFERED=1"
     );
     assert_eq!(gangs(&elastic), ["job:2"]);

@@ -6,6 +6,7 @@ mod job_set;
 mod kubeflow;
 mod mpi;
 mod mutation;
+mod names;
 mod pod;
 mod remote_exec;
 mod support;

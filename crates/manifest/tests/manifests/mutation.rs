@@ -47,7 +47,9 @@ fn any_value_gives_a_valid_job_or_a_reason() {
     for replacement in replacements.as_array().unwrap() {
         mutate(replacement, |what, _, translation| {
             let is_empty_list = what == r#""List" /items = []"#;
-            let has_answer = is_stopped(&translation) || !translation.items.is_empty();
+            let has_answer = is_stopped(&translation)
+                || !translation.items.is_empty()
+                || !translation.unsupported.is_empty();
             assert!(has_answer || is_empty_list, "{what}");
             for job in jobs(translation) {
                 assert_eq!(ganger_spec::validate(&job), [], "{what}");
@@ -67,7 +69,7 @@ fn a_bare_number_is_an_error_wherever_it_is_the_wrong_type() {
 
 #[track_caller]
 fn assert_too_large(manifests: &[Value]) {
-    let Translation { items, remarks } = translate(manifests, &[]);
+    let Translation { items, remarks, .. } = translate(manifests, &[]);
     let errors: Vec<_> = remarks.iter().filter(|it| it.severity == Severity::Error).collect();
     assert!(!items.iter().any(|(_, item)| matches!(item, Item::Job(_))));
     assert_eq!(errors.len(), 1, "{errors:?}");

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 /// An Indexed Job whose pod has these settings, and whose first container these fields.
-fn pod(settings: &str, container: &str) -> String {
+pub fn pod(settings: &str, container: &str) -> String {
     let spec = format!(
         "restartPolicy: Never, containers: [{{name: box, image: busybox, {container}}}], {settings}"
     );
@@ -139,7 +139,9 @@ fn one_container_is_the_task_itself() {
 #[test]
 fn several_containers_are_processes_and_need_their_peak() {
     let asking = |name, cpu, rest| {
-        format!("{{name: {name}, image: busybox, resources: {{limits: {{cpu: {cpu}}}}}, {rest}}}")
+        format!(
+            "{{name: {name}, image: 'busybox:1', resources: {{limits: {{cpu: {cpu}}}}}, {rest}}}"
+        )
     };
     let init = [
         asking("early", 4, ""),
@@ -162,11 +164,13 @@ fn several_containers_are_processes_and_need_their_peak() {
         (task.resources.cpu.unwrap().0, task.memory_limit(), &task.image),
         (5000, None, &None)
     );
-    let processes = "[{name: a, image: busybox, env: {A: ''}}, {name: b, image: busybox}]";
+    let processes = "[{name: a, image: 'busybox:1', env: {A: '', HOSTNAME: j-$(@tag)}}, {name: b, image: 'busybox:1', env: {HOSTNAME: j-$(@tag)}}]";
     assert_eq!(field(&job, "/tasks/main/processes"), yaml(processes));
     assert_eq!(
         field(&job, "/tasks/main/init/1"),
-        yaml("{name: proxy, image: busybox, sidecar: true, ready: {tcp: '9'}}")
+        yaml(
+            "{name: proxy, image: 'busybox:1', env: {HOSTNAME: j-$(@tag)}, sidecar: true, ready: {tcp: '9'}}"
+        )
     );
 }
 
@@ -181,7 +185,7 @@ fn volumes_become_folders_and_files() {
     let text = pod(volumes, &format!("volumeMounts: [{}]", mounts.join(", "))) + CONFIGS;
     assert_eq!(remarks(&text), [""; 0]);
     let job = job(&text);
-    let expected = "[{at: /tmp, folder: tmp}, {at: /shm, folder: shm, in_memory: true}, {at: /host, host: /srv}, {at: /conf, files: conf, read_only: true}, {at: /all, files: all, read_only: true}]";
+    let expected = "[{at: /tmp, folder: tmp}, {at: /shm, folder: shm, in_memory: true}, {at: /host, host: /srv, host_type: folder}, {at: /conf, files: conf, read_only: true}, {at: /all, files: all, read_only: true}]";
     assert_eq!(field(&job, "/tasks/main/mounts"), yaml(expected));
     let files = [
         ("/all/d/t", 0o400, "secret"),
@@ -211,7 +215,7 @@ fn what_needs_a_cluster_is_named_and_reaches_one_intact() {
         [
             "Warning* spec.template.spec.tolerations",
             "Warning* spec.template.spec.containers.0.livenessProbe",
-            "Blocker* spec.template.spec.volumes.0.nfs",
+            "Warning* spec.template.spec.volumes.0.nfs",
         ]
     );
     let spec = &replica(&job(&text), "main", 0).on_cluster()["pod"]["spec"];
@@ -248,11 +252,93 @@ fn a_bad_container_is_an_error_at_its_field() {
             words,
         );
     }
-    assert_refused(
-        &pod("", "").replace("busybox", "'a b'"),
-        "spec.template",
-        "not the name of an image",
+    let slip = pod("volumes: [{name: v, emptydir: {}}]", "");
+    assert_refused(&slip, "spec.template.spec.volumes.0.emptydir", "did you mean `emptyDir`?");
+}
+
+#[test]
+fn a_fault_that_shows_only_in_the_job_is_an_error_at_its_field_too() {
+    let (at, plain) = ("spec.template.spec", pod("", ""));
+    let step = pod("initContainers: [{name: a, image: a}, {name: b, image: 'hub/<app>'}]", "");
+    for (text, path, words) in [
+        (plain.replace("busybox", "'a b'"), "containers.0.image", "\"a b\" is not the name"),
+        (step, "initContainers.1.image", "placeholder"),
+        (pod("", "command: ['']"), "containers.0.command", "empty"),
+        (pod("", "env: [{name: A}, {name: B=C}]"), "containers.0.env.1", "`=`"),
+        (
+            pod("", "readinessProbe: {httpGet: {port: 1, path: é}}"),
+            "containers.0.readinessProbe",
+            "URL",
+        ),
+        (pod("hostAliases: [{ip: 1.2.3.4, hostnames: [a b]}]", ""), "hostAliases", "host name"),
+    ] {
+        assert_refused(&text, &format!("{at}.{path}"), words);
+    }
+    let labelled =
+        plain.replace("name: j", &format!("name: j, labels: {{a: {}}}", "x".repeat(300)));
+    assert_refused(&labelled, "metadata.labels.a", "limit");
+
+    let containers = "[{name: aux, image: '${AUX}'}, {name: pytorch, image: a}]";
+    let roles = format!(
+        "pytorchReplicaSpecs: {{Worker: {{template: {{spec: {{containers: {containers}}}}}}}}}"
     );
+    let path = "spec.pytorchReplicaSpecs.Worker.template.spec.containers.0.image";
+    assert_refused(&manifest("kubeflow.org/v1", "PyTorchJob", &roles), path, "${AUX}");
+}
+
+#[test]
+fn an_image_that_follows_latest_is_always_pulled() {
+    use ganger_spec::Pull::{Always, Missing};
+    let pull = |image: &str, fields| {
+        job(&pod("", fields).replace("busybox", &format!("{image:?}"))).tasks["main"].container.pull
+    };
+    for image in ["a", "a:latest", "hub:5000/a", "localhost:5000/a", "a:latest@sha256:0f"] {
+        assert_eq!(
+            (pull(image, ""), pull(image, "imagePullPolicy: IfNotPresent")),
+            (Always, Missing)
+        );
+    }
+    for image in ["a:1", "hub:5000/a:1", "a@sha256:0f", "localhost/a", "localhost/a:latest"] {
+        assert_eq!((pull(image, ""), pull(image, "imagePullPolicy: Always")), (Missing, Always));
+    }
+}
+
+#[test]
+fn gpus_are_told_from_other_devices_by_their_names() {
+    let on_machine = |limits: &str| {
+        let mut job = job(&pod("", &format!("resources: {{limits: {{{limits}}}}}")));
+        let resources = &mut job.tasks["main"].resources;
+        ganger_manifest::count_named_gpus(resources);
+        (resources.gpu.map_or(0, |it| it.0 / 1000), resources.named.len())
+    };
+    for name in [
+        "nvidia.com/a100",
+        "nvidia.com/GA102GL_A10",
+        "nvidia.com/rtx-8000",
+        "nvidia.com/mig-1g.10gb",
+        "nvidia.com/gpu.shared",
+        "amd.com/gpu",
+        "gpu.intel.com/i915",
+        "volcano.sh/vgpu-number",
+    ] {
+        assert_eq!(on_machine(&format!("{name}: 2")), (2, 0), "{name}");
+    }
+    assert_eq!(
+        on_machine("nvidia.com/gpu: 2, nvidia.com/h100: 1, nvidia.com/gpumem: 3000"),
+        (3, 0)
+    );
+    assert_eq!(on_machine("aliyun.com/gpu-mem: 16"), (1, 0));
+    for name in ["nvidia.com/mlnxnics", "nvidia.com/rdma_a", "rdma/hca", "google.com/tpu"] {
+        assert_eq!(on_machine(&format!("{name}: 2")), (0, 1), "{name}");
+    }
+}
+
+#[test]
+fn the_file_of_a_pods_labels_is_sorted() {
+    let volumes = "volumes: [{name: v, downwardAPI: {items: [{path: l, fieldRef: {fieldPath: metadata.labels}}]}}]";
+    let job = job(&pod(volumes, "volumeMounts: [{name: v, mountPath: /v}]"));
+    let file = replica(&job, "main", 0).file("/v/l");
+    assert!(file.lines().is_sorted() && file.ends_with("\njob-name=\"j\""), "{file}");
 }
 
 #[test]
@@ -272,4 +358,31 @@ fn no_host_name_is_found_in_a_secret() {
     let first = replica(&job, "main", 0).on_host();
     assert_eq!(first.var("KEY"), value);
     assert_eq!(first.words(), [format!("${value}"), "127.0.0.1".into()]);
+}
+
+#[test]
+fn a_claim_is_the_persistent_volume_that_it_would_be_bound_to() {
+    let object = |kind, name, spec: &str| {
+        format!(
+            "{{apiVersion: v1, kind: {kind}, metadata: {{name: {name}}}, spec: {{{spec}}}}}\n---\n"
+        )
+    };
+    let host = |claim: &str, volume: &str, others: &str| {
+        let text = pod(
+            "volumes: [{name: v, persistentVolumeClaim: {claimName: c}}]",
+            "volumeMounts: [{name: v, mountPath: /v}]",
+        ) + &object("PersistentVolumeClaim", "c", claim)
+            + &object("PersistentVolume", "p", &format!("hostPath: {{path: /srv}}, {volume}"))
+            + others;
+        job(&text).tasks["main"].mounts[0].host.clone()
+    };
+    let class = "storageClassName: manual";
+    for (claim, volume) in [("volumeName: p", ""), ("", "claimRef: {name: c}"), (class, class)] {
+        assert_eq!(host(claim, volume, "").as_deref(), Some("/srv"), "{claim} {volume}");
+    }
+    let rival = object("PersistentVolumeClaim", "rival", class);
+    assert_eq!(
+        [host("", "", ""), host(class, "", ""), host(class, class, &rival)],
+        [None, None, None]
+    );
 }

@@ -49,7 +49,7 @@ pub fn remarked(yaml: &str) -> Vec<String> {
 
 #[track_caller]
 pub fn assert_refused(yaml: &str, path: &str, words: &str) {
-    let Translation { items, remarks } = translated(yaml);
+    let Translation { items, remarks, .. } = translated(yaml);
     let errors: Vec<_> = remarks.iter().filter(|it| it.severity == Severity::Error).collect();
     let is_meant = errors.len() == 1 && errors[0].path.to_string() == path;
     assert!(is_meant && errors[0].message.contains(words), "{path}: {words}\n{errors:#?}");
@@ -141,6 +141,10 @@ impl Replica<'_> {
                 let number = task.ports[name].to_string();
                 if self.is_on_host { (40_000 + index).to_string() } else { number }
             }
+            Reference::Alias(_) if self.is_on_host => "127.0.0.1".into(),
+            Reference::Alias(name) => name.clone(),
+            Reference::MachineCpus { unit } => 8000u64.div_ceil(unit.get()).to_string(),
+            Reference::MachineMemory { unit } => (1u64 << 30).div_ceil(unit.get()).to_string(),
             Reference::Job => "17".into(),
             Reference::Tag => "x7k2q".into(),
             Reference::Retries | Reference::Restarts => "0".into(),
@@ -160,9 +164,11 @@ impl Replica<'_> {
         self.job.tasks[self.task].main_processes().remove(0)
     }
 
-    /// The whole environment of its first process, as sorted `NAME=value`.
+    /// The environment of its first process, less `HOSTNAME`, as sorted `NAME=value`.
     pub fn env(self) -> Vec<String> {
-        self.main().env.iter().map(|(name, it)| format!("{name}={}", self.resolve(it))).collect()
+        let mut env = self.main().env;
+        env.remove("HOSTNAME");
+        env.iter().map(|(name, it)| format!("{name}={}", self.resolve(it))).collect()
     }
 
     pub fn var(self, name: &str) -> String {

@@ -42,7 +42,9 @@ fn env_and_svc_give_indexes_hosts_and_files() {
     assert_eq!((worker.file("/etc/volcano/VC_PS_NUM").as_str(), worker.files().len()), ("1", 6));
     assert_eq!(worker.on_host().var("VC_PS_HOSTS"), "127.0.0.1");
     let names = ["", ".default", ".default.svc", ".default.svc.cluster.local"];
-    assert_eq!(worker.hostnames(), names.map(|it| format!("j-my-worker-1.j{it}")));
+    let of_pod_and_service =
+        ["j-my-worker-1.j", "j"].map(|name| names.map(|it| format!("{name}{it}")));
+    assert_eq!(worker.hostnames(), of_pod_and_service.concat());
 
     assert_eq!(objects(&job), ["Service j", "NetworkPolicy j", "ConfigMap j-svc"]);
     let pod = &worker.on_cluster()["pod"];

@@ -5,7 +5,13 @@ use std::path::{Component, Path};
 use base64::prelude::*;
 
 use super::Checker;
-use crate::{Command, Lifetime, Mount, Port, Probe, Process, Reference, Role, TaskSpec, limits};
+use crate::{
+    Command, Lifetime, Mount, Port, Probe, Process, Reference, Role, TaskSpec, in_home, limits,
+    split_hostname,
+};
+
+/// Each is an option of the container runtime.
+const MOST_HOST_ALIASES: u64 = 1000;
 
 /// `within` and one more step.
 fn at<'a>(within: &[&'a str], field: &'a str) -> Vec<&'a str> {
@@ -62,19 +68,7 @@ impl Checker<'_> {
             let applies = number.0.is_none() || task.has_image();
             self.require(applies, &field, "on the host a port is allocated: write `any`");
         }
-        self.at_most(task.hostnames.len() as u64, limits::LIST as u64, &["hostnames"], "names");
-        for name in &task.hostnames {
-            let most = limits::HOST_NAME_BYTES as u64;
-            self.at_most(name.len() as u64, most, &["hostnames"], "bytes");
-            let plain = Reference::replace(name, |reference| match reference {
-                Reference::SshKey { .. } => None,
-                _ => Some("0".into()),
-            });
-            let is_part = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '.');
-            let is_valid = plain.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && plain.chars().all(is_part);
-            self.require(is_valid, &["hostnames"], "a host name has letters, digits, `-` and `.`");
-        }
+        self.hostnames(task);
         if let Some(other) = &task.hosts_for {
             let is_fit = |it: &TaskSpec| {
                 it.replica_count() == 1 && it.hosts_for.is_none() && it.role() == Role::Main
@@ -88,6 +82,36 @@ impl Checker<'_> {
         self.require(may_rank, &["framework"], "a `finally` task has no ranks");
     }
 
+    fn hostnames(&mut self, task: &TaskSpec) {
+        let (own, others) = (["hostnames"], ["host_aliases"]);
+        self.at_most(task.hostnames.len() as u64, limits::LIST as u64, &own, "names");
+        for (position, written) in task.hostnames.iter().enumerate() {
+            let (name, only) = split_hostname(written);
+            self.hostname(name, &own);
+            self.require(
+                position > 0 || only.is_none(),
+                &own,
+                "every replica needs the first name",
+            );
+        }
+        self.at_most(task.host_aliases.len() as u64, MOST_HOST_ALIASES, &others, "names");
+        task.host_aliases.keys().for_each(|name| self.hostname(name, &others));
+        let applies = task.has_image() || task.host_aliases.is_empty();
+        self.require(applies, &others, "have no effect without `image`");
+    }
+
+    fn hostname(&mut self, name: &str, field: &[&str]) {
+        self.at_most(name.len() as u64, limits::HOST_NAME_BYTES as u64, field, "bytes");
+        let plain = Reference::replace(name, |reference| match reference {
+            Reference::SshKey { .. } => None,
+            _ => Some("0".into()),
+        });
+        let is_part = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '.');
+        let is_valid =
+            plain.starts_with(|c: char| c.is_ascii_alphanumeric()) && plain.chars().all(is_part);
+        self.require(is_valid, field, "a host name has letters, digits, `-` and `.`");
+    }
+
     fn process(&mut self, process: &Process, task: &TaskSpec, within: &[&str]) {
         let has_image = process.image.is_some() || task.image.is_some();
 
@@ -96,7 +120,7 @@ impl Checker<'_> {
         self.image(process.image.as_deref(), within);
         self.mounts(&process.mounts, has_image, within);
         for (name, value) in &process.env {
-            self.variable(name, value, &at(within, "env"));
+            self.variable(name, value, &at(&at(within, "env"), name));
         }
         process.workdir.iter().for_each(|it| self.argument(it, &at(within, "workdir")));
         let is_init = within[0] == "init";
@@ -119,15 +143,15 @@ impl Checker<'_> {
     }
 
     fn image(&mut self, image: Option<&str>, within: &[&str]) {
-        let is_valid = |image: &str| {
-            image.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && image.chars().all(|c| c.is_ascii_graphic())
-        };
-        self.require(
-            image.is_none_or(is_valid),
-            &at(within, "image"),
-            "is not the name of an image",
-        );
+        let Some(image) = image else { return };
+        let is_placeholder = image.contains(['$', '{', '}', '<', '>']);
+        let is_valid = image.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && image.chars().all(|c| c.is_ascii_graphic());
+        if is_placeholder || !is_valid {
+            let advice = if is_placeholder { "; fill in the placeholder first" } else { "" };
+            let message = format!("{image:?} is not the name of an image{advice}");
+            self.report(&at(within, "image"), message);
+        }
     }
 
     fn probe(&mut self, probe: Option<&Probe>, task: &TaskSpec, within: &[&str]) {
@@ -181,8 +205,9 @@ impl Checker<'_> {
     fn mount_fault(&self, mount: &Mount) -> Option<String> {
         let sources = [mount.host.is_some(), mount.files.is_some(), mount.folder.is_some()];
         let missing = mount.files.as_ref().filter(|set| !self.job.files.contains_key(*set));
+        let is_absolute = mount.at.starts_with('/') || in_home(&mount.at).is_some();
         let fault = match () {
-            () if !mount.at.starts_with('/') || mount.at.contains('\0') => {
+            () if !is_absolute || mount.at.contains('\0') => {
                 "the path in the container must be absolute"
             }
             () if sources.iter().filter(|it| **it).count() != 1 => {
@@ -190,6 +215,9 @@ impl Checker<'_> {
             }
             () if mount.host.as_ref().is_some_and(|it| it.is_empty() || it.contains('\0')) => {
                 "`host` is not a path"
+            }
+            () if mount.host.is_none() && mount.host_type.is_some() => {
+                "`host_type` is for a `host`"
             }
             () if mount.sub_path.as_deref().is_some_and(|it| !stays_inside(it)) => {
                 "`sub_path` must be a relative path without `..`"

@@ -1,6 +1,6 @@
 //! What a trigger may change of a stored job.
 
-use ganger_spec::{Command, Env, JobSpec, Reference, Room, TooLarge, limits, validate};
+use ganger_spec::{Command, Env, JobSpec, Room, TooLarge, limits, validate};
 
 use crate::{Refusal, refuse};
 
@@ -18,11 +18,6 @@ impl Parameters {
         let escaped = || self.args.iter().map(|word| Command::escape(word));
 
         for task in job.tasks.values_mut() {
-            for (name, own) in &mut task.env {
-                if let Some(value) = self.env.get(name) {
-                    *own = Reference::escape(value);
-                }
-            }
             match &mut task.run {
                 _ if self.args.is_empty() || task.kubernetes.is_some() => continue,
                 Command::Shell(script) => {
@@ -38,7 +33,7 @@ impl Parameters {
             }
             is_taken = true;
         }
-        job.env.extend(self.env);
+        job.override_env(&self.env);
         match validate(job).first() {
             _ if !is_taken => {
                 refuse("none of its tasks can take arguments; give them as variables")
@@ -48,13 +43,10 @@ impl Parameters {
         }
     }
 
-    /// Each task gets a copy of the arguments, of its shell, and of the variables that it sets.
+    /// Each task gets a copy of the arguments, and of its shell.
     fn check_copies(&self, job: &JobSpec) -> Result<(), TooLarge> {
         let room = Room::new("the copies of the parameters for all tasks", limits::COPIED_BYTES);
         for task in job.tasks.values() {
-            for value in task.env.keys().filter_map(|name| self.env.get(name)) {
-                room.take(value.len())?;
-            }
             if !self.args.is_empty() && matches!(task.run, Command::Shell(_)) {
                 let shell = task.shell.as_deref().or(job.shell.as_deref());
                 for word in Command::script(shell, "").iter().chain(&self.args) {

@@ -1,0 +1,90 @@
+//! From the paths on a command line to the files that they stand for.
+
+use std::{
+    collections::HashSet,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    Rejection, Source, limits,
+    source::{is_stdin, label},
+};
+
+const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+
+/// Reads each file once, in the order given. A folder stands for the YAML and JSON files in it and
+/// below it, by name, less those that are hidden. `-` is standard input.
+pub fn read_all(paths: &[PathBuf]) -> Vec<Result<Source, Rejection>> {
+    let (mut sources, mut seen, mut bytes) = (Vec::new(), HashSet::new(), 0);
+    let named: HashSet<_> = paths.iter().filter_map(|path| identity(path)).collect();
+    for given in paths {
+        let is_folder = !is_stdin(given) && given.is_dir();
+        let files = match if is_folder { files_in(given) } else { Ok(vec![given.clone()]) } {
+            Ok(files) => files,
+            Err(rejection) => {
+                sources.push(Err(rejection));
+                continue;
+            }
+        };
+        for path in files {
+            let identity = identity(&path);
+            if identity.is_some_and(|it| !seen.insert(it)) {
+                continue;
+            }
+            let is_found = identity.is_some_and(|it| !named.contains(&it));
+            let source = Source::read(&path).map(|source| Source { is_found, ..source });
+            bytes += source.as_ref().map_or(0, |source| source.text.len());
+            if bytes > limits::BYTES || sources.len() == limits::FILES {
+                sources.push(Err(too_many(&path)));
+                return sources;
+            }
+            sources.push(source);
+        }
+    }
+    sources
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Identity {
+    Stdin,
+    File { device: u64, inode: u64 },
+}
+
+/// The same for any two paths to one file.
+fn identity(path: &Path) -> Option<Identity> {
+    if is_stdin(path) {
+        return Some(Identity::Stdin);
+    }
+    path.metadata().ok().map(|it| Identity::File { device: it.dev(), inode: it.ino() })
+}
+
+fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Rejection> {
+    let refuse = |message: &str| Rejection::of_file(&label(folder), message);
+    // What git ignores is read too: a Secret or Helm's output often is.
+    let mut walk = ignore::WalkBuilder::new(folder);
+    walk.standard_filters(false).hidden(true).sort_by_file_name(Ord::cmp);
+    let mut files = Vec::new();
+    for entry in walk.build() {
+        let path = entry.map_err(|error| refuse(&format!("cannot be read: {error}")))?.into_path();
+        let extension = path.extension().unwrap_or_default();
+        // A link that leads nowhere is kept, to be reported.
+        let is_file = path.is_file() || !path.exists();
+        if EXTENSIONS.iter().any(|it| extension.eq_ignore_ascii_case(it)) && is_file {
+            files.push(path);
+        }
+        if files.len() > limits::FILES {
+            return Err(too_many(folder));
+        }
+    }
+    if files.is_empty() {
+        return Err(refuse("there is no .yaml, .yml or .json file in the folder"));
+    }
+    Ok(files)
+}
+
+fn too_many(path: &Path) -> Rejection {
+    let (files, mebibytes) = (limits::FILES, limits::BYTES >> 20);
+    let message = format!("together, the files are over the limit of {files} or {mebibytes} MiB");
+    Rejection::of_file(&label(path), &message)
+}
