@@ -6,7 +6,9 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use ganger_spec::{Bytes, JobId, Milli, Name, Resources, Signal, Span, StopScope, TaskIx};
+use ganger_spec::{
+    Bytes, JobId, Milli, Name, Resources, Signal, Span, StopScope, TaskIx, TaskSpec,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{Plan, Time};
@@ -93,6 +95,8 @@ pub struct Start {
     /// What is reserved for it, defaults included.
     pub cpu: Milli,
     pub memory: Bytes,
+    /// All that the node has.
+    pub node_cpu: Milli,
     /// It has been reported running. An engine that finds no trace of it must not start it again.
     pub has_started: bool,
     /// For a `finally` task.
@@ -113,6 +117,13 @@ pub struct Stop {
     pub scope: StopScope,
     /// Until SIGKILL.
     pub grace: Span,
+}
+
+impl Stop {
+    /// The task's own way.
+    pub fn of(task: &TaskSpec) -> Self {
+        Self { signal: task.stop_signal, scope: task.stop_scope, grace: task.grace() }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

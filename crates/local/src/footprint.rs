@@ -16,6 +16,8 @@ struct Member {
     pid: i32,
     /// Pages that it shares with others count in full.
     resident: Bytes,
+    /// The resident pages of the files that it has mapped.
+    files: Bytes,
 }
 
 impl Footprint {
@@ -32,7 +34,11 @@ impl Footprint {
                     let resident = total(&status, &["RssAnon:", "RssShmem:", "VmSwap:"])
                         // Sandboxes that only resemble Linux give no more than this.
                         .or_else(|| total(&status, &["VmRSS:"]));
-                    members.push(Member { pid: child.pid, resident: resident.unwrap_or_default() });
+                    members.push(Member {
+                        pid: child.pid,
+                        resident: resident.unwrap_or_default(),
+                        files: total(&status, &["RssFile:"]).unwrap_or_default(),
+                    });
                 }
                 parents.push((child.pid, size));
             }
@@ -43,6 +49,15 @@ impl Footprint {
     /// It costs nothing more, and counts what a fork shares once for each process.
     pub fn upper_bound(&self) -> Bytes {
         Bytes(self.0.iter().map(|member| member.resident.0).sum())
+    }
+
+    pub fn process_count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The most that any one process has resident of mapped files.
+    pub fn most_of_files(&self) -> Bytes {
+        self.0.iter().map(|member| member.files).max().unwrap_or_default()
     }
 
     /// Each page is divided among the processes that share it. The kernel walks their page tables

@@ -6,14 +6,14 @@ use std::{
 };
 
 use ganger_core::{AttemptId, SlotId, Start, Stop, Submission};
-use ganger_spec::{Bytes, Command, Env, JobId, Port, Probe, TaskIx, TaskSpec};
+use ganger_spec::{Bytes, Command, Env, JobId, Port, Probe, Shell, TaskIx};
 use ganger_wiring::{Identity, TASK_VARIABLE};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     checkpoint,
     disk::quota::Quotas,
-    keeper::Setting,
+    keeper::{Setting, StopRule},
     pod::{Blueprint, Roster, needs_runner},
 };
 
@@ -26,20 +26,7 @@ pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bi
 pub fn is_attempt_variable(name: &str) -> bool {
     matches!(
         name,
-        "GANGER_JOB"
-            | TASK_VARIABLE
-            | "GANGER_INDEX"
-            | "GANGER_REPLICAS"
-            | "GANGER_ATTEMPT"
-            | "GANGER_ITEM"
-            | "GANGER_SLOT"
-            | crate::session::DOOR_VARIABLE
-            | "GANGER_VERDICT"
-            | "GANGER_SERVICE"
-            | "GANGER_REVISION"
-            | "GANGER_DUE"
-            | ganger_wiring::INVITATION_VARIABLE
-            | ganger_wiring::HOST_VARIABLE
+        crate::session::DOOR_VARIABLE
             | checkpoint::VARIABLE
             | MARKER_VARIABLE
             | GPU_VARIABLE
@@ -48,7 +35,13 @@ pub fn is_attempt_variable(name: &str) -> bool {
             | "ROCR_VISIBLE_DEVICES"
             | "GPU_DEVICE_ORDINAL"
             | "ZE_AFFINITY_MASK"
-    ) || ganger_wiring::is_port_variable(name)
+    ) || ganger_wiring::is_own_variable(name)
+}
+
+/// Leaves of a submitter's environment what a job may inherit.
+pub fn forget_attempt(env: &mut Env) {
+    ganger_wiring::forget_task(env);
+    env.retain(|name, _| !is_attempt_variable(name));
 }
 
 /// What all attempts of one task share.
@@ -66,6 +59,7 @@ pub struct Template {
     pub workdir: String,
     /// How to stop the task when no order says how.
     pub stop: Stop,
+    pub stop_rule: StopRule,
     pub announce: Announce,
     pub run_as: Option<ganger_core::RunAs>,
     pub snapshot: Option<ganger_spec::SnapshotId>,
@@ -101,7 +95,7 @@ pub enum Work {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Program {
     Script {
-        shell: String,
+        shell: Option<String>,
         text: String,
     },
     /// `$(NAME)` in them is yet to be replaced.
@@ -133,7 +127,7 @@ pub struct Launch {
 impl Template {
     pub fn of(start: &Start, roster: &Arc<Roster>, quotas: &Quotas) -> Self {
         let (submission, task) = (&start.plan.submission, start.plan.task(start.task));
-        let stop = Stop { signal: task.stop_signal, scope: task.stop_scope, grace: task.grace() };
+        let stop = Stop::of(task);
         let mut memory = task.memory_limit();
         // A keeper of a shared server is root, which makes no connection for a user.
         let has_probe_of_user = submission.run_as.is_some() && task.ready.is_some();
@@ -148,7 +142,7 @@ impl Template {
                     serde_json::to_string(&blueprint).expect("it holds only plain data");
                 (Setting::new(Env::new(), "/".into()), Work::Pod { blueprint, lingers, contained })
             } else {
-                plain(submission, task)
+                plain(start)
             };
         let announce = match ganger_wiring::service_port(start) {
             Some(_) if !task.is_pod() => Announce::WithAddress,
@@ -166,6 +160,7 @@ impl Template {
             disk_quota: submission.run_as.as_ref().and_then(|owner| quotas.of(&owner.name)),
             workdir: within(&job_folder(submission), task.workdir.as_deref()),
             stop,
+            stop_rule: StopRule::of(task),
             announce,
             run_as: submission.run_as.clone(),
             snapshot: submission.snapshot.clone(),
@@ -174,14 +169,19 @@ impl Template {
     }
 }
 
-fn plain(submission: &Submission, task: &TaskSpec) -> (Setting, Work) {
+fn plain(start: &Start) -> (Setting, Work) {
+    let (submission, task) = (&start.plan.submission, start.plan.task(start.task));
     let mut env = inherited(submission);
+    env.extend(ganger_wiring::defaults(start, &env));
     env.extend(submission.spec.env.clone());
     env.extend(task.env.clone());
     let workdir = within(&job_folder(submission), task.workdir.as_deref());
-    let shell = shell(submission, task);
+    let shell = Shell::of(task, &submission.spec);
     let program = |command: &Command| match command {
-        Command::Shell(text) => Program::Script { shell: shell.into(), text: text.clone() },
+        Command::Shell(text) => Program::Script {
+            shell: shell.name().map(String::from),
+            text: shell.ending_at(task.stop_signal, text),
+        },
         Command::Argv(words) => Program::Words(words.clone()),
     };
     let check = task.ready.as_ref().map(|probe| match probe {
@@ -209,10 +209,6 @@ pub fn job_folder(submission: &Submission) -> String {
 
 pub fn within(folder: &str, path: Option<&str>) -> String {
     text(&Path::new(folder).join(path.unwrap_or_default()).components().collect::<PathBuf>())
-}
-
-pub fn shell<'a>(submission: &'a Submission, task: &'a TaskSpec) -> &'a str {
-    task.shell.as_deref().or(submission.spec.shell.as_deref()).unwrap_or("sh")
 }
 
 impl Launch {

@@ -43,7 +43,7 @@ pub use clock::Clock;
 pub use container::find_runtime;
 pub use engine::{Config, Engine, Restoring};
 pub use folder::is_at;
-pub use launch::{DEFAULT_PATH, is_attempt_variable};
+pub use launch::{DEFAULT_PATH, forget_attempt, is_attempt_variable};
 pub use node::Capacity;
 pub use pod::{rewritten_paths, shelf_of_account};
 pub use process::{BootId, DETACHED_MARK};

@@ -4,7 +4,7 @@ use std::{
     fs::{self, File},
     io::{self, Read},
     iter,
-    os::unix::fs::MetadataExt,
+    os::unix::fs::{FileTypeExt, MetadataExt},
     path::{Path, PathBuf},
     sync::LazyLock,
 };
@@ -72,6 +72,26 @@ impl Process {
             Err(Errno::NOSYS | Errno::PERM) => kill_process(self.pid(), signal),
             Err(error) => Err(error),
         };
+    }
+
+    /// The first word of its command line. For a script, that is the interpreter.
+    pub fn program(self) -> String {
+        let line = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
+        String::from_utf8_lossy(line.split(|byte| *byte == 0).next().unwrap_or_default()).into()
+    }
+
+    pub fn reads_a_pipe(self) -> bool {
+        let input = fs::metadata(format!("/proc/{}/fd/0", self.pid));
+        input.is_ok_and(|input| input.file_type().is_fifo())
+    }
+
+    /// Those that belong to its attempt. The list is whole only while the process is suspended.
+    pub fn children(self) -> Vec<Self> {
+        let found = children(self.pid).into_iter().filter_map(|child| Stat::read(child.pid));
+        let own = found.filter(|stat| stat.parent == Some(self.pid()) && !is_shared_helper(stat));
+        let own = own.map(|stat| stat.process).collect();
+        // Otherwise they may be the children of a later owner of its pid.
+        if Self::find(self.pid()) == Some(self) { own } else { Vec::new() }
     }
 
     /// Whether it was started with `variable`, a `NAME=value`, in its environment.
@@ -201,7 +221,7 @@ pub struct Child {
 }
 
 /// The children of one process, less any server that it started, without a look at the rest of the
-/// machine where the kernel is built to list them. It may miss one while others exit, so nothing is signalled by it.
+/// machine where the kernel is built to list them. It may miss one while others are reaped.
 pub fn children(parent: i32) -> Vec<Child> {
     static KERNEL_LISTS_CHILDREN: LazyLock<bool> =
         LazyLock::new(|| Path::new("/proc/thread-self/children").exists());

@@ -36,7 +36,7 @@ pub fn accept(request: Submit, caller: &Caller, host: &Host) -> Result<Accepted,
     let Submit { jobs, folder, mut env, key, snapshot } = request;
     let snapshot = snapshot.map(|digest| SnapshotId { owner: caller.name.clone(), digest });
     let folder = folder.unwrap_or_else(|| home_of(caller));
-    env.retain(|name, _| !ganger_local::is_attempt_variable(name));
+    ganger_local::forget_attempt(&mut env);
     let settings = if host.engine.is_local() { caller.peer.and_then(Peer::settings) } else { None };
     let [captured, uncaptured] = [env, Env::new()].map(|env| environment(env, caller, host));
     let plans = jobs.into_iter().map(|spec| {

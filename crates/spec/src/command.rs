@@ -37,13 +37,6 @@ impl Command {
         word.replace("$(", "$$(")
     }
 
-    /// The words that run `text` under a task's `shell`, or else its job's. They are not escaped.
-    pub fn script(shell: Option<&str>, text: &str) -> Vec<String> {
-        let shell = shell.unwrap_or("sh");
-        let words = shlex::split(shell).filter(|words| !words.is_empty());
-        [words.unwrap_or_else(|| vec![shell.into()]), vec!["-c".into(), text.into()]].concat()
-    }
-
     /// The words of a list, with `$(NAME)` replaced by what `lookup` finds.
     pub fn expand<T: AsRef<str>>(
         words: &[String],

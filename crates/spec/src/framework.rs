@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Command, Gang, JobSpec, Milli, Name, Process, Reference, Resources, Role, TaskSpec, limits,
+    Command, Gang, JobSpec, Milli, Name, Process, Reference, Resources, Role, Shell, TaskSpec,
+    limits, python_hook,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -24,6 +25,9 @@ const LEADERS: [&str; 2] = ["master", "chief"];
 const TENSORFLOW_ROLES: [&str; 5] = ["chief", "master", "worker", "ps", "evaluator"];
 const MPI_LAUNCHERS: [&str; 3] = ["mpirun", "mpiexec", "horovodrun"];
 const TF_CONFIG: &str = "TF_CONFIG";
+/// How many ranks a launcher starts in one replica.
+const TORCHRUN_RANKS: &str = "PET_NPROC_PER_NODE";
+const MPIRUN_RANKS: &str = "OMPI_MCA_orte_set_default_slots";
 
 /// Tasks that train together, each with its number of replicas, in the order of their ranks.
 struct World {
@@ -178,6 +182,14 @@ impl JobSpec {
     }
 }
 
+impl TaskSpec {
+    /// How many ranks share one replica's resources, once its `framework` is wired.
+    pub fn ranks_per_replica(&self) -> u64 {
+        let count = |name: &str| self.env.get(name)?.parse().ok();
+        count(TORCHRUN_RANKS).or_else(|| count(MPIRUN_RANKS)).unwrap_or(1).max(1)
+    }
+}
+
 fn port_name() -> Name {
     Name::resembling("rendezvous")
 }
@@ -219,6 +231,9 @@ impl World {
             } else if task.role() == Role::Main {
                 task.gang.get_or_insert_with(Gang::default).name = Some(gang.clone());
             }
+            if matches!(self.framework, Framework::Jax | Framework::XgBoost) && size > 1 {
+                python_hook::add(job, name);
+            }
         }
     }
 
@@ -241,7 +256,7 @@ impl World {
                 (&["MASTER_PORT", "PET_MASTER_PORT"], &port),
                 (&["RANK", "PET_NODE_RANK"], &rank),
                 (&["WORLD_SIZE", "PET_NNODES"], &size),
-                (&["PET_NPROC_PER_NODE"], &gpus),
+                (&[TORCHRUN_RANKS], &gpus),
                 (&["LOCAL_RANK"], "0"),
                 (&["LOCAL_WORLD_SIZE"], "1"),
             ],
@@ -260,15 +275,17 @@ impl World {
                 (&["WORLD_SIZE", "DMLC_NUM_WORKER"], &size),
             ],
             Framework::Mpi => &[
-                (&["WORLD_SIZE", "OMPI_MCA_orte_set_default_slots"], &size),
+                (&["WORLD_SIZE", MPIRUN_RANKS], &size),
                 (&["PRTE_MCA_prte_set_default_slots", "MPIEXEC_UNIVERSE_SIZE"], &size),
                 // Ganger hands out no particular cores, so two jobs would bind to the same ones.
                 (&["OMPI_MCA_hwloc_base_binding_policy"], "none"),
                 (&["PRTE_MCA_hwloc_default_binding_policy"], "none"),
             ],
         };
-        let unbuffered = [(&["PYTHONUNBUFFERED"][..], "1")];
-        let groups = groups.iter().chain(&unbuffered);
+        // Open MPI refuses to run as root, which is whom most images run as.
+        let as_root = [(&["OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"][..], "1")];
+        let is_root_usual = self.framework == Framework::Mpi && task.has_image();
+        let groups = groups.iter().chain(if is_root_usual { &as_root[..] } else { &[] });
         groups.flat_map(|(names, value)| names.iter().map(|it| (*it, value.to_string()))).collect()
     }
 
@@ -312,7 +329,7 @@ fn launch_with_mpi(task: &mut TaskSpec, ranks: u32, job_shell: Option<&str>) {
     match &task.run {
         Command::Argv(own) => words.extend_from_slice(own),
         Command::Shell(text) => {
-            let script = Command::script(task.shell.as_deref().or(job_shell), text);
+            let script = Shell::from(task.shell.as_deref().or(job_shell)).words(text);
             words.extend(script.iter().map(|word| Command::escape(word)));
         }
     }

@@ -51,7 +51,8 @@ pub struct JobSpec {
     /// Relative to the submitter's folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workdir: Option<String>,
-    /// What runs a `run` that is text, such as `bash -l`. The default is `sh`.
+    /// What runs a `run` that is text, such as `bash -l`. The default is `bash -e -o pipefail`, or
+    /// `sh -e` where there is no bash.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shell: Option<String>,
     /// Whether tasks inherit the submitter's environment. The default is true.

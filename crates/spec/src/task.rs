@@ -152,6 +152,11 @@ impl TaskSpec {
         self.after.iter().chain(&self.after_any)
     }
 
+    /// Whether it was translated from a manifest, and so keeps Kubernetes' meaning.
+    pub fn is_from_manifest(&self) -> bool {
+        self.kubernetes.is_some()
+    }
+
     pub fn grace(&self) -> Span {
         self.grace.unwrap_or(Span::secs(10))
     }
@@ -197,7 +202,8 @@ pub enum OnLost {
     Fail,
 }
 
-/// Who gets the stop signal first: the main process alone, or its whole tree.
+/// Who gets the stop signal first: the main program with the shells that wait for it, or every
+/// process.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum StopScope {

@@ -134,6 +134,10 @@ impl Milli {
     pub const fn whole(count: u64) -> Self {
         Self(count * 1000)
     }
+
+    pub fn rounded_up(self) -> u64 {
+        self.0.div_ceil(Self::ONE.0)
+    }
 }
 
 impl FromStr for Milli {

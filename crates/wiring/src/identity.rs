@@ -4,7 +4,7 @@ use ganger_core::{Origin, Start};
 use ganger_spec::{Env, JobId, Name, Peer, Reference};
 use serde::{Deserialize, Serialize};
 
-use crate::ssh;
+use crate::{inheritance, ssh};
 
 pub const TASK_VARIABLE: &str = "GANGER_TASK";
 pub(crate) const PORT_PREFIX: &str = "GANGER_PORT_";
@@ -14,6 +14,7 @@ pub(crate) const ADDRESS_PREFIX: &str = "GANGER_ADDR_";
 pub fn variables(start: &Start) -> Env {
     let parameters = start.plan.task(start.task).parameters(start.index);
     let mut env: Env = parameters.into_iter().map(|(k, v)| (k.into(), v.into())).collect();
+    inheritance::note_parameters(&mut env);
     let mut set = |name: &str, value: String| env.insert(name.into(), value);
     set("GANGER_JOB", start.job.to_string());
     set(TASK_VARIABLE, start.plan.task_name(start.task).to_string());
@@ -31,6 +32,12 @@ pub fn variables(start: &Start) -> Env {
     set("GANGER_INDEX", index.to_string());
     set("GANGER_REPLICAS", replicas.to_string());
     set("GANGER_ATTEMPT", start.number.to_string());
+    set("GANGER_CPUS", start.cpu.rounded_up().to_string());
+    if start.memory.0 > 0 {
+        set("GANGER_MEMORY", start.memory.0.to_string());
+    }
+    let gpus = start.plan.task(start.task).resources.gpu.unwrap_or_default();
+    set("GANGER_GPUS", gpus.rounded_up().to_string());
     if let Some(invitation) = crate::pass::invitation(start) {
         set(crate::INVITATION_VARIABLE, invitation);
     }
@@ -47,7 +54,7 @@ pub fn service_port(start: &Start) -> Option<&Name> {
 }
 
 /// Whether it is one of those that [`Resolver::port_variables`](crate::Resolver) gives.
-pub fn is_port_variable(name: &str) -> bool {
+pub(crate) fn is_port_variable(name: &str) -> bool {
     name.starts_with(PORT_PREFIX) || name.starts_with(ADDRESS_PREFIX)
 }
 

@@ -40,7 +40,6 @@ pub struct Rewrite {
 pub enum Records {
     Of(Kind),
     /// The submissions of jobs, and those within services, templates and schedules.
-    #[cfg_attr(not(test), allow(dead_code))]
     Submissions,
 }
 
@@ -66,7 +65,8 @@ impl Records {
 }
 
 /// Environments are shared, awaited jobs leave the job's record, and jobs are indexed by verdict,
-/// queue and label. A schedule notes which due times it has served.
+/// queue and label. A schedule notes which due times it has served. Text has another default
+/// shell, so what was stored names the one that it had.
 const TO_SCHEMA_2: Migration = Migration {
     begin: note_unindexed_jobs,
     live_job: move_awaited_jobs_and_environment,
@@ -82,6 +82,12 @@ const TO_SCHEMA_2: Migration = Migration {
             path: "template",
             edit: note_served_due_times,
         },
+        Rewrite { records: Records::Submissions, path: "spec", edit: keep_shell_of_tasks },
+        Rewrite {
+            records: Records::Of(Kind::ServiceDefinition),
+            path: "",
+            edit: keep_shell_of_balancer,
+        },
     ])
 };
 
@@ -96,6 +102,37 @@ fn note_served_due_times(template: &mut Fields) {
     if let Some(last) = template.get("dealt_with").cloned() {
         let stretch = Fields::from([("first".into(), Json::scalar(0)), ("last".into(), last)]);
         template.insert("served".into(), Json::Array(vec![Json::Object(stretch)]));
+    }
+}
+
+/// A job with no text to run is left as it is, so that applying its file again changes nothing.
+fn keep_shell_of_tasks(spec: &mut Fields) {
+    if spec.get("tasks").is_some_and(runs_text) {
+        name_plain_shell(spec);
+    }
+}
+
+fn keep_shell_of_balancer(definition: &mut Fields) {
+    if definition.get("balancer").is_some_and(runs_text)
+        && let Some(submission) = definition.get_mut("submission")
+    {
+        submission.edit_objects("spec", name_plain_shell);
+    }
+}
+
+fn name_plain_shell(spec: &mut Fields) {
+    spec.entry("shell".into()).or_insert(Json::scalar("sh"));
+}
+
+/// Whether there is a `run` that is text at any depth, as in a task, a step or a probe.
+fn runs_text(json: &Json) -> bool {
+    match json {
+        Json::Object(fields) => {
+            matches!(fields.get("run"), Some(Json::Scalar(run)) if run.is_string())
+                || fields.values().any(runs_text)
+        }
+        Json::Array(items) => items.iter().any(runs_text),
+        Json::Scalar(_) => false,
     }
 }
 

@@ -39,7 +39,7 @@ impl Core {
             incarnation: self.cluster.incarnation(&spot.node),
             spot,
             seat,
-            stop: Stop { signal: spec.stop_signal, scope: spec.stop_scope, grace: spec.grace() },
+            stop: Stop::of(spec),
             timeout: spec.timeout,
             opened: now,
             lane,
@@ -116,6 +116,7 @@ impl Core {
                     devices: self.cluster.device_ids(&slot.spot),
                     cpu: Milli(slot.spot.amounts.get(&Dimension::Cpu)),
                     memory: Bytes(slot.spot.amounts.get(&Dimension::Memory)),
+                    node_cpu: self.cluster.cpu(&slot.spot.node),
                     has_started: attempt.started.is_some(),
                     verdict,
                 })

@@ -200,6 +200,10 @@ impl Cluster {
         self.nodes.get(name)?.info.as_ref()
     }
 
+    pub fn cpu(&self, name: &Name) -> ganger_spec::Milli {
+        self.info(name).map(|info| info.cpu).unwrap_or_default()
+    }
+
     pub fn incarnation(&self, name: &Name) -> Incarnation {
         self.info(name).map(|info| info.incarnation).unwrap_or_default()
     }

@@ -70,13 +70,13 @@ pub fn environment() -> Env {
     let mut captured = Env::new();
     for (name, value) in env::vars_os() {
         match (name.to_str(), value.into_string()) {
-            (Some(name), _) if ganger_local::is_attempt_variable(name) => {}
             // What is captured is stored, and so is in every backup.
             (Some("GANGER_TOKEN" | "GANGER_ETCD_PASSWORD"), _) => {}
             (Some(name), Ok(value)) => drop(captured.insert(name.into(), value)),
             _ => out::warn(format_args!("the variable {name:?} is not UTF-8, and is left out")),
         }
     }
+    ganger_local::forget_attempt(&mut captured);
     captured
 }
 

@@ -14,8 +14,12 @@ const LONGEST_LINE: usize = 1 << 20;
 const MOST_UNFINISHED_LINES: usize = 4096;
 const MOST_UNFINISHED_BYTES: usize = 16 << 20;
 
-/// A prefixed line is ended for its writer after one to two of these without more of it.
-const SWEEP_PERIOD: Duration = Duration::from_secs(1);
+/// How often lines that are held back are looked at. A progress bar is then shown as it stands.
+const SWEEP_PERIOD: Duration = Duration::from_millis(500);
+/// A prefixed line is ended for its writer after this many sweeps without more of it.
+const SILENT_SWEEPS: u32 = 3;
+/// The wait before a progress bar is first shown, in which its line may still end.
+const FIRST_DRAW: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Layout {
@@ -37,9 +41,12 @@ struct Source {
     alone: bool,
 }
 
+#[derive(Default)]
 struct Unfinished {
     bytes: Vec<u8>,
-    grew_since_sweep: bool,
+    silent_sweeps: u32,
+    /// It redraws itself with carriage returns, and may never end.
+    is_bar: bool,
 }
 
 /// Passes chunks on to `sink`, in one write for each.
@@ -62,12 +69,11 @@ impl<Sink: FnMut(Stream, &[u8]) -> Result<()>> LineWriter<Sink> {
         }
     }
 
-    /// Waits for `next`, and meanwhile ends the lines of replicas that have gone silent. Only time
-    /// spent here counts as silence, so a slow reader of our output breaks no line.
+    /// Waits for `next`, and meanwhile shows progress bars, and ends the lines of replicas that
+    /// have gone silent. Only time spent here counts, so a slow reader of our output breaks no line.
     pub async fn wait_for<T>(&mut self, next: impl Future<Output = Result<T>>) -> Result<T> {
         let mut next = pin!(next);
-        // Without prefixes the output may be data, which a pause must not change.
-        while matches!(self.layout, Layout::Prefixed { .. }) && !self.unfinished.is_empty() {
+        while self.unfinished.iter().any(|(source, line)| self.may_end_early(source, line)) {
             let began = Instant::now();
             if let Ok(output) = timeout(self.until_sweep, &mut next).await {
                 self.until_sweep = self.until_sweep.saturating_sub(began.elapsed());
@@ -91,10 +97,13 @@ impl<Sink: FnMut(Stream, &[u8]) -> Result<()>> LineWriter<Sink> {
         let earlier = self.unfinished.range(first_of(0)..first_of(attempt));
         self.flush(earlier.map(|(source, _)| source.clone()).collect())?;
 
-        let mut lines = self.take(&source);
+        let Unfinished { bytes: mut lines, is_bar: was_bar, .. } = self.take(&source);
+        // The last state of a bar may have been shown, and its line ended, already.
+        let is_ended = was_bar && lines.is_empty();
+        let bytes = if is_ended { bytes.strip_prefix(b"\n").unwrap_or(&bytes) } else { &bytes };
         let held = lines.len();
-        lines.extend_from_slice(&bytes);
-        let rest = match memchr::memrchr(b'\n', &bytes) {
+        lines.extend_from_slice(bytes);
+        let rest = match memchr::memrchr(b'\n', bytes) {
             Some(last) => lines.split_off(held + last + 1),
             None if lines.len() > LONGEST_LINE => Vec::new(),
             None => mem::take(&mut lines),
@@ -103,7 +112,12 @@ impl<Sink: FnMut(Stream, &[u8]) -> Result<()>> LineWriter<Sink> {
         if !rest.is_empty() {
             self.flush_down_to(MOST_UNFINISHED_LINES)?;
             self.unfinished_bytes += rest.len();
-            self.unfinished.insert(source, Unfinished { bytes: rest, grew_since_sweep: true });
+            let added = &rest[rest.len().saturating_sub(bytes.len())..];
+            let is_bar = (was_bar && lines.is_empty()) || added.contains(&b'\r');
+            if is_bar && !was_bar {
+                self.until_sweep = self.until_sweep.min(FIRST_DRAW);
+            }
+            self.unfinished.insert(source, Unfinished { bytes: rest, silent_sweeps: 0, is_bar });
         }
         Ok(())
     }
@@ -113,13 +127,29 @@ impl<Sink: FnMut(Stream, &[u8]) -> Result<()>> LineWriter<Sink> {
         self.flush_down_to(0)
     }
 
+    /// Without prefixes, standard output may be data, which a pause must not change.
+    fn may_end_early(&self, source: &Source, line: &Unfinished) -> bool {
+        let is_shown = line.bytes.is_empty();
+        let is_prefixed = matches!(self.layout, Layout::Prefixed { .. });
+        !is_shown && (is_prefixed || (line.is_bar && source.stderr))
+    }
+
     fn sweep(&mut self) -> Result<()> {
         self.until_sweep = SWEEP_PERIOD;
-        let silent = self.unfinished.iter_mut().filter_map(|(source, line)| {
-            (!mem::take(&mut line.grew_since_sweep)).then(|| source.clone())
-        });
-        let silent = silent.collect();
-        self.flush(silent)
+        self.unfinished.values_mut().for_each(|line| line.silent_sweeps += 1);
+        let is_due = |(source, line): &(&Source, &Unfinished)| {
+            self.may_end_early(source, line) && (line.is_bar || line.silent_sweeps >= SILENT_SWEEPS)
+        };
+        let due: Vec<_> = self.unfinished.iter().filter(is_due).map(|it| it.0.clone()).collect();
+        for source in due {
+            let line = self.take(&source);
+            self.emit(&source, &line.bytes)?;
+            if line.is_bar {
+                self.unfinished
+                    .insert(source, Unfinished { is_bar: true, ..Unfinished::default() });
+            }
+        }
+        Ok(())
     }
 
     fn flush_down_to(&mut self, count: usize) -> Result<()> {
@@ -134,14 +164,14 @@ impl<Sink: FnMut(Stream, &[u8]) -> Result<()>> LineWriter<Sink> {
     fn flush(&mut self, sources: Vec<Source>) -> Result<()> {
         sources.iter().try_for_each(|source| {
             let line = self.take(source);
-            self.emit(source, &line)
+            self.emit(source, &line.bytes)
         })
     }
 
-    fn take(&mut self, source: &Source) -> Vec<u8> {
-        let bytes = self.unfinished.remove(source).map(|line| line.bytes).unwrap_or_default();
-        self.unfinished_bytes -= bytes.len();
-        bytes
+    fn take(&mut self, source: &Source) -> Unfinished {
+        let line = self.unfinished.remove(source).unwrap_or_default();
+        self.unfinished_bytes -= line.bytes.len();
+        line
     }
 
     fn emit(&mut self, source: &Source, lines: &[u8]) -> Result<()> {
@@ -156,8 +186,13 @@ impl<Sink: FnMut(Stream, &[u8]) -> Result<()>> LineWriter<Sink> {
         };
         let mut laid_out = Vec::with_capacity(lines.len());
         for line in lines.split_inclusive(|byte| *byte == b'\n') {
-            laid_out.extend_from_slice(prefix.as_bytes());
-            laid_out.extend_from_slice(line);
+            // On a terminal, what follows a carriage return is drawn over the prefix.
+            for drawn in line.split_inclusive(|byte| *byte == b'\r') {
+                if line == b"\n" || !matches!(drawn, b"\r" | b"\n") {
+                    laid_out.extend_from_slice(prefix.as_bytes());
+                }
+                laid_out.extend_from_slice(drawn);
+            }
         }
         if !laid_out.ends_with(b"\n") {
             laid_out.push(b'\n');

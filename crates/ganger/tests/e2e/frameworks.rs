@@ -13,8 +13,10 @@ const DUMP: &str = "env > $GANGER_TASK.$GANGER_INDEX";
 fn wiring(g: &Sandbox, replica: &str) -> BTreeMap<String, String> {
     let lines = g.lines(replica);
     let pairs = lines.iter().filter_map(|line| line.split_once('='));
-    let usual = ["PATH", "HOME", "TMPDIR", "PWD", "SHLVL", "_", "PYTHONUNBUFFERED"];
-    let own = pairs.filter(|(name, _)| !name.starts_with("GANGER_") && !usual.contains(name));
+    let usual = ["PATH", "HOME", "TMPDIR", "PWD", "SHLVL", "_", "PYTHONUNBUFFERED", "PYTHONPATH"];
+    let own = pairs.filter(|(name, _)| {
+        !name.starts_with("GANGER_") && !name.ends_with("_NUM_THREADS") && !usual.contains(name)
+    });
     own.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }
 

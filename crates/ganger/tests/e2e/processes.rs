@@ -50,29 +50,11 @@ fn what_a_task_leaves_behind_is_ended_and_other_tasks_are_spared() {
 }
 
 #[test]
-fn the_main_process_is_told_first_and_may_use_its_children_to_save_its_work() {
-    let g = Sandbox::new();
-    let job = g.submit(
-        "
-        tasks:
-          t: {run: trap 'sh hold saving; exit' USR1; sh hold child & wait, stop_signal: SIGUSR1, grace: 10m}",
-    );
-    let child = g.held("child");
-    g.ok(&format!("cancel {job}"));
-    g.held("saving");
-    assert!(child.is_alive());
-    g.release("saving");
-    g.ends(&job, Cancelled);
-    assert!(!child.is_alive());
-}
-
-#[test]
 fn a_task_may_ask_for_its_whole_tree_to_be_told_at_once() {
     let g = Sandbox::new();
-    // The main process outlives the signal, and ends only because its child does not.
-    let job = g.submit(
-        "tasks: {t: {run: trap true TERM; sh hold child; true, stop_scope: tree, grace: 10m}}",
-    );
+    // The main process is no shell and is deaf to the signal. It ends only because its child does.
+    g.write("deaf", "trap '' TERM; echo child | exec xargs env --default-signal sh hold");
+    let job = g.submit("tasks: {t: {run: [sh, deaf], stop_scope: tree, grace: 10m}}");
     g.held("child");
     g.ok(&format!("cancel {job}"));
     g.ends(&job, Cancelled);

@@ -1,4 +1,4 @@
-//! Real PyTorch, TensorFlow and Open MPI, under manifests and under `framework`.
+//! Real PyTorch, TensorFlow, JAX, XGBoost and Open MPI, under manifests and under `framework`.
 
 use std::{env, fs, path::Path};
 
@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// A sandbox in which `python` is the one that `variable` names.
-fn with_python(variable: &str) -> Sandbox {
+pub fn with_python(variable: &str) -> Sandbox {
     let python = env::var(variable).unwrap_or_else(|_| panic!("{variable} must name a python"));
     let g = Sandbox::with_server("--cpus 8");
     fs::create_dir(g.path("bin")).unwrap();
@@ -22,7 +22,7 @@ fn with_python(variable: &str) -> Sandbox {
 }
 
 /// Submits with that `python` first on the path.
-fn submit_file(g: &Sandbox, file: &str) -> String {
+pub fn submit_file(g: &Sandbox, file: &str) -> String {
     let script = format!(r#"PATH="$PWD/bin:$PATH" "$0" submit --on-host --timeout 5m {file}"#);
     g.spawn_script(&script).finish().exits(0).text().trim_end().to_owned()
 }
@@ -168,6 +168,74 @@ with open("sums." + os.environ["GANGER_JOB"], "a") as sums:
         succeeds(&g, &job);
         assert_eq!(g.lines(&format!("sums.{job}")), ["3"; 2]);
     }
+}
+
+const JAX_SUM: &str = r#"
+import sys, jax
+from jax.experimental import multihost_utils
+if "--initialize" in sys.argv:
+    jax.distributed.initialize()
+print("the sum is", multihost_utils.process_allgather(jax.process_index() + 1).sum())
+"#;
+
+#[test]
+#[ignore = "needs JAX, in the python that $GANGER_TEST_TRAINERS names"]
+fn jax_ranks_form_one_group_whether_or_not_they_ask_to() {
+    let g = with_python("GANGER_TEST_TRAINERS");
+    g.write("sum.py", JAX_SUM);
+    for run in ["python sum.py --initialize", "[python, sum.py]"] {
+        g.write("job.yaml", format!("tasks: {{t: {{run: {run}, framework: jax, replicas: 3}}}}"));
+        let logs = succeeds(&g, &submit_file(&g, "job.yaml"));
+        assert_eq!(logs.matches("the sum is 6").count(), 3, "{logs}");
+    }
+}
+
+/// Each rank has one label, so only a model of all their rows predicts the mean.
+const XGBOOST_MEAN: &str = r#"
+import contextlib, os, sys, numpy, xgboost
+from xgboost import collective
+rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+host, port = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
+group = collective.CommunicatorContext()
+if sys.argv[1] == "alone":
+    group = contextlib.nullcontext()
+if sys.argv[1] == "by-hand":
+    if rank == 0:
+        tracker = xgboost.RabitTracker(n_workers=size, host_ip=host, port=port, sortby="task")
+        tracker.start()
+    group = collective.CommunicatorContext(
+        dmlc_tracker_uri=host, dmlc_tracker_port=port, dmlc_task_id=str(rank))
+with group:
+    rows = xgboost.DMatrix(numpy.zeros((50, 1)), label=numpy.full(50, rank * 10))
+    mean = round(xgboost.train({}, rows, 20).predict(rows)[0])
+    print(f"{rank} is rank {collective.get_rank()}, and the mean is {mean}", sys.own_module)
+if sys.argv[1] == "by-hand" and rank == 0:
+    tracker.wait_for()
+"#;
+
+#[test]
+#[ignore = "needs XGBoost, in the python that $GANGER_TEST_TRAINERS names"]
+fn xgboost_ranks_train_one_model_or_fail() {
+    let g = with_python("GANGER_TEST_TRAINERS");
+    g.write("mean.py", XGBOOST_MEAN);
+    fs::create_dir(g.path("own")).unwrap();
+    g.write("own/sitecustomize.py", "import sys; sys.own_module = 'with its own module'");
+    let submit = |way: &str| {
+        let task = json!({
+            "run": format!("python mean.py {way}"), "framework": "xgboost", "replicas": 3,
+            "env": {"PYTHONPATH": "own"},
+        });
+        g.write("job.json", json!({"tasks": {"t": task}}).to_string());
+        submit_file(&g, "job.json")
+    };
+    for way in ["bare", "by-hand"] {
+        let logs = succeeds(&g, &submit(way));
+        for rank in 0..3 {
+            let line = format!("{rank} is rank {rank}, and the mean is 10 with its own module");
+            assert!(logs.contains(&line), "{way}: {logs}");
+        }
+    }
+    g.run(&format!("wait {}", submit("alone"))).exits(1).mentions(&["of 3 would train alone"]);
 }
 
 const MPI_SUM: &str = r#"

@@ -2,12 +2,13 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use ganger_core::Stop;
 use ganger_manifest::DNS_LABEL_BYTES;
 use ganger_spec::{
-    Command, Container, Env, JobSpec, Liveness, Mount, Port, Probe, Process, Pull, Reference, Span,
-    TaskSpec, TooLarge,
+    Command, Container, Env, JobSpec, Liveness, Mount, Port, Probe, Process, Pull, Reference,
+    Shell, Span, TaskSpec, TooLarge,
 };
-use ganger_wiring::Resolver;
+use ganger_wiring::{Resolver, supervised};
 use serde_json::{Value, json};
 
 use super::network::OWN_ADDRESS;
@@ -21,12 +22,17 @@ pub struct Context<'a> {
     pub resolver: &'a Resolver<'a>,
     /// Ganger's variables for the attempt.
     pub own: &'a Env,
+    pub defaults: &'a Env,
     pub has_cargo: bool,
 }
 
 /// Text that comes through Kubernetes' own expansion as it is.
 fn literal(text: &str) -> String {
     text.replace('$', "$$").replace(OWN_ADDRESS, &format!("$({ADDRESS_VARIABLE})"))
+}
+
+fn literals(words: &[String]) -> Vec<String> {
+    words.iter().map(|word| literal(word)).collect()
 }
 
 pub fn variable((name, value): (&String, &String)) -> Value {
@@ -46,7 +52,8 @@ impl Context<'_> {
         position: &str,
         live: Option<&Liveness>,
     ) -> Result<Value, TooLarge> {
-        let mut env = self.job.env.clone();
+        let mut env = self.defaults.clone();
+        env.extend(self.job.env.clone());
         for (name, value) in &process.env {
             env.insert(name.clone(), self.resolver.variable(name, value)?);
         }
@@ -73,8 +80,8 @@ impl Context<'_> {
                 Pull::Always => "Always",
                 Pull::Never => "Never",
             },
-            "command": self.words(&process.run, &env)?,
-            "args": self.words(&Command::Argv(process.args.clone()), &env)?,
+            "command": literals(&supervised(self.words(&process.run, &env)?, Stop::of(self.task))),
+            "args": literals(&self.resolver.words(&process.args, &env)?),
             "workingDir": workdir,
             "env": std::iter::once(address).chain(env.iter().map(variable)).collect::<Vec<_>>(),
             "volumeMounts": mounts,
@@ -100,13 +107,10 @@ impl Context<'_> {
     }
 
     fn words(&self, command: &Command, env: &Env) -> Result<Vec<String>, TooLarge> {
-        let words = match command {
-            Command::Argv(words) => self.resolver.words(words, env)?,
-            Command::Shell(text) => {
-                Command::script(self.task.shell.as_deref().or(self.job.shell.as_deref()), text)
-            }
-        };
-        Ok(words.iter().map(|word| literal(word)).collect())
+        match command {
+            Command::Argv(words) => self.resolver.words(words, env),
+            Command::Shell(text) => Ok(Shell::of(self.task, self.job).words(text)),
+        }
     }
 
     fn probe(&self, probe: &Probe, env: &Env, pace: [u32; 3]) -> Result<Value, TooLarge> {
@@ -126,7 +130,9 @@ impl Context<'_> {
                 found["httpGet"] =
                     json!({"port": port.unwrap_or(80u16), "path": format!("/{path}")});
             }
-            Probe::Run(command) => found["exec"] = json!({"command": self.words(command, env)?}),
+            Probe::Run(command) => {
+                found["exec"] = json!({"command": literals(&self.words(command, env)?)});
+            }
         }
         Ok(found)
     }

@@ -103,11 +103,10 @@ impl Builder<'_> {
                 if let Some((key, partition)) = of_task.partition_label.zip(partition) {
                     pod["metadata"]["labels"][key] = partition.to_string().into();
                 }
-                add_variables(
-                    &mut pod,
-                    job.env.clone().into_iter().chain(ganger_wiring::variables(start)).collect(),
-                    &resolver.room,
-                )?;
+                let mut env = ganger_wiring::defaults(start, &Env::new());
+                env.extend(job.env.clone());
+                env.extend(ganger_wiring::variables(start));
+                add_variables(&mut pod, env, &resolver.room)?;
                 pod
             }
             None => {

@@ -43,7 +43,9 @@ pub fn pod(
     });
     let own: Env =
         resolver.port_variables(ports).into_iter().chain(ganger_wiring::variables(start)).collect();
-    let context = Context { job, task, resolver, own: &own, has_cargo: start.has_cargo() };
+    let defaults = &ganger_wiring::defaults(start, &Env::new());
+    let context =
+        Context { job, task, resolver, own: &own, defaults, has_cargo: start.has_cargo() };
     let init =
         init.iter().enumerate().map(|(at, it)| context.container(it, &format!("init-{at}"), None));
     let containers = mains.iter().enumerate().map(|(at, it)| {

@@ -10,7 +10,7 @@ use std::{
 use ganger_spec::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Version, get, remove, set};
+use super::{Version, counter, get, remove, set};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct MemoryCgroup {
@@ -24,7 +24,7 @@ impl MemoryCgroup {
         remove(&self.path);
         fs::create_dir(&self.path)?;
         let members = self.configure(bytes).inspect_err(|_| remove(&self.path))?;
-        Ok(CgroupLimit { cgroup: self.clone(), members })
+        Ok(CgroupLimit { limit: bytes, cgroup: self.clone(), members })
     }
 
     fn configure(&self, Bytes(bytes): Bytes) -> io::Result<File> {
@@ -50,6 +50,7 @@ impl MemoryCgroup {
 
 /// Dropping it removes the cgroup.
 pub struct CgroupLimit {
+    pub limit: Bytes,
     cgroup: MemoryCgroup,
     members: File,
 }
@@ -61,10 +62,20 @@ impl CgroupLimit {
     }
 
     pub fn has_killed(&self) -> bool {
-        let events = self.read("memory.oom_control", "memory.events");
-        events.lines().filter_map(|line| line.strip_prefix("oom_kill ")).any(|count| count != "0")
+        counter(&self.read("memory.oom_control", "memory.events"), "oom_kill") > 0
     }
 
+    /// What the kernel could not take back: anonymous and shared memory, mapped or not.
+    pub fn in_use(&self) -> Bytes {
+        let names = match self.cgroup.version {
+            Version::V1 => ["total_rss", "total_shmem"],
+            Version::V2 => ["anon", "shmem"],
+        };
+        let figures = get(&self.cgroup.path, "memory.stat");
+        Bytes(names.iter().map(|name| counter(&figures, name)).sum())
+    }
+
+    /// With the file cache.
     pub fn peak(&self) -> Option<Bytes> {
         self.read("memory.max_usage_in_bytes", "memory.peak").trim().parse().ok().map(Bytes)
     }

@@ -71,6 +71,12 @@ impl Cgroups {
         }
     }
 
+    /// How many processes the kernel has killed for memory in the keeper's own cgroup, which holds
+    /// its attempts that have no limit.
+    pub fn memory_kills(&self) -> u64 {
+        self.tree.as_ref().map_or(0, |tree| counter(&get(&tree.path, "memory.events"), "oom_kill"))
+    }
+
     /// The pids of their members.
     pub fn members(&self) -> Vec<i32> {
         let lists: Vec<_> = self.paths().map(|path| get(path, "cgroup.procs")).collect();
@@ -90,6 +96,12 @@ impl Cgroups {
 /// Empty if the cgroup has no such file.
 fn get(cgroup: &Path, file: &str) -> String {
     fs::read_to_string(cgroup.join(file)).unwrap_or_default()
+}
+
+/// One of several lines that each have a name and a number. It is 0 if there is none.
+fn counter(lines: &str, name: &str) -> u64 {
+    let number = |line: &str| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok();
+    lines.lines().find_map(number).unwrap_or(0)
 }
 
 fn set(cgroup: &Path, file: &str, value: impl ToString) -> io::Result<()> {

@@ -15,8 +15,9 @@ use rustix::process::Pid;
 use super::{
     command::Wiring,
     home::Home,
-    memory::{MemoryLimit, Overrun},
+    memory::MemoryLimit,
     output::Output,
+    peak::PeakMeter,
     pod::{Pod, Startup},
     probe::Prober,
     stopping::Stopping,
@@ -37,6 +38,7 @@ pub struct Attempt {
     started: Time,
     output: Output,
     limit: Option<MemoryLimit>,
+    peak: PeakMeter,
     prober: Prober,
     /// The task's process, or its runner, while that runs.
     main: Option<Pid>,
@@ -88,6 +90,7 @@ impl Attempt {
             started,
             output,
             limit,
+            peak: PeakMeter::new(Instant::now()),
             prober,
             main: Some(main),
             pod,
@@ -115,7 +118,8 @@ impl Attempt {
             false => self.pod.as_ref().and_then(|pod| pod.deadline()).or(self.drop_output_at),
         };
         let measure_at = self.limit.as_ref().and_then(MemoryLimit::deadline);
-        [next, measure_at, self.output.deadline(), self.prober.deadline()]
+        let sample_at = self.has_processes.then(|| self.peak.deadline());
+        [next, measure_at, sample_at, self.output.deadline(), self.prober.deadline()]
             .into_iter()
             .flatten()
             .min()
@@ -197,9 +201,14 @@ impl Attempt {
             self.stopping = None;
         }
         self.output.pump(now);
+        self.peak.sample_if_due(self.limit.as_ref().and_then(MemoryLimit::as_cgroup), now);
         if !self.is_cleaning()
             && let Some(stopping) = &mut self.stopping
         {
+            match self.main {
+                Some(_) => stopping.signal_next(),
+                None => stopping.signal_leftovers(),
+            }
             stopping.kill_if_due(self.main.as_slice(), &home.cgroups, now);
         }
         if let Work::Plain { check: Some(check), .. } = &self.template.work {
@@ -211,33 +220,33 @@ impl Attempt {
         false
     }
 
-    pub fn end(mut self, ended: Time) -> Ending {
+    pub fn end(mut self, home: &Home, ended: Time) -> Ending {
         self.output.finish(Instant::now());
         let ready = self.is_ready();
         let overrun = self.limit.as_ref().and_then(MemoryLimit::overrun);
+        // The machine's memory can run out too, or that of a slice above the task.
+        let was_killed_for_memory = home.has_new_memory_kills() || overrun.is_some();
         let outcome = self.pod.as_mut().map(|pod| pod.outcome.take());
         let (exit, stopped) = match (self.failure, outcome) {
             (Some(lost @ Exit::Lost(_)), _) => (lost, self.stopped),
             (_, Some(Some(outcome))) => (outcome.exit, outcome.stopped && self.stopped),
-            (_, Some(None)) if !self.stopped && overrun.is_none() => {
+            (_, Some(None)) if !self.stopped && !was_killed_for_memory => {
                 (Exit::Lost("its runner died".into()), false)
             }
             (failure, _) => (failure.unwrap_or(Exit::Code(0)), self.stopped),
         };
-        let exit = match (overrun, exit) {
-            (_, lost @ Exit::Lost(_)) => lost,
-            (Some(Overrun::KernelKilled), Exit::Code(0)) => Exit::Code(0),
-            (Some(_), _) => Exit::OutOfMemory,
-            (None, exit) => exit,
-        };
-        let peak = self.limit.as_ref().and_then(MemoryLimit::peak);
+        let is_lost = matches!(exit, Exit::Lost(_));
+        let exit = if was_killed_for_memory && !is_lost { Exit::OutOfMemory } else { exit };
+        let cgroup = self.limit.as_ref().and_then(MemoryLimit::as_cgroup);
+        let peak_memory =
+            overrun.unwrap_or_else(|| self.peak.total(self.usage.peak_memory, cgroup));
         Ending {
             started: self.started,
             ended,
             exit,
             stopped,
             ready,
-            usage: Usage { peak_memory: peak.unwrap_or(self.usage.peak_memory), ..self.usage },
+            usage: Usage { peak_memory, ..self.usage },
             log: self.output.log.span(),
             log_tail: self.output.log.tail(),
         }
@@ -272,7 +281,8 @@ impl Attempt {
         let end = now + stop.grace.into();
         self.drop_output_at = Some(self.drop_output_at.map_or(end, |earlier| earlier.min(end)));
         self.prober.give_up();
-        self.stopping.get_or_insert_with(|| Stopping::begin(stop, mains, now)).hasten(end);
+        let rule = self.template.stop_rule;
+        self.stopping.get_or_insert_with(|| Stopping::begin(stop, rule, mains, now)).hasten(end);
     }
 
     fn reap(&mut self, now: Instant) {
@@ -293,7 +303,8 @@ impl Attempt {
         self.has_processes = !process::only_outsiders_remain();
         let leftovers =
             Stop { signal: Signal::default(), scope: StopScope::Main, ..self.template.stop };
-        self.stopping.get_or_insert_with(|| Stopping::begin(leftovers, &[], now)).warn_orphans();
+        let begin = || Stopping::begin(leftovers, self.template.stop_rule, &[], now);
+        self.stopping.get_or_insert_with(begin);
     }
 
     fn reaped(&mut self, pid: Pid, status: ExitStatus, usage: Usage, now: Instant) {

@@ -13,7 +13,7 @@ use std::{
 };
 
 use ganger_core::Exit;
-use ganger_spec::{Command, Env, Room, TooLarge};
+use ganger_spec::{Command, Env, Room, Shell, TooLarge};
 use rustix::{
     fs::{Access, AtFlags, CWD, accessat},
     process::Pid,
@@ -56,7 +56,7 @@ impl Setting {
     pub fn spawn(&self, program: &Program, own: &Env, wiring: Wiring) -> Result<Pid, StartError> {
         let Self { env: shared, workdir, .. } = self;
         let lookup = |name: &str| own.get(name).or_else(|| shared.get(name)).map(String::as_str);
-        let words = words(program, lookup)?;
+        let words = words(program, workdir, lookup)?;
         let name = words.first().ok_or_else(|| cannot_start("the command is empty".into()))?;
         let found = find(name, lookup("PATH").unwrap_or_default(), Path::new(workdir));
         let path = found.ok_or_else(|| self.not_found(name))?;
@@ -145,7 +145,7 @@ pub fn cannot_start(cause: String) -> Exit {
     could_not_start(126, cause)
 }
 
-fn too_large(error: TooLarge) -> Exit {
+pub fn too_large(error: TooLarge) -> Exit {
     cannot_start(error.to_string())
 }
 
@@ -160,6 +160,7 @@ fn entries(env: &Env) -> Option<Vec<CString>> {
 
 fn words<'a>(
     program: &Program,
+    workdir: &str,
     lookup: impl Fn(&str) -> Option<&'a str>,
 ) -> Result<Vec<String>, Exit> {
     match program {
@@ -167,15 +168,16 @@ fn words<'a>(
             Command::expand(words, &Room::for_exec(), lookup).map_err(too_large)
         }
         Program::Exact(words) => Ok(words.clone()),
-        Program::Script { shell, text } => script(shell, text),
+        Program::Script { shell, text } => {
+            let search_path = lookup("PATH").unwrap_or_default();
+            Ok(script(shell.as_deref().into(), text, search_path, workdir))
+        }
     }
 }
 
-/// The words that run `text` under `shell`.
-pub fn script(shell: &str, text: &str) -> Result<Vec<String>, Exit> {
-    let words = shlex::split(shell).filter(|words| !words.is_empty());
-    let bad_shell = || cannot_start(format!("the shell {shell:?} is not a command line"));
-    Ok([words.ok_or_else(bad_shell)?, vec!["-c".into(), text.into()]].concat())
+/// The words that run `text` on this machine.
+pub fn script(shell: Shell, text: &str, search_path: &str, workdir: &str) -> Vec<String> {
+    shell.local_words(text, || find("bash", search_path, Path::new(workdir)).is_some())
 }
 
 /// The first file in `search_path` that can be executed, or else the first that cannot.

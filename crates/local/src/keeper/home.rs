@@ -1,6 +1,6 @@
 //! What a keeper brings to each of its attempts, and whose rights it uses for them.
 
-use std::io;
+use std::{cell::Cell, io};
 
 use ganger_archive::Shelf;
 use ganger_core::{ProcessSettings, RunAs};
@@ -29,11 +29,19 @@ pub struct Home {
     guest: Option<(Account, Places)>,
     /// What gives a process of the present job its umask and resource limits.
     adjustments: Option<Adjustments>,
+    /// As last read from the keeper's cgroup.
+    memory_kills: Cell<u64>,
 }
 
 impl Home {
     pub fn new(keeper: KeeperId, places: Places, cgroups: Cgroups) -> Self {
-        Self { keeper, places, cgroups, guest: None, adjustments: None }
+        Self { keeper, places, cgroups, guest: None, adjustments: None, memory_kills: Cell::new(0) }
+    }
+
+    /// Whether the kernel has killed a process of this keeper's for memory since the last call.
+    pub fn has_new_memory_kills(&self) -> bool {
+        let count = self.cgroups.memory_kills();
+        self.memory_kills.replace(count) < count
     }
 
     pub fn receive(&mut self, template: &Template) -> io::Result<()> {

@@ -35,15 +35,6 @@ enum Reading {
     Exceeded(Bytes),
 }
 
-/// How an attempt came up against its limit.
-#[derive(Debug, Clone, Copy)]
-pub enum Overrun {
-    /// One of its processes was killed, and the others may have gone on.
-    KernelKilled,
-    /// The keeper found it over the limit, and killed it all.
-    Measured,
-}
-
 impl MemoryLimit {
     pub fn new(limit: Bytes, cgroups: &Cgroups) -> Self {
         match cgroups.memory.as_ref().map(|cgroup| cgroup.limit(limit)) {
@@ -55,12 +46,16 @@ impl MemoryLimit {
         }
     }
 
-    /// What the attempt's processes must join.
-    pub fn cgroup(&self) -> Option<BorrowedFd<'_>> {
+    pub fn as_cgroup(&self) -> Option<&CgroupLimit> {
         match self {
-            Self::Cgroup(cgroup) => Some(cgroup.members()),
+            Self::Cgroup(cgroup) => Some(cgroup),
             Self::Measured(_) => None,
         }
+    }
+
+    /// What the attempt's processes must join.
+    pub fn cgroup(&self) -> Option<BorrowedFd<'_>> {
+        self.as_cgroup().map(CgroupLimit::members)
     }
 
     pub fn deadline(&self) -> Option<Instant> {
@@ -84,19 +79,14 @@ impl MemoryLimit {
         }
     }
 
-    pub fn overrun(&self) -> Option<Overrun> {
+    /// What the attempt was using, if any of its processes was killed for that.
+    pub fn overrun(&self) -> Option<Bytes> {
         match self {
-            Self::Cgroup(cgroup) if cgroup.has_killed() => Some(Overrun::KernelKilled),
-            Self::Measured(Gauge { reading: Reading::Exceeded(_), .. }) => Some(Overrun::Measured),
-            _ => None,
-        }
-    }
-
-    pub fn peak(&self) -> Option<Bytes> {
-        match self {
-            Self::Cgroup(cgroup) => cgroup.peak(),
+            Self::Cgroup(cgroup) if cgroup.has_killed() => {
+                Some(cgroup.peak().unwrap_or(cgroup.limit))
+            }
             Self::Measured(Gauge { reading: Reading::Exceeded(used), .. }) => Some(*used),
-            Self::Measured(_) => None,
+            _ => None,
         }
     }
 }

@@ -8,6 +8,7 @@ mod home;
 mod ledger;
 mod memory;
 mod output;
+mod peak;
 mod pod;
 pub mod probe;
 mod slot;
@@ -28,8 +29,8 @@ use rustix::{
 
 use self::{attempt::Attempt, home::Home, ledger::Ledger, slot::Slot};
 pub use self::{
-    command::{Setting, Wiring, cannot_start, could_not_start, find, script},
-    stopping::{STUCK_AFTER, Stopping, native},
+    command::{Setting, Wiring, cannot_start, could_not_start, find, script, too_large},
+    stopping::{STUCK_AFTER, StopRule, Stopping, native},
 };
 use crate::{
     folder::Folder,

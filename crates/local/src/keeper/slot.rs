@@ -177,7 +177,7 @@ impl Slot {
             announcer.follow_startup(&mut attempt, self.clock, now);
         }
         let id = attempt.launch.attempt;
-        let mut ending = attempt.end(self.clock.now());
+        let mut ending = attempt.end(&self.home, self.clock.now());
         let verdict =
             disk_verdict.or_else(|| self.disk_guard.check_at_end(&template, &self.home, now));
         if let Some(exit) = verdict {

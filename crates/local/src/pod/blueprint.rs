@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use ganger_core::{Start, Stop};
 use ganger_spec::{
-    Bytes, Env, FileSet, Liveness, Name, Port, Probe, Process, Reference, Span, TaskIx, TaskSpec,
+    Bytes, Env, FileSet, Liveness, Name, Port, Probe, Process, Reference, Shell, Span, TaskIx,
+    TaskSpec,
 };
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +13,7 @@ use super::{
     roster::{Entry, Roster},
     workspace::Cargo,
 };
-use crate::{container::Runtime, launch};
+use crate::{container::Runtime, keeper::StopRule, launch};
 
 /// Whether the task needs more than a keeper does for it.
 pub fn needs_runner(task: &TaskSpec, roster: &Roster) -> bool {
@@ -38,8 +39,8 @@ pub struct Blueprint {
     pub live: Option<Liveness>,
     /// The sets that those mount.
     pub files: BTreeMap<Name, FileSet>,
-    pub shell: String,
-    /// From the submitter. A container gets none of it.
+    pub shell: Option<String>,
+    /// Ganger's defaults, and on the host the submitter's variables.
     pub inherited: Env,
     pub job_env: Env,
     /// The submitter's folder.
@@ -48,6 +49,7 @@ pub struct Blueprint {
     pub job_folder: String,
     pub memory: Option<Bytes>,
     pub stop: Stop,
+    pub stop_rule: StopRule,
     /// The first pause before a sidecar step runs again.
     pub backoff: Span,
     /// A foreign pod has the environment that it would have upstream.
@@ -74,21 +76,24 @@ impl Blueprint {
         let listed = roster.tasks.get(name);
         let own = listed.cloned().unwrap_or_else(|| Entry::of(task, job));
         let runtime = submission.runtime.as_ref();
+        let mut inherited = if own.contained { Env::new() } else { launch::inherited(submission) };
+        inherited.extend(ganger_wiring::defaults(start, &inherited));
         Self {
             task: start.task,
             init,
             mains,
             live: task.live.clone(),
             files,
-            shell: launch::shell(submission, task).into(),
-            inherited: if own.contained { Env::new() } else { launch::inherited(submission) },
+            shell: Shell::of(task, job).name().map(String::from),
+            inherited,
             job_env: job.env.clone(),
             folder: submission.folder.clone(),
             job_folder: launch::job_folder(submission),
             memory: task.memory_limit(),
             stop,
+            stop_rule: StopRule::of(task),
             backoff: task.delay_after(1),
-            tells_ports: task.kubernetes.is_none(),
+            tells_ports: !task.is_from_manifest(),
             service_port: ganger_wiring::service_port(start).cloned(),
             own,
             roster: Arc::clone(roster),

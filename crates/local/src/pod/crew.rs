@@ -13,7 +13,7 @@ use rustix::event::{PollFd, PollFlags};
 use super::{Blueprint, Directive, News, Outcome, member::Member, say, stage::Stage};
 use crate::{
     cgroup::Cgroups,
-    keeper::{STUCK_AFTER, Stopping, cannot_start, native},
+    keeper::{STUCK_AFTER, StopRule, Stopping, cannot_start, native},
     process,
     protocol::Channel,
     start_error::{Shortage, StartError},
@@ -235,14 +235,14 @@ impl<'a> Crew<'a> {
         self.members.iter_mut().for_each(Member::stop_probing);
         let now = Instant::now();
         let (stop, _) = *self.order.get_or_insert((own_way, now + own_way.grace.into()));
-        // A runtime can signal only a container's main process.
+        // A runtime can signal only a container's main process, which passes it on.
         let scope = if self.contained { StopScope::Main } else { stop.scope };
         let is_running = self.members.iter().any(|member| !member.has_ended());
         let first = match is_running || self.stopped {
             true => Stop { scope, ..stop },
             false => Stop { signal: Signal::default(), scope: StopScope::Main, ..stop },
         };
-        let mut stopping = Stopping::begin(first, &[], now);
+        let mut stopping = Stopping::begin(first, self.blueprint.stop_rule, &[], now);
         let signal = (scope == StopScope::Main).then_some(stop.signal);
 
         self.stop(&mut stopping, signal, |_, member| !member.is_sidecar);
@@ -285,15 +285,21 @@ impl<'a> Crew<'a> {
                 (Member { container: Some(container), .. }, Some(signal)) => {
                     container.signal(signal.short_name());
                 }
-                (Member { pid: Some(pid), .. }, Some(_)) => stopping.warn(*pid),
+                (Member { pid: Some(pid), .. }, Some(_)) => stopping.signal_main(*pid),
                 _ => {}
             }
         }
-        while !live(&self.members).is_empty() && !self.is_overdue() {
+        // A shell may end at once, while the program that it waited for goes on saving its work.
+        let awaits_programs =
+            signal.is_some() && self.blueprint.stop_rule == StopRule::ThroughShells;
+        while (!live(&self.members).is_empty() || awaits_programs && stopping.is_waiting())
+            && !self.is_overdue()
+        {
             let next = self.kill_if_due(stopping);
-            self.sleep(Some(next));
+            self.sleep(Some(stopping.next_look(next)));
             self.listen();
             self.tend();
+            stopping.signal_next();
         }
     }
 
@@ -330,13 +336,13 @@ impl<'a> Crew<'a> {
                 return;
             }
             if !self.contained {
-                stopping.warn_orphans();
+                stopping.signal_leftovers();
                 self.kill_if_due(stopping);
             }
             if end <= Instant::now() {
                 return;
             }
-            self.sleep(Some(end));
+            self.sleep(Some(stopping.next_look(end)));
         }
     }
 

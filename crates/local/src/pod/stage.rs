@@ -8,8 +8,10 @@ use std::{
 };
 
 use ganger_core::Exit;
-use ganger_spec::{Command, Env, File, Liveness, Port, Probe, Process, Room, TooLarge, limits};
-use ganger_wiring::Network;
+use ganger_spec::{
+    Command, Env, File, Liveness, Port, Probe, Process, Room, Shell, TooLarge, limits,
+};
+use ganger_wiring::{Network, supervised};
 
 use super::{
     directory::Directory,
@@ -22,7 +24,7 @@ use super::{
 use crate::{
     checkpoint,
     container::{Bind, Dock, Recipe, visible_devices},
-    keeper::{Setting, Wiring, cannot_start, probe::NETWORK_TIMEOUT, script},
+    keeper::{Setting, StopRule, Wiring, cannot_start, probe::NETWORK_TIMEOUT, script, too_large},
     launch::{Check, GPU_VARIABLE, MARKER_VARIABLE, Program, within},
     session::Entrance,
     start_error::StartError,
@@ -133,6 +135,10 @@ impl<'a> Stage<'a> {
 
         let Resolved { env, run, args, check, live } =
             self.resolve(process, live, own, &Rewriter::default())?;
+        let run = match self.directory.blueprint.stop_rule {
+            StopRule::ThroughShells => supervised(run, self.directory.blueprint.stop),
+            StopRule::MainProcess => run,
+        };
         let limits = process.memory_limit.into_iter().chain(self.directory.blueprint.memory);
         let memory = limits.filter(|limit| limit.0 > 0).min();
         let mut process = process.clone();
@@ -194,7 +200,15 @@ impl<'a> Stage<'a> {
         match command {
             Command::Argv(words) => self.words(words, env, paths).map_err(too_large),
             Command::Shell(text) => {
-                script(&self.directory.blueprint.shell, &paths.apply(text).map_err(too_large)?)
+                let blueprint = self.directory.blueprint;
+                let shell = Shell::from(blueprint.shell.as_deref());
+                let text = paths.apply(text).map_err(too_large)?;
+                let text = shell.ending_at(blueprint.stop.signal, &text);
+                if self.dock.is_some() {
+                    return Ok(shell.words(&text));
+                }
+                let search_path = env.get("PATH").map_or("", String::as_str);
+                Ok(script(shell, &text, search_path, &blueprint.job_folder))
             }
         }
     }
@@ -230,10 +244,6 @@ impl<'a> Stage<'a> {
             }
         }
     }
-}
-
-fn too_large(error: TooLarge) -> Exit {
-    cannot_start(error.to_string())
 }
 
 pub fn failed(error: io::Error) -> Exit {

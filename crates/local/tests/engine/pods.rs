@@ -124,7 +124,7 @@ fn it_is_ready_when_every_probe_has_passed() {
 
 fn a_stop_reaches_the_mains_then_sidecars_then_leftovers() {
     let mut rig = Rig::new();
-    let run = format!("({}) & {}", polite("left"), polite("main"));
+    let run = format!("( ({}) & ); {}", polite("left"), polite("main"));
     rig.start(1, json!({"init": [sidecar("side")], "run": run}));
     let _ = ["left", "main"].map(|name| rig.line(name));
     rig.stop(1, StopScope::Main, FOREVER);

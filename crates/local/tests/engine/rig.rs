@@ -129,6 +129,7 @@ impl Rig {
             restarts: 0,
             cpu: <_>::default(),
             memory: <_>::default(),
+            node_cpu: <_>::default(),
             has_started: false,
             attempt: AttemptId(attempt),
             slot: SlotId(slot),

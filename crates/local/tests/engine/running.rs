@@ -75,7 +75,7 @@ fn a_start_that_fails_names_its_cause() {
         (json!({"run": ["./plain"]}), 126, "Permission denied"),
         (json!({"run": ["./foreign"]}), 126, "format"),
         (json!({"run": "true", "workdir": "nowhere"}), 126, "nowhere"),
-        (json!({"run": "true", "shell": "'sh"}), 126, "shell"),
+        (json!({"run": "true", "shell": "no-such-shell -e"}), 127, "no-such-shell"),
         (json!({"run": ["é".repeat(5000)]}), 127, "éé"),
     ];
     for (id, (task, expected, named)) in (1..).zip(cases) {

@@ -37,7 +37,8 @@ fn the_main_process_is_signalled_before_what_it_leaves() {
 
 fn the_whole_tree_can_be_signalled_at_once() {
     let mut rig = Rig::new();
-    rig.queue(1, "trap : TERM; sh -c 'echo $$ >child; exec sleep 600'; exit 7");
+    let deaf = "trap '' TERM; echo | xargs env --default-signal";
+    rig.queue(1, &format!("{deaf} sh -c 'echo $$ >child; exec sleep 600' || exit 7"));
     rig.process("child");
     rig.stop(1, StopScope::Tree, FOREVER);
     assert_eq!(rig.ended(1).exit, Exit::Code(7));
@@ -45,7 +46,10 @@ fn the_whole_tree_can_be_signalled_at_once() {
 
 fn a_second_stop_brings_the_kill_forward() {
     let mut rig = Rig::new();
-    rig.queue(1, &format!("trap 'echo term >>got' TERM; {DAEMON}; while :; do sleep 0.01; done"));
+    rig.queue(
+        1,
+        &format!("trap 'echo term >>got' TERM; {DAEMON}; while :; do sleep 0.01 || :; done"),
+    );
     let daemon = rig.process("daemon");
     rig.stop(1, StopScope::Main, FOREVER);
     rig.line("got");

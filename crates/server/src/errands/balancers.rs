@@ -77,7 +77,7 @@ async fn prepare(call: &Call, run: &Command) -> Result<tokio::process::Command, 
     ];
     variables.extend(told.map(|(name, value)| (name.into(), value)));
     let words: Vec<_> = match run {
-        Command::Shell(script) => Command::script(spec.shell.as_deref(), script),
+        Command::Shell(script) => ganger_spec::Shell::from(spec.shell.as_deref()).words(script),
         Command::Argv(words) => {
             Command::expand(words, &Room::for_exec(), |name| variables.get(name))
                 .map_err(|error| format!("it could not start: {error}"))?

@@ -108,6 +108,8 @@ impl Checker<'_> {
         for (name, value) in env {
             self.variable(name, value, &["env", name]);
         }
+        let has_open_quote = shell.as_deref().is_some_and(|line| shlex::split(line).is_none());
+        self.require(!has_open_quote, &["shell"], "is not a command line: a quote is left open");
         for (field, text) in [("shell", shell), ("workdir", workdir)] {
             if let Some(text) = text {
                 self.require(!text.trim().is_empty(), &[field], "cannot be empty");

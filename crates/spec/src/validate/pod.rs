@@ -193,7 +193,8 @@ impl Checker<'_> {
 
     fn mounts(&mut self, mounts: &[Mount], has_image: bool, within: &[&str]) {
         let within = at(within, "mounts");
-        self.require(has_image || mounts.is_empty(), &within, "have no effect without `image`");
+        let has_own = mounts.iter().any(|mount| *mount != crate::python_hook::mount());
+        self.require(has_image || !has_own, &within, "have no effect without `image`");
         self.at_most(mounts.len() as u64, limits::LIST as u64, &within, "mounts");
         for (position, mount) in mounts.iter().enumerate() {
             if let Some(fault) = self.mount_fault(mount) {

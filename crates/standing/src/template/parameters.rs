@@ -1,6 +1,6 @@
 //! What a trigger may change of a stored job.
 
-use ganger_spec::{Command, Env, JobSpec, Room, TooLarge, limits, validate};
+use ganger_spec::{Command, Env, JobSpec, Room, Shell, TooLarge, limits, validate};
 
 use crate::{Refusal, refuse};
 
@@ -22,7 +22,7 @@ impl Parameters {
                 _ if self.args.is_empty() || task.kubernetes.is_some() => continue,
                 Command::Shell(script) => {
                     let mut words =
-                        Command::script(task.shell.as_deref().or(job.shell.as_deref()), script);
+                        Shell::from(task.shell.as_deref().or(job.shell.as_deref())).words(script);
                     // The first word after a script is its `$0`.
                     words.push(job.name.to_string());
                     task.run = Command::verbatim(words.into_iter().chain(self.args.clone()));
@@ -48,8 +48,7 @@ impl Parameters {
         let room = Room::new("the copies of the parameters for all tasks", limits::COPIED_BYTES);
         for task in job.tasks.values() {
             if !self.args.is_empty() && matches!(task.run, Command::Shell(_)) {
-                let shell = task.shell.as_deref().or(job.shell.as_deref());
-                for word in Command::script(shell, "").iter().chain(&self.args) {
+                for word in Shell::of(task, job).words("").iter().chain(&self.args) {
                     room.take_argument(word)?;
                 }
             }

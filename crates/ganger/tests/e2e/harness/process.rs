@@ -16,6 +16,7 @@ pub struct Process {
 struct Stat {
     name: String,
     is_stopped: bool,
+    is_asleep: bool,
     parent: u32,
     started: u64,
 }
@@ -33,6 +34,7 @@ impl Stat {
         Some(Self {
             name: name.into(),
             is_stopped: state == "T",
+            is_asleep: state == "S",
             parent: parent.parse().ok()?,
             started: started.parse().ok()?,
         })
@@ -57,12 +59,22 @@ impl Process {
         self.stat().is_some()
     }
 
+    pub fn is_asleep(self) -> bool {
+        self.stat().is_some_and(|stat| stat.is_asleep)
+    }
+
     pub fn is_named(self, name: &str) -> bool {
         self.stat().is_some_and(|stat| stat.name == name)
     }
 
     pub fn parent(self) -> Option<Self> {
         Self::find(self.stat()?.parent)
+    }
+
+    /// How many times it has called `read`.
+    pub fn reads(self) -> u64 {
+        let counts = fs::read_to_string(format!("/proc/{}/io", self.pid)).unwrap();
+        counts.lines().find_map(|line| line.strip_prefix("syscr: ")).unwrap().parse().unwrap()
     }
 
     pub fn environment(self) -> Vec<String> {

@@ -5,6 +5,8 @@ mod reader;
 mod transcript;
 mod usage;
 
+use ganger_api::JobState;
+
 use self::{
     page::{Block, Language, Link, Page, files, repository},
     reader::Reader,
@@ -42,6 +44,25 @@ fn a_newcomer_sees_what_getting_started_shows() {
     let (_, run) = Exemptions::read().divide(&page);
     assert!(run.iter().any(|block| block.language == Language::Console));
     Reader::newcomer().follow(&run);
+}
+
+#[test]
+fn the_checkpoint_example_goes_on_from_a_step_that_outlasted_its_grace() {
+    let page = Page::named("docs/processes.md");
+    let example = page.blocks.iter().find(|block| block.section == "checkpoints").unwrap();
+    let g = Sandbox::new();
+    g.write("example.yaml", &example.text);
+    // The first try at step 4 would never end.
+    g.write("trainer", "#!/bin/sh\necho $3 >> steps; [ $3$GANGER_ATTEMPT != 41 ] || sh hold step");
+    let submit =
+        r#"mkdir bin; install trainer bin/python; PATH=$PWD/bin:$PATH "$0" submit example.yaml"#;
+    let job = g.spawn_script(submit).finish().exits(0).text().trim().to_owned();
+    g.held("step");
+    g.ok(&format!("suspend {job}"));
+    g.reaches(&job, JobState::Suspended);
+    g.ok(&format!("resume {job}"));
+    g.ends(&job, JobState::Succeeded);
+    assert_eq!(g.lines("steps").concat(), "01234456789");
 }
 
 #[test]

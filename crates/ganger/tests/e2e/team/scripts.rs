@@ -12,12 +12,12 @@ use serde_json::{Value, json};
 
 use crate::harness::{Sandbox, assert_reason, wait_until};
 
-/// In `script`, `t` is `ganger task`, and `$id` the member's.
+/// In `script`, `t` is `ganger task`, and `$id` the member's. It goes on after a call that fails.
 fn submit(g: &Sandbox, fields: &str, script: &str) -> String {
     let ganger = env!("CARGO_BIN_EXE_ganger");
     let run = json!(format!("t() {{ {ganger} task \"$@\"; }}; id=$(t join) || exit\n{script}"));
     g.submit(&format!(
-        "tasks: {{m: {{run: {run}, resources: {{cpu: 0.1}}, backoff: 0s, {fields}}}}}"
+        "tasks: {{m: {{run: {run}, shell: sh, resources: {{cpu: 0.1}}, backoff: 0s, {fields}}}}}"
     ))
 }
 

@@ -115,3 +115,33 @@ fn a_backup_taken_before_the_first_start_leads_back_to_the_release() {
     g.start_server();
     assert_eq!(g.state("kept"), Succeeded);
 }
+
+#[test]
+#[ignore = "needs a build of the last release, which $GANGER_TEST_RELEASED names"]
+fn what_was_stored_keeps_its_shell_until_its_file_is_applied_again() {
+    let mut g = Sandbox::without_server();
+    install_release(&mut g);
+    g.start_server_with(SERVER);
+    let waiting = g.submit("{suspended: true, tasks: {t: 'false; false | true'}}");
+    g.write(
+        "stored.yaml",
+        "{kind: template, name: lax, tasks: {t: 'false; true'}}\n---\n\
+         {name: nightly, schedule: '0 0 1 1 *', tasks: {t: 'false; true'}}\n---\n\
+         {kind: service, name: web, run: 'false; sh hold web'}",
+    );
+    g.ok("apply --wait stored.yaml");
+    g.install_binary();
+    g.stop_server();
+    g.start_server_with(SERVER);
+
+    g.ok(&format!("resume {waiting}"));
+    g.ends(&waiting, Succeeded);
+    g.ok("trigger --wait lax");
+    g.ok("trigger --wait nightly");
+    g.ok("scale --wait web 2");
+    g.all_held("web", 2);
+
+    g.write("stored.yaml", "{kind: template, name: lax, tasks: {t: 'false; true'}}");
+    g.ok("apply stored.yaml");
+    g.run("trigger --wait lax").exits(1);
+}

@@ -1,0 +1,68 @@
+//! An attempt's peak memory, as the figure to choose its `memory` by: the anonymous and shared
+//! memory of all its processes together, without the file cache.
+//!
+//! The kernel keeps no such peak. A cgroup's has the cache in it, and a process's has only that
+//! process. So the figure is sampled, and the kernel's two peaks correct it.
+
+use std::time::{Duration, Instant};
+
+use ganger_spec::Bytes;
+
+use crate::{cgroup::CgroupLimit, footprint::Footprint};
+
+/// Attempts that end sooner cost nothing. The pause then grows with the attempt's age.
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const AGE_PER_PAUSE: u32 = 8;
+/// A pause lasts at least this many times as long as the sampling did.
+const REST_FACTOR: u32 = 100;
+
+pub struct PeakMeter {
+    started: Instant,
+    sample_at: Instant,
+    highest: Bytes,
+    /// The most that one process was seen to have resident of mapped files.
+    files: Bytes,
+}
+
+impl PeakMeter {
+    pub fn new(now: Instant) -> Self {
+        Self { started: now, sample_at: now + FIRST_PAUSE, highest: Bytes(0), files: Bytes(0) }
+    }
+
+    pub fn deadline(&self) -> Instant {
+        self.sample_at
+    }
+
+    pub fn sample_if_due(&mut self, cgroup: Option<&CgroupLimit>, now: Instant) {
+        if now < self.sample_at {
+            return;
+        }
+        // By the processor's time, since a busy machine makes a sample slow but no dearer.
+        let began = processor_time();
+        let footprint = Footprint::of_descendants();
+        let used = match cgroup {
+            Some(cgroup) => cgroup.in_use(),
+            None if footprint.process_count() > 1 && footprint.upper_bound() > self.highest => {
+                footprint.proportional()
+            }
+            None => footprint.upper_bound(),
+        };
+        self.highest = self.highest.max(used);
+        self.files = self.files.max(footprint.most_of_files());
+        let pause = ((now - self.started) / AGE_PER_PAUSE).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        self.sample_at = now + pause.max((processor_time() - began) * REST_FACTOR);
+    }
+
+    /// `largest_process` is the kernel's peak resident size of any one process. It catches a burst
+    /// between two samples.
+    pub fn total(&self, largest_process: Bytes, cgroup: Option<&CgroupLimit>) -> Bytes {
+        let peak = self.highest.max(Bytes(largest_process.0.saturating_sub(self.files.0)));
+        cgroup.and_then(CgroupLimit::peak).map_or(peak, |with_cache| peak.min(with_cache))
+    }
+}
+
+fn processor_time() -> Duration {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+    Duration::try_from(time).unwrap_or_default()
+}

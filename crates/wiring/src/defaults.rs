@@ -1,0 +1,50 @@
+//! Variables that a task gets unless its user has set them.
+
+use ganger_core::Start;
+use ganger_spec::{Env, Milli};
+
+use crate::inheritance;
+
+const OPENMP_THREADS: &str = "OMP_NUM_THREADS";
+/// Left to itself, each of these libraries starts a thread for every core of the machine.
+const THREAD_COUNTS: [&str; 7] = [
+    OPENMP_THREADS,
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "RAYON_NUM_THREADS",
+];
+
+/// `inherited` is what the task gets from its submitter.
+pub fn defaults(start: &Start, inherited: &Env) -> Env {
+    let task = start.plan.task(start.task);
+    let parameters = task.parameters(start.index);
+    let of_processes = task.processes.iter().map(|process| &process.env);
+    let given: Vec<_> =
+        of_processes.chain([inherited, &start.plan.spec().env, &task.env]).collect();
+    let is_set = |name: &str| {
+        given.iter().any(|env| env.contains_key(name))
+            || parameters.iter().any(|(parameter, _)| *parameter == name)
+    };
+    let mut env = Env::from([("PYTHONUNBUFFERED".into(), "1".into())]);
+    // The other libraries follow OpenMP's count, unless their own says otherwise.
+    if let Some(count) = threads(start).filter(|_| !is_set(OPENMP_THREADS)) {
+        env.extend(THREAD_COUNTS.map(|name| (name.into(), count.to_string())));
+    }
+    env.retain(|name, _| !is_set(name));
+    inheritance::note_defaults(&mut env, task);
+    env
+}
+
+/// For each of the task's ranks. `None` if it may as well use the cores that are idle.
+fn threads(start: &Start) -> Option<u64> {
+    let task = start.plan.task(start.task);
+    let at_once = u64::from(task.parallelism.unwrap_or(u32::MAX).min(start.replicas));
+    let fills_node = at_once > 1 && start.cpu.0.saturating_mul(at_once) >= start.node_cpu.0;
+    if task.is_from_manifest() || (task.resources.cpu.is_none() && !fills_node) {
+        return None;
+    }
+    Some(Milli(start.cpu.0 / task.ranks_per_replica()).rounded_up().max(1))
+}

@@ -1,0 +1,41 @@
+//! Who gets the stop signal. A keeper follows the rule on the host, and a script in an image.
+
+use ganger_core::Stop;
+use ganger_spec::{
+    StopScope,
+    shell::{SHELLS, is_posix_shell, is_shell},
+};
+
+/// Programs that carry another's output. One that reads a pipe is not signalled: it ends with its
+/// input, and if it ended sooner, the program that is saving its work would fail at its next line.
+pub const FILTERS: [&str; 20] = [
+    "tee", "cat", "ts", "pv", "logger", "grep", "sed", "awk", "gawk", "mawk", "tr", "cut", "head",
+    "tail", "uniq", "jq", "gzip", "pigz", "xz", "zstd",
+];
+
+const SUPERVISOR: &str = include_str!("supervise.sh");
+
+/// The words that run `command` as a container's main process. If it is a shell or a script, they
+/// put a supervisor in front, through which `stop` reaches the program that the shell waits for.
+/// Any other command is left alone, since its image may have no shell.
+pub fn supervised(command: Vec<String>, stop: Stop) -> Vec<String> {
+    let Some(program) = command.first().filter(|it| is_shell(it) || it.ends_with(".sh")) else {
+        return command;
+    };
+    let passed_through = match stop.scope {
+        StopScope::Main => SHELLS.join("|"),
+        StopScope::Tree => "*".into(),
+    };
+    let lines = SUPERVISOR.lines().map(str::trim);
+    let lines: Vec<_> = lines.filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
+    let script = lines
+        .join("\n")
+        .replace("@SIGNAL@", stop.signal.short_name())
+        .replace("@SHELLS@", &passed_through)
+        .replace("@FILTERS@", &FILTERS.join("|"));
+
+    let shell = if is_posix_shell(program) { program } else { "sh" };
+    // As `--posix`, bash reads none of the image's start-up files.
+    let start = r#"command -v bash >/dev/null && exec bash --posix -c "$0" ganger "$@"; eval "$0""#;
+    [shell, "-c", start, &script].map(String::from).into_iter().chain(command).collect()
+}
