@@ -14,36 +14,67 @@ use crate::{
     write::{Contents, append, is_missing},
 };
 
-/// Packs the files and links that match. A link is kept as a link. Returns their paths.
-/// `closed` is told of each folder that may not be searched.
-pub fn collect(
-    root: &Root,
-    patterns: &Patterns,
-    out: impl Write,
-    mut closed: impl FnMut(&Path),
-) -> io::Result<Vec<PathBuf>> {
-    let (mut folders, mut paths) = (vec![PathBuf::new()], Vec::new());
+/// What a search for outputs came upon.
+#[derive(Debug, Default)]
+pub struct Found {
+    /// The files and links that match, and can be read.
+    pub paths: Vec<PathBuf>,
+    /// The files that match, and the folders that a pattern names, which may not be read.
+    pub unreadable: Vec<PathBuf>,
+    /// The folders that may not be read, and that only a `**` leads into.
+    pub unsearched: Vec<PathBuf>,
+}
+
+impl Found {
+    pub fn is_complete(&self) -> bool {
+        self.unreadable.is_empty() && self.unsearched.is_empty()
+    }
+}
+
+pub fn find(root: &Root, patterns: &Patterns) -> io::Result<Found> {
+    let (mut folders, mut found) = (vec![PathBuf::new()], Found::default());
     while let Some(folder) = folders.pop() {
-        let found = match root.list(&folder) {
+        let entries = match root.list(&folder) {
             Err(error) if is_missing(&error) => continue,
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                closed(&folder);
+                if patterns.names(&folder) {
+                    found.unreadable.push(folder);
+                } else {
+                    found.unsearched.push(folder);
+                }
                 continue;
             }
-            found => found.map_err(about(&folder))?,
+            entries => entries.map_err(about(&folder))?,
         };
-        for (path, is_folder) in found {
+        for (path, is_folder) in entries {
             match is_folder {
                 true if patterns.may_match_within(&path) => folders.push(path),
-                false if patterns.matches(&path) => paths.push(path),
-                _ => {}
+                false if !patterns.matches(&path) => {}
+                false if root.is_closed_file(&path) => found.unreadable.push(path),
+                false => found.paths.push(path),
+                true => {}
             }
         }
-        if paths.len() as u64 > 2 * Limits::STORED.entries {
+        if (found.paths.len() + found.unreadable.len()) as u64 > 2 * Limits::STORED.entries {
             break;
         }
     }
-    Contents::of(root, paths.clone(), Limits::STORED)?.write(out)?.flush().map(|()| paths)
+    Ok(found)
+}
+
+/// A link is kept as a link.
+pub fn pack(root: &Root, paths: &[PathBuf], out: impl Write) -> io::Result<()> {
+    Contents::of(root, paths.to_vec(), Limits::STORED)?.write(out)?.flush()
+}
+
+/// The paths in an archive that [`pack`] made.
+pub fn paths(tar: impl Read) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    scan(BufReader::new(tar), Limits::STORED, |path, _, _| {
+        paths.push(path.to_owned());
+        Ok(())
+    })?;
+    Ok(paths)
 }
 
 /// Joins attempts' archives into one.

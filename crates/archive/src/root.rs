@@ -83,6 +83,12 @@ impl Root {
         if file.metadata()?.is_file() { Ok(file) } else { Err(invalid("it is not a plain file")) }
     }
 
+    /// Whether it is a plain file that we may not read.
+    pub(crate) fn is_closed_file(&self, path: &Path) -> bool {
+        self.stat(path).is_ok_and(|it| FileType::from_raw_mode(it.st_mode) == FileType::RegularFile)
+            && self.file(path).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+    }
+
     /// The paths of what the folder holds, and whether each is a folder.
     pub(crate) fn list(&self, path: &Path) -> io::Result<Vec<(PathBuf, bool)>> {
         let folder = self.folder(path)?;

@@ -170,9 +170,9 @@ fn outputs_keep_a_link_as_a_link() {
     symlink("../out/secret", ground.at("in/leak.xml")).unwrap();
     let patterns = ["**/*.xml", "*.log", "up/secret", "up/*"].map(String::from);
     let mut tar = Vec::new();
-    let mut kept =
-        outputs::collect(&ground.root(), &Patterns::new(&patterns).unwrap(), &mut tar, |_| {})
-            .unwrap();
+    let found = outputs::find(&ground.root(), &Patterns::new(&patterns).unwrap()).unwrap();
+    outputs::pack(&ground.root(), &found.paths, &mut tar).unwrap();
+    let mut kept = outputs::paths(&tar[..]).unwrap();
     kept.sort();
     assert_eq!(kept, ["a/b/deep.xml", "d.log", "leak.xml", "top.xml"].map(Path::new));
     assert!(!String::from_utf8_lossy(&tar).contains("untouched"));

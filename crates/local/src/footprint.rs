@@ -9,7 +9,7 @@ use ganger_spec::Bytes;
 
 use crate::process;
 
-/// The descendants of this process, at about one moment.
+/// The descendants of a process, at about one moment.
 pub struct Footprint(Vec<Member>);
 
 struct Member {
@@ -22,8 +22,12 @@ struct Member {
 
 impl Footprint {
     pub fn of_descendants() -> Self {
+        Self::below(std::process::id().cast_signed())
+    }
+
+    pub fn below(ancestor: i32) -> Self {
         let mut members = Vec::new();
-        let mut parents = vec![(std::process::id().cast_signed(), None)];
+        let mut parents = vec![(ancestor, None)];
         while let Some((parent, parents_size)) = parents.pop() {
             for child in process::children(parent) {
                 let status = read(child.pid, "status");

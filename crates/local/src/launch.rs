@@ -13,13 +13,13 @@ use serde::{Deserialize, Serialize};
 use crate::{
     checkpoint,
     disk::quota::Quotas,
+    gpu::{self, Devices},
     keeper::{Setting, StopRule},
     pod::{Blueprint, Roster, needs_runner},
 };
 
 /// Holds the keeper's id, by which its processes can be recognised after its death.
 pub const MARKER_VARIABLE: &str = "GANGER_KEEPER";
-pub const GPU_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
 pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Whether the variable describes one attempt, so that another must not inherit it.
@@ -29,7 +29,9 @@ pub fn is_attempt_variable(name: &str) -> bool {
         crate::session::DOOR_VARIABLE
             | checkpoint::VARIABLE
             | MARKER_VARIABLE
-            | GPU_VARIABLE
+            | gpu::GPU_VARIABLE
+            | gpu::ORDER_VARIABLE
+            | gpu::UUIDS_VARIABLE
             | "NVIDIA_VISIBLE_DEVICES"
             | "HIP_VISIBLE_DEVICES"
             | "ROCR_VISIBLE_DEVICES"
@@ -212,11 +214,9 @@ pub fn within(folder: &str, path: Option<&str>) -> String {
 }
 
 impl Launch {
-    pub fn of(start: &Start, node_has_gpus: bool, has_runner: bool) -> Self {
+    pub fn of(start: &Start, gpus: &Devices, has_runner: bool) -> Self {
         let mut env = ganger_wiring::variables(start);
-        if node_has_gpus || !start.devices.is_empty() {
-            env.insert(GPU_VARIABLE.into(), start.devices.join(","));
-        }
+        env.extend(gpus.variables(&start.devices));
         let identity = has_runner.then(|| Identity::of(start).into());
         let Start { attempt, slot, index, number, .. } = *start;
         Self { attempt, slot, index, number, env, identity }

@@ -38,14 +38,14 @@ pub mod systemd;
 
 pub use account::Account;
 pub use cgroup::leave_attempt;
-pub use checkpoint::{checkpoints, delete};
+pub use checkpoint::checkpoints;
 pub use clock::Clock;
 pub use container::find_runtime;
 pub use engine::{Config, Engine, Restoring};
 pub use folder::is_at;
 pub use launch::{DEFAULT_PATH, forget_attempt, is_attempt_variable};
 pub use node::Capacity;
-pub use pod::{rewritten_paths, shelf_of_account};
+pub use pod::{delete_state_folder, rewritten_paths, shelf_of_account};
 pub use process::{BootId, DETACHED_MARK};
 pub use survey::{Survey, survey};
 
@@ -56,6 +56,8 @@ pub fn become_helper_if_asked() {
         Some(supervisor::ARG) => supervisor::main(),
         Some(pod::RUNNER_ARG) => pod::runner_main(),
         Some(pod::CLEANER_ARG) => pod::cleaner_main(),
+        Some(pod::DELETER_ARG) => pod::deleter_main(),
+        Some(container::CHORE_ARG) => container::chore_main(),
         Some(container::PROBE_ARG) => container::probe_main(),
         Some(session::ARG) => session::main(),
         _ => {}

@@ -82,6 +82,15 @@ impl Patterns {
         self.0.iter().any(|pattern| pattern.matches(path))
     }
 
+    /// Whether a pattern asks for the folder, or goes through it by a step that is not `**`.
+    pub fn names(&self, folder: &Path) -> bool {
+        let goes_through = |pattern: &Pattern| {
+            folder.iter().count() <= pattern.steps.len()
+                && pattern.steps.iter().zip(folder).all(|(glob, step)| glob.is_match(step))
+        };
+        self.matches(folder) || self.0.iter().any(goes_through)
+    }
+
     pub fn may_match_within(&self, folder: &Path) -> bool {
         self.0.iter().any(|it| it.steps.iter().zip(folder).all(|(glob, step)| glob.is_match(step)))
     }

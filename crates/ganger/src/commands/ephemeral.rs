@@ -70,5 +70,5 @@ pub async fn take_down(folder: PathBuf) -> Result<Exit> {
         }
         super::server::stop(&client).await?;
     }
-    ganger_local::delete(&folder).map_err(Error::failed).map(|()| Exit::SUCCESS)
+    ganger_local::delete_state_folder(&folder).map_err(Error::failed).map(|()| Exit::SUCCESS)
 }

@@ -4,7 +4,9 @@ use std::fs;
 
 use ganger_api::JobState::{Cancelled, Failed, Succeeded};
 
-use crate::harness::{Podman, Process, assert_mentions, assert_reason, wait_for, wait_until};
+use crate::harness::{
+    Podman, Process, Running, assert_mentions, assert_reason, wait_for, wait_until,
+};
 
 /// Waits for a container that has the sandbox at `/work` to make this file there.
 fn await_file(g: &Podman, name: &str) {
@@ -177,7 +179,8 @@ fn failures_have_their_exact_causes() {
           code: {image: busybox, run: exit 125}
           killed: {image: busybox, run: kill -9 $$, resources: {memory: 32Mi}}
           memory: {image: busybox, run: [tail, /dev/zero], resources: {memory: 32Mi}}
-          image: {image: localhost/absent, container: {pull: never}}
+          child: {image: busybox, run: 'tail /dev/zero || true', resources: {memory: 32Mi}}
+          image: {image: localhost/absent}
           program: {image: busybox, run: [no-such-program]}
           mount: {image: busybox, run: 'true', mounts: ['absent:/data']}
           user: {image: busybox, run: 'true', container: {user: stranger}}",
@@ -188,6 +191,7 @@ fn failures_have_their_exact_causes() {
         ("code", 125, "125"),
         ("killed", 137, "137"),
         ("memory", 137, "memory"),
+        ("child", 137, "memory"),
         ("image", 126, "cannot get the image localhost/absent"),
         ("program", 127, r#""no-such-program" was not found in the image"#),
         ("mount", 126, r#"cannot mount "/data""#),
@@ -301,4 +305,51 @@ fn a_sidecar_container_that_ends_runs_again() {
     g.ends(&job, Succeeded);
     g.assert_nothing_is_left();
     assert_mentions(&log(&g, &job), &["sidecar `proxy` exited with code 3, and runs again"]);
+}
+
+/// Notes each pull. Podman itself is left to refuse the short names that it lacks, and a full
+/// one is only tagged.
+const PULLER: &str = r#"#!/bin/sh
+[ "$1" = pull ] || exec podman "$@"
+echo "$3" >>"$HOME/pulls"
+case $3 in
+    docker.io/*) exec podman tag localhost/busybox "$3" ;;
+    hub-new:16 | team/new) exec podman "$@" ;;
+esac"#;
+
+#[test]
+#[ignore = "needs Podman"]
+fn short_names_lead_to_docker_hub_unless_the_image_was_built_here() {
+    let g = Podman::new();
+    g.write("puller", PULLER);
+    // Not written by this process, whose forks could still hold it open when it is executed.
+    g.spawn_script("install puller podman-puller").finish().exits(0);
+    g.podman("tag localhost/busybox docker.io/library/hub-stale:latest");
+    g.podman("tag localhost/busybox docker.io/library/hub-kept:1");
+    g.write(
+        "job.yaml",
+        "
+        tasks:
+          t:
+            init:
+              - {image: 'hub-new:16', run: ['true']}
+              - {image: team/new, run: ['true']}
+              - {image: 'hub-kept:1', run: ['true']}
+              - {image: hub-stale, container: {pull: always}, run: ['true']}
+              - {image: localhost/busybox, container: {pull: always}, run: ['true']}
+              - {image: busybox, container: {pull: always}, run: ['true']}
+            image: busybox
+            run: ['true']",
+    );
+    let mut run = g.command("run job.yaml");
+    run.envs(g.env()).env("GANGER_CONTAINER_RUNTIME", g.path("podman-puller"));
+    Running::start(&mut run).finish().exits(0);
+    let expected = [
+        "hub-new:16",
+        "docker.io/library/hub-new:16",
+        "team/new",
+        "docker.io/team/new",
+        "hub-stale",
+    ];
+    assert_eq!(g.lines("pulls"), expected);
 }

@@ -1,6 +1,6 @@
-//! GPUs that `--gpus` declares, given out whole and in fractions.
+//! GPUs that `--gpus` declares or a stand-in for the driver reports, given out whole and in fractions.
 
-use std::{fs, path::PathBuf};
+use std::{fs, path::PathBuf, process::Command};
 
 use ganger_api::JobState::{Failed, Pending, Succeeded};
 
@@ -32,6 +32,41 @@ fn each_device_has_one_holder_and_other_tasks_see_none() {
     assert_reason(&g.why(&both).job.why, "resources", &["2 gpu"]);
     g.release("one");
     assert_eq!(devices(&g, "both", 1), ["0,1"]);
+}
+
+#[test]
+fn devices_go_out_by_index_and_those_held_by_uuid_stay_taken() {
+    let g = Sandbox::without_server();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../local/src/gpu/stand_in.c");
+    let mut cc = Command::new("cc");
+    cc.args(["-shared", "-fPIC", "-DVERSION=3", &format!("-DFOLDER={:?}", g.path("")), source]);
+    assert!(cc.arg("-o").arg(g.path("libnvidia-ml.so.1")).status().unwrap().success());
+    let show = r#"echo $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER $GANGER_GPU_UUIDS >>"$1""#;
+    g.write("show", format!(r#"{show}; exec sh hold "$1""#));
+    let serve = |variables: &str| {
+        let line = "CUDA_VISIBLE_DEVICES=GPU-2,GPU-0 exec $0 serve --cpus 8 --gpus 2";
+        let server = g.spawn_script(&format!("{variables} {line}"));
+        wait_until("the server to answer", || g.run("server status").status.success());
+        server
+    };
+
+    // With no driver to ask, a server goes by UUID, as release 0.1.0 always did.
+    let _first = serve("");
+    g.submit_with("--gpu 1 -- sh show old");
+    assert_eq!(devices(&g, "old", 1), ["GPU-2 PCI_BUS_ID GPU-2"]);
+    g.stop_server();
+
+    // The driver's device 1 is forbidden, so CUDA does not count it.
+    let _second = serve("LD_LIBRARY_PATH=$PWD");
+    assert_eq!(g.node().gpus, ["1", "0"]);
+    g.submit_with("--gpu 1 --env CUDA_DEVICE_ORDER=FASTEST_FIRST -- sh show new");
+    assert_eq!(devices(&g, "new", 1), ["0 PCI_BUS_ID GPU-0"]);
+    let third = g.submit_with("--gpu 1 -- sh show third");
+    assert_eq!(g.state(&third), Pending);
+    g.release("old");
+    assert_eq!(devices(&g, "third", 1), ["1 PCI_BUS_ID GPU-2"]);
+    g.ok("cancel --force --wait 2 3");
+    g.stop_server();
 }
 
 #[test]

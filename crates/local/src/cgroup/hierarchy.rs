@@ -75,6 +75,20 @@ impl Hierarchy {
     }
 }
 
+impl MemoryCgroup {
+    /// The one that a runtime has made for the container with this id, and this first process.
+    pub fn of_container(pid: u32, id: &str) -> Option<Self> {
+        [Version::V1, Version::V2].into_iter().find_map(|version| {
+            let inner = of_process(&pid.to_string(), version)?;
+            let is_named = |path: &&Path| {
+                path.file_name().is_some_and(|name| name.to_string_lossy().contains(id))
+            };
+            let path = inner.ancestors().find(is_named)?.to_owned();
+            path.join("memory.stat").exists().then_some(Self { path, version })
+        })
+    }
+}
+
 /// The tightest limit on this process's cgroup and those above it.
 pub fn own_memory_limit() -> Option<Bytes> {
     let tightest = |version, file| {
@@ -129,7 +143,11 @@ fn lists_memory(cgroup: &Path, file: &str) -> bool {
 
 /// Our cgroup in the version 1 memory hierarchy, or in the unified one.
 fn own(version: Version) -> Option<PathBuf> {
-    let memberships = fs::read_to_string("/proc/self/cgroup").ok()?;
+    of_process("self", version)
+}
+
+fn of_process(process: &str, version: Version) -> Option<PathBuf> {
+    let memberships = fs::read_to_string(format!("/proc/{process}/cgroup")).ok()?;
     let mounts = fs::read("/proc/self/mountinfo").ok()?;
     locate(version, &memberships, &String::from_utf8_lossy(&mounts))
 }

@@ -2,15 +2,18 @@
 
 use std::{
     fs::{self, File},
-    io,
+    io::{self, Seek},
     os::fd::{AsFd, BorrowedFd},
     path::PathBuf,
+    time::{Duration, Instant},
 };
 
 use ganger_spec::Bytes;
+use rustix::event::{PollFd, PollFlags};
 use serde::{Deserialize, Serialize};
 
 use super::{Version, counter, get, remove, set};
+use crate::sys;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct MemoryCgroup {
@@ -25,6 +28,24 @@ impl MemoryCgroup {
         fs::create_dir(&self.path)?;
         let members = self.configure(bytes).inspect_err(|_| remove(&self.path))?;
         Ok(CgroupLimit { limit: bytes, cgroup: self.clone(), members })
+    }
+
+    /// What the kernel could not take back: anonymous and shared memory, mapped or not.
+    pub fn in_use(&self) -> Bytes {
+        let names = match self.version {
+            Version::V1 => ["total_rss", "total_shmem"],
+            Version::V2 => ["anon", "shmem"],
+        };
+        let figures = get(&self.path, "memory.stat");
+        Bytes(names.iter().map(|name| counter(&figures, name)).sum())
+    }
+
+    pub fn kills(&self) -> io::Result<Kills> {
+        let file = match self.version {
+            Version::V1 => "memory.oom_control",
+            Version::V2 => "memory.events",
+        };
+        File::open(self.path.join(file)).map(Kills)
     }
 
     fn configure(&self, Bytes(bytes): Bytes) -> io::Result<File> {
@@ -48,6 +69,18 @@ impl MemoryCgroup {
     }
 }
 
+/// A cgroup's count of the processes that were killed for memory.
+pub struct Kills(File);
+
+impl Kills {
+    /// Waits for at most `pause`. Version 2 of cgroups ends the wait as soon as there is news.
+    pub fn is_any_within(&mut self, pause: Duration) -> bool {
+        sys::wait(&mut [PollFd::new(&self.0, PollFlags::PRI)], Some(Instant::now() + pause));
+        let events = self.0.rewind().and_then(|()| io::read_to_string(&self.0));
+        events.is_ok_and(|events| counter(&events, "oom_kill") > 0)
+    }
+}
+
 /// Dropping it removes the cgroup.
 pub struct CgroupLimit {
     pub limit: Bytes,
@@ -65,14 +98,8 @@ impl CgroupLimit {
         counter(&self.read("memory.oom_control", "memory.events"), "oom_kill") > 0
     }
 
-    /// What the kernel could not take back: anonymous and shared memory, mapped or not.
     pub fn in_use(&self) -> Bytes {
-        let names = match self.cgroup.version {
-            Version::V1 => ["total_rss", "total_shmem"],
-            Version::V2 => ["anon", "shmem"],
-        };
-        let figures = get(&self.cgroup.path, "memory.stat");
-        Bytes(names.iter().map(|name| counter(&figures, name)).sum())
+        self.cgroup.in_use()
     }
 
     /// With the file cache.

@@ -5,7 +5,6 @@ mod sweeper;
 
 use std::path::{Path, PathBuf};
 
-pub use ganger_archive::delete;
 use ganger_spec::JobId;
 
 pub use self::{

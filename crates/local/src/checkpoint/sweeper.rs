@@ -12,7 +12,10 @@ use ganger_archive::delete;
 use ganger_spec::JobId;
 
 use super::{checkpoints, root};
-use crate::{account, pod::Places};
+use crate::{
+    account,
+    pod::{Places, delete_as_account},
+};
 
 /// The extension that marks a folder for deletion, by this server or the next.
 const DISCARDED: &str = "discarded";
@@ -26,17 +29,18 @@ pub struct Sweeper {
 
 impl Sweeper {
     /// Begins with what earlier servers left unfinished.
-    pub fn start(log_dir: &Path, users: Option<PathBuf>) -> io::Result<Self> {
+    pub fn start(places: Places) -> io::Result<Self> {
         let (work, folders) = mpsc::channel();
-        let (root, is_shared) = (root(log_dir), users.is_some());
+        let log_dir = places.log_dir().to_owned();
+        let (root, is_shared) = (root(&log_dir), places.users.is_some());
         thread::Builder::new().name("sweeper".into()).spawn(move || {
             let found = fs::read_dir(root).into_iter().flatten().flatten().map(|it| it.path());
             let unfinished = found.filter(|path| path.extension() == Some(DISCARDED.as_ref()));
             for folder in unfinished.chain(folders) {
-                sweep(&folder, users.as_deref());
+                sweep(&folder, &places);
             }
         })?;
-        Ok(Self { log_dir: log_dir.into(), is_shared, work })
+        Ok(Self { log_dir, is_shared, work })
     }
 
     /// Costs the caller one `rename`.
@@ -57,22 +61,36 @@ impl Sweeper {
 }
 
 /// Deletes a job's folder, and first those that accounts have for that job.
-fn sweep(folder: &Path, users: Option<&Path>) {
+fn sweep(folder: &Path, places: &Places) {
     let job = folder.file_stem().unwrap_or_default();
-    for (account, own) in account::with_folders(users) {
+    let mut is_done = true;
+    for (account, own) in account::with_folders(places.users.as_deref()) {
         let theirs = root(Places::of_account(&own).log_dir()).join(job);
-        delete_patiently(&theirs, || account.act(|| delete(&theirs)));
+        is_done &= delete_patiently(&theirs, || match account.act(|| delete(&theirs)) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                delete_as_account(&account, &own, &theirs)
+            }
+            outcome => outcome,
+        });
     }
-    delete_patiently(folder, || delete(folder));
+    // Otherwise the folder stays as a mark, so that the next server tries again.
+    if is_done {
+        delete_patiently(folder, || places.delete(folder));
+    }
 }
 
-/// Waits out a shortage of descriptors, which would defeat any other deletion too.
-fn delete_patiently(folder: &Path, delete: impl Fn() -> io::Result<()>) {
+/// Waits out a shortage of descriptors, which would defeat any other deletion too. Says whether
+/// the folder is gone.
+fn delete_patiently(folder: &Path, delete: impl Fn() -> io::Result<()>) -> bool {
     while let Err(error) = delete() {
         match error.raw_os_error() {
-            Some(libc::ENOENT) => return,
+            Some(libc::ENOENT) => break,
             Some(libc::EMFILE | libc::ENFILE) => thread::sleep(SHORTAGE_RETRY),
-            _ => return log::warn!("cannot delete all of {}: {error}", folder.display()),
+            _ => {
+                log::warn!("cannot delete all of {}: {error}", folder.display());
+                return false;
+            }
         }
     }
+    true
 }

@@ -1,6 +1,9 @@
 //! The options that describe a container to its runtime. It does no IO.
 
-use std::net::Ipv4Addr;
+use std::{
+    net::Ipv4Addr,
+    path::{Path, PathBuf},
+};
 
 use ganger_spec::{Bytes, Env, Process};
 
@@ -9,6 +12,8 @@ use crate::launch::within;
 
 /// Both runtimes refuse less.
 const LEAST_MEMORY: u64 = 6 << 20;
+/// What the runtimes give `/dev/shm` by default.
+const LEAST_SHARED_MEMORY: u64 = 64 << 20;
 /// The runtimes read a file of variables through a buffer of 64 KiB.
 const LONGEST_LINE: usize = 60_000;
 const LONGEST_HOSTNAME: usize = 63;
@@ -28,7 +33,7 @@ pub struct Bind {
     pub source: String,
     pub at: String,
     pub read_only: bool,
-    /// It was written for this container alone, so its user may be made the owner.
+    /// It was written for this container alone, so it may be given to another owner.
     pub generated: bool,
 }
 
@@ -40,6 +45,8 @@ pub struct Berth {
     pub hosts: Vec<(String, Ipv4Addr)>,
     /// Ports on the host's loopback, each with the one that it leads to.
     pub published: Vec<(u16, u16)>,
+    /// Where the machine is reached, if the runtime does not know.
+    pub host: Option<Ipv4Addr>,
 }
 
 /// A container's variables, by the way that each takes. Only `options` can be seen by others.
@@ -81,7 +88,8 @@ impl Berth {
         }
         options.extend(self.hosts.iter().map(|(name, ip)| format!("--add-host={name}:{ip}")));
         if !runtime.is_podman() {
-            options.push(format!("--add-host={}:host-gateway", runtime.name_of_host()));
+            let host = self.host.map_or("host-gateway".into(), |address| address.to_string());
+            options.push(format!("--add-host={}:{host}", runtime.name_of_host()));
         }
         let publish = |(outer, inner): &_| format!("--publish=127.0.0.1:{outer}:{inner}");
         options.extend(self.published.iter().map(publish));
@@ -106,8 +114,9 @@ impl Recipe<'_> {
         self.process.workdir.as_deref().map(|path| within("/", Some(path)))
     }
 
-    /// The last words of `create`: options, the image and the arguments.
-    pub(super) fn words(&self, runtime: &Runtime) -> Vec<String> {
+    /// The last words of `create`: options, the image and the arguments. The container's user is
+    /// to own `users_files`.
+    pub(super) fn words(&self, runtime: &Runtime, users_files: &[PathBuf]) -> Vec<String> {
         let Process { image, container, .. } = self.process;
         let mut words = Vec::new();
         words.extend(container.user.iter().map(|user| format!("--user={user}")));
@@ -118,14 +127,18 @@ impl Recipe<'_> {
             words.extend([format!("--memory={bytes}"), format!("--memory-swap={bytes}")]);
         }
         if runtime.is_podman() {
+            // Its default is 2,048 threads, where Docker has none.
+            words.push("--pids-limit=-1".into());
             words.extend(self.devices.iter().map(|id| format!("--device=nvidia.com/gpu={id}")));
         } else if !self.devices.is_empty() {
             words.push(format!("--gpus={}", field("device", &self.devices.join(","))));
         }
-        for Bind { source, at, read_only, generated } in &self.binds {
+        for Bind { source, at, read_only, .. } in &self.binds {
             let mut fields = vec!["type=bind".into(), field("source", source), field("target", at)];
             fields.extend(read_only.then(|| "readonly".into()));
-            fields.extend((*generated && runtime.is_podman()).then(|| "U=true".into()));
+            if runtime.is_podman() && users_files.iter().any(|path| path == Path::new(source)) {
+                fields.push("U=true".into());
+            }
             words.push(format!("--mount={}", fields.join(",")));
         }
         let arguments = match self.run.split_first() {
@@ -145,13 +158,10 @@ pub fn field(name: &str, value: &str) -> String {
     format!("\"{name}={}\"", value.replace('"', "\"\""))
 }
 
-/// A container sees only its own GPUs, so their indexes start again from 0. UUIDs stay valid.
-pub fn visible_devices(devices: &[String]) -> String {
-    let inside = |(position, id): (usize, &String)| match id.parse::<u32>() {
-        Ok(_) => position.to_string(),
-        Err(_) => id.clone(),
-    };
-    devices.iter().enumerate().map(inside).collect::<Vec<_>>().join(",")
+/// For the container that owns the attempt's IPC namespace. What lies in `/dev/shm` counts toward
+/// the memory limit, so a smaller size would only make a task fail that fits.
+pub fn shared_memory_option(size: Bytes) -> String {
+    format!("--shm-size={}", size.0.max(LEAST_SHARED_MEMORY))
 }
 
 #[cfg(test)]
@@ -171,7 +181,8 @@ mod tests {
             memory: Some(Bytes(1)),
             devices: vec!["2".into(), "3".into()],
         };
-        recipe.words(&Runtime::new(runtime.into(), &Env::new())).join(" ")
+        let users_files = [recipe.binds[0].source.clone().into()];
+        recipe.words(&Runtime::new(runtime.into(), &Env::new()), &users_files).join(" ")
     }
 
     #[test]
@@ -180,15 +191,9 @@ mod tests {
                       --memory=6291456 --memory-swap=6291456";
         let mount = r#"--mount=type=bind,"source=/a,b:""c","target=/in",readonly"#;
         let (devices, end) = ("--device=nvidia.com/gpu=", "--entrypoint=prog img --rm");
-        let podman = format!("{common} {devices}2 {devices}3 {mount},U=true {end}");
+        let podman = format!("{common} --pids-limit=-1 {devices}2 {devices}3 {mount},U=true {end}");
         assert_eq!(words("/bin/podman"), podman);
         assert_eq!(words("/bin/docker"), format!(r#"{common} --gpus="device=2,3" {mount} {end}"#));
-    }
-
-    #[test]
-    fn gpus_are_numbered_as_the_container_sees_them() {
-        assert_eq!(visible_devices(&["2".into(), "5".into()]), "0,1");
-        assert_eq!(visible_devices(&["GPU-a1".into()]), "GPU-a1");
     }
 
     #[test]

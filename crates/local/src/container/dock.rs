@@ -1,33 +1,32 @@
 //! Making and removing the containers of one attempt.
 
-use std::{
-    fs, io,
-    os::unix::fs::lchown,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{fs, io, path::PathBuf, time::Duration};
 
 use ganger_core::Exit;
-use ganger_spec::{Env, Process};
+use ganger_spec::{Bytes, Process};
 use ganger_wiring::Identity;
 use rustix::process::Pid;
 
 use super::{
-    Berth, Container, Recipe, Runtime,
-    arguments::{Variables, field},
+    Berth, Container, Meter, Recipe, Runtime,
+    arguments::{Variables, field, shared_memory_option},
     network::mentions,
+    owners::Owners,
     probe,
 };
 use crate::{
     keeper::{Setting, cannot_start},
     launch::{Check, Program, text},
+    pod::say,
     protocol::KeeperId,
     start_error::StartError,
 };
 
+pub const LABEL: &str = "ganger.keeper";
+
 /// Proves a container to be of this keeper's attempt.
 pub fn label(keeper: KeeperId) -> String {
-    format!("ganger.keeper={keeper}")
+    format!("{LABEL}={keeper}")
 }
 
 /// Succeeds only when the runtime lists none of the keeper's containers.
@@ -53,13 +52,16 @@ pub fn remove<'a>(runtime: &Runtime, ids: impl IntoIterator<Item = &'a str>) -> 
 }
 
 pub struct Dock<'a> {
-    runtime: &'a Runtime,
+    pub runtime: &'a Runtime,
     /// What each of its containers is created with.
     common: Vec<String>,
     /// What their names begin with.
     name: String,
     scratch: PathBuf,
     berth: Berth,
+    /// The size of `/dev/shm`.
+    shared_memory: Bytes,
+    pub meter: Meter,
     /// A container that only holds the namespaces which the others share.
     sandbox: Option<String>,
 }
@@ -71,6 +73,7 @@ impl<'a> Dock<'a> {
         identity: &Identity,
         scratch: PathBuf,
         berth: Berth,
+        memory: Option<Bytes>,
     ) -> Self {
         // Output goes to the job's log. Relabelling for SELinux would change the user's folders.
         let fixed = ["create", "--pull=never", "--log-driver=none", "--security-opt=label=disable"];
@@ -80,7 +83,19 @@ impl<'a> Dock<'a> {
         common.extend(runtime.is_podman().then(|| "--http-proxy=false".into()));
         let task = identity.task.as_str().replace(|c: char| !c.is_ascii(), "_");
         let name = format!("ganger-{}-{task}-{}-{keeper}", identity.job, identity.index);
-        Self { runtime, common, name, scratch, berth, sandbox: None }
+        // Without a limit, it is what Linux gives the machine's own.
+        let unlimited = || Bytes(crate::node::memory().0 / 2);
+        let shared_memory = memory.filter(|limit| limit.0 > 0).unwrap_or_else(unlimited);
+        Self {
+            runtime,
+            common,
+            name,
+            scratch,
+            berth,
+            shared_memory,
+            meter: Meter::default(),
+            sandbox: None,
+        }
     }
 
     /// It borrows the image of one of the attempt's processes, so there is nothing to fetch.
@@ -91,11 +106,12 @@ impl<'a> Dock<'a> {
                 false => ("sleep", "2147483647"),
             };
             let mut words = self.berth.options(self.runtime);
+            words.push(shared_memory_option(self.shared_memory));
             words.extend(["--ipc=shareable".into(), format!("--entrypoint={program}")]);
             words.extend(of.image.iter().cloned().chain([argument.into()]));
             words
         };
-        let opened = self.create("sandbox", &Env::new(), words).and_then(|id| {
+        let opened = self.create("sandbox", &Variables::default(), words).and_then(|id| {
             let mut start = self.runtime.command(&["start", &id]);
             start.current_dir(&self.scratch);
             self.runtime.run_patiently(start).map(|_| id)
@@ -113,20 +129,24 @@ impl<'a> Dock<'a> {
     ) -> Result<(Pid, Container<'a>), StartError> {
         let start = || {
             let folder = self.scratch.join(format!("container-{position}"));
-            let (file, variables) = (folder.join("env"), Variables::of(&recipe.env));
             fs::create_dir(&folder)?;
-            fs::write(&file, &variables.file)?;
-            self.hand_over_files(recipe);
+            let (variables, owners) = (Variables::of(&recipe.env), Owners::of(&recipe.binds));
             let mut words = match &self.sandbox {
                 Some(sandbox) => self.berth.options_beside(sandbox, self.runtime),
                 None => self.berth.options(self.runtime),
             };
-            words.push(format!("--env-file={}", text(&file)));
-            words.extend(variables.options.into_iter().chain(recipe.words(self.runtime)));
+            if self.sandbox.is_none() && !recipe.binds.iter().any(|bind| bind.at == "/dev/shm") {
+                words.push(shared_memory_option(self.shared_memory));
+            }
+            words.extend(recipe.words(self.runtime, &owners.users));
             let launch = |words: &[String]| {
-                let env = &variables.through_client;
-                let id = self.create(&position.to_string(), env, |_| words.to_vec())?;
-                Container::start(self.runtime, id, folder.clone(), recipe.run.first().cloned())
+                let id = self.create(&position.to_string(), &variables, |_| words.to_vec())?;
+                if !self.runtime.is_podman()
+                    && let Err(error) = owners.hand_over(self.runtime, &id, &self.scratch)
+                {
+                    say(format_args!("cannot give the mounted files to their owners: {error}"));
+                }
+                Container::start(self.runtime, id, folder.clone(), recipe, self.meter.clone())
             };
             let (client, container) = launch(&words)?;
             let Some(workdir) = recipe.workdir().filter(|_| container.lacks_workdir()) else {
@@ -176,32 +196,20 @@ impl<'a> Dock<'a> {
     fn create(
         &self,
         part: &str,
-        env: &Env,
+        variables: &Variables,
         words: impl Fn(bool) -> Vec<String>,
     ) -> io::Result<String> {
         let create = |has_init: bool| {
             let mut command = self.runtime.command(&self.common);
             command.arg(format!("--name={}-{part}", self.name)).args(has_init.then_some("--init"));
-            command.args(words(has_init)).envs(env);
-            self.runtime.run_patiently(command)
+            // Not a file in the state folder: Docker's snap may read no hidden folder of a home.
+            command.arg("--env-file=/dev/stdin").args(&variables.options);
+            command.args(words(has_init)).envs(&variables.through_client);
+            self.runtime.run_with_input(command, variables.file.as_bytes())
         };
         match create(true) {
             Err(error) if mentions(&error, &["container-init", "catatonit"]) => create(false),
             outcome => outcome,
         }
     }
-
-    /// Podman does this itself. For Docker it takes a numeric `user`, and the right to do it.
-    fn hand_over_files(&self, recipe: &Recipe) {
-        let user = recipe.process.container.user.as_ref().filter(|_| !self.runtime.is_podman());
-        if let Some(uid) = user.and_then(|user| user.split(':').next()?.parse().ok()) {
-            let generated = recipe.binds.iter().filter(|bind| bind.generated);
-            generated.for_each(|bind| give(bind.source.as_ref(), uid));
-        }
-    }
-}
-
-fn give(path: &Path, uid: u32) {
-    fs::read_dir(path).into_iter().flatten().flatten().for_each(|entry| give(&entry.path(), uid));
-    let _ = lchown(path, Some(uid), None);
 }

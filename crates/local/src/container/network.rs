@@ -73,13 +73,26 @@ pub fn mentions(error: &io::Error, phrases: &[&str]) -> bool {
     phrases.iter().any(|phrase| text.contains(phrase))
 }
 
+pub struct Route<'a> {
+    pub interface: &'a str,
+    pub to: u32,
+    pub mask: u32,
+}
+
+/// `table` is `/proc/net/route`.
+pub fn routes(table: &str) -> Vec<Route<'_>> {
+    fn route(line: &str) -> Option<Route<'_>> {
+        let fields: Vec<_> = line.split_whitespace().collect();
+        let address = |at: usize| u32::from_str_radix(fields.get(at)?, 16).ok().map(u32::from_be);
+        Some(Route { interface: fields.first()?, to: address(1)?, mask: address(7)? })
+    }
+    table.lines().filter_map(route).collect()
+}
+
 /// Subnets by their first addresses. Those that the machine has a route to come last.
-fn candidates(prefix: u32, seed: u32, routes: &str) -> Vec<u32> {
-    let route = |line: &str| {
-        let field = |at| u32::from_str_radix(line.split_whitespace().nth(at)?, 16).ok();
-        field(1).map(u32::from_be).zip(field(7).map(u32::from_be)).filter(|(_, mask)| *mask != 0)
-    };
-    let routes: Vec<_> = routes.lines().filter_map(route).collect();
+fn candidates(prefix: u32, seed: u32, table: &str) -> Vec<u32> {
+    let mut routes = routes(table);
+    routes.retain(|route| route.mask != 0);
     let (count, own_mask) = (1 << (prefix - POOL_PREFIX), u32::MAX << (32 - prefix));
     let in_pool = |pool: Ipv4Addr| {
         (0..count)
@@ -87,7 +100,7 @@ fn candidates(prefix: u32, seed: u32, routes: &str) -> Vec<u32> {
     };
     let mut bases: Vec<_> = POOLS.into_iter().flat_map(in_pool).collect();
     bases.sort_by_cached_key(|base| {
-        routes.iter().any(|(to, mask)| (to ^ base) & mask & own_mask == 0)
+        routes.iter().any(|route| (route.to ^ base) & route.mask & own_mask == 0)
     });
     bases
 }

@@ -5,22 +5,25 @@ use std::{
     os::fd::{AsFd, BorrowedFd},
     path::PathBuf,
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use ganger_core::Exit;
+use ganger_spec::Bytes;
 use rustix::{
     fs::{OFlags, fcntl_setfl},
     process::{Pid, WaitId, WaitIdOptions, waitid},
 };
 use serde::Deserialize;
 
-use super::{Runtime, dock::remove, runtime::complaint};
+use super::{Meter, Recipe, Runtime, dock::remove, runtime::complaint};
 use crate::keeper::could_not_start;
 
 /// How much of its standard error is kept, in case that is the runtime's or the init's complaint.
 const HEAD_BYTES: usize = 2048;
-const START_PAUSE: Duration = Duration::from_millis(20);
+/// Between looks at whether it has started.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 pub struct Container<'a> {
     runtime: &'a Runtime,
@@ -30,6 +33,8 @@ pub struct Container<'a> {
     /// The client's working folder.
     folder: PathBuf,
     program: Option<String>,
+    memory_limit: Option<Bytes>,
+    meter: Meter,
     stderr: Option<PipeReader>,
     head: Vec<u8>,
 }
@@ -58,22 +63,35 @@ impl<'a> Container<'a> {
         runtime: &'a Runtime,
         id: String,
         folder: PathBuf,
-        program: Option<String>,
+        recipe: &Recipe,
+        meter: Meter,
     ) -> io::Result<(Pid, Self)> {
         let (stderr, writer) = io::pipe()?;
         fcntl_setfl(&stderr, OFlags::NONBLOCK)?;
         let attach = ["start", "--attach", &id];
         let client = runtime.command(&attach).current_dir(&folder).stderr(writer).spawn()?;
         let client = Pid::from_child(&client);
-        let mut container =
-            Self { runtime, id, pid: 0, folder, program, stderr: Some(stderr), head: Vec::new() };
+        let mut container = Self {
+            runtime,
+            id,
+            pid: 0,
+            folder,
+            program: recipe.run.first().cloned(),
+            memory_limit: recipe.memory,
+            meter,
+            stderr: Some(stderr),
+            head: Vec::new(),
+        };
         let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let begun = Instant::now();
         loop {
-            thread::sleep(START_PAUSE);
+            // Each look is a run of the client, which would only slow a slow start further.
+            thread::sleep((begun.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
             let has_ended = waitid(WaitId::Pid(client), peek)?.is_some();
             let state = container.state()?;
             if state.has_started() || has_ended {
                 container.pid = state.pid;
+                container.meter.follow(&container.id, state.pid, recipe.memory);
                 if !state.has_started() {
                     // This is the runtime's complaint, and no output of the task's.
                     let stderr = container.stderr.iter().map(|pipe| pipe.take(HEAD_BYTES as u64));
@@ -121,6 +139,9 @@ impl<'a> Container<'a> {
             Ok(_) => Exit::Lost("the runtime's client ended before its container".into()),
             Err(_) => Exit::Lost("the runtime no longer knows its container".into()),
         };
+        if exit == Exit::OutOfMemory {
+            self.meter.note_kill(self.memory_limit);
+        }
         let _ = remove(self.runtime, [self.id.as_str()]);
         exit
     }
@@ -136,8 +157,9 @@ impl<'a> Container<'a> {
                 let is_missing = cause.contains("executable file not found");
                 could_not_start(if is_missing { 127 } else { 126 }, cause)
             }
-            0 => Exit::Code(0),
+            // The main process may not have noticed that another was killed.
             _ if out_of_memory => Exit::OutOfMemory,
+            0 => Exit::Code(0),
             code => failure_to_execute(&head, self.program.as_deref()).unwrap_or_else(|| {
                 let unknown = |_| Exit::Lost("the runtime lost its exit status".into());
                 u8::try_from(code).map_or_else(unknown, Exit::Code)

@@ -1,20 +1,18 @@
 //! Calling the runtime's client.
 
 use std::{
-    collections::BTreeSet,
     env,
     fs::File,
-    io::{self, Read, Seek},
+    io::{self, Read, Seek, Write},
     os::unix::process::CommandExt,
-    path::Path,
     process::{Command, Stdio},
     thread,
     time::{Duration, Instant},
 };
 
-use ganger_spec::{Env, Process, Pull};
+use ganger_spec::Env;
 use rustix::{
-    fs::{MemfdFlags, memfd_create},
+    fs::{MemfdFlags, OFlags, fcntl_setfl, memfd_create},
     process::{Pid, Signal, kill_process_group},
 };
 use serde::{Deserialize, Serialize};
@@ -90,36 +88,23 @@ impl Runtime {
         if self.is_podman() { "host.containers.internal" } else { "host.docker.internal" }
     }
 
-    /// Makes sure of each image, as its `pull` says. A pull ends early once `is_unwanted`.
-    pub fn fetch_images<'a>(
-        &self,
-        processes: impl Iterator<Item = &'a Process>,
-        mut is_unwanted: impl FnMut() -> bool,
-    ) -> io::Result<()> {
-        let mut seen = BTreeSet::new();
-        for process in processes {
-            let (Some(image), pull) = (process.image.as_deref(), process.container.pull) else {
-                continue;
-            };
-            if !seen.insert((image, pull == Pull::Always)) {
-                continue;
-            }
-            let is_here = || self.call(&["image", "inspect", "--format={{.Id}}", image]);
-            let fetched = match pull {
-                Pull::Never => is_here(),
-                Pull::Missing if is_here().is_ok() => continue,
-                _ => self.run(self.command(&["pull", "--quiet", image]), &mut is_unwanted),
-            };
-            fetched
-                .map_err(|it| io::Error::other(format!("cannot get the image {image}: {it}")))?;
-        }
-        Ok(())
+    /// The same runtime, with no more of the environment than it needs.
+    pub fn without_extras(&self) -> Self {
+        let mut env = self.env.clone();
+        env.retain(|name, _| steers_client(name) || name == CLIENT_MARK.0);
+        Self { path: self.path.clone(), env }
     }
 
-    /// Deletes what the users of a rootless container own. Says whether it could.
-    pub fn delete_as_owner(&self, folder: &Path) -> bool {
-        let delete = |folder| self.call(&["unshare", "rm", "-rf", "--", folder]).is_ok();
-        self.is_podman() && folder.to_str().is_some_and(delete)
+    /// Differs between programs, and between the daemons or stores that one program is led to.
+    pub fn fingerprint(&self) -> u32 {
+        let mut hash = crc32fast::Hasher::new();
+        hash.update(self.path.as_bytes());
+        for (name, value) in &self.env {
+            if name.starts_with("DOCKER_") || name.starts_with("CONTAINER") {
+                hash.update(format!("{name}={value}").as_bytes());
+            }
+        }
+        hash.finalize()
     }
 
     pub(super) fn client_env(&self) -> Env {
@@ -155,17 +140,51 @@ impl Runtime {
         self.run(command, || deadline < Instant::now())
     }
 
-    fn run(&self, mut command: Command, mut gives_up: impl FnMut() -> bool) -> io::Result<String> {
-        // Not pipes, which a helper that outlives the client could hold open.
-        let file = || memfd_create("output", MemfdFlags::CLOEXEC).map(File::from);
-        let (stdout, stderr) = (file()?, file()?);
-        let child = command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn();
+    /// The input comes through a pipe, which the client can also open as `/dev/stdin`.
+    pub(super) fn run_with_input(
+        &self,
+        mut command: Command,
+        mut input: &[u8],
+    ) -> io::Result<String> {
+        let (reader, writer) = io::pipe()?;
+        fcntl_setfl(&writer, OFlags::NONBLOCK)?;
+        command.stdin(reader);
+        let (mut writer, deadline) = (Some(writer), Instant::now() + PATIENCE);
+        self.run(command, || {
+            if let Some(Ok(count)) = writer.as_mut().map(|pipe| pipe.write(input)) {
+                input = &input[count..];
+            }
+            writer.take_if(|_| input.is_empty());
+            deadline < Instant::now()
+        })
+    }
+
+    /// `gives_up` is asked again and again while the client runs.
+    pub(super) fn run(
+        &self,
+        mut command: Command,
+        gives_up: impl FnMut() -> bool,
+    ) -> io::Result<String> {
+        let stdout = output_file()?;
+        command.stdout(stdout.try_clone()?);
+        self.wait_for(command, gives_up)?;
+        text_of(stdout)
+    }
+
+    /// Leaves the command's standard output as it is.
+    pub(super) fn wait_for(
+        &self,
+        mut command: Command,
+        mut gives_up: impl FnMut() -> bool,
+    ) -> io::Result<()> {
+        let stderr = output_file()?;
+        let child = command.stderr(stderr.try_clone()?).spawn();
         let mut child =
             child.map_err(|it| io::Error::other(format!("cannot run {}: {it}", self.path)))?;
         let begun = Instant::now();
         loop {
             match child.try_wait()? {
-                Some(status) if status.success() => return text_of(stdout),
+                Some(status) if status.success() => return Ok(()),
                 Some(status) => {
                     let said = complaint(&text_of(stderr)?).unwrap_or_else(|| status.to_string());
                     return Err(io::Error::other(format!("{}: {said}", self.name())));
@@ -197,6 +216,11 @@ pub fn complaint(output: &str) -> Option<String> {
     let is_error = |line: &&str| line.to_ascii_lowercase().starts_with("error");
     let line = lines.clone().find(is_error).or_else(|| lines.next())?;
     Some(line.trim_start_matches("Error: ").trim_start_matches("ERROR: ").into())
+}
+
+/// Not a pipe, which a helper that outlives the client could hold open.
+fn output_file() -> io::Result<File> {
+    Ok(memfd_create("output", MemfdFlags::CLOEXEC)?.into())
 }
 
 fn text_of(mut file: File) -> io::Result<String> {

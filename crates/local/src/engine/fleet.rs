@@ -18,6 +18,7 @@ use super::{
 };
 use crate::{
     disk::quota::Quotas,
+    gpu::Devices,
     journal, log,
     node::random,
     pod::Rosters,
@@ -34,7 +35,7 @@ pub struct Fleet {
     pub book: Book,
     pub site: Site,
     pub links: FxHashMap<KeeperId, Link>,
-    node_has_gpus: bool,
+    gpus: Devices,
     rosters: Rosters,
     quotas: Quotas,
     idle: Vec<KeeperId>,
@@ -52,7 +53,7 @@ pub struct Fleet {
 
 impl Fleet {
     /// Takes over the keepers that earlier servers left.
-    pub fn adopt(site: Site, node_has_gpus: bool, quotas: Quotas) -> io::Result<Self> {
+    pub fn adopt(site: Site, gpus: Devices, quotas: Quotas) -> io::Result<Self> {
         let mut found = Vec::new();
         for id in site.folder.keepers()? {
             let path = site.folder.journal(id);
@@ -65,7 +66,7 @@ impl Fleet {
             book: Book::default(),
             site,
             links: FxHashMap::default(),
-            node_has_gpus,
+            gpus,
             rosters: Rosters::default(),
             quotas,
             idle: Vec::new(),
@@ -284,7 +285,7 @@ impl Fleet {
             let link = self.links.get_mut(&id).expect("it was just looked at");
             for start in self.book.take_waiting(slot) {
                 self.book.assign(start.attempt, slot, id);
-                link.start(&start, self.node_has_gpus, &mut self.rosters, &self.quotas);
+                link.start(&start, &self.gpus, &mut self.rosters, &self.quotas);
             }
         }
     }

@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 
 use crate::{
     disk::quota::Quotas,
+    gpu::Devices,
     launch::{Launch, Template, Work},
     pod::Rosters,
     protocol::{Channel, Order},
@@ -72,20 +73,14 @@ impl Link {
         }
     }
 
-    pub fn start(
-        &mut self,
-        start: &Start,
-        node_has_gpus: bool,
-        rosters: &mut Rosters,
-        quotas: &Quotas,
-    ) {
+    pub fn start(&mut self, start: &Start, gpus: &Devices, rosters: &mut Rosters, quotas: &Quotas) {
         let key = (start.job, start.task);
         if self.template.replace(key) != Some(key) {
             let template = Template::of(start, &rosters.of(start), quotas);
             self.has_runner = matches!(template.work, Work::Pod { .. });
             self.send(&Order::Template(template.into()));
         }
-        self.send(&Order::Start(Launch::of(start, node_has_gpus, self.has_runner)));
+        self.send(&Order::Start(Launch::of(start, gpus, self.has_runner)));
         self.held.insert(start.attempt);
     }
 

@@ -79,8 +79,9 @@ impl Engine {
             .and_then(|_| path::absolute(&log_dir))
             .map_err(about(&log_dir))?;
         let gpus = Gpus::find(capacity.gpus);
+        let devices = gpus.devices.clone();
         let mut node =
-            node::describe(capacity, gpus.ids.clone(), &run_dir).map_err(about(&run_dir))?;
+            node::describe(capacity, devices.ids(), &run_dir).map_err(about(&run_dir))?;
 
         let (sender, mail) = mpsc::channel();
         let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?.into();
@@ -91,13 +92,12 @@ impl Engine {
             Watch::start(gpus, GPU_INTERVAL, move || folder.processes(), tell)?;
         node.busy_gpus = busy;
 
-        let sweeper = Sweeper::start(&log_dir, users.clone())?;
         let mut places = Places::new(keepers.run_dir(), &log_dir);
         places.users = users;
+        let sweeper = Sweeper::start(places.clone())?;
         let site = Site::new(keepers, places, clock, mailbox.clone())?;
         let supervision = Arc::clone(&site.supervision);
-        let worker =
-            Worker::new(Fleet::adopt(site, !node.gpus.is_empty(), quotas)?, node, mail, report);
+        let worker = Worker::new(Fleet::adopt(site, devices, quotas)?, node, mail, report);
         let thread = thread::Builder::new().name("engine".into()).spawn(|| worker.run())?;
         Ok(Self { mailbox, thread: Some(thread), supervision, sweeper, _gpu_watch })
     }

@@ -4,24 +4,65 @@ mod choice;
 mod nvml;
 #[cfg(test)]
 mod tests;
+mod users;
 mod watch;
 
 use std::env;
 
+use ganger_spec::Env;
+
 use self::nvml::Driver;
-pub use self::watch::Watch;
+pub use self::{choice::is_mig_instance, watch::Watch};
+
+pub const GPU_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
+/// Without it CUDA counts the fastest device first, and an index could mean another's GPU.
+pub const ORDER_VARIABLE: &str = "CUDA_DEVICE_ORDER";
+pub const UUIDS_VARIABLE: &str = "GANGER_GPU_UUIDS";
 
 pub struct Gpus {
-    /// What to put in `CUDA_VISIBLE_DEVICES` for each.
-    pub ids: Vec<String>,
+    pub devices: Devices,
     /// `None` if the GPUs are only declared.
     driver: Option<Driver>,
+}
+
+/// Those that are handed out. A stored attempt holds positions in this list, not names.
+#[derive(Debug, Clone)]
+pub struct Devices(Vec<Device>);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+struct Device {
+    /// What to put in `CUDA_VISIBLE_DEVICES`. It is an index, if the device is known to have one.
+    id: String,
+    uuid: Option<String>,
+}
+
+impl Devices {
+    pub fn ids(&self) -> Vec<String> {
+        self.0.iter().map(|device| device.id.clone()).collect()
+    }
+
+    /// What tells an attempt that it has the devices with these ids, and no others.
+    pub fn variables(&self, ids: &[String]) -> Env {
+        let mut env = Env::new();
+        if !self.0.is_empty() || !ids.is_empty() {
+            env.insert(GPU_VARIABLE.into(), ids.join(","));
+        }
+        if !ids.is_empty() {
+            env.insert(ORDER_VARIABLE.into(), "PCI_BUS_ID".into());
+            let uuid = |id: &String| self.0.iter().find(|it| it.id == *id)?.uuid.as_deref();
+            if let Some(uuids) = ids.iter().map(uuid).collect::<Option<Vec<_>>>() {
+                env.insert(UUIDS_VARIABLE.into(), uuids.join(","));
+            }
+        }
+        env
+    }
 }
 
 /// Those that a server which is started on demand would hand out.
 pub fn on_demand(declared: Option<u16>) -> Vec<String> {
     let found = load_driver().as_ref().map(Driver::uuids).unwrap_or_default();
-    choice::choose(&found, None, declared)
+    let devices = choice::choose(&found, None, declared);
+    devices.into_iter().map(|device| device.uuid.unwrap_or(device.id)).collect()
 }
 
 fn load_driver() -> Option<Driver> {
@@ -38,16 +79,17 @@ fn load_driver() -> Option<Driver> {
 impl Gpus {
     /// `declared` caps the devices that are found, and stands in for them if there are none.
     pub fn find(declared: Option<u16>) -> Self {
-        let visible = env::var_os("CUDA_VISIBLE_DEVICES");
+        let visible = env::var_os(GPU_VARIABLE);
         let visible = visible.as_ref().map(|list| list.to_string_lossy());
         let wanted = declared != Some(0) && visible.as_deref() != Some("");
         let driver = if wanted { load_driver() } else { None };
         let found = driver.as_ref().map(Driver::uuids).unwrap_or_default();
-        let ids = choice::choose(&found, visible.as_deref(), declared);
-        if let Some(count) = declared.filter(|count| ids.len() < usize::from(*count)) {
-            let bound = if visible.is_some() { "CUDA_VISIBLE_DEVICES" } else { "this machine" };
-            log::warn!("--gpus is {count}, but {bound} allows only {}", ids.len());
+        let devices = choice::choose(&found, visible.as_deref(), declared);
+        if let Some(count) = declared.filter(|count| devices.len() < usize::from(*count)) {
+            let bound = if visible.is_some() { GPU_VARIABLE } else { "this machine" };
+            log::warn!("--gpus is {count}, but {bound} allows only {}", devices.len());
         }
-        Self { driver: driver.filter(|_| ids.iter().any(|id| found.contains(id))), ids }
+        let has_real = devices.iter().flat_map(|it| &it.uuid).any(|uuid| found.contains(uuid));
+        Self { driver: driver.filter(|_| has_real), devices: Devices(devices) }
     }
 }

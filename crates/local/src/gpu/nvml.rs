@@ -2,7 +2,12 @@
 
 use std::ffi::OsStr;
 
-use nvml_wrapper::{Nvml, error::NvmlError};
+use ganger_spec::Bytes;
+use nvml_wrapper::{
+    Nvml, enums::device::UsedGpuMemory, error::NvmlError, struct_wrappers::device::ProcessInfo,
+};
+
+use super::users::{User, Users};
 
 /// Some GPU containers, and NixOS, have the library where only `LD_LIBRARY_PATH` leads, and a
 /// server that is started on demand has no such variable.
@@ -39,19 +44,34 @@ impl Driver {
         self.devices.iter().map(|(_, uuid)| uuid.clone()).collect()
     }
 
-    /// The pids that compute on a device, as far as the driver tells.
-    pub fn users(&self, uuid: &str) -> Result<Vec<u32>, Unanswered> {
+    /// Who uses a device, as far as the driver tells.
+    pub fn users(&self, uuid: &str) -> Result<Users, Unanswered> {
         let Some((index, _)) = self.devices.iter().find(|(_, known)| known == uuid) else {
-            return Ok(Vec::new());
+            return Ok(Users::default());
         };
         let device = self.nvml.device_by_index(*index)?;
-        let processes = match device.running_compute_processes() {
-            // Older drivers have only the earlier form of the call.
+        let computing = match device.running_compute_processes() {
+            // Older drivers have only the earlier form of these calls.
             Err(NvmlError::FailedToLoadSymbol(_)) => device.running_compute_processes_v2()?,
             outcome => outcome?,
         };
-        Ok(processes.iter().map(|process| process.pid).collect())
+        let drawing =
+            device.running_graphics_processes().or_else(|_| device.running_graphics_processes_v2());
+        let pids = |processes: Vec<ProcessInfo>| processes.iter().map(|it| it.pid).collect();
+        Ok(Users {
+            computing: computing.iter().map(user).collect(),
+            drawing: drawing.map(pids).unwrap_or_default(),
+            mps_clients: device.mps_running_compute_processes().map(pids).ok(),
+        })
     }
+}
+
+fn user(process: &ProcessInfo) -> User {
+    let memory = match process.used_gpu_memory {
+        UsedGpuMemory::Used(bytes) => Some(Bytes(bytes)),
+        UsedGpuMemory::Unavailable => None,
+    };
+    User { pid: process.pid, memory }
 }
 
 /// Why the driver did not say who uses a device, in its own words.

@@ -1,9 +1,11 @@
 /* As much of NVML as Ganger calls, for the tests. Of its three devices, the second is forbidden.
-   The file FOLDER/N has the pid of the process on device N, or an error's code with a minus sign.
-   PROCESSES_CALL is the name of the call that lists them, which differs between drivers. */
+   The file FOLDER/N has a line for each process on device N: its pid, its type as nvidia-smi
+   shows it, such as C+G, and its MiB. Or it has an error's code with a minus sign.
+   VERSION is that of the calls which list processes. Those before 3 know nothing of MPS. */
 
 #include <stdint.h>
 #include <stdio.h>
+#include <string.h>
 
 enum { SUCCESS = 0, NO_PERMISSION = 4, INSUFFICIENT_SIZE = 7 };
 
@@ -26,20 +28,37 @@ int nvmlDeviceGetUUID(intptr_t device, char *uuid, unsigned size) {
     return SUCCESS;
 }
 
-/* A process's record begins with its pid. */
-int PROCESSES_CALL(intptr_t device, unsigned *count, unsigned *records) {
-    char path[4096];
+struct process {
+    unsigned pid;
+    unsigned long long memory;
+    unsigned gpu_instance, compute_instance;
+};
+
+static int list(intptr_t device, char type, unsigned *count, struct process *records) {
+    char path[4096], types[8];
     int pid = 0;
+    unsigned long long mebibytes;
+    unsigned room = *count;
+    *count = 0;
     snprintf(path, sizeof path, "%s/%d", FOLDER, (int)device);
     FILE *file = fopen(path, "re");
-    if (file) {
-        if (fscanf(file, "%d", &pid) != 1) pid = 0;
-        fclose(file);
+    if (!file) return SUCCESS;
+    while (fscanf(file, "%d %7s %llu", &pid, types, &mebibytes) == 3) {
+        if (!strchr(types, type)) continue;
+        if (*count < room) records[*count] = (struct process){pid, mebibytes << 20, -1, -1};
+        ++*count;
     }
+    fclose(file);
     if (pid < 0) return -pid;
-    unsigned room = *count;
-    *count = pid > 0;
-    if (*count > room) return INSUFFICIENT_SIZE;
-    if (pid > 0) *records = pid;
-    return SUCCESS;
+    return *count > room ? INSUFFICIENT_SIZE : SUCCESS;
 }
+
+#define NAME(kind, version) nvmlDeviceGet##kind##RunningProcesses_v##version
+#define CALL(kind, version, type)                                                        \
+    int NAME(kind, version)(intptr_t device, unsigned *count, struct process *records) { \
+        return list(device, type, count, records);                                       \
+    }
+
+CALL(Compute, VERSION, 'C')
+CALL(Graphics, VERSION, 'G')
+CALL(MPSCompute, VERSION, 'M')

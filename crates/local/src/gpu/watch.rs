@@ -11,7 +11,7 @@ use std::{
 };
 
 use super::{
-    Gpus,
+    Device, Devices, Gpus,
     nvml::{Driver, Unanswered},
 };
 use crate::process::{self, Process};
@@ -30,11 +30,11 @@ impl Watch {
         keepers: impl Fn() -> Vec<Process> + Send + 'static,
         changed: impl Fn(Vec<String>) + Send + 'static,
     ) -> io::Result<(Self, Vec<String>)> {
-        let Gpus { ids, driver: Some(driver) } = gpus else {
+        let Gpus { devices: Devices(devices), driver: Some(driver) } = gpus else {
             return Ok((Self { _alive: None }, Vec::new()));
         };
         let mut troubles = Troubles::default();
-        let mut look = move || busy(&driver, &ids, &keepers, &mut troubles);
+        let mut look = move || busy(&driver, &devices, &keepers, &mut troubles);
         let first = look();
         let mut known = first.clone();
         let (alive, dropped) = mpsc::channel();
@@ -53,20 +53,22 @@ impl Watch {
 
 fn busy(
     driver: &Driver,
-    ids: &[String],
+    devices: &[Device],
     keepers: impl FnOnce() -> Vec<Process>,
     troubles: &mut Troubles,
 ) -> Vec<String> {
     let keepers = LazyCell::new(keepers);
     let is_ours = |pid| process::lineage(pid).any(|ancestor| keepers.contains(&ancestor));
     let mut busy = Vec::new();
-    for id in ids {
-        let answer = driver.users(id);
+    for Device { id, uuid } in devices {
+        let Some(uuid) = uuid else { continue };
+        let jobs = || driver.users(uuid).map(|users| users.jobs());
+        let answer = jobs();
         troubles.note(id, answer.as_ref().err());
         // One of ours that has just exited has no lineage either, so the driver is asked again.
-        let remains = |pid| driver.users(id).ok().is_none_or(|users| users.contains(&pid));
+        let remains = |pid| jobs().ok().is_none_or(|pids| pids.contains(&pid));
         let is_busy = match answer {
-            Ok(users) => users.into_iter().any(|pid| !is_ours(pid) && remains(pid)),
+            Ok(pids) => pids.into_iter().any(|pid| !is_ours(pid) && remains(pid)),
             // Passing it over would leave its jobs waiting for ever.
             Err(Unanswered::Unsupported(_)) => false,
             Err(Unanswered::Fault(_)) => true,

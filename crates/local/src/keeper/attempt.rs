@@ -238,8 +238,10 @@ impl Attempt {
         let is_lost = matches!(exit, Exit::Lost(_));
         let exit = if was_killed_for_memory && !is_lost { Exit::OutOfMemory } else { exit };
         let cgroup = self.limit.as_ref().and_then(MemoryLimit::as_cgroup);
-        let peak_memory =
-            overrun.unwrap_or_else(|| self.peak.total(self.usage.peak_memory, cgroup));
+        let of_containers = self.pod.as_ref().and_then(|pod| pod.peak_memory);
+        let peak_memory = of_containers
+            .or(overrun)
+            .unwrap_or_else(|| self.peak.total(self.usage.peak_memory, cgroup));
         Ending {
             started: self.started,
             ended,

@@ -12,7 +12,7 @@ use std::{
 };
 
 use ganger_core::{Obstacle, Stop};
-use ganger_spec::{Span, StopScope};
+use ganger_spec::{Bytes, Span, StopScope};
 use rustix::process::Pid;
 
 use super::{command::Wiring, home::Home};
@@ -47,6 +47,8 @@ pub struct Pod {
     pub ready: bool,
     pub entrance: Option<Box<Entrance>>,
     pub outcome: Option<Outcome>,
+    /// Of its containers. What the keeper itself could measure is the runtime's.
+    pub peak_memory: Option<Bytes>,
     cleaner: Option<Pid>,
     retry_at: Option<Instant>,
     /// What could not be cleaned up.
@@ -86,6 +88,7 @@ impl Pod {
             ready: false,
             entrance: None,
             outcome: None,
+            peak_memory: None,
             cleaner: None,
             retry_at: None,
             stuck: None,
@@ -113,6 +116,7 @@ impl Pod {
                     self.startup = Startup::HeldUp(start_error::bounded(obstacle));
                 }
                 News::Started => self.startup = Startup::Started,
+                News::PeakMemory(peak) => self.peak_memory = Some(peak),
                 News::Ready => self.ready = true,
                 News::Entrance(entrance) => self.entrance = Some(entrance),
                 News::Decided(outcome) => self.outcome = Some(outcome.bounded()),

@@ -4,7 +4,7 @@ use std::{
     env, fs,
     io::{self, ErrorKind},
     os::unix::process::CommandExt,
-    process::{Child, Command, Stdio, exit},
+    process::{Command, Stdio, exit},
     thread,
     time::{Duration, Instant},
 };
@@ -19,9 +19,8 @@ use super::{
     site::Site,
 };
 use crate::{
-    account,
-    checkpoint::delete,
-    container::{self, Runtime},
+    account::{self, Account},
+    container::{self, Runtime, delete_after_containers},
     folder::Folder,
     launch::text,
     process::OWN_IMAGE,
@@ -57,11 +56,7 @@ pub fn clean_up_anywhere(places: &Places, keeper: KeeperId) -> io::Result<()> {
     for (account, folder) in account::with_folders(places.users.as_deref()) {
         let own = Places::of_account(&folder);
         if account.act(|| own.record(keeper).exists()) {
-            let mut cleaner = Command::new(OWN_IMAGE);
-            cleaner.args(cleaner_words(&own, keeper)).env_clear().process_group(0);
-            cleaner.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-            account.confine(&mut cleaner, "/".as_ref());
-            if !succeeds_in_time(cleaner.spawn()?)? {
+            if !succeeds_as(&account, &cleaner_words(&own, keeper), CLEANER_PATIENCE)? {
                 return Err(io::Error::other(format!("the cleaner failed for {}", account.name)));
             }
         }
@@ -69,9 +64,13 @@ pub fn clean_up_anywhere(places: &Places, keeper: KeeperId) -> io::Result<()> {
     clean_up(places, keeper)
 }
 
-/// Its account can hold it up, and must not hold us up with it.
-fn succeeds_in_time(mut cleaner: Child) -> io::Result<bool> {
-    let deadline = Instant::now() + CLEANER_PATIENCE;
+/// Runs our own program as the account, which can hold it up, and must not hold us up with it.
+pub fn succeeds_as(account: &Account, words: &[String], patience: Duration) -> io::Result<bool> {
+    let mut command = Command::new(OWN_IMAGE);
+    command.args(words).env_clear().process_group(0);
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    account.confine(&mut command, "/".as_ref());
+    let (mut cleaner, deadline) = (command.spawn()?, Instant::now() + patience);
     while cleaner.try_wait()?.is_none() && Instant::now() < deadline {
         thread::sleep(Duration::from_millis(10));
     }
@@ -83,12 +82,11 @@ fn succeeds_in_time(mut cleaner: Child) -> io::Result<bool> {
 fn clean_up(places: &Places, keeper: KeeperId) -> io::Result<()> {
     let path = places.record(keeper);
     if let Some(Record { job, token, runtime, has_containers }) = load(&path)? {
-        let used = runtime.as_ref().filter(|_| has_containers);
-        used.map_or(Ok(()), |runtime| container::remove_all(runtime, keeper))?;
+        let used = if has_containers { runtime.as_slice() } else { &[] };
+        used.iter().try_for_each(|runtime| container::remove_all(runtime, keeper))?;
         for folder in places.scratch(token) {
-            if let Err(error) = delete(&folder)
+            if let Err(error) = delete_after_containers(&folder, used)
                 && error.kind() != ErrorKind::NotFound
-                && !used.is_some_and(|runtime| runtime.delete_as_owner(&folder))
             {
                 mention(&format!("cannot delete all of {}", folder.display()), &error);
             }

@@ -10,6 +10,7 @@ mod crew;
 mod directory;
 mod member;
 mod mounts;
+mod outputs;
 mod places;
 mod ports;
 mod pulse;
@@ -17,6 +18,7 @@ mod revival;
 mod rewrite;
 mod roster;
 mod runner;
+mod runtimes;
 mod site;
 mod stage;
 mod workspace;
@@ -28,7 +30,7 @@ use std::{
 };
 
 use ganger_core::{Exit, Obstacle, Stop};
-use ganger_spec::Env;
+use ganger_spec::{Bytes, Env};
 use ganger_wiring::Identity;
 use serde::{Deserialize, Serialize};
 
@@ -43,7 +45,8 @@ pub use self::{
     rewrite::rewritten_paths,
     roster::{Roster, Rosters},
     runner::{RUNNER_ARG, runner_main},
-    workspace::shelf_of_account,
+    runtimes::{DELETER_ARG, delete_as_account, delete_state_folder, deleter_main},
+    workspace::{restore_snapshot, shelf_of_account},
 };
 use crate::protocol::KeeperId;
 
@@ -82,9 +85,11 @@ pub enum News {
     HeldUp(Obstacle),
     /// The first process has started, be it an init step or a main one.
     Started,
+    /// Of the attempt's containers, which have ended.
+    PeakMemory(Bytes),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Outcome {
     pub exit: Exit,
     /// An order to stop came before the end, and before any failure.
@@ -110,7 +115,7 @@ impl Outcome {
 
 /// For a runner or a cleaner, whose standard error is the attempt's log. It is one write, so that
 /// no task's output lands within the line.
-fn say(words: impl Display) {
+pub fn say(words: impl Display) {
     let _ = io::stderr().write_all(format!("ganger: {words}\n").as_bytes());
 }
 

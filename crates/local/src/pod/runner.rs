@@ -63,8 +63,17 @@ fn serve() -> io::Result<()> {
         let _ = runner.follow(stage);
     }
     let (dock, workspace) = stage.map(|stage| (stage.dock, stage.workspace)).unwrap_or_default();
+    let meter = dock.as_ref().map(|dock| dock.meter.clone());
     let mut outcome =
         runner.crew.finish(blueprint.stop, is_whole, || dock.into_iter().for_each(Dock::close));
+    if let Some(meter) = meter {
+        runner.crew.tell(&News::PeakMemory(meter.peak()));
+        // As on the host, it may have been any process, even a sidecar that then ran again.
+        if meter.has_killed() && !matches!(outcome.exit, Exit::Lost(_)) {
+            outcome.exit = Exit::OutOfMemory;
+            runner.crew.tell(&News::Decided(outcome.clone()));
+        }
+    }
     if let Some(workspace) = workspace.filter(|_| blueprint.has_outputs()) {
         if let (Err(failure), Exit::Code(0)) =
             (workspace.keep_outputs(assignment.number), &outcome.exit)
@@ -118,8 +127,8 @@ impl<'a> Runner<'a> {
     ) -> Result<Stage<'a>, StartError> {
         let (Assignment { identity, keeper, places, .. }, blueprint) =
             (self.assignment, self.blueprint);
-        let workspace = Workspace::new(blueprint, identity, places);
-        workspace.iter().try_for_each(Workspace::prepare)?;
+        let mut workspace = Workspace::new(blueprint, identity, places);
+        workspace.iter_mut().try_for_each(Workspace::prepare)?;
 
         let has_mounts = blueprint.processes().any(|process| !process.mounts.is_empty());
         let has_site = runtime.is_some() || blueprint.roster.ports > 0;
@@ -138,6 +147,7 @@ impl<'a> Runner<'a> {
 
         let mut dock = None;
         if let Some((runtime, network)) = runtime.zip(directory.network.clone()) {
+            places.note_runtime(runtime).map_err(about("cannot note the container runtime"))?;
             make_folder(&mounts.scratch).map_err(about("cannot make a scratch folder"))?;
             let berth = Berth {
                 network,
@@ -145,9 +155,10 @@ impl<'a> Runner<'a> {
                 hostname: first_label(&directory.own_names()[0]).into(),
                 hosts: directory.hosts(),
                 published: directory.published(),
+                host: if blueprint.roster.uses_host { runtime.address_of_host() } else { None },
             };
-            let folder = mounts.scratch.clone();
-            let dock = dock.insert(Dock::new(runtime, *keeper, identity, folder, berth));
+            let (folder, memory) = (mounts.scratch.clone(), blueprint.memory);
+            let dock = dock.insert(Dock::new(runtime, *keeper, identity, folder, berth, memory));
             if blueprint.has_company() {
                 dock.open_sandbox(&blueprint.mains[0])?;
             }

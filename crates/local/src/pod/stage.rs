@@ -23,9 +23,9 @@ use super::{
 };
 use crate::{
     checkpoint,
-    container::{Bind, Dock, Recipe, visible_devices},
+    container::{Bind, Dock, Recipe, take_gpus},
     keeper::{Setting, StopRule, Wiring, cannot_start, probe::NETWORK_TIMEOUT, script, too_large},
-    launch::{Check, GPU_VARIABLE, MARKER_VARIABLE, Program, within},
+    launch::{Check, MARKER_VARIABLE, Program, within},
     session::Entrance,
     start_error::StartError,
 };
@@ -129,9 +129,7 @@ impl<'a> Stage<'a> {
             let at = CHECKPOINTS_INSIDE.into();
             binds.push(Bind { source, at, read_only: false, generated: false });
         }
-        let listed = own.get(GPU_VARIABLE).into_iter().flat_map(|it| it.split_terminator(','));
-        let devices: Vec<_> = listed.map(String::from).collect();
-        own.entry(GPU_VARIABLE.into()).and_modify(|it| *it = visible_devices(&devices));
+        let devices = take_gpus(&mut own, dock.runtime, process.container.privileged);
 
         let Resolved { env, run, args, check, live } =
             self.resolve(process, live, own, &Rewriter::default())?;

@@ -1,29 +1,29 @@
-//! A job's own working folder: putting its snapshot there before an attempt, and keeping the
-//! attempt's outputs after it. The runner does both, with the rights of the task.
+//! A job's own working folder, with its snapshot. The runner provides it, with the task's rights.
 
 use std::{
     fs::{self, File, Permissions},
-    io::{self, BufWriter, ErrorKind},
+    io::{self, ErrorKind},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
-use ganger_archive::{Root, Shelf, Source, Stamps, outputs, publish, snapshot};
-use ganger_core::{Exit, RunAs, Start};
-use ganger_spec::{JobId, Patterns, SnapshotId, WORK_FOLDER};
+use ganger_archive::{Shelf, Stamps, snapshot};
+use ganger_core::{RunAs, Start};
+use ganger_spec::{JobId, SnapshotId, WORK_FOLDER};
 use ganger_wiring::Identity;
 use serde::{Deserialize, Serialize};
 
-use super::{Blueprint, Places, mounts::ANY_USER, places::make_folder, say};
+use super::{Blueprint, Places, mounts::ANY_USER, places::make_folder};
 use crate::{
     checkpoints,
-    container::Bind,
+    container::{Bind, Chore, Streams},
     launch::{text, within},
     process::BootId,
     start_error::StartError,
+    sys::lock,
 };
 
-const SHELF: &str = "shelf";
+pub const SHELF: &str = "shelf";
 
 /// For a task that has a snapshot or outputs.
 #[derive(Debug, Serialize, Deserialize)]
@@ -31,12 +31,12 @@ pub struct Cargo {
     snapshot: Option<SnapshotId>,
     pub outputs: Vec<String>,
     job_workdir: Option<String>,
-    task_workdir: Option<String>,
+    pub(super) task_workdir: Option<String>,
     /// What `outputs` are relative to in a container.
-    base: PathBuf,
+    pub(super) base: PathBuf,
     has_containers: bool,
     /// Its runner is not the server's account, and has no way to the server's shelf.
-    has_own_shelf: bool,
+    pub(super) has_own_shelf: bool,
 }
 
 impl Cargo {
@@ -80,10 +80,12 @@ impl Blueprint {
 }
 
 pub struct Workspace<'a> {
-    cargo: &'a Cargo,
-    blueprint: &'a Blueprint,
-    identity: &'a Identity,
-    places: &'a Places,
+    pub(super) cargo: &'a Cargo,
+    pub(super) blueprint: &'a Blueprint,
+    pub(super) identity: &'a Identity,
+    pub(super) places: &'a Places,
+    /// Its lock tells the job's other attempts that the folder is in use.
+    presence: Option<File>,
 }
 
 impl<'a> Workspace<'a> {
@@ -92,47 +94,61 @@ impl<'a> Workspace<'a> {
         identity: &'a Identity,
         places: &'a Places,
     ) -> Option<Self> {
-        Some(Self { cargo: blueprint.cargo.as_ref()?, blueprint, identity, places })
+        Some(Self { cargo: blueprint.cargo.as_ref()?, blueprint, identity, places, presence: None })
     }
 
-    fn place(&self, name: &str) -> PathBuf {
+    pub(super) fn place(&self, name: &str) -> PathBuf {
         place(self.places, self.identity.job, name)
     }
 
-    fn shelf(&self) -> Shelf {
+    pub(super) fn shelf(&self) -> Shelf {
         match self.cargo.has_own_shelf {
             true => Shelf::new(&self.place(SHELF)),
             false => Shelf::new(self.places.log_dir()),
         }
     }
 
-    pub fn prepare(&self) -> Result<(), StartError> {
+    pub fn prepare(&mut self) -> Result<(), StartError> {
         if self.cargo.snapshot.is_none() && !self.blueprint.own.contained {
             return Ok(());
         }
-        let (folder, mode) =
-            (self.place("work"), if self.cargo.has_containers { ANY_USER } else { 0o755 });
-        let made = make_folder(&folder)
-            .and_then(|()| fs::set_permissions(&folder, Permissions::from_mode(mode)));
-        made.map_err(|error| StartError::io("cannot make the working folder", &error))?;
-        let restored = self.cargo.snapshot.as_ref().map_or(Ok(()), |it| self.restore(it, &folder));
-        restored.map_err(|error| StartError::io("cannot unpack the snapshot", &error))
+        let unmade = |error| StartError::io("cannot make the working folder", &error);
+        make_folder(&self.place("work")).map_err(unmade)?;
+        let turn = File::create(self.place("work.lock")).map_err(unmade)?;
+        turn.lock().map_err(unmade)?;
+        let mut options = File::options();
+        let presence = options.read(true).append(true).create(true).open(self.place("work.users"));
+        let presence = presence.map_err(unmade)?;
+        // An attempt that runs must not find its files changed, so then all stays as it is.
+        if !lock::is_held_by_others(&presence, 0..1).map_err(unmade)? {
+            self.open_up().map_err(unmade)?;
+            self.restore().map_err(|error| StartError::io("cannot unpack the snapshot", &error))?;
+        }
+        lock::share(&presence, 0..1).map_err(unmade)?;
+        self.presence = Some(presence);
+        Ok(())
     }
 
-    fn restore(&self, id: &SnapshotId, folder: &Path) -> io::Result<()> {
-        let archive = self.shelf().open_snapshot(id)?;
-        let turn = File::create(self.place("work.lock"))?;
-        turn.lock()?;
-        // The files are not synced, so what was known before a reboot says nothing of them.
-        let (path, boot) = (self.place("work.stamps"), BootId::current()?);
-        let known = fs::read(&path).ok().and_then(|it| postcard::from_bytes(&it).ok());
-        let known =
-            known.and_then(|(then, stamps): (BootId, Stamps)| (then == boot).then_some(stamps));
-        match snapshot::restore(archive, folder, known, self.cargo.has_containers)? {
-            Some(now) => {
-                fs::write(path, postcard::to_stdvec(&(boot, now)).map_err(io::Error::other)?)
+    fn open_up(&self) -> io::Result<()> {
+        let mode = if self.cargo.has_containers { ANY_USER } else { 0o755 };
+        match fs::set_permissions(self.place("work"), Permissions::from_mode(mode)) {
+            // A container has given the folder to one of its users.
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    fn restore(&self) -> io::Result<()> {
+        let Some(id) = &self.cargo.snapshot else { return Ok(()) };
+        let of_job = checkpoints(self.places.log_dir(), self.identity.job);
+        let archive = || self.shelf().open_snapshot(id);
+        let outcome = restore_snapshot(archive()?, &of_job, self.cargo.has_containers);
+        match (outcome, &self.blueprint.runtime) {
+            (Err(error), Some(runtime)) if error.kind() == ErrorKind::PermissionDenied => {
+                let streams = Streams { input: Some(archive()?), output: None };
+                runtime.do_chore(&Chore::RestoreSnapshot, &of_job, streams)
             }
-            None => Ok(()),
+            (outcome, _) => outcome,
         }
     }
 
@@ -143,55 +159,18 @@ impl<'a> Workspace<'a> {
         binds.push(Bind { source, at, read_only: false, generated: false });
         within(&within(WORK_FOLDER, self.cargo.job_workdir.as_deref()), workdir)
     }
+}
 
-    /// Once the attempt's processes are gone. Says in its log what it could not keep.
-    pub fn keep_outputs(&self, attempt: u32) -> Result<(), Exit> {
-        self.collect(attempt).map_err(|error| {
-            say(format_args!("cannot keep the outputs: {error}"));
-            Exit::OutputsNotKept(error.to_string())
-        })
+/// Makes the snapshot's files what they were, in the working folder that lies in `of_job`.
+pub fn restore_snapshot(archive: File, of_job: &Path, for_any_user: bool) -> io::Result<()> {
+    // The files are not synced, so what was known before a reboot says nothing of them.
+    let (path, boot) = (of_job.join("@work.stamps"), BootId::current()?);
+    let known = fs::read(&path).ok().and_then(|it| postcard::from_bytes(&it).ok());
+    let known = known.and_then(|(then, stamps): (BootId, Stamps)| (then == boot).then_some(stamps));
+    if let Some(now) = snapshot::restore(archive, &of_job.join("@work"), known, for_any_user)? {
+        // A container's root may have written the last.
+        let _ = fs::remove_file(&path);
+        fs::write(path, postcard::to_stdvec(&(boot, now)).map_err(io::Error::other)?)?;
     }
-
-    fn collect(&self, attempt: u32) -> io::Result<()> {
-        let Cargo { outputs, task_workdir, base, .. } = self.cargo;
-        let patterns = Patterns::new(outputs).map_err(io::Error::other)?;
-        let root = match self.blueprint.own.contained {
-            true => Root::open(&self.place("work")).and_then(|work| work.folder(base)),
-            false => {
-                Root::open(within(&self.blueprint.job_folder, task_workdir.as_deref()).as_ref())
-            }
-        };
-        let (shelf, job) = (self.shelf(), self.identity.job);
-        let draft = shelf.draft_outputs(job)?;
-        let kept = match root {
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
-            {
-                Vec::new()
-            }
-            root => outputs::collect(&root?, &patterns, BufWriter::new(draft.as_file()), |it| {
-                say(format_args!("may not look for outputs in {it:?}"));
-            })?,
-        };
-        patterns.unmatched(&kept).for_each(|it| say(format_args!("no output matches {it:?}")));
-        let source = Source { task: self.blueprint.task, index: self.identity.index, attempt };
-        publish(draft, &shelf.outputs(job, source))?;
-        if self.cargo.has_own_shelf {
-            self.sync_way_to_shelf()?;
-        }
-        Ok(())
-    }
-
-    /// An account's shelf lies in folders that may be as new as the job, and the outputs are
-    /// on the disk only when those are.
-    fn sync_way_to_shelf(&self) -> io::Result<()> {
-        let account_folder = self.places.log_dir().parent().unwrap_or(Path::new("/"));
-        for folder in self.place(SHELF).ancestors().skip(1) {
-            File::open(folder)?.sync_all()?;
-            if !folder.starts_with(account_folder) {
-                break;
-            }
-        }
-        Ok(())
-    }
+    Ok(())
 }

@@ -46,7 +46,7 @@ impl Podman {
         let root = podman.path("podman");
         fs::create_dir_all(root.join("image/bin")).unwrap();
         fs::create_dir(root.join("image/tmp")).unwrap();
-        for ((_, path), text) in podman.env().iter().zip([CONTAINERS_CONF, STORAGE_CONF]) {
+        for ((_, path), text) in podman.env().iter().zip([CONTAINERS_CONF, STORAGE_CONF, ""]) {
             fs::write(path, text.replace("ROOT", root.to_str().unwrap())).unwrap();
         }
         let tool = |program, words: &[&str]| {
@@ -61,10 +61,12 @@ impl Podman {
         podman
     }
 
-    fn env(&self) -> [(&'static str, PathBuf); 2] {
+    pub fn env(&self) -> [(&'static str, PathBuf); 3] {
         [
             ("CONTAINERS_CONF", self.path("podman/containers.conf")),
             ("CONTAINERS_STORAGE_CONF", self.path("podman/storage.conf")),
+            // It is empty, so no registry is searched for a short name.
+            ("CONTAINERS_REGISTRIES_CONF", self.path("podman/registries.conf")),
         ]
     }
 

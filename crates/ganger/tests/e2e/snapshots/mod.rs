@@ -84,6 +84,32 @@ fn tasks_share_what_they_add_and_every_attempt_finds_the_snapshot_unchanged() {
 }
 
 #[test]
+fn no_start_resets_files_under_an_attempt_that_runs() {
+    let g = Sandbox::with_server("--cpus 4");
+    g.write("code", "original");
+    g.write(
+        "job.yaml",
+        r#"
+        tasks:
+          pair:
+            replicas: 2
+            retries: 1
+            backoff: 0s
+            run: |
+              case $GANGER_INDEX.$GANGER_ATTEMPT in
+              0.1) echo edited >code; until [ -e retried -a -e joined ]; do sleep 0.02; done; grep -q edited code ;;
+              1.1) until grep -q edited code; do sleep 0.02; done; exit 1 ;;
+              1.2) touch retried ;;
+              *) exit 1 ;;
+              esac
+          first: until grep -q edited code; do sleep 0.02; done
+          other: {run: touch joined, after: first}
+          last: {run: grep -q original code, after: [pair, other]}"#,
+    );
+    g.ok("run --snapshot job.yaml");
+}
+
+#[test]
 fn a_snapshot_is_uploaded_once_and_goes_with_its_last_job() {
     let g = Sandbox::new();
     let run = || g.ok("run --snapshot --output hold -- true");

@@ -68,3 +68,18 @@ fn no_link_is_followed_on_the_way_in_or_out() {
     assert!(g.path("got/key").is_symlink() && !g.path("got/up").exists());
     assert_eq!([g.lines("got/out/key"), g.lines("private/key")], [["mine"], ["secret"]]);
 }
+
+#[test]
+fn an_output_that_cannot_be_read_fails_the_task_and_the_others_are_kept() {
+    let g = Sandbox::unprivileged();
+    g.ok("run -- sh -c 'mkdir -p out runs/a; touch out/open out/shut; chmod 0 out/shut runs/a'");
+    let job = g.submit_with("--output out -- true");
+    assert_reason(&g.ends(&job, Failed).why, "outputs", &["may not read \"out/shut\""]);
+    g.ok(&format!("fetch {job} --to got"));
+    assert!(g.path("got/out/open").exists());
+
+    let job = g.submit_with("--output 'runs/*/model' -- true");
+    assert_reason(&g.ends(&job, Failed).why, "outputs", &["may not read \"runs/a\""]);
+    g.ok("run --output '**/model' -- true").mentions(&["may not look for outputs in \"runs/a\""]);
+    g.ok("run -- chmod 700 runs/a");
+}

@@ -1,0 +1,140 @@
+//! Keeping an attempt's outputs, once its processes are gone.
+
+use std::{
+    fs::File,
+    io::{self, BufWriter, ErrorKind, Seek},
+    path::{Path, PathBuf},
+};
+
+use ganger_archive::{
+    Root, Source,
+    outputs::{self, Found},
+    publish,
+};
+use ganger_core::Exit;
+use ganger_spec::Patterns;
+
+use super::{
+    say,
+    workspace::{SHELF, Workspace},
+};
+use crate::{
+    container::{Chore, Runtime, Streams},
+    launch::within,
+};
+
+impl Workspace<'_> {
+    /// Says in the attempt's log what it could not keep.
+    pub fn keep_outputs(&self, attempt: u32) -> Result<(), Exit> {
+        self.collect(attempt).map_err(|error| {
+            say(format_args!("cannot keep the outputs: {error}"));
+            Exit::OutputsNotKept(error.to_string())
+        })
+    }
+
+    fn collect(&self, attempt: u32) -> io::Result<()> {
+        let patterns = Patterns::new(&self.cargo.outputs).map_err(io::Error::other)?;
+        let (shelf, job) = (self.shelf(), self.identity.job);
+        let draft = shelf.draft_outputs(job)?;
+        let Found { paths, unreadable, unsearched } = self.pack(&patterns, draft.as_file())?;
+        for folder in unsearched {
+            say(format_args!("may not look for outputs in {folder:?}"));
+        }
+        if unreadable.is_empty() {
+            patterns.unmatched(&paths).for_each(|it| say(format_args!("no output matches {it:?}")));
+        }
+        let source = Source { task: self.blueprint.task, index: self.identity.index, attempt };
+        publish(draft, &shelf.outputs(job, source))?;
+        if self.cargo.has_own_shelf {
+            self.sync_way_to_shelf()?;
+        }
+        match &unreadable[..] {
+            [] => Ok(()),
+            [only] => Err(io::Error::other(format!("may not read {only:?}"))),
+            [first, others @ ..] => {
+                Err(io::Error::other(format!("may not read {first:?} and {} more", others.len())))
+            }
+        }
+    }
+
+    /// Writes all that can be read to `archive`.
+    fn pack(&self, patterns: &Patterns, mut archive: &File) -> io::Result<Found> {
+        let (root, mut found) = match self.open_base() {
+            Ok(root) => {
+                let found = outputs::find(&root, patterns)?;
+                (Some(root), found)
+            }
+            Err(error) => match error.kind() {
+                ErrorKind::NotFound | ErrorKind::NotADirectory => (None, Found::default()),
+                ErrorKind::PermissionDenied => {
+                    (None, Found { unreadable: vec![".".into()], ..Found::default() })
+                }
+                _ => return Err(error),
+            },
+        };
+        if !found.is_complete()
+            && let Some((runtime, base)) = self.blueprint.runtime.as_ref().zip(self.base_in_work())
+        {
+            match self.pack_as_root(runtime, base, archive) {
+                Ok(paths) => return Ok(Found { paths, ..Found::default() }),
+                Err(error) => say(format_args!("cannot get the outputs from the runtime: {error}")),
+            }
+            archive.set_len(0)?;
+            archive.rewind()?;
+            // The job's own tasks made those folders, so they may well hold outputs.
+            found.unreadable.append(&mut found.unsearched);
+        }
+        if let Some(root) = root {
+            outputs::pack(&root, &found.paths, BufWriter::new(archive))?;
+        }
+        Ok(found)
+    }
+
+    fn pack_as_root(
+        &self,
+        runtime: &Runtime,
+        base: PathBuf,
+        mut archive: &File,
+    ) -> io::Result<Vec<PathBuf>> {
+        let chore = Chore::PackOutputs { base, patterns: self.cargo.outputs.clone() };
+        let streams = Streams { input: None, output: Some(archive.try_clone()?) };
+        runtime.do_chore(&chore, &self.place("work"), streams)?;
+        archive.rewind()?;
+        outputs::paths(archive)
+    }
+
+    /// The folder that the patterns are relative to.
+    fn open_base(&self) -> io::Result<Root> {
+        if self.blueprint.own.contained {
+            Root::open(&self.place("work"))?.folder(&self.cargo.base)
+        } else {
+            Root::open(&self.workdir_on_host())
+        }
+    }
+
+    /// `None` if that is not in the job's own working folder.
+    fn base_in_work(&self) -> Option<PathBuf> {
+        if self.blueprint.own.contained {
+            Some(self.cargo.base.clone())
+        } else {
+            self.workdir_on_host().strip_prefix(self.place("work")).ok().map(Path::to_owned)
+        }
+    }
+
+    fn workdir_on_host(&self) -> PathBuf {
+        within(&self.blueprint.job_folder, self.cargo.task_workdir.as_deref()).into()
+    }
+
+    /// An account's shelf lies in folders that may be as new as the job, and the outputs are
+    /// on the disk only when those are.
+    fn sync_way_to_shelf(&self) -> io::Result<()> {
+        let account_folder = self.places.log_dir().parent().unwrap_or(Path::new("/"));
+        for folder in self.place(SHELF).ancestors().skip(1) {
+            File::open(folder)?.sync_all()?;
+            if !folder.starts_with(account_folder) {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
