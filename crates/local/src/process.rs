@@ -74,10 +74,10 @@ impl Process {
         };
     }
 
-    /// The first word of its command line. For a script, that is the interpreter.
-    pub fn program(self) -> String {
+    /// For a script, the first word is the interpreter.
+    pub fn command_line(self) -> Vec<String> {
         let line = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
-        String::from_utf8_lossy(line.split(|byte| *byte == 0).next().unwrap_or_default()).into()
+        String::from_utf8_lossy(&line).split_terminator('\0').map(String::from).collect()
     }
 
     pub fn reads_a_pipe(self) -> bool {

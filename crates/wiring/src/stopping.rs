@@ -13,6 +13,12 @@ pub const FILTERS: [&str; 20] = [
     "tail", "uniq", "jq", "gzip", "pigz", "xz", "zstd",
 ];
 
+/// Parts of a command line, with a space after each word, that show it to be `torchrun`. That would
+/// signal each rank's whole process group, data loaders included, and kill it after 30s. So its
+/// ranks are signalled in its place, and it has the signal when they have gone.
+pub const LAUNCHERS: [&str; 3] =
+    ["/torchrun ", " -m torch.distributed.run ", " -m torch.distributed.launch "];
+
 const SUPERVISOR: &str = include_str!("supervise.sh");
 
 /// The words that run `command` as a container's main process. If it is a shell or a script, they
@@ -32,6 +38,7 @@ pub fn supervised(command: Vec<String>, stop: Stop) -> Vec<String> {
         .join("\n")
         .replace("@SIGNAL@", stop.signal.short_name())
         .replace("@SHELLS@", &passed_through)
+        .replace("@LAUNCHERS@", &LAUNCHERS.map(|part| format!("*'{part}'*")).join("|"))
         .replace("@FILTERS@", &FILTERS.join("|"));
 
     let shell = if is_posix_shell(program) { program } else { "sh" };

@@ -1,3 +1,4 @@
+# shellcheck shell=sh disable=SC2086,SC2194,SC2195 # lists of pids are split, and @NAME@ is filled in
 # The main process of a container whose task runs under a shell. A runtime signals only that one
 # process, and kills the rest when it ends. So this passes the signal on as a keeper would, and
 # stays until the programs have gone.
@@ -8,7 +9,7 @@
 # Only bash can give SIGINT and SIGQUIT back to a command in the background.
 case @SIGNAL@:${BASH_VERSION-} in INT: | QUIT:) exec "$@" ;; esac
 (trap - INT QUIT; exec "$@") &
-main=$! signal='' signalled=' ' programs='' next=' '
+main=$! signal='' signalled=' ' programs='' next=' ' launchers='' ranks=''
 trap signal=TERM TERM; trap signal=INT INT; trap signal=QUIT QUIT
 trap signal=HUP HUP; trap signal=USR1 USR1; trap signal=USR2 USR2
 exec 2>/dev/null
@@ -36,10 +37,21 @@ children() {
     done
 }
 
+any_runs() {
+    for pid; do look "$pid" && return; done
+    return 1
+}
+
+send() {
+    programs="$programs $1"
+    kill "-$signal" "$1"
+    kill -CONT "$1"
+}
+
 pass_on() {
     signalled="$signalled$1 "
-    name=$(tr '\0' ' ' <"/proc/$1/cmdline")
-    name=${name%% *}
+    line=$(tr '\0' ' ' <"/proc/$1/cmdline")
+    name=${line%% *}
     name=${name##*/}
     case ${name#-} in
     @SHELLS@)
@@ -50,12 +62,16 @@ pass_on() {
     *)
         case $name in @FILTERS@) [ -p "/proc/$1/fd/0" ] && return ;; esac
         children "$1"
+        case $line in @LAUNCHERS@)
+            launchers="$launchers $1" ranks="$ranks$found"
+            for child in $found; do pass_on "$child"; done
+            return
+            ;;
+        esac
         next="$next$found "
         ;;
     esac
-    programs="$programs $1"
-    kill "-$signal" "$1"
-    kill -CONT "$1"
+    send "$1"
 }
 
 # Orphans go to process 1. That is ours only if it is this script, or the init that started it.
@@ -63,8 +79,12 @@ adopter=$$
 [ $PPID != 1 ] || adopter=1
 pass_on $main
 while :; do
+    if ! any_runs $ranks; then
+        for launcher in $launchers; do send "$launcher"; done
+        launchers=''
+    fi
     busy=''
-    for program in $programs; do look "$program" && busy=1; done
+    any_runs $programs $launchers && busy=1
     children $$ $adopter
     [ -n "$found$busy" ] || break
     for orphan in $found; do

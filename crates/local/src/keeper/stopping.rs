@@ -9,7 +9,7 @@ use ganger_spec::{
     StopScope, TaskSpec,
     shell::{is_shell, program_name},
 };
-use ganger_wiring::FILTERS;
+use ganger_wiring::{FILTERS, LAUNCHERS};
 use rustc_hash::FxHashSet;
 use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
@@ -51,11 +51,18 @@ pub struct Stopping {
     signalled: Vec<Process>,
     /// The children of signalled programs. Each has its turn when its parent has gone.
     next: FxHashSet<Process>,
+    /// These have their turn when their ranks have gone.
+    launchers: Vec<Launcher>,
     /// When SIGKILL is next sent.
     kill_at: Instant,
     first_killed: Option<Instant>,
     /// What has outlasted SIGKILL for too long.
     pub stuck: Option<String>,
+}
+
+struct Launcher {
+    process: Process,
+    ranks: Vec<Process>,
 }
 
 impl Stopping {
@@ -68,6 +75,7 @@ impl Stopping {
             visited: FxHashSet::default(),
             signalled: Vec::new(),
             next: FxHashSet::default(),
+            launchers: Vec::new(),
             kill_at: now + stop.grace.into(),
             first_killed: None,
             stuck: None,
@@ -96,11 +104,19 @@ impl Stopping {
     /// Whether any process that was signalled is still there, and so still has its grace.
     pub fn is_waiting(&mut self) -> bool {
         self.signalled.retain(|process| process.is_running());
-        !self.signalled.is_empty()
+        self.has_waiters()
     }
 
-    /// Signals the children that signalled programs have left.
+    fn has_waiters(&self) -> bool {
+        !self.signalled.is_empty() || !self.launchers.is_empty()
+    }
+
+    /// Signals the launchers whose ranks have gone, and the children that programs have left.
     pub fn signal_next(&mut self) {
+        let is_due = |launcher: &mut Launcher| !launcher.ranks.iter().any(|rank| rank.is_running());
+        for launcher in self.launchers.extract_if(.., is_due).collect::<Vec<_>>() {
+            self.send(launcher.process);
+        }
         if self.next.is_empty() {
             return;
         }
@@ -131,9 +147,9 @@ impl Stopping {
 
     /// When to look again for processes whose turn has come.
     pub fn next_look(&self, at_the_latest: Instant) -> Instant {
-        match self.signalled.is_empty() {
-            true => at_the_latest,
-            false => at_the_latest.min(Instant::now() + LOOK_INTERVAL),
+        match self.has_waiters() {
+            true => at_the_latest.min(Instant::now() + LOOK_INTERVAL),
+            false => at_the_latest,
         }
     }
 
@@ -141,34 +157,44 @@ impl Stopping {
         let mut chosen = Vec::new();
         let mut found = vec![top];
         while let Some(process) = found.pop() {
-            if self.visited.contains(&process) {
+            if !self.visited.insert(process) {
                 continue;
             }
-            let program = process.program();
-            if is_shell(&program) {
-                // Or it could start its next command after the look at its children.
-                process.signal(Signal::STOP);
-                found.extend(process.children());
-            } else if FILTERS.contains(&program_name(&program)) && process.reads_a_pipe() {
-                self.visited.insert(process);
-                continue;
-            } else {
-                self.next.extend(process.children());
+            match Role::of(process) {
+                Role::Shell => {
+                    // Or it could start its next command after the look at its children.
+                    process.signal(Signal::STOP);
+                    found.extend(process.children());
+                    chosen.push(process);
+                }
+                Role::Launcher => {
+                    let ranks = process.children();
+                    found.extend(&ranks);
+                    self.launchers.push(Launcher { process, ranks });
+                }
+                Role::Filter => {}
+                Role::Program => {
+                    self.next.extend(process.children());
+                    chosen.push(process);
+                }
             }
-            chosen.push(process);
         }
         // Children first, so that none is orphaned, or seen to fail, before it has the signal.
         for process in chosen.into_iter().rev() {
-            self.signal_one(process);
+            self.send(process);
         }
     }
 
     fn signal_one(&mut self, process: Process) {
         if self.visited.insert(process) {
-            process.signal(self.signal);
-            process.signal(Signal::CONT);
-            self.signalled.push(process);
+            self.send(process);
         }
+    }
+
+    fn send(&mut self, process: Process) {
+        process.signal(self.signal);
+        process.signal(Signal::CONT);
+        self.signalled.push(process);
     }
 
     pub fn hasten(&mut self, kill_at: Instant) {
@@ -195,6 +221,30 @@ impl Stopping {
             cgroups.kill_others();
         }
         self.kill_at = now + waited.clamp(Duration::from_millis(10), Duration::from_secs(1));
+    }
+}
+
+/// What a process is to the rule for stopping.
+enum Role {
+    Shell,
+    Launcher,
+    Filter,
+    Program,
+}
+
+impl Role {
+    fn of(process: Process) -> Self {
+        let words = process.command_line();
+        let (program, line) = (words.first().map_or("", String::as_str), words.join(" ") + " ");
+        if is_shell(program) {
+            Self::Shell
+        } else if LAUNCHERS.iter().any(|part| line.contains(part)) {
+            Self::Launcher
+        } else if FILTERS.contains(&program_name(program)) && process.reads_a_pipe() {
+            Self::Filter
+        } else {
+            Self::Program
+        }
     }
 }
 

@@ -21,6 +21,7 @@ fn ways_to_run() -> Vec<Value> {
         json!({"run": "./trainer | tee /dev/null | cat\necho later"}),
         // It dies of the signal, and passes nothing on.
         json!({"run": "echo | xargs ./trainer\necho later"}),
+        json!({"run": "./torchrun launch\necho later"}),
         json!({"run": "./trainer\necho later", "shell": "sh"}),
         json!({"run": "trap 'echo trapped; exit 1' TERM\n./trainer\necho later"}),
     ]
@@ -29,9 +30,11 @@ fn ways_to_run() -> Vec<Value> {
 fn provide_trainer(g: &Sandbox, link: &str) {
     g.write("trainer.c", include_str!("trainer.c"));
     g.write("script", "#!/bin/sh\n./trainer\necho later\n");
-    g.spawn_script(&format!("cc {link} -o trainer trainer.c && install script train.sh"))
-        .finish()
-        .exits(0);
+    g.spawn_script(&format!(
+        "cc {link} -o trainer trainer.c && cp trainer torchrun && install script train.sh"
+    ))
+    .finish()
+    .exits(0);
 }
 
 fn logs(g: &Sandbox, part: &str) -> String {
@@ -115,7 +118,7 @@ fn the_same_holds_in_an_image_with_bash_and_in_one_without() {
     assert_all_save(&g, &g.submit(&job_of(&ways, &bare)), &ways);
 
     let interrupted = json!({"run": "./trainer\necho later", "stop_signal": "INT"});
-    let ways = [ways[0].clone(), ways[5].clone(), ways[8].clone(), interrupted];
+    let ways = [ways[0].clone(), ways[5].clone(), ways[7].clone(), ways[9].clone(), interrupted];
     let mut with_bash = bare;
     with_bash["mounts"] = json!([".:/work", "/usr:/usr:ro", "/lib:/lib:ro", "/lib64:/lib64:ro"]);
     assert_all_save(&g, &g.submit(&job_of(&ways, &with_bash)), &ways);

@@ -37,10 +37,13 @@ fn all_save_at(reason: &str) {
     for job in &jobs {
         wait_until("it to train", || logs(&g, job).contains("training"));
     }
-    match reason {
-        "eviction" => drop(g.submit_with("--cpu 8 --priority 9 -- sh hold urgent")),
-        "timeout" => jobs.iter().for_each(|job| drop(g.ok(&format!("update {job} --timeout 1s")))),
-        command => drop(g.ok(&format!("{command} {}", jobs.join(" ")))),
+    if reason == "eviction" {
+        g.submit_with("--cpu 8 --priority 9 -- sh hold urgent");
+    } else {
+        let command = if reason == "timeout" { "update --timeout 1s" } else { reason };
+        for job in &jobs {
+            g.ok(&format!("{command} {job}"));
+        }
     }
     for (job, launcher) in jobs.iter().zip(LAUNCHERS) {
         wait_until("it to stop", || g.task(job, "train").replicas.running == 0);

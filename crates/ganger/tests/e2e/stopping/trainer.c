@@ -10,7 +10,21 @@ static void count(int number) {
     signals++;
 }
 
-int main(void) {
+// As torchrun does, it passes the signal on to its rank's whole process group.
+static int launch(void) {
+    pid_t rank = fork();
+    if (!rank) {
+        setsid();
+        execl("./trainer", "./trainer", NULL);
+    }
+    signal(SIGTERM, count);
+    while (!signals) usleep(10000);
+    kill(-rank, SIGTERM);
+    return waitpid(rank, NULL, 0) != rank;
+}
+
+int main(int words, char **word) {
+    if (words > 1) return launch();
     pid_t worker = fork();
     if (!worker) {
         for (;;) pause();
