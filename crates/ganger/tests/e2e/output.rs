@@ -1,6 +1,7 @@
 //! What `run`, `logs` and `events` show, and how `run` answers signals.
 
 mod limits;
+mod live;
 
 use ganger_api::Event;
 use ganger_api::JobState::{Cancelled, Finishing, Running, Succeeded};

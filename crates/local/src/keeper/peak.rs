@@ -13,6 +13,8 @@ use crate::{cgroup::CgroupLimit, footprint::Footprint};
 /// Attempts that end sooner cost nothing. The pause then grows with the attempt's age.
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// While the figure stands still, so that many idle tasks cost next to nothing.
+const LONGEST_IDLE_PAUSE: Duration = Duration::from_secs(10);
 const AGE_PER_PAUSE: u32 = 8;
 /// A pause lasts at least this many times as long as the sampling did.
 const REST_FACTOR: u32 = 100;
@@ -20,6 +22,7 @@ const REST_FACTOR: u32 = 100;
 pub struct PeakMeter {
     started: Instant,
     sample_at: Instant,
+    latest: Bytes,
     highest: Bytes,
     /// The most that one process was seen to have resident of mapped files.
     files: Bytes,
@@ -27,7 +30,13 @@ pub struct PeakMeter {
 
 impl PeakMeter {
     pub fn new(now: Instant) -> Self {
-        Self { started: now, sample_at: now + FIRST_PAUSE, highest: Bytes(0), files: Bytes(0) }
+        Self {
+            started: now,
+            sample_at: now + FIRST_PAUSE,
+            latest: Bytes(0),
+            highest: Bytes(0),
+            files: Bytes(0),
+        }
     }
 
     pub fn deadline(&self) -> Instant {
@@ -48,9 +57,11 @@ impl PeakMeter {
             }
             None => footprint.upper_bound(),
         };
+        let longest = if used == self.latest { LONGEST_IDLE_PAUSE } else { LONGEST_PAUSE };
+        self.latest = used;
         self.highest = self.highest.max(used);
         self.files = self.files.max(footprint.most_of_files());
-        let pause = ((now - self.started) / AGE_PER_PAUSE).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        let pause = ((now - self.started) / AGE_PER_PAUSE).clamp(FIRST_PAUSE, longest);
         self.sample_at = now + pause.max((processor_time() - began) * REST_FACTOR);
     }
 
