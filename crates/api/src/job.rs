@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ganger_spec::{JobId, Name, Role};
+use ganger_spec::{JobId, Name, Role, Span};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -89,6 +89,24 @@ pub struct Job {
     pub ended_at: Option<Timestamp>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub expires_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct UpdatedJob {
+    #[serde(flatten)]
+    pub job: Job,
+    /// If a timeout was set, the other limits that run out before it; the shortest 10.
+    #[serde(default)]
+    pub binding_limits: Vec<BindingLimit>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct BindingLimit {
+    /// Null for the job's own timeout.
+    pub task: Option<Name>,
+    pub limit: Span,
+    /// Which limit it is and how to raise it, in words that may change between releases.
+    pub message: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -24,8 +24,8 @@ pub use apply::{Applied, AppliedKind, Apply, ApplyOutcome};
 pub use definition::Definition;
 pub use error::{Error, ErrorKind};
 pub use job::{
-    Counts, Event, Job, JobDetail, JobState, Kind, Reason, TASKS_WATCHED, Task, TaskState, Team,
-    Update, Why,
+    BindingLimit, Counts, Event, Job, JobDetail, JobState, Kind, Reason, TASKS_WATCHED, Task,
+    TaskState, Team, Update, UpdatedJob, Why,
 };
 pub use load::Load;
 pub use node::{Drain, Node, NodeState};

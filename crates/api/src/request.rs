@@ -55,11 +55,11 @@ pub struct Cancel {
 #[serde(deny_unknown_fields)]
 pub struct JobUpdate {
     pub priority: Option<i32>,
-    /// Counted from the job's first launch, as before.
+    /// The job's, counted from its first launch. With `task`, that of each of the task's attempts.
     pub timeout: Option<ganger_spec::Span>,
     #[schema(value_type = Option<u32>, minimum = 1)]
     pub parallelism: Option<std::num::NonZeroU32>,
-    /// The one task whose parallelism is meant. The default is every array.
+    /// The one task whose timeout or parallelism is meant. The default for parallelism is every array.
     pub task: Option<Name>,
     pub queue: Option<Name>,
 }

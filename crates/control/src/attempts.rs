@@ -29,7 +29,7 @@ pub fn list(
         let state = match record.outcome {
             Outcome::Succeeded | Outcome::Dismissed => TaskState::Succeeded,
             Outcome::Failed(_) | Outcome::Retried(_) => TaskState::Failed,
-            Outcome::Interrupted(_) => TaskState::Cancelled,
+            Outcome::Interrupted(_) | Outcome::NotNeeded => TaskState::Cancelled,
         };
         let (task, attempt) =
             (plan.task_name(TaskIx(task)).clone(), view::attempt(&dates, &record));

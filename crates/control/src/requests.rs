@@ -50,6 +50,10 @@ impl<S: Store> Controller<S> {
         self.core
             .check_admission(&owner, plans.iter().map(|plan| plan.spec()))
             .map_err(queue_refusal)?;
+        for plan in &plans {
+            let refuse = |cause| Error::invalid(format!("{}: {cause}", plan.spec().name));
+            self.core.check_fit(plan, &[]).map_err(refuse)?;
+        }
 
         // Every reference is checked first, so that a bad one submits nothing.
         let mut earlier = std::collections::BTreeSet::new();
@@ -135,8 +139,12 @@ impl<S: Store> Controller<S> {
             .ok_or_else(|| refused("update", record, Refusal::Ended))?
             .plan();
         let only = find_part(plan, task.as_ref(), None)?.map(|part| part.task);
-        let update =
-            Update { priority, timeout, parallelism: parallelism.map(|most| (only, most)), queue };
+        let update = Update {
+            priority,
+            timeout: timeout.map(|limit| (only, limit)),
+            parallelism: parallelism.map(|most| (only, most)),
+            queue,
+        };
         match () {
             () if update == Update::default() => {
                 return Err(Error::invalid("there is nothing to change"));
@@ -144,8 +152,10 @@ impl<S: Store> Controller<S> {
             () if timeout == Some(Span::ZERO) => {
                 return Err(Error::invalid("timeout: must be more than zero"));
             }
-            () if only.is_some() && parallelism.is_none() => {
-                return Err(Error::invalid("only the parallelism is set for one task"));
+            () if only.is_some() && parallelism.is_none() && timeout.is_none() => {
+                return Err(Error::invalid(
+                    "only the timeout and the parallelism are set for one task",
+                ));
             }
             () if timeout.is_some() || update.queue.is_some() => {
                 check_is_no_instance("change", record)?
@@ -181,6 +191,8 @@ impl<S: Store> Controller<S> {
             .core
             .check_admission_to(&old.owner, [(old.queue.clone(), rerun.plan().spec())].into_iter());
         admitted.map_err(|refusal| refused("retry", &old, refusal))?;
+        let fit = self.core.check_rerun_fit(&rerun);
+        fit.map_err(|cause| refused("retry", &old, cause.without_shrink_hint()))?;
         let mut after = Vec::new();
         for before in rerun.awaited() {
             after.push(match self.record(before.job).map_err(unavailable)? {

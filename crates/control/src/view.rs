@@ -179,8 +179,7 @@ impl<'a> JobView<'a> {
                 record.first_failure.clone().map_or(Cause::Failures(record.failed), Cause::Failure),
             ),
             TaskState::Skipped => job.leftover(task).1,
-            TaskState::Cancelled if record.cancelled > 0 => Some(Cause::Cancelled),
-            TaskState::Cancelled => job.leftover(task).1,
+            TaskState::Cancelled => job.why_cancelled(task),
             _ => why_it_waits(),
         };
         let is_over = !matches!(state, TaskState::Pending | TaskState::Running);
@@ -211,7 +210,7 @@ pub(crate) fn attempt(dates: &Dates, record: &AttemptRecord) -> api::Attempt {
         why: match &record.outcome {
             Outcome::Succeeded => Reason::default(),
             Outcome::Failed(fault) | Outcome::Retried(fault) => reason(fault.code(), fault),
-            Outcome::Dismissed => cause(Some(Cause::NotNeeded)),
+            Outcome::Dismissed | Outcome::NotNeeded => cause(Some(Cause::NotNeeded)),
             Outcome::Interrupted(StopCause::Suspended) => cause(Some(Cause::Suspended)),
             Outcome::Interrupted(StopCause::Cancelled) => cause(Some(Cause::Cancelled)),
             Outcome::Interrupted(StopCause::Displaced) => reason("displaced", "its room was lost"),

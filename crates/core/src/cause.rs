@@ -130,6 +130,14 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// For a request that has no `--shrink`.
+    pub fn without_shrink_hint(mut self) -> Self {
+        if let Self::Unfit { may_shrink, .. } = &mut self {
+            *may_shrink = false;
+        }
+        self
+    }
+
     /// Part of the interface: codes may be added, never changed.
     pub fn code(&self) -> &'static str {
         match self {

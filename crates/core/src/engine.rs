@@ -101,6 +101,8 @@ pub struct Start {
     pub has_started: bool,
     /// For a `finally` task.
     pub verdict: Option<Verdict>,
+    /// The task's own, as `update` has left it. The core enforces it.
+    pub timeout: Option<Span>,
 }
 
 impl Start {
@@ -146,7 +148,7 @@ pub struct NodeInfo {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sharing {
-    /// Each is `KEY=VALUE`, and keeps away tasks that do not tolerate it.
+    /// Each is `KEY=VALUE:EFFECT`, and keeps away tasks that do not tolerate it.
     pub taints: Vec<String>,
     /// What the other tenants have reserved.
     pub used: Resources,
@@ -313,6 +315,10 @@ pub enum Exit {
     DiskFull(String),
     /// Likewise, because its job took its owner over their quota.
     OverDiskQuota(String),
+    /// An orchestrator stopped it at the deadline that it was given.
+    PastDeadline(Span),
+    /// An orchestrator stopped it for using more storage than it was given.
+    OverStorageLimit(String),
 }
 
 impl Exit {
@@ -327,7 +333,9 @@ impl Exit {
             | Self::Unhealthy(_)
             | Self::OutputsNotKept(_)
             | Self::DiskFull(_)
-            | Self::OverDiskQuota(_) => None,
+            | Self::OverDiskQuota(_)
+            | Self::PastDeadline(_)
+            | Self::OverStorageLimit(_) => None,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ganger_spec::{Span, TaskIx};
+use ganger_spec::{Command, JobSpec, Shell, Span, TaskIx, TaskSpec};
 use serde::{Deserialize, Serialize};
 
 use crate::Exit;
@@ -20,7 +20,15 @@ pub enum Fault {
     Abandoned(String),
     /// It was evicted or drained, and a policy counts that as a failure.
     Evicted,
+    /// A text `run` exited with 141 under `pipefail`, so another `shell` would have allowed it.
+    ClosedPipe,
 }
+
+const SIGPIPE: u8 = 13;
+/// What a shell exits with after that signal.
+const CLOSED_PIPE_CODE: u8 = 128 + SIGPIPE;
+const CLOSED_PIPE: &str =
+    "a pipe closed early, as with `| head`; to allow that, put `|| true` after the pipeline";
 
 /// By number, as Linux has them on the common architectures.
 const SIGNAL_NAMES: [&str; 16] = [
@@ -29,8 +37,23 @@ const SIGNAL_NAMES: [&str; 16] = [
 ];
 
 impl Fault {
+    pub(crate) fn of_exit(exit: &Exit, task: &TaskSpec, job: &JobSpec) -> Self {
+        let is_text = matches!(task.run, Command::Shell(_)) && !task.is_from_manifest();
+        let shell = Shell::of(task, job).name();
+        let has_pipefail = shell.is_none_or(|shell| shell.contains("pipefail"));
+        if *exit == Exit::Code(CLOSED_PIPE_CODE) && is_text && has_pipefail {
+            Self::ClosedPipe
+        } else {
+            Self::Exit(exit.clone())
+        }
+    }
+
     pub fn exit_code(&self) -> Option<u8> {
-        if let Self::Exit(exit) = self { exit.code() } else { None }
+        match self {
+            Self::Exit(exit) => exit.code(),
+            Self::ClosedPipe => Some(CLOSED_PIPE_CODE),
+            _ => None,
+        }
     }
 
     /// Whether it fails the whole job at once, whatever retries and policies say. Any further
@@ -41,7 +64,7 @@ impl Fault {
 
     pub fn code(&self) -> &'static str {
         match self {
-            Self::Exit(Exit::Code(_)) => "exit_code",
+            Self::Exit(Exit::Code(_)) | Self::ClosedPipe => "exit_code",
             Self::Exit(Exit::Signal(_)) => "signal",
             Self::Exit(Exit::OutOfMemory) => "out_of_memory",
             Self::Exit(Exit::CouldNotStart { .. }) => "could_not_start",
@@ -50,7 +73,8 @@ impl Fault {
             Self::Exit(Exit::DiskFull(_)) => "disk_full",
             Self::Exit(Exit::OverDiskQuota(_)) => "disk_quota",
             Self::Exit(Exit::Lost(_)) => "lost",
-            Self::Timeout(_) => "timeout",
+            Self::Exit(Exit::OverStorageLimit(_)) => "storage_limit",
+            Self::Timeout(_) | Self::Exit(Exit::PastDeadline(_)) => "timeout",
             Self::NeverReady => "never_ready",
             Self::Silent(_) => "heartbeat",
             Self::Abandoned(_) => "abandoned",
@@ -62,6 +86,18 @@ impl Fault {
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
+            Self::ClosedPipe => {
+                write!(
+                    f,
+                    "exited with code {CLOSED_PIPE_CODE}: {CLOSED_PIPE}, or set `shell: bash -e`"
+                )
+            }
+            Self::Exit(Exit::Code(CLOSED_PIPE_CODE)) => {
+                write!(f, "exited with code {CLOSED_PIPE_CODE}: {CLOSED_PIPE}")
+            }
+            Self::Exit(Exit::Signal(SIGPIPE)) => {
+                write!(f, "was killed by signal {SIGPIPE} (SIGPIPE): {CLOSED_PIPE}")
+            }
             Self::Exit(Exit::Code(code)) => write!(f, "exited with code {code}"),
             Self::Exit(Exit::Signal(signal)) => match SIGNAL_NAMES.get(usize::from(*signal)) {
                 Some(name) => write!(f, "was killed by signal {signal} (SIG{name})"),
@@ -76,6 +112,12 @@ impl fmt::Display for Fault {
             Self::Exit(Exit::DiskFull(cause)) => write!(f, "was filling the disk: {cause}"),
             Self::Exit(Exit::OverDiskQuota(cause)) => {
                 write!(f, "went over the disk quota: {cause}")
+            }
+            Self::Exit(Exit::PastDeadline(limit)) => {
+                write!(f, "timed out after {limit}, its pod's activeDeadlineSeconds")
+            }
+            Self::Exit(Exit::OverStorageLimit(cause)) => {
+                write!(f, "went over its storage limit: {cause}")
             }
             Self::Exit(Exit::Lost(cause)) => write!(f, "was lost: {cause}"),
             Self::Exit(Exit::Evicted(cause)) => write!(f, "was evicted: {cause}"),

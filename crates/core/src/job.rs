@@ -32,6 +32,8 @@ pub struct Job {
     pub(crate) hold: Option<crate::Hold>,
     pub(crate) seats: crate::team::Seats,
     pub(crate) log: LogState,
+    /// How long all `finally` tasks together may take, queueing included.
+    pub(crate) clean_up_allowance: Span,
     /// The freeze that keeps it from starting anything.
     pub(crate) freeze: Option<Arc<crate::Freeze>>,
     /// Tasks that lack only room, by [`Plan::group`], the longest path first.
@@ -83,6 +85,7 @@ impl Job {
         let unsettled_steps = vec![0; plan.shapes().len()];
         let mut job = Self {
             log: LogState::of_restored(&record.run),
+            clean_up_allowance: Span::ZERO,
             record,
             awaiting: Awaiting::new(snapshot.after),
             tasks,
@@ -105,6 +108,7 @@ impl Job {
             job.park(task, index, parked);
         }
         job.unsaved_parked.clear();
+        job.add_up_clean_up_allowance();
         job
     }
 
@@ -240,6 +244,18 @@ impl Job {
             _ => Some(Cause::JobStopped),
         };
         (state, cause)
+    }
+
+    /// For a task whose state is `Cancelled`.
+    pub fn why_cancelled(&self, task: TaskIx) -> Option<Cause> {
+        let record = self.task_record(task);
+        if record.cancelled == 0 {
+            self.leftover(task).1
+        } else if self.steering().is_satisfied && !record.called_off {
+            Some(Cause::NotNeeded)
+        } else {
+            Some(Cause::Cancelled)
+        }
     }
 
     fn leftover_state(&self, task: TaskIx) -> TaskState {

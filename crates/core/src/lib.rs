@@ -42,8 +42,8 @@ pub use event::{Event, Happening};
 pub use fault::{FailedReplica, Fault};
 pub use job::Job;
 pub use lifecycle::{
-    Command, Denial, Freeze, Leftovers, MemberCall, NewJob, Part, Refusal, Rerun, RerunPlanner,
-    Setback, Update, UpdateError,
+    BindingLimit, Command, Denial, Freeze, Leftovers, MemberCall, NewJob, Part, Refusal, Rerun,
+    RerunPlanner, Setback, Update, UpdateError,
 };
 pub use machine::{Core, Footprint, Output};
 pub use origin::{Origin, Sighting};

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use ganger_spec::{Condition, Env, Graph, JobSpec, Name, OnLost, Role, Span, TaskIx, TaskSpec};
+use ganger_spec::{Condition, Env, Graph, JobSpec, Name, OnLost, Role, TaskIx, TaskSpec};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -95,7 +95,6 @@ pub struct Plan {
     stages: Vec<Vec<TaskIx>>,
     /// For each task that is in a gang, all the tasks of that gang.
     gangs: FxHashMap<TaskIx, Arc<[TaskIx]>>,
-    clean_up_allowance: Span,
     team: Option<TaskIx>,
     pub(crate) rules: Rules,
 }
@@ -104,15 +103,12 @@ pub struct Plan {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ShapeIx(pub(crate) usize);
 
-const DEFAULT_FINALLY_TIMEOUT: Span = Span::secs(600);
-
 impl Plan {
     pub fn new(mut submission: Submission) -> Self {
         let team = submission.spec.form_team();
         let graph = Graph::of(&submission.spec);
         let (mut shapes, mut shape_of, mut servers) = (Vec::new(), Vec::new(), Vec::new());
         let (mut known, mut members) = (FxHashMap::default(), BTreeMap::<_, Vec<_>>::new());
-        let mut clean_up_allowance = Span::ZERO;
         for (task, spec) in (0..).map(TaskIx).zip(submission.spec.tasks.values()) {
             if let Some(gang) = &spec.gang {
                 members.entry(gang.name.as_ref().ok_or(task)).or_default().push(task);
@@ -130,10 +126,6 @@ impl Plan {
             if spec.sidecar || dependants.iter().any(|edge| edge.condition.runs_alongside()) {
                 servers.push(task);
             }
-            if spec.finally {
-                clean_up_allowance =
-                    clean_up_allowance + spec.timeout.unwrap_or(DEFAULT_FINALLY_TIMEOUT);
-            }
         }
         let mut gangs = FxHashMap::default();
         let mut with_servers = Vec::new();
@@ -149,18 +141,7 @@ impl Plan {
         servers.dedup();
         let stages = crate::stages::stages(&submission.spec, &graph, &servers);
         let rules = Rules::of(&submission.spec);
-        Self {
-            submission,
-            graph,
-            shapes,
-            shape_of,
-            servers,
-            stages,
-            gangs,
-            clean_up_allowance,
-            team,
-            rules,
-        }
+        Self { submission, graph, shapes, shape_of, servers, stages, gangs, team, rules }
     }
 
     pub fn spec(&self) -> &JobSpec {
@@ -213,11 +194,6 @@ impl Plan {
 
     pub(crate) fn shapes(&self) -> impl ExactSizeIterator<Item = TaskIx> {
         self.shapes.iter().copied()
-    }
-
-    /// How long all `finally` tasks together may take, queueing included.
-    pub(crate) fn clean_up_allowance(&self) -> Span {
-        self.clean_up_allowance
     }
 
     /// Whether starts may be committed before their turn. That needs a task that stays free to

@@ -209,6 +209,9 @@ pub struct TaskRecord {
     /// From `update`, in place of the spec's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parallelism: Option<u32>,
+    /// Likewise. It is carried over to later runs, as the job's own is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Span>,
     /// It has a [`Todo`] of its own even in the first run.
     pub is_reordered: bool,
     /// How often its gang has restarted.
@@ -282,8 +285,10 @@ pub enum Outcome {
     Retried(Fault),
     /// Ganger stopped it, through no fault of its own.
     Interrupted(StopCause),
-    /// It was no longer needed: a sidecar, or any task once a success rule is met.
+    /// A sidecar or a team's standby, whose work is to last until it is no longer needed.
     Dismissed,
+    /// It was cut short, because a success rule or a policy made its job succeed without it.
+    NotNeeded,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -340,7 +345,7 @@ pub enum Change {
 }
 
 /// All that is stored of one run of a job, but its slots and history.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct JobSnapshot {
     pub record: JobRecord,
     pub plan: Arc<Plan>,

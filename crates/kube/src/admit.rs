@@ -12,6 +12,7 @@ use crate::{
     kind::Kind,
     nodes::{NAME_LABEL, pods_resource},
     parts::{JobPart, TaskPart},
+    tolerations,
 };
 
 impl Cluster {
@@ -142,15 +143,7 @@ fn place_as(spec: &Value, placement: &mut Placement) {
     if let Some(node) = spec["nodeName"].as_str().filter(|it| it.parse::<Name>().is_ok()) {
         placement.selector.insert(NAME_LABEL.into(), node.into());
     }
-    for toleration in items(&spec["tolerations"]) {
-        placement.tolerate.push(
-            match (text(&toleration["key"]), toleration["operator"] == "Exists") {
-                (key, true) if key.is_empty() => "*".to_owned(),
-                (key, true) => key,
-                (key, false) => format!("{key}={}", text(&toleration["value"])),
-            },
-        );
-    }
+    placement.tolerate.extend(items(&spec["tolerations"]).iter().map(tolerations::in_placement));
     let test = |requirement: &Value| {
         let is = match requirement["operator"].as_str()? {
             "In" => Relation::In,

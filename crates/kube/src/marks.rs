@@ -35,6 +35,9 @@ pub struct Replica {
     /// Where it takes requests, if it is an instance of a service.
     pub service_port: Option<u16>,
     pub log_limit: Option<Bytes>,
+    /// Its task was not translated from a manifest.
+    #[serde(default)]
+    pub is_native: bool,
 }
 
 impl Replica {

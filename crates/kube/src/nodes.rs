@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ganger_core::{Incarnation, NodeInfo, Report, Sharing};
 use ganger_spec::{Milli, Name, Resources};
 use k8s_openapi::{
-    api::core::v1::{Container, Node, Pod},
+    api::core::v1::{Node, Pod, ResourceRequirements},
     apimachinery::pkg::api::resource::Quantity,
 };
 use kube::ResourceExt;
@@ -40,20 +40,39 @@ fn resources(amounts: Option<&BTreeMap<String, Quantity>>) -> Resources {
     ganger_manifest::resources_in(amounts.into_iter().flatten().map(|(name, it)| (&**name, &*it.0)))
 }
 
-/// The most that the pod's containers ask for at any one time.
+/// The most that the pod's containers ask for at any one time, as Kubernetes' scheduler counts it.
 fn requests(pod: &Pod) -> Resources {
     let Some(spec) = &pod.spec else { return Resources::default() };
-    let own = |it: &Container| resources(it.resources.as_ref().and_then(|it| it.requests.as_ref()));
-    let init = spec.init_containers.iter().flatten();
-    let (sidecars, steps): (Vec<_>, Vec<_>) = init.partition(|it| it.restart_policy.is_some());
-    let together = spec.containers.iter().chain(sidecars).map(own);
-    let mut most = together.fold(Resources::default(), |sum, more| sum.plus(&more, 1));
-    for step in steps.into_iter().map(own) {
-        (most.cpu, most.memory) = (most.cpu.max(step.cpu), most.memory.max(step.memory));
-        most.gpu = most.gpu.max(step.gpu);
+    let stated = |it: &Option<ResourceRequirements>| {
+        resources(it.as_ref().and_then(|it| it.requests.as_ref()))
+    };
+    let (mut running, mut most) = (Resources::default(), Resources::default());
+    for container in spec.init_containers.iter().flatten() {
+        let with_sidecars = running.clone().plus(&stated(&container.resources), 1);
+        if container.restart_policy.as_deref() == Some("Always") {
+            running = with_sidecars;
+        } else {
+            raise_to(&mut most, with_sidecars);
+        }
     }
+    for container in &spec.containers {
+        running = running.plus(&stated(&container.resources), 1);
+    }
+    raise_to(&mut most, running);
+    let of_pod = stated(&spec.resources);
+    (most.cpu, most.memory) = (of_pod.cpu.or(most.cpu), of_pod.memory.or(most.memory));
     most.named.insert(pods_resource(), Milli::ONE);
     most.plus(&resources(spec.overhead.as_ref()), 1)
+}
+
+fn raise_to(most: &mut Resources, other: Resources) {
+    most.cpu = most.cpu.max(other.cpu);
+    most.memory = most.memory.max(other.memory);
+    most.gpu = most.gpu.max(other.gpu);
+    for (name, amount) in other.named {
+        let own = most.named.entry(name).or_default();
+        *own = amount.max(*own);
+    }
 }
 
 fn describe(node: &Node, name: Name) -> Known {
@@ -66,10 +85,10 @@ fn describe(node: &Node, name: Name) -> Known {
     let taints = spec.iter().flat_map(|spec| &spec.taints).flatten();
     let taints = taints.filter(|taint| taint.effect != "PreferNoSchedule");
     let mut taints: BTreeSet<_> = taints
-        .map(|it| format!("{}={}", it.key, it.value.as_deref().unwrap_or_default()))
+        .map(|it| format!("{}={}:{}", it.key, it.value.as_deref().unwrap_or_default(), it.effect))
         .collect();
     if spec.is_some_and(|spec| spec.unschedulable == Some(true)) {
-        taints.insert("node.kubernetes.io/unschedulable=".into());
+        taints.insert("node.kubernetes.io/unschedulable=:NoSchedule".into());
     }
     let mut labels = node.labels().clone();
     labels.insert(NAME_LABEL.into(), name.to_string());
@@ -164,5 +183,33 @@ impl Nodes {
             None => Report::NodeRemoved(name),
         };
         std::mem::take(&mut self.changed).into_iter().map(report).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    fn requested(spec: Value) -> Value {
+        json!(requests(&from_value(json!({"spec": spec})).unwrap()))
+    }
+
+    #[test]
+    fn a_tenant_takes_what_the_clusters_scheduler_reserves_for_it() {
+        let asks = |requests| json!({"name": "c", "resources": {"requests": requests}});
+        let mut sidecar = asks(json!({"cpu": "1"}));
+        sidecar["restartPolicy"] = "Always".into();
+        let step = asks(json!({"cpu": "3", "example.com/disk": "2"}));
+        let containers = json!([asks(json!({"cpu": "1", "memory": "1Gi"}))]);
+        let with = |cpu| json!({"cpu": cpu, "memory": "1Gi", "example.com-disk": "2", "pods": "1"});
+
+        let mut spec = json!({"initContainers": [step, sidecar], "containers": containers});
+        assert_eq!(requested(spec.clone()), with("3"));
+        spec["initContainers"] = json!([sidecar, step]);
+        assert_eq!(requested(spec.clone()), with("4"));
+        spec["resources"] = json!({"requests": {"cpu": "6"}});
+        assert_eq!(requested(spec), with("6"));
     }
 }

@@ -1,6 +1,6 @@
 //! The `kubernetes` fields of a job and of a task, which are opaque to all but this crate.
 
-use ganger_spec::{JobSpec, TaskSpec};
+use ganger_spec::{JobSpec, Span, TaskSpec};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -38,4 +38,10 @@ impl TaskPart {
     pub fn of(task: &TaskSpec) -> serde_json::Result<Self> {
         task.kubernetes.as_ref().map_or(Ok(Self::default()), Self::deserialize)
     }
+}
+
+/// The deadline that the task's template gives the kubelet.
+pub fn pod_deadline(task: &TaskSpec) -> Option<Span> {
+    let seconds = task.kubernetes.as_ref()?["pod"]["spec"]["activeDeadlineSeconds"].as_u64()?;
+    Some(Span::secs(seconds.min(i32::MAX as u64)))
 }

@@ -60,13 +60,19 @@ pub fn accept(request: Submit, caller: &Caller, host: &Host) -> Result<Accepted,
 }
 
 fn fit(
-    spec: JobSpec,
+    mut spec: JobSpec,
     folder: &str,
     captured: Environment,
     caller: &Caller,
     host: &Host,
 ) -> Result<Submission, Error> {
     let engine = &host.engine;
+    if engine.is_local() {
+        spec.expand_home(&home_of(caller));
+    } else {
+        let problem = spec.find_home();
+        refuse(&spec.name, Vec::from_iter(problem))?;
+    }
     let mut submission =
         Submission { folder: folder.into(), captured, ..Submission::bare(prepare(spec)?) };
     hand_to_account(&mut submission, caller, host);

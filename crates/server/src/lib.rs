@@ -32,6 +32,7 @@ mod serve;
 mod setup;
 mod shared;
 mod sweeper;
+mod time_limits;
 mod timeline;
 mod upkeep;
 mod watchers;

@@ -54,7 +54,7 @@ impl Metrics {
                     let outcome = match record.outcome {
                         Outcome::Succeeded | Outcome::Dismissed => "succeeded",
                         Outcome::Failed(_) | Outcome::Retried(_) => "failed",
-                        Outcome::Interrupted(_) => "interrupted",
+                        Outcome::Interrupted(_) | Outcome::NotNeeded => "interrupted",
                     };
                     (&self.attempts, ("outcome", outcome))
                 }

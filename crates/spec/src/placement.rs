@@ -49,7 +49,8 @@ pub struct Placement {
     /// task's replicas, among those with room.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spread_by: Option<String>,
-    /// The taints that a node may have: `KEY`, `KEY=VALUE`, or `*` for all.
+    /// The taints that a node may have: `KEY`, `KEY=VALUE`, or `*` for all. With `:EFFECT` after
+    /// it, each is only for taints of that effect.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tolerate: Vec<String>,
     /// Nodes never to use.
@@ -122,7 +123,12 @@ impl LabelTest {
 }
 
 impl Placement {
-    /// Each of `taints` is `KEY=VALUE`.
+    /// Splits a taint or a toleration from its `:EFFECT`, if it has one.
+    pub fn split_effect(text: &str) -> (&str, Option<&str>) {
+        text.split_once(':').map_or((text, None), |(rest, effect)| (rest, Some(effect)))
+    }
+
+    /// Each of `taints` is `KEY=VALUE:EFFECT`.
     pub fn allows(
         &self,
         node: &Name,
@@ -130,8 +136,11 @@ impl Placement {
         taints: &[String],
     ) -> bool {
         let tolerates = |taint: &String| {
+            let (taint, effect) = Self::split_effect(taint);
             let key = taint.split('=').next().unwrap_or_default();
-            self.tolerate.iter().any(|it| it == "*" || it == taint || it == key)
+            self.tolerate.iter().map(|it| Self::split_effect(it)).any(|(it, only)| {
+                ["*", taint, key].contains(&it) && (only.is_none() || only == effect)
+            })
         };
         let passes_all = |tests: &Vec<LabelTest>| tests.iter().all(|test| test.passes(labels));
         self.selector.iter().all(|(label, value)| labels.get(label) == Some(value))

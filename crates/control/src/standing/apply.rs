@@ -1,9 +1,9 @@
 //! Creating and changing services and stored jobs.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use ganger_api::{Applied, AppliedKind, ApplyOutcome, Deed, Error};
-use ganger_core::{Submission, Time};
+use ganger_core::{Plan, Submission, Time};
 use ganger_spec::{Name, QueueSpec};
 use ganger_standing::{
     Identity, Pass,
@@ -83,6 +83,10 @@ impl<S: Store> Controller<S> {
                     .check_admission(&admitted.owner, std::iter::once(spec))
                     .map_err(queue_refusal)?;
             }
+            let plan = Arc::new(Plan::new(lasting.submission().clone()));
+            self.core.check_fit(&plan, queues).map_err(|cause| {
+                Error::invalid(format!("{name}: {}", cause.without_shrink_hint()))
+            })?;
         }
         Ok(())
     }

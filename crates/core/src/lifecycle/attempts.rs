@@ -40,7 +40,7 @@ impl Core {
             spot,
             seat,
             stop: Stop::of(spec),
-            timeout: spec.timeout,
+            timeout: self.jobs[&id].task_timeout(task),
             opened: now,
             lane,
             restarts: self.jobs[&id].steering().restarts,
@@ -119,6 +119,7 @@ impl Core {
                     node_cpu: self.cluster.cpu(&slot.spot.node),
                     has_started: attempt.started.is_some(),
                     verdict,
+                    timeout: slot.timeout,
                 })
             }
         }

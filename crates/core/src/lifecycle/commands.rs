@@ -65,26 +65,8 @@ pub enum Refusal {
 impl Core {
     pub fn submit(&mut self, now: Time, new: NewJob) -> JobId {
         self.now = now;
-        let (id, spec) = (self.reserve_id(), new.plan.spec());
-        let not_before = spec.at.map(crate::Date::from).filter(|at| *at > self.dates.date(now));
-        let record = JobRecord {
-            id,
-            name: spec.name.clone(),
-            namespace: new.namespace,
-            owner: new.owner,
-            labels: spec.labels.clone(),
-            queue: spec.queue(),
-            priority: spec.priority.unwrap_or(0),
-            ttl: spec.ttl(),
-            timeout: None,
-            key: new.key,
-            origin: new.plan.submission.origin,
-            snapshot: new.plan.submission.snapshot.clone(),
-            environment: new.plan.submission.captured.digest(),
-            submitted: now,
-            run: Run { number: 1, suspended: spec.suspended, not_before, ..Run::default() },
-            earlier_runs: Vec::new(),
-        };
+        let id = self.reserve_id();
+        let record = self.first_record(id, &new);
         self.output.changes.push(Change::Submitted(id, Arc::clone(&new.plan)));
         let (mut tasks, mut todos) = (Vec::new(), Vec::new());
         for task in new.plan.tasks().filter(|task| new.plan.task(*task).replica_count() > 1) {
@@ -112,6 +94,30 @@ impl Core {
         id
     }
 
+    pub(crate) fn first_record(&self, id: JobId, new: &NewJob) -> JobRecord {
+        let (spec, submission) = (new.plan.spec(), &new.plan.submission);
+        let not_before =
+            spec.at.map(crate::Date::from).filter(|at| *at > self.dates.date(self.now));
+        JobRecord {
+            id,
+            name: spec.name.clone(),
+            namespace: new.namespace.clone(),
+            owner: new.owner.clone(),
+            labels: spec.labels.clone(),
+            queue: spec.queue(),
+            priority: spec.priority.unwrap_or(0),
+            ttl: spec.ttl(),
+            timeout: None,
+            key: new.key.clone(),
+            origin: submission.origin,
+            snapshot: submission.snapshot.clone(),
+            environment: submission.captured.digest(),
+            submitted: self.now,
+            run: Run { number: 1, suspended: spec.suspended, not_before, ..Run::default() },
+            earlier_runs: Vec::new(),
+        }
+    }
+
     pub(super) fn open_run(&mut self, mut snapshot: JobSnapshot, happening: Happening) {
         let id = snapshot.record.id;
         snapshot.record.run.events_after = self.counters.event;
@@ -124,7 +130,8 @@ impl Core {
         let unfit = self.admit(Job::assemble(snapshot));
         self.job_mut(id);
         self.emit(id, None, happening);
-        // Only a new run fails for this. One that was accepted outlasts a machine's shrinking.
+        // A request is refused before it gets here, but a schedule or a service has nobody to
+        // refuse. Only a new run fails for this: one that was accepted outlasts a machine's shrinking.
         // An orchestrator's nodes come and go, so there it may yet fit.
         if let Some(cause) = unfit.filter(|_| !self.cluster.has_shared_nodes) {
             self.decide(id, Verdict::Failed, cause);

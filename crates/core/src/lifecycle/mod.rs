@@ -13,6 +13,7 @@ mod rerun;
 mod restart;
 mod setback;
 mod supersede;
+mod timeouts;
 mod update;
 
 pub use commands::{Command, NewJob, Part, Refusal};
@@ -21,4 +22,5 @@ pub(crate) use log_sync::LogState;
 pub use members::{Denial, MemberCall};
 pub use rerun::{Rerun, RerunPlanner};
 pub use setback::{Leftovers, Setback};
+pub use timeouts::BindingLimit;
 pub use update::{Update, UpdateError};

@@ -35,12 +35,13 @@ impl Ended<'_> {
 }
 
 impl Core {
-    /// `fault` overrides what the ending says.
+    /// `fault` overrides what the ending says. `timeout` is the one that the attempt was held to.
     pub(super) fn conclude(
         &mut self,
         id: JobId,
         task: TaskIx,
         attempt: &Attempt,
+        timeout: Option<Span>,
         ending: Ending,
         fault: Option<Fault>,
     ) {
@@ -51,7 +52,8 @@ impl Core {
         let restarts = if took < STEADY_AFTER { attempt.tries.restarts } else { 0 };
         let tries = Tries { attempts: number, restarts, ..attempt.tries };
         let mut ended = Ended { task, attempt, tries, now, incidents: Vec::new() };
-        let outcome = fault.map_or_else(|| job.judge(task, attempt, &ending), Outcome::Failed);
+        let outcome =
+            fault.map_or_else(|| job.judge(task, attempt, timeout, &ending), Outcome::Failed);
         let mut outcome = job.consult_policies(&mut ended, outcome);
         job.note_started(attempt, ending.started.min(now));
         if ending.has_output() {
@@ -65,6 +67,7 @@ impl Core {
         let mut failed = None;
         match &outcome {
             Outcome::Succeeded | Outcome::Dismissed => job.take_success(&mut ended, took),
+            Outcome::NotNeeded => job.cancel_replica(task, index, ended.tries),
             Outcome::Interrupted(_) => job.put_back(task, attempt, ended.tries),
             Outcome::Failed(fault) | Outcome::Retried(fault) => {
                 let (failure, retry_in) = job.take_failure(&mut ended, fault);
@@ -122,7 +125,13 @@ impl Core {
 }
 
 impl Job {
-    fn judge(&self, task: TaskIx, attempt: &Attempt, ending: &Ending) -> Outcome {
+    fn judge(
+        &self,
+        task: TaskIx,
+        attempt: &Attempt,
+        timeout: Option<Span>,
+        ending: &Ending,
+    ) -> Outcome {
         let spec = self.plan.task(task);
         let was_lost = ending.exit.is_loss();
         // A member may die of its peers' going before its own signal reaches it.
@@ -136,8 +145,11 @@ impl Job {
             }
             Role::Finally => false,
         };
-        match (attempt.stop_cause(), spec.timeout) {
-            _ if is_unneeded => Outcome::Dismissed,
+        match (attempt.stop_cause(), timeout) {
+            _ if is_unneeded && (spec.sidecar || self.plan.team() == Some(task)) => {
+                Outcome::Dismissed
+            }
+            _ if is_unneeded => Outcome::NotNeeded,
             // No stop gives another turn to a task that must not run twice, and may have run.
             (Some(cause), _)
                 if was_lost
@@ -146,7 +158,7 @@ impl Job {
                     && (cause.requeues()
                         || matches!(cause, StopCause::Timeout | StopCause::Silent)) =>
             {
-                Self::judge_exit(ending, was_ready)
+                self.judge_exit(task, ending, was_ready)
             }
             (Some(StopCause::Timeout), Some(limit)) if cut_short => {
                 Outcome::Failed(Fault::Timeout(limit))
@@ -155,18 +167,18 @@ impl Job {
                 Outcome::Failed(Fault::Silent(self.silence_allowed(attempt.id).unwrap_or_default()))
             }
             (Some(cause), _) if cut_short => Outcome::Interrupted(cause),
-            _ => Self::judge_exit(ending, was_ready),
+            _ => self.judge_exit(task, ending, was_ready),
         }
     }
 
-    fn judge_exit(ending: &Ending, was_ready: bool) -> Outcome {
+    fn judge_exit(&self, task: TaskIx, ending: &Ending, was_ready: bool) -> Outcome {
         match &ending.exit {
             exit if exit.is_loss() => Outcome::Failed(Fault::Exit(exit.clone())),
             // Nobody remembers asking: the request was lost with a damaged store.
             _ if ending.stopped => Outcome::Interrupted(StopCause::Suspended),
             Exit::Code(0) if was_ready => Outcome::Succeeded,
             Exit::Code(0) => Outcome::Failed(Fault::NeverReady),
-            exit => Outcome::Failed(Fault::Exit(exit.clone())),
+            exit => Outcome::Failed(Fault::of_exit(exit, self.plan.task(task), self.plan.spec())),
         }
     }
 

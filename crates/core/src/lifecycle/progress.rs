@@ -1,8 +1,6 @@
 //! A job's way to its end: main tasks end, the verdict falls, sidecars stop, `finally` runs, and
 //! only then is the state final. Each move is read off the state, never off an event.
 
-use std::sync::Arc;
-
 use ganger_spec::{Action, JobId, Role, Span, TaskIx};
 
 use crate::{
@@ -178,14 +176,13 @@ impl Core {
         self.ring_alarms(id);
         self.team_deadline_passed(id);
         let job = &self.jobs[&id];
-        let plan = Arc::clone(&job.plan);
         if job.stage_deadline().is_none_or(|deadline| deadline > now) {
             return;
         }
         match (&job.record.run.verdict, job.timeout()) {
             (None, Some(limit)) => self.decide(id, Verdict::Failed, Cause::Timeout(limit)),
             _ => {
-                let cause = Cause::CleanUpTimeout(plan.clean_up_allowance());
+                let cause = Cause::CleanUpTimeout(job.clean_up_allowance);
                 self.cut_clean_up(id, None, Verdict::Failed, cause);
             }
         }
@@ -272,13 +269,13 @@ impl Job {
         }
     }
 
-    fn stage_deadline(&self) -> Option<Time> {
+    pub(super) fn stage_deadline(&self) -> Option<Time> {
         let (run, spec) = (&self.record.run, self.plan.spec());
         match run.verdict {
             None if spec.suspend_resets_timeout => Some(run.timed_from? + self.timeout()?),
             None => Some(run.started? + self.timeout()?),
             Some(_) if run.clean_up_cut || self.unsettled(Role::Finally) == 0 => None,
-            Some(_) => Some(run.clean_up_from? + self.plan.clean_up_allowance()),
+            Some(_) => Some(run.clean_up_from? + self.clean_up_allowance),
         }
     }
 

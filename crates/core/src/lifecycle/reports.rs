@@ -122,7 +122,7 @@ impl Core {
         // After the commit, like every effect: until then the engine is the only one who knows.
         self.output.effects.push(Effect::Forget(id));
         let Some(slot) = self.attempts.remove(&id) else { return };
-        let Slot { job, task, .. } = self.slots[&slot];
+        let Slot { job, task, timeout, .. } = self.slots[&slot];
         let is_awaited = self.slots[&slot].live().any(|attempt| attempt.id == id);
         ending
             .iter()
@@ -136,7 +136,7 @@ impl Core {
         });
         let Some(attempt) = attempt.filter(|attempt| attempt.written_off.is_none()) else { return };
         match ending {
-            Some(ending) => self.conclude(job, task, &attempt, ending, None),
+            Some(ending) => self.conclude(job, task, &attempt, timeout, ending, None),
             None => self.job_mut(job).put_back(task, &attempt, attempt.tries),
         }
         // The engine must hear this before it forgets the attempt, or it would run the rest.
@@ -160,14 +160,14 @@ impl Core {
 
     fn write_off(&mut self, id: AttemptId, why: WriteOff, exit: Exit, fault: Option<Fault>) {
         let Some((slot, attempt)) = self.live_attempt(id) else { return };
-        let (slot, job, task, attempt) = (slot.id, slot.job, slot.task, attempt.clone());
+        let (&Slot { id: slot, job, task, timeout, .. }, attempt) = (slot, attempt.clone());
         let ending = self.unknown_ending(&attempt, exit);
         self.bill(slot, ending.ended.since(ending.started));
         self.change_slot(slot, |slot| {
             slot.closed = true;
             slot.attempt_mut(id).written_off = Some(why);
         });
-        self.conclude(job, task, &attempt, ending, fault);
+        self.conclude(job, task, &attempt, timeout, ending, fault);
         self.take_back(slot);
         // The attempt keeps room that the hold counted on.
         if self.jobs[&job].hold.is_some() {

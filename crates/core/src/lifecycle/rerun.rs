@@ -32,7 +32,7 @@ struct Draft {
 
 /// A new run, ready to be opened.
 #[derive(Debug)]
-pub struct Rerun(JobSnapshot);
+pub struct Rerun(pub(crate) JobSnapshot);
 
 impl<'a> RerunPlanner<'a> {
     /// With a `part`, other replicas that failed stay failed.
@@ -42,7 +42,11 @@ impl<'a> RerunPlanner<'a> {
             return Err(Refusal::Satisfied);
         }
         let draft = |task| Draft {
-            record: TaskRecord { replicas: job.task_record(task).replicas, ..<_>::default() },
+            record: TaskRecord {
+                replicas: job.task_record(task).replicas,
+                timeout: job.task_record(task).timeout,
+                ..<_>::default()
+            },
             ..Draft::default()
         };
         Ok(Self {

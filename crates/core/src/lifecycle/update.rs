@@ -9,7 +9,8 @@ use crate::{Cause, Command, Core, Happening, Job, QueueError, Refusal, Time};
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Update {
     pub priority: Option<i32>,
-    pub timeout: Option<Span>,
+    /// For each attempt of one task, or else for the whole job.
+    pub timeout: Option<(Option<TaskIx>, Span)>,
     /// For one task, or else for each array that may have one.
     pub parallelism: Option<(Option<TaskIx>, NonZeroU32)>,
     pub queue: Option<Name>,
@@ -25,13 +26,11 @@ pub enum UpdateError {
     NoRoom(Box<Cause>),
     #[error("parallelism is for arrays that are no gang, server or `finally` task")]
     NoArray,
+    #[error("its task {0} has already ended")]
+    TaskEnded(Name),
 }
 
 impl Job {
-    pub(crate) fn timeout(&self) -> Option<Span> {
-        self.record.timeout.or(self.plan.spec().timeout)
-    }
-
     pub(crate) fn parallelism(&self, task: TaskIx) -> Option<u32> {
         self.task_record(task).parallelism.or(self.plan.task(task).parallelism)
     }
@@ -50,10 +49,18 @@ impl Core {
         self.settle();
         let job =
             self.job(id).filter(|job| job.record.run.ended.is_none()).ok_or(Refusal::Ended)?;
-        if job.record.run.verdict.is_some() {
+        let Update { priority, timeout, parallelism, queue } = update;
+        let timed_task = timeout.and_then(|(task, _)| task);
+        // A task that cleans up can still be given more time, and nothing else can change.
+        let is_for_clean_up = timed_task
+            .is_some_and(|it| !job.is_over_for(job.plan.task(it).role()))
+            && (priority, parallelism, &queue) == (None, None, &None);
+        if job.record.run.verdict.is_some() && !is_for_clean_up {
             return Err(Refusal::Finishing.into());
         }
-        let Update { priority, timeout, parallelism, queue } = update;
+        if let Some(task) = timed_task.filter(|task| job.tasks[task.at()].is_settled()) {
+            return Err(UpdateError::TaskEnded(job.plan.task_name(task).clone()));
+        }
         let is_meant =
             |task: &TaskIx| parallelism.is_some_and(|(only, _)| only.is_none_or(|it| it == *task));
         let arrays: Vec<_> =
@@ -67,7 +74,7 @@ impl Core {
                 [(queue.clone(), job.plan.spec())].into_iter(),
             )?;
             self.move_to_queue(id, queue.clone())
-                .map_err(|cause| UpdateError::NoRoom(cause.into()))?;
+                .map_err(|cause| UpdateError::NoRoom(cause.without_shrink_hint().into()))?;
             self.emit(id, None, Happening::Updated(format!("queue set to {queue}")));
         }
         if let Some((only, most)) = parallelism {
@@ -77,21 +84,10 @@ impl Core {
                 .for_each(|task| job.task_record_mut(task).parallelism = Some(most.get()));
             self.emit(id, only, Happening::Updated(format!("parallelism set to {most}")));
         }
-        if let Some(timeout) = timeout {
-            self.set_timeout(id, timeout);
+        if let Some((task, timeout)) = timeout {
+            self.set_timeout(id, task, timeout);
         }
         self.settle();
         Ok(priority.map_or(Ok(()), |it| self.command(now, id, Command::SetPriority(it)))?)
-    }
-
-    fn set_timeout(&mut self, id: JobId, timeout: Span) {
-        self.job_mut(id).record.timeout = Some(timeout);
-        // Reservations count on when running work must have ended.
-        for slot in self.jobs[&id].slots.clone() {
-            let limit = self.jobs[&id].limit(self.slots[&slot].task);
-            self.change_slot(slot, |slot| slot.limit = limit);
-        }
-        self.agenda.is_stale = true;
-        self.emit(id, None, Happening::Updated(format!("timeout set to {timeout}")));
     }
 }

@@ -127,7 +127,7 @@ impl Durations {
 impl Job {
     /// The longest that an attempt of the task is allowed.
     pub(crate) fn limit(&self, task: TaskIx) -> Option<Span> {
-        self.plan.task(task).timeout.into_iter().chain(self.timeout()).min()
+        self.task_timeout(task).into_iter().chain(self.timeout()).min()
     }
 
     /// The best guess at an attempt's length: the task's own past; or else its limit, drawn

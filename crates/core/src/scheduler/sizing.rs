@@ -1,6 +1,8 @@
 //! Fits a job to the cluster and to its queue: its defaults, whether it can ever run, and its
 //! handicap in line.
 
+use std::sync::Arc;
+
 use ganger_spec::{JobId, Milli, Order, QueueSpec, Span, TaskIx, TaskSpec};
 use rustc_hash::FxHashSet;
 
@@ -10,7 +12,7 @@ use super::{
     layout::Trial,
     queues::named,
 };
-use crate::{Amounts, Cause, Core, Dimension, Job};
+use crate::{Amounts, Cause, Core, Dimension, Job, JobSnapshot, NewJob, Plan, Rerun};
 
 /// The default cpu is scaled in thousandths.
 const FULL_SCALE: u64 = 1000;
@@ -115,6 +117,41 @@ impl Core {
         Some(Cause::Unfit { what, shortage, may_shrink })
     }
 
+    /// Fails if the job could never run on these machines. An orchestrator's nodes come and go, so
+    /// there every job may yet fit. `new_queues` are about to be applied.
+    pub fn check_fit(&self, plan: &Arc<Plan>, new_queues: &[QueueSpec]) -> Result<(), Cause> {
+        let (plan, name) = (Arc::clone(plan), plan.spec().name.clone());
+        // Who owns a job has no bearing on its size.
+        let new =
+            NewJob { plan, namespace: name.clone(), owner: name, key: None, after: Vec::new() };
+        let record = self.first_record(JobId::default(), &new);
+        let (after, tasks, todos, parked, hold, seats) = Default::default();
+        let run = JobSnapshot { record, plan: new.plan, after, tasks, todos, parked, hold, seats };
+        self.check_run_fit(run, new_queues)
+    }
+
+    /// Likewise, for what a retry has left to do.
+    pub fn check_rerun_fit(&self, rerun: &Rerun) -> Result<(), Cause> {
+        self.check_run_fit(rerun.0.clone(), &[])
+    }
+
+    fn check_run_fit(&self, run: JobSnapshot, new_queues: &[QueueSpec]) -> Result<(), Cause> {
+        let new_queue = new_queues.iter().rfind(|queue| queue.name == run.record.queue);
+        match new_queue.or(self.queue_spec(&run.record.queue)) {
+            Some(queue) if !self.cluster.has_shared_nodes => {
+                self.unfit_at_least(&Job::restore(run), queue).map_or(Ok(()), Err)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Why the job does not fit even when its default cpu has shrunk to nothing.
+    fn unfit_at_least(&self, job: &Job, queue: &QueueSpec) -> Option<Cause> {
+        let least: Vec<_> =
+            job.plan.shapes().map(|task| request(job.plan.task(task), queue, |_| 0)).collect();
+        job.needs(&least).find_map(|(task, ask)| self.unfit(job, task, &ask))
+    }
+
     /// Returns why the job can never run, if that is so.
     pub(crate) fn size_up(&mut self, id: JobId) -> Option<Cause> {
         let job = &self.jobs[&id];
@@ -142,13 +179,12 @@ impl Core {
         // The default shrinks as far as it must for the job to run at all.
         let (mut together, mut unfit, mut has_shrunk) = (scaled(FULL_SCALE), None, false);
         if !fits(&together) {
-            let least = scaled(0);
-            if fits(&least) {
+            if fits(&scaled(0)) {
                 let scales: Vec<_> = (1..FULL_SCALE).collect();
                 together = scaled(scales.partition_point(|scale| fits(&scaled(*scale))) as u64);
                 has_shrunk = true;
             } else {
-                unfit = job.needs(&least).find_map(|(task, ask)| self.unfit(job, task, &ask));
+                unfit = self.unfit_at_least(job, queue);
             }
         }
         let most_cpu = self.cluster.capacity.most(&Dimension::Cpu).min(cpu_ceiling);

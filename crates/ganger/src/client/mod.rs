@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use ganger_api::{
     Cancel, Job, JobDetail, JobQuery, JobUpdate, ListQuery, Part, Replica, ReplicaPage,
-    ReplicasQuery, Submit, SubmitQuery, WaitQuery, Why,
+    ReplicasQuery, Submit, SubmitQuery, UpdatedJob, WaitQuery, Why,
 };
 use ganger_local::systemd::Manager;
 use ganger_server::{Home, Setup, SharedFolder};
@@ -182,7 +182,7 @@ impl Client {
         self.send_once(&Request::bare(Method::POST, path(job, "/resume"))).await
     }
 
-    pub async fn update(&self, job: &JobRef, update: &JobUpdate) -> Result<Job> {
+    pub async fn update(&self, job: &JobRef, update: &JobUpdate) -> Result<UpdatedJob> {
         self.send(&Request::post(path(job, "/update"), update)?, job.id().is_some()).await
     }
 

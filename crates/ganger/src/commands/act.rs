@@ -144,13 +144,13 @@ pub async fn resume(client: &Client, args: JobArg, format: Format) -> Result<Exi
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
 pub struct UpdateArgs {
-    /// JOB, or JOB/TASK for one task's parallelism
+    /// JOB, or JOB/TASK for one task's timeout or parallelism
     #[arg(value_name = "JOB")]
     target: Target,
     /// Higher goes first within the job's queue
     #[arg(long, value_name = "N", allow_negative_numbers = true, group = "change")]
     priority: Option<i32>,
-    /// For the whole job, counted from its first launch
+    /// For the whole job, counted from its first launch; or for each attempt of JOB/TASK
     #[arg(long, value_name = "DURATION", group = "change")]
     timeout: Option<Span>,
     /// Run at most this many replicas of each array at once; what runs goes on
@@ -166,17 +166,22 @@ pub async fn update(client: &Client, args: UpdateArgs, format: Format) -> Result
     if part.index.is_some() {
         return Err(Error::input("a replica has no settings of its own"));
     }
+    let of_task = part.task.as_ref().map(|task| format!(" for {task}")).unwrap_or_default();
     let changes = [
         priority.map(|it| format!("priority {it}")),
-        timeout.map(|it| format!("timeout {it}")),
-        parallelism.map(|it| format!("parallelism {it}")),
+        timeout.map(|it| format!("timeout {it}{of_task}")),
+        parallelism.map(|it| format!("parallelism {it}{of_task}")),
         queue.as_ref().map(|it| format!("queue {it}")),
     ];
-    let job = client
+    let updated = client
         .update(&job, &JobUpdate { priority, timeout, parallelism, task: part.task, queue })
         .await?;
     let changes = Vec::from_iter(changes.into_iter().flatten()).join(", ");
-    print(&job, format, |job| format!("{} has {changes}", title(job)))?;
+    out::even_if_unread(format.print(&updated, |updated| {
+        let mut lines = vec![format!("{} has {changes}", title(&updated.job))];
+        lines.extend(updated.binding_limits.iter().map(|limit| format!("  {}", limit.message)));
+        lines.join("\n")
+    }))?;
     Ok(Exit::SUCCESS)
 }
 

@@ -4,7 +4,7 @@ use ganger_api::JobState::{Failed, Succeeded};
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{Sandbox, assert_reason, wait_until},
+    harness::{Sandbox, wait_until},
     manifests::{manifest, pod, submit},
 };
 
@@ -71,12 +71,16 @@ fn shrink_is_suggested_and_lets_all_parallel_pods_run_together() {
     let mut job = job("sh hold all");
     (job["spec"]["parallelism"], job["spec"]["completions"]) = (3.into(), 3.into());
     pod_of(&mut job)["nodeSelector"] = json!({"pool": "big"});
-    assert_reason(&g.ends(&submit(&g, &job), Failed).why, "unschedulable", &["--shrink"]);
+    let is_refused = |job: &Value| {
+        g.write("manifest.json", job.to_string());
+        g.run("submit --on-host manifest.json").exits(2).mentions(&["can never start", "--shrink"]);
+    };
+    is_refused(&job);
     pod_of(&mut job)["containers"][0]["resources"] = json!({"requests": {"cpu": 4000}});
-    assert_reason(&g.ends(&submit(&g, &job), Failed).why, "unschedulable", &["--shrink"]);
+    is_refused(&job);
 
     g.ok("submit --on-host --shrink manifest.json");
     g.all_held("all", 3);
     g.release("all");
-    g.ends("3", Succeeded);
+    g.ends("1", Succeeded);
 }

@@ -1,7 +1,7 @@
 //! Retries, tolerated failures, timeouts, and the reasons that they leave.
 
 use ganger_api::JobState::{Failed, Succeeded};
-use ganger_api::TaskState;
+use ganger_api::{TaskState, UpdatedJob};
 
 use crate::harness::{Sandbox, assert_reason};
 
@@ -94,6 +94,27 @@ fn a_task_timeout_covers_one_attempt() {
 }
 
 #[test]
+fn a_task_is_given_more_time_and_the_limit_that_still_binds_is_named() {
+    let g = Sandbox::new();
+    let job = g.submit("{suspended: true, tasks: {t: {run: sh hold t, timeout: 1ms}}}");
+    g.ok(&format!("update {job} --timeout 1h"))
+        .mentions(&["t's own timeout of 1ms still binds", &format!("update {job}/t --timeout")]);
+    g.ok(&format!("update {job}/t --timeout 2h"))
+        .mentions(&["timeout 2h for t", "the job's timeout of 1h still binds"]);
+    let (status, reply) =
+        g.http(&format!("POST /v1/jobs/{job}/update"), r#"{"task": "t", "timeout": "10m"}"#);
+    let updated: UpdatedJob = serde_json::from_str(&reply).unwrap();
+    assert_eq!((status, updated.binding_limits), (200, Vec::new()));
+    g.run(&format!("update {job}/u --timeout 1h")).exits(2);
+
+    g.crash_and_restart_server();
+    g.ok(&format!("resume {job}"));
+    g.held("t");
+    g.ok(&format!("update {job}/t --timeout 2ms"));
+    assert_reason(&g.ends(&job, Failed).why, "timeout", &["t timed out after 2ms"]);
+}
+
+#[test]
 fn a_job_timeout_stops_everything_and_still_runs_finally() {
     let g = Sandbox::new();
     let job = g.submit(
@@ -128,8 +149,6 @@ fn each_kind_of_failure_has_its_reason() {
         ("{run: kill -KILL $$}", "signal", "signal 9"),
         ("{run: [no-such-program]}", "could_not_start", "no-such-program"),
         ("{run: pwd, workdir: no-such-folder}", "could_not_start", "no-such-folder"),
-        ("{run: pwd, resources: {cpu: 3}}", "unschedulable", "cpu"),
-        ("{run: pwd, resources: {dongle: 1}}", "unschedulable", "dongle"),
     ] {
         let job = g.submit(&format!("tasks: {{t: {task}}}"));
         assert_reason(&g.ends(&job, Failed).why, code, &[mention]);
@@ -143,4 +162,43 @@ fn a_failure_ends_with_what_failed_why_and_its_last_lines() {
     let wait =
         g.run(&format!("wait {job}")).exits(1).mentions(&["compile", "42", "no such header"]);
     assert!(wait.output.lines().count() < 100, "{}", wait.output);
+}
+
+#[test]
+fn a_closed_pipe_is_explained_wherever_the_failure_is_told() {
+    let g = Sandbox::new();
+    let file = |shell, run| format!("{{name: p, shell: {shell}, tasks: {{t: '{run}'}}}}");
+    g.write("job.yaml", file("bash -e -o pipefail", "yes | head -1"));
+    let advice = ["141", "a pipe closed early", "`|| true`", "`shell: bash -e`"];
+    g.run("run job.yaml").exits(1).mentions(&advice);
+    for command in ["status p", "tasks p", "why p", "events p"] {
+        g.ok(command).mentions(&advice);
+    }
+    let latest = g.replica("p").latest;
+    assert_eq!((latest.why.reason.as_deref(), latest.exit_code), (Some("exit_code"), Some(141)));
+
+    g.ends(&g.submit(&file("bash -e -o pipefail", "yes | head -1 || true")), Succeeded);
+    g.ends(&g.submit(&file("bash -e", "yes | head -1")), Succeeded);
+    let list = g.run("run -- bash -o pipefail -c 'yes | head -1'").exits(141);
+    assert!(!list.mentions(&advice[..3]).output.contains("shell:"));
+}
+
+#[test]
+fn what_a_success_rule_cuts_short_has_not_succeeded() {
+    let g = Sandbox::new();
+    let job = g.submit(
+        "
+        succeed_when: [{tasks: short}]
+        tasks:
+          short: sh hold short
+          long: trap 'exit 0' TERM; sh hold long & wait",
+    );
+    g.held("long");
+    g.release("short");
+    let counts = g.ends(&job, Succeeded).replicas;
+    assert_eq!((counts.succeeded, counts.cancelled), (1, 1));
+    assert_reason(&g.task(&job, "long").why, "not_needed", &[]);
+    let long = g.replica(&format!("{job}/long"));
+    assert_eq!(long.state, TaskState::Cancelled);
+    assert_reason(&long.latest.why, "not_needed", &[]);
 }

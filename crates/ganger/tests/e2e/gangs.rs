@@ -31,10 +31,9 @@ fn a_waiting_gang_holds_nothing() {
 }
 
 #[test]
-fn a_gang_that_can_never_fit_fails_at_once() {
+fn a_gang_that_can_never_fit_is_refused() {
     let g = Sandbox::new();
-    let job = g.submit_with("--replicas 3 --cpu 1 --gang -- true");
-    assert_reason(&g.ends(&job, Failed).why, "unschedulable", &["cpu"]);
+    g.run("submit --replicas 3 --cpu 1 --gang -- true").exits(2).mentions(&["gang", "3 cpu"]);
 }
 
 #[test]

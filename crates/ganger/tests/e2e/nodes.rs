@@ -1,24 +1,22 @@
 //! Labels, cordons and drains.
 
 use ganger_api::{
-    JobState::{Failed, Pending, Succeeded},
+    JobState::{Pending, Succeeded},
     Node,
     NodeState::{Cordoned, Draining, Ready},
 };
 
-use crate::harness::{Sandbox, assert_reason, wait_until};
+use crate::harness::{Sandbox, wait_until};
 
 #[test]
 fn a_selector_needs_the_labels_of_the_node() {
     let g = Sandbox::with_server("--cpus 2 --label disk=ssd");
     g.ok("node ls").mentions(&["local", "ready", "cpu=0/2", "disk=ssd"]);
-    let on = |disk| {
-        g.submit(&format!(
-            "tasks: {{t: {{run: 'true', placement: {{selector: {{disk: {disk}}}}}}}}}"
-        ))
-    };
-    g.ends(&on("ssd"), Succeeded);
-    assert_reason(&g.ends(&on("tape"), Failed).why, "unschedulable", &["placement"]);
+    let on =
+        |disk| format!("tasks: {{t: {{run: 'true', placement: {{selector: {{disk: {disk}}}}}}}}}");
+    g.ends(&g.submit(&on("ssd")), Succeeded);
+    g.write("tape.yaml", on("tape"));
+    g.run("submit tape.yaml").exits(2).mentions(&["disk=tape", "placement"]);
 }
 
 #[test]

@@ -144,3 +144,41 @@ fn busy_queues_share_by_weight() {
     g.held("light");
     assert_eq!(["light", "heavy"].map(|queue| g.queue(queue).used["cpu"]), [1.0, 3.0]);
 }
+
+#[test]
+fn a_job_that_can_never_fit_is_refused_with_all_that_came_with_it() {
+    let g = Sandbox::new();
+    let words = ["can never start", "needs 3 cpu", "--shrink"];
+    g.run("submit --cpu 3 -- true").exits(2).mentions(&words);
+    g.run("run --cpu 3 -- true").exits(2).mentions(&words);
+    g.write(
+        "both.yaml",
+        "{name: small, tasks: {t: pwd}}\n---\n{name: big, tasks: {t: {run: pwd, resources: {dongle: 1}}}}",
+    );
+    g.run("submit both.yaml").exits(2).mentions(&["big: t can never start", "dongle"]);
+    let job =
+        r#"{"jobs": [{"name": "j", "tasks": {"t": {"run": "pwd", "resources": {"cpu": 3}}}}]}"#;
+    assert_eq!(g.http("POST /v1/jobs", job).0, 400);
+    assert!(g.jobs().is_empty());
+    g.ok("run --shrink both.yaml");
+}
+
+#[test]
+fn what_no_longer_fits_a_smaller_machine_is_not_retried_triggered_or_applied() {
+    let g = Sandbox::without_server();
+    g.start_server_with("--cpus 4");
+    let tasks = "tasks: {t: {run: 'false', resources: {cpu: 4}}}";
+    g.write("stored.yaml", format!("{{kind: template, name: stored, {tasks}}}"));
+    g.write("web.yaml", "{kind: service, name: web, run: sleep 600, resources: {cpu: 4}}");
+    g.ok("apply stored.yaml");
+    g.run("run --name old --cpu 4 -- false").exits(1);
+    g.stop_server();
+
+    g.start_server_with("--cpus 2");
+    g.write("other.yaml", format!("{{kind: template, name: other, {tasks}}}"));
+    for command in ["retry old", "trigger stored", "apply other.yaml", "apply web.yaml"] {
+        let refused = g.run(command).exits(2).mentions(&["can never start", "needs 4 cpu"]);
+        assert!(!refused.output.contains("--shrink"), "{command} has no such option");
+    }
+    assert_eq!(g.status("old").job.run, 1);
+}

@@ -57,15 +57,16 @@ fn servers_never_crowd_out_their_own_clients() {
 }
 
 #[test]
-fn a_server_and_client_that_cannot_fit_together_fail_at_once() {
+fn a_server_and_client_that_cannot_fit_together_are_refused() {
     let g = Sandbox::new();
-    let job = g.submit(
+    g.write(
+        "job.yaml",
         "
         tasks:
           server: {run: sh hold server, sidecar: true, resources: {cpu: 2}}
           client: {run: 'true', resources: {cpu: 1}, after: {server: started}}",
     );
-    assert_eq!(g.ends(&job, Failed).why.reason.unwrap(), "unschedulable");
+    g.run("submit job.yaml").exits(2).mentions(&["server", "can never start"]);
 }
 
 /// The test listens in the sidecar's stead, and so decides what a probe finds.

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use super::{
     delay,
+    doubts::Doubts,
     logs::Log,
     status::{self, Outlook},
 };
@@ -44,6 +45,7 @@ pub struct Course {
     pub deleted: Option<Span>,
     /// When, in Unix seconds, somebody else was first seen to have deleted it.
     pub deleted_by_other: Option<i64>,
+    doubts: Doubts,
 }
 
 /// Where a date that the cluster gives, in Unix seconds, lies on our timeline.
@@ -71,6 +73,7 @@ impl Course {
             decision,
             deleted: None,
             deleted_by_other: None,
+            doubts: Doubts::default(),
         }
     }
 
@@ -80,6 +83,17 @@ impl Course {
             self.delay = delay::cause(world, pod).await.or(self.delay.take());
             self.inquire_at = Instant::now() + INQUIRE_EVERY;
         }
+    }
+
+    /// Finds out whether the containers that have ended were cut short, unless that is known.
+    pub async fn settle_doubts(&mut self, world: &World, pod: &Pod) {
+        let asked = match (&self.decision, status::disruption(pod)) {
+            (Some(Decision::Stopped(at)), _) => Some(*at),
+            (None, Some((_, Some(at)))) => Some(at),
+            (None, None) if status::broken_limit(pod).is_none() => self.deleted_by_other,
+            _ => return,
+        };
+        self.doubts.settle(world, pod, asked, self.replica.is_native).await;
     }
 
     pub fn observe(&mut self, pod: &Pod, now: Time) {
@@ -132,7 +146,9 @@ impl Course {
             None => None,
         };
         let is_open = self.decision.is_none() && self.deleted_by_other.is_none();
-        if is_open && status::outlives_a_failure(pod) {
+        if is_open && self.doubts.exit.is_some() && !status::have_mains_ended(pod) {
+            self.decision = self.doubts.exit.clone().map(Decision::Failed);
+        } else if is_open && status::outlives_a_failure(pod) {
             self.decision = status::failure(pod).map(Decision::Failed);
         } else if let Some((obstacle, outlook)) =
             trouble.clone().filter(|_| is_open && limit.is_some_and(|at| at <= now))
@@ -167,8 +183,9 @@ impl Course {
     pub fn last_report(&self, pod: &Pod, now: Time, log: &Log) -> Report {
         let attempt = self.replica.attempt;
         let (own, (_, finished)) = (status::own_exit(pod), status::times(pod));
+        let is_believed = own.is_some() && self.doubts.exit.is_none();
         let came_before =
-            |at: Option<i64>| own.is_some() && finished.zip(at).is_some_and(|(end, at)| end < at);
+            |at: Option<i64>| is_believed && finished.zip(at).is_some_and(|(end, at)| end < at);
         let disruption = status::disruption(pod);
         let (exit, stopped) = match (self.decision.clone(), disruption) {
             (Some(Decision::Failed(exit)), _) => (exit, false),
@@ -191,7 +208,7 @@ impl Course {
                 return Report::Refused { attempt, obstacle, by_node: true };
             }
             (None, Some((cause, at))) if !came_before(at) => (Exit::Evicted(cause), false),
-            (None, _) => (self.exit_unless_deleted(pod, own.clone(), came_before), false),
+            (None, _) => (self.exit_unless_cut_short(pod, own.clone(), came_before), false),
         };
         let started = self.started.unwrap_or(now);
         let told = finished.map_or(now, |at| time_of(at, now));
@@ -205,22 +222,20 @@ impl Course {
         )
     }
 
-    /// An exit counts if it came before anybody asked the pod to go.
-    fn exit_unless_deleted(
+    /// An exit counts if it came before anybody asked the pod to go, and nothing overrules it.
+    fn exit_unless_cut_short(
         &self,
         pod: &Pod,
         own: Option<Exit>,
         came_before: impl Fn(Option<i64>) -> bool,
     ) -> Exit {
-        let is_own = match self.deleted_by_other {
-            Some(at) => came_before(Some(at)),
-            // Its kubelet has since rewritten the time of the deletion. As Kubernetes does, take
-            // an exit at its word unless it is that of a signal to stop.
-            None => deletion(pod).is_none() || !matches!(own, Some(Exit::Code(137 | 143))),
-        };
+        if let Some(exit) = status::broken_limit(pod).or(self.doubts.exit.clone()) {
+            return exit;
+        }
+        let is_own = self.deleted_by_other.is_none() || came_before(self.deleted_by_other);
         match own.filter(|_| is_own) {
             Some(exit) => exit,
-            None if deletion(pod).is_some() => Exit::Evicted("its pod was deleted".into()),
+            None if deletion(pod).is_some() => Exit::Evicted(status::DELETED.into()),
             None => Exit::Lost("its node lost track of its pod".into()),
         }
     }

@@ -4,27 +4,19 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use serde_json::Value;
 use tokio::time::timeout;
 
-use super::status::bounded;
-use crate::{
-    api::{Call, collection},
-    json::items,
-    world::World,
-};
+use super::{events, status::bounded};
+use crate::world::World;
 
 /// The pod is not steered meanwhile.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// The latest warning about the pod, in words. `None` also if events may not be listed.
 pub async fn cause(world: &World, pod: &Pod) -> Option<String> {
-    let events = collection("v1", &pod.namespace()?, "events");
-    let about = format!("involvedObject.uid%3D{},type%3DWarning,source%3Dkubelet", pod.uid()?);
-    let call = Call::get(&format!("{events}?fieldSelector={about}"));
-    let list: Value = timeout(PATIENCE, world.api.once(&call)).await.ok()?.ok()?;
-    let latest = items(&list["items"]).iter().max_by_key(|it| it["lastTimestamp"].as_str())?;
-    let how =
-        if latest["reason"] == "FailedMount" { "waits for a volume" } else { "cannot start yet" };
-    Some(bounded(&format!("its pod {} {how}: {}", pod.name_any(), latest["message"].as_str()?)))
+    let all = timeout(PATIENCE, events::of(world, pod)).await.ok()?.ok()?;
+    let latest = all.iter().rfind(|event| events::is_warning(event))?;
+    let is_mount = events::reason(latest) == "FailedMount";
+    let how = if is_mount { "waits for a volume" } else { "cannot start yet" };
+    Some(bounded(&format!("its pod {} {how}: {}", pod.name_any(), events::message(latest))))
 }

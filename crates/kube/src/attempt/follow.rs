@@ -58,6 +58,7 @@ impl Attempt {
             let view = views.borrow_and_update().clone();
             let pod = view.pod.clone().unwrap_or_default();
             course.observe(&pod, world.setup.clock.now());
+            course.settle_doubts(world, &pod).await;
             if status::has_ended(&pod) {
                 return;
             }

@@ -3,12 +3,16 @@
 use std::net::SocketAddr;
 
 use ganger_core::{Ending, Exit, Obstacle, ObstacleKind, Time};
-use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod, PodCondition};
+use ganger_spec::Span;
+use k8s_openapi::api::core::v1::{
+    Container, ContainerStateTerminated, ContainerStatus, Pod, PodCondition,
+};
 
 use crate::{build::cargo::COLLECTOR, marks::GATE};
 
 /// The longest cause that is kept, in bytes.
 const LONGEST_CAUSE: usize = 600;
+pub const DELETED: &str = "its pod was deleted";
 
 pub fn bounded(text: &str) -> String {
     text[..text.floor_char_boundary(LONGEST_CAUSE)].to_owned()
@@ -57,12 +61,16 @@ pub fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
 }
 
 /// The containers whose exit decides, in the order of the spec: all but sidecars.
-fn deciding(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+pub fn deciding_with_specs(pod: &Pod) -> impl Iterator<Item = (&Container, &ContainerStatus)> {
     let specs = pod.spec.iter().flat_map(|spec| {
         let steps = spec.init_containers.iter().flatten().filter(|it| it.restart_policy.is_none());
         steps.chain(spec.containers.iter().filter(|it| it.name != COLLECTOR))
     });
-    specs.filter_map(|spec| containers(pod).find(|status| status.name == spec.name))
+    specs.filter_map(|spec| Some((spec, containers(pod).find(|status| status.name == spec.name)?)))
+}
+
+fn deciding(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+    deciding_with_specs(pod).map(|(_, status)| status)
 }
 
 pub fn termination(container: &ContainerStatus) -> Option<&ContainerStateTerminated> {
@@ -161,8 +169,6 @@ pub fn trouble(pod: &Pod) -> Option<(Obstacle, Outlook)> {
 fn exit_of(end: &ContainerStateTerminated) -> Exit {
     let message = end.message.as_deref().unwrap_or_default();
     match end.reason.as_deref().unwrap_or_default() {
-        _ if end.exit_code == 0 => Exit::Code(0),
-        "OOMKilled" => Exit::OutOfMemory,
         "StartError" | "ContainerCannotRun" => could_not_start(message),
         "ContainerStatusUnknown" | "Unknown" => {
             Exit::Lost("its node lost track of its container".into())
@@ -171,8 +177,21 @@ fn exit_of(end: &ContainerStateTerminated) -> Exit {
     }
 }
 
-/// The first failure among the containers that decide.
+/// Whether the kernel killed any process for memory. A runtime gives that as the reason for a
+/// container's end even if its main process lived on, and exited with 0.
+fn ran_out_of_memory(pod: &Pod) -> bool {
+    let own = containers(pod).filter(|it| it.name != COLLECTOR);
+    // A sidecar is started again, and then has its end in its last state.
+    let states = own.flat_map(|it| it.state.iter().chain(&it.last_state));
+    let mut ends = states.filter_map(|state| state.terminated.as_ref());
+    ends.any(|end| end.reason.as_deref() == Some("OOMKilled"))
+}
+
+/// A lack of memory, or else the first failure among the containers that decide.
 pub fn failure(pod: &Pod) -> Option<Exit> {
+    if ran_out_of_memory(pod) {
+        return Some(Exit::OutOfMemory);
+    }
     let ends = deciding(pod)
         .filter(|it| has_begun(it))
         .filter_map(termination)
@@ -183,7 +202,7 @@ pub fn failure(pod: &Pod) -> Option<Exit> {
 /// Whether one of its containers has failed, and another keeps the pod from ending.
 pub fn outlives_a_failure(pod: &Pod) -> bool {
     let has_failed = |it: &ContainerStatus| termination(it).is_some_and(|end| end.exit_code != 0);
-    mains(pod).any(has_failed) && mains(pod).any(|it| termination(it).is_none())
+    (mains(pod).any(has_failed) || ran_out_of_memory(pod)) && !have_mains_ended(pod)
 }
 
 /// What its containers' exits come to, if they tell.
@@ -193,17 +212,43 @@ pub fn own_exit(pod: &Pod) -> Option<Exit> {
     failure(pod).or(has_succeeded.then(|| lost_outputs(pod).unwrap_or(Exit::Code(0))))
 }
 
-/// If the cluster itself put an end to the pod: why, and when in Unix seconds.
+/// A kubelet says `Evicted` both of a node that is short and of a pod that is over its own limit.
+pub fn exit_of_eviction(message: &str) -> Exit {
+    let cause = bounded(message.trim_end());
+    if message.contains("The node ") { Exit::Evicted(cause) } else { Exit::OverStorageLimit(cause) }
+}
+
+/// If its kubelet says that it ended the pod for a limit of the pod's own. Kubernetes counts that
+/// as the pod's failure, and so marks no disruption.
+pub fn broken_limit(pod: &Pod) -> Option<Exit> {
+    let status = pod.status.as_ref().filter(|_| disruption_target(pod).is_none())?;
+    match status.reason.as_deref()? {
+        "DeadlineExceeded" => {
+            let seconds = pod.spec.as_ref()?.active_deadline_seconds?;
+            Some(Exit::PastDeadline(Span::secs(seconds.unsigned_abs())))
+        }
+        "Evicted" => Some(exit_of_eviction(status.message.as_deref()?)).filter(|it| !it.is_loss()),
+        _ => None,
+    }
+}
+
+fn disruption_target(pod: &Pod) -> Option<&PodCondition> {
+    condition(pod, "DisruptionTarget", "True")
+}
+
+/// If the cluster itself put an end to the pod: why, and when it asked, in Unix seconds.
 pub fn disruption(pod: &Pod) -> Option<(String, Option<i64>)> {
-    let status = pod.status.as_ref()?;
+    let status = pod.status.as_ref().filter(|_| broken_limit(pod).is_none())?;
     let words = |reason: &Option<String>, message: &Option<String>| {
         bounded(message.as_deref().or(reason.as_deref()).unwrap_or_default())
     };
-    match condition(pod, "DisruptionTarget", "True") {
-        Some(it) => Some((
-            words(&it.reason, &it.message),
-            it.last_transition_time.as_ref().map(|at| at.0.as_second()),
-        )),
+    match disruption_target(pod) {
+        Some(it) => {
+            // A kubelet publishes its own only once the containers are gone.
+            let is_kubelets = it.reason.as_deref() == Some("TerminationByKubelet");
+            let asked = it.last_transition_time.as_ref().filter(|_| !is_kubelets);
+            Some((words(&it.reason, &it.message), asked.map(|at| at.0.as_second())))
+        }
         None => status.reason.as_ref().map(|_| (words(&status.reason, &status.message), None)),
     }
 }

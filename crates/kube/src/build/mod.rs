@@ -5,6 +5,7 @@ mod container;
 mod front;
 mod native;
 mod network;
+mod shared_memory;
 #[cfg(test)]
 mod tests;
 
@@ -23,7 +24,8 @@ use self::{front::Front, network::PodNetwork};
 use crate::{
     json::{containers, items},
     marks::{self, Replica},
-    parts::{JobPart, TaskPart},
+    parts::{JobPart, TaskPart, pod_deadline},
+    tolerations,
 };
 
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -94,6 +96,7 @@ impl Builder<'_> {
         job_objects.sort_by_cached_key(|it| format!("{} {}", it["kind"], it["metadata"]["name"]));
         let mut own_objects: Vec<_> =
             of_task.objects.into_iter().map(resolved).collect::<Result<_, _>>()?;
+        let is_native = of_task.pod.is_none();
         let mut pod = match of_task.pod.map(resolved).transpose()? {
             Some(mut pod) => {
                 for (key, value) in of_task.labels_of_first.iter().filter(|_| start.index == 0) {
@@ -129,7 +132,15 @@ impl Builder<'_> {
             service_port: ganger_wiring::service_port(start)
                 .and_then(|name| network.port(&identity.peer(), name)),
             log_limit: job.log_limit,
+            is_native,
         };
+        if is_native {
+            shared_memory::provide(&mut pod["spec"], task.memory_limit());
+        }
+        // The template's deadline is the task's timeout, which `update` may have changed.
+        if let Some(timeout) = start.timeout.filter(|_| pod_deadline(task).is_some()) {
+            pod["spec"]["activeDeadlineSeconds"] = (timeout.as_secs_f64().ceil() as i32).into();
+        }
         self.mark(&mut pod, start, replica, of_job.owner.as_ref());
         pin(&mut pod["spec"], start);
         let front = self.front(start, &network).map(|front| {
@@ -247,16 +258,8 @@ fn pin(spec: &mut Value, start: &Start) {
     terms.iter_mut().for_each(|term| list(&mut term["matchFields"]).push(here.clone()));
     list(&mut spec["schedulingGates"]).push(json!({"name": marks::GATE}));
     spec["restartPolicy"] = "Never".into();
-    let tolerated = start.plan.task(start.task).placement.tolerate.iter().map(|taint| match taint
-        .split_once('=')
-    {
-        Some((key, value)) => json!({"key": key, "operator": "Equal", "value": value}),
-        None if taint == "*" => json!({"operator": "Exists"}),
-        None => json!({"key": taint, "operator": "Exists"}),
-    });
-    let own = items(&spec["tolerations"]);
-    let added: Vec<_> =
-        tolerated.filter(|it| !own.iter().any(|own| own["key"] == it["key"])).collect();
+    let placement = &start.plan.task(start.task).placement;
+    let added = tolerations::missing(placement, items(&spec["tolerations"]));
     if !added.is_empty() {
         list(&mut spec["tolerations"]).extend(added);
     }

@@ -44,6 +44,7 @@ fn try_build(job: u64, submission: Submission) -> Result<Blueprint, TooLarge> {
         node_cpu: Milli(8000),
         has_started: false,
         verdict: None,
+        timeout: Some(ganger_spec::Span::millis(90_500)),
     };
     let resource_name = &|name: &Name| format!("example.com/{name}");
     let layout = &Layout::of(start.plan.spec());
@@ -250,4 +251,26 @@ fn a_pod_does_not_expand_without_bound() {
         let error = try_build(3, Submission::bare(admitted(task).unwrap().0)).unwrap_err();
         assert!(matches!(error, TooLarge::Total { .. }), "{error}");
     }
+}
+
+#[test]
+fn a_toleration_is_only_for_its_effect_and_the_pod_gains_no_wider_one() {
+    for toleration in [
+        json!({"key": "k", "value": "v", "effect": "NoExecute"}),
+        json!({"key": "", "operator": "Exists", "effect": "NoExecute"}),
+    ] {
+        let task = foreign(json!({"tolerations": [toleration]}));
+        let placement = admitted(task.clone()).unwrap().0.tasks[0].placement.clone();
+        let allows =
+            |taint: &str| placement.allows(&Name::resembling("n"), &[].into(), &[taint.into()]);
+        assert_eq!([allows("k=v:NoExecute"), allows("k=v:NoSchedule")], [true, false]);
+        assert_eq!(pod_of(task)["spec"]["tolerations"], json!([toleration]));
+    }
+}
+
+#[test]
+fn a_templates_deadline_follows_the_tasks_timeout() {
+    let deadline = |spec| pod_of(foreign(spec))["spec"]["activeDeadlineSeconds"].take();
+    assert_eq!(deadline(json!({"activeDeadlineSeconds": 5})), 91);
+    assert_eq!(deadline(json!({})), Value::Null);
 }

@@ -133,6 +133,7 @@ impl Rig {
             has_started: false,
             attempt: AttemptId(attempt),
             slot: SlotId(slot),
+            timeout: None,
             node: name,
             incarnation,
             job: JobId(attempt),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::{Json, extract::State};
-use ganger_api::{Cancel, Error, Job, JobUpdate, Part, Submit, SubmitQuery};
+use ganger_api::{Cancel, Error, Job, JobUpdate, Part, Submit, SubmitQuery, UpdatedJob};
 use ganger_control::{find_part, history, plan_rerun};
 use ganger_core::{Command, Plan};
 use ganger_local::log;
@@ -15,7 +15,7 @@ use crate::{
     admission,
     app::{App, blocking},
     driver::Control,
-    quota,
+    quota, time_limits,
 };
 
 /// Submit jobs
@@ -115,16 +115,16 @@ pub async fn resume(
 }
 
 /// Change the priority, timeout, parallelism or queue of a job that has not ended
-#[utoipa::path(post, path = "/v1/jobs/{job}/update", params(JobPath), request_body = JobUpdate, responses((status = 200, body = Job), Refusals))]
+#[utoipa::path(post, path = "/v1/jobs/{job}/update", params(JobPath), request_body = JobUpdate, responses((status = 200, body = UpdatedJob), Refusals))]
 pub async fn update(
     State(app): State<Arc<App>>,
     caller: Caller,
     JobPath(job): JobPath,
     Payload(update): Payload<JobUpdate>,
-) -> Reply<Job> {
+) -> Reply<UpdatedJob> {
     update.queue.iter().try_for_each(|queue| caller.check_queue(queue))?;
-    let asker = caller.clone();
-    let changed = app.driver.change(&caller, move |control, now| {
+    let (asker, host) = (caller.clone(), Arc::clone(&app.host));
+    let change = move |control: &mut Control, now| {
         let record = control.find_one(&asker.name, &job)?;
         let (queue, priority) = (
             update.queue.as_ref().unwrap_or(&record.queue),
@@ -133,9 +133,17 @@ pub async fn update(
         if *queue != record.queue || priority > record.priority {
             asker.check_priority(control.core().queue_spec(queue), priority)?;
         }
-        control.update(now, &record, update).map(|()| vec![record.id])
+        control.on_behalf_of(asker.name, |it| it.update(now, &record, update.clone()))?;
+        let (core, task) = (control.core(), update.task.as_ref());
+        let limits = core.job(record.id).zip(update.timeout).map(|(job, timeout)| {
+            time_limits::binding((core, now), &host.engine, job, task, timeout)
+        });
+        Ok((record.id, limits.unwrap_or_default()))
+    };
+    let updated = app.driver.change_then(change, |driver, (id, binding_limits)| {
+        Ok(UpdatedJob { job: driver.control.summary(driver.clock.now(), id)?, binding_limits })
     });
-    Ok(Json(changed.await?.remove(0)))
+    Ok(Json(updated.await?))
 }
 
 /// Open a new run of a finished job, with what did not succeed

@@ -68,11 +68,15 @@ impl Chaos {
                 let rng = &mut self.rng;
                 // No more than the job asked for, which is what the observer holds it to.
                 let parallelism = rng.u32(..=task.parallelism.unwrap_or(3)).try_into().ok();
+                let parallelism = parallelism.filter(|_| rng.bool());
+                let longest = if rng.bool() { 2000 } else { 60_000 };
+                let timeout = chance(rng, 50).then(|| span(rng, longest));
+                let is_for_task = parallelism.is_some() || (timeout.is_some() && chance(rng, 70));
                 let update = ganger_api::JobUpdate {
                     priority: None,
-                    timeout: chance(rng, 30).then(|| span(rng, 60_000)),
+                    timeout,
                     parallelism,
-                    task: parallelism.map(|_| name.clone()),
+                    task: is_for_task.then(|| name.clone()),
                     queue: rng
                         .choice(&self.observer.queues)
                         .filter(|_| rng.bool())

@@ -10,6 +10,7 @@ use super::Chaos;
 use crate::{
     engine::{Excuse, Fact},
     failure::Check,
+    observer::Observer,
     rig::{Label, Request, state_name},
     store::CommitFault,
     workload::span,
@@ -127,7 +128,8 @@ impl Chaos {
         }
         let last_stored = self.rig.controller().core().counters().attempt;
         let requests = std::mem::take(&mut self.requests);
-        let answers: Vec<_> = requests.iter().map(|request| self.ask(request)).collect();
+        let answers: Vec<_> =
+            requests.iter().map(|request| self.ask(request)).collect::<Result<_, _>>()?;
         let Some(committed) = self.commit() else {
             self.requests = requests
                 .into_iter()
@@ -144,6 +146,7 @@ impl Chaos {
 
         self.observer.check_orders(&committed, last_stored, &self.rig.engine)?;
         self.observer.check_succession(&committed)?;
+        self.observer.check_timeouts(&committed)?;
         committed
             .unused_snapshots
             .iter()
@@ -170,7 +173,7 @@ impl Chaos {
     }
 
     /// `None` if it is refused.
-    fn ask(&mut self, request: &Request) -> Option<Option<JobId>> {
+    fn ask(&mut self, request: &Request) -> Result<Option<Option<JobId>>, String> {
         self.observer.sent(request);
         let answer = self.rig.request(request.clone());
         self.note(|_| {
@@ -185,7 +188,13 @@ impl Chaos {
                     .map_or("ok".into(), |id| id.to_string()))
             ))
         });
-        answer.ok()
+        if let (Request::Submit { spec, .. }, Err(refusal)) = (request, &answer)
+            && refusal.message.contains("can never start")
+        {
+            self.tally.count("user", "submit what never fits");
+            Observer::check_unfit(spec, &self.rig.engine)?;
+        }
+        Ok(answer.ok())
     }
 
     /// `None` if nobody may take the turn's changes as stored.

@@ -59,6 +59,7 @@ impl Observer {
             Request::Queues(specs) => {
                 self.paused.extend(specs.iter().filter(|it| it.paused).map(|it| it.name.clone()))
             }
+            Request::Update(id, update) => self.timeouts.acknowledged(*id, update),
             Request::Node(_, NodeCommand::Uncordon) => {}
             Request::Node(node, _) => drop(self.cordoned.insert(node.clone())),
             _ => {}
@@ -137,6 +138,23 @@ impl Observer {
         Ok(())
     }
 
+    /// What was cut short has not succeeded. Only a sidecar is meant to end so.
+    fn check_successes(&self, job: &Job, spec: &JobSpec) -> Check {
+        let mut most = 0;
+        for (position, task) in (0..).zip(spec.tasks.values()) {
+            let lives = self.lives_of_task(job.id, TaskIx(position));
+            let clean = lives.filter(|life| life.exited_cleanly()).count() as u64;
+            most +=
+                if task.sidecar { task.replica_count() } else { clean.min(task.replica_count()) };
+        }
+        require!(
+            job.replicas.succeeded <= most,
+            "job {} counts a success that it never had",
+            job.id
+        );
+        Ok(())
+    }
+
     /// Done means done.
     fn check_at_rest(&self, job: &Job, spec: &JobSpec) -> Check {
         let id = job.id;
@@ -166,6 +184,7 @@ impl Observer {
             !job.state.is_final() || counts.pending + counts.running == 0,
             "job {id} ended with work left"
         );
+        self.check_successes(job, spec)?;
         if job.state != JobState::Succeeded || may_do(spec, Action::SucceedJob) {
             return Ok(());
         }

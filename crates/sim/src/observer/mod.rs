@@ -6,6 +6,7 @@ mod decisions;
 mod policies;
 mod starts;
 mod succession;
+mod timeouts;
 mod waiting;
 
 use std::{
@@ -43,6 +44,7 @@ pub struct Observer {
     /// A commit has been stored whose orders did not all reach the engine.
     pub has_lost_orders: bool,
     evictions: u32,
+    timeouts: timeouts::Timeouts,
 }
 
 /// One process, from its start on.

@@ -13,6 +13,19 @@ use super::{
 use crate::engine::Engine;
 
 impl Observer {
+    /// Of a job that was refused because it could never start.
+    pub fn check_unfit(spec: &JobSpec, engine: &Engine) -> Check {
+        for node in engine.nodes.values() {
+            require!(node.info.shared.is_none(), "a cluster refused a job for its size");
+            require!(
+                node.cut_off_since.is_some() || !fits_whole(spec, &node.info),
+                "a job was refused that fits {}",
+                node.info.name
+            );
+        }
+        Ok(())
+    }
+
     pub fn check_waiting(&self, job: &Job, engine: &Engine) -> Check {
         let known = &self.jobs[&job.id];
         let nodes = engine.nodes.values().filter(|node| node.cut_off_since.is_none());

@@ -145,6 +145,8 @@ impl Template {
     ) -> Result<JobId, Refusal> {
         let mut submission = self.definition.submission.clone();
         parameters.apply_to(&mut submission.spec)?;
+        let fit = pass.core.check_fit(&Arc::new(ganger_core::Plan::new(submission.clone())), &[]);
+        fit.map_err(|cause| Refusal(cause.without_shrink_hint().to_string()))?;
         self.start(pass, submission, None, key)
     }
 

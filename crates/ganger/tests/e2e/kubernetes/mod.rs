@@ -14,4 +14,5 @@ pub mod rig;
 mod services;
 mod snapshots;
 mod team;
+mod verdicts;
 pub mod witness;

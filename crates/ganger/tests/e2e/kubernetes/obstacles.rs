@@ -127,6 +127,9 @@ fn taints_and_other_tenants_are_counted_before_a_pod_is_made() {
     let plain = g.start("note plain-$NODE", fields(json!({})));
     waits_for(&g, &plain, "resources", &["1 cpu"]);
     g.ends(&g.start("true", fields(json!({"tolerate": ["special"]}))), Succeeded);
+    let other_effect = g.start("true", fields(json!({"tolerate": ["special:NoExecute"]})));
+    waits_for(&g, &other_effect, "resources", &["1 cpu"]);
+    g.ok(&format!("cancel --wait {other_effect}"));
     assert_eq!(g.count_events(&plain, "task_started"), 0);
     g.namespace.kubectl(&format!("delete pod on-{open}"));
     g.ends_clean(&plain, Succeeded);

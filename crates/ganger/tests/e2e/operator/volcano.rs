@@ -157,3 +157,16 @@ fn flows_and_cron_jobs_make_jobs() {
     o.kubectl("delete cronvcjob c");
     o.wait_until_none("vcjob,pods");
 }
+
+#[test]
+#[ignore = "needs Kubernetes and upstream's definitions"]
+fn pods_that_min_success_cuts_short_are_not_counted_as_succeeded() {
+    let o = Operator::new();
+    let short = role("short", 1, &o.witness().script("hold end"));
+    let long = role("long", 2, &o.witness().script("trap 'exit 0' TERM; note up; hold never"));
+    o.apply("j", volcano(json!({"minSuccess": 1, "tasks": [short, long]})));
+    o.witness().wait_for_notes(2);
+    o.witness().release("end");
+    let status = o.wait_for_phase("vcjob/j", "Completed");
+    assert_eq!((&status["succeeded"], &status["failed"]), (&json!(1), &Value::Null));
+}

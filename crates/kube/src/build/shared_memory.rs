@@ -1,0 +1,25 @@
+//! A native task's `/dev/shm`. The runtime's own has 64 MiB, which a data loader soon fills.
+
+use ganger_spec::Bytes;
+use serde_json::{Value, json};
+
+use super::list;
+use crate::json::text;
+
+const PATH: &str = "/dev/shm";
+const VOLUME: &str = "ganger-shm";
+
+/// All containers share it, as they would the runtime's. What it holds counts as their memory.
+pub fn provide(spec: &mut Value, memory_limit: Option<Bytes>) {
+    for sort in ["initContainers", "containers"] {
+        for container in list(&mut spec[sort]) {
+            let mounts = list(&mut container["volumeMounts"]);
+            if !mounts.iter().any(|mount| text(&mount["mountPath"]).trim_end_matches('/') == PATH) {
+                mounts.push(json!({"name": VOLUME, "mountPath": PATH}));
+            }
+        }
+    }
+    let size = memory_limit.map(|limit| limit.0.to_string());
+    let volume = json!({"name": VOLUME, "emptyDir": {"medium": "Memory", "sizeLimit": size}});
+    list(&mut spec["volumes"]).push(volume);
+}
