@@ -64,6 +64,8 @@ pub struct Catalog<'a> {
     services: BTreeMap<String, Namesakes<'a, Declared<'a>>>,
     claims: BTreeMap<&'a str, Namesakes<'a, &'a Value>>,
     volumes: Vec<Field<'a>>,
+    /// The labels of the pods that are left out, as a Deployment's are, by their namespaces.
+    absent_pods: Vec<(Option<&'a str>, &'a Value)>,
     /// Each class's value, and whether it is the global default.
     classes: BTreeMap<String, (i32, bool)>,
     queues: RefCell<BTreeSet<Name>>,
@@ -158,15 +160,32 @@ impl<'a> Catalog<'a> {
         all.push((namespace_of(root), declared));
     }
 
-    /// Those of the namespace for which `selects` holds.
+    pub fn add_unsupported(&mut self, root: &Field<'a>) {
+        let labels = root.value().and_then(|it| it.pointer("/spec/template/metadata/labels"));
+        self.absent_pods.extend(labels.map(|labels| (namespace_of(root), labels)));
+    }
+
+    /// Those of the namespace for which `selects` holds. A chart gives its Jobs the labels of its
+    /// Deployment, and the Service of that is not meant for them.
     pub fn use_services(
         &self,
         namespace: &str,
         selects: impl Fn(&Service) -> bool,
     ) -> Vec<Service> {
-        let near = self.services.values().filter_map(|all| self.find(all, namespace));
-        let used = near.filter(|it| selects(&it.service)).inspect(|it| it.selects_a_job.set(true));
-        used.map(|it| it.service.clone()).collect()
+        let is_for_others = |service: &Service| {
+            let mut others = self.absent_pods.iter();
+            others.any(|(stated, labels)| {
+                stated.is_none_or(|it| it == namespace) && service.matches(labels)
+            })
+        };
+        let mut used = Vec::new();
+        for declared in self.services.values().filter_map(|all| self.find(all, namespace)) {
+            if selects(&declared.service) && !is_for_others(&declared.service) {
+                declared.selects_a_job.set(true);
+                used.push(declared.service.clone());
+            }
+        }
+        used
     }
 
     pub fn warn_of_services(&self) {

@@ -147,6 +147,7 @@ impl Kind {
             Self::Queue => catalog.add_queue(root),
             Self::Volume => catalog.add_volume(root),
             Self::Claim => catalog.add_claim(root),
+            Self::Unsupported => catalog.add_unsupported(root),
             Self::Service => catalog.add_service(root),
             _ => {}
         }

@@ -50,6 +50,10 @@ impl Service {
     }
 
     pub fn selects(&self, pod: &Pod) -> Option<Selected> {
+        // A pod that lacks every port that is asked for by name is no endpoint.
+        if !self.ports.is_empty() && self.ports_in(pod).is_empty() {
+            return None;
+        }
         let mut selected = Selected::All;
         for (key, value) in &self.selector {
             match (selected, pod.replicas_with_label(key, value)?) {
@@ -60,6 +64,11 @@ impl Service {
             }
         }
         Some(selected)
+    }
+
+    /// Whether it selects pods that have these labels.
+    pub fn matches(&self, labels: &Value) -> bool {
+        self.selector.iter().all(|(key, value)| labels[key] == *value)
     }
 
     pub fn changes_ports(&self) -> bool {

@@ -35,6 +35,13 @@ fn a_service_names_only_the_pods_that_it_selects_in_its_namespace() {
         service("name: third", &format!("selector: {{{index}: '2'}}")),
         service("name: beyond", &format!("selector: {{{index}: '4'}}")),
         service("name: other", "selector: {job-name: j, app: x}"),
+        service("name: portless", "selector: {job-name: j}, ports: [{port: 80, targetPort: http}]"),
+        service("name: deployed", "selector: {batch.kubernetes.io/job-name: j}"),
+        manifest(
+            "apps/v1",
+            "Deployment",
+            "template: {metadata: {labels: {batch.kubernetes.io/job-name: j}}}",
+        ),
         service("name: far, namespace: far", "selector: {job-name: j}"),
     ];
     let job = job(&(pod("", "") + &services.concat()));
