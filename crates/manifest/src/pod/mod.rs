@@ -3,6 +3,7 @@
 //! A change leaves a value of the wrong type alone, for [`to_task`] to report.
 
 mod env;
+mod files;
 mod link;
 mod names;
 mod peers;
