@@ -168,7 +168,7 @@ fn fit_to_machine(document: &mut Document, setting: &Setting) {
     match document {
         _ if !is_for_machine(setting) => {}
         Document::Job(job) => {
-            let pods = job.tasks.values_mut().filter(|task| task.kubernetes.is_some());
+            let pods = job.tasks.values_mut().filter(|task| task.is_from_manifest());
             pods.for_each(|task| count_named_gpus(&mut task.resources));
         }
         Document::Queue(queue) => {

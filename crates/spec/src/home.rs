@@ -41,7 +41,7 @@ impl JobSpec {
         };
         visit_both(&mut self.workdir, &mut []);
         // To Kubernetes a `~` is a letter like any other.
-        for task in self.tasks.values_mut().filter(|task| task.kubernetes.is_none()) {
+        for task in self.tasks.values_mut().filter(|task| !task.is_from_manifest()) {
             visit_both(&mut task.workdir, &mut task.mounts);
             for process in task.init.iter_mut().chain(&mut task.processes) {
                 visit_both(&mut process.workdir, &mut process.mounts);

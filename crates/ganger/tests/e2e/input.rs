@@ -1,5 +1,6 @@
 //! Bad input exits 2, says where, and submits nothing.
 
+mod home;
 mod limits;
 mod shortage;
 

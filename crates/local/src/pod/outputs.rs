@@ -12,7 +12,7 @@ use ganger_archive::{
     publish,
 };
 use ganger_core::Exit;
-use ganger_spec::Patterns;
+use ganger_spec::{Patterns, in_home};
 
 use super::{
     say,
@@ -22,6 +22,13 @@ use crate::{
     container::{Chore, Runtime, Streams},
     launch::within,
 };
+
+/// What a pattern is relative to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Base {
+    Work,
+    Home,
+}
 
 impl Workspace<'_> {
     /// Says in the attempt's log what it could not keep.
@@ -33,15 +40,24 @@ impl Workspace<'_> {
     }
 
     fn collect(&self, attempt: u32) -> io::Result<()> {
-        let patterns = Patterns::new(&self.cargo.outputs).map_err(io::Error::other)?;
+        let (of_home, of_work): (Vec<_>, Vec<_>) =
+            self.cargo.outputs.iter().cloned().partition(|pattern| in_home(pattern).is_some());
         let (shelf, job) = (self.shelf(), self.identity.job);
         let draft = shelf.draft_outputs(job)?;
-        let Found { paths, unreadable, unsearched } = self.pack(&patterns, draft.as_file())?;
-        for folder in unsearched {
-            say(format_args!("may not look for outputs in {folder:?}"));
-        }
-        if unreadable.is_empty() {
-            patterns.unmatched(&paths).for_each(|it| say(format_args!("no output matches {it:?}")));
+        let mut unreadable = Vec::new();
+        if of_home.is_empty() {
+            unreadable = self.pack_and_tell(Base::Work, &of_work, draft.as_file())?;
+        } else {
+            let mut both = outputs::Bundle::new(BufWriter::new(draft.as_file()));
+            for (base, patterns) in [(Base::Home, of_home), (Base::Work, of_work)] {
+                let mut part = shelf.draft_outputs(job)?;
+                unreadable.extend(self.pack_and_tell(base, &patterns, part.as_file())?);
+                part.rewind()?;
+                both.add(Path::new(""), part)?;
+            }
+            both.finish()?;
+            // The limits are for the whole.
+            outputs::check(draft.reopen()?)?;
         }
         let source = Source { task: self.blueprint.task, index: self.identity.index, attempt };
         publish(draft, &shelf.outputs(job, source))?;
@@ -57,9 +73,37 @@ impl Workspace<'_> {
         }
     }
 
+    /// Says in the log what the patterns did not find, and returns what could not be read.
+    fn pack_and_tell(
+        &self,
+        base: Base,
+        texts: &[String],
+        archive: &File,
+    ) -> io::Result<Vec<PathBuf>> {
+        let patterns = Patterns::new(texts).map_err(io::Error::other)?;
+        let Found { paths, unreadable, unsearched } = self.pack(base, texts, &patterns, archive)?;
+        for folder in unsearched {
+            say(format_args!("may not look for outputs in {folder:?}"));
+        }
+        if unreadable.is_empty() {
+            patterns.unmatched(&paths).for_each(|it| say(format_args!("no output matches {it:?}")));
+        }
+        Ok(unreadable)
+    }
+
     /// Writes all that can be read to `archive`.
-    fn pack(&self, patterns: &Patterns, mut archive: &File) -> io::Result<Found> {
-        let (root, mut found) = match self.open_base() {
+    fn pack(
+        &self,
+        base: Base,
+        texts: &[String],
+        patterns: &Patterns,
+        mut archive: &File,
+    ) -> io::Result<Found> {
+        let opened = match base {
+            Base::Work => self.open_base(),
+            Base::Home => Root::open(&self.cargo.home),
+        };
+        let (root, mut found) = match opened {
             Ok(root) => {
                 let found = outputs::find(&root, patterns)?;
                 (Some(root), found)
@@ -73,9 +117,10 @@ impl Workspace<'_> {
             },
         };
         if !found.is_complete()
+            && base == Base::Work
             && let Some((runtime, base)) = self.blueprint.runtime.as_ref().zip(self.base_in_work())
         {
-            match self.pack_as_root(runtime, base, archive) {
+            match self.pack_as_root(runtime, base, texts, archive) {
                 Ok(paths) => return Ok(Found { paths, ..Found::default() }),
                 Err(error) => say(format_args!("cannot get the outputs from the runtime: {error}")),
             }
@@ -94,9 +139,10 @@ impl Workspace<'_> {
         &self,
         runtime: &Runtime,
         base: PathBuf,
+        patterns: &[String],
         mut archive: &File,
     ) -> io::Result<Vec<PathBuf>> {
-        let chore = Chore::PackOutputs { base, patterns: self.cargo.outputs.clone() };
+        let chore = Chore::PackOutputs { base, patterns: patterns.to_vec() };
         let streams = Streams { input: None, output: Some(archive.try_clone()?) };
         runtime.do_chore(&chore, &self.place("work"), streams)?;
         archive.rewind()?;

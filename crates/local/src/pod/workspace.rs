@@ -17,7 +17,7 @@ use super::{Blueprint, Places, mounts::ANY_USER, places::make_folder};
 use crate::{
     checkpoints,
     container::{Bind, Chore, Streams},
-    launch::{text, within},
+    launch::{inherited, text, within},
     process::BootId,
     start_error::StartError,
     sys::lock,
@@ -34,6 +34,9 @@ pub struct Cargo {
     pub(super) task_workdir: Option<String>,
     /// What `outputs` are relative to in a container.
     pub(super) base: PathBuf,
+    /// What those that begin with `~` are relative to, on the host.
+    #[serde(default)]
+    pub(super) home: PathBuf,
     has_containers: bool,
     /// Its runner is not the server's account, and has no way to the server's shelf.
     pub(super) has_own_shelf: bool,
@@ -48,6 +51,7 @@ impl Cargo {
             job_workdir: submission.spec.workdir.clone(),
             task_workdir: task.workdir.clone(),
             base: submission.spec.outputs_base(task.workdir.as_deref()),
+            home: inherited(submission).remove("HOME").unwrap_or_default().into(),
             has_containers: submission.runtime.is_some(),
             has_own_shelf: submission.run_as.is_some(),
         })
