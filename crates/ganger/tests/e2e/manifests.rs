@@ -252,7 +252,8 @@ fn shrink_lets_a_job_for_a_cluster_run_here() {
     let mut task = role("a", 4, "true");
     let limits = json!({"cpu": 16, "memory": "64Gi", "nvidia.com/gpu": 8});
     task["template"]["spec"]["containers"][0]["resources"] = json!({"limits": limits});
-    assert_ends(&g, volcano(json!({"tasks": [task]})), Failed, "unschedulable");
+    g.write("manifest.json", volcano(json!({"tasks": [task]})).to_string());
+    g.run("run --on-host manifest.json").exits(2).mentions(&["can never start", "--shrink"]);
     g.ok("run --on-host --shrink manifest.json")
         .mentions(&["cpu from 64 to 2", "gpu from 32 to 0"]);
 }
