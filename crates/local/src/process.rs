@@ -80,9 +80,26 @@ impl Process {
         String::from_utf8_lossy(&line).split_terminator('\0').map(String::from).collect()
     }
 
-    pub fn reads_a_pipe(self) -> bool {
-        let input = fs::metadata(format!("/proc/{}/fd/0", self.pid));
-        input.is_ok_and(|input| input.file_type().is_fifo())
+    /// The pipe that it has open as `descriptor`, if that is one.
+    pub fn pipe(self, descriptor: u32) -> Option<PipeId> {
+        let file = fs::metadata(format!("/proc/{}/fd/{descriptor}", self.pid)).ok()?;
+        file.file_type().is_fifo().then(|| PipeId { device: file.dev(), inode: file.ino() })
+    }
+
+    pub fn catches(self, signal: Signal) -> bool {
+        self.has_in_mask("SigCgt:", signal)
+    }
+
+    pub fn ignores(self, signal: Signal) -> bool {
+        self.has_in_mask("SigIgn:", signal)
+    }
+
+    fn has_in_mask(self, name: &str, signal: Signal) -> bool {
+        let status = fs::read(format!("/proc/{}/status", self.pid)).unwrap_or_default();
+        let status = String::from_utf8_lossy(&status);
+        let mask = status.lines().find_map(|line| line.strip_prefix(name));
+        let mask = mask.and_then(|digits| u64::from_str_radix(digits.trim(), 16).ok());
+        mask.is_some_and(|mask| mask >> (signal.as_raw() - 1) & 1 == 1)
     }
 
     /// Those that belong to its attempt. The list is whole only while the process is suspended.
@@ -99,6 +116,12 @@ impl Process {
         let environment = fs::read(format!("/proc/{}/environ", self.pid)).unwrap_or_default();
         environment.split(|byte| *byte == 0).any(|entry| entry == variable.as_bytes())
     }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct PipeId {
+    device: u64,
+    inode: u64,
 }
 
 /// A process as it was a moment ago.

@@ -33,46 +33,26 @@ const OWN: [&str; 19] = [
     DEFAULT_LIST,
 ];
 
-/// What `framework`, a manifest, `torchrun` or `mpirun` tells a rank of its place.
-const OF_RANKS: [&str; 24] = [
-    "RANK",
-    "WORLD_SIZE",
-    "LOCAL_RANK",
-    "LOCAL_WORLD_SIZE",
-    "GROUP_RANK",
-    "GROUP_WORLD_SIZE",
-    "ROLE_NAME",
-    "ROLE_RANK",
-    "ROLE_WORLD_SIZE",
-    "MASTER_ADDR",
-    "MASTER_PORT",
-    "WORKER_ADDRS",
-    "WORKER_PORT",
-    "TF_CONFIG",
-    "COORDINATOR_ADDRESS",
-    "COORDINATOR_PORT",
-    "NUM_PROCESSES",
-    "PROCESS_ID",
-    "JAX_COORDINATOR_ADDRESS",
-    "JAX_NUM_PROCESSES",
-    "JAX_PROCESS_ID",
-    "MPIEXEC_UNIVERSE_SIZE",
-    "JOB_COMPLETION_INDEX",
-    "VK_TASK_INDEX",
-];
-const PREFIXES_OF_RANKS: [&str; 12] = [
-    "PET_",
-    "TORCHELASTIC_",
-    "DMLC_",
-    "PADDLE_",
-    "VC_",
-    "PMI_",
-    "PMIX_",
-    "OMPI_COMM_WORLD_",
-    "OMPI_UNIVERSE_",
-    "OMPI_MCA_orte_",
-    "OMPI_MCA_ess",
-    "PRTE_MCA_prte_",
+/// What `framework`, a manifest, `torchrun` or `mpirun` tells a rank of its place. The first name
+/// of a set shows that the task has that set. One that ends in `_` is a prefix.
+const OF_RANKS: [&[&str]; 13] = [
+    &["WORLD_SIZE", "RANK", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"],
+    &["PET_NNODES", "PET_"],
+    &["TORCHELASTIC_RUN_ID", "TORCHELASTIC_", "GROUP_RANK", "GROUP_WORLD_SIZE"],
+    &["ROLE_WORLD_SIZE", "ROLE_RANK", "ROLE_NAME"],
+    &["TF_CONFIG"],
+    &["COORDINATOR_PORT", "COORDINATOR_ADDRESS", "NUM_PROCESSES", "PROCESS_ID"],
+    &["JAX_NUM_PROCESSES", "JAX_COORDINATOR_ADDRESS", "JAX_PROCESS_ID"],
+    &["DMLC_NUM_WORKER", "DMLC_TRACKER_", "DMLC_TASK_ID"],
+    &["VC_TASK_INDEX", "VC_"],
+    &["WORKER_ADDRS", "WORKER_PORT"],
+    &["PADDLE_JOB_ID", "PADDLE_MASTER", "PADDLE_NNODES", "PADDLE_SERVER_NUM", "PADDLE_TRAINER_NUM"],
+    &[
+        "MPIEXEC_UNIVERSE_SIZE",
+        "OMPI_MCA_orte_set_default_slots",
+        "PRTE_MCA_prte_set_default_slots",
+    ],
+    &["OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_", "OMPI_UNIVERSE_", "OMPI_MCA_orte_", "PMIX_"],
 ];
 
 /// Whether it is one of the variables in which Ganger describes an attempt on any engine.
@@ -93,10 +73,15 @@ pub fn forget_task(env: &mut Env) {
             env.remove(name);
         }
     }
-    env.retain(|name, _| {
-        !OF_RANKS.contains(&name.as_str())
-            && !PREFIXES_OF_RANKS.iter().any(|prefix| name.starts_with(prefix))
-    });
+    for set in OF_RANKS {
+        if env.contains_key(set[0]) {
+            let names = |name: &str, entry: &str| match entry.ends_with('_') {
+                true => name.starts_with(entry),
+                false => name == entry,
+            };
+            env.retain(|name, _| !set.iter().any(|entry| names(name, entry)));
+        }
+    }
     ganger_spec::forget_python_hook(env);
 }
 
@@ -110,7 +95,9 @@ pub(crate) fn note_parameters(parameters: &mut Env) {
 /// Adds the list of a task's defaults to them, with those of its variables that have references.
 pub(crate) fn note_defaults(defaults: &mut Env, task: &TaskSpec) {
     let mut entries: Vec<_> = defaults.iter().map(|(name, value)| summed(name, value)).collect();
-    let wired = task.env.iter().filter(|(_, value)| value.contains(Reference::OPENING));
+    let of_processes = task.processes.iter().flat_map(|process| &process.env);
+    let wired =
+        task.env.iter().chain(of_processes).filter(|(_, value)| value.contains(Reference::OPENING));
     entries.extend(wired.map(|(name, _)| name.clone()));
     add_list(defaults, DEFAULT_LIST, entries);
 }

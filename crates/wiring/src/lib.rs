@@ -17,4 +17,4 @@ pub use identity::{Identity, TASK_VARIABLE, service_port, variables};
 pub use inheritance::{forget_task, is_own_variable};
 pub use pass::{Pass, team_key};
 pub use resolver::{Network, Resolver};
-pub use stopping::{FILTERS, LAUNCHERS, supervised};
+pub use stopping::{LAUNCHERS, supervised};

@@ -6,16 +6,9 @@ use ganger_spec::{
     shell::{SHELLS, is_posix_shell, is_shell},
 };
 
-/// Programs that carry another's output. One that reads a pipe is not signalled: it ends with its
-/// input, and if it ended sooner, the program that is saving its work would fail at its next line.
-pub const FILTERS: [&str; 20] = [
-    "tee", "cat", "ts", "pv", "logger", "grep", "sed", "awk", "gawk", "mawk", "tr", "cut", "head",
-    "tail", "uniq", "jq", "gzip", "pigz", "xz", "zstd",
-];
-
 /// Parts of a command line, with a space after each word, that show it to be `torchrun`. That would
-/// signal each rank's whole process group, data loaders included, and kill it after 30s. So its
-/// ranks are signalled in its place, and it has the signal when they have gone.
+/// signal each rank's whole process group, data loaders included, and kill it after 30s. So it
+/// is treated as a shell is: its ranks are signalled, and it is suspended until they have gone.
 pub const LAUNCHERS: [&str; 3] =
     ["/torchrun ", " -m torch.distributed.run ", " -m torch.distributed.launch "];
 
@@ -38,8 +31,7 @@ pub fn supervised(command: Vec<String>, stop: Stop) -> Vec<String> {
         .join("\n")
         .replace("@SIGNAL@", stop.signal.short_name())
         .replace("@SHELLS@", &passed_through)
-        .replace("@LAUNCHERS@", &LAUNCHERS.map(|part| format!("*'{part}'*")).join("|"))
-        .replace("@FILTERS@", &FILTERS.join("|"));
+        .replace("@LAUNCHERS@", &LAUNCHERS.map(|part| format!("*'{part}'*")).join("|"));
 
     let shell = if is_posix_shell(program) { program } else { "sh" };
     // As `--posix`, bash reads none of the image's start-up files.

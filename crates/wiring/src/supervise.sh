@@ -1,7 +1,7 @@
-# shellcheck shell=sh disable=SC2086,SC2194,SC2195 # lists of pids are split, and @NAME@ is filled in
+# shellcheck shell=sh disable=SC2086,SC2194,SC2195,SC3013 # lists of pids are split, and @NAME@ is filled in
 # The main process of a container whose task runs under a shell. A runtime signals only that one
-# process, and kills the rest when it ends. So this passes the signal on as a keeper would, and
-# stays until the programs have gone.
+# process, and kills the rest when it ends. So this passes the signal on, and stays until the
+# programs have gone. The rule, with its reasons, is in `keeper/turns.rs` of the `local` crate.
 #
 # The arguments are the command. It may use only what a minimal image has: built-ins, `tr` and `sleep`.
 # @NAME@ is filled in, and comments and indentation are dropped, before it is used.
@@ -9,9 +9,9 @@
 # Only bash can give SIGINT and SIGQUIT back to a command in the background.
 case @SIGNAL@:${BASH_VERSION-} in INT: | QUIT:) exec "$@" ;; esac
 (trap - INT QUIT; exec "$@") &
-main=$! signal='' signalled=' ' programs='' next=' ' launchers='' ranks=''
-trap signal=TERM TERM; trap signal=INT INT; trap signal=QUIT QUIT
-trap signal=HUP HUP; trap signal=USR1 USR1; trap signal=USR2 USR2
+main=$! signal='' seen=' ' signalled='' waiting=''
+trap signal=1 HUP; trap signal=2 INT; trap signal=3 QUIT
+trap signal=10 USR1; trap signal=12 USR2; trap signal=15 TERM
 exec 2>/dev/null
 wait $main
 status=$?
@@ -42,56 +42,103 @@ any_runs() {
     return 1
 }
 
+# has_in_mask PID NAME SIGNAL
+has_in_mask() {
+    while IFS=: read -r field mask; do
+        [ "$field" != "$2" ] || return $((!(0x${mask#?????????} >> ($3 - 1) & 1)))
+    done <"/proc/$1/status"
+    return 1
+}
+
+# writers_to READER PID...: sets `writers` to those whose output is its input, with commas.
+writers_to() {
+    writers='' input=/proc/$1/fd/0
+    [ -p "$input" ] || return
+    shift
+    for pid; do
+        if [ "$input" -ef "/proc/$pid/fd/1" ] || [ "$input" -ef "/proc/$pid/fd/2" ]; then writers=$writers$pid,; fi
+    done
+}
+
+is_new() {
+    case $seen in *" $1 "*) return 1 ;; esac
+    seen="$seen$1 "
+}
+
 send() {
-    programs="$programs $1"
+    signalled="$signalled $1"
     kill "-$signal" "$1"
     kill -CONT "$1"
 }
 
-pass_on() {
-    signalled="$signalled$1 "
+# `waiting` has a word KIND:PID:AFTER for each process that is in line. A reader's KIND is the
+# number of looks that it still has in which to drain.
+take_turn() {
     line=$(tr '\0' ' ' <"/proc/$1/cmdline")
     name=${line%% *}
     name=${name##*/}
+    may_have_trap=''
     case ${name#-} in
-    @SHELLS@)
-        kill -STOP "$1"
-        children "$1"
-        for child in $found; do pass_on "$child"; done
-        ;;
+    @SHELLS@) has_in_mask "$1" SigCgt "$signal" && may_have_trap=1 ;;
     *)
-        case $name in @FILTERS@) [ -p "/proc/$1/fd/0" ] && return ;; esac
-        children "$1"
-        case $line in @LAUNCHERS@)
-            launchers="$launchers $1" ranks="$ranks$found"
-            for child in $found; do pass_on "$child"; done
+        case $line in @LAUNCHERS@) ;; *)
+            children "$1"
+            for child in $found; do is_new "$child" && waiting="$waiting 0:$child:$1"; done
+            send "$1"
             return
             ;;
         esac
-        next="$next$found "
         ;;
     esac
-    send "$1"
+    kill -STOP "$1"
+    children "$1"
+    due='' awaited=''
+    for child in $found; do
+        writers_to "$child" "$1" $found
+        case $writers in "$1",*) ;; *)
+            { [ -n "$may_have_trap" ] && has_in_mask "$child" SigIgn 3; } || awaited=$awaited$child,
+            ;;
+        esac
+        is_new "$child" || continue
+        if [ -n "$writers" ]; then waiting="$waiting 10:$child:$writers"; else due="$due $child"; fi
+    done
+    waiting="$waiting parent:$1:$awaited"
+    for child in $due; do take_turn "$child"; done
+}
+
+advance() {
+    set -- $waiting
+    waiting=''
+    for waiter; do
+        kind=${waiter%%:*} process=${waiter#*:}
+        after=${process#*:} process=${process%:*}
+        IFS=,
+        set -- $after
+        IFS=' '
+        if any_runs "$@"; then
+            waiting="$waiting $waiter"
+        elif look "$process"; then
+            case $kind in
+            parent) send "$process" ;;
+            0) take_turn "$process" ;;
+            *) waiting="$waiting $((kind - 1)):$process:" ;;
+            esac
+        fi
+    done
 }
 
 # Orphans go to process 1. That is ours only if it is this script, or the init that started it.
 adopter=$$
 [ $PPID != 1 ] || adopter=1
-pass_on $main
+IFS=' '
+is_new $main && take_turn $main
 while :; do
-    if ! any_runs $ranks; then
-        for launcher in $launchers; do send "$launcher"; done
-        launchers=''
+    advance
+    if [ -z "$waiting" ] && ! any_runs $signalled; then
+        children $$ $adopter
+        [ -n "$found" ] || break
+        for orphan in $found; do is_new "$orphan" && take_turn "$orphan"; done
     fi
-    busy=''
-    any_runs $programs $launchers && busy=1
-    children $$ $adopter
-    [ -n "$found$busy" ] || break
-    for orphan in $found; do
-        case $signalled in *" $orphan "*) continue ;; esac
-        case $next in *" $orphan "*) ;; *) [ -z "$busy" ] || continue ;; esac
-        pass_on "$orphan"
-    done
     sleep 0.1 || sleep 1
 done
 wait $main

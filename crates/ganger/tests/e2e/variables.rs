@@ -78,7 +78,7 @@ fn a_job_from_inside_a_task_inherits_only_what_users_set() {
     );
     let outer = json!({
         "run": run, "resources": {"cpu": 0.5, "memory": "200Mi"},
-        "env": {"DATA": "/data", "SHARD": "$(@index)"},
+        "env": {"DATA": "/data", "PADDLE_API_KEY": "own", "SHARD": "$(@index)"},
     });
     let kinds = [
         json!({"matrix": {"RATE": [1], "SEED": [2]}, "each": ["item"]}),
@@ -92,6 +92,9 @@ fn a_job_from_inside_a_task_inherits_only_what_users_set() {
         g.ends(&g.submit(&json!({"tasks": {"outer": task}}).to_string()), Succeeded);
         let mut inherited = variables(&g, "inner");
         inherited.retain(|name, _| !plain.contains_key(name));
-        assert_eq!(json!(inherited), json!({"ADDED": "1", "DATA": "/data", "SEED": "changed"}));
+        assert_eq!(
+            json!(inherited),
+            json!({"ADDED": "1", "DATA": "/data", "PADDLE_API_KEY": "own", "SEED": "changed"})
+        );
     }
 }

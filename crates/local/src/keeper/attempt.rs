@@ -206,7 +206,7 @@ impl Attempt {
             && let Some(stopping) = &mut self.stopping
         {
             match self.main {
-                Some(_) => stopping.signal_next(),
+                Some(_) => _ = stopping.advance(),
                 None => stopping.signal_leftovers(),
             }
             stopping.kill_if_due(self.main.as_slice(), &home.cgroups, now);

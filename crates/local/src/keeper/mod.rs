@@ -13,6 +13,7 @@ mod pod;
 pub mod probe;
 mod slot;
 mod stopping;
+mod turns;
 
 use std::{
     io,

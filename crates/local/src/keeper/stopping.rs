@@ -5,15 +5,11 @@
 use std::time::{Duration, Instant};
 
 use ganger_core::Stop;
-use ganger_spec::{
-    StopScope, TaskSpec,
-    shell::{is_shell, program_name},
-};
-use ganger_wiring::{FILTERS, LAUNCHERS};
-use rustc_hash::FxHashSet;
+use ganger_spec::{StopScope, TaskSpec};
 use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 
+use super::turns::Turns;
 use crate::{
     cgroup::Cgroups,
     process::{self, Process},
@@ -23,13 +19,15 @@ use crate::{
 pub const STUCK_AFTER: Duration = Duration::from_secs(10);
 /// Killing by cgroup is slow, so it is kept for what a signal has not ended by then.
 const CGROUP_KILL_AFTER: Duration = Duration::from_millis(100);
-/// Nothing tells of the end of a process that is not our child, so it is looked for this often.
-const LOOK_INTERVAL: Duration = Duration::from_millis(100);
+/// Nothing tells of the end of a process that is not our child, so it is looked for. The pause
+/// grows between these, with the time waited.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 /// What `stop_scope: main` means for a task.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StopRule {
-    /// Each shell from the main process down, and the first descendants that are no shell.
+    /// The programs that shells wait for, and the rest [in turn](Turns).
     ThroughShells,
     /// The main process alone, as under a kubelet.
     MainProcess,
@@ -45,24 +43,13 @@ pub struct Stopping {
     signal: Signal,
     scope: StopScope,
     rule: StopRule,
-    /// Those that have had their turn, whether they were signalled or spared.
-    visited: FxHashSet<Process>,
-    /// Those that were signalled, and have not been seen to end.
-    signalled: Vec<Process>,
-    /// The children of signalled programs. Each has its turn when its parent has gone.
-    next: FxHashSet<Process>,
-    /// These have their turn when their ranks have gone.
-    launchers: Vec<Launcher>,
+    turns: Turns,
+    began: Instant,
     /// When SIGKILL is next sent.
     kill_at: Instant,
     first_killed: Option<Instant>,
     /// What has outlasted SIGKILL for too long.
     pub stuck: Option<String>,
-}
-
-struct Launcher {
-    process: Process,
-    ranks: Vec<Process>,
 }
 
 impl Stopping {
@@ -72,10 +59,8 @@ impl Stopping {
             signal: native(stop.signal),
             scope: stop.scope,
             rule,
-            visited: FxHashSet::default(),
-            signalled: Vec::new(),
-            next: FxHashSet::default(),
-            launchers: Vec::new(),
+            turns: Turns::new(native(stop.signal)),
+            began: now,
             kill_at: now + stop.grace.into(),
             first_killed: None,
             stuck: None,
@@ -96,105 +81,40 @@ impl Stopping {
             return;
         };
         match self.rule {
-            StopRule::ThroughShells => self.signal_through_shells(main),
-            StopRule::MainProcess => self.signal_one(main),
+            StopRule::ThroughShells => self.turns.begin_at(main),
+            StopRule::MainProcess => self.turns.signal_only(main),
         }
     }
 
-    /// Whether any process that was signalled is still there, and so still has its grace.
-    pub fn is_waiting(&mut self) -> bool {
-        self.signalled.retain(|process| process.is_running());
-        self.has_waiters()
+    /// Signals those whose turn has come, and says whether any process still has a turn or its grace.
+    pub fn advance(&mut self) -> bool {
+        self.turns.advance(Instant::now());
+        self.turns.is_under_way()
     }
 
-    fn has_waiters(&self) -> bool {
-        !self.signalled.is_empty() || !self.launchers.is_empty()
-    }
-
-    /// Signals the launchers whose ranks have gone, and the children that programs have left.
-    pub fn signal_next(&mut self) {
-        let is_due = |launcher: &mut Launcher| !launcher.ranks.iter().any(|rank| rank.is_running());
-        for launcher in self.launchers.extract_if(.., is_due).collect::<Vec<_>>() {
-            self.send(launcher.process);
-        }
-        if self.next.is_empty() {
+    /// For when the main processes have ended. An orphan may serve a program that is saving its
+    /// work, so it waits until none is. What a process starts in order to clean up is left to it
+    /// for as long as it lives.
+    pub fn signal_leftovers(&mut self) {
+        if self.advance() && self.scope == StopScope::Main {
             return;
         }
-        let own = Process::find(rustix::process::getpid());
-        for orphan in own.map(Process::children).unwrap_or_default() {
-            if self.next.contains(&orphan) {
-                self.signal_through_shells(orphan);
-            }
-        }
-    }
-
-    /// For when the main processes have ended. Any other orphan may serve a program that is saving
-    /// its work, so it waits until none is. What a process starts in order to clean up is left to
-    /// it for as long as it lives.
-    pub fn signal_leftovers(&mut self) {
-        if self.scope == StopScope::Main && self.is_waiting() {
-            return self.signal_next();
+        let found = process::descendants(|child| !self.turns.has_seen(child.process));
+        if self.scope == StopScope::Tree {
+            return found.iter().for_each(|stat| self.turns.signal_only(stat.process));
         }
         let own = Some(rustix::process::getpid());
-        for stat in process::descendants(|child| !self.visited.contains(&child.process)) {
-            match self.scope {
-                StopScope::Tree => self.signal_one(stat.process),
-                StopScope::Main if stat.parent == own => self.signal_through_shells(stat.process),
-                StopScope::Main => {}
-            }
-        }
+        let orphans = found.iter().filter(|stat| stat.parent == own).map(|stat| stat.process);
+        self.turns.begin_at_orphans(&orphans.collect::<Vec<_>>());
     }
 
     /// When to look again for processes whose turn has come.
     pub fn next_look(&self, at_the_latest: Instant) -> Instant {
-        match self.has_waiters() {
-            true => at_the_latest.min(Instant::now() + LOOK_INTERVAL),
-            false => at_the_latest,
+        if !self.turns.is_under_way() {
+            return at_the_latest;
         }
-    }
-
-    fn signal_through_shells(&mut self, top: Process) {
-        let mut chosen = Vec::new();
-        let mut found = vec![top];
-        while let Some(process) = found.pop() {
-            if !self.visited.insert(process) {
-                continue;
-            }
-            match Role::of(process) {
-                Role::Shell => {
-                    // Or it could start its next command after the look at its children.
-                    process.signal(Signal::STOP);
-                    found.extend(process.children());
-                    chosen.push(process);
-                }
-                Role::Launcher => {
-                    let ranks = process.children();
-                    found.extend(&ranks);
-                    self.launchers.push(Launcher { process, ranks });
-                }
-                Role::Filter => {}
-                Role::Program => {
-                    self.next.extend(process.children());
-                    chosen.push(process);
-                }
-            }
-        }
-        // Children first, so that none is orphaned, or seen to fail, before it has the signal.
-        for process in chosen.into_iter().rev() {
-            self.send(process);
-        }
-    }
-
-    fn signal_one(&mut self, process: Process) {
-        if self.visited.insert(process) {
-            self.send(process);
-        }
-    }
-
-    fn send(&mut self, process: Process) {
-        process.signal(self.signal);
-        process.signal(Signal::CONT);
-        self.signalled.push(process);
+        let pause = (self.began.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        at_the_latest.min(Instant::now() + pause)
     }
 
     pub fn hasten(&mut self, kill_at: Instant) {
@@ -221,30 +141,6 @@ impl Stopping {
             cgroups.kill_others();
         }
         self.kill_at = now + waited.clamp(Duration::from_millis(10), Duration::from_secs(1));
-    }
-}
-
-/// What a process is to the rule for stopping.
-enum Role {
-    Shell,
-    Launcher,
-    Filter,
-    Program,
-}
-
-impl Role {
-    fn of(process: Process) -> Self {
-        let words = process.command_line();
-        let (program, line) = (words.first().map_or("", String::as_str), words.join(" ") + " ");
-        if is_shell(program) {
-            Self::Shell
-        } else if LAUNCHERS.iter().any(|part| line.contains(part)) {
-            Self::Launcher
-        } else if FILTERS.contains(&program_name(program)) && process.reads_a_pipe() {
-            Self::Filter
-        } else {
-            Self::Program
-        }
     }
 }
 

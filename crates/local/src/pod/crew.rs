@@ -289,17 +289,16 @@ impl<'a> Crew<'a> {
                 _ => {}
             }
         }
-        // A shell may end at once, while the program that it waited for goes on saving its work.
+        // A wrapper may end at once, while the program that it started goes on saving its work.
         let awaits_programs =
             signal.is_some() && self.blueprint.stop_rule == StopRule::ThroughShells;
-        while (!live(&self.members).is_empty() || awaits_programs && stopping.is_waiting())
+        while ((stopping.advance() && awaits_programs) || !live(&self.members).is_empty())
             && !self.is_overdue()
         {
             let next = self.kill_if_due(stopping);
             self.sleep(Some(stopping.next_look(next)));
             self.listen();
             self.tend();
-            stopping.signal_next();
         }
     }
 

@@ -11,9 +11,14 @@ import os
 import socket
 import sys
 import time
+import warnings
 
 # Set in a process that has joined, so that the helpers which it starts do not take its place.
 JOINED = "GANGER_JOINED"
+ALONE = (
+    "this worker process computes outside its job's group of ranks; "
+    "if it trains, call jax.distributed.initialize() in it first"
+)
 # How long a rank waits for the first one, which may be slower to load its data.
 PATIENCE_SECONDS = 600
 # XGBoost pauses two seconds longer after each try, so this many take about as long.
@@ -26,9 +31,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def is_helper() -> bool:
+def is_worker_process() -> bool:
     multiprocessing = sys.modules.get("multiprocessing")
-    return JOINED in os.environ or bool(multiprocessing and multiprocessing.parent_process())
+    return bool(multiprocessing and multiprocessing.parent_process())
 
 
 def adapt_jax(jax: "Any") -> None:
@@ -55,8 +60,12 @@ def adapt_jax(jax: "Any") -> None:
 
     def backends() -> "Any":
         has_joined = sys.modules["jax._src.distributed"].global_state.client is not None
-        if not has_joined and not is_helper():
-            initialize()
+        if not has_joined and JOINED not in os.environ:
+            if is_worker_process():
+                # It may be the trainer, or one of many that load its data.
+                warnings.warn(ALONE, stacklevel=1)
+            else:
+                initialize()
         return plain_backends()
 
     jax.distributed.initialize, bridge.backends = initialize, backends

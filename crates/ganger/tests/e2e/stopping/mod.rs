@@ -2,7 +2,7 @@
 
 mod pytorch;
 
-use ganger_api::JobState::Cancelled;
+use ganger_api::JobState::{Cancelled, Succeeded};
 use serde_json::{Value, json};
 
 use crate::{
@@ -24,6 +24,17 @@ fn ways_to_run() -> Vec<Value> {
         json!({"run": "./torchrun launch\necho later"}),
         json!({"run": "./trainer\necho later", "shell": "sh"}),
         json!({"run": "trap 'echo trapped; exit 1' TERM\n./trainer\necho later"}),
+        json!({"run": "./trainer | while read -r line; do echo $line; done\necho later"}),
+        json!({"run": "yes | ./trainer\necho later"}),
+    ]
+}
+
+/// Their traps must not run until the trainer has saved. They need bash.
+fn ways_to_clean_up() -> Vec<Value> {
+    vec![
+        json!({"run": "trap 'echo trapped' EXIT\n./trainer\necho later"}),
+        json!({"run": "trap 'echo trapped; exit 1' TERM\n(cd . && sh train.sh)\necho later"}),
+        json!({"run": "exec > >(cat)\ntrap 'echo trapped; exit 1' TERM\n./trainer\necho later"}),
     ]
 }
 
@@ -60,7 +71,11 @@ fn assert_all_save(g: &Sandbox, job: &str, ways: &[Value]) {
     for (position, way) in ways.iter().enumerate() {
         let log = logs(g, &format!("{job}/t{position}"));
         assert!(log.contains("saved") && !log.contains("later"), "{way}: {log}");
-        assert_eq!(log.contains("trapped"), way.to_string().contains("trap"), "{way}: {log}");
+        assert_eq!(
+            log.contains("saved\ntrapped"),
+            way.to_string().contains("trap"),
+            "{way}: {log}"
+        );
     }
 }
 
@@ -68,7 +83,7 @@ fn assert_all_save(g: &Sandbox, job: &str, ways: &[Value]) {
 fn the_program_that_a_shell_waits_for_gets_one_signal_and_its_grace() {
     let g = Sandbox::new();
     provide_trainer(&g, "");
-    let mut ways = ways_to_run();
+    let mut ways = [ways_to_run(), ways_to_clean_up()].concat();
     ways.push(json!({"run": "./trainer\necho later", "stop_signal": "INT"}));
     let under_runner = json!({"init": ["true"]});
     for common in [json!({}), under_runner] {
@@ -84,14 +99,21 @@ fn a_sidecar_step_and_a_daemon_stay_while_the_program_saves() {
     let sidecar = json!({"run": "sh hold sidecar", "sidecar": true});
     let job = g.submit(&job_of(&[json!({"run": run, "init": [sidecar]})], &json!({})));
     let [daemon, sidecar, training] = ["daemon", "sidecar", "training"].map(|name| g.held(name));
-    let shell = training.parent().unwrap().parent().unwrap();
     g.ok(&format!("cancel {job}"));
     g.held("saving");
-    shell.wait_until_gone();
+    training.wait_until_gone();
     g.ok(&format!("status {job}"));
     assert!(daemon.is_alive() && sidecar.is_alive());
     g.release("saving");
     g.ends(&job, Cancelled);
+}
+
+#[test]
+fn what_passes_on_a_scripts_output_may_finish_when_the_script_has_ended() {
+    let g = Sandbox::new();
+    let job = g.submit("tasks: {t: 'exec > >(sort > sorted); seq 3 -1 1'}");
+    g.ends(&job, Succeeded);
+    assert_eq!(g.lines("sorted"), ["1", "2", "3"]);
 }
 
 #[test]
@@ -118,7 +140,7 @@ fn the_same_holds_in_an_image_with_bash_and_in_one_without() {
     assert_all_save(&g, &g.submit(&job_of(&ways, &bare)), &ways);
 
     let interrupted = json!({"run": "./trainer\necho later", "stop_signal": "INT"});
-    let ways = [ways[0].clone(), ways[5].clone(), ways[7].clone(), ways[9].clone(), interrupted];
+    let ways = [ways_to_clean_up(), vec![interrupted]].concat();
     let mut with_bash = bare;
     with_bash["mounts"] = json!([".:/work", "/usr:/usr:ro", "/lib:/lib:ro", "/lib64:/lib64:ro"]);
     assert_all_save(&g, &g.submit(&job_of(&ways, &with_bash)), &ways);

@@ -10,8 +10,11 @@ use crate::{
     training::{submit_file, with_python},
 };
 
-const LAUNCHERS: [&str; 3] =
-    ["python dataloader.py", "bash train.sh", "python -m torch.distributed.run dataloader.py"];
+const LAUNCHERS: [&str; 3] = [
+    "python dataloader.py",
+    "bash train.sh",
+    "python -m torch.distributed.run --standalone --nproc-per-node 2 dataloader.py",
+];
 
 #[test]
 #[ignore = "needs PyTorch, in the python that $GANGER_TEST_PYTORCH names"]
