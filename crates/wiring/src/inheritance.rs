@@ -66,13 +66,6 @@ pub fn forget_task(env: &mut Env) {
     if !env.contains_key(TASK_VARIABLE) {
         return;
     }
-    let lists = [PARAMETER_LIST, DEFAULT_LIST].map(|list| env.remove(list).unwrap_or_default());
-    for entry in lists.iter().flat_map(|list| list.split_whitespace()) {
-        let (name, has_sum) = entry.split_once(':').map_or((entry, false), |it| (it.0, true));
-        if !has_sum || env.get(name).is_some_and(|value| entry == summed(name, value)) {
-            env.remove(name);
-        }
-    }
     for set in OF_RANKS {
         if env.contains_key(set[0]) {
             let names = |name: &str, entry: &str| match entry.ends_with('_') {
@@ -80,6 +73,13 @@ pub fn forget_task(env: &mut Env) {
                 false => name == entry,
             };
             env.retain(|name, _| !set.iter().any(|entry| names(name, entry)));
+        }
+    }
+    let lists = [PARAMETER_LIST, DEFAULT_LIST].map(|list| env.remove(list).unwrap_or_default());
+    for entry in lists.iter().flat_map(|list| list.split_whitespace()) {
+        let (name, has_sum) = entry.split_once(':').map_or((entry, false), |it| (it.0, true));
+        if !has_sum || env.get(name).is_some_and(|value| entry == summed(name, value)) {
+            env.remove(name);
         }
     }
     ganger_spec::forget_python_hook(env);
