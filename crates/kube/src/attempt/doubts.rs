@@ -44,7 +44,7 @@ impl Doubts {
             let needs_asking = match asked {
                 // An end before that time counts, but the node's clock may be behind.
                 Some(asked) => ended.finished() < asked,
-                None => kills::may_be_cut_by_deletion(pod) || ended.may_have_broken_a_rule(),
+                None => ended.may_have_been_deleted() || ended.may_have_broken_a_rule(),
             };
             if needs_asking && status::failure(pod) != Some(Exit::OutOfMemory) {
                 let finding = match list_events(world, pod).await {
@@ -53,7 +53,7 @@ impl Doubts {
                         Finding::Unknown(format!("its pod's events cannot be read: {cause}"))
                     }
                 };
-                let may_be_deleted = asked.is_none() && kills::may_be_cut_by_deletion(pod);
+                let may_be_deleted = asked.is_none() && ended.may_have_been_deleted();
                 self.exit = exit_after(finding, ended, may_be_deleted, is_native);
             }
         }

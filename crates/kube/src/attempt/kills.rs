@@ -16,6 +16,9 @@ use super::{
 
 /// How long a cluster keeps events by default. All times here are in seconds.
 const EVENTS_LAST: i64 = 3600;
+/// How long a container is assumed to take at most to exit once it is killed. Going by a grace of
+/// an hour would leave the end of every long task with a probe unknown.
+const LONGEST_STOP: i64 = 1800;
 /// A kubelet sends this many events about one pod, and from then on one in each `EVENT_INTERVAL`.
 const EVENT_BURST: i32 = 25;
 const EVENT_INTERVAL: i64 = 300;
@@ -40,7 +43,7 @@ pub enum Finding {
 
 /// Whether the pod may have been deleted while it ran. Its `deletionTimestamp` does not tell, since
 /// that is rewritten once it has stopped.
-pub fn may_be_cut_by_deletion(pod: &Pod) -> bool {
+fn may_be_cut_by_deletion(pod: &Pod) -> bool {
     // A deletion raises the generation, so a status from an earlier one came before it.
     let reported = pod.status.as_ref().and_then(|status| status.observed_generation);
     let had_ended = reported.zip(pod.metadata.generation).is_some_and(|(then, now)| then < now);
@@ -62,10 +65,24 @@ impl Ended<'_> {
         self.end.finished_at.as_ref().map_or(0, |at| at.0.as_second())
     }
 
+    /// Whether a kill of the whole pod would show in its events. That hits all that still runs, so
+    /// a container that exited with 0 before another was not its victim, or not the only one.
+    fn would_show_pods_kill(self) -> bool {
+        let is_last = status::have_mains_ended(self.pod)
+            && status::times(self.pod).1 == Some(self.finished());
+        is_last || self.end.exit_code != 0
+    }
+
+    pub fn may_have_been_deleted(self) -> bool {
+        may_be_cut_by_deletion(self.pod) && self.would_show_pods_kill()
+    }
+
     /// Whether a rule of its own pod may have had it killed.
     pub fn may_have_broken_a_rule(self) -> bool {
         let has_hook = self.spec.lifecycle.as_ref().is_some_and(|it| it.post_start.is_some());
-        has_hook || self.may_have_failed_a_probe() || has_storage_limit(self.pod)
+        has_hook
+            || self.may_have_failed_a_probe()
+            || (has_storage_limit(self.pod) && self.would_show_pods_kill())
     }
 
     fn may_have_failed_a_probe(self) -> bool {
@@ -117,7 +134,8 @@ impl Ended<'_> {
 
     fn gap_in(self, all: &[Event], now: i64) -> Option<&'static str> {
         let grace = self.pod.spec.as_ref().and_then(|it| it.termination_grace_period_seconds);
-        let earliest_kill = self.finished().saturating_sub(grace.unwrap_or_default());
+        let earliest_kill =
+            self.finished().saturating_sub(grace.unwrap_or_default().min(LONGEST_STOP));
         let is_recent = now.saturating_sub(earliest_kill) < EVENTS_LAST;
         // Events expire in order, and one that stays from before the kill vouches for the rest.
         if !is_recent && self.last_event(all, "Started").is_none() {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::rig::{Namespace, Rig, kubeconfig, kubectl, wait_long};
 use crate::{
-    harness::{assert_reason, wait_until},
+    harness::{assert_reason, wait_for},
     manifests::{manifest, pod},
 };
 
@@ -80,9 +80,7 @@ fn a_failed_probe_fails_a_task_that_then_exits_with_0() {
 fn what_is_cut_short_while_no_controller_runs_is_told_from_what_ended_by_itself() {
     let g = Rig::new();
     let once = || json!({"on_lost": "fail"});
-    let deleted = g.start(EXITS_CLEANLY_WHEN_STOPPED, once());
-    // So long a grace may have begun before any event that a cluster still keeps.
-    let forgotten = g.start(EXITS_CLEANLY_WHEN_STOPPED, json!({"on_lost": "fail", "grace": "2h"}));
+    let [deleted, forgotten] = [(); 2].map(|()| g.start(EXITS_CLEANLY_WHEN_STOPPED, once()));
     let done = g.start("note up; hold down", once());
     let script = "trap 'exit 0' TERM; note up; hold down; touch /tmp/sick; hold never";
     let sick = g.start(script, json!({"live": live()}));
@@ -102,18 +100,24 @@ fn what_is_cut_short_while_no_controller_runs_is_told_from_what_ended_by_itself(
     g.namespace.kubectl(&format!("delete {} --wait=false", pods_of(&forgotten)));
     wait_for_all_pods_to_end(&g);
     g.namespace.kubectl("delete pods --all --wait=false");
+    // As if its kubelet had sent so many events that it dropped that of the kill.
     let name = name_of(&forgotten).trim().replace("pod/", "");
-    let events = format!("events --field-selector involvedObject.name={name}");
-    wait_until("the event of the kill", || {
-        g.namespace.kubectl(&format!("get {events}")).text().contains("Killing")
-    });
-    g.namespace.kubectl(&format!("delete {events}"));
+    let event = |reason| {
+        let line = format!(
+            "get events -o name --field-selector involvedObject.name={name},reason={reason}"
+        );
+        wait_for(reason, || {
+            Some(g.namespace.kubectl(&line).text().trim().to_owned()).filter(|it| !it.is_empty())
+        })
+    };
+    g.namespace.kubectl(&format!("delete {}", event("Killing")));
+    g.namespace.kubectl(&format!("patch {} -p '{}'", event("Started"), json!({"count": 25})));
     g.start_server();
 
     fails_once(&g, &deleted, "evicted", &["its pod was deleted"]);
     fails_once(&g, &sick, "unhealthy", &["Liveness probe failed"]);
     fails_once(&g, &late, "timeout", &["activeDeadlineSeconds"]);
-    fails_once(&g, &forgotten, "lost", &["may have been cut short", "expired"]);
+    fails_once(&g, &forgotten, "lost", &["may have been cut short", "dropping events"]);
     g.ends_clean(&done, Succeeded);
 }
 

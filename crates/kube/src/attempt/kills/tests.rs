@@ -43,6 +43,9 @@ fn is_known(pod: &Value, events: Value, seconds_later: i64) -> bool {
 #[test]
 fn the_lack_of_a_kill_proves_nothing_once_events_may_have_expired() {
     assert!(is_known(&pod(), json!([]), 60));
+    let mut patient = pod();
+    patient["spec"]["terminationGracePeriodSeconds"] = 7200.into();
+    assert!(is_known(&patient, json!([]), 60));
     assert!(!is_known(&pod(), json!([]), 7200));
     assert!(is_known(&pod(), json!([event("Normal", "Started", 1)]), 7200));
 }
@@ -62,6 +65,17 @@ fn a_probe_that_had_no_time_to_fail_raises_no_doubt() {
     let mut pod = pod();
     assert!(with_ended(&pod, |ended| ended.may_have_broken_a_rule()));
     pod["spec"]["containers"][0]["livenessProbe"]["failureThreshold"] = i32::MAX.into();
+    assert!(!with_ended(&pod, |ended| ended.may_have_broken_a_rule()));
+}
+
+#[test]
+fn a_container_that_ended_before_another_raises_no_doubt_about_storage() {
+    let mut pod = pod();
+    let limits = json!({"limits": {"ephemeral-storage": "1Gi"}});
+    pod["spec"]["containers"] = json!([{"name": "c", "resources": limits}]);
+    assert!(with_ended(&pod, |ended| ended.may_have_broken_a_rule()));
+    let running = json!({"name": "other", "state": {"running": {}}});
+    pod["status"]["containerStatuses"].as_array_mut().unwrap().push(running);
     assert!(!with_ended(&pod, |ended| ended.may_have_broken_a_rule()));
 }
 
