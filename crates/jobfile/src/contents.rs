@@ -169,6 +169,8 @@ impl File {
     }
 }
 
+const PASSED_OVER: &str = "this is no job or manifest, and is passed over";
+
 #[derive(Default)]
 pub(crate) struct Gathered {
     pub files: Vec<File>,
@@ -201,10 +203,18 @@ impl Gathered {
         while !self.files[position].faults.is_full() && !self.is_over_limit(foreign.len()) {
             let file = &mut self.files[position];
             let faults_before = file.faults.len();
-            let Some(node) = nodes.next(&mut file.faults) else { break };
+            let Some(node) = nodes.next(&mut file.faults) else {
+                let our_keys = ["tasks", "kind", "apiVersion", "metadata"];
+                let may_be_ours = our_keys.iter().any(|key| source.text.contains(key));
+                if source.is_found && !may_be_ours && file.faults.len() > faults_before {
+                    file.faults.truncate(faults_before);
+                    file.warnings.add(0, &[], PASSED_OVER);
+                }
+                break;
+            };
             if source.is_found && !is_meant_for_us(&node) {
                 file.faults.truncate(faults_before);
-                file.warnings.add(node.at, &[], "this is no job or manifest, and is passed over");
+                file.warnings.add(node.at, &[], PASSED_OVER);
             } else if manifests::is_manifest(&node) {
                 // Charts repeat keys, which does no harm in what is not read.
                 if manifests::is_left_out(&node) {
@@ -217,6 +227,7 @@ impl Gathered {
                 if setting.purpose == Purpose::Check {
                     literals::warn(&node, &mut file.warnings);
                 }
+                crate::python_path::warn(&node, &mut file.warnings);
                 manifests::fit_converted(&node, &mut document, setting, file);
                 self.add(position, &node, document, setting.purpose);
             }
@@ -310,7 +321,10 @@ impl Gathered {
 /// Tells a job or a manifest, even one with a slip, from a chart's `values.yaml` and the like.
 fn is_meant_for_us(node: &Node) -> bool {
     let has = |key| node.entry(key).is_some();
-    let has_tasks = node.entries().iter().any(|entry| closest(&entry.key, ["tasks"]).is_some());
+    let has_tasks = node.entries().iter().any(|entry| {
+        let is_slip = closest(&entry.key, ["tasks"]).is_some() && !entry.node.entries().is_empty();
+        entry.key == "tasks" || is_slip
+    });
     let is_native_kind = node
         .entry("kind")
         .and_then(|kind| kind.node.text())

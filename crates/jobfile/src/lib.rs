@@ -17,6 +17,7 @@ mod order;
 mod placement;
 mod pod;
 mod print;
+mod python_path;
 mod queue;
 mod reader;
 mod rejection;

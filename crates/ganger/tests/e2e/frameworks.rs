@@ -98,3 +98,13 @@ fn ranks_are_a_gang_and_keep_variables_that_the_job_sets() {
     g.ends(&job, Succeeded);
     assert_eq!(wiring(&g, "t.1")["MASTER_PORT"], "7");
 }
+
+#[test]
+fn a_script_that_would_leave_its_ranks_alone_is_warned_of() {
+    let g = Sandbox::new();
+    for (value, is_warned_of) in [(".", true), (".:$PYTHONPATH", false)] {
+        let run = format!("PYTHONPATH={value} true");
+        g.write("job.yaml", format!("tasks: {{t: {{run: '{run}', framework: jax, replicas: 2}}}}"));
+        assert_eq!(g.ok("run job.yaml").output.contains("would train alone"), is_warned_of);
+    }
+}

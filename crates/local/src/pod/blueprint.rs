@@ -52,8 +52,7 @@ pub struct Blueprint {
     pub stop_rule: StopRule,
     /// The first pause before a sidecar step runs again.
     pub backoff: Span,
-    /// A foreign pod has the environment that it would have upstream.
-    pub tells_ports: bool,
+    pub is_from_manifest: bool,
     /// Set for an instance of a service.
     pub service_port: Option<Name>,
     pub own: Entry,
@@ -93,7 +92,7 @@ impl Blueprint {
             stop,
             stop_rule: StopRule::of(task),
             backoff: task.delay_after(1),
-            tells_ports: !task.is_from_manifest(),
+            is_from_manifest: task.is_from_manifest(),
             service_port: ganger_wiring::service_port(start).cloned(),
             own,
             roster: Arc::clone(roster),

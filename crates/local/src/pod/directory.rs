@@ -23,7 +23,8 @@ impl Directory<'_> {
     }
 
     pub fn port_variables(&self) -> ganger_spec::Env {
-        let tasks = self.blueprint.roster.tasks.iter().filter(|_| self.blueprint.tells_ports);
+        // A manifest's pod has the environment that it would have upstream.
+        let tasks = self.blueprint.roster.tasks.iter().filter(|_| !self.blueprint.is_from_manifest);
         self.resolver(Room::for_exec()).port_variables(tasks.flat_map(|(task, entry)| {
             entry.ports.keys().map(move |port| (task, entry.replicas, port))
         }))

@@ -21,6 +21,7 @@ mod runner;
 mod runtimes;
 mod site;
 mod stage;
+mod volumes;
 mod workspace;
 
 use std::{

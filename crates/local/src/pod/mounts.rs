@@ -161,7 +161,11 @@ impl<'a> Mounts<'a> {
             Lifetime::Attempt => &self.scratch.join("folders"),
             Lifetime::Replica => &self.of_replica,
             Lifetime::Job => &self.of_job,
-            Lifetime::Forever => &self.volumes,
+            Lifetime::Forever => {
+                let is_claim = self.blueprint.is_from_manifest;
+                super::volumes::prepare(&self.volumes, folder.as_str(), is_claim)?;
+                &self.volumes
+            }
         };
         make(parent, folder.as_str(), ANY_USER)
     }

@@ -68,6 +68,8 @@ fn the_job_in_helms_output_runs_and_the_rest_is_named() {
         ),
         ("out/app/Chart.yaml", "apiVersion: v2\nname: app\n"),
         ("out/app/values.yaml", "replicas: 2\n"),
+        ("out/app/config.yaml", "task: classification\n"),
+        ("out/app/results.json", "{\"loss\": 1}\n{\"loss\": 2}\n"),
         ("out/.hidden/old.yaml", "tasks: {t: 'false'}"),
     ];
     let g = with_files(Sandbox::new(), &files);

@@ -57,6 +57,18 @@ fn a_claim_outlives_its_jobs_and_belongs_to_its_namespace() {
     );
     assert_eq!(output(&g, &job), "2\n");
     assert_eq!(g.lines("home/volumes/data/f").len(), 2);
+    assert_eq!(within("c"), "1\n");
+}
+
+#[test]
+fn a_claim_from_the_first_release_keeps_its_files_in_every_namespace() {
+    let g = Sandbox::new();
+    g.spawn_script("mkdir -p home/volumes/data; echo kept > home/volumes/data/f").finish().exits(0);
+    let job = mounting("persistentVolumeClaim: {claimName: data}", "", "cat /v/f");
+    for namespace in ["a", "default", "b", "a"] {
+        let job = job.replace("name: j", &format!("name: j, namespace: {namespace}"));
+        assert_eq!(output(&g, &job), "kept\n");
+    }
 }
 
 #[test]
