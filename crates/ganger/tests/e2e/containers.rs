@@ -157,7 +157,7 @@ fn a_cancel_signals_containers_and_then_kills_them() {
             grace: 1h
             stop_signal: SIGUSR1
             mounts: ['.:/work']
-            run: trap 'echo saved; exit' USR1; touch /work/saver; while :; do sleep 0.05; done",
+            run: exec 2>/dev/null; trap 'echo saved; exit' USR1; touch /work/saver; while :; do sleep 0.05; done",
     );
     ["deaf", "plain", "saver"].into_iter().for_each(|name| await_file(&g, name));
     g.ok(&format!("cancel {job}"));

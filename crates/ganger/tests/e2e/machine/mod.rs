@@ -3,6 +3,7 @@
 
 mod boot;
 mod clock;
+mod containers;
 mod install;
 mod limits;
 mod logout;
