@@ -25,7 +25,14 @@ impl Footprint {
         Self::below(std::process::id().cast_signed())
     }
 
-    pub fn below(ancestor: i32) -> Self {
+    /// Of a process and its descendants.
+    pub fn of_tree(top: i32) -> Self {
+        let mut footprint = Self::below(top);
+        footprint.0.push(Member::of(top, &read(top, "status")));
+        footprint
+    }
+
+    fn below(ancestor: i32) -> Self {
         let mut members = Vec::new();
         let mut parents = vec![(ancestor, None)];
         while let Some((parent, parents_size)) = parents.pop() {
@@ -35,14 +42,7 @@ impl Footprint {
                 // Between vfork and exec, a child has its parent's very memory, which the kernel
                 // reports in full for both.
                 if !(child.blocks_parent && size == parents_size) {
-                    let resident = total(&status, &["RssAnon:", "RssShmem:", "VmSwap:"])
-                        // Sandboxes that only resemble Linux give no more than this.
-                        .or_else(|| total(&status, &["VmRSS:"]));
-                    members.push(Member {
-                        pid: child.pid,
-                        resident: resident.unwrap_or_default(),
-                        files: total(&status, &["RssFile:"]).unwrap_or_default(),
-                    });
+                    members.push(Member::of(child.pid, &status));
                 }
                 parents.push((child.pid, size));
             }
@@ -72,6 +72,14 @@ impl Footprint {
 }
 
 impl Member {
+    fn of(pid: i32, status: &str) -> Self {
+        let resident = total(status, &["RssAnon:", "RssShmem:", "VmSwap:"])
+            // Sandboxes that only resemble Linux give no more than this.
+            .or_else(|| total(status, &["VmRSS:"]));
+        let files = total(status, &["RssFile:"]).unwrap_or_default();
+        Self { pid, resident: resident.unwrap_or_default(), files }
+    }
+
     fn share(&self) -> Bytes {
         let rollup = match fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid)) {
             Ok(rollup) => rollup,

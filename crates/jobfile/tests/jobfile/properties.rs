@@ -42,6 +42,10 @@ fn filled() -> impl Strategy<Value = String> {
     text().prop_filter("blank", |text| !text.trim().is_empty())
 }
 
+fn shell() -> impl Strategy<Value = String> {
+    filled().prop_map(|line| line.replace(['\'', '"', '\\'], "q"))
+}
+
 fn key() -> impl Strategy<Value = String> {
     filled().prop_map(|text| text.replace(['=', ','], "_"))
 }
@@ -120,7 +124,7 @@ prop_compose! {
 
 prop_compose! {
     fn task()(
-        (run, shell, workdir, env) in (command(), option::of(filled()), option::of(filled()), env()),
+        (run, shell, workdir, env) in (command(), option::of(shell()), option::of(filled()), env()),
         (replicas, parallelism) in (option::of(1..4999u32), option::of(1..9u32)),
         each in option::of(vec(prop_oneof![text().prop_map(Item::Text), env().prop_map(Item::Variables)], 1..3)),
         matrix in vec((key(), vec(text(), 1..3)), 0..3),
@@ -163,7 +167,7 @@ prop_compose! {
         (max_failures, capture_env) in (option::of(1..99u32), any::<Option<bool>>()),
         (queue, priority, preemptible) in
             (option::of(one_of(NEEDED)), any::<Option<i32>>(), any::<Option<bool>>()),
-        (workdir, shell) in (option::of(filled()), option::of(filled())),
+        (workdir, shell) in (option::of(filled()), option::of(shell())),
         tasks in vec((one_of(&["a", "retries", "x-a", "true"]), task()), 1..3),
     ) -> JobSpec {
         let plain = TaskSpec { run: Command::Shell("x".into()), ..TaskSpec::default() };

@@ -69,7 +69,7 @@ impl Meter {
     /// A rootless container has no cgroup where none is delegated to its user.
     fn follow_processes(&self, first: Process) {
         while first.is_running() {
-            self.note(first, Footprint::below(first.pid().as_raw_pid()).proportional());
+            self.note(first, Footprint::of_tree(first.pid().as_raw_pid()).proportional());
             thread::sleep(FOOTPRINT_PAUSE);
         }
     }

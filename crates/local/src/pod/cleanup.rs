@@ -55,10 +55,10 @@ impl Record {
 pub fn clean_up_anywhere(places: &Places, keeper: KeeperId) -> io::Result<()> {
     for (account, folder) in account::with_folders(places.users.as_deref()) {
         let own = Places::of_account(&folder);
-        if account.act(|| own.record(keeper).exists()) {
-            if !succeeds_as(&account, &cleaner_words(&own, keeper), CLEANER_PATIENCE)? {
-                return Err(io::Error::other(format!("the cleaner failed for {}", account.name)));
-            }
+        if account.act(|| own.record(keeper).exists())
+            && !succeeds_as(&account, &cleaner_words(&own, keeper), CLEANER_PATIENCE)?
+        {
+            return Err(io::Error::other(format!("the cleaner failed for {}", account.name)));
         }
     }
     clean_up(places, keeper)
