@@ -8,7 +8,7 @@ import time
 
 import torch
 
-rank = int(os.environ.get("RANK", 0))
+rank = int(os.environ.get("RANK", "0"))
 if "RANK" in os.environ:
     torch.distributed.init_process_group("gloo")
 stop = threading.Event()
