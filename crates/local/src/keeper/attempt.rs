@@ -149,6 +149,13 @@ impl Attempt {
         }
     }
 
+    /// Whether its main process has ended badly, and unasked.
+    pub fn has_failed(&self) -> bool {
+        let outcome = self.pod.as_ref().and_then(|pod| pod.outcome.as_ref());
+        let has_pod_failed = outcome.is_some_and(|outcome| outcome.exit != Exit::Code(0));
+        !self.stopped && (self.failure.is_some() || has_pod_failed)
+    }
+
     pub fn restore_log(&mut self) {
         self.output.log.restore_if_deleted();
     }

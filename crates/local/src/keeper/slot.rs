@@ -163,7 +163,9 @@ impl Slot {
     fn guard_disks(&mut self, now: Instant) {
         let Some(current) = &mut self.current else { return };
         if current.disk_verdict.is_none() {
-            current.disk_verdict = self.disk_guard.check_if_due(&current.template, &self.home, now);
+            let has_failed = current.attempt.has_failed();
+            current.disk_verdict =
+                self.disk_guard.check_if_due(&current.template, &self.home, has_failed, now);
             if current.disk_verdict.is_some() {
                 // A grace is time for writing a checkpoint, and there is no room for one.
                 current.attempt.stop(Stop { grace: Span::ZERO, ..current.template.stop }, now);
@@ -176,10 +178,10 @@ impl Slot {
         if announcer.was_held_up() {
             announcer.follow_startup(&mut attempt, self.clock, now);
         }
-        let id = attempt.launch.attempt;
+        let (id, has_failed) = (attempt.launch.attempt, attempt.has_failed());
         let mut ending = attempt.end(&self.home, self.clock.now());
-        let verdict =
-            disk_verdict.or_else(|| self.disk_guard.check_at_end(&template, &self.home, now));
+        let verdict = disk_verdict
+            .or_else(|| self.disk_guard.check_at_end(&template, &self.home, has_failed, now));
         if let Some(exit) = verdict {
             ending.exit = exit;
             ending.stopped = false;

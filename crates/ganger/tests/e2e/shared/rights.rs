@@ -96,8 +96,7 @@ fn a_link_takes_the_server_nowhere_that_its_user_may_not_go() {
     ann.run("run -- true").exits(126).mentions(&["checkpoint folder"]);
     fs::create_dir(g.path(&format!("vault/{planted}"))).unwrap();
     ann.ok(&format!("rm {planted}"));
-    let is_swept = || fs::read_dir(g.home.join("checkpoints")).unwrap().next().is_none();
-    wait_until("the sweep", is_swept);
+    wait_until("the sweep to give up", || g.server_output().contains("cannot delete all of"));
     fs::remove_dir(g.path(&format!("vault/{planted}"))).unwrap();
     assert_vault_is_untouched(&g);
 }

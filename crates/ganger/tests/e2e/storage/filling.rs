@@ -77,8 +77,9 @@ fn a_job_that_fills_the_disk_with_a_checkpoint_fails_and_keeps_the_checkpoint() 
 #[ignore = "needs root, to mount a tmpfs"]
 fn a_job_that_fills_the_disk_through_its_working_folder_fails() {
     let by_small_files = "while :; do i=$((i + 1)); head -c 200K /dev/zero > part$i; done";
-    let elsewhere = "exec > ../elsewhere; cat /dev/zero; sleep 600";
-    for script in ["cat /dev/zero > big", by_small_files, elsewhere] {
+    let elsewhere = "exec > ../elsewhere; cat /dev/zero || sleep 600";
+    let elsewhere_and_gone = "cat /dev/zero > ../elsewhere";
+    for script in ["cat /dev/zero > big", by_small_files, elsewhere, elsewhere_and_gone] {
         Cramped::new("size=64m").assert_only_the_filler_fails(script, &["filling the disk"]);
     }
 }
@@ -160,7 +161,7 @@ fn on_a_disk_that_is_nearly_full_modest_jobs_go_on_and_a_filler_still_fails() {
 #[ignore = "needs root, to mount a tmpfs"]
 fn many_jobs_that_each_print_more_than_the_disk_holds_all_succeed() {
     let server = Cramped::new("size=64m");
-    let script = "echo first; yes | head -c 80M; echo last";
+    let script = "echo first; yes | head -c 80M || true; echo last";
     let jobs: Vec<_> = (0..20).map(|_| server.submit(script)).collect();
     for job in jobs {
         server.g.ends(&job, Succeeded);

@@ -138,7 +138,7 @@ fn what_was_stored_keeps_its_shell_until_its_file_is_applied_again() {
     g.ends(&waiting, Succeeded);
     g.ok("trigger --wait lax");
     g.ok("trigger --wait nightly");
-    g.ok("scale --wait web 2");
+    g.ok("scale web 2");
     g.all_held("web", 2);
 
     g.write("stored.yaml", "{kind: template, name: lax, tasks: {t: 'false; true'}}");

@@ -101,13 +101,29 @@ impl Gauge {
         }
     }
 
+    /// A task that has failed has closed its files, so a search cannot find those outside its
+    /// folders. If nothing is left, and it wrote as much as most of what went, it ran into the end.
+    pub fn judge_failure(&self, supply: Supply, written: impl FnOnce(&Baseline) -> u64) -> Finding {
+        let is_used_up = supply.free <= supply.reserve / NEGLIGIBLE_PART;
+        let Some(start) = self.start.as_ref().filter(|_| is_used_up) else {
+            return Finding::Innocent;
+        };
+        let lost = supply.used.saturating_sub(start.supply.used);
+        let added = written(&start.baseline).min(lost);
+        if added > supply.reserve.max(lost) / 2 {
+            Finding::Culprit { added }
+        } else {
+            Finding::Innocent
+        }
+    }
+
     /// A disk can stay low for weeks, and costs no search while next to nothing changes on it.
     fn is_search_due(&self, supply: Supply, moment: Moment, now: Instant) -> bool {
         let Some(Search { ended, took, used }) = self.last_search else { return true };
         if used.abs_diff(supply.used) <= supply.reserve / NEGLIGIBLE_PART {
             return false;
         }
-        let is_last_chance = moment == Moment::Ended && took < QUICK_SEARCH;
+        let is_last_chance = moment != Moment::Running && took < QUICK_SEARCH;
         is_last_chance || now >= ended + took * SEARCH_PAUSE_FACTOR
     }
 }

@@ -91,8 +91,7 @@ impl<'a> Survey<'a> {
     ) -> u64 {
         let work = self.activity().since(baseline.activity);
         let credible = match resource {
-            Resource::Bytes if is_in_memory(folder) => work.written,
-            Resource::Bytes => work.stored,
+            Resource::Bytes => self.written_since(baseline, folder),
             // Nothing counts the files that a process makes, but making many is the kernel's work.
             Resource::Inodes => {
                 let elapsed = baseline.time.elapsed().unwrap_or_default();
@@ -121,6 +120,12 @@ impl<'a> Survey<'a> {
         let log =
             if resource == Resource::Bytes && is_log_here { self.log_growth(baseline) } else { 0 };
         tally.certain + tally.possible.min(credible) + log
+    }
+
+    /// The bytes that the job has written to any file system of the sort that `folder` is on.
+    pub fn written_since(&self, baseline: &Baseline, folder: &Path) -> u64 {
+        let work = self.activity().since(baseline.activity);
+        if is_in_memory(folder) { work.written } else { work.stored }
     }
 
     /// The bytes that the job has added to what counts towards its owner's quota.

@@ -90,18 +90,31 @@ impl DiskGuard {
         }
     }
 
-    /// Returns how the attempt ends, if its job must be stopped.
-    pub fn check_if_due(&mut self, template: &Template, home: &Home, now: Instant) -> Option<Exit> {
+    /// Returns how the attempt ends, if its job must be stopped. One that has failed may still be
+    /// here because its last lines wait for room.
+    pub fn check_if_due(
+        &mut self,
+        template: &Template,
+        home: &Home,
+        has_failed: bool,
+        now: Instant,
+    ) -> Option<Exit> {
         if now < self.check_at {
             return None;
         }
-        self.check(template, home, Moment::Running, now)
+        self.check(template, home, if has_failed { Moment::Failed } else { Moment::Running }, now)
     }
 
     /// Like [`Self::check_if_due`], once the attempt's processes are gone: on a small disk, a
     /// whole attempt can fit between two checks.
-    pub fn check_at_end(&mut self, template: &Template, home: &Home, now: Instant) -> Option<Exit> {
-        self.check(template, home, Moment::Ended, now)
+    pub fn check_at_end(
+        &mut self,
+        template: &Template,
+        home: &Home,
+        has_failed: bool,
+        now: Instant,
+    ) -> Option<Exit> {
+        self.check(template, home, if has_failed { Moment::Failed } else { Moment::Ended }, now)
     }
 
     /// For after a failure, which a full disk may have caused. It comes before the failure is
@@ -175,6 +188,8 @@ impl DiskGuard {
 enum Moment {
     Running,
     Ended,
+    /// Its main process has ended, and not well.
+    Failed,
 }
 
 impl Disk {
@@ -197,7 +212,13 @@ impl Disk {
             let growth = |baseline: &Baseline| {
                 survey.added_since(baseline, resource, self.device, &self.folder)
             };
-            if let Finding::Culprit { added } = gauge.read(supply, survey, growth, moment, now) {
+            let finding = match gauge.read(supply, survey, growth, moment, now) {
+                Finding::Innocent if moment == Moment::Failed && resource == Resource::Bytes => {
+                    gauge.judge_failure(supply, |start| survey.written_since(start, &self.folder))
+                }
+                finding => finding,
+            };
+            if let Finding::Culprit { added } = finding {
                 return Some(Exit::DiskFull(describe(resource, added, supply, &self.folder)));
             }
         }
