@@ -93,6 +93,11 @@ impl Member {
     }
 }
 
+/// The largest that this process's resident size has been.
+pub fn own_peak() -> Bytes {
+    total(&read(std::process::id().cast_signed(), "status"), &["VmHWM:"]).unwrap_or_default()
+}
+
 /// Empty if the process has gone.
 fn read(pid: i32, file: &str) -> String {
     String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default())

@@ -107,6 +107,8 @@ fn peak(g: &Sandbox, run: &str, count: usize, limit: &str) -> u64 {
 fn assert_peaks_count_all_processes_and_no_files(g: &Sandbox, limit: &str) {
     let three = peak(g, "for i in 1 2 3; do ./hog private hold & done", 3, limit);
     assert!((180..210).contains(&three), "{three}");
+    let tiny = peak(g, "sh hold t", 1, limit);
+    assert!(tiny < 6, "{tiny}");
     let forked = peak(g, "./hog fork hold", 1, limit);
     assert!((60..90).contains(&forked), "{forked}");
     if has_disk(g) {

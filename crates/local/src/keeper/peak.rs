@@ -8,7 +8,10 @@ use std::time::{Duration, Instant};
 
 use ganger_spec::Bytes;
 
-use crate::{cgroup::CgroupLimit, footprint::Footprint};
+use crate::{
+    cgroup::CgroupLimit,
+    footprint::{self, Footprint},
+};
 
 /// Attempts that end sooner cost nothing. The pause then grows with the attempt's age.
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -68,7 +71,10 @@ impl PeakMeter {
     /// `largest_process` is the kernel's peak resident size of any one process. It catches a burst
     /// between two samples.
     pub fn total(&self, largest_process: Bytes, cgroup: Option<&CgroupLimit>) -> Bytes {
-        let peak = self.highest.max(Bytes(largest_process.0.saturating_sub(self.files.0)));
+        // A process begins with the peak of the keeper that made it.
+        let is_keepers = self.highest > Bytes(0) && largest_process <= footprint::own_peak();
+        let burst = if is_keepers { 0 } else { largest_process.0.saturating_sub(self.files.0) };
+        let peak = self.highest.max(Bytes(burst));
         cgroup.and_then(CgroupLimit::peak).map_or(peak, |with_cache| peak.min(with_cache))
     }
 }
