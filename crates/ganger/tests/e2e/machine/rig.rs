@@ -4,7 +4,10 @@ use std::{
     env,
     path::{Path, PathBuf},
     process::Command,
-    sync::{Mutex, MutexGuard, Once, PoisonError},
+    sync::{
+        Mutex, MutexGuard, Once, PoisonError,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -81,9 +84,12 @@ impl Machine {
 
     /// With a home in the folder `homes`.
     pub fn new_user_in(&self, homes: &str) -> User<'_> {
-        let name = format!("user-{:08x}", fastrand::u32(..));
+        // For a while, logind would take a uid that is used again for the account that had it.
+        static NEXT_UID: AtomicU32 = AtomicU32::new(2000);
+        let (name, uid) =
+            (format!("user-{:08x}", fastrand::u32(..)), NEXT_UID.fetch_add(1, Relaxed));
         self.root().ok(&format!(
-            "useradd --create-home --base-dir {homes} --shell /bin/bash {name}
+            "useradd --uid {uid} --create-home --base-dir {homes} --shell /bin/bash {name}
              cp -r /root/.ssh {homes}/{name}; chown -R {name}: {homes}/{name}/.ssh"
         ));
         User { machine: self, name }
