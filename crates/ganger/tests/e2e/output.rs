@@ -37,7 +37,7 @@ fn run_exits_as_its_one_command_did() {
     g.run("run -- no-such-program").exits(127).mentions(&["no-such-program"]);
     g.run("run -- ./hold").exits(126);
     g.run("run --cpu 3 -- true").exits(2);
-    g.run("run --timeout 100ms -- sh hold for-ever").exits(125);
+    g.run("run --after 1 -- true").exits(125).mentions(&["needed job 1"]);
     g.run("run --replicas 2 -- sh -c 'exit 42'").exits(1);
 }
 
