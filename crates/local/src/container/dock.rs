@@ -1,6 +1,10 @@
 //! Making and removing the containers of one attempt.
 
-use std::{fs, io, path::PathBuf, time::Duration};
+use std::{
+    fs, io,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
 
 use ganger_core::Exit;
 use ganger_spec::{Bytes, Process};
@@ -24,6 +28,11 @@ use crate::{
 
 pub const LABEL: &str = "ganger.keeper";
 
+const REMOVAL_PATIENCE: Duration = Duration::from_secs(5);
+const REMOVAL_PAUSE: Duration = Duration::from_millis(200);
+/// On a slow machine, one round can use up all of the patience.
+const FEWEST_REMOVAL_ROUNDS: u32 = 4;
+
 /// Proves a container to be of this keeper's attempt.
 pub fn label(keeper: KeeperId) -> String {
     format!("{LABEL}={keeper}")
@@ -32,16 +41,27 @@ pub fn label(keeper: KeeperId) -> String {
 /// Succeeds only when the runtime lists none of the keeper's containers.
 pub fn remove_all(runtime: &Runtime, keeper: KeeperId) -> io::Result<()> {
     let filter = format!("--filter=label={}", label(keeper));
-    let mut removed = Ok(());
-    // A sandbox cannot go in the same round as those that it holds.
-    for _ in 0..4 {
+    let is_clear_after_round = || {
         let listed = runtime.call(&["ps", "--all", "--quiet", &filter])?;
-        if listed.is_empty() {
-            return Ok(());
+        if listed.is_empty() { Ok(true) } else { remove(runtime, listed.lines()).map(|()| false) }
+    };
+    // A sandbox cannot go in the same round as those that it holds. And a runtime may fail for a
+    // moment, while it catches up with containers whose monitors were killed.
+    let deadline = Instant::now() + REMOVAL_PATIENCE;
+    let mut rounds = 0;
+    loop {
+        let outcome = is_clear_after_round();
+        rounds += 1;
+        let is_given_up = rounds >= FEWEST_REMOVAL_ROUNDS && deadline <= Instant::now();
+        match outcome {
+            Ok(true) => return Ok(()),
+            _ if is_given_up => {
+                return outcome.and(Err(io::Error::other("a container is still there")));
+            }
+            Ok(false) => {}
+            Err(_) => std::thread::sleep(REMOVAL_PAUSE),
         }
-        removed = remove(runtime, listed.lines());
     }
-    removed.and(Err(io::Error::other("a container is still there")))
 }
 
 pub fn remove<'a>(runtime: &Runtime, ids: impl IntoIterator<Item = &'a str>) -> io::Result<()> {
