@@ -4,7 +4,7 @@
 use std::{path::Path, sync::Arc};
 
 use anyhow::{Result, anyhow, ensure};
-use ganger_control::{Accepted, Controller};
+use ganger_controller::{Accepted, Controller};
 use ganger_core::{Effect, Ending, Exit, NodeInfo, Plan, Report, Submission, Time};
 use ganger_spec::{Bytes, Command, JobSpec, Milli, Name, TaskSpec};
 use ganger_store::Sqlite;

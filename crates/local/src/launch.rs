@@ -7,7 +7,7 @@ use std::{
 
 use ganger_core::{AttemptId, SlotId, Start, Stop, Submission};
 use ganger_spec::{Bytes, Command, Env, JobId, Port, Probe, Shell, TaskIx};
-use ganger_wiring::{Identity, TASK_VARIABLE};
+use ganger_task_env::{Identity, TASK_VARIABLE};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -37,12 +37,12 @@ pub fn is_attempt_variable(name: &str) -> bool {
             | "ROCR_VISIBLE_DEVICES"
             | "GPU_DEVICE_ORDINAL"
             | "ZE_AFFINITY_MASK"
-    ) || ganger_wiring::is_own_variable(name)
+    ) || ganger_task_env::is_own_variable(name)
 }
 
 /// Leaves of a submitter's environment what a job may inherit.
 pub fn forget_attempt(env: &mut Env) {
-    ganger_wiring::forget_task(env);
+    ganger_task_env::forget_task(env);
     env.retain(|name, _| !is_attempt_variable(name));
 }
 
@@ -146,7 +146,7 @@ impl Template {
             } else {
                 plain(start)
             };
-        let announce = match ganger_wiring::service_port(start) {
+        let announce = match ganger_task_env::service_port(start) {
             Some(_) if !task.is_pod() => Announce::WithAddress,
             None if !start.plan.is_server(start.task) => Announce::IfItLasts,
             _ => Announce::AtOnce,
@@ -174,7 +174,7 @@ impl Template {
 fn plain(start: &Start) -> (Setting, Work) {
     let (submission, task) = (&start.plan.submission, start.plan.task(start.task));
     let mut env = inherited(submission);
-    env.extend(ganger_wiring::defaults(start, &env));
+    env.extend(ganger_task_env::defaults(start, &env));
     env.extend(submission.spec.env.clone());
     env.extend(task.env.clone());
     let workdir = within(&job_folder(submission), task.workdir.as_deref());
@@ -215,7 +215,7 @@ pub fn within(folder: &str, path: Option<&str>) -> String {
 
 impl Launch {
     pub fn of(start: &Start, gpus: &Devices, has_runner: bool) -> Self {
-        let mut env = ganger_wiring::variables(start);
+        let mut env = ganger_task_env::variables(start);
         env.extend(gpus.variables(&start.devices));
         let identity = has_runner.then(|| Identity::of(start).into());
         let Start { attempt, slot, index, number, .. } = *start;

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use ganger_api::{Apply, Error, Submit};
-use ganger_control::{Accepted, Admitted, Lasting};
+use ganger_controller::{Accepted, Admitted, Lasting};
 use ganger_core::{Environment, Plan, Submission};
 use ganger_local::settings::Peer;
 use ganger_spec::{
     Env, JobSpec, Name, Problem, ServiceSpec, SnapshotId, TaskSpec, TemplateSpec, validate,
 };
-use ganger_standing::{service, template};
+use ganger_services::{service, template};
 
 use crate::{
     EngineConfig,

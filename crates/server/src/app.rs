@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ganger_api::{self as api, Error};
-use ganger_control::{
+use ganger_controller::{
     history, load, replicas, unavailable,
     view::{self, JobView},
 };
@@ -37,7 +37,7 @@ pub struct App {
     pub backup_turn: Semaphore,
     /// What commits have let out, for whoever makes the calls.
     pub balancer_calls:
-        tokio::sync::Mutex<tokio::sync::mpsc::UnboundedReceiver<ganger_standing::service::Call>>,
+        tokio::sync::Mutex<tokio::sync::mpsc::UnboundedReceiver<ganger_services::service::Call>>,
 }
 
 pub type Snapshot<'a> = Metered<&'a dyn Read>;
@@ -144,7 +144,7 @@ impl App {
         let look = move |view: JobView| {
             let (record, plan) = (view.job.record(), Arc::clone(view.job.plan()));
             let only =
-                ganger_control::find_part(&plan, query.task.as_ref(), None)?.map(|it| it.task);
+                ganger_controller::find_part(&plan, query.task.as_ref(), None)?.map(|it| it.task);
             let mut detail = view.detail(only, query.tasks.unwrap_or(1000));
             let mut failed = record.run.failures.clone();
             failed.retain(|failure| only.is_none_or(|task| task == failure.task));

@@ -66,7 +66,7 @@ pub fn provide(submission: &mut Submission, host: &Host) -> Result<(), Error> {
         let folder = host.task_socket().parent().map(|it| it.display().to_string());
         let at = folder.clone().unwrap_or_default();
         task.mounts.push(Mount { at, host: folder, read_only: true, ..Mount::default() });
-        task.env.insert(ganger_wiring::HOST_VARIABLE.into(), "$(@host)".into());
+        task.env.insert(ganger_task_env::HOST_VARIABLE.into(), "$(@host)".into());
     }
     Ok(())
 }

@@ -10,11 +10,11 @@ use std::{
 };
 
 use ganger_api::Error;
-use ganger_control::{Committed, Controller};
+use ganger_controller::{Committed, Controller};
 use ganger_core::{Change, Effect, Report, Time};
 use ganger_local::{Clock, log};
 use ganger_spec::{JobId, Span};
-use ganger_standing::service::Call;
+use ganger_services::service::Call;
 use ganger_store::{Leadership, Store, StoreError};
 use tokio::sync::mpsc::UnboundedSender;
 

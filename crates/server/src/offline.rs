@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, bail, ensure};
-use ganger_control::schema;
+use ganger_controller::schema;
 use ganger_store::{Election, Etcd, EtcdConfig, EtcdReader, Sqlite};
 
 use crate::{Home, Setup, StoreConfig};

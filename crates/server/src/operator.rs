@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ganger_api::{Error, ErrorKind, Queue, ReplicaState, ReplicasQuery, Submit};
-use ganger_control::{history, replicas, unavailable, view::JobView};
+use ganger_controller::{history, replicas, unavailable, view::JobView};
 use ganger_core::{Command, Job};
 use ganger_operator::{LiveJob, Order, Progress, Scheduler, Setup, Tally};
 use ganger_spec::{JobId, JobSpec, Name, QueueSpec};

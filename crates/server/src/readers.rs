@@ -9,7 +9,7 @@ use std::{
 };
 
 use ganger_api::Error;
-use ganger_control::unavailable;
+use ganger_controller::unavailable;
 use ganger_spec::Name;
 use ganger_store::{Read, Snapshots};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};

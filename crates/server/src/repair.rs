@@ -1,7 +1,7 @@
 //! `ganger server repair`: a new store from what is intact in a damaged one.
 
 use anyhow::bail;
-use ganger_control::{Controller, InstallationId, schema};
+use ganger_controller::{Controller, InstallationId, schema};
 use ganger_local::Clock;
 use ganger_spec::JobId;
 use ganger_store::{Sqlite, StoreError};
@@ -32,7 +32,7 @@ pub fn repair(home: &Home) -> anyhow::Result<Vec<String>> {
         Ok(_) | Err(StoreError::Damaged(_)) => {}
         Err(error) => return Err(error.into()),
     }
-    let repaired = ganger_control::repair(&salvage.entries, JobId(salvage.watermark), now)?;
+    let repaired = ganger_controller::repair(&salvage.entries, JobId(salvage.watermark), now)?;
     let kept_in = Sqlite::replace(home.path(), &repaired.store, repaired.last_job.0)?;
 
     let mut lines = salvage.notes;

@@ -8,7 +8,7 @@ use std::{
 };
 
 use ganger_archive::Shelf;
-use ganger_control::Committed;
+use ganger_controller::Committed;
 
 use crate::host::random;
 

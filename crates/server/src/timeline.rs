@@ -2,7 +2,7 @@
 
 use std::{fs, future, os::fd::OwnedFd, path::PathBuf};
 
-use ganger_control::{InstallationId, history, load};
+use ganger_controller::{InstallationId, history, load};
 use ganger_core::{ClockChange, Date, Skew, Time};
 use ganger_local::{BootId, Clock};
 use ganger_spec::Span;

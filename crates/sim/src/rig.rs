@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use ganger_api::{self as api, Error};
-use ganger_control::{Accepted, Committed, Controller, plan_rerun};
+use ganger_controller::{Accepted, Committed, Controller, plan_rerun};
 use ganger_core::{ClockChange, Command, Effect, NodeCommand, Plan, Start, Submission, Time};
 use ganger_spec::{Digest, JobId, JobSpec, Name, QueueSpec, SnapshotId};
 use ganger_store::StoreError;
@@ -96,7 +96,7 @@ impl Rig {
                 controller.update(now, &record, update).map(|()| id)
             }
             Request::Retry(id, part) => {
-                let record = ganger_control::history::find(&store, &user(), &id.into())?;
+                let record = ganger_controller::history::find(&store, &user(), &id.into())?;
                 controller.retry(now, plan_rerun(&store, record, &part)?).map(|()| id)
             }
             Request::Remove(id) => {

@@ -1,11 +1,11 @@
 //! Services and stored jobs on the rig.
 
 use ganger_api::{self as api, Error};
-use ganger_control::{Admitted, Lasting, Order};
+use ganger_controller::{Admitted, Lasting, Order};
 use ganger_core::Submission;
 use ganger_jobfile::{Document, Purpose};
 use ganger_spec::{JobId, Name, TemplateSpec};
-use ganger_standing::{service, template};
+use ganger_services::{service, template};
 
 use crate::rig::{Rig, user};
 

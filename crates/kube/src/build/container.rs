@@ -8,7 +8,7 @@ use ganger_spec::{
     Command, Container, Env, JobSpec, Liveness, Mount, Port, Probe, Process, Pull, Reference,
     Shell, Span, TaskSpec, TooLarge,
 };
-use ganger_wiring::{Resolver, supervised};
+use ganger_task_env::{Resolver, supervised};
 use serde_json::{Value, json};
 
 use super::network::OWN_ADDRESS;

@@ -13,7 +13,7 @@ use std::collections::HashSet;
 
 use ganger_core::{Origin, Start};
 use ganger_spec::{Env, Name, Room, TooLarge};
-use ganger_wiring::{Identity, Network, Resolver};
+use ganger_task_env::{Identity, Network, Resolver};
 use serde_json::{Value, json};
 
 pub use self::{
@@ -106,9 +106,9 @@ impl Builder<'_> {
                 if let Some((key, partition)) = of_task.partition_label.zip(partition) {
                     pod["metadata"]["labels"][key] = partition.to_string().into();
                 }
-                let mut env = ganger_wiring::defaults(start, &Env::new());
+                let mut env = ganger_task_env::defaults(start, &Env::new());
                 env.extend(job.env.clone());
-                env.extend(ganger_wiring::variables(start));
+                env.extend(ganger_task_env::variables(start));
                 add_variables(&mut pod, env, &resolver.room)?;
                 pod
             }
@@ -129,7 +129,7 @@ impl Builder<'_> {
             number: start.number,
             is_in_gang: task.gang.is_some(),
             is_kept: of_job.owner.is_some(),
-            service_port: ganger_wiring::service_port(start)
+            service_port: ganger_task_env::service_port(start)
                 .and_then(|name| network.port(&identity.peer(), name)),
             log_limit: job.log_limit,
             is_native,

@@ -4,7 +4,7 @@ use base64::prelude::*;
 use ganger_core::Start;
 use ganger_manifest::DNS_LABEL_BYTES;
 use ganger_spec::{Env, HostType, Milli, Mount, Reference, TooLarge};
-use ganger_wiring::{Identity, Resolver};
+use ganger_task_env::{Identity, Resolver};
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -42,8 +42,8 @@ pub fn pod(
         task.ports.keys().map(move |port| (name, task.replica_count() as u32, port))
     });
     let own: Env =
-        resolver.port_variables(ports).into_iter().chain(ganger_wiring::variables(start)).collect();
-    let defaults = &ganger_wiring::defaults(start, &Env::new());
+        resolver.port_variables(ports).into_iter().chain(ganger_task_env::variables(start)).collect();
+    let defaults = &ganger_task_env::defaults(start, &Env::new());
     let context =
         Context { job, task, resolver, own: &own, defaults, has_cargo: start.has_cargo() };
     let init =

@@ -2,7 +2,7 @@
 
 use ganger_manifest::DNS_LABEL_BYTES;
 use ganger_spec::{JobSpec, Name, Peer, TaskIx, TaskSpec, TensorFlowClusters};
-use ganger_wiring::{Identity, Network};
+use ganger_task_env::{Identity, Network};
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 

@@ -8,7 +8,7 @@ use std::{
 
 use ganger_core::Exit;
 use ganger_spec::{Bytes, Process};
-use ganger_wiring::Identity;
+use ganger_task_env::Identity;
 use rustix::process::Pid;
 
 use super::{

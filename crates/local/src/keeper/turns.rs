@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use ganger_spec::shell::is_shell;
-use ganger_wiring::LAUNCHERS;
+use ganger_task_env::LAUNCHERS;
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::process::Signal;
 

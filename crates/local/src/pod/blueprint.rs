@@ -76,7 +76,7 @@ impl Blueprint {
         let own = listed.cloned().unwrap_or_else(|| Entry::of(task, job));
         let runtime = submission.runtime.as_ref();
         let mut inherited = if own.contained { Env::new() } else { launch::inherited(submission) };
-        inherited.extend(ganger_wiring::defaults(start, &inherited));
+        inherited.extend(ganger_task_env::defaults(start, &inherited));
         Self {
             task: start.task,
             init,
@@ -93,7 +93,7 @@ impl Blueprint {
             stop_rule: StopRule::of(task),
             backoff: task.delay_after(1),
             is_from_manifest: task.is_from_manifest(),
-            service_port: ganger_wiring::service_port(start).cloned(),
+            service_port: ganger_task_env::service_port(start).cloned(),
             own,
             roster: Arc::clone(roster),
             runtime: runtime.map(|path| Runtime::new(path.clone(), &submission.captured_env())),

@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 
 use ganger_spec::{Bytes, Milli, Name, Peer, Room, split_hostname};
-use ganger_wiring::{Identity, Resolver};
+use ganger_task_env::{Identity, Resolver};
 
 use super::{Blueprint, roster::Entry};
 use crate::{container::Network, node};
@@ -99,7 +99,7 @@ impl Directory<'_> {
     }
 }
 
-impl ganger_wiring::Network for Directory<'_> {
+impl ganger_task_env::Network for Directory<'_> {
     fn ip(&self) -> Option<String> {
         Some(self.own_address().unwrap_or(Ipv4Addr::LOCALHOST).to_string())
     }

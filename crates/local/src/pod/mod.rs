@@ -32,7 +32,7 @@ use std::{
 
 use ganger_core::{Exit, Obstacle, Stop};
 use ganger_spec::{Bytes, Env};
-use ganger_wiring::Identity;
+use ganger_task_env::Identity;
 use serde::{Deserialize, Serialize};
 
 #[cfg(test)]

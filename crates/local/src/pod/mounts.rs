@@ -9,7 +9,7 @@ use std::{
 
 use base64::prelude::*;
 use ganger_spec::{File, HostType, Lifetime, Mount, Reference, TooLarge};
-use ganger_wiring::Identity;
+use ganger_task_env::Identity;
 
 use super::{
     Blueprint, Places,

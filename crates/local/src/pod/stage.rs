@@ -11,7 +11,7 @@ use ganger_core::Exit;
 use ganger_spec::{
     Command, Env, File, Liveness, Port, Probe, Process, Room, Shell, TooLarge, limits,
 };
-use ganger_wiring::{Network, supervised};
+use ganger_task_env::{Network, supervised};
 
 use super::{
     directory::Directory,

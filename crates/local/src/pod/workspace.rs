@@ -10,7 +10,7 @@ use std::{
 use ganger_archive::{Shelf, Stamps, snapshot};
 use ganger_core::{RunAs, Start};
 use ganger_spec::{JobId, SnapshotId, WORK_FOLDER};
-use ganger_wiring::Identity;
+use ganger_task_env::Identity;
 use serde::{Deserialize, Serialize};
 
 use super::{Blueprint, Places, mounts::ANY_USER, places::make_folder};

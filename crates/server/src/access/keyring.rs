@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use ganger_api::{Error, Token};
-use ganger_control::TokenRecord;
+use ganger_controller::TokenRecord;
 use ring::digest::{SHA256, digest};
 use subtle::ConstantTimeEq;
 use tokio::sync::watch;

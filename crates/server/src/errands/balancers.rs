@@ -11,7 +11,7 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 use ganger_api::{Error, word};
 use ganger_local::Account;
 use ganger_spec::{Balancer, Command, Env, JobId, Room};
-use ganger_standing::service::Call;
+use ganger_services::service::Call;
 use serde_json::json;
 
 use super::{command, post::Poster};

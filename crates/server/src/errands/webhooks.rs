@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use ganger_api::Error;
-use ganger_control::Delivery;
+use ganger_controller::Delivery;
 use ganger_spec::Name;
 use ring::hmac;
 

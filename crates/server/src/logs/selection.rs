@@ -3,7 +3,7 @@
 use std::{collections::HashMap, fs, io, mem, ops::ControlFlow, path::PathBuf, sync::Arc};
 
 use ganger_api::{Chunk, Error, LogsQuery, Stream};
-use ganger_control::{find_part, load, unavailable};
+use ganger_controller::{find_part, load, unavailable};
 use ganger_core::{Part, Plan};
 use ganger_local::log;
 use ganger_spec::{JobId, TaskIx};

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::anyhow;
-use ganger_control::schema;
+use ganger_controller::schema;
 use ganger_store::{Election, Etcd, EtcdConfig, EtcdReader, Leadership, Snapshots};
 use serde::{Deserialize, Serialize};
 

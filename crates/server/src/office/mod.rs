@@ -14,7 +14,7 @@ use std::{
 };
 
 use anyhow::Context;
-use ganger_control::schema;
+use ganger_controller::schema;
 use ganger_store::{Snapshots, Sqlite};
 use tokio::sync::{Notify, watch};
 

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use ganger_control::{Controller, InstallationId};
+use ganger_controller::{Controller, InstallationId};
 
 use ganger_store::{Leadership, Snapshots, Store, StoreError};
 use tokio::sync::Semaphore;

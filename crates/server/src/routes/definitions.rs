@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::{Json, extract::State};
 use ganger_api::Definition;
-use ganger_control::definitions;
+use ganger_controller::definitions;
 
 use super::http::{DefinitionPath, Refusals, Reply};
 use crate::{access::Caller, app::App};

@@ -11,7 +11,7 @@ use ganger_api::{
     AttemptsQuery, Error, Job, JobDetail, JobQuery, ListQuery, PastAttempt, ReplicaPage,
     ReplicasQuery, Why,
 };
-use ganger_control::{history, view::JobView};
+use ganger_controller::{history, view::JobView};
 use ganger_spec::JobSpec;
 use serde::Serialize;
 
@@ -93,7 +93,7 @@ pub async fn replicas(
     let read = move |app: &App, store: &Snapshot| {
         let record = history::find(store, &caller.name, &job)?;
         let owner = record.owner.clone();
-        let mut page = ganger_control::replicas::page(store, app.clock.now(), record, &query)?;
+        let mut page = ganger_controller::replicas::page(store, app.clock.now(), record, &query)?;
         page.replicas.iter_mut().for_each(|replica| caller.redact_replica(&owner, replica));
         Ok(page)
     };
@@ -112,7 +112,7 @@ pub async fn attempts(
     let id = app.id_of(&caller, job).await?;
     let plan = app.plan(id).await?;
     let attempts =
-        app.scan(move |_, store| ganger_control::attempts::list(store, id, &plan, &query));
+        app.scan(move |_, store| ganger_controller::attempts::list(store, id, &plan, &query));
     Ok(to_response(attempts.await?).await?)
 }
 

@@ -9,7 +9,7 @@ use std::{
 use axum::{extract::State, response::Response};
 use ganger_api::{Error, OutputsQuery};
 use ganger_archive::{Shelf, Source, outputs::Bundle};
-use ganger_control::find_part;
+use ganger_controller::find_part;
 use ganger_core::Plan;
 use ganger_local::{Account, shelf_of_account};
 use ganger_spec::JobId;

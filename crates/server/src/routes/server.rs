@@ -81,7 +81,7 @@ pub async fn status(State(app): State<Arc<App>>) -> Reply<Server> {
             role: ServerRole::Leader,
             leader: host.label(),
             live_jobs: core.job_count() as u64,
-            resources: ganger_control::resources(&capacity, &taken),
+            resources: ganger_controller::resources(&capacity, &taken),
             limits_memory: true,
             supervision: driver.engine.supervision(),
             warnings: host.warnings(),

@@ -5,7 +5,7 @@ use std::{io, sync::Arc, time::Duration};
 use axum::{body::Body, extract::State, response::Response};
 use futures_util::StreamExt;
 use ganger_api::{Error, Part, SessionInput, SessionOutput};
-use ganger_control::find_part;
+use ganger_controller::find_part;
 use ganger_core::{AttemptId, Core, Plan};
 use ganger_local::session;
 use ganger_spec::{JobId, JobRef};

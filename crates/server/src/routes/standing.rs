@@ -7,10 +7,10 @@ use ganger_api::{
     Bounce, Error, Job, Lapse, Rollback, Scale, Standing, StandingEvent, StandingEventsQuery,
     StandingWaitQuery, Trigger,
 };
-use ganger_control::{Order, standing_events};
+use ganger_controller::{Order, standing_events};
 use ganger_core::Time;
 use ganger_spec::{JobId, JobRef};
-use ganger_standing::Identity;
+use ganger_services::Identity;
 
 use super::http::{JobPath, Params, Payload, Refusals, Reply};
 use crate::{access::Caller, admission::check_key, app::App, driver::Control};

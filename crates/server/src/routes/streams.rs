@@ -7,7 +7,7 @@ use ganger_api::{
     ATTACHED_HEADER, Error, Event, EventsQuery, JobDetail, JobQuery, LogsQuery, Output,
     TASKS_WATCHED, Update, WaitQuery,
 };
-use ganger_control::{history, load, unavailable};
+use ganger_controller::{history, load, unavailable};
 use ganger_core::{Outcome, Part, TaskState};
 use ganger_local::log;
 use ganger_spec::JobId;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ganger_control::{Committed, load};
+use ganger_controller::{Committed, load};
 use ganger_core::{Change, Effect, Happening, Report, Time};
 use ganger_spec::{JobId, Span};
 

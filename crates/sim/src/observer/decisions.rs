@@ -1,7 +1,7 @@
 //! What must hold of the scheduler's orders. They are judged a commit at a time, since a crash
 //! or a silent node can keep part of one from being carried out.
 
-use ganger_control::Committed;
+use ganger_controller::Committed;
 use ganger_core::{AttemptId, Change, Effect, Happening, Start};
 use ganger_spec::{Name, QueueSpec, TaskSpec};
 

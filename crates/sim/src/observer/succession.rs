@@ -1,6 +1,6 @@
 //! What must hold of jobs that supersede others, and of the snapshots that jobs share.
 
-use ganger_control::Committed;
+use ganger_controller::Committed;
 use ganger_spec::JobId;
 
 use super::{Check, Known, Observer, require};

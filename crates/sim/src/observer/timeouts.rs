@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ganger_api::JobUpdate;
-use ganger_control::Committed;
+use ganger_controller::Committed;
 use ganger_core::{AttemptId, Change, Effect, Fault, Outcome, Start};
 use ganger_spec::{JobId, Name, Span};
 

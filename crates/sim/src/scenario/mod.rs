@@ -8,7 +8,7 @@ mod standing;
 
 use std::{collections::BTreeMap, error::Error};
 
-use ganger_control::{find_part, load};
+use ganger_controller::{find_part, load};
 use ganger_core::{AttemptId, Command, Exit, NodeCommand, NodeInfo};
 use ganger_spec::{JobId, Name, Span};
 
@@ -197,7 +197,7 @@ impl Player {
             };
             let now = self.rig.engine.clock();
             reports.into_iter().for_each(|report| self.rig.controller().report(now, report));
-            let ganger_control::Committed { effects, calls, .. } = self.rig.commit()?;
+            let ganger_controller::Committed { effects, calls, .. } = self.rig.commit()?;
             let is_settled = effects.is_empty() && calls.is_empty();
             calls.iter().for_each(|call| self.make_call(call));
             for effect in effects {
@@ -236,7 +236,7 @@ impl Player {
         let record = load::record(&self.rig.store, id)?.ok_or("no such job")?;
         let now = self.rig.engine.clock();
         for row in
-            ganger_control::replicas::page(&self.rig.store, now, record, &<_>::default())?.replicas
+            ganger_controller::replicas::page(&self.rig.store, now, record, &<_>::default())?.replicas
         {
             let reason = row.latest.why.reason.map(|code| format!(" ({code})")).unwrap_or_default();
             let state = format!("{:?}", row.state).to_lowercase();

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use ganger_api::{Bounce, Error, Freeze, Lapse, Restrict, Rollback, Scale, Trigger};
-use ganger_control::{Order, standing_events};
+use ganger_controller::{Order, standing_events};
 use ganger_spec::{JobId, Span};
-use ganger_standing::service::Call;
+use ganger_services::service::Call;
 
 use super::{Outcome, Player};
 

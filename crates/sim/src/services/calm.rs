@@ -1,7 +1,7 @@
 //! With no more faults and room enough, every operation must succeed, whatever came before.
 
 use ganger_api::{Bounce, Lapse, Outcome, Scale};
-use ganger_control::Order;
+use ganger_controller::Order;
 use ganger_core::{NodeCommand, Skew};
 use ganger_spec::Span;
 

@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 use fastrand::Rng;
 use ganger_core::{Exit, Start, Time};
 use ganger_spec::Span;
-use ganger_standing::service::Call;
+use ganger_services::service::Call;
 
 use self::observer::Observer;
 use crate::{

@@ -8,7 +8,7 @@ use std::{
 use ganger_api::{InstanceState, Outcome, Standing};
 use ganger_core::{AttemptId, Date, Effect, Origin, Start};
 use ganger_spec::{JobId, Name};
-use ganger_standing::service::{Action, Call};
+use ganger_services::service::{Action, Call};
 
 use super::Check;
 use crate::{

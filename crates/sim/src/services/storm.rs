@@ -1,7 +1,7 @@
 //! Users' operations and the cluster's faults, in any order.
 
 use ganger_api::{Bounce, Lapse, Rollback, Scale};
-use ganger_control::Order;
+use ganger_controller::Order;
 use ganger_core::{Exit, NodeCommand, Skew};
 use ganger_spec::{Name, Span};
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ganger_control::load;
+use ganger_controller::load;
 use ganger_core::{AttemptId, Fault, Happening, MemberCall};
 
 use super::{Check, JOB};

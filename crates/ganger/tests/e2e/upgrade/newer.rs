@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ganger_control::schema::VERSION;
+use ganger_controller::schema::VERSION;
 use ganger_store::{Batch, Op, Sqlite, Store};
 
 use crate::harness::Sandbox;

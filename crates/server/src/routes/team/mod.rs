@@ -6,13 +6,13 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{Extension, Json, extract::State};
 use ganger_api::Error;
-use ganger_control::{load, unavailable};
+use ganger_controller::{load, unavailable};
 use ganger_core::{Checkpoint, Core, Denial, Job, MemberCall};
 use ganger_spec::Bytes;
 use ganger_task::wire::{
     CHECKPOINT_BYTES, Denied, FLAG_BYTES, Saved, TeamCall, TeamNews, TeamRequest,
 };
-use ganger_wiring::Pass;
+use ganger_task_env::Pass;
 use tokio::time::{Instant, timeout_at};
 
 use self::news::{has_news, news};

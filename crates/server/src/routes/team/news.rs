@@ -3,7 +3,7 @@
 use ganger_core::Job;
 use ganger_spec::Name;
 use ganger_task::wire::{Charter, FlagNews, SeatNews, TeamNews};
-use ganger_wiring::Pass;
+use ganger_task_env::Pass;
 
 pub fn has_news(job: &Job, pass: &Pass, seen: u64) -> bool {
     let team = job.record().run.team.as_ref().filter(|team| team.version > seen);
@@ -68,6 +68,6 @@ fn charter(job: &Job, id: u32) -> Option<Charter> {
             (0..members).filter(|from| team.leads(link, members, *from, id)).collect()
         }),
         heartbeat_millis: team.heartbeat.map(|limit| limit.as_micros() / 1000),
-        key: ganger_wiring::team_key(&job.plan().submission, record.id, record.run.number)?,
+        key: ganger_task_env::team_key(&job.plan().submission, record.id, record.run.number)?,
     })
 }

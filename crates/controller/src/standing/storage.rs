@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ganger_api::{Error, StandingEvent, word};
 use ganger_spec::JobId;
-use ganger_standing::{Entry, service, template};
+use ganger_services::{Entry, service, template};
 use ganger_store::{Order, Read, Store, StoreError};
 use serde::{Deserialize, Serialize};
 

@@ -3,7 +3,7 @@
 use ganger_api::{self as api, Counts, Error, InstanceState, JobState, Reason};
 use ganger_core::{Core, Date, Dates, Submission, Time};
 use ganger_spec::JobId;
-use ganger_standing::{
+use ganger_services::{
     Identity, Suspension,
     service::{Aim, Gate, Instance, Operation, Outcome, Service},
     template::Template,

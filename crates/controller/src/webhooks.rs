@@ -68,7 +68,7 @@ fn is_known(event: &str) -> bool {
         Some(("job" | "service" | "template", "*")) => true,
         Some(("job", kind)) => ganger_core::Happening::KINDS.contains(&kind),
         Some(("service" | "template", kind)) => {
-            serde_json::from_value::<ganger_standing::Kind>(kind.into()).is_ok()
+            serde_json::from_value::<ganger_services::Kind>(kind.into()).is_ok()
         }
         _ => event == "*",
     }

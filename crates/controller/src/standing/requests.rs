@@ -3,7 +3,7 @@
 use ganger_api::{self as api, Deed, Error};
 use ganger_core::Time;
 use ganger_spec::{JobId, JobRef, Name, ServiceSpec};
-use ganger_standing::{Identity, Pass, Refusal, template::Parameters};
+use ganger_services::{Identity, Pass, Refusal, template::Parameters};
 use ganger_store::Store;
 
 use super::Body;
@@ -49,7 +49,7 @@ impl Order {
                 template.set_suspended(pass, false, lapse.span)
             }
             (Body::Template(_), Self::Remove) => {
-                pass.note(ganger_standing::Kind::Removed, "removed")
+                pass.note(ganger_services::Kind::Removed, "removed")
             }
             (Body::Template(_), _) => return Err(Refusal("it is not a service".into())),
             (Body::Service(service), order) => match order {

@@ -48,7 +48,7 @@ pub struct Committed {
     /// Likewise for their files.
     pub unused_snapshots: Vec<ganger_spec::SnapshotId>,
     /// For balancers. The controller must hear how each went.
-    pub calls: Vec<ganger_standing::service::Call>,
+    pub calls: Vec<ganger_services::service::Call>,
     /// A service or a stored job may have changed.
     pub stirs_standing: bool,
     pub stirs_webhooks: bool,

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use apply::{Admitted, Lasting};
 use ganger_core::{Change, Output, Time};
 use ganger_spec::{JobId, JobRef, Name};
-use ganger_standing::{
+use ganger_services::{
     Brake, Identity, Pass,
     service::{Call, Service},
     template::Template,

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use ganger_api::{Applied, AppliedKind, ApplyOutcome, Deed, Error};
 use ganger_core::{Plan, Submission, Time};
 use ganger_spec::{Name, QueueSpec};
-use ganger_standing::{
+use ganger_services::{
     Identity, Pass,
     service::{self, Service},
     template::{self, Template},

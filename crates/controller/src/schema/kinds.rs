@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use ganger_core as core;
 use ganger_spec::{Digest, JobId, Name, QueueSpec};
-use ganger_standing::{service, template};
+use ganger_services::{service, template};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{InstallationId, TokenRecord, environments, standing, webhooks};
