@@ -36,14 +36,14 @@ pub use request::{
     AttemptsQuery, Cancel, EventsQuery, JobQuery, JobUpdate, ListQuery, LogsQuery, Part,
     ReplicasQuery, Submit, SubmitQuery, WaitQuery,
 };
-pub use restriction::{Deed, Freeze, Restrict, Restrictions};
+pub use restriction::{Freeze, Restrict, RestrictedAction, Restrictions};
 pub use server::{EngineKind, MemoryLimits, Resource, Server, ServerRole, Supervision, Warning};
 pub use session::{Data, Opening, SessionInput, SessionOutput, Size, session_line};
 pub use snapshot::{OutputsQuery, Snapshot};
 pub use standing::{
-    Bounce, Instance, InstanceFailure, InstanceState, Lapse, Operation, Outcome, Revision,
-    Rollback, Scale, Service, Standing, StandingEvent, StandingEventsQuery, StandingWaitQuery,
-    Template, Trigger,
+    Bounce, Instance, InstanceFailure, InstanceState, Lapse, Operation, Outcome, Parent,
+    ParentEvent, ParentEventsQuery, ParentWaitQuery, Revision, Rollback, Scale, Service, Template,
+    Trigger,
 };
 pub use token::{AccessRole, Identity, IssuedToken, NewToken, Rights, Token};
 pub use usage::Usage;

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 pub struct Restrictions {
     pub freeze: Option<Freeze>,
     /// Each with the message that its callers get.
-    pub disabled: BTreeMap<Deed, String>,
+    pub disabled: BTreeMap<RestrictedAction, String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -24,7 +24,8 @@ pub struct Freeze {
 /// What can be disabled. Stopping things cannot.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Deed {
+#[schema(as = Deed)]
+pub enum RestrictedAction {
     /// And retry.
     Submit,
     Trigger,
@@ -40,6 +41,6 @@ pub enum Deed {
 pub enum Restrict {
     Freeze(Freeze),
     Thaw {},
-    Disable { action: Deed, message: String },
-    Enable { action: Deed },
+    Disable { action: RestrictedAction, message: String },
+    Enable { action: RestrictedAction },
 }

@@ -12,7 +12,8 @@ use crate::{Job, Reason};
 /// It has a job's fields, and is never in a final state. A service's `replicas` are its indexes,
 /// of which those that serve are `running`; a stored job's are its live runs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Standing {
+#[schema(as = Standing)]
+pub struct Parent {
     #[serde(flatten)]
     pub job: Job,
     pub revision: u32,
@@ -129,7 +130,8 @@ pub struct Template {
 
 /// A line of the history of a service, a schedule or a template. The last 200 are kept.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct StandingEvent {
+#[schema(as = StandingEvent)]
+pub struct ParentEvent {
     /// Rises within what it is about.
     pub seq: u64,
     #[schema(value_type = String, format = DateTime)]
@@ -192,7 +194,7 @@ pub struct Trigger {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub struct StandingWaitQuery {
+pub struct ParentWaitQuery {
     /// Answer once this operation has ended, and show it in place of the latest.
     pub operation: Option<u32>,
     /// Answer once there is an instance whose job is newer than this.
@@ -204,7 +206,7 @@ pub struct StandingWaitQuery {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub struct StandingEventsQuery {
+pub struct ParentEventsQuery {
     /// Only those with a greater `seq`.
     pub after: Option<u64>,
     /// Answer only once there is one.

@@ -97,7 +97,7 @@ impl Pool {
             }
             if let Err(error) = self.grow() {
                 if !self.is_short {
-                    log::warn!(
+                    tracing::warn!(
                         "cannot make another thread, so requests take turns; the account may be \
                          at its limit of processes (`ulimit -u`): {error}"
                     );

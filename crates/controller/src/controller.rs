@@ -13,7 +13,7 @@ use crate::{
     environments::{Pieces, Uses},
     janitor::Janitor,
     keys, load, schema,
-    standing::Standing,
+    standing::Parents,
     tokens,
     webhooks::Webhooks,
 };
@@ -33,9 +33,9 @@ pub struct Controller<S> {
     /// What the environments of live jobs are made of.
     pub(crate) pieces: Pieces,
     pub(crate) tokens: BTreeMap<Name, TokenRecord>,
-    pub(crate) standing: Standing,
+    pub(crate) standing: Parents,
     pub(crate) webhooks: Webhooks,
-    pub(crate) disabled: BTreeMap<ganger_api::Deed, String>,
+    pub(crate) disabled: BTreeMap<ganger_api::RestrictedAction, String>,
 }
 
 /// What may happen now that a step is durable.
@@ -67,7 +67,7 @@ impl<S: Store> Controller<S> {
             janitor: Janitor::default(),
             pieces: Pieces::default(),
             tokens: BTreeMap::new(),
-            standing: Standing::default(),
+            standing: Parents::default(),
             webhooks: Webhooks::default(),
             disabled: BTreeMap::new(),
         };
@@ -82,7 +82,7 @@ impl<S: Store> Controller<S> {
         self.core = Core::restore(now, load::snapshot(&self.store, &mut self.pieces)?);
         self.janitor = Janitor::restore(&self.store)?;
         self.tokens = tokens::load_all(&self.store)?;
-        self.standing = Standing::restore(&self.store)?;
+        self.standing = Parents::restore(&self.store)?;
         self.webhooks = Webhooks::restore(&self.store)?;
         self.disabled = load::get(&self.store, keys::disabled())?.unwrap_or_default();
         self.writes = Writes::default();

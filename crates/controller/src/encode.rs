@@ -127,7 +127,9 @@ impl Writes {
                     parked.as_ref(),
                 );
             }
-            Change::Slot(id, slot) => self.set(keys::slot(*id), slot.as_ref()),
+            Change::Allocation(id, allocation) => {
+                self.set(keys::allocation(*id), allocation.as_ref())
+            }
             Change::Attempt { job, task, index, number, record } => {
                 self.put(keys::attempts_of(*job, *task, *index).u32(*number), record);
             }
@@ -136,7 +138,7 @@ impl Writes {
                 self.put(keys::feed().u64(event.seq), &event.job);
             }
             Change::Hold(id, hold) => self.put_in_chunks(keys::hold(*id), hold),
-            Change::Seat(key, member, seat) => {
+            Change::TeamMember(key, member, seat) => {
                 self.put(keys::seats(key.job, key.run).u32(*member), seat)
             }
             Change::Checkpoint(id, member, saved) => {
@@ -148,8 +150,12 @@ impl Writes {
             Change::Node(name, cordon) => {
                 self.set(keys::node(name), cordon.map(|cordon| (name.clone(), cordon)).as_ref())
             }
-            Change::Learned(key, learned) => self.set(keys::learned().u64(*key), learned.as_ref()),
-            Change::Bill(key, bill) => self.put(keys::bill(&key.0, &key.1), &(key.clone(), *bill)),
+            Change::DurationEstimate(key, learned) => {
+                self.set(keys::learned().u64(*key), learned.as_ref())
+            }
+            Change::UserUsage(key, bill) => {
+                self.put(keys::bill(&key.0, &key.1), &(key.clone(), *bill))
+            }
             Change::Counters(counters) => self.put(keys::counters(), counters),
         }
     }

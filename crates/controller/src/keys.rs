@@ -2,7 +2,7 @@
 //!
 //! This layout and the JSON of the records are the store's [schema](crate::schema).
 
-use ganger_core::{SlotId, TaskKey, Time, Verdict};
+use ganger_core::{AllocationId, TaskKey, Time, Verdict};
 use ganger_spec::{Digest, JobId, Name, SnapshotId, TaskIx};
 
 use crate::listing::Listed;
@@ -107,12 +107,12 @@ pub fn job(id: JobId) -> Key {
     jobs().u64(id.0)
 }
 
-pub fn slots() -> Key {
+pub fn allocations() -> Key {
     table(b's')
 }
 
-pub fn slot(id: SlotId) -> Key {
-    slots().u64(id.0)
+pub fn allocation(id: AllocationId) -> Key {
+    allocations().u64(id.0)
 }
 
 pub fn queues() -> Key {
@@ -206,7 +206,7 @@ pub fn standing_definition(id: JobId, revision: u32) -> Key {
 }
 
 /// Followed by an event's `seq`.
-pub fn standing_events(id: JobId) -> Key {
+pub fn parent_events(id: JobId) -> Key {
     standing(id).tag(b'e')
 }
 

@@ -36,7 +36,7 @@ pub use installation::InstallationId;
 pub use lookup::find_part;
 pub use repair::{Repaired, repair};
 pub use requests::{Accepted, plan_rerun};
-pub use standing::{Admitted, Lasting, Order, events as standing_events};
+pub use standing::{Admitted, Order, ParentDefinition, events as parent_events};
 pub use tokens::TokenRecord;
 pub use webhooks::Delivery;
 

@@ -2,7 +2,9 @@
 
 use std::{ops::ControlFlow, sync::Arc};
 
-use ganger_core::{AttemptRecord, Awaited, JobRecord, JobSnapshot, Plan, Slot, Snapshot, TaskKey};
+use ganger_core::{
+    Allocation, AttemptRecord, Awaited, JobRecord, Plan, SavedJob, SavedState, TaskKey,
+};
 use ganger_spec::{JobId, TaskIx};
 use ganger_store::{MAX_VALUE_BYTES, Order, Read, StoreError};
 
@@ -108,7 +110,7 @@ pub(crate) fn job_to_run(
     store: &impl Read,
     record: JobRecord,
     pieces: &mut Pieces,
-) -> Result<JobSnapshot> {
+) -> Result<SavedJob> {
     let mut job = job(store, record)?;
     if let Some(digest) = job.record.environment {
         let plan = Arc::get_mut(&mut job.plan).expect("a plan that was just read");
@@ -137,7 +139,7 @@ pub(crate) fn awaited(store: &impl Read, record: &JobRecord) -> Result<Vec<Await
 }
 
 /// The job's current run, to be looked at: a shared environment is not read.
-pub fn job(store: &impl Read, record: JobRecord) -> Result<JobSnapshot> {
+pub fn job(store: &impl Read, record: JobRecord) -> Result<SavedJob> {
     let (job, run) = (record.id, record.run.number);
     let plan = plan(store, job)?;
     let tasks: Vec<(_, ganger_core::TaskRecord)> =
@@ -161,7 +163,7 @@ pub fn job(store: &impl Read, record: JobRecord) -> Result<JobSnapshot> {
         .map(|_| collect(store, keys::seats(job, run), seat))
         .transpose()?
         .unwrap_or_default();
-    Ok(JobSnapshot {
+    Ok(SavedJob {
         todos: todos.collect::<Result<_>>()?,
         after: awaited(store, &record)?,
         record,
@@ -181,21 +183,21 @@ pub fn checkpoint(
     get(store, keys::checkpoint(id, member))
 }
 
-pub fn slots(store: &impl Read) -> Result<Vec<Slot>> {
-    collect(store, keys::slots(), decode)
+pub fn allocations(store: &impl Read) -> Result<Vec<Allocation>> {
+    collect(store, keys::allocations(), decode)
 }
 
 /// Reads only what is live, so it takes as long with a million finished jobs as with none.
-pub(crate) fn snapshot(store: &impl Read, pieces: &mut Pieces) -> Result<Snapshot> {
+pub(crate) fn snapshot(store: &impl Read, pieces: &mut Pieces) -> Result<SavedState> {
     let jobs = collect(store, keys::live(), |key, _| {
         let record = record(store, keys::indexed_job(key))?;
         let record = record.ok_or_else(|| damaged(key, "names a job that is missing"))?;
         job_to_run(store, record, pieces)
     })?;
-    Ok(Snapshot {
+    Ok(SavedState {
         counters: get(store, keys::counters())?.unwrap_or_default(),
         jobs,
-        slots: slots(store)?,
+        allocations: allocations(store)?,
         freeze: get(store, keys::freeze())?,
         dates: dates(store)?,
         queues: collect(store, keys::queues(), decode)?,

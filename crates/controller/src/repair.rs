@@ -5,7 +5,7 @@ use std::{
     ops::ControlFlow,
 };
 
-use ganger_core::{Command, Counters, JobRecord, JobSnapshot, Slot, Time, Verdict};
+use ganger_core::{Allocation, Command, Counters, JobRecord, SavedJob, Time, Verdict};
 use ganger_spec::JobId;
 use ganger_store::{Batch, MemoryStore, Op, Order, Read, Store, StoreError};
 
@@ -15,7 +15,7 @@ use crate::{
     environments::{Pieces, Uses},
     keys::{self, Key},
     load, schema,
-    standing::Standing,
+    standing::Parents,
 };
 
 /// Far more attempts or events than lost commits can have held, so that no id is used twice.
@@ -39,9 +39,10 @@ pub fn repair(salvaged: &MemoryStore, last_job: JobId, now: Time) -> Result<Repa
     schema::refuse_newer(salvaged)?;
     let stored: Option<Counters> = if_intact(load::get(salvaged, keys::counters()))?.flatten();
     let mut counters = stored.unwrap_or_default();
-    let slots =
-        load::collect(salvaged, keys::slots(), |key, value| Ok(load::decode(key, value).ok()))?;
-    let mut slots: Vec<Slot> = slots.into_iter().flatten().collect();
+    let allocations = load::collect(salvaged, keys::allocations(), |key, value| {
+        Ok(load::decode(key, value).ok())
+    })?;
+    let mut allocations: Vec<Allocation> = allocations.into_iter().flatten().collect();
 
     let mut known = BTreeSet::from_iter(jobs_with_data(salvaged)?);
     known.extend(load::collect(salvaged, keys::jobs(), |key, _| Ok(keys::indexed_job(key)))?);
@@ -62,7 +63,7 @@ pub fn repair(salvaged: &MemoryStore, last_job: JobId, now: Time) -> Result<Repa
             Some(record) => if_intact(load::job(salvaged, record))?,
             None => None,
         };
-        let Some(JobSnapshot { mut record, after, .. }) = job.filter(|job| job.is_whole(&slots))
+        let Some(SavedJob { mut record, after, .. }) = job.filter(|job| job.is_whole(&allocations))
         else {
             lost.push(id);
             continue;
@@ -105,7 +106,7 @@ pub fn repair(salvaged: &MemoryStore, last_job: JobId, now: Time) -> Result<Repa
     let standing =
         load::collect(salvaged, keys::standing_ids(), |key, _| Ok(keys::indexed_job(key)))?;
     let (standing, broken): (Vec<_>, _) =
-        standing.into_iter().partition(|id| Standing::is_whole(salvaged, *id));
+        standing.into_iter().partition(|id| Parents::is_whole(salvaged, *id));
     standing.iter().for_each(|id| writes.mark(keys::standing_ids().u64(id.0)));
     let of_standing = standing.iter().map(|id| keys::standing(*id));
     for table in of_server.into_iter().chain(of_cluster).chain(of_standing) {
@@ -114,8 +115,10 @@ pub fn repair(salvaged: &MemoryStore, last_job: JobId, now: Time) -> Result<Repa
         writes.published.extend(load::collect(salvaged, table, copy)?);
     }
     let live_ids: BTreeSet<_> = live.iter().map(|(record, _)| record.id).collect();
-    slots.retain(|slot| live_ids.contains(&slot.job));
-    slots.iter().for_each(|slot| writes.put(keys::slot(slot.id), slot));
+    allocations.retain(|allocation| live_ids.contains(&allocation.job));
+    allocations
+        .iter()
+        .for_each(|allocation| writes.put(keys::allocation(allocation.id), allocation));
     for (record, after) in live {
         for (position, mut awaited) in (0..).zip(after) {
             // Nobody would ever tell it how a job ended that is no longer live.

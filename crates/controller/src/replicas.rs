@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::ControlFlow};
 
 use ganger_api::{self as api, Error, ReplicasQuery};
 use ganger_core::{
-    Attempt, AttemptRecord, Cause, Core, Dates, FailedReplica, Job, JobRecord, Plan, Snapshot,
+    Attempt, AttemptRecord, Cause, Core, Dates, FailedReplica, Job, JobRecord, Plan, SavedState,
     TaskState, Time,
 };
 use ganger_spec::TaskIx;
@@ -53,11 +53,11 @@ pub fn page(
     query: &ReplicasQuery,
 ) -> Result<api::ReplicaPage, Error> {
     let id = record.id;
-    let mut slots = load::slots(store).map_err(unavailable)?;
-    slots.retain(|slot| slot.job == id);
+    let mut allocations = load::allocations(store).map_err(unavailable)?;
+    allocations.retain(|allocation| allocation.job == id);
     // A core of this one job derives its tasks' states just as the real one does.
     let jobs = vec![load::job(store, record).map_err(unavailable)?];
-    let core = Core::restore(now, Snapshot { jobs, slots, ..Snapshot::default() });
+    let core = Core::restore(now, SavedState { jobs, allocations, ..SavedState::default() });
     let job = core.job(id).expect("the job that was restored");
 
     let (start, end) = match find_part(job.plan(), query.task.as_ref(), query.index)? {
@@ -68,10 +68,11 @@ pub fn page(
         },
     };
     let start = query.from.as_deref().map_or(Ok(start), parse_position)?.max(start);
-    let mut in_slots = BTreeMap::new();
-    for slot in core.slots_of(job) {
-        for (place, attempt) in slot.live().enumerate() {
-            in_slots.insert((slot.task, attempt.index), (place == 0).then_some(attempt));
+    let mut in_allocations = BTreeMap::new();
+    for allocation in core.allocations_of(job) {
+        for (place, attempt) in allocation.live().enumerate() {
+            in_allocations
+                .insert((allocation.task, attempt.index), (place == 0).then_some(attempt));
         }
     }
     let limit = history::page_size(query.limit);
@@ -79,7 +80,7 @@ pub fn page(
         job,
         now,
         dates: load::dates(store).map_err(unavailable)?,
-        in_slots,
+        in_allocations,
         wanted: query.state,
         limit,
         next: start,
@@ -127,7 +128,7 @@ struct Lister<'a> {
     now: Time,
     dates: Dates,
     /// `None` for an attempt that is committed ahead of its turn.
-    in_slots: BTreeMap<Position, Option<&'a Attempt>>,
+    in_allocations: BTreeMap<Position, Option<&'a Attempt>>,
     wanted: Option<api::TaskState>,
     limit: usize,
     next: Position,
@@ -182,13 +183,13 @@ impl Lister<'_> {
             Skipped => (counts.skipped, is_leftover()),
             Cancelled => (counts.cancelled, true),
         };
-        let in_slot = self.in_slots.range(self.next..next_task).next();
-        let next_in_slot = in_slot.map_or(next_task, |(&position, _)| position);
+        let in_allocation = self.in_allocations.range(self.next..next_task).next();
+        let next_in_allocation = in_allocation.map_or(next_task, |(&position, _)| position);
         match () {
             () if self.matched_in(task) >= count => next_task,
             () if needs_no_attempt => self.next,
-            () if wanted == Running => next_in_slot,
-            () => next_in_slot.min(stop),
+            () if wanted == Running => next_in_allocation,
+            () => next_in_allocation.min(stop),
         }
     }
 
@@ -199,8 +200,8 @@ impl Lister<'_> {
     fn add(&mut self, latest: Option<(u32, &AttemptRecord)>) -> ControlFlow<()> {
         let position @ (task, index) = self.next;
         self.next.1 += 1;
-        let in_slot = self.in_slots.get(&position).copied();
-        let state = match in_slot {
+        let in_allocation = self.in_allocations.get(&position).copied();
+        let state = match in_allocation {
             Some(Some(attempt)) if !attempt.is_held_up() => TaskState::Running,
             Some(_) => TaskState::Pending,
             None => self.job.replica_state(task, index, latest.map(|(_, record)| record)),
@@ -208,7 +209,7 @@ impl Lister<'_> {
         if self.wanted.is_some_and(|wanted| wanted != view::task_state(state)) {
             return ControlFlow::Continue(());
         }
-        let (attempts, shown) = match (in_slot.flatten(), latest) {
+        let (attempts, shown) = match (in_allocation.flatten(), latest) {
             (Some(running), _) => {
                 let started_at = running.started.map(|started| self.dates.timestamp(started));
                 let duration_seconds = running.started.map(|at| self.now.since(at).as_secs_f64());

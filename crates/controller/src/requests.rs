@@ -2,7 +2,7 @@
 
 use std::{ops::ControlFlow, sync::Arc};
 
-use ganger_api::{Deed, Error};
+use ganger_api::{Error, RestrictedAction};
 use ganger_core::{
     AttemptId, Awaited, Command, Denial, Job, JobRecord, MemberCall, NewJob, Plan, Refusal, Rerun,
     RerunPlanner, Time, Update, UpdateError,
@@ -44,7 +44,7 @@ impl<S: Store> Controller<S> {
         if !made.is_empty() {
             return Ok(made);
         }
-        self.check_enabled(Deed::Submit)?;
+        self.check_enabled(RestrictedAction::Submit)?;
         plans.iter().try_for_each(|plan| self.check_name_is_free(&namespace, &plan.spec().name))?;
         self.store.check_room().map_err(unavailable)?;
         self.core
@@ -181,7 +181,7 @@ impl<S: Store> Controller<S> {
         self.share_environment(rerun.plan_mut());
         let (id, namespace) = (rerun.record().id, &rerun.record().namespace);
         let old = self.find(namespace, &id.into())?;
-        self.check_enabled(Deed::Submit)?;
+        self.check_enabled(RestrictedAction::Submit)?;
         check_is_no_instance("retry", &old)?;
         if old.run.number + 1 != rerun.record().run.number {
             return Err(refused("retry", &old, "it has just been retried"));
@@ -211,7 +211,7 @@ impl<S: Store> Controller<S> {
     }
 
     pub fn remove(&mut self, record: &JobRecord) -> Result<(), Error> {
-        self.check_enabled(Deed::Remove)?;
+        self.check_enabled(RestrictedAction::Remove)?;
         if self.core.job(record.id).is_some() {
             return Err(refused(
                 "remove",

@@ -1,6 +1,6 @@
 //! An admin's freeze on launches, and actions that are switched off.
 
-use ganger_api::{self as api, Deed, Error, Restrict};
+use ganger_api::{self as api, Error, Restrict, RestrictedAction};
 use ganger_core::{Freeze, Time};
 use ganger_store::Store;
 
@@ -39,7 +39,7 @@ impl<S: Store> Controller<S> {
         Ok(())
     }
 
-    pub(crate) fn check_enabled(&self, deed: Deed) -> Result<(), Error> {
+    pub(crate) fn check_enabled(&self, deed: RestrictedAction) -> Result<(), Error> {
         let refusal =
             |message| Err(Error::conflict(format!("an admin has disabled that: {message}")));
         self.disabled.get(&deed).map_or(Ok(()), refusal)

@@ -4,7 +4,7 @@
 //! A review is stored before its file appears, and deleted only after the file has gone, so no
 //! crash leaves a file that nothing leads to.
 
-use ganger_api::{Deed, Error};
+use ganger_api::{Error, RestrictedAction};
 use ganger_core::Time;
 use ganger_spec::{SnapshotId, Span};
 use ganger_store::{Op, Order, Read, Store, StoreError};
@@ -109,7 +109,7 @@ impl Reviews {
 impl<S: Store> Controller<S> {
     /// It must be committed before the snapshot's file appears.
     pub fn expect_snapshot(&mut self, now: Time, snapshot: &SnapshotId) -> Result<(), Error> {
-        self.check_enabled(Deed::Submit)?;
+        self.check_enabled(RestrictedAction::Submit)?;
         self.store.check_room().map_err(unavailable)?;
         self.janitor.reviews.add(&mut self.writes, now + UNUSED_FOR, snapshot);
         Ok(())

@@ -66,7 +66,7 @@ pub(crate) struct Webhooks {
 fn is_known(event: &str) -> bool {
     match event.split_once('.') {
         Some(("job" | "service" | "template", "*")) => true,
-        Some(("job", kind)) => ganger_core::Happening::KINDS.contains(&kind),
+        Some(("job", kind)) => ganger_core::EventKind::KINDS.contains(&kind),
         Some(("service" | "template", kind)) => {
             serde_json::from_value::<ganger_services::Kind>(kind.into()).is_ok()
         }

@@ -1,8 +1,6 @@
-//! The contract between the core and an engine.
+//! The messages between the core and an engine: effects go out, and reports come in.
 //!
-//! Effects reach the engine in order, and any of them may be sent again. Reports state facts, so
-//! they may be late, doubled or reordered. The engine remembers an attempt from `Start` until
-//! `Forget`, and after `Resync` reports again all that it remembers.
+//! The `engine` crate states what an engine must do with them.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -21,7 +19,7 @@ pub struct AttemptId(pub u64);
 
 /// Room on a node, in which attempts of one task run one after another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct SlotId(pub u64);
+pub struct AllocationId(pub u64);
 
 /// Differs whenever a node may have forgotten what it started, as after a reboot.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,8 +50,8 @@ impl Verdict {
 
 #[derive(Debug, Clone)]
 pub enum Effect {
-    /// Run the attempt once the earlier ones in its slot have ended. While the engine remembers
-    /// an attempt of that slot that was withdrawn, stopped or did not exit with 0, it withdraws
+    /// Run the attempt once the earlier ones in its allocation have ended. While the engine remembers
+    /// an attempt of that allocation that was withdrawn, stopped or did not exit with 0, it withdraws
     /// this one instead. An attempt that it already remembers is left alone.
     Start(Start),
     /// Stop the attempt if it runs. If it has not started, or is unknown, report it withdrawn.
@@ -75,7 +73,7 @@ pub enum Effect {
 #[derive(Debug, Clone)]
 pub struct Start {
     pub attempt: AttemptId,
-    pub slot: SlotId,
+    pub allocation: AllocationId,
     pub node: Name,
     /// A node of another incarnation ignores the start.
     pub incarnation: Incarnation,
@@ -86,10 +84,10 @@ pub struct Start {
     pub replicas: u32,
     /// Counts the replica's attempts from 1, over all runs of the job.
     pub number: u32,
-    /// How often policies had restarted the job, or a part of it, when the slot was opened.
+    /// How often policies had restarted the job, or a part of it, when the allocation was opened.
     pub restarts: u32,
     /// A small number that no other running replica of the task has.
-    pub lane: u32,
+    pub slot: u32,
     /// The ids, as in [`NodeInfo::gpus`], of the GPUs that the attempt may use.
     pub devices: Vec<String>,
     /// What is reserved for it, defaults included.
@@ -107,7 +105,7 @@ pub struct Start {
 
 impl Start {
     /// Whether it has files to bring in or take out: a snapshot, or outputs.
-    pub fn has_cargo(&self) -> bool {
+    pub fn has_files_to_move(&self) -> bool {
         self.plan.submission.snapshot.is_some() || !self.plan.task(self.task).outputs.is_empty()
     }
 }
@@ -143,11 +141,11 @@ pub struct NodeInfo {
     /// For a node of an orchestrator, which has other tenants and may turn a start down. No start
     /// is committed ahead there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub shared: Option<Sharing>,
+    pub shared: Option<SharedNode>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sharing {
+pub struct SharedNode {
     /// Each is `KEY=VALUE:EFFECT`, and keeps away tasks that do not tolerate it.
     pub taints: Vec<String>,
     /// What the other tenants have reserved.

@@ -14,7 +14,7 @@ pub struct Event {
     pub job: JobId,
     pub job_name: Name,
     pub task: Option<Name>,
-    pub what: Happening,
+    pub what: EventKind,
     /// Who asked for it, if anybody did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<Name>,
@@ -22,7 +22,7 @@ pub struct Event {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Happening {
+pub enum EventKind {
     Submitted,
     TaskStarted {
         replicas: u32,
@@ -82,7 +82,7 @@ pub enum Happening {
     },
 }
 
-impl Happening {
+impl EventKind {
     /// All that [`kind`](Self::kind) gives.
     pub const KINDS: &[&str] = &[
         "submitted",
@@ -161,40 +161,40 @@ impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let subject = self.task.as_ref().map_or("job", Name::as_str);
         match &self.what {
-            Happening::Submitted => f.write_str("job submitted"),
-            Happening::TaskStarted { replicas: 1 } => write!(f, "{subject} started"),
-            Happening::TaskStarted { replicas } => {
+            EventKind::Submitted => f.write_str("job submitted"),
+            EventKind::TaskStarted { replicas: 1 } => write!(f, "{subject} started"),
+            EventKind::TaskStarted { replicas } => {
                 write!(f, "{subject} started ({replicas} replicas)")
             }
-            Happening::TaskEnded { state, took } => {
+            EventKind::TaskEnded { state, took } => {
                 write!(f, "{subject} {} after {}", state.past_tense(), took.rough())
             }
-            Happening::TaskSkipped { cause, others: 0 } => write!(f, "{subject} skipped: {cause}"),
-            Happening::TaskSkipped { cause, others } => {
+            EventKind::TaskSkipped { cause, others: 0 } => write!(f, "{subject} skipped: {cause}"),
+            EventKind::TaskSkipped { cause, others } => {
                 write!(f, "{subject} and {others} more skipped: {cause}")
             }
-            Happening::AttemptFailed { failure, retry_in } => match retry_in {
+            EventKind::AttemptFailed { failure, retry_in } => match retry_in {
                 Some(Span::ZERO) => write!(f, "{failure}; running it again"),
                 Some(delay) => write!(f, "{failure}; retrying in {}", delay.rough()),
                 None if failure.tolerated => write!(f, "{failure}, which is allowed"),
                 None => failure.fmt(f),
             },
-            Happening::CancelRequested { index, force } => {
+            EventKind::CancelRequested { index, force } => {
                 let index = index.map(|index| format!("[{index}]")).unwrap_or_default();
                 let force = if *force { ", by force" } else { "" };
                 write!(f, "cancelling {subject}{index}{force}")
             }
-            Happening::Suspended => f.write_str("job suspended"),
-            Happening::Preempted { by, attempts: 1 } => {
+            EventKind::Suspended => f.write_str("job suspended"),
+            EventKind::Preempted { by, attempts: 1 } => {
                 write!(f, "{subject} evicted for job {by}, and requeued")
             }
-            Happening::Preempted { by, attempts } => {
+            EventKind::Preempted { by, attempts } => {
                 write!(f, "{attempts} replicas evicted for job {by}, and requeued")
             }
-            Happening::GangRestarted { generation } => {
+            EventKind::GangRestarted { generation } => {
                 write!(f, "the gang of {subject} restarts (restart {generation})")
             }
-            Happening::PolicyActed { what, action } => {
+            EventKind::PolicyActed { what, action } => {
                 let deed = match action {
                     Action::Retry | Action::RestartReplica => "restarts it",
                     Action::Fail => "fails it",
@@ -209,30 +209,30 @@ impl fmt::Display for Event {
                 };
                 write!(f, "{what}, so a policy {deed}")
             }
-            Happening::HeldUp { obstacle, .. } => {
+            EventKind::HeldUp { obstacle, .. } => {
                 write!(f, "{subject} is held up: {}", obstacle.message)
             }
-            Happening::TookOver { index, member } => {
+            EventKind::TookOver { index, member } => {
                 write!(f, "{subject}[{index}] took over as member {member}")
             }
-            Happening::MemberEndedIt { member, failure: None } => {
+            EventKind::MemberEndedIt { member, failure: None } => {
                 write!(f, "member {member} ends the job as succeeded")
             }
-            Happening::MemberEndedIt { member, failure: Some(words) } => {
+            EventKind::MemberEndedIt { member, failure: Some(words) } => {
                 write!(f, "member {member} ends the job as failed: {words}")
             }
-            Happening::Updated(words) => write!(f, "{subject}'s {words}"),
-            Happening::PriorityChanged(priority) => write!(f, "priority set to {priority}"),
-            Happening::Drained { node } => {
+            EventKind::Updated(words) => write!(f, "{subject}'s {words}"),
+            EventKind::PriorityChanged(priority) => write!(f, "priority set to {priority}"),
+            EventKind::Drained { node } => {
                 write!(f, "{subject} requeued, as node {node} is drained")
             }
-            Happening::Resumed => f.write_str("job resumed"),
-            Happening::Finishing(verdict, cause) => {
+            EventKind::Resumed => f.write_str("job resumed"),
+            EventKind::Finishing(verdict, cause) => {
                 write!(f, "job finishing as {}: {cause}", verdict.as_str())
             }
-            Happening::Ended(Verdict::Succeeded, _) => f.write_str("job succeeded"),
-            Happening::Ended(verdict, cause) => write!(f, "job {}: {cause}", verdict.as_str()),
-            Happening::Retried { run } => write!(f, "job retried, as run {run}"),
+            EventKind::Ended(Verdict::Succeeded, _) => f.write_str("job succeeded"),
+            EventKind::Ended(verdict, cause) => write!(f, "job {}: {cause}", verdict.as_str()),
+            EventKind::Retried { run } => write!(f, "job retried, as run {run}"),
         }
     }
 }

@@ -12,8 +12,8 @@ use std::{
 use ganger_spec::{Condition, Edge, Role, Span, TaskIx};
 
 use crate::{
-    Cause, Counts, JobRecord, JobSnapshot, Parked, ParkedUntil, Plan, SlotId, TaskKey, TaskRecord,
-    TaskState, Time, Todo, Tries, Verdict,
+    AllocationId, Cause, Counts, JobRecord, Parked, ParkedUntil, PendingReplicas, Plan, SavedJob,
+    TaskKey, TaskRecord, TaskState, Time, Tries, Verdict,
     awaiting::Awaiting,
     lifecycle::LogState,
     plan::ShapeIx,
@@ -27,8 +27,8 @@ pub struct Job {
     pub(crate) plan: Arc<Plan>,
     pub(crate) awaiting: Awaiting,
     pub(crate) tasks: Vec<Task>,
-    /// The slots in which it has live attempts.
-    pub(crate) slots: BTreeSet<SlotId>,
+    /// The allocations in which it has live attempts.
+    pub(crate) allocations: BTreeSet<AllocationId>,
     pub(crate) hold: Option<crate::Hold>,
     pub(crate) seats: crate::team::Seats,
     pub(crate) log: LogState,
@@ -50,22 +50,22 @@ pub struct Job {
 }
 
 impl Job {
-    /// Rebuilds a job from its records. One that has no slots, as a finished job has not, is
+    /// Rebuilds a job from its records. One that has no allocations, as a finished job has not, is
     /// then complete.
-    pub fn restore(snapshot: JobSnapshot) -> Self {
+    pub fn restore(snapshot: SavedJob) -> Self {
         let mut job = Self::assemble(snapshot);
         job.derive();
         job
     }
 
-    /// Leaves every task stale, so that slots can be attached before anything is derived.
-    pub(crate) fn assemble(snapshot: JobSnapshot) -> Self {
-        let JobSnapshot { mut record, plan, .. } = snapshot;
+    /// Leaves every task stale, so that allocations can be attached before anything is derived.
+    pub(crate) fn assemble(snapshot: SavedJob) -> Self {
+        let SavedJob { mut record, plan, .. } = snapshot;
         let fresh = |task| {
             let replicas = plan.task(task).replica_count() as u32;
             Task {
                 record: TaskRecord { replicas, ..TaskRecord::default() },
-                todo: Todo::all(replicas),
+                todo: PendingReplicas::all(replicas),
                 gate: Gate::new(plan.graph.needs(task)),
                 derived: Derived { settled: true, ..Derived::default() },
                 ..Task::default()
@@ -89,7 +89,7 @@ impl Job {
             record,
             awaiting: Awaiting::new(snapshot.after),
             tasks,
-            slots: BTreeSet::new(),
+            allocations: BTreeSet::new(),
             runnable: BTreeMap::new(),
             backoffs: BTreeSet::new(),
             unsettled: [0; 3],
@@ -232,7 +232,7 @@ impl Job {
             && state.gate.truth() == Truth::Holds
     }
 
-    /// The state of the task's replicas that are neither finished nor in a slot, with the cause
+    /// The state of the task's replicas that are neither finished nor in an allocation, with the cause
     /// if they will not run.
     pub fn leftover(&self, task: TaskIx) -> (TaskState, Option<Cause>) {
         let state = self.leftover_state(task);
@@ -314,7 +314,7 @@ impl Job {
         while let Some(task) = self.stale.pop_first() {
             let (spec, state) = (plan.task(task), &self.tasks[task.at()]);
             let has_headroom =
-                self.parallelism(task).is_none_or(|most| state.presence.slots < most);
+                self.parallelism(task).is_none_or(|most| state.presence.allocations < most);
             let new = Derived {
                 truths: Condition::ALL.map(|condition| state.truth(condition, spec)),
                 counts: state.counts(self.leftover_state(task)),
@@ -331,7 +331,7 @@ impl Job {
                 let shift = |count: &mut u32| *count = count.strict_add_signed(change);
                 shift(&mut self.unsettled[spec.role() as usize]);
                 shift(&mut self.unsettled_by_shape[plan.shape(task).0]);
-                if spec.role() == Role::Main && !plan.is_server(task) {
+                if spec.role() == Role::Main && !plan.is_helper(task) {
                     shift(&mut self.unsettled_steps[plan.shape(task).0]);
                 }
                 newly_settled.extend(new.settled.then_some(task));
@@ -362,7 +362,7 @@ impl Job {
         parked.is_some_and(|parked| parked.until == ParkedUntil::Forever)
     }
 
-    /// What a replica that is in no slot has come to, given its latest attempt.
+    /// What a replica that is in no allocation has come to, given its latest attempt.
     pub fn replica_state(
         &self,
         task: TaskIx,

@@ -6,10 +6,10 @@ use ganger_spec::{JobId, Name, TaskIx};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    AttemptId, Change, Counters, Effect, Event, Happening, Job, JobRecord, Leftovers, Slot, SlotId,
-    Snapshot, Time,
+    Allocation, AllocationId, AttemptId, Change, Counters, Effect, Event, EventKind, Job,
+    JobRecord, ReleaseState, SavedState, Time,
+    allocation::Presence,
     scheduler::{Agenda, Bills, Cluster, Durations, Queues},
-    slot::Presence,
     timers::{Owner, Timers},
 };
 
@@ -26,8 +26,8 @@ pub struct Core {
     pub(crate) rivals: BTreeSet<(Name, String, JobId)>,
     /// A live job, one that waits for it, and the position in that one's list.
     pub(crate) awaited: BTreeSet<(JobId, JobId, u32)>,
-    pub(crate) slots: FxHashMap<SlotId, Slot>,
-    pub(crate) attempts: FxHashMap<AttemptId, SlotId>,
+    pub(crate) allocations: FxHashMap<AllocationId, Allocation>,
+    pub(crate) attempts: FxHashMap<AttemptId, AllocationId>,
     pub(crate) cluster: Cluster,
     pub(crate) queues: Queues,
     pub(crate) agenda: Agenda,
@@ -38,7 +38,7 @@ pub struct Core {
     /// Jobs whose lifecycle has yet to catch up with a change.
     pub(crate) unsettled: BTreeSet<JobId>,
     pub(crate) unsaved_jobs: BTreeSet<JobId>,
-    pub(crate) unsaved_slots: BTreeSet<SlotId>,
+    pub(crate) unsaved_allocations: BTreeSet<AllocationId>,
     pub(crate) saved_counters: Counters,
     /// The last step left work for the next, so as to stay short.
     pub(crate) in_arrears: bool,
@@ -54,18 +54,18 @@ pub struct Output {
     pub effects: Vec<Effect>,
 }
 
-/// How much the core holds. With no live job, all of it is zero but for abandoned slots.
+/// How much the core holds. With no live job, all of it is zero but for abandoned allocations.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Footprint {
     pub jobs: usize,
-    pub slots: usize,
+    pub allocations: usize,
     pub timers: usize,
     pub index_entries: usize,
 }
 
 impl Core {
     /// Nothing is started, and nothing is declared lost, until the engine has reported again.
-    pub fn restore(now: Time, snapshot: Snapshot) -> Self {
+    pub fn restore(now: Time, snapshot: SavedState) -> Self {
         let counters = snapshot.counters;
         let mut core = Self { now, counters, saved_counters: counters, ..Self::default() };
         core.dates = snapshot.dates;
@@ -76,24 +76,25 @@ impl Core {
         snapshot.learned.into_iter().for_each(|(key, it)| core.durations.restore(key, it));
         let mut jobs: BTreeMap<_, _> =
             snapshot.jobs.into_iter().map(|job| (job.record.id, Job::assemble(job))).collect();
-        for slot in snapshot.slots {
-            let presence = slot.presence();
-            if let Some(job) = jobs.get_mut(&slot.job).filter(|_| presence.slots > 0) {
-                job.task_mut(slot.task).presence.replace(Presence::default(), presence);
-                job.slots.insert(slot.id);
-                job.task_mut(slot.task).lanes.take(slot.lane);
-                job.booking.used.add(&slot.spot.amounts);
+        for allocation in snapshot.allocations {
+            let presence = allocation.presence();
+            if let Some(job) = jobs.get_mut(&allocation.job).filter(|_| presence.allocations > 0) {
+                job.task_mut(allocation.task).presence.replace(Presence::default(), presence);
+                job.allocations.insert(allocation.id);
+                job.task_mut(allocation.task).slots.take(allocation.slot);
+                job.booking.used.add(&allocation.spot.amounts);
             }
-            core.attempts.extend(slot.attempts.iter().map(|attempt| (attempt.id, slot.id)));
-            core.cluster.occupy(&slot, now);
-            core.slots.insert(slot.id, slot);
+            core.attempts
+                .extend(allocation.attempts.iter().map(|attempt| (attempt.id, allocation.id)));
+            core.cluster.occupy(&allocation, now);
+            core.allocations.insert(allocation.id, allocation);
         }
         jobs.into_values().for_each(|job| drop(core.admit(job)));
         core.settle();
         core.time_all_nodes();
         core.output.effects.push(Effect::Resync);
         for JobRecord { id, run, .. } in core.jobs.values().map(|job| &job.record) {
-            if let Some(Leftovers::ReleasingUntil(_)) = run.leftovers {
+            if let Some(ReleaseState::ReleasingUntil(_)) = run.leftovers {
                 core.output.effects.push(Effect::Release { job: *id, run: run.number });
             }
         }
@@ -108,7 +109,7 @@ impl Core {
             match owner {
                 Owner::Node(node) => self.node_deadline_passed(&node),
                 Owner::Scheduler => self.agenda.is_stale = true,
-                Owner::Slot(slot) => self.slot_deadline_passed(slot),
+                Owner::Allocation(allocation) => self.allocation_deadline_passed(allocation),
                 Owner::Job(job) => self.job_deadline_passed(job),
             }
             self.settle();
@@ -139,8 +140,8 @@ impl Core {
         self.names.range(key(0)..=key(u64::MAX)).filter_map(|(.., id)| self.job(*id))
     }
 
-    pub fn slots_of<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a Slot> {
-        job.slots.iter().map(|slot| &self.slots[slot])
+    pub fn allocations_of<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a Allocation> {
+        job.allocations.iter().map(|allocation| &self.allocations[allocation])
     }
 
     pub fn live_jobs(&self) -> impl Iterator<Item = &Job> {
@@ -158,7 +159,7 @@ impl Core {
     pub fn footprint(&self) -> Footprint {
         Footprint {
             jobs: self.jobs.len(),
-            slots: self.slots.len(),
+            allocations: self.allocations.len(),
             timers: self.timers.len(),
             index_entries: self.names.len()
                 + self.rivals.len()
@@ -175,36 +176,42 @@ impl Core {
         self.jobs.get_mut(&id).expect("a live job")
     }
 
-    /// Every change to a slot goes through here, which keeps its task, its room and its timer
-    /// in step with it. A slot that is left empty is freed.
-    pub(crate) fn change_slot<T>(&mut self, id: SlotId, change: impl FnOnce(&mut Slot) -> T) -> T {
-        let slot = self.slots.get_mut(&id).expect("an occupied slot");
-        let (before, was_stuck) = (slot.presence(), slot.is_stuck());
-        let result = change(slot);
-        let (after, job, task, lane) = (slot.presence(), slot.job, slot.task, slot.lane);
-        if was_stuck != slot.is_stuck() {
-            self.cluster.withhold(&slot.spot, !was_stuck, self.now);
+    /// Every change to an allocation goes through here, which keeps its task, its room and its timer
+    /// in step with it. An allocation that is left empty is freed.
+    pub(crate) fn change_allocation<T>(
+        &mut self,
+        id: AllocationId,
+        change: impl FnOnce(&mut Allocation) -> T,
+    ) -> T {
+        let allocation = self.allocations.get_mut(&id).expect("an occupied allocation");
+        let (before, was_stuck) = (allocation.presence(), allocation.is_stuck());
+        let result = change(allocation);
+        let (after, job, task, slot) =
+            (allocation.presence(), allocation.job, allocation.task, allocation.slot);
+        if was_stuck != allocation.is_stuck() {
+            self.cluster.withhold(&allocation.spot, !was_stuck, self.now);
         }
         // Silence from a node that cannot be reached says nothing about its attempts.
-        let reachable = self.cluster.is_reachable(&slot.spot.node);
-        self.timers.set(Owner::Slot(id), slot.deadline().filter(|_| reachable));
-        let amounts = (before.slots != after.slots).then(|| slot.spot.amounts.clone());
-        if slot.attempts.is_empty() {
-            self.cluster.vacate(slot, self.now);
-            self.slots.remove(&id);
+        let reachable = self.cluster.is_reachable(&allocation.spot.node);
+        self.timers.set(Owner::Allocation(id), allocation.deadline().filter(|_| reachable));
+        let amounts =
+            (before.allocations != after.allocations).then(|| allocation.spot.amounts.clone());
+        if allocation.attempts.is_empty() {
+            self.cluster.vacate(allocation, self.now);
+            self.allocations.remove(&id);
         }
-        self.unsaved_slots.insert(id);
+        self.unsaved_allocations.insert(id);
         if before != after {
             let job = self.job_mut(job);
             job.task_mut(task).presence.replace(before, after);
             match amounts {
-                Some(amounts) if after.slots > 0 => {
-                    job.slots.insert(id);
+                Some(amounts) if after.allocations > 0 => {
+                    job.allocations.insert(id);
                     job.booking.used.add(&amounts);
                 }
                 Some(amounts) => {
-                    job.slots.remove(&id);
-                    job.task_mut(task).lanes.give_back(lane);
+                    job.allocations.remove(&id);
+                    job.task_mut(task).slots.give_back(slot);
                     job.booking.used.subtract(&amounts);
                 }
                 None => {}
@@ -213,9 +220,9 @@ impl Core {
         result
     }
 
-    pub(crate) fn emit(&mut self, id: JobId, task: Option<TaskIx>, what: Happening) {
+    pub(crate) fn emit(&mut self, id: JobId, task: Option<TaskIx>, what: EventKind) {
         let job = &self.jobs[&id];
-        debug_assert!(Happening::KINDS.contains(&what.kind()));
+        debug_assert!(EventKind::KINDS.contains(&what.kind()));
         self.counters.event += 1;
         self.output.changes.push(Change::Event(Event {
             seq: self.counters.event,
@@ -230,8 +237,8 @@ impl Core {
 
     fn save(&mut self) {
         let changes = &mut self.output.changes;
-        for id in std::mem::take(&mut self.unsaved_slots) {
-            changes.push(Change::Slot(id, self.slots.get(&id).cloned()));
+        for id in std::mem::take(&mut self.unsaved_allocations) {
+            changes.push(Change::Allocation(id, self.allocations.get(&id).cloned()));
         }
         for id in std::mem::take(&mut self.unsaved_jobs) {
             let job = self.jobs.get_mut(&id).expect("an unsaved job is in memory");
@@ -245,7 +252,7 @@ impl Core {
             for member in std::mem::take(&mut job.seats.unsaved) {
                 let (task, seat) =
                     (job.plan.team().expect("a team"), job.seats()[member as usize].clone());
-                changes.push(Change::Seat(job.key(task), member, seat));
+                changes.push(Change::TeamMember(job.key(task), member, seat));
             }
             let record = Box::new(job.record.clone());
             if record.run.ended.is_some() {

@@ -30,7 +30,7 @@ impl Origin {
 
 /// The attempt of a job that has only one at a time.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Sighting {
+pub struct SoleAttempt {
     pub node: Name,
     pub started: Option<Time>,
     /// And it is not being stopped.
@@ -49,14 +49,14 @@ impl Core {
     }
 
     /// `None` while it has no room.
-    pub fn sighting(&self, job: JobId) -> Option<Sighting> {
-        let slot = self.slots_of(self.job(job)?).next()?;
-        let (attempt, node) = (slot.live().next()?, &slot.spot.node);
-        Some(Sighting {
+    pub fn sighting(&self, job: JobId) -> Option<SoleAttempt> {
+        let allocation = self.allocations_of(self.job(job)?).next()?;
+        let (attempt, node) = (allocation.live().next()?, &allocation.spot.node);
+        Some(SoleAttempt {
             node: node.clone(),
             started: attempt.started,
-            is_ready: slot.presence().ready > 0,
-            is_stopping: slot.is_leaving(),
+            is_ready: allocation.presence().ready > 0,
+            is_stopping: allocation.is_leaving(),
             address: attempt.address,
             is_reachable: self.cluster.is_reachable(node),
             is_draining: self.is_draining(node),

@@ -166,7 +166,7 @@ impl Plan {
 
     /// Whether the task holds its room while others run: a sidecar, or one that others wait for
     /// to be started or ready.
-    pub fn is_server(&self, task: TaskIx) -> bool {
+    pub fn is_helper(&self, task: TaskIx) -> bool {
         self.servers.binary_search(&task).is_ok()
     }
 
@@ -189,7 +189,7 @@ impl Plan {
 
     /// Runnable tasks wait in groups: servers under `None`, and the others by shape.
     pub(crate) fn group(&self, task: TaskIx) -> Option<ShapeIx> {
-        (!self.is_server(task)).then(|| self.shape(task))
+        (!self.is_helper(task)).then(|| self.shape(task))
     }
 
     pub(crate) fn shapes(&self) -> impl ExactSizeIterator<Item = TaskIx> {
@@ -204,7 +204,7 @@ impl Plan {
             && spec.on_lost == OnLost::Retry
             && spec.gang.is_none()
             && self.rules.is_empty()
-            && !self.is_server(task)
+            && !self.is_helper(task)
             && !self.graph.needs(task).iter().any(|edge| edge.condition.runs_alongside())
     }
 

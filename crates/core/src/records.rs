@@ -7,8 +7,9 @@ use ganger_spec::{Condition, JobId, Name, QueueSpec, Span, TaskIx};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AttemptId, Cause, Ending, Event, FailedReplica, Fault, Hold, Learned, Leftovers, NodeRecord,
-    Plan, Setback, Slot, SlotId, Steering, StopCause, Time, Todo, Verdict,
+    Allocation, AllocationId, AttemptId, Cause, DurationEstimate, Ending, Event, FailedReplica,
+    Fault, Hold, NodeRecord, PendingReplicas, Plan, PolicyState, ReleaseState, StartBackoff,
+    StopCause, Time, Verdict,
 };
 
 /// The last of each id that was given out.
@@ -84,12 +85,12 @@ pub struct Run {
     pub clean_up_from: Option<Time>,
     /// `finally` tasks may not run, or run any longer.
     pub clean_up_cut: bool,
-    #[serde(default, skip_serializing_if = "Steering::is_idle")]
-    pub steering: Steering,
+    #[serde(default, skip_serializing_if = "PolicyState::is_idle")]
+    pub steering: PolicyState,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub setback: Option<Setback>,
+    pub setback: Option<StartBackoff>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub leftovers: Option<Leftovers>,
+    pub leftovers: Option<ReleaseState>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub team: Option<crate::TeamRecord>,
     pub ended: Option<Time>,
@@ -212,7 +213,7 @@ pub struct TaskRecord {
     /// Likewise. It is carried over to later runs, as the job's own is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Span>,
-    /// It has a [`Todo`] of its own even in the first run.
+    /// It has a [`PendingReplicas`] of its own even in the first run.
     pub is_reordered: bool,
     /// How often its gang has restarted.
     pub generation: u32,
@@ -247,7 +248,7 @@ pub(crate) fn is_zero(count: &u32) -> bool {
     *count == 0
 }
 
-/// A replica that has left its task's range and is in no slot.
+/// A replica that has left its task's range and is in no allocation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Parked {
     pub tries: Tries,
@@ -304,7 +305,7 @@ pub enum Change {
     Submitted(JobId, Arc<Plan>),
     /// How a task begins a later run, or a first in an order of its own. Like `Submitted`, it may
     /// be written ahead.
-    Reopened(TaskKey, TaskRecord, Todo),
+    Reopened(TaskKey, TaskRecord, PendingReplicas),
     /// The jobs that a run waits for, as they stand when it opens. It too may be written ahead.
     Awaits {
         job: JobId,
@@ -321,7 +322,7 @@ pub enum Change {
     Job(Box<JobRecord>),
     Task(TaskKey, TaskRecord),
     Parked(TaskKey, u32, Option<Parked>),
-    Slot(SlotId, Option<Slot>),
+    Allocation(AllocationId, Option<Allocation>),
     Attempt {
         job: JobId,
         task: TaskIx,
@@ -332,40 +333,40 @@ pub enum Change {
     Event(Event),
     Counters(Counters),
     Hold(JobId, Option<Hold>),
-    Seat(TaskKey, u32, crate::Seat),
+    TeamMember(TaskKey, u32, crate::TeamMember),
     /// A member keeps it over all runs.
     Checkpoint(JobId, u32, crate::Checkpoint),
     Queue(Name, Option<QueueSpec>),
     Node(Name, Option<NodeRecord>),
-    Learned(u64, Option<Learned>),
+    DurationEstimate(u64, Option<DurationEstimate>),
     /// By queue and user.
-    Bill((Name, Name), crate::Bill),
+    UserUsage((Name, Name), crate::UserUsage),
     Freeze(Option<crate::Freeze>),
     Dates(crate::Dates),
 }
 
-/// All that is stored of one run of a job, but its slots and history.
+/// All that is stored of one run of a job, but its allocations and history.
 #[derive(Debug, Clone)]
-pub struct JobSnapshot {
+pub struct SavedJob {
     pub record: JobRecord,
     pub plan: Arc<Plan>,
     pub after: Vec<Awaited>,
     pub tasks: Vec<(TaskIx, TaskRecord)>,
-    pub todos: Vec<(TaskIx, Todo)>,
+    pub todos: Vec<(TaskIx, PendingReplicas)>,
     pub parked: Vec<(TaskIx, u32, Parked)>,
     pub hold: Option<Hold>,
-    pub seats: Vec<(u32, crate::Seat)>,
+    pub seats: Vec<(u32, crate::TeamMember)>,
 }
 
-impl JobSnapshot {
+impl SavedJob {
     /// Whether every replica is accounted for exactly once, which damage can undo.
-    pub fn is_whole(&self, slots: &[Slot]) -> bool {
+    pub fn is_whole(&self, allocations: &[Allocation]) -> bool {
         let mut counted: Vec<u64> = vec![0; self.plan.spec().tasks.len()];
         let mut cursors = vec![0; counted.len()];
         let mut succeeded = 0;
         let todo = |task: TaskIx| match self.todos.binary_search_by_key(&task, |(task, _)| *task) {
             Ok(at) => self.todos[at].1.clone(),
-            Err(_) => Todo::all(self.plan.task(task).replica_count() as u32),
+            Err(_) => PendingReplicas::all(self.plan.task(task).replica_count() as u32),
         };
         for (task, record) in &self.tasks {
             counted[task.at()] += u64::from(record.succeeded + record.failed + record.cancelled);
@@ -381,8 +382,8 @@ impl JobSnapshot {
                 _ => counted[task.at()] += 1,
             }
         }
-        for slot in slots.iter().filter(|slot| slot.job == self.record.id) {
-            counted[slot.task.at()] += slot.live().count() as u64;
+        for allocation in allocations.iter().filter(|allocation| allocation.job == self.record.id) {
+            counted[allocation.task.at()] += allocation.live().count() as u64;
         }
         let adds_up = self.plan.tasks().all(|task| {
             let (replicas, cursor) = (self.plan.task(task).replica_count(), cursors[task.at()]);
@@ -394,14 +395,14 @@ impl JobSnapshot {
 
 /// All that the core needs to go on after a crash. Finished jobs are no part of it.
 #[derive(Debug, Default)]
-pub struct Snapshot {
+pub struct SavedState {
     pub counters: Counters,
-    pub jobs: Vec<JobSnapshot>,
-    pub slots: Vec<Slot>,
+    pub jobs: Vec<SavedJob>,
+    pub allocations: Vec<Allocation>,
     pub queues: Vec<QueueSpec>,
     pub nodes: Vec<(Name, NodeRecord)>,
-    pub learned: Vec<(u64, Learned)>,
-    pub bills: Vec<((Name, Name), crate::Bill)>,
+    pub learned: Vec<(u64, DurationEstimate)>,
+    pub bills: Vec<((Name, Name), crate::UserUsage)>,
     pub freeze: Option<crate::Freeze>,
     pub dates: crate::Dates,
 }

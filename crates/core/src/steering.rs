@@ -9,7 +9,7 @@ use crate::{Job, Time};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Steering {
+pub struct PolicyState {
     pub restarts: u32,
     /// Those that count towards `max_restarts`.
     pub counted_restarts: u32,
@@ -98,7 +98,7 @@ impl Rules {
     }
 }
 
-impl Steering {
+impl PolicyState {
     pub(crate) fn is_idle(&self) -> bool {
         *self == Self::default()
     }
@@ -143,7 +143,7 @@ impl Incident {
 }
 
 impl Job {
-    pub(crate) fn steering(&self) -> &Steering {
+    pub(crate) fn steering(&self) -> &PolicyState {
         &self.record.run.steering
     }
 

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use ganger_spec::{Condition, Edge, Span, TaskSpec};
 use serde::{Deserialize, Serialize};
 
-use crate::{Counts, Parked, ParkedUntil, TaskRecord, Todo, Tries, slot::Presence};
+use crate::{
+    Counts, Parked, ParkedUntil, PendingReplicas, TaskRecord, Tries, allocation::Presence,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -113,7 +115,7 @@ pub(crate) struct Derived {
 #[derive(Debug, Default)]
 pub(crate) struct Task {
     pub record: TaskRecord,
-    pub todo: Todo,
+    pub todo: PendingReplicas,
     pub parked: BTreeMap<u32, Parked>,
     /// The parked replicas that only lack room.
     pub due: BTreeSet<u32>,
@@ -122,7 +124,7 @@ pub(crate) struct Task {
     pub presence: Presence,
     pub gate: Gate,
     pub pace: Pace,
-    pub lanes: crate::lanes::Lanes,
+    pub slots: crate::slots::Slots,
     /// How long its attempts have taken before, in this job or another like it.
     pub typical: Option<Span>,
     /// The expected length of the longest path that begins with it.
@@ -136,7 +138,7 @@ impl Task {
         record.replicas - record.succeeded - record.failed - record.cancelled
     }
 
-    /// Replicas that are neither finished nor in a slot.
+    /// Replicas that are neither finished nor in an allocation.
     pub fn waiting(&self) -> u32 {
         self.unfinished() - self.presence.attempts
     }
@@ -181,7 +183,7 @@ impl Task {
 
     /// `leftover` is the state of the replicas that wait.
     pub fn counts(&self, leftover: TaskState) -> Counts {
-        let running = self.presence.slots - self.presence.held_up;
+        let running = self.presence.allocations - self.presence.held_up;
         let mut counts = Counts {
             pending: self.presence.attempts - running,
             running,

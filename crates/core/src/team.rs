@@ -20,12 +20,12 @@ pub struct TeamRecord {
     pub version: u64,
     /// The version at which the epoch or `parting` last changed.
     pub turned: u64,
-    pub parting: Option<Parting>,
+    pub parting: Option<TeamEnding>,
 }
 
 /// A member has ended the job, and all are at their exit steps.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Parting {
+pub struct TeamEnding {
     pub by: u32,
     /// `None` if it ended the job as succeeded.
     pub failure: Option<String>,
@@ -33,7 +33,7 @@ pub struct Parting {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Seat {
+pub struct TeamMember {
     pub holder: Option<Holder>,
     /// The version at which it was last taken or left. Members tell a holder from its successor by it.
     pub term: u64,
@@ -69,7 +69,7 @@ pub struct Checkpoint {
 /// Empty for a job with no team.
 #[derive(Debug, Default)]
 pub(crate) struct Seats {
-    pub all: Vec<Seat>,
+    pub all: Vec<TeamMember>,
     pub unsaved: BTreeSet<u32>,
     /// When each attempt will have been silent for too long. Heartbeats are not stored.
     pub silent_at: BTreeMap<AttemptId, Time>,
@@ -81,16 +81,17 @@ impl Job {
         Some((task, self.plan.task(task).team.as_ref()?))
     }
 
-    pub fn seats(&self) -> &[Seat] {
+    pub fn seats(&self) -> &[TeamMember] {
         &self.seats.all
     }
 
     pub fn seat_of(&self, attempt: AttemptId) -> Option<u32> {
-        let is_its = |seat: &Seat| seat.holder.as_ref().is_some_and(|it| it.attempt == attempt);
+        let is_its =
+            |seat: &TeamMember| seat.holder.as_ref().is_some_and(|it| it.attempt == attempt);
         self.seats.all.iter().position(is_its).map(|member| member as u32)
     }
 
-    pub(crate) fn seat_mut(&mut self, member: u32) -> &mut Seat {
+    pub(crate) fn seat_mut(&mut self, member: u32) -> &mut TeamMember {
         self.seats.unsaved.insert(member);
         &mut self.seats.all[member as usize]
     }
@@ -104,7 +105,7 @@ impl Job {
         self.team_mut().version
     }
 
-    pub(crate) fn parting(&self) -> Option<&Parting> {
+    pub(crate) fn parting(&self) -> Option<&TeamEnding> {
         self.record.run.team.as_ref()?.parting.as_ref()
     }
 
@@ -132,7 +133,7 @@ impl Job {
 
     /// A member's word that the job has failed comes before any other cause.
     pub(crate) fn declared_failure(&self) -> Option<(Verdict, Cause)> {
-        let Parting { by, failure, .. } = self.parting()?;
+        let TeamEnding { by, failure, .. } = self.parting()?;
         Some((Verdict::Failed, Cause::MemberFailedIt { member: *by, words: failure.clone()? }))
     }
 
@@ -160,7 +161,7 @@ impl Job {
     pub(crate) fn why_team(&self, now: Time) -> Option<Cause> {
         let left = self.unfinished_members().count() as u32;
         let is_vacant = |member: &u32| self.seats()[*member as usize].holder.is_none();
-        let has_begun = self.tasks[self.plan.team()?.at()].presence.slots > 0;
+        let has_begun = self.tasks[self.plan.team()?.at()].presence.allocations > 0;
         match self.parting() {
             Some(parting) => Some(Cause::ExitSteps { left, within: parting.deadline.since(now) }),
             None if !has_begun => None,
@@ -174,7 +175,7 @@ impl Job {
 
     fn why_barrier(&self) -> Option<Cause> {
         let epoch = self.record.run.team.as_ref()?.epoch;
-        let has_arrived = |seat: &Seat| seat.arrived == Some(epoch);
+        let has_arrived = |seat: &TeamMember| seat.arrived == Some(epoch);
         let member = self.seats().iter().position(|seat| !has_arrived(seat))? as u32;
         self.seats().iter().any(has_arrived).then_some(Cause::Barrier { epoch, member })
     }

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use ganger_spec::{JobId, Name};
 use rustc_hash::FxHashMap;
 
-use crate::{SlotId, Time};
+use crate::{AllocationId, Time};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Owner {
     Node(Name),
-    Slot(SlotId),
+    Allocation(AllocationId),
     Job(JobId),
     Scheduler,
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// A cursor into it is the next index; or, if it has an `order`, a position in that.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Todo {
+pub struct PendingReplicas {
     stretches: Vec<Stretch>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     order: Vec<u32>,
@@ -18,7 +18,7 @@ struct Stretch {
     attempts: u32,
 }
 
-impl Todo {
+impl PendingReplicas {
     pub fn all(replicas: u32) -> Self {
         Self { stretches: vec![Stretch { from: 0, to: replicas, attempts: 0 }], order: Vec::new() }
     }

@@ -3,7 +3,7 @@
 use std::{env, ffi::OsString, mem};
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use ganger_server::Home;
+use ganger_client::Home;
 
 use crate::{
     background,
@@ -167,7 +167,7 @@ impl Cli {
         let remote = self.remote;
         // A server's configuration has a say in this.
         if !matches!(self.command, Command::Serve(_) | Command::ServeInBackground { .. }) {
-            ganger_server::keep_log(self.json);
+            ganger_server::start_logging(self.json);
         }
         match self.command {
             Command::Run(args) => client::runtime()?.block_on(run::run(remote, *args, format)),

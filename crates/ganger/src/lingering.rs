@@ -2,7 +2,7 @@
 
 use std::io;
 
-use ganger_local::{
+use ganger_linux::{
     Account,
     systemd::{self, Manager},
 };

@@ -6,8 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use ganger_local::{Account, systemd::Manager};
-use ganger_server::{Home, SharedFolder};
+use ganger_client::{Home, SharedFolder};
+use ganger_linux::{Account, systemd::Manager};
 
 const PERSONAL: &str = include_str!("../../../examples/systemd/ganger.service");
 const SHARED: &str = include_str!("../../../examples/systemd/ganger-shared.service");

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 
 use crate::{
     fields::{Level, is_common},
-    json, pod,
+    pod,
     reader::Reader,
     task,
     tree::{Entry, Node, Value},
@@ -101,7 +101,7 @@ pub fn field(reader: &mut Reader, entry: &Entry, job: &mut JobSpec) {
         "max_restarts" => job.max_restarts = reader.count(node),
         "succeed_when" => job.succeed_when = reader.typed(node).unwrap_or_default(),
         "files" => job.files = pod::files(reader, node),
-        "kubernetes" => job.kubernetes = Some(json::of(node)),
+        "kubernetes" => job.kubernetes = reader.through_json(node),
         "tasks" => job.tasks = tasks(reader, entry),
         key => reader.complain(entry.at, Level::Job.refuse(key)),
     }

@@ -15,9 +15,6 @@ use crate::{
     tree::Node,
 };
 
-/// In the `kubernetes` field of a converted job: what its native fields lack.
-const UNRESOLVED: &str = "unresolved";
-
 /// Each with the position of its file.
 type Manifests = [(usize, Node)];
 
@@ -71,8 +68,8 @@ pub fn read(manifests: &Manifests, setting: &Setting, gathered: &mut Gathered) -
     }
     for (position, mut document) in documents {
         if let (Document::Job(job), Some(lacks)) = (&mut document, unresolved.get(&position)) {
-            let first: Vec<_> = lacks.iter().take(crate::limits::PROBLEMS).cloned().collect();
-            job.kubernetes.get_or_insert_default()[UNRESOLVED] = first.into();
+            let first = lacks.iter().take(crate::limits::PROBLEMS).cloned();
+            job.kubernetes.get_or_insert_default().unresolved = first.collect();
         }
         fit_to_machine(&mut document, setting);
         let (file, node) = &manifests[position];
@@ -151,8 +148,8 @@ pub fn fit_converted(node: &Node, document: &mut Document, setting: &Setting, fi
     let Some(part) = job.kubernetes.as_ref().filter(|_| is_for_machine(setting)) else { return };
     let list =
         if setting.purpose == Purpose::Check { &mut file.refusals } else { &mut file.faults };
-    let path = ["kubernetes", UNRESOLVED].map(SmolStr::from);
-    for lack in part[UNRESOLVED].as_array().into_iter().flatten().filter_map(|it| it.as_str()) {
+    let path = ["kubernetes", "unresolved"].map(SmolStr::from);
+    for lack in &part.unresolved {
         let message =
             format!("only a cluster can run this job, unless it is converted again: {lack}");
         list.add(node.locate(&path), &path, message);

@@ -7,7 +7,6 @@ use indexmap::IndexMap;
 
 use crate::{
     fields::Level,
-    json,
     placement::{gang, placement},
     pod,
     reader::{Reader, flag},
@@ -103,7 +102,7 @@ pub fn field(reader: &mut Reader, entry: &Entry, task: &mut TaskSpec) {
         "init" => task.init = pod::processes(reader, node),
         "processes" => task.processes = pod::processes(reader, node),
         "hosts_for" => task.hosts_for = reader.parsed(node),
-        "kubernetes" => task.kubernetes = Some(json::of(node)),
+        "kubernetes" => task.kubernetes = reader.through_json(node),
         key => reader.complain(entry.at, Level::Task.refuse(key)),
     }
 }

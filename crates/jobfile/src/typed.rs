@@ -18,6 +18,12 @@ impl Reader<'_> {
         T::deserialize(node).map_err(|slip| self.complain_of(node, slip)).ok()
     }
 
+    /// Like [`Self::typed`], for a type that holds JSON, whose scalars mean what they do to Kubernetes.
+    pub fn through_json<T: DeserializeOwned>(&mut self, node: &Node) -> Option<T> {
+        let typed = serde_json::from_value(crate::json::of(node));
+        typed.map_err(|error| self.complain(node.at, error.to_string())).ok()
+    }
+
     fn complain_of(&mut self, node: &Node, mut slip: Slip) {
         match slip.path.pop() {
             Some(key) => self.within(key, |reader| reader.complain_of(node, slip)),

@@ -1,23 +1,24 @@
 //! Fits a job to the cluster before it is stored, or says why it cannot run there.
 
+use ganger_engine::Needs;
 use ganger_spec::{
     JobSpec, LabelTest, Lifetime, Milli, Name, Placement, Probe, Problem, Relation, Signal,
     TaskSpec, limits,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
-    Cluster, Needs, is_dns_label,
+    Cluster, is_dns_label,
     json::{items, text},
     kind::Kind,
+    needs,
     nodes::{NAME_LABEL, pods_resource},
-    parts::{JobPart, TaskPart},
     tolerations,
 };
 
 impl Cluster {
     /// Doing it twice changes nothing more.
-    pub fn admit(&self, job: &mut JobSpec) -> Result<Needs, Vec<Problem>> {
+    pub(crate) fn admit_job(&self, job: &mut JobSpec) -> Result<Needs, Vec<Problem>> {
         let (mut needs, mut problems) = (Needs::default(), Vec::new());
         let mut report = |path: &[&str], message: String| {
             problems.push(Problem::new(path.iter().copied(), message));
@@ -45,16 +46,15 @@ impl Cluster {
 
     /// The namespace is written into the job, so that a change of the default does not move it.
     fn settle_namespace(&self, job: &mut JobSpec, needs: &mut Needs) -> Result<(), String> {
-        let part = JobPart::of(job).map_err(|error| error.to_string())?;
-        let namespace = part.namespace.unwrap_or_else(|| self.namespace.clone());
+        let part = job.kubernetes.get_or_insert_default();
+        let namespace = part.namespace.get_or_insert_with(|| self.namespace.clone()).clone();
         if !is_dns_label(&namespace) {
             return Err(format!("{namespace:?} is not the name of a namespace"));
         }
         add_objects(&part.objects, needs)?;
-        needs.privileges.extend(part.owner.map(|_| "an owner in the cluster".to_owned()));
-        let fields =
-            job.kubernetes.get_or_insert(json!({})).as_object_mut().ok_or("is not a map")?;
-        fields.insert("namespace".into(), namespace.clone().into());
+        if part.owner.is_some() {
+            needs.privileges.insert("an owner in the cluster".to_owned());
+        }
         needs.namespace = Some(namespace);
         Ok(())
     }
@@ -65,12 +65,13 @@ impl Cluster {
         needs: &mut Needs,
     ) -> Result<(), (&'static str, String)> {
         let foreign = |message: String| ("kubernetes", message);
-        let part = TaskPart::of(task).map_err(|error| foreign(error.to_string()))?;
-        add_objects(&part.objects, needs).map_err(foreign)?;
-        match &part.pod {
+        if let Some(part) = &task.kubernetes {
+            add_objects(&part.objects, needs).map_err(foreign)?;
+        }
+        match task.kubernetes.as_ref().and_then(|part| part.pod.as_ref()) {
             Some(pod) => {
                 crate::build::check_shape(pod).map_err(foreign)?;
-                needs.add_pod(pod);
+                needs::add_pod(needs, pod);
                 place_as(&pod["spec"], &mut task.placement);
             }
             None => {
@@ -81,7 +82,7 @@ impl Cluster {
                 }
                 native_fault(task)
                     .map_or(Ok(()), |(field, fault)| Err((field, fault.to_owned())))?;
-                needs.add_native(task);
+                needs::add_native(needs, task);
             }
         }
         if task.resources.gpu.is_some_and(|gpu| gpu.0 > 0) {
@@ -98,7 +99,7 @@ fn add_objects(objects: &[Value], needs: &mut Needs) -> Result<(), String> {
     for object in objects {
         Kind::of(object).ok_or_else(|| format!("a job cannot bring a {}", object["kind"]))?;
         object["metadata"]["name"].as_str().ok_or("an object needs a name")?;
-        needs.add_object(object);
+        needs::add_object(needs, object);
     }
     Ok(())
 }

@@ -1,7 +1,8 @@
 //! Calls to the API server: bounded in time and number, and made only while we lead.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, time::Duration};
 
+use ganger_engine::MayAct;
 use http::{Method, Request, header::CONTENT_TYPE};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
@@ -16,8 +17,6 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
-
-pub type MayAct = Arc<dyn Fn() -> bool + Send + Sync>;
 
 pub struct Api {
     pub client: kube::Client,

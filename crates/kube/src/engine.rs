@@ -10,8 +10,10 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use ganger_core::{Effect, Report};
-use ganger_local::Clock;
+use ganger_api::Error;
+use ganger_engine::{
+    AttemptId, Clock, Connecting, Connection, Effect, MayAct, Plan, Report, Reporter, RunningEngine,
+};
 use ganger_spec::JobId;
 use tokio::{
     sync::{mpsc, oneshot},
@@ -19,12 +21,7 @@ use tokio::{
     time::timeout,
 };
 
-use crate::{
-    Cluster,
-    api::{Api, MayAct},
-    watch,
-    world::World,
-};
+use crate::{Cluster, api::Api, visit, watch, world::World};
 
 /// How long the first listing may take.
 const START_PATIENCE: Duration = Duration::from_secs(120);
@@ -42,15 +39,18 @@ pub struct Setup {
 }
 
 /// Dropping it shuts it down. Pods go on, for the next engine to adopt.
-pub struct Engine {
+pub struct Running {
+    cluster: Arc<Cluster>,
+    installation: String,
     effects: Option<mpsc::UnboundedSender<Vec<Effect>>>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Engine {
+impl Running {
     /// Returns once it has seen all nodes and pods. It calls `report` from its own thread, not
     /// before the first [`Effect::Resync`], and then at once.
-    pub fn start(setup: Setup, report: impl Fn(Vec<Report>) + Send + 'static) -> io::Result<Self> {
+    pub fn start(setup: Setup, report: Reporter) -> io::Result<Self> {
+        let (cluster, installation) = (Arc::clone(&setup.cluster), setup.installation.clone());
         std::fs::create_dir_all(crate::attempt::logs::cursors(&setup.log_dir))?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let ((effects, orders), (tell, started)) = (mpsc::unbounded_channel(), sync_channel(1));
@@ -66,17 +66,28 @@ impl Engine {
         };
         let run = move || LocalSet::new().block_on(&runtime, work());
         let thread = Some(thread::Builder::new().name("engine".into()).spawn(run)?);
-        let engine = Self { effects: Some(effects), thread };
+        let engine = Self { cluster, installation, effects: Some(effects), thread };
         started.recv().map_err(io::Error::other)?.map(|()| engine).map_err(io::Error::other)
-    }
-
-    /// Never blocks.
-    pub fn apply(&self, effects: Vec<Effect>) {
-        let _ = self.effects.as_ref().map(|sender| sender.send(effects));
     }
 }
 
-impl Drop for Engine {
+impl RunningEngine for Running {
+    fn apply(&self, effects: Vec<Effect>) {
+        if let Some(sender) = &self.effects {
+            let _ = sender.send(effects);
+        }
+    }
+
+    fn exec(&self, _plan: Arc<Plan>, attempt: AttemptId) -> Connecting {
+        let (cluster, installation) = (Arc::clone(&self.cluster), self.installation.clone());
+        Box::pin(async move {
+            let stream = visit::visit(&cluster, &installation, attempt).await;
+            Ok(Box::new(stream.map_err(Error::unavailable)?) as Box<dyn Connection>)
+        })
+    }
+}
+
+impl Drop for Running {
     fn drop(&mut self) {
         self.effects = None;
         let _ = self.thread.take().map(JoinHandle::join);

@@ -1,7 +1,6 @@
 //! What the engine writes on its objects, in order to know them again.
 
-use ganger_core::{AttemptId, Exit, Obstacle};
-use ganger_local::log::Source;
+use ganger_engine::{AttemptId, Exit, Obstacle, log::Source};
 use ganger_spec::{Bytes, JobId, TaskIx};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ganger_core::{Incarnation, NodeInfo, Report, Sharing};
+use ganger_engine::{Incarnation, NodeInfo, Report, SharedNode};
 use ganger_spec::{Milli, Name, Resources};
 use k8s_openapi::{
     api::core::v1::{Node, Pod, ResourceRequirements},
@@ -106,7 +106,10 @@ fn describe(node: &Node, name: Name) -> Known {
         busy_gpus: Vec::new(),
         named,
         labels,
-        shared: Some(Sharing { taints: taints.into_iter().collect(), used: Resources::default() }),
+        shared: Some(SharedNode {
+            taints: taints.into_iter().collect(),
+            used: Resources::default(),
+        }),
     };
     // One that says that it is not ready is heard from, and has a taint for that.
     Known { info, is_reachable: conditions.any(|it| it.type_ == "Ready" && it.status != "Unknown") }

@@ -2,7 +2,7 @@
 
 use futures_util::SinkExt;
 use ganger_api::{Data, SessionInput, SessionOutput, Size, session_line};
-use ganger_core::AttemptId;
+use ganger_engine::AttemptId;
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::Status};
 use kube::{
     Api, Client, ResourceExt,

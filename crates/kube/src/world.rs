@@ -6,8 +6,7 @@ use std::{
     rc::Rc,
 };
 
-use ganger_core::{AttemptId, Effect, Report};
-use ganger_local::log;
+use ganger_engine::{AttemptId, Effect, Report, log};
 use ganger_spec::{JobId, Span};
 use rustc_hash::FxHashMap;
 use serde_json::Value;
@@ -16,7 +15,7 @@ use tokio::{
     task::spawn_local,
 };
 
-use crate::{Setup, api::Api, attempt::Attempt, build::Layout, nodes::Nodes};
+use crate::{api::Api, attempt::Attempt, build::Layout, engine::Setup, nodes::Nodes};
 
 pub struct World {
     pub setup: Setup,

@@ -1,18 +1,16 @@
 //! The folder that holds each keeper's socket and journal.
 
 use std::{
-    fs::{self, DirBuilder, File},
+    fs::{self, File},
     io,
     os::{
         fd::AsRawFd,
-        unix::{
-            fs::{DirBuilderExt, MetadataExt},
-            net::{UnixListener, UnixStream},
-        },
+        unix::net::{UnixListener, UnixStream},
     },
     path::{Path, PathBuf},
 };
 
+use ganger_linux::is_at;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use crate::{journal, process::Process, protocol::KeeperId};
@@ -83,18 +81,4 @@ impl Folder {
     fn socket(&self, keeper: KeeperId) -> String {
         format!("/proc/self/fd/{}/{keeper}.sock", self.handle.as_raw_fd())
     }
-}
-
-/// Whether `path` leads to the very file that is open.
-pub fn is_at(file: &File, path: &Path) -> bool {
-    match (file.metadata(), path.metadata()) {
-        (Ok(open), Ok(named)) => (open.dev(), open.ino()) == (named.dev(), named.ino()),
-        _ => false,
-    }
-}
-
-/// Makes a folder for this user alone, and gives its absolute path.
-pub fn make_private(path: &Path) -> io::Result<PathBuf> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-    path.canonicalize()
 }

@@ -14,13 +14,13 @@ use std::{
     path::Path,
 };
 
+use ganger_linux::{BootId, is_at};
 use ganger_spec::JobId;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     cgroup::Cgroups,
-    folder::is_at,
-    process::{BootId, Process},
+    process::Process,
     protocol::{KeeperId, Status, VERSION},
 };
 

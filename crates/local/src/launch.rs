@@ -5,14 +5,14 @@ use std::{
     sync::Arc,
 };
 
-use ganger_core::{AttemptId, SlotId, Start, Stop, Submission};
+use ganger_engine::{AllocationId, AttemptId, Quotas, Start, Stop, Submission};
+use ganger_linux::DEFAULT_PATH;
 use ganger_spec::{Bytes, Command, Env, JobId, Port, Probe, Shell, TaskIx};
 use ganger_task_env::{Identity, TASK_VARIABLE};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     checkpoint,
-    disk::quota::Quotas,
     gpu::{self, Devices},
     keeper::{Setting, StopRule},
     pod::{Blueprint, Roster, needs_runner},
@@ -20,7 +20,6 @@ use crate::{
 
 /// Holds the keeper's id, by which its processes can be recognised after its death.
 pub const MARKER_VARIABLE: &str = "GANGER_KEEPER";
-pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Whether the variable describes one attempt, so that another must not inherit it.
 pub fn is_attempt_variable(name: &str) -> bool {
@@ -63,9 +62,9 @@ pub struct Template {
     pub stop: Stop,
     pub stop_rule: StopRule,
     pub announce: Announce,
-    pub run_as: Option<ganger_core::RunAs>,
+    pub run_as: Option<ganger_engine::RunAs>,
     pub snapshot: Option<ganger_spec::SnapshotId>,
-    pub settings: Option<ganger_core::ProcessSettings>,
+    pub settings: Option<ganger_engine::ProcessSettings>,
 }
 
 /// When an attempt's start is reported.
@@ -117,7 +116,7 @@ pub enum Check {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Launch {
     pub attempt: AttemptId,
-    pub slot: SlotId,
+    pub allocation: AllocationId,
     pub index: u32,
     pub number: u32,
     /// These override the template's.
@@ -134,7 +133,7 @@ impl Template {
         // A keeper of a shared server is root, which makes no connection for a user.
         let has_probe_of_user = submission.run_as.is_some() && task.ready.is_some();
         let (setting, work) =
-            if start.has_cargo() || has_probe_of_user || needs_runner(task, roster) {
+            if start.has_files_to_move() || has_probe_of_user || needs_runner(task, roster) {
                 let blueprint = Blueprint::of(start, roster, stop);
                 let contained = blueprint.own.contained;
                 // The runtime limits its containers, and must not be limited itself.
@@ -148,7 +147,7 @@ impl Template {
             };
         let announce = match ganger_task_env::service_port(start) {
             Some(_) if !task.is_pod() => Announce::WithAddress,
-            None if !start.plan.is_server(start.task) => Announce::IfItLasts,
+            None if !start.plan.is_helper(start.task) => Announce::IfItLasts,
             _ => Announce::AtOnce,
         };
         let log_limit = submission.spec.log_limit;
@@ -218,8 +217,8 @@ impl Launch {
         let mut env = ganger_task_env::variables(start);
         env.extend(gpus.variables(&start.devices));
         let identity = has_runner.then(|| Identity::of(start).into());
-        let Start { attempt, slot, index, number, .. } = *start;
-        Self { attempt, slot, index, number, env, identity }
+        let Start { attempt, allocation, index, number, .. } = *start;
+        Self { attempt, allocation, index, number, env, identity }
     }
 
     pub fn task_name(&self) -> &str {

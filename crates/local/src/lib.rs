@@ -8,45 +8,38 @@
 //! The engine talks straight to each keeper, and the keepers outlive it. An attempt that is more
 //! than one plain process has a runner between its keeper and its processes.
 
-mod account;
 mod cgroup;
 mod checkpoint;
-mod clock;
 mod container;
-pub mod disk;
+mod disk;
 mod engine;
 mod folder;
 mod footprint;
 #[cfg(test)]
 mod frozen;
 mod gpu;
+mod interface;
 mod journal;
 mod keeper;
 mod launch;
-pub mod log;
 mod node;
 mod pod;
 mod process;
 mod protocol;
-pub mod session;
-pub mod settings;
+mod session;
 mod start_error;
 mod supervisor;
 mod survey;
 mod sys;
-pub mod systemd;
 
-pub use account::Account;
 pub use cgroup::leave_attempt;
 pub use checkpoint::checkpoints;
-pub use clock::Clock;
 pub use container::find_runtime;
-pub use engine::{Config, Engine, Restoring};
-pub use folder::is_at;
-pub use launch::{DEFAULT_PATH, forget_attempt, is_attempt_variable};
+pub use interface::LocalEngine;
+pub use launch::{forget_attempt, is_attempt_variable};
 pub use node::Capacity;
-pub use pod::{delete_state_folder, rewritten_paths, shelf_of_account};
-pub use process::{BootId, DETACHED_MARK};
+pub use pod::{delete_state_folder, rewritten_paths};
+pub use process::DETACHED_MARK;
 pub use survey::{Survey, survey};
 
 /// The engine runs the program's own image for its helpers, so call this first thing in `main`.

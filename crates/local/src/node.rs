@@ -1,19 +1,13 @@
 //! What this machine offers, and which life of it this is.
 
-use std::{
-    collections::BTreeMap,
-    fs,
-    hash::{BuildHasher, RandomState},
-    io,
-    path::Path,
-    thread,
-};
+use std::{collections::BTreeMap, fs, io, path::Path, thread};
 
-use ganger_core::{Incarnation, NodeInfo};
+use ganger_engine::{Incarnation, NodeInfo};
+use ganger_linux::{BootId, random};
 use ganger_spec::{Bytes, Milli, Name, Resources};
 use serde::{Deserialize, Serialize};
 
-use crate::{cgroup, process::BootId};
+use crate::cgroup;
 
 const TOKEN_FILE: &str = "incarnation";
 
@@ -68,11 +62,6 @@ fn standard_labels() -> impl Iterator<Item = (String, String)> {
     };
     let labels = [("kubernetes.io/os", "linux"), ("kubernetes.io/arch", arch)];
     labels.into_iter().map(|(name, value)| (name.into(), value.into()))
-}
-
-/// A number that the operating system's random source makes unpredictable.
-pub fn random() -> u64 {
-    RandomState::new().hash_one(())
 }
 
 pub fn cpus() -> Milli {

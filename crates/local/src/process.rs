@@ -25,20 +25,6 @@ pub const OWN_IMAGE: &str = "/proc/self/exe";
 /// supervisor and keepers. If a task ran that command, they are no part of its attempt.
 pub const DETACHED_MARK: (&str, &str) = ("GANGER_DETACHED", "1");
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct BootId(u128);
-
-impl BootId {
-    pub fn current() -> io::Result<Self> {
-        let text = fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
-        u128::from_str_radix(&text.trim().replace('-', ""), 16).map(Self).map_err(io::Error::other)
-    }
-
-    pub fn digest(self) -> u64 {
-        (self.0 >> 64) as u64 ^ self.0 as u64
-    }
-}
-
 /// One process of one boot. Pids are reused, but not with the same start time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Process {

@@ -15,7 +15,7 @@ use std::{
     str::FromStr,
 };
 
-use ganger_core::{AttemptId, Ending, Exit, Obstacle, SlotId, Stop, Time};
+use ganger_engine::{AllocationId, AttemptId, Clock, Ending, Exit, Obstacle, Stop, Time};
 use rustix::{
     buffer::spare_capacity,
     event::{PollFd, PollFlags},
@@ -23,10 +23,7 @@ use rustix::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{
-    Clock,
-    launch::{Launch, Template},
-};
+use crate::launch::{Launch, Template};
 
 /// Of the messages and of the journal. Every later release must take over this one's keepers, so
 /// all that an adopted keeper hears and says is frozen: see `frozen.rs`. It is given no `Template`
@@ -72,7 +69,7 @@ pub enum Order {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Status {
     pub attempt: AttemptId,
-    pub slot: SlotId,
+    pub allocation: AllocationId,
     pub progress: Progress,
 }
 
@@ -82,7 +79,7 @@ pub enum Progress {
     Running(Running),
     Ended(Ending),
     Withdrawn,
-    /// It is next in its slot, and none of its own processes has started yet.
+    /// It is next in its allocation, and none of its own processes has started yet.
     HeldUp(Obstacle),
 }
 
@@ -113,8 +110,8 @@ impl Progress {
         matches!(self, Self::Queued | Self::HeldUp(_))
     }
 
-    /// Whether the starts behind this attempt in its slot must be withdrawn.
-    pub fn halts_slot(&self) -> bool {
+    /// Whether the starts behind this attempt in its allocation must be withdrawn.
+    pub fn halts_allocation(&self) -> bool {
         match self {
             Self::Queued | Self::HeldUp(_) | Self::Running(_) => false,
             Self::Ended(ending) => ending.stopped || ending.exit != Exit::Code(0),

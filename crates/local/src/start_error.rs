@@ -5,7 +5,7 @@ use std::{
     path::Path,
 };
 
-use ganger_core::{Exit, Obstacle, ObstacleKind};
+use ganger_engine::{Exit, Obstacle, ObstacleKind};
 
 use crate::{journal, keeper::cannot_start};
 

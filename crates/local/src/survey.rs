@@ -1,8 +1,9 @@
 //! What this machine offers to a server that is started on demand.
 
 use ganger_api::{MemoryLimits, Supervision};
+use ganger_linux::systemd::Manager;
 
-use crate::{cgroup::CgroupSource, gpu, systemd::Manager};
+use crate::{cgroup::CgroupSource, gpu};
 
 pub struct Survey {
     pub supervision: Supervision,

@@ -221,12 +221,14 @@ impl<'a> Draft<'a> {
         job.priority = job.priority.or(catalog.default_priority());
         let is_counted = |policy: &Policy| policy.action.restarts() && !policy.uncounted;
         job.max_restarts = job.max_restarts.filter(|_| job.all_policies().any(is_counted));
-        let mut cluster = json!({"apiVersion": id.api_version, "kind": id.kind, "name": id.stem});
-        cluster["objects"] = objects.into();
-        if let Some(namespace) = id.namespace {
-            cluster["namespace"] = namespace.into();
-        }
-        job.kubernetes = Some(cluster);
+        job.kubernetes = Some(ganger_spec::KubernetesJob {
+            api_version: Some(id.api_version.clone()),
+            kind: Some(id.kind.clone()),
+            name: Some(id.stem.clone()),
+            namespace: id.namespace.clone(),
+            objects,
+            ..Default::default()
+        });
 
         for problem in validate(&job) {
             origin::report(&problem, &job, &pods, &spec);

@@ -5,7 +5,8 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use ganger_kube::api::{Api, Call, Failure, MayAct, collection};
+use ganger_engine::MayAct;
+use ganger_kube::api::{Api, Call, Failure, collection};
 use ganger_manifest::Definition;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -15,7 +16,7 @@ use crate::{
     LiveJob, Options, Scheduler,
     kind::Kind,
     object::{CLAIM, Object, Run, items, stamp},
-    scope::{MANAGER, Standing},
+    scope::{MANAGER, Ownership},
 };
 
 /// The API server takes no longer message in an event.
@@ -91,7 +92,7 @@ impl<S: Scheduler> Context<S> {
     /// Claims the object if it is free. `held` is our claim so far, which the watch may not show yet.
     pub async fn hold(&self, object: &Object, held: &mut Option<Run>) -> Result<Option<Run>> {
         *held = self.claim_on(object).max(*held);
-        if held.is_none() && self.options.standing(object) == Standing::Free {
+        if held.is_none() && self.options.standing(object) == Ownership::Free {
             self.claim(object, Run::FIRST).await?;
             *held = Some(Run::FIRST);
         }

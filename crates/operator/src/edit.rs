@@ -38,7 +38,7 @@ fn add_leaves(value: &Value, path: &str, hasher: &mut crc32fast::Hasher) {
 /// What a job was made from, as far as edits go.
 #[derive(Debug, PartialEq)]
 pub struct Shape {
-    digest: Value,
+    digest: Option<u32>,
     sizes: Vec<Value>,
 }
 
@@ -52,7 +52,7 @@ impl Shape {
     pub fn of(job: &JobSpec) -> Self {
         let tasks = job.tasks.iter();
         Self {
-            digest: job.kubernetes.as_ref().map(|it| it["digest"].clone()).unwrap_or_default(),
+            digest: job.kubernetes.as_ref().and_then(|part| part.digest),
             sizes: tasks
                 .map(|(name, it)| json!([name, it.replica_count(), it.parallelism, it.gang]))
                 .collect(),

@@ -2,7 +2,6 @@
 
 use ganger_manifest::{Definition, Item, Severity, translate};
 use ganger_spec::JobSpec;
-use serde_json::json;
 
 use crate::{
     edit::digest,
@@ -54,7 +53,8 @@ pub fn job(object: &Object, classes: &[Definition]) -> Result<(JobSpec, Vec<Stri
     job.ttl = None;
     job.suspended = object.is_suspended().unwrap_or(false);
     let cluster = job.kubernetes.get_or_insert_default();
-    (cluster["owner"], cluster["digest"]) = (object.owner_reference(), digest(object).into());
+    cluster.owner = Some(object.owner_reference());
+    cluster.digest = Some(digest(object));
 
     let has_leader = job.tasks.keys().any(|name| {
         matches!(name.as_str().split('-').next(), Some("chief" | "master" | "launcher"))
@@ -65,13 +65,15 @@ pub fn job(object: &Object, classes: &[Definition]) -> Result<(JobSpec, Vec<Stri
             // The Job's selector, by which `kubectl logs` finds them, holds its uid.
             Some(Family::Batch) => {
                 for key in ["batch.kubernetes.io/controller-uid", "controller-uid"] {
-                    part["pod"]["metadata"]["labels"][key] = object.uid().into();
+                    part.pod.get_or_insert_default()["metadata"]["labels"][key] =
+                        object.uid().into();
                 }
             }
             Some(Family::Kubeflow(_)) if !has_leader && name.as_str() == "worker" => {
-                part["labels_of_first"] = json!({"training.kubeflow.org/job-role": "master"});
+                part.labels_of_first
+                    .insert("training.kubeflow.org/job-role".into(), "master".into());
             }
-            Some(Family::Volcano) => part["partition_label"] = "volcano.sh/partition-id".into(),
+            Some(Family::Volcano) => part.partition_label = Some("volcano.sh/partition-id".into()),
             _ => {}
         }
     }
@@ -80,7 +82,7 @@ pub fn job(object: &Object, classes: &[Definition]) -> Result<(JobSpec, Vec<Stri
 
 #[cfg(test)]
 mod tests {
-    use serde_json::Value;
+    use serde_json::{Value, json};
 
     use super::*;
     use crate::{

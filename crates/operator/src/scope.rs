@@ -26,7 +26,7 @@ pub struct Options {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum Ownership {
     /// Nobody has started it, and we may.
     Free,
     OutOfScope,
@@ -35,7 +35,7 @@ pub enum Standing {
 
 impl Options {
     /// For an object that we have not claimed.
-    pub fn standing(&self, object: &Object) -> Standing {
+    pub fn standing(&self, object: &Object) -> Ownership {
         let has = |(key, value): (&String, &String)| object.metadata("labels")[key] == **value;
         let manager = text(object.run_setting("managedBy"));
         let is_for_us = match object.family() {
@@ -43,11 +43,11 @@ impl Options {
             _ => ["", MANAGER, KUBEFLOW, MPI_OPERATOR].contains(&manager),
         };
         if !is_for_us || !self.labels.iter().all(has) {
-            Standing::OutOfScope
+            Ownership::OutOfScope
         } else if object.is_claimed_by_anybody() || says_something(object.status()) {
-            Standing::StartedByAnother
+            Ownership::StartedByAnother
         } else {
-            Standing::Free
+            Ownership::Free
         }
     }
 }
@@ -65,7 +65,7 @@ fn says_something(status: &Value) -> bool {
 mod tests {
     use serde_json::json;
 
-    use super::{Standing::*, *};
+    use super::{Ownership::*, *};
     use crate::{kind::*, object::CLAIM};
 
     #[test]

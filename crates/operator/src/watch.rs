@@ -22,7 +22,7 @@ use crate::{
     duty,
     kind::{KINDS, Kind, PRIORITY_CLASS, Sort},
     object::{Object, Run},
-    scope::Standing,
+    scope::Ownership,
     status,
 };
 
@@ -155,9 +155,9 @@ impl<S: Scheduler> Follower<'_, S> {
         }
         let is_wanted = match cx.options.standing(&object) {
             _ if is_ours || matches!(self.kind.sort, Sort::Queue | Sort::Command) => true,
-            Standing::Free => true,
-            Standing::StartedByAnother => cx.options.is_dry_run,
-            Standing::OutOfScope => false,
+            Ownership::Free => true,
+            Ownership::StartedByAnother => cx.options.is_dry_run,
+            Ownership::OutOfScope => false,
         };
         if is_wanted {
             let (entry, inbox) = watch::channel(Arc::new(object));

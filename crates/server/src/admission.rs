@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use ganger_api::{Apply, Error, Submit};
-use ganger_controller::{Accepted, Admitted, Lasting};
+use ganger_controller::{Accepted, Admitted, ParentDefinition};
 use ganger_core::{Environment, Plan, Submission};
-use ganger_local::settings::Peer;
+use ganger_linux::settings::Peer;
+use ganger_services::{service, template};
 use ganger_spec::{
     Env, JobSpec, Name, Problem, ServiceSpec, SnapshotId, TaskSpec, TemplateSpec, validate,
 };
-use ganger_services::{service, template};
 
 use crate::{
     EngineConfig,
@@ -26,7 +26,7 @@ const QUICK_TO_CHECK: usize = 100;
 pub fn is_quick(request: &Submit, engine: &EngineConfig) -> bool {
     let size = |task: &TaskSpec| 1 + task.each.as_ref().map_or(0, Vec::len);
     let tasks = || request.jobs.iter().flat_map(|job| job.tasks.values());
-    engine.is_local()
+    engine.runs_tasks_here()
         && tasks().map(size).sum::<usize>() <= QUICK_TO_CHECK
         && !tasks().any(|task| task.is_pod() || !task.outputs.is_empty())
 }
@@ -36,8 +36,9 @@ pub fn accept(request: Submit, caller: &Caller, host: &Host) -> Result<Accepted,
     let Submit { jobs, folder, mut env, key, snapshot } = request;
     let snapshot = snapshot.map(|digest| SnapshotId { owner: caller.name.clone(), digest });
     let folder = folder.unwrap_or_else(|| home_of(caller));
-    ganger_local::forget_attempt(&mut env);
-    let settings = if host.engine.is_local() { caller.peer.and_then(Peer::settings) } else { None };
+    host.engine.filter_environment(&mut env);
+    let settings =
+        if host.engine.runs_tasks_here() { caller.peer.and_then(Peer::settings) } else { None };
     let [captured, uncaptured] = [env, Env::new()].map(|env| environment(env, caller, host));
     let plans = jobs.into_iter().map(|spec| {
         if spec.schedule.is_some() {
@@ -67,7 +68,7 @@ fn fit(
     host: &Host,
 ) -> Result<Submission, Error> {
     let engine = &host.engine;
-    if engine.is_local() {
+    if engine.runs_tasks_here() {
         spec.expand_home(&home_of(caller));
     } else {
         let problem = spec.find_home();
@@ -82,7 +83,7 @@ fn fit(
     let is_elaborate = submission.contact.is_some()
         || !spec.files.is_empty()
         || spec.tasks.values().any(TaskSpec::is_pod);
-    submission.secret = (is_elaborate || !engine.is_local()).then(random).transpose()?;
+    submission.secret = (is_elaborate || !engine.runs_tasks_here()).then(random).transpose()?;
     Ok(submission)
 }
 
@@ -115,8 +116,8 @@ pub fn accept_lasting(
         }
         let (submission, replicas) = (fit(spec.instance())?, spec.replicas());
         let mut deploy = spec.deploy.clone();
-        deploy.overlap.get_or_insert(!(host.engine.is_local() && spec.has_fixed_port()));
-        Ok(Lasting::Service(service::Definition {
+        deploy.overlap.get_or_insert(!(host.engine.runs_tasks_here() && spec.has_fixed_port()));
+        Ok(ParentDefinition::Service(service::Definition {
             submission,
             replicas,
             deploy,
@@ -129,7 +130,11 @@ pub fn accept_lasting(
         let mut schedule = job.schedule.take();
         let own_zone = || jiff::tz::TimeZone::system().iana_name().unwrap_or("UTC").to_owned();
         schedule.iter_mut().for_each(|it| _ = it.time_zone.get_or_insert_with(own_zone));
-        Ok(Lasting::Template(template::Definition { submission: fit(job)?, schedule, max_runs }))
+        Ok(ParentDefinition::Template(template::Definition {
+            submission: fit(job)?,
+            schedule,
+            max_runs,
+        }))
     };
     let all =
         request.services.drain(..).map(service).chain(request.templates.drain(..).map(template));

@@ -8,7 +8,7 @@ use ganger_controller::{
     view::{self, JobView},
 };
 use ganger_core::{Job, JobRecord};
-use ganger_local::Clock;
+use ganger_engine::Clock;
 use ganger_spec::{JobId, JobRef};
 use ganger_store::Read;
 use tokio::sync::Semaphore;
@@ -29,7 +29,7 @@ pub struct App {
     pub clock: Clock,
     /// With `may_act`, as the engine was given them.
     pub installation: String,
-    pub may_act: ganger_kube::api::MayAct,
+    pub may_act: ganger_engine::MayAct,
     pub driver: Handle,
     pub watchers: Arc<Watchers>,
     pub keyring: Arc<Keyring>,

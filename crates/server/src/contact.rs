@@ -4,14 +4,11 @@ use std::fs;
 
 use anyhow::Context;
 use ganger_api::Error;
+use ganger_client::net::{Address, Trust};
 use ganger_core::{Contact, Submission};
 use ganger_spec::Mount;
 
-use crate::{
-    Listen,
-    host::Host,
-    net::{Address, Trust},
-};
+use crate::{Listen, host::Host};
 
 pub fn on_socket(socket: &std::path::Path) -> Contact {
     Contact { url: format!("unix:{}", socket.display()), authorities: None, name: None }
@@ -62,7 +59,7 @@ pub fn provide(submission: &mut Submission, host: &Host) -> Result<(), Error> {
             spec.name
         ))
     })?);
-    if host.engine.is_local() && task.image.is_some() {
+    if host.engine.runs_tasks_here() && task.image.is_some() {
         let folder = host.task_socket().parent().map(|it| it.display().to_string());
         let at = folder.clone().unwrap_or_default();
         task.mounts.push(Mount { at, host: folder, read_only: true, ..Mount::default() });

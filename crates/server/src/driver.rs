@@ -12,9 +12,9 @@ use std::{
 use ganger_api::Error;
 use ganger_controller::{Committed, Controller};
 use ganger_core::{Change, Effect, Report, Time};
-use ganger_local::{Clock, log};
-use ganger_spec::{JobId, Span};
+use ganger_engine::{Clock, RunningEngine, log};
 use ganger_services::service::Call;
+use ganger_spec::{JobId, Span};
 use ganger_store::{Leadership, Store, StoreError};
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -22,7 +22,6 @@ use crate::{
     access::Keyring,
     app::App,
     chart::Chart,
-    engine::Engine,
     host::Host,
     meter::Metered,
     sweeper::Sweeper,
@@ -56,7 +55,7 @@ pub enum Input {
 
 pub struct Driver {
     pub control: Control,
-    pub engine: Engine,
+    pub engine: Box<dyn RunningEngine>,
     pub clock: Clock,
     pub outage: Option<Outage>,
     pub chart: Chart,
@@ -85,7 +84,7 @@ impl Driver {
         app: &App,
         timeline: Timeline,
         control: Control,
-        engine: Engine,
+        engine: Box<dyn RunningEngine>,
         sweeper: Sweeper,
         calls: UnboundedSender<Call>,
         leadership: Option<Arc<Leadership>>,
@@ -253,13 +252,13 @@ impl Driver {
         }
         for job in committed.removed {
             self.delete_log(job);
-            self.engine.discard_checkpoints(job);
+            self.engine.discard(job);
         }
     }
 
     fn fail(&mut self, error: StoreError) {
         let now = self.clock.now();
-        ::log::warn!("cannot commit: {error}");
+        tracing::warn!("cannot commit: {error}");
         let retry_at = now + RETRY_AFTER;
         self.outage = Some(Outage { error, retry_at, recovered: false });
         if self.is_deposed() {

@@ -63,7 +63,7 @@ impl Handle {
     ) -> Result<T, Error> {
         let line = format!("{} asked to {deed}", caller.name);
         self.change_then(change, move |driver, made| {
-            log::info!("{line}");
+            tracing::info!("{line}");
             describe(driver, made)
         })
         .await

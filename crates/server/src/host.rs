@@ -10,12 +10,13 @@ use std::{
 
 use anyhow::Context;
 use ganger_api::{Error, Warning};
+use ganger_client::{Home, net::Address};
 use ganger_spec::Name;
 use jiff::Timestamp;
 use rustix::rand::{GetRandomFlags, getrandom};
 use tokio::sync::Notify;
 
-use crate::{EngineConfig, Home, StoreConfig, logs::Tailer, meter::Meter, net::Address};
+use crate::{EngineConfig, StoreConfig, logs::Tailer, meter::Meter};
 
 const WARNINGS_KEPT: usize = 8;
 
@@ -46,7 +47,7 @@ pub struct Host {
 impl Host {
     /// Logs it, and keeps it for `server status` and `doctor` to show.
     pub fn warn(&self, message: String) {
-        log::warn!("{message}");
+        tracing::warn!("{message}");
         let mut warnings = self.warnings.lock().expect("nothing panics under this lock");
         warnings.retain(|earlier| earlier.message != message);
         warnings.push_back(Warning { at: Timestamp::now(), message });

@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, sync::atomic::AtomicU64, time::Duration};
 
 use ganger_api::{Node, NodeState, Queue, Server, word};
-use ganger_core::{Change, Happening, Outcome};
+use ganger_core::{Change, EventKind, Outcome};
 use prometheus_client::{
     encoding::prometheus_text::encode,
     metrics::{
@@ -59,7 +59,7 @@ impl Metrics {
                     (&self.attempts, ("outcome", outcome))
                 }
                 Change::Event(ganger_core::Event {
-                    what: Happening::Ended(verdict, _), ..
+                    what: EventKind::Ended(verdict, _), ..
                 }) => (&self.jobs, ("state", verdict.as_str())),
                 _ => continue,
             };

@@ -7,10 +7,11 @@ use std::{
 };
 
 use anyhow::{Context, bail, ensure};
+use ganger_client::{Home, Setup};
 use ganger_controller::schema;
 use ganger_store::{Election, Etcd, EtcdConfig, EtcdReader, Sqlite};
 
-use crate::{Home, Setup, StoreConfig};
+use crate::StoreConfig;
 
 /// Returns the number of records. An etcd store may be in use meanwhile.
 pub fn backup(home: &Home, store: &StoreConfig, out: impl Write) -> anyhow::Result<u64> {

@@ -10,7 +10,6 @@ use ganger_spec::{JobId, JobSpec, Name, QueueSpec};
 use tokio::sync::watch;
 
 use crate::{
-    EngineConfig,
     access::Caller,
     admission,
     app::{App, blocking},
@@ -20,8 +19,7 @@ use crate::{
 
 /// Returns at once on a server that is no operator.
 pub async fn run(app: &Arc<App>) {
-    let (EngineConfig::Kubernetes(cluster), Some(options)) = (&app.host.engine, &app.host.operator)
-    else {
+    let (Some(cluster), Some(options)) = (app.host.engine.cluster(), &app.host.operator) else {
         return;
     };
     let setup = Setup {
@@ -84,8 +82,8 @@ impl Scheduler for Server {
                 (record.owner == account && record.run.ended.is_none()).then_some(LiveJob {
                     id: record.id,
                     key: record.key.clone()?,
-                    namespace: cluster["namespace"].as_str()?.to_owned(),
-                    owner: cluster.get("owner")?.clone(),
+                    namespace: cluster.namespace.clone()?,
+                    owner: cluster.owner.clone()?,
                 })
             };
             Ok(match &name {
@@ -180,7 +178,7 @@ impl Scheduler for Server {
     }
 
     fn note(&self, line: &str) {
-        log::info!("{line}");
+        tracing::info!("{line}");
     }
 }
 
@@ -196,10 +194,10 @@ fn progress(view: JobView) -> Progress {
         )
     };
     let mut tasks: Vec<_> = plan.tasks().map(tally).collect();
-    let slots = view.live.into_iter().flat_map(|(core, _)| core.slots_of(job));
-    for slot in slots {
-        let tally = &mut tasks[slot.task.at()].1;
-        match slot.live().next() {
+    let allocations = view.live.into_iter().flat_map(|(core, _)| core.allocations_of(job));
+    for allocation in allocations {
+        let tally = &mut tasks[allocation.task.at()].1;
+        match allocation.live().next() {
             Some(attempt) if attempt.started.is_some() => tally.running += 1,
             Some(_) => tally.starting += 1,
             None => {}

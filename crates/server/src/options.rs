@@ -2,12 +2,14 @@
 
 use std::{fmt, net::SocketAddr, path::PathBuf, time::Duration};
 
-use ganger_store::EtcdConfig;
-
-use crate::{
-    EngineConfig,
+use ganger_client::{
+    Home, Setup, SharedFolder,
     net::{Address, Certificate, Trust},
 };
+use ganger_engine::Quotas;
+use ganger_store::EtcdConfig;
+
+use crate::EngineConfig;
 
 pub struct ServeOptions {
     pub engine: EngineConfig,
@@ -23,11 +25,48 @@ pub struct ServeOptions {
     pub trust: Trust,
 }
 
+impl ServeOptions {
+    /// The options of a server that is started on demand, from what the state folder remembers.
+    pub(crate) fn on_demand(home: &Home) -> anyhow::Result<Self> {
+        let last = Setup::recall(home)?;
+        last.check_starts_on_demand(home)?;
+        Ok(Self {
+            engine: EngineConfig::on_demand(home),
+            operator: None,
+            sharing: None,
+            store: StoreConfig::Sqlite,
+            log_dir: last.log_dir,
+            listen: None,
+            trust: Trust::default(),
+        })
+    }
+
+    /// What the state folder is to remember of this server.
+    pub(crate) fn setup(&self) -> Setup {
+        let is_etcd = matches!(self.store, StoreConfig::Etcd(_));
+        Setup {
+            is_on_kubernetes: self.engine.cluster().is_some(),
+            is_shared: self.sharing.is_some(),
+            etcd: is_etcd.then(|| self.store.to_string()),
+            log_dir: self.log_dir.clone(),
+        }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub enum StoreConfig {
     /// In the state folder.
     Sqlite,
     Etcd(Box<EtcdConfig>),
+}
+
+/// How a shared server is to run.
+#[derive(Debug, Clone)]
+pub struct Sharing {
+    pub folder: SharedFolder,
+    /// Its members are admins, as root is.
+    pub admin_group: Option<String>,
+    pub quotas: Quotas,
 }
 
 /// Serving over TCP, besides the socket.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ganger_api::Error;
-use ganger_local::disk::{Space, quota::Meter};
+use ganger_linux::disk::Space;
 use ganger_spec::Bytes;
 
 use crate::{access::Caller, app::blocking, host::Host};
@@ -15,7 +15,7 @@ pub async fn check(host: &Arc<Host>, caller: &Caller) -> Result<Option<Bytes>, E
     let Some(quota) = sharing.quotas.of(&account.name) else { return Ok(None) };
     let (owner, host) = (account.run_as(&sharing.folder.users()), Arc::clone(host));
     let used = blocking(move || {
-        let used = Meter::new(&owner, &host.home.run(), &host.logs).used();
+        let used = host.engine.disk_used_by(&owner, &host.home.run(), &host.logs);
         used.map_err(|error| Error::unavailable(format!("cannot measure the disk quota: {error}")))
     });
     let used = used.await?;

@@ -1,12 +1,13 @@
 //! `ganger server repair`: a new store from what is intact in a damaged one.
 
 use anyhow::bail;
+use ganger_client::{Home, Setup};
 use ganger_controller::{Controller, InstallationId, schema};
-use ganger_local::Clock;
+use ganger_engine::Clock;
 use ganger_spec::JobId;
 use ganger_store::{Sqlite, StoreError};
 
-use crate::{Home, Setup, timeline::Timeline};
+use crate::timeline::Timeline;
 
 /// Returns an account of what was kept and what was lost.
 pub fn repair(home: &Home) -> anyhow::Result<Vec<String>> {

@@ -10,6 +10,10 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use ganger_client::{
+    Home, Setup,
+    net::{Address, Dialer},
+};
 use tokio::{
     runtime::Runtime,
     signal::unix::{SignalKind, signal},
@@ -17,16 +21,15 @@ use tokio::{
 };
 
 use crate::{
-    Home, Listen, ServeOptions, Setup, StoreConfig, access,
+    Listen, ServeOptions, StoreConfig, access,
     app::App,
     errands,
     front::{self, Front, TcpDoor},
     host::{self, Host},
     logs::Tailer,
-    net::{Address, Dialer},
     office::{Office, Seat, while_leading},
     operator, timeline,
-    upkeep::{self, Displaced, Upkeep},
+    upkeep::{Displaced, Upkeep},
 };
 
 /// How long replies that are under way get before their connections are cut.
@@ -59,7 +62,7 @@ pub fn serve(
     // It is held until the process has gone, since that is what `server stop` waits for.
     let lock = ManuallyDrop::new(lock.ok_or(ServeError::AlreadyRunning)?);
     let options = options.map_or_else(|| ServeOptions::on_demand(home), Ok)?;
-    upkeep::remember_capacity(home, &options.engine);
+    options.engine.remember(home);
     run(home, lock, options, on_ready).map_err(explain_shortage)?;
     let _ = fs::remove_file(home.overrides());
     Ok(())
@@ -81,7 +84,7 @@ fn run(
     options: ServeOptions,
     on_ready: impl FnOnce(Ready),
 ) -> anyhow::Result<()> {
-    let setup = Setup::of(&options);
+    let setup = options.setup();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     ganger_blocking::reserve_thread()?;
     let dialer = Dialer::new(&options.trust)?;
@@ -185,7 +188,7 @@ fn prepare(
         warnings: Default::default(),
     };
     host.prepare_logs()?;
-    if host.engine.is_local() {
+    if host.engine.runs_tasks_here() {
         host.contact = Some(crate::contact::on_socket(&host.task_socket()));
     }
     Ok((Arc::new(host), tcp))

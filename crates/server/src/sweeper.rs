@@ -51,6 +51,6 @@ fn delete(path: &Path) {
     if let Err(error) = ganger_archive::delete(path)
         && error.kind() != io::ErrorKind::NotFound
     {
-        log::warn!("cannot delete {}: {error}", path.display());
+        tracing::warn!("cannot delete {}: {error}", path.display());
     }
 }

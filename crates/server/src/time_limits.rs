@@ -2,7 +2,7 @@
 
 use ganger_api as api;
 use ganger_core::{BindingLimit, Core, Job, Time};
-use ganger_spec::{Name, Span, TaskIx};
+use ganger_spec::{Name, Span};
 
 use crate::EngineConfig;
 
@@ -19,8 +19,12 @@ pub fn binding(
     let task = task.and_then(|name| job.plan().find_task(name));
     let limits = core.binding_limits(now, job, task, timeout);
     let mut limits: Vec<_> = limits.into_iter().map(|limit| describe(job, limit)).collect();
-    if let Some(task) = task.filter(|_| !engine.is_local()) {
-        limits.extend(pod_deadline(core, job, task).filter(|it| it.limit < timeout));
+    if let Some(task) = task
+        && let Some(limit) = engine.fixed_deadline(job.plan().task(task))
+        && limit < timeout
+        && core.allocations_of(job).any(|allocation| allocation.task == task)
+    {
+        limits.push(fixed_deadline(job.plan().task_name(task), limit));
     }
     limits.sort_by_key(|it| it.limit);
     limits.truncate(MOST_NAMED);
@@ -51,13 +55,9 @@ fn describe(job: &Job, limit: BindingLimit) -> api::BindingLimit {
     api::BindingLimit { task: task.cloned(), limit, message }
 }
 
-/// Kubernetes lets nobody put off the deadline of a pod that exists.
-fn pod_deadline(core: &Core, job: &Job, task: TaskIx) -> Option<api::BindingLimit> {
-    let (name, limit) =
-        (job.plan().task_name(task), ganger_kube::pod_deadline(job.plan().task(task))?);
-    core.slots_of(job).find(|slot| slot.task == task)?;
+fn fixed_deadline(name: &Name, limit: Span) -> api::BindingLimit {
     let message = format!(
         "the pods that {name} has now keep their activeDeadlineSeconds, which Kubernetes cannot raise; its template has {limit}"
     );
-    Some(api::BindingLimit { task: Some(name.clone()), limit, message })
+    api::BindingLimit { task: Some(name.clone()), limit, message }
 }

@@ -2,9 +2,11 @@
 
 use std::{fs, future, os::fd::OwnedFd, path::PathBuf};
 
+use ganger_client::Home;
 use ganger_controller::{InstallationId, history, load};
 use ganger_core::{ClockChange, Date, Skew, Time};
-use ganger_local::{BootId, Clock};
+use ganger_engine::Clock;
+use ganger_linux::BootId;
 use ganger_spec::Span;
 use ganger_store::Read;
 use rustix::time::{
@@ -14,7 +16,7 @@ use rustix::time::{
 use serde::{Deserialize, Serialize};
 use tokio::io::unix::AsyncFd;
 
-use crate::{Home, app::App, readiness};
+use crate::{app::App, readiness};
 
 /// In microseconds. A smaller change is not worth a commit.
 const TOLERANCE: i64 = 50_000;

@@ -10,7 +10,7 @@ mod suspension;
 pub mod template;
 
 use ganger_spec::{JobId, Name};
-pub use pass::{Brake, Entry, Kind, Pass};
+pub use pass::{Brake, Entry, Kind, Reconciliation};
 use serde::{Deserialize, Serialize};
 pub use suspension::Suspension;
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Identity;
 
-pub struct Pass<'a> {
+pub struct Reconciliation<'a> {
     pub now: Time,
     pub core: &'a mut Core,
     /// Whose request it is, if it is one.
@@ -56,7 +56,7 @@ pub enum Kind {
     RunSkipped,
 }
 
-impl<'a> Pass<'a> {
+impl<'a> Reconciliation<'a> {
     pub fn new(now: Time, core: &'a mut Core, by: Option<Name>) -> Self {
         let (entries, submitted) = (Vec::new(), Vec::new());
         Self { now, core, by, entries, submitted, has_acted: false, wake: None }
@@ -117,7 +117,7 @@ pub struct Brake {
 impl Brake {
     const PACE: Span = Span::secs(2);
 
-    pub(crate) fn lets_one_pass(&mut self, pass: &mut Pass) -> bool {
+    pub(crate) fn lets_one_pass(&mut self, pass: &mut Reconciliation) -> bool {
         let may_pass = !pass.core.has_lost_many_nodes() || pass.has_come(self.next);
         if may_pass {
             self.next = pass.now + Self::PACE;

@@ -4,7 +4,7 @@ use ganger_core::Time;
 use ganger_spec::Span;
 use serde::{Deserialize, Serialize};
 
-use crate::{Kind, Pass};
+use crate::{Kind, Reconciliation};
 
 /// Whether something is suspended, and until when that holds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,7 +15,7 @@ pub struct Suspension {
 
 impl Suspension {
     /// To resume what was never suspended cannot lead to a suspend.
-    pub(crate) fn set(&mut self, pass: &mut Pass, is_on: bool, span: Option<Span>) {
+    pub(crate) fn set(&mut self, pass: &mut Reconciliation, is_on: bool, span: Option<Span>) {
         let span = span.filter(|_| is_on || self.is_on || self.until.is_some());
         let wanted = Self { is_on, until: span.map(|span| pass.now + span) };
         if std::mem::replace(self, wanted) != wanted {
@@ -26,7 +26,7 @@ impl Suspension {
     }
 
     /// What it is to become, if its time is up.
-    pub(crate) fn due(&self, pass: &mut Pass) -> Option<bool> {
+    pub(crate) fn due(&self, pass: &mut Reconciliation) -> Option<bool> {
         self.until.filter(|until| pass.has_come(*until)).map(|_| !self.is_on)
     }
 }

@@ -151,7 +151,7 @@ impl Rig {
                 } else {
                     ""
                 };
-                let place = if start.slot.0 == start.attempt.0 { "on" } else { "ahead, on" };
+                let place = if start.allocation.0 == start.attempt.0 { "on" } else { "ahead, on" };
                 let gpus = start.devices.iter().map(|id| format!(" gpu{id}")).collect::<String>();
                 let verdict =
                     start.verdict.map(|it| format!(" after {}", it.as_str())).unwrap_or_default();

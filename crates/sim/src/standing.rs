@@ -1,20 +1,20 @@
 //! Services and stored jobs on the rig.
 
 use ganger_api::{self as api, Error};
-use ganger_controller::{Admitted, Lasting, Order};
+use ganger_controller::{Admitted, Order, ParentDefinition};
 use ganger_core::Submission;
 use ganger_jobfile::{Document, Purpose};
-use ganger_spec::{JobId, Name, TemplateSpec};
 use ganger_services::{service, template};
+use ganger_spec::{JobId, Name, TemplateSpec};
 
 use crate::rig::{Rig, user};
 
-fn lasting(document: Document) -> Option<Lasting> {
+fn lasting(document: Document) -> Option<ParentDefinition> {
     let TemplateSpec { mut job, max_runs } = match document {
         Document::Service(spec) => {
             let (submission, replicas) = (Submission::bare(spec.instance()), spec.replicas());
             let (deploy, balancer) = (spec.deploy, spec.balancer);
-            return Some(Lasting::Service(service::Definition {
+            return Some(ParentDefinition::Service(service::Definition {
                 submission,
                 replicas,
                 deploy,
@@ -25,7 +25,7 @@ fn lasting(document: Document) -> Option<Lasting> {
         other => TemplateSpec { job: other.job()?, max_runs: None },
     };
     let schedule = job.schedule.take();
-    Some(Lasting::Template(template::Definition {
+    Some(ParentDefinition::Template(template::Definition {
         submission: Submission::bare(job),
         schedule,
         max_runs,
@@ -53,7 +53,7 @@ impl Rig {
     }
 
     /// As a client would see it, with this operation if one is named.
-    pub fn standing(&mut self, name: &str, operation: Option<u32>) -> Option<api::Standing> {
+    pub fn standing(&mut self, name: &str, operation: Option<u32>) -> Option<api::Parent> {
         let (now, controller) = (self.engine.clock(), self.controller());
         let what = controller.find_standing(&user(), &Name::resembling(name).into()).ok()?;
         controller.describe_standing(now, what.id, operation).ok()

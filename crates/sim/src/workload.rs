@@ -1,7 +1,7 @@
 //! Random clusters, jobs and process behaviour.
 
 use fastrand::Rng;
-use ganger_core::{Exit, Incarnation, NodeInfo, Sharing, Start};
+use ganger_core::{Exit, Incarnation, NodeInfo, SharedNode, Start};
 use ganger_spec::{
     Bytes, Command, Condition, Gang, JobId, JobSpec, Milli, Name, OnLost, Order, Port, Probe,
     QueueSpec, Resources, Restart, Span, Strategy, TaskSpec, validate,
@@ -45,9 +45,9 @@ pub fn node(rng: &mut Rng, number: usize) -> NodeInfo {
     }
 }
 
-pub fn sharing(rng: &mut Rng) -> Sharing {
+pub fn sharing(rng: &mut Rng) -> SharedNode {
     let taints = maybe(rng, 20, |_| format!("{TAINT}=yes")).into_iter().collect();
-    Sharing {
+    SharedNode {
         taints,
         used: Resources { cpu: maybe(rng, 30, |_| Milli(500)), ..Resources::default() },
     }

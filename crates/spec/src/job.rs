@@ -93,10 +93,10 @@ pub struct JobSpec {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schema(value_type = BTreeMap<String, BTreeMap<String, File>>)]
     pub files: BTreeMap<Name, FileSet>,
-    /// What the Kubernetes engine makes for the job as a whole. Nothing else looks inside.
+    /// What the Kubernetes engine makes for the job as a whole.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]
-    pub kubernetes: Option<serde_json::Value>,
+    pub kubernetes: Option<crate::KubernetesJob>,
 }
 
 impl JobSpec {

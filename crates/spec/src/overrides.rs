@@ -21,8 +21,8 @@ impl JobSpec {
                     uncover(variables);
                 }
             }
-            if let Some(part) = &mut task.kubernetes {
-                uncover_in_pod(part, given);
+            if let Some(pod) = task.kubernetes.as_mut().and_then(|part| part.pod.as_mut()) {
+                uncover_in_pod(pod, given);
             }
         }
         self.env.extend(given.clone());
@@ -44,11 +44,10 @@ impl JobSpec {
 }
 
 /// A pod gets those of the job's variables that it does not set itself.
-fn uncover_in_pod(part: &mut Value, given: &Env) {
+fn uncover_in_pod(pod: &mut Value, given: &Env) {
     let is_given = |entry: &Value| entry["name"].as_str().is_some_and(|it| given.contains_key(it));
-    for list in ["/pod/spec/initContainers", "/pod/spec/containers"] {
-        for container in part.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten()
-        {
+    for list in ["/spec/initContainers", "/spec/containers"] {
+        for container in pod.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
             if let Some(Value::Array(env)) = container.get_mut("env") {
                 env.retain(|entry| !is_given(entry));
             }
@@ -70,7 +69,8 @@ mod tests {
         let mut job: JobSpec =
             from_value(json!({"name": "j", "tasks": {"t": {"kubernetes": own}}})).unwrap();
         job.override_env(&[("A".into(), "typed".into())].into());
-        assert_eq!(job.tasks[0].kubernetes, Some(part(json!([{"name": "B", "value": "$(A)"}]))));
+        let left = part(json!([{"name": "B", "value": "$(A)"}]));
+        assert_eq!(job.tasks[0].kubernetes, Some(from_value(left).unwrap()));
         assert_eq!(job.env["A"], "typed");
     }
 }

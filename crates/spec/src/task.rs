@@ -132,10 +132,10 @@ pub struct TaskSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input: Option<Input>,
     /// What the Kubernetes engine makes of a replica, in place of the fields that describe its
-    /// processes. Nothing else looks inside.
+    /// processes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]
-    pub kubernetes: Option<serde_json::Value>,
+    pub kubernetes: Option<crate::KubernetesTask>,
 }
 
 impl TaskSpec {

@@ -1,6 +1,6 @@
 //! Variables that a task gets unless its user has set them.
 
-use ganger_core::Start;
+use ganger_engine::Start;
 use ganger_spec::{Env, Milli};
 
 use crate::inheritance;

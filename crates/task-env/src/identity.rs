@@ -1,6 +1,6 @@
 //! What is known of an attempt wherever it runs.
 
-use ganger_core::{Origin, Start};
+use ganger_engine::{Origin, Start};
 use ganger_spec::{Env, JobId, Name, Peer, Reference};
 use serde::{Deserialize, Serialize};
 
@@ -25,7 +25,7 @@ pub fn variables(start: &Start) -> Env {
             (index, replicas)
         }
         _ => {
-            set("GANGER_SLOT", start.lane.to_string());
+            set("GANGER_SLOT", start.slot.to_string());
             (start.index, start.replicas)
         }
     };

@@ -15,6 +15,6 @@ pub use defaults::defaults;
 pub use ganger_task::wire::{HOST_VARIABLE, INVITATION_VARIABLE};
 pub use identity::{Identity, TASK_VARIABLE, service_port, variables};
 pub use inheritance::{forget_task, is_own_variable};
-pub use pass::{Pass, team_key};
+pub use pass::{TaskToken, team_key};
 pub use resolver::{Network, Resolver};
 pub use stopping::{LAUNCHERS, supervised};

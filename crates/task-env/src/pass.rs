@@ -4,7 +4,7 @@
 use std::str::FromStr;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use ganger_core::{AttemptId, Start, Submission};
+use ganger_engine::{AttemptId, Start, Submission};
 use ganger_spec::JobId;
 use ganger_task::wire::Invitation;
 use ring::hmac;
@@ -14,7 +14,7 @@ const PREFIX: &str = "ganger-task";
 
 /// It has no `Debug`, so that it cannot slip into a log.
 #[derive(Clone)]
-pub struct Pass {
+pub struct TaskToken {
     pub attempt: AttemptId,
     seal: String,
 }
@@ -29,7 +29,7 @@ pub fn team_key(submission: &Submission, job: JobId, run: u32) -> Option<String>
     seal(submission, job, &format!("team {run}"))
 }
 
-impl Pass {
+impl TaskToken {
     fn of(submission: &Submission, job: JobId, attempt: AttemptId) -> Option<Self> {
         Some(Self { attempt, seal: seal(submission, job, &format!("attempt {}", attempt.0))? })
     }
@@ -47,7 +47,7 @@ impl Pass {
     }
 }
 
-impl FromStr for Pass {
+impl FromStr for TaskToken {
     type Err = ();
 
     fn from_str(token: &str) -> Result<Self, ()> {
@@ -61,7 +61,13 @@ impl FromStr for Pass {
 /// For a replica of a team.
 pub(crate) fn invitation(start: &Start) -> Option<String> {
     start.plan.team().filter(|team| *team == start.task)?;
-    let ganger_core::Contact { url, authorities, name } = start.plan.submission.contact.clone()?;
-    serde_json::to_string(&Invitation { url, token: Pass::token_for(start)?, authorities, name })
-        .ok()
+    let ganger_engine::Contact { url, authorities, name } =
+        start.plan.submission.contact.clone()?;
+    serde_json::to_string(&Invitation {
+        url,
+        token: TaskToken::token_for(start)?,
+        authorities,
+        name,
+    })
+    .ok()
 }

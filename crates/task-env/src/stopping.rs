@@ -1,6 +1,6 @@
 //! Who gets the stop signal. A keeper follows the rule on the host, and a script in an image.
 
-use ganger_core::Stop;
+use ganger_engine::Stop;
 use ganger_spec::{
     StopScope,
     shell::{SHELLS, is_posix_shell, is_shell},

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use ganger_core as core;
-use ganger_spec::{Digest, JobId, Name, QueueSpec};
 use ganger_services::{service, template};
+use ganger_spec::{Digest, JobId, Name, QueueSpec};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{InstallationId, TokenRecord, environments, standing, webhooks};
@@ -37,13 +37,13 @@ macro_rules! stored {
 stored! {
     Attempt: core::AttemptRecord,
     Awaited: Vec<core::Awaited>,
-    Bill: ((Name, Name), core::Bill),
+    UserUsage: ((Name, Name), core::UserUsage),
     Checkpoint: core::Checkpoint,
     Counters: core::Counters,
     Dates: core::Dates,
     Definition: ganger_api::Definition,
     Digest: Digest,
-    Disabled: BTreeMap<ganger_api::Deed, String>,
+    Disabled: BTreeMap<ganger_api::RestrictedAction, String>,
     EnvironmentPiece: environments::StoredPiece,
     EnvironmentUses: environments::UseCount,
     Event: core::Event,
@@ -53,21 +53,21 @@ stored! {
     Installation: InstallationId,
     Job: core::JobRecord,
     JobId: JobId,
-    Learned: core::Learned,
+    DurationEstimate: core::DurationEstimate,
     Node: (Name, core::NodeRecord),
     Notice: webhooks::Notice,
     Parked: core::Parked,
     Queue: QueueSpec,
     Schema: super::Progress,
-    Seat: core::Seat,
+    TeamMember: core::TeamMember,
     ServiceDefinition: Arc<service::Definition>,
-    Slot: core::Slot,
-    Standing: standing::Record,
-    StandingEvent: ganger_api::StandingEvent,
+    Allocation: core::Allocation,
+    Parent: standing::Record,
+    ParentEvent: ganger_api::ParentEvent,
     Submission: core::Submission,
     Task: core::TaskRecord,
     TemplateDefinition: Arc<template::Definition>,
-    Todo: core::Todo,
+    PendingReplicas: core::PendingReplicas,
     Token: TokenRecord,
     Webhook: webhooks::Hook,
 }

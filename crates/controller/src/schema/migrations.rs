@@ -1,9 +1,10 @@
 //! Every change that the schema has had, oldest first. One that is released never changes.
 
 use ganger_core::{Awaited, Counters, Submission};
-use ganger_spec::JobId;
+use ganger_spec::{JobId, KubernetesJob, KubernetesTask};
 use ganger_store::{Read, StoreError};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value, json};
 
 use super::{
     FIRST_VERSION,
@@ -66,7 +67,7 @@ impl Records {
 
 /// Environments are shared, awaited jobs leave the job's record, and jobs are indexed by verdict,
 /// queue and label. A schedule notes which due times it has served. Text has another default
-/// shell, so what was stored names the one that it had.
+/// shell, so what was stored names the one that it had. The `kubernetes` fields have types.
 const TO_SCHEMA_2: Migration = Migration {
     begin: note_unindexed_jobs,
     live_job: move_awaited_jobs_and_environment,
@@ -78,11 +79,21 @@ const TO_SCHEMA_2: Migration = Migration {
             edit: count_awaited_jobs,
         },
         Rewrite {
-            records: Records::Of(Kind::Standing),
+            records: Records::Of(Kind::Parent),
             path: "template",
             edit: note_served_due_times,
         },
         Rewrite { records: Records::Submissions, path: "spec", edit: keep_shell_of_tasks },
+        Rewrite {
+            records: Records::Submissions,
+            path: "spec",
+            edit: type_kubernetes_part::<KubernetesJob>,
+        },
+        Rewrite {
+            records: Records::Submissions,
+            path: "spec.tasks.*",
+            edit: type_kubernetes_part::<KubernetesTask>,
+        },
         Rewrite {
             records: Records::Of(Kind::ServiceDefinition),
             path: "",
@@ -90,6 +101,20 @@ const TO_SCHEMA_2: Migration = Migration {
         },
     ])
 };
+
+/// The field could hold any JSON on the local engine, which never looked inside. What does not fit
+/// its type is left out, so that the job can still be read.
+fn type_kubernetes_part<T: DeserializeOwned + Serialize + Default>(holder: &mut Fields) {
+    let Some(part) = holder.get_mut("kubernetes") else { return };
+    let mut fields = match serde_json::to_value(&*part) {
+        Ok(Value::Object(fields)) => fields,
+        Ok(Value::Null) => return,
+        _ => Map::new(),
+    };
+    fields.retain(|name, value| T::deserialize(json!({name: value})).is_ok());
+    let typed = T::deserialize(fields).unwrap_or_default();
+    *part = Json::deserialize(json!(typed)).expect("any JSON is a `Json`");
+}
 
 fn count_awaited_jobs(run: &mut Fields) {
     if let Some(Json::Array(after)) = run.shift_remove("after") {

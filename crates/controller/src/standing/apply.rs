@@ -2,14 +2,14 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use ganger_api::{Applied, AppliedKind, ApplyOutcome, Deed, Error};
+use ganger_api::{Applied, AppliedKind, ApplyOutcome, Error, RestrictedAction};
 use ganger_core::{Plan, Submission, Time};
-use ganger_spec::{Name, QueueSpec};
 use ganger_services::{
-    Identity, Pass,
+    Identity, Reconciliation,
     service::{self, Service},
     template::{self, Template},
 };
+use ganger_spec::{Name, QueueSpec};
 use ganger_store::Store;
 
 use super::Body;
@@ -17,7 +17,7 @@ use crate::{Controller, queues::queue_refusal, unavailable};
 
 /// A valid service or stored job, fitted to the engine.
 #[derive(Debug, Clone)]
-pub enum Lasting {
+pub enum ParentDefinition {
     Service(service::Definition),
     Template(template::Definition),
 }
@@ -26,10 +26,10 @@ pub enum Lasting {
 pub struct Admitted {
     /// Also the namespace.
     pub owner: Name,
-    pub all: Vec<Lasting>,
+    pub all: Vec<ParentDefinition>,
 }
 
-impl Lasting {
+impl ParentDefinition {
     pub fn submission(&self) -> &Submission {
         match self {
             Self::Service(definition) => &definition.submission,
@@ -59,10 +59,16 @@ impl<S: Store> Controller<S> {
                 (Some(Body::Service(old)), _) if old.record.is_leaving => {
                     return taken("a service that is being removed");
                 }
-                (Some(Body::Service(old)), Lasting::Service(new)) if old.is_as(new) => continue,
-                (Some(Body::Template(old)), Lasting::Template(new)) if old.is_as(new) => continue,
-                (Some(Body::Service(_)), Lasting::Template(_)) => return taken("a service"),
-                (Some(Body::Template(_)), Lasting::Service(_)) => {
+                (Some(Body::Service(old)), ParentDefinition::Service(new)) if old.is_as(new) => {
+                    continue;
+                }
+                (Some(Body::Template(old)), ParentDefinition::Template(new)) if old.is_as(new) => {
+                    continue;
+                }
+                (Some(Body::Service(_)), ParentDefinition::Template(_)) => {
+                    return taken("a service");
+                }
+                (Some(Body::Template(_)), ParentDefinition::Service(_)) => {
                     return taken("a schedule or a template");
                 }
                 (Some(_), _) => {}
@@ -76,7 +82,7 @@ impl<S: Store> Controller<S> {
                     }
                 }
             }
-            self.check_enabled(Deed::Deploy)?;
+            self.check_enabled(RestrictedAction::Deploy)?;
             self.store.check_room().map_err(unavailable)?;
             if !queues.iter().any(|queue| queue.name == spec.queue()) {
                 self.core
@@ -92,12 +98,19 @@ impl<S: Store> Controller<S> {
     }
 
     /// It must have passed [`check_lasting`](Self::check_lasting).
-    pub(crate) fn apply_lasting(&mut self, now: Time, owner: &Name, lasting: Lasting) -> Applied {
+    pub(crate) fn apply_lasting(
+        &mut self,
+        now: Time,
+        owner: &Name,
+        lasting: ParentDefinition,
+    ) -> Applied {
         let name = lasting.submission().spec.name.clone();
         let kind = match &lasting {
-            Lasting::Service(_) => AppliedKind::Service,
-            Lasting::Template(definition) if definition.schedule.is_some() => AppliedKind::Schedule,
-            Lasting::Template(_) => AppliedKind::Template,
+            ParentDefinition::Service(_) => AppliedKind::Service,
+            ParentDefinition::Template(definition) if definition.schedule.is_some() => {
+                AppliedKind::Schedule
+            }
+            ParentDefinition::Template(_) => AppliedKind::Template,
         };
         let existing =
             self.standing.find(owner, &name.clone().into()).map(|it| it.body.identity().id);
@@ -110,12 +123,12 @@ impl<S: Store> Controller<S> {
                 owner: owner.clone(),
                 created: now,
             };
-            let mut pass = Pass::new(now, &mut self.core, Some(owner.clone()));
+            let mut pass = Reconciliation::new(now, &mut self.core, Some(owner.clone()));
             let body = match lasting {
-                Lasting::Service(definition) => {
+                ParentDefinition::Service(definition) => {
                     Body::Service(Service::create(&mut pass, identity, definition))
                 }
-                Lasting::Template(definition) => {
+                ParentDefinition::Template(definition) => {
                     Body::Template(Template::create(&mut pass, identity, definition))
                 }
             };
@@ -126,10 +139,10 @@ impl<S: Store> Controller<S> {
         };
         let changed = self.turn(now, id, Some(owner.clone()), |body, pass, _| {
             match (&mut *body, lasting) {
-                (Body::Service(old), Lasting::Service(new)) if !old.is_as(&new) => {
+                (Body::Service(old), ParentDefinition::Service(new)) if !old.is_as(&new) => {
                     _ = old.deploy(pass, new.into(), None)
                 }
-                (Body::Template(old), Lasting::Template(new)) if !old.is_as(&new) => {
+                (Body::Template(old), ParentDefinition::Template(new)) if !old.is_as(&new) => {
                     old.replace(pass, new)
                 }
                 _ => return (ApplyOutcome::Unchanged, operation_of(body)),

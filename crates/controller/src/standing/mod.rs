@@ -8,14 +8,14 @@ mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use apply::{Admitted, Lasting};
+pub use apply::{Admitted, ParentDefinition};
 use ganger_core::{Change, Output, Time};
-use ganger_spec::{JobId, JobRef, Name};
 use ganger_services::{
-    Brake, Identity, Pass,
+    Brake, Identity, Reconciliation,
     service::{Call, Service},
     template::Template,
 };
+use ganger_spec::{JobId, JobRef, Name};
 use ganger_store::{Store, StoreError};
 pub use requests::Order;
 pub(crate) use storage::Record;
@@ -24,7 +24,7 @@ pub use storage::events;
 use crate::{Controller, load};
 
 #[derive(Default)]
-pub(crate) struct Standing {
+pub(crate) struct Parents {
     members: BTreeMap<JobId, Member>,
     /// By namespace and name.
     names: BTreeMap<(Name, Name), JobId>,
@@ -57,7 +57,7 @@ impl Body {
     }
 }
 
-impl Standing {
+impl Parents {
     fn insert(&mut self, body: Body, saved: storage::Saved) {
         let Identity { id, name, namespace, .. } = body.identity().clone();
         self.names.insert((namespace, name), id);
@@ -173,12 +173,12 @@ impl<S: Store> Controller<S> {
         now: Time,
         id: JobId,
         by: Option<Name>,
-        change: impl FnOnce(&mut Body, &mut Pass, &mut Brake) -> T,
+        change: impl FnOnce(&mut Body, &mut Reconciliation, &mut Brake) -> T,
     ) -> Option<T> {
         let member = self.standing.members.get_mut(&id).filter(|member| !member.is_removed)?;
-        let mut pass = Pass::new(now, &mut self.core, by);
+        let mut pass = Reconciliation::new(now, &mut self.core, by);
         let outcome = change(&mut member.body, &mut pass, &mut self.standing.brake);
-        let Pass { entries, submitted, .. } = pass;
+        let Reconciliation { entries, submitted, .. } = pass;
         submitted.into_iter().for_each(|job| self.index(job));
         self.note(id, entries);
         self.standing.untended.insert(id);

@@ -1,9 +1,9 @@
 //! Users' requests about a service or a stored job.
 
-use ganger_api::{self as api, Deed, Error};
+use ganger_api::{self as api, Error, RestrictedAction};
 use ganger_core::Time;
+use ganger_services::{Identity, Reconciliation, Refusal, template::Parameters};
 use ganger_spec::{JobId, JobRef, Name, ServiceSpec};
-use ganger_services::{Identity, Pass, Refusal, template::Parameters};
 use ganger_store::Store;
 
 use super::Body;
@@ -25,14 +25,14 @@ pub enum Order {
 
 impl Order {
     /// Its verb, and what must not be disabled.
-    fn nature(&self) -> (&'static str, Option<Deed>) {
+    fn nature(&self) -> (&'static str, Option<RestrictedAction>) {
         match self {
             Self::Suspend(_) => ("suspend", None),
             Self::Resume(_) => ("resume", None),
-            Self::Remove => ("remove", Some(Deed::Remove)),
-            Self::Bounce(_) => ("bounce", Some(Deed::Bounce)),
-            Self::Scale(_) => ("scale", Some(Deed::Scale)),
-            Self::Rollback(_) => ("roll back", Some(Deed::Deploy)),
+            Self::Remove => ("remove", Some(RestrictedAction::Remove)),
+            Self::Bounce(_) => ("bounce", Some(RestrictedAction::Bounce)),
+            Self::Scale(_) => ("scale", Some(RestrictedAction::Scale)),
+            Self::Rollback(_) => ("roll back", Some(RestrictedAction::Deploy)),
             Self::Promote => ("promote", None),
             Self::Cancel => ("cancel", None),
             Self::Retry => ("retry", None),
@@ -40,7 +40,7 @@ impl Order {
     }
 
     /// Returns the operation that it concerns, if there is one.
-    fn carry_out(self, body: &mut Body, pass: &mut Pass) -> Result<Option<u32>, Refusal> {
+    fn carry_out(self, body: &mut Body, pass: &mut Reconciliation) -> Result<Option<u32>, Refusal> {
         match (body, self) {
             (Body::Template(template), Self::Suspend(lapse)) => {
                 template.set_suspended(pass, true, lapse.span)
@@ -123,7 +123,7 @@ impl<S: Store> Controller<S> {
         if let Some(&job) = self.made_by_request(request_key.as_ref())?.first() {
             return Ok(job);
         }
-        self.check_enabled(Deed::Trigger)?;
+        self.check_enabled(RestrictedAction::Trigger)?;
         self.store.check_room().map_err(unavailable)?;
         let made = self.turn(now, what.id, Some(by.clone()), |body, pass, _| match body {
             Body::Template(template) => template.trigger(pass, Parameters { args, env }, key),

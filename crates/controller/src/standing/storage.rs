@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ganger_api::{Error, StandingEvent, word};
-use ganger_spec::JobId;
+use ganger_api::{Error, ParentEvent, word};
 use ganger_services::{Entry, service, template};
+use ganger_spec::JobId;
 use ganger_store::{Order, Read, Store, StoreError};
 use serde::{Deserialize, Serialize};
 
-use super::{Body, Standing};
+use super::{Body, Parents};
 use crate::{Controller, keys, load, unavailable};
 
 const EVENTS_KEPT: u64 = 200;
@@ -28,13 +28,13 @@ pub(super) struct Saved {
     last_event: u64,
 }
 
-pub fn events(store: &impl Read, id: JobId, after: u64) -> Result<Vec<StandingEvent>, Error> {
-    let all: Vec<StandingEvent> =
-        load::collect(store, keys::standing_events(id), load::decode).map_err(unavailable)?;
+pub fn events(store: &impl Read, id: JobId, after: u64) -> Result<Vec<ParentEvent>, Error> {
+    let all: Vec<ParentEvent> =
+        load::collect(store, keys::parent_events(id), load::decode).map_err(unavailable)?;
     Ok(all.into_iter().filter(|event| event.seq > after).collect())
 }
 
-impl Standing {
+impl Parents {
     pub fn restore(store: &impl Read) -> Result<Self, StoreError> {
         let mut standing = Self::default();
         for id in load::collect(store, keys::standing_ids(), |key, _| Ok(keys::indexed_job(key)))? {
@@ -67,7 +67,7 @@ fn read(store: &impl Read, id: JobId) -> Result<(Body, Saved), StoreError> {
             (Body::Template(template::Template::restore(record, definition)), [revision].into())
         }
     };
-    let last = load::first(store, keys::standing_events(id), Order::Descending)?;
+    let last = load::first(store, keys::parent_events(id), Order::Descending)?;
     let last_event = last.map_or(0, |(key, _)| keys::last_u64(&key, 0));
     Ok((body, Saved { record: Some(record), revisions, last_event }))
 }
@@ -78,7 +78,7 @@ impl<S: Store> Controller<S> {
         for Entry { at, kind, message, by } in entries {
             member.saved.last_event += 1;
             let (seq, name) = (member.saved.last_event, member.body.identity().name.clone());
-            let event = StandingEvent {
+            let event = ParentEvent {
                 seq,
                 at: self.core.dates().timestamp(at),
                 id,
@@ -87,9 +87,9 @@ impl<S: Store> Controller<S> {
                 message,
                 by,
             };
-            self.writes.put(keys::standing_events(id).u64(seq), &event);
+            self.writes.put(keys::parent_events(id).u64(seq), &event);
             if seq > EVENTS_KEPT {
-                self.writes.delete(keys::standing_events(id).u64(seq - EVENTS_KEPT));
+                self.writes.delete(keys::parent_events(id).u64(seq - EVENTS_KEPT));
             }
             let topic = if let Body::Service(_) = member.body { "service" } else { "template" };
             self.webhooks.announce(

@@ -2,19 +2,19 @@
 
 use ganger_api::{self as api, Counts, Error, InstanceState, JobState, Reason};
 use ganger_core::{Core, Date, Dates, Submission, Time};
-use ganger_spec::JobId;
 use ganger_services::{
     Identity, Suspension,
     service::{Aim, Gate, Instance, Operation, Outcome, Service},
     template::Template,
 };
+use ganger_spec::JobId;
 use ganger_store::Store;
 
 use super::Body;
 use crate::{Controller, view::reason};
 
 impl<S: Store> Controller<S> {
-    pub fn all_standing(&self, now: Time) -> Vec<api::Standing> {
+    pub fn all_standing(&self, now: Time) -> Vec<api::Parent> {
         self.standing
             .members
             .keys()
@@ -28,7 +28,7 @@ impl<S: Store> Controller<S> {
         now: Time,
         id: JobId,
         operation: Option<u32>,
-    ) -> Result<api::Standing, Error> {
+    ) -> Result<api::Parent, Error> {
         match self.standing.members.get(&id).map(|member| &member.body) {
             Some(Body::Service(service)) => {
                 ServiceView { service, core: &self.core, now }.whole(operation)
@@ -47,7 +47,7 @@ fn common(
     submission: &Submission,
     kind: api::Kind,
     suspension: Suspension,
-) -> api::Standing {
+) -> api::Parent {
     let (Identity { id, name, namespace, owner, created }, spec) =
         (identity.clone(), &submission.spec);
     let job = api::Job {
@@ -70,7 +70,7 @@ fn common(
         ended_at: None,
         expires_at: None,
     };
-    api::Standing {
+    api::Parent {
         job,
         revision: 0,
         state_until: suspension.until.map(|until| dates.timestamp(until)),
@@ -79,7 +79,7 @@ fn common(
     }
 }
 
-fn of_template(template: &Template, core: &Core, now: Time) -> api::Standing {
+fn of_template(template: &Template, core: &Core, now: Time) -> api::Parent {
     let (record, schedule) = (&template.record, template.definition.schedule.as_ref());
     let kind = if schedule.is_some() { api::Kind::Schedule } else { api::Kind::Template };
     let mut whole = common(
@@ -110,7 +110,7 @@ fn of_template(template: &Template, core: &Core, now: Time) -> api::Standing {
         live_runs,
         last_run: record.last_run,
     };
-    api::Standing { revision: record.revision, template: Some(detail), ..whole }
+    api::Parent { revision: record.revision, template: Some(detail), ..whole }
 }
 
 fn outcome(outcome: Outcome) -> (api::Outcome, &'static str) {
@@ -130,7 +130,7 @@ struct ServiceView<'a> {
 }
 
 impl ServiceView<'_> {
-    fn whole(&self, operation: Option<u32>) -> Result<api::Standing, Error> {
+    fn whole(&self, operation: Option<u32>) -> Result<api::Parent, Error> {
         let (service, record) = (self.service, &self.service.record);
         let mut whole = common(
             self.core.dates(),
@@ -195,7 +195,7 @@ impl ServiceView<'_> {
                 .and_then(|it| it.undo)
                 .map(|(at, _)| self.core.dates().timestamp(at)),
         };
-        Ok(api::Standing { revision: record.active, service: Some(detail), ..whole })
+        Ok(api::Parent { revision: record.active, service: Some(detail), ..whole })
     }
 
     fn why(&self) -> Reason {

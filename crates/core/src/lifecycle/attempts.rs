@@ -5,12 +5,12 @@ use std::{collections::VecDeque, sync::Arc};
 use ganger_spec::{Bytes, JobId, Milli, Span, TaskIx};
 
 use crate::{
-    Attempt, AttemptId, Core, Dimension, Effect, Happening, Leftovers, Slot, SlotId, Start, Stop,
-    StopCause, scheduler::Spot, slot::Recall,
+    Allocation, AllocationId, Attempt, AttemptId, Core, Dimension, Effect, EventKind, ReleaseState,
+    Start, Stop, StopCause, allocation::Recall, scheduler::Spot,
 };
 
 impl Core {
-    /// Opens a slot for the task's next replica, in room that the scheduler has found.
+    /// Opens an allocation for the task's next replica, in room that the scheduler has found.
     pub(crate) fn launch(&mut self, id: JobId, task: TaskIx, spot: Spot, seat: Option<usize>) {
         let (now, is_shared) = (self.now, self.cluster.is_shared(&spot.node));
         if let Some(snapshot) = &self.jobs[&id].record.snapshot {
@@ -18,22 +18,22 @@ impl Core {
         }
         let job = self.job_mut(id);
         if is_shared {
-            job.record.run.leftovers = Some(Leftovers::Held);
+            job.record.run.leftovers = Some(ReleaseState::Held);
         }
         job.record.run.started.get_or_insert(now);
         if job.plan.spec().suspend_resets_timeout {
             job.record.run.timed_from.get_or_insert(now);
         }
         job.record.run.is_requeued = false;
-        let lane = job.task_mut(task).lanes.take_lowest();
+        let slot = job.task_mut(task).slots.take_lowest();
         let record = job.task_record_mut(task);
         let (is_first, replicas) = (record.started.is_none(), record.replicas);
         record.started.get_or_insert(now);
         let (plan, limit, typical) =
             (Arc::clone(&job.plan), job.limit(task), job.tasks[task.at()].typical);
         let spec = plan.task(task);
-        let slot = Slot {
-            id: SlotId(self.counters.attempt.0 + 1),
+        let allocation = Allocation {
+            id: AllocationId(self.counters.attempt.0 + 1),
             job: id,
             task,
             incarnation: self.cluster.incarnation(&spot.node),
@@ -42,25 +42,25 @@ impl Core {
             stop: Stop::of(spec),
             timeout: self.jobs[&id].task_timeout(task),
             opened: now,
-            lane,
+            slot,
             restarts: self.jobs[&id].steering().restarts,
             limit,
             typical,
             closed: false,
             attempts: VecDeque::new(),
         };
-        let slot_id = slot.id;
-        self.cluster.occupy(&slot, now);
-        self.slots.insert(slot_id, slot);
+        let allocation_id = allocation.id;
+        self.cluster.occupy(&allocation, now);
+        self.allocations.insert(allocation_id, allocation);
         if is_first {
-            self.emit(id, Some(task), Happening::TaskStarted { replicas });
+            self.emit(id, Some(task), EventKind::TaskStarted { replicas });
         }
-        self.add_attempts(slot_id, 1);
+        self.add_attempts(allocation_id, 1);
     }
 
-    /// Commits the task's next replicas to the slot. There must be that many.
-    pub(crate) fn add_attempts(&mut self, slot: SlotId, count: u32) {
-        let Slot { job, task, .. } = self.slots[&slot];
+    /// Commits the task's next replicas to the allocation. There must be that many.
+    pub(crate) fn add_attempts(&mut self, allocation: AllocationId, count: u32) {
+        let Allocation { job, task, .. } = self.allocations[&allocation];
         let mut added = Vec::new();
         for _ in 0..count {
             let (index, tries) = self.job_mut(job).take_replica(task).expect("a startable replica");
@@ -79,47 +79,47 @@ impl Core {
                 obstacle,
                 written_off,
             };
-            self.attempts.insert(id, slot);
-            self.output.effects.push(self.order(&self.slots[&slot], &attempt));
+            self.attempts.insert(id, allocation);
+            self.output.effects.push(self.order(&self.allocations[&allocation], &attempt));
             added.push(attempt);
         }
-        self.change_slot(slot, |slot| slot.attempts.extend(added));
+        self.change_allocation(allocation, |allocation| allocation.attempts.extend(added));
     }
 
     /// What the engine should be doing about an attempt. Sending it again is harmless, which is
     /// all that recovery takes.
-    pub(super) fn order(&self, slot: &Slot, attempt: &Attempt) -> Effect {
+    pub(super) fn order(&self, allocation: &Allocation, attempt: &Attempt) -> Effect {
         match attempt.recall {
             _ if attempt.written_off.is_some() => {
-                Effect::Stop(attempt.id, Stop { grace: Span::ZERO, ..slot.stop })
+                Effect::Stop(attempt.id, Stop { grace: Span::ZERO, ..allocation.stop })
             }
             Some(Recall::Stop { grace, .. }) => {
-                Effect::Stop(attempt.id, Stop { grace, ..slot.stop })
+                Effect::Stop(attempt.id, Stop { grace, ..allocation.stop })
             }
             Some(Recall::UnlessStarted) => Effect::Withdraw(attempt.id),
             None => {
-                let job = &self.jobs[&slot.job];
+                let job = &self.jobs[&allocation.job];
                 let verdict = job.record.run.verdict.as_ref().map(|(verdict, _)| *verdict);
                 Effect::Start(Start {
                     attempt: attempt.id,
-                    slot: slot.id,
-                    node: slot.spot.node.clone(),
-                    incarnation: slot.incarnation,
-                    job: slot.job,
+                    allocation: allocation.id,
+                    node: allocation.spot.node.clone(),
+                    incarnation: allocation.incarnation,
+                    job: allocation.job,
                     plan: Arc::clone(&job.plan),
-                    task: slot.task,
+                    task: allocation.task,
                     index: attempt.index,
-                    replicas: job.task_record(slot.task).replicas,
+                    replicas: job.task_record(allocation.task).replicas,
                     number: attempt.number(),
-                    restarts: slot.restarts,
-                    lane: slot.lane,
-                    devices: self.cluster.device_ids(&slot.spot),
-                    cpu: Milli(slot.spot.amounts.get(&Dimension::Cpu)),
-                    memory: Bytes(slot.spot.amounts.get(&Dimension::Memory)),
-                    node_cpu: self.cluster.cpu(&slot.spot.node),
+                    restarts: allocation.restarts,
+                    slot: allocation.slot,
+                    devices: self.cluster.device_ids(&allocation.spot),
+                    cpu: Milli(allocation.spot.amounts.get(&Dimension::Cpu)),
+                    memory: Bytes(allocation.spot.amounts.get(&Dimension::Memory)),
+                    node_cpu: self.cluster.cpu(&allocation.spot.node),
                     has_started: attempt.started.is_some(),
                     verdict,
-                    timeout: slot.timeout,
+                    timeout: allocation.timeout,
                 })
             }
         }
@@ -133,22 +133,24 @@ impl Core {
         grace: Option<Span>,
         which: impl Fn(TaskIx, u32) -> bool,
     ) {
-        for slot in self.jobs[&job].slots.clone() {
-            self.stop_in_slot(slot, cause, grace, |slot, attempt| which(slot.task, attempt.index));
+        for allocation in self.jobs[&job].allocations.clone() {
+            self.stop_in_allocation(allocation, cause, grace, |allocation, attempt| {
+                which(allocation.task, attempt.index)
+            });
         }
     }
 
-    pub(crate) fn stop_in_slot(
+    pub(crate) fn stop_in_allocation(
         &mut self,
-        slot: SlotId,
+        allocation: AllocationId,
         cause: StopCause,
         grace: Option<Span>,
-        which: impl Fn(&Slot, &Attempt) -> bool,
+        which: impl Fn(&Allocation, &Attempt) -> bool,
     ) {
         let now = self.now;
-        self.recall(slot, |slot, attempt| {
-            let grace = grace.unwrap_or(slot.stop.grace);
-            which(slot, attempt).then_some(match attempt.recall {
+        self.recall(allocation, |allocation, attempt| {
+            let grace = grace.unwrap_or(allocation.stop.grace);
+            which(allocation, attempt).then_some(match attempt.recall {
                 Some(Recall::Stop { cause: earlier, grace: given, asked }) if given <= grace => {
                     Recall::Stop { cause: cause.after(earlier), grace: given, asked }
                 }
@@ -160,47 +162,50 @@ impl Core {
         });
     }
 
-    /// Takes back the slot's starts that are still ahead of their turn.
-    pub(super) fn take_back(&mut self, slot: SlotId) {
-        self.recall(slot, |slot, attempt| {
-            let is_ahead = slot.attempts[0].id != attempt.id && attempt.started.is_none();
+    /// Takes back the allocation's starts that are still ahead of their turn.
+    pub(super) fn take_back(&mut self, allocation: AllocationId) {
+        self.recall(allocation, |allocation, attempt| {
+            let is_ahead = allocation.attempts[0].id != attempt.id && attempt.started.is_none();
             (is_ahead && attempt.recall.is_none()).then_some(Recall::UnlessStarted)
         });
     }
 
-    fn recall(&mut self, id: SlotId, how: impl Fn(&Slot, &Attempt) -> Option<Recall>) {
-        let slot = &self.slots[&id];
+    fn recall(&mut self, id: AllocationId, how: impl Fn(&Allocation, &Attempt) -> Option<Recall>) {
+        let allocation = &self.allocations[&id];
         let changed = |attempt: &Attempt| {
-            Some((attempt.id, how(slot, attempt).filter(|new| Some(*new) != attempt.recall)?))
+            Some((attempt.id, how(allocation, attempt).filter(|new| Some(*new) != attempt.recall)?))
         };
         // Last first, or stopping one attempt would let the next begin.
-        let recalls: Vec<(AttemptId, Recall)> = slot.live().rev().filter_map(changed).collect();
+        let recalls: Vec<(AttemptId, Recall)> =
+            allocation.live().rev().filter_map(changed).collect();
         for (attempt, recall) in recalls {
-            let attempt = self.change_slot(id, |slot| {
-                slot.closed = true;
-                slot.attempt_mut(attempt).recall = Some(recall);
-                slot.attempt_mut(attempt).clone()
+            let attempt = self.change_allocation(id, |allocation| {
+                allocation.closed = true;
+                allocation.attempt_mut(attempt).recall = Some(recall);
+                allocation.attempt_mut(attempt).clone()
             });
-            self.output.effects.push(self.order(&self.slots[&id], &attempt));
+            self.output.effects.push(self.order(&self.allocations[&id], &attempt));
         }
     }
 
-    pub(crate) fn slot_deadline_passed(&mut self, id: SlotId) {
-        let (now, slot) = (self.now, &self.slots[&id]);
+    pub(crate) fn allocation_deadline_passed(&mut self, id: AllocationId) {
+        let (now, allocation) = (self.now, &self.allocations[&id]);
         let due = |deadline: Option<_>| deadline.is_some_and(|deadline| deadline <= now);
-        let silent = slot.live().filter(|attempt| due(attempt.abandon_at()));
+        let silent = allocation.live().filter(|attempt| due(attempt.abandon_at()));
         let silent: Vec<_> = silent.map(|attempt| attempt.id).collect();
-        if due(slot.take_back_at()) {
-            let Slot { job, task, .. } = *slot;
+        if due(allocation.take_back_at()) {
+            let Allocation { job, task, .. } = *allocation;
             self.job_mut(job).task_mut(task).pace.streak = 0;
             self.take_back(id);
         }
-        let overdue = |slot: &Slot, attempt: &Attempt| due(attempt.times_out_at(slot.timeout));
-        self.stop_in_slot(id, StopCause::Timeout, None, overdue);
+        let overdue = |allocation: &Allocation, attempt: &Attempt| {
+            due(attempt.times_out_at(allocation.timeout))
+        };
+        self.stop_in_allocation(id, StopCause::Timeout, None, overdue);
         for attempt in silent {
             self.abandon(attempt, "its processes".to_owned());
         }
         // Sets the timer again, whether or not anything above was due.
-        self.change_slot(id, |_| {});
+        self.change_allocation(id, |_| {});
     }
 }

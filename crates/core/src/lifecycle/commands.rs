@@ -5,8 +5,8 @@ use std::sync::Arc;
 use ganger_spec::{JobId, Name, Span, TaskIx};
 
 use crate::{
-    Awaited, Cause, Change, Core, Happening, Job, JobRecord, JobSnapshot, Parked, ParkedUntil,
-    Plan, Run, Slot, StopCause, Time, Tries, Verdict,
+    Allocation, Awaited, Cause, Change, Core, EventKind, Job, JobRecord, Parked, ParkedUntil, Plan,
+    Run, SavedJob, StopCause, Time, Tries, Verdict,
 };
 
 #[derive(Debug, Clone)]
@@ -80,7 +80,7 @@ impl Core {
             tasks.push((task, begun));
             todos.push((task, todo));
         }
-        let snapshot = JobSnapshot {
+        let snapshot = SavedJob {
             record,
             plan: new.plan,
             after: new.after,
@@ -90,7 +90,7 @@ impl Core {
             hold: None,
             seats: Vec::new(),
         };
-        self.open_run(snapshot, Happening::Submitted);
+        self.open_run(snapshot, EventKind::Submitted);
         id
     }
 
@@ -118,7 +118,7 @@ impl Core {
         }
     }
 
-    pub(super) fn open_run(&mut self, mut snapshot: JobSnapshot, happening: Happening) {
+    pub(super) fn open_run(&mut self, mut snapshot: SavedJob, happening: EventKind) {
         let id = snapshot.record.id;
         snapshot.record.run.events_after = self.counters.event;
         snapshot.record.run.opened = self.now;
@@ -174,15 +174,15 @@ impl Core {
                 let freeze = self.freeze.clone();
                 self.job_mut(id).heed(freeze.as_ref());
                 self.agenda.is_stale = true;
-                self.emit(id, None, Happening::PriorityChanged(priority));
+                self.emit(id, None, EventKind::PriorityChanged(priority));
             }
             _ if run.suspended == (command == Command::Suspend) => {}
             Command::Suspend => {
-                self.set_suspended(id, true, Happening::Suspended);
+                self.set_suspended(id, true, EventKind::Suspended);
                 self.stop_attempts(id, StopCause::Suspended, None, |_, _| true);
             }
             Command::Resume => {
-                self.set_suspended(id, false, Happening::Resumed);
+                self.set_suspended(id, false, EventKind::Resumed);
                 self.rewind_alarms(id);
             }
         }
@@ -190,7 +190,7 @@ impl Core {
         Ok(())
     }
 
-    fn set_suspended(&mut self, id: JobId, suspended: bool, happening: Happening) {
+    fn set_suspended(&mut self, id: JobId, suspended: bool, happening: EventKind) {
         let job = self.job_mut(id);
         job.record.run.set_suspended(suspended);
         job.mark_all_stale();
@@ -200,7 +200,7 @@ impl Core {
     fn cancel_job(&mut self, id: JobId, force: bool) {
         let decided = self.jobs[&id].record.run.verdict.as_ref().map(|(verdict, _)| *verdict);
         if decided.is_none() || force {
-            self.emit(id, None, Happening::CancelRequested { index: None, force });
+            self.emit(id, None, EventKind::CancelRequested { index: None, force });
         }
         if decided.is_none() {
             self.decide(id, Verdict::Cancelled, Cause::Cancelled);
@@ -213,15 +213,17 @@ impl Core {
     fn cancel_part(&mut self, id: JobId, part: Part, force: bool) -> Result<(), Refusal> {
         let (job, task) = (&self.jobs[&id], part.task);
         let state = &job.tasks[task.at()];
-        let holds_part = |slot: &Slot| slot.live().any(|it| part.covers(slot.task, it.index));
-        let in_slot = self.slots_of(job).any(holds_part);
-        if !in_slot && (state.is_closed() || job.is_over_for(job.plan.task(task).role())) {
+        let holds_part = |allocation: &Allocation| {
+            allocation.live().any(|it| part.covers(allocation.task, it.index))
+        };
+        let in_allocation = self.allocations_of(job).any(holds_part);
+        if !in_allocation && (state.is_closed() || job.is_over_for(job.plan.task(task).role())) {
             return Err(Refusal::Ended);
         }
         match part.index {
             None if state.is_settled() => return Err(Refusal::Ended),
             None => self.job_mut(id).task_record_mut(task).called_off = true,
-            Some(_) if in_slot => {}
+            Some(_) if in_allocation => {}
             Some(index) => {
                 let tries = match state.parked.get(&index) {
                     Some(Parked { tries, until: ParkedUntil::Room | ParkedUntil::Time(_) }) => {
@@ -233,7 +235,7 @@ impl Core {
                 self.job_mut(id).cancel_replica(task, index, tries);
             }
         }
-        self.emit(id, Some(task), Happening::CancelRequested { index: part.index, force });
+        self.emit(id, Some(task), EventKind::CancelRequested { index: part.index, force });
         let grace = force.then_some(Span::ZERO);
         self.stop_attempts(id, StopCause::Cancelled, grace, |task, index| part.covers(task, index));
         Ok(())

@@ -3,8 +3,8 @@
 use ganger_spec::{JobId, Name, Span, TaskIx};
 
 use crate::{
-    Attempt, AttemptId, Change, Checkpoint, Core, Flag, Happening, Holder, Job, Outcome, Parting,
-    StopCause, Time,
+    Attempt, AttemptId, Change, Checkpoint, Core, EventKind, Flag, Holder, Job, Outcome, StopCause,
+    TeamEnding, Time,
 };
 
 /// After the controller was away or held up, members get this much longer to be heard.
@@ -57,10 +57,12 @@ pub enum Denial {
 impl Core {
     /// The job of an attempt that may still speak for its team.
     pub fn team_of(&self, attempt: AttemptId) -> Result<&Job, Denial> {
-        let (slot, attempt) = self.live_attempt(attempt).ok_or(Denial::Replaced)?;
-        let job = &*self.jobs[&slot.job];
+        let (allocation, attempt) = self.live_attempt(attempt).ok_or(Denial::Replaced)?;
+        let job = &*self.jobs[&allocation.job];
         let is_heeded = attempt.stop_cause() != Some(StopCause::Silent);
-        (is_heeded && job.plan.team() == Some(slot.task)).then_some(job).ok_or(Denial::Replaced)
+        (is_heeded && job.plan.team() == Some(allocation.task))
+            .then_some(job)
+            .ok_or(Denial::Replaced)
     }
 
     pub fn member_call(
@@ -111,7 +113,8 @@ impl Core {
     /// replica is not about to take it.
     pub fn seat_for(&self, attempt: AttemptId) -> Option<u32> {
         let job = self.team_of(attempt).ok()?;
-        let (slot, own) = self.live_attempt(attempt).filter(|(_, it)| it.stop_cause().is_none())?;
+        let (allocation, own) =
+            self.live_attempt(attempt).filter(|(_, it)| it.stop_cause().is_none())?;
         let is_free = |member: &u32| {
             let seat = job.seats().get(*member as usize).filter(|seat| !seat.is_done);
             // Only a repair of the store leaves a holder that is not live.
@@ -119,8 +122,9 @@ impl Core {
             seat.is_some_and(|seat| !seat.holder.as_ref().is_some_and(is_live))
         };
         let is_reserved = |member: &u32| {
-            let slots = self.slots_of(job).filter(|other| other.task == slot.task);
-            let mut attempts = slots.flat_map(|slot| slot.live());
+            let allocations =
+                self.allocations_of(job).filter(|other| other.task == allocation.task);
+            let mut attempts = allocations.flat_map(|allocation| allocation.live());
             job.seats()[*member as usize].term == 0
                 && attempts.any(|it| it.index == *member && it.tries.attempts == 0)
         };
@@ -129,14 +133,15 @@ impl Core {
     }
 
     fn take_seat(&mut self, id: JobId, attempt: AttemptId, address: String) {
-        let Some((member, (slot, own))) = self.seat_for(attempt).zip(self.live_attempt(attempt))
+        let Some((member, (allocation, own))) =
+            self.seat_for(attempt).zip(self.live_attempt(attempt))
         else {
             return;
         };
-        let (task, index, now) = (slot.task, own.index, self.now);
+        let (task, index, now) = (allocation.task, own.index, self.now);
         self.job_mut(id).seat(member, attempt, address, now);
         if member != index {
-            self.emit(id, Some(task), Happening::TookOver { index, member });
+            self.emit(id, Some(task), EventKind::TookOver { index, member });
         }
         self.settle();
     }
@@ -170,8 +175,8 @@ impl Core {
         };
         let job = self.job_mut(id);
         job.team_mut().turned = job.next_version();
-        job.team_mut().parting = Some(Parting { by, failure: failure.clone(), deadline });
-        self.emit(id, Some(task), Happening::MemberEndedIt { member: by, failure });
+        job.team_mut().parting = Some(TeamEnding { by, failure: failure.clone(), deadline });
+        self.emit(id, Some(task), EventKind::MemberEndedIt { member: by, failure });
         Ok(())
     }
 
@@ -188,8 +193,10 @@ impl Core {
         for (attempt, _) in silent.collect::<Vec<_>>() {
             // One that is being stopped has its grace.
             let running = self.live_attempt(attempt).filter(|(_, it)| it.stop_cause().is_none());
-            if let Some(slot) = running.map(|(slot, _)| slot.id) {
-                self.stop_in_slot(slot, StopCause::Silent, Some(Span::ZERO), |_, _| true);
+            if let Some(allocation) = running.map(|(allocation, _)| allocation.id) {
+                self.stop_in_allocation(allocation, StopCause::Silent, Some(Span::ZERO), |_, _| {
+                    true
+                });
             }
         }
     }
@@ -200,7 +207,10 @@ impl Core {
         let Some((task, limit)) = job.team().map(|(task, team)| (task, team.exit_timeout())) else {
             return;
         };
-        let attempts = self.slots_of(job).filter(|slot| slot.task == task).flat_map(|it| it.live());
+        let attempts = self
+            .allocations_of(job)
+            .filter(|allocation| allocation.task == task)
+            .flat_map(|it| it.live());
         let attempts: Vec<_> = attempts
             .filter(|it| it.started.is_some() || job.seat_of(it.id).is_some())
             .map(|it| it.id)

@@ -21,6 +21,6 @@ pub use freeze::Freeze;
 pub(crate) use log_sync::LogState;
 pub use members::{Denial, MemberCall};
 pub use rerun::{Rerun, RerunPlanner};
-pub use setback::{Leftovers, Setback};
+pub use setback::{ReleaseState, StartBackoff};
 pub use timeouts::BindingLimit;
 pub use update::{Update, UpdateError};

@@ -6,7 +6,7 @@ use ganger_spec::{Action, JobId, OnLost, Restart, Role, Span, TaskIx, Trigger};
 
 use super::LogState;
 use crate::{
-    Attempt, AttemptRecord, Cause, Change, Core, Ending, Exit, FailedReplica, Fault, Happening,
+    Attempt, AttemptRecord, Cause, Change, Core, Ending, EventKind, Exit, FailedReplica, Fault,
     Job, Outcome, Parked, ParkedUntil, StopCause, Time, Tries, Verdict, steering::Incident,
 };
 
@@ -84,7 +84,7 @@ impl Core {
         }
         self.output.changes.push(Change::Attempt { job: id, task, index, number, record });
         if let Some((failure, retry_in)) = failed.clone() {
-            self.emit(id, Some(task), Happening::AttemptFailed { failure, retry_in });
+            self.emit(id, Some(task), EventKind::AttemptFailed { failure, retry_in });
         }
         if let Some((failure, _)) = &failed
             && failure.fault.fails_job()
@@ -118,7 +118,7 @@ impl Core {
         }
         let generation = job.task_record(culprit).generation;
         if cause == StopCause::GangRestart {
-            self.emit(id, Some(culprit), Happening::GangRestarted { generation });
+            self.emit(id, Some(culprit), EventKind::GangRestarted { generation });
         }
         self.stop_attempts(id, cause, None, |task, _| members.contains(&task));
     }

@@ -3,7 +3,7 @@
 use ganger_spec::{Action, JobId, Span, TaskIx, Trigger};
 
 use crate::{
-    Cause, Core, FailedReplica, Fault, Happening, Job, StopCause, Verdict,
+    Cause, Core, EventKind, FailedReplica, Fault, Job, StopCause, Verdict,
     steering::{Alarm, Incident},
 };
 
@@ -93,7 +93,7 @@ impl Core {
         let is_routine = action == Action::RestartReplica && incident.action_at_once().is_some();
         if !is_routine {
             let what = incident.what.clone();
-            self.emit(id, Some(incident.task), Happening::PolicyActed { what, action });
+            self.emit(id, Some(incident.task), EventKind::PolicyActed { what, action });
         }
         if action.restarts() {
             let steering = &mut self.job_mut(id).record.run.steering;

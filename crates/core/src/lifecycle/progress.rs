@@ -4,7 +4,7 @@
 use ganger_spec::{Action, JobId, Role, Span, TaskIx};
 
 use crate::{
-    Cause, Change, Core, Happening, Job, Parked, ParkedUntil, StopCause, TaskState, Time, Verdict,
+    Cause, Change, Core, EventKind, Job, Parked, ParkedUntil, StopCause, TaskState, Time, Verdict,
     steering::{Alarm, Incident},
     task::Truth,
     timers::Owner,
@@ -46,7 +46,7 @@ impl Core {
                 Some((verdict, cause)) => self.decide(id, verdict, cause),
                 None => return self.finish_restart(id),
             }
-        } else if run.ended.is_some() || !job.slots.is_empty() {
+        } else if run.ended.is_some() || !job.allocations.is_empty() {
             return false;
         } else if run.clean_up_cut || job.unsettled(Role::Finally) == 0 {
             // Both are asked for at once, so that neither waits for the other.
@@ -73,8 +73,8 @@ impl Core {
         job.record.run.steering.alarms.clear();
         job.record.run.steering.restarting.clear();
         job.mark_all_stale();
-        if !job.slots.is_empty() || (job.record.run.ran && job.unsettled(Role::Finally) > 0) {
-            self.emit(id, None, Happening::Finishing(verdict, cause));
+        if !job.allocations.is_empty() || (job.record.run.ran && job.unsettled(Role::Finally) > 0) {
+            self.emit(id, None, EventKind::Finishing(verdict, cause));
         }
         self.stop_attempts(id, StopCause::JobStopped, None, |_, _| true);
         self.tell_waiting_jobs(id);
@@ -109,7 +109,7 @@ impl Core {
         for (position, other) in self.jobs[&id].awaiting.open() {
             self.awaited.remove(&(other.job, id, position));
         }
-        self.emit(id, None, Happening::Ended(verdict, cause));
+        self.emit(id, None, EventKind::Ended(verdict, cause));
         self.tell_waiting_jobs(id);
     }
 
@@ -144,14 +144,14 @@ impl Core {
             let state = job.task_state(task);
             // A lone replica's failure has had its own event.
             if state != TaskState::Failed || record.replicas > 1 {
-                happenings.push((task, Happening::TaskEnded { state, took }));
+                happenings.push((task, EventKind::TaskEnded { state, took }));
             }
         }
         for (position, &task) in skipped.iter().enumerate().take(SKIPS_REPORTED) {
             if let (TaskState::Skipped, Some(cause)) = job.leftover(task) {
                 let is_last = position + 1 == SKIPS_REPORTED;
                 let others = if is_last { (skipped.len() - SKIPS_REPORTED) as u32 } else { 0 };
-                happenings.push((task, Happening::TaskSkipped { cause, others }));
+                happenings.push((task, EventKind::TaskSkipped { cause, others }));
             }
         }
         happenings.into_iter().for_each(|(task, what)| self.emit(id, Some(task), what));
@@ -209,7 +209,7 @@ impl Job {
         if let Some(waits) = self.met_rule_waits() {
             let runs = |task: TaskIx| {
                 self.plan.task(task).role() == Role::Main
-                    && self.tasks[task.at()].presence.slots > 0
+                    && self.tasks[task.at()].presence.allocations > 0
             };
             return (!waits || !self.plan.tasks().any(runs))
                 .then_some((Verdict::Succeeded, Cause::RuleMet));

@@ -3,9 +3,9 @@
 use ganger_spec::{Name, Span};
 
 use crate::{
-    Attempt, AttemptId, Core, Effect, Ending, Exit, Fault, NodeInfo, Report, Slot, SlotId, Stop,
-    Time, Usage,
-    slot::{Recall, WriteOff},
+    Allocation, AllocationId, Attempt, AttemptId, Core, Effect, Ending, Exit, Fault, NodeInfo,
+    Report, Stop, Time, Usage,
+    allocation::{Recall, WriteOff},
     timers::Owner,
 };
 
@@ -41,10 +41,11 @@ impl Core {
             Report::Ended(attempt, ending) => {
                 let lost_on =
                     self.live_attempt(attempt).filter(|_| matches!(ending.exit, Exit::Lost(_)));
-                if let Some(node) = lost_on.map(|(slot, _)| slot.spot.node.clone()) {
+                if let Some(node) = lost_on.map(|(allocation, _)| allocation.spot.node.clone()) {
                     self.note_node_fault(&node);
                 }
-                let job = self.live_attempt(attempt).map(|(slot, _)| &self.jobs[&slot.job]);
+                let job =
+                    self.live_attempt(attempt).map(|(allocation, _)| &self.jobs[&allocation.job]);
                 let is_steered = job.is_some_and(|job| !job.plan.rules.is_empty());
                 self.gone(attempt, Some(ending));
                 // This end may decide the job, and the next report must find it decided.
@@ -64,8 +65,8 @@ impl Core {
     }
 
     fn stop_watching(&mut self, node: &Name) {
-        for slot in self.cluster.slots_on(node) {
-            self.timers.set(Owner::Slot(slot), None);
+        for allocation in self.cluster.allocations_on(node) {
+            self.timers.set(Owner::Allocation(allocation), None);
         }
         self.time_node(node);
     }
@@ -79,9 +80,9 @@ impl Core {
         }
     }
 
-    pub(super) fn live_attempt(&self, id: AttemptId) -> Option<(&Slot, &Attempt)> {
-        let slot = &self.slots[self.attempts.get(&id)?];
-        Some((slot, slot.live().find(|attempt| attempt.id == id)?))
+    pub(super) fn live_attempt(&self, id: AttemptId) -> Option<(&Allocation, &Attempt)> {
+        let allocation = &self.allocations[self.attempts.get(&id)?];
+        Some((allocation, allocation.live().find(|attempt| attempt.id == id)?))
     }
 
     fn running(
@@ -92,14 +93,15 @@ impl Core {
         log_from: u64,
         address: Option<std::net::SocketAddr>,
     ) {
-        let Some((slot, attempt)) = self.live_attempt(id) else { return self.disown(id) };
-        let spec = self.jobs[&slot.job].plan.task(slot.task);
+        let Some((allocation, attempt)) = self.live_attempt(id) else { return self.disown(id) };
+        let spec = self.jobs[&allocation.job].plan.task(allocation.task);
         let ready = ready || !(spec.has_probe() || spec.is_pod());
         let tells_address = address.is_some() && attempt.address.is_none();
         if attempt.started.is_some() && (attempt.ready || !ready) && !tells_address {
             return;
         }
-        let (slot, job, task, index) = (slot.id, slot.job, slot.task, attempt.index);
+        let (allocation, job, task, index) =
+            (allocation.id, allocation.job, allocation.task, attempt.index);
         let (is_news, now, before) = (attempt.started.is_none(), self.now, attempt.clone());
         let job = self.job_mut(job);
         if is_news && job.plan.team() == Some(task) {
@@ -107,8 +109,8 @@ impl Core {
         }
         job.note_started(&before, started);
         job.disarm(task, index);
-        self.change_slot(slot, |slot| {
-            let attempt = slot.attempt_mut(id);
+        self.change_allocation(allocation, |allocation| {
+            let attempt = allocation.attempt_mut(id);
             attempt.started.get_or_insert(started);
             attempt.log_from = Some(log_from);
             attempt.obstacle = None;
@@ -121,18 +123,18 @@ impl Core {
     pub(super) fn gone(&mut self, id: AttemptId, ending: Option<Ending>) {
         // After the commit, like every effect: until then the engine is the only one who knows.
         self.output.effects.push(Effect::Forget(id));
-        let Some(slot) = self.attempts.remove(&id) else { return };
-        let Slot { job, task, timeout, .. } = self.slots[&slot];
-        let is_awaited = self.slots[&slot].live().any(|attempt| attempt.id == id);
+        let Some(allocation) = self.attempts.remove(&id) else { return };
+        let Allocation { job, task, timeout, .. } = self.allocations[&allocation];
+        let is_awaited = self.allocations[&allocation].live().any(|attempt| attempt.id == id);
         ending
             .iter()
             .filter(|_| is_awaited)
-            .for_each(|it| self.bill(slot, it.ended.since(it.started)));
+            .for_each(|it| self.bill(allocation, it.ended.since(it.started)));
         let clean = ending.as_ref().is_some_and(|it| it.exit == Exit::Code(0) && !it.stopped);
-        let attempt = self.change_slot(slot, |slot| {
-            slot.closed |= !clean;
-            let position = slot.attempts.iter().position(|attempt| attempt.id == id);
-            position.and_then(|position| slot.attempts.remove(position))
+        let attempt = self.change_allocation(allocation, |allocation| {
+            allocation.closed |= !clean;
+            let position = allocation.attempts.iter().position(|attempt| attempt.id == id);
+            position.and_then(|position| allocation.attempts.remove(position))
         });
         let Some(attempt) = attempt.filter(|attempt| attempt.written_off.is_none()) else { return };
         match ending {
@@ -140,18 +142,20 @@ impl Core {
             None => self.job_mut(job).put_back(task, &attempt, attempt.tries),
         }
         // The engine must hear this before it forgets the attempt, or it would run the rest.
-        if !clean && self.slots.contains_key(&slot) {
+        if !clean && self.allocations.contains_key(&allocation) {
             let forget = self.output.effects.pop();
-            self.take_back(slot);
+            self.take_back(allocation);
             self.output.effects.extend(forget);
         }
     }
 
     pub(super) fn abandon(&mut self, id: AttemptId, processes: String) {
         // Its job gave it up with its node. Now nobody may count on its room either.
-        if let Some(&slot) = self.attempts.get(&id).filter(|_| self.live_attempt(id).is_none()) {
-            return self.change_slot(slot, |slot| {
-                slot.attempt_mut(id).written_off = Some(WriteOff::Stuck)
+        if let Some(&allocation) =
+            self.attempts.get(&id).filter(|_| self.live_attempt(id).is_none())
+        {
+            return self.change_allocation(allocation, |allocation| {
+                allocation.attempt_mut(id).written_off = Some(WriteOff::Stuck)
             });
         }
         let exit = Exit::Lost(format!("{processes} would not end"));
@@ -159,16 +163,17 @@ impl Core {
     }
 
     fn write_off(&mut self, id: AttemptId, why: WriteOff, exit: Exit, fault: Option<Fault>) {
-        let Some((slot, attempt)) = self.live_attempt(id) else { return };
-        let (&Slot { id: slot, job, task, timeout, .. }, attempt) = (slot, attempt.clone());
+        let Some((allocation, attempt)) = self.live_attempt(id) else { return };
+        let (&Allocation { id: allocation, job, task, timeout, .. }, attempt) =
+            (allocation, attempt.clone());
         let ending = self.unknown_ending(&attempt, exit);
-        self.bill(slot, ending.ended.since(ending.started));
-        self.change_slot(slot, |slot| {
-            slot.closed = true;
-            slot.attempt_mut(id).written_off = Some(why);
+        self.bill(allocation, ending.ended.since(ending.started));
+        self.change_allocation(allocation, |allocation| {
+            allocation.closed = true;
+            allocation.attempt_mut(id).written_off = Some(why);
         });
         self.conclude(job, task, &attempt, timeout, ending, fault);
-        self.take_back(slot);
+        self.take_back(allocation);
         // The attempt keeps room that the hold counted on.
         if self.jobs[&job].hold.is_some() {
             self.displace(job);
@@ -194,14 +199,14 @@ impl Core {
         let was_reachable = self.cluster.is_reachable(&node);
         self.cluster.reach(info, self.now);
         self.time_node(&node);
-        for slot in self.cluster.slots_on(&node) {
-            if self.slots[&slot].incarnation == incarnation {
+        for allocation in self.cluster.allocations_on(&node) {
+            if self.allocations[&allocation].incarnation == incarnation {
                 if !was_reachable {
-                    self.renew_orders(slot);
+                    self.renew_orders(allocation);
                 }
                 continue;
             }
-            for attempt in self.slots[&slot].attempts.clone().into_iter().rev() {
+            for attempt in self.allocations[&allocation].attempts.clone().into_iter().rev() {
                 let ending =
                     self.unknown_ending(&attempt, Exit::Lost("the machine restarted".into()));
                 self.gone(attempt.id, Some(ending));
@@ -211,17 +216,17 @@ impl Core {
     }
 
     /// Orders may have been lost while the node, or the controller, was away.
-    fn renew_orders(&mut self, id: SlotId) {
+    fn renew_orders(&mut self, id: AllocationId) {
         let now = self.now;
-        self.change_slot(id, |slot| {
-            for attempt in &mut slot.attempts {
+        self.change_allocation(id, |allocation| {
+            for attempt in &mut allocation.attempts {
                 if let Some(Recall::Stop { asked, .. }) = &mut attempt.recall {
                     *asked = now;
                 }
             }
         });
-        let slot = &self.slots[&id];
-        let orders = slot.attempts.iter().map(|attempt| self.order(slot, attempt));
+        let allocation = &self.allocations[&id];
+        let orders = allocation.attempts.iter().map(|attempt| self.order(allocation, attempt));
         let (starts, recalls): (Vec<_>, Vec<_>) =
             orders.partition(|order| matches!(order, Effect::Start(_)));
         self.output.effects.extend(recalls.into_iter().rev().chain(starts));
@@ -229,13 +234,14 @@ impl Core {
 
     /// The node has been out of reach for too long to go on waiting for its attempts.
     pub(crate) fn write_off_node(&mut self, node: &Name) {
-        for slot in self.cluster.slots_on(node) {
-            for attempt in self.slots[&slot].live().map(|it| it.id).collect::<Vec<_>>() {
+        for allocation in self.cluster.allocations_on(node) {
+            for attempt in self.allocations[&allocation].live().map(|it| it.id).collect::<Vec<_>>()
+            {
                 let exit = Exit::Lost(format!("{node} could not be reached"));
                 self.write_off(attempt, WriteOff::NodeLost, exit, None);
                 // An orchestrator can hear of it even so, and frees the attempt's names.
                 if self.cluster.is_shared(node) {
-                    let stop = Stop { grace: Span::ZERO, ..self.slots[&slot].stop };
+                    let stop = Stop { grace: Span::ZERO, ..self.allocations[&allocation].stop };
                     self.output.effects.push(Effect::Stop(attempt, stop));
                 }
             }

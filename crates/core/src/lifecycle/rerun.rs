@@ -6,8 +6,8 @@ use ganger_spec::{Role, TaskIx};
 
 use super::outcome::keep_failure;
 use crate::{
-    AttemptRecord, Awaited, Change, Core, FailedReplica, Happening, Job, JobSnapshot, Outcome,
-    Part, Refusal, Run, Steering, TaskKey, TaskRecord, TaskState, Time, Todo,
+    AttemptRecord, Awaited, Change, Core, EventKind, FailedReplica, Job, Outcome, Part,
+    PendingReplicas, PolicyState, Refusal, Run, SavedJob, TaskKey, TaskRecord, TaskState, Time,
 };
 
 const EARLIER_RUNS_KEPT: usize = 8;
@@ -19,20 +19,20 @@ pub struct RerunPlanner<'a> {
     part: Option<Part>,
     tasks: Vec<Draft>,
     failures: Vec<FailedReplica>,
-    steering: Steering,
+    steering: PolicyState,
 }
 
 #[derive(Default)]
 struct Draft {
     record: TaskRecord,
-    todo: Todo,
+    todo: PendingReplicas,
     /// Replicas before this one are dealt with.
     next: u32,
 }
 
 /// A new run, ready to be opened.
 #[derive(Debug)]
-pub struct Rerun(pub(crate) JobSnapshot);
+pub struct Rerun(pub(crate) SavedJob);
 
 impl<'a> RerunPlanner<'a> {
     /// With a `part`, other replicas that failed stay failed.
@@ -54,7 +54,7 @@ impl<'a> RerunPlanner<'a> {
             part,
             tasks: job.plan.tasks().map(draft).collect(),
             failures: Vec::new(),
-            steering: Steering::default(),
+            steering: PolicyState::default(),
         })
     }
 
@@ -157,7 +157,8 @@ impl<'a> RerunPlanner<'a> {
                 && dependants.iter().all(|edge| idle(edge.task))
             {
                 let draft = &mut self.tasks[task.at()];
-                (draft.todo, draft.record.succeeded) = (Todo::default(), draft.record.replicas);
+                (draft.todo, draft.record.succeeded) =
+                    (PendingReplicas::default(), draft.record.replicas);
             }
         }
 
@@ -187,7 +188,7 @@ impl<'a> RerunPlanner<'a> {
             tasks.push((task, draft.record));
             todos.push((task, draft.todo));
         }
-        Ok(Rerun(JobSnapshot {
+        Ok(Rerun(SavedJob {
             record,
             plan: Arc::clone(plan),
             after: job.awaiting.all().to_vec(),
@@ -234,7 +235,11 @@ impl Core {
         if self.jobs.contains_key(&job) {
             return Err(Refusal::Live);
         }
-        if self.slots.values().any(|slot| slot.job == job && slot.is_stuck()) {
+        if self
+            .allocations
+            .values()
+            .any(|allocation| allocation.job == job && allocation.is_stuck())
+        {
             return Err(Refusal::Stuck);
         }
         snapshot.after = after;
@@ -242,7 +247,7 @@ impl Core {
             let key = TaskKey { job, run, task: *task };
             self.output.changes.push(Change::Reopened(key, record.clone(), todo.clone()));
         }
-        self.open_run(snapshot, Happening::Retried { run });
+        self.open_run(snapshot, EventKind::Retried { run });
         Ok(())
     }
 }

@@ -50,10 +50,12 @@ impl Core {
     pub(super) fn finish_restart(&mut self, id: JobId) -> bool {
         let job = &self.jobs[&id];
         let is_quiet = |restarting: &Restarting| {
-            let mut slots =
-                self.slots_of(job).filter(|it| job.plan.task(it.task).role() == Role::Main);
+            let mut allocations =
+                self.allocations_of(job).filter(|it| job.plan.task(it.task).role() == Role::Main);
             restarting.not_before.is_none()
-                && !slots.any(|slot| slot.live().any(|it| restarting.covers(slot.task, it.index)))
+                && !allocations.any(|allocation| {
+                    allocation.live().any(|it| restarting.covers(allocation.task, it.index))
+                })
         };
         let Some(position) = job.steering().restarting.iter().position(is_quiet) else {
             return false;

@@ -4,7 +4,7 @@ use ganger_spec::{JobId, Name, Span, TaskIx};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Attempt, AttemptId, Core, Effect, Happening, Job, Obstacle, ObstacleKind, StopCause, Time,
+    Attempt, AttemptId, Core, Effect, EventKind, Job, Obstacle, ObstacleKind, StopCause, Time,
 };
 
 /// A job waits 1s after a refusal, doubling up to this. Nodes are shunned for as long after.
@@ -14,7 +14,7 @@ const RELEASE_PATIENCE: Span = Span::secs(60);
 
 /// The engine has lately refused to start the job's attempts.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Setback {
+pub struct StartBackoff {
     pub(crate) obstacle: Obstacle,
     count: u32,
     /// Nothing of the job starts until then.
@@ -27,7 +27,7 @@ pub struct Setback {
 /// Whether an engine holds things for a run beyond its attempts.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Leftovers {
+pub enum ReleaseState {
     Held,
     ReleasingUntil(Time),
 }
@@ -82,7 +82,7 @@ impl Job {
     pub(super) fn setback_deadline(&self) -> Option<Time> {
         let run = &self.record.run;
         match run.leftovers {
-            Some(Leftovers::ReleasingUntil(deadline)) => Some(deadline),
+            Some(ReleaseState::ReleasingUntil(deadline)) => Some(deadline),
             _ => run.setback.as_ref().map(|it| it.paused_until.unwrap_or(it.forgotten_at)),
         }
     }
@@ -93,7 +93,7 @@ impl Job {
         }
         let is_paused = self.is_paused();
         let run = &mut self.record.run;
-        if run.leftovers.take_if(|it| *it != Leftovers::Held).is_some() || !is_paused {
+        if run.leftovers.take_if(|it| *it != ReleaseState::Held).is_some() || !is_paused {
             run.setback = None;
         }
         self.end_pause();
@@ -102,26 +102,28 @@ impl Job {
 
 impl Core {
     pub(super) fn held_up(&mut self, id: AttemptId, obstacle: Obstacle) {
-        let Some((slot, attempt)) = self.live_attempt(id) else { return self.disown(id) };
+        let Some((allocation, attempt)) = self.live_attempt(id) else { return self.disown(id) };
         if attempt.started.is_some() || attempt.obstacle.as_deref() == Some(&obstacle) {
             return;
         }
         let is_news = attempt.obstacle.as_ref().is_none_or(|known| known.kind != obstacle.kind);
-        let (slot, job, task, index) = (slot.id, slot.job, slot.task, attempt.index);
-        self.change_slot(slot, |slot| {
-            slot.attempt_mut(id).obstacle = Some(obstacle.clone().into())
+        let (allocation, job, task, index) =
+            (allocation.id, allocation.job, allocation.task, attempt.index);
+        self.change_allocation(allocation, |allocation| {
+            allocation.attempt_mut(id).obstacle = Some(obstacle.clone().into())
         });
         self.job_mut(job).note_held_up(obstacle.kind);
         if is_news {
-            self.emit(job, Some(task), Happening::HeldUp { index, obstacle });
+            self.emit(job, Some(task), EventKind::HeldUp { index, obstacle });
         }
     }
 
     /// The replica goes back in line at no cost, and takes with it what cannot do without it.
     pub(super) fn refused(&mut self, id: AttemptId, obstacle: Obstacle, by_node: bool) {
         let wanted = self.live_attempt(id).filter(|(_, attempt)| attempt.recall.is_none());
-        let wanted =
-            wanted.map(|(slot, it)| (slot.job, slot.task, it.index, slot.spot.node.clone()));
+        let wanted = wanted.map(|(allocation, it)| {
+            (allocation.job, allocation.task, it.index, allocation.spot.node.clone())
+        });
         self.gone(id, None);
         let Some((id, task, index, node)) = wanted else { return };
 
@@ -145,7 +147,7 @@ impl Core {
         let until = now + Span::secs(1 << doublings).min(LONGEST_PAUSE);
         let (paused_until, forgotten_at) = (Some(until), until + LONGEST_PAUSE);
         let setback =
-            Setback { obstacle: obstacle.clone(), count, paused_until, shunned, forgotten_at };
+            StartBackoff { obstacle: obstacle.clone(), count, paused_until, shunned, forgotten_at };
         let job = self.job_mut(id);
         job.record.run.setback = Some(setback);
         job.record.run.is_requeued = true;
@@ -158,7 +160,7 @@ impl Core {
             self.stop_attempts(id, StopCause::Displaced, None, |task, _| members.contains(&task));
         }
         if is_news {
-            self.emit(id, Some(task), Happening::HeldUp { index, obstacle });
+            self.emit(id, Some(task), EventKind::HeldUp { index, obstacle });
         }
     }
 
@@ -166,17 +168,17 @@ impl Core {
     pub(super) fn release(&mut self, id: JobId) -> bool {
         let run = &self.jobs[&id].record.run;
         let is_released = run.leftovers.is_none();
-        if run.leftovers == Some(Leftovers::Held) {
+        if run.leftovers == Some(ReleaseState::Held) {
             self.output.effects.push(Effect::Release { job: id, run: run.number });
             let deadline = self.now + RELEASE_PATIENCE;
-            self.job_mut(id).record.run.leftovers = Some(Leftovers::ReleasingUntil(deadline));
+            self.job_mut(id).record.run.leftovers = Some(ReleaseState::ReleasingUntil(deadline));
         }
         is_released
     }
 
     pub(super) fn released(&mut self, id: JobId, number: u32) {
         let is_awaited = |run: &crate::Run| {
-            run.number == number && matches!(run.leftovers, Some(Leftovers::ReleasingUntil(_)))
+            run.number == number && matches!(run.leftovers, Some(ReleaseState::ReleasingUntil(_)))
         };
         if self.job(id).is_some_and(|job| is_awaited(&job.record.run)) {
             self.job_mut(id).record.run.leftovers = None;

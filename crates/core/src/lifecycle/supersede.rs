@@ -2,7 +2,7 @@
 
 use ganger_spec::{JobId, Name};
 
-use crate::{Cause, Core, Happening, Job, Verdict};
+use crate::{Cause, Core, EventKind, Job, Verdict};
 
 impl Job {
     pub(crate) fn rival(&self) -> Option<(Name, String, JobId)> {
@@ -20,7 +20,7 @@ impl Core {
             for (.., old) in earlier {
                 if self.jobs[&old].record.run.verdict.is_none() {
                     let cause = Cause::Superseded(*id, self.jobs[id].record.name.clone());
-                    self.emit(old, None, Happening::CancelRequested { index: None, force: false });
+                    self.emit(old, None, EventKind::CancelRequested { index: None, force: false });
                     self.decide(old, Verdict::Cancelled, cause);
                 }
             }

@@ -2,7 +2,7 @@
 
 use ganger_spec::{JobId, Span, TaskIx, Trigger};
 
-use crate::{Core, Happening, Job, Time};
+use crate::{Core, EventKind, Job, Time};
 
 const DEFAULT_FINALLY_TIMEOUT: Span = Span::secs(600);
 
@@ -50,20 +50,20 @@ impl Core {
             None => job.record.timeout = Some(timeout),
         }
         job.add_up_clean_up_allowance();
-        for slot in self.jobs[&id].slots.clone() {
-            let (job, task) = (&self.jobs[&id], self.slots[&slot].task);
+        for allocation in self.jobs[&id].allocations.clone() {
+            let (job, task) = (&self.jobs[&id], self.allocations[&allocation].task);
             let (timeout, limit) = (job.task_timeout(task), job.limit(task));
-            self.change_slot(slot, |slot| {
+            self.change_allocation(allocation, |allocation| {
                 // Reservations count on when running work must have ended.
-                slot.limit = limit;
+                allocation.limit = limit;
                 // An attempt that is being stopped is judged by the timeout that it had.
-                if !slot.is_leaving() {
-                    slot.timeout = timeout;
+                if !allocation.is_leaving() {
+                    allocation.timeout = timeout;
                 }
             });
         }
         self.agenda.is_stale = true;
-        self.emit(id, task, Happening::Updated(format!("timeout set to {timeout}")));
+        self.emit(id, task, EventKind::Updated(format!("timeout set to {timeout}")));
     }
 
     /// The other limits that end work sooner than `timeout`, which is the task's or else the job's.
@@ -79,8 +79,10 @@ impl Core {
             // The job's timeout does not cover its clean-up.
             Some(task) if job.plan.task(task).finally => {}
             Some(task) => {
-                let slots = self.slots_of(job).filter(|slot| slot.task == task);
-                let last_start = slots.map(|slot| slot.running_since()).max().unwrap_or(now);
+                let allocations =
+                    self.allocations_of(job).filter(|allocation| allocation.task == task);
+                let last_start =
+                    allocations.map(|allocation| allocation.running_since()).max().unwrap_or(now);
                 if let Some(limit) = job.timeout()
                     && job.stage_deadline().unwrap_or(now + limit) < last_start + timeout
                 {

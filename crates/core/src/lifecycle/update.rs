@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use ganger_spec::{JobId, Name, Role, Span, TaskIx};
 
-use crate::{Cause, Command, Core, Happening, Job, QueueError, Refusal, Time};
+use crate::{Cause, Command, Core, EventKind, Job, QueueError, Refusal, Time};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Update {
@@ -38,7 +38,7 @@ impl Job {
     fn can_be_throttled(&self, task: TaskIx) -> bool {
         let spec = self.plan.task(task);
         let is_array = spec.replica_count() > 1 && spec.role() == Role::Main;
-        is_array && spec.gang.is_none() && !self.plan.is_server(task)
+        is_array && spec.gang.is_none() && !self.plan.is_helper(task)
     }
 }
 
@@ -75,14 +75,14 @@ impl Core {
             )?;
             self.move_to_queue(id, queue.clone())
                 .map_err(|cause| UpdateError::NoRoom(cause.without_shrink_hint().into()))?;
-            self.emit(id, None, Happening::Updated(format!("queue set to {queue}")));
+            self.emit(id, None, EventKind::Updated(format!("queue set to {queue}")));
         }
         if let Some((only, most)) = parallelism {
             let job = self.job_mut(id);
             arrays
                 .into_iter()
                 .for_each(|task| job.task_record_mut(task).parallelism = Some(most.get()));
-            self.emit(id, only, Happening::Updated(format!("parallelism set to {most}")));
+            self.emit(id, only, EventKind::Updated(format!("parallelism set to {most}")));
         }
         if let Some((task, timeout)) = timeout {
             self.set_timeout(id, task, timeout);

@@ -30,7 +30,7 @@ pub(crate) struct Booking {
     /// would keep a newer job from ever having the whole cluster.
     pub(super) last_served: Time,
     pub(super) tickets: Vec<(Ticket, Arc<Ask>)>,
-    /// What its slots take.
+    /// What its allocations take.
     pub used: Amounts,
     pub(super) charge: Charge,
     /// The part of its hold that no attempt is using, and the part of that which is for steps.
@@ -53,7 +53,7 @@ impl Job {
     /// arrival alone, or one long branch would put the others behind every newer job.
     fn is_next_step(&self, task: TaskIx) -> bool {
         let alike = self.runnable.get(&Some(self.plan.shape(task))).map_or(0, BTreeSet::len);
-        alike <= 1 && self.tasks[task.at()].presence.slots == 0
+        alike <= 1 && self.tasks[task.at()].presence.allocations == 0
     }
 }
 
@@ -149,7 +149,7 @@ impl Core {
             job.runnable.get(&None).and_then(BTreeSet::first).filter(|_| job.hold.is_none())
         {
             // The servers of an earlier hold must be gone first: their seats no longer exist.
-            if self.slots_of(job).any(|slot| slot.seat.is_some()) {
+            if self.allocations_of(job).any(|allocation| allocation.seat.is_some()) {
                 return Vec::new();
             }
             // Its steps wait too: they may count on a sidecar without saying so.
@@ -189,7 +189,9 @@ impl Core {
     fn urgent_tasks_after(&self, job: &Job, last: ShapeIx) -> BTreeSet<TaskIx> {
         let mut candidates = Vec::from_iter(job.record.run.claim);
         let mut gangs_seen = BTreeSet::new();
-        for members in self.slots_of(job).filter_map(|slot| job.plan.gang(slot.task)) {
+        for members in
+            self.allocations_of(job).filter_map(|allocation| job.plan.gang(allocation.task))
+        {
             if gangs_seen.insert(members[0]) {
                 candidates.extend(members.iter().filter(|member| job.is_short(**member)));
             }
@@ -204,15 +206,18 @@ impl Core {
         for (portion, (task, _)) in
             portions.iter_mut().zip(party).filter(|(it, _)| it.placement.minds_siblings())
         {
-            let siblings = self.slots_of(job).filter(|slot| slot.task == *task);
-            portion.siblings = siblings.map(|slot| slot.spot.node.clone()).collect();
+            let siblings = self.allocations_of(job).filter(|allocation| allocation.task == *task);
+            portion.siblings = siblings.map(|allocation| allocation.spot.node.clone()).collect();
         }
         let ask = Ask::new(portions, Vec::new(), job.booking.spare_for_steps.clone());
         Ask { prepaid: job.booking.prepaid_for_steps.clone(), ..ask }
     }
 
     fn used_by_steps(&self, job: &Job) -> Room {
-        self.slots_of(job).filter(|slot| slot.seat.is_none()).map(|slot| &slot.spot).collect()
+        self.allocations_of(job)
+            .filter(|allocation| allocation.seat.is_none())
+            .map(|allocation| &allocation.spot)
+            .collect()
     }
 
     fn count_spare(&mut self, id: JobId) {
@@ -227,7 +232,8 @@ impl Core {
         let mut prepaid_for_steps = job.largest_step();
         prepaid_for_steps.subtract(&used.total());
         let mut prepaid = prepaid_for_steps.clone();
-        let taken: BTreeSet<_> = self.slots_of(job).filter_map(|slot| slot.seat).collect();
+        let taken: BTreeSet<_> =
+            self.allocations_of(job).filter_map(|allocation| allocation.seat).collect();
         let (mut spare, mut empty_seats) = (for_steps.clone(), Vec::new());
         for (seat, (_, spot)) in job.open_seats().filter(|(seat, _)| !taken.contains(seat)) {
             spare.on(&spot.node).add(&spot.amounts);

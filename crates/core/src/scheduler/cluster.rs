@@ -10,7 +10,9 @@ use super::{
     ask::{Ask, Room, Spot},
     room::RoomIndex,
 };
-use crate::{Amounts, Dimension, Incarnation, NodeInfo, Sharing, Slot, SlotId, Time};
+use crate::{
+    Allocation, AllocationId, Amounts, Dimension, Incarnation, NodeInfo, SharedNode, Time,
+};
 
 /// How long a node may be out of reach before its attempts count as lost. From then on they may
 /// overlap their replacements, if the node is in fact alive.
@@ -53,11 +55,11 @@ pub(super) struct Node {
     /// When it last lost attempts.
     pub faults: Vec<Time>,
     pub capacity: Amounts,
-    /// By slots and by holds.
+    /// By allocations and by holds.
     pub taken: Amounts,
     /// The part of `taken` that processes hold which could not be ended.
     withheld: Amounts,
-    pub slots: BTreeSet<SlotId>,
+    pub allocations: BTreeSet<AllocationId>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -87,7 +89,7 @@ impl Node {
         room.subtract(taken);
         // Other tenants' GPUs come off the count alone. Nothing says which devices they have, and
         // a guess could fall on one that a hold has set aside.
-        for Sharing { used, .. } in self.info.iter().flat_map(|info| &info.shared) {
+        for SharedNode { used, .. } in self.info.iter().flat_map(|info| &info.shared) {
             room.subtract(&super::queues::named(used).collect());
         }
         for info in self.info.iter().filter(|info| !info.busy_gpus.is_empty()) {
@@ -175,7 +177,8 @@ impl Cluster {
 
     pub fn remove_if_unused(&mut self, name: &Name, now: Time) -> bool {
         let node = &self.nodes[name];
-        let is_unused = node.slots.is_empty() && node.taken.is_empty() && node.cordon.is_none();
+        let is_unused =
+            node.allocations.is_empty() && node.taken.is_empty() && node.cordon.is_none();
         if is_unused {
             self.change(name, now, |node| node.reach = Reach::Lost);
             self.nodes.remove(name);
@@ -247,8 +250,8 @@ impl Cluster {
         })
     }
 
-    pub fn slots_on(&self, name: &Name) -> Vec<SlotId> {
-        self.nodes.get(name).iter().flat_map(|node| &node.slots).copied().collect()
+    pub fn allocations_on(&self, name: &Name) -> Vec<AllocationId> {
+        self.nodes.get(name).iter().flat_map(|node| &node.allocations).copied().collect()
     }
 
     pub fn device_ids(&self, spot: &Spot) -> Vec<String> {
@@ -256,20 +259,20 @@ impl Cluster {
         spot.amounts.devices().filter_map(id).collect()
     }
 
-    pub fn occupy(&mut self, slot: &Slot, now: Time) {
-        self.retake(&slot.spot.node, now, |node| {
-            node.taken.add(&slot.spot.amounts);
-            node.slots.insert(slot.id);
+    pub fn occupy(&mut self, allocation: &Allocation, now: Time) {
+        self.retake(&allocation.spot.node, now, |node| {
+            node.taken.add(&allocation.spot.amounts);
+            node.allocations.insert(allocation.id);
         });
-        if slot.is_stuck() {
-            self.withhold(&slot.spot, true, now);
+        if allocation.is_stuck() {
+            self.withhold(&allocation.spot, true, now);
         }
     }
 
-    pub fn vacate(&mut self, slot: &Slot, now: Time) {
-        self.retake(&slot.spot.node, now, |node| {
-            node.taken.subtract(&slot.spot.amounts);
-            node.slots.remove(&slot.id);
+    pub fn vacate(&mut self, allocation: &Allocation, now: Time) {
+        self.retake(&allocation.spot.node, now, |node| {
+            node.taken.subtract(&allocation.spot.amounts);
+            node.allocations.remove(&allocation.id);
         });
         // Even one that took nothing may have counted against `one_per_node` or a ceiling.
         self.has_gained = true;

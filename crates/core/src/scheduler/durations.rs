@@ -6,7 +6,7 @@ use ganger_spec::{Command, Span, TaskIx};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{Change, Job, JobRecord, Plan, Time, Todo};
+use crate::{Change, Job, JobRecord, PendingReplicas, Plan, Time};
 
 /// Beyond this many, the entry that was updated longest ago is dropped.
 const MOST_ENTRIES: usize = 20_000;
@@ -16,7 +16,7 @@ const LARGEST_SWEEP: u64 = 5000;
 const UNKNOWN: Span = Span::secs(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Learned {
+pub struct DurationEstimate {
     /// A moving geometric mean, in which the latest run weighs half: run times vary by factors.
     typical: Span,
     updated: Time,
@@ -24,7 +24,7 @@ pub struct Learned {
 
 #[derive(Debug, Default)]
 pub(crate) struct Durations {
-    entries: FxHashMap<u64, Learned>,
+    entries: FxHashMap<u64, DurationEstimate>,
     by_age: BTreeSet<(Time, u64)>,
     unsaved: BTreeSet<u64>,
 }
@@ -60,7 +60,7 @@ pub(super) fn geometric_mean(one: Span, other: Span) -> Span {
 }
 
 impl Durations {
-    pub fn restore(&mut self, key: u64, learned: Learned) {
+    pub fn restore(&mut self, key: u64, learned: DurationEstimate) {
         if let Some(old) = self.entries.insert(key, learned) {
             self.by_age.remove(&(old.updated, key));
         }
@@ -79,7 +79,7 @@ impl Durations {
             .chain(item_key(of_task, &job.plan, task, index))
         {
             let typical = self.typical(key).map_or(took, |before| geometric_mean(before, took));
-            self.restore(key, Learned { typical, updated: now });
+            self.restore(key, DurationEstimate { typical, updated: now });
             self.unsaved.insert(key);
         }
         job.tasks[task.at()].typical = self.typical(of_task);
@@ -105,7 +105,12 @@ impl Durations {
 
     /// The task's replicas with the longest items first, if any item is known. Items never seen
     /// count as typical for the task.
-    pub fn longest_first(&self, job: &JobRecord, plan: &Plan, task: TaskIx) -> Option<Todo> {
+    pub fn longest_first(
+        &self,
+        job: &JobRecord,
+        plan: &Plan,
+        task: TaskIx,
+    ) -> Option<PendingReplicas> {
         let of_task = task_key(job, plan, task);
         let typical =
             self.typical(of_task).filter(|_| item_key(of_task, plan, task, 0).is_some())?;
@@ -115,12 +120,14 @@ impl Durations {
         order.sort_by_cached_key(|index| {
             std::cmp::Reverse(expected(index).unwrap_or(typical).as_micros() / 1_000_000)
         });
-        (!order.is_sorted()).then(|| Todo::in_order(order))
+        (!order.is_sorted()).then(|| PendingReplicas::in_order(order))
     }
 
     pub fn save(&mut self, changes: &mut Vec<Change>) {
         let unsaved = std::mem::take(&mut self.unsaved).into_iter();
-        changes.extend(unsaved.map(|key| Change::Learned(key, self.entries.get(&key).copied())));
+        changes.extend(
+            unsaved.map(|key| Change::DurationEstimate(key, self.entries.get(&key).copied())),
+        );
     }
 }
 

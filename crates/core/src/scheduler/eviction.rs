@@ -12,15 +12,15 @@ use super::{
     layout::Trial,
     line::Ticket,
 };
-use crate::{Amounts, Core, Happening, Job, Slot, SlotId, StopCause, Time};
+use crate::{Allocation, AllocationId, Amounts, Core, EventKind, Job, StopCause, Time};
 
 /// How many nodes are searched for victims, beyond one for each replica asked for.
 const NODES_SEARCHED: usize = 64;
 
-/// What can only be stopped as a whole: a slot, a gang, or a job with a hold.
+/// What can only be stopped as a whole: an allocation, a gang, or a job with a hold.
 pub(super) struct Unit {
     job: JobId,
-    slots: Vec<SlotId>,
+    allocations: Vec<AllocationId>,
 }
 
 struct Victim<'a> {
@@ -41,43 +41,48 @@ pub(super) enum Eviction {
 }
 
 impl Core {
-    pub(super) fn unit_of(&self, slot: &Slot) -> Unit {
-        let job = &self.jobs[&slot.job];
-        let slots = match job.plan.gang(slot.task) {
-            _ if job.hold.is_some() => job.slots.iter().copied().collect(),
-            Some(members) => {
-                self.slots_of(job).filter(|it| members.contains(&it.task)).map(|it| it.id).collect()
-            }
-            None => vec![slot.id],
+    pub(super) fn unit_of(&self, allocation: &Allocation) -> Unit {
+        let job = &self.jobs[&allocation.job];
+        let allocations = match job.plan.gang(allocation.task) {
+            _ if job.hold.is_some() => job.allocations.iter().copied().collect(),
+            Some(members) => self
+                .allocations_of(job)
+                .filter(|it| members.contains(&it.task))
+                .map(|it| it.id)
+                .collect(),
+            None => vec![allocation.id],
         };
-        Unit { job: slot.job, slots }
+        Unit { job: allocation.job, allocations }
     }
 
     pub(super) fn stop_unit(&mut self, unit: &Unit, cause: StopCause) {
         if self.jobs[&unit.job].hold.is_some() {
             self.set_hold(unit.job, None);
         }
-        unit.slots.iter().for_each(|slot| self.stop_in_slot(*slot, cause, None, |_, _| true));
+        unit.allocations
+            .iter()
+            .for_each(|allocation| self.stop_in_allocation(*allocation, cause, None, |_, _| true));
     }
 
     pub(super) fn evict(&mut self, units: &[Unit], claimant: Ticket) {
         for unit in units {
             let happening =
-                Happening::Preempted { by: claimant.job, attempts: unit.slots.len() as u32 };
-            self.emit(unit.job, Some(self.slots[&unit.slots[0]].task), happening);
+                EventKind::Preempted { by: claimant.job, attempts: unit.allocations.len() as u32 };
+            self.emit(unit.job, Some(self.allocations[&unit.allocations[0]].task), happening);
             self.stop_unit(unit, StopCause::Preempted);
             self.job_mut(claimant.job).record.run.claim = Some(claimant.task);
         }
         self.settle();
     }
 
-    /// The slots on the nodes that are searched for the ask.
-    pub(super) fn slots_in_the_way<'a>(&'a self, ask: &Ask) -> Vec<&'a Slot> {
+    /// The allocations on the nodes that are searched for the ask.
+    pub(super) fn allocations_in_the_way<'a>(&'a self, ask: &Ask) -> Vec<&'a Allocation> {
         let replicas: u32 = ask.all_portions().map(|portion| portion.count).sum();
         let nodes = self.cluster.promising(ask).take(NODES_SEARCHED + replicas as usize);
-        let slots =
-            nodes.flat_map(|node| &self.cluster.nodes[node].slots).map(|id| &self.slots[id]);
-        slots.filter(|slot| slot.live().next().is_some()).collect()
+        let allocations = nodes
+            .flat_map(|node| &self.cluster.nodes[node].allocations)
+            .map(|id| &self.allocations[id]);
+        allocations.filter(|allocation| allocation.live().next().is_some()).collect()
     }
 
     /// The least work whose going lets the ask fit.
@@ -125,7 +130,9 @@ impl Core {
         if let Some(one) = candidates.iter().find(is_enough) {
             chosen = vec![one];
         }
-        let units = chosen.iter().map(|it| Unit { job: it.unit.job, slots: it.unit.slots.clone() });
+        let units = chosen
+            .iter()
+            .map(|it| Unit { job: it.unit.job, allocations: it.unit.allocations.clone() });
         Eviction::Of(units.collect())
     }
 
@@ -137,12 +144,14 @@ impl Core {
     ) -> (Vec<Victim<'_>>, Vec<Victim<'_>>, Option<Time>) {
         let (mut leaving, mut candidates, mut retry_at) = (Vec::new(), Vec::new(), None);
         let mut seen = std::collections::BTreeSet::new();
-        for slot in self.slots_in_the_way(ask) {
-            let job = &self.jobs[&slot.job];
-            if slot.is_leaving() {
-                // A hold keeps the room of a slot that ends.
+        for allocation in self.allocations_in_the_way(ask) {
+            let job = &self.jobs[&allocation.job];
+            if allocation.is_leaving() {
+                // A hold keeps the room of an allocation that ends.
                 if job.hold.is_none() {
-                    leaving.push(self.victim(Unit { job: slot.job, slots: vec![slot.id] }));
+                    leaving.push(
+                        self.victim(Unit { job: allocation.job, allocations: vec![allocation.id] }),
+                    );
                 }
                 continue;
             }
@@ -154,14 +163,20 @@ impl Core {
                 || has_opted_out
                 || is_peer
                 || job.record.run.verdict.is_some()
-                || seen.contains(&slot.id)
+                || seen.contains(&allocation.id)
             {
                 continue;
             }
-            let mut unit = self.unit_of(slot);
-            seen.extend(unit.slots.iter().copied());
-            unit.slots.retain(|slot| job.hold.is_some() || !self.slots[slot].is_leaving());
-            let youngest = unit.slots.iter().map(|slot| self.slots[slot].running_since()).max();
+            let mut unit = self.unit_of(allocation);
+            seen.extend(unit.allocations.iter().copied());
+            unit.allocations.retain(|allocation| {
+                job.hold.is_some() || !self.allocations[allocation].is_leaving()
+            });
+            let youngest = unit
+                .allocations
+                .iter()
+                .map(|allocation| self.allocations[allocation].running_since())
+                .max();
             match youngest.map(|since| since + queue.min_run()).filter(|at| *at > self.now) {
                 Some(at) => retry_at = retry_at.into_iter().chain([at]).min(),
                 None => candidates.push(self.victim(unit)),
@@ -174,11 +189,11 @@ impl Core {
         let (job, total) = (&*self.jobs[&unit.job], &self.cluster.capacity.total);
         let (mut room, mut work) = (job.booking.spare.clone(), 0);
         let mut amounts = job.booking.prepaid.clone();
-        for slot in unit.slots.iter().map(|slot| &self.slots[slot]) {
-            amounts.add(&slot.spot.amounts);
-            room.on(&slot.spot.node).add(&slot.spot.amounts);
-            let ran = self.now.since(slot.running_since()).as_micros() + 1;
-            work += u128::from(slot.spot.amounts.dominant_share(total)) * u128::from(ran);
+        for allocation in unit.allocations.iter().map(|allocation| &self.allocations[allocation]) {
+            amounts.add(&allocation.spot.amounts);
+            room.on(&allocation.spot.node).add(&allocation.spot.amounts);
+            let ran = self.now.since(allocation.running_since()).as_micros() + 1;
+            work += u128::from(allocation.spot.amounts.dominant_share(total)) * u128::from(ran);
         }
         Victim { amounts, unit, job, room, work }
     }

@@ -49,7 +49,7 @@ impl Job {
     /// Whether fewer of the task's replicas have room, or have succeeded, than its gang needs.
     pub(crate) fn is_short(&self, task: TaskIx) -> bool {
         let state = &self.tasks[task.at()];
-        state.presence.slots + state.record.succeeded < self.least(task)
+        state.presence.allocations + state.record.succeeded < self.least(task)
     }
 
     /// The members that have work left, each with its quorum.
@@ -60,7 +60,7 @@ impl Job {
 
     pub(super) fn gang_state(&self, members: &[TaskIx]) -> GangState {
         let presences = || members.iter().map(|task| self.tasks[task.at()].presence);
-        if presences().any(|presence| presence.slots > 0) {
+        if presences().any(|presence| presence.allocations > 0) {
             let is_stopping = presences().any(|presence| presence.stopping > 0);
             return if is_stopping { GangState::NotYet } else { GangState::Running };
         }

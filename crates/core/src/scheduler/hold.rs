@@ -127,7 +127,7 @@ impl Job {
                         *self.runnable.get(&Some(self.plan.shape(stands_for)))?.first()?;
                     // Its spot was chosen with no sibling in mind.
                     let minds = self.plan.task(task).placement.minds_siblings()
-                        && self.tasks[task.at()].presence.slots > 0;
+                        && self.tasks[task.at()].presence.allocations > 0;
                     let launches = self
                         .with_its_gang((task, spot, None), places.clone(), &mut gangs_tried)
                         .filter(|_| !minds)?;

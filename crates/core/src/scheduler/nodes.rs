@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ganger_spec::{Name, Span};
 
 use super::cluster::{NODE_LOST_AFTER, Node, NodeRecord, Reach};
-use crate::{Amounts, Change, Core, Happening, Slot, StopCause, Time, timers::Owner};
+use crate::{Allocation, Amounts, Change, Core, EventKind, StopCause, Time, timers::Owner};
 
 /// This many faults within `FAULT_WINDOW` quarantine a node for as long again.
 const FAULTS_TO_QUARANTINE: usize = 3;
@@ -92,7 +92,7 @@ impl Core {
             let info = node.info.clone().map(|info| (info.labels, info.gpus, info.busy_gpus));
             let (labels, gpus, busy_gpus) = info.unwrap_or_default();
             let (capacity, used) = (node.capacity.clone(), node.taken.clone());
-            let (name, state, attempts) = (name.clone(), node.state(), node.slots.len());
+            let (name, state, attempts) = (name.clone(), node.state(), node.allocations.len());
             NodeStatus { name, state, labels, capacity, used, attempts, gpus, busy_gpus }
         };
         let mut nodes: Vec<_> = self.cluster.nodes.iter().map(status).collect();
@@ -152,7 +152,10 @@ impl Core {
     pub(crate) fn finish_drains(&mut self) {
         for name in self.agenda.draining.clone() {
             let node = &self.cluster.nodes[&name];
-            let is_running = node.slots.iter().any(|slot| self.slots[slot].live().next().is_some());
+            let is_running = node
+                .allocations
+                .iter()
+                .any(|allocation| self.allocations[allocation].live().next().is_some());
             // Until the deadline, a hold could still start something here.
             let is_over = !is_running && (node.is_emptied || node.taken.is_empty());
             if node.empty_by().is_some() && is_over {
@@ -190,11 +193,13 @@ impl Core {
         if is_lost {
             self.write_off_node(name);
         }
-        for slot in self.cluster.slots_on(name).into_iter().filter(|_| must_empty) {
-            if self.slots[&slot].live().next().is_some() && !self.slots[&slot].is_leaving() {
-                let Slot { job, task, .. } = self.slots[&slot];
-                self.emit(job, Some(task), Happening::Drained { node: name.clone() });
-                let unit = self.unit_of(&self.slots[&slot]);
+        for allocation in self.cluster.allocations_on(name).into_iter().filter(|_| must_empty) {
+            if self.allocations[&allocation].live().next().is_some()
+                && !self.allocations[&allocation].is_leaving()
+            {
+                let Allocation { job, task, .. } = self.allocations[&allocation];
+                self.emit(job, Some(task), EventKind::Drained { node: name.clone() });
+                let unit = self.unit_of(&self.allocations[&allocation]);
                 self.stop_unit(&unit, StopCause::Drained);
             }
         }

@@ -4,7 +4,7 @@ use super::{
     ask::{Ask, Room},
     layout::Trial,
 };
-use crate::{Core, Slot, Time};
+use crate::{Allocation, Core, Time};
 
 #[derive(Debug)]
 pub(super) struct Reservation {
@@ -14,7 +14,7 @@ pub(super) struct Reservation {
     pub spare: Room,
 }
 
-impl Slot {
+impl Allocation {
     /// By its limit if it has one, since that is certain; otherwise by its past, and once it has
     /// overrun that, by supposing that it is halfway.
     fn expected_end(&self, now: Time) -> Option<Time> {
@@ -31,8 +31,12 @@ impl Core {
     /// For a waiter that has evicted: the room of what is stopping, which nobody may borrow.
     pub(super) fn reserve_claimed(&self, ask: &Ask) -> Option<Reservation> {
         let mut trial = Trial::new(&self.cluster, &self.cluster.free);
-        let leaving = self.slots_in_the_way(ask).into_iter().filter(|slot| slot.is_leaving());
-        leaving.for_each(|slot| trial.release(&slot.spot.node, &slot.spot.amounts));
+        let leaving = self
+            .allocations_in_the_way(ask)
+            .into_iter()
+            .filter(|allocation| allocation.is_leaving());
+        leaving
+            .for_each(|allocation| trial.release(&allocation.spot.node, &allocation.spot.amounts));
         self.reservation(&trial, ask, None)
     }
 
@@ -65,16 +69,19 @@ impl Core {
             }
         }
 
-        let slots =
-            chosen.iter().flat_map(|node| &cluster.nodes[*node].slots).map(|id| &self.slots[id]);
-        let mut ending: Vec<_> = slots.map(|slot| (slot.expected_end(now), slot)).collect();
+        let allocations = chosen
+            .iter()
+            .flat_map(|node| &cluster.nodes[*node].allocations)
+            .map(|id| &self.allocations[id]);
+        let mut ending: Vec<_> =
+            allocations.map(|allocation| (allocation.expected_end(now), allocation)).collect();
         ending.sort_by_key(|(end, _)| (end.is_none(), *end));
         let (mut trial, mut total) =
             (Trial::new(cluster, &cluster.free), cluster.free.total.plus(&ask.credit.total()));
         for together in ending.chunk_by(|one, next| one.0.is_some() && one.0 == next.0) {
-            for (_, slot) in together {
-                trial.release(&slot.spot.node, &slot.spot.amounts);
-                total.add(&slot.spot.amounts);
+            for (_, allocation) in together {
+                trial.release(&allocation.spot.node, &allocation.spot.amounts);
+                total.add(&allocation.spot.amounts);
             }
             let start = together[0].0.map(|end| end.max(now));
             if let found @ Some(_) =

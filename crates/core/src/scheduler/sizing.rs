@@ -12,7 +12,7 @@ use super::{
     layout::Trial,
     queues::named,
 };
-use crate::{Amounts, Cause, Core, Dimension, Job, JobSnapshot, NewJob, Plan, Rerun};
+use crate::{Amounts, Cause, Core, Dimension, Job, NewJob, Plan, Rerun, SavedJob};
 
 /// The default cpu is scaled in thousandths.
 const FULL_SCALE: u64 = 1000;
@@ -100,7 +100,7 @@ impl Core {
         let name = job.plan.task_name(task);
         let what = match ask.all_portions().map(|portion| portion.count).sum() {
             1 => name.to_string(),
-            _ if job.plan.is_server(task) => format!("{name}, with the tasks that run beside it,"),
+            _ if job.plan.is_helper(task) => format!("{name}, with the tasks that run beside it,"),
             _ => format!("the gang of {name}"),
         };
         let labels: Vec<_> = ask
@@ -126,7 +126,7 @@ impl Core {
             NewJob { plan, namespace: name.clone(), owner: name, key: None, after: Vec::new() };
         let record = self.first_record(JobId::default(), &new);
         let (after, tasks, todos, parked, hold, seats) = Default::default();
-        let run = JobSnapshot { record, plan: new.plan, after, tasks, todos, parked, hold, seats };
+        let run = SavedJob { record, plan: new.plan, after, tasks, todos, parked, hold, seats };
         self.check_run_fit(run, new_queues)
     }
 
@@ -135,7 +135,7 @@ impl Core {
         self.check_run_fit(rerun.0.clone(), &[])
     }
 
-    fn check_run_fit(&self, run: JobSnapshot, new_queues: &[QueueSpec]) -> Result<(), Cause> {
+    fn check_run_fit(&self, run: SavedJob, new_queues: &[QueueSpec]) -> Result<(), Cause> {
         let new_queue = new_queues.iter().rfind(|queue| queue.name == run.record.queue);
         match new_queue.or(self.queue_spec(&run.record.queue)) {
             Some(queue) if !self.cluster.has_shared_nodes => {

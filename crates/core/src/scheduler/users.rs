@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ganger_spec::{Name, Span};
 use serde::{Deserialize, Serialize};
 
-use crate::{Amounts, Change, Core, Dimension, Slot, Time};
+use crate::{Allocation, Amounts, Change, Core, Dimension, Time};
 
 /// Use counts for half as much after this long.
 const HALF_LIFE: Span = Span::secs(86_400);
@@ -13,7 +13,7 @@ const HALF_LIFE: Span = Span::secs(86_400);
 /// What one user's attempts have reserved in one queue, times how long they ran. It outlives
 /// their jobs.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Bill {
+pub struct UserUsage {
     pub attempts: u64,
     pub cpu_seconds: f64,
     pub gpu_seconds: f64,
@@ -28,7 +28,7 @@ pub struct UserStatus {
     pub queue: Name,
     pub user: Name,
     /// With the attempts that still run.
-    pub bill: Bill,
+    pub bill: UserUsage,
     pub holds: Amounts,
     pub jobs: u32,
     /// From 0 to 1.
@@ -38,7 +38,7 @@ pub struct UserStatus {
 /// By queue and user.
 #[derive(Debug, Default)]
 pub(crate) struct Bills {
-    pub all: BTreeMap<(Name, Name), Bill>,
+    pub all: BTreeMap<(Name, Name), UserUsage>,
     unsaved: BTreeSet<(Name, Name)>,
 }
 
@@ -46,7 +46,7 @@ fn faded(age: Span) -> f64 {
     (-age.as_secs_f64() / HALF_LIFE.as_secs_f64()).exp2()
 }
 
-impl Bill {
+impl UserUsage {
     fn recent(&self, now: Time) -> f64 {
         self.recent * faded(now.since(self.updated))
     }
@@ -65,14 +65,14 @@ impl Bill {
 impl Bills {
     pub fn save(&mut self, changes: &mut Vec<Change>) {
         let unsaved = std::mem::take(&mut self.unsaved).into_iter();
-        changes.extend(unsaved.map(|key| Change::Bill(key.clone(), self.all[&key])));
+        changes.extend(unsaved.map(|key| Change::UserUsage(key.clone(), self.all[&key])));
     }
 }
 
 impl Core {
     /// For an attempt that is over. Going by the engine's times, it is right across a restart.
-    pub(crate) fn bill(&mut self, slot: crate::SlotId, took: Span) {
-        let Slot { job, spot, .. } = &self.slots[&slot];
+    pub(crate) fn bill(&mut self, allocation: crate::AllocationId, took: Span) {
+        let Allocation { job, spot, .. } = &self.allocations[&allocation];
         let record = &self.jobs[job].record;
         let key = (record.queue.clone(), record.owner.clone());
         let bill = self.bills.all.entry(key.clone()).or_default();
@@ -99,12 +99,12 @@ impl Core {
         for job in self.live_jobs() {
             let bill =
                 bills.entry((job.record.queue.clone(), job.record.owner.clone())).or_default();
-            for slot in self.slots_of(job) {
-                let took = now.since(slot.running_since());
-                bill.add(&slot.spot.amounts, &self.cluster.capacity.total, took, now);
+            for allocation in self.allocations_of(job) {
+                let took = now.since(allocation.running_since());
+                bill.add(&allocation.spot.amounts, &self.cluster.capacity.total, took, now);
             }
         }
-        let describe = |((queue, user), bill): ((Name, Name), Bill)| {
+        let describe = |((queue, user), bill): ((Name, Name), UserUsage)| {
             let own = self.queues.0.get(&queue).and_then(|it| it.users.get(&user));
             let (holds, jobs) = own.map(|it| (it.used.clone(), it.jobs)).unwrap_or_default();
             UserStatus { queue, user, bill, holds, jobs, recent_share: bill.recent(now) }

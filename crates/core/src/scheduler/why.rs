@@ -22,7 +22,7 @@ struct SharedReasons<'a> {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Prospect {
+pub struct QueuePosition {
     /// From 1, in its queue.
     pub place: usize,
     /// A rough guess, if enough is known of the work that runs and waits ahead of it.
@@ -36,7 +36,7 @@ impl Core {
         if let Some((_, cause)) = &run.verdict {
             return Some(cause.clone());
         }
-        if !job.slots.is_empty() {
+        if !job.allocations.is_empty() {
             return run
                 .suspended
                 .then_some(Cause::Suspending)
@@ -132,12 +132,15 @@ impl Core {
     /// What holds up an attempt that has its room. While the job keeps being refused, each new
     /// try is held up by what the last one was.
     fn obstacle(&self, job: &Job, task: Option<TaskIx>) -> Option<Cause> {
-        let are_all_running = job.record.run.counts.running as usize == job.slots.len();
+        let are_all_running = job.record.run.counts.running as usize == job.allocations.len();
         if are_all_running && job.record.run.leftovers.is_none() {
             return None;
         }
-        let slots = self.slots_of(job).filter(|slot| task.is_none_or(|task| task == slot.task));
-        let mut unstarted = slots.flat_map(|slot| slot.live()).filter(|it| it.started.is_none());
+        let allocations = self
+            .allocations_of(job)
+            .filter(|allocation| task.is_none_or(|task| task == allocation.task));
+        let mut unstarted =
+            allocations.flat_map(|allocation| allocation.live()).filter(|it| it.started.is_none());
         let last =
             job.record.run.setback.as_ref().filter(|_| !job.record.run.ran).map(|it| &it.obstacle);
         unstarted.find_map(|it| it.obstacle.as_deref().or(last)).cloned().map(Cause::HeldUp)
@@ -223,7 +226,7 @@ impl Core {
     }
 
     /// Where a job stands that waits in line. It takes time in proportion to the line.
-    pub fn prospect(&self, job: &Job, now: Time) -> Option<Prospect> {
+    pub fn prospect(&self, job: &Job, now: Time) -> Option<QueuePosition> {
         let (ticket, ask) = job.booking.tickets.iter().min_by_key(|(ticket, _)| *ticket)?;
         let queue = &job.record.queue;
         if self.queues.ceiling(queue, &ask.total, true).is_some()
@@ -265,18 +268,18 @@ impl Core {
                     ),
             )
         };
-        Some(Prospect { place, start: start() })
+        Some(QueuePosition { place, start: start() })
     }
 
     fn holders(&self, dimension: &Dimension) -> Vec<JobId> {
-        let in_slots = self
-            .slots
+        let in_allocations = self
+            .allocations
             .values()
-            .filter(|slot| slot.spot.amounts.get(dimension) > 0)
-            .map(|slot| slot.job);
+            .filter(|allocation| allocation.spot.amounts.get(dimension) > 0)
+            .map(|allocation| allocation.job);
         let keeps_some = |job: &JobId| self.jobs[job].booking.spare.total().get(dimension) > 0;
         let mut holders = BTreeSet::new();
-        for job in in_slots.chain(self.agenda.holders.iter().copied().filter(keeps_some)) {
+        for job in in_allocations.chain(self.agenda.holders.iter().copied().filter(keeps_some)) {
             holders.insert(job);
             if holders.len() == HOLDERS_NAMED {
                 break;

@@ -8,11 +8,12 @@ use std::{
     process::{Command, Stdio},
 };
 
-use ganger_local::{
-    Account, DEFAULT_PATH, DETACHED_MARK,
+use ganger_client::Home;
+use ganger_linux::{
+    Account, DEFAULT_PATH,
     systemd::{Manager, OPT_OUT_VARIABLE},
 };
-use ganger_server::Home;
+use ganger_local::DETACHED_MARK;
 
 use super::{COMMAND, Mode, Startup};
 

@@ -15,7 +15,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ganger_server::{Home, Setup};
+use ganger_client::{Home, Setup};
 use serde::{Deserialize, Serialize};
 
 pub use self::{replace::replace_if_lacking, server::serve};

@@ -6,8 +6,8 @@
 
 use std::{fs, thread, time::Instant};
 
-use ganger_local::settings::Shortfall;
-use ganger_server::Home;
+use ganger_client::Home;
+use ganger_linux::settings::Shortfall;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{COMMAND, LOCK_CHECK_INTERVAL, LONGEST_SILENCE, Mode, daemon, service};

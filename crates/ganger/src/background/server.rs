@@ -6,7 +6,8 @@ use std::{
     os::fd::AsFd,
 };
 
-use ganger_server::{Home, ServeError};
+use ganger_client::Home;
+use ganger_server::ServeError;
 use rustix::thread::{CpuSet, sched_setaffinity};
 
 use super::{Mode, Startup};
@@ -58,7 +59,7 @@ fn shed_inheritance() {
     // By this name and a mark in its environment, a keeper knows it for no part of an attempt.
     let _ = rustix::thread::set_name(c"ganger");
     ganger_local::leave_attempt();
-    ganger_local::settings::reset_to_login();
+    ganger_linux::settings::reset_to_login();
     let _ = rustix::process::setpriority_process(None, 0);
     reset_scheduling_classes();
     if fs::read_to_string(OOM_SCORE).is_ok_and(|score| !score.starts_with('-')) {

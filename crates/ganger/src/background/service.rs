@@ -6,11 +6,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ganger_local::{
+use ganger_client::Home;
+use ganger_linux::{
     Account,
     systemd::{self, Manager},
 };
-use ganger_server::Home;
 
 use super::{COMMAND, LONGEST_SILENCE, daemon};
 use crate::{lingering, unit::Unit, view::out};

@@ -3,7 +3,7 @@
 use std::{fmt::Display, os::unix::net::UnixStream};
 
 use bytes::{Bytes, BytesMut};
-use ganger_server::net::shake_hands;
+use ganger_client::net::shake_hands;
 use http_body_util::{BodyExt, Full};
 use hyper::{
     Method,

@@ -17,8 +17,8 @@ use ganger_api::{
     Cancel, Job, JobDetail, JobQuery, JobUpdate, ListQuery, Part, Replica, ReplicaPage,
     ReplicasQuery, Submit, SubmitQuery, UpdatedJob, WaitQuery, Why,
 };
-use ganger_local::systemd::Manager;
-use ganger_server::{Home, Setup, SharedFolder};
+use ganger_client::{Home, Setup, SharedFolder};
+use ganger_linux::systemd::Manager;
 use ganger_spec::{Bytes, JobRef, Name, limits};
 use hyper::Method;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};

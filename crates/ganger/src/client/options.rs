@@ -2,7 +2,7 @@
 
 use std::{env, fs, path::PathBuf};
 
-use ganger_server::net::{Address, Dialer, Trust};
+use ganger_client::net::{Address, Dialer, Trust};
 
 use super::remote::Remote;
 use crate::error::{Error, Result};

@@ -11,7 +11,7 @@ use std::{
 };
 
 use ganger_api::ErrorKind::Unavailable;
-use ganger_server::net::{Address, Dialer};
+use ganger_client::net::{Address, Dialer};
 use hyper::{
     Method,
     body::{Body, Bytes},

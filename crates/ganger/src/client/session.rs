@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use bytes::Bytes;
 use futures_util::stream::poll_fn;
 use ganger_api::{Part, SessionInput, SessionOutput, session_line};
-use ganger_server::net::shake_hands;
+use ganger_client::net::shake_hands;
 use ganger_spec::JobRef;
 use http_body_util::{BodyExt, StreamBody, combinators::UnsyncBoxBody};
 use hyper::{body::Frame, header};

@@ -1,8 +1,8 @@
 //! The routes about services, schedules and templates, webhooks and restrictions.
 
 use ganger_api::{
-    ErrorKind, Job, NewWebhook, Restrict, Restrictions, Standing, StandingEvent,
-    StandingEventsQuery, StandingWaitQuery, Trigger, Webhook,
+    ErrorKind, Job, NewWebhook, Parent, ParentEvent, ParentEventsQuery, ParentWaitQuery, Restrict,
+    Restrictions, Trigger, Webhook,
 };
 use ganger_spec::{JobId, JobRef, Name};
 use hyper::Method;
@@ -16,16 +16,16 @@ fn path(id: JobId, rest: &str) -> String {
 }
 
 impl Client {
-    pub async fn all_standing(&self) -> Result<Vec<Standing>> {
+    pub async fn all_standing(&self) -> Result<Vec<Parent>> {
         self.get("/v1/standing".into(), &()).await
     }
 
-    pub async fn standing(&self, what: &JobRef) -> Result<Standing> {
+    pub async fn standing(&self, what: &JobRef) -> Result<Parent> {
         self.get(member("standing", what.name(), ""), &()).await
     }
 
     /// `None` if it is a job, or nothing at all.
-    pub async fn standing_if_any(&self, what: &JobRef) -> Result<Option<Standing>> {
+    pub async fn standing_if_any(&self, what: &JobRef) -> Result<Option<Parent>> {
         unless_gone(self.standing(what).await)
     }
 
@@ -33,32 +33,32 @@ impl Client {
     pub async fn await_standing(
         &self,
         id: JobId,
-        query: &StandingWaitQuery,
-    ) -> Result<Option<Standing>> {
+        query: &ParentWaitQuery,
+    ) -> Result<Option<Parent>> {
         unless_gone(self.get(path(id, ""), query).await)
     }
 
     /// `None` if it has been removed.
-    pub async fn standing_events(
+    pub async fn parent_events(
         &self,
         id: JobId,
         after: u64,
         wait: bool,
-    ) -> Result<Option<Vec<StandingEvent>>> {
-        let query = StandingEventsQuery { after: Some(after), wait: Some(wait) };
+    ) -> Result<Option<Vec<ParentEvent>>> {
+        let query = ParentEventsQuery { after: Some(after), wait: Some(wait) };
         unless_gone(self.get(path(id, "/events"), &query).await)
     }
 
     /// `action` is the end of the route, such as `/scale`. To repeat it must do no harm.
-    pub async fn order(&self, id: JobId, action: &str, body: &impl Serialize) -> Result<Standing> {
+    pub async fn order(&self, id: JobId, action: &str, body: &impl Serialize) -> Result<Parent> {
         self.send(&Request::post(path(id, action), body)?, true).await
     }
 
-    pub async fn order_once(&self, id: JobId, action: &str) -> Result<Standing> {
+    pub async fn order_once(&self, id: JobId, action: &str) -> Result<Parent> {
         self.send_once(&Request::bare(Method::POST, path(id, action))).await
     }
 
-    pub async fn remove_standing(&self, id: JobId) -> Result<Option<Standing>> {
+    pub async fn remove_standing(&self, id: JobId) -> Result<Option<Parent>> {
         unless_gone(self.send(&Request::bare(Method::DELETE, path(id, "")), true).await)
     }
 

@@ -1,6 +1,6 @@
 //! `ganger admin`.
 
-use ganger_api::{Deed, Freeze, Restrict, Restrictions};
+use ganger_api::{Freeze, Restrict, RestrictedAction, Restrictions};
 
 use crate::{
     client::Client,
@@ -24,7 +24,7 @@ pub enum Command {
     Disable {
         /// submit, trigger, deploy, bounce, scale or remove
         #[arg(value_parser = deed)]
-        action: Deed,
+        action: RestrictedAction,
         /// What its callers are told
         #[arg(long, short)]
         message: String,
@@ -32,13 +32,13 @@ pub enum Command {
     /// Allow an action again
     Enable {
         #[arg(value_parser = deed)]
-        action: Deed,
+        action: RestrictedAction,
     },
     /// Say what is frozen or disabled
     Status,
 }
 
-fn deed(text: &str) -> serde_json::Result<Deed> {
+fn deed(text: &str) -> serde_json::Result<RestrictedAction> {
     serde_json::from_value(text.into())
 }
 

@@ -6,7 +6,8 @@ use std::{
     path::{self, Path, PathBuf},
 };
 
-use ganger_server::{Home, StoreConfig};
+use ganger_client::Home;
+use ganger_server::StoreConfig;
 use ganger_spec::Bytes;
 use serde_json::json;
 use tempfile::NamedTempFile;

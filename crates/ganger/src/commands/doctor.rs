@@ -111,7 +111,7 @@ impl Subject {
         };
         crate::background::check_starts_on_demand(home)?;
         let gpus = match super::serve::configured_options(home)?.map(|options| options.engine) {
-            Some(EngineConfig::Local(capacity)) => capacity.gpus,
+            Some(EngineConfig::Local(engine)) => engine.capacity.gpus,
             _ => None,
         };
         Ok(Self::OnDemand(ganger_local::survey(gpus)))

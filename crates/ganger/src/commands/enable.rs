@@ -3,11 +3,11 @@
 use std::{fs, io};
 
 use ganger_api::{EngineKind, Server};
-use ganger_local::{
+use ganger_client::{Home, Setup, SharedFolder};
+use ganger_linux::{
     Account,
     systemd::{self, Manager},
 };
-use ganger_server::{Home, Setup, SharedFolder};
 use serde_json::json;
 
 use super::{config, server};

@@ -99,10 +99,14 @@ impl EngineOptions {
             cluster_domain,
         };
         match self.engine {
-            Kind::Local if options == <_>::default() => Ok(EngineConfig::Local(capacity)),
+            Kind::Local if options == <_>::default() => {
+                Ok(EngineConfig::Local(ganger_local::LocalEngine { capacity }))
+            }
             Kind::Local => Err(Error::input("those options need --engine kubernetes")),
             Kind::Kubernetes if capacity == Capacity::default() => {
-                Ok(EngineConfig::Kubernetes(Cluster::find(options).map_err(Error::input)?.into()))
+                Ok(EngineConfig::Kubernetes(ganger_kube::KubernetesEngine {
+                    cluster: Cluster::find(options).map_err(Error::input)?.into(),
+                }))
             }
             Kind::Kubernetes => Err(Error::input(
                 "on Kubernetes the nodes say what they have; leave out --cpus and the like",

@@ -9,8 +9,8 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
-use ganger_api::{ListQuery, StandingWaitQuery};
-use ganger_server::Home;
+use ganger_api::{ListQuery, ParentWaitQuery};
+use ganger_client::Home;
 
 use super::interrupt::cancel_all;
 use crate::{
@@ -58,7 +58,7 @@ pub async fn take_down(folder: PathBuf) -> Result<Exit> {
         // First, or they would make more jobs.
         for standing in client.all_standing().await? {
             client.remove_standing(standing.job.id).await?;
-            let stopped = StandingWaitQuery { stopped: Some(true), ..<_>::default() };
+            let stopped = ParentWaitQuery { stopped: Some(true), ..<_>::default() };
             client.await_standing(standing.job.id, &stopped).await?;
         }
         let (state, limit) =

@@ -7,7 +7,6 @@ use ganger_spec::{
     BadValue, Bytes, Command, Condition, Gang, Item, JobRef, JobSpec, Milli, Name, Resources, Span,
     TaskSpec,
 };
-
 use jiff::{Timestamp, civil, tz::TimeZone};
 
 use super::{named_resource, pair};

@@ -25,7 +25,7 @@ impl Machine {
     /// As a server would find it, if one were started on demand.
     pub fn detect(client: &Client) -> Option<Self> {
         let capacity = match configured_options(client.home()?).ok()?.map(|it| it.engine) {
-            Some(EngineConfig::Local(capacity)) => capacity,
+            Some(EngineConfig::Local(engine)) => engine.capacity,
             _ => Capacity::default(),
         };
         let (room, labels) = capacity.on_demand();

@@ -6,10 +6,11 @@ use std::{
     path::{self, PathBuf},
 };
 
-use ganger_server::{
-    Home, Listen, Quotas, Ready, ServeOptions, SharedFolder, Sharing, StoreConfig,
+use ganger_client::{
+    Home, SharedFolder,
     net::{Address, Certificate, Trust},
 };
+use ganger_server::{Listen, Quotas, Ready, ServeOptions, Sharing, StoreConfig};
 use ganger_spec::{BadValue, Bytes, Span};
 use serde_json::json;
 
@@ -163,7 +164,7 @@ impl Args {
     fn into_options(self, allows_plain: bool) -> Result<ServeOptions> {
         let (listen, trust) = self.network.into_config(allows_plain)?;
         let (store, engine) = (self.store.into_config()?, self.engine.into_config()?);
-        if self.shared && !(engine.is_local() && matches!(store, StoreConfig::Sqlite)) {
+        if self.shared && !(engine.runs_tasks_here() && matches!(store, StoreConfig::Sqlite)) {
             return Err(Error::input("--shared is for one machine: the local engine, on SQLite"));
         }
         let sharing = self.shared.then(|| Sharing {
@@ -187,10 +188,10 @@ impl Args {
 pub fn configured_options(home: &Home) -> Result<Option<ServeOptions>> {
     let configured =
         home.config().exists().then(|| config::read(&home.config(), [])).transpose()?;
-    ganger_server::keep_log(configured.as_ref().is_some_and(|it| it.json));
+    ganger_server::start_logging(configured.as_ref().is_some_and(|it| it.json));
     let Some(Configured { args, insecure_no_tls, .. }) = configured else { return Ok(None) };
     let options = args.into_options(insecure_no_tls)?;
-    let is_local = options.engine.is_local() && matches!(options.store, StoreConfig::Sqlite);
+    let is_local = options.engine.runs_tasks_here() && matches!(options.store, StoreConfig::Sqlite);
     if !is_local || options.sharing.is_some() {
         let file = home.config();
         return Err(Error::input(format!(
@@ -211,7 +212,7 @@ pub fn serve(args: Args, insecure_no_tls: bool, format: Format) -> Result<Exit> 
         }
         None => Configured { args, json: format == Format::Json, insecure_no_tls },
     };
-    ganger_server::keep_log(json);
+    ganger_server::start_logging(json);
     let format = if json { Format::Json } else { Format::Text };
     let (home, options) = (&args.home()?, args.into_options(insecure_no_tls)?);
     let announce = |Ready { listening }| {

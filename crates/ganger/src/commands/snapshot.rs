@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ganger_archive::snapshot::{Packed, of_commit, of_folder};
-use ganger_server::Home;
+use ganger_client::Home;
 use ganger_spec::Bytes;
 
 use super::request::folder;

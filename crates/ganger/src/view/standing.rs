@@ -1,6 +1,6 @@
 //! Services, schedules and templates in words.
 
-use ganger_api::{Job, Service, Standing, Template};
+use ganger_api::{Job, Parent, Service, Template};
 use jiff::{Timestamp, tz::TimeZone};
 
 use super::{
@@ -18,7 +18,7 @@ fn readiness(job: &Job) -> String {
     format!("{} of {} ready", job.replicas.running, job.replicas.total)
 }
 
-pub fn headline(standing: &Standing) -> String {
+pub fn headline(standing: &Parent) -> String {
     let job = &standing.job;
     let ready = standing
         .service
@@ -36,7 +36,7 @@ pub fn headline(standing: &Standing) -> String {
     if job.why.reason.as_deref() == Some("suspended") { what } else { explained(what, &job.why) }
 }
 
-pub fn describe(standing: &Standing) -> String {
+pub fn describe(standing: &Parent) -> String {
     let (job, mut facts) = (&standing.job, Table::default());
     let kind = word(job.kind);
     facts.row([kind[..1].to_uppercase() + &kind[1..], format!("{} ({})", job.id, job.name)]);

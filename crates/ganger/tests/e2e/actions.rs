@@ -1,7 +1,9 @@
 //! `cancel`, `retry`, `suspend`, `resume` and `rm`.
 
-use ganger_api::JobState::{Cancelled, Failed, Finishing, Pending, Running, Succeeded, Suspended};
-use ganger_api::TaskState;
+use ganger_api::{
+    JobState::{Cancelled, Failed, Finishing, Pending, Running, Succeeded, Suspended},
+    TaskState,
+};
 
 use crate::harness::{Sandbox, wait_until};
 

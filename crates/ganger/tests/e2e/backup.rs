@@ -1,7 +1,9 @@
 //! Copying a store to a file and back.
 
-use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::{
+    fs,
+    os::unix::fs::{PermissionsExt, symlink},
+};
 
 use ganger_api::JobState::{Pending, Succeeded};
 

@@ -1,7 +1,9 @@
 //! `after`, between tasks and between jobs.
 
-use ganger_api::JobState::{Failed, Pending, Succeeded};
-use ganger_api::TaskState;
+use ganger_api::{
+    JobState::{Failed, Pending, Succeeded},
+    TaskState,
+};
 
 use crate::harness::{Sandbox, assert_mentions, assert_reason};
 

@@ -1,10 +1,12 @@
 //! Controllers on etcd. Those that stand by use a cluster with no nodes, so their jobs only wait.
 
-use std::collections::BTreeSet;
-use std::fs;
+use std::{collections::BTreeSet, fs};
 
-use ganger_api::JobState::{Cancelled, Succeeded};
-use ganger_api::{Job, ServerRole};
+use ganger_api::{
+    Job,
+    JobState::{Cancelled, Succeeded},
+    ServerRole,
+};
 use rustix::process::Signal;
 
 use crate::harness::{LoneEtcd, Process, Running, Sandbox, User, wait_until};

@@ -1,7 +1,9 @@
 //! Retries, tolerated failures, timeouts, and the reasons that they leave.
 
-use ganger_api::JobState::{Failed, Succeeded};
-use ganger_api::{TaskState, UpdatedJob};
+use ganger_api::{
+    JobState::{Failed, Succeeded},
+    TaskState, UpdatedJob,
+};
 
 use crate::harness::{Sandbox, assert_reason};
 

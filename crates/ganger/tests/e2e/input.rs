@@ -7,8 +7,10 @@ mod shortage;
 use ganger_api::JobState::Succeeded;
 use serde_json::json;
 
-use crate::harness::{Sandbox, assert_mentions};
-use crate::manifests::{role, volcano};
+use crate::{
+    harness::{Sandbox, assert_mentions},
+    manifests::{role, volcano},
+};
 
 #[test]
 fn k26_a_value_of_the_wrong_type_is_refused_by_name_and_holds_up_nothing() {

@@ -3,8 +3,10 @@
 mod limits;
 mod live;
 
-use ganger_api::Event;
-use ganger_api::JobState::{Cancelled, Finishing, Running, Succeeded};
+use ganger_api::{
+    Event,
+    JobState::{Cancelled, Finishing, Running, Succeeded},
+};
 use rustix::process::Signal;
 
 use crate::harness::{Process, Sandbox};

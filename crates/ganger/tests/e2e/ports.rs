@@ -1,12 +1,13 @@
 //! Named ports on the host.
 
-use std::collections::BTreeSet;
-use std::net::TcpListener;
+use std::{collections::BTreeSet, net::TcpListener};
 
 use ganger_api::JobState::Succeeded;
 
-use crate::harness::Sandbox;
-use crate::storage::held_up::{assert_held_up, assert_succeeds_at_first_attempt};
+use crate::{
+    harness::Sandbox,
+    storage::held_up::{assert_held_up, assert_succeeds_at_first_attempt},
+};
 
 const HOLDER: &str = "
     tasks:

@@ -1,8 +1,6 @@
 //! Starting the server, and what it keeps to itself.
 
-use std::collections::BTreeSet;
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::{collections::BTreeSet, fs, os::unix::fs::PermissionsExt};
 
 use ganger_api::JobState::{Failed, Succeeded};
 

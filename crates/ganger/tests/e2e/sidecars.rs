@@ -1,10 +1,14 @@
 //! Tasks that serve other tasks.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::{
+    io::{BufRead, BufReader, Write},
+    net::TcpListener,
+};
 
-use ganger_api::JobState::{Failed, Succeeded};
-use ganger_api::TaskState;
+use ganger_api::{
+    JobState::{Failed, Succeeded},
+    TaskState,
+};
 
 use crate::harness::{Sandbox, wait_for, wait_until};
 

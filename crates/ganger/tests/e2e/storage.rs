@@ -3,11 +3,13 @@
 mod filling;
 pub mod held_up;
 
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::{FileExt, PermissionsExt};
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::{
+    fs::{self, File},
+    io,
+    os::unix::fs::{FileExt, PermissionsExt},
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use ganger_api::JobState::{Succeeded, Suspended};
 

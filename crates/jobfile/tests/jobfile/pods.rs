@@ -33,7 +33,7 @@ fn every_field_survives_being_printed() {
     assert_eq!(job(print(&read)), read);
     let object =
         json!({"n": 1, "text": "1", "octal": "0644", "flag": "true", "no": "no", "empty": ""});
-    assert_eq!(read.kubernetes, Some(json!({"objects": [object]})));
+    assert_eq!(read.kubernetes.unwrap().objects, [object]);
 }
 
 #[test]

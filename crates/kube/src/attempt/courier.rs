@@ -13,7 +13,7 @@ use std::{
 };
 
 use ganger_archive::{Limits, Shelf, Source, outputs, publish};
-use ganger_core::{Exit, Start};
+use ganger_engine::{Exit, Start};
 use ganger_spec::{Patterns, SnapshotId, WORK_FOLDER};
 use k8s_openapi::api::core::v1::Pod;
 use tokio::time::Instant;

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use ganger_core::{Date, Ending, Exit, Obstacle, ObstacleKind, Report, Skew, Time};
-use ganger_local::Clock;
+use ganger_engine::{Clock, Date, Ending, Exit, Obstacle, ObstacleKind, Report, Skew, Time};
 use ganger_spec::Span;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;

@@ -2,7 +2,7 @@
 
 use std::{rc::Rc, time::Duration};
 
-use ganger_core::{Exit, Obstacle, ObstacleKind, Report, Start};
+use ganger_engine::{Exit, Obstacle, ObstacleKind, Report, Start};
 use ganger_spec::{Name, Span};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;

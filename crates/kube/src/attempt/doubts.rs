@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ganger_core::Exit;
+use ganger_engine::Exit;
 use k8s_openapi::{
     api::core::v1::{Event, Pod},
     jiff::Timestamp,

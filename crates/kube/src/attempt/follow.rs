@@ -2,7 +2,7 @@
 
 use std::{pin::pin, time::Duration};
 
-use ganger_core::Report;
+use ganger_engine::Report;
 use ganger_spec::Span;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;

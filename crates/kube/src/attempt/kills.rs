@@ -6,7 +6,7 @@
 #[cfg(test)]
 mod tests;
 
-use ganger_core::Exit;
+use ganger_engine::Exit;
 use k8s_openapi::api::core::v1::{Container, ContainerStateTerminated, Event, Pod, Probe};
 
 use super::{

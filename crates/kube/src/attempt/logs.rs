@@ -8,8 +8,10 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use ganger_core::AttemptId;
-use ganger_local::log::{self, Limit, MAX_PAYLOAD, Stream, Writer};
+use ganger_engine::{
+    AttemptId,
+    log::{self, Limit, MAX_PAYLOAD, Stream, Writer},
+};
 use k8s_openapi::api::core::v1::ContainerStatus;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;

@@ -20,7 +20,7 @@ use std::{
     rc::Rc,
 };
 
-use ganger_core::{AttemptId, Exit, Report, Start};
+use ganger_engine::{AttemptId, Exit, Report, Start};
 use ganger_spec::{JobId, Span};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
@@ -76,7 +76,7 @@ impl Attempt {
     }
 
     pub fn order(world: &Rc<World>, start: Start) {
-        let cargo = start.has_cargo().then(|| Rc::new(start.clone()));
+        let cargo = start.has_files_to_move().then(|| Rc::new(start.clone()));
         if let Some(known) = world.attempt(start.attempt) {
             return known.view.send_modify(|view| (view.is_wanted, view.cargo) = (true, cargo));
         }
@@ -235,6 +235,6 @@ impl Attempt {
 fn warn_once(failure: &Failure) {
     thread_local!(static LAST: Cell<u16> = const { Cell::new(0) });
     if LAST.replace(failure.code) != failure.code {
-        log::warn!("the cluster refuses, and is asked again: {failure}");
+        tracing::warn!("the cluster refuses, and is asked again: {failure}");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use ganger_core::{Ending, Exit, Obstacle, ObstacleKind, Time};
+use ganger_engine::{Ending, Exit, Obstacle, ObstacleKind, Time};
 use ganger_spec::Span;
 use k8s_openapi::api::core::v1::{
     Container, ContainerStateTerminated, ContainerStatus, Pod, PodCondition,

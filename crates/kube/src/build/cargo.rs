@@ -2,7 +2,7 @@
 //!
 //! Two containers of a helper image wait for the controller, which runs these scripts in them.
 
-use ganger_core::Start;
+use ganger_engine::Start;
 use ganger_spec::WORK_FOLDER;
 use serde_json::{Value, json};
 
@@ -45,7 +45,7 @@ pub fn command(script: &str, arguments: &[&str]) -> Vec<String> {
 }
 
 pub fn equip(spec: &mut Value, start: &Start, image: &str) {
-    if !start.has_cargo() {
+    if !start.has_files_to_move() {
         return;
     }
     let (job, task) = (start.plan.spec(), start.plan.task(start.task));

@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use ganger_core::Stop;
+use ganger_engine::Stop;
 use ganger_manifest::DNS_LABEL_BYTES;
 use ganger_spec::{
     Command, Container, Env, JobSpec, Liveness, Mount, Port, Probe, Process, Pull, Reference,
@@ -23,7 +23,7 @@ pub struct Context<'a> {
     /// Ganger's variables for the attempt.
     pub own: &'a Env,
     pub defaults: &'a Env,
-    pub has_cargo: bool,
+    pub has_files_to_move: bool,
 }
 
 /// Text that comes through Kubernetes' own expansion as it is.
@@ -68,7 +68,7 @@ impl Context<'_> {
             mounts.push(json!({"name": volume_name(mount), "mountPath": at, "subPath": sub_path, "readOnly": read_only}));
         }
         let name = process.name.as_ref().map_or("", |name| name.as_str());
-        let workdir = match self.has_cargo {
+        let workdir = match self.has_files_to_move {
             true => Some(self.job.workdir_in_container(process.workdir.as_deref())),
             false => process.workdir.clone().or(self.job.workdir.clone()),
         };

@@ -11,7 +11,7 @@ mod tests;
 
 use std::collections::HashSet;
 
-use ganger_core::{Origin, Start};
+use ganger_engine::{Origin, Start};
 use ganger_spec::{Env, Name, Room, TooLarge};
 use ganger_task_env::{Identity, Network, Resolver};
 use serde_json::{Value, json};
@@ -24,7 +24,6 @@ use self::{front::Front, network::PodNetwork};
 use crate::{
     json::{containers, items},
     marks::{self, Replica},
-    parts::{JobPart, TaskPart, pod_deadline},
     tolerations,
 };
 
@@ -81,8 +80,8 @@ impl Builder<'_> {
     /// The job must have been admitted.
     pub fn build(&self, start: &Start, with_job_objects: bool) -> Result<Blueprint, TooLarge> {
         let (job, task) = (start.plan.spec(), start.plan.task(start.task));
-        let of_job = JobPart::of(job).unwrap_or_default();
-        let of_task = TaskPart::of(task).unwrap_or_default();
+        let of_job = job.kubernetes.clone().unwrap_or_default();
+        let of_task = task.kubernetes.clone().unwrap_or_default();
         let namespace = of_job.namespace.unwrap_or_default();
         let (identity, own_name) = (Identity::of(start), self.job_name(start));
         let network = PodNetwork { job, identity: &identity, layout: self.layout };
@@ -138,7 +137,7 @@ impl Builder<'_> {
             shared_memory::provide(&mut pod["spec"], task.memory_limit());
         }
         // The template's deadline is the task's timeout, which `update` may have changed.
-        if let Some(timeout) = start.timeout.filter(|_| pod_deadline(task).is_some()) {
+        if let Some(timeout) = start.timeout.filter(|_| task.pod_deadline().is_some()) {
             pod["spec"]["activeDeadlineSeconds"] = (timeout.as_secs_f64().ceil() as i32).into();
         }
         self.mark(&mut pod, start, replica, of_job.owner.as_ref());

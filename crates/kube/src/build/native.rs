@@ -1,7 +1,7 @@
 //! The pod of a task that was not translated from a manifest.
 
 use base64::prelude::*;
-use ganger_core::Start;
+use ganger_engine::Start;
 use ganger_manifest::DNS_LABEL_BYTES;
 use ganger_spec::{Env, HostType, Milli, Mount, Reference, TooLarge};
 use ganger_task_env::{Identity, Resolver};
@@ -41,11 +41,20 @@ pub fn pod(
         let (name, task) = (start.plan.task_name(*at), start.plan.task(*at));
         task.ports.keys().map(move |port| (name, task.replica_count() as u32, port))
     });
-    let own: Env =
-        resolver.port_variables(ports).into_iter().chain(ganger_task_env::variables(start)).collect();
+    let own: Env = resolver
+        .port_variables(ports)
+        .into_iter()
+        .chain(ganger_task_env::variables(start))
+        .collect();
     let defaults = &ganger_task_env::defaults(start, &Env::new());
-    let context =
-        Context { job, task, resolver, own: &own, defaults, has_cargo: start.has_cargo() };
+    let context = Context {
+        job,
+        task,
+        resolver,
+        own: &own,
+        defaults,
+        has_files_to_move: start.has_files_to_move(),
+    };
     let init =
         init.iter().enumerate().map(|(at, it)| context.container(it, &format!("init-{at}"), None));
     let containers = mains.iter().enumerate().map(|(at, it)| {

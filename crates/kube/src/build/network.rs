@@ -39,7 +39,7 @@ impl Layout {
 }
 
 fn is_native(task: &TaskSpec) -> bool {
-    task.kubernetes.as_ref().is_none_or(|part| part["pod"].is_null())
+    task.kubernetes.as_ref().is_none_or(|part| part.pod.is_none())
 }
 
 /// Whether its native tasks may look for each other. A plain array's replicas do not.

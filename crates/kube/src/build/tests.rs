@@ -1,18 +1,18 @@
 use std::sync::Arc;
 
-use ganger_core::{AttemptId, Plan, SlotId, Start, Submission};
+use ganger_engine::{AllocationId, AttemptId, Needs, Plan, Start, Submission};
 use ganger_spec::{Bytes, JobId, JobSpec, Milli, TaskIx};
 
 use super::*;
-use crate::{Cluster, Needs, Options};
+use crate::{Cluster, Options};
 
 fn admitted(task: Value) -> Result<(JobSpec, Needs), String> {
     let config = kube::Config::new("https://cluster.invalid".parse().unwrap());
     let cluster = Cluster::with(config, Options::default()).unwrap();
     let mut job = serde_json::from_value(json!({"name": "My_Job", "tasks": {"t": task}})).unwrap();
-    let needs = cluster.admit(&mut job).map_err(|problems| problems[0].to_string())?;
+    let needs = cluster.admit_job(&mut job).map_err(|problems| problems[0].to_string())?;
     let mut again = job.clone();
-    assert_eq!((cluster.admit(&mut again), &again), (Ok(needs.clone()), &job));
+    assert_eq!((cluster.admit_job(&mut again), &again), (Ok(needs.clone()), &job));
     Ok((job, needs))
 }
 
@@ -26,9 +26,9 @@ fn built(job: u64, submission: Submission) -> Blueprint {
 
 fn try_build(job: u64, submission: Submission) -> Result<Blueprint, TooLarge> {
     let start = Start {
-        lane: 0,
+        slot: 0,
         attempt: AttemptId(job + 4),
-        slot: SlotId(7),
+        allocation: AllocationId(7),
         node: Name::resembling("n1"),
         incarnation: <_>::default(),
         job: JobId(job),
@@ -158,7 +158,7 @@ fn instance(job: u64, ports: Value) -> Blueprint {
         json!({"probe": {"tcp": "api"}, "every": "1500ms", "timeout": "10ms", "failures": 4});
     let task = json!({"image": "i", "run": ["a", "$(@index)"], "ports": ports, "live": live});
     let mut submission = Submission::bare(admitted(task).unwrap().0);
-    submission.spec.kubernetes.as_mut().unwrap()["name"] = "fixed".into();
+    submission.spec.kubernetes.as_mut().unwrap().name = Some("fixed".into());
     submission.origin =
         Some(Origin::Instance { service: JobId(1), index: 5, replicas: 6, revision: 2 });
     built(job, submission)
@@ -206,7 +206,7 @@ fn an_instances_pod_is_probed_and_drains_before_its_grace() {
 #[test]
 fn runs_that_are_named_by_their_job_have_anchors_of_their_own() {
     let mut job = admitted(foreign(json!({}))).unwrap().0;
-    job.kubernetes.as_mut().unwrap()["name"] = "nightly-$(@job)".into();
+    job.kubernetes.as_mut().unwrap().name = Some("nightly-$(@job)".into());
     let anchors = [3, 4].map(|id| built(id, Submission::bare(job.clone())).anchor);
     assert_eq!(anchors, ["ganger-nightly-3", "ganger-nightly-4"]);
 }
@@ -217,7 +217,7 @@ fn tasks_that_would_share_a_host_name_are_refused() {
     let cluster = Cluster::with(config, Options::default()).unwrap();
     let admit = |second: Value| {
         let job = json!({"name": "j", "tasks": {"ps-a": {"image": "i"}, "ps_a": second}});
-        cluster.admit(&mut serde_json::from_value(job).unwrap()).map_err(|it| it[0].to_string())
+        cluster.admit_job(&mut serde_json::from_value(job).unwrap()).map_err(|it| it[0].to_string())
     };
     let fault = admit(json!({"image": "i", "sidecar": true})).unwrap_err();
     assert!(fault.contains("host name ps-a-0 with the task ps-a"), "{fault}");

@@ -8,11 +8,12 @@ use std::{
     time::{Duration, Instant},
 };
 
+use ganger_linux::cgroup::Version;
 use ganger_spec::Bytes;
 use rustix::event::{PollFd, PollFlags};
 use serde::{Deserialize, Serialize};
 
-use super::{Version, counter, get, remove, set};
+use super::{counter, get, remove, set};
 use crate::sys;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -12,16 +12,10 @@ use std::{
     time::Duration,
 };
 
-pub use hierarchy::{Hierarchy, leave_attempt, offers_memory, own_memory_limit, own_unified};
+pub use hierarchy::{Hierarchy, leave_attempt, own_memory_limit};
 pub use memory::{CgroupLimit, MemoryCgroup};
 use serde::{Deserialize, Serialize};
 pub use source::CgroupSource;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-enum Version {
-    V1,
-    V2,
-}
 
 /// The cgroups that one keeper may make.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

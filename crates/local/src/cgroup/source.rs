@@ -1,13 +1,10 @@
 //! Where the cgroups of keepers come from.
 
 use ganger_api::{MemoryLimits, Supervision};
+use ganger_linux::systemd::{Scope, Service};
 
 use super::{Cgroups, Hierarchy};
-use crate::{
-    DETACHED_MARK,
-    protocol::KeeperId,
-    systemd::{Scope, Service},
-};
+use crate::{DETACHED_MARK, protocol::KeeperId};
 
 #[derive(Debug)]
 pub enum CgroupSource {

@@ -9,13 +9,11 @@ use std::{
 };
 
 use ganger_archive::delete;
+use ganger_linux::account;
 use ganger_spec::JobId;
 
 use super::{checkpoints, root};
-use crate::{
-    account,
-    pod::{Places, delete_as_account},
-};
+use crate::pod::{Places, delete_as_account};
 
 /// The extension that marks a folder for deletion, by this server or the next.
 const DISCARDED: &str = "discarded";
@@ -87,7 +85,7 @@ fn delete_patiently(folder: &Path, delete: impl Fn() -> io::Result<()>) -> bool 
             Some(libc::ENOENT) => break,
             Some(libc::EMFILE | libc::ENFILE) => thread::sleep(SHORTAGE_RETRY),
             _ => {
-                log::warn!("cannot delete all of {}: {error}", folder.display());
+                tracing::warn!("cannot delete all of {}: {error}", folder.display());
                 return false;
             }
         }

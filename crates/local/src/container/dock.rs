@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ganger_core::Exit;
+use ganger_engine::Exit;
 use ganger_spec::{Bytes, Process};
 use ganger_task_env::Identity;
 use rustix::process::Pid;

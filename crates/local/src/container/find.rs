@@ -17,7 +17,7 @@ static WORKING: Mutex<BTreeSet<(String, Env)>> = Mutex::new(BTreeSet::new());
 /// empty. It blocks while the runtime is asked. The error says what was found instead.
 ///
 /// For an account, the program is only looked for: the server runs nothing that a user chose.
-pub fn find_runtime(env: &Env, account: Option<&crate::Account>) -> Result<String, String> {
+pub fn find_runtime(env: &Env, account: Option<&ganger_linux::Account>) -> Result<String, String> {
     let env = captured_or_own(env);
     let chosen = env.get(CHOICE_VARIABLE).filter(|name| !name.is_empty());
     let names = chosen.map_or(vec!["podman", "docker"], |name| vec![name]);

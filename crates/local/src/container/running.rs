@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ganger_core::Exit;
+use ganger_engine::Exit;
 use ganger_spec::Bytes;
 use rustix::{
     fs::{OFlags, fcntl_setfl},

@@ -10,6 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use ganger_linux::systemd;
 use ganger_spec::Env;
 use rustix::{
     fs::{MemfdFlags, OFlags, fcntl_setfl, memfd_create},
@@ -21,7 +22,7 @@ use crate::{
     is_attempt_variable,
     launch::{MARKER_VARIABLE, text},
     process::Stat,
-    sys, systemd,
+    sys,
 };
 
 /// How long any call but a pull may take.

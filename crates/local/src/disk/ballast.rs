@@ -8,9 +8,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use ganger_linux::disk::{Space, Supply};
 use rustix::fs::{FallocateFlags, fallocate};
-
-use super::{Space, Supply};
 
 /// The most that is set aside. It is also never more than a sixth of the disk.
 const LARGEST: Amounts = Amounts { bytes: 40 << 20, inodes: 256 };

@@ -1,7 +1,6 @@
-//! How much each account of a shared server may keep there, and how much it does keep.
+//! How much each account of a shared server keeps there.
 
 use std::{
-    collections::BTreeMap,
     fs::{self, File},
     io,
     path::{Path, PathBuf},
@@ -9,29 +8,17 @@ use std::{
 };
 
 use ganger_archive::Shelf;
-use ganger_core::RunAs;
+use ganger_engine::{RunAs, log};
+use ganger_linux::{
+    disk::{Walk, allocated},
+    make_private,
+};
 use ganger_spec::{Bytes, JobId, Name};
 use serde::{Deserialize, Serialize};
-
-use super::{Walk, allocated};
-use crate::{folder::make_private, log};
 
 /// A measurement is used again for this many times as long as it took, which bounds the share of
 /// a CPU that measuring one account can take.
 const REUSE_FACTOR: u32 = 20;
-
-#[derive(Debug, Clone, Default)]
-pub struct Quotas {
-    /// For the accounts that have none of their own.
-    pub default: Option<Bytes>,
-    pub by_account: BTreeMap<String, Bytes>,
-}
-
-impl Quotas {
-    pub fn of(&self, account: &str) -> Option<Bytes> {
-        self.by_account.get(account).copied().or(self.default)
-    }
-}
 
 /// Measures what one account keeps on the server: its own folder, with checkpoints, working
 /// folders, volumes and outputs, and its snapshots and logs.

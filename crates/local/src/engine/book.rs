@@ -1,11 +1,11 @@
-//! The attempts that the engine remembers, and their slots. It does no IO.
+//! The attempts that the engine remembers, and their allocations. It does no IO.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     mem,
 };
 
-use ganger_core::{AttemptId, Obstacle, Report, SlotId, Start};
+use ganger_engine::{AllocationId, AttemptId, Obstacle, Report, Start};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::protocol::{KeeperId, Progress, Running, Status};
@@ -13,23 +13,23 @@ use crate::protocol::{KeeperId, Progress, Running, Status};
 #[derive(Default)]
 pub struct Book {
     attempts: BTreeMap<AttemptId, Remembered>,
-    slots: FxHashMap<SlotId, Slot>,
+    allocations: FxHashMap<AllocationId, Allocation>,
     /// The attempts of which nothing has been reported yet.
     queued: BTreeSet<AttemptId>,
-    /// Slots whose waiting starts may now have somewhere to go.
-    pub stirred: BTreeSet<SlotId>,
+    /// Allocations whose waiting starts may now have somewhere to go.
+    pub stirred: BTreeSet<AllocationId>,
     pub reports: Vec<Report>,
 }
 
 pub struct Remembered {
     /// `None` for one that was withdrawn before its start arrived.
-    pub slot: Option<SlotId>,
+    pub allocation: Option<AllocationId>,
     pub keeper: Option<KeeperId>,
     pub progress: Progress,
 }
 
 #[derive(Default)]
-pub struct Slot {
+pub struct Allocation {
     /// The keepers that may still have its processes. After a restart there can be several,
     /// and then it starts nothing until one is left.
     pub keepers: Vec<KeeperId>,
@@ -45,8 +45,8 @@ impl Book {
         self.attempts.get(&attempt)
     }
 
-    pub fn slot(&mut self, slot: SlotId) -> Option<&mut Slot> {
-        self.slots.get_mut(&slot)
+    pub fn allocation(&mut self, allocation: AllocationId) -> Option<&mut Allocation> {
+        self.allocations.get_mut(&allocation)
     }
 
     pub fn start(&mut self, start: Start) {
@@ -54,65 +54,67 @@ impl Book {
         if self.attempts.contains_key(&attempt) {
             return;
         }
-        self.stirred.insert(start.slot);
-        let slot = self.remember(attempt, start.slot);
-        if slot.halting == 0 {
-            slot.waiting.push_back(start);
+        self.stirred.insert(start.allocation);
+        let allocation = self.remember(attempt, start.allocation);
+        if allocation.halting == 0 {
+            allocation.waiting.push_back(start);
         } else {
             self.advance(attempt, Progress::Withdrawn);
         }
     }
 
     /// For an attempt that was seen to run, and that no journal has. It must not run again.
-    pub fn decline(&mut self, &Start { attempt, slot, .. }: &Start) {
-        self.remember(attempt, slot);
-        self.update(Status { attempt, slot, progress: Progress::Withdrawn });
+    pub fn decline(&mut self, &Start { attempt, allocation, .. }: &Start) {
+        self.remember(attempt, allocation);
+        self.update(Status { attempt, allocation, progress: Progress::Withdrawn });
     }
 
     /// Withdraws an attempt that no keeper has, and those behind it.
     pub fn withdraw(&mut self, attempt: AttemptId) {
-        let unknown = Remembered { slot: None, keeper: None, progress: Progress::Queued };
-        if let Some(slot) = self.attempts.entry(attempt).or_insert(unknown).slot {
-            let mut waiting = self.slots[&slot].waiting.iter();
+        let unknown = Remembered { allocation: None, keeper: None, progress: Progress::Queued };
+        if let Some(allocation) = self.attempts.entry(attempt).or_insert(unknown).allocation {
+            let mut waiting = self.allocations[&allocation].waiting.iter();
             if let Some(position) = waiting.position(|start| start.attempt == attempt) {
-                self.withdraw_waiting(slot, position);
+                self.withdraw_waiting(allocation, position);
             }
         }
         self.advance(attempt, Progress::Withdrawn);
     }
 
     /// Records that `keeper` has the attempt, which may be new to this engine.
-    pub fn assign(&mut self, attempt: AttemptId, slot: SlotId, keeper: KeeperId) {
+    pub fn assign(&mut self, attempt: AttemptId, allocation: AllocationId, keeper: KeeperId) {
         if !self.attempts.contains_key(&attempt) {
-            self.remember(attempt, slot);
+            self.remember(attempt, allocation);
         }
         self.attempts.entry(attempt).and_modify(|known| known.keeper = Some(keeper));
-        if let Some(slot) = self.slots.get_mut(&slot) {
-            slot.waiting.retain(|start| start.attempt != attempt);
-            if !slot.keepers.contains(&keeper) {
-                slot.keepers.push(keeper);
+        if let Some(allocation) = self.allocations.get_mut(&allocation) {
+            allocation.waiting.retain(|start| start.attempt != attempt);
+            if !allocation.keepers.contains(&keeper) {
+                allocation.keepers.push(keeper);
             }
         }
     }
 
-    pub fn unbind(&mut self, slot: SlotId, keeper: KeeperId) {
-        if let Some(bound) = self.slots.get_mut(&slot) {
+    pub fn unbind(&mut self, allocation: AllocationId, keeper: KeeperId) {
+        if let Some(bound) = self.allocations.get_mut(&allocation) {
             bound.keepers.retain(|other| *other != keeper);
-            self.stirred.insert(slot);
+            self.stirred.insert(allocation);
         }
     }
 
     /// Takes in what a keeper, or its journal, says.
-    pub fn update(&mut self, Status { attempt, slot, progress }: Status) {
-        let halts = progress.halts_slot();
+    pub fn update(&mut self, Status { attempt, allocation, progress }: Status) {
+        let halts = progress.halts_allocation();
         if self.advance(attempt, progress) && halts {
-            self.withdraw_waiting(slot, 0);
+            self.withdraw_waiting(allocation, 0);
         }
     }
 
-    /// Says why the next start of a slot has no keeper yet.
-    pub fn hold_up_slot(&mut self, slot: SlotId, obstacle: Obstacle) {
-        if let Some(next) = self.slots.get(&slot).and_then(|slot| slot.waiting.front()) {
+    /// Says why the next start of an allocation has no keeper yet.
+    pub fn hold_up_allocation(&mut self, allocation: AllocationId, obstacle: Obstacle) {
+        if let Some(next) =
+            self.allocations.get(&allocation).and_then(|allocation| allocation.waiting.front())
+        {
             self.hold_up(next.attempt, obstacle);
         }
     }
@@ -125,12 +127,12 @@ impl Book {
         !self.queued.is_empty()
     }
 
-    /// The attempts whose turn in their slot has come, and of which nothing has been reported.
+    /// The attempts whose turn in their allocation has come, and of which nothing has been reported.
     pub fn awaited(&self) -> BTreeSet<AttemptId> {
         let mut seen = FxHashSet::default();
         let mut awaited = BTreeSet::new();
         for (attempt, known) in &self.attempts {
-            let is_next = !known.progress.is_final() && seen.insert(known.slot);
+            let is_next = !known.progress.is_final() && seen.insert(known.allocation);
             if is_next && known.progress == Progress::Queued {
                 awaited.insert(*attempt);
             }
@@ -142,13 +144,13 @@ impl Book {
     pub fn forget(&mut self, attempt: AttemptId) -> Option<KeeperId> {
         self.attempts.get(&attempt).filter(|known| known.progress.is_final())?;
         let known = self.attempts.remove(&attempt)?;
-        if let Some(id) = known.slot
-            && let Some(slot) = self.slots.get_mut(&id)
+        if let Some(id) = known.allocation
+            && let Some(allocation) = self.allocations.get_mut(&id)
         {
-            slot.remembered -= 1;
-            slot.halting -= usize::from(known.progress.halts_slot());
-            if slot.remembered == 0 {
-                self.slots.remove(&id);
+            allocation.remembered -= 1;
+            allocation.halting -= usize::from(known.progress.halts_allocation());
+            if allocation.remembered == 0 {
+                self.allocations.remove(&id);
             }
         }
         known.keeper
@@ -162,13 +164,14 @@ impl Book {
         }
     }
 
-    fn remember(&mut self, attempt: AttemptId, slot: SlotId) -> &mut Slot {
-        let known = Remembered { slot: Some(slot), keeper: None, progress: Progress::Queued };
+    fn remember(&mut self, attempt: AttemptId, allocation: AllocationId) -> &mut Allocation {
+        let known =
+            Remembered { allocation: Some(allocation), keeper: None, progress: Progress::Queued };
         self.attempts.insert(attempt, known);
         self.queued.insert(attempt);
-        let slot = self.slots.entry(slot).or_default();
-        slot.remembered += 1;
-        slot
+        let allocation = self.allocations.entry(allocation).or_default();
+        allocation.remembered += 1;
+        allocation
     }
 
     /// Says whether this was news.
@@ -181,23 +184,30 @@ impl Book {
             return false;
         }
         self.queued.remove(&attempt);
-        if let Some(slot) = known.slot.and_then(|slot| self.slots.get_mut(&slot)) {
-            slot.halting += usize::from(progress.halts_slot());
+        if let Some(allocation) =
+            known.allocation.and_then(|allocation| self.allocations.get_mut(&allocation))
+        {
+            allocation.halting += usize::from(progress.halts_allocation());
         }
         report(attempt, &progress, &mut self.reports);
         known.progress = progress;
         true
     }
 
-    fn withdraw_waiting(&mut self, slot: SlotId, from: usize) {
-        let behind = self.slots.get_mut(&slot).map(|slot| slot.waiting.split_off(from));
+    fn withdraw_waiting(&mut self, allocation: AllocationId, from: usize) {
+        let behind = self
+            .allocations
+            .get_mut(&allocation)
+            .map(|allocation| allocation.waiting.split_off(from));
         for start in behind.into_iter().flatten() {
             self.advance(start.attempt, Progress::Withdrawn);
         }
     }
 
-    pub fn take_waiting(&mut self, slot: SlotId) -> VecDeque<Start> {
-        self.slot(slot).map(|slot| mem::take(&mut slot.waiting)).unwrap_or_default()
+    pub fn take_waiting(&mut self, allocation: AllocationId) -> VecDeque<Start> {
+        self.allocation(allocation)
+            .map(|allocation| mem::take(&mut allocation.waiting))
+            .unwrap_or_default()
     }
 }
 

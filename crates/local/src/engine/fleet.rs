@@ -1,4 +1,4 @@
-//! Giving slots to keepers, and following each keeper from its birth or adoption to its end.
+//! Giving allocations to keepers, and following each keeper from its birth or adoption to its end.
 
 use std::{
     collections::BTreeSet,
@@ -6,7 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ganger_core::{AttemptId, Ending, Exit, Obstacle, ObstacleKind, SlotId};
+use ganger_engine::{AllocationId, AttemptId, Ending, Exit, Obstacle, ObstacleKind, Quotas, log};
+use ganger_linux::random;
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -17,10 +18,8 @@ use super::{
     site::Site,
 };
 use crate::{
-    disk::quota::Quotas,
     gpu::Devices,
-    journal, log,
-    node::random,
+    journal,
     pod::Rosters,
     protocol::{Channel, KeeperId, Order, Progress, Running, Status},
     start_error::Shortage,
@@ -45,7 +44,7 @@ pub struct Fleet {
     touched: BTreeSet<KeeperId>,
     /// Set while the machine cannot give us a keeper or a thread.
     pub retry_at: Option<Instant>,
-    starved: BTreeSet<SlotId>,
+    starved: BTreeSet<AllocationId>,
     unexamined: Vec<KeeperId>,
     /// Why the last keeper could not be made, until one has been.
     shortage: Option<Obstacle>,
@@ -111,7 +110,7 @@ impl Fleet {
             self.take_in(id, statuses);
             if self.links[&id].phase == Phase::Unheard {
                 self.link(id).phase = Phase::Serving;
-                self.book.stirred.extend(self.links[&id].slot);
+                self.book.stirred.extend(self.links[&id].allocation);
                 self.shortage = None;
             }
         }
@@ -169,17 +168,17 @@ impl Fleet {
         if self.retry_at.take_if(|at| *at <= Instant::now()).is_some() {
             mem::take(&mut self.unexamined).into_iter().for_each(|id| self.examine(id));
         }
-        // Keepers are freed first, so that new slots can have them.
+        // Keepers are freed first, so that new allocations can have them.
         for id in self.touched.clone() {
             self.free_if_empty(id);
         }
         while (self.can_create() || !self.idle.is_empty())
-            && let Some(slot) = self.starved.pop_first()
+            && let Some(allocation) = self.starved.pop_first()
         {
-            self.dispatch(slot);
+            self.dispatch(allocation);
         }
-        while let Some(slot) = self.book.stirred.pop_first() {
-            self.dispatch(slot);
+        while let Some(allocation) = self.book.stirred.pop_first() {
+            self.dispatch(allocation);
         }
         for id in mem::take(&mut self.touched) {
             self.links.get_mut(&id).map(Link::flush);
@@ -203,16 +202,16 @@ impl Fleet {
 
     fn take_in(&mut self, id: KeeperId, mut statuses: Vec<Status>) {
         if self.links[&id].may_hold_more() {
-            // A journal can name several slots. The one with work to do is the keeper's.
+            // A journal can name several allocations. The one with work to do is the keeper's.
             statuses.sort_by_key(|status| !status.progress.is_final());
-            for Status { attempt, slot, .. } in &statuses {
-                self.book.assign(*attempt, *slot, id);
+            for Status { attempt, allocation, .. } in &statuses {
+                self.book.assign(*attempt, *allocation, id);
                 let link = self.link(id);
                 link.held.insert(*attempt);
-                if link.slot.is_some_and(|earlier| earlier != *slot) {
+                if link.allocation.is_some_and(|earlier| earlier != *allocation) {
                     self.unbind(id);
                 }
-                self.link(id).slot = Some(*slot);
+                self.link(id).allocation = Some(*allocation);
             }
         }
         statuses.into_iter().for_each(|status| self.book.update(status));
@@ -224,16 +223,17 @@ impl Fleet {
         held.sort_unstable();
         for attempt in held {
             if let Some(known) = self.book.attempt(attempt)
-                && let (Some(slot), Some(progress)) = (known.slot, change(&known.progress))
+                && let (Some(allocation), Some(progress)) =
+                    (known.allocation, change(&known.progress))
             {
-                self.book.update(Status { attempt, slot, progress });
+                self.book.update(Status { attempt, allocation, progress });
             }
         }
     }
 
     fn unbind(&mut self, id: KeeperId) {
-        if let Some(slot) = self.link(id).slot.take() {
-            self.book.unbind(slot, id);
+        if let Some(allocation) = self.link(id).allocation.take() {
+            self.book.unbind(allocation, id);
         }
     }
 
@@ -241,8 +241,9 @@ impl Fleet {
         let Some(link) = self.links.get(&id).filter(|link| link.held.is_empty()) else { return };
         match link.phase {
             Phase::Serving if !self.idle.contains(&id) => {
-                let slot = link.slot.and_then(|slot| self.book.slot(slot));
-                let needed = slot.is_some_and(|s| s.keepers == [id] && !s.waiting.is_empty());
+                let allocation =
+                    link.allocation.and_then(|allocation| self.book.allocation(allocation));
+                let needed = allocation.is_some_and(|s| s.keepers == [id] && !s.waiting.is_empty());
                 if link.adopted || (!needed && self.idle.len() >= IDLE_KEEPERS) {
                     self.link(id).retire();
                     self.unbind(id);
@@ -259,20 +260,25 @@ impl Fleet {
         }
     }
 
-    fn dispatch(&mut self, slot: SlotId) {
-        let Some(state) = self.book.slot(slot).filter(|s| !s.waiting.is_empty()) else { return };
+    fn dispatch(&mut self, allocation: AllocationId) {
+        let Some(state) = self.book.allocation(allocation).filter(|s| !s.waiting.is_empty()) else {
+            return;
+        };
         let id = match state.keepers[..] {
             [id] => id,
             [] => match self.idle.pop().or_else(|| self.create()) {
                 Some(id) => {
-                    self.link(id).slot = Some(slot);
-                    self.book.slot(slot).into_iter().for_each(|state| state.keepers.push(id));
+                    self.link(id).allocation = Some(allocation);
+                    self.book
+                        .allocation(allocation)
+                        .into_iter()
+                        .for_each(|state| state.keepers.push(id));
                     id
                 }
                 None => {
-                    self.starved.insert(slot);
+                    self.starved.insert(allocation);
                     if let Some(shortage) = &self.shortage {
-                        self.book.hold_up_slot(slot, shortage.clone());
+                        self.book.hold_up_allocation(allocation, shortage.clone());
                     }
                     return;
                 }
@@ -283,8 +289,8 @@ impl Fleet {
         if self.links[&id].phase == Phase::Serving && !self.links[&id].adopted {
             self.touched.insert(id);
             let link = self.links.get_mut(&id).expect("it was just looked at");
-            for start in self.book.take_waiting(slot) {
-                self.book.assign(start.attempt, slot, id);
+            for start in self.book.take_waiting(allocation) {
+                self.book.assign(start.attempt, allocation, id);
                 link.start(&start, &self.gpus, &mut self.rosters, &self.quotas);
             }
         }
@@ -317,8 +323,8 @@ impl Fleet {
     fn note_failed_birth(&mut self, id: KeeperId) {
         let message = "waiting for a free process: the supervisor cannot start a keeper".into();
         let obstacle = Obstacle { kind: ObstacleKind::NoProcess, message };
-        if let Some(slot) = self.links[&id].slot {
-            self.book.hold_up_slot(slot, obstacle.clone());
+        if let Some(allocation) = self.links[&id].allocation {
+            self.book.hold_up_allocation(allocation, obstacle.clone());
         }
         self.back_off(obstacle);
     }
@@ -326,7 +332,7 @@ impl Fleet {
     fn back_off(&mut self, shortage: Obstacle) {
         self.retry_at.get_or_insert_with(|| Instant::now() + RETRY);
         if self.shortage.is_none() {
-            ::log::warn!("{}", shortage.message);
+            tracing::warn!("{}", shortage.message);
         }
         self.shortage = Some(shortage);
     }

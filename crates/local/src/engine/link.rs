@@ -2,12 +2,11 @@
 
 use std::{fs::File, sync::Arc};
 
-use ganger_core::{AttemptId, SlotId, Start};
+use ganger_engine::{AllocationId, AttemptId, Quotas, Start};
 use ganger_spec::{JobId, TaskIx};
 use rustc_hash::FxHashSet;
 
 use crate::{
-    disk::quota::Quotas,
     gpu::Devices,
     launch::{Launch, Template, Work},
     pod::Rosters,
@@ -23,7 +22,7 @@ pub struct Link {
     pub adopted: bool,
     /// It was asked to make its deleted socket again, and has not been seen to.
     pub owes_socket: bool,
-    pub slot: Option<SlotId>,
+    pub allocation: Option<AllocationId>,
     pub held: FxHashSet<AttemptId>,
     template: Option<(JobId, TaskIx)>,
     /// Whether that template is for a runner.
@@ -49,7 +48,7 @@ impl Link {
             journal: journal.into(),
             adopted,
             owes_socket: false,
-            slot: None,
+            allocation: None,
             held: FxHashSet::default(),
             template: None,
             has_runner: false,

@@ -12,48 +12,37 @@ mod worker;
 use std::{
     io,
     os::fd::OwnedFd,
-    path::{self, Path, PathBuf},
+    path::{self, Path},
     sync::{Arc, Mutex, mpsc},
     thread::{self, JoinHandle},
     time::Duration,
 };
 
 use ganger_api::Supervision;
-use ganger_core::{AttemptId, Effect, Report};
+use ganger_engine::{
+    AttemptId, Connecting, Context, Effect, Plan, Report, Reporter, Restoring, RunningEngine,
+};
+use ganger_linux::make_private;
 use ganger_spec::JobId;
 use rustix::event::{EventfdFlags, eventfd};
 
-pub use self::restore::Restoring;
 use self::{fleet::Fleet, remains::Finding, restore::Restored, site::Site, worker::Worker};
 use crate::{
-    Capacity, Clock,
+    Capacity,
     checkpoint::Sweeper,
-    disk::quota::Quotas,
-    folder::{Folder, make_private},
+    folder::Folder,
     gpu::{Gpus, Watch},
     node,
     pod::Places,
     protocol::KeeperId,
+    session,
 };
 
 /// How often real GPUs are checked for processes from outside.
 const GPU_INTERVAL: Duration = Duration::from_secs(3);
 
-#[derive(Debug, Clone)]
-pub struct Config {
-    /// Holds the keepers' sockets and journals. Only one engine at a time may use it.
-    pub run_dir: PathBuf,
-    /// Checkpoints are kept beside it.
-    pub log_dir: PathBuf,
-    /// On a shared server, it holds a folder for each account.
-    pub users: Option<PathBuf>,
-    pub quotas: Quotas,
-    pub capacity: Capacity,
-    pub clock: Clock,
-}
-
 /// Runs attempts on this machine. Dropping it shuts it down.
-pub struct Engine {
+pub struct Running {
     mailbox: Mailbox,
     thread: Option<JoinHandle<()>>,
     supervision: Arc<Mutex<Supervision>>,
@@ -61,18 +50,15 @@ pub struct Engine {
     _gpu_watch: Watch,
 }
 
-impl Engine {
+impl Running {
     /// Starts the engine's thread, which adopts what earlier engines left running. It calls
     /// `report` from that thread, and not before the first [`Effect::Resync`].
-    pub fn start(
-        config: Config,
-        report: impl Fn(Vec<Report>) + Send + 'static,
-    ) -> io::Result<Self> {
-        let Config { run_dir, log_dir, users, quotas, capacity, clock } = config;
+    pub fn start(capacity: Capacity, context: Context, report: Reporter) -> io::Result<Self> {
+        let Context { run_dir, log_dir, users, quotas, clock, .. } = context;
         let keepers = make_private(&run_dir.join("keepers")).and_then(Folder::open);
         let keepers = keepers.map_err(about(&run_dir))?;
         if let Err(error) = restore::recover_orphans(&keepers) {
-            log::warn!("cannot look for keepers whose files were deleted: {error}");
+            tracing::warn!("cannot look for keepers whose files were deleted: {error}");
         }
         // If it is a link, that stays unresolved, so that the checkpoints are beside the link.
         let log_dir = make_private(&log_dir)
@@ -101,41 +87,38 @@ impl Engine {
         let thread = thread::Builder::new().name("engine".into()).spawn(|| worker.run())?;
         Ok(Self { mailbox, thread: Some(thread), supervision, sweeper, _gpu_watch })
     }
+}
 
-    /// Never blocks.
-    pub fn apply(&self, effects: Vec<Effect>) {
+impl RunningEngine for Running {
+    fn apply(&self, effects: Vec<Effect>) {
         if !effects.is_empty() {
             self.mailbox.post(Message::Effects(effects));
         }
     }
 
-    /// Has a helper start inside the attempt, if that runs, and knock at `door`.
-    pub fn visit(&self, attempt: AttemptId, door: String) {
-        self.mailbox.post(Message::Visit(attempt, door));
+    fn exec(&self, plan: Arc<Plan>, attempt: AttemptId) -> Connecting {
+        let mailbox = self.mailbox.clone();
+        let invite = move |door| mailbox.post(Message::Visit(attempt, door));
+        Box::pin(async move { session::connect::to_new_helper(&plan, invite).await })
     }
 
-    /// Deletes a job's checkpoints in the background. The next engine finishes what this one
-    /// does not.
-    pub fn discard_checkpoints(&self, job: JobId) {
+    /// The next engine deletes the checkpoints that this one does not get to.
+    fn discard(&self, job: JobId) {
         self.sweeper.discard(job);
     }
 
-    /// Puts back whatever has been deleted from `run_dir`. Never blocks.
-    pub fn restore_files(&self) -> Restoring {
+    fn restore_files(&self) -> Option<Restoring> {
         let (reply, restored) = mpsc::channel();
         self.mailbox.post(Message::Restore(reply));
-        Restoring(restored)
+        Some(Box::new(move || restore::wait(&restored)))
     }
 
-    pub fn supervision(&self) -> Supervision {
-        self.supervision.lock().expect("nothing panics under this lock").clone()
+    fn supervision(&self) -> Option<Supervision> {
+        Some(self.supervision.lock().expect("nothing panics under this lock").clone())
     }
-
-    /// Idle keepers and the supervisor exit. Running tasks go on, for the next engine to adopt.
-    pub fn shutdown(self) {}
 }
 
-impl Drop for Engine {
+impl Drop for Running {
     fn drop(&mut self) {
         self.mailbox.post(Message::Shutdown);
         let _ = self.thread.take().map(JoinHandle::join);

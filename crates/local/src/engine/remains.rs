@@ -7,6 +7,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use ganger_engine::log;
+use ganger_linux::BootId;
 use rustc_hash::FxHashSet;
 use rustix::process::{Signal, getpid};
 
@@ -14,9 +16,8 @@ use crate::{
     journal::{self, Contents, Entry, Header},
     keeper::STUCK_AFTER,
     launch::MARKER_VARIABLE,
-    log,
     pod::{self, Places},
-    process::{self, BootId, Process, Stat},
+    process::{self, Process, Stat},
     protocol::{KeeperId, Status},
 };
 

@@ -12,12 +12,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ganger_core::NodeInfo;
+use ganger_engine::NodeInfo;
+use ganger_linux::make_private;
 use rustix::process::Signal;
 
 use super::fleet::Fleet;
 use crate::{
-    folder::{Folder, make_private},
+    folder::Folder,
     journal::{self, Contents},
     node,
     process::{self, Process},
@@ -27,9 +28,6 @@ use crate::{
 /// How long keepers get to listen again. Those of the first release never do.
 const KEEPER_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// An engine's work of putting files back, which is under way.
-pub struct Restoring(pub(super) Receiver<io::Result<Restored>>);
-
 #[derive(Default)]
 pub(super) struct Restored {
     /// The sockets that keepers have been told to make again.
@@ -37,13 +35,11 @@ pub(super) struct Restored {
     was_needed: bool,
 }
 
-impl Restoring {
-    /// Blocks until the next engine could adopt the keepers. Says whether anything was missing.
-    pub fn wait(self) -> io::Result<bool> {
-        let Restored { sockets, was_needed } = self.0.recv().map_err(io::Error::other)??;
-        await_sockets(&sockets);
-        Ok(was_needed)
-    }
+/// Blocks until the next engine could adopt the keepers. Says whether anything was missing.
+pub(super) fn wait(reply: &Receiver<io::Result<Restored>>) -> io::Result<bool> {
+    let Restored { sockets, was_needed } = reply.recv().map_err(io::Error::other)??;
+    await_sockets(&sockets);
+    Ok(was_needed)
 }
 
 /// For an engine that runs. Each live keeper then replaces the copy with a journal of its own.
@@ -90,7 +86,7 @@ pub(super) fn recover_orphans(folder: &Folder) -> io::Result<()> {
     for stat in process::all()?.iter().filter(|stat| stat.name == "ganger-keeper") {
         let Some((id, file)) = open_journal(stat.process, folder) else { continue };
         if !folder.journal(id).exists() {
-            log::warn!(
+            tracing::warn!(
                 "the files of keeper {id} were deleted, so its attempt is stopped, and is lost"
             );
             stat.process.signal(Signal::KILL);

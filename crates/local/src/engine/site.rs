@@ -10,7 +10,8 @@ use std::{
 };
 
 use ganger_api::Supervision;
-use ganger_core::Report;
+use ganger_engine::{Clock, Report, log};
+use ganger_linux::BootId;
 use ganger_spec::JobId;
 use rustix::{
     buffer::spare_capacity,
@@ -20,12 +21,10 @@ use rustix::{
 
 use super::{Mailbox, Message, remains};
 use crate::{
-    Clock,
     cgroup::{CgroupSource, Hierarchy},
     folder::Folder,
-    journal, log,
+    journal,
     pod::Places,
-    process::BootId,
     protocol::{Channel, KeeperId, Order},
     supervisor::{self, Charter, Request},
     sys,
@@ -132,7 +131,7 @@ impl Site {
                     return Err(error);
                 }
                 Err(refusal) => {
-                    ::log::warn!(
+                    tracing::warn!(
                         "systemd gives tasks no cgroup, so their memory is measured: {refusal}"
                     );
                     self.cgroups = CgroupSource::Own(Hierarchy::default());

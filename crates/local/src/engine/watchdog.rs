@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ganger_core::{AttemptId, Obstacle, ObstacleKind};
+use ganger_engine::{AttemptId, Obstacle, ObstacleKind};
 
 use super::{fleet::Fleet, link::Phase};
 
@@ -42,8 +42,9 @@ impl Watchdog {
 }
 
 fn who_is_silent(fleet: &mut Fleet, attempt: AttemptId) -> &'static str {
-    let slot = fleet.book.attempt(attempt).and_then(|known| known.slot);
-    let keeper = slot.and_then(|slot| fleet.book.slot(slot)?.keepers.first().copied());
+    let allocation = fleet.book.attempt(attempt).and_then(|known| known.allocation);
+    let keeper = allocation
+        .and_then(|allocation| fleet.book.allocation(allocation)?.keepers.first().copied());
     match keeper.and_then(|keeper| fleet.links.get(&keeper)) {
         Some(link) if link.adopted || link.phase != Phase::Unheard => "its keeper (ganger-keeper)",
         _ => "the supervisor (ganger-super)",

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ganger_core::{AttemptId, Effect, NodeInfo, Report};
+use ganger_engine::{AttemptId, Effect, NodeInfo, Report};
 
 use super::{
     Message,
@@ -147,14 +147,14 @@ impl<R: Fn(Vec<Report>)> Worker<R> {
     }
 
     fn revoke(&mut self, attempt: AttemptId, order: &Order, effect: Effect) {
-        let known = self.fleet.book.attempt(attempt).map(|known| (known.keeper, known.slot));
+        let known = self.fleet.book.attempt(attempt).map(|known| (known.keeper, known.allocation));
         let may_be_held = match known {
             Some((Some(keeper), _)) => return self.fleet.order(keeper, order),
-            Some((None, slot)) => {
-                slot.and_then(|slot| self.fleet.book.slot(slot)).is_some_and(|slot| {
-                    slot.keepers.iter().any(|id| self.fleet.links[id].may_hold_more())
-                })
-            }
+            Some((None, allocation)) => allocation
+                .and_then(|allocation| self.fleet.book.allocation(allocation))
+                .is_some_and(|allocation| {
+                    allocation.keepers.iter().any(|id| self.fleet.links[id].may_hold_more())
+                }),
             None => self.adopting,
         };
         if may_be_held { self.undecided.push(effect) } else { self.fleet.book.withdraw(attempt) }

@@ -70,7 +70,7 @@ fn load_driver() -> Option<Driver> {
         match Driver::load(library.as_ref()) {
             Ok(Some(driver)) => return Some(driver),
             Ok(None) => {}
-            Err(error) => log::warn!("cannot look for GPUs: {error}"),
+            Err(error) => tracing::warn!("cannot look for GPUs: {error}"),
         }
     }
     None
@@ -87,7 +87,7 @@ impl Gpus {
         let devices = choice::choose(&found, visible.as_deref(), declared);
         if let Some(count) = declared.filter(|count| devices.len() < usize::from(*count)) {
             let bound = if visible.is_some() { GPU_VARIABLE } else { "this machine" };
-            log::warn!("--gpus is {count}, but {bound} allows only {}", devices.len());
+            tracing::warn!("--gpus is {count}, but {bound} allows only {}", devices.len());
         }
         let has_real = devices.iter().flat_map(|it| &it.uuid).any(|uuid| found.contains(uuid));
         Self { driver: driver.filter(|_| has_real), devices: Devices(devices) }

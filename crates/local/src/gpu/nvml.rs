@@ -34,7 +34,7 @@ impl Driver {
         for index in 0..nvml.device_count()? {
             match nvml.device_by_index(index).and_then(|device| device.uuid()) {
                 Ok(uuid) => devices.push((index, uuid)),
-                Err(error) => log::warn!("GPU {index} is left out: {error}"),
+                Err(error) => tracing::warn!("GPU {index} is left out: {error}"),
             }
         }
         Ok(Some(Self { nvml, devices }))

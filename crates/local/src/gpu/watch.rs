@@ -90,13 +90,15 @@ impl Troubles {
             return;
         }
         match trouble {
-            None => log::info!("the driver answers for the GPU {id} again"),
-            Some(Unanswered::Unsupported(cause)) => log::warn!(
+            None => tracing::info!("the driver answers for the GPU {id} again"),
+            Some(Unanswered::Unsupported(cause)) => tracing::warn!(
                 "the driver cannot say who uses the GPU {id}, so it is handed out even if a \
                  process outside Ganger has it: {cause}"
             ),
             Some(Unanswered::Fault(cause)) => {
-                log::warn!("the GPU {id} is passed over until the driver answers for it: {cause}");
+                tracing::warn!(
+                    "the GPU {id} is passed over until the driver answers for it: {cause}"
+                );
             }
         }
         match trouble {

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use ganger_core::{Obstacle, ObstacleKind};
+use ganger_engine::{Clock, Obstacle, ObstacleKind};
 
 use super::{attempt::Attempt, pod::Startup};
-use crate::{Clock, launch::Announce, protocol::Progress};
+use crate::{launch::Announce, protocol::Progress};
 
 /// An attempt that ends sooner than this is never reported as running.
 const RUNNING_DELAY: Duration = Duration::from_millis(5);

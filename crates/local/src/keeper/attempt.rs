@@ -8,7 +8,7 @@ use std::{
     time::Instant,
 };
 
-use ganger_core::{Ending, Exit, Stop, Time, Usage};
+use ganger_engine::{Ending, Exit, Stop, Time, Usage, log};
 use ganger_spec::{Signal, Span, StopScope};
 use rustix::process::Pid;
 
@@ -24,7 +24,6 @@ use super::{
 };
 use crate::{
     launch::{Launch, Template, Work},
-    log,
     process::{self, Process},
     protocol::{Channel, Running},
     session,

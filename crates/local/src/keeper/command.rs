@@ -12,7 +12,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use ganger_core::Exit;
+use ganger_engine::Exit;
+use ganger_linux::settings::Adjustments;
 use ganger_spec::{Command, Env, Room, Shell, TooLarge};
 use rustix::{
     fs::{Access, AtFlags, CWD, accessat},
@@ -23,7 +24,6 @@ use serde::{Deserialize, Serialize};
 use crate::{
     journal,
     launch::Program,
-    settings::Adjustments,
     start_error::StartError,
     sys::{self, Exec, Step},
 };

@@ -3,21 +3,23 @@
 use std::{cell::Cell, io};
 
 use ganger_archive::Shelf;
-use ganger_core::{ProcessSettings, RunAs};
+use ganger_engine::{ProcessSettings, RunAs};
+use ganger_linux::{
+    Account,
+    settings::{Adjustments, Login},
+    systemd,
+};
 use ganger_spec::Env;
 use rustix::process::Pid;
 
 use super::command::{Setting, Wiring};
 use crate::{
-    Account,
     cgroup::Cgroups,
     launch::{MARKER_VARIABLE, Program, Template, Work},
     pod::{Places, shelf_of_account},
     process::OWN_IMAGE,
     protocol::KeeperId,
-    settings::{Adjustments, Login},
     start_error::StartError,
-    systemd,
 };
 
 pub struct Home {

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ganger_core::{AttemptId, Obstacle, SlotId};
+use ganger_engine::{AllocationId, AttemptId, Obstacle};
 use ganger_spec::JobId;
 
 use crate::{
@@ -47,12 +47,13 @@ impl Ledger {
         self.held.contains_key(&attempt)
     }
 
-    pub fn is_halted(&self, slot: SlotId) -> bool {
-        self.statuses().any(|status| status.slot == slot && status.progress.halts_slot())
+    pub fn is_halted(&self, allocation: AllocationId) -> bool {
+        self.statuses()
+            .any(|status| status.allocation == allocation && status.progress.halts_allocation())
     }
 
-    pub fn admit(&mut self, attempt: AttemptId, slot: SlotId, job: JobId) {
-        let status = Status { attempt, slot, progress: Progress::Queued };
+    pub fn admit(&mut self, attempt: AttemptId, allocation: AllocationId, job: JobId) {
+        let status = Status { attempt, allocation, progress: Progress::Queued };
         let entry = Entry { status, job, mains: Vec::new() };
         self.held.insert(attempt, Held { entry, cell: None, unwritten: false });
     }
@@ -77,7 +78,7 @@ impl Ledger {
 
     pub fn record(&mut self, attempt: AttemptId, progress: Progress, mut mains: Vec<Process>) {
         let held = self.held.get_mut(&attempt).expect("an attempt is held until it is final");
-        let can_wait = progress.is_final() && !progress.halts_slot();
+        let can_wait = progress.is_final() && !progress.halts_allocation();
         mains.truncate(journal::PROCESSES);
         held.entry.mains = mains;
         held.entry.status.progress = progress;

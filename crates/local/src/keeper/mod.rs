@@ -1,5 +1,6 @@
-//! A keeper: the process that runs one slot's attempts, with or without a server.
+//! A keeper: the process that runs one allocation's attempts, with or without a server.
 
+mod allocation;
 mod announcer;
 mod attempt;
 mod command;
@@ -11,7 +12,6 @@ mod output;
 mod peak;
 mod pod;
 pub mod probe;
-mod slot;
 mod stopping;
 mod turns;
 
@@ -23,12 +23,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use ganger_linux::BootId;
 use rustix::{
     event::{PollFd, PollFlags},
     process::getpid,
 };
 
-use self::{attempt::Attempt, home::Home, ledger::Ledger, slot::Slot};
+use self::{allocation::Allocation, attempt::Attempt, home::Home, ledger::Ledger};
 pub use self::{
     command::{Setting, Wiring, cannot_start, could_not_start, find, script, too_large},
     stopping::{STUCK_AFTER, StopRule, Stopping, native},
@@ -38,7 +39,7 @@ use crate::{
     journal::{Header, Journal},
     launch::{MARKER_VARIABLE, Template},
     pod::Places,
-    process::{BootId, Process},
+    process::Process,
     protocol::{Channel, KeeperId, Order},
     supervisor::Request,
     sys::{self, Signals},
@@ -57,7 +58,7 @@ struct Keeper {
     signals: Signals,
     listener: UnixListener,
     engine: Option<Channel>,
-    slot: Slot,
+    allocation: Allocation,
     template: Option<Rc<Template>>,
     /// The queue's greatest length since the engine last had news.
     high_water: usize,
@@ -88,7 +89,7 @@ impl Keeper {
             signals,
             listener,
             engine: None,
-            slot: Slot::new(ledger, charter.clock, home),
+            allocation: Allocation::new(ledger, charter.clock, home),
             template: None,
             high_water: 0,
             leaving: false,
@@ -108,29 +109,29 @@ impl Keeper {
             self.accept();
             self.obey(now);
             if self.leaving {
-                self.slot.abandon("its keeper was told to stop", now);
+                self.allocation.abandon("its keeper was told to stop", now);
             }
-            self.slot.advance(now);
+            self.allocation.advance(now);
             self.tell(now);
-            let done = self.slot.is_idle() && (self.leaving || self.engine.is_none());
-            if done && (self.slot.ledger.is_empty() || self.slot.ledger.persist()) {
+            let done = self.allocation.is_idle() && (self.leaving || self.engine.is_none());
+            if done && (self.allocation.ledger.is_empty() || self.allocation.ledger.persist()) {
                 break;
             }
             self.wait(done.then(|| now + PERSIST_RETRY));
         }
-        self.slot.leave_job();
-        self.slot.home.cgroups.leave();
-        self.slot.home.cgroups.remove();
-        if self.slot.ledger.is_empty() {
+        self.allocation.leave_job();
+        self.allocation.home.cgroups.leave();
+        self.allocation.home.cgroups.remove();
+        if self.allocation.ledger.is_empty() {
             self.folder.remove(self.id);
         }
     }
 
     /// The socket comes last, since that is what the server waits for.
     fn restore_files(&mut self) -> io::Result<()> {
-        self.slot.restore_log();
+        self.allocation.restore_log();
         self.folder = Folder::open(self.folder.path.clone())?;
-        self.slot.ledger.restore_journal(&self.folder.journal(self.id))?;
+        self.allocation.ledger.restore_journal(&self.folder.journal(self.id))?;
         if !self.folder.socket_path(self.id).exists() {
             let listener = self.folder.listen(self.id)?;
             listener.set_nonblocking(true)?;
@@ -142,7 +143,7 @@ impl Keeper {
     /// The newest connection is the only server's, so it replaces any other.
     fn accept(&mut self) {
         while let Ok(mut engine) = self.listener.accept().and_then(|(s, _)| Channel::new(s)) {
-            engine.send(&self.slot.ledger.take_everything());
+            engine.send(&self.allocation.ledger.take_everything());
             self.engine = Some(engine);
         }
     }
@@ -151,22 +152,22 @@ impl Keeper {
         let Some((orders, open)) = self.engine.as_mut().map(Channel::receive) else { return };
         for order in orders {
             match order {
-                Order::Clock(clock) => self.slot.clock = clock,
+                Order::Clock(clock) => self.allocation.clock = clock,
                 Order::Template(template) => self.template = Some(template.into()),
                 Order::Start(mut launch) => {
                     let template = self.template.clone().expect("a template precedes its starts");
                     launch.env.insert("PWD".into(), template.setting.workdir.clone());
                     launch.env.insert(MARKER_VARIABLE.into(), self.id.to_string());
-                    self.slot.enqueue(launch, template);
+                    self.allocation.enqueue(launch, template);
                 }
-                Order::Stop(attempt, stop) => self.slot.stop(attempt, stop, now),
-                Order::Withdraw(attempt) => self.slot.withdraw(attempt),
-                Order::Forget(attempt) => self.slot.ledger.forget(attempt),
-                Order::Visit(attempt, door) => self.slot.visit(attempt, door),
+                Order::Stop(attempt, stop) => self.allocation.stop(attempt, stop, now),
+                Order::Withdraw(attempt) => self.allocation.withdraw(attempt),
+                Order::Forget(attempt) => self.allocation.ledger.forget(attempt),
+                Order::Visit(attempt, door) => self.allocation.visit(attempt, door),
                 Order::Retire => self.leaving = true,
             }
         }
-        self.high_water = self.high_water.max(self.slot.queued());
+        self.high_water = self.high_water.max(self.allocation.queued());
         if !open {
             self.engine = None;
         }
@@ -174,10 +175,10 @@ impl Keeper {
 
     /// Successes are told in batches, but in time for the engine to refill the queue.
     fn tell(&mut self, now: Instant) {
-        let half_used = self.slot.queued() <= self.high_water / 2;
-        if self.slot.ledger.news_due().is_some_and(|due| due <= now || half_used) {
-            let news = self.slot.ledger.take_news();
-            self.high_water = self.slot.queued();
+        let half_used = self.allocation.queued() <= self.high_water / 2;
+        if self.allocation.ledger.news_due().is_some_and(|due| due <= now || half_used) {
+            let news = self.allocation.ledger.take_news();
+            self.high_water = self.allocation.queued();
             self.engine.iter_mut().for_each(|engine| engine.send(&news));
         }
         self.engine.iter_mut().for_each(Channel::flush);
@@ -186,12 +187,12 @@ impl Keeper {
     fn wait(&self, retry_at: Option<Instant>) {
         let readable = [self.signals.as_fd(), self.listener.as_fd()]
             .into_iter()
-            .chain(self.slot.attempt().into_iter().flat_map(Attempt::watched));
+            .chain(self.allocation.attempt().into_iter().flat_map(Attempt::watched));
         let mut fds: Vec<_> =
             readable.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        let runner = self.slot.attempt().and_then(Attempt::channel);
+        let runner = self.allocation.attempt().and_then(Attempt::channel);
         fds.extend(self.engine.iter().chain(runner).map(Channel::interest));
-        let deadlines = [self.slot.deadline(), self.slot.ledger.news_due(), retry_at];
+        let deadlines = [self.allocation.deadline(), self.allocation.ledger.news_due(), retry_at];
         sys::wait(&mut fds, deadlines.into_iter().flatten().min());
     }
 }

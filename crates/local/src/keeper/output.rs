@@ -8,13 +8,12 @@ use std::{
     time::{Duration, Instant},
 };
 
+use ganger_engine::log::{MAX_PAYLOAD, Stream, Writer};
 use rustix::{
     buffer::spare_capacity,
     fs::{OFlags, fcntl_setfl},
     pipe::{PipeFlags, pipe_with},
 };
-
-use crate::log::{MAX_PAYLOAD, Stream, Writer};
 
 const FULL_DISK_RETRY: Duration = Duration::from_millis(250);
 const FOLDER_TIMEOUT: Duration = Duration::from_secs(10);

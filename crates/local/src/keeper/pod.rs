@@ -11,7 +11,7 @@ use std::{
     time::Instant,
 };
 
-use ganger_core::{Obstacle, Stop};
+use ganger_engine::{Obstacle, Stop};
 use ganger_spec::{Bytes, Span, StopScope};
 use rustix::process::Pid;
 

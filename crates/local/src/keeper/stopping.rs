@@ -4,7 +4,7 @@
 
 use std::time::{Duration, Instant};
 
-use ganger_core::Stop;
+use ganger_engine::Stop;
 use ganger_spec::{StopScope, TaskSpec};
 use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use ganger_core::{Start, Stop};
+use ganger_engine::{Start, Stop};
 use ganger_spec::{
     Bytes, Env, FileSet, Liveness, Name, Port, Probe, Process, Reference, Shell, Span, TaskIx,
     TaskSpec,

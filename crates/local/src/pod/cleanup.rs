@@ -9,6 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use ganger_linux::account::{self, Account};
 use ganger_spec::JobId;
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +20,6 @@ use super::{
     site::Site,
 };
 use crate::{
-    account::{self, Account},
     container::{self, Runtime, delete_after_containers},
     folder::Folder,
     launch::text,
@@ -142,8 +142,8 @@ impl Places {
 
 /// A clean-up runs in the server, which keeps a log, or in a cleaner, which does not.
 fn mention(what: &str, error: &io::Error) {
-    if log::log_enabled!(log::Level::Warn) {
-        log::warn!("{what}: {error}");
+    if tracing::enabled!(tracing::Level::WARN) {
+        tracing::warn!("{what}: {error}");
     } else {
         say(format_args!("{what}: {error}"));
     }

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ganger_core::{Exit, Fault, Stop};
+use ganger_engine::{Exit, Fault, Stop};
 use ganger_spec::{Signal, Span, StopScope};
 use rustix::event::{PollFd, PollFlags};
 

@@ -2,7 +2,7 @@
 
 use std::{os::fd::BorrowedFd, process::ExitStatus, time::Instant};
 
-use ganger_core::Exit;
+use ganger_engine::Exit;
 use rustix::process::Pid;
 
 use super::{pulse::Pulse, revival::Revival};

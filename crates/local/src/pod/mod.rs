@@ -30,7 +30,7 @@ use std::{
     net::SocketAddr,
 };
 
-use ganger_core::{Exit, Obstacle, Stop};
+use ganger_engine::{Exit, Obstacle, Stop};
 use ganger_spec::{Bytes, Env};
 use ganger_task_env::Identity;
 use serde::{Deserialize, Serialize};

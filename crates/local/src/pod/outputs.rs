@@ -11,7 +11,7 @@ use ganger_archive::{
     outputs::{self, Found},
     publish,
 };
-use ganger_core::Exit;
+use ganger_engine::Exit;
 use ganger_spec::{Patterns, in_home};
 
 use super::{

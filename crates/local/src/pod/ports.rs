@@ -10,12 +10,11 @@ use std::{
     ops::Range,
 };
 
+use ganger_linux::lock;
 use rustix::{
     io::Errno,
     net::{AddressFamily, SocketFlags, SocketType, bind, socket_with, sockopt},
 };
-
-use crate::sys::lock;
 
 /// Above what services commonly use, and below what Linux gives to outgoing connections.
 const USUAL: Range<u16> = 10_000..32_768;
@@ -87,7 +86,7 @@ mod tests {
 
     #[test]
     fn reserved_bound_and_declared_ports_are_passed_over() {
-        let seed = crate::node::random() as u32;
+        let seed = ganger_linux::random() as u32;
         let choose = |avoid: &[u16]| Block::choose(3, seed, avoid).unwrap();
         let chosen = choose(&[]);
         let first = chosen.first;

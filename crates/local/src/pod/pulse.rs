@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use ganger_core::Exit;
+use ganger_engine::Exit;
 use ganger_spec::{Liveness, Probe};
 use rustix::process::Pid;
 

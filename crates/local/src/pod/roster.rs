@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use ganger_core::{Plan, Start};
+use ganger_engine::{Plan, Start};
 use ganger_spec::{JobId, JobSpec, Name, TaskSpec, TensorFlowClusters};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};

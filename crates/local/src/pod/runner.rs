@@ -2,7 +2,8 @@
 
 use std::{fs::File, io, os::fd::AsFd, process::exit};
 
-use ganger_core::Exit;
+use ganger_engine::Exit;
+use ganger_linux::random;
 
 use super::{
     Assignment, Blueprint, Directive, News,
@@ -21,7 +22,6 @@ use super::{
 use crate::{
     container::{Berth, Dock, Network, Runtime},
     keeper::cannot_start,
-    node::random,
     protocol::Channel,
     start_error::StartError,
     sys::{self, Signals},

@@ -8,16 +8,16 @@ use std::{
     time::Duration,
 };
 
+use ganger_linux::{Account, random};
+
 use super::{
     Places,
     cleanup::succeeds_as,
     places::{load, make_folder, store},
 };
 use crate::{
-    Account,
     container::{Runtime, delete_after_containers},
     launch::text,
-    node::random,
 };
 
 /// The first argument that makes the program delete a folder for its account.

@@ -10,6 +10,7 @@ use std::{
     path::PathBuf,
 };
 
+use ganger_linux::{lock, random};
 use ganger_spec::JobId;
 
 use super::{
@@ -19,9 +20,7 @@ use super::{
 };
 use crate::{
     container::{Network, Runtime},
-    node::random,
     protocol::KeeperId,
-    sys::lock,
 };
 
 /// Nobody else can look at the site while this exists.

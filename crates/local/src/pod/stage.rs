@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use ganger_core::Exit;
+use ganger_engine::Exit;
 use ganger_spec::{
     Command, Env, File, Liveness, Port, Probe, Process, Room, Shell, TooLarge, limits,
 };

@@ -8,7 +8,8 @@ use std::{
 };
 
 use ganger_archive::{Shelf, Stamps, snapshot};
-use ganger_core::{RunAs, Start};
+use ganger_engine::{RunAs, Start};
+use ganger_linux::{BootId, lock};
 use ganger_spec::{JobId, SnapshotId, WORK_FOLDER};
 use ganger_task_env::Identity;
 use serde::{Deserialize, Serialize};
@@ -18,9 +19,7 @@ use crate::{
     checkpoints,
     container::{Bind, Chore, Streams},
     launch::{inherited, text, within},
-    process::BootId,
     start_error::StartError,
-    sys::lock,
 };
 
 pub const SHELF: &str = "shelf";
@@ -45,7 +44,7 @@ pub struct Cargo {
 impl Cargo {
     pub fn of(start: &Start) -> Option<Self> {
         let (submission, task) = (&start.plan.submission, start.plan.task(start.task));
-        start.has_cargo().then(|| Self {
+        start.has_files_to_move().then(|| Self {
             snapshot: submission.snapshot.clone(),
             outputs: task.outputs.clone(),
             job_workdir: submission.spec.workdir.clone(),

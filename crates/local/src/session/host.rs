@@ -12,12 +12,13 @@ use std::{
 };
 
 use ganger_api::{Data, Opening, SessionInput, SessionOutput, session_line};
+use ganger_linux::peer_uid;
 use rustix::{
     event::{PollFd, PollFlags},
     process::{Pid, Signal, WaitId, WaitIdOptions, geteuid, kill_process_group, waitid},
 };
 
-use super::{DOOR_VARIABLE, PIPE, VISIT, child, peer_uid};
+use super::{DOOR_VARIABLE, PIPE, VISIT, child};
 use crate::sys;
 
 /// How long a task waits for its client to come, or to come back.
@@ -55,7 +56,7 @@ fn serve() -> io::Result<u8> {
     let stream = match &listener {
         Some(listener) => accept(listener)?,
         None => Some(UnixStream::connect_addr(&door)?)
-            .filter(is_server)
+            .filter(is_helper)
             .ok_or(ErrorKind::PermissionDenied)?,
     };
     let (client, mut lines) = (Arc::new(Mutex::new(stream.try_clone()?)), BufReader::new(stream));
@@ -97,7 +98,7 @@ fn enter(container: &[String], opening: &Opening) -> Vec<String> {
     [words, vec![id.clone()], opening.command.clone()].concat()
 }
 
-fn is_server(stream: &UnixStream) -> bool {
+fn is_helper(stream: &UnixStream) -> bool {
     peer_uid(stream).is_some_and(|uid| uid == 0 || uid == geteuid().as_raw())
 }
 
@@ -106,7 +107,7 @@ fn accept(listener: &UnixListener) -> io::Result<UnixStream> {
     listener.set_nonblocking(true)?;
     while Instant::now() < deadline {
         sys::wait(&mut [PollFd::new(listener, PollFlags::IN)], Some(deadline));
-        if let Some((stream, _)) = listener.accept().ok().filter(|(stream, _)| is_server(stream)) {
+        if let Some((stream, _)) = listener.accept().ok().filter(|(stream, _)| is_helper(stream)) {
             return Ok(stream);
         }
     }

@@ -5,18 +5,20 @@
 //! the abstract namespace, where each checks the other's uid.
 
 mod child;
+pub mod connect;
 mod host;
 
 use std::{
     io,
-    os::{fd::AsFd, linux::net::SocketAddrExt, unix::net::SocketAddr},
+    os::{linux::net::SocketAddrExt, unix::net::SocketAddr},
 };
 
+use ganger_linux::random;
 use ganger_spec::{Command, Input, OnLost, StopScope, TaskSpec};
 pub use host::main;
 use serde::{Deserialize, Serialize};
 
-use crate::{keeper::Setting, launch::Program, node::random, process::OWN_IMAGE};
+use crate::{keeper::Setting, launch::Program, process::OWN_IMAGE};
 
 /// The first argument that makes the program such a helper.
 pub(crate) const ARG: &str = "__session";
@@ -39,10 +41,6 @@ pub fn new_door() -> String {
 
 pub fn address(door: &str) -> io::Result<SocketAddr> {
     SocketAddr::from_abstract_name(door)
-}
-
-pub fn peer_uid(socket: impl AsFd) -> Option<u32> {
-    Some(rustix::net::sockopt::socket_peercred(socket).ok()?.uid.as_raw())
 }
 
 pub(crate) fn visitor(container: Option<&[String; 2]>) -> Program {

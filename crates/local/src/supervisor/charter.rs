@@ -11,13 +11,14 @@ use std::{
     },
 };
 
+use ganger_engine::Clock;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Clock, cgroup::Cgroups, protocol::KeeperId};
+use crate::{cgroup::Cgroups, protocol::KeeperId};
 
 /// What a keeper is told at its birth.
 #[derive(Debug, Serialize, Deserialize)]

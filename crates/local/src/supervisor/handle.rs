@@ -9,10 +9,10 @@ use std::{
     time::Duration,
 };
 
+use ganger_linux::systemd::Scope;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 
 use super::{ARG, OWN_SCOPE_ARG, Request};
-use crate::systemd::Scope;
 
 /// How long after its socket has closed a process that is exiting may take to be reaped.
 const EXIT_TIMEOUT: Duration = Duration::from_millis(100);

@@ -2,35 +2,26 @@
 
 #![allow(unsafe_code)]
 
-pub mod lock;
 mod spawn;
 
 use std::{
-    ffi::CString,
     fs, io, mem,
     os::{
         fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd},
-        unix::{
-            ffi::OsStringExt,
-            process::{CommandExt, ExitStatusExt},
-        },
+        unix::process::{CommandExt, ExitStatusExt},
     },
-    path::PathBuf,
     process::{Command, ExitStatus},
     ptr,
     time::Instant,
 };
 
-use ganger_core::{Exit, Usage};
+use ganger_engine::{Exit, Usage};
 use ganger_spec::{Bytes, Span};
 use rustix::{
     event::{PollFd, Timespec},
     process::Pid,
-    thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid},
 };
 pub use spawn::{Exec, Step, spawn};
-
-use crate::Account;
 
 /// Closes every descriptor but the standard three. Call it before anything is opened.
 pub fn close_inherited() -> io::Result<()> {
@@ -89,7 +80,7 @@ impl Signals {
 
 /// What a helper process has been told by signals.
 pub struct Signalled {
-    /// SIGTERM, or the SIGURG with which systemd stops a [`Scope`](crate::systemd::Scope).
+    /// SIGTERM, or the SIGURG with which systemd stops a [`Scope`](ganger_linux::systemd::Scope).
     pub to_stop: bool,
     /// SIGHUP: its files have been deleted. It is no order, since keepers of any release must hear
     /// it without harm.
@@ -108,23 +99,6 @@ pub fn unblock_signals(command: &mut Command) {
     unsafe {
         command.pre_exec(|| {
             check(libc::sigprocmask(libc::SIG_SETMASK, &mem::zeroed(), ptr::null_mut())).map(drop)
-        });
-    }
-}
-
-/// See [`Account::confine`].
-pub fn become_before_exec(command: &mut Command, account: Account, workdir: PathBuf) {
-    let (Account { uid, gid, groups, .. }, workdir) =
-        (account, CString::new(workdir.into_os_string().into_vec()));
-    // SAFETY: the closure makes bare system calls, and allocates nothing.
-    unsafe {
-        command.pre_exec(move || {
-            set_thread_groups(&groups)?;
-            set_thread_res_gid(gid, gid, gid)?;
-            set_thread_res_uid(uid, uid, uid)?;
-            Ok(rustix::process::chdir(
-                workdir.as_deref().map_err(|_| io::ErrorKind::InvalidInput)?,
-            )?)
         });
     }
 }

@@ -10,12 +10,11 @@ use std::{
     ptr,
 };
 
+use ganger_linux::settings::Adjustments;
 use rustix::{
     process::{Pid, WaitOptions, getegid, geteuid, getuid, waitpid},
     thread::{set_thread_res_gid, set_thread_res_uid},
 };
-
-use crate::settings::Adjustments;
 
 pub struct Exec<'a> {
     pub program: &'a CStr,

@@ -5,8 +5,8 @@ use std::{
     os::unix::fs::{PermissionsExt, symlink},
 };
 
-use ganger_core::{AttemptId, Effect, Exit, SlotId, Start};
-use ganger_local::{checkpoints, log::Stream::Stdout};
+use ganger_engine::{AllocationId, AttemptId, Effect, Exit, Start, log::Stream::Stdout};
+use ganger_local::checkpoints;
 use ganger_spec::JobId;
 use serde_json::json;
 
@@ -48,8 +48,8 @@ fn an_unused_folder_exists_only_while_its_attempt_runs() {
     let mut rig = Rig::new();
     let first = rig.describe(1, 1, json!({"run": ["test", "-d", "$(GANGER_CHECKPOINT_DIR)"]}));
     let start = |index: u32| {
-        let (attempt, slot) = (AttemptId(index.into()), SlotId((index % 4).into()));
-        Effect::Start(Start { attempt, slot, index, ..first.clone() })
+        let (attempt, allocation) = (AttemptId(index.into()), AllocationId((index % 4).into()));
+        Effect::Start(Start { attempt, allocation, index, ..first.clone() })
     };
     rig.apply((1..=40).map(start));
     for id in 1..=40 {
@@ -76,7 +76,7 @@ fn discarding_deletes_all_but_what_links_point_to() {
         mkdir -p a/b && touch a/b/c && ln -s "$data" a/link && chmod 0 a/b && chmod 500 a"#;
     assert_eq!(rig.run(1, json!({"run": script})).exit, Exit::Code(0));
     symlink(rig.path("data"), checkpoints(&rig.log_dir, JobId(2))).unwrap();
-    (1..=3).for_each(|job| rig.engine().discard_checkpoints(JobId(job)));
+    (1..=3).for_each(|job| rig.engine().discard(JobId(job)));
     until("the checkpoints to go", || remaining(&rig) == 0);
     assert!(rig.path("data/precious").exists());
 }

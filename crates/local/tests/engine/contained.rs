@@ -9,7 +9,7 @@ use std::{
     thread,
 };
 
-use ganger_core::{Effect, Exit, Origin, Plan, Report, Start};
+use ganger_engine::{Effect, Exit, Origin, Plan, Report, Start};
 use ganger_spec::JobId;
 use serde_json::json;
 use tempfile::TempDir;

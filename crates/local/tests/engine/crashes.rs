@@ -2,8 +2,7 @@
 
 use std::fs;
 
-use ganger_core::{AttemptId, Effect, Exit, Report};
-use ganger_local::{Engine, log::Stream::Stdout};
+use ganger_engine::{AttemptId, Effect, Exit, Report, log::Stream::Stdout};
 use ganger_spec::StopScope;
 use rustix::process::Signal;
 use serde_json::json;
@@ -18,7 +17,7 @@ pub fn trials() -> Vec<libtest_mimic::Trial> {
         the_supervisor_ends_what_a_dead_keeper_left,
         the_engine_ends_what_is_left_when_all_have_died,
         a_terminated_keeper_stops_its_task_gracefully,
-        a_silent_keeper_holds_up_only_its_own_slot,
+        a_silent_keeper_holds_up_only_its_own_allocation,
         a_journal_of_another_version_is_refused,
         an_adopted_keeper_leaves_new_starts_to_its_successor,
         an_attempt_that_ran_and_left_no_trace_is_not_run_again,
@@ -60,7 +59,7 @@ fn an_adopted_keeper_leaves_new_starts_to_its_successor() {
 fn an_attempt_that_ran_and_left_no_trace_is_not_run_again() {
     let mut rig = Rig::new();
     let start = rig.describe(1, 1, json!({"run": "true"}));
-    rig.apply([Effect::Start(ganger_core::Start { has_started: true, ..start })]);
+    rig.apply([Effect::Start(ganger_engine::Start { has_started: true, ..start })]);
     assert_eq!(rig.outcome(1), None);
 }
 
@@ -132,7 +131,7 @@ fn a_terminated_keeper_stops_its_task_gracefully() {
     until("the keeper to exit", || keeper.is_gone());
 }
 
-fn a_silent_keeper_holds_up_only_its_own_slot() {
+fn a_silent_keeper_holds_up_only_its_own_allocation() {
     let mut rig = Rig::new();
     let keeper = gated(&mut rig, 1, "", "");
     rig.queue(2, "echo once");
@@ -160,7 +159,7 @@ fn a_journal_of_another_version_is_refused() {
     let mut journal = b"GNGJ\x63".to_vec();
     journal.resize(8192, 0);
     fs::write(&path, &journal).unwrap();
-    let error = Engine::start(rig.config(), drop).err().unwrap().to_string();
+    let error = rig.start_engine(Box::new(drop)).err().unwrap().to_string();
     assert!(error.contains("ab.journal") && error.contains("version 99"), "{error}");
     assert_eq!(fs::read(&path).unwrap(), journal);
     fs::remove_file(path).unwrap();

@@ -6,8 +6,7 @@ use std::{
     process::Command,
 };
 
-use ganger_core::{Exit, Report};
-use ganger_local::log::Stream::Stdout;
+use ganger_engine::{Exit, Report, log::Stream::Stdout};
 use ganger_spec::{Span, StopScope};
 use serde_json::json;
 use tempfile::TempDir;
@@ -25,7 +24,7 @@ pub fn trials() -> Vec<libtest_mimic::Trial> {
 
 fn a_task_over_its_limit_is_out_of_memory() {
     let mut rig = Rig::new();
-    assert_eq!(rig.engine().supervision().memory_limits, ganger_api::MemoryLimits::Cgroup);
+    assert_eq!(rig.engine().supervision().unwrap().memory_limits, ganger_api::MemoryLimits::Cgroup);
     let task = |script: &str| json!({"run": script, "resources": {"memory": "32Mi"}});
     let ending = rig.run(1, task("echo $GANGER_KEEPER >id; head -c 200M /dev/zero | tail"));
     assert_eq!(ending.exit, Exit::OutOfMemory);

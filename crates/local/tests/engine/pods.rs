@@ -1,7 +1,9 @@
 //! Attempts with init steps and several processes, on the host.
 
-use ganger_core::Exit;
-use ganger_local::log::Stream::{Stderr, Stdout};
+use ganger_engine::{
+    Exit,
+    log::Stream::{Stderr, Stdout},
+};
 use ganger_spec::{Span, StopScope};
 use serde_json::{Value, json};
 
@@ -210,7 +212,7 @@ fn a_container_that_cannot_be_removed_is_stuck() {
     rig.runtime = rig.path("docker").to_str().map(String::from);
     rig.start(1, json!({"image": "any"}));
     let stuck = rig.expect(|report| match report {
-        ganger_core::Report::Stuck { processes, .. } => Some(processes.clone()),
+        ganger_engine::Report::Stuck { processes, .. } => Some(processes.clone()),
         _ => None,
     });
     assert!(stuck.contains("label ganger.keeper="), "{stuck}");

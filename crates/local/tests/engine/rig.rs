@@ -10,10 +10,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ganger_core::{
-    AttemptId, Effect, Ending, NodeInfo, Plan, Report, SlotId, Start, Stop, Submission,
+use ganger_engine::{
+    AllocationId, AttemptId, Clock, Context, Effect, Ending, Engine, NodeInfo, Plan, Quotas,
+    Report, Reporter, RunningEngine, Start, Stop, Submission, log,
 };
-use ganger_local::{Capacity, Clock, Config, Engine, disk::quota::Quotas, log};
+use ganger_local::{Capacity, LocalEngine};
 use ganger_spec::{JobId, Span, StopScope, TaskIx};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -25,8 +26,10 @@ pub const FOREVER: Span = Span::secs(600);
 /// Shell text that waits for [`Rig::open_gate`].
 pub const GATE: &str = "until [ -e gate ]; do sleep 0.01; done";
 
+type Reports = mpsc::Receiver<Vec<Report>>;
+
 pub struct Rig {
-    engine: Option<(Engine, mpsc::Receiver<Vec<Report>>)>,
+    engine: Option<(Box<dyn RunningEngine>, Reports)>,
     /// From the present engine.
     pub reports: Vec<Report>,
     attempts: BTreeSet<AttemptId>,
@@ -58,35 +61,37 @@ impl Rig {
         rig
     }
 
-    pub fn config(&self) -> Config {
-        let (log_dir, capacity) = (self.log_dir.clone(), self.capacity.clone());
-        Config {
+    pub fn start_engine(&self, report: Reporter) -> std::io::Result<Box<dyn RunningEngine>> {
+        let context = Context {
             run_dir: self.path("run"),
-            log_dir,
+            log_dir: self.log_dir.clone(),
             users: None,
             quotas: Quotas::default(),
-            capacity,
             clock: Clock::start(),
-        }
+            installation: "test".into(),
+            live_jobs: Vec::new(),
+            may_act: std::sync::Arc::new(|| true),
+        };
+        LocalEngine { capacity: self.capacity.clone() }.start(context, report)
     }
 
     pub fn shut_down(&mut self) {
-        self.engine.take().into_iter().for_each(|(engine, _)| engine.shutdown());
+        self.engine = None;
     }
 
     /// Afterwards `reports` has what the new engine remembered.
     pub fn restart(&mut self) {
         self.shut_down();
         let (sender, receiver) = mpsc::channel();
-        let engine = Engine::start(self.config(), move |batch| drop(sender.send(batch))).unwrap();
+        let engine = self.start_engine(Box::new(move |batch| drop(sender.send(batch)))).unwrap();
         engine.apply(vec![Effect::Resync]);
         self.reports = receiver.recv_timeout(PATIENCE).unwrap();
         assert!(matches!(self.reports.last(), Some(Report::Node(_))));
         self.engine = Some((engine, receiver));
     }
 
-    pub fn engine(&self) -> &Engine {
-        &self.engine.as_ref().unwrap().0
+    pub fn engine(&self) -> &dyn RunningEngine {
+        &*self.engine.as_ref().unwrap().0
     }
 
     pub fn apply(&mut self, effects: impl IntoIterator<Item = Effect>) {
@@ -100,13 +105,13 @@ impl Rig {
     }
 
     /// A start whose job has the same number as its attempt.
-    pub fn describe(&mut self, attempt: u64, slot: u64, task: Value) -> Start {
+    pub fn describe(&mut self, attempt: u64, allocation: u64, task: Value) -> Start {
         let spec = json!({"name": "job", "env": {"A": "job", "B": "job"}, "tasks": {"t": task}});
-        self.describe_job(attempt, slot, spec)
+        self.describe_job(attempt, allocation, spec)
     }
 
     /// Likewise, for the first task of a whole job.
-    pub fn describe_job(&mut self, attempt: u64, slot: u64, spec: Value) -> Start {
+    pub fn describe_job(&mut self, attempt: u64, allocation: u64, spec: Value) -> Start {
         let captured = [("A", "captured"), ("C", "captured"), ("GANGER_ITEM", "inherited")];
         let submission = Submission {
             snapshot: None,
@@ -125,14 +130,14 @@ impl Rig {
             _ => None,
         });
         Start {
-            lane: 0,
+            slot: 0,
             restarts: 0,
             cpu: <_>::default(),
             memory: <_>::default(),
             node_cpu: <_>::default(),
             has_started: false,
             attempt: AttemptId(attempt),
-            slot: SlotId(slot),
+            allocation: AllocationId(allocation),
             timeout: None,
             node: name,
             incarnation,
@@ -147,7 +152,7 @@ impl Rig {
         }
     }
 
-    /// Starts a task in a slot of its own.
+    /// Starts a task in an allocation of its own.
     pub fn start(&mut self, attempt: u64, task: Value) {
         let start = self.describe(attempt, attempt, task);
         self.apply([Effect::Start(start)]);
@@ -158,7 +163,7 @@ impl Rig {
         self.ended(attempt)
     }
 
-    /// Queues a script in slot 1.
+    /// Queues a script in allocation 1.
     pub fn queue(&mut self, attempt: u64, script: &str) {
         let start = self.describe(attempt, 1, json!({"run": script}));
         self.apply([Effect::Start(start)]);

@@ -1,9 +1,11 @@
-//! Starting attempts, and the order within a slot.
+//! Starting attempts, and the order within an allocation.
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
-use ganger_core::{AttemptId, Effect, Exit, Incarnation, Start, Verdict};
-use ganger_local::log::Stream::{Stderr, Stdout};
+use ganger_engine::{
+    AttemptId, Effect, Exit, Incarnation, Start, Verdict,
+    log::Stream::{Stderr, Stdout},
+};
 use serde_json::json;
 
 use crate::rig::{GATE, Rig, until};
@@ -15,8 +17,8 @@ pub fn trials() -> Vec<libtest_mimic::Trial> {
         a_task_inherits_nothing_from_its_keeper,
         a_start_that_fails_names_its_cause,
         programs_are_found_in_the_path_of_the_task,
-        a_slot_runs_its_starts_once_each_and_in_order,
-        a_failure_halts_its_slot_until_it_is_forgotten,
+        a_allocation_runs_its_starts_once_each_and_in_order,
+        a_failure_halts_its_allocation_until_it_is_forgotten,
         withdrawal_spares_what_has_started,
         keepers_are_reused_and_few_stay_idle,
     ]
@@ -92,7 +94,7 @@ fn programs_are_found_in_the_path_of_the_task() {
     assert_eq!(rig.output(1, Stdout), "without a first line, too\n");
 }
 
-fn a_slot_runs_its_starts_once_each_and_in_order() {
+fn a_allocation_runs_its_starts_once_each_and_in_order() {
     let mut rig = Rig::new();
     let first = rig.describe(1, 1, json!({"run": "echo $GANGER_INDEX"}));
     let start = |index: u32| Start { attempt: AttemptId(index.into()), index, ..first.clone() };
@@ -103,7 +105,7 @@ fn a_slot_runs_its_starts_once_each_and_in_order() {
     assert_eq!(rig.output(1, Stdout), (1..=65).map(|n| format!("{n}\n")).collect::<String>());
 }
 
-fn a_failure_halts_its_slot_until_it_is_forgotten() {
+fn a_failure_halts_its_allocation_until_it_is_forgotten() {
     let mut rig = Rig::new();
     rig.queue(1, &format!("{GATE}; false"));
     rig.queue(2, "true");

@@ -8,8 +8,10 @@ use std::{
     sync::Arc,
 };
 
-use ganger_core::{Effect, Exit, Origin, Plan, Report, Start};
-use ganger_local::log::{self, Stream};
+use ganger_engine::{
+    Effect, Exit, Origin, Plan, Report, Start,
+    log::{self, Stream},
+};
 use ganger_spec::{JobId, StopScope};
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! Ending a whole tree of processes.
 
-use ganger_core::Exit;
+use ganger_engine::Exit;
 use ganger_spec::{Span, StopScope};
 use rustix::process::Signal;
 use serde_json::json;

@@ -2,8 +2,7 @@
 
 use std::fs;
 
-use ganger_core::{AttemptId, Effect, Exit, SlotId, Start};
-use ganger_local::log::Stream::Stdout;
+use ganger_engine::{AllocationId, AttemptId, Effect, Exit, Start, log::Stream::Stdout};
 use serde_json::{Value, json};
 
 use crate::rig::{GATE, Rig};
@@ -58,8 +57,14 @@ fn replicas_agree_on_their_ports_and_keep_them() {
             rig.open_gate();
             rig.ended(1);
         }
-        let (attempt, slot) = (AttemptId(u64::from(number) + 1), SlotId(2));
-        rig.apply([Effect::Start(Start { attempt, slot, index: 1, number, ..first.clone() })]);
+        let (attempt, allocation) = (AttemptId(u64::from(number) + 1), AllocationId(2));
+        rig.apply([Effect::Start(Start {
+            attempt,
+            allocation,
+            index: 1,
+            number,
+            ..first.clone()
+        })]);
         rig.ended(attempt.0);
         let expected = format!("{} {} {shared}", port + 2, port + 3);
         assert_eq!(rig.line(&format!("seen1.{number}")), expected);

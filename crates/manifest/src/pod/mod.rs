@@ -263,14 +263,16 @@ impl<'a> Pod<'a> {
     }
 
     /// The task's `kubernetes` field.
-    fn for_cluster(&self) -> Value {
+    fn for_cluster(&self) -> ganger_spec::KubernetesTask {
         let mut spec = self.cluster_spec.as_ref().unwrap_or(&self.spec).clone();
         spec["restartPolicy"] = "Never".into();
         let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": self.metadata});
         pod["spec"] = spec;
-        let mut part = json!({"objects": self.objects});
-        part["pod"] = pod;
-        part
+        ganger_spec::KubernetesTask {
+            objects: self.objects.clone(),
+            pod: Some(pod),
+            ..Default::default()
+        }
     }
 }
 

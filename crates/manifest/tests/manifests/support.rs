@@ -208,7 +208,7 @@ impl Replica<'_> {
 
     /// What the Kubernetes engine would create for it.
     pub fn on_cluster(self) -> Value {
-        let text = self.job.tasks[self.task].kubernetes.as_ref().unwrap().to_string();
+        let text = serde_json::to_string(&self.job.tasks[self.task].kubernetes).unwrap();
         serde_json::from_str(&self.resolve(&text)).unwrap()
     }
 }

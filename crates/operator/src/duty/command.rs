@@ -12,7 +12,7 @@ use crate::{
     context::{Context, Result, Tone},
     kind::{QUEUE, VOLCANO_JOB},
     object::{CLAIM, Object, text},
-    scope::Standing,
+    scope::Ownership,
     status,
 };
 
@@ -67,7 +67,7 @@ impl<'a, S: Scheduler> Command<'a, S> {
     async fn steer_job(&self, command: &Object, job: &Object) -> Result<Fate> {
         let cx = self.cx;
         let Some(run) = cx.claim_on(job) else {
-            let is_free = cx.options.standing(job) == Standing::Free;
+            let is_free = cx.options.standing(job) == Ownership::Free;
             return Ok(if is_free { Fate::Early } else { Fate::NotOurs });
         };
         if status::finished_at(job).is_some() || job.annotation(RESTARTED_BY) == command.uid() {

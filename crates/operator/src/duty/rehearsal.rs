@@ -9,7 +9,7 @@ use crate::{
     kind::Sort,
     object::Object,
     prepare,
-    scope::Standing,
+    scope::Ownership,
 };
 
 pub struct Rehearsal<'a, S> {
@@ -31,7 +31,7 @@ impl<S: Scheduler> Duty for Rehearsal<'_, S> {
         }
         let (checked, classes) = (Arc::clone(object), cx.classes());
         let translated = aside(move || prepare::translated(&checked, &classes)).await?;
-        let is_anothers = cx.options.standing(object) == Standing::StartedByAnother
+        let is_anothers = cx.options.standing(object) == Ownership::StartedByAnother
             && cx.claim_on(object).is_none();
         let deed = match (object.kind.sort, &translated) {
             (Sort::Command, _) => "would be carried out if its target is Ganger's".into(),

@@ -39,7 +39,7 @@ impl Credential {
     }
 
     /// Whether it is genuine is for the route to find out.
-    pub fn pass(&self) -> Result<ganger_task_env::Pass, Error> {
+    pub fn pass(&self) -> Result<ganger_task_env::TaskToken, Error> {
         let pass = if let Self::Token(text) = self { text.parse().ok() } else { None };
         pass.ok_or_else(|| Error::unauthenticated("this route takes only an attempt's credential"))
     }

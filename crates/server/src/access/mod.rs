@@ -5,7 +5,7 @@ mod keyring;
 mod policy;
 
 use ganger_api::{AccessRole, Error, Identity, Rights, Token};
-use ganger_local::{Account, settings::Peer};
+use ganger_linux::{Account, settings::Peer};
 use ganger_spec::Name;
 use subtle::ConstantTimeEq;
 

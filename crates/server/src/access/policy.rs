@@ -5,10 +5,10 @@ use ganger_api::{
     Definition, Error, Failure, Replica, Rights, word,
 };
 use ganger_core::JobRecord;
+use ganger_engine::Needs;
 use ganger_spec::{Name, QueueSpec};
 
 use super::Caller;
-use crate::engine::Needs;
 
 /// What a route asks of its caller, before any of the request's body is read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

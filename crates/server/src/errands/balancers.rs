@@ -9,9 +9,9 @@ use std::{
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use ganger_api::{Error, word};
-use ganger_local::Account;
-use ganger_spec::{Balancer, Command, Env, JobId, Room};
+use ganger_linux::Account;
 use ganger_services::service::Call;
+use ganger_spec::{Balancer, Command, Env, JobId, Room};
 use serde_json::json;
 
 use super::{command, post::Poster};

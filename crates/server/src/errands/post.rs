@@ -3,11 +3,10 @@
 use std::{str::FromStr, time::Duration};
 
 use axum::body::Body;
+use ganger_client::net::{Address, Dialer, Trust};
 use ganger_spec::BadValue;
 use hyper::{Request, Uri, header};
 use tokio::time::timeout;
-
-use crate::net::{Address, Dialer, Trust};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 

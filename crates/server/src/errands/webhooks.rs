@@ -66,7 +66,7 @@ async fn drain(app: &Arc<App>, poster: &Poster, name: Name) -> Name {
             continue;
         };
         if pause == FIRST_PAUSE {
-            log::warn!("the webhook {name} failed, and is tried again: {error}");
+            tracing::warn!("the webhook {name} failed, and is tried again: {error}");
         }
         let is_replaced =
             tokio::time::timeout(pause, until_replaced(app, &name, secret)).await.is_ok();

@@ -3,7 +3,8 @@
 use std::{collections::HashMap, convert::Infallible, io, sync::Arc, time::Duration};
 
 use axum::body::Body;
-use ganger_local::settings::Peer;
+use ganger_client::net::Certificate;
+use ganger_linux::settings::Peer;
 use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rustix::{net::sockopt, process};
@@ -16,7 +17,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 
 use super::{Door, Front};
-use crate::{Listen, access::Caller, app::blocking, net::Certificate};
+use crate::{Listen, access::Caller, app::blocking};
 
 const LARGEST_HEAD: usize = 64 << 10;
 /// Connections to a shared server, so that one user cannot take all its descriptors.

@@ -8,10 +8,11 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use ganger_api::{Error, Server, ServerRole};
+use ganger_client::net::Address;
 use hyper::client::conn::http1::SendRequest;
 
 use super::Front;
-use crate::{access::Credential, net::Address, office::Candidate, routes};
+use crate::{access::Credential, office::Candidate, routes};
 
 /// Keeps a request from going round between controllers that each take the other for the leader.
 const FORWARDED: HeaderName = HeaderName::from_static("ganger-forwarded");

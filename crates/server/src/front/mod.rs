@@ -13,6 +13,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use ganger_api::Error;
+use ganger_client::net::Dialer;
 use tokio::time::{Instant, sleep, sleep_until};
 use tower_service::Service;
 
@@ -22,7 +23,6 @@ use crate::{
     access::{self, Credential},
     app::App,
     host::Host,
-    net::Dialer,
     office::{Seat, Seats},
     routes::{self, Refused},
 };

@@ -6,7 +6,7 @@ mod tailer;
 use std::{io, path::Path};
 
 use ganger_core::{Ending, FailedReplica};
-use ganger_local::log;
+use ganger_engine::log;
 use ganger_spec::JobId;
 pub use selection::Selection;
 pub use tailer::Tailer;

@@ -5,7 +5,7 @@ use std::{collections::HashMap, fs, io, mem, ops::ControlFlow, path::PathBuf, sy
 use ganger_api::{Chunk, Error, LogsQuery, Stream};
 use ganger_controller::{find_part, load, unavailable};
 use ganger_core::{Part, Plan};
-use ganger_local::log;
+use ganger_engine::log;
 use ganger_spec::{JobId, TaskIx};
 use ganger_store::Read;
 
@@ -55,8 +55,12 @@ impl Selection {
         let part = find_part(&plan, query.task.as_ref(), query.index)?;
         let mut running = HashMap::new();
         if query.all != Some(true) {
-            for slot in load::slots(store).map_err(unavailable)?.iter().filter(|it| it.job == job) {
-                running.extend(slot.live().take(1).map(|it| ((slot.task, it.index), it.number())));
+            for allocation in
+                load::allocations(store).map_err(unavailable)?.iter().filter(|it| it.job == job)
+            {
+                running.extend(
+                    allocation.live().take(1).map(|it| ((allocation.task, it.index), it.number())),
+                );
             }
         }
         let follow = query.follow == Some(true);
@@ -71,8 +75,8 @@ impl Selection {
         });
         if let Some((task, index)) = only.filter(|_| query.all != Some(true)) {
             let latest = load::latest_attempt(store, job, task, index).map_err(unavailable)?;
-            let in_slot = running.get(&(task, index)).copied();
-            let last = in_slot.or(latest.map(|(number, _)| number)).unwrap_or(0);
+            let in_allocation = running.get(&(task, index)).copied();
+            let last = in_allocation.or(latest.map(|(number, _)| number)).unwrap_or(0);
             let number = query.attempt.unwrap_or(last);
             if query.attempt == Some(0) || (number > last && !follow) {
                 let name = plan.task_name(task);

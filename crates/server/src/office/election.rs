@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::anyhow;
+use ganger_client::net::Address;
 use ganger_controller::schema;
 use ganger_store::{Election, Etcd, EtcdConfig, EtcdReader, Leadership, Snapshots};
 use serde::{Deserialize, Serialize};
@@ -16,7 +17,7 @@ use super::{
     Desk, Seat,
     term::{self, Opened},
 };
-use crate::{host::Host, net::Address};
+use crate::host::Host;
 
 const POLL: Duration = Duration::from_millis(100);
 /// After a failure. It leaves the others the time to win.
@@ -41,7 +42,7 @@ impl Candidate {
             place: host.place(),
             address: host.advertised.clone(),
             secret: host.peer_secret.clone(),
-            is_local: host.engine.is_local(),
+            is_local: host.engine.runs_tasks_here(),
         }
     }
 
@@ -92,7 +93,7 @@ pub fn take_part(desk: &Arc<Desk>, config: &EtcdConfig) -> anyhow::Result<()> {
             Err(Setback::Passing(error)) if member.has_joined => {
                 let complaint = format!("{error:#}");
                 if complaint != last_complaint {
-                    log::warn!("cannot lead or follow: {complaint}");
+                    tracing::warn!("cannot lead or follow: {complaint}");
                 }
                 desk.vacate(&complaint);
                 last_complaint = complaint;
@@ -144,7 +145,7 @@ impl Member<'_> {
         }
         let is_known = matches!(&*self.desk.seat.borrow(), Seat::Following(it) if **it == leader);
         if !is_known {
-            log::info!("following {}", leader.label());
+            tracing::info!("following {}", leader.label());
             self.desk.seat.send_replace(Seat::Following(leader.into()));
             self.has_joined = true;
         }
@@ -156,11 +157,11 @@ impl Member<'_> {
         let store = Etcd::open(self.config, &leadership)?;
         let reader = |_| Box::new(store.reader()) as Box<dyn Snapshots + Send>;
         let readers = (0..READERS).map(reader).collect();
-        log::info!("leading {}", self.config);
+        tracing::info!("leading {}", self.config);
         let leadership = Some(Arc::new(leadership));
         term::serve(self.desk, Opened { store: Box::new(store), readers, leadership })?;
         self.has_joined = true;
-        log::info!("no longer leading");
+        tracing::info!("no longer leading");
         Ok(())
     }
 }

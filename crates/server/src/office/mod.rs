@@ -76,7 +76,7 @@ impl Office {
         };
         if let Some(driver) = driver {
             driver.stop();
-        } else if !self.desk.host.engine.is_local() && !self.ends_within(CLOSING_PATIENCE) {
+        } else if !self.desk.host.engine.runs_tasks_here() && !self.ends_within(CLOSING_PATIENCE) {
             // The process then ends as in a crash, which loses nothing.
             return Ok(());
         }

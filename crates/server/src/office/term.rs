@@ -5,8 +5,9 @@ use std::{
     time::Duration,
 };
 
+use anyhow::Context as _;
 use ganger_controller::{Controller, InstallationId};
-
+use ganger_engine::Context;
 use ganger_store::{Leadership, Snapshots, Store, StoreError};
 use tokio::sync::Semaphore;
 
@@ -14,7 +15,6 @@ use super::{Desk, Seat};
 use crate::{
     app::App,
     driver::{Driver, Input},
-    engine::{Engine, Site},
     handle::Handle,
     host::random,
     meter::Metered,
@@ -40,7 +40,7 @@ pub fn serve(desk: &Arc<Desk>, opened: Opened) -> anyhow::Result<()> {
     let fresh = InstallationId(u64::from_ne_bytes(random()?));
     let installation = match InstallationId::of(&mut store, fresh) {
         // The local engine has no use for it, and must start on a full disk.
-        Err(StoreError::Full(_)) if host.engine.is_local() => fresh,
+        Err(StoreError::Full(_)) if host.engine.runs_tasks_here() => fresh,
         stored => stored?,
     };
     let timeline = Timeline::resume(&host.home, &store, installation)?;
@@ -50,7 +50,7 @@ pub fn serve(desk: &Arc<Desk>, opened: Opened) -> anyhow::Result<()> {
     // Weak, so that no straggling thread of the engine's can put off a resignation.
     let lease = leadership.as_ref().map(Arc::downgrade);
     let is_held = |lease: &Weak<Leadership>| lease.upgrade().is_some_and(|it| it.is_held());
-    let site = Site {
+    let context = Context {
         run_dir: host.home.run(),
         log_dir: host.logs.clone(),
         users: host.users(),
@@ -65,8 +65,8 @@ pub fn serve(desk: &Arc<Desk>, opened: Opened) -> anyhow::Result<()> {
     let app = Arc::new(App {
         host: Arc::clone(host),
         clock,
-        installation: site.installation.clone(),
-        may_act: Arc::clone(&site.may_act),
+        installation: context.installation.clone(),
+        may_act: Arc::clone(&context.may_act),
         driver: Handle(sender.clone()),
         watchers: Arc::default(),
         keyring: Arc::default(),
@@ -75,11 +75,11 @@ pub fn serve(desk: &Arc<Desk>, opened: Opened) -> anyhow::Result<()> {
         balancer_calls: balancer_calls.into(),
     });
     let report = move |reports| drop(sender.send(Input::Reports(reports)));
-    let engine = Engine::start(&host.engine, site, report)?;
+    let engine = host.engine.start(context, Box::new(report)).context("cannot start the engine")?;
     let sweeper = crate::sweeper::Sweeper::start(host.shelf())?;
     let mut driver =
         Driver::new(&app, timeline, control, engine, sweeper, calls, leadership.clone());
-    let patience = if host.engine.is_local() { Duration::MAX } else { CLUSTER_SILENCE };
+    let patience = if host.engine.runs_tasks_here() { Duration::MAX } else { CLUSTER_SILENCE };
     if driver.catch_up(&inputs, patience).is_continue() {
         take_seat(desk, app, leadership.as_deref());
         if !desk.is_closing() {

@@ -6,7 +6,7 @@ use axum::{Json, extract::State};
 use ganger_api::{Cancel, Error, Job, JobUpdate, Part, Submit, SubmitQuery, UpdatedJob};
 use ganger_controller::{find_part, history, plan_rerun};
 use ganger_core::{Command, Plan};
-use ganger_local::log;
+use ganger_engine::log;
 use ganger_spec::{JobRef, validate_request};
 
 use super::http::{JobPath, MeasuredPayload, Params, Payload, Refusals, Reply};

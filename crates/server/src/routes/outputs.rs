@@ -11,7 +11,7 @@ use ganger_api::{Error, OutputsQuery};
 use ganger_archive::{Shelf, Source, outputs::Bundle};
 use ganger_controller::find_part;
 use ganger_core::Plan;
-use ganger_local::{Account, shelf_of_account};
+use ganger_linux::Account;
 use ganger_spec::JobId;
 
 use super::http::{JobPath, Params, Refusals, Refused, stream_of};
@@ -49,7 +49,7 @@ pub async fn outputs(
             bundle.finish()
         };
         let sent = blocking(|| send().map_err(Error::unavailable)).await;
-        sent.inspect_err(|error| log::warn!("cannot send job {id}'s outputs: {error}"))
+        sent.inspect_err(|error| tracing::warn!("cannot send job {id}'s outputs: {error}"))
     }))
 }
 
@@ -60,7 +60,7 @@ impl Kept {
     fn of(app: &App, id: JobId, plan: &Plan) -> Result<Self, Error> {
         let Some(run_as) = &plan.submission.run_as else { return Ok(Self(app.host.shelf(), None)) };
         Ok(Self(
-            shelf_of_account(run_as, id),
+            app.host.engine.shelf_of_account(run_as, id).unwrap_or_else(|| app.host.shelf()),
             Some(Account::for_job(run_as).map_err(Error::not_found)?),
         ))
     }

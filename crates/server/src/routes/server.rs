@@ -11,11 +11,12 @@ use axum::{
     http::header::CONTENT_TYPE,
     response::{IntoResponse, Response},
 };
-use ganger_api::{EngineKind, Error, Identity, Load, Server, ServerRole};
+use ganger_api::{Error, Identity, Load, Server, ServerRole};
+use ganger_client::net::Address;
 use ganger_store::Store;
 
 use super::http::{Refusals, Refused, Reply, stream_of};
-use crate::{access::Caller, app::App, net::Address};
+use crate::{access::Caller, app::App};
 
 const BACKUP_PIECE: usize = 256 << 10;
 
@@ -74,7 +75,7 @@ pub async fn status(State(app): State<Arc<App>>) -> Reply<Server> {
             pid: std::process::id(),
             home: host.home.path().display().to_string(),
             started_at: host.started,
-            engine: if host.engine.is_local() { EngineKind::Local } else { EngineKind::Kubernetes },
+            engine: host.engine.kind(),
             namespace: host.engine.default_namespace().map(str::to_owned),
             store: host.store.to_string(),
             listening: host.listening.as_ref().map(Address::to_string),
@@ -102,7 +103,7 @@ pub async fn status(State(app): State<Arc<App>>) -> Reply<Server> {
 pub async fn stop(State(app): State<Arc<App>>, caller: Caller) -> Reply<Server> {
     caller.check_may_stop_server()?;
     let last = status(State(Arc::clone(&app))).await;
-    log::info!("{} asked to stop the server", caller.name);
+    tracing::info!("{} asked to stop the server", caller.name);
     app.host.stop.notify_one();
     last
 }
@@ -110,7 +111,7 @@ pub async fn stop(State(app): State<Arc<App>>, caller: Caller) -> Reply<Server> 
 /// Stream one snapshot of the store, without logs
 #[utoipa::path(get, path = "/v1/server/backup", responses((status = 200, body = Vec<u8>, content_type = "application/octet-stream"), Refusals))]
 pub async fn backup(State(app): State<Arc<App>>, caller: Caller) -> Response {
-    log::info!("{} asked for a backup", caller.name);
+    tracing::info!("{} asked for a backup", caller.name);
     stream_of("application/octet-stream", async move |pieces| {
         // Each keeps a reader for as long as its client takes.
         let _turn = app.backup_turn.acquire().await.map_err(Error::unavailable)?;
@@ -119,6 +120,6 @@ pub async fn backup(State(app): State<Arc<App>>, caller: Caller) -> Response {
             ganger_store::backup(store, &mut out).map_err(Error::unavailable)?;
             out.flush().map_err(Error::unavailable)
         });
-        written.await.inspect_err(|error| log::warn!("the backup failed: {error}"))
+        written.await.inspect_err(|error| tracing::warn!("the backup failed: {error}"))
     })
 }

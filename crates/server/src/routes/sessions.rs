@@ -1,26 +1,17 @@
 //! Routes that join a client to a process in an attempt. Request and reply flow at the same time.
 
-use std::{io, sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use axum::{body::Body, extract::State, response::Response};
 use futures_util::StreamExt;
 use ganger_api::{Error, Part, SessionInput, SessionOutput};
 use ganger_controller::find_part;
 use ganger_core::{AttemptId, Core, Plan};
-use ganger_local::session;
 use ganger_spec::{JobId, JobRef};
-use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
-    net::{UnixListener, UnixStream},
-    time::{sleep, timeout},
-};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::http::{JobPath, Params, Refusals, Refused, stream};
-use crate::{EngineConfig, access::Caller, app::App};
-
-/// For a helper to start, in an attempt that runs.
-const PATIENCE: Duration = Duration::from_secs(10);
-const KNOCK_PAUSE: Duration = Duration::from_millis(5);
+use crate::{access::Caller, app::App};
 
 /// Run a command inside a running attempt
 ///
@@ -46,19 +37,8 @@ pub async fn exec(
             .into());
         }
     };
-    if let EngineConfig::Kubernetes(cluster) = &app.host.engine {
-        let pod = ganger_kube::visit(cluster, &app.installation, attempt).await;
-        return Ok(converse(body, pod.map_err(Error::unavailable)?));
-    }
-    let door = session::new_door();
-    let listener = listen(&door).map_err(Error::unavailable)?;
-    let invite = move |driver: &mut crate::driver::Driver| {
-        driver.engine.visit(attempt, door);
-        Ok(())
-    };
-    app.driver.ask(invite).await?;
-    let helper = meet(&plan, || async { Ok(listener.accept().await?.0) }).await?;
-    Ok(converse(body, helper))
+    let connecting = app.driver.ask(move |driver| Ok(driver.engine.exec(plan, attempt))).await?;
+    Ok(converse(body, connecting.await?))
 }
 
 /// Be the input of a task that has `input`
@@ -78,13 +58,14 @@ pub async fn attach(
             running(driver.control.core(), id, &Part::default())
         };
         let (plan, running) = app.driver.ask(look).await?;
-        let door = plan.spec().tasks.values().find_map(session::door_of);
-        let door = door.ok_or_else(|| Error::conflict(format!("job {id} takes no input")))?;
-        // An attempt that is ending still runs, and has no door any more.
+        if plan.spec().tasks.values().all(|task| task.input.is_none()) {
+            return Err(Error::conflict(format!("job {id} takes no input")).into());
+        }
+        // An attempt that is ending still runs, and can no longer be reached.
         tokio::select! {
-            met = meet(&plan, || async { connect(door) }), if !running.is_empty() => {
-                if let Ok(helper) = met {
-                    return Ok(converse(body, helper));
+            connected = app.host.engine.attach(plan), if !running.is_empty() => {
+                if let Ok(connection) = connected {
+                    return Ok(converse(body, connection));
                 }
             }
             changed = subscription.state.changed() => changed.map_err(Error::unavailable)?,
@@ -100,45 +81,13 @@ async fn own_job(app: &Arc<App>, caller: &Caller, job: JobRef) -> Result<JobId, 
 fn running(core: &Core, id: JobId, part: &Part) -> Result<(Arc<Plan>, Vec<AttemptId>), Error> {
     let job = core.job(id).ok_or_else(|| Error::conflict(format!("job {id} has ended")))?;
     let part = find_part(job.plan(), part.task.as_ref(), part.index)?;
-    let attempts = core.slots_of(job).filter_map(|slot| Some((slot.task, slot.live().next()?)));
+    let attempts = core
+        .allocations_of(job)
+        .filter_map(|allocation| Some((allocation.task, allocation.live().next()?)));
     let running = attempts.filter(|(task, it)| {
         it.started.is_some() && part.is_none_or(|part| part.covers(*task, it.index))
     });
     Ok((Arc::clone(job.plan()), running.map(|(_, attempt)| attempt.id).take(2).collect()))
-}
-
-fn listen(door: &str) -> io::Result<UnixListener> {
-    let listener = std::os::unix::net::UnixListener::bind_addr(&session::address(door)?)?;
-    listener.set_nonblocking(true)?;
-    UnixListener::from_std(listener)
-}
-
-/// It does not wait, as the listener may be anybody's.
-fn connect(door: &str) -> io::Result<UnixStream> {
-    use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
-    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-    let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
-    rustix::net::connect(&socket, &SocketAddrUnix::new_abstract_name(door.as_bytes())?)?;
-    UnixStream::from_std(socket.into())
-}
-
-/// Any user can come to a door, so only a process of the job's own account will do.
-async fn meet<F: Future<Output = io::Result<UnixStream>>>(
-    plan: &Plan,
-    next: impl Fn() -> F,
-) -> Result<UnixStream, Error> {
-    let uid =
-        plan.submission.run_as.as_ref().map_or(rustix::process::geteuid().as_raw(), |it| it.uid);
-    let helper = async {
-        loop {
-            match next().await {
-                Ok(stream) if session::peer_uid(&stream) == Some(uid) => return stream,
-                _ => sleep(KNOCK_PAUSE).await,
-            }
-        }
-    };
-    let late = |_| Error::conflict("the attempt cannot be entered; it may be starting or stopping");
-    timeout(PATIENCE, helper).await.map_err(late)
 }
 
 fn converse(body: Body, peer: impl AsyncRead + AsyncWrite + Send + 'static) -> Response {

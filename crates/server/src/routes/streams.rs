@@ -9,7 +9,7 @@ use ganger_api::{
 };
 use ganger_controller::{history, load, unavailable};
 use ganger_core::{Outcome, Part, TaskState};
-use ganger_local::log;
+use ganger_engine::log;
 use ganger_spec::JobId;
 use tokio::time::sleep;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::{Json, extract::State};
 use ganger_api::{AccessRole, Error, IssuedToken, NewToken, Rights, Token, word};
 use ganger_controller::TokenRecord;
-use ganger_local::Account;
+use ganger_linux::Account;
 
 use super::http::{Payload, Refusals, Reply, TokenPath};
 use crate::{

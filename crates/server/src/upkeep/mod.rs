@@ -8,21 +8,16 @@ pub mod knock;
 pub mod rescue;
 mod sockets;
 
-use std::{
-    fs::{self, File},
-    mem,
-    path::PathBuf,
-    sync::Arc,
-    time::Duration,
-};
+use std::{fs::File, mem, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
 use ganger_api::Error;
-use ganger_local::is_at;
+use ganger_client::Setup;
+use ganger_linux::is_at;
 
 use self::{deletions::Deletions, knock::Knocks, sockets::Sockets};
 use crate::{
-    EngineConfig, Home, Setup, StoreConfig,
+    StoreConfig,
     app::{App, blocking},
     front::Front,
     office::Seat,
@@ -80,7 +75,7 @@ impl Upkeep {
                 Err(error) => {
                     let text = format!("{error:#}");
                     if !self.missing.is_empty() && complaint.as_ref() != Some(&text) {
-                        log::warn!("cannot put back what was deleted, and will retry: {text}");
+                        tracing::warn!("cannot put back what was deleted, and will retry: {text}");
                     }
                     complaint = Some(text);
                 }
@@ -146,7 +141,7 @@ impl Upkeep {
         host.prepare_logs()?;
         host.tailer.watch_again();
         self.setup.remember(home)?;
-        remember_capacity(home, &host.engine);
+        host.engine.remember(home);
         self.restore_server_log()
     }
 
@@ -166,7 +161,7 @@ impl Upkeep {
             Ok(driver.engine.restore_files())
         });
         if let Some(restoring) = restoring.await?
-            && blocking(|| restoring.wait().map_err(Error::unavailable)).await?
+            && blocking(|| restoring().map_err(Error::unavailable)).await?
         {
             self.missing.push(Part::Run);
         }
@@ -222,15 +217,6 @@ impl Part {
 #[derive(Debug, thiserror::Error)]
 #[error("the state folder was deleted, and another server has made it anew")]
 pub struct Displaced;
-
-/// For the next server, if this one crashes. A full disk must not keep a server from starting.
-pub fn remember_capacity(home: &Home, engine: &EngineConfig) {
-    if let EngineConfig::Local(capacity) = engine
-        && let Ok(json) = serde_json::to_vec(capacity)
-    {
-        let _ = fs::write(home.overrides(), json);
-    }
-}
 
 fn standard_error() -> std::io::Result<File> {
     Ok(std::os::fd::AsFd::as_fd(&std::io::stderr()).try_clone_to_owned()?.into())

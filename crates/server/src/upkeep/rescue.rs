@@ -11,10 +11,11 @@ use std::{
 };
 
 use ganger_api::Error;
+use ganger_client::Home;
 use ganger_store::Sqlite;
 use tempfile::NamedTempFile;
 
-use crate::{Home, app::App, driver::Driver};
+use crate::{app::App, driver::Driver};
 
 fn backup_path(home: &Home) -> PathBuf {
     home.path().join("store.rescue")

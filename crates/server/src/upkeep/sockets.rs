@@ -3,12 +3,10 @@
 use std::{io, os::unix::net, path::PathBuf, sync::Arc};
 
 use anyhow::Context;
+use ganger_client::Home;
 use tokio::{net::UnixListener, task::JoinHandle};
 
-use crate::{
-    Home,
-    front::{self, Front},
-};
+use crate::front::{self, Front};
 
 pub struct Sockets(Vec<Socket>);
 
@@ -30,11 +28,11 @@ impl Sockets {
     pub fn open(front: &Arc<Front>) -> anyhow::Result<Self> {
         let mut sockets =
             vec![Socket::open(Kind::Own, front).context("cannot listen on the socket")?];
-        if front.host.engine.is_local() {
+        if front.host.engine.runs_tasks_here() {
             // A full disk must not keep the server from starting.
             match Socket::open(Kind::Tasks, front) {
                 Ok(socket) => sockets.push(socket),
-                Err(error) => log::warn!("teams cannot reach this server: {error}"),
+                Err(error) => tracing::warn!("teams cannot reach this server: {error}"),
             }
         }
         if front.host.sharing.is_some() {

@@ -10,7 +10,7 @@ use ganger_spec::{JobId, Span};
 use serde::{Deserialize, Serialize};
 
 use super::{Definition, Instance, Service};
-use crate::{Identity, Kind, Pass};
+use crate::{Identity, Kind, Reconciliation};
 
 /// How long a removal is tried before its instance is stopped all the same.
 const REMOVAL_PATIENCE: Span = Span::secs(120);
@@ -69,7 +69,7 @@ impl Line {
 
 impl Service {
     /// Moves each instance's listing on, stops those that may be, and forgets those that are gone.
-    pub(super) fn follow_listings(&mut self, pass: &mut Pass) {
+    pub(super) fn follow_listings(&mut self, pass: &mut Reconciliation) {
         for at in 0..self.record.instances.len() {
             let instance = &self.record.instances[at];
             let listing = self.next_listing(pass, instance);
@@ -84,7 +84,7 @@ impl Service {
         self.line.setbacks.retain(|job, _| instances.iter().any(|it| it.job == *job));
     }
 
-    fn next_listing(&self, pass: &mut Pass, instance: &Instance) -> Listing {
+    fn next_listing(&self, pass: &mut Reconciliation, instance: &Instance) -> Listing {
         if self.definitions[&instance.revision].balancer.is_none() {
             return Listing::Out;
         }
@@ -110,7 +110,7 @@ impl Service {
         }
     }
 
-    pub(super) fn next_call(&mut self, pass: &mut Pass) -> Option<Call> {
+    pub(super) fn next_call(&mut self, pass: &mut Reconciliation) -> Option<Call> {
         let (instances, line) = (&self.record.instances, &mut self.line);
         let pending = instances.iter().filter(|_| !line.is_busy).filter_map(|instance| {
             let (action, address) = match instance.listing {
@@ -141,7 +141,12 @@ impl Service {
     }
 
     /// How a call went. One that is no longer of any account changes nothing.
-    pub fn hear_balancer(&mut self, pass: &mut Pass, call: &Call, outcome: Result<(), String>) {
+    pub fn hear_balancer(
+        &mut self,
+        pass: &mut Reconciliation,
+        call: &Call,
+        outcome: Result<(), String>,
+    ) {
         self.line.is_busy = false;
         let Some(instance) = self.record.instances.iter_mut().find(|it| it.job == call.job) else {
             return;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ganger_spec::{Rollout, Span};
 
 use super::{Aim, Definition, Gate, Outcome, Record, Revision, Scale, Service, operation::ALL};
-use crate::{Identity, Kind, Pass, Refusal, is_same, refuse};
+use crate::{Identity, Kind, Reconciliation, Refusal, is_same, refuse};
 
 const BOUNCE_LIMIT: Span = Span::secs(3600);
 
@@ -17,7 +17,7 @@ impl Definition {
 
 impl Service {
     /// Its first deploy begins. It has nothing to go back to, so it is kept trying even if that fails.
-    pub fn create(pass: &mut Pass, identity: Identity, definition: Definition) -> Self {
+    pub fn create(pass: &mut Reconciliation, identity: Identity, definition: Definition) -> Self {
         let (revisions, operations, instances, troubles, suspension) = Default::default();
         let (active, scale, is_leaving, is_looping) = (1, None, false, false);
         let record = Record {
@@ -52,7 +52,7 @@ impl Service {
     /// It takes over from any operation under way. Returns the number of its own.
     pub fn deploy(
         &mut self,
-        pass: &mut Pass,
+        pass: &mut Reconciliation,
         definition: Arc<Definition>,
         copy_of: Option<u32>,
     ) -> u32 {
@@ -116,7 +116,11 @@ impl Service {
     }
 
     /// Without `to`, it undoes the deploy under way, or else the last one that succeeded.
-    pub fn roll_back(&mut self, pass: &mut Pass, to: Option<u32>) -> Result<u32, Refusal> {
+    pub fn roll_back(
+        &mut self,
+        pass: &mut Reconciliation,
+        to: Option<u32>,
+    ) -> Result<u32, Refusal> {
         self.check_stays()?;
         let active = self.record.active;
         let is_earlier =
@@ -138,7 +142,7 @@ impl Service {
     /// A bounce of all at once stops no old instance until every new one serves.
     pub fn bounce(
         &mut self,
-        pass: &mut Pass,
+        pass: &mut Reconciliation,
         only: Option<u32>,
         is_incremental: bool,
         limit: Option<Span>,
@@ -165,7 +169,7 @@ impl Service {
     }
 
     /// Returns the number of the operation that it cancels.
-    pub fn cancel(&mut self, pass: &mut Pass) -> Result<u32, Refusal> {
+    pub fn cancel(&mut self, pass: &mut Reconciliation) -> Result<u32, Refusal> {
         self.decide(pass.now, Outcome::Cancelled, "was cancelled");
         match self.operation() {
             Some(operation) => Ok(operation.number),
@@ -173,7 +177,7 @@ impl Service {
         }
     }
 
-    pub fn promote(&mut self, pass: &mut Pass) -> Result<u32, Refusal> {
+    pub fn promote(&mut self, pass: &mut Reconciliation) -> Result<u32, Refusal> {
         match self.moving().map(|operation| (operation.aim, operation.number)) {
             Some((Aim::Deploy { gate: Gate::Closed | Gate::Holding, .. }, number)) => {
                 self.open_gate(pass);
@@ -186,7 +190,7 @@ impl Service {
     /// A scale that is to be undone goes back to the last one that was not.
     pub fn scale(
         &mut self,
-        pass: &mut Pass,
+        pass: &mut Reconciliation,
         replicas: u32,
         span: Option<Span>,
     ) -> Result<(), Refusal> {
@@ -203,7 +207,7 @@ impl Service {
         Ok(())
     }
 
-    pub fn set_suspended(&mut self, pass: &mut Pass, is_on: bool, span: Option<Span>) {
+    pub fn set_suspended(&mut self, pass: &mut Reconciliation, is_on: bool, span: Option<Span>) {
         if is_on {
             self.decide(pass.now, Outcome::Cancelled, "was cancelled by a suspend");
         }
@@ -215,7 +219,7 @@ impl Service {
         self.record.troubles.clear();
     }
 
-    pub fn remove(&mut self, pass: &mut Pass) {
+    pub fn remove(&mut self, pass: &mut Reconciliation) {
         self.decide(pass.now, Outcome::Cancelled, "was cancelled by the service's removal");
         if !std::mem::replace(&mut self.record.is_leaving, true) {
             pass.note(Kind::Removed, "it is being removed");

@@ -6,7 +6,7 @@ use ganger_core::{Cause, Core, Origin, Submission, Time};
 use ganger_spec::Span;
 
 use super::{Condition, Instance, Listing, Service, operation::ALL};
-use crate::{Brake, Kind, Pass};
+use crate::{Brake, Kind, Reconciliation};
 
 /// How long a replacement may lack room before its old instance makes some.
 const ROOM_PATIENCE: Span = Span::secs(1);
@@ -67,7 +67,7 @@ impl Service {
     }
 
     /// Says whether an instance was retired, which may call for more.
-    pub(super) fn converge(&mut self, pass: &mut Pass, brake: &mut Brake) -> bool {
+    pub(super) fn converge(&mut self, pass: &mut Reconciliation, brake: &mut Brake) -> bool {
         let condition = |instance| self.condition(pass.core, pass.now, instance);
         let conditions: Vec<_> = self.record.instances.iter().map(condition).collect();
         let (by_index, replicas) = (self.by_index(), self.replicas());
@@ -125,7 +125,7 @@ impl Service {
     }
 
     /// An outdated instance that may make room for its replacement.
-    fn cramped(&self, pass: &mut Pass, seats: &[Seat]) -> Option<usize> {
+    fn cramped(&self, pass: &mut Reconciliation, seats: &[Seat]) -> Option<usize> {
         let instances = &self.record.instances;
         seats.iter().find_map(|seat| {
             let (new, old) = (&instances[seat.keeper?], *seat.others.first()?);
@@ -136,7 +136,7 @@ impl Service {
         })
     }
 
-    fn launch(&mut self, pass: &mut Pass, index: u32) {
+    fn launch(&mut self, pass: &mut Reconciliation, index: u32) {
         let revision = self.revision_for(index);
         let (service, replicas) = (self.record.identity.id, self.replicas_of(revision));
         let origin = Some(Origin::Instance { service, index, replicas, revision });

@@ -5,7 +5,7 @@ use ganger_spec::Span;
 use serde::{Deserialize, Serialize};
 
 use super::{Aim, Outcome, Revision, Service};
-use crate::{Brake, Kind, Pass};
+use crate::{Brake, Kind, Reconciliation};
 
 /// An instance that has been ready for this long has made up for the failures before it.
 const STEADY_AFTER: Span = Span::secs(60);
@@ -47,7 +47,7 @@ impl Service {
     }
 
     /// Takes note of why an instance's job ends. The core forgets that as soon as it has ended.
-    pub fn hear(&mut self, pass: &mut Pass, job: &JobRecord) {
+    pub fn hear(&mut self, pass: &mut Reconciliation, job: &JobRecord) {
         let Some((verdict, cause)) = &job.run.verdict else { return };
         let instances = &self.record.instances;
         let Some(at) = instances.iter().position(|it| it.job == job.id && !it.is_retiring) else {
@@ -64,7 +64,7 @@ impl Service {
         }
     }
 
-    fn retire(&mut self, pass: &mut Pass, at: usize, what: &str) {
+    fn retire(&mut self, pass: &mut Reconciliation, at: usize, what: &str) {
         let instance = &mut self.record.instances[at];
         instance.is_retiring = true;
         pass.note(
@@ -73,7 +73,7 @@ impl Service {
         );
     }
 
-    fn blame(&mut self, pass: &mut Pass, at: usize, what: String, was_lost: bool) {
+    fn blame(&mut self, pass: &mut Reconciliation, at: usize, what: String, was_lost: bool) {
         self.retire(pass, at, &what);
         let instance = self.record.instances[at].clone();
         let (index, shape) = (instance.index, self.shape(instance.revision));
@@ -109,7 +109,7 @@ impl Service {
         }
     }
 
-    pub(super) fn watch_instances(&mut self, pass: &mut Pass) {
+    pub(super) fn watch_instances(&mut self, pass: &mut Reconciliation) {
         for at in 0..self.record.instances.len() {
             let instance = &mut self.record.instances[at];
             let is_ready = pass.core.sighting(instance.job).is_some_and(|it| it.is_ready);
@@ -132,7 +132,7 @@ impl Service {
     }
 
     /// Gives up on the instances that have taken too long to be ready. Says whether there was one.
-    pub(super) fn blame_unready(&mut self, pass: &mut Pass) -> bool {
+    pub(super) fn blame_unready(&mut self, pass: &mut Reconciliation) -> bool {
         let mut blamed = false;
         for at in 0..self.record.instances.len() {
             let instance = &self.record.instances[at];
@@ -151,7 +151,7 @@ impl Service {
     }
 
     /// A first revision is kept trying after its deploy has failed, and may come right.
-    pub(super) fn redeem_revision(&mut self, pass: &Pass) {
+    pub(super) fn redeem_revision(&mut self, pass: &Reconciliation) {
         let (active, replicas) = (self.record.active, self.replicas() as usize);
         let serves = |it: &&super::Instance| self.condition(pass.core, pass.now, it).serves;
         if self.revision(active).is_some_and(Revision::has_failed)
@@ -163,13 +163,18 @@ impl Service {
         }
     }
 
-    pub(super) fn may_launch(&self, pass: &mut Pass, brake: &mut Brake, index: u32) -> bool {
+    pub(super) fn may_launch(
+        &self,
+        pass: &mut Reconciliation,
+        brake: &mut Brake,
+        index: u32,
+    ) -> bool {
         self.trouble(index).is_none_or(|it| {
             pass.has_come(it.not_before) && (!it.was_lost || brake.lets_one_pass(pass))
         })
     }
 
-    pub(super) fn report_crash_loop(&mut self, pass: &mut Pass) {
+    pub(super) fn report_crash_loop(&mut self, pass: &mut Reconciliation) {
         let (replicas, shapes) =
             (self.replicas(), [self.record.active, self.target()].map(|it| self.shape(it)));
         self.record.troubles.retain(|it| it.index < replicas && shapes.contains(&it.shape));

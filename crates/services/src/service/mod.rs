@@ -18,7 +18,7 @@ pub use health::Trouble;
 pub use operation::{Aim, Gate, Operation, Outcome};
 use serde::{Deserialize, Serialize};
 
-use crate::{Brake, Identity, Kind, Pass, Suspension};
+use crate::{Brake, Identity, Kind, Reconciliation, Suspension};
 
 /// One revision's settings. They never change.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -101,7 +101,7 @@ pub struct Condition {
     pub is_sound: bool,
     /// It is sound, staying, and in the balancer if there is one.
     pub serves: bool,
-    pub sighting: Option<ganger_core::Sighting>,
+    pub sighting: Option<ganger_core::SoleAttempt>,
 }
 
 impl Condition {
@@ -181,7 +181,7 @@ impl Service {
     }
 
     /// Makes every move that the state calls for. Returns the balancer's next call, if one is due.
-    pub fn tend(&mut self, pass: &mut Pass, brake: &mut Brake) -> Option<Call> {
+    pub fn tend(&mut self, pass: &mut Reconciliation, brake: &mut Brake) -> Option<Call> {
         if let Some(is_on) = self.record.suspension.due(pass) {
             self.set_suspended(pass, is_on, None);
         }

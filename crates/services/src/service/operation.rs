@@ -6,7 +6,7 @@ use ganger_spec::{JobId, Name, Span};
 use serde::{Deserialize, Serialize};
 
 use super::{Instance, Service};
-use crate::{Kind, Pass};
+use crate::{Kind, Reconciliation};
 
 const OPERATIONS_KEPT: usize = 20;
 /// How long canaries wait for somebody to promote them.
@@ -128,7 +128,13 @@ impl Service {
         }
     }
 
-    pub(super) fn begin(&mut self, pass: &mut Pass, aim: Aim, reached: u32, limit: Span) -> u32 {
+    pub(super) fn begin(
+        &mut self,
+        pass: &mut Reconciliation,
+        aim: Aim,
+        reached: u32,
+        limit: Span,
+    ) -> u32 {
         let operations = &mut self.record.operations;
         let number = operations.last().map_or(1, |last| last.number + 1);
         let (by, began, deadline) = (pass.by.clone(), pass.now, pass.now + limit);
@@ -166,7 +172,7 @@ impl Service {
         }
     }
 
-    pub(super) fn end(&mut self, pass: &mut Pass) {
+    pub(super) fn end(&mut self, pass: &mut Reconciliation) {
         let active = self.record.active;
         let Some(operation) = self.record.operations.last_mut() else { return };
         let Some((outcome, why)) = operation.outcome.as_ref().filter(|_| operation.ended.is_none())
@@ -190,7 +196,7 @@ impl Service {
     }
 
     /// Makes the operation's next move, if it has one.
-    pub(super) fn advance(&mut self, pass: &mut Pass) -> bool {
+    pub(super) fn advance(&mut self, pass: &mut Reconciliation) -> bool {
         let Some(operation) = self.operation().cloned() else { return false };
         if operation.outcome.is_some() {
             if self.is_tidy(pass, &operation) || pass.has_come(operation.deadline) {
@@ -245,7 +251,7 @@ impl Service {
         true
     }
 
-    pub(super) fn open_gate(&mut self, pass: &mut Pass) {
+    pub(super) fn open_gate(&mut self, pass: &mut Reconciliation) {
         let target = self.target();
         self.set_gate(Gate::Open, pass.now + self.definitions[&target].deploy.timeout());
         pass.note(Kind::DeployPromoted, format!("revision {target} is promoted"));
@@ -258,7 +264,7 @@ impl Service {
     }
 
     /// The first index that is reached, and lacks a new instance that serves or still has an old one.
-    fn first_unfinished(&self, pass: &Pass) -> Option<u32> {
+    fn first_unfinished(&self, pass: &Reconciliation) -> Option<u32> {
         let by_index = self.by_index();
         let is_finished = |index: &u32| {
             let instances =
@@ -272,7 +278,7 @@ impl Service {
     }
 
     /// Whether all is gone that its outcome leaves behind, and a rollback has made up for it.
-    fn is_tidy(&self, pass: &Pass, operation: &Operation) -> bool {
+    fn is_tidy(&self, pass: &Reconciliation, operation: &Operation) -> bool {
         let (by_index, replicas) = (self.by_index(), self.replicas());
         let is_undone =
             matches!(operation.aim, Aim::Deploy { revision, .. } if revision != self.record.active);

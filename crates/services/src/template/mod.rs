@@ -11,7 +11,7 @@ pub use parameters::Parameters;
 use serde::{Deserialize, Serialize};
 
 use self::served::Served;
-use crate::{Identity, Kind, Pass, Refusal, Suspension, is_same, refuse};
+use crate::{Identity, Kind, Reconciliation, Refusal, Suspension, is_same, refuse};
 
 /// A run that is over the history's limit stays this long, for those who wait on it.
 const LAST_LOOK: Span = Span::secs(2);
@@ -62,7 +62,7 @@ impl Template {
         Self { record, definition, calendar }
     }
 
-    pub fn create(pass: &mut Pass, identity: Identity, definition: Definition) -> Self {
+    pub fn create(pass: &mut Reconciliation, identity: Identity, definition: Definition) -> Self {
         let suspension = Suspension {
             is_on: definition.schedule.as_ref().is_some_and(|it| it.paused),
             until: None,
@@ -87,7 +87,7 @@ impl Template {
     }
 
     /// Runs that are live go on as they are.
-    pub fn replace(&mut self, pass: &mut Pass, definition: Definition) {
+    pub fn replace(&mut self, pass: &mut Reconciliation, definition: Definition) {
         let [was_paused, is_paused] = [&*self.definition, &definition]
             .map(|it| it.schedule.as_ref().is_some_and(|it| it.paused));
         let record = Record { revision: self.record.revision + 1, ..self.record.clone() };
@@ -106,7 +106,7 @@ impl Template {
     }
 
     /// What falls due while it is suspended is dropped.
-    pub fn set_suspended(&mut self, pass: &mut Pass, is_on: bool, span: Option<Span>) {
+    pub fn set_suspended(&mut self, pass: &mut Reconciliation, is_on: bool, span: Option<Span>) {
         if let Suspension { is_on: true, until } = self.record.suspension {
             let resumed = until.map_or(pass.now, |until| until.min(pass.now));
             self.record.dealt_with = self.record.dealt_with.max(pass.core.dates().date(resumed));
@@ -139,7 +139,7 @@ impl Template {
 
     pub fn trigger(
         &mut self,
-        pass: &mut Pass,
+        pass: &mut Reconciliation,
         parameters: Parameters,
         key: Option<String>,
     ) -> Result<JobId, Refusal> {
@@ -152,7 +152,7 @@ impl Template {
 
     fn start(
         &mut self,
-        pass: &mut Pass,
+        pass: &mut Reconciliation,
         mut submission: Submission,
         due: Option<Date>,
         key: Option<String>,
@@ -207,7 +207,7 @@ impl Template {
     }
 
     /// Starts the run that is due, if one is. Returns the finished runs that are to be removed.
-    pub fn tend(&mut self, pass: &mut Pass) -> Vec<JobId> {
+    pub fn tend(&mut self, pass: &mut Reconciliation) -> Vec<JobId> {
         if let Some(is_on) = self.record.suspension.due(pass) {
             self.set_suspended(pass, is_on, None);
         }
@@ -220,7 +220,7 @@ impl Template {
     }
 
     /// The latest due time that has come since the last look, unless it has had its run.
-    fn take_due(&mut self, pass: &mut Pass) -> Option<Date> {
+    fn take_due(&mut self, pass: &mut Reconciliation) -> Option<Date> {
         let (record, today) = (&mut self.record, pass.date());
         if record.suspension.is_on {
             return None;
@@ -248,7 +248,7 @@ impl Template {
         Some(latest)
     }
 
-    fn start_due(&mut self, pass: &mut Pass, due: Date) {
+    fn start_due(&mut self, pass: &mut Reconciliation, due: Date) {
         let (late, window) = (
             pass.date().since(due),
             self.definition.schedule.as_ref().and_then(|it| it.start_within),
@@ -267,7 +267,7 @@ impl Template {
         }
     }
 
-    fn trim(&mut self, pass: &mut Pass, has_succeeded: bool) -> Vec<JobId> {
+    fn trim(&mut self, pass: &mut Reconciliation, has_succeeded: bool) -> Vec<JobId> {
         let is_alike = |kept: &Kept| kept.has_succeeded == has_succeeded;
         let Some(limit) = self.limit(has_succeeded) else {
             self.record.kept.retain(|kept| !is_alike(kept));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ganger_controller::{Committed, load};
-use ganger_core::{Change, Effect, Happening, Report, Time};
+use ganger_core::{Change, Effect, EventKind, Report, Time};
 use ganger_spec::{JobId, Span};
 
 use super::Chaos;
@@ -274,8 +274,8 @@ impl Chaos {
             let Change::Event(event) = change else { continue };
             self.tally.count("event", event.what.kind());
             match &event.what {
-                Happening::Ended(_, cause) => self.tally.count("job ended by", cause.code()),
-                Happening::AttemptFailed { failure, .. } => {
+                EventKind::Ended(_, cause) => self.tally.count("job ended by", cause.code()),
+                EventKind::AttemptFailed { failure, .. } => {
                     self.tally.count("attempt failed by", failure.fault.code())
                 }
                 _ => {}
@@ -286,7 +286,7 @@ impl Chaos {
         }
         for effect in &committed.effects {
             match effect {
-                Effect::Start(start) if start.slot.0 != start.attempt.0 => {
+                Effect::Start(start) if start.allocation.0 != start.attempt.0 => {
                     self.tally.count("effect", "start ahead")
                 }
                 Effect::Start(_) => self.tally.count("effect", "start"),

@@ -7,7 +7,7 @@ mod nodes;
 use std::collections::{BTreeMap, BTreeSet};
 
 use ganger_core::{
-    AttemptId, Effect, Ending, Exit, NODE_LOST_AFTER, Obstacle, ObstacleKind, Report, SlotId,
+    AllocationId, AttemptId, Effect, Ending, Exit, NODE_LOST_AFTER, Obstacle, ObstacleKind, Report,
     Start, Time,
 };
 use ganger_spec::{JobId, Name, Span};
@@ -186,9 +186,9 @@ impl Engine {
             _ if self.nodes[&held.start.node].cut_off_since.is_some() => {}
             (Phase::Queued | Phase::HeldUp, _) => {
                 held.phase = Phase::Withdrawn;
-                let slot = held.start.slot;
+                let allocation = held.start.allocation;
                 self.report(id);
-                self.run_slot(slot);
+                self.run_allocation(allocation);
             }
             (Phase::Running(process), Some(stop)) => {
                 if process.kill_at.is_none() {
@@ -205,18 +205,18 @@ impl Engine {
     fn enqueue(&mut self, start: Start) {
         let is_current = self.nodes[&start.node].info.incarnation == start.incarnation;
         if is_current && self.is_reachable(&start.node) && !self.held.contains_key(&start.attempt) {
-            let (id, slot) = (start.attempt, start.slot);
+            let (id, allocation) = (start.attempt, start.allocation);
             self.held.insert(
                 id,
                 Held { start, phase: Phase::Queued, excuse: None, stop_ordered: false },
             );
-            self.run_slot(slot);
+            self.run_allocation(allocation);
         }
     }
 
-    fn run_slot(&mut self, slot: SlotId) {
+    fn run_allocation(&mut self, allocation: AllocationId) {
         let (mut is_busy, mut is_spoilt) = (false, false);
-        for id in self.select(|held| held.start.slot == slot) {
+        for id in self.select(|held| held.start.allocation == allocation) {
             let (now, started) = (self.now, self.clock());
             let held = self.held.get_mut(&id).expect("just selected");
             let is_local = self.nodes[&held.start.node].info.shared.is_none();
@@ -311,8 +311,8 @@ impl Engine {
         for id in self.select(|held| matches!(held.phase, Phase::HeldUp)) {
             let held = self.held.get_mut(&id).expect("just selected");
             held.phase = Phase::Queued;
-            let slot = held.start.slot;
-            self.run_slot(slot);
+            let allocation = held.start.allocation;
+            self.run_allocation(allocation);
         }
     }
 
@@ -413,12 +413,12 @@ impl Engine {
             self.logs.unsynced.insert(held.start.job);
             self.facts.push(Fact::Wrote(attempt));
         }
-        let (stopped, slot) = (kill_at.is_some(), held.start.slot);
+        let (stopped, allocation) = (kill_at.is_some(), held.start.allocation);
         self.facts.push(Fact::Gone { attempt, exit: exit.clone(), stopped });
         held.phase =
             Phase::Ended(Ending { stopped, ready, log, ..Ending::bare(started, ended, exit) });
         self.report(attempt);
-        self.run_slot(slot);
+        self.run_allocation(allocation);
     }
 
     /// The process is gone, and so is all that says it began.

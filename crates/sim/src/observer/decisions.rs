@@ -2,7 +2,7 @@
 //! or a silent node can keep part of one from being carried out.
 
 use ganger_controller::Committed;
-use ganger_core::{AttemptId, Change, Effect, Happening, Start};
+use ganger_core::{AttemptId, Change, Effect, EventKind, Start};
 use ganger_spec::{Name, QueueSpec, TaskSpec};
 
 use super::{Check, Observer, require, starts::spec};
@@ -53,7 +53,7 @@ impl Observer {
         }
         for change in &committed.changes {
             let Change::Event(event) = change else { continue };
-            let Happening::Preempted { by, .. } = event.what else { continue };
+            let EventKind::Preempted { by, .. } = event.what else { continue };
             self.evictions += 1;
             require!(self.evictions <= MOST_EVICTIONS, "evictions go round in a loop");
             let [victim, claimant] = [event.job, by].map(|id| &self.jobs[&id]);
@@ -79,7 +79,7 @@ impl Observer {
 
     fn check_permission(&self, start: &Start, fresh: &[&Start], engine: &Engine) -> Check {
         let (label, busy) = (Label(start), &engine.nodes[&start.node].info.busy_gpus);
-        let is_ahead = start.slot.0 != start.attempt.0;
+        let is_ahead = start.allocation.0 != start.attempt.0;
         require!(
             is_ahead || !start.devices.iter().any(|it| busy.contains(it)),
             "{label} was given a busy GPU"
@@ -94,10 +94,10 @@ impl Observer {
         for queue in self.lineage(&start.plan.spec().queue()).filter(|_| is_bound(start)) {
             require!(!self.paused.contains(&queue.name), "{label} was started in a paused queue");
             let alive = self.lives.values().filter(|life| life.is_alive() && life.excuse.is_none());
-            let slots = alive
+            let allocations = alive
                 .map(|life| &life.start)
-                .chain(fresh.iter().copied().filter(|it| it.slot.0 == it.attempt.0));
-            let within = slots.filter(|it| {
+                .chain(fresh.iter().copied().filter(|it| it.allocation.0 == it.attempt.0));
+            let within = allocations.filter(|it| {
                 is_bound(it)
                     && self.lineage(&it.plan.spec().queue()).any(|it| it.name == queue.name)
             });

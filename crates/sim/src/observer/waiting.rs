@@ -69,7 +69,7 @@ impl Observer {
 /// Whether the node has room for all of the job's servers and gangs together with any one other replica.
 /// A fraction of a GPU is counted as a whole one, so that `true` is certain.
 fn fits_whole(job: &JobSpec, node: &NodeInfo) -> bool {
-    let is_server = |name: &Name, task: &TaskSpec| {
+    let is_helper = |name: &Name, task: &TaskSpec| {
         let mut conditions = job.tasks.values().flat_map(|other| [&other.after, &other.after_any]);
         task.sidecar || conditions.any(|it| it.get(name).is_some_and(|it| *it <= Condition::Ready))
     };
@@ -77,7 +77,7 @@ fn fits_whole(job: &JobSpec, node: &NodeInfo) -> bool {
         let (mut servers, mut largest) = (0, 0);
         for (name, task) in &job.tasks {
             let each = amount(task).unwrap_or(0);
-            if is_server(name, task) || task.gang.is_some() {
+            if is_helper(name, task) || task.gang.is_some() {
                 servers += each * task.replica_count();
             } else {
                 largest = largest.max(each);

@@ -235,8 +235,8 @@ impl Player {
     fn show_tasks(&mut self, id: JobId) -> Outcome {
         let record = load::record(&self.rig.store, id)?.ok_or("no such job")?;
         let now = self.rig.engine.clock();
-        for row in
-            ganger_controller::replicas::page(&self.rig.store, now, record, &<_>::default())?.replicas
+        for row in ganger_controller::replicas::page(&self.rig.store, now, record, &<_>::default())?
+            .replicas
         {
             let reason = row.latest.why.reason.map(|code| format!(" ({code})")).unwrap_or_default();
             let state = format!("{:?}", row.state).to_lowercase();

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use ganger_api::{Bounce, Error, Freeze, Lapse, Restrict, Rollback, Scale, Trigger};
-use ganger_controller::{Order, standing_events};
-use ganger_spec::{JobId, Span};
+use ganger_controller::{Order, parent_events};
 use ganger_services::service::Call;
+use ganger_spec::{JobId, Span};
 
 use super::{Outcome, Player};
 
@@ -105,7 +105,7 @@ impl Player {
         for standing in all {
             let (job, (mut seq, before)) =
                 (&standing.job, self.standing.each.remove(&standing.job.id).unwrap_or_default());
-            for event in standing_events(&self.rig.store, job.id, seq)? {
+            for event in parent_events(&self.rig.store, job.id, seq)? {
                 self.say(&format!("{}: {}", job.name, event.kind));
                 seq = event.seq;
             }

@@ -9,8 +9,8 @@ use std::collections::VecDeque;
 
 use fastrand::Rng;
 use ganger_core::{Exit, Start, Time};
-use ganger_spec::Span;
 use ganger_services::service::Call;
+use ganger_spec::Span;
 
 use self::observer::Observer;
 use crate::{

@@ -5,10 +5,10 @@ use std::{
     net::SocketAddr,
 };
 
-use ganger_api::{InstanceState, Outcome, Standing};
+use ganger_api::{InstanceState, Outcome, Parent};
 use ganger_core::{AttemptId, Date, Effect, Origin, Start};
-use ganger_spec::{JobId, Name};
 use ganger_services::service::{Action, Call};
+use ganger_spec::{JobId, Name};
 
 use super::Check;
 use crate::{
@@ -29,7 +29,7 @@ pub struct Observer {
     /// The run of each due time.
     runs: BTreeMap<Date, JobId>,
     /// After the commit before.
-    last_seen: Option<Standing>,
+    last_seen: Option<Parent>,
     latest_acknowledged: u32,
     latest_judged: u32,
     /// The processes that ran when each operation was first seen.
@@ -88,7 +88,7 @@ impl Observer {
         }
     }
 
-    pub fn check_effect(&self, engine: &Engine, effect: &Effect, seen: Option<&Standing>) -> Check {
+    pub fn check_effect(&self, engine: &Engine, effect: &Effect, seen: Option<&Parent>) -> Check {
         let Effect::Stop(id, _) = effect else { return Ok(()) };
         let Some((_, start)) = engine.unexcused().find(|(other, _)| other == id) else {
             return Ok(());
@@ -141,11 +141,11 @@ impl Observer {
     pub fn check_view(
         &mut self,
         engine: &Engine,
-        seen: Option<Standing>,
+        seen: Option<Parent>,
         tally: &mut Tally,
     ) -> Check {
         let last = std::mem::replace(&mut self.last_seen, seen.clone());
-        let Some(Standing { job, service: Some(service), .. }) = seen else { return Ok(()) };
+        let Some(Parent { job, service: Some(service), .. }) = seen else { return Ok(()) };
         let operation = service.operation.as_ref().ok_or("a service has had no deploy")?;
         if operation.number < self.latest_acknowledged {
             return Err(format!("operation {} is forgotten", self.latest_acknowledged));

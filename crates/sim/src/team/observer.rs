@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ganger_controller::load;
-use ganger_core::{AttemptId, Fault, Happening, MemberCall};
+use ganger_core::{AttemptId, EventKind, Fault, MemberCall};
 
 use super::{Check, JOB};
 use crate::{Tally, engine::Engine, rig::Rig};
@@ -136,7 +136,7 @@ impl Observer {
             return Err(format!("the job has succeeded without the exit step of member {id}"));
         }
         for event in load::events(&rig.store, JOB).expect("a sound store") {
-            let Happening::AttemptFailed { failure, .. } = event.what else { continue };
+            let EventKind::AttemptFailed { failure, .. } = event.what else { continue };
             let attempt = self.known.get(&(failure.index, failure.attempt));
             let is_excused = |it: &AttemptId| self.silent.contains(it);
             if matches!(failure.fault, Fault::Silent(_)) && !attempt.is_some_and(is_excused) {

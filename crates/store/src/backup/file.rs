@@ -14,8 +14,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Read, Write};
 use crc32fast::Hasher;
 
 use super::BackupError;
-use crate::interface::FORMAT;
-use crate::{Entry, MAX_KEY_BYTES, MAX_VALUE_BYTES};
+use crate::{Entry, MAX_KEY_BYTES, MAX_VALUE_BYTES, interface::FORMAT};
 
 const MAGIC: &[u8] = b"ganger backup\n";
 /// Every version must keep the header as it is, so that older programs can tell what they have.

@@ -3,23 +3,29 @@
 //! A request that gets no answer is sent to the next member, and may yet be carried out by the
 //! first. So every request must be safe to repeat, at any later time.
 
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
-use std::{fmt, thread};
+use std::{
+    fmt,
+    sync::{
+        Mutex,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    thread,
+    time::{Duration, Instant},
+};
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
-use ureq::Agent;
-use ureq::unversioned::transport::DefaultConnector;
+use ureq::{Agent, unversioned::transport::DefaultConnector};
 
-use super::config::{EtcdConfig, Login};
-use super::failure::Failure;
-use super::layout::Layout;
-use super::resolver::Addresses;
-use super::wire::{self, Found, Range, Token, Txn, TxnReply};
-use super::{lock, tls};
+use super::{
+    config::{EtcdConfig, Login},
+    failure::Failure,
+    layout::Layout,
+    lock,
+    resolver::Addresses,
+    tls,
+    wire::{self, Found, Range, Token, Txn, TxnReply},
+};
 use crate::StoreError;
 
 /// Long enough for etcd to replace its own leader, twice over.

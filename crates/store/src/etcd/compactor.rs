@@ -3,19 +3,23 @@
 //! etcd's revisions have no dates. So, like etcd's own compactor, this one notes the revision at
 //! intervals, and compacts up to the newest that it noted a whole retention ago.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, mpsc};
-use std::thread;
-use std::time::Instant;
+use std::{
+    collections::VecDeque,
+    sync::{Arc, mpsc},
+    thread,
+    time::Instant,
+};
 
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::client::{Call, Client};
-use super::config::Compaction;
-use super::failure::Failure;
-use super::layout::{Head, Layout};
-use super::wire::{Int, Range};
+use super::{
+    client::{Call, Client},
+    config::Compaction,
+    failure::Failure,
+    layout::{Head, Layout},
+    wire::{Int, Range},
+};
 use crate::StoreError;
 
 /// With an hour's retention, that is every five minutes.
@@ -83,7 +87,7 @@ impl Rounds {
         if let Some(text) = &notice
             && notice != self.last_notice
         {
-            log::warn!("{text}");
+            tracing::warn!("{text}");
         }
         self.last_notice = notice;
     }

@@ -1,10 +1,6 @@
 //! Where an etcd is, and how to be let in.
 
-use std::fmt;
-use std::net::Ipv6Addr;
-use std::path::PathBuf;
-use std::str::FromStr;
-use std::time::Duration;
+use std::{fmt, net::Ipv6Addr, path::PathBuf, str::FromStr, time::Duration};
 
 const DEFAULT_PORT: u16 = 2379;
 const DEFAULT_PREFIX: &str = "ganger";

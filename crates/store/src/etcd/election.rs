@@ -1,14 +1,14 @@
 //! Chooses one writer among the controllers: whoever creates the leader key, under a lease.
 
-use std::sync::Arc;
-use std::thread;
-use std::time::Duration;
+use std::{sync::Arc, thread, time::Duration};
 
-use super::client::{Call, Client};
-use super::config::EtcdConfig;
-use super::failure::Failure;
-use super::leadership::{self, Leadership};
-use super::wire::{Bytes, Compare, Found, Int, KeyValue, Lease, Range, Request, Txn};
+use super::{
+    client::{Call, Client},
+    config::EtcdConfig,
+    failure::Failure,
+    leadership::{self, Leadership},
+    wire::{Bytes, Compare, Found, Int, KeyValue, Lease, Range, Request, Txn},
+};
 use crate::StoreError;
 
 const POLL: Duration = Duration::from_millis(100);

@@ -2,12 +2,9 @@
 //!
 //! They are hints: any set of them, however stale, gives the same results.
 
-use std::collections::BTreeSet;
-use std::ops::Bound::Excluded;
-use std::sync::Mutex;
+use std::{collections::BTreeSet, ops::Bound::Excluded, sync::Mutex};
 
-use super::lock;
-use super::wire::Span;
+use super::{lock, wire::Span};
 use crate::Order;
 
 /// Enough for a walk over some millions of keys. Then they are found anew.

@@ -4,10 +4,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::failure::Failure;
-use super::wire::Span;
-use crate::StoreError;
-use crate::interface::{FORMAT, OLDEST_FORMAT};
+use super::{failure::Failure, wire::Span};
+use crate::{
+    StoreError,
+    interface::{FORMAT, OLDEST_FORMAT},
+};
 
 #[derive(Debug)]
 pub struct Layout {

@@ -1,16 +1,21 @@
 //! One term as leader, and the thread that keeps its lease alive.
 
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::Duration;
-use std::{fmt, thread};
+use std::{
+    fmt,
+    sync::{Arc, Condvar, Mutex, PoisonError},
+    thread,
+    time::Duration,
+};
 
 use rustix::time::{ClockId, clock_gettime};
 
-use super::client::{Call, Client};
-use super::election::holder;
-use super::failure::Failure;
-use super::lock;
-use super::wire::{Int, Lease, Streamed};
+use super::{
+    client::{Call, Client},
+    election::holder,
+    failure::Failure,
+    lock,
+    wire::{Int, Lease, Streamed},
+};
 use crate::StoreError;
 
 const RENEWALS_PER_TTL: u32 = 10;

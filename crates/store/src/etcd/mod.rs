@@ -22,16 +22,18 @@ mod tls;
 mod wire;
 mod writer;
 
-use std::cell::RefCell;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    cell::RefCell,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
-use self::compactor::Compactor;
-pub use self::config::{ClientCertificate, Compaction, ConfigError, EtcdConfig, Login};
-pub use self::election::Election;
-pub use self::leadership::Leadership;
-pub use self::reader::{EtcdReader, EtcdSnapshot};
-use self::room::Room;
-use self::writer::Writer;
+use self::{compactor::Compactor, room::Room, writer::Writer};
+pub use self::{
+    config::{ClientCertificate, Compaction, ConfigError, EtcdConfig, Login},
+    election::Election,
+    leadership::Leadership,
+    reader::{EtcdReader, EtcdSnapshot},
+};
 use crate::{Batch, Entry, Order, Read, Revision, Store, StoreError, backup, limits};
 
 /// The writer of a store, for one term as leader. After that, commits are `Fenced`.

@@ -3,10 +3,12 @@
 //! Like every read, this is a plain range: an etcd that is over its quota may refuse even a
 //! transaction that only reads.
 
-use super::client::{Call, Client};
-use super::failure::Failure;
-use super::layout::Head;
-use super::wire::{Found, Int, KeyValue, Range};
+use super::{
+    client::{Call, Client},
+    failure::Failure,
+    layout::Head,
+    wire::{Found, Int, KeyValue, Range},
+};
 use crate::Order;
 
 pub struct Overview {

@@ -1,16 +1,17 @@
 //! Reading beside the writer, from any controller.
 
-use std::cell::Cell;
-use std::sync::Arc;
+use std::{cell::Cell, sync::Arc};
 
-use super::client::{Call, Client};
-use super::config::EtcdConfig;
-use super::failure::Failure;
-use super::landmarks::Landmarks;
-use super::layout::Head;
-use super::overview::Overview;
-use super::scan::View;
-use super::wire::{Found, Int, Range};
+use super::{
+    client::{Call, Client},
+    config::EtcdConfig,
+    failure::Failure,
+    landmarks::Landmarks,
+    layout::Head,
+    overview::Overview,
+    scan::View,
+    wire::{Found, Int, Range},
+};
 use crate::{Entry, Order, Read, Snapshots, StoreError, backup};
 
 /// Needs no leadership. Its clones share their connections.

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::layout::{Head, Layout};
-use super::wire::Request;
+use super::{
+    layout::{Head, Layout},
+    wire::Request,
+};
 use crate::Op;
 
 /// etcd takes 128, and the head and the log need one each.

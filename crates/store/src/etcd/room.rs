@@ -7,9 +7,11 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::client::{Call, Client};
-use super::failure::Failure;
-use super::wire::Status;
+use super::{
+    client::{Call, Client},
+    failure::Failure,
+    wire::Status,
+};
 use crate::StoreError;
 
 const FRESH_FOR: Duration = Duration::from_secs(1);
@@ -76,7 +78,7 @@ impl Room {
             return size.check(quota);
         }
         if !std::mem::replace(&mut self.has_warned, true) {
-            log::warn!(
+            tracing::warn!(
                 "neither etcd's status nor its /metrics says how full it is, so new jobs are not \
                  refused as it nears its quota"
             );

@@ -4,10 +4,12 @@
 //! also loads every value there and sorts them. So a scan asks for one small window at a time.
 //! It finds windows by bisection, and keeps their edges as landmarks for the scans to come.
 
-use super::failure::Failure;
-use super::landmarks::{Landmarks, midpoint};
-use super::layout::Layout;
-use super::wire::{Found, Range, Span};
+use super::{
+    failure::Failure,
+    landmarks::{Landmarks, midpoint},
+    layout::Layout,
+    wire::{Found, Range, Span},
+};
 use crate::{Entry, Order};
 
 /// The most keys that etcd should count, or load, for one page.

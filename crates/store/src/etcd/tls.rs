@@ -1,13 +1,12 @@
 //! Loads certificates, and finds fault with them before the first connection does.
 
-use std::fmt::Display;
-use std::path::Path;
-use std::sync::Arc;
+use std::{fmt::Display, path::Path, sync::Arc};
 
-use rustls::crypto::{CryptoProvider, ring};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::sign::CertifiedKey;
+use rustls::{
+    crypto::{CryptoProvider, ring},
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    sign::CertifiedKey,
+};
 use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
 
 use super::config::{ClientCertificate, EtcdConfig};

@@ -2,8 +2,10 @@
 //! with its default value is left out.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::de::{Deserializer, Error};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{
+    Deserialize, Serialize, Serializer,
+    de::{Deserializer, Error},
+};
 
 use crate::Order;
 

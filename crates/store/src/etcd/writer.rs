@@ -6,12 +6,14 @@
 
 use std::sync::Arc;
 
-use super::client::{Call, Client};
-use super::failure::Failure;
-use super::layout::Head;
-use super::overview::Overview;
-use super::redo::{self, Piece, Published};
-use super::wire::{Compare, Found, Int, Range, Request, Txn};
+use super::{
+    client::{Call, Client},
+    failure::Failure,
+    layout::Head,
+    overview::Overview,
+    redo::{self, Piece, Published},
+    wire::{Compare, Found, Int, Range, Request, Txn},
+};
 use crate::{Batch, Revision};
 
 #[derive(Debug)]

@@ -1,14 +1,20 @@
 //! Space set aside while there is plenty, and given up so that work under way can still be
 //! recorded when the disk fills.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+};
 
-use rustix::fs::{FallocateFlags, fallocate, statvfs};
-use rustix::io::Errno;
+use rustix::{
+    fs::{FallocateFlags, fallocate, statvfs},
+    io::Errno,
+};
 
-use super::failure::Failure;
-use super::files::{BALLAST, Files};
+use super::{
+    failure::Failure,
+    files::{BALLAST, Files},
+};
 
 const MAX_BYTES: u64 = 8 << 20;
 

@@ -3,9 +3,11 @@
 
 use std::collections::BTreeSet;
 
-use super::pages::{Pages, u32_at};
-use super::record;
-use super::schema::PAGE_BYTES;
+use super::{
+    pages::{Pages, u32_at},
+    record,
+    schema::PAGE_BYTES,
+};
 use crate::Entry;
 
 // A table without row ids is stored as an index, with records on interior pages too.

@@ -4,8 +4,7 @@ use std::io::{self, ErrorKind};
 
 use rusqlite::{ErrorCode, ffi};
 
-use super::files::Files;
-use super::schema::FORMAT;
+use super::{files::Files, schema::FORMAT};
 use crate::StoreError;
 
 #[derive(Debug)]

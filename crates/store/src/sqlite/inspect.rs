@@ -2,13 +2,15 @@
 
 use rusqlite::{Connection, ErrorCode};
 
-use super::btree::Walk;
-use super::failure::Failure;
-use super::files::{DATABASE, Files, LOG};
-use super::mark::{Condition, Mark, Stamp};
-use super::pages::Pages;
-use super::record::{self, Head};
-use super::schema::{self, HEAD_ROOT, LARGE_ROOT, RECORDS_ROOT};
+use super::{
+    btree::Walk,
+    failure::Failure,
+    files::{DATABASE, Files, LOG},
+    mark::{Condition, Mark, Stamp},
+    pages::Pages,
+    record::{self, Head},
+    schema::{self, HEAD_ROOT, LARGE_ROOT, RECORDS_ROOT},
+};
 
 /// After a crash a larger store is checked only as it is read, so that history does not slow
 /// recovery down.

@@ -3,14 +3,18 @@
 //! It is written after each commit and not synced, so it may lag but is never ahead: a store that
 //! is behind its mark has lost commits.
 
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::{
+    fs::{self, File},
+    io,
+    os::unix::fs::{FileExt, MetadataExt},
+};
 
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_OMIT};
 
-use super::files::{DATABASE, Files, MARK, if_present};
-use super::record::{self, Head};
+use super::{
+    files::{DATABASE, Files, MARK, if_present},
+    record::{self, Head},
+};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Mark {

@@ -18,19 +18,19 @@ mod schema;
 mod wal;
 mod write;
 
-use std::path::Path;
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use rusqlite::{Transaction, TransactionBehavior};
 
-use self::ballast::Ballast;
-use self::failure::Failure;
-use self::files::Files;
-use self::mark::{Condition, Mark, MarkFile, Stamp};
-pub use self::reader::SqliteReader;
-use self::record::Head;
-pub use self::repair::Salvage;
-use self::write::Writer;
+use self::{
+    ballast::Ballast,
+    failure::Failure,
+    files::Files,
+    mark::{Condition, Mark, MarkFile, Stamp},
+    record::Head,
+    write::Writer,
+};
+pub use self::{reader::SqliteReader, repair::Salvage};
 use crate::{
     Batch, Entry, MemoryStore, Op, Order, Read, Revision, Store, StoreError, backup, limits,
 };

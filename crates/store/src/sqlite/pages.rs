@@ -3,15 +3,15 @@
 //! Closing a file drops every lock that the process has on it, SQLite's included, so this is only
 //! for a store that is not open.
 
-use std::fs::File;
-use std::io;
-use std::os::unix::fs::FileExt;
+use std::{fs::File, io, os::unix::fs::FileExt};
 
-use super::failure::Failure;
-use super::files::{DATABASE, Files, LOG, if_present};
-use super::record::Head;
-use super::schema::{APPLICATION_ID, FORMAT, PAGE_BYTES};
-use super::wal::IntactLog;
+use super::{
+    failure::Failure,
+    files::{DATABASE, Files, LOG, if_present},
+    record::Head,
+    schema::{APPLICATION_ID, FORMAT, PAGE_BYTES},
+    wal::IntactLog,
+};
 use crate::interface::OLDEST_FORMAT;
 
 const MAGIC: &[u8] = b"SQLite format 3\0";

@@ -4,10 +4,12 @@ use std::sync::{Arc, OnceLock};
 
 use rusqlite::Connection;
 
-use super::failure::Failure;
-use super::files::Files;
-use super::record::{self, Head};
-use super::schema;
+use super::{
+    failure::Failure,
+    files::Files,
+    record::{self, Head},
+    schema,
+};
 use crate::{Entry, Order, Read, Snapshots, StoreError};
 
 #[derive(Debug)]

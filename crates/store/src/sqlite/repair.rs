@@ -1,20 +1,25 @@
 //! Reads what is left of a damaged store, and puts a new store in its place.
 
-use std::collections::BTreeMap;
-use std::fs::{self, DirBuilder};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    fs::{self, DirBuilder},
+    io::{self, ErrorKind},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
 
-use super::ballast::Ballast;
-use super::btree::{self, Walk};
-use super::failure::Failure;
-use super::files::{DATABASE, DRAFT, Files, LOG, LOG_INDEX, MARK, if_present};
-use super::mark::{Condition, Mark, MarkFile};
-use super::pages::Pages;
-use super::record::Head;
-use super::schema::{self, HEAD_ROOT, LARGE_ROOT, RECORDS_ROOT};
-use super::{Sqlite, inspect};
+use super::{
+    Sqlite,
+    ballast::Ballast,
+    btree::{self, Walk},
+    failure::Failure,
+    files::{DATABASE, DRAFT, Files, LOG, LOG_INDEX, MARK, if_present},
+    inspect,
+    mark::{Condition, Mark, MarkFile},
+    pages::Pages,
+    record::Head,
+    schema::{self, HEAD_ROOT, LARGE_ROOT, RECORDS_ROOT},
+};
 use crate::{MemoryStore, StoreError};
 
 const MAX_PAGES_NAMED: usize = 10;

@@ -1,15 +1,15 @@
 //! The database's layout and settings.
 
-use std::fs;
-use std::time::Duration;
+use std::{fs, time::Duration};
 
-use rusqlite::config::DbConfig;
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, OpenFlags, config::DbConfig};
 
-use super::failure::Failure;
-use super::files::{DATABASE, DRAFT, Files, if_present};
-use super::record::Head;
-use super::write::Writer;
+use super::{
+    failure::Failure,
+    files::{DATABASE, DRAFT, Files, if_present},
+    record::Head,
+    write::Writer,
+};
 use crate::MemoryStore;
 pub use crate::interface::FORMAT;
 

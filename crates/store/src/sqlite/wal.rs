@@ -1,9 +1,11 @@
 //! Finds the intact part of a write-ahead log, as SQLite would, and says where it ends.
 //! The format is described at <https://sqlite.org/fileformat2.html>.
 
-use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, BufReader, ErrorKind, Read};
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::{self, BufReader, ErrorKind, Read},
+};
 
 use super::schema::PAGE_BYTES;
 

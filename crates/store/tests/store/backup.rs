@@ -7,8 +7,11 @@ use ganger_store::{
     Order, Read, Revision, Snapshots, Sqlite, Store, StoreError, backup, restore,
 };
 
-use crate::etcd::{Cluster, lead};
-use crate::{commit, everything, put};
+use crate::{
+    commit,
+    etcd::{Cluster, lead},
+    everything, put,
+};
 
 /// Enough for several batches, by count and by size.
 fn fill(store: &mut impl Store, name: &str) {

@@ -1,9 +1,11 @@
 //! Damage is reported with its place, changes nothing, and can be repaired.
 
-use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+};
 
 use ganger_store::{Entry, Read, Sqlite, StoreError};
 use tempfile::TempDir;

@@ -1,9 +1,11 @@
 //! A store on a disk that something else fills.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind};
-use std::path::Path;
-use std::process::Command;
+use std::{
+    fs::{self, File},
+    io::{self, ErrorKind},
+    path::Path,
+    process::Command,
+};
 
 use ganger_store::{MAX_VALUE_BYTES, Read, Sqlite, Store, StoreError};
 use tempfile::TempDir;

@@ -1,7 +1,6 @@
 //! A sound store on disk.
 
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::{fs, os::unix::fs::PermissionsExt};
 
 use ganger_store::{Read, Revision, Sqlite, Store, StoreError};
 

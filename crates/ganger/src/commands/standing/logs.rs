@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use ganger_api::{Chunk, ErrorKind, LogsQuery, Output, Service, Standing, StandingWaitQuery};
+use ganger_api::{Chunk, ErrorKind, LogsQuery, Output, Parent, ParentWaitQuery, Service};
 use ganger_spec::JobId;
 
 use crate::{
@@ -25,7 +25,7 @@ fn jobs(service: &Service, only: Option<u32>) -> Vec<(JobId, u32)> {
 
 pub async fn logs(
     client: &Client,
-    standing: Standing,
+    standing: Parent,
     only: Option<u32>,
     follows: bool,
     format: Format,
@@ -64,7 +64,7 @@ pub async fn logs(
             if follows { open.push(copy(job)) } else { copy(job).await? }
         }
         seen = jobs(&service, None).last().map_or(seen, |(job, _)| seen.max(*job));
-        let query = StandingWaitQuery { newer_than: Some(seen), ..<_>::default() };
+        let query = ParentWaitQuery { newer_than: Some(seen), ..<_>::default() };
         let mut newer = std::pin::pin!(client.await_standing(id, &query));
         latest = loop {
             tokio::select! {

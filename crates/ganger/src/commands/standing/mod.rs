@@ -5,9 +5,7 @@ pub mod logs;
 pub mod operate;
 pub mod trigger;
 
-use ganger_api::{
-    Job, Lapse, ListQuery, Operation, Outcome, Standing, StandingEvent, StandingWaitQuery,
-};
+use ganger_api::{Job, Lapse, ListQuery, Operation, Outcome, Parent, ParentEvent, ParentWaitQuery};
 use ganger_spec::{JobId, Span};
 use jiff::tz::TimeZone;
 
@@ -23,11 +21,11 @@ use crate::{
 };
 
 /// `None` if the target is a job, or a part of one.
-pub async fn of(client: &Client, target: &Target) -> Result<Option<Standing>> {
+pub async fn of(client: &Client, target: &Target) -> Result<Option<Parent>> {
     if target.part.task.is_some() { Ok(None) } else { client.standing_if_any(&target.job).await }
 }
 
-pub fn print(standing: &Standing, format: Format) -> Result<Exit> {
+pub fn print(standing: &Parent, format: Format) -> Result<Exit> {
     out::even_if_unread(format.print(standing, headline)).map(|()| Exit::SUCCESS)
 }
 
@@ -42,18 +40,18 @@ pub async fn suspend(
     print(&stopped(client, id).await?.unwrap_or(asked), format)
 }
 
-pub async fn remove(client: &Client, standing: Standing, format: Format) -> Result<()> {
+pub async fn remove(client: &Client, standing: Parent, format: Format) -> Result<()> {
     client.remove_standing(standing.job.id).await?;
     stopped(client, standing.job.id).await?;
     out::even_if_unread(format.print(&standing, |it| format!("removed {}", title(&it.job))))
 }
 
-async fn stopped(client: &Client, id: JobId) -> Result<Option<Standing>> {
-    client.await_standing(id, &StandingWaitQuery { stopped: Some(true), ..<_>::default() }).await
+async fn stopped(client: &Client, id: JobId) -> Result<Option<Parent>> {
+    client.await_standing(id, &ParentWaitQuery { stopped: Some(true), ..<_>::default() }).await
 }
 
 /// Waits for the operation that it shows.
-pub async fn wait(client: &Client, standing: &Standing, format: Format) -> Result<Exit> {
+pub async fn wait(client: &Client, standing: &Parent, format: Format) -> Result<Exit> {
     let Some(operation) = standing.service.as_ref().and_then(|it| it.operation.as_ref()) else {
         return Err(Error::input(format!(
             "{} has no deploy or bounce to wait for",
@@ -65,11 +63,11 @@ pub async fn wait(client: &Client, standing: &Standing, format: Format) -> Resul
 
 /// Shows what happens until the operation has ended, and exits with its outcome.
 pub async fn wait_for(client: &Client, id: JobId, operation: u32, format: Format) -> Result<Exit> {
-    let query = StandingWaitQuery { operation: Some(operation), ..<_>::default() };
-    let earlier = client.standing_events(id, 0, false).await?.unwrap_or_default();
+    let query = ParentWaitQuery { operation: Some(operation), ..<_>::default() };
+    let earlier = client.parent_events(id, 0, false).await?.unwrap_or_default();
     let began = earlier.iter().rfind(|it| it.kind.ends_with("_started")).map_or(0, |it| it.seq);
-    let is_news = |it: &StandingEvent| it.seq >= began && !is_outcome(it);
-    let show = |event: &StandingEvent| {
+    let is_news = |it: &ParentEvent| it.seq >= began && !is_outcome(it);
+    let show = |event: &ParentEvent| {
         if format == Format::Text && is_news(event) {
             out::note(format_args!("[{}] {}", event.name, out::harmless(&event.message)));
         }
@@ -95,7 +93,7 @@ pub async fn wait_for(client: &Client, id: JobId, operation: u32, format: Format
 }
 
 /// The last lines of the instance that failed a deploy, if the caller may see them.
-async fn show_culprit(client: &Client, service: &Standing, operation: &Operation) {
+async fn show_culprit(client: &Client, service: &Parent, operation: &Operation) {
     if operation.outcome != Some(Outcome::Failed) {
         return;
     }
@@ -112,7 +110,7 @@ async fn show_culprit(client: &Client, service: &Standing, operation: &Operation
     }
 }
 
-fn is_outcome(event: &StandingEvent) -> bool {
+fn is_outcome(event: &ParentEvent) -> bool {
     matches!(
         event.kind.as_str(),
         "deploy_succeeded" | "deploy_failed" | "bounce_succeeded" | "bounce_failed"
@@ -121,7 +119,7 @@ fn is_outcome(event: &StandingEvent) -> bool {
 
 pub async fn events(client: &Client, id: JobId, follows: bool, format: Format) -> Result<Exit> {
     let zone = TimeZone::system();
-    let line = |event: &StandingEvent| {
+    let line = |event: &ParentEvent| {
         let what = format!("[{} {}] {}", event.id, event.name, out::harmless(&event.message));
         words::history(event.at, &zone, what, event.by.as_ref())
     };
@@ -132,10 +130,10 @@ async fn follow(
     client: &Client,
     id: JobId,
     follows: bool,
-    show: impl Fn(&StandingEvent) -> Result<()>,
+    show: impl Fn(&ParentEvent) -> Result<()>,
 ) -> Result<()> {
     let mut after = 0;
-    while let Some(events) = client.standing_events(id, after, follows).await? {
+    while let Some(events) = client.parent_events(id, after, follows).await? {
         events.iter().try_for_each(&show)?;
         match events.last() {
             Some(last) if follows => after = last.seq,

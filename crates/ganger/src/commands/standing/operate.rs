@@ -1,6 +1,6 @@
 //! `bounce`, `scale`, `rollback`, `promote` and `revisions`.
 
-use ganger_api::{Bounce, Rollback, Scale, Service, Standing};
+use ganger_api::{Bounce, Parent, Rollback, Scale, Service};
 use ganger_spec::{JobRef, Span};
 
 use crate::{
@@ -26,14 +26,14 @@ pub struct OperationArgs {
 }
 
 impl ServiceArg {
-    async fn find(&self, client: &Client) -> Result<Standing> {
+    async fn find(&self, client: &Client) -> Result<Parent> {
         client.standing(&self.service).await
     }
 }
 
 pub async fn report(
     client: &Client,
-    standing: &Standing,
+    standing: &Parent,
     waits: bool,
     format: Format,
 ) -> Result<Exit> {
@@ -104,7 +104,7 @@ pub async fn promote(client: &Client, args: OperationArgs, format: Format) -> Re
 }
 
 pub async fn revisions(client: &Client, args: ServiceArg, format: Format) -> Result<Exit> {
-    let Standing { job, revision: active, service, .. } = args.find(client).await?;
+    let Parent { job, revision: active, service, .. } = args.find(client).await?;
     let Service { revisions, .. } =
         service.ok_or_else(|| Error::input(format!("{} is not a service", title(&job))))?;
     let mut table = Table::default();

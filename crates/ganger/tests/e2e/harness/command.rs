@@ -1,8 +1,10 @@
 //! Running a command with a deadline, and judging what it did.
 
-use std::fs;
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::Once;
+use std::{
+    fs,
+    process::{Child, Command, ExitStatus, Stdio},
+    sync::Once,
+};
 
 use rustix::process::Signal;
 use serde::de::DeserializeOwned;

@@ -1,8 +1,10 @@
 //! A stand-in for Kubernetes that has no node and no pod. Jobs are admitted there, and wait.
 
-use std::io::{self, BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
-use std::thread;
+use std::{
+    io::{self, BufRead, BufReader, Write},
+    net::{TcpListener, TcpStream},
+    thread,
+};
 
 use serde_json::json;
 

@@ -1,7 +1,9 @@
 //! The API with no client in between.
 
-use std::io::{Read, Write};
-use std::os::unix::net::UnixStream;
+use std::{
+    io::{Read, Write},
+    os::unix::net::UnixStream,
+};
 
 use super::{PATIENCE, Sandbox};
 

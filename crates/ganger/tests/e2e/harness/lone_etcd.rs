@@ -1,11 +1,15 @@
 //! An etcd of one member, in a network of the test's own, where any port is free.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
-use std::process::Command;
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+    process::Command,
+};
 
-use rustix::process::Signal;
-use rustix::thread::{UnshareFlags, unshare_unsafe};
+use rustix::{
+    process::Signal,
+    thread::{UnshareFlags, unshare_unsafe},
+};
 use serde_json::json;
 use tempfile::TempDir;
 

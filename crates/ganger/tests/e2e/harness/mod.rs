@@ -12,8 +12,10 @@ mod remote;
 mod sandbox;
 mod terminal;
 
-use std::thread;
-use std::time::{Duration, Instant};
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
 
 pub use command::{Finished, Running};
 pub use jobs::assert_reason;

@@ -1,12 +1,13 @@
 //! A sandbox with a Podman of its own: private storage, a private network, and one image.
 
-use std::fs::{self, File};
-use std::io::Read;
-use std::ops::Deref;
-use std::os::fd::AsFd;
-use std::os::unix::fs::symlink;
-use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::{
+    fs::{self, File},
+    io::Read,
+    ops::Deref,
+    os::{fd::AsFd, unix::fs::symlink},
+    path::PathBuf,
+    process::{Command, Stdio},
+};
 
 use rustix::thread::move_into_link_name_space;
 

@@ -1,8 +1,10 @@
 //! Users who reach a server over TCP, and certificates for it.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
-use std::process::Command;
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+    process::Command,
+};
 
 use super::{Finished, PATIENCE, Running, Sandbox};
 

@@ -1,16 +1,20 @@
 //! A state folder, a working folder, and every process started in them.
 
-use std::cell::RefCell;
-use std::fs;
-use std::os::unix::fs::{PermissionsExt, chown, fchown};
-use std::os::unix::process::CommandExt;
-use std::panic::{self, AssertUnwindSafe};
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::{env, iter, thread};
+use std::{
+    cell::RefCell,
+    env, fs, iter,
+    os::unix::{
+        fs::{PermissionsExt, chown, fchown},
+        process::CommandExt,
+    },
+    panic::{self, AssertUnwindSafe},
+    path::{Path, PathBuf},
+    process::Command,
+    thread,
+};
 
 use ganger_api::Server;
-use ganger_server::Home;
+use ganger_client::Home;
 use rustix::process::{Signal, geteuid};
 use tempfile::TempDir;
 

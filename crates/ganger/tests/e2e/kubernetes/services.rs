@@ -1,6 +1,6 @@
 //! What lasts, on a cluster: services behind their Service, and schedules.
 
-use ganger_api::{Instance, InstanceState, JobState::Succeeded, Standing};
+use ganger_api::{Instance, InstanceState, JobState::Succeeded, Parent};
 use serde_json::{Value, json};
 
 use super::rig::{Rig, wait_long};
@@ -28,7 +28,7 @@ fn deploy(g: &Rig, options: &str, version: &str) {
 #[track_caller]
 fn serving(g: &Rig, version: &str) -> Vec<Instance> {
     wait_for("two instances to serve", || {
-        let all = g.ok("status --json web").json::<Standing>().service.unwrap().instances;
+        let all = g.ok("status --json web").json::<Parent>().service.unwrap().instances;
         let is_heard =
             |it: &Instance| g.witness().notes().contains(&format!("{version}-{}", it.job));
         (all.len() == 2 && all.iter().all(|it| it.state == InstanceState::Ready && is_heard(it)))

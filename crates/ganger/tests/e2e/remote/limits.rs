@@ -1,7 +1,9 @@
 //! What a slow or greedy client can take up.
 
-use std::io::{ErrorKind, Read, Write};
-use std::net::TcpStream;
+use std::{
+    io::{ErrorKind, Read, Write},
+    net::TcpStream,
+};
 
 use crate::harness::{Sandbox, assert_mentions, wait_until};
 

@@ -6,8 +6,10 @@ mod roles;
 use std::net::SocketAddr;
 
 use ganger_api::JobState::Succeeded;
-use rustix::net::{self, AddressFamily, SocketType};
-use rustix::process::Signal;
+use rustix::{
+    net::{self, AddressFamily, SocketType},
+    process::Signal,
+};
 
 use crate::harness::{Process, Running, Sandbox};
 

@@ -1,10 +1,12 @@
 //! What each role may see and do.
 
-use std::collections::BTreeSet;
-use std::fs;
+use std::{collections::BTreeSet, fs};
 
-use ganger_api::JobState::{Cancelled, Failed};
-use ganger_api::{Event, Job, Token};
+use ganger_api::{
+    Event, Job,
+    JobState::{Cancelled, Failed},
+    Token,
+};
 use serde_json::{Value, json};
 
 use super::listening;

@@ -8,7 +8,7 @@ mod sharing;
 
 use std::{os::unix::process::CommandExt, process::Command};
 
-use ganger_local::Account;
+use ganger_linux::Account;
 
 use crate::harness::{Finished, Running, Sandbox};
 

@@ -6,7 +6,7 @@ mod schedules;
 mod services;
 mod webhooks;
 
-use ganger_api::{Instance, InstanceState, Standing, StandingEvent};
+use ganger_api::{Instance, InstanceState, Parent, ParentEvent};
 
 use crate::harness::{Finished, Sandbox, wait_for};
 
@@ -18,7 +18,7 @@ impl Sandbox {
     }
 
     #[track_caller]
-    fn standing(&self, name: &str) -> Standing {
+    fn standing(&self, name: &str) -> Parent {
         self.ok(&format!("status --json {name}")).json()
     }
 
@@ -38,7 +38,7 @@ impl Sandbox {
         events
             .text()
             .lines()
-            .map(|line| serde_json::from_str::<StandingEvent>(line).unwrap().kind)
+            .map(|line| serde_json::from_str::<ParentEvent>(line).unwrap().kind)
             .collect()
     }
 }

@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use ganger_linux::disk::Supply;
+
 use super::{
     Moment,
     growth::{Baseline, Survey},
 };
-use crate::disk::Supply;
 
 /// How often the baseline is renewed, at most, while there is plenty.
 const BASELINE_INTERVAL: Duration = Duration::from_secs(1);

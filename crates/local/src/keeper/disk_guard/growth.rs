@@ -15,16 +15,12 @@ use std::{
 };
 
 use ganger_archive::Shelf;
+use ganger_engine::log;
+use ganger_linux::disk::{Resource, Walk, allocated};
 use rustc_hash::FxHashSet;
 
 use super::activity::{Activity, files_being_written, files_that_others_write};
-use crate::{
-    checkpoints,
-    disk::{Resource, Walk, allocated},
-    keeper::home::Home,
-    launch::Template,
-    log,
-};
+use crate::{checkpoints, keeper::home::Home, launch::Template};
 
 /// Files are stamped by a clock that lags by up to one tick of the kernel.
 const STAMP_LAG: Duration = Duration::from_millis(10);

@@ -12,7 +12,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ganger_core::Exit;
+use ganger_engine::Exit;
+use ganger_linux::disk::{Resource, Space, Supply};
 use ganger_spec::{Bytes, JobId};
 
 use self::{
@@ -21,7 +22,7 @@ use self::{
 };
 use super::home::Home;
 use crate::{
-    disk::{Ballast, Resource, Space, Supply, quota::Meter},
+    disk::{Ballast, quota::Meter},
     journal,
     launch::Template,
     pod::Places,

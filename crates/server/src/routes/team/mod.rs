@@ -12,7 +12,7 @@ use ganger_spec::Bytes;
 use ganger_task::wire::{
     CHECKPOINT_BYTES, Denied, FLAG_BYTES, Saved, TeamCall, TeamNews, TeamRequest,
 };
-use ganger_task_env::Pass;
+use ganger_task_env::TaskToken;
 use tokio::time::{Instant, timeout_at};
 
 use self::news::{has_news, news};
@@ -30,13 +30,13 @@ const LONGEST_HOLD: Duration = Duration::from_secs(5);
 #[utoipa::path(post, path = "/v1/team", request_body = TeamRequest, responses((status = 200, body = TeamNews), Refusals))]
 pub async fn member_call(
     State(app): State<Arc<App>>,
-    Extension(pass): Extension<Pass>,
+    Extension(pass): Extension<TaskToken>,
     Payload(TeamRequest { seen, call }): Payload<TeamRequest>,
 ) -> Reply<TeamNews> {
     let (is_load, is_join) =
         (matches!(call, TeamCall::Load), matches!(call, TeamCall::Join { .. }));
     let Some(call) = translate(call)? else {
-        let has_news = move |_: &Core, job: &Job, pass: &Pass| has_news(job, pass, seen);
+        let has_news = move |_: &Core, job: &Job, pass: &TaskToken| has_news(job, pass, seen);
         hold(&app, &pass, has_news).await?;
         let look =
             app.driver.ask(move |it| Ok(news(job_of(it.control.core(), &pass)?, &pass, seen)));
@@ -72,7 +72,7 @@ pub async fn member_call(
     Ok(Json(news))
 }
 
-fn job_of<'a>(core: &'a Core, pass: &Pass) -> Result<&'a Job, Error> {
+fn job_of<'a>(core: &'a Core, pass: &TaskToken) -> Result<&'a Job, Error> {
     let is_its = |job: &&Job| pass.is_genuine(&job.plan().submission, job.record().id);
     let job = core.team_of(pass.attempt).ok().filter(is_its);
     job.ok_or_else(|| Error::unauthenticated("the credential is unknown, or its attempt is over"))
@@ -81,8 +81,8 @@ fn job_of<'a>(core: &'a Core, pass: &Pass) -> Result<&'a Job, Error> {
 /// Waits until `is_over`, but not for long.
 async fn hold(
     app: &Arc<App>,
-    pass: &Pass,
-    is_over: impl Fn(&Core, &Job, &Pass) -> bool + Copy + Send + 'static,
+    pass: &TaskToken,
+    is_over: impl Fn(&Core, &Job, &TaskToken) -> bool + Copy + Send + 'static,
 ) -> Result<(), Error> {
     let (deadline, mut subscription) = (Instant::now() + LONGEST_HOLD, None);
     loop {

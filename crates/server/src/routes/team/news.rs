@@ -3,9 +3,9 @@
 use ganger_core::Job;
 use ganger_spec::Name;
 use ganger_task::wire::{Charter, FlagNews, SeatNews, TeamNews};
-use ganger_task_env::Pass;
+use ganger_task_env::TaskToken;
 
-pub fn has_news(job: &Job, pass: &Pass, seen: u64) -> bool {
+pub fn has_news(job: &Job, pass: &TaskToken, seen: u64) -> bool {
     let team = job.record().run.team.as_ref().filter(|team| team.version > seen);
     team.is_some_and(|team| {
         team.turned > seen
@@ -34,7 +34,7 @@ fn flags(job: &Job, to: u32, seen: u64) -> impl Iterator<Item = FlagNews> {
 }
 
 /// A standby has none.
-pub fn news(job: &Job, pass: &Pass, seen: u64) -> TeamNews {
+pub fn news(job: &Job, pass: &TaskToken, seen: u64) -> TeamNews {
     let Some((member, team)) = job.seat_of(pass.attempt).zip(job.record().run.team.as_ref()) else {
         return TeamNews::default();
     };

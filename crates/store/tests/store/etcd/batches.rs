@@ -4,9 +4,13 @@ use std::thread;
 
 use ganger_store::{Batch, Etcd, EtcdReader, Op, Read, Revision, Store, StoreError};
 
-use super::cluster::{address, patient};
-use super::relay::{Loss, Relay};
-use super::{Cluster, lead, win};
+use super::{
+    Cluster,
+    cluster::{address, patient},
+    lead,
+    relay::{Loss, Relay},
+    win,
+};
 use crate::{commit, everything, put};
 
 /// Sets every key to the number of the revision that the batch makes.

@@ -1,13 +1,17 @@
 //! Members of etcd, in a network of the test's own.
 
-use std::fs::{self, File};
-use std::process::{Child, Command};
-use std::time::Duration;
+use std::{
+    fs::{self, File},
+    process::{Child, Command},
+    time::Duration,
+};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ganger_store::EtcdConfig;
-use rustix::process::{Pid, Signal, kill_process};
-use rustix::thread::{UnshareFlags, unshare_unsafe};
+use rustix::{
+    process::{Pid, Signal, kill_process},
+    thread::{UnshareFlags, unshare_unsafe},
+};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

@@ -5,9 +5,13 @@ use std::time::{Duration, Instant};
 use ganger_store::{Compaction, Etcd, EtcdConfig, Read, StoreError};
 use serde_json::json;
 
-use super::cluster::{address, encoded, patient};
-use super::security::{enable_auth, login};
-use super::{Cluster, lead, wait_until};
+use super::{
+    Cluster,
+    cluster::{address, encoded, patient},
+    lead,
+    security::{enable_auth, login},
+    wait_until,
+};
 use crate::{commit, put};
 
 const RETENTION: Duration = Duration::from_secs(1);

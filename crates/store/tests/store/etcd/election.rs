@@ -1,16 +1,16 @@
 //! One leader at a time, and no say for the one before.
 
-use std::cell::Cell;
-use std::sync::mpsc;
-use std::thread;
-use std::time::{Duration, Instant};
+use std::{
+    cell::Cell,
+    sync::mpsc,
+    thread,
+    time::{Duration, Instant},
+};
 
 use ganger_store::{Batch, Election, Etcd, Revision, Store, StoreError};
 use serde_json::json;
 
-use super::cluster::encoded;
-use super::relay::Relay;
-use super::{Cluster, lead, win};
+use super::{Cluster, cluster::encoded, lead, relay::Relay, win};
 use crate::{commit, everything, put};
 
 #[test]

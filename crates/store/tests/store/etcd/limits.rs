@@ -5,10 +5,14 @@ use std::time::Instant;
 use ganger_store::{Etcd, EtcdConfig, EtcdReader, Order, Read, Store, StoreError};
 use serde_json::json;
 
-use super::cluster::{address, encoded, patient};
-use super::relay::Relay;
-use super::security::{enable_auth, login};
-use super::{Cluster, lead, wait_until, win};
+use super::{
+    Cluster,
+    cluster::{address, encoded, patient},
+    lead,
+    relay::Relay,
+    security::{enable_auth, login},
+    wait_until, win,
+};
 use crate::{commit, everything, put};
 
 #[test]

@@ -1,9 +1,13 @@
 //! Members of etcd that die or freeze.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
+    },
+    thread,
+    time::{Duration, Instant},
+};
 
 use ganger_store::{Batch, Election, Read, Revision, Store, StoreError};
 use rustix::process::Signal;

@@ -10,8 +10,10 @@ mod members;
 mod relay;
 mod security;
 
-use std::thread;
-use std::time::{Duration, Instant};
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
 
 use ganger_store::{Election, Etcd, EtcdConfig, Leadership};
 

@@ -1,9 +1,11 @@
 //! Stands between a store and etcd's first member, to break the line at a chosen write.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
-use std::thread;
+use std::{
+    io::{BufRead, BufReader, Read, Write},
+    net::{SocketAddr, TcpListener, TcpStream},
+    sync::{Arc, Mutex},
+    thread,
+};
 
 use ganger_store::{Compaction, EtcdConfig};
 use serde_json::Value;

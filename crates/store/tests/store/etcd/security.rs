@@ -1,14 +1,15 @@
 //! TLS, client certificates and passwords.
 
-use std::path::Path;
-use std::process::Command;
-use std::time::Duration;
+use std::{path::Path, process::Command, time::Duration};
 
 use ganger_store::{ClientCertificate, EtcdConfig, EtcdReader, Login, Read};
 use serde_json::json;
 
-use super::cluster::{address, encoded, patient};
-use super::{Cluster, lead, wait_until};
+use super::{
+    Cluster,
+    cluster::{address, encoded, patient},
+    lead, wait_until,
+};
 use crate::{commit, put};
 
 /// Writes `NAME.crt` and `NAME.key`. With no issuer, it is an authority.

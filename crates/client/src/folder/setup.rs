@@ -1,0 +1,63 @@
+//! What a state folder remembers of its last server, for one that is started on demand.
+
+use std::{fs, io, path::PathBuf};
+
+use anyhow::{Context, bail};
+use serde::{Deserialize, Serialize};
+
+use super::Home;
+
+/// The default, which is what a folder with no such record has, is the local engine on SQLite.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Setup {
+    pub is_on_kubernetes: bool,
+    pub is_shared: bool,
+    /// The store's URL.
+    pub etcd: Option<String>,
+    pub log_dir: Option<PathBuf>,
+}
+
+impl Setup {
+    pub fn recall(home: &Home) -> anyhow::Result<Self> {
+        let path = home.setup();
+        match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
+            read => read
+                .and_then(|json| Ok(serde_json::from_slice(&json)?))
+                .with_context(|| format!("cannot read {}", path.display())),
+        }
+    }
+
+    /// Writes nothing unless it has changed, so a full disk does not keep a server from starting.
+    pub fn remember(&self, home: &Home) -> anyhow::Result<()> {
+        if Self::recall(home).is_ok_and(|last| last == *self) {
+            return Ok(());
+        }
+        let (path, draft) = (home.setup(), home.setup().with_extension("draft"));
+        let written = fs::write(&draft, serde_json::to_vec(self)?);
+        let written = written.and_then(|()| fs::rename(draft, &path));
+        written.with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// Fails unless a server with no options would carry on the work of the last.
+    pub fn check_starts_on_demand(&self, home: &Home) -> anyhow::Result<()> {
+        let engine = self.is_on_kubernetes.then(|| "--engine kubernetes".to_owned());
+        let store = self.etcd.as_ref().map(|url| format!("--store {url}"));
+        let options: Vec<_> = engine
+            .into_iter()
+            .chain(store)
+            .chain(self.is_shared.then(|| "--shared".into()))
+            .collect();
+        if !options.is_empty() {
+            bail!(
+                "no server is running in {}, and none is started on demand, as the last one ran \
+                 with {}. Start that one again, or use --server; a plain `ganger serve` makes \
+                 this folder a local one",
+                home.path().display(),
+                options.join(" ")
+            );
+        }
+        Ok(())
+    }
+}

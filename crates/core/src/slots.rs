@@ -1,0 +1,28 @@
+//! Small numbers, of which each of a task's allocations has one.
+
+use std::collections::BTreeSet;
+
+#[derive(Debug, Default)]
+pub(crate) struct Slots {
+    /// This and all above it are free.
+    next: u32,
+    free: BTreeSet<u32>,
+}
+
+impl Slots {
+    pub fn take_lowest(&mut self) -> u32 {
+        let slot = self.free.first().copied().unwrap_or(self.next);
+        self.take(slot);
+        slot
+    }
+
+    pub fn take(&mut self, slot: u32) {
+        self.free.extend(self.next..slot);
+        self.free.remove(&slot);
+        self.next = self.next.max(slot + 1);
+    }
+
+    pub fn give_back(&mut self, slot: u32) {
+        self.free.insert(slot);
+    }
+}

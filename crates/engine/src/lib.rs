@@ -1,0 +1,33 @@
+//! What an engine is: the part of Ganger that starts and stops attempts, and reports what exists.
+//!
+//! An engine implements [`Engine`] and [`RunningEngine`]. It writes its attempts' output in the
+//! [`log`] format, and reads the time from a [`Clock`]. It makes no decision, and never sees the
+//! core: the messages that the two exchange are all exported here.
+//!
+//! # The contract
+//!
+//! - [`Effect`]s reach the engine in order, and any of them may be sent again. Each is keyed by
+//!   its attempt or its job, and does nothing more the second time.
+//! - [`Report`]s state facts, so they may be late, doubled or reordered.
+//! - The engine remembers an attempt from [`Effect::Start`] until [`Effect::Forget`]. After
+//!   [`Effect::Resync`] it reports again all that it remembers.
+//! - Attempts outlive a [`RunningEngine`]. The next one adopts them, with all that was remembered.
+
+mod clock;
+mod context;
+mod interface;
+pub mod log;
+mod needs;
+
+pub use ganger_core::{
+    AllocationId, AttemptId, Contact, Date, Effect, Ending, Exit, Fault, Incarnation, Limit,
+    NodeInfo, Obstacle, ObstacleKind, Origin, Plan, ProcessSettings, Report, RunAs, SharedNode,
+    Skew, Start, Stop, Submission, Time, Ulimit, Umask, Usage, Verdict,
+};
+
+pub use self::{
+    clock::Clock,
+    context::{Context, MayAct, Quotas},
+    interface::{Connecting, Connection, Engine, Reporter, Restoring, RunningEngine, TaskLocation},
+    needs::Needs,
+};

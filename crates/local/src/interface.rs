@@ -1,0 +1,73 @@
+//! The local engine, as the server sees it.
+
+use std::{io, path::Path, sync::Arc};
+
+use ganger_api::{EngineKind, Error};
+use ganger_archive::Shelf;
+use ganger_engine::{
+    Connecting, Context, Engine, Needs, Plan, Reporter, RunAs, RunningEngine, Submission,
+    TaskLocation,
+};
+use ganger_linux::Account;
+use ganger_spec::{Bytes, Env, JobId};
+
+use crate::{Capacity, container, disk::quota::Meter, engine::Running, launch, pod, session};
+
+/// The engine that runs attempts as processes on this machine.
+#[derive(Debug, Clone, Default)]
+pub struct LocalEngine {
+    pub capacity: Capacity,
+}
+
+impl Engine for LocalEngine {
+    fn kind(&self) -> EngineKind {
+        EngineKind::Local
+    }
+
+    fn task_location(&self) -> TaskLocation {
+        TaskLocation::ThisMachine
+    }
+
+    fn filter_environment(&self, captured: &mut Env) {
+        launch::forget_attempt(captured);
+    }
+
+    fn admit(&self, submission: &mut Submission) -> Result<Needs, Error> {
+        if submission.spec.needs_containers() {
+            submission.runtime = Some(container_runtime(submission)?);
+        }
+        for task in submission.spec.tasks.values_mut() {
+            session::prepare(task);
+        }
+        Ok(Needs::default())
+    }
+
+    fn start(&self, context: Context, report: Reporter) -> io::Result<Box<dyn RunningEngine>> {
+        Ok(Box::new(Running::start(self.capacity.clone(), context, report)?))
+    }
+
+    fn attach(&self, plan: Arc<Plan>) -> Connecting {
+        Box::pin(async move { session::connect::to_input(&plan).await })
+    }
+
+    fn shelf_of_account(&self, owner: &RunAs, job: JobId) -> Option<Shelf> {
+        Some(pod::shelf_of_account(owner, job))
+    }
+
+    fn disk_used_by(&self, owner: &RunAs, run_dir: &Path, log_dir: &Path) -> io::Result<Bytes> {
+        Meter::new(owner, run_dir, log_dir).used()
+    }
+}
+
+/// The program that would run the job's containers for its submitter.
+fn container_runtime(submission: &Submission) -> Result<String, Error> {
+    let account = submission.run_as.as_ref().map(Account::for_job).transpose();
+    let account = account.map_err(Error::forbidden)?;
+    container::find_runtime(&submission.captured_env(), account.as_ref()).map_err(|found| {
+        Error::invalid(format!(
+            "{} runs in containers, and there is nothing to run them with: {found}. Install \
+             Podman or Docker, or pass --on-host to run its commands as plain processes here",
+            submission.spec.name
+        ))
+    })
+}

@@ -1,0 +1,297 @@
+//! Running an allocation's attempts one after another.
+
+use std::{
+    collections::VecDeque,
+    rc::Rc,
+    time::{Duration, Instant},
+};
+
+use ganger_engine::{AttemptId, Clock, Ending, Exit, Stop, Time, log};
+use ganger_spec::Span;
+
+use super::{
+    announcer::{Announcer, preparing},
+    attempt::Attempt,
+    disk_guard::DiskGuard,
+    home::Home,
+    ledger::Ledger,
+};
+use crate::{
+    checkpoint::{self, Lease, checkpoints},
+    launch::{self, Launch, Template, Work},
+    protocol::{Progress, Running},
+    start_error::{Shortage, StartError},
+};
+
+const SHORTAGE_RETRY: Duration = Duration::from_millis(250);
+/// How long an idle keeper keeps a job's folders. Making them anew is a third of a link in a chain.
+const LINGER: Duration = Duration::from_millis(50);
+
+pub struct Allocation {
+    pub ledger: Ledger,
+    pub clock: Clock,
+    pub home: Home,
+    checkpoint: Lease,
+    disk_guard: DiskGuard,
+    /// The job whose owner the keeper acts for.
+    job: Option<ganger_spec::JobId>,
+    /// Set while it is idle, and has not yet left that job.
+    leave_at: Option<Instant>,
+    queue: VecDeque<(Launch, Rc<Template>)>,
+    current: Option<Current>,
+    /// When to try again to make a start that is held up.
+    retry_at: Option<Instant>,
+}
+
+struct Current {
+    attempt: Attempt,
+    template: Rc<Template>,
+    announcer: Announcer,
+    /// How it ends, once the disk guard has stopped it.
+    disk_verdict: Option<Exit>,
+}
+
+impl Allocation {
+    pub fn new(ledger: Ledger, clock: Clock, home: Home) -> Self {
+        let (checkpoint, queue) = Default::default();
+        Self {
+            ledger,
+            clock,
+            disk_guard: DiskGuard::new(&home.places),
+            home,
+            checkpoint,
+            job: None,
+            leave_at: None,
+            queue,
+            current: None,
+            retry_at: None,
+        }
+    }
+
+    pub fn attempt(&self) -> Option<&Attempt> {
+        self.current.as_ref().map(|current| &current.attempt)
+    }
+
+    pub fn restore_log(&mut self) {
+        if let Some(current) = &mut self.current {
+            current.attempt.restore_log();
+        }
+    }
+
+    pub fn queued(&self) -> usize {
+        self.queue.len()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.current.is_none() && self.queue.is_empty()
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        match &self.current {
+            Some(current) => {
+                let check_at = current.disk_verdict.is_none().then(|| self.disk_guard.deadline());
+                [current.attempt.deadline(), current.announcer.deadline(), check_at]
+                    .into_iter()
+                    .flatten()
+                    .min()
+            }
+            None if self.queue.is_empty() => self.leave_at,
+            None => self.retry_at,
+        }
+    }
+
+    pub fn enqueue(&mut self, launch: Launch, template: Rc<Template>) {
+        if self.ledger.holds(launch.attempt) {
+            return;
+        }
+        let halted = self.ledger.is_halted(launch.allocation);
+        self.ledger.admit(launch.attempt, launch.allocation, template.job);
+        self.queue.push_back((launch, template));
+        if halted {
+            self.withdraw_from(self.queue.len() - 1);
+        }
+    }
+
+    pub fn stop(&mut self, attempt: AttemptId, stop: Stop, now: Instant) {
+        match self.current.as_mut().filter(|current| current.attempt.launch.attempt == attempt) {
+            Some(current) => current.attempt.stop(stop, now),
+            None => self.withdraw(attempt),
+        }
+    }
+
+    pub fn visit(&mut self, attempt: AttemptId, door: String) {
+        let current = self.current.as_mut().filter(|it| it.attempt.launch.attempt == attempt);
+        current.into_iter().for_each(|it| it.attempt.visit(&self.home, &door));
+    }
+
+    pub fn withdraw(&mut self, attempt: AttemptId) {
+        if let Some(position) = self.queue.iter().position(|(next, _)| next.attempt == attempt) {
+            self.withdraw_from(position);
+        }
+    }
+
+    /// Starts nothing more, and stops what runs.
+    pub fn abandon(&mut self, cause: &str, now: Instant) {
+        self.withdraw_from(0);
+        if let Some(current) = &mut self.current {
+            current.attempt.abandon(cause, now);
+        }
+    }
+
+    /// Tends the attempt that runs, and starts the next when it is over.
+    pub fn advance(&mut self, now: Instant) {
+        let over = |current: &mut Current| current.attempt.tend(&self.home, now);
+        if let Some(current) = self.current.take_if(over) {
+            self.conclude(current, now);
+        }
+        self.guard_disks(now);
+        if self.current.is_none() && self.retry_at.is_none_or(|at| at <= now) {
+            self.start_next(now);
+        }
+        if self.is_idle() && self.job.is_some() {
+            self.linger(now);
+        }
+        if let Some(Current { attempt, announcer, .. }) = &mut self.current
+            && let Some(progress) = announcer.news(attempt, self.clock, now)
+        {
+            self.ledger.record(attempt.launch.attempt, progress, attempt.mains().collect());
+        }
+    }
+
+    fn guard_disks(&mut self, now: Instant) {
+        let Some(current) = &mut self.current else { return };
+        if current.disk_verdict.is_none() {
+            let has_failed = current.attempt.has_failed();
+            current.disk_verdict =
+                self.disk_guard.check_if_due(&current.template, &self.home, has_failed, now);
+            if current.disk_verdict.is_some() {
+                // A grace is time for writing a checkpoint, and there is no room for one.
+                current.attempt.stop(Stop { grace: Span::ZERO, ..current.template.stop }, now);
+            }
+        }
+    }
+
+    fn conclude(&mut self, current: Current, now: Instant) {
+        let Current { mut attempt, template, mut announcer, disk_verdict } = current;
+        if announcer.was_held_up() {
+            announcer.follow_startup(&mut attempt, self.clock, now);
+        }
+        let (id, has_failed) = (attempt.launch.attempt, attempt.has_failed());
+        let mut ending = attempt.end(&self.home, self.clock.now());
+        let verdict = disk_verdict
+            .or_else(|| self.disk_guard.check_at_end(&template, &self.home, has_failed, now));
+        if let Some(exit) = verdict {
+            ending.exit = exit;
+            ending.stopped = false;
+        }
+        if ending.exit != Exit::Code(0) {
+            self.disk_guard.make_room();
+        }
+        self.finish(id, ending);
+    }
+
+    fn enter_job(&mut self, template: &Template) -> std::io::Result<()> {
+        if self.job != Some(template.job) {
+            self.leave_job();
+        }
+        if self.leave_at.take().is_some() || self.job.is_none() {
+            self.home.receive(template).inspect_err(|_| self.leave_job())?;
+            self.job = Some(template.job);
+        }
+        Ok(())
+    }
+
+    fn linger(&mut self, now: Instant) {
+        match self.leave_at {
+            None => {
+                self.home.act(|| self.checkpoint.set_aside(self.home.keeper));
+                self.leave_at = Some(now + LINGER);
+            }
+            Some(at) if at <= now => self.leave_job(),
+            Some(_) => {}
+        }
+    }
+
+    pub fn leave_job(&mut self) {
+        self.leave_at = None;
+        if self.job.take().is_some() {
+            self.home.act(|| self.checkpoint.leave_job());
+        }
+    }
+
+    fn start_next(&mut self, now: Instant) {
+        let Some((launch, template)) = self.queue.pop_front() else { return };
+        let (id, started) = (launch.attempt, self.clock.now());
+        self.retry_at = None;
+        match self.begin(launch.clone(), &template, started) {
+            Ok(attempt) => {
+                let announcer = Announcer::new(template.announce, &attempt, now);
+                self.current = Some(Current { attempt, template, announcer, disk_verdict: None });
+            }
+            Err(StartError::Failed(exit)) => {
+                self.finish(id, Ending::bare(started, self.clock.now(), exit));
+            }
+            Err(StartError::Shortage(shortage)) => {
+                let (own, tasks) = (&self.home.places, self.home.task_places());
+                self.ledger.hold_up(id, shortage.obstacle(&[own.run_dir(), tasks.run_dir()]));
+                self.home.act(|| self.checkpoint.leave_replica());
+                self.retry_at = Some(now + SHORTAGE_RETRY);
+                self.queue.push_front((launch, template));
+            }
+        }
+    }
+
+    fn begin(
+        &mut self,
+        mut launch: Launch,
+        template: &Rc<Template>,
+        started: Time,
+    ) -> Result<Attempt, StartError> {
+        // The note comes even before a failure, which needs its place in the journal too.
+        let noted = match template.work {
+            Work::Plain { .. } => Progress::Running(Running::since(started)),
+            Work::Pod { .. } => Progress::HeldUp(preparing()),
+        };
+        if let Err(error) = self.ledger.note_start(launch.attempt, noted) {
+            return Err(StartError::Shortage(Shortage::assumed("cannot note the start", &error)));
+        }
+        self.enter_job(template)
+            .map_err(|error| StartError::io("cannot run it as its owner", &error))?;
+
+        self.disk_guard.before_attempt(template, &self.home, Instant::now());
+
+        let of_job = checkpoints(self.home.task_places().log_dir(), template.job);
+        let name = checkpoint::folder_name(template.task, launch.task_name(), launch.index);
+        let folder = self
+            .home
+            .act(|| self.checkpoint.take(of_job, &name).map(launch::text))
+            .map_err(|error| StartError::io("cannot make the checkpoint folder", &error))?;
+        launch.env.insert(checkpoint::VARIABLE.into(), folder);
+
+        let source =
+            log::Source { task: template.task, index: launch.index, attempt: launch.number };
+        let path = log::path(self.home.places.log_dir(), template.job);
+        let log =
+            log::Writer::new(path, source, log::Limit::of(template.log_limit, template.disk_quota));
+        Attempt::begin(launch, Rc::clone(template), log, &self.home, started)
+    }
+
+    fn finish(&mut self, attempt: AttemptId, ending: Ending) {
+        let progress = Progress::Ended(ending);
+        let halts = progress.halts_allocation();
+        if halts {
+            // It may run again as soon as the journal has its end.
+            self.home.act(|| self.checkpoint.leave_replica());
+        }
+        self.ledger.record(attempt, progress, Vec::new());
+        if halts {
+            self.withdraw_from(0);
+        }
+    }
+
+    fn withdraw_from(&mut self, position: usize) {
+        for (launch, _) in self.queue.drain(position..) {
+            self.ledger.record(launch.attempt, Progress::Withdrawn, Vec::new());
+        }
+    }
+}
