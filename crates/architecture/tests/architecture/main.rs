@@ -1,0 +1,5 @@
+//! Holds the code to `docs/architecture.md`.
+
+mod imports;
+mod parts;
+mod workspace;
