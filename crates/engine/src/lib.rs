@@ -12,6 +12,8 @@
 //! - The engine remembers an attempt from [`Effect::Start`] until [`Effect::Forget`]. After
 //!   [`Effect::Resync`] it reports again all that it remembers.
 //! - Attempts outlive a [`RunningEngine`]. The next one adopts them, with all that was remembered.
+//!
+//! The `conformance` crate tests an engine against these rules.
 
 mod clock;
 mod context;

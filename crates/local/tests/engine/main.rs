@@ -1,6 +1,7 @@
 //! The engine against real processes.
 
 mod checkpoints;
+mod conformance;
 mod contained;
 mod crashes;
 mod limits;
@@ -32,6 +33,7 @@ fn main() -> ExitCode {
     let privileged = limits::trials().into_iter().chain(contained::trials());
     let privileged = privileged.map(|trial| trial.with_kind("needs root").with_ignored_flag(true));
     let trials = [
+        conformance::trials(),
         running::trials(),
         stopping::trials(),
         probes::trials(),

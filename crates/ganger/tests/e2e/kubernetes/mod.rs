@@ -1,6 +1,7 @@
 //! The Kubernetes engine, on the cluster that `$KUBECONFIG` names. `docs/testing.md` says what
 //! else these need.
 
+mod conformance;
 mod failover;
 mod faults;
 mod image;

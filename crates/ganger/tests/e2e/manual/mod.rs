@@ -5,6 +5,8 @@ mod reader;
 mod transcript;
 mod usage;
 
+use std::{env, path::Path};
+
 use ganger_api::JobState;
 
 use self::{
@@ -22,8 +24,8 @@ const CONFIGURATION: &str = "config.yaml";
 struct Exemptions(Vec<Link>);
 
 impl Exemptions {
-    fn read() -> Self {
-        let links = Page::named("docs/contributing.md").links.into_iter();
+    fn read(root: &Path) -> Self {
+        let links = Page::named(root, "docs/contributing.md").links.into_iter();
         Self(links.filter(|link| link.section == "examples-that-are-not-run").collect())
     }
 
@@ -40,15 +42,19 @@ fn covers(link: &Link, page: &Page, block: &Block) -> bool {
 
 #[test]
 fn a_newcomer_sees_what_getting_started_shows() {
-    let page = Page::named(GETTING_STARTED);
-    let (_, run) = Exemptions::read().divide(&page);
+    follow_getting_started(&repository());
+}
+
+fn follow_getting_started(root: &Path) {
+    let page = Page::named(root, GETTING_STARTED);
+    let (_, run) = Exemptions::read(root).divide(&page);
     assert!(run.iter().any(|block| block.language == Language::Console));
     Reader::newcomer().follow(&run);
 }
 
 #[test]
 fn the_checkpoint_example_goes_on_from_a_step_that_outlasted_its_grace() {
-    let page = Page::named("docs/processes.md");
+    let page = Page::named(&repository(), "docs/processes.md");
     let example = page.blocks.iter().find(|block| block.section == "checkpoints").unwrap();
     let g = Sandbox::new();
     g.write("example.yaml", &example.text);
@@ -67,8 +73,12 @@ fn the_checkpoint_example_goes_on_from_a_step_that_outlasted_its_grace() {
 
 #[test]
 fn the_examples_of_the_other_pages_run() {
-    let exemptions = Exemptions::read();
-    for page in Page::all().iter().filter(|page| !page.path.ends_with(GETTING_STARTED)) {
+    follow_other_pages(&repository());
+}
+
+fn follow_other_pages(root: &Path) {
+    let exemptions = Exemptions::read(root);
+    for page in Page::all(root).iter().filter(|page| !page.path.ends_with(GETTING_STARTED)) {
         let (_, run) = exemptions.divide(page);
         if !run.is_empty() {
             Reader::equipped().follow(&run);
@@ -78,9 +88,14 @@ fn the_examples_of_the_other_pages_run() {
 
 #[test]
 fn the_parser_accepts_the_commands_that_are_not_run() {
-    let (exemptions, dead_end, g) = (Exemptions::read(), DeadEnd::new(), Sandbox::without_server());
+    parse_commands_that_are_not_run(&repository());
+}
+
+fn parse_commands_that_are_not_run(root: &Path) {
+    let (exemptions, dead_end, g) =
+        (Exemptions::read(root), DeadEnd::new(), Sandbox::without_server());
     let mut parsed = 0;
-    for block in Page::all().iter().flat_map(|page| exemptions.divide(page).0) {
+    for block in Page::all(root).iter().flat_map(|page| exemptions.divide(page).0) {
         let script = match block.language {
             Language::Shell => block.text.clone(),
             Language::Console => {
@@ -102,7 +117,11 @@ fn the_parser_accepts_the_commands_that_are_not_run() {
 
 #[test]
 fn every_job_file_passes_check_and_a_server_starts_with_the_configuration() {
-    let pages = Page::all();
+    check_job_files(&repository());
+}
+
+fn check_job_files(root: &Path) {
+    let pages = Page::all(root);
     let blocks = pages.iter().flat_map(|page| &page.blocks);
     for block in blocks.filter(|block| block.language == Language::Yaml) {
         eprintln!("{}", block.place);
@@ -118,8 +137,12 @@ fn every_job_file_passes_check_and_a_server_starts_with_the_configuration() {
 
 #[test]
 fn the_example_files_pass_check_and_the_sweep_runs() {
-    let (g, examples) = (Sandbox::new(), repository().join("examples"));
-    let on = |command, file: &std::path::Path| {
+    check_example_files(&repository());
+}
+
+fn check_example_files(root: &Path) {
+    let (g, examples) = (Sandbox::new(), root.join("examples"));
+    let on = |command, file: &Path| {
         g.ok(&format!("{command} {}", shlex::try_quote(file.to_str().unwrap()).unwrap()))
     };
     for file in files(&examples, "yaml") {
@@ -131,7 +154,7 @@ fn the_example_files_pass_check_and_the_sweep_runs() {
 
 #[test]
 fn every_link_leads_somewhere_and_the_readme_to_every_page() {
-    let pages = Page::all();
+    let pages = Page::all(&repository());
     for Link { place, file, anchor, .. } in pages.iter().flat_map(|page| &page.links) {
         assert!(file.exists(), "{place}: there is no {}", file.display());
         if let Some(anchor) = anchor {
@@ -139,7 +162,7 @@ fn every_link_leads_somewhere_and_the_readme_to_every_page() {
             assert!(page.is_some_and(|it| it.anchors.contains(anchor)), "{place}: no #{anchor}");
         }
     }
-    let readme = Page::named("README.md");
+    let readme = Page::named(&repository(), "README.md");
     for Page { path, .. } in pages.iter().filter(|page| page.path != readme.path) {
         assert!(readme.links.iter().any(|link| link.file == *path), "{path:?} is not listed");
     }
@@ -147,9 +170,21 @@ fn every_link_leads_somewhere_and_the_readme_to_every_page() {
 
 #[test]
 fn every_exemption_has_an_example() {
-    let pages = Page::all();
-    for link in Exemptions::read().0 {
+    let pages = Page::all(&repository());
+    for link in Exemptions::read(&repository()).0 {
         let is_used = |page: &Page| page.blocks.iter().any(|block| covers(&link, page, block));
         assert!(pages.iter().any(is_used), "{}: {:?} has no block", link.place, link.file);
     }
+}
+
+#[test]
+#[ignore = "needs the last release"]
+fn the_manual_and_the_examples_of_the_last_release_still_work() {
+    let program = env::var_os("GANGER_TEST_RELEASED").expect("$GANGER_TEST_RELEASED");
+    let root = Path::new(&program).with_file_name("manual").canonicalize().unwrap();
+    follow_getting_started(&root);
+    follow_other_pages(&root);
+    parse_commands_that_are_not_run(&root);
+    check_job_files(&root);
+    check_example_files(&root);
 }

@@ -67,13 +67,14 @@ pub struct Page {
 }
 
 impl Page {
-    pub fn all() -> Vec<Self> {
-        let paths = files(&repository().join("docs"), "md").into_iter();
-        paths.chain([repository().join("README.md")]).map(Self::read).collect()
+    /// The README and all of `docs`, in a checkout of the repository.
+    pub fn all(root: &Path) -> Vec<Self> {
+        let paths = files(&root.join("docs"), "md").into_iter();
+        paths.chain([root.join("README.md")]).map(Self::read).collect()
     }
 
-    pub fn named(name: &str) -> Self {
-        Self::read(repository().join(name))
+    pub fn named(root: &Path, name: &str) -> Self {
+        Self::read(root.join(name))
     }
 
     fn read(path: PathBuf) -> Self {
