@@ -6,7 +6,7 @@ use ganger_core::{Date, Skew, Time};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-/// It counts the time that has passed, suspension included. Setting the system's clock therefore
+/// A reader of the store's timeline. It counts the time that has passed, suspension included. Setting the system's clock therefore
 /// fires no deadline early or late. It holds for one boot.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Clock {
@@ -15,7 +15,7 @@ pub struct Clock {
 }
 
 impl Clock {
-    /// For a timeline on which the system's clock has never been set.
+    /// A clock for a timeline on which the system's clock has never been set.
     pub fn start() -> Self {
         Self::starting_at(Skew::default().time(Self::system_date()))
     }

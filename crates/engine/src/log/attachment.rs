@@ -55,17 +55,17 @@ pub(super) fn path(log: &Path) -> PathBuf {
     log.with_extension("reader")
 }
 
-/// The server's side. Dropping it means that the client is disconnected, and may come back.
+/// The server's record that a client is reading the log. Dropping it means that the client is disconnected, and may come back.
 #[derive(Debug)]
 pub struct Attachment {
     file: File,
     path: PathBuf,
-    /// Held for its lock.
+    /// This file is open only for its lock.
     _submission: Option<File>,
 }
 
 impl Attachment {
-    /// Says that a client is about to attach to the log. It comes before the job's first start.
+    /// Says that a client is about to attach to the log. Call it before the job's first start.
     ///
     /// `submission` has all the jobs that the client will follow.
     pub fn expect(log: &Path, submission: &[JobId]) -> io::Result<()> {
@@ -77,7 +77,7 @@ impl Attachment {
         Ok(())
     }
 
-    /// `None` if no client is expected, or the one that was has counted as gone.
+    /// Returns `None` if no client is expected, or the one that was has counted as gone.
     pub fn connect(log: &Path) -> Option<Self> {
         let path = path(log);
         let file = File::options().read(true).write(true).open(&path).ok()?;
@@ -95,20 +95,20 @@ impl Attachment {
         }
     }
 
-    /// For when the client needs nothing more.
+    /// Says that the client needs nothing more.
     pub fn detach(&self) {
         let _ = fs::remove_file(&self.path);
     }
 }
 
-/// A writer's side.
+/// What a writer can learn of the attached client.
 #[derive(Debug, Default)]
 pub(super) struct AttachedReader {
     disconnected_since: Option<Instant>,
 }
 
 impl AttachedReader {
-    /// `None` if there is no client to keep output for.
+    /// Returns `None` if there is no client to keep output for.
     pub fn look(&mut self, log: &Path, now: Instant) -> Option<Client> {
         let file = File::open(path(log)).ok()?;
         let is_held = |file: &File, place| lock::is_held_by_others(file, place).unwrap_or(false);
@@ -128,9 +128,9 @@ impl AttachedReader {
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Client {
-    /// It has read up to this offset.
+    /// The client has read up to this offset.
     At(u64),
-    /// It follows other jobs of the submission. Those may be waiting for this job's room, so this
+    /// The client follows other jobs of the submission. Those may be waiting for this job's room, so this
     /// one must not wait for the client.
     Elsewhere,
 }

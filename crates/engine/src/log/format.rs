@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Stream;
 
-/// Not valid UTF-8, so text never holds it. The last byte is the format's version.
+/// The magic is not valid UTF-8, so text never holds it. The last byte is the format's version.
 pub const MAGIC: [u8; 4] = *b"\xf5GL\x01";
 pub const HEADER: usize = 32;
 pub const TRAILER: usize = 4;
 pub const MAX_PAYLOAD: usize = 64 << 10;
 
-/// The attempt that wrote a frame.
+/// The attempt that wrote a frame, by its task, its replica and its number.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Source {
     pub task: TaskIx,
@@ -23,6 +23,7 @@ pub struct Source {
     pub attempt: u32,
 }
 
+/// The fixed-size start of a frame.
 pub struct Header {
     pub source: Source,
     pub stream: Stream,

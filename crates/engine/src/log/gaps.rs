@@ -50,7 +50,7 @@ pub(super) struct Gaps {
 struct Share {
     source: Source,
     kept: u64,
-    /// From its first dropped frame to the end of its last.
+    /// The range from the attempt's first dropped frame to the end of its last.
     gap: Option<Range<u64>>,
     last_seen: u64,
 }

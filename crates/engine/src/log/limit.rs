@@ -13,11 +13,12 @@ const LEAST: u64 = 256 << 10;
 /// By default a log takes this fraction of the room, so that each further one leaves some too.
 const FRACTION_OF_ROOM: u64 = 32;
 
+/// The size beyond which a log drops old output from its middle.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Limit {
     /// The job's `log_limit`.
     Fixed(Bytes),
-    /// It shrinks with the room on the disk, and with the quota of the job's owner.
+    /// The default, which shrinks with the room on the disk, and with the quota of the job's owner.
     Default { quota: Option<Bytes> },
 }
 

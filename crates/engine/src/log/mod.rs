@@ -62,6 +62,7 @@ pub fn sync(log_dir: &Path, job: JobId) -> io::Result<()> {
     }
 }
 
+/// Which of a task's two outputs a frame came from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Stream {
     Stdout,

@@ -18,24 +18,26 @@ use super::{
     gaps::Gaps,
 };
 
-/// Enough for many small frames, yet well short of a large one that is being skipped.
+/// A read covers many small frames, yet stops well short of a large one that is being skipped.
 const READ_AHEAD: usize = 8 << 10;
 /// A hole is at least one frame long, and a header never has this many zeros in a row.
 const SHORTEST_HOLE: [u8; HEADER + TRAILER] = [0; HEADER + TRAILER];
 const DROPPED: &str = "ganger: output was dropped here to keep the log within its limit\n";
 
+/// Reads a log's frames in order. It skips what is torn, and makes up a notice where output was
+/// dropped. It may be called again after the end, to follow a log that grows.
 #[derive(Debug)]
 pub struct Reader {
     path: PathBuf,
     window: Window,
     offset: u64,
-    /// What it has skipped since the last whole frame.
+    /// What the reader has skipped since the last whole frame.
     skipped: Option<Skipped>,
-    /// Loaded when a hole is met.
+    /// The log's gaps, which are loaded when a hole is met.
     gaps: Gaps,
-    /// For attempts whose gaps it has passed.
+    /// The notices that are due, for attempts whose gaps the reader has passed.
     notices: VecDeque<Frame>,
-    /// It has passed a hole, and cannot tell whose output that was.
+    /// The reader has passed a hole, and cannot tell whose output that was.
     owes_notice: bool,
 }
 
@@ -84,8 +86,8 @@ impl Reader {
         !self.notices.is_empty()
     }
 
-    /// For after the last read, by a caller that wanted only `source`: the notice for a hole that
-    /// may have held all the rest of that attempt's output.
+    /// The notice for a hole that may have held all the rest of one attempt's output. A caller that
+    /// wanted only `source` asks for it after its last read.
     pub fn last_notice(&mut self, source: Source) -> Option<Frame> {
         std::mem::take(&mut self.owes_notice).then(|| notice(source, self.offset))
     }

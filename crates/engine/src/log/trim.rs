@@ -25,13 +25,13 @@ use super::{
 const OVERLAP: u64 = 2 << 20;
 const SMALLEST_STEP: u64 = 64 << 10;
 
-/// How a log stands after [`Trimmer::trim`].
+/// How full a log is after [`Trimmer::trim`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Parent {
+pub(super) enum Fullness {
     WithinLimit,
-    /// It is over its limit until the attached client has read on, or another writer has trimmed it.
+    /// The log is over its limit until the attached client has read on, or another writer has trimmed it.
     MustWait,
-    /// It is over its limit by `excess` bytes, on a file system that cannot punch holes.
+    /// The log is over its limit by `excess` bytes, on a file system that cannot punch holes.
     Untrimmable {
         limit: u64,
         excess: u64,
@@ -41,7 +41,7 @@ pub(super) enum Parent {
 pub(super) struct Trimmer {
     path: PathBuf,
     limit: Limit,
-    /// As of the last look at the [`Gaps`], which other writers may have moved on.
+    /// This is as of the last look at the [`Gaps`], which other writers may have moved on.
     decided_to: u64,
     reader: AttachedReader,
 }
@@ -51,35 +51,35 @@ impl Trimmer {
         Self { path, limit, decided_to: 0, reader: AttachedReader::default() }
     }
 
-    pub fn trim(&mut self, log: &File, now: Instant) -> io::Result<Parent> {
+    pub fn trim(&mut self, log: &File, now: Instant) -> io::Result<Fullness> {
         let file = log.metadata()?;
         let folder = self.path.parent().unwrap_or(Path::new("."));
         let limit = self.limit.bytes(folder, allocated(&file));
         let old_to = file.len().saturating_sub(limit);
         if old_to < self.decided_to + step(limit) {
-            return Ok(Parent::WithinLimit);
+            return Ok(Fullness::WithinLimit);
         }
         let sent_to = match self.reader.look(&self.path, now) {
-            Some(Client::Elsewhere) => return Ok(Parent::WithinLimit),
+            Some(Client::Elsewhere) => return Ok(Fullness::WithinLimit),
             Some(Client::At(offset)) => Some(offset),
             None => None,
         };
         if !can_punch_holes(log, file.len()) {
             // The log is the only way to an attached client, so it has to take everything.
-            let untrimmable = Parent::Untrimmable { limit, excess: old_to };
-            return Ok(if sent_to.is_some() { Parent::WithinLimit } else { untrimmable });
+            let untrimmable = Fullness::Untrimmable { limit, excess: old_to };
+            return Ok(if sent_to.is_some() { Fullness::WithinLimit } else { untrimmable });
         }
         // What was sent may not have arrived, and is asked for again after a restart.
         let received_to = sent_to.map_or(u64::MAX, |offset| offset.saturating_sub(limit / 2));
 
         if let Err(TryLockError::WouldBlock) = log.try_lock() {
-            return Ok(Parent::MustWait);
+            return Ok(Fullness::MustWait);
         }
         let trimmed = self.trim_to(log, old_to.min(received_to), limit);
         let _ = log.unlock();
         trimmed?;
         let is_behind = received_to < old_to && old_to >= self.decided_to + step(limit);
-        Ok(if is_behind { Parent::MustWait } else { Parent::WithinLimit })
+        Ok(if is_behind { Fullness::MustWait } else { Fullness::WithinLimit })
     }
 
     /// Decides the fate of the frames that end before `end`, if they are enough to be worth it.
@@ -120,7 +120,7 @@ fn punch(log: &File, hole: Range<u64>) -> rustix::io::Result<()> {
     fallocate(log, flags, hole.start, hole.end - hole.start)
 }
 
-/// It tries far beyond the log's end, where no writer can have got to meanwhile.
+/// The trial hole lies far beyond the log's end, where no writer can have got to meanwhile.
 fn can_punch_holes(log: &File, length: u64) -> bool {
     let beyond = length + (1 << 30);
     punch(log, beyond..beyond + 1) != Err(Errno::OPNOTSUPP)

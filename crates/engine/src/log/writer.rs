@@ -16,7 +16,7 @@ use super::{
     Limit, Source, Stream, format,
     overflow::{self, Overflow},
     restore::restore,
-    trim::{Parent, Trimmer},
+    trim::{Fullness, Trimmer},
 };
 
 /// How much output, at least, counts as an attempt's last lines.
@@ -28,7 +28,7 @@ pub const TAIL_GUESS: u64 = 2 * format::MAX_PAYLOAD as u64;
 /// on anything, and a small log costs none of them a system call.
 const CHECK_EVERY: u64 = 128 << 10;
 
-/// Not at every append, since on NFS a look at a file first sends all that was written to it.
+/// A writer does not look for a deletion at every append, since on NFS a look at a file first sends all that was written to it.
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The present length of a log, which may not exist yet.
@@ -36,6 +36,8 @@ pub fn length(path: &Path) -> u64 {
     fs::metadata(path).map_or(0, |metadata| metadata.len())
 }
 
+/// Appends one attempt's output to its job's log. Many writers, in several processes, may share
+/// a log: each frame is one append, so frames never interleave.
 pub struct Writer {
     path: PathBuf,
     source: Source,
@@ -45,7 +47,7 @@ pub struct Writer {
     trimmer: Trimmer,
     must_wait: bool,
     overflow: Option<Overflow>,
-    /// All the payload that it has taken, whether or not the log keeps it.
+    /// All the payload that the writer has taken, whether or not the log keeps it.
     taken: u64,
     span: Option<[u64; 2]>,
     /// The offsets and payload sizes of the last frames.
@@ -97,9 +99,9 @@ impl Writer {
     pub fn keep_to_limit(&mut self, now: Instant) {
         let Some(file) = &self.file else { return };
         // A log that cannot be trimmed for now is still worth writing.
-        let standing = self.trimmer.trim(file, now).unwrap_or(Parent::WithinLimit);
-        self.must_wait = standing == Parent::MustWait;
-        if let Parent::Untrimmable { limit, excess } = standing
+        let fullness = self.trimmer.trim(file, now).unwrap_or(Fullness::WithinLimit);
+        self.must_wait = fullness == Fullness::MustWait;
+        if let Fullness::Untrimmable { limit, excess } = fullness
             && self.taken >= overflow::QUIET_BYTES
             && self.write_frame(Stream::Stderr, overflow::NOTICE.as_bytes()).is_ok()
         {
@@ -107,7 +109,7 @@ impl Writer {
         }
     }
 
-    /// Writes what it has held back in memory. It comes after the attempt's last output.
+    /// Writes what was held back in memory. Call it after the attempt's last output.
     pub fn finish(&mut self) {
         self.restore_if_deleted();
         for (stream, payload) in self.overflow.take().into_iter().flat_map(Overflow::into_chunks) {
@@ -134,7 +136,7 @@ impl Writer {
         }
     }
 
-    /// How many bytes it has been given.
+    /// How many bytes the writer has been given.
     pub fn taken(&self) -> u64 {
         self.taken
     }

@@ -47,7 +47,7 @@ impl Record {
 fn parse_failure(event: &Event) -> (AttemptKey, Outcome) {
     let number_after = |words| {
         let rest = event.message.split_once(words)?.1;
-        rest.split(|it: char| !it.is_ascii_digit()).next()?.parse::<u8>().ok()
+        rest.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u8>().ok()
     };
     let outcome = match number_after("exited with code ") {
         Some(code) => Outcome::Exited(code),
@@ -91,10 +91,9 @@ impl Audit<'_> {
         let task = self.workload.task(replica.task.as_str());
         let (job, index) = (self.record.job.id, replica.index);
         let key = |number| AttemptKey { job, task: task.name.into(), index, number };
-        let unknown =
-            self.evidence.all().map(|(key, _)| key).find(|it| {
-                it.task == task.name && it.index == index && it.number > replica.attempts
-            });
+        let unknown = self.evidence.all().map(|(key, _)| key).find(|key| {
+            key.task == task.name && key.index == index && key.number > replica.attempts
+        });
         assert_eq!(unknown, None, "Ganger does not know that it ran");
 
         let (mut losses, mut failures, mut settled, mut latest) = (0, 0, None, None);
@@ -155,7 +154,7 @@ impl Audit<'_> {
 
     fn may_run(&self, task: &Task) -> bool {
         let awaited = task.after.map(|name| self.workload.task(name));
-        awaited.is_none_or(|it| it.role == Role::Sidecar || self.has_succeeded(it))
+        awaited.is_none_or(|task| task.role == Role::Sidecar || self.has_succeeded(task))
     }
 
     fn may_be_stopped(&self, task: &Task) -> bool {
@@ -168,19 +167,23 @@ impl Audit<'_> {
     }
 
     fn has_succeeded(&self, task: &Task) -> bool {
-        let mut replicas = self.record.replicas.iter().filter(|it| it.task.as_str() == task.name);
+        let mut replicas =
+            self.record.replicas.iter().filter(|replica| replica.task.as_str() == task.name);
         replicas.all(|replica| replica.state == ReplicaState::Succeeded)
     }
 
     fn has_failed(&self, role: Role) -> bool {
-        let mut failed = self.record.replicas.iter().filter(|it| it.state == ReplicaState::Failed);
+        let mut failed =
+            self.record.replicas.iter().filter(|replica| replica.state == ReplicaState::Failed);
         failed.any(|replica| self.workload.task(replica.task.as_str()).role == role)
     }
 
     fn check_order(&self, task: &Task) {
         let id = self.record.job.id;
-        let starts = |task: &Task| self.evidence.of_task(task.name).map(|it| it.first_line).min();
-        let ends = |task: &Task| self.evidence.of_task(task.name).map(|it| it.last_line).max();
+        let starts =
+            |task: &Task| self.evidence.of_task(task.name).map(|trace| trace.first_line).min();
+        let ends =
+            |task: &Task| self.evidence.of_task(task.name).map(|trace| trace.last_line).max();
         let Some(start) = starts(task) else { return };
         for other in self.workload.tasks.iter().filter(|other| other.name != task.name) {
             let awaited = task.after == Some(other.name);

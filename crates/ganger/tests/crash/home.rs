@@ -18,7 +18,7 @@ use tempfile::TempDir;
 use crate::process::Process;
 
 /// Only a hang takes this long.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 /// The exit status of a command that the server could not serve.
 const UNAVAILABLE: i32 = 3;
 const MOST_TRIES: usize = 20;
@@ -64,7 +64,7 @@ impl Home {
         let mut command = self.command(args);
         let (sender, receiver) = mpsc::channel();
         thread::spawn(move || sender.send(command.output().unwrap()));
-        let output = receiver.recv_timeout(PATIENCE).unwrap_or_else(|_| panic!("{args:?} hangs"));
+        let output = receiver.recv_timeout(TIMEOUT).unwrap_or_else(|_| panic!("{args:?} hangs"));
         if output.status.code() == Some(UNAVAILABLE) {
             let complaint = String::from_utf8_lossy(&output.stderr).trim().into();
             *self.complaints.lock().unwrap().entry(complaint).or_default() += 1;

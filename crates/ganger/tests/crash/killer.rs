@@ -104,7 +104,9 @@ impl<'a> Killer<'a> {
         }
         drop(tally);
 
-        victims.iter().for_each(|(victim, _)| victim.wait_until_gone());
+        for (victim, _) in &victims {
+            victim.wait_until_gone();
+        }
         !victims.is_empty()
     }
 

@@ -13,7 +13,7 @@ use rustix::{
 
 use crate::{
     evidence::{AttemptKey, KeeperId},
-    home::PATIENCE,
+    home::TIMEOUT,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,7 +35,8 @@ impl Process {
     pub fn all_of(home: &Path) -> Vec<Self> {
         let entries = fs::read_dir("/proc").unwrap().flatten();
         let all = entries.filter_map(|entry| Self::open(entry.path()));
-        all.filter(|process| process.variable("GANGER_HOME").is_some_and(|it| home == it)).collect()
+        all.filter(|process| process.variable("GANGER_HOME").is_some_and(|value| home == value))
+            .collect()
     }
 
     fn open(folder: PathBuf) -> Option<Self> {
@@ -89,7 +90,7 @@ impl Process {
     }
 
     pub fn wait_until_gone(&self) {
-        assert!(self.ends_within(PATIENCE.as_secs() as i64), "{:?} stays", self.command_line());
+        assert!(self.ends_within(TIMEOUT.as_secs() as i64), "{:?} stays", self.command_line());
     }
 
     fn ends_within(&self, seconds: i64) -> bool {

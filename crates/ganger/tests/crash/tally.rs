@@ -68,7 +68,7 @@ impl fmt::Display for Tally {
             let (kill, mean) = (format!("{kill:?}"), *attempts_running as f64 / *total as f64);
             writeln!(f, "{kill:<10} {total:>6} {under_load:>19} {mean:>19.1}")?;
         }
-        let jobs = |state| self.jobs.values().filter(|it| **it == state).count() as u64;
+        let jobs = |state| self.jobs.values().filter(|own| **own == state).count() as u64;
         let counts = [
             (self.servers_killed_in_recovery, "servers killed before they were ready"),
             (jobs(JobState::Succeeded), "jobs succeeded"),

@@ -8,7 +8,7 @@ use ganger_api::{
 use crate::harness::{Sandbox, wait_until};
 
 #[test]
-fn k01_a_job_submitted_again_is_not_charged_with_the_exits_of_the_removed_one() {
+fn a_job_submitted_again_is_not_charged_with_the_exits_of_the_removed_one() {
     let g = Sandbox::new();
     let file = |run| {
         format!(

@@ -9,7 +9,8 @@ use crate::harness::{Process, Sandbox, assert_mentions, assert_reason, wait_unti
 
 fn is_clean(g: &Sandbox) -> bool {
     let folder = g.path("ganger-ephemeral-").display().to_string();
-    let is_its = |it: Process| it.environment().iter().any(|it| it.contains(&folder));
+    let is_its =
+        |process: Process| process.environment().iter().any(|entry| entry.contains(&folder));
     let is_left = |entry: fs::DirEntry| entry.path().display().to_string().starts_with(&folder);
     !Process::all().any(is_its) && !fs::read_dir(g.path("")).unwrap().flatten().any(is_left)
 }

@@ -101,11 +101,15 @@ fn containers_go_when_those_that_watch_them_are_killed() {
         fs::remove_file(g.path("up")).unwrap();
         let runner = wait_for("the runner", || {
             // A child has the runner's name until it executes a program.
-            let has_keeper =
-                |it: &Process| it.parent().is_some_and(|it| it.is_named("ganger-keeper"));
-            g.processes().into_iter().find(|it| it.is_named("ganger-runner") && has_keeper(it))
+            let has_keeper = |process: &Process| {
+                process.parent().is_some_and(|parent| parent.is_named("ganger-keeper"))
+            };
+            g.processes()
+                .into_iter()
+                .find(|process| process.is_named("ganger-runner") && has_keeper(process))
         });
-        let line: Vec<_> = std::iter::successors(Some(runner), |it| it.parent()).take(3).collect();
+        let line: Vec<_> =
+            std::iter::successors(Some(runner), |process| process.parent()).take(3).collect();
         let is_victim = |process: &Process| victims.iter().any(|name| process.is_named(name));
         line.into_iter().rev().filter(is_victim).for_each(Process::kill);
         g.ends(&job, Failed);
@@ -129,10 +133,10 @@ fn a_lost_attempt_gives_its_address_back() {
             run: hostname -i >>/work/ips; [ $GANGER_ATTEMPT = 2 ] || sleep 600",
     );
     wait_until("the first attempt", || !g.lines("ips").is_empty());
-    let is_its_shell = |it: &Process| it.environment().contains(&"GANGER_TASK=t".into());
+    let is_its_shell = |process: &Process| process.environment().contains(&"GANGER_TASK=t".into());
     let inside = g.processes().into_iter().find(is_its_shell);
-    let mut line = std::iter::successors(inside, |it| it.parent());
-    line.find(|it| it.is_named("ganger-keeper")).unwrap().kill();
+    let mut line = std::iter::successors(inside, |process| process.parent());
+    line.find(|process| process.is_named("ganger-keeper")).unwrap().kill();
     g.ends(&job, Succeeded);
     g.assert_nothing_is_left();
     let [first, second] = g.lines("ips").try_into().unwrap();
@@ -159,7 +163,9 @@ fn a_cancel_signals_containers_and_then_kills_them() {
             mounts: ['.:/work']
             run: exec 2>/dev/null; trap 'echo saved; exit' USR1; touch /work/saver; while :; do sleep 0.05; done",
     );
-    ["deaf", "plain", "saver"].into_iter().for_each(|name| await_file(&g, name));
+    for name in ["deaf", "plain", "saver"] {
+        await_file(&g, name);
+    }
     g.ok(&format!("cancel {job}"));
     g.ends(&job, Cancelled);
     g.assert_nothing_is_left();

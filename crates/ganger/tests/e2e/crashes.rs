@@ -31,7 +31,7 @@ fn reboot(g: &Sandbox) {
 }
 
 #[test]
-fn k12_a_restarted_server_still_controls_its_tasks() {
+fn a_restarted_server_still_controls_its_tasks() {
     for stop in [Sandbox::kill_server, Sandbox::stop_server] {
         let g = Sandbox::new();
         let job = g.submit_with("-- sh hold t");
@@ -63,7 +63,7 @@ fn survives(crash: impl Fn(&Sandbox)) {
 }
 
 #[test]
-fn k13_a_task_whose_keeper_is_killed_is_ended_before_it_is_replaced() {
+fn a_task_whose_keeper_is_killed_is_ended_before_it_is_replaced() {
     survives(|g| {
         keeper(g).kill();
         wait_until("a second attempt", || g.lines("t.pids").len() == 4);
@@ -71,7 +71,7 @@ fn k13_a_task_whose_keeper_is_killed_is_ended_before_it_is_replaced() {
 }
 
 #[test]
-fn k13_tasks_of_a_killed_supervisor_are_adopted_or_ended() {
+fn tasks_of_a_killed_supervisor_are_adopted_or_ended() {
     survives(|g| supervisor(g).kill());
 }
 
@@ -91,7 +91,7 @@ fn a_loss_in_a_reboot_spends_no_retry() {
 }
 
 #[test]
-fn k15_a_finished_task_never_runs_again() {
+fn a_finished_task_never_runs_again() {
     let g = Sandbox::new();
     let finished = g.submit("tasks: {t: echo finished >> trace}");
     g.ends(&finished, Succeeded);

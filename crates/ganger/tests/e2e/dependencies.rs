@@ -8,7 +8,7 @@ use ganger_api::{
 use crate::harness::{Sandbox, assert_mentions, assert_reason};
 
 #[test]
-fn k03_a_task_that_dies_before_it_is_ready_skips_its_dependant() {
+fn a_task_that_dies_before_it_is_ready_skips_its_dependant() {
     let g = Sandbox::new();
     let job = g.submit(
         "
@@ -24,7 +24,7 @@ fn k03_a_task_that_dies_before_it_is_ready_skips_its_dependant() {
 }
 
 #[test]
-fn k04_a_step_out_of_retries_skips_what_follows_and_the_handler_runs_once() {
+fn a_step_out_of_retries_skips_what_follows_and_the_handler_runs_once() {
     let g = Sandbox::new();
     let job = g.submit(
         "
@@ -39,7 +39,7 @@ fn k04_a_step_out_of_retries_skips_what_follows_and_the_handler_runs_once() {
 }
 
 #[test]
-fn k05_jobs_behind_a_failed_job_end_and_name_it() {
+fn jobs_behind_a_failed_job_end_and_name_it() {
     let g = Sandbox::new();
     g.submit_with("--name extract -- sh -c 'sh hold extract; exit 1'");
     let second = g.submit_with("--name transform --after extract -- touch ran");

@@ -5,7 +5,7 @@ use ganger_api::JobState::{Cancelled, Failed, Finishing, Succeeded};
 use crate::harness::{Sandbox, assert_reason};
 
 #[test]
-fn k18_the_final_state_and_wait_come_only_after_the_last_process() {
+fn the_final_state_and_wait_come_only_after_the_last_process() {
     for reason in ["max_failures", "timeout"] {
         let g = Sandbox::new();
         let job = g.submit(

@@ -157,21 +157,27 @@ fn ride_out(all: &[Sandbox; 3], signal: Signal) -> Process {
         other.spawn(&format!("wait {job}")),
     ];
     let logs = ann.spawn(&format!("logs -f {job} --ca ca.crt"));
-    waits.iter().for_each(|wait| wait.wait_for_output("submitted"));
+    for wait in &waits {
+        wait.wait_for_output("submitted");
+    }
 
     let submit = || [ann.spawn("submit --ca ca.crt -- true"), follower.spawn("submit -- true")];
     let mut submits: Vec<_> = (0..4).flat_map(|_| submit()).collect();
     process.signal(signal);
     submits.extend((0..4).flat_map(|_| submit()));
-    let mut ids: BTreeSet<_> =
-        submits.into_iter().map(|it| it.finish().exits(0).text().trim_end().to_owned()).collect();
+    let mut ids: BTreeSet<_> = submits
+        .into_iter()
+        .map(|submit| submit.finish().exits(0).text().trim_end().to_owned())
+        .collect();
     ids.insert(job.clone());
     assert_eq!(ids.len(), 17);
     assert_eq!(ids, other.jobs().iter().map(|job| job.id.to_string()).collect());
 
     assert!(leads(follower) != leads(other));
     other.ok(&format!("cancel {job}"));
-    waits.into_iter().for_each(|wait| drop(wait.finish().exits(1).mentions(&["cancelled"])));
+    for wait in waits {
+        wait.finish().exits(1).mentions(&["cancelled"]);
+    }
     logs.finish().exits(0);
     follower.ends(&job, Cancelled);
     process

@@ -8,7 +8,7 @@ use ganger_api::{
 use crate::harness::{Sandbox, assert_reason};
 
 #[test]
-fn k02_an_exit_code_that_is_not_retried_fails_at_once() {
+fn an_exit_code_that_is_not_retried_fails_at_once() {
     let g = Sandbox::new();
     let job = g.submit("tasks: {t: {run: exit 1, retries: 5, retry_on: 129-255}}");
     assert_reason(&g.ends(&job, Failed).why, "exit_code", &["1"]);

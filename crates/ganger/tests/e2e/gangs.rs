@@ -5,7 +5,7 @@ use ganger_api::JobState::{Failed, Pending, Succeeded};
 use crate::harness::{Sandbox, assert_reason};
 
 #[test]
-fn k08_of_two_gangs_that_each_need_the_machine_one_starts_whole() {
+fn of_two_gangs_that_each_need_the_machine_one_starts_whole() {
     let g = Sandbox::with_server("--cpus 4");
     let gang = "tasks: {t: {run: sh hold $GANGER_JOB, replicas: 4, gang: true}}";
     let ids = g.submit(&format!("{gang}\n---\n{gang}"));
@@ -37,7 +37,7 @@ fn a_gang_that_can_never_fit_is_refused() {
 }
 
 #[test]
-fn k14_the_last_attempt_of_a_gang_is_torn_down_like_the_others() {
+fn the_last_attempt_of_a_gang_is_torn_down_like_the_others() {
     let g = Sandbox::new();
     let job = g.submit(
         "
@@ -57,7 +57,7 @@ fn k14_the_last_attempt_of_a_gang_is_torn_down_like_the_others() {
 }
 
 #[test]
-fn k17_a_gang_restarts_only_when_its_slowest_member_has_gone() {
+fn a_gang_restarts_only_when_its_slowest_member_has_gone() {
     // There is room for the new attempt beside the old one.
     let g = Sandbox::with_server("--cpus 4");
     g.write(
@@ -83,7 +83,7 @@ fn k17_a_gang_restarts_only_when_its_slowest_member_has_gone() {
 }
 
 #[test]
-fn k19_the_minimum_to_start_is_no_minimum_to_succeed() {
+fn the_minimum_to_start_is_no_minimum_to_succeed() {
     for (allow_failure, verdict) in [(false, Failed), (true, Succeeded)] {
         let g = Sandbox::new();
         let job = g.submit(&format!(

@@ -102,7 +102,7 @@ fn a_queue_gives_defaults_for_each_gpu() {
 
 #[test]
 #[ignore = "needs root, and the freezer of cgroup v1"]
-fn k07_a_worker_that_outlasts_sigkill_is_named_and_keeps_its_gpu() {
+fn a_worker_that_outlasts_sigkill_is_named_and_keeps_its_gpu() {
     let g = with_two_gpus();
     let job = g.submit(
         "

@@ -62,7 +62,7 @@ fn short_lived(g: &Sandbox, ttl: &str) -> String {
 }
 
 #[test]
-fn k23_a_finished_job_expires_on_an_idle_server() {
+fn a_finished_job_expires_on_an_idle_server() {
     let g = Sandbox::new();
     let kept = g.submit_with("-- true");
     let job = short_lived(&g, "500ms");
@@ -73,7 +73,7 @@ fn k23_a_finished_job_expires_on_an_idle_server() {
 }
 
 #[test]
-fn k23_a_finished_job_expires_across_a_restart() {
+fn a_finished_job_expires_across_a_restart() {
     let g = Sandbox::new();
     let job = short_lived(&g, "3s");
     g.release("short");
@@ -83,7 +83,7 @@ fn k23_a_finished_job_expires_across_a_restart() {
 }
 
 #[test]
-fn k24_thousands_of_finished_jobs_add_no_work() {
+fn thousands_of_finished_jobs_add_no_work() {
     let g = Sandbox::new();
     let measure = || {
         g.stop_server();
@@ -109,7 +109,7 @@ fn k24_thousands_of_finished_jobs_add_no_work() {
 }
 
 #[test]
-fn k25_the_fifth_batch_costs_what_the_first_did() {
+fn the_fifth_batch_costs_what_the_first_did() {
     for obstacle in ["queue pause default", "submit --cpu 2 -- sh hold machine"] {
         let g = Sandbox::new();
         g.ok(obstacle);

@@ -13,7 +13,7 @@ use crate::{
 };
 
 #[test]
-fn k26_a_value_of_the_wrong_type_is_refused_by_name_and_holds_up_nothing() {
+fn a_value_of_the_wrong_type_is_refused_by_name_and_holds_up_nothing() {
     let g = Sandbox::new();
     let bad = r#"{"folder": "/", "jobs": [{"name": "bad", "env": {"PORT": 80}, "tasks": {"t": {"run": "true"}}}]}"#;
     let (status, reply) = g.http("POST /v1/jobs", bad);

@@ -1,5 +1,4 @@
-//! The real binary, driven as a user drives it. Tests named `k01_` and so on replay faults that
-//! other schedulers have shipped.
+//! The real binary, driven as a user drives it.
 
 mod harness;
 
@@ -39,11 +38,11 @@ mod processes;
 mod queues;
 mod remote;
 mod server;
+mod services;
 mod shared;
 mod shell;
 mod sidecars;
 mod snapshots;
-mod standing;
 mod stopping;
 mod storage;
 mod sweeps;

@@ -78,7 +78,7 @@ fn a_command_that_only_the_image_knows_is_refused_on_the_host() {
 }
 
 #[test]
-fn k14_the_last_run_of_a_volcano_job_is_torn_down_like_the_others() {
+fn the_last_run_of_a_volcano_job_is_torn_down_like_the_others() {
     let g = Sandbox::new();
     let failing = "echo >> runs; until [ $(cat other.pids | wc -l) = $(wc -l < runs) ]; do sleep 0.02; done; exit 1";
     let spec = json!({
@@ -91,7 +91,7 @@ fn k14_the_last_run_of_a_volcano_job_is_torn_down_like_the_others() {
 }
 
 #[test]
-fn k19_the_minimum_to_start_is_not_the_minimum_to_succeed() {
+fn the_minimum_to_start_is_not_the_minimum_to_succeed() {
     let g = Sandbox::new();
     let mut spec =
         json!({"minAvailable": 1, "tasks": [role("a", 1, "true"), role("b", 1, "exit 1")]});
@@ -154,7 +154,7 @@ fn a_tf_job_ends_with_worker_0_and_leaves_no_server_running() {
 }
 
 #[test]
-fn k02_exit_code_restarts_count_against_the_backoff_limit_and_a_low_code_is_final() {
+fn exit_code_restarts_count_against_the_backoff_limit_and_a_low_code_is_final() {
     let g = Sandbox::new();
     let mut job = tf_job("ExitCode", "[ $GANGER_INDEX = 0 ] || sh hold w; echo >> high; exit 130");
     job["spec"]["runPolicy"] = json!({"backoffLimit": 1});
@@ -182,7 +182,7 @@ fn an_indexed_batch_job_sees_its_config_map_and_secret_and_so_does_its_native_fo
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c"}, "data": {"name": "world"}}),
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "data": {"word": "aGVsbG8="}}),
     ];
-    g.write("job.yaml", documents.map(|it| it.to_string()).join("\n---\n"));
+    g.write("job.yaml", documents.map(|document| document.to_string()).join("\n---\n"));
     g.write("native.yaml", g.ok("convert job.yaml").stdout);
     for file in ["job.yaml", "native.yaml"] {
         g.write("seen", "");
@@ -225,8 +225,8 @@ fn a_flow_runs_templates_and_priority_classes_that_were_applied_earlier() {
     };
     let class =
         "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: high}, value: 9}";
-    g.write("lasting.yaml", [template("a"), template("b"), class.to_owned()].join("\n---\n"));
-    g.ok("apply lasting.yaml").mentions(&["a created", "high created"]);
+    g.write("stored.yaml", [template("a"), template("b"), class.to_owned()].join("\n---\n"));
+    g.ok("apply stored.yaml").mentions(&["a created", "high created"]);
     g.crash_and_restart_server();
     g.ok("run --on-host flow.json");
     assert_eq!(g.lines("order"), ["a", "b"]);
@@ -273,9 +273,14 @@ fn a_cron_job_is_valid_and_is_not_run_by_mistake() {
 fn upstream_manifests_are_accepted_and_their_native_forms_are_too() {
     let beside = || PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../../shared/manifests");
     let root = env::var_os("GANGER_TEST_MANIFESTS").map_or_else(beside, PathBuf::from);
-    let folders = fs::read_dir(root).unwrap().map(|it| it.unwrap().path()).filter(|it| it.is_dir());
-    let files: Vec<_> =
-        folders.flat_map(|it| fs::read_dir(it).unwrap()).map(|it| it.unwrap().path()).collect();
+    let folders = fs::read_dir(root)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|entry| entry.is_dir());
+    let files: Vec<_> = folders
+        .flat_map(|entry| fs::read_dir(entry).unwrap())
+        .map(|entry| entry.unwrap().path())
+        .collect();
     assert!(files.len() >= 55);
     let g = Sandbox::without_server();
     for file in files {

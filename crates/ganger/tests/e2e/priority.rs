@@ -36,7 +36,7 @@ fn a_waiting_job_moves_in_line_with_its_priority() {
 }
 
 #[test]
-fn k09_a_stream_of_small_jobs_does_not_starve_a_large_one() {
+fn a_stream_of_small_jobs_does_not_starve_a_large_one() {
     let g = Sandbox::new();
     let small = |n: usize| g.submit_with(&format!("--name small -- sh hold small{n}"));
     let running = [small(0), small(1)];
@@ -117,7 +117,9 @@ fn a_gang_is_evicted_whole() {
     let members = g.all_held("gang", 2);
     g.submit_with("--priority 1 -- sh hold urgent");
     g.held("urgent");
-    members.iter().for_each(|member| member.wait_until_gone());
+    for member in &members {
+        member.wait_until_gone();
+    }
     g.release("urgent");
     g.all_held("gang", 2);
     g.release("gang");
@@ -125,7 +127,7 @@ fn a_gang_is_evicted_whole() {
 }
 
 #[test]
-fn k10_a_borrower_is_evicted_once_and_only_for_a_job_that_can_run() {
+fn a_borrower_is_evicted_once_and_only_for_a_job_that_can_run() {
     let g = Sandbox::with_server("--cpus 4");
     g.apply_queues(&[
         "name: a, guarantee: {cpu: 3}, ceiling: {cpu: 3}",

@@ -27,12 +27,12 @@ fn cancel_ends_the_whole_tree(g: &Sandbox) {
 }
 
 #[test]
-fn k11_cancel_ends_the_whole_tree() {
+fn cancel_ends_every_process_of_a_task() {
     cancel_ends_the_whole_tree(&Sandbox::new());
 }
 
 #[test]
-fn k11_cancel_ends_the_whole_tree_without_privileges() {
+fn cancel_ends_every_process_of_a_task_without_privileges() {
     cancel_ends_the_whole_tree(&Sandbox::unprivileged());
 }
 

@@ -13,7 +13,7 @@ use ganger_api::{
 use crate::harness::{Sandbox, wait_for, wait_until};
 
 #[test]
-fn k06_a_sidecar_is_stopped_and_then_the_job_succeeds() {
+fn a_sidecar_is_stopped_and_then_the_job_succeeds() {
     let g = Sandbox::new();
     let job = g.submit(
         "

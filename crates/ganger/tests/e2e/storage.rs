@@ -24,7 +24,7 @@ fn open_for_damage(g: &Sandbox, name: &str) -> File {
 }
 
 #[test]
-fn k28_a_zeroed_journal_tail_is_reported_and_the_rest_is_recovered() {
+fn a_zeroed_journal_tail_is_reported_and_the_rest_is_recovered() {
     let g = Sandbox::new();
     let finished = g.submit_with("-- sh -c 'echo finished >> trace; echo kept'");
     g.ends(&finished, Succeeded);
@@ -62,7 +62,7 @@ fn k28_a_zeroed_journal_tail_is_reported_and_the_rest_is_recovered() {
 }
 
 #[test]
-fn k28_a_zeroed_page_after_a_clean_stop_is_reported_and_the_rest_is_recovered() {
+fn a_zeroed_page_after_a_clean_stop_is_reported_and_the_rest_is_recovered() {
     let g = Sandbox::new();
     g.write("many.yaml", "---\ntasks: {t: ['true']}\n".repeat(80));
     g.ok("submit many.yaml");

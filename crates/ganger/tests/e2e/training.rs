@@ -68,7 +68,7 @@ fn three_ranks_all_reduce_in_a_pytorch_job_and_natively_side_by_side() {
     let job = kubeflow("PyTorchJob", "pytorchReplicaSpecs", "pytorch", &roles, "python sum.py");
     g.write("manifest.json", job.to_string());
     g.write("native.yaml", "framework: pytorch\ntasks: {rank: {run: python sum.py, replicas: 3}}");
-    for job in ["manifest.json", "manifest.json", "native.yaml"].map(|it| submit_file(&g, it)) {
+    for job in ["manifest.json", "manifest.json", "native.yaml"].map(|file| submit_file(&g, file)) {
         succeeds(&g, &job);
         assert_eq!(g.lines(&format!("sums.{job}")), ["6"; 3]);
     }

@@ -35,7 +35,7 @@ fn a_task_is_told_what_it_was_given() {
     }
     let env = given_to(&g, json!({}), &[("PYTHONUNBUFFERED", "")]);
     assert_eq!(
-        ["GANGER_CPUS", "GANGER_GPUS", "PYTHONUNBUFFERED"].map(|it| &env[it]),
+        ["GANGER_CPUS", "GANGER_GPUS", "PYTHONUNBUFFERED"].map(|name| &env[name]),
         ["1", "0", ""]
     );
     assert!(!env.contains_key("GANGER_MEMORY"));

@@ -16,7 +16,7 @@ const START: &str = "ui --no-open";
 
 fn url_of(ui: &Running) -> String {
     wait_for("the address", || {
-        Some(ui.output().lines().find(|it| it.starts_with("http://"))?.to_owned())
+        Some(ui.output().lines().find(|line| line.starts_with("http://"))?.to_owned())
     })
 }
 
@@ -57,7 +57,7 @@ fn a_search_reads_only_its_window_of_the_history() {
     g.ok("submit many.yaml");
     let before = g.server().records_read;
     let found: Vec<Job> = get(&g, "/v1/jobs?search=job-15&before=160&after=150");
-    assert_eq!(Vec::from_iter(found.iter().map(|it| it.id.0)), Vec::from_iter((151..160).rev()));
+    assert_eq!(Vec::from_iter(found.iter().map(|job| job.id.0)), Vec::from_iter((151..160).rev()));
     assert!(g.server().records_read - before < 20);
     assert_eq!(get::<Vec<Job>>(&g, "/v1/jobs?before=5&after=9"), []);
 }
@@ -68,7 +68,7 @@ fn attempts_and_the_load_are_told() {
     let job = g.submit("tasks: {a: {run: '[ $GANGER_ATTEMPT = 2 ]', retries: 1, backoff: 0s}, b: {run: sh hold b, after: a, resources: {gpu: 1}}}");
     g.held("b");
     let attempts: Vec<PastAttempt> = get(&g, &format!("/v1/jobs/{job}/attempts"));
-    let seen = Vec::from_iter(attempts.iter().map(|it| (it.number, it.state)));
+    let seen = Vec::from_iter(attempts.iter().map(|attempt| (attempt.number, attempt.state)));
     assert_eq!(seen, [(1, TaskState::Failed), (2, TaskState::Succeeded)]);
     assert_eq!(get::<Vec<PastAttempt>>(&g, &format!("/v1/jobs/{job}/attempts?task=b")), []);
     let load: Vec<Load> = get(&g, "/v1/load");

@@ -48,9 +48,9 @@ fn a_job_is_submitted_followed_cancelled_and_retried() {
     page.type_in("button[.='Retry']", ENTER);
     page.shows("h1", "succeeded");
     assert_eq!(g.ends("demo", Succeeded).run, 2);
-    let count = |it: &str| {
+    let count = |selector: &str| {
         page.script(&format!(
-            "return document.querySelectorAll('{it}[data-state=succeeded]').length"
+            "return document.querySelectorAll('{selector}[data-state=succeeded]').length"
         ))
     };
     wait_until("the drawings", || [".task", ".grid i", ".lane i"].map(count) == [2, 3, 4]);
@@ -137,7 +137,9 @@ fn a_long_history_is_paged_and_searched_and_stays_live() {
         "many.yaml",
         "{name: filler, suspended: true, supersede: k, tasks: {t: x}}\n---\n".repeat(900),
     );
-    (0..6).for_each(|_| drop(g.ok("submit many.yaml")));
+    for _ in 0..6 {
+        g.ok("submit many.yaml");
+    }
     let ui = g.spawn(START);
     let page = Browser::open(&g, &url_of(&ui));
     page.click("nav", "jobs");

@@ -47,7 +47,7 @@ for first in '0123456789': r[first] = [it for it in r[first] if 'timestamp' not 
             .to_owned()
     };
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let pages = fs::read_dir(root.join("docs")).unwrap().flatten().map(|it| it.path());
+    let pages = fs::read_dir(root.join("docs")).unwrap().flatten().map(|entry| entry.path());
     let pages: String =
         pages.chain([root.join("README.md")]).flat_map(fs::read_to_string).collect();
     let mut valid = format!("{}/examples/*.yaml", root.display());
@@ -102,8 +102,8 @@ fn schemathesis_finds_no_server_error_and_no_mismatch() {
         ("admin", format!("--exclude-path-regex={endless}|/v1/apply")),
     ] {
         let user = g.user(role, &format!("--role {role}"));
-        let lasting = "{kind: service, name: web, run: x}\n---\n{name: daily, schedule: '0 0 1 1 *', tasks: {t: x}}";
-        user.machine.write("all.yaml", lasting);
+        let parents = "{kind: service, name: web, run: x}\n---\n{name: daily, schedule: '0 0 1 1 *', tasks: {t: x}}";
+        user.machine.write("all.yaml", parents);
         user.ok("apply all.yaml");
         user.submit("--name train --replicas 2 -- x");
         let mut fuzzer = Command::new(Path::new(&checkers()).with_file_name("schemathesis"));

@@ -31,13 +31,15 @@ fn the_configuration_file_holds_on_demand_and_yields_to_the_command_line() {
     }
     fs::write(&config, "{cpus: 7, resource: {licences: 4}, label: [a=b], json: true, shared: no}")
         .unwrap();
-    let total = |name: &str| g.node().resources.iter().find(|it| it.name == name).unwrap().total;
+    let total = |name: &str| {
+        g.node().resources.iter().find(|resource| resource.name == name).unwrap().total
+    };
     assert_eq!((total("cpu"), total("licences"), &*g.node().labels["a"]), (7.0, 4.0, "b"));
     g.ok("queue pause default");
     g.stop_server();
     let log = fs::read_to_string(g.home.join("server.log")).unwrap();
     let line: Value =
-        serde_json::from_str(log.lines().find(|it| it.contains("pause")).unwrap()).unwrap();
+        serde_json::from_str(log.lines().find(|line| line.contains("pause")).unwrap()).unwrap();
     assert!(line["level"] == "info" && line["time"].is_string());
 
     g.start_server_with("--cpus 5");

@@ -29,8 +29,9 @@ impl Sandbox {
     #[track_caller]
     pub fn reserved(&self, resource: &str) -> f64 {
         let nodes: Vec<Node> = self.ok("node ls --json").json();
-        let of_node =
-            |node: &Node| node.resources.iter().find(|it| it.name == resource).unwrap().used;
+        let of_node = |node: &Node| {
+            node.resources.iter().find(|listed| listed.name == resource).unwrap().used
+        };
         nodes.iter().map(of_node).sum()
     }
 

@@ -16,7 +16,9 @@ impl Sandbox {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server = format!("http://{}", listener.local_addr().unwrap());
         thread::spawn(move || {
-            listener.incoming().flatten().for_each(|it| drop(thread::spawn(|| answer(it))));
+            for connection in listener.incoming().flatten() {
+                thread::spawn(|| answer(connection));
+            }
         });
         let config = json!({
             "current-context": "it",

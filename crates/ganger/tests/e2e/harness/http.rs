@@ -5,13 +5,13 @@ use std::{
     os::unix::net::UnixStream,
 };
 
-use super::{PATIENCE, Sandbox};
+use super::{Sandbox, TIMEOUT};
 
 impl Sandbox {
     /// Sends a request such as `GET /v1/jobs`, and leaves the reply unread.
     pub fn send(&self, request: &str, body: &str) -> UnixStream {
         let mut socket = UnixStream::connect(self.home.join("socket")).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(TIMEOUT)).unwrap();
         let headers = format!(
             "Host: ganger\r\nContent-Type: application/json\r\nContent-Length: {}",
             body.len()

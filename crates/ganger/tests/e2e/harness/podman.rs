@@ -54,7 +54,8 @@ impl Podman {
             Running::start(Command::new(program).args(words).current_dir(&root)).finish().exits(0)
         };
         tool("cp", &["/bin/busybox", "image/bin"]);
-        for applet in tool("busybox", &["--list"]).text().lines().filter(|it| *it != "busybox") {
+        for applet in tool("busybox", &["--list"]).text().lines().filter(|name| *name != "busybox")
+        {
             symlink("busybox", root.join("image/bin").join(applet)).unwrap();
         }
         tool("tar", &["-C", "image", "-cf", "image.tar", "."]);
@@ -103,7 +104,8 @@ impl Podman {
     pub fn assert_nothing_is_left(&self) {
         let own = ["ganger", "ganger-super", "ganger-keeper"];
         let mut strays = self.processes();
-        strays.retain(|it| !own.iter().any(|name| it.is_named(name)) && it.is_alive());
+        strays
+            .retain(|process| !own.iter().any(|name| process.is_named(name)) && process.is_alive());
         assert_eq!(strays, []);
         assert_eq!(self.podman("ps --all --quiet"), "");
         assert_eq!(self.podman("network ls --quiet"), "podman");

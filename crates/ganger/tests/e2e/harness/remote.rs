@@ -6,7 +6,7 @@ use std::{
     process::Command,
 };
 
-use super::{Finished, PATIENCE, Running, Sandbox};
+use super::{Finished, Running, Sandbox, TIMEOUT};
 
 /// Somebody on another machine, with a token.
 pub struct User {
@@ -71,7 +71,7 @@ impl User {
     /// A plain connection to the server.
     pub fn connect(&self) -> TcpStream {
         let stream = TcpStream::connect(self.url.split_once("//").unwrap().1).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         stream
     }
 

@@ -208,7 +208,9 @@ impl Sandbox {
         let ended = poll(|| {
             let processes = self.processes();
             for signal in [Signal::STOP, Signal::KILL] {
-                processes.iter().for_each(|process| process.signal(signal));
+                for process in &processes {
+                    process.signal(signal);
+                }
             }
             poll(|| processes.iter().all(|process| !process.is_alive()).then_some(()));
             processes.is_empty().then_some(())
@@ -220,8 +222,10 @@ impl Sandbox {
     /// that left no process.
     fn shut_down(&self) -> bool {
         if self.run("server status").status.success() {
-            for it in self.jobs().into_iter().filter(|it| it.kind != ganger_api::Kind::Job) {
-                self.run(&format!("rm {}", it.id));
+            for parent in
+                self.jobs().into_iter().filter(|parent| parent.kind != ganger_api::Kind::Job)
+            {
+                self.run(&format!("rm {}", parent.id));
             }
             let live = self.jobs().into_iter().filter(|job| !job.state.is_final());
             let ids: Vec<_> = live.map(|job| job.id.to_string()).collect();

@@ -31,7 +31,9 @@ impl Terminal {
         let line = File::from(ioctl_tiocgptpeer(&keyboard, flags).unwrap());
         let mut leader = Command::new("setsid");
         leader.args(["--ctty", "--wait"]).arg(command.get_program()).args(command.get_args());
-        leader.env_clear().envs(command.get_envs().filter_map(|(name, it)| Some((name, it?))));
+        leader
+            .env_clear()
+            .envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
         leader
             .current_dir(command.get_current_dir().unwrap())
             .env("TERM", "vt100")

@@ -24,7 +24,7 @@ struct Member {
 
 impl Member {
     fn three(files: &Sandbox, ports: &[ReservedPort; 6]) -> [Self; 3] {
-        let addresses = ports.each_ref().map(|it| it.address.to_string());
+        let addresses = ports.each_ref().map(|port| port.address.to_string());
         let peers = [0, 1, 2].map(|n| format!("m{n}=http://{}", addresses[n + 3])).join(",");
         [0, 1, 2].map(|n| {
             let (client, peer) = (&addresses[n], &addresses[n + 3]);
@@ -47,8 +47,9 @@ impl Member {
             stream.read_to_string(&mut reply).ok()?;
             serde_json::from_str::<Value>(reply.split_once("\r\n\r\n")?.1).ok()
         };
-        status()
-            .is_some_and(|it| it["leader"].is_string() && it["leader"] == it["header"]["member_id"])
+        status().is_some_and(|status| {
+            status["leader"].is_string() && status["leader"] == status["header"]["member_id"]
+        })
     }
 }
 
@@ -67,20 +68,23 @@ fn nothing_is_lost_or_doubled_when_the_leader_is_killed_or_paused_or_a_member_of
     let (namespace, files) = (Namespace::alone(), Sandbox::without_server());
     let ports = [(); 6].map(|()| ReservedPort::on(Ipv4Addr::LOCALHOST.into()));
     let members = Member::three(&files, &ports);
-    let leading_member = || wait_for("etcd's leader", || members.iter().find(|it| it.leads()));
+    let leading_member =
+        || wait_for("etcd's leader", || members.iter().find(|member| member.leads()));
     leading_member();
     let options = format!(
         "{} --store etcd://{} --listen 127.0.0.1:0 --log-dir {}",
         namespace.options(&kubeconfig()),
-        members.each_ref().map(|it| it.address.as_str()).join(","),
+        members.each_ref().map(|member| member.address.as_str()).join(","),
         files.path("logs").display(),
     );
     let controllers = [(); 3].map(|()| Sandbox::without_server());
-    controllers.iter().for_each(|g| g.start_server_with(&options));
+    for g in &controllers {
+        g.start_server_with(&options);
+    }
     let leader = || {
         wait_for("a leader", || controllers.iter().find(|g| g.server().role == ServerRole::Leader))
     };
-    let other_than = |g: &Sandbox| controllers.iter().find(|it| it.home != g.home).unwrap();
+    let other_than = |g: &Sandbox| controllers.iter().find(|other| other.home != g.home).unwrap();
 
     // One job runs through all the faults, and short ones come all the while.
     let witness = &namespace.witness;
@@ -154,5 +158,5 @@ fn nothing_is_lost_or_doubled_when_the_leader_is_killed_or_paused_or_a_member_of
     }
     namespace.assert_is_empty();
     // The last to stop would otherwise be asked while it is being elected.
-    controllers.iter().filter(|it| it.home != g.home).for_each(Sandbox::stop_server);
+    controllers.iter().filter(|other| other.home != g.home).for_each(Sandbox::stop_server);
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{
     relay::{Mode, Relay},
-    rig::{Namespace, Rig, keeper, kubeconfig, wait_long},
+    rig::{Namespace, Rig, control_cluster, kubeconfig, wait_long},
 };
 use crate::harness::wait_until;
 
@@ -18,7 +18,7 @@ fn phases(g: &Rig, phase: &str) -> usize {
 
 #[test]
 #[ignore = "needs Kubernetes"]
-fn k16_what_succeeded_stays_so_though_its_pod_is_deleted_while_no_controller_runs() {
+fn what_succeeded_stays_so_though_its_pod_is_deleted_while_no_controller_runs() {
     let g = Rig::new();
     let job = g.start("note $GANGER_INDEX; hold $((GANGER_INDEX / 2))", json!({"replicas": 5}));
     g.witness().release("0");
@@ -69,7 +69,7 @@ fn an_outage_throttling_and_expired_watches_lose_and_double_nothing() {
     g.witness().release("0");
     let nodes = || g.ok("node ls --json").json::<Vec<Node>>();
     wait_until("the outage to show", || {
-        nodes().iter().all(|it| it.state == NodeState::Unreachable)
+        nodes().iter().all(|node| node.state == NodeState::Unreachable)
     });
     assert_eq!((g.state(&job), succeeded()), (Running, 0));
 
@@ -93,7 +93,7 @@ struct PoweredOff(&'static str);
 
 impl Drop for PoweredOff {
     fn drop(&mut self) {
-        keeper("start-node", self.0);
+        control_cluster("start-node", self.0);
     }
 }
 
@@ -104,7 +104,7 @@ fn a_job_ends_right_when_a_node_dies_and_the_node_is_used_again_when_it_returns(
     let fields = json!({"replicas": 2, "placement": {"spread_by": "kubernetes.io/hostname"}, "env": {"NODE": "$(@node)"}});
     let job = g.start("note $NODE-try$GANGER_ATTEMPT; hold on", fields);
     g.witness().wait_for_notes(2);
-    keeper("stop-node", "2");
+    control_cluster("stop-node", "2");
     let node = PoweredOff("2");
     g.witness().release("on");
     g.ends_clean(&job, Succeeded);
@@ -126,7 +126,7 @@ fn a_node_that_reboots_before_it_is_missed_has_lost_its_attempts() {
     let job = g.start("note $GANGER_ATTEMPT; hold on", there);
     g.witness().wait_for_notes(1);
     wait_until("the pod to show as running", || phases(&g, "Running") == 1);
-    keeper("stop-node", "2");
+    control_cluster("stop-node", "2");
     drop(PoweredOff("2"));
     g.witness().release("on");
     g.ends_clean(&job, Succeeded);

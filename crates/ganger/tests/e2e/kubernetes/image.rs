@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use serde_json::json;
 
-use super::rig::keeper;
+use super::rig::control_cluster;
 use crate::harness::Sandbox;
 
 /// The image has the program in `/bin`, its libraries, and BusyBox as `sh`.
@@ -22,5 +22,5 @@ pub fn load(g: &Sandbox, name: &str, program: &Path) {
     g.write("config.json", json!({"os": "linux", "architecture": architecture, "config": {"Env": ["PATH=/bin"]}, "rootfs": layers}).to_string());
     g.write("manifest.json", json!([{"Config": "config.json", "RepoTags": [format!("{name}:latest")], "Layers": ["layer.tar"]}]).to_string());
     g.spawn_script("tar -cf image.tar layer.tar config.json manifest.json").finish().exits(0);
-    keeper("load", g.path("image.tar").to_str().unwrap());
+    control_cluster("load", g.path("image.tar").to_str().unwrap());
 }

@@ -82,7 +82,7 @@ fn a_failed_process_ends_its_siblings_and_a_cancel_waits_for_the_grace() {
 
 #[test]
 #[ignore = "needs Kubernetes"]
-fn k01_a_volcano_jobs_template_reaches_its_pods_and_a_namesake_waits_its_turn() {
+fn a_volcano_jobs_template_reaches_its_pods_and_a_namesake_waits_its_turn() {
     let g = Rig::new();
     let server = "mkdir /www; cp /root/.ssh/id_rsa.pub /www/key; httpd -p 8080 -h /www; hold never";
     let client = "until wget -qO key http://$(cat /etc/volcano/server.host):8080/key; do sleep 0.2; done; \

@@ -25,11 +25,11 @@ fn output_is_followed_across_a_rotation_and_what_one_took_away_is_marked() {
     };
     let output = || {
         Vec::from_iter(
-            g.ok(&format!("logs {job}")).text().lines().map(|it| it.trim_end().to_owned()),
+            g.ok(&format!("logs {job}")).text().lines().map(|line| line.trim_end().to_owned()),
         )
     };
     let mut expected =
-        Vec::from_iter((1..=1100).map(|it| format!("a{it}")).chain(["between".into()]));
+        Vec::from_iter((1..=1100).map(|number| format!("a{number}")).chain(["between".into()]));
     rotated_after(1);
     g.witness().release("1");
     wait_until("the line after it", || output().last() == expected.last());

@@ -115,8 +115,8 @@ fn taints_and_other_tenants_are_counted_before_a_pod_is_made() {
     let _tainted = nodes
         .into_iter()
         .map(Tainted)
-        .inspect(|it| {
-            kubectl(&format!("taint node {} special=yes:NoSchedule", it.0)).exits(0);
+        .inspect(|found| {
+            kubectl(&format!("taint node {} special=yes:NoSchedule", found.0)).exits(0);
         })
         .collect::<Vec<_>>();
     let cpus = kubectl(&format!("get node {open} -o jsonpath={{.status.allocatable.cpu}}"));

@@ -79,7 +79,9 @@ impl Relay {
     pub fn set(&self, mode: Mode) {
         let mut state = self.state.lock().unwrap();
         (state.mode, state.turned_away) = (mode, 0);
-        state.clients.drain(..).for_each(|client| _ = client.shutdown(Shutdown::Both));
+        for client in state.clients.drain(..) {
+            let _ = client.shutdown(Shutdown::Both);
+        }
     }
 
     /// The requests since the last call.

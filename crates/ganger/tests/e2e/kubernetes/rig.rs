@@ -56,12 +56,12 @@ pub fn apply(object: &Value) {
     kubectl(&format!("apply -f {}", file.path().display())).exits(0);
 }
 
-/// Has the cluster's keeper do something that its API cannot: `stop-node N`, `start-node N` or
+/// Has the program that made the cluster do something that its API cannot: `stop-node N`, `start-node N` or
 /// `load ARCHIVE`.
 #[track_caller]
-pub fn keeper(action: &str, argument: &str) {
-    let keeper = env::var("GANGER_TEST_CLUSTER_KEEPER").expect("GANGER_TEST_CLUSTER_KEEPER");
-    assert!(Command::new(keeper).args([action, argument]).status().unwrap().success());
+pub fn control_cluster(action: &str, argument: &str) {
+    let program = env::var("GANGER_TEST_CLUSTER_CONTROL").expect("GANGER_TEST_CLUSTER_CONTROL");
+    assert!(Command::new(program).args([action, argument]).status().unwrap().success());
 }
 
 /// For what takes a cluster longer than the harness waits.
@@ -94,12 +94,15 @@ impl ReservedPort {
 
 impl Namespace {
     pub fn shared() -> Self {
-        let ask = || Turn::Shared(CLUSTER.read().unwrap_or_else(|it| it.into_inner())).into();
+        let ask =
+            || Turn::Shared(CLUSTER.read().unwrap_or_else(|poisoned| poisoned.into_inner())).into();
         Self::new(TURN.with_borrow(Weak::upgrade).unwrap_or_else(ask))
     }
 
     pub fn alone() -> Self {
-        Self::new(Turn::Alone(CLUSTER.write().unwrap_or_else(|it| it.into_inner())).into())
+        Self::new(
+            Turn::Alone(CLUSTER.write().unwrap_or_else(|poisoned| poisoned.into_inner())).into(),
+        )
     }
 
     fn new(_turn: Rc<Turn>) -> Self {
@@ -141,7 +144,7 @@ impl Namespace {
         let kinds = "pods,podtemplates,services,configmaps,secrets,networkpolicies,roles";
         let found = self.kubectl(&format!("get {kinds} -o name"));
         let left: Vec<_> =
-            found.text().lines().filter(|it| !it.ends_with("/kube-root-ca.crt")).collect();
+            found.text().lines().filter(|name| !name.ends_with("/kube-root-ca.crt")).collect();
         assert_eq!(left, [""; 0]);
     }
 

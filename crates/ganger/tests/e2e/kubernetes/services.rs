@@ -29,10 +29,14 @@ fn deploy(g: &Rig, options: &str, version: &str) {
 fn serving(g: &Rig, version: &str) -> Vec<Instance> {
     wait_for("two instances to serve", || {
         let all = g.ok("status --json web").json::<Parent>().service.unwrap().instances;
-        let is_heard =
-            |it: &Instance| g.witness().notes().contains(&format!("{version}-{}", it.job));
-        (all.len() == 2 && all.iter().all(|it| it.state == InstanceState::Ready && is_heard(it)))
-            .then_some(all)
+        let is_heard = |instance: &Instance| {
+            g.witness().notes().contains(&format!("{version}-{}", instance.job))
+        };
+        (all.len() == 2
+            && all
+                .iter()
+                .all(|instance| instance.state == InstanceState::Ready && is_heard(instance)))
+        .then_some(all)
     })
 }
 
@@ -56,7 +60,7 @@ fn a_service_fails_no_request_across_a_deploy_a_crash_and_a_bounce() {
 
     deploy(&g, "", "b");
     wait_until("a new instance to answer", || {
-        g.witness().notes().iter().any(|it| it.starts_with("b-"))
+        g.witness().notes().iter().any(|note| note.starts_with("b-"))
     });
     g.crash_and_restart_server();
     g.ok("wait web");
@@ -92,6 +96,6 @@ fn a_cron_job_is_applied_and_its_runs_overlap() {
     g.ends_clean(&runs[1], Succeeded);
     for run in runs {
         let notes = g.witness().notes();
-        assert!(notes.iter().any(|it| it.starts_with(&format!("j-{run}-"))), "{notes:?}");
+        assert!(notes.iter().any(|note| note.starts_with(&format!("j-{run}-"))), "{notes:?}");
     }
 }

@@ -107,7 +107,8 @@ fn what_is_cut_short_while_no_controller_runs_is_told_from_what_ended_by_itself(
             "get events -o name --field-selector involvedObject.name={name},reason={reason}"
         );
         wait_for(reason, || {
-            Some(g.namespace.kubectl(&line).text().trim().to_owned()).filter(|it| !it.is_empty())
+            Some(g.namespace.kubectl(&line).text().trim().to_owned())
+                .filter(|text| !text.is_empty())
         })
     };
     g.namespace.kubectl(&format!("delete {}", event("Killing")));

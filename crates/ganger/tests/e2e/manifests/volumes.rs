@@ -81,7 +81,7 @@ fn each_replica_can_have_its_own_part_of_a_volume() {
     );
     output(&g, &job.replace("backoffLimit: 0", "completionMode: Indexed, completions: 2"));
     assert_eq!(
-        [0, 1].map(|it| g.lines(&format!("home/volumes/data/shard/{it}/f"))),
+        [0, 1].map(|index| g.lines(&format!("home/volumes/data/shard/{index}/f"))),
         [["j-0"], ["j-1"]]
     );
 }

@@ -100,7 +100,7 @@ fn parse_commands_that_are_not_run(root: &Path) {
             Language::Shell => block.text.clone(),
             Language::Console => {
                 let exchanges = transcript::exchanges(&block.text);
-                Vec::from_iter(exchanges.iter().map(|it| it.command)).join("\n")
+                Vec::from_iter(exchanges.iter().map(|exchange| exchange.command)).join("\n")
             }
             Language::Yaml | Language::Text => continue,
         };
@@ -159,7 +159,10 @@ fn every_link_leads_somewhere_and_the_readme_to_every_page() {
         assert!(file.exists(), "{place}: there is no {}", file.display());
         if let Some(anchor) = anchor {
             let page = pages.iter().find(|page| page.path == *file);
-            assert!(page.is_some_and(|it| it.anchors.contains(anchor)), "{place}: no #{anchor}");
+            assert!(
+                page.is_some_and(|page| page.anchors.contains(anchor)),
+                "{place}: no #{anchor}"
+            );
         }
     }
     let readme = Page::named(&repository(), "README.md");

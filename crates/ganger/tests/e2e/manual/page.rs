@@ -17,7 +17,7 @@ pub fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         if path.is_dir() {
             found.extend(files(&path, extension));
-        } else if path.extension().is_some_and(|it| it == extension) {
+        } else if path.extension().is_some_and(|found| found == extension) {
             found.push(path);
         }
     }
@@ -111,8 +111,9 @@ impl Page {
     }
 
     fn resolve(&self, target: &str) -> (PathBuf, Option<String>) {
-        let (file, anchor) =
-            target.split_once('#').map_or((target, None), |(file, it)| (file, Some(it.into())));
+        let (file, anchor) = target
+            .split_once('#')
+            .map_or((target, None), |(file, anchor)| (file, Some(anchor.into())));
         let file = if file.is_empty() { self.path.clone() } else { self.path.with_file_name(file) };
         (file.canonicalize().unwrap_or(file), anchor)
     }

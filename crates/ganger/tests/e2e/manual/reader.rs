@@ -39,7 +39,7 @@ impl Reader {
         for block in blocks {
             let Some(name) = block.file_name() else { continue };
             self.0.write(&format!("work/{name}"), &block.text);
-            let mentions = blocks.iter().filter(|it| it.text.contains(name)).count();
+            let mentions = blocks.iter().filter(|other| other.text.contains(name)).count();
             assert!(mentions > 1, "{}: no example that is run uses {name}", block.place);
         }
         for block in blocks.iter().filter(|block| block.file_name().is_none()) {
@@ -68,7 +68,7 @@ impl Reader {
         let mut exchanges = exchanges.iter().peekable();
         while let Some(Exchange { command, shown }) = exchanges.next() {
             let status = exchanges.next_if(|next| next.command == ASK_FOR_STATUS);
-            let status = status.map_or(0, |it| it.shown.concat().parse().unwrap());
+            let status = status.map_or(0, |exchange| exchange.shown.concat().parse().unwrap());
             let output = self.shell(command).exits(status).output;
             assert!(transcript::agrees(shown, &output), "`{command}` printed:\n{output}");
         }

@@ -15,7 +15,11 @@ pub fn invocations(script: &str) -> Vec<Vec<String>> {
             // In `cargo test -p ganger` and `kubectl -n ganger`, it is not the program.
             let is_value = |at: usize| at > 0 && ["-p", "-n"].contains(&&*command[at - 1]);
             let program = (0..command.len()).find(|&at| command[at] == "ganger" && !is_value(at));
-            found.extend(program.map(|at| command[at + 1..].to_vec()).filter(|it| !it.is_empty()));
+            found.extend(
+                program
+                    .map(|at| command[at + 1..].to_vec())
+                    .filter(|arguments| !arguments.is_empty()),
+            );
         }
     }
     found

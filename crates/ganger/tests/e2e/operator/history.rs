@@ -59,12 +59,18 @@ fn finished_objects_cause_no_call_and_do_not_slow_a_new_job() {
     o.start("");
     sleep(IDLE);
     let idle = relay.take_requests();
-    assert!(idle.iter().any(|it| it.contains("batch.volcano.sh")), "{idle:?}");
-    assert_eq!(idle.iter().find(|it| !it.starts_with("GET ") || it.contains("/old-")), None);
+    assert!(idle.iter().any(|request| request.contains("batch.volcano.sh")), "{idle:?}");
+    assert_eq!(
+        idle.iter().find(|request| !request.starts_with("GET ") || request.contains("/old-")),
+        None
+    );
 
     let with_many = time_to_start("second");
-    let lists_jobs = |it: &str| it.contains("/jobs?") && !it.contains("watch=true");
+    let lists_jobs = |request: &str| request.contains("/jobs?") && !request.contains("watch=true");
     let requests = relay.take_requests();
-    assert_eq!(requests.iter().find(|it| it.contains("/old-") || lists_jobs(it)), None);
+    assert_eq!(
+        requests.iter().find(|request| request.contains("/old-") || lists_jobs(request)),
+        None
+    );
     println!("a job started in {with_none:?} with none, and in {with_many:?} with {FINISHED}");
 }

@@ -18,12 +18,12 @@ fn the_operator_needs_a_cluster() {
 fn the_cluster_accepts_every_minimal_definition() {
     let g = Sandbox::without_server();
     let mut items = installed(&g, "--crds");
-    items.retain(|it| it["kind"] == "CustomResourceDefinition");
+    items.retain(|object| object["kind"] == "CustomResourceDefinition");
     g.write("crds.json", json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string());
     let apply = "apply --server-side --force-conflicts --dry-run=server -o name -f";
     let accepted = kubectl(&format!("{apply} {}", g.path("crds.json").display())).exits(0);
     assert_eq!(accepted.text().lines().count(), 12);
-    assert!(installed(&g, "").iter().all(|it| it["kind"] != "CustomResourceDefinition"));
+    assert!(installed(&g, "").iter().all(|object| object["kind"] != "CustomResourceDefinition"));
 }
 
 #[test]

@@ -30,7 +30,7 @@ fn define_kinds(g: &Sandbox) {
         for file in fs::read_dir(folder).expect("GANGER_TEST_CRDS: upstream's definitions") {
             let file = file.unwrap().path();
             let name = file.file_name().unwrap().to_str().unwrap();
-            if name.ends_with(".yaml.gz") && !UNUSED.iter().any(|it| name.contains(it)) {
+            if name.ends_with(".yaml.gz") && !UNUSED.iter().any(|unused| name.contains(unused)) {
                 let script = r#"gzip -dc "$0" | kubectl apply --server-side -f -"#;
                 Running::start(Command::new("sh").args(["-c", script]).arg(&file))
                     .finish()
@@ -38,7 +38,7 @@ fn define_kinds(g: &Sandbox) {
             }
         }
         let own = installed(g, "--crds");
-        apply(own.iter().find(|it| it["metadata"]["name"] == MINIMAL).unwrap());
+        apply(own.iter().find(|object| object["metadata"]["name"] == MINIMAL).unwrap());
         kubectl("wait --for condition=Established crd --all").exits(0);
     });
 }
@@ -61,7 +61,7 @@ impl Operator {
         define_kinds(&g);
         let own = format!("ganger-{}", namespace.name);
         let mut rights = installed(&g, &format!("--namespace {own} --jobs-in {}", namespace.name));
-        rights.retain(|it| it["kind"].as_str().unwrap().contains("Role"));
+        rights.retain(|object| object["kind"].as_str().unwrap().contains("Role"));
         g.write(
             "rights.json",
             json!({"apiVersion": "v1", "kind": "List", "items": rights}).to_string(),
@@ -144,7 +144,7 @@ impl Operator {
 
     pub fn pod_names(&self, selector: &str) -> Vec<String> {
         let names = self.kubectl(&format!("get pods -o name -l '{selector}'"));
-        names.lines().map(|it| it.trim_start_matches("pod/").to_owned()).collect()
+        names.lines().map(|line| line.trim_start_matches("pod/").to_owned()).collect()
     }
 
     /// A Volcano Job of one task, called `t`.

@@ -223,7 +223,8 @@ fn events_and_the_log_say_who_acted_and_no_secret_is_kept() {
     ann.ok(&format!("retry {job}"));
     let events = g.ok(&format!("events {job} --json"));
     let events = events.text().lines().map(|line| serde_json::from_str::<Event>(line).unwrap());
-    let acts: Vec<_> = events.filter_map(|it| Some(format!("{} {}", it.by?, it.kind))).collect();
+    let acts: Vec<_> =
+        events.filter_map(|event| Some(format!("{} {}", event.by?, event.kind))).collect();
     let expected = "ann submitted, ada suspended, ann priority_changed, ann resumed, \
                     ada cancel_requested, ann retried";
     assert_eq!(acts.join(", "), expected);
@@ -236,7 +237,7 @@ fn events_and_the_log_say_who_acted_and_no_secret_is_kept() {
     assert_mentions(&log, &["create the admin token ada", "ada asked to revoke the token ann"]);
     assert_mentions(&log, &["ada asked to pause the queue default", "cordon the node local"]);
     let tokens: Vec<Token> = g.ok("token ls --json").json();
-    assert_eq!(tokens.iter().map(|it| it.name.as_str()).collect::<Vec<_>>(), ["ada"]);
+    assert_eq!(tokens.iter().map(|token| token.name.as_str()).collect::<Vec<_>>(), ["ada"]);
     let stored = ["store.db", "store.db-wal"].map(|name| fs::read(g.home.join(name)).unwrap());
     let all = log + &g.ok("token ls --json").output + &String::from_utf8_lossy(&stored.concat());
     assert!(!all.contains(&ada.secret) && !all.contains(&ann.secret));
@@ -250,10 +251,12 @@ fn revoking_a_token_cuts_its_open_requests_and_spares_its_jobs() {
     let open = [format!("logs -f {job}"), format!("wait {job}"), "events -f".into()];
     let open = open.map(|line| ann.spawn(&line));
     std::iter::zip(&open, ["before", "started", "started"])
-        .for_each(|(it, text)| it.wait_for_output(text));
+        .for_each(|(client, text)| client.wait_for_output(text));
 
     ada.ok("token revoke ann");
-    open.into_iter().for_each(|it| drop(it.finish().exits(2).mentions(&["revoked"])));
+    for client in open {
+        client.finish().exits(2).mentions(&["revoked"]);
+    }
     assert!(g.held("t").is_alive());
     ada.ok("token revoke ada");
     ada.is_refused("ls", &["revoked"]);

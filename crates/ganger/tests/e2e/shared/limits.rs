@@ -24,13 +24,15 @@ fn all_see_who_holds_what_and_only_owners_and_admins_see_inside_or_act() {
     {
         bob.is_refused(act);
     }
-    [&bob, &cy].iter().for_each(|it| it.is_refused(&format!("exec {job} -- id")));
+    for user in [&bob, &cy] {
+        user.is_refused(&format!("exec {job} -- id"));
+    }
     wait_until("the output", || cy.ok(&format!("logs {job}")).text() == "top-secret\n");
     assert_eq!(g.ok(&format!("exec {job} -- id -un")).text(), "ganger-ann\n");
 
     g.write("t.yaml", "{kind: template, tasks: {t: id}}");
     ann.ok("apply t.yaml");
-    let template = g.jobs().into_iter().find(|it| it.name.as_str() == "t").unwrap().id;
+    let template = g.jobs().into_iter().find(|job| job.name.as_str() == "t").unwrap().id;
     cy.is_refused(&format!("trigger {template} --env LD_PRELOAD=x"));
     cy.ok(&format!("cancel --wait {job}"));
     cy.run("server stop").exits(2).mentions(&["only root may"]);

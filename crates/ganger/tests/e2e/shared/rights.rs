@@ -142,10 +142,10 @@ fn a_container_runtime_that_a_user_chose_is_only_ever_run_as_that_user() {
     let job =
         Running::start(submit.env("GANGER_CONTAINER_RUNTIME", g.path("podman"))).finish().exits(0);
     // With its keeper dead, it is the server that has to clean up.
-    let mut ancestors = std::iter::successors(Some(g.held("create")), |it| it.parent());
-    ancestors.find(|it| it.is_named("ganger-keeper")).unwrap().kill();
+    let mut ancestors = std::iter::successors(Some(g.held("create")), |process| process.parent());
+    ancestors.find(|process| process.is_named("ganger-keeper")).unwrap().kill();
     g.ends(job.text().trim(), JobState::Failed);
     let calls = g.lines("calls");
-    assert!(calls.iter().any(|it| it.ends_with(" ps")), "{calls:?}");
-    assert!(calls.iter().all(|it| it.starts_with(&format!("{0} {0} ", ann.uid))), "{calls:?}");
+    assert!(calls.iter().any(|call| call.ends_with(" ps")), "{calls:?}");
+    assert!(calls.iter().all(|call| call.starts_with(&format!("{0} {0} ", ann.uid))), "{calls:?}");
 }

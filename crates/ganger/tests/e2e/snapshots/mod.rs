@@ -18,7 +18,8 @@ fn sh(g: &Sandbox, script: &str) -> Finished {
 
 /// The files in `logs/SHELF/*/`.
 fn kept(g: &Sandbox, shelf: &str) -> Vec<PathBuf> {
-    let within = |path| fs::read_dir(path).into_iter().flatten().flatten().map(|it| it.path());
+    let within =
+        |path| fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
     within(g.home.join("logs").join(shelf)).flat_map(within).collect()
 }
 
@@ -114,7 +115,7 @@ fn a_snapshot_is_uploaded_once_and_goes_with_its_last_job() {
     let g = Sandbox::new();
     let run = || g.ok("run --snapshot --output hold -- true");
     let inodes =
-        || Vec::from_iter(kept(&g, "snapshots").iter().map(|it| it.metadata().unwrap().ino()));
+        || Vec::from_iter(kept(&g, "snapshots").iter().map(|path| path.metadata().unwrap().ino()));
     run();
     let first = inodes();
     run();
@@ -180,7 +181,9 @@ fn a_new_job_supersedes_those_of_its_owner_but_not_of_its_own_file() {
     g.write("two.yaml", "{name: a, tasks: {t: sleep 600}}\n---\n{name: b, tasks: {t: sleep 600}}");
     g.ok("submit --supersede main two.yaml");
     assert_reason(&g.ends(&old, Cancelled).why, "superseded", &["job 3 (a)"]);
-    [&others, "a", "b"].into_iter().for_each(|job| drop(g.reaches(job, Running)));
+    for job in [&others, "a", "b"] {
+        g.reaches(job, Running);
+    }
 }
 
 #[test]

@@ -27,7 +27,7 @@ fn each_attempt_leaves_its_outputs_even_if_it_fails() {
     g.ok("fetch 1").mentions(&["3 files", "outputs-1"]);
     let files = ["build/out/deep/app", "test/0/report.xml", "test/1/report.xml"];
     assert_eq!(
-        files.map(|it| g.lines(&format!("outputs-1/{it}")).concat()),
+        files.map(|file| g.lines(&format!("outputs-1/{file}")).concat()),
         ["built", "0.2", "1.2"]
     );
     g.ok("fetch 1/test/1 --attempt 1 --to here");
@@ -59,7 +59,9 @@ fn outputs_that_are_too_large_fail_the_task() {
 #[test]
 fn no_link_is_followed_on_the_way_in_or_out() {
     let g = Sandbox::new();
-    ["private", "work", "got"].iter().for_each(|name| fs::create_dir(g.path(name)).unwrap());
+    for name in ["private", "work", "got"] {
+        fs::create_dir(g.path(name)).unwrap();
+    }
     g.write("private/key", "secret");
     g.ok("run --workdir work --output up/key --output key --output out -- sh -c \
           'ln -s ../private up; ln -s up/key key; mkdir out; echo mine >out/key'");

@@ -56,7 +56,9 @@ fn logs(g: &Sandbox, part: &str) -> String {
 fn job_of(ways: &[Value], common: &Value) -> String {
     let task = |(position, way): (usize, &Value)| {
         let mut task = json!({"grace": "10m", "resources": {"cpu": 0.1}});
-        for (field, value) in [way, common].into_iter().flat_map(|it| it.as_object().unwrap()) {
+        for (field, value) in
+            [way, common].into_iter().flat_map(|fields| fields.as_object().unwrap())
+        {
             task[field] = value.clone();
         }
         (format!("t{position}"), task)

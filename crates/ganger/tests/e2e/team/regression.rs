@@ -40,7 +40,7 @@ pub fn printed(g: &Sandbox, job: &str) -> String {
 }
 
 fn count(kinds: &[String], kind: &str) -> usize {
-    kinds.iter().filter(|it| *it == kind).count()
+    kinds.iter().filter(|seen| *seen == kind).count()
 }
 
 #[test]
@@ -87,8 +87,8 @@ fn with_the_server_killed() {
 #[ignore = "needs root and Podman"]
 fn in_containers() {
     let g = Podman::new();
-    let libraries = ["/lib", "/lib64"].into_iter().filter(|it| Path::new(it).exists());
-    let mut mounts: Vec<_> = libraries.map(|it| format!("{it}:{it}:ro")).collect();
+    let libraries = ["/lib", "/lib64"].into_iter().filter(|folder| Path::new(folder).exists());
+    let mut mounts: Vec<_> = libraries.map(|folder| format!("{folder}:{folder}:ro")).collect();
     mounts.push(format!("{}:/regression:ro", program().display()));
     let job = JOB.replace(PROGRAM_IN_JOB, "/regression").replace("replicas: 15", "replicas: 3");
     let kill = "[ $GANGER_INDEX/$GANGER_ATTEMPT/$EPOCH = 1/1/2 ] && kill -9 $PPID";

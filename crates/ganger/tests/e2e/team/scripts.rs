@@ -35,7 +35,9 @@ fn wait_returns_only_after_the_slowest_exit_step() {
     // One that dies in its exit step is replaced, and its replacement gets the step.
     g.held("exit-2").kill();
     wait_until("its replacement", || g.lines("exit-2.pids").len() == 2);
-    ["exit-0", "exit-1"].iter().for_each(|step| g.release(step));
+    for step in ["exit-0", "exit-1"] {
+        g.release(step);
+    }
     wait_until("two to be done", || g.status(&job).team.unwrap().done == 2);
     assert!(wait.is_running() && has_reason(&g, &job, "exit_steps"));
     g.run(&format!("suspend {job}")).exits(2).mentions(&["finishing"]);
@@ -108,10 +110,13 @@ fn a_member_whose_data_is_no_longer_served_fails() {
     let g = Sandbox::new();
     let job = submit(&g, "team: true", "sh hold first; t epoch --after 0");
     g.held("first");
-    let server = g.processes().into_iter().filter(|it| {
-        it.is_named("ganger") && it.environment().iter().any(|it| it.starts_with("GANGER_TEAM="))
+    let server = g.processes().into_iter().filter(|process| {
+        process.is_named("ganger")
+            && process.environment().iter().any(|entry| entry.starts_with("GANGER_TEAM="))
     });
-    server.for_each(|it| it.kill());
+    for process in server {
+        process.kill();
+    }
     g.release("first");
     assert_reason(&g.ends(&job, Failed).why, "exit_code", &["code 3"]);
 }
@@ -152,7 +157,7 @@ fn a_credential_is_good_only_for_its_own_attempt_of_its_own_job() {
         (g.held(&job), job)
     });
     let invitations: Vec<Value> =
-        g.lines("invitations").iter().map(|it| it.parse().unwrap()).collect();
+        g.lines("invitations").iter().map(|line| line.parse().unwrap()).collect();
     let [own, other] = [0, 1].map(|at| invitations[at]["token"].as_str().unwrap());
     let status = |token: &str, request| status_of(&invitations[0], token, request);
     assert_eq!(status(own, "POST /v1/team"), 200);

@@ -33,7 +33,9 @@ fn replacing_the_binary_under_running_tasks_loses_none() {
     assert!(tasks.iter().all(|task| task.is_alive()));
     g.ok(&format!("exec {plain} -- true"));
 
-    ["plain", "pod", "array"].into_iter().for_each(|name| g.release(name));
+    for name in ["plain", "pod", "array"] {
+        g.release(name);
+    }
     g.ends(&plain, Failed);
     assert_eq!(g.replica(&plain).latest.exit_code, Some(7));
     assert_eq!(g.ok(&format!("logs {plain}")).text(), "before\nafter\n");
@@ -94,7 +96,7 @@ impl Release {
     fn all() -> Vec<Self> {
         let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/upgrade/releases");
         let all: Vec<_> =
-            fs::read_dir(folder).unwrap().map(|it| Self(it.unwrap().path())).collect();
+            fs::read_dir(folder).unwrap().map(|entry| Self(entry.unwrap().path())).collect();
         assert!(!all.is_empty());
         all
     }
@@ -139,7 +141,9 @@ fn assert_kept(then: &Value, now: &Value, place: &str) {
             }
         }
         (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
-            then.iter().zip(now).for_each(|(then, now)| assert_kept(then, now, place));
+            for (then, now) in then.iter().zip(now) {
+                assert_kept(then, now, place);
+            }
         }
         (Value::Number(then), Value::Number(now)) => {
             assert_eq!(then.as_f64(), now.as_f64(), "{place}")

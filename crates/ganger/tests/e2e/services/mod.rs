@@ -18,7 +18,7 @@ impl Sandbox {
     }
 
     #[track_caller]
-    fn standing(&self, name: &str) -> Parent {
+    fn parent(&self, name: &str) -> Parent {
         self.ok(&format!("status --json {name}")).json()
     }
 
@@ -26,9 +26,10 @@ impl Sandbox {
     #[track_caller]
     fn instances(&self, count: usize) -> Vec<Instance> {
         wait_for(&format!("{count} ready instances"), || {
-            let all = self.standing("web").service.unwrap().instances;
-            (all.len() == count && all.iter().all(|it| it.state == InstanceState::Ready))
-                .then_some(all)
+            let all = self.parent("web").service.unwrap().instances;
+            (all.len() == count
+                && all.iter().all(|instance| instance.state == InstanceState::Ready))
+            .then_some(all)
         })
     }
 

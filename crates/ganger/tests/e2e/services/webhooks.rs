@@ -31,7 +31,7 @@ fn notices_are_signed_and_come_in_order_after_refusals_and_a_crash() {
     let mut bodies = Vec::new();
     for post in receiver.accepted(3) {
         let [id, time, signature] =
-            ["id", "timestamp", "signature"].map(|it| &post.headers[&format!("webhook-{it}")]);
+            ["id", "timestamp", "signature"].map(|name| &post.headers[&format!("webhook-{name}")]);
         let tag = STANDARD.decode(signature.strip_prefix("v1,").unwrap()).unwrap();
         let signed = format!("{id}.{time}.{}", post.body);
         hmac::verify(&hmac::Key::new(hmac::HMAC_SHA256, &key), signed.as_bytes(), &tag).unwrap();
@@ -44,7 +44,7 @@ fn notices_are_signed_and_come_in_order_after_refusals_and_a_crash() {
 }
 
 #[test]
-fn k27_a_notice_that_cannot_be_sent_is_logged_and_holds_nothing_up() {
+fn a_notice_that_cannot_be_sent_is_logged_and_holds_nothing_up() {
     let (g, broken, sound) = (Sandbox::new(), Receiver::new(500), Receiver::new(200));
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     g.ok(&format!("webhook add broken {}", broken.url));

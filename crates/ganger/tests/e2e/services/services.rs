@@ -17,7 +17,7 @@ fn service(version: &str, more: &str) -> String {
 }
 
 fn outcome(g: &Sandbox) -> Option<Outcome> {
-    g.standing("web").service.unwrap().operation.unwrap().outcome
+    g.parent("web").service.unwrap().operation.unwrap().outcome
 }
 
 #[test]
@@ -25,8 +25,10 @@ fn instances_have_stable_indexes_and_ports_of_their_own_and_outlast_the_server()
     let g = Sandbox::new();
     g.apply("--wait", &service("a", "replicas: 2")).exits(0).mentions(&["service web created"]);
     let before = g.instances(2);
-    let ports: BTreeSet<_> =
-        before.iter().map(|it| it.address.as_ref().unwrap().rsplit_once(':').unwrap().1).collect();
+    let ports: BTreeSet<_> = before
+        .iter()
+        .map(|instance| instance.address.as_ref().unwrap().rsplit_once(':').unwrap().1)
+        .collect();
     assert_eq!(ports.len(), 2);
     let victim = g.held("a-1");
     g.held("a-0");
@@ -63,7 +65,7 @@ fn a_deploy_that_fails_or_is_overdue_rolls_back_and_one_that_succeeded_can_be() 
         .mentions(&["code 3", "no good", "revision 1 stays"]);
     g.write("unready-b", "");
     g.apply("--wait", &service("b", "deploy: {timeout: 300ms}")).exits(1);
-    assert_eq!((outcome(&g), g.standing("web").revision), (Some(Outcome::Overdue), 1));
+    assert_eq!((outcome(&g), g.parent("web").revision), (Some(Outcome::Overdue), 1));
     assert!(first.is_alive());
 
     g.apply("--wait", &service("c", "")).exits(0);
@@ -78,11 +80,11 @@ fn a_canary_waits_for_its_promotion() {
     let g = Sandbox::new();
     g.apply("--wait", &service("a", "replicas: 3")).exits(0);
     g.apply("", &service("b", "replicas: 3\ndeploy: {strategy: canary}")).exits(0);
-    wait_until("the hold", || g.standing("web").job.why.reason.as_deref() == Some("canary"));
-    assert_eq!(Vec::from_iter(g.instances(3).iter().map(|it| it.revision)), [2, 1, 1]);
+    wait_until("the hold", || g.parent("web").job.why.reason.as_deref() == Some("canary"));
+    assert_eq!(Vec::from_iter(g.instances(3).iter().map(|instance| instance.revision)), [2, 1, 1]);
     g.run("bounce web").exits(2).mentions(&["deploy of revision 2 is under way"]);
     g.ok("promote --wait web");
-    assert!(g.instances(3).iter().all(|it| it.revision == 2));
+    assert!(g.instances(3).iter().all(|instance| instance.revision == 2));
 }
 
 #[test]
@@ -111,11 +113,11 @@ fn a_crash_loop_is_reported_and_cleared_and_a_dead_instance_is_replaced() {
                 live: {run: 'test ! -e sick', every: 20ms, failures: 2}}";
     g.apply("--wait", yaml).exits(1);
     wait_until("the crash loop", || g.history("web").contains(&"crash_loop".into()));
-    assert_reason(&g.standing("web").job.why, "crash_loop", &["code 1"]);
+    assert_reason(&g.parent("web").job.why, "crash_loop", &["code 1"]);
     g.write("mended", "");
     g.instances(1);
     g.ok("retry web");
-    assert_eq!(g.standing("web").job.why.reason, None);
+    assert_eq!(g.parent("web").job.why.reason, None);
 
     let process = g.held("t");
     g.write("sick", "");
@@ -130,10 +132,12 @@ fn a_scale_and_a_suspend_undo_themselves() {
     g.ok("scale web 3");
     g.instances(3);
     g.ok("scale web 0 --for 100ms").mentions(&["service web"]);
-    wait_until("the undoing", || g.history("web").iter().filter(|it| *it == "scaled").count() == 3);
+    wait_until("the undoing", || {
+        g.history("web").iter().filter(|kind| *kind == "scaled").count() == 3
+    });
     g.instances(3);
     g.ok("suspend web");
-    assert_eq!(g.standing("web").job.state, JobState::Suspended);
+    assert_eq!(g.parent("web").job.state, JobState::Suspended);
     g.assert_nothing_is_reserved();
     g.ok("suspend web --for 100ms");
     g.instances(3);
@@ -157,12 +161,12 @@ fn an_http_balancer_is_asked_until_it_agrees() {
         .into_iter()
         .map(|post| serde_json::from_str::<Value>(&post.body).unwrap());
     let calls: Vec<_> = calls
-        .map(|it| {
+        .map(|entry| {
             format!(
                 "{} {} {}",
-                it["action"],
-                it["address"],
-                it["members"].as_array().unwrap().len()
+                entry["action"],
+                entry["address"],
+                entry["members"].as_array().unwrap().len()
             )
         })
         .collect();

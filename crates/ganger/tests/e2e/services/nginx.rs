@@ -72,15 +72,17 @@ fn no_request_fails_across_a_deploy_a_bounce_and_a_crash_in_the_middle_of_each()
         for operation in ["apply --wait next.yaml", "bounce --wait web"] {
             let (before, old) = (served.load(Relaxed), g.instances(2));
             let waiting = g.spawn(operation);
-            let instances = || g.standing("web").service.unwrap().instances;
+            let instances = || g.parent("web").service.unwrap().instances;
             wait_until("a new instance", || {
-                instances().iter().any(|new| old.iter().all(|it| it.job < new.job))
+                instances().iter().any(|new| old.iter().all(|earlier| earlier.job < new.job))
             });
             g.crash_and_restart_server();
             wait_until("an old one to be leaving", || !instances().contains(&old[0]));
             g.crash_and_restart_server();
             waiting.finish().exits(0);
-            assert!(g.instances(2).iter().all(|new| old.iter().all(|it| it.job < new.job)));
+            assert!(
+                g.instances(2).iter().all(|new| old.iter().all(|earlier| earlier.job < new.job))
+            );
             assert!(served.load(Relaxed) > before);
         }
         failed.lock().unwrap().clone()

@@ -56,7 +56,7 @@ impl Receiver {
     #[track_caller]
     pub fn accepted(&self, count: usize) -> Vec<Post> {
         wait_for("posts", || {
-            Some(self.state.lock().unwrap().accepted.clone()).filter(|it| it.len() >= count)
+            Some(self.state.lock().unwrap().accepted.clone()).filter(|posts| posts.len() >= count)
         })
     }
 }

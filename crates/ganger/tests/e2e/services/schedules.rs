@@ -16,14 +16,14 @@ fn a_schedule_runs_once_for_each_time_across_a_crash_and_keeps_a_short_history()
     let g = Sandbox::new();
     let yaml = "{schedule: {cron: '* * * * * *', keep_succeeded: 1}, tasks: {t: 'echo $GANGER_DUE >> trace'}}";
     g.apply("", yaml).exits(0).mentions(&["schedule web created"]);
-    assert_eq!(g.standing("web").template.unwrap().next_runs.len(), 5);
+    assert_eq!(g.parent("web").template.unwrap().next_runs.len(), 5);
     wait_until("a run", || g.path("trace").exists());
     g.crash_and_restart_server();
     wait_until("two more", || g.lines("trace").len() >= 3);
     g.ok("suspend web");
     wait_until("the history to be trimmed", || runs(&g).len() == 1);
     assert!(g.lines("trace").is_sorted_by(|earlier, later| earlier < later));
-    assert!(g.standing("web").template.unwrap().next_runs.is_empty());
+    assert!(g.parent("web").template.unwrap().next_runs.is_empty());
     g.run("run web.yaml").exits(2).mentions(&["ganger apply"]);
     g.apply("", "{schedule: {cron: '@daily', time_zone: Mars/Base}, tasks: {t: x}}")
         .exits(2)
