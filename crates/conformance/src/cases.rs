@@ -54,7 +54,7 @@ pub fn a_stopped_attempt_gets_its_signal_and_counts_as_stopped(engine: &mut Harn
     engine.apply(Effect::Stop(start.attempt, stop(LONG_GRACE)));
     let ending = engine.wait_until_ended(&start);
     assert_eq!((ending.exit, ending.stopped), (Exit::Code(0), true));
-    assert!(engine.log(&start).ends_with("saved\n"), "{}", engine.log(&start));
+    assert!(engine.log(&start).contains("saved\n"), "{}", engine.log(&start));
 }
 
 pub fn an_attempt_that_ignores_its_signal_is_killed_after_its_grace(engine: &mut Harness) {

@@ -198,7 +198,7 @@ impl Harness {
             }
             match batches.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
                 Ok(batch) => reports.extend(batch),
-                Err(_) => panic!("the report never came; these did: {reports:#?}"),
+                Err(_) => panic!("the report never came; these did: {reports:?}"),
             }
         }
     }
@@ -275,6 +275,9 @@ impl Harness {
     /// The output that lies between two offsets of the job's log.
     pub(crate) fn log_between(&self, start: &Start, [from, to]: [u64; 2]) -> String {
         let path = log::path(self.folder.path().join("logs"), start.job);
+        if !path.exists() {
+            return String::new();
+        }
         let mut reader = log::Reader::open(path, from).unwrap();
         let mut output = Vec::new();
         while let Some(frame) = reader.read(|_, _, _| true, true).unwrap() {
@@ -302,6 +305,12 @@ impl Drop for Harness {
         let kill = Stop { signal: Default::default(), scope: StopScope::Tree, grace: Span::ZERO };
         for start in self.starts.clone() {
             self.apply(Effect::Stop(start.attempt, kill));
+        }
+        // A wait that failed now would panic again, and abort all the other tests.
+        if thread::panicking() {
+            return;
+        }
+        for start in self.starts.clone() {
             self.wait_for_outcome(&start);
             self.forget(&start);
         }
