@@ -4,9 +4,16 @@ use ganger_spec::{JobSpec, QueueSpec, ServiceSpec};
 use serde_json::{Map, Value, json};
 use utoipa::OpenApi;
 
+use crate::{native::KINDS, reader::NOT_IN_FILES};
+
 #[derive(OpenApi)]
 #[openapi(components(schemas(JobSpec, QueueSpec, ServiceSpec)))]
 struct Model;
+
+/// The schemas of the model's types by name, as the API has them.
+pub(crate) fn model_schemas() -> Value {
+    json!(Model::openapi())["components"]["schemas"].take()
+}
 
 fn named(name: &str) -> Value {
     json!({"$ref": format!("#/definitions/{name}")})
@@ -16,22 +23,28 @@ fn one_or_many(one: Value) -> Value {
     json!({"anyOf": [one, {"type": "array", "items": one}]})
 }
 
-/// Keeps the description where editors look for it.
+/// Widens a schema by another form, and keeps its description where editors look for it.
 fn allow(schema: &mut Value, more: Value) {
     let description = schema.get("description").cloned();
     *schema = json!({"anyOf": [schema.take(), more]});
-    schema
-        .as_object_mut()
-        .into_iter()
-        .for_each(|it| it.extend(description.clone().map(|text| ("description".into(), text))));
+    if let Some(description) = description {
+        schema["description"] = description;
+    }
 }
 
-/// In a file a number or a flag is text as typed, and a field that is null is left out.
+/// Widens the types for a file, in which a number or a flag is text as typed, and a field that is
+/// null is left out.
 fn loosen(schema: &mut Value) {
     match schema {
-        Value::Array(items) => items.iter_mut().for_each(loosen),
+        Value::Array(items) => {
+            for item in items {
+                loosen(item);
+            }
+        }
         Value::Object(fields) => {
-            fields.values_mut().for_each(loosen);
+            for field in fields.values_mut() {
+                loosen(field);
+            }
             if let Some(Value::String(target)) = fields.get_mut("$ref") {
                 *target = target.replace("/components/schemas/", "/definitions/");
             }
@@ -59,7 +72,8 @@ fn loosen(schema: &mut Value) {
 }
 
 fn allow_short_forms(model: &mut Value) {
-    let (text, command) = (named("Text"), named("Command"));
+    let text = named("Text");
+    let command = named("Command");
     let conditions = json!({"type": "object", "additionalProperties": named("Condition")});
     let conditions = one_or_many(json!({"anyOf": [text, conditions]}));
     let pairs = json!({"type": "array", "items": text});
@@ -84,12 +98,14 @@ fn allow_short_forms(model: &mut Value) {
     for (probe, form) in [("tcp", &text), ("http", &text), ("run", &command)] {
         model["Liveness"]["properties"][probe] = form.clone();
     }
-    model["TaskSpec"]["properties"].as_object_mut().map(|fields| fields.remove("input"));
+    if let Value::Object(fields) = &mut model["TaskSpec"]["properties"] {
+        fields.retain(|name, _| !NOT_IN_FILES.contains(&name.as_str()));
+    }
 }
 
 fn document(fields: &Value, required: &[&str]) -> Value {
     let mut fields = fields.clone();
-    fields["kind"] = json!({"description": "The default is `job`.", "enum": ["job", "service", "template", "queue"]});
+    fields["kind"] = json!({"description": "The default is `job`.", "enum": KINDS});
     json!({
         "type": "object", "properties": fields, "required": required,
         "patternProperties": {"^x-": {}}, "additionalProperties": false,
@@ -97,18 +113,23 @@ fn document(fields: &Value, required: &[&str]) -> Value {
 }
 
 fn service_fields(model: &Value) -> Value {
-    let fields = |owner: &str| model[owner]["properties"].as_object().cloned().unwrap_or_default();
-    let mut all: Map<_, _> =
-        ["TaskSpec", "JobSpec", "ServiceSpec"].into_iter().flat_map(fields).collect();
-    all.retain(|name, _| {
-        !ServiceSpec::FOREIGN_FIELDS.contains(&&**name) && name != "job" && name != "tasks"
-    });
+    let mut all = Map::new();
+    for (owner, allowed) in [
+        ("TaskSpec", ServiceSpec::TASK_FIELDS),
+        ("JobSpec", ServiceSpec::JOB_FIELDS),
+        ("ServiceSpec", &["deploy", "balancer"]),
+    ] {
+        for name in allowed {
+            all.insert(name.to_string(), model[owner]["properties"][name].clone());
+        }
+    }
     all.into()
 }
 
-/// For one document of a file. It checks shapes and names; `ganger check` knows the other rules.
+/// The JSON Schema of one document in a file. It checks shapes and names; `ganger check` knows the
+/// other rules.
 pub fn schema() -> Value {
-    let mut model = json!(Model::openapi())["components"]["schemas"].take();
+    let mut model = model_schemas();
     model["Text"] = json!({"type": "string"});
     loosen(&mut model);
     allow_short_forms(&mut model);

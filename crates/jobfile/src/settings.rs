@@ -5,60 +5,78 @@ use std::path::Path;
 use crate::{
     Rejection, Source,
     reader::Reader,
-    rejection::Faults,
-    tree::{Node, Value},
-    yaml,
+    rejection::{Faults, Quotable},
+    yaml::{Documents, Node, Value},
 };
 
+/// The kind of value that a setting takes.
 #[derive(Debug, Clone, Copy)]
 pub enum Takes {
-    /// It is given without a value, and only if true.
+    /// A flag, which is returned without a value, and only if it is true.
     Flag,
     Text,
-    /// An absolute one, as the reader's working folder is anybody's guess.
+    /// An absolute path, since the working folder of whoever reads the file is unknown.
     Path,
-    /// An entry of a map is given as `NAME=VALUE`.
+    /// A list or a map of texts. An entry of a map is returned as `NAME=VALUE`.
     Several,
 }
 
-/// Each value with its key. `takes` knows the keys that there are.
+/// Reads the file, and returns each value with its key. `takes` knows the keys that there are.
 pub fn settings(
     path: &Path,
     takes: impl Fn(&str) -> Result<Takes, String>,
 ) -> Result<Vec<(String, Option<String>)>, Rejection> {
     let Source { text, file, .. } = Source::read(path)?;
-    let (mut faults, mut found) = (Faults::default(), Vec::new());
-    let mut documents = yaml::Documents::new(&text);
+    let mut faults = Faults::default();
+    let mut found = Vec::new();
+    let mut documents = Documents::new(&text);
     while !faults.is_full()
         && let Some(node) = documents.next(&mut faults)
     {
         Reader::new(&mut faults).entries(&node, "a map of settings", |reader, entry| {
-            let mut add = |value| found.push((entry.key.to_string(), value));
             match takes(&entry.key) {
-                Err(cause) => reader.complain(entry.at, cause),
-                _ if entry.node.is_null() => {}
-                Ok(Takes::Flag) if reader.flag(&entry.node) == Some(true) => add(None),
-                Ok(Takes::Flag) => {}
-                Ok(takes) => texts(reader, &entry.node, takes).into_iter().map(Some).for_each(add),
+                Err(cause) => reader.report(entry.at, cause),
+                Ok(_) if entry.node.is_null() => {}
+                Ok(Takes::Flag) => {
+                    if reader.typed(&entry.node) == Some(true) {
+                        found.push((entry.key.to_string(), None));
+                    }
+                }
+                Ok(takes) => {
+                    for text in texts(reader, &entry.node, takes) {
+                        found.push((entry.key.to_string(), Some(text)));
+                    }
+                }
             }
         });
     }
-    if faults.is_empty() { Ok(found) } else { Err(faults.into_rejection(&file, &text)) }
+    if faults.is_empty() {
+        return Ok(found);
+    }
+    // A file of settings is no manifest, so it holds no Secret.
+    let mut quotable = Quotable::default();
+    quotable.allow(0..text.len());
+    Err(faults.into_rejection(&file, &text, &quotable))
 }
 
 fn texts(reader: &mut Reader, node: &Node, takes: Takes) -> Vec<String> {
-    let mut texts = Vec::new();
     match (takes, &node.value) {
-        (Takes::Several, Value::Map(_)) => reader.entries(node, "a map", |reader, entry| {
-            texts.extend(reader.text(&entry.node).map(|value| format!("{}={value}", entry.key)));
-        }),
+        (Takes::Several, Value::Map(_)) => {
+            let mut pairs = Vec::new();
+            reader.entries(node, "a map", |reader, entry| {
+                if let Some(value) = reader.text(&entry.node) {
+                    pairs.push(format!("{}={value}", entry.key));
+                }
+            });
+            pairs
+        }
         (Takes::Several, _) => {
-            texts.extend(node.one_or_many().iter().filter_map(|it| reader.text(it)))
+            node.one_or_many().iter().filter_map(|item| reader.text(item)).collect()
         }
         (Takes::Path, Value::Text { text, .. }) if !text.starts_with('/') => {
-            reader.complain(node.at, "write the path in full, from `/`");
+            reader.report(node.at, "write the path in full, from `/`");
+            Vec::new()
         }
-        _ => texts.extend(reader.text(node)),
+        _ => reader.text(node).map_or_else(Vec::new, |text| vec![text]),
     }
-    texts
 }

@@ -1,82 +1,63 @@
-//! The one job model. Every file format and the API are translated into it; it does no IO.
+//! The one job model. Every file format and the API are translated into it, and it does no IO.
+//!
+//! The parts, from the bottom up:
+//!
+//! - [`limits`]: the stated bounds on a job.
+//! - `values`: names, units, commands and the other small values that jobs are made of.
+//! - [`kubernetes`]: the parts of a manifest that only a cluster can use.
+//! - `model`: jobs, tasks, services and queues, as their authors wrote them.
+//! - `derived`: what can be worked out from the model, such as the graph of a job's tasks.
+//! - `transform`: rewrites of a job, such as expanding its `framework` or shrinking it.
+//! - `validate`: the rules that a job, a service, a template or a queue must meet.
 
-mod calendar;
-mod command;
-mod condition;
-mod exec;
-mod exit_codes;
-mod framework;
-mod graph;
-mod home;
-mod job;
-mod json_size;
-mod kubernetes;
+mod derived;
+pub mod kubernetes;
 pub mod limits;
-mod mount;
-mod name;
-mod network;
-mod on_host;
-mod outputs;
-mod overrides;
-mod placement;
-mod policy;
-mod probe;
-mod problem;
-mod process;
-mod python_hook;
-mod queue;
-mod reference;
-mod resources;
-mod schedule;
-mod service;
-pub mod shell;
-mod shrink;
-mod signal;
-mod snapshot;
-mod sweep;
-mod task;
-mod team;
-mod text;
-mod units;
+mod model;
+mod transform;
 mod validate;
+mod values;
 
-pub use calendar::Calendar;
-pub use command::Command;
-pub use condition::Condition;
-pub use exec::{Room, TooLarge};
-pub use exit_codes::ExitCodes;
-pub use framework::{Framework, TensorFlowClusters};
-pub use graph::{Edge, Graph, TaskIx};
-pub use home::in_home;
-pub use job::{Env, JobSpec};
-pub use json_size::JsonSize;
+pub use derived::{
+    calendar::Calendar,
+    graph::{Edge, Graph, TaskIx},
+    shell::{self, Shell},
+    tensorflow::TensorFlowClusters,
+    workdir::WORK_FOLDER,
+};
 pub use kubernetes::{KubernetesJob, KubernetesTask};
-pub use mount::{File, FileSet, HostType, Lifetime, Mode, Mount};
-pub use name::{JobId, JobRef, Name};
-pub use network::{Port, PortNumber, split_hostname};
-pub use outputs::Patterns;
-pub use placement::{Gang, LabelTest, Placement, Relation, Restart, Strategy};
-pub use policy::{Action, Indexes, Policy, SuccessRule, Trigger};
-pub use probe::{Liveness, Probe};
-pub use problem::{Path, Problem};
-pub use process::{Container, MemoryLimit, Process, Pull};
-pub use python_hook::forget_python_hook;
-pub use queue::{Order, QueueSpec};
-pub use reference::{Peer, Reference};
-pub use resources::Resources;
-pub use schedule::{Overlap, Schedule, TemplateSpec};
-pub use service::{Balancer, Deploy, Rollout, ServiceSpec};
-pub use shell::Shell;
-pub use signal::Signal;
-pub use snapshot::{Digest, SnapshotId, WORK_FOLDER};
-pub use sweep::Item;
-pub use task::{Input, OnLost, Role, StopScope, TaskSpec};
-pub use team::{Link, Team};
-pub use text::{BadValue, closest};
-pub use units::{Bytes, Milli, Span};
+pub use model::{
+    job::JobSpec,
+    mount::{File, FileSet, HostType, Lifetime, Mode, Mount},
+    placement::{Gang, LabelTest, Placement, Relation, Restart, Strategy},
+    policy::{Action, Policy, SuccessRule, Trigger},
+    probe::{Liveness, Probe},
+    process::{Container, MemoryLimit, Process, Pull},
+    queue::{Order, QueueSpec},
+    schedule::{Overlap, Schedule},
+    service::{Balancer, Deploy, Rollout, ServiceSpec},
+    task::{Framework, Input, Item, OnLost, Role, StopScope, TaskSpec},
+    team::{Link, Team},
+    template::TemplateSpec,
+};
+pub use transform::python_hook::forget_python_hook;
 pub use validate::{validate, validate_request};
-
-/// A field that has its default is left out when it is written.
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
+pub use values::{
+    budget::{Room, TooLarge},
+    command::{Command, Env},
+    condition::Condition,
+    exit_codes::ExitCodes,
+    home::in_home,
+    indexes::Indexes,
+    json_size::JsonSize,
+    name::{JobId, JobRef, Name},
+    network::{Port, PortNumber, split_hostname},
+    patterns::Patterns,
+    problem::{Path, Problem},
+    reference::{Peer, Reference},
+    resources::Resources,
+    signal::Signal,
+    snapshot::{Digest, SnapshotId},
+    text::{BadValue, closest},
+    units::{Bytes, Milli, Span},
+};

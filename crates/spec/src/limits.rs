@@ -4,7 +4,7 @@
 pub const FILE_BYTES: usize = 64 << 20;
 /// The JSON of one request.
 pub const REQUEST_BYTES: usize = 2 * FILE_BYTES;
-/// The maps in that JSON. Each takes about a kilobyte once it is decoded.
+/// The maps in the JSON of one request. Each takes about a kilobyte once it is decoded.
 pub const REQUEST_MAPS: usize = 2_000_000;
 /// Keys and values in a file or a request.
 pub const VALUES: usize = 20_000_000;
@@ -18,7 +18,7 @@ pub const DEPENDENCIES: usize = 1_000_000;
 pub const TASKS: usize = 200_000;
 /// Replicas in one job, over all its tasks.
 pub const REPLICAS: u64 = 100_000_000;
-/// Replicas that have to start together: those of a gang, or all of a job's servers.
+/// Replicas that have to start together: those of a gang, or all of a job's helpers.
 pub const TOGETHER: u64 = 10_000;
 /// The size of a name.
 pub const NAME_BYTES: usize = 128;
@@ -51,7 +51,7 @@ pub const LIST: usize = 64;
 /// Named tasks in a job with policies or success rules.
 pub const TASKS_UNDER_RULES: usize = 10_000;
 /// Replicas in a job whose policies can restart those that have ended.
-pub const REPLICAS_REVIVED: u64 = 100_000;
+pub const REPLICAS_RESTARTABLE: u64 = 100_000;
 /// Members and standbys in a team.
 pub const TEAM: u64 = 1_024;
 /// Queues inside each other.
@@ -60,7 +60,7 @@ pub const QUEUE_DEPTH: usize = 8;
 pub const SNAPSHOT_BYTES: usize = 128 << 20;
 /// The files of a snapshot, or of one attempt's outputs.
 pub const UNPACKED_BYTES: u64 = 1 << 30;
-/// The number of those.
+/// The number of files in a snapshot, or in one attempt's outputs.
 pub const PACKED_FILES: u64 = 100_000;
 /// Problems reported at once. More would bury the first, and looking for suggestions is not free.
 pub const PROBLEMS: usize = 20;

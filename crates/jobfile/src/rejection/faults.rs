@@ -1,24 +1,20 @@
 //! Gathering problems by offset while a file is read, and finding their lines afterwards.
 
-use std::cell::LazyCell;
-
 use smol_str::SmolStr;
 
-use super::{Excerpt, Located, Rejection, defused, keep_end};
-use crate::{
-    limits,
-    secrecy::{self, Secrets},
-};
+use super::{Excerpt, Located, Quotable, Rejection, keep_end, printable};
+use crate::limits;
 
-/// The problems found so far, by byte offset in the text.
+/// The problems found so far in one file, by byte offset in its text. The list is bounded, and
+/// readers stop once it is full.
 pub(crate) struct Faults {
     found: Vec<Fault>,
-    room: usize,
+    limit: usize,
 }
 
 impl Default for Faults {
     fn default() -> Self {
-        Self::with_room(limits::PROBLEMS)
+        Self::with_limit(limits::PROBLEMS)
     }
 }
 
@@ -29,17 +25,26 @@ struct Fault {
 }
 
 impl Fault {
-    fn hide_stray_values(&mut self) {
-        let keys = self.path.iter().take_while(|step| secrecy::is_key(step)).count();
-        for stray in self.path.drain(keys..) {
-            self.message = self.message.replace(&format!("`{stray}`"), "a key");
+    /// Drops the keys that may be pieces of a Secret's value: to YAML, `{a: b,c}` has the key `c`,
+    /// and `{a:b}` has the key `a:b`.
+    fn hide_keys(&mut self) {
+        let is_word = |key: &str| key.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
+        let mut shown = 0;
+        for key in self.path.iter().take_while(|key| is_word(key)) {
+            shown += 1;
+            if matches!(key.as_str(), "data" | "stringData") {
+                break;
+            }
+        }
+        for key in self.path.drain(shown..) {
+            self.message = self.message.replace(&format!("`{key}`"), "a key");
         }
     }
 }
 
 impl Faults {
-    pub fn with_room(room: usize) -> Self {
-        Self { found: Vec::new(), room }
+    pub fn with_limit(limit: usize) -> Self {
+        Self { found: Vec::new(), limit }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -56,10 +61,10 @@ impl Faults {
     }
 
     pub fn is_full(&self) -> bool {
-        self.found.len() >= self.room
+        self.found.len() >= self.limit
     }
 
-    /// A slip under an anchor is kept once, however many aliases lead to it.
+    /// Adds a problem. A mistake under an anchor is kept once, however many aliases lead to it.
     pub fn add(&mut self, at: usize, path: &[SmolStr], message: impl Into<String>) {
         let message = message.into();
         let repeated = self.found.iter().any(|fault| fault.at == at && fault.message == message);
@@ -68,34 +73,37 @@ impl Faults {
         }
     }
 
-    pub fn into_rejection(mut self, file: &str, text: &str) -> Rejection {
+    /// Finds each problem's line in `text`, and quotes it if `quotable` allows.
+    pub fn into_rejection(mut self, file: &str, text: &str, quotable: &Quotable) -> Rejection {
         self.found.sort_by_key(|fault| fault.at);
-        let (secrets, end) =
-            (LazyCell::new(|| Secrets::of(text)), text.trim_end_matches('\n').len());
-        let (mut line, mut counted_to) = (1, 0);
-        let locate = |mut fault: Fault| {
-            // The end of the file is shown as the end of its last line.
-            let at = fault.at.min(end);
-            let (before, after) = text.split_at(text.floor_char_boundary(at));
-            line += before[counted_to..].matches('\n').count();
-            counted_to = before.len();
-            let line_start = before.rsplit('\n').next().unwrap_or_default();
-            let line_end = after.lines().next().unwrap_or_default();
-            let advice = advice_on(&format!("{line_start}{line_end}"));
-            let is_secret = secrets.cover(at);
-            if is_secret {
-                fault.hide_stray_values();
-            }
-            Located {
-                file: defused(file),
+        // The end of the file is shown as the end of its last line.
+        let end = text.trim_end_matches('\n').len();
+        let mut problems = Vec::new();
+        let mut line = 1;
+        let mut counted_to = 0;
+        for mut fault in self.found {
+            let at = text.floor_char_boundary(fault.at.min(end));
+            line += text[counted_to..at].matches('\n').count();
+            counted_to = at;
+            let before = text[..at].rsplit('\n').next().unwrap_or_default();
+            let after = text[at..].lines().next().unwrap_or_default();
+            let excerpt = if quotable.has_line_at(at - before.len()) {
+                Some(Excerpt::new(before, after))
+            } else {
+                fault.hide_keys();
+                None
+            };
+            let advice = advice_on(&format!("{before}{after}"));
+            problems.push(Located {
+                file: printable(file),
                 line,
-                column: line_start.chars().count() + 1,
-                field: defused(&abridged(&fault.path.join("."))),
-                message: defused(&abridged(&fault.message)) + advice,
-                excerpt: (!is_secret).then(|| Excerpt::new(line_start, line_end)),
-            }
-        };
-        Rejection { problems: self.found.into_iter().map(locate).collect() }
+                column: before.chars().count() + 1,
+                field: printable(&abridged(&fault.path.join("."))),
+                message: printable(&abridged(&fault.message)) + advice,
+                excerpt,
+            });
+        }
+        Rejection { problems }
     }
 }
 

@@ -1,31 +1,33 @@
 //! What is wrong with a file, and how that is shown.
 
 mod faults;
+mod quotable;
 
 use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use serde::Serialize;
 
-pub(crate) use self::faults::Faults;
+pub(crate) use self::{faults::Faults, quotable::Quotable};
 use crate::limits;
 
 /// Why a file was refused. It displays as one `error:` block for each problem.
 #[derive(Debug, Clone, Serialize)]
 pub struct Rejection {
-    /// In the order of the file: at least one, and at most [`limits::PROBLEMS`].
+    /// The problems in the order of the file: at least one, and at most [`limits::PROBLEMS`].
     pub problems: Vec<Located>,
 }
 
-/// One problem. Its texts are of bounded length and safe to show on a terminal.
+/// One problem or warning, with its place in a file. Its texts are of bounded length and safe to
+/// show on a terminal.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Located {
     pub file: String,
-    /// From 1; 0 for a problem with the file as a whole.
+    /// The line, from 1, or 0 for a problem with the file as a whole.
     pub line: usize,
-    /// In characters from 1; 0 for a problem with the file as a whole.
+    /// The column in characters, from 1, or 0 for a problem with the file as a whole.
     pub column: usize,
-    /// Such as `tasks.train.retries`; empty outside any field.
+    /// The path of the field, such as `tasks.train.retries`. It is empty outside any field.
     pub field: String,
     pub message: String,
     #[serde(skip)]
@@ -33,7 +35,7 @@ pub struct Located {
 }
 
 impl Rejection {
-    /// For several files. `None` if none has a problem.
+    /// Joins the problems of several files. Returns `None` if there are none.
     pub fn of_all(problems: impl IntoIterator<Item = Located>) -> Option<Self> {
         let problems: Vec<_> = problems.into_iter().take(limits::PROBLEMS).collect();
         (!problems.is_empty()).then_some(Self { problems })
@@ -71,10 +73,16 @@ impl fmt::Display for Located {
 }
 
 impl Located {
-    /// For something about the file as a whole.
+    /// A problem with the file as a whole.
     pub fn of_file(file: &str, message: &str) -> Self {
-        let (file, field, message) = (defused(file), String::new(), defused(message));
-        Self { file, line: 0, column: 0, field, message, excerpt: None }
+        Self {
+            file: printable(file),
+            line: 0,
+            column: 0,
+            field: String::new(),
+            message: printable(message),
+            excerpt: None,
+        }
     }
 
     fn render(&self) -> String {
@@ -99,8 +107,8 @@ impl Excerpt {
     const REACH: usize = 60;
 
     fn new(before: &str, after: &str) -> Self {
-        let mut text = defused(&keep_end(before, Self::REACH));
-        let after = defused(&keep_start(after, Self::REACH));
+        let mut text = printable(&keep_end(before, Self::REACH));
+        let after = printable(&keep_start(after, Self::REACH));
         let word = after.split([' ', ':', ',', ']', '}']).next().unwrap_or_default();
         let word = text.len()..text.len() + word.len();
         text.push_str(&after);
@@ -108,8 +116,8 @@ impl Excerpt {
     }
 }
 
-/// Without the characters that command a terminal or reorder a line.
-fn defused(text: &str) -> String {
+/// The text without the characters that command a terminal or reorder a line.
+fn printable(text: &str) -> String {
     let shown = |c: char| match c {
         '\t' => '→',
         '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,

@@ -6,15 +6,17 @@ use ganger_jobfile::lines;
 
 use crate::{assert_refused, job, problems, read};
 
+fn utf16(text: &str) -> [Vec<u8>; 2] {
+    [u16::to_le_bytes, u16::to_be_bytes].map(|order| text.encode_utf16().flat_map(order).collect())
+}
+
 fn saved_forms(text: &str) -> Vec<Vec<u8>> {
     let mut forms = Vec::new();
-    for mark in ["", "\u{feff}"] {
-        for line_end in ["\n", "\r\n", "\r"] {
-            let text = format!("{mark}{}", text.replace('\n', line_end));
-            forms.push(text.encode_utf16().flat_map(u16::to_le_bytes).collect());
-            forms.push(text.encode_utf16().flat_map(u16::to_be_bytes).collect());
-            forms.push(text.into_bytes());
-        }
+    for line_end in ["\n", "\r\n", "\r"] {
+        let text = text.replace('\n', line_end);
+        let marked = format!("\u{feff}{text}");
+        forms.extend(utf16(&marked));
+        forms.extend([marked.into_bytes(), text.into_bytes()]);
     }
     forms
 }
@@ -35,6 +37,16 @@ fn every_encoding_gives_the_same_position() {
 }
 
 #[test]
+fn utf16_without_a_byte_order_mark_is_refused_by_name() {
+    for text in ["tasks: {a: x}\n", "é: x\n", "第一个文件\n"] {
+        for form in utf16(text) {
+            assert_refused(&form, "UTF-16");
+            assert_refused(&form, "byte-order mark");
+        }
+    }
+}
+
+#[test]
 fn json_may_have_tabs_nulls_and_surrogate_pairs() {
     let json = "{\n\t\"ttl\":null,\n\t\"tasks\":\t{\n\t\t\"a\":{\"run\":\"\\ud83d\\ude82\\/\",\"retries\":\t2.0}\n\t}\n}";
     assert_eq!(job(json), job("tasks: {a: {run: 🚂/, retries: 2}}"));
@@ -43,6 +55,7 @@ fn json_may_have_tabs_nulls_and_surrogate_pairs() {
 #[test]
 fn what_is_not_text_is_refused_at_its_line() {
     assert_refused(b"tasks:\n  a: caf\xe9\n", "job.yaml:2:9: this is neither UTF-8 nor UTF-16");
+    assert_refused(b"# \xef\xbf\xbd\n\xe9", "job.yaml:2:1: this is neither");
     assert_refused(b"tasks:\n  a: x\0y\n", "job.yaml:2:7: a NUL character");
     assert_refused(b"\xff\xfea\0\x00\xd8", "job.yaml:1:2: this is neither");
     assert_eq!(problems("# nothing\n---\n"), ["job.yaml: there is no job in the file"]);

@@ -27,7 +27,8 @@ fn the_form_that_works_is_shown() {
         ("{run: x, workdir: $HOME/a}", "workdir", "`~/a`"),
     ] {
         let found = warnings(&format!("tasks: {{t: {task}}}"));
-        let is_right = matches!(&found[..], [it] if it.contains(field) && it.contains(advice));
+        let is_right =
+            matches!(&found[..], [only] if only.contains(field) && only.contains(advice));
         assert!(is_right, "{task}: {found:?}");
     }
     assert_eq!(warnings("env: {A: $HOME}\ntasks: {t: x}").len(), 1);

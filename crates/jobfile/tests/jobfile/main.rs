@@ -8,6 +8,7 @@ mod pods;
 mod problems;
 mod properties;
 mod scheduling;
+mod secrets;
 
 use ganger_jobfile::{Document, Purpose, Rejection, Source, parse};
 use ganger_spec::{JobSpec, TaskSpec};

@@ -53,7 +53,7 @@ fn short_forms_mean_what_the_long_ones_do() {
 }
 
 #[test]
-fn slips_are_named_with_their_field() {
+fn mistakes_are_named_with_their_field() {
     for (fields, expected) in [
         (
             "policies: [{on: attempt_faild, do: fail}]",
@@ -96,7 +96,8 @@ fn manifests_and_native_documents_keep_their_order() {
     let text =
         format!("name: first\ntasks: {{a: x}}\n---\n{MANIFEST}---\nname: last\ntasks: {{a: x}}");
     let documents = ganger_jobfile::parse_for(Purpose::Submit, text.as_bytes(), "f").unwrap();
-    let names: Vec<_> = documents.into_iter().filter_map(Document::job).map(|it| it.name).collect();
+    let names: Vec<_> =
+        documents.into_iter().filter_map(Document::job).map(|job| job.name).collect();
     assert_eq!(json!(names), json!(["first", "foreign", "last"]));
 }
 
@@ -108,6 +109,6 @@ fn what_is_said_of_a_manifest_points_at_its_line() {
     );
     let source = Source::decode(format!("{MANIFEST}  colour: red").as_bytes(), "f").unwrap();
     let warnings = source.parse(&Purpose::Submit.into()).unwrap().warnings;
-    let places: Vec<_> = warnings.iter().map(|it| (it.line, it.field.as_str())).collect();
+    let places: Vec<_> = warnings.iter().map(|warning| (warning.line, &*warning.field)).collect();
     assert_eq!(places, [(11, "spec.colour")]);
 }

@@ -1,4 +1,4 @@
-//! What people are told about their slips.
+//! What people are told about their mistakes.
 
 use crate::{assert_refused, problems, rejection};
 
@@ -34,7 +34,28 @@ fn all_problems_come_at_once_in_order_and_without_echoes() {
 }
 
 #[test]
-fn each_slip_gets_one_message_that_names_it() {
+fn every_bad_field_of_a_task_is_reported_and_the_good_ones_are_still_validated() {
+    let text = "\
+tasks:
+  a: {run: x, retries: -1, grace: [1s], shell: {}, on_lost: skip, finally: maybe}
+  b: {run: x, replicas: 0}
+priority: high";
+    assert_eq!(
+        problems(text),
+        [
+            r#"job.yaml:2:24: tasks.a.retries: expected a whole number from 0 to 4294967295, found "-1""#,
+            "job.yaml:2:35: tasks.a.grace: expected a single value, found a list",
+            "job.yaml:2:48: tasks.a.shell: expected text, found a map; quote it to make it text",
+            r#"job.yaml:2:61: tasks.a.on_lost: expected `retry` or `fail`, found "skip""#,
+            r#"job.yaml:2:76: tasks.a.finally: expected `true` or `false`, found "maybe""#,
+            "job.yaml:3:15: tasks.b.replicas: must be at least 1",
+            r#"job.yaml:4:11: priority: expected a whole number from -2147483648 to 2147483647, found "high""#,
+        ]
+    );
+}
+
+#[test]
+fn each_mistake_gets_one_message_that_names_it() {
     for (text, expected) in [
         ("tasks: {a: x, a: y}", "1:15: tasks.a: `a` is given twice"),
         ("env: [A=1, A=2]\ntasks: {a: x}", "env.1: `A` is given twice"),
@@ -84,37 +105,4 @@ fn output_is_bounded_and_safe_for_a_terminal() {
         assert!(line.len() < 1000, "{line}");
         assert!(!line.contains(|c: char| c.is_control() || c == '\u{202e}'), "{line:?}");
     }
-}
-
-#[test]
-fn the_values_of_a_secret_are_never_shown() {
-    let slips = [
-        "data: {pw: hunter2!}",
-        "data: 2222",
-        "stringData: {pw: 2222}",
-        "stringData: {pw: hunter2, pw: hunter2}",
-        "stringData: {pw:hunter2, pw:hunter2}",
-        "stringData: {pw: !hunter2 }",
-        "stringData: {pw: *hunter2 }",
-        "stringData: {pw: @hunter2}",
-        r#"stringData: {pw: "hunter2\q"}"#,
-        "stringData: {pw: \"hunter2}",
-        "stringData: {pw: hunter2\0}",
-    ];
-    let (head, job) = ("apiVersion: v1\nkind: Secret\nmetadata: {name: s}", "tasks: {t: x}");
-    for slip in slips {
-        let list = format!("{{{}, {slip}}}", head.replace('\n', ", "));
-        for text in [
-            format!("{head}\n{slip}\n---\n{job}"),
-            format!("{job}\n---\n{slip}\n{head}"),
-            format!("{job}\n--- {{apiVersion: v1, kind: List, items: [{list}]}}"),
-        ] {
-            let shown = rejection(&text).to_string();
-            assert!(!["hunter", "2222", "@"].iter().any(|it| shown.contains(it)), "{shown}");
-        }
-    }
-    let cut_short = rejection(b"data: {pw: hunter2\xff}\nkind: Secret").to_string();
-    assert!(!cut_short.contains("hunter"), "{cut_short}");
-    let beside = rejection(format!("{head}\n---\n{job}\ntimout: 1h")).to_string();
-    assert!(beside.contains("6 | timout: 1h"), "{beside}");
 }

@@ -145,11 +145,11 @@ prop_compose! {
         (allow_failure, sidecar, finally) in any::<(bool, bool, bool)>(),
     ) -> TaskSpec {
         let finally = finally && !sidecar;
-        let gang = gang.filter(|_| !sidecar && !finally);
+        let gang = if sidecar || finally { None } else { gang };
         let stands_alone = finally || gang.as_ref().is_some_and(|gang| gang.name.is_some());
-        let parallelism = parallelism.filter(|_| gang.is_none());
+        let parallelism = if gang.is_some() { None } else { parallelism };
         let [after, after_any] = if stands_alone { Default::default() } else { [after, after_any] };
-        let replicas = replicas.filter(|_| each.is_none() && matrix.is_empty());
+        let replicas = if each.is_some() || !matrix.is_empty() { None } else { replicas };
         TaskSpec {
             run, shell, workdir, env, replicas, each, matrix: matrix.into_iter().collect(),
             parallelism, resources, after, after_any, ready, retries, retry_on, backoff, on_lost,
@@ -176,7 +176,7 @@ prop_compose! {
         JobSpec {
             name, labels, after, timeout, ttl, max_failures, workdir, shell, capture_env, env, tasks,
             queue, priority, preemptible,
-            ..JobSpec::new(QueueSpec::default_name(), <_>::default())
+            ..JobSpec::default()
         }
     }
 }

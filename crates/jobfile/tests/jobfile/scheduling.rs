@@ -33,7 +33,7 @@ fn a_priority_may_be_negative() {
 }
 
 #[test]
-fn slips_in_a_task_get_advice() {
+fn mistakes_in_a_task_get_advice() {
     for (fields, expected) in [
         ("gang: 4", "`{min: 4}`"),
         ("gang: [a]", "expected `true`, a gang's name or a map"),
@@ -49,7 +49,7 @@ fn slips_in_a_task_get_advice() {
 }
 
 #[test]
-fn slips_in_a_queue_get_advice() {
+fn mistakes_in_a_queue_get_advice() {
     assert_refused_for(Purpose::Apply, "kind: queue\nweight: 2", "a queue needs a `name`");
     for (fields, expected) in [
         ("weight: 0", "weight: expected a whole number from 1 to 65535"),

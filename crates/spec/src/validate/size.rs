@@ -5,14 +5,10 @@ use std::collections::BTreeMap;
 use super::Checker;
 use crate::{
     Command, Env, Item, JsonSize, Probe, Process, TaskSpec,
-    exec::{argument_cost, variable_cost},
+    derived::replicas::ITEM_VARIABLE,
     limits,
-    sweep::ITEM_VARIABLE,
+    values::budget::{argument_cost, env_cost, variable_cost},
 };
-
-pub(super) fn env_cost(env: &Env) -> usize {
-    env.iter().map(|(name, value)| variable_cost(name, value)).sum()
-}
 
 /// The variables that a job gives to one process, without a copy of any.
 struct Environment<'a> {
@@ -20,7 +16,7 @@ struct Environment<'a> {
     parameters: &'a BTreeMap<&'a str, &'a str>,
     /// The `env` of the process, the task and the job. Each overrides those after it.
     layers: Vec<&'a Env>,
-    /// What they take of [`limits::EXEC_BYTES`].
+    /// What the variables take of [`limits::EXEC_BYTES`].
     cost: usize,
 }
 
@@ -43,7 +39,7 @@ impl<'a> Environment<'a> {
         Self { parameters, layers: vec![env], cost }
     }
 
-    /// With one more layer on top. It takes time for that layer alone.
+    /// The environment with one more layer on top, in time proportional to that layer alone.
     fn with(&self, env: &'a Env) -> Self {
         let mut cost = self.cost;
         for (name, value) in env {
@@ -65,7 +61,7 @@ fn largest_parameters(task: &TaskSpec) -> BTreeMap<&str, &str> {
         Item::Variables(variables) => env_cost(variables),
     };
     let mut parameters = BTreeMap::new();
-    match task.each.iter().flatten().max_by_key(cost) {
+    match task.each.as_deref().unwrap_or_default().iter().max_by_key(cost) {
         Some(Item::Text(text)) => parameters.extend([(ITEM_VARIABLE, text.as_str())]),
         Some(Item::Variables(variables)) => {
             parameters.extend(variables.iter().map(|(name, value)| (&**name, &**value)));
@@ -83,10 +79,12 @@ fn largest_parameters(task: &TaskSpec) -> BTreeMap<&str, &str> {
 impl Checker<'_> {
     /// Reports the counts past which the other rules would themselves be slow.
     pub(super) fn is_small_enough_to_check(&mut self) -> bool {
-        let (job, problems_before) = (self.job, self.problems.len());
+        let job = self.job;
+        let problems_before = self.problems.len();
         self.at_most(job.tasks.len() as u64, limits::TASKS as u64, &["tasks"], "tasks");
         let dependencies = job.tasks.values().map(|task| task.after.len() + task.after_any.len());
-        let (count, most) = (dependencies.sum::<usize>(), limits::DEPENDENCIES);
+        let count: usize = dependencies.sum();
+        let most = limits::DEPENDENCIES;
         if count > most {
             let message = format!(
                 "{count} dependencies are more than the limit of {most}; where many tasks wait \
@@ -98,7 +96,7 @@ impl Checker<'_> {
             let field = ["tasks", name.as_str(), "matrix"];
             self.at_most(task.matrix.len() as u64, limits::LIST as u64, &field, "variables");
         }
-        self.problems.len() == problems_before && !self.full()
+        self.problems.len() == problems_before && !self.is_full()
     }
 
     /// Each of a task's processes gets a copy of what it takes from the task and the job.
@@ -120,8 +118,8 @@ impl Checker<'_> {
         }
     }
 
-    /// Whether Linux could start the task's programs, as far as the job says. References and the
-    /// submitter's variables count as they are written.
+    /// Checks that Linux could start the task's programs, as far as the job says. References and
+    /// the submitter's variables count as they are written.
     pub(super) fn programs_fit(&mut self, task: &TaskSpec) {
         let parameters = largest_parameters(task);
         let of_task =
@@ -136,7 +134,8 @@ impl Checker<'_> {
         self.probe_fits(live, shell, &of_task, &["live", "run"]);
         for (list, processes) in [("init", &task.init), ("processes", &task.processes)] {
             for (position, Process { run, args, env, ready, .. }) in processes.iter().enumerate() {
-                let (env, position) = (of_task.with(env), position.to_string());
+                let env = of_task.with(env);
+                let position = position.to_string();
                 self.program_fits(run, shell, &env, &[list, &position, "run"]);
                 self.words_fit(args, &env, &[list, &position, "args"]);
                 self.probe_fits(ready.as_ref(), shell, &env, &[list, &position, "ready", "run"]);

@@ -2,12 +2,13 @@
 
 use super::Checker;
 use crate::{
-    Bytes, Command, Item, Milli, Name, Patterns, TaskSpec, closest, limits, sweep::ITEM_VARIABLE,
+    Bytes, Command, Item, Milli, Name, Patterns, TaskSpec, closest,
+    derived::replicas::ITEM_VARIABLE, limits,
 };
 
 impl Checker<'_> {
     pub(super) fn task(&mut self, name: &Name, task: &TaskSpec) {
-        self.pod(task);
+        self.processes(task);
         self.task_rules(task);
         self.liveness(task);
         self.launch_settings(&task.env, &task.shell, &task.workdir, task.timeout);
@@ -58,13 +59,13 @@ impl Checker<'_> {
         self.require(!task.each.as_ref().is_some_and(Vec::is_empty), &["each"], "has no items");
         let counted_by = if task.matrix.is_empty() { "replicas" } else { "matrix" };
         self.at_most(task.replica_count(), limits::REPLICAS, &[counted_by], "replicas");
-        for item in task.each.iter().flatten() {
+        for item in task.each.as_deref().unwrap_or_default() {
             match item {
                 Item::Text(text) => self.variable(ITEM_VARIABLE, text, &["each"]),
                 Item::Variables(variables) => {
-                    variables
-                        .iter()
-                        .for_each(|(name, value)| self.variable(name, value, &["each"]));
+                    for (name, value) in variables {
+                        self.variable(name, value, &["each"]);
+                    }
                 }
             }
         }
@@ -92,7 +93,7 @@ impl Checker<'_> {
             &["resources", "gpu"],
             "must be a whole number of devices, or a fraction of one",
         );
-        // Any name is a resource, so a slip would otherwise ask for something that nobody has.
+        // Any name is a resource, so a typo would otherwise ask for something that nobody has.
         for name in task.resources.named.keys() {
             let meant = match name.as_str().to_lowercase().as_str() {
                 "cpu" | "cpus" | "cores" => Some("cpu"),

@@ -45,12 +45,14 @@ impl Checker<'_> {
         }
     }
 
-    /// With no cycle, they do if each has another that waits for it.
+    /// Checks that the team waits for every other main task. With no cycle, it does if each of
+    /// those has some task that waits for it.
     fn others_come_before(&mut self, team: &Name) {
         let mains = || self.job.tasks.iter().filter(|(_, task)| task.role() == Role::Main);
         let awaited: BTreeSet<_> =
             mains().flat_map(|(_, task)| task.conditions()).map(|(name, _)| name).collect();
-        self.task = mains().map(|(name, _)| name).find(|it| *it != team && !awaited.contains(it));
+        self.task =
+            mains().map(|(name, _)| name).find(|name| *name != team && !awaited.contains(name));
         let advice = format!(
             "the job ends with its team, so `{team}` must wait for this task, unless it is a \
              sidecar or `finally`"
@@ -66,8 +68,8 @@ fn fault(team: &Team, link: &Link, members: u32) -> Option<String> {
             Some(format!("there are {} lists for {members} members", lists.len()))
         }
         Link::Explicit(lists) => {
-            let stranger = lists.iter().flatten().find(|id| **id >= members)?;
-            Some(format!("there is no member {stranger}; ids start at 0"))
+            let unknown = lists.iter().flatten().find(|id| **id >= members)?;
+            Some(format!("there is no member {unknown}; ids start at 0"))
         }
         Link::Reverse(other) => match team.links.get(other) {
             None => Some(format!("there is no link `{other}`")),

@@ -1,0 +1,45 @@
+//! Reads a document as a queue.
+
+use std::num::NonZeroU16;
+
+use ganger_spec::QueueSpec;
+
+use super::common::{name_placeholder, rename, resources};
+use crate::{
+    reader::{Form, Level, Reader, is_common, whole_number},
+    yaml::Node,
+};
+
+const QUEUE: Form<QueueSpec> = Form {
+    level: Level::Queue,
+    special: &[
+        ("name", |reader, node, queue| rename(reader, node, &mut queue.name)),
+        ("weight", |reader, node, queue| queue.weight = weight(reader, node)),
+        ("guarantee", |reader, node, queue| queue.guarantee = resources(reader, node)),
+        ("ceiling", |reader, node, queue| queue.ceiling = resources(reader, node)),
+        ("per_gpu", |reader, node, queue| queue.per_gpu = resources(reader, node)),
+        ("ceiling_per_user", |reader, node, queue| {
+            queue.ceiling_per_user = resources(reader, node)
+        }),
+    ],
+};
+
+/// Reads and validates a queue.
+pub fn read(reader: &mut Reader, document: &Node) -> Option<QueueSpec> {
+    let queue = fields(reader, document);
+    if document.get("name").is_none_or(Node::is_null) {
+        return reader.refuse(document.at, "a queue needs a `name`");
+    }
+    reader.add_problems(document, queue.problems());
+    Some(queue)
+}
+
+pub fn fields(reader: &mut Reader, document: &Node) -> QueueSpec {
+    let entries = document.entries().iter().filter(|entry| !is_common(&entry.key));
+    QUEUE.read_entries(reader, entries, &[name_placeholder(&QueueSpec::default_name())])
+}
+
+fn weight(reader: &mut Reader, node: &Node) -> Option<NonZeroU16> {
+    let weight = node.text().and_then(whole_number);
+    weight.or_else(|| reader.expected("a whole number from 1 to 65535", node))
+}

@@ -1,0 +1,162 @@
+//! A job: named tasks, and what applies to all of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::is_default;
+use crate::{
+    Action, Bytes, Condition, Env, File, FileSet, Framework, JobRef, KubernetesJob, Name, Policy,
+    QueueSpec, Role, Schedule, Span, SuccessRule, TaskSpec,
+};
+
+/// A job as its author wrote it: named tasks, and the settings that apply to all of them.
+///
+/// A field that was left out stays out when the job is stored or printed, and means its default.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct JobSpec {
+    pub name: Name,
+    /// Names and values by which jobs can be selected.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    /// The queue that the job waits in. The default is `default`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queue: Option<Name>,
+    /// Jobs of higher priority go first within the queue. The default is 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub priority: Option<i32>,
+    /// False keeps the job from being evicted, in a queue that allows it to say so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preemptible: Option<bool>,
+    /// A key. The job cancels its owner's earlier jobs that have the same key and have not ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub supersede: Option<String>,
+    /// Other jobs that must first have `succeeded`, `failed` or `ended`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub after: BTreeMap<JobRef, Condition>,
+    /// The longest that the job may take, counted from its first launch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Span>,
+    /// A suspend stops the clock of `timeout`, which starts afresh with the next launch.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspend_resets_timeout: bool,
+    /// How long the finished job and its logs are kept. The default is 7 days.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ttl: Option<Span>,
+    /// Stop the job once this many replicas have failed for good.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_failures: Option<u32>,
+    /// The folder that tasks start in, relative to the submitter's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workdir: Option<String>,
+    /// What runs a `run` that is text, such as `bash -l`. The default is `bash -e -o pipefail`, or
+    /// `sh -e` where there is no bash.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shell: Option<String>,
+    /// Whether tasks inherit the submitter's environment. The default is true.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub capture_env: Option<bool>,
+    /// Variables for every task.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(value_type = BTreeMap<String, String>)]
+    pub env: Env,
+    /// The job waits for `resume` before anything runs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspended: bool,
+    /// When the job recurs. A job that has one is stored, not run at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<Schedule>,
+    /// The earliest time at which the job may start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub at: Option<jiff::Timestamp>,
+    /// About how much of the job's latest output is kept. The default is all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_limit: Option<Bytes>,
+    /// The training framework of the tasks that look like its ranks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub framework: Option<Framework>,
+    /// Ignore images, and run the commands as plain processes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_host: bool,
+    /// Policies for every task that is no sidecar or `finally`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub policies: Vec<Policy>,
+    /// How many restarts policies may order; the next fails the job. The default is no limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_restarts: Option<u32>,
+    /// Rules for success. One of them must be met, and is enough.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub succeed_when: Vec<SuccessRule>,
+    pub tasks: IndexMap<Name, TaskSpec>,
+    /// Sets of files for `mounts`, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(value_type = BTreeMap<String, BTreeMap<String, File>>)]
+    pub files: BTreeMap<Name, FileSet>,
+    /// What the Kubernetes engine makes for the job as a whole.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    pub kubernetes: Option<KubernetesJob>,
+}
+
+impl JobSpec {
+    pub const DEFAULT_TTL: Span = Span::secs(7 * 86_400);
+
+    pub fn new(name: Name, tasks: IndexMap<Name, TaskSpec>) -> Self {
+        Self { name, tasks, ..Self::default() }
+    }
+
+    pub fn ttl(&self) -> Span {
+        self.ttl.unwrap_or(Self::DEFAULT_TTL)
+    }
+
+    pub fn queue(&self) -> Name {
+        self.queue.clone().unwrap_or_else(QueueSpec::default_name)
+    }
+
+    /// The tasks that another waits for to be started or ready.
+    pub(crate) fn awaited_alongside(&self) -> BTreeSet<&Name> {
+        let conditions = self.tasks.values().flat_map(TaskSpec::conditions);
+        conditions
+            .filter(|(_, condition)| condition.runs_alongside())
+            .map(|(name, _)| name)
+            .collect()
+    }
+
+    /// The policies that apply to the task, in the order in which they are tried.
+    pub fn policies_of<'a>(&'a self, task: &'a TaskSpec) -> impl Iterator<Item = &'a Policy> {
+        let inherited = if task.role() == Role::Main { &self.policies[..] } else { &[] };
+        task.policies.iter().chain(inherited)
+    }
+
+    pub fn all_policies(&self) -> impl Iterator<Item = &Policy> {
+        self.tasks.values().flat_map(|task| &task.policies).chain(&self.policies)
+    }
+
+    pub(crate) fn has_restart_policy(&self) -> bool {
+        self.all_policies().any(|policy| policy.action.restarts())
+    }
+
+    /// Whether a policy can run a replica again after it has ended, so that each is remembered.
+    pub fn revives_replicas(&self) -> bool {
+        let is_immediate =
+            |policy: &Policy| policy.action == Action::RestartReplica && policy.after.is_none();
+        self.all_policies().any(|policy| policy.action.restarts() && !is_immediate(policy))
+    }
+
+    /// Whether running the job on one machine takes a container runtime.
+    pub fn needs_containers(&self) -> bool {
+        !self.on_host && self.tasks.values().any(TaskSpec::has_image)
+    }
+
+    pub fn uses_frameworks(&self) -> bool {
+        self.framework.is_some() || self.tasks.values().any(|task| task.framework.is_some())
+    }
+
+    pub fn captures_env(&self) -> bool {
+        self.capture_env.unwrap_or(true)
+    }
+}

@@ -1,0 +1,10 @@
+//! Rewrites of a job: before it is submitted, when it is admitted, or to make one from a service.
+
+pub mod frameworks;
+pub mod home;
+pub mod instance;
+pub mod on_host;
+pub mod overrides;
+pub mod python_hook;
+pub mod shrink;
+pub mod team;
