@@ -3,12 +3,14 @@
 use ganger_engine::Needs;
 use ganger_spec::{
     JobSpec, LabelTest, Lifetime, Milli, Name, Placement, Probe, Problem, Relation, Signal,
-    TaskSpec, limits,
+    TaskSpec,
+    kubernetes::{GPU, is_dns_label},
+    limits,
 };
 use serde_json::Value;
 
 use crate::{
-    Cluster, is_dns_label,
+    Cluster,
     json::{items, text},
     kind::Kind,
     needs,
@@ -86,7 +88,7 @@ impl Cluster {
             }
         }
         if task.resources.gpu.is_some_and(|gpu| gpu.0 > 0) {
-            task.placement.tolerate.push(ganger_manifest::GPU.into());
+            task.placement.tolerate.push(GPU.into());
         }
         task.placement.tolerate.sort();
         task.placement.tolerate.dedup();

@@ -2,10 +2,8 @@
 
 use std::path::PathBuf;
 
-use ganger_spec::Span;
+use ganger_spec::{Span, kubernetes::is_dns_label};
 use kube::config::{Config, Kubeconfig};
-
-use crate::is_dns_label;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Options {

@@ -1,8 +1,7 @@
 //! The objects that run Ganger in a cluster, with no more rights than its engine uses.
 
+use ganger_spec::kubernetes::is_dns_label;
 use serde_json::{Value, json};
-
-use crate::is_dns_label;
 
 const NAME: &str = "ganger";
 const PORT: u16 = 8443;

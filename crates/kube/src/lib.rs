@@ -25,5 +25,5 @@ mod watch;
 mod world;
 
 pub use cluster::{Cluster, Options};
-pub use ganger_manifest::is_dns_label;
+pub use ganger_spec::kubernetes::is_dns_label;
 pub use interface::KubernetesEngine;

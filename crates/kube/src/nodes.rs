@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ganger_engine::{Incarnation, NodeInfo, Report, SharedNode};
-use ganger_spec::{Milli, Name, Resources};
+use ganger_spec::{Milli, Name, Resources, kubernetes::resources_in};
 use k8s_openapi::{
     api::core::v1::{Node, Pod, ResourceRequirements},
     apimachinery::pkg::api::resource::Quantity,
@@ -37,7 +37,7 @@ struct Known {
 }
 
 fn resources(amounts: Option<&BTreeMap<String, Quantity>>) -> Resources {
-    ganger_manifest::resources_in(amounts.into_iter().flatten().map(|(name, it)| (&**name, &*it.0)))
+    resources_in(amounts.into_iter().flatten().map(|(name, it)| (&**name, &*it.0)))
 }
 
 /// The most that the pod's containers ask for at any one time, as Kubernetes' scheduler counts it.

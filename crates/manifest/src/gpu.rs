@@ -1,6 +1,6 @@
 //! The many names under which clusters offer GPUs.
 
-use ganger_spec::{Milli, Name, Resources};
+use ganger_spec::{Milli, Name, Resources, kubernetes::GPU};
 
 /// These vendors' plugins let a cluster's owner name a resource after a model or a partition.
 const GPU_VENDORS: [&str; 2] = ["nvidia.com-", "amd.com-"];
@@ -33,7 +33,7 @@ fn meaning(name: &Name) -> Option<Meaning> {
 
 /// Whether a resource, as Kubernetes names it, is one that [`count_named_gpus`] takes.
 pub fn is_named_gpu(resource: &str) -> bool {
-    resource != crate::GPU && meaning(&Name::resembling(resource)).is_some()
+    resource != GPU && meaning(&Name::resembling(resource)).is_some()
 }
 
 /// For a machine, which has one pool of GPUs: a model, a MIG profile or a share of a device

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use ganger_spec::{Name, Reference};
+use ganger_spec::{
+    Name, Reference,
+    kubernetes::{DNS_LABEL_BYTES, has_dns_label_syntax, is_dns_label},
+};
 
 use crate::{read::Field, text::ENTRY_BYTES};
-
-pub const DNS_LABEL_BYTES: usize = 63;
 
 const SET_BY_THE_SERVER: [&str; 10] = [
     "creationTimestamp",
@@ -99,21 +100,11 @@ pub fn object_name<'a>(root: &Field<'a>) -> Option<&'a str> {
     check_name(&field, name, 253).map(|()| name)
 }
 
-fn is_label(text: &str) -> bool {
-    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    !text.is_empty() && text.chars().all(is_allowed) && text.trim_matches('-') == text
-}
-
-/// Whether it can be a part of a host name.
-pub fn is_dns_label(text: &str) -> bool {
-    is_label(text) && text.len() <= DNS_LABEL_BYTES
-}
-
 fn check_name(field: &Field, name: &str, most: usize) -> Option<()> {
     if name.len() > most {
         return field.refuse(format!("has more than {most} characters"));
     }
-    name.split('.').all(is_label).then_some(()).or_else(|| {
+    name.split('.').all(has_dns_label_syntax).then_some(()).or_else(|| {
         field.refuse("must be lower-case letters, digits, `-` and `.`, with neither sign at an end")
     })
 }

@@ -24,9 +24,7 @@ mod translation;
 mod volcano;
 
 pub use gpu::count_named_gpus;
-pub use identity::{DNS_LABEL_BYTES, is_dns_label};
 pub use kind::reads_kind;
-pub use quantity::{GPU, resources_in};
 use serde_json::Value;
 pub use translation::{Context, Definition, Item, Remark, Severity, Translation};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ganger_spec::Port;
+use ganger_spec::{Port, kubernetes::is_dns_label};
 use serde_json::Value;
 
 use crate::{pod::Pod, text::plain};
@@ -39,7 +39,7 @@ impl Service {
         let selector: BTreeMap<_, _> = pairs
             .map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())))
             .collect::<Option<_>>()?;
-        let is_name = crate::is_dns_label(plain(name).trim_end_matches('-'));
+        let is_name = is_dns_label(plain(name).trim_end_matches('-'));
         if selector.is_empty() || !is_name || spec["type"] == "ExternalName" {
             return None;
         }

@@ -3,10 +3,9 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use ganger_engine::Stop;
-use ganger_manifest::DNS_LABEL_BYTES;
 use ganger_spec::{
     Command, Container, Env, JobSpec, Liveness, Mount, Port, Probe, Process, Pull, Reference,
-    Shell, Span, TaskSpec, TooLarge,
+    Shell, Span, TaskSpec, TooLarge, kubernetes::DNS_LABEL_BYTES,
 };
 use ganger_task_env::{Resolver, supervised};
 use serde_json::{Value, json};

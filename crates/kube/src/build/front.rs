@@ -1,7 +1,9 @@
 //! The Service in front of a service's instances, and what their pods need to stand behind it.
 
-use ganger_manifest::{DNS_LABEL_BYTES, is_dns_label};
-use ganger_spec::{JobId, Name, Span};
+use ganger_spec::{
+    JobId, Name, Span,
+    kubernetes::{DNS_LABEL_BYTES, is_dns_label},
+};
 use serde_json::{Value, json};
 
 use super::list;

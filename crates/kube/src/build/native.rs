@@ -2,8 +2,10 @@
 
 use base64::prelude::*;
 use ganger_engine::Start;
-use ganger_manifest::DNS_LABEL_BYTES;
-use ganger_spec::{Env, HostType, Milli, Mount, Reference, TooLarge};
+use ganger_spec::{
+    Env, HostType, Milli, Mount, Reference, TooLarge,
+    kubernetes::{DNS_LABEL_BYTES, GPU},
+};
 use ganger_task_env::{Identity, Resolver};
 use serde_json::{Map, Value, json};
 
@@ -100,7 +102,7 @@ fn add_resources(builder: &Builder, start: &Start, resources: &mut Value) {
     }
     let named = task.resources.named.iter().filter(|(name, _)| **name != pods_resource());
     let named = named.map(|(name, amount)| ((builder.resource_name)(name), *amount));
-    let gpus = task.resources.gpu.map(|gpus| (ganger_manifest::GPU.to_owned(), gpus));
+    let gpus = task.resources.gpu.map(|gpus| (GPU.to_owned(), gpus));
     for (name, amount) in named.chain(gpus).filter(|(_, amount)| *amount > Milli(0)) {
         resources["limits"][name] = json!(amount);
     }

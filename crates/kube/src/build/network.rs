@@ -1,7 +1,8 @@
 //! Where a job's replicas are, on a cluster.
 
-use ganger_manifest::DNS_LABEL_BYTES;
-use ganger_spec::{JobSpec, Name, Peer, TaskIx, TaskSpec, TensorFlowClusters};
+use ganger_spec::{
+    JobSpec, Name, Peer, TaskIx, TaskSpec, TensorFlowClusters, kubernetes::DNS_LABEL_BYTES,
+};
 use ganger_task_env::{Identity, Network};
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};

@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeMap, num::NonZeroU64, rc::Rc};
 
-use ganger_spec::{File, FileSet, Reference, limits};
+use ganger_spec::{File, FileSet, Reference, kubernetes::Quantity, limits};
 
 use super::{link::Linker, resources::Needs, task::Reader};
 use crate::{
     catalog::ConfigKind,
-    quantity::Quantity,
+    quantity,
     read::Field,
     text::{ENTRY_BYTES, Piece, Text, plain},
 };
@@ -233,7 +233,7 @@ impl<'r> Reader<'r, '_> {
 
     fn resource_field(&self, reference: &Field, container: &Field<'r>) -> Option<String> {
         let (name, field) = (reference.get("containerName"), reference.get("resource"));
-        let divisor = Quantity::read(&reference.get("divisor")).filter(|it| !it.is_zero());
+        let divisor = quantity::read(&reference.get("divisor")).filter(|it| !it.is_zero());
         let needs = match name.text() {
             None => Needs::of(container),
             Some(wanted) => {

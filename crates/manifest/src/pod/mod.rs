@@ -13,13 +13,15 @@ mod storage;
 mod task;
 mod volumes;
 
-use ganger_spec::{Action, Name, Policy, Reference, Span, TaskSpec, Trigger};
+use ganger_spec::{
+    Action, Name, Policy, Reference, Span, TaskSpec, Trigger, kubernetes::DNS_LABEL_BYTES,
+};
 pub use peers::Peers;
 use serde_json::{Value, json};
 pub use task::to_task;
 
 use crate::{
-    identity::{DNS_LABEL_BYTES, dns_label, labels_and_annotations},
+    identity::{dns_label, labels_and_annotations},
     read::Field,
     text::{escaped, weight},
 };

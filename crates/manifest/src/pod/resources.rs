@@ -1,12 +1,11 @@
 //! What containers and pods ask for.
 
-use ganger_spec::{Bytes, MemoryLimit, Milli, Resources};
-
-use crate::{
-    gpu::is_named_gpu,
-    quantity::{self, Amounts, Quantity},
-    read::Field,
+use ganger_spec::{
+    Bytes, MemoryLimit, Milli, Resources, kubernetes,
+    kubernetes::{Amounts, Quantity},
 };
+
+use crate::{gpu::is_named_gpu, quantity, read::Field};
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Needs {
@@ -25,7 +24,7 @@ impl Needs {
             let request = *requests.entry(name.clone()).or_insert(*limit);
             asked.get(name).require(request <= *limit, "is more than its limit");
         }
-        for name in requests.keys().filter(|name| !quantity::is_counted(name)) {
+        for name in requests.keys().filter(|name| !kubernetes::is_counted(name)) {
             let field = asked.get(name).present().unwrap_or_else(|| allowed.get(name));
             if name == "ephemeral-storage" || name.starts_with("hugepages-") {
                 field.warn_off_cluster("is neither reserved nor limited without a cluster");
@@ -76,7 +75,7 @@ impl Needs {
     pub fn reserved(&self) -> Resources {
         let mut requests = self.requests.clone();
         requests.retain(|_, amount| !amount.is_zero());
-        let mut resources = quantity::resources(&requests);
+        let mut resources = kubernetes::resources(&requests);
         resources.cpu.get_or_insert(Milli(0));
         resources.memory = resources.memory.map(|bytes| bytes.max(Bytes::MIB));
         resources

@@ -2,14 +2,9 @@
 
 use std::num::NonZeroU16;
 
-use ganger_spec::{Name, Order, QueueSpec, limits::QUEUE_DEPTH};
+use ganger_spec::{Name, Order, QueueSpec, kubernetes, kubernetes::Amounts, limits::QUEUE_DEPTH};
 
-use crate::{
-    catalog::Catalog,
-    identity,
-    quantity::{self, Amounts},
-    read::Field,
-};
+use crate::{catalog::Catalog, identity, quantity, read::Field};
 
 /// The queue, after those that only its hierarchy annotation names.
 pub fn queues(root: &Field, catalog: &Catalog) -> Option<Vec<QueueSpec>> {
@@ -46,7 +41,7 @@ fn shares(spec: &Field, queue: &mut QueueSpec) {
         [spec.get("guarantee").get("resource"), spec.get("deserved"), spec.get("capability")];
     let [guarantee, deserved, ceiling] = fields.each_ref().map(|field| {
         let amounts = quantity::amounts(field);
-        for name in amounts.keys().filter(|name| !quantity::is_counted(name)) {
+        for name in amounts.keys().filter(|name| !kubernetes::is_counted(name)) {
             field.get(name).warn("is ignored: Ganger does not count this resource");
         }
         amounts
@@ -63,8 +58,8 @@ fn shares(spec: &Field, queue: &mut QueueSpec) {
     if !guarantee.is_empty() {
         fields[0].warn("is lent to other queues while it is idle");
     }
-    queue.guarantee = quantity::resources(&guarantee.into_iter().chain(deserved).collect());
-    queue.ceiling = quantity::resources(&ceiling);
+    queue.guarantee = kubernetes::resources(&guarantee.into_iter().chain(deserved).collect());
+    queue.ceiling = kubernetes::resources(&ceiling);
 }
 
 /// `root/eng/prod` puts the queue under one called `root-eng`.

@@ -4,8 +4,8 @@ use std::{future::pending, sync::Arc, time::Duration};
 
 use ganger_api::{ErrorKind, ReplicaState};
 use ganger_kube::api::{collection, member};
-use ganger_manifest::{DNS_LABEL_BYTES, Definition};
-use ganger_spec::{JobId, JobSpec, Name};
+use ganger_manifest::Definition;
+use ganger_spec::{JobId, JobSpec, Name, kubernetes::DNS_LABEL_BYTES};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::watch;

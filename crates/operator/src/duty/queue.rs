@@ -4,8 +4,8 @@ use std::{future::pending, sync::Arc, time::Duration};
 
 use ganger_api::ErrorKind;
 use ganger_kube::api::{Call, member};
-use ganger_manifest::{GPU, Item};
-use ganger_spec::{Name, QueueSpec};
+use ganger_manifest::Item;
+use ganger_spec::{Name, QueueSpec, kubernetes::GPU};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 

@@ -1,5 +1,6 @@
 //! `kubeflow.org/v1`: `kubectl exec` on a cluster, and two scripts that stand in for it elsewhere.
 
+use ganger_spec::kubernetes::GPU;
 use serde_json::{Value, json};
 
 use super::{HOSTFILE, Hosts, at, config_volume, lacks};
@@ -9,7 +10,6 @@ use crate::{
     identity::dns_label,
     kubeflow::{Outcome, Role, Roles, clean_pod_policy},
     pod::{Containers::Main, Pod},
-    quantity::GPU,
 };
 
 const KUBEXEC: &str = "/etc/mpi/kubexec.sh";
