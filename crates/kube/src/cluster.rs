@@ -1,10 +1,19 @@
 //! Which cluster, and how jobs are to be run on it.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use ganger_spec::{Span, kubernetes::is_dns_label};
-use kube::config::{Config, Kubeconfig};
+use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
+use kube::{
+    api::PostParams,
+    config::{Config, KubeConfigOptions, Kubeconfig},
+};
+use serde_json::json;
+use tokio::time::timeout;
 
+const ACCESS_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// What the user said of the cluster. Whatever is left out has a default.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Options {
     pub kubeconfig: Option<PathBuf>,
@@ -15,19 +24,18 @@ pub struct Options {
     pub cluster_domain: Option<String>,
 }
 
+/// How to reach a cluster, and the settings for running jobs on it, with the defaults filled in.
 pub struct Cluster {
     pub config: Config,
-    /// For jobs that name none.
+    /// The namespace of jobs that name none.
     pub namespace: String,
     pub default_image: Option<String>,
-    /// For the containers that move snapshots and outputs.
+    /// The image of the containers that transfer snapshots and outputs.
     pub helper_image: String,
     /// How long a gang, or a pod that is in trouble, has to start.
     pub start_within: Span,
     pub domain: String,
 }
-
-const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
 
 impl Cluster {
     /// Reads the credentials, and calls nobody.
@@ -37,7 +45,9 @@ impl Cluster {
                 return Config::infer().await.map_err(|error| error.to_string());
             };
             let file = Kubeconfig::read_from(file).map_err(|error| error.to_string())?;
-            Config::from_custom_kubeconfig(file, &<_>::default()).await.map_err(|it| it.to_string())
+            Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
+                .await
+                .map_err(|error| error.to_string())
         };
         let runtime = tokio::runtime::Builder::new_current_thread().build();
         let config = runtime.map_err(|error| error.to_string())?.block_on(read);
@@ -46,20 +56,23 @@ impl Cluster {
 
     /// Asks the cluster, and says where jobs would run.
     pub async fn check_access(&self) -> Result<String, String> {
-        use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview as Review;
         let (url, namespace) = (&self.config.cluster_url, &self.namespace);
-        let client = kube::Client::try_from(self.config.clone()).map_err(|it| it.to_string())?;
-        let wanted = serde_json::json!({"metadata": {}, "spec": {"resourceAttributes": {
+        let client =
+            kube::Client::try_from(self.config.clone()).map_err(|error| error.to_string())?;
+        let review = json!({"metadata": {}, "spec": {"resourceAttributes": {
             "verb": "create", "resource": "pods", "namespace": namespace,
         }}});
-        let wanted: Review = serde_json::from_value(wanted).map_err(|it| it.to_string())?;
-        let (reviews, usual) = (kube::Api::all(client), <_>::default());
-        let answer = tokio::time::timeout(PATIENCE, reviews.create(&usual, &wanted)).await;
-        let answer = answer.map_err(|_| format!("{url} does not answer"))?;
-        match answer.map_err(|error| format!("{url}: {error}"))?.status.is_some_and(|it| it.allowed)
-        {
-            true => Ok(format!("{url}, namespace {namespace}")),
-            false => Err(format!("{url} allows no pods in the namespace {namespace}")),
+        let review: SelfSubjectAccessReview =
+            serde_json::from_value(review).map_err(|error| error.to_string())?;
+        let reviews = kube::Api::all(client);
+        let answer = timeout(ACCESS_CHECK_TIMEOUT, reviews.create(&PostParams::default(), &review))
+            .await
+            .map_err(|_| format!("{url} does not answer"))?
+            .map_err(|error| format!("{url}: {error}"))?;
+        if answer.status.is_some_and(|status| status.allowed) {
+            Ok(format!("{url}, namespace {namespace}"))
+        } else {
+            Err(format!("{url} allows no pods in the namespace {namespace}"))
         }
     }
 

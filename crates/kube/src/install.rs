@@ -11,16 +11,17 @@ const TLS: &str = "/etc/ganger/tls";
 const RBAC: &str = "rbac.authorization.k8s.io";
 const USER: u32 = 65532;
 
+/// The choices from which the objects of an installation are made.
 #[derive(Debug, Clone)]
 pub struct Install {
     pub image: String,
-    /// Ganger's own.
+    /// The namespace of Ganger itself.
     pub namespace: String,
-    /// Where it may run jobs. The first is for those that name none.
+    /// The namespaces in which it may run jobs. The first is for jobs that name none.
     pub jobs_in: Vec<String>,
-    /// With it, the API is served to the cluster.
+    /// The Secret with which the API is served to the cluster. Without one it is not served.
     pub tls_secret: Option<String>,
-    /// An etcd, for three controllers.
+    /// The address of an etcd, with which there are three controllers.
     pub store: Option<String>,
     /// A claim that all controllers can mount.
     pub log_claim: Option<String>,
@@ -28,14 +29,15 @@ pub struct Install {
     pub extra: Vec<String>,
 }
 
+/// One rule of a role.
 pub fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> Value {
     json!({"apiGroups": [group], "resources": resources, "verbs": verbs})
 }
 
 impl Install {
     pub fn objects(&self) -> Result<Vec<Value>, String> {
-        if let Some(bad) = self.jobs_in.iter().chain([&self.namespace]).find(|it| !is_dns_label(it))
-        {
+        let mut namespaces = self.jobs_in.iter().chain([&self.namespace]);
+        if let Some(bad) = namespaces.find(|name| !is_dns_label(name)) {
             return Err(format!("{bad:?} is not the name of a namespace"));
         }
         if self.jobs_in.contains(&self.namespace) {
@@ -63,7 +65,7 @@ impl Install {
         Ok(objects)
     }
 
-    /// It looks at the whole cluster, and changes things only where jobs run.
+    /// The engine reads the whole cluster, and changes things only where jobs run.
     fn rights(&self) -> Vec<Value> {
         let look = [
             rule("", &["nodes", "pods"], &["list", "watch"]),
@@ -104,11 +106,14 @@ impl Install {
             json!({"apiVersion": version, "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules}),
         ];
         match namespaces {
-            Some(namespaces) => objects.extend(
-                namespaces
-                    .iter()
-                    .map(|it| binding("RoleBinding", json!({"name": name, "namespace": it}))),
-            ),
+            Some(namespaces) => {
+                for namespace in namespaces {
+                    objects.push(binding(
+                        "RoleBinding",
+                        json!({"name": name, "namespace": namespace}),
+                    ));
+                }
+            }
             None => objects.push(binding("ClusterRoleBinding", json!({"name": name}))),
         }
         objects
@@ -117,7 +122,9 @@ impl Install {
     fn controllers(&self) -> Value {
         let mut args: Vec<String> = ["serve", "--engine", "kubernetes"].map(String::from).into();
         let mut add = |option: &str, value: &str| args.push(format!("--{option}={value}"));
-        self.jobs_in.first().into_iter().for_each(|namespace| add("namespace", namespace));
+        if let Some(namespace) = self.jobs_in.first() {
+            add("namespace", namespace);
+        }
         let (mut volumes, mut mounts) =
             (Vec::new(), vec![json!({"name": "state", "mountPath": STATE})]);
         if let Some(secret) = &self.tls_secret {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-/// Empty if this is no text.
+/// The text of a value, which is empty if the value is of another type.
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
@@ -12,9 +12,9 @@ pub fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// A pod's containers of every sort.
+/// All containers in a pod's spec.
 pub(crate) fn containers(spec: &Value) -> impl Iterator<Item = &Value> {
     ["initContainers", "containers", "ephemeralContainers"]
         .into_iter()
-        .flat_map(|it| items(&spec[it]))
+        .flat_map(|field| items(&spec[field]))
 }

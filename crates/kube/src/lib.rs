@@ -1,29 +1,36 @@
 //! Runs attempts as pods on Kubernetes.
 //!
-//! The core chooses the node. An attempt's pod is pinned to it (`build`), and the cluster's own
-//! scheduler binds it. A finalizer keeps the pod until its end is stored, so the cluster is the
-//! engine's only memory: `watch` reads it, and each `attempt` follows its pod.
+//! The core chooses the node. An attempt's pod is pinned to it, and the cluster's own scheduler
+//! binds it. A finalizer keeps the pod until its end is stored, so the cluster is the engine's only
+//! memory.
+//!
+//! The parts, from the bottom up:
+//!
+//! - `json` reads objects of any shape, and `metadata` is what the engine writes on its own.
+//! - `api` calls and watches the API server. The operator uses it too.
+//! - `cluster` finds the cluster and holds the options. `install` prints Ganger's own objects.
+//! - `pod` says what a pod's status and events mean, and `nodes` what room the nodes have.
+//! - `build` turns a start into a pod and its objects.
+//! - `objects` creates and removes the Services, ConfigMaps and the like that a job brings.
+//! - `admission` fits a job to the cluster before it is stored.
+//! - `context` is what the engine's tasks share.
+//! - `attempt` creates one pod, follows it to its end, and copies its log and files.
+//! - `engine` implements the engine interface: effects in, reports out.
 
-mod admit;
+mod admission;
 pub mod api;
 mod attempt;
 mod build;
 mod cluster;
+mod context;
 mod engine;
 pub mod install;
-mod interface;
 pub mod json;
-mod kind;
-mod marks;
-mod namesake;
-mod needs;
+mod metadata;
 mod nodes;
 mod objects;
-mod tolerations;
-mod visit;
-mod watch;
-mod world;
+mod pod;
 
 pub use cluster::{Cluster, Options};
+pub use engine::KubernetesEngine;
 pub use ganger_spec::kubernetes::is_dns_label;
-pub use interface::KubernetesEngine;

@@ -15,15 +15,19 @@ use rustc_hash::FxHashMap;
 pub const NAME_LABEL: &str = "metadata.name";
 const PODS: &str = "pods";
 
-/// Every attempt takes one, as a node runs only so many pods.
+/// The resource of which every attempt takes one, because a node runs only so many pods.
 pub fn pods_resource() -> Name {
     Name::resembling(PODS)
 }
 
+/// The cluster's nodes, and the room that tenants take on each. A tenant is a pod that is not this
+/// engine's.
+///
+/// Changes gather here until [`Self::reports`] is called, so a busy node costs the core one report.
 #[derive(Default)]
 pub struct Nodes {
-    known: BTreeMap<Name, Known>,
-    /// By node, then by the pod's uid.
+    known: BTreeMap<Name, KnownNode>,
+    /// What each tenant requests, by node and then by the pod's uid.
     tenants: FxHashMap<Name, FxHashMap<String, Resources>>,
     /// Kubernetes' names for named resources.
     resource_names: FxHashMap<Name, String>,
@@ -31,20 +35,20 @@ pub struct Nodes {
 }
 
 #[derive(PartialEq)]
-struct Known {
+struct KnownNode {
     info: NodeInfo,
     is_reachable: bool,
 }
 
 fn resources(amounts: Option<&BTreeMap<String, Quantity>>) -> Resources {
-    resources_in(amounts.into_iter().flatten().map(|(name, it)| (&**name, &*it.0)))
+    resources_in(amounts.into_iter().flatten().map(|(name, quantity)| (&**name, &*quantity.0)))
 }
 
 /// The most that the pod's containers ask for at any one time, as Kubernetes' scheduler counts it.
 fn requests(pod: &Pod) -> Resources {
     let Some(spec) = &pod.spec else { return Resources::default() };
-    let stated = |it: &Option<ResourceRequirements>| {
-        resources(it.as_ref().and_then(|it| it.requests.as_ref()))
+    let stated = |requirements: &Option<ResourceRequirements>| {
+        resources(requirements.as_ref().and_then(|stated| stated.requests.as_ref()))
     };
     let (mut running, mut most) = (Resources::default(), Resources::default());
     for container in spec.init_containers.iter().flatten() {
@@ -75,17 +79,19 @@ fn raise_to(most: &mut Resources, other: Resources) {
     }
 }
 
-fn describe(node: &Node, name: Name) -> Known {
+fn describe(node: &Node, name: Name) -> KnownNode {
     let (spec, status) = (node.spec.as_ref(), node.status.as_ref());
     let allocatable = status.and_then(|status| status.allocatable.as_ref());
     let Resources { cpu, memory, gpu, mut named } = resources(allocatable);
-    let pods = allocatable.and_then(|it| it.get(PODS)?.0.parse().ok());
+    let pods = allocatable.and_then(|amounts| amounts.get(PODS)?.0.parse().ok());
     named.extend(pods.map(|pods| (pods_resource(), pods)));
 
     let taints = spec.iter().flat_map(|spec| &spec.taints).flatten();
     let taints = taints.filter(|taint| taint.effect != "PreferNoSchedule");
     let mut taints: BTreeSet<_> = taints
-        .map(|it| format!("{}={}:{}", it.key, it.value.as_deref().unwrap_or_default(), it.effect))
+        .map(|taint| {
+            format!("{}={}:{}", taint.key, taint.value.as_deref().unwrap_or_default(), taint.effect)
+        })
         .collect();
     if spec.is_some_and(|spec| spec.unschedulable == Some(true)) {
         taints.insert("node.kubernetes.io/unschedulable=:NoSchedule".into());
@@ -101,7 +107,7 @@ fn describe(node: &Node, name: Name) -> Known {
         memory: memory.unwrap_or_default(),
         gpus: (0..gpu.unwrap_or_default().0 / Milli::ONE.0)
             .take(1024)
-            .map(|it| it.to_string())
+            .map(|index| index.to_string())
             .collect(),
         busy_gpus: Vec::new(),
         named,
@@ -111,8 +117,12 @@ fn describe(node: &Node, name: Name) -> Known {
             used: Resources::default(),
         }),
     };
-    // One that says that it is not ready is heard from, and has a taint for that.
-    Known { info, is_reachable: conditions.any(|it| it.type_ == "Ready" && it.status != "Unknown") }
+    // A node that says that it is not ready is still reachable, and has a taint for that.
+    KnownNode {
+        info,
+        is_reachable: conditions
+            .any(|condition| condition.type_ == "Ready" && condition.status != "Unknown"),
+    }
 }
 
 pub fn node_of(pod: &Pod) -> Option<Name> {
@@ -122,8 +132,10 @@ pub fn node_of(pod: &Pod) -> Option<Name> {
 impl Nodes {
     pub fn update(&mut self, node: &Node) {
         let Ok(name) = node.name_any().parse::<Name>() else { return };
-        let names = node.status.iter().flat_map(|it| &it.allocatable).flat_map(BTreeMap::keys);
-        self.resource_names.extend(names.map(|it| (Name::resembling(it), it.clone())));
+        let names =
+            node.status.iter().flat_map(|status| &status.allocatable).flat_map(BTreeMap::keys);
+        self.resource_names
+            .extend(names.map(|resource| (Name::resembling(resource), resource.clone())));
         let known = describe(node, name.clone());
         if self.known.get(&name) != Some(&known) {
             self.known.insert(name.clone(), known);
@@ -132,8 +144,9 @@ impl Nodes {
     }
 
     pub fn retain(&mut self, exists: impl Fn(&Name) -> bool) {
-        self.changed
-            .extend(self.known.extract_if(.., |name, _| !exists(name)).map(|(name, _)| name));
+        for (name, _) in self.known.extract_if(.., |name, _| !exists(name)) {
+            self.changed.insert(name);
+        }
     }
 
     /// Notes whether a pod that is not the engine's takes room.
@@ -159,7 +172,7 @@ impl Nodes {
         });
     }
 
-    /// Whether it is part of the cluster, and not heard from.
+    /// Whether the node is part of the cluster, and not heard from.
     pub fn is_silent(&self, node: &Name) -> bool {
         self.known.get(node).is_some_and(|known| !known.is_reachable)
     }
@@ -168,14 +181,14 @@ impl Nodes {
         self.resource_names.get(name).cloned().unwrap_or_else(|| name.to_string())
     }
 
-    pub fn touch_all(&mut self) {
+    pub fn mark_all_changed(&mut self) {
         self.changed.extend(self.known.keys().cloned());
     }
 
-    /// Of the nodes that have changed since the last call.
+    /// A report for each node that has changed since the last call.
     pub fn reports(&mut self) -> Vec<Report> {
         let report = |name: Name| match self.known.get(&name) {
-            Some(Known { info, is_reachable: true }) => {
+            Some(KnownNode { info, is_reachable: true }) => {
                 let tenants = self.tenants.get(&name).into_iter().flat_map(FxHashMap::values);
                 let mut info = info.clone();
                 info.shared.get_or_insert_default().used =

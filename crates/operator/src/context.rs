@@ -6,7 +6,7 @@ use std::{
 };
 
 use ganger_engine::MayAct;
-use ganger_kube::api::{Api, Call, Failure, collection};
+use ganger_kube::api::{Api, ApiError, Call, collection_path};
 use ganger_manifest::Definition;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -53,13 +53,9 @@ pub enum Trouble {
 
 pub type Result<T> = std::result::Result<T, Trouble>;
 
-impl From<Failure> for Trouble {
-    fn from(failure: Failure) -> Self {
-        if matches!(failure.code, 404 | 409) {
-            Self::Outdated
-        } else {
-            Self::Other(failure.message)
-        }
+impl From<ApiError> for Trouble {
+    fn from(error: ApiError) -> Self {
+        if matches!(error.code, 404 | 409) { Self::Outdated } else { Self::Other(error.message) }
     }
 }
 
@@ -107,16 +103,16 @@ impl<S: Scheduler> Context<S> {
     pub async fn annotate(&self, object: &Object, annotations: Value) -> Result<()> {
         let version = object.metadata("resourceVersion");
         let patch = json!({"metadata": {"resourceVersion": version, "annotations": annotations}});
-        self.call(Call::patch(&object.path(), &patch)).await.map(drop)
+        self.call(Call::merge_patch(&object.path(), &patch)).await.map(drop)
     }
 
     pub async fn call(&self, call: Call) -> Result<Value> {
-        Ok(self.api.once(&call).await?)
+        Ok(self.api.send(&call).await?)
     }
 
     pub async fn get(&self, kind: &'static Kind, path: &str) -> Result<Option<Object>> {
-        match self.api.once(&Call::get(path)).await {
-            Err(Failure { code: 404, .. }) => Ok(None),
+        match self.api.send(&Call::get(path)).await {
+            Err(ApiError { code: 404, .. }) => Ok(None),
             found => Ok(Some(Object::new(kind, found?))),
         }
     }
@@ -130,7 +126,7 @@ impl<S: Scheduler> Context<S> {
             {"op": "test", "path": "/metadata/uid", "value": object.uid()},
             {"op": "add", "path": "/status", "value": status},
         ]);
-        self.call(Call::edit(&format!("{}/status", object.path()), &steps)).await?;
+        self.call(Call::json_patch(&format!("{}/status", object.path()), &steps)).await?;
         *last = status;
         Ok(())
     }
@@ -168,8 +164,9 @@ impl<S: Scheduler> Context<S> {
             "source": {"component": "ganger"}, "reportingComponent": MANAGER,
             "firstTimestamp": now, "lastTimestamp": now, "count": 1,
         });
-        let _ =
-            self.call(Call::create(&collection("v1", object.namespace(), "events"), &event)).await;
+        let _ = self
+            .call(Call::create(&collection_path("v1", object.namespace(), "events"), &event))
+            .await;
     }
 }
 

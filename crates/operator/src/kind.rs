@@ -1,6 +1,6 @@
 //! The kinds of object that the operator knows, and where each keeps what.
 
-use ganger_kube::api::collection;
+use ganger_kube::api::collection_path;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Sort {
@@ -84,9 +84,9 @@ impl Kind {
         ![QUEUE, PRIORITY_CLASS].contains(self)
     }
 
-    pub fn collection(&self, namespace: &str) -> String {
+    pub fn collection_path(&self, namespace: &str) -> String {
         match self.is_namespaced() {
-            true => collection(&self.api_version(), namespace, self.plural),
+            true => collection_path(&self.api_version(), namespace, self.plural),
             false => format!("/apis/{}/{}", self.api_version(), self.plural),
         }
     }

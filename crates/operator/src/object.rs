@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ganger_kube::api::member;
+use ganger_kube::api::object_path;
 pub use ganger_kube::json::{items, text};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -103,7 +103,7 @@ impl Object {
     }
 
     pub fn path(&self) -> String {
-        member(&self.kind.collection(self.namespace()), self.name())
+        object_path(&self.kind.collection_path(self.namespace()), self.name())
     }
 
     pub fn family(&self) -> Option<Family> {

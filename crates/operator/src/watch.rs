@@ -32,7 +32,7 @@ pub async fn run<S: Scheduler>(setup: Setup, scheduler: S) {
     let is_dry_run = options.is_dry_run;
     let api = match Api::connect(config, Arc::new(move || !is_dry_run && may_act())) {
         Ok(api) => api,
-        Err(failure) => return scheduler.note(&format!("the operator cannot start: {failure}")),
+        Err(error) => return scheduler.note(&format!("the operator cannot start: {error}")),
     };
     let mut backoff = Backoff::default();
     let live = loop {

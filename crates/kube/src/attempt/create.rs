@@ -1,46 +1,59 @@
-//! Making an attempt's pod, behind its gate, and whatever it needs.
+//! Creating an attempt's pod, behind its gate, and the objects that it needs.
 
 use std::{rc::Rc, time::Duration};
 
-use ganger_engine::{Exit, Obstacle, ObstacleKind, Report, Start};
+use ganger_engine::{Ending, Exit, Obstacle, ObstacleKind, Report, Start};
 use ganger_spec::{Name, Span};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
-use super::{Attempt, status};
+use super::{Attempt, Attempts};
 use crate::{
-    api::{Backoff, Call, Failure, collection, member},
-    build::{Blueprint, Builder, Layout, cargo},
+    api::{ApiError, Backoff, Call, collection_path, object_path},
+    build::{Blueprint, Builder, Layout, transfer},
+    context::{Context, JobState},
     json::text,
-    marks::{self, Replica},
-    objects::Trouble,
-    world::{JobSite, World},
+    metadata::{self, Replica},
+    objects::CreateError,
+    pod::status,
 };
 
-/// Counts a member of a gang as missing for as long as it lives.
-pub struct Absence(Rc<JobSite>);
+/// How long a start waits for the pod of the replica's previous attempt to free its name.
+const PREDECESSOR_TIMEOUT: Duration = Duration::from_secs(5);
 
-impl Absence {
-    pub fn of(site: &Rc<JobSite>, start: &Start) -> Option<Self> {
+/// Counts one pod of a gang as missing, until it is dropped.
+pub struct MissingPod(Rc<JobState>);
+
+impl MissingPod {
+    /// `None` for an attempt that is in no gang.
+    pub fn count(job: &Rc<JobState>, start: &Start) -> Option<Self> {
         start.plan.task(start.task).gang.as_ref()?;
-        site.missing.send_modify(|count| *count += 1);
-        Some(Self(Rc::clone(site)))
+        job.missing_pods.send_modify(|count| *count += 1);
+        Some(Self(Rc::clone(job)))
     }
 }
 
-impl Drop for Absence {
+impl Drop for MissingPod {
     fn drop(&mut self) {
-        self.0.missing.send_modify(|count| *count -= 1);
+        self.0.missing_pods.send_modify(|count| *count -= 1);
     }
 }
 
 impl Attempt {
-    /// An error is the attempt's last report.
-    pub(super) async fn create(&self, world: &World, start: &Start) -> Result<Replica, Report> {
-        let ended =
-            |exit| Report::Ended(self.id, status::bare_ending(world.setup.clock.now(), exit));
+    /// Tries until the pod exists, the attempt is stopped or the time to start is up. An error is
+    /// the attempt's last report.
+    pub(super) async fn create(
+        &self,
+        cx: &Context,
+        attempts: &Attempts,
+        start: &Start,
+    ) -> Result<Replica, Report> {
+        let ended = |exit| {
+            let now = cx.setup.clock.now();
+            Report::Ended(self.id, Ending::bare(now, now, exit))
+        };
         let refused = |kind, message| Report::Refused {
             attempt: self.id,
             obstacle: Obstacle { kind, message },
@@ -49,29 +62,30 @@ impl Attempt {
         if start.has_started {
             return Err(ended(Exit::Lost("its pod was removed, finalizer and all".into())));
         }
-        let deadline = Instant::now() + Duration::from(world.setup.cluster.start_within);
+        let deadline = Instant::now() + Duration::from(cx.setup.cluster.start_within);
         let (mut backoff, mut drops_priority) = (Backoff::default(), false);
         loop {
-            let trouble = match self.try_create(world, start, drops_priority).await {
+            let error = match self.try_create(cx, attempts, start, drops_priority).await {
                 Ok(replica) => return Ok(replica),
-                Err(trouble) => trouble,
+                Err(error) => error,
             };
             // A create whose answer was lost may still have made it.
-            if let Some(replica) =
-                self.pod().and_then(|pod| Replica::of(&pod, &world.setup.installation))
+            if let Some(pod) = self.pod()
+                && let Some(replica) = Replica::of(&pod, &cx.setup.installation)
             {
                 return Ok(replica);
             }
-            let failure = match trouble {
-                _ if self.view.borrow().stop.is_some() => return Err(Report::Withdrawn(self.id)),
-                Trouble::NameInUse(message) => {
+            if self.view.borrow().stop.is_some() {
+                return Err(Report::Withdrawn(self.id));
+            }
+            let error = match error {
+                CreateError::NameInUse(message) => {
                     return Err(refused(ObstacleKind::NameInUse, message));
                 }
-                Trouble::Failure(failure) => failure,
+                CreateError::Api(error) => error,
             };
-            let (says, message) =
-                (|words| failure.message.contains(words), failure.message.clone());
-            match failure.code {
+            let (says, message) = (|words| error.message.contains(words), error.message.clone());
+            match error.code {
                 403 if says("exceeded quota") => {
                     return Err(refused(ObstacleKind::QuotaExceeded, message));
                 }
@@ -80,18 +94,16 @@ impl Attempt {
                 // A new namespace gets its account and the figures of its quotas a little later.
                 403 if says("\"default\" not found") || says("status unknown for quota") => {}
                 409 => {}
-                _ if failure.is_passing() => {}
+                _ if error.is_transient() => {}
                 _ => return Err(ended(status::could_not_start(&message))),
             }
-            if Instant::now() > deadline && !world.is_blind() {
+            if Instant::now() > deadline && !cx.is_blind.get() {
                 return Err(refused(ObstacleKind::NotStarted, message));
             }
-            if failure.code != 409 && !drops_priority {
+            if error.code != 409 && !drops_priority {
                 let message = format!("its pod cannot be made for now: {message}");
-                self.tell(
-                    world,
-                    Report::HeldUp(self.id, Obstacle { kind: ObstacleKind::NotStarted, message }),
-                );
+                let obstacle = Obstacle { kind: ObstacleKind::NotStarted, message };
+                self.report(cx, Report::HeldUp(self.id, obstacle));
             }
             backoff.wait().await;
         }
@@ -99,81 +111,86 @@ impl Attempt {
 
     async fn try_create(
         &self,
-        world: &World,
+        cx: &Context,
+        attempts: &Attempts,
         start: &Start,
         drops_priority: bool,
-    ) -> Result<Replica, Trouble> {
-        let mut made = self.site.made.lock().await;
+    ) -> Result<Replica, CreateError> {
+        let mut created = self.job_state.created.lock().await;
         if self.view.borrow().stop.is_some() {
-            return Err(Failure::unanswered("it is stopped").into());
+            return Err(ApiError::unanswered("it is stopped").into());
         }
-        let resource_name = |name: &Name| world.nodes.borrow().resource_name(name);
-        let (installation, domain) = (&*world.setup.installation, &*world.setup.cluster.domain);
-        let layout = self.site.layout.get_or_init(|| Layout::of(start.plan.spec()));
+        let resource_name = |name: &Name| cx.nodes.borrow().resource_name(name);
+        let (installation, domain) = (&*cx.setup.installation, &*cx.setup.cluster.domain);
+        let layout = self.job_state.layout.get_or_init(|| Layout::of(start.plan.spec()));
         let mut blueprint = Builder { installation, domain, layout, resource_name: &resource_name }
-            .build(start, !made.has_job_objects)
+            .build(start, !created.has_job_objects)
             // The cluster would answer the same, after much more work.
-            .map_err(|error| Failure { code: 413, message: error.to_string() })?;
-        cargo::equip(&mut blueprint.pod["spec"], start, &world.setup.cluster.helper_image);
-        if made.anchor.is_none() && blueprint.has_objects() {
-            made.anchor = Some(world.hold_anchor(&blueprint).await?);
+            .map_err(|error| ApiError { code: 413, message: error.to_string() })?;
+        transfer::add_containers(&mut blueprint.pod["spec"], start, &cx.setup.cluster.helper_image);
+        if created.anchor.is_none() && blueprint.has_objects() {
+            created.anchor = Some(cx.objects().hold_anchor(&blueprint).await?);
         }
-        let anchor = made.anchor.clone().unwrap_or_default();
-        for object in blueprint.job_objects.iter().filter(|_| !made.has_job_objects) {
-            world.make(object, &blueprint, &anchor).await?;
+        let anchor = created.anchor.clone().unwrap_or_default();
+        if !created.has_job_objects {
+            for object in &blueprint.job_objects {
+                cx.objects().create(object, &blueprint, &anchor).await?;
+            }
+            if let Some(service) = &blueprint.shared_service {
+                cx.objects().share_service(service, &blueprint.namespace, &anchor).await?;
+            }
+            created.has_job_objects = true;
         }
-        if let Some(service) = blueprint.front.as_ref().filter(|_| !made.has_job_objects) {
-            world.share_front(service, &blueprint.namespace, &anchor).await?;
-        }
-        made.has_job_objects = true;
-        drop(made);
+        drop(created);
         for object in &blueprint.own_objects {
-            world.make(object, &blueprint, &anchor).await?;
+            cx.objects().create(object, &blueprint, &anchor).await?;
         }
         if drops_priority {
             blueprint.pod["spec"]["priorityClassName"].take();
         }
-        let pod = self.make_pod(world, &blueprint).await?;
+        let pod = self.create_pod(cx, attempts, &blueprint).await?;
         self.view.send_modify(|view| view.pod = view.pod.take().or(Some(pod.into())));
         Ok(blueprint.replica)
     }
 
-    async fn make_pod(&self, world: &World, blueprint: &Blueprint) -> Result<Pod, Trouble> {
-        let pods = collection("v1", &blueprint.namespace, "pods");
-        let taken = match world.api.once(&Call::create(&pods, &blueprint.pod)).await {
-            Err(taken @ Failure { code: 409, .. }) => taken,
-            made => return Ok(made?),
+    /// Creates the pod. If its name is taken by an earlier attempt of the same job, this begins to
+    /// free the name, and fails so as to be tried again.
+    async fn create_pod(
+        &self,
+        cx: &Context,
+        attempts: &Attempts,
+        blueprint: &Blueprint,
+    ) -> Result<Pod, CreateError> {
+        let pods = collection_path("v1", &blueprint.namespace, "pods");
+        let conflict = match cx.api.send(&Call::create(&pods, &blueprint.pod)).await {
+            Err(conflict @ ApiError { code: 409, .. }) => conflict,
+            created => return Ok(created?),
         };
-        let path = member(&pods, text(&blueprint.pod["metadata"]["name"]));
-        let other: Pod = world.api.once(&Call::get(&path)).await.map_err(|_| taken.clone())?;
-        match Replica::of(&other, &world.setup.installation) {
+        let path = object_path(&pods, text(&blueprint.pod["metadata"]["name"]));
+        let other: Pod = cx.api.send(&Call::get(&path)).await.map_err(|_| conflict.clone())?;
+        match Replica::of(&other, &cx.setup.installation) {
             Some(replica) if replica.attempt == self.id => return Ok(other),
             // The core starts a replica again only when it is done with the attempt before.
-            Some(replica) if replica.job == self.job => match world.attempt(replica.attempt) {
-                Some(earlier) if marks::is_held(&other) => {
+            Some(replica) if replica.job == self.job => match attempts.get(replica.attempt) {
+                Some(earlier) if metadata::has_finalizer(&other) => {
                     earlier.stop(Span::ZERO);
-                    let _ = timeout(Duration::from_secs(5), earlier.until_pod_is_gone()).await;
+                    let _ = timeout(PREDECESSOR_TIMEOUT, earlier.until_pod_is_gone()).await;
                 }
                 _ if status::has_ended(&other) => {
                     let options = json!({"preconditions": {"uid": other.uid()}});
-                    let _ = world.api.once::<Value>(&Call::delete(&path, &options)).await;
+                    let _ = cx.api.send::<Value>(&Call::delete(&path, &options)).await;
                 }
                 _ => {}
             },
             Some(replica) => {
-                return Err(Trouble::NameInUse(format!(
-                    "job {} has a pod called {}",
-                    replica.job,
-                    other.name_any()
-                )));
+                let message = format!("job {} has a pod called {}", replica.job, other.name_any());
+                return Err(CreateError::NameInUse(message));
             }
             None => {
-                return Err(Trouble::NameInUse(format!(
-                    "there is a pod called {} already",
-                    other.name_any()
-                )));
+                let message = format!("there is a pod called {} already", other.name_any());
+                return Err(CreateError::NameInUse(message));
             }
         }
-        Err(taken.into())
+        Err(conflict.into())
     }
 }

@@ -1,19 +1,12 @@
-//! One attempt, from its order or adoption until its pod is gone. Each is a task of its own,
-//! which waits for its [`View`] to change.
+//! One attempt, from its start or adoption until its pod is gone.
 
-mod courier;
-mod course;
 mod create;
-mod delay;
-mod doubts;
-mod events;
-mod exec;
-mod feed;
+mod exit_check;
 mod follow;
-mod kills;
-mod lines;
 pub mod logs;
-pub mod status;
+mod registry;
+mod tracker;
+mod transfer;
 
 use std::{
     cell::{Cell, RefCell},
@@ -22,146 +15,129 @@ use std::{
 
 use ganger_engine::{AttemptId, Exit, Report, Start};
 use ganger_spec::{JobId, Span};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use kube::ResourceExt;
 use rustc_hash::FxHashSet;
 use serde_json::{Value, json};
 use tokio::{sync::watch, task::spawn_local};
 
+pub use self::registry::Attempts;
 use crate::{
-    api::{Call, Failure, collection, member},
-    marks::{self, Replica},
+    api::{ApiError, Backoff, Call},
+    context::{Context, JobState},
+    metadata::{self, Replica},
     nodes::{Nodes, node_of},
-    world::{JobSite, World},
+    pod::{path, status},
 };
 
+/// An attempt that runs, or is to run, as a pod.
+///
+/// Each attempt has a task of its own, so none waits for another. The core's effects and the
+/// watches only change its [`View`], and that task reads its next move off the view. The pod keeps
+/// its finalizer until the core has stored the attempt's end, so no result is lost in a crash.
 pub struct Attempt {
     pub id: AttemptId,
     pub job: JobId,
-    site: Rc<JobSite>,
+    job_state: Rc<JobState>,
     view: watch::Sender<View>,
     last_report: RefCell<Option<Report>>,
 }
 
-/// What the core has ordered, and what the cluster shows.
+/// What the core has ordered for an attempt, and what the cluster shows of it.
 #[derive(Clone, Default)]
 struct View {
-    /// The core has ordered it, to this engine.
+    /// The core has sent this engine the attempt's start. An adopted pod stays gated until then.
     is_wanted: bool,
-    /// That order, if it has a snapshot or outputs.
-    cargo: Option<Rc<Start>>,
-    /// Why its pod must be given up, if those cannot be moved.
-    doom: Option<Exit>,
+    /// That start, if it has a snapshot or outputs to transfer.
+    transfer: Option<Rc<Start>>,
+    /// How the attempt fails, if the transfer has failed and the pod would wait for ever.
+    transfer_failure: Option<Exit>,
     /// The shortest grace that a stop has given.
     stop: Option<Span>,
+    /// The core has stored the attempt's end.
     is_forgotten: bool,
-    /// As last seen.
+    /// The pod as it was last seen.
     pod: Option<Rc<Pod>>,
     /// There is no pod to remove, or no longer.
     is_gone: bool,
     is_node_silent: bool,
-    has_told: bool,
+    has_reported: bool,
 }
 
-pub fn path(pod: &Pod) -> String {
-    member(&collection("v1", &pod.namespace().unwrap_or_default(), "pods"), &pod.name_any())
+impl View {
+    fn pod_is(&self, holds: impl Fn(&Pod) -> bool) -> bool {
+        self.pod.as_deref().is_some_and(holds)
+    }
+
+    fn container_is(&self, name: &str, holds: impl Fn(&ContainerStatus) -> bool) -> bool {
+        self.pod_is(|pod| {
+            status::containers(pod).any(|container| container.name == name && holds(container))
+        })
+    }
+
+    fn has_container_exited(&self, name: &str) -> bool {
+        self.container_is(name, |container| status::termination(container).is_some())
+    }
+
+    /// Whether nothing more will run in the pod.
+    fn is_over(&self) -> bool {
+        self.is_gone || self.pod_is(status::has_ended)
+    }
 }
 
 impl Attempt {
-    fn enter(world: &World, id: AttemptId, job: JobId, view: View) -> Rc<Self> {
-        let (site, view) = (world.site(job), watch::Sender::new(view));
-        let attempt = Rc::new(Self { id, job, site, view, last_report: RefCell::default() });
-        world.attempts.borrow_mut().insert(id, Rc::clone(&attempt));
-        attempt
-    }
-
-    pub fn order(world: &Rc<World>, start: Start) {
-        let cargo = start.has_files_to_move().then(|| Rc::new(start.clone()));
-        if let Some(known) = world.attempt(start.attempt) {
-            return known.view.send_modify(|view| (view.is_wanted, view.cargo) = (true, cargo));
-        }
-        let view = View { is_wanted: true, cargo, ..View::default() };
-        let (attempt, world) =
-            (Self::enter(world, start.attempt, start.job, view), Rc::clone(world));
-        // Counted before any task runs, so that no member finds its gang whole too soon.
-        let absence = create::Absence::of(&attempt.site, &start);
-        spawn_local(async move {
-            match attempt.create(&world, &start).await {
-                Ok(replica) => {
-                    drop(absence);
-                    attempt.see_out(&world, replica).await;
-                }
-                Err(report) => {
-                    attempt.view.send_modify(|view| view.is_gone = true);
-                    attempt.tell(&world, report);
-                    attempt.until(|view| view.is_forgotten).await;
-                }
-            }
-            world.attempts.borrow_mut().remove(&attempt.id);
-        });
-    }
-
-    pub fn adopt(world: &Rc<World>, replica: Replica, pod: &Pod) {
-        let view = View { pod: Some(pod.clone().into()), ..View::default() };
-        let (attempt, world) =
-            (Self::enter(world, replica.attempt, replica.job, view), Rc::clone(world));
-        spawn_local(async move {
-            attempt.see_out(&world, replica).await;
-            world.attempts.borrow_mut().remove(&attempt.id);
-            drop(attempt);
-            if !world.setup.live_jobs.contains(&replica.job) {
-                world.forget_site(replica.job);
-            }
-        });
-    }
-
-    async fn see_out(&self, world: &World, replica: Replica) {
-        let report = self.follow(world, replica).await;
-        self.tell(world, report);
+    /// Follows the pod to its end, reports that, and releases the pod once the core has stored it.
+    async fn run_to_end(&self, cx: &Context, replica: Replica) {
+        let report = self.follow(cx, replica).await;
+        self.report(cx, report);
         self.until(|view| view.is_forgotten).await;
-        logs::forget(world, self.id);
-        self.let_go(world, replica.is_kept).await;
+        logs::forget(cx, self.id);
+        self.release_pod(cx, replica.is_kept).await;
     }
 
     /// Takes the finalizer off, and unless the pod is kept, deletes it without waiting for its node.
-    async fn let_go(&self, world: &World, is_kept: bool) {
-        let Some(pod) = self.pod().filter(|_| !self.view.borrow().is_gone) else { return };
-        // Deleted first: a crash in between must not leave a pod that nobody would look at again.
+    async fn release_pod(&self, cx: &Context, is_kept: bool) {
+        if self.view.borrow().is_gone {
+            return;
+        }
+        let Some(pod) = self.pod() else { return };
+        // The deletion comes first, so that a crash cannot leave a pod that nobody looks at again.
         if !is_kept && (pod.metadata.deletion_grace_period_seconds != Some(0)) {
             let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid()}});
-            self.change(world, &Call::delete(&path(&pod), &options)).await;
+            self.change_pod(cx, &Call::delete(&path(&pod), &options)).await;
         }
         let finalizers =
-            json!({"uid": pod.uid(), "$deleteFromPrimitiveList/finalizers": [marks::FINALIZER]});
-        self.change(world, &Call::merge(&path(&pod), &json!({"metadata": finalizers}))).await;
-        // Until the watch has caught up, it could take the pod for one to adopt.
-        self.until(|view| view.is_gone || view.pod.as_ref().is_some_and(|it| !marks::is_held(it)))
+            json!({"uid": pod.uid(), "$deleteFromPrimitiveList/finalizers": [metadata::FINALIZER]});
+        self.change_pod(cx, &Call::strategic_patch(&path(&pod), &json!({"metadata": finalizers})))
             .await;
+        // Until the watch has caught up, it could take the pod for one to adopt.
+        self.until(|view| view.is_gone || view.pod_is(|pod| !metadata::has_finalizer(pod))).await;
         self.view.send_modify(|view| view.is_gone = true);
     }
 
-    /// Insists until the change is made, or the pod is not there to be changed.
-    async fn change(&self, world: &World, call: &Call) {
-        let mut backoff = crate::api::Backoff::default();
-        while let Err(failure) = world.api.insist::<Value>(call).await {
-            if self.is_missing(world).await {
+    /// Retries the call until the change is made, or the pod is not there to be changed.
+    async fn change_pod(&self, cx: &Context, call: &Call) {
+        let mut backoff = Backoff::default();
+        while let Err(error) = cx.api.send_with_retries::<Value>(call).await {
+            if self.is_missing(cx).await {
                 return;
             }
-            warn_once(&failure);
+            warn_once(&error);
             backoff.wait().await;
         }
     }
 
-    /// Asks the API server itself.
-    async fn is_missing(&self, world: &World) -> bool {
+    /// Whether the pod is gone, by the word of the API server itself and not of the watch.
+    async fn is_missing(&self, cx: &Context) -> bool {
         let Some(pod) = self.pod() else { return true };
-        match world.api.insist::<Pod>(&Call::get(&path(&pod))).await {
+        match cx.api.send_with_retries::<Pod>(&Call::get(&path(&pod))).await {
             Ok(found) => found.uid() != pod.uid(),
-            Err(failure) => failure.code == 404,
+            Err(error) => error.code == 404,
         }
     }
 
-    pub fn see(&self, pod: &Pod, exists: bool) {
+    /// Takes in what the watch shows of the attempt's pod.
+    pub fn observe(&self, pod: &Pod, exists: bool) {
         self.view.send_modify(|view| {
             if view.pod.as_ref().is_none_or(|known| known.uid() == pod.uid()) {
                 view.pod = Some(pod.clone().into());
@@ -170,30 +146,34 @@ impl Attempt {
         });
     }
 
-    /// A pod that a listing lacks is gone, unless it is newer than the listing.
-    pub fn doubt_unless(self: &Rc<Self>, world: &Rc<World>, listed: &FxHashSet<String>) {
+    /// Looks for the pod if a listing lacks its uid. It is gone then, unless it is newer than the
+    /// listing.
+    pub fn check_if_unlisted(self: &Rc<Self>, cx: &Rc<Context>, listed: &FxHashSet<String>) {
         if self.pod().and_then(|pod| pod.uid()).is_some_and(|uid| !listed.contains(&uid)) {
-            let (attempt, world) = (Rc::clone(self), Rc::clone(world));
+            let (attempt, cx) = (Rc::clone(self), Rc::clone(cx));
             spawn_local(async move {
-                if attempt.is_missing(&world).await {
+                if attempt.is_missing(&cx).await {
                     attempt.view.send_modify(|view| view.is_gone = true);
                 }
             });
         }
     }
 
-    pub fn look_at_node(&self, nodes: &Nodes) {
-        let is_silent =
-            self.pod().and_then(|pod| node_of(&pod)).is_some_and(|it| nodes.is_silent(&it));
+    pub fn check_node(&self, nodes: &Nodes) {
+        let node = self.pod().and_then(|pod| node_of(&pod));
+        let is_silent = node.is_some_and(|node| nodes.is_silent(&node));
         self.view.send_if_modified(|view| {
             std::mem::replace(&mut view.is_node_silent, is_silent) != is_silent
         });
     }
 
     pub fn stop(&self, grace: Span) {
-        self.view.send_modify(|view| view.stop = Some(view.stop.map_or(grace, |it| it.min(grace))));
+        self.view.send_modify(|view| {
+            view.stop = Some(view.stop.map_or(grace, |earlier| earlier.min(grace)))
+        });
     }
 
+    /// Lets the pod go, if the attempt has made its last report.
     pub fn forget(&self) {
         if matches!(
             self.last_report(),
@@ -211,15 +191,16 @@ impl Attempt {
         self.until(|view| view.is_gone).await;
     }
 
-    pub async fn until_told(&self) {
-        self.until(|view| view.has_told).await;
+    pub async fn until_reported(&self) {
+        self.until(|view| view.has_reported).await;
     }
 
-    fn tell(&self, world: &World, report: Report) {
+    /// Reports to the core, unless that would repeat the last report.
+    fn report(&self, cx: &Context, report: Report) {
         if self.last_report.replace(Some(report.clone())).as_ref() != Some(&report) {
-            world.tell(report);
+            cx.report(report);
         }
-        self.view.send_if_modified(|view| !std::mem::replace(&mut view.has_told, true));
+        self.view.send_if_modified(|view| !std::mem::replace(&mut view.has_reported, true));
     }
 
     fn pod(&self) -> Option<Rc<Pod>> {
@@ -232,9 +213,9 @@ impl Attempt {
 }
 
 /// Says what the cluster refuses, once for each cause in a row.
-fn warn_once(failure: &Failure) {
+fn warn_once(error: &ApiError) {
     thread_local!(static LAST: Cell<u16> = const { Cell::new(0) });
-    if LAST.replace(failure.code) != failure.code {
-        tracing::warn!("the cluster refuses, and is asked again: {failure}");
+    if LAST.replace(error.code) != error.code {
+        tracing::warn!("the cluster refuses, and is asked again: {error}");
     }
 }

@@ -11,11 +11,12 @@ use ganger_task_env::{Resolver, supervised};
 use serde_json::{Value, json};
 
 use super::network::OWN_ADDRESS;
-use crate::marks::dns_label;
+use crate::metadata::dns_label;
 
 const ADDRESS_VARIABLE: &str = "GANGER_IP";
 
-pub struct Context<'a> {
+/// What all containers of one native pod are made from.
+pub struct ContainerBuilder<'a> {
     pub job: &'a JobSpec,
     pub task: &'a TaskSpec,
     pub resolver: &'a Resolver<'a>,
@@ -25,7 +26,14 @@ pub struct Context<'a> {
     pub has_files_to_move: bool,
 }
 
-/// Text that comes through Kubernetes' own expansion as it is.
+/// When a probe is tried, in seconds, and how many failures in a row kill its container.
+struct ProbeTiming {
+    period: u32,
+    timeout: u32,
+    failures: u32,
+}
+
+/// Escapes text so that it comes through Kubernetes' own expansion of variables as it is.
 fn literal(text: &str) -> String {
     text.replace('$', "$$").replace(OWN_ADDRESS, &format!("$({ADDRESS_VARIABLE})"))
 }
@@ -38,13 +46,13 @@ pub fn variable((name, value): (&String, &String)) -> Value {
     json!({"name": name, "value": literal(value)})
 }
 
-/// Mounts of one source share a volume.
+/// The name of a mount's volume. Mounts of one source share a volume.
 pub fn volume_name(mount: &Mount) -> String {
     let source = (&mount.host, &mount.files, &mount.folder, mount.lasts as u8);
     format!("v{:x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(source))
 }
 
-impl Context<'_> {
+impl ContainerBuilder<'_> {
     pub fn container(
         &self,
         process: &Process,
@@ -67,9 +75,10 @@ impl Context<'_> {
             mounts.push(json!({"name": volume_name(mount), "mountPath": at, "subPath": sub_path, "readOnly": read_only}));
         }
         let name = process.name.as_ref().map_or("", |name| name.as_str());
-        let workdir = match self.has_files_to_move {
-            true => Some(self.job.workdir_in_container(process.workdir.as_deref())),
-            false => process.workdir.clone().or(self.job.workdir.clone()),
+        let workdir = if self.has_files_to_move {
+            Some(self.job.workdir_in_container(process.workdir.as_deref()))
+        } else {
+            process.workdir.clone().or(self.job.workdir.clone())
         };
         let mut container = json!({
             "name": dns_label(&format!("{position}-{name}"), DNS_LABEL_BYTES),
@@ -94,13 +103,19 @@ impl Context<'_> {
             container["restartPolicy"] = "Always".into();
         }
         if let Some(probe) = &process.ready {
-            // Unlike a readiness probe, this one ends once it has passed, and holds up later steps.
-            container["startupProbe"] = self.probe(probe, &env, [1, 30, i32::MAX as u32])?;
+            // Unlike a readiness probe, a startup probe ends once it has passed, and holds up
+            // later init steps.
+            let timing = ProbeTiming { period: 1, timeout: 30, failures: u32::MAX };
+            container["startupProbe"] = self.probe(probe, &env, timing)?;
         }
         if let Some(Liveness { probe, every, timeout, failures }) = live {
             let seconds = |span: &Span| span.as_secs_f64().ceil() as u32;
-            let pace = [seconds(every), seconds(timeout), *failures];
-            container["livenessProbe"] = self.probe(probe, &env, pace)?;
+            let timing = ProbeTiming {
+                period: seconds(every),
+                timeout: seconds(timeout),
+                failures: *failures,
+            };
+            container["livenessProbe"] = self.probe(probe, &env, timing)?;
         }
         Ok(container)
     }
@@ -112,28 +127,31 @@ impl Context<'_> {
         }
     }
 
-    fn probe(&self, probe: &Probe, env: &Env, pace: [u32; 3]) -> Result<Value, TooLarge> {
-        let [period, timeout, failures] = pace.map(|it| it.min(i32::MAX as u32));
-        let mut found = json!({"periodSeconds": period, "timeoutSeconds": timeout, "failureThreshold": failures});
+    fn probe(&self, probe: &Probe, env: &Env, timing: ProbeTiming) -> Result<Value, TooLarge> {
+        let fit = |number: u32| number.min(i32::MAX as u32);
+        let mut written = json!({
+            "periodSeconds": fit(timing.period), "timeoutSeconds": fit(timing.timeout),
+            "failureThreshold": fit(timing.failures),
+        });
         match probe {
-            Probe::Tcp(Port::Number(port)) => found["tcpSocket"] = json!({"port": port}),
+            Probe::Tcp(Port::Number(port)) => written["tcpSocket"] = json!({"port": port}),
             Probe::Tcp(Port::Named(name)) => {
                 let port = self.resolver.value(&Reference::Port(None, name.clone()));
-                found["tcpSocket"] =
+                written["tcpSocket"] =
                     json!({"port": port.and_then(|port| port.parse::<u16>().ok())});
             }
             Probe::Http(url) => {
                 let url = self.resolver.text(url.trim_start_matches("http://"))?;
                 let (address, path) = url.split_once('/').unwrap_or((&url, ""));
                 let port = address.rsplit_once(':').and_then(|(_, port)| port.parse().ok());
-                found["httpGet"] =
+                written["httpGet"] =
                     json!({"port": port.unwrap_or(80u16), "path": format!("/{path}")});
             }
             Probe::Run(command) => {
-                found["exec"] = json!({"command": literals(&self.words(command, env)?)});
+                written["exec"] = json!({"command": literals(&self.words(command, env)?)});
             }
         }
-        Ok(found)
+        Ok(written)
     }
 }
 

@@ -1,13 +1,14 @@
 //! From a start to the pod, and the other objects, that carry it out. It does no IO.
 
-pub mod cargo;
 mod container;
-mod front;
+mod instance;
 mod native;
 mod network;
 mod shared_memory;
 #[cfg(test)]
 mod tests;
+pub mod tolerations;
+pub mod transfer;
 
 use std::collections::HashSet;
 
@@ -17,22 +18,24 @@ use ganger_task_env::{Identity, Network, Resolver};
 use serde_json::{Value, json};
 
 pub use self::{
-    front::DRAIN,
-    network::{Layout, namesakes},
+    instance::DRAIN,
+    network::{HostnameClash, Layout, hostname_clash},
 };
-use self::{front::Front, network::PodNetwork};
+use self::{instance::Instance, network::PodNetwork};
 use crate::{
     json::{containers, items},
-    marks::{self, Replica},
-    tolerations,
+    metadata::{self, Replica},
 };
 
+/// The field of an affinity that holds its hard rules.
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-/// The text in a pod and its objects. It is several times what a cluster takes in one object.
-const MOST_TEXT: usize = 16 << 20;
+/// The most text in a pod and its objects. It is several times what a cluster takes in one object.
+const MAX_TEXT_BYTES: usize = 16 << 20;
 /// What a variable adds to a pod beyond its name and value.
 const ENTRY_BYTES: usize = r#"{"name":"","value":""},"#.len();
 
+/// Makes the [`Blueprint`] for each start of one job. The same start always gives the same names,
+/// so creating an attempt again finds what the first try made.
 pub struct Builder<'a> {
     pub installation: &'a str,
     pub domain: &'a str,
@@ -41,39 +44,47 @@ pub struct Builder<'a> {
     pub resource_name: &'a dyn Fn(&Name) -> String,
 }
 
+/// Everything that has to exist on the cluster for one attempt, as JSON that is ready to be sent.
 #[derive(Debug)]
 pub struct Blueprint {
     pub replica: Replica,
     pub namespace: String,
-    /// Of the object that owns the others.
+    /// The name of the job's anchor, which owns its objects.
     pub anchor: String,
+    /// An owner reference to the object that the job stands for, if the operator submitted it.
     pub owner: Option<Value>,
     pub pod: Value,
+    /// The objects that all of the job's attempts share.
     pub job_objects: Vec<Value>,
+    /// The objects of this replica alone.
     pub own_objects: Vec<Value>,
-    /// The Service that it shares with the other instances of its service.
-    pub front: Option<Value>,
+    /// The Service that the job shares with the other instances of its service.
+    pub shared_service: Option<Value>,
 }
 
 impl Blueprint {
     pub fn has_objects(&self) -> bool {
-        self.front.is_some() || self.job_objects.len() + self.own_objects.len() > 0
+        self.shared_service.is_some() || self.job_objects.len() + self.own_objects.len() > 0
     }
 }
 
-/// Whether the parts that are written into are of the right sort, so that writing cannot fail.
+/// Checks that the parts of a pod that [`Builder::build`] writes into are of the right type, so
+/// that writing cannot fail.
 pub fn check_shape(pod: &Value) -> Result<(), String> {
     let required = format!("/spec/affinity/nodeAffinity/{REQUIRED}");
     let maps = ["/metadata", "/metadata/labels", "/metadata/annotations", "/spec/affinity"];
     let maps = maps.into_iter().chain(["/spec/affinity/nodeAffinity", &required]);
-    let mut found = maps.filter_map(|path| Some((path, pod.pointer(path)?)));
-    if let Some((path, _)) = found.find(|(_, it)| !it.is_object() && !it.is_null()) {
-        return Err(format!("the pod's {path} is not a map"));
+    for path in maps {
+        if pod.pointer(path).is_some_and(|value| !value.is_object() && !value.is_null()) {
+            return Err(format!("the pod's {path} is not a map"));
+        }
     }
     let terms = pod.pointer(&format!("{required}/nodeSelectorTerms")).unwrap_or(&Value::Null);
     let mut entries = containers(&pod["spec"]).chain(items(terms));
-    let is_whole = containers(&pod["spec"]).next().is_some() && entries.all(Value::is_object);
-    is_whole.then_some(()).ok_or_else(|| "a pod needs `spec.containers`, a list of maps".to_owned())
+    if containers(&pod["spec"]).next().is_none() || !entries.all(Value::is_object) {
+        return Err("a pod needs `spec.containers`, a list of maps".to_owned());
+    }
+    Ok(())
 }
 
 impl Builder<'_> {
@@ -85,21 +96,27 @@ impl Builder<'_> {
         let namespace = of_job.namespace.unwrap_or_default();
         let (identity, own_name) = (Identity::of(start), self.job_name(start));
         let network = PodNetwork { job, identity: &identity, layout: self.layout };
-        let room = Room::new("the texts of the pod and its objects", MOST_TEXT);
+        let room = Room::new("the texts of the pod and its objects", MAX_TEXT_BYTES);
         let resolver = &Resolver::new(&identity, &network, room);
         let resolved = |mut value: Value| resolve(&mut value, resolver).map(|()| value);
 
-        let job_objects = of_job.objects.into_iter().filter(|_| with_job_objects);
-        let mut job_objects: Vec<_> = job_objects.map(resolved).collect::<Result<_, _>>()?;
+        let mut job_objects = Vec::new();
+        if with_job_objects {
+            job_objects = of_job.objects.into_iter().map(resolved).collect::<Result<_, _>>()?;
+        }
         // All jobs take their names in one order, so that no two wait for each other.
-        job_objects.sort_by_cached_key(|it| format!("{} {}", it["kind"], it["metadata"]["name"]));
+        job_objects.sort_by_cached_key(|object| {
+            format!("{} {}", object["kind"], object["metadata"]["name"])
+        });
         let mut own_objects: Vec<_> =
             of_task.objects.into_iter().map(resolved).collect::<Result<_, _>>()?;
         let is_native = of_task.pod.is_none();
         let mut pod = match of_task.pod.map(resolved).transpose()? {
             Some(mut pod) => {
-                for (key, value) in of_task.labels_of_first.iter().filter(|_| start.index == 0) {
-                    pod["metadata"]["labels"][key] = value.clone();
+                if start.index == 0 {
+                    for (key, value) in of_task.labels_of_first {
+                        pod["metadata"]["labels"][key] = value;
+                    }
                 }
                 let partition = task.partition_size.and_then(|size| start.index.checked_div(size));
                 if let Some((key, partition)) = of_task.partition_label.zip(partition) {
@@ -137,20 +154,21 @@ impl Builder<'_> {
             shared_memory::provide(&mut pod["spec"], task.memory_limit());
         }
         // The template's deadline is the task's timeout, which `update` may have changed.
-        if let Some(timeout) = start.timeout.filter(|_| task.pod_deadline().is_some()) {
+        if let Some(timeout) = start.timeout
+            && task.pod_deadline().is_some()
+        {
             pod["spec"]["activeDeadlineSeconds"] = (timeout.as_secs_f64().ceil() as i32).into();
         }
-        self.mark(&mut pod, start, replica, of_job.owner.as_ref());
+        self.set_metadata(&mut pod, start, replica, of_job.owner.as_ref());
         pin(&mut pod["spec"], start);
-        let front = self.front(start, &network).map(|front| {
-            front.enlist(&mut pod);
-            front.service()
-        });
+        let instance = self.instance(start, &network);
+        if let Some(instance) = &instance {
+            instance.add_to_service(&mut pod);
+        }
         // Instances of one service run side by side, so they take no name that they are given.
-        let named = of_job.name.filter(|_| front.is_none());
-        let anchor = match named {
-            Some(name) => format!("ganger-{}", resolver.text(&name)?),
-            None => own_name,
+        let anchor = match of_job.name {
+            Some(name) if instance.is_none() => format!("ganger-{}", resolver.text(&name)?),
+            _ => own_name,
         };
         Ok(Blueprint {
             replica,
@@ -160,17 +178,18 @@ impl Builder<'_> {
             pod,
             job_objects,
             own_objects,
-            front,
+            shared_service: instance.map(|instance| instance.service()),
         })
     }
 
-    fn front<'a>(&'a self, start: &'a Start, network: &PodNetwork) -> Option<Front<'a>> {
+    /// `None` unless the job is an instance of a service.
+    fn instance<'a>(&'a self, start: &'a Start, network: &PodNetwork) -> Option<Instance<'a>> {
         let Origin::Instance { service, .. } = start.plan.submission.origin? else { return None };
         let numbered = |name| Some((name, network.port(&network.identity.peer(), name)?));
         let ports = start.plan.task(start.task).ports.keys().filter_map(numbered).collect();
-        Some(Front {
+        Some(Instance {
             installation: self.installation,
-            id: service,
+            service_id: service,
             name: &start.plan.spec().name,
             ports,
         })
@@ -178,48 +197,63 @@ impl Builder<'_> {
 
     /// A name that no other job has, in this installation or another.
     fn job_name(&self, start: &Start) -> String {
-        format!("ganger-{}-{}", marks::dns_label(self.installation, 6), start.job)
+        format!("ganger-{}-{}", metadata::dns_label(self.installation, 6), start.job)
     }
 
     fn labels(&self, start: &Start) -> Value {
-        json!({marks::INSTALLATION: self.installation, marks::JOB: start.job})
+        json!({metadata::INSTALLATION: self.installation, metadata::JOB: start.job})
     }
 
-    fn mark(&self, pod: &mut Value, start: &Start, replica: Replica, owner: Option<&Value>) {
+    fn set_metadata(
+        &self,
+        pod: &mut Value,
+        start: &Start,
+        replica: Replica,
+        owner: Option<&Value>,
+    ) {
         let given = pod["metadata"].take();
-        let users = |field: &str| -> Value {
+        let from_user = |field: &str| -> Value {
             let entries = given[field].as_object().into_iter().flatten();
-            let entries = entries.filter(|(key, _)| !key.starts_with(marks::PREFIX));
+            let entries = entries.filter(|(key, _)| !key.starts_with(metadata::PREFIX));
             Value::Object(entries.map(|(key, value)| (key.clone(), value.clone())).collect())
         };
-        let (mut labels, mut annotations) = (users("labels"), users("annotations"));
-        labels[marks::INSTALLATION] = self.installation.into();
-        labels[marks::JOB] = json!(start.job);
-        labels[marks::ATTEMPT] = start.attempt.0.to_string().into();
-        annotations[marks::REPLICA] = json!(replica).to_string().into();
-        let name = given["name"].as_str().filter(|_| replica.service_port.is_none());
-        let name = name.map_or_else(|| native::name(self, start), str::to_owned);
+        let (mut labels, mut annotations) = (from_user("labels"), from_user("annotations"));
+        labels[metadata::INSTALLATION] = self.installation.into();
+        labels[metadata::JOB] = json!(start.job);
+        labels[metadata::ATTEMPT] = start.attempt.0.to_string().into();
+        annotations[metadata::REPLICA] = json!(replica).to_string().into();
+        let name = match given["name"].as_str() {
+            Some(name) if replica.service_port.is_none() => name.to_owned(),
+            _ => native::name(self, start),
+        };
         (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
         pod["metadata"] = json!({
             "name": name, "labels": labels, "annotations": annotations,
-            "finalizers": [marks::FINALIZER], "ownerReferences": Vec::from_iter(owner),
+            "finalizers": [metadata::FINALIZER], "ownerReferences": Vec::from_iter(owner),
         });
     }
 }
 
+/// Replaces the references in every text within the value.
 fn resolve(value: &mut Value, resolver: &Resolver) -> Result<(), TooLarge> {
     match value {
         Value::String(text) => *text = resolver.text(text)?,
-        Value::Array(items) => items.iter_mut().try_for_each(|item| resolve(item, resolver))?,
+        Value::Array(items) => {
+            for item in items {
+                resolve(item, resolver)?;
+            }
+        }
         Value::Object(fields) => {
-            fields.values_mut().try_for_each(|field| resolve(field, resolver))?;
+            for field in fields.values_mut() {
+                resolve(field, resolver)?;
+            }
         }
         _ => {}
     }
     Ok(())
 }
 
-/// Makes `list` a list, if it is not one.
+/// The items of `list`, which becomes an empty list if it is anything else.
 fn list(list: &mut Value) -> &mut Vec<Value> {
     if !list.is_array() {
         *list = json!([]);
@@ -227,10 +261,11 @@ fn list(list: &mut Value) -> &mut Vec<Value> {
     list.as_array_mut().expect("it was just made one")
 }
 
-/// They go first, so that the pod's own variables win.
+/// Gives each container the variables that it does not set itself. They go first, so that its own
+/// can refer to them.
 fn add_variables(pod: &mut Value, env: Env, room: &Room) -> Result<(), TooLarge> {
-    for sort in ["initContainers", "containers"] {
-        let containers = pod["spec"].get_mut(sort).and_then(Value::as_array_mut);
+    for field in ["initContainers", "containers"] {
+        let containers = pod["spec"].get_mut(field).and_then(Value::as_array_mut);
         for container in containers.into_iter().flatten() {
             let own = list(&mut container["env"]);
             let taken: HashSet<_> = own.iter().filter_map(|entry| entry["name"].as_str()).collect();
@@ -247,15 +282,18 @@ fn add_variables(pod: &mut Value, env: Env, room: &Room) -> Result<(), TooLarge>
     Ok(())
 }
 
-/// The cluster's scheduler binds the pod, so its own rules hold too; but only to this node.
+/// Restricts the pod to the node that the core chose, and gates it. The cluster's scheduler still
+/// binds it, so that scheduler's rules hold too.
 fn pin(spec: &mut Value, start: &Start) {
     let here = json!({"key": "metadata.name", "operator": "In", "values": [start.node]});
     let terms = list(&mut spec["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]);
     if terms.is_empty() {
         terms.push(json!({}));
     }
-    terms.iter_mut().for_each(|term| list(&mut term["matchFields"]).push(here.clone()));
-    list(&mut spec["schedulingGates"]).push(json!({"name": marks::GATE}));
+    for term in terms {
+        list(&mut term["matchFields"]).push(here.clone());
+    }
+    list(&mut spec["schedulingGates"]).push(json!({"name": metadata::GATE}));
     spec["restartPolicy"] = "Never".into();
     let placement = &start.plan.task(start.task).placement;
     let added = tolerations::missing(placement, items(&spec["tolerations"]));

@@ -11,14 +11,15 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Builder,
-    container::{Context, volume_name},
+    container::{ContainerBuilder, volume_name},
     network::{OWN_ADDRESS, PodNetwork},
 };
-use crate::{marks::dns_label, nodes::pods_resource};
+use crate::{metadata::dns_label, nodes::pods_resource};
 
+/// A name for the pod that no other attempt has, in this installation or another.
 pub fn name(builder: &Builder, start: &Start) -> String {
-    let words = [&start.plan.spec().name, start.plan.task_name(start.task)];
-    let words = dns_label(&format!("{}-{}", words[0], words[1]), 30);
+    let (job, task) = (&start.plan.spec().name, start.plan.task_name(start.task));
+    let words = dns_label(&format!("{job}-{task}"), 30);
     let index = Identity::of(start).told_index();
     let unique = format!("{index}-{}-{}", dns_label(builder.installation, 4), start.attempt.0);
     dns_label(&format!("{words}-{unique}"), DNS_LABEL_BYTES)
@@ -35,7 +36,8 @@ pub fn pod(
     let (mut init, mut mains) = (task.init_steps(), task.main_processes());
     let task_name = start.plan.task_name(start.task);
     builder.layout.tensorflow.configure(task_name, init.iter_mut().chain(&mut mains));
-    let mut mounts: Vec<&Mount> = init.iter().chain(&mains).flat_map(|it| &it.mounts).collect();
+    let mut mounts: Vec<&Mount> =
+        init.iter().chain(&mains).flat_map(|process| &process.mounts).collect();
     mounts.sort_by_cached_key(|mount| volume_name(mount));
     mounts.dedup_by_key(|mount| volume_name(mount));
 
@@ -49,7 +51,7 @@ pub fn pod(
         .chain(ganger_task_env::variables(start))
         .collect();
     let defaults = &ganger_task_env::defaults(start, &Env::new());
-    let context = Context {
+    let container_builder = ContainerBuilder {
         job,
         task,
         resolver,
@@ -57,19 +59,26 @@ pub fn pod(
         defaults,
         has_files_to_move: start.has_files_to_move(),
     };
-    let init =
-        init.iter().enumerate().map(|(at, it)| context.container(it, &format!("init-{at}"), None));
-    let containers = mains.iter().enumerate().map(|(at, it)| {
-        context.container(it, &format!("main-{at}"), task.live.as_ref().filter(|_| at == 0))
-    });
-    let init = init.collect::<Result<Vec<_>, _>>()?;
-    let mut containers = containers.collect::<Result<Vec<_>, _>>()?;
+    let mut init_containers = Vec::new();
+    for (position, process) in init.iter().enumerate() {
+        init_containers.push(container_builder.container(
+            process,
+            &format!("init-{position}"),
+            None,
+        )?);
+    }
+    let mut containers = Vec::new();
+    for (position, process) in mains.iter().enumerate() {
+        let live = if position == 0 { task.live.as_ref() } else { None };
+        containers.push(container_builder.container(process, &format!("main-{position}"), live)?);
+    }
     add_resources(builder, start, &mut containers[0]["resources"]);
 
     let (secret, mut data) = (format!("{}-files", name(builder, start)), Map::new());
-    let volumes = mounts.into_iter().map(|mount| volume(mount, &context, &secret, &mut data));
+    let volumes =
+        mounts.into_iter().map(|mount| volume(mount, &container_builder, &secret, &mut data));
     let mut spec = json!({
-        "initContainers": init, "containers": containers,
+        "initContainers": init_containers, "containers": containers,
         "volumes": volumes.collect::<Result<Vec<_>, _>>()?, "enableServiceLinks": false,
         "terminationGracePeriodSeconds": task.grace().as_secs_f64().ceil() as u64,
     });
@@ -97,7 +106,9 @@ pub fn pod(
 fn add_resources(builder: &Builder, start: &Start, resources: &mut Value) {
     let task = start.plan.task(start.task);
     resources["requests"] = json!({"cpu": start.cpu, "memory": start.memory.0.to_string()});
-    if let Some(limit) = task.memory_limit().filter(|_| resources["limits"].is_null()) {
+    if let Some(limit) = task.memory_limit()
+        && resources["limits"].is_null()
+    {
         resources["limits"]["memory"] = limit.0.to_string().into();
     }
     let named = task.resources.named.iter().filter(|(name, _)| **name != pods_resource());
@@ -110,7 +121,7 @@ fn add_resources(builder: &Builder, start: &Start, resources: &mut Value) {
 
 fn volume(
     mount: &Mount,
-    context: &Context,
+    container_builder: &ContainerBuilder,
     secret: &str,
     data: &mut Map<String, Value>,
 ) -> Result<Value, TooLarge> {
@@ -129,13 +140,13 @@ fn volume(
             };
             volume["hostPath"] = json!({"path": path, "type": kind});
         }
-        (_, Some(set), _) if !context.job.files[set].is_empty() => {
+        (_, Some(set), _) if !container_builder.job.files[set].is_empty() => {
             let mut items = Vec::new();
-            for (path, file) in &context.job.files[set] {
+            for (path, file) in &container_builder.job.files[set] {
                 let content = match &file.base64 {
                     Some(encoded) => encoded.clone(),
                     None => {
-                        let text = context.resolver.text(&file.text)?;
+                        let text = container_builder.resolver.text(&file.text)?;
                         BASE64_STANDARD.encode(text.replace(OWN_ADDRESS, "$(@ip)"))
                     }
                 };

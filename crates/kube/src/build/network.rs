@@ -7,13 +7,14 @@ use ganger_task_env::{Identity, Network};
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
-use crate::marks::dns_label;
+use crate::metadata::dns_label;
 
 /// A pod has its ports to itself, so those that ask for any number can all count from here.
 const FIRST_FREE_PORT: u16 = 20_000;
 /// Stands for the pod's address, which only its kubelet knows. No job's text can hold a NUL.
 pub const OWN_ADDRESS: &str = "\0";
 
+/// Answers one pod's references to addresses, hosts and ports.
 pub struct PodNetwork<'a> {
     pub job: &'a JobSpec,
     pub identity: &'a Identity,
@@ -43,33 +44,47 @@ fn is_native(task: &TaskSpec) -> bool {
     task.kubernetes.as_ref().is_none_or(|part| part.pod.is_none())
 }
 
-/// Whether its native tasks may look for each other. A plain array's replicas do not.
+/// Whether the job's native tasks may look for each other. A plain array's replicas do not.
 fn has_hostnames(job: &JobSpec) -> bool {
     let is_sought = |task: &TaskSpec| {
         task.gang.is_some() || task.sidecar || !(task.ports.is_empty() && task.hostnames.is_empty())
     };
-    let waits_alongside = |task: &TaskSpec| task.conditions().any(|(_, it)| it.runs_alongside());
-    job.tasks.values().any(|it| is_native(it) && (is_sought(it) || waits_alongside(it)))
+    let waits_alongside =
+        |task: &TaskSpec| task.conditions().any(|(_, condition)| condition.runs_alongside());
+    job.tasks.values().any(|task| is_native(task) && (is_sought(task) || waits_alongside(task)))
 }
 
-/// The index is at the end, so it is the start that gives way.
+/// The name as a DNS label. A long one is cut at its start, because the index is at its end.
 fn host_label(name: &str) -> String {
-    dns_label(
-        &name[name.ceil_char_boundary(name.len().saturating_sub(DNS_LABEL_BYTES))..],
-        DNS_LABEL_BYTES,
-    )
+    let start = name.ceil_char_boundary(name.len().saturating_sub(DNS_LABEL_BYTES));
+    dns_label(&name[start..], DNS_LABEL_BYTES)
 }
 
-/// Two native tasks whose names differ only in what a host name cannot hold, and that host name.
-pub fn namesakes(job: &JobSpec) -> Option<([&Name; 2], String)> {
+/// Two native tasks whose names differ only in what a host name cannot hold.
+pub struct HostnameClash<'a> {
+    pub first: &'a Name,
+    pub second: &'a Name,
+    /// The host name that the first replica of each would have.
+    pub host: String,
+}
+
+pub fn hostname_clash(job: &JobSpec) -> Option<HostnameClash<'_>> {
+    if !has_hostnames(job) {
+        return None;
+    }
     // The longest index leaves the least of a name.
     let last = job.tasks.values().map(TaskSpec::replica_count).max()?.saturating_sub(1);
     let mut seen = FxHashMap::default();
-    let tasks = has_hostnames(job).then_some(&job.tasks)?.iter();
-    tasks.filter(|(_, task)| is_native(task) && task.hostnames.is_empty()).find_map(|(name, _)| {
-        let other = seen.insert(host_label(&format!("{name}-{last}")), name)?;
-        Some(([other, name], host_label(&format!("{name}-0"))))
-    })
+    for (name, task) in &job.tasks {
+        if is_native(task)
+            && task.hostnames.is_empty()
+            && let Some(first) = seen.insert(host_label(&format!("{name}-{last}")), name)
+        {
+            let host = host_label(&format!("{name}-0"));
+            return Some(HostnameClash { first, second: name, host });
+        }
+    }
+    None
 }
 
 impl PodNetwork<'_> {
@@ -97,7 +112,7 @@ impl Network for PodNetwork<'_> {
     }
 }
 
-/// It gives each pod that has a host name a record in the cluster's DNS.
+/// A headless Service, which gives each pod that has a host name a record in the cluster's DNS.
 pub fn service(name: &str, selector: Value) -> Value {
     json!({
         "apiVersion": "v1", "kind": "Service", "metadata": {"name": name},

@@ -9,10 +9,11 @@ use crate::json::text;
 const PATH: &str = "/dev/shm";
 const VOLUME: &str = "ganger-shm";
 
-/// All containers share it, as they would the runtime's. What it holds counts as their memory.
+/// Mounts one volume in all containers, which would share the runtime's too. What it holds counts
+/// as their memory.
 pub fn provide(spec: &mut Value, memory_limit: Option<Bytes>) {
-    for sort in ["initContainers", "containers"] {
-        for container in list(&mut spec[sort]) {
+    for field in ["initContainers", "containers"] {
+        for container in list(&mut spec[field]) {
             let mounts = list(&mut container["volumeMounts"]);
             if !mounts.iter().any(|mount| text(&mount["mountPath"]).trim_end_matches('/') == PATH) {
                 mounts.push(json!({"name": VOLUME, "mountPath": PATH}));

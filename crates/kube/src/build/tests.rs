@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use ganger_engine::{AllocationId, AttemptId, Needs, Plan, Start, Submission};
+use ganger_engine::{AllocationId, AttemptId, Incarnation, Needs, Plan, Start, Submission};
 use ganger_spec::{Bytes, JobId, JobSpec, Milli, TaskIx};
 
 use super::*;
@@ -30,7 +30,7 @@ fn try_build(job: u64, submission: Submission) -> Result<Blueprint, TooLarge> {
         attempt: AttemptId(job + 4),
         allocation: AllocationId(7),
         node: Name::resembling("n1"),
-        incarnation: <_>::default(),
+        incarnation: Incarnation::default(),
         job: JobId(job),
         plan: Arc::new(Plan::new(submission)),
         task: TaskIx(0),
@@ -51,7 +51,7 @@ fn try_build(job: u64, submission: Submission) -> Result<Blueprint, TooLarge> {
     Builder { installation: "abcdef12", domain: "d", layout, resource_name }.build(&start, true)
 }
 
-fn foreign(mut spec: Value) -> Value {
+fn from_manifest(mut spec: Value) -> Value {
     spec["containers"] = spec.get("containers").cloned().unwrap_or(json!([{"name": "c"}]));
     json!({"image": "i", "kubernetes": {"pod": {"metadata": {"name": "p-$(@index)"}, "spec": spec}}})
 }
@@ -83,7 +83,7 @@ fn the_pin_narrows_each_of_a_pods_own_terms_and_the_core_learns_of_them() {
     let affinity =
         json!({"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term("a"), term("b")]}}});
     let tolerations = json!([{"key": "k", "value": "v"}]);
-    let task = foreign(
+    let task = from_manifest(
         json!({"affinity": affinity, "tolerations": tolerations, "schedulerName": "volcano"}),
     );
     let placement = admitted(task.clone()).unwrap().0.tasks[0].placement.clone();
@@ -110,7 +110,7 @@ fn the_pin_narrows_each_of_a_pods_own_terms_and_the_core_learns_of_them() {
 
 #[test]
 fn whatever_reaches_beyond_an_ordinary_pod_is_noticed() {
-    let needs = |spec| admitted(foreign(spec)).unwrap().1;
+    let needs = |spec| admitted(from_manifest(spec)).unwrap().1;
     let context = |context| json!({"containers": [{"securityContext": context}]});
     for spec in [
         json!({"hostPID": true}),
@@ -133,7 +133,7 @@ fn whatever_reaches_beyond_an_ordinary_pod_is_noticed() {
 fn a_pod_of_any_shape_is_refused_or_built() {
     let paths =
         ["/spec", "/metadata", "/spec/containers", "/spec/containers/0", "/spec/containers/0/env"];
-    let whole = foreign(
+    let whole = from_manifest(
         json!({"containers": [{"env": []}], "affinity": {"nodeAffinity": {}}, "tolerations": []}),
     );
     let mut outcomes = [0, 0];
@@ -169,10 +169,12 @@ fn instances_of_one_index_share_a_service_and_no_name() {
     let [old, new] = [3, 4].map(|job| instance(job, json!({"api": "any", "stats": "9000"})));
     assert_eq!(old.pod["metadata"]["name"], "my-job-t-5-abcd-7");
     assert!(old.anchor != new.anchor && old.pod["metadata"]["name"] != new.pod["metadata"]["name"]);
-    assert!(old.front == new.front && old.job_objects.is_empty() && old.has_objects());
+    assert!(
+        old.shared_service == new.shared_service && old.job_objects.is_empty() && old.has_objects()
+    );
     assert_eq!(old.replica.service_port, Some(20_000));
 
-    let service = old.front.unwrap();
+    let service = old.shared_service.unwrap();
     assert_eq!(service["metadata"]["name"], "my-job");
     let port = |name, port, target| json!({"name": name, "port": port, "targetPort": target});
     let ports = [
@@ -181,11 +183,11 @@ fn instances_of_one_index_share_a_service_and_no_name() {
         port("tcp-80", 80, "port-0"),
     ];
     assert_eq!(service["spec"]["ports"], json!(ports));
-    for label in [marks::INSTALLATION, marks::SERVICE] {
+    for label in [metadata::INSTALLATION, metadata::SERVICE] {
         let selected = service["spec"]["selector"][label].as_str().unwrap();
         assert_eq!(new.pod["metadata"]["labels"][label], selected);
     }
-    let web = instance(5, json!({"api": "any", "web": "80"})).front.unwrap();
+    let web = instance(5, json!({"api": "any", "web": "80"})).shared_service.unwrap();
     assert_eq!(web["spec"]["ports"], json!([ports[0], port("web", 80, "port-1")]));
 }
 
@@ -205,7 +207,7 @@ fn an_instances_pod_is_probed_and_drains_before_its_grace() {
 
 #[test]
 fn runs_that_are_named_by_their_job_have_anchors_of_their_own() {
-    let mut job = admitted(foreign(json!({}))).unwrap().0;
+    let mut job = admitted(from_manifest(json!({}))).unwrap().0;
     job.kubernetes.as_mut().unwrap().name = Some("nightly-$(@job)".into());
     let anchors = [3, 4].map(|id| built(id, Submission::bare(job.clone())).anchor);
     assert_eq!(anchors, ["ganger-nightly-3", "ganger-nightly-4"]);
@@ -217,7 +219,9 @@ fn tasks_that_would_share_a_host_name_are_refused() {
     let cluster = Cluster::with(config, Options::default()).unwrap();
     let admit = |second: Value| {
         let job = json!({"name": "j", "tasks": {"ps-a": {"image": "i"}, "ps_a": second}});
-        cluster.admit_job(&mut serde_json::from_value(job).unwrap()).map_err(|it| it[0].to_string())
+        cluster
+            .admit_job(&mut serde_json::from_value(job).unwrap())
+            .map_err(|problems| problems[0].to_string())
     };
     let fault = admit(json!({"image": "i", "sidecar": true})).unwrap_err();
     assert!(fault.contains("host name ps-a-0 with the task ps-a"), "{fault}");
@@ -259,7 +263,7 @@ fn a_toleration_is_only_for_its_effect_and_the_pod_gains_no_wider_one() {
         json!({"key": "k", "value": "v", "effect": "NoExecute"}),
         json!({"key": "", "operator": "Exists", "effect": "NoExecute"}),
     ] {
-        let task = foreign(json!({"tolerations": [toleration]}));
+        let task = from_manifest(json!({"tolerations": [toleration]}));
         let placement = admitted(task.clone()).unwrap().0.tasks[0].placement.clone();
         let allows =
             |taint: &str| placement.allows(&Name::resembling("n"), &[].into(), &[taint.into()]);
@@ -270,7 +274,7 @@ fn a_toleration_is_only_for_its_effect_and_the_pod_gains_no_wider_one() {
 
 #[test]
 fn a_templates_deadline_follows_the_tasks_timeout() {
-    let deadline = |spec| pod_of(foreign(spec))["spec"]["activeDeadlineSeconds"].take();
+    let deadline = |spec| pod_of(from_manifest(spec))["spec"]["activeDeadlineSeconds"].take();
     assert_eq!(deadline(json!({"activeDeadlineSeconds": 5})), 91);
     assert_eq!(deadline(json!({})), Value::Null);
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ganger_kube::api::{Call, Failure};
+use ganger_kube::api::{ApiError, Call};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
@@ -41,7 +41,7 @@ impl<'a, S: Scheduler> Children<'a, S> {
 
     /// From the API server itself, as a watch may not show the latest one yet.
     pub async fn list(&self, parent: &Object) -> Result<Vec<Object>> {
-        let jobs = VOLCANO_JOB.collection(parent.namespace());
+        let jobs = VOLCANO_JOB.collection_path(parent.namespace());
         let found = self.cx.owned(parent, &jobs, [PARENT, parent.uid()]).await?;
         Ok(found.into_iter().map(|job| Object::new(&VOLCANO_JOB, job)).collect())
     }
@@ -70,9 +70,9 @@ impl<'a, S: Scheduler> Children<'a, S> {
                 "ownerReferences": [parent.owner_reference()],
             },
         });
-        let jobs = VOLCANO_JOB.collection(parent.namespace());
-        match self.cx.api.once(&Call::create(&jobs, &job)).await {
-            Err(Failure { code: 400 | 403 | 409 | 422, message }) => Ok(Err(message)),
+        let jobs = VOLCANO_JOB.collection_path(parent.namespace());
+        match self.cx.api.send(&Call::create(&jobs, &job)).await {
+            Err(ApiError { code: 400 | 403 | 409 | 422, message }) => Ok(Err(message)),
             made => {
                 let made = Object::new(&VOLCANO_JOB, made?);
                 self.cx.tell(parent, Tone::Normal, "Created", &format!("created job {name}")).await;

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use ganger_kube::api::{Call, member};
+use ganger_kube::api::{Call, object_path};
 use serde_json::json;
 
 use super::{Duty, Next, Pauses};
@@ -40,7 +40,7 @@ impl<S: Scheduler> Duty for Command<'_, S> {
             "Queue" if cx.options.owns_queues => &QUEUE,
             _ => return Ok(None),
         };
-        let path = member(&kind.collection(command.namespace()), text(&named["name"]));
+        let path = object_path(&kind.collection_path(command.namespace()), text(&named["name"]));
         let target = cx.get(kind, &path).await?;
         let Some(target) = target.filter(|it| ["", it.uid()].contains(&text(&named["uid"]))) else {
             return Ok(None);
@@ -98,7 +98,7 @@ impl<'a, S: Scheduler> Command<'a, S> {
             _ => return Ok(self.refuse(command, queue).await),
         };
         let (path, patch) = (queue.path() + "/status", json!({"status": {"state": state}}));
-        self.cx.call(Call::patch(&path, &patch)).await.map(|_| Fate::Done)
+        self.cx.call(Call::merge_patch(&path, &patch)).await.map(|_| Fate::Done)
     }
 
     async fn refuse(&self, command: &Object, target: &Object) -> Fate {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ganger_kube::api::member;
+use ganger_kube::api::object_path;
 use serde_json::{Value, json};
 
 use super::{
@@ -88,7 +88,7 @@ impl<'a, S: Scheduler> Flow<'a, S> {
         name: &str,
     ) -> Result<std::result::Result<Object, String>> {
         let namespace = flow.namespace();
-        let path = member(&TEMPLATE.collection(namespace), step);
+        let path = object_path(&TEMPLATE.collection_path(namespace), step);
         let Some(template) = self.cx.get(&TEMPLATE, &path).await? else {
             return Ok(Err(format!("there is no JobTemplate {step:?}")));
         };

@@ -3,7 +3,7 @@
 use std::{future::pending, sync::Arc, time::Duration};
 
 use ganger_api::{ErrorKind, ReplicaState};
-use ganger_kube::api::{collection, member};
+use ganger_kube::api::{collection_path, object_path};
 use ganger_manifest::Definition;
 use ganger_spec::{JobId, JobSpec, Name, kubernetes::DNS_LABEL_BYTES};
 use jiff::Timestamp;
@@ -260,10 +260,10 @@ impl<'a, S: Scheduler> Job<'a, S> {
         if object.name().len() > DNS_LABEL_BYTES {
             return Ok(());
         }
-        let pods = collection("v1", object.namespace(), "pods");
+        let pods = collection_path("v1", object.namespace(), "pods");
         for pod in self.cx.owned(object, &pods, [label, object.name()]).await? {
             let (name, uid) = (text(&pod["metadata"]["name"]), &pod["metadata"]["uid"]);
-            self.cx.delete(&member(&pods, name), json!({"uid": uid})).await?;
+            self.cx.delete(&object_path(&pods, name), json!({"uid": uid})).await?;
         }
         Ok(())
     }

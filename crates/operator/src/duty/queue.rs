@@ -3,7 +3,7 @@
 use std::{future::pending, sync::Arc, time::Duration};
 
 use ganger_api::ErrorKind;
-use ganger_kube::api::{Call, member};
+use ganger_kube::api::{Call, object_path};
 use ganger_manifest::Item;
 use ganger_spec::{Name, QueueSpec, kubernetes::GPU};
 use serde_json::{Value, json};
@@ -49,7 +49,7 @@ impl<S: Scheduler> Duty for Queue<'_, S> {
                 {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
                 {"op": "add", "path": "/status", "value": status},
             ]);
-            cx.call(Call::edit(&(object.path() + "/status"), &steps)).await?;
+            cx.call(Call::json_patch(&(object.path() + "/status"), &steps)).await?;
         }
         Ok(None)
     }
@@ -64,7 +64,7 @@ impl<S: Scheduler> Duty for Queue<'_, S> {
     /// A queue with live jobs goes once they have ended, unless its object is back by then.
     async fn wind_up(&mut self, last: &Object) -> Result<()> {
         let name = Name::resembling(last.name());
-        let path = member(&QUEUE.collection(""), last.name());
+        let path = object_path(&QUEUE.collection_path(""), last.name());
         let successor = self.cx.get(&QUEUE, &path).await?.filter(|it| !it.is_being_deleted());
         if name == QueueSpec::default_name() || successor.is_some() {
             return Ok(());

@@ -1,0 +1,168 @@
+//! Reading one container's output from its kubelet.
+//!
+//! A kubelet serves only the newest file of a log that it has rotated. A stream that follows stays
+//! in its file until the end of that, and then goes on in the newest.
+
+use std::{cell::RefCell, pin::pin, time::Duration};
+
+use futures_util::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
+use k8s_openapi::jiff::Timestamp;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::{
+    Log,
+    lines::{self, Lines},
+};
+use crate::{
+    api::ApiError,
+    attempt::{Attempt, View},
+    context::Context,
+};
+
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+/// How often a log is asked for in vain after its container has ended.
+const LAST_TRIES: u32 = 3;
+/// How much later than its stream a container's status may tell of its end.
+const STATUS_LAG: Duration = Duration::from_secs(5);
+/// How long lines gather before they are stored. Storing each alone would fall behind a busy
+/// container.
+const STORE_DELAY: Duration = Duration::from_millis(50);
+/// A stream that is further behind than this may miss a whole file. Kubelets rotate every 10s at
+/// most.
+const MAX_LAG: Duration = Duration::from_secs(3);
+const TAIL_LINES: u32 = 1000;
+const TAIL_TIMEOUT: Duration = Duration::from_secs(5);
+/// The code for a stream in which the kubelet says that it cannot go on.
+const GIVEN_UP: u16 = 410;
+
+/// Copies one container's output to the log, over as many streams as that takes.
+pub struct ContainerReader<'a> {
+    pub cx: &'a Context,
+    pub log: &'a Log,
+    pub pod_path: String,
+    pub container: &'a str,
+    pub lines: RefCell<Lines>,
+}
+
+impl ContainerReader<'_> {
+    /// Returns once the container has ended, and all is copied that can be.
+    pub async fn copy(&self, attempt: &Attempt) {
+        let has_ended = |view: &View| view.is_over() || view.has_container_exited(self.container);
+        let mut is_drained = false;
+        while !has_ended(&attempt.view.borrow()) {
+            let read = tokio::select! {
+                read = self.resume("follow=true", true) => read,
+                never = self.watch_for_rotations() => never,
+            };
+            let pause = if read.is_ok() { STATUS_LAG } else { RETRY_DELAY };
+            is_drained = timeout(pause, attempt.until(has_ended)).await.is_ok() && read.is_ok();
+        }
+        // Following stops short of a file that was begun at the very end.
+        let mut tries = 0;
+        let is_read = loop {
+            tries += match self.resume("follow=false", !is_drained).await {
+                Ok(()) => break true,
+                // An API server that is busy or away says nothing about the log.
+                Err(ApiError { code: 0 | 429 | 503, .. }) => 0,
+                Err(ApiError { code: GIVEN_UP, .. }) => LAST_TRIES,
+                Err(_) => 1,
+            };
+            if tries >= LAST_TRIES {
+                break false;
+            }
+            sleep(RETRY_DELAY / 4).await;
+        };
+        if !(is_read || is_drained) || self.lines.borrow().expects_more() {
+            self.mark_gap();
+        }
+    }
+
+    /// Marks a gap, and copies only the last lines.
+    pub async fn skip_to_tail(&self) {
+        self.mark_gap();
+        self.lines.borrow_mut().begin_stream(false);
+        let _ = timeout(TAIL_TIMEOUT, self.read(&format!("tailLines={TAIL_LINES}"))).await;
+        self.store();
+    }
+
+    pub fn mark_gap(&self) {
+        self.lines.borrow_mut().mark_gap();
+        self.store();
+    }
+
+    fn store(&self) {
+        let (bytes, last) = self.lines.borrow_mut().take();
+        if !bytes.is_empty() {
+            self.log.store(self.container, &bytes, last.unwrap_or_default());
+        }
+    }
+
+    /// Reads from just before the last line that was copied.
+    async fn resume(&self, options: &str, may_have_missed: bool) -> Result<(), ApiError> {
+        let last = self.lines.borrow_mut().begin_stream(may_have_missed);
+        let since = last.and_then(|at| Timestamp::from_second((at / 1_000_000_000) as i64).ok());
+        let since = since.map(|time| format!("&sinceTime={time}")).unwrap_or_default();
+        self.read(&format!("{options}{since}")).await
+    }
+
+    async fn open(&self, options: &str) -> Result<impl AsyncBufRead, ApiError> {
+        let uri =
+            format!("{}/log?container={}&timestamps=true&{options}", self.pod_path, self.container);
+        let request = http::Request::get(uri).body(Vec::new())?;
+        Ok(self.cx.api.client.request_stream(request).await?)
+    }
+
+    /// Reads a stream to its end.
+    async fn read(&self, options: &str) -> Result<(), ApiError> {
+        let (mut stream, mut store_at) = (pin!(self.open(options).await?), None);
+        let end = loop {
+            let chunk = match store_at {
+                Some(at) if at > Instant::now() => timeout_at(at, stream.fill_buf()).await.ok(),
+                Some(_) => None,
+                None => Some(stream.fill_buf().await),
+            };
+            match chunk {
+                None => {
+                    self.store();
+                    store_at = None;
+                }
+                Some(Ok([])) if self.lines.borrow().has_kubelet_error => {
+                    break Err(ApiError { code: GIVEN_UP, message: "the kubelet gave up".into() });
+                }
+                Some(Ok([])) => break Ok(()),
+                Some(Ok(chunk)) => {
+                    let length = chunk.len();
+                    self.lines.borrow_mut().add(chunk);
+                    stream.consume_unpin(length);
+                    store_at.get_or_insert_with(|| Instant::now() + STORE_DELAY);
+                }
+                Some(Err(error)) => break Err(ApiError::unanswered(error)),
+            }
+        };
+        self.store();
+        end
+    }
+
+    /// While the stream is behind, looks up the first line of each file, which the stream then has
+    /// to meet. It never returns.
+    async fn watch_for_rotations<T>(&self) -> T {
+        let mut before = self.lines.borrow().last();
+        loop {
+            sleep(MAX_LAG).await;
+            let last = self.lines.borrow().last();
+            let limit = Timestamp::now().as_nanosecond() - MAX_LAG.as_nanos() as i128;
+            if std::mem::replace(&mut before, last) != last
+                && last < Some(limit)
+                && let Ok(Some(first)) = timeout(MAX_LAG, self.first_line_time()).await
+            {
+                self.lines.borrow_mut().expect(first);
+            }
+        }
+    }
+
+    async fn first_line_time(&self) -> Option<i128> {
+        let (mut stream, mut start) = (pin!(self.open("limitBytes=64").await.ok()?), Vec::new());
+        stream.read_to_end(&mut start).await.ok()?;
+        lines::time_of(start.split(|byte| *byte == b' ').next()?)
+    }
+}

@@ -1,0 +1,109 @@
+//! What the engine's tasks share.
+
+use std::{
+    cell::{Cell, OnceCell, RefCell},
+    path::PathBuf,
+    rc::Rc,
+    sync::Arc,
+};
+
+use ganger_engine::{Clock, MayAct, Report};
+use ganger_spec::JobId;
+use rustc_hash::FxHashMap;
+use serde_json::Value;
+use tokio::sync::{Mutex, Notify, watch};
+
+use crate::{api::Api, build::Layout, cluster::Cluster, nodes::Nodes, objects::Objects};
+
+/// What the engine is started with, for one term.
+pub struct Setup {
+    pub cluster: Arc<Cluster>,
+    pub log_dir: PathBuf,
+    pub clock: Clock,
+    /// Tells this store's pods from those of another Ganger.
+    pub installation: String,
+    /// The jobs that were live when the term began.
+    pub live_jobs: Vec<JobId>,
+    pub may_act: MayAct,
+}
+
+/// The connection to the cluster, what is known of nodes and jobs, and the reports that wait to be
+/// sent.
+///
+/// All of the engine's tasks run on one thread, and none holds a borrow across an `await`. Nothing
+/// here is stored: the next engine reads it all from the cluster again.
+pub struct Context {
+    pub setup: Setup,
+    pub api: Api,
+    pub nodes: RefCell<Nodes>,
+    /// The API server cannot be reached, so deadlines that depend on seeing a pod must wait.
+    pub is_blind: Cell<bool>,
+    /// Wakes the task that calls [`Self::take_reports`].
+    pub has_reports: Notify,
+    jobs: RefCell<FxHashMap<JobId, Rc<JobState>>>,
+    outbox: RefCell<Vec<Report>>,
+}
+
+/// What the attempts of one job share.
+#[derive(Default)]
+pub struct JobState {
+    /// The lock is held while the job's objects are created or removed.
+    pub created: Mutex<Created>,
+    pub layout: OnceCell<Layout>,
+    /// How many pods of the job's gangs do not exist yet. No gang starts while there are any.
+    pub missing_pods: watch::Sender<usize>,
+}
+
+/// What is known to exist for a job beyond its pods.
+#[derive(Default)]
+pub struct Created {
+    /// An owner reference to the job's anchor.
+    pub anchor: Option<Value>,
+    pub has_job_objects: bool,
+}
+
+impl Context {
+    pub fn new(setup: Setup, api: Api) -> Self {
+        Self {
+            setup,
+            api,
+            nodes: RefCell::default(),
+            is_blind: Cell::new(false),
+            has_reports: Notify::new(),
+            jobs: RefCell::default(),
+            outbox: RefCell::default(),
+        }
+    }
+
+    pub fn objects(&self) -> Objects<'_> {
+        Objects { api: &self.api, installation: &self.setup.installation }
+    }
+
+    pub fn job_state(&self, job: JobId) -> Rc<JobState> {
+        Rc::clone(self.jobs.borrow_mut().entry(job).or_default())
+    }
+
+    /// Drops the job's state, unless an attempt still has it.
+    pub fn forget_job(&self, job: JobId) {
+        let mut jobs = self.jobs.borrow_mut();
+        if jobs.get(&job).is_some_and(|state| Rc::strong_count(state) == 1) {
+            jobs.remove(&job);
+        }
+    }
+
+    /// Queues a report for the core.
+    pub fn report(&self, report: Report) {
+        self.outbox.borrow_mut().push(report);
+        self.has_reports.notify_one();
+    }
+
+    /// Attempts come before nodes, so that the core knows what ended on a node before it hears of
+    /// the node's return.
+    pub fn take_reports(&self) -> Vec<Report> {
+        let mut reports = self.outbox.take();
+        if !self.is_blind.get() {
+            reports.extend(self.nodes.borrow_mut().reports());
+        }
+        reports
+    }
+}

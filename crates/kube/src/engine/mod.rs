@@ -1,0 +1,64 @@
+//! The Kubernetes engine, as the server sees it.
+
+mod effects;
+mod running;
+mod session;
+mod watch;
+
+use std::{io, sync::Arc};
+
+use ganger_api::{EngineKind, Error};
+use ganger_engine::{Context, Engine, Needs, Reporter, RunningEngine, Submission, TaskLocation};
+use ganger_spec::{Env, Span, TaskSpec};
+
+use self::running::Running;
+use crate::{cluster::Cluster, context::Setup};
+
+/// The engine that runs attempts as pods.
+#[derive(Clone)]
+pub struct KubernetesEngine {
+    pub cluster: Arc<Cluster>,
+}
+
+impl Engine for KubernetesEngine {
+    fn kind(&self) -> EngineKind {
+        EngineKind::Kubernetes
+    }
+
+    fn task_location(&self) -> TaskLocation {
+        TaskLocation::Cluster
+    }
+
+    /// A pod has its image's environment, and nothing of the submitter's.
+    fn filter_environment(&self, captured: &mut Env) {
+        captured.clear();
+    }
+
+    fn admit(&self, submission: &mut Submission) -> Result<Needs, Error> {
+        if submission.spec.tasks.values().any(|task| task.input.is_some()) {
+            return Err(Error::invalid(
+                "on Kubernetes a task takes no input; submit one that waits, and use `ganger exec`",
+            ));
+        }
+        self.cluster.admit_job(&mut submission.spec).map_err(|problems| {
+            let lines: Vec<_> = problems.iter().map(ToString::to_string).collect();
+            Error::invalid(format!("{}: {}", submission.spec.name, lines.join("; ")))
+        })
+    }
+
+    fn start(&self, context: Context, report: Reporter) -> io::Result<Box<dyn RunningEngine>> {
+        let Context { log_dir, clock, installation, live_jobs, may_act, .. } = context;
+        let cluster = Arc::clone(&self.cluster);
+        let setup = Setup { cluster, log_dir, clock, installation, live_jobs, may_act };
+        Ok(Box::new(Running::start(setup, report)?))
+    }
+
+    fn default_namespace(&self) -> Option<&str> {
+        Some(&self.cluster.namespace)
+    }
+
+    /// Kubernetes lets nobody put off the deadline of a pod that exists.
+    fn fixed_deadline(&self, task: &TaskSpec) -> Option<Span> {
+        task.pod_deadline()
+    }
+}

@@ -1,0 +1,146 @@
+//! The engine's thread: effects in, reports out.
+
+use std::{
+    io,
+    rc::Rc,
+    sync::{Arc, mpsc::sync_channel},
+    thread::{self, JoinHandle},
+    time::Duration,
+};
+
+use futures_util::future::join_all;
+use ganger_api::Error;
+use ganger_engine::{
+    AttemptId, Connecting, Connection, Effect, Plan, Report, Reporter, RunningEngine,
+};
+use tokio::{
+    sync::{mpsc, oneshot},
+    task::{LocalSet, spawn_local},
+    time::timeout,
+};
+
+use super::{effects, session, watch};
+use crate::{
+    api::Api,
+    attempt::{self, Attempts},
+    cluster::Cluster,
+    context::{Context, Setup},
+};
+
+/// How long the first listing may take.
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long the first reports wait for the logs of pods that ended while no controller ran.
+const ADOPTION_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// The engine for one term, with the thread on which all of its tasks run.
+///
+/// Dropping it ends that thread and leaves the pods running, for the next engine to adopt.
+pub struct Running {
+    cluster: Arc<Cluster>,
+    installation: String,
+    effects: Option<mpsc::UnboundedSender<Vec<Effect>>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Running {
+    /// Returns once it has seen all nodes and pods. It calls `report` from its own thread, not
+    /// before the first [`Effect::Resync`], and then at once.
+    pub fn start(setup: Setup, report: Reporter) -> io::Result<Self> {
+        let (cluster, installation) = (Arc::clone(&setup.cluster), setup.installation.clone());
+        std::fs::create_dir_all(attempt::logs::cursors(&setup.log_dir))?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let (effects, incoming) = mpsc::unbounded_channel();
+        let (started, has_started) = sync_channel(1);
+        let work = async move || {
+            let attempts = Attempts::default();
+            let connected = timeout(START_TIMEOUT, connect(setup, &attempts)).await;
+            match connected.unwrap_or_else(|_| Err("the API server did not answer".to_owned())) {
+                Ok(cx) => {
+                    let _ = started.send(Ok(()));
+                    serve(&cx, &attempts, incoming, report).await;
+                }
+                Err(cause) => {
+                    let _ = started.send(Err(cause));
+                }
+            }
+        };
+        let run = move || LocalSet::new().block_on(&runtime, work());
+        let thread = Some(thread::Builder::new().name("engine".into()).spawn(run)?);
+        let engine = Self { cluster, installation, effects: Some(effects), thread };
+        has_started.recv().map_err(io::Error::other)?.map_err(io::Error::other)?;
+        Ok(engine)
+    }
+}
+
+impl RunningEngine for Running {
+    fn apply(&self, effects: Vec<Effect>) {
+        if let Some(sender) = &self.effects {
+            let _ = sender.send(effects);
+        }
+    }
+
+    fn exec(&self, _plan: Arc<Plan>, attempt: AttemptId) -> Connecting {
+        let (cluster, installation) = (Arc::clone(&self.cluster), self.installation.clone());
+        Box::pin(async move {
+            let stream = session::open(&cluster, &installation, attempt).await;
+            Ok(Box::new(stream.map_err(Error::unavailable)?) as Box<dyn Connection>)
+        })
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.effects = None;
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
+    }
+}
+
+/// Lists the nodes and then the pods, adopting ours, and leaves their watches running.
+async fn connect(setup: Setup, attempts: &Attempts) -> Result<Rc<Context>, String> {
+    let api = Api::connect(setup.cluster.config.clone(), Arc::clone(&setup.may_act));
+    let cx = Rc::new(Context::new(setup, api.map_err(|error| error.message)?));
+    let (listed, nodes) = oneshot::channel();
+    spawn_local(watch::nodes(Rc::clone(&cx), attempts.clone(), listed));
+    nodes.await.map_err(|error| error.to_string())??;
+    let (listed, pods) = oneshot::channel();
+    spawn_local(watch::pods(Rc::clone(&cx), attempts.clone(), listed));
+    pods.await.map_err(|error| error.to_string())??;
+
+    let anchors = cx.objects().anchors(None).await.map_err(|error| error.message)?;
+    spawn_local(effects::remove_leftovers(Rc::clone(&cx), anchors));
+    spawn_local(watch::heartbeat(Rc::clone(&cx), attempts.clone()));
+    let adopted: Vec<_> = attempts.all().values().cloned().collect();
+    let all_reported = join_all(adopted.iter().map(|attempt| attempt.until_reported()));
+    let _ = timeout(ADOPTION_TIMEOUT, all_reported).await;
+    Ok(cx)
+}
+
+/// Returns when the engine is dropped.
+async fn serve(
+    cx: &Rc<Context>,
+    attempts: &Attempts,
+    mut incoming: mpsc::UnboundedReceiver<Vec<Effect>>,
+    report: impl Fn(Vec<Report>),
+) {
+    let mut has_resynced = false;
+    loop {
+        let mut must_answer = false;
+        tokio::select! {
+            batch = incoming.recv() => {
+                let Some(batch) = batch else { return };
+                for effect in batch {
+                    must_answer |= matches!(effect, Effect::Resync);
+                    effects::apply(cx, attempts, effect);
+                }
+            }
+            () = cx.has_reports.notified() => {}
+        }
+        has_resynced |= must_answer;
+        let reports = if has_resynced { cx.take_reports() } else { Vec::new() };
+        if must_answer || !reports.is_empty() {
+            report(reports);
+        }
+    }
+}
