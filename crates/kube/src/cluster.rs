@@ -11,6 +11,11 @@ use kube::{
 use serde_json::json;
 use tokio::time::timeout;
 
+use crate::api::{
+    self,
+    redact::{describe, without_password},
+};
+
 const ACCESS_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What the user said of the cluster. Whatever is left out has a default.
@@ -42,12 +47,12 @@ impl Cluster {
     pub fn find(options: Options) -> Result<Self, String> {
         let read = async {
             let Some(file) = &options.kubeconfig else {
-                return Config::infer().await.map_err(|error| error.to_string());
+                return Config::infer().await.map_err(|error| describe(&error));
             };
-            let file = Kubeconfig::read_from(file).map_err(|error| error.to_string())?;
+            let file = Kubeconfig::read_from(file).map_err(|error| describe(&error))?;
             Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
                 .await
-                .map_err(|error| error.to_string())
+                .map_err(|error| describe(&error))
         };
         let runtime = tokio::runtime::Builder::new_current_thread().build();
         let config = runtime.map_err(|error| error.to_string())?.block_on(read);
@@ -56,9 +61,9 @@ impl Cluster {
 
     /// Asks the cluster, and says where jobs would run.
     pub async fn check_access(&self) -> Result<String, String> {
-        let (url, namespace) = (&self.config.cluster_url, &self.namespace);
-        let client =
-            kube::Client::try_from(self.config.clone()).map_err(|error| error.to_string())?;
+        let url = without_password(&self.config.cluster_url);
+        let namespace = &self.namespace;
+        let client = api::client(&self.config)?;
         let review = json!({"metadata": {}, "spec": {"resourceAttributes": {
             "verb": "create", "resource": "pods", "namespace": namespace,
         }}});

@@ -94,7 +94,8 @@ impl Install {
         rules: &[Value],
         namespaces: Option<&[String]>,
     ) -> Vec<Value> {
-        let (name, version) = (format!("{}-{purpose}", self.namespace), format!("{RBAC}/v1"));
+        let name = format!("{}-{purpose}", self.namespace);
+        let version = format!("{RBAC}/v1");
         let binding = |kind: &str, metadata: Value| {
             json!({
                 "apiVersion": version, "kind": kind, "metadata": metadata,
@@ -125,8 +126,8 @@ impl Install {
         if let Some(namespace) = self.jobs_in.first() {
             add("namespace", namespace);
         }
-        let (mut volumes, mut mounts) =
-            (Vec::new(), vec![json!({"name": "state", "mountPath": STATE})]);
+        let mut volumes = Vec::new();
+        let mut mounts = vec![json!({"name": "state", "mountPath": STATE})];
         if let Some(secret) = &self.tls_secret {
             add("listen", &format!("0.0.0.0:{PORT}"));
             add("tls-cert", &format!("{TLS}/tls.crt"));
@@ -151,7 +152,8 @@ impl Install {
             Some(_) => json!({"httpGet": {"scheme": "HTTPS", "port": PORT, "path": "/healthz"}}),
             None => json!({"exec": {"command": [NAME, "server", "status"]}}),
         };
-        (probe["periodSeconds"], probe["timeoutSeconds"]) = (5.into(), 5.into());
+        probe["periodSeconds"] = 5.into();
+        probe["timeoutSeconds"] = 5.into();
         let container = json!({
             "name": NAME, "image": self.image, "command": [NAME], "args": args, "volumeMounts": mounts,
             "env": [

@@ -50,7 +50,8 @@ fn requests(pod: &Pod) -> Resources {
     let stated = |requirements: &Option<ResourceRequirements>| {
         resources(requirements.as_ref().and_then(|stated| stated.requests.as_ref()))
     };
-    let (mut running, mut most) = (Resources::default(), Resources::default());
+    let mut running = Resources::default();
+    let mut most = Resources::default();
     for container in spec.init_containers.iter().flatten() {
         let with_sidecars = running.clone().plus(&stated(&container.resources), 1);
         if container.restart_policy.as_deref() == Some("Always") {
@@ -64,7 +65,8 @@ fn requests(pod: &Pod) -> Resources {
     }
     raise_to(&mut most, running);
     let of_pod = stated(&spec.resources);
-    (most.cpu, most.memory) = (of_pod.cpu.or(most.cpu), of_pod.memory.or(most.memory));
+    most.cpu = of_pod.cpu.or(most.cpu);
+    most.memory = of_pod.memory.or(most.memory);
     most.named.insert(pods_resource(), Milli::ONE);
     most.plus(&resources(spec.overhead.as_ref()), 1)
 }
@@ -80,7 +82,8 @@ fn raise_to(most: &mut Resources, other: Resources) {
 }
 
 fn describe(node: &Node, name: Name) -> KnownNode {
-    let (spec, status) = (node.spec.as_ref(), node.status.as_ref());
+    let spec = node.spec.as_ref();
+    let status = node.status.as_ref();
     let allocatable = status.and_then(|status| status.allocatable.as_ref());
     let Resources { cpu, memory, gpu, mut named } = resources(allocatable);
     let pods = allocatable.and_then(|amounts| amounts.get(PODS)?.0.parse().ok());
@@ -217,13 +220,13 @@ mod tests {
         let asks = |requests| json!({"name": "c", "resources": {"requests": requests}});
         let mut sidecar = asks(json!({"cpu": "1"}));
         sidecar["restartPolicy"] = "Always".into();
-        let step = asks(json!({"cpu": "3", "example.com/disk": "2"}));
+        let init_step = asks(json!({"cpu": "3", "example.com/disk": "2"}));
         let containers = json!([asks(json!({"cpu": "1", "memory": "1Gi"}))]);
         let with = |cpu| json!({"cpu": cpu, "memory": "1Gi", "example.com-disk": "2", "pods": "1"});
 
-        let mut spec = json!({"initContainers": [step, sidecar], "containers": containers});
+        let mut spec = json!({"initContainers": [init_step, sidecar], "containers": containers});
         assert_eq!(requested(spec.clone()), with("3"));
-        spec["initContainers"] = json!([sidecar, step]);
+        spec["initContainers"] = json!([sidecar, init_step]);
         assert_eq!(requested(spec.clone()), with("4"));
         spec["resources"] = json!({"requests": {"cpu": "6"}});
         assert_eq!(requested(spec), with("6"));

@@ -36,7 +36,8 @@ impl Cluster {
     /// Fills in the cluster's defaults, and returns what the job needs to be allowed. Admitting a
     /// job twice changes nothing more.
     pub(crate) fn admit_job(&self, job: &mut JobSpec) -> Result<Needs, Vec<Problem>> {
-        let (mut needs, mut problems) = (Needs::default(), Vec::new());
+        let mut needs = Needs::default();
+        let mut problems = Vec::new();
         let mut report = |path: &[&str], message: String| {
             problems.push(Problem::new(path.iter().copied(), message));
         };

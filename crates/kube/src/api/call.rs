@@ -13,8 +13,8 @@ pub fn collection_path(version: &str, namespace: &str, plural: &str) -> String {
 }
 
 /// The path of one object in a collection.
-pub fn object_path(collection_path: &str, name: &str) -> String {
-    format!("{collection_path}/{}", utf8_percent_encode(name, ESCAPED))
+pub fn object_path(collection: &str, name: &str) -> String {
+    format!("{collection}/{}", utf8_percent_encode(name, ESCAPED))
 }
 
 /// One request, which can be sent any number of times. It has no `Debug`, because its body may be a
@@ -36,8 +36,8 @@ impl Call {
         Self::new(Method::GET, path, "application/json", &Value::Null)
     }
 
-    pub fn create(collection_path: &str, object: &Value) -> Self {
-        Self::new(Method::POST, collection_path, "application/json", object)
+    pub fn create(collection: &str, object: &Value) -> Self {
+        Self::new(Method::POST, collection, "application/json", object)
     }
 
     pub fn delete(path: &str, options: &Value) -> Self {

@@ -2,6 +2,10 @@
 
 use std::fmt;
 
+use kube::runtime::watcher;
+
+use super::redact::describe;
+
 /// A refusal by the API server, or the lack of an answer.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ApiError {
@@ -22,11 +26,31 @@ impl ApiError {
     }
 }
 
+impl From<&kube::Error> for ApiError {
+    fn from(error: &kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self { code: status.code, message: status.message.clone() },
+            other => Self::unanswered(describe(other)),
+        }
+    }
+}
+
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
+        Self::from(&error)
+    }
+}
+
+impl From<&watcher::Error> for ApiError {
+    fn from(error: &watcher::Error) -> Self {
         match error {
-            kube::Error::Api(status) => Self { code: status.code, message: status.message },
-            other => Self::unanswered(other),
+            watcher::Error::InitialListFailed(error)
+            | watcher::Error::WatchStartFailed(error)
+            | watcher::Error::WatchFailed(error) => error.into(),
+            watcher::Error::WatchError(status) => {
+                Self { code: status.code, message: status.message.clone() }
+            }
+            watcher::Error::NoResourceVersion => Self::unanswered(error),
         }
     }
 }

@@ -1,8 +1,16 @@
-//! Calls to the API server.
+//! Calls to the API server, and watches of it.
+//!
+//! At debug level every call is logged with its verb, path, status and duration. No body, header or
+//! credential is logged, or quoted in an error.
 
 mod backoff;
 mod call;
+mod client;
 mod error;
+pub(crate) mod redact;
+#[cfg(test)]
+mod tests;
+mod watch;
 
 use std::time::Duration;
 
@@ -10,6 +18,7 @@ use ganger_engine::MayAct;
 use serde::de::DeserializeOwned;
 use tokio::{sync::Semaphore, time::timeout};
 
+use self::client::OpenedWatches;
 pub use self::{
     backoff::Backoff,
     call::{Call, collection_path, object_path},
@@ -18,6 +27,12 @@ pub use self::{
 
 const MAX_CONCURRENT_CALLS: usize = 16;
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A client for a single task, such as a session, that has no [`Api`] at hand.
+pub(crate) fn client(config: &kube::Config) -> Result<kube::Client, String> {
+    client::connect(config.clone(), &OpenedWatches::default())
+        .map_err(|error| redact::describe(&error))
+}
 
 /// A connection to the API server.
 ///
@@ -28,13 +43,15 @@ pub struct Api {
     pub client: kube::Client,
     may_act: MayAct,
     permits: Semaphore,
+    opened_watches: OpenedWatches,
 }
 
 impl Api {
     /// The caller must be within a tokio runtime.
     pub fn connect(config: kube::Config, may_act: MayAct) -> Result<Self, ApiError> {
-        let client = config.try_into()?;
-        Ok(Self { client, may_act, permits: Semaphore::new(MAX_CONCURRENT_CALLS) })
+        let opened_watches = OpenedWatches::default();
+        let client = client::connect(config, &opened_watches)?;
+        Ok(Self { client, may_act, permits: Semaphore::new(MAX_CONCURRENT_CALLS), opened_watches })
     }
 
     /// Sends the call once.
@@ -43,10 +60,12 @@ impl Api {
         if !call.is_read_only() && !(self.may_act)() {
             return Err(ApiError::unanswered("this controller no longer leads"));
         }
-        match timeout(CALL_TIMEOUT, self.client.request(call.to_request()?)).await {
-            Ok(answer) => Ok(answer?),
-            Err(_) => Err(ApiError::unanswered("the API server did not answer")),
-        }
+        let Ok(answer) = timeout(CALL_TIMEOUT, self.client.request_text(call.to_request()?)).await
+        else {
+            return Err(ApiError::unanswered("the API server did not answer"));
+        };
+        // The library would log an answer that it cannot parse, and this one may be a Secret.
+        Ok(serde_json::from_str(&answer?).map_err(kube::Error::SerdeError)?)
     }
 
     /// Sends the call through outages and throttling, until it succeeds or is refused for good.

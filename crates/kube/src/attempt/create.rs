@@ -63,13 +63,14 @@ impl Attempt {
             return Err(ended(Exit::Lost("its pod was removed, finalizer and all".into())));
         }
         let deadline = Instant::now() + Duration::from(cx.setup.cluster.start_within);
-        let (mut backoff, mut drops_priority) = (Backoff::default(), false);
+        let mut backoff = Backoff::default();
+        let mut drops_priority = false;
         loop {
             let error = match self.try_create(cx, attempts, start, drops_priority).await {
                 Ok(replica) => return Ok(replica),
                 Err(error) => error,
             };
-            // A create whose answer was lost may still have made it.
+            // A create whose answer was lost may still have made the pod.
             if let Some(pod) = self.pod()
                 && let Some(replica) = Replica::of(&pod, &cx.setup.installation)
             {
@@ -84,7 +85,8 @@ impl Attempt {
                 }
                 CreateError::Api(error) => error,
             };
-            let (says, message) = (|words| error.message.contains(words), error.message.clone());
+            let says = |words| error.message.contains(words);
+            let message = error.message.clone();
             match error.code {
                 403 if says("exceeded quota") => {
                     return Err(refused(ObstacleKind::QuotaExceeded, message));
@@ -121,7 +123,8 @@ impl Attempt {
             return Err(ApiError::unanswered("it is stopped").into());
         }
         let resource_name = |name: &Name| cx.nodes.borrow().resource_name(name);
-        let (installation, domain) = (&*cx.setup.installation, &*cx.setup.cluster.domain);
+        let installation = &*cx.setup.installation;
+        let domain = &*cx.setup.cluster.domain;
         let layout = self.job_state.layout.get_or_init(|| Layout::of(start.plan.spec()));
         let mut blueprint = Builder { installation, domain, layout, resource_name: &resource_name }
             .build(start, !created.has_job_objects)

@@ -33,10 +33,12 @@ impl Attempt {
     pub(super) async fn follow(&self, cx: &Context, replica: Replica) -> Report {
         let mut tracker = Tracker::new(replica, self.pod().as_deref().and_then(Decision::of));
         let log = Log::open(cx, replica);
-        let (mut copying, mut is_copied) = (pin!(log.copy(cx, self)), false);
+        let mut copying = pin!(log.copy(cx, self));
+        let mut is_copied = false;
         {
             let mut supervising = pin!(self.supervise(cx, &mut tracker, &log));
-            let (mut transferring, mut is_transferred) = (Box::pin(self.transfer_files(cx)), false);
+            let mut transferring = Box::pin(self.transfer_files(cx));
+            let mut is_transferred = false;
             loop {
                 tokio::select! {
                     () = &mut supervising => break,
@@ -59,8 +61,8 @@ impl Attempt {
 
     /// Reports on the pod, ungates it and deletes it as the view calls for, until it has ended.
     async fn supervise(&self, cx: &Context, tracker: &mut Tracker, log: &Log) {
-        let (mut views, mut missing) =
-            (self.view.subscribe(), self.job_state.missing_pods.subscribe());
+        let mut views = self.view.subscribe();
+        let mut missing = self.job_state.missing_pods.subscribe();
         loop {
             self.check_node(&cx.nodes.borrow());
             let view = views.borrow_and_update().clone();
@@ -89,14 +91,16 @@ impl Attempt {
                 self.remove_gate(cx, &pod).await;
                 tracker.is_ungated = true;
             }
+            let timer = sleep_until(look_again_at.unwrap_or_else(Instant::now));
             tokio::select! {
                 _ = views.changed() => {}
                 _ = missing.changed(), if is_gated => {}
-                () = sleep_until(look_again_at.unwrap_or_else(Instant::now)), if look_again_at.is_some() => {}
+                () = timer, if look_again_at.is_some() => {}
             }
         }
     }
 
+    /// Hands the pod to the cluster's scheduler.
     async fn remove_gate(&self, cx: &Context, pod: &Pod) {
         let gates = json!([{"name": metadata::GATE, "$patch": "delete"}]);
         let patch = json!({"metadata": {"uid": pod.uid()}, "spec": {"schedulingGates": gates}});

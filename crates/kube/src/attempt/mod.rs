@@ -48,7 +48,7 @@ pub struct Attempt {
 struct View {
     /// The core has sent this engine the attempt's start. An adopted pod stays gated until then.
     is_wanted: bool,
-    /// That start, if it has a snapshot or outputs to transfer.
+    /// The attempt's start, if it has a snapshot or outputs to transfer.
     transfer: Option<Rc<Start>>,
     /// How the attempt fails, if the transfer has failed and the pod would wait for ever.
     transfer_failure: Option<Exit>,
@@ -150,7 +150,8 @@ impl Attempt {
     /// listing.
     pub fn check_if_unlisted(self: &Rc<Self>, cx: &Rc<Context>, listed: &FxHashSet<String>) {
         if self.pod().and_then(|pod| pod.uid()).is_some_and(|uid| !listed.contains(&uid)) {
-            let (attempt, cx) = (Rc::clone(self), Rc::clone(cx));
+            let attempt = Rc::clone(self);
+            let cx = Rc::clone(cx);
             spawn_local(async move {
                 if attempt.is_missing(&cx).await {
                     attempt.view.send_modify(|view| view.is_gone = true);

@@ -44,7 +44,8 @@ impl Attempts {
         let attempt = self.insert(cx, start.attempt, start.job, view);
         // The pod is counted before any task runs, so that no other finds its gang whole too soon.
         let missing = MissingPod::count(&attempt.job_state, &start);
-        let (cx, attempts) = (Rc::clone(cx), self.clone());
+        let cx = Rc::clone(cx);
+        let attempts = self.clone();
         spawn_local(async move {
             match attempt.create(&cx, &attempts, &start).await {
                 Ok(replica) => {
@@ -65,7 +66,8 @@ impl Attempts {
     pub fn adopt(&self, cx: &Rc<Context>, replica: Replica, pod: &Pod) {
         let view = View { pod: Some(pod.clone().into()), ..View::default() };
         let attempt = self.insert(cx, replica.attempt, replica.job, view);
-        let (cx, attempts) = (Rc::clone(cx), self.clone());
+        let cx = Rc::clone(cx);
+        let attempts = self.clone();
         spawn_local(async move {
             attempt.run_to_end(&cx, replica).await;
             attempts.remove(attempt.id);

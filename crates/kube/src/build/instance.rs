@@ -60,7 +60,8 @@ impl Instance<'_> {
     /// Gives the pod the label and the ports that the Service looks for, and time to drain.
     pub fn add_to_service(&self, pod: &mut Value) {
         pod["metadata"]["labels"][metadata::SERVICE] = json!(self.service_id);
-        let (spec, drain) = (&mut pod["spec"], DRAIN.as_secs_f64() as u64);
+        let spec = &mut pod["spec"];
+        let drain = DRAIN.as_secs_f64() as u64;
         // The pause counts against the grace.
         let grace = &mut spec["terminationGracePeriodSeconds"];
         *grace = grace.as_u64().unwrap_or(30).saturating_add(drain).into();

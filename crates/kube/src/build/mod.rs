@@ -1,4 +1,4 @@
-//! From a start to the pod, and the other objects, that carry it out. It does no IO.
+//! Turning a start into the pod, and the other objects, that carry it out. It does no IO.
 
 mod container;
 mod instance;
@@ -90,11 +90,13 @@ pub fn check_shape(pod: &Value) -> Result<(), String> {
 impl Builder<'_> {
     /// The job must have been admitted.
     pub fn build(&self, start: &Start, with_job_objects: bool) -> Result<Blueprint, TooLarge> {
-        let (job, task) = (start.plan.spec(), start.plan.task(start.task));
+        let job = start.plan.spec();
+        let task = start.plan.task(start.task);
         let of_job = job.kubernetes.clone().unwrap_or_default();
         let of_task = task.kubernetes.clone().unwrap_or_default();
         let namespace = of_job.namespace.unwrap_or_default();
-        let (identity, own_name) = (Identity::of(start), self.job_name(start));
+        let identity = Identity::of(start);
+        let own_name = self.job_name(start);
         let network = PodNetwork { job, identity: &identity, layout: self.layout };
         let room = Room::new("the texts of the pod and its objects", MAX_TEXT_BYTES);
         let resolver = &Resolver::new(&identity, &network, room);
@@ -217,7 +219,8 @@ impl Builder<'_> {
             let entries = entries.filter(|(key, _)| !key.starts_with(metadata::PREFIX));
             Value::Object(entries.map(|(key, value)| (key.clone(), value.clone())).collect())
         };
-        let (mut labels, mut annotations) = (from_user("labels"), from_user("annotations"));
+        let mut labels = from_user("labels");
+        let mut annotations = from_user("annotations");
         labels[metadata::INSTALLATION] = self.installation.into();
         labels[metadata::JOB] = json!(start.job);
         labels[metadata::ATTEMPT] = start.attempt.0.to_string().into();
@@ -226,7 +229,8 @@ impl Builder<'_> {
             Some(name) if replica.service_port.is_none() => name.to_owned(),
             _ => native::name(self, start),
         };
-        (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
+        pod["apiVersion"] = "v1".into();
+        pod["kind"] = "Pod".into();
         pod["metadata"] = json!({
             "name": name, "labels": labels, "annotations": annotations,
             "finalizers": [metadata::FINALIZER], "ownerReferences": Vec::from_iter(owner),

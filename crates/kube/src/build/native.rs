@@ -18,7 +18,8 @@ use crate::{metadata::dns_label, nodes::pods_resource};
 
 /// A name for the pod that no other attempt has, in this installation or another.
 pub fn name(builder: &Builder, start: &Start) -> String {
-    let (job, task) = (&start.plan.spec().name, start.plan.task_name(start.task));
+    let job = &start.plan.spec().name;
+    let task = start.plan.task_name(start.task);
     let words = dns_label(&format!("{job}-{task}"), 30);
     let index = Identity::of(start).told_index();
     let unique = format!("{index}-{}-{}", dns_label(builder.installation, 4), start.attempt.0);
@@ -32,8 +33,10 @@ pub fn pod(
     resolver: &Resolver,
     namespace: &str,
 ) -> Result<(Value, Option<Value>), TooLarge> {
-    let (job, task) = (start.plan.spec(), start.plan.task(start.task));
-    let (mut init, mut mains) = (task.init_steps(), task.main_processes());
+    let job = start.plan.spec();
+    let task = start.plan.task(start.task);
+    let mut init = task.init_steps();
+    let mut mains = task.main_processes();
     let task_name = start.plan.task_name(start.task);
     builder.layout.tensorflow.configure(task_name, init.iter_mut().chain(&mut mains));
     let mut mounts: Vec<&Mount> =
@@ -42,7 +45,8 @@ pub fn pod(
     mounts.dedup_by_key(|mount| volume_name(mount));
 
     let ports = builder.layout.tasks_with_ports.iter().flat_map(|at| {
-        let (name, task) = (start.plan.task_name(*at), start.plan.task(*at));
+        let name = start.plan.task_name(*at);
+        let task = start.plan.task(*at);
         task.ports.keys().map(move |port| (name, task.replica_count() as u32, port))
     });
     let own: Env = resolver
@@ -74,7 +78,8 @@ pub fn pod(
     }
     add_resources(builder, start, &mut containers[0]["resources"]);
 
-    let (secret, mut data) = (format!("{}-files", name(builder, start)), Map::new());
+    let secret = format!("{}-files", name(builder, start));
+    let mut data = Map::new();
     let volumes =
         mounts.into_iter().map(|mount| volume(mount, &container_builder, &secret, &mut data));
     let mut spec = json!({
@@ -150,7 +155,8 @@ fn volume(
                         BASE64_STANDARD.encode(text.replace(OWN_ADDRESS, "$(@ip)"))
                     }
                 };
-                let (key, mode) = (data.len().to_string(), file.mode.map_or(0o644, |mode| mode.0));
+                let key = data.len().to_string();
+                let mode = file.mode.map_or(0o644, |mode| mode.0);
                 items.push(json!({"key": key, "path": path, "mode": mode}));
                 data.insert(key, content.into());
             }

@@ -54,7 +54,8 @@ pub fn add_containers(spec: &mut Value, start: &Start, image: &str) {
     if !start.has_files_to_move() {
         return;
     }
-    let (job, task) = (start.plan.spec(), start.plan.task(start.task));
+    let job = start.plan.spec();
+    let task = start.plan.task(start.task);
     let work = json!({"name": WORK_VOLUME, "mountPath": WORK_FOLDER});
     for field in ["initContainers", "containers"] {
         for container in list(&mut spec[field]) {

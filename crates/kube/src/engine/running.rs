@@ -46,7 +46,8 @@ impl Running {
     /// Returns once it has seen all nodes and pods. It calls `report` from its own thread, not
     /// before the first [`Effect::Resync`], and then at once.
     pub fn start(setup: Setup, report: Reporter) -> io::Result<Self> {
-        let (cluster, installation) = (Arc::clone(&setup.cluster), setup.installation.clone());
+        let cluster = Arc::clone(&setup.cluster);
+        let installation = setup.installation.clone();
         std::fs::create_dir_all(attempt::logs::cursors(&setup.log_dir))?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (effects, incoming) = mpsc::unbounded_channel();
@@ -80,7 +81,8 @@ impl RunningEngine for Running {
     }
 
     fn exec(&self, _plan: Arc<Plan>, attempt: AttemptId) -> Connecting {
-        let (cluster, installation) = (Arc::clone(&self.cluster), self.installation.clone());
+        let cluster = Arc::clone(&self.cluster);
+        let installation = self.installation.clone();
         Box::pin(async move {
             let stream = session::open(&cluster, &installation, attempt).await;
             Ok(Box::new(stream.map_err(Error::unavailable)?) as Box<dyn Connection>)

@@ -5,7 +5,7 @@ use ganger_api::{Data, SessionInput, SessionOutput, Size, session_line};
 use ganger_engine::AttemptId;
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::Status};
 use kube::{
-    Api, Client, ResourceExt,
+    Api, ResourceExt,
     api::{AttachParams, AttachedProcess, ListParams, TerminalSize},
 };
 use tokio::{
@@ -16,7 +16,7 @@ use tokio::{
     sync::Mutex,
 };
 
-use crate::{cluster::Cluster, metadata};
+use crate::{api, cluster::Cluster, metadata};
 
 const PIECE: usize = 32 << 10;
 const LONGEST_LINE: u64 = 1 << 20;
@@ -28,7 +28,7 @@ pub async fn open(
     installation: &str,
     attempt: AttemptId,
 ) -> Result<DuplexStream, String> {
-    let client = Client::try_from(cluster.config.clone()).map_err(|error| error.to_string())?;
+    let client = api::client(&cluster.config)?;
     let labels =
         format!("{}={installation},{}={}", metadata::INSTALLATION, metadata::ATTEMPT, attempt.0);
     let found = Api::<Pod>::all(client.clone()).list(&ListParams::default().labels(&labels)).await;
@@ -40,7 +40,8 @@ pub async fn open(
 
 async fn serve(pods: Api<Pod>, pod: Pod, stream: DuplexStream) {
     let (reader, writer) = tokio::io::split(stream);
-    let (mut lines, client) = (BufReader::new(reader), Mutex::new(writer));
+    let mut lines = BufReader::new(reader);
+    let client = Mutex::new(writer);
     let Some(SessionInput::Open(opening)) = next_input(&mut lines).await else { return };
     let container = pod.spec.as_ref().and_then(|spec| spec.containers.first());
     let has_terminal = opening.terminal.is_some();
@@ -68,8 +69,9 @@ async fn follow(
     mut lines: impl AsyncBufRead + Unpin,
     client: &Mutex<impl AsyncWrite + Unpin>,
 ) -> Option<Status> {
-    let (mut stdin, mut sizes, status) =
-        (process.stdin(), process.terminal_size(), process.take_status()?);
+    let mut stdin = process.stdin();
+    let mut sizes = process.terminal_size();
+    let status = process.take_status()?;
     let forward_input = async {
         let mut input = size.map(SessionInput::Resize);
         loop {

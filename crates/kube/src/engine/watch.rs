@@ -19,7 +19,7 @@ use tokio::{
 
 use super::effects::resync;
 use crate::{
-    api::Backoff,
+    api::{ApiError, Backoff},
     attempt::Attempts,
     context::Context,
     metadata::{self, Replica},
@@ -51,10 +51,11 @@ async fn follow<K>(
 ) where
     K: Resource<DynamicType = ()> + Clone + DeserializeOwned + std::fmt::Debug + Send + 'static,
 {
-    let config = watcher::Config::default().timeout(WATCH_SECONDS);
-    let mut events = pin!(watcher::watcher(Api::<K>::all(cx.api.client.clone()), config));
-    let (mut listed, mut seen, mut backoff) =
-        (Some(listed), FxHashSet::default(), Backoff::default());
+    let collection = Api::<K>::all(cx.api.client.clone());
+    let mut events = pin!(cx.api.watch(collection, K::plural(&()).into(), WATCH_SECONDS));
+    let mut listed = Some(listed);
+    let mut seen = FxHashSet::default();
+    let mut backoff = Backoff::default();
     while let Some(event) = events.next().await {
         match &event {
             Ok(Event::Init) => continue,
@@ -135,12 +136,22 @@ pub async fn heartbeat(cx: Rc<Context>, attempts: Attempts) {
     loop {
         sleep(if misses > 0 { HEARTBEAT / 5 } else { HEARTBEAT }).await;
         let answer = timeout(HEARTBEAT, nodes.list_metadata(&only_one)).await;
-        misses = if matches!(answer, Ok(Ok(_))) { 0 } else { misses + 1 };
+        let error = match answer {
+            Ok(Ok(_)) => None,
+            Ok(Err(error)) => Some(ApiError::from(error)),
+            Err(_) => Some(ApiError::unanswered("it does not answer")),
+        };
+        misses = if error.is_some() { misses + 1 } else { 0 };
         let is_blind = misses >= 2;
         let was_blind = cx.is_blind.replace(is_blind);
-        if is_blind && !was_blind {
+        if is_blind
+            && !was_blind
+            && let Some(error) = error
+        {
+            tracing::warn!("cannot reach the API server: {error}");
             cx.report(Report::Blind);
         } else if was_blind && !is_blind {
+            tracing::info!("the API server answers again");
             resync(&cx, &attempts);
         }
     }

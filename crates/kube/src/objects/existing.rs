@@ -66,7 +66,8 @@ impl Objects<'_> {
             Err(gone @ ApiError { code: 404, .. }) => return Err(try_again(gone)),
             found => found?,
         };
-        let (metadata, owners) = (&found["metadata"], items(&found["metadata"]["ownerReferences"]));
+        let metadata = &found["metadata"];
+        let owners = items(&found["metadata"]["ownerReferences"]);
         if owners.iter().any(|owner| owner["uid"] == anchor["uid"]) {
             return Ok(());
         }

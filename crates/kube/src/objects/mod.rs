@@ -73,7 +73,8 @@ impl Objects<'_> {
 
     /// Creates the job's anchor or finds it again, and returns an owner reference to it.
     pub async fn hold_anchor(&self, blueprint: &Blueprint) -> Result<Value, CreateError> {
-        let (name, mut labels) = (&blueprint.anchor, self.labels(blueprint.replica.job));
+        let name = &blueprint.anchor;
+        let mut labels = self.labels(blueprint.replica.job);
         if let Some(service) = &blueprint.shared_service {
             labels[SERVICE] = service["metadata"]["labels"][SERVICE].clone();
         }
@@ -114,8 +115,8 @@ impl Objects<'_> {
         anchor: &Value,
     ) -> Result<(), CreateError> {
         let Some(kind) = Kind::of(object) else { return Ok(()) };
-        let (mut object, objects) =
-            (object.clone(), collection_path(kind.version, &blueprint.namespace, kind.plural));
+        let mut object = object.clone();
+        let objects = collection_path(kind.version, &blueprint.namespace, kind.plural);
         let given = object["metadata"].take();
         let mut labels = Value::Object(given["labels"].as_object().cloned().unwrap_or_default());
         labels[INSTALLATION] = self.installation.into();
@@ -143,14 +144,15 @@ impl Objects<'_> {
         namespace: &str,
         anchor: &Value,
     ) -> Result<(), CreateError> {
-        let (mut service, services) =
-            (service.clone(), collection_path("v1", namespace, "services"));
+        let mut service = service.clone();
+        let services = collection_path("v1", namespace, "services");
         service["metadata"]["ownerReferences"] = json!([anchor]);
         match self.api.send::<Value>(&Call::create(&services, &service)).await {
             Err(ApiError { code: 409, .. }) => {}
             created => return Ok(created.map(drop)?),
         }
-        let (name, labels) = (&service["metadata"]["name"], &service["metadata"]["labels"]);
+        let name = &service["metadata"]["name"];
+        let labels = &service["metadata"]["labels"];
         let operations = json!([
             has_label(INSTALLATION, labels),
             has_label(SERVICE, labels),

@@ -155,7 +155,8 @@ pub fn holdup(pod: &Pod) -> Option<Holdup> {
     }
     containers(pod).find_map(|container| {
         let waiting = container.state.as_ref()?.waiting.as_ref()?;
-        let (image, detail) = (&container.image, waiting.message.as_deref().unwrap_or_default());
+        let image = &container.image;
+        let detail = waiting.message.as_deref().unwrap_or_default();
         let no_image = format!("the image {image} is not to be had: {detail}");
         match waiting.reason.as_deref()? {
             "ErrImageNeverPull" | "InvalidImageName" => {

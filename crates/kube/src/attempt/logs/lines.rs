@@ -41,8 +41,9 @@ impl Lines {
 
     /// Returns the time of the last line, which the stream has to repeat if it `must_overlap`.
     pub fn begin_stream(&mut self, must_overlap: bool) -> Option<i128> {
-        (self.known_until, self.stamp, self.has_kubelet_error) =
-            (self.last, Some(Vec::new()), false);
+        self.known_until = self.last;
+        self.stamp = Some(Vec::new());
+        self.has_kubelet_error = false;
         if must_overlap && let Some(last) = self.last {
             self.expected.insert(last);
         }
@@ -111,7 +112,8 @@ impl Lines {
         self.expected.retain(|line| *line > time);
         let is_new = self.known_until < Some(time);
         if is_new {
-            (self.known_until, self.last) = (None, self.last.max(Some(time)));
+            self.known_until = None;
+            self.last = self.last.max(Some(time));
         }
         is_new
     }

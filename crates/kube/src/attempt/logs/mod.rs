@@ -62,8 +62,8 @@ pub struct Log {
 
 impl Log {
     pub fn open(cx: &Context, replica: Replica) -> Self {
-        let (file, cursor_file) =
-            (log::path(&cx.setup.log_dir, replica.job), cursor_file(cx, replica.attempt));
+        let file = log::path(&cx.setup.log_dir, replica.job);
+        let cursor_file = cursor_file(cx, replica.attempt);
         let kept = fs::read(&cursor_file).ok().and_then(|json| serde_json::from_slice(&json).ok());
         let cursor =
             kept.unwrap_or_else(|| Cursor { from: log::length(&file), ..Cursor::default() });
@@ -138,7 +138,8 @@ impl Log {
 
     /// The task matters more than its output, so what a full disk refuses is dropped.
     fn store(&self, container: &str, bytes: &[u8], last: i128) {
-        let (mut writer, mut cursor) = (self.writer.borrow_mut(), self.cursor.borrow_mut());
+        let mut writer = self.writer.borrow_mut();
+        let mut cursor = self.cursor.borrow_mut();
         for piece in bytes.chunks(MAX_PAYLOAD) {
             if writer.has_room() {
                 let _ = writer.append(Stream::Stdout, piece);

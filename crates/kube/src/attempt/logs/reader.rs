@@ -114,7 +114,8 @@ impl ContainerReader<'_> {
 
     /// Reads a stream to its end.
     async fn read(&self, options: &str) -> Result<(), ApiError> {
-        let (mut stream, mut store_at) = (pin!(self.open(options).await?), None);
+        let mut stream = pin!(self.open(options).await?);
+        let mut store_at = None;
         let end = loop {
             let chunk = match store_at {
                 Some(at) if at > Instant::now() => timeout_at(at, stream.fill_buf()).await.ok(),
@@ -161,7 +162,8 @@ impl ContainerReader<'_> {
     }
 
     async fn first_line_time(&self) -> Option<i128> {
-        let (mut stream, mut start) = (pin!(self.open("limitBytes=64").await.ok()?), Vec::new());
+        let mut stream = pin!(self.open("limitBytes=64").await.ok()?);
+        let mut start = Vec::new();
         stream.read_to_end(&mut start).await.ok()?;
         lines::time_of(start.split(|byte| *byte == b' ').next()?)
     }

@@ -76,7 +76,8 @@ impl Exec<'_> {
         let (Some(mut stdin), Some(mut stdout), Some(mut stderr), Some(status)) = streams else {
             return Err(transient("the script has no streams"));
         };
-        let (progress, mut error_text) = (tokio::sync::Notify::new(), Vec::new());
+        let progress = tokio::sync::Notify::new();
+        let mut error_text = Vec::new();
         let write_stdin = async {
             // If the script stops reading, its status says why.
             while let piece @ [_, ..] = &input().await?[..]

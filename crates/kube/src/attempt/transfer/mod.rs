@@ -122,7 +122,8 @@ impl Transfer<'_> {
             .await;
         let start_within = Duration::from(cx.setup.cluster.start_within);
         let tries = async {
-            let (mut backoff, mut deadline) = (Backoff::default(), Instant::now() + start_within);
+            let mut backoff = Backoff::default();
+            let mut deadline = Instant::now() + start_within;
             loop {
                 let pod = attempt.pod().unwrap_or_default();
                 match script(Exec { cx, pod: &pod, container }).await {
@@ -149,24 +150,28 @@ impl Transfer<'_> {
     }
 
     async fn deliver(&self, exec: Exec<'_>, snapshot: &SnapshotId) -> Result<(), ExecError> {
-        let (archives, id) = (self.archives.clone(), snapshot.clone());
+        let archives = self.archives.clone();
+        let id = snapshot.clone();
         let open = move || {
             let file = archives.open_snapshot(&id)?;
             Ok((file.metadata()?.len(), Arc::new(file)))
         };
         let (size, file): (_, Arc<File>) = on_disk(open).await?;
         let input = async || {
-            let (file, mut piece) = (Arc::clone(&file), Vec::with_capacity(PIECE));
+            let file = Arc::clone(&file);
+            let mut piece = Vec::with_capacity(PIECE);
             on_disk(move || file.take(PIECE as u64).read_to_end(&mut piece).map(|_| piece)).await
         };
-        let (size, digest) = (size.to_string(), snapshot.digest.to_string());
+        let size = size.to_string();
+        let digest = snapshot.digest.to_string();
         exec.run(DELIVER, &[&size, &digest], input, async |_| Ok(())).await
     }
 
     /// Stores the outputs, and returns lines for the log.
     async fn collect(&self, exec: Exec<'_>) -> Result<String, ExecError> {
         let Start { job, task, index, number: attempt, .. } = *self.start;
-        let (spec, limits) = (self.start.plan.task(task), Limits::STORED);
+        let spec = self.start.plan.task(task);
+        let limits = Limits::STORED;
         let patterns = Patterns::new(&spec.outputs).map_err(io::Error::other)?;
         let base = self.start.plan.spec().outputs_base(spec.workdir.as_deref());
         let base: PathBuf = Path::new(WORK_FOLDER).iter().chain(&base).collect();
@@ -179,7 +184,8 @@ impl Transfer<'_> {
             names.extend(path.as_os_str().as_bytes());
             names.push(0);
         }
-        let (archives, size) = (self.archives.clone(), names.len().to_string());
+        let archives = self.archives.clone();
+        let size = names.len().to_string();
         let (temporary, file) = on_disk(move || {
             let temporary = archives.draft_outputs(job)?;
             temporary.reopen().map(|file| (temporary, Arc::new(file)))
@@ -190,7 +196,8 @@ impl Transfer<'_> {
             left = left
                 .checked_sub(piece.len() as u64)
                 .ok_or(ExecError::Permanent(limits.too_large()))?;
-            let (mut file, piece) = (Arc::clone(&file), piece.to_vec());
+            let mut file = Arc::clone(&file);
+            let piece = piece.to_vec();
             on_disk(move || file.write_all(&piece)).await
         };
         exec.run(PACK, &[&base, &size], async || Ok(mem::take(&mut names)), store).await?;
@@ -208,7 +215,8 @@ impl Transfer<'_> {
 
 /// The paths of the files and links under `base` that match.
 async fn list(exec: &Exec<'_>, base: &str, patterns: &Patterns) -> Result<Vec<PathBuf>, ExecError> {
-    let (mut paths, mut name) = (Vec::new(), Vec::new());
+    let mut paths = Vec::new();
+    let mut name = Vec::new();
     let keep_matching = async |piece: &[u8]| {
         for part in piece.split_inclusive(|byte| *byte == 0) {
             name.extend(part);

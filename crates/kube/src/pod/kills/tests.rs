@@ -11,7 +11,7 @@ fn at(seconds: i64) -> String {
     Timestamp::from_second(seconds).unwrap().to_string()
 }
 
-/// Its one container has a liveness probe, and exited with 0 after a minute.
+/// A pod whose one container has a liveness probe, and exited with 0 after a minute.
 fn pod() -> Value {
     let probe = json!({"periodSeconds": 10, "failureThreshold": 3});
     let end = json!({"exitCode": 0, "startedAt": at(END - 60), "finishedAt": at(END)});
@@ -52,7 +52,8 @@ fn the_lack_of_a_kill_proves_nothing_once_events_may_have_expired() {
 
 #[test]
 fn the_lack_of_a_kill_proves_nothing_if_the_kubelet_may_have_dropped_it() {
-    let (mut pod, warnings) = (pod(), json!([event("Warning", "Unhealthy", 25)]));
+    let mut pod = pod();
+    let warnings = json!([event("Warning", "Unhealthy", 25)]);
     assert!(!is_known(&pod, warnings.clone(), 5));
     pod["status"]["observedGeneration"] = 1.into();
     assert!(is_known(&pod, warnings, 5));
