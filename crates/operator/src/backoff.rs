@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-/// They double from a quarter of a second to half a minute.
+/// Delays that double from a quarter of a second to half a minute.
 #[derive(Default)]
-pub struct Pauses(Duration);
+pub struct Backoff(Duration);
 
-impl Pauses {
+impl Backoff {
     pub fn next(&mut self) -> Duration {
         self.0 = (self.0 * 2).clamp(Duration::from_millis(250), Duration::from_secs(30));
         self.0

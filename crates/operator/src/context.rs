@@ -1,4 +1,4 @@
-//! What all duties share, and the writes that they all make.
+//! What all reconcilers share, and the writes that they all make.
 
 use std::{
     collections::HashMap,
@@ -13,15 +13,16 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
 
 use crate::{
-    LiveJob, Options, Scheduler,
     kind::Kind,
     object::{CLAIM, Object, Run, items, stamp},
-    scope::{MANAGER, Ownership},
+    scheduler::{LiveJob, Scheduler},
+    scope::{MANAGER, Options, Ownership},
 };
 
 /// The API server takes no longer message in an event.
 const EVENT_BYTES: usize = 1024;
 
+/// What the operator is started with, for one term.
 pub struct Setup {
     pub config: kube::Config,
     pub options: Options,
@@ -30,6 +31,10 @@ pub struct Setup {
     pub may_act: MayAct,
 }
 
+/// The connections to the cluster and to the scheduler, and what reconcilers know of each other.
+///
+/// A write to an object is made on condition that it is still the object that was seen, so a
+/// reconciler that is behind changes nothing.
 pub struct Context<S> {
     pub api: Api,
     pub scheduler: S,
@@ -37,36 +42,37 @@ pub struct Context<S> {
     pub installation: String,
     /// The jobs that were live when this term began, by the uids of their objects.
     pub inherited: HashMap<String, (Run, LiveJob)>,
-    /// `None` until they have been listed.
+    /// The cluster's PriorityClasses, or `None` until they have been listed.
     pub classes: watch::Sender<Option<Arc<[Definition]>>>,
     /// The flows and CronJobs that wait to hear of their jobs, by uid.
     pub parents: Mutex<HashMap<String, Arc<Notify>>>,
 }
 
-/// Why a step has to be taken again.
+/// Why an object has to be reconciled again.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Trouble {
+pub enum ReconcileError {
     /// The object has changed or gone, as its watch will soon tell.
     Outdated,
     Other(String),
 }
 
-pub type Result<T> = std::result::Result<T, Trouble>;
+pub type Result<T> = std::result::Result<T, ReconcileError>;
 
-impl From<ApiError> for Trouble {
+impl From<ApiError> for ReconcileError {
     fn from(error: ApiError) -> Self {
         if matches!(error.code, 404 | 409) { Self::Outdated } else { Self::Other(error.message) }
     }
 }
 
-impl From<ganger_api::Error> for Trouble {
+impl From<ganger_api::Error> for ReconcileError {
     fn from(error: ganger_api::Error) -> Self {
         Self::Other(error.message)
     }
 }
 
+/// The `type` of an event, as Kubernetes spells it.
 #[derive(Debug, Clone, Copy)]
-pub enum Tone {
+pub enum EventType {
     Normal,
     Warning,
 }
@@ -80,7 +86,8 @@ impl<S: Scheduler> Context<S> {
         self.parents.lock().expect("nothing panics under this lock")
     }
 
-    /// A live job counts as a claim, as `kubectl replace` drops annotations.
+    /// Our claim on the object. A live job counts as one, because `kubectl replace` drops
+    /// annotations.
     pub fn claim_on(&self, object: &Object) -> Option<Run> {
         object.claim(&self.installation).max(self.inherited.get(object.uid()).map(|(run, _)| *run))
     }
@@ -88,7 +95,7 @@ impl<S: Scheduler> Context<S> {
     /// Claims the object if it is free. `held` is our claim so far, which the watch may not show yet.
     pub async fn hold(&self, object: &Object, held: &mut Option<Run>) -> Result<Option<Run>> {
         *held = self.claim_on(object).max(*held);
-        if held.is_none() && self.options.standing(object) == Ownership::Free {
+        if held.is_none() && self.options.ownership(object) == Ownership::Free {
             self.claim(object, Run::FIRST).await?;
             *held = Some(Run::FIRST);
         }
@@ -99,7 +106,7 @@ impl<S: Scheduler> Context<S> {
         self.annotate(object, json!({CLAIM: object.claim_text(&self.installation, run)})).await
     }
 
-    /// Only if the object is still as we saw it.
+    /// Sets annotations, if the object is still as we saw it.
     pub async fn annotate(&self, object: &Object, annotations: Value) -> Result<()> {
         let version = object.metadata("resourceVersion");
         let patch = json!({"metadata": {"resourceVersion": version, "annotations": annotations}});
@@ -117,49 +124,65 @@ impl<S: Scheduler> Context<S> {
         }
     }
 
-    /// `last` is what we wrote before, which is newer than what the watch shows.
+    /// Writes the status if it differs from `last`: what we wrote before, which may be newer than
+    /// what the watch shows.
     pub async fn set_status(&self, object: &Object, last: &mut Value, status: Value) -> Result<()> {
         if *last == status {
             return Ok(());
         }
-        let steps = json!([
+        let operations = json!([
             {"op": "test", "path": "/metadata/uid", "value": object.uid()},
             {"op": "add", "path": "/status", "value": status},
         ]);
-        self.call(Call::json_patch(&format!("{}/status", object.path()), &steps)).await?;
+        self.call(Call::json_patch(&format!("{}/status", object.path()), &operations)).await?;
         *last = status;
         Ok(())
     }
 
-    /// Whether it was still there, as `preconditions` describe it. What it owns goes after it.
-    pub async fn delete(&self, path: &str, preconditions: Value) -> Result<bool> {
+    /// Deletes an object, if it is still there as `preconditions` describe it. What it owns goes
+    /// after it.
+    pub async fn delete(&self, path: &str, preconditions: Value) -> Result<()> {
         let options = json!({"propagationPolicy": "Background", "preconditions": preconditions});
         match self.call(Call::delete(path, &options)).await {
-            Err(Trouble::Outdated) => Ok(false),
-            answer => answer.map(|_| true),
+            Ok(_) | Err(ReconcileError::Outdated) => Ok(()),
+            Err(error) => Err(error),
         }
     }
 
-    /// Those members of a collection that have the label and belong to `owner`.
-    pub async fn owned(&self, owner: &Object, all: &str, label: [&str; 2]) -> Result<Vec<Value>> {
+    /// The objects in a collection that have the label and belong to `owner`.
+    pub async fn owned(
+        &self,
+        owner: &Object,
+        collection: &str,
+        label: &str,
+        value: &str,
+    ) -> Result<Vec<Value>> {
         let list =
-            self.call(Call::get(&format!("{all}?labelSelector={}", label.join("%3D")))).await?;
-        let is_owned = |it: &&Value| {
-            items(&it["metadata"]["ownerReferences"]).iter().any(|it| it["uid"] == owner.uid())
+            self.call(Call::get(&format!("{collection}?labelSelector={label}%3D{value}"))).await?;
+        let is_owned = |object: &&Value| {
+            let owners = items(&object["metadata"]["ownerReferences"]);
+            owners.iter().any(|reference| reference["uid"] == owner.uid())
         };
         Ok(items(&list["items"]).iter().filter(is_owned).cloned().collect())
     }
 
-    /// An event that cannot be written is dropped: the status says all that matters. Those of a
-    /// Queue would go to a namespace that may not be ours, so they go to the log.
-    pub async fn tell(&self, object: &Object, tone: Tone, reason: &str, message: &str) {
+    /// Records an event about the object. One that cannot be written is dropped, because the status
+    /// says all that matters. A Queue's events would go to a namespace that may not be ours, so
+    /// they go to the log.
+    pub async fn record_event(
+        &self,
+        object: &Object,
+        event_type: EventType,
+        reason: &str,
+        message: &str,
+    ) {
         if !object.kind.is_namespaced() {
-            return self.scheduler.note(&format!("{object}: {message}"));
+            return tracing::info!("{object}: {message}");
         }
         let now = stamp(Timestamp::now());
         let event = json!({
             "metadata": {"generateName": format!("{}-", object.name())},
-            "involvedObject": object.reference(), "type": format!("{tone:?}"), "reason": reason,
+            "involvedObject": object.reference(), "type": format!("{event_type:?}"), "reason": reason,
             "message": message[..message.floor_char_boundary(EVENT_BYTES)],
             "source": {"component": "ganger"}, "reportingComponent": MANAGER,
             "firstTimestamp": now, "lastTimestamp": now, "count": 1,
@@ -170,7 +193,8 @@ impl<S: Scheduler> Context<S> {
     }
 }
 
-/// Translating a large manifest takes long enough to hold up the server's other work.
-pub async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    ganger_blocking::run(work).await.map_err(|error| Trouble::Other(error.to_string()))
+/// Runs work on another thread. Translating a large manifest takes long enough to hold up the
+/// server's other work.
+pub async fn on_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    ganger_blocking::run(work).await.map_err(|error| ReconcileError::Other(error.to_string()))
 }

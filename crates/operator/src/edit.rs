@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{kind::Family, object::Object};
 
-/// Of the spec, but for the fields whose edits a live job can follow.
+/// A checksum of the object's spec, without the fields whose edits a live job can follow.
 pub fn digest(object: &Object) -> u32 {
     let mut value = json!({"spec": object.spec()});
     let settings = object.family().map_or("/spec", Family::run_settings);
@@ -17,7 +17,9 @@ pub fn digest(object: &Object) -> u32 {
         (settings, "ttlSecondsAfterFinished"),
         (settings, "cleanPodPolicy"),
     ] {
-        value.pointer_mut(map).and_then(Value::as_object_mut).map(|it| it.remove(field));
+        if let Some(Value::Object(fields)) = value.pointer_mut(map) {
+            fields.remove(field);
+        }
     }
     let mut hasher = crc32fast::Hasher::new();
     add_leaves(&value, "", &mut hasher);
@@ -27,12 +29,14 @@ pub fn digest(object: &Object) -> u32 {
 /// Neither the order of a map nor an empty one makes a difference.
 fn add_leaves(value: &Value, path: &str, hasher: &mut crc32fast::Hasher) {
     let mut parts: Vec<_> = match value {
-        Value::Object(fields) => fields.iter().map(|(key, it)| (key.clone(), it)).collect(),
-        Value::Array(items) => (0..).zip(items).map(|(at, it)| (format!("{at}"), it)).collect(),
+        Value::Object(fields) => fields.iter().map(|(key, part)| (key.clone(), part)).collect(),
+        Value::Array(items) => (0..).zip(items).map(|(at, part)| (format!("{at}"), part)).collect(),
         leaf => return hasher.update(format!("{path}={leaf}\n").as_bytes()),
     };
     parts.sort_by(|a, b| a.0.cmp(&b.0));
-    parts.iter().for_each(|(key, part)| add_leaves(part, &format!("{path}/{key}"), hasher));
+    for (key, part) in parts {
+        add_leaves(part, &format!("{path}/{key}"), hasher);
+    }
 }
 
 /// What a job was made from, as far as edits go.
@@ -42,6 +46,7 @@ pub struct Shape {
     sizes: Vec<Value>,
 }
 
+/// A change to an object that needs a new job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Edit {
     Resized,
@@ -54,13 +59,20 @@ impl Shape {
         Self {
             digest: job.kubernetes.as_ref().and_then(|part| part.digest),
             sizes: tasks
-                .map(|(name, it)| json!([name, it.replica_count(), it.parallelism, it.gang]))
+                .map(|(name, task)| {
+                    json!([name, task.replica_count(), task.parallelism, task.gang])
+                })
                 .collect(),
         }
     }
 
     pub fn edit_to(&self, new: &Self) -> Option<Edit> {
-        let edit = if self.sizes == new.sizes { Edit::Other } else { Edit::Resized };
-        (self.digest != new.digest).then_some(edit)
+        if self.digest == new.digest {
+            None
+        } else if self.sizes == new.sizes {
+            Some(Edit::Other)
+        } else {
+            Some(Edit::Resized)
+        }
     }
 }

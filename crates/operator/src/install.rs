@@ -8,9 +8,11 @@ use crate::kind::{
     VOLCANO_JOB,
 };
 
-/// It changes jobs only in the namespaces where it may run them.
+/// The operator's roles and their bindings. It changes jobs only in the namespaces where it may run
+/// them.
 pub fn rights(install: &Install) -> Vec<Value> {
-    let (mut local, mut global) = (vec![rule("", &["events"], &["create"])], Vec::new());
+    let mut local = vec![rule("", &["events"], &["create"])];
+    let mut global = Vec::new();
     for kind in KINDS.iter().filter(|kind| **kind != MPI_JOB_V2) {
         let verbs: &[&str] = match kind.sort {
             _ if *kind == VOLCANO_JOB => &["get", "list", "watch", "patch", "delete", "create"],
@@ -30,7 +32,8 @@ pub fn rights(install: &Install) -> Vec<Value> {
     objects
 }
 
-/// They check nothing: the operator does, and says what is wrong in the status.
+/// The CustomResourceDefinitions of the kinds. They check nothing: the operator does, and says what
+/// is wrong in the status.
 pub fn definitions() -> Vec<Value> {
     let is_custom = |kind: &&Kind| ![BATCH_JOB, PRIORITY_CLASS, MPI_JOB_V2].contains(kind);
     KINDS.iter().filter(is_custom).map(definition).collect()

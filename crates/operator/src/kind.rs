@@ -2,6 +2,7 @@
 
 use ganger_kube::api::collection_path;
 
+/// What the objects of a kind stand for, which decides how they are reconciled.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Sort {
     Job(Family),
@@ -9,7 +10,7 @@ pub enum Sort {
     Cron,
     Command,
     Queue,
-    /// Only read, when something refers to it.
+    /// A JobTemplate or a PriorityClass, which is only read when something refers to it.
     Definition,
 }
 
@@ -17,11 +18,12 @@ pub enum Sort {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Family {
     Volcano,
-    /// With the field of `spec` that holds the roles.
+    /// A training job, whose roles are in this field of its `spec`.
     Kubeflow(&'static str),
     Batch,
 }
 
+/// A kind of object, and where the API server keeps it.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Kind {
     pub group: &'static str,
@@ -85,9 +87,10 @@ impl Kind {
     }
 
     pub fn collection_path(&self, namespace: &str) -> String {
-        match self.is_namespaced() {
-            true => collection_path(&self.api_version(), namespace, self.plural),
-            false => format!("/apis/{}/{}", self.api_version(), self.plural),
+        if self.is_namespaced() {
+            collection_path(&self.api_version(), namespace, self.plural)
+        } else {
+            format!("/apis/{}/{}", self.api_version(), self.plural)
         }
     }
 }

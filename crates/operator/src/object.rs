@@ -1,4 +1,4 @@
-//! An object of the cluster. It may have any shape, as a minimal definition checks nothing.
+//! The cluster's objects, and our claims on them.
 
 use std::fmt;
 
@@ -9,9 +9,12 @@ use serde_json::{Value, json};
 
 use crate::kind::{Family, Kind, Sort};
 
-/// An annotation: `INSTALLATION/UID/RUN`. The uid keeps it from holding for a copy of the object.
+/// The annotation by which an object is claimed: `INSTALLATION/UID/RUN`. The uid keeps it from
+/// holding for a copy of the object.
 pub const CLAIM: &str = "ganger.dev/claim";
 
+/// An object as the API server gave it. It may have any shape, because a minimal definition checks
+/// nothing, so every accessor reads what is missing or mistyped as empty.
 #[derive(Debug, Clone)]
 pub struct Object {
     pub kind: &'static Kind,
@@ -29,11 +32,12 @@ impl Run {
         Self(self.0.saturating_add(1))
     }
 
+    /// How many runs came before this one.
     pub fn earlier(self) -> u32 {
         self.0.saturating_sub(1)
     }
 
-    /// The idempotency key of its job.
+    /// The idempotency key of this run's job.
     pub fn key(self, uid: &str) -> String {
         format!("object/{uid}/{}", self.0)
     }
@@ -48,13 +52,13 @@ pub fn time(value: &Value) -> Option<Timestamp> {
     value.as_str()?.parse().ok()
 }
 
-/// In whole seconds, as Kubernetes writes times.
+/// A time in whole seconds, as Kubernetes writes it.
 pub fn stamp(time: Timestamp) -> Value {
     Timestamp::from_second(time.as_second()).unwrap_or(time).to_string().into()
 }
 
 impl Object {
-    /// The items of a list come without their kind.
+    /// Fills in the kind, which the items of a list come without.
     pub fn new(kind: &'static Kind, mut value: Value) -> Self {
         if let Some(fields) = value.as_object_mut() {
             fields.insert("apiVersion".into(), kind.api_version().into());
@@ -111,7 +115,7 @@ impl Object {
     }
 
     pub fn run_setting(&self, field: &str) -> &Value {
-        let settings = self.family().and_then(|it| self.value.pointer(it.run_settings()));
+        let settings = self.family().and_then(|family| self.value.pointer(family.run_settings()));
         &settings.unwrap_or(&Value::Null)[field]
     }
 
@@ -137,7 +141,8 @@ impl Object {
         format!("{installation}/{}/{}", self.uid(), run.0)
     }
 
-    /// It does not block the owner's deletion, so a pod's finalizer cannot hold that up.
+    /// A reference for what the object owns. It does not block the object's deletion, so a pod's
+    /// finalizer cannot hold that up.
     pub fn owner_reference(&self) -> Value {
         json!({
             "apiVersion": self.kind.api_version(), "kind": self.kind.name,

@@ -1,4 +1,6 @@
-//! From an object to what Ganger runs for it, by the same translation as for a file.
+//! Turning an object into what Ganger runs for it, by the same translation as for a file.
+
+use std::ops::RangeInclusive;
 
 use ganger_manifest::{Definition, Item, Severity, translate};
 use ganger_spec::JobSpec;
@@ -9,9 +11,10 @@ use crate::{
     object::Object,
 };
 
-/// More remarks than this would not fit an event.
-const MOST_REMARKS: usize = 5;
+/// More errors or warnings than this would not fit an event.
+const MAX_DIAGNOSTICS: usize = 5;
 
+/// What an object stands for, and warnings about its manifest.
 pub struct Translated {
     pub items: Vec<Item>,
     pub warnings: Vec<String>,
@@ -23,17 +26,26 @@ pub fn translated(object: &Object, classes: &[Definition]) -> Result<Translated,
     // A flow's templates are looked up when their turn comes.
     let least_fault =
         if object.kind.sort == Sort::Flow { Severity::Error } else { Severity::Blocker };
-    let remarks = |is_wanted: &dyn Fn(Severity) -> bool| -> Vec<String> {
-        let here = translation.remarks.iter().filter(|it| !it.only_off_cluster);
-        let wanted = here.filter(|it| is_wanted(it.severity)).take(MOST_REMARKS);
-        wanted.map(|it| format!("{}: {}", it.path, it.message)).collect()
+    let lines = |severities: RangeInclusive<Severity>| -> Vec<String> {
+        translation
+            .remarks
+            .iter()
+            .filter(|diagnostic| {
+                !diagnostic.only_off_cluster && severities.contains(&diagnostic.severity)
+            })
+            .take(MAX_DIAGNOSTICS)
+            .map(|diagnostic| format!("{}: {}", diagnostic.path, diagnostic.message))
+            .collect()
     };
-    let faults = remarks(&|severity| severity >= least_fault);
+    let faults = lines(least_fault..=Severity::Error);
     if !faults.is_empty() {
         return Err(faults.join("; "));
     }
-    let warnings = remarks(&|severity| severity == Severity::Warning);
-    Ok(Translated { items: translation.items.into_iter().map(|(_, it)| it).collect(), warnings })
+    let warnings = lines(Severity::Warning..=Severity::Warning);
+    Ok(Translated {
+        items: translation.items.into_iter().map(|(_, item)| item).collect(),
+        warnings,
+    })
 }
 
 impl Translated {
@@ -45,8 +57,14 @@ impl Translated {
     }
 }
 
-/// The job, and warnings about its manifest.
-pub fn job(object: &Object, classes: &[Definition]) -> Result<(JobSpec, Vec<String>), String> {
+/// A job that is ready to be submitted, and warnings about its manifest.
+#[derive(Debug)]
+pub struct Prepared {
+    pub job: JobSpec,
+    pub warnings: Vec<String>,
+}
+
+pub fn job(object: &Object, classes: &[Definition]) -> Result<Prepared, String> {
     let mut translated = translated(object, classes)?;
     let mut job = translated.take_job()?;
     // The object expires by its own TTL, and the job must outlast the writing of its last status.
@@ -56,7 +74,7 @@ pub fn job(object: &Object, classes: &[Definition]) -> Result<(JobSpec, Vec<Stri
     cluster.owner = Some(object.owner_reference());
     cluster.digest = Some(digest(object));
 
-    let has_leader = job.tasks.keys().any(|name| {
+    let has_chief = job.tasks.keys().any(|name| {
         matches!(name.as_str().split('-').next(), Some("chief" | "master" | "launcher"))
     });
     for (name, task) in &mut job.tasks {
@@ -69,7 +87,7 @@ pub fn job(object: &Object, classes: &[Definition]) -> Result<(JobSpec, Vec<Stri
                         object.uid().into();
                 }
             }
-            Some(Family::Kubeflow(_)) if !has_leader && name.as_str() == "worker" => {
+            Some(Family::Kubeflow(_)) if !has_chief && name.as_str() == "worker" => {
                 part.labels_of_first
                     .insert("training.kubeflow.org/job-role".into(), "master".into());
             }
@@ -77,7 +95,7 @@ pub fn job(object: &Object, classes: &[Definition]) -> Result<(JobSpec, Vec<Stri
             _ => {}
         }
     }
-    Ok((job, translated.warnings))
+    Ok(Prepared { job, warnings: translated.warnings })
 }
 
 #[cfg(test)]
@@ -98,9 +116,9 @@ mod tests {
     }
 
     #[test]
-    fn edits_are_told_apart() {
+    fn a_resize_is_told_from_other_edits_and_from_those_that_a_job_can_follow() {
         let shape = |replicas: u32, image, policy| {
-            Shape::of(&job(&pytorch(replicas.into(), image, policy), &[]).unwrap().0)
+            Shape::of(&job(&pytorch(replicas.into(), image, policy), &[]).unwrap().job)
         };
         let first = shape(2, "a", json!({}));
         let live = json!({"suspend": true, "schedulingPolicy": {"priorityClass": "high"}});

@@ -3,6 +3,7 @@
 use ganger_api::{Job, JobState};
 use ganger_spec::Name;
 
+/// A job's verdict.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
     Succeeded,
@@ -10,6 +11,7 @@ pub enum Outcome {
     Cancelled,
 }
 
+/// Where a job is in its life, as finely as any kind's status tells.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
     Waiting,
@@ -22,18 +24,20 @@ pub enum Stage {
     Ended(Outcome),
 }
 
-/// One task's replicas.
+/// How many of one task's replicas are in each state.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Tally {
-    /// With a pod that does not run yet.
+    /// Replicas whose pod does not run yet.
     pub starting: u32,
     pub running: u32,
     pub succeeded: u32,
     pub failed: u32,
-    /// Counted only where replicas share their retries.
+    /// Failed attempts, which are counted only where replicas share their retries.
     pub failed_attempts: u32,
 }
 
+/// How one job stands at one moment. Every kind's status is made from this alone, and from the
+/// status before.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Progress {
     pub(crate) stage: Stage,
@@ -42,19 +46,19 @@ pub struct Progress {
     pub(crate) message: String,
     pub(crate) restarts: u32,
     pub(crate) tasks: Vec<(Name, Tally)>,
-    /// Of an Indexed Job that has ended.
+    /// The indexes are filled in only for an Indexed Job that has ended.
     pub(crate) succeeded_indexes: Vec<u32>,
     pub(crate) failed_indexes: Vec<u32>,
 }
 
 impl Tally {
     pub(crate) fn sum<'a>(all: impl Iterator<Item = &'a (Name, Self)>) -> Self {
-        all.fold(Self::default(), |sum, (_, it)| Self {
-            starting: sum.starting + it.starting,
-            running: sum.running + it.running,
-            succeeded: sum.succeeded + it.succeeded,
-            failed: sum.failed + it.failed,
-            failed_attempts: sum.failed_attempts + it.failed_attempts,
+        all.fold(Self::default(), |sum, (_, tally)| Self {
+            starting: sum.starting + tally.starting,
+            running: sum.running + tally.running,
+            succeeded: sum.succeeded + tally.succeeded,
+            failed: sum.failed + tally.failed,
+            failed_attempts: sum.failed_attempts + tally.failed_attempts,
         })
     }
 
@@ -74,8 +78,8 @@ impl Progress {
             Some(JobState::Cancelled) => Outcome::Cancelled,
             _ => Outcome::Failed,
         };
-        let (mut reason, mut message) =
-            (job.why.reason.unwrap_or_default(), job.why.message.unwrap_or_default());
+        let mut reason = job.why.reason.unwrap_or_default();
+        let mut message = job.why.message.unwrap_or_default();
         let total = Tally::sum(tasks.iter());
         let stage = match job.state {
             state if state.is_final() => Stage::Ended(outcome),
@@ -87,28 +91,39 @@ impl Progress {
             _ => Stage::Waiting,
         };
         if stage == Stage::Waiting && reason.is_empty() {
-            (reason, message) = ("starting".into(), "its pods are starting".into());
+            reason = "starting".into();
+            message = "its pods are starting".into();
         }
         Self { restarts, tasks, ..Self::bare(stage, &reason, message) }
     }
 
-    /// For an object that has no job.
+    /// The progress of an object that has no job.
     pub(crate) fn bare(stage: Stage, reason: &str, message: impl Into<String>) -> Self {
-        let (restarts, tasks, succeeded_indexes, failed_indexes) = Default::default();
-        let (reason, message) = (reason.into(), message.into());
-        Self { stage, reason, message, restarts, tasks, succeeded_indexes, failed_indexes }
+        Self {
+            stage,
+            reason: reason.into(),
+            message: message.into(),
+            restarts: 0,
+            tasks: Vec::new(),
+            succeeded_indexes: Vec::new(),
+            failed_indexes: Vec::new(),
+        }
     }
 
     pub(crate) fn total(&self) -> Tally {
         Tally::sum(self.tasks.iter())
     }
 
-    /// As Kubernetes spells reasons: `queue_ceiling` is `QueueCeiling`.
+    /// The reason as Kubernetes would spell it: `queue_ceiling` is `QueueCeiling`.
     pub(crate) fn camel_reason(&self) -> String {
-        let capital = |word: &str| {
+        let mut camel = String::new();
+        for word in self.reason.split('_') {
             let mut letters = word.chars();
-            letters.next().map(|it| it.to_ascii_uppercase()).into_iter().chain(letters).collect()
-        };
-        self.reason.split('_').map::<String, _>(capital).collect()
+            if let Some(first) = letters.next() {
+                camel.push(first.to_ascii_uppercase());
+            }
+            camel.extend(letters);
+        }
+        camel
     }
 }

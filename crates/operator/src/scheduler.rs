@@ -5,8 +5,9 @@ use ganger_spec::{JobId, JobSpec, Name, QueueSpec};
 use serde_json::Value;
 use tokio::sync::watch;
 
-use crate::Progress;
+use crate::progress::Progress;
 
+/// What the operator can ask of a live job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Order {
     Cancel,
@@ -25,25 +26,26 @@ pub struct LiveJob {
     pub owner: Value,
 }
 
-/// While it lasts, its job does not expire.
+/// Tells of changes to one job, which does not expire while the subscription lasts.
 pub trait Subscription: Send + Sync {
     fn changed(&mut self) -> impl Future<Output = ()> + Send;
 }
 
-/// A change is on disk by the time that its call returns.
+/// The server's jobs and queues, as the operator uses them. A change is on disk by the time that
+/// its call returns.
 pub trait Scheduler: Send + Sync {
     type Subscription: Subscription;
 
     /// `Invalid` is the job's own fault. A `Conflict`, as with a closed queue, may pass.
     fn submit(&self, job: JobSpec, key: String) -> impl Answer<JobId>;
     fn find(&self, key: String) -> impl Answer<Option<JobId>>;
-    /// All of them, or those of one name.
+    /// The live jobs, or only those of one name.
     fn live(&self, name: Option<Name>) -> impl Answer<Vec<LiveJob>>;
     fn spec(&self, job: JobId) -> impl Answer<JobSpec>;
     fn progress(&self, job: JobId) -> impl Answer<Progress>;
-    /// Of the replicas in that state, in rising order within each task.
+    /// The indexes of the replicas in that state, in rising order within each task.
     fn indexes(&self, job: JobId, state: ReplicaState) -> impl Answer<Vec<u32>>;
-    /// It does nothing to a job whose verdict is known, or that is gone.
+    /// An order does nothing to a job whose verdict is known, or that is gone.
     fn order(&self, job: JobId, order: Order) -> impl Answer<()>;
     fn subscribe(&self, job: JobId) -> Self::Subscription;
     fn subscribe_to_all(&self) -> watch::Receiver<()>;
@@ -57,6 +59,7 @@ pub trait Scheduler: Send + Sync {
     fn note(&self, line: &str);
 }
 
+/// The future of a call to the [`Scheduler`].
 pub trait Answer<T>: Future<Output = Result<T, Error>> + Send {}
 
 impl<T, F: Future<Output = Result<T, Error>> + Send> Answer<T> for F {}

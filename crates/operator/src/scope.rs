@@ -14,9 +14,10 @@ pub const MANAGER: &str = "ganger.dev/operator";
 const KUBEFLOW: &str = "kubeflow.org/training-operator";
 const MPI_OPERATOR: &str = "kubeflow.org/mpi-operator";
 
+/// Which objects the operator takes, and whether it acts on them.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
-    /// `None` for all of them.
+    /// The namespaces to watch, or `None` for all.
     pub namespaces: Option<Vec<String>>,
     /// An object is taken only if it has all of these.
     pub labels: BTreeMap<String, String>,
@@ -25,6 +26,7 @@ pub struct Options {
     pub is_dry_run: bool,
 }
 
+/// Whether we may claim an object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Ownership {
     /// Nobody has started it, and we may.
@@ -34,8 +36,8 @@ pub enum Ownership {
 }
 
 impl Options {
-    /// For an object that we have not claimed.
-    pub fn standing(&self, object: &Object) -> Ownership {
+    /// Whose an object is, given that we have not claimed it.
+    pub fn ownership(&self, object: &Object) -> Ownership {
         let has = |(key, value): (&String, &String)| object.metadata("labels")[key] == **value;
         let manager = text(object.run_setting("managedBy"));
         let is_for_us = match object.family() {
@@ -70,21 +72,21 @@ mod tests {
 
     #[test]
     fn only_what_is_given_and_not_yet_started_is_free() {
-        let options = Options { labels: [("by".into(), "us".into())].into(), ..<_>::default() };
-        let standing = |kind, claim: &str, mut value: Value| {
+        let options = Options { labels: [("by".into(), "us".into())].into(), ..Options::default() };
+        let ownership = |kind, claim: &str, mut value: Value| {
             value["metadata"] =
                 json!({"uid": "u", "labels": {"by": "us"}, "annotations": {CLAIM: claim}});
-            options.standing(&Object::new(kind, value))
+            options.ownership(&Object::new(kind, value))
         };
         let pending = json!({"status": {"state": {"phase": "Pending"}}});
         let elsewhere = json!({"spec": {"runPolicy": {"managedBy": "kueue.x-k8s.io/multikueue"}}});
-        assert_eq!(standing(&VOLCANO_JOB, "", json!({"status": {"state": {}}})), Free);
-        assert_eq!(standing(&VOLCANO_JOB, "", pending), StartedByAnother);
-        assert_eq!(standing(&VOLCANO_JOB, "other/u/1", json!({})), StartedByAnother);
-        assert_eq!(standing(&VOLCANO_JOB, "other/the-original/1", json!({})), Free);
-        assert_eq!(standing(&PYTORCH_JOB, "", elsewhere), OutOfScope);
-        assert_eq!(standing(&BATCH_JOB, "", json!({})), OutOfScope);
-        assert_eq!(standing(&BATCH_JOB, "", json!({"spec": {"managedBy": MANAGER}})), Free);
-        assert_eq!(options.standing(&Object::new(&VOLCANO_JOB, json!({}))), OutOfScope);
+        assert_eq!(ownership(&VOLCANO_JOB, "", json!({"status": {"state": {}}})), Free);
+        assert_eq!(ownership(&VOLCANO_JOB, "", pending), StartedByAnother);
+        assert_eq!(ownership(&VOLCANO_JOB, "other/u/1", json!({})), StartedByAnother);
+        assert_eq!(ownership(&VOLCANO_JOB, "other/the-original/1", json!({})), Free);
+        assert_eq!(ownership(&PYTORCH_JOB, "", elsewhere), OutOfScope);
+        assert_eq!(ownership(&BATCH_JOB, "", json!({})), OutOfScope);
+        assert_eq!(ownership(&BATCH_JOB, "", json!({"spec": {"managedBy": MANAGER}})), Free);
+        assert_eq!(options.ownership(&Object::new(&VOLCANO_JOB, json!({}))), OutOfScope);
     }
 }

@@ -1,40 +1,44 @@
-//! The duty for a Volcano Command. It is deleted only once it has been carried out, and carrying
-//! it out twice does no more than once.
+//! Reconciles a Volcano Command. It is deleted only once it has been carried out, and carrying it
+//! out twice does no more than once.
 
 use std::sync::Arc;
 
 use ganger_kube::api::{Call, object_path};
 use serde_json::json;
 
-use super::{Duty, Next, Pauses};
+use super::{Backoff, Next, Reconciler};
 use crate::{
-    Order, Scheduler,
-    context::{Context, Result, Tone},
+    context::{Context, EventType, Result},
     kind::{QUEUE, VOLCANO_JOB},
     object::{CLAIM, Object, text},
+    scheduler::{Order, Scheduler},
     scope::Ownership,
     status,
 };
 
-/// Annotations of a job: its own uid, if a Command completed it; and the last that restarted it.
+/// The annotation in which a job has its own uid, if a Command completed it.
 pub const COMPLETED: &str = "ganger.dev/completed";
+/// The annotation in which a job has the uid of the last Command that restarted it.
 const RESTARTED_BY: &str = "ganger.dev/restarted-by";
 
+/// Carries out one Command on its target, a job or a queue.
 pub struct Command<'a, S> {
     cx: &'a Context<S>,
-    pauses: Pauses,
+    backoff: Backoff,
 }
 
-enum Fate {
+/// What came of trying to carry a Command out.
+enum Handling {
     Done,
-    /// Its target is about to become ours.
-    Early,
+    /// The target is about to become ours.
+    TooEarly,
     NotOurs,
 }
 
-impl<S: Scheduler> Duty for Command<'_, S> {
-    async fn step(&mut self, command: &Arc<Object>) -> Result<Next> {
-        let (cx, named) = (self.cx, &command.value["target"]);
+impl<S: Scheduler> Reconciler for Command<'_, S> {
+    async fn reconcile(&mut self, command: &Arc<Object>) -> Result<Next> {
+        let cx = self.cx;
+        let named = &command.value["target"];
         let kind = match text(&named["kind"]) {
             "Job" => &VOLCANO_JOB,
             "Queue" if cx.options.owns_queues => &QUEUE,
@@ -42,38 +46,44 @@ impl<S: Scheduler> Duty for Command<'_, S> {
         };
         let path = object_path(&kind.collection_path(command.namespace()), text(&named["name"]));
         let target = cx.get(kind, &path).await?;
-        let Some(target) = target.filter(|it| ["", it.uid()].contains(&text(&named["uid"]))) else {
+        let Some(target) =
+            target.filter(|target| ["", target.uid()].contains(&text(&named["uid"])))
+        else {
             return Ok(None);
         };
-        let fate = match kind.is_namespaced() {
-            true => self.steer_job(command, &target).await?,
-            false => self.steer_queue(command, &target).await?,
+        let handling = if kind.is_namespaced() {
+            self.apply_to_job(command, &target).await?
+        } else {
+            self.apply_to_queue(command, &target).await?
         };
-        match fate {
-            Fate::Done => {
-                cx.delete(&command.path(), json!({"uid": command.uid()})).await.map(|_| None)
+        match handling {
+            Handling::Done => {
+                cx.delete(&command.path(), json!({"uid": command.uid()})).await?;
+                Ok(None)
             }
-            Fate::Early => Ok(Some(self.pauses.next())),
-            Fate::NotOurs => Ok(None),
+            Handling::TooEarly => Ok(Some(self.backoff.next())),
+            Handling::NotOurs => Ok(None),
         }
     }
 }
 
 impl<'a, S: Scheduler> Command<'a, S> {
     pub fn new(cx: &'a Context<S>) -> Self {
-        Self { cx, pauses: Pauses::default() }
+        Self { cx, backoff: Backoff::default() }
     }
 
-    async fn steer_job(&self, command: &Object, job: &Object) -> Result<Fate> {
+    async fn apply_to_job(&self, command: &Object, job: &Object) -> Result<Handling> {
         let cx = self.cx;
         let Some(run) = cx.claim_on(job) else {
-            let is_free = cx.options.standing(job) == Ownership::Free;
-            return Ok(if is_free { Fate::Early } else { Fate::NotOurs });
+            let is_free = cx.options.ownership(job) == Ownership::Free;
+            return Ok(if is_free { Handling::TooEarly } else { Handling::NotOurs });
         };
         if status::finished_at(job).is_some() || job.annotation(RESTARTED_BY) == command.uid() {
-            return Ok(Fate::Done);
+            return Ok(Handling::Done);
         }
-        let Some(id) = cx.scheduler.find(run.key(job.uid())).await? else { return Ok(Fate::Early) };
+        let Some(id) = cx.scheduler.find(run.key(job.uid())).await? else {
+            return Ok(Handling::TooEarly);
+        };
         match text(&command.value["action"]) {
             "AbortJob" => cx.scheduler.order(id, Order::Suspend).await?,
             "ResumeJob" => cx.scheduler.order(id, Order::Resume).await?,
@@ -86,25 +96,27 @@ impl<'a, S: Scheduler> Command<'a, S> {
             _ => return Ok(self.refuse(command, job).await),
         }
         let message = format!("{} by {}", text(&command.value["action"]), command.name());
-        cx.tell(job, Tone::Normal, "CommandIssued", &message).await;
-        Ok(Fate::Done)
+        cx.record_event(job, EventType::Normal, "CommandIssued", &message).await;
+        Ok(Handling::Done)
     }
 
-    /// Upstream keeps a queue's state in its status, where the queue's own duty finds it.
-    async fn steer_queue(&self, command: &Object, queue: &Object) -> Result<Fate> {
+    /// Upstream keeps a queue's state in its status, where the queue's own reconciler finds it.
+    async fn apply_to_queue(&self, command: &Object, queue: &Object) -> Result<Handling> {
         let state = match text(&command.value["action"]) {
             "OpenQueue" => "Open",
             "CloseQueue" => "Closed",
             _ => return Ok(self.refuse(command, queue).await),
         };
-        let (path, patch) = (queue.path() + "/status", json!({"status": {"state": state}}));
-        self.cx.call(Call::merge_patch(&path, &patch)).await.map(|_| Fate::Done)
+        let path = queue.path() + "/status";
+        let patch = json!({"status": {"state": state}});
+        self.cx.call(Call::merge_patch(&path, &patch)).await.map(|_| Handling::Done)
     }
 
-    async fn refuse(&self, command: &Object, target: &Object) -> Fate {
-        let (action, name) = (&command.value["action"], command.name());
+    async fn refuse(&self, command: &Object, target: &Object) -> Handling {
+        let action = &command.value["action"];
+        let name = command.name();
         let message = format!("action: {action} of the Command {name} is not supported here");
-        self.cx.tell(target, Tone::Warning, "CommandIgnored", &message).await;
-        Fate::Done
+        self.cx.record_event(target, EventType::Warning, "CommandIgnored", &message).await;
+        Handling::Done
     }
 }

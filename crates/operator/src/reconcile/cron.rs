@@ -1,4 +1,4 @@
-//! The duty for a Volcano CronJob. A job's name comes from its time, so none is made twice.
+//! Reconciles a Volcano CronJob. A job's name comes from its time, so none is made twice.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,33 +7,37 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    Duty, Next,
-    children::{Children, phase},
+    Next, Reconciler,
+    children::{Children, NewChild, phase},
     until,
 };
 use crate::{
-    Scheduler,
-    context::{Context, Result, aside},
+    context::{Context, Result, on_thread},
     object::{Object, Run, stamp, time},
-    prepare, status,
+    prepare,
+    scheduler::Scheduler,
+    status,
 };
 
+/// The annotation that holds the time for which a job was made.
 const SCHEDULED: &str = "volcano.sh/cronjob-scheduled-timestamp";
 
+/// Makes a CronJob's jobs when they are due, and deletes those beyond its history limits.
 pub struct Cron<'a, S: Scheduler> {
     cx: &'a Context<S>,
     claim: Option<Run>,
     children: Children<'a, S>,
+    /// The status as it was last written.
     status: Value,
 }
 
-impl<S: Scheduler> Duty for Cron<'_, S> {
-    async fn step(&mut self, cron: &Arc<Object>) -> Result<Next> {
+impl<S: Scheduler> Reconciler for Cron<'_, S> {
+    async fn reconcile(&mut self, cron: &Arc<Object>) -> Result<Next> {
         if self.cx.hold(cron, &mut self.claim).await?.is_none() {
             return Ok(None);
         }
         let checked = Arc::clone(cron);
-        let (schedule, calendar) = match aside(move || read(&checked)).await? {
+        let (schedule, calendar) = match on_thread(move || read(&checked)).await? {
             Ok(read) => read,
             Err(fault) => {
                 self.children.warn(cron, "Failed", fault).await;
@@ -46,14 +50,19 @@ impl<S: Scheduler> Duty for Cron<'_, S> {
         let (finished, mut active): (Vec<_>, Vec<_>) =
             jobs.into_iter().partition(|job| status::finished_at(job).is_some());
 
-        let (now, since) = (Timestamp::now(), last.or(time(cron.metadata("creationTimestamp"))));
+        let now = Timestamp::now();
+        let since = last.or(time(cron.metadata("creationTimestamp")));
         let due = calendar.latest_between(since.unwrap_or(now), now);
         let is_in_time = |due: &Timestamp| {
             let late = now.duration_since(*due).unsigned_abs().as_secs();
             schedule.start_within.is_none_or(|most| late <= Duration::from(most).as_secs())
         };
-        let is_held = schedule.paused || schedule.overlap == Overlap::Forbid && !active.is_empty();
-        if let Some(due) = due.filter(|due| !is_held && is_in_time(due)) {
+        let is_held =
+            schedule.paused || (schedule.overlap == Overlap::Forbid && !active.is_empty());
+        if !is_held
+            && let Some(due) = due
+            && is_in_time(&due)
+        {
             let name = format!("{}-{}", cron.name(), due.as_second() / 60);
             // Names have room for one job a minute.
             if finished.iter().chain(&active).all(|job| job.name() != name) {
@@ -62,8 +71,13 @@ impl<S: Scheduler> Duty for Cron<'_, S> {
                         self.children.delete(&job).await?;
                     }
                 }
-                let marks = [Value::Null, json!({SCHEDULED: stamp(due)})];
-                match self.children.make(cron, &name, &cron.spec()["jobTemplate"], marks).await? {
+                let child = NewChild {
+                    name: &name,
+                    template: &cron.spec()["jobTemplate"],
+                    labels: Value::Null,
+                    annotations: json!({SCHEDULED: stamp(due)}),
+                };
+                match self.children.create(cron, child).await? {
                     Ok(job) => active.push(job),
                     Err(why) => self.children.warn(cron, "FailedCreate", why).await,
                 }
@@ -79,17 +93,20 @@ impl<S: Scheduler> Duty for Cron<'_, S> {
             "lastScheduleTime": last.map(stamp),
             "lastSuccessfulTime": success.max(time(&self.status["lastSuccessfulTime"])).map(stamp),
         });
-        status::tidy(&mut status);
+        status::drop_empty_fields(&mut status);
         self.cx.set_status(cron, &mut self.status, status).await?;
         for (jobs, kept) in [(succeeded, schedule.keep_succeeded), (failed, schedule.keep_failed)] {
             for job in &jobs[..jobs.len().saturating_sub(kept.unwrap_or(u32::MAX) as usize)] {
                 self.children.delete(job).await?;
             }
         }
-        Ok(calendar.next_after(now).filter(|_| !schedule.paused).map(until))
+        if schedule.paused {
+            return Ok(None);
+        }
+        Ok(calendar.next_after(now).map(until))
     }
 
-    async fn news(&mut self) {
+    async fn changed(&mut self) {
         self.children.changed().await;
     }
 }

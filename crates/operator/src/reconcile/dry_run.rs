@@ -1,39 +1,42 @@
-//! The duty of a dry run: to say in the server's log what would be done, and do none of it.
+//! A dry run: saying in the server's log what would be done, and doing none of it.
 
 use std::sync::Arc;
 
-use super::{Duty, Next};
+use super::{Next, Reconciler};
 use crate::{
-    Scheduler,
-    context::{Context, Result, aside},
+    context::{Context, Result, on_thread},
     kind::Sort,
     object::Object,
     prepare,
+    scheduler::Scheduler,
     scope::Ownership,
 };
 
-pub struct Rehearsal<'a, S> {
+/// Logs what would become of an object of any kind, once for each generation of it.
+pub struct DryRun<'a, S> {
     cx: &'a Context<S>,
     generation: Option<i64>,
 }
 
-impl<'a, S> Rehearsal<'a, S> {
+impl<'a, S> DryRun<'a, S> {
     pub fn new(cx: &'a Context<S>) -> Self {
         Self { cx, generation: None }
     }
 }
 
-impl<S: Scheduler> Duty for Rehearsal<'_, S> {
-    async fn step(&mut self, object: &Arc<Object>) -> Result<Next> {
-        let (cx, generation) = (self.cx, Some(object.generation()));
+impl<S: Scheduler> Reconciler for DryRun<'_, S> {
+    async fn reconcile(&mut self, object: &Arc<Object>) -> Result<Next> {
+        let cx = self.cx;
+        let generation = Some(object.generation());
         if self.generation == generation {
             return Ok(None);
         }
-        let (checked, classes) = (Arc::clone(object), cx.classes());
-        let translated = aside(move || prepare::translated(&checked, &classes)).await?;
-        let is_anothers = cx.options.standing(object) == Ownership::StartedByAnother
+        let checked = Arc::clone(object);
+        let classes = cx.classes();
+        let translated = on_thread(move || prepare::translated(&checked, &classes)).await?;
+        let is_anothers = cx.options.ownership(object) == Ownership::StartedByAnother
             && cx.claim_on(object).is_none();
-        let deed = match (object.kind.sort, &translated) {
+        let plan = match (object.kind.sort, &translated) {
             (Sort::Command, _) => "would be carried out if its target is Ganger's".into(),
             (Sort::Queue, Ok(_)) => "would become a queue".into(),
             (_, Ok(_)) if is_anothers => {
@@ -47,9 +50,11 @@ impl<S: Scheduler> Duty for Rehearsal<'_, S> {
             (_, Ok(_)) => "would run".into(),
             (_, Err(fault)) => format!("would fail: {fault}"),
         };
-        cx.scheduler.note(&format!("dry run: {object} {deed}"));
-        for warning in translated.iter().flat_map(|it| &it.warnings) {
-            cx.scheduler.note(&format!("dry run: {object} has a warning: {warning}"));
+        tracing::info!("dry run: {object} {plan}");
+        if let Ok(translated) = &translated {
+            for warning in &translated.warnings {
+                tracing::info!("dry run: {object} has a warning: {warning}");
+            }
         }
         self.generation = generation;
         Ok(None)

@@ -1,42 +1,55 @@
-//! The duty for an object that stands for one job.
+//! Reconciles an object that stands for one job.
 
 use std::{future::pending, sync::Arc, time::Duration};
 
 use ganger_api::{ErrorKind, ReplicaState};
 use ganger_kube::api::{collection_path, object_path};
 use ganger_manifest::Definition;
-use ganger_spec::{JobId, JobSpec, Name, kubernetes::DNS_LABEL_BYTES};
+use ganger_spec::{JobId, Name, kubernetes::DNS_LABEL_BYTES};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::{Duty, Next, Pauses, command::COMPLETED};
+use super::{Backoff, Next, Reconciler, command::COMPLETED};
 use crate::{
-    Order, Progress, Scheduler, Subscription,
-    context::{Context, Result, Tone, aside},
+    context::{Context, EventType, Result, on_thread},
     edit::{Edit, Shape},
     kind::Family,
     object::{Object, Run, text},
     prepare,
-    progress::{Outcome, Stage},
+    prepare::Prepared,
+    progress::{Outcome, Progress, Stage},
+    scheduler::{Order, Scheduler, Subscription},
     status,
 };
 
 /// How often to look at pods that are on their way, whose start does not change the job's record.
-const WHILE_STARTING: Duration = Duration::from_millis(500);
+const STARTING_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
+/// Runs one object as a job, follows edits to it, and writes the job's progress as its status.
+///
+/// At most one job of the object's is live at a time: a new run is submitted only once the earlier
+/// ones have ended.
 pub struct Job<'a, S: Scheduler> {
     cx: &'a Context<S>,
     claim: Option<Run>,
     current: Option<Current<S>>,
     classes: watch::Receiver<Option<Arc<[Definition]>>>,
+    /// The status as it was last written.
     status: Value,
-    /// Its final status is written, and no edit that the watch still shows may undo that.
+    /// The final status is written, and no edit that the watch still shows may undo that.
     has_ended: bool,
-    /// The title and the reason of the last event.
-    told: Option<(&'static str, String)>,
+    /// What the last event said.
+    last_event: Option<Announcement>,
     /// The reason for a wait changes with other jobs, so it is looked at again, ever more rarely.
-    pauses: Pauses,
+    backoff: Backoff,
+}
+
+/// What makes an event new: its title, and the job's reason for being in that stage.
+#[derive(PartialEq)]
+struct Announcement {
+    title: &'static str,
+    reason: String,
 }
 
 /// The job of the latest run.
@@ -50,15 +63,15 @@ struct Current<S: Scheduler> {
     priority: Option<i32>,
 }
 
-impl<S: Scheduler> Duty for Job<'_, S> {
-    async fn step(&mut self, object: &Arc<Object>) -> Result<Next> {
+impl<S: Scheduler> Reconciler for Job<'_, S> {
+    async fn reconcile(&mut self, object: &Arc<Object>) -> Result<Next> {
         if self.has_ended {
             return Ok(None);
         }
         let Some(run) = self.cx.hold(object, &mut self.claim).await? else { return Ok(None) };
         let mut progress = match self.current.as_ref().filter(|current| current.run == run) {
-            Some(current) => self.look(object, current.id).await?,
-            None => self.begin(object, run).await?,
+            Some(current) => self.progress(object, current.id).await?,
+            None => self.begin_run(object, run).await?,
         };
         if matches!(progress.stage, Stage::Ended(_)) {
             if object.run_setting("cleanPodPolicy") == "All" {
@@ -74,79 +87,107 @@ impl<S: Scheduler> Duty for Job<'_, S> {
         self.has_ended = matches!(progress.stage, Stage::Ended(_));
         Ok(match progress.stage {
             Stage::Ended(_) | Stage::Suspended => None,
-            _ if progress.total().starting > 0 => Some(WHILE_STARTING),
-            Stage::Restarting => Some(WHILE_STARTING),
-            _ => Some(self.pauses.next()),
+            _ if progress.total().starting > 0 => Some(STARTING_POLL_INTERVAL),
+            Stage::Restarting => Some(STARTING_POLL_INTERVAL),
+            _ => Some(self.backoff.next()),
         })
     }
 
-    async fn news(&mut self) {
+    async fn changed(&mut self) {
         let Some(current) = &mut self.current else { return pending().await };
         tokio::select! {
-            () = current.subscription.changed() => self.pauses = Pauses::default(),
+            () = current.subscription.changed() => self.backoff = Backoff::default(),
             _ = self.classes.changed() => current.followed = None,
         }
     }
 
-    async fn wind_up(&mut self, last: &Object) -> Result<()> {
+    async fn clean_up(&mut self, last: &Object) -> Result<()> {
         self.cancel_all(last).await.map(drop)
     }
 }
 
 impl<'a, S: Scheduler> Job<'a, S> {
     pub fn new(cx: &'a Context<S>, object: &Object) -> Self {
-        let (claim, current, told, pauses) = Default::default();
-        let (classes, status) = (cx.classes.subscribe(), object.status().clone());
-        Self { cx, claim, current, classes, status, has_ended: false, told, pauses }
+        Self {
+            cx,
+            claim: None,
+            current: None,
+            classes: cx.classes.subscribe(),
+            status: object.status().clone(),
+            has_ended: false,
+            last_event: None,
+            backoff: Backoff::default(),
+        }
     }
 
-    async fn prepare(&self, object: &Arc<Object>) -> Result<Prepared> {
-        let (object, classes) = (Arc::clone(object), self.cx.classes());
-        aside(move || prepare::job(&object, &classes)).await
+    async fn prepare(&self, object: &Arc<Object>) -> Result<std::result::Result<Prepared, String>> {
+        let object = Arc::clone(object);
+        let classes = self.cx.classes();
+        on_thread(move || prepare::job(&object, &classes)).await
     }
 
     /// Finds the run's job, or submits it once the runs before have ended.
-    async fn begin(&mut self, object: &Arc<Object>, run: Run) -> Result<Progress> {
-        let (cx, key) = (self.cx, run.key(object.uid()));
+    async fn begin_run(&mut self, object: &Arc<Object>, run: Run) -> Result<Progress> {
+        let cx = self.cx;
         self.current = None;
-        let id = match cx.scheduler.find(key.clone()).await? {
+        let id = match cx.scheduler.find(run.key(object.uid())).await? {
             Some(id) => id,
-            None => {
-                if run > Run::FIRST {
-                    if self.cancel_all(object).await? {
-                        let message = "its pods are being stopped, to start again";
-                        return Ok(Progress::bare(Stage::Restarting, "restarting", message));
-                    }
-                    self.delete_pods(object).await?;
-                }
-                let invalid = |why| Progress::bare(Stage::Ended(Outcome::Failed), "invalid", why);
-                let (job, warnings) = match self.prepare(object).await? {
-                    Ok(prepared) => prepared,
-                    Err(fault) => return Ok(invalid(fault)),
-                };
-                let id = match cx.scheduler.submit(job, key).await {
-                    Err(it) if it.error == ErrorKind::Invalid => return Ok(invalid(it.message)),
-                    Err(it) if it.error == ErrorKind::Conflict => {
-                        return Ok(Progress::bare(Stage::Waiting, "not_admitted", it.message));
-                    }
-                    submitted => submitted?,
-                };
-                cx.tell(object, Tone::Normal, "Submitted", &format!("it is Ganger's job {id}"))
-                    .await;
-                for warning in warnings {
-                    cx.tell(object, Tone::Warning, "FieldIgnored", &warning).await;
-                }
-                id
-            }
+            None => match self.submit(object, run).await? {
+                Submitted::As(id) => id,
+                Submitted::No(progress) => return Ok(progress),
+            },
         };
         let subscription = cx.scheduler.subscribe(id);
         let spec = cx.scheduler.spec(id).await?;
-        let (shape, priority) = (Shape::of(&spec), None);
-        self.current = Some(Current { run, id, subscription, shape, followed: None, priority });
-        self.look(object, id).await
+        let shape = Shape::of(&spec);
+        self.current =
+            Some(Current { run, id, subscription, shape, followed: None, priority: None });
+        self.progress(object, id).await
     }
 
-    async fn look(&self, object: &Object, id: JobId) -> Result<Progress> {
+    async fn submit(&self, object: &Arc<Object>, run: Run) -> Result<Submitted> {
+        let cx = self.cx;
+        let not_submitted = |stage, reason, message: &str| {
+            Ok(Submitted::No(Progress::bare(stage, reason, message)))
+        };
+        let invalid = |why: &str| not_submitted(Stage::Ended(Outcome::Failed), "invalid", why);
+        if run > Run::FIRST {
+            if self.cancel_all(object).await? {
+                let message = "its pods are being stopped, to start again";
+                return not_submitted(Stage::Restarting, "restarting", message);
+            }
+            self.delete_pods(object).await?;
+        }
+        let Prepared { job, warnings } = match self.prepare(object).await? {
+            Ok(prepared) => prepared,
+            Err(fault) => return invalid(&fault),
+        };
+        let id = match cx.scheduler.submit(job, run.key(object.uid())).await {
+            Ok(id) => id,
+            Err(error) => {
+                return match error.error {
+                    ErrorKind::Invalid => invalid(&error.message),
+                    ErrorKind::Conflict => {
+                        not_submitted(Stage::Waiting, "not_admitted", &error.message)
+                    }
+                    _ => Err(error.into()),
+                };
+            }
+        };
+        cx.record_event(
+            object,
+            EventType::Normal,
+            "Submitted",
+            &format!("it is Ganger's job {id}"),
+        )
+        .await;
+        for warning in warnings {
+            cx.record_event(object, EventType::Warning, "FieldIgnored", &warning).await;
+        }
+        Ok(Submitted::As(id))
+    }
+
+    async fn progress(&self, object: &Object, id: JobId) -> Result<Progress> {
         let scheduler = &self.cx.scheduler;
         let is_completed = object.annotation(COMPLETED) == object.uid();
         if is_completed {
@@ -175,16 +216,19 @@ impl<'a, S: Scheduler> Job<'a, S> {
         Ok(progress)
     }
 
-    /// Whether that began another run.
+    /// Applies the edits that a live job can follow. Returns whether an edit began another run.
     async fn follow_edits(&mut self, object: &Arc<Object>, progress: &Progress) -> Result<bool> {
-        let (cx, generation) = (self.cx, Some(object.generation()));
+        let cx = self.cx;
+        let generation = Some(object.generation());
         let is_settled = matches!(progress.stage, Stage::Finishing(_));
-        if is_settled || self.current.as_ref().is_none_or(|it| it.followed == generation) {
+        if is_settled || self.current.as_ref().is_none_or(|current| current.followed == generation)
+        {
             return Ok(false);
         }
         let prepared = self.prepare(object).await?;
         let Some(current) = &mut self.current else { return Ok(false) };
-        let edit = prepared.as_ref().map(|(job, _)| current.shape.edit_to(&Shape::of(job)));
+        let edit =
+            prepared.as_ref().map(|prepared| current.shape.edit_to(&Shape::of(&prepared.job)));
         let is_idle = matches!(progress.stage, Stage::Waiting | Stage::Suspended);
         let refusal = match edit {
             Ok(None) => None,
@@ -205,41 +249,46 @@ impl<'a, S: Scheduler> Job<'a, S> {
             let order = if is_suspended { Order::Suspend } else { Order::Resume };
             cx.scheduler.order(current.id, order).await?;
         }
-        let priority = prepared.as_ref().ok().map(|(job, _)| job.priority.unwrap_or(0));
-        if let Some(priority) = priority.filter(|_| priority != current.priority) {
-            cx.scheduler.order(current.id, Order::SetPriority(priority)).await?;
-            current.priority = Some(priority);
+        if let Ok(Prepared { job, .. }) = &prepared {
+            let priority = job.priority.unwrap_or(0);
+            if current.priority != Some(priority) {
+                cx.scheduler.order(current.id, Order::SetPriority(priority)).await?;
+                current.priority = Some(priority);
+            }
         }
         if let Some(why) = refusal {
             let message = format!("the job goes on as it was: {why}");
-            cx.tell(object, Tone::Warning, "EditIgnored", &message).await;
+            cx.record_event(object, EventType::Warning, "EditIgnored", &message).await;
         }
         current.followed = generation;
         Ok(false)
     }
 
-    /// It comes before the status, so that whoever waits for that finds the event too.
+    /// Records an event if the stage is new. It comes before the status, so that whoever waits for
+    /// that finds the event too.
     async fn announce(&mut self, object: &Object, progress: &Progress, is_new: bool) {
         let is_starting = progress.reason == "starting";
-        let (tone, title, fallback) = match progress.stage {
-            Stage::Waiting if !is_starting => (Tone::Normal, "Waiting", ""),
-            Stage::Running => (Tone::Normal, "Running", "its pods are running"),
-            Stage::Restarting => (Tone::Warning, "Restarting", ""),
-            Stage::Suspended => (Tone::Normal, "Suspended", ""),
-            Stage::Ended(Outcome::Succeeded) => (Tone::Normal, "Completed", ""),
-            Stage::Ended(Outcome::Failed) => (Tone::Warning, "Failed", ""),
-            Stage::Ended(Outcome::Cancelled) => (Tone::Warning, "Terminated", ""),
+        let (event_type, title) = match progress.stage {
+            Stage::Waiting if !is_starting => (EventType::Normal, "Waiting"),
+            Stage::Running => (EventType::Normal, "Running"),
+            Stage::Restarting => (EventType::Warning, "Restarting"),
+            Stage::Suspended => (EventType::Normal, "Suspended"),
+            Stage::Ended(Outcome::Succeeded) => (EventType::Normal, "Completed"),
+            Stage::Ended(Outcome::Failed) => (EventType::Warning, "Failed"),
+            Stage::Ended(Outcome::Cancelled) => (EventType::Warning, "Terminated"),
             _ => return,
         };
-        let reason = if fallback.is_empty() { progress.reason.clone() } else { String::new() };
-        let before = self.told.replace((title, reason));
-        if is_new && before != self.told {
-            let message = if fallback.is_empty() { &progress.message } else { fallback };
-            self.cx.tell(object, tone, title, message).await;
+        let (reason, message) = match progress.stage {
+            Stage::Running => ("", "its pods are running"),
+            _ => (progress.reason.as_str(), progress.message.as_str()),
+        };
+        let before = self.last_event.replace(Announcement { title, reason: reason.to_owned() });
+        if is_new && before != self.last_event {
+            self.cx.record_event(object, event_type, title, message).await;
         }
     }
 
-    /// Whether any job of the object's has yet to end.
+    /// Cancels the object's jobs, and returns whether any has yet to end.
     async fn cancel_all(&self, object: &Object) -> Result<bool> {
         let mut live = self.cx.scheduler.live(Some(Name::resembling(object.name()))).await?;
         live.retain(|job| Run::of_key(&job.key).is_some_and(|(uid, _)| uid == object.uid()));
@@ -249,25 +298,30 @@ impl<'a, S: Scheduler> Job<'a, S> {
         Ok(!live.is_empty())
     }
 
-    /// Those that have ended, and were kept for their logs.
+    /// Deletes the object's pods that have ended, and were kept for their logs.
     async fn delete_pods(&self, object: &Object) -> Result<()> {
         let label = match object.family() {
             Some(Family::Kubeflow(_)) => "training.kubeflow.org/job-name",
             Some(Family::Batch) => "batch.kubernetes.io/job-name",
             _ => "volcano.sh/job-name",
         };
-        // With a name that no label can hold, it never had any.
+        // An object whose name no label can hold never had any pods.
         if object.name().len() > DNS_LABEL_BYTES {
             return Ok(());
         }
         let pods = collection_path("v1", object.namespace(), "pods");
-        for pod in self.cx.owned(object, &pods, [label, object.name()]).await? {
-            let (name, uid) = (text(&pod["metadata"]["name"]), &pod["metadata"]["uid"]);
+        for pod in self.cx.owned(object, &pods, label, object.name()).await? {
+            let name = text(&pod["metadata"]["name"]);
+            let uid = &pod["metadata"]["uid"];
             self.cx.delete(&object_path(&pods, name), json!({"uid": uid})).await?;
         }
         Ok(())
     }
 }
 
-/// The job and the warnings, or the manifest's fault.
-type Prepared = std::result::Result<(JobSpec, Vec<String>), String>;
+/// What came of trying to submit a run's job.
+enum Submitted {
+    As(JobId),
+    /// There is no job, or not yet, and the status is to say why.
+    No(Progress),
+}

@@ -1,15 +1,14 @@
-//! What is done for one object. A duty takes steps, each of which looks at how things are and can
-//! be repeated, so neither a missed event nor a crash leaves anything half done.
+//! What is done for each object.
 
 mod children;
 mod command;
 mod cron;
+mod dry_run;
 mod flow;
 mod job;
 mod queue;
-mod rehearsal;
 
-use std::{future::pending, sync::Arc, time::Duration};
+use std::{fmt::Display, future::pending, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use jiff::Timestamp;
@@ -20,73 +19,82 @@ use tokio::{
 };
 
 use crate::{
-    Scheduler,
-    context::{Context, Result, Trouble},
+    backoff::Backoff,
+    context::{Context, ReconcileError, Result},
     kind::Sort,
     object::Object,
-    pauses::Pauses,
+    scheduler::Scheduler,
 };
 
-/// Between two steps, so that a busy job's changes share a write.
-const BREATH: Duration = Duration::from_millis(50);
+/// The least time between two reconciliations of an object, so that a busy job's changes share a
+/// write.
+const MIN_INTERVAL: Duration = Duration::from_millis(50);
 /// A long sleep would not notice that the clock has been set.
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 
+/// The latest version of an object. It closes when the object is finished or gone.
 type Inbox = watch::Receiver<Arc<Object>>;
 
-/// When to take the next step if there is no news before.
+/// How soon to reconcile again if nothing changes before, or `None` to wait for a change.
 type Next = Option<Duration>;
 
-trait Duty: Send {
-    fn step(&mut self, object: &Arc<Object>) -> impl Future<Output = Result<Next>> + Send;
+/// Brings Ganger and one object's status into line with that object.
+///
+/// A reconciler is not told what has changed. It looks at how things are, and all that it does can
+/// be repeated, so neither a missed event nor a crash leaves anything half done.
+trait Reconciler: Send {
+    fn reconcile(&mut self, object: &Arc<Object>) -> impl Future<Output = Result<Next>> + Send;
 
     /// Returns when something besides the object has changed.
-    fn news(&mut self) -> impl Future<Output = ()> + Send {
+    fn changed(&mut self) -> impl Future<Output = ()> + Send {
         pending()
     }
 
-    /// The object is finished or gone.
-    fn wind_up(&mut self, _last: &Object) -> impl Future<Output = Result<()>> + Send {
+    /// Cleans up once the object is finished or gone. It is retried until it succeeds.
+    fn clean_up(&mut self, _last: &Object) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
     }
 }
 
-pub fn begin<S: Scheduler>(cx: &Context<S>, inbox: Inbox) -> BoxFuture<'_, ()> {
+/// Reconciles the object until its inbox closes.
+pub fn start<S: Scheduler>(cx: &Context<S>, inbox: Inbox) -> BoxFuture<'_, ()> {
     let object = Arc::clone(&inbox.borrow());
+    if cx.options.is_dry_run {
+        return run(inbox, dry_run::DryRun::new(cx)).boxed();
+    }
     match object.kind.sort {
-        _ if cx.options.is_dry_run => carry_out(cx, inbox, rehearsal::Rehearsal::new(cx)).boxed(),
-        Sort::Job(_) => carry_out(cx, inbox, job::Job::new(cx, &object)).boxed(),
-        Sort::Flow => carry_out(cx, inbox, flow::Flow::new(cx, &object)).boxed(),
-        Sort::Cron => carry_out(cx, inbox, cron::Cron::new(cx, &object)).boxed(),
-        Sort::Command => carry_out(cx, inbox, command::Command::new(cx)).boxed(),
-        Sort::Queue => carry_out(cx, inbox, queue::Queue::new(cx)).boxed(),
+        Sort::Job(_) => run(inbox, job::Job::new(cx, &object)).boxed(),
+        Sort::Flow => run(inbox, flow::Flow::new(cx, &object)).boxed(),
+        Sort::Cron => run(inbox, cron::Cron::new(cx, &object)).boxed(),
+        Sort::Command => run(inbox, command::Command::new(cx)).boxed(),
+        Sort::Queue => run(inbox, queue::Queue::new(cx)).boxed(),
         Sort::Definition => async {}.boxed(),
     }
 }
 
-async fn carry_out<S: Scheduler>(cx: &Context<S>, mut inbox: Inbox, mut duty: impl Duty) {
-    let mut setbacks = Setbacks::default();
+async fn run(mut inbox: Inbox, mut reconciler: impl Reconciler) {
+    let mut retries = Retries::default();
     let last = loop {
         let object = Arc::clone(&inbox.borrow_and_update());
-        let next = match duty.step(&object).await {
+        let next = match reconciler.reconcile(&object).await {
             Ok(next) => {
-                setbacks = Setbacks::default();
+                retries = Retries::default();
                 next
             }
-            Err(trouble) => Some(setbacks.add(cx, &*object, trouble)),
+            Err(error) => Some(retries.after(&*object, error)),
         };
-        sleep(BREATH).await;
+        sleep(MIN_INTERVAL).await;
         if inbox.has_changed().is_err() {
             break object;
         }
         tokio::select! {
             changed = inbox.changed() => if changed.is_err() { break object },
-            () = duty.news() => {}
+            () = reconciler.changed() => {}
             () = sleep(next.unwrap_or_default().min(LONGEST_SLEEP)), if next.is_some() => {}
         }
     };
-    while let Err(trouble) = duty.wind_up(&last).await {
-        sleep(setbacks.add(cx, &*last, trouble)).await;
+    while let Err(error) = reconciler.clean_up(&last).await {
+        sleep(retries.after(&*last, error)).await;
     }
 }
 
@@ -97,16 +105,17 @@ pub fn expire<'a, S: Scheduler>(
     due: Timestamp,
     dropped: oneshot::Receiver<()>,
 ) -> impl Future<Output = ()> + Send + use<'a, S> {
-    let (path, uid) = (object.path(), object.uid().to_owned());
+    let path = object.path();
+    let uid = object.uid().to_owned();
     let version = object.metadata("resourceVersion").clone();
     let delete = async move {
         while Timestamp::now() < due {
             sleep(until(due).min(LONGEST_SLEEP)).await;
         }
-        let mut setbacks = Setbacks::default();
+        let mut retries = Retries::default();
         let as_seen = json!({"uid": uid, "resourceVersion": version});
-        while let Err(trouble) = cx.delete(&path, as_seen.clone()).boxed().await {
-            sleep(setbacks.add(cx, &path, trouble)).await;
+        while let Err(error) = cx.delete(&path, as_seen.clone()).boxed().await {
+            sleep(retries.after(&path, error)).await;
         }
     };
     async move {
@@ -118,26 +127,22 @@ fn until(time: Timestamp) -> Duration {
     time.duration_since(Timestamp::now()).try_into().unwrap_or_default()
 }
 
-/// Troubles in a row. Each is noted once.
+/// Errors in a row. One that repeats is logged once.
 #[derive(Default)]
-struct Setbacks {
-    pauses: Pauses,
-    noted: String,
+struct Retries {
+    backoff: Backoff,
+    logged: String,
 }
 
-impl Setbacks {
-    fn add<S: Scheduler>(
-        &mut self,
-        cx: &Context<S>,
-        subject: &impl std::fmt::Display,
-        trouble: Trouble,
-    ) -> Duration {
-        if let Trouble::Other(message) = trouble
-            && message != self.noted
+impl Retries {
+    /// Returns how long to wait before the next try.
+    fn after(&mut self, subject: &impl Display, error: ReconcileError) -> Duration {
+        if let ReconcileError::Other(message) = error
+            && message != self.logged
         {
-            cx.scheduler.note(&format!("{subject}: {message}; trying again"));
-            self.noted = message;
+            tracing::info!("{subject}: {message}; trying again");
+            self.logged = message;
         }
-        self.pauses.next()
+        self.backoff.next()
     }
 }

@@ -1,4 +1,4 @@
-//! The duty for a Volcano Queue: a queue of Ganger's that follows it.
+//! Reconciles a Volcano Queue.
 
 use std::{future::pending, sync::Arc, time::Duration};
 
@@ -9,68 +9,75 @@ use ganger_spec::{Name, QueueSpec, kubernetes::GPU};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::{Duty, Next};
+use super::{Next, Reconciler};
 use crate::{
-    Scheduler,
-    context::{Context, Result, Trouble},
+    context::{Context, ReconcileError, Result},
     kind::QUEUE,
     object::Object,
-    prepare, status,
+    prepare,
+    scheduler::Scheduler,
+    status,
 };
 
 /// A queue's counts are written no more often than this.
-const SETTLE: Duration = Duration::from_secs(1);
+const STATUS_INTERVAL: Duration = Duration::from_secs(1);
 
+/// Keeps a queue of Ganger's in line with a Queue object, and writes its counts back if queues are
+/// ours.
 pub struct Queue<'a, S> {
     cx: &'a Context<S>,
-    /// What the object last came to.
+    /// What the object was last translated to.
     applied: Option<std::result::Result<Vec<QueueSpec>, String>>,
     jobs: watch::Receiver<()>,
 }
 
-impl<S: Scheduler> Duty for Queue<'_, S> {
-    async fn step(&mut self, object: &Arc<Object>) -> Result<Next> {
-        let (cx, wanted) = (self.cx, queues(object));
+impl<S: Scheduler> Reconciler for Queue<'_, S> {
+    async fn reconcile(&mut self, object: &Arc<Object>) -> Result<Next> {
+        let cx = self.cx;
+        let wanted = queues(object);
         if self.applied.as_ref() != Some(&wanted) {
             match &wanted {
                 Ok(queues) => cx.scheduler.apply_queues(queues.clone()).await?,
-                Err(fault) => cx.scheduler.note(&format!("{object} is ignored: {fault}")),
+                Err(fault) => tracing::info!("{object} is ignored: {fault}"),
             }
         }
         let own = self.applied.insert(wanted).as_ref().ok().and_then(|queues| queues.last());
-        let Some(own) = own.filter(|_| cx.options.owns_queues) else { return Ok(None) };
+        if !cx.options.owns_queues {
+            return Ok(None);
+        }
+        let Some(own) = own else { return Ok(None) };
         let status = status_of(&cx.scheduler.queue(own.name.clone()).await?, own.closed);
         let mut last = object.status().clone();
-        status::tidy(&mut last);
+        status::drop_empty_fields(&mut last);
         if last != status {
             // A Command may have changed the state meanwhile, which must not be undone.
             let version = object.metadata("resourceVersion");
-            let steps = json!([
+            let operations = json!([
                 {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
                 {"op": "add", "path": "/status", "value": status},
             ]);
-            cx.call(Call::json_patch(&(object.path() + "/status"), &steps)).await?;
+            cx.call(Call::json_patch(&(object.path() + "/status"), &operations)).await?;
         }
         Ok(None)
     }
 
-    async fn news(&mut self) {
+    async fn changed(&mut self) {
         if !self.cx.options.owns_queues || self.jobs.changed().await.is_err() {
             return pending().await;
         }
-        tokio::time::sleep(SETTLE).await;
+        tokio::time::sleep(STATUS_INTERVAL).await;
     }
 
     /// A queue with live jobs goes once they have ended, unless its object is back by then.
-    async fn wind_up(&mut self, last: &Object) -> Result<()> {
+    async fn clean_up(&mut self, last: &Object) -> Result<()> {
         let name = Name::resembling(last.name());
         let path = object_path(&QUEUE.collection_path(""), last.name());
-        let successor = self.cx.get(&QUEUE, &path).await?.filter(|it| !it.is_being_deleted());
+        let successor = self.cx.get(&QUEUE, &path).await?.filter(|queue| !queue.is_being_deleted());
         if name == QueueSpec::default_name() || successor.is_some() {
             return Ok(());
         }
         match self.cx.scheduler.remove_queue(name).await {
-            Err(error) if error.error != ErrorKind::NotFound => Err(Trouble::from(error)),
+            Err(error) if error.error != ErrorKind::NotFound => Err(ReconcileError::from(error)),
             _ => Ok(()),
         }
     }
@@ -82,7 +89,7 @@ impl<'a, S: Scheduler> Queue<'a, S> {
     }
 }
 
-/// Its own comes last. `root` has none.
+/// The queues that the object stands for, with its own last. `root` stands for none.
 fn queues(object: &Object) -> std::result::Result<Vec<QueueSpec>, String> {
     let queue = |item| if let Item::Queue(queue) = item { Some(*queue) } else { None };
     Ok(prepare::translated(object, &[])?.items.into_iter().filter_map(queue).collect())
@@ -103,6 +110,6 @@ fn status_of(queue: &ganger_api::Queue, is_closed: bool) -> Value {
             GPU: used("gpu").map(|gpus| format!("{gpus:.0}")),
         },
     });
-    status::tidy(&mut status);
+    status::drop_empty_fields(&mut status);
     status
 }

@@ -3,11 +3,10 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Conditions, once};
+use super::{conditions::Conditions, set_once};
 use crate::{
-    Progress, Tally,
     object::Object,
-    progress::{Outcome, Stage},
+    progress::{Outcome, Progress, Stage, Tally},
 };
 
 pub fn status(
@@ -19,9 +18,9 @@ pub fn status(
 ) -> Value {
     let roles = object.spec()[roles].as_object().into_iter().flatten();
     let roles: Vec<_> = roles.map(|(role, _)| (role, tally(progress, role))).collect();
-    let leader =
+    let chief =
         roles.iter().find(|(role, _)| ["Chief", "Master", "Launcher"].contains(&role.as_str()));
-    let leads = leader.is_none_or(|(_, tally)| tally.have_run() > 0);
+    let has_chief_run = chief.is_none_or(|(_, tally)| tally.have_run() > 0);
 
     let kind = object.kind.name;
     let reason = |what: &str| format!("{kind}{what}");
@@ -36,7 +35,7 @@ pub fn status(
     };
     conditions.set("Created", true, &reason("Created"), &created);
     if matches!(progress.stage, Stage::Waiting | Stage::Running | Stage::Restarting) {
-        conditions.lift("Suspended", &reason("Resumed"), &says("is resumed"));
+        conditions.clear("Suspended", &reason("Resumed"), &says("is resumed"));
     }
     let has_run = conditions.holds("Running") || conditions.holds("Restarting");
     let mut enter = |name: &str, what: &str| {
@@ -45,13 +44,13 @@ pub fn status(
             "Restarting" => conditions.remove("Running"),
             _ => {
                 conditions.remove("Restarting");
-                conditions.lift("Running", &reason(name), &says(what));
+                conditions.clear("Running", &reason(name), &says(what));
             }
         }
         conditions.set(name, true, &reason(name), &says(what));
     };
     match progress.stage {
-        Stage::Running if leads => enter("Running", "is running"),
+        Stage::Running if has_chief_run => enter("Running", "is running"),
         Stage::Restarting => enter("Restarting", "is restarting"),
         Stage::Waiting if has_run => enter("Restarting", "is restarting"),
         Stage::Suspended => enter("Suspended", "is suspended"),
@@ -60,21 +59,21 @@ pub fn status(
         _ => {}
     }
 
-    let replicas = roles.iter().map(|(role, it)| {
+    let replicas = roles.iter().map(|(role, tally)| {
         let selector = format!(
             "training.kubeflow.org/job-name={},training.kubeflow.org/replica-type={}",
             object.name(),
             role.to_lowercase()
         );
         let counts = json!({
-            "active": it.running, "succeeded": it.succeeded, "failed": it.failed, "selector": selector,
+            "active": tally.running, "succeeded": tally.succeeded, "failed": tally.failed, "selector": selector,
         });
         (*role, counts)
     });
     json!({
         "conditions": conditions.list, "replicaStatuses": replicas.collect::<Value>(),
-        "startTime": (progress.stage != Stage::Suspended).then(|| once(&last["startTime"], true, now)),
-        "completionTime": once(&last["completionTime"], matches!(progress.stage, Stage::Ended(_)), now),
+        "startTime": (progress.stage != Stage::Suspended).then(|| set_once(&last["startTime"], true, now)),
+        "completionTime": set_once(&last["completionTime"], matches!(progress.stage, Stage::Ended(_)), now),
     })
 }
 

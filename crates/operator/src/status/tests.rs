@@ -1,10 +1,14 @@
 use ganger_spec::Name;
+use serde_json::json;
 
 use super::*;
 use crate::{
-    Tally,
     kind::{BATCH_JOB, Kind, PYTORCH_JOB, VOLCANO_JOB},
-    progress::{Outcome::*, Stage, Stage::*},
+    progress::{
+        Outcome::*,
+        Stage::{self, *},
+        Tally,
+    },
 };
 
 /// Takes an object through the stages, a second apart.
@@ -27,7 +31,8 @@ fn after(kind: &'static Kind, stages: &[Stage]) -> Object {
 }
 
 fn conditions(object: &Object) -> Vec<String> {
-    let describe = |it: &Value| format!("{}={}", text(&it["type"]), text(&it["status"]));
+    let describe =
+        |condition: &Value| format!("{}={}", text(&condition["type"]), text(&condition["status"]));
     items(&object.status()["conditions"]).iter().map(describe).collect()
 }
 

@@ -1,9 +1,11 @@
-//! Following each kind, and keeping one duty going for each object that needs one.
+//! Following each kind, and keeping one reconciler going for each object that needs one.
+
+mod changes;
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     pin::pin,
-    sync::Arc,
+    sync::{Arc, Mutex},
 };
 
 use futures_util::{
@@ -15,24 +17,24 @@ use ganger_kube::api::{Api, Backoff};
 use ganger_manifest::Definition;
 use tokio::sync::{oneshot, watch};
 
+use self::changes::{Change, changes};
 use crate::{
-    Order, Scheduler, Setup,
-    changes::{Change, changes},
-    context::Context,
-    duty,
+    context::{Context, Setup},
     kind::{KINDS, Kind, PRIORITY_CLASS, Sort},
     object::{Object, Run},
+    reconcile,
+    scheduler::{Order, Scheduler},
     scope::Ownership,
     status,
 };
 
-/// Runs until it is dropped, which stops every duty at once and leaves their jobs running.
+/// Runs until it is dropped, which stops every reconciler at once and leaves their jobs running.
 pub async fn run<S: Scheduler>(setup: Setup, scheduler: S) {
     let Setup { config, options, installation, may_act } = setup;
     let is_dry_run = options.is_dry_run;
     let api = match Api::connect(config, Arc::new(move || !is_dry_run && may_act())) {
         Ok(api) => api,
-        Err(error) => return scheduler.note(&format!("the operator cannot start: {error}")),
+        Err(error) => return tracing::warn!("the operator cannot start: {error}"),
     };
     let mut backoff = Backoff::default();
     let live = loop {
@@ -47,41 +49,56 @@ pub async fn run<S: Scheduler>(setup: Setup, scheduler: S) {
             inherited.insert(uid.to_owned(), (run, job));
         }
     }
-    let (classes, parents) = Default::default();
-    let cx = &Context { api, scheduler, options, installation, inherited, classes, parents };
+    let cx = &Context {
+        api,
+        scheduler,
+        options,
+        installation,
+        inherited,
+        classes: watch::Sender::new(None),
+        parents: Mutex::default(),
+    };
 
-    let mut followers = Vec::new();
+    let mut watchers = Vec::new();
     for kind in KINDS.iter().filter(|kind| kind.sort != Sort::Definition) {
-        let namespaces = match cx.options.namespaces.as_ref().filter(|_| kind.is_namespaced()) {
-            Some(namespaces) => namespaces.iter().map(|it| Some(it.as_str())).collect(),
-            None => vec![None],
-        };
-        for namespace in namespaces {
-            let (entries, duties, listed) = Default::default();
-            followers.push(Follower { cx, kind, namespace, entries, duties, listed }.run().boxed());
+        match &cx.options.namespaces {
+            Some(namespaces) if kind.is_namespaced() => {
+                for namespace in namespaces {
+                    watchers.push(KindWatcher::new(cx, kind, Some(namespace)).run().boxed());
+                }
+            }
+            _ => watchers.push(KindWatcher::new(cx, kind, None).run().boxed()),
         }
     }
-    let follow = async {
+    let watch_kinds = async {
         let _ = cx.classes.subscribe().wait_for(Option::is_some).await;
-        join_all(followers).await
+        join_all(watchers).await
     };
-    join(follow_classes(cx), follow).await;
+    join(watch_classes(cx), watch_kinds).await;
 }
 
-async fn follow_classes<S: Scheduler>(cx: &Context<S>) {
-    let mut changes = pin!(changes(cx, &PRIORITY_CLASS, None));
-    let (mut known, mut is_listed) = (BTreeMap::new(), false);
+/// Keeps the context's PriorityClasses up to date.
+async fn watch_classes<S: Scheduler>(cx: &Context<S>) {
+    let mut changes = pin!(changes(&cx.api, &PRIORITY_CLASS, None));
+    let mut known = BTreeMap::new();
+    let mut is_listed = false;
     while let Some(change) = changes.next().await {
         match change {
-            Change::Listing => (known, is_listed) = Default::default(),
+            Change::Listing => {
+                known.clear();
+                is_listed = false;
+            }
             Change::Listed => is_listed = true,
             // The translator knows these, whose values no user may give.
-            Change::Is(class) if class.name().starts_with("system-") => {}
-            Change::Is(class) => {
-                let (kind, name) = (PRIORITY_CLASS.name.into(), class.name().to_owned());
+            Change::Applied(class) if class.name().starts_with("system-") => {}
+            Change::Applied(class) => {
+                let kind = PRIORITY_CLASS.name.into();
+                let name = class.name().to_owned();
                 known.insert(name.clone(), Definition { kind, name, manifest: class.value });
             }
-            Change::Was(class) => _ = known.remove(class.name()),
+            Change::Deleted(class) => {
+                known.remove(class.name());
+            }
         }
         if is_listed {
             cx.classes.send_replace(Some(known.values().cloned().collect()));
@@ -89,37 +106,50 @@ async fn follow_classes<S: Scheduler>(cx: &Context<S>) {
     }
 }
 
-/// Dropping either tells its duty that the object needs it no more.
+/// The handle to what is being done for an object. Dropping it says that the object needs that no
+/// more.
 enum Entry {
     Live(watch::Sender<Arc<Object>>),
     Expiring(#[expect(dead_code, reason = "it is only ever dropped")] oneshot::Sender<()>),
 }
 
-struct Follower<'a, S> {
+/// Watches one kind in one namespace, or in all, and polls the reconcilers of its objects.
+struct KindWatcher<'a, S> {
     cx: &'a Context<S>,
     kind: &'static Kind,
     namespace: Option<&'a str>,
-    /// By uid. A finished object has one only if it has a TTL.
+    /// The entries, by their objects' uids. A finished object has one only if it has a TTL.
     entries: HashMap<String, Entry>,
-    duties: FuturesUnordered<BoxFuture<'a, ()>>,
-    /// During a listing, the uids so far.
+    reconcilers: FuturesUnordered<BoxFuture<'a, ()>>,
+    /// The uids that the listing under way has had so far.
     listed: Option<HashSet<String>>,
 }
 
-impl<S: Scheduler> Follower<'_, S> {
+impl<'a, S: Scheduler> KindWatcher<'a, S> {
+    fn new(cx: &'a Context<S>, kind: &'static Kind, namespace: Option<&'a str>) -> Self {
+        Self {
+            cx,
+            kind,
+            namespace,
+            entries: HashMap::new(),
+            reconcilers: FuturesUnordered::new(),
+            listed: None,
+        }
+    }
+
     async fn run(mut self) {
-        let mut changes = pin!(changes(self.cx, self.kind, self.namespace));
+        let mut changes = pin!(changes(&self.cx.api, self.kind, self.namespace));
         let mut is_first_listing = true;
         loop {
             let change = tokio::select! {
                 change = changes.next() => change,
-                Some(()) = self.duties.next() => continue,
+                Some(()) = self.reconcilers.next() => continue,
             };
             match change {
                 Some(Change::Listing) => self.listed = Some(HashSet::new()),
-                Some(Change::Is(object)) if !object.is_being_deleted() => self.see(object),
-                Some(Change::Is(object) | Change::Was(object)) => {
-                    self.tell_owners(&object);
+                Some(Change::Applied(object)) if !object.is_being_deleted() => self.observe(object),
+                Some(Change::Applied(object) | Change::Deleted(object)) => {
+                    self.wake_owners(&object);
                     self.entries.remove(object.uid());
                 }
                 Some(Change::Listed) => {
@@ -134,17 +164,22 @@ impl<S: Scheduler> Follower<'_, S> {
         }
     }
 
-    fn see(&mut self, object: Object) {
-        let (cx, uid) = (self.cx, object.uid().to_owned());
-        self.listed.iter_mut().for_each(|listed| _ = listed.insert(uid.clone()));
-        self.tell_owners(&object);
+    fn observe(&mut self, object: Object) {
+        let cx = self.cx;
+        let uid = object.uid().to_owned();
+        if let Some(listed) = &mut self.listed {
+            listed.insert(uid.clone());
+        }
+        self.wake_owners(&object);
         let is_ours = cx.claim_on(&object).is_some();
         if status::finished_at(&object).is_some() {
             self.entries.remove(&uid);
-            let due = status::expires_at(&object).filter(|_| is_ours && !cx.options.is_dry_run);
-            if let Some(due) = due {
+            if is_ours
+                && !cx.options.is_dry_run
+                && let Some(due) = status::expires_at(&object)
+            {
                 let (entry, dropped) = oneshot::channel();
-                self.duties.push(duty::expire(cx, &object, due, dropped).boxed());
+                self.reconcilers.push(reconcile::expire(cx, &object, due, dropped).boxed());
                 self.entries.insert(uid, Entry::Expiring(entry));
             }
             return;
@@ -153,7 +188,7 @@ impl<S: Scheduler> Follower<'_, S> {
             entry.send_replace(Arc::new(object));
             return;
         }
-        let is_wanted = match cx.options.standing(&object) {
+        let is_wanted = match cx.options.ownership(&object) {
             _ if is_ours || matches!(self.kind.sort, Sort::Queue | Sort::Command) => true,
             Ownership::Free => true,
             Ownership::StartedByAnother => cx.options.is_dry_run,
@@ -161,31 +196,35 @@ impl<S: Scheduler> Follower<'_, S> {
         };
         if is_wanted {
             let (entry, inbox) = watch::channel(Arc::new(object));
-            self.duties.push(duty::begin(cx, inbox));
+            self.reconcilers.push(reconcile::start(cx, inbox));
             self.entries.insert(uid, Entry::Live(entry));
         }
     }
 
-    fn tell_owners(&self, object: &Object) {
+    fn wake_owners(&self, object: &Object) {
         let parents = self.cx.parents();
-        object.owners().filter_map(|uid| parents.get(uid)).for_each(|it| it.notify_one());
+        for owner in object.owners() {
+            if let Some(parent) = parents.get(owner) {
+                parent.notify_one();
+            }
+        }
     }
 
-    /// Their objects were deleted while no controller ran.
+    /// Cancels the jobs whose objects were deleted while no controller ran.
     fn cancel_orphans(&mut self, listed: &HashSet<String>) {
         let cx = self.cx;
         for (uid, (_, job)) in &cx.inherited {
-            let is_followed = job.owner["apiVersion"] == self.kind.api_version()
+            let is_watched = job.owner["apiVersion"] == self.kind.api_version()
                 && job.owner["kind"] == self.kind.name
-                && self.namespace.is_none_or(|it| it == job.namespace);
-            if is_followed && !listed.contains(uid) && !cx.options.is_dry_run {
+                && self.namespace.is_none_or(|namespace| namespace == job.namespace);
+            if is_watched && !listed.contains(uid) && !cx.options.is_dry_run {
                 let cancel = async move {
                     let mut backoff = Backoff::default();
                     while cx.scheduler.order(job.id, Order::Cancel).await.is_err() {
                         backoff.wait().await;
                     }
                 };
-                self.duties.push(cancel.boxed());
+                self.reconcilers.push(cancel.boxed());
             }
         }
     }
