@@ -5,41 +5,43 @@ use std::{
     rc::Rc,
 };
 
-use ganger_spec::{Action, FileSet, JobSpec, Name, Policy, PortNumber, Reference, Span, validate};
+use ganger_spec::{FileSet, JobSpec, KubernetesJob, Name, Policy, PortNumber, Reference, Span};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use crate::{
     catalog::{Catalog, ConfigKind},
     identity::Identity,
-    origin,
-    pod::{self, Peers, Pod},
     read::Field,
-    service::Service,
-    text::{plain, weight},
+    text::{memory_size, plain},
 };
 
-pub struct Draft<'a> {
-    /// Without its tasks and files, until the end.
+/// One manifest's job, while its kind and then its pods are read.
+///
+/// It gathers what the tasks share: the files, the ports that something refers to, and the objects
+/// to create on a cluster. Each is added once, however many pods ask for it.
+pub struct JobBuilder<'a> {
+    /// The job so far. It gets its tasks and files at the end.
     pub job: JobSpec,
     pub id: Identity,
     pub spec: Field<'a>,
     /// What the Kubernetes engine creates for the job.
     pub objects: Vec<Value>,
     pub catalog: &'a Catalog<'a>,
-    /// A policy may replace its pods by new ones. It is known at the end.
+    /// A policy may replace the job's pods by new ones. This is known only once all pods are.
     pub recreates_pods: bool,
-    /// Those generated for the job, and those of the file that it has used.
+    /// The ConfigMaps and Secrets that were generated for the job, and those of the file that it
+    /// has used.
     configs: BTreeMap<(ConfigKind, String), Rc<FileSet>>,
     /// The job's `files`, by their content until the end.
     file_sets: IndexMap<FileSet, Name>,
     file_set_names: BTreeSet<Name>,
     claims: BTreeSet<String>,
-    /// For each task, the ports that something refers to.
+    /// The ports that something refers to, by task.
     ports: BTreeMap<Name, IndexMap<Name, PortNumber>>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> JobBuilder<'a> {
     pub fn new(id: Identity, spec: Field<'a>, catalog: &'a Catalog<'a>) -> Self {
         let mut job = JobSpec::new(id.name.clone(), IndexMap::new());
         job.labels = id.labels.clone();
@@ -59,9 +61,13 @@ impl<'a> Draft<'a> {
     }
 
     pub fn set_queue(&mut self, field: &Field) {
-        let name = field.text().filter(|name| *name != "default");
-        let parse = |name: &str| name.parse().map_or_else(|it| field.refuse(format!("{it}")), Some);
-        self.job.queue = name.and_then(parse);
+        self.job.queue = match field.text() {
+            None | Some("default") => None,
+            Some(name) => match name.parse::<Name>() {
+                Ok(name) => Some(name),
+                Err(fault) => field.refuse(fault.to_string()),
+            },
+        };
     }
 
     /// The first class that is named decides: the job's, or else one of its pods'.
@@ -81,9 +87,13 @@ impl<'a> Draft<'a> {
 
     pub fn set_suspended(&mut self, field: &Field) {
         let is_for_kueue = self.id.labels.contains_key("kueue.x-k8s.io/queue-name");
-        match field.is_true() {
-            true if is_for_kueue => field.warn("is ignored, as Kueue would lift it: the job runs"),
-            is_suspended => self.job.suspended |= is_suspended,
+        if !field.is_true() {
+            return;
+        }
+        if is_for_kueue {
+            field.warn("is ignored, as Kueue would lift it: the job runs");
+        } else {
+            self.job.suspended = true;
         }
     }
 
@@ -97,9 +107,10 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// `activeDeadlineSeconds`, whose clock upstream starts afresh on a resume.
+    /// Applies `activeDeadlineSeconds`, whose clock upstream starts afresh on a resume.
     pub fn set_deadline(&mut self, deadline: Option<Span>) {
-        (self.job.timeout, self.job.suspend_resets_timeout) = (deadline, deadline.is_some());
+        self.job.timeout = deadline;
+        self.job.suspend_resets_timeout = deadline.is_some();
     }
 
     /// A reference to one replica's port, which its task then declares.
@@ -112,7 +123,7 @@ impl<'a> Draft<'a> {
     /// The name under which the task declares that port, if it does.
     pub fn port_name(&self, task: &Name, number: u16) -> Option<Name> {
         let mut ports = self.ports.get(task)?.iter();
-        ports.find(|(_, it)| it.0 == Some(number)).map(|(name, _)| name.clone())
+        ports.find(|(_, port)| port.0 == Some(number)).map(|(name, _)| name.clone())
     }
 
     /// `HOST:PORT` of one replica.
@@ -135,7 +146,7 @@ impl<'a> Draft<'a> {
         let key = (kind, name.to_owned());
         if !self.configs.contains_key(&key) {
             let config = self.catalog.use_config(kind, name, self.id.namespace())?;
-            self.spec.afford(weight(&config.object))?;
+            self.spec.charge(memory_size(&config.object))?;
             self.objects.push(config.object.clone());
             self.configs.insert(key.clone(), config.files.clone());
         }
@@ -167,7 +178,7 @@ impl<'a> Draft<'a> {
 
     /// A claim that exists only off a cluster, for a folder that the job's tasks share.
     pub fn shared_folder(&mut self) -> String {
-        let name = format!("{}-shared", self.id.stem);
+        let name = format!("{}-shared", self.id.base_name);
         self.claims.insert(name.clone());
         name
     }
@@ -176,64 +187,27 @@ impl<'a> Draft<'a> {
         self.claims.contains(name)
     }
 
-    /// The Services that lead to one of the pods: the job's own, and those among the manifests.
-    fn services(&self, pods: &[Pod]) -> Vec<Service> {
-        let selects = |service: &Service| pods.iter().any(|pod| service.selects(pod).is_some());
-        let own = self.objects.iter().filter(|object| object["kind"] == "Service");
-        let mut services: Vec<_> = own.filter_map(Service::read).filter(selects).collect();
-        services.iter_mut().for_each(|it| it.is_named_after_job = it.name == self.id.stem);
-        services.extend(self.catalog.use_services(self.id.namespace(), selects));
-        services
-    }
-
-    /// Turns the pods into tasks. `None` if the manifest has an error.
-    pub fn finish(mut self, pods: Vec<Pod<'a>>) -> Option<JobSpec> {
-        let (mut pods, empty): (Vec<_>, Vec<_>) =
-            pods.into_iter().partition(|pod| pod.replicas > 0);
-        empty.iter().for_each(|pod| pod.template.skip());
-        let notes = self.spec.notes();
-        if pods.is_empty() && !notes.has_errors() {
-            return self.spec.refuse("has no replicas to run");
-        }
-        let services = self.services(&pods);
-        pods.iter_mut().for_each(|pod| pod.complete_names(&services, self.id.namespace()));
-        self.recreates_pods = pods.iter().flat_map(|pod| &pod.task.policies).any(|policy| {
-            matches!(
-                policy.action,
-                Action::RestartJob | Action::RestartTask | Action::RestartPartition
-            )
-        });
-        let peers = Peers::among(&pods, &services, self.id.namespace());
-        for pod in &pods {
-            self.spec.afford(0)?;
-            let task = pod::to_task(pod, &peers, &mut self);
-            self.job.tasks.insert(pod.task_name.clone(), task);
-        }
-        if notes.has_errors() {
-            return None;
-        }
-
-        let Self { mut job, id, spec, objects, catalog, file_sets, mut ports, .. } = self;
+    /// The job, once its tasks are in place. It has not been validated.
+    pub fn into_job(self) -> JobSpec {
+        let Self { mut job, id, objects, catalog, file_sets, mut ports, .. } = self;
         job.files = file_sets.into_iter().map(|(files, name)| (name, files)).collect();
         for (name, task) in &mut job.tasks {
             task.ports = ports.remove(name).unwrap_or_default();
         }
         job.priority = job.priority.or(catalog.default_priority());
         let is_counted = |policy: &Policy| policy.action.restarts() && !policy.uncounted;
-        job.max_restarts = job.max_restarts.filter(|_| job.all_policies().any(is_counted));
-        job.kubernetes = Some(ganger_spec::KubernetesJob {
+        if !job.all_policies().any(is_counted) {
+            job.max_restarts = None;
+        }
+        job.kubernetes = Some(KubernetesJob {
             api_version: Some(id.api_version.clone()),
             kind: Some(id.kind.clone()),
-            name: Some(id.stem.clone()),
+            name: Some(id.base_name.clone()),
             namespace: id.namespace.clone(),
             objects,
-            ..Default::default()
+            ..KubernetesJob::default()
         });
-
-        for problem in validate(&job) {
-            origin::report(&problem, &job, &pods, &spec);
-        }
-        (!notes.has_errors()).then_some(job)
+        job
     }
 }
 

@@ -2,7 +2,7 @@
 
 use ganger_spec::{Milli, Name, Resources, kubernetes::GPU};
 
-/// These vendors' plugins let a cluster's owner name a resource after a model or a partition.
+/// Vendors whose plugins let a cluster's owner name a resource after a model or a partition.
 const GPU_VENDORS: [&str; 2] = ["nvidia.com-", "amd.com-"];
 /// What else those vendors make: network cards, FPGAs and video cards.
 const OTHER_DEVICES: [&str; 14] = [
@@ -28,7 +28,13 @@ fn meaning(name: &Name) -> Option<Meaning> {
         None => name.contains('.') && (name.contains("gpu") || name.contains("vcuda")),
     };
     let is_part = MEASURES.iter().any(|word| name.contains(word));
-    is_gpu.then_some(if is_part { Meaning::PartOfOne } else { Meaning::Devices })
+    if !is_gpu {
+        None
+    } else if is_part {
+        Some(Meaning::PartOfOne)
+    } else {
+        Some(Meaning::Devices)
+    }
 }
 
 /// Whether a resource, as Kubernetes names it, is one that [`count_named_gpus`] takes.
@@ -36,8 +42,9 @@ pub fn is_named_gpu(resource: &str) -> bool {
     resource != GPU && meaning(&Name::resembling(resource)).is_some()
 }
 
-/// For a machine, which has one pool of GPUs: a model, a MIG profile or a share of a device
-/// becomes whole devices of `gpu`. On a cluster they stay apart, as its nodes offer them.
+/// Folds named GPUs into `gpu`, for a machine, which has one pool of them: a model, a MIG profile
+/// or a share of a device becomes whole devices. On a cluster they stay apart, as its nodes offer
+/// them.
 pub fn count_named_gpus(resources: &mut Resources) {
     let mut least = Milli(0);
     for (name, amount) in resources.named.extract_if(.., |name, _| meaning(name).is_some()) {

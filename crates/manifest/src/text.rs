@@ -3,6 +3,7 @@
 use ganger_spec::{Command, Reference, limits};
 use serde_json::Value;
 
+/// One run of a [`Text`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Piece {
     Literal(String),
@@ -11,7 +12,8 @@ pub enum Piece {
     Reference(Reference),
 }
 
-/// No two literals are neighbours, and none is empty.
+/// Text in which literals, Secrets' values and references are kept apart, so that each is escaped
+/// once and only when it is written. No two literals are neighbours, and none is empty.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Text {
     pieces: Vec<Piece>,
@@ -37,7 +39,7 @@ impl Text {
         &self.pieces
     }
 
-    /// Roughly, in bytes.
+    /// Roughly how long the text is, in bytes.
     pub fn size(&self) -> usize {
         self.size
     }
@@ -83,8 +85,8 @@ impl Text {
     pub fn with_whole_names(&self, is_in_name: fn(char) -> bool) -> Self {
         let mut text = Self::default();
         for (position, piece) in self.pieces.iter().enumerate() {
-            let is_joined = matches!(text.pieces.last(), Some(Piece::Literal(it)) if it.ends_with(is_in_name))
-                || matches!(self.pieces.get(position + 1), Some(Piece::Literal(it)) if it.starts_with(is_in_name));
+            let is_joined = matches!(text.pieces.last(), Some(Piece::Literal(before)) if before.ends_with(is_in_name))
+                || matches!(self.pieces.get(position + 1), Some(Piece::Literal(after)) if after.starts_with(is_in_name));
             match piece {
                 Piece::Reference(Reference::Alias(name)) if is_joined => text.push_str(name),
                 _ => text.push_piece(piece),
@@ -93,14 +95,16 @@ impl Text {
         text
     }
 
-    /// For a part of a path, in which a host's name is only text. `None` if it has a reference that
-    /// no path can hold.
+    /// Writes the text as a part of a path, in which a host's name is only text. `None` if it has a
+    /// reference that no path can hold.
     pub fn to_path(&self) -> Option<String> {
         let mut text = Self::default();
         for piece in &self.pieces {
             match piece {
-                Piece::Literal(it) | Piece::Secret(it) | Piece::Reference(Reference::Alias(it)) => {
-                    text.push_str(it);
+                Piece::Literal(part)
+                | Piece::Secret(part)
+                | Piece::Reference(Reference::Alias(part)) => {
+                    text.push_str(part);
                 }
                 Piece::Reference(reference) if reference.needs_engine() => return None,
                 Piece::Reference(reference) => text.push(reference.clone()),
@@ -110,14 +114,21 @@ impl Text {
     }
 
     fn append(&mut self, other: &Self) {
-        other.pieces.iter().for_each(|piece| self.push_piece(piece));
+        for piece in &other.pieces {
+            self.push_piece(piece);
+        }
     }
 
     /// Replaces `$(NAME)` and `$$` as the kubelet does. `None` if no program could be given it.
     pub fn expand<'v>(&self, lookup: impl Fn(&str) -> Option<&'v Self>) -> Option<Self> {
         let fits = |text: &Self| text.size <= limits::ARGUMENT_BYTES;
-        let expanded = Some(self).filter(|it| fits(it))?.rewrite(|mut rest, text| {
-            while let Some((before, after)) = rest.split_once('$').filter(|_| fits(text)) {
+        if !fits(self) {
+            return None;
+        }
+        let expanded = self.rewrite(|mut rest, text| {
+            while fits(text)
+                && let Some((before, after)) = rest.split_once('$')
+            {
                 text.push_str(before);
                 let variable = after.strip_prefix('(').and_then(|inside| inside.split_once(')'));
                 match variable.map(|(name, _)| (name, lookup(name))) {
@@ -129,22 +140,23 @@ impl Text {
             }
             text.push_str(rest);
         });
-        Some(expanded).filter(fits)
+        fits(&expanded).then_some(expanded)
     }
 
-    /// For a variable's value, a file or a host name.
+    /// Writes the text for a variable's value, a file or a host name.
     pub fn to_value(&self) -> String {
         self.written(Reference::escape)
     }
 
-    /// For a word of `run` or `args`, where every `$(` is special.
+    /// Writes the text for a word of `run` or `args`, where every `$(` is special.
     pub fn to_word(&self) -> String {
         self.written(Command::escape)
     }
 
     fn written(&self, escape: impl Fn(&str) -> String) -> String {
         // Neighbouring texts are escaped as one, since a `$(` may span two.
-        let (mut written, mut text) = (String::new(), String::new());
+        let mut written = String::new();
+        let mut text = String::new();
         let mut refer = |text: &mut String, reference: &Reference| {
             // A `$` just before a reference would escape it.
             let kept = text.trim_end_matches('$');
@@ -171,7 +183,7 @@ impl Text {
     }
 }
 
-/// For fields in which no engine replaces references: escapes are undone, references left out.
+/// Undoes escapes and leaves references out, for a field in which no engine replaces them.
 pub fn plain(text: &str) -> String {
     Reference::replace(text, |_| Some(String::new()))
 }
@@ -181,7 +193,9 @@ pub fn escaped(value: &Value) -> Value {
     match value {
         Value::String(text) => Reference::escape(text).into(),
         Value::Array(items) => items.iter().map(escaped).collect(),
-        Value::Object(map) => map.iter().map(|(key, it)| (key.clone(), escaped(it))).collect(),
+        Value::Object(map) => {
+            map.iter().map(|(key, value)| (key.clone(), escaped(value))).collect()
+        }
         other => other.clone(),
     }
 }
@@ -189,14 +203,14 @@ pub fn escaped(value: &Value) -> Value {
 /// The memory that an entry of a map takes beyond its text.
 pub const ENTRY_BYTES: usize = 128;
 
-/// About how much memory a copy takes.
-pub fn weight(value: &Value) -> usize {
+/// About how much memory a copy of the value takes.
+pub fn memory_size(value: &Value) -> usize {
     size_of::<Value>()
         + match value {
             Value::String(text) => text.len(),
-            Value::Array(items) => items.iter().map(weight).sum(),
+            Value::Array(items) => items.iter().map(memory_size).sum(),
             Value::Object(map) => {
-                map.iter().map(|(key, it)| key.len() + weight(it)).sum::<usize>() + 600
+                map.iter().map(|(key, value)| key.len() + memory_size(value)).sum::<usize>() + 600
             }
             _ => 0,
         }

@@ -3,27 +3,32 @@
 use ganger_spec::{Env, JobSpec, Path, QueueSpec};
 use serde_json::Value;
 
+/// What the meaning of manifests depends on, beyond the manifests themselves.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Context<'a> {
-    /// For manifests that name none.
+    /// The namespace of manifests that name none.
     pub namespace: Option<&'a str>,
     pub stored: &'a [Definition],
-    /// Images will be ignored.
+    /// The jobs will run on the host, where images are ignored.
     pub on_host: bool,
-    /// What the caller will give to [`JobSpec::override_env`]. A `$(NAME)` must know of it.
+    /// The variables that the caller will give to [`JobSpec::override_env`], which a `$(NAME)` must
+    /// see.
     pub overrides: Option<&'a Env>,
 }
 
+/// All that came of a set of manifests. Every job in it is valid, and every manifest that gave no
+/// item has a diagnostic that says why, unless it only serves others.
 #[derive(Debug, Default)]
 pub struct Translation {
-    /// Each with the position of its document. A job comes after those that it waits for.
+    /// Each item with the position of its document. A job comes after those that it waits for.
     pub items: Vec<(usize, Item)>,
     pub remarks: Vec<Remark>,
-    /// An error for each kind that was left out and may run something. They are for a caller that
-    /// finds nothing else to run.
+    /// An error for each kind that was left out and may run something. A caller reports these only
+    /// if it finds nothing else to run.
     pub unsupported: Vec<Remark>,
 }
 
+/// Something that a manifest stands for.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Item {
     Job(Box<JobSpec>),
@@ -39,18 +44,19 @@ pub struct Definition {
     pub manifest: Value,
 }
 
-/// Something to say about one field.
+/// A warning or an error about one field.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Remark {
     pub document: usize,
     /// Keys and list positions from the top of the document.
     pub path: Path,
     pub severity: Severity,
-    /// It does not hold on the Kubernetes engine, where a pod's template is used as it is.
+    /// The message does not hold on the Kubernetes engine, where a pod's template is used as it is.
     pub only_off_cluster: bool,
     pub message: String,
 }
 
+/// How much a diagnostic matters, from least to most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
     /// The field has no effect, or another than upstream.

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-/// A position in `volumes`. `claims` are all that there are, this one included.
+/// The position in `volumes` of the claim's volume. `claims` are all that there are, this one
+/// included.
 pub fn choose<'v>(
     claim: &Value,
     namespace: &str,
@@ -15,14 +16,17 @@ pub fn choose<'v>(
     let is_reserved = |volume: &&Value| {
         let holder = &volume["spec"]["claimRef"];
         holder["name"] == claim["metadata"]["name"]
-            && holder["namespace"].as_str().is_none_or(|it| it == namespace)
+            && holder["namespace"].as_str().is_none_or(|stated| stated == namespace)
     };
     if let Some(position) = volumes.iter().rposition(is_reserved) {
         return Some(position);
     }
     // Among several that fit, a cluster's choice depends on their sizes and on what came first.
     let mut fitting = (0..volumes.len()).filter(|position| fits(claim, volumes[*position]));
-    let only = fitting.next().filter(|_| fitting.next().is_none())?;
+    let only = fitting.next()?;
+    if fitting.next().is_some() {
+        return None;
+    }
     let is_rival =
         |other: &&Value| other["spec"]["volumeName"].is_null() && fits(other, volumes[only]);
     (claims.filter(is_rival).count() == 1).then_some(only)
@@ -30,7 +34,8 @@ pub fn choose<'v>(
 
 /// A claim that names no class gets the cluster's default, and so a new volume.
 fn fits(claim: &Value, volume: &Value) -> bool {
-    let (selector, labels) = (&claim["spec"]["selector"], &volume["metadata"]["labels"]);
+    let selector = &claim["spec"]["selector"];
+    let labels = &volume["metadata"]["labels"];
     let class = volume["spec"]["storageClassName"].as_str().unwrap_or_default();
     let mut wanted = selector["matchLabels"].as_object().into_iter().flatten();
     claim["spec"]["storageClassName"] == class

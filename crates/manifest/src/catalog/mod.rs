@@ -1,5 +1,7 @@
 //! What manifests can refer to: each other, and stored definitions.
 
+mod binding;
+
 use std::{
     cell::{Cell, RefCell},
     collections::{BTreeMap, BTreeSet},
@@ -12,12 +14,14 @@ use ganger_spec::{File, FileSet, Name, Reference};
 use serde_json::{Value, json};
 
 use crate::{
-    Context, Definition, binding, identity,
-    read::{Budget, Field, Notes},
-    service::Service,
+    identity,
+    pod::Service,
+    read::{Budget, Field, ReadState},
     text::escaped,
+    translation::{Context, Definition},
 };
 
+/// The two kinds of object that hold files and variables for pods.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ConfigKind {
     ConfigMap,
@@ -33,12 +37,13 @@ impl fmt::Display for ConfigKind {
 /// A ConfigMap or Secret among the manifests.
 pub struct Config<'a> {
     pub files: Rc<FileSet>,
-    /// As it is to be created on a cluster.
+    /// The object as it is to be created on a cluster.
     pub object: Value,
     is_used: Cell<bool>,
     name: Field<'a>,
 }
 
+/// A JobTemplate, from the same set of manifests or stored earlier.
 #[derive(Clone, Copy)]
 pub struct Template<'a> {
     pub manifest: &'a Value,
@@ -46,53 +51,65 @@ pub struct Template<'a> {
 }
 
 /// Objects of one kind and name, each with the namespace that it states.
-type Namesakes<'a, T> = Vec<(Option<&'a str>, T)>;
+type ByNamespace<'a, T> = Vec<(Option<&'a str>, T)>;
 
 /// A Service among the manifests.
-struct Declared<'a> {
+struct DeclaredService<'a> {
     service: Service,
     root: Field<'a>,
     selects_a_job: Cell<bool>,
 }
 
+struct PriorityClass {
+    value: i32,
+    is_default: bool,
+}
+
+/// The objects that a manifest can refer to by name: ConfigMaps, Secrets, Services, claims,
+/// templates and priority classes.
+///
+/// It is filled from all manifests before any job is read, so their order does not matter. It
+/// remembers what was used, in order to warn of the rest.
 #[derive(Default)]
 pub struct Catalog<'a> {
     pub context: Context<'a>,
-    configs: BTreeMap<(ConfigKind, &'a str), Namesakes<'a, Config<'a>>>,
-    templates: BTreeMap<&'a str, Namesakes<'a, &'a Value>>,
+    configs: BTreeMap<(ConfigKind, &'a str), ByNamespace<'a, Config<'a>>>,
+    templates: BTreeMap<&'a str, ByNamespace<'a, &'a Value>>,
     stored_templates: BTreeMap<&'a str, &'a Value>,
-    services: BTreeMap<String, Namesakes<'a, Declared<'a>>>,
-    claims: BTreeMap<&'a str, Namesakes<'a, &'a Value>>,
+    services: BTreeMap<String, ByNamespace<'a, DeclaredService<'a>>>,
+    claims: BTreeMap<&'a str, ByNamespace<'a, &'a Value>>,
     volumes: Vec<Field<'a>>,
     /// The labels of the pods that are left out, as a Deployment's are, by their namespaces.
     absent_pods: Vec<(Option<&'a str>, &'a Value)>,
-    /// Each class's value, and whether it is the global default.
-    classes: BTreeMap<String, (i32, bool)>,
+    classes: BTreeMap<String, PriorityClass>,
     queues: RefCell<BTreeSet<Name>>,
 }
 
 impl<'a> Catalog<'a> {
     pub fn new(context: Context<'a>, budget: &Budget) -> Self {
         let mut catalog = Self { context, ..Self::default() };
-        let built_in = [("system-cluster-critical", 0), ("system-node-critical", 1000)];
-        catalog.classes = built_in.map(|(it, up)| (it.into(), (2_000_000_000 + up, false))).into();
+        let built_in =
+            [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
+        for (name, value) in built_in {
+            catalog.classes.insert(name.into(), PriorityClass { value, is_default: false });
+        }
         for Definition { kind, name, manifest } in context.stored {
             if kind == "JobTemplate" {
                 catalog.stored_templates.insert(name, manifest);
             } else if kind == "PriorityClass" {
-                let notes = Notes::new(0, Vec::new(), budget);
-                catalog.add_priority_class(&Field::root(manifest, &notes));
+                let state = ReadState::new(0, Vec::new(), budget);
+                catalog.add_priority_class(&Field::root(manifest, &state));
             }
         }
         catalog
     }
 
-    /// The last that is in `namespace`, or else the last that states none, since that one is
+    /// The last object that is in `namespace`, or else the last that states none, since that one is
     /// applied wherever its user chooses.
-    fn find<'s, T>(&self, all: &'s Namesakes<T>, namespace: &str) -> Option<&'s T> {
+    fn find<'s, T>(&self, all: &'s ByNamespace<T>, namespace: &str) -> Option<&'s T> {
         let default = self.context.namespace.unwrap_or("default");
         let exact = all.iter().rfind(|(stated, _)| stated.unwrap_or(default) == namespace);
-        exact.or_else(|| all.iter().rfind(|(stated, _)| stated.is_none())).map(|(_, it)| it)
+        exact.or_else(|| all.iter().rfind(|(stated, _)| stated.is_none())).map(|(_, object)| object)
     }
 
     pub fn add_priority_class(&mut self, root: &Field) {
@@ -104,17 +121,17 @@ impl<'a> Catalog<'a> {
         let is_default = root.get("globalDefault").is_true();
         let value = root.get("value").int(i32::MIN..=1_000_000_000).unwrap_or(0);
         if let Some(name) = identity::object_name(root) {
-            self.classes.insert(name.into(), (value, is_default));
+            self.classes.insert(name.into(), PriorityClass { value, is_default });
         }
     }
 
     pub fn priority(&self, class: &str) -> Option<i32> {
-        self.classes.get(class).map(|(value, _)| *value)
+        self.classes.get(class).map(|class| class.value)
     }
 
-    /// Of several global defaults Kubernetes takes the lowest.
+    /// The global default. Kubernetes takes the lowest of several.
     pub fn default_priority(&self) -> Option<i32> {
-        self.classes.values().filter(|(_, is_default)| *is_default).map(|(value, _)| *value).min()
+        self.classes.values().filter(|class| class.is_default).map(|class| class.value).min()
     }
 
     pub fn add_template(&mut self, root: &Field<'a>) {
@@ -156,17 +173,22 @@ impl<'a> Catalog<'a> {
             return root.get("kind").warn("this Service is not created");
         };
         let all = self.services.entry(service.name.clone()).or_default();
-        let declared = Declared { service, root: root.clone(), selects_a_job: Cell::new(false) };
+        let declared =
+            DeclaredService { service, root: root.clone(), selects_a_job: Cell::new(false) };
         all.push((namespace_of(root), declared));
     }
 
     pub fn add_unsupported(&mut self, root: &Field<'a>) {
-        let labels = root.value().and_then(|it| it.pointer("/spec/template/metadata/labels"));
-        self.absent_pods.extend(labels.map(|labels| (namespace_of(root), labels)));
+        if let Some(manifest) = root.value()
+            && let Some(labels) = manifest.pointer("/spec/template/metadata/labels")
+        {
+            self.absent_pods.push((namespace_of(root), labels));
+        }
     }
 
-    /// Those of the namespace for which `selects` holds. A chart gives its Jobs the labels of its
-    /// Deployment, and the Service of that is not meant for them.
+    /// The Services of the namespace for which `selects` holds. One that also selects a
+    /// Deployment's pods is left out: Helm gives a Job the labels of its Deployment, whose Service
+    /// is not meant for the Job.
     pub fn use_services(
         &self,
         namespace: &str,
@@ -175,7 +197,7 @@ impl<'a> Catalog<'a> {
         let is_for_others = |service: &Service| {
             let mut others = self.absent_pods.iter();
             others.any(|(stated, labels)| {
-                stated.is_none_or(|it| it == namespace) && service.matches(labels)
+                stated.is_none_or(|stated| stated == namespace) && service.matches(labels)
             })
         };
         let mut used = Vec::new();
@@ -189,7 +211,9 @@ impl<'a> Catalog<'a> {
     }
 
     pub fn warn_of_services(&self) {
-        for (_, Declared { service, root, selects_a_job }) in self.services.values().flatten() {
+        for (_, DeclaredService { service, root, selects_a_job }) in
+            self.services.values().flatten()
+        {
             if !selects_a_job.get() {
                 root.get("kind").warn("this Service is not created");
                 continue;
@@ -208,10 +232,13 @@ impl<'a> Catalog<'a> {
     }
 
     pub fn add_queue(&mut self, root: &Field) {
-        self.queues.get_mut().extend(identity::object_name(root).map(Name::resembling));
+        if let Some(name) = identity::object_name(root) {
+            self.queues.get_mut().insert(Name::resembling(name));
+        }
     }
 
-    /// Whether a queue that is only implied has yet to be made. It says so once.
+    /// Whether a queue that is only implied has yet to be made. It answers `true` once for each
+    /// name.
     pub fn claim_queue(&self, name: &Name) -> bool {
         self.queues.borrow_mut().insert(name.clone())
     }
@@ -223,7 +250,7 @@ impl<'a> Catalog<'a> {
             ConfigKind::Secret => ("data", "stringData"),
         };
         if kind == ConfigKind::Secret {
-            root.notes().keep_secret();
+            root.state().keep_secret();
             root.get("type").string();
         }
         let mut files = FileSet::new();
@@ -234,13 +261,16 @@ impl<'a> Catalog<'a> {
                 field.require(is_valid, "a key is made of letters, digits, `-`, `_` and `.`");
                 let text = field.string().unwrap_or("");
                 let file = if is_encoded { decoded(text) } else { Some(literal_file(text)) };
-                let file = file.or_else(|| field.refuse("is not base64"));
+                let Some(file) = file else {
+                    field.error("is not base64");
+                    continue;
+                };
                 let secret = kind == ConfigKind::Secret;
-                files.extend(file.map(|file| (key.to_owned(), File { secret, ..file })));
+                files.insert(key.to_owned(), File { secret, ..file });
             }
         }
         let Some((name, manifest)) = identity::object_name(root).zip(root.value()) else { return };
-        if root.notes().has_errors() {
+        if root.state().has_errors() {
             return;
         }
         let metadata = root.get("metadata");
@@ -256,12 +286,12 @@ impl<'a> Catalog<'a> {
         self.configs.entry((kind, name)).or_default().push((namespace_of(root), config));
     }
 
-    fn namesakes<'s>(
+    fn configs_named<'s>(
         &'s self,
         kind: ConfigKind,
         name: &'s str,
-    ) -> Option<&'s Namesakes<'s, Config<'s>>> {
-        let configs: &BTreeMap<(ConfigKind, &str), Namesakes<Config>> = &self.configs;
+    ) -> Option<&'s ByNamespace<'s, Config<'s>>> {
+        let configs: &BTreeMap<(ConfigKind, &str), ByNamespace<Config>> = &self.configs;
         configs.get(&(kind, name))
     }
 
@@ -271,12 +301,14 @@ impl<'a> Catalog<'a> {
         name: &'s str,
         namespace: &str,
     ) -> Option<&'s Config<'s>> {
-        self.find(self.namesakes(kind, name)?, namespace).inspect(|it| it.is_used.set(true))
+        let config = self.find(self.configs_named(kind, name)?, namespace)?;
+        config.is_used.set(true);
+        Some(config)
     }
 
     /// What to tell whoever asked [`use_config`](Self::use_config) in vain.
     pub fn missing_config(&self, kind: ConfigKind, name: &str, namespace: &str) -> String {
-        match self.namesakes(kind, name).and_then(|all| all.last()?.0) {
+        match self.configs_named(kind, name).and_then(|all| all.last()?.0) {
             Some(other) => format!(
                 "there is no {kind} {name:?} in the namespace {namespace}, only in {other}; \
                  `--namespace` sets that of manifests which name none"

@@ -4,7 +4,8 @@ use ganger_spec::{JobSpec, Problem};
 
 use crate::{pod::Pod, read::Field};
 
-/// `pods` are in the order of the job's tasks, and `spec` is the manifest's.
+/// Records the problem as an error at its field. `pods` are in the order of the job's tasks, and
+/// `spec` is the manifest's.
 pub fn report<'a>(problem: &Problem, job: &JobSpec, pods: &[Pod<'a>], spec: &Field<'a>) {
     let path: Vec<_> = problem.path.0.iter().map(String::as_str).collect();
     let pod = match path[..] {
@@ -22,7 +23,8 @@ pub fn report<'a>(problem: &Problem, job: &JobSpec, pods: &[Pod<'a>], spec: &Fie
 }
 
 fn in_job<'a>(spec: &Field<'a>, path: &[&str]) -> Option<Field<'a>> {
-    let (metadata, schedule) = (spec.top().get("metadata"), spec.top().get("spec"));
+    let metadata = spec.top().get("metadata");
+    let schedule = spec.top().get("spec");
     Some(match path {
         ["name"] => metadata.get("name"),
         ["labels"] => metadata.get("labels"),

@@ -3,21 +3,21 @@
 use ganger_spec::{JobSpec, Overlap, Reference, Schedule, Span};
 
 use crate::{
+    builder::JobBuilder,
     catalog::Catalog,
-    draft::Draft,
     identity::{Identity, labels_and_annotations},
     read::Field,
 };
 
-/// `translate` reads the kind of job that recurs.
+/// Reads a CronJob. `translate` reads the kind of job that recurs.
 pub fn job<'a>(
     root: &Field<'a>,
     catalog: &'a Catalog<'a>,
-    translate: fn(Draft<'a>) -> Option<JobSpec>,
+    translate: fn(JobBuilder<'a>) -> Option<JobSpec>,
 ) -> Option<JobSpec> {
     let mut id = Identity::of(root, catalog.context.namespace)?;
     let name = root.get("metadata").get("name");
-    name.require(name.text().is_none_or(|it| it.len() <= 52), "has more than 52 characters");
+    name.require(name.text().is_none_or(|text| text.len() <= 52), "has more than 52 characters");
     let spec = root.get("spec").required()?;
     let schedule = schedule(&spec);
     let template = spec.get("jobTemplate").required()?;
@@ -25,10 +25,10 @@ pub fn job<'a>(
     id.labels.extend(labels);
     id.annotations = annotations;
     id.kind = "Job".into();
-    id.stem = format!("{}-{}", id.name, Reference::Job);
-    let mut draft = Draft::new(id, template.get("spec").required()?, catalog);
-    draft.job.schedule = Some(schedule);
-    translate(draft)
+    id.base_name = format!("{}-{}", id.name, Reference::Job);
+    let mut builder = JobBuilder::new(id, template.get("spec").required()?, catalog);
+    builder.job.schedule = Some(schedule);
+    translate(builder)
 }
 
 fn schedule(spec: &Field) -> Schedule {
@@ -59,15 +59,26 @@ fn schedule(spec: &Field) -> Schedule {
 const WORDS: [&str; 7] =
     ["@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly"];
 
-/// Each field's name, its least and greatest number, and the names of its numbers.
-const FIELDS: [(&str, u32, u32, &str); 5] = [
-    ("minute", 0, 59, ""),
-    ("hour", 0, 23, ""),
-    ("day of the month", 1, 31, ""),
-    ("month", 1, 12, "jan feb mar apr may jun jul aug sep oct nov dec"),
-    ("weekday", 0, 6, "sun mon tue wed thu fri sat"),
+/// One of the five fields of a cron expression.
+struct CronField {
+    name: &'static str,
+    least: u32,
+    most: u32,
+    /// The words that stand for its numbers, from the least.
+    words: &'static str,
+}
+
+const MONTHS: &str = "jan feb mar apr may jun jul aug sep oct nov dec";
+const WEEKDAYS: &str = "sun mon tue wed thu fri sat";
+const FIELDS: [CronField; 5] = [
+    CronField { name: "minute", least: 0, most: 59, words: "" },
+    CronField { name: "hour", least: 0, most: 23, words: "" },
+    CronField { name: "day of the month", least: 1, most: 31, words: "" },
+    CronField { name: "month", least: 1, most: 12, words: MONTHS },
+    CronField { name: "weekday", least: 0, most: 6, words: WEEKDAYS },
 ];
 
+/// What is wrong with a schedule, if upstream would refuse it.
 fn fault(cron: &str) -> Option<String> {
     if cron.contains("TZ") {
         return Some("cannot name a time zone: use `timeZone`".into());
@@ -78,21 +89,21 @@ fn fault(cron: &str) -> Option<String> {
     let parts: Vec<_> = cron.split_whitespace().collect();
     if parts.len() != FIELDS.len() {
         let message = "needs five fields, such as `0 3 * * *`, or a word such as `@daily`";
-        return (!WORDS.contains(&cron)).then(|| message.into());
+        return if WORDS.contains(&cron) { None } else { Some(message.into()) };
     }
-    parts.into_iter().zip(FIELDS).find_map(|(part, (what, least, most, names))| {
+    parts.into_iter().zip(FIELDS).find_map(|(part, CronField { name, least, most, words })| {
         let number = |text: &str| {
-            let named = names.split_whitespace().position(|it| it.eq_ignore_ascii_case(text));
+            let named = words.split_whitespace().position(|word| word.eq_ignore_ascii_case(text));
             let number = named.map(|at| least + at as u32).or_else(|| text.parse().ok());
             number.filter(|number| (least..=most).contains(number))
         };
-        let is_valid = |term: &str| {
-            let (range, step) = term.split_once('/').unwrap_or((term, "1"));
+        let is_valid = |range_text: &str| {
+            let (range, increment) = range_text.split_once('/').unwrap_or((range_text, "1"));
             let (first, last) = range.split_once('-').unwrap_or((range, range));
             let rises = number(first).zip(number(last)).is_some_and(|(first, last)| first <= last);
-            (matches!(range, "*" | "?") || rises) && matches!(step.parse::<u32>(), Ok(1..))
+            (matches!(range, "*" | "?") || rises) && matches!(increment.parse::<u32>(), Ok(1..))
         };
-        let term = part.split(',').find(|term| !is_valid(term))?;
-        Some(format!("{term:?} is no {what}; those are from {least} to {most}"))
+        let range_text = part.split(',').find(|range_text| !is_valid(range_text))?;
+        Some(format!("{range_text:?} is no {name}; those are from {least} to {most}"))
     })
 }

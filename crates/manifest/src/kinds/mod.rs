@@ -1,18 +1,22 @@
 //! The kinds of manifest, and what translates each.
 
+mod batch;
+mod cron;
+mod kubeflow;
+mod volcano;
+
 use ganger_spec::{JobSpec, closest};
 
+use self::kubeflow::Framework;
 use crate::{
-    Definition, Item, Remark, batch,
+    builder::JobBuilder,
     catalog::{Catalog, ConfigKind},
-    cron,
-    draft::Draft,
     identity::{self, Identity},
-    kubeflow::{self, Framework},
     read::Field,
-    volcano,
+    translation::{Definition, Item, Remark},
 };
 
+/// What a manifest is, by its `apiVersion` and `kind`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     VolcanoJob,
@@ -26,12 +30,13 @@ pub enum Kind {
     BatchCronJob,
     JobSet,
     Config(ConfigKind),
-    /// It is not created, but gives names to the pods that it selects.
+    /// A Service is not created, but gives names to the pods that it selects.
     Service,
-    /// Neither is created, but together they say where a claim's files are.
+    /// A PersistentVolume and its claim are not created, but together say where the claim's files
+    /// are.
     Volume,
     Claim,
-    /// One that is left out, and may run something.
+    /// A kind that is left out, and may run something.
     Unsupported,
 }
 
@@ -56,7 +61,7 @@ const KINDS: [(&str, &str, Kind); 18] = [
     ("v1", "Secret", Kind::Config(ConfigKind::Secret)),
 ];
 
-/// These run nothing, and often share a file with a job.
+/// Kinds that run nothing, and often share a file with a job.
 const COMPANIONS: [&str; 18] = [
     "AdmissionCheck",
     "ClusterQueue",
@@ -78,14 +83,15 @@ const COMPANIONS: [&str; 18] = [
     "WorkloadPriorityClass",
 ];
 
-/// Whether the API group is one of those that are translated, or a slip for one. Any other may
+/// Whether the API group is one of those that are translated, or a typo for one. Any other may
 /// have a `Job` or a `Queue` of its own.
 fn is_ours(api_version: &str) -> bool {
     let Some((group, _)) = api_version.split_once('/') else { return true };
     let ours = KINDS.iter().filter_map(|(version, ..)| Some(version.split_once('/')?.0));
     // Groups under one domain differ in a few letters only.
-    let slip = closest(group, ours).filter(|meant| !group.ends_with(".k8s.io") || *meant == group);
-    slip.is_some() || group == "core"
+    let near_match =
+        closest(group, ours).filter(|meant| !group.ends_with(".k8s.io") || *meant == group);
+    near_match.is_some() || group == "core"
 }
 
 /// Whether what a manifest of this kind says can matter.
@@ -95,18 +101,21 @@ pub fn reads_kind(api_version: &str, name: &str) -> bool {
     name.ends_with("List") || (is_ours(api_version) && (is_known || is_referred_to))
 }
 
-/// For a manifest that is [`Kind::Unsupported`].
+/// The error for a manifest that is [`Kind::Unsupported`].
 pub fn refusal(root: &Field) -> Remark {
-    let (version, field) = (root.get("apiVersion").text().unwrap_or_default(), root.get("kind"));
+    let version = root.get("apiVersion").text().unwrap_or_default();
+    let field = root.get("kind");
     let known: indexmap::IndexSet<_> = KINDS.iter().map(|(_, name, _)| *name).collect();
-    let (name, known) = (field.text().unwrap_or_default(), Vec::from_iter(known).join(", "));
+    let name = field.text().unwrap_or_default();
+    let known = Vec::from_iter(known).join(", ");
     field.as_error(format!("{name:?} of {version} is not supported; these are: {known}"))
 }
 
 impl Kind {
-    /// `None`, with a remark, for a manifest that has no bearing on any job.
+    /// `None`, with a diagnostic, for a manifest that has no bearing on any job.
     pub fn of(root: &Field) -> Option<Self> {
-        let (version_field, kind_field) = (root.get("apiVersion"), root.get("kind"));
+        let version_field = root.get("apiVersion");
+        let kind_field = root.get("kind");
         let (version, name) = version_field.required_text().zip(kind_field.required_text())?;
         let named = || KINDS.iter().filter(|(_, known, _)| *known == name);
         if let Some((.., kind)) = named().find(|(known, ..)| *known == version) {
@@ -122,7 +131,8 @@ impl Kind {
             _ => {}
         }
         let versions: Vec<_> = named().map(|(version, ..)| *version).collect();
-        let meant = closest(name, KINDS.map(|(_, name, _)| name)).filter(|_| is_ours(version));
+        let meant =
+            if is_ours(version) { closest(name, KINDS.map(|(_, name, _)| name)) } else { None };
         match meant {
             Some(_) if !versions.is_empty() => {
                 version_field.error(format!("a {name} must be {}", versions.join(" or ")));
@@ -138,7 +148,7 @@ impl Kind {
         None
     }
 
-    /// Notes what the other manifests may refer to.
+    /// Adds to the catalog what the other manifests may refer to.
     pub fn define<'a>(self, root: &Field<'a>, catalog: &mut Catalog<'a>) {
         match self {
             Self::Config(kind) => catalog.add_config(kind, root),
@@ -155,8 +165,9 @@ impl Kind {
 
     pub fn translate<'a>(self, root: &Field<'a>, catalog: &'a Catalog<'a>) -> Option<Vec<Item>> {
         let spec = || root.get("spec").required();
-        let draft =
-            || Some(Draft::new(Identity::of(root, catalog.context.namespace)?, spec()?, catalog));
+        let builder = || {
+            Some(JobBuilder::new(Identity::of(root, catalog.context.namespace)?, spec()?, catalog))
+        };
         let job = |job: JobSpec| Item::Job(Box::new(job));
         let definition = |kind: &str| {
             let name = identity::object_name(root)?.to_owned();
@@ -164,10 +175,10 @@ impl Kind {
             Some(Item::Definition(Definition { kind: kind.into(), name, manifest }))
         };
         let item = match self {
-            Self::VolcanoJob => job(volcano::job(draft()?)?),
-            Self::Kubeflow(framework) => job(kubeflow::job(framework, draft()?)?),
-            Self::BatchJob => job(batch::job(draft()?)?),
-            Self::JobSet => job(batch::job_set(draft()?)?),
+            Self::VolcanoJob => job(volcano::job(builder()?)?),
+            Self::Kubeflow(framework) => job(kubeflow::job(framework, builder()?)?),
+            Self::BatchJob => job(batch::job(builder()?)?),
+            Self::JobSet => job(batch::job_set(builder()?)?),
             Self::VolcanoCronJob => job(cron::job(root, catalog, volcano::job)?),
             Self::BatchCronJob => job(cron::job(root, catalog, batch::job)?),
             Self::JobFlow => {
@@ -178,9 +189,9 @@ impl Kind {
                 return Some(queues.map(|queue| Item::Queue(Box::new(queue))).collect());
             }
             Self::JobTemplate => {
-                volcano::job(draft()?);
+                volcano::job(builder()?);
                 // What it lacks may be in the file of the flow that uses it.
-                root.notes().forget_blockers();
+                root.state().forget_blockers();
                 definition("JobTemplate")?
             }
             Self::PriorityClass => definition("PriorityClass")?,

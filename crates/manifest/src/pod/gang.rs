@@ -2,8 +2,9 @@
 
 use ganger_spec::{Gang, Name, Restart};
 
-use crate::pod::Pod;
+use super::Pod;
 
+/// How many replicas of each task must start together, while a total is shared out among them.
 pub struct Minimums {
     /// How many are yet to be given to a task.
     left: u32,
@@ -15,7 +16,7 @@ impl Minimums {
         Self { left: total, of_task: vec![0; tasks] }
     }
 
-    /// Raises each task's in turn towards its `cap`, while any is left.
+    /// Raises each task's minimum in turn towards its `cap`, while any of the total is left.
     pub fn fill(&mut self, cap: impl Fn(usize) -> u32) {
         for (position, minimum) in self.of_task.iter_mut().enumerate() {
             let more = cap(position).saturating_sub(*minimum).min(self.left);
@@ -31,12 +32,13 @@ impl Minimums {
         let first: u32 = tasks().filter(|(pod, _)| !pod.waits()).map(|(_, least)| least).sum();
         for (pod, &least) in pods.iter_mut().zip(&self.of_task) {
             let size = if pod.waits() { least } else { first };
-            pod.task.gang = (least > 0 && size > 1).then(|| Gang {
+            let gang = Gang {
                 name: (!pod.waits()).then(|| Name::resembling("job")),
                 min: (least < pod.replicas).then_some(least),
                 restart: Restart::Member,
                 tolerant: true,
-            });
+            };
+            pod.task.gang = (least > 0 && size > 1).then_some(gang);
         }
     }
 }

@@ -1,43 +1,43 @@
 //! A pod template, and the changes that upstream's controllers make to one.
-//!
-//! A change leaves a value of the wrong type alone, for [`to_task`] to report.
 
-mod env;
-mod files;
-mod link;
+mod gang;
 mod names;
 mod peers;
-mod probe;
-mod resources;
-mod storage;
-mod task;
-mod volumes;
+mod service;
 
+pub use gang::Minimums;
 use ganger_spec::{
-    Action, Name, Policy, Reference, Span, TaskSpec, Trigger, kubernetes::DNS_LABEL_BYTES,
+    Action, KubernetesTask, Name, Policy, Reference, Span, TaskSpec, Trigger,
+    kubernetes::DNS_LABEL_BYTES,
 };
 pub use peers::Peers;
 use serde_json::{Value, json};
-pub use task::to_task;
+pub use service::Service;
 
 use crate::{
     identity::{dns_label, labels_and_annotations},
     read::Field,
-    text::{escaped, weight},
+    text::{escaped, memory_size},
 };
 
 /// The kubelet's first delay before it restarts a container, and the Job controller's too.
 pub const RESTART_DELAY: Span = Span::secs(10);
 
+/// Which of a pod's containers a change is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Containers {
     Main,
+    /// All but the init containers.
     Ordinary,
-    /// Init containers too.
+    /// The init containers too.
     All,
 }
 
-/// The replicas of one task. Every string of theirs may hold references.
+/// The template of one task's replicas, while its kind adds names, labels, variables and volumes to
+/// it.
+///
+/// Every string in it may hold references, and the user's own text is escaped. A change leaves a
+/// value of the wrong type alone, to be reported when the pod is read into a task.
 #[derive(Clone)]
 pub struct Pod<'a> {
     pub task_name: Name,
@@ -47,7 +47,7 @@ pub struct Pod<'a> {
     pub template: Field<'a>,
     /// The position of the container that the kind cares about.
     pub main: usize,
-    /// Upstream restarts its containers within the pod, so its `emptyDir`s outlive a failure.
+    /// Upstream restarts the containers within the pod, so its `emptyDir`s outlive a failure.
     pub restarts_in_place: bool,
     /// What the Kubernetes engine creates for each replica.
     pub objects: Vec<Value>,
@@ -66,7 +66,7 @@ impl<'a> Pod<'a> {
         spec.mark_as_pod();
         dns_label(&spec.get("hostname"));
         dns_label(&spec.get("subdomain"));
-        template.afford(template.value().map_or(0, weight))?;
+        template.charge(template.value().map_or(0, memory_size))?;
         let mut metadata = escaped(&json!({"labels": labels, "annotations": annotations}));
         metadata["name"] = name.into();
         Some(Self {
@@ -84,11 +84,20 @@ impl<'a> Pod<'a> {
         })
     }
 
+    pub fn metadata(&self) -> &Value {
+        &self.metadata
+    }
+
+    /// The template's `spec`, with the changes that hold off a cluster.
+    pub fn spec(&self) -> &Value {
+        &self.spec
+    }
+
     pub fn name(&self) -> &str {
         self.metadata["name"].as_str().unwrap_or_default()
     }
 
-    /// Whether it starts only after some other task.
+    /// Whether the task starts only after some other task.
     pub fn waits(&self) -> bool {
         !self.task.after.is_empty() || !self.task.after_any.is_empty()
     }
@@ -134,7 +143,7 @@ impl<'a> Pod<'a> {
         self.spec[key] = value.into();
     }
 
-    /// Sets it unless the template does.
+    /// Sets a field of the pod's `spec`, unless the template does.
     pub fn set_default(&mut self, key: &str, value: &str) {
         if self.spec[key].is_null() || self.spec[key] == "" {
             self.set(key, value);
@@ -153,18 +162,22 @@ impl<'a> Pod<'a> {
         self.list("containers")
             .iter()
             .chain(self.list("initContainers"))
-            .any(|it| it["name"] == name)
+            .any(|container| container["name"] == name)
     }
 
     /// Whether no other container's exit can fail the pod. A sidecar's never does.
     pub fn fails_only_by(&self, name: &str) -> bool {
-        let steps = self.list("initContainers").iter().filter(|it| it["restartPolicy"] != "Always");
-        steps.chain(self.list("containers")).all(|it| it["name"] == name)
+        let init_steps = self
+            .list("initContainers")
+            .iter()
+            .filter(|container| container["restartPolicy"] != "Always");
+        init_steps.chain(self.list("containers")).all(|container| container["name"] == name)
     }
 
     /// Makes the container of that name the main one, if there is one.
     pub fn choose_main(&mut self, name: &str) -> bool {
-        let position = self.list("containers").iter().position(|it| it["name"] == name);
+        let position =
+            self.list("containers").iter().position(|container| container["name"] == name);
         self.main = position.unwrap_or(self.main);
         position.is_some()
     }
@@ -174,8 +187,11 @@ impl<'a> Pod<'a> {
     }
 
     pub fn edit(&mut self, which: Containers, mut change: impl FnMut(&mut Value)) {
-        let lists = ["containers", "initContainers"];
-        for key in &lists[..if which == Containers::All { 2 } else { 1 }] {
+        let lists: &[&str] = match which {
+            Containers::Main | Containers::Ordinary => &["containers"],
+            Containers::All => &["containers", "initContainers"],
+        };
+        for key in lists {
             let list = self.spec.get_mut(key).and_then(Value::as_array_mut).into_iter().flatten();
             for (position, container) in list.enumerate() {
                 if container.is_object() && (which != Containers::Main || position == self.main) {
@@ -192,9 +208,9 @@ impl<'a> Pod<'a> {
         item: &Value,
         unless: impl Fn(&Value) -> bool,
     ) {
-        // Each container gets it twice: for a cluster, and for the task that runs without one.
+        // Each container gets the item twice: for a cluster, and for the task without one.
         let copies = 2 * self.container_count();
-        if self.template.afford(weight(item).saturating_mul(copies)).is_some() {
+        if self.template.charge(memory_size(item).saturating_mul(copies)).is_some() {
             self.edit(which, |container| {
                 if !container[key].as_array().into_iter().flatten().any(&unless) {
                     push(container, key, item.clone());
@@ -203,7 +219,7 @@ impl<'a> Pod<'a> {
         }
     }
 
-    /// It comes after the user's variables, and so wins over one of the same name.
+    /// Adds a variable after the user's, so that it wins over one of the same name.
     pub fn add_env(&mut self, which: Containers, name: &str, value: impl ToString) {
         self.add_env_entry(which, &json!({"name": name, "value": value.to_string()}));
     }
@@ -212,7 +228,7 @@ impl<'a> Pod<'a> {
         self.append(which, "env", entry, |_| false);
     }
 
-    /// For the containers that do not set it themselves.
+    /// Adds a variable to the containers that do not set it themselves.
     pub fn add_default_env(&mut self, which: Containers, name: &str, value: impl ToString) {
         let entry = json!({"name": name, "value": value.to_string()});
         self.append(which, "env", &entry, |known| known["name"] == name);
@@ -220,14 +236,15 @@ impl<'a> Pod<'a> {
 
     pub fn add_port(&mut self, which: Containers, name: &str, number: u16) {
         let port = json!({"name": name, "containerPort": number});
-        self.append(which, "ports", &port, |it| {
-            it["name"] == name || it["containerPort"] == number
+        self.append(which, "ports", &port, |known| {
+            known["name"] == name || known["containerPort"] == number
         });
     }
 
     /// Each port that its containers declare, with its name if it has one.
     fn ports(&self) -> impl Iterator<Item = (Option<&str>, u16)> {
-        let lists = self.list("containers").iter().filter_map(|it| it["ports"].as_array());
+        let lists =
+            self.list("containers").iter().filter_map(|container| container["ports"].as_array());
         lists.flatten().filter_map(|port| Some((port["name"].as_str(), port_number(port)?)))
     }
 
@@ -241,7 +258,7 @@ impl<'a> Pod<'a> {
     }
 
     pub fn add_volume(&mut self, volume: Value) {
-        if self.template.afford(weight(&volume)).is_some() {
+        if self.template.charge(memory_size(&volume)).is_some() {
             push(&mut self.spec, "volumes", volume);
         }
     }
@@ -265,15 +282,15 @@ impl<'a> Pod<'a> {
     }
 
     /// The task's `kubernetes` field.
-    fn for_cluster(&self) -> ganger_spec::KubernetesTask {
+    pub fn for_cluster(&self) -> KubernetesTask {
         let mut spec = self.cluster_spec.as_ref().unwrap_or(&self.spec).clone();
         spec["restartPolicy"] = "Never".into();
         let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": self.metadata});
         pod["spec"] = spec;
-        ganger_spec::KubernetesTask {
+        KubernetesTask {
             objects: self.objects.clone(),
             pod: Some(pod),
-            ..Default::default()
+            ..KubernetesTask::default()
         }
     }
 }

@@ -1,12 +1,16 @@
 //! The names that a cluster's DNS has for a pod.
 
-use ganger_spec::{Reference, limits};
+use ganger_spec::Reference;
 
 use super::Pod;
-use crate::{
-    service::{Selected, Service},
-    text::{Piece, Text},
-};
+use crate::text::{Piece, Text};
+
+/// The replicas of one task that a selector matches.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Selected {
+    All,
+    Only(u32),
+}
 
 /// Every way to write a name from within its namespace, the shortest first.
 pub(super) fn dns_forms(name: &str, namespace: &str) -> [String; 4] {
@@ -19,44 +23,15 @@ impl Pod<'_> {
     /// one, or with `is_qualified` the one that ends in `.svc`.
     pub fn publish(&mut self, name: &str, namespace: &str, is_qualified: bool) {
         let mut names = dns_forms(name, namespace);
-        names[..=2].rotate_right(is_qualified.into());
+        if is_qualified {
+            names[..=2].rotate_right(1);
+        }
         self.task.hostnames.extend(names.clone());
         self.published.extend(names);
     }
 
-    /// Adds the names that do not depend on its kind: its own, and those of Services.
-    pub fn complete_names(&mut self, services: &[Service], namespace: &str) {
-        if self.task.hostnames.is_empty() {
-            self.task.hostnames.push(self.setting("hostname").unwrap_or(self.name()).into());
-        }
-        if let Some((host, domain)) = self.setting("hostname").zip(self.setting("subdomain")) {
-            let name = format!("{host}.{domain}");
-            if !self.published.contains(&name) {
-                self.publish(&name, namespace, false);
-            }
-        }
-        for service in services {
-            let suffix = match service.selects(self) {
-                Some(Selected::All) => String::new(),
-                Some(Selected::Only(index)) => format!("@{index}"),
-                None => continue,
-            };
-            for name in dns_forms(&service.name, namespace).map(|name| name + &suffix) {
-                if self.task.hostnames.len() == limits::LIST {
-                    let most = limits::LIST;
-                    return self.template.warn_off_cluster(format!(
-                        "has only the first {most} of the names that Services give it"
-                    ));
-                }
-                if !self.task.hostnames.contains(&name) {
-                    self.task.hostnames.push(name);
-                }
-            }
-        }
-    }
-
     /// What `$HOSTNAME` holds in its containers.
-    pub(super) fn hostname(&self) -> &str {
+    pub fn hostname(&self) -> &str {
         let first = self.task.hostnames.first().map_or(self.name(), String::as_str);
         self.setting("hostname").unwrap_or(first.split('.').next().unwrap_or(first))
     }

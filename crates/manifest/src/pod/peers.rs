@@ -4,27 +4,29 @@ use std::collections::HashMap;
 
 use ganger_spec::{Name, Peer, Reference, limits};
 
-use super::{Pod, names::dns_forms};
-use crate::{
-    service::{Selected, Service, ServicePort},
-    text::Text,
+use super::{
+    Pod,
+    names::{Selected, dns_forms},
+    service::{Service, ServicePort},
 };
+use crate::text::Text;
 
+/// An index of every name by which a job's pods can reach each other.
 pub struct Peers<'p> {
-    /// By each of their own names, with its `$(@index)`.
+    /// The pods by each of their own names, which still hold their `$(@index)`.
     by_host: HashMap<&'p str, &'p Pod<'p>>,
     by_task: HashMap<&'p Name, &'p Pod<'p>>,
-    services: Vec<Front<'p>>,
+    services: Vec<Route<'p>>,
     /// Positions in `services`, by each form of their names.
     by_service: HashMap<String, usize>,
 }
 
-/// A Service that selects some of the pods.
-pub(super) struct Front<'p> {
+/// A Service that selects some of the pods, and where it leads.
+pub struct Route<'p> {
     pub service: &'p Service,
-    /// Each with the number that it leads to.
+    /// Each of the Service's ports, with the number that it leads to.
     pub ports: Vec<(&'p ServicePort, u16)>,
-    /// Set if it leads to one replica only.
+    /// The replica that the Service leads to, if there is only one.
     only: Option<Peer>,
 }
 
@@ -32,43 +34,48 @@ impl<'p> Peers<'p> {
     pub fn among(pods: &'p [Pod<'p>], services: &'p [Service], namespace: &str) -> Self {
         // A task that only hosts another's processes does not exist on the host.
         let running = || pods.iter().filter(|pod| pod.task.hosts_for.is_none());
-        let named = running().flat_map(|pod| pod.published.iter().map(move |it| (&**it, pod)));
-        let front = |service: &'p Service| {
+        let named = running().flat_map(|pod| pod.published.iter().map(move |name| (&**name, pod)));
+        let route = |service: &'p Service| {
             let mut selected = running().filter_map(|pod| Some((pod, service.selects(pod)?)));
             let (pod, replicas) = selected.next()?;
             let index = match replicas {
                 Selected::Only(index) => Some(index),
                 Selected::All => (pod.replicas == 1).then_some(0),
             };
-            let index = index.filter(|_| selected.next().is_none());
-            let only = index.map(|index| Peer { task: pod.task_name.clone(), index });
-            Some(Front { service, ports: service.ports_in(pod), only })
+            let only = match index {
+                Some(index) if selected.next().is_none() => {
+                    Some(Peer { task: pod.task_name.clone(), index })
+                }
+                _ => None,
+            };
+            Some(Route { service, ports: service.ports_in(pod), only })
         };
-        let services: Vec<_> = services.iter().filter_map(front).collect();
+        let services: Vec<_> = services.iter().filter_map(route).collect();
         let mut by_service = HashMap::new();
-        for (position, front) in services.iter().enumerate() {
+        for (position, route) in services.iter().enumerate() {
             by_service
-                .extend(dns_forms(&front.service.name, namespace).map(|name| (name, position)));
+                .extend(dns_forms(&route.service.name, namespace).map(|name| (name, position)));
         }
         let by_task = pods.iter().map(|pod| (&pod.task_name, pod)).collect();
         Self { by_host: named.collect(), by_task, services, by_service }
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.by_host.is_empty() && self.services.is_empty()
     }
 
-    /// The name, if any, under which a container of the task declares that port.
-    pub(super) fn declared_port(&self, task: &Name, number: u16) -> Option<Option<&'p str>> {
-        self.by_task.get(task)?.ports().find(|(_, it)| *it == number).map(|(name, _)| name)
+    /// `None` unless a container of the task declares that port, and then the port's name if it has
+    /// one.
+    pub fn declared_port(&self, task: &Name, number: u16) -> Option<Option<&'p str>> {
+        self.by_task.get(task)?.ports().find(|(_, port)| *port == number).map(|(name, _)| name)
     }
 
-    pub(super) fn service(&self, name: &str) -> Option<&Front<'p>> {
+    pub fn service(&self, name: &str) -> Option<&Route<'p>> {
         self.by_service.get(name).map(|position| &self.services[*position])
     }
 
     /// The one replica that the name leads to.
-    pub(super) fn replica(&self, name: &str) -> Option<Peer> {
+    pub fn replica(&self, name: &str) -> Option<Peer> {
         if name.len() > limits::HOST_NAME_BYTES {
             return None;
         }
@@ -86,18 +93,22 @@ impl<'p> Peers<'p> {
     }
 
     /// The variables by which the kubelet tells a container of Services that have an address.
-    pub(super) fn service_variables(&self) -> Vec<(String, Text)> {
-        let shouted = |name: &str| name.to_uppercase().replace('-', "_");
+    pub fn service_variables(&self) -> Vec<(String, Text)> {
+        let upper_snake = |name: &str| name.to_uppercase().replace('-', "_");
         let mut variables = Vec::new();
-        for Front { service: Service { name, .. }, ports, .. } in &self.services {
-            let first = ports.first().filter(|_| !name.contains(Reference::OPENING));
-            let Some((_, first)) = first else { continue };
-            let prefix = format!("{}_SERVICE", shouted(name));
+        for Route { service: Service { name, .. }, ports, .. } in &self.services {
+            if name.contains(Reference::OPENING) {
+                continue;
+            }
+            let Some((_, first)) = ports.first() else { continue };
+            let prefix = format!("{}_SERVICE", upper_snake(name));
             variables.push((format!("{prefix}_HOST"), Reference::Alias(name.clone()).to_string()));
             variables.push((format!("{prefix}_PORT"), first.to_string()));
             for (port, target) in ports {
-                let named = port.name.as_deref().map(|it| format!("{prefix}_PORT_{}", shouted(it)));
-                variables.extend(named.map(|name| (name, target.to_string())));
+                if let Some(name) = &port.name {
+                    variables
+                        .push((format!("{prefix}_PORT_{}", upper_snake(name)), target.to_string()));
+                }
             }
         }
         variables.into_iter().map(|(name, value)| (name, Text::parse(&value))).collect()

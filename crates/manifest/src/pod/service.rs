@@ -2,21 +2,28 @@
 
 use std::collections::BTreeMap;
 
-use ganger_spec::{Port, kubernetes::is_dns_label};
+use ganger_spec::{Port, kubernetes::is_dns_label, limits};
 use serde_json::Value;
 
-use crate::{pod::Pod, text::plain};
+use super::{
+    Pod,
+    names::{Selected, dns_forms},
+};
+use crate::text::plain;
 
+/// A Service among the manifests, or one that a kind makes for its job.
 #[derive(Debug, Clone)]
 pub struct Service {
     pub name: String,
-    /// Its short name is its job's too, so a text that has the word hardly means the Service.
+    /// The Service's short name is its job's too, so a text that has the word hardly means the
+    /// Service.
     pub is_named_after_job: bool,
     selector: BTreeMap<String, String>,
-    /// Empty for a headless one, whose callers reach the pods' own ports.
+    /// A headless Service has none, because its callers reach the pods' own ports.
     ports: Vec<ServicePort>,
 }
 
+/// A port of a Service, and the pods' port that it leads to.
 #[derive(Debug, Clone)]
 pub struct ServicePort {
     pub name: Option<String>,
@@ -24,17 +31,11 @@ pub struct ServicePort {
     target: Port,
 }
 
-/// The replicas of one task that a Service leads to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Selected {
-    All,
-    Only(u32),
-}
-
 impl Service {
     /// `None` for one that selects no pods, or that a cluster would refuse.
     pub fn read(object: &Value) -> Option<Self> {
-        let (name, spec) = (object["metadata"]["name"].as_str()?, &object["spec"]);
+        let name = object["metadata"]["name"].as_str()?;
+        let spec = &object["spec"];
         let pairs = spec["selector"].as_object()?.iter();
         let selector: BTreeMap<_, _> = pairs
             .map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())))
@@ -43,8 +44,9 @@ impl Service {
         if selector.is_empty() || !is_name || spec["type"] == "ExternalName" {
             return None;
         }
-        let listed = spec["ports"].as_array().filter(|_| spec["clusterIP"] != "None");
-        let ports = listed.into_iter().flatten().take(ganger_spec::limits::LIST);
+        let is_headless = spec["clusterIP"] == "None";
+        let listed = if is_headless { None } else { spec["ports"].as_array() };
+        let ports = listed.into_iter().flatten().take(limits::LIST);
         let ports = ports.filter_map(ServicePort::read).collect();
         Some(Self { name: name.into(), is_named_after_job: false, selector, ports })
     }
@@ -87,12 +89,46 @@ impl Service {
 
 impl ServicePort {
     fn read(port: &Value) -> Option<Self> {
-        let as_number = |value: &Value| u16::try_from(value.as_u64()?).ok().filter(|it| *it > 0);
+        let as_number =
+            |value: &Value| u16::try_from(value.as_u64()?).ok().filter(|number| *number > 0);
         let number = as_number(&port["port"])?;
         let target = match &port["targetPort"] {
             Value::String(name) => name.parse().ok()?,
             other => Port::Number(as_number(other).unwrap_or(number)),
         };
         Some(Self { name: port["name"].as_str().map(str::to_owned), number, target })
+    }
+}
+
+impl Pod<'_> {
+    /// Adds the names that do not depend on its kind: its own, and those of Services.
+    pub fn complete_names(&mut self, services: &[Service], namespace: &str) {
+        if self.task.hostnames.is_empty() {
+            self.task.hostnames.push(self.setting("hostname").unwrap_or(self.name()).into());
+        }
+        if let Some((host, domain)) = self.setting("hostname").zip(self.setting("subdomain")) {
+            let name = format!("{host}.{domain}");
+            if !self.published.contains(&name) {
+                self.publish(&name, namespace, false);
+            }
+        }
+        for service in services {
+            let suffix = match service.selects(self) {
+                Some(Selected::All) => String::new(),
+                Some(Selected::Only(index)) => format!("@{index}"),
+                None => continue,
+            };
+            for name in dns_forms(&service.name, namespace).map(|name| name + &suffix) {
+                if self.task.hostnames.len() == limits::LIST {
+                    let most = limits::LIST;
+                    return self.template.warn_off_cluster(format!(
+                        "has only the first {most} of the names that Services give it"
+                    ));
+                }
+                if !self.task.hostnames.contains(&name) {
+                    self.task.hostnames.push(name);
+                }
+            }
+        }
     }
 }

@@ -1,14 +1,15 @@
-//! Reading a manifest, so that every remark names its field and no field is passed over.
+//! Reading a manifest, so that every diagnostic names its field and no field is passed over.
 
-mod notes;
+mod state;
 
 use std::ops::RangeInclusive;
 
 use ganger_spec::{Span, closest};
-pub use notes::{Budget, Notes};
 use serde_json::Value;
+pub use state::{Budget, ReadState};
 
-use crate::{Remark, Severity};
+use self::state::Impact;
+use crate::translation::{Remark, Severity};
 
 /// A place in a manifest, which may be empty. `null` is the same as nothing.
 ///
@@ -18,37 +19,37 @@ use crate::{Remark, Severity};
 pub struct Field<'a> {
     value: Option<&'a Value>,
     path: Vec<String>,
-    notes: &'a Notes,
+    state: &'a ReadState,
 }
 
 impl<'a> Field<'a> {
-    pub fn root(value: &'a Value, notes: &'a Notes) -> Self {
-        Self { value: Some(value), path: Vec::new(), notes }
+    pub fn root(value: &'a Value, state: &'a ReadState) -> Self {
+        Self { value: Some(value), path: Vec::new(), state }
     }
 
     /// Another value, to be read as if it stood here.
     pub fn holding(&self, value: &'a Value) -> Self {
-        Self { value: Some(value).filter(|it| !it.is_null()), ..self.clone() }
+        Self { value: Some(value).filter(|value| !value.is_null()), ..self.clone() }
     }
 
-    fn child(&self, step: &str, value: Option<&'a Value>) -> Self {
-        let path = self.path.iter().cloned().chain([step.to_owned()]).collect();
-        Self { value: value.filter(|it| !it.is_null()), path, notes: self.notes }
+    fn child(&self, segment: &str, value: Option<&'a Value>) -> Self {
+        let path = self.path.iter().cloned().chain([segment.to_owned()]).collect();
+        Self { value: value.filter(|value| !value.is_null()), path, state: self.state }
     }
 
-    /// The place that holds this one. It reads as nothing, and serves only for remarks.
+    /// The place that holds this one. It reads as nothing, and serves only for diagnostics.
     pub fn parent(&self) -> Self {
         let path = self.path.split_last().map_or(&[][..], |(_, above)| above).to_vec();
-        Self { value: None, path, notes: self.notes }
+        Self { value: None, path, state: self.state }
     }
 
-    /// The whole manifest's place, likewise.
+    /// The place of the whole manifest. It too reads as nothing.
     pub fn top(&self) -> Self {
-        Self { value: None, path: Vec::new(), notes: self.notes }
+        Self { value: None, path: Vec::new(), state: self.state }
     }
 
-    pub fn notes(&self) -> &'a Notes {
-        self.notes
+    pub fn state(&self) -> &'a ReadState {
+        self.state
     }
 
     pub fn value(&self) -> Option<&'a Value> {
@@ -59,9 +60,9 @@ impl<'a> Field<'a> {
         self.value.is_some()
     }
 
-    /// Whether it holds more than `false` or something empty.
+    /// Whether the field holds more than `false` or something empty.
     pub fn says_something(&self) -> bool {
-        self.value.is_some_and(|value| !notes::is_empty(value) && value != false)
+        self.value.is_some_and(|value| !state::is_empty(value) && value != false)
     }
 
     pub fn present(self) -> Option<Self> {
@@ -77,7 +78,7 @@ impl<'a> Field<'a> {
         cast(value).or_else(|| {
             let found = match value {
                 Value::Null => "nothing".into(),
-                Value::Bool(_) | Value::Number(_) if self.notes.is_secret() => {
+                Value::Bool(_) | Value::Number(_) if self.state.is_secret() => {
                     "a bare number or boolean".into()
                 }
                 Value::Bool(_) | Value::Number(_) if wanted == "text" => {
@@ -95,7 +96,7 @@ impl<'a> Field<'a> {
     pub fn get(&self, key: &str) -> Self {
         let map = self.typed("a map", Value::as_object);
         if map.is_some() {
-            self.notes.ask(&self.path, key);
+            self.state.ask(&self.path, key);
         }
         self.child(key, map.and_then(|map| map.get(key)))
     }
@@ -105,19 +106,21 @@ impl<'a> Field<'a> {
         self.typed("a map", |value| value.is_object().then_some(value))
     }
 
-    /// For fields whose meaning is met without doing anything.
+    /// Marks keys as read whose meaning is met without doing anything.
     pub fn accept(&self, keys: &[&str]) {
-        keys.iter().for_each(|key| _ = self.get(key));
+        for key in keys {
+            self.get(key);
+        }
     }
 
-    /// Nothing in it is reported as unread.
+    /// Keeps everything within the field from being reported as unread.
     pub fn skip(&self) {
-        self.notes.skip(&self.path);
+        self.state.skip(&self.path);
     }
 
-    /// What is unread in it still reaches the pod, on a cluster.
+    /// Marks the field as a pod's spec. What is unread in that still reaches the pod, on a cluster.
     pub fn mark_as_pod(&self) {
-        self.notes.mark_as_pod(&self.path);
+        self.state.mark_as_pod(&self.path);
     }
 
     pub fn entries(&self) -> Vec<(&'a str, Self)> {
@@ -134,14 +137,14 @@ impl<'a> Field<'a> {
         self.typed("text", Value::as_str)
     }
 
-    /// Empty text is nothing, as it is to Kubernetes.
+    /// The field's text. Empty text is nothing, as it is to Kubernetes.
     pub fn text(&self) -> Option<&'a str> {
         self.string().filter(|text| !text.is_empty())
     }
 
     pub fn required_text(&self) -> Option<&'a str> {
         let text = self.required()?.string()?;
-        Some(text).filter(|text| !text.is_empty()).or_else(|| self.refuse("cannot be empty"))
+        if text.is_empty() { self.refuse("cannot be empty") } else { Some(text) }
     }
 
     /// A list of text, each with its own place.
@@ -151,7 +154,7 @@ impl<'a> Field<'a> {
 
     /// A map from text to text, such as labels.
     pub fn pairs(&self) -> Vec<(&'a str, &'a str)> {
-        self.entries().into_iter().map(|(key, it)| (key, it.string().unwrap_or(""))).collect()
+        self.entries().into_iter().map(|(key, field)| (key, field.string().unwrap_or(""))).collect()
     }
 
     pub fn one_of(&self, choices: &[&'static str]) -> Option<&'static str> {
@@ -165,7 +168,8 @@ impl<'a> Field<'a> {
     }
 
     pub fn required_one_of(&self, choices: &[&'static str]) -> Option<&'static str> {
-        self.required_text().and_then(|_| self.one_of(choices))
+        self.required_text()?;
+        self.one_of(choices)
     }
 
     pub fn flag(&self) -> Option<bool> {
@@ -177,7 +181,8 @@ impl<'a> Field<'a> {
     }
 
     pub fn int<T: TryFrom<i64> + Into<i64> + Copy>(&self, range: RangeInclusive<T>) -> Option<T> {
-        let (least, most) = ((*range.start()).into(), (*range.end()).into());
+        let least = (*range.start()).into();
+        let most = (*range.end()).into();
         let number = self.typed("a whole number", Value::as_i64)?;
         match T::try_from(number) {
             Ok(fitting) if (least..=most).contains(&number) => Some(fitting),
@@ -203,23 +208,26 @@ impl<'a> Field<'a> {
     }
 
     pub fn duration(&self) -> Option<Span> {
-        self.text()?.parse().map_or_else(|fault| self.refuse(format!("{fault}")), Some)
+        match self.text()?.parse::<Span>() {
+            Ok(span) => Some(span),
+            Err(fault) => self.refuse(fault.to_string()),
+        }
     }
 
-    pub fn remark(&self, severity: Severity, only_off_cluster: bool, message: impl Into<String>) {
-        self.notes.remark(&self.path, severity, only_off_cluster, message.into());
+    pub fn report(&self, severity: Severity, only_off_cluster: bool, message: impl Into<String>) {
+        self.state.report(&self.path, Impact { severity, only_off_cluster }, message.into());
     }
 
     pub fn error(&self, message: impl Into<String>) {
-        self.remark(Severity::Error, false, message);
+        self.report(Severity::Error, false, message);
     }
 
-    /// An error that is not noted, for the caller to use or drop.
+    /// An error that is not recorded, for the caller to use or drop.
     pub fn as_error(&self, message: String) -> Remark {
-        self.notes.place(self.path.clone(), message, (Severity::Error, false))
+        self.state.place(self.path.clone(), message, Impact::ERROR)
     }
 
-    /// An error, for where a value was expected.
+    /// Records an error, and returns `None` in place of the value that was expected.
     pub fn refuse<T>(&self, message: impl Into<String>) -> Option<T> {
         self.error(message);
         None
@@ -232,30 +240,31 @@ impl<'a> Field<'a> {
     }
 
     pub fn block(&self, message: impl Into<String>) {
-        self.remark(Severity::Blocker, false, message);
+        self.report(Severity::Blocker, false, message);
     }
 
     pub fn block_off_cluster(&self, message: impl Into<String>) {
-        self.remark(Severity::Blocker, true, message);
+        self.report(Severity::Blocker, true, message);
     }
 
     pub fn warn(&self, message: impl Into<String>) {
-        self.remark(Severity::Warning, false, message);
+        self.report(Severity::Warning, false, message);
     }
 
     pub fn warn_off_cluster(&self, message: impl Into<String>) {
-        self.remark(Severity::Warning, true, message);
+        self.report(Severity::Warning, true, message);
     }
 
-    /// Warns if it says anything.
+    /// Warns if the field says anything.
     pub fn ignore(&self, message: &str) {
         if self.says_something() {
             self.warn(message);
         }
     }
 
-    /// Takes `bytes` from what the file may grow to. It is an error once that is spent.
-    pub fn afford(&self, bytes: usize) -> Option<()> {
-        self.notes.afford(&self.path, bytes)
+    /// Takes `bytes` from the [`Budget`]. `None`, with an error, once that is spent, so a charge of
+    /// 0 asks whether it is.
+    pub fn charge(&self, bytes: usize) -> Option<()> {
+        self.state.charge(&self.path, bytes)
     }
 }

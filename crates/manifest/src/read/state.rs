@@ -10,9 +10,10 @@ use ganger_spec::{Path, closest, limits};
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use crate::{Remark, Severity};
+use crate::translation::{Remark, Severity};
 
-type Steps = Vec<String>;
+/// A path within a manifest: keys, and positions in lists.
+type Segments = Vec<String>;
 
 /// The memory that one file's translation has taken. Replicas, variables and volumes multiply
 /// each other, so a small file could otherwise ask for any amount.
@@ -23,30 +24,44 @@ impl Budget {
     const BYTES: usize = 4 * limits::FILE_BYTES;
 }
 
-pub struct Notes {
+/// What has been read of one manifest, and the diagnostics so far. Every [`Field`](super::Field) of
+/// the manifest shares it.
+pub struct ReadState {
     document: usize,
     /// Where the manifest is in its document, if that is a `List`.
-    prefix: Steps,
+    prefix: Segments,
     budget: Budget,
-    state: RefCell<State>,
+    progress: RefCell<Progress>,
+}
+
+/// How much a diagnostic matters, and where.
+#[derive(Clone, Copy)]
+pub(super) struct Impact {
+    pub severity: Severity,
+    pub only_off_cluster: bool,
+}
+
+impl Impact {
+    pub const ERROR: Self = Self { severity: Severity::Error, only_off_cluster: false };
 }
 
 #[derive(Default)]
-struct State {
-    /// For each map that was opened, the keys asked for, present or not.
-    asked: HashMap<Steps, BTreeSet<String>>,
-    skipped: HashSet<Steps>,
-    pods: HashSet<Steps>,
-    /// By place and message, as a template may be read once for each of many tasks.
-    remarks: IndexMap<(Steps, String), (Severity, bool)>,
+struct Progress {
+    /// The keys that were asked for in each map, whether it has them or not.
+    asked: HashMap<Segments, BTreeSet<String>>,
+    skipped: HashSet<Segments>,
+    pods: HashSet<Segments>,
+    /// Diagnostics by place and message, because a template may be read once for each of many
+    /// tasks.
+    remarks: IndexMap<(Segments, String), Impact>,
     has_errors: bool,
     is_too_large: bool,
     is_secret: bool,
 }
 
-impl Notes {
-    pub fn new(document: usize, prefix: Steps, budget: &Budget) -> Self {
-        Self { document, prefix, budget: budget.clone(), state: RefCell::default() }
+impl ReadState {
+    pub fn new(document: usize, prefix: Segments, budget: &Budget) -> Self {
+        Self { document, prefix, budget: budget.clone(), progress: RefCell::default() }
     }
 
     pub fn for_item(&self, position: usize) -> Self {
@@ -54,8 +69,8 @@ impl Notes {
         Self::new(self.document, prefix, &self.budget)
     }
 
-    /// For reading some other manifest on this one's behalf.
-    pub fn aside(&self) -> Self {
+    /// A fresh state with the same budget, for reading another manifest on this one's behalf.
+    pub fn for_other_manifest(&self) -> Self {
         Self::new(self.document, Vec::new(), &self.budget)
     }
 
@@ -64,82 +79,89 @@ impl Notes {
     }
 
     pub fn has_errors(&self) -> bool {
-        self.state.borrow().has_errors
+        self.progress.borrow().has_errors
     }
 
-    /// From here on, no remark quotes a value of the wrong type.
+    /// From here on, no diagnostic quotes a value of the wrong type.
     pub fn keep_secret(&self) {
-        self.state.borrow_mut().is_secret = true;
+        self.progress.borrow_mut().is_secret = true;
     }
 
     pub(super) fn is_secret(&self) -> bool {
-        self.state.borrow().is_secret
+        self.progress.borrow().is_secret
     }
 
     pub fn forget_blockers(&self) {
-        self.state.borrow_mut().remarks.retain(|_, (severity, _)| *severity != Severity::Blocker);
+        self.progress.borrow_mut().remarks.retain(|_, impact| impact.severity != Severity::Blocker);
     }
 
     pub(super) fn ask(&self, map: &[String], key: &str) {
-        let asked = &mut self.state.borrow_mut().asked;
+        let asked = &mut self.progress.borrow_mut().asked;
         match asked.get_mut(map) {
-            Some(keys) => _ = keys.insert(key.into()),
-            None => _ = asked.insert(map.to_vec(), BTreeSet::from([key.into()])),
+            Some(keys) => {
+                keys.insert(key.into());
+            }
+            None => {
+                asked.insert(map.to_vec(), BTreeSet::from([key.into()]));
+            }
         }
     }
 
     pub(super) fn skip(&self, path: &[String]) {
-        self.state.borrow_mut().skipped.insert(path.to_vec());
+        self.progress.borrow_mut().skipped.insert(path.to_vec());
     }
 
     pub(super) fn mark_as_pod(&self, path: &[String]) {
-        self.state.borrow_mut().pods.insert(path.to_vec());
+        self.progress.borrow_mut().pods.insert(path.to_vec());
     }
 
-    pub(super) fn remark(&self, path: &[String], severity: Severity, off: bool, message: String) {
-        let mut state = self.state.borrow_mut();
-        state.has_errors |= severity == Severity::Error;
-        state.remarks.insert((path.to_vec(), message), (severity, off));
+    pub(super) fn report(&self, path: &[String], impact: Impact, message: String) {
+        let mut progress = self.progress.borrow_mut();
+        progress.has_errors |= impact.severity == Severity::Error;
+        progress.remarks.insert((path.to_vec(), message), impact);
     }
 
-    pub(super) fn afford(&self, path: &[String], bytes: usize) -> Option<()> {
+    pub(super) fn charge(&self, path: &[String], bytes: usize) -> Option<()> {
         let total = self.budget.0.get().saturating_add(bytes);
-        let was_too_large = self.state.borrow().is_too_large;
+        let was_too_large = self.progress.borrow().is_too_large;
         if total <= Budget::BYTES && !was_too_large {
             self.budget.0.set(total);
             return Some(());
         }
         if !was_too_large {
-            self.state.borrow_mut().is_too_large = true;
+            self.progress.borrow_mut().is_too_large = true;
             let message = format!("the file would grow past {} MiB here", Budget::BYTES >> 20);
-            self.remark(path, Severity::Error, false, message);
+            self.report(path, Impact::ERROR, message);
         }
         None
     }
 
-    /// All remarks, with a warning for each field of `manifest` that nothing has read.
+    /// All diagnostics, with a warning for each field of `manifest` that nothing has read.
     pub fn conclude(&self, manifest: &Value) -> Vec<Remark> {
-        let mut state = self.state.take();
-        state.warn_of_unread(manifest, &mut Vec::new(), false);
+        let mut progress = self.progress.take();
+        progress.warn_of_unread(manifest, &mut Vec::new(), false);
         let mut distinct = IndexMap::new();
-        for ((path, message), weight) in state.remarks {
+        for ((path, message), impact) in progress.remarks {
             let (path, is_below_fault) = nearest(manifest, path);
             if !is_below_fault {
-                distinct.insert((path, message), weight);
+                distinct.insert((path, message), impact);
             }
         }
-        distinct.into_iter().map(|((path, message), it)| self.place(path, message, it)).collect()
+        distinct
+            .into_iter()
+            .map(|((path, message), impact)| self.place(path, message, impact))
+            .collect()
     }
 
-    pub(super) fn place(&self, path: Steps, message: String, weight: (Severity, bool)) -> Remark {
-        let (path, (severity, only_off_cluster)) =
-            (Path([self.prefix.clone(), path].concat()), weight);
+    pub(super) fn place(&self, path: Segments, message: String, impact: Impact) -> Remark {
+        let path = Path([self.prefix.clone(), path].concat());
+        let Impact { severity, only_off_cluster } = impact;
         Remark { document: self.document, path, severity, only_off_cluster, message }
     }
 }
 
-impl State {
-    fn warn_of_unread(&mut self, value: &Value, path: &mut Steps, in_pod: bool) {
+impl Progress {
+    fn warn_of_unread(&mut self, value: &Value, path: &mut Segments, in_pod: bool) {
         if self.skipped.contains(path) {
             return;
         }
@@ -166,8 +188,11 @@ impl State {
         }
     }
 
-    fn warn(&mut self, path: &Steps, only_off_cluster: bool, message: String) {
-        self.remarks.insert((path.clone(), message), (Severity::Warning, only_off_cluster));
+    fn warn(&mut self, path: &Segments, only_off_cluster: bool, message: String) {
+        self.remarks.insert(
+            (path.clone(), message),
+            Impact { severity: Severity::Warning, only_off_cluster },
+        );
     }
 }
 
@@ -183,10 +208,10 @@ pub(super) fn is_empty(value: &Value) -> bool {
 
 /// Cuts a path after the first key that the manifest lacks. Also tells whether it leads into a
 /// value of the wrong type, which has an error of its own.
-fn nearest(mut value: &Value, mut path: Steps) -> (Steps, bool) {
-    for (depth, step) in path.iter().enumerate() {
-        let (next, kept) = match (value, step.parse::<usize>()) {
-            (Value::Object(map), _) => (map.get(step), depth + 1),
+fn nearest(mut value: &Value, mut path: Segments) -> (Segments, bool) {
+    for (depth, segment) in path.iter().enumerate() {
+        let (next, kept) = match (value, segment.parse::<usize>()) {
+            (Value::Object(map), _) => (map.get(segment), depth + 1),
             (Value::Array(items), Ok(position)) => (items.get(position), depth),
             (Value::Null, _) => (None, depth),
             _ => return (path, true),

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, num::NonZeroU64, rc::Rc};
 
 use ganger_spec::{File, FileSet, Reference, kubernetes::Quantity, limits};
 
-use super::{link::Linker, resources::Needs, task::Reader};
+use super::{TaskReader, link::Linker, resources::Requirements};
 use crate::{
     catalog::ConfigKind,
     quantity,
@@ -14,16 +14,16 @@ use crate::{
 
 pub(super) type Variables = BTreeMap<String, Text>;
 
-impl<'r> Reader<'r, '_> {
+impl<'r> TaskReader<'r, '_> {
     pub(super) fn variables(&mut self, container: &Field<'r>) -> Variables {
         let mut variables = Variables::new();
-        if self.spec.get("enableServiceLinks").value().is_none_or(|it| it != false) {
+        if self.spec.get("enableServiceLinks").value().is_none_or(|value| value != false) {
             for (name, value) in self.peers.service_variables() {
                 self.define(&mut variables, &name, value, container);
             }
         }
-        let overrides = self.draft.catalog.context.overrides;
-        let is_overridden = |name: &str| overrides.is_some_and(|it| it.contains_key(name));
+        let overrides = self.builder.catalog.context.overrides;
+        let is_overridden = |name: &str| overrides.is_some_and(|env| env.contains_key(name));
         for (name, value) in overrides.into_iter().flatten() {
             self.define(&mut variables, name, Text::parse(&Reference::escape(value)), container);
         }
@@ -33,9 +33,8 @@ impl<'r> Reader<'r, '_> {
                 [("configMapRef", ConfigKind::ConfigMap), ("secretRef", ConfigKind::Secret)];
             for (key, kind) in kinds {
                 let Some(reference) = source.get(key).present() else { continue };
-                for (name, file) in
-                    self.config(kind, &reference, "name").iter().flat_map(|it| &**it)
-                {
+                let Some(files) = self.config(kind, &reference, "name") else { continue };
+                for (name, file) in files.iter() {
                     let name = format!("{prefix}{name}");
                     if !is_overridden(&name)
                         && let Some(value) = self.file_as_value(file, &reference)
@@ -46,7 +45,8 @@ impl<'r> Reader<'r, '_> {
             }
         }
         for entry in container.get("env").items() {
-            let (literal, source) = (entry.get("value"), entry.get("valueFrom"));
+            let literal = entry.get("value");
+            let source = entry.get("valueFrom");
             let Some(name) = entry.get("name").required_text() else { continue };
             if is_overridden(&plain(name)) {
                 continue;
@@ -57,15 +57,15 @@ impl<'r> Reader<'r, '_> {
             } else {
                 self.expanded(literal.string().unwrap_or_default(), &variables, &literal, name)
             };
-            value
-                .into_iter()
-                .for_each(|value| self.define(&mut variables, &plain(name), value, &entry));
+            if let Some(value) = value {
+                self.define(&mut variables, &plain(name), value, &entry);
+            }
         }
         variables
     }
 
     fn define(&mut self, variables: &mut Variables, name: &str, value: Text, field: &Field) {
-        if field.afford(ENTRY_BYTES + name.len() + value.size()).is_none() {
+        if field.charge(ENTRY_BYTES + name.len() + value.size()).is_none() {
             return;
         }
         variables.insert(name.into(), Linker::for_variable(self.peers, name).link(&value));
@@ -76,9 +76,11 @@ impl<'r> Reader<'r, '_> {
         }
     }
 
-    /// Where the author wired PyTorch by hand, the port can be allocated too.
+    /// A reference for `MASTER_PORT`, where the author set PyTorch's variables by hand, so that the
+    /// port can be allocated too.
     fn master_port(&mut self, variables: &Variables) -> Option<Reference> {
-        if self.draft.catalog.context.overrides.is_some_and(|it| it.contains_key("MASTER_PORT")) {
+        if self.builder.catalog.context.overrides.is_some_and(|env| env.contains_key("MASTER_PORT"))
+        {
             return None;
         }
         let [Piece::Literal(number)] = variables.get("MASTER_PORT")?.pieces() else { return None };
@@ -91,7 +93,7 @@ impl<'r> Reader<'r, '_> {
         let name = self.peers.declared_port(&peer.task, number)?;
         let name = name.filter(|name| name.starts_with(|c: char| c.is_ascii_alphabetic()));
         let name = name.map_or_else(|| format!("port-{number}"), str::to_owned);
-        Some(self.draft.port(&peer.task, peer.index, &name, number))
+        Some(self.builder.port(&peer.task, peer.index, &name, number))
     }
 
     pub(super) fn words(
@@ -102,7 +104,8 @@ impl<'r> Reader<'r, '_> {
     ) -> Vec<String> {
         let word = |(text, field): (&str, Field)| {
             let word = linker.link(&self.expanded(text, variables, &field, "the word")?);
-            field.afford(word.size()).map(|()| word.to_word())
+            field.charge(word.size())?;
+            Some(word.to_word())
         };
         list.texts().into_iter().filter_map(word).collect()
     }
@@ -128,9 +131,8 @@ impl<'r> Reader<'r, '_> {
             let Some(reference) = source.get(key).present() else { continue };
             let key = reference.get("key");
             let files = self.config(kind, &reference, "name");
-            let file = key
-                .required_text()
-                .and_then(|_| self.entry(files.as_deref()?, &key, &reference))?;
+            key.required_text()?;
+            let file = self.entry(files.as_deref()?, &key, &reference)?;
             return self.file_as_value(file, &reference);
         }
         self.downward(source, container).map(|text| Text::parse(&text))
@@ -141,11 +143,8 @@ impl<'r> Reader<'r, '_> {
             reference.warn_off_cluster("binary data is left out, as it cannot be a variable");
             return None;
         }
-        reference.afford(file.text.len())?;
-        Some(match file.secret {
-            true => Text::secret(&plain(&file.text)),
-            false => Text::parse(&file.text),
-        })
+        reference.charge(file.text.len())?;
+        Some(if file.secret { Text::secret(&plain(&file.text)) } else { Text::parse(&file.text) })
     }
 
     /// The files of the ConfigMap or Secret that `reference` names under `key`.
@@ -155,12 +154,13 @@ impl<'r> Reader<'r, '_> {
         reference: &Field,
         key: &str,
     ) -> Option<Rc<FileSet>> {
-        let (field, is_optional) = (reference.get(key), reference.get("optional").is_true());
+        let field = reference.get(key);
+        let is_optional = reference.get("optional").is_true();
         let name = field.required_text()?;
-        let files = self.draft.config(kind, name);
+        let files = self.builder.config(kind, name);
         if files.is_none() && !is_optional {
-            let namespace = self.draft.id.namespace();
-            field.block_off_cluster(self.draft.catalog.missing_config(kind, name, namespace));
+            let namespace = self.builder.id.namespace();
+            field.block_off_cluster(self.builder.catalog.missing_config(kind, name, namespace));
         }
         files
     }
@@ -198,13 +198,14 @@ impl<'r> Reader<'r, '_> {
         let path = field.required_text()?;
         for (map, what) in [("labels", "label"), ("annotations", "annotation")] {
             let Some(rest) = path.strip_prefix(&format!("metadata.{map}")) else { continue };
-            let map = self.pod.metadata[map].as_object()?;
+            let map = self.pod.metadata()[map].as_object()?;
             if rest.is_empty() {
                 let sorted = BTreeMap::from_iter(map).into_iter();
                 let lines: Vec<_> = sorted.map(|(key, value)| format!("{key}={value}")).collect();
                 return Some(lines.join("\n"));
             }
-            let Some(key) = rest.strip_prefix("['").and_then(|it| it.strip_suffix("']")) else {
+            let Some(key) = rest.strip_prefix("['").and_then(|inside| inside.strip_suffix("']"))
+            else {
                 break;
             };
             let value = map.get(key).and_then(|value| value.as_str());
@@ -215,7 +216,7 @@ impl<'r> Reader<'r, '_> {
         }
         Some(match path {
             "metadata.name" => self.pod.name().into(),
-            "metadata.namespace" => self.draft.id.namespace().into(),
+            "metadata.namespace" => self.builder.id.namespace().into(),
             "metadata.uid" => format!("{}-{}", Reference::Job, Reference::Tag),
             "spec.nodeName" => Reference::Node.to_string(),
             "spec.serviceAccountName" => {
@@ -232,14 +233,17 @@ impl<'r> Reader<'r, '_> {
     }
 
     fn resource_field(&self, reference: &Field, container: &Field<'r>) -> Option<String> {
-        let (name, field) = (reference.get("containerName"), reference.get("resource"));
-        let divisor = quantity::read(&reference.get("divisor")).filter(|it| !it.is_zero());
+        let name = reference.get("containerName");
+        let field = reference.get("resource");
+        let divisor =
+            quantity::read(&reference.get("divisor")).filter(|divisor| !divisor.is_zero());
         let needs = match name.text() {
-            None => Needs::of(container),
+            None => Requirements::of(container),
             Some(wanted) => {
                 let lists = ["containers", "initContainers"].map(|key| self.spec.get(key).items());
-                let named = lists.iter().flatten().find(|it| it.get("name").text() == Some(wanted));
-                Needs::of(named.or_else(|| name.refuse("the pod has no such container"))?)
+                let named =
+                    lists.iter().flatten().find(|other| other.get("name").text() == Some(wanted));
+                Requirements::of(named.or_else(|| name.refuse("the pod has no such container"))?)
             }
         };
         let unit = divisor.unwrap_or(Quantity::ONE);
@@ -252,7 +256,8 @@ impl<'r> Reader<'r, '_> {
             _ => return field.refuse("must be like `requests.cpu` or `limits.memory`"),
         };
         // Without a limit of its own or of its pod's, a container is told what its node has.
-        let limits = [needs, Needs::of(&self.spec)].map(|it| it.limits.get(name).copied());
+        let limits =
+            [needs, Requirements::of(&self.spec)].map(|needs| needs.limits.get(name).copied());
         if let Some(limit) = limits.into_iter().flatten().find(|limit| !limit.is_zero()) {
             return Some(limit.in_units_of(unit).to_string());
         }

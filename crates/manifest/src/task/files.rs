@@ -4,14 +4,14 @@ use std::path::Path;
 
 use ganger_spec::{File, FileSet, Mode, Mount, Reference};
 
-use super::{link::Linker, task::Reader, volumes::relative_path};
+use super::{TaskReader, link::Linker, volumes::relative_path};
 use crate::{
     catalog::{ConfigKind, file},
     read::Field,
     text::Text,
 };
 
-impl<'r> Reader<'r, '_> {
+impl<'r> TaskReader<'r, '_> {
     pub(super) fn mount_files(
         &mut self,
         name: &str,
@@ -19,7 +19,7 @@ impl<'r> Reader<'r, '_> {
         mut sub_path: Option<String>,
         source: &Field,
     ) -> Option<Mount> {
-        source.afford(files.values().map(size).sum())?;
+        source.charge(files.values().map(size).sum())?;
         // The kubelet mounts an empty folder for a part that the volume lacks.
         let is_missing = |part: &mut String| {
             let is_fixed = !part.contains(Reference::OPENING);
@@ -28,7 +28,7 @@ impl<'r> Reader<'r, '_> {
         if sub_path.take_if(is_missing).is_some() {
             files.clear();
         }
-        let files = Some(self.draft.file_set(name, files));
+        let files = Some(self.builder.file_set(name, files));
         Some(Mount { files, sub_path, read_only: true, ..Mount::default() })
     }
 
@@ -48,7 +48,9 @@ impl<'r> Reader<'r, '_> {
             self.project(kind, source, key, container, &mut files);
         }
         let default = mode(&source.get("defaultMode"));
-        files.values_mut().for_each(|file| file.mode = file.mode.or(default));
+        for file in files.values_mut() {
+            file.mode = file.mode.or(default);
+        }
         files
     }
 
@@ -68,16 +70,17 @@ impl<'r> Reader<'r, '_> {
             _ => return source.warn_off_cluster("is left out without a cluster"),
         };
         let items = source.get("items").items();
-        if let Some(config) = config.as_deref().filter(|_| items.is_empty()) {
-            let is_affordable = source.afford(config.values().map(size).sum()).is_some();
-            if is_affordable {
-                files.extend(
-                    config.iter().map(|(path, file)| (path.clone(), self.linked(kind, file))),
-                );
+        if let Some(config) = config.as_deref()
+            && items.is_empty()
+            && source.charge(config.values().map(size).sum()).is_some()
+        {
+            for (path, file) in config {
+                files.insert(path.clone(), self.linked(kind, file));
             }
         }
         for item in items {
-            let (path, mode) = (relative_path(&item.get("path")), mode(&item.get("mode")));
+            let path = relative_path(&item.get("path"));
+            let mode = mode(&item.get("mode"));
             let content = if kind == "downwardAPI" {
                 self.downward(&item, container).map(file)
             } else {
@@ -85,9 +88,11 @@ impl<'r> Reader<'r, '_> {
                 let file = config.as_deref().and_then(|config| self.entry(config, &key, source));
                 file.map(|file| self.linked(kind, file))
             };
-            let content = content.filter(|content| item.afford(size(content)).is_some());
+            let content = content.filter(|content| item.charge(size(content)).is_some());
             item.get("path").required_text();
-            files.extend(path.zip(content).map(|(path, content)| (path, File { mode, ..content })));
+            if let (Some(path), Some(content)) = (path, content) {
+                files.insert(path, File { mode, ..content });
+            }
         }
     }
 

@@ -2,20 +2,20 @@
 
 use ganger_spec::Reference;
 
-use super::Peers;
-use crate::text::Text;
+use crate::{pod::Peers, text::Text};
 
 /// Options and variables whose names end so take a host.
 const HOST_SETTINGS: [&str; 7] =
     ["addr", "address", "endpoint", "host", "hostname", "hosts", "server"];
-/// So do these programs, somewhere among their arguments.
+/// Programs that take a host somewhere among their arguments.
 const NETWORK_TOOLS: [&str; 10] =
     ["curl", "mysql", "nc", "nslookup", "pg_isready", "ping", "psql", "redis-cli", "ssh", "wget"];
 
 /// A smaller number after a colon is more likely a tag or a count.
 const LOWEST_USUAL_PORT: u16 = 21;
 
-/// Goes through the texts of one value or one command.
+/// Goes through the texts of one value or one command, and turns the names of peers into
+/// references. It remembers the words before, which tell whether a short name is meant as a host.
 pub(super) struct Linker<'p> {
     peers: &'p Peers<'p>,
     follows_host_setting: bool,
@@ -37,15 +37,15 @@ impl<'p> Linker<'p> {
         }
     }
 
-    /// For the value of that variable.
+    /// A linker for the value of that variable.
     pub fn for_variable(peers: &'p Peers<'p>, name: &str) -> Self {
         let mut linker = Self::new(peers);
-        linker.pass(name);
+        linker.advance(name);
         linker
     }
 
     /// Turns each word that is a name of a pod or a Service into a reference, unless it is a
-    /// step of a file's path.
+    /// segment of a file's path.
     pub fn link(&mut self, text: &Text) -> Text {
         if self.peers.is_empty() {
             return text.clone();
@@ -57,16 +57,18 @@ impl<'p> Linker<'p> {
                     tail.split_at(tail.find(|c| !is_in_name(c)).unwrap_or(tail.len()));
                 linked.push_str(before);
                 if before.contains([';', '|', '&', '\n']) {
-                    (self.follows_host_setting, self.follows_network_tool) = (false, false);
+                    self.follows_host_setting = false;
+                    self.follows_network_tool = false;
                 }
                 rest = self.link_word(before, word, tail, linked);
-                self.pass(word);
+                self.advance(word);
             }
             linked.push_str(rest);
         })
     }
 
-    fn pass(&mut self, word: &str) {
+    /// Notes what a word says about the next one.
+    fn advance(&mut self, word: &str) {
         let word = word.to_lowercase();
         self.follows_host_setting = HOST_SETTINGS.iter().any(|ending| word.ends_with(ending));
         self.follows_network_tool |= NETWORK_TOOLS.contains(&word.as_str());
@@ -77,12 +79,12 @@ impl<'p> Linker<'p> {
     /// Writes the word, and returns what is left of `tail`.
     fn link_word<'t>(&self, before: &str, word: &str, tail: &'t str, linked: &mut Text) -> &'t str {
         // A resolver does not look for a name with a last dot among host entries.
-        let name = word.strip_suffix('.').filter(|it| it.ends_with(".local")).unwrap_or(word);
+        let name = word.strip_suffix('.').filter(|name| name.ends_with(".local")).unwrap_or(word);
         let service = self.peers.service(name);
         let is_in_path = before.ends_with('/') && !before.ends_with("//");
         let is_host = match service {
             Some(_) if name.contains('.') => true,
-            Some(front) => !front.service.is_named_after_job && self.expects_host(before, tail),
+            Some(route) => !route.service.is_named_after_job && self.expects_host(before, tail),
             None => self.peers.replica(name).is_some(),
         };
         if is_in_path || !is_host {

@@ -1,4 +1,12 @@
-//! From a wired pod to a task: the one way in which every kind's containers are read.
+//! Reading a pod into a task, in the same way for every kind.
+
+mod env;
+mod files;
+mod link;
+mod probe;
+mod resources;
+mod storage;
+mod volumes;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -7,9 +15,14 @@ use std::{
 
 use ganger_spec::{Command, Container, Env, Name, Process, Pull, Span, TaskSpec, limits};
 
-use super::{Peers, Pod, link::Linker, resources::Needs};
+use self::{link::Linker, resources::Requirements};
 use crate::{
-    catalog::ConfigKind, draft::Draft, identity::required_dns_label, read::Field, text::plain,
+    builder::JobBuilder,
+    catalog::ConfigKind,
+    identity::required_dns_label,
+    pod::{Peers, Pod},
+    read::Field,
+    text::plain,
 };
 
 const POD_NEEDS_CLUSTER: [&str; 23] = [
@@ -49,28 +62,35 @@ const CONTAINER_NEEDS_CLUSTER: [&str; 8] = [
     "volumeDevices",
 ];
 
-pub(super) struct Reader<'r, 'a> {
-    pub pod: &'r Pod<'r>,
-    /// The wired `spec`, in the place of the template's.
-    pub spec: Field<'r>,
-    pub peers: &'r Peers<'r>,
-    pub draft: &'r mut Draft<'a>,
+/// Reads one pod into the task that does the same without a cluster, as a kubelet would run it.
+/// Whatever cannot be done there gets a diagnostic, and still reaches a cluster in the task's
+/// `kubernetes` field.
+struct TaskReader<'r, 'a> {
+    pod: &'r Pod<'r>,
+    /// The pod's `spec` with its kind's changes, read in the place of the template's.
+    spec: Field<'r>,
+    peers: &'r Peers<'r>,
+    builder: &'r mut JobBuilder<'a>,
 }
 
-pub fn to_task<'r>(pod: &'r Pod<'r>, peers: &'r Peers<'r>, draft: &'r mut Draft) -> TaskSpec {
-    let spec = pod.template.get("spec").holding(&pod.spec);
-    Reader { pod, spec, peers, draft }.task()
+pub fn to_task<'r>(
+    pod: &'r Pod<'r>,
+    peers: &'r Peers<'r>,
+    builder: &'r mut JobBuilder,
+) -> TaskSpec {
+    let spec = pod.template.get("spec").holding(pod.spec());
+    TaskReader { pod, spec, peers, builder }.task()
 }
 
-impl<'r> Reader<'r, '_> {
+impl<'r> TaskReader<'r, '_> {
     fn task(&mut self) -> TaskSpec {
         let mut task = self.pod.task.clone();
-        task.replicas = Some(self.pod.replicas).filter(|count| *count != 1);
+        task.replicas = (self.pod.replicas != 1).then_some(self.pod.replicas);
         task.kubernetes = Some(self.pod.for_cluster());
         self.pod_settings(&mut task);
 
-        let (init, mut ordinary) =
-            (self.containers("initContainers"), self.containers("containers"));
+        let init = self.containers("initContainers");
+        let mut ordinary = self.containers("containers");
         self.spec.get("containers").require(!ordinary.is_empty(), "needs at least one container");
         if let Some(leading) = ordinary.get_mut(..=self.pod.main) {
             leading.rotate_right(1);
@@ -84,9 +104,17 @@ impl<'r> Reader<'r, '_> {
         task.init = init.iter().map(|container| self.process(container, true)).collect();
         task.processes = ordinary.iter().map(|container| self.process(container, false)).collect();
 
-        let init = init.iter().zip(&task.init).map(|(it, step)| (Needs::of(it), step.sidecar));
-        let needs = Needs::of_pod(init, ordinary.iter().map(Needs::of), Needs::of(&self.spec));
-        (task.resources, task.memory_limit) = (needs.reserved(), Some(needs.memory_limit()));
+        let init = init
+            .iter()
+            .zip(&task.init)
+            .map(|(container, process)| (Requirements::of(container), process.sidecar));
+        let needs = Requirements::of_pod(
+            init,
+            ordinary.iter().map(Requirements::of),
+            Requirements::of(&self.spec),
+        );
+        task.resources = needs.reserved();
+        task.memory_limit = Some(needs.memory_limit());
 
         if let ([], [only]) = (&task.init[..], &task.processes[..]) {
             let Process { image, run, args, workdir, env, mounts, container, ready, .. } =
@@ -109,7 +137,8 @@ impl<'r> Reader<'r, '_> {
     }
 
     fn containers(&self, key: &str) -> Vec<Field<'r>> {
-        let (field, most) = (self.spec.get(key), limits::LIST);
+        let field = self.spec.get(key);
+        let most = limits::LIST;
         let mut containers = field.items();
         field.require(containers.len() <= most, &format!("has more than {most} containers"));
         containers.truncate(most);
@@ -122,12 +151,14 @@ impl<'r> Reader<'r, '_> {
         task.grace = Some(grace.unwrap_or(Span::secs(30)));
         task.timeout = spec.get("activeDeadlineSeconds").seconds_from(1);
         let selector = spec.get("nodeSelector").pairs().into_iter();
-        task.placement.selector = selector.map(|(key, it)| (key.into(), plain(it))).collect();
-        self.draft.set_priority(&spec.get("priorityClassName"));
+        task.placement.selector = selector.map(|(key, value)| (key.into(), plain(value))).collect();
+        self.builder.set_priority(&spec.get("priorityClassName"));
 
-        // One that is in the file has to be created beside the pod.
+        // A pull Secret that is in the file has to be created beside the pod.
         for secret in spec.get("imagePullSecrets").items() {
-            secret.get("name").text().and_then(|name| self.draft.config(ConfigKind::Secret, name));
+            if let Some(name) = secret.get("name").text() {
+                self.builder.config(ConfigKind::Secret, name);
+            }
         }
 
         let hostname = spec.get("hostname");
@@ -146,12 +177,14 @@ impl<'r> Reader<'r, '_> {
     }
 
     fn host_aliases(&self) -> BTreeMap<String, Ipv4Addr> {
-        let (list, mut aliases) = (self.spec.get("hostAliases"), BTreeMap::new());
-        if self.draft.catalog.context.on_host && list.says_something() {
+        let list = self.spec.get("hostAliases");
+        let mut aliases = BTreeMap::new();
+        if self.builder.catalog.context.on_host && list.says_something() {
             list.warn_off_cluster("is ignored on the host");
         }
         for entry in list.items() {
-            let (ip, names) = (entry.get("ip"), entry.get("hostnames").texts());
+            let ip = entry.get("ip");
+            let names = entry.get("hostnames").texts();
             let Some(address) = ip.text().and_then(|text| text.parse().ok()) else {
                 ip.warn_off_cluster("is ignored without a cluster, unless it is an IPv4 address");
                 continue;
@@ -167,7 +200,9 @@ impl<'r> Reader<'r, '_> {
         warn_of_cluster_fields(container, &CONTAINER_NEEDS_CLUSTER);
         container.accept(&["terminationMessagePath", "terminationMessagePolicy"]);
         for port in container.get("ports").items() {
-            port.get("containerPort").required().and_then(|number| number.port());
+            if let Some(number) = port.get("containerPort").required() {
+                number.port();
+            }
             port.get("name").string();
             port.get("protocol").one_of(&["TCP", "UDP", "SCTP"]);
         }
@@ -178,13 +213,14 @@ impl<'r> Reader<'r, '_> {
             policy.warn_off_cluster("is ignored: a pod's containers restart together");
         }
 
-        let (variables, linker) = (self.variables(container), &mut Linker::new(self.peers));
+        let variables = self.variables(container);
+        let linker = &mut Linker::new(self.peers);
         let mut run = self.words(&container.get("command"), &variables, linker);
         let mut args = self.words(&container.get("args"), &variables, linker);
         let image = container.get("image").required_text().map(plain);
         if !run.is_empty() {
             run.append(&mut args);
-        } else if self.draft.catalog.context.on_host && self.pod.task.hosts_for.is_none() {
+        } else if self.builder.catalog.context.on_host && self.pod.task.hosts_for.is_none() {
             container.block_off_cluster(format!(
                 "its command is inside the image {}, so it cannot run on the host; give it a \
                  `command`",
@@ -192,7 +228,7 @@ impl<'r> Reader<'r, '_> {
             ));
         }
         let mut env: Env =
-            variables.iter().map(|(name, it)| (name.clone(), it.to_value())).collect();
+            variables.iter().map(|(name, value)| (name.clone(), value.to_value())).collect();
         // A container's runtime sets it, and on the host nothing else would.
         env.entry("HOSTNAME".into()).or_insert_with(|| self.pod.hostname().into());
         Process {
@@ -203,15 +239,16 @@ impl<'r> Reader<'r, '_> {
             workdir: container.get("workingDir").text().map(plain),
             mounts: self.mounts(container, &variables),
             container: self.settings(container),
-            memory_limit: Needs::of(container).memory_limit().0,
-            ready: (sidecar || !is_init).then(|| self.probe(container, &variables)).flatten(),
+            memory_limit: Requirements::of(container).memory_limit().0,
+            ready: if sidecar || !is_init { self.probe(container, &variables) } else { None },
             sidecar,
             env,
         }
     }
 
     fn settings(&self, container: &Field) -> Container {
-        let (own, shared) = (container.get("securityContext"), self.spec.get("securityContext"));
+        let own = container.get("securityContext");
+        let shared = self.spec.get("securityContext");
         let id = |key| own.get(key).count().or(shared.get(key).count());
         let user = match (id("runAsUser"), id("runAsGroup")) {
             (Some(user), Some(group)) => Some(format!("{user}:{group}")),
@@ -244,7 +281,10 @@ fn pull_policy(container: &Field) -> Pull {
 
 /// Whether the name means whatever a registry has as `latest`.
 fn follows_latest(image: &str) -> bool {
-    let (name, digest) = image.split_once('@').map_or((image, None), |(it, of)| (it, Some(of)));
+    let (name, digest) = match image.split_once('@') {
+        Some((name, digest)) => (name, Some(digest)),
+        None => (image, None),
+    };
     // A colon before the last slash belongs to a registry's port.
     let tag = name.rsplit('/').next().and_then(|last| last.split_once(':')).map(|(_, tag)| tag);
     // Podman puts that before the name of what is built here, and no registry has it.

@@ -2,7 +2,7 @@
 
 use ganger_spec::{Command, Port, Probe, Reference};
 
-use super::{env::Variables, link::Linker, task::Reader};
+use super::{TaskReader, env::Variables, link::Linker};
 use crate::read::Field;
 
 const TIMINGS: [&str; 6] = [
@@ -14,9 +14,10 @@ const TIMINGS: [&str; 6] = [
     "terminationGracePeriodSeconds",
 ];
 
-impl Reader<'_, '_> {
+impl TaskReader<'_, '_> {
     pub(super) fn probe(&self, container: &Field, variables: &Variables) -> Option<Probe> {
-        let (readiness, startup) = (container.get("readinessProbe"), container.get("startupProbe"));
+        let readiness = container.get("readinessProbe");
+        let startup = container.get("startupProbe");
         if readiness.is_present() && startup.is_present() {
             startup.warn_off_cluster("is ignored: `readinessProbe` alone decides");
         }
@@ -29,8 +30,8 @@ impl Reader<'_, '_> {
         }
 
         let [exec, tcp, http, grpc] =
-            ["exec", "tcpSocket", "httpGet", "grpc"].map(|it| probe.get(it));
-        if [&exec, &tcp, &http, &grpc].iter().filter(|it| it.is_present()).count() != 1 {
+            ["exec", "tcpSocket", "httpGet", "grpc"].map(|key| probe.get(key));
+        if [&exec, &tcp, &http, &grpc].iter().filter(|handler| handler.is_present()).count() != 1 {
             return probe.refuse("needs exactly one of `exec`, `httpGet`, `tcpSocket` and `grpc`");
         }
         if exec.is_present() {
@@ -57,8 +58,8 @@ impl Reader<'_, '_> {
         Some(Probe::Tcp(port))
     }
 
-    /// By name only if the program is told that port. Otherwise it listens on the number itself,
-    /// on the host too.
+    /// The port that a probe goes to. It is given by name only if the program is told that port.
+    /// Otherwise the program listens on the number itself, on the host too.
     fn probed_port(&self, field: &Field, container: &Field) -> Option<Port> {
         let number = match field.value()?.as_str() {
             None => field.port()?,
@@ -70,7 +71,7 @@ impl Reader<'_, '_> {
                 named?.get("containerPort").port()?
             }
         };
-        let name = self.draft.port_name(&self.pod.task_name, number);
+        let name = self.builder.port_name(&self.pod.task_name, number);
         Some(name.map_or(Port::Number(number), Port::Named))
     }
 }

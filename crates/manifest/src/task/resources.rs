@@ -7,19 +7,22 @@ use ganger_spec::{
 
 use crate::{gpu::is_named_gpu, quantity, read::Field};
 
+/// The `requests` and `limits` of a container, or of a whole pod.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Needs {
+pub(super) struct Requirements {
     pub requests: Amounts,
     /// A resource that is missing here has no limit.
     pub limits: Amounts,
 }
 
-impl Needs {
-    /// From the `resources` of a container, or of a pod's `spec`.
+impl Requirements {
+    /// Reads the `resources` of a container, or of a pod's `spec`.
     pub fn of(holder: &Field) -> Self {
         let resources = holder.get("resources");
-        let (asked, allowed) = (resources.get("requests"), resources.get("limits"));
-        let (mut requests, limits) = (quantity::amounts(&asked), quantity::amounts(&allowed));
+        let asked = resources.get("requests");
+        let allowed = resources.get("limits");
+        let mut requests = quantity::amounts(&asked);
+        let limits = quantity::amounts(&allowed);
         for (name, limit) in &limits {
             let request = *requests.entry(name.clone()).or_insert(*limit);
             asked.get(name).require(request <= *limit, "is more than its limit");
@@ -46,14 +49,15 @@ impl Needs {
         ordinary: impl Iterator<Item = Self>,
         stated: Self,
     ) -> Self {
-        let (mut running, mut stages) = (None::<Self>, Vec::new());
+        let mut running = None::<Self>;
+        let mut stages = Vec::new();
         let beside = |running: &Option<Self>, more: Self| match running {
             Some(running) => more.combined(running, Quantity::plus),
             None => more,
         };
-        for (needs, lasts) in init.chain(ordinary.map(|needs| (needs, true))) {
+        for (needs, keeps_running) in init.chain(ordinary.map(|needs| (needs, true))) {
             let together = beside(&running, needs);
-            if lasts { running = Some(together) } else { stages.push(together) }
+            if keeps_running { running = Some(together) } else { stages.push(together) }
         }
         let peak = |peak: Self, stage: &Self| peak.combined(stage, Quantity::max);
         let mut needs = stages.iter().fold(running.unwrap_or_default(), peak);
@@ -67,8 +71,11 @@ impl Needs {
             let own = self.requests.entry(name.clone()).or_default();
             *own = join(*own, *amount);
         }
-        self.limits
-            .retain(|name, own| other.limits.get(name).map(|it| *own = join(*own, *it)).is_some());
+        self.limits.retain(|name, own| {
+            let Some(limit) = other.limits.get(name) else { return false };
+            *own = join(*own, *limit);
+            true
+        });
         self
     }
 
@@ -82,6 +89,8 @@ impl Needs {
     }
 
     pub fn memory_limit(&self) -> MemoryLimit {
-        MemoryLimit(self.limits.get("memory").filter(|it| !it.is_zero()).map(|it| it.bytes()))
+        MemoryLimit(
+            self.limits.get("memory").filter(|limit| !limit.is_zero()).map(|limit| limit.bytes()),
+        )
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ganger_spec::{Action, HostType, Lifetime, Mount, Name, Reference, closest, limits};
 
-use super::{env::Variables, storage, task::Reader};
+use super::{TaskReader, env::Variables, storage};
 use crate::{
     read::Field,
     text::{Text, plain},
@@ -32,7 +32,7 @@ const LOCAL_TYPES: [&str; 8] = [
     "projected",
 ];
 
-impl<'r> Reader<'r, '_> {
+impl<'r> TaskReader<'r, '_> {
     /// A volume is read in full only when something mounts it.
     pub(super) fn check_volumes<'c>(&self, containers: impl Iterator<Item = &'c Field<'r>>)
     where
@@ -61,14 +61,17 @@ impl<'r> Reader<'r, '_> {
     }
 
     pub(super) fn mounts(&mut self, container: &Field<'r>, variables: &Variables) -> Vec<Mount> {
-        let (list, most) = (container.get("volumeMounts"), limits::LIST);
-        let (entries, volumes) = (list.items(), self.spec.get("volumes").items());
+        let list = container.get("volumeMounts");
+        let most = limits::LIST;
+        let entries = list.items();
+        let volumes = self.spec.get("volumes").items();
         list.require(entries.len() <= most, &format!("has more than {most} mounts"));
         let mut mounts: Vec<Mount> = Vec::new();
         for entry in entries.iter().take(most) {
-            let (name, path) = (entry.get("name"), entry.get("mountPath"));
-            let (read_only, sub_path) =
-                (entry.get("readOnly").is_true(), sub_path(entry, variables));
+            let name = entry.get("name");
+            let path = entry.get("mountPath");
+            let read_only = entry.get("readOnly").is_true();
+            let sub_path = sub_path(entry, variables);
             let Some((wanted, at)) = name.required_text().zip(path.required_text()) else {
                 continue;
             };
@@ -78,7 +81,7 @@ impl<'r> Reader<'r, '_> {
             }
             let volume = volumes.iter().find(|volume| volume.get("name").text() == Some(wanted));
             let volume = volume.or_else(|| name.refuse("the pod has no volume of this name"));
-            let source = volume.and_then(|it| self.source(it, wanted, sub_path, container));
+            let source = volume.and_then(|volume| self.source(volume, wanted, sub_path, container));
             let Some(source) = source else { continue };
             mounts.push(Mount { at, read_only: read_only || source.read_only, ..source });
         }
@@ -110,11 +113,11 @@ impl<'r> Reader<'r, '_> {
                 mount
             }
         };
-        let steps: Vec<_> = whole.sub_path.iter().cloned().chain(sub_path).collect();
-        Some(Mount { sub_path: Some(steps.join("/")).filter(|it| !it.is_empty()), ..whole })
+        let segments: Vec<_> = whole.sub_path.iter().cloned().chain(sub_path).collect();
+        Some(Mount { sub_path: Some(segments.join("/")).filter(|path| !path.is_empty()), ..whole })
     }
 
-    /// It outlives its pod's containers, and not the pod.
+    /// The folder for an `emptyDir`, which outlives the pod's containers, and not the pod.
     fn folder_of_pod(&self, name: &str) -> Mount {
         if !self.pod.restarts_in_place {
             return folder(name, Lifetime::Attempt);
@@ -122,19 +125,20 @@ impl<'r> Reader<'r, '_> {
         // Unless a policy also stands for the kubelet, each restart that one orders is a new pod.
         let mut actions = self.pod.task.policies.iter().map(|policy| policy.action);
         let is_renewed =
-            self.draft.recreates_pods && !actions.any(|it| it == Action::RestartReplica);
+            self.builder.recreates_pods && !actions.any(|action| action == Action::RestartReplica);
         let sub_path = is_renewed.then(|| Reference::Restarts.to_string());
         Mount { sub_path, ..folder(name, Lifetime::Replica) }
     }
 
     fn claim(&self, volume: &str, source: &Field) -> Option<Mount> {
-        let (field, read_only) = (source.get("claimName"), source.get("readOnly").is_true());
+        let field = source.get("claimName");
+        let read_only = source.get("readOnly").is_true();
         let claim = field.required_text()?;
-        if self.draft.owns_claim(claim) {
+        if self.builder.owns_claim(claim) {
             return Some(Mount { read_only, ..folder(volume, Lifetime::Job) });
         }
-        let namespace = self.draft.id.namespace();
-        let bound = self.draft.catalog.volume_of(claim, namespace).and_then(persistent_volume);
+        let namespace = self.builder.id.namespace();
+        let bound = self.builder.catalog.volume_of(claim, namespace).and_then(persistent_volume);
         let mount = bound.unwrap_or_else(|| storage::claim(claim, namespace));
         if mount.host.is_none() {
             warn_of_stand_in(&field, &format!("the claim {claim:?}"), &mount);
@@ -148,10 +152,10 @@ fn folder(name: &str, lasts: Lifetime) -> Mount {
 }
 
 fn warn_of_stand_in(field: &Field, what: &str, mount: &Mount) {
-    let steps = mount.folder.iter().map(Name::as_str).chain(mount.sub_path.as_deref());
+    let segments = mount.folder.iter().map(Name::as_str).chain(mount.sub_path.as_deref());
     field.warn_off_cluster(format!(
         "{what} is a folder on this machine, empty at first and kept: volumes/{} in the state folder",
-        Vec::from_iter(steps).join("/")
+        Vec::from_iter(segments).join("/")
     ));
 }
 
@@ -195,11 +199,12 @@ pub(super) fn relative_path(field: &Field) -> Option<String> {
 }
 
 fn normalised(path: &str, field: &Field) -> Option<String> {
-    let steps: Vec<_> = path.split('/').filter(|step| !matches!(*step, "" | ".")).collect();
-    if path.starts_with('/') || steps.contains(&"..") {
+    let segments: Vec<_> =
+        path.split('/').filter(|segment| !matches!(*segment, "" | ".")).collect();
+    if path.starts_with('/') || segments.contains(&"..") {
         return field.refuse("must be a relative path without `..`");
     }
-    Some(steps.join("/")).filter(|path| !path.is_empty())
+    Some(segments.join("/")).filter(|path| !path.is_empty())
 }
 
 fn sub_path(mount: &Field, variables: &Variables) -> Option<String> {

@@ -37,7 +37,8 @@ fn an_indexed_job_has_limits_and_rules_by_index() {
         "completionMode: Indexed, completions: 6, parallelism: 6, backoffLimitPerIndex: 1, maxFailedIndexes: 2,
          successPolicy: {rules: [{succeededIndexes: '0,2-3', succeededCount: 2}, {succeededCount: 5}]}",
     ));
-    let (task, third) = (&job.tasks["main"], replica(&job, "main", 2));
+    let task = &job.tasks["main"];
+    let third = replica(&job, "main", 2);
     assert_eq!(
         (third.env(), third.hostnames()),
         (vec!["JOB_COMPLETION_INDEX=2".into()], vec!["j-2".into()])
@@ -76,7 +77,7 @@ fn a_rule_for_one_container_is_refused_if_another_can_fail_the_pod() {
         "podFailurePolicy: {rules: [
            {action: Ignore, onExitCodes: {containerName: box, operator: In, values: [42]}}]}",
     );
-    let beside = |others| remarked(&text.replace("containers: [", others));
+    let beside = |others| diagnosed_fields(&text.replace("containers: [", others));
     let refused = ["Blocker spec.podFailurePolicy.rules.0.onExitCodes.containerName"];
     assert_eq!(beside("containers: [{name: b, image: b}, "), refused);
     assert_eq!(beside("initContainers: [{name: b, image: b}], containers: ["), refused);
@@ -89,7 +90,7 @@ fn suspend_holds_unless_kueue_would_lift_it() {
     assert!(job(&batch("suspend: true")).suspended);
     let queued = batch("suspend: true")
         .replace("name: j", "generateName: j-, labels: {kueue.x-k8s.io/queue-name: q}");
-    assert_eq!(remarked(&queued), ["Warning spec.suspend"]);
+    assert_eq!(diagnosed_fields(&queued), ["Warning spec.suspend"]);
     let job = job(&queued);
     assert_eq!(
         (job.suspended, job.name.as_str(), job.queue.as_ref(), job.labels.len()),

@@ -25,14 +25,17 @@ fn a_field_that_nothing_reads_is_named() {
 #[test]
 fn a_bad_manifest_holds_up_no_other() {
     let translation = translated(&(batch("").replace("busybox", "7") + &batch("")));
-    assert_eq!(translation.remarks.iter().map(|it| it.document).collect::<Vec<_>>(), [0]);
+    assert_eq!(
+        translation.remarks.iter().map(|diagnostic| diagnostic.document).collect::<Vec<_>>(),
+        [0]
+    );
     assert_eq!(translation.items.iter().map(|(document, _)| *document).collect::<Vec<_>>(), [1]);
 }
 
 #[test]
 fn a_list_stands_for_its_items() {
     let items = [batch(""), manifest("v1", "Service", "type: ClusterIP")]
-        .map(|it| it.replace("\n---\n", ""));
+        .map(|item| item.replace("\n---\n", ""));
     let text = format!("{{apiVersion: v1, kind: List, items: [{}]}}", items.join(", "));
     assert_eq!(remarks(&text), ["Warning items.1.kind: this Service is not created"]);
     assert_eq!(job(&text).name.as_str(), "j");
@@ -56,7 +59,7 @@ fn any_other_kind_is_named_and_left_out() {
 }
 
 #[test]
-fn a_slip_in_a_kind_or_a_version_is_refused() {
+fn a_typo_in_a_kind_or_a_version_is_refused() {
     for version in ["v1", "batch/v1beta1", "bach/v1", "kubeflow.org/v1"] {
         assert_refused(&manifest(version, "Job", ""), "apiVersion", "batch/v1");
     }
@@ -69,7 +72,7 @@ fn a_slip_in_a_kind_or_a_version_is_refused() {
 fn a_config_is_checked_and_is_not_kept() {
     let secret =
         |data| format!("{{apiVersion: v1, kind: Secret, metadata: {{name: s}}, data: {{{data}}}}}");
-    assert_eq!(remarked(&secret("a: eA==")), ["Warning metadata.name"]);
+    assert_eq!(diagnosed_fields(&secret("a: eA==")), ["Warning metadata.name"]);
     assert_refused(&secret("a: '?'"), "data.a", "base64");
     assert_refused(&secret("../a: eA=="), "data.../a", "a key");
 }

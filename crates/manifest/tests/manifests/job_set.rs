@@ -33,8 +33,8 @@ fn each_child_is_a_task_with_upstreams_names_and_labels() {
         (vec!["JOB_COMPLETION_INDEX=2".into()], "j-work-1-2.net")
     );
     let labels = last.on_cluster()["pod"]["metadata"]["labels"].as_object().unwrap().clone();
-    let own = labels.iter().filter_map(|(key, it)| {
-        Some(format!("{}={}", key.strip_prefix("jobset.sigs.k8s.io/")?, it.as_str()?))
+    let own = labels.iter().filter_map(|(key, value)| {
+        Some(format!("{}={}", key.strip_prefix("jobset.sigs.k8s.io/")?, value.as_str()?))
     });
     let mut own: Vec<_> = own.collect();
     own.sort();
@@ -72,7 +72,7 @@ fn the_failure_policy_is_compiled_by_reason_and_target() {
 }
 
 #[test]
-fn dependencies_and_success() {
+fn entries_wait_for_each_other_and_the_success_policy_becomes_rules() {
     let ordered = job(&set("startupPolicy: {startupPolicyOrder: InOrder}", PAIR));
     assert_eq!(field(&ordered, "/tasks/work-1/after"), yaml("{lead-0: ready}"));
     let entries = [PAIR[1], ("name: last, dependsOn: [{name: work, status: Complete}]", "")];
@@ -97,13 +97,13 @@ fn what_would_give_a_wrong_verdict_is_refused() {
         yaml("[{tasks: [a-0], count: 1}]")
     );
     assert_eq!(
-        remarked(&set("", &[early, PAIR[0]])),
+        diagnosed_fields(&set("", &[early, PAIR[0]])),
         ["Blocker spec.replicatedJobs.0.template.spec"]
     );
     let patterns =
         "failurePolicy: {rules: [{action: FailJobSet, onJobFailureMessagePatterns: [x]}]}";
     assert_eq!(
-        remarked(&set(patterns, PAIR)),
+        diagnosed_fields(&set(patterns, PAIR)),
         ["Blocker spec.failurePolicy.rules.0.onJobFailureMessagePatterns"]
     );
     let forward = [("name: a, dependsOn: [{name: lead, status: Ready}]", ""), PAIR[0]];
@@ -116,7 +116,7 @@ fn what_would_give_a_wrong_verdict_is_refused() {
 }
 
 #[test]
-fn a_hand_wired_master_works_on_the_host_too() {
+fn a_master_address_set_by_hand_works_on_the_host_too() {
     let container = "{name: box, image: busybox, ports: [{containerPort: 3389}],
         env: [{name: MASTER_PORT, value: '3389'}, {name: MASTER_ADDR, value: j-a-0-0.j}],
         args: ['tcp://j-a-0-1.j:$(MASTER_PORT)', j-a-0-2.j, xj-a-0-0.j, /data/j-a-0-0.j]}";

@@ -17,7 +17,7 @@ pub fn training(kind: &str, settings: &str, roles: &[(&str, &str)]) -> String {
     let template =
         format!("template: {{spec: {{containers: [{{name: {container}, image: busybox}}]}}}}");
     let roles: Vec<_> =
-        roles.iter().map(|(key, it)| format!("{key}: {{{template}, {it}}}")).collect();
+        roles.iter().map(|(key, fields)| format!("{key}: {{{template}, {fields}}}")).collect();
     manifest(
         "kubeflow.org/v1",
         kind,
@@ -49,7 +49,7 @@ fn tf_config_is_upstreams_text() {
     );
     assert_eq!(
         worker.hostnames(),
-        [".ml.svc", "", ".ml", ".ml.svc.cluster.local"].map(|it| format!("j-worker-1{it}"))
+        [".ml.svc", "", ".ml", ".ml.svc.cluster.local"].map(|suffix| format!("j-worker-1{suffix}"))
     );
     assert_eq!(gangs(&job), ["job:1", "job:2", "job:1"]);
 
@@ -145,7 +145,7 @@ fn elastic_pytorch_meets_at_the_first_worker() {
 }
 
 #[test]
-fn xgboost_paddle_and_jax_variables() {
+fn xgboost_paddle_and_jax_get_upstreams_variables() {
     let env = |text: &str, task, index| replica(&job(text), task, index).env().join(" ");
     let port = "image: busybox, ports: [{name: xgboostjob-port, containerPort: 9991}]";
     assert_eq!(
@@ -162,8 +162,8 @@ fn xgboost_paddle_and_jax_variables() {
         "COORDINATOR_ADDRESS=j-worker-0 COORDINATOR_PORT=6666 NUM_PROCESSES=2 PROCESS_ID=1 \
          PYTHONUNBUFFERED=1"
     );
-    let (alone, served) =
-        (training("PaddleJob", "", &[WORKERS]), training("PaddleJob", "", &[MASTER, WORKERS]));
+    let alone = training("PaddleJob", "", &[WORKERS]);
+    let served = training("PaddleJob", "", &[MASTER, WORKERS]);
     for (text, task, middle) in [
         (&alone, "worker-0", "10.0.0.9:36543 PADDLE_NNODES=2 POD_IP_DUMMY=10.0.0.9"),
         (&alone, "worker-rest", "j-worker-0:36543 PADDLE_NNODES=2"),
@@ -183,7 +183,7 @@ fn xgboost_paddle_and_jax_variables() {
 }
 
 #[test]
-fn restart_policies_and_the_run_policy() {
+fn restart_policies_and_the_run_policy_become_the_jobs_lifecycle() {
     let settings =
         "runPolicy: {backoffLimit: 4, activeDeadlineSeconds: 60, ttlSecondsAfterFinished: 5,
         suspend: true, cleanPodPolicy: All, schedulingPolicy: {queue: lab, minAvailable: 3}}";

@@ -1,4 +1,4 @@
-//! Manifests in, jobs and remarks out.
+//! Manifests in, jobs and diagnostics out.
 
 mod batch;
 mod files;

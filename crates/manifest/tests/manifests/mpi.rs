@@ -20,7 +20,8 @@ fn the_first_version_reaches_workers_through_a_script() {
     let text = v1("slotsPerWorker: 4, cleanPodPolicy: Running");
     assert_eq!(remarks(&text), [""; 0]);
     let job = job(&text);
-    let (launcher, worker) = (replica(&job, "launcher", 0), replica(&job, "worker", 1));
+    let launcher = replica(&job, "launcher", 0);
+    let worker = replica(&job, "worker", 1);
     assert_eq!(
         launcher.env().join(" "),
         format!(
@@ -62,7 +63,8 @@ fn on_a_cluster_the_first_version_uses_kubectl() {
 #[test]
 fn the_second_version_uses_ssh() {
     let job = job(&v2("slotsPerWorker: 2"));
-    let (launcher, worker) = (replica(&job, "launcher", 0), replica(&job, "worker", 1));
+    let launcher = replica(&job, "launcher", 0);
+    let worker = replica(&job, "worker", 1);
     assert_eq!(
         launcher.env().join(" "),
         format!(
@@ -83,7 +85,7 @@ fn the_second_version_uses_ssh() {
 }
 
 #[test]
-fn the_second_versions_options() {
+fn the_second_versions_options_change_its_variables_hosts_and_order() {
     let job = job(&v2(
         "mpiImplementation: Intel, runLauncherAsWorker: true, sshAuthMountPath: /home/u/.ssh,
          launcherCreationPolicy: WaitForWorkersReady, runPolicy: {backoffLimit: 1}",
@@ -94,7 +96,8 @@ fn the_second_versions_options() {
         "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS=-o ConnectionAttempts=10 \
          I_MPI_HYDRA_HOST_FILE=/etc/mpi/hostfile I_MPI_PERHOST=1 K_MPI_JOB_ROLE=launcher"
     );
-    let hosts = ["launcher", "worker-0", "worker-1"].map(|it| format!("j-{it}.j.default.svc:1\n"));
+    let hosts =
+        ["launcher", "worker-0", "worker-1"].map(|pod| format!("j-{pod}.j.default.svc:1\n"));
     assert_eq!(launcher.file("/etc/mpi/hostfile"), hosts.concat());
     assert_eq!(launcher.on_host().file("/etc/mpi/hostfile"), "127.0.0.1:3\n");
     assert_eq!(launcher.files()["/home/u/.ssh/id_rsa"], (0o644, "PRIVATE".into()));

@@ -35,7 +35,7 @@ fn mutate(replacement: &Value, check: impl Fn(&str, &Value, Translation)) {
 }
 
 fn is_stopped(translation: &Translation) -> bool {
-    translation.remarks.iter().any(|remark| remark.severity > Severity::Warning)
+    translation.remarks.iter().any(|diagnostic| diagnostic.severity > Severity::Warning)
 }
 
 #[test]
@@ -61,7 +61,8 @@ fn any_value_gives_a_valid_job_or_a_reason() {
 #[test]
 fn a_bare_number_is_an_error_wherever_it_is_the_wrong_type() {
     mutate(&json!(7), |what, old, translation| {
-        let has_error = translation.remarks.iter().any(|it| it.severity == Severity::Error);
+        let has_error =
+            translation.remarks.iter().any(|diagnostic| diagnostic.severity == Severity::Error);
         // A `List` is only unpacked.
         assert!(has_error || old.is_number() || what == r#""List" /apiVersion = 7"#, "{what}");
     });
@@ -70,7 +71,8 @@ fn a_bare_number_is_an_error_wherever_it_is_the_wrong_type() {
 #[track_caller]
 fn assert_too_large(manifests: &[Value]) {
     let Translation { items, remarks, .. } = translate(manifests, &[]);
-    let errors: Vec<_> = remarks.iter().filter(|it| it.severity == Severity::Error).collect();
+    let errors: Vec<_> =
+        remarks.iter().filter(|diagnostic| diagnostic.severity == Severity::Error).collect();
     assert!(!items.iter().any(|(_, item)| matches!(item, Item::Job(_))));
     assert_eq!(errors.len(), 1, "{errors:?}");
     assert!(errors[0].message.contains("would grow past"), "{errors:?}");
@@ -114,7 +116,8 @@ fn a_job_sets_settings_are_not_read_for_each_job_without_bound() {
 #[test]
 fn a_flows_metadata_is_not_copied_for_each_step_without_bound() {
     const VERSION: &str = "flow.volcano.sh/v1alpha1";
-    let names: Vec<_> = (0..300).map(|step| json!({"name": format!("s{step}")})).collect();
+    let names: Vec<_> =
+        (0..300).map(|flow_step| json!({"name": format!("s{flow_step}")})).collect();
     let template = |name: &Value| {
         let spec = &volcano_job(1)["spec"];
         json!({"apiVersion": VERSION, "kind": "JobTemplate", "metadata": name, "spec": spec})

@@ -77,7 +77,7 @@ fn variables_come_from_configs_and_from_the_pod() {
         format!("{at}.envFrom.0.configMapRef.name"),
         format!("{at}.env.1.valueFrom.secretKeyRef.name"),
     ];
-    assert_eq!(remarked(&pod("", container)), missing);
+    assert_eq!(diagnosed_fields(&pod("", container)), missing);
 }
 
 #[test]
@@ -211,7 +211,7 @@ fn what_needs_a_cluster_is_named_and_reaches_one_intact() {
         "livenessProbe: {tcpSocket: {port: 1}}, volumeMounts: [{name: v, mountPath: /v}]",
     );
     assert_eq!(
-        remarked(&text),
+        diagnosed_fields(&text),
         [
             "Warning* spec.template.spec.tolerations",
             "Warning* spec.template.spec.containers.0.livenessProbe",
@@ -252,17 +252,18 @@ fn a_bad_container_is_an_error_at_its_field() {
             words,
         );
     }
-    let slip = pod("volumes: [{name: v, emptydir: {}}]", "");
-    assert_refused(&slip, "spec.template.spec.volumes.0.emptydir", "did you mean `emptyDir`?");
+    let typo = pod("volumes: [{name: v, emptydir: {}}]", "");
+    assert_refused(&typo, "spec.template.spec.volumes.0.emptydir", "did you mean `emptyDir`?");
 }
 
 #[test]
 fn a_fault_that_shows_only_in_the_job_is_an_error_at_its_field_too() {
-    let (at, plain) = ("spec.template.spec", pod("", ""));
-    let step = pod("initContainers: [{name: a, image: a}, {name: b, image: 'hub/<app>'}]", "");
+    let at = "spec.template.spec";
+    let plain = pod("", "");
+    let init_step = pod("initContainers: [{name: a, image: a}, {name: b, image: 'hub/<app>'}]", "");
     for (text, path, words) in [
         (plain.replace("busybox", "'a b'"), "containers.0.image", "\"a b\" is not the name"),
-        (step, "initContainers.1.image", "placeholder"),
+        (init_step, "initContainers.1.image", "placeholder"),
         (pod("", "command: ['']"), "containers.0.command", "empty"),
         (pod("", "env: [{name: A}, {name: B=C}]"), "containers.0.env.1", "`=`"),
         (
@@ -309,7 +310,7 @@ fn gpus_are_told_from_other_devices_by_their_names() {
         let mut job = job(&pod("", &format!("resources: {{limits: {{{limits}}}}}")));
         let resources = &mut job.tasks["main"].resources;
         ganger_manifest::count_named_gpus(resources);
-        (resources.gpu.map_or(0, |it| it.0 / 1000), resources.named.len())
+        (resources.gpu.map_or(0, |gpus| gpus.0 / 1000), resources.named.len())
     };
     for name in [
         "nvidia.com/a100",
@@ -344,7 +345,7 @@ fn the_file_of_a_pods_labels_is_sorted() {
 #[test]
 fn a_volume_that_needs_a_cluster_is_named_even_if_nothing_mounts_it() {
     let text = pod("volumes: [{name: a, emptyDir: {}}, {name: b, nfs: {server: x, path: /}}]", "");
-    assert_eq!(remarked(&text), ["Warning* spec.template.spec.volumes.1.nfs"]);
+    assert_eq!(diagnosed_fields(&text), ["Warning* spec.template.spec.volumes.1.nfs"]);
 }
 
 #[test]

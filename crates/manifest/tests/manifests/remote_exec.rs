@@ -27,9 +27,10 @@ impl Drop for Group {
 
 impl Pods {
     fn new() -> Self {
-        let (job, folder) = (job(&v1("")), TempDir::new().unwrap());
+        let job = job(&v1(""));
+        let folder = TempDir::new().unwrap();
         for (path, (_, text)) in
-            ["launcher", "worker"].iter().flat_map(|it| replica(&job, it, 0).files())
+            ["launcher", "worker"].iter().flat_map(|task| replica(&job, task, 0).files())
         {
             let text = text.replace("/run/mpi-exec", folder.path().to_str().unwrap());
             fs::write(folder.path().join(path.strip_prefix("/etc/mpi/").unwrap()), text).unwrap();
@@ -52,7 +53,7 @@ impl Pods {
 }
 
 impl Group {
-    /// Its status, output and errors. Its input stays open unless it was taken.
+    /// The process's status, output and errors. Its input stays open unless it was taken.
     fn end(mut self) -> (Option<i32>, String, String) {
         let output = std::io::read_to_string(self.0.stdout.take().unwrap()).unwrap();
         let errors = std::io::read_to_string(self.0.stderr.take().unwrap()).unwrap();

@@ -17,7 +17,7 @@ pub fn yaml(text: &str) -> Value {
     documents(text).remove(0)
 }
 
-/// One called `j`. `spec` is the inside of a map.
+/// A manifest called `j`. `spec` is the inside of a map.
 pub fn manifest(version: &str, kind: &str, spec: &str) -> String {
     let spec = spec.replace('\n', " ");
     format!(
@@ -33,24 +33,26 @@ pub fn translated(yaml: &str) -> Translation {
     translate(&documents(yaml), &[])
 }
 
-/// Each as `SEVERITY PATH: MESSAGE`, with `*` after the severity if it holds only off a cluster.
+/// Each diagnostic as `SEVERITY PATH: MESSAGE`, with `*` after the severity if it holds only off a
+/// cluster.
 pub fn remarks(yaml: &str) -> Vec<String> {
-    let line = |it: &ganger_manifest::Remark| {
-        let star = if it.only_off_cluster { "*" } else { "" };
-        format!("{:?}{star} {}: {}", it.severity, it.path, it.message)
+    let line = |diagnostic: &ganger_manifest::Remark| {
+        let star = if diagnostic.only_off_cluster { "*" } else { "" };
+        format!("{:?}{star} {}: {}", diagnostic.severity, diagnostic.path, diagnostic.message)
     };
     translated(yaml).remarks.iter().map(line).collect()
 }
 
-/// The same, without the messages.
-pub fn remarked(yaml: &str) -> Vec<String> {
+/// Each diagnostic as `SEVERITY PATH`.
+pub fn diagnosed_fields(yaml: &str) -> Vec<String> {
     remarks(yaml).iter().map(|line| line.split_once(": ").unwrap().0.to_owned()).collect()
 }
 
 #[track_caller]
 pub fn assert_refused(yaml: &str, path: &str, words: &str) {
     let Translation { items, remarks, .. } = translated(yaml);
-    let errors: Vec<_> = remarks.iter().filter(|it| it.severity == Severity::Error).collect();
+    let errors: Vec<_> =
+        remarks.iter().filter(|diagnostic| diagnostic.severity == Severity::Error).collect();
     let is_meant = errors.len() == 1 && errors[0].path.to_string() == path;
     assert!(is_meant && errors[0].message.contains(words), "{path}: {words}\n{errors:#?}");
     assert_eq!(items, []);
@@ -66,14 +68,18 @@ pub fn job(yaml: &str) -> JobSpec {
     jobs(translated(yaml)).pop().unwrap_or_else(|| panic!("no job: {:#?}", remarks(yaml)))
 }
 
-/// Each as `TRIGGER[ EXIT][ after SPAN] ACTION[ uncounted]`.
+/// Each policy as `TRIGGER[ EXIT][ after SPAN] ACTION[ uncounted]`.
 pub fn policies(task: &TaskSpec) -> Vec<String> {
     let line = |policy: &Policy| {
         let mut words = vec![format!("{:?}", policy.on)];
         words.extend(policy.exit.iter().map(ToString::to_string));
-        words.extend(policy.after.map(|span| format!("after {span}")));
+        if let Some(span) = policy.after {
+            words.push(format!("after {span}"));
+        }
         words.push(format!("{:?}", policy.action));
-        words.extend(policy.uncounted.then(|| "uncounted".into()));
+        if policy.uncounted {
+            words.push("uncounted".into());
+        }
         words.join(" ")
     };
     task.policies.iter().map(line).collect()
@@ -84,7 +90,7 @@ pub fn field(job: &JobSpec, pointer: &str) -> Value {
     serde_json::to_value(job).unwrap().pointer(pointer).cloned().unwrap_or_default()
 }
 
-/// For each task: `GANG:MINIMUM`, or `-` if it is in none.
+/// Each task's gang as `GANG:MINIMUM`, or `-` if it is in none.
 pub fn gangs(job: &JobSpec) -> Vec<String> {
     let text = |task: &TaskSpec| {
         let gang = task.gang.as_ref()?;
@@ -97,8 +103,10 @@ pub fn gangs(job: &JobSpec) -> Vec<String> {
 
 /// What the Kubernetes engine would create for the job, as `KIND NAME`.
 pub fn objects(job: &JobSpec) -> Vec<String> {
-    let line = |it: &Value| {
-        [&it["kind"], &it["metadata"]["name"]].map(|it| it.as_str().unwrap()).join(" ")
+    let line = |object: &Value| {
+        [&object["kind"], &object["metadata"]["name"]]
+            .map(|field| field.as_str().unwrap())
+            .join(" ")
     };
     field(job, "/kubernetes/objects").as_array().unwrap().iter().map(line).collect()
 }
@@ -117,15 +125,16 @@ pub fn replica<'a>(job: &'a JobSpec, task: &'a str, index: u32) -> Replica<'a> {
 }
 
 impl Replica<'_> {
-    /// There its port is 40000 and its index.
+    /// The same replica on the host, where its ports are 40000 plus its index.
     pub fn on_host(self) -> Self {
         Self { is_on_host: true, ..self }
     }
 
     fn value(self, reference: &Reference) -> String {
         let of = |peer: &Option<ganger_spec::Peer>| {
-            let (task, index) =
-                peer.as_ref().map_or((self.task, self.index), |it| (it.task.as_str(), it.index));
+            let (task, index) = peer
+                .as_ref()
+                .map_or((self.task, self.index), |peer| (peer.task.as_str(), peer.index));
             assert!(u64::from(index) < self.job.tasks[task].replica_count());
             (self.job.tasks[task].clone(), index, task.to_owned())
         };
@@ -168,18 +177,19 @@ impl Replica<'_> {
     pub fn env(self) -> Vec<String> {
         let mut env = self.main().env;
         env.remove("HOSTNAME");
-        env.iter().map(|(name, it)| format!("{name}={}", self.resolve(it))).collect()
+        env.iter().map(|(name, value)| format!("{name}={}", self.resolve(value))).collect()
     }
 
     pub fn var(self, name: &str) -> String {
         self.resolve(&self.main().env[name])
     }
 
-    /// Its `run`, or its `args`.
+    /// The first process's `run` and `args`, expanded.
     pub fn words(self) -> Vec<String> {
         let Process { run, args, env, .. } = self.main();
-        let lookup =
-            |name: &str| name.parse().map(|it| self.value(&it)).ok().or(env.get(name).cloned());
+        let lookup = |name: &str| {
+            name.parse().map(|reference| self.value(&reference)).ok().or(env.get(name).cloned())
+        };
         Command::expand(&[run.words(), &args].concat(), &Room::for_exec(), lookup).unwrap()
     }
 
@@ -192,9 +202,13 @@ impl Replica<'_> {
         let mut seen = BTreeMap::new();
         for mount in self.main().mounts {
             let within = mount.sub_path.map(|path| path + "/").unwrap_or_default();
-            for (path, file) in mount.files.iter().flat_map(|set| &self.job.files[set]) {
+            let Some(set) = &mount.files else { continue };
+            for (path, file) in &self.job.files[set] {
                 let Some(path) = path.strip_prefix(&within) else { continue };
-                let text = file.on_host.as_ref().filter(|_| self.is_on_host).unwrap_or(&file.text);
+                let text = match &file.on_host {
+                    Some(text) if self.is_on_host => text,
+                    _ => &file.text,
+                };
                 let mode = file.mode.map_or(0o644, |mode| mode.0);
                 seen.insert(format!("{}/{path}", mount.at), (mode, self.resolve(text)));
             }

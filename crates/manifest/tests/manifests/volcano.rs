@@ -6,9 +6,10 @@ pub fn volcano(spec: &str) -> String {
     manifest("batch.volcano.sh/v1alpha1", "Job", spec)
 }
 
-/// Each is a task's fields but for its template, which has `restartPolicy: Never`.
+/// A list of tasks, from their fields. Each gets a template with `restartPolicy: Never`.
 pub fn tasks(tasks: &[&str]) -> String {
-    let tasks: Vec<_> = tasks.iter().map(|it| format!("{{{it}, {}}}", template("Never"))).collect();
+    let tasks: Vec<_> =
+        tasks.iter().map(|fields| format!("{{{fields}, {}}}", template("Never"))).collect();
     format!("tasks: [{}]", tasks.join(", "))
 }
 
@@ -43,7 +44,7 @@ fn env_and_svc_give_indexes_hosts_and_files() {
     assert_eq!(worker.on_host().var("VC_PS_HOSTS"), "127.0.0.1");
     let names = ["", ".default", ".default.svc", ".default.svc.cluster.local"];
     let of_pod_and_service =
-        ["j-my-worker-1.j", "j"].map(|name| names.map(|it| format!("{name}{it}")));
+        ["j-my-worker-1.j", "j"].map(|name| names.map(|suffix| format!("{name}{suffix}")));
     assert_eq!(worker.hostnames(), of_pod_and_service.concat());
 
     assert_eq!(objects(&job), ["Service j", "NetworkPolicy j", "ConfigMap j-svc"]);
@@ -111,7 +112,7 @@ fn the_tensorflow_plugin_orders_roles_as_upstream() {
 }
 
 #[test]
-fn the_pytorch_mpi_and_hcclrank_plugins() {
+fn the_pytorch_mpi_and_hcclrank_plugins_give_ranks_and_hosts() {
     let job = job(&with("plugins: {pytorch: [], mpi: [], hcclrank: []}", PAIR));
     let own = |task, index| {
         let mut env = replica(&job, task, index).env();
@@ -178,7 +179,10 @@ fn a_tasks_policies_come_before_the_jobs() {
 fn a_star_covers_the_completion_of_a_task_too() {
     let job = job(&with("policies: [{event: '*', action: RestartJob}]", PAIR));
     let triggers = ["AttemptFailed", "Evicted", "TaskSucceeded", "GangShort after 1s"];
-    assert_eq!(policies(&job.tasks["worker"]), triggers.map(|it| format!("{it} RestartJob")));
+    assert_eq!(
+        policies(&job.tasks["worker"]),
+        triggers.map(|trigger| format!("{trigger} RestartJob"))
+    );
     assert_eq!(job.max_restarts, Some(2));
 }
 
@@ -190,7 +194,7 @@ fn restarts_in_place_are_bounded_retries() {
             template(restart)
         ));
         let task = job(&text).tasks["default0"].clone();
-        (task.retries, task.share_retries, crate::support::policies(&task), remarked(&text))
+        (task.retries, task.share_retries, crate::support::policies(&task), diagnosed_fields(&text))
     };
     let restarts = vec!["ReplicaFailed RestartJob".to_owned()];
     assert_eq!(
@@ -238,7 +242,7 @@ fn depends_on_never_waits_for_the_gang() {
 }
 
 #[test]
-fn partitions_and_volumes() {
+fn partitions_size_the_gang_and_job_volumes_become_folders() {
     let volumes = "volumes: [{mountPath: /in, volumeClaimName: data}, {mountPath: /out, volumeClaim: {accessModes: [ReadWriteMany]}}]";
     let partitions = "name: a, replicas: 6, partitionPolicy: {totalPartitions: 3, partitionSize: 2, minPartitions: 2}";
     let job = job(&with(volumes, &[partitions]));
@@ -304,10 +308,13 @@ fn too_many_hosts_are_refused_before_they_are_listed() {
 #[test]
 fn a_minimum_that_upstream_would_take_for_success_is_warned_of() {
     let low = with("minAvailable: 2", PAIR);
-    assert_eq!(remarked(&low), ["Warning spec.minAvailable"]);
+    assert_eq!(diagnosed_fields(&low), ["Warning spec.minAvailable"]);
     assert!(remarks(&low)[0].contains("`minSuccess: 2`"));
     let own = &["name: a, replicas: 1", "name: b, replicas: 3, minAvailable: 1"];
-    assert_eq!(remarked(&with("queue: default", own)), ["Warning spec.tasks.1.minAvailable"]);
+    assert_eq!(
+        diagnosed_fields(&with("queue: default", own)),
+        ["Warning spec.tasks.1.minAvailable"]
+    );
     for settled in [
         "minAvailable: 4",
         "minSuccess: 2",

@@ -30,7 +30,7 @@ fn a_queue_keeps_its_share_and_ceiling() {
     );
     assert_eq!(queues(&queue("parent: root")), yaml("[{name: j}]"));
     assert_eq!(
-        remarked(&queue("priority: 5, affinity: {a: b}")),
+        diagnosed_fields(&queue("priority: 5, affinity: {a: b}")),
         ["Warning spec.priority", "Warning spec.affinity"]
     );
     assert_refused(
@@ -81,7 +81,7 @@ fn a_flow_is_jobs_in_order_from_stored_templates_and_its_own_files() {
     assert_eq!(replica(&jobs[1], "t", 0).var("VC_T_HOSTS"), "j-b-t-0.j-b");
     assert_eq!(jobs[0].labels["volcano.sh/createdByJobTemplate"], "default.a");
 
-    assert_eq!(remarked(&text), ["Blocker spec.flows.1.name"]);
+    assert_eq!(diagnosed_fields(&text), ["Blocker spec.flows.1.name"]);
     assert_refused(
         &flow("{name: a, dependsOn: {targets: [a]}}"),
         "spec.flows.0.dependsOn",
@@ -106,7 +106,7 @@ fn a_priority_class_gives_its_value() {
     let classes = class("high", "value: 100") + &class("usual", "value: -5, globalDefault: true");
     assert_eq!(job(&(asking("high") + &classes)).priority, Some(100));
     assert_eq!(job(&(asking("null") + &classes)).priority, Some(-5));
-    assert_eq!(remarked(&asking("high")), ["Warning spec.priorityClassName"]);
+    assert_eq!(diagnosed_fields(&asking("high")), ["Warning spec.priorityClassName"]);
     let Item::Definition(stored) = translated(&classes).items.remove(0).1 else { panic!() };
     assert_eq!(jobs(translate(&documents(&asking("high")), &[stored]))[0].priority, Some(100));
     assert_refused(&class("top", "value: 1000000001"), "value", "at most");

@@ -8,7 +8,8 @@ use ganger_spec::{Action, JobSpec, Name, Policy, Reference, Span, SuccessRule, T
 pub use set::job_set;
 
 use crate::{
-    draft::Draft,
+    builder::JobBuilder,
+    finish::finish,
     pod::{Containers, Pod, RESTART_DELAY},
     read::Field,
 };
@@ -26,15 +27,15 @@ enum Failure {
     FailedIndexes,
 }
 
-/// What a Job is a part of.
-struct Setting<'s> {
+/// What a Job's surroundings decide for it, whether it stands alone or is a child of a JobSet.
+struct JobContext<'s> {
     task: Name,
     /// The Job's name upstream.
     name: &'s str,
     namespace: &'s str,
-    /// In a JobSet, Jobs are Indexed and restart OnFailure by default.
+    /// A JobSet's Jobs are Indexed and restart OnFailure by default.
     is_in_set: bool,
-    /// For pods whose template names none.
+    /// The subdomain of pods whose template names none.
     subdomain: Option<&'s str>,
     /// The policy for a trigger that fails the Job in that way.
     on_failure: &'s dyn Fn(Trigger, Failure) -> Policy,
@@ -43,44 +44,45 @@ struct Setting<'s> {
 /// A Job, and what it cannot say in its one task.
 struct Batch<'a> {
     pod: Pod<'a>,
-    /// Empty if every replica must succeed.
+    /// The success rules, which are empty if every replica must succeed.
     rules: Vec<SuccessRule>,
     deadline: Option<Span>,
     is_indexed: bool,
     limits_each_index: bool,
     max_failed_indexes: Option<u32>,
-    /// Its `parallelism` is 0.
+    /// The Job's `parallelism` is 0.
     is_paused: bool,
 }
 
-pub fn job(mut draft: Draft) -> Option<JobSpec> {
-    let spec = draft.spec.clone();
-    draft.read_run_settings(&spec);
-    let setting = Setting {
+pub fn job(mut builder: JobBuilder) -> Option<JobSpec> {
+    let spec = builder.spec.clone();
+    builder.read_run_settings(&spec);
+    let context = JobContext {
         task: Name::resembling("main"),
-        name: &draft.id.stem,
-        namespace: draft.id.namespace(),
+        name: &builder.id.base_name,
+        namespace: builder.id.namespace(),
         is_in_set: false,
         subdomain: None,
         on_failure: &|trigger, _| Policy::new(trigger, Action::FailJob),
     };
-    let batch = Batch::read(&spec, &setting)?;
+    let batch = Batch::read(&spec, &context)?;
     if batch.is_paused {
         spec.get("parallelism")
             .warn("is 0, so the job is suspended; resumed, it runs one at a time");
-        draft.job.suspended = true;
+        builder.job.suspended = true;
     }
-    draft.set_deadline(batch.deadline);
-    draft.job.max_failures = batch.max_failed_indexes.map(|tolerated| tolerated + 1);
-    draft.job.succeed_when = batch.rules;
-    draft.finish(vec![batch.pod])
+    builder.set_deadline(batch.deadline);
+    builder.job.max_failures = batch.max_failed_indexes.map(|tolerated| tolerated + 1);
+    builder.job.succeed_when = batch.rules;
+    finish(builder, vec![batch.pod])
 }
 
 impl<'a> Batch<'a> {
-    fn read(spec: &Field<'a>, setting: &Setting) -> Option<Self> {
+    fn read(spec: &Field<'a>, context: &JobContext) -> Option<Self> {
         let mode = spec.get("completionMode").one_of(&["NonIndexed", "Indexed"]);
-        let is_indexed = mode.map_or(setting.is_in_set, |mode| mode == "Indexed");
-        let (field, parallelism) = (spec.get("completions"), spec.get("parallelism").count());
+        let is_indexed = mode.map_or(context.is_in_set, |mode| mode == "Indexed");
+        let field = spec.get("completions");
+        let parallelism = spec.get("parallelism").count();
         let completions =
             field.int(0..=limits::REPLICAS as u32).or(parallelism.is_none().then_some(1));
         field.require(
@@ -91,9 +93,9 @@ impl<'a> Batch<'a> {
         let replicas = completions.unwrap_or(at_once);
 
         let index = if is_indexed { format!("-{}", Reference::INDEX) } else { String::new() };
-        let name = format!("{}{index}-{}", setting.name, Reference::Tag);
+        let name = format!("{}{index}-{}", context.name, Reference::Tag);
         let mut batch = Self {
-            pod: Pod::new(setting.task.clone(), replicas, &name, &spec.get("template"))?,
+            pod: Pod::new(context.task.clone(), replicas, &name, &spec.get("template"))?,
             rules: Vec::new(),
             deadline: spec.get("activeDeadlineSeconds").seconds_from(1),
             is_indexed,
@@ -101,17 +103,17 @@ impl<'a> Batch<'a> {
             max_failed_indexes: None,
             is_paused: parallelism == Some(0),
         };
-        // Even where it limits nothing, it tells `--shrink` how many have to fit together.
+        // Even where `parallelism` limits nothing, it tells `--shrink` how many have to fit together.
         batch.pod.task.parallelism = (replicas > 1).then_some(at_once.min(replicas));
-        // An attempt never overlaps the one before, which meets both.
+        // An attempt never overlaps the one before, which meets either policy.
         spec.get("podReplacementPolicy").one_of(&["TerminatingOrFailed", "Failed"]);
         spec.get("manualSelector").flag();
         spec.accept(&["selector"]);
-        batch.retries(spec, setting);
-        batch.wire(setting);
+        batch.read_retries(spec, context);
+        batch.set_labels_and_names(context);
         batch.rules = rules::success_rules(&spec.get("successPolicy"), &batch);
         if completions.is_none() && replicas > 1 {
-            let tasks = vec![setting.task.clone()];
+            let tasks = vec![context.task.clone()];
             batch.rules.push(SuccessRule {
                 tasks,
                 count: Some(1),
@@ -126,15 +128,17 @@ impl<'a> Batch<'a> {
         self.pod.task.parallelism.is_some_and(|most| most < self.pod.replicas)
     }
 
-    fn retries(&mut self, spec: &Field, setting: &Setting) {
+    fn read_retries(&mut self, spec: &Field, context: &JobContext) {
         let field = self.pod.template.get("spec").get("restartPolicy");
         let policy = field.one_of(&["Never", "OnFailure"]);
-        let is_stated = field.says_something() || setting.is_in_set;
+        let is_stated = field.says_something() || context.is_in_set;
         field.require(is_stated, "is required in a Job: Never or OnFailure");
         self.pod.restarts_in_place = policy != Some("Never");
 
-        let (total, each) = (spec.get("backoffLimit"), spec.get("backoffLimitPerIndex"));
-        let (limit, limit_of_each) = (total.count(), each.count());
+        let total = spec.get("backoffLimit");
+        let each = spec.get("backoffLimitPerIndex");
+        let limit = total.count();
+        let limit_of_each = each.count();
         self.limits_each_index = limit_of_each.is_some();
         let most = spec.get("maxFailedIndexes");
         self.max_failed_indexes = most.int(0..=self.pod.replicas);
@@ -147,38 +151,39 @@ impl<'a> Batch<'a> {
             }
         }
 
-        let mut policies = rules::failure_policies(&spec.get("podFailurePolicy"), self, setting);
+        let mut policies = rules::failure_policies(&spec.get("podFailurePolicy"), self, context);
         if !self.limits_each_index {
             policies
-                .push((setting.on_failure)(Trigger::ReplicaFailed, Failure::BackoffLimitExceeded));
+                .push((context.on_failure)(Trigger::ReplicaFailed, Failure::BackoffLimitExceeded));
         }
         let task = &mut self.pod.task;
         task.retries = limit_of_each.or(limit).unwrap_or(DEFAULT_BACKOFF_LIMIT);
         task.share_retries = !self.limits_each_index;
-        (task.backoff, task.policies) = (Some(RESTART_DELAY), policies);
+        task.backoff = Some(RESTART_DELAY);
+        task.policies = policies;
     }
 
-    fn wire(&mut self, setting: &Setting) {
+    fn set_labels_and_names(&mut self, context: &JobContext) {
         let pod = &mut self.pod;
         for prefix in ["batch.kubernetes.io/", ""] {
-            pod.label(&format!("{prefix}job-name"), setting.name);
+            pod.label(&format!("{prefix}job-name"), context.name);
             pod.label(&format!("{prefix}controller-uid"), Reference::Job);
         }
         if self.is_indexed {
             pod.label_and_annotate(INDEX_KEY, Reference::INDEX);
             pod.add_default_env(Containers::All, "JOB_COMPLETION_INDEX", Reference::INDEX);
-            pod.set("hostname", &format!("{}-{}", setting.name, Reference::INDEX));
+            pod.set("hostname", &format!("{}-{}", context.name, Reference::INDEX));
         }
         if self.limits_each_index {
             pod.annotate("batch.kubernetes.io/job-index-failure-count", Reference::Retries);
         }
-        if let Some(subdomain) = setting.subdomain {
+        if let Some(subdomain) = context.subdomain {
             pod.set_default("subdomain", subdomain);
         }
         let Some(host) = pod.setting("hostname").map(str::to_owned) else { return };
         pod.check_length(&host, &pod.template);
         match pod.setting("subdomain").map(|domain| format!("{host}.{domain}")) {
-            Some(name) => pod.publish(&name, setting.namespace, false),
+            Some(name) => pod.publish(&name, context.namespace, false),
             None => pod.task.hostnames.push(host),
         }
     }

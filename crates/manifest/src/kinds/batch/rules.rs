@@ -2,7 +2,7 @@
 
 use ganger_spec::{Action, ExitCodes, Indexes, Policy, SuccessRule, Trigger};
 
-use super::{Batch, Failure, Setting};
+use super::{Batch, Failure, JobContext};
 use crate::{pod::Pod, read::Field};
 
 fn rules<'a>(policy: &Field<'a>) -> Vec<Field<'a>> {
@@ -12,12 +12,14 @@ fn rules<'a>(policy: &Field<'a>) -> Vec<Field<'a>> {
     rules
 }
 
-pub(super) fn failure_policies(field: &Field, batch: &Batch, setting: &Setting) -> Vec<Policy> {
+pub(super) fn failure_policies(field: &Field, batch: &Batch, context: &JobContext) -> Vec<Policy> {
     let applies = !field.is_present() || !batch.pod.restarts_in_place;
     field.require(applies, "needs `restartPolicy: Never`");
-    let (mut policies, mut covers_eviction) = (Vec::new(), false);
+    let mut policies = Vec::new();
+    let mut covers_eviction = false;
     for rule in rules(field) {
-        let (codes, conditions) = (rule.get("onExitCodes"), rule.get("onPodConditions"));
+        let codes = rule.get("onExitCodes");
+        let conditions = rule.get("onPodConditions");
         let has_one = codes.is_present() != conditions.says_something();
         rule.require(has_one, "needs exactly one of `onExitCodes` and `onPodConditions`");
         let field = rule.get("action");
@@ -25,7 +27,7 @@ pub(super) fn failure_policies(field: &Field, batch: &Batch, setting: &Setting) 
         let is_allowed = action != Some("FailIndex") || batch.limits_each_index;
         field.require(is_allowed, "FailIndex needs `backoffLimitPerIndex`");
         let policy = |on| match action {
-            Some("FailJob") => (setting.on_failure)(on, Failure::PodFailurePolicy),
+            Some("FailJob") => (context.on_failure)(on, Failure::PodFailurePolicy),
             Some("FailIndex") => Policy::new(on, Action::Fail),
             Some("Ignore") => Policy { uncounted: true, ..Policy::new(on, Action::RestartReplica) },
             _ => Policy::new(on, Action::Retry),
@@ -36,9 +38,12 @@ pub(super) fn failure_policies(field: &Field, batch: &Batch, setting: &Setting) 
             policies.push(Policy { exit, ..policy(Trigger::AttemptFailed) });
         }
         let disruptions = conditions.items().into_iter().filter(is_disruption).count();
-        if disruptions > 0 && !std::mem::replace(&mut covers_eviction, true) {
+        if disruptions > 0 && !covers_eviction {
+            covers_eviction = true;
             // With no policy, an evicted attempt runs again at no cost.
-            policies.extend((action != Some("Ignore")).then(|| policy(Trigger::Evicted)));
+            if action != Some("Ignore") {
+                policies.push(policy(Trigger::Evicted));
+            }
         }
     }
     policies
@@ -67,13 +72,14 @@ fn exit_codes(field: &Field, pod: &Pod) -> Vec<ExitCodes> {
     }
     let is_in = field.get("operator").required_one_of(&["In", "NotIn"]) != Some("NotIn");
     let list = field.get("values");
-    let values: Vec<_> = list.items().iter().filter_map(|it| it.int(i32::MIN..=i32::MAX)).collect();
+    let values: Vec<_> =
+        list.items().iter().filter_map(|item| item.int(i32::MIN..=i32::MAX)).collect();
     list.require((1..=255).contains(&values.len()), "needs from 1 to 255 exit codes");
     list.require(values.is_sorted_by(|a, b| a < b), "must rise, with no code twice");
     list.require(!is_in || !values.contains(&0), "cannot hold 0 with the operator In");
 
     let matching: Vec<u8> =
-        (1..=255).filter(|it| values.contains(&(*it).into()) == is_in).collect();
+        (1..=255).filter(|code| values.contains(&(*code).into()) == is_in).collect();
     let runs = matching.chunk_by(|code, next| next - code == 1);
     runs.filter_map(|run| ExitCodes::between(*run.first()?, *run.last()?)).collect()
 }
@@ -82,7 +88,8 @@ pub(super) fn success_rules(field: &Field, batch: &Batch) -> Vec<SuccessRule> {
     field.require(!field.is_present() || batch.is_indexed, "needs `completionMode: Indexed`");
     let replicas = batch.pod.replicas;
     let rule = |rule: &Field| {
-        let (listed, counted) = (rule.get("succeededIndexes"), rule.get("succeededCount"));
+        let listed = rule.get("succeededIndexes");
+        let counted = rule.get("succeededCount");
         let has_one = listed.says_something() || counted.is_present();
         rule.require(has_one, "needs `succeededIndexes` or `succeededCount`");
         let indexes = listed.text().and_then(|text| match text.parse::<Indexes>() {

@@ -6,23 +6,24 @@ use ganger_spec::{Condition, JobSpec, Name, Reference, limits};
 use serde_json::{Value, json};
 
 use super::{
-    Batch, Setting,
+    Batch, JobContext,
     set_policies::{self, FailurePolicy},
 };
 use crate::{
-    draft::{Draft, headless_service},
+    builder::{JobBuilder, headless_service},
+    finish::finish,
     identity::{dns_label, labels_and_annotations, required_dns_label},
     pod::Pod,
     read::Field,
-    text::{escaped, weight},
+    text::{escaped, memory_size},
 };
 
-/// One of `replicatedJobs`.
-pub(super) struct Entry<'a> {
+/// An entry of `replicatedJobs`, with the Jobs that it stands for.
+pub(super) struct ReplicatedJob<'a> {
     pub name: &'a str,
     pub field: Field<'a>,
     pub jobs: Vec<Batch<'a>>,
-    /// Another entry waits for it to be complete.
+    /// Another entry waits for this one to be complete.
     pub is_awaited: bool,
     group: &'a str,
     replicas: u32,
@@ -32,18 +33,18 @@ fn key(name: &str) -> String {
     format!("jobset.sigs.k8s.io/{name}")
 }
 
-fn pods<'e, 'a>(entries: &'e mut [Entry<'a>]) -> impl Iterator<Item = &'e mut Pod<'a>> {
+fn pods<'e, 'a>(entries: &'e mut [ReplicatedJob<'a>]) -> impl Iterator<Item = &'e mut Pod<'a>> {
     entries.iter_mut().flat_map(|entry| &mut entry.jobs).map(|job| &mut job.pod)
 }
 
-pub fn job_set(mut draft: Draft) -> Option<JobSpec> {
-    let spec = draft.spec.clone();
-    draft.read_run_settings(&spec);
+pub fn job_set(mut builder: JobBuilder) -> Option<JobSpec> {
+    let spec = builder.spec.clone();
+    builder.read_run_settings(&spec);
     let mut entries = entries(&spec.get("replicatedJobs").required()?)?;
     let on_failure = FailurePolicy::read(&spec.get("failurePolicy"), &entries);
-    draft.job.max_restarts = Some(on_failure.max_restarts);
-    let subdomain = network(&mut draft);
-    let failure_policy_cost = spec.get("failurePolicy").value().map_or(0, weight);
+    builder.job.max_restarts = Some(on_failure.max_restarts);
+    let subdomain = network(&mut builder);
+    let failure_policy_cost = spec.get("failurePolicy").value().map_or(0, memory_size);
 
     for entry in &mut entries {
         let template = entry.field.get("template").required()?;
@@ -52,30 +53,30 @@ pub fn job_set(mut draft: Draft) -> Option<JobSpec> {
         let cost_of_each = settings_cost(&child) + failure_policy_cost;
         for index in 0..entry.replicas {
             // Each further Job would have the same errors.
-            if index > 0 && child.notes().has_errors() {
+            if index > 0 && child.state().has_errors() {
                 return None;
             }
-            child.afford(cost_of_each)?;
+            child.charge(cost_of_each)?;
             let task = format!("{}-{index}", entry.name);
-            let setting = Setting {
-                name: &format!("{}-{task}", draft.id.stem),
+            let context = JobContext {
+                name: &format!("{}-{task}", builder.id.base_name),
                 task: Name::resembling(&task),
-                namespace: draft.id.namespace(),
+                namespace: builder.id.namespace(),
                 is_in_set: true,
                 subdomain: subdomain.as_deref(),
                 on_failure: &|trigger, failure| on_failure.policy(entry.name, trigger, failure),
             };
-            let mut job = Batch::read(&child, &setting)?;
-            set_policies::limit_child(&mut job, &child, &setting);
+            let mut job = Batch::read(&child, &context)?;
+            set_policies::limit_child(&mut job, &child, &context);
             entry.jobs.push(job);
         }
     }
-    label(&draft.id.stem, &mut entries)?;
+    label(&builder.id.base_name, &mut entries)?;
     coordinator(&spec.get("coordinator"), &mut entries);
     dependencies(&spec, &mut entries);
-    claims(&mut draft, &mut entries);
-    draft.job.succeed_when = set_policies::success_rules(&spec.get("successPolicy"), &entries);
-    draft.finish(entries.into_iter().flat_map(|entry| entry.jobs).map(|job| job.pod).collect())
+    claims(&mut builder, &mut entries);
+    builder.job.succeed_when = set_policies::success_rules(&spec.get("successPolicy"), &entries);
+    finish(builder, entries.into_iter().flat_map(|entry| entry.jobs).map(|job| job.pod).collect())
 }
 
 /// What reading a Job's own settings once more costs. Its pod template is charged with its pod.
@@ -83,11 +84,13 @@ fn settings_cost(job: &Field) -> usize {
     // Lists of indexes and exit codes take several times their text once they are read.
     const GROWTH: usize = 4;
     let fields = job.value().and_then(Value::as_object).into_iter().flatten();
-    fields.filter(|(key, _)| *key != "template").map(|(_, value)| GROWTH * weight(value)).sum()
+    fields.filter(|(key, _)| *key != "template").map(|(_, value)| GROWTH * memory_size(value)).sum()
 }
 
-fn entries<'a>(list: &Field<'a>) -> Option<Vec<Entry<'a>>> {
-    let (mut entries, mut names, mut total) = (Vec::new(), BTreeSet::new(), 0);
+fn entries<'a>(list: &Field<'a>) -> Option<Vec<ReplicatedJob<'a>>> {
+    let mut entries = Vec::new();
+    let mut names = BTreeSet::new();
+    let mut total = 0;
     for field in list.items() {
         let name = required_dns_label(&field.get("name"))?;
         if !names.insert(name) {
@@ -100,32 +103,46 @@ fn entries<'a>(list: &Field<'a>) -> Option<Vec<Entry<'a>>> {
             return field.get("replicas").refuse(format!("a JobSet has at most {most} Jobs"));
         }
         let group = dns_label(&field.get("groupName")).unwrap_or("default");
-        entries.push(Entry { name, field, jobs: Vec::new(), is_awaited: false, group, replicas });
+        entries.push(ReplicatedJob {
+            name,
+            field,
+            jobs: Vec::new(),
+            is_awaited: false,
+            group,
+            replicas,
+        });
     }
     Some(entries)
 }
 
 /// The pods' subdomain, if they have one.
-fn network(draft: &mut Draft) -> Option<String> {
-    let network = draft.spec.get("network");
-    let subdomain = dns_label(&network.get("subdomain")).unwrap_or(&draft.id.stem).to_owned();
+fn network(builder: &mut JobBuilder) -> Option<String> {
+    let network = builder.spec.get("network");
+    let subdomain =
+        dns_label(&network.get("subdomain")).unwrap_or(&builder.id.base_name).to_owned();
     let publishes_unready = network.get("publishNotReadyAddresses").flag().unwrap_or(true);
     if network.get("enableDNSHostnames").flag() == Some(false) {
         return None;
     }
-    let selector = json!({key("jobset-name"): draft.id.stem});
-    draft.objects.push(headless_service(&subdomain, selector, publishes_unready));
+    let selector = json!({key("jobset-name"): builder.id.base_name});
+    builder.objects.push(headless_service(&subdomain, selector, publishes_unready));
     Some(subdomain)
 }
 
-fn label(set: &str, entries: &mut [Entry]) -> Option<()> {
-    // For each group, how many Jobs it has, and how many have been labelled.
-    let mut groups = BTreeMap::<_, (u32, u32)>::new();
-    entries.iter().for_each(|entry| groups.entry(entry.group).or_default().0 += entry.replicas);
-    let total: u32 = groups.values().map(|(size, _)| size).sum();
+fn label(set: &str, entries: &mut [ReplicatedJob]) -> Option<()> {
+    #[derive(Default)]
+    struct Group {
+        size: u32,
+        labelled: u32,
+    }
+    let mut groups = BTreeMap::<_, Group>::new();
+    for entry in entries.iter() {
+        groups.entry(entry.group).or_default().size += entry.replicas;
+    }
+    let total: u32 = groups.values().map(|group| group.size).sum();
     let mut overall = 0;
     for entry in entries {
-        let (size, seen) = groups.entry(entry.group).or_default();
+        let group = groups.entry(entry.group).or_default();
         for (index, job) in entry.jobs.iter_mut().enumerate() {
             let labels = [
                 ("jobset-name", set.to_owned()),
@@ -135,19 +152,22 @@ fn label(set: &str, entries: &mut [Entry]) -> Option<()> {
                 ("job-global-index", overall.to_string()),
                 ("global-replicas", total.to_string()),
                 ("group-name", entry.group.to_owned()),
-                ("group-replicas", size.to_string()),
-                ("job-group-index", seen.to_string()),
+                ("group-replicas", group.size.to_string()),
+                ("job-group-index", group.labelled.to_string()),
                 ("restart-attempt", Reference::Restarts.to_string()),
             ];
-            entry.field.afford(4096)?;
-            labels.into_iter().for_each(|(name, it)| job.pod.label_and_annotate(&key(name), it));
-            (overall, *seen) = (overall + 1, *seen + 1);
+            entry.field.charge(4096)?;
+            for (name, value) in labels {
+                job.pod.label_and_annotate(&key(name), value);
+            }
+            overall += 1;
+            group.labelled += 1;
         }
     }
     Some(())
 }
 
-fn coordinator(field: &Field, entries: &mut [Entry]) -> Option<()> {
+fn coordinator(field: &Field, entries: &mut [ReplicatedJob]) -> Option<()> {
     let name = field.clone().present()?.get("replicatedJob");
     let [job, index] = ["jobIndex", "podIndex"].map(|key| field.get(key).count().unwrap_or(0));
     let wanted = name.required_text()?;
@@ -158,11 +178,13 @@ fn coordinator(field: &Field, entries: &mut [Entry]) -> Option<()> {
     name.require(job.is_indexed, "the coordinator's Job must be Indexed");
     field.get("podIndex").require(index < job.pod.replicas, "the Job has no such pod");
     let host = Reference::host(&job.pod.task_name, index);
-    pods(entries).for_each(|pod| pod.label_and_annotate(&key("coordinator"), &host));
+    for pod in pods(entries) {
+        pod.label_and_annotate(&key("coordinator"), &host);
+    }
     Some(())
 }
 
-fn dependencies(spec: &Field, entries: &mut [Entry]) -> Option<()> {
+fn dependencies(spec: &Field, entries: &mut [ReplicatedJob]) -> Option<()> {
     let order = spec.get("startupPolicy").get("startupPolicyOrder");
     let is_in_order = order.one_of(&["AnyOrder", "InOrder"]) == Some("InOrder");
     let positions: BTreeMap<_, _> = entries.iter().map(|entry| entry.name).zip(0..).collect();
@@ -182,8 +204,10 @@ fn dependencies(spec: &Field, entries: &mut [Entry]) -> Option<()> {
             Some((at, if status == "Ready" { Condition::Ready } else { Condition::Succeeded }))
         };
         let mut needs: Vec<_> = items.iter().take(5).filter_map(awaited).collect();
-        let previous = earlier.iter().rposition(|other| other.replicas > 0).filter(|_| is_in_order);
-        needs.extend(previous.map(|at| (at, Condition::Ready)));
+        if is_in_order && let Some(previous) = earlier.iter().rposition(|other| other.replicas > 0)
+        {
+            needs.push((previous, Condition::Ready));
+        }
 
         for (at, condition) in needs {
             let other = &mut earlier[at];
@@ -197,18 +221,20 @@ fn dependencies(spec: &Field, entries: &mut [Entry]) -> Option<()> {
                     other.name
                 ));
             }
-            list.afford(128 * other.jobs.len() * entry.jobs.len())?;
+            list.charge(128 * other.jobs.len() * entry.jobs.len())?;
             let tasks = other.jobs.iter().map(|job| &job.pod).filter(|pod| pod.replicas > 0);
             let after = tasks.map(|pod| (pod.task_name.clone(), condition));
-            entry.jobs.iter_mut().for_each(|job| job.pod.task.after.extend(after.clone()));
+            for job in &mut entry.jobs {
+                job.pod.task.after.extend(after.clone());
+            }
         }
     }
     Some(())
 }
 
 /// Each claim becomes a volume that containers mount by its template's name.
-fn claims(draft: &mut Draft, entries: &mut [Entry]) -> Option<()> {
-    for policy in draft.spec.get("volumeClaimPolicies").items() {
+fn claims(builder: &mut JobBuilder, entries: &mut [ReplicatedJob]) -> Option<()> {
+    for policy in builder.spec.get("volumeClaimPolicies").items() {
         let retention = policy.get("retentionPolicy").get("whenDeleted");
         if retention.one_of(&["Delete", "Retain"]) == Some("Retain") {
             retention.warn("is ignored: the volume is removed with the job");
@@ -217,11 +243,13 @@ fn claims(draft: &mut Draft, entries: &mut [Entry]) -> Option<()> {
             template.accept(&["apiVersion", "kind", "status"]);
             labels_and_annotations(&template.get("metadata"));
             let name = required_dns_label(&template.get("metadata").get("name"))?;
-            let claim = format!("{name}-{}", draft.id.stem);
-            draft.claim(&claim, escaped(template.get("spec").required()?.opaque_map()?));
+            let claim = format!("{name}-{}", builder.id.base_name);
+            builder.claim(&claim, escaped(template.get("spec").required()?.opaque_map()?));
             let volume = json!({"name": name, "persistentVolumeClaim": {"claimName": claim}});
-            pods(entries).for_each(|pod| pod.add_volume(volume.clone()));
-            template.afford(0)?;
+            for pod in pods(entries) {
+                pod.add_volume(volume.clone());
+            }
+            template.charge(0)?;
         }
     }
     Some(())

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ganger_spec::{Action, Policy, SuccessRule, Trigger};
 
-use super::{Batch, Failure, Setting, set::Entry};
+use super::{Batch, Failure, JobContext, set::ReplicatedJob};
 use crate::read::Field;
 
 const REASONS: [(&str, Failure); 5] = [
@@ -15,13 +15,30 @@ const REASONS: [(&str, Failure); 5] = [
     ("FailedIndexes", Failure::FailedIndexes),
 ];
 
-/// Each with whether it ignores `maxRestarts`.
-const ACTIONS: [(&str, (Action, bool)); 5] = [
-    ("FailJobSet", (Action::FailJob, false)),
-    ("RestartJobSet", (Action::RestartJob, false)),
-    ("RestartJobSetAndIgnoreMaxRestarts", (Action::RestartJob, true)),
-    ("RestartJob", (Action::RestartTask, false)),
-    ("RestartJobAndIgnoreMaxRestarts", (Action::RestartTask, true)),
+/// What a JobSet does when one of its Jobs fails.
+#[derive(Clone, Copy)]
+struct Response {
+    action: Action,
+    /// The restart does not count against `maxRestarts`.
+    uncounted: bool,
+}
+
+impl Response {
+    const fn counted(action: Action) -> Self {
+        Self { action, uncounted: false }
+    }
+
+    const fn uncounted(action: Action) -> Self {
+        Self { action, uncounted: true }
+    }
+}
+
+const ACTIONS: [(&str, Response); 5] = [
+    ("FailJobSet", Response::counted(Action::FailJob)),
+    ("RestartJobSet", Response::counted(Action::RestartJob)),
+    ("RestartJobSetAndIgnoreMaxRestarts", Response::uncounted(Action::RestartJob)),
+    ("RestartJob", Response::counted(Action::RestartTask)),
+    ("RestartJobAndIgnoreMaxRestarts", Response::uncounted(Action::RestartTask)),
 ];
 
 fn choose<T: Copy, const N: usize>(field: &Field, table: &[(&'static str, T); N]) -> Option<T> {
@@ -29,20 +46,21 @@ fn choose<T: Copy, const N: usize>(field: &Field, table: &[(&'static str, T); N]
     table.iter().find(|(known, _)| *known == name).map(|(_, value)| *value)
 }
 
-/// No reasons, or no targets, match all.
+/// One rule of a failure policy. An empty list of reasons, or of targets, matches all.
 struct Rule<'a> {
     reasons: Vec<Failure>,
     targets: BTreeSet<&'a str>,
-    action: (Action, bool),
+    response: Response,
 }
 
+/// A JobSet's `failurePolicy`, of whose rules the first that matches decides.
 pub(super) struct FailurePolicy<'a> {
     pub max_restarts: u32,
     rules: Vec<Rule<'a>>,
 }
 
 impl<'a> FailurePolicy<'a> {
-    pub fn read(field: &Field<'a>, entries: &[Entry]) -> Self {
+    pub fn read(field: &Field<'a>, entries: &[ReplicatedJob]) -> Self {
         // Ganger always waits until the old pods are gone, and then starts new ones.
         field.get("restartStrategy").one_of(&["Recreate", "BlockingRecreate", "InPlaceRestart"]);
         let names = names(entries);
@@ -56,7 +74,7 @@ impl<'a> FailurePolicy<'a> {
             Some(Rule {
                 reasons: reasons.iter().filter_map(|reason| choose(reason, &REASONS)).collect(),
                 targets: targets(rule, &names),
-                action: choose(&rule.get("action"), &ACTIONS)?,
+                response: choose(&rule.get("action"), &ACTIONS)?,
             })
         };
         Self {
@@ -71,15 +89,18 @@ impl<'a> FailurePolicy<'a> {
             (rule.reasons.is_empty() || rule.reasons.contains(&failure))
                 && (rule.targets.is_empty() || rule.targets.contains(entry))
         };
-        let found = self.rules.iter().find(matches).map(|rule| rule.action);
-        match found.unwrap_or((Action::RestartJob, false)) {
-            (_, false) if self.max_restarts == 0 => Policy::new(trigger, Action::FailJob),
-            (action, uncounted) => Policy { uncounted, ..Policy::new(trigger, action) },
+        let Response { action, uncounted } = match self.rules.iter().find(matches) {
+            Some(rule) => rule.response,
+            None => Response::counted(Action::RestartJob),
+        };
+        if self.max_restarts == 0 && !uncounted {
+            return Policy::new(trigger, Action::FailJob);
         }
+        Policy { uncounted, ..Policy::new(trigger, action) }
     }
 }
 
-fn names<'a>(entries: &[Entry<'a>]) -> BTreeSet<&'a str> {
+fn names<'a>(entries: &[ReplicatedJob<'a>]) -> BTreeSet<&'a str> {
     entries.iter().map(|entry| entry.name).collect()
 }
 
@@ -92,11 +113,12 @@ fn targets<'a>(holder: &Field<'a>, known: &BTreeSet<&str>) -> BTreeSet<&'a str> 
 }
 
 /// Turns what would be limits on a whole job into policies of the child's task.
-pub(super) fn limit_child(job: &mut Batch, spec: &Field, setting: &Setting) {
+pub(super) fn limit_child(job: &mut Batch, spec: &Field, context: &JobContext) {
     if job.is_paused {
         spec.get("parallelism").block("is 0, so the set could never end");
     }
-    let (on_failure, policies) = (setting.on_failure, &mut job.pod.task.policies);
+    let on_failure = context.on_failure;
+    let policies = &mut job.pod.task.policies;
     if job.deadline.is_some() {
         let policy = on_failure(Trigger::Overdue, Failure::DeadlineExceeded);
         policies.push(Policy { after: job.deadline, ..policy });
@@ -118,10 +140,10 @@ pub(super) fn limit_child(job: &mut Batch, spec: &Field, setting: &Setting) {
     policies.push(at_the_end);
 }
 
-pub(super) fn success_rules(field: &Field, entries: &[Entry]) -> Vec<SuccessRule> {
+pub(super) fn success_rules(field: &Field, entries: &[ReplicatedJob]) -> Vec<SuccessRule> {
     let is_any = field.get("operator").one_of(&["All", "Any"]) == Some("Any");
     let named = targets(field, &names(entries));
-    let is_target = |entry: &&Entry| named.is_empty() || named.contains(entry.name);
+    let is_target = |entry: &&ReplicatedJob| named.is_empty() || named.contains(entry.name);
     let jobs = entries.iter().filter(is_target).flat_map(|entry| &entry.jobs);
     let jobs: Vec<_> = jobs.filter(|job| job.pod.replicas > 0).collect();
     field.require(named.is_empty() || !jobs.is_empty(), "its targets have no pods");
@@ -142,7 +164,7 @@ pub(super) fn success_rules(field: &Field, entries: &[Entry]) -> Vec<SuccessRule
     };
     let are_plain = jobs.iter().all(|job| job.rules.is_empty());
     if !is_any && (are_plain || !each_decides) {
-        return (!named.is_empty()).then(|| all_of(&jobs)).into_iter().collect();
+        return if named.is_empty() { Vec::new() } else { vec![all_of(&jobs)] };
     }
     if are_plain && jobs.iter().all(|job| job.pod.replicas == 1) {
         return vec![SuccessRule { count: Some(1), ..all_of(&jobs) }];

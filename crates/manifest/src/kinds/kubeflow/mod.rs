@@ -8,8 +8,14 @@ mod trainers;
 use ganger_spec::{Action, ExitCodes, Indexes, JobSpec, Policy, Span, SuccessRule, Trigger};
 use roles::{Restart, Role, Roles};
 
-use crate::{draft::Draft, gang::Minimums, pod::RESTART_DELAY, read::Field};
+use crate::{
+    builder::JobBuilder,
+    finish::finish,
+    pod::{Minimums, RESTART_DELAY},
+    read::Field,
+};
 
+/// The kind of a training job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Framework {
     TensorFlow,
@@ -29,8 +35,9 @@ enum Enough {
     Any,
 }
 
-/// What a kind decides once it has wired its pods.
+/// What a kind decides about the job as a whole, once it has configured its pods.
 struct Outcome {
+    /// The role whose success is the job's.
     role: &'static str,
     enough: Enough,
     /// Fewer workers than this cannot begin.
@@ -43,41 +50,46 @@ impl Outcome {
     }
 }
 
-/// Upstream leaves the other ranks running, and they are often still saving their work.
+/// How long the other ranks may go on after the job has succeeded. Upstream leaves them running,
+/// and they are often still saving their work.
 const LINGER: Span = Span::secs(5);
 
-pub fn job(framework: Framework, mut draft: Draft) -> Option<JobSpec> {
-    let spec = draft.spec.clone();
+pub fn job(framework: Framework, mut builder: JobBuilder) -> Option<JobSpec> {
+    let spec = builder.spec.clone();
     let policy = spec.get("runPolicy");
-    run_policy(&policy, &mut draft);
-    let mut roles = Roles::read(framework, &draft)?;
-    roles.iter_mut().for_each(restart_policies);
+    run_policy(&policy, &mut builder);
+    let mut roles = Roles::read(framework, &builder)?;
+    for role in roles.iter_mut() {
+        restart_policies(role);
+    }
     let outcome = match framework {
-        Framework::TensorFlow => trainers::tensorflow(&mut draft, &mut roles),
-        Framework::PyTorch => pytorch::wire(&mut draft, &mut roles),
-        Framework::XgBoost => trainers::xgboost(&mut draft, &mut roles),
-        Framework::Paddle => trainers::paddle(&mut draft, &mut roles),
-        Framework::Jax => trainers::jax(&mut draft, &mut roles),
-        Framework::MpiV1 => mpi::v1::wire(&mut draft, &mut roles),
-        Framework::MpiV2 => mpi::v2::wire(&mut draft, &mut roles),
+        Framework::TensorFlow => trainers::tensorflow(&mut builder, &mut roles),
+        Framework::PyTorch => pytorch::configure(&mut builder, &mut roles),
+        Framework::XgBoost => trainers::xgboost(&mut builder, &mut roles),
+        Framework::Paddle => trainers::paddle(&mut builder, &mut roles),
+        Framework::Jax => trainers::jax(&mut builder, &mut roles),
+        Framework::MpiV1 => mpi::v1::configure(&mut builder, &mut roles),
+        Framework::MpiV2 => mpi::v2::configure(&mut builder, &mut roles),
     }?;
 
     let deciding: Vec<_> = roles.iter().filter(|role| role.name == outcome.role).collect();
     for role in deciding.iter().filter(|role| role.restart == Restart::Always) {
         role.field.get("restartPolicy").warn("is Always, so the job never succeeds");
     }
-    let has_servers = framework.is_mpi() || roles.get("ps").is_some();
+    let has_helpers = framework.is_mpi() || roles.get("ps").is_some();
     let has_others =
         deciding.len() < roles.iter().count() || !matches!(outcome.enough, Enough::All);
-    let cleans_up = policy.get("cleanPodPolicy").value().is_some_and(|it| it != "None");
-    let may_linger = has_others && !has_servers && !cleans_up;
-    draft.job.succeed_when.extend((!deciding.is_empty()).then(|| SuccessRule {
-        tasks: deciding.iter().map(|role| role.pod.task_name.clone()).collect(),
-        indexes: matches!(outcome.enough, Enough::First).then(|| Indexes::only(0)),
-        count: matches!(outcome.enough, Enough::Any).then_some(1),
-        wait: false,
-        linger: may_linger.then_some(LINGER),
-    }));
+    let cleans_up = policy.get("cleanPodPolicy").value().is_some_and(|value| value != "None");
+    let may_linger = has_others && !has_helpers && !cleans_up;
+    if !deciding.is_empty() {
+        builder.job.succeed_when.push(SuccessRule {
+            tasks: deciding.iter().map(|role| role.pod.task_name.clone()).collect(),
+            indexes: matches!(outcome.enough, Enough::First).then(|| Indexes::only(0)),
+            count: matches!(outcome.enough, Enough::Any).then_some(1),
+            wait: false,
+            linger: may_linger.then_some(LINGER),
+        });
+    }
 
     let total = roles.replicas();
     let workers = roles.get("worker").map_or(0, |role| role.pod.replicas);
@@ -87,20 +99,20 @@ pub fn job(framework: Framework, mut draft: Draft) -> Option<JobSpec> {
     field.require(least <= total, "is more than the job's replicas");
     let mut pods = roles.into_pods();
     let mut minimums = Minimums::new(least, pods.len());
-    minimums.fill(|at| (!pods[at].waits()).into());
+    minimums.fill(|at| if pods[at].waits() { 0 } else { 1 });
     minimums.fill(|at| pods[at].replicas);
     minimums.apply(&mut pods);
-    draft.finish(pods)
+    finish(builder, pods)
 }
 
-fn run_policy(policy: &Field, draft: &mut Draft) {
-    draft.read_run_settings(policy);
-    draft.set_deadline(policy.get("activeDeadlineSeconds").seconds_from(1));
-    draft.job.max_restarts = policy.get("backoffLimit").count();
+fn run_policy(policy: &Field, builder: &mut JobBuilder) {
+    builder.read_run_settings(policy);
+    builder.set_deadline(policy.get("activeDeadlineSeconds").seconds_from(1));
+    builder.job.max_restarts = policy.get("backoffLimit").count();
     clean_pod_policy(policy);
     let scheduling = policy.get("schedulingPolicy");
-    draft.set_queue(&scheduling.get("queue"));
-    draft.set_priority(&scheduling.get("priorityClass"));
+    builder.set_queue(&scheduling.get("queue"));
+    builder.set_priority(&scheduling.get("priorityClass"));
     scheduling.get("minResources").ignore("is ignored: the gang needs what its pods request");
     scheduling.get("scheduleTimeoutSeconds").ignore("is ignored: a waiting gang holds nothing");
 }

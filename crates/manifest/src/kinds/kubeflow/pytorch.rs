@@ -3,15 +3,17 @@
 use ganger_spec::Reference;
 
 use super::{Enough, Outcome, Roles};
-use crate::{draft::Draft, read::Field};
+use crate::{builder::JobBuilder, read::Field};
 
-pub fn wire(draft: &mut Draft, roles: &mut Roles) -> Option<Outcome> {
-    let policy = draft.spec.get("elasticPolicy");
-    let per_node = processes_per_node(&draft.spec.get("nprocPerNode"), &policy.get("nProcPerNode"));
+pub fn configure(builder: &mut JobBuilder, roles: &mut Roles) -> Option<Outcome> {
+    let policy = builder.spec.get("elasticPolicy");
+    let per_node =
+        processes_per_node(&builder.spec.get("nprocPerNode"), &policy.get("nProcPerNode"));
     let has_master = roles.get("master").is_some();
     roles.add_env("PYTHONUNBUFFERED", 1);
     if let Some(master) = roles.get("master") {
-        let (host, port) = (master.host(0), master.port(0, draft));
+        let host = master.host(0);
+        let port = master.port(0, builder);
         for prefix in ["", "PET_"] {
             roles.add_env(&format!("{prefix}MASTER_PORT"), &port);
             roles.add_env(&format!("{prefix}MASTER_ADDR"), &host);
@@ -24,7 +26,7 @@ pub fn wire(draft: &mut Draft, roles: &mut Roles) -> Option<Outcome> {
     roles.add_env("PET_NPROC_PER_NODE", per_node);
     let mut outcome = Outcome::all_of(if has_master { "master" } else { "worker" });
     if policy.is_present() {
-        outcome.least_workers = Some(elastic(&policy, draft, roles)?);
+        outcome.least_workers = Some(elastic(&policy, builder, roles)?);
         outcome.enough = if has_master { Enough::All } else { Enough::Any };
     } else {
         roles.add_env("PET_NNODES", roles.replicas());
@@ -45,20 +47,21 @@ fn processes_per_node(field: &Field, deprecated: &Field) -> String {
 }
 
 /// Returns `minReplicas`.
-fn elastic(policy: &Field, draft: &mut Draft, roles: &mut Roles) -> Option<u32> {
+fn elastic(policy: &Field, builder: &mut JobBuilder, roles: &mut Roles) -> Option<u32> {
     let worker = roles.require("Worker")?;
-    let [least, most] = ["minReplicas", "maxReplicas"].map(|key| policy.get(key).count_from(1));
-    let (least, most) = (least.or(most), most.or(least));
-    let [least, most] = [least, most].map(|count| count.unwrap_or(worker.pod.replicas));
+    let stated_least = policy.get("minReplicas").count_from(1);
+    let stated_most = policy.get("maxReplicas").count_from(1);
+    let least = stated_least.or(stated_most).unwrap_or(worker.pod.replicas);
+    let most = stated_most.or(stated_least).unwrap_or(worker.pod.replicas);
     policy.get("minReplicas").require(least <= most, "is more than `maxReplicas`");
     policy.get("metrics").ignore("is ignored: the number of workers does not change");
 
     let endpoint = match (policy.get("rdzvHost").text(), policy.get("rdzvPort").port()) {
         (Some(host), port) => {
-            format!("{}:{}", Reference::escape(host), port.unwrap_or(worker.port.1))
+            format!("{}:{}", Reference::escape(host), port.unwrap_or(worker.port.number))
         }
-        (None, Some(port)) => draft.address(&worker.pod.task_name, 0, "rendezvous", port),
-        (None, None) => worker.address(0, draft),
+        (None, Some(port)) => builder.address(&worker.pod.task_name, 0, "rendezvous", port),
+        (None, None) => worker.address(0, builder),
     };
     roles.add_env("PET_NNODES", format!("{least}:{most}"));
     roles.add_env("PET_RDZV_ENDPOINT", endpoint);
@@ -71,7 +74,7 @@ fn elastic(policy: &Field, draft: &mut Draft, roles: &mut Roles) -> Option<u32> 
         roles.add_env("PET_MAX_RESTARTS", count);
     }
     let setting =
-        |item: &Field| ["key", "value"].map(|it| item.get(it).string().unwrap_or("")).join("=");
+        |item: &Field| ["key", "value"].map(|key| item.get(key).string().unwrap_or("")).join("=");
     let settings: Vec<_> = policy.get("rdzvConf").items().iter().map(setting).collect();
     if !settings.is_empty() {
         roles.add_env("PET_RDZV_CONF", Reference::escape(&settings.join(",")));

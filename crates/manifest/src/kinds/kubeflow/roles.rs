@@ -10,11 +10,12 @@ use serde_json::json;
 
 use super::Framework;
 use crate::{
-    draft::{Draft, headless_service},
+    builder::{JobBuilder, headless_service},
     pod::{Containers, Pod},
     read::Field,
 };
 
+/// A role's `restartPolicy`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Restart {
     Never,
@@ -23,57 +24,86 @@ pub enum Restart {
     ExitCode,
 }
 
+/// The port on which a role's replicas find each other. An MPIJob has none.
+#[derive(Clone, Copy, Default)]
+pub struct NamedPort {
+    pub name: &'static str,
+    pub number: u16,
+}
+
+/// The replicas of a role that make one task: all of them, except in a PaddleJob.
+struct Part<'t> {
+    task: &'t str,
+    first: u32,
+    replicas: u32,
+}
+
 /// What a kind calls things.
-struct Terms {
-    map: &'static str,
-    /// In the order of their tasks.
+struct Conventions {
+    /// The field of `spec` that holds the roles.
+    field: &'static str,
+    /// The roles' names, in the order of their tasks.
     roles: &'static [&'static str],
     container: &'static str,
-    port: (&'static str, u16),
+    port: NamedPort,
     operator: &'static str,
 }
 
 impl Framework {
-    fn terms(self) -> Terms {
+    fn conventions(self) -> Conventions {
         const RANKS: &[&str] = &["Master", "Worker"];
         const MPI: &[&str] = &["Launcher", "Worker"];
         const TF: &[&str] = &["Chief", "Master", "PS", "Worker", "Evaluator"];
-        let terms =
-            |map, roles, container, port, operator| Terms { map, roles, container, port, operator };
         match self {
-            Self::TensorFlow => {
-                terms("tfReplicaSpecs", TF, "tensorflow", ("tfjob-port", 2222), "tfjob-controller")
-            }
-            Self::PyTorch => terms(
-                "pytorchReplicaSpecs",
-                RANKS,
-                "pytorch",
-                ("pytorchjob-port", 23456),
-                "pytorchjob-controller",
-            ),
-            Self::XgBoost => terms(
-                "xgbReplicaSpecs",
-                RANKS,
-                "xgboost",
-                ("xgboostjob-port", 9999),
-                "xgboostjob-controller",
-            ),
-            Self::Paddle => terms(
-                "paddleReplicaSpecs",
-                RANKS,
-                "paddle",
-                ("master", 36543),
-                "paddlejob-controller",
-            ),
-            Self::Jax => terms(
-                "jaxReplicaSpecs",
-                &["Worker"],
-                "jax",
-                ("jaxjob-port", 6666),
-                "jaxjob-controller",
-            ),
-            Self::MpiV1 => terms("mpiReplicaSpecs", MPI, "", ("", 0), "mpijob-controller"),
-            Self::MpiV2 => terms("mpiReplicaSpecs", MPI, "", ("", 0), "mpi-operator"),
+            Self::TensorFlow => Conventions {
+                field: "tfReplicaSpecs",
+                roles: TF,
+                container: "tensorflow",
+                port: NamedPort { name: "tfjob-port", number: 2222 },
+                operator: "tfjob-controller",
+            },
+            Self::PyTorch => Conventions {
+                field: "pytorchReplicaSpecs",
+                roles: RANKS,
+                container: "pytorch",
+                port: NamedPort { name: "pytorchjob-port", number: 23456 },
+                operator: "pytorchjob-controller",
+            },
+            Self::XgBoost => Conventions {
+                field: "xgbReplicaSpecs",
+                roles: RANKS,
+                container: "xgboost",
+                port: NamedPort { name: "xgboostjob-port", number: 9999 },
+                operator: "xgboostjob-controller",
+            },
+            Self::Paddle => Conventions {
+                field: "paddleReplicaSpecs",
+                roles: RANKS,
+                container: "paddle",
+                port: NamedPort { name: "master", number: 36543 },
+                operator: "paddlejob-controller",
+            },
+            Self::Jax => Conventions {
+                field: "jaxReplicaSpecs",
+                roles: &["Worker"],
+                container: "jax",
+                port: NamedPort { name: "jaxjob-port", number: 6666 },
+                operator: "jaxjob-controller",
+            },
+            Self::MpiV1 => Conventions {
+                field: "mpiReplicaSpecs",
+                roles: MPI,
+                container: "",
+                port: NamedPort::default(),
+                operator: "mpijob-controller",
+            },
+            Self::MpiV2 => Conventions {
+                field: "mpiReplicaSpecs",
+                roles: MPI,
+                container: "",
+                port: NamedPort::default(),
+                operator: "mpi-operator",
+            },
         }
     }
 
@@ -82,13 +112,14 @@ impl Framework {
     }
 }
 
+/// One role of a training job, such as its workers, as one task.
 pub struct Role<'a> {
-    /// In lower case.
+    /// The role's name, in lower case.
     pub name: String,
     pub field: Field<'a>,
     pub pod: Pod<'a>,
     pub restart: Restart,
-    pub port: (&'static str, u16),
+    pub port: NamedPort,
 }
 
 impl Role<'_> {
@@ -96,16 +127,16 @@ impl Role<'_> {
         Reference::host(&self.pod.task_name, index)
     }
 
-    pub fn port(&self, index: u32, draft: &mut Draft) -> Reference {
-        draft.port(&self.pod.task_name, index, self.port.0, self.port.1)
+    pub fn port(&self, index: u32, builder: &mut JobBuilder) -> Reference {
+        builder.port(&self.pod.task_name, index, self.port.name, self.port.number)
     }
 
-    pub fn address(&self, index: u32, draft: &mut Draft) -> String {
-        draft.address(&self.pod.task_name, index, self.port.0, self.port.1)
+    pub fn address(&self, index: u32, builder: &mut JobBuilder) -> String {
+        builder.address(&self.pod.task_name, index, self.port.name, self.port.number)
     }
 }
 
-/// Those that have replicas.
+/// The roles of a job that have replicas, in the order of their tasks.
 pub struct Roles<'a> {
     pub field: Field<'a>,
     roles: Vec<Role<'a>>,
@@ -130,21 +161,25 @@ pub fn label(key: &str) -> String {
 }
 
 impl<'a> Roles<'a> {
-    pub fn read(framework: Framework, draft: &Draft<'a>) -> Option<Self> {
-        let terms = framework.terms();
-        let field = draft.spec.get(terms.map).required()?;
+    pub fn read(framework: Framework, builder: &JobBuilder<'a>) -> Option<Self> {
+        let conventions = framework.conventions();
+        let field = builder.spec.get(conventions.field).required()?;
         let mut entries = field.entries();
-        let rank = |key: &str| terms.roles.iter().position(|known| known.eq_ignore_ascii_case(key));
+        let rank =
+            |key: &str| conventions.roles.iter().position(|known| known.eq_ignore_ascii_case(key));
         entries.sort_by_key(|(key, _)| rank(key).unwrap_or(usize::MAX));
         let has_master = entries.iter().any(|(key, _)| *key == "Master");
 
-        let (mut roles, mut names, mut total) = (Vec::new(), BTreeSet::new(), 0);
+        let mut roles = Vec::new();
+        let mut names = BTreeSet::new();
+        let mut total = 0;
         for (key, field) in entries {
             let name = key.to_lowercase();
             let is_word = name.parse::<Name>().is_ok()
-                && name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'-');
-            if !(terms.roles.contains(&key) || framework == Framework::TensorFlow && is_word) {
-                return field.refuse(format!("is no role; use {}", terms.roles.join(" or ")));
+                && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+            if !(conventions.roles.contains(&key) || framework == Framework::TensorFlow && is_word)
+            {
+                return field.refuse(format!("is no role; use {}", conventions.roles.join(" or ")));
             }
             if names.contains(&name) {
                 return field.refuse("is given twice");
@@ -158,19 +193,21 @@ impl<'a> Roles<'a> {
                     .refuse(format!("a training job has at most {most} replicas"));
             }
             let role = |task: &str, first, replicas| {
-                role(framework, draft, &field, &name, (task, first, replicas))
+                role(framework, builder, &field, &name, Part { task, first, replicas })
             };
-            let leads = name == "master" || !has_master;
+            let has_rank_zero = name == "master" || !has_master;
             match replicas {
                 0 => field.skip(),
-                // Its first replica has variables of its own, which one task cannot express.
-                2.. if framework == Framework::Paddle && leads => {
+                // The first replica has variables of its own, which one task cannot express.
+                2.. if framework == Framework::Paddle && has_rank_zero => {
                     roles.push(role(&format!("{name}-0"), 0, 1)?);
                     roles.push(role(&format!("{name}-rest"), 1, replicas - 1)?);
                 }
                 _ => roles.push(role(&name, 0, replicas)?),
             }
-            names.extend((replicas > 0).then_some(name));
+            if replicas > 0 {
+                names.insert(name);
+            }
         }
         Some(Self { field, roles })
     }
@@ -179,7 +216,7 @@ impl<'a> Roles<'a> {
         self.roles.iter().find(|role| role.name == name)
     }
 
-    /// Reports it as missing under its `key`.
+    /// The role that the manifest writes as `key`, or an error there if it is missing.
     pub fn require(&self, key: &str) -> Option<&Role<'a>> {
         self.get(&key.to_lowercase())
             .or_else(|| self.field.get(key).refuse("is required, with at least one replica"))
@@ -189,10 +226,12 @@ impl<'a> Roles<'a> {
         self.roles.iter().map(|role| role.pod.replicas).sum()
     }
 
-    /// In every ordinary container of every role.
+    /// Adds a variable to every ordinary container of every role.
     pub fn add_env(&mut self, name: &str, value: impl ToString) {
         let value = value.to_string();
-        self.iter_mut().for_each(|role| role.pod.add_env(Containers::Ordinary, name, &value));
+        for role in self.iter_mut() {
+            role.pod.add_env(Containers::Ordinary, name, &value);
+        }
     }
 
     /// The master has rank 0, and the workers follow.
@@ -236,7 +275,7 @@ fn replicas(framework: Framework, key: &str, role: &Field) -> Option<u32> {
 
 fn restart(framework: Framework, name: &str, role: &Field) -> Restart {
     let all = ["Never", "OnFailure", "Always", "ExitCode"];
-    let allowed = &all[..if framework == Framework::MpiV2 { 2 } else { 4 }];
+    let allowed: &[_] = if framework == Framework::MpiV2 { &["Never", "OnFailure"] } else { &all };
     match (role.get("restartPolicy").one_of(allowed), framework) {
         (Some("OnFailure"), _) | (None, Framework::PyTorch | Framework::Paddle) => {
             Restart::OnFailure
@@ -248,15 +287,17 @@ fn restart(framework: Framework, name: &str, role: &Field) -> Restart {
     }
 }
 
-/// The part of a role that is the task `task`, from its replica `first`.
+/// Reads the role `name`, or one part of it.
 fn role<'a>(
     framework: Framework,
-    draft: &Draft,
+    builder: &JobBuilder,
     field: &Field<'a>,
     name: &str,
-    (task, first, replicas): (&str, u32, u32),
+    Part { task, first, replicas }: Part,
 ) -> Option<Role<'a>> {
-    let (terms, job, index) = (framework.terms(), &draft.id.stem, Reference::Index { plus: first });
+    let conventions = framework.conventions();
+    let job = &builder.id.base_name;
+    let index = Reference::Index { plus: first };
     let is_launcher = framework.is_mpi() && name == "launcher";
     let pod_name =
         if is_launcher { format!("{job}-launcher") } else { format!("{job}-{name}-{index}") };
@@ -270,25 +311,27 @@ fn role<'a>(
 
     let labels = [
         ("job-name", job.clone()),
-        ("operator-name", terms.operator.to_owned()),
+        ("operator-name", conventions.operator.to_owned()),
         ("replica-type", name.to_owned()),
         ("replica-index", index.to_string()),
     ];
-    labels.iter().for_each(|(key, value)| pod.label(&label(key), value));
+    for (key, value) in &labels {
+        pod.label(&label(key), value);
+    }
     if matches!(name, "chief" | "master") || is_launcher {
         pod.label(&label("job-role"), "master");
     }
-    let mut port = terms.port;
+    let mut port = conventions.port;
     if !framework.is_mpi() {
         let containers = pod.template.get("spec").get("containers");
-        let message = format!("needs a container named `{}`", terms.container);
-        containers.require(pod.choose_main(terms.container), &message);
-        port.1 = pod.main_port(port.0).unwrap_or(port.1);
-        pod.add_port(Containers::Main, port.0, port.1);
-        pod.publish(&pod_name, draft.id.namespace(), framework == Framework::TensorFlow);
+        let message = format!("needs a container named `{}`", conventions.container);
+        containers.require(pod.choose_main(conventions.container), &message);
+        port.number = pod.main_port(port.name).unwrap_or(port.number);
+        pod.add_port(Containers::Main, port.name, port.number);
+        pod.publish(&pod_name, builder.id.namespace(), framework == Framework::TensorFlow);
         let selector = labels.into_iter().map(|(key, value)| (label(key), value)).collect();
         let mut service = headless_service(&pod_name, selector, false);
-        service["spec"]["ports"] = json!([{"name": port.0, "port": port.1}]);
+        service["spec"]["ports"] = json!([{"name": port.name, "port": port.number}]);
         pod.objects.push(service);
     }
     Some(Role { name: name.into(), field: field.clone(), pod, restart, port })

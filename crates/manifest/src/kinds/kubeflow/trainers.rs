@@ -6,44 +6,52 @@ use ganger_spec::Reference;
 use serde_json::json;
 
 use super::{Enough, Outcome, Restart, Roles};
-use crate::{draft::Draft, pod::Containers};
+use crate::{builder::JobBuilder, pod::Containers};
 
-pub fn tensorflow(draft: &mut Draft, roles: &mut Roles) -> Option<Outcome> {
-    let is_dynamic = draft.spec.get("enableDynamicWorker").is_true();
-    let needs_all = draft.spec.get("successPolicy").one_of(&["AllWorkers"]).is_some();
-    let leaders: Vec<_> =
-        ["chief", "master"].into_iter().filter(|it| roles.get(it).is_some()).collect();
-    roles.field.require(leaders.len() < 2, "cannot have both a Chief and a Master");
+pub fn tensorflow(builder: &mut JobBuilder, roles: &mut Roles) -> Option<Outcome> {
+    let is_dynamic = builder.spec.get("enableDynamicWorker").is_true();
+    let needs_all = builder.spec.get("successPolicy").one_of(&["AllWorkers"]).is_some();
+    let chiefs: Vec<_> =
+        ["chief", "master"].into_iter().filter(|name| roles.get(name).is_some()).collect();
+    roles.field.require(chiefs.len() < 2, "cannot have both a Chief and a Master");
     if is_dynamic {
-        let tolerated =
-            roles.iter_mut().filter(|it| it.name == "worker" && it.restart == Restart::Never);
-        tolerated.for_each(|role| role.pod.task.policies.clear());
+        for role in roles.iter_mut() {
+            if role.name == "worker" && role.restart == Restart::Never {
+                role.pod.task.policies.clear();
+            }
+        }
     }
     if roles.replicas() > 1 {
-        tf_config(draft, roles, is_dynamic);
+        tf_config(builder, roles, is_dynamic);
     }
-    Some(match leaders.first() {
-        Some(leader) => Outcome::all_of(leader),
+    Some(match chiefs.first() {
+        Some(chief) => Outcome::all_of(chief),
         None if needs_all => Outcome::all_of("worker"),
         None => Outcome { enough: Enough::First, ..Outcome::all_of("worker") },
     })
 }
 
-fn tf_config(draft: &mut Draft, roles: &mut Roles, is_dynamic: bool) {
+fn tf_config(builder: &mut JobBuilder, roles: &mut Roles, is_dynamic: bool) {
     let mut addresses = BTreeMap::<_, Vec<_>>::new();
     for role in roles.iter() {
-        let all = (0..role.pod.replicas).map(|index| role.address(index, draft));
+        let all = (0..role.pod.replicas).map(|index| role.address(index, builder));
         addresses.insert(role.name.clone(), all.collect());
     }
-    let (everyone, index) = (json!(addresses).to_string(), Reference::INDEX);
-    let servers = json!(addresses.remove("ps").unwrap_or_default());
-    for role in roles.iter_mut().take_while(|_| draft.spec.afford(0).is_some()) {
-        let port = draft.port_name(&role.pod.task_name, role.port.1);
+    let everyone = json!(addresses).to_string();
+    let index = Reference::INDEX;
+    let parameter_servers = json!(addresses.remove("ps").unwrap_or_default());
+    for role in roles.iter_mut() {
+        if builder.spec.charge(0).is_none() {
+            break;
+        }
+        let port = builder.port_name(&role.pod.task_name, role.port.number);
         let port = port.map(|name| Reference::Port(None, name).to_string()).unwrap_or_default();
         let own = format!(r#""{}:{port}""#, Reference::Host(None));
         let (cluster, ending) = match role.name.as_str() {
             _ if !is_dynamic => (everyone.clone(), r#","environment":"cloud""#),
-            "worker" => (format!(r#"{{"worker":{{"{index}":{own}}},"ps":{servers}}}"#), ""),
+            "worker" => {
+                (format!(r#"{{"worker":{{"{index}":{own}}},"ps":{parameter_servers}}}"#), "")
+            }
             "ps" => (format!(r#"{{"worker":{{}},"ps":[{own}]}}"#), ""),
             _ => (r#"{"worker":{},"ps":[]}"#.into(), ""),
         };
@@ -53,9 +61,10 @@ fn tf_config(draft: &mut Draft, roles: &mut Roles, is_dynamic: bool) {
     }
 }
 
-pub fn xgboost(draft: &mut Draft, roles: &mut Roles) -> Option<Outcome> {
+pub fn xgboost(builder: &mut JobBuilder, roles: &mut Roles) -> Option<Outcome> {
     let master = roles.require("Master")?;
-    let (host, port) = (master.host(0), master.port(0, draft));
+    let host = master.host(0);
+    let port = master.port(0, builder);
     roles.add_env("MASTER_PORT", port);
     roles.add_env("MASTER_ADDR", host);
     roles.add_env("WORLD_SIZE", roles.replicas());
@@ -63,21 +72,23 @@ pub fn xgboost(draft: &mut Draft, roles: &mut Roles) -> Option<Outcome> {
     roles.add_env("PYTHONUNBUFFERED", 1);
     if let Some(worker) = roles.get("worker") {
         let hosts: Vec<_> =
-            (0..worker.pod.replicas).map(|it| worker.host(it).to_string()).collect();
-        let port = worker.port(0, draft);
+            (0..worker.pod.replicas).map(|index| worker.host(index).to_string()).collect();
+        let port = worker.port(0, builder);
         roles.add_env("WORKER_PORT", port);
         roles.add_env("WORKER_ADDRS", hosts.join(","));
     }
     Some(Outcome::all_of("master"))
 }
 
-pub fn paddle(draft: &mut Draft, roles: &mut Roles) -> Option<Outcome> {
-    draft.spec.get("elasticPolicy").ignore("is ignored, as it is upstream");
+pub fn paddle(builder: &mut JobBuilder, roles: &mut Roles) -> Option<Outcome> {
+    builder.spec.get("elasticPolicy").ignore("is ignored, as it is upstream");
     let has_master = roles.get("master").is_some();
     let first = roles.get("master").or_else(|| roles.require("Worker"))?;
-    let (task, host, port) = (first.pod.task_name.clone(), first.host(0), first.port(0, draft));
+    let task = first.pod.task_name.clone();
+    let host = first.host(0);
+    let port = first.port(0, builder);
     roles.add_env("PYTHONUNBUFFERED", 1);
-    roles.add_env("PADDLE_JOB_ID", &draft.id.stem);
+    roles.add_env("PADDLE_JOB_ID", &builder.id.base_name);
     roles.add_env("PADDLE_NNODES", roles.replicas());
     for role in roles.iter_mut() {
         let pod = &mut role.pod;
@@ -101,9 +112,10 @@ pub fn paddle(draft: &mut Draft, roles: &mut Roles) -> Option<Outcome> {
     Some(Outcome::all_of(if has_master { "master" } else { "worker" }))
 }
 
-pub fn jax(draft: &mut Draft, roles: &mut Roles) -> Option<Outcome> {
+pub fn jax(builder: &mut JobBuilder, roles: &mut Roles) -> Option<Outcome> {
     let worker = roles.require("Worker")?;
-    let (host, port) = (worker.host(0), worker.port(0, draft));
+    let host = worker.host(0);
+    let port = worker.port(0, builder);
     roles.add_env("PYTHONUNBUFFERED", 1);
     roles.add_env("COORDINATOR_PORT", port);
     roles.add_env("COORDINATOR_ADDRESS", host);

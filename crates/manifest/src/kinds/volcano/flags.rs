@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, str::FromStr};
 
 use crate::read::Field;
 
+/// The flags that one plugin was given, each with its place in the manifest.
 pub struct Flags<'a> {
     pub field: Field<'a>,
     given: BTreeMap<&'a str, (&'a str, Field<'a>)>,
@@ -11,7 +12,8 @@ pub struct Flags<'a> {
 
 impl<'a> Flags<'a> {
     pub fn read(field: &Field<'a>, known: &[&str]) -> Self {
-        let (mut given, mut words) = (BTreeMap::new(), field.texts().into_iter().peekable());
+        let mut given = BTreeMap::new();
+        let mut words = field.texts().into_iter().peekable();
         while let Some((word, at)) = words.next() {
             let flag = word.trim_start_matches('-');
             let (name, value) = flag.split_once('=').unwrap_or_else(|| {

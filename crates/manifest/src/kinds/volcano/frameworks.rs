@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{flags::Flags, plugins::job_selector};
 use crate::{
-    draft::Draft,
+    builder::JobBuilder,
     pod::{Containers, Pod},
     read::Field,
 };
@@ -15,7 +15,7 @@ fn find(pods: &[Pod], name: &str) -> Option<usize> {
     pods.iter().position(|pod| pod.task_name.as_str() == name && pod.replicas > 0)
 }
 
-pub fn tensorflow(field: &Field, draft: &mut Draft, pods: &mut [Pod]) {
+pub fn tensorflow(field: &Field, builder: &mut JobBuilder, pods: &mut [Pod]) {
     const ROLES: [&str; 4] = ["ps", "worker", "chief", "evaluator"];
     let flags = Flags::read(field, &[&ROLES[..], &["port"]].concat());
     let port = flags.port("port", 2222);
@@ -24,11 +24,14 @@ pub fn tensorflow(field: &Field, draft: &mut Draft, pods: &mut [Pod]) {
     }
     let role = |role| {
         let pod = &pods[find(pods, flags.task(role))?];
-        let address = |index| draft.address(&pod.task_name, index, "tfjob-port", port);
+        let address = |index| builder.address(&pod.task_name, index, "tfjob-port", port);
         Some(format!(r#""{role}":{}"#, json!((0..pod.replicas).map(address).collect::<Vec<_>>())))
     };
     let cluster = ROLES.into_iter().filter_map(role).collect::<Vec<_>>().join(",");
-    for pod in pods.iter_mut().take_while(|_| field.afford(0).is_some()) {
+    for pod in pods {
+        if field.charge(0).is_none() {
+            break;
+        }
         let name = pod.task_name.as_str();
         let role = ROLES.into_iter().find(|role| flags.task(role) == name).unwrap_or(name);
         let task = format!(r#"{{"type":"{role}","index":{}}}"#, Reference::INDEX);
@@ -37,7 +40,7 @@ pub fn tensorflow(field: &Field, draft: &mut Draft, pods: &mut [Pod]) {
     }
 }
 
-pub fn pytorch(field: &Field, draft: &mut Draft, pods: &mut [Pod]) {
+pub fn pytorch(field: &Field, builder: &mut JobBuilder, pods: &mut [Pod]) {
     const PORT: &str = "pytorchjob-port";
     let waiting = ["wait-master-enabled", "wait-master-timeout", "wait-master-image"];
     let flags = Flags::read(field, &[&["master", "worker", "port"][..], &waiting].concat());
@@ -49,8 +52,9 @@ pub fn pytorch(field: &Field, draft: &mut Draft, pods: &mut [Pod]) {
     };
     let worker = find(pods, flags.task("worker")).filter(|worker| *worker != master);
     let size = pods[master].replicas + worker.map_or(0, |at| pods[at].replicas);
-    let (number, host) = (flags.port("port", 23456), Reference::host(&pods[master].task_name, 0));
-    let port = draft.port(&pods[master].task_name, 0, PORT, number);
+    let number = flags.port("port", 23456);
+    let host = Reference::host(&pods[master].task_name, 0);
+    let port = builder.port(&pods[master].task_name, 0, PORT, number);
     for (position, pod) in pods.iter_mut().enumerate() {
         pod.add_port(Containers::Ordinary, PORT, number);
         pod.add_env(Containers::Ordinary, "MASTER_ADDR", &host);
@@ -72,10 +76,12 @@ pub fn mpi(field: &Field, pods: &mut [Pod], hosts: &[Vec<String>]) {
     let workers = find(pods, flags.task("worker")).map(|at| hosts[at].join(","));
     pods[master].add_env(Containers::All, "MPI_HOST", workers.unwrap_or_default());
     let port = flags.port("port", 22);
-    pods.iter_mut().for_each(|pod| pod.add_port(Containers::Ordinary, "mpijob-port", port));
+    for pod in pods {
+        pod.add_port(Containers::Ordinary, "mpijob-port", port);
+    }
 }
 
-pub fn ray(field: &Field, draft: &mut Draft, pods: &mut [Pod]) {
+pub fn ray(field: &Field, builder: &mut JobBuilder, pods: &mut [Pod]) {
     let known = [
         "head",
         "worker",
@@ -95,25 +101,26 @@ pub fn ray(field: &Field, draft: &mut Draft, pods: &mut [Pod]) {
         ("client-server", flags.port("clientPort", 10001)),
     ];
     let task = pods[head].task_name.clone();
-    let [gcs, dashboard, client] = ports.map(|(name, number)| draft.port(&task, 0, name, number));
+    let [gcs, dashboard, client] = ports.map(|(name, number)| builder.port(&task, 0, name, number));
     let options = format!(
         "--head --block --dashboard-host=0.0.0.0 --port={gcs} --dashboard-port={dashboard} \
          --ray-client-server-port={client}"
     );
     if start_ray(&flags, "head", &mut pods[head], &options) {
-        ports
-            .iter()
-            .for_each(|(name, number)| pods[head].add_port(Containers::Main, name, *number));
+        for (name, number) in ports {
+            pods[head].add_port(Containers::Main, name, number);
+        }
     }
     if let Some(worker) = find(pods, flags.task("worker")) {
         let options = format!("--block --address={}:{gcs}", Reference::host(&task, 0));
         start_ray(&flags, "worker", &mut pods[worker], &options);
     }
 
-    let (name, mut selector) = (format!("{}-head-svc", draft.id.stem), job_selector(draft));
+    let name = format!("{}-head-svc", builder.id.base_name);
+    let mut selector = job_selector(builder);
     selector["volcano.sh/task-spec"] = task.as_str().into();
     let ports = ports.map(|(name, port)| json!({"name": name, "port": port, "targetPort": port}));
-    draft.objects.push(json!({
+    builder.objects.push(json!({
         "apiVersion": "v1", "kind": "Service", "metadata": {"name": name},
         "spec": {"selector": selector, "ports": ports},
     }));
@@ -130,8 +137,8 @@ fn start_ray(flags: &Flags, role: &str, pod: &mut Pod, options: &str) -> bool {
     if !pod.main_container()["command"].is_null() {
         flags.field.warn(format!("replaces the command of the container {container:?}"));
     }
-    pod.edit(Containers::Main, |it| {
-        it["command"] = json!(["sh", "-c", format!("ray start {options}")])
+    pod.edit(Containers::Main, |container| {
+        container["command"] = json!(["sh", "-c", format!("ray start {options}")])
     });
     true
 }
@@ -143,7 +150,9 @@ pub fn hccl_rank(field: &Field, pods: &mut [Pod]) {
         let Some(position) = find(pods, flags.task(role)) else { continue };
         let pod = &mut pods[position];
         let variables = pod.main_container()["env"].as_array().into_iter().flatten();
-        let rank = variables.filter(|it| it["name"] == "RANK").find_map(|it| it["value"].as_str());
+        let rank = variables
+            .filter(|entry| entry["name"] == "RANK")
+            .find_map(|entry| entry["value"].as_str());
         let rank = rank.map_or(Reference::Index { plus }.to_string(), str::to_owned);
         pod.annotate("hccl/rankIndex", rank);
         plus += pod.replicas;

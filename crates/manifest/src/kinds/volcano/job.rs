@@ -9,10 +9,10 @@ use serde_json::json;
 
 use super::{order::in_order, plugins, policies};
 use crate::{
-    draft::Draft,
-    gang::Minimums,
+    builder::JobBuilder,
+    finish::finish,
     identity::dns_label,
-    pod::{Containers, Pod},
+    pod::{Containers, Minimums, Pod},
     read::Field,
     text::escaped,
 };
@@ -21,13 +21,13 @@ use crate::{
 const HANDED_DOWN: [&str; 5] =
     ["preemptable", "cooldown-time", "revocable-zone", "jdb-min-available", "jdb-max-unavailable"];
 
-pub fn job(mut draft: Draft) -> Option<JobSpec> {
-    let spec = draft.spec.clone();
-    job_settings(&mut draft);
+pub fn job(mut builder: JobBuilder) -> Option<JobSpec> {
+    let spec = builder.spec.clone();
+    job_settings(&mut builder);
     let list = spec.get("tasks").required()?;
     let fields = list.items();
     list.require(!fields.is_empty(), "needs at least one task");
-    let pods = fields.iter().enumerate().map(|(position, field)| pod(field, position, &draft));
+    let pods = fields.iter().enumerate().map(|(position, field)| pod(field, position, &builder));
     let mut pods = pods.collect::<Vec<_>>().into_iter().collect::<Option<Vec<_>>>()?;
     let total: u64 = pods.iter().map(|pod| u64::from(pod.replicas)).sum();
     if total > limits::REPLICAS {
@@ -36,48 +36,46 @@ pub fn job(mut draft: Draft) -> Option<JobSpec> {
     }
     let total = total as u32;
 
-    let minimums: Vec<_> = fields.iter().zip(&mut pods).map(|(it, pod)| minimum(it, pod)).collect();
+    let minimums: Vec<_> =
+        fields.iter().zip(&mut pods).map(|(task, pod)| minimum(task, pod)).collect();
     dependencies(&fields, &mut pods, &minimums);
     gangs(&spec.get("minAvailable"), &mut pods, &minimums, total);
     let shared = policies::read(&spec.get("policies"));
     for (field, pod) in fields.iter().zip(&mut pods) {
-        draft.job.succeed_when.extend(policies::apply(field, &shared, pod));
+        if let Some(rule) = policies::apply(field, &shared, pod) {
+            builder.job.succeed_when.push(rule);
+        }
     }
     let enough = spec.get("minSuccess");
     if let Some(count) = enough.count_from(1) {
         enough.require(count <= total, "is more than the job's replicas, so it can never be met");
-        draft.job.succeed_when.push(SuccessRule { count: Some(count), ..SuccessRule::default() });
+        builder.job.succeed_when.push(SuccessRule { count: Some(count), ..SuccessRule::default() });
     }
-    if draft.job.succeed_when.is_empty() {
+    if builder.job.succeed_when.is_empty() {
         warn_of_verdict(&spec, &fields, &pods, &minimums);
     }
-    volumes(&mut draft, &mut pods);
-    plugins::wire(&mut draft, &mut pods, total);
-    draft.finish(pods)
+    volumes(&mut builder, &mut pods);
+    plugins::configure(&mut builder, &mut pods, total);
+    finish(builder, pods)
 }
 
-fn job_settings(draft: &mut Draft) {
-    let spec = draft.spec.clone();
+fn job_settings(builder: &mut JobBuilder) {
+    let spec = builder.spec.clone();
     let queue = spec.get("queue");
     queue.require(queue.text() != Some("root"), "`root` takes no jobs");
-    draft.set_queue(&queue);
-    draft.set_priority(&spec.get("priorityClassName"));
-    draft.job.ttl = spec.get("ttlSecondsAfterFinished").seconds_from(0);
-    draft.job.max_restarts = Some(max_retry(&spec) - 1);
-    let preemptable = draft.id.annotations.get("volcano.sh/preemptable");
-    draft.job.preemptible = preemptable.is_some_and(|it| it == "false").then_some(false);
+    builder.set_queue(&queue);
+    builder.set_priority(&spec.get("priorityClassName"));
+    builder.job.ttl = spec.get("ttlSecondsAfterFinished").seconds_from(0);
+    builder.job.max_restarts = Some(policies::max_retry(&spec) - 1);
+    let preemptable = builder.id.annotations.get("volcano.sh/preemptable");
+    builder.job.preemptible = preemptable.is_some_and(|value| value == "false").then_some(false);
     spec.get("schedulerName").string();
-    // Upstream stores it and never reads it.
+    // Upstream stores this field and never reads it.
     spec.get("runningEstimate").string();
     spec.get("networkTopology").ignore("is ignored: Ganger knows no network tiers");
 }
 
-/// Zero means that it is not set.
-pub(super) fn max_retry(holder: &Field) -> u32 {
-    holder.get("maxRetry").count().filter(|count| *count > 0).unwrap_or(3)
-}
-
-fn pod<'a>(task: &Field<'a>, position: usize, draft: &Draft) -> Option<Pod<'a>> {
+fn pod<'a>(task: &Field<'a>, position: usize, builder: &JobBuilder) -> Option<Pod<'a>> {
     let name = dns_label(&task.get("name")).map_or(format!("default{position}"), str::to_owned);
     let replicas = task.get("replicas");
     if !replicas.is_present() {
@@ -89,23 +87,23 @@ fn pod<'a>(task: &Field<'a>, position: usize, draft: &Draft) -> Option<Pod<'a>> 
         topology.warn("is ignored: Ganger hands out no particular cores");
     }
 
-    let job = &draft.id.stem;
+    let job = &builder.id.base_name;
     let pod_name = format!("{job}-{name}-{}", Reference::INDEX);
     let count = replicas.count().unwrap_or(0);
     let mut pod = Pod::new(name.parse().ok()?, count, &pod_name, &task.get("template"))?;
     pod.check_length(&pod_name, &task.get("name"));
     pod.label_and_annotate("volcano.sh/job-name", job);
-    pod.label_and_annotate("volcano.sh/queue-name", draft.job.queue());
+    pod.label_and_annotate("volcano.sh/queue-name", builder.job.queue());
     pod.label_and_annotate("volcano.sh/task-spec", &name);
     pod.label_and_annotate("volcano.sh/task-index", Reference::INDEX);
-    pod.label("volcano.sh/job-namespace", draft.id.namespace());
+    pod.label("volcano.sh/job-namespace", builder.id.namespace());
     pod.annotate("volcano.sh/job-version", Reference::Restarts);
     pod.annotate("volcano.sh/job-retry-count", Reference::Restarts);
     pod.annotate("volcano.sh/template-uid", format!("{job}-{name}"));
     pod.annotate("scheduling.k8s.io/group-name", format!("{job}-{}", Reference::Job));
     for key in HANDED_DOWN.map(|key| format!("volcano.sh/{key}")) {
-        if let Some(value) = draft.id.annotations.get(&key) {
-            task.afford(value.len())?;
+        if let Some(value) = builder.id.annotations.get(&key) {
+            task.charge(value.len())?;
             pod.annotate(&key, Reference::escape(value));
         }
     }
@@ -119,8 +117,10 @@ fn pod<'a>(task: &Field<'a>, position: usize, draft: &Draft) -> Option<Pod<'a>> 
 fn minimum(task: &Field, pod: &mut Pod) -> u32 {
     let mut default = pod.replicas;
     if let Some(policy) = task.get("partitionPolicy").present() {
-        let count = |key| policy.get(key).required().and_then(|it| it.count_from(1)).unwrap_or(1);
-        let (partitions, size) = (count("totalPartitions"), count("partitionSize"));
+        let count =
+            |key| policy.get(key).required().and_then(|field| field.count_from(1)).unwrap_or(1);
+        let partitions = count("totalPartitions");
+        let size = count("partitionSize");
         let is_whole = partitions.checked_mul(size) == Some(pod.replicas);
         policy.require(is_whole, "`totalPartitions` times `partitionSize` must equal `replicas`");
         if let Some(least @ 1..) = policy.get("minPartitions").int(0..=partitions) {
@@ -145,7 +145,8 @@ fn dependencies(fields: &[Field], pods: &mut [Pod], minimums: &[u32]) {
     for ((field, pod), needs) in fields.iter().zip(pods).zip(&mut needs) {
         let depends_on = field.get("dependsOn");
         let is_any = depends_on.get("iteration").text() == Some("any");
-        let (mut after, mut has_one_ready) = (BTreeMap::new(), false);
+        let mut after = BTreeMap::new();
+        let mut has_one_ready = false;
         for (name, field) in depends_on.get("name").texts() {
             let Some((name, &(position, replicas))) = tasks.get_key_value(name) else {
                 field.error(format!("there is no task {name:?}"));
@@ -162,10 +163,10 @@ fn dependencies(fields: &[Field], pods: &mut [Pod], minimums: &[u32]) {
             }
             after.insert(name.clone(), Condition::Ready);
         }
-        match is_any {
-            true if has_one_ready => {}
-            true => pod.task.after_any = after,
-            false => pod.task.after = after,
+        if !is_any {
+            pod.task.after = after;
+        } else if !has_one_ready {
+            pod.task.after_any = after;
         }
     }
     if let Err(position) = in_order(&needs) {
@@ -193,12 +194,15 @@ fn gangs(field: &Field, pods: &mut [Pod], own: &[u32], replicas: u32) {
 
 /// Upstream takes `minAvailable` successes for enough, which hides the failure of the rest.
 fn warn_of_verdict(spec: &Field, tasks: &[Field], pods: &[Pod], minimums: &[u32]) {
-    let completes = |it: &Policy| it.action == Action::SucceedJob;
-    let meets_any_failure = |it: &Policy| {
-        matches!(it.on, Trigger::AttemptFailed | Trigger::ReplicaFailed) && it.exit.is_empty()
+    let completes = |policy: &Policy| policy.action == Action::SucceedJob;
+    let meets_any_failure = |policy: &Policy| {
+        matches!(policy.on, Trigger::AttemptFailed | Trigger::ReplicaFailed)
+            && policy.exit.is_empty()
     };
     let running = || pods.iter().filter(|pod| pod.replicas > 0).map(|pod| &pod.task.policies);
-    if running().flatten().any(completes) || running().all(|it| it.iter().any(meets_any_failure)) {
+    if running().flatten().any(completes)
+        || running().all(|policies| policies.iter().any(meets_any_failure))
+    {
         return;
     }
     let warn = |field: Field, least: u32| {
@@ -223,8 +227,8 @@ fn warn_of_verdict(spec: &Field, tasks: &[Field], pods: &[Pod], minimums: &[u32]
     }
 }
 
-fn volumes(draft: &mut Draft, pods: &mut [Pod]) {
-    let list = draft.spec.get("volumes");
+fn volumes(builder: &mut JobBuilder, pods: &mut [Pod]) {
+    let list = builder.spec.get("volumes");
     let volumes = list.items();
     list.require(volumes.len() <= limits::LIST, "has more volumes than a container can mount");
     let mut paths = Vec::new();
@@ -237,12 +241,13 @@ fn volumes(draft: &mut Draft, pods: &mut [Pod]) {
             continue;
         }
         paths.push(path);
-        let (existing, new) = (volume.get("volumeClaimName"), volume.get("volumeClaim"));
+        let existing = volume.get("volumeClaimName");
+        let new = volume.get("volumeClaim");
         let claim = match (existing.text(), new.value()) {
             (Some(name), None) => Reference::escape(name),
             (None, Some(claim)) if claim.is_object() => {
-                let name = format!("{}-pvc-{}-{position}", draft.id.stem, Reference::Job);
-                draft.claim(&name, escaped(claim));
+                let name = format!("{}-pvc-{}-{position}", builder.id.base_name, Reference::Job);
+                builder.claim(&name, escaped(claim));
                 name
             }
             _ => {

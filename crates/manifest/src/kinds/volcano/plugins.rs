@@ -7,16 +7,16 @@ use serde_json::{Value, json};
 
 use super::{flags::Flags, frameworks};
 use crate::{
+    builder::{JobBuilder, headless_service},
     catalog::{ConfigKind, file},
-    draft::{Draft, headless_service},
     pod::{Containers, Pod},
     read::Field,
 };
 
 const PLUGINS: [&str; 8] = ["env", "svc", "ssh", "tensorflow", "pytorch", "mpi", "ray", "hcclrank"];
 
-pub fn wire(draft: &mut Draft, pods: &mut [Pod], replicas: u32) {
-    let map = draft.spec.get("plugins");
+pub fn configure(builder: &mut JobBuilder, pods: &mut [Pod], replicas: u32) {
+    let map = builder.spec.get("plugins");
     let chosen = map.entries();
     for (name, field) in chosen.iter().filter(|(name, _)| !PLUGINS.contains(name)) {
         field.error(format!("there is no plugin {name:?}; there are {}", PLUGINS.join(", ")));
@@ -31,13 +31,14 @@ pub fn wire(draft: &mut Draft, pods: &mut [Pod], replicas: u32) {
 
     for pod in pods.iter_mut() {
         let host = pod.setting("hostname").unwrap_or(pod.name()).to_owned();
-        let domain = pod.setting("subdomain").or((has_svc || has_ssh).then_some(&draft.id.stem));
+        let domain =
+            pod.setting("subdomain").or((has_svc || has_ssh).then_some(&builder.id.base_name));
         match domain.map(|domain| format!("{host}.{domain}")) {
-            Some(name) => pod.publish(&name, draft.id.namespace(), false),
+            Some(name) => pod.publish(&name, builder.id.namespace(), false),
             None => pod.task.hostnames.push(host),
         }
     }
-    // These two list the hosts, which depends on whether a template has its own `hostname`.
+    // The lists of hosts are made before `svc` gives each template a `hostname`.
     let hosts: Vec<_> =
         pods.iter().map(|pod| if has_svc || has_ssh { hosts(pod) } else { Vec::new() }).collect();
     if has("env") {
@@ -48,18 +49,18 @@ pub fn wire(draft: &mut Draft, pods: &mut [Pod], replicas: u32) {
         }
     }
     if has_ssh {
-        ssh(&map.get("ssh"), draft, pods, &hosts);
+        ssh(&map.get("ssh"), builder, pods, &hosts);
     }
     if has_svc {
-        svc(&map.get("svc"), draft, pods, &hosts);
+        svc(&map.get("svc"), builder, pods, &hosts);
     }
     for name in PLUGINS.into_iter().filter(|name| has(name)) {
         let field = map.get(name);
         match name {
-            "tensorflow" => frameworks::tensorflow(&field, draft, pods),
-            "pytorch" => frameworks::pytorch(&field, draft, pods),
+            "tensorflow" => frameworks::tensorflow(&field, builder, pods),
+            "pytorch" => frameworks::pytorch(&field, builder, pods),
             "mpi" => frameworks::mpi(&field, pods, &hosts),
-            "ray" => frameworks::ray(&field, draft, pods),
+            "ray" => frameworks::ray(&field, builder, pods),
             "hcclrank" => frameworks::hccl_rank(&field, pods),
             _ => {}
         }
@@ -72,18 +73,19 @@ fn hosts(pod: &Pod) -> Vec<String> {
     (0..count).map(|index| Reference::host(&pod.task_name, index).to_string()).collect()
 }
 
-pub(super) fn job_selector(draft: &Draft) -> Value {
-    json!({"volcano.sh/job-name": draft.id.stem, "volcano.sh/job-namespace": draft.id.namespace()})
+pub(super) fn job_selector(builder: &JobBuilder) -> Value {
+    json!({"volcano.sh/job-name": builder.id.base_name, "volcano.sh/job-namespace": builder.id.namespace()})
 }
 
-fn svc(field: &Field, draft: &mut Draft, pods: &mut [Pod], hosts: &[Vec<String>]) {
+fn svc(field: &Field, builder: &mut JobBuilder, pods: &mut [Pod], hosts: &[Vec<String>]) {
     let flags = Flags::read(field, &["publish-not-ready-addresses", "disable-network-policy"]);
-    let (job, selector) = (draft.id.stem.clone(), job_selector(draft));
+    let job = builder.id.base_name.clone();
+    let selector = job_selector(builder);
     let publishes_unready = flags.is_true("publish-not-ready-addresses");
-    draft.objects.push(headless_service(&job, selector.clone(), publishes_unready));
+    builder.objects.push(headless_service(&job, selector.clone(), publishes_unready));
     if !flags.is_true("disable-network-policy") {
         let pods = json!({"matchLabels": selector});
-        draft.objects.push(json!({
+        builder.objects.push(json!({
             "apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy",
             "metadata": {"name": job},
             "spec": {
@@ -93,7 +95,8 @@ fn svc(field: &Field, draft: &mut Draft, pods: &mut [Pod], hosts: &[Vec<String>]
         }));
     }
 
-    let (mut files, mut variables) = (FileSet::new(), Vec::new());
+    let mut files = FileSet::new();
+    let mut variables = Vec::new();
     for (pod, hosts) in pods.iter().zip(hosts) {
         let task = pod.task_name.as_str().replace('-', "_");
         files.insert(format!("{task}.host"), file(hosts.join("\n")));
@@ -102,18 +105,23 @@ fn svc(field: &Field, draft: &mut Draft, pods: &mut [Pod], hosts: &[Vec<String>]
     }
     files.extend(variables.iter().map(|(name, value)| (name.clone(), file(value))));
     let name = format!("{job}-svc");
-    draft.generate(ConfigKind::ConfigMap, &name, files);
-    for pod in pods.iter_mut().take_while(|_| field.afford(0).is_some()) {
+    builder.generate(ConfigKind::ConfigMap, &name, files);
+    for pod in pods {
+        if field.charge(0).is_none() {
+            break;
+        }
         let host = pod.name().to_owned();
         pod.set_default("hostname", &host);
         pod.set_default("subdomain", &job);
-        variables.iter().for_each(|(name, value)| pod.add_env(Containers::All, name, value));
+        for (name, value) in &variables {
+            pod.add_env(Containers::All, name, value);
+        }
         let volume = json!({"name": name, "configMap": {"name": name}});
         pod.mount(Containers::All, volume, json!({"mountPath": "/etc/volcano"}));
     }
 }
 
-fn ssh(field: &Field, draft: &mut Draft, pods: &mut [Pod], hosts: &[Vec<String>]) {
+fn ssh(field: &Field, builder: &mut JobBuilder, pods: &mut [Pod], hosts: &[Vec<String>]) {
     let known = ["ssh-key-file-path", "ssh-private-key", "ssh-public-key", "ssh-port"];
     let flags = Flags::read(field, &known);
     let (private, public) = match (flags.text("ssh-private-key"), flags.text("ssh-public-key")) {
@@ -141,8 +149,12 @@ fn ssh(field: &Field, draft: &mut Draft, pods: &mut [Pod], hosts: &[Vec<String>]
     ];
     let item = |(key, _): &(&str, _)| json!({"key": key, "path": format!(".ssh/{key}")});
     let items: Vec<_> = files.iter().map(item).collect();
-    let name = format!("{}-ssh", draft.id.stem);
-    draft.generate(ConfigKind::Secret, &name, files.map(|(key, it)| (key.into(), file(it))).into());
+    let name = format!("{}-ssh", builder.id.base_name);
+    builder.generate(
+        ConfigKind::Secret,
+        &name,
+        files.map(|(key, text)| (key.into(), file(text))).into(),
+    );
 
     let path = flags.text("ssh-key-file-path").unwrap_or("/root/.ssh");
     let mode = if path == "/root/.ssh" { 0o600 } else { 0o644 };

@@ -38,29 +38,38 @@ const ACTIONS: [(&str, Option<Action>); 8] = [
     ("ResumeJob", None),
 ];
 
-/// One event of one entry.
+/// One event of one entry of `policies`, and what follows it.
 pub struct Rule<'a> {
     event: Event,
-    /// `None` matches, and does nothing.
+    /// A rule without an action still matches, and so hides later ones.
     action: Option<Action>,
     timeout: Option<Span>,
-    /// Where it is named, unless it comes of `*`.
+    /// Where the event is named, unless it comes of `*`.
     named_at: Option<Field<'a>>,
 }
 
 impl Rule<'_> {
     fn warn(&self, message: &str) {
-        self.named_at.iter().for_each(|field| field.warn(message));
+        if let Some(field) = &self.named_at {
+            field.warn(message);
+        }
     }
 }
 
+/// The `maxRetry` of a job or a task. Zero means that it is not set.
+pub(super) fn max_retry(holder: &Field) -> u32 {
+    holder.get("maxRetry").count().filter(|count| *count > 0).unwrap_or(3)
+}
+
 pub fn read<'a>(list: &Field<'a>) -> Vec<Rule<'a>> {
-    let (mut rules, mut seen) = (Vec::<Rule>::new(), Vec::new());
+    let mut rules = Vec::<Rule>::new();
+    let mut seen = Vec::new();
     let allowed = [&EVENTS.map(|(name, _)| name)[..], &["*", "JobUpdated"]].concat();
     for entry in list.items() {
         let field = entry.get("action");
         let named = field.required_one_of(&ACTIONS.map(|(name, _)| name));
-        let action = ACTIONS.iter().find(|(name, _)| Some(*name) == named).and_then(|it| it.1);
+        let action =
+            ACTIONS.iter().find(|(name, _)| Some(*name) == named).and_then(|(_, action)| *action);
         if named == Some("ResumeJob") {
             field.warn("has no effect: events come only from a job that is not suspended");
         }
@@ -68,7 +77,10 @@ pub fn read<'a>(list: &Field<'a>) -> Vec<Rule<'a>> {
         let rule = |event, named_at| Rule { event, action, timeout, named_at };
 
         let mut events = entry.get("events").items();
-        events.extend(Some(entry.get("event")).filter(Field::says_something));
+        let single = entry.get("event");
+        if single.says_something() {
+            events.push(single);
+        }
         let code = entry.get("exitCode");
         let has_one = events.is_empty() == code.is_present();
         entry.require(has_one, "needs either `event`, `events` or `exitCode`");
@@ -94,8 +106,13 @@ pub fn read<'a>(list: &Field<'a>) -> Vec<Rule<'a>> {
             if name == "JobUpdated" {
                 field.warn("is never raised");
             }
-            let matching = EVENTS.iter().filter(|(known, _)| name == "*" || name == *known);
-            rules.extend(matching.map(|it| rule(it.1, (name != "*").then(|| field.clone()))));
+            for (known, event) in EVENTS {
+                if name == "*" {
+                    rules.push(rule(event, None));
+                } else if name == known {
+                    rules.push(rule(event, Some(field.clone())));
+                }
+            }
         }
     }
     rules
@@ -107,13 +124,16 @@ pub fn apply(task: &Field, shared: &[Rule], pod: &mut Pod) -> Option<SuccessRule
     let field = pod.template.get("spec").get("restartPolicy");
     let restart = field.one_of(&["Always", "OnFailure", "Never"]).unwrap_or("Always");
     pod.restarts_in_place = restart != "Never";
-    let max_retry = super::job::max_retry(task);
+    let max_retry = max_retry(task);
     if pod.restarts_in_place {
-        (pod.task.retries, pod.task.backoff) = (max_retry, Some(RESTART_DELAY));
+        pod.task.retries = max_retry;
+        pod.task.backoff = Some(RESTART_DELAY);
     }
 
     let own = read(&task.get("policies"));
-    let (mut matched, mut success, mut last) = (Vec::new(), None, Vec::new());
+    let mut matched = Vec::new();
+    let mut success = None;
+    let mut last = Vec::new();
     for (position, rule) in own.iter().chain(shared).enumerate() {
         let is_own = position < own.len();
         let trigger = match rule.event {
@@ -133,7 +153,13 @@ pub fn apply(task: &Field, shared: &[Rule], pod: &mut Pod) -> Option<SuccessRule
             Event::TaskCompleted => Ok(Trigger::TaskSucceeded),
             Event::Unknown => Ok(Trigger::GangShort),
         };
-        let Ok(on) = trigger.inspect_err(|why| rule.warn(why)) else { continue };
+        let on = match trigger {
+            Ok(on) => on,
+            Err(why) => {
+                rule.warn(why);
+                continue;
+            }
+        };
         let is_exit = matches!(rule.event, Event::Exit(_));
         if matched.contains(&rule.event) || (is_exit && matched.contains(&Event::PodFailed)) {
             continue;
@@ -142,12 +168,15 @@ pub fn apply(task: &Field, shared: &[Rule], pod: &mut Pod) -> Option<SuccessRule
         let Some(policy) = policy(rule, on, pod) else { continue };
         match rule.event {
             Event::TaskCompleted if policy == Policy::new(on, Action::SucceedJob) => {
-                success =
-                    Some(SuccessRule { tasks: vec![pod.task_name.clone()], ..<_>::default() });
+                success = Some(SuccessRule {
+                    tasks: vec![pod.task_name.clone()],
+                    ..SuccessRule::default()
+                });
             }
             Event::TaskFailed => {
                 // Upstream raises it with the restart that reaches the limit.
-                (pod.task.retries, pod.task.share_retries) = (max_retry - 1, true);
+                pod.task.retries = max_retry - 1;
+                pod.task.share_retries = true;
                 pod.task.policies.push(policy);
             }
             // Upstream would restart the container for ever, so `TaskFailed` comes first.
@@ -162,7 +191,7 @@ pub fn apply(task: &Field, shared: &[Rule], pod: &mut Pod) -> Option<SuccessRule
         field.warn("is Always, which is the default, so the task never ends by itself");
         pod.restart_after_success();
     }
-    success.filter(|_| pod.replicas > 0)
+    if pod.replicas > 0 { success } else { None }
 }
 
 fn policy(rule: &Rule, on: Trigger, pod: &Pod) -> Option<Policy> {

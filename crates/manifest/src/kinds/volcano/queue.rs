@@ -14,9 +14,11 @@ pub fn queues(root: &Field, catalog: &Catalog) -> Option<Vec<QueueSpec>> {
         root.get("metadata").get("name").warn("`root` is the whole cluster, and is not created");
         return None;
     }
-    let (spec, mut queue) = (root.get("spec"), QueueSpec::new(Name::resembling(name)));
+    let spec = root.get("spec");
+    let mut queue = QueueSpec::new(Name::resembling(name));
     queue.weight = spec.get("weight").int(0..=u16::MAX).and_then(NonZeroU16::new);
-    queue.parent = spec.get("parent").text().filter(|it| *it != "root").map(Name::resembling);
+    queue.parent =
+        spec.get("parent").text().filter(|parent| *parent != "root").map(Name::resembling);
     queue.preemption = spec.get("reclaimable").is_true();
     if spec.get("dequeueStrategy").one_of(&["fifo", "traverse"]) == Some("fifo") {
         queue.order = Order::Arrival;
@@ -64,33 +66,35 @@ fn shares(spec: &Field, queue: &mut QueueSpec) {
 
 /// `root/eng/prod` puts the queue under one called `root-eng`.
 fn ancestors(annotations: &Field, queue: &mut QueueSpec) -> Vec<QueueSpec> {
-    let (field, weighed) =
-        (annotations.get("volcano.sh/hierarchy"), annotations.get("volcano.sh/hierarchy-weights"));
+    let field = annotations.get("volcano.sh/hierarchy");
+    let weighed = annotations.get("volcano.sh/hierarchy-weights");
     let Some(path) = field.text() else { return Vec::new() };
     if queue.parent.is_some() || queue.name == QueueSpec::default_name() {
         field.warn("is ignored: the queue's place is given by `parent`, or is fixed");
         return Vec::new();
     }
-    let mut steps: Vec<_> = path.split('/').collect();
+    let mut segments: Vec<_> = path.split('/').collect();
     let weights = weighed.text().unwrap_or_default().split('/').map(|weight| weight.parse().ok());
-    let weights = weights.collect::<Option<Vec<NonZeroU16>>>().filter(|it| it.len() == steps.len());
+    let weights = weights
+        .collect::<Option<Vec<NonZeroU16>>>()
+        .filter(|weights| weights.len() == segments.len());
     let Some(mut weights) = weights else {
         weighed.error("needs a weight from 1 to 65535 for each step of the hierarchy");
         return Vec::new();
     };
-    if steps[0] != "root" {
-        steps.insert(0, "root");
+    if segments[0] != "root" {
+        segments.insert(0, "root");
         weights.insert(0, NonZeroU16::MIN);
     }
-    if steps.len() > QUEUE_DEPTH + 1 {
+    if segments.len() > QUEUE_DEPTH + 1 {
         field.error(format!("is more than {QUEUE_DEPTH} queues deep"));
         return Vec::new();
     }
     queue.weight = weights.last().copied();
     let ancestor = |depth: usize| {
-        let name = Name::resembling(&steps[..=depth].join("-"));
+        let name = Name::resembling(&segments[..=depth].join("-"));
         let parent = queue.parent.replace(name.clone());
         QueueSpec { parent, weight: Some(weights[depth]), ..QueueSpec::new(name) }
     };
-    (1..steps.len() - 1).map(ancestor).collect()
+    (1..segments.len() - 1).map(ancestor).collect()
 }

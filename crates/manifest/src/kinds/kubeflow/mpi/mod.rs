@@ -8,22 +8,22 @@ use serde_json::{Value, json};
 
 use super::Roles;
 use crate::{
+    builder::JobBuilder,
     catalog::file,
-    draft::Draft,
     pod::{Containers::Main, Pod},
 };
 
 const HOSTFILE: &str = "/etc/mpi/hostfile";
 
-/// Where ranks run.
+/// Where ranks run, and how many on each host: what MPI calls its slots.
 struct Hosts {
     names: Vec<Reference>,
     slots: u32,
 }
 
 impl Hosts {
-    /// Also hides the GPUs from a launcher that runs no rank.
-    fn of(draft: &Draft, roles: &mut Roles, lists_launcher: bool) -> Self {
+    /// Lists the hosts, and hides the GPUs from a launcher that runs no rank.
+    fn of(builder: &JobBuilder, roles: &mut Roles, lists_launcher: bool) -> Self {
         let mut names = Vec::new();
         for role in roles.iter_mut() {
             if role.name == "worker" {
@@ -36,13 +36,14 @@ impl Hosts {
             }
             names.extend((0..role.pod.replicas).map(|index| role.host(index)));
         }
-        Self { names, slots: draft.spec.get("slotsPerWorker").count_from(1).unwrap_or(1) }
+        Self { names, slots: builder.spec.get("slotsPerWorker").count_from(1).unwrap_or(1) }
     }
 
     /// The hostfile, with `separator` before each count of slots, and the script that prints the
     /// hosts. On the host the launcher runs every rank itself.
     fn files(&self, separator: &str, script_has_slots: bool) -> FileSet {
-        let (slots, total) = (self.slots, self.names.len().max(1) as u64 * u64::from(self.slots));
+        let slots = self.slots;
+        let total = self.names.len().max(1) as u64 * u64::from(self.slots);
         let lines = self.names.iter().map(|name| format!("{name}{separator}{slots}\n"));
         let hostfile = File {
             on_host: Some(format!("127.0.0.1{separator}{total}\n")),

@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 
 use super::{HOSTFILE, Hosts, at, config_volume, lacks};
 use crate::{
+    builder::JobBuilder,
     catalog::{ConfigKind, file},
-    draft::Draft,
     identity::dns_label,
-    kubeflow::{Outcome, Role, Roles, clean_pod_policy},
+    kinds::kubeflow::{Outcome, Role, Roles, clean_pod_policy},
     pod::{Containers::Main, Pod},
 };
 
@@ -19,24 +19,23 @@ shift
 exec /opt/kube/kubectl exec "$pod"CONTAINER -- /bin/sh -c "$*"
 "#;
 
-pub fn wire(draft: &mut Draft, roles: &mut Roles) -> Option<Outcome> {
-    clean_pod_policy(&draft.spec);
+pub fn configure(builder: &mut JobBuilder, roles: &mut Roles) -> Option<Outcome> {
+    clean_pod_policy(&builder.spec);
     let launcher = &roles.require("Launcher")?.pod;
     let has_gpu = !launcher.main_container()["resources"]["limits"][GPU].is_null();
-    let hosts = Hosts::of(draft, roles, has_gpu);
+    let hosts = Hosts::of(builder, roles, has_gpu);
 
-    let field = draft.spec.get("mainContainer");
+    let field = builder.spec.get("mainContainer");
     let chosen = dns_label(&field);
     let option = chosen.map(|name| format!(" --container {name}")).unwrap_or_default();
     let mut files = hosts.files(" slots=", true);
     files.insert("kubexec.sh".into(), file(KUBEXEC_ON_CLUSTER.replace("CONTAINER", &option)));
-    let config = format!("{}-config", draft.id.stem);
-    let off_cluster = draft.generate(ConfigKind::ConfigMap, &config, files);
+    let config = format!("{}-config", builder.id.base_name);
+    let off_cluster = builder.generate(ConfigKind::ConfigMap, &config, files);
     off_cluster.insert("kubexec.sh".into(), file(include_str!("kubexec.sh")));
     off_cluster.insert("serve.sh".into(), file(include_str!("serve.sh")));
-    let account = grant_exec(draft, roles);
-    let pipes =
-        json!({"name": "mpi-exec", "persistentVolumeClaim": {"claimName": draft.shared_folder()}});
+    let account = grant_exec(builder, roles);
+    let pipes = json!({"name": "mpi-exec", "persistentVolumeClaim": {"claimName": builder.shared_folder()}});
 
     for Role { name, pod, .. } in roles.iter_mut() {
         pod.task.hostnames.push(pod.name().into());
@@ -52,8 +51,9 @@ pub fn wire(draft: &mut Draft, roles: &mut Roles) -> Option<Outcome> {
             pod.on_cluster(|pod| {
                 pod.mount(Main, config_volume(&config, &["kubexec.sh"]), at("/etc/mpi"));
                 if lacks(pod, "command") {
-                    pod.edit(Main, |it| {
-                        (it["command"], it["args"]) = (json!(["sleep"]), json!(["365d"]))
+                    pod.edit(Main, |container| {
+                        container["command"] = json!(["sleep"]);
+                        container["args"] = json!(["365d"]);
                     });
                 }
             });
@@ -72,7 +72,8 @@ pub fn wire(draft: &mut Draft, roles: &mut Roles) -> Option<Outcome> {
 /// Has a worker take commands from the launcher, beside its own command if it has one.
 fn serve(pod: &mut Pod) {
     let script = ["/bin/sh", "/etc/mpi/serve.sh", pod.name()].map(Value::from);
-    let (own, has_own) = (words(pod, "command").to_vec(), !lacks(pod, "command"));
+    let own = words(pod, "command").to_vec();
+    let has_own = !lacks(pod, "command");
     // What is not a list of text stays in its place, where it is reported.
     if has_own && (own.is_empty() || !own.iter().all(Value::is_string)) {
         return;
@@ -86,32 +87,33 @@ fn serve(pod: &mut Pod) {
 }
 
 /// Lets the launcher run commands in the workers' pods. Returns the account that it runs as.
-fn grant_exec(draft: &mut Draft, roles: &Roles) -> String {
-    let name = format!("{}-launcher", draft.id.stem);
+fn grant_exec(builder: &mut JobBuilder, roles: &Roles) -> String {
+    let name = format!("{}-launcher", builder.id.base_name);
     let own = roles.get("launcher").and_then(|role| role.pod.setting("serviceAccountName"));
     if own.is_none() {
-        draft.objects.push(
+        builder.objects.push(
             json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}}),
         );
     }
     let account = own.unwrap_or(&name);
     let count = roles.get("worker").map_or(0, |role| role.pod.replicas);
-    let workers: Vec<_> = (0..count).map(|it| format!("{}-worker-{it}", draft.id.stem)).collect();
+    let workers: Vec<_> =
+        (0..count).map(|index| format!("{}-worker-{index}", builder.id.base_name)).collect();
     let mut rules =
         vec![json!({"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list", "watch"]})];
     // An empty list of names would allow every pod.
-    rules.extend((count > 0).then(|| {
-        json!({
+    if count > 0 {
+        rules.push(json!({
             "apiGroups": [""], "resources": ["pods/exec"], "verbs": ["create"],
             "resourceNames": workers,
-        })
-    }));
+        }));
+    }
     let group = "rbac.authorization.k8s.io";
     let version = format!("{group}/v1");
-    draft.objects.push(json!({
+    builder.objects.push(json!({
         "apiVersion": version, "kind": "Role", "metadata": {"name": name}, "rules": rules,
     }));
-    draft.objects.push(json!({
+    builder.objects.push(json!({
         "apiVersion": version, "kind": "RoleBinding", "metadata": {"name": name},
         "subjects": [{"kind": "ServiceAccount", "name": account}],
         "roleRef": {"apiGroup": group, "kind": "Role", "name": name},

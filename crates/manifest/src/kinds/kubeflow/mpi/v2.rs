@@ -5,38 +5,43 @@ use serde_json::{Value, json};
 
 use super::{HOSTFILE, Hosts, at, config_volume, lacks};
 use crate::{
-    batch::DEFAULT_BACKOFF_LIMIT,
+    builder::{JobBuilder, headless_service},
     catalog::{ConfigKind, file},
-    draft::{Draft, headless_service},
-    kubeflow::{Outcome, Restart, Role, Roles, roles::label},
+    kinds::{
+        batch::DEFAULT_BACKOFF_LIMIT,
+        kubeflow::{Outcome, Restart, Role, Roles, roles::label},
+    },
     pod::{Containers::Main, RESTART_DELAY},
 };
 
-pub fn wire(draft: &mut Draft, roles: &mut Roles) -> Option<Outcome> {
-    let (spec, job) = (draft.spec.clone(), draft.id.stem.clone());
+pub fn configure(builder: &mut JobBuilder, roles: &mut Roles) -> Option<Outcome> {
+    let spec = builder.spec.clone();
+    let job = builder.id.base_name.clone();
     roles.require("Launcher")?;
     let is_worker_too = spec.get("runLauncherAsWorker").is_true();
     let policies = ["AtStartup", "WaitForWorkersReady"];
     let waits = spec.get("launcherCreationPolicy").one_of(&policies) == Some(policies[1]);
-    let awaited = roles.get("worker").filter(|_| waits).map(|role| role.pod.task_name.clone());
-    let retries = draft.job.max_restarts.take().unwrap_or(DEFAULT_BACKOFF_LIMIT);
-    roles.iter_mut().for_each(|role| lifecycle(role, retries));
+    let workers = roles.get("worker").map(|role| role.pod.task_name.clone());
+    let retries = builder.job.max_restarts.take().unwrap_or(DEFAULT_BACKOFF_LIMIT);
+    for role in roles.iter_mut() {
+        lifecycle(role, retries);
+    }
 
-    let hosts = Hosts::of(draft, roles, is_worker_too);
+    let hosts = Hosts::of(builder, roles, is_worker_too);
     let implementation =
         spec.get("mpiImplementation").one_of(&["OpenMPI", "Intel", "MPICH"]).unwrap_or("OpenMPI");
     let config = format!("{job}-config");
     let separator = if implementation == "OpenMPI" { " slots=" } else { ":" };
-    draft.generate(ConfigKind::ConfigMap, &config, hosts.files(separator, false));
-    let (ssh_volume, ssh_mount) = ssh_keys(draft);
+    builder.generate(ConfigKind::ConfigMap, &config, hosts.files(separator, false));
+    let (ssh_volume, ssh_mount) = ssh_keys(builder);
     let selector = json!({label("job-name"): job, label("operator-name"): "mpi-operator"});
-    draft.objects.push(headless_service(&job, selector, is_worker_too));
+    builder.objects.push(headless_service(&job, selector, is_worker_too));
 
     for Role { name, pod, .. } in roles.iter_mut() {
         let host = pod.name().to_owned();
         pod.set("hostname", &host);
         pod.set("subdomain", &job);
-        pod.publish(&format!("{host}.{job}"), draft.id.namespace(), true);
+        pod.publish(&format!("{host}.{job}"), builder.id.namespace(), true);
         pod.label(&label("job-role"), &name);
         pod.add_env(Main, "K_MPI_JOB_ROLE", &name);
         pod.mount(Main, ssh_volume.clone(), ssh_mount.clone());
@@ -51,7 +56,9 @@ pub fn wire(draft: &mut Draft, roles: &mut Roles) -> Option<Outcome> {
             pod.add_env(Main, variable, value);
         }
         pod.mount(Main, config_volume(&config, &["hostfile", "discover_hosts.sh"]), at("/etc/mpi"));
-        pod.task.after.extend(awaited.clone().map(|workers| (workers, Condition::Ready)));
+        if waits && let Some(workers) = &workers {
+            pod.task.after.insert(workers.clone(), Condition::Ready);
+        }
     }
     Some(Outcome::all_of("launcher"))
 }
@@ -60,12 +67,15 @@ pub fn wire(draft: &mut Draft, roles: &mut Roles) -> Option<Outcome> {
 fn lifecycle(role: &mut Role, retries: u32) {
     let task = &mut role.pod.task;
     if role.name == "launcher" {
-        (task.retries, task.backoff) = (retries, Some(RESTART_DELAY));
+        task.retries = retries;
+        task.backoff = Some(RESTART_DELAY);
         task.policies = vec![Policy::new(Trigger::ReplicaFailed, Action::FailJob)];
     } else if role.restart == Restart::Never {
         task.policies.clear();
     } else {
-        task.policies.iter_mut().for_each(|policy| policy.uncounted = true);
+        for policy in &mut task.policies {
+            policy.uncounted = true;
+        }
     }
 }
 
@@ -88,13 +98,13 @@ fn launcher_variables<'v>(implementation: &str, slots: &'v str) -> Vec<(&'static
 }
 
 /// The volume with the job's key pair, and its mount.
-fn ssh_keys(draft: &mut Draft) -> (Value, Value) {
-    let name = format!("{}-ssh", draft.id.stem);
+fn ssh_keys(builder: &mut JobBuilder) -> (Value, Value) {
+    let name = format!("{}-ssh", builder.id.base_name);
     let halves = [("ssh-privatekey", true), ("ssh-publickey", false)];
     let files =
         halves.map(|(key, private)| (key.into(), file(Reference::SshKey { private }.to_string())));
-    draft.generate(ConfigKind::Secret, &name, files.into());
-    let path = draft.spec.get("sshAuthMountPath").text().unwrap_or("/root/.ssh");
+    builder.generate(ConfigKind::Secret, &name, files.into());
+    let path = builder.spec.get("sshAuthMountPath").text().unwrap_or("/root/.ssh");
     let secret = json!({
         "secretName": name,
         "defaultMode": if path == "/root/.ssh" { 0o600 } else { 0o644 },
