@@ -2,6 +2,7 @@
 
 mod awaiting;
 mod environments;
+mod kubernetes;
 mod listing;
 mod migration;
 
