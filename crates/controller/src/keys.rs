@@ -1,12 +1,13 @@
-//! Where each record is stored. Numbers are big-endian, so keys sort as their numbers do.
+//! Where each record is stored. This layout and the JSON of the records are the store's
+//! [schema](crate::schema).
 //!
-//! This layout and the JSON of the records are the store's [schema](crate::schema).
+//! A key starts with one letter for its table. Numbers are big-endian, so keys sort as their
+//! numbers do. Many functions here give a prefix, and say what follows it in a whole key.
 
-use ganger_core::{AllocationId, TaskKey, Time, Verdict};
+use ganger_core::{AllocationId, JobRecord, TaskKey, Time, Verdict};
 use ganger_spec::{Digest, JobId, Name, SnapshotId, TaskIx};
 
-use crate::listing::Listed;
-
+/// A key, or a prefix that is still being built.
 #[derive(Debug, Clone)]
 pub struct Key(pub Vec<u8>);
 
@@ -71,7 +72,7 @@ pub fn indexed_job(key: &[u8]) -> JobId {
     JobId(last_u64(key, 0))
 }
 
-/// It sorts before all others, so a backup begins with it.
+/// How far the store has been migrated. This key sorts first, so a backup begins with it.
 pub fn schema() -> Key {
     table(b'#')
 }
@@ -81,7 +82,7 @@ pub fn last_unindexed_job() -> Key {
     table(b'I')
 }
 
-/// Followed by a chunk's number.
+/// A piece of a shared environment, followed by a chunk's number.
 pub fn environment_piece(digest: &Digest) -> Key {
     table(b'E').bytes(&digest.0)
 }
@@ -127,7 +128,7 @@ pub fn definitions() -> Key {
     table(b'g')
 }
 
-/// The kind is in lower case, so that it may be typed so.
+/// A stored manifest. The kind is put in lower case, so that users may type it so.
 pub fn definition(kind: &Name, name: &Name) -> Key {
     definitions().text(&kind.as_str().to_lowercase()).text(name.as_str())
 }
@@ -148,12 +149,13 @@ pub fn token(name: &Name) -> Key {
     tokens().text(name.as_str())
 }
 
-pub fn bills() -> Key {
+/// What each user has consumed in each queue.
+pub fn usages() -> Key {
     table(b'b')
 }
 
-pub fn bill(queue: &Name, user: &Name) -> Key {
-    bills().text(queue.as_str()).text(user.as_str())
+pub fn usage(queue: &Name, user: &Name) -> Key {
+    usages().text(queue.as_str()).text(user.as_str())
 }
 
 pub fn dates() -> Key {
@@ -164,7 +166,7 @@ pub fn freeze() -> Key {
     table(b'y')
 }
 
-pub fn disabled() -> Key {
+pub fn disabled_actions() -> Key {
     table(b'u')
 }
 
@@ -176,42 +178,42 @@ pub fn webhook(name: &Name) -> Key {
     webhooks().text(name.as_str())
 }
 
-pub fn all_notices() -> Key {
+pub fn all_notifications() -> Key {
     table(b'o')
 }
 
-/// Followed by a notice's number.
-pub fn notices(webhook: &Name) -> Key {
-    all_notices().text(webhook.as_str())
+/// A webhook's queue, followed by a notification's number.
+pub fn notifications(webhook: &Name) -> Key {
+    all_notifications().text(webhook.as_str())
 }
 
-/// Followed by the id of a service or a stored job; there is no value.
-pub fn standing_ids() -> Key {
+/// The list of services and stored jobs, followed by an id. There is no value.
+pub fn parent_ids() -> Key {
     table(b'a')
 }
 
-/// Everything else of one lies under this key.
-pub fn standing(id: JobId) -> Key {
+/// The prefix of all that is stored of one service or stored job.
+pub fn parent_data(id: JobId) -> Key {
     table(b'v').u64(id.0)
 }
 
-/// Followed by a chunk's number.
-pub fn standing_record(id: JobId) -> Key {
-    standing(id).tag(b'r')
+/// A parent's record, followed by a chunk's number.
+pub fn parent_record(id: JobId) -> Key {
+    parent_data(id).tag(b'r')
 }
 
-/// Followed by a chunk's number.
-pub fn standing_definition(id: JobId, revision: u32) -> Key {
-    standing(id).tag(b'p').u32(revision)
+/// One revision of a parent, followed by a chunk's number.
+pub fn parent_definition(id: JobId, revision: u32) -> Key {
+    parent_data(id).tag(b'p').u32(revision)
 }
 
-/// Followed by an event's `seq`.
+/// A parent's history, followed by an event's `seq`.
 pub fn parent_events(id: JobId) -> Key {
-    standing(id).tag(b'e')
+    parent_data(id).tag(b'e')
 }
 
-/// Followed by the hash of what the duration is of.
-pub fn learned() -> Key {
+/// Learned durations, followed by the hash of the work that each is for.
+pub fn duration_estimates() -> Key {
     table(b'h')
 }
 
@@ -219,7 +221,7 @@ pub fn snapshot_reviews() -> Key {
     table(b'e')
 }
 
-/// From this time on, the snapshot goes if no job uses it. There is no value.
+/// A reminder to delete the snapshot if, from time `at` on, no job uses it. There is no value.
 pub fn snapshot_review(at: Time, snapshot: &SnapshotId) -> Key {
     snapshot_reviews().u64(at.0).snapshot(snapshot)
 }
@@ -231,8 +233,26 @@ pub fn snapshot_in(part: &[u8]) -> Option<SnapshotId> {
     Some(SnapshotId { owner: owner.parse().ok()?, digest: Digest(*digest) })
 }
 
-// Indexes. Each is followed by a job's id, and has no value.
+// Indexes. Each key is followed by a job's id, and has no value.
 
+/// Which lists of jobs a job appears in.
+#[derive(Debug, Clone, Copy)]
+pub enum Listed {
+    Always,
+    /// An instance of a service, which is listed only when its name is asked for.
+    OnlyByName,
+}
+
+impl Listed {
+    pub fn of(record: &JobRecord) -> Self {
+        match record.origin {
+            Some(origin) if origin.is_instance() => Self::OnlyByName,
+            _ => Self::Always,
+        }
+    }
+}
+
+/// Jobs that have not ended.
 pub fn live() -> Key {
     table(b'l')
 }
@@ -241,7 +261,7 @@ pub fn named(namespace: &Name, name: &Name) -> Key {
     table(b'n').text(namespace.as_str()).text(name.as_str())
 }
 
-/// Finished jobs. Instances of services are apart, as most lists leave them out.
+/// Finished jobs by verdict. Instances of services are kept apart, as most lists leave them out.
 pub fn ended_as(verdict: Verdict, listed: Listed) -> Key {
     let verdict = match verdict {
         Verdict::Succeeded => b's',
@@ -255,16 +275,18 @@ pub fn ended_as(verdict: Verdict, listed: Listed) -> Key {
     table(b'S').tag(verdict).tag(listed)
 }
 
-/// Finished jobs. A live one may yet move to another queue.
+/// Finished jobs by queue. Live ones are not indexed so, since they may yet move to another.
 pub fn ended_in(queue: &Name) -> Key {
     table(b'Q').text(queue.as_str())
 }
 
-/// `label` is `NAME` or `NAME=VALUE`. It may hold any byte, so its length comes first.
+/// Jobs by label, which is `NAME` or `NAME=VALUE`. A label may hold any byte, so its length comes
+/// first.
 pub fn labelled(label: &str) -> Key {
     table(b'L').u32(label.len() as u32).bytes(label.as_bytes())
 }
 
+/// Jobs by the idempotency key of the request that submitted them.
 pub fn requested(owner: &Name, key: &str) -> Key {
     table(b'k').text(owner.as_str()).text(key)
 }
@@ -273,6 +295,7 @@ pub fn snapshot_uses() -> Key {
     table(b'p')
 }
 
+/// The jobs that use a snapshot.
 pub fn uses_of(snapshot: &SnapshotId) -> Key {
     snapshot_uses().snapshot(snapshot)
 }
@@ -281,8 +304,14 @@ pub fn expiries() -> Key {
     table(b'x')
 }
 
+/// Finished jobs by the time at which they expire.
 pub fn expiring(at: Time) -> Key {
     expiries().u64(at.0)
+}
+
+/// The time in an entry of the index of expiries.
+pub fn expiry_in(key: &[u8]) -> Time {
+    Time(last_u64(key, size_of::<u64>()))
 }
 
 /// Jobs that are removed, and whose data has yet to be deleted. The value names the job's shared
@@ -291,12 +320,12 @@ pub fn trash() -> Key {
     table(b'z')
 }
 
-/// Followed by an event's `seq`; the value is its job.
-pub fn feed() -> Key {
+/// The events of all jobs in order, followed by an event's `seq`. The value is its job.
+pub fn event_feed() -> Key {
     table(b'f')
 }
 
-/// Everything else of a job lies under this key.
+/// The prefix of all that is stored of one job, apart from its record and its index entries.
 pub fn data(id: JobId) -> Key {
     all_data().u64(id.0)
 }
@@ -305,27 +334,27 @@ pub fn all_data() -> Key {
     table(b'd')
 }
 
-/// Followed by a chunk's number.
+/// What a job is to run, followed by a chunk's number.
 pub fn submission(id: JobId) -> Key {
     data(id).tag(b'p')
 }
 
-/// Followed by a chunk's number.
+/// The room that a job holds for its helpers, followed by a chunk's number.
 pub fn hold(id: JobId) -> Key {
     data(id).tag(b'h')
 }
 
-/// Followed by a chunk's number.
+/// The list of jobs that a run waits for, followed by a chunk's number.
 pub fn awaited(id: JobId, run: u32) -> Key {
     data(id).tag(b'j').u32(run)
 }
 
-/// Followed by a position in the run's list of awaited jobs, whose entry it replaces.
-pub fn heard(id: JobId, run: u32) -> Key {
+/// Newer versions of that list's entries, each followed by the position that it replaces.
+pub fn awaited_updates(id: JobId, run: u32) -> Key {
     data(id).tag(b'v').u32(run)
 }
 
-/// Followed by a task.
+/// The records of a run's tasks, followed by a task.
 pub fn tasks(id: JobId, run: u32) -> Key {
     data(id).tag(b't').u32(run)
 }
@@ -334,18 +363,18 @@ pub fn task(key: TaskKey) -> Key {
     tasks(key.job, key.run).u32(key.task.0)
 }
 
-/// Followed by a chunk's number.
-pub fn todo(key: TaskKey) -> Key {
+/// The replicas that a task has yet to start, followed by a chunk's number.
+pub fn pending_replicas(key: TaskKey) -> Key {
     data(key.job).tag(b'o').u32(key.run).u32(key.task.0)
 }
 
-/// Followed by a task and an index.
+/// The replicas of a run that wait to be retried, followed by a task and an index.
 pub fn parked(id: JobId, run: u32) -> Key {
     data(id).tag(b'w').u32(run)
 }
 
-/// Followed by a member's id.
-pub fn seats(id: JobId, run: u32) -> Key {
+/// The members of a run's team, followed by a member's id.
+pub fn team_members(id: JobId, run: u32) -> Key {
     data(id).tag(b's').u32(run)
 }
 
@@ -353,7 +382,7 @@ pub fn checkpoint(id: JobId, member: u32) -> Key {
     data(id).tag(b'c').u32(member)
 }
 
-/// Followed by a task, an index and the attempt's number.
+/// A job's finished attempts, followed by a task, an index and the attempt's number.
 pub fn attempts(id: JobId) -> Key {
     data(id).tag(b'a')
 }
@@ -362,7 +391,7 @@ pub fn attempts_of(id: JobId, task: TaskIx, index: u32) -> Key {
     attempts(id).u32(task.0).u32(index)
 }
 
-/// Followed by an event's `seq`.
+/// A job's history, followed by an event's `seq`.
 pub fn events(id: JobId) -> Key {
     data(id).tag(b'e')
 }

@@ -1,46 +1,42 @@
-//! Joins the core to a store. It has no thread, clock or socket, so the server and the simulator
-//! run the same commits, the same recovery and the same expiry.
+//! Joins the core to a store. This crate has no thread, clock or socket, so the server and the
+//! simulator run the same commits, the same recovery and the same expiry.
+//!
+//! The parts, from the bottom up:
+//!
+//! - `keys`: where each record is stored.
+//! - [`schema`]: the stored types, their encoding, and how older records are read.
+//! - `storage`: reading and writing records, indexes and shared environments; migrating a store.
+//! - `error`: the refusals that several requests share.
+//! - [`view`]: the state of jobs, nodes, queues and parents as the API's types.
+//! - `queries`: questions that the store alone answers, on any thread.
+//! - `gc`: deleting expired jobs and unused snapshots.
+//! - `webhooks`: each webhook's queue of notifications.
+//! - `parents`: the services and stored jobs in memory, and their records.
+//! - `controller`: the [`Controller`], with its step, its commit and its recovery.
+//! - `requests`: what users ask of the controller, a file for each subject.
+//! - `repair`: making a consistent store out of salvaged records.
 
-mod amounts;
-mod apply;
-pub mod attempts;
 mod controller;
-pub mod definitions;
-mod encode;
-mod environments;
-pub mod history;
-mod installation;
-mod janitor;
+mod error;
+mod gc;
 mod keys;
-mod listing;
-pub mod load;
-mod lookup;
-mod nodes;
-mod queues;
+mod parents;
+mod queries;
 mod repair;
-pub mod replicas;
 mod requests;
-mod restrictions;
 pub mod schema;
-mod snapshots;
-mod standing;
+mod storage;
 #[cfg(test)]
 mod tests;
-mod tokens;
 pub mod view;
 mod webhooks;
 
-pub use amounts::resources;
 pub use controller::{Committed, Controller};
-pub use installation::InstallationId;
-pub use lookup::find_part;
+pub use error::unavailable;
+pub use queries::{attempts, definitions, find_part, history, parent_events, plan_rerun, replicas};
 pub use repair::{Repaired, repair};
-pub use requests::{Accepted, plan_rerun};
-pub use standing::{Admitted, Order, ParentDefinition, events as parent_events};
-pub use tokens::TokenRecord;
+pub use requests::{Accepted, Admitted, Order, ParentDefinition};
+pub use schema::{InstallationId, TokenRecord};
+pub use storage::load;
+pub use view::resources;
 pub use webhooks::Delivery;
-
-/// A store's failure as a client sees it.
-pub fn unavailable(error: ganger_store::StoreError) -> ganger_api::Error {
-    ganger_api::Error::unavailable(error)
-}

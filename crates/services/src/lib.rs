@@ -1,38 +1,24 @@
-//! What stands until it is removed, and makes jobs: services, and stored jobs with or without a
-//! schedule. Like the core, it has no IO, clock or random source.
+//! Services and stored jobs: the *parents*, which stay until they are removed and make jobs. Like
+//! the core, this crate has no IO, clock or random source.
 //!
-//! Each is tended whenever one of its jobs, or the time, may have moved it: it looks at the core,
-//! and submits and cancels jobs there. Its record is committed in the same batch as the core's.
+//! A parent is *reconciled* whenever one of its jobs has changed or one of its deadlines has come.
+//! It compares the jobs that it wants with those in the core, and submits and cancels jobs there.
+//! The controller commits the parent's record in the same batch as the core's changes.
+//!
+//! The parts, from the bottom up:
+//!
+//! - `parent`: what all parents have in common: an identity, events and refusals.
+//! - `reconciliation`: what a parent may do while it is reconciled or handles a request.
+//! - `suspension`: suspending and resuming, for good or for a while.
+//! - [`service`]: keeps a number of instances running, and deploys new revisions.
+//! - [`template`]: a stored job, which runs when it is triggered or its schedule is due.
 
-mod pass;
+mod parent;
+mod reconciliation;
 pub mod service;
 mod suspension;
 pub mod template;
 
-use ganger_spec::{JobId, Name};
-pub use pass::{Brake, Entry, Kind, Reconciliation};
-use serde::{Deserialize, Serialize};
+pub use parent::{Event, EventKind, Identity, Refusal};
+pub use reconciliation::Reconciliation;
 pub use suspension::Suspension;
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Identity {
-    pub id: JobId,
-    pub name: Name,
-    pub namespace: Name,
-    pub owner: Name,
-    pub created: ganger_core::Time,
-}
-
-/// Why a request cannot be met as things stand.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Refusal(pub String);
-
-fn refuse<T>(why: impl Into<String>) -> Result<T, Refusal> {
-    Err(Refusal(why.into()))
-}
-
-/// Whether two submissions would run alike. Their secrets are random, and do not count.
-fn is_same(one: &ganger_core::Submission, other: &ganger_core::Submission) -> bool {
-    (&one.spec, &one.folder, &one.runtime) == (&other.spec, &other.folder, &other.runtime)
-}

@@ -9,8 +9,8 @@ use serde::{
 };
 use serde_json::Value;
 
-/// Unlike [`Value`], it keeps the order of fields. That order matters: a job's tasks are an
-/// object, and all its other records name a task by its position there.
+/// A JSON value that, unlike [`Value`], keeps the order of fields. That order matters: a job's
+/// tasks are an object, and all its other records name a task by its position there.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(untagged)]
 pub enum Json {
@@ -26,8 +26,8 @@ impl Json {
     /// Edits each object at `path`: names of fields with dots between them, in which `*` stands
     /// for every field or item. The empty path is this value. What is not there is passed over.
     pub fn edit_objects(&mut self, path: &str, edit: fn(&mut Fields)) {
-        let (step, rest) = path.split_once('.').unwrap_or((path, ""));
-        let children: Vec<&mut Json> = match (self, step) {
+        let (segment, rest) = path.split_once('.').unwrap_or((path, ""));
+        let children: Vec<&mut Json> = match (self, segment) {
             (Self::Object(fields), "") => return edit(fields),
             (Self::Object(fields), "*") => fields.values_mut().collect(),
             (Self::Array(items), "*") => items.iter_mut().collect(),
@@ -36,6 +36,15 @@ impl Json {
         };
         for child in children {
             child.edit_objects(rest, edit);
+        }
+    }
+
+    /// The value that a chain of fields leads to.
+    pub fn get(&self, path: &[&str]) -> Option<&Self> {
+        match (self, path) {
+            (_, []) => Some(self),
+            (Self::Object(fields), [name, rest @ ..]) => fields.get(*name)?.get(rest),
+            _ => None,
         }
     }
 

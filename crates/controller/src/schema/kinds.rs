@@ -7,10 +7,10 @@ use ganger_services::{service, template};
 use ganger_spec::{Digest, JobId, Name, QueueSpec};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{InstallationId, TokenRecord, environments, standing, webhooks};
+use super::records;
 
-/// A type that may be written to the store. Only those in the list below are, so none escapes
-/// the migrations or goes without a sample.
+/// A type that may be written to the store. Only the types in the list below implement it, so none
+/// escapes the migrations or goes without a sample.
 pub trait Stored: Serialize + DeserializeOwned {
     const KIND: Kind;
 }
@@ -44,30 +44,30 @@ stored! {
     Definition: ganger_api::Definition,
     Digest: Digest,
     Disabled: BTreeMap<ganger_api::RestrictedAction, String>,
-    EnvironmentPiece: environments::StoredPiece,
-    EnvironmentUses: environments::UseCount,
+    EnvironmentPiece: records::StoredPiece,
+    EnvironmentUses: records::UseCount,
     Event: core::Event,
     Freeze: core::Freeze,
     Heard: core::Awaited,
     Hold: Option<core::Hold>,
-    Installation: InstallationId,
+    Installation: records::InstallationId,
     Job: core::JobRecord,
     JobId: JobId,
     DurationEstimate: core::DurationEstimate,
     Node: (Name, core::NodeRecord),
-    Notice: webhooks::Notice,
+    Notification: records::Notification,
     Parked: core::Parked,
     Queue: QueueSpec,
-    Schema: super::Progress,
+    Schema: records::Progress,
     TeamMember: core::TeamMember,
     ServiceDefinition: Arc<service::Definition>,
     Allocation: core::Allocation,
-    Parent: standing::Record,
+    Parent: records::ParentRecord,
     ParentEvent: ganger_api::ParentEvent,
     Submission: core::Submission,
     Task: core::TaskRecord,
     TemplateDefinition: Arc<template::Definition>,
     PendingReplicas: core::PendingReplicas,
-    Token: TokenRecord,
-    Webhook: webhooks::Hook,
+    Token: records::TokenRecord,
+    Webhook: records::WebhookRecord,
 }

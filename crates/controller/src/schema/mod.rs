@@ -1,66 +1,55 @@
-//! The version of what is stored, and how an older store is brought up to date.
+//! The version of what is stored, and how records of an older version are read.
 //!
-//! The schema is the layout of the [keys](crate::keys) and the JSON of the records. It is apart
-//! from a store's format, which is the store's own business. Each change to it is an entry in
-//! [`migrations`], and has up to two parts:
+//! The schema is the layout of the keys and the JSON of the records. It is apart from a store's
+//! format, which is the store's own business. A change to the schema has up to two halves:
 //!
-//! - A change to the shape of a record is made whenever an older record is read, as every record
-//!   says which schema wrote it. Nothing is rewritten for that, so history costs nothing.
-//! - A change that moves data between keys is made to live jobs when the store is opened, a batch
-//!   at a time. Each batch notes how far it has come, so after a crash the next goes on from there.
+//! - A change to the shape of a record is an entry in `migrations`. Every record says which schema
+//!   wrote it, so the change is made whenever an older record is read. Nothing is written for that,
+//!   and history costs nothing.
+//! - A change that moves data between keys also has an entry in `storage::moves`. It is made to the
+//!   live jobs when the store is opened.
 
+mod codec;
 mod json;
 mod kinds;
-mod migrate;
 mod migrations;
-mod record;
+mod records;
 #[cfg(test)]
 mod samples;
 
 use std::io;
 
-use ganger_spec::JobId;
 use ganger_store::{BackupError, Read, StoreError};
-use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
+    codec::{damaged, decode, encode, field_of_first_schema},
     kinds::Stored,
-    migrate::migrate,
-    migrations::awaited_within_record,
-    record::{Unreadable, decode, encode},
+    migrations::FIRST_VERSION,
+    records::{Notification, ParentRecord, Progress, StoredPiece, UseCount, WebhookRecord},
 };
-use crate::{keys, load};
+pub use self::{
+    migrations::VERSION,
+    records::{InstallationId, TokenRecord},
+};
+use crate::keys;
 
-/// The schema that this program writes.
-pub const VERSION: u32 = FIRST_VERSION + migrations::ALL.len() as u32;
-
-/// The schema of a store, or of a record, that names none.
-const FIRST_VERSION: u32 = 1;
-
-/// How far a store has been migrated.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-struct Progress {
-    version: u32,
-    /// While the migration to `version` is under way, the first live job that it has yet to do.
-    next_job: Option<JobId>,
-}
-
-impl Progress {
-    /// Like any record, this one cannot be read if a newer program has written it.
-    fn of(store: &impl Read) -> Result<Self, StoreError> {
-        let unversioned = Self { version: FIRST_VERSION, next_job: None };
-        let progress = load::get(store, keys::schema())?.unwrap_or(unversioned);
-        if progress.version > VERSION {
-            return Err(newer(progress.version));
-        }
-        Ok(progress)
+/// How far a store has been migrated. Fails if a newer program has written to it.
+pub(crate) fn progress(store: &dyn Read) -> Result<Progress, StoreError> {
+    let key = keys::schema().0;
+    let Some(stored) = store.get(&key)? else {
+        return Ok(Progress { version: FIRST_VERSION, next_job: None });
+    };
+    let progress: Progress = decode(&key, &stored)?;
+    if progress.version > VERSION {
+        return Err(codec::newer(progress.version));
     }
+    Ok(progress)
 }
 
-/// Fails if a newer program has written to the store, and for no other reason: any other trouble
-/// is for whoever opens the store to report.
+/// Fails if a newer program has written to the store, and for no other reason: any other error is
+/// for whoever opens the store to report.
 pub fn refuse_newer(store: &dyn Read) -> Result<(), StoreError> {
-    match Progress::of(&store) {
+    match progress(store) {
         Err(newer @ StoreError::NewerSchema { .. }) => Err(newer),
         _ => Ok(()),
     }
@@ -68,13 +57,10 @@ pub fn refuse_newer(store: &dyn Read) -> Result<(), StoreError> {
 
 /// Fails if a newer program has made the backup.
 pub fn refuse_newer_backup(backup: impl io::Read) -> Result<(), BackupError> {
-    let stored = ganger_store::find_in_backup(backup, &keys::schema().0)?;
-    match stored.map(|value| decode::<Progress>(&value)) {
-        Some(Err(Unreadable::Newer(_))) => Err(BackupError::Newer),
+    let key = keys::schema().0;
+    let stored = ganger_store::find_in_backup(backup, &key)?;
+    match stored.map(|value| decode::<Progress>(&key, &value)) {
+        Some(Err(StoreError::NewerSchema { .. })) => Err(BackupError::Newer),
         _ => Ok(()),
     }
-}
-
-pub(crate) fn newer(found: u32) -> StoreError {
-    StoreError::NewerSchema { found, supported: VERSION }
 }

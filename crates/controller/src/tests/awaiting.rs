@@ -15,7 +15,7 @@ fn submit_waiter(rig: &mut Rig, awaited: &[JobId], condition: &str) -> JobId {
     rig.submit(json!({ "after": after }), Env::new())
 }
 
-/// With a commit after each awaited job's end, which is the worst case.
+/// The bytes written with a commit after each awaited job's end, which is the worst case.
 fn bytes_written_for(waiters: usize, awaited: usize) -> usize {
     let mut rig = Rig::new();
     let awaited = submit_awaited(&mut rig, awaited);
@@ -33,13 +33,14 @@ fn bytes_written_for(waiters: usize, awaited: usize) -> usize {
 
 #[test]
 fn what_is_written_grows_with_the_number_of_edges_and_no_faster() {
-    let (few, many) = (bytes_written_for(20, 100), bytes_written_for(20, 500));
+    let few = bytes_written_for(20, 100);
+    let many = bytes_written_for(20, 500);
     assert!(many <= 5 * few, "{few} bytes became {many}");
     assert!(many <= 20 * 500 * 500, "{many} bytes for 10,000 edges");
 }
 
 #[test]
-fn what_was_heard_outlasts_a_restart_and_the_removal_of_those_jobs() {
+fn known_verdicts_outlast_a_restart_and_the_removal_of_their_jobs() {
     let mut rig = Rig::new();
     let awaited = submit_awaited(&mut rig, 3);
     let waiter = submit_waiter(&mut rig, &awaited, "ended");
@@ -52,7 +53,7 @@ fn what_was_heard_outlasts_a_restart_and_the_removal_of_those_jobs() {
     rig.restart();
     assert_eq!(rig.record(waiter).run.state(), JobState::Pending);
 
-    rig.control.core.command(NOW, waiter, Command::Cancel { part: None, force: false }).unwrap();
+    rig.controller.core.command(NOW, waiter, Command::Cancel { part: None, force: false }).unwrap();
     rig.settle();
     rig.retry(waiter);
     rig.restart();

@@ -23,7 +23,7 @@ fn with(mut env: Env, name: &str, value: impl ToString) -> Env {
     env
 }
 
-/// Counts each allocation once, however many jobs point to it.
+/// Counts each piece once, however many jobs point to it.
 fn bytes_in_memory(rig: &Rig) -> usize {
     fn measure(piece: &Arc<Piece>, seen: &mut BTreeSet<*const Piece>) -> usize {
         match &piece.content {
@@ -32,8 +32,9 @@ fn bytes_in_memory(rig: &Rig) -> usize {
             PieceContent::Pieces(pieces) => pieces.iter().map(|piece| measure(piece, seen)).sum(),
         }
     }
-    let (mut seen, mut bytes) = (BTreeSet::new(), 0);
-    for job in rig.control.core().live_jobs() {
+    let mut seen = BTreeSet::new();
+    let mut bytes = 0;
+    for job in rig.controller.core().live_jobs() {
         bytes += match &job.plan().submission.captured {
             Environment::Whole(env) => env.values().map(String::len).sum(),
             Environment::Shared(piece) => measure(piece, &mut seen),
@@ -43,7 +44,7 @@ fn bytes_in_memory(rig: &Rig) -> usize {
 }
 
 fn captured(rig: &Rig, job: JobId) -> Env {
-    rig.control.core().job(job).unwrap().plan().submission.captured_env()
+    rig.controller.core().job(job).unwrap().plan().submission.captured_env()
 }
 
 /// The store's bytes for all but environments are left out of `most_per_job`.
@@ -57,7 +58,8 @@ fn assert_shared(most_per_job: usize, env_of: impl Fn(usize) -> Env) {
         }
         rig
     };
-    let (bare, mut rig) = (fill(&|_| Env::new()), fill(&env_of));
+    let bare = fill(&|_| Env::new());
+    let mut rig = fill(&env_of);
     let most = 2 * BYTES + JOBS * most_per_job;
     let stored = rig.bytes_stored() - bare.bytes_stored();
     assert!(stored < most, "{stored} bytes are stored");
@@ -119,8 +121,8 @@ fn an_environment_may_go_and_come_again_in_one_commit() {
     rig.settle();
     rig.exit(first, 0);
     rig.settle();
-    rig.control.remove(&rig.record(first)).unwrap();
-    rig.control.commit(NOW, |_| false).unwrap();
+    rig.controller.remove(&rig.record(first)).unwrap();
+    rig.controller.commit(NOW, |_| false).unwrap();
     let second = rig.submit(json!({}), shell(300));
     rig.settle();
     rig.restart();

@@ -22,7 +22,7 @@ fn open_with(job_part: &Value, task_part: &Value) -> JobSpec {
     ];
     let mut store = rig.store().inner.clone();
     store.commit(&Batch { fence: store.revision().unwrap(), ops, watermark: 0 }).unwrap();
-    Rig::on(store).control.core().job(job).unwrap().plan().spec().clone()
+    Rig::on(store).controller.core().job(job).unwrap().plan().spec().clone()
 }
 
 /// The parts have every field that the first release's manifests, operator and engine wrote.

@@ -6,15 +6,15 @@ use ganger_store::{Batch, Store};
 use serde_json::{Value, json};
 
 use super::{NOW, Rig, ann};
-use crate::{encode::Writes, history, keys};
+use crate::{history, keys, storage::Writes};
 
 const JOBS: u64 = 2000;
 
-/// Most are alike and have succeeded. The newest few still run.
+/// A history in which most jobs are alike and have succeeded. The newest few still run.
 fn history() -> Rig {
     let mut rig = Rig::new();
     let lab = serde_json::from_value(json!({"name": "lab"})).unwrap();
-    rig.control.core.apply_queues(NOW, vec![lab]).unwrap();
+    rig.controller.core.apply_queues(NOW, vec![lab]).unwrap();
     for id in 1..=JOBS {
         let mut fields = json!({"labels": {"all": "yes"}});
         if id % 150 == 0 {
@@ -105,7 +105,8 @@ fn lists_follow_a_retry_and_a_removal_leaves_no_entry() {
 #[test]
 fn jobs_from_before_the_indexes_are_listed_too() {
     let mut store = history().store().inner.clone();
-    let (mut writes, last) = (Writes::default(), JobId(900));
+    let mut writes = Writes::default();
+    let last = JobId(900);
     for (key, _) in store.iter() {
         if b"SQL".contains(&key[0]) && keys::indexed_job(key) <= last {
             writes.delete(keys::Key(key.to_vec()));

@@ -7,7 +7,10 @@ use ganger_store::{Batch, Entry, MemoryStore, Op, Order, Read, Sqlite, Store, St
 use tempfile::TempDir;
 
 use super::{Crash, NOW, Watched};
-use crate::{Controller, keys, load, repair, schema};
+use crate::{
+    Controller, keys, load, repair, schema,
+    storage::{self, read},
+};
 
 /// A folder with the release's `home` and its `backup`.
 fn unpack() -> TempDir {
@@ -33,14 +36,15 @@ fn everything(store: &impl Read) -> Vec<Entry> {
 fn assert_outlasts_every_crash<S: Store, Reopen: Fn(Option<S>) -> S>(fresh: impl Fn() -> Reopen) {
     let reopen = fresh();
     let mut undisturbed = Watched::new(reopen(None));
-    schema::migrate(&mut undisturbed).unwrap();
-    let (expected, commits) = (everything(&undisturbed), undisturbed.commits);
+    storage::migrate(&mut undisturbed).unwrap();
+    let expected = everything(&undisturbed);
+    let commits = undisturbed.commits;
     assert!(commits > 2);
     for passing in 0..commits {
         for crash in [Crash::BeforeStoring, Crash::AfterStoring] {
             let reopen = fresh();
             let mut store = Watched { crash: Some((passing, crash)), ..Watched::new(reopen(None)) };
-            assert!(schema::migrate(&mut store).is_err());
+            assert!(storage::migrate(&mut store).is_err());
 
             let store = Watched::new(reopen(Some(store.inner)));
             let store = Controller::open(store, NOW).unwrap().into_store();
@@ -71,11 +75,13 @@ fn a_backup_is_migrated_whole_after_a_crash_at_any_commit() {
 fn a_migration_neither_reads_nor_writes_finished_jobs() {
     let old = restored();
     let records =
-        load::collect(&old, keys::jobs(), load::decode::<ganger_core::JobRecord>).unwrap();
+        read::collect(&old, keys::jobs(), schema::decode::<ganger_core::JobRecord>).unwrap();
     let finished: Vec<_> = records.iter().filter(|record| record.run.ended.is_some()).collect();
     assert!(finished.len() > 1);
     let is_of_finished = |key: &[u8]| {
-        finished.iter().any(|it| key == keys::job(it.id).0 || key.starts_with(&keys::data(it.id).0))
+        finished
+            .iter()
+            .any(|job| key == keys::job(job.id).0 || key.starts_with(&keys::data(job.id).0))
     };
     let spoil = |(key, value): Entry| {
         let value = if is_of_finished(&key) { b"unreadable".to_vec() } else { value };
@@ -106,8 +112,8 @@ fn a_repair_loses_nothing_of_a_store_that_is_older_or_half_migrated() {
     for commits in 0..2 {
         let mut store = Watched::new(restored());
         store.crash = Some((commits, Crash::BeforeStoring));
-        assert!(schema::migrate(&mut store).is_err());
-        let jobs = load::collect(&store, keys::jobs(), |_, _| Ok(())).unwrap().len();
+        assert!(storage::migrate(&mut store).is_err());
+        let jobs = read::collect(&store, keys::jobs(), |_, _| Ok(())).unwrap().len();
 
         let repaired = repair(&store.inner, JobId(0), NOW).unwrap();
         assert_eq!((repaired.kept, repaired.lost), (jobs, vec![]));
@@ -126,7 +132,7 @@ fn a_newer_store_is_neither_opened_nor_repaired() {
         store
     };
     let mut store = Watched::new(with(keys::schema()));
-    assert_eq!(schema::migrate(&mut store), Err(refusal.clone()));
+    assert_eq!(storage::migrate(&mut store), Err(refusal.clone()));
     assert_eq!(store.commits, 0);
     // Damage may have taken the record that names the schema.
     for key in [keys::schema(), keys::job(JobId(1))] {

@@ -5,6 +5,8 @@ mod environments;
 mod kubernetes;
 mod listing;
 mod migration;
+mod repair;
+mod snapshots;
 
 use std::{cell::Cell, sync::Arc};
 
@@ -27,13 +29,14 @@ enum Crash {
     AfterStoring,
 }
 
+/// A store that counts what is read and written, and can fail one commit.
 #[derive(Default)]
 struct Watched<S> {
     inner: S,
     records_read: Cell<usize>,
     bytes_written: usize,
     commits: usize,
-    /// How many commits pass before it, and how it comes.
+    /// How many commits succeed before the crash, and at which point of the next one it comes.
     crash: Option<(usize, Crash)>,
 }
 
@@ -91,7 +94,7 @@ impl<S: Store> Store for Watched<S> {
 
 /// A controller with one large node, on which attempts run until they are told to end.
 struct Rig {
-    control: Controller<Watched<MemoryStore>>,
+    controller: Controller<Watched<MemoryStore>>,
     running: Vec<Start>,
 }
 
@@ -101,7 +104,7 @@ impl Rig {
     }
 
     fn on(store: MemoryStore) -> Self {
-        let mut control = Controller::open(Watched::new(store), NOW).unwrap();
+        let mut controller = Controller::open(Watched::new(store), NOW).unwrap();
         let node = NodeInfo {
             name: Name::resembling("node"),
             incarnation: Default::default(),
@@ -113,16 +116,16 @@ impl Rig {
             labels: Default::default(),
             shared: None,
         };
-        control.report(NOW, Report::Node(node));
-        Self { control, running: Vec::new() }
+        controller.report(NOW, Report::Node(node));
+        Self { controller, running: Vec::new() }
     }
 
     fn store(&self) -> &Watched<MemoryStore> {
-        &self.control.store
+        &self.controller.store
     }
 
     fn restart(&mut self) {
-        self.control = Self::on(self.store().inner.clone()).control;
+        self.controller = Self::on(self.store().inner.clone()).controller;
     }
 
     /// `fields` are those of a job, besides its one task.
@@ -133,24 +136,25 @@ impl Rig {
         let submission = Submission { captured: captured.into(), ..Submission::bare(spec) };
         let plans = vec![Arc::new(Plan::new(submission))];
         let request = Accepted { plans, owner: ann(), namespace: ann(), key: None };
-        self.control.submit(NOW, request).unwrap()[0]
+        self.controller.submit(NOW, request).unwrap()[0]
     }
 
     /// Commits until nothing is left to do at once.
     fn settle(&mut self) {
         loop {
-            let effects = self.control.commit(NOW, |_| false).unwrap().effects;
+            let effects = self.controller.commit(NOW, |_| false).unwrap().effects;
             let is_quiet = effects.is_empty();
             for effect in effects {
                 match effect {
                     Effect::Start(start) => self.running.push(start),
                     Effect::SyncLog { job, run } => {
-                        self.control.report(NOW, Report::LogSynced { job, run, outcome: Ok(()) });
+                        self.controller
+                            .report(NOW, Report::LogSynced { job, run, outcome: Ok(()) });
                     }
                     _ => {}
                 }
             }
-            if is_quiet && self.control.next_deadline().is_none_or(|deadline| deadline > NOW) {
+            if is_quiet && self.controller.next_deadline().is_none_or(|deadline| deadline > NOW) {
                 return;
             }
         }
@@ -160,7 +164,7 @@ impl Rig {
     fn exit(&mut self, job: JobId, code: u8) {
         let at = self.running.iter().position(|start| start.job == job).expect("a job that runs");
         let ending = Ending::bare(NOW, NOW, Exit::Code(code));
-        self.control.report(NOW, Report::Ended(self.running.remove(at).attempt, ending));
+        self.controller.report(NOW, Report::Ended(self.running.remove(at).attempt, ending));
     }
 
     fn record(&self, job: JobId) -> ganger_core::JobRecord {
@@ -169,12 +173,12 @@ impl Rig {
 
     fn retry(&mut self, job: JobId) {
         let rerun = plan_rerun(self.store(), self.record(job), &Default::default()).unwrap();
-        self.control.retry(NOW, rerun).unwrap();
+        self.controller.retry(NOW, rerun).unwrap();
         self.settle();
     }
 
     fn remove(&mut self, job: JobId) {
-        self.control.remove(&self.record(job)).unwrap();
+        self.controller.remove(&self.record(job)).unwrap();
         self.settle();
     }
 

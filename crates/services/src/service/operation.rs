@@ -1,61 +1,72 @@
-//! Deploys and bounces. One reaches the indexes a step at a time, and is over when the instances
-//! are as it wants them or its deadline has passed. It holds nothing that could be left behind.
+//! Deploys and bounces. An operation reaches a few more indexes at a time, and is over when the
+//! instances are as it wants them or its deadline has passed. It holds no lock that could be left
+//! behind.
 
 use ganger_core::Time;
-use ganger_spec::{JobId, Name, Span};
+use ganger_spec::{Deploy, JobId, Name, Span};
 use serde::{Deserialize, Serialize};
 
 use super::{Instance, Service};
-use crate::{Kind, Reconciliation};
+use crate::{parent::EventKind, reconciliation::Reconciliation};
 
 const OPERATIONS_KEPT: usize = 20;
 /// How long canaries wait for somebody to promote them.
-const LONGEST_HOLD: Span = Span::secs(24 * 3600);
-pub(super) const ALL: u32 = u32::MAX;
+const PROMOTION_TIMEOUT: Span = Span::secs(24 * 3600);
+/// The value of [`Operation::reached`] for an operation that does every index at once.
+pub(super) const ALL_INDEXES: u32 = u32::MAX;
 
+/// A deploy or a bounce.
+///
+/// An operation is first *decided*: it gets its outcome. It *ends* later, once the instances that
+/// the outcome leaves behind are gone. Both phases have a deadline, so every operation ends.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Operation {
-    /// From 1, within its service.
+    /// The operation's number within its service, from 1.
     pub number: u32,
-    pub aim: Aim,
+    #[serde(rename = "aim")]
+    pub kind: OperationKind,
     pub by: Option<Name>,
-    /// Of the request that began it.
+    /// The idempotency key of the request that began the operation.
     pub key: Option<String>,
     pub began: Time,
-    /// It applies to the indexes below this.
+    /// The operation applies to the indexes below this.
     pub reached: u32,
-    /// Of the present step, or of the tidying up.
+    /// When the present deploy step, or the clean-up after the decision, runs out of time.
     pub deadline: Time,
-    /// The outcome falls first. It has ended once what that leaves behind is gone.
+    /// The outcome and the message that explains it, once the operation is decided.
     pub outcome: Option<(Outcome, String)>,
     pub ended: Option<Time>,
 }
 
+/// What an operation is to achieve.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Aim {
+pub enum OperationKind {
     Deploy {
         revision: u32,
         gate: Gate,
         failures: u32,
     },
-    /// Replace the instances whose jobs are `up_to` this, or only those of one index.
+    /// Replaces the instances whose job ids are at most `up_to`, at every index or `only` at one.
     Bounce {
         up_to: JobId,
         only: Option<u32>,
     },
 }
 
-/// What stands between the canaries and the rest.
+/// Whether a deploy may go on past its canaries.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Gate {
+    /// The canaries are starting.
     Closed,
-    /// The canaries serve.
+    /// The canaries serve, and wait to be promoted.
     Holding,
+    /// The canaries were promoted, or the deploy has none.
     Open,
 }
 
+/// How an operation was decided.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
@@ -68,34 +79,36 @@ pub enum Outcome {
 
 impl Operation {
     pub fn title(&self) -> String {
-        match self.aim {
-            Aim::Deploy { revision, .. } => format!("the deploy of revision {revision}"),
-            Aim::Bounce { only: Some(index), .. } => format!("the bounce of instance {index}"),
-            Aim::Bounce { only: None, .. } => "the bounce".into(),
+        match self.kind {
+            OperationKind::Deploy { revision, .. } => format!("the deploy of revision {revision}"),
+            OperationKind::Bounce { only: Some(index), .. } => {
+                format!("the bounce of instance {index}")
+            }
+            OperationKind::Bounce { only: None, .. } => "the bounce".into(),
         }
     }
 }
 
 impl Service {
-    /// The one that has not ended.
+    /// The operation that has not ended, if there is one.
     pub fn operation(&self) -> Option<&Operation> {
         self.record.operations.last().filter(|operation| operation.ended.is_none())
     }
 
-    /// The one whose outcome has not fallen.
-    pub(super) fn moving(&self) -> Option<&Operation> {
+    /// The operation that has no outcome yet, if there is one.
+    pub(super) fn undecided(&self) -> Option<&Operation> {
         self.operation().filter(|operation| operation.outcome.is_none())
     }
 
-    pub(super) fn moving_mut(&mut self) -> Option<&mut Operation> {
+    pub(super) fn undecided_mut(&mut self) -> Option<&mut Operation> {
         self.record.operations.last_mut().filter(|operation| operation.outcome.is_none())
     }
 
     /// The revision that is being deployed, and the number of indexes that it has reached.
     pub(super) fn deploying(&self) -> Option<(u32, u32)> {
-        self.moving().and_then(|operation| match operation.aim {
-            Aim::Deploy { revision, .. } => Some((revision, operation.reached)),
-            Aim::Bounce { .. } => None,
+        self.undecided().and_then(|operation| match operation.kind {
+            OperationKind::Deploy { revision, .. } => Some((revision, operation.reached)),
+            OperationKind::Bounce { .. } => None,
         })
     }
 
@@ -106,9 +119,11 @@ impl Service {
 
     /// Whether the operation has come to this index.
     pub(super) fn is_reached(&self, index: u32) -> bool {
-        self.moving().is_some_and(|operation| {
-            let is_spared =
-                matches!(operation.aim, Aim::Bounce { only: Some(only), .. } if only != index);
+        self.undecided().is_some_and(|operation| {
+            let is_spared = match operation.kind {
+                OperationKind::Bounce { only: Some(only), .. } => only != index,
+                _ => false,
+            };
             !is_spared && index < operation.reached.min(self.replicas_of(self.target()))
         })
     }
@@ -117,186 +132,222 @@ impl Service {
         if self.is_reached(index) { self.target() } else { self.record.active }
     }
 
-    /// Whether it is to be replaced, for what it is rather than where.
+    /// Whether an instance must be replaced because of its revision or a bounce.
     pub(super) fn is_outdated(&self, instance: &Instance) -> bool {
         let is_reached = self.is_reached(instance.index);
-        match self.moving().map(|operation| operation.aim) {
+        match self.undecided().map(|operation| operation.kind) {
             // Whatever runs there stays until its turn.
-            Some(Aim::Deploy { .. }) if !is_reached => false,
-            Some(Aim::Bounce { up_to, .. }) if is_reached && instance.job <= up_to => true,
+            Some(OperationKind::Deploy { .. }) if !is_reached => false,
+            Some(OperationKind::Bounce { up_to, .. }) if is_reached && instance.job <= up_to => {
+                true
+            }
             _ => self.shape(instance.revision) != self.shape(self.revision_for(instance.index)),
         }
     }
 
     pub(super) fn begin(
         &mut self,
-        pass: &mut Reconciliation,
-        aim: Aim,
+        cx: &mut Reconciliation,
+        kind: OperationKind,
         reached: u32,
-        limit: Span,
+        timeout: Span,
     ) -> u32 {
         let operations = &mut self.record.operations;
         let number = operations.last().map_or(1, |last| last.number + 1);
-        let (by, began, deadline) = (pass.by.clone(), pass.now, pass.now + limit);
+
         let operation = Operation {
             number,
-            aim,
-            by,
+            kind,
+            by: cx.by.clone(),
             key: None,
-            began,
+            began: cx.now,
             reached,
-            deadline,
+            deadline: cx.now + timeout,
             outcome: None,
             ended: None,
         };
-        let kind =
-            if let Aim::Deploy { .. } = aim { Kind::DeployStarted } else { Kind::BounceStarted };
-        pass.note(kind, format!("{} began", operation.title()));
+        let event = match kind {
+            OperationKind::Deploy { .. } => EventKind::DeployStarted,
+            OperationKind::Bounce { .. } => EventKind::BounceStarted,
+        };
+        cx.record_event(event, format!("{} began", operation.title()));
         operations.drain(..(operations.len() + 1).saturating_sub(OPERATIONS_KEPT));
         operations.push(operation);
         number
     }
 
-    /// Lets the outcome fall. From here on the active revision is wanted at every index.
+    /// Gives the operation its outcome. From here on the active revision is wanted at every index.
     pub(super) fn decide(&mut self, now: Time, outcome: Outcome, why: impl Into<String>) {
-        let (deployed, limit) =
-            (self.deploying(), self.definitions[&self.target()].deploy.timeout());
-        let Some(operation) = self.moving_mut() else { return };
-        (operation.outcome, operation.deadline) = (Some((outcome, why.into())), now + limit);
+        let deployed = self.deploying();
+        let timeout = self.definitions[&self.target()].deploy.timeout();
+        let Some(operation) = self.undecided_mut() else { return };
+        operation.outcome = Some((outcome, why.into()));
+        operation.deadline = now + timeout;
         let Some((number, _)) = deployed else { return };
-        let revision = self.record.revisions.iter_mut().find(|it| it.number == number);
-        revision.into_iter().for_each(|revision| revision.outcome = Some(outcome));
+        if let Some(revision) = self.revision_mut(number) {
+            revision.outcome = Some(outcome);
+        }
         if outcome == Outcome::Succeeded {
             self.record.active = number;
             self.record.scale.take_if(|scale| scale.yields_to == Some(number));
         }
     }
 
-    pub(super) fn end(&mut self, pass: &mut Reconciliation) {
+    /// Ends the operation that has been decided, and reports its outcome.
+    pub(super) fn end(&mut self, cx: &mut Reconciliation) {
         let active = self.record.active;
         let Some(operation) = self.record.operations.last_mut() else { return };
-        let Some((outcome, why)) = operation.outcome.as_ref().filter(|_| operation.ended.is_none())
-        else {
+        if operation.ended.is_some() {
             return;
-        };
-        let (kind, sequel) = match (operation.aim, outcome) {
-            (Aim::Deploy { .. }, Outcome::Succeeded) => (Kind::DeploySucceeded, String::new()),
-            (Aim::Deploy { revision, .. }, _)
+        }
+        let Some((outcome, why)) = &operation.outcome else { return };
+        let (kind, consequence) = match (operation.kind, outcome) {
+            (OperationKind::Deploy { .. }, Outcome::Succeeded) => {
+                (EventKind::DeploySucceeded, String::new())
+            }
+            (OperationKind::Deploy { revision, .. }, _)
                 if revision != active && *outcome != Outcome::Superseded =>
             {
-                (Kind::DeployFailed, format!("; revision {active} stays"))
+                (EventKind::DeployFailed, format!("; revision {active} stays"))
             }
-            (Aim::Deploy { .. }, _) => (Kind::DeployFailed, String::new()),
-            (Aim::Bounce { .. }, Outcome::Succeeded) => (Kind::BounceSucceeded, String::new()),
-            (Aim::Bounce { .. }, _) => (Kind::BounceFailed, String::new()),
+            (OperationKind::Deploy { .. }, _) => (EventKind::DeployFailed, String::new()),
+            (OperationKind::Bounce { .. }, Outcome::Succeeded) => {
+                (EventKind::BounceSucceeded, String::new())
+            }
+            (OperationKind::Bounce { .. }, _) => (EventKind::BounceFailed, String::new()),
         };
-        let message = format!("{} {why}{sequel}", operation.title());
-        pass.note(kind, &message);
-        (operation.outcome, operation.ended) = (Some((*outcome, message)), Some(pass.now));
+        let message = format!("{} {why}{consequence}", operation.title());
+        cx.record_event(kind, &message);
+        operation.outcome = Some((*outcome, message));
+        operation.ended = Some(cx.now);
     }
 
-    /// Makes the operation's next move, if it has one.
-    pub(super) fn advance(&mut self, pass: &mut Reconciliation) -> bool {
+    /// Makes the operation's next move. Returns whether there may be another.
+    pub(super) fn advance(&mut self, cx: &mut Reconciliation) -> bool {
         let Some(operation) = self.operation().cloned() else { return false };
         if operation.outcome.is_some() {
-            if self.is_tidy(pass, &operation) || pass.has_come(operation.deadline) {
-                self.end(pass);
+            if self.has_settled(cx, &operation) || cx.is_due(operation.deadline) {
+                self.end(cx);
             }
             return false;
         }
-        let (now, target) = (pass.now, self.target());
-        let (deploy, replicas) =
-            (self.definitions[&target].deploy.clone(), self.replicas_of(target));
-        let gate = if let Aim::Deploy { gate, .. } = operation.aim { gate } else { Gate::Open };
-        let unfinished = self.first_unfinished(pass);
+        let now = cx.now;
+        let target = self.target();
+        let deploy = self.definitions[&target].deploy.clone();
+        let replicas = self.replicas_of(target);
+        let gate =
+            if let OperationKind::Deploy { gate, .. } = operation.kind { gate } else { Gate::Open };
+        let unfinished = self.first_unfinished(cx);
         match (gate, unfinished) {
-            (Gate::Holding, _) if !pass.has_come(operation.deadline) => return false,
-            (Gate::Holding, _) if deploy.promote_after.is_some() => self.open_gate(pass),
+            (Gate::Holding, _) if !cx.is_due(operation.deadline) => return false,
+            (Gate::Holding, _) if deploy.promote_after.is_some() => self.open_gate(cx),
             (Gate::Holding, _) => {
                 self.decide(
                     now,
                     Outcome::Overdue,
-                    format!("was not promoted within {LONGEST_HOLD}"),
+                    format!("was not promoted within {PROMOTION_TIMEOUT}"),
                 );
             }
-            (_, Some(_)) if !pass.has_come(operation.deadline) => return false,
+            (_, Some(_)) if !cx.is_due(operation.deadline) => return false,
             (_, Some(index)) => {
-                let why = self.why_waiting(pass.core, now, index).map(|(_, why)| why);
+                let why = self.why_waiting(cx.core, now, index).map(|(_, why)| why);
                 let why = why.unwrap_or_else(|| format!("instance {index} was not replaced"));
                 self.decide(now, Outcome::Overdue, format!("ran out of time: {why}"));
             }
             (Gate::Closed, None) if replicas > 0 => {
-                let hold = deploy.promote_after.unwrap_or(LONGEST_HOLD);
+                let hold = deploy.promote_after.unwrap_or(PROMOTION_TIMEOUT);
                 self.set_gate(Gate::Holding, now + hold);
                 let next = if deploy.promote_after.is_some() {
                     "the rest follow in"
                 } else {
                     "promote it within"
                 };
-                pass.note(
-                    Kind::DeployHeld,
+                cx.record_event(
+                    EventKind::DeployHeld,
                     format!("the canaries of revision {target} serve; {next} {hold}"),
                 );
             }
             (_, None) if operation.reached >= replicas => {
                 self.decide(now, Outcome::Succeeded, "succeeded")
             }
-            (_, None) => self.moving_mut().into_iter().for_each(|operation| {
-                operation.reached = operation.reached.saturating_add(deploy.step());
-                if let Aim::Deploy { .. } = operation.aim {
-                    operation.deadline = now + deploy.timeout();
-                }
-            }),
+            (_, None) => self.reach_further(now, &deploy),
         }
         true
     }
 
-    pub(super) fn open_gate(&mut self, pass: &mut Reconciliation) {
-        let target = self.target();
-        self.set_gate(Gate::Open, pass.now + self.definitions[&target].deploy.timeout());
-        pass.note(Kind::DeployPromoted, format!("revision {target} is promoted"));
-    }
-
-    fn set_gate(&mut self, to: Gate, until: Time) {
-        if let Some(Operation { aim: Aim::Deploy { gate, .. }, deadline, .. }) = self.moving_mut() {
-            (*gate, *deadline) = (to, until);
+    /// Extends the operation to the next few indexes. Each step of a deploy has a deadline of its
+    /// own.
+    fn reach_further(&mut self, now: Time, deploy: &Deploy) {
+        let Some(operation) = self.undecided_mut() else { return };
+        operation.reached = operation.reached.saturating_add(deploy.step());
+        if let OperationKind::Deploy { .. } = operation.kind {
+            operation.deadline = now + deploy.timeout();
         }
     }
 
-    /// The first index that is reached, and lacks a new instance that serves or still has an old one.
-    fn first_unfinished(&self, pass: &Reconciliation) -> Option<u32> {
+    pub(super) fn open_gate(&mut self, cx: &mut Reconciliation) {
+        let target = self.target();
+        self.set_gate(Gate::Open, cx.now + self.definitions[&target].deploy.timeout());
+        cx.record_event(EventKind::DeployPromoted, format!("revision {target} is promoted"));
+    }
+
+    fn set_gate(&mut self, to: Gate, until: Time) {
+        if let Some(Operation { kind: OperationKind::Deploy { gate, .. }, deadline, .. }) =
+            self.undecided_mut()
+        {
+            *gate = to;
+            *deadline = until;
+        }
+    }
+
+    /// The first index that is reached, and lacks a new instance that serves or still has an old
+    /// one.
+    fn first_unfinished(&self, cx: &Reconciliation) -> Option<u32> {
         let by_index = self.by_index();
         let is_finished = |index: &u32| {
-            let instances =
-                || by_index.get(index).into_iter().flatten().map(|at| &self.record.instances[*at]);
-            instances().all(|it| !it.is_retiring && !self.is_outdated(it))
-                && instances().any(|it| self.condition(pass.core, pass.now, it).can_be_relied_on())
+            let instances = || {
+                by_index
+                    .get(index)
+                    .into_iter()
+                    .flatten()
+                    .map(|position| &self.record.instances[*position])
+            };
+            instances().all(|instance| !instance.is_retiring && !self.is_outdated(instance))
+                && instances()
+                    .any(|instance| self.status(cx.core, cx.now, instance).can_be_relied_on())
         };
         (0..self.replicas())
             .filter(|index| self.is_reached(*index))
             .find(|index| !is_finished(index))
     }
 
-    /// Whether all is gone that its outcome leaves behind, and a rollback has made up for it.
-    fn is_tidy(&self, pass: &Reconciliation, operation: &Operation) -> bool {
-        let (by_index, replicas) = (self.by_index(), self.replicas());
-        let is_undone =
-            matches!(operation.aim, Aim::Deploy { revision, .. } if revision != self.record.active);
-        let instance = |at: &usize| &self.record.instances[*at];
-        let is_in_order = |(index, all): (&u32, &Vec<usize>)| {
-            let stays = |it: &Instance| !it.is_retiring && !self.is_outdated(it);
-            let serves = |it: &Instance| self.condition(pass.core, pass.now, it).serves;
-            let is_draining =
-                |it: &Instance| pass.core.sighting(it.job).is_some_and(|it| it.is_draining);
-            let has_surplus = all.iter().map(instance).filter(|it| !is_draining(it)).count() > 1;
+    /// Whether the instances that the operation's outcome leaves behind are gone, and those that a
+    /// failed deploy took away are back.
+    fn has_settled(&self, cx: &Reconciliation, operation: &Operation) -> bool {
+        let by_index = self.by_index();
+        let replicas = self.replicas();
+        let is_undone = match operation.kind {
+            OperationKind::Deploy { revision, .. } => revision != self.record.active,
+            OperationKind::Bounce { .. } => false,
+        };
+        let instance_at = |position: &usize| &self.record.instances[*position];
+        let is_in_order = |(index, positions): (&u32, &Vec<usize>)| {
+            let stays = |instance: &Instance| !instance.is_retiring && !self.is_outdated(instance);
+            let serves = |instance: &Instance| self.status(cx.core, cx.now, instance).serves;
+            let is_draining = |instance: &Instance| {
+                cx.core.sighting(instance.job).is_some_and(|attempt| attempt.is_draining)
+            };
+            let has_surplus =
+                positions.iter().map(instance_at).filter(|instance| !is_draining(instance)).count()
+                    > 1;
             *index < replicas
-                && all.iter().map(instance).all(stays)
+                && positions.iter().map(instance_at).all(stays)
                 && !has_surplus
                 && (!is_undone
-                    || self.trouble(*index).is_some()
-                    || all.iter().map(instance).any(serves))
+                    || self.backoff(*index).is_some()
+                    || positions.iter().map(instance_at).any(serves))
         };
-        let is_missing = |index| !by_index.contains_key(&index) && self.trouble(index).is_none();
+        let is_missing = |index| !by_index.contains_key(&index) && self.backoff(index).is_none();
         by_index.iter().all(is_in_order) && !(is_undone && (0..replicas).any(is_missing))
     }
 }

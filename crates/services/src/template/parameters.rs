@@ -2,8 +2,9 @@
 
 use ganger_spec::{Command, Env, JobSpec, Room, Shell, TooLarge, limits, validate};
 
-use crate::{Refusal, refuse};
+use crate::parent::{Refusal, refuse};
 
+/// The arguments and variables that a trigger gives to one run.
 #[derive(Debug, Clone, Default)]
 pub struct Parameters {
     pub args: Vec<String>,
@@ -11,15 +12,28 @@ pub struct Parameters {
 }
 
 impl Parameters {
-    /// Arguments reach their program as words of their own, never as part of a script.
+    /// Changes the job for one run, and checks that it is still valid.
     pub(super) fn apply_to(self, job: &mut JobSpec) -> Result<(), Refusal> {
         self.check_copies(job).or_else(|error| refuse(error.to_string()))?;
-        let (is_alone, mut is_taken) = (job.tasks.len() == 1, self.args.is_empty());
-        let escaped = || self.args.iter().map(|word| Command::escape(word));
+        let has_taken_args = self.args.is_empty() || self.append_args(job);
+        if !has_taken_args {
+            return refuse("none of its tasks can take arguments; give them as variables");
+        }
+        job.override_env(&self.env);
+        match validate(job).first() {
+            Some(problem) => refuse(problem.to_string()),
+            None => Ok(()),
+        }
+    }
 
-        for task in job.tasks.values_mut() {
+    /// Arguments reach their program as words of their own, never as part of a script. Returns
+    /// whether any task took them.
+    fn append_args(&self, job: &mut JobSpec) -> bool {
+        let has_one_task = job.tasks.len() == 1;
+        let escaped = || self.args.iter().map(|word| Command::escape(word));
+        let mut is_taken = false;
+        for task in job.tasks.values_mut().filter(|task| task.kubernetes.is_none()) {
             match &mut task.run {
-                _ if self.args.is_empty() || task.kubernetes.is_some() => continue,
                 Command::Shell(script) => {
                     let mut words =
                         Shell::from(task.shell.as_deref().or(job.shell.as_deref())).words(script);
@@ -27,23 +41,16 @@ impl Parameters {
                     words.push(job.name.to_string());
                     task.run = Command::verbatim(words.into_iter().chain(self.args.clone()));
                 }
-                Command::Argv(_) if !is_alone => continue,
+                Command::Argv(_) if !has_one_task => continue,
                 Command::Argv(own) if own.is_empty() => task.args.extend(escaped()),
                 Command::Argv(own) => own.extend(escaped()),
             }
             is_taken = true;
         }
-        job.override_env(&self.env);
-        match validate(job).first() {
-            _ if !is_taken => {
-                refuse("none of its tasks can take arguments; give them as variables")
-            }
-            Some(problem) => refuse(problem.to_string()),
-            None => Ok(()),
-        }
+        is_taken
     }
 
-    /// Each task gets a copy of the arguments, and of its shell.
+    /// Bounds the job's growth, since each task gets a copy of the arguments and of its shell.
     fn check_copies(&self, job: &JobSpec) -> Result<(), TooLarge> {
         let room = Room::new("the copies of the parameters for all tasks", limits::COPIED_BYTES);
         for task in job.tasks.values() {

@@ -1,18 +1,21 @@
-//! The due times that a schedule has dealt with, so that it can follow the clock back.
+//! The due times that a schedule has run or skipped, so that none runs twice when the clock is set
+//! back.
 
 use ganger_core::Date;
 use ganger_spec::Calendar;
 use serde::{Deserialize, Serialize};
 
-const MOST_STRETCHES: usize = 16;
+const MAX_INTERVALS: usize = 16;
 
-/// A due time in here never gets another run. Consecutive ones are one stretch, so there is a new
-/// stretch only where some were missed: while no server ran, or when the clock jumped over them.
+/// A set of due times that never get another run.
+///
+/// Consecutive due times form one interval, so there is a gap only where some were missed: while no
+/// server ran, or when the clock jumped over them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Served(Vec<Stretch>);
+pub struct Served(Vec<Interval>);
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-struct Stretch {
+struct Interval {
     first: Date,
     last: Date,
 }
@@ -23,24 +26,25 @@ impl Served {
     }
 
     pub fn contains(&self, due: Date) -> bool {
-        self.end_of_stretch(due).is_some()
+        self.end_of_interval(due).is_some()
     }
 
     pub fn add(&mut self, due: Date, calendar: &Calendar) {
         if self.contains(due) {
             return;
         }
-        let position = self.0.partition_point(|stretch| stretch.last < due);
+        let position = self.0.partition_point(|interval| interval.last < due);
         match self.0[..position].last_mut() {
             Some(before) if next(calendar, before.last) == Some(due) => before.last = due,
-            _ => self.0.insert(position, Stretch { first: due, last: due }),
+            _ => self.0.insert(position, Interval { first: due, last: due }),
         }
-        if self.0.len() > MOST_STRETCHES {
+        if self.0.len() > MAX_INTERVALS {
             self.close_smallest_gap();
         }
     }
 
-    /// This errs on the side of not running twice, by as little as it can.
+    /// Bounds the set's size. Merging two intervals may lose a run but never repeats one, and the
+    /// smallest gap loses the fewest.
     fn close_smallest_gap(&mut self) {
         let gap_before =
             |position: &usize| self.0[*position].first.since(self.0[position - 1].last);
@@ -49,19 +53,19 @@ impl Served {
         }
     }
 
-    /// The first due time after `date` that is not in here.
+    /// The first due time after `date` that is not in the set.
     pub fn next_after(&self, date: Date, calendar: &Calendar) -> Option<Date> {
         let mut due = next(calendar, date)?;
-        while let Some(last) = self.end_of_stretch(due) {
+        while let Some(last) = self.end_of_interval(due) {
             due = next(calendar, last)?;
         }
         Some(due)
     }
 
-    fn end_of_stretch(&self, due: Date) -> Option<Date> {
-        let stretch =
-            self.0.iter().find(|stretch| (stretch.first..=stretch.last).contains(&due))?;
-        Some(stretch.last)
+    fn end_of_interval(&self, due: Date) -> Option<Date> {
+        let interval =
+            self.0.iter().find(|interval| (interval.first..=interval.last).contains(&due))?;
+        Some(interval.last)
     }
 }
 
@@ -84,7 +88,7 @@ mod tests {
         for day in 0..100 {
             served.add(hour(9000 + day * 24), &calendar);
         }
-        assert_eq!(served.0.len(), MOST_STRETCHES);
+        assert_eq!(served.0.len(), MAX_INTERVALS);
         assert_eq!(served.next_after(hour(9), &calendar), Some(hour(11)));
         assert!((0..100).all(|day| served.contains(hour(9000 + day * 24))));
     }

@@ -10,13 +10,14 @@ use serde_json::Value;
 
 use self::tracer::Coverage;
 use super::{
-    Stored,
+    Stored, codec,
     kinds::{Kind, visit_every_type},
-    migrations, record,
+    migrations,
 };
 
 const SAMPLES: &str = include_str!("samples.txt");
 
+/// Is called once for each stored type.
 pub trait TypeVisitor {
     fn visit<T: Stored>(&mut self);
 }
@@ -43,7 +44,7 @@ impl TypeVisitor for Check {
     }
 }
 
-/// Each with the number of its line.
+/// The samples of one kind, each with the number of its line.
 fn samples_of(kind: Kind) -> Vec<(usize, &'static str)> {
     let prefix = format!("{kind:?} ");
     let numbered = (1..).zip(SAMPLES.lines());
@@ -51,14 +52,15 @@ fn samples_of(kind: Kind) -> Vec<(usize, &'static str)> {
 }
 
 fn read_and_write<T: Stored>(sample: &str, coverage: &Coverage) -> Result<(), String> {
-    let upgraded = record::upgrade(sample.as_bytes(), T::KIND, migrations::ALL);
+    let upgraded = codec::upgrade(sample.as_bytes(), T::KIND, migrations::ALL);
     let upgraded = upgraded.map_err(|error| format!("{error:?}"))?;
     let stored: Value = serde_json::from_slice(&upgraded).map_err(|error| error.to_string())?;
     let read: T = coverage.read(stored.clone()).map_err(|error| error.to_string())?;
     find_change(&stored, &serde_json::to_value(read).unwrap(), "")
 }
 
-/// What is written again may have gained fields, and may leave out those that hold their default.
+/// Fails if a value has changed in being read and written again. It may have gained fields, and may
+/// leave out those that hold their default.
 fn find_change(stored: &Value, written: &Value, path: &str) -> Result<(), String> {
     match (stored, written) {
         (Value::Object(stored), Value::Object(written)) => {

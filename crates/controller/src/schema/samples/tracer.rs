@@ -16,7 +16,7 @@ use serde::{
 };
 use serde_json::{Error, Value};
 
-/// Fields and variants, by their full names.
+/// The fields and variants that types declare and those that samples have, by their full names.
 #[derive(Default)]
 pub struct Coverage {
     declared: RefCell<BTreeSet<String>>,
@@ -24,7 +24,7 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    /// Unlike an ordinary read, it fails on a field that the type does not have.
+    /// Reads a sample. Unlike an ordinary read, this fails on a field that the type does not have.
     pub fn read<T: DeserializeOwned>(&self, sample: Value) -> Result<T, Error> {
         T::deserialize(Tracer { value: sample, coverage: self })
     }

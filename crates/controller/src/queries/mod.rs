@@ -1,0 +1,13 @@
+//! Questions that the store alone answers. They need no controller, so the server runs them on a
+//! snapshot in another thread, where a long one delays no step.
+
+pub mod attempts;
+pub mod definitions;
+pub mod history;
+mod listing;
+mod paging;
+mod part;
+pub mod replicas;
+mod rerun;
+
+pub use self::{history::parent_events, part::find_part, rerun::plan_rerun};

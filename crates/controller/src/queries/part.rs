@@ -1,0 +1,32 @@
+//! Finds the task or the replica that a request names.
+
+use ganger_api::Error;
+use ganger_core::{Part, Plan};
+use ganger_spec::{Name, closest};
+
+/// The part of a job that a request names, if it names one.
+pub fn find_part(
+    plan: &Plan,
+    name: Option<&Name>,
+    index: Option<u32>,
+) -> Result<Option<Part>, Error> {
+    let spec = plan.spec();
+    let name = match (name, index) {
+        (Some(name), _) => name,
+        (None, None) => return Ok(None),
+        (None, Some(_)) => return Err(Error::invalid("an index needs a task")),
+    };
+    let task = plan.find_task(name).ok_or_else(|| {
+        let meant = closest(name.as_str(), spec.tasks.keys().map(Name::as_str));
+        let hint = meant.map(|meant| format!("; did you mean `{meant}`?")).unwrap_or_default();
+        Error::not_found(format!("job {} has no task `{name}`{hint}", spec.name))
+    })?;
+    let replicas = plan.task(task).replica_count();
+    match index {
+        Some(index) if u64::from(index) >= replicas => Err(Error::not_found(format!(
+            "{name} has no replica {index}; its indexes are 0 to {}",
+            replicas - 1
+        ))),
+        _ => Ok(Some(Part { task, index })),
+    }
+}

@@ -1,0 +1,255 @@
+//! Requests that submit, change and remove jobs.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use ganger_api::{Error, JobUpdate, RestrictedAction};
+use ganger_core::{
+    AttemptId, Awaited, Command, Denial, JobRecord, MemberCall, NewJob, Plan, Refusal, Rerun, Time,
+    Update, UpdateError,
+};
+use ganger_spec::{Condition, JobId, Name, Span};
+use ganger_store::Store;
+
+use crate::{
+    controller::Controller,
+    error::{queue_refusal, refused, unavailable},
+    keys::{self, Key},
+    queries::find_part,
+    storage::{indexes, read},
+};
+
+/// The jobs of one request, which are valid and have been admitted by the engine.
+#[derive(Debug, Clone)]
+pub struct Accepted {
+    pub plans: Vec<Arc<Plan>>,
+    pub owner: Name,
+    pub namespace: Name,
+    /// The request's idempotency key.
+    pub key: Option<String>,
+}
+
+fn check_not_instance(verb: &str, record: &JobRecord) -> Result<(), Error> {
+    if record.origin.is_some_and(|origin| origin.is_instance()) {
+        return Err(refused(verb, record, format!("it is an instance; {verb} its service")));
+    }
+    Ok(())
+}
+
+impl<S: Store> Controller<S> {
+    /// Submits all of the jobs or none. A request that repeats a key gets the jobs of the first.
+    pub fn submit(&mut self, now: Time, request: Accepted) -> Result<Vec<JobId>, Error> {
+        let request_key = request.key.as_ref().map(|key| keys::requested(&request.owner, key));
+        let earlier = self.jobs_of_request(request_key.as_ref())?;
+        if !earlier.is_empty() {
+            return Ok(earlier);
+        }
+        self.check_submit(&request)?;
+
+        let Accepted { plans, owner, namespace, key } = request;
+        let mut ids = Vec::new();
+        for mut plan in plans {
+            self.share_environment(&mut plan);
+            let mut after = Vec::new();
+            for (other, condition) in &plan.spec().after {
+                after.push(awaited(&self.find(&namespace, other)?, *condition));
+            }
+            let new = NewJob {
+                plan,
+                namespace: namespace.clone(),
+                owner: owner.clone(),
+                key: key.clone(),
+                after,
+            };
+            let id = self.core.submit(now, new);
+            self.index(id);
+            self.remember_request(request_key.clone(), id);
+            ids.push(id);
+        }
+        self.core.supersede(&ids);
+        Ok(ids)
+    }
+
+    fn check_submit(&mut self, request: &Accepted) -> Result<(), Error> {
+        let Accepted { plans, owner, namespace, .. } = request;
+        let specs = || plans.iter().map(|plan| plan.spec());
+        self.check_enabled(RestrictedAction::Submit)?;
+        for spec in specs() {
+            self.check_name_is_free(namespace, &spec.name)?;
+        }
+        self.store.check_room().map_err(unavailable)?;
+        self.core.check_admission(owner, specs()).map_err(queue_refusal)?;
+        for plan in plans {
+            let refuse = |cause| Error::invalid(format!("{}: {cause}", plan.spec().name));
+            self.core.check_fit(plan, &[]).map_err(refuse)?;
+        }
+
+        // A job may wait for one that exists, or for one that comes earlier in the same request.
+        let mut earlier = BTreeSet::new();
+        for spec in specs() {
+            for other in spec.after.keys().filter(|other| !earlier.contains(other.name())) {
+                self.find(namespace, other).map_err(|error| Error {
+                    message: format!("{}: after: {error}", spec.name),
+                    ..error
+                })?;
+            }
+            earlier.insert(&spec.name);
+        }
+        Ok(())
+    }
+
+    /// Makes a plan's environment out of shared pieces, unless the caller still holds the plan.
+    fn share_environment(&mut self, plan: &mut Arc<Plan>) {
+        if let Some(Plan { submission, .. }) = Arc::get_mut(plan) {
+            submission.captured = self.pieces.share(&submission.captured);
+        }
+    }
+
+    /// The jobs that an earlier request with this idempotency key has made.
+    pub(super) fn jobs_of_request(&self, key: Option<&Key>) -> Result<Vec<JobId>, Error> {
+        let Some(key) = key else { return Ok(Vec::new()) };
+        let mut jobs = read::indexed_jobs(&self.store, key.clone()).map_err(unavailable)?;
+        for (uncommitted, id) in &self.requested {
+            if *uncommitted == key.0 {
+                jobs.push(*id);
+            }
+        }
+        Ok(jobs)
+    }
+
+    pub(super) fn remember_request(&mut self, key: Option<Key>, job: JobId) {
+        if let Some(Key(key)) = key {
+            self.requested.push((key, job));
+        }
+    }
+
+    /// Cancels, suspends or resumes a job, or sets its priority.
+    ///
+    /// `command` is given a live job's plan, so that it can name a part of it. Cancelling a whole
+    /// job that has ended is no error, since that is what a repeated request looks like.
+    pub fn command(
+        &mut self,
+        now: Time,
+        record: &JobRecord,
+        command: impl FnOnce(Option<&Plan>) -> Result<Command, Error>,
+    ) -> Result<(), Error> {
+        let command = command(self.core.job(record.id).map(|job| job.plan().as_ref()))?;
+        if command == Command::Suspend {
+            check_not_instance("suspend", record)?;
+        }
+        match (self.core.command(now, record.id, command), command) {
+            (Ok(()), _) | (Err(Refusal::Ended), Command::Cancel { part: None, .. }) => Ok(()),
+            (Err(refusal), Command::Cancel { .. }) => {
+                Err(refused("cancel that part of", record, refusal))
+            }
+            (Err(refusal), Command::Suspend) => Err(refused("suspend", record, refusal)),
+            (Err(refusal), Command::Resume) => Err(refused("resume", record, refusal)),
+            (Err(refusal), Command::SetPriority(_)) => Err(refused("update", record, refusal)),
+        }
+    }
+
+    pub fn update(
+        &mut self,
+        now: Time,
+        record: &JobRecord,
+        update: JobUpdate,
+    ) -> Result<(), Error> {
+        let JobUpdate { priority, timeout, parallelism, task, queue } = update;
+        let plan = self
+            .core
+            .job(record.id)
+            .ok_or_else(|| refused("update", record, Refusal::Ended))?
+            .plan();
+        let only = find_part(plan, task.as_ref(), None)?.map(|part| part.task);
+        let update = Update {
+            priority,
+            timeout: timeout.map(|limit| (only, limit)),
+            parallelism: parallelism.map(|most| (only, most)),
+            queue,
+        };
+        if update == Update::default() {
+            return Err(Error::invalid("there is nothing to change"));
+        }
+        if timeout == Some(Span::ZERO) {
+            return Err(Error::invalid("timeout: must be more than zero"));
+        }
+        if only.is_some() && parallelism.is_none() && timeout.is_none() {
+            return Err(Error::invalid(
+                "only the timeout and the parallelism are set for one task",
+            ));
+        }
+        if timeout.is_some() || update.queue.is_some() {
+            check_not_instance("change", record)?;
+        }
+        self.core.update(now, record.id, update).map_err(|error| match error {
+            UpdateError::Queue(error) => queue_refusal(error),
+            other => refused("update", record, other),
+        })
+    }
+
+    /// Takes a call from a member of a team.
+    pub fn member_call(
+        &mut self,
+        now: Time,
+        from: AttemptId,
+        call: MemberCall,
+    ) -> Result<(), Denial> {
+        self.core.member_call(now, from, call)
+    }
+
+    /// Opens the next run of a finished job, as [`plan_rerun`](crate::plan_rerun) has planned it.
+    pub fn retry(&mut self, now: Time, mut rerun: Rerun) -> Result<(), Error> {
+        self.share_environment(rerun.plan_mut());
+        let id = rerun.record().id;
+        let old = self.find(&rerun.record().namespace, &id.into())?;
+        self.check_enabled(RestrictedAction::Submit)?;
+        check_not_instance("retry", &old)?;
+        if old.run.number + 1 != rerun.record().run.number {
+            return Err(refused("retry", &old, "it has just been retried"));
+        }
+        self.store.check_room().map_err(unavailable)?;
+        let admitted = self
+            .core
+            .check_admission_to(&old.owner, [(old.queue.clone(), rerun.plan().spec())].into_iter());
+        admitted.map_err(|refusal| refused("retry", &old, refusal))?;
+        let fit = self.core.check_rerun_fit(&rerun);
+        fit.map_err(|cause| refused("retry", &old, cause.without_shrink_hint()))?;
+        let mut after = Vec::new();
+        for before in rerun.awaited() {
+            after.push(match self.record(before.job).map_err(unavailable)? {
+                // What was met stays met, whatever has become of the other job since.
+                Some(other) if !before.is_met() => awaited(&other, before.condition),
+                None if before.verdict.is_none() => {
+                    return Err(refused("retry", &old, format!("job {} is gone", before.job)));
+                }
+                _ => before.clone(),
+            });
+        }
+        self.core.retry(now, rerun, after).map_err(|refusal| refused("retry", &old, refusal))?;
+        for entry in indexes::of(&old) {
+            self.writes.delete(entry);
+        }
+        self.index(id);
+        Ok(())
+    }
+
+    /// Removes a job that has ended.
+    pub fn remove(&mut self, record: &JobRecord) -> Result<(), Error> {
+        self.check_enabled(RestrictedAction::Remove)?;
+        if self.core.job(record.id).is_some() {
+            return Err(refused(
+                "remove",
+                record,
+                "it has not ended; cancel it first, or use --force",
+            ));
+        }
+        self.gc.remove(&mut self.writes, record);
+        Ok(())
+    }
+}
+
+fn awaited(other: &JobRecord, condition: Condition) -> Awaited {
+    let mut awaited =
+        Awaited { job: other.id, name: other.name.clone(), condition, verdict: None, origin: None };
+    awaited.hear_of(&other.run);
+    awaited
+}
