@@ -1,5 +1,15 @@
 //! An ordered key-value store with atomic, fenced, durable batches, on SQLite or etcd. It knows
 //! nothing of jobs.
+//!
+//! The parts, from the bottom up:
+//!
+//! - `interface`: the [`Read`] and [`Store`] traits, and what they promise.
+//! - `limits`: the sizes of keys and values, which every backend enforces.
+//! - `pointers`: the same traits for references and boxes.
+//! - `memory`: a backend in memory.
+//! - `backup`: the backup file, which is the same for every backend.
+//! - `sqlite`: the backend on disk, with its checks for damage and its salvage.
+//! - `etcd`: the replicated backend, with the election of its one writer.
 
 mod backup;
 mod etcd;

@@ -1,9 +1,16 @@
 //! Limits that every store enforces, so that what works on one works on all.
 
-use crate::{Batch, MAX_KEY_BYTES, MAX_VALUE_BYTES, Op, StoreError};
+use crate::interface::{Batch, MAX_KEY_BYTES, MAX_VALUE_BYTES, Op, StoreError};
 
 pub fn check(batch: &Batch) -> Result<(), StoreError> {
-    batch.ops.iter().try_for_each(|op| match op {
+    for op in &batch.ops {
+        check_op(op)?;
+    }
+    Ok(())
+}
+
+fn check_op(op: &Op) -> Result<(), StoreError> {
+    match op {
         Op::Put { key, .. } | Op::Delete { key } if key.len() > MAX_KEY_BYTES => {
             Err(StoreError::Unavailable(format!(
                 "a key has {} bytes, and the limit is {MAX_KEY_BYTES}",
@@ -18,5 +25,5 @@ pub fn check(batch: &Batch) -> Result<(), StoreError> {
             )))
         }
         _ => Ok(()),
-    })
+    }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{Batch, Entry, Op, Order, Read, Revision, Store, StoreError, limits};
 
+/// A store that keeps every promise of the interface but durability.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct MemoryStore {
     records: BTreeMap<Vec<u8>, Vec<u8>>,

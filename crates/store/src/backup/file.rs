@@ -13,7 +13,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Read, Write};
 
 use crc32fast::Hasher;
 
-use super::BackupError;
+use super::error::BackupError;
 use crate::{Entry, MAX_KEY_BYTES, MAX_VALUE_BYTES, interface::FORMAT};
 
 const MAGIC: &[u8] = b"ganger backup\n";
@@ -22,6 +22,7 @@ const VERSION: u32 = 1;
 const RECORD: u8 = b'R';
 const END: u8 = b'E';
 
+/// Writes a backup file.
 pub struct Encoder<W: Write> {
     out: BufWriter<W>,
     hasher: Hasher,
@@ -31,8 +32,13 @@ pub struct Encoder<W: Write> {
 impl<W: Write> Encoder<W> {
     pub fn start(out: W, format: u32, watermark: u64) -> io::Result<Self> {
         let mut encoder = Self { out: BufWriter::new(out), hasher: Hasher::new(), records: 0 };
-        let (version, format) = (VERSION.to_be_bytes(), format.to_be_bytes());
-        encoder.part(&[MAGIC, &version, &format, &watermark.to_be_bytes()])?;
+
+        encoder.part(&[
+            MAGIC,
+            &VERSION.to_be_bytes(),
+            &format.to_be_bytes(),
+            &watermark.to_be_bytes(),
+        ])?;
         Ok(encoder)
     }
 
@@ -57,6 +63,7 @@ impl<W: Write> Encoder<W> {
     }
 }
 
+/// Reads a backup file, and checks each part as it goes.
 pub struct Decoder<R> {
     input: BufReader<R>,
     hasher: Hasher,
@@ -64,14 +71,20 @@ pub struct Decoder<R> {
     /// Where the part that is being read starts.
     part: u64,
     pub watermark: u64,
-    /// How many have been read.
+    /// How many records have been read.
     pub records: u64,
 }
 
 impl<R: Read> Decoder<R> {
     pub fn start(input: R) -> Result<Self, BackupError> {
-        let (input, hasher) = (BufReader::new(input), Hasher::new());
-        let mut decoder = Self { input, hasher, position: 0, part: 0, watermark: 0, records: 0 };
+        let mut decoder = Self {
+            input: BufReader::new(input),
+            hasher: Hasher::new(),
+            position: 0,
+            part: 0,
+            watermark: 0,
+            records: 0,
+        };
         for expected in MAGIC {
             if decoder.array()? != [*expected] {
                 return Err(BackupError::NotABackup);
@@ -87,12 +100,12 @@ impl<R: Read> Decoder<R> {
         Ok(decoder)
     }
 
-    /// `None` once the file has ended as it should.
+    /// The next record, or `None` once the file has ended as it should.
     pub fn record(&mut self) -> Result<Option<Entry>, BackupError> {
         match self.array()? {
             [RECORD] => {
-                let (key, value) = (self.length(MAX_KEY_BYTES)?, self.length(MAX_VALUE_BYTES)?);
-                let (mut key, mut value) = (vec![0; key], vec![0; value]);
+                let mut key = vec![0; self.length(MAX_KEY_BYTES)?];
+                let mut value = vec![0; self.length(MAX_VALUE_BYTES)?];
                 self.fill(&mut key)?;
                 self.fill(&mut value)?;
                 self.end_part("a record fails its checksum")?;
@@ -123,7 +136,8 @@ impl<R: Read> Decoder<R> {
         if u32::from_be_bytes(self.array()?) != before.clone().finalize() {
             return Err(self.damaged(complaint));
         }
-        (self.hasher, self.part) = (before, self.position);
+        self.hasher = before;
+        self.part = self.position;
         Ok(())
     }
 

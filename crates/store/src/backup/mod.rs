@@ -1,39 +1,26 @@
 //! Copies a store to a file and back. The file is the same for every backend.
 
+mod error;
 mod file;
 
 use std::io::{self, Seek, SeekFrom};
 
+pub use self::error::BackupError;
 use self::file::{Decoder, Encoder};
 use crate::{Batch, Entry, MAX_KEY_BYTES, Op, Order, Read, Store, StoreError};
 
-/// Is in a store from the first batch of a restore until the last.
+/// A key that is in a store from the first batch of a restore until the last.
 const RESTORING: &[u8] = b"\xffrestoring";
 
 const PAGE: usize = 512;
 const BATCH_OPS: usize = 2000;
 const BATCH_BYTES: usize = 1 << 20;
 
-#[derive(Debug, thiserror::Error)]
-pub enum BackupError {
-    #[error("this is not a Ganger backup")]
-    NotABackup,
-    #[error("the backup was made by a newer ganger")]
-    Newer,
-    #[error("the backup is cut short at byte {at}")]
-    Truncated { at: u64 },
-    #[error("the backup is damaged at byte {at}: {what}")]
-    Damaged { at: u64, what: &'static str },
-    #[error("the store is not empty, and a restore overwrites nothing")]
-    NotEmpty,
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
-
 pub fn check_not_restoring(store: &dyn Read) -> Result<(), StoreError> {
-    store.get(RESTORING)?.map_or(Ok(()), |_| Err(StoreError::Restoring))
+    match store.get(RESTORING)? {
+        Some(_) => Err(StoreError::Restoring),
+        None => Ok(()),
+    }
 }
 
 /// Writes out all of `snapshot`, which must not change meanwhile. Returns the number of records.
@@ -43,7 +30,9 @@ pub fn backup(snapshot: &dyn Read, out: impl io::Write) -> Result<u64, BackupErr
     let mut from = Vec::new();
     loop {
         let page = page_from(snapshot, &from, PAGE)?;
-        page.iter().try_for_each(|(key, value)| encoder.record(key, value))?;
+        for (key, value) in &page {
+            encoder.record(key, value)?;
+        }
         match page.last() {
             Some((last, _)) => from = [last.as_slice(), &[0]].concat(),
             None => return Ok(encoder.finish()?),

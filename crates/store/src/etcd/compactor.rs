@@ -16,16 +16,16 @@ use serde_json::json;
 use super::{
     client::{Call, Client},
     config::Compaction,
-    failure::Failure,
+    error::EtcdError,
     layout::{Head, Layout},
     wire::{Int, Range},
 };
 use crate::StoreError;
 
-/// With an hour's retention, that is every five minutes.
+/// With an hour's retention, there is a round every five minutes.
 const ROUNDS_PER_RETENTION: u32 = 12;
 
-/// A thread that compacts for as long as this is kept.
+/// A thread that compacts etcd until this is dropped.
 #[derive(Debug)]
 pub struct Compactor {
     _stop_when_dropped: mpsc::Sender<()>,
@@ -39,11 +39,12 @@ enum Tenants {
     Hidden,
 }
 
+/// What the thread remembers from one round to the next.
 struct Rounds {
     client: Arc<Client>,
     /// When etcd was seen at which revision, oldest first.
     seen: VecDeque<(Instant, Int)>,
-    last_notice: Option<String>,
+    last_warning: Option<String>,
 }
 
 impl Compactor {
@@ -53,7 +54,7 @@ impl Compactor {
         }
         let (sender, stop) = mpsc::channel();
         let pause = client.config.retention / ROUNDS_PER_RETENTION;
-        let mut rounds = Rounds { client, seen: VecDeque::new(), last_notice: None };
+        let mut rounds = Rounds { client, seen: VecDeque::new(), last_warning: None };
         let work = move || {
             rounds.run_one();
             while stop.recv_timeout(pause) == Err(mpsc::RecvTimeoutError::Timeout) {
@@ -73,7 +74,7 @@ impl Rounds {
     fn run_one(&mut self) {
         const ADVICE: &str =
             "give etcd --auto-compaction-retention, or Ganger --etcd-compact=always";
-        let notice = match self.compact_if_allowed() {
+        let warning = match self.compact_if_allowed() {
             Ok(Tenants::OnlyGanger) => None,
             Ok(Tenants::Others) => {
                 Some(format!("etcd holds others' keys, so Ganger does not compact it; {ADVICE}"))
@@ -82,17 +83,17 @@ impl Rounds {
                 "this user may not see whether etcd holds others' keys, so Ganger does not \
                  compact it; {ADVICE}"
             )),
-            Err(failure) => Some(format!("cannot compact etcd: {failure}")),
+            Err(error) => Some(format!("cannot compact etcd: {error}")),
         };
-        if let Some(text) = &notice
-            && notice != self.last_notice
+        if let Some(text) = &warning
+            && warning != self.last_warning
         {
             tracing::warn!("{text}");
         }
-        self.last_notice = notice;
+        self.last_warning = warning;
     }
 
-    fn compact_if_allowed(&mut self) -> Result<Tenants, Failure> {
+    fn compact_if_allowed(&mut self) -> Result<Tenants, EtcdError> {
         let tenants = match self.client.config.compaction {
             Compaction::Always => Tenants::OnlyGanger,
             _ => find_tenants(&self.client)?,
@@ -105,7 +106,7 @@ impl Rounds {
         Ok(tenants)
     }
 
-    fn compact(&mut self) -> Result<(), Failure> {
+    fn compact(&mut self) -> Result<(), EtcdError> {
         let head = Range::key(self.client.layout.head.clone());
         let latest = self.client.range(&head, &mut Call::default())?.header.revision;
         self.seen.push_back((Instant::now(), latest));
@@ -113,23 +114,24 @@ impl Rounds {
         let retention = self.client.config.retention;
         let old = self.seen.partition_point(|(at, _)| at.elapsed() >= retention);
         let Some((_, revision)) = self.seen.drain(..old).next_back() else { return Ok(()) };
+        tracing::debug!(revision = revision.0, "compacting etcd");
         let request = json!({ "revision": revision });
         match self.client.call::<IgnoredAny>("kv/compaction", &request, &mut Call::default()) {
             // Somebody has compacted that far already.
-            Ok(_) | Err(Failure::Compacted) => Ok(()),
-            Err(failure) => Err(failure),
+            Ok(_) | Err(EtcdError::Compacted) => Ok(()),
+            Err(error) => Err(error),
         }
     }
 }
 
 /// Goes through etcd's keys a store at a time, until it meets one that is in no store.
-fn find_tenants(client: &Client) -> Result<Tenants, Failure> {
+fn find_tenants(client: &Client) -> Result<Tenants, EtcdError> {
     // As the end of a range, etcd takes this for the end of all keys.
     const NUL: &[u8] = &[0];
     let mut from = NUL.to_vec();
     loop {
         let found = match client.range(&Range::probe((from, NUL.to_vec())), &mut Call::default()) {
-            Err(Failure::Refused(why)) if why.contains("permission denied") => {
+            Err(EtcdError::Refused(why)) if why.contains("permission denied") => {
                 return Ok(Tenants::Hidden);
             }
             found => found?,

@@ -1,24 +1,26 @@
-//! Where an etcd is, and how to be let in.
+//! Where an etcd is, and how to connect to it.
 
 use std::{fmt, net::Ipv6Addr, path::PathBuf, str::FromStr, time::Duration};
 
 const DEFAULT_PORT: u16 = 2379;
 const DEFAULT_PREFIX: &str = "ganger";
 
-/// Parsed from `etcd://HOST[:PORT][,HOST[:PORT]]...[/PREFIX]`, or `etcds://...` for TLS.
-/// It is displayed as that URL.
+/// The settings of a store in etcd.
+///
+/// They are parsed from `etcd://HOST[:PORT][,HOST[:PORT]]...[/PREFIX]`, or `etcds://...` for TLS,
+/// and displayed as that URL. Neither `Display` nor `Debug` shows the password.
 #[derive(Debug, Clone)]
 pub struct EtcdConfig {
-    /// Each is `host:port`.
+    /// The members, each as `host:port`.
     pub(super) members: Vec<String>,
     pub(super) uses_tls: bool,
-    /// Starts with a slash, and does not end with one.
+    /// The prefix of all keys, which starts with a slash and does not end with one.
     pub(super) prefix: String,
     /// A PEM file of the authorities to trust, in place of the system's.
     pub ca_file: Option<PathBuf>,
     pub client_certificate: Option<ClientCertificate>,
     pub login: Option<Login>,
-    /// How long a silent leader stays in office. It is rounded up to whole seconds.
+    /// How long a silent leader keeps its term. It is rounded up to whole seconds.
     pub lease_ttl: Duration,
     /// etcd's `--quota-backend-bytes`, for a version that does not report it.
     pub quota_bytes: Option<u64>,
@@ -37,13 +39,14 @@ pub enum Compaction {
     Never,
 }
 
-/// Both are PEM files.
+/// The PEM files by which we identify ourselves to etcd.
 #[derive(Debug, Clone)]
 pub struct ClientCertificate {
     pub certificate_file: PathBuf,
     pub key_file: PathBuf,
 }
 
+/// A user of etcd's own authentication.
 #[derive(Clone)]
 pub struct Login {
     pub user: String,
@@ -56,7 +59,7 @@ impl fmt::Debug for Login {
     }
 }
 
-/// None of these quotes the URL, which may hold a password by mistake.
+/// What is wrong with an etcd URL. No message quotes the URL, which may hold a password by mistake.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum ConfigError {
     #[error("an etcd URL starts with etcd:// or, for TLS, etcds://")]

@@ -4,21 +4,23 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{failure::Failure, wire::Span};
+use super::{error::EtcdError, wire::KeyRange};
 use crate::{
     StoreError,
     interface::{FORMAT, OLDEST_FORMAT},
 };
 
+/// The keys of one store in etcd.
 #[derive(Debug)]
 pub struct Layout {
     /// The leader's identity, for as long as its lease lasts.
     pub leader: Vec<u8>,
+    /// The key of the store's [`Head`].
     pub head: Vec<u8>,
-    /// Exists while the log is complete and the data may hold just a part of it.
+    /// A key that exists while a log is complete, and the data may hold just a part of it.
     pub published: Vec<u8>,
-    /// Holds `published` and the chunks.
-    pub log: Span,
+    /// The range of `published` and the log's chunks.
+    pub log: KeyRange,
     data: Vec<u8>,
     /// The first key after all of the store's.
     pub end: Vec<u8>,
@@ -43,8 +45,8 @@ impl Layout {
         Some(Self::under(str::from_utf8(&key[..at]).ok()?.strip_suffix('/')?))
     }
 
-    /// Holds `head`, `leader` and `published`.
-    pub fn overview(&self) -> Span {
+    /// The range that holds `head`, `leader` and `published`.
+    pub fn metadata(&self) -> KeyRange {
         (self.head.clone(), [self.published.as_slice(), &[0]].concat())
     }
 
@@ -62,10 +64,10 @@ impl Layout {
     }
 }
 
-/// How far the store has come.
+/// How far the store has come. Every transaction writes it anew.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Head {
-    /// The head in a published log of the oldest format does not say.
+    /// The store's format, which a published log of the oldest format does not state.
     #[serde(default = "oldest_format")]
     pub format: u32,
     pub revision: u64,
@@ -105,7 +107,8 @@ impl Head {
         Self { format: FORMAT, revision: self.revision + 1, watermark }
     }
 
-    /// Differs each time, so that a writer can tell its own write from any other.
+    /// Encodes the head with a random number, so that a writer can tell its own write from any
+    /// other.
     pub fn stamp(self) -> Vec<u8> {
         let stamped = Stamped { head: self, stamp: fastrand::u128(..) };
         serde_json::to_vec(&stamped).expect("a head is plain data")
@@ -117,9 +120,9 @@ impl Head {
     }
 
     /// A store that has no head yet is empty.
-    pub fn decode(layout: &Layout, stored: Option<&[u8]>) -> Result<Self, Failure> {
+    pub fn decode(layout: &Layout, stored: Option<&[u8]>) -> Result<Self, EtcdError> {
         let Some(stored) = stored else { return Ok(Self::default()) };
-        let damaged = |_| Failure::damaged(&layout.head);
+        let damaged = |_| EtcdError::damaged(&layout.head);
         match serde_json::from_slice(stored).map_err(damaged)? {
             Version { format: OLDEST_FORMAT..=FORMAT } => {
                 serde_json::from_slice(stored).map_err(damaged)
@@ -127,7 +130,7 @@ impl Head {
             Version { format: found } if found > FORMAT => {
                 Err(StoreError::Newer { found, supported: FORMAT }.into())
             }
-            Version { .. } => Err(Failure::damaged(&layout.head)),
+            Version { .. } => Err(EtcdError::damaged(&layout.head)),
         }
     }
 }

@@ -1,33 +1,31 @@
-//! The store in etcd, for several controllers of which one leads (`election`).
+//! The store in etcd, for several servers of which one leads (`election`).
 //!
-//! etcd bounds a transaction, and a batch has no bound. One that does not fit is first written as
-//! a log (`redo`), which one key publishes. Then it is applied in pieces (`writer`), while readers
+//! etcd bounds a transaction, and a batch has no bound. One that does not fit is first written as a
+//! log (`redo`), which one key publishes. Then it is applied in pieces (`writer`), while readers
 //! keep to the revision before the first of them (`reader`).
 
 mod client;
 mod compactor;
 mod config;
 mod election;
-mod failure;
-mod landmarks;
+mod error;
 mod layout;
 mod leadership;
-mod overview;
+mod lock;
+mod metadata;
 mod reader;
 mod redo;
-mod resolver;
-mod room;
+mod split_points;
+
+mod quota;
 mod scan;
-mod tls;
+
 mod wire;
 mod writer;
 
-use std::{
-    cell::RefCell,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{cell::RefCell, sync::Arc};
 
-use self::{compactor::Compactor, room::Room, writer::Writer};
+use self::{compactor::Compactor, quota::QuotaCheck, writer::Writer};
 pub use self::{
     config::{ClientCertificate, Compaction, ConfigError, EtcdConfig, Login},
     election::Election,
@@ -36,13 +34,16 @@ pub use self::{
 };
 use crate::{Batch, Entry, Order, Read, Revision, Store, StoreError, backup, limits};
 
-/// The writer of a store, for one term as leader. After that, commits are `Fenced`.
+/// The writer of a store in etcd, for one term as leader.
+///
+/// Every transaction checks that the term still lasts. Once it is over, commits fail as `Fenced`,
+/// even ones that were sent before and arrive late.
 #[derive(Debug)]
 pub struct Etcd {
     reader: EtcdReader,
-    /// After a failure, a read may have to finish a batch first.
+    /// The writer is in a cell because, after a failure, a read may have to finish a batch first.
     writer: RefCell<Writer>,
-    room: Room,
+    quota: QuotaCheck,
     _compactor: Option<Compactor>,
 }
 
@@ -64,10 +65,10 @@ impl Etcd {
         let mut writer = Writer::new(Arc::clone(&reader.client), leadership.term());
         writer.settle()?;
         let _compactor = Compactor::start(Arc::clone(&reader.client))?;
-        Ok(Self { reader, writer: RefCell::new(writer), room: Room::default(), _compactor })
+        Ok(Self { reader, writer: RefCell::new(writer), quota: QuotaCheck::default(), _compactor })
     }
 
-    /// For another thread. Readers and the writer never wait for each other.
+    /// A reader for another thread. Readers and the writer never wait for each other.
     pub fn reader(&self) -> EtcdReader {
         self.reader.clone()
     }
@@ -107,17 +108,12 @@ impl Store for Etcd {
         limits::check(batch)?;
         let outcome = self.writer.get_mut().commit(batch).map_err(StoreError::from);
         if let Err(full @ StoreError::Full(_)) = &outcome {
-            self.room.note(Err(full.clone()));
+            self.quota.note(Err(full.clone()));
         }
         outcome
     }
 
     fn check_room(&mut self) -> Result<(), StoreError> {
-        self.room.check(&self.reader.client)
+        self.quota.check(&self.reader.client)
     }
-}
-
-/// What is under these locks is whole at every step, so a panic elsewhere cannot spoil it.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,24 +1,24 @@
-//! Reading beside the writer, from any controller.
+//! Reading beside the writer, from any server.
 
 use std::{cell::Cell, sync::Arc};
 
 use super::{
     client::{Call, Client},
     config::EtcdConfig,
-    failure::Failure,
-    landmarks::Landmarks,
+    error::EtcdError,
     layout::Head,
-    overview::Overview,
+    metadata::Metadata,
     scan::View,
-    wire::{Found, Int, Range},
+    split_points::SplitPoints,
+    wire::{Int, Range, RangeReply},
 };
 use crate::{Entry, Order, Read, Snapshots, StoreError, backup};
 
-/// Needs no leadership. Its clones share their connections.
+/// Takes snapshots of a store. It needs no leadership, and its clones share their connections.
 #[derive(Debug, Clone)]
 pub struct EtcdReader {
     pub(super) client: Arc<Client>,
-    pub(super) landmarks: Arc<Landmarks>,
+    pub(super) split_points: Arc<SplitPoints>,
 }
 
 /// The store as it was after one batch.
@@ -26,14 +26,14 @@ pub struct EtcdReader {
 pub struct EtcdSnapshot<'a> {
     reader: &'a EtcdReader,
     head: Head,
-    /// One of etcd's revisions at which the data was that.
+    /// One of etcd's revisions at which the data matched `head`.
     pinned: Cell<Int>,
 }
 
 impl EtcdReader {
     /// Loads the certificates, and does not call etcd yet.
     pub fn new(config: &EtcdConfig) -> Result<Self, StoreError> {
-        Ok(Self { client: Arc::new(Client::new(config)?), landmarks: Arc::default() })
+        Ok(Self { client: Arc::new(Client::new(config)?), split_points: Arc::default() })
     }
 
     /// Runs `read` on the store as it is now, whatever is committed meanwhile.
@@ -44,14 +44,14 @@ impl EtcdReader {
         Ok(read(&snapshot))
     }
 
-    fn pin(&self) -> Result<(Head, Int), Failure> {
-        let Overview { at, head, published, .. } = Overview::read(&self.client)?;
+    fn pin(&self) -> Result<(Head, Int), EtcdError> {
+        let Metadata { at, head, published, .. } = Metadata::read(&self.client)?;
         // A log changes the data only after it is published, and the head only as it goes.
         Ok((head, published.map_or(at, |published| published.create_revision)))
     }
 
     pub(super) fn view<F>(&self, read: F) -> View<'_, F> {
-        View { layout: &self.client.layout, landmarks: &self.landmarks, read }
+        View { layout: &self.client.layout, split_points: &self.split_points, read }
     }
 }
 
@@ -62,21 +62,21 @@ impl Snapshots for EtcdReader {
 }
 
 impl EtcdSnapshot<'_> {
-    fn read(&self, range: Range) -> Result<Found, Failure> {
+    fn read(&self, range: Range) -> Result<RangeReply, EtcdError> {
         match self.read_pinned(&range) {
             // If nothing was committed since, a later revision of etcd's holds the same data.
-            Err(Failure::Compacted) => match self.reader.pin()? {
+            Err(EtcdError::Compacted) => match self.reader.pin()? {
                 (head, pinned) if head.revision == self.head.revision => {
                     self.pinned.set(pinned);
                     self.read_pinned(&range)
                 }
-                _ => Err(Failure::Compacted),
+                _ => Err(EtcdError::Compacted),
             },
             outcome => outcome,
         }
     }
 
-    fn read_pinned(&self, range: &Range) -> Result<Found, Failure> {
+    fn read_pinned(&self, range: &Range) -> Result<RangeReply, EtcdError> {
         self.reader.client.range(&range.at(self.pinned.get()), &mut Call::default())
     }
 }

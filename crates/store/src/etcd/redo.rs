@@ -19,26 +19,28 @@ const MAX_BYTES: usize = 768 << 10;
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Published {
     pub chunks: usize,
-    /// What the head becomes.
+    /// The head that the store has once the log is applied.
     pub head: Head,
 }
 
-/// Keys with their new values, or with none to be deleted. It fits one transaction.
+/// The part of a batch that fits one transaction: keys with their new values, or with none if they
+/// are deleted.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Piece(Vec<(Vec<u8>, Option<Vec<u8>>)>);
 
 impl Piece {
-    /// There is at least one. No key is in them twice, so they can be applied again and again.
+    /// Cuts a batch into at least one piece. No key is in two of them, so they can be applied again
+    /// and again.
     pub fn all_of(ops: &[Op], layout: &Layout) -> Vec<Self> {
-        let mut last_word = BTreeMap::new();
+        let mut last_write = BTreeMap::new();
         for op in ops {
             match op {
-                Op::Put { key, value } => last_word.insert(key, Some(value)),
-                Op::Delete { key } => last_word.insert(key, None),
+                Op::Put { key, value } => last_write.insert(key, Some(value)),
+                Op::Delete { key } => last_write.insert(key, None),
             };
         }
         let prefix = layout.data(b"").len();
-        let writes = last_word.into_iter().map(|(key, value)| (key.clone(), value.cloned()));
+        let writes = last_write.into_iter().map(|(key, value)| (key.clone(), value.cloned()));
         let groups =
             pack(writes, |(key, value)| prefix + key.len() + value.as_ref().map_or(0, Vec::len));
         groups.into_iter().map(Self).collect()
@@ -72,7 +74,9 @@ pub fn staging(pieces: &[Piece], head: Head, layout: &Layout) -> Vec<Vec<Request
 }
 
 fn pack<T>(items: impl Iterator<Item = T>, size: impl Fn(&T) -> usize) -> Vec<Vec<T>> {
-    let (mut groups, mut group, mut bytes) = (Vec::new(), Vec::new(), 0);
+    let mut groups = Vec::new();
+    let mut group = Vec::new();
+    let mut bytes = 0;
     for item in items {
         if group.len() == MAX_OPS || (!group.is_empty() && bytes + size(&item) > MAX_BYTES) {
             groups.push(std::mem::take(&mut group));

@@ -2,13 +2,13 @@
 //!
 //! Whatever the limit, etcd walks its index over the whole range, to count it. To descend, it
 //! also loads every value there and sorts them. So a scan asks for one small window at a time.
-//! It finds windows by bisection, and keeps their edges as landmarks for the scans to come.
+//! It finds windows by bisection, and keeps their edges as split points for the scans to come.
 
 use super::{
-    failure::Failure,
-    landmarks::{Landmarks, midpoint},
+    error::EtcdError,
     layout::Layout,
-    wire::{Found, Range, Span},
+    split_points::{SplitPoints, midpoint},
+    wire::{KeyRange, Range, RangeReply},
 };
 use crate::{Entry, Order};
 
@@ -25,15 +25,15 @@ const MAX_PAGE: usize = 1024;
 /// Older gateways pass on no more than 4 MiB.
 const PAGE_BYTES: usize = 2 << 20;
 
-/// `read` must see the same data every time.
+/// Gets and scans over a way to `read` ranges, which must see the same data every time.
 pub struct View<'a, F> {
     pub layout: &'a Layout,
-    pub landmarks: &'a Landmarks,
+    pub split_points: &'a SplitPoints,
     pub read: F,
 }
 
-impl<F: Fn(Range) -> Result<Found, Failure>> View<'_, F> {
-    pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Failure> {
+impl<F: Fn(Range) -> Result<RangeReply, EtcdError>> View<'_, F> {
+    pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, EtcdError> {
         Ok((self.read)(Range::key(self.layout.data(key)))?.first().map(|entry| entry.value.0))
     }
 
@@ -43,29 +43,36 @@ impl<F: Fn(Range) -> Result<Found, Failure>> View<'_, F> {
         to: &[u8],
         order: Order,
         limit: usize,
-    ) -> Result<Vec<Entry>, Failure> {
+    ) -> Result<Vec<Entry>, EtcdError> {
         let mut rest = (self.layout.data(from), self.layout.data(to));
-        let (mut entries, mut page_size, mut crossed) = (Vec::new(), FIRST_PAGE, None);
+        let mut entries = Vec::new();
+        let mut page_size = FIRST_PAGE;
+        // The split point at which this window starts, if the last window ended at one.
+        let mut crossed = None;
         while entries.len() < limit && rest.0 < rest.1 {
             let wanted = page_size.min(limit - entries.len());
             let (window, page) = match self.page(&rest, order, wanted) {
-                Err(Failure::TooLarge) if wanted > 1 => {
+                Err(EtcdError::TooLarge) if wanted > 1 => {
                     page_size = wanted.div_ceil(16);
                     continue;
                 }
                 outcome => outcome?,
             };
-            if let Some(landmark) = crossed.take().filter(|_| page.count() < SPARSE) {
-                self.landmarks.remove(Vec::as_slice(&landmark));
+            if let Some(split_point) = crossed.take()
+                && page.count() < SPARSE
+            {
+                self.split_points.remove(Vec::as_slice(&split_point));
             }
-            let last = page.kvs.last().filter(|_| page.count() > page.kvs.len());
+            let window_has_more = page.count() > page.kvs.len();
+            let last = if window_has_more { page.kvs.last() } else { None };
             match (last, order) {
                 (Some(last), Order::Ascending) => rest.0 = [&last.key.0[..], &[0]].concat(),
                 (Some(last), Order::Descending) => rest.1 = last.key.0.clone(),
                 (None, Order::Ascending) => rest.0 = crossed.insert(window.1).clone(),
                 (None, Order::Descending) => rest.1 = crossed.insert(window.0).clone(),
             }
-            let bytes: usize = page.kvs.iter().map(|it| it.key.0.len() + it.value.0.len()).sum();
+            let bytes: usize =
+                page.kvs.iter().map(|entry| entry.key.0.len() + entry.value.0.len()).sum();
             if let Some(fitting) = (PAGE_BYTES * page.kvs.len()).checked_div(bytes) {
                 page_size = fitting.clamp(1, MAX_PAGE.min(page_size * 4));
             }
@@ -75,9 +82,14 @@ impl<F: Fn(Range) -> Result<Found, Failure>> View<'_, F> {
         Ok(entries)
     }
 
-    /// The first window of `span`, and its first entries.
-    fn page(&self, span: &Span, order: Order, limit: usize) -> Result<(Span, Found), Failure> {
-        let mut window = self.landmarks.first_window(span, order);
+    /// The first window of `range`, and its first entries.
+    fn page(
+        &self,
+        range: &KeyRange,
+        order: Order,
+        limit: usize,
+    ) -> Result<(KeyRange, RangeReply), EtcdError> {
+        let mut window = self.split_points.first_window(range, order);
         if order == Order::Ascending {
             let page = (self.read)(Range::page(window.clone(), order, limit))?;
             self.narrow(window.clone(), &page, order, KEYS_TO_COUNT)?;
@@ -91,32 +103,41 @@ impl<F: Fn(Range) -> Result<Found, Failure>> View<'_, F> {
         Ok((window.clone(), (self.read)(Range::page(window, order, limit))?))
     }
 
-    /// Leaves landmarks until the first window of a span has at most `most` keys, and returns
-    /// where that window starts. `found` has the span's count and its lowest key.
+    /// Leaves split points until the first window of a range has at most `most` keys, and returns
+    /// where that window starts. `found` has the range's count and its lowest key.
     fn narrow(
         &self,
-        (mut from, mut to): Span,
-        found: &Found,
+        (mut from, mut to): KeyRange,
+        found: &RangeReply,
         order: Order,
         most: usize,
-    ) -> Result<Vec<u8>, Failure> {
+    ) -> Result<Vec<u8>, EtcdError> {
         let Some(lowest) = found.kvs.first() else { return Ok(from) };
         // The window has `count` keys, all of them in `lowest..to`.
-        let (mut lowest, mut count) = (lowest.key.0.clone(), found.count());
+        let mut lowest = lowest.key.0.clone();
+        let mut count = found.count();
         for _ in 0..MAX_PROBES {
-            let Some(middle) = (count > most).then(|| midpoint(&lowest, &to)).flatten() else {
+            if count <= most {
                 break;
-            };
+            }
+            let Some(middle) = midpoint(&lowest, &to) else { break };
             let upper = (self.read)(Range::probe((middle.clone(), to.clone())))?;
             let upper_count = upper.count();
             let Some(cut) = upper.first().map(|entry| entry.key.0) else {
                 to = middle;
                 continue;
             };
-            self.landmarks.add(cut.clone());
+            self.split_points.add(cut.clone());
             match order {
-                Order::Ascending => (to, count) = (middle, count.saturating_sub(upper_count)),
-                Order::Descending => (from, lowest, count) = (cut.clone(), cut, upper_count),
+                Order::Ascending => {
+                    to = middle;
+                    count = count.saturating_sub(upper_count);
+                }
+                Order::Descending => {
+                    from = cut.clone();
+                    lowest = cut;
+                    count = upper_count;
+                }
             }
         }
         Ok(from)

@@ -9,6 +9,7 @@ use serde::{
 
 use crate::Order;
 
+/// A key or a value.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Bytes(pub Vec<u8>);
 
@@ -24,6 +25,7 @@ impl<'de> Deserialize<'de> for Bytes {
     }
 }
 
+/// A 64-bit number.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Int(pub i64);
 
@@ -39,9 +41,10 @@ impl<'de> Deserialize<'de> for Int {
     }
 }
 
-/// From the first key up to, but not including, the second.
-pub type Span = (Vec<u8>, Vec<u8>);
+/// The keys from the first up to, but not including, the second.
+pub type KeyRange = (Vec<u8>, Vec<u8>);
 
+/// A transaction: `success` is carried out if every comparison holds, and `failure` otherwise.
 #[derive(Debug, Serialize)]
 pub struct Txn {
     pub compare: Vec<Compare>,
@@ -49,7 +52,7 @@ pub struct Txn {
     pub failure: Vec<Request>,
 }
 
-/// Each is a test for equality.
+/// A test of a key's creation revision or its value, for equality.
 #[derive(Debug, Clone, Serialize)]
 #[serde(tag = "target", rename_all = "UPPERCASE")]
 pub enum Compare {
@@ -71,6 +74,7 @@ impl Compare {
     }
 }
 
+/// One operation of a transaction.
 #[derive(Debug, Clone, Serialize)]
 pub enum Request {
     #[serde(rename = "request_range")]
@@ -94,18 +98,19 @@ impl Request {
         Self::delete_all((key, Vec::new()))
     }
 
-    pub fn delete_all((from, to): Span) -> Self {
+    pub fn delete_all((from, to): KeyRange) -> Self {
         Self::Delete { key: Bytes(from), range_end: Bytes(to) }
     }
 }
 
+/// A request to read one key or a range of them.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Range {
     key: Bytes,
     #[serde(skip_serializing_if = "is_default")]
     range_end: Bytes,
     limit: Int,
-    /// Zero for the latest.
+    /// The revision to read at, or zero for the latest.
     revision: Int,
     #[serde(skip_serializing_if = "is_default")]
     sort_order: Option<&'static str>,
@@ -125,19 +130,20 @@ impl Range {
         Self { revision, ..self.clone() }
     }
 
-    /// A limit of zero is none.
-    pub fn page((from, to): Span, order: Order, limit: usize) -> Self {
+    /// Asks for up to `limit` entries, or for all if it is zero.
+    pub fn page((from, to): KeyRange, order: Order, limit: usize) -> Self {
         // Asking for the order that keys have anyway makes some versions load and sort them all.
         let sort_order = (order == Order::Descending).then_some("DESCEND");
         Self { range_end: Bytes(to), limit: Int(limit as i64), sort_order, ..Self::key(from) }
     }
 
     /// Asks for the number of keys, and the first of them.
-    pub fn probe(span: Span) -> Self {
-        Self { keys_only: true, ..Self::page(span, Order::Ascending, 1) }
+    pub fn probe(range: KeyRange) -> Self {
+        Self { keys_only: true, ..Self::page(range, Order::Ascending, 1) }
     }
 }
 
+/// The reply to a [`Txn`].
 #[derive(Debug, Deserialize)]
 pub struct TxnReply {
     pub header: Header,
@@ -154,6 +160,7 @@ impl TxnReply {
     }
 }
 
+/// The start of every reply, with etcd's revision at that moment.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Header {
@@ -163,20 +170,21 @@ pub struct Header {
 #[derive(Debug, Default, Deserialize)]
 struct Response {
     #[serde(default)]
-    response_range: Found,
+    response_range: RangeReply,
 }
 
+/// The reply to a [`Range`].
 #[derive(Debug, Default, Deserialize)]
-pub struct Found {
+pub struct RangeReply {
     pub header: Header,
     #[serde(default)]
     pub kvs: Vec<KeyValue>,
-    /// Of the whole range, whatever the limit.
+    /// The number of keys in the whole range, whatever the limit.
     #[serde(default)]
     count: Int,
 }
 
-impl Found {
+impl RangeReply {
     pub fn count(&self) -> usize {
         self.count.0 as usize
     }
@@ -186,6 +194,7 @@ impl Found {
     }
 }
 
+/// A key as etcd has it.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct KeyValue {
@@ -195,12 +204,13 @@ pub struct KeyValue {
     pub lease: Int,
 }
 
+/// A lease, in requests and in replies.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Lease {
     #[serde(rename = "ID")]
     pub id: Int,
-    /// In seconds. Zero in the renewal of a lease that has expired.
+    /// The time to live in seconds. It is zero in the renewal of a lease that has expired.
     #[serde(rename = "TTL", skip_serializing_if = "is_default")]
     pub ttl: Int,
 }
@@ -211,16 +221,18 @@ pub struct Streamed<T> {
     pub result: T,
 }
 
+/// A member's report on its database.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     pub db_size: Int,
     pub db_size_in_use: Int,
     pub db_size_quota: Int,
-    /// Includes the alarms.
+    /// The member's errors, including its alarms.
     pub errors: Vec<String>,
 }
 
+/// The reply to a login.
 #[derive(Deserialize)]
 pub struct Token {
     pub token: String,
@@ -232,6 +244,23 @@ pub fn error_message(body: &[u8]) -> String {
     let places = [&json["message"], &json["error"]["message"], &json["error"]];
     match places.into_iter().find_map(|place| place.as_str()) {
         Some(message) => message.to_owned(),
+        // A reply of etcd's that we cannot read may hold a value or a token. Other text is from
+        // some other program at that address, and helps to tell which.
+        None if body.trim_ascii_start().starts_with(b"{") => "its reply cannot be read".into(),
         None => body[..body.len().min(200)].trim_ascii().escape_ascii().to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_that_is_no_error_is_not_quoted() {
+        assert_eq!(error_message(br#"{"message":"no leader"}"#), "no leader");
+        assert_eq!(error_message(b"404 page not found\n"), "404 page not found");
+        for reply in [r#"{"header":{"revision":7},"token":"sesame"}"#, r#"{"token":"sesame"#] {
+            assert!(!error_message(reply.as_bytes()).contains("sesame"));
+        }
     }
 }

@@ -6,27 +6,30 @@
 
 use std::sync::Arc;
 
+use tracing::debug;
+
 use super::{
     client::{Call, Client},
-    failure::Failure,
+    error::EtcdError,
     layout::Head,
-    overview::Overview,
+    metadata::Metadata,
     redo::{self, Piece, Published},
-    wire::{Compare, Found, Int, Range, Request, Txn},
+    wire::{Compare, Int, Range, RangeReply, Request, Txn},
 };
 use crate::{Batch, Revision};
 
+/// The leader's knowledge of the store's head, on which each of its transactions is conditional.
 #[derive(Debug)]
 pub struct Writer {
     client: Arc<Client>,
     /// The revision at which our leader key was created.
     term: Int,
     head: Head,
-    /// The head as etcd has it.
+    /// The head's bytes as etcd has them.
     stamped: Option<Vec<u8>>,
-    /// A revision of etcd's at which the head was that. Reads keep to it.
+    /// One of etcd's revisions at which it had this head. Reads keep to it.
     seen_at: Int,
-    /// No batch is under way, and no request of ours can still take effect.
+    /// Whether no batch is under way, and no request of ours can still take effect.
     is_settled: bool,
 }
 
@@ -43,20 +46,20 @@ impl Writer {
     }
 
     /// Reads the head, and deals with what a failure or an earlier leader has left.
-    pub fn settle(&mut self) -> Result<Head, Failure> {
+    pub fn settle(&mut self) -> Result<Head, EtcdError> {
         let was_settled = std::mem::take(&mut self.is_settled);
-        let Overview { at, head, stamped, term, published } = Overview::read(&self.client)?;
+        let Metadata { at, head, stamped, term, published } = Metadata::read(&self.client)?;
         if term != Some(self.term) {
-            return Err(Failure::Fenced);
+            return Err(EtcdError::Fenced);
         }
         let is_unchanged = was_settled && self.stamped == stamped;
-        (self.head, self.stamped, self.seen_at) = (head, stamped, at);
+        self.observe(head, stamped, at);
         if let Some(published) = published {
             self.redo(&published.value.0)?;
         } else if !is_unchanged {
             match self.write(vec![Request::delete_all(self.client.layout.log.clone())], head) {
                 // The data is whole, and a full store must stay readable.
-                Err(Failure::NoSpace) => return Ok(self.head),
+                Err(EtcdError::NoSpace) => return Ok(self.head),
                 outcome => outcome?,
             }
         }
@@ -65,24 +68,24 @@ impl Writer {
     }
 
     /// The head of a store whose data is whole.
-    pub fn whole_head(&mut self) -> Result<Head, Failure> {
+    pub fn whole_head(&mut self) -> Result<Head, EtcdError> {
         if self.is_settled { Ok(self.head) } else { self.settle() }
     }
 
     /// Reads the store as we last knew it, so never a part of our successor's batch.
-    pub fn read(&mut self, range: Range) -> Result<Found, Failure> {
+    pub fn read(&mut self, range: Range) -> Result<RangeReply, EtcdError> {
         let known = self.whole_head()?.revision;
         match self.client.range(&range.at(self.seen_at), &mut Call::default()) {
-            Err(Failure::Compacted) if self.settle()?.revision == known => {
+            Err(EtcdError::Compacted) if self.settle()?.revision == known => {
                 self.client.range(&range.at(self.seen_at), &mut Call::default())
             }
             outcome => outcome,
         }
     }
 
-    pub fn commit(&mut self, batch: &Batch) -> Result<Revision, Failure> {
+    pub fn commit(&mut self, batch: &Batch) -> Result<Revision, EtcdError> {
         if self.whole_head()?.revision != batch.fence.0 {
-            return Err(Failure::Fenced);
+            return Err(EtcdError::Fenced);
         }
         let client = Arc::clone(&self.client);
         let next = self.head.next(batch.watermark);
@@ -90,40 +93,42 @@ impl Writer {
         match <[Piece; 1]>::try_from(Piece::all_of(&batch.ops, &client.layout)) {
             Ok([piece]) => self.write(piece.into_requests(&client.layout), next)?,
             Err(pieces) => {
+                debug!(pieces = pieces.len(), "writing a large batch through the log");
                 for requests in redo::staging(&pieces, next, &client.layout) {
                     // An older program must not be the one to finish this log.
                     self.write(requests, self.head.in_current_format())?;
                 }
                 // Published: if we stop now, whoever comes next finishes it.
                 let count = pieces.len();
-                self.apply(pieces.into_iter().map(Ok), count, next).map_err(Failure::in_doubt)?;
+                self.apply(pieces.into_iter().map(Ok), count, next).map_err(EtcdError::in_doubt)?;
             }
         }
         self.is_settled = true;
         Ok(Revision(next.revision))
     }
 
-    fn redo(&mut self, published: &[u8]) -> Result<(), Failure> {
+    fn redo(&mut self, published: &[u8]) -> Result<(), EtcdError> {
         let client = Arc::clone(&self.client);
         let Published { chunks, head } = serde_json::from_slice(published)
-            .map_err(|_| Failure::damaged(&client.layout.published))?;
+            .map_err(|_| EtcdError::damaged(&client.layout.published))?;
+        debug!(pieces = chunks, "finishing a batch that was left in the log");
         let seen_at = self.seen_at;
         let pieces = (0..chunks).map(|number| {
             let key = client.layout.chunk(number);
             let chunk = client.range(&Range::key(key.clone()).at(seen_at), &mut Call::default())?;
             let piece = chunk.first().and_then(|chunk| Piece::decode(&chunk.value.0));
-            piece.ok_or_else(|| Failure::damaged(&key))
+            piece.ok_or_else(|| EtcdError::damaged(&key))
         });
         self.apply(pieces, chunks, head)
     }
 
-    /// The last piece takes the log away with it.
+    /// Applies a log's pieces to the data. The last piece deletes the log, and moves the head on.
     fn apply(
         &mut self,
-        pieces: impl Iterator<Item = Result<Piece, Failure>>,
+        pieces: impl Iterator<Item = Result<Piece, EtcdError>>,
         count: usize,
         next: Head,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), EtcdError> {
         for (piece, number) in pieces.zip(1..) {
             let mut requests = piece?.into_requests(&self.client.layout);
             let is_last = number == count;
@@ -135,34 +140,42 @@ impl Writer {
         Ok(())
     }
 
-    fn write(&mut self, mut success: Vec<Request>, head: Head) -> Result<(), Failure> {
-        let (key, stamped) = (&self.client.layout.head, head.stamp());
+    /// Sends one guarded transaction, and finds out whether it took effect if the reply does not
+    /// say.
+    fn write(&mut self, mut success: Vec<Request>, head: Head) -> Result<(), EtcdError> {
+        let key = &self.client.layout.head;
+        let stamped = head.stamp();
         success.push(Request::put(key.clone(), stamped.clone()));
         let txn = Txn { compare: self.guards(), success, failure: vec![Request::get(key)] };
         let mut call = Call::default();
         let (at, found, refusal) = match self.client.txn(&txn, &mut call) {
             Ok(reply) if reply.succeeded => {
-                (self.head, self.stamped, self.seen_at) =
-                    (head, Some(stamped), reply.header.revision);
+                self.observe(head, Some(stamped), reply.header.revision);
                 return Ok(());
             }
             Ok(reply) => {
-                (reply.header.revision, reply.found().map(|it| it.value.0), Failure::Fenced)
+                (reply.header.revision, reply.found().map(|entry| entry.value.0), EtcdError::Fenced)
             }
             // etcd also says this of a transaction that it has applied, if that one filled it.
-            Err(Failure::NoSpace) => {
-                let overview = Overview::read(&self.client).map_err(Failure::in_doubt)?;
-                (overview.at, overview.stamped, Failure::NoSpace)
+            Err(EtcdError::NoSpace) => {
+                let metadata = Metadata::read(&self.client).map_err(EtcdError::in_doubt)?;
+                (metadata.at, metadata.stamped, EtcdError::NoSpace)
             }
-            Err(failure) => return Err(failure),
+            Err(error) => return Err(error),
         };
         if found == Some(stamped) {
-            (self.head, self.stamped, self.seen_at) = (head, found, at);
+            self.observe(head, found, at);
             return Ok(());
         }
         // An unanswered try may have succeeded, and a new leader have written since.
         let is_in_doubt = call.is_in_doubt && found != self.stamped;
         Err(if is_in_doubt { refusal.in_doubt() } else { refusal })
+    }
+
+    fn observe(&mut self, head: Head, stamped: Option<Vec<u8>>, at: Int) {
+        self.head = head;
+        self.stamped = stamped;
+        self.seen_at = at;
     }
 
     fn guards(&self) -> Vec<Compare> {

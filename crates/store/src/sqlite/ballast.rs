@@ -12,46 +12,48 @@ use rustix::{
 };
 
 use super::{
-    failure::Failure,
+    error::SqliteError,
     files::{BALLAST, Files},
 };
 
 const MAX_BYTES: u64 = 8 << 20;
 
+/// A file that holds nothing, and is deleted when a write finds the disk full.
 #[derive(Debug)]
 pub struct Ballast {
     files: Files,
     bytes: u64,
-    held: bool,
+    is_held: bool,
 }
 
 impl Ballast {
-    pub fn find(files: &Files) -> Result<Self, Failure> {
+    pub fn find(files: &Files) -> Result<Self, SqliteError> {
         let disk = statvfs(&files.folder)?;
         let bytes = MAX_BYTES.min(disk.f_blocks.saturating_mul(disk.f_frsize) / 16);
-        Ok(Self { files: files.clone(), bytes, held: files.size(BALLAST)? == bytes })
+        Ok(Self { files: files.clone(), bytes, is_held: files.size(BALLAST)? == bytes })
     }
 
     pub fn release(&mut self) {
         // If this fails, the write that needed the space reports the full disk.
         let _ = fs::remove_file(self.files.path(BALLAST));
-        self.held = false;
+        self.is_held = false;
     }
 
     /// Succeeds once the ballast is held and as much again is free.
-    pub fn check_room(&mut self) -> Result<(), Failure> {
+    pub fn check_room(&mut self) -> Result<(), SqliteError> {
         let disk = statvfs(&self.files.folder)?;
         let free = disk.f_bavail.saturating_mul(disk.f_frsize);
-        let needed = if self.held { self.bytes } else { 2 * self.bytes };
+        let needed = if self.is_held { self.bytes } else { 2 * self.bytes };
         if free < needed {
-            let (free, needed) = (free >> 10, needed >> 10);
-            return Err(Failure::Full(format!(
-                "{free} KiB are free, and new work needs {needed} KiB"
+            return Err(SqliteError::Full(format!(
+                "{} KiB are free, and new work needs {} KiB",
+                free >> 10,
+                needed >> 10
             )));
         }
-        if !self.held {
+        if !self.is_held {
             self.allocate().inspect_err(|_| self.release())?;
-            self.held = true;
+            self.is_held = true;
         }
         Ok(())
     }

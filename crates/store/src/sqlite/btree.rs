@@ -1,12 +1,14 @@
-//! Reads records straight from b-tree pages. A query stops at the first bad page; this goes on.
-//! The format is described at <https://sqlite.org/fileformat2.html>.
+//! Reads records straight from b-tree pages. A query stops at the first bad page; this goes on. The
+//! format is described at <https://sqlite.org/fileformat2.html>.
+//!
+//! SQLite has a recovery extension, but it is not in the amalgamation that `rusqlite` builds.
 
 use std::collections::BTreeSet;
 
 use super::{
+    database::PAGE_BYTES,
     pages::{Pages, u32_at},
     record,
-    schema::PAGE_BYTES,
 };
 use crate::Entry;
 
@@ -24,6 +26,8 @@ const OVERFLOW_BYTES: usize = PAGE_BYTES - 4;
 const FREE_LIST_AT: usize = 32;
 const FREE_COUNT_AT: usize = 36;
 
+/// A walk through the trees of a database, which visits no page twice however their links are
+/// damaged.
 pub struct Walk<'a> {
     pages: &'a Pages,
     seen: BTreeSet<u32>,
@@ -76,18 +80,18 @@ impl<'a> Walk<'a> {
             child.is_some()
         };
         let is_leaf = matches!(kind, LEAF | ROW_ID_LEAF);
-        let mut whole = is_leaf || follow(8);
+        let mut is_whole = is_leaf || follow(8);
         let cells = usize::from(u16::from_be_bytes([bytes[3], bytes[4]]));
         for &pointer in bytes[header_bytes..].as_chunks().0.iter().take(cells) {
             let at = usize::from(u16::from_be_bytes(pointer));
-            whole &= is_leaf || follow(at);
+            is_whole &= is_leaf || follow(at);
             if kind != ROW_ID_INTERIOR {
                 let payload =
                     bytes.get(at + child_bytes..).and_then(|cell| self.payload(kind, cell));
-                whole &= payload.and_then(|payload| parse_record(&payload, found)).is_some();
+                is_whole &= payload.and_then(|payload| parse_record(&payload, found)).is_some();
             }
         }
-        whole.then_some(())
+        is_whole.then_some(())
     }
 
     /// A cell's content, followed through its overflow pages.
@@ -149,7 +153,8 @@ fn parse_record(payload: &[u8], found: &mut impl FnMut(Entry)) -> Option<()> {
     Some(())
 }
 
-/// Eight bytes are enough for any size or row id that this store writes.
+/// Takes a variable-length integer off the front. Eight bytes are enough for any size or row id
+/// that this store writes.
 fn take_varint(bytes: &mut &[u8]) -> Option<usize> {
     let mut value = 0;
     for _ in 0..8 {

@@ -15,6 +15,7 @@ pub const BALLAST: &str = "store.ballast";
 /// A database being built. It gets its real name only once it is whole.
 pub const DRAFT: &str = "store.draft";
 
+/// The folder that holds a store's files.
 #[derive(Debug, Clone)]
 pub struct Files {
     pub folder: PathBuf,
@@ -38,11 +39,12 @@ impl Files {
         File::options().write(true).create(true).truncate(false).mode(0o600).open(self.path(name))
     }
 
-    /// A missing file has size 0.
+    /// A file's size, which is 0 if it is missing.
     pub fn size(&self, name: &str) -> io::Result<u64> {
         Ok(if_present(fs::metadata(self.path(name)))?.map_or(0, |metadata| metadata.len()))
     }
 
+    /// Makes the draft the database.
     pub fn publish_draft(&self) -> io::Result<()> {
         fs::rename(self.path(DRAFT), self.path(DATABASE))?;
         self.open_or_create(LOG)?;

@@ -4,12 +4,12 @@ use rusqlite::{Connection, ErrorCode};
 
 use super::{
     btree::Walk,
-    failure::Failure,
+    database::{self, HEAD_ROOT, LARGE_ROOT, RECORDS_ROOT},
+    error::SqliteError,
     files::{DATABASE, Files, LOG},
     mark::{Condition, Mark, Stamp},
     pages::Pages,
     record::{self, Head},
-    schema::{self, HEAD_ROOT, LARGE_ROOT, RECORDS_ROOT},
 };
 
 /// After a crash a larger store is checked only as it is read, so that history does not slow
@@ -17,28 +17,28 @@ use super::{
 const MAX_BYTES_VERIFIED_AFTER_CRASH: u64 = 64 << 20;
 
 /// How far a sound store has come, or `None` if there has never been one here.
-pub fn inspect(files: &Files) -> Result<Option<Head>, Failure> {
+pub fn inspect(files: &Files) -> Result<Option<Head>, SqliteError> {
     let mark = Mark::read(files)?;
     if files.size(DATABASE)? == 0 {
         return match describe_absence(files, mark)? {
-            Some(absence) => Err(Failure::Damaged(absence)),
+            Some(absence) => Err(SqliteError::Damaged(absence)),
             None => Ok(None),
         };
     }
     let pages = Pages::open(files)?;
     if !pages.has_sound_header() {
-        return Err(Failure::Damaged(pages.describe_bad_page(1)));
+        return Err(SqliteError::Damaged(pages.describe_bad_page(1)));
     }
-    let thorough = needs_verifying(files, mark)?;
-    let head = read_head(files, thorough).map_err(|failure| locate(failure, &pages))?;
+    let must_verify = needs_verifying(files, mark)?;
+    let head = read_head(files, must_verify).map_err(|error| locate(error, &pages))?;
     match mark.and_then(|mark| pages.describe_loss(head, mark.head)) {
-        Some(loss) => Err(Failure::Damaged(loss)),
+        Some(loss) => Err(SqliteError::Damaged(loss)),
         None => Ok(Some(head)),
     }
 }
 
-/// For a folder with no database: what shows that it once had one.
-pub fn describe_absence(files: &Files, mark: Option<Mark>) -> Result<Option<String>, Failure> {
+/// Says what shows that a folder with no database once had one, if anything does.
+pub fn describe_absence(files: &Files, mark: Option<Mark>) -> Result<Option<String>, SqliteError> {
     let evidence = match mark {
         Some(mark) => format!("its {} commits are lost", mark.head.revision.0),
         None if files.size(LOG)? > 0 => format!("only {LOG} remains"),
@@ -47,7 +47,7 @@ pub fn describe_absence(files: &Files, mark: Option<Mark>) -> Result<Option<Stri
     Ok(Some(format!("{DATABASE} is missing or empty, and {evidence}")))
 }
 
-fn needs_verifying(files: &Files, mark: Option<Mark>) -> Result<bool, Failure> {
+fn needs_verifying(files: &Files, mark: Option<Mark>) -> Result<bool, SqliteError> {
     Ok(match mark.map(|mark| mark.condition) {
         Some(Condition::Closed(stamp)) => stamp != Stamp::of(files)? || files.size(LOG)? > 0,
         Some(Condition::InUse) => files.size(DATABASE)? <= MAX_BYTES_VERIFIED_AFTER_CRASH,
@@ -55,29 +55,29 @@ fn needs_verifying(files: &Files, mark: Option<Mark>) -> Result<bool, Failure> {
     })
 }
 
-fn read_head(files: &Files, thorough: bool) -> Result<Head, Failure> {
-    let connection = schema::connect_to_inspect(files)?;
-    if thorough {
+fn read_head(files: &Files, must_verify: bool) -> Result<Head, SqliteError> {
+    let connection = database::connect_to_inspect(files)?;
+    if must_verify {
         verify(&connection)?;
     }
     Head::read(&connection)
 }
 
-fn verify(connection: &Connection) -> Result<(), Failure> {
+fn verify(connection: &Connection) -> Result<(), SqliteError> {
     let finding: String = connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
     if finding != "ok" {
-        return Err(Failure::Damaged(finding.lines().last().unwrap_or_default().to_owned()));
+        return Err(SqliteError::Damaged(finding.lines().last().unwrap_or_default().to_owned()));
     }
     let mut select = connection.prepare("SELECT key, value FROM entries")?;
     select.query_and_then([], |row| record::from_row(row).map(drop))?.collect()
 }
 
 /// Adds the position to a finding of damage.
-fn locate(failure: Failure, pages: &Pages) -> Failure {
-    let finding = match failure {
-        Failure::Damaged(finding) => finding,
+fn locate(error: SqliteError, pages: &Pages) -> SqliteError {
+    let finding = match error {
+        SqliteError::Damaged(finding) => finding,
         // The statements are fixed, so one is refused only if the tables' definitions are damaged.
-        Failure::Sqlite(error)
+        SqliteError::Sqlite(error)
             if error.sqlite_error_code().is_none_or(|code| code == ErrorCode::Unknown) =>
         {
             error.to_string()
@@ -88,7 +88,7 @@ fn locate(failure: Failure, pages: &Pages) -> Failure {
     walk.tree(RECORDS_ROOT, drop);
     walk.tree(LARGE_ROOT, drop);
     walk.tree(HEAD_ROOT, drop);
-    Failure::Damaged(match walk.bad_pages.first() {
+    SqliteError::Damaged(match walk.bad_pages.first() {
         Some(&page) => format!("{}: {finding}", pages.describe_bad_page(page)),
         None => format!("{DATABASE} has bad bookkeeping, which starts at byte 0: {finding}"),
     })

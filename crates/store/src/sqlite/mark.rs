@@ -1,7 +1,7 @@
 //! A side file that remembers how far the store had come, and how it was left.
 //!
-//! It is written after each commit and not synced, so it may lag but is never ahead: a store that
-//! is behind its mark has lost commits.
+//! The mark is written after each commit and not synced, so it may lag but is never ahead: a store
+//! that is behind its mark has lost commits.
 
 use std::{
     fs::{self, File},
@@ -16,17 +16,21 @@ use super::{
     record::{self, Head},
 };
 
+/// The content of the mark file.
 #[derive(Debug, Clone, Copy)]
 pub struct Mark {
     pub head: Head,
     pub condition: Condition,
 }
 
+/// How a store was left, which decides how thoroughly it is checked when it is opened.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Condition {
-    /// Found at open, this means a crash.
+    /// The store is open. At the next open, this means that there was a crash.
     InUse,
+    /// The store was closed cleanly, with the database as the stamp says.
     Closed(Stamp),
+    /// A read has met damage.
     Damaged,
 }
 
@@ -45,8 +49,8 @@ impl Stamp {
         Ok(Self { size: metadata.len(), modified_nanos })
     }
 
-    /// Backdates the file a little first. File times are coarse, and a write within the same tick
-    /// would otherwise go unnoticed.
+    /// Takes the stamp of a database that is closed, after backdating it a little. File times are
+    /// coarse, and a write within the same tick would otherwise go unnoticed.
     pub fn seal(files: &Files) -> io::Result<Self> {
         let path = files.path(DATABASE);
         let times = Timestamps {
@@ -59,7 +63,7 @@ impl Stamp {
 }
 
 impl Mark {
-    /// `None` if the mark is missing or unreadable.
+    /// Reads the mark, unless it is missing or unreadable.
     pub fn read(files: &Files) -> io::Result<Option<Self>> {
         Ok(if_present(fs::read(files.path(MARK)))?.and_then(|bytes| Self::decode(&bytes)))
     }
@@ -95,6 +99,7 @@ impl Mark {
     }
 }
 
+/// The mark file of a store that is open.
 #[derive(Debug)]
 pub struct MarkFile(File);
 

@@ -6,7 +6,8 @@
 
 mod ballast;
 mod btree;
-mod failure;
+mod database;
+mod error;
 mod files;
 mod inspect;
 mod mark;
@@ -14,9 +15,8 @@ mod pages;
 mod reader;
 mod record;
 mod repair;
-mod schema;
 mod wal;
-mod write;
+mod writer;
 
 use std::{path::Path, sync::Arc};
 
@@ -24,18 +24,22 @@ use rusqlite::{Transaction, TransactionBehavior};
 
 use self::{
     ballast::Ballast,
-    failure::Failure,
+    error::SqliteError,
     files::Files,
     mark::{Condition, Mark, MarkFile, Stamp},
     record::Head,
-    write::Writer,
+    writer::Writer,
 };
 pub use self::{reader::SqliteReader, repair::Salvage};
 use crate::{
-    Batch, Entry, MemoryStore, Op, Order, Read, Revision, Store, StoreError, backup, limits,
+    Batch, Entry, MemoryStore, Op, Order, Read, Revision, Store, StoreError, backup,
+    interface::FORMAT, limits,
 };
 
-/// The one writer of a store. Dropping it without [`Sqlite::close`] is as safe as a crash.
+/// The one writer of a store on disk.
+///
+/// A commit returns once it is synced. Dropping the store without [`Sqlite::close`] is as safe as a
+/// crash. Once any connection has met damage, nothing more is written.
 #[derive(Debug)]
 pub struct Sqlite {
     db: SqliteReader,
@@ -62,10 +66,10 @@ impl Sqlite {
         check: impl FnOnce(&dyn Read) -> Result<(), StoreError>,
     ) -> Result<Self, StoreError> {
         let files = Files::in_folder(dir);
-        let report = |failure: Failure| failure.report(&files);
+        let report = |error: SqliteError| error.report(&files);
         let head = inspect::inspect(&files).map_err(report)?;
         if head.is_some() {
-            let connection = schema::connect_to_inspect(&files).map_err(report)?;
+            let connection = database::connect_to_inspect(&files).map_err(report)?;
             let untouched = SqliteReader::new(connection, files.clone(), Arc::default());
             check(&untouched)?;
         }
@@ -78,36 +82,37 @@ impl Sqlite {
     pub fn open_to_restore(dir: &Path) -> Result<Self, StoreError> {
         let files = Files::in_folder(dir);
         let opened = inspect::inspect(&files).and_then(|head| Self::start(&files, head));
-        opened.map_err(|failure| failure.report(&files))
+        opened.map_err(|error| error.report(&files))
     }
 
-    /// `found` is what an inspection has found.
-    fn start(files: &Files, found: Option<Head>) -> Result<Self, Failure> {
+    /// Opens the database for writing. `found` is the head that the inspection found, or `None` for
+    /// a new store.
+    fn start(files: &Files, found: Option<Head>) -> Result<Self, SqliteError> {
         let head = match found {
             Some(head) => head,
             None => {
                 files.create_folder()?;
-                schema::build_draft(files, &MemoryStore::default(), Head::default())?;
+                database::build_draft(files, &MemoryStore::default(), Head::default())?;
                 files.publish_draft()?;
                 Head::default()
             }
         };
         let mut ballast = Ballast::find(files)?;
-        let start = || -> Result<_, Failure> {
-            let connection = schema::connect(files)?;
+        let start = || -> Result<_, SqliteError> {
+            let connection = database::connect(files)?;
             let mark = MarkFile::start(files, Mark { head, condition: Condition::InUse })?;
             Ok((connection, mark))
         };
-        let (connection, mark) = start().or_else(|failure| {
-            if !failure.may_lack_room() {
-                return Err(failure);
+        let (connection, mark) = start().or_else(|error| {
+            if !error.may_lack_room() {
+                return Err(error);
             }
             ballast.release();
             start()
         })?;
         // A full disk must not keep the store from being read; `check_room` tries again.
         let _ = ballast.check_room();
-        let format = schema::format(&connection)?;
+        let format = database::format(&connection)?;
         let db = SqliteReader::new(connection, files.clone(), Arc::default());
         Ok(Self { db, head, format, mark, ballast })
     }
@@ -129,15 +134,15 @@ impl Sqlite {
     }
 
     fn try_commit(&self, batch: &Batch) -> Result<Head, StoreError> {
-        self.db.attempt(|connection| {
+        self.db.with_connection(|connection| {
             let transaction =
                 Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
             let before = Head::read(connection)?;
             if before.revision != batch.fence {
-                return Err(Failure::Fenced);
+                return Err(SqliteError::Fenced);
             }
-            if self.format < schema::FORMAT {
-                schema::raise_format(connection)?;
+            if self.format < FORMAT {
+                database::raise_format(connection)?;
             }
             let mut writer = Writer::new(connection)?;
             for op in &batch.ops {
@@ -153,11 +158,12 @@ impl Sqlite {
         })
     }
 
-    /// Whether all of the log reached the database.
+    /// Copies the log into the database, and returns whether all of it got there.
     fn checkpoint(&self, mode: &str) -> bool {
         let sql = format!("PRAGMA wal_checkpoint({mode})");
-        let blocked =
-            self.db.attempt(|connection| Ok(connection.query_row(&sql, [], |row| row.get(0))?));
+        let blocked = self
+            .db
+            .with_connection(|connection| Ok(connection.query_row(&sql, [], |row| row.get(0))?));
         blocked == Ok(false)
     }
 
@@ -201,7 +207,7 @@ impl Read for Sqlite {
 
 impl Store for Sqlite {
     fn revision(&self) -> Result<Revision, StoreError> {
-        Ok(self.db.attempt(Head::read)?.revision)
+        Ok(self.db.with_connection(Head::read)?.revision)
     }
 
     fn commit(&mut self, batch: &Batch) -> Result<Revision, StoreError> {
@@ -219,13 +225,13 @@ impl Store for Sqlite {
             }
             outcome => outcome?,
         };
-        self.format = schema::FORMAT;
+        self.format = FORMAT;
         self.write_mark(Condition::InUse);
         Ok(self.head.revision)
     }
 
     fn check_room(&mut self) -> Result<(), StoreError> {
-        self.ballast.check_room().map_err(|failure| failure.report(&self.db.files))
+        self.ballast.check_room().map_err(|error| error.report(&self.db.files))
     }
 
     fn close_boxed(self: Box<Self>) {

@@ -6,18 +6,20 @@
 use std::{fs::File, io, os::unix::fs::FileExt};
 
 use super::{
-    failure::Failure,
+    database::{APPLICATION_ID, PAGE_BYTES},
+    error::SqliteError,
     files::{DATABASE, Files, LOG, if_present},
     record::Head,
-    schema::{APPLICATION_ID, FORMAT, PAGE_BYTES},
     wal::IntactLog,
 };
-use crate::interface::OLDEST_FORMAT;
+use crate::interface::{FORMAT, OLDEST_FORMAT};
 
 const MAGIC: &[u8] = b"SQLite format 3\0";
 const USER_VERSION_AT: usize = 60;
 const APPLICATION_ID_AT: usize = 68;
 
+/// The newest committed copy of each page, whether it is in the database or in the intact part of
+/// the log.
 pub struct Pages {
     database: Option<File>,
     log: Option<File>,
@@ -27,7 +29,7 @@ pub struct Pages {
 
 impl Pages {
     /// Refuses a newer format, whose pages may mean anything.
-    pub fn open(files: &Files) -> Result<Self, Failure> {
+    pub fn open(files: &Files) -> Result<Self, SqliteError> {
         let database = if_present(File::open(files.path(DATABASE)))?;
         let log = if_present(File::open(files.path(LOG)))?;
         let intact = log.as_ref().map(IntactLog::scan).transpose()?.unwrap_or_default();
@@ -35,7 +37,7 @@ impl Pages {
         let count = intact.pages.keys().copied().fold(in_database, u32::max);
         let pages = Self { database, log, intact, count };
         match pages.format() {
-            Some(found) if found > FORMAT => Err(Failure::Newer(found)),
+            Some(found) if found > FORMAT => Err(SqliteError::Newer(found)),
             _ => Ok(pages),
         }
     }
@@ -45,12 +47,12 @@ impl Pages {
         self.format().is_some_and(|format| format >= OLDEST_FORMAT)
     }
 
-    /// `None` unless the header is that of a Ganger store.
+    /// The store's format, or `None` unless the header is that of a Ganger store.
     pub fn format(&self) -> Option<u32> {
         let header = self.read(1).ok()?;
-        let ours =
+        let is_ours =
             header.starts_with(MAGIC) && u32_at(&header, APPLICATION_ID_AT)? == APPLICATION_ID;
-        u32_at(&header, USER_VERSION_AT).filter(|_| ours)
+        if is_ours { u32_at(&header, USER_VERSION_AT) } else { None }
     }
 
     pub fn read(&self, page: u32) -> io::Result<Vec<u8>> {
@@ -75,7 +77,8 @@ impl Pages {
 
     /// Says what is missing from a store that has come as far as `found`, if anything is.
     pub fn describe_loss(&self, found: Head, marked: Head) -> Option<String> {
-        let (first, last) = (found.revision.0 + 1, marked.revision.0);
+        let first = found.revision.0 + 1;
+        let last = marked.revision.0;
         let lost = match last.checked_sub(first)? {
             0 => format!("commit {last} is lost"),
             _ => format!("commits {first} to {last} are lost"),

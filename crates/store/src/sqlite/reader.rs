@@ -5,13 +5,14 @@ use std::sync::{Arc, OnceLock};
 use rusqlite::Connection;
 
 use super::{
-    failure::Failure,
+    database,
+    error::SqliteError,
     files::Files,
     record::{self, Head},
-    schema,
 };
 use crate::{Entry, Order, Read, Snapshots, StoreError};
 
+/// A connection that reads a store beside its writer. Each value is checked against its checksum.
 #[derive(Debug)]
 pub struct SqliteReader {
     connection: Connection,
@@ -30,15 +31,15 @@ impl SqliteReader {
     }
 
     pub(super) fn another(&self) -> Result<Self, StoreError> {
-        let connection = self.attempt(|_| schema::connect(&self.files))?;
+        let connection = self.with_connection(|_| database::connect(&self.files))?;
         Ok(Self::new(connection, self.files.clone(), Arc::clone(&self.damage)))
     }
 
     /// Runs `read` on the store as it is now, whatever is committed meanwhile.
     pub fn snapshot<T>(&self, read: impl FnOnce(&Self) -> T) -> Result<T, StoreError> {
-        let _transaction = self.attempt(|connection| {
+        let _transaction = self.with_connection(|connection| {
             let transaction = connection.unchecked_transaction()?;
-            // It is the first read that fixes what a transaction sees.
+            // A transaction's view is fixed by its first read.
             Head::read(connection)?;
             Ok(transaction)
         })?;
@@ -49,12 +50,13 @@ impl SqliteReader {
         self.damage.get()
     }
 
-    pub(super) fn attempt<'a, T>(
+    /// Runs `work`, and remembers any damage that it meets.
+    pub(super) fn with_connection<'a, T>(
         &'a self,
-        work: impl FnOnce(&'a Connection) -> Result<T, Failure>,
+        work: impl FnOnce(&'a Connection) -> Result<T, SqliteError>,
     ) -> Result<T, StoreError> {
-        work(&self.connection).map_err(|failure| {
-            let error = failure.report(&self.files);
+        work(&self.connection).map_err(|error| {
+            let error = error.report(&self.files);
             if matches!(error, StoreError::Damaged(_)) {
                 self.damage.get_or_init(|| error.clone());
             }
@@ -65,7 +67,7 @@ impl SqliteReader {
 
 impl Read for SqliteReader {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
-        self.attempt(|connection| {
+        self.with_connection(|connection| {
             let mut select =
                 connection.prepare_cached("SELECT key, value FROM entries WHERE key = ?1")?;
             let mut rows = select.query([key])?;
@@ -88,7 +90,7 @@ impl Read for SqliteReader {
                 "SELECT key, value FROM entries WHERE key >= ?1 AND key < ?2 ORDER BY key DESC"
             }
         };
-        self.attempt(|connection| {
+        self.with_connection(|connection| {
             let mut select = connection.prepare_cached(sql)?;
             let entries = select.query_and_then([from, to], |row| {
                 record::from_row(row).map(|(key, value)| (key.to_vec(), value.to_vec()))
@@ -98,11 +100,11 @@ impl Read for SqliteReader {
     }
 
     fn watermark(&self) -> Result<u64, StoreError> {
-        Ok(self.attempt(Head::read)?.watermark)
+        Ok(self.with_connection(Head::read)?.watermark)
     }
 
     fn format(&self) -> Result<u32, StoreError> {
-        self.attempt(schema::format)
+        self.with_connection(database::format)
     }
 }
 

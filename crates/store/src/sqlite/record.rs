@@ -2,7 +2,7 @@
 
 use rusqlite::{Connection, OptionalExtension, Row};
 
-use super::failure::Failure;
+use super::error::SqliteError;
 use crate::Revision;
 
 fn checksum(key: &[u8], value: &[u8]) -> [u8; 4] {
@@ -27,12 +27,12 @@ pub fn unseal<'a>(key: &[u8], sealed: &'a [u8]) -> Option<&'a [u8]> {
 }
 
 /// The key and the checked value of a `key, value` row.
-pub fn from_row<'a>(row: &'a Row) -> Result<(&'a [u8], &'a [u8]), Failure> {
+pub fn from_row<'a>(row: &'a Row) -> Result<(&'a [u8], &'a [u8]), SqliteError> {
     let (Ok(key), Ok(sealed)) = (row.get_ref(0)?.as_blob(), row.get_ref(1)?.as_blob()) else {
-        return Err(Failure::Damaged("a record is malformed".into()));
+        return Err(SqliteError::Damaged("a record is malformed".into()));
     };
     let value = unseal(key, sealed).ok_or_else(|| {
-        Failure::Damaged(format!("the record {} fails its checksum", key.escape_ascii()))
+        SqliteError::Damaged(format!("the record {} fails its checksum", key.escape_ascii()))
     })?;
     Ok((key, value))
 }
@@ -63,15 +63,16 @@ impl Head {
         })
     }
 
-    pub fn read(connection: &Connection) -> Result<Self, Failure> {
+    pub fn read(connection: &Connection) -> Result<Self, SqliteError> {
         let mut select = connection.prepare_cached("SELECT value FROM head")?;
         let decode =
             |row: &Row| Self::decode(unseal(Self::KEY, row.get_ref(0).ok()?.as_blob().ok()?)?);
         let head = select.query_row([], |row| Ok(decode(row))).optional()?;
-        head.flatten().ok_or_else(|| Failure::Damaged("the count of commits is unreadable".into()))
+        head.flatten()
+            .ok_or_else(|| SqliteError::Damaged("the count of commits is unreadable".into()))
     }
 
-    pub fn write(self, connection: &Connection) -> Result<(), Failure> {
+    pub fn write(self, connection: &Connection) -> Result<(), SqliteError> {
         let mut replace = connection.prepare_cached("REPLACE INTO head VALUES (?1, ?2)")?;
         replace.execute((Self::KEY, seal(Self::KEY, &self.encode(), &mut Vec::new())))?;
         Ok(())

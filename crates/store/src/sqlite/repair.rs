@@ -12,20 +12,22 @@ use super::{
     Sqlite,
     ballast::Ballast,
     btree::{self, Walk},
-    failure::Failure,
+    database::{self, HEAD_ROOT, LARGE_ROOT, RECORDS_ROOT},
+    error::SqliteError,
     files::{DATABASE, DRAFT, Files, LOG, LOG_INDEX, MARK, if_present},
     inspect,
     mark::{Condition, Mark, MarkFile},
     pages::Pages,
     record::Head,
-    schema::{self, HEAD_ROOT, LARGE_ROOT, RECORDS_ROOT},
 };
 use crate::{MemoryStore, StoreError};
 
 const MAX_PAGES_NAMED: usize = 10;
 
+/// What could be read of a damaged store.
 #[derive(Debug)]
 pub struct Salvage {
+    /// The records that passed their checksums.
     pub entries: MemoryStore,
     /// The highest watermark known, which may come from a commit that is lost.
     pub watermark: u64,
@@ -40,7 +42,7 @@ impl Sqlite {
     /// batches in part.
     pub fn salvage(dir: &Path) -> Result<Salvage, StoreError> {
         let files = Files::in_folder(dir);
-        salvage(&files).map_err(|failure| failure.report(&files))
+        salvage(&files).map_err(|error| error.report(&files))
     }
 
     /// Puts a store with just `entries` in the place of one that is not open. Returns the folder
@@ -51,14 +53,14 @@ impl Sqlite {
         watermark: u64,
     ) -> Result<PathBuf, StoreError> {
         let files = Files::in_folder(dir);
-        replace(&files, entries, watermark).map_err(|failure| {
+        replace(&files, entries, watermark).map_err(|error| {
             let _ = fs::remove_file(files.path(DRAFT));
-            failure.report(&files)
+            error.report(&files)
         })
     }
 }
 
-fn salvage(files: &Files) -> Result<Salvage, Failure> {
+fn salvage(files: &Files) -> Result<Salvage, SqliteError> {
     let mark = Mark::read(files)?;
     let pages = Pages::open(files)?;
     let mut walk = Walk::new(&pages);
@@ -102,12 +104,12 @@ fn salvage(files: &Files) -> Result<Salvage, Failure> {
     Ok(Salvage { entries: records.into_iter().collect(), watermark, notes })
 }
 
-fn replace(files: &Files, entries: &MemoryStore, watermark: u64) -> Result<PathBuf, Failure> {
+fn replace(files: &Files, entries: &MemoryStore, watermark: u64) -> Result<PathBuf, SqliteError> {
     // The revision goes on from the old mark, which stays in place until the end: a crash on the
     // way leaves a store that is reported as missing, never one that looks new.
     let head = Mark::read(files)?.map(|mark| mark.head).unwrap_or_default().next(watermark);
     Ballast::find(files)?.release();
-    schema::build_draft(files, entries, head)?;
+    database::build_draft(files, entries, head)?;
 
     let kept = create_folder_for_old_files(files)?;
     if_present(fs::copy(files.path(MARK), kept.path(MARK)))?;

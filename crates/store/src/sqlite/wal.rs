@@ -7,13 +7,14 @@ use std::{
     io::{self, BufReader, ErrorKind, Read},
 };
 
-use super::schema::PAGE_BYTES;
+use super::database::PAGE_BYTES;
 
 const HEADER_BYTES: usize = 32;
 const FRAME_HEADER_BYTES: usize = 24;
 const MAGIC_LITTLE_ENDIAN: [u8; 4] = [0x37, 0x7f, 0x06, 0x82];
 const MAGIC_BIG_ENDIAN: [u8; 4] = [0x37, 0x7f, 0x06, 0x83];
 
+/// The part of a log that comes before its first bad frame.
 #[derive(Debug, Default)]
 pub struct IntactLog {
     /// Where the newest committed copy of each page begins.
@@ -67,7 +68,7 @@ impl IntactLog {
     }
 }
 
-/// Runs on from the header through every frame.
+/// The log's checksum, which runs on from the header through every frame.
 struct Checksum {
     word: fn([u8; 4]) -> u32,
     sums: [u32; 2],

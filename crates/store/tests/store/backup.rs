@@ -155,7 +155,8 @@ fn a_store_with_data_is_not_overwritten() {
 
 #[test]
 fn a_restore_that_was_cut_off_must_be_run_again() {
-    let (first, second) = (file_of(&filled("first")), filled("second"));
+    let first = file_of(&filled("first"));
+    let second = filled("second");
     for commits in 1.. {
         let dir = tempfile::tempdir().unwrap();
         let mut store = Sqlite::open(dir.path()).unwrap();
@@ -177,7 +178,8 @@ fn a_restore_that_was_cut_off_must_be_run_again() {
 #[ignore = "needs etcd"]
 fn moves_a_store_to_etcd_and_back() {
     let file_from = |reader: Box<dyn Snapshots + Send>| reader.read(file_of).unwrap();
-    let (here, there) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let here = tempfile::tempdir().unwrap();
+    let there = tempfile::tempdir().unwrap();
     let mut original = Sqlite::open(here.path()).unwrap();
     fill(&mut original, "a");
     let file = file_from(Box::new(original.reader().unwrap()));

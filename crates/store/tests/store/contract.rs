@@ -138,7 +138,8 @@ fn scans_as_a_sorted_map_does(mut store: impl Store) {
     };
     let mut model = BTreeMap::new();
     for round in 0..3 {
-        let (from, to) = (key(&mut random), key(&mut random));
+        let from = key(&mut random);
+        let to = key(&mut random);
         let gone: Vec<_> = model.extract_if(.., |key, _| (&from..&to).contains(&key)).collect();
         commit(&mut store, gone.into_iter().map(|(key, _)| delete(key))).unwrap();
         let added: Vec<_> = (0..4000).map(|_| (key(&mut random), vec![round])).collect();
@@ -147,7 +148,8 @@ fn scans_as_a_sorted_map_does(mut store: impl Store) {
         for _ in 0..40 {
             let mut ends = [key(&mut random), key(&mut random)];
             ends.sort();
-            let ([from, to], limit) = (ends, [1, 20, 700, usize::MAX][random.usize(..4)]);
+            let [from, to] = ends;
+            let limit = [1, 20, 700, usize::MAX][random.usize(..4)];
             let all = model.range(from.clone()..to.clone());
             let all = all.map(|(key, value)| (key.clone(), value.clone()));
             let scan = |order| store.scan(&from, &to, order, limit).unwrap().into_iter();

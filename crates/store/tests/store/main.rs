@@ -1,3 +1,5 @@
+//! The stores, tested through their public interface.
+
 mod backup;
 mod contract;
 mod damage;

@@ -100,7 +100,8 @@ fn a_store_whose_records_are_refused_is_left_as_it_is() {
             paths.sort();
             Vec::from_iter(paths.into_iter().map(|path| (fs::read(&path).unwrap(), path)))
         };
-        let (before, newer) = (files(), StoreError::NewerSchema { found: 9, supported: 1 });
+        let before = files();
+        let newer = StoreError::NewerSchema { found: 9, supported: 1 };
         let refused = Sqlite::open_if(dir.path(), |records| {
             assert_eq!(records.get(b"version"), Ok(Some("9".into())));
             Err(newer.clone())

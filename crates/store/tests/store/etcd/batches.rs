@@ -6,7 +6,7 @@ use ganger_store::{Batch, Etcd, EtcdReader, Op, Read, Revision, Store, StoreErro
 
 use super::{
     Cluster,
-    cluster::{address, patient},
+    cluster::{address, with_long_lease},
     lead,
     relay::{Loss, Relay},
     win,
@@ -33,7 +33,8 @@ impl Shape {
 
     /// The one batch that all of the store shows.
     fn seen_in(self, store: &impl Read) -> Revision {
-        let (entries, number) = (everything(store), store.watermark().unwrap());
+        let entries = everything(store);
+        let number = store.watermark().unwrap();
         assert_eq!(entries.len(), usize::from(self.keys));
         let expected = vec![number as u8; self.value_bytes];
         assert!(entries.iter().all(|(_, value)| *value == expected), "half a batch shows");
@@ -56,7 +57,8 @@ fn stages() -> impl Iterator<Item = (usize, Loss, bool)> {
 #[ignore = "needs etcd"]
 fn a_batch_that_fits_is_one_request() {
     let cluster = Cluster::start(1, &[]);
-    let (leadership, relay) = (win(&cluster.config(), "test"), Relay::start());
+    let leadership = win(&cluster.config(), "test");
+    let relay = Relay::start();
     let mut store = Etcd::open(&relay.config(), &leadership).unwrap();
     relay.take_traffic();
     let fence = store.commit(&Shape { keys: 126, value_bytes: 6000 }.batch(Revision(0))).unwrap();
@@ -71,7 +73,8 @@ fn a_batch_that_fits_is_one_request() {
 fn a_reader_beside_the_writer_sees_whole_batches() {
     let cluster = Cluster::start(1, &[]);
     let (_leadership, mut store) = lead(&cluster.config());
-    let (shape, reader) = (Shape { keys: 3000, value_bytes: 1500 }, store.reader());
+    let shape = Shape { keys: 3000, value_bytes: 1500 };
+    let reader = store.reader();
     let first = store.commit(&shape.batch(Revision(0))).unwrap();
     let writer = thread::spawn(move || {
         (0..4).fold(first, |fence, _| store.commit(&shape.batch(fence)).unwrap())
@@ -88,7 +91,8 @@ fn a_reader_beside_the_writer_sees_whole_batches() {
 #[ignore = "needs etcd"]
 fn the_next_leader_finishes_or_discards_what_was_left() {
     let cluster = Cluster::start(1, &[]);
-    let (config, relay) = (cluster.config(), Relay::start());
+    let config = cluster.config();
+    let relay = Relay::start();
     let reader = EtcdReader::new(&config).unwrap();
     let mut fence = lead(&config).1.commit(&LARGE.batch(Revision(0))).unwrap();
     for (writes, loss, is_published) in stages() {
@@ -122,7 +126,8 @@ fn the_next_leader_finishes_or_discards_what_was_left() {
 #[ignore = "needs etcd"]
 fn a_writer_recovers_from_a_failure_at_any_stage() {
     let cluster = Cluster::start(1, &[]);
-    let (leadership, relay) = (win(&cluster.config(), "test"), Relay::start());
+    let leadership = win(&cluster.config(), "test");
+    let relay = Relay::start();
     let mut store = Etcd::open(&relay.config(), &leadership).unwrap();
     let mut fence = store.commit(&LARGE.batch(Revision(0))).unwrap();
     for (writes, loss, is_published) in stages() {
@@ -146,7 +151,8 @@ fn a_writer_recovers_from_a_failure_at_any_stage() {
 #[ignore = "needs etcd"]
 fn a_commit_that_was_given_up_cannot_land_later() {
     let cluster = Cluster::start(1, &[]);
-    let (leadership, relay) = (win(&cluster.config(), "test"), Relay::start());
+    let leadership = win(&cluster.config(), "test");
+    let relay = Relay::start();
     let mut store = Etcd::open(&relay.config(), &leadership).unwrap();
     relay.break_after(0, Loss::Request);
     commit(&mut store, [put("late", "")]).unwrap_err();
@@ -162,9 +168,10 @@ fn a_lost_request_or_reply_is_no_error_if_another_member_answers() {
     let _cluster = Cluster::start(1, &[]);
     let relay = Relay::start();
     for (prefix, shape, writes) in [("small", SMALL, 1), ("large", LARGE, 5)] {
-        let config = patient(&format!("etcd://{},{}/{prefix}", relay.address, address(0)));
+        let config = with_long_lease(&format!("etcd://{},{}/{prefix}", relay.address, address(0)));
         relay.break_after(0, Loss::Reply);
-        let (leadership, mut fence) = (win(&config, "test"), Revision(0));
+        let leadership = win(&config, "test");
+        let mut fence = Revision(0);
         assert!(relay.mend(), "the claim's reply was lost too");
         for (writes, loss, _) in stages().take(2 * writes) {
             let mut store = Etcd::open(&config, &leadership).unwrap();

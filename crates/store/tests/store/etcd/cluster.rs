@@ -50,6 +50,7 @@ pub fn encoded(text: &str) -> String {
     BASE64_STANDARD.encode(text)
 }
 
+/// A running etcd, whose members are killed when this is dropped.
 pub struct Cluster {
     members: Vec<Child>,
     size: usize,
@@ -64,7 +65,9 @@ impl Cluster {
         let flags = flags.iter().map(|flag| flag.to_string()).collect();
         let mut cluster = Self { members: vec![], size, flags, dir: tempfile::tempdir().unwrap() };
         cluster.members = (0..size).map(|member| cluster.spawn(member)).collect();
-        (0..size).for_each(|member| cluster.wait_for(member));
+        for member in 0..size {
+            cluster.wait_for(member);
+        }
         cluster
     }
 
@@ -101,7 +104,7 @@ impl Cluster {
 
     pub fn config_of(&self, members: impl IntoIterator<Item = usize>) -> EtcdConfig {
         let members: Vec<_> = members.into_iter().map(address).collect();
-        patient(&format!("etcd://{}/test", members.join(",")))
+        with_long_lease(&format!("etcd://{}/test", members.join(",")))
     }
 
     pub fn call(&self, method: &str, request: Value) -> Value {
@@ -115,7 +118,7 @@ impl Cluster {
         self.call("kv/range", range)["count"].as_str().map_or(0, |count| count.parse().unwrap())
     }
 
-    /// Rises with every change.
+    /// etcd's revision, which rises with every change.
     pub fn revision(&self) -> String {
         let reply = self.call("kv/range", json!({ "key": encoded("any") }));
         reply["header"]["revision"].as_str().unwrap().to_owned()
@@ -149,7 +152,7 @@ impl Cluster {
         self.members[member].wait().unwrap();
     }
 
-    pub fn revive(&mut self, member: usize) {
+    pub fn restart(&mut self, member: usize) {
         self.members[member] = self.spawn(member);
         self.wait_for(member);
     }
@@ -157,12 +160,14 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        (0..self.members.len()).for_each(|member| self.kill(member));
+        for member in 0..self.members.len() {
+            self.kill(member);
+        }
     }
 }
 
-/// With a lease that a busy machine does not lose.
-pub fn patient(url: &str) -> EtcdConfig {
+/// Settings with a lease that a busy machine does not lose.
+pub fn with_long_lease(url: &str) -> EtcdConfig {
     let mut config: EtcdConfig = url.parse().unwrap();
     config.lease_ttl = Duration::from_secs(120);
     config

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{
     Cluster,
-    cluster::{address, encoded, patient},
+    cluster::{address, encoded, with_long_lease},
     lead,
     security::{enable_auth, login},
     wait_until,
@@ -16,8 +16,9 @@ use crate::{commit, put};
 
 const RETENTION: Duration = Duration::from_secs(1);
 
-fn hasty(mut config: EtcdConfig, compaction: Compaction) -> EtcdConfig {
-    (config.compaction, config.retention) = (compaction, RETENTION);
+fn with_short_retention(mut config: EtcdConfig, compaction: Compaction) -> EtcdConfig {
+    config.compaction = compaction;
+    config.retention = RETENTION;
     config
 }
 
@@ -61,11 +62,12 @@ fn assert_left_alone(config: &EtcdConfig) {
 fn an_etcd_with_nothing_but_stores_is_compacted_unless_that_is_forbidden() {
     let cluster = Cluster::start(1, &[]);
     for prefix in ["a", "test/nested", "z"] {
-        let (_leadership, mut other) = lead(&patient(&format!("etcd://{}/{prefix}", address(0))));
+        let (_leadership, mut other) =
+            lead(&with_long_lease(&format!("etcd://{}/{prefix}", address(0))));
         commit(&mut other, [put("key", "")]).unwrap();
     }
-    assert_left_alone(&hasty(cluster.config(), Compaction::Never));
-    assert_compacted(&hasty(cluster.config(), Compaction::default()));
+    assert_left_alone(&with_short_retention(cluster.config(), Compaction::Never));
+    assert_compacted(&with_short_retention(cluster.config(), Compaction::default()));
 }
 
 #[test]
@@ -75,11 +77,11 @@ fn a_shared_etcd_is_compacted_only_on_request() {
     for foreign in ["/registry/pods", "/test/notes", "/users/@ann"] {
         let key = json!({ "key": encoded(foreign) });
         cluster.call("kv/put", key.clone());
-        assert_left_alone(&hasty(cluster.config(), Compaction::default()));
+        assert_left_alone(&with_short_retention(cluster.config(), Compaction::default()));
         cluster.call("kv/deleterange", key);
     }
     cluster.call("kv/put", json!({ "key": encoded("/registry/pods") }));
-    assert_compacted(&hasty(cluster.config(), Compaction::Always));
+    assert_compacted(&with_short_retention(cluster.config(), Compaction::Always));
 }
 
 #[test]
@@ -89,6 +91,6 @@ fn a_user_who_cannot_see_other_keys_compacts_only_on_request() {
     enable_auth(&cluster);
     let mut config = cluster.config();
     config.login = login("sesame");
-    assert_left_alone(&hasty(config.clone(), Compaction::default()));
-    assert_compacted(&hasty(config, Compaction::Always));
+    assert_left_alone(&with_short_retention(config.clone(), Compaction::default()));
+    assert_compacted(&with_short_retention(config, Compaction::Always));
 }

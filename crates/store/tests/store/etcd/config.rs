@@ -34,7 +34,8 @@ fn bad_urls_are_refused() {
 fn a_password_is_never_shown() {
     let mut config: EtcdConfig = "etcd://one".parse().unwrap();
     config.login = Some(Login { user: "me".into(), password: "sesame".into() });
-    let (reader, election) = (EtcdReader::new(&config), Election::new(&config, "id"));
+    let reader = EtcdReader::new(&config);
+    let election = Election::new(&config, "id");
     let shown = format!("{config} {config:?} {reader:?} {election:?}");
     assert!(shown.contains("\"me\"") && !shown.contains("sesame"), "{shown}");
 }

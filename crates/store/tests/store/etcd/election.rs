@@ -1,4 +1,4 @@
-//! One leader at a time, and no say for the one before.
+//! There is one leader at a time, and the one before it can write nothing.
 
 use std::{
     cell::Cell,
@@ -49,7 +49,8 @@ fn a_leader_that_is_cut_off_knows_it_first_and_is_fenced() {
     old_leadership.on_loss(move || tell.send(()).unwrap());
     let fence = commit(&mut old, [put("a", "old")]).unwrap();
 
-    let (rival, started) = (Election::new(&cluster.config(), "new").unwrap(), Instant::now());
+    let rival = Election::new(&cluster.config(), "new").unwrap();
+    let started = Instant::now();
     let outlasted = rival.campaign(|| started.elapsed() > config.lease_ttl * 3 / 2).unwrap();
     assert!(outlasted.is_none() && old_leadership.is_held(), "the lease is renewed");
 

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{
     Cluster,
-    cluster::{address, encoded, patient},
+    cluster::{address, encoded, with_long_lease},
     lead,
     relay::Relay,
     security::{enable_auth, login},
@@ -33,12 +33,12 @@ fn a_full_etcd_stores_nothing_stays_readable_and_recovers() {
     // etcd refuses more when it is past its quota than when it has only reached it.
     cluster.kill(0);
     cluster.flags = vec!["--quota-backend-bytes=2000000".into()];
-    cluster.revive(0);
+    cluster.restart(0);
     assert!(matches!(commit(&mut store, [put("b", "")]), Err(StoreError::Full(_))));
     assert_eq!(store.revision().unwrap().0, u64::from(last));
     let expected = [("a".into(), vec![last; 100_000])];
     assert!(everything(&store) == expected);
-    assert!(store.reader().snapshot(|it| everything(it)).unwrap() == expected);
+    assert!(store.reader().snapshot(|snapshot| everything(snapshot)).unwrap() == expected);
 
     cluster.call("kv/compaction", json!({ "revision": cluster.revision(), "physical": true }));
     cluster.call("maintenance/defragment", json!({}));
@@ -109,7 +109,7 @@ fn assert_stopped_short_of_20_mb(config: &EtcdConfig) {
     }
     assert_eq!(store.check_room(), Ok(()));
     wait_until("room is short", || {
-        // A store that has just been opened has no earlier verdict to go by.
+        // A store that has just been opened has no earlier result to go by.
         store = Etcd::open(config, &leadership).unwrap();
         commit(&mut store, [put("a", vec![0; 30_000])]).unwrap();
         store.check_room().is_err()
@@ -128,9 +128,9 @@ fn the_oldest_format_opens_and_is_raised_by_the_first_commit_of_any_size() {
         let head = encoded(r#"{"format":1,"revision":7,"watermark":70,"stamp":1}"#);
         cluster.call("kv/put", json!({ "key": encoded("/test/@head"), "value": head }));
         let mut store = Etcd::open(&config, &leadership).unwrap();
-        assert_eq!(store.reader().snapshot(|it| it.format()), Ok(Ok(1)));
+        assert_eq!(store.reader().snapshot(|snapshot| snapshot.format()), Ok(Ok(1)));
         commit(&mut store, (0..keys).map(|key| put(key.to_string(), ""))).unwrap();
-        assert_eq!(store.reader().snapshot(|it| it.format()), Ok(Ok(2)));
+        assert_eq!(store.reader().snapshot(|snapshot| snapshot.format()), Ok(Ok(2)));
     }
 }
 
@@ -175,7 +175,8 @@ fn a_newer_or_damaged_store_is_left_as_it_is() {
 fn stores_with_nested_prefixes_stay_apart() {
     let _cluster = Cluster::start(1, &[]);
     let prefixes = ["a", "a/data", "ab"];
-    let mut stores = prefixes.map(|it| lead(&patient(&format!("etcd://{}/{it}", address(0)))));
+    let mut stores =
+        prefixes.map(|prefix| lead(&with_long_lease(&format!("etcd://{}/{prefix}", address(0)))));
     for ((_, store), prefix) in stores.iter_mut().zip(prefixes) {
         commit(store, [put("key", prefix)]).unwrap();
     }
@@ -187,7 +188,8 @@ fn stores_with_nested_prefixes_stay_apart() {
 #[test]
 #[ignore = "needs etcd"]
 fn a_short_scan_of_a_long_range_does_little_work() {
-    let keys: u64 = std::env::var("GANGER_TEST_KEYS").map_or(30_000, |it| it.parse().unwrap());
+    let keys: u64 =
+        std::env::var("GANGER_TEST_KEYS").map_or(30_000, |count| count.parse().unwrap());
     let key = |number: u64| [b"j".as_slice(), &number.to_be_bytes()].concat();
     let cluster = Cluster::start(1, &[]);
     let (_leadership, mut store) = lead(&cluster.config());
@@ -200,13 +202,15 @@ fn a_short_scan_of_a_long_range_does_little_work() {
         let reader = EtcdReader::new(&relay.config()).unwrap();
         let scan = || {
             let started = Instant::now();
-            let page = reader.snapshot(|it| it.scan(b"j", b"k", order, 16)).unwrap().unwrap();
+            let page =
+                reader.snapshot(|snapshot| snapshot.scan(b"j", b"k", order, 16)).unwrap().unwrap();
             assert_eq!((page.len(), &page[0].0), (16, &key(first)));
             let traffic = relay.take_traffic();
             println!("{order:?}: {:?}, {traffic:?}", started.elapsed());
             traffic
         };
-        let (cold, warm) = (scan(), scan());
+        let cold = scan();
+        let warm = scan();
         assert!(cold.keys_sorted <= 512 && cold.keys_counted <= 3 * keys as usize, "{cold:?}");
         assert!(cold.requests <= 80, "{cold:?}");
         assert!(warm.requests <= 6 && warm.keys_counted <= 4200, "{warm:?}");

@@ -20,8 +20,8 @@ fn keys_of(batch: u64) -> impl Iterator<Item = String> {
     (0..if batch % 4 == 3 { 300 } else { 2 }).map(move |n| format!("{batch:06}/{n:03}"))
 }
 
-/// Hurts etcd's own leader, which is also the member in use, while commits go on.
-fn under_load(hurt: impl Fn(&mut Cluster, usize), heal: impl Fn(&mut Cluster, usize)) {
+/// Injects a fault into etcd's own leader, which is also the member in use, while commits go on.
+fn under_load(inject_fault: impl Fn(&mut Cluster, usize), recover: impl Fn(&mut Cluster, usize)) {
     let mut cluster = Cluster::start(3, &[]);
     let victim = cluster.leader();
     let mut config = cluster.config_of((0..3).map(|n| (victim + n) % 3));
@@ -32,9 +32,11 @@ fn under_load(hurt: impl Fn(&mut Cluster, usize), heal: impl Fn(&mut Cluster, us
     let writer = thread::spawn({
         let shared = Arc::clone(&shared);
         move || {
-            let ((done, stop), mut slowest) = (&*shared, Duration::ZERO);
+            let (done, stop) = &*shared;
+            let mut slowest = Duration::ZERO;
             while !stop.load(SeqCst) {
-                let (number, started) = (done.load(SeqCst), Instant::now());
+                let number = done.load(SeqCst);
+                let started = Instant::now();
                 let ops = keys_of(number).map(|key| put(key, "")).collect();
                 let batch = Batch { fence: Revision(number), ops, watermark: 0 };
                 assert_eq!(store.commit(&batch), Ok(Revision(number + 1)));
@@ -50,13 +52,14 @@ fn under_load(hurt: impl Fn(&mut Cluster, usize), heal: impl Fn(&mut Cluster, us
         wait_until("commits go on", || done.load(SeqCst) >= goal || writer.is_finished());
     };
     go_on();
-    hurt(&mut cluster, victim);
+    inject_fault(&mut cluster, victim);
     go_on();
-    heal(&mut cluster, victim);
+    recover(&mut cluster, victim);
     go_on();
     stop.store(true, SeqCst);
 
-    let (store, batches) = (writer.join().unwrap(), done.load(SeqCst));
+    let store = writer.join().unwrap();
+    let batches = done.load(SeqCst);
     assert_eq!(store.revision(), Ok(Revision(batches)));
     let keys = everything(&store).into_iter().map(|(key, _)| key);
     assert!(keys.eq((0..batches).flat_map(keys_of).map(String::into_bytes)));
@@ -66,7 +69,7 @@ fn under_load(hurt: impl Fn(&mut Cluster, usize), heal: impl Fn(&mut Cluster, us
 #[test]
 #[ignore = "needs etcd"]
 fn a_killed_member_costs_no_commit() {
-    under_load(Cluster::kill, Cluster::revive);
+    under_load(Cluster::kill, Cluster::restart);
 }
 
 #[test]
@@ -99,7 +102,7 @@ fn without_a_quorum_calls_end_and_later_work_again() {
     assert!(Election::new(&config, "late").unwrap().campaign(|| false).is_err());
 
     cluster.signal(2, Signal::CONT);
-    cluster.revive(1);
+    cluster.restart(1);
     let Revision(revision) = store.revision().unwrap();
     assert_eq!(store.get(b"a"), Ok(Some(revision.to_string().into())));
     commit(&mut store, []).unwrap();

@@ -6,6 +6,7 @@ mod compaction;
 mod config;
 mod election;
 mod limits;
+mod logging;
 mod members;
 mod relay;
 mod security;

@@ -10,20 +10,22 @@ use std::{
 use ganger_store::{Compaction, EtcdConfig};
 use serde_json::Value;
 
-use super::cluster::{patient, post};
+use super::cluster::{post, with_long_lease};
 
+/// Which half of an exchange is lost when the line breaks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Loss {
     Request,
     Reply,
 }
 
+/// The work that the requests so far have asked of etcd.
 #[derive(Debug, Default, Clone, Copy)]
 pub struct Traffic {
     pub requests: usize,
     /// The keys in all ranges that were asked for, each of which etcd visits.
     pub keys_counted: usize,
-    /// Those in ranges that etcd had to load and sort.
+    /// The keys in ranges that etcd had to load and sort.
     pub keys_sorted: usize,
 }
 
@@ -37,6 +39,7 @@ struct State {
     traffic: Traffic,
 }
 
+/// A proxy for etcd's first member, which counts requests and can lose them.
 pub struct Relay {
     pub address: SocketAddr,
     state: Arc<Mutex<State>>,
@@ -58,9 +61,10 @@ impl Relay {
         relay
     }
 
-    /// With no compactor, whose requests would be counted too.
+    /// Settings for a store behind the relay. It has no compactor, whose requests would be counted
+    /// too.
     pub fn config(&self) -> EtcdConfig {
-        let mut config = patient(&format!("etcd://{}/test", self.address));
+        let mut config = with_long_lease(&format!("etcd://{}/test", self.address));
         config.compaction = Compaction::Never;
         config
     }
@@ -69,7 +73,7 @@ impl Relay {
         self.state.lock().unwrap().plan = Some((writes, loss));
     }
 
-    /// As etcd 3.6.0 to 3.6.5 do to all but root.
+    /// Refuses requests for the status, as etcd 3.6.0 to 3.6.5 do to all but root.
     pub fn deny_status(&self) {
         self.state.lock().unwrap().denies_status = true;
     }
@@ -78,7 +82,7 @@ impl Relay {
         self.state.lock().unwrap().is_broken = true;
     }
 
-    /// Returns whether it was broken.
+    /// Mends the line, and returns whether it was broken.
     pub fn mend(&self) -> bool {
         let mut state = self.state.lock().unwrap();
         state.plan = None;
@@ -116,7 +120,8 @@ fn pass_on(stream: &mut BufReader<TcpStream>, state: &Mutex<State>) -> Option<()
                 if *loss == Loss::Reply {
                     post(0, path, &body);
                 }
-                (state.is_broken, state.held) = (true, Some(body));
+                state.is_broken = true;
+                state.held = Some(body);
                 return None;
             }
             Some((writes, _)) => *writes -= 1,

@@ -7,14 +7,15 @@ use serde_json::json;
 
 use super::{
     Cluster,
-    cluster::{address, encoded, patient},
+    cluster::{address, encoded, with_long_lease},
     lead, wait_until,
 };
 use crate::{commit, put};
 
 /// Writes `NAME.crt` and `NAME.key`. With no issuer, it is an authority.
 fn certify(dir: &Path, name: &str, subject: &str, issuer: Option<&str>) -> ClientCertificate {
-    let (certificate, key) = (format!("{name}.crt"), format!("{name}.key"));
+    let certificate = format!("{name}.crt");
+    let key = format!("{name}.key");
     let mut openssl = Command::new("openssl");
     openssl.args(["req", "-x509", "-noenc", "-newkey", "ec", "-pkeyopt", "group:P-256"]);
     openssl.args(["-subj", subject, "-out", &certificate, "-keyout", &key]);
@@ -54,13 +55,14 @@ fn assert_refused(config: &EtcdConfig, change: impl FnOnce(&mut EtcdConfig), com
 
 #[test]
 #[ignore = "needs etcd"]
-fn tls_with_a_client_certificate_and_a_password() {
+fn tls_a_client_certificate_and_a_password_work_and_each_mistake_in_them_is_named() {
     let dir = tempfile::tempdir().unwrap();
     let certify = |name, subject, issuer| certify(dir.path(), name, subject, issuer);
-    let (ca, other_ca) = (certify("ca", "/CN=ca", None), certify("other", "/CN=other", None));
+    let ca = certify("ca", "/CN=ca", None);
+    let other_ca = certify("other", "/CN=other", None);
     let server = certify("server", "/CN=etcd", Some("ca"));
-    let (client, named) =
-        (certify("client", "/O=g", Some("ca")), certify("cn", "/CN=g", Some("ca")));
+    let client = certify("client", "/O=g", Some("ca"));
+    let named = certify("cn", "/CN=g", Some("ca"));
     let cluster = Cluster::start(
         1,
         &[
@@ -71,31 +73,46 @@ fn tls_with_a_client_certificate_and_a_password() {
             "--client-cert-auth",
         ],
     );
-    let mut config = patient("etcds://localhost:2479/test");
-    (config.ca_file, config.client_certificate) = (Some(ca.certificate_file), Some(named.clone()));
+    let mut config = with_long_lease("etcds://localhost:2479/test");
+    config.ca_file = Some(ca.certificate_file);
+    config.client_certificate = Some(named.clone());
     wait_until("TLS is served", || EtcdReader::new(&config).unwrap().snapshot(|_| ()).is_ok());
     commit(&mut lead(&config).1, [put("a", "1")]).unwrap();
 
     enable_auth(&cluster);
-    (config.client_certificate, config.login) = (Some(client.clone()), login("sesame"));
+    config.client_certificate = Some(client.clone());
+    config.login = login("sesame");
     let (_leadership, mut store) = lead(&config);
     commit(&mut store, (0..500).map(|n| put(n.to_string(), ""))).unwrap();
-    assert_eq!(store.reader().snapshot(|it| it.get(b"a")), Ok(Ok(Some("1".into()))));
+    assert_eq!(store.reader().snapshot(|snapshot| snapshot.get(b"a")), Ok(Ok(Some("1".into()))));
 
-    assert_refused(&config, |it| it.login = login("not sesame"), "authentication failed");
-    assert_refused(&config, |it| it.login = None, "needs a user and a password");
-    assert_refused(&config, |it| it.ca_file = Some(other_ca.certificate_file), "UnknownIssuer");
-    assert_refused(&config, |it| it.ca_file = None, "UnknownIssuer");
-    assert_refused(&config, |it| it.client_certificate = None, "no member of etcd can serve");
-    assert_refused(&config, |it| it.client_certificate = Some(named), "CommonName");
+    assert_refused(&config, |config| config.login = login("not sesame"), "authentication failed");
+    assert_refused(&config, |config| config.login = None, "needs a user and a password");
+    assert_refused(
+        &config,
+        |config| config.ca_file = Some(other_ca.certificate_file),
+        "UnknownIssuer",
+    );
+    assert_refused(&config, |config| config.ca_file = None, "UnknownIssuer");
+    assert_refused(
+        &config,
+        |config| config.client_certificate = None,
+        "no member of etcd can serve",
+    );
+    assert_refused(&config, |config| config.client_certificate = Some(named), "CommonName");
     let mismatched = ClientCertificate { key_file: server.key_file, ..client };
-    assert_refused(&config, |it| it.client_certificate = Some(mismatched), "does not go with");
+    assert_refused(
+        &config,
+        |config| config.client_certificate = Some(mismatched),
+        "does not go with",
+    );
     for (url, complaint) in [
         ("etcds://127.0.0.1:2479/test", "not valid for name"),
         ("etcds://localhost:2479/elsewhere", "permission denied"),
     ] {
-        let mut moved = patient(url);
-        (moved.ca_file, moved.login) = (config.ca_file.clone(), config.login.clone());
+        let mut moved = with_long_lease(url);
+        moved.ca_file = config.ca_file.clone();
+        moved.login = config.login.clone();
         moved.client_certificate = config.client_certificate.clone();
         assert_refused(&moved, |_| (), complaint);
     }
@@ -110,7 +127,8 @@ fn a_token_is_fetched_when_needed_and_again_when_it_expires() {
     let tokens = format!("--auth-token=jwt,priv-key={},sign-method=HS256,ttl=3s", key.display());
     let cluster = Cluster::start(1, &[&tokens]);
     let mut config = cluster.config();
-    (config.login, config.lease_ttl) = (login("sesame"), Duration::from_secs(20));
+    config.login = login("sesame");
+    config.lease_ttl = Duration::from_secs(20);
     let (leadership, mut store) = lead(&config);
     enable_auth(&cluster);
     commit(&mut store, [put("a", "1")]).unwrap();

@@ -1,4 +1,5 @@
-//! Loads certificates, and finds fault with them before the first connection does.
+//! Loads certificates, so that a bad one is reported by its file before the first connection is
+//! made.
 
 use std::{fmt::Display, path::Path, sync::Arc};
 
@@ -9,7 +10,7 @@ use rustls::{
 };
 use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
 
-use super::config::{ClientCertificate, EtcdConfig};
+use crate::etcd::config::{ClientCertificate, EtcdConfig};
 
 pub fn load(config: &EtcdConfig) -> Result<TlsConfig, String> {
     #[allow(deprecated, reason = "the successor, aws-lc, is a far heavier build")]

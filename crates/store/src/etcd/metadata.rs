@@ -5,28 +5,29 @@
 
 use super::{
     client::{Call, Client},
-    failure::Failure,
+    error::EtcdError,
     layout::Head,
-    wire::{Found, Int, KeyValue, Range},
+    wire::{Int, KeyValue, Range, RangeReply},
 };
 use crate::Order;
 
-pub struct Overview {
+/// The head, the leader and the published log of a store, all as of one revision.
+pub struct Metadata {
     /// etcd's revision.
     pub at: Int,
     pub head: Head,
-    /// The head as etcd has it.
+    /// The head's bytes as etcd has them.
     pub stamped: Option<Vec<u8>>,
     /// The revision at which the leader key was created.
     pub term: Option<Int>,
     pub published: Option<KeyValue>,
 }
 
-impl Overview {
-    pub fn read(client: &Client) -> Result<Self, Failure> {
+impl Metadata {
+    pub fn read(client: &Client) -> Result<Self, EtcdError> {
         let layout = &client.layout;
-        let range = Range::page(layout.overview(), Order::Ascending, 0);
-        let Found { header, mut kvs, .. } = client.range(&range, &mut Call::default())?;
+        let range = Range::page(layout.metadata(), Order::Ascending, 0);
+        let RangeReply { header, mut kvs, .. } = client.range(&range, &mut Call::default())?;
         let mut take = |key: &[u8]| kvs.extract_if(.., |entry| entry.key.0 == key).next();
         let stamped = take(&layout.head).map(|entry| entry.value.0);
         Ok(Self {

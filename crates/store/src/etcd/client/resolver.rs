@@ -15,13 +15,14 @@ use ureq::{
     },
 };
 
-use super::lock;
+use crate::etcd::lock::lock;
 
+/// A resolver that keeps each answer until it is told to forget it.
 #[derive(Debug, Clone, Default)]
 pub struct Addresses(Arc<Mutex<HashMap<String, ResolvedSocketAddrs>>>);
 
 impl Addresses {
-    /// For a member that does not answer, as it may have moved.
+    /// Forgets the address of a member that does not answer, as it may have moved.
     pub fn forget(&self, member: &str) {
         lock(&self.0).remove(member);
     }

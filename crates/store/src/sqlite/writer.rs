@@ -7,9 +7,11 @@ use rusqlite::{CachedStatement, Connection, Result};
 
 use super::record;
 
-/// Of key and value together. A row of `records` overflows at about 1,000 bytes.
+/// The most that a key and its value may have together to be kept in `records`, where a row
+/// overflows at about 1,000 bytes.
 const MAX_SMALL_BYTES: usize = 800;
 
+/// The prepared statements for the writes of one transaction.
 pub struct Writer<'a> {
     connection: &'a Connection,
     // These two leave a large record alone, so a small one needs no look-up beforehand.

@@ -4,11 +4,12 @@ use std::io::{self, ErrorKind};
 
 use rusqlite::{ErrorCode, ffi};
 
-use super::{files::Files, schema::FORMAT};
-use crate::StoreError;
+use super::files::Files;
+use crate::{StoreError, interface::FORMAT};
 
+/// A failure inside the store, before it is worded with the store's folder.
 #[derive(Debug)]
-pub enum Failure {
+pub enum SqliteError {
     Full(String),
     Damaged(String),
     Newer(u32),
@@ -17,7 +18,7 @@ pub enum Failure {
     Io(io::Error),
 }
 
-impl Failure {
+impl SqliteError {
     pub fn may_lack_room(&self) -> bool {
         match self {
             // The log's index is mapped into memory, and its growth fails with a code of its own.
@@ -43,7 +44,7 @@ impl Failure {
     }
 }
 
-impl From<rusqlite::Error> for Failure {
+impl From<rusqlite::Error> for SqliteError {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {
             Some(ErrorCode::DiskFull) => Self::Full("no space is left".into()),
@@ -59,7 +60,7 @@ impl From<rusqlite::Error> for Failure {
     }
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for SqliteError {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Self::Full(error.to_string()),
@@ -68,7 +69,7 @@ impl From<io::Error> for Failure {
     }
 }
 
-impl From<rustix::io::Errno> for Failure {
+impl From<rustix::io::Errno> for SqliteError {
     fn from(errno: rustix::io::Errno) -> Self {
         io::Error::from(errno).into()
     }

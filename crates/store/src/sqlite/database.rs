@@ -5,13 +5,12 @@ use std::{fs, time::Duration};
 use rusqlite::{Connection, OpenFlags, config::DbConfig};
 
 use super::{
-    failure::Failure,
+    error::SqliteError,
     files::{DATABASE, DRAFT, Files, if_present},
     record::Head,
-    write::Writer,
+    writer::Writer,
 };
-use crate::MemoryStore;
-pub use crate::interface::FORMAT;
+use crate::{MemoryStore, interface::FORMAT};
 
 pub const APPLICATION_ID: u32 = u32::from_be_bytes(*b"GNGR");
 pub const PAGE_BYTES: usize = 4096;
@@ -25,10 +24,10 @@ pub const LARGE_ROOT: u32 = 4;
 const CACHE_KIB: u32 = 1024;
 /// What a log shrinks back to after a huge batch or a slow reader has stretched it.
 const LOG_LIMIT_BYTES: u32 = 8 << 20;
-const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Writes a whole, synced database under the draft's name.
-pub fn build_draft(files: &Files, entries: &MemoryStore, head: Head) -> Result<(), Failure> {
+pub fn build_draft(files: &Files, entries: &MemoryStore, head: Head) -> Result<(), SqliteError> {
     if_present(fs::remove_file(files.path(DRAFT)))?;
     // Created here for its mode, which SQLite passes on to the log and its index.
     let draft = files.open_or_create(DRAFT)?;
@@ -50,7 +49,9 @@ pub fn build_draft(files: &Files, entries: &MemoryStore, head: Head) -> Result<(
              ELSE value END FROM records;"
     ))?;
     let mut writer = Writer::new(&connection)?;
-    entries.iter().try_for_each(|(key, value)| writer.put(key, value))?;
+    for (key, value) in entries.iter() {
+        writer.put(key, value)?;
+    }
     drop(writer);
     head.write(&connection)?;
     connection.execute_batch("COMMIT; PRAGMA journal_mode = WAL;")?;
@@ -58,20 +59,20 @@ pub fn build_draft(files: &Files, entries: &MemoryStore, head: Head) -> Result<(
     Ok(draft.sync_all()?)
 }
 
-pub fn format(connection: &Connection) -> Result<u32, Failure> {
+pub fn format(connection: &Connection) -> Result<u32, SqliteError> {
     Ok(connection.pragma_query_value(None, "user_version", |row| row.get(0))?)
 }
 
-/// Takes effect with the transaction that is under way.
-pub fn raise_format(connection: &Connection) -> Result<(), Failure> {
+/// Sets the format to ours, as a part of the transaction that is under way.
+pub fn raise_format(connection: &Connection) -> Result<(), SqliteError> {
     Ok(connection.pragma_update(None, "user_version", FORMAT)?)
 }
 
-pub fn connect(files: &Files) -> Result<Connection, Failure> {
+pub fn connect(files: &Files) -> Result<Connection, SqliteError> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = Connection::open_with_flags(files.path(DATABASE), flags)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    connection.busy_timeout(LOCK_PATIENCE)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.execute_batch(&format!(
         "PRAGMA journal_mode = WAL;
          PRAGMA synchronous = FULL;
@@ -83,7 +84,7 @@ pub fn connect(files: &Files) -> Result<Connection, Failure> {
 }
 
 /// A connection that changes no byte: it takes no locks, and keeps the log's index in memory.
-pub fn connect_to_inspect(files: &Files) -> Result<Connection, Failure> {
+pub fn connect_to_inspect(files: &Files) -> Result<Connection, SqliteError> {
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY;
     let connection = Connection::open_with_flags_and_vfs(files.path(DATABASE), flags, "unix-none")?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;

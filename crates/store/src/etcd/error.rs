@@ -2,8 +2,9 @@
 
 use crate::StoreError;
 
+/// Why a call to etcd, or a batch of several, failed.
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub enum EtcdError {
     #[error("no member of etcd can serve: {0}")]
     Unreachable(String),
     #[error("etcd refuses: {0}")]
@@ -16,16 +17,16 @@ pub enum Failure {
     TooLarge,
     #[error("another controller has taken over")]
     Fenced,
-    /// Some other failure, after which the batch may be stored all the same.
+    /// Some other error, after which the batch may be stored all the same.
     #[error("{0}; the last batch may have been stored")]
-    InDoubt(Box<Failure>),
+    InDoubt(Box<EtcdError>),
     #[error(transparent)]
     Store(#[from] StoreError),
 }
 
-impl Failure {
-    /// For the errors that no other member would answer differently. gRPC's codes do not tell
-    /// them apart, so etcd's own client also goes by the text.
+impl EtcdError {
+    /// Recognises the errors that no other member would answer differently. gRPC's codes do not
+    /// tell them apart, so etcd's own client also goes by the text.
     pub fn recognise(message: &str) -> Option<Self> {
         [
             ("database space exceeded", Self::NoSpace),
@@ -33,7 +34,7 @@ impl Failure {
             ("message larger than max", Self::TooLarge),
         ]
         .into_iter()
-        .find_map(|(text, failure)| message.contains(text).then_some(failure))
+        .find_map(|(text, error)| message.contains(text).then_some(error))
     }
 
     pub fn damaged(key: &[u8]) -> Self {
@@ -49,12 +50,12 @@ impl Failure {
     }
 }
 
-impl From<Failure> for StoreError {
-    fn from(failure: Failure) -> Self {
-        match failure {
-            Failure::NoSpace => Self::Full(failure.to_string()),
-            Failure::Fenced => Self::Fenced,
-            Failure::Store(error) => error,
+impl From<EtcdError> for StoreError {
+    fn from(error: EtcdError) -> Self {
+        match error {
+            EtcdError::NoSpace => Self::Full(error.to_string()),
+            EtcdError::Fenced => Self::Fenced,
+            EtcdError::Store(error) => error,
             other => Self::Unavailable(other.to_string()),
         }
     }

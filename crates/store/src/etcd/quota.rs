@@ -9,54 +9,56 @@ use serde_json::json;
 
 use super::{
     client::{Call, Client},
-    failure::Failure,
+    error::EtcdError,
     wire::Status,
 };
 use crate::StoreError;
 
 const FRESH_FOR: Duration = Duration::from_secs(1);
 
+/// Asks etcd how full it is, at most once a second.
 #[derive(Debug, Default)]
-pub struct Room {
-    /// The last verdict, so that a burst of checks costs one request.
+pub struct QuotaCheck {
+    /// The last result, so that a burst of checks costs one request.
     last: Option<(Instant, Result<(), StoreError>)>,
     /// The quota as the metrics gave it. They are long, so they are not read each time for that.
     quota: Option<u64>,
     has_warned: bool,
 }
 
-/// In bytes.
+/// The size of etcd's database, in bytes.
 struct Size {
     file: u64,
     in_use: u64,
 }
 
-impl Room {
+impl QuotaCheck {
     pub fn check(&mut self, client: &Client) -> Result<(), StoreError> {
         match &self.last {
-            Some((at, verdict)) if at.elapsed() < FRESH_FOR => verdict.clone(),
+            Some((at, result)) if at.elapsed() < FRESH_FOR => result.clone(),
             _ => {
-                let verdict = self.ask(client);
-                self.note(verdict.clone());
-                verdict
+                let result = self.ask(client);
+                self.note(result.clone());
+                result
             }
         }
     }
 
-    pub fn note(&mut self, verdict: Result<(), StoreError>) {
-        if verdict.is_err() {
+    pub fn note(&mut self, result: Result<(), StoreError>) {
+        if result.is_err() {
             // Raising the quota is one remedy.
             self.quota = None;
         }
-        self.last = Some((Instant::now(), verdict));
+        self.last = Some((Instant::now(), result));
     }
 
     fn ask(&mut self, client: &Client) -> Result<(), StoreError> {
-        let (mut size, mut quota) = (None, client.config.quota_bytes.or(self.quota));
+        let mut size = None;
+        let mut quota = client.config.quota_bytes.or(self.quota);
         match client.call::<Status>("maintenance/status", &json!({}), &mut Call::within(FRESH_FOR))
         {
             Ok(status) if status.errors.iter().any(|error| error.contains("NOSPACE")) => {
-                return Err(Failure::NoSpace.into());
+                return Err(EtcdError::NoSpace.into());
             }
             Ok(Status { db_size, db_size_in_use, db_size_quota, .. }) => {
                 size = Some(Size { file: db_size.0 as u64, in_use: db_size_in_use.0 as u64 });
@@ -64,7 +66,7 @@ impl Room {
                     quota = Some(db_size_quota.0 as u64);
                 }
             }
-            Err(Failure::Refused(_)) => {}
+            Err(EtcdError::Refused(_)) => {}
             // An etcd that does not answer is left to fail the commit.
             Err(_) => return Ok(()),
         }
@@ -77,7 +79,8 @@ impl Room {
         if let Some((size, quota)) = size.zip(quota) {
             return size.check(quota);
         }
-        if !std::mem::replace(&mut self.has_warned, true) {
+        if !self.has_warned {
+            self.has_warned = true;
             tracing::warn!(
                 "neither etcd's status nor its /metrics says how full it is, so new jobs are not \
                  refused as it nears its quota"
