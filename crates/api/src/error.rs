@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+/// The kind of an error, which also decides the HTTP status.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ErrorKind {
@@ -22,9 +23,11 @@ pub enum ErrorKind {
     Unavailable,
 }
 
+/// The body of every reply that is an error.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Error {
     pub error: ErrorKind,
+    /// What went wrong, for people.
     pub message: String,
 }
 

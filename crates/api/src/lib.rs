@@ -1,5 +1,17 @@
-//! The types of the HTTP API, shared by the server and its clients. Fields and reason codes may
-//! be added, never changed.
+//! The types of the HTTP API, shared by the server and its clients. Fields and reason codes may be
+//! added, never changed.
+//!
+//! The doc comments of these types become the descriptions in the OpenAPI document, so they are
+//! written for users.
+//!
+//! Each file has the types of one subject. From the bottom up:
+//!
+//! - `error`, `state` and `resource` are shared by the rest.
+//! - `replica`, `job` and `parent` describe work, and `request` has the requests about jobs.
+//! - `output`, `session` and `snapshot` carry a job's logs, terminals and files.
+//! - `definition`, `queue`, `node`, `load` and `usage` describe the cluster, and `apply` changes
+//!   it.
+//! - `server`, `token`, `restriction` and `webhook` are for admins.
 
 mod apply;
 mod definition;
@@ -8,14 +20,16 @@ mod job;
 mod load;
 mod node;
 mod output;
+mod parent;
 mod queue;
 mod replica;
 mod request;
+mod resource;
 mod restriction;
 mod server;
 mod session;
 mod snapshot;
-mod standing;
+mod state;
 mod token;
 mod usage;
 mod webhook;
@@ -24,35 +38,28 @@ pub use apply::{Applied, AppliedKind, Apply, ApplyOutcome};
 pub use definition::Definition;
 pub use error::{Error, ErrorKind};
 pub use job::{
-    BindingLimit, Counts, Event, Job, JobDetail, JobState, Kind, Reason, TASKS_WATCHED, Task,
-    TaskState, Team, Update, UpdatedJob, Why,
+    BindingLimit, Event, Job, JobDetail, Kind, TASKS_WATCHED, Task, Team, Update, UpdatedJob, Why,
 };
 pub use load::Load;
 pub use node::{Drain, Node, NodeState};
 pub use output::{ATTACHED_HEADER, Chunk, Output, Stream};
+pub use parent::{
+    Bounce, Instance, InstanceFailure, InstanceState, Lapse, Operation, Outcome, Parent,
+    ParentEvent, ParentEventsQuery, ParentWaitQuery, Revision, Rollback, Scale, Service, Template,
+    Trigger,
+};
 pub use queue::Queue;
 pub use replica::{Attempt, Failure, PastAttempt, Replica, ReplicaPage, ReplicaState};
 pub use request::{
     AttemptsQuery, Cancel, EventsQuery, JobQuery, JobUpdate, ListQuery, LogsQuery, Part,
     ReplicasQuery, Submit, SubmitQuery, WaitQuery,
 };
+pub use resource::Resource;
 pub use restriction::{Freeze, Restrict, RestrictedAction, Restrictions};
-pub use server::{EngineKind, MemoryLimits, Resource, Server, ServerRole, Supervision, Warning};
+pub use server::{EngineKind, MemoryLimits, Server, ServerRole, Supervision, Warning};
 pub use session::{Data, Opening, SessionInput, SessionOutput, Size, session_line};
 pub use snapshot::{OutputsQuery, Snapshot};
-pub use standing::{
-    Bounce, Instance, InstanceFailure, InstanceState, Lapse, Operation, Outcome, Parent,
-    ParentEvent, ParentEventsQuery, ParentWaitQuery, Revision, Rollback, Scale, Service, Template,
-    Trigger,
-};
+pub use state::{Counts, JobState, Reason, TaskState, word};
 pub use token::{AccessRole, Identity, IssuedToken, NewToken, Rights, Token};
 pub use usage::Usage;
 pub use webhook::{NewWebhook, Webhook};
-
-/// A state, a role or a kind, spelt as in JSON.
-pub fn word(value: impl serde::Serialize) -> String {
-    match serde_json::to_value(value) {
-        Ok(serde_json::Value::String(word)) => word,
-        _ => String::new(),
-    }
-}

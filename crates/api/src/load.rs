@@ -6,14 +6,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::Resource;
+use crate::resource::Resource;
 
-/// It holds until the next.
+/// A sample of what was reserved, which holds from `since` until the next sample.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Load {
     #[schema(value_type = String, format = DateTime)]
     pub since: Timestamp,
     pub resources: Vec<Resource>,
-    /// How much of each of the first 64 GPUs, from 0 to 1, by `NODE/POSITION`.
+    /// How much of each GPU was reserved, from 0 to 1, by `NODE/POSITION`. Only the first 64 are
+    /// listed.
     pub gpus: BTreeMap<String, f64>,
 }

@@ -6,37 +6,41 @@ use ganger_spec::{Name, Span};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::Resource;
+use crate::resource::Resource;
 
+/// Whether a node can be given work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum NodeState {
     Ready,
-    /// It does not answer, and its attempts are still taken to run.
+    /// The node does not answer, and its attempts are still assumed to run.
     Unreachable,
-    /// It has been unreachable for so long that its attempts were given up.
+    /// The node has been unreachable for so long that its attempts were given up.
     Lost,
-    /// It lost several attempts, and gets no work for a while.
+    /// The node has lost several attempts, and gets no work for a while.
     Quarantined,
-    /// It gets no work until it is uncordoned.
+    /// The node gets no work until it is uncordoned.
     Cordoned,
-    /// It is cordoned, and not yet empty.
+    /// The node is cordoned, and not yet empty.
     Draining,
 }
 
+/// A machine that runs tasks.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Node {
     pub name: Name,
     pub state: NodeState,
     pub labels: BTreeMap<String, String>,
     pub resources: Vec<Resource>,
+    /// The number of attempts on the node.
     pub attempts: u64,
-    /// As they appear in `CUDA_VISIBLE_DEVICES`.
+    /// The node's GPUs, as they appear in `CUDA_VISIBLE_DEVICES`.
     pub gpus: Vec<String>,
-    /// Those that are passed over, because a process that is not Ganger's uses them.
+    /// The GPUs that are not given out, because a process that is not Ganger's uses them.
     pub busy_gpus: Vec<String>,
 }
 
+/// A request to cordon a node and empty it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Drain {

@@ -5,10 +5,11 @@ use ganger_spec::Name;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-/// Marks a request for logs as that of the reader which the job's submit announced. It is a header
-/// because a server that does not know it then passes over it.
+/// The header that marks a request for logs as the one that the job's submit announced. It is a
+/// header so that a server that does not know it ignores it.
 pub const ATTACHED_HEADER: &str = "ganger-attached";
 
+/// Which of a task's streams some output was written to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Stream {
@@ -37,12 +38,12 @@ pub struct Chunk {
     pub replicas: u32,
     pub attempt: u32,
     pub stream: Stream,
-    /// Pass it as `from` to go on after this chunk.
+    /// The value of `from` that goes on after this chunk.
     pub next: String,
     /// The bytes, if they are UTF-8.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
-    /// The bytes, if they are not.
+    /// The bytes in Base64, if they are not UTF-8.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base64: Option<String>,
 }

@@ -5,18 +5,20 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::Reason;
+use crate::state::{Reason, TaskState};
 
 /// A replica has the same states as a task.
-pub type ReplicaState = crate::TaskState;
+pub type ReplicaState = TaskState;
 
+/// One copy of a task, with its latest attempt.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Replica {
     pub task: Name,
     pub index: u32,
-    /// Its `each` item and `matrix` values; null unless the caller may read the job's output.
+    /// The replica's `each` item and `matrix` values; null unless the caller may read the job's
+    /// output.
     pub item: Option<String>,
-    pub state: crate::TaskState,
+    pub state: TaskState,
     /// How many attempts have started.
     pub attempts: u32,
     /// The latest attempt; all null if there was none.
@@ -24,11 +26,12 @@ pub struct Replica {
     pub latest: Attempt,
 }
 
+/// One try at running a replica.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Attempt {
     #[serde(flatten)]
     pub why: Reason,
-    /// As a shell gives it: 128 + N for signal N, 127 for a missing program.
+    /// The exit code as a shell gives it: 128 + N for signal N, and 127 for a missing program.
     pub exit_code: Option<u8>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub started_at: Option<Timestamp>,
@@ -37,18 +40,20 @@ pub struct Attempt {
     pub peak_memory_bytes: Option<u64>,
 }
 
+/// One page of a job's replicas, in order of task and index.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ReplicaPage {
     pub replicas: Vec<Replica>,
-    /// Pass it as `from` for the next page; null on the last.
+    /// The value of `from` for the next page; null on the last.
     pub next: Option<String>,
 }
 
+/// A replica that has failed, and will not be tried again.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Failure {
     #[serde(flatten)]
     pub replica: Replica,
-    /// The task has `allow_failure`.
+    /// Whether the task has `allow_failure`.
     pub tolerated: bool,
     /// The last lines of the attempt's output; none unless the caller may read it.
     pub last_lines: Vec<String>,
@@ -59,11 +64,11 @@ pub struct Failure {
 pub struct PastAttempt {
     pub task: Name,
     pub index: u32,
-    /// Counts from 1, over all runs.
+    /// The attempt's number within its replica. It counts from 1, over all runs.
     pub number: u32,
     pub run: u32,
-    /// `cancelled` if Ganger stopped it through no fault of its own.
-    pub state: crate::TaskState,
+    /// How the attempt ended. It is `cancelled` if Ganger stopped it through no fault of its own.
+    pub state: TaskState,
     #[serde(flatten)]
     pub attempt: Attempt,
 }

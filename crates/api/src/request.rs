@@ -1,17 +1,22 @@
-//! Request bodies and query strings.
+//! The bodies and query strings of requests about jobs.
 
 use std::collections::BTreeMap;
 
-use ganger_spec::{JobSpec, Name};
+use ganger_spec::{Digest, JobId, JobRef, JobSpec, Name, Span};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::TaskState;
+use crate::{
+    job::{Job, Kind},
+    state::{TaskState, word},
+};
 
+/// Jobs to run.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Submit {
-    /// Accepted all together or not at all. A job's `after` may name one earlier in the list.
+    /// The jobs, which are accepted all together or not at all. A job's `after` may name one
+    /// earlier in the list.
     pub jobs: Vec<JobSpec>,
     /// The absolute path in which tasks run. The default is the home of the server's account.
     #[serde(default)]
@@ -19,12 +24,13 @@ pub struct Submit {
     /// The submitter's environment, for the jobs that capture it.
     #[serde(default)]
     pub env: BTreeMap<String, String>,
-    /// A request that repeats a key gets the jobs of the first, for as long as they are kept.
+    /// An idempotency key. A request that repeats a key gets the jobs of the first, for as long as
+    /// they are kept.
     #[serde(default)]
     pub key: Option<String>,
     /// A snapshot that the caller has uploaded. Tasks run in a copy of it, and not in `folder`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub snapshot: Option<ganger_spec::Digest>,
+    pub snapshot: Option<Digest>,
 }
 
 /// Narrows an action to one task, or to one replica of it.
@@ -38,6 +44,7 @@ pub struct Part {
     pub index: Option<u32>,
 }
 
+/// A request to cancel a job, or only one of its tasks or replicas.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Cancel {
@@ -55,35 +62,42 @@ pub struct Cancel {
 #[serde(deny_unknown_fields)]
 pub struct JobUpdate {
     pub priority: Option<i32>,
-    /// The job's, counted from its first launch. With `task`, that of each of the task's attempts.
-    pub timeout: Option<ganger_spec::Span>,
+    /// The job's timeout, counted from its first launch. With `task`, the timeout of each of that
+    /// task's attempts.
+    pub timeout: Option<Span>,
+    /// The most replicas of a task that may run at once.
     #[schema(value_type = Option<u32>, minimum = 1)]
     pub parallelism: Option<std::num::NonZeroU32>,
-    /// The one task whose timeout or parallelism is meant. The default for parallelism is every array.
+    /// The one task whose timeout or parallelism is meant. Without it, the parallelism is set for
+    /// every array.
     pub task: Option<Name>,
+    /// The queue to move the job to.
     pub queue: Option<Name>,
 }
 
+/// Which jobs to list. A job must pass every filter.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct ListQuery {
-    /// States, separated by commas.
+    /// Only jobs in one of these states, separated by commas.
     pub state: Option<String>,
+    /// Only jobs with this name. Instances of a service are listed only when it is given.
     pub name: Option<Name>,
     pub queue: Option<Name>,
-    /// `NAME=VALUE`, or `NAME` for any value.
+    /// Only jobs with this label: `NAME=VALUE`, or `NAME` for any value.
     pub label: Option<String>,
     /// Only jobs older than this one, for paging. The newest come first.
-    pub before: Option<ganger_spec::JobId>,
+    pub before: Option<JobId>,
     /// Only jobs newer than this one. It bounds the work of a filter that few jobs pass.
-    pub after: Option<ganger_spec::JobId>,
-    /// Text in the name, the owner or a label's value, in either case.
+    pub after: Option<JobId>,
+    /// Only jobs with this text in the name, the owner or a label's value, in upper or lower case.
     pub search: Option<String>,
-    /// The default is 100, and the most 10,000.
+    /// The most jobs to list. The default is 100, and the maximum 10,000.
     pub limit: Option<usize>,
 }
 
+/// How much of a job to describe.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
@@ -94,16 +108,18 @@ pub struct JobQuery {
     pub task: Option<Name>,
 }
 
+/// What to wait for, or to watch.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct WaitQuery {
     /// The run to wait for. The default is the current one.
     pub run: Option<u32>,
-    /// For a watch: send the events after this `seq`. The default is those of the run.
+    /// In a watch, send only the events after this `seq`. The default is all those of the run.
     pub after: Option<u64>,
 }
 
+/// Which of a job's replicas to list.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
@@ -113,20 +129,22 @@ pub struct ReplicasQuery {
     pub state: Option<TaskState>,
     /// The `next` of the page before.
     pub from: Option<String>,
-    /// The default is 100, and the most 10,000.
+    /// The most replicas on a page. The default is 100, and the maximum 10,000.
     pub limit: Option<usize>,
 }
 
+/// Which of a job's finished attempts to list.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct AttemptsQuery {
     pub task: Option<Name>,
     pub index: Option<u32>,
-    /// The default is 100, and the most 10,000.
+    /// The most attempts to list. The default is 100, and the maximum 10,000.
     pub limit: Option<usize>,
 }
 
+/// Which of a job's output to read.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
@@ -135,7 +153,7 @@ pub struct LogsQuery {
     pub index: Option<u32>,
     /// Only this attempt. The default is each replica's latest, and any that follow.
     pub attempt: Option<u32>,
-    /// Every attempt.
+    /// Read every attempt.
     pub all: Option<bool>,
     /// Go on until the job, or the chosen task, has ended.
     pub follow: Option<bool>,
@@ -143,6 +161,7 @@ pub struct LogsQuery {
     pub from: Option<String>,
 }
 
+/// The options of a submit.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
@@ -152,27 +171,29 @@ pub struct SubmitQuery {
     pub attached: Option<bool>,
 }
 
+/// Which events to list.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct EventsQuery {
-    pub job: Option<ganger_spec::JobRef>,
+    pub job: Option<JobRef>,
     /// Start after this `seq`. The default is all of one job's events, or the last 100 of all.
     pub after: Option<u64>,
-    /// Go on: for one job until it has ended, otherwise without end.
+    /// Keep sending new events: for one job until it has ended, and otherwise without end.
     pub follow: Option<bool>,
 }
 
 impl ListQuery {
-    /// Whether the job passes its filters.
-    pub fn admits(&self, job: &crate::Job) -> bool {
+    /// Whether the job passes the query's filters.
+    pub fn admits(&self, job: &Job) -> bool {
         let has_label = |label: &String| match label.split_once('=') {
             Some((name, value)) => job.labels.get(name).is_some_and(|own| own == value),
             None => job.labels.contains_key(label),
         };
-        let has_state = |states: &String| states.split(',').any(|it| it == crate::word(job.state));
+        let has_state = |states: &String| states.split(',').any(|state| state == word(job.state));
         let mentions = |text: &String| {
-            let (text, own) = (text.to_lowercase(), [job.name.as_str(), job.owner.as_str()]);
+            let text = text.to_lowercase();
+            let own = [job.name.as_str(), job.owner.as_str()];
             let mut fields = own.into_iter().chain(job.labels.values().map(String::as_str));
             fields.any(|field| field.to_lowercase().contains(&text))
         };
@@ -182,6 +203,6 @@ impl ListQuery {
             && self.queue.as_ref().is_none_or(|queue| *queue == job.queue)
             && self.label.as_ref().is_none_or(has_label)
             // Instances come and go, and are listed only to those who ask for their service.
-            && self.name.as_ref().map_or(job.kind != crate::Kind::Instance, |name| *name == job.name)
+            && self.name.as_ref().map_or(job.kind != Kind::Instance, |name| *name == job.name)
     }
 }

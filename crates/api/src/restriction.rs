@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+/// What an admin has stopped for the time being.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Restrictions {
     pub freeze: Option<Freeze>,
-    /// Each with the message that its callers get.
+    /// The actions that are disabled, each with the message that its callers get.
     pub disabled: BTreeMap<RestrictedAction, String>,
 }
 
+/// A stop on launching new attempts.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Freeze {
@@ -21,12 +23,12 @@ pub struct Freeze {
     pub message: Option<String>,
 }
 
-/// What can be disabled. Stopping things cannot.
+/// An action that an admin can disable. Stopping things cannot be disabled.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[schema(as = Deed)]
 pub enum RestrictedAction {
-    /// And retry.
+    /// Submitting a job, or retrying one.
     Submit,
     Trigger,
     /// Applying a service, schedule or template, and rolling back.
@@ -36,6 +38,7 @@ pub enum RestrictedAction {
     Remove,
 }
 
+/// One change to the restrictions.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Restrict {

@@ -4,15 +4,19 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-/// Up to `role`, it describes the controller that was called. The rest is the leader's.
+use crate::resource::Resource;
+
+/// The status of a server. Where several share an etcd, the fields up to `role` describe the one
+/// that was called, and the rest describe the leader.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Server {
     pub version: String,
     pub pid: u32,
+    /// The server's state folder.
     pub home: String,
     #[schema(value_type = String, format = DateTime)]
     pub started_at: Timestamp,
-    /// The URL of its TCP listener, if it has one.
+    /// The URL of the server's TCP listener, if it has one.
     pub listening: Option<String>,
     pub role: ServerRole,
     /// The URL that the leader advertises, or else its machine and state folder.
@@ -22,8 +26,9 @@ pub struct Server {
     pub namespace: Option<String>,
     /// `sqlite`, or the URL of an etcd.
     pub store: String,
-    /// Jobs that are not final.
+    /// The number of jobs that are not final.
     pub live_jobs: u64,
+    /// The resources of all nodes together.
     pub resources: Vec<Resource>,
     /// Whether `memory` limits tasks here, as well as reserving.
     pub limits_memory: bool,
@@ -35,20 +40,24 @@ pub struct Server {
     /// What has gone wrong with the server's own files or clock since it started, oldest first.
     #[serde(default)]
     pub warnings: Vec<Warning>,
-    /// Work done since the start: batches committed, records written and records read.
+    /// The number of batches committed since the server started.
     pub commits: u64,
+    /// The number of records written since the server started.
     pub records_written: u64,
+    /// The number of records read since the server started.
     pub records_read: u64,
 }
 
+/// Whether a server schedules jobs itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ServerRole {
     Leader,
-    /// It passes requests on to the leader.
+    /// The server passes requests on to the leader.
     Follower,
 }
 
+/// What runs the server's tasks: its own machine, or a Kubernetes cluster.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum EngineKind {
@@ -56,6 +65,7 @@ pub enum EngineKind {
     Kubernetes,
 }
 
+/// How the local engine confines and limits tasks on this machine.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Supervision {
     pub memory_limits: MemoryLimits,
@@ -65,6 +75,7 @@ pub struct Supervision {
     pub unit: Option<String>,
 }
 
+/// Something that has gone wrong with the server's own files or clock.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Warning {
     #[schema(value_type = String, format = DateTime)]
@@ -77,14 +88,6 @@ pub struct Warning {
 #[serde(rename_all = "snake_case")]
 pub enum MemoryLimits {
     Cgroup,
-    /// Its keeper measures it, and kills it when it is over.
+    /// The task's keeper measures its memory, and kills it when it is over the limit.
     Measured,
-}
-
-/// Memory is in bytes.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Resource {
-    pub name: String,
-    pub total: f64,
-    pub used: f64,
 }

@@ -1,14 +1,15 @@
-//! A live connection to a process in an attempt. Each way it is one JSON value a line.
+//! A live connection to a process in an attempt. In each direction it carries one JSON value a
+//! line.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::ToSchema;
 
-/// From the client.
+/// One line that the client sends in a session.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SessionInput {
-    /// It comes first.
+    /// The first line, which says what to run.
     Open(Opening),
     Stdin(Data),
     /// Standard input has ended.
@@ -16,30 +17,33 @@ pub enum SessionInput {
     Resize(Size),
 }
 
+/// What a session runs, and on what terminal.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Opening {
     /// A program and its arguments. Empty when attaching.
     #[serde(default)]
     pub command: Vec<String>,
-    /// Set to give the program a terminal.
+    /// The size of a terminal to give the program; null for none.
     pub terminal: Option<Size>,
-    /// The value of `TERM` for that.
+    /// The value of `TERM` for that terminal.
     pub term: Option<String>,
 }
 
+/// The size of a terminal, in characters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Size {
     pub columns: u16,
     pub rows: u16,
 }
 
-/// To the client. If it ends with no `exit`, the attempt or the connection has.
+/// One line that the server sends in a session. If the lines end with no `exit`, the attempt has
+/// ended or the connection was lost.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SessionOutput {
     Stdout(Data),
     Stderr(Data),
-    /// The status as a shell would report it. It comes last.
+    /// The last line: the exit status as a shell would report it.
     Exit(u8),
 }
 

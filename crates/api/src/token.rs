@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-/// Each may do all that the one before it may.
+/// What a token allows. Each role may do all that the one before it may.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AccessRole {
@@ -14,18 +14,19 @@ pub enum AccessRole {
     Admin,
 }
 
-/// All but `role` is for submitters alone, and all after `queues` for Kubernetes alone.
+/// What a token's holder may do. The fields after `role` apply only to submitters, and those after
+/// `queues` only on Kubernetes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rights {
     pub role: AccessRole,
-    /// With none, only `default`.
+    /// The queues that jobs may be submitted to. With none, only `default`.
     #[serde(default)]
     pub queues: Vec<Name>,
-    /// With none, only the server's default one.
+    /// The Kubernetes namespaces that jobs may run in. With none, only the server's default one.
     #[serde(default)]
     pub namespaces: Vec<String>,
-    /// Besides `default`.
+    /// The service accounts that pods may use, besides `default`.
     #[serde(default)]
     pub service_accounts: Vec<String>,
     #[serde(default)]
@@ -36,23 +37,32 @@ pub struct Rights {
 
 impl From<AccessRole> for Rights {
     fn from(role: AccessRole) -> Self {
-        let (queues, namespaces, service_accounts) = Default::default();
-        let (allow_privileged, allow_host_paths) = (false, false);
-        Self { role, queues, namespaces, service_accounts, allow_privileged, allow_host_paths }
+        Self {
+            role,
+            queues: Vec::new(),
+            namespaces: Vec::new(),
+            service_accounts: Vec::new(),
+            allow_privileged: false,
+            allow_host_paths: false,
+        }
     }
 }
 
+/// A request for a token.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewToken {
-    /// The owner and the namespace of the jobs that are submitted with it.
+    /// The token's name, which is also the owner and the namespace of the jobs that are submitted
+    /// with it.
     pub name: Name,
     pub rights: Rights,
-    /// On a shared server, the Unix account that it acts as, and that owns its jobs. The default is its name.
+    /// On a shared server, the Unix account that the token acts as, and that owns its jobs. The
+    /// default is the token's name.
     #[serde(default)]
     pub account: Option<String>,
 }
 
+/// An API token, without its secret.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Token {
     pub name: Name,
@@ -64,12 +74,14 @@ pub struct Token {
     pub created_by: Name,
 }
 
-/// It has no `Debug`, so that it cannot slip into a log.
+/// A token that was just created, with its secret.
+// It has no `Debug`, so that the secret cannot end up in a log.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct IssuedToken {
     #[serde(flatten)]
     pub token: Token,
-    /// Only this reply has it. The server keeps a hash.
+    /// The secret to send with requests. Only this reply has it, since the server keeps just a
+    /// hash.
     pub secret: String,
 }
 

@@ -6,13 +6,14 @@ use ganger_spec::Name;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-/// Of one user in one queue. The totals are of what was reserved, and outlive the jobs.
+/// What one user holds and has used in one queue. The totals count what was reserved, and outlive
+/// the jobs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Usage {
     pub user: Name,
     pub queue: Name,
     pub live_jobs: u32,
-    /// By resource, now. Memory is in bytes.
+    /// What the user's jobs have reserved now, by resource. Memory is in bytes.
     pub holds: BTreeMap<String, f64>,
     /// The user's dominant share of the machines, from 0 to 1, as a mean with a half-life of a day.
     pub recent_share: f64,
