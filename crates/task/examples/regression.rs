@@ -17,7 +17,9 @@ fn main() -> Result<()> {
         _ => lead(&member, epoch),
     })?;
     // The exit step. Totals are printed only now, as a root that is replaced does an epoch again.
-    totals(&member)?.iter().for_each(|total| println!("{total}"));
+    for total in totals(&member)? {
+        println!("{total}");
+    }
     Ok(())
 }
 
@@ -48,9 +50,10 @@ fn sum_of_children(member: &Member, epoch: &Epoch) -> Result<u64> {
     member.neighbours("children")?.iter().map(gradient).sum()
 }
 
-/// Only the root saves any.
+/// The totals of the epochs so far, which only the root saves.
 fn totals(member: &Member) -> Result<Vec<u64>> {
-    member.checkpoint()?.iter().flat_map(|saved| saved.data.chunks(8)).map(number).collect()
+    let Some(saved) = member.checkpoint()? else { return Ok(Vec::new()) };
+    saved.data.chunks(8).map(number).collect()
 }
 
 fn number(bytes: &[u8]) -> Result<u64> {

@@ -3,14 +3,15 @@
 /// What most calls return.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// [`Member::run`](crate::Member::run) deals with the first two, which are no faults.
+/// Why a call did not succeed. [`Member::run`](crate::Member::run) deals with the first two, which
+/// are no faults.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A later epoch has begun.
     #[error("the epoch is over")]
     EpochOver,
-    /// A member has ended the job. It is time for the exit step.
+    /// A member has ended the job, so it is time for the exit step.
     #[error("a member has ended the job")]
     Ending,
     /// This process no longer counts, and should exit.

@@ -1,98 +1,49 @@
-//! What a member knows of its team, kept up to date by a thread, and the waits on it.
+//! A member's tie to its controller: the threads that keep its state fresh, and the waits on it.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    mem,
     sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
     thread,
     time::Duration,
 };
 
 use crate::{
-    Ending, Error, Result,
     controller::Controller,
-    wire::{Charter, Denied, SeatNews, TeamCall, TeamNews, TeamRequest},
+    error::{Error, Result},
+    state::State,
+    wire::{Charter, Denied, TeamCall, TeamNews, TeamRequest},
 };
 
+/// What all threads of one member's process share.
+///
+/// One thread watches the controller, and another sends heartbeats if the job asks for them. Every
+/// reply goes into the [`State`], and wakes whoever waits on that. Once the session is lost, every
+/// wait fails.
 pub struct Session {
     controller: Controller,
-    pub charter: Charter,
+    /// This member's id, term and links, which never change.
+    pub membership: Charter,
     state: Mutex<State>,
     changed: Condvar,
-}
-
-#[derive(Default)]
-pub struct State {
-    pub version: u64,
-    pub epoch: u64,
-    pub ending: Option<Ending>,
-    pub seats: Vec<SeatNews>,
-    /// Of this epoch, by link and sender.
-    pub flags: BTreeMap<(String, u32), String>,
-    /// Of this epoch.
-    pub published: HashMap<String, Arc<[u8]>>,
-    /// Why this process can no longer follow its team.
-    pub lost: Option<Error>,
-    /// Calls that are waiting, each of which is a sign of life.
-    waiting: usize,
-    /// There has been a sign of life since the last heartbeat.
-    has_stirred: bool,
-}
-
-impl State {
-    /// An epoch that is yet to come passes, as the news of it may be on its way.
-    pub fn check(&self, epoch: u64) -> Result<()> {
-        match () {
-            () if self.ending.is_some() => Err(Error::Ending),
-            () if self.epoch > epoch => Err(Error::EpochOver),
-            () => Ok(()),
-        }
-    }
-
-    pub fn seat(&self, id: u32) -> Result<&SeatNews> {
-        let last = self.seats.len() - 1;
-        let unknown =
-            || Error::Invalid(format!("there is no member {id}; ids go from 0 to {last}"));
-        self.seats.get(id as usize).ok_or_else(unknown)
-    }
-
-    /// Replies overtake one another, and each holds all that is newer than what its call had seen.
-    fn take_in(&mut self, news: &mut TeamNews) {
-        if news.version <= self.version {
-            return;
-        }
-        if news.epoch != self.epoch {
-            self.flags.clear();
-            self.published.clear();
-        }
-        (self.version, self.epoch) = (news.version, news.epoch);
-        self.ending =
-            news.is_ending.then(|| news.failure.take().map_or(Ending::Succeeded, Ending::Failed));
-        for seat in news.seats.drain(..) {
-            if let Some(known) = self.seats.get_mut(seat.id as usize) {
-                *known = seat;
-            }
-        }
-        self.flags.extend(news.flags.drain(..).map(|flag| ((flag.link, flag.from), flag.value)));
-    }
 }
 
 impl Session {
     /// Repeats `first` until it is answered as a member's.
     pub fn open(controller: Controller, first: TeamCall) -> Result<Arc<Self>> {
-        let (charter, mut news) = loop {
+        let (membership, mut news) = loop {
             let mut news = controller.call(&TeamRequest { seen: 0, call: first.clone() })?;
-            if let Some(charter) = news.charter.take() {
-                break (charter, news);
+            if let Some(membership) = news.charter.take() {
+                break (membership, news);
             }
         };
-        let seats = vec![SeatNews::default(); charter.members as usize];
-        let mut state = State { seats, ..State::default() };
-        state.take_in(&mut news);
+        let mut state = State::new(membership.members);
+        state.update(&mut news);
         let session =
-            Arc::new(Self { controller, charter, state: state.into(), changed: Condvar::new() });
+            Arc::new(Self { controller, membership, state: state.into(), changed: Condvar::new() });
         session.spawn(Self::watch)?;
-        if let Some(limit) = session.charter.heartbeat_millis {
-            session.spawn(move |session| session.beat(Duration::from_millis(limit / 4)))?;
+        if let Some(limit) = session.membership.heartbeat_millis {
+            session
+                .spawn(move |session| session.send_heartbeats(Duration::from_millis(limit / 4)))?;
         }
         Ok(session)
     }
@@ -100,22 +51,35 @@ impl Session {
     pub fn spawn(self: &Arc<Self>, work: impl FnOnce(&Self) + Send + 'static) -> Result<()> {
         let session = Arc::clone(self);
         let thread = thread::Builder::new().name("ganger-task".into());
-        thread.spawn(move || work(&session)).map(drop).map_err(Error::failed)
+        thread.spawn(move || work(&session)).map_err(Error::failed)?;
+        Ok(())
     }
 
     fn watch(&self) {
-        let lost = std::iter::repeat_with(|| self.call(TeamCall::Watch)).find_map(Result::err);
-        self.change(|state| state.lost = lost);
+        loop {
+            if let Err(error) = self.call(TeamCall::Watch) {
+                return self.change(|state| state.lost = Some(error));
+            }
+        }
     }
 
     /// Beats only while the program shows life, so that one which hangs is found out.
-    fn beat(&self, interval: Duration) {
-        let is_alive = |state: &mut State| {
-            Ok((std::mem::take(&mut state.has_stirred) || state.waiting > 0).then_some(()))
+    fn send_heartbeats(&self, interval: Duration) {
+        let sign_of_life = |state: &mut State| {
+            let is_alive = mem::take(&mut state.was_active) || state.active_calls > 0;
+            Ok(is_alive.then_some(()))
         };
-        while self.until(is_alive).and_then(|()| self.call(TeamCall::Heartbeat)).is_ok() {
+        while self.wait_until(sign_of_life).is_ok() && self.call(TeamCall::Heartbeat).is_ok() {
             thread::sleep(interval);
         }
+    }
+
+    pub fn neighbours(&self, link: &str) -> Result<&[u32]> {
+        let links = &self.membership.neighbours;
+        links.get(link).map(Vec::as_slice).ok_or_else(|| {
+            let known: Vec<_> = links.keys().collect();
+            Error::Invalid(format!("the team has no link {link:?}; its links are {known:?}"))
+        })
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -124,48 +88,66 @@ impl Session {
 
     pub fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let outcome = change(&mut self.state());
-        self.changed.notify_all();
+        self.wake_waiters();
         outcome
+    }
+
+    pub fn wake_waiters(&self) {
+        self.changed.notify_all();
     }
 
     pub fn call(&self, call: TeamCall) -> Result<TeamNews> {
         let seen = self.state().version;
         let mut news = self.controller.call(&TeamRequest { seen, call })?;
-        let is_ending = news.is_ending;
-        self.change(|state| state.take_in(&mut news));
+        self.change(|state| state.update(&mut news));
         match news.denied {
             None => Ok(news),
-            Some(Denied::EpochOver) if is_ending => Err(Error::Ending),
+            Some(Denied::EpochOver) if news.is_ending => Err(Error::Ending),
             Some(Denied::EpochOver) => Err(Error::EpochOver),
             Some(Denied::MemberDone(id)) => Err(Error::MemberDone(id)),
         }
     }
 
     /// The member counts as alive for as long as `work` takes.
-    pub fn alive<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.change(|state| state.waiting += 1);
+    pub fn alive_during<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.change(|state| state.active_calls += 1);
         let outcome = work();
-        self.change(|state| (state.waiting, state.has_stirred) = (state.waiting - 1, true));
+        self.change(|state| {
+            state.active_calls -= 1;
+            state.was_active = true;
+        });
         outcome
     }
 
-    pub fn until<T>(&self, mut look: impl FnMut(&mut State) -> Result<Option<T>>) -> Result<T> {
+    /// Like [`Self::wait_until`], for the program's own waits, which are signs of life.
+    pub fn wait_alive<T>(&self, look: impl FnMut(&mut State) -> Result<Option<T>>) -> Result<T> {
+        self.alive_during(|| self.wait_until(look))
+    }
+
+    /// Calls `look` at each change of the state, until it finds something or fails.
+    pub fn wait_until<T>(
+        &self,
+        mut look: impl FnMut(&mut State) -> Result<Option<T>>,
+    ) -> Result<T> {
         loop {
-            if let Some(found) = self.within(Duration::from_secs(3600), &mut look)? {
+            if let Some(found) = self.wait_timeout(Duration::from_secs(3600), &mut look)? {
                 return Ok(found);
             }
         }
     }
 
     /// `None` if `look` has found nothing in time.
-    pub fn within<T>(
+    pub fn wait_timeout<T>(
         &self,
-        limit: Duration,
+        timeout: Duration,
         mut look: impl FnMut(&mut State) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
         let mut found = Ok(None);
-        drop(self.changed.wait_timeout_while(self.state(), limit, |state| {
-            found = state.lost.clone().map_or_else(|| look(state), Err);
+        drop(self.changed.wait_timeout_while(self.state(), timeout, |state| {
+            found = match &state.lost {
+                Some(error) => Err(error.clone()),
+                None => look(state),
+            };
             matches!(found, Ok(None))
         }));
         found

@@ -13,22 +13,24 @@ pub const ROUTE: &str = "/v1/team";
 pub const INVITATION_VARIABLE: &str = "GANGER_TEAM";
 /// The name by which peers reach this attempt, where its sockets cannot tell.
 pub const HOST_VARIABLE: &str = "GANGER_TEAM_HOST";
-/// The value of a flag, or a member's words for failing its job.
+/// The longest value of a flag, or of a member's words for failing its job.
 pub const FLAG_BYTES: usize = 256;
 pub const CHECKPOINT_BYTES: usize = 64 << 10;
 
-/// It has no `Debug`, so that the token cannot slip into a log.
+/// How an attempt reaches the controller, and proves who it is. There is no `Debug`, so that the
+/// token cannot get into a log.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Invitation {
     /// `unix:PATH`, or an HTTP or HTTPS URL.
     pub url: String,
     pub token: String,
-    /// In PEM.
+    /// The authorities to trust, in PEM. Without any, the connection is plain.
     pub authorities: Option<String>,
     /// The name in the certificate, if it is not the URL's host.
     pub name: Option<String>,
 }
 
+/// The body of every call.
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct TeamRequest {
@@ -37,12 +39,12 @@ pub struct TeamRequest {
     pub call: TeamCall,
 }
 
-/// All but `watch` count as heartbeats.
+/// What a member asks for. All calls but `watch` count as heartbeats.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum TeamCall {
-    /// A standby's is answered when it has an id, or after a while without one.
+    /// A standby's call is answered when it has an id, or after a while without one.
     Join {
         address: String,
     },
@@ -67,6 +69,7 @@ pub enum TeamCall {
     },
 }
 
+/// A member's checkpoint.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct Saved {
@@ -74,6 +77,8 @@ pub struct Saved {
     pub base64: String,
 }
 
+/// The reply to every call: what has changed in the team since the version that the caller has
+/// seen.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct TeamNews {
@@ -84,15 +89,17 @@ pub struct TeamNews {
     pub is_ending: bool,
     /// Why a member ended the job as failed.
     pub failure: Option<String>,
-    /// For a member that has seen nothing yet.
+    /// The caller's own place in the team, if it has seen nothing yet.
     pub charter: Option<Charter>,
+    /// The members whose ids have been taken or left.
     pub seats: Vec<SeatNews>,
-    /// Those of this epoch that were raised for the caller.
+    /// The flags of this epoch that were raised for the caller.
     pub flags: Vec<FlagNews>,
-    /// For `load`.
+    /// The answer to `load`.
     pub checkpoint: Option<Saved>,
 }
 
+/// Why a call had no effect.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
@@ -101,21 +108,23 @@ pub enum Denied {
     MemberDone(u32),
 }
 
+/// What a member is told once, when it has taken an id.
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct Charter {
     pub id: u32,
-    /// That of its seat, when it took it.
+    /// The term of the id, when this member took it.
     pub term: u64,
     pub members: u32,
     pub neighbours: BTreeMap<String, Vec<u32>>,
-    /// On each link, those whose neighbour it is.
+    /// On each link, the members that have this one as a neighbour.
     pub senders: BTreeMap<String, Vec<u32>>,
     pub heartbeat_millis: Option<u64>,
-    /// Members show it to one another.
+    /// The secret that members show to one another.
     pub key: String,
 }
 
+/// The state of one member.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct SeatNews {
@@ -126,6 +135,7 @@ pub struct SeatNews {
     pub is_done: bool,
 }
 
+/// A flag that a member has raised on a link.
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct FlagNews {
