@@ -4,7 +4,7 @@ import { h, patch } from "./dom.js";
 import { prose } from "./parts.js";
 
 export const isAdmin = (me) => me.role === "admin";
-export const owns = (me, it) => isAdmin(me) || (me.role === "submitter" && me.name === it.owner);
+export const owns = (me, job) => isAdmin(me) || (me.role === "submitter" && me.name === job.owner);
 
 /** One button has both verbs, and so keeps the focus. */
 const TOGGLES = { Suspend: "Resume", Pause: "Resume", Close: "Open", Cordon: "Uncordon" };
@@ -40,7 +40,9 @@ function ask(verb, { title, text = "", fields = [] }) {
   dialog.returnValue = "";
   dialog.showModal();
   const values = () =>
-    Object.fromEntries([...dialog.querySelectorAll("input")].map((it) => [it.name, valueIn(it)]));
+    Object.fromEntries(
+      [...dialog.querySelectorAll("input")].map((input) => [input.name, valueIn(input)]),
+    );
   return new Promise((resolve) => {
     dialog.onclose = () => resolve(dialog.returnValue === "yes" ? values() : null);
   });

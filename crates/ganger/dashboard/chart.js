@@ -12,12 +12,17 @@ function spans(load) {
   const from = Math.min(now - 60e3, Math.max(time(load[0].since), now - 3600e3));
   const x = (at) => (Math.max(0, at - from) / (now - from)) * WIDTH;
   const end = (at) => (load[at + 1] ? x(time(load[at + 1].since)) : WIDTH);
-  return { from, all: load.map((it, at) => ({ ...it, left: x(time(it.since)), right: end(at) })) };
+  return {
+    from,
+    all: load.map((entry, at) => ({ ...entry, left: x(time(entry.since)), right: end(at) })),
+  };
 }
 
 function area(all, partOf, label) {
-  const y = (it) => HEIGHT * (1 - Math.min(1, partOf(it) || 0));
-  const line = all.map((it, at) => `${at ? "V" : `M${it.left},`}${y(it)}H${it.right}`).join("");
+  const y = (span) => HEIGHT * (1 - Math.min(1, partOf(span) || 0));
+  const line = all
+    .map((span, at) => `${at ? "V" : `M${span.left},`}${y(span)}H${span.right}`)
+    .join("");
   const frame = { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none" };
   return h(
     "svg.chart",
@@ -32,7 +37,7 @@ const axis = (from) => h("div.axis", h("span", clock(from)), h("span", "now"));
 export function resourceCharts(load) {
   const { from, all } = spans(load);
   const chart = ({ name, used, total }) => {
-    const partOf = (it) => it.resources.find((other) => other.name === name)?.used / total;
+    const partOf = (span) => span.resources.find((other) => other.name === name)?.used / total;
     return h(
       "section.card",
       { key: name },
@@ -46,7 +51,7 @@ export function resourceCharts(load) {
     "div.tiles",
     load
       .at(-1)
-      .resources.filter((it) => it.total)
+      .resources.filter((resource) => resource.total)
       .map(chart),
   );
 }
@@ -55,13 +60,13 @@ export function gpuStrips(load, nodes) {
   const { from, all } = spans(load);
   const strip = ([id, part]) => {
     const [, name, position] = id.match(/(.*)\/(\d+)$/);
-    const node = nodes.find((it) => it.name === name);
+    const node = nodes.find((other) => other.name === name);
     const isBusy = node?.busy_gpus.includes(node.gpus[position]);
     return h(
       "div.strip",
       { key: id },
       h("span", nodes.length > 1 ? id : `GPU ${position}`),
-      area(all, (it) => it.gpus[id], `GPU ${id} reserved over time`),
+      area(all, (span) => span.gpus[id], `GPU ${id} reserved over time`),
       h("span.remark", part ? percent(part) : isBusy ? "in other use" : "free"),
     );
   };

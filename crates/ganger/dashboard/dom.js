@@ -17,7 +17,9 @@ export function h(tag, ...rest) {
 const given = new WeakMap();
 
 export function patch(parent, children) {
-  const wanted = [children].flat(Infinity).filter((it) => it != null && it !== false && it !== "");
+  const wanted = [children]
+    .flat(Infinity)
+    .filter((child) => child != null && child !== false && child !== "");
   const keyed = new Map([...parent.childNodes].map((node) => [given.get(node)?.key, node]));
   // What is gone goes first, since moving a node past it would cost that node its focus.
   const keys = new Set(wanted.map((child) => child.properties?.key));

@@ -9,13 +9,13 @@ import { job } from "./pages/job.js";
 import { jobs } from "./pages/jobs.js";
 import { nodes } from "./pages/nodes.js";
 import { overview } from "./pages/overview.js";
-import { schedules, services, standing } from "./pages/standing.js";
+import { parentPage, schedules, services } from "./pages/parents.js";
 import { submit } from "./pages/submit.js";
 import { prose } from "./parts.js";
 
 const PAUSE = 1000;
 const LISTS = { overview, jobs, services, schedules, nodes, submit };
-const SINGLES = { jobs: job, services: standing, schedules: standing };
+const SINGLES = { jobs: job, services: parentPage, schedules: parentPage };
 const TROUBLES = {
   unauthenticated: "This tab is not signed in",
   not_found: "Not found",

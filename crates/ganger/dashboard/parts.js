@@ -35,11 +35,11 @@ export function table(rows, keyOf, columns) {
     Object.entries(columns).map(([name, show]) =>
       h(tag, { class: name[0] === "~" && "wide" }, content(name.replace("~", ""), show)),
     );
-  const row = (it) =>
+  const row = (item) =>
     h(
       "tr",
-      { key: keyOf(it) },
-      cells("td", (_, show) => show(it)),
+      { key: keyOf(item) },
+      cells("td", (_, show) => show(item)),
     );
   const head = h(
     "thead",

@@ -4,10 +4,9 @@ use std::{fmt::Display, process::ExitCode};
 
 use ganger_api::ErrorKind;
 
-use crate::view::out;
-
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Why a command could not do its work. A job that fails is no error, but an [`Exit`].
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// Bad usage or input, found without a server.
@@ -16,11 +15,10 @@ pub enum Error {
     /// A job file was refused. The report names its own files and lines.
     #[error("{0}")]
     Rejected(String),
+    /// A call to the server failed.
     #[error(transparent)]
-    Refused(#[from] ganger_api::Error),
-    /// The request may or may not have been carried out.
-    #[error("the connection to the server broke: {0}")]
-    Disconnected(String),
+    Client(#[from] ganger_client::Error),
+    /// Anything else that went wrong on this side.
     #[error("{0}")]
     Failed(String),
     /// Whoever read our output has gone, as `head` does.
@@ -38,22 +36,20 @@ impl Error {
         Self::Failed(format!("{cause:#}"))
     }
 
+    /// Whether the server refused, with this kind of error.
     pub fn is(&self, kind: ErrorKind) -> bool {
-        matches!(self, Self::Refused(refusal) if refusal.error == kind)
+        matches!(self, Self::Client(error) if error.is(kind))
     }
 
-    /// Tells the user, and gives the status to exit with.
-    pub fn report(&self) -> Exit {
-        match self {
-            Self::OutputClosed => {}
-            Self::Rejected(report) => out::note(report.trim_end()),
-            _ => out::note(format_args!("ganger: {self}")),
-        }
+    pub fn exit(&self) -> Exit {
+        use ganger_client::Error::{Disconnected, Failed, Input, Refused};
         match self {
             Self::OutputClosed => Exit::SUCCESS,
-            Self::Disconnected(_) | Self::Failed(_) => Exit::UNAVAILABLE,
-            Self::Refused(_) if self.is(ErrorKind::Unavailable) => Exit::UNAVAILABLE,
-            Self::Refused(_) | Self::Input(_) | Self::Rejected(_) => Exit::BAD_INPUT,
+            Self::Failed(_) | Self::Client(Disconnected(_) | Failed(_)) => Exit::UNAVAILABLE,
+            Self::Client(Refused(_)) if self.is(ErrorKind::Unavailable) => Exit::UNAVAILABLE,
+            Self::Input(_) | Self::Rejected(_) | Self::Client(Input(_) | Refused(_)) => {
+                Exit::BAD_INPUT
+            }
         }
     }
 }

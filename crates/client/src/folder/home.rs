@@ -12,6 +12,7 @@ use std::{
         },
     },
     path::{self, Path, PathBuf},
+    time::Duration,
 };
 
 use anyhow::{Context, bail, ensure};
@@ -24,11 +25,19 @@ use rustix::{
 
 use super::ping::ping;
 
+/// How often to look at the server's lock, while waiting for a server to come or go.
+pub const LOCK_CHECK_INTERVAL: Duration = Duration::from_millis(5);
+
 const SOCKET: &str = "socket";
 const STATE_IN_HOME: &str = ".local/state";
 const SERVING_LOCK: &str = "server.lock";
 const STICKY: u32 = 0o1000;
 
+/// A state folder: one server's store, logs, socket and locks.
+///
+/// At most one server runs in a folder, the holder of its [lock](Self::lock_serving). The folder
+/// is closed to other users, and a client connects only to one that it owns. A `Home` is only the
+/// path: the folder need not exist until it is [prepared](Self::prepare).
 #[derive(Debug, Clone)]
 pub struct Home(PathBuf);
 
@@ -36,7 +45,8 @@ impl Home {
     /// `$GANGER_HOME`, or else a folder for this host under the XDG state directory, since
     /// several hosts may share a home directory.
     pub fn locate() -> anyhow::Result<Self> {
-        let variable = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+        let variable =
+            |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         if let Some(chosen) = variable("GANGER_HOME") {
             return Ok(Self(path::absolute(chosen).context("cannot resolve $GANGER_HOME")?));
         }
@@ -52,8 +62,8 @@ impl Home {
         Self(state.join("ganger").join(host.as_str()))
     }
 
-    /// Whether it is the one that an account with this home has when no variable is set.
-    pub fn is_usual_in(&self, home: &Path) -> bool {
+    /// Whether an account with this home directory gets this folder when no variable is set.
+    pub fn is_default_in(&self, home: &Path) -> bool {
         self.real_path() == Self::for_this_host(&home.join(STATE_IN_HOME)).real_path()
     }
 
@@ -65,7 +75,7 @@ impl Home {
         &self.0
     }
 
-    /// The same for every spelling of its path, whether or not the folder exists.
+    /// A path that is the same however the folder was named, whether or not it exists.
     pub fn real_path(&self) -> PathBuf {
         let resolved = self.0.ancestors().find_map(|ancestor| {
             Some(ancestor.canonicalize().ok()?.join(self.0.strip_prefix(ancestor).ok()?))
@@ -89,15 +99,18 @@ impl Home {
         self.0.join("logs")
     }
 
+    /// The folder for what matters only while tasks run.
     pub fn run(&self) -> PathBuf {
         self.0.join("run")
     }
 
+    /// The file that holds the last server's [`Setup`](super::Setup).
     pub fn setup(&self) -> PathBuf {
         self.0.join("setup.json")
     }
 
-    /// What `serve` was told of this machine's capacity, until it stops cleanly.
+    /// The file that keeps what `serve` was told of this machine's capacity, until it stops
+    /// cleanly.
     pub fn overrides(&self) -> PathBuf {
         self.run().join("capacity.json")
     }
@@ -122,7 +135,8 @@ impl Home {
         if found.mode() & 0o077 != 0 {
             fs::set_permissions(&self.0, Permissions::from_mode(0o700)).with_context(unusable)?;
         }
-        create(self.logs()).and_then(|()| create(self.run())).with_context(unusable)
+        create(self.logs()).with_context(unusable)?;
+        create(self.run()).with_context(unusable)
     }
 
     /// A socket's path is limited to 107 bytes, so it is reached through the open folder.
@@ -138,7 +152,8 @@ impl Home {
         act(&format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd()))
     }
 
-    /// A server whose socket has been deleted is first given the chance to make it again.
+    /// Connects to the server. One whose socket has been deleted is first given the chance to make
+    /// it again.
     pub fn connect(&self) -> io::Result<UnixStream> {
         let connect = || self.at_socket(|path| UnixStream::connect(path));
         match connect() {
@@ -149,7 +164,7 @@ impl Home {
         }
     }
 
-    /// Only the holder of the server's lock may call this.
+    /// Binds the socket. Only the holder of the server's lock may call this.
     pub fn listen(&self) -> io::Result<UnixListener> {
         self.remove_socket();
         let listener = self.at_socket(|path| UnixListener::bind(path))?;
@@ -157,7 +172,8 @@ impl Home {
         Ok(listener)
     }
 
-    /// `socket` is in a folder of its own, which containers mount. It gives no rights by itself.
+    /// Binds the socket for tasks, which anybody may open, since it gives no rights by itself.
+    /// `socket` is in a folder of its own, which containers mount.
     pub fn listen_for_tasks(socket: &Path) -> io::Result<UnixListener> {
         let folder = Self(socket.with_file_name(""));
         fs::create_dir_all(&folder.0)?;
@@ -183,8 +199,8 @@ impl Home {
         File::options().create(true).append(true).mode(0o600).open(self.0.join(name))
     }
 
-    /// `None` if a server holds it. It is a POSIX lock, which no child inherits and which can be
-    /// tested without being taken.
+    /// Takes the server's lock, or returns `None` if a server holds it. The lock is a POSIX one,
+    /// which no child inherits and which can be tested without being taken.
     pub fn lock_serving(&self) -> io::Result<Option<File>> {
         let file = self.lock_file(SERVING_LOCK)?;
         match rustix::fs::fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
@@ -207,12 +223,14 @@ impl Home {
         lock.context("a server is running; stop it first with `ganger server stop`")
     }
 
-    /// For clients: in the server's own process, closing the file would release its lock.
+    /// Whether a server holds the lock. Only clients may ask: in the server's own process, closing
+    /// the file would release the lock.
     pub fn is_served(&self) -> bool {
         self.serving_lock().is_some() || (ping(self, geteuid()) && self.serving_lock().is_some())
     }
 
-    /// Likewise for clients. `None` also if the server is in another pid namespace.
+    /// The holder of the lock, unless it is in another pid namespace. As with [`Self::is_served`],
+    /// only clients may ask.
     pub fn server_pid(&self) -> Option<Pid> {
         self.serving_lock()?.pid
     }

@@ -5,9 +5,11 @@ mod home;
 pub mod ping;
 mod setup;
 mod shared;
+mod socket;
 
-pub use self::{home::Home, setup::Setup, shared::SharedFolder};
-
-fn peer_uid(socket: &std::os::unix::net::UnixStream) -> Option<u32> {
-    Some(rustix::net::sockopt::socket_peercred(socket).ok()?.uid.as_raw())
-}
+pub use self::{
+    home::{Home, LOCK_CHECK_INTERVAL},
+    setup::Setup,
+    shared::SharedFolder,
+    socket::nobody_listens,
+};

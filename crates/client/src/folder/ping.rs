@@ -12,7 +12,7 @@ use rustix::{
     process::Uid,
 };
 
-use super::{Home, peer_uid};
+use super::{home::Home, socket::peer_is};
 
 /// How long a server may take to answer, which allows for copying a large store.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -31,7 +31,7 @@ pub fn ping(home: &Home, owner: Uid) -> bool {
         rustix::io::Result::Ok(net::UnixStream::from(socket))
     };
     let Ok(mut server) = connect() else { return false };
-    peer_uid(&server) == Some(owner.as_raw())
+    peer_is(&server, owner)
         && server.set_nonblocking(false).is_ok()
         && server.set_read_timeout(Some(ANSWER_TIMEOUT)).is_ok()
         && server.read(&mut [0]).is_ok()

@@ -5,9 +5,12 @@ use std::{fs, io, path::PathBuf};
 use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
 
-use super::Home;
+use super::home::Home;
 
-/// The default, which is what a folder with no such record has, is the local engine on SQLite.
+/// The options of a folder's last server that decide where its jobs and its state are.
+///
+/// The record keeps a server that is started on demand, with no options, from taking the place of
+/// one that had some. A folder with no record has the default: the local engine on SQLite.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Setup {
@@ -34,7 +37,8 @@ impl Setup {
         if Self::recall(home).is_ok_and(|last| last == *self) {
             return Ok(());
         }
-        let (path, draft) = (home.setup(), home.setup().with_extension("draft"));
+        let path = home.setup();
+        let draft = path.with_extension("draft");
         let written = fs::write(&draft, serde_json::to_vec(self)?);
         let written = written.and_then(|()| fs::rename(draft, &path));
         written.with_context(|| format!("cannot write {}", path.display()))
@@ -42,13 +46,16 @@ impl Setup {
 
     /// Fails unless a server with no options would carry on the work of the last.
     pub fn check_starts_on_demand(&self, home: &Home) -> anyhow::Result<()> {
-        let engine = self.is_on_kubernetes.then(|| "--engine kubernetes".to_owned());
-        let store = self.etcd.as_ref().map(|url| format!("--store {url}"));
-        let options: Vec<_> = engine
-            .into_iter()
-            .chain(store)
-            .chain(self.is_shared.then(|| "--shared".into()))
-            .collect();
+        let mut options = Vec::new();
+        if self.is_on_kubernetes {
+            options.push("--engine kubernetes".to_owned());
+        }
+        if let Some(url) = &self.etcd {
+            options.push(format!("--store {url}"));
+        }
+        if self.is_shared {
+            options.push("--shared".to_owned());
+        }
         if !options.is_empty() {
             bail!(
                 "no server is running in {}, and none is started on demand, as the last one ran \

@@ -21,30 +21,38 @@ use std::{
 use anyhow::{Context, ensure};
 use rustix::process::Uid;
 
-use super::{Home, peer_uid, ping::ping};
+use super::{home::Home, ping::ping, socket::peer_is};
 
 const VARIABLE: &str = "GANGER_SHARED";
-const USUAL: &str = "/var/lib/ganger";
+const DEFAULT: &str = "/var/lib/ganger";
 
+/// The folder of the shared server, which root runs. Only root can change it or any folder above
+/// it, and a client talks only to a socket that root listens on.
 #[derive(Debug, Clone)]
 pub struct SharedFolder(PathBuf);
 
 impl SharedFolder {
+    /// `$GANGER_SHARED`, or else the default folder, whether or not a server uses it.
     pub fn locate() -> Self {
-        let chosen = env::var_os(VARIABLE).filter(|it| !it.is_empty());
-        Self(chosen.and_then(|it| path::absolute(it).ok()).unwrap_or_else(|| USUAL.into()))
+        let chosen = env::var_os(VARIABLE).filter(|value| !value.is_empty());
+        Self(
+            chosen.and_then(|folder| path::absolute(folder).ok()).unwrap_or_else(|| DEFAULT.into()),
+        )
     }
 
-    /// The one that commands are for, unless they are told of another server. Its socket stays when
-    /// the server stops, or each user would start a server that hands out the same GPUs.
-    pub fn in_force() -> Option<Self> {
-        let has_own = env::var_os("GANGER_HOME").is_some_and(|it| !it.is_empty());
+    /// The folder, if this machine has a shared server and the caller has not named a state folder.
+    ///
+    /// The socket is the sign. It stays when the server stops, or each user would start a server
+    /// that hands out the same GPUs.
+    pub fn in_use() -> Option<Self> {
+        if env::var_os("GANGER_HOME").is_some_and(|value| !value.is_empty()) {
+            return None;
+        }
         let shared = Self::locate();
         // A server that runs makes its socket again when it is pinged.
-        let is_in_force = !has_own
-            && (shared.socket().exists()
-                || (ping(&shared.home(), Uid::ROOT) && shared.socket().exists()));
-        is_in_force.then_some(shared)
+        let has_socket = shared.socket().exists()
+            || (ping(&shared.home(), Uid::ROOT) && shared.socket().exists());
+        has_socket.then_some(shared)
     }
 
     pub fn path(&self) -> &Path {
@@ -59,20 +67,25 @@ impl SharedFolder {
         self.0.join("users")
     }
 
-    pub fn is_usual(&self) -> bool {
-        self.0 == Path::new(USUAL)
+    pub fn is_default(&self) -> bool {
+        self.0 == Path::new(DEFAULT)
     }
 
     pub fn socket(&self) -> PathBuf {
         self.0.join("socket")
     }
 
-    /// A submit carries the caller's environment, which no other user's server may be handed.
+    /// Connects to the server, if it is root's. A submit carries the caller's environment, which
+    /// no other user's server may be handed.
     pub fn connect(&self) -> io::Result<UnixStream> {
-        let stream = Some(UnixStream::connect(self.socket())?).filter(|it| peer_uid(it) == Some(0));
-        stream.ok_or_else(|| io::Error::new(io::ErrorKind::PermissionDenied, "it is not root's"))
+        let stream = UnixStream::connect(self.socket())?;
+        if !peer_is(&stream, Uid::ROOT) {
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is not root's"));
+        }
+        Ok(stream)
     }
 
+    /// Creates the folder if need be, and checks that only root can change it.
     pub fn prepare(&self) -> anyhow::Result<()> {
         ensure!(rustix::process::getuid().is_root(), "a shared server must be run by root");
         let unusable = || format!("cannot use {} for a shared server", self.0.display());
@@ -92,12 +105,14 @@ impl SharedFolder {
         open(&self.0).and(open(&self.users())).with_context(unusable)
     }
 
-    /// Only the holder of the server's lock may call this. At no time is there no socket.
+    /// Binds the socket in place of the last, with no moment at which there is none. Only the
+    /// holder of the server's lock may call this.
     pub fn listen(&self) -> io::Result<UnixListener> {
         let draft = self.0.join("socket.new");
         let _ = fs::remove_file(&draft);
         let listener = UnixListener::bind(&draft)?;
         fs::set_permissions(&draft, Permissions::from_mode(0o666))?;
-        fs::rename(draft, self.socket()).map(|()| listener)
+        fs::rename(draft, self.socket())?;
+        Ok(listener)
     }
 }

@@ -28,7 +28,7 @@ impl Address {
         self.host == "localhost" || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     }
 
-    /// As the `Host` header has it.
+    /// The host and port, as the `Host` header has them.
     pub fn authority(&self) -> String {
         let Self { host, port, .. } = self;
         if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
@@ -42,18 +42,19 @@ impl FromStr for Address {
     fn from_str(text: &str) -> Result<Self, BadValue> {
         let parse = || {
             let uri: Uri = text.parse().ok()?;
-            let (uses_tls, usual_port) = match uri.scheme_str()? {
+            let (uses_tls, default_port) = match uri.scheme_str()? {
                 "http" => (false, 80),
                 "https" => (true, 443),
                 _ => return None,
             };
             let host = uri.host().filter(|host| !host.is_empty())?;
             let port = match uri.authority()?.as_str().strip_prefix(host)? {
-                "" => usual_port,
+                "" => default_port,
                 rest => rest.strip_prefix(':')?.parse().ok()?,
             };
             let host = host.trim_matches(['[', ']']).to_owned();
-            (uri.path() == "/" && uri.query().is_none()).then_some(Self { uses_tls, host, port })
+            let has_no_path = uri.path() == "/" && uri.query().is_none();
+            has_no_path.then_some(Self { uses_tls, host, port })
         };
         parse().ok_or_else(|| {
             BadValue("a server's URL is https://HOST[:PORT] or http://HOST[:PORT]".into())

@@ -17,9 +17,10 @@ use tokio_rustls::TlsConnector;
 
 use super::{Address, tls};
 
-/// For connecting and the TLS handshake together.
-const DIAL_LIMIT: Duration = Duration::from_secs(4);
+/// The time for connecting and the TLS handshake together.
+const DIAL_TIMEOUT: Duration = Duration::from_secs(4);
 
+/// What a server must show before it is sent a secret.
 #[derive(Debug, Clone, Default)]
 pub struct Trust {
     /// A PEM file of the authorities to trust, in place of the system's.
@@ -30,6 +31,7 @@ pub struct Trust {
     pub allows_plain: bool,
 }
 
+/// Opens HTTP connections: with TLS, or on loopback, unless its [`Trust`] allows otherwise.
 pub struct Dialer {
     trust: Trust,
     /// The system's authorities are read only once they are needed.
@@ -42,6 +44,7 @@ impl Dialer {
         Ok(Self { trust: trust.clone(), tls: own.map(OnceLock::from).unwrap_or_default() })
     }
 
+    /// Fails if a secret must not be sent to this address.
     pub fn check(&self, address: &Address) -> io::Result<()> {
         if address.uses_tls || address.is_loopback() || self.trust.allows_plain {
             return Ok(());
@@ -52,7 +55,7 @@ impl Dialer {
         )))
     }
 
-    /// Nothing of a request has been sent if it fails.
+    /// Connects. If this fails, nothing of a request has been sent.
     pub async fn dial<B>(&self, address: &Address) -> io::Result<SendRequest<B>>
     where
         B: Body<Data: Send, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static,
@@ -65,13 +68,13 @@ impl Dialer {
             let stream = TcpStream::connect(found.as_slice()).await?;
             stream.set_nodelay(true)?;
             if !address.uses_tls {
-                return shake_hands(stream).await;
+                return handshake(stream).await;
             }
             let name = self.trust.server_name.as_ref().unwrap_or(&address.host);
             let name = ServerName::try_from(name.clone()).map_err(io::Error::other)?;
-            shake_hands(self.connector()?.connect(name, stream).await?).await
+            handshake(self.connector()?.connect(name, stream).await?).await
         };
-        timeout(DIAL_LIMIT, dial).await.map_err(|_| io::ErrorKind::TimedOut)?
+        timeout(DIAL_TIMEOUT, dial).await.map_err(|_| io::ErrorKind::TimedOut)?
     }
 
     fn connector(&self) -> io::Result<&TlsConnector> {
@@ -84,14 +87,14 @@ impl Dialer {
 }
 
 /// Speaks HTTP on `stream`, until the reply to the last request is read or dropped.
-pub async fn shake_hands<B>(
+pub async fn handshake<B>(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
 ) -> io::Result<SendRequest<B>>
 where
     B: Body<Data: Send, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static,
 {
-    let handshake = http1::handshake(TokioIo::new(stream)).await;
-    let (sender, connection) = handshake.map_err(io::Error::other)?;
+    let (sender, connection) =
+        http1::handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
     tokio::spawn(connection);
     Ok(sender)
 }

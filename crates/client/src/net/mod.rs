@@ -5,5 +5,5 @@ mod dialer;
 mod tls;
 
 pub use address::Address;
-pub use dialer::{Dialer, Trust, shake_hands};
+pub use dialer::{Dialer, Trust, handshake};
 pub use tls::Certificate;

@@ -14,7 +14,7 @@ use rustls::{
 };
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-/// Both are PEM files.
+/// The PEM files with which a server proves who it is.
 #[derive(Debug, Clone)]
 pub struct Certificate {
     pub chain_file: PathBuf,
@@ -23,7 +23,8 @@ pub struct Certificate {
 
 impl Certificate {
     pub fn acceptor(&self) -> anyhow::Result<TlsAcceptor> {
-        let (chain_file, key_file) = (self.chain_file.display(), self.key_file.display());
+        let chain_file = self.chain_file.display();
+        let key_file = self.key_file.display();
         let chain = certificates(&self.chain_file)?;
         // The parser's own errors quote the file.
         let key = PrivateKeyDer::from_pem_slice(&read(&self.key_file)?)

@@ -16,15 +16,19 @@ function layOut(tasks) {
   };
   const last = Math.max(...[...boxes.values()].map(columnOf));
   for (const box of boxes.values()) {
-    if (box.task.role === "finally" && !tasks.some((it) => it.after.includes(box.task.name))) {
+    if (
+      box.task.role === "finally" &&
+      !tasks.some((other) => other.after.includes(box.task.name))
+    ) {
       box.column = last + 1;
     }
   }
   const columns = [];
   for (const box of boxes.values()) columns[box.column] = [...(columns[box.column] ?? []), box];
-  const rows = Math.max(...columns.filter(Boolean).map((it) => it.length));
+  const rows = Math.max(...columns.filter(Boolean).map((column) => column.length));
   // Near what it waits for, so that few edges cross.
-  const pull = (box) => before(box).reduce((sum, it, _, all) => sum + it.y / all.length, 0);
+  const pull = (box) =>
+    before(box).reduce((sum, earlier, _, all) => sum + earlier.y / all.length, 0);
   for (const column of columns.filter(Boolean)) {
     column.sort((a, b) => pull(a) - pull(b));
     column.forEach((box, row) => {

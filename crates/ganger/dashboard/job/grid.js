@@ -8,10 +8,12 @@ import { card, STATES } from "../parts.js";
 const PAGE = 2000;
 const STEPS = { ArrowLeft: -1, ArrowRight: 1, PageUp: -100, PageDown: 100 };
 
-const arraysOf = (job) => job.tasks.filter((it) => it.replicas.total > 1);
+const arraysOf = (job) => job.tasks.filter((task) => task.replicas.total > 1);
 
-const describe = (it) =>
-  [`${it.task}[${it.index}]`, it.item, it.state, it.message].filter(Boolean).join(" · ");
+const describe = (replica) =>
+  [`${replica.task}[${replica.index}]`, replica.item, replica.state, replica.message]
+    .filter(Boolean)
+    .join(" · ");
 
 export function grid({ id, refresh, draw }) {
   let [task, state, from, cursor] = [null, null, null, 0];
@@ -34,30 +36,31 @@ export function grid({ id, refresh, draw }) {
       cursor = Math.max(0, Math.min(replicas.length - 1, cursor + STEPS[event.key]));
       draw();
     };
-    const cell = (it, at) => {
+    const cell = (replica, at) => {
       const onclick = () => {
         cursor = at;
-        choose(it.task, it.index);
+        choose(replica.task, replica.index);
       };
       return h("i", {
-        "data-state": it.state,
+        "data-state": replica.state,
         class: at === cursor && "chosen",
-        title: describe(it),
+        title: describe(replica),
         onclick,
       });
     };
-    const counts = job.tasks.find((it) => it.name === task)?.replicas ?? {};
-    const legend = (it) => {
-      const onclick = () => turnTo(task, it === state ? null : it, null);
+    const counts = job.tasks.find((other) => other.name === task)?.replicas ?? {};
+    const legend = (name) => {
+      const onclick = () => turnTo(task, name === state ? null : name, null);
       const toggle = {
-        key: it,
+        key: name,
         type: "button",
-        "data-state": it,
-        "aria-pressed": String(it === state),
+        "data-state": name,
+        "aria-pressed": String(name === state),
         onclick,
       };
       return (
-        (counts[it] > 0 || it === state) && h("button.badge", toggle, `${count(counts[it])} ${it}`)
+        (counts[name] > 0 || name === state) &&
+        h("button.badge", toggle, `${count(counts[name])} ${name}`)
       );
     };
     const option = ({ name }) => h("option", { selected: name === task }, name);

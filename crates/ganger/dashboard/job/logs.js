@@ -15,7 +15,7 @@ const ESCAPES = /\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f]/g;
 const plain = (line) => line.replace(/\r+$/, "").split("\r").at(-1).replace(ESCAPES, "");
 
 const textOf = ({ text, base64 }) =>
-  text ?? new TextDecoder().decode(Uint8Array.from(atob(base64), (it) => it.charCodeAt(0)));
+  text ?? new TextDecoder().decode(Uint8Array.from(atob(base64), (char) => char.charCodeAt(0)));
 
 function marked(text, needle) {
   const at = needle ? text.toLowerCase().indexOf(needle) : -1;
@@ -28,7 +28,7 @@ function marked(text, needle) {
 function reading(needle) {
   const unfinished = new Map();
   const matches = (line) => line.text.toLowerCase().includes(needle);
-  const it = {
+  const output = {
     lines: [],
     total: 0,
     next: null,
@@ -45,12 +45,13 @@ function reading(needle) {
     if (raw) unfinished.set(id, { ...line(raw), raw, key: id });
     else unfinished.delete(id);
     for (const found of texts.map(line).filter(matches))
-      it.lines.push({ ...found, key: it.total++ });
-    it.lines.splice(0, it.lines.length - MOST_LINES);
-    it.next = chunk.next;
+      output.lines.push({ ...found, key: output.total++ });
+    output.lines.splice(0, output.lines.length - MOST_LINES);
+    output.next = chunk.next;
   };
-  const shown = () => [...it.lines, ...[...unfinished.values()].filter(matches)].slice(-MOST_LINES);
-  return Object.assign(it, { add, shown });
+  const shown = () =>
+    [...output.lines, ...[...unfinished.values()].filter(matches)].slice(-MOST_LINES);
+  return Object.assign(output, { add, shown });
 }
 
 export function logs({ id, leave, draw }) {
@@ -83,7 +84,7 @@ export function logs({ id, leave, draw }) {
         AbortSignal.any([leave, own.stop.signal]),
       )) {
         for (const { chunk } of batch) if (chunk) own.add(chunk);
-        own.isWhole = batch.some((it) => it.end);
+        own.isWhole = batch.some((item) => item.end);
         drawSoon();
       }
     } catch {

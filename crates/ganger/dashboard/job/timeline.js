@@ -17,25 +17,25 @@ function lanesOf(attempts) {
 }
 
 export function timeline(job, past, running) {
-  const all = [...past, ...running.map((it) => ({ ...it, number: it.attempts }))]
-    .filter((it) => it.started_at)
-    .map((it) => ({
-      ...it,
-      start: time(it.started_at),
-      end: time(it.started_at) + it.duration_seconds * 1000,
+  const all = [...past, ...running.map((replica) => ({ ...replica, number: replica.attempts }))]
+    .filter((attempt) => attempt.started_at)
+    .map((attempt) => ({
+      ...attempt,
+      start: time(attempt.started_at),
+      end: time(attempt.started_at) + attempt.duration_seconds * 1000,
     }))
     .sort((a, b) => a.start - b.start);
   if (!all.length) return null;
   const from = all[0].start;
-  const span = Math.max(1, ...all.map((it) => it.end - from));
-  const bar = (it) =>
+  const span = Math.max(1, ...all.map((attempt) => attempt.end - from));
+  const bar = (attempt) =>
     h("i", {
-      "data-state": it.state,
-      style: `left:${((it.start - from) / span) * 100}%;width:${((it.end - it.start) / span) * 100}%`,
-      title: `${it.task}[${it.index}], attempt ${it.number}: ${it.message ?? it.state}, ${duration(it.duration_seconds)}`,
+      "data-state": attempt.state,
+      style: `left:${((attempt.start - from) / span) * 100}%;width:${((attempt.end - attempt.start) / span) * 100}%`,
+      title: `${attempt.task}[${attempt.index}], attempt ${attempt.number}: ${attempt.message ?? attempt.state}, ${duration(attempt.duration_seconds)}`,
     });
   const row = ({ name }) => {
-    const own = all.filter((it) => it.task === name);
+    const own = all.filter((attempt) => attempt.task === name);
     const lanes = lanesOf(own).map((lane) => h("div.lane", lane.map(bar)));
     const drawing = {
       role: "img",

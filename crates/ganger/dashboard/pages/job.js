@@ -65,7 +65,7 @@ function buttons(job, task) {
 function reason(job, why) {
   if (!job.message || job.state === "succeeded") return null;
   const start = why?.estimated_start && `, and may start ${relative(why.estimated_start)}`;
-  const lastLines = job.failures.find((it) => !it.tolerated)?.last_lines.join("\n");
+  const lastLines = job.failures.find((failure) => !failure.tolerated)?.last_lines.join("\n");
   return h(
     "div.notice",
     { key: "why", class: job.state === "failed" && "bad" },
@@ -77,27 +77,29 @@ function reason(job, why) {
 
 function taskTable({ job, attempts }, me) {
   const total = (task, field, join) => {
-    const known = attempts.filter((it) => it.task === task.name && it[field] != null);
-    return known.length ? known.map((it) => it[field]).reduce(join) : null;
+    const known = attempts.filter(
+      (attempt) => attempt.task === task.name && attempt[field] != null,
+    );
+    return known.length ? known.map((attempt) => attempt[field]).reduce(join) : null;
   };
   const memory = (task) => total(task, "peak_memory_bytes", (a, b) => Math.max(a, b));
   const canAct = (task) =>
     (isFinal(job) ? ["failed", "cancelled"] : ["pending", "running"]).includes(task.state);
-  const shown = table(job.tasks, (it) => it.name, {
-    Task: (it) => [it.name, it.message && h("div.remark", prose(it.message))],
-    State: (it) => badge(it.state),
-    "~Replicas": (it) => progress(it.replicas),
+  const shown = table(job.tasks, (task) => task.name, {
+    Task: (task) => [task.name, task.message && h("div.remark", prose(task.message))],
+    State: (task) => badge(task.state),
+    "~Replicas": (task) => progress(task.replicas),
     Time: took,
-    "~CPU time": (it) => duration(total(it, "cpu_seconds", (a, b) => a + b)),
-    "~Peak memory": (it) => memory(it) != null && bytes(memory(it)),
-    "~": (it) => owns(me, job) && job.task_count > 1 && canAct(it) && buttons(job, it.name),
+    "~CPU time": (task) => duration(total(task, "cpu_seconds", (a, b) => a + b)),
+    "~Peak memory": (task) => memory(task) != null && bytes(memory(task)),
+    "~": (task) => owns(me, job) && job.task_count > 1 && canAct(task) && buttons(job, task.name),
   });
   const remarks = [
     job.task_count > MOST_TASKS && `${MOST_TASKS} of ${job.task_count} tasks are shown.`,
     attempts.length === MOST_ATTEMPTS &&
       `CPU time, memory and the timeline are of the first ${MOST_ATTEMPTS} attempts.`,
   ];
-  return [shown, remarks.map((it) => it && h("p.remark", it))];
+  return [shown, remarks.map((remark) => remark && h("p.remark", remark))];
 }
 
 export function job(place) {
@@ -108,7 +110,9 @@ export function job(place) {
 
   const readEvents = async () => {
     for await (const batch of stream("/v1/events", { job: id, after: events.at(-1)?.seq }, leave)) {
-      events = [...events, ...batch.filter((it) => !(it.seq <= events.at(-1)?.seq))].slice(-200);
+      events = [...events, ...batch.filter((event) => !(event.seq <= events.at(-1)?.seq))].slice(
+        -200,
+      );
     }
   };
   const readFile = async () => {
@@ -157,7 +161,8 @@ export function job(place) {
           Labels: labels.length > 0 && labels,
         }),
         reason(job, why),
-        job.tasks.some((it) => it.after.length) && card("Graph", graph(job.tasks, output.choose)),
+        job.tasks.some((task) => task.after.length) &&
+          card("Graph", graph(job.tasks, output.choose)),
         card("Tasks", taskTable({ job, attempts }, me)),
         cells && replicas.show(job, cells, output.choose),
         timeline(job, attempts, running),

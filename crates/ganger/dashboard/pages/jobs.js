@@ -12,7 +12,9 @@ const LIVE = ["pending", "running", "suspended", "finishing"];
 const STATES = [...LIVE, "succeeded", "failed", "cancelled"];
 
 export function jobs({ search, refresh, draw, leave }) {
-  const filter = Object.fromEntries(["search", "state", "queue"].map((it) => [it, search.get(it)]));
+  const filter = Object.fromEntries(
+    ["search", "state", "queue"].map((name) => [name, search.get(name)]),
+  );
   let before = Number(search.get("before")) || null;
   /** What lies behind the first window is looked for once, and not on every refresh. */
   let older = null;
@@ -85,7 +87,7 @@ export function jobs({ search, refresh, draw, leave }) {
         choice("state", STATES),
         choice(
           "queue",
-          queues.map((it) => it.name),
+          queues.map((queue) => queue.name),
         ),
       ),
       card(

@@ -24,21 +24,21 @@ function buttons({ name, state }) {
   ];
 }
 
-function node(it, me) {
+function nodeCard(node, me) {
   const use = ({ name, used, total }) => [
     name,
     h("span.progress", meter(used / total), `${amount(name, used)} of ${amount(name, total)}`),
   ];
-  const labels = Object.entries(it.labels).map(([name, value]) => h("code", `${name}=${value}`));
+  const labels = Object.entries(node.labels).map(([name, value]) => h("code", `${name}=${value}`));
   const body = [
-    facts({ ...Object.fromEntries(it.resources.filter((one) => one.total).map(use)) }),
+    facts({ ...Object.fromEntries(node.resources.filter((resource) => resource.total).map(use)) }),
     facts({
-      Attempts: count(it.attempts),
-      "GPUs in other use": it.busy_gpus.join(", "),
+      Attempts: count(node.attempts),
+      "GPUs in other use": node.busy_gpus.join(", "),
       Labels: labels,
     }),
   ];
-  return card(it.name, body, badge(it.state), isAdmin(me) && buttons(it));
+  return card(node.name, body, badge(node.state), isAdmin(me) && buttons(node));
 }
 
 export const nodes = () => ({
@@ -47,7 +47,7 @@ export const nodes = () => ({
   show: (all, me) => [
     heading("Nodes"),
     all.length
-      ? all.map((it) => node(it, me))
+      ? all.map((node) => nodeCard(node, me))
       : h("section.card", empty("The cluster reports no node.")),
   ],
 });

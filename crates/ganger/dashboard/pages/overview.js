@@ -15,18 +15,20 @@ function entitlement(queue, queues, resources) {
   if (!queue) return 1;
   const { parent } = queue.spec;
   const whole = entitlement(
-    queues.find((it) => it.name === parent),
+    queues.find((other) => other.name === parent),
     queues,
     resources,
   );
-  const rivals = queues.filter((it) => it.spec.parent === parent && (it.jobs || it === queue));
+  const rivals = queues.filter(
+    (other) => other.spec.parent === parent && (other.jobs || other === queue),
+  );
   const parts = (amounts = {}) =>
     resources
-      .filter((it) => it.total && it.name in amounts)
-      .map((it) => quantity(amounts[it.name]) / it.total);
-  const guaranteed = (it) => Math.max(0, ...parts(it.spec.guarantee));
-  const weight = (it) => it.spec.weight ?? 1;
-  const sum = (of) => rivals.reduce((total, it) => total + of(it), 0);
+      .filter((resource) => resource.total && resource.name in amounts)
+      .map((resource) => quantity(amounts[resource.name]) / resource.total);
+  const guaranteed = (rival) => Math.max(0, ...parts(rival.spec.guarantee));
+  const weight = (rival) => rival.spec.weight ?? 1;
+  const sum = (of) => rivals.reduce((total, rival) => total + of(rival), 0);
   const rest = Math.max(0, whole - sum(guaranteed));
   const ceiling = parts(queue.spec.ceiling);
   const most = ceiling.length ? Math.min(whole, Math.max(...ceiling)) : whole;
@@ -37,22 +39,30 @@ function queueTable(queues, resources, me) {
   const act = (queue, verb) =>
     action(verb, () => post(`/v1/queues/${encodeURIComponent(queue.name)}/${verb.toLowerCase()}`));
   const columns = {
-    Queue: (it) => [
-      it.spec.parent && h("span.id", `${it.spec.parent} /`),
-      h("a", { href: `#/jobs?queue=${encodeURIComponent(it.name)}` }, it.name),
-      it.paused && badge("paused"),
-      it.closed && badge("closed"),
+    Queue: (queue) => [
+      queue.spec.parent && h("span.id", `${queue.spec.parent} /`),
+      h("a", { href: `#/jobs?queue=${encodeURIComponent(queue.name)}` }, queue.name),
+      queue.paused && badge("paused"),
+      queue.closed && badge("closed"),
     ],
-    "Share, against entitlement": (it) => {
-      const due = entitlement(it, queues, resources);
-      return h("span.progress", meter(it.share, due), `${percent(it.share)}, due ${percent(due)}`);
+    "Share, against entitlement": (queue) => {
+      const due = entitlement(queue, queues, resources);
+      return h(
+        "span.progress",
+        meter(queue.share, due),
+        `${percent(queue.share)}, due ${percent(due)}`,
+      );
     },
-    "~Jobs": (it) => count(it.jobs),
-    "~Waiting": (it) => count(it.waiting_jobs),
+    "~Jobs": (queue) => count(queue.jobs),
+    "~Waiting": (queue) => count(queue.waiting_jobs),
   };
-  const buttons = (it) =>
-    h("div.tools", act(it, it.paused ? "Resume" : "Pause"), act(it, it.closed ? "Open" : "Close"));
-  return table(queues, (it) => it.name, isAdmin(me) ? { ...columns, "": buttons } : columns);
+  const buttons = (queue) =>
+    h(
+      "div.tools",
+      act(queue, queue.paused ? "Resume" : "Pause"),
+      act(queue, queue.closed ? "Open" : "Close"),
+    );
+  return table(queues, (queue) => queue.name, isAdmin(me) ? { ...columns, "": buttons } : columns);
 }
 
 function someJobs(title, jobs, state, otherwise) {
@@ -64,7 +74,7 @@ export const overview = () => ({
   title: "Overview",
   load: () =>
     Promise.all([
-      ...["server", "load", "queues", "nodes"].map((it) => get(`/v1/${it}`)),
+      ...["server", "load", "queues", "nodes"].map((route) => get(`/v1/${route}`)),
       get("/v1/jobs", { state: "running,finishing", limit: SHOWN + 1 }),
       get("/v1/jobs", { state: "pending,suspended", limit: SHOWN + 1 }),
     ]),

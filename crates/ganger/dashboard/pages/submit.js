@@ -26,11 +26,11 @@ export function submit({ draw }) {
         event.target.elements.file.value,
       );
       const done = [
-        ...jobs.map((it) => `job ${it.id} submitted`),
-        ...applied.map((it) => `${it.kind} ${it.name} ${it.outcome}`),
+        ...jobs.map((job) => `job ${job.id} submitted`),
+        ...applied.map((item) => `${item.kind} ${item.name} ${item.outcome}`),
       ];
       tell([done.slice(0, 5).join(", "), ...warnings].join("\n"), warnings.length > 0);
-      const made = applied.find((it) => it.id);
+      const made = applied.find((item) => item.id);
       const section = made?.kind === "service" ? "services" : "schedules";
       location.hash = jobs.length
         ? `#/jobs/${jobs[0].id}`

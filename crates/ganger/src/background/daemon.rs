@@ -15,12 +15,13 @@ use ganger_linux::{
 };
 use ganger_local::DETACHED_MARK;
 
-use super::{COMMAND, Mode, Startup};
+use super::protocol::{COMMAND, Mode, Startup};
+use crate::server_options::LOG_VARIABLE;
 
 /// With a `manager`, the daemon is put in a scope of that manager's, out of reach of a logout.
 pub(super) fn start(home: &Home, mode: Mode, manager: Option<Manager>) -> io::Result<Startup> {
     let mut line = String::new();
-    // One that is killed as it starts says nothing, and the next may well live.
+    // A server that is killed as it starts says nothing, and the next may well live.
     for manager in [manager, None, None] {
         if BufReader::new(spawn(home, mode, manager)?).read_line(&mut line)? > 0 {
             break;
@@ -34,7 +35,7 @@ pub(super) fn start(home: &Home, mode: Mode, manager: Option<Manager>) -> io::Re
 
 /// While SIGCHLD is ignored, as it is under some parents, no child's status can be learned.
 #[expect(unsafe_code, reason = "the standard library cannot set a signal's action")]
-pub(super) fn heed_children() {
+pub(super) fn restore_sigchld() {
     // SAFETY: this installs no handler.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
 }
@@ -89,15 +90,23 @@ fn spawn(home: &Home, mode: Mode, manager: Option<Manager>) -> io::Result<PipeRe
     Ok(reader)
 }
 
+/// Adds the few variables that a detached server has, to an environment that is all but empty.
 fn give_own_environment(command: &mut Command) {
     command.env("PATH", DEFAULT_PATH).env(DETACHED_MARK.0, DETACHED_MARK.1);
-    command.envs(env::var_os(OPT_OUT_VARIABLE).map(|value| (OPT_OUT_VARIABLE, value)));
+    for name in [OPT_OUT_VARIABLE, LOG_VARIABLE] {
+        if let Some(value) = env::var_os(name) {
+            command.env(name, value);
+        }
+    }
     // In a container the account may be in no database, and then only we know its home.
     let home = Account::current().map(|account| account.home).ok().or_else(env::home_dir);
-    command.envs(home.map(|home| ("HOME", home)));
+    if let Some(home) = home {
+        command.env("HOME", home);
+    }
 }
 
-/// Those beyond the standard three. A server that kept one could hold a pipe or a lock for ever.
+/// The descriptors beyond the standard three. A server that kept one could hold a pipe or a lock
+/// for ever.
 fn open_descriptors() -> io::Result<Vec<RawFd>> {
     let entries = fs::read_dir("/proc/self/fd")?.flatten();
     let numbers = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());

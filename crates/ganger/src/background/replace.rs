@@ -4,15 +4,22 @@
 //! groups of the account's service manager, which may be months old. The next server adopts the
 //! running tasks, so a restart costs nothing.
 
-use std::{fs, thread, time::Instant};
+use std::{thread, time::Instant};
 
-use ganger_client::Home;
+use ganger_client::{Home, folder::LOCK_CHECK_INTERVAL};
 use ganger_linux::settings::Shortfall;
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{COMMAND, LOCK_CHECK_INTERVAL, LONGEST_SILENCE, Mode, daemon, service};
-use crate::view::out;
+use super::{
+    daemon,
+    process::arguments_of,
+    protocol::{COMMAND, Mode, STARTUP_TIMEOUT},
+    service,
+};
+use crate::output::out;
 
+/// Restarts a server that was started on demand, if it lacks something that this command has.
+///
 /// If anything fails here, the next request finds a server, or starts one and says what is wrong.
 pub fn replace_if_lacking(home: &Home) {
     let Some(pid) = home.server_pid() else { return };
@@ -26,20 +33,19 @@ pub fn replace_if_lacking(home: &Home) {
         return;
     }
     // No other command may start the successor.
-    let Ok(_turn) = home.lock_starting() else { return };
+    let Ok(_starting) = home.lock_starting() else { return };
     // That it holds the lock proves the process to be this folder's server.
     if home.server_pid() != Some(pid) || kill_process(pid, Signal::TERM).is_err() {
         return;
     }
-    let deadline = Instant::now() + LONGEST_SILENCE;
+    let deadline = Instant::now() + STARTUP_TIMEOUT;
     while home.is_served() && Instant::now() < deadline {
         thread::sleep(LOCK_CHECK_INTERVAL);
     }
-    daemon::heed_children();
-    let _ = daemon::start(home, Mode::Detached, service::lasting_manager());
+    daemon::restore_sigchld();
+    let _ = daemon::start(home, Mode::Detached, service::usable_manager());
 }
 
 fn is_on_demand(pid: Pid) -> bool {
-    let line = fs::read(format!("/proc/{}/cmdline", pid.as_raw_pid())).unwrap_or_default();
-    line.ends_with(format!("\0{COMMAND}\0").as_bytes())
+    arguments_of(pid).last().is_some_and(|last| last == COMMAND)
 }

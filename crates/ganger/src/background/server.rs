@@ -7,13 +7,13 @@ use std::{
 };
 
 use ganger_client::Home;
-use ganger_server::ServeError;
+use ganger_server::{ServeError, ServeOptions};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
-use super::{Mode, Startup};
+use super::protocol::{Mode, Startup};
 use crate::{
-    commands::serve::{configured_options, tell_systemd_ready},
     error::{Error, Exit, Result},
+    server_options::Config,
 };
 
 const OOM_SCORE: &str = "/proc/self/oom_score_adj";
@@ -24,7 +24,7 @@ pub fn serve(home: &Home, mode: Mode) -> Result<Exit> {
         shed_inheritance();
     }
     if let Ok(log) = home.open_server_log() {
-        // Under systemd it is the journal until now.
+        // Under systemd, standard error is the journal until now.
         let _ = rustix::stdio::dup2_stderr(log);
     }
     let mut pipe = Some(take_stdout().map_err(Error::failed)?);
@@ -34,7 +34,7 @@ pub fn serve(home: &Home, mode: Mode) -> Result<Exit> {
             let _ = writeln!(pipe, "{line}");
         }
     };
-    let options = configured_options(home).inspect_err(|cause| {
+    let options = configure(home).inspect_err(|cause| {
         report(Startup::Failed(format!("the server cannot start: {cause}")))
     })?;
     let on_ready = |_| {
@@ -52,6 +52,18 @@ pub fn serve(home: &Home, mode: Mode) -> Result<Exit> {
             Err(Error::failed(cause))
         }
     }
+}
+
+/// Does nothing unless systemd has started this process, and waits to be told.
+pub fn tell_systemd_ready() {
+    let _ = sd_notify::notify(&[sd_notify::NotifyState::Ready]);
+}
+
+/// Starts the log, in the form that the configuration file asks for. `None` if there is no file.
+fn configure(home: &Home) -> Result<Option<ServeOptions>> {
+    let config = Config::of(home)?;
+    ganger_server::start_logging(config.as_ref().is_some_and(|config| config.json));
+    config.map(|config| config.into_on_demand_options(home)).transpose()
 }
 
 /// Undoes what came down from the starter, as far as the kernel lets this account.

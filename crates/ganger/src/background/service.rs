@@ -1,7 +1,7 @@
 //! Having systemd start the server, so that it belongs to no login session.
 
 use std::{
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     io, path, thread,
     time::{Duration, Instant},
 };
@@ -12,17 +12,25 @@ use ganger_linux::{
     systemd::{self, Manager},
 };
 
-use super::{COMMAND, LONGEST_SILENCE, daemon};
-use crate::{lingering, unit::Unit, view::out};
+use super::{
+    daemon,
+    protocol::{COMMAND, STARTUP_TIMEOUT},
+};
+use crate::{
+    output::out,
+    server_options::{LOG_VARIABLE, log_filter},
+    systemd::{Unit, lingering},
+};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Whether it worked shows in the state folder.
+/// Starts the folder's unit if that is enabled, or else a transient one. Whether it worked shows in
+/// the state folder.
 pub(super) fn start(home: &Home, manager: Manager) {
     let unit = Unit::personal(home, manager);
     if unit.is_enabled() && unit.start().is_ok() {
         // A unit that was written by hand may count as started before its server has begun.
-        let deadline = Instant::now() + LONGEST_SILENCE;
+        let deadline = Instant::now() + STARTUP_TIMEOUT;
         while !home.is_served() && unit.is_active() && Instant::now() < deadline {
             thread::sleep(CHECK_INTERVAL);
         }
@@ -32,7 +40,7 @@ pub(super) fn start(home: &Home, manager: Manager) {
 }
 
 /// The account's service manager, if it runs, and unless a plain daemon would outlast it.
-pub(super) fn lasting_manager() -> Option<Manager> {
+pub(super) fn usable_manager() -> Option<Manager> {
     let manager = Manager::of_this_account()?;
     if manager == Manager::User
         && let Err(refusal) = lingering::ensure()
@@ -52,8 +60,6 @@ pub(super) fn lasting_manager() -> Option<Manager> {
 /// A transient unit is installed nowhere, and is gone when its server is. This returns once the
 /// server is ready.
 fn start_transient(home: &Home, manager: Manager) -> io::Result<()> {
-    let mut folder = OsString::from("--setenv=GANGER_HOME=");
-    folder.push(path::absolute(home.path())?);
     let mut command = manager.command("systemd-run");
     command.args(["--quiet", "--collect", "--description=Ganger, started on demand"]);
     command.arg(format!("--unit=ganger-on-demand-{}", std::process::id()));
@@ -69,7 +75,17 @@ fn start_transient(home: &Home, manager: Manager) -> io::Result<()> {
     ] {
         command.arg(format!("--property={property}"));
     }
-    command.arg(folder);
+    command.arg(setenv("GANGER_HOME", path::absolute(home.path())?));
+    if let Some(filter) = log_filter() {
+        command.arg(setenv(LOG_VARIABLE, filter));
+    }
     command.arg(daemon::program().ok_or(io::ErrorKind::NotFound)?).arg(COMMAND);
-    systemd::run(&mut command).map(drop)
+    systemd::run(&mut command)?;
+    Ok(())
+}
+
+fn setenv(name: &str, value: impl AsRef<OsStr>) -> OsString {
+    let mut option = OsString::from(format!("--setenv={name}="));
+    option.push(value);
+    option
 }

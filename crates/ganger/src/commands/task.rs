@@ -6,12 +6,13 @@ use std::{
 };
 
 use ganger_api::Stream;
-use ganger_task::{Error as Fault, Member};
+use ganger_task::{Error as TeamError, Member};
 use serde_json::json;
 
 use crate::{
+    commands::{Context, Execute},
     error::{Error, Exit, Result},
-    view::{Format, out},
+    output::{Format, out},
 };
 
 pub const AFTER_HELP: &str = "\
@@ -66,60 +67,67 @@ pub enum Command {
     Serve,
 }
 
-enum Stop {
-    Team(Fault),
+/// A failure of the team's has an exit status of its own, so it is kept apart from ours.
+enum Failure {
+    Team(TeamError),
     Own(Error),
 }
 
-impl From<Fault> for Stop {
-    fn from(fault: Fault) -> Self {
-        Self::Team(fault)
+impl From<TeamError> for Failure {
+    fn from(error: TeamError) -> Self {
+        Self::Team(error)
     }
 }
 
-impl From<Error> for Stop {
+impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self::Own(error)
     }
 }
 
-impl Command {
-    pub fn execute(self, format: Format) -> Result<Exit> {
+impl Execute for Command {
+    fn execute(self, Context { format, .. }: Context) -> Result<Exit> {
         let outcome = match self {
             Self::Serve => serve(),
             Self::Join => join().and_then(|member| self.act(&member, format)),
-            _ => Member::attach().map_err(Stop::from).and_then(|member| self.act(&member, format)),
+            _ => {
+                Member::attach().map_err(Failure::from).and_then(|member| self.act(&member, format))
+            }
         };
         match outcome {
             Ok(()) => Ok(Exit::SUCCESS),
-            Err(Stop::Team(Fault::EpochOver)) => Ok(EPOCH_OVER),
-            Err(Stop::Team(Fault::Ending)) => Ok(ENDING),
-            Err(Stop::Team(fault @ Fault::MemberDone(_))) => {
-                out::note(format_args!("ganger: {fault}"));
+            Err(Failure::Team(TeamError::EpochOver)) => Ok(EPOCH_OVER),
+            Err(Failure::Team(TeamError::Ending)) => Ok(ENDING),
+            Err(Failure::Team(error @ TeamError::MemberDone(_))) => {
+                out::note(format_args!("ganger: {error}"));
                 Ok(Exit::JOB_FAILED)
             }
-            Err(Stop::Team(Fault::Invalid(message))) => Err(Error::Input(message)),
-            Err(Stop::Team(fault)) => Err(Error::failed(fault)),
-            Err(Stop::Own(error)) => Err(error),
+            Err(Failure::Team(TeamError::Invalid(message))) => Err(Error::Input(message)),
+            Err(Failure::Team(error)) => Err(Error::failed(error)),
+            Err(Failure::Own(error)) => Err(error),
         }
     }
+}
 
-    fn act(&self, member: &Member, format: Format) -> Result<(), Stop> {
+impl Command {
+    fn act(&self, member: &Member, format: Format) -> Result<(), Failure> {
         let epoch = |number: &u64| member.epoch_numbered(*number);
         let raw = |bytes: &[u8]| out::write(Stream::Stdout, bytes);
         match self {
             Self::Serve | Self::Heartbeat => {}
             Self::Join => {
-                let (id, members) = (member.id(), member.team_size());
+                let id = member.id();
+                let members = member.team_size();
                 format.print(&json!({"id": id, "members": members}), |_| id.to_string())?;
             }
             Self::Epoch { after } => {
-                let current = after
-                    .iter()
-                    .try_for_each(|number| epoch(number)?.wait())
-                    .and_then(|()| member.epoch());
+                let waited = match after {
+                    Some(number) => epoch(number).and_then(|epoch| epoch.wait()),
+                    None => Ok(()),
+                };
+                let current = waited.and_then(|()| member.epoch());
                 // An exit step needs the number too, in order to save.
-                if matches!(current, Ok(_) | Err(Fault::Ending)) {
+                if matches!(current, Ok(_) | Err(TeamError::Ending)) {
                     format.print(&member.last_epoch().number(), u64::to_string)?;
                 }
                 current?;
@@ -140,7 +148,11 @@ impl Command {
             Self::Publish { epoch: number, name } => epoch(number)?.publish(name, input()?)?,
             Self::Pull { epoch: number, from, name } => raw(&epoch(number)?.pull(*from, name)?)?,
             Self::Save { epoch: number } => epoch(number)?.save(input()?)?,
-            Self::Load => member.checkpoint()?.iter().try_for_each(|saved| raw(&saved.data))?,
+            Self::Load => {
+                if let Some(saved) = member.checkpoint()? {
+                    raw(&saved.data)?;
+                }
+            }
             Self::End { failed: Some(why) } => member.fail(why)?,
             Self::End { failed: None } => member.succeed()?,
         }
@@ -154,27 +166,29 @@ fn input() -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Joining twice leaves one server running.
-fn join() -> Result<Member, Stop> {
+/// Leaves a subprocess running that is the member, and attaches to it. Joining twice leaves one.
+fn join() -> Result<Member, Failure> {
     match Member::attach() {
-        Err(Fault::Invalid(_)) => {}
+        Err(TeamError::Invalid(_)) => {}
         attached => return Ok(attached?),
     }
-    let mut server = process::Command::new(std::env::current_exe().map_err(Error::failed)?);
-    server
+    let subprocess = process::Command::new(std::env::current_exe().map_err(Error::failed)?)
         .args(["task", "serve"])
         .stdin(Stdio::null())
         .stdout(Stdio::null())
-        .stderr(Stdio::piped());
-    let said = server.spawn().map_err(Error::failed)?.stderr.map(BufReader::new);
-    // It says nothing but remarks on the way, and an empty line once it has joined.
-    let lines = said.into_iter().flat_map(BufRead::lines).map_while(io::Result::ok);
-    lines.take_while(|line| !line.is_empty()).for_each(out::note);
+        .stderr(Stdio::piped())
+        .spawn()
+        .map_err(Error::failed)?;
+    let remarks = BufReader::new(subprocess.stderr.expect("standard error is piped"));
+    // An empty line says that the subprocess has joined.
+    for remark in remarks.lines().map_while(io::Result::ok).take_while(|line| !line.is_empty()) {
+        out::note(remark);
+    }
     Ok(Member::attach()?)
 }
 
-fn serve() -> Result<(), Stop> {
-    // If it cannot join, the command that started it finds out why for itself.
+fn serve() -> Result<(), Failure> {
+    // If this process cannot join, the command that started it finds out why for itself.
     let Ok(_member) = Member::join() else { return Ok(()) };
     out::write(Stream::Stderr, b"\n")?;
     loop {

@@ -3,11 +3,8 @@
 use ganger_api::{Event, Failure, Job, JobDetail, JobState, Replica, Task, TaskState};
 use ganger_spec::{Bytes, Role};
 
-use super::{
-    Table,
-    out::harmless,
-    words::{self, explained, or_dash, word},
-};
+use super::words::{self, explained, or_dash, word};
+use crate::output::{Table, out::harmless};
 
 /// `job 17 (train)`.
 pub fn title(job: &Job) -> String {
@@ -16,7 +13,8 @@ pub fn title(job: &Job) -> String {
 
 /// The job's state and the reason for it, on one line.
 pub fn headline(job: &Job) -> String {
-    let (title, state) = (title(job), word(job.state));
+    let title = title(job);
+    let state = word(job.state);
     let what = match words::duration(job.started_at, job.ended_at) {
         _ if !job.state.is_final() => format!("{title} is {state}"),
         Some(took) if job.state == JobState::Succeeded => {
@@ -112,8 +110,10 @@ pub fn replica_table(replicas: &[Replica]) -> Table {
     let rest = ["STATE", "ATTEMPTS", "EXIT", "TIME", "CPU", "MEMORY", "REASON"];
     table.row(["TASK", "INDEX"].into_iter().chain(has_items.then_some("ITEM")).chain(rest));
     for Replica { task, index, item, state, attempts, latest } in replicas {
-        let so_far =
-            words::duration(latest.started_at, None).filter(|_| *state == TaskState::Running);
+        let so_far = match state {
+            TaskState::Running => words::duration(latest.started_at, None),
+            _ => None,
+        };
         let rest = [
             word(state),
             attempts.to_string(),

@@ -14,24 +14,25 @@ const LONGEST_LINE: usize = 1 << 20;
 const MOST_UNFINISHED_LINES: usize = 4096;
 const MOST_UNFINISHED_BYTES: usize = 16 << 20;
 
-/// How often lines that are held back are looked at. A progress bar is then shown as it stands.
+/// How often lines that are held back are looked at. A progress bar is then shown as it is.
 const SWEEP_PERIOD: Duration = Duration::from_millis(500);
 /// A prefixed line is ended for its writer after this many sweeps without more of it.
 const SILENT_SWEEPS: u32 = 3;
 /// The wait before a progress bar is first shown, in which its line may still end.
 const FIRST_DRAW: Duration = Duration::from_millis(50);
 
+/// How much is done to tasks' output on its way through.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Layout {
     /// Byte for byte.
     Untouched,
+    /// Each line is held back until it has ended.
     WholeLines,
     /// Whole lines after the name of their replica, and of its job if there are several.
-    Prefixed {
-        job: Option<Name>,
-    },
+    Prefixed { job: Option<Name> },
 }
 
+/// One stream of one attempt. The order keeps a replica's attempts together, earliest first.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Source {
     task: Name,
@@ -41,15 +42,19 @@ struct Source {
     alone: bool,
 }
 
+/// A line whose end has not come yet.
 #[derive(Default)]
 struct Unfinished {
     bytes: Vec<u8>,
     silent_sweeps: u32,
-    /// It redraws itself with carriage returns, and may never end.
+    /// The line redraws itself with carriage returns, and may never end.
     is_bar: bool,
 }
 
-/// Passes chunks on to `sink`, in one write for each.
+/// Passes chunks of output on to `sink`, in one write for each.
+///
+/// Unless the layout is untouched, lines of different replicas never mix, and the memory that
+/// unfinished lines take is bounded.
 pub struct LineWriter<Sink> {
     layout: Layout,
     sink: Sink,
@@ -70,24 +75,33 @@ impl<Sink: FnMut(Stream, &[u8]) -> Result<()>> LineWriter<Sink> {
     }
 
     /// Waits for `next`, and meanwhile shows progress bars, and ends the lines of replicas that
-    /// have gone silent. Only time spent here counts, so a slow reader of our output breaks no line.
-    pub async fn wait_for<T>(&mut self, next: impl Future<Output = Result<T>>) -> Result<T> {
+    /// have gone silent. Only time spent here counts, so a slow reader of our output breaks no
+    /// line.
+    pub async fn wait_for<T>(
+        &mut self,
+        next: impl Future<Output = ganger_client::Result<T>>,
+    ) -> Result<T> {
         let mut next = pin!(next);
         while self.unfinished.iter().any(|(source, line)| self.may_end_early(source, line)) {
             let began = Instant::now();
             if let Ok(output) = timeout(self.until_sweep, &mut next).await {
                 self.until_sweep = self.until_sweep.saturating_sub(began.elapsed());
-                return output;
+                return Ok(output?);
             }
             self.sweep()?;
         }
-        next.await
+        Ok(next.await?)
     }
 
     pub fn write(&mut self, chunk: Chunk) -> Result<()> {
         let Chunk { index, attempt, stream, replicas, .. } = chunk;
-        let (stderr, alone) = (stream == Stream::Stderr, replicas == 1);
-        let source = Source { task: chunk.task.clone(), index, attempt, stderr, alone };
+        let source = Source {
+            task: chunk.task.clone(),
+            index,
+            attempt,
+            stderr: stream == Stream::Stderr,
+            alone: replicas == 1,
+        };
         let bytes = chunk.into_bytes().map_err(Error::failed)?;
         if self.layout == Layout::Untouched {
             return (self.sink)(stream, &bytes);
@@ -136,11 +150,14 @@ impl<Sink: FnMut(Stream, &[u8]) -> Result<()>> LineWriter<Sink> {
 
     fn sweep(&mut self) -> Result<()> {
         self.until_sweep = SWEEP_PERIOD;
-        self.unfinished.values_mut().for_each(|line| line.silent_sweeps += 1);
+        for line in self.unfinished.values_mut() {
+            line.silent_sweeps += 1;
+        }
         let is_due = |(source, line): &(&Source, &Unfinished)| {
             self.may_end_early(source, line) && (line.is_bar || line.silent_sweeps >= SILENT_SWEEPS)
         };
-        let due: Vec<_> = self.unfinished.iter().filter(is_due).map(|it| it.0.clone()).collect();
+        let due: Vec<_> =
+            self.unfinished.iter().filter(is_due).map(|(source, _)| source.clone()).collect();
         for source in due {
             let line = self.take(&source);
             self.emit(&source, &line.bytes)?;
@@ -162,10 +179,11 @@ impl<Sink: FnMut(Stream, &[u8]) -> Result<()>> LineWriter<Sink> {
     }
 
     fn flush(&mut self, sources: Vec<Source>) -> Result<()> {
-        sources.iter().try_for_each(|source| {
-            let line = self.take(source);
-            self.emit(source, &line.bytes)
-        })
+        for source in sources {
+            let line = self.take(&source);
+            self.emit(&source, &line.bytes)?;
+        }
+        Ok(())
     }
 
     fn take(&mut self, source: &Source) -> Unfinished {
@@ -207,8 +225,17 @@ mod tests {
 
     fn chunk(index: u32, attempt: u32, bytes: &[u8]) -> Chunk {
         let (text, base64) = Chunk::encode(bytes.to_vec());
-        let (task, stream, next) = ("t".parse().unwrap(), Stream::Stdout, String::new());
-        Chunk { task, index, replicas: 2, attempt, stream, next, text, base64 }
+        let task = "t".parse().unwrap();
+        Chunk {
+            task,
+            index,
+            replicas: 2,
+            attempt,
+            stream: Stream::Stdout,
+            next: String::new(),
+            text,
+            base64,
+        }
     }
 
     /// What is written before the output ends.
@@ -218,7 +245,9 @@ mod tests {
             written.extend_from_slice(bytes);
             Ok(())
         });
-        chunks.into_iter().for_each(|chunk| writer.write(chunk).unwrap());
+        for chunk in chunks {
+            writer.write(chunk).unwrap();
+        }
         written
     }
 

@@ -1,37 +1,13 @@
-//! What people and scripts see. Text from users reaches the terminal only through [`out`] and
-//! [`Table`], which make it harmless; tasks' own output is the exception.
+//! Jobs, services and their output, in words and as live progress. Nothing here calls the server.
 
 pub mod job;
 mod lines;
-pub mod out;
+pub mod parent;
 mod progress;
-pub mod standing;
-mod table;
 mod terminal;
 pub mod words;
 
-pub use lines::{Layout, LineWriter};
-pub use progress::{Progress, Tracker, Verbosity};
-pub use table::Table;
-
-use crate::error::Result;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Format {
-    Text,
-    Json,
-}
-
-impl Format {
-    /// Prints `value`, as it is or in words.
-    pub fn print<T: serde::Serialize>(
-        self,
-        value: &T,
-        text: impl FnOnce(&T) -> String,
-    ) -> Result<()> {
-        match self {
-            Self::Text => out::print(text(value)),
-            Self::Json => out::json(value),
-        }
-    }
-}
+pub use self::{
+    lines::{Layout, LineWriter},
+    progress::{Progress, Tracker, Verbosity},
+};

@@ -7,13 +7,14 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::{
     job::{event_line, headline, task_line, title},
-    out, terminal, words,
+    terminal, words,
 };
-use crate::error::Result;
+use crate::{error::Result, output::out};
 
 const TICK: Duration = Duration::from_millis(100);
 const MOST_TASKS_SHOWN: usize = 6;
 
+/// How much Ganger says while it waits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verbosity {
     /// On a terminal, why a job has not started; nothing else.
@@ -24,6 +25,9 @@ pub enum Verbosity {
     Events,
 }
 
+/// The display for all jobs that one command follows. Clones share it.
+///
+/// Whatever is written while it is up goes through [`Self::above`], or it would tear the rows.
 #[derive(Clone)]
 pub struct Progress {
     verbosity: Verbosity,
@@ -115,7 +119,9 @@ impl Tracker<'_> {
             };
             rows.push(row);
         }
-        rows.iter().zip(texts).for_each(|(row, text)| row.set_message(text));
+        for (row, text) in rows.iter().zip(texts) {
+            row.set_message(text);
+        }
     }
 
     fn close(&self) {
@@ -139,13 +145,18 @@ fn why_waiting(detail: &JobDetail) -> Option<String> {
     let JobDetail { job, tasks, .. } = detail;
     let mut reasons = [&job.why].into_iter().chain(tasks.iter().map(|task| &task.why));
     let why = reasons.find(|why| why.message.is_some())?;
-    let waits = matches!(job.state, JobState::Pending | JobState::Suspended);
-    waits.then(|| words::explained(format!("{} is {}", title(job), words::word(job.state)), why))
+    if !matches!(job.state, JobState::Pending | JobState::Suspended) {
+        return None;
+    }
+    Some(words::explained(format!("{} is {}", title(job), words::word(job.state)), why))
 }
 
 fn rows(detail: &JobDetail) -> Vec<String> {
     if detail.job.state.is_final() {
         return Vec::new();
+    }
+    if detail.task_count <= 1 && detail.job.state == JobState::Running {
+        return vec![job_row(&detail.job)];
     }
     let in_state = |state| detail.tasks.iter().filter(move |task| task.state == state);
     let tasks = in_state(TaskState::Running).chain(in_state(TaskState::Pending));
@@ -153,7 +164,6 @@ fn rows(detail: &JobDetail) -> Vec<String> {
         1 => task_line(task),
         _ => words::explained(format!("{} {}", task.name, words::tally(&task.replicas)), &task.why),
     });
-    let tasks = tasks.filter(|_| detail.task_count > 1 || detail.job.state != JobState::Running);
     [job_row(&detail.job)].into_iter().chain(tasks).collect()
 }
 

@@ -7,7 +7,7 @@ use ganger_api::{Counts, Reason};
 use ganger_spec::{Bytes, Name, Span};
 use jiff::{Timestamp, tz::TimeZone};
 
-use super::out::harmless;
+use crate::output::out::harmless;
 
 pub fn or_dash(value: Option<impl Display>) -> String {
     value.map_or_else(|| "-".into(), |value| value.to_string())

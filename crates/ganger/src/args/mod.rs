@@ -1,0 +1,11 @@
+//! The values and options that several commands take.
+
+mod remote;
+mod target;
+mod values;
+
+pub use self::{
+    remote::RemoteOptions,
+    target::{Target, only_for_jobs},
+    values::{named_resource, pair},
+};

@@ -1,0 +1,9 @@
+//! Commands that act on a job. Most take a service, a schedule or a template too.
+
+pub mod cancel;
+pub mod exec;
+pub mod retry;
+pub mod rm;
+pub mod suspend;
+mod tally;
+pub mod update;

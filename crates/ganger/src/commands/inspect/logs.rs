@@ -1,0 +1,81 @@
+//! `ganger logs`.
+
+use ganger_api::{LogsQuery, Output, Parent, Part};
+use ganger_client::Client;
+use ganger_spec::Name;
+
+use super::service_logs;
+use crate::{
+    args::{Target, only_for_jobs},
+    commands::ClientCommand,
+    error::{Exit, Result},
+    output::{Format, out},
+    view::{Layout, LineWriter},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// JOB, JOB/TASK or JOB/TASK/INDEX
+    #[arg(value_name = "JOB")]
+    target: Target,
+    /// Only this task
+    task: Option<Name>,
+    /// Go on until the job, or the task, has ended
+    #[arg(long, short)]
+    follow: bool,
+    /// Only this attempt, counted from 1 [default: the latest]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    attempt: Option<u32>,
+    /// Every attempt
+    #[arg(long, short, conflicts_with = "attempt")]
+    all: bool,
+}
+
+impl ClientCommand for Args {
+    async fn run(self, client: &Client, format: Format) -> Result<Exit> {
+        let Target { job, part: Part { task, index } } = self.target.narrowed_to(self.task)?;
+        let job = match client.find_parent(&job).await? {
+            Some(parent) if has_instances_to_show(&parent, self.follow) => {
+                if self.all || self.attempt.is_some() {
+                    return Err(only_for_jobs("choosing attempts"));
+                }
+                // A service has one task, so what follows its name can be an index.
+                let index = index.or(task.and_then(|task| task.as_str().parse().ok()));
+                return service_logs::print(client, parent, index, self.follow, format).await;
+            }
+            Some(parent) => {
+                parent.template.and_then(|template| template.last_run).map_or(job, Into::into)
+            }
+            None => job,
+        };
+        let query = LogsQuery {
+            task,
+            index,
+            attempt: self.attempt,
+            all: self.all.then_some(true),
+            follow: self.follow.then_some(true),
+            from: None,
+        };
+        let mut logs = client.logs(client.job(&job).await?.id, query);
+        let mut writer = LineWriter::new(Layout::Untouched, out::write);
+        loop {
+            match writer.wait_for(logs.next()).await? {
+                Output::Begin { replicas: 0 | 1 } => {}
+                Output::Begin { .. } => {
+                    writer = LineWriter::new(Layout::Prefixed { job: None }, out::write);
+                }
+                Output::Chunk(chunk) if format == Format::Json => out::json(&chunk)?,
+                Output::Chunk(chunk) => writer.write(chunk)?,
+                Output::End {} => break,
+            }
+        }
+        writer.finish()?;
+        Ok(Exit::SUCCESS)
+    }
+}
+
+/// With no instance left and none to wait for, a service's name means the last job that had it.
+fn has_instances_to_show(parent: &Parent, follow: bool) -> bool {
+    let Some(service) = &parent.service else { return false };
+    follow || !service.instances.is_empty() || !service.failures.is_empty()
+}

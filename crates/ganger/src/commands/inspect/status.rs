@@ -1,0 +1,83 @@
+//! `ganger status`.
+
+use ganger_api::{JobDetail, Part, Team};
+use ganger_client::Client;
+
+use crate::{
+    args::Target,
+    commands::ClientCommand,
+    error::{Exit, Result},
+    output::{Format, Table},
+    view,
+    view::words,
+};
+
+const MOST_TASKS_SHOWN: usize = 50;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// JOB, JOB/TASK or JOB/TASK/INDEX
+    #[arg(value_name = "JOB")]
+    target: Target,
+}
+
+impl ClientCommand for Args {
+    async fn run(self, client: &Client, format: Format) -> Result<Exit> {
+        if let Some(parent) = self.target.parent(client).await? {
+            format.print(&parent, view::parent::describe)?;
+            return Ok(Exit::SUCCESS);
+        }
+        let Target { job, part } = self.target;
+        if part.index.is_some() {
+            let replica = client.replica(&job, &part).await?;
+            let table = |replica: &_| view::job::replica_table(std::slice::from_ref(replica));
+            format.print(&replica, |replica| table(replica).to_string())?;
+        } else {
+            let most = match format {
+                Format::Text => MOST_TASKS_SHOWN,
+                Format::Json => ganger_spec::limits::TASKS,
+            };
+            let detail = client.job_detail(&job, part.task.clone(), most).await?;
+            format.print(&detail, |detail| describe(detail, &part))?;
+        }
+        Ok(Exit::SUCCESS)
+    }
+}
+
+fn describe(detail: &JobDetail, part: &Part) -> String {
+    let mut text = format!("{}\n{}", facts(detail), view::job::task_table(&detail.tasks));
+    let unlisted = (detail.task_count as usize).saturating_sub(detail.tasks.len());
+    if part.task.is_none() && unlisted > 0 {
+        text += &format!("and {unlisted} more; see `ganger tasks {}`\n", detail.job.id);
+    }
+    if !detail.failures.is_empty() {
+        text += &format!("\nFailures\n{}", view::job::failures(detail).join("\n"));
+    }
+    text
+}
+
+fn facts(JobDetail { job, team, .. }: &JobDetail) -> Table {
+    let mut facts = Table::default();
+    facts.row(["Job", &format!("{} ({})", job.id, job.name)]);
+    facts.row(["State", &words::explained(words::word(job.state), &job.why)]);
+    if !job.state.is_final() {
+        facts.fact("Verdict", job.verdict.map(words::word));
+    }
+    if job.run > 1 {
+        facts.row(["Run", &job.run.to_string()]);
+    }
+    facts.row(["Queue", &format!("{}, at priority {}", job.queue, job.priority)]);
+    facts.row(["Replicas", &words::tally(&job.replicas)]);
+    facts.fact("Team", team.map(team_line));
+    facts.fact("Labels", words::pairs(&job.labels));
+    facts.row(["Submitted", &format!("{} by {}", words::age(job.submitted_at), job.owner)]);
+    facts.fact("Started", job.started_at.map(words::age));
+    facts.fact("Ended", job.ended_at.map(words::age));
+    facts.fact("Time", words::duration(job.started_at, job.ended_at).map(|span| span.to_string()));
+    facts.fact("Expires", job.expires_at.map(words::age));
+    facts
+}
+
+fn team_line(Team { epoch, members, present, done, .. }: Team) -> String {
+    format!("epoch {epoch}; of {members} members, {present} present and {done} done")
+}

@@ -1,0 +1,102 @@
+//! A server for one `run`, of which nothing is left afterwards.
+//!
+//! A process of its own takes it down once its input closes, so that happens however `run` ends.
+
+use std::{
+    io,
+    os::unix::process::CommandExt,
+    path::PathBuf,
+    process::{Child, Command, Stdio},
+};
+
+use ganger_api::ListQuery;
+use ganger_client::{Client, Home, LARGEST_PAGE};
+
+use super::interrupt::cancel_all;
+use crate::{
+    background::{Mode, OnDemand},
+    commands::{Context, Execute, runtime},
+    error::{Error, Exit, Result},
+};
+
+/// The name of the hidden command that takes the server down.
+pub const COMMAND: &str = "take-down-ephemeral";
+const PREFIX: &str = "ganger-ephemeral-";
+
+/// A temporary state folder, whose server starts on demand. Dropping this waits until its jobs, its
+/// server and the folder itself are gone.
+pub struct Ephemeral {
+    pub client: Client,
+    cleaner: Child,
+}
+
+impl Ephemeral {
+    pub fn new() -> Result<Self> {
+        Self::prepare().map_err(|error| Error::failed(format!("cannot prepare a server: {error}")))
+    }
+
+    fn prepare() -> io::Result<Self> {
+        let folder = tempfile::Builder::new().prefix(PREFIX).tempdir()?;
+        let cleaner = Command::new(std::env::current_exe()?)
+            .arg(COMMAND)
+            .arg(folder.path())
+            .current_dir("/")
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .spawn()?;
+        Ok(Self { client: client_at(Home::at(folder.keep())), cleaner })
+    }
+}
+
+impl Drop for Ephemeral {
+    fn drop(&mut self) {
+        // Waiting closes the cleaner's input, which is its cue.
+        let _ = self.cleaner.wait();
+    }
+}
+
+#[derive(clap::Args)]
+pub struct TakeDownArgs {
+    folder: PathBuf,
+}
+
+impl Execute for TakeDownArgs {
+    fn execute(self, _: Context) -> Result<Exit> {
+        if !self.folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PREFIX)) {
+            return Err(Error::input("that is no ephemeral server's folder"));
+        }
+        let runtime = runtime()?;
+        io::copy(&mut io::stdin(), &mut io::sink()).map_err(Error::failed)?;
+        let home = Home::at(self.folder.clone());
+        if home.server_log().exists() {
+            runtime.block_on(stop_everything(&client_at(home)))?;
+        }
+        ganger_local::delete_state_folder(&self.folder).map_err(Error::failed)?;
+        Ok(Exit::SUCCESS)
+    }
+}
+
+fn client_at(home: Home) -> Client {
+    Client::at(home).with_starter(OnDemand(Mode::Ephemeral))
+}
+
+async fn stop_everything(client: &Client) -> Result<()> {
+    // Parents go first, or they would make more jobs.
+    for parent in client.parents().await? {
+        client.remove_parent(parent.job.id).await?;
+        client.wait_until_stopped(parent.job.id).await?;
+    }
+    let query = ListQuery {
+        state: Some("pending,running,suspended,finishing".into()),
+        limit: Some(LARGEST_PAGE),
+        ..ListQuery::default()
+    };
+    let live = client.jobs(&query).await?;
+    cancel_all(client, live.iter().rev().map(|job| job.id).collect(), false).await;
+    for job in &live {
+        client.wait(job).await?;
+    }
+    client.stop_server().await?;
+    Ok(())
+}

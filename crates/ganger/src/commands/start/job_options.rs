@@ -1,0 +1,221 @@
+//! The options of `run` and `submit` that shape a job and its one task.
+
+use std::{path::PathBuf, time::Duration};
+
+use ganger_jobfile::Setting;
+use ganger_spec::{
+    BadValue, Bytes, Command, Condition, Gang, Item, JobRef, JobSpec, Milli, Name, Resources, Span,
+    TaskSpec,
+};
+use jiff::{Timestamp, civil, tz::TimeZone};
+
+use crate::{
+    args::{named_resource, pair},
+    error::Result,
+    output::out,
+};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Job options (these override a FILE)")]
+pub struct JobOptions {
+    /// The job's name [default: the file's or the program's]
+    #[arg(long)]
+    pub name: Option<Name>,
+    /// The queue to wait in [default: default]
+    #[arg(long)]
+    queue: Option<Name>,
+    /// Higher goes first within the queue [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    priority: Option<i32>,
+    /// Stop the job this long after its first launch, such as 90s or 1h30m
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<Span>,
+    /// Keep the finished job and its logs this long [default: 7d]
+    #[arg(long, value_name = "DURATION")]
+    ttl: Option<Span>,
+    /// Start no sooner than this: 2027-03-14T09:00, 09:00, or a delay such as 90m
+    #[arg(long, value_name = "TIME", value_parser = start_time)]
+    at: Option<Timestamp>,
+    /// Start once another job has succeeded, or has `:failed` or `:ended`
+    #[arg(long, value_name = "JOB[:CONDITION]", value_parser = awaited_job)]
+    after: Vec<(JobRef, Condition)>,
+    /// Set an environment variable, whatever the tasks set
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair::<String, String>)]
+    env: Vec<(String, String)>,
+    /// Label the job, for `ls --label`
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair::<String, String>)]
+    label: Vec<(String, String)>,
+    /// Stop the job once this many replicas have failed
+    #[arg(long, value_name = "N")]
+    max_failures: Option<u32>,
+    /// Run in this folder [default: the current one]
+    #[arg(long, value_name = "FOLDER")]
+    workdir: Option<String>,
+    /// Run in a copy of this folder as it is now, less what git ignores, or as a commit has it
+    #[arg(long, value_name = "REV", num_args = 0..=1, require_equals = true)]
+    pub snapshot: Option<Option<String>>,
+    /// Cancel your earlier jobs that have this key
+    #[arg(long, value_name = "KEY")]
+    supersede: Option<String>,
+    /// Do not pass this environment on to tasks
+    #[arg(long)]
+    no_capture_env: bool,
+    /// Ignore images, and run the commands as plain processes on this machine
+    #[arg(long)]
+    on_host: bool,
+    /// Scale requests down until the job fits one machine
+    #[arg(long)]
+    pub shrink: bool,
+}
+
+impl JobOptions {
+    pub fn apply_to(&self, job: &mut JobSpec) {
+        if let Some(name) = &self.name {
+            job.name = name.clone();
+        }
+        job.queue = self.queue.clone().or(job.queue.take());
+        job.priority = self.priority.or(job.priority);
+        job.timeout = self.timeout.or(job.timeout);
+        job.ttl = self.ttl.or(job.ttl);
+        job.at = self.at.or(job.at);
+        job.max_failures = self.max_failures.or(job.max_failures);
+        if let Some(folder) = &self.workdir {
+            job.override_workdir(folder);
+        }
+        if self.no_capture_env {
+            job.capture_env = Some(false);
+        }
+        job.supersede = self.supersede.clone().or(job.supersede.take());
+        job.on_host |= self.on_host;
+        job.after.extend(self.after.iter().cloned());
+        job.override_env(&self.env.iter().cloned().collect());
+        job.labels.extend(self.label.iter().cloned());
+    }
+
+    /// Some options bear on how manifests are translated.
+    pub fn add_to(&self, setting: Setting) -> Setting {
+        Setting { on_host: self.on_host, overrides: self.env.iter().cloned().collect(), ..setting }
+    }
+
+    /// A task has settings of its own that look like the job's, and that no option replaces.
+    pub fn warn_of_what_still_holds(&self, job: &JobSpec) {
+        if let Some(given) = self.timeout
+            && let Some((task, own)) = first_shorter_timeout(job, given)
+        {
+            out::warn(format_args!(
+                "--timeout is for the whole of {}; each attempt of {task} still has its own {own}",
+                job.name
+            ));
+        }
+        let ignores_workdir = |task: &TaskSpec| task.has_image() && task.outputs.is_empty();
+        let is_unused =
+            !job.on_host && self.snapshot.is_none() && job.tasks.values().all(ignores_workdir);
+        if self.workdir.is_some() && job.workdir.is_some() && is_unused {
+            out::warn(format_args!("--workdir does not move the containers of {}", job.name));
+        }
+    }
+}
+
+fn first_shorter_timeout(job: &JobSpec, given: Span) -> Option<(&Name, Span)> {
+    let tasks = job.tasks.iter().filter(|(_, task)| !task.finally);
+    tasks.filter_map(|(name, task)| Some((name, task.timeout?))).find(|(_, own)| *own < given)
+}
+
+/// A time without a zone is this machine's, and a time of day is the next one.
+fn start_time(text: &str) -> Result<Timestamp, BadValue> {
+    let now = Timestamp::now();
+    let zone = TimeZone::system();
+    let time = text
+        .parse()
+        .ok()
+        .or_else(|| zone.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok())
+        .or_else(|| next_time_of_day(text, now, &zone))
+        .or_else(|| after_delay(text, now));
+    time.ok_or_else(|| {
+        BadValue("write it as 2027-03-14T09:00, 09:00, or a delay such as 90m".into())
+    })
+}
+
+fn next_time_of_day(text: &str, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
+    // A bare number would be read as an hour.
+    if !text.contains(':') {
+        return None;
+    }
+    let time: civil::Time = text.parse().ok()?;
+    let today = zone.to_datetime(now).date();
+    let times = [today, today.tomorrow().ok()?].map(|day| zone.to_timestamp(day.to_datetime(time)));
+    times.into_iter().flatten().find(|time| *time > now)
+}
+
+fn after_delay(text: &str, now: Timestamp) -> Option<Timestamp> {
+    let delay: Span = text.trim_start_matches('+').parse().ok()?;
+    now.checked_add(Duration::from(delay)).ok()
+}
+
+fn awaited_job(text: &str) -> Result<(JobRef, Condition), BadValue> {
+    match text.split_once(':') {
+        Some((job, condition)) => Ok((job.parse()?, condition.parse()?)),
+        None => Ok((text.parse()?, Condition::Succeeded)),
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Task options (only with -- CMD)")]
+pub struct TaskOptions {
+    /// Run in a container of this image
+    #[arg(long, conflicts_with = "file")]
+    image: Option<String>,
+    /// Run this many copies, each with its own $GANGER_INDEX
+    #[arg(long, value_name = "N", conflicts_with = "file")]
+    replicas: Option<u32>,
+    /// Run a copy for each line of a file (- is standard input), given as $GANGER_ITEM
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["file", "replicas"])]
+    each_line: Option<PathBuf>,
+    /// Run at most this many copies at once
+    #[arg(long, value_name = "N", conflicts_with = "file")]
+    parallelism: Option<u32>,
+    /// Start all copies together or none, and restart them together
+    #[arg(long, conflicts_with = "file")]
+    gang: bool,
+    /// CPUs to reserve for each copy [default: 1]
+    #[arg(long, value_name = "N", conflicts_with = "file")]
+    cpu: Option<Milli>,
+    /// Memory to reserve for each copy, which is also its limit, such as 4Gi
+    #[arg(long, value_name = "SIZE", conflicts_with = "file")]
+    memory: Option<Bytes>,
+    /// GPUs to reserve for each copy, or a fraction of one
+    #[arg(long, value_name = "N", conflicts_with = "file")]
+    gpu: Option<Milli>,
+    /// A named resource to reserve for each copy
+    #[arg(long, value_name = "NAME=N", value_parser = named_resource, conflicts_with = "file")]
+    resource: Vec<(Name, Milli)>,
+    /// Further attempts after a failure
+    #[arg(long, value_name = "N", conflicts_with = "file")]
+    retries: Option<u32>,
+    /// The time from SIGTERM to SIGKILL [default: 10s]
+    #[arg(long, value_name = "DURATION", conflicts_with = "file")]
+    grace: Option<Span>,
+    /// Keep the files that match this path or glob, for `ganger fetch`
+    #[arg(long, value_name = "PATH", conflicts_with = "file")]
+    output: Vec<String>,
+}
+
+impl TaskOptions {
+    pub fn into_task(self, command: Vec<String>) -> Result<TaskSpec> {
+        let lines = self.each_line.map(|path| ganger_jobfile::lines(&path)).transpose()?;
+        let named = self.resource.into_iter().collect();
+        Ok(TaskSpec {
+            run: Command::verbatim(command),
+            image: self.image,
+            replicas: self.replicas,
+            each: lines.map(|lines| lines.into_iter().map(Item::Text).collect()),
+            parallelism: self.parallelism,
+            resources: Resources { cpu: self.cpu, memory: self.memory, gpu: self.gpu, named },
+            gang: self.gang.then(Gang::default),
+            retries: self.retries.unwrap_or_default(),
+            grace: self.grace,
+            outputs: self.output,
+            ..TaskSpec::default()
+        })
+    }
+}

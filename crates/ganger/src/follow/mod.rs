@@ -1,0 +1,7 @@
+//! Staying with work until it ends: waiting while progress is shown, and interactive sessions.
+
+mod console;
+pub mod job;
+pub mod parent;
+
+pub use self::console::Console;

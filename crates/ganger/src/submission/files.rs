@@ -1,0 +1,121 @@
+//! Reading files for a server: manifests may refer to what it has stored.
+
+use std::path::PathBuf;
+
+use ganger_api::Apply;
+use ganger_client::Client;
+use ganger_jobfile::{
+    Contents, Definition, Document, Purpose, Rejection, Setting, Source, parse_together, read_all,
+};
+use ganger_spec::{BadValue, JobSpec, Name, TemplateSpec};
+
+use crate::{error::Result, output::out};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct ManifestOptions {
+    /// The Kubernetes namespace of manifests that name none [default: default, or the server's]
+    #[arg(long, value_name = "NAME", value_parser = namespace)]
+    namespace: Option<String>,
+}
+
+fn namespace(text: &str) -> Result<String, BadValue> {
+    if !ganger_kube::is_dns_label(text) {
+        return Err(BadValue("it has up to 63 lower-case letters, digits and `-`".into()));
+    }
+    Ok(text.to_owned())
+}
+
+impl ManifestOptions {
+    pub fn setting(&self, purpose: Purpose) -> Setting {
+        Setting { namespace: self.namespace.clone(), ..purpose.into() }
+    }
+}
+
+/// The documents of some files, sorted by what is done with them.
+#[derive(Default)]
+pub struct Documents {
+    /// What is submitted.
+    pub jobs: Vec<JobSpec>,
+    /// What is applied, and stays until it is removed.
+    pub apply: Apply,
+}
+
+impl Documents {
+    pub fn sort(documents: Vec<Document>) -> Self {
+        let mut sorted = Self::default();
+        for document in documents {
+            match document {
+                Document::Job(job) => sorted.jobs.push(*job),
+                Document::Service(service) => sorted.apply.services.push(*service),
+                Document::Template(template) => sorted.apply.templates.push(*template),
+                Document::Queue(queue) => sorted.apply.queues.push(*queue),
+                Document::Definition(Definition { kind, name, manifest }) => {
+                    let to_name = |text: &str| text.parse().unwrap_or(Name::resembling(text));
+                    let definition = ganger_api::Definition {
+                        kind: to_name(&kind),
+                        name: to_name(&name),
+                        manifest,
+                    };
+                    sorted.apply.definitions.push(definition);
+                }
+            }
+        }
+        sorted
+    }
+
+    /// Moves the jobs that have a schedule to what is applied.
+    pub fn with_schedules_applied(mut self) -> Self {
+        let schedules = self.jobs.extract_if(.., |job| job.schedule.is_some());
+        self.apply.templates.extend(schedules.map(|job| TemplateSpec { job, max_runs: None }));
+        self
+    }
+}
+
+/// The files that the paths stand for, if all can be read.
+pub fn sources(paths: &[PathBuf]) -> Result<Vec<Source>> {
+    let mut sources = Vec::new();
+    let mut problems = Vec::new();
+    for outcome in read_all(paths) {
+        match outcome {
+            Ok(source) => sources.push(source),
+            Err(rejection) => problems.extend(rejection.problems),
+        }
+    }
+    match Rejection::of_all(problems) {
+        Some(rejection) => Err(rejection.into()),
+        None => Ok(sources),
+    }
+}
+
+pub async fn read(client: &Client, setting: Setting, paths: &[PathBuf]) -> Result<Documents> {
+    let contents = parse(client, setting, &sources(paths)?).await?;
+    Ok(warn_and_sort(contents))
+}
+
+/// The server is asked for its definitions and namespace only if a manifest could need them.
+pub async fn parse(client: &Client, mut setting: Setting, sources: &[Source]) -> Result<Contents> {
+    if sources.iter().any(Source::may_hold_manifests) {
+        setting.stored = stored_definitions(client).await?;
+        let of_cluster = client.cluster_namespace().await?;
+        setting.on_cluster = of_cluster.is_some();
+        setting.namespace = setting.namespace.or(of_cluster);
+    }
+    Ok(parse_together(sources, &setting)?)
+}
+
+pub async fn stored_definitions(client: &Client) -> Result<Vec<Definition>> {
+    let stored = client.definitions().await?.into_iter().map(|stored| Definition {
+        kind: stored.kind.to_string(),
+        name: stored.name.to_string(),
+        manifest: stored.manifest,
+    });
+    Ok(stored.collect())
+}
+
+pub fn warn_and_sort(contents: Contents) -> Documents {
+    for warning in &contents.warnings {
+        out::warn(warning);
+    }
+    Documents::sort(contents.documents)
+}
