@@ -5,9 +5,11 @@
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    journal::{Entry, Header},
-    pod::Record,
-    protocol::{Order, Status, VERSION},
+    cleanup::CleanupRecord,
+    protocol::{
+        Order, Status, VERSION,
+        journal::{Entry, Header},
+    },
 };
 
 fn encode<T: Serialize + DeserializeOwned>(json: &str) -> String {
@@ -42,6 +44,6 @@ fn what_outlives_a_release_is_encoded_as_it_was() {
 fn what_a_runner_had_set_up_is_still_read() {
     let released = r#"{"job":1,"token":2,"has_containers":true,
         "runtime":{"path":"/usr/bin/podman","env":{"HOME":"/home/ann"}}}"#;
-    let record: Record = serde_json::from_str(released).unwrap();
+    let record: CleanupRecord = serde_json::from_str(released).unwrap();
     assert!(record.has_containers && record.runtime.is_some());
 }

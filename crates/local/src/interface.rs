@@ -11,7 +11,10 @@ use ganger_engine::{
 use ganger_linux::Account;
 use ganger_spec::{Bytes, Env, JobId};
 
-use crate::{Capacity, container, disk::quota::Meter, engine::Running, launch, pod, session};
+use crate::{
+    container, disk::QuotaMeter, engine::RunningLocalEngine, node::Capacity, session,
+    state::shelf_of_account, variables::forget_attempt,
+};
 
 /// The engine that runs attempts as processes on this machine.
 #[derive(Debug, Clone, Default)]
@@ -29,7 +32,7 @@ impl Engine for LocalEngine {
     }
 
     fn filter_environment(&self, captured: &mut Env) {
-        launch::forget_attempt(captured);
+        forget_attempt(captured);
     }
 
     fn admit(&self, submission: &mut Submission) -> Result<Needs, Error> {
@@ -37,25 +40,25 @@ impl Engine for LocalEngine {
             submission.runtime = Some(container_runtime(submission)?);
         }
         for task in submission.spec.tasks.values_mut() {
-            session::prepare(task);
+            session::prepare_input(task);
         }
         Ok(Needs::default())
     }
 
     fn start(&self, context: Context, report: Reporter) -> io::Result<Box<dyn RunningEngine>> {
-        Ok(Box::new(Running::start(self.capacity.clone(), context, report)?))
+        Ok(Box::new(RunningLocalEngine::start(self.capacity.clone(), context, report)?))
     }
 
     fn attach(&self, plan: Arc<Plan>) -> Connecting {
-        Box::pin(async move { session::connect::to_input(&plan).await })
+        Box::pin(async move { session::to_input(&plan).await })
     }
 
     fn shelf_of_account(&self, owner: &RunAs, job: JobId) -> Option<Shelf> {
-        Some(pod::shelf_of_account(owner, job))
+        Some(shelf_of_account(owner, job))
     }
 
     fn disk_used_by(&self, owner: &RunAs, run_dir: &Path, log_dir: &Path) -> io::Result<Bytes> {
-        Meter::new(owner, run_dir, log_dir).used()
+        QuotaMeter::new(owner, run_dir, log_dir).used()
     }
 }
 

@@ -7,9 +7,12 @@ use ganger_linux::{BootId, random};
 use ganger_spec::{Bytes, Milli, Name, Resources};
 use serde::{Deserialize, Serialize};
 
-use crate::cgroup;
+use crate::{
+    cgroup,
+    gpu::{self},
+};
 
-const TOKEN_FILE: &str = "incarnation";
+const NONCE_FILE: &str = "incarnation";
 
 /// Overrides of what is detected.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,7 +32,7 @@ impl Capacity {
         let room = Resources {
             cpu: Some(self.cpus.unwrap_or_else(cpus)),
             memory: Some(self.memory.unwrap_or_else(memory)),
-            gpu: Some(Milli::whole(crate::gpu::on_demand(self.gpus).len() as u64)),
+            gpu: Some(Milli::whole(gpu::on_demand(self.gpus).len() as u64)),
             named: self.named,
         };
         (room, standard_labels().chain(self.labels).collect())
@@ -40,7 +43,7 @@ pub fn describe(capacity: Capacity, gpus: Vec<String>, run_dir: &Path) -> io::Re
     Ok(NodeInfo {
         // Not the host name, which can change under running tasks.
         name: Name::resembling("local"),
-        incarnation: Incarnation(BootId::current()?.digest() ^ token(run_dir)?),
+        incarnation: Incarnation(BootId::current()?.digest() ^ nonce(run_dir)?),
         cpu: capacity.cpus.unwrap_or_else(cpus),
         memory: capacity.memory.unwrap_or_else(memory),
         gpus,
@@ -76,7 +79,7 @@ pub fn memory() -> Bytes {
 
 /// For when the journals have been put back too. Says whether it was missing.
 pub fn restore_incarnation(run_dir: &Path, incarnation: Incarnation) -> io::Result<bool> {
-    let path = run_dir.join(TOKEN_FILE);
+    let path = run_dir.join(NONCE_FILE);
     let is_missing = !path.exists();
     if is_missing {
         fs::write(path, (incarnation.0 ^ BootId::current()?.digest()).to_le_bytes())?;
@@ -85,8 +88,8 @@ pub fn restore_incarnation(run_dir: &Path, incarnation: Incarnation) -> io::Resu
 }
 
 /// Kept beside the journals, so that whatever wipes those also makes a new incarnation.
-fn token(run_dir: &Path) -> io::Result<u64> {
-    let path = run_dir.join(TOKEN_FILE);
+fn nonce(run_dir: &Path) -> io::Result<u64> {
+    let path = run_dir.join(NONCE_FILE);
     let kept = match fs::read(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
         outcome => outcome?,
@@ -94,9 +97,9 @@ fn token(run_dir: &Path) -> io::Result<u64> {
     if let Ok(bytes) = kept.try_into() {
         return Ok(u64::from_le_bytes(bytes));
     }
-    let token = random();
-    fs::write(&path, token.to_le_bytes())?;
-    Ok(token)
+    let nonce = random();
+    fs::write(&path, nonce.to_le_bytes())?;
+    Ok(nonce)
 }
 
 #[cfg(test)]

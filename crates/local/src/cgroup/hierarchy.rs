@@ -12,8 +12,8 @@ use ganger_linux::{
 use ganger_spec::Bytes;
 use rustix::fs::{Access, access};
 
-use super::{Cgroups, MemoryCgroup, Tree, enter, get, remove, set};
-use crate::protocol::KeeperId;
+use super::{Cgroups, Tree, enter, get, memory::MemoryCgroup, remove, set};
+use crate::keeper_id::KeeperId;
 
 const LEAF: &str = "ganger-server";
 

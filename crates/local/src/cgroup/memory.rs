@@ -27,8 +27,8 @@ impl MemoryCgroup {
     pub fn limit(&self, bytes: Bytes) -> io::Result<CgroupLimit> {
         remove(&self.path);
         fs::create_dir(&self.path)?;
-        let members = self.configure(bytes).inspect_err(|_| remove(&self.path))?;
-        Ok(CgroupLimit { limit: bytes, cgroup: self.clone(), members })
+        let procs_file = self.configure(bytes).inspect_err(|_| remove(&self.path))?;
+        Ok(CgroupLimit { limit: bytes, cgroup: self.clone(), procs_file })
     }
 
     /// What the kernel could not take back: anonymous and shared memory, mapped or not.
@@ -51,7 +51,7 @@ impl MemoryCgroup {
 
     fn configure(&self, Bytes(bytes): Bytes) -> io::Result<File> {
         // The files for swap are missing where the kernel does not account for it.
-        let members = match self.version {
+        let procs_file = match self.version {
             Version::V1 => {
                 set(&self.path, "memory.limit_in_bytes", bytes)?;
                 let _ = set(&self.path, "memory.memsw.limit_in_bytes", bytes);
@@ -66,7 +66,7 @@ impl MemoryCgroup {
                 "cgroup.procs"
             }
         };
-        File::options().write(true).open(self.path.join(members))
+        File::options().write(true).open(self.path.join(procs_file))
     }
 }
 
@@ -86,13 +86,13 @@ impl Kills {
 pub struct CgroupLimit {
     pub limit: Bytes,
     cgroup: MemoryCgroup,
-    members: File,
+    procs_file: File,
 }
 
 impl CgroupLimit {
     /// A process joins by writing `0` to this.
-    pub fn members(&self) -> BorrowedFd<'_> {
-        self.members.as_fd()
+    pub fn procs_file(&self) -> BorrowedFd<'_> {
+        self.procs_file.as_fd()
     }
 
     pub fn has_killed(&self) -> bool {

@@ -12,10 +12,13 @@ use std::{
     time::Duration,
 };
 
-pub use hierarchy::{Hierarchy, leave_attempt, own_memory_limit};
-pub use memory::{CgroupLimit, MemoryCgroup};
 use serde::{Deserialize, Serialize};
-pub use source::CgroupSource;
+
+pub use self::{
+    hierarchy::{Hierarchy, leave_attempt, own_memory_limit},
+    memory::{CgroupLimit, MemoryCgroup},
+    source::CgroupSource,
+};
 
 /// The cgroups that one keeper may make.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -72,7 +75,7 @@ impl Cgroups {
     }
 
     /// The pids of their members.
-    pub fn members(&self) -> Vec<i32> {
+    pub fn pids(&self) -> Vec<i32> {
         let lists: Vec<_> = self.paths().map(|path| get(path, "cgroup.procs")).collect();
         lists.iter().flat_map(|list| list.lines()).filter_map(|pid| pid.parse().ok()).collect()
     }

@@ -3,8 +3,8 @@
 use ganger_api::{MemoryLimits, Supervision};
 use ganger_linux::systemd::{Scope, Service};
 
-use super::{Cgroups, Hierarchy};
-use crate::{DETACHED_MARK, protocol::KeeperId};
+use super::{Cgroups, hierarchy::Hierarchy};
+use crate::{keeper_id::KeeperId, process::DETACHED_MARK};
 
 #[derive(Debug)]
 pub enum CgroupSource {

@@ -7,19 +7,22 @@ use std::{
 
 use ganger_spec::{Bytes, Env, Process};
 
-use super::{Network, Runtime, runtime::steers_client};
-use crate::launch::within;
+use super::{
+    network::Network,
+    runtime::{Runtime, affects_client},
+};
+use crate::state::within;
 
 /// Both runtimes refuse less.
-const LEAST_MEMORY: u64 = 6 << 20;
+const MIN_MEMORY: u64 = 6 << 20;
 /// What the runtimes give `/dev/shm` by default.
-const LEAST_SHARED_MEMORY: u64 = 64 << 20;
+const MIN_SHARED_MEMORY: u64 = 64 << 20;
 /// The runtimes read a file of variables through a buffer of 64 KiB.
 const LONGEST_LINE: usize = 60_000;
 const LONGEST_HOSTNAME: usize = 63;
 
 /// A container, with all references replaced.
-pub struct Recipe<'a> {
+pub struct ContainerSpec<'a> {
     pub process: &'a Process,
     pub run: Vec<String>,
     pub args: Vec<String>,
@@ -38,7 +41,7 @@ pub struct Bind {
 }
 
 /// An attempt's place on its job's network.
-pub struct Berth {
+pub struct NetworkConfig {
     pub network: Network,
     pub address: Option<Ipv4Addr>,
     pub hostname: String,
@@ -65,7 +68,7 @@ impl Variables {
             let is_line = !value.contains(['\n', '\r']) && name.len() + value.len() < LONGEST_LINE;
             if is_plain && is_line {
                 all.file.extend([name, "=", value, "\n"]);
-            } else if is_plain && !steers_client(name) {
+            } else if is_plain && !affects_client(name) {
                 all.through_client.insert(name.clone(), value.clone());
                 all.options.push(format!("--env={name}"));
             } else {
@@ -76,7 +79,7 @@ impl Variables {
     }
 }
 
-impl Berth {
+impl NetworkConfig {
     /// For the container that owns the attempt's network namespace.
     pub(super) fn options(&self, runtime: &Runtime) -> Vec<String> {
         let mut options = vec![format!("--network={}", self.network.name), self.hostname_option()];
@@ -109,7 +112,7 @@ impl Berth {
     }
 }
 
-impl Recipe<'_> {
+impl ContainerSpec<'_> {
     pub(super) fn workdir(&self) -> Option<String> {
         self.process.workdir.as_deref().map(|path| within("/", Some(path)))
     }
@@ -123,7 +126,7 @@ impl Recipe<'_> {
         words.extend(container.privileged.then(|| "--privileged".into()));
         words.extend(container.capabilities.iter().map(|name| format!("--cap-add={name}")));
         words.extend(self.workdir().map(|path| format!("--workdir={path}")));
-        if let Some(bytes) = self.memory.map(|limit| limit.0.max(LEAST_MEMORY)) {
+        if let Some(bytes) = self.memory.map(|limit| limit.0.max(MIN_MEMORY)) {
             words.extend([format!("--memory={bytes}"), format!("--memory-swap={bytes}")]);
         }
         if runtime.is_podman() {
@@ -161,7 +164,7 @@ pub fn field(name: &str, value: &str) -> String {
 /// For the container that owns the attempt's IPC namespace. What lies in `/dev/shm` counts toward
 /// the memory limit, so a smaller size would only make a task fail that fits.
 pub fn shared_memory_option(size: Bytes) -> String {
-    format!("--shm-size={}", size.0.max(LEAST_SHARED_MEMORY))
+    format!("--shm-size={}", size.0.max(MIN_SHARED_MEMORY))
 }
 
 #[cfg(test)]
@@ -172,7 +175,7 @@ mod tests {
         let process = r#"{"image": "img", "workdir": "app",
             "container": {"user": "7:8", "privileged": true, "capabilities": ["IPC_LOCK"]}}"#;
         let (source, at) = (r#"/a,b:"c"#.into(), "/in".into());
-        let recipe = Recipe {
+        let container_spec = ContainerSpec {
             process: &serde_json::from_str(process).unwrap(),
             run: vec!["prog".into(), "--rm".into()],
             args: Vec::new(),
@@ -181,8 +184,8 @@ mod tests {
             memory: Some(Bytes(1)),
             devices: vec!["2".into(), "3".into()],
         };
-        let users_files = [recipe.binds[0].source.clone().into()];
-        recipe.words(&Runtime::new(runtime.into(), &Env::new()), &users_files).join(" ")
+        let users_files = [container_spec.binds[0].source.clone().into()];
+        container_spec.words(&Runtime::new(runtime.into(), &Env::new()), &users_files).join(" ")
     }
 
     #[test]

@@ -13,8 +13,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Runtime, arguments::field, dock::LABEL};
-use crate::launch::{MARKER_VARIABLE, text};
+use super::{arguments::field, containers::LABEL, runtime::Runtime};
+use crate::{state::path_text, variables::KEEPER_VARIABLE};
 
 /// It has no files, so nothing is asked of a task's image, which may have no shell or be gone.
 const EMPTY_IMAGE: &str = "localhost/ganger-empty:1";
@@ -24,7 +24,7 @@ const EMPTY_ARCHIVE: [u8; 1024] = [0; 1024];
 const SYSTEM_PATHS: [&str; 5] = ["/usr", "/lib", "/lib64", "/nix/store", "/etc/ld.so.cache"];
 const PROGRAM_INSIDE: &str = "/ganger";
 const FOLDER_INSIDE: &str = "/folder";
-const PATIENCE: Duration = Duration::from_secs(600);
+const ROOT_ACTION_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// The standard input and output, where they are not to be empty.
 #[derive(Default)]
@@ -42,7 +42,7 @@ impl Runtime {
         streams: Streams,
     ) -> io::Result<()> {
         // After an upgrade that is the new program, since no runtime can reach the old one.
-        let program = text(&env::current_exe()?);
+        let program = path_text(&env::current_exe()?);
         let program = program.trim_end_matches(" (deleted)");
         let (mut command, folder) = if self.is_podman() {
             (self.command(&["unshare", program]), folder.as_os_str())
@@ -53,7 +53,7 @@ impl Runtime {
         command.args(words).arg(folder);
         command.stdin(streams.input.map_or_else(Stdio::null, Stdio::from));
         command.stdout(streams.output.map_or_else(Stdio::null, Stdio::from));
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + ROOT_ACTION_TIMEOUT;
         self.wait_for(command, || deadline < Instant::now())
     }
 
@@ -71,7 +71,7 @@ fn container_words(program: &str, folder: &Path) -> Vec<String> {
                  --log-driver=none --security-opt=label=disable";
     let mut words: Vec<_> = fixed.split(' ').map(String::from).collect();
     // One that is started for an attempt is removed with the attempt's others.
-    words.extend(env::var(MARKER_VARIABLE).map(|keeper| format!("--label={LABEL}={keeper}")));
+    words.extend(env::var(KEEPER_VARIABLE).map(|keeper| format!("--label={LABEL}={keeper}")));
     let bind = |source: &str, target: &str| {
         format!("--mount=type=bind,{},{}", field("source", source), field("target", target))
     };
@@ -79,7 +79,7 @@ fn container_words(program: &str, folder: &Path) -> Vec<String> {
         words.push(bind(path, path) + ",readonly");
     }
     words.push(bind(program, PROGRAM_INSIDE) + ",readonly");
-    words.push(bind(&text(folder), FOLDER_INSIDE));
+    words.push(bind(&path_text(folder), FOLDER_INSIDE));
     words.extend([EMPTY_IMAGE, PROGRAM_INSIDE].map(String::from));
     words
 }

@@ -4,8 +4,11 @@ use std::fs;
 
 use ganger_spec::Env;
 
-use super::Runtime;
-use crate::gpu::{GPU_VARIABLE, UUIDS_VARIABLE, is_mig_instance};
+use super::runtime::Runtime;
+use crate::{
+    gpu::is_mig_instance,
+    variables::{GPU_VARIABLE, UUIDS_VARIABLE},
+};
 
 /// Where runtimes look for the specifications of the Container Device Interface.
 const CDI_FOLDERS: [&str; 2] = ["/etc/cdi", "/var/run/cdi"];

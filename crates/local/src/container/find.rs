@@ -4,11 +4,11 @@ use std::{collections::BTreeSet, path::Path, sync::Mutex, time::Duration};
 
 use ganger_spec::Env;
 
-use super::runtime::{Runtime, captured_or_own, steers_client};
-use crate::{keeper::find, launch::text};
+use super::runtime::{Runtime, affects_client, captured_or_own};
+use crate::{child::find_program, state::path_text};
 
 const CHOICE_VARIABLE: &str = "GANGER_CONTAINER_RUNTIME";
-const PATIENCE: Duration = Duration::from_secs(20);
+const VERIFY_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Programs that have answered, each with the variables that may have mattered to it.
 static WORKING: Mutex<BTreeSet<(String, Env)>> = Mutex::new(BTreeSet::new());
@@ -24,12 +24,12 @@ pub fn find_runtime(env: &Env, account: Option<&ganger_linux::Account>) -> Resul
     let search_path = env.get("PATH").map_or("/usr/local/bin:/usr/bin:/bin", String::as_str);
     let mut faults = Vec::new();
     for name in names {
-        let look = || find(name, search_path, Path::new("/")).filter(|path| path.is_file());
+        let look = || find_program(name, search_path, Path::new("/")).filter(|path| path.is_file());
         match account.map_or_else(look, |account| account.act(look)) {
-            Some(path) if account.is_some() => return Ok(text(&path)),
+            Some(path) if account.is_some() => return Ok(path_text(&path)),
             None if name.contains('/') => faults.push(format!("{name} does not exist")),
             None => faults.push(format!("{name} is not in PATH")),
-            Some(path) => match verify(text(&path), &env) {
+            Some(path) => match verify(path_text(&path), &env) {
                 Ok(path) => return Ok(path),
                 Err(fault) => faults.push(format!("{} does not work ({fault})", path.display())),
             },
@@ -41,12 +41,12 @@ pub fn find_runtime(env: &Env, account: Option<&ganger_linux::Account>) -> Resul
 
 fn verify(path: String, env: &Env) -> std::io::Result<String> {
     let mut key = (path.clone(), env.clone());
-    key.1.retain(|name, _| steers_client(name));
+    key.1.retain(|name, _| affects_client(name));
     if !WORKING.lock().is_ok_and(|working| working.contains(&key)) {
         let runtime = Runtime::new(path.clone(), env);
         // Docker's `version` needs the daemon, and says so more plainly than `info`.
         let question = if runtime.is_podman() { "info" } else { "version" };
-        runtime.run_within(runtime.command(&[question]), PATIENCE)?;
+        runtime.run_within(runtime.command(&[question]), VERIFY_TIMEOUT)?;
         let _ = WORKING.lock().map(|mut working| working.insert(key));
     }
     Ok(path)

@@ -5,7 +5,7 @@
 
 use std::{fs, net::Ipv4Addr};
 
-use super::{Runtime, network::routes};
+use super::{network::routes, runtime::Runtime};
 
 impl Runtime {
     /// `None` if the runtime itself knows the way.

@@ -5,15 +5,15 @@ use std::{collections::BTreeSet, io};
 use ganger_spec::{Process, Pull};
 use serde::Deserialize;
 
-use super::{Runtime, network::mentions};
-use crate::pod::say;
+use super::{network::mentions, runtime::Runtime};
+use crate::task_log::log_line;
 
 /// Podman puts this before the short name of an image that it builds. No registry has those.
 const BUILT_HERE: &str = "localhost/";
 
 /// An image that is on this machine.
 #[derive(Deserialize)]
-struct Local {
+struct LocalImage {
     tags: Option<Vec<String>>,
     /// Docker has these only for an image that has been pulled or pushed.
     digests: Option<Vec<String>>,
@@ -56,14 +56,14 @@ impl Runtime {
         }
         match self.pull(image, is_unwanted) {
             Err(error) if local.is_in_no_registry(&error) && !is_unwanted() => {
-                say(format_args!("uses the image {image} that was built here, since {error}"));
+                log_line(format_args!("uses the image {image} that was built here, since {error}"));
                 Ok(())
             }
             outcome => outcome,
         }
     }
 
-    fn inspect(&self, image: &str) -> io::Result<Local> {
+    fn inspect(&self, image: &str) -> io::Result<LocalImage> {
         let format = r#"--format={"tags":{{json .RepoTags}},"digests":{{json .RepoDigests}}}"#;
         Ok(serde_json::from_str(&self.call(&["image", "inspect", format, image])?)?)
     }
@@ -81,7 +81,7 @@ impl Runtime {
     }
 }
 
-impl Local {
+impl LocalImage {
     fn is_built_as(&self, short_name: &str) -> bool {
         let names =
             [format!("{BUILT_HERE}{short_name}"), format!("{BUILT_HERE}{short_name}:latest")];

@@ -12,14 +12,17 @@ use std::{
 use ganger_spec::Bytes;
 use rustix::process::Pid;
 
-use crate::{cgroup::MemoryCgroup, footprint::Footprint, process::Process};
+use crate::{
+    cgroup::MemoryCgroup,
+    process::{Footprint, Process},
+};
 
 const CGROUP_PAUSE: Duration = Duration::from_millis(100);
 /// Asking each process costs far more.
 const FOOTPRINT_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Default)]
-pub struct Meter(Arc<Mutex<Readings>>);
+pub struct MemoryMeter(Arc<Mutex<Readings>>);
 
 #[derive(Default)]
 struct Readings {
@@ -29,7 +32,7 @@ struct Readings {
     has_killed: bool,
 }
 
-impl Meter {
+impl MemoryMeter {
     pub fn peak(&self) -> Bytes {
         self.readings().peak
     }

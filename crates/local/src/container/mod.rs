@@ -2,9 +2,8 @@
 
 mod arguments;
 mod as_root;
-mod chore;
+mod containers;
 mod devices;
-mod dock;
 mod find;
 mod host_address;
 mod image;
@@ -12,19 +11,19 @@ mod meter;
 mod network;
 mod owners;
 mod probe;
+mod root_action;
 mod running;
 mod runtime;
 
 pub use self::{
-    arguments::{Berth, Bind, Recipe},
+    arguments::{Bind, ContainerSpec, NetworkConfig},
     as_root::Streams,
-    chore::{CHORE_ARG, Chore, chore_main, delete_after_containers},
+    containers::{PodContainers, label, remove_all},
     devices::take_gpus,
-    dock::{Dock, label, remove_all},
     find::find_runtime,
-    meter::Meter,
-    network::{MOST_FIXED_ADDRESSES, Network},
+    network::{MAX_FIXED_ADDRESSES, Network},
     probe::{PROBE_ARG, probe_main},
+    root_action::{ROOT_ACTION_ARG, RootAction, delete_after_containers, root_action_main},
     running::Container,
-    runtime::{Runtime, is_shared_helper},
+    runtime::Runtime,
 };

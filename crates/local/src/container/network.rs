@@ -4,9 +4,9 @@ use std::{fs, io, net::Ipv4Addr};
 
 use serde::{Deserialize, Serialize};
 
-use super::Runtime;
+use super::runtime::Runtime;
 
-pub const MOST_FIXED_ADDRESSES: u32 = 1000;
+pub const MAX_FIXED_ADDRESSES: u32 = 1000;
 /// As many fit in the lower half of a /24.
 const FEW_ADDRESSES: u64 = 120;
 /// Parts of what Podman and Docker hand out themselves. The second is for when the first is routed.
@@ -29,7 +29,7 @@ impl Network {
         let mut refusal = io::Error::other("no subnet is free");
         for base in candidates(prefix, seed, &routes).into_iter().take(TRIES) {
             let [base, gateway, upper] =
-                [0, 1, 1 << (31 - prefix)].map(|step| Ipv4Addr::from(base + step));
+                [0, 1, 1 << (31 - prefix)].map(|offset| Ipv4Addr::from(base + offset));
             let mut words = vec!["network".into(), "create".into()];
             words.push(format!("--subnet={base}/{prefix}"));
             words.push(format!("--gateway={gateway}"));
@@ -95,8 +95,9 @@ fn candidates(prefix: u32, seed: u32, table: &str) -> Vec<u32> {
     routes.retain(|route| route.mask != 0);
     let (count, own_mask) = (1 << (prefix - POOL_PREFIX), u32::MAX << (32 - prefix));
     let in_pool = |pool: Ipv4Addr| {
-        (0..count)
-            .map(move |step| pool.to_bits() + (((seed % count + step) % count) << (32 - prefix)))
+        (0..count).map(move |offset| {
+            pool.to_bits() + (((seed % count + offset) % count) << (32 - prefix))
+        })
     };
     let mut bases: Vec<_> = POOLS.into_iter().flat_map(in_pool).collect();
     bases.sort_by_cached_key(|base| {

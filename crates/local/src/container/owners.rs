@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Bind, Chore, Runtime, Streams};
+use super::{arguments::Bind, as_root::Streams, root_action::RootAction, runtime::Runtime};
 
 const ROOT: u32 = 0;
 const OTHERS_MAY_READ: u32 = 0o004;
@@ -36,21 +36,22 @@ impl Owners {
 
     /// For a container of Docker's that has not started. Podman does this itself. All the files
     /// are in `scratch`.
-    pub fn hand_over(&self, runtime: &Runtime, container: &str, scratch: &Path) -> io::Result<()> {
+    pub fn apply(&self, runtime: &Runtime, container: &str, scratch: &Path) -> io::Result<()> {
         if self.users.is_empty() && self.roots.is_empty() {
             return Ok(());
         }
         let user = if self.users.is_empty() { ROOT } else { user_of(runtime, container)? };
-        let mut gifts = Vec::new();
+        let mut new_owners = Vec::new();
         for (paths, uid) in [(&self.users, user), (&self.roots, ROOT)] {
             for path in paths {
-                gifts.push((path.strip_prefix(scratch).map_err(io::Error::other)?.into(), uid));
+                new_owners
+                    .push((path.strip_prefix(scratch).map_err(io::Error::other)?.into(), uid));
             }
         }
         if rustix::process::geteuid().is_root() {
-            Chore::Give(gifts).perform(scratch)
+            RootAction::Give(new_owners).perform(scratch)
         } else {
-            runtime.do_chore(&Chore::Give(gifts), scratch, Streams::default())
+            runtime.act_as_root(&RootAction::Give(new_owners), scratch, Streams::default())
         }
     }
 }

@@ -15,10 +15,9 @@ use std::{
 
 use rustix::thread::move_into_link_name_space;
 
-use super::{Berth, Container};
+use super::{arguments::NetworkConfig, running::Container};
 use crate::{
-    keeper::probe::{LOOPBACK, accepts, answers},
-    launch::Check,
+    child::{Check, LOOPBACK, accepts, answers},
     process::OWN_IMAGE,
 };
 
@@ -29,7 +28,7 @@ pub const PROBE_ARG: &str = "__probe";
 /// the timeout in milliseconds.
 pub fn words(
     container: &Container,
-    berth: &Berth,
+    network_config: &NetworkConfig,
     check: &Check,
     timeout: Duration,
 ) -> Vec<String> {
@@ -37,12 +36,13 @@ pub fn words(
         Check::Tcp(port) => port.to_string(),
         // The names of peers mean nothing to the host's resolver.
         Check::Http(url) => with_host(url, |host| {
-            let known = berth.hosts.iter().find(|(name, _)| name == host).map(|(_, ip)| *ip);
-            known.or((host == berth.hostname).then_some(Ipv4Addr::LOCALHOST))
+            let known =
+                network_config.hosts.iter().find(|(name, _)| name == host).map(|(_, ip)| *ip);
+            known.or((host == network_config.hostname).then_some(Ipv4Addr::LOCALHOST))
         }),
         Check::Run(_) => String::new(),
     };
-    let address = berth.address.map(|it| it.to_string()).unwrap_or_default();
+    let address = network_config.address.map(|it| it.to_string()).unwrap_or_default();
     let (pid, timeout) = (container.pid.to_string(), timeout.as_millis().to_string());
     vec![OWN_IMAGE.into(), PROBE_ARG.into(), pid, address, target, timeout]
 }

@@ -16,8 +16,13 @@ use rustix::{
 };
 use serde::Deserialize;
 
-use super::{Meter, Recipe, Runtime, dock::remove, runtime::complaint};
-use crate::keeper::could_not_start;
+use super::{
+    arguments::ContainerSpec,
+    containers::remove,
+    meter::MemoryMeter,
+    runtime::{Runtime, error_line},
+};
+use crate::child::could_not_start;
 
 /// How much of its standard error is kept, in case that is the runtime's or the init's complaint.
 const HEAD_BYTES: usize = 2048;
@@ -34,7 +39,7 @@ pub struct Container<'a> {
     folder: PathBuf,
     program: Option<String>,
     memory_limit: Option<Bytes>,
-    meter: Meter,
+    meter: MemoryMeter,
     stderr: Option<PipeReader>,
     head: Vec<u8>,
 }
@@ -63,8 +68,8 @@ impl<'a> Container<'a> {
         runtime: &'a Runtime,
         id: String,
         folder: PathBuf,
-        recipe: &Recipe,
-        meter: Meter,
+        container_spec: &ContainerSpec,
+        meter: MemoryMeter,
     ) -> io::Result<(Pid, Self)> {
         let (stderr, writer) = io::pipe()?;
         fcntl_setfl(&stderr, OFlags::NONBLOCK)?;
@@ -76,8 +81,8 @@ impl<'a> Container<'a> {
             id,
             pid: 0,
             folder,
-            program: recipe.run.first().cloned(),
-            memory_limit: recipe.memory,
+            program: container_spec.run.first().cloned(),
+            memory_limit: container_spec.memory,
             meter,
             stderr: Some(stderr),
             head: Vec::new(),
@@ -91,7 +96,7 @@ impl<'a> Container<'a> {
             let state = container.state()?;
             if state.has_started() || has_ended {
                 container.pid = state.pid;
-                container.meter.follow(&container.id, state.pid, recipe.memory);
+                container.meter.follow(&container.id, state.pid, container_spec.memory);
                 if !state.has_started() {
                     // This is the runtime's complaint, and no output of the task's.
                     let stderr = container.stderr.iter().map(|pipe| pipe.take(HEAD_BYTES as u64));
@@ -153,7 +158,7 @@ impl<'a> Container<'a> {
         match state.exit_code {
             _ if !state.has_started() => {
                 let cause =
-                    complaint(&head).unwrap_or_else(|| "its container did not start".into());
+                    error_line(&head).unwrap_or_else(|| "its container did not start".into());
                 let is_missing = cause.contains("executable file not found");
                 could_not_start(if is_missing { 127 } else { 126 }, cause)
             }

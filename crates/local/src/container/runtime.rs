@@ -19,31 +19,19 @@ use rustix::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    is_attempt_variable,
-    launch::{MARKER_VARIABLE, text},
-    process::Stat,
+    process::CLIENT_MARK,
+    state::path_text,
     sys,
+    variables::{KEEPER_VARIABLE, is_attempt_variable},
 };
 
 /// How long any call but a pull may take.
-const PATIENCE: Duration = Duration::from_secs(120);
+const CALL_TIMEOUT: Duration = Duration::from_secs(120);
 /// Between looks at whether a call has ended.
 const SHORT_PAUSE: Duration = Duration::from_millis(2);
 const LONG_PAUSE: Duration = Duration::from_millis(100);
-/// Marks the client, and so the helpers that it starts.
-const CLIENT_MARK: (&str, &str) = ("GANGER_RUNTIME_CLIENT", "1");
-/// Rootless Podman starts these once for all of a user's containers.
-const SHARED_HELPERS: [&str; 6] =
-    ["catatonit", "podman pause", "slirp4netns", "pasta", "pasta.avx2", "aardvark-dns"];
-
-/// Whether a runtime happened to start the process from one attempt, and needs it for others.
-pub fn is_shared_helper(stat: &Stat) -> bool {
-    SHARED_HELPERS.contains(&stat.name.as_str())
-        && stat.process.has_variable(&format!("{}={}", CLIENT_MARK.0, CLIENT_MARK.1))
-}
-
 /// Whether the variable may change what the client does, so that a container's cannot stand in.
-pub fn steers_client(name: &str) -> bool {
+pub fn affects_client(name: &str) -> bool {
     const PREFIXES: [&str; 14] = [
         "PATH",
         "HOME",
@@ -92,7 +80,7 @@ impl Runtime {
     /// The same runtime, with no more of the environment than it needs.
     pub fn without_extras(&self) -> Self {
         let mut env = self.env.clone();
-        env.retain(|name, _| steers_client(name) || name == CLIENT_MARK.0);
+        env.retain(|name, _| affects_client(name) || name == CLIENT_MARK.0);
         Self { path: self.path.clone(), env }
     }
 
@@ -109,12 +97,12 @@ impl Runtime {
     }
 
     pub(super) fn client_env(&self) -> Env {
-        let marker = env::var(MARKER_VARIABLE).ok().map(|id| (MARKER_VARIABLE.into(), id));
+        let marker = env::var(KEEPER_VARIABLE).ok().map(|id| (KEEPER_VARIABLE.into(), id));
         let mut env: Env = self.env.clone().into_iter().chain(marker).collect();
         // A stored job has no session's variables, and a rootless runtime keeps its state there.
         let runtime_folder = systemd::runtime_folder(rustix::process::geteuid().as_raw());
         if !rustix::process::geteuid().is_root() && runtime_folder.is_dir() {
-            env.entry("XDG_RUNTIME_DIR".into()).or_insert_with(|| text(&runtime_folder));
+            env.entry("XDG_RUNTIME_DIR".into()).or_insert_with(|| path_text(&runtime_folder));
         }
         env
     }
@@ -129,15 +117,15 @@ impl Runtime {
 
     /// Returns what the client printed, or else its complaint.
     pub(super) fn call(&self, words: &[impl AsRef<str>]) -> io::Result<String> {
-        self.run_within(self.command(words), PATIENCE)
+        self.run_within(self.command(words), CALL_TIMEOUT)
     }
 
-    pub(super) fn run_patiently(&self, command: Command) -> io::Result<String> {
-        self.run_within(command, PATIENCE)
+    pub(super) fn run_with_timeout(&self, command: Command) -> io::Result<String> {
+        self.run_within(command, CALL_TIMEOUT)
     }
 
-    pub(super) fn run_within(&self, command: Command, patience: Duration) -> io::Result<String> {
-        let deadline = Instant::now() + patience;
+    pub(super) fn run_within(&self, command: Command, timeout: Duration) -> io::Result<String> {
+        let deadline = Instant::now() + timeout;
         self.run(command, || deadline < Instant::now())
     }
 
@@ -150,7 +138,7 @@ impl Runtime {
         let (reader, writer) = io::pipe()?;
         fcntl_setfl(&writer, OFlags::NONBLOCK)?;
         command.stdin(reader);
-        let (mut writer, deadline) = (Some(writer), Instant::now() + PATIENCE);
+        let (mut writer, deadline) = (Some(writer), Instant::now() + CALL_TIMEOUT);
         self.run(command, || {
             if let Some(Ok(count)) = writer.as_mut().map(|pipe| pipe.write(input)) {
                 input = &input[count..];
@@ -187,7 +175,7 @@ impl Runtime {
             match child.try_wait()? {
                 Some(status) if status.success() => return Ok(()),
                 Some(status) => {
-                    let said = complaint(&text_of(stderr)?).unwrap_or_else(|| status.to_string());
+                    let said = error_line(&text_of(stderr)?).unwrap_or_else(|| status.to_string());
                     return Err(io::Error::other(format!("{}: {said}", self.name())));
                 }
                 None if gives_up() => break,
@@ -212,7 +200,7 @@ pub fn captured_or_own(captured: &Env) -> Env {
 }
 
 /// The line of a client's output that says what went wrong.
-pub fn complaint(output: &str) -> Option<String> {
+pub fn error_line(output: &str) -> Option<String> {
     let mut lines = output.lines().map(str::trim).filter(|line| !line.is_empty());
     let is_error = |line: &&str| line.to_ascii_lowercase().starts_with("error");
     let line = lines.clone().find(is_error).or_else(|| lines.next())?;

@@ -5,6 +5,6 @@
 //! a job can fill it between two of the keeper's looks, a [`Ballast`] is given back afterwards.
 
 mod ballast;
-pub mod quota;
+mod quota;
 
-pub(crate) use self::ballast::Ballast;
+pub use self::{ballast::Ballast, quota::QuotaMeter};

@@ -25,7 +25,7 @@ const REUSE_FACTOR: u32 = 20;
 ///
 /// Logs are root's, so each is noted under the account by an empty file named for its job. The
 /// last measurement lies beside those, for the server and all keepers to share.
-pub struct Meter<'a> {
+pub struct QuotaMeter<'a> {
     owner: &'a RunAs,
     log_dir: &'a Path,
     notes: PathBuf,
@@ -37,13 +37,13 @@ struct Measurement {
     good_for: Duration,
 }
 
-impl<'a> Meter<'a> {
+impl<'a> QuotaMeter<'a> {
     pub fn new(owner: &'a RunAs, run_dir: &Path, log_dir: &'a Path) -> Self {
         Self { owner, log_dir, notes: run_dir.join("usage").join(owner.uid.to_string()) }
     }
 
     /// Counts the job's log, if it has one, for as long as that exists.
-    pub(crate) fn count_log(&self, job: JobId) -> io::Result<()> {
+    pub fn count_log(&self, job: JobId) -> io::Result<()> {
         let note = self.notes.join(job.to_string());
         if !note.exists() && log::path(self.log_dir, job).exists() {
             make_private(&self.notes)?;

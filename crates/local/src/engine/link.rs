@@ -8,13 +8,12 @@ use rustc_hash::FxHashSet;
 
 use crate::{
     gpu::Devices,
-    launch::{Launch, Template, Work},
-    pod::Rosters,
-    protocol::{Channel, Order},
+    pod::PeerTables,
+    protocol::{Channel, Launch, Order, Template, Work},
 };
 
-pub struct Link {
-    pub phase: Phase,
+pub struct KeeperLink {
+    pub phase: KeeperPhase,
     /// `None` once the connection has closed.
     pub channel: Option<Channel>,
     pub journal: Arc<File>,
@@ -30,9 +29,9 @@ pub struct Link {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Phase {
+pub enum KeeperPhase {
     /// It has not yet said what it holds.
-    Unheard,
+    Connecting,
     Serving,
     /// It was told to exit, or its connection closed. Its processes may remain.
     Leaving,
@@ -40,10 +39,10 @@ pub enum Phase {
     Gone,
 }
 
-impl Link {
+impl KeeperLink {
     pub fn new(channel: Option<Channel>, journal: File, adopted: bool) -> Self {
         Self {
-            phase: Phase::Unheard,
+            phase: KeeperPhase::Connecting,
             channel,
             journal: journal.into(),
             adopted,
@@ -57,12 +56,12 @@ impl Link {
 
     /// Whether it may hold attempts that the engine does not know of.
     pub fn may_hold_more(&self) -> bool {
-        self.adopted && self.phase == Phase::Unheard
+        self.adopted && self.phase == KeeperPhase::Connecting
     }
 
     /// Whether the next engine must be able to find it.
     pub fn needs_files(&self) -> bool {
-        self.phase == Phase::Serving || !self.held.is_empty()
+        self.phase == KeeperPhase::Serving || !self.held.is_empty()
     }
 
     /// An order to a keeper that has gone needs no answer: the inquest settles all it held.
@@ -72,10 +71,16 @@ impl Link {
         }
     }
 
-    pub fn start(&mut self, start: &Start, gpus: &Devices, rosters: &mut Rosters, quotas: &Quotas) {
+    pub fn start(
+        &mut self,
+        start: &Start,
+        gpus: &Devices,
+        peer_tables: &mut PeerTables,
+        quotas: &Quotas,
+    ) {
         let key = (start.job, start.task);
         if self.template.replace(key) != Some(key) {
-            let template = Template::of(start, &rosters.of(start), quotas);
+            let template = Template::of(start, &peer_tables.of(start), quotas);
             self.has_runner = matches!(template.work, Work::Pod { .. });
             self.send(&Order::Template(template.into()));
         }
@@ -85,7 +90,7 @@ impl Link {
 
     pub fn retire(&mut self) {
         self.send(&Order::Retire);
-        self.phase = Phase::Leaving;
+        self.phase = KeeperPhase::Leaving;
     }
 
     pub fn flush(&mut self) {

@@ -16,13 +16,15 @@ use ganger_engine::NodeInfo;
 use ganger_linux::make_private;
 use rustix::process::Signal;
 
-use super::fleet::Fleet;
+use super::pool::KeeperPool;
 use crate::{
-    folder::Folder,
-    journal::{self, Contents},
+    keeper_id::KeeperId,
     node,
     process::{self, Process},
-    protocol::KeeperId,
+    protocol::{
+        KeeperDir,
+        journal::{self, Contents},
+    },
 };
 
 /// How long keepers get to listen again. Those of the first release never do.
@@ -43,20 +45,20 @@ pub(super) fn wait(reply: &Receiver<io::Result<Restored>>) -> io::Result<bool> {
 }
 
 /// For an engine that runs. Each live keeper then replaces the copy with a journal of its own.
-pub(super) fn restore(fleet: &mut Fleet, node: &NodeInfo) -> io::Result<Restored> {
+pub(super) fn restore(pool: &mut KeeperPool, node: &NodeInfo) -> io::Result<Restored> {
     let mut restored =
-        Restored { was_needed: !fleet.site.folder.is_in_place(), ..Restored::default() };
+        Restored { was_needed: !pool.machine.folder.is_in_place(), ..Restored::default() };
     if restored.was_needed {
-        fleet.site.folder = Folder::open(make_private(&fleet.site.folder.path)?)?;
+        pool.machine.folder = KeeperDir::open(make_private(&pool.machine.folder.path)?)?;
     }
-    let has_lost_logs = !fleet.site.logs.is_in_place();
+    let has_lost_logs = !pool.machine.logs.is_in_place();
     if has_lost_logs {
-        fleet.site.logs = Folder::open(fleet.site.logs.path.clone())?;
+        pool.machine.logs = KeeperDir::open(pool.machine.logs.path.clone())?;
     }
-    let folder = &fleet.site.folder;
+    let folder = &pool.machine.folder;
     restored.was_needed |= node::restore_incarnation(folder.run_dir(), node.incarnation)?;
     // A keeper that is leaving deletes its own files.
-    for (id, link) in fleet.links.iter_mut().filter(|(_, link)| link.needs_files()) {
+    for (id, link) in pool.links.iter_mut().filter(|(_, link)| link.needs_files()) {
         let (journal, socket) = (folder.journal(*id), folder.socket_path(*id));
         let has_lost_journal = !journal.exists();
         if has_lost_journal {
@@ -81,7 +83,7 @@ pub(super) fn restore(fleet: &mut Fleet, node: &NodeInfo) -> io::Result<Restored
 /// A keeper that has lost only its socket makes it again. One that has lost its journal may have
 /// lost its job too, with the store. It is killed and its journal is put back, and the engine then
 /// deals with it as with any keeper that has died.
-pub(super) fn recover_orphans(folder: &Folder) -> io::Result<()> {
+pub(super) fn recover_orphans(folder: &KeeperDir) -> io::Result<()> {
     let mut sockets = Vec::new();
     for stat in process::all()?.iter().filter(|stat| stat.name == "ganger-keeper") {
         let Some((id, file)) = open_journal(stat.process, folder) else { continue };
@@ -101,7 +103,7 @@ pub(super) fn recover_orphans(folder: &Folder) -> io::Result<()> {
 
 /// The journal that `keeper` has open, if that is, or was, in the state folder that `folder` is in.
 /// It may have been deleted, or renamed: NFS renames an open file that is deleted.
-fn open_journal(keeper: Process, folder: &Folder) -> Option<(KeeperId, File)> {
+fn open_journal(keeper: Process, folder: &KeeperDir) -> Option<(KeeperId, File)> {
     let proc = PathBuf::from(format!("/proc/{}", keeper.pid().as_raw_pid()));
     // In another mount namespace, the same path may be another server's.
     if fs::read_link(proc.join("ns/mnt")).ok()? != fs::read_link("/proc/self/ns/mnt").ok()? {

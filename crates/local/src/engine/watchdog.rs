@@ -7,7 +7,7 @@ use std::{
 
 use ganger_engine::{AttemptId, Obstacle, ObstacleKind};
 
-use super::{fleet::Fleet, link::Phase};
+use super::{link::KeeperPhase, pool::KeeperPool};
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -24,16 +24,16 @@ impl Watchdog {
         self.check_at
     }
 
-    pub fn tend(&mut self, fleet: &mut Fleet, now: Instant) {
+    pub fn poll(&mut self, pool: &mut KeeperPool, now: Instant) {
         if self.check_at.take_if(|at| *at <= now).is_some() {
-            let awaited = fleet.book.awaited();
+            let awaited = pool.table.awaited();
             for &attempt in awaited.intersection(&self.awaited) {
-                let message = format!("waiting for {} to answer", who_is_silent(fleet, attempt));
-                fleet.book.hold_up(attempt, Obstacle { kind: ObstacleKind::Unresponsive, message });
+                let message = format!("waiting for {} to answer", who_is_silent(pool, attempt));
+                pool.table.hold_up(attempt, Obstacle { kind: ObstacleKind::Unresponsive, message });
             }
             self.awaited = awaited;
         }
-        if fleet.book.has_queued() {
+        if pool.table.has_queued() {
             self.check_at.get_or_insert(now + CHECK_INTERVAL);
         } else {
             *self = Self::default();
@@ -41,12 +41,14 @@ impl Watchdog {
     }
 }
 
-fn who_is_silent(fleet: &mut Fleet, attempt: AttemptId) -> &'static str {
-    let allocation = fleet.book.attempt(attempt).and_then(|known| known.allocation);
+fn who_is_silent(pool: &mut KeeperPool, attempt: AttemptId) -> &'static str {
+    let allocation = pool.table.attempt(attempt).and_then(|known| known.allocation);
     let keeper = allocation
-        .and_then(|allocation| fleet.book.allocation(allocation)?.keepers.first().copied());
-    match keeper.and_then(|keeper| fleet.links.get(&keeper)) {
-        Some(link) if link.adopted || link.phase != Phase::Unheard => "its keeper (ganger-keeper)",
+        .and_then(|allocation| pool.table.allocation(allocation)?.keepers.first().copied());
+    match keeper.and_then(|keeper| pool.links.get(&keeper)) {
+        Some(link) if link.adopted || link.phase != KeeperPhase::Connecting => {
+            "its keeper (ganger-keeper)"
+        }
         _ => "the supervisor (ganger-super)",
     }
 }

@@ -9,21 +9,21 @@ use std::{
 use ganger_engine::{AttemptId, Effect, NodeInfo, Report};
 
 use super::{
-    Message,
-    fleet::Fleet,
-    link::{Link, Phase},
-    restore::restore,
+    link::{KeeperLink, KeeperPhase},
+    mailbox::Message,
+    pool::KeeperPool,
+    restore,
     watchdog::Watchdog,
 };
 use crate::protocol::Order;
 
 /// How long the first effects wait for adopted keepers to answer.
-const ADOPTION_PATIENCE: Duration = Duration::from_secs(1);
+const ADOPTION_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a shutdown waits for idle processes to exit.
-const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(5);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Worker<R> {
-    fleet: Fleet,
+    pool: KeeperPool,
     watchdog: Watchdog,
     node: NodeInfo,
     mail: Receiver<Message>,
@@ -38,9 +38,9 @@ pub struct Worker<R> {
 }
 
 impl<R: Fn(Vec<Report>)> Worker<R> {
-    pub fn new(fleet: Fleet, node: NodeInfo, mail: Receiver<Message>, report: R) -> Self {
+    pub fn new(pool: KeeperPool, node: NodeInfo, mail: Receiver<Message>, report: R) -> Self {
         Self {
-            fleet,
+            pool,
             watchdog: Watchdog::default(),
             node,
             mail,
@@ -54,68 +54,72 @@ impl<R: Fn(Vec<Report>)> Worker<R> {
     }
 
     pub fn run(mut self) {
-        self.gather_while(ADOPTION_PATIENCE, |link| {
-            matches!(link.phase, Phase::Unheard | Phase::Leaving) && link.adopted
+        self.gather_while(ADOPTION_TIMEOUT, |link| {
+            matches!(link.phase, KeeperPhase::Connecting | KeeperPhase::Leaving) && link.adopted
         });
         loop {
-            self.adopting = self.adopting && self.fleet.links.values().any(Link::may_hold_more);
+            self.adopting =
+                self.adopting && self.pool.links.values().any(KeeperLink::may_hold_more);
             let undecided = mem::take(&mut self.undecided);
             for effect in undecided.into_iter().chain(mem::take(&mut self.effects)) {
                 self.apply(effect);
             }
-            self.fleet.settle();
-            self.watchdog.tend(&mut self.fleet, Instant::now());
+            self.pool.settle();
+            self.watchdog.poll(&mut self.pool, Instant::now());
             self.deliver();
             if self.closing {
                 return self.close();
             }
-            self.gather(self.fleet.retry_at.into_iter().chain(self.watchdog.deadline()).min());
+            self.gather(self.pool.retry_at.into_iter().chain(self.watchdog.deadline()).min());
         }
     }
 
     fn close(mut self) {
-        self.fleet.retire_empty();
-        self.gather_while(SHUTDOWN_PATIENCE, |link| {
-            link.phase == Phase::Leaving && link.held.is_empty()
+        self.pool.retire_empty();
+        self.gather_while(SHUTDOWN_TIMEOUT, |link| {
+            link.phase == KeeperPhase::Leaving && link.held.is_empty()
         });
-        let Fleet { mut links, site, .. } = self.fleet;
-        for (id, _) in links.extract_if(|_, link| link.phase == Phase::Gone && link.held.is_empty())
+        let KeeperPool { mut links, machine, .. } = self.pool;
+        for (id, _) in
+            links.extract_if(|_, link| link.phase == KeeperPhase::Gone && link.held.is_empty())
         {
-            site.folder.remove(id);
+            machine.folder.remove(id);
         }
-        if links.values().all(|link| link.phase == Phase::Gone) {
-            site.vacate(SHUTDOWN_PATIENCE);
+        if links.values().all(|link| link.phase == KeeperPhase::Gone) {
+            machine.release(SHUTDOWN_TIMEOUT);
         }
     }
 
-    fn gather_while(&mut self, patience: Duration, awaited: impl Fn(&Link) -> bool) {
-        let deadline = Instant::now() + patience;
-        while self.fleet.links.values().any(&awaited) && Instant::now() < deadline {
+    fn gather_while(&mut self, timeout: Duration, awaited: impl Fn(&KeeperLink) -> bool) {
+        let deadline = Instant::now() + timeout;
+        while self.pool.links.values().any(&awaited) && Instant::now() < deadline {
             self.gather(Some(deadline));
         }
     }
 
     /// Waits for something to happen, and takes in all that has.
     fn gather(&mut self, deadline: Option<Instant>) {
-        for id in self.fleet.site.wait(deadline) {
-            self.fleet.listen(id);
+        for id in self.pool.machine.wait(deadline) {
+            self.pool.listen(id);
         }
         for message in self.mail.try_iter() {
             match message {
                 Message::Effects(effects) => self.effects.extend(effects),
-                Message::Finding(id, finding) => self.fleet.conclude(id, finding),
-                Message::Report(report) => self.fleet.book.reports.push(report),
+                Message::CleanupEvent(id, event) => self.pool.handle_cleanup_event(id, event),
+                Message::Report(report) => self.pool.table.reports.push(report),
                 Message::BusyGpus(busy) => {
                     self.node.busy_gpus = busy;
-                    self.fleet.book.reports.push(Report::Node(self.node.clone()));
+                    self.pool.table.reports.push(Report::Node(self.node.clone()));
                 }
-                Message::Visit(attempt, door) => {
-                    let keeper = self.fleet.book.attempt(attempt).and_then(|known| known.keeper);
-                    keeper
-                        .into_iter()
-                        .for_each(|id| self.fleet.order(id, &Order::Visit(attempt, door.clone())));
+                Message::Exec(attempt, socket_name) => {
+                    let keeper = self.pool.table.attempt(attempt).and_then(|known| known.keeper);
+                    keeper.into_iter().for_each(|id| {
+                        self.pool.order(id, &Order::Exec(attempt, socket_name.clone()))
+                    });
                 }
-                Message::Restore(reply) => drop(reply.send(restore(&mut self.fleet, &self.node))),
+                Message::Restore(reply) => {
+                    drop(reply.send(restore::restore(&mut self.pool, &self.node)))
+                }
                 Message::Shutdown => self.closing = true,
             }
         }
@@ -125,43 +129,43 @@ impl<R: Fn(Vec<Report>)> Worker<R> {
         match effect {
             Effect::Start(start) if start.incarnation != self.node.incarnation => {}
             Effect::Start(start)
-                if start.has_started && self.fleet.book.attempt(start.attempt).is_none() =>
+                if start.has_started && self.pool.table.attempt(start.attempt).is_none() =>
             {
-                self.fleet.book.decline(&start)
+                self.pool.table.decline(&start)
             }
-            Effect::Start(start) => self.fleet.book.start(start),
+            Effect::Start(start) => self.pool.table.start(start),
             Effect::Stop(id, stop) => self.revoke(id, &Order::Stop(id, stop), effect),
             Effect::Withdraw(id) => self.revoke(id, &Order::Withdraw(id), effect),
-            Effect::Forget(id) => self.fleet.forget(id),
+            Effect::Forget(id) => self.pool.forget(id),
             Effect::Release { job, run } => {
-                self.fleet.book.reports.push(Report::Released { job, run });
+                self.pool.table.reports.push(Report::Released { job, run });
             }
-            Effect::SyncLog { job, run } => self.fleet.site.sync_log(job, run),
+            Effect::SyncLog { job, run } => self.pool.machine.sync_log(job, run),
             Effect::Resync => {
                 self.resynced = true;
-                self.fleet.book.report_everything();
-                self.fleet.book.reports.push(Report::Node(self.node.clone()));
+                self.pool.table.report_everything();
+                self.pool.table.reports.push(Report::Node(self.node.clone()));
                 self.deliver();
             }
         }
     }
 
     fn revoke(&mut self, attempt: AttemptId, order: &Order, effect: Effect) {
-        let known = self.fleet.book.attempt(attempt).map(|known| (known.keeper, known.allocation));
+        let known = self.pool.table.attempt(attempt).map(|known| (known.keeper, known.allocation));
         let may_be_held = match known {
-            Some((Some(keeper), _)) => return self.fleet.order(keeper, order),
+            Some((Some(keeper), _)) => return self.pool.order(keeper, order),
             Some((None, allocation)) => allocation
-                .and_then(|allocation| self.fleet.book.allocation(allocation))
+                .and_then(|allocation| self.pool.table.allocation(allocation))
                 .is_some_and(|allocation| {
-                    allocation.keepers.iter().any(|id| self.fleet.links[id].may_hold_more())
+                    allocation.keepers.iter().any(|id| self.pool.links[id].may_hold_more())
                 }),
             None => self.adopting,
         };
-        if may_be_held { self.undecided.push(effect) } else { self.fleet.book.withdraw(attempt) }
+        if may_be_held { self.undecided.push(effect) } else { self.pool.table.withdraw(attempt) }
     }
 
     fn deliver(&mut self) {
-        let reports = mem::take(&mut self.fleet.book.reports);
+        let reports = mem::take(&mut self.pool.table.reports);
         if self.resynced && !reports.is_empty() {
             (self.report)(reports);
         }

@@ -12,12 +12,8 @@ use std::env;
 use ganger_spec::Env;
 
 use self::nvml::Driver;
-pub use self::{choice::is_mig_instance, watch::Watch};
-
-pub const GPU_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
-/// Without it CUDA counts the fastest device first, and an index could mean another's GPU.
-pub const ORDER_VARIABLE: &str = "CUDA_DEVICE_ORDER";
-pub const UUIDS_VARIABLE: &str = "GANGER_GPU_UUIDS";
+pub use self::{choice::is_mig_instance, watch::GpuWatch};
+use crate::variables::{GPU_VARIABLE, ORDER_VARIABLE, UUIDS_VARIABLE};
 
 pub struct Gpus {
     pub devices: Devices,

@@ -12,7 +12,7 @@ use std::{
 use rustix::process::getppid;
 use tempfile::TempDir;
 
-use super::{Devices, Driver, Gpus, Watch, choice::choose};
+use super::{Devices, Gpus, choice::choose, nvml::Driver, watch::GpuWatch};
 use crate::process::Process;
 
 /// NVML's codes, as the stand-in takes them in the place of a pid.
@@ -44,7 +44,7 @@ fn occupy(dir: &TempDir, device: &str, pid: i64) {
 }
 
 fn busy_at_first(driver: Driver) -> Vec<String> {
-    Watch::start(all_of(driver), Duration::from_secs(3600), Vec::new, drop).unwrap().1
+    GpuWatch::start(all_of(driver), Duration::from_secs(3600), Vec::new, drop).unwrap().1
 }
 
 /// The GPUs that are busy at a first look, with `pid` on the first.
@@ -132,7 +132,7 @@ fn a_device_is_busy_while_an_outsider_uses_it_or_it_is_lost() {
     let gpus = all_of(driver);
     let tell = move |busy| drop(sender.send(busy));
     let (watch, busy) =
-        Watch::start(gpus, Duration::from_millis(1), move || vec![keeper], tell).unwrap();
+        GpuWatch::start(gpus, Duration::from_millis(1), move || vec![keeper], tell).unwrap();
     let next = || changes.recv_timeout(Duration::from_secs(60));
     assert_eq!(busy, ["1"]);
     occupy("2", task);

@@ -5,9 +5,9 @@ use std::fs;
 use ganger_spec::Bytes;
 
 /// A desktop's programs hold up to about 600 MiB each.
-const MOST_FOR_DESKTOP: Bytes = Bytes(1 << 30);
+const MAX_DESKTOP_MEMORY: Bytes = Bytes(1 << 30);
 /// An MPS server with no client holds a few tens of MiB.
-const MOST_FOR_IDLE_MPS: Bytes = Bytes(128 << 20);
+const MAX_IDLE_MPS_MEMORY: Bytes = Bytes(128 << 20);
 /// Names are as the kernel has them, cut to 15 bytes.
 const MPS_SERVER: &str = "nvidia-cuda-mps";
 /// These encode the screen with CUDA, and the driver does not always list them as drawing.
@@ -41,12 +41,12 @@ impl Users {
         let holds_over = |most| user.memory.is_some_and(|memory| memory > most);
         if name == MPS_SERVER {
             // It stands for its clients only where they cannot be seen.
-            return self.mps_clients.is_none() && holds_over(MOST_FOR_IDLE_MPS);
+            return self.mps_clients.is_none() && holds_over(MAX_IDLE_MPS_MEMORY);
         }
         // A simulation may both draw and compute in little memory.
         let may_be_desktop = self.drawing.contains(&user.pid) && !name.starts_with("python");
         if may_be_desktop || REMOTE_DESKTOPS.contains(&name) {
-            return holds_over(MOST_FOR_DESKTOP);
+            return holds_over(MAX_DESKTOP_MEMORY);
         }
         true
     }

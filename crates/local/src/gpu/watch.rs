@@ -17,11 +17,11 @@ use super::{
 use crate::process::{self, Process};
 
 /// Dropping it ends the watch.
-pub struct Watch {
+pub struct GpuWatch {
     _alive: Option<mpsc::Sender<Infallible>>,
 }
 
-impl Watch {
+impl GpuWatch {
     /// Also returns the GPUs that are busy now. From then on a thread looks every `interval`,
     /// and calls `changed` when they differ. What descends from one of `keepers` is ours.
     pub fn start(

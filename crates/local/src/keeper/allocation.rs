@@ -10,17 +10,17 @@ use ganger_engine::{AttemptId, Clock, Ending, Exit, Stop, Time, log};
 use ganger_spec::Span;
 
 use super::{
-    announcer::{Announcer, preparing},
     attempt::Attempt,
+    context::KeeperContext,
     disk_guard::DiskGuard,
-    home::Home,
-    ledger::Ledger,
+    held::HeldAttempts,
+    progress::{ProgressReporter, preparing},
 };
 use crate::{
-    checkpoint::{self, Lease, checkpoints},
-    launch::{self, Launch, Template, Work},
-    protocol::{Progress, Running},
-    start_error::{Shortage, StartError},
+    child::{Shortage, StartError},
+    protocol::{Launch, Progress, Running, Template, Work},
+    state::{CheckpointFolder, checkpoint_name, checkpoints, path_text},
+    variables::CHECKPOINT_VARIABLE,
 };
 
 const SHORTAGE_RETRY: Duration = Duration::from_millis(250);
@@ -28,10 +28,10 @@ const SHORTAGE_RETRY: Duration = Duration::from_millis(250);
 const LINGER: Duration = Duration::from_millis(50);
 
 pub struct Allocation {
-    pub ledger: Ledger,
+    pub held: HeldAttempts,
     pub clock: Clock,
-    pub home: Home,
-    checkpoint: Lease,
+    pub context: KeeperContext,
+    checkpoint: CheckpointFolder,
     disk_guard: DiskGuard,
     /// The job whose owner the keeper acts for.
     job: Option<ganger_spec::JobId>,
@@ -46,19 +46,19 @@ pub struct Allocation {
 struct Current {
     attempt: Attempt,
     template: Rc<Template>,
-    announcer: Announcer,
+    reporter: ProgressReporter,
     /// How it ends, once the disk guard has stopped it.
-    disk_verdict: Option<Exit>,
+    disk_exit: Option<Exit>,
 }
 
 impl Allocation {
-    pub fn new(ledger: Ledger, clock: Clock, home: Home) -> Self {
+    pub fn new(held: HeldAttempts, clock: Clock, context: KeeperContext) -> Self {
         let (checkpoint, queue) = Default::default();
         Self {
-            ledger,
+            held,
             clock,
-            disk_guard: DiskGuard::new(&home.places),
-            home,
+            disk_guard: DiskGuard::new(&context.dirs),
+            context,
             checkpoint,
             job: None,
             leave_at: None,
@@ -89,8 +89,8 @@ impl Allocation {
     pub fn deadline(&self) -> Option<Instant> {
         match &self.current {
             Some(current) => {
-                let check_at = current.disk_verdict.is_none().then(|| self.disk_guard.deadline());
-                [current.attempt.deadline(), current.announcer.deadline(), check_at]
+                let check_at = current.disk_exit.is_none().then(|| self.disk_guard.deadline());
+                [current.attempt.deadline(), current.reporter.deadline(), check_at]
                     .into_iter()
                     .flatten()
                     .min()
@@ -101,11 +101,11 @@ impl Allocation {
     }
 
     pub fn enqueue(&mut self, launch: Launch, template: Rc<Template>) {
-        if self.ledger.holds(launch.attempt) {
+        if self.held.holds(launch.attempt) {
             return;
         }
-        let halted = self.ledger.is_halted(launch.allocation);
-        self.ledger.admit(launch.attempt, launch.allocation, template.job);
+        let halted = self.held.is_halted(launch.allocation);
+        self.held.admit(launch.attempt, launch.allocation, template.job);
         self.queue.push_back((launch, template));
         if halted {
             self.withdraw_from(self.queue.len() - 1);
@@ -119,9 +119,9 @@ impl Allocation {
         }
     }
 
-    pub fn visit(&mut self, attempt: AttemptId, door: String) {
+    pub fn visit(&mut self, attempt: AttemptId, socket_name: String) {
         let current = self.current.as_mut().filter(|it| it.attempt.launch.attempt == attempt);
-        current.into_iter().for_each(|it| it.attempt.visit(&self.home, &door));
+        current.into_iter().for_each(|it| it.attempt.visit(&self.context, &socket_name));
     }
 
     pub fn withdraw(&mut self, attempt: AttemptId) {
@@ -140,7 +140,7 @@ impl Allocation {
 
     /// Tends the attempt that runs, and starts the next when it is over.
     pub fn advance(&mut self, now: Instant) {
-        let over = |current: &mut Current| current.attempt.tend(&self.home, now);
+        let over = |current: &mut Current| current.attempt.poll(&self.context, now);
         if let Some(current) = self.current.take_if(over) {
             self.conclude(current, now);
         }
@@ -151,20 +151,20 @@ impl Allocation {
         if self.is_idle() && self.job.is_some() {
             self.linger(now);
         }
-        if let Some(Current { attempt, announcer, .. }) = &mut self.current
-            && let Some(progress) = announcer.news(attempt, self.clock, now)
+        if let Some(Current { attempt, reporter, .. }) = &mut self.current
+            && let Some(progress) = reporter.updates(attempt, self.clock, now)
         {
-            self.ledger.record(attempt.launch.attempt, progress, attempt.mains().collect());
+            self.held.record(attempt.launch.attempt, progress, attempt.mains().collect());
         }
     }
 
     fn guard_disks(&mut self, now: Instant) {
         let Some(current) = &mut self.current else { return };
-        if current.disk_verdict.is_none() {
+        if current.disk_exit.is_none() {
             let has_failed = current.attempt.has_failed();
-            current.disk_verdict =
-                self.disk_guard.check_if_due(&current.template, &self.home, has_failed, now);
-            if current.disk_verdict.is_some() {
+            current.disk_exit =
+                self.disk_guard.check_if_due(&current.template, &self.context, has_failed, now);
+            if current.disk_exit.is_some() {
                 // A grace is time for writing a checkpoint, and there is no room for one.
                 current.attempt.stop(Stop { grace: Span::ZERO, ..current.template.stop }, now);
             }
@@ -172,15 +172,15 @@ impl Allocation {
     }
 
     fn conclude(&mut self, current: Current, now: Instant) {
-        let Current { mut attempt, template, mut announcer, disk_verdict } = current;
-        if announcer.was_held_up() {
-            announcer.follow_startup(&mut attempt, self.clock, now);
+        let Current { mut attempt, template, mut reporter, disk_exit } = current;
+        if reporter.was_held_up() {
+            reporter.follow_startup(&mut attempt, self.clock, now);
         }
         let (id, has_failed) = (attempt.launch.attempt, attempt.has_failed());
-        let mut ending = attempt.end(&self.home, self.clock.now());
-        let verdict = disk_verdict
-            .or_else(|| self.disk_guard.check_at_end(&template, &self.home, has_failed, now));
-        if let Some(exit) = verdict {
+        let mut ending = attempt.end(&self.context, self.clock.now());
+        let exit = disk_exit
+            .or_else(|| self.disk_guard.check_at_end(&template, &self.context, has_failed, now));
+        if let Some(exit) = exit {
             ending.exit = exit;
             ending.stopped = false;
         }
@@ -195,7 +195,7 @@ impl Allocation {
             self.leave_job();
         }
         if self.leave_at.take().is_some() || self.job.is_none() {
-            self.home.receive(template).inspect_err(|_| self.leave_job())?;
+            self.context.receive(template).inspect_err(|_| self.leave_job())?;
             self.job = Some(template.job);
         }
         Ok(())
@@ -204,7 +204,7 @@ impl Allocation {
     fn linger(&mut self, now: Instant) {
         match self.leave_at {
             None => {
-                self.home.act(|| self.checkpoint.set_aside(self.home.keeper));
+                self.context.act(|| self.checkpoint.set_aside(self.context.keeper));
                 self.leave_at = Some(now + LINGER);
             }
             Some(at) if at <= now => self.leave_job(),
@@ -215,7 +215,7 @@ impl Allocation {
     pub fn leave_job(&mut self) {
         self.leave_at = None;
         if self.job.take().is_some() {
-            self.home.act(|| self.checkpoint.leave_job());
+            self.context.act(|| self.checkpoint.leave_job());
         }
     }
 
@@ -225,16 +225,16 @@ impl Allocation {
         self.retry_at = None;
         match self.begin(launch.clone(), &template, started) {
             Ok(attempt) => {
-                let announcer = Announcer::new(template.announce, &attempt, now);
-                self.current = Some(Current { attempt, template, announcer, disk_verdict: None });
+                let reporter = ProgressReporter::new(template.report_start, &attempt, now);
+                self.current = Some(Current { attempt, template, reporter, disk_exit: None });
             }
             Err(StartError::Failed(exit)) => {
                 self.finish(id, Ending::bare(started, self.clock.now(), exit));
             }
             Err(StartError::Shortage(shortage)) => {
-                let (own, tasks) = (&self.home.places, self.home.task_places());
-                self.ledger.hold_up(id, shortage.obstacle(&[own.run_dir(), tasks.run_dir()]));
-                self.home.act(|| self.checkpoint.leave_replica());
+                let (own, tasks) = (&self.context.dirs, self.context.task_dirs());
+                self.held.hold_up(id, shortage.obstacle(&[own.run_dir(), tasks.run_dir()]));
+                self.context.act(|| self.checkpoint.leave_replica());
                 self.retry_at = Some(now + SHORTAGE_RETRY);
                 self.queue.push_front((launch, template));
             }
@@ -252,28 +252,28 @@ impl Allocation {
             Work::Plain { .. } => Progress::Running(Running::since(started)),
             Work::Pod { .. } => Progress::HeldUp(preparing()),
         };
-        if let Err(error) = self.ledger.note_start(launch.attempt, noted) {
+        if let Err(error) = self.held.note_start(launch.attempt, noted) {
             return Err(StartError::Shortage(Shortage::assumed("cannot note the start", &error)));
         }
         self.enter_job(template)
             .map_err(|error| StartError::io("cannot run it as its owner", &error))?;
 
-        self.disk_guard.before_attempt(template, &self.home, Instant::now());
+        self.disk_guard.before_attempt(template, &self.context, Instant::now());
 
-        let of_job = checkpoints(self.home.task_places().log_dir(), template.job);
-        let name = checkpoint::folder_name(template.task, launch.task_name(), launch.index);
+        let of_job = checkpoints(self.context.task_dirs().log_dir(), template.job);
+        let name = checkpoint_name(template.task, launch.task_name(), launch.index);
         let folder = self
-            .home
-            .act(|| self.checkpoint.take(of_job, &name).map(launch::text))
+            .context
+            .act(|| self.checkpoint.take(of_job, &name).map(path_text))
             .map_err(|error| StartError::io("cannot make the checkpoint folder", &error))?;
-        launch.env.insert(checkpoint::VARIABLE.into(), folder);
+        launch.env.insert(CHECKPOINT_VARIABLE.into(), folder);
 
         let source =
             log::Source { task: template.task, index: launch.index, attempt: launch.number };
-        let path = log::path(self.home.places.log_dir(), template.job);
+        let path = log::path(self.context.dirs.log_dir(), template.job);
         let log =
             log::Writer::new(path, source, log::Limit::of(template.log_limit, template.disk_quota));
-        Attempt::begin(launch, Rc::clone(template), log, &self.home, started)
+        Attempt::begin(launch, Rc::clone(template), log, &self.context, started)
     }
 
     fn finish(&mut self, attempt: AttemptId, ending: Ending) {
@@ -281,9 +281,9 @@ impl Allocation {
         let halts = progress.halts_allocation();
         if halts {
             // It may run again as soon as the journal has its end.
-            self.home.act(|| self.checkpoint.leave_replica());
+            self.context.act(|| self.checkpoint.leave_replica());
         }
-        self.ledger.record(attempt, progress, Vec::new());
+        self.held.record(attempt, progress, Vec::new());
         if halts {
             self.withdraw_from(0);
         }
@@ -291,7 +291,7 @@ impl Allocation {
 
     fn withdraw_from(&mut self, position: usize) {
         for (launch, _) in self.queue.drain(position..) {
-            self.ledger.record(launch.attempt, Progress::Withdrawn, Vec::new());
+            self.held.record(launch.attempt, Progress::Withdrawn, Vec::new());
         }
     }
 }

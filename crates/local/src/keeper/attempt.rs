@@ -13,22 +13,19 @@ use ganger_spec::{Signal, Span, StopScope};
 use rustix::process::Pid;
 
 use super::{
-    command::Wiring,
-    home::Home,
+    context::KeeperContext,
     memory::MemoryLimit,
     output::Output,
     peak::PeakMeter,
-    pod::{Pod, Startup},
-    probe::Prober,
-    stopping::Stopping,
+    runner_handle::{RunnerHandle, Startup},
 };
 use crate::{
-    launch::{Launch, Template, Work},
+    child::{Prober, SpawnOptions, StartError, Stopping},
     process::{self, Process},
-    protocol::{Channel, Running},
+    protocol::{Channel, Launch, Running, Template, Work},
     session,
-    start_error::StartError,
     sys::{self, Reaped},
+    variables::SESSION_SOCKET_VARIABLE,
 };
 
 pub struct Attempt {
@@ -41,7 +38,7 @@ pub struct Attempt {
     prober: Prober,
     /// The task's process, or its runner, while that runs.
     main: Option<Pid>,
-    pod: Option<Box<Pod>>,
+    runner: Option<Box<RunnerHandle>>,
     /// How that failed, or the reason that its outcome means nothing.
     failure: Option<Exit>,
     stopping: Option<Stopping>,
@@ -57,30 +54,33 @@ impl Attempt {
         mut launch: Launch,
         template: Rc<Template>,
         log: log::Writer,
-        home: &Home,
+        context: &KeeperContext,
         started: Time,
     ) -> Result<Self, StartError> {
         // Pipes that are the account's own can be opened again, as `/dev/stderr`.
-        let output = home
+        let output = context
             .act(|| Output::new(log))
             .map_err(|error| StartError::io("cannot make a pipe", &error))?;
-        let limit = template.memory.map(|bytes| MemoryLimit::new(bytes, &home.cgroups));
+        let limit = template.memory.map(|bytes| MemoryLimit::new(bytes, &context.cgroups));
         let cgroup = limit.as_ref().and_then(MemoryLimit::cgroup);
-        let wiring = Wiring { output: Some(output.writers()), cgroup, ..home.wiring() };
+        let options = SpawnOptions { output: Some(output.writers()), cgroup, ..context.options() };
         let mut prober = Prober::off();
-        let (main, pod) = match &template.work {
+        let (main, runner) = match &template.work {
             Work::Plain { program, check } => {
                 check.iter().for_each(|_| prober.begin(Instant::now()));
-                (home.act(|| template.setting.spawn(program, &launch.env, wiring))?, None)
+                (context.act(|| template.exec_env.spawn(program, &launch.env, options))?, None)
             }
-            Work::Pod { blueprint, lingers, contained } => {
+            Work::Pod { spec, lingers, contained } => {
                 // The keeper's cgroup is killed as a whole, and a runtime may start helpers that
                 // other attempts need. A runner that is not root's could not leave by itself.
-                let outside = if *contained { home.cgroups.outside() } else { None };
-                let wiring =
-                    Wiring { cgroup: outside.as_ref().map(AsFd::as_fd).or(cgroup), ..wiring };
-                let (runner, pod) = Pod::begin(blueprint, *lingers, &mut launch, home, wiring)?;
-                (runner, Some(pod.into()))
+                let outside = if *contained { context.cgroups.outside() } else { None };
+                let options = SpawnOptions {
+                    cgroup: outside.as_ref().map(AsFd::as_fd).or(cgroup),
+                    ..options
+                };
+                let (pid, runner) =
+                    RunnerHandle::begin(spec, *lingers, &mut launch, context, options)?;
+                (pid, Some(runner.into()))
             }
         };
         Ok(Self {
@@ -92,7 +92,7 @@ impl Attempt {
             peak: PeakMeter::new(Instant::now()),
             prober,
             main: Some(main),
-            pod,
+            runner,
             failure: None,
             stopping: None,
             stopped: false,
@@ -103,7 +103,7 @@ impl Attempt {
     }
 
     pub fn channel(&self) -> Option<&Channel> {
-        self.pod.as_ref()?.channel()
+        self.runner.as_ref()?.channel()
     }
 
     pub fn watched(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
@@ -114,7 +114,9 @@ impl Attempt {
         let next = match self.has_processes {
             true if self.is_cleaning() => None,
             true => self.stopping.as_ref().map(Stopping::deadline),
-            false => self.pod.as_ref().and_then(|pod| pod.deadline()).or(self.drop_output_at),
+            false => {
+                self.runner.as_ref().and_then(|runner| runner.deadline()).or(self.drop_output_at)
+            }
         };
         let measure_at = self.limit.as_ref().and_then(MemoryLimit::deadline);
         let sample_at = self.has_processes.then(|| self.peak.deadline());
@@ -125,7 +127,7 @@ impl Attempt {
     }
 
     pub fn startup(&self) -> &Startup {
-        self.pod.as_ref().map_or(&Startup::Started, |pod| &pod.startup)
+        self.runner.as_ref().map_or(&Startup::Started, |runner| &runner.startup)
     }
 
     /// For an attempt whose runner had things to do, or to wait for, before its first process.
@@ -150,7 +152,7 @@ impl Attempt {
 
     /// Whether its main process has ended badly, and unasked.
     pub fn has_failed(&self) -> bool {
-        let outcome = self.pod.as_ref().and_then(|pod| pod.outcome.as_ref());
+        let outcome = self.runner.as_ref().and_then(|runner| runner.outcome.as_ref());
         let has_pod_failed = outcome.is_some_and(|outcome| outcome.exit != Exit::Code(0));
         !self.stopped && (self.failure.is_some() || has_pod_failed)
     }
@@ -171,18 +173,21 @@ impl Attempt {
     }
 
     /// The helper is one of the attempt's processes, and so ends with it. If it cannot start, nobody knocks.
-    pub fn visit(&mut self, home: &Home, door: &str) {
-        let (setting, container) = match self.pod.as_ref().map(|pod| pod.entrance.as_deref()) {
-            _ if !self.is_undecided() || self.stopping.is_some() => return,
-            Some(None) => return,
-            Some(Some(entrance)) => (&entrance.setting, entrance.container.as_ref()),
-            None => (&self.template.setting, None),
-        };
+    pub fn visit(&mut self, context: &KeeperContext, socket_name: &str) {
+        let (exec_env, container) =
+            match self.runner.as_ref().map(|runner| runner.exec_target.as_deref()) {
+                _ if !self.is_undecided() || self.stopping.is_some() => return,
+                Some(None) => return,
+                Some(Some(exec_target)) => (&exec_target.exec_env, exec_target.container.as_ref()),
+                None => (&self.template.exec_env, None),
+            };
         let mut own = self.launch.env.clone();
-        own.insert(session::DOOR_VARIABLE.into(), door.into());
-        let wiring =
-            Wiring { cgroup: self.limit.as_ref().and_then(MemoryLimit::cgroup), ..home.wiring() };
-        let _ = home.act(|| setting.spawn(&session::visitor(container), &own, wiring));
+        own.insert(SESSION_SOCKET_VARIABLE.into(), socket_name.into());
+        let options = SpawnOptions {
+            cgroup: self.limit.as_ref().and_then(MemoryLimit::cgroup),
+            ..context.options()
+        };
+        let _ = context.act(|| exec_env.spawn(&session::exec_relay(container), &own, options));
     }
 
     /// Stops the attempt for a reason that is not the task's or the core's.
@@ -194,16 +199,17 @@ impl Attempt {
     }
 
     /// Does what is due, and says whether the attempt is over.
-    pub fn tend(&mut self, home: &Home, now: Instant) -> bool {
+    pub fn poll(&mut self, context: &KeeperContext, now: Instant) -> bool {
         self.reap(now);
         if self.limit.as_mut().is_some_and(|limit| limit.is_newly_exceeded(now)) {
             self.wind_down(Stop { grace: Span::ZERO, ..self.template.stop }, now);
         }
         if !self.has_processes {
-            let Some(pod) = self.pod.as_mut().filter(|pod| pod.needs_cleaning(home)) else {
+            let Some(runner) = self.runner.as_mut().filter(|runner| runner.needs_cleaning(context))
+            else {
                 return self.output.drain(now) || self.drop_output_at.is_some_and(|at| at <= now);
             };
-            self.has_processes = pod.clean_if_due(home, self.output.writers(), now);
+            self.has_processes = runner.clean_if_due(context, self.output.writers(), now);
             self.stopping = None;
         }
         self.output.pump(now);
@@ -215,24 +221,26 @@ impl Attempt {
                 Some(_) => _ = stopping.advance(),
                 None => stopping.signal_leftovers(),
             }
-            stopping.kill_if_due(self.main.as_slice(), &home.cgroups, now);
+            stopping.kill_if_due(self.main.as_slice(), &context.cgroups, now);
         }
         if let Work::Plain { check: Some(check), .. } = &self.template.work {
             let spawn = |program: &_| {
-                home.act(|| self.template.setting.spawn(program, &self.launch.env, home.wiring()))
+                context.act(|| {
+                    self.template.exec_env.spawn(program, &self.launch.env, context.options())
+                })
             };
-            self.prober.tend(check, now, spawn);
+            self.prober.poll(check, now, spawn);
         }
         false
     }
 
-    pub fn end(mut self, home: &Home, ended: Time) -> Ending {
+    pub fn end(mut self, context: &KeeperContext, ended: Time) -> Ending {
         self.output.finish(Instant::now());
         let ready = self.is_ready();
         let overrun = self.limit.as_ref().and_then(MemoryLimit::overrun);
         // The machine's memory can run out too, or that of a slice above the task.
-        let was_killed_for_memory = home.has_new_memory_kills() || overrun.is_some();
-        let outcome = self.pod.as_mut().map(|pod| pod.outcome.take());
+        let was_killed_for_memory = context.has_new_memory_kills() || overrun.is_some();
+        let outcome = self.runner.as_mut().map(|runner| runner.outcome.take());
         let (exit, stopped) = match (self.failure, outcome) {
             (Some(lost @ Exit::Lost(_)), _) => (lost, self.stopped),
             (_, Some(Some(outcome))) => (outcome.exit, outcome.stopped && self.stopped),
@@ -244,7 +252,7 @@ impl Attempt {
         let is_lost = matches!(exit, Exit::Lost(_));
         let exit = if was_killed_for_memory && !is_lost { Exit::OutOfMemory } else { exit };
         let cgroup = self.limit.as_ref().and_then(MemoryLimit::as_cgroup);
-        let of_containers = self.pod.as_ref().and_then(|pod| pod.peak_memory);
+        let of_containers = self.runner.as_ref().and_then(|runner| runner.peak_memory);
         let peak_memory = of_containers
             .or(overrun)
             .unwrap_or_else(|| self.peak.total(self.usage.peak_memory, cgroup));
@@ -261,29 +269,29 @@ impl Attempt {
     }
 
     fn address(&self) -> Option<SocketAddr> {
-        self.pod.as_ref()?.address
+        self.runner.as_ref()?.address
     }
 
     fn is_ready(&self) -> bool {
-        self.pod.as_ref().map_or(self.prober.has_passed(), |pod| pod.ready)
+        self.runner.as_ref().map_or(self.prober.has_passed(), |runner| runner.ready)
     }
 
     fn is_undecided(&self) -> bool {
-        self.main.is_some() && self.pod.as_ref().is_none_or(|pod| pod.outcome.is_none())
+        self.main.is_some() && self.runner.as_ref().is_none_or(|runner| runner.outcome.is_none())
     }
 
     fn is_cleaning(&self) -> bool {
-        self.pod.as_ref().is_some_and(|pod| pod.is_cleaning())
+        self.runner.as_ref().is_some_and(|runner| runner.is_cleaning())
     }
 
     fn stuck(&self) -> Option<&String> {
         let processes = self.stopping.as_ref().and_then(|stopping| stopping.stuck.as_ref());
-        processes.or_else(|| self.pod.as_ref()?.stuck.as_ref())
+        processes.or_else(|| self.runner.as_ref()?.stuck.as_ref())
     }
 
     fn wind_down(&mut self, stop: Stop, now: Instant) {
-        let (stop, mains) = match &mut self.pod {
-            Some(pod) => (pod.pass_on(stop), &[][..]),
+        let (stop, mains) = match &mut self.runner {
+            Some(runner) => (runner.pass_on(stop), &[][..]),
             None => (stop, self.main.as_slice()),
         };
         let end = now + stop.grace.into();
@@ -304,7 +312,7 @@ impl Attempt {
             any_ended = true;
         }
         // After the reaping, so that a runner that has ended is heard out.
-        self.pod.iter_mut().for_each(|pod| pod.listen());
+        self.runner.iter_mut().for_each(|runner| runner.listen());
         if !any_ended || self.main.is_some() || !self.has_processes || self.is_cleaning() {
             return;
         }
@@ -316,7 +324,7 @@ impl Attempt {
     }
 
     fn reaped(&mut self, pid: Pid, status: ExitStatus, usage: Usage, now: Instant) {
-        let is_cleaner = self.pod.as_mut().is_some_and(|pod| pod.reaped(pid, status, now));
+        let is_cleaner = self.runner.as_mut().is_some_and(|runner| runner.reaped(pid, status, now));
         if is_cleaner || self.prober.reaped(pid, status.success(), now) {
             return;
         }

@@ -9,7 +9,7 @@ use ganger_spec::Bytes;
 
 use crate::{
     cgroup::{CgroupLimit, Cgroups},
-    footprint::Footprint,
+    process::Footprint,
 };
 
 /// About the fastest that a program touches new memory, in bytes a second. An attempt is measured
@@ -22,10 +22,10 @@ const REST_FACTOR: u32 = 20;
 
 pub enum MemoryLimit {
     Cgroup(CgroupLimit),
-    Measured(Gauge),
+    Measured(Sampler),
 }
 
-pub struct Gauge {
+pub struct Sampler {
     limit: Bytes,
     reading: Reading,
 }
@@ -41,7 +41,7 @@ impl MemoryLimit {
             Some(Ok(cgroup)) => Self::Cgroup(cgroup),
             Some(Err(_)) | None => {
                 let measure_at = Instant::now() + pause_for(limit);
-                Self::Measured(Gauge { limit, reading: Reading::Within { measure_at } })
+                Self::Measured(Sampler { limit, reading: Reading::Within { measure_at } })
             }
         }
     }
@@ -55,12 +55,12 @@ impl MemoryLimit {
 
     /// What the attempt's processes must join.
     pub fn cgroup(&self) -> Option<BorrowedFd<'_>> {
-        self.as_cgroup().map(CgroupLimit::members)
+        self.as_cgroup().map(CgroupLimit::procs_file)
     }
 
     pub fn deadline(&self) -> Option<Instant> {
         match self {
-            Self::Measured(Gauge { reading: Reading::Within { measure_at }, .. }) => {
+            Self::Measured(Sampler { reading: Reading::Within { measure_at }, .. }) => {
                 Some(*measure_at)
             }
             _ => None,
@@ -71,9 +71,9 @@ impl MemoryLimit {
     pub fn is_newly_exceeded(&mut self, now: Instant) -> bool {
         let is_due = self.deadline().is_some_and(|due| due <= now);
         match self {
-            Self::Measured(gauge) if is_due => {
-                gauge.reading = measure(gauge.limit);
-                matches!(gauge.reading, Reading::Exceeded(_))
+            Self::Measured(sampler) if is_due => {
+                sampler.reading = measure(sampler.limit);
+                matches!(sampler.reading, Reading::Exceeded(_))
             }
             _ => false,
         }
@@ -85,7 +85,7 @@ impl MemoryLimit {
             Self::Cgroup(cgroup) if cgroup.has_killed() => {
                 Some(cgroup.peak().unwrap_or(cgroup.limit))
             }
-            Self::Measured(Gauge { reading: Reading::Exceeded(used), .. }) => Some(*used),
+            Self::Measured(Sampler { reading: Reading::Exceeded(used), .. }) => Some(*used),
             _ => None,
         }
     }

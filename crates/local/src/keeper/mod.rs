@@ -1,19 +1,15 @@
 //! A keeper: the process that runs one allocation's attempts, with or without a server.
 
 mod allocation;
-mod announcer;
 mod attempt;
-mod command;
+mod context;
 mod disk_guard;
-mod home;
-mod ledger;
+mod held;
 mod memory;
 mod output;
 mod peak;
-mod pod;
-pub mod probe;
-mod stopping;
-mod turns;
+mod progress;
+mod runner_handle;
 
 use std::{
     io,
@@ -29,32 +25,29 @@ use rustix::{
     process::getpid,
 };
 
-use self::{allocation::Allocation, attempt::Attempt, home::Home, ledger::Ledger};
-pub use self::{
-    command::{Setting, Wiring, cannot_start, could_not_start, find, script, too_large},
-    stopping::{STUCK_AFTER, StopRule, Stopping, native},
-};
+use self::{allocation::Allocation, attempt::Attempt, context::KeeperContext, held::HeldAttempts};
 use crate::{
-    folder::Folder,
-    journal::{Header, Journal},
-    launch::{MARKER_VARIABLE, Template},
-    pod::Places,
+    keeper_id::KeeperId,
     process::Process,
-    protocol::{Channel, KeeperId, Order},
-    supervisor::Request,
+    protocol::{
+        Channel, KeeperDir, KeeperRequest, Order, Template,
+        journal::{Header, Journal},
+    },
+    state::StateDirs,
     sys::{self, Signals},
+    variables::KEEPER_VARIABLE,
 };
 
 const PERSIST_RETRY: Duration = Duration::from_secs(1);
 
 /// Exit status 0 tells the supervisor that no process is left behind.
-pub fn main(request: Request) -> ! {
+pub fn keeper_main(request: KeeperRequest) -> ! {
     exit(Keeper::new(request).map(Keeper::run).is_err().into())
 }
 
 struct Keeper {
     id: KeeperId,
-    folder: Folder,
+    folder: KeeperDir,
     signals: Signals,
     listener: UnixListener,
     engine: Option<Channel>,
@@ -66,30 +59,30 @@ struct Keeper {
 }
 
 impl Keeper {
-    fn new(Request { charter, listener, journal }: Request) -> io::Result<Self> {
+    fn new(KeeperRequest { config, listener, journal }: KeeperRequest) -> io::Result<Self> {
         // In a session of its own, no process group can hold both its tasks and an outsider.
         rustix::process::setsid()?;
         rustix::process::set_child_subreaper(Some(getpid()))?;
         rustix::thread::set_name(c"ganger-keeper")?;
         listener.set_nonblocking(true)?;
-        let (signals, folder) = (Signals::take_over()?, Folder::open(charter.folder.into())?);
+        let (signals, folder) = (Signals::take_over()?, KeeperDir::open(config.folder.into())?);
         let header = Header {
-            marker: charter.id,
+            marker: config.id,
             boot: BootId::current()?,
             keeper: Process::find(getpid()).ok_or(io::ErrorKind::NotFound)?,
-            cgroups: charter.cgroups,
+            cgroups: config.cgroups,
         };
-        let ledger = Ledger::new(Journal::begin(journal, &header)?);
+        let held = HeldAttempts::new(Journal::begin(journal, &header)?);
         header.cgroups.join();
-        let places = Places::new(folder.run_dir(), charter.log_dir.as_ref());
-        let home = Home::new(charter.id, places, header.cgroups);
+        let dirs = StateDirs::new(folder.run_dir(), config.log_dir.as_ref());
+        let context = KeeperContext::new(config.id, dirs, header.cgroups);
         Ok(Self {
-            id: charter.id,
+            id: config.id,
             folder,
             signals,
             listener,
             engine: None,
-            allocation: Allocation::new(ledger, charter.clock, home),
+            allocation: Allocation::new(held, config.clock, context),
             template: None,
             high_water: 0,
             leaving: false,
@@ -107,22 +100,22 @@ impl Keeper {
                 let _ = self.restore_files();
             }
             self.accept();
-            self.obey(now);
+            self.take_orders(now);
             if self.leaving {
                 self.allocation.abandon("its keeper was told to stop", now);
             }
             self.allocation.advance(now);
-            self.tell(now);
+            self.send_updates(now);
             let done = self.allocation.is_idle() && (self.leaving || self.engine.is_none());
-            if done && (self.allocation.ledger.is_empty() || self.allocation.ledger.persist()) {
+            if done && (self.allocation.held.is_empty() || self.allocation.held.persist()) {
                 break;
             }
             self.wait(done.then(|| now + PERSIST_RETRY));
         }
         self.allocation.leave_job();
-        self.allocation.home.cgroups.leave();
-        self.allocation.home.cgroups.remove();
-        if self.allocation.ledger.is_empty() {
+        self.allocation.context.cgroups.leave();
+        self.allocation.context.cgroups.remove();
+        if self.allocation.held.is_empty() {
             self.folder.remove(self.id);
         }
     }
@@ -130,8 +123,8 @@ impl Keeper {
     /// The socket comes last, since that is what the server waits for.
     fn restore_files(&mut self) -> io::Result<()> {
         self.allocation.restore_log();
-        self.folder = Folder::open(self.folder.path.clone())?;
-        self.allocation.ledger.restore_journal(&self.folder.journal(self.id))?;
+        self.folder = KeeperDir::open(self.folder.path.clone())?;
+        self.allocation.held.restore_journal(&self.folder.journal(self.id))?;
         if !self.folder.socket_path(self.id).exists() {
             let listener = self.folder.listen(self.id)?;
             listener.set_nonblocking(true)?;
@@ -143,12 +136,12 @@ impl Keeper {
     /// The newest connection is the only server's, so it replaces any other.
     fn accept(&mut self) {
         while let Ok(mut engine) = self.listener.accept().and_then(|(s, _)| Channel::new(s)) {
-            engine.send(&self.allocation.ledger.take_everything());
+            engine.send(&self.allocation.held.take_everything());
             self.engine = Some(engine);
         }
     }
 
-    fn obey(&mut self, now: Instant) {
+    fn take_orders(&mut self, now: Instant) {
         let Some((orders, open)) = self.engine.as_mut().map(Channel::receive) else { return };
         for order in orders {
             match order {
@@ -156,14 +149,14 @@ impl Keeper {
                 Order::Template(template) => self.template = Some(template.into()),
                 Order::Start(mut launch) => {
                     let template = self.template.clone().expect("a template precedes its starts");
-                    launch.env.insert("PWD".into(), template.setting.workdir.clone());
-                    launch.env.insert(MARKER_VARIABLE.into(), self.id.to_string());
+                    launch.env.insert("PWD".into(), template.exec_env.workdir.clone());
+                    launch.env.insert(KEEPER_VARIABLE.into(), self.id.to_string());
                     self.allocation.enqueue(launch, template);
                 }
                 Order::Stop(attempt, stop) => self.allocation.stop(attempt, stop, now),
                 Order::Withdraw(attempt) => self.allocation.withdraw(attempt),
-                Order::Forget(attempt) => self.allocation.ledger.forget(attempt),
-                Order::Visit(attempt, door) => self.allocation.visit(attempt, door),
+                Order::Forget(attempt) => self.allocation.held.forget(attempt),
+                Order::Exec(attempt, socket_name) => self.allocation.visit(attempt, socket_name),
                 Order::Retire => self.leaving = true,
             }
         }
@@ -174,12 +167,12 @@ impl Keeper {
     }
 
     /// Successes are told in batches, but in time for the engine to refill the queue.
-    fn tell(&mut self, now: Instant) {
+    fn send_updates(&mut self, now: Instant) {
         let half_used = self.allocation.queued() <= self.high_water / 2;
-        if self.allocation.ledger.news_due().is_some_and(|due| due <= now || half_used) {
-            let news = self.allocation.ledger.take_news();
+        if self.allocation.held.updates_due().is_some_and(|due| due <= now || half_used) {
+            let updates = self.allocation.held.take_updates();
             self.high_water = self.allocation.queued();
-            self.engine.iter_mut().for_each(|engine| engine.send(&news));
+            self.engine.iter_mut().for_each(|engine| engine.send(&updates));
         }
         self.engine.iter_mut().for_each(Channel::flush);
     }
@@ -192,7 +185,7 @@ impl Keeper {
             readable.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         let runner = self.allocation.attempt().and_then(Attempt::channel);
         fds.extend(self.engine.iter().chain(runner).map(Channel::interest));
-        let deadlines = [self.allocation.deadline(), self.allocation.ledger.news_due(), retry_at];
+        let deadlines = [self.allocation.deadline(), self.allocation.held.updates_due(), retry_at];
         sys::wait(&mut fds, deadlines.into_iter().flatten().min());
     }
 }

@@ -10,7 +10,7 @@ use ganger_spec::Bytes;
 
 use crate::{
     cgroup::CgroupLimit,
-    footprint::{self, Footprint},
+    process::{Footprint, own_peak},
 };
 
 /// Attempts that end sooner cost nothing. The pause then grows with the attempt's age.
@@ -72,7 +72,7 @@ impl PeakMeter {
     /// between two samples.
     pub fn total(&self, largest_process: Bytes, cgroup: Option<&CgroupLimit>) -> Bytes {
         // A process begins with the peak of the keeper that made it.
-        let is_keepers = self.highest > Bytes(0) && largest_process <= footprint::own_peak();
+        let is_keepers = self.highest > Bytes(0) && largest_process <= own_peak();
         let burst = if is_keepers { 0 } else { largest_process.0.saturating_sub(self.files.0) };
         let peak = self.highest.max(Bytes(burst));
         cgroup.and_then(CgroupLimit::peak).map_or(peak, |with_cache| peak.min(with_cache))

@@ -20,12 +20,12 @@ use rustix::{
 const USUAL: Range<u16> = 10_000..32_768;
 
 /// Dropping it ends this process's share in the reservation.
-pub struct Block {
+pub struct PortBlock {
     pub first: u16,
     locked: File,
 }
 
-impl Block {
+impl PortBlock {
     /// Shares in a block that another attempt of the job has chosen.
     pub fn join(first: u16, count: u16) -> io::Result<Self> {
         let file = File::open("/proc/self/ns/net")?;
@@ -37,8 +37,8 @@ impl Block {
     pub fn choose(count: u16, seed: u32, avoid: &[u16]) -> io::Result<Self> {
         let range = range(count);
         let blocks = u32::from((range.end - range.start) / count);
-        for step in 0..blocks {
-            let first = range.start + ((seed % blocks + step) % blocks) as u16 * count;
+        for offset in 0..blocks {
+            let first = range.start + ((seed % blocks + offset) % blocks) as u16 * count;
             // Locked before it is checked, so of two who race at least one sees the other.
             let block = Self::join(first, count)?;
             if !lock::is_held_by_others(&block.locked, bytes(first, count))?
@@ -87,10 +87,10 @@ mod tests {
     #[test]
     fn reserved_bound_and_declared_ports_are_passed_over() {
         let seed = ganger_linux::random() as u32;
-        let choose = |avoid: &[u16]| Block::choose(3, seed, avoid).unwrap();
+        let choose = |avoid: &[u16]| PortBlock::choose(3, seed, avoid).unwrap();
         let chosen = choose(&[]);
         let first = chosen.first;
-        let peer = Block::join(first, 3).unwrap();
+        let peer = PortBlock::join(first, 3).unwrap();
         drop(chosen);
         assert_ne!(choose(&[]).first, first);
         let outsider = TcpListener::bind(("127.0.0.1", first + 2)).unwrap();

@@ -8,7 +8,7 @@ use std::{
 
 use ganger_spec::{FileSet, JobSpec, Mount, Probe, TooLarge, limits};
 
-use crate::launch::text;
+use crate::state::path_text;
 
 #[derive(Default)]
 pub struct Rewriter {
@@ -76,7 +76,7 @@ pub fn rewritten_paths(job: &JobSpec) -> BTreeSet<String> {
 
 /// Without doubled or trailing slashes.
 pub fn mount_point(mount: &Mount) -> String {
-    text(&Path::new(&mount.at).components().collect::<PathBuf>())
+    path_text(&Path::new(&mount.at).components().collect::<PathBuf>())
 }
 
 fn is_in_name(c: char) -> bool {

@@ -13,7 +13,7 @@ use rustix::{
     termios::{Winsize, tcsetwinsize},
 };
 
-use crate::sys;
+use crate::{sys, variables::SESSION_SOCKET_VARIABLE};
 
 /// Something that it writes to, and how that is told to the client.
 pub type Outlet = (OwnedFd, fn(Data) -> SessionOutput);
@@ -28,7 +28,7 @@ pub struct Started {
 pub fn start(words: &[String], opening: &Opening, is_relayed: bool) -> io::Result<Started> {
     let (program, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
-    command.args(arguments).env_remove(super::DOOR_VARIABLE);
+    command.args(arguments).env_remove(SESSION_SOCKET_VARIABLE);
     let Some(size) = opening.terminal else { return on_pipes(command, is_relayed) };
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     let ours = openpt(flags)?;

@@ -10,42 +10,42 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{address, door_of, new_door};
+use super::{input_socket, new_socket_name, socket_address};
 
 /// How long a helper has to start, in an attempt that runs.
-const HELPER_TIMEOUT: Duration = Duration::from_secs(10);
+const RELAY_START_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(5);
 
 /// Listens at a new door, has `invite` send a helper there, and waits for that helper.
-pub async fn to_new_helper(
+pub async fn to_new_relay(
     plan: &Plan,
     invite: impl FnOnce(String),
 ) -> Result<Box<dyn Connection>, Error> {
-    let door = new_door();
-    let listener = listen(&door).map_err(Error::unavailable)?;
-    invite(door);
+    let socket_name = new_socket_name();
+    let listener = listen(&socket_name).map_err(Error::unavailable)?;
+    invite(socket_name);
     meet(plan, || async { Ok(listener.accept().await?.0) }).await
 }
 
 /// Connects to the helper that waits in front of the job's task with `input`.
 pub async fn to_input(plan: &Plan) -> Result<Box<dyn Connection>, Error> {
-    let door = plan.spec().tasks.values().find_map(door_of);
-    let door = door.ok_or_else(|| Error::conflict("the job takes no input"))?;
-    meet(plan, || async { connect(door) }).await
+    let socket_name = plan.spec().tasks.values().find_map(input_socket);
+    let socket_name = socket_name.ok_or_else(|| Error::conflict("the job takes no input"))?;
+    meet(plan, || async { connect(socket_name) }).await
 }
 
-fn listen(door: &str) -> io::Result<UnixListener> {
-    let listener = std::os::unix::net::UnixListener::bind_addr(&address(door)?)?;
+fn listen(socket_name: &str) -> io::Result<UnixListener> {
+    let listener = std::os::unix::net::UnixListener::bind_addr(&socket_address(socket_name)?)?;
     listener.set_nonblocking(true)?;
     UnixListener::from_std(listener)
 }
 
 /// It does not wait, as the listener may be anybody's.
-fn connect(door: &str) -> io::Result<UnixStream> {
+fn connect(socket_name: &str) -> io::Result<UnixStream> {
     use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
     let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
-    rustix::net::connect(&socket, &SocketAddrUnix::new_abstract_name(door.as_bytes())?)?;
+    rustix::net::connect(&socket, &SocketAddrUnix::new_abstract_name(socket_name.as_bytes())?)?;
     UnixStream::from_std(socket.into())
 }
 
@@ -56,7 +56,7 @@ async fn meet<F: Future<Output = io::Result<UnixStream>>>(
 ) -> Result<Box<dyn Connection>, Error> {
     let uid =
         plan.submission.run_as.as_ref().map_or(rustix::process::geteuid().as_raw(), |it| it.uid);
-    let helper = async {
+    let relay = async {
         loop {
             match next().await {
                 Ok(stream) if peer_uid(&stream) == Some(uid) => return stream,
@@ -65,5 +65,5 @@ async fn meet<F: Future<Output = io::Result<UnixStream>>>(
         }
     };
     let late = |_| Error::conflict("the attempt cannot be entered; it may be starting or stopping");
-    Ok(Box::new(timeout(HELPER_TIMEOUT, helper).await.map_err(late)?))
+    Ok(Box::new(timeout(RELAY_START_TIMEOUT, relay).await.map_err(late)?))
 }

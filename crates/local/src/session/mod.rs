@@ -5,8 +5,8 @@
 //! the abstract namespace, where each checks the other's uid.
 
 mod child;
-pub mod connect;
-mod host;
+mod connect;
+mod relay;
 
 use std::{
     io,
@@ -15,52 +15,58 @@ use std::{
 
 use ganger_linux::random;
 use ganger_spec::{Command, Input, OnLost, StopScope, TaskSpec};
-pub use host::main;
 use serde::{Deserialize, Serialize};
 
-use crate::{keeper::Setting, launch::Program, process::OWN_IMAGE};
+pub use self::{
+    connect::{to_input, to_new_relay},
+    relay::relay_main,
+};
+use crate::{
+    child::{ExecEnv, Program},
+    process::OWN_IMAGE,
+    variables::SESSION_SOCKET_VARIABLE,
+};
 
 /// The first argument that makes the program such a helper.
-pub(crate) const ARG: &str = "__session";
-pub(crate) const DOOR_VARIABLE: &str = "GANGER_DOOR";
-const VISIT: &str = "visit";
+pub const RELAY_ARG: &str = "__session";
+const EXEC: &str = "visit";
 const PIPE: &str = "pipe";
 const TERMINAL: &str = "terminal";
 
 /// How to start a process beside a runner's first main one.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Entrance {
-    pub setting: Setting,
+pub struct ExecTarget {
+    pub exec_env: ExecEnv,
     /// The runtime, and the container's id.
     pub container: Option<[String; 2]>,
 }
 
-pub fn new_door() -> String {
+pub fn new_socket_name() -> String {
     format!("ganger-{:016x}{:016x}", random(), random())
 }
 
-pub fn address(door: &str) -> io::Result<SocketAddr> {
-    SocketAddr::from_abstract_name(door)
+pub fn socket_address(socket_name: &str) -> io::Result<SocketAddr> {
+    SocketAddr::from_abstract_name(socket_name)
 }
 
-pub(crate) fn visitor(container: Option<&[String; 2]>) -> Program {
-    let words = [OWN_IMAGE, ARG, VISIT].map(String::from).into_iter();
+pub fn exec_relay(container: Option<&[String; 2]>) -> Program {
+    let words = [OWN_IMAGE, RELAY_ARG, EXEC].map(String::from).into_iter();
     Program::Exact(words.chain(container.into_iter().flatten().cloned()).collect())
 }
 
 /// Puts a helper in front of a task that has `input`, to wait for its client.
-pub fn prepare(task: &mut TaskSpec) {
+pub fn prepare_input(task: &mut TaskSpec) {
     let Some(input) = task.input else { return };
     let mode = if input == Input::Pipe { PIPE } else { TERMINAL };
     task.run =
-        Command::Argv([&[OWN_IMAGE, ARG, mode].map(String::from), task.run.words()].concat());
-    task.env.insert(DOOR_VARIABLE.into(), new_door());
+        Command::Argv([&[OWN_IMAGE, RELAY_ARG, mode].map(String::from), task.run.words()].concat());
+    task.env.insert(SESSION_SOCKET_VARIABLE.into(), new_socket_name());
     // What it has read cannot be read again.
     task.on_lost = OnLost::Fail;
     // The main process is now the helper, and the next may be a shell that passes nothing on.
     task.stop_scope = StopScope::Tree;
 }
 
-pub fn door_of(task: &TaskSpec) -> Option<&String> {
-    task.env.get(DOOR_VARIABLE).filter(|_| task.input.is_some())
+pub fn input_socket(task: &TaskSpec) -> Option<&String> {
+    task.env.get(SESSION_SOCKET_VARIABLE).filter(|_| task.input.is_some())
 }

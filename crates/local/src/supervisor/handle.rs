@@ -12,29 +12,30 @@ use std::{
 use ganger_linux::systemd::Scope;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 
-use super::{ARG, OWN_SCOPE_ARG, Request};
+use super::{OWN_SCOPE_ARG, SUPERVISOR_ARG};
+use crate::{process::OWN_IMAGE, protocol::KeeperRequest};
 
 /// How long after its socket has closed a process that is exiting may take to be reaped.
 const EXIT_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// Dropping it lets the supervisor exit, once it has no keepers.
-pub struct Handle {
+pub struct SupervisorHandle {
     socket: OwnedFd,
     /// Gets the supervisor's exit status.
     reaped: mpsc::Receiver<io::Result<ExitStatus>>,
 }
 
-impl Handle {
+impl SupervisorHandle {
     pub fn spawn() -> io::Result<Self> {
-        let mut command = Command::new(crate::process::OWN_IMAGE);
-        Self::start(command.arg0("ganger").arg(ARG).stderr(Stdio::null()))
+        let mut command = Command::new(OWN_IMAGE);
+        Self::start(command.arg0("ganger").arg(SUPERVISOR_ARG).stderr(Stdio::null()))
     }
 
     /// It does not wait for systemd. If that refuses, requests fail, and [`Self::failure`] says so.
     pub fn spawn_in(scope: &Scope) -> io::Result<Self> {
         // To systemd-run, `/proc/self` would be itself.
         let mut command = scope.command(&format!("/proc/{}/exe", std::process::id()));
-        Self::start(command.args([ARG, OWN_SCOPE_ARG]))
+        Self::start(command.args([SUPERVISOR_ARG, OWN_SCOPE_ARG]))
     }
 
     fn start(command: &mut Command) -> io::Result<Self> {
@@ -62,13 +63,13 @@ impl Handle {
         has_failed.then(|| io::Error::other(format!("systemd-run ended with {status}")))
     }
 
-    pub fn request(&self, request: &Request) -> io::Result<()> {
+    pub fn request(&self, request: &KeeperRequest) -> io::Result<()> {
         request.send(&self.socket)
     }
 
     /// Lets the supervisor exit, and waits a while for that.
-    pub fn dismiss(self, patience: Duration) {
+    pub fn shut_down(self, timeout: Duration) {
         drop(self.socket);
-        let _ = self.reaped.recv_timeout(patience);
+        let _ = self.reaped.recv_timeout(timeout);
     }
 }

@@ -3,7 +3,6 @@
 //! It is a fresh image of the program with one thread, so a fork is cheap and safe. Nothing
 //! passes through it once a keeper runs, so its own death costs no task anything.
 
-mod charter;
 mod handle;
 mod headroom;
 
@@ -16,31 +15,31 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use charter::{Charter, Request};
-pub use handle::Handle;
 use rustc_hash::FxHashMap;
 use rustix::{
     event::{PollFd, PollFlags},
     process::Pid,
 };
 
+pub use self::handle::SupervisorHandle;
 use self::headroom::Headroom;
 use crate::{
     cgroup::{Cgroups, Hierarchy},
-    keeper,
+    keeper::keeper_main,
     process::{self, Process},
+    protocol::KeeperRequest,
     sys::{self, Reaped, Signals},
 };
 
 /// The first argument that makes the program a supervisor.
-pub const ARG: &str = "__supervise";
+pub const SUPERVISOR_ARG: &str = "__supervise";
 /// The second, if it is alone in a cgroup beneath which it is to make those of its keepers.
 const OWN_SCOPE_ARG: &str = "--own-scope";
 
 /// A stray's death wakes the supervisor only if it is a direct child.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 
-pub fn main() -> ! {
+pub fn supervisor_main() -> ! {
     match Supervisor::new() {
         Ok(supervisor) => supervisor.run(),
         Err(error) => {
@@ -55,15 +54,15 @@ struct Supervisor {
     signals: Signals,
     /// Set if it has a scope of its own.
     hierarchy: Option<Hierarchy>,
-    keepers: FxHashMap<Pid, Ward>,
+    keepers: FxHashMap<Pid, Supervised>,
     headroom: Headroom,
     /// Keepers that died while they may have had processes, and when.
-    dead: Vec<(Instant, Ward)>,
+    dead: Vec<(Instant, Supervised)>,
     /// Orphans of dead keepers, and when each was first seen.
-    strays: FxHashMap<Process, Instant>,
+    orphans: FxHashMap<Process, Instant>,
 }
 
-struct Ward {
+struct Supervised {
     /// Held for its lock.
     _journal: File,
     cgroups: Cgroups,
@@ -89,7 +88,7 @@ impl Supervisor {
             keepers: FxHashMap::default(),
             headroom: Headroom::default(),
             dead: Vec::new(),
-            strays: FxHashMap::default(),
+            orphans: FxHashMap::default(),
         })
     }
 
@@ -108,7 +107,7 @@ impl Supervisor {
                 self.sweep();
             }
             // A request that fails is dropped. The engine sees that, and asks again.
-            match self.engine.as_ref().map(Request::receive) {
+            match self.engine.as_ref().map(KeeperRequest::receive) {
                 Some(Ok(Some(request))) => self = self.fork(request),
                 Some(Ok(None)) => self.engine = None,
                 _ => {}
@@ -117,24 +116,25 @@ impl Supervisor {
         exit(0)
     }
 
-    fn fork(mut self, mut request: Request) -> Self {
+    fn fork(mut self, mut request: KeeperRequest) -> Self {
         // The first keeper is always tried: its task may need less than the headroom.
         if !self.keepers.is_empty() && !self.headroom.has_room_for_keeper() {
             return self;
         }
         if let Some(hierarchy) = &self.hierarchy {
-            request.charter.cgroups = hierarchy.for_keeper(request.charter.id);
+            request.config.cgroups = hierarchy.for_keeper(request.config.id);
         }
         match sys::fork() {
             Ok(Some(pid)) => {
-                let ward = Ward { _journal: request.journal, cgroups: request.charter.cgroups };
-                self.keepers.insert(pid, ward);
+                let keeper =
+                    Supervised { _journal: request.journal, cgroups: request.config.cgroups };
+                self.keepers.insert(pid, keeper);
                 self.headroom.note_fork();
             }
             Ok(None) => {
                 // The new keeper must not hold the engine's socket or the others' locks.
                 drop(self);
-                keeper::main(request)
+                keeper_main(request)
             }
             Err(_) => {}
         }
@@ -143,15 +143,15 @@ impl Supervisor {
 
     fn reap(&mut self) {
         while let Reaped::Child(pid, status, _) = sys::reap() {
-            if let Some(ward) = self.keepers.remove(&pid).filter(|_| !status.success()) {
-                ward.cgroups.kill();
-                self.dead.push((Instant::now(), ward));
+            if let Some(keeper) = self.keepers.remove(&pid).filter(|_| !status.success()) {
+                keeper.cgroups.kill();
+                self.dead.push((Instant::now(), keeper));
             }
         }
     }
 
     fn is_sweeping(&self) -> bool {
-        !self.dead.is_empty() || !self.strays.is_empty()
+        !self.dead.is_empty() || !self.orphans.is_empty()
     }
 
     /// Kills the strays, and unlocks the journal of each dead keeper that can have left none.
@@ -159,12 +159,12 @@ impl Supervisor {
         let found = process::descendants(|child| !self.keepers.contains_key(&child.process.pid()));
         process::kill_descendants(&found);
         let now = Instant::now();
-        let seen = |stray| (stray, self.strays.get(&stray).copied().unwrap_or(now));
-        self.strays = found.iter().map(|stat| seen(stat.process)).collect();
+        let seen = |orphan| (orphan, self.orphans.get(&orphan).copied().unwrap_or(now));
+        self.orphans = found.iter().map(|stat| seen(stat.process)).collect();
         // A stray that was seen before a keeper died is not that keeper's.
-        let newest = self.strays.values().max();
-        for (_, ward) in self.dead.extract_if(.., |(died, _)| newest.is_none_or(|at| at < died)) {
-            ward.cgroups.remove();
+        let newest = self.orphans.values().max();
+        for (_, keeper) in self.dead.extract_if(.., |(died, _)| newest.is_none_or(|at| at < died)) {
+            keeper.cgroups.remove();
         }
     }
 }

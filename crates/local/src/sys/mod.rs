@@ -21,7 +21,8 @@ use rustix::{
     event::{PollFd, Timespec},
     process::Pid,
 };
-pub use spawn::{Exec, Step, spawn};
+
+pub use self::spawn::{Exec, SpawnPhase, spawn};
 
 /// Closes every descriptor but the standard three. Call it before anything is opened.
 pub fn close_inherited() -> io::Result<()> {

@@ -32,7 +32,7 @@ pub struct Exec<'a> {
 
 /// The part of a start that failed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Step {
+pub enum SpawnPhase {
     Process,
     Workdir,
     Cgroup,
@@ -45,7 +45,7 @@ struct Shared<'a> {
     argv: Vec<*const c_char>,
     env: Vec<*const c_char>,
     is_acting: bool,
-    failure: Option<(Step, io::Error)>,
+    failure: Option<(SpawnPhase, io::Error)>,
 }
 
 #[repr(align(16))]
@@ -54,7 +54,7 @@ struct Stack([u8; 32 << 10]);
 /// Starts the program as the leader of a new process group. The caller has taken over its
 /// signals, so that no handler can run in the child. The child keeps only the caller's effective
 /// ids, so one that is started for an account has no way back to root.
-pub fn spawn(exec: &Exec) -> Result<Pid, (Step, io::Error)> {
+pub fn spawn(exec: &Exec) -> Result<Pid, (SpawnPhase, io::Error)> {
     let pointers = |list: &[&CStr]| list.iter().map(|s| s.as_ptr()).chain([ptr::null()]).collect();
     let mut shared = Shared {
         exec,
@@ -71,7 +71,7 @@ pub fn spawn(exec: &Exec) -> Result<Pid, (Step, io::Error)> {
         let top = (&raw mut (*stack.as_mut_ptr()).0).add(1);
         libc::clone(child, top.cast(), flags, (&raw mut shared).cast())
     };
-    let pid = super::check(pid).map_err(|error| (Step::Process, error))?;
+    let pid = super::check(pid).map_err(|error| (SpawnPhase::Process, error))?;
     let pid = Pid::from_raw(pid).expect("clone returns only in the parent");
     match shared.failure {
         None => Ok(pid),
@@ -86,13 +86,13 @@ pub fn spawn(exec: &Exec) -> Result<Pid, (Step, io::Error)> {
 extern "C" fn child(shared: *mut c_void) -> c_int {
     // SAFETY: `spawn` passes its `Shared`, and does not touch it meanwhile.
     let shared = unsafe { &mut *shared.cast::<Shared>() };
-    let step = execute(shared);
-    shared.failure = Some((step, io::Error::last_os_error()));
+    let phase = execute(shared);
+    shared.failure = Some((phase, io::Error::last_os_error()));
     127
 }
 
 /// Returns only on failure, with the cause in `errno`.
-fn execute(shared: &Shared) -> Step {
+fn execute(shared: &Shared) -> SpawnPhase {
     let Exec { program, workdir, input, output, cgroup, adjustments, .. } = shared.exec;
     // SAFETY: these are bare system calls, on descriptors, C strings and null-terminated arrays
     // that `shared` keeps alive. A zeroed signal set is the empty one.
@@ -102,7 +102,7 @@ fn execute(shared: &Shared) -> Step {
         };
         let feed = |stdin: BorrowedFd| libc::dup2(stdin.as_raw_fd(), 0) >= 0;
         if libc::setpgid(0, 0) < 0 || !output.is_none_or(redirect) || !input.is_none_or(feed) {
-            return Step::Process;
+            return SpawnPhase::Process;
         }
         let shed = || {
             let (uid, gid) = (geteuid(), getegid());
@@ -112,16 +112,16 @@ fn execute(shared: &Shared) -> Step {
         let adjusted = adjustments.map_or(Ok(()), Adjustments::apply);
         if let Err(error) = adjusted.and_then(|()| if shared.is_acting { shed() } else { Ok(()) }) {
             *libc::__errno_location() = error.raw_os_error();
-            return Step::Process;
+            return SpawnPhase::Process;
         }
         if libc::chdir(workdir.as_ptr()) < 0 {
-            return Step::Workdir;
+            return SpawnPhase::Workdir;
         }
         if cgroup.is_some_and(|fd| libc::write(fd.as_raw_fd(), c"0".as_ptr().cast(), 1) < 0) {
-            return Step::Cgroup;
+            return SpawnPhase::Cgroup;
         }
         libc::sigprocmask(libc::SIG_SETMASK, &mem::zeroed(), ptr::null_mut());
         libc::execve(program.as_ptr(), shared.argv.as_ptr(), shared.env.as_ptr());
     }
-    Step::Program
+    SpawnPhase::Program
 }

@@ -7,11 +7,11 @@ mod crashes;
 mod limits;
 mod pods;
 mod probes;
+mod references;
 mod rig;
 mod running;
 mod services;
 mod stopping;
-mod wiring;
 
 use std::process::ExitCode;
 
@@ -39,7 +39,7 @@ fn main() -> ExitCode {
         probes::trials(),
         pods::trials(),
         services::trials(),
-        wiring::trials(),
+        references::trials(),
         crashes::trials(),
         checkpoints::trials(),
     ];

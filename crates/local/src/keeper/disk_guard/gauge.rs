@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use ganger_linux::disk::Supply;
 
 use super::{
-    Moment,
-    growth::{Baseline, Survey},
+    AttemptState,
+    growth::{Baseline, JobUsage},
 };
 
 /// How often the baseline is renewed, at most, while there is plenty.
@@ -42,7 +42,7 @@ struct Search {
     used: u64,
 }
 
-pub enum Finding {
+pub enum Blame {
     Innocent,
     Culprit { added: u64 },
 }
@@ -68,24 +68,24 @@ impl Gauge {
     pub fn read(
         &mut self,
         supply: Supply,
-        survey: &Survey,
+        usage: &JobUsage,
         growth: impl FnOnce(&Baseline) -> u64,
-        moment: Moment,
+        state: AttemptState,
         now: Instant,
-    ) -> Finding {
+    ) -> Blame {
         let has_plenty = supply.room() >= supply.reserve;
         let start = match &self.start {
             Some(start) if !has_plenty || now < start.taken + BASELINE_INTERVAL => start,
             _ => {
-                let start = Start { baseline: survey.baseline(), supply, taken: now };
+                let start = Start { baseline: usage.baseline(), supply, taken: now };
                 self.reset();
                 self.start = Some(start);
-                return Finding::Innocent;
+                return Blame::Innocent;
             }
         };
         let alarm_level = if self.is_strict { supply.reserve } else { alarm_level(start.supply) };
-        if supply.free >= alarm_level || !self.is_search_due(supply, moment, now) {
-            return Finding::Innocent;
+        if supply.free >= alarm_level || !self.is_search_due(supply, state, now) {
+            return Blame::Innocent;
         }
         let began = Instant::now();
         let lost = supply.used.saturating_sub(start.supply.used);
@@ -96,35 +96,35 @@ impl Gauge {
 
         let excused = *self.excused.get_or_insert(added);
         if is_to_blame(supply, Growth { added, excused, lost }) {
-            Finding::Culprit { added }
+            Blame::Culprit { added }
         } else {
-            Finding::Innocent
+            Blame::Innocent
         }
     }
 
     /// A task that has failed has closed its files, so a search cannot find those outside its
     /// folders. If nothing is left, and it wrote as much as most of what went, it ran into the end.
-    pub fn judge_failure(&self, supply: Supply, written: impl FnOnce(&Baseline) -> u64) -> Finding {
+    pub fn judge_failure(&self, supply: Supply, written: impl FnOnce(&Baseline) -> u64) -> Blame {
         let is_used_up = supply.free <= supply.reserve / NEGLIGIBLE_PART;
         let Some(start) = self.start.as_ref().filter(|_| is_used_up) else {
-            return Finding::Innocent;
+            return Blame::Innocent;
         };
         let lost = supply.used.saturating_sub(start.supply.used);
         let added = written(&start.baseline).min(lost);
         if added > supply.reserve.max(lost) / 2 {
-            Finding::Culprit { added }
+            Blame::Culprit { added }
         } else {
-            Finding::Innocent
+            Blame::Innocent
         }
     }
 
     /// A disk can stay low for weeks, and costs no search while next to nothing changes on it.
-    fn is_search_due(&self, supply: Supply, moment: Moment, now: Instant) -> bool {
+    fn is_search_due(&self, supply: Supply, state: AttemptState, now: Instant) -> bool {
         let Some(Search { ended, took, used }) = self.last_search else { return true };
         if used.abs_diff(supply.used) <= supply.reserve / NEGLIGIBLE_PART {
             return false;
         }
-        let is_last_chance = moment != Moment::Running && took < QUICK_SEARCH;
+        let is_last_chance = state != AttemptState::Running && took < QUICK_SEARCH;
         is_last_chance || now >= ended + took * SEARCH_PAUSE_FACTOR
     }
 }

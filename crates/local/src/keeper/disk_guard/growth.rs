@@ -19,13 +19,16 @@ use ganger_engine::log;
 use ganger_linux::disk::{Resource, Walk, allocated};
 use rustc_hash::FxHashSet;
 
-use super::activity::{Activity, files_being_written, files_that_others_write};
-use crate::{checkpoints, keeper::home::Home, launch::Template};
+use super::{
+    super::context::KeeperContext,
+    activity::{Activity, files_being_written, files_that_others_write},
+};
+use crate::{protocol::Template, state::checkpoints};
 
 /// Files are stamped by a clock that lags by up to one tick of the kernel.
 const STAMP_LAG: Duration = Duration::from_millis(10);
 /// A working folder can be a whole home, which is not searched to its end.
-const MOST_ENTRIES: usize = 200_000;
+const MAX_ENTRIES: usize = 200_000;
 /// Tasks that write less than this cannot matter, so their working folder is not searched.
 const NEGLIGIBLE_BYTES: u64 = 64 << 10;
 
@@ -46,9 +49,9 @@ impl Baseline {
 }
 
 /// One look at the keeper's present job.
-pub struct Survey<'a> {
+pub struct JobUsage<'a> {
     pub template: &'a Template,
-    pub home: &'a Home,
+    pub context: &'a KeeperContext,
     activity: OnceCell<Activity>,
 }
 
@@ -67,9 +70,9 @@ enum Place {
     Shared,
 }
 
-impl<'a> Survey<'a> {
-    pub fn new(template: &'a Template, home: &'a Home) -> Self {
-        Self { template, home, activity: OnceCell::new() }
+impl<'a> JobUsage<'a> {
+    pub fn new(template: &'a Template, context: &'a KeeperContext) -> Self {
+        Self { template, context, activity: OnceCell::new() }
     }
 
     pub fn baseline(&self) -> Baseline {
@@ -94,7 +97,7 @@ impl<'a> Survey<'a> {
                 if work.kernel_time * 4 >= elapsed { u64::MAX } else { 0 }
             }
         };
-        let walk = Walk { device: Some(device), most_entries: MOST_ENTRIES };
+        let walk = Walk { device: Some(device), most_entries: MAX_ENTRIES };
         let mut tally = self.tally_own_folders(baseline, resource, walk);
         for file in files_being_written().iter().filter(|file| file.dev() == device) {
             tally.count(file, Place::JobsOwn);
@@ -103,7 +106,7 @@ impl<'a> Survey<'a> {
             tally
                 .seen
                 .extend(files_that_others_write().iter().map(|file| (file.dev(), file.ino())));
-            self.home.act(|| {
+            self.context.act(|| {
                 let own = rustix::process::geteuid().as_raw();
                 walk.visit(self.template.workdir.as_ref(), |file| {
                     if file.uid() == own {
@@ -129,8 +132,8 @@ impl<'a> Survey<'a> {
         let work = self.activity().since(baseline.activity);
         let mut tally = self.tally_own_folders(baseline, Resource::Bytes, Walk::WHOLE);
         // All of the owner's jobs share its volumes.
-        let volumes = self.home.task_places().volumes();
-        self.home.act(|| Walk::WHOLE.visit(&volumes, |file| tally.count(file, Place::Shared)));
+        let volumes = self.context.task_dirs().volumes();
+        self.context.act(|| Walk::WHOLE.visit(&volumes, |file| tally.count(file, Place::Shared)));
         tally.certain
             + tally.possible.min(work.stored.max(work.written))
             + self.log_growth(baseline)
@@ -147,7 +150,7 @@ impl<'a> Survey<'a> {
 
     /// These hold its checkpoints, the copy of its snapshot, and its outputs.
     fn own_folders(&self) -> [PathBuf; 2] {
-        let (log_dir, job) = (self.home.task_places().log_dir(), self.template.job);
+        let (log_dir, job) = (self.context.task_dirs().log_dir(), self.template.job);
         [checkpoints(log_dir, job), Shelf::new(log_dir).outputs_of(job)]
     }
 
@@ -156,7 +159,7 @@ impl<'a> Survey<'a> {
     }
 
     fn log(&self) -> Option<Metadata> {
-        fs::metadata(log::path(self.home.places.log_dir(), self.template.job)).ok()
+        fs::metadata(log::path(self.context.dirs.log_dir(), self.template.job)).ok()
     }
 
     fn log_growth(&self, baseline: &Baseline) -> u64 {

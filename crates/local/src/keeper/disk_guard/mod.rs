@@ -17,15 +17,14 @@ use ganger_linux::disk::{Resource, Space, Supply};
 use ganger_spec::{Bytes, JobId};
 
 use self::{
-    gauge::{Finding, Gauge},
-    growth::{Baseline, Survey},
+    gauge::{Blame, Gauge},
+    growth::{Baseline, JobUsage},
 };
-use super::home::Home;
+use super::context::KeeperContext;
 use crate::{
-    disk::{Ballast, quota::Meter},
-    journal,
-    launch::Template,
-    pod::Places,
+    disk::{Ballast, QuotaMeter},
+    protocol::Template,
+    state::StateDirs,
 };
 
 /// Checks come often enough that a job which writes this fast is seen before the reserve.
@@ -60,9 +59,9 @@ struct Disk {
 }
 
 impl DiskGuard {
-    pub fn new(places: &Places) -> Self {
+    pub fn new(dirs: &StateDirs) -> Self {
         let mut disks: Vec<Disk> = Vec::new();
-        for folder in [places.run_dir(), places.log_dir()] {
+        for folder in [dirs.run_dir(), dirs.log_dir()] {
             let Ok(device) = fs::metadata(folder).map(|folder| folder.dev()) else { continue };
             if disks.iter().all(|disk| disk.device != device) {
                 disks.push(Disk::new(folder, device));
@@ -77,7 +76,7 @@ impl DiskGuard {
     }
 
     /// Comes before the attempt's first process, so that the job is blamed for nothing older.
-    pub fn before_attempt(&mut self, template: &Template, home: &Home, now: Instant) {
+    pub fn before_attempt(&mut self, template: &Template, context: &KeeperContext, now: Instant) {
         if self.job.replace(template.job) == Some(template.job) {
             return;
         }
@@ -87,7 +86,7 @@ impl DiskGuard {
             if is_ample { gauge.begin_job() } else { gauge.reset() }
         }
         if !is_ample {
-            self.check(template, home, Moment::Running, now);
+            self.check(template, context, AttemptState::Running, now);
         }
     }
 
@@ -96,14 +95,19 @@ impl DiskGuard {
     pub fn check_if_due(
         &mut self,
         template: &Template,
-        home: &Home,
+        context: &KeeperContext,
         has_failed: bool,
         now: Instant,
     ) -> Option<Exit> {
         if now < self.check_at {
             return None;
         }
-        self.check(template, home, if has_failed { Moment::Failed } else { Moment::Running }, now)
+        self.check(
+            template,
+            context,
+            if has_failed { AttemptState::Failed } else { AttemptState::Running },
+            now,
+        )
     }
 
     /// Like [`Self::check_if_due`], once the attempt's processes are gone: on a small disk, a
@@ -111,11 +115,16 @@ impl DiskGuard {
     pub fn check_at_end(
         &mut self,
         template: &Template,
-        home: &Home,
+        context: &KeeperContext,
         has_failed: bool,
         now: Instant,
     ) -> Option<Exit> {
-        self.check(template, home, if has_failed { Moment::Failed } else { Moment::Ended }, now)
+        self.check(
+            template,
+            context,
+            if has_failed { AttemptState::Failed } else { AttemptState::Ended },
+            now,
+        )
     }
 
     /// For after a failure, which a full disk may have caused. It comes before the failure is
@@ -133,48 +142,47 @@ impl DiskGuard {
     fn check(
         &mut self,
         template: &Template,
-        home: &Home,
-        moment: Moment,
+        context: &KeeperContext,
+        state: AttemptState,
         now: Instant,
     ) -> Option<Exit> {
-        let survey = Survey::new(template, home);
+        let usage = JobUsage::new(template, context);
         let mut interval = LONGEST_INTERVAL;
-        let mut verdict = None;
+        let mut exit = None;
         for disk in &mut self.disks {
             let Ok(space) = Space::of(&disk.folder) else { continue };
             interval = interval.min(time_to_fill(space));
-            if self.check_at <= now || moment == Moment::Running {
+            if self.check_at <= now || state == AttemptState::Running {
                 // A file system that cannot set blocks aside has to do without.
                 let _ = disk.ballast.replenish(space);
             }
-            verdict = verdict.or(disk.check(space, &survey, moment, now));
+            exit = exit.or(disk.check(space, &usage, state, now));
         }
         if let Some(quota) = template.disk_quota {
             interval = interval.min(QUOTA_INTERVAL);
-            verdict = verdict.or(self.check_quota(quota, &survey, moment, now));
+            exit = exit.or(self.check_quota(quota, &usage, state, now));
         }
         let next = now + interval.max(SHORTEST_INTERVAL);
         self.check_at = if self.check_at <= now { next } else { next.min(self.check_at) };
-        verdict
+        exit
     }
 
     fn check_quota(
         &mut self,
         quota: Bytes,
-        survey: &Survey,
-        moment: Moment,
+        usage: &JobUsage,
+        state: AttemptState,
         now: Instant,
     ) -> Option<Exit> {
-        let (owner, places) = (survey.template.run_as.as_ref()?, &survey.home.places);
-        let meter = Meter::new(owner, places.run_dir(), places.log_dir());
-        let used = meter.count_log(survey.template.job).and_then(|()| meter.used()).ok()?;
+        let (owner, dirs) = (usage.template.run_as.as_ref()?, &usage.context.dirs);
+        let meter = QuotaMeter::new(owner, dirs.run_dir(), dirs.log_dir());
+        let used = meter.count_log(usage.template.job).and_then(|()| meter.used()).ok()?;
         // Seen as a disk whose reserve begins where the quota ends.
         let reserve = quota.0 / 8;
         let total = quota.0.saturating_add(reserve);
         let supply = Supply { total, used: used.0, free: total.saturating_sub(used.0), reserve };
-        let growth = |baseline: &Baseline| survey.stored_since(baseline);
-        let Finding::Culprit { added } = self.quota.read(supply, survey, growth, moment, now)
-        else {
+        let growth = |baseline: &Baseline| usage.stored_since(baseline);
+        let Blame::Culprit { added } = self.quota.read(supply, usage, growth, state, now) else {
             return None;
         };
         let (added, used) = (Bytes(added).rough(), used.rough());
@@ -186,7 +194,7 @@ impl DiskGuard {
 
 /// Whether the attempt that is checked still has processes, or is about to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Moment {
+enum AttemptState {
     Running,
     Ended,
     /// Its main process has ended, and not well.
@@ -202,8 +210,8 @@ impl Disk {
     fn check(
         &mut self,
         space: Space,
-        survey: &Survey,
-        moment: Moment,
+        usage: &JobUsage,
+        state: AttemptState,
         now: Instant,
     ) -> Option<Exit> {
         for (resource, gauge) in
@@ -211,15 +219,15 @@ impl Disk {
         {
             let Some(supply) = space.supply(resource) else { continue };
             let growth = |baseline: &Baseline| {
-                survey.added_since(baseline, resource, self.device, &self.folder)
+                usage.added_since(baseline, resource, self.device, &self.folder)
             };
-            let finding = match gauge.read(supply, survey, growth, moment, now) {
-                Finding::Innocent if moment == Moment::Failed && resource == Resource::Bytes => {
-                    gauge.judge_failure(supply, |start| survey.written_since(start, &self.folder))
+            let blame = match gauge.read(supply, usage, growth, state, now) {
+                Blame::Innocent if state == AttemptState::Failed && resource == Resource::Bytes => {
+                    gauge.judge_failure(supply, |start| usage.written_since(start, &self.folder))
                 }
-                finding => finding,
+                blame => blame,
             };
-            if let Finding::Culprit { added } = finding {
+            if let Blame::Culprit { added } = blame {
                 return Some(Exit::DiskFull(describe(resource, added, supply, &self.folder)));
             }
         }
@@ -233,13 +241,11 @@ fn describe(resource: Resource, added: u64, supply: Supply, folder: &Path) -> St
             Resource::Bytes => Bytes(amount).rough(),
             Resource::Inodes => format!("{amount} inodes"),
         });
-    let mut cause = format!(
+    format!(
         "it took {added} and left {free} free, where the server keeps {reserve} in reserve, on \
          the disk of {}",
         folder.display()
-    );
-    cause.truncate(cause.floor_char_boundary(journal::TEXT_BYTES));
-    cause
+    )
 }
 
 /// The least time in which a job could bring the disk close to its reserve.

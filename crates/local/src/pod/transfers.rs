@@ -1,0 +1,42 @@
+//! The files that a runner moves for its task: a snapshot in, and outputs out.
+
+use std::path::PathBuf;
+
+use ganger_engine::Start;
+use ganger_spec::SnapshotId;
+use serde::{Deserialize, Serialize};
+
+use crate::variables::inherited;
+
+/// For a task that has a snapshot or outputs.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Transfers {
+    pub snapshot: Option<SnapshotId>,
+    pub outputs: Vec<String>,
+    pub job_workdir: Option<String>,
+    pub task_workdir: Option<String>,
+    /// What `outputs` are relative to in a container.
+    pub base: PathBuf,
+    /// What those that begin with `~` are relative to, on the host.
+    #[serde(default)]
+    pub home: PathBuf,
+    pub has_containers: bool,
+    /// Its runner is not the server's account, and has no way to the server's shelf.
+    pub has_own_archives: bool,
+}
+
+impl Transfers {
+    pub fn of(start: &Start) -> Option<Self> {
+        let (submission, task) = (&start.plan.submission, start.plan.task(start.task));
+        start.has_files_to_move().then(|| Self {
+            snapshot: submission.snapshot.clone(),
+            outputs: task.outputs.clone(),
+            job_workdir: submission.spec.workdir.clone(),
+            task_workdir: task.workdir.clone(),
+            base: submission.spec.outputs_base(task.workdir.as_deref()),
+            home: inherited(submission).remove("HOME").unwrap_or_default().into(),
+            has_containers: submission.runtime.is_some(),
+            has_own_archives: submission.run_as.is_some(),
+        })
+    }
+}

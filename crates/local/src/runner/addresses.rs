@@ -1,0 +1,138 @@
+//! Where a job's replicas are, as one of them sees it.
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use ganger_spec::{Bytes, Milli, Name, Peer, Room, split_hostname};
+use ganger_task_env::{Identity, Resolver};
+
+use crate::{
+    container::Network,
+    node,
+    pod::{PodSpec, TaskEntry},
+};
+
+pub struct Addresses<'a> {
+    pub spec: &'a PodSpec,
+    pub identity: &'a Identity,
+    /// Of the job's block.
+    pub first_port: Option<u16>,
+    /// Set if the attempt runs in containers.
+    pub network: Option<Network>,
+}
+
+impl Addresses<'_> {
+    pub fn resolver(&self, room: Room) -> Resolver<'_> {
+        Resolver::new(self.identity, self, room)
+    }
+
+    pub fn port_variables(&self) -> ganger_spec::Env {
+        // A manifest's pod has the environment that it would have upstream.
+        let tasks = self.spec.peers.tasks.iter().filter(|_| !self.spec.is_from_manifest);
+        self.resolver(Room::for_exec()).port_variables(tasks.flat_map(|(task, entry)| {
+            entry.ports.keys().map(move |port| (task, entry.replicas, port))
+        }))
+    }
+
+    pub fn own_address(&self) -> Option<Ipv4Addr> {
+        Some(self.network.as_ref()?.address(self.spec.own.address(self.identity.index)?))
+    }
+
+    pub fn own_names(&self) -> Vec<String> {
+        self.names(&self.identity.peer())
+    }
+
+    /// The task's aliases, and every name of every replica that has a fixed address.
+    pub fn hosts(&self) -> Vec<(String, Ipv4Addr)> {
+        let Some(network) = &self.network else { return Vec::new() };
+        let aliases = &self.spec.own.host_aliases;
+        let mut hosts = Vec::from_iter(aliases.clone());
+        let (own_names, own_address) = (self.own_names(), self.own_address());
+        let hostname = first_label(&own_names[0]);
+        for (task, entry) in &self.spec.peers.tasks {
+            for (index, place) in (0..).map_while(|index| Some((index, entry.address(index)?))) {
+                let mut names = self.names(&Peer { task: task.clone(), index });
+                for label in names.clone().iter().map(|name| first_label(name).to_owned()) {
+                    names.extend((!names.contains(&label)).then_some(label));
+                }
+                // Replicas may share a host name, and each must find itself under it.
+                let address = network.address(place);
+                let is_own = Some(address) == own_address;
+                names.retain(|name| (is_own || name != hostname) && !aliases.contains_key(name));
+                hosts.extend(names.into_iter().map(|name| (name, address)));
+            }
+        }
+        hosts
+    }
+
+    /// Where this machine reaches the attempt, if it is an instance of a service.
+    pub fn service_address(&self) -> Option<SocketAddr> {
+        let PodSpec { own, service_port, .. } = self.spec;
+        let (place, _) = own.port(self.identity.index, service_port.as_ref()?)?;
+        Some((Ipv4Addr::LOCALHOST, self.first_port? + place).into())
+    }
+
+    /// For callers on the host: each of the attempt's ports there, and in its container.
+    pub fn published(&self) -> Vec<(u16, u16)> {
+        let PodSpec { own, peers, service_port, .. } = self.spec;
+        let both = |name| {
+            let (place, declared) = own.port(self.identity.index, name)?;
+            let allocated = self.first_port? + place;
+            Some((allocated, declared.unwrap_or(allocated)))
+        };
+        let has_callers = peers.uses_host || service_port.is_some();
+        own.ports.keys().filter(|_| has_callers).filter_map(both).collect()
+    }
+
+    fn entry(&self, task: &Name) -> Option<&TaskEntry> {
+        let own = (*task == self.identity.task).then_some(&self.spec.own);
+        own.or_else(|| self.spec.peers.tasks.get(task))
+    }
+
+    fn names(&self, peer: &Peer) -> Vec<String> {
+        let Some(entry) = self.entry(&peer.task) else {
+            return self.identity.hostnames(peer, &[], 1);
+        };
+        let mut patterns = Vec::new();
+        for (name, only) in entry.hostnames.iter().map(|it| split_hostname(it)) {
+            if only.is_none_or(|index| index == peer.index) {
+                patterns.push(name.to_owned());
+            }
+        }
+        self.identity.hostnames(peer, &patterns, entry.replicas.into())
+    }
+}
+
+impl ganger_task_env::Network for Addresses<'_> {
+    fn ip(&self) -> Option<String> {
+        Some(self.own_address().unwrap_or(Ipv4Addr::LOCALHOST).to_string())
+    }
+
+    fn host(&self, peer: &Peer) -> Option<String> {
+        let Some(runtime) = self.spec.runtime.as_ref().filter(|_| self.network.is_some()) else {
+            return Some(Ipv4Addr::LOCALHOST.to_string());
+        };
+        match self.entry(&peer.task) {
+            Some(entry) if !entry.contained => Some(runtime.name_of_host().into()),
+            _ => self.names(peer).into_iter().next(),
+        }
+    }
+
+    fn port(&self, peer: &Peer, name: &Name) -> Option<u16> {
+        let entry = self.entry(&peer.task)?;
+        let (place, declared) = entry.port(peer.index, name)?;
+        let declared = declared.filter(|_| entry.contained && self.network.is_some());
+        declared.or_else(|| Some(self.first_port? + place))
+    }
+
+    fn alias(&self, name: &str) -> String {
+        if self.network.is_some() { name.into() } else { Ipv4Addr::LOCALHOST.to_string() }
+    }
+
+    fn machine(&self) -> Option<(Milli, Bytes)> {
+        Some((node::cpus(), node::memory()))
+    }
+}
+
+pub fn first_label(name: &str) -> &str {
+    name.split_once('.').map_or(name, |(label, _)| label)
+}

@@ -1,0 +1,265 @@
+//! From a process as its job describes it to one that runs, on the host or in a container.
+
+use std::{
+    fs::{self, Permissions},
+    io,
+    os::unix::fs::PermissionsExt,
+    path::Path,
+};
+
+use ganger_engine::Exit;
+use ganger_spec::{
+    Command, Env, File, Liveness, Port, Probe, Process, Room, Shell, TooLarge, limits,
+};
+use ganger_task_env::{Network, supervised};
+
+use super::{
+    addresses::Addresses,
+    liveness::LivenessProbe,
+    mounts::{ANY_USER, Mounts},
+    pod_process::PodProcess,
+    workspace::Workspace,
+};
+use crate::{
+    child::{
+        Check, ExecEnv, NETWORK_TIMEOUT, Program, SpawnOptions, StartError, StopRule, cannot_start,
+        script_words, too_large,
+    },
+    container::{Bind, ContainerSpec, PodContainers, take_gpus},
+    pod::Rewriter,
+    session::ExecTarget,
+    state::within,
+    variables::{CHECKPOINT_VARIABLE, KEEPER_VARIABLE},
+};
+
+const CHECKPOINTS_INSIDE: &str = "/ganger/checkpoint";
+
+pub struct Starter<'a> {
+    pub addresses: Addresses<'a>,
+    pub mounts: Mounts<'a>,
+    /// The attempt's own variables, which override the job's.
+    pub own_env: Env,
+    /// Set if the attempt runs in containers.
+    pub containers: Option<PodContainers<'a>>,
+    pub workspace: Option<Workspace<'a>>,
+}
+
+/// A process with all replaced that can be.
+struct Resolved<'a> {
+    env: Env,
+    run: Vec<String>,
+    args: Vec<String>,
+    check: Option<Check>,
+    live: Option<(&'a Liveness, Check)>,
+}
+
+impl<'a> Starter<'a> {
+    /// `position` differs for each process that the attempt starts, or starts again.
+    pub fn start(
+        &self,
+        position: usize,
+        process: &Process,
+        live: Option<&'a Liveness>,
+    ) -> Result<PodProcess<'a>, StartError> {
+        let files = self.addresses.resolver(Room::new("the mounted files", limits::FILE_BYTES));
+        let content = |file: &File, paths: &Rewriter| {
+            let on_host = file.on_host.as_ref().filter(|_| self.containers.is_none());
+            let text = on_host.unwrap_or(&file.text);
+            if file.secret { files.text(text) } else { files.text(&paths.apply(text)?) }
+        };
+        let (binds, paths) =
+            self.mounts.provide(position, &process.mounts, content).map_err(unmounted)?;
+        match &self.containers {
+            Some(containers) => self.start_container(containers, position, process, live, binds),
+            None => self.start_on_host(process, live, &binds, &paths),
+        }
+    }
+
+    fn start_on_host(
+        &self,
+        process: &Process,
+        live: Option<&'a Liveness>,
+        binds: &[Bind],
+        paths: &Rewriter,
+    ) -> Result<PodProcess<'a>, StartError> {
+        let workdir = self.workdir_on_host(process, binds, paths).map_err(too_large)?;
+        let mut own = self.own_env.clone();
+        own.insert("PWD".into(), workdir.clone());
+        let Resolved { env, run, check, live, .. } = self.resolve(process, live, own, paths)?;
+        let liveness = live.map(|(rule, check)| {
+            LivenessProbe::new(rule, (check, ExecEnv::new(env.clone(), workdir.clone())))
+        });
+        let exec_env = ExecEnv::new(env, workdir);
+        let pid = exec_env.spawn(&Program::Exact(run), &Env::new(), SpawnOptions::default())?;
+        let exec_target = ExecTarget { exec_env: exec_env.clone(), container: None };
+        let mut process = PodProcess::new(
+            pid,
+            None,
+            process.sidecar,
+            check.map(|check| (check, exec_env)),
+            liveness,
+        );
+        process.exec_target = Some(exec_target.into());
+        Ok(process)
+    }
+
+    fn workdir_on_host(
+        &self,
+        process: &Process,
+        binds: &[Bind],
+        paths: &Rewriter,
+    ) -> Result<String, TooLarge> {
+        let base = &self.addresses.spec.job_folder;
+        let wanted = process.workdir.as_deref().unwrap_or_default();
+        let real = within(base, Some(&paths.apply(wanted)?));
+        if binds.iter().any(|bind| !bind.read_only && Path::new(wanted).starts_with(&bind.at)) {
+            // As a container's would be. A failure shows when the process enters it.
+            let _ = fs::create_dir_all(&real);
+        }
+        let is_in_image = process.image.is_some() && !Path::new(&real).is_dir();
+        Ok(if is_in_image { base.clone() } else { real })
+    }
+
+    fn start_container(
+        &self,
+        containers: &PodContainers<'a>,
+        position: usize,
+        process: &Process,
+        live: Option<&'a Liveness>,
+        mut binds: Vec<Bind>,
+    ) -> Result<PodProcess<'a>, StartError> {
+        let mut own = self.own_env.clone();
+        own.retain(|name, _| !matches!(name.as_str(), "PWD" | KEEPER_VARIABLE));
+        if let Some(source) = own.insert(CHECKPOINT_VARIABLE.into(), CHECKPOINTS_INSIDE.into()) {
+            // A user of an earlier attempt's container may own it by now.
+            let _ = fs::set_permissions(&source, Permissions::from_mode(ANY_USER));
+            let at = CHECKPOINTS_INSIDE.into();
+            binds.push(Bind { source, at, read_only: false, generated: false });
+        }
+        let devices = take_gpus(&mut own, containers.runtime, process.container.privileged);
+
+        let Resolved { env, run, args, check, live } =
+            self.resolve(process, live, own, &Rewriter::default())?;
+        let run = match self.addresses.spec.stop_rule {
+            StopRule::ThroughShells => supervised(run, self.addresses.spec.stop),
+            StopRule::MainProcess => run,
+        };
+        let limits = process.memory_limit.into_iter().chain(self.addresses.spec.memory);
+        let memory = limits.filter(|limit| limit.0 > 0).min();
+        let mut process = process.clone();
+        if let Some(workspace) = &self.workspace {
+            process.workdir = Some(workspace.mount(&mut binds, process.workdir.as_deref()));
+        }
+        let container_spec =
+            ContainerSpec { process: &process, run, args, env, binds, memory, devices };
+        let (client, container) = containers.start(position, &container_spec)?;
+        let probe = check.map(|check| containers.probe(&container, check, NETWORK_TIMEOUT));
+        let liveness = live.map(|(rule, check)| {
+            LivenessProbe::new(rule, containers.probe(&container, check, rule.timeout.into()))
+        });
+        let exec_target = containers.exec_target(&container);
+        let mut process =
+            PodProcess::new(client, Some(container), process.sidecar, probe, liveness);
+        process.exec_target = Some(exec_target.into());
+        Ok(process)
+    }
+
+    fn resolve(
+        &self,
+        process: &Process,
+        live: Option<&'a Liveness>,
+        own: Env,
+        paths: &Rewriter,
+    ) -> Result<Resolved<'a>, Exit> {
+        let mut env = self.addresses.spec.inherited.clone();
+        env.extend(self.job_variables(process, paths).map_err(too_large)?);
+        env.extend(own);
+
+        let check_of = |probe| self.check(probe, &env, paths);
+        let check = process.ready.as_ref().map(check_of).transpose()?;
+        let live = match live {
+            Some(rule) => Some((rule, self.check(&rule.probe, &env, paths)?)),
+            None => None,
+        };
+        let run = self.command(&process.run, &env, paths)?;
+        let args = self.words(&process.args, &env, paths).map_err(too_large)?;
+        Ok(Resolved { env, run, args, check, live })
+    }
+
+    /// The `env` of the job, and over it that of the process, in which references are replaced.
+    fn job_variables(&self, process: &Process, paths: &Rewriter) -> Result<Env, TooLarge> {
+        let resolver = self.addresses.resolver(Room::for_exec());
+        let mut env = Env::new();
+        for (name, value) in &process.env {
+            env.insert(name.clone(), resolver.variable(name, &paths.apply(value)?)?);
+        }
+        for (name, value) in &self.addresses.spec.job_env {
+            if !env.contains_key(name) {
+                let value = paths.apply(value)?;
+                resolver.room.take_variable(name, &value)?;
+                env.insert(name.clone(), value);
+            }
+        }
+        Ok(env)
+    }
+
+    fn command(&self, command: &Command, env: &Env, paths: &Rewriter) -> Result<Vec<String>, Exit> {
+        match command {
+            Command::Argv(words) => self.words(words, env, paths).map_err(too_large),
+            Command::Shell(text) => {
+                let spec = self.addresses.spec;
+                let shell = Shell::from(spec.shell.as_deref());
+                let text = paths.apply(text).map_err(too_large)?;
+                let text = shell.ending_at(spec.stop.signal, &text);
+                if self.containers.is_some() {
+                    return Ok(shell.words(&text));
+                }
+                let search_path = env.get("PATH").map_or("", String::as_str);
+                Ok(script_words(shell, &text, search_path, &spec.job_folder))
+            }
+        }
+    }
+
+    fn words(
+        &self,
+        words: &[String],
+        env: &Env,
+        paths: &Rewriter,
+    ) -> Result<Vec<String>, TooLarge> {
+        let resolver = self.addresses.resolver(Room::for_exec());
+        let mut expanded = Vec::new();
+        for word in words {
+            expanded.extend(resolver.words(&[paths.apply(word)?], env)?);
+        }
+        Ok(expanded)
+    }
+
+    fn check(&self, probe: &Probe, env: &Env, paths: &Rewriter) -> Result<Check, Exit> {
+        match probe {
+            Probe::Tcp(Port::Number(port)) => Ok(Check::Tcp(*port)),
+            Probe::Tcp(Port::Named(name)) => {
+                let port = self.addresses.port(&self.addresses.identity.peer(), name);
+                let unknown = || cannot_start(format!("the replica has no port `{name}`"));
+                port.map(Check::Tcp).ok_or_else(unknown)
+            }
+            Probe::Http(url) => {
+                let room = Room::new("the references in a probe's URL", limits::ARGUMENT_BYTES);
+                self.addresses.resolver(room).text(url).map(Check::Http).map_err(too_large)
+            }
+            Probe::Run(command) => {
+                Ok(Check::Run(Program::Exact(self.command(command, env, paths)?)))
+            }
+        }
+    }
+}
+
+pub fn failed(error: io::Error) -> Exit {
+    cannot_start(error.to_string())
+}
+
+fn unmounted(error: io::Error) -> StartError {
+    match StartError::io("cannot provide its mounts", &error) {
+        StartError::Failed(_) => failed(error).into(),
+        shortage => shortage,
+    }
+}
