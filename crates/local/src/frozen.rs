@@ -1,6 +1,8 @@
 //! What a server shares with keepers of earlier releases must keep its encoding. Postcard has no
-//! field names, so a new field or a moved variant would change it unnoticed. Lines may be added to
-//! `frozen.txt`, and never changed.
+//! field names, so a new field or a moved variant would change it unnoticed.
+//!
+//! Each line of `frozen.txt` has a sample in JSON and its released encoding in hex. Lines may be
+//! added. The JSON follows the Rust names, and the hex never changes.
 
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -18,7 +20,7 @@ fn encode<T: Serialize + DeserializeOwned>(json: &str) -> String {
 }
 
 #[test]
-fn what_outlives_a_release_is_encoded_as_it_was() {
+fn messages_and_journals_keep_their_released_encoding() {
     assert_eq!(VERSION, 5, "a running keeper would be refused");
     let lines: Vec<_> = include_str!("frozen.txt").lines().collect();
     assert!(lines.len() >= 20);
@@ -27,7 +29,7 @@ fn what_outlives_a_release_is_encoded_as_it_was() {
         let (sample, released) = line.rsplit_once(" = ").unwrap();
         let now = match sample.split_once(' ').unwrap() {
             ("order", json) => encode::<Order>(json),
-            ("news", json) => encode::<Vec<Status>>(json),
+            ("statuses", json) => encode::<Vec<Status>>(json),
             ("header", json) => encode::<Header>(json),
             ("entry", json) => encode::<Entry>(json),
             (kind, _) => panic!("{kind} is no kind of sample"),
@@ -41,7 +43,7 @@ fn what_outlives_a_release_is_encoded_as_it_was() {
 
 /// A record that cannot be read counts as none, and its containers would be left running.
 #[test]
-fn what_a_runner_had_set_up_is_still_read() {
+fn a_released_cleanup_record_is_still_read() {
     let released = r#"{"job":1,"token":2,"has_containers":true,
         "runtime":{"path":"/usr/bin/podman","env":{"HOME":"/home/ann"}}}"#;
     let record: CleanupRecord = serde_json::from_str(released).unwrap();

@@ -4,7 +4,8 @@ use std::{fmt, num::ParseIntError, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-/// Random, so that it can also mark the keeper's processes.
+/// Names one keeper. The id is random, so finding it on a process, a cgroup or a container proves
+/// that to be the keeper's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct KeeperId(pub u64);
 

@@ -5,9 +5,9 @@
 //!                                └─ keeper ── runner ── the processes or containers of a pod
 //! ```
 //!
-//! The engine talks straight to each *keeper*, the process that supervises an allocation's attempts,
-//! and the keepers outlive it. An attempt that is more than one plain process is a *pod*, and has a
-//! *runner* between its keeper and its processes.
+//! The engine talks straight to each *keeper*, the process that supervises an allocation's
+//! attempts, and the keepers outlive it. An attempt that is more than one plain process is a *pod*,
+//! and has a *runner* between its keeper and its processes.
 //!
 //! The parts, from the bottom up. Each imports only from those listed before it.
 //!
@@ -68,8 +68,8 @@ pub use state::checkpoints;
 pub use survey::{Survey, survey};
 pub use variables::{forget_attempt, is_attempt_variable};
 
-/// The engine runs the program's own image for its subprocesses, so call this first thing in `main`.
-/// It returns unless this process is one of them.
+/// The engine runs the program's own image for its subprocesses, so call this first thing in
+/// `main`. It returns unless this process is one of them.
 pub fn become_helper_if_asked() {
     match std::env::args_os().nth(1).as_deref().and_then(|first| first.to_str()) {
         Some(supervisor::SUPERVISOR_ARG) => supervisor::supervisor_main(),

@@ -1,4 +1,4 @@
-//! What this machine offers, and which life of it this is.
+//! What this machine offers as a node, and its incarnation.
 
 use std::{collections::BTreeMap, fs, io, path::Path, thread};
 
@@ -14,7 +14,7 @@ use crate::{
 
 const NONCE_FILE: &str = "incarnation";
 
-/// Overrides of what is detected.
+/// Overrides of the resources and labels that are detected.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Capacity {
@@ -29,16 +29,17 @@ pub struct Capacity {
 impl Capacity {
     /// What a server that is started on demand would share out, and its node's labels.
     pub fn on_demand(self) -> (Resources, BTreeMap<String, String>) {
-        let room = Resources {
+        let resources = Resources {
             cpu: Some(self.cpus.unwrap_or_else(cpus)),
             memory: Some(self.memory.unwrap_or_else(memory)),
             gpu: Some(Milli::whole(gpu::on_demand(self.gpus).len() as u64)),
             named: self.named,
         };
-        (room, standard_labels().chain(self.labels).collect())
+        (resources, standard_labels().chain(self.labels).collect())
     }
 }
 
+/// The node as the core is told of it. `gpus` are the ids of the devices that are handed out.
 pub fn describe(capacity: Capacity, gpus: Vec<String>, run_dir: &Path) -> io::Result<NodeInfo> {
     Ok(NodeInfo {
         // Not the host name, which can change under running tasks.
@@ -54,7 +55,7 @@ pub fn describe(capacity: Capacity, gpus: Vec<String>, run_dir: &Path) -> io::Re
     })
 }
 
-/// What manifests select nodes by.
+/// The labels by which manifests select nodes.
 fn standard_labels() -> impl Iterator<Item = (String, String)> {
     let arch = match std::env::consts::ARCH {
         "x86_64" => "amd64",
@@ -71,13 +72,15 @@ pub fn cpus() -> Milli {
     Milli::whole(thread::available_parallelism().map_or(1, |n| n.get() as u64))
 }
 
+/// The machine's memory, or the limit of this process's cgroup if that is less.
 pub fn memory() -> Bytes {
     let info = rustix::system::sysinfo();
     let installed = Bytes((info.totalram as u128 * u128::from(info.mem_unit)) as u64);
     cgroup::own_memory_limit().map_or(installed, |limit| limit.min(installed))
 }
 
-/// For when the journals have been put back too. Says whether it was missing.
+/// Writes the incarnation's file again if it was deleted, and says whether it was. The journals
+/// must be put back with it.
 pub fn restore_incarnation(run_dir: &Path, incarnation: Incarnation) -> io::Result<bool> {
     let path = run_dir.join(NONCE_FILE);
     let is_missing = !path.exists();
@@ -87,7 +90,8 @@ pub fn restore_incarnation(run_dir: &Path, incarnation: Incarnation) -> io::Resu
     Ok(is_missing)
 }
 
-/// Kept beside the journals, so that whatever wipes those also makes a new incarnation.
+/// A random number that is kept beside the journals, so that whatever wipes those also makes a new
+/// incarnation.
 fn nonce(run_dir: &Path) -> io::Result<u64> {
     let path = run_dir.join(NONCE_FILE);
     let kept = match fs::read(&path) {
@@ -109,7 +113,8 @@ mod tests {
     #[test]
     fn the_standard_labels_can_be_overridden() {
         let labels = [("kubernetes.io/arch".into(), "other".into())].into();
-        let (capacity, dir) = (Capacity { labels, ..<_>::default() }, tempfile::tempdir().unwrap());
+        let capacity = Capacity { labels, ..Capacity::default() };
+        let dir = tempfile::tempdir().unwrap();
         let labels = describe(capacity, Vec::new(), dir.path()).unwrap().labels;
         assert_eq!(
             [&labels["kubernetes.io/os"], &labels["kubernetes.io/arch"]],

@@ -5,8 +5,8 @@ use std::{
     io::{self, Write},
 };
 
-/// For a runner or a cleaner, whose standard error is the attempt's log. It is one write, so that
-/// no task's output lands within the line.
+/// Writes a line to standard error, which in a runner or a cleaner is the attempt's log. The line
+/// is one write, so that no task's output lands within it.
 pub fn log_line(words: impl Display) {
     let _ = io::stderr().write_all(format!("ganger: {words}\n").as_bytes());
 }

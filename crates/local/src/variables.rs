@@ -13,7 +13,8 @@ pub const KEEPER_VARIABLE: &str = "GANGER_KEEPER";
 pub const SESSION_SOCKET_VARIABLE: &str = "GANGER_DOOR";
 pub const CHECKPOINT_VARIABLE: &str = "GANGER_CHECKPOINT_DIR";
 pub const GPU_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
-/// Without it CUDA counts the fastest device first, and an index could mean another's GPU.
+/// Unless this variable is set, CUDA counts the fastest device first, and an index could mean
+/// another task's GPU.
 pub const ORDER_VARIABLE: &str = "CUDA_DEVICE_ORDER";
 pub const UUIDS_VARIABLE: &str = "GANGER_GPU_UUIDS";
 
@@ -35,13 +36,14 @@ pub fn is_attempt_variable(name: &str) -> bool {
     ) || ganger_task_env::is_own_variable(name)
 }
 
-/// Leaves of a submitter's environment what a job may inherit.
+/// Removes from a submitter's environment what describes the attempt that it runs in, if any. A job
+/// may inherit the rest.
 pub fn forget_attempt(env: &mut Env) {
     ganger_task_env::forget_task(env);
     env.retain(|name, _| !is_attempt_variable(name));
 }
 
-/// What a process on the host has from its submitter.
+/// The variables that a process on the host has from its submitter.
 pub fn inherited(submission: &Submission) -> Env {
     let mut env = submission.captured_env();
     env.retain(|name, _| !is_attempt_variable(name));

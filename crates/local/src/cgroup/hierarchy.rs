@@ -21,12 +21,13 @@ const LEAF: &str = "ganger-server";
 #[derive(Debug, Default)]
 pub struct Hierarchy {
     unified: Option<PathBuf>,
-    /// Where we moved to, because a version 2 cgroup with members cannot hand down a controller.
+    /// Where we moved to, because a version 2 cgroup with processes cannot hand down a controller.
     leaf: Option<PathBuf>,
     memory: Option<(PathBuf, Version)>,
 }
 
 impl Hierarchy {
+    /// Finds out what this process may do beneath its own cgroups. It may move to a leaf for that.
     pub fn claim() -> Self {
         let writable = |path: &PathBuf| {
             [path.clone(), path.join("cgroup.procs")]
@@ -65,6 +66,7 @@ impl Hierarchy {
         self.memory.is_some()
     }
 
+    /// Names the keeper's cgroups, without making them.
     pub fn for_keeper(&self, keeper: KeeperId) -> Cgroups {
         Cgroups {
             tree: self.unified.as_ref().map(|path| Tree {
@@ -80,7 +82,7 @@ impl Hierarchy {
 }
 
 impl MemoryCgroup {
-    /// The one that a runtime has made for the container with this id, and this first process.
+    /// The cgroup that a runtime has made for the container with this id and this first process.
     pub fn of_container(pid: u32, id: &str) -> Option<Self> {
         [Version::V1, Version::V2].into_iter().find_map(|version| {
             let inner = of_process(&pid.to_string(), version)?;
@@ -120,7 +122,8 @@ fn hand_down_memory(cgroup: &Path) -> Option<PathBuf> {
     None
 }
 
-/// For a server that a task happened to start, which must not share that attempt's limit or fate.
+/// Leaves the cgroups of the attempt that this process runs in, if any. A server that a task
+/// happened to start must not share that attempt's limit or fate.
 pub fn leave_attempt() {
     for cgroup in [Version::V1, Version::V2].into_iter().filter_map(own) {
         let name = cgroup.file_name().and_then(|name| name.to_str()?.strip_prefix("ganger-"));

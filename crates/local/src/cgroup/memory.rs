@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::{counter, get, remove, set};
 use crate::sys;
 
+/// Names a cgroup of the memory controller, which need not exist.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct MemoryCgroup {
     pub(super) path: PathBuf,
@@ -74,7 +75,8 @@ impl MemoryCgroup {
 pub struct Kills(File);
 
 impl Kills {
-    /// Waits for at most `pause`. Version 2 of cgroups ends the wait as soon as there is news.
+    /// Whether there has been a kill, after a wait of at most `pause`. Version 2 of cgroups ends
+    /// the wait at the first event.
     pub fn is_any_within(&mut self, pause: Duration) -> bool {
         sys::wait(&mut [PollFd::new(&self.0, PollFlags::PRI)], Some(Instant::now() + pause));
         let events = self.0.rewind().and_then(|()| io::read_to_string(&self.0));
@@ -82,7 +84,7 @@ impl Kills {
     }
 }
 
-/// Dropping it removes the cgroup.
+/// A cgroup that exists, and has a memory limit. Dropping this removes the cgroup.
 pub struct CgroupLimit {
     pub limit: Bytes,
     cgroup: MemoryCgroup,
@@ -90,7 +92,7 @@ pub struct CgroupLimit {
 }
 
 impl CgroupLimit {
-    /// A process joins by writing `0` to this.
+    /// The file to which a process writes `0` in order to join.
     pub fn procs_file(&self) -> BorrowedFd<'_> {
         self.procs_file.as_fd()
     }
@@ -103,7 +105,7 @@ impl CgroupLimit {
         self.cgroup.in_use()
     }
 
-    /// With the file cache.
+    /// The most memory that the cgroup has held, with the file cache.
     pub fn peak(&self) -> Option<Bytes> {
         self.read("memory.max_usage_in_bytes", "memory.peak").trim().parse().ok().map(Bytes)
     }

@@ -20,7 +20,11 @@ pub use self::{
     source::CgroupSource,
 };
 
-/// The cgroups that one keeper may make.
+/// The cgroups that one keeper may make: one that holds all of its processes, and one that limits
+/// an attempt's memory. Either may be missing, and the methods then do nothing about it.
+///
+/// The keeper's journal has them, so that the engine can empty and remove them after the keeper's
+/// death.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Cgroups {
     tree: Option<Tree>,
@@ -36,35 +40,38 @@ struct Tree {
 }
 
 impl Cgroups {
-    /// Supervision holds without a cgroup, so a failure here is no error.
+    /// Moves this process into the keeper's cgroup. Supervision holds without one, so a failure is
+    /// no error.
     pub fn join(&self) {
         if let Some(tree) = &self.tree {
             let _ = fs::create_dir(&tree.path).and_then(|()| enter(&tree.path));
         }
     }
 
-    /// Whether this process is now outside.
+    /// Moves this process back to where it came from, and says whether it is now outside.
     pub fn leave(&self) -> bool {
         self.tree.as_ref().is_none_or(|tree| enter(&tree.home).is_ok())
     }
 
-    /// The list of members of the cgroup that the keeper came from, for a child to join.
+    /// The list of processes of the cgroup that the keeper came from, for a child to join.
     pub fn outside(&self) -> Option<File> {
         File::options().write(true).open(self.tree.as_ref()?.home.join("cgroup.procs")).ok()
     }
 
-    /// Kills every member at once, whatever user it has become.
+    /// Kills every process in them at once, whatever user it has become.
     pub fn kill(&self) {
         for path in self.paths() {
             let _ = set(path, "cgroup.kill", 1);
         }
     }
 
-    /// For a keeper: kills every member but itself.
+    /// Kills every process in them but the calling keeper.
     pub fn kill_others(&self) {
         if self.leave() {
             self.kill();
-            let _ = self.tree.as_ref().map(|tree| enter(&tree.path));
+            if let Some(tree) = &self.tree {
+                let _ = enter(&tree.path);
+            }
         }
     }
 
@@ -74,14 +81,16 @@ impl Cgroups {
         self.tree.as_ref().map_or(0, |tree| counter(&get(&tree.path, "memory.events"), "oom_kill"))
     }
 
-    /// The pids of their members.
+    /// The processes that are in them.
     pub fn pids(&self) -> Vec<i32> {
         let lists: Vec<_> = self.paths().map(|path| get(path, "cgroup.procs")).collect();
         lists.iter().flat_map(|list| list.lines()).filter_map(|pid| pid.parse().ok()).collect()
     }
 
     pub fn remove(&self) {
-        self.paths().for_each(remove);
+        for path in self.paths() {
+            remove(path);
+        }
     }
 
     fn paths(&self) -> impl Iterator<Item = &Path> {
@@ -90,12 +99,12 @@ impl Cgroups {
     }
 }
 
-/// Empty if the cgroup has no such file.
+/// Reads a cgroup's file. The text is empty if there is no such file.
 fn get(cgroup: &Path, file: &str) -> String {
     fs::read_to_string(cgroup.join(file)).unwrap_or_default()
 }
 
-/// One of several lines that each have a name and a number. It is 0 if there is none.
+/// The number on the line that begins with `name`, or 0 if there is none.
 fn counter(lines: &str, name: &str) -> u64 {
     let number = |line: &str| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok();
     lines.lines().find_map(number).unwrap_or(0)
@@ -111,7 +120,7 @@ fn enter(cgroup: &Path) -> io::Result<()> {
 
 /// Removes an empty cgroup, with any that a task made inside it.
 fn remove(cgroup: &Path) {
-    // The kernel lets go of a cgroup a moment after its last member has been reaped.
+    // The kernel lets go of a cgroup a moment after its last process has been reaped.
     for _ in 0..20 {
         if !fs::remove_dir(cgroup).is_err_and(|error| error.kind() == io::ErrorKind::ResourceBusy) {
             return;
@@ -119,7 +128,9 @@ fn remove(cgroup: &Path) {
         let entries = fs::read_dir(cgroup).into_iter().flatten().flatten();
         let inner: Vec<_> =
             entries.map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
-        inner.iter().for_each(|path| remove(path));
+        for path in &inner {
+            remove(path);
+        }
         if inner.iter().any(|path| path.exists()) {
             return;
         }

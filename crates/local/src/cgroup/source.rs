@@ -6,24 +6,28 @@ use ganger_linux::systemd::{Scope, Service};
 use super::{Cgroups, hierarchy::Hierarchy};
 use crate::{keeper_id::KeeperId, process::DETACHED_MARK};
 
+/// Where an engine's keepers get their cgroups.
 #[derive(Debug)]
 pub enum CgroupSource {
-    /// They are made beneath the server's own, as far as that is allowed.
+    /// The cgroups are made beneath the server's own, as far as that is allowed.
     Own(Hierarchy),
     /// The supervisor is started in a scope of systemd's, and makes them there.
     Scope(Scope),
 }
 
 impl CgroupSource {
+    /// Chooses the source that can limit memory, if either can.
     pub fn find() -> Self {
         // Nobody chose the cgroup of a server that was started on demand.
         let is_detached = std::env::var_os(DETACHED_MARK.0).is_some();
-        match Scope::available() {
-            Some(scope) if is_detached => Self::Scope(scope),
-            scope => match (Hierarchy::claim(), scope) {
-                (own, Some(scope)) if !own.limits_memory() => Self::Scope(scope),
-                (own, _) => Self::Own(own),
-            },
+        let scope = match Scope::available() {
+            Some(scope) if is_detached => return Self::Scope(scope),
+            scope => scope,
+        };
+        let own = Hierarchy::claim();
+        match scope {
+            Some(scope) if !own.limits_memory() => Self::Scope(scope),
+            _ => Self::Own(own),
         }
     }
 
@@ -57,7 +61,7 @@ impl CgroupSource {
         }
     }
 
-    /// No keeper may remain.
+    /// Gives up the server's claim on its cgroup. No keeper may remain.
     pub fn release(&self) {
         if let Self::Own(hierarchy) = self {
             hierarchy.release();

@@ -24,23 +24,24 @@ use serde::{Deserialize, Serialize};
 use super::start_error::{StartError, cannot_start, could_not_start, too_large};
 use crate::sys::{self, Exec, SpawnPhase};
 
+/// A command, at one of the stages on the way to the arguments of `execve`.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Program {
-    Script {
-        shell: Option<String>,
-        text: String,
-    },
-    /// `$(NAME)` in them is yet to be replaced.
+    /// Text for a shell.
+    Script { shell: Option<String>, text: String },
+    /// Arguments in which `$(NAME)` is yet to be replaced.
     Words(Vec<String>),
+    /// Arguments that are passed as they are.
     Exact(Vec<String>),
 }
 
-/// The environment and folder in which programs start.
+/// The variables and the working folder with which programs start.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ExecEnv {
     env: Env,
     pub workdir: String,
-    /// Converted once for all attempts. `None` if a variable cannot be passed on.
+    /// The variables as C strings, converted once for all attempts. `None` if one cannot be passed
+    /// on.
     #[serde(skip)]
     entries: OnceCell<Option<Vec<CString>>>,
 }
@@ -86,7 +87,11 @@ impl ExecEnv {
         let mut exec = Exec {
             program: &path,
             argv: argv.iter().map(CString::as_c_str).collect(),
-            env: inherited.map(|(_, entry)| entry).chain(&own_entries).map(|e| &**e).collect(),
+            env: inherited
+                .map(|(_, entry)| entry)
+                .chain(&own_entries)
+                .map(CString::as_c_str)
+                .collect(),
             workdir: &folder,
             input: options.input,
             output: options.output,
@@ -201,7 +206,7 @@ fn is_text(path: &CStr) -> bool {
     length.is_ok_and(|length| !start[..length].contains(&0))
 }
 
-/// By the effective ids, which are an account's while a keeper acts for it.
+/// Checks by the effective ids, which are an account's while a keeper acts for it.
 fn access(path: impl rustix::path::Arg, wanted: Access) -> rustix::io::Result<()> {
     accessat(CWD, path, wanted, AtFlags::EACCESS)
 }

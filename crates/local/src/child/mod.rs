@@ -8,7 +8,7 @@ mod stopping;
 
 pub use self::{
     command::{ExecEnv, Program, SpawnOptions, find_program, script_words},
-    probe::{Check, LOOPBACK, NETWORK_TIMEOUT, Prober, accepts, answers},
+    probe::{Check, LOOPBACK, NETWORK_TIMEOUT, ProbeCommand, Prober, accepts, answers},
     start_error::{Shortage, StartError, cannot_start, could_not_start, too_large},
     stopping::{STUCK_AFTER, StopRule, Stopping, native_signal},
 };

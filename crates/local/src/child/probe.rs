@@ -19,7 +19,10 @@ use ureq::unversioned::{
     transport::{DefaultConnector, NextTimeout, time},
 };
 
-use super::{command::Program, start_error::StartError};
+use super::{
+    command::{ExecEnv, Program},
+    start_error::StartError,
+};
 use crate::process;
 
 pub const LOOPBACK: [IpAddr; 2] =
@@ -29,7 +32,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 pub const NETWORK_TIMEOUT: Duration = Duration::from_secs(5);
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// A readiness or liveness probe.
+/// What a readiness or liveness probe tries.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Check {
     Tcp(u16),
@@ -37,10 +40,18 @@ pub enum Check {
     Run(Program),
 }
 
+/// A check, with the variables and the folder that its command runs with.
+pub struct ProbeCommand {
+    pub check: Check,
+    pub exec_env: ExecEnv,
+}
+
+/// Tries a [`Check`] without ever blocking. Its owner waits on [`Self::watched`] until
+/// [`Self::deadline`], calls [`Self::poll`], and passes on the children that it reaps.
 pub struct Prober {
     state: State,
     pause: Duration,
-    /// Set if there is to be only one try: how long that may take.
+    /// How long the try may take, if there is to be only one.
     only_try: Option<Duration>,
 }
 
@@ -60,24 +71,35 @@ enum State {
 }
 
 impl Prober {
+    /// A prober that tries nothing, and never passes.
     pub fn off() -> Self {
         Self { state: State::Off, pause: FIRST_PAUSE, only_try: None }
     }
 
+    /// A prober that tries again and again, with growing pauses.
+    pub fn until_it_passes(now: Instant) -> Self {
+        let mut prober = Self::off();
+        prober.schedule_try(now);
+        prober
+    }
+
+    /// A prober that makes one try, at the given time.
     pub fn once(at: Instant, timeout: Duration) -> Self {
         Self { state: State::Paused { until: at }, only_try: Some(timeout), ..Self::off() }
     }
 
-    /// Whether the only try has passed, if it is over.
+    /// Whether the only try has passed, or `None` while it is not over.
     pub fn take_result(&mut self) -> Option<bool> {
-        let passed = self.has_passed();
-        (passed || matches!(self.state, State::Failed)).then(|| {
-            self.state = State::Off;
-            passed
-        })
+        let passed = match self.state {
+            State::Passed => true,
+            State::Failed => false,
+            _ => return None,
+        };
+        self.state = State::Off;
+        Some(passed)
     }
 
-    pub fn begin(&mut self, now: Instant) {
+    fn schedule_try(&mut self, now: Instant) {
         self.state = State::Paused { until: now + self.pause };
         self.pause = (self.pause * 3 / 2).min(LONGEST_PAUSE);
     }
@@ -101,6 +123,7 @@ impl Prober {
         }
     }
 
+    /// Starts, concludes or kills a try, as is due.
     pub fn poll(
         &mut self,
         check: &Check,
@@ -112,7 +135,7 @@ impl Prober {
                 match try_once(check, self.only_try, now, spawn) {
                     Ok(state) => self.state = state,
                     // A try that was never made says nothing of the task's health.
-                    Err(StartError::Shortage(_)) => self.begin(now),
+                    Err(StartError::Shortage(_)) => self.schedule_try(now),
                     Err(StartError::Failed(_)) => self.conclude(false, now),
                 }
             }
@@ -142,7 +165,7 @@ impl Prober {
         true
     }
 
-    /// A task that is on its way out does not become ready.
+    /// Stops trying, since a task that is on its way out does not become ready.
     pub fn give_up(&mut self) {
         match self.state {
             State::Passed => return,
@@ -153,10 +176,12 @@ impl Prober {
     }
 
     fn conclude(&mut self, passed: bool, now: Instant) {
-        match (passed, self.only_try) {
-            (true, _) => self.state = State::Passed,
-            (false, Some(_)) => self.state = State::Failed,
-            (false, None) => self.begin(now),
+        if passed {
+            self.state = State::Passed;
+        } else if self.only_try.is_some() {
+            self.state = State::Failed;
+        } else {
+            self.schedule_try(now);
         }
     }
 }
@@ -197,6 +222,7 @@ fn on_thread(passes: impl FnOnce() -> bool + Send + 'static) -> Result<State, St
     Ok(State::Connecting(reader))
 }
 
+/// Whether any of `hosts` accepts a connection at `port`.
 pub fn accepts(hosts: &[IpAddr], port: u16, timeout: Duration) -> bool {
     hosts.iter().any(|&host| {
         let address = (host, port).into();
@@ -206,6 +232,7 @@ pub fn accepts(hosts: &[IpAddr], port: u16, timeout: Duration) -> bool {
     })
 }
 
+/// Whether a GET request gets a success or a redirect.
 pub fn answers(url: &str, timeout: Duration) -> bool {
     let config = ureq::Agent::config_builder()
         .proxy(None)
@@ -241,7 +268,8 @@ mod tests {
 
     #[test]
     fn a_try_that_a_shortage_prevents_is_put_off_and_does_not_fail() {
-        let (check, now) = (Check::Run(Program::Exact(Vec::new())), Instant::now());
+        let check = Check::Run(Program::Exact(Vec::new()));
+        let now = Instant::now();
         let mut prober = Prober::once(now, Duration::from_secs(1));
         prober.poll(&check, now, |_| Err(StartError::io("cannot fork", &Errno::AGAIN.into())));
         assert_eq!(prober.take_result(), None);

@@ -1,7 +1,8 @@
 //! Which of an attempt's processes get the stop signal, and in what order.
 //!
 //! The programs that shells wait for get it first. Each other process has its turn when those that
-//! may still need it have gone. `supervise.sh` in the `options` crate does the same in a container.
+//! may still need it have gone. `supervise.sh` in the `task-env` crate does the same in a
+//! container.
 
 use std::time::{Duration, Instant};
 
@@ -15,18 +16,20 @@ use crate::process::{PipeId, Process};
 /// How long a process that reads a pipe has to pass on the rest, once nothing writes to it.
 const DRAIN_TIME: Duration = Duration::from_secs(1);
 
+/// Sends a stop signal to a tree of processes, to each one once, when its turn has come.
 pub struct SignalSequence {
     signal: Signal,
-    /// Those that have had the signal, or are in line for it.
+    /// The processes that have had the signal, or are in line for it.
     seen: FxHashSet<Process>,
-    /// Those that have had it, and have not been seen to end.
+    /// The processes that have had it, and have not been seen to end.
     signalled: Vec<Process>,
     waiting: Vec<Waiter>,
 }
 
+/// A process whose turn has not come.
 struct Waiter {
     process: Process,
-    /// Its turn comes when these have gone.
+    /// The processes that must go first.
     after: Vec<Process>,
     kind: Kind,
 }
@@ -36,9 +39,10 @@ enum Kind {
     /// A shell or a launcher, which is suspended meanwhile. Left to run, it would start more work,
     /// clean up under a program that is saving, or end and have its own parent do that.
     Parent,
-    /// If it ended first, the program that writes to it would fail at its next line.
+    /// A reader of a pipe. If it ended first, the program that writes to it would fail at its next
+    /// line.
     Reader { drained_at: Option<Instant> },
-    /// Of a program, which it may be serving, as a data loader's worker does.
+    /// The child of a program, which it may be serving, as a data loader's worker does.
     Child,
 }
 
@@ -51,7 +55,8 @@ impl SignalSequence {
         self.seen.contains(&process)
     }
 
-    /// Whether, at the last [`advance`](Self::advance), any process still had its turn or its grace.
+    /// Whether, at the last [`advance`](Self::advance), any process still had its turn or its
+    /// grace.
     pub fn is_under_way(&self) -> bool {
         !self.signalled.is_empty() || !self.waiting.is_empty()
     }
@@ -70,7 +75,8 @@ impl SignalSequence {
         }
     }
 
-    /// Likewise, for processes whose parents have gone. One may be passing on its parent's output.
+    /// Begins with processes whose parents have gone. One of them may be passing on its parent's
+    /// output.
     pub fn begin_at_orphans(&mut self, orphans: &[Process]) {
         let writers = writers_among(orphans);
         for orphan in orphans {
@@ -81,15 +87,17 @@ impl SignalSequence {
         }
     }
 
-    /// Signals those whose turn has come.
+    /// Signals the processes whose turn has come.
     pub fn advance(&mut self, now: Instant) {
         self.signalled.retain(|process| process.is_running());
         for mut waiter in std::mem::take(&mut self.waiting) {
             while waiter.after.pop_if(|process| !process.is_running()).is_some() {}
             match &mut waiter.kind {
                 _ if !waiter.after.is_empty() => self.waiting.push(waiter),
-                // It was in the middle of a fork when it was suspended.
-                Kind::Parent if waiter.process.children().iter().any(|it| !self.has_seen(*it)) => {
+                // The parent was in the middle of a fork when it was suspended.
+                Kind::Parent
+                    if waiter.process.children().iter().any(|child| !self.has_seen(*child)) =>
+                {
                     self.take_turn(waiter.process);
                 }
                 Kind::Parent => self.send(waiter.process),
@@ -124,12 +132,13 @@ impl SignalSequence {
         }
     }
 
-    /// Returns the children whose turn it is now.
+    /// Suspends a shell or a launcher, and returns the children whose turn it is now.
     fn suspend(&mut self, parent: Process, may_have_trap: bool) -> Vec<Process> {
         parent.signal(Signal::STOP);
         let children = parent.children();
         let writers = writers_among(&[&children[..], &[parent]].concat());
-        let (mut due, mut awaited) = (Vec::new(), Vec::new());
+        let mut due = Vec::new();
+        let mut awaited = Vec::new();
         for child in children {
             let its_writers = child.pipe(0).and_then(|pipe| writers.get(&pipe));
             // A trap would run while the shell waits for the background, where SIGQUIT is ignored.
@@ -165,7 +174,7 @@ impl SignalSequence {
     }
 }
 
-/// By the pipe that is their standard output or error.
+/// Groups processes by the pipes that are their standard output and error.
 fn writers_among(processes: &[Process]) -> FxHashMap<PipeId, Vec<Process>> {
     let mut writers = FxHashMap::<_, Vec<_>>::default();
     for process in processes {

@@ -24,12 +24,12 @@ pub enum StartError {
 #[derive(Debug)]
 pub struct Shortage {
     kind: ObstacleKind,
-    /// The step that failed, and the system's words for it.
+    /// What failed, and the system's words for it.
     detail: String,
 }
 
 impl StartError {
-    /// `what` says which step failed, as in "cannot make a pipe".
+    /// Classifies an error. `what` says what failed, as in "cannot make a pipe".
     pub fn io(what: &str, error: &io::Error) -> Self {
         match Shortage::behind(what, error) {
             Some(shortage) => Self::Shortage(shortage),
@@ -37,7 +37,7 @@ impl StartError {
         }
     }
 
-    /// For a start that cannot wait.
+    /// Treats a shortage as a failure too, for a start that cannot wait.
     pub fn into_exit(self) -> Exit {
         match self {
             Self::Failed(exit) => exit,
@@ -53,13 +53,14 @@ impl From<Exit> for StartError {
 }
 
 impl Shortage {
-    /// For a step that is tried again whatever its error was.
+    /// Treats any error as a shortage, for an action that is tried again whatever went wrong.
     pub fn assumed(what: &str, error: &io::Error) -> Self {
         let otherwise =
             || Self { kind: ObstacleKind::Unresponsive, detail: format!("{what}: {error}") };
         Self::behind(what, error).unwrap_or_else(otherwise)
     }
 
+    /// The shortage that caused the error, if one did.
     fn behind(what: &str, error: &io::Error) -> Option<Self> {
         let kind = match (error.kind(), error.raw_os_error()) {
             (ErrorKind::StorageFull | ErrorKind::QuotaExceeded, _) => ObstacleKind::NoDiskSpace,
@@ -71,8 +72,9 @@ impl Shortage {
         Some(Self { kind, detail: format!("{what}: {error}") })
     }
 
-    /// `folders` are on the disks that a start writes to. Linux has one error for blocks and
-    /// inodes, so only a look at the disks tells which of them ran out.
+    /// What to tell the user that the start waits for. `folders` are on the disks that a start
+    /// writes to. Linux has one error for blocks and inodes, so only a look at the disks tells
+    /// which of them ran out.
     pub fn obstacle(&self, folders: &[&Path]) -> Obstacle {
         let mut kind = self.kind;
         if kind == ObstacleKind::NoDiskSpace && folders.iter().copied().any(lacks_inodes) {
@@ -96,6 +98,7 @@ fn lacks_inodes(folder: &Path) -> bool {
     disk.is_some_and(|disk| disk.f_files > 0 && disk.f_favail < FEW_INODES)
 }
 
+/// The end of an attempt that could not be executed, with the code that a shell gives for that.
 pub fn cannot_start(cause: String) -> Exit {
     could_not_start(126, cause)
 }

@@ -5,7 +5,7 @@
 use std::time::{Duration, Instant};
 
 use ganger_engine::Stop;
-use ganger_spec::{StopScope, TaskSpec};
+use ganger_spec::StopScope;
 use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 
@@ -27,18 +27,20 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// What `stop_scope: main` means for a task.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StopRule {
-    /// The programs that shells wait for, and the rest [in turn](Turns).
+    /// The programs that shells wait for, and then the rest [in sequence](SignalSequence).
     ThroughShells,
     /// The main process alone, as under a kubelet.
     MainProcess,
 }
 
 impl StopRule {
-    pub fn of(task: &TaskSpec) -> Self {
-        if task.is_from_manifest() { Self::MainProcess } else { Self::ThroughShells }
+    pub fn new(is_from_manifest: bool) -> Self {
+        if is_from_manifest { Self::MainProcess } else { Self::ThroughShells }
     }
 }
 
+/// A stop that is under way. The stop signal goes out as the scope and the rule say. When the grace
+/// is over, every descendant gets SIGKILL, again and again until none is left.
 pub struct Stopping {
     signal: Signal,
     scope: StopScope,
@@ -48,12 +50,12 @@ pub struct Stopping {
     /// When SIGKILL is next sent.
     kill_at: Instant,
     first_killed: Option<Instant>,
-    /// What has outlasted SIGKILL for too long.
+    /// Names the processes that have outlasted SIGKILL for too long.
     pub stuck: Option<String>,
 }
 
 impl Stopping {
-    /// `mains` are children that have not been reaped.
+    /// Sends the first signals. `mains` are children that have not been reaped.
     pub fn begin(stop: Stop, rule: StopRule, mains: &[Pid], now: Instant) -> Self {
         let mut stopping = Self {
             signal: native_signal(stop.signal),
@@ -68,15 +70,17 @@ impl Stopping {
         if stop.scope == StopScope::Tree {
             stopping.signal_leftovers();
         } else {
-            mains.iter().for_each(|main| stopping.signal_main(*main));
+            for main in mains {
+                stopping.signal_main(*main);
+            }
         }
         stopping
     }
 
-    /// Signals a child that has not been reaped, and those below it that the rule names.
+    /// Signals a child that has not been reaped, and the processes below it that the rule names.
     pub fn signal_main(&mut self, child: Pid) {
         let Some(main) = Process::find(child) else {
-            // It has become a user whom `/proc` hides from us.
+            // The child has become a user whom `/proc` hides from us.
             let _ = kill_process(child, self.signal);
             return;
         };
@@ -86,22 +90,26 @@ impl Stopping {
         }
     }
 
-    /// Signals those whose turn has come, and says whether any process still has a turn or its grace.
+    /// Signals the processes whose turn has come, and says whether any still has a turn or its
+    /// grace.
     pub fn advance(&mut self) -> bool {
         self.sequence.advance(Instant::now());
         self.sequence.is_under_way()
     }
 
-    /// For when the main processes have ended. An orphan may serve a program that is saving its
-    /// work, so it waits until none is. What a process starts in order to clean up is left to it
-    /// for as long as it lives.
+    /// Signals what the main processes have left behind. An orphan may serve a program that is
+    /// saving its work, so it waits until none is. What a process starts in order to clean up is
+    /// left to it for as long as it lives.
     pub fn signal_leftovers(&mut self) {
         if self.advance() && self.scope == StopScope::Main {
             return;
         }
         let found = process::descendants(|child| !self.sequence.has_seen(child.process));
         if self.scope == StopScope::Tree {
-            return found.iter().for_each(|stat| self.sequence.signal_only(stat.process));
+            for stat in &found {
+                self.sequence.signal_only(stat.process);
+            }
+            return;
         }
         let own = Some(rustix::process::getpid());
         let orphans = found.iter().filter(|stat| stat.parent == own).map(|stat| stat.process);
@@ -117,6 +125,7 @@ impl Stopping {
         at_the_latest.min(Instant::now() + pause)
     }
 
+    /// Brings SIGKILL forward. It is never put off.
     pub fn hasten(&mut self, kill_at: Instant) {
         self.kill_at = self.kill_at.min(kill_at);
     }

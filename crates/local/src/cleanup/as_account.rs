@@ -1,7 +1,7 @@
 //! Running one of Ganger's subprocesses with an account's rights.
 
 use std::{
-    io::{self},
+    io,
     os::unix::process::CommandExt,
     process::{Command, Stdio},
     thread,
@@ -12,16 +12,18 @@ use ganger_linux::account::Account;
 
 use crate::process::OWN_IMAGE;
 
-/// Runs our own program as the account, which can hold it up, and must not hold us up with it.
+/// Runs our own program as the account, and says whether it succeeded. The account can hold that
+/// process up, so it is killed after `timeout`.
 pub fn succeeds_as(account: &Account, words: &[String], timeout: Duration) -> io::Result<bool> {
     let mut command = Command::new(OWN_IMAGE);
     command.args(words).env_clear().process_group(0);
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     account.confine(&mut command, "/".as_ref());
-    let (mut cleaner, deadline) = (command.spawn()?, Instant::now() + timeout);
-    while cleaner.try_wait()?.is_none() && Instant::now() < deadline {
+    let mut child = command.spawn()?;
+    let deadline = Instant::now() + timeout;
+    while child.try_wait()?.is_none() && Instant::now() < deadline {
         thread::sleep(Duration::from_millis(10));
     }
-    cleaner.kill()?;
-    Ok(cleaner.wait()?.success())
+    child.kill()?;
+    Ok(child.wait()?.success())
 }

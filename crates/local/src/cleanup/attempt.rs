@@ -1,4 +1,5 @@
-//! Undoing what a runner set up, once its processes are gone. It can be done any number of times.
+//! Undoing what a runner set up, once its processes are gone. A cleanup can be done any number of
+//! times.
 
 use std::{
     env, fs,
@@ -8,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use ganger_linux::account::{self};
+use ganger_linux::account;
 use ganger_spec::JobId;
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +28,8 @@ pub const CLEANER_ARG: &str = "__clean";
 pub const CLEAN_UP_RETRY: Duration = Duration::from_secs(5);
 const CLEANER_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// What a runner is about to set up. It is stored first.
+/// What a runner is about to set up. The record is stored first and deleted last, so whoever dies,
+/// nothing is left that no record leads to. Later releases read it.
 #[derive(Serialize, Deserialize)]
 pub struct CleanupRecord {
     pub job: JobId,
@@ -35,7 +37,8 @@ pub struct CleanupRecord {
     #[serde(rename = "token")]
     pub scratch_id: u64,
     pub runtime: Option<Runtime>,
-    /// Until this is set, a runtime that does not answer holds nothing up.
+    /// Whether the attempt may have containers. If not, a runtime that does not answer holds
+    /// nothing up.
     pub has_containers: bool,
 }
 
@@ -46,7 +49,7 @@ impl CleanupRecord {
     }
 }
 
-/// For a keeper that is dead, whoever it ran an attempt for. What an account has noted down is
+/// Cleans up after a dead keeper, whoever it ran an attempt for. What an account has recorded is
 /// undone by a process of that account.
 pub fn clean_up_anywhere(dirs: &StateDirs, keeper: KeeperId) -> io::Result<()> {
     for (account, folder) in account::with_folders(dirs.users.as_deref()) {
@@ -60,32 +63,36 @@ pub fn clean_up_anywhere(dirs: &StateDirs, keeper: KeeperId) -> io::Result<()> {
     clean_up(dirs, keeper)
 }
 
-/// Fails while a container may remain. Lesser troubles are only mentioned.
+/// Fails while a container may remain. Lesser troubles only cause a warning.
 fn clean_up(dirs: &StateDirs, keeper: KeeperId) -> io::Result<()> {
     let path = dirs.record(keeper);
     if let Some(CleanupRecord { job, scratch_id, runtime, has_containers }) = load_json(&path)? {
         let used = if has_containers { runtime.as_slice() } else { &[] };
-        used.iter().try_for_each(|runtime| container::remove_all(runtime, keeper))?;
+        for runtime in used {
+            container::remove_all(runtime, keeper)?;
+        }
         for folder in dirs.scratch(scratch_id) {
             if let Err(error) = delete_after_containers(&folder, used)
                 && error.kind() != ErrorKind::NotFound
             {
-                mention(&format!("cannot delete all of {}", folder.display()), &error);
+                warn(&format!("cannot delete all of {}", folder.display()), &error);
             }
         }
         if dirs.job_resources(job).exists()
             && let Err(error) = JobResources::lock(dirs, job)?.leave(keeper, runtime.as_ref())
         {
-            mention("cannot remove the job's network", &error);
+            warn("cannot remove the job's network", &error);
         }
     }
     fs::remove_file(&path).or_else(|error| if path.exists() { Err(error) } else { Ok(()) })
 }
 
+/// Names what a cleanup that keeps failing has left, for people to read.
 pub fn describe_stuck(keeper: KeeperId) -> String {
     format!("the containers with the label {}", container::label(keeper))
 }
 
+/// The arguments that make our program clean up after `keeper`.
 pub fn cleaner_words(dirs: &StateDirs, keeper: KeeperId) -> Vec<String> {
     vec![
         CLEANER_ARG.into(),
@@ -100,7 +107,11 @@ pub fn cleaner_main() -> ! {
     let [run_dir, log_dir, keeper] = &words[..] else { exit(2) };
     let Ok(keeper) = keeper.to_string_lossy().parse() else { exit(2) };
     let outcome = clean_up(&StateDirs::new(run_dir.as_ref(), log_dir.as_ref()), keeper);
-    exit(outcome.inspect_err(|error| mention("cannot clean up", error)).is_err().into())
+    if let Err(error) = outcome {
+        warn("cannot clean up", &error);
+        exit(1);
+    }
+    exit(0)
 }
 
 /// Starts a thread that cleans up after keepers whose journals are gone. A loss of power can cost a
@@ -119,7 +130,7 @@ pub fn clean_up_after_forgotten(dirs: StateDirs, keepers: &KeeperDir) -> io::Res
             if !keepers.journal(keeper).exists()
                 && let Err(error) = clean_up_anywhere(&dirs, keeper)
             {
-                mention("cannot clean up", &error);
+                warn("cannot clean up", &error);
             }
         }
     })?;
@@ -131,8 +142,8 @@ fn keepers_with_records(dirs: &StateDirs) -> Vec<KeeperId> {
     records.filter_map(|record| record.file_name().to_str()?.parse().ok()).collect()
 }
 
-/// A clean-up runs in the server, which keeps a log, or in a cleaner, which does not.
-fn mention(what: &str, error: &io::Error) {
+/// A cleanup runs in the server, which keeps a log, or in a cleaner, which has only the attempt's.
+fn warn(what: &str, error: &io::Error) {
     if tracing::enabled!(tracing::Level::WARN) {
         tracing::warn!("{what}: {error}");
     } else {

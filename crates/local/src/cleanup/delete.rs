@@ -1,5 +1,5 @@
-//! The container runtimes that an account has used. Long after a job has ended, one of them may
-//! be needed to delete what its containers made.
+//! Deleting folders in which containers have written. Long after a job has ended, the runtime that
+//! ran it may be needed for that, so each runtime that an account has used is noted.
 
 use std::{env, fs, io, path::Path, process::exit, time::Duration};
 

@@ -19,6 +19,8 @@ use crate::state::{StateDirs, checkpoints, checkpoints_root};
 const DISCARDED: &str = "discarded";
 const SHORTAGE_RETRY: Duration = Duration::from_secs(1);
 
+/// Deletes the folders of removed jobs in the background. A folder is marked by its name first, so
+/// the next server finishes what this one does not.
 pub struct Sweeper {
     log_dir: PathBuf,
     is_shared: bool,
@@ -26,13 +28,15 @@ pub struct Sweeper {
 }
 
 impl Sweeper {
-    /// Begins with what earlier servers left unfinished.
+    /// Starts the thread, which begins with what earlier servers left unfinished.
     pub fn start(dirs: StateDirs) -> io::Result<Self> {
         let (work, folders) = mpsc::channel();
         let log_dir = dirs.log_dir().to_owned();
-        let (root, is_shared) = (checkpoints_root(&log_dir), dirs.users.is_some());
+        let root = checkpoints_root(&log_dir);
+        let is_shared = dirs.users.is_some();
         thread::Builder::new().name("sweeper".into()).spawn(move || {
-            let found = fs::read_dir(root).into_iter().flatten().flatten().map(|it| it.path());
+            let found =
+                fs::read_dir(root).into_iter().flatten().flatten().map(|entry| entry.path());
             let unfinished = found.filter(|path| path.extension() == Some(DISCARDED.as_ref()));
             for folder in unfinished.chain(folders) {
                 sweep(&folder, &dirs);
@@ -41,7 +45,7 @@ impl Sweeper {
         Ok(Self { log_dir, is_shared, work })
     }
 
-    /// Costs the caller one `rename`.
+    /// Has the job's folder deleted, at the cost of one `rename` to the caller.
     pub fn discard(&self, job: JobId) {
         let folder = checkpoints(&self.log_dir, job);
         let marked = folder.with_extension(DISCARDED);

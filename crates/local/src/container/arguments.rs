@@ -1,4 +1,4 @@
-//! The options that describe a container to its runtime. It does no IO.
+//! The options that describe a container to its runtime, worked out without IO.
 
 use std::{
     net::Ipv4Addr,
@@ -21,7 +21,7 @@ const MIN_SHARED_MEMORY: u64 = 64 << 20;
 const LONGEST_LINE: usize = 60_000;
 const LONGEST_HOSTNAME: usize = 63;
 
-/// A container, with all references replaced.
+/// A container to create, with all references replaced.
 pub struct ContainerSpec<'a> {
     pub process: &'a Process,
     pub run: Vec<String>,
@@ -32,11 +32,13 @@ pub struct ContainerSpec<'a> {
     pub devices: Vec<String>,
 }
 
+/// A file or folder of the host that is mounted in a container.
 pub struct Bind {
     pub source: String,
     pub at: String,
     pub read_only: bool,
-    /// It was written for this container alone, so it may be given to another owner.
+    /// Whether the source was written for this container alone, so that it may be given to another
+    /// owner.
     pub generated: bool,
 }
 
@@ -46,10 +48,16 @@ pub struct NetworkConfig {
     pub address: Option<Ipv4Addr>,
     pub hostname: String,
     pub hosts: Vec<(String, Ipv4Addr)>,
-    /// Ports on the host's loopback, each with the one that it leads to.
-    pub published: Vec<(u16, u16)>,
+    /// The ports that can be reached from the host.
+    pub published: Vec<PublishedPort>,
     /// Where the machine is reached, if the runtime does not know.
     pub host: Option<Ipv4Addr>,
+}
+
+/// A port on the host's loopback, and the one in the container that it leads to.
+pub struct PublishedPort {
+    pub on_host: u16,
+    pub inside: u16,
 }
 
 /// A container's variables, by the way that each takes. Only `options` can be seen by others.
@@ -80,7 +88,7 @@ impl Variables {
 }
 
 impl NetworkConfig {
-    /// For the container that owns the attempt's network namespace.
+    /// The options of the container that owns the attempt's network namespace.
     pub(super) fn options(&self, runtime: &Runtime) -> Vec<String> {
         let mut options = vec![format!("--network={}", self.network.name), self.hostname_option()];
         if let Some(address) = self.address {
@@ -94,16 +102,21 @@ impl NetworkConfig {
             let host = self.host.map_or("host-gateway".into(), |address| address.to_string());
             options.push(format!("--add-host={}:{host}", runtime.name_of_host()));
         }
-        let publish = |(outer, inner): &_| format!("--publish=127.0.0.1:{outer}:{inner}");
-        options.extend(self.published.iter().map(publish));
+        for PublishedPort { on_host, inside } in &self.published {
+            options.push(format!("--publish=127.0.0.1:{on_host}:{inside}"));
+        }
         options
     }
 
-    /// For a container that shares those of `sandbox`.
+    /// The options of a container that shares the namespaces of `sandbox`.
     pub(super) fn options_beside(&self, sandbox: &str, runtime: &Runtime) -> Vec<String> {
-        let shared = ["network", "ipc"].map(|what| format!("--{what}=container:{sandbox}"));
+        let mut options =
+            vec![format!("--network=container:{sandbox}"), format!("--ipc=container:{sandbox}")];
         // Docker shares the host name with the network, and refuses another.
-        shared.into_iter().chain(runtime.is_podman().then(|| self.hostname_option())).collect()
+        if runtime.is_podman() {
+            options.push(self.hostname_option());
+        }
+        options
     }
 
     fn hostname_option(&self) -> String {
@@ -122,15 +135,21 @@ impl ContainerSpec<'_> {
     pub(super) fn words(&self, runtime: &Runtime, users_files: &[PathBuf]) -> Vec<String> {
         let Process { image, container, .. } = self.process;
         let mut words = Vec::new();
-        words.extend(container.user.iter().map(|user| format!("--user={user}")));
-        words.extend(container.privileged.then(|| "--privileged".into()));
+        if let Some(user) = &container.user {
+            words.push(format!("--user={user}"));
+        }
+        if container.privileged {
+            words.push("--privileged".into());
+        }
         words.extend(container.capabilities.iter().map(|name| format!("--cap-add={name}")));
-        words.extend(self.workdir().map(|path| format!("--workdir={path}")));
+        if let Some(path) = self.workdir() {
+            words.push(format!("--workdir={path}"));
+        }
         if let Some(bytes) = self.memory.map(|limit| limit.0.max(MIN_MEMORY)) {
             words.extend([format!("--memory={bytes}"), format!("--memory-swap={bytes}")]);
         }
         if runtime.is_podman() {
-            // Its default is 2,048 threads, where Docker has none.
+            // Podman's default is 2,048 threads, where Docker has none.
             words.push("--pids-limit=-1".into());
             words.extend(self.devices.iter().map(|id| format!("--device=nvidia.com/gpu={id}")));
         } else if !self.devices.is_empty() {
@@ -138,7 +157,9 @@ impl ContainerSpec<'_> {
         }
         for Bind { source, at, read_only, .. } in &self.binds {
             let mut fields = vec!["type=bind".into(), field("source", source), field("target", at)];
-            fields.extend(read_only.then(|| "readonly".into()));
+            if *read_only {
+                fields.push("readonly".into());
+            }
             if runtime.is_podman() && users_files.iter().any(|path| path == Path::new(source)) {
                 fields.push("U=true".into());
             }
@@ -161,8 +182,8 @@ pub fn field(name: &str, value: &str) -> String {
     format!("\"{name}={}\"", value.replace('"', "\"\""))
 }
 
-/// For the container that owns the attempt's IPC namespace. What lies in `/dev/shm` counts toward
-/// the memory limit, so a smaller size would only make a task fail that fits.
+/// Sizes `/dev/shm`, for the container that owns the attempt's IPC namespace. What lies there
+/// counts toward the memory limit, so a smaller size would only make a task fail that fits.
 pub fn shared_memory_option(size: Bytes) -> String {
     format!("--shm-size={}", size.0.max(MIN_SHARED_MEMORY))
 }
@@ -174,13 +195,13 @@ mod tests {
     fn words(runtime: &str) -> String {
         let process = r#"{"image": "img", "workdir": "app",
             "container": {"user": "7:8", "privileged": true, "capabilities": ["IPC_LOCK"]}}"#;
-        let (source, at) = (r#"/a,b:"c"#.into(), "/in".into());
+        let source = r#"/a,b:"c"#.into();
         let container_spec = ContainerSpec {
             process: &serde_json::from_str(process).unwrap(),
             run: vec!["prog".into(), "--rm".into()],
             args: Vec::new(),
             env: Env::new(),
-            binds: vec![Bind { source, at, read_only: true, generated: true }],
+            binds: vec![Bind { source, at: "/in".into(), read_only: true, generated: true }],
             memory: Some(Bytes(1)),
             devices: vec!["2".into(), "3".into()],
         };
@@ -193,7 +214,8 @@ mod tests {
         let common = "--user=7:8 --privileged --cap-add=IPC_LOCK --workdir=/app \
                       --memory=6291456 --memory-swap=6291456";
         let mount = r#"--mount=type=bind,"source=/a,b:""c","target=/in",readonly"#;
-        let (devices, end) = ("--device=nvidia.com/gpu=", "--entrypoint=prog img --rm");
+        let devices = "--device=nvidia.com/gpu=";
+        let end = "--entrypoint=prog img --rm";
         let podman = format!("{common} --pids-limit=-1 {devices}2 {devices}3 {mount},U=true {end}");
         assert_eq!(words("/bin/podman"), podman);
         assert_eq!(words("/bin/docker"), format!(r#"{common} --gpus="device=2,3" {mount} {end}"#));
@@ -202,7 +224,7 @@ mod tests {
     #[test]
     fn a_value_is_on_the_command_line_only_as_a_last_resort() {
         let env = [("PATH", "/x"), ("KEY", "a\nb"), ("HOME", "c\nd")];
-        let variables = Variables::of(&env.map(|(name, it)| (name.into(), it.into())).into());
+        let variables = Variables::of(&env.map(|(name, value)| (name.into(), value.into())).into());
         assert_eq!(variables.file, "PATH=/x\n");
         assert_eq!(variables.through_client, [("KEY".into(), "a\nb".into())].into());
         assert_eq!(variables.options, ["--env=HOME=c\nd", "--env=KEY"]);

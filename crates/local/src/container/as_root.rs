@@ -13,10 +13,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{arguments::field, containers::LABEL, runtime::Runtime};
+use super::{arguments::field, removal::LABEL, runtime::Runtime};
 use crate::{state::path_text, variables::KEEPER_VARIABLE};
 
-/// It has no files, so nothing is asked of a task's image, which may have no shell or be gone.
+/// An image with no files, so that nothing is asked of a task's image, which may have no shell or
+/// be gone.
 const EMPTY_IMAGE: &str = "localhost/ganger-empty:1";
 /// An archive with no entries.
 const EMPTY_ARCHIVE: [u8; 1024] = [0; 1024];
@@ -34,7 +35,7 @@ pub struct Streams {
 }
 
 impl Runtime {
-    /// After `words`, the program is given the path that `folder` has for it.
+    /// Runs our program with `words`, and after them the path that `folder` has for it.
     pub(super) fn run_as_root(
         &self,
         words: &[&str],
@@ -65,13 +66,15 @@ impl Runtime {
     }
 }
 
-/// The container can write nowhere but in `folder`.
+/// The words that run our program in a container that can write nowhere but in `folder`.
 fn container_words(program: &str, folder: &Path) -> Vec<String> {
     let fixed = "run --rm --interactive --pull=never --network=none --read-only --userns=host \
                  --log-driver=none --security-opt=label=disable";
     let mut words: Vec<_> = fixed.split(' ').map(String::from).collect();
-    // One that is started for an attempt is removed with the attempt's others.
-    words.extend(env::var(KEEPER_VARIABLE).map(|keeper| format!("--label={LABEL}={keeper}")));
+    // A container that is started for an attempt is removed with the attempt's others.
+    if let Ok(keeper) = env::var(KEEPER_VARIABLE) {
+        words.push(format!("--label={LABEL}={keeper}"));
+    }
     let bind = |source: &str, target: &str| {
         format!("--mount=type=bind,{},{}", field("source", source), field("target", target))
     };

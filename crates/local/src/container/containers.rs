@@ -1,10 +1,6 @@
-//! Making and removing the containers of one attempt.
+//! Creating and starting the containers of one attempt.
 
-use std::{
-    fs, io,
-    path::PathBuf,
-    time::{Duration, Instant},
-};
+use std::{fs, io, path::PathBuf, time::Duration};
 
 use ganger_engine::Exit;
 use ganger_spec::{Bytes, Process};
@@ -14,71 +10,28 @@ use rustix::process::Pid;
 use super::{
     arguments::{ContainerSpec, NetworkConfig, Variables, field, shared_memory_option},
     meter::MemoryMeter,
-    network::mentions,
     owners::Owners,
     probe,
+    removal::{label, remove},
     running::Container,
-    runtime::Runtime,
+    runtime::{Runtime, mentions},
 };
 use crate::{
-    child::{Check, ExecEnv, Program, StartError, cannot_start},
+    child::{Check, ExecEnv, ProbeCommand, Program, StartError, cannot_start},
     keeper_id::KeeperId,
     node,
-    session::ExecTarget,
+    session::{ContainerRef, ExecTarget},
     state::path_text,
     task_log::log_line,
 };
 
-pub const LABEL: &str = "ganger.keeper";
-
-const REMOVAL_TIMEOUT: Duration = Duration::from_secs(5);
-const REMOVAL_PAUSE: Duration = Duration::from_millis(200);
-/// On a slow machine, one round can use up all of the patience.
-const MIN_REMOVAL_ROUNDS: u32 = 4;
-
-/// Proves a container to be of this keeper's attempt.
-pub fn label(keeper: KeeperId) -> String {
-    format!("{LABEL}={keeper}")
-}
-
-/// Succeeds only when the runtime lists none of the keeper's containers.
-pub fn remove_all(runtime: &Runtime, keeper: KeeperId) -> io::Result<()> {
-    let filter = format!("--filter=label={}", label(keeper));
-    let is_clear_after_round = || {
-        let listed = runtime.call(&["ps", "--all", "--quiet", &filter])?;
-        if listed.is_empty() { Ok(true) } else { remove(runtime, listed.lines()).map(|()| false) }
-    };
-    // A sandbox cannot go in the same round as those that it holds. And a runtime may fail for a
-    // moment, while it catches up with containers whose monitors were killed.
-    let deadline = Instant::now() + REMOVAL_TIMEOUT;
-    let mut rounds = 0;
-    loop {
-        let outcome = is_clear_after_round();
-        rounds += 1;
-        let is_given_up = rounds >= MIN_REMOVAL_ROUNDS && deadline <= Instant::now();
-        match outcome {
-            Ok(true) => return Ok(()),
-            _ if is_given_up => {
-                return outcome.and(Err(io::Error::other("a container is still there")));
-            }
-            Ok(false) => {}
-            Err(_) => std::thread::sleep(REMOVAL_PAUSE),
-        }
-    }
-}
-
-pub fn remove<'a>(runtime: &Runtime, ids: impl IntoIterator<Item = &'a str>) -> io::Result<()> {
-    let mut words = vec!["rm", "--force", "--volumes"];
-    words.extend(runtime.is_podman().then_some("--time=0"));
-    words.extend(ids);
-    runtime.call(&words).map(drop)
-}
-
+/// Makes the containers of one attempt. All of them carry the keeper's [`label`], so that they can
+/// be removed whoever dies, and they share one place on the job's network.
 pub struct PodContainers<'a> {
     pub runtime: &'a Runtime,
-    /// What each of its containers is created with.
+    /// The words that each container is created with.
     common: Vec<String>,
-    /// What their names begin with.
+    /// What the containers' names begin with.
     name: String,
     scratch: PathBuf,
     network_config: NetworkConfig,
@@ -103,10 +56,12 @@ impl<'a> PodContainers<'a> {
         let mut common: Vec<String> = fixed.map(String::from).into();
         common.push(format!("--label={}", label(keeper)));
         common.push(format!("--label=ganger.job={}", identity.job));
-        common.extend(runtime.is_podman().then(|| "--http-proxy=false".into()));
+        if runtime.is_podman() {
+            common.push("--http-proxy=false".into());
+        }
         let task = identity.task.as_str().replace(|c: char| !c.is_ascii(), "_");
         let name = format!("ganger-{}-{task}-{}-{keeper}", identity.job, identity.index);
-        // Without a limit, it is what Linux gives the machine's own.
+        // Without a limit, the size is what Linux gives the machine's own.
         let unlimited = || Bytes(node::memory().0 / 2);
         let shared_memory = memory.filter(|limit| limit.0 > 0).unwrap_or_else(unlimited);
         Self {
@@ -121,12 +76,14 @@ impl<'a> PodContainers<'a> {
         }
     }
 
-    /// It borrows the image of one of the attempt's processes, so there is nothing to fetch.
+    /// Starts the sandbox. It borrows the image of one of the attempt's processes, so there is
+    /// nothing to fetch.
     pub fn open_sandbox(&mut self, of: &Process) -> Result<(), Exit> {
         let words = |has_init: bool| {
-            let (program, argument) = match has_init && self.runtime.is_podman() {
-                true => ("/run/podman-init", "-P"),
-                false => ("sleep", "2147483647"),
+            let (program, argument) = if has_init && self.runtime.is_podman() {
+                ("/run/podman-init", "-P")
+            } else {
+                ("sleep", "2147483647")
             };
             let mut words = self.network_config.options(self.runtime);
             words.push(shared_memory_option(self.shared_memory));
@@ -153,8 +110,8 @@ impl<'a> PodContainers<'a> {
         let start = || {
             let folder = self.scratch.join(format!("container-{position}"));
             fs::create_dir(&folder)?;
-            let (variables, owners) =
-                (Variables::of(&container_spec.env), Owners::of(&container_spec.binds));
+            let variables = Variables::of(&container_spec.env);
+            let owners = Owners::of(&container_spec.binds);
             let mut words = match &self.sandbox {
                 Some(sandbox) => self.network_config.options_beside(sandbox, self.runtime),
                 None => self.network_config.options(self.runtime),
@@ -183,9 +140,9 @@ impl<'a> PodContainers<'a> {
                 )
             };
             let (client, container) = launch(&words)?;
-            let Some(workdir) = container_spec.workdir().filter(|_| container.lacks_workdir())
-            else {
-                return Ok((client, container));
+            let workdir = match container_spec.workdir() {
+                Some(workdir) if container.lacks_workdir() => workdir,
+                _ => return Ok((client, container)),
             };
             // Docker and Kubernetes make a missing working folder. Podman makes only volumes.
             remove(self.runtime, [container.id.as_str()])?;
@@ -196,12 +153,7 @@ impl<'a> PodContainers<'a> {
     }
 
     /// A probe that is tried from the host, and has the effect of `check` inside the container.
-    pub fn probe(
-        &self,
-        container: &Container,
-        check: Check,
-        timeout: Duration,
-    ) -> (Check, ExecEnv) {
+    pub fn probe(&self, container: &Container, check: Check, timeout: Duration) -> ProbeCommand {
         let words = match check {
             Check::Run(Program::Exact(words) | Program::Words(words)) => {
                 [vec![self.runtime.path.clone(), "exec".into(), container.id.clone()], words]
@@ -209,22 +161,30 @@ impl<'a> PodContainers<'a> {
             }
             check => probe::words(container, &self.network_config, &check, timeout),
         };
-        let exec_env = ExecEnv::new(self.runtime.client_env(), path_text(&self.scratch));
-        (Check::Run(Program::Exact(words)), exec_env)
+        ProbeCommand { check: Check::Run(Program::Exact(words)), exec_env: self.client_exec_env() }
     }
 
+    /// How to start another process in `container`.
     pub fn exec_target(&self, container: &Container) -> ExecTarget {
-        let exec_env = ExecEnv::new(self.runtime.client_env(), path_text(&self.scratch));
-        ExecTarget { exec_env, container: Some([self.runtime.path.clone(), container.id.clone()]) }
+        let container =
+            ContainerRef { runtime: self.runtime.path.clone(), id: container.id.clone() };
+        ExecTarget { exec_env: self.client_exec_env(), container: Some(container) }
     }
 
-    /// A failure is left to the clean-up, which tries again.
+    fn client_exec_env(&self) -> ExecEnv {
+        ExecEnv::new(self.runtime.client_env(), path_text(&self.scratch))
+    }
+
+    /// Removes the sandbox. A failure is left to the cleanup, which tries again.
     pub fn close(self) {
-        let _ = self.sandbox.map(|sandbox| remove(self.runtime, [sandbox.as_str()]));
+        if let Some(sandbox) = &self.sandbox {
+            let _ = remove(self.runtime, [sandbox.as_str()]);
+        }
     }
 
-    /// `words` is told whether the container has an init. A program that is pid 1 itself gets
-    /// no signal that it does not handle.
+    /// Creates a container and returns its id. `words` is told whether the container has an init,
+    /// which it has if the runtime can provide one: a program that is pid 1 itself gets no signal
+    /// that it does not handle.
     fn create(
         &self,
         part: &str,
@@ -233,8 +193,12 @@ impl<'a> PodContainers<'a> {
     ) -> io::Result<String> {
         let create = |has_init: bool| {
             let mut command = self.runtime.command(&self.common);
-            command.arg(format!("--name={}-{part}", self.name)).args(has_init.then_some("--init"));
-            // Not a file in the state folder: Docker's snap may read no hidden folder of a home.
+            command.arg(format!("--name={}-{part}", self.name));
+            if has_init {
+                command.arg("--init");
+            }
+            // The variables come through a pipe, since Docker's snap may read no file in a hidden
+            // folder of a home, such as the state folder.
             command.arg("--env-file=/dev/stdin").args(&variables.options);
             command.args(words(has_init)).envs(&variables.through_client);
             self.runtime.run_with_input(command, variables.file.as_bytes())

@@ -17,9 +17,10 @@ const CDI_FOLDERS: [&str; 2] = ["/etc/cdi", "/var/run/cdi"];
 /// by which to ask the runtime for the devices.
 pub fn take_gpus(own: &mut Env, runtime: &Runtime, is_privileged: bool) -> Vec<String> {
     let list = |name| -> Vec<String> {
-        own.get(name).iter().flat_map(|it| it.split_terminator(',')).map(String::from).collect()
+        own.get(name).map_or("", String::as_str).split_terminator(',').map(String::from).collect()
     };
-    let (ids, uuids) = (list(GPU_VARIABLE), list(UUIDS_VARIABLE));
+    let ids = list(GPU_VARIABLE);
+    let uuids = list(UUIDS_VARIABLE);
     if ids.is_empty() {
         return ids;
     }

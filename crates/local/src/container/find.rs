@@ -14,7 +14,7 @@ const VERIFY_TIMEOUT: Duration = Duration::from_secs(20);
 static WORKING: Mutex<BTreeSet<(String, Env)>> = Mutex::new(BTreeSet::new());
 
 /// The absolute path of a runtime that works with `env`, or with our own environment if that is
-/// empty. It blocks while the runtime is asked. The error says what was found instead.
+/// empty. The call blocks while the runtime is asked. The error says what was found instead.
 ///
 /// For an account, the program is only looked for: the server runs nothing that a user chose.
 pub fn find_runtime(env: &Env, account: Option<&ganger_linux::Account>) -> Result<String, String> {
@@ -35,19 +35,26 @@ pub fn find_runtime(env: &Env, account: Option<&ganger_linux::Account>) -> Resul
             },
         }
     }
-    let origin = chosen.map(|_| format!(", and {CHOICE_VARIABLE} names it")).unwrap_or_default();
-    Err(faults.join("; ") + &origin)
+    let mut found = faults.join("; ");
+    if chosen.is_some() {
+        found += &format!(", and {CHOICE_VARIABLE} names it");
+    }
+    Err(found)
 }
 
+/// Asks the runtime a question, unless it has answered one before, and returns its path.
 fn verify(path: String, env: &Env) -> std::io::Result<String> {
-    let mut key = (path.clone(), env.clone());
-    key.1.retain(|name, _| affects_client(name));
+    let mut relevant = env.clone();
+    relevant.retain(|name, _| affects_client(name));
+    let key = (path.clone(), relevant);
     if !WORKING.lock().is_ok_and(|working| working.contains(&key)) {
         let runtime = Runtime::new(path.clone(), env);
         // Docker's `version` needs the daemon, and says so more plainly than `info`.
         let question = if runtime.is_podman() { "info" } else { "version" };
         runtime.run_within(runtime.command(&[question]), VERIFY_TIMEOUT)?;
-        let _ = WORKING.lock().map(|mut working| working.insert(key));
+        if let Ok(mut working) = WORKING.lock() {
+            working.insert(key);
+        }
     }
     Ok(path)
 }

@@ -8,7 +8,7 @@ use std::{fs, net::Ipv4Addr};
 use super::{network::routes, runtime::Runtime};
 
 impl Runtime {
-    /// `None` if the runtime itself knows the way.
+    /// The machine's address as containers see it, or `None` if the runtime itself knows the way.
     pub fn address_of_host(&self) -> Option<Ipv4Addr> {
         if self.is_podman() {
             return None;
@@ -22,9 +22,10 @@ impl Runtime {
     }
 }
 
-/// That of the interface with the default route, or else any but the loopback's.
+/// The address of the interface with the default route, or else any but the loopback's.
 fn main_address(trie: &str, table: &str) -> Option<Ipv4Addr> {
-    let (mut own, mut last) = (Vec::new(), None);
+    let mut own = Vec::new();
+    let mut last = None;
     for line in trie.lines().map(str::trim) {
         if let Some(address) = line.strip_prefix("|-- ") {
             last = address.parse::<Ipv4Addr>().ok();
@@ -35,7 +36,8 @@ fn main_address(trie: &str, table: &str) -> Option<Ipv4Addr> {
     let routes = routes(table);
     let outward = routes.iter().find(|route| route.mask == 0).map(|route| route.interface);
     let is_outward = |address: &&Ipv4Addr| {
-        let mut local = routes.iter().filter(|it| Some(it.interface) == outward && it.mask != 0);
+        let mut local =
+            routes.iter().filter(|route| Some(route.interface) == outward && route.mask != 0);
         local.any(|route| address.to_bits() & route.mask == route.to)
     };
     own.iter().find(is_outward).or(own.first()).copied()
@@ -51,7 +53,7 @@ mod tests {
             .map(|address| format!("  |-- {address}\n     /32 host LOCAL\n"))
             .concat();
         let route = |interface, to: [u8; 4], mask: [u8; 4]| {
-            let (to, mask) = (u32::from_ne_bytes(to), u32::from_ne_bytes(mask));
+            let [to, mask] = [to, mask].map(u32::from_ne_bytes);
             format!("{interface} {to:08X} 0 1 0 0 0 {mask:08X} 0 0 0\n")
         };
         let table = route("docker0", [172, 17, 0, 0], [255, 255, 0, 0])

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, io};
 use ganger_spec::{Process, Pull};
 use serde::Deserialize;
 
-use super::{network::mentions, runtime::Runtime};
+use super::runtime::{Runtime, mentions};
 use crate::task_log::log_line;
 
 /// Podman puts this before the short name of an image that it builds. No registry has those.
@@ -28,9 +28,8 @@ impl Runtime {
     ) -> io::Result<()> {
         let mut seen = BTreeSet::new();
         for process in processes {
-            let (Some(image), pull) = (process.image.as_deref(), process.container.pull) else {
-                continue;
-            };
+            let Some(image) = process.image.as_deref() else { continue };
+            let pull = process.container.pull;
             if seen.insert((image, pull == Pull::Always)) {
                 self.fetch(image, pull, &mut is_unwanted).map_err(|error| {
                     io::Error::other(format!("cannot get the image {image}: {error}"))
@@ -68,7 +67,8 @@ impl Runtime {
         Ok(serde_json::from_str(&self.call(&["image", "inspect", format, image])?)?)
     }
 
-    /// Podman's own aliases and search list come first. Most machines have none that applies.
+    /// Pulls by Podman's own aliases and search list, and from Docker Hub if none applies, as on
+    /// most machines.
     fn pull(&self, image: &str, is_unwanted: &mut impl FnMut() -> bool) -> io::Result<()> {
         let mut pull =
             |name: &str| self.run(self.command(&["pull", "--quiet", name]), &mut *is_unwanted);

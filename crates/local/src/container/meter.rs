@@ -21,12 +21,13 @@ const CGROUP_PAUSE: Duration = Duration::from_millis(100);
 /// Asking each process costs far more.
 const FOOTPRINT_PAUSE: Duration = Duration::from_secs(1);
 
+/// Follows the memory of all of an attempt's containers together. Clones share their readings.
 #[derive(Clone, Default)]
 pub struct MemoryMeter(Arc<Mutex<Readings>>);
 
 #[derive(Default)]
 struct Readings {
-    /// By each container's first process.
+    /// The last reading of each container, by its first process.
     latest: HashMap<Process, Bytes>,
     peak: Bytes,
     has_killed: bool,
@@ -41,17 +42,19 @@ impl MemoryMeter {
         self.readings().has_killed
     }
 
-    /// For a container that had this limit, which it must then have reached.
+    /// Notes a kill for memory in a container that had this limit, which it must then have reached.
     pub(super) fn note_kill(&self, limit: Option<Bytes>) {
         let mut readings = self.readings();
         readings.has_killed = true;
         readings.peak = readings.peak.max(limit.unwrap_or_default());
     }
 
-    /// `pid` is that of the container's first process. Without a thread, the figures are only lower.
+    /// Starts a thread that reads the container whose first process is `pid`. Without a thread, the
+    /// figures are only lower.
     pub(super) fn follow(&self, id: &str, pid: u32, limit: Option<Bytes>) {
         let Some(first) = Pid::from_raw(pid.cast_signed()).and_then(Process::find) else { return };
-        let (meter, cgroup) = (self.clone(), MemoryCgroup::of_container(pid, id));
+        let meter = self.clone();
+        let cgroup = MemoryCgroup::of_container(pid, id);
         let _ = thread::Builder::new().name("meter".into()).spawn(move || match cgroup {
             Some(cgroup) => meter.follow_cgroup(first, &cgroup, limit),
             None => meter.follow_processes(first),

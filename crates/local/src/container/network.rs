@@ -4,7 +4,7 @@ use std::{fs, io, net::Ipv4Addr};
 
 use serde::{Deserialize, Serialize};
 
-use super::runtime::Runtime;
+use super::runtime::{Runtime, mentions};
 
 pub const MAX_FIXED_ADDRESSES: u32 = 1000;
 /// As many fit in the lower half of a /24.
@@ -15,6 +15,7 @@ const POOL_PREFIX: u32 = 14;
 /// How many subnets may turn out to be another network's.
 const TRIES: usize = 64;
 
+/// A job's container network, which exists.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Network {
     pub name: String,
@@ -22,7 +23,8 @@ pub struct Network {
 }
 
 impl Network {
-    /// Makes one with room for `replicas`. The same `seed` gets the same subnet while it is free.
+    /// Makes a network with room for `replicas`. The same `seed` gets the same subnet while it is
+    /// free.
     pub fn create(runtime: &Runtime, name: String, replicas: u64, seed: u32) -> io::Result<Self> {
         let prefix = if replicas <= FEW_ADDRESSES { 24 } else { 21 };
         let routes = fs::read_to_string("/proc/net/route").unwrap_or_default();
@@ -35,7 +37,9 @@ impl Network {
             words.push(format!("--gateway={gateway}"));
             words.push(format!("--ip-range={upper}/{}", prefix + 1));
             // Names are host entries, so Podman need not run a name server.
-            words.extend(runtime.is_podman().then(|| "--disable-dns".into()));
+            if runtime.is_podman() {
+                words.push("--disable-dns".into());
+            }
             words.push(name.clone());
             match runtime.call(&words) {
                 Ok(_) => return Ok(Self { name, base }),
@@ -46,7 +50,7 @@ impl Network {
         Err(refusal)
     }
 
-    /// Succeeds too if there is no such network.
+    /// Removes the network, and succeeds too if there is none.
     pub fn remove(runtime: &Runtime, name: &str) -> io::Result<()> {
         let is_gone = || {
             let seen = runtime.call(&["network", "inspect", name]);
@@ -68,18 +72,14 @@ impl Network {
     }
 }
 
-pub fn mentions(error: &io::Error, phrases: &[&str]) -> bool {
-    let text = error.to_string().to_lowercase();
-    phrases.iter().any(|phrase| text.contains(phrase))
-}
-
+/// One line of the kernel's routing table.
 pub struct Route<'a> {
     pub interface: &'a str,
     pub to: u32,
     pub mask: u32,
 }
 
-/// `table` is `/proc/net/route`.
+/// Reads the text of `/proc/net/route`.
 pub fn routes(table: &str) -> Vec<Route<'_>> {
     fn route(line: &str) -> Option<Route<'_>> {
         let fields: Vec<_> = line.split_whitespace().collect();
@@ -89,11 +89,12 @@ pub fn routes(table: &str) -> Vec<Route<'_>> {
     table.lines().filter_map(route).collect()
 }
 
-/// Subnets by their first addresses. Those that the machine has a route to come last.
+/// The subnets to try, by their first addresses. Subnets that the machine has a route to come last.
 fn candidates(prefix: u32, seed: u32, table: &str) -> Vec<u32> {
     let mut routes = routes(table);
     routes.retain(|route| route.mask != 0);
-    let (count, own_mask) = (1 << (prefix - POOL_PREFIX), u32::MAX << (32 - prefix));
+    let count = 1 << (prefix - POOL_PREFIX);
+    let own_mask = u32::MAX << (32 - prefix);
     let in_pool = |pool: Ipv4Addr| {
         (0..count).map(move |offset| {
             pool.to_bits() + (((seed % count + offset) % count) << (32 - prefix))
@@ -113,7 +114,7 @@ mod tests {
     #[test]
     fn subnets_that_are_routed_elsewhere_come_last() {
         let first = |to: [u8; 4], mask: [u8; 4]| {
-            let (to, mask) = (u32::from_ne_bytes(to), u32::from_ne_bytes(mask));
+            let [to, mask] = [to, mask].map(u32::from_ne_bytes);
             let routes = format!("Iface Destination\neth0 {to:08X} 0 1 0 0 0 {mask:08X} 0 0 0");
             Ipv4Addr::from(candidates(24, 5, &routes)[0]).octets()
         };

@@ -1,7 +1,7 @@
-//! Whose the files are that were written for a container.
+//! Who owns the files that were written for a container.
 //!
-//! They are its user's, unless they are mounted read-only and anybody may read them. Those are
-//! root's, as on Kubernetes: `ssh` refuses a key of mode 644 that is its user's own.
+//! The files are its user's, unless they are mounted read-only and anybody may read them. Such
+//! files are root's, as on Kubernetes: `ssh` refuses a key of mode 644 that is its user's own.
 
 use std::{
     fs, io,
@@ -14,6 +14,7 @@ use super::{arguments::Bind, as_root::Streams, root_action::RootAction, runtime:
 const ROOT: u32 = 0;
 const OTHERS_MAY_READ: u32 = 0o004;
 
+/// A container's generated files, by who is to own them.
 #[derive(Default)]
 pub struct Owners {
     pub users: Vec<PathBuf>,
@@ -34,8 +35,8 @@ impl Owners {
         owners
     }
 
-    /// For a container of Docker's that has not started. Podman does this itself. All the files
-    /// are in `scratch`.
+    /// Changes the owners for a container of Docker's that has not started. Podman does this
+    /// itself. All the files are in `scratch`.
     pub fn apply(&self, runtime: &Runtime, container: &str, scratch: &Path) -> io::Result<()> {
         if self.users.is_empty() && self.roots.is_empty() {
             return Ok(());
@@ -72,7 +73,7 @@ fn user_of(runtime: &Runtime, container: &str) -> io::Result<u32> {
     if let Ok(uid) = user.parse() {
         return Ok(uid);
     }
-    // It comes as an archive, in which zeros lie before the file's first line.
+    // The file comes as an archive, in which zeros lie before the file's first line.
     let passwd =
         runtime.call(&["cp", "--follow-link", &format!("{container}:/etc/passwd"), "-"])?;
     for line in passwd.split(['\n', '\0']) {

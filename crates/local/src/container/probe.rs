@@ -36,19 +36,22 @@ pub fn words(
         Check::Tcp(port) => port.to_string(),
         // The names of peers mean nothing to the host's resolver.
         Check::Http(url) => with_host(url, |host| {
-            let known =
-                network_config.hosts.iter().find(|(name, _)| name == host).map(|(_, ip)| *ip);
-            known.or((host == network_config.hostname).then_some(Ipv4Addr::LOCALHOST))
+            match network_config.hosts.iter().find(|(name, _)| name == host) {
+                Some((_, address)) => Some(*address),
+                None if host == network_config.hostname => Some(Ipv4Addr::LOCALHOST),
+                None => None,
+            }
         }),
         Check::Run(_) => String::new(),
     };
-    let address = network_config.address.map(|it| it.to_string()).unwrap_or_default();
-    let (pid, timeout) = (container.pid.to_string(), timeout.as_millis().to_string());
+    let address = network_config.address.map(|address| address.to_string()).unwrap_or_default();
+    let pid = container.pid.to_string();
+    let timeout = timeout.as_millis().to_string();
     vec![OWN_IMAGE.into(), PROBE_ARG.into(), pid, address, target, timeout]
 }
 
 pub fn probe_main() -> ! {
-    let words: Vec<_> = env::args_os().skip(2).filter_map(|it| it.into_string().ok()).collect();
+    let words: Vec<_> = env::args_os().skip(2).filter_map(|word| word.into_string().ok()).collect();
     let [pid, address, target, timeout] = &words[..] else { exit(2) };
     let Ok(timeout) = timeout.parse().map(Duration::from_millis) else { exit(2) };
     let address: Option<Ipv4Addr> = address.parse().ok();
@@ -58,17 +61,16 @@ pub fn probe_main() -> ! {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied && address.is_some() => false,
         Err(_) => exit(1),
     };
-    let passed = match target.parse() {
-        Ok(port) => {
-            let loopback = LOOPBACK.into_iter().filter(|_| is_inside);
-            accepts(&loopback.chain(address.map(IpAddr::V4)).collect::<Vec<_>>(), port, timeout)
-        }
-        Err(_) => answers(
-            &with_host(target, |host| {
-                address.filter(|_| !is_inside && matches!(host, "localhost" | "127.0.0.1"))
-            }),
-            timeout,
-        ),
+    let passed = if let Ok(port) = target.parse() {
+        let mut hosts = if is_inside { LOOPBACK.to_vec() } else { Vec::new() };
+        hosts.extend(address.map(IpAddr::V4));
+        accepts(&hosts, port, timeout)
+    } else {
+        let from_outside = |host: &str| match host {
+            "localhost" | "127.0.0.1" if !is_inside => address,
+            _ => None,
+        };
+        answers(&with_host(target, from_outside), timeout)
     };
     exit((!passed).into())
 }
@@ -76,12 +78,14 @@ pub fn probe_main() -> ! {
 fn enter(pid: &str) -> io::Result<()> {
     let open = |kind| File::open(format!("/proc/{pid}/ns/{kind}"));
     let join = |namespace: &File| move_into_link_name_space(namespace.as_fd(), None);
-    let (network, user) = (open("net")?, open("user")?);
-    // This fails where it is our own already.
+    let network = open("net")?;
+    let user = open("user")?;
+    // Joining fails where the user namespace is our own already.
     let _ = join(&user);
     Ok(join(&network)?)
 }
 
+/// Replaces the URL's host with its address, if `address_of` knows one.
 fn with_host(url: &str, address_of: impl Fn(&str) -> Option<Ipv4Addr>) -> String {
     let rest = url.strip_prefix("http://").unwrap_or(url);
     let (host, tail) = rest.split_at(rest.find([':', '/', '?']).unwrap_or(rest.len()));

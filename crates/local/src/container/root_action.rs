@@ -18,23 +18,26 @@ use serde::{Deserialize, Serialize};
 use super::{as_root::Streams, runtime::Runtime};
 use crate::state::restore_snapshot;
 
-/// The first argument that makes the program do a chore.
+/// The first argument that makes the program perform a [`RootAction`].
 pub const ROOT_ACTION_ARG: &str = "__chore";
 
-/// A runner of an earlier release may ask for one, so only add to it. Paths are within the folder.
+/// Work on one folder, to which all paths are relative. A runner of an earlier release may ask this
+/// program for an action, so variants may only be added.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum RootAction {
     /// Deletes all that the folder holds.
     Empty,
     /// Writes an archive of outputs to the standard output.
     PackOutputs { base: PathBuf, patterns: Vec<String> },
-    /// In a job's folder, from the archive on the standard input.
+    /// Restores the working folder in a job's folder, from the archive on the standard input.
     RestoreSnapshot,
     /// Gives each path, with all below it, to the user with that id.
     Give(Vec<(PathBuf, u32)>),
 }
 
 impl Runtime {
+    /// Has a fresh image of our program perform the action, with the rights of the containers'
+    /// root.
     pub fn act_as_root(
         &self,
         action: &RootAction,
@@ -83,7 +86,10 @@ impl RootAction {
                 restore_snapshot(io::stdin().as_fd().try_clone_to_owned()?.into(), folder, true)
             }
             Self::Give(new_owners) => {
-                new_owners.iter().try_for_each(|(path, uid)| chown_tree(&folder.join(path), *uid))
+                for (path, uid) in new_owners {
+                    chown_tree(&folder.join(path), *uid)?;
+                }
+                Ok(())
             }
         }
     }
@@ -107,7 +113,7 @@ fn pack_outputs(folder: &Path, base: &Path, patterns: &[String]) -> io::Result<(
     outputs::pack(&root, &found.paths, BufWriter::new(out))
 }
 
-/// Only for files that we wrote, and that no task has had yet.
+/// Changes the owner of files that we wrote, and that no task has had yet.
 fn chown_tree(path: &Path, uid: u32) -> io::Result<()> {
     if path.symlink_metadata()?.is_dir() {
         for entry in fs::read_dir(path)? {

@@ -18,22 +18,24 @@ use serde::Deserialize;
 
 use super::{
     arguments::ContainerSpec,
-    containers::remove,
     meter::MemoryMeter,
+    removal::remove,
     runtime::{Runtime, error_line},
 };
 use crate::child::could_not_start;
 
-/// How much of its standard error is kept, in case that is the runtime's or the init's complaint.
+/// How much of its standard error is kept, in case that is the runtime's or the init's error.
 const HEAD_BYTES: usize = 2048;
-/// Between looks at whether it has started.
+/// The pause between looks at whether a container has started grows between these.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
+/// A container that has been started, with a client attached that passes on its output and ends
+/// when it does.
 pub struct Container<'a> {
     runtime: &'a Runtime,
     pub(super) id: String,
-    /// Of its first process, as the host knows it. It is 0 if that was never seen.
+    /// The container's first process, as the host knows it, or 0 if that was never seen.
     pub(super) pid: u32,
     /// The client's working folder.
     folder: PathBuf,
@@ -63,7 +65,7 @@ impl State {
 }
 
 impl<'a> Container<'a> {
-    /// Also returns the attached client, which ends when the container does.
+    /// Starts a container that has been created. Also returns the attached client's pid.
     pub(super) fn start(
         runtime: &'a Runtime,
         id: String,
@@ -97,10 +99,11 @@ impl<'a> Container<'a> {
             if state.has_started() || has_ended {
                 container.pid = state.pid;
                 container.meter.follow(&container.id, state.pid, container_spec.memory);
-                if !state.has_started() {
-                    // This is the runtime's complaint, and no output of the task's.
-                    let stderr = container.stderr.iter().map(|pipe| pipe.take(HEAD_BYTES as u64));
-                    stderr.for_each(|mut pipe| drop(pipe.read_to_end(&mut container.head)));
+                if !state.has_started()
+                    && let Some(pipe) = &container.stderr
+                {
+                    // This is the runtime's error, and no output of the task's.
+                    let _ = pipe.take(HEAD_BYTES as u64).read_to_end(&mut container.head);
                 }
                 return Ok((client, container));
             }
@@ -131,12 +134,13 @@ impl<'a> Container<'a> {
         }
     }
 
-    /// It may have just ended, so a failure means nothing.
+    /// Signals the container's main process. It may have just ended, so a failure means nothing.
     pub fn signal(&self, name: &str) {
         let _ = self.runtime.call(&["kill", &format!("--signal={name}"), &self.id]);
     }
 
-    /// For when the client has ended. It removes the container, whose address may be needed next.
+    /// Says how the container ended, once its client has. Removes it too, since its address may be
+    /// needed next.
     pub fn finish(mut self) -> Exit {
         self.relay();
         let exit = match self.state() {
@@ -183,10 +187,14 @@ fn failure_to_execute(stderr: &str, program: Option<&str>) -> Option<Exit> {
     let line = stderr.lines().next()?;
     let is_catatonit = line.starts_with("ERROR (catatonit:") && line.contains("failed to exec");
     let is_tini = line.starts_with("[FATAL tini") && line.contains("] exec ");
-    let (_, why) = line.rsplit_once(": ").filter(|_| is_catatonit || is_tini)?;
+    if !is_catatonit && !is_tini {
+        return None;
+    }
+    let (_, why) = line.rsplit_once(": ")?;
     let program = program.map_or("the entry point".into(), |name| format!("{name:?}"));
-    Some(match why.starts_with("No such file") {
-        true => could_not_start(127, format!("{program} was not found in the image")),
-        false => could_not_start(126, format!("cannot execute {program}: {why}")),
-    })
+    if why.starts_with("No such file") {
+        Some(could_not_start(127, format!("{program} was not found in the image")))
+    } else {
+        Some(could_not_start(126, format!("cannot execute {program}: {why}")))
+    }
 }

@@ -27,7 +27,7 @@ use crate::{
 
 /// How long any call but a pull may take.
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
-/// Between looks at whether a call has ended.
+/// The pause between looks at whether a call has ended grows between these.
 const SHORT_PAUSE: Duration = Duration::from_millis(2);
 const LONG_PAUSE: Duration = Duration::from_millis(100);
 /// Whether the variable may change what the client does, so that a container's cannot stand in.
@@ -52,6 +52,8 @@ pub fn affects_client(name: &str) -> bool {
         || name.to_ascii_uppercase().ends_with("_PROXY")
 }
 
+/// Podman or Docker, as one submitter would run it: the program, and the variables that choose its
+/// daemon or its store. Cleanup records have it in JSON, which later releases read.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Runtime {
     pub(super) path: String,
@@ -67,7 +69,7 @@ impl Runtime {
         Self { path, env }
     }
 
-    /// Any other is taken to have Docker's options.
+    /// Any other runtime is taken to have Docker's options.
     pub(super) fn is_podman(&self) -> bool {
         self.name().contains("podman")
     }
@@ -84,7 +86,8 @@ impl Runtime {
         Self { path: self.path.clone(), env }
     }
 
-    /// Differs between programs, and between the daemons or stores that one program is led to.
+    /// A number that differs between programs, and between the daemons or stores that one program
+    /// is led to.
     pub fn fingerprint(&self) -> u32 {
         let mut hash = crc32fast::Hasher::new();
         hash.update(self.path.as_bytes());
@@ -97,8 +100,10 @@ impl Runtime {
     }
 
     pub(super) fn client_env(&self) -> Env {
-        let marker = env::var(KEEPER_VARIABLE).ok().map(|id| (KEEPER_VARIABLE.into(), id));
-        let mut env: Env = self.env.clone().into_iter().chain(marker).collect();
+        let mut env = self.env.clone();
+        if let Ok(keeper) = env::var(KEEPER_VARIABLE) {
+            env.insert(KEEPER_VARIABLE.into(), keeper);
+        }
         // A stored job has no session's variables, and a rootless runtime keeps its state there.
         let runtime_folder = systemd::runtime_folder(rustix::process::geteuid().as_raw());
         if !rustix::process::geteuid().is_root() && runtime_folder.is_dir() {
@@ -115,7 +120,7 @@ impl Runtime {
         command
     }
 
-    /// Returns what the client printed, or else its complaint.
+    /// Runs the client, and returns what it printed. The error has its message.
     pub(super) fn call(&self, words: &[impl AsRef<str>]) -> io::Result<String> {
         self.run_within(self.command(words), CALL_TIMEOUT)
     }
@@ -129,7 +134,7 @@ impl Runtime {
         self.run(command, || deadline < Instant::now())
     }
 
-    /// The input comes through a pipe, which the client can also open as `/dev/stdin`.
+    /// Runs the client with `input` on a pipe, which it can also open as `/dev/stdin`.
     pub(super) fn run_with_input(
         &self,
         mut command: Command,
@@ -138,17 +143,20 @@ impl Runtime {
         let (reader, writer) = io::pipe()?;
         fcntl_setfl(&writer, OFlags::NONBLOCK)?;
         command.stdin(reader);
-        let (mut writer, deadline) = (Some(writer), Instant::now() + CALL_TIMEOUT);
+        let mut writer = Some(writer);
+        let deadline = Instant::now() + CALL_TIMEOUT;
         self.run(command, || {
             if let Some(Ok(count)) = writer.as_mut().map(|pipe| pipe.write(input)) {
                 input = &input[count..];
             }
-            writer.take_if(|_| input.is_empty());
+            if input.is_empty() {
+                writer = None;
+            }
             deadline < Instant::now()
         })
     }
 
-    /// `gives_up` is asked again and again while the client runs.
+    /// Runs the client, and returns what it printed. `gives_up` is asked again and again meanwhile.
     pub(super) fn run(
         &self,
         mut command: Command,
@@ -160,16 +168,19 @@ impl Runtime {
         text_of(stdout)
     }
 
-    /// Leaves the command's standard output as it is.
+    /// Like [`Self::run`], but leaves the command's standard output as it is.
     pub(super) fn wait_for(
         &self,
         mut command: Command,
         mut gives_up: impl FnMut() -> bool,
     ) -> io::Result<()> {
+        // Only the first word is logged, since the others may hold a task's variables.
+        let verb = command.get_args().next().unwrap_or_default();
+        tracing::debug!(runtime = self.name(), ?verb, "calling the container runtime");
         let stderr = output_file()?;
         let child = command.stderr(stderr.try_clone()?).spawn();
-        let mut child =
-            child.map_err(|it| io::Error::other(format!("cannot run {}: {it}", self.path)))?;
+        let mut child = child
+            .map_err(|error| io::Error::other(format!("cannot run {}: {error}", self.path)))?;
         let begun = Instant::now();
         loop {
             match child.try_wait()? {
@@ -182,6 +193,7 @@ impl Runtime {
                 None => thread::sleep((begun.elapsed() / 16).clamp(SHORT_PAUSE, LONG_PAUSE)),
             }
         }
+        tracing::debug!(runtime = self.name(), waited = ?begun.elapsed(), "gave up on the runtime");
         let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
         child.wait()?;
         Err(io::Error::other(format!("{} did not answer in time", self.name())))
@@ -207,7 +219,7 @@ pub fn error_line(output: &str) -> Option<String> {
     Some(line.trim_start_matches("Error: ").trim_start_matches("ERROR: ").into())
 }
 
-/// Not a pipe, which a helper that outlives the client could hold open.
+/// A file for the client's output. A pipe could be held open by a daemon that outlives the client.
 fn output_file() -> io::Result<File> {
     Ok(memfd_create("output", MemfdFlags::CLOEXEC)?.into())
 }
@@ -217,4 +229,10 @@ fn text_of(mut file: File) -> io::Result<String> {
     file.rewind()?;
     file.read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).trim().into())
+}
+
+/// Whether the error has any of the phrases, which are in lower case.
+pub fn mentions(error: &io::Error, phrases: &[&str]) -> bool {
+    let text = error.to_string().to_lowercase();
+    phrases.iter().any(|phrase| text.contains(phrase))
 }

@@ -11,7 +11,7 @@ use std::{
 use ganger_linux::disk::{Space, Supply};
 use rustix::fs::{FallocateFlags, fallocate};
 
-/// The most that is set aside. It is also never more than a sixth of the disk.
+/// The most that is set aside, unless a sixth of the disk is less.
 const LARGEST: Amounts = Amounts { bytes: 40 << 20, inodes: 256 };
 /// How much a release leaves free, if it can. The store needs 16 MiB to take jobs again.
 const WORKING_ROOM: Amounts = Amounts { bytes: 20 << 20, inodes: 64 };
@@ -24,7 +24,7 @@ struct Amounts {
 }
 
 /// A folder with one large file, and many empty ones named by number. All keepers of a server
-/// tend it without a lock: at worst, two of them release twice what is needed.
+/// maintain it without a lock: at worst, two of them release twice what is needed.
 pub struct Ballast {
     folder: PathBuf,
 }
@@ -46,7 +46,7 @@ impl Ballast {
         }
         if let Some(inodes) = space.inodes.filter(|inodes| inodes.free < AMPLE.inodes) {
             let wanted = share(inodes, LARGEST.inodes);
-            // They are made and released in order, so the last one stands for all.
+            // The files are made and released in order, so the last one stands for all.
             if !self.inode(wanted).exists() && can_spare(inodes, wanted, WORKING_ROOM.inodes) {
                 fs::create_dir_all(&self.folder)?;
                 for number in 1..=wanted {
@@ -71,7 +71,8 @@ impl Ballast {
                 inodes -= 1;
             }
         }
-        let (bytes, held) = (lack(space.bytes, WORKING_ROOM.bytes), self.bytes_held());
+        let bytes = lack(space.bytes, WORKING_ROOM.bytes);
+        let held = self.bytes_held();
         if bytes > 0 && held > 0 {
             self.open_blocks()?.set_len(held.saturating_sub(bytes))?;
         }
@@ -93,6 +94,7 @@ impl Ballast {
     }
 }
 
+/// A sixth of the supply, up to `at_most`.
 fn share(supply: Supply, at_most: u64) -> u64 {
     (supply.total / 6).min(at_most)
 }
@@ -102,6 +104,7 @@ fn can_spare(supply: Supply, amount: u64, working_room: u64) -> bool {
     supply.free >= amount + share(supply, working_room).max(2 * supply.reserve)
 }
 
+/// How much less than the working room is free.
 fn lack(supply: Option<Supply>, working_room: u64) -> u64 {
     supply.map_or(0, |supply| share(supply, working_room).saturating_sub(supply.free))
 }

@@ -52,7 +52,7 @@ impl<'a> QuotaMeter<'a> {
         Ok(())
     }
 
-    /// It may take long, and must be called by root.
+    /// The bytes that the account keeps. Measuring may take long, and needs root.
     pub fn used(&self) -> io::Result<Bytes> {
         let path = self.notes.join("measurement");
         if let Some(bytes) = recent_measurement(&path) {

@@ -1,5 +1,5 @@
-//! Settling the affairs of a keeper whose connection has closed. It may take long, so each
-//! inquest has its own thread.
+//! Cleaning up after a keeper whose connection has closed. That may take long, so each cleanup has
+//! its own thread.
 
 use std::{
     fs::File,
@@ -25,15 +25,19 @@ use crate::{
     variables::KEEPER_VARIABLE,
 };
 
+/// What the cleanup after a keeper tells the engine, in this order.
 pub enum CleanupEvent {
     /// The keeper is dead, and started nothing that it held but these.
     Dead(Vec<Status>),
-    /// These of its processes have outlasted SIGKILL.
+    /// Names the keeper's processes that have outlasted SIGKILL, or containers that cannot be
+    /// removed.
     Stuck(String),
     /// Every process of its unfinished attempt, if it had one, is gone.
     Cleared { cause: &'static str, log_end: u64 },
 }
 
+/// Waits for the keeper's death, kills what it has left, and removes its containers and cgroups.
+/// Each is tried until it works.
 pub fn clean_up_after(
     id: KeeperId,
     journal: &File,
@@ -43,8 +47,9 @@ pub fn clean_up_after(
 ) {
     let is_locked = || journal.try_lock().is_ok();
     let ours = |contents: Contents| contents.header.filter(|header| header.boot == boot);
-    let is_dead = || journal::read(journal).ok().and_then(ours).map(|h| !h.keeper.is_running());
-    // The lock alone would do, but the supervisor keeps it for as long as a stray is stuck.
+    let is_dead =
+        || journal::read(journal).ok().and_then(ours).map(|header| !header.keeper.is_running());
+    // The lock alone would do, but the supervisor keeps it for as long as an orphan is stuck.
     retry(|| (is_locked() || is_dead()?).then_some(()));
 
     let Contents { header, entries } = retry(|| journal::read(journal).ok());
@@ -56,21 +61,23 @@ pub fn clean_up_after(
         header.as_ref().zip(unfinished).map(|(header, entry)| OrphanSearch::new(header, entry));
     let mut stuck_at = Some(Instant::now() + STUCK_AFTER);
     retry(|| {
-        // Taken first, so that the search comes after whatever the lock's holders did.
+        // The lock is tried first, so that the search comes after whatever the lock's holders did.
         let locked = is_locked();
         let left = search.as_mut().map_or(Ok(Vec::new()), OrphanSearch::kill).ok()?;
         if locked && left.is_empty() {
             return Some(());
         }
         if stuck_at.take_if(|at| *at <= Instant::now()).is_some() {
+            tracing::debug!(keeper = %id, left = left.len(), "processes have outlasted SIGKILL");
             tell(CleanupEvent::Stuck(process::describe(&left)));
         }
         None
     });
 
-    let mut is_news = true;
-    while clean_up_anywhere(dirs, id).is_err() {
-        if mem::take(&mut is_news) {
+    let mut is_first_failure = true;
+    while let Err(error) = clean_up_anywhere(dirs, id) {
+        tracing::debug!(keeper = %id, %error, "cannot clean up after a keeper yet");
+        if mem::take(&mut is_first_failure) {
             tell(CleanupEvent::Stuck(describe_stuck(id)));
         }
         thread::sleep(CLEAN_UP_RETRY);
@@ -91,7 +98,8 @@ pub fn clean_up_after(
 struct OrphanSearch<'a> {
     header: &'a Header,
     marker: String,
-    /// Proved to be the attempt's. They stay so when their parents die.
+    /// The processes that have been proved to be the attempt's. They stay so when their parents
+    /// die.
     known: FxHashSet<Process>,
 }
 
@@ -118,7 +126,9 @@ impl<'a> OrphanSearch<'a> {
                 break;
             }
         }
-        found.iter().for_each(|stat| stat.process.signal(Signal::KILL));
+        for stat in &found {
+            stat.process.signal(Signal::KILL);
+        }
         Ok(found)
     }
 

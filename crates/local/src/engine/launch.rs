@@ -17,7 +17,8 @@ use crate::{
 
 impl Template {
     pub fn of(start: &Start, peers: &Arc<PeerTable>, quotas: &Quotas) -> Self {
-        let (submission, task) = (&start.plan.submission, start.plan.task(start.task));
+        let submission = &start.plan.submission;
+        let task = start.plan.task(start.task);
         let stop = Stop::of(task);
         let mut memory = task.memory_limit();
         // A keeper of a shared server is root, which makes no connection for a user.
@@ -27,7 +28,9 @@ impl Template {
                 let spec = PodSpec::of(start, peers, stop);
                 let contained = spec.own.contained;
                 // The runtime limits its containers, and must not be limited itself.
-                memory = memory.filter(|_| !contained);
+                if contained {
+                    memory = None;
+                }
                 let lingers = contained || spec.has_outputs();
                 let spec = serde_json::to_string(&spec).expect("it holds only plain data");
                 (ExecEnv::new(Env::new(), "/".into()), Work::Pod { spec, lingers, contained })
@@ -50,7 +53,7 @@ impl Template {
             disk_quota: submission.run_as.as_ref().and_then(|owner| quotas.of(&owner.name)),
             workdir: within(&job_folder(submission), task.workdir.as_deref()),
             stop,
-            stop_rule: StopRule::of(task),
+            stop_rule: StopRule::new(task.is_from_manifest()),
             report_start,
             run_as: submission.run_as.clone(),
             snapshot: submission.snapshot.clone(),
@@ -59,8 +62,10 @@ impl Template {
     }
 }
 
+/// The environment and the work of a task that needs no runner.
 fn plain(start: &Start) -> (ExecEnv, Work) {
-    let (submission, task) = (&start.plan.submission, start.plan.task(start.task));
+    let submission = &start.plan.submission;
+    let task = start.plan.task(start.task);
     let mut env = inherited(submission);
     env.extend(ganger_task_env::defaults(start, &env));
     env.extend(submission.spec.env.clone());
@@ -87,7 +92,7 @@ impl Launch {
     pub fn of(start: &Start, gpus: &Devices, has_runner: bool) -> Self {
         let mut env = ganger_task_env::variables(start);
         env.extend(gpus.variables(&start.devices));
-        let identity = has_runner.then(|| Identity::of(start).into());
+        let identity = if has_runner { Some(Identity::of(start).into()) } else { None };
         let Start { attempt, allocation, index, number, .. } = *start;
         Self { attempt, allocation, index, number, env, identity }
     }

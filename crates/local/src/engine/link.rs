@@ -12,28 +12,33 @@ use crate::{
     protocol::{Channel, Launch, Order, Template, Work},
 };
 
+/// The engine's connection to one keeper, and what it has given that keeper. A link stays until the
+/// keeper is gone and all that it held is forgotten.
 pub struct KeeperLink {
     pub phase: KeeperPhase,
     /// `None` once the connection has closed.
     pub channel: Option<Channel>,
     pub journal: Arc<File>,
-    /// An earlier server made it.
+    /// Whether an earlier server made the keeper, which may then be of another release.
     pub adopted: bool,
-    /// It was asked to make its deleted socket again, and has not been seen to.
+    /// Whether the keeper was asked to make its deleted socket again, and has not been seen to.
     pub owes_socket: bool,
     pub allocation: Option<AllocationId>,
+    /// The attempts that the keeper has, and that are not yet forgotten.
     pub held: FxHashSet<AttemptId>,
+    /// The template that the keeper was last sent.
     template: Option<(JobId, TaskIx)>,
     /// Whether that template is for a runner.
     has_runner: bool,
 }
 
+/// Where a keeper is in its life. It only moves down this list.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum KeeperPhase {
-    /// It has not yet said what it holds.
+    /// The keeper has not yet said what it holds.
     Connecting,
     Serving,
-    /// It was told to exit, or its connection closed. Its processes may remain.
+    /// The keeper was told to exit, or its connection closed. Its processes may remain.
     Leaving,
     /// Only its journal remains, until all in it is forgotten.
     Gone,
@@ -54,17 +59,18 @@ impl KeeperLink {
         }
     }
 
-    /// Whether it may hold attempts that the engine does not know of.
+    /// Whether the keeper may hold attempts that the engine does not know of.
     pub fn may_hold_more(&self) -> bool {
         self.adopted && self.phase == KeeperPhase::Connecting
     }
 
-    /// Whether the next engine must be able to find it.
+    /// Whether the next engine must be able to find the keeper.
     pub fn needs_files(&self) -> bool {
         self.phase == KeeperPhase::Serving || !self.held.is_empty()
     }
 
-    /// An order to a keeper that has gone needs no answer: the inquest settles all it held.
+    /// Queues an order. One for a keeper that has gone is dropped, since the cleanup after it ends
+    /// all that it held.
     pub fn send(&mut self, order: &Order) {
         if let Some(channel) = &mut self.channel {
             channel.send(order);
@@ -94,6 +100,8 @@ impl KeeperLink {
     }
 
     pub fn flush(&mut self) {
-        self.channel.iter_mut().for_each(Channel::flush);
+        if let Some(channel) = &mut self.channel {
+            channel.flush();
+        }
     }
 }

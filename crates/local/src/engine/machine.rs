@@ -11,7 +11,7 @@ use std::{
 
 use ganger_api::Supervision;
 use ganger_engine::{Clock, Report, log};
-use ganger_linux::BootId;
+use ganger_linux::{BootId, is_at};
 use ganger_spec::JobId;
 use rustix::{
     buffer::spare_capacity,
@@ -36,10 +36,12 @@ use crate::{
 /// The mailbox's place among the keepers' ids.
 const MAILBOX: u64 = 0;
 
+/// The IO behind the [pool](super::pool::KeeperPool): the keepers' files, the supervisor, the
+/// `epoll` set, and threads for slow work.
 pub struct Machine {
-    pub folder: KeeperDir,
-    /// Held open in order to tell when it has been made anew.
-    pub logs: KeeperDir,
+    pub keeper_dir: KeeperDir,
+    /// The folder of logs, held open in order to tell when it has been made anew.
+    logs: File,
     pub clock: Clock,
     cgroups: CgroupSource,
     /// What `cgroups` amounts to, for other threads to read.
@@ -54,21 +56,21 @@ pub struct Machine {
 
 impl Machine {
     pub fn new(
-        folder: KeeperDir,
+        keeper_dir: KeeperDir,
         dirs: StateDirs,
         clock: Clock,
         mailbox: Mailbox,
     ) -> io::Result<Self> {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-        // Edge-triggered, so each ring of the bell wakes the engine and it is never read.
+        // Edge-triggered, so each write wakes the engine and the descriptor is never read.
         let flags = EventFlags::IN | EventFlags::ET;
         epoll::add(&epoll, &mailbox.wakeup, EventData::new_u64(MAILBOX), flags)?;
-        clean_up_after_forgotten(dirs.clone(), &folder)?;
+        clean_up_after_forgotten(dirs.clone(), &keeper_dir)?;
         raise_open_files();
         let cgroups = CgroupSource::find();
         Ok(Self {
-            folder,
-            logs: KeeperDir::open(dirs.log_dir().into())?,
+            keeper_dir,
+            logs: File::open(dirs.log_dir())?,
             clock,
             dirs,
             boot: BootId::current()?,
@@ -80,7 +82,8 @@ impl Machine {
         })
     }
 
-    /// Sleeps until there is mail, a keeper stirs or the deadline comes. Returns those keepers.
+    /// Sleeps until there is mail, a keeper's socket is ready or the deadline comes. Returns those
+    /// keepers.
     pub fn wait(&self, deadline: Option<Instant>) -> Vec<KeeperId> {
         let mut events = Vec::with_capacity(256);
         let _ =
@@ -93,26 +96,35 @@ impl Machine {
             .collect()
     }
 
+    /// Says whether the folder of logs has been made anew since the last call.
+    pub fn reopen_log_dir(&mut self) -> io::Result<bool> {
+        if is_at(&self.logs, self.dirs.log_dir()) {
+            return Ok(false);
+        }
+        self.logs = File::open(self.dirs.log_dir())?;
+        Ok(true)
+    }
+
     /// Asks for a keeper. Returns the connection to it, and its journal to read.
     pub fn create(&mut self, id: KeeperId) -> io::Result<(Channel, File)> {
-        self.try_create(id).inspect_err(|_| self.folder.remove(id))
+        self.try_create(id).inspect_err(|_| self.keeper_dir.remove(id))
     }
 
     fn try_create(&mut self, id: KeeperId) -> io::Result<(Channel, File)> {
         let config = KeeperConfig {
             id,
-            folder: self.folder.path.clone().into(),
+            keeper_dir: self.keeper_dir.path.clone().into(),
             log_dir: self.dirs.log_dir().into(),
             cgroups: self.cgroups.for_keeper(id),
             clock: self.clock,
         };
-        let path = self.folder.journal(id);
+        let path = self.keeper_dir.journal(id);
         let request = KeeperRequest {
             config,
             journal: journal::create(&path)?,
-            listener: self.folder.listen(id)?,
+            listener: self.keeper_dir.listen(id)?,
         };
-        // Opened anew, because a duplicate would share the keeper's lock.
+        // The journal is opened anew, because a duplicate would share the keeper's lock.
         let ends = (self.connect(id)?, journal::open(&path)?);
         match self.supervisor.as_ref().map(|supervisor| supervisor.request(&request)) {
             Some(Ok(())) => {}
@@ -152,7 +164,7 @@ impl Machine {
     }
 
     pub fn connect(&self, id: KeeperId) -> io::Result<Channel> {
-        let mut channel = Channel::new(self.folder.connect(id)?)?;
+        let mut channel = Channel::new(self.keeper_dir.connect(id)?)?;
         let flags = EventFlags::IN | EventFlags::OUT | EventFlags::ET;
         epoll::add(&self.epoll, &channel, EventData::new_u64(id.0), flags)?;
         channel.send(&Order::Clock(self.clock));
@@ -160,10 +172,11 @@ impl Machine {
         Ok(channel)
     }
 
-    /// Starts an inquest, whose findings come by mail.
+    /// Starts a thread that cleans up after a keeper, and whose events come by mail.
     pub fn clean_up_after(&self, id: KeeperId, journal: Arc<File>) -> io::Result<()> {
-        let (boot, mailbox) = (self.boot, self.mailbox.clone());
-        let tell = move |event| mailbox.post(Message::CleanupEvent(id, event));
+        let boot = self.boot;
+        let mailbox = self.mailbox.clone();
+        let tell = move |event| mailbox.post(Message::Cleanup(id, event));
         let dirs = self.dirs.clone();
         let cleanup = move || dead_keeper::clean_up_after(id, &journal, boot, &dirs, tell);
         thread::Builder::new().name("keeper-cleanup".into()).spawn(cleanup).map(drop)
@@ -171,7 +184,8 @@ impl Machine {
 
     /// Syncs a job's log on a thread of its own, so that a slow sync delays no other job.
     pub fn sync_log(&self, job: JobId, run: u32) {
-        let (log_dir, mailbox) = (self.dirs.log_dir().to_owned(), self.mailbox.clone());
+        let log_dir = self.dirs.log_dir().to_owned();
+        let mailbox = self.mailbox.clone();
         let sync = move || {
             let outcome = log::sync(&log_dir, job).map_err(|error| error.to_string());
             mailbox.post(Message::Report(Report::LogSynced { job, run, outcome }));
@@ -182,7 +196,7 @@ impl Machine {
         }
     }
 
-    /// For when no keeper remains.
+    /// Lets the supervisor exit and gives up the cgroups. No keeper may remain.
     pub fn release(self, timeout: Duration) {
         if let Some(supervisor) = self.supervisor {
             supervisor.shut_down(timeout);
@@ -191,7 +205,7 @@ impl Machine {
     }
 }
 
-/// Each keeper costs two descriptors.
+/// Raises the limit on descriptors, since each keeper costs two.
 fn raise_open_files() {
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });

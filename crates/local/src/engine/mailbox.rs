@@ -3,20 +3,24 @@
 use std::{
     io,
     os::fd::OwnedFd,
+    path::PathBuf,
     sync::{Arc, mpsc},
 };
 
 use ganger_engine::{AttemptId, Effect, Report};
 
-use super::{dead_keeper::CleanupEvent, restore::Restored};
+use super::dead_keeper::CleanupEvent;
 use crate::keeper_id::KeeperId;
 
+/// Something for the engine's thread to act on.
 pub enum Message {
     Effects(Vec<Effect>),
-    CleanupEvent(KeeperId, CleanupEvent),
-    /// From a thread that did slow work for the engine.
+    Cleanup(KeeperId, CleanupEvent),
+    /// A report from a thread that did slow work for the engine.
     Report(Report),
     BusyGpus(Vec<String>),
+    /// Starts a session's relay in the attempt, with the name of the socket that it is to connect
+    /// to.
     Exec(AttemptId, String),
     Restore(mpsc::Sender<io::Result<Restored>>),
     Shutdown,
@@ -26,6 +30,7 @@ pub enum Message {
 #[derive(Clone)]
 pub struct Mailbox {
     pub sender: mpsc::Sender<Message>,
+    /// An eventfd in that thread's `epoll` set.
     pub wakeup: Arc<OwnedFd>,
 }
 
@@ -35,4 +40,13 @@ impl Mailbox {
             let _ = rustix::io::write(&self.wakeup, &1u64.to_ne_bytes());
         }
     }
+}
+
+/// The reply to [`Message::Restore`].
+#[derive(Default)]
+pub struct Restored {
+    /// The sockets that keepers have been told to make again.
+    pub sockets: Vec<PathBuf>,
+    /// Whether anything was missing.
+    pub was_needed: bool,
 }

@@ -1,4 +1,8 @@
-//! The server's side of supervision: one thread that gives starts to keepers, and reports what they say.
+//! The server's side of supervision: one thread that gives starts to keepers, and reports what they
+//! say.
+//!
+//! `running` is the server's handle on that thread, and `worker` is its loop. The worker drives the
+//! `pool` of keepers, which keeps attempts in the `table` and does its IO through `machine`.
 
 mod dead_keeper;
 mod launch;

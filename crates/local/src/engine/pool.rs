@@ -1,4 +1,4 @@
-//! Giving allocations to keepers, and following each keeper from its birth or adoption to its end.
+//! Giving allocations to keepers, and following each keeper from its start or adoption to its end.
 
 use std::{
     collections::BTreeSet,
@@ -21,7 +21,7 @@ use crate::{
     gpu::Devices,
     keeper_id::KeeperId,
     pod::PeerTables,
-    protocol::{Channel, Order, Progress, Running, Status, journal},
+    protocol::{Channel, Order, Progress, Received, Running, Status, journal},
     state::name_path,
 };
 
@@ -30,6 +30,11 @@ const MAX_IDLE_KEEPERS: usize = 8;
 const MAX_STARTING: usize = 64;
 const SHORTAGE_RETRY: Duration = Duration::from_millis(250);
 
+/// The engine's keepers, and the attempts that they hold.
+///
+/// An allocation's starts go to one keeper at a time, and only when no other can still have its
+/// processes. A keeper that has finished is kept for the next allocation, unless enough are idle.
+/// Methods only note what has changed, and [`Self::settle`] acts on all of it at once.
 pub struct KeeperPool {
     pub table: AttemptTable,
     pub machine: Machine,
@@ -38,13 +43,15 @@ pub struct KeeperPool {
     peer_tables: PeerTables,
     quotas: Quotas,
     idle: Vec<KeeperId>,
-    /// Asked of the supervisor, and not yet heard from.
+    /// The keepers that the supervisor has been asked for, and that have not been heard from.
     starting: BTreeSet<KeeperId>,
     /// Keepers that were dealt with since the last `settle`.
     touched: BTreeSet<KeeperId>,
     /// Set while the machine cannot give us a keeper or a thread.
     pub retry_at: Option<Instant>,
+    /// Allocations whose starts wait for a keeper to be made or freed.
     without_keeper: BTreeSet<AllocationId>,
+    /// Keepers that have gone, for whose cleanup there was no thread yet.
     awaiting_cleanup: Vec<KeeperId>,
     /// Why the last keeper could not be made, until one has been.
     shortage: Option<Obstacle>,
@@ -54,8 +61,8 @@ impl KeeperPool {
     /// Takes over the keepers that earlier servers left.
     pub fn adopt(machine: Machine, gpus: Devices, quotas: Quotas) -> io::Result<Self> {
         let mut found = Vec::new();
-        for id in machine.folder.keepers()? {
-            let path = machine.folder.journal(id);
+        for id in machine.keeper_dir.keepers()? {
+            let path = machine.keeper_dir.journal(id);
             match journal::open(&path).and_then(|file| Ok((id, journal::read(&file)?, file))) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 outcome => found.push(outcome.map_err(name_path(&path))?),
@@ -77,7 +84,10 @@ impl KeeperPool {
             shortage: None,
         };
         for (id, contents, file) in found {
-            pool.links.insert(id, KeeperLink::new(pool.machine.connect(id).ok(), file, true));
+            let channel = pool.machine.connect(id).ok();
+            let connected = channel.is_some();
+            tracing::debug!(keeper = %id, connected, "adopting a keeper");
+            pool.links.insert(id, KeeperLink::new(channel, file, true));
             // The journal speaks for a keeper that is slow to answer.
             pool.apply_statuses(
                 id,
@@ -104,22 +114,24 @@ impl KeeperPool {
     /// Reads what a keeper has said.
     pub fn listen(&mut self, id: KeeperId) {
         let channel = self.links.get_mut(&id).and_then(|link| link.channel.as_mut());
-        let Some((messages, open)) = channel.map(Channel::receive) else { return };
+        let Some(Received { messages, is_open }) = channel.map(Channel::receive) else { return };
         self.touched.insert(id);
-        if !open || !messages.is_empty() {
+        if !is_open || !messages.is_empty() {
             self.starting.remove(&id);
         }
         for statuses in messages {
             self.apply_statuses(id, statuses);
             if self.links[&id].phase == KeeperPhase::Connecting {
+                tracing::debug!(keeper = %id, "a keeper has answered");
                 self.link(id).phase = KeeperPhase::Serving;
                 self.table.dirty.extend(self.links[&id].allocation);
                 self.shortage = None;
             }
         }
-        if !open {
+        if !is_open {
             self.idle.retain(|other| *other != id);
             let link = self.link(id);
+            tracing::debug!(keeper = %id, phase = ?link.phase, "a keeper's connection has closed");
             link.channel = None;
             match link.phase {
                 KeeperPhase::Serving => link.phase = KeeperPhase::Leaving,
@@ -130,6 +142,7 @@ impl KeeperPool {
         }
     }
 
+    /// Takes in what the cleanup after a keeper has found.
     pub fn handle_cleanup_event(&mut self, id: KeeperId, event: CleanupEvent) {
         match event {
             CleanupEvent::Dead(mut noted) => {
@@ -160,6 +173,7 @@ impl KeeperPool {
                         ..Ending::bare(started, now.max(started), Exit::Lost(cause.into()))
                     }))
                 });
+                tracing::debug!(keeper = %id, "nothing is left of a keeper");
                 self.link(id).phase = KeeperPhase::Gone;
                 self.unbind(id);
             }
@@ -169,9 +183,9 @@ impl KeeperPool {
     /// Acts on all that has changed: hands out starts, frees keepers and sends the orders.
     pub fn settle(&mut self) {
         if self.retry_at.take_if(|at| *at <= Instant::now()).is_some() {
-            mem::take(&mut self.awaiting_cleanup)
-                .into_iter()
-                .for_each(|id| self.clean_up_after(id));
+            for id in mem::take(&mut self.awaiting_cleanup) {
+                self.clean_up_after(id);
+            }
         }
         // Keepers are freed first, so that new allocations can have them.
         for id in self.touched.clone() {
@@ -186,7 +200,9 @@ impl KeeperPool {
             self.dispatch(allocation);
         }
         for id in mem::take(&mut self.touched) {
-            self.links.get_mut(&id).map(KeeperLink::flush);
+            if let Some(link) = self.links.get_mut(&id) {
+                link.flush();
+            }
         }
     }
 
@@ -200,6 +216,7 @@ impl KeeperPool {
         }
     }
 
+    /// The keeper's link, which the next `settle` then looks at.
     fn link(&mut self, id: KeeperId) -> &mut KeeperLink {
         self.touched.insert(id);
         self.links.get_mut(&id).expect("a keeper stays until it is gone and holds nothing")
@@ -219,7 +236,9 @@ impl KeeperPool {
                 self.link(id).allocation = Some(*allocation);
             }
         }
-        statuses.into_iter().for_each(|status| self.table.update(status));
+        for status in statuses {
+            self.table.update(status);
+        }
     }
 
     /// Changes the progress of the attempts that a dead keeper held.
@@ -228,8 +247,8 @@ impl KeeperPool {
         held.sort_unstable();
         for attempt in held {
             if let Some(known) = self.table.attempt(attempt)
-                && let (Some(allocation), Some(progress)) =
-                    (known.allocation, change(&known.progress))
+                && let Some(allocation) = known.allocation
+                && let Some(progress) = change(&known.progress)
             {
                 self.table.update(Status { attempt, allocation, progress });
             }
@@ -248,7 +267,8 @@ impl KeeperPool {
             KeeperPhase::Serving if !self.idle.contains(&id) => {
                 let allocation =
                     link.allocation.and_then(|allocation| self.table.allocation(allocation));
-                let needed = allocation.is_some_and(|s| s.keepers == [id] && !s.waiting.is_empty());
+                let needed = allocation
+                    .is_some_and(|state| state.keepers == [id] && !state.waiting.is_empty());
                 if link.adopted || (!needed && self.idle.len() >= MAX_IDLE_KEEPERS) {
                     self.link(id).retire();
                     self.unbind(id);
@@ -258,15 +278,17 @@ impl KeeperPool {
                 }
             }
             KeeperPhase::Gone => {
-                self.machine.folder.remove(id);
+                self.machine.keeper_dir.remove(id);
                 self.links.remove(&id);
             }
             _ => {}
         }
     }
 
+    /// Gives the allocation's waiting starts to its keeper, finding one first if it has none.
     fn dispatch(&mut self, allocation: AllocationId) {
-        let Some(state) = self.table.allocation(allocation).filter(|s| !s.waiting.is_empty())
+        let Some(state) =
+            self.table.allocation(allocation).filter(|state| !state.waiting.is_empty())
         else {
             return;
         };
@@ -275,10 +297,9 @@ impl KeeperPool {
             [] => match self.idle.pop().or_else(|| self.create()) {
                 Some(id) => {
                     self.link(id).allocation = Some(allocation);
-                    self.table
-                        .allocation(allocation)
-                        .into_iter()
-                        .for_each(|state| state.keepers.push(id));
+                    if let Some(state) = self.table.allocation(allocation) {
+                        state.keepers.push(id);
+                    }
                     id
                 }
                 None => {
@@ -314,12 +335,13 @@ impl KeeperPool {
         match self.machine.create(id) {
             Ok((channel, journal)) => {
                 self.links.insert(id, KeeperLink::new(Some(channel), journal, false));
+                tracing::debug!(keeper = %id, "asked the supervisor for a keeper");
                 self.starting.insert(id);
                 Some(id)
             }
             Err(error) => {
                 let shortage = Shortage::assumed("cannot start a keeper", &error);
-                self.back_off(shortage.obstacle(&[&self.machine.folder.path]));
+                self.back_off(shortage.obstacle(&[&self.machine.keeper_dir.path]));
                 None
             }
         }
@@ -343,9 +365,10 @@ impl KeeperPool {
         self.shortage = Some(shortage);
     }
 
+    /// Starts the cleanup after a keeper whose connection has closed.
     fn clean_up_after(&mut self, id: KeeperId) {
         // If its journal was ever deleted, the keeper has since written to a new one.
-        if let Ok(latest) = journal::open(&self.machine.folder.journal(id)) {
+        if let Ok(latest) = journal::open(&self.machine.keeper_dir.journal(id)) {
             self.link(id).journal = latest.into();
         }
         if self.machine.clean_up_after(id, self.links[&id].journal.clone()).is_err() {

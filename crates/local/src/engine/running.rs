@@ -1,8 +1,7 @@
 //! The handle on the engine's thread.
 
 use std::{
-    io,
-    path::{self},
+    io, path,
     sync::{Arc, Mutex, mpsc},
     thread::{self, JoinHandle},
     time::Duration,
@@ -35,7 +34,8 @@ use crate::{
 /// How often real GPUs are checked for processes from outside.
 const GPU_INTERVAL: Duration = Duration::from_secs(3);
 
-/// Runs attempts on this machine. Dropping it shuts it down.
+/// The server's handle on the engine. Dropping it shuts the engine down, and leaves running
+/// attempts to their keepers.
 pub struct RunningLocalEngine {
     mailbox: Mailbox,
     thread: Option<JoinHandle<()>>,
@@ -54,7 +54,8 @@ impl RunningLocalEngine {
         if let Err(error) = restore::recover_orphans(&keepers) {
             tracing::warn!("cannot look for keepers whose files were deleted: {error}");
         }
-        // If it is a link, that stays unresolved, so that the checkpoints are beside the link.
+        // If the folder is a link, that stays unresolved, so that the checkpoints are beside the
+        // link.
         let log_dir = make_private(&log_dir)
             .and_then(|_| path::absolute(&log_dir))
             .map_err(name_path(&log_dir))?;
@@ -66,7 +67,8 @@ impl RunningLocalEngine {
         let (sender, mail) = mpsc::channel();
         let wakeup = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?.into();
         let mailbox = Mailbox { sender, wakeup };
-        let (folder, watchers_mailbox) = (KeeperDir::open(keepers.path.clone())?, mailbox.clone());
+        let folder = KeeperDir::open(keepers.path.clone())?;
+        let watchers_mailbox = mailbox.clone();
         let tell = move |busy| watchers_mailbox.post(Message::BusyGpus(busy));
         let (_gpu_watch, busy) =
             GpuWatch::start(gpus, GPU_INTERVAL, move || folder.processes(), tell)?;
@@ -92,8 +94,8 @@ impl RunningEngine for RunningLocalEngine {
 
     fn exec(&self, plan: Arc<Plan>, attempt: AttemptId) -> Connecting {
         let mailbox = self.mailbox.clone();
-        let invite = move |socket_name| mailbox.post(Message::Exec(attempt, socket_name));
-        Box::pin(async move { session::to_new_relay(&plan, invite).await })
+        let start_relay = move |socket_name| mailbox.post(Message::Exec(attempt, socket_name));
+        Box::pin(async move { session::to_new_relay(&plan, start_relay).await })
     }
 
     /// The next engine deletes the checkpoints that this one does not get to.
@@ -115,6 +117,8 @@ impl RunningEngine for RunningLocalEngine {
 impl Drop for RunningLocalEngine {
     fn drop(&mut self) {
         self.mailbox.post(Message::Shutdown);
-        let _ = self.thread.take().map(JoinHandle::join);
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The attempts that the engine remembers, and their allocations. It does no IO.
+//! The attempts that the engine remembers, and their allocations, without any IO.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -13,6 +13,10 @@ use crate::{
     protocol::{Progress, Running, Status},
 };
 
+/// Every attempt that the engine has been told of and not yet told to forget.
+///
+/// An attempt's progress only moves forward here, and each change becomes one report. So effects
+/// and keepers' statuses may come twice or late without harm.
 #[derive(Default)]
 pub struct AttemptTable {
     attempts: BTreeMap<AttemptId, KnownAttempt>,
@@ -21,23 +25,27 @@ pub struct AttemptTable {
     queued: BTreeSet<AttemptId>,
     /// Allocations whose waiting starts may now have somewhere to go.
     pub dirty: BTreeSet<AllocationId>,
+    /// The reports that the server has not yet been given.
     pub reports: Vec<Report>,
 }
 
+/// What the engine knows of one attempt.
 pub struct KnownAttempt {
-    /// `None` for one that was withdrawn before its start arrived.
+    /// `None` for an attempt that was withdrawn before its start arrived.
     pub allocation: Option<AllocationId>,
     pub keeper: Option<KeeperId>,
     pub progress: Progress,
 }
 
+/// An allocation with attempts in the table.
 #[derive(Default)]
 pub struct AllocationState {
-    /// The keepers that may still have its processes. After a restart there can be several,
-    /// and then it starts nothing until one is left.
+    /// The keepers that may still have the allocation's processes. After a restart there can be
+    /// several, and then it starts nothing until one is left.
     pub keepers: Vec<KeeperId>,
     /// Starts that no keeper has yet.
     pub waiting: VecDeque<Start>,
+    /// How many of its attempts are in the table.
     remembered: usize,
     /// How many of those keep further starts from running.
     halting: usize,
@@ -52,6 +60,7 @@ impl AttemptTable {
         self.allocations.get_mut(&allocation)
     }
 
+    /// Queues a start for a keeper, unless the attempt is known or its allocation is halted.
     pub fn start(&mut self, start: Start) {
         let attempt = start.attempt;
         if self.attempts.contains_key(&attempt) {
@@ -66,7 +75,7 @@ impl AttemptTable {
         }
     }
 
-    /// For an attempt that was seen to run, and that no journal has. It must not run again.
+    /// Withdraws an attempt that was seen to run, and that no journal has. It must not run again.
     pub fn decline(&mut self, &Start { attempt, allocation, .. }: &Start) {
         self.remember(attempt, allocation);
         self.update(Status { attempt, allocation, progress: Progress::Withdrawn });
@@ -98,6 +107,7 @@ impl AttemptTable {
         }
     }
 
+    /// Records that `keeper` has none of the allocation's processes any more.
     pub fn unbind(&mut self, allocation: AllocationId, keeper: KeeperId) {
         if let Some(bound) = self.allocations.get_mut(&allocation) {
             bound.keepers.retain(|other| *other != keeper);
@@ -130,7 +140,8 @@ impl AttemptTable {
         !self.queued.is_empty()
     }
 
-    /// The attempts whose turn in their allocation has come, and of which nothing has been reported.
+    /// The attempts whose turn in their allocation has come, and of which nothing has been
+    /// reported.
     pub fn awaited(&self) -> BTreeSet<AttemptId> {
         let mut seen = FxHashSet::default();
         let mut awaited = BTreeSet::new();
@@ -143,9 +154,11 @@ impl AttemptTable {
         awaited
     }
 
-    /// Returns the keeper that had the attempt. One that has not ended is not forgotten.
+    /// Forgets an attempt if it has ended, and returns the keeper that had it.
     pub fn forget(&mut self, attempt: AttemptId) -> Option<KeeperId> {
-        self.attempts.get(&attempt).filter(|known| known.progress.is_final())?;
+        if !self.attempts.get(&attempt)?.progress.is_final() {
+            return None;
+        }
         let known = self.attempts.remove(&attempt)?;
         if let Some(id) = known.allocation
             && let Some(allocation) = self.allocations.get_mut(&id)
@@ -177,7 +190,7 @@ impl AttemptTable {
         allocation
     }
 
-    /// Says whether this was news.
+    /// Records and reports progress if it is a move forward, and says whether it was.
     fn advance(&mut self, attempt: AttemptId, progress: Progress) -> bool {
         let Some(known) = self.attempts.get_mut(&attempt) else { return false };
         if known.progress.is_final() || known.progress == progress || progress == Progress::Queued {
@@ -198,11 +211,8 @@ impl AttemptTable {
     }
 
     fn withdraw_waiting(&mut self, allocation: AllocationId, from: usize) {
-        let behind = self
-            .allocations
-            .get_mut(&allocation)
-            .map(|allocation| allocation.waiting.split_off(from));
-        for start in behind.into_iter().flatten() {
+        let Some(allocation) = self.allocations.get_mut(&allocation) else { return };
+        for start in allocation.waiting.split_off(from) {
             self.advance(start.attempt, Progress::Withdrawn);
         }
     }
@@ -220,7 +230,9 @@ fn report(attempt: AttemptId, progress: &Progress, reports: &mut Vec<Report>) {
         Progress::HeldUp(obstacle) => reports.push(Report::HeldUp(attempt, obstacle)),
         Progress::Running(Running { started, ready, log_from, address, stuck }) => {
             reports.push(Report::Running { attempt, started, ready, log_from, address });
-            reports.extend(stuck.map(|processes| Report::Stuck { attempt, processes }));
+            if let Some(processes) = stuck {
+                reports.push(Report::Stuck { attempt, processes });
+            }
         }
         Progress::Ended(ending) => reports.push(Report::Ended(attempt, ending)),
         Progress::Withdrawn => reports.push(Report::Withdrawn(attempt)),

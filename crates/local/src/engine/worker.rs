@@ -22,6 +22,8 @@ const ADOPTION_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a shutdown waits for idle processes to exit.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// The engine's event loop. It takes in effects and what keepers say, and calls `report` with what
+/// has changed. Nothing is reported before the first [`Effect::Resync`].
 pub struct Worker<R> {
     pool: KeeperPool,
     watchdog: Watchdog,
@@ -70,7 +72,8 @@ impl<R: Fn(Vec<Report>)> Worker<R> {
             if self.closing {
                 return self.close();
             }
-            self.gather(self.pool.retry_at.into_iter().chain(self.watchdog.deadline()).min());
+            let deadlines = [self.pool.retry_at, self.watchdog.deadline()];
+            self.gather(deadlines.into_iter().flatten().min());
         }
     }
 
@@ -83,7 +86,7 @@ impl<R: Fn(Vec<Report>)> Worker<R> {
         for (id, _) in
             links.extract_if(|_, link| link.phase == KeeperPhase::Gone && link.held.is_empty())
         {
-            machine.folder.remove(id);
+            machine.keeper_dir.remove(id);
         }
         if links.values().all(|link| link.phase == KeeperPhase::Gone) {
             machine.release(SHUTDOWN_TIMEOUT);
@@ -105,7 +108,7 @@ impl<R: Fn(Vec<Report>)> Worker<R> {
         for message in self.mail.try_iter() {
             match message {
                 Message::Effects(effects) => self.effects.extend(effects),
-                Message::CleanupEvent(id, event) => self.pool.handle_cleanup_event(id, event),
+                Message::Cleanup(id, event) => self.pool.handle_cleanup_event(id, event),
                 Message::Report(report) => self.pool.table.reports.push(report),
                 Message::BusyGpus(busy) => {
                     self.node.busy_gpus = busy;
@@ -113,9 +116,9 @@ impl<R: Fn(Vec<Report>)> Worker<R> {
                 }
                 Message::Exec(attempt, socket_name) => {
                     let keeper = self.pool.table.attempt(attempt).and_then(|known| known.keeper);
-                    keeper.into_iter().for_each(|id| {
-                        self.pool.order(id, &Order::Exec(attempt, socket_name.clone()))
-                    });
+                    if let Some(keeper) = keeper {
+                        self.pool.order(keeper, &Order::Exec(attempt, socket_name));
+                    }
                 }
                 Message::Restore(reply) => {
                     drop(reply.send(restore::restore(&mut self.pool, &self.node)))
@@ -150,18 +153,26 @@ impl<R: Fn(Vec<Report>)> Worker<R> {
         }
     }
 
+    /// Passes a stop or a withdrawal to the attempt's keeper. If no keeper can have the attempt, it
+    /// is withdrawn here.
     fn revoke(&mut self, attempt: AttemptId, order: &Order, effect: Effect) {
-        let known = self.pool.table.attempt(attempt).map(|known| (known.keeper, known.allocation));
-        let may_be_held = match known {
-            Some((Some(keeper), _)) => return self.pool.order(keeper, order),
-            Some((None, allocation)) => allocation
-                .and_then(|allocation| self.pool.table.allocation(allocation))
-                .is_some_and(|allocation| {
-                    allocation.keepers.iter().any(|id| self.pool.links[id].may_hold_more())
-                }),
-            None => self.adopting,
-        };
-        if may_be_held { self.undecided.push(effect) } else { self.pool.table.withdraw(attempt) }
+        if let Some(keeper) = self.pool.table.attempt(attempt).and_then(|known| known.keeper) {
+            self.pool.order(keeper, order);
+        } else if self.may_be_with_silent_keeper(attempt) {
+            self.undecided.push(effect);
+        } else {
+            self.pool.table.withdraw(attempt);
+        }
+    }
+
+    /// Whether an adopted keeper that has not yet answered may hold the attempt.
+    fn may_be_with_silent_keeper(&mut self, attempt: AttemptId) -> bool {
+        let Some(known) = self.pool.table.attempt(attempt) else { return self.adopting };
+        let Some(allocation) = known.allocation else { return false };
+        self.pool
+            .table
+            .allocation(allocation)
+            .is_some_and(|state| state.keepers.iter().any(|id| self.pool.links[id].may_hold_more()))
     }
 
     fn deliver(&mut self) {

@@ -1,4 +1,4 @@
-//! Which GPUs to hand out. It does no IO.
+//! Which GPUs to hand out, decided without IO.
 
 use super::Device;
 
@@ -15,7 +15,7 @@ pub fn choose(found: &[String], visible: Option<&str>, declared: Option<u16>) ->
     devices
 }
 
-/// A slice of a device has no index.
+/// Whether the id names a slice of a device, which has no index.
 pub fn is_mig_instance(id: &str) -> bool {
     id.starts_with("MIG-")
 }
@@ -24,7 +24,7 @@ fn at(index: usize, found: &[String]) -> Device {
     Device { id: index.to_string(), uuid: found.get(index).cloned() }
 }
 
-/// Like CUDA, it reads the list up to the first entry that names no device, such as `-1`.
+/// Reads the list as CUDA does: up to the first entry that names no device, such as `-1`.
 fn listed(list: &str, found: &[String]) -> Vec<Device> {
     let mut devices = Vec::new();
     for device in list.split(',').map_while(|entry| resolve(entry.trim(), found)) {
@@ -46,7 +46,10 @@ fn resolve(entry: &str, found: &[String]) -> Option<Device> {
             let prefix = entry.to_lowercase();
             let mut matches =
                 (0..found.len()).filter(|index| found[*index].to_lowercase().starts_with(&prefix));
-            matches.next().filter(|_| matches.next().is_none()).map(|index| at(index, found))
+            match (matches.next(), matches.next()) {
+                (Some(only), None) => Some(at(only, found)),
+                _ => None,
+            }
         }
     }
 }

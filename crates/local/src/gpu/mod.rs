@@ -15,19 +15,20 @@ use self::nvml::Driver;
 pub use self::{choice::is_mig_instance, watch::GpuWatch};
 use crate::variables::{GPU_VARIABLE, ORDER_VARIABLE, UUIDS_VARIABLE};
 
+/// The GPUs that were found, with the driver that can say who uses them.
 pub struct Gpus {
     pub devices: Devices,
     /// `None` if the GPUs are only declared.
     driver: Option<Driver>,
 }
 
-/// Those that are handed out. A stored attempt holds positions in this list, not names.
+/// The GPUs that are handed out. A stored attempt holds positions in this list, not names.
 #[derive(Debug, Clone)]
 pub struct Devices(Vec<Device>);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 struct Device {
-    /// What to put in `CUDA_VISIBLE_DEVICES`. It is an index, if the device is known to have one.
+    /// What to put in `CUDA_VISIBLE_DEVICES`: an index, if the device is known to have one.
     id: String,
     uuid: Option<String>,
 }
@@ -37,7 +38,7 @@ impl Devices {
         self.0.iter().map(|device| device.id.clone()).collect()
     }
 
-    /// What tells an attempt that it has the devices with these ids, and no others.
+    /// The variables that tell an attempt that it has the devices with these ids, and no others.
     pub fn variables(&self, ids: &[String]) -> Env {
         let mut env = Env::new();
         if !self.0.is_empty() || !ids.is_empty() {
@@ -45,7 +46,7 @@ impl Devices {
         }
         if !ids.is_empty() {
             env.insert(ORDER_VARIABLE.into(), "PCI_BUS_ID".into());
-            let uuid = |id: &String| self.0.iter().find(|it| it.id == *id)?.uuid.as_deref();
+            let uuid = |id: &String| self.0.iter().find(|device| device.id == *id)?.uuid.as_deref();
             if let Some(uuids) = ids.iter().map(uuid).collect::<Option<Vec<_>>>() {
                 env.insert(UUIDS_VARIABLE.into(), uuids.join(","));
             }
@@ -54,7 +55,7 @@ impl Devices {
     }
 }
 
-/// Those that a server which is started on demand would hand out.
+/// The GPUs that a server which is started on demand would hand out.
 pub fn on_demand(declared: Option<u16>) -> Vec<String> {
     let found = load_driver().as_ref().map(Driver::uuids).unwrap_or_default();
     let devices = choice::choose(&found, None, declared);
@@ -73,7 +74,8 @@ fn load_driver() -> Option<Driver> {
 }
 
 impl Gpus {
-    /// `declared` caps the devices that are found, and stands in for them if there are none.
+    /// Looks for GPUs. `declared` caps the devices that are found, and stands in for them if there
+    /// are none.
     pub fn find(declared: Option<u16>) -> Self {
         let visible = env::var_os(GPU_VARIABLE);
         let visible = visible.as_ref().map(|list| list.to_string_lossy());
@@ -81,11 +83,14 @@ impl Gpus {
         let driver = if wanted { load_driver() } else { None };
         let found = driver.as_ref().map(Driver::uuids).unwrap_or_default();
         let devices = choice::choose(&found, visible.as_deref(), declared);
-        if let Some(count) = declared.filter(|count| devices.len() < usize::from(*count)) {
+        if let Some(count) = declared
+            && devices.len() < usize::from(count)
+        {
             let bound = if visible.is_some() { GPU_VARIABLE } else { "this machine" };
             tracing::warn!("--gpus is {count}, but {bound} allows only {}", devices.len());
         }
-        let has_real = devices.iter().flat_map(|it| &it.uuid).any(|uuid| found.contains(uuid));
-        Self { driver: driver.filter(|_| has_real), devices: Devices(devices) }
+        let has_real =
+            devices.iter().flat_map(|device| &device.uuid).any(|uuid| found.contains(uuid));
+        Self { driver: if has_real { driver } else { None }, devices: Devices(devices) }
     }
 }

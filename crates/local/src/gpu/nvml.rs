@@ -17,6 +17,7 @@ pub const LIBRARIES: [&str; 3] = [
     "/run/opengl-driver/lib/libnvidia-ml.so.1",
 ];
 
+/// A loaded management library, with the devices that it knows.
 pub struct Driver {
     nvml: Box<Nvml>,
     /// The index and UUID of each device that this process may use.
@@ -24,7 +25,7 @@ pub struct Driver {
 }
 
 impl Driver {
-    /// `None` if the library or the kernel's driver is not there.
+    /// Returns `None` if the library or the kernel's driver is not there.
     pub fn load(library: &OsStr) -> Result<Option<Self>, NvmlError> {
         let nvml = match Nvml::builder().lib_path(library).init() {
             Err(NvmlError::LibloadingError(_) | NvmlError::DriverNotLoaded) => return Ok(None),
@@ -57,7 +58,8 @@ impl Driver {
         };
         let drawing =
             device.running_graphics_processes().or_else(|_| device.running_graphics_processes_v2());
-        let pids = |processes: Vec<ProcessInfo>| processes.iter().map(|it| it.pid).collect();
+        let pids =
+            |processes: Vec<ProcessInfo>| processes.iter().map(|process| process.pid).collect();
         Ok(Users {
             computing: computing.iter().map(user).collect(),
             drawing: drawing.map(pids).unwrap_or_default(),

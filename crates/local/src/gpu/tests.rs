@@ -124,7 +124,8 @@ fn a_device_is_busy_while_an_outsider_uses_it_or_it_is_lost() {
     assert_eq!(driver.uuids(), ["GPU-0", "GPU-2"]);
     let occupy = |device, pid| occupy(&dir, device, pid);
     // This process stands for a task, and its parent for the keeper.
-    let (task, keeper) = (std::process::id().into(), Process::find(getppid().unwrap()).unwrap());
+    let task = std::process::id().into();
+    let keeper = Process::find(getppid().unwrap()).unwrap();
     occupy("0", task);
     occupy("2", OUTSIDER);
 

@@ -10,7 +10,7 @@ const MAX_DESKTOP_MEMORY: Bytes = Bytes(1 << 30);
 const MAX_IDLE_MPS_MEMORY: Bytes = Bytes(128 << 20);
 /// Names are as the kernel has them, cut to 15 bytes.
 const MPS_SERVER: &str = "nvidia-cuda-mps";
-/// These encode the screen with CUDA, and the driver does not always list them as drawing.
+/// Programs that encode the screen with CUDA, which the driver does not always list as drawing.
 const REMOTE_DESKTOPS: [&str; 4] = ["gnome-remote-de", "sunshine", "nxnode.bin", "dcvagent"];
 
 /// What the driver says of one device.
@@ -23,6 +23,7 @@ pub struct Users {
     pub mps_clients: Option<Vec<u32>>,
 }
 
+/// A process that computes on a device.
 pub struct User {
     pub pid: u32,
     pub memory: Option<Bytes>,
@@ -40,7 +41,7 @@ impl Users {
         let name = name.trim_end();
         let holds_over = |most| user.memory.is_some_and(|memory| memory > most);
         if name == MPS_SERVER {
-            // It stands for its clients only where they cannot be seen.
+            // The MPS server stands for its clients only where they cannot be seen.
             return self.mps_clients.is_none() && holds_over(MAX_IDLE_MPS_MEMORY);
         }
         // A simulation may both draw and compute in little memory.

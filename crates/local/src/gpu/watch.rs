@@ -16,14 +16,15 @@ use super::{
 };
 use crate::process::{self, Process};
 
-/// Dropping it ends the watch.
+/// A thread that asks the driver which GPUs are busy. Dropping this ends the thread.
 pub struct GpuWatch {
     _alive: Option<mpsc::Sender<Infallible>>,
 }
 
 impl GpuWatch {
-    /// Also returns the GPUs that are busy now. From then on a thread looks every `interval`,
-    /// and calls `changed` when they differ. What descends from one of `keepers` is ours.
+    /// Returns the watch, and the GPUs that are busy now. From then on a thread looks every
+    /// `interval`, and calls `changed` when they differ. A process that descends from one of
+    /// `keepers` makes no GPU busy.
     pub fn start(
         gpus: Gpus,
         interval: Duration,
@@ -65,11 +66,12 @@ fn busy(
         let jobs = || driver.users(uuid).map(|users| users.jobs());
         let answer = jobs();
         troubles.note(id, answer.as_ref().err());
-        // One of ours that has just exited has no lineage either, so the driver is asked again.
+        // A process of ours that has just exited has no lineage either, so the driver is asked
+        // again.
         let remains = |pid| jobs().ok().is_none_or(|pids| pids.contains(&pid));
         let is_busy = match answer {
             Ok(pids) => pids.into_iter().any(|pid| !is_ours(pid) && remains(pid)),
-            // Passing it over would leave its jobs waiting for ever.
+            // Passing the device over would leave its jobs waiting for ever.
             Err(Unanswered::Unsupported(_)) => false,
             Err(Unanswered::Fault(_)) => true,
         };

@@ -12,7 +12,7 @@ use ganger_spec::Span;
 use super::{
     attempt::Attempt,
     context::KeeperContext,
-    disk_guard::DiskGuard,
+    disk_guard::{AttemptState, DiskGuard},
     held::HeldAttempts,
     progress::{ProgressReporter, preparing},
 };
@@ -27,6 +27,8 @@ const SHORTAGE_RETRY: Duration = Duration::from_millis(250);
 /// How long an idle keeper keeps a job's folders. Making them anew is a third of a link in a chain.
 const LINGER: Duration = Duration::from_millis(50);
 
+/// The queue of a keeper's attempts, and the one that runs. Attempts start in order, each after its
+/// start is in the journal. An attempt that fails or is stopped withdraws all that are behind it.
 pub struct Allocation {
     pub held: HeldAttempts,
     pub clock: Clock,
@@ -35,7 +37,7 @@ pub struct Allocation {
     disk_guard: DiskGuard,
     /// The job whose owner the keeper acts for.
     job: Option<ganger_spec::JobId>,
-    /// Set while it is idle, and has not yet left that job.
+    /// When to leave that job. Set while the keeper is idle, and has not yet left it.
     leave_at: Option<Instant>,
     queue: VecDeque<(Launch, Rc<Template>)>,
     current: Option<Current>,
@@ -43,26 +45,26 @@ pub struct Allocation {
     retry_at: Option<Instant>,
 }
 
+/// The attempt that runs.
 struct Current {
     attempt: Attempt,
     template: Rc<Template>,
     reporter: ProgressReporter,
-    /// How it ends, once the disk guard has stopped it.
+    /// How the attempt ends, once the disk guard has stopped it.
     disk_exit: Option<Exit>,
 }
 
 impl Allocation {
     pub fn new(held: HeldAttempts, clock: Clock, context: KeeperContext) -> Self {
-        let (checkpoint, queue) = Default::default();
         Self {
             held,
             clock,
             disk_guard: DiskGuard::new(&context.dirs),
             context,
-            checkpoint,
+            checkpoint: CheckpointFolder::default(),
             job: None,
             leave_at: None,
-            queue,
+            queue: VecDeque::new(),
             current: None,
             retry_at: None,
         }
@@ -89,7 +91,11 @@ impl Allocation {
     pub fn deadline(&self) -> Option<Instant> {
         match &self.current {
             Some(current) => {
-                let check_at = current.disk_exit.is_none().then(|| self.disk_guard.deadline());
+                let check_at = if current.disk_exit.is_none() {
+                    Some(self.disk_guard.deadline())
+                } else {
+                    None
+                };
                 [current.attempt.deadline(), current.reporter.deadline(), check_at]
                     .into_iter()
                     .flatten()
@@ -113,15 +119,20 @@ impl Allocation {
     }
 
     pub fn stop(&mut self, attempt: AttemptId, stop: Stop, now: Instant) {
-        match self.current.as_mut().filter(|current| current.attempt.launch.attempt == attempt) {
-            Some(current) => current.attempt.stop(stop, now),
-            None => self.withdraw(attempt),
+        match &mut self.current {
+            Some(current) if current.attempt.launch.attempt == attempt => {
+                current.attempt.stop(stop, now)
+            }
+            _ => self.withdraw(attempt),
         }
     }
 
-    pub fn visit(&mut self, attempt: AttemptId, socket_name: String) {
-        let current = self.current.as_mut().filter(|it| it.attempt.launch.attempt == attempt);
-        current.into_iter().for_each(|it| it.attempt.visit(&self.context, &socket_name));
+    pub fn exec(&mut self, attempt: AttemptId, socket_name: String) {
+        if let Some(current) = &mut self.current
+            && current.attempt.launch.attempt == attempt
+        {
+            current.attempt.exec(&self.context, &socket_name);
+        }
     }
 
     pub fn withdraw(&mut self, attempt: AttemptId) {
@@ -138,7 +149,7 @@ impl Allocation {
         }
     }
 
-    /// Tends the attempt that runs, and starts the next when it is over.
+    /// Does what is due for the attempt that runs, and starts the next when it is over.
     pub fn advance(&mut self, now: Instant) {
         let over = |current: &mut Current| current.attempt.poll(&self.context, now);
         if let Some(current) = self.current.take_if(over) {
@@ -152,22 +163,24 @@ impl Allocation {
             self.linger(now);
         }
         if let Some(Current { attempt, reporter, .. }) = &mut self.current
-            && let Some(progress) = reporter.updates(attempt, self.clock, now)
+            && let Some(progress) = reporter.progress_to_report(attempt, self.clock, now)
         {
-            self.held.record(attempt.launch.attempt, progress, attempt.mains().collect());
+            self.held.record(attempt.launch.attempt, progress, attempt.mains());
         }
     }
 
     fn guard_disks(&mut self, now: Instant) {
         let Some(current) = &mut self.current else { return };
-        if current.disk_exit.is_none() {
-            let has_failed = current.attempt.has_failed();
-            current.disk_exit =
-                self.disk_guard.check_if_due(&current.template, &self.context, has_failed, now);
-            if current.disk_exit.is_some() {
-                // A grace is time for writing a checkpoint, and there is no room for one.
-                current.attempt.stop(Stop { grace: Span::ZERO, ..current.template.stop }, now);
-            }
+        if current.disk_exit.is_some() || now < self.disk_guard.deadline() {
+            return;
+        }
+        // An attempt that has failed may still be here, because its last lines wait for room.
+        let state =
+            if current.attempt.has_failed() { AttemptState::Failed } else { AttemptState::Running };
+        current.disk_exit = self.disk_guard.check(&current.template, &self.context, state, now);
+        if current.disk_exit.is_some() {
+            // A grace is time for writing a checkpoint, and there is no room for one.
+            current.attempt.stop(Stop { grace: Span::ZERO, ..current.template.stop }, now);
         }
     }
 
@@ -176,11 +189,13 @@ impl Allocation {
         if reporter.was_held_up() {
             reporter.follow_startup(&mut attempt, self.clock, now);
         }
-        let (id, has_failed) = (attempt.launch.attempt, attempt.has_failed());
+        let id = attempt.launch.attempt;
+        let state = if attempt.has_failed() { AttemptState::Failed } else { AttemptState::Ended };
         let mut ending = attempt.end(&self.context, self.clock.now());
-        let exit = disk_exit
-            .or_else(|| self.disk_guard.check_at_end(&template, &self.context, has_failed, now));
-        if let Some(exit) = exit {
+        // On a small disk, a whole attempt can fit between two checks.
+        let disk_exit =
+            disk_exit.or_else(|| self.disk_guard.check(&template, &self.context, state, now));
+        if let Some(exit) = disk_exit {
             ending.exit = exit;
             ending.stopped = false;
         }
@@ -195,12 +210,14 @@ impl Allocation {
             self.leave_job();
         }
         if self.leave_at.take().is_some() || self.job.is_none() {
-            self.context.receive(template).inspect_err(|_| self.leave_job())?;
+            self.context.enter_job(template).inspect_err(|_| self.leave_job())?;
             self.job = Some(template.job);
         }
         Ok(())
     }
 
+    /// Keeps an idle keeper in its last job for a moment, in case the next start is of that job
+    /// too.
     fn linger(&mut self, now: Instant) {
         match self.leave_at {
             None => {
@@ -221,7 +238,8 @@ impl Allocation {
 
     fn start_next(&mut self, now: Instant) {
         let Some((launch, template)) = self.queue.pop_front() else { return };
-        let (id, started) = (launch.attempt, self.clock.now());
+        let id = launch.attempt;
+        let started = self.clock.now();
         self.retry_at = None;
         match self.begin(launch.clone(), &template, started) {
             Ok(attempt) => {
@@ -232,8 +250,8 @@ impl Allocation {
                 self.finish(id, Ending::bare(started, self.clock.now(), exit));
             }
             Err(StartError::Shortage(shortage)) => {
-                let (own, tasks) = (&self.context.dirs, self.context.task_dirs());
-                self.held.hold_up(id, shortage.obstacle(&[own.run_dir(), tasks.run_dir()]));
+                let disks = [self.context.dirs.run_dir(), self.context.task_dirs().run_dir()];
+                self.held.hold_up(id, shortage.obstacle(&disks));
                 self.context.act(|| self.checkpoint.leave_replica());
                 self.retry_at = Some(now + SHORTAGE_RETRY);
                 self.queue.push_front((launch, template));
@@ -280,7 +298,7 @@ impl Allocation {
         let progress = Progress::Ended(ending);
         let halts = progress.halts_allocation();
         if halts {
-            // It may run again as soon as the journal has its end.
+            // The replica may run again as soon as the journal has its end.
             self.context.act(|| self.checkpoint.leave_replica());
         }
         self.held.record(attempt, progress, Vec::new());

@@ -22,12 +22,17 @@ use super::{
 use crate::{
     child::{Prober, SpawnOptions, StartError, Stopping},
     process::{self, Process},
-    protocol::{Channel, Launch, Running, Template, Work},
+    protocol::{Channel, Launch, Outcome, Running, Template, Work},
     session,
     sys::{self, Reaped},
     variables::SESSION_SOCKET_VARIABLE,
 };
 
+/// An attempt that a keeper has started.
+///
+/// The keeper is a subreaper with one attempt at a time, so the attempt's processes are exactly its
+/// descendants. [`Self::poll`] says that the attempt is over only when none of them is left, what a
+/// runner set up has been cleaned up, and all output is in the log.
 pub struct Attempt {
     pub launch: Launch,
     template: Rc<Template>,
@@ -38,10 +43,12 @@ pub struct Attempt {
     prober: Prober,
     /// The task's process, or its runner, while that runs.
     main: Option<Pid>,
+    /// Set for a pod.
     runner: Option<Box<RunnerHandle>>,
-    /// How that failed, or the reason that its outcome means nothing.
+    /// How the main process failed, or the reason that its outcome means nothing.
     failure: Option<Exit>,
     stopping: Option<Stopping>,
+    /// Whether an order to stop came while the outcome was open.
     stopped: bool,
     /// The end of a stop's grace, after which output no longer waits for a full disk.
     drop_output_at: Option<Instant>,
@@ -49,7 +56,16 @@ pub struct Attempt {
     usage: Usage,
 }
 
+/// What is reported as soon as it changes. Each changes at most once.
+#[derive(Default, PartialEq, Eq)]
+pub struct Milestones {
+    pub has_address: bool,
+    pub is_ready: bool,
+    pub is_stuck: bool,
+}
+
 impl Attempt {
+    /// Starts the attempt's main process.
     pub fn begin(
         mut launch: Launch,
         template: Rc<Template>,
@@ -63,15 +79,18 @@ impl Attempt {
             .map_err(|error| StartError::io("cannot make a pipe", &error))?;
         let limit = template.memory.map(|bytes| MemoryLimit::new(bytes, &context.cgroups));
         let cgroup = limit.as_ref().and_then(MemoryLimit::cgroup);
-        let options = SpawnOptions { output: Some(output.writers()), cgroup, ..context.options() };
+        let options =
+            SpawnOptions { output: Some(output.writers()), cgroup, ..context.spawn_options() };
         let mut prober = Prober::off();
         let (main, runner) = match &template.work {
             Work::Plain { program, check } => {
-                check.iter().for_each(|_| prober.begin(Instant::now()));
+                if check.is_some() {
+                    prober = Prober::until_it_passes(Instant::now());
+                }
                 (context.act(|| template.exec_env.spawn(program, &launch.env, options))?, None)
             }
             Work::Pod { spec, lingers, contained } => {
-                // The keeper's cgroup is killed as a whole, and a runtime may start helpers that
+                // The keeper's cgroup is killed as a whole, and a runtime may start daemons that
                 // other attempts need. A runner that is not root's could not leave by itself.
                 let outside = if *contained { context.cgroups.outside() } else { None };
                 let options = SpawnOptions {
@@ -111,15 +130,15 @@ impl Attempt {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        let next = match self.has_processes {
-            true if self.is_cleaning() => None,
-            true => self.stopping.as_ref().map(Stopping::deadline),
-            false => {
-                self.runner.as_ref().and_then(|runner| runner.deadline()).or(self.drop_output_at)
-            }
+        let next = if !self.has_processes {
+            self.runner.as_ref().and_then(|runner| runner.deadline()).or(self.drop_output_at)
+        } else if self.is_cleaning() {
+            None
+        } else {
+            self.stopping.as_ref().map(Stopping::deadline)
         };
         let measure_at = self.limit.as_ref().and_then(MemoryLimit::deadline);
-        let sample_at = self.has_processes.then(|| self.peak.deadline());
+        let sample_at = if self.has_processes { Some(self.peak.deadline()) } else { None };
         [next, measure_at, sample_at, self.output.deadline(), self.prober.deadline()]
             .into_iter()
             .flatten()
@@ -130,14 +149,18 @@ impl Attempt {
         self.runner.as_ref().map_or(&Startup::Started, |runner| &runner.startup)
     }
 
-    /// For an attempt whose runner had things to do, or to wait for, before its first process.
+    /// Moves the start, for an attempt whose runner had things to do or to wait for before its
+    /// first process.
     pub fn count_time_from(&mut self, started: Time) {
         self.started = started;
     }
 
-    /// Whether it has an address, is ready, and is stuck. Each changes at most once.
-    pub fn milestones(&self) -> [bool; 3] {
-        [self.address().is_some(), self.is_ready(), self.stuck().is_some()]
+    pub fn milestones(&self) -> Milestones {
+        Milestones {
+            has_address: self.address().is_some(),
+            is_ready: self.is_ready(),
+            is_stuck: self.stuck().is_some(),
+        }
     }
 
     pub fn running(&self) -> Running {
@@ -150,19 +173,35 @@ impl Attempt {
         }
     }
 
-    /// Whether its main process has ended badly, and unasked.
+    /// Whether the main process has ended badly, and unasked.
     pub fn has_failed(&self) -> bool {
-        let outcome = self.runner.as_ref().and_then(|runner| runner.outcome.as_ref());
-        let has_pod_failed = outcome.is_some_and(|outcome| outcome.exit != Exit::Code(0));
-        !self.stopped && (self.failure.is_some() || has_pod_failed)
+        !self.stopped && self.outcome().exit != Exit::Code(0)
+    }
+
+    /// The outcome as far as the main process and the runner have told it. Until they have, it is a
+    /// success.
+    fn outcome(&self) -> Outcome {
+        let decided = self.runner.as_ref().and_then(|runner| runner.outcome.as_ref());
+        match (&self.failure, decided) {
+            (Some(lost @ Exit::Lost(_)), _) => {
+                Outcome { exit: lost.clone(), stopped: self.stopped }
+            }
+            (_, Some(decided)) => {
+                Outcome { exit: decided.exit.clone(), stopped: decided.stopped && self.stopped }
+            }
+            (failure, None) => {
+                Outcome { exit: failure.clone().unwrap_or(Exit::Code(0)), stopped: self.stopped }
+            }
+        }
     }
 
     pub fn restore_log(&mut self) {
         self.output.log.restore_if_deleted();
     }
 
-    pub fn mains(&self) -> impl Iterator<Item = Process> {
-        self.main.into_iter().filter_map(Process::find)
+    /// The main process, while it runs, for the journal.
+    pub fn mains(&self) -> Vec<Process> {
+        Vec::from_iter(self.main.and_then(Process::find))
     }
 
     pub fn stop(&mut self, stop: Stop, now: Instant) {
@@ -172,20 +211,24 @@ impl Attempt {
         self.wind_down(stop, now);
     }
 
-    /// The helper is one of the attempt's processes, and so ends with it. If it cannot start, nobody knocks.
-    pub fn visit(&mut self, context: &KeeperContext, socket_name: &str) {
-        let (exec_env, container) =
-            match self.runner.as_ref().map(|runner| runner.exec_target.as_deref()) {
-                _ if !self.is_undecided() || self.stopping.is_some() => return,
-                Some(None) => return,
-                Some(Some(exec_target)) => (&exec_target.exec_env, exec_target.container.as_ref()),
-                None => (&self.template.exec_env, None),
-            };
+    /// Starts a session's relay. The relay is one of the attempt's processes, and so ends with it.
+    /// If it cannot start, the server's wait for it times out.
+    pub fn exec(&mut self, context: &KeeperContext, socket_name: &str) {
+        if !self.is_undecided() || self.stopping.is_some() {
+            return;
+        }
+        let (exec_env, container) = match &self.runner {
+            Some(runner) => {
+                let Some(target) = &runner.exec_target else { return };
+                (&target.exec_env, target.container.as_ref())
+            }
+            None => (&self.template.exec_env, None),
+        };
         let mut own = self.launch.env.clone();
         own.insert(SESSION_SOCKET_VARIABLE.into(), socket_name.into());
         let options = SpawnOptions {
             cgroup: self.limit.as_ref().and_then(MemoryLimit::cgroup),
-            ..context.options()
+            ..context.spawn_options()
         };
         let _ = context.act(|| exec_env.spawn(&session::exec_relay(container), &own, options));
     }
@@ -217,16 +260,17 @@ impl Attempt {
         if !self.is_cleaning()
             && let Some(stopping) = &mut self.stopping
         {
-            match self.main {
-                Some(_) => _ = stopping.advance(),
-                None => stopping.signal_leftovers(),
+            if self.main.is_some() {
+                stopping.advance();
+            } else {
+                stopping.signal_leftovers();
             }
             stopping.kill_if_due(self.main.as_slice(), &context.cgroups, now);
         }
         if let Work::Plain { check: Some(check), .. } = &self.template.work {
             let spawn = |program: &_| {
                 context.act(|| {
-                    self.template.exec_env.spawn(program, &self.launch.env, context.options())
+                    self.template.exec_env.spawn(program, &self.launch.env, context.spawn_options())
                 })
             };
             self.prober.poll(check, now, spawn);
@@ -234,23 +278,23 @@ impl Attempt {
         false
     }
 
+    /// Completes the log, and says how the attempt ended.
     pub fn end(mut self, context: &KeeperContext, ended: Time) -> Ending {
         self.output.finish(Instant::now());
         let ready = self.is_ready();
         let overrun = self.limit.as_ref().and_then(MemoryLimit::overrun);
         // The machine's memory can run out too, or that of a slice above the task.
         let was_killed_for_memory = context.has_new_memory_kills() || overrun.is_some();
-        let outcome = self.runner.as_mut().map(|runner| runner.outcome.take());
-        let (exit, stopped) = match (self.failure, outcome) {
-            (Some(lost @ Exit::Lost(_)), _) => (lost, self.stopped),
-            (_, Some(Some(outcome))) => (outcome.exit, outcome.stopped && self.stopped),
-            (_, Some(None)) if !self.stopped && !was_killed_for_memory => {
-                (Exit::Lost("its runner died".into()), false)
+        let Outcome { mut exit, stopped } = self.outcome();
+        if !matches!(exit, Exit::Lost(_)) {
+            let is_runner_silent =
+                self.runner.as_ref().is_some_and(|runner| runner.outcome.is_none());
+            if was_killed_for_memory {
+                exit = Exit::OutOfMemory;
+            } else if is_runner_silent && !stopped {
+                exit = Exit::Lost("its runner died".into());
             }
-            (failure, _) => (failure.unwrap_or(Exit::Code(0)), self.stopped),
-        };
-        let is_lost = matches!(exit, Exit::Lost(_));
-        let exit = if was_killed_for_memory && !is_lost { Exit::OutOfMemory } else { exit };
+        }
         let cgroup = self.limit.as_ref().and_then(MemoryLimit::as_cgroup);
         let of_containers = self.runner.as_ref().and_then(|runner| runner.peak_memory);
         let peak_memory = of_containers
@@ -289,6 +333,8 @@ impl Attempt {
         processes.or_else(|| self.runner.as_ref()?.stuck.as_ref())
     }
 
+    /// Begins to stop the attempt's processes, or brings forward the end of a stop that is under
+    /// way.
     fn wind_down(&mut self, stop: Stop, now: Instant) {
         let (stop, mains) = match &mut self.runner {
             Some(runner) => (runner.pass_on(stop), &[][..]),
@@ -311,8 +357,10 @@ impl Attempt {
             }
             any_ended = true;
         }
-        // After the reaping, so that a runner that has ended is heard out.
-        self.runner.iter_mut().for_each(|runner| runner.listen());
+        // This comes after the reaping, so that a runner that has ended is heard out.
+        if let Some(runner) = &mut self.runner {
+            runner.listen();
+        }
         if !any_ended || self.main.is_some() || !self.has_processes || self.is_cleaning() {
             return;
         }

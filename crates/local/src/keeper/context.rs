@@ -22,17 +22,26 @@ use crate::{
     variables::KEEPER_VARIABLE,
 };
 
+/// What stays the same across a keeper's attempts of one job: its id, folders and cgroups, and the
+/// account and the limits of the job's owner.
+///
+/// On a shared server the keeper is root, and [`Self::act`] is how it takes on the owner's rights.
 pub struct KeeperContext {
     pub keeper: KeeperId,
-    /// The server's own, which hold the logs.
+    /// The server's own folders, which hold the logs.
     pub dirs: StateDirs,
     pub cgroups: Cgroups,
     /// On a shared server, the owner of the present job.
-    owner: Option<(Account, StateDirs)>,
+    owner: Option<Owner>,
     /// What gives a process of the present job its umask and resource limits.
     adjustments: Option<Adjustments>,
-    /// As last read from the keeper's cgroup.
+    /// The count of kills for memory, as last read from the keeper's cgroup.
     memory_kills: Cell<u64>,
+}
+
+struct Owner {
+    account: Account,
+    dirs: StateDirs,
 }
 
 impl KeeperContext {
@@ -46,7 +55,8 @@ impl KeeperContext {
         self.memory_kills.replace(count) < count
     }
 
-    pub fn receive(&mut self, template: &Template) -> io::Result<()> {
+    /// Prepares to run attempts of the template's job, as its owner and with its limits.
+    pub fn enter_job(&mut self, template: &Template) -> io::Result<()> {
         let prepare = |run_as: &RunAs| {
             let account = Account::for_job(run_as)?;
             account.provide_folder(run_as.folder.as_ref())?;
@@ -55,13 +65,11 @@ impl KeeperContext {
                 matches!(template.work, Work::Pod { contained: true, .. }),
             );
             if let Some(id) = &template.snapshot {
-                let (archive, theirs) = (
-                    Shelf::new(self.dirs.log_dir()).open_snapshot(id)?,
-                    shelf_of_account(run_as, template.job),
-                );
+                let archive = Shelf::new(self.dirs.log_dir()).open_snapshot(id)?;
+                let theirs = shelf_of_account(run_as, template.job);
                 account.act(|| theirs.take_copy(id, archive))?;
             }
-            io::Result::Ok((account, StateDirs::of_account(run_as.folder.as_ref())))
+            io::Result::Ok(Owner { account, dirs: StateDirs::of_account(run_as.folder.as_ref()) })
         };
         self.owner = template.run_as.as_ref().map(prepare).transpose()?;
         self.adjustments = Some(Adjustments::towards(&self.settings_for(template)));
@@ -71,33 +79,35 @@ impl KeeperContext {
     fn settings_for(&self, template: &Template) -> ProcessSettings {
         match (template.settings.clone(), &self.owner) {
             (Some(settings), None) => settings,
-            (Some(mut settings), Some((account, _))) => {
+            (Some(mut settings), Some(Owner { account, .. })) => {
                 Login::of(account).confine(&mut settings);
                 settings
             }
-            (None, Some((account, _))) => Login::of(account).settings(),
+            (None, Some(Owner { account, .. })) => Login::of(account).settings(),
             (None, None) => Login::of_this_account().settings(),
         }
     }
 
-    /// For a process of the present job: a task, a probe or a runner.
-    pub fn options(&self) -> SpawnOptions<'_> {
+    /// The options for a process of the present job: a task, a probe or a runner.
+    pub fn spawn_options(&self) -> SpawnOptions<'_> {
         SpawnOptions { adjustments: self.adjustments.as_ref(), ..SpawnOptions::default() }
     }
 
-    /// All that touches a path which the task could have chosen or changed goes through here.
+    /// Does `work` with the rights of the job's owner. All that touches a path which the task could
+    /// have chosen or changed goes through here.
     pub fn act<T>(&self, work: impl FnOnce() -> T) -> T {
         match &self.owner {
-            Some((account, _)) => account.act(work),
+            Some(Owner { account, .. }) => account.act(work),
             None => work(),
         }
     }
 
-    /// For checkpoints, and for all that a runner keeps.
+    /// The folders for checkpoints, and for all that a runner keeps.
     pub fn task_dirs(&self) -> &StateDirs {
-        self.owner.as_ref().map_or(&self.dirs, |(_, dirs)| dirs)
+        self.owner.as_ref().map_or(&self.dirs, |owner| &owner.dirs)
     }
 
+    /// Starts our own program with these arguments, for the job's owner.
     pub fn spawn_subprocess(
         &self,
         words: Vec<String>,

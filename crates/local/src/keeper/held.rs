@@ -1,4 +1,4 @@
-//! The attempts that a keeper holds, and the telling of them to the journal and the engine.
+//! The attempts that a keeper holds, and recording their progress for the journal and the engine.
 
 use std::{
     collections::BTreeMap,
@@ -18,12 +18,14 @@ use crate::{
     },
 };
 
-/// How long news of a success may wait for company.
+/// How long the update for a success may wait for others to be sent with it.
 const BATCH_DELAY: Duration = Duration::from_millis(10);
 
+/// Every attempt that a keeper has been given and not told to forget. A change of progress goes to
+/// the journal at once, and into a batch of updates for the engine.
 pub struct HeldAttempts {
     journal: Journal,
-    held: BTreeMap<AttemptId, Held>,
+    attempts: BTreeMap<AttemptId, Held>,
     updates: Vec<Status>,
     updates_due: Option<Instant>,
 }
@@ -32,23 +34,25 @@ struct Held {
     entry: Entry,
     /// `None` until the start has been noted.
     cell: Option<Cell>,
-    /// The journal lags behind the entry. Where files are copied on write, a rewrite needs room.
+    /// Whether the journal lags behind the entry. Where files are copied on write, a rewrite needs
+    /// room.
     unwritten: bool,
 }
 
 impl HeldAttempts {
     pub fn new(journal: Journal) -> Self {
-        Self { journal, held: BTreeMap::new(), updates: Vec::new(), updates_due: None }
+        Self { journal, attempts: BTreeMap::new(), updates: Vec::new(), updates_due: None }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.held.is_empty()
+        self.attempts.is_empty()
     }
 
     pub fn holds(&self, attempt: AttemptId) -> bool {
-        self.held.contains_key(&attempt)
+        self.attempts.contains_key(&attempt)
     }
 
+    /// Whether the allocation has an attempt behind which nothing may start.
     pub fn is_halted(&self, allocation: AllocationId) -> bool {
         self.statuses()
             .any(|status| status.allocation == allocation && status.progress.halts_allocation())
@@ -57,29 +61,37 @@ impl HeldAttempts {
     pub fn admit(&mut self, attempt: AttemptId, allocation: AllocationId, job: JobId) {
         let status = Status { attempt, allocation, progress: Progress::Queued };
         let entry = Entry { status, job, mains: Vec::new() };
-        self.held.insert(attempt, Held { entry, cell: None, unwritten: false });
+        self.attempts.insert(attempt, Held { entry, cell: None, unwritten: false });
     }
 
     /// Notes that the attempt is about to be executed. On failure it must not be.
     pub fn note_start(&mut self, attempt: AttemptId, progress: Progress) -> io::Result<()> {
-        let held = self.held.get_mut(&attempt).expect("a queued attempt is held");
+        let held = self.attempts.get_mut(&attempt).expect("a queued attempt is held");
         held.entry.status.progress = progress;
-        let noted = self.journal.add(&held.entry);
-        held.cell = Some(noted.inspect_err(|_| held.entry.status.progress = Progress::Queued)?);
-        Ok(())
+        match self.journal.add(&held.entry) {
+            Ok(cell) => {
+                held.cell = Some(cell);
+                Ok(())
+            }
+            Err(error) => {
+                held.entry.status.progress = Progress::Queued;
+                Err(error)
+            }
+        }
     }
 
     /// Takes back the note of a start that came to nothing, and says what the attempt waits for.
     pub fn hold_up(&mut self, attempt: AttemptId, obstacle: Obstacle) {
-        let held = self.held.get_mut(&attempt).expect("a queued attempt is held");
+        let held = self.attempts.get_mut(&attempt).expect("a queued attempt is held");
         if let Some(cell) = held.cell.take() {
             self.journal.erase(cell);
         }
         self.record(attempt, Progress::HeldUp(obstacle), Vec::new());
     }
 
+    /// Records an attempt's progress, and the main processes by which its others can be found.
     pub fn record(&mut self, attempt: AttemptId, mut progress: Progress, mut mains: Vec<Process>) {
-        let held = self.held.get_mut(&attempt).expect("an attempt is held until it is final");
+        let held = self.attempts.get_mut(&attempt).expect("an attempt is held until it is final");
         let can_wait = progress.is_final() && !progress.halts_allocation();
         mains.truncate(journal::MAX_PROCESSES);
         progress.truncate_text(journal::MAX_TEXT_BYTES);
@@ -93,8 +105,8 @@ impl HeldAttempts {
     }
 
     pub fn forget(&mut self, attempt: AttemptId) {
-        if self.held.get(&attempt).is_some_and(|held| held.entry.status.progress.is_final())
-            && let Some(Held { cell: Some(cell), .. }) = self.held.remove(&attempt)
+        if self.attempts.get(&attempt).is_some_and(|held| held.entry.status.progress.is_final())
+            && let Some(Held { cell: Some(cell), .. }) = self.attempts.remove(&attempt)
         {
             self.journal.erase(cell);
         }
@@ -109,7 +121,7 @@ impl HeldAttempts {
         mem::take(&mut self.updates)
     }
 
-    /// All that is held, which leaves no news.
+    /// The status of every attempt, for an engine that has just connected. No updates are left.
     pub fn take_everything(&mut self) -> Vec<Status> {
         self.take_updates();
         self.statuses().cloned().collect()
@@ -119,18 +131,19 @@ impl HeldAttempts {
         self.journal.restore(path)
     }
 
-    /// Says whether the journal now has every ending, so that the keeper may exit.
+    /// Writes what the journal lacks, and says whether it now has every ending, so that the keeper
+    /// may exit.
     pub fn persist(&mut self) -> bool {
-        for held in self.held.values_mut().filter(|held| held.unwritten) {
+        for held in self.attempts.values_mut().filter(|held| held.unwritten) {
             held.write(&self.journal);
         }
         // Without the sync, the entries still outlast anything short of a loss of power.
         let _ = self.journal.sync();
-        self.held.values().all(|held| !held.unwritten)
+        self.attempts.values().all(|held| !held.unwritten)
     }
 
     fn statuses(&self) -> impl Iterator<Item = &Status> {
-        self.held.values().map(|held| &held.entry.status)
+        self.attempts.values().map(|held| &held.entry.status)
     }
 }
 

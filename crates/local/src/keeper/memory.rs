@@ -20,11 +20,15 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// A pause lasts at least this many times as long as the measuring did.
 const REST_FACTOR: u32 = 20;
 
+/// How an attempt is held to its limit. The kernel enforces a cgroup's, and the keeper a measured
+/// one.
 pub enum MemoryLimit {
     Cgroup(CgroupLimit),
     Measured(Sampler),
 }
 
+/// A limit that is enforced by measuring the attempt's processes, more often the closer they are to
+/// it.
 pub struct Sampler {
     limit: Bytes,
     reading: Reading,
@@ -67,7 +71,7 @@ impl MemoryLimit {
         }
     }
 
-    /// Measures if that is due. When it says yes, the caller must kill the attempt.
+    /// Measures if that is due. If the limit is exceeded, the caller must kill the attempt.
     pub fn is_newly_exceeded(&mut self, now: Instant) -> bool {
         let is_due = self.deadline().is_some_and(|due| due <= now);
         match self {

@@ -21,6 +21,8 @@ const FOLDER_TIMEOUT: Duration = Duration::from_secs(10);
 const SHORTEST_READER_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_READER_PAUSE: Duration = Duration::from_millis(250);
 
+/// The pipes of an attempt's standard output and error, and the log that they lead to. While the
+/// log cannot take more, the pipes are not read, so the task is held back and loses nothing.
 pub struct Output {
     pub log: Writer,
     pipes: [Pipe; 2],
@@ -97,7 +99,8 @@ impl Output {
         }
     }
 
-    /// For when the processes are gone. Says whether all that they wrote is in the log.
+    /// Moves what the processes, which are gone, have left in the pipes. Says whether all of it is
+    /// in the log.
     pub fn drain(&mut self, now: Instant) -> bool {
         self.note_bytes_left();
         loop {

@@ -13,15 +13,17 @@ use crate::{
     process::{Footprint, own_peak},
 };
 
-/// Attempts that end sooner cost nothing. The pause then grows with the attempt's age.
+/// The pause before the first sample, so that shorter attempts cost nothing. It then grows with the
+/// attempt's age.
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-/// While the figure stands still, so that many idle tasks cost next to nothing.
+/// The longest pause while the figure stands still, so that many idle tasks cost next to nothing.
 const LONGEST_IDLE_PAUSE: Duration = Duration::from_secs(10);
 const AGE_PER_PAUSE: u32 = 8;
 /// A pause lasts at least this many times as long as the sampling did.
 const REST_FACTOR: u32 = 100;
 
+/// Samples the memory of the keeper's attempt, at a bounded cost.
 pub struct PeakMeter {
     started: Instant,
     sample_at: Instant,
@@ -50,7 +52,8 @@ impl PeakMeter {
         if now < self.sample_at {
             return;
         }
-        // By the processor's time, since a busy machine makes a sample slow but no dearer.
+        // The cost is taken in processor time, since a busy machine makes a sample slow but no
+        // dearer.
         let began = processor_time();
         let footprint = Footprint::of_descendants();
         let used = match cgroup {
@@ -68,8 +71,8 @@ impl PeakMeter {
         self.sample_at = now + pause.max((processor_time() - began) * REST_FACTOR);
     }
 
-    /// `largest_process` is the kernel's peak resident size of any one process. It catches a burst
-    /// between two samples.
+    /// The attempt's peak. `largest_process` is the kernel's peak resident size of any one process,
+    /// which catches a burst between two samples.
     pub fn total(&self, largest_process: Bytes, cgroup: Option<&CgroupLimit>) -> Bytes {
         // A process begins with the peak of the keeper that made it.
         let is_keepers = self.highest > Bytes(0) && largest_process <= own_peak();

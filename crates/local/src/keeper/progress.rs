@@ -4,7 +4,10 @@ use std::time::{Duration, Instant};
 
 use ganger_engine::{Clock, Obstacle, ObstacleKind};
 
-use super::{attempt::Attempt, runner_handle::Startup};
+use super::{
+    attempt::{Attempt, Milestones},
+    runner_handle::Startup,
+};
 use crate::protocol::{Progress, ReportStart};
 
 /// An attempt that ends sooner than this is never reported as running.
@@ -12,16 +15,18 @@ const RUNNING_DELAY: Duration = Duration::from_millis(5);
 /// A runner that starts its first process sooner than this is never reported as preparing.
 const PREPARING_DELAY: Duration = Duration::from_millis(750);
 
-/// Follows one attempt. Each report costs the server a commit, so states that pass quickly are
-/// not reported at all.
+/// Decides what to report of one attempt. Each report costs the server a commit, so states that
+/// pass quickly are not reported at all.
 pub struct ProgressReporter {
     policy: ReportStart,
     startup: Startup,
-    milestones: [bool; 3],
+    /// The milestones that were last reported.
+    milestones: Milestones,
     /// When the present state is reported, if it lasts.
     due: Option<Instant>,
 }
 
+/// What a pod waits for until its first process starts.
 pub fn preparing() -> Obstacle {
     let message = "waiting for its images, files and ports to be set up".to_owned();
     Obstacle { kind: ObstacleKind::Preparing, message }
@@ -30,7 +35,7 @@ pub fn preparing() -> Obstacle {
 impl ProgressReporter {
     pub fn new(policy: ReportStart, attempt: &Attempt, now: Instant) -> Self {
         let startup = attempt.startup().clone();
-        Self { due: due(policy, &startup, now), policy, startup, milestones: [false; 3] }
+        Self { due: due(policy, &startup, now), policy, startup, milestones: Milestones::default() }
     }
 
     pub fn deadline(&self) -> Option<Instant> {
@@ -50,7 +55,7 @@ impl ProgressReporter {
         }
     }
 
-    pub fn updates(
+    pub fn progress_to_report(
         &mut self,
         attempt: &mut Attempt,
         clock: Clock,
@@ -59,19 +64,23 @@ impl ProgressReporter {
         self.follow_startup(attempt, clock, now);
         let is_due = self.due.take_if(|due| *due <= now).is_some();
         let milestones = attempt.milestones();
-        let [_, _, is_stuck] = milestones;
-        match &self.startup {
-            Startup::Preparing if !is_stuck => is_due.then(|| Progress::HeldUp(preparing())),
-            Startup::HeldUp(obstacle) if !is_stuck => {
-                is_due.then(|| Progress::HeldUp(obstacle.clone()))
+
+        // A stuck attempt is reported as running, even if its first process never started.
+        if self.startup != Startup::Started && !milestones.is_stuck {
+            if !is_due {
+                return None;
             }
-            _ if is_due || milestones != self.milestones => {
-                self.milestones = milestones;
-                self.due = None;
-                Some(Progress::Running(attempt.running()))
-            }
-            _ => None,
+            return Some(Progress::HeldUp(match &self.startup {
+                Startup::HeldUp(obstacle) => obstacle.clone(),
+                _ => preparing(),
+            }));
         }
+        if !is_due && milestones == self.milestones {
+            return None;
+        }
+        self.milestones = milestones;
+        self.due = None;
+        Some(Progress::Running(attempt.running()))
     }
 }
 

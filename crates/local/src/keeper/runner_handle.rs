@@ -20,7 +20,9 @@ use crate::{
     child::{SpawnOptions, StartError},
     cleanup::{CLEAN_UP_RETRY, cleaner_words, describe_stuck},
     keeper_id::KeeperId,
-    protocol::{Assignment, Channel, Launch, Outcome, RUNNER_ARG, RunnerEvent, RunnerOrder},
+    protocol::{
+        Assignment, Channel, Launch, Outcome, RUNNER_ARG, Received, RunnerEvent, RunnerOrder,
+    },
     session::ExecTarget,
 };
 
@@ -35,6 +37,8 @@ pub enum Startup {
     Started,
 }
 
+/// The keeper's connection to a pod's runner, with what the runner has said so far. When the pod's
+/// processes are gone, this starts cleaners until one succeeds.
 pub struct RunnerHandle {
     keeper: KeeperId,
     /// `None` once the runner has closed it.
@@ -47,7 +51,7 @@ pub struct RunnerHandle {
     pub ready: bool,
     pub exec_target: Option<Box<ExecTarget>>,
     pub outcome: Option<Outcome>,
-    /// Of its containers. What the keeper itself could measure is the runtime's.
+    /// The peak of the pod's containers. What the keeper itself could measure is the runtime's.
     pub peak_memory: Option<Bytes>,
     cleaner: Option<Pid>,
     retry_at: Option<Instant>,
@@ -104,12 +108,13 @@ impl RunnerHandle {
         self.retry_at
     }
 
+    /// Takes in what the runner has sent.
     pub fn listen(&mut self) {
         let Some(channel) = &mut self.channel else { return };
         channel.flush();
-        let (all, open) = channel.receive();
-        for updates in all {
-            match updates {
+        let Received { messages, is_open } = channel.receive();
+        for event in messages {
+            match event {
                 RunnerEvent::Address(address) => self.address = Some(address),
                 RunnerEvent::HeldUp(_) if self.startup == Startup::Started => {}
                 RunnerEvent::HeldUp(obstacle) => {
@@ -122,7 +127,9 @@ impl RunnerHandle {
                 RunnerEvent::Decided(outcome) => self.outcome = Some(outcome),
             }
         }
-        self.channel.take_if(|_| !open);
+        if !is_open {
+            self.channel = None;
+        }
     }
 
     /// Has the runner stop its processes. Returns what is left for the keeper to enforce.
@@ -146,7 +153,7 @@ impl RunnerHandle {
         self.cleaner.is_some()
     }
 
-    /// Says whether it started a cleaner.
+    /// Starts a cleaner unless one has just failed, and says whether it did.
     pub fn clean_if_due(
         &mut self,
         context: &KeeperContext,
@@ -157,11 +164,11 @@ impl RunnerHandle {
             return false;
         }
         // Only the first failure is worth a place in the log.
-        let options =
-            SpawnOptions { output: self.stuck.is_none().then_some(log), ..SpawnOptions::default() };
+        let output = if self.stuck.is_none() { Some(log) } else { None };
+        let options = SpawnOptions { output, ..SpawnOptions::default() };
         let words = cleaner_words(context.task_dirs(), self.keeper);
         self.cleaner = context.spawn_subprocess(words, options).ok();
-        self.retry_at = self.cleaner.is_none().then_some(now + CLEAN_UP_RETRY);
+        self.retry_at = if self.is_cleaning() { None } else { Some(now + CLEAN_UP_RETRY) };
         self.is_cleaning()
     }
 

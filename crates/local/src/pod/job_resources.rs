@@ -1,7 +1,7 @@
 //! What the attempts of one job share while any of them lives: ports and a container network.
 //!
-//! A site is a folder with a file for each member. The first to join sets things up, and the
-//! last to leave takes them down.
+//! Both are noted in a folder, which also has a file for each keeper that uses them. The first to
+//! join sets them up, and the last to leave takes them down.
 
 use std::{
     fs::{self, File},
@@ -20,7 +20,8 @@ use crate::{
     state::{StateDirs, load_json, make_folder, store_json},
 };
 
-/// Nobody else can look at the site while this exists.
+/// Exclusive access to a job's shared ports and network, across processes, for as long as this
+/// exists.
 pub struct JobResources {
     job: JobId,
     folder: PathBuf,
@@ -28,6 +29,7 @@ pub struct JobResources {
 }
 
 impl JobResources {
+    /// Waits until no other process has the job's resources.
     pub fn lock(dirs: &StateDirs, job: JobId) -> io::Result<Self> {
         make_folder(&dirs.job_resources_root())?;
         // One file serves all jobs, because a lock's file can never be removed safely.
@@ -44,6 +46,7 @@ impl JobResources {
         File::create(self.keepers().join(keeper.to_string())).map(drop)
     }
 
+    /// Shares in the job's block of ports, which the first caller chooses.
     pub fn ports(&self, peers: &PeerTable) -> io::Result<PortBlock> {
         let path = self.folder.join("ports");
         if let Some(first) = load_json(&path)? {
@@ -53,6 +56,7 @@ impl JobResources {
         store_json(&path, &block.first).map(|()| block)
     }
 
+    /// The job's network, which the first caller makes.
     pub fn network(&self, runtime: &Runtime, peers: &PeerTable) -> io::Result<Network> {
         let path = self.folder.join("network");
         if let Some(network) = load_json(&path)? {
@@ -66,7 +70,8 @@ impl JobResources {
         store_json(&path, &network).map(|()| network)
     }
 
-    /// The site goes with its last member, even if its network cannot be removed.
+    /// Ends the keeper's share. The folder goes with the last one, even if the network cannot be
+    /// removed.
     pub fn leave(self, keeper: KeeperId, runtime: Option<&Runtime>) -> io::Result<()> {
         let _ = fs::remove_file(self.keepers().join(keeper.to_string()));
         if fs::read_dir(self.keepers()).is_ok_and(|mut others| others.next().is_some()) {
@@ -79,8 +84,10 @@ impl JobResources {
     }
 
     fn remove_network(&self, runtime: &Runtime) -> io::Result<()> {
-        load_json::<String>(&self.network_name())?
-            .map_or(Ok(()), |it| Network::remove(runtime, &it))
+        match load_json::<String>(&self.network_name())? {
+            Some(name) => Network::remove(runtime, &name),
+            None => Ok(()),
+        }
     }
 
     fn keepers(&self) -> PathBuf {
@@ -91,7 +98,7 @@ impl JobResources {
         self.folder.join("network-name")
     }
 
-    /// The same each time that this job sets its site up.
+    /// A number that is the same each time that this job sets its resources up.
     fn seed(&self) -> u32 {
         crc32fast::hash(self.folder.as_os_str().as_bytes())
     }

@@ -13,7 +13,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::container::MAX_FIXED_ADDRESSES;
 
-/// It is empty for a job without ports or containers, and bounded for any job.
+/// Gives each replica of a job its place in the job's block of ports and among the fixed addresses
+/// of its network. Every runner of the job gets the same table, so they agree without asking one
+/// another.
+///
+/// The table is empty for a job without ports or containers, and bounded for any job.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct PeerTable {
     pub tasks: BTreeMap<Name, TaskEntry>,
@@ -23,11 +27,13 @@ pub struct PeerTable {
     pub contained: u64,
     /// Whether some run on the host.
     pub uses_host: bool,
-    /// It stays with the engine: a runner gets its own `TF_CONFIG` among its variables.
+    /// The job's TensorFlow clusters, which stay with the engine: a runner gets its own `TF_CONFIG`
+    /// among its variables.
     #[serde(skip)]
     pub tensorflow: TensorFlowClusters,
 }
 
+/// One task's part of a [`PeerTable`].
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TaskEntry {
     pub replicas: u32,
@@ -35,12 +41,21 @@ pub struct TaskEntry {
     pub hostnames: Vec<String>,
     #[serde(default)]
     pub host_aliases: BTreeMap<String, Ipv4Addr>,
-    /// With the numbers that are declared.
+    /// The task's ports, with the numbers that are declared.
     pub ports: BTreeMap<Name, Option<u16>>,
     /// Where its ports begin in the job's block.
     first_port: u16,
     /// Where its replicas begin among the fixed addresses, if there is room for them.
     first_address: Option<u32>,
+}
+
+/// One port of one replica.
+#[derive(Debug, PartialEq, Eq)]
+pub struct ReplicaPort {
+    /// The port's place in the job's block.
+    pub offset: u16,
+    /// The number that the job file gives it, on which a container listens.
+    pub declared: Option<u16>,
 }
 
 impl TaskEntry {
@@ -56,16 +71,19 @@ impl TaskEntry {
         }
     }
 
-    /// The port's place in the job's block, and its declared number.
-    pub fn port(&self, index: u32, name: &Name) -> Option<(u16, Option<u16>)> {
-        let (position, (_, declared)) =
-            self.ports.iter().enumerate().find(|(_, it)| it.0 == name)?;
-        let place = usize::from(self.first_port) + index as usize * self.ports.len() + position;
-        (index < self.replicas).then_some((place.try_into().ok()?, *declared))
+    /// Finds one of a replica's ports.
+    pub fn port(&self, index: u32, name: &Name) -> Option<ReplicaPort> {
+        if index >= self.replicas {
+            return None;
+        }
+        let position = self.ports.keys().position(|port| port == name)?;
+        let offset = usize::from(self.first_port) + index as usize * self.ports.len() + position;
+        Some(ReplicaPort { offset: offset.try_into().ok()?, declared: self.ports[name] })
     }
 
+    /// The replica's place among the fixed addresses, if it has one.
     pub fn address(&self, index: u32) -> Option<u32> {
-        self.first_address.filter(|_| index < self.replicas).map(|first| first + index)
+        if index < self.replicas { Some(self.first_address? + index) } else { None }
     }
 }
 
@@ -76,7 +94,7 @@ impl PeerTable {
             return peers;
         }
         peers.tensorflow = TensorFlowClusters::of(job);
-        // Servers and small tasks go first: those that are called by name are seldom big arrays.
+        // Helpers and small tasks go first: tasks that are called by name are seldom big arrays.
         let mut tasks: Vec<_> = job.tasks.iter().collect();
         tasks.sort_by_key(|(name, task)| (task.ports.is_empty(), task.replica_count(), *name));
         let mut addresses = 0;
@@ -84,8 +102,11 @@ impl PeerTable {
             let mut entry = TaskEntry { first_port: peers.ports, ..TaskEntry::of(task, job) };
             let ports = u64::from(entry.replicas) * entry.ports.len() as u64;
             peers.ports = peers.ports.saturating_add(ports.try_into().unwrap_or(u16::MAX));
-            peers.uses_host |= !entry.contained;
-            peers.contained += if entry.contained { entry.replicas.into() } else { 0 };
+            if entry.contained {
+                peers.contained += u64::from(entry.replicas);
+            } else {
+                peers.uses_host = true;
+            }
             if ports == 0 && peers.tasks.len() >= MAX_FIXED_ADDRESSES as usize {
                 continue;
             }
@@ -105,7 +126,7 @@ impl PeerTable {
     }
 }
 
-/// Remembers rosters, so that a job's tasks are walked once and not once for each task.
+/// A cache of peer tables, so that a job's tasks are walked once and not once for each task.
 #[derive(Default)]
 pub struct PeerTables {
     known: FxHashMap<JobId, (Weak<Plan>, Arc<PeerTable>)>,
@@ -115,7 +136,9 @@ pub struct PeerTables {
 impl PeerTables {
     pub fn of(&mut self, start: &Start) -> Arc<PeerTable> {
         let plan = Arc::downgrade(&start.plan);
-        if let Some((_, peers)) = self.known.get(&start.job).filter(|it| it.0.ptr_eq(&plan)) {
+        if let Some((known_plan, peers)) = self.known.get(&start.job)
+            && known_plan.ptr_eq(&plan)
+        {
             return Arc::clone(peers);
         }
         if self.known.len() >= self.prune_at {
@@ -135,7 +158,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_big_array_leaves_the_addresses_to_its_servers() {
+    fn a_big_array_leaves_the_addresses_to_its_helpers() {
         let job = json!({"name": "job", "tasks": {
             "sweep": {"image": "a", "replicas": 1_000_000},
             "db": {"image": "a", "replicas": 2, "ports": {"sql": "5432", "admin": "any"}},
@@ -146,7 +169,8 @@ mod tests {
         let addresses = [address("db", 1), address("cache", 0), address("sweep", 0)];
         assert_eq!(addresses, [Some(1), Some(2), None]);
         let port = |index, name| peers.tasks["db"].port(index, &Name::resembling(name));
-        assert_eq!((port(1, "sql"), port(2, "sql")), (Some((3, Some(5432))), None));
+        assert_eq!(port(1, "sql"), Some(ReplicaPort { offset: 3, declared: Some(5432) }));
+        assert_eq!(port(2, "sql"), None);
         assert_eq!(peers.ports, 4);
     }
 }

@@ -19,7 +19,7 @@ use rustix::{
 /// Above what services commonly use, and below what Linux gives to outgoing connections.
 const USUAL: Range<u16> = 10_000..32_768;
 
-/// Dropping it ends this process's share in the reservation.
+/// A share in the reservation of consecutive ports. Dropping it ends the share.
 pub struct PortBlock {
     pub first: u16,
     locked: File,
@@ -47,7 +47,8 @@ impl PortBlock {
                 return Ok(block);
             }
         }
-        let (first, last) = (range.start, range.end - 1);
+        let first = range.start;
+        let last = range.end - 1;
         // Waiting can help only if the range has room for a block at all.
         let kind = if blocks > 0 { io::ErrorKind::AddrInUse } else { io::ErrorKind::InvalidInput };
         Err(io::Error::new(kind, format!("no {count} in a row are free from {first} to {last}")))
@@ -61,12 +62,12 @@ fn bytes(first: u16, count: u16) -> Range<u64> {
 /// Stays below the ephemeral ports, unless they have been set to leave no room there.
 fn range(count: u16) -> Range<u16> {
     let setting = fs::read_to_string("/proc/sys/net/ipv4/ip_local_port_range").unwrap_or_default();
-    let lowest = setting.split_whitespace().next().and_then(|it| it.parse::<u16>().ok());
+    let lowest = setting.split_whitespace().next().and_then(|port| port.parse::<u16>().ok());
     let room = USUAL.start.saturating_add(count).saturating_add(1000);
-    USUAL.start..lowest.filter(|it| *it >= room).unwrap_or(USUAL.end).min(USUAL.end)
+    USUAL.start..lowest.filter(|lowest| *lowest >= room).unwrap_or(USUAL.end).min(USUAL.end)
 }
 
-/// It binds and does not listen, so nobody can connect meanwhile.
+/// Binds the port and does not listen, so that nobody can connect meanwhile.
 fn is_free(port: u16) -> bool {
     let try_bind = |family, address: SocketAddr| {
         let socket = socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;

@@ -10,6 +10,8 @@ use ganger_spec::{FileSet, JobSpec, Mount, Probe, TooLarge, limits};
 
 use crate::state::path_text;
 
+/// Replaces the paths of a process's mounts with the real ones behind them. The default replaces
+/// nothing.
 #[derive(Default)]
 pub struct Rewriter {
     /// A mount's path and the real one, the longest first.
@@ -25,7 +27,8 @@ impl Rewriter {
 
     /// Replaces a mount's path wherever a word begins with it. What is put in is not looked at.
     pub fn apply(&self, text: &str) -> Result<String, TooLarge> {
-        let (mut rewritten, mut done) = (String::new(), 0);
+        let mut rewritten = String::new();
+        let mut done = 0;
         for (start, (at, real)) in self.matches(text) {
             rewritten.extend([&text[done..start], real]);
             done = start + at.len();
@@ -37,7 +40,7 @@ impl Rewriter {
         Ok(rewritten + &text[done..])
     }
 
-    /// Each with its offset.
+    /// The mounts whose paths begin a word of `text`, each with its offset.
     fn matches(&self, text: &str) -> impl Iterator<Item = (usize, &(String, String))> {
         let mut done = 0;
         text.match_indices('/').filter_map(move |(start, _)| {
@@ -45,8 +48,9 @@ impl Rewriter {
             if start < done || !starts_word(before) {
                 return None;
             }
-            let is_prefix =
-                |at: &str| rest.strip_prefix(at).is_some_and(|it| !it.starts_with(is_in_name));
+            let is_prefix = |at: &str| {
+                rest.strip_prefix(at).is_some_and(|after| !after.starts_with(is_in_name))
+            };
             let pair = self.pairs.iter().find(|(at, _)| is_prefix(at))?;
             done = start + pair.0.len();
             Some((start, pair))
@@ -62,9 +66,10 @@ pub fn rewritten_paths(job: &JobSpec) -> BTreeSet<String> {
     {
         let pair = |mount: &Mount| (mount_point(mount), String::new());
         let paths = Rewriter::new(process.mounts.iter().map(pair).collect());
-        let sets = process.mounts.iter().filter_map(|it| job.files.get(it.files.as_ref()?));
+        let sets = process.mounts.iter().filter_map(|mount| job.files.get(mount.files.as_ref()?));
         let files = sets.flat_map(FileSet::values).filter(|file| !file.secret);
-        let probe = if let Some(Probe::Run(it)) = &process.ready { it.words() } else { &[] };
+        let probe =
+            if let Some(Probe::Run(command)) = &process.ready { command.words() } else { &[] };
         let texts = files
             .map(|file| file.on_host.as_ref().unwrap_or(&file.text))
             .chain(job.env.values().chain(process.env.values()))
@@ -74,7 +79,7 @@ pub fn rewritten_paths(job: &JobSpec) -> BTreeSet<String> {
     found
 }
 
-/// Without doubled or trailing slashes.
+/// The mount's path, without doubled or trailing slashes.
 pub fn mount_point(mount: &Mount) -> String {
     path_text(&Path::new(&mount.at).components().collect::<PathBuf>())
 }
@@ -86,11 +91,15 @@ fn is_in_name(c: char) -> bool {
 /// Whether what follows `before` is a word, an option's value or an item of a list.
 fn starts_word(before: &str) -> bool {
     let unquoted = before.trim_end_matches(['"', '\'', '\\']);
+    let is_quoted = unquoted.len() < before.len();
+    if is_quoted && before.ends_with('\\') {
+        return false;
+    }
     // What may lead a path within its word: Python's `f"..."`, and `@FILE`.
-    let bare = match unquoted.len() < before.len() {
-        true if before.ends_with('\\') => return false,
-        true => unquoted.trim_end_matches(['f', 'r', 'b', '@']),
-        false => before.strip_suffix('@').unwrap_or(before),
+    let bare = if is_quoted {
+        unquoted.trim_end_matches(['f', 'r', 'b', '@'])
+    } else {
+        before.strip_suffix('@').unwrap_or(before)
     };
     let divides = |c: char| c.is_whitespace() || "=:,;|&<>([{`".contains(c);
     bare.chars().next_back().is_none_or(divides)

@@ -35,14 +35,16 @@ pub fn needs_runner(task: &TaskSpec, peers: &PeerTable) -> bool {
         || texts.any(|text| text.contains(Reference::OPENING))
 }
 
+/// All that a runner needs to know of its task and its job. The engine works it out once for all of
+/// a task's attempts, so references to replicas, ports and hosts are not yet replaced.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct PodSpec {
     pub task: TaskIx,
     pub init: Vec<Process>,
     pub mains: Vec<Process>,
-    /// For the first of the mains.
+    /// The liveness probe of the first main process.
     pub live: Option<Liveness>,
-    /// The sets that those mount.
+    /// The sets of files that the processes mount.
     pub files: BTreeMap<Name, FileSet>,
     pub shell: Option<String>,
     /// Ganger's defaults, and on the host the submitter's variables.
@@ -50,28 +52,32 @@ pub struct PodSpec {
     pub job_env: Env,
     /// The submitter's folder.
     pub folder: String,
-    /// That with the job's `workdir`.
+    /// The submitter's folder, joined with the job's `workdir`.
     pub job_folder: String,
     pub memory: Option<Bytes>,
     pub stop: Stop,
-    pub stop_rule: StopRule,
-    /// The first pause before a sidecar step runs again.
+
+    /// The first pause before a sidecar init step runs again.
     pub backoff: Span,
     pub is_from_manifest: bool,
     /// Set for an instance of a service.
     pub service_port: Option<Name>,
+    /// The task's own entry, which `peers` may lack.
     pub own: TaskEntry,
     pub peers: Arc<PeerTable>,
-    /// Also for a task on the host, which may be the last to leave its job's network.
+    /// The job's container runtime. A task on the host has it too, since it may be the last to
+    /// leave the job's network.
     pub runtime: Option<Runtime>,
     pub transfers: Option<Transfers>,
 }
 
 impl PodSpec {
     pub fn of(start: &Start, peers: &Arc<PeerTable>, stop: Stop) -> Self {
-        let (submission, task) = (&start.plan.submission, start.plan.task(start.task));
+        let submission = &start.plan.submission;
+        let task = start.plan.task(start.task);
         let job = &submission.spec;
-        let (mut init, mut mains) = (task.init_steps(), task.main_processes());
+        let mut init = task.init_steps();
+        let mut mains = task.main_processes();
         let name = start.plan.task_name(start.task);
         peers.tensorflow.configure(name, init.iter_mut().chain(&mut mains));
         let mounts = init.iter().chain(&mains).flat_map(|process| &process.mounts);
@@ -95,7 +101,7 @@ impl PodSpec {
             job_folder: job_folder(submission),
             memory: task.memory_limit(),
             stop,
-            stop_rule: StopRule::of(task),
+
             backoff: task.delay_after(1),
             is_from_manifest: task.is_from_manifest(),
             service_port: ganger_task_env::service_port(start).cloned(),
@@ -108,18 +114,23 @@ impl PodSpec {
 
     /// Lets the copy of the snapshot stand for the submitter's folder.
     pub fn move_to_snapshot(&mut self, dirs: &StateDirs, job: JobId) {
-        if let Some(transfers) =
-            self.transfers.as_ref().filter(|transfers| transfers.snapshot.is_some())
+        if let Some(transfers) = &self.transfers
+            && transfers.snapshot.is_some()
         {
             self.folder = path_text(&job_path(dirs, job, "work"));
             self.job_folder = within(&self.folder, transfers.job_workdir.as_deref());
         }
     }
 
+    pub fn stop_rule(&self) -> StopRule {
+        StopRule::new(self.is_from_manifest)
+    }
+
     pub fn has_outputs(&self) -> bool {
         self.transfers.as_ref().is_some_and(|transfers| !transfers.outputs.is_empty())
     }
 
+    /// The init steps and then the main processes, in the order in which they start.
     pub fn processes(&self) -> impl Iterator<Item = &Process> {
         self.init.iter().chain(&self.mains)
     }
@@ -144,6 +155,7 @@ impl PodSpec {
     }
 }
 
+/// The submitter's folder, joined with the job's `workdir`.
 pub fn job_folder(submission: &Submission) -> String {
     within(&submission.folder, submission.spec.workdir.as_deref())
 }

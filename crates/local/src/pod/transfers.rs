@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::variables::inherited;
 
-/// For a task that has a snapshot or outputs.
+/// The snapshot that a task needs, and the outputs that it leaves.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Transfers {
     pub snapshot: Option<SnapshotId>,
@@ -17,18 +17,24 @@ pub struct Transfers {
     pub task_workdir: Option<String>,
     /// What `outputs` are relative to in a container.
     pub base: PathBuf,
-    /// What those that begin with `~` are relative to, on the host.
+    /// What outputs that begin with `~` are relative to, on the host.
     #[serde(default)]
     pub home: PathBuf,
     pub has_containers: bool,
-    /// Its runner is not the server's account, and has no way to the server's shelf.
+    /// Whether the runner is another account than the server, and so has no way to the server's
+    /// archives.
     pub has_own_archives: bool,
 }
 
 impl Transfers {
+    /// Returns `None` for a task that has neither.
     pub fn of(start: &Start) -> Option<Self> {
-        let (submission, task) = (&start.plan.submission, start.plan.task(start.task));
-        start.has_files_to_move().then(|| Self {
+        if !start.has_files_to_move() {
+            return None;
+        }
+        let submission = &start.plan.submission;
+        let task = start.plan.task(start.task);
+        Some(Self {
             snapshot: submission.snapshot.clone(),
             outputs: task.outputs.clone(),
             job_workdir: submission.spec.workdir.clone(),

@@ -9,7 +9,7 @@ use ganger_spec::Bytes;
 
 use super::tree::children;
 
-/// The descendants of a process, at about one moment.
+/// The memory of a tree of processes, at about one moment.
 pub struct Footprint(Vec<ProcessMemory>);
 
 struct ProcessMemory {
@@ -21,11 +21,12 @@ struct ProcessMemory {
 }
 
 impl Footprint {
+    /// Measures the descendants of this process.
     pub fn of_descendants() -> Self {
         Self::below(std::process::id().cast_signed())
     }
 
-    /// Of a process and its descendants.
+    /// Measures a process and its descendants.
     pub fn of_tree(top: i32) -> Self {
         let mut footprint = Self::below(top);
         footprint.0.push(ProcessMemory::of(top, &read(top, "status")));
@@ -50,7 +51,8 @@ impl Footprint {
         Self(processes)
     }
 
-    /// It costs nothing more, and counts what a fork shares once for each process.
+    /// The sum of the resident sizes. It takes no further look, and counts what a fork shares once
+    /// for each process.
     pub fn upper_bound(&self) -> Bytes {
         Bytes(self.0.iter().map(|process| process.resident.0).sum())
     }
@@ -64,8 +66,8 @@ impl Footprint {
         self.0.iter().map(|process| process.files).max().unwrap_or_default()
     }
 
-    /// Each page is divided among the processes that share it. The kernel walks their page tables
-    /// for this, which takes time in proportion to the memory.
+    /// The sum with each page divided among the processes that share it. The kernel walks their
+    /// page tables for this, which takes time in proportion to the memory.
     pub fn proportional(&self) -> Bytes {
         Bytes(self.0.iter().map(|process| process.share().0).sum())
     }
@@ -83,7 +85,8 @@ impl ProcessMemory {
     fn share(&self) -> Bytes {
         let rollup = match fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid)) {
             Ok(rollup) => rollup,
-            // It has changed its user or forbidden tracing, or the kernel has no such file.
+            // The process has changed its user or forbidden tracing, or the kernel has no such
+            // file.
             Err(_) if read(self.pid, "status").contains("VmRSS:") => return self.resident,
             Err(_) => return Bytes::default(),
         };
@@ -98,7 +101,7 @@ pub fn own_peak() -> Bytes {
     total(&read(std::process::id().cast_signed(), "status"), &["VmHWM:"]).unwrap_or_default()
 }
 
-/// Empty if the process has gone.
+/// Returns nothing if the process has gone.
 fn read(pid: i32, file: &str) -> String {
     String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default())
         .into_owned()

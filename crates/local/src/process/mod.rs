@@ -8,6 +8,7 @@ use std::{
     fs::{self, File},
     io::Read,
     os::unix::fs::{FileTypeExt, MetadataExt},
+    time::Duration,
 };
 
 use rustix::{
@@ -25,7 +26,8 @@ pub use self::{
 /// Leads to our own program even after an upgrade has replaced the file.
 pub const OWN_IMAGE: &str = "/proc/self/exe";
 
-/// One process of one boot. Pids are reused, but not with the same start time.
+/// One process of one boot. Pids are reused, but not with the same start time, so a `Process` is
+/// never mistaken for a later owner of its pid.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Process {
     pid: i32,
@@ -60,13 +62,13 @@ impl Process {
         };
     }
 
-    /// For a script, the first word is the interpreter.
+    /// The process's arguments. For a script, the first is the interpreter.
     pub fn command_line(self) -> Vec<String> {
         let line = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
         String::from_utf8_lossy(&line).split_terminator('\0').map(String::from).collect()
     }
 
-    /// The pipe that it has open as `descriptor`, if that is one.
+    /// The pipe that the process has open as `descriptor`, if that is one.
     pub fn pipe(self, descriptor: u32) -> Option<PipeId> {
         let file = fs::metadata(format!("/proc/{}/fd/{descriptor}", self.pid)).ok()?;
         file.file_type().is_fifo().then(|| PipeId { device: file.dev(), inode: file.ino() })
@@ -88,34 +90,40 @@ impl Process {
         mask.is_some_and(|mask| mask >> (signal.as_raw() - 1) & 1 == 1)
     }
 
-    /// Whether it was started with `variable`, a `NAME=value`, in its environment.
+    /// Whether the process was started with `variable`, a `NAME=value`, in its environment.
     pub fn has_variable(self, variable: &str) -> bool {
         let environment = fs::read(format!("/proc/{}/environ", self.pid)).unwrap_or_default();
         environment.split(|byte| *byte == 0).any(|entry| entry == variable.as_bytes())
     }
 }
 
+/// Is equal for both ends of one pipe.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct PipeId {
     device: u64,
     inode: u64,
 }
 
-/// A process as it was a moment ago.
+/// A process as `/proc/PID/stat` described it a moment ago.
 #[derive(Debug)]
 pub struct Stat {
     pub process: Process,
     pub name: String,
     pub parent: Option<Pid>,
     pub group: Option<Pid>,
-    /// All of its threads have exited, and it waits to be reaped.
+    /// Whether all of its threads have exited, so that it only waits to be reaped.
     pub ended: bool,
-    /// It waits in the kernel, as a parent does during vfork.
+    /// Whether it waits in the kernel, as a parent does during vfork.
     is_blocked: bool,
+    /// The processor time that it has spent in the kernel.
+    pub kernel_time: Duration,
+    /// The same for all the children that it has reaped.
+    pub children_kernel_time: Duration,
 }
 
 impl Stat {
-    fn read(pid: i32) -> Option<Self> {
+    /// Returns `None` if there is no such process.
+    pub fn read(pid: i32) -> Option<Self> {
         let mut line = [0; 1024];
         let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut line).ok()?;
         Self::parse(pid, &String::from_utf8_lossy(&line[..length]))
@@ -127,6 +135,10 @@ impl Stat {
         // By the numbers in proc_pid_stat(5).
         let field = |number: usize| fields.get(number - 3).copied();
         let pid_in = |number| Pid::from_raw(field(number)?.parse::<i32>().ok()?.max(0));
+        let time_in = |number| {
+            let ticks: u64 = field(number).and_then(|ticks| ticks.parse().ok()).unwrap_or(0);
+            Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
+        };
         Some(Self {
             process: Process { pid, started: field(22)?.parse().ok()? },
             name: name.to_owned(),
@@ -134,6 +146,8 @@ impl Stat {
             group: pid_in(5),
             ended: matches!(field(3)?, "Z" | "X") && matches!(field(20)?, "0" | "1"),
             is_blocked: field(3)? == "D",
+            kernel_time: time_in(15),
+            children_kernel_time: time_in(17),
         })
     }
 }

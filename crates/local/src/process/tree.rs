@@ -1,11 +1,6 @@
 //! Finding the processes that descend from others, and killing them.
 
-use std::{
-    fs::{self},
-    io, iter,
-    path::Path,
-    sync::LazyLock,
-};
+use std::{fs, io, iter, path::Path, sync::LazyLock};
 
 use rustc_hash::FxHashMap;
 use rustix::process::{Pid, Signal};
@@ -13,7 +8,8 @@ use rustix::process::{Pid, Signal};
 use super::{Process, Stat, shared::is_shared_daemon};
 
 impl Process {
-    /// Those that belong to its attempt. The list is whole only while the process is suspended.
+    /// The children that belong to the process's attempt. The list is whole only while the process
+    /// is suspended.
     pub fn children(self) -> Vec<Self> {
         let found = children(self.pid).into_iter().filter_map(|child| Stat::read(child.pid));
         let own = found.filter(|stat| stat.parent == Some(self.pid()) && !is_shared_daemon(stat));
@@ -32,9 +28,9 @@ pub fn lineage(pid: u32) -> impl Iterator<Item = Process> {
     iter::successors(pid.try_into().ok().and_then(Stat::read), parent).map(|stat| stat.process)
 }
 
-/// The processes that `is_root` picks and all their descendants, parents before children.
-/// Those that belong to no attempt are left out: helpers that all of a runtime's containers share,
-/// and a server that a task happened to start, with all that it runs.
+/// The processes that `is_root` picks and all their descendants, parents before children. Processes
+/// that belong to no attempt are left out: daemons that all of a runtime's containers share, and a
+/// server that a task happened to start, with all that it runs.
 pub fn trees(mut is_root: impl FnMut(&Stat) -> bool) -> io::Result<Vec<Stat>> {
     let mut found = Vec::new();
     let mut children = FxHashMap::<_, Vec<_>>::default();
@@ -49,7 +45,7 @@ pub fn trees(mut is_root: impl FnMut(&Stat) -> bool) -> io::Result<Vec<Stat>> {
     let mut next = 0;
     while let Some(parent) = found.get(next).map(|stat| stat.process) {
         for child in children.remove(&Some(parent.pid())).into_iter().flatten() {
-            // One that is older than its parent is the child of an earlier owner of that pid.
+            // A child that is older than its parent is the child of an earlier owner of that pid.
             if child.process.started >= parent.started && !child.is_detached_server() {
                 found.push(child);
             }
@@ -71,6 +67,7 @@ pub fn only_outsiders_remain() -> bool {
     has_children && found.is_ok_and(|found| found.is_empty())
 }
 
+/// Every process that this user can see.
 pub fn all() -> io::Result<Vec<Stat>> {
     let mut found = Vec::new();
     for entry in fs::read_dir("/proc")? {
@@ -80,14 +77,16 @@ pub fn all() -> io::Result<Vec<Stat>> {
     Ok(found)
 }
 
+/// One of the processes that [`children`] finds.
 pub struct Child {
     pub pid: i32,
     /// The thread that made it waits in the kernel, perhaps for this child to execute.
     pub blocks_parent: bool,
 }
 
-/// The children of one process, less any server that it started, without a look at the rest of the
-/// machine where the kernel is built to list them. It may miss one while others are reaped.
+/// The children of one process, less any server that it started. Where the kernel is built to list
+/// children, this takes no look at the rest of the machine. A child may be missed while others are
+/// reaped.
 pub fn children(parent: i32) -> Vec<Child> {
     static KERNEL_LISTS_CHILDREN: LazyLock<bool> =
         LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
@@ -106,8 +105,8 @@ pub fn children(parent: i32) -> Vec<Child> {
         if listed.is_empty() {
             continue;
         }
-        let thread = thread.file_name().to_str().and_then(|id| Stat::read(id.parse().ok()?));
-        let blocks_parent = thread.is_some_and(|thread| thread.is_blocked);
+        let thread_id = thread.file_name().to_str().and_then(|id| id.parse().ok());
+        let blocks_parent = thread_id.and_then(Stat::read).is_some_and(|thread| thread.is_blocked);
         for child in listed.split_whitespace().filter_map(|pid| Stat::read(pid.parse().ok()?)) {
             if !child.is_detached_server() {
                 children.push(Child { pid: child.process.pid, blocks_parent });
@@ -126,11 +125,15 @@ pub fn descendants(mut wanted: impl FnMut(&Stat) -> bool) -> Vec<Stat> {
 
 /// Kills what [`descendants`] found, in a subreaper that has reaped nothing since.
 pub fn kill_descendants(found: &[Stat]) {
-    let (own, own_group) = (rustix::process::getpid(), rustix::process::getpgrp());
+    let own = rustix::process::getpid();
+    let own_group = rustix::process::getpgrp();
     for stat in found {
         // A process that keeps forking and exiting outruns any scan, but not a signal to its
         // group. An unreaped child pins that group, and no outsider shares its session.
-        if let Some(group) = stat.group.filter(|id| stat.parent == Some(own) && *id != own_group) {
+        if let Some(group) = stat.group
+            && stat.parent == Some(own)
+            && group != own_group
+        {
             let _ = rustix::process::kill_process_group(group, Signal::KILL);
         }
         stat.process.signal(Signal::KILL);

@@ -17,6 +17,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::VERSION;
 
+/// A peer that sends more than this without completing a message is dropped.
 const MAX_UNREAD_BYTES: usize = 4 * ganger_spec::limits::FILE_BYTES;
 /// What a buffer keeps between messages. A template can be large, and the server has a channel for
 /// each keeper.
@@ -29,13 +30,20 @@ pub struct Channel {
     unsent: Vec<u8>,
 }
 
+/// What one call of [`Channel::receive`] found.
+pub struct Received<T> {
+    pub messages: Vec<T>,
+    /// Whether more may follow. A peer that sends something unreadable counts as gone.
+    pub is_open: bool,
+}
+
 impl Channel {
     pub fn new(socket: UnixStream) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
         Ok(Self { socket, received: Vec::new(), unsent: Vec::new() })
     }
 
-    /// The message leaves with the next [`Self::flush`].
+    /// Queues a message, which leaves with the next [`Self::flush`].
     pub fn send(&mut self, message: &impl Serialize) {
         let body = postcard::to_stdvec(message).expect("messages hold only plain data");
         self.unsent.extend(VERSION.to_le_bytes());
@@ -66,9 +74,9 @@ impl Channel {
         PollFd::new(self, PollFlags::IN | writable)
     }
 
-    /// The messages that have arrived, and whether more may follow.
-    pub fn receive<T: DeserializeOwned>(&mut self) -> (Vec<T>, bool) {
-        let open = loop {
+    /// Takes the messages that have arrived.
+    pub fn receive<T: DeserializeOwned>(&mut self) -> Received<T> {
+        let is_open = loop {
             self.received.reserve(4096);
             // Whoever is at the other end may be another account's process.
             if self.received.len() > MAX_UNREAD_BYTES {
@@ -87,7 +95,7 @@ impl Channel {
         {
             match postcard::from_bytes(body) {
                 Ok(message) if u32::from_le_bytes(*version) == VERSION => messages.push(message),
-                _ => return (messages, false),
+                _ => return Received { messages, is_open: false },
             }
             rest = after;
         }
@@ -95,7 +103,7 @@ impl Channel {
         if self.received.is_empty() {
             self.received.shrink_to(KEPT_BUFFER);
         }
-        (messages, open)
+        Received { messages, is_open }
     }
 }
 

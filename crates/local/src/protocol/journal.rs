@@ -1,8 +1,8 @@
 //! What a keeper has started and how it ended, kept for after the keeper's death.
 //!
 //! The file has a prefix with the version, a header, and cells that are rewritten in place.
-//! It is not synced as it goes: the page cache outlives any process, and after a loss of power
-//! the node has a new incarnation.
+//! The file is not synced as it goes: the page cache outlives any process, and after a loss of
+//! power the node has a new incarnation.
 //!
 //! The keeper and the supervisor share one lock on it, so whoever gets the lock knows that the
 //! keeper is dead and that the supervisor has nothing more to do about it.
@@ -26,10 +26,12 @@ const HEADER_AT: usize = 8;
 const CELLS_AT: usize = 7 << 10;
 /// Divides the page size, so that a kill cannot tear a write.
 const CELL: usize = 1 << 10;
-/// The most bytes of text, and the most processes, that an entry has room for.
+/// The most free text that an entry has room for.
 pub const MAX_TEXT_BYTES: usize = 600;
+/// The most main processes that an entry has room for.
 pub const MAX_PROCESSES: usize = 16;
 
+/// What the engine needs in order to find a dead keeper's processes.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Header {
     pub marker: KeeperId,
@@ -38,7 +40,7 @@ pub struct Header {
     pub cgroups: Cgroups,
 }
 
-/// An attempt that was about to be executed, at least.
+/// An attempt that was at least about to be executed.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Entry {
     pub status: Status,
@@ -46,6 +48,7 @@ pub struct Entry {
     pub mains: Vec<Process>,
 }
 
+/// All that could be read from a journal.
 #[derive(Debug, Default)]
 pub struct Contents {
     /// Missing if the keeper never got as far as starting anything.
@@ -69,7 +72,7 @@ pub fn open(path: &Path) -> io::Result<File> {
     File::options().read(true).write(true).open(path)
 }
 
-/// Gives an open journal, which may have been deleted, a file at `path` in one step. The file that
+/// Atomically gives an open journal, which may have been deleted, a file at `path`. The file that
 /// is returned holds its lock.
 pub fn copy(journal: &File, path: &Path) -> io::Result<File> {
     let draft = path.with_extension(format!("draft-{}", std::process::id()));
@@ -88,25 +91,27 @@ fn bytes_of(file: &File) -> io::Result<Vec<u8>> {
 
 pub fn read(file: &File) -> io::Result<Contents> {
     let bytes = bytes_of(file)?;
-    let Some((front, cells)) = bytes.split_at_checked(CELLS_AT) else {
+    let Some((prefix, cells)) = bytes.split_at_checked(CELLS_AT) else {
         return Ok(Contents::default());
     };
-    let version = front.strip_prefix(&MAGIC).and_then(<[u8]>::first_chunk).copied();
-    if let Some(other) = version.map(u32::from_le_bytes).filter(|found| *found != VERSION) {
+    let version = prefix.strip_prefix(&MAGIC).and_then(<[u8]>::first_chunk).copied();
+    if let Some(other) = version.map(u32::from_le_bytes)
+        && other != VERSION
+    {
         return Err(io::Error::other(format!(
             "its format is version {other}, and this Ganger reads version {VERSION}; \
              use the release that wrote it, or a later one"
         )));
     }
     let entries = cells.chunks(CELL).filter_map(unseal).collect::<io::Result<_>>()?;
-    Ok(Contents { header: unseal(&front[HEADER_AT..]).transpose()?, entries })
+    Ok(Contents { header: unseal(&prefix[HEADER_AT..]).transpose()?, entries })
 }
 
 /// The place of one entry.
 #[derive(Debug, Clone, Copy)]
 pub struct Cell(usize);
 
-/// The keeper's side.
+/// A journal that is open for its keeper to write.
 pub struct Journal {
     file: File,
     cells: usize,
@@ -161,16 +166,20 @@ impl Cell {
 fn seal(record: &impl Serialize, size: usize) -> io::Result<Vec<u8>> {
     let mut sealed = vec![0; size];
     let body = postcard::to_slice(record, &mut sealed[8..]).map_err(io::Error::other)?;
-    let front = [crc32fast::hash(body), body.len() as u32].map(u32::to_le_bytes);
-    sealed[..8].copy_from_slice(front.as_flattened());
+    let prefix = [crc32fast::hash(body), body.len() as u32].map(u32::to_le_bytes);
+    sealed[..8].copy_from_slice(prefix.as_flattened());
     Ok(sealed)
 }
 
-/// `None` if it is empty or torn. One that is whole and makes no sense must not pass for that.
+/// Returns `None` for a cell that is empty or torn. A cell that is whole and makes no sense is an
+/// error.
 fn unseal<T: DeserializeOwned>(sealed: &[u8]) -> Option<io::Result<T>> {
     let (crc, rest) = sealed.split_first_chunk()?;
     let (length, rest) = rest.split_first_chunk()?;
     let body = rest.get(..u32::from_le_bytes(*length) as usize)?;
     let is_whole = !body.is_empty() && crc32fast::hash(body) == u32::from_le_bytes(*crc);
-    is_whole.then(|| postcard::from_bytes(body).map_err(io::Error::other))
+    if !is_whole {
+        return None;
+    }
+    Some(postcard::from_bytes(body).map_err(io::Error::other))
 }

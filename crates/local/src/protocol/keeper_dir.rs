@@ -16,6 +16,8 @@ use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use super::journal;
 use crate::{keeper_id::KeeperId, process::Process};
 
+/// The folder with each keeper's socket and journal. It is held open, so that sockets can be
+/// reached however long its path is.
 pub struct KeeperDir {
     pub path: PathBuf,
     handle: File,
@@ -26,11 +28,12 @@ impl KeeperDir {
         Ok(Self { handle: File::open(&path)?, path })
     }
 
-    /// The engine's `run_dir`, in which it lies.
+    /// The engine's `run_dir`, in which the folder lies.
     pub fn run_dir(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }
 
+    /// The keepers that have a journal here.
     pub fn keepers(&self) -> io::Result<Vec<KeeperId>> {
         let id = |name: &str| name.strip_suffix(".journal")?.parse::<KeeperId>().ok();
         let mut keepers = Vec::new();
@@ -43,7 +46,12 @@ impl KeeperDir {
     /// The keepers' own processes, as their journals name them.
     pub fn processes(&self) -> Vec<Process> {
         let header = |id| journal::read(&File::open(self.journal(id)).ok()?).ok()?.header;
-        self.keepers().into_iter().flatten().filter_map(header).map(|it| it.keeper).collect()
+        self.keepers()
+            .into_iter()
+            .flatten()
+            .filter_map(header)
+            .map(|header| header.keeper)
+            .collect()
     }
 
     pub fn journal(&self, keeper: KeeperId) -> PathBuf {
@@ -63,7 +71,7 @@ impl KeeperDir {
         UnixListener::bind(self.socket(keeper))
     }
 
-    /// Never waits for the keeper.
+    /// Connects without waiting for the keeper.
     pub fn connect(&self, keeper: KeeperId) -> io::Result<UnixStream> {
         let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
         let socket =
@@ -72,7 +80,8 @@ impl KeeperDir {
         Ok(socket.into())
     }
 
-    /// The journal goes last, because it is what leads the next server to the rest.
+    /// Deletes a keeper's files. The journal goes last, because it is what leads the next server to
+    /// the rest.
     pub fn remove(&self, keeper: KeeperId) {
         let _ = fs::remove_file(self.socket(keeper));
         let _ = fs::remove_file(self.journal(keeper));

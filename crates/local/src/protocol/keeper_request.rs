@@ -1,4 +1,4 @@
-//! The engine's request for a keeper, which carries two descriptors.
+//! The engine's request to the supervisor for a keeper.
 
 use std::{
     ffi::OsString,
@@ -20,21 +20,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::{cgroup::Cgroups, keeper_id::KeeperId};
 
-/// What a keeper is told at its birth.
+/// What a keeper is told when it is forked.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct KeeperConfig {
     pub id: KeeperId,
-    pub folder: OsString,
+    pub keeper_dir: OsString,
     pub log_dir: OsString,
     pub cgroups: Cgroups,
     pub clock: Clock,
 }
 
+/// Asks for a keeper. The engine makes the socket and the journal and passes their descriptors, so
+/// that it knows of every keeper that can exist.
 pub struct KeeperRequest {
     pub config: KeeperConfig,
-    /// The engine's connection already waits in it.
+    /// The keeper's socket, in which the engine's connection already waits.
     pub listener: UnixListener,
-    /// Already locked.
+    /// The keeper's journal, which is already locked.
     pub journal: File,
 }
 
@@ -50,7 +52,7 @@ impl KeeperRequest {
         Ok(())
     }
 
-    /// `None` means that the engine has gone.
+    /// Returns `None` if the engine has gone.
     pub fn receive(socket: &OwnedFd) -> io::Result<Option<Self>> {
         let mut body = vec![0; 32 << 10];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];

@@ -1,4 +1,4 @@
-//! From a job's plan to what a keeper executes.
+//! What a keeper is told in order to start an attempt.
 
 use ganger_engine::{AllocationId, AttemptId, Stop};
 use ganger_spec::{Bytes, Env, JobId, TaskIx};
@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::child::{Check, ExecEnv, Program, StopRule};
 
-/// What all attempts of one task share.
+/// What all attempts of one task share. It is sent once for a run of starts, which keeps a start
+/// small.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Template {
     pub job: JobId,
@@ -32,25 +33,28 @@ pub struct Template {
 /// When an attempt's start is reported.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub enum ReportStart {
+    /// After a few milliseconds, so that a short attempt costs the server one commit.
     IfItLasts,
-    /// Others wait for it.
+    /// At once, because other tasks wait for the attempt.
     AtOnce,
-    /// As soon as it has its port, because without a probe it counts as ready from then on.
+    /// As soon as the attempt has its port, because without a probe it counts as ready from then
+    /// on.
     WithAddress,
 }
 
+/// What a keeper starts as an attempt's main process.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Work {
-    Plain {
-        program: Program,
-        check: Option<Check>,
-    },
-    /// For a runner. The [`PodSpec`] is in JSON, because postcard cannot carry the job model.
+    /// The task's own program, with its readiness probe.
+    Plain { program: Program, check: Option<Check> },
+    /// A runner, for the pod that `spec` describes.
     Pod {
+        /// A [`PodSpec`](crate::pod::PodSpec) in JSON, because postcard cannot carry the job model.
         spec: String,
-        /// It has work left when the grace is over: containers to kill, or outputs to keep.
+        /// Whether the runner has work left when the grace is over: containers to kill, or outputs
+        /// to keep.
         lingers: bool,
-        /// Its processes are a container runtime's.
+        /// Whether the pod's processes are a container runtime's.
         contained: bool,
     },
 }
@@ -62,9 +66,9 @@ pub struct Launch {
     pub allocation: AllocationId,
     pub index: u32,
     pub number: u32,
-    /// These override the template's.
+    /// The attempt's own variables, which override the template's.
     pub env: Env,
-    /// For a runner.
+    /// Set for a pod, whose runner replaces references with it.
     pub identity: Option<Box<Identity>>,
 }
 

@@ -10,20 +10,27 @@ use serde::{Deserialize, Serialize};
 
 use super::launch::{Launch, Template};
 
+/// A message from the engine to a keeper. The order of the variants is their encoding.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
+    /// Replaces the keeper's clock with that of the engine that has just connected.
     Clock(Clock),
     /// Applies to the starts that follow.
     Template(Box<Template>),
+    /// Queues an attempt behind those that the keeper has.
     Start(Launch),
     Stop(AttemptId, Stop),
+    /// Takes an attempt out of the queue, with those behind it, unless it has started.
     Withdraw(AttemptId),
+    /// Drops an attempt whose end the server has stored.
     Forget(AttemptId),
-    /// Start a helper in the attempt, which knocks at this door.
+    /// Starts a session's relay in the attempt, which connects to the socket with this name.
     Exec(AttemptId, String),
+    /// Tells the keeper to exit.
     Retire,
 }
 
+/// What a keeper says of one attempt.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Status {
     pub attempt: AttemptId,
@@ -31,20 +38,23 @@ pub struct Status {
     pub progress: Progress,
 }
 
+/// How far an attempt has got. The order of the variants is their encoding.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Progress {
     Queued,
     Running(Running),
     Ended(Ending),
     Withdrawn,
-    /// It is next in its allocation, and none of its own processes has started yet.
+    /// The attempt is next in its allocation, and none of its own processes has started yet.
     HeldUp(Obstacle),
 }
 
+/// What is known of an attempt that has started and not ended.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Running {
     pub started: Time,
     pub ready: bool,
+    /// An offset in the job's log before which the attempt has written nothing.
     pub log_from: u64,
     /// Where an instance of a service takes requests.
     pub address: Option<SocketAddr>,

@@ -10,7 +10,7 @@ mod messages;
 mod runner;
 
 pub use self::{
-    channel::Channel,
+    channel::{Channel, Received},
     keeper_dir::KeeperDir,
     keeper_request::{KeeperConfig, KeeperRequest},
     launch::{Launch, ReportStart, Template, Work},
@@ -18,7 +18,7 @@ pub use self::{
     runner::{Assignment, Outcome, RUNNER_ARG, RunnerEvent, RunnerOrder},
 };
 
-/// Of the messages and of the journal. Every later release must take over this one's keepers, so
-/// all that an adopted keeper hears and says is frozen: see `frozen.rs`. It is given no `Template`
-/// or `Start`, which may therefore change freely.
+/// The version of the messages and of the journal. Every later release must take over this one's
+/// keepers, so all that an adopted keeper hears and says is frozen: see `frozen.rs`. An adopted
+/// keeper is given no `Template` or `Launch`, which may therefore change freely.
 pub const VERSION: u32 = 5;

@@ -1,4 +1,5 @@
-//! What a keeper and its runner say to each other. Both are the same release, so it may change freely.
+//! What a keeper and its runner say to each other. Both are the same release, so it may change
+//! freely.
 
 use std::net::SocketAddr;
 
@@ -12,17 +13,18 @@ use crate::{keeper_id::KeeperId, session::ExecTarget, state::StateDirs};
 /// The first argument that makes the program a runner.
 pub const RUNNER_ARG: &str = "__run";
 
-/// From a keeper to its runner, on the runner's standard input.
+/// A message from a keeper to its runner, on the runner's standard input.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum RunnerOrder {
-    /// It comes first.
+    /// The first message.
     Run(Box<Assignment>),
     Stop(Stop),
 }
 
+/// The attempt that a runner is to run.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Assignment {
-    /// A [`PodSpec`], in JSON.
+    /// A [`PodSpec`](crate::pod::PodSpec) in JSON.
     pub spec: String,
     pub identity: Identity,
     /// Counts the replica's attempts from 1.
@@ -33,11 +35,12 @@ pub struct Assignment {
     pub dirs: StateDirs,
 }
 
-/// From a runner to its keeper.
+/// A message from a runner to its keeper.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum RunnerEvent {
     /// Where an instance of a service will take requests.
     Address(SocketAddr),
+    /// Every readiness probe has passed.
     Ready,
     /// The first main process has started.
     ExecTarget(Box<ExecTarget>),
@@ -47,13 +50,14 @@ pub enum RunnerEvent {
     HeldUp(Obstacle),
     /// The first process has started, be it an init step or a main one.
     Started,
-    /// Of the attempt's containers, which have ended.
+    /// The peak of the attempt's containers, which have ended.
     PeakMemory(Bytes),
 }
 
+/// How a pod's main processes ended.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Outcome {
     pub exit: Exit,
-    /// An order to stop came before the end, and before any failure.
+    /// Whether an order to stop came before the end, and before any failure.
     pub stopped: bool,
 }

@@ -1,34 +1,42 @@
 //! Where a job's replicas are, as one of them sees it.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::{
+    collections::BTreeMap,
+    net::{Ipv4Addr, SocketAddr},
+};
 
 use ganger_spec::{Bytes, Milli, Name, Peer, Room, split_hostname};
 use ganger_task_env::{Identity, Resolver};
 
 use crate::{
-    container::Network,
+    container::{Network, PublishedPort},
     node,
     pod::{PodSpec, TaskEntry},
 };
 
+/// The host names, addresses and ports of a job's replicas, as one attempt must use them. They
+/// differ between the host and a container.
 pub struct Addresses<'a> {
     pub spec: &'a PodSpec,
     pub identity: &'a Identity,
-    /// Of the job's block.
+    /// The first port of the job's block, if it has one.
     pub first_port: Option<u16>,
     /// Set if the attempt runs in containers.
     pub network: Option<Network>,
 }
 
 impl Addresses<'_> {
+    /// Replaces references, within what `room` allows.
     pub fn resolver(&self, room: Room) -> Resolver<'_> {
         Resolver::new(self.identity, self, room)
     }
 
+    /// The variables that give the ports and addresses of the job's tasks.
     pub fn port_variables(&self) -> ganger_spec::Env {
         // A manifest's pod has the environment that it would have upstream.
-        let tasks = self.spec.peers.tasks.iter().filter(|_| !self.spec.is_from_manifest);
-        self.resolver(Room::for_exec()).port_variables(tasks.flat_map(|(task, entry)| {
+        let no_tasks = BTreeMap::new();
+        let tasks = if self.spec.is_from_manifest { &no_tasks } else { &self.spec.peers.tasks };
+        self.resolver(Room::for_exec()).port_variables(tasks.iter().flat_map(|(task, entry)| {
             entry.ports.keys().map(move |port| (task, entry.replicas, port))
         }))
     }
@@ -46,13 +54,16 @@ impl Addresses<'_> {
         let Some(network) = &self.network else { return Vec::new() };
         let aliases = &self.spec.own.host_aliases;
         let mut hosts = Vec::from_iter(aliases.clone());
-        let (own_names, own_address) = (self.own_names(), self.own_address());
+        let own_names = self.own_names();
+        let own_address = self.own_address();
         let hostname = first_label(&own_names[0]);
         for (task, entry) in &self.spec.peers.tasks {
             for (index, place) in (0..).map_while(|index| Some((index, entry.address(index)?))) {
                 let mut names = self.names(&Peer { task: task.clone(), index });
                 for label in names.clone().iter().map(|name| first_label(name).to_owned()) {
-                    names.extend((!names.contains(&label)).then_some(label));
+                    if !names.contains(&label) {
+                        names.push(label);
+                    }
                 }
                 // Replicas may share a host name, and each must find itself under it.
                 let address = network.address(place);
@@ -67,25 +78,30 @@ impl Addresses<'_> {
     /// Where this machine reaches the attempt, if it is an instance of a service.
     pub fn service_address(&self) -> Option<SocketAddr> {
         let PodSpec { own, service_port, .. } = self.spec;
-        let (place, _) = own.port(self.identity.index, service_port.as_ref()?)?;
-        Some((Ipv4Addr::LOCALHOST, self.first_port? + place).into())
+        let port = own.port(self.identity.index, service_port.as_ref()?)?;
+        Some((Ipv4Addr::LOCALHOST, self.first_port? + port.offset).into())
     }
 
-    /// For callers on the host: each of the attempt's ports there, and in its container.
-    pub fn published(&self) -> Vec<(u16, u16)> {
+    /// The attempt's ports that callers on the host need.
+    pub fn published(&self) -> Vec<PublishedPort> {
         let PodSpec { own, peers, service_port, .. } = self.spec;
-        let both = |name| {
-            let (place, declared) = own.port(self.identity.index, name)?;
-            let allocated = self.first_port? + place;
-            Some((allocated, declared.unwrap_or(allocated)))
+        if !peers.uses_host && service_port.is_none() {
+            return Vec::new();
+        }
+        let publish = |name| {
+            let port = own.port(self.identity.index, name)?;
+            let on_host = self.first_port? + port.offset;
+            Some(PublishedPort { on_host, inside: port.declared.unwrap_or(on_host) })
         };
-        let has_callers = peers.uses_host || service_port.is_some();
-        own.ports.keys().filter(|_| has_callers).filter_map(both).collect()
+        own.ports.keys().filter_map(publish).collect()
     }
 
     fn entry(&self, task: &Name) -> Option<&TaskEntry> {
-        let own = (*task == self.identity.task).then_some(&self.spec.own);
-        own.or_else(|| self.spec.peers.tasks.get(task))
+        if *task == self.identity.task {
+            Some(&self.spec.own)
+        } else {
+            self.spec.peers.tasks.get(task)
+        }
     }
 
     fn names(&self, peer: &Peer) -> Vec<String> {
@@ -93,7 +109,7 @@ impl Addresses<'_> {
             return self.identity.hostnames(peer, &[], 1);
         };
         let mut patterns = Vec::new();
-        for (name, only) in entry.hostnames.iter().map(|it| split_hostname(it)) {
+        for (name, only) in entry.hostnames.iter().map(|pattern| split_hostname(pattern)) {
             if only.is_none_or(|index| index == peer.index) {
                 patterns.push(name.to_owned());
             }
@@ -108,7 +124,7 @@ impl ganger_task_env::Network for Addresses<'_> {
     }
 
     fn host(&self, peer: &Peer) -> Option<String> {
-        let Some(runtime) = self.spec.runtime.as_ref().filter(|_| self.network.is_some()) else {
+        let (Some(runtime), Some(_)) = (&self.spec.runtime, &self.network) else {
             return Some(Ipv4Addr::LOCALHOST.to_string());
         };
         match self.entry(&peer.task) {
@@ -119,9 +135,12 @@ impl ganger_task_env::Network for Addresses<'_> {
 
     fn port(&self, peer: &Peer, name: &Name) -> Option<u16> {
         let entry = self.entry(&peer.task)?;
-        let (place, declared) = entry.port(peer.index, name)?;
-        let declared = declared.filter(|_| entry.contained && self.network.is_some());
-        declared.or_else(|| Some(self.first_port? + place))
+        let port = entry.port(peer.index, name)?;
+        match port.declared {
+            // Between containers, a port has the number that was declared.
+            Some(declared) if entry.contained && self.network.is_some() => Some(declared),
+            _ => Some(self.first_port? + port.offset),
+        }
     }
 
     fn alias(&self, name: &str) -> String {

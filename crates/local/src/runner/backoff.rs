@@ -1,4 +1,4 @@
-//! When a sidecar step that has ended runs again. The pace is the kubelet's.
+//! When a sidecar init step that has ended runs again. The pace is the kubelet's.
 
 use std::time::{Duration, Instant};
 
@@ -6,8 +6,10 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 /// After a run this long, the pause is as short as the first.
 const STEADY_AFTER: Duration = Duration::from_secs(600);
 
+/// The pauses between the runs of one sidecar, which double up to a limit.
 #[derive(Clone, Copy)]
 pub struct RestartBackoff {
+    /// When the sidecar runs again, if it is waiting to.
     pub due: Option<Instant>,
     started: Instant,
     last_pause: Option<Duration>,
@@ -18,22 +20,29 @@ impl RestartBackoff {
         Self { due: None, started: now, last_pause: None }
     }
 
+    /// Whether the sidecar has ended before.
     pub fn has_begun(&self) -> bool {
         self.last_pause.is_some()
     }
 
-    /// Returns the pause until it is due.
+    /// Notes that the sidecar has ended, and returns the pause until it is due.
     pub fn ended(&mut self, now: Instant, first_pause: Duration) -> Duration {
-        let last = self.last_pause.filter(|_| now - self.started < STEADY_AFTER);
-        let pause = last.map_or(first_pause, |last| (last * 2).min(LONGEST_PAUSE).max(first_pause));
-        (self.due, self.last_pause) = (Some(now + pause), Some(pause));
+        let was_steady = now - self.started >= STEADY_AFTER;
+        let pause = match self.last_pause {
+            Some(last) if !was_steady => (last * 2).min(LONGEST_PAUSE).max(first_pause),
+            _ => first_pause,
+        };
+        self.due = Some(now + pause);
+        self.last_pause = Some(pause);
         pause
     }
 
-    /// Says whether it is due, and then counts it as started.
+    /// Says whether the sidecar is due, and then counts it as started.
     pub fn take_if_due(&mut self, now: Instant) -> bool {
         let is_due = self.due.take_if(|due| *due <= now).is_some();
-        self.started = if is_due { now } else { self.started };
+        if is_due {
+            self.started = now;
+        }
         is_due
     }
 }

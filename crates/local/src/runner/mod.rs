@@ -1,4 +1,8 @@
-//! A runner: the process that takes one attempt through its steps.
+//! A runner: the process that takes one pod through its init steps and main processes.
+//!
+//! The keeper starts it, from our own program, as the attempt's main process and with the task's
+//! rights. It records what it sets up, and when all of the attempt's processes are gone, however
+//! they went, a cleaner undoes that.
 
 mod addresses;
 mod backoff;
@@ -20,7 +24,7 @@ use self::{
     addresses::{Addresses, first_label},
     mounts::Mounts,
     pod_process::PodProcess,
-    process_set::{Halt, ProcessSet},
+    process_set::{Halt, ProcessSet, Started},
     starter::{Starter, failed},
     workspace::Workspace,
 };
@@ -29,7 +33,7 @@ use crate::{
     cleanup::{CleanupRecord, note_runtime},
     container::{Network, NetworkConfig, PodContainers, Runtime},
     pod::{JobResources, PodSpec, PortBlock},
-    protocol::{Assignment, Channel, RunnerEvent, RunnerOrder},
+    protocol::{Assignment, Channel, Received, RunnerEvent, RunnerOrder},
     state::make_folder,
     sys::{self, Signals},
     task_log::log_line,
@@ -49,10 +53,11 @@ fn serve() -> io::Result<()> {
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     rustix::thread::set_name(c"ganger-runner")?;
     let mut orders = loop {
-        match keeper.receive() {
-            (none, true) if none.is_empty() => sys::wait(&mut [keeper.interest()], None),
-            (orders, _) => break orders.into_iter(),
+        let Received { messages, is_open } = keeper.receive();
+        if !messages.is_empty() || !is_open {
+            break messages.into_iter();
         }
+        sys::wait(&mut [keeper.interest()], None);
     };
     let Some(RunnerOrder::Run(assignment)) = orders.next() else {
         return Err(io::ErrorKind::UnexpectedEof.into());
@@ -61,37 +66,12 @@ fn serve() -> io::Result<()> {
     spec.move_to_snapshot(&assignment.dirs, assignment.identity.job);
     let mut processes = ProcessSet::new(keeper, signals, &spec, assignment.dirs.run_dir());
     processes.take_orders(orders);
-    let mut runner = Runner { assignment: &assignment, spec: &spec, processes, ports: None };
-    let starter = runner.prepare().ok();
-    let is_whole = starter.as_ref().is_some_and(|starter| runner.start_all(starter).is_ok());
-    if let Some(starter) = starter.as_ref().filter(|_| is_whole) {
-        let _ = runner.follow(starter);
-    }
-    let (containers, workspace) =
-        starter.map(|starter| (starter.containers, starter.workspace)).unwrap_or_default();
-    let meter = containers.as_ref().map(|containers| containers.meter.clone());
-    let mut outcome = runner
-        .processes
-        .finish(spec.stop, is_whole, || containers.into_iter().for_each(PodContainers::close));
-    if let Some(meter) = meter {
-        runner.processes.send(&RunnerEvent::PeakMemory(meter.peak()));
-        // As on the host, it may have been any process, even a sidecar that then ran again.
-        if meter.has_killed() && !matches!(outcome.exit, Exit::Lost(_)) {
-            outcome.exit = Exit::OutOfMemory;
-            runner.processes.send(&RunnerEvent::Decided(outcome.clone()));
-        }
-    }
-    if let Some(workspace) = workspace.filter(|_| spec.has_outputs()) {
-        if let (Err(failure), Exit::Code(0)) =
-            (workspace.keep_outputs(assignment.number), &outcome.exit)
-        {
-            outcome.exit = failure;
-        }
-        runner.processes.send(&RunnerEvent::Decided(outcome));
-    }
+    Runner { assignment: &assignment, spec: &spec, processes, ports: None }.run();
     Ok(())
 }
 
+/// Takes one pod from its setup to its outputs. However far it gets, it tells the keeper an
+/// outcome, and stops what it has started.
 struct Runner<'a> {
     assignment: &'a Assignment,
     spec: &'a PodSpec,
@@ -101,10 +81,52 @@ struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
+    fn run(mut self) {
+        let Ok(starter) = self.prepare() else {
+            self.processes.finish(Started::NotAll, || {});
+            return;
+        };
+        let started = match self.start_all(&starter) {
+            Ok(()) => {
+                // However the wait ends, the same follows.
+                let _ = self.follow(&starter);
+                Started::All
+            }
+            Err(Halt) => Started::NotAll,
+        };
+        let Starter { containers, workspace, .. } = starter;
+        let meter = containers.as_ref().map(|containers| containers.meter.clone());
+        let mut outcome = self.processes.finish(started, || {
+            if let Some(containers) = containers {
+                containers.close();
+            }
+        });
+        if let Some(meter) = meter {
+            self.processes.send(&RunnerEvent::PeakMemory(meter.peak()));
+            // As on the host, the kill may have hit any process, even a sidecar that then ran
+            // again.
+            if meter.has_killed() && !matches!(outcome.exit, Exit::Lost(_)) {
+                outcome.exit = Exit::OutOfMemory;
+                self.processes.send(&RunnerEvent::Decided(outcome.clone()));
+            }
+        }
+        if let Some(workspace) = workspace
+            && self.spec.has_outputs()
+        {
+            if let Err(failure) = workspace.keep_outputs(self.assignment.number)
+                && outcome.exit == Exit::Code(0)
+            {
+                outcome.exit = failure;
+            }
+            self.processes.send(&RunnerEvent::Decided(outcome));
+        }
+    }
+
+    /// Gets the images and sets the pod up, waiting out any shortage.
     fn prepare(&mut self) -> Result<Starter<'a>, Halt> {
         let runtime = self.fetch_images();
         let runtime = self.processes.require(runtime)?;
-        // One token serves all tries, so that the cleaner finds what any of them left.
+        // One id serves all tries, so that the cleaner finds what any of them left.
         let scratch_id = random();
         loop {
             match self.set_up(runtime, scratch_id) {
@@ -134,15 +156,22 @@ impl<'a> Runner<'a> {
         runtime: Option<&'a Runtime>,
         scratch_id: u64,
     ) -> Result<Starter<'a>, StartError> {
-        let (Assignment { identity, keeper, dirs, .. }, spec) = (self.assignment, self.spec);
+        let Assignment { identity, keeper, dirs, .. } = self.assignment;
+        let spec = self.spec;
         let mut workspace = Workspace::new(spec, identity, dirs);
-        workspace.iter_mut().try_for_each(Workspace::prepare)?;
+        if let Some(workspace) = &mut workspace {
+            workspace.prepare()?;
+        }
 
         let has_mounts = spec.processes().any(|process| !process.mounts.is_empty());
         let uses_job_resources = runtime.is_some() || spec.peers.ports > 0;
         if has_mounts || uses_job_resources {
-            let (runtime, has_containers) = (spec.runtime.clone(), runtime.is_some());
-            let record = CleanupRecord { job: identity.job, scratch_id, runtime, has_containers };
+            let record = CleanupRecord {
+                job: identity.job,
+                scratch_id,
+                runtime: spec.runtime.clone(),
+                has_containers: runtime.is_some(),
+            };
             record.store(dirs, *keeper).map_err(about("cannot note the attempt"))?;
         }
         let network = if uses_job_resources { self.join_job_resources()? } else { None };
@@ -165,14 +194,14 @@ impl<'a> Runner<'a> {
                 published: addresses.published(),
                 host: if spec.peers.uses_host { runtime.address_of_host() } else { None },
             };
-            let (folder, memory) = (mounts.scratch.clone(), spec.memory);
+            let scratch = mounts.scratch.clone();
             let containers = containers.insert(PodContainers::new(
                 runtime,
                 *keeper,
                 identity,
-                folder,
+                scratch,
                 network_config,
-                memory,
+                spec.memory,
             ));
             if spec.runs_several_at_once() {
                 containers.open_sandbox(&spec.mains[0])?;
@@ -180,24 +209,30 @@ impl<'a> Runner<'a> {
         }
         let mut own_env = addresses.port_variables();
         own_env.extend(self.assignment.env.clone());
-        Ok(Starter { addresses, mounts, own_env, containers, workspace })
+        Ok(Starter { spec, addresses, mounts, own_env, containers, workspace })
     }
 
     /// Returns the job's network, if the attempt has a use for it.
     fn join_job_resources(&mut self) -> Result<Option<Network>, StartError> {
         let Assignment { identity, keeper, dirs, .. } = self.assignment;
         let PodSpec { peers, runtime, own, .. } = self.spec;
-        let resources =
-            JobResources::lock(dirs, identity.job).and_then(|it| it.join(*keeper).map(|()| it));
-        let resources = resources.map_err(about("cannot join the job's other attempts"))?;
+        let cannot_join = about("cannot join the job's other attempts");
+        let resources = JobResources::lock(dirs, identity.job).map_err(&cannot_join)?;
+        resources.join(*keeper).map_err(&cannot_join)?;
         if peers.ports > 0 {
             self.ports = Some(resources.ports(peers).map_err(about("cannot allocate ports"))?);
         }
-        let network =
-            runtime.as_ref().filter(|_| own.contained).map(|it| resources.network(it, peers));
-        network.transpose().map_err(about("cannot make the job's network"))
+        match runtime {
+            Some(runtime) if own.contained => resources
+                .network(runtime, peers)
+                .map(Some)
+                .map_err(about("cannot make the job's network")),
+            _ => Ok(None),
+        }
     }
 
+    /// Starts each process once the init step before it has ended, or is ready if that is a
+    /// sidecar.
     fn start_all(&mut self, starter: &Starter<'a>) -> Result<(), Halt> {
         for (position, process) in self.spec.processes().enumerate() {
             self.processes.start_next(starter)?;
@@ -210,6 +245,7 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
+    /// Waits for the main processes to be ready, and then to end.
     fn follow(&mut self, starter: &Starter<'a>) -> Result<(), Halt> {
         let mains = self.spec.mains.len();
         let is_settled = |process: &PodProcess| process.is_ready() || process.has_ended();

@@ -18,9 +18,12 @@ use crate::{
     state::{StateDirs, checkpoints, make_folder, path_text},
 };
 
-/// The folders around them are private, so this opens them only to a container's user.
+/// The mode of a mounted folder. The folders around it are private, so this opens it only to a
+/// container's user.
 pub const ANY_USER: u32 = 0o777;
 
+/// Provides the mounts of one attempt's processes, each in the folder that lasts as long as the
+/// mount says.
 pub struct Mounts<'a> {
     spec: &'a PodSpec,
     identity: Identity,
@@ -37,8 +40,16 @@ impl<'a> Mounts<'a> {
         // No task's name has an `@`, so these are no replica's checkpoints.
         let job = checkpoints(dirs.log_dir(), identity.job);
         let of_replica = job.join(format!("@replicas/{}.{}", spec.task.0, identity.index));
-        let (of_job, volumes) = (job.join("@folders"), dirs.volumes());
-        Self { spec, identity: identity.clone(), scratch, in_memory, of_replica, of_job, volumes }
+
+        Self {
+            spec,
+            identity: identity.clone(),
+            scratch,
+            in_memory,
+            of_replica,
+            of_job: job.join("@folders"),
+            volumes: dirs.volumes(),
+        }
     }
 
     /// Provides the mounts of the attempt's `position`th process. `content` gives a file's text,
@@ -49,7 +60,9 @@ impl<'a> Mounts<'a> {
         mounts: &[Mount],
         content: impl Fn(&File, &Rewriter) -> Result<String, TooLarge>,
     ) -> io::Result<(Vec<Bind>, Rewriter)> {
-        let (mut binds, mut pairs, mut sets) = (Vec::<Bind>::new(), Vec::new(), Vec::new());
+        let mut binds = Vec::<Bind>::new();
+        let mut pairs = Vec::new();
+        let mut sets = Vec::new();
         let mut private = Vec::new();
         // A later mount hides an earlier one at the same path.
         for (number, mount) in mounts.iter().enumerate().rev() {
@@ -66,9 +79,15 @@ impl<'a> Mounts<'a> {
             if !self.spec.own.contained {
                 pairs.push((at.clone(), self.plain_path(&source, &name).map_err(about(mount))?));
             }
-            sets.extend(mount.files.as_ref().map(|set| (mount, set, root, source.clone())));
-            let (read_only, generated) = (mount.read_only, mount.files.is_some());
-            binds.push(Bind { source: path_text(&source), at, read_only, generated });
+            if let Some(set) = &mount.files {
+                sets.push((mount, set, root, source.clone()));
+            }
+            binds.push(Bind {
+                source: path_text(&source),
+                at,
+                read_only: mount.read_only,
+                generated: mount.files.is_some(),
+            });
         }
         let rewriter = Rewriter::new(pairs);
         for (mount, set, root, source) in sets {
@@ -103,7 +122,9 @@ impl<'a> Mounts<'a> {
             }
             let source = Path::new(&inner.source);
             if !self.spec.own.contained {
-                place.parent().map_or(Ok(()), fs::create_dir_all)?;
+                if let Some(parent) = place.parent() {
+                    fs::create_dir_all(parent)?;
+                }
                 symlink(source, &place)?;
             } else if outer.generated {
                 make_way(outer.source.as_ref(), path)?;
@@ -123,7 +144,8 @@ impl<'a> Mounts<'a> {
         if mount.files.is_some() {
             return Ok(root.join(sub_path));
         }
-        let (mut path, real_root) = (root.to_owned(), root.canonicalize()?);
+        let mut path = root.to_owned();
+        let real_root = root.canonicalize()?;
         for component in Path::new(&sub_path) {
             path.push(component);
             if !path.exists() {
@@ -162,15 +184,15 @@ impl<'a> Mounts<'a> {
         make(parent, folder.as_str(), ANY_USER)
     }
 
-    /// Others can write beside this folder, so it must prove to be ours.
+    /// The attempt's folder in memory. Others can write beside it, so it must prove to be ours.
     fn memory(&self) -> io::Result<&Path> {
         make_folder(&self.in_memory)?;
         let is_ours =
             self.in_memory.symlink_metadata()?.uid() == rustix::process::geteuid().as_raw();
-        is_ours.then_some(self.in_memory.as_path()).ok_or(io::ErrorKind::AlreadyExists.into())
+        if is_ours { Ok(&self.in_memory) } else { Err(io::ErrorKind::AlreadyExists.into()) }
     }
 
-    /// A path that is put into a script must not change what the script means.
+    /// A path to `source` that can be put into a script without changing what the script means.
     fn plain_path(&self, source: &Path, name: &str) -> io::Result<String> {
         if source.to_str().is_some_and(is_plain) {
             return Ok(path_text(source));
@@ -222,7 +244,7 @@ fn make(parent: &Path, name: &str, mode: u32) -> io::Result<PathBuf> {
     make_with_mode(&path, mode).map(|()| path)
 }
 
-/// A folder that exists is left as it is.
+/// Makes a folder, whatever the umask. A folder that exists is left as it is.
 fn make_with_mode(path: &Path, mode: u32) -> io::Result<()> {
     match DirBuilder::new().mode(mode).create(path) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
@@ -246,9 +268,10 @@ fn write(
 }
 
 fn existing(path: PathBuf) -> io::Result<PathBuf> {
-    match path.try_exists()? {
-        true => Ok(path),
-        false => Err(io::Error::other(format!("{path:?} does not exist"))),
+    if path.try_exists()? {
+        Ok(path)
+    } else {
+        Err(io::Error::other(format!("{path:?} does not exist")))
     }
 }
 

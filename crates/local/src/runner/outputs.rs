@@ -29,7 +29,8 @@ enum Base {
 }
 
 impl Workspace<'_> {
-    /// Says in the attempt's log what it could not keep.
+    /// Packs the outputs into the job's archives. What could not be kept is named in the attempt's
+    /// log.
     pub fn keep_outputs(&self, attempt: u32) -> Result<(), Exit> {
         self.collect(attempt).map_err(|error| {
             log_line(format_args!("cannot keep the outputs: {error}"));
@@ -40,16 +41,17 @@ impl Workspace<'_> {
     fn collect(&self, attempt: u32) -> io::Result<()> {
         let (of_home, of_work): (Vec<_>, Vec<_>) =
             self.transfers.outputs.iter().cloned().partition(|pattern| in_home(pattern).is_some());
-        let (archives, job) = (self.archives(), self.identity.job);
+        let archives = self.archives();
+        let job = self.identity.job;
         let draft = archives.draft_outputs(job)?;
         let mut unreadable = Vec::new();
         if of_home.is_empty() {
-            unreadable = self.pack_and_tell(Base::Work, &of_work, draft.as_file())?;
+            unreadable = self.pack_and_log(Base::Work, &of_work, draft.as_file())?;
         } else {
             let mut both = outputs::Bundle::new(BufWriter::new(draft.as_file()));
             for (base, patterns) in [(Base::Home, of_home), (Base::Work, of_work)] {
                 let mut part = archives.draft_outputs(job)?;
-                unreadable.extend(self.pack_and_tell(base, &patterns, part.as_file())?);
+                unreadable.extend(self.pack_and_log(base, &patterns, part.as_file())?);
                 part.rewind()?;
                 both.add(Path::new(""), part)?;
             }
@@ -72,7 +74,7 @@ impl Workspace<'_> {
     }
 
     /// Says in the log what the patterns did not find, and returns what could not be read.
-    fn pack_and_tell(
+    fn pack_and_log(
         &self,
         base: Base,
         texts: &[String],
@@ -84,9 +86,9 @@ impl Workspace<'_> {
             log_line(format_args!("may not look for outputs in {folder:?}"));
         }
         if unreadable.is_empty() {
-            patterns
-                .unmatched(&paths)
-                .for_each(|it| log_line(format_args!("no output matches {it:?}")));
+            for pattern in patterns.unmatched(&paths) {
+                log_line(format_args!("no output matches {pattern:?}"));
+            }
         }
         Ok(unreadable)
     }
@@ -146,7 +148,7 @@ impl Workspace<'_> {
     ) -> io::Result<Vec<PathBuf>> {
         let action = RootAction::PackOutputs { base, patterns: patterns.to_vec() };
         let streams = Streams { input: None, output: Some(archive.try_clone()?) };
-        runtime.act_as_root(&action, &self.place("work"), streams)?;
+        runtime.act_as_root(&action, &self.path("work"), streams)?;
         archive.rewind()?;
         outputs::paths(archive)
     }
@@ -154,18 +156,19 @@ impl Workspace<'_> {
     /// The folder that the patterns are relative to.
     fn open_base(&self) -> io::Result<Root> {
         if self.spec.own.contained {
-            Root::open(&self.place("work"))?.folder(&self.transfers.base)
+            Root::open(&self.path("work"))?.folder(&self.transfers.base)
         } else {
             Root::open(&self.workdir_on_host())
         }
     }
 
-    /// `None` if that is not in the job's own working folder.
+    /// The folder that the patterns are relative to, as a path within the job's own working folder,
+    /// if it lies there.
     fn base_in_work(&self) -> Option<PathBuf> {
         if self.spec.own.contained {
             Some(self.transfers.base.clone())
         } else {
-            self.workdir_on_host().strip_prefix(self.place("work")).ok().map(Path::to_owned)
+            self.workdir_on_host().strip_prefix(self.path("work")).ok().map(Path::to_owned)
         }
     }
 
@@ -173,11 +176,11 @@ impl Workspace<'_> {
         within(&self.spec.job_folder, self.transfers.task_workdir.as_deref()).into()
     }
 
-    /// An account's shelf lies in folders that may be as new as the job, and the outputs are
+    /// An account's archives lie in folders that may be as new as the job, and the outputs are
     /// on the disk only when those are.
     fn sync_archive_folders(&self) -> io::Result<()> {
         let account_folder = self.dirs.log_dir().parent().unwrap_or(Path::new("/"));
-        for folder in self.place(ARCHIVES_FOLDER).ancestors().skip(1) {
+        for folder in self.path(ARCHIVES_FOLDER).ancestors().skip(1) {
             File::open(folder)?.sync_all()?;
             if !folder.starts_with(account_folder) {
                 break;

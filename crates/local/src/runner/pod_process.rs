@@ -7,21 +7,25 @@ use rustix::process::Pid;
 
 use super::{backoff::RestartBackoff, liveness::LivenessProbe};
 use crate::{
-    child::{Check, ExecEnv, Prober},
+    child::{ProbeCommand, Prober},
     container::Container,
     session::ExecTarget,
     sys,
 };
 
+/// An init step or a main process that has been started, on the host or in a container, with its
+/// probes.
 pub struct PodProcess<'a> {
     /// The process, or the client that is attached to its container, until that is reaped.
     pub pid: Option<Pid>,
     pub container: Option<Container<'a>>,
     pub is_sidecar: bool,
-    probe: Option<(Check, ExecEnv)>,
-    pub prober: Prober,
+    readiness: Option<ProbeCommand>,
+    /// Tries `readiness`.
+    prober: Prober,
     pub liveness: Option<LivenessProbe<'a>>,
     pub backoff: RestartBackoff,
+    /// How a session's command starts beside this process, until the keeper has been told.
     pub exec_target: Option<Box<ExecTarget>>,
 }
 
@@ -30,27 +34,29 @@ impl<'a> PodProcess<'a> {
         pid: Pid,
         container: Option<Container<'a>>,
         is_sidecar: bool,
-        probe: Option<(Check, ExecEnv)>,
+        readiness: Option<ProbeCommand>,
         liveness: Option<LivenessProbe<'a>>,
+        exec_target: ExecTarget,
     ) -> Self {
-        let mut prober = Prober::off();
-        probe.iter().for_each(|_| prober.begin(Instant::now()));
-        let backoff = RestartBackoff::new(Instant::now());
+        let now = Instant::now();
         Self {
             pid: Some(pid),
             container,
             is_sidecar,
-            probe,
-            prober,
+            prober: if readiness.is_some() { Prober::until_it_passes(now) } else { Prober::off() },
+            readiness,
             liveness,
-            backoff,
-            exec_target: None,
+            backoff: RestartBackoff::new(now),
+            exec_target: Some(exec_target.into()),
         }
     }
 
-    /// Goes on as another process. It has been ready once, so that one is not probed.
+    /// Goes on as the process that has replaced it. A sidecar that has been ready once is not
+    /// probed again.
     pub fn continue_as(&mut self, successor: Self) {
-        (self.pid, self.container, self.probe) = (successor.pid, successor.container, None);
+        self.pid = successor.pid;
+        self.container = successor.container;
+        self.readiness = None;
     }
 
     pub fn has_ended(&self) -> bool {
@@ -58,7 +64,7 @@ impl<'a> PodProcess<'a> {
     }
 
     pub fn is_ready(&self) -> bool {
-        self.probe.is_none() || self.prober.has_passed()
+        self.readiness.is_none() || self.prober.has_passed()
     }
 
     pub fn watched(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
@@ -72,25 +78,34 @@ impl<'a> PodProcess<'a> {
 
     pub fn stop_probing(&mut self) {
         self.prober.give_up();
-        self.liveness.take().into_iter().for_each(|mut liveness| liveness.prober.give_up());
+        if let Some(mut liveness) = self.liveness.take() {
+            liveness.prober.give_up();
+        }
     }
 
     fn probers(&self) -> impl Iterator<Item = &Prober> {
-        self.liveness.iter().map(|liveness| &liveness.prober).chain([&self.prober])
+        let liveness = self.liveness.as_ref().map(|liveness| &liveness.prober);
+        [liveness, Some(&self.prober)].into_iter().flatten()
     }
 
     pub fn poll(&mut self, now: Instant) {
-        self.container.iter_mut().for_each(|container| container.relay());
-        if let Some((check, exec_env)) = &self.probe {
+        if let Some(container) = &mut self.container {
+            container.relay();
+        }
+        if let Some(ProbeCommand { check, exec_env }) = &self.readiness {
             self.prober.poll(check, now, |program| exec_env.spawn_quietly(program));
         }
-        self.liveness.iter_mut().for_each(|liveness| liveness.poll(now));
+        if let Some(liveness) = &mut self.liveness {
+            liveness.poll(now);
+        }
     }
 
-    /// How the member ended, if the child that was reaped is its own.
+    /// How the process ended, if the child that was reaped is its own.
     pub fn reaped(&mut self, child: Pid, status: ExitStatus, now: Instant) -> Option<Exit> {
         self.prober.reaped(child, status.success(), now);
-        self.liveness.iter_mut().for_each(|liveness| liveness.reaped(child, status.success(), now));
+        if let Some(liveness) = &mut self.liveness {
+            liveness.reaped(child, status.success(), now);
+        }
         self.pid.take_if(|pid| *pid == child)?;
         self.stop_probing();
         Some(self.container.take().map_or_else(|| sys::exit_of(status), Container::finish))

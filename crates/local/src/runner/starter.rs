@@ -22,11 +22,11 @@ use super::{
 };
 use crate::{
     child::{
-        Check, ExecEnv, NETWORK_TIMEOUT, Program, SpawnOptions, StartError, StopRule, cannot_start,
-        script_words, too_large,
+        Check, ExecEnv, NETWORK_TIMEOUT, ProbeCommand, Program, SpawnOptions, StartError, StopRule,
+        cannot_start, script_words, too_large,
     },
     container::{Bind, ContainerSpec, PodContainers, take_gpus},
-    pod::Rewriter,
+    pod::{PodSpec, Rewriter},
     session::ExecTarget,
     state::within,
     variables::{CHECKPOINT_VARIABLE, KEEPER_VARIABLE},
@@ -34,7 +34,10 @@ use crate::{
 
 const CHECKPOINTS_INSIDE: &str = "/ganger/checkpoint";
 
+/// A pod that has been set up, and can start its processes. For each it provides the mounts, and
+/// replaces the references and paths in its command, variables and probes.
 pub struct Starter<'a> {
+    pub spec: &'a PodSpec,
     pub addresses: Addresses<'a>,
     pub mounts: Mounts<'a>,
     /// The attempt's own variables, which override the job's.
@@ -44,7 +47,7 @@ pub struct Starter<'a> {
     pub workspace: Option<Workspace<'a>>,
 }
 
-/// A process with all replaced that can be.
+/// A process in which all references and paths have been replaced.
 struct Resolved<'a> {
     env: Env,
     run: Vec<String>,
@@ -54,7 +57,7 @@ struct Resolved<'a> {
 }
 
 impl<'a> Starter<'a> {
-    /// `position` differs for each process that the attempt starts, or starts again.
+    /// Starts a process. `position` differs for each one that the attempt starts, or starts again.
     pub fn start(
         &self,
         position: usize,
@@ -63,8 +66,10 @@ impl<'a> Starter<'a> {
     ) -> Result<PodProcess<'a>, StartError> {
         let files = self.addresses.resolver(Room::new("the mounted files", limits::FILE_BYTES));
         let content = |file: &File, paths: &Rewriter| {
-            let on_host = file.on_host.as_ref().filter(|_| self.containers.is_none());
-            let text = on_host.unwrap_or(&file.text);
+            let text = match &file.on_host {
+                Some(on_host) if self.containers.is_none() => on_host,
+                _ => &file.text,
+            };
             if file.secret { files.text(text) } else { files.text(&paths.apply(text)?) }
         };
         let (binds, paths) =
@@ -86,21 +91,13 @@ impl<'a> Starter<'a> {
         let mut own = self.own_env.clone();
         own.insert("PWD".into(), workdir.clone());
         let Resolved { env, run, check, live, .. } = self.resolve(process, live, own, paths)?;
-        let liveness = live.map(|(rule, check)| {
-            LivenessProbe::new(rule, (check, ExecEnv::new(env.clone(), workdir.clone())))
-        });
         let exec_env = ExecEnv::new(env, workdir);
-        let pid = exec_env.spawn(&Program::Exact(run), &Env::new(), SpawnOptions::default())?;
+        let command = |check| ProbeCommand { check, exec_env: exec_env.clone() };
+        let readiness = check.map(command);
+        let liveness = live.map(|(rule, check)| LivenessProbe::new(rule, command(check)));
         let exec_target = ExecTarget { exec_env: exec_env.clone(), container: None };
-        let mut process = PodProcess::new(
-            pid,
-            None,
-            process.sidecar,
-            check.map(|check| (check, exec_env)),
-            liveness,
-        );
-        process.exec_target = Some(exec_target.into());
-        Ok(process)
+        let pid = exec_env.spawn(&Program::Exact(run), &Env::new(), SpawnOptions::default())?;
+        Ok(PodProcess::new(pid, None, process.sidecar, readiness, liveness, exec_target))
     }
 
     fn workdir_on_host(
@@ -109,11 +106,12 @@ impl<'a> Starter<'a> {
         binds: &[Bind],
         paths: &Rewriter,
     ) -> Result<String, TooLarge> {
-        let base = &self.addresses.spec.job_folder;
+        let base = &self.spec.job_folder;
         let wanted = process.workdir.as_deref().unwrap_or_default();
         let real = within(base, Some(&paths.apply(wanted)?));
         if binds.iter().any(|bind| !bind.read_only && Path::new(wanted).starts_with(&bind.at)) {
-            // As a container's would be. A failure shows when the process enters it.
+            // A container's working folder would be made too. A failure shows when the process
+            // enters it.
             let _ = fs::create_dir_all(&real);
         }
         let is_in_image = process.image.is_some() && !Path::new(&real).is_dir();
@@ -140,11 +138,11 @@ impl<'a> Starter<'a> {
 
         let Resolved { env, run, args, check, live } =
             self.resolve(process, live, own, &Rewriter::default())?;
-        let run = match self.addresses.spec.stop_rule {
-            StopRule::ThroughShells => supervised(run, self.addresses.spec.stop),
+        let run = match self.spec.stop_rule() {
+            StopRule::ThroughShells => supervised(run, self.spec.stop),
             StopRule::MainProcess => run,
         };
-        let limits = process.memory_limit.into_iter().chain(self.addresses.spec.memory);
+        let limits = [process.memory_limit, self.spec.memory].into_iter().flatten();
         let memory = limits.filter(|limit| limit.0 > 0).min();
         let mut process = process.clone();
         if let Some(workspace) = &self.workspace {
@@ -153,15 +151,19 @@ impl<'a> Starter<'a> {
         let container_spec =
             ContainerSpec { process: &process, run, args, env, binds, memory, devices };
         let (client, container) = containers.start(position, &container_spec)?;
-        let probe = check.map(|check| containers.probe(&container, check, NETWORK_TIMEOUT));
+        let readiness = check.map(|check| containers.probe(&container, check, NETWORK_TIMEOUT));
         let liveness = live.map(|(rule, check)| {
             LivenessProbe::new(rule, containers.probe(&container, check, rule.timeout.into()))
         });
         let exec_target = containers.exec_target(&container);
-        let mut process =
-            PodProcess::new(client, Some(container), process.sidecar, probe, liveness);
-        process.exec_target = Some(exec_target.into());
-        Ok(process)
+        Ok(PodProcess::new(
+            client,
+            Some(container),
+            process.sidecar,
+            readiness,
+            liveness,
+            exec_target,
+        ))
     }
 
     fn resolve(
@@ -171,7 +173,7 @@ impl<'a> Starter<'a> {
         own: Env,
         paths: &Rewriter,
     ) -> Result<Resolved<'a>, Exit> {
-        let mut env = self.addresses.spec.inherited.clone();
+        let mut env = self.spec.inherited.clone();
         env.extend(self.job_variables(process, paths).map_err(too_large)?);
         env.extend(own);
 
@@ -193,7 +195,7 @@ impl<'a> Starter<'a> {
         for (name, value) in &process.env {
             env.insert(name.clone(), resolver.variable(name, &paths.apply(value)?)?);
         }
-        for (name, value) in &self.addresses.spec.job_env {
+        for (name, value) in &self.spec.job_env {
             if !env.contains_key(name) {
                 let value = paths.apply(value)?;
                 resolver.room.take_variable(name, &value)?;
@@ -207,7 +209,7 @@ impl<'a> Starter<'a> {
         match command {
             Command::Argv(words) => self.words(words, env, paths).map_err(too_large),
             Command::Shell(text) => {
-                let spec = self.addresses.spec;
+                let spec = self.spec;
                 let shell = Shell::from(spec.shell.as_deref());
                 let text = paths.apply(text).map_err(too_large)?;
                 let text = shell.ending_at(spec.stop.signal, &text);

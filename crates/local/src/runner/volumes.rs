@@ -1,7 +1,7 @@
 //! The folders that last for ever.
 //!
-//! A manifest's claim is `NAMESPACE_CLAIM`, or `CLAIM` in the default namespace. A folder from 0.1.0
-//! is `CLAIM` in every namespace, and nothing tells whose files it holds, so it stays shared.
+//! A manifest's claim is `NAMESPACE_CLAIM`, or `CLAIM` in the default namespace. A folder from
+//! 0.1.0 is `CLAIM` in every namespace, and nothing tells whose files it holds, so it stays shared.
 
 use std::{fs::File, io, os::unix::fs::symlink, path::Path};
 
@@ -10,14 +10,17 @@ use crate::state::make_folder;
 /// Has an empty file for each folder that was made with its namespace in mind.
 const NAMESPACED: &str = ".namespaced";
 
-/// For before the folder `name` is made or used.
+/// Notes that the folder `name` is namespaced, or links it to a shared one from 0.1.0. This comes
+/// before the folder is made or used.
 pub fn prepare(volumes: &Path, name: &str, is_claim: bool) -> io::Result<()> {
-    let (folder, notes) = (volumes.join(name), volumes.join(NAMESPACED));
+    let folder = volumes.join(name);
+    let notes = volumes.join(NAMESPACED);
     if folder.exists() {
         return Ok(());
     }
     make_folder(&notes)?;
-    if let Some((namespace, claim)) = name.split_once('_').filter(|_| is_claim)
+    if is_claim
+        && let Some((namespace, claim)) = name.split_once('_')
         && !namespace.is_empty()
         && volumes.join(claim).is_dir()
         && !notes.join(claim).exists()

@@ -23,41 +23,46 @@ use crate::{
     },
 };
 
+/// One attempt's use of its job's working folder, which the job's attempts on this machine share.
 pub struct Workspace<'a> {
     pub(super) transfers: &'a Transfers,
     pub(super) spec: &'a PodSpec,
     pub(super) identity: &'a Identity,
     pub(super) dirs: &'a StateDirs,
-    /// Its lock tells the job's other attempts that the folder is in use.
+    /// A locked file, which tells the job's other attempts that the folder is in use.
     presence: Option<File>,
 }
 
 impl<'a> Workspace<'a> {
+    /// Returns `None` for a task with neither a snapshot nor outputs.
     pub fn new(spec: &'a PodSpec, identity: &'a Identity, dirs: &'a StateDirs) -> Option<Self> {
         Some(Self { transfers: spec.transfers.as_ref()?, spec, identity, dirs, presence: None })
     }
 
-    pub(super) fn place(&self, name: &str) -> PathBuf {
+    pub(super) fn path(&self, name: &str) -> PathBuf {
         job_path(self.dirs, self.identity.job, name)
     }
 
+    /// Where the job's snapshot and outputs are kept.
     pub(super) fn archives(&self) -> Shelf {
-        match self.transfers.has_own_archives {
-            true => Shelf::new(&self.place(ARCHIVES_FOLDER)),
-            false => Shelf::new(self.dirs.log_dir()),
+        if self.transfers.has_own_archives {
+            Shelf::new(&self.path(ARCHIVES_FOLDER))
+        } else {
+            Shelf::new(self.dirs.log_dir())
         }
     }
 
+    /// Makes the folder, and restores the snapshot in it unless another attempt is using it.
     pub fn prepare(&mut self) -> Result<(), StartError> {
         if self.transfers.snapshot.is_none() && !self.spec.own.contained {
             return Ok(());
         }
         let unmade = |error| StartError::io("cannot make the working folder", &error);
-        make_folder(&self.place("work")).map_err(unmade)?;
-        let turn = File::create(self.place("work.lock")).map_err(unmade)?;
-        turn.lock().map_err(unmade)?;
+        make_folder(&self.path("work")).map_err(unmade)?;
+        let setup_lock = File::create(self.path("work.lock")).map_err(unmade)?;
+        setup_lock.lock().map_err(unmade)?;
         let mut options = File::options();
-        let presence = options.read(true).append(true).create(true).open(self.place("work.users"));
+        let presence = options.read(true).append(true).create(true).open(self.path("work.users"));
         let presence = presence.map_err(unmade)?;
         // An attempt that runs must not find its files changed, so then all stays as it is.
         if !lock::is_held_by_others(&presence, 0..1).map_err(unmade)? {
@@ -71,7 +76,7 @@ impl<'a> Workspace<'a> {
 
     fn open_up(&self) -> io::Result<()> {
         let mode = if self.transfers.has_containers { ANY_USER } else { 0o755 };
-        match fs::set_permissions(self.place("work"), Permissions::from_mode(mode)) {
+        match fs::set_permissions(self.path("work"), Permissions::from_mode(mode)) {
             // A container has given the folder to one of its users.
             Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(()),
             outcome => outcome,
@@ -94,7 +99,8 @@ impl<'a> Workspace<'a> {
 
     /// Gives a container the folder, and returns where it starts.
     pub fn mount(&self, binds: &mut Vec<Bind>, workdir: Option<&str>) -> String {
-        let (source, at) = (path_text(&self.place("work")), WORK_FOLDER.into());
+        let source = path_text(&self.path("work"));
+        let at = WORK_FOLDER.into();
         binds.retain(|bind| bind.at != at);
         binds.push(Bind { source, at, read_only: false, generated: false });
         within(&within(WORK_FOLDER, self.transfers.job_workdir.as_deref()), workdir)

@@ -15,16 +15,22 @@ use rustix::{
 
 use crate::{sys, variables::SESSION_SOCKET_VARIABLE};
 
-/// Something that it writes to, and how that is told to the client.
-pub type Outlet = (OwnedFd, fn(Data) -> SessionOutput);
+/// A descriptor that carries the process's output.
+pub struct Outlet {
+    pub fd: OwnedFd,
+    /// Makes the message that passes its bytes to the client.
+    pub message: fn(Data) -> SessionOutput,
+}
 
+/// A process that runs, with our ends of its input and output.
 pub struct Started {
     pub child: Child,
     pub input: File,
     pub outlets: Vec<Outlet>,
 }
 
-/// Without a terminal, and unless `is_relayed`, its output goes where ours does.
+/// Starts the process. Without a terminal, and unless `is_relayed`, its output goes where ours
+/// does.
 pub fn start(words: &[String], opening: &Opening, is_relayed: bool) -> io::Result<Started> {
     let (program, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
@@ -33,11 +39,16 @@ pub fn start(words: &[String], opening: &Opening, is_relayed: bool) -> io::Resul
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     let ours = openpt(flags)?;
     unlockpt(&ours)?;
-    let (theirs, input) = (ioctl_tiocgptpeer(&ours, flags)?, File::from(ours.try_clone()?));
+    let theirs = ioctl_tiocgptpeer(&ours, flags)?;
+    let input = File::from(ours.try_clone()?);
     resize(&input, size);
     command.stdin(theirs.try_clone()?).stdout(theirs.try_clone()?).stderr(theirs);
-    sys::lead_terminal(command.envs(opening.term.iter().map(|term| ("TERM", term))));
-    Ok(Started { child: command.spawn()?, input, outlets: vec![(ours, SessionOutput::Stdout)] })
+    if let Some(term) = &opening.term {
+        command.env("TERM", term);
+    }
+    sys::lead_terminal(&mut command);
+    let outlets = vec![Outlet { fd: ours, message: SessionOutput::Stdout }];
+    Ok(Started { child: command.spawn()?, input, outlets })
 }
 
 fn on_pipes(mut command: Command, is_relayed: bool) -> io::Result<Started> {
@@ -47,8 +58,8 @@ fn on_pipes(mut command: Command, is_relayed: bool) -> io::Result<Started> {
         command.stdin(theirs).stdout(output()).stderr(output()).process_group(0).spawn()?;
     let mut outlets: Vec<Outlet> = Vec::new();
     if let Some((stdout, stderr)) = child.stdout.take().zip(child.stderr.take()) {
-        outlets.push((stdout.into(), SessionOutput::Stdout));
-        outlets.push((stderr.into(), SessionOutput::Stderr));
+        outlets.push(Outlet { fd: stdout.into(), message: SessionOutput::Stdout });
+        outlets.push(Outlet { fd: stderr.into(), message: SessionOutput::Stderr });
     }
     Ok(Started { child, input: OwnedFd::from(ours).into(), outlets })
 }

@@ -1,4 +1,4 @@
-//! The server's end of a session: meeting the helper that runs in the attempt.
+//! The server's end of a session: meeting the relay that runs in the attempt.
 
 use std::{io, time::Duration};
 
@@ -12,22 +12,23 @@ use tokio::{
 
 use super::{input_socket, new_socket_name, socket_address};
 
-/// How long a helper has to start, in an attempt that runs.
+/// How long a relay has to start, in an attempt that runs.
 const RELAY_START_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(5);
 
-/// Listens at a new door, has `invite` send a helper there, and waits for that helper.
+/// Listens at a new socket, has `start_relay` start a relay with that socket's name, and waits for
+/// it.
 pub async fn to_new_relay(
     plan: &Plan,
-    invite: impl FnOnce(String),
+    start_relay: impl FnOnce(String),
 ) -> Result<Box<dyn Connection>, Error> {
     let socket_name = new_socket_name();
     let listener = listen(&socket_name).map_err(Error::unavailable)?;
-    invite(socket_name);
+    start_relay(socket_name);
     meet(plan, || async { Ok(listener.accept().await?.0) }).await
 }
 
-/// Connects to the helper that waits in front of the job's task with `input`.
+/// Connects to the relay that waits in front of the job's task with `input`.
 pub async fn to_input(plan: &Plan) -> Result<Box<dyn Connection>, Error> {
     let socket_name = plan.spec().tasks.values().find_map(input_socket);
     let socket_name = socket_name.ok_or_else(|| Error::conflict("the job takes no input"))?;
@@ -40,7 +41,7 @@ fn listen(socket_name: &str) -> io::Result<UnixListener> {
     UnixListener::from_std(listener)
 }
 
-/// It does not wait, as the listener may be anybody's.
+/// Connects without waiting, as the listener may be anybody's.
 fn connect(socket_name: &str) -> io::Result<UnixStream> {
     use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
@@ -49,13 +50,17 @@ fn connect(socket_name: &str) -> io::Result<UnixStream> {
     UnixStream::from_std(socket.into())
 }
 
-/// Any user can come to a door, so only a process of the job's own account will do.
+/// Waits for a connection with a process of the job's own account. Any user can reach an abstract
+/// socket.
 async fn meet<F: Future<Output = io::Result<UnixStream>>>(
     plan: &Plan,
     next: impl Fn() -> F,
 ) -> Result<Box<dyn Connection>, Error> {
-    let uid =
-        plan.submission.run_as.as_ref().map_or(rustix::process::geteuid().as_raw(), |it| it.uid);
+    let uid = plan
+        .submission
+        .run_as
+        .as_ref()
+        .map_or(rustix::process::geteuid().as_raw(), |owner| owner.uid);
     let relay = async {
         loop {
             match next().await {

@@ -1,8 +1,8 @@
 //! A client's connection to a process in an attempt: `exec`, `run --pty` and `run --stdin`.
 //!
-//! A helper, which is our own program, runs in the attempt with the task's rights and starts the
-//! process. The server only passes bytes. They meet at a *door*: a socket with a random name in
-//! the abstract namespace, where each checks the other's uid.
+//! A *relay*, which is our own program, runs in the attempt with the task's rights and starts the
+//! process. The server only passes bytes. The two meet at a socket with a random name in the
+//! abstract namespace, where each checks the other's uid.
 
 mod child;
 mod connect;
@@ -27,18 +27,26 @@ use crate::{
     variables::SESSION_SOCKET_VARIABLE,
 };
 
-/// The first argument that makes the program such a helper.
+/// The first argument that makes the program a relay.
 pub const RELAY_ARG: &str = "__session";
+// The second argument, which says what the relay is for.
 const EXEC: &str = "visit";
 const PIPE: &str = "pipe";
 const TERMINAL: &str = "terminal";
 
-/// How to start a process beside a runner's first main one.
+/// How to start a process beside the first main process of a pod.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ExecTarget {
     pub exec_env: ExecEnv,
-    /// The runtime, and the container's id.
-    pub container: Option<[String; 2]>,
+    /// Set if that process runs in a container.
+    pub container: Option<ContainerRef>,
+}
+
+/// A container that runs, and the program through which it is reached.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ContainerRef {
+    pub runtime: String,
+    pub id: String,
 }
 
 pub fn new_socket_name() -> String {
@@ -49,24 +57,29 @@ pub fn socket_address(socket_name: &str) -> io::Result<SocketAddr> {
     SocketAddr::from_abstract_name(socket_name)
 }
 
-pub fn exec_relay(container: Option<&[String; 2]>) -> Program {
-    let words = [OWN_IMAGE, RELAY_ARG, EXEC].map(String::from).into_iter();
-    Program::Exact(words.chain(container.into_iter().flatten().cloned()).collect())
+/// The relay that runs a client's command in an attempt, and in `container` if there is one.
+pub fn exec_relay(container: Option<&ContainerRef>) -> Program {
+    let mut words = Vec::from([OWN_IMAGE, RELAY_ARG, EXEC].map(String::from));
+    if let Some(ContainerRef { runtime, id }) = container {
+        words.extend([runtime.clone(), id.clone()]);
+    }
+    Program::Exact(words)
 }
 
-/// Puts a helper in front of a task that has `input`, to wait for its client.
+/// Puts a relay in front of a task that has `input`, to wait for its client.
 pub fn prepare_input(task: &mut TaskSpec) {
     let Some(input) = task.input else { return };
     let mode = if input == Input::Pipe { PIPE } else { TERMINAL };
     task.run =
         Command::Argv([&[OWN_IMAGE, RELAY_ARG, mode].map(String::from), task.run.words()].concat());
     task.env.insert(SESSION_SOCKET_VARIABLE.into(), new_socket_name());
-    // What it has read cannot be read again.
+    // Input that the task has read cannot be read again.
     task.on_lost = OnLost::Fail;
-    // The main process is now the helper, and the next may be a shell that passes nothing on.
+    // The main process is now the relay, and the next may be a shell that passes nothing on.
     task.stop_scope = StopScope::Tree;
 }
 
+/// The name of the socket at which the relay of a task with `input` waits.
 pub fn input_socket(task: &TaskSpec) -> Option<&String> {
-    task.env.get(SESSION_SOCKET_VARIABLE).filter(|_| task.input.is_some())
+    if task.input.is_some() { task.env.get(SESSION_SOCKET_VARIABLE) } else { None }
 }

@@ -1,7 +1,7 @@
-//! A keeper's use of checkpoint folders.
+//! The folders in which replicas keep what must outlive an attempt.
 //!
-//! Most replicas leave theirs empty. Such a folder is renamed for the next replica, which costs
-//! a fraction of removing one and making another.
+//! Most replicas leave theirs empty. Such a folder is renamed for the next replica, which costs a
+//! fraction of removing one and making another.
 
 use std::{
     fs::{self, DirBuilder},
@@ -21,6 +21,8 @@ const LONGEST_TASK_NAME: usize = 244;
 /// How often to make a job's folder, which its other keepers remove whenever it is empty.
 const TRIES: usize = 100;
 
+/// The checkpoint folder that a keeper is using. A folder with anything in it is never removed or
+/// given to another replica.
 #[derive(Default)]
 pub struct CheckpointFolder {
     job: Option<PathBuf>,
@@ -28,13 +30,13 @@ pub struct CheckpointFolder {
 }
 
 impl CheckpointFolder {
-    /// Provides the folder `name` in `job`, and gives up the one that it had.
+    /// Provides the folder `name` in `job`, and gives up the one that was in use.
     pub fn take(&mut self, job: PathBuf, name: &str) -> io::Result<&Path> {
         if self.job.as_ref() != Some(&job) {
             self.leave_job();
         }
         let replica = self.job.insert(job).join(name);
-        if !self.replica.as_deref().is_some_and(|last| pass_on(last, &replica)) {
+        if !self.replica.as_deref().is_some_and(|last| rename_if_unused(last, &replica)) {
             self.leave_replica();
             make(&replica)?;
         }
@@ -45,22 +47,31 @@ impl CheckpointFolder {
     pub fn set_aside(&mut self, keeper: KeeperId) {
         let Some(replica) = &self.replica else { return };
         let spare = replica.with_file_name(format!("@spare-{keeper}"));
-        if pass_on(replica, &spare) { self.replica = Some(spare) } else { self.leave_replica() }
+        if rename_if_unused(replica, &spare) {
+            self.replica = Some(spare);
+        } else {
+            self.leave_replica();
+        }
     }
 
     /// Removes the replica's folder if it is empty. This or `take` must come before the attempt's
     /// end is told, or the folder could vanish from under the replica's next attempt.
     pub fn leave_replica(&mut self) {
-        let _ = self.replica.take().map(fs::remove_dir);
+        if let Some(folder) = self.replica.take() {
+            let _ = fs::remove_dir(folder);
+        }
     }
 
     /// Removes the job's folder too, if no other replica has one.
     pub fn leave_job(&mut self) {
         self.leave_replica();
-        let _ = self.job.take().map(fs::remove_dir);
+        if let Some(folder) = self.job.take() {
+            let _ = fs::remove_dir(folder);
+        }
     }
 }
 
+/// The name of a replica's folder within its job's.
 pub fn checkpoint_name(task: TaskIx, task_name: &str, index: u32) -> String {
     match task_name.len() {
         ..=LONGEST_TASK_NAME => format!("{task_name}.{index}"),
@@ -68,7 +79,8 @@ pub fn checkpoint_name(task: TaskIx, task_name: &str, index: u32) -> String {
     }
 }
 
-fn pass_on(folder: &Path, to: &Path) -> bool {
+/// Renames an unused folder, and says whether that worked.
+fn rename_if_unused(folder: &Path, to: &Path) -> bool {
     is_untouched(folder) && renameat_with(CWD, folder, CWD, to, RenameFlags::NOREPLACE).is_ok()
 }
 
@@ -80,9 +92,13 @@ fn is_untouched(folder: &Path) -> bool {
 /// Succeeds too if an earlier attempt left the folder.
 fn make(folder: &Path) -> io::Result<()> {
     let once = || DirBuilder::new().recursive(true).mode(PRIVATE).create(folder);
-    let lost_race = |made: &io::Result<()>| {
-        let kind = made.as_ref().err().map(io::Error::kind);
-        matches!(kind, Some(ErrorKind::NotFound | ErrorKind::AlreadyExists))
-    };
-    (1..TRIES).map(|_| once()).find(|made| !lost_race(made)).unwrap_or_else(once)
+    for _ in 1..TRIES {
+        match once() {
+            // Another keeper has removed or made the job's folder meanwhile.
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AlreadyExists) => {}
+            outcome => return outcome,
+        }
+    }
+    once()
 }

@@ -1,4 +1,4 @@
-//! Small helpers for private files and for paths.
+//! Private files and folders, and the spelling of paths.
 
 use std::{
     fs::{self, DirBuilder, File},
@@ -9,11 +9,12 @@ use std::{
 
 use serde::{Serialize, de::DeserializeOwned};
 
+/// Makes a folder, with any that are missing above it, for this user alone.
 pub fn make_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-/// Replaces the file in one step.
+/// Replaces the file atomically.
 pub fn store_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
     let draft = path.with_extension("new");
     let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft);
@@ -21,15 +22,22 @@ pub fn store_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
     written.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
-/// `None` if the file is missing, or a loss of power has spoilt it.
+/// Returns `None` if the file is missing, or a loss of power has spoilt it.
 pub fn load_json<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
-    // A FIFO in its place would never end.
-    match fs::metadata(path).and_then(|it| it.is_file().then(|| fs::read(path)).transpose()) {
+    let bytes = match fs::metadata(path) {
+        // Reading a FIFO in its place would never end.
+        Ok(found) if !found.is_file() => return Ok(None),
+        Ok(_) => fs::read(path),
+        Err(error) => Err(error),
+    };
+    match bytes {
+        Ok(bytes) => Ok(serde_json::from_slice(&bytes).ok()),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        bytes => Ok(bytes?.and_then(|bytes| serde_json::from_slice(&bytes).ok())),
+        Err(error) => Err(error),
     }
 }
 
+/// `path` as seen from `folder`, without `.` or doubled slashes. No path means the folder itself.
 pub fn within(folder: &str, path: Option<&str>) -> String {
     path_text(&Path::new(folder).join(path.unwrap_or_default()).components().collect::<PathBuf>())
 }

@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self},
+    io,
     path::{Path, PathBuf},
 };
 
@@ -13,9 +13,11 @@ use ganger_spec::JobId;
 
 use super::dirs::{StateDirs, checkpoints};
 
+/// The [`job_path`] at which a job of a shared server has its snapshot and outputs.
 pub const ARCHIVES_FOLDER: &str = "shelf";
 
-/// No task's name has an `@`, so these are no replica's checkpoints. They go with the job.
+/// A path of Ganger's own among a job's checkpoint folders, which is deleted with them. No task's
+/// name has an `@`, so it is no replica's.
 pub fn job_path(dirs: &StateDirs, job: JobId, name: &str) -> PathBuf {
     checkpoints(dirs.log_dir(), job).join(format!("@{name}"))
 }
@@ -29,11 +31,17 @@ pub fn shelf_of_account(run_as: &RunAs, job: JobId) -> Shelf {
 /// Makes the snapshot's files what they were, in the working folder that lies in `of_job`.
 pub fn restore_snapshot(archive: File, of_job: &Path, for_any_user: bool) -> io::Result<()> {
     // The files are not synced, so what was known before a reboot says nothing of them.
-    let (path, boot) = (of_job.join("@work.stamps"), BootId::current()?);
-    let known = fs::read(&path).ok().and_then(|it| postcard::from_bytes(&it).ok());
-    let known = known.and_then(|(then, stamps): (BootId, Stamps)| (then == boot).then_some(stamps));
+    let path = of_job.join("@work.stamps");
+    let boot = BootId::current()?;
+    let stored = fs::read(&path)
+        .ok()
+        .and_then(|bytes| postcard::from_bytes::<(BootId, Stamps)>(&bytes).ok());
+    let known = match stored {
+        Some((stamped_in, stamps)) if stamped_in == boot => Some(stamps),
+        _ => None,
+    };
     if let Some(now) = snapshot::restore(archive, &of_job.join("@work"), known, for_any_user)? {
-        // A container's root may have written the last.
+        // A container's root may have written the previous file.
         let _ = fs::remove_file(&path);
         fs::write(path, postcard::to_stdvec(&(boot, now)).map_err(io::Error::other)?)?;
     }

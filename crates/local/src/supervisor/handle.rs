@@ -18,7 +18,8 @@ use crate::{process::OWN_IMAGE, protocol::KeeperRequest};
 /// How long after its socket has closed a process that is exiting may take to be reaped.
 const EXIT_TIMEOUT: Duration = Duration::from_millis(100);
 
-/// Dropping it lets the supervisor exit, once it has no keepers.
+/// The engine's connection to a supervisor that it has started. Dropping this lets the supervisor
+/// exit, once it has no keepers.
 pub struct SupervisorHandle {
     socket: OwnedFd,
     /// Gets the supervisor's exit status.
@@ -31,7 +32,8 @@ impl SupervisorHandle {
         Self::start(command.arg0("ganger").arg(SUPERVISOR_ARG).stderr(Stdio::null()))
     }
 
-    /// It does not wait for systemd. If that refuses, requests fail, and [`Self::failure`] says so.
+    /// Starts the supervisor in a scope, without waiting for systemd. If that refuses, requests
+    /// fail, and [`Self::failure`] says so.
     pub fn spawn_in(scope: &Scope) -> io::Result<Self> {
         // To systemd-run, `/proc/self` would be itself.
         let mut command = scope.command(&format!("/proc/{}/exe", std::process::id()));
@@ -51,16 +53,19 @@ impl SupervisorHandle {
             }
         })?;
         let child = command.stdin(theirs).stdout(Stdio::null()).spawn()?;
+        tracing::debug!(pid = child.id(), "started a supervisor");
         hand_over.send(child).expect("the reaper waits for it");
         Ok(Self { socket, reaped })
     }
 
-    /// For a supervisor that takes no more requests: why it never began, if that is so. One that
-    /// has begun ends only with 0 or by a signal.
+    /// Why a supervisor that takes no more requests never began, if that is so. One that has begun
+    /// ends only with 0 or by a signal.
     pub fn failure(self) -> Option<io::Error> {
         let status = self.reaped.recv_timeout(EXIT_TIMEOUT).ok()?.ok()?;
-        let has_failed = status.code().is_some_and(|code| code != 0);
-        has_failed.then(|| io::Error::other(format!("systemd-run ended with {status}")))
+        match status.code() {
+            None | Some(0) => None,
+            Some(_) => Some(io::Error::other(format!("systemd-run ended with {status}"))),
+        }
     }
 
     pub fn request(&self, request: &KeeperRequest) -> io::Result<()> {

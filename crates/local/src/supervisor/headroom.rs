@@ -17,9 +17,10 @@ use rustix::process::{Resource, getrlimit, getuid};
 const PROCESSES_PER_ATTEMPT: u64 = 4;
 /// By this age, a keeper is taken to have started its task's processes.
 const START_TIME: Duration = Duration::from_secs(1);
-/// How long a count of the account's threads is used. It is well below `START_TIME`.
+/// How long a count of the account's threads is used, which is well below `START_TIME`.
 const COUNT_LIFETIME: Duration = Duration::from_millis(100);
 
+/// Estimates whether the account can afford one more keeper with its task's processes.
 #[derive(Default)]
 pub struct Headroom {
     /// When the keepers that are younger than `START_TIME` were forked.
@@ -60,7 +61,7 @@ impl Headroom {
     }
 }
 
-/// From a line such as `0.10 0.20 0.30 2/345 6789`.
+/// Reads the number after the slash in a line such as `0.10 0.20 0.30 2/345 6789`.
 fn threads_of_machine() -> Option<u64> {
     let load = fs::read_to_string("/proc/loadavg").ok()?;
     load.split(' ').nth(3)?.split_once('/')?.1.parse().ok()

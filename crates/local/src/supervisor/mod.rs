@@ -1,7 +1,7 @@
 //! The supervisor forks keepers, and kills whatever a keeper that dies leaves behind.
 //!
-//! It is a fresh image of the program with one thread, so a fork is cheap and safe. Nothing
-//! passes through it once a keeper runs, so its own death costs no task anything.
+//! The supervisor is a fresh image of the program with one thread, so a fork is cheap and safe.
+//! Nothing passes through it once a keeper runs, so its own death costs no task anything.
 
 mod handle;
 mod headroom;
@@ -33,10 +33,12 @@ use crate::{
 
 /// The first argument that makes the program a supervisor.
 pub const SUPERVISOR_ARG: &str = "__supervise";
-/// The second, if it is alone in a cgroup beneath which it is to make those of its keepers.
+/// The second argument, if the supervisor is alone in a cgroup beneath which it is to make those of
+/// its keepers.
 const OWN_SCOPE_ARG: &str = "--own-scope";
 
-/// A stray's death wakes the supervisor only if it is a direct child.
+/// How often orphans are looked for, since the death of one wakes the supervisor only if it is a
+/// direct child.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 
 pub fn supervisor_main() -> ! {
@@ -49,10 +51,14 @@ pub fn supervisor_main() -> ! {
     }
 }
 
+/// The parent of an engine's keepers, and a subreaper, so the processes of a keeper that dies
+/// become its own. It keeps such a keeper's journal locked until all of them are gone, and exits
+/// when it has neither an engine nor keepers.
 struct Supervisor {
+    /// `None` once the engine has gone, or the supervisor has been told to stop.
     engine: Option<OwnedFd>,
     signals: Signals,
-    /// Set if it has a scope of its own.
+    /// Set if the supervisor has a scope of its own.
     hierarchy: Option<Hierarchy>,
     keepers: FxHashMap<Pid, Supervised>,
     headroom: Headroom,
@@ -62,6 +68,7 @@ struct Supervisor {
     orphans: FxHashMap<Process, Instant>,
 }
 
+/// What the supervisor keeps of one keeper.
 struct Supervised {
     /// Held for its lock.
     _journal: File,
@@ -75,16 +82,17 @@ impl Supervisor {
         let engine = io::stdin().as_fd().try_clone_to_owned()?;
         let null = File::options().read(true).write(true).open("/dev/null")?;
         rustix::stdio::dup2_stdin(&null)?;
-        // Until now it may have been the server's, for systemd-run to complain to.
+        // Until now standard error may have been the server's, for systemd-run to complain to.
         rustix::stdio::dup2_stderr(&null)?;
         env::set_current_dir("/")?;
         rustix::process::setsid()?;
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         rustix::thread::set_name(c"ganger-super")?;
+        let has_own_scope = env::args_os().any(|word| word == OWN_SCOPE_ARG);
         Ok(Self {
             engine: Some(engine),
             signals: Signals::take_over()?,
-            hierarchy: env::args_os().any(|word| word == OWN_SCOPE_ARG).then(Hierarchy::claim),
+            hierarchy: if has_own_scope { Some(Hierarchy::claim()) } else { None },
             keepers: FxHashMap::default(),
             headroom: Headroom::default(),
             dead: Vec::new(),
@@ -94,10 +102,7 @@ impl Supervisor {
 
     fn run(mut self) -> ! {
         while self.engine.is_some() || !self.keepers.is_empty() || self.is_sweeping() {
-            let fds = self.engine.iter().map(AsFd::as_fd).chain([self.signals.as_fd()]);
-            let mut fds: Vec<_> =
-                fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-            sys::wait(&mut fds, self.is_sweeping().then(|| Instant::now() + SWEEP_INTERVAL));
+            self.wait();
             if self.signals.drain().to_stop {
                 // Stay as a backstop for the keepers that run. The engine starts a successor.
                 self.engine = None;
@@ -114,6 +119,16 @@ impl Supervisor {
             }
         }
         exit(0)
+    }
+
+    fn wait(&self) {
+        let mut fds = vec![PollFd::new(&self.signals, PollFlags::IN)];
+        if let Some(engine) = &self.engine {
+            fds.push(PollFd::new(engine, PollFlags::IN));
+        }
+        let deadline =
+            if self.is_sweeping() { Some(Instant::now() + SWEEP_INTERVAL) } else { None };
+        sys::wait(&mut fds, deadline);
     }
 
     fn fork(mut self, mut request: KeeperRequest) -> Self {
@@ -143,7 +158,9 @@ impl Supervisor {
 
     fn reap(&mut self) {
         while let Reaped::Child(pid, status, _) = sys::reap() {
-            if let Some(keeper) = self.keepers.remove(&pid).filter(|_| !status.success()) {
+            if let Some(keeper) = self.keepers.remove(&pid)
+                && !status.success()
+            {
                 keeper.cgroups.kill();
                 self.dead.push((Instant::now(), keeper));
             }
@@ -154,14 +171,14 @@ impl Supervisor {
         !self.dead.is_empty() || !self.orphans.is_empty()
     }
 
-    /// Kills the strays, and unlocks the journal of each dead keeper that can have left none.
+    /// Kills the orphans, and unlocks the journal of each dead keeper that can have left none.
     fn sweep(&mut self) {
         let found = process::descendants(|child| !self.keepers.contains_key(&child.process.pid()));
         process::kill_descendants(&found);
         let now = Instant::now();
-        let seen = |orphan| (orphan, self.orphans.get(&orphan).copied().unwrap_or(now));
-        self.orphans = found.iter().map(|stat| seen(stat.process)).collect();
-        // A stray that was seen before a keeper died is not that keeper's.
+        let first_seen = |orphan| self.orphans.get(&orphan).copied().unwrap_or(now);
+        self.orphans = found.iter().map(|stat| (stat.process, first_seen(stat.process))).collect();
+        // An orphan that was seen before a keeper died is not that keeper's.
         let newest = self.orphans.values().max();
         for (_, keeper) in self.dead.extract_if(.., |(died, _)| newest.is_none_or(|at| at < died)) {
             keeper.cgroups.remove();

@@ -79,12 +79,12 @@ impl Signals {
     }
 }
 
-/// What a helper process has been told by signals.
+/// What one of Ganger's subprocesses has been told by signals.
 pub struct Signalled {
     /// SIGTERM, or the SIGURG with which systemd stops a [`Scope`](ganger_linux::systemd::Scope).
     pub to_stop: bool,
-    /// SIGHUP: its files have been deleted. It is no order, since keepers of any release must hear
-    /// it without harm.
+    /// SIGHUP: a keeper's files have been deleted. This is a signal and not an order, since keepers
+    /// of any release must hear it without harm.
     pub to_restore: bool,
 }
 
@@ -115,6 +115,7 @@ pub fn lead_terminal(command: &mut Command) {
     }
 }
 
+/// The outcome of one try to collect a child.
 pub enum Reaped {
     Child(Pid, ExitStatus, Usage),
     NoneHasEnded,
@@ -141,6 +142,7 @@ pub fn reap() -> Reaped {
     }
 }
 
+/// How an attempt ends whose process had this status.
 pub fn exit_of(status: ExitStatus) -> Exit {
     match status.signal() {
         Some(signal) => Exit::Signal(signal as u8),
@@ -148,11 +150,12 @@ pub fn exit_of(status: ExitStatus) -> Exit {
     }
 }
 
-/// Sleeps until a descriptor is ready or the deadline comes. It may return early.
+/// Sleeps until a descriptor is ready or the deadline comes. The sleep may end early.
 pub fn wait(fds: &mut [PollFd], deadline: Option<Instant>) {
     let _ = rustix::event::poll(fds, timeout(deadline).as_ref());
 }
 
+/// The time left until `deadline`, as `poll` and `epoll` take it.
 pub fn timeout(deadline: Option<Instant>) -> Option<Timespec> {
     deadline?.saturating_duration_since(Instant::now()).try_into().ok()
 }

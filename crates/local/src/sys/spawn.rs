@@ -1,6 +1,6 @@
 //! Starting a program without copying the keeper's memory.
 //!
-//! `posix_spawn` would do, if it could put the child in a cgroup and say which step failed.
+//! `posix_spawn` would do, if it could put the child in a cgroup and say which phase failed.
 
 use std::{
     ffi::{CStr, c_char, c_int, c_void},
@@ -16,6 +16,7 @@ use rustix::{
     thread::{set_thread_res_gid, set_thread_res_uid},
 };
 
+/// All that [`spawn`] needs in order to start a program, in forms that take no allocation to use.
 pub struct Exec<'a> {
     pub program: &'a CStr,
     pub argv: Vec<&'a CStr>,
@@ -24,7 +25,7 @@ pub struct Exec<'a> {
     /// Without these, the child has the caller's standard input, output and error.
     pub input: Option<BorrowedFd<'a>>,
     pub output: Option<[BorrowedFd<'a>; 2]>,
-    /// A cgroup's list of members, for the child to join.
+    /// A cgroup's list of processes, for the child to join.
     pub cgroup: Option<BorrowedFd<'a>>,
     /// Without these, the child has the caller's umask and resource limits.
     pub adjustments: Option<&'a Adjustments>,
@@ -105,7 +106,8 @@ fn execute(shared: &Shared) -> SpawnPhase {
             return SpawnPhase::Process;
         }
         let shed = || {
-            let (uid, gid) = (geteuid(), getegid());
+            let uid = geteuid();
+            let gid = getegid();
             set_thread_res_gid(gid, gid, gid).and_then(|()| set_thread_res_uid(uid, uid, uid))
         };
         // The limits come first, since the kernel counts processes as the user changes.

@@ -48,7 +48,8 @@ fn an_unused_folder_exists_only_while_its_attempt_runs() {
     let mut rig = Rig::new();
     let first = rig.describe(1, 1, json!({"run": ["test", "-d", "$(GANGER_CHECKPOINT_DIR)"]}));
     let start = |index: u32| {
-        let (attempt, allocation) = (AttemptId(index.into()), AllocationId((index % 4).into()));
+        let attempt = AttemptId(index.into());
+        let allocation = AllocationId((index % 4).into());
         Effect::Start(Start { attempt, allocation, index, ..first.clone() })
     };
     rig.apply((1..=40).map(start));
@@ -76,7 +77,9 @@ fn discarding_deletes_all_but_what_links_point_to() {
         mkdir -p a/b && touch a/b/c && ln -s "$data" a/link && chmod 0 a/b && chmod 500 a"#;
     assert_eq!(rig.run(1, json!({"run": script})).exit, Exit::Code(0));
     symlink(rig.path("data"), checkpoints(&rig.log_dir, JobId(2))).unwrap();
-    (1..=3).for_each(|job| rig.engine().discard(JobId(job)));
+    for job in 1..=3 {
+        rig.engine().discard(JobId(job));
+    }
     until("the checkpoints to go", || remaining(&rig) == 0);
     assert!(rig.path("data/precious").exists());
 }

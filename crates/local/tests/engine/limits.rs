@@ -1,4 +1,5 @@
-//! Memory limits, full disks and frozen processes, which need the right to make cgroups and to mount.
+//! Memory limits, full disks and frozen processes, which need the right to make cgroups and to
+//! mount.
 
 use std::{
     fs,

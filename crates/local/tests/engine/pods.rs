@@ -13,12 +13,12 @@ pub fn trials() -> Vec<libtest_mimic::Trial> {
     crate::trials![
         init_steps_run_in_order_before_the_rest,
         a_failed_init_step_is_the_attempts_exit,
-        exits_are_exact,
+        a_runner_passes_on_the_exact_exit,
         a_sidecar_step_is_awaited_and_stopped_last,
         a_sidecar_step_that_ends_unready_fails_the_start,
         a_sidecar_step_that_ends_runs_again,
         the_first_failure_stops_the_other_processes,
-        it_is_ready_when_every_probe_has_passed,
+        a_pod_is_ready_when_every_probe_has_passed,
         a_stop_reaches_the_mains_then_sidecars_then_leftovers,
         a_stop_of_the_tree_reaches_each_process_once,
         a_stop_during_an_init_step_starts_nothing_more,
@@ -59,7 +59,7 @@ fn a_failed_init_step_is_the_attempts_exit() {
     assert_eq!(rig.output(1, Stderr), "ganger: init step 1 exited with code 7\n");
 }
 
-fn exits_are_exact() {
+fn a_runner_passes_on_the_exact_exit() {
     let mut rig = Rig::new();
     let mut exit =
         |id, run: Value| rig.run(id, json!({"init": [{"run": "true"}], "run": run})).exit;
@@ -114,7 +114,7 @@ fn the_first_failure_stops_the_other_processes() {
     assert_eq!(rig.output(1, Stdout), "a stopped\n");
 }
 
-fn it_is_ready_when_every_probe_has_passed() {
+fn a_pod_is_ready_when_every_probe_has_passed() {
     let mut rig = Rig::new();
     let second = json!({"run": ["sleep", "600"], "ready": {"run": "echo >tried; test -e gate"}});
     rig.start(1, json!({"run": ["sleep", "600"], "ready": {"run": "true"}, "processes": [second]}));

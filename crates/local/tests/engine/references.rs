@@ -45,7 +45,8 @@ fn replicas_agree_on_their_ports_and_keep_them() {
         "echo $GANGER_PORT_A $GANGER_PORT_B_2 $PEER $GANGER_ADDR_T_A >seen$GANGER_INDEX.$GANGER_ATTEMPT
          [ $GANGER_INDEX = 1 ] || {GATE}"
     );
-    let (ports, env) = (json!({"a": "any", "b-2": "any"}), json!({"PEER": "$(@port t/1/b-2)"}));
+    let ports = json!({"a": "any", "b-2": "any"});
+    let env = json!({"PEER": "$(@port t/1/b-2)"});
     let first = rig.describe(1, 1, json!({"run": run, "replicas": 2, "ports": ports, "env": env}));
     rig.apply([Effect::Start(first.clone())]);
     let seen = rig.line("seen0.1");
@@ -57,7 +58,8 @@ fn replicas_agree_on_their_ports_and_keep_them() {
             rig.open_gate();
             rig.ended(1);
         }
-        let (attempt, allocation) = (AttemptId(u64::from(number) + 1), AllocationId(2));
+        let attempt = AttemptId(u64::from(number) + 1);
+        let allocation = AllocationId(2);
         rig.apply([Effect::Start(Start {
             attempt,
             allocation,

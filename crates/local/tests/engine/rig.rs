@@ -15,12 +15,12 @@ use ganger_engine::{
     Report, Reporter, RunningEngine, Start, Stop, Submission, log,
 };
 use ganger_local::{Capacity, LocalEngine};
-use ganger_spec::{JobId, Span, StopScope, TaskIx};
+use ganger_spec::{Bytes, JobId, Milli, Span, StopScope, TaskIx};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 /// Longer than any test waits.
 pub const FOREVER: Span = Span::secs(600);
 /// Shell text that waits for [`Rig::open_gate`].
@@ -28,9 +28,11 @@ pub const GATE: &str = "until [ -e gate ]; do sleep 0.01; done";
 
 type Reports = mpsc::Receiver<Vec<Report>>;
 
+/// A local engine with a state folder of its own. Dropping it stops every attempt, and checks that
+/// nothing is left behind.
 pub struct Rig {
     engine: Option<(Box<dyn RunningEngine>, Reports)>,
-    /// From the present engine.
+    /// The reports of the present engine so far.
     pub reports: Vec<Report>,
     attempts: BTreeSet<AttemptId>,
     pub capacity: Capacity,
@@ -79,13 +81,13 @@ impl Rig {
         self.engine = None;
     }
 
-    /// Afterwards `reports` has what the new engine remembered.
+    /// Replaces the engine. Afterwards `reports` has what the new one remembered.
     pub fn restart(&mut self) {
         self.shut_down();
         let (sender, receiver) = mpsc::channel();
         let engine = self.start_engine(Box::new(move |batch| drop(sender.send(batch)))).unwrap();
         engine.apply(vec![Effect::Resync]);
-        self.reports = receiver.recv_timeout(PATIENCE).unwrap();
+        self.reports = receiver.recv_timeout(TIMEOUT).unwrap();
         assert!(matches!(self.reports.last(), Some(Report::Node(_))));
         self.engine = Some((engine, receiver));
     }
@@ -110,7 +112,7 @@ impl Rig {
         self.describe_job(attempt, allocation, spec)
     }
 
-    /// Likewise, for the first task of a whole job.
+    /// Like [`Self::describe`], for the first task of a whole job.
     pub fn describe_job(&mut self, attempt: u64, allocation: u64, spec: Value) -> Start {
         let captured = [("A", "captured"), ("C", "captured"), ("GANGER_ITEM", "inherited")];
         let submission = Submission {
@@ -132,9 +134,9 @@ impl Rig {
         Start {
             slot: 0,
             restarts: 0,
-            cpu: <_>::default(),
-            memory: <_>::default(),
-            node_cpu: <_>::default(),
+            cpu: Milli::default(),
+            memory: Bytes::default(),
+            node_cpu: Milli::default(),
             has_started: false,
             attempt: AttemptId(attempt),
             allocation: AllocationId(allocation),
@@ -179,14 +181,14 @@ impl Rig {
             if let Some(found) = self.reports.iter().rev().find_map(&pick) {
                 return found;
             }
-            match self.engine.as_ref().unwrap().1.recv_timeout(PATIENCE) {
+            match self.engine.as_ref().unwrap().1.recv_timeout(TIMEOUT) {
                 Ok(batch) => self.reports.extend(batch),
                 Err(_) => panic!("the report never came; these did: {:#?}", self.reports),
             }
         }
     }
 
-    /// `None` if it was withdrawn.
+    /// Waits for the attempt's end. Returns `None` if it was withdrawn.
     pub fn outcome(&mut self, attempt: u64) -> Option<Ending> {
         self.expect(|report| match report {
             Report::Ended(id, ending) if id.0 == attempt => Some(Some(ending.clone())),
@@ -299,7 +301,7 @@ impl Process {
 }
 
 pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while !holds() {
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
         thread::sleep(Duration::from_millis(2));

@@ -17,7 +17,7 @@ pub fn trials() -> Vec<libtest_mimic::Trial> {
         a_task_inherits_nothing_from_its_keeper,
         a_start_that_fails_names_its_cause,
         programs_are_found_in_the_path_of_the_task,
-        a_allocation_runs_its_starts_once_each_and_in_order,
+        an_allocation_runs_its_starts_once_each_and_in_order,
         a_failure_halts_its_allocation_until_it_is_forgotten,
         withdrawal_spares_what_has_started,
         keepers_are_reused_and_few_stay_idle,
@@ -49,7 +49,8 @@ fn the_environment_is_layered() {
         "matrix": {"D": ["first", "second"]},
         "workdir": "./sub",
     });
-    let (devices, verdict) = (vec!["4".into(), "5".into()], Some(Verdict::Failed));
+    let devices = vec!["4".into(), "5".into()];
+    let verdict = Some(Verdict::Failed);
     let start = Start { index: 1, devices, verdict, ..rig.describe(1, 1, task) };
     rig.apply([Effect::Start(start)]);
     rig.ended(1);
@@ -94,7 +95,7 @@ fn programs_are_found_in_the_path_of_the_task() {
     assert_eq!(rig.output(1, Stdout), "without a first line, too\n");
 }
 
-fn a_allocation_runs_its_starts_once_each_and_in_order() {
+fn an_allocation_runs_its_starts_once_each_and_in_order() {
     let mut rig = Rig::new();
     let first = rig.describe(1, 1, json!({"run": "echo $GANGER_INDEX"}));
     let start = |index: u32| Start { attempt: AttemptId(index.into()), index, ..first.clone() };
@@ -121,7 +122,9 @@ fn a_failure_halts_its_allocation_until_it_is_forgotten() {
 
 fn withdrawal_spares_what_has_started() {
     let mut rig = Rig::new();
-    (1..=4).for_each(|id| rig.queue(id, GATE));
+    for id in 1..=4 {
+        rig.queue(id, GATE);
+    }
     rig.running(1, false);
     rig.apply([1, 3, 9].map(AttemptId).map(Effect::Withdraw));
     rig.start(9, json!({"run": "touch ran"}));

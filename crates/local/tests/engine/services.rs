@@ -61,7 +61,11 @@ fn an_instance_knows_its_place_and_is_reported_with_its_address() {
         assert_eq!(rig.line(&format!("place{id}")), "job 7 2/5 3");
         let told: SocketAddr = rig.line(&format!("address{id}")).parse().unwrap();
         rig.running(id, true);
-        assert!(addresses(&rig, id).iter().all(|it| *it == Some(told)), "{:?}", rig.reports);
+        assert!(
+            addresses(&rig, id).iter().all(|address| *address == Some(told)),
+            "{:?}",
+            rig.reports
+        );
         told
     });
     assert_ne!(told[0], told[1]);
@@ -79,13 +83,13 @@ fn only_failures_in_a_row_after_readiness_make_a_task_unhealthy() {
     let ready = json!({"run": "echo >>tries; test -e trapped -a -e gate"});
     let live = live(json!({"http": url}), "60s", 2);
     rig.start(1, json!({"run": run, "ready": ready, "live": live, "stop_signal": "USR1"}));
-    until("tries of `ready`", || fs::read(rig.path("tries")).is_ok_and(|it| it.len() > 4));
+    until("tries of `ready`", || fs::read(rig.path("tries")).is_ok_and(|tries| tries.len() > 4));
     listener.set_nonblocking(true).unwrap();
     assert!(listener.accept().is_err(), "it was probed before it was ready");
     rig.open_gate();
     for status in [500, 200, 500, 200, 500, 500] {
         let accepted = std::cell::OnceCell::new();
-        until("a try", || listener.accept().is_ok_and(|(it, _)| accepted.set(it).is_ok()));
+        until("a try", || listener.accept().is_ok_and(|(stream, _)| accepted.set(stream).is_ok()));
         let mut stream = accepted.into_inner().unwrap();
         let lines = BufReader::new(&stream).lines().map(Result::unwrap);
         let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
@@ -115,7 +119,8 @@ fn a_probe_that_hangs_stops_its_task_while_no_server_runs() {
 
 fn a_port_that_closes_makes_a_task_unhealthy() {
     let mut rig = Rig::new();
-    let (probe, ports) = (json!({"tcp": "web"}), json!({"web": "any"}));
+    let probe = json!({"tcp": "web"});
+    let ports = json!({"web": "any"});
     let run = "echo 127.0.0.1:$GANGER_PORT_WEB >address; exec sleep 600";
     let live = live(probe.clone(), "60s", 1);
     rig.start(1, json!({"run": run, "ports": ports, "ready": probe, "live": live}));

@@ -66,7 +66,7 @@ fn what_a_task_leaves_behind_is_ended() {
     let ending = rig.run(1, json!({"run": script, "grace": FOREVER}));
     assert_eq!((ending.exit, ending.stopped), (Exit::Code(0), false));
     assert!(rig.process("daemon").is_gone());
-    // These exit while their daemon is still being made.
+    // These tasks exit while their daemon is still being made.
     for id in 2..30 {
         assert_eq!(rig.run(id, json!({"run": DAEMON, "grace": FOREVER})).exit, Exit::Code(0));
     }

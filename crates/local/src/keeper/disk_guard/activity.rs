@@ -6,9 +6,10 @@ use std::{
     time::Duration,
 };
 
-use crate::process;
+use crate::process::{self, Stat};
 
-/// Each figure only grows, as a parent takes over the counts of the children that it reaps.
+/// The work of a keeper's tasks so far. Each figure only grows, as a parent takes over the counts
+/// of the children that it reaps.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Activity {
     /// Bytes that went to any file on a disk or a file server.
@@ -20,18 +21,23 @@ pub struct Activity {
 
 impl Activity {
     pub fn now() -> Self {
-        let mut sum = Self::of("self");
+        let keeper = rustix::process::getpid().as_raw_pid();
+        let mut sum = read_io("self");
+        // The keeper's own time is not the tasks', but that of the children which it has reaped is.
+        sum.kernel_time =
+            Stat::read(keeper).map_or(Duration::ZERO, |stat| stat.children_kernel_time);
         for pid in task_processes() {
-            let process = Self::of(&pid.to_string());
-            sum.stored += process.stored;
-            sum.written += process.written;
-            sum.kernel_time += process.kernel_time;
+            let io = read_io(&pid.to_string());
+            sum.stored += io.stored;
+            sum.written += io.written;
+            if let Some(stat) = Stat::read(pid) {
+                sum.kernel_time += stat.kernel_time + stat.children_kernel_time;
+            }
         }
         // The keeper's own writes are the tasks' output, which was counted once more in the pipe.
-        let keeper = read_io("thread-self");
-        sum.stored = sum.stored.saturating_sub(keeper.stored);
-        sum.written = sum.written.saturating_sub(2 * keeper.written);
-        sum.kernel_time = sum.kernel_time.saturating_sub(kernel_times("self").own);
+        let own = read_io("thread-self");
+        sum.stored = sum.stored.saturating_sub(own.stored);
+        sum.written = sum.written.saturating_sub(2 * own.written);
         sum
     }
 
@@ -42,11 +48,6 @@ impl Activity {
             kernel_time: self.kernel_time.saturating_sub(earlier.kernel_time),
         }
     }
-
-    fn of(process: &str) -> Self {
-        let KernelTimes { own, children } = kernel_times(process);
-        Self { kernel_time: own + children, ..read_io(process) }
-    }
 }
 
 /// The files that the keeper's tasks have open for writing, wherever they are.
@@ -54,7 +55,7 @@ pub fn files_being_written() -> Vec<Metadata> {
     files_written_by(task_processes())
 }
 
-/// Likewise for all other processes that can be seen into.
+/// The files that all other processes have open for writing, as far as those can be seen into.
 pub fn files_that_others_write() -> Vec<Metadata> {
     let own = task_processes();
     let all = process::all().unwrap_or_default();
@@ -94,21 +95,4 @@ fn read_io(process: &str) -> Activity {
     // What was deleted before it reached the disk took no room there.
     let stored = u64::saturating_sub(field("write_bytes:"), field("cancelled_write_bytes:"));
     Activity { stored, written: field("wchar:"), ..Activity::default() }
-}
-
-struct KernelTimes {
-    own: Duration,
-    children: Duration,
-}
-
-fn kernel_times(process: &str) -> KernelTimes {
-    let line = fs::read_to_string(format!("/proc/{process}/stat")).unwrap_or_default();
-    let after_name = line.rsplit_once(") ").unwrap_or_default().1;
-    // By the numbers in proc_pid_stat(5).
-    let field = |number: usize| {
-        let ticks: u64 =
-            after_name.split(' ').nth(number - 3).and_then(|n| n.parse().ok()).unwrap_or(0);
-        Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
-    };
-    KernelTimes { own: field(15), children: field(17) }
 }

@@ -4,10 +4,7 @@ use std::time::{Duration, Instant};
 
 use ganger_linux::disk::Supply;
 
-use super::{
-    AttemptState,
-    growth::{Baseline, JobUsage},
-};
+use super::growth::{Baseline, JobUsage};
 
 /// How often the baseline is renewed, at most, while there is plenty.
 const BASELINE_INTERVAL: Duration = Duration::from_secs(1);
@@ -18,10 +15,19 @@ const QUICK_SEARCH: Duration = Duration::from_millis(5);
 /// A supply that has changed by less than this fraction of its reserve counts as unchanged.
 const NEGLIGIBLE_PART: u64 = 256;
 
+/// Whether the attempt that is checked still has processes, or is about to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AttemptState {
+    Running,
+    Ended,
+    /// The main process has ended, and not well.
+    Failed,
+}
+
 /// Follows one supply, such as the blocks of a disk, on behalf of the keeper's present job.
 #[derive(Default)]
 pub struct Gauge {
-    /// The reserve is a line that no job may cross, even one that began close to it.
+    /// Whether the reserve is a line that no job may cross, even one that began close to it.
     is_strict: bool,
     start: Option<Start>,
     /// What the job had added when the supply was found low, and the job not to blame for that.
@@ -42,6 +48,7 @@ struct Search {
     used: u64,
 }
 
+/// Whether the keeper's job is to blame for a supply that is low.
 pub enum Blame {
     Innocent,
     Culprit { added: u64 },
@@ -52,19 +59,21 @@ impl Gauge {
         Self { is_strict: true, ..Self::default() }
     }
 
-    /// For a new job. The next reading is its baseline.
+    /// Forgets the last job. The next reading is the new one's baseline.
     pub fn reset(&mut self) {
         *self = Self { is_strict: self.is_strict, ..Self::default() };
     }
 
-    /// For a new job while there is plenty, when a reading would cost more than it could tell.
+    /// Keeps the baseline for a new job. This is for while there is plenty, when a reading would
+    /// cost more than it could tell.
     pub fn begin_job(&mut self) {
         if let Some(start) = &mut self.start {
             start.baseline.begin_job();
         }
     }
 
-    /// `growth` searches for how much of the supply the job has taken since a baseline.
+    /// Judges the job by the present supply. `growth` searches for how much of it the job has taken
+    /// since a baseline.
     pub fn read(
         &mut self,
         supply: Supply,
@@ -105,10 +114,11 @@ impl Gauge {
     /// A task that has failed has closed its files, so a search cannot find those outside its
     /// folders. If nothing is left, and it wrote as much as most of what went, it ran into the end.
     pub fn judge_failure(&self, supply: Supply, written: impl FnOnce(&Baseline) -> u64) -> Blame {
+        let Some(start) = &self.start else { return Blame::Innocent };
         let is_used_up = supply.free <= supply.reserve / NEGLIGIBLE_PART;
-        let Some(start) = self.start.as_ref().filter(|_| is_used_up) else {
+        if !is_used_up {
             return Blame::Innocent;
-        };
+        }
         let lost = supply.used.saturating_sub(start.supply.used);
         let added = written(&start.baseline).min(lost);
         if added > supply.reserve.max(lost) / 2 {
@@ -129,8 +139,8 @@ impl Gauge {
     }
 }
 
-/// Below this, a job may be blamed. It is the reserve, but a job that finds the supply low already
-/// may take half of what is left, down to a last part.
+/// The level below which a job may be blamed. That is the reserve, but a job that finds the supply
+/// low already may take half of what is left, down to a last part.
 fn alarm_level(at_start: Supply) -> u64 {
     const LAST_PART: u64 = 16;
     (at_start.free / 2).clamp(at_start.reserve / LAST_PART, at_start.reserve)
@@ -139,11 +149,11 @@ fn alarm_level(at_start: Supply) -> u64 {
 /// What has happened to a supply since the baseline.
 #[derive(Clone, Copy)]
 struct Growth {
-    /// By this job.
+    /// What this job has taken.
     added: u64,
     /// The part of that which it added before the supply was found low.
     excused: u64,
-    /// By everybody together.
+    /// What everybody has taken together.
     lost: u64,
 }
 

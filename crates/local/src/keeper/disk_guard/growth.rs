@@ -48,7 +48,7 @@ impl Baseline {
     }
 }
 
-/// One look at the keeper's present job.
+/// One look at what the keeper's present job has put on the disks.
 pub struct JobUsage<'a> {
     pub template: &'a Template,
     pub context: &'a KeeperContext,
@@ -142,15 +142,17 @@ impl<'a> JobUsage<'a> {
     fn tally_own_folders(&self, baseline: &Baseline, resource: Resource, walk: Walk) -> Tally {
         let mut tally = Tally::new(resource, baseline.time - STAMP_LAG);
         for folder in self.own_folders() {
-            // With the keeper's own rights, or a task could hide files by closing their folder.
+            // The walk has the keeper's own rights, or a task could hide files by closing their
+            // folder.
             walk.visit(&folder, |file| tally.count(file, Place::JobsOwn));
         }
         tally
     }
 
-    /// These hold its checkpoints, the copy of its snapshot, and its outputs.
+    /// The folders that hold the job's checkpoints, the copy of its snapshot, and its outputs.
     fn own_folders(&self) -> [PathBuf; 2] {
-        let (log_dir, job) = (self.context.task_dirs().log_dir(), self.template.job);
+        let log_dir = self.context.task_dirs().log_dir();
+        let job = self.template.job;
         [checkpoints(log_dir, job), Shelf::new(log_dir).outputs_of(job)]
     }
 

@@ -16,6 +16,7 @@ use ganger_engine::Exit;
 use ganger_linux::disk::{Resource, Space, Supply};
 use ganger_spec::{Bytes, JobId};
 
+pub use self::gauge::AttemptState;
 use self::{
     gauge::{Blame, Gauge},
     growth::{Baseline, JobUsage},
@@ -70,12 +71,13 @@ impl DiskGuard {
         Self { disks, quota: Gauge::strict(), job: None, check_at: Instant::now() }
     }
 
-    /// When [`Self::check_if_due`] is next due, if an attempt runs.
+    /// When [`Self::check`] is next due, if an attempt runs.
     pub fn deadline(&self) -> Instant {
         self.check_at
     }
 
-    /// Comes before the attempt's first process, so that the job is blamed for nothing older.
+    /// Takes the baseline before the attempt's first process, so that the job is blamed for nothing
+    /// older.
     pub fn before_attempt(&mut self, template: &Template, context: &KeeperContext, now: Instant) {
         if self.job.replace(template.job) == Some(template.job) {
             return;
@@ -90,45 +92,8 @@ impl DiskGuard {
         }
     }
 
-    /// Returns how the attempt ends, if its job must be stopped. One that has failed may still be
-    /// here because its last lines wait for room.
-    pub fn check_if_due(
-        &mut self,
-        template: &Template,
-        context: &KeeperContext,
-        has_failed: bool,
-        now: Instant,
-    ) -> Option<Exit> {
-        if now < self.check_at {
-            return None;
-        }
-        self.check(
-            template,
-            context,
-            if has_failed { AttemptState::Failed } else { AttemptState::Running },
-            now,
-        )
-    }
-
-    /// Like [`Self::check_if_due`], once the attempt's processes are gone: on a small disk, a
-    /// whole attempt can fit between two checks.
-    pub fn check_at_end(
-        &mut self,
-        template: &Template,
-        context: &KeeperContext,
-        has_failed: bool,
-        now: Instant,
-    ) -> Option<Exit> {
-        self.check(
-            template,
-            context,
-            if has_failed { AttemptState::Failed } else { AttemptState::Ended },
-            now,
-        )
-    }
-
-    /// For after a failure, which a full disk may have caused. It comes before the failure is
-    /// reported, so that the server has the room to store that.
+    /// Releases the ballast after a failure, which a full disk may have caused. This comes before
+    /// the failure is reported, so that the server has the room to store that.
     pub fn make_room(&self) {
         for disk in &self.disks {
             if Space::of(&disk.folder).is_ok_and(|space| disk.ballast.is_needed(space)) {
@@ -139,7 +104,8 @@ impl DiskGuard {
         }
     }
 
-    fn check(
+    /// Returns how the attempt ends, if its job must be stopped.
+    pub fn check(
         &mut self,
         template: &Template,
         context: &KeeperContext,
@@ -174,10 +140,11 @@ impl DiskGuard {
         state: AttemptState,
         now: Instant,
     ) -> Option<Exit> {
-        let (owner, dirs) = (usage.template.run_as.as_ref()?, &usage.context.dirs);
+        let owner = usage.template.run_as.as_ref()?;
+        let dirs = &usage.context.dirs;
         let meter = QuotaMeter::new(owner, dirs.run_dir(), dirs.log_dir());
         let used = meter.count_log(usage.template.job).and_then(|()| meter.used()).ok()?;
-        // Seen as a disk whose reserve begins where the quota ends.
+        // The quota is treated as a disk whose reserve begins where the quota ends.
         let reserve = quota.0 / 8;
         let total = quota.0.saturating_add(reserve);
         let supply = Supply { total, used: used.0, free: total.saturating_sub(used.0), reserve };
@@ -185,26 +152,23 @@ impl DiskGuard {
         let Blame::Culprit { added } = self.quota.read(supply, usage, growth, state, now) else {
             return None;
         };
-        let (added, used) = (Bytes(added).rough(), used.rough());
+        let added = Bytes(added).rough();
+        let used = used.rough();
         let name = &owner.name;
         let cause = format!("it added {added}, and {name} now keeps {used} of the {quota} allowed");
         Some(Exit::OverDiskQuota(cause))
     }
 }
 
-/// Whether the attempt that is checked still has processes, or is about to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum AttemptState {
-    Running,
-    Ended,
-    /// Its main process has ended, and not well.
-    Failed,
-}
-
 impl Disk {
     fn new(folder: &Path, device: u64) -> Self {
-        let (bytes, inodes) = Default::default();
-        Self { folder: folder.into(), device, ballast: Ballast::within(folder), bytes, inodes }
+        Self {
+            folder: folder.into(),
+            device,
+            ballast: Ballast::within(folder),
+            bytes: Gauge::default(),
+            inodes: Gauge::default(),
+        }
     }
 
     fn check(
