@@ -27,9 +27,38 @@ pub struct KeeperLink {
     /// The attempts that the keeper has, and that are not yet forgotten.
     pub held: FxHashSet<AttemptId>,
     /// The template that the keeper was last sent.
-    template: Option<(JobId, TaskIx)>,
-    /// Whether that template is for a runner.
+    template: Option<SentTemplate>,
+}
+
+/// What the engine remembers of a template, in order to tell which starts it serves.
+struct SentTemplate {
+    job: JobId,
+    task: TaskIx,
+    /// The names of the parameters of the replica that it was made for. The default variables in a
+    /// template depend on them, and the items of `each` need not all have the same.
+    parameter_names: Vec<String>,
     has_runner: bool,
+}
+
+impl SentTemplate {
+    fn new(start: &Start, template: &Template) -> Self {
+        Self {
+            job: start.job,
+            task: start.task,
+            parameter_names: parameter_names(start).map(String::from).collect(),
+            has_runner: matches!(template.work, Work::Pod { .. }),
+        }
+    }
+
+    fn serves(&self, start: &Start) -> bool {
+        self.job == start.job
+            && self.task == start.task
+            && parameter_names(start).eq(&self.parameter_names)
+    }
+}
+
+fn parameter_names(start: &Start) -> impl Iterator<Item = &str> {
+    start.plan.task(start.task).parameters(start.index).into_iter().map(|(name, _)| name)
 }
 
 /// Where a keeper is in its life. It only moves down this list.
@@ -55,7 +84,6 @@ impl KeeperLink {
             allocation: None,
             held: FxHashSet::default(),
             template: None,
-            has_runner: false,
         }
     }
 
@@ -77,6 +105,7 @@ impl KeeperLink {
         }
     }
 
+    /// Queues a start, after a new template if the last one does not serve it.
     pub fn start(
         &mut self,
         start: &Start,
@@ -84,13 +113,17 @@ impl KeeperLink {
         peer_tables: &mut PeerTables,
         quotas: &Quotas,
     ) {
-        let key = (start.job, start.task);
-        if self.template.replace(key) != Some(key) {
-            let template = Template::of(start, &peer_tables.of(start), quotas);
-            self.has_runner = matches!(template.work, Work::Pod { .. });
-            self.send(&Order::Template(template.into()));
-        }
-        self.send(&Order::Start(Launch::of(start, gpus, self.has_runner)));
+        let sent = match self.template.take() {
+            Some(sent) if sent.serves(start) => sent,
+            _ => {
+                let template = Template::of(start, &peer_tables.of(start), quotas);
+                let sent = SentTemplate::new(start, &template);
+                self.send(&Order::Template(template.into()));
+                sent
+            }
+        };
+        self.send(&Order::Start(Launch::of(start, gpus, sent.has_runner)));
+        self.template = Some(sent);
         self.held.insert(start.attempt);
     }
 

@@ -35,8 +35,8 @@ pub fn needs_runner(task: &TaskSpec, peers: &PeerTable) -> bool {
         || texts.any(|text| text.contains(Reference::OPENING))
 }
 
-/// All that a runner needs to know of its task and its job. The engine works it out once for all of
-/// a task's attempts, so references to replicas, ports and hosts are not yet replaced.
+/// All that a runner needs to know of its task and its job. One spec serves many of the task's
+/// attempts, so references to replicas, ports and hosts are not yet replaced.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct PodSpec {
     pub task: TaskIx,

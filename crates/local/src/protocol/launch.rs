@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::child::{Check, ExecEnv, Program, StopRule};
 
-/// What all attempts of one task share. It is sent once for a run of starts, which keeps a start
-/// small.
+/// What the attempts of one task share, as long as their replicas have parameters of the same
+/// names. It is sent once for a run of starts, which keeps a start small.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Template {
     pub job: JobId,

@@ -6,6 +6,7 @@ use ganger_engine::{
     AttemptId, Effect, Exit, Incarnation, Start, Verdict,
     log::Stream::{Stderr, Stdout},
 };
+use ganger_spec::Milli;
 use serde_json::json;
 
 use crate::rig::{GATE, Rig, until};
@@ -14,6 +15,7 @@ pub fn trials() -> Vec<libtest_mimic::Trial> {
     crate::trials![
         status_and_output_are_reported,
         the_environment_is_layered,
+        thread_defaults_follow_each_replicas_own_parameters,
         a_task_inherits_nothing_from_its_keeper,
         a_start_that_fails_names_its_cause,
         programs_are_found_in_the_path_of_the_task,
@@ -56,6 +58,20 @@ fn the_environment_is_layered() {
     rig.ended(1);
     let expected = "job task captured second $(GANGER_ITEM) t/1 failed 4,5";
     assert_eq!(rig.output(1, Stdout), format!("{expected} {}\n", rig.path("sub").display()));
+}
+
+fn thread_defaults_follow_each_replicas_own_parameters() {
+    let mut rig = Rig::new();
+    let task = json!({
+        "run": "echo ${OMP_NUM_THREADS-unset} ${MKL_NUM_THREADS-unset}",
+        "resources": {"cpu": "2"},
+        "each": [{"OMP_NUM_THREADS": "7"}, {"OTHER": "x"}, {"OMP_NUM_THREADS": "5"}],
+    });
+    let first = Start { cpu: Milli::whole(2), ..rig.describe(1, 1, task) };
+    let start = |index: u32| Start { attempt: AttemptId(index.into()), index, ..first.clone() };
+    rig.apply([0, 1, 2].map(start).map(Effect::Start));
+    rig.ended(2);
+    assert_eq!(rig.output(1, Stdout), "7 unset\n2 2\n5 unset\n");
 }
 
 fn a_task_inherits_nothing_from_its_keeper() {
