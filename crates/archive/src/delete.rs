@@ -1,6 +1,6 @@
 //! Deleting a tree that a task made, and may still be changing.
 //!
-//! Every step is taken from an open folder, so a link that appears meanwhile is never followed and
+//! Every call starts from an open folder, so a link that appears meanwhile is never followed and
 //! no path grows long. Only a few folders are open at once: one that lies deeper is moved to the
 //! top and deleted from there. Each entry is thus handled at most twice, whatever the depth.
 
@@ -30,7 +30,7 @@ const FOLDER: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEX
 /// Deletes a file, or a folder with all that it holds. It gets into folders that are read-only,
 /// follows no link but those that lead to `path`'s parent, and enters no mount.
 ///
-/// It deletes all that it can, and then returns the first error.
+/// All that can be deleted is, and then the first error is returned.
 pub fn delete(path: &Path) -> io::Result<()> {
     let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
     let parent = open(Path::new(".").join(parent), FOLDER, Mode::empty())?;
@@ -46,6 +46,7 @@ pub fn delete(path: &Path) -> io::Result<()> {
         .map_err(|error| deletion.first_error.unwrap_or(error).into())
 }
 
+/// The state of one call to [`delete`].
 struct Deletion<'a> {
     top: BorrowedFd<'a>,
     /// The names, in `top`, of the folders that were moved there and are yet to be deleted.
@@ -106,11 +107,12 @@ fn remove_or_open(parent: BorrowedFd, name: &CStr) -> Result<Option<OwnedFd>> {
     let folder = openat(parent, name, FOLDER | OFlags::NOFOLLOW, Mode::empty())?;
     let found = statx(&folder, c"", AtFlags::EMPTY_PATH, StatxFlags::MODE)?;
     if found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) {
-        // It was mounted just now.
+        // The folder was mounted just now.
         return Err(Errno::BUSY);
     }
     if !Mode::from_raw_mode(found.stx_mode.into()).contains(Mode::RWXU) {
-        // A descriptor that is only a path takes no `fchmod`. A failure shows in the next step.
+        // A descriptor that is only a path takes no `fchmod`. A failure shows when the folder is
+        // read.
         let _ = chmod(format!("/proc/self/fd/{}", folder.as_raw_fd()), Mode::RWXU);
     }
     Ok(Some(folder))
@@ -143,7 +145,8 @@ mod tests {
     #[test]
     fn a_tree_far_deeper_than_any_path_goes_whole_and_its_links_are_not_followed() {
         let scratch = scratch();
-        let (tree, outside) = (scratch.path().join("tree"), scratch.path().join("outside"));
+        let tree = scratch.path().join("tree");
+        let outside = scratch.path().join("outside");
         let mut folder = open(&tree, OFlags::RDONLY, Mode::empty()).unwrap();
         for _ in 0..5000 {
             mkdirat(&folder, "d", Mode::RWXU).unwrap();
@@ -160,8 +163,10 @@ mod tests {
     #[test]
     fn a_folder_that_is_swapped_for_a_link_meanwhile_leads_nowhere() {
         let scratch = scratch();
-        let (tree, outside) = (scratch.path().join("tree"), scratch.path().join("outside"));
-        let (folder, link) = (tree.join("folder"), scratch.path().join("link"));
+        let tree = scratch.path().join("tree");
+        let outside = scratch.path().join("outside");
+        let folder = tree.join("folder");
+        let link = scratch.path().join("link");
         let is_over = AtomicBool::new(false);
         thread::scope(|scope| {
             scope.spawn(|| {
@@ -187,7 +192,8 @@ mod tests {
     #[ignore = "needs root, to mount"]
     fn a_mount_is_not_entered_even_if_it_is_of_the_same_file_system() {
         let scratch = scratch();
-        let (tree, outside) = (scratch.path().join("tree"), scratch.path().join("outside"));
+        let tree = scratch.path().join("tree");
+        let outside = scratch.path().join("outside");
         let point = tree.join("point");
         fs::create_dir(&point).unwrap();
         fs::write(tree.join("file"), "").unwrap();

@@ -4,24 +4,27 @@ use std::{cmp::Reverse, collections::BTreeMap, io, path::Path};
 
 use ganger_spec::{Bytes, limits};
 
-use crate::invalid;
+use crate::errors::invalid;
 
-/// In bytes.
+/// The most bytes in the path of an entry.
 pub const LONGEST_PATH: usize = 1024;
 const OFFENDERS_NAMED: usize = 5;
 
+/// How much an archive may hold once it is unpacked.
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
-    /// Of all files together.
+    /// The size of all files together.
     pub bytes: u64,
+    /// The number of files, folders and links.
     pub entries: u64,
 }
 
 impl Limits {
+    /// The limits of an archive that the server keeps.
     pub const STORED: Self = Self { bytes: limits::UNPACKED_BYTES, entries: limits::PACKED_FILES };
     pub const NONE: Self = Self { bytes: u64::MAX, entries: u64::MAX };
 
-    /// `sizes` has every entry.
+    /// Checks the sizes of all entries. The error names the places that hold the most.
     pub(crate) fn check<'a>(
         self,
         sizes: impl Iterator<Item = (&'a Path, u64)> + Clone,
@@ -57,16 +60,16 @@ fn offenders<'a>(
 ) -> String {
     let mut totals = BTreeMap::<&Path, u64>::new();
     for (path, weight) in weights {
-        for place in path.ancestors().filter(|it| !it.as_os_str().is_empty()) {
+        for place in path.ancestors().filter(|place| !place.as_os_str().is_empty()) {
             let total = totals.entry(place).or_default();
             *total = total.saturating_add(weight);
         }
     }
-    let mut tops: Vec<_> = totals.iter().filter(|(it, _)| it.iter().count() == 1).collect();
+    let mut tops: Vec<_> = totals.iter().filter(|(place, _)| place.iter().count() == 1).collect();
     tops.sort_by_key(|(_, total)| Reverse(**total));
     let named = tops.into_iter().take(OFFENDERS_NAMED).filter_map(|(top, whole)| {
         let within = totals.range(*top..).take_while(|(place, _)| place.starts_with(top));
-        let (place, total) = within.filter(|(_, it)| **it >= whole - whole / 10).last()?;
+        let (place, total) = within.filter(|(_, total)| **total >= whole - whole / 10).last()?;
         Some(format!("{place:?} ({})", shown(*total)))
     });
     named.collect::<Vec<_>>().join(", ")

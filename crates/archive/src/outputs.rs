@@ -9,8 +9,10 @@ use ganger_spec::Patterns;
 use tar::Builder;
 
 use crate::{
-    Limits, Root, about,
+    Limits, Root,
+    errors::about,
     read::{Kind, scan},
+    root::Entry,
     write::{Contents, append, is_missing},
 };
 
@@ -31,8 +33,10 @@ impl Found {
     }
 }
 
+/// Searches a folder for the outputs that `patterns` name. It stops well past the limit on entries.
 pub fn find(root: &Root, patterns: &Patterns) -> io::Result<Found> {
-    let (mut folders, mut found) = (vec![PathBuf::new()], Found::default());
+    let mut folders = vec![PathBuf::new()];
+    let mut found = Found::default();
     while let Some(folder) = folders.pop() {
         let entries = match root.list(&folder) {
             Err(error) if is_missing(&error) => continue,
@@ -46,13 +50,17 @@ pub fn find(root: &Root, patterns: &Patterns) -> io::Result<Found> {
             }
             entries => entries.map_err(about(&folder))?,
         };
-        for (path, is_folder) in entries {
-            match is_folder {
-                true if patterns.may_match_within(&path) => folders.push(path),
-                false if !patterns.matches(&path) => {}
-                false if root.is_closed_file(&path) => found.unreadable.push(path),
-                false => found.paths.push(path),
-                true => {}
+        for Entry { path, is_folder } in entries {
+            if is_folder {
+                if patterns.may_match_within(&path) {
+                    folders.push(path);
+                }
+            } else if patterns.matches(&path) {
+                if root.is_unreadable_file(&path) {
+                    found.unreadable.push(path);
+                } else {
+                    found.paths.push(path);
+                }
             }
         }
         if (found.paths.len() + found.unreadable.len()) as u64 > 2 * Limits::STORED.entries {
@@ -62,7 +70,7 @@ pub fn find(root: &Root, patterns: &Patterns) -> io::Result<Found> {
     Ok(found)
 }
 
-/// A link is kept as a link.
+/// Writes one attempt's archive. A link is kept as a link.
 pub fn pack(root: &Root, paths: &[PathBuf], out: impl Write) -> io::Result<()> {
     Contents::of(root, paths.to_vec(), Limits::STORED)?.write(out)?.flush()
 }
@@ -97,7 +105,7 @@ impl<W: Write> Bundle<W> {
     }
 }
 
-/// For an archive that was made elsewhere: whether a [`Bundle`] will take it.
+/// Checks that a [`Bundle`] will take an archive that was made elsewhere.
 pub fn check(tar: impl Read) -> io::Result<()> {
     scan(BufReader::new(tar), Limits::STORED, |_, _, _| Ok(()))
 }

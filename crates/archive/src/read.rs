@@ -8,7 +8,11 @@ use std::{
 
 use tar::{Archive, EntryType};
 
-use crate::{Limits, about, invalid, root::inside};
+use crate::{
+    Limits,
+    errors::{about, invalid},
+    root::inside,
+};
 
 /// The most that may lie between the contents of two entries. Long names are read into memory.
 const LONGEST_HEAD: u64 = 64 << 10;
@@ -36,13 +40,17 @@ impl Kind {
     }
 }
 
-struct Rationed<'a, R>(R, &'a Cell<u64>);
+/// Fails once it has read more than is `left`, which its owner refills between entries.
+struct LimitedReader<'a, R> {
+    inner: R,
+    left: &'a Cell<u64>,
+}
 
-impl<R: Read> Read for Rationed<'_, R> {
+impl<R: Read> Read for LimitedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.0.read(buffer)?;
-        let left = self.1.get().checked_sub(count as u64);
-        self.1.set(left.ok_or_else(|| invalid("the head of an entry is too long"))?);
+        let count = self.inner.read(buffer)?;
+        let left = self.left.get().checked_sub(count as u64);
+        self.left.set(left.ok_or_else(|| invalid("the head of an entry is too long"))?);
         Ok(count)
     }
 }
@@ -53,8 +61,9 @@ pub fn scan(
     limits: Limits,
     mut visit: impl FnMut(&Path, Kind, &mut dyn Read) -> io::Result<()>,
 ) -> io::Result<()> {
-    let (ration, mut left) = (Cell::new(LONGEST_HEAD), limits);
-    let mut archive = Archive::new(Rationed(tar, &ration));
+    let may_read = Cell::new(LONGEST_HEAD);
+    let mut left = limits;
+    let mut archive = Archive::new(LimitedReader { inner: tar, left: &may_read });
     archive.set_ignore_zeros(true);
     for entry in archive.entries()? {
         let mut entry = entry?;
@@ -73,15 +82,17 @@ pub fn scan(
             EntryType::Link => Some(Kind::Copy(inside(&target()?)?)),
             _ => return Err(invalid(format!("{path:?} is no file, folder or link"))),
         };
-        ration.set(u64::MAX);
+        may_read.set(u64::MAX);
         let size = entry.size();
         let mut content = (&mut entry).take(size);
-        kind.map_or(Ok(()), |kind| visit(&path, kind, &mut content)).map_err(about(&path))?;
+        if let Some(kind) = kind {
+            visit(&path, kind, &mut content).map_err(about(&path))?;
+        }
         io::copy(&mut content, &mut io::sink())?;
         if content.limit() > 0 {
             return Err(invalid(format!("the archive ends within {path:?}")));
         }
-        ration.set(LONGEST_HEAD);
+        may_read.set(LONGEST_HEAD);
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! A folder whose contents are reached one step at a time, so that no link is ever followed, even
+//! A folder whose contents are reached one name at a time, so that no link is ever followed, even
 //! one that appears meanwhile.
 
 use std::{
@@ -14,11 +14,22 @@ use rustix::{
     io::Errno,
 };
 
-use crate::{about, invalid, limits::LONGEST_PATH};
+use crate::{
+    errors::{about, invalid},
+    limits::LONGEST_PATH,
+};
 
 const FOLDER: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
+/// An open folder. Every path that is given to it is relative, and cannot lead out of it: neither
+/// through `..` nor through a link, whoever changes the folder meanwhile.
 pub struct Root(pub(crate) OwnedFd);
+
+/// Something that a folder holds.
+pub(crate) struct Entry {
+    pub path: PathBuf,
+    pub is_folder: bool,
+}
 
 /// The path without its `.`s, unless it could lead out of a folder.
 pub fn inside(path: &Path) -> io::Result<PathBuf> {
@@ -26,11 +37,11 @@ pub fn inside(path: &Path) -> io::Result<PathBuf> {
         let start: String = path.to_string_lossy().chars().take(60).collect();
         return Err(invalid(format!("the path {start:?}... has more than {LONGEST_PATH} bytes")));
     }
-    let steps = path.components().filter(|step| *step != Component::CurDir);
-    match steps.clone().all(|step| matches!(step, Component::Normal(_))) {
-        true => Ok(steps.collect()),
-        false => Err(invalid(format!("the path {path:?} leads out of its folder"))),
+    let components = path.components().filter(|component| *component != Component::CurDir);
+    if !components.clone().all(|component| matches!(component, Component::Normal(_))) {
+        return Err(invalid(format!("the path {path:?} leads out of its folder")));
     }
+    Ok(components.collect())
 }
 
 impl Root {
@@ -39,24 +50,36 @@ impl Root {
         rustix::fs::open(path, FOLDER, Mode::empty()).map(Self).map_err(about(path))
     }
 
+    /// Opens a folder inside this one.
     pub fn folder(&self, path: &Path) -> io::Result<Self> {
-        inside(path)?.iter().try_fold(Self(self.0.try_clone()?), |at, name| Ok(at.step(name)?))
+        let mut folder = Self(self.0.try_clone()?);
+        for name in &inside(path)? {
+            folder = folder.child(name)?;
+        }
+        Ok(folder)
     }
 
-    /// Makes what is missing, in the place of any file or link that is in the way.
+    /// Like [`Self::folder`], but makes what is missing, in the place of any file or link that is
+    /// in the way.
     pub(crate) fn make_folder(&self, path: &Path) -> io::Result<Self> {
-        inside(path)?.iter().try_fold(Self(self.0.try_clone()?), |at, name| {
-            match at.step(name) {
-                Err(Errno::NOENT) => {}
-                Err(Errno::NOTDIR | Errno::LOOP) => unlinkat(&at.0, name, AtFlags::empty())?,
-                found => return Ok(found?),
-            }
-            mkdirat(&at.0, name, Mode::from_raw_mode(0o777))?;
-            Ok(at.step(name)?)
-        })
+        let mut folder = Self(self.0.try_clone()?);
+        for name in &inside(path)? {
+            folder = folder.make_child(name)?;
+        }
+        Ok(folder)
     }
 
-    fn step(&self, name: &OsStr) -> rustix::io::Result<Self> {
+    fn make_child(&self, name: &OsStr) -> rustix::io::Result<Self> {
+        match self.child(name) {
+            Err(Errno::NOENT) => {}
+            Err(Errno::NOTDIR | Errno::LOOP) => unlinkat(&self.0, name, AtFlags::empty())?,
+            found => return found,
+        }
+        mkdirat(&self.0, name, Mode::from_raw_mode(0o777))?;
+        self.child(name)
+    }
+
+    fn child(&self, name: &OsStr) -> rustix::io::Result<Self> {
         openat(&self.0, name, FOLDER | OFlags::NOFOLLOW, Mode::empty()).map(Self)
     }
 
@@ -75,7 +98,7 @@ impl Root {
         Ok(OsStr::from_bytes(rustix::fs::readlinkat(&parent.0, name, [])?.as_bytes()).into())
     }
 
-    /// Only a plain file.
+    /// Opens a plain file for reading, and refuses anything else.
     pub fn file(&self, path: &Path) -> io::Result<File> {
         let (parent, name) = self.parent_of(path)?;
         let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
@@ -83,25 +106,29 @@ impl Root {
         if file.metadata()?.is_file() { Ok(file) } else { Err(invalid("it is not a plain file")) }
     }
 
-    /// Whether it is a plain file that we may not read.
-    pub(crate) fn is_closed_file(&self, path: &Path) -> bool {
-        self.stat(path).is_ok_and(|it| FileType::from_raw_mode(it.st_mode) == FileType::RegularFile)
+    /// Whether the path is a plain file that this process may not read.
+    pub(crate) fn is_unreadable_file(&self, path: &Path) -> bool {
+        self.stat(path)
+            .is_ok_and(|found| FileType::from_raw_mode(found.st_mode) == FileType::RegularFile)
             && self.file(path).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
     }
 
-    /// The paths of what the folder holds, and whether each is a folder.
-    pub(crate) fn list(&self, path: &Path) -> io::Result<Vec<(PathBuf, bool)>> {
+    /// What the folder at `path` holds.
+    pub(crate) fn list(&self, path: &Path) -> io::Result<Vec<Entry>> {
         let folder = self.folder(path)?;
         let readable = openat(&folder.0, ".", OFlags::CLOEXEC, Mode::empty())?;
         let mut found = Vec::new();
         for entry in Dir::new(readable)? {
             let entry = entry?;
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
+            if name == "." || name == ".." {
+                continue;
+            }
             let is_folder = match entry.file_type() {
-                FileType::Unknown => folder.step(name).is_ok(),
+                FileType::Unknown => folder.child(name).is_ok(),
                 kind => kind == FileType::Directory,
             };
-            found.extend((name != "." && name != "..").then(|| (path.join(name), is_folder)));
+            found.push(Entry { path: path.join(name), is_folder });
         }
         Ok(found)
     }

@@ -18,7 +18,8 @@ use crate::{Limits, Root, outputs, snapshot, unpack};
 fn tar(entries: &[(EntryType, &str, &str)]) -> Vec<u8> {
     let mut builder = tar::Builder::new(Vec::new());
     for (kind, name, text) in entries {
-        let (mut header, is_link) = (Header::new_gnu(), matches!(kind, Symlink | Link));
+        let mut header = Header::new_gnu();
+        let is_link = matches!(kind, Symlink | Link);
         let (content, target) = if is_link { ("", *text) } else { (*text, "") };
         header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
         header.as_old_mut().linkname[..target.len()].copy_from_slice(target.as_bytes());
@@ -40,14 +41,16 @@ fn check(tar: &[u8]) -> Result<(), String> {
 }
 
 /// An empty folder `in`, beside a folder `out` that holds the file `secret`.
-struct Ground(TempDir);
+struct Scratch(TempDir);
 
-impl Ground {
+impl Scratch {
     fn new() -> Self {
-        let ground = Self(TempDir::new().unwrap());
-        ["in", "out"].iter().for_each(|name| fs::create_dir(ground.at(name)).unwrap());
-        fs::write(ground.at("out/secret"), "untouched").unwrap();
-        ground
+        let scratch = Self(TempDir::new().unwrap());
+        for name in ["in", "out"] {
+            fs::create_dir(scratch.at(name)).unwrap();
+        }
+        fs::write(scratch.at("out/secret"), "untouched").unwrap();
+        scratch
     }
 
     fn at(&self, path: &str) -> std::path::PathBuf {
@@ -73,8 +76,8 @@ impl Ground {
 
 #[test]
 fn nothing_is_unpacked_outside_and_no_such_snapshot_is_accepted() {
-    let ground = Ground::new();
-    let absolute = ground.at("out/secret").display().to_string();
+    let scratch = Scratch::new();
+    let absolute = scratch.at("out/secret").display().to_string();
     let up = (Symlink, "up", "../out");
     for (entries, unpacks, refusal) in [
         (vec![(Regular, "../out/secret", "x")], false, "leads out"),
@@ -92,9 +95,9 @@ fn nothing_is_unpacked_outside_and_no_such_snapshot_is_accepted() {
         (vec![(GNULongName, "long", &"a".repeat(1 << 17)), up], false, "too long"),
     ] {
         let tar = tar(&entries);
-        assert_eq!(unpack(&tar[..], &ground.root()).is_ok(), unpacks, "{entries:?}");
-        ground.assert_outside_is_untouched();
-        assert!(!ground.at("in/hard").exists());
+        assert_eq!(unpack(&tar[..], &scratch.root()).is_ok(), unpacks, "{entries:?}");
+        scratch.assert_outside_is_untouched();
+        assert!(!scratch.at("in/hard").exists());
         let said = check(&tar).unwrap_err();
         assert!(said.contains(refusal), "{said}");
     }
@@ -102,10 +105,14 @@ fn nothing_is_unpacked_outside_and_no_such_snapshot_is_accepted() {
 
 #[test]
 fn special_bits_are_dropped_and_a_hard_link_becomes_a_copy() {
-    let (ground, file) = (Ground::new(), (Regular, "./a/b", "text"));
-    assert_eq!(unpack(&tar(&[file, (Link, "c", "a/b")])[..], &ground.root()).unwrap(), 2);
-    let found = ["in/a/b", "in/c"].map(|path| ground.at(path).metadata().unwrap());
-    assert_eq!(found.map(|it| (it.mode() & 0o7100, it.nlink(), it.len())), [(0o100, 1, 4); 2]);
+    let scratch = Scratch::new();
+    let file = (Regular, "./a/b", "text");
+    assert_eq!(unpack(&tar(&[file, (Link, "c", "a/b")])[..], &scratch.root()).unwrap(), 2);
+    let found = ["in/a/b", "in/c"].map(|path| scratch.at(path).metadata().unwrap());
+    assert_eq!(
+        found.map(|file| (file.mode() & 0o7100, file.nlink(), file.len())),
+        [(0o100, 1, 4); 2]
+    );
     assert_eq!(check(&tar(&[(Directory, "./", ""), file, (Directory, "a", "")])), Ok(()));
     assert!(check(&tar(&[file])[..514]).unwrap_err().contains("ends within"));
 }
@@ -132,46 +139,53 @@ fn a_limit_names_the_places_that_broke_it() {
 
 #[test]
 fn restoring_puts_back_what_changed_and_follows_no_link_that_a_task_left() {
-    let (source, ground) = (TempDir::new().unwrap(), Ground::new());
+    let source = TempDir::new().unwrap();
+    let scratch = Scratch::new();
     fs::create_dir(source.path().join("d")).unwrap();
     let names = ["same", "edited", "removed", "linked", "grown", "d/secret"];
-    names.iter().for_each(|name| fs::write(source.path().join(name), "old").unwrap());
+    for name in names {
+        fs::write(source.path().join(name), "old").unwrap();
+    }
     let mut packed = tempfile::NamedTempFile::new().unwrap();
     packed.write_all(&snapshot::of_folder(source.path(), None).unwrap().bytes).unwrap();
     let restore = |known| {
-        snapshot::restore(File::open(&packed).unwrap(), &ground.at("in"), known, false).unwrap()
+        snapshot::restore(File::open(&packed).unwrap(), &scratch.at("in"), known, false).unwrap()
     };
     let stamps = restore(None);
     assert_eq!(restore(stamps.clone()), None);
 
-    let written = || ground.at("in/same").metadata().unwrap().modified().unwrap();
+    let written = || scratch.at("in/same").metadata().unwrap().modified().unwrap();
     let before = written();
-    ["in/edited", "in/added"].iter().for_each(|it| fs::write(ground.at(it), "new").unwrap());
-    ["in/removed", "in/linked", "in/grown"]
-        .iter()
-        .for_each(|it| fs::remove_file(ground.at(it)).unwrap());
-    fs::create_dir_all(ground.at("in/grown/deep")).unwrap();
-    fs::remove_dir_all(ground.at("in/d")).unwrap();
-    symlink("../out", ground.at("in/d")).unwrap();
-    symlink("../out/secret", ground.at("in/linked")).unwrap();
+    for path in ["in/edited", "in/added"] {
+        fs::write(scratch.at(path), "new").unwrap();
+    }
+    for path in ["in/removed", "in/linked", "in/grown"] {
+        fs::remove_file(scratch.at(path)).unwrap();
+    }
+    fs::create_dir_all(scratch.at("in/grown/deep")).unwrap();
+    fs::remove_dir_all(scratch.at("in/d")).unwrap();
+    symlink("../out", scratch.at("in/d")).unwrap();
+    symlink("../out/secret", scratch.at("in/linked")).unwrap();
     assert!(restore(stamps).is_some());
-    assert_eq!(names.map(|name| ground.read(&format!("in/{name}"))), ["old"; 6]);
-    assert_eq!((ground.read("in/added"), written()), ("new".into(), before));
-    ground.assert_outside_is_untouched();
+    assert_eq!(names.map(|name| scratch.read(&format!("in/{name}"))), ["old"; 6]);
+    assert_eq!((scratch.read("in/added"), written()), ("new".into(), before));
+    scratch.assert_outside_is_untouched();
 }
 
 #[test]
 fn outputs_keep_a_link_as_a_link() {
-    let ground = Ground::new();
-    fs::create_dir_all(ground.at("in/a/b")).unwrap();
+    let scratch = Scratch::new();
+    fs::create_dir_all(scratch.at("in/a/b")).unwrap();
     let files = ["in/top.xml", "in/a/b/deep.xml", "in/a/b/other", "in/a/c.log", "in/d.log"];
-    files.iter().for_each(|path| fs::write(ground.at(path), "").unwrap());
-    symlink("../out", ground.at("in/up")).unwrap();
-    symlink("../out/secret", ground.at("in/leak.xml")).unwrap();
+    for path in files {
+        fs::write(scratch.at(path), "").unwrap();
+    }
+    symlink("../out", scratch.at("in/up")).unwrap();
+    symlink("../out/secret", scratch.at("in/leak.xml")).unwrap();
     let patterns = ["**/*.xml", "*.log", "up/secret", "up/*"].map(String::from);
     let mut tar = Vec::new();
-    let found = outputs::find(&ground.root(), &Patterns::new(&patterns).unwrap()).unwrap();
-    outputs::pack(&ground.root(), &found.paths, &mut tar).unwrap();
+    let found = outputs::find(&scratch.root(), &Patterns::new(&patterns).unwrap()).unwrap();
+    outputs::pack(&scratch.root(), &found.paths, &mut tar).unwrap();
     let mut kept = outputs::paths(&tar[..]).unwrap();
     kept.sort();
     assert_eq!(kept, ["a/b/deep.xml", "d.log", "leak.xml", "top.xml"].map(Path::new));

@@ -26,10 +26,12 @@ use crate::{
 /// More than a tick of the clock that stamps files, so that even an immediate write shows.
 const BACKDATED_BY: Duration = Duration::from_millis(20);
 
-/// By path: what any change to an unpacked entry would alter.
+/// The inode, mode, size and two times of each unpacked entry, by its path. Any change to the entry
+/// alters one of them.
 pub type Stamps = BTreeMap<Vec<u8>, [u64; 5]>;
 
-/// Replaces files that are in the way. Returns how many files and links there were.
+/// Unpacks an archive, replacing files that are in the way. Returns how many files and links there
+/// were.
 pub fn unpack(tar: impl Read, root: &Root) -> io::Result<u64> {
     let mut count = 0;
     scan(tar, Limits::NONE, |path, kind, content| {
@@ -39,7 +41,7 @@ pub fn unpack(tar: impl Read, root: &Root) -> io::Result<u64> {
     Ok(count)
 }
 
-/// Returns the file, if it made one.
+/// Makes one entry, and returns it if it is a file.
 fn put(root: &Root, path: &Path, kind: &Kind, content: &mut dyn Read) -> io::Result<Option<File>> {
     let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
     let vacate = || -> io::Result<Root> {
@@ -59,7 +61,7 @@ fn put(root: &Root, path: &Path, kind: &Kind, content: &mut dyn Read) -> io::Res
         Kind::Folder => root.make_folder(path).map(|_| None),
         Kind::Link(target) => Ok(symlinkat(target, &vacate()?.0, name).map(|()| None)?),
         Kind::File { is_program, .. } => write(content, *is_program),
-        // No real link, which could be to a file that also has a name outside.
+        // A copy is made, since a real link could be to a file that also has a name outside.
         Kind::Copy(original) => {
             let mut original = root.file(original)?;
             let is_program = original.metadata()?.permissions().mode() & 0o100 != 0;
@@ -82,13 +84,17 @@ fn stamp(root: &Root, path: &Path) -> io::Result<[u64; 5]> {
     Ok([found.st_ino, found.st_mode.into(), size, modified, changed])
 }
 
+/// Whether every entry is still as it was unpacked.
 pub fn is_intact(root: &Root, stamps: &Stamps) -> bool {
-    stamps.iter().all(|(path, it)| stamp(root, OsStr::from_bytes(path).as_ref()).ok() == Some(*it))
+    stamps
+        .iter()
+        .all(|(path, known)| stamp(root, OsStr::from_bytes(path).as_ref()).ok() == Some(*known))
 }
 
 /// Writes each entry that is not as `known` has it, and leaves all else in the folder alone.
 pub fn restore(tar: impl Read, root: &Root, known: &Stamps, mask: u32) -> io::Result<Stamps> {
-    let (mut stamps, time) = (Stamps::new(), SystemTime::now() - BACKDATED_BY);
+    let mut stamps = Stamps::new();
+    let time = SystemTime::now() - BACKDATED_BY;
     scan(tar, Limits::STORED, |path, kind, content| {
         let key = path.as_os_str().as_bytes();
         if known.get(key).is_none_or(|known| stamp(root, path).ok() != Some(*known)) {
@@ -113,9 +119,10 @@ pub fn restore(tar: impl Read, root: &Root, known: &Stamps, mask: u32) -> io::Re
     Ok(stamps)
 }
 
-/// For a folder that a task has made in the place of a file.
+/// Renames a folder that a task has made in the place of a file.
 fn move_aside(root: &Root, path: &Path) -> io::Result<()> {
     let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
-    let (parent, aside) = (root.folder(parent)?, format!(".displaced-{}", root.stat(path)?.st_ino));
+    let parent = root.folder(parent)?;
+    let aside = format!(".displaced-{}", root.stat(path)?.st_ino);
     Ok(renameat(&parent.0, name, &parent.0, aside)?)
 }

@@ -8,7 +8,12 @@ use std::{
 use rustix::fs::FileType;
 use tar::{Builder, EntryType, Header};
 
-use crate::{Limits, Root, about, invalid, read::Kind, root::inside};
+use crate::{
+    Limits, Root,
+    errors::{about, invalid},
+    read::Kind,
+    root::inside,
+};
 
 /// Files, folders and links under a root, in the order in which they are packed.
 pub struct Contents<'a> {
@@ -17,7 +22,7 @@ pub struct Contents<'a> {
 }
 
 impl<'a> Contents<'a> {
-    /// Leaves out devices, pipes and sockets, and what has vanished.
+    /// Looks at each path. It leaves out devices, pipes and sockets, and what has vanished.
     pub fn of(root: &'a Root, mut paths: Vec<PathBuf>, limits: Limits) -> io::Result<Self> {
         paths.sort();
         paths.dedup();
@@ -36,7 +41,8 @@ impl<'a> Contents<'a> {
             };
             contents.entries.push((path, kind));
         }
-        limits.check(contents.sizes()).map(|()| contents)
+        limits.check(contents.sizes())?;
+        Ok(contents)
     }
 
     pub fn sizes(&self) -> impl Iterator<Item = (&Path, u64)> + Clone {
@@ -62,11 +68,12 @@ impl<'a> Contents<'a> {
     }
 }
 
-/// Also if a file or a link is where one of its folders should be.
+/// Whether a path does not exist, or has a file or a link where one of its folders should be.
 pub fn is_missing(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
+/// Adds one entry, with no owner and no time.
 pub fn append(
     builder: &mut Builder<impl Write>,
     path: &Path,

@@ -1,9 +1,9 @@
 //! Runs blocking work for async code, on threads that are made as they are needed.
 //!
-//! It stands in for tokio's `spawn_blocking`, which panics if it has no thread and cannot make one.
-//! A server shares its account's limit of processes with that account's tasks, so that does
-//! happen. This pool never gives up its last thread, and during a shortage all work takes turns on
-//! the threads that it has.
+//! This crate stands in for tokio's `spawn_blocking`, which panics if it has no thread and cannot
+//! make one. A server shares its account's limit of processes with that account's tasks, so that
+//! does happen. This pool never gives up its last thread, and during a shortage all work takes
+//! turns on the threads that it has.
 
 use std::{
     collections::VecDeque,
@@ -18,15 +18,16 @@ use tokio::{sync::oneshot, time::timeout};
 
 const MOST_THREADS: usize = 512;
 /// A thread that has had no work for this long ends, unless it is the last.
-const IDLE_LIMIT: Duration = Duration::from_secs(10);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often work that waits during a shortage asks for another thread.
 const SHORTAGE_RETRY: Duration = Duration::from_millis(250);
 
 static POOL: Mutex<Pool> =
     Mutex::new(Pool { queue: VecDeque::new(), threads: 0, busy: 0, is_short: false });
-static WORK_CAME: Condvar = Condvar::new();
+static WORK_QUEUED: Condvar = Condvar::new();
 static WORK_ENDED: Condvar = Condvar::new();
 
+/// The process's one pool. Queued work is started in order, and none is ever dropped.
 struct Pool {
     queue: VecDeque<Box<dyn FnOnce() + Send>>,
     threads: usize,
@@ -36,9 +37,9 @@ struct Pool {
     is_short: bool,
 }
 
-/// Runs `work` on another thread. It goes on if the future is dropped.
+/// Runs `work` on another thread. The work goes on if the future is dropped.
 ///
-/// It fails only if the pool has never had a thread and cannot make one, or if `work` panics.
+/// The call fails only if the pool has never had a thread and cannot make one, or if `work` panics.
 pub async fn run<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
     let (sender, mut receiver) = oneshot::channel();
     let mut has_thread = submit(Box::new(move || drop(sender.send(work()))))?;
@@ -69,12 +70,12 @@ fn pool() -> MutexGuard<'static, Pool> {
     POOL.lock().expect("nothing panics under this lock")
 }
 
-/// Says whether there is a thread to take the work at once.
+/// Queues the work, and says whether there is a thread to take it at once.
 fn submit(work: Box<dyn FnOnce() + Send>) -> io::Result<bool> {
     let mut pool = pool();
     pool.reserve_thread()?;
     pool.queue.push_back(work);
-    WORK_CAME.notify_one();
+    WORK_QUEUED.notify_one();
     Ok(pool.grow_if_needed())
 }
 
@@ -84,12 +85,12 @@ impl Pool {
     }
 
     fn grow(&mut self) -> io::Result<()> {
-        thread::Builder::new().name("blocking".into()).spawn(serve)?;
+        thread::Builder::new().name("blocking".into()).spawn(run_worker)?;
         self.threads += 1;
         Ok(())
     }
 
-    /// Says whether there is now a thread for all that is queued.
+    /// Makes threads until there is one for all that is queued, and says whether that succeeded.
     fn grow_if_needed(&mut self) -> bool {
         while self.threads - self.busy < self.queue.len() {
             if self.threads == MOST_THREADS {
@@ -111,7 +112,8 @@ impl Pool {
     }
 }
 
-fn serve() {
+/// The life of one thread of the pool.
+fn run_worker() {
     let mut guard = pool();
     loop {
         guard = wait_for_work(guard);
@@ -138,9 +140,9 @@ fn serve() {
 fn wait_for_work(guard: MutexGuard<'static, Pool>) -> MutexGuard<'static, Pool> {
     let is_idle = |pool: &mut Pool| pool.queue.is_empty();
     if guard.threads == 1 {
-        return WORK_CAME.wait_while(guard, is_idle).expect("nothing panics under this lock");
+        return WORK_QUEUED.wait_while(guard, is_idle).expect("nothing panics under this lock");
     }
-    let waited = WORK_CAME.wait_timeout_while(guard, IDLE_LIMIT, is_idle);
+    let waited = WORK_QUEUED.wait_timeout_while(guard, IDLE_TIMEOUT, is_idle);
     waited.expect("nothing panics under this lock").0
 }
 

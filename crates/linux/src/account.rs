@@ -22,7 +22,8 @@ use rustix::{
     thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid},
 };
 
-/// As the user database has it now.
+/// A Unix account and its groups, as the user database had them when it was looked up. A look-up
+/// may block, as the database can be on the network.
 #[derive(Debug, Clone)]
 pub struct Account {
     pub name: String,
@@ -37,7 +38,7 @@ impl Account {
         Self::of_user(User::from_uid(uid.into())?, &format!("with the uid {uid}"))
     }
 
-    /// The one that this process runs as.
+    /// The account that this process runs as.
     pub fn current() -> io::Result<Self> {
         Self::of_uid(geteuid().as_raw())
     }
@@ -46,10 +47,13 @@ impl Account {
         Self::of_user(User::from_name(name)?, &format!("{name:?}"))
     }
 
-    /// Fails if the uid has since been given to somebody else.
+    /// The account that a job runs as. This fails if its uid has since been given to somebody else.
     pub fn for_job(run_as: &RunAs) -> io::Result<Self> {
-        let gone = || io::Error::other(format!("the account {:?} is gone", run_as.name));
-        Some(Self::of_uid(run_as.uid)?).filter(|it| it.name == run_as.name).ok_or_else(gone)
+        let account = Self::of_uid(run_as.uid)?;
+        if account.name != run_as.name {
+            return Err(io::Error::other(format!("the account {:?} is gone", run_as.name)));
+        }
+        Ok(account)
     }
 
     fn of_user(user: Option<User>, wanted: &str) -> io::Result<Self> {
@@ -73,16 +77,18 @@ impl Account {
         group.is_some_and(|group| self.groups.contains(&Gid::from_raw(group.gid.as_raw())))
     }
 
-    /// `users` holds the folders of all accounts.
+    /// What a job stores of the account. `users` holds the folders of all accounts.
     pub fn run_as(&self, users: &Path) -> RunAs {
         let folder = users.join(self.uid().to_string()).to_string_lossy().into_owned();
         RunAs { uid: self.uid(), name: self.name.clone(), folder }
     }
 
-    /// Runs `work` on this thread with the account's rights. It must start no thread, and no
+    /// Runs `work` on this thread with the account's rights. `work` must start no thread, and no
     /// child but through the local engine's `spawn`.
     pub fn act<T>(&self, work: impl FnOnce() -> T) -> T {
-        let (uid, gid, groups) = (geteuid(), getegid(), getgroups().unwrap_or_default());
+        let uid = geteuid();
+        let gid = getegid();
+        let groups = getgroups().unwrap_or_default();
         // Going on with the wrong rights would be worse than ending here.
         set_thread_groups(&self.groups)
             .and_then(|()| set_thread_res_gid(None, self.gid, None))
@@ -113,7 +119,8 @@ impl Account {
         }
     }
 
-    /// Its parent is root's, so the account cannot have put anything else in its place.
+    /// Makes `folder` if need be, and gives it to the account. The folder above must be root's, so
+    /// that the account cannot have put anything else in its place.
     pub fn provide_folder(&self, folder: &Path) -> io::Result<()> {
         match DirBuilder::new().mode(0o700).create(folder) {
             Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
@@ -126,7 +133,8 @@ impl Account {
 /// Each account that has a folder in `users`, with that folder.
 pub fn with_folders(users: Option<&Path>) -> impl Iterator<Item = (Account, PathBuf)> + use<> {
     let entries = users.and_then(|users| fs::read_dir(users).ok()).into_iter().flatten().flatten();
-    entries.filter_map(|it| {
-        Some((Account::of_uid(it.file_name().to_str()?.parse().ok()?).ok()?, it.path()))
+    entries.filter_map(|entry| {
+        let uid = entry.file_name().to_str()?.parse().ok()?;
+        Some((Account::of_uid(uid).ok()?, entry.path()))
     })
 }

@@ -14,6 +14,7 @@ impl BootId {
         u128::from_str_radix(&text.trim().replace('-', ""), 16).map(Self).map_err(io::Error::other)
     }
 
+    /// The id folded into 64 bits.
     pub fn digest(self) -> u64 {
         (self.0 >> 64) as u64 ^ self.0 as u64
     }

@@ -7,6 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
+/// Which of the kernel's two cgroup interfaces a hierarchy has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Version {
     V1,
@@ -29,7 +30,7 @@ pub fn lists_memory(cgroup: &Path, file: &str) -> bool {
     list.split_whitespace().any(|controller| controller == "memory")
 }
 
-/// Our cgroup in the version 1 memory hierarchy, or in the unified one.
+/// This process's cgroup in the version 1 memory hierarchy, or in the unified one.
 pub fn own(version: Version) -> Option<PathBuf> {
     of_process("self", version)
 }
@@ -41,6 +42,7 @@ pub fn of_process(process: &str, version: Version) -> Option<PathBuf> {
     locate(version, &memberships, &String::from_utf8_lossy(&mounts))
 }
 
+/// Finds the folder of a cgroup, given the texts of `/proc/PID/cgroup` and of `mountinfo`.
 fn locate(version: Version, memberships: &str, mounts: &str) -> Option<PathBuf> {
     let has_memory = |list: &str| list.split(',').any(|item| item == "memory");
     let cgroup = memberships.lines().find_map(|line| {
@@ -54,13 +56,15 @@ fn locate(version: Version, memberships: &str, mounts: &str) -> Option<PathBuf> 
     })?;
     mounts.lines().rev().find_map(|line| {
         let (mount, filesystem) = line.split_once(" - ")?;
-        let (kind, options) = (filesystem.split(' ').next()?, filesystem.rsplit(' ').next()?);
+        let kind = filesystem.split(' ').next()?;
+        let options = filesystem.rsplit(' ').next()?;
         let wanted = match version {
             Version::V1 => kind == "cgroup" && has_memory(options),
             Version::V2 => kind == "cgroup2",
         };
         let mut fields = mount.split(' ').skip(3);
-        let (root, point) = (fields.next()?, fields.next()?);
+        let root = fields.next()?;
+        let point = fields.next()?;
         wanted.then_some(Path::new(point).join(cgroup.strip_prefix(root).ok()?))
     })
 }

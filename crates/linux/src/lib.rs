@@ -1,5 +1,14 @@
 //! What Ganger needs to know of a Linux machine, whoever asks: the server, the local engine or
 //! the command. Nothing here knows of jobs or attempts.
+//!
+//! The parts, from the bottom up:
+//!
+//! - `files`, `lock`, `boot`, `process`, `random`: thin wrappers of system calls.
+//! - `disk`: free space, and the size of a tree.
+//! - `cgroup`: which cgroup a process is in.
+//! - `account`: looking up a Unix account, and acting as it.
+//! - `systemd`: units, scopes and lingering.
+//! - `settings`: umasks and resource limits.
 
 pub mod account;
 mod boot;
@@ -7,29 +16,15 @@ pub mod cgroup;
 pub mod disk;
 mod files;
 pub mod lock;
+mod process;
+mod random;
 pub mod settings;
 pub mod systemd;
-
-use std::{
-    hash::{BuildHasher, RandomState},
-    os::fd::AsFd,
-};
 
 pub use self::{
     account::Account,
     boot::BootId,
     files::{is_at, make_private},
+    process::{DEFAULT_PATH, peer_uid},
+    random::random,
 };
-
-/// The `PATH` of a process that inherits none.
-pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-
-/// The uid of the process at the other end of a Unix socket.
-pub fn peer_uid(socket: impl AsFd) -> Option<u32> {
-    Some(rustix::net::sockopt::socket_peercred(socket).ok()?.uid.as_raw())
-}
-
-/// A number that the operating system's random source makes unpredictable.
-pub fn random() -> u64 {
-    RandomState::new().hash_one(())
-}

@@ -14,6 +14,7 @@ pub fn share(file: &File, range: Range<u64>) -> io::Result<()> {
     control(file, libc::F_OFD_SETLK, libc::F_RDLCK, range).map(drop)
 }
 
+/// Whether another open file has any lock on the range.
 pub fn is_held_by_others(file: &File, range: Range<u64>) -> io::Result<bool> {
     control(file, libc::F_OFD_GETLK, libc::F_WRLCK, range).map(|kind| kind != libc::F_UNLCK)
 }
@@ -24,7 +25,8 @@ fn control(file: &File, command: i32, kind: i32, range: Range<u64>) -> io::Resul
     unsafe {
         let mut lock: libc::flock = mem::zeroed();
         lock.l_type = kind as _;
-        (lock.l_start, lock.l_len) = (range.start as _, (range.end - range.start) as _);
+        lock.l_start = range.start as _;
+        lock.l_len = (range.end - range.start) as _;
         if libc::fcntl(file.as_raw_fd(), command, &mut lock) == -1 {
             return Err(io::Error::last_os_error());
         }

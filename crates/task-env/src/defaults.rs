@@ -17,7 +17,7 @@ const THREAD_COUNTS: [&str; 7] = [
     "RAYON_NUM_THREADS",
 ];
 
-/// `inherited` is what the task gets from its submitter.
+/// The defaults that neither the job nor `inherited`, which is the submitter's, has a value for.
 pub fn defaults(start: &Start, inherited: &Env) -> Env {
     let task = start.plan.task(start.task);
     let parameters = task.parameters(start.index);
@@ -30,7 +30,9 @@ pub fn defaults(start: &Start, inherited: &Env) -> Env {
     };
     let mut env = Env::from([("PYTHONUNBUFFERED".into(), "1".into())]);
     // The other libraries follow OpenMP's count, unless their own says otherwise.
-    if let Some(count) = threads(start).filter(|_| !is_set(OPENMP_THREADS)) {
+    if !is_set(OPENMP_THREADS)
+        && let Some(count) = threads(start)
+    {
         env.extend(THREAD_COUNTS.map(|name| (name.into(), count.to_string())));
     }
     env.retain(|name, _| !is_set(name));
@@ -38,7 +40,8 @@ pub fn defaults(start: &Start, inherited: &Env) -> Env {
     env
 }
 
-/// For each of the task's ranks. `None` if it may as well use the cores that are idle.
+/// The number of threads for each of the task's ranks, or `None` if the task may as well use the
+/// cores that are idle.
 fn threads(start: &Start) -> Option<u64> {
     let task = start.plan.task(start.task);
     let at_once = u64::from(task.parallelism.unwrap_or(u32::MAX).min(start.replicas));

@@ -1,76 +1,27 @@
 //! What is known of an attempt wherever it runs.
 
 use ganger_engine::{Origin, Start};
-use ganger_spec::{Env, JobId, Name, Peer, Reference};
+use ganger_spec::{JobId, Name, Peer, Reference};
 use serde::{Deserialize, Serialize};
 
-use crate::{inheritance, ssh};
+use crate::ssh;
 
-pub const TASK_VARIABLE: &str = "GANGER_TASK";
-pub(crate) const PORT_PREFIX: &str = "GANGER_PORT_";
-pub(crate) const ADDRESS_PREFIX: &str = "GANGER_ADDR_";
-
-/// The replica's parameters, and the `GANGER_*` variables that need no engine.
-pub fn variables(start: &Start) -> Env {
-    let parameters = start.plan.task(start.task).parameters(start.index);
-    let mut env: Env = parameters.into_iter().map(|(k, v)| (k.into(), v.into())).collect();
-    inheritance::note_parameters(&mut env);
-    let mut set = |name: &str, value: String| env.insert(name.into(), value);
-    set("GANGER_JOB", start.job.to_string());
-    set(TASK_VARIABLE, start.plan.task_name(start.task).to_string());
-    let (index, replicas) = match start.plan.submission.origin {
-        Some(Origin::Instance { index, replicas, revision, .. }) => {
-            set("GANGER_SERVICE", start.plan.spec().name.to_string());
-            set("GANGER_REVISION", revision.to_string());
-            (index, replicas)
-        }
-        _ => {
-            set("GANGER_SLOT", start.slot.to_string());
-            (start.index, start.replicas)
-        }
-    };
-    set("GANGER_INDEX", index.to_string());
-    set("GANGER_REPLICAS", replicas.to_string());
-    set("GANGER_ATTEMPT", start.number.to_string());
-    set("GANGER_CPUS", start.cpu.rounded_up().to_string());
-    if start.memory.0 > 0 {
-        set("GANGER_MEMORY", start.memory.0.to_string());
-    }
-    let gpus = start.plan.task(start.task).resources.gpu.unwrap_or_default();
-    set("GANGER_GPUS", gpus.rounded_up().to_string());
-    if let Some(invitation) = crate::pass::invitation(start) {
-        set(crate::INVITATION_VARIABLE, invitation);
-    }
-    if let Some(verdict) = start.verdict {
-        set("GANGER_VERDICT", verdict.as_str().into());
-    }
-    env
-}
-
-/// The port at which an instance of a service takes requests. `None` for any other attempt.
-pub fn service_port(start: &Start) -> Option<&Name> {
-    start.plan.submission.origin.filter(|origin| origin.is_instance())?;
-    start.plan.task(start.task).ports.keys().next()
-}
-
-/// Whether it is one of those that [`Resolver::port_variables`](crate::Resolver) gives.
-pub(crate) fn is_port_variable(name: &str) -> bool {
-    name.starts_with(PORT_PREFIX) || name.starts_with(ADDRESS_PREFIX)
-}
-
-/// The part of a [`Start`] that references can ask for.
+/// The part of a [`Start`] that references such as `$(@index)` can ask for.
+///
+/// The local engine sends it to keepers through postcard, so the order of its fields is fixed.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Identity {
     pub job: JobId,
     pub task: Name,
     pub index: u32,
-    /// Its index in its service, if it is an instance. In its own job it is replica 0.
+    /// The index in its service of an attempt that is an instance. In its own job it is replica 0.
     pub instance: Option<u32>,
     pub attempt: u64,
     /// Counts the replica's attempts from 1.
     pub number: u32,
     pub restarts: u32,
     pub node: Name,
+    /// The job's secret, from which its SSH keys are derived.
     pub secret: Option<[u8; 32]>,
 }
 

@@ -6,35 +6,10 @@
 
 use ganger_spec::{Env, Reference, TaskSpec};
 
-use crate::{HOST_VARIABLE, INVITATION_VARIABLE, TASK_VARIABLE, identity::is_port_variable};
-
-const PARAMETER_LIST: &str = "GANGER_SET_FOR_REPLICA";
-const DEFAULT_LIST: &str = "GANGER_SET_FOR_TASK";
-
-const OWN: [&str; 19] = [
-    "GANGER_JOB",
-    TASK_VARIABLE,
-    "GANGER_INDEX",
-    "GANGER_REPLICAS",
-    "GANGER_ATTEMPT",
-    "GANGER_ITEM",
-    "GANGER_SLOT",
-    "GANGER_VERDICT",
-    "GANGER_SERVICE",
-    "GANGER_REVISION",
-    "GANGER_DUE",
-    "GANGER_CPUS",
-    "GANGER_MEMORY",
-    "GANGER_GPUS",
-    "GANGER_JOINED",
-    INVITATION_VARIABLE,
-    HOST_VARIABLE,
-    PARAMETER_LIST,
-    DEFAULT_LIST,
-];
+use crate::names::{DEFAULT_LIST, PARAMETER_LIST, TASK_VARIABLE, is_own_variable};
 
 /// What `framework`, a manifest, `torchrun` or `mpirun` tells a rank of its place. The first name
-/// of a set shows that the task has that set. One that ends in `_` is a prefix.
+/// of a set shows that the task has that set. A name that ends in `_` is a prefix.
 const OF_RANKS: [&[&str]; 13] = [
     &["WORLD_SIZE", "RANK", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"],
     &["PET_NNODES", "PET_"],
@@ -55,11 +30,6 @@ const OF_RANKS: [&[&str]; 13] = [
     &["OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_", "OMPI_UNIVERSE_", "OMPI_MCA_orte_", "PMIX_"],
 ];
 
-/// Whether it is one of the variables in which Ganger describes an attempt on any engine.
-pub fn is_own_variable(name: &str) -> bool {
-    OWN.contains(&name) || is_port_variable(name)
-}
-
 /// If `env` was captured inside a task, removes what only describes that task, but for the
 /// variables that are Ganger's own.
 pub fn forget_task(env: &mut Env) {
@@ -68,18 +38,22 @@ pub fn forget_task(env: &mut Env) {
     }
     for set in OF_RANKS {
         if env.contains_key(set[0]) {
-            let names = |name: &str, entry: &str| match entry.ends_with('_') {
-                true => name.starts_with(entry),
-                false => name == entry,
+            let names = |name: &str, entry: &str| {
+                if entry.ends_with('_') { name.starts_with(entry) } else { name == entry }
             };
             env.retain(|name, _| !set.iter().any(|entry| names(name, entry)));
         }
     }
     let lists = [PARAMETER_LIST, DEFAULT_LIST].map(|list| env.remove(list).unwrap_or_default());
     for entry in lists.iter().flat_map(|list| list.split_whitespace()) {
-        let (name, has_sum) = entry.split_once(':').map_or((entry, false), |it| (it.0, true));
-        if !has_sum || env.get(name).is_some_and(|value| entry == summed(name, value)) {
-            env.remove(name);
+        match entry.split_once(':') {
+            None => drop(env.remove(entry)),
+            Some((name, _))
+                if env.get(name).is_some_and(|value| entry == entry_with_sum(name, value)) =>
+            {
+                env.remove(name);
+            }
+            Some(_) => {}
         }
     }
     ganger_spec::forget_python_hook(env);
@@ -88,17 +62,18 @@ pub fn forget_task(env: &mut Env) {
 /// Adds the list of a replica's parameters to them.
 pub(crate) fn note_parameters(parameters: &mut Env) {
     let users = parameters.iter().filter(|(name, _)| !is_own_variable(name));
-    let entries = users.map(|(name, value)| summed(name, value)).collect();
+    let entries = users.map(|(name, value)| entry_with_sum(name, value)).collect();
     add_list(parameters, PARAMETER_LIST, entries);
 }
 
 /// Adds the list of a task's defaults to them, with those of its variables that have references.
 pub(crate) fn note_defaults(defaults: &mut Env, task: &TaskSpec) {
-    let mut entries: Vec<_> = defaults.iter().map(|(name, value)| summed(name, value)).collect();
+    let mut entries: Vec<_> =
+        defaults.iter().map(|(name, value)| entry_with_sum(name, value)).collect();
     let of_processes = task.processes.iter().flat_map(|process| &process.env);
-    let wired =
+    let with_references =
         task.env.iter().chain(of_processes).filter(|(_, value)| value.contains(Reference::OPENING));
-    entries.extend(wired.map(|(name, _)| name.clone()));
+    entries.extend(with_references.map(|(name, _)| name.clone()));
     add_list(defaults, DEFAULT_LIST, entries);
 }
 
@@ -114,6 +89,7 @@ fn add_list(env: &mut Env, name: &str, entries: Vec<String>) {
     }
 }
 
-fn summed(name: &str, value: &str) -> String {
+/// The entry `NAME:SUM` of a list.
+fn entry_with_sum(name: &str, value: &str) -> String {
     format!("{name}:{:x}", crc32fast::hash(value.as_bytes()))
 }

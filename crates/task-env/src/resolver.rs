@@ -6,7 +6,7 @@ use ganger_spec::{Bytes, Command, Env, Milli, Name, Peer, Reference, Room, TooLa
 
 use crate::{
     Identity,
-    identity::{ADDRESS_PREFIX, PORT_PREFIX},
+    names::{ADDRESS_PREFIX, PORT_PREFIX},
 };
 
 /// A job's replicas as one attempt sees them. A reference that gets `None` stays as it is written.
@@ -33,13 +33,14 @@ pub struct Resolver<'a> {
     pub identity: &'a Identity,
     pub room: Room,
     network: &'a dyn Network,
-    /// The job's public and private key, which are slow to derive.
-    ssh_keys: [OnceCell<Option<String>>; 2],
+    // The job's SSH keys are kept, as they are slow to derive.
+    public_key: OnceCell<Option<String>>,
+    private_key: OnceCell<Option<String>>,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(identity: &'a Identity, network: &'a dyn Network, room: Room) -> Self {
-        Self { identity, room, network, ssh_keys: Default::default() }
+        Self { identity, room, network, public_key: OnceCell::new(), private_key: OnceCell::new() }
     }
 
     pub fn value(&self, reference: &Reference) -> Option<String> {
@@ -58,21 +59,21 @@ impl<'a> Resolver<'a> {
                 self.network.machine().map(|(_, bytes)| bytes.0.div_ceil(unit.get()).to_string())
             }
             Reference::SshKey { private } => {
-                let key = &self.ssh_keys[usize::from(*private)];
+                let key = if *private { &self.private_key } else { &self.public_key };
                 key.get_or_init(|| self.identity.value(reference)).clone()
             }
             _ => self.identity.value(reference),
         }
     }
 
-    /// For a URL or a file.
+    /// Replaces the references in a URL or a file.
     pub fn text(&self, text: &str) -> Result<String, TooLarge> {
         let replaced = self.replace(text, self.room.left()).ok_or_else(|| self.room.exceeded())?;
         self.room.take(replaced.len())?;
         Ok(replaced)
     }
 
-    /// For the value of the variable `name`.
+    /// Replaces the references in the value of the variable `name`.
     pub fn variable(&self, name: &str, value: &str) -> Result<String, TooLarge> {
         let replaced = self.replace(value, limits::ARGUMENT_BYTES);
         let replaced = replaced.ok_or_else(|| TooLarge::Variable { name: name.into() })?;
@@ -80,7 +81,7 @@ impl<'a> Resolver<'a> {
         Ok(replaced)
     }
 
-    /// For the words of a list, where `$(NAME)` is replaced too.
+    /// Replaces the references in the words of a command, and `$(NAME)` too.
     pub fn words(&self, words: &[String], env: &Env) -> Result<Vec<String>, TooLarge> {
         Command::expand(words, &self.room, |name| {
             env.get(name).cloned().or_else(|| self.value(&name.parse().ok()?))
@@ -102,15 +103,16 @@ impl<'a> Resolver<'a> {
             if *task == self.identity.task
                 && let Some(own) = self.network.port(&self.identity.peer(), port)
             {
-                env.insert(format!("{PORT_PREFIX}{}", shouted(port)), own.to_string());
+                env.insert(format!("{PORT_PREFIX}{}", upper_snake_case(port)), own.to_string());
             }
             let address = |index| {
                 let peer = Peer { task: task.clone(), index };
                 Some(format!("{}:{}", self.network.host(&peer)?, self.network.port(&peer, port)?))
             };
-            let name = format!("{ADDRESS_PREFIX}{}_{}", shouted(task), shouted(port));
+            let name =
+                format!("{ADDRESS_PREFIX}{}_{}", upper_snake_case(task), upper_snake_case(port));
             let all = (0..replicas).filter_map(address).collect::<Vec<_>>().join(",");
-            // A longer one would keep the program from starting.
+            // A longer variable would keep the program from starting.
             if name.len() + "=".len() + all.len() <= limits::ARGUMENT_BYTES {
                 env.insert(name, all);
             }
@@ -119,7 +121,7 @@ impl<'a> Resolver<'a> {
     }
 }
 
-fn shouted(name: &Name) -> String {
+fn upper_snake_case(name: &Name) -> String {
     name.as_str().replace(|c: char| !c.is_ascii_alphanumeric(), "_").to_ascii_uppercase()
 }
 
@@ -146,9 +148,17 @@ mod tests {
     }
 
     fn identity() -> Identity {
-        let (task, node) = (Name::resembling("web.app"), Name::resembling("local"));
-        let (job, instance, secret) = (JobId(7), None, None);
-        Identity { job, task, index: 1, instance, attempt: 9, number: 3, restarts: 4, node, secret }
+        Identity {
+            job: JobId(7),
+            task: Name::resembling("web.app"),
+            index: 1,
+            instance: None,
+            attempt: 9,
+            number: 3,
+            restarts: 4,
+            node: Name::resembling("local"),
+            secret: None,
+        }
     }
 
     #[test]
@@ -177,7 +187,8 @@ mod tests {
     fn port_variables_name_all_replicas() {
         let identity = identity();
         let resolver = Resolver::new(&identity, &Flat, Room::for_exec());
-        let (other, port) = (Name::resembling("db"), Name::resembling("my-api"));
+        let other = Name::resembling("db");
+        let port = Name::resembling("my-api");
         let env = resolver.port_variables([(&identity.task, 2, &port), (&other, 1, &port)]);
         let lines: Vec<_> = env.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let expected = [

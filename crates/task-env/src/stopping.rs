@@ -18,7 +18,8 @@ const SUPERVISOR: &str = include_str!("supervise.sh");
 /// put a supervisor in front, through which `stop` reaches the program that the shell waits for.
 /// Any other command is left alone, since its image may have no shell.
 pub fn supervised(command: Vec<String>, stop: Stop) -> Vec<String> {
-    let Some(program) = command.first().filter(|it| is_shell(it) || it.ends_with(".sh")) else {
+    let Some(program) = command.first().filter(|word| is_shell(word) || word.ends_with(".sh"))
+    else {
         return command;
     };
     let passed_through = match stop.scope {

@@ -22,7 +22,8 @@ pub enum Resource {
 #[derive(Debug, Clone, Copy)]
 pub struct Supply {
     pub total: u64,
-    /// It goes on growing after `free` has reached zero, as when root writes to what is kept for it.
+    /// What is in use. This goes on growing after `free` has reached zero, when root writes to the
+    /// blocks that are kept for it.
     pub used: u64,
     pub free: u64,
     /// What is to stay free for the server and for other jobs.

@@ -10,9 +10,9 @@ use std::{
 /// A search that follows no link, and passes over what it may not read.
 #[derive(Debug, Clone, Copy)]
 pub struct Walk {
-    /// It keeps to this file system, if one is given.
+    /// The walk keeps to this file system, if one is given.
     pub device: Option<u64>,
-    /// It gives up after this many files and folders.
+    /// The walk gives up after this many files and folders.
     pub most_entries: usize,
 }
 

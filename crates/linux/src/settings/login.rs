@@ -3,12 +3,12 @@
 //! Only root can open a PAM session and look, so the two files that decide them are read here:
 //! limits.conf(5) and login.defs(5). The shell's profile is not run, as it is not under cron.
 
-use std::{fs, path::PathBuf};
+use std::{collections::BTreeMap, fs, path::PathBuf};
 
 use ganger_core::{Limit, ProcessSettings, Ulimit, Umask};
 use serde::{Deserialize, de::value::StrDeserializer};
 
-use super::{RESOURCES, own_limit, parse_limits};
+use super::limits::{RESOURCES, own_limit, parse_limits};
 use crate::{Account, systemd};
 
 const USUAL_UMASK: Umask = Umask(0o022);
@@ -48,7 +48,8 @@ impl Login {
         Self::parse(&read_limits_files(), account)
     }
 
-    /// In a container there may be no such account, and then no rule applies.
+    /// The rules for the account that this process runs as. In a container that may be in no
+    /// database, and then no rule applies.
     pub fn of_this_account() -> Self {
         match Account::current() {
             Ok(account) => Self::of(&account),
@@ -56,13 +57,14 @@ impl Login {
         }
     }
 
+    /// The umask and limits that a new login of the account has.
     pub fn settings(&self) -> ProcessSettings {
         self.applied_to(machine_defaults())
     }
 
     /// Lowers `settings` to the hard limits that an administrator has set for the account.
     pub fn confine(&self, settings: &mut ProcessSettings) {
-        let allowed = self.applied_to(ProcessSettings { limits: Default::default(), ..*settings });
+        let allowed = self.applied_to(ProcessSettings { limits: BTreeMap::new(), ..*settings });
         for (resource, ceiling) in allowed.limits {
             settings.set_limit(resource, settings.limit(resource).at_most(ceiling.hard));
         }
@@ -104,7 +106,8 @@ impl Login {
     }
 }
 
-/// `None` if the line is for somebody else, is about no resource limit, or makes no sense.
+/// Reads one line. The result is `None` if the line is for somebody else, is about no resource
+/// limit, or makes no sense.
 fn rule(account: &Account, domain: &str, kind: &str, item: &str, value: &str) -> Option<Rule> {
     let item = item.to_ascii_lowercase();
     let resource =
@@ -119,7 +122,8 @@ fn rule(account: &Account, domain: &str, kind: &str, item: &str, value: &str) ->
     Some(Rule { scope: scope(domain, account)?, kind, resource, value })
 }
 
-/// From the file's units to the kernel's.
+/// Converts a value from the file's units to the kernel's. `Some(None)` is no limit, as in
+/// [`Limit`].
 fn parse_value(resource: Ulimit, text: &str) -> Option<Option<u64>> {
     use Ulimit::{As, Core, Cpu, Data, Fsize, Memlock, Nice, Nofile, Rss, Stack};
     let is_unlimited = matches!(text, "-1" | "unlimited" | "infinity");
@@ -137,7 +141,8 @@ fn parse_value(resource: Ulimit, text: &str) -> Option<Option<u64>> {
     Some(text.parse::<u64>().ok()?.checked_mul(unit))
 }
 
-/// `None` if `domain` does not take in the account. Only a rule for root itself applies to root.
+/// How narrowly `domain` names the account, or `None` if it does not. Only a rule for root itself
+/// applies to root.
 fn scope(domain: &str, account: &Account) -> Option<Scope> {
     let (scope, applies) = match domain.strip_prefix('@') {
         None if domain == "*" => (Scope::Everybody, true),
@@ -215,13 +220,13 @@ mod tests {
     use super::*;
 
     fn account(name: &str, uid: u32) -> Account {
-        let (gid, lab) = (Gid::from_raw(uid), Gid::from_raw(77));
-        let (name, home) = (name.into(), "/".into());
-        Account { name, home, uid: Uid::from_raw(uid), gid, groups: vec![gid, lab] }
+        let gid = Gid::from_raw(uid);
+        let groups = vec![gid, Gid::from_raw(77)];
+        Account { name: name.into(), home: "/".into(), uid: Uid::from_raw(uid), gid, groups }
     }
 
     fn limit_for(account: &Account, resource: Ulimit, text: &str) -> (Option<u64>, Option<u64>) {
-        let unlimited = ProcessSettings { umask: USUAL_UMASK, limits: Default::default() };
+        let unlimited = ProcessSettings { umask: USUAL_UMASK, limits: BTreeMap::new() };
         let Limit { soft, hard } =
             Login::parse(text, account).applied_to(unlimited).limit(resource);
         (soft, hard)

@@ -5,7 +5,10 @@ use std::{collections::BTreeSet, fs};
 
 use rustix::process::{Pid, geteuid, getgroups, getpriority_process};
 
-use super::{Peer, RESOURCES, own_limit};
+use super::{
+    Peer,
+    limits::{RESOURCES, own_limit},
+};
 
 /// How another process of this account falls short of this one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -16,15 +19,15 @@ pub enum Shortfall {
 }
 
 impl Shortfall {
-    /// `None` if it does not, or if it is also ahead in something.
+    /// `None` if the process has all that this one has, or has more of something.
     pub fn of(pid: Pid) -> Option<Self> {
         let settings = Peer { pid: pid.as_raw_pid(), uid: geteuid().as_raw() }.settings()?;
         let limits =
             RESOURCES.map(|(name, resource, _)| (own_limit(resource), settings.limit(name)));
         let own_groups: BTreeSet<u32> = getgroups().ok()?.iter().map(|gid| gid.as_raw()).collect();
         let groups = groups_of(pid)?;
-        let (own_nice, nice) =
-            (getpriority_process(None).ok()?, getpriority_process(Some(pid)).ok()?);
+        let own_nice = getpriority_process(None).ok()?;
+        let nice = getpriority_process(Some(pid)).ok()?;
 
         let is_ahead = limits.iter().any(|(own, theirs)| theirs.exceeds(*own))
             || !groups.is_subset(&own_groups)

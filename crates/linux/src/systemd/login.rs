@@ -10,7 +10,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Manager, command, has_manager, is_in_session, is_in_use, is_under_user_manager, run};
+use super::{
+    Manager,
+    command::{command, run},
+    detect::{has_manager, is_in_session, is_in_use, is_under_user_manager},
+};
 use crate::Account;
 
 const MANAGER_TIMEOUT: Duration = Duration::from_secs(20);
@@ -19,7 +23,8 @@ pub fn is_lingering(account: &Account) -> bool {
     Path::new("/var/lib/systemd/linger").join(&account.name).exists()
 }
 
-/// By default, any account may do this for itself. It starts the account's service manager too.
+/// Turns lingering on, and waits for the account's service manager, which that starts. By default,
+/// any account may do this for itself.
 pub fn enable_lingering(account: &Account) -> io::Result<()> {
     let uid = account.uid().to_string();
     run(command("loginctl").args(["--no-ask-password", "enable-linger", &uid]))?;
@@ -46,8 +51,8 @@ pub fn outlives_session() -> bool {
     !is_in_session() || !run(command("busctl").args(property)).is_ok_and(|value| value == "b true")
 }
 
-/// For root, before it runs a task of `account`. Rootless containers need the account's service
-/// manager too, which may not have started yet. If logind refuses, the task still runs.
+/// Makes `account` linger, before root runs a task as it. Rootless containers need the account's
+/// service manager too, which may not have started yet. If logind refuses, the task still runs.
 pub fn keep_logged_in(account: &Account, needs_manager: bool) {
     if account.uid() == 0 || !is_in_use() {
         return;

@@ -5,9 +5,14 @@
 
 use std::{env, process::Command};
 
-use super::{Manager, Service, is_in_session, is_lingering, is_under_user_manager};
+use super::{
+    Manager, Service,
+    detect::{is_in_session, is_under_user_manager},
+    is_lingering,
+};
 use crate::{Account, random};
 
+/// The means to start a program in a transient scope unit with a delegated cgroup.
 #[derive(Debug, Clone)]
 pub struct Scope {
     manager: Manager,

@@ -11,6 +11,10 @@ use tempfile::NamedTempFile;
 
 use crate::Root;
 
+/// A folder of snapshots and outputs, and the names that they have in it.
+///
+/// An archive gets its name only once it is whole and on disk (see [`publish`]), and never changes
+/// after that. So a reader needs no lock.
 #[derive(Debug, Clone)]
 pub struct Shelf(PathBuf);
 
@@ -28,7 +32,7 @@ impl Source {
     }
 
     fn named(name: &str) -> Option<Self> {
-        let mut numbers = name.strip_suffix(".tar")?.split('.').map(|it| it.parse().ok());
+        let mut numbers = name.strip_suffix(".tar")?.split('.').map(|number| number.parse().ok());
         let mut next = || numbers.next().flatten();
         Some(Self { task: TaskIx(next()?), index: next()?, attempt: next()? })
     }
@@ -56,7 +60,7 @@ impl Shelf {
         })
     }
 
-    /// Unless it has the snapshot already.
+    /// Keeps a copy of a snapshot, unless there is one already.
     pub fn take_copy(&self, id: &SnapshotId, mut archive: File) -> io::Result<()> {
         if self.snapshot(id).exists() {
             return Ok(());
@@ -96,12 +100,12 @@ impl Shelf {
         Ok(sources)
     }
 
-    /// The task's side writes that folder, so no link in it is followed.
+    /// Opens one attempt's outputs. The task's account may own the folder, so no link is followed.
     pub fn open_outputs(&self, job: JobId, source: Source) -> io::Result<File> {
         Root::open(&self.outputs_of(job))?.file(source.file_name().as_ref())
     }
 
-    /// For what is on its way in or out. A new leader empties it.
+    /// The folder for files that are being uploaded or deleted. A new leader empties it.
     pub fn scraps(&self) -> PathBuf {
         self.0.join("scraps")
     }
@@ -110,8 +114,13 @@ impl Shelf {
 /// Gives a finished file its name, durably.
 pub fn publish(draft: NamedTempFile, path: &Path) -> io::Result<()> {
     draft.as_file().sync_all()?;
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
     draft.persist(path)?;
-    // As far up as folders may have been made for it.
-    path.ancestors().skip(1).take(3).try_for_each(|folder| File::open(folder)?.sync_all())
+    // This reaches as far up as folders may have been made for the file.
+    for folder in path.ancestors().skip(1).take(3) {
+        File::open(folder)?.sync_all()?;
+    }
+    Ok(())
 }

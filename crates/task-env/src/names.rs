@@ -1,0 +1,39 @@
+//! The names of the variables that are Ganger's own.
+
+use ganger_task::wire::{HOST_VARIABLE, INVITATION_VARIABLE};
+
+/// Holds the task's name. An environment that has it was captured inside a task.
+pub const TASK_VARIABLE: &str = "GANGER_TASK";
+pub const PORT_PREFIX: &str = "GANGER_PORT_";
+pub const ADDRESS_PREFIX: &str = "GANGER_ADDR_";
+/// Lists the variables that are the replica's parameters.
+pub const PARAMETER_LIST: &str = "GANGER_SET_FOR_REPLICA";
+/// Lists the variables that Ganger has set or filled in for the task.
+pub const DEFAULT_LIST: &str = "GANGER_SET_FOR_TASK";
+
+const OWN: [&str; 19] = [
+    "GANGER_JOB",
+    TASK_VARIABLE,
+    "GANGER_INDEX",
+    "GANGER_REPLICAS",
+    "GANGER_ATTEMPT",
+    "GANGER_ITEM",
+    "GANGER_SLOT",
+    "GANGER_VERDICT",
+    "GANGER_SERVICE",
+    "GANGER_REVISION",
+    "GANGER_DUE",
+    "GANGER_CPUS",
+    "GANGER_MEMORY",
+    "GANGER_GPUS",
+    "GANGER_JOINED",
+    INVITATION_VARIABLE,
+    HOST_VARIABLE,
+    PARAMETER_LIST,
+    DEFAULT_LIST,
+];
+
+/// Whether `name` is one of the variables in which Ganger describes an attempt on any engine.
+pub fn is_own_variable(name: &str) -> bool {
+    OWN.contains(&name) || name.starts_with(PORT_PREFIX) || name.starts_with(ADDRESS_PREFIX)
+}
