@@ -6,34 +6,37 @@ use ganger_api::{Error, ErrorKind, Queue, ReplicaState, ReplicasQuery, Submit};
 use ganger_controller::{history, replicas, unavailable, view::JobView};
 use ganger_core::{Command, Job};
 use ganger_operator::{LiveJob, Order, Progress, Scheduler, Setup, Tally};
-use ganger_spec::{JobId, JobSpec, Name, QueueSpec};
+use ganger_spec::{Env, JobId, JobSpec, Name, QueueSpec};
 use tokio::sync::watch;
 
 use crate::{
     access::Caller,
     admission,
-    app::{App, blocking},
-    driver::Control,
+    controller::Controller,
+    os::blocking,
+    term::{StoreView, Term},
     watchers::Subscription,
 };
 
-/// Returns at once on a server that is no operator.
-pub async fn run(app: &Arc<App>) {
-    let (Some(cluster), Some(options)) = (app.host.engine.cluster(), &app.host.operator) else {
+/// Runs the operator for one term, or returns at once on a server that is no operator.
+pub async fn run(term: &Arc<Term>) {
+    let (Some(cluster), Some(options)) = (term.server.engine.cluster(), &term.server.operator)
+    else {
         return;
     };
     let setup = Setup {
         config: cluster.config.clone(),
         options: options.clone(),
-        installation: app.installation.clone(),
-        may_act: Arc::clone(&app.may_act),
+        installation: term.installation.clone(),
+        may_act: Arc::clone(&term.may_act),
     };
-    let caller = Caller::admin(app.host.account.clone());
-    ganger_operator::run(setup, Server { app: Arc::clone(app), caller }).await;
+    let caller = Caller::admin(term.server.account.clone());
+    ganger_operator::run(setup, InProcess { term: Arc::clone(term), caller }).await;
 }
 
-struct Server {
-    app: Arc<App>,
+/// Carries out the operator's calls in this process, as an admin.
+struct InProcess {
+    term: Arc<Term>,
     caller: Caller,
 }
 
@@ -43,43 +46,48 @@ impl ganger_operator::Subscription for Subscription {
     }
 }
 
-impl Scheduler for Server {
+impl Scheduler for InProcess {
     type Subscription = Subscription;
 
     async fn submit(&self, job: JobSpec, key: String) -> Result<JobId, Error> {
-        let (host, caller) = (Arc::clone(&self.app.host), self.caller.clone());
+        let server = Arc::clone(&self.term.server);
+        let caller = self.caller.clone();
         let request = Submit {
             jobs: vec![job],
             folder: None,
-            env: <_>::default(),
+            env: Env::new(),
             key: Some(key),
             snapshot: None,
         };
-        let accepted = blocking(move || admission::accept(request, &caller, &host)).await?;
+        let accepted = blocking(move || admission::accept(request, &caller, &server)).await?;
         // What is refused here is not the job's fault: its queue may yet be made or opened.
-        let submit = move |control: &mut Control, now| {
-            control.submit(now, accepted).map_err(|error| match error.error {
+        let submit = move |controller: &mut Controller, now| {
+            controller.submit(now, accepted).map_err(|error| match error.error {
                 ErrorKind::Unavailable => error,
                 _ => Error::conflict(error),
             })
         };
-        self.app.driver.change_then(submit, |_, ids| Ok(ids[0])).await
+        self.term.controller.change_then(submit, |_, ids| Ok(ids[0])).await
     }
 
     async fn find(&self, key: String) -> Result<Option<JobId>, Error> {
-        let find = move |app: &App, store: &crate::app::Snapshot| {
-            history::requested(store, &app.host.account, &key).map_err(unavailable)
+        let find = move |term: &Term, store: &StoreView| {
+            history::requested(store, &term.server.account, &key).map_err(unavailable)
         };
-        self.app.read(find).await
+        self.term.read(find).await
     }
 
     async fn live(&self, name: Option<Name>) -> Result<Vec<LiveJob>, Error> {
         let account = self.caller.name.clone();
-        let live = self.app.driver.ask(move |driver| {
-            let core = driver.control.core();
+        let live = self.term.controller.ask(move |thread| {
+            let core = thread.controller.core();
             let describe = |job: &Job| {
-                let (record, cluster) = (job.record(), job.plan().spec().kubernetes.as_ref()?);
-                (record.owner == account && record.run.ended.is_none()).then_some(LiveJob {
+                let record = job.record();
+                if record.owner != account || record.run.ended.is_some() {
+                    return None;
+                }
+                let cluster = job.plan().spec().kubernetes.as_ref()?;
+                Some(LiveJob {
                     id: record.id,
                     key: record.key.clone()?,
                     namespace: cluster.namespace.clone()?,
@@ -95,22 +103,25 @@ impl Scheduler for Server {
     }
 
     async fn spec(&self, job: JobId) -> Result<JobSpec, Error> {
-        let plan = self.app.plan(job).await?;
+        let plan = self.term.plan(job).await?;
         Ok(plan.spec().clone())
     }
 
     async fn progress(&self, job: JobId) -> Result<Progress, Error> {
-        self.app.view(job, |view| Ok(progress(view))).await
+        self.term.view(job, |view| Ok(progress(view))).await
     }
 
     async fn indexes(&self, job: JobId, state: ReplicaState) -> Result<Vec<u32>, Error> {
-        let read = self.app.read(move |app, store| {
-            let record = history::find(store, &app.host.account, &job.into())?;
-            let mut query =
-                ReplicasQuery { state: Some(state), limit: Some(usize::MAX), ..<_>::default() };
+        let read = self.term.read(move |term, store| {
+            let record = history::find(store, &term.server.account, &job.into())?;
+            let mut query = ReplicasQuery {
+                state: Some(state),
+                limit: Some(usize::MAX),
+                ..ReplicasQuery::default()
+            };
             let mut indexes = Vec::new();
             loop {
-                let page = replicas::page(store, app.clock.now(), record.clone(), &query)?;
+                let page = replicas::page(store, term.clock.now(), record.clone(), &query)?;
                 indexes.extend(page.replicas.iter().map(|replica| replica.index));
                 query.from = page.next;
                 if query.from.is_none() {
@@ -122,9 +133,11 @@ impl Scheduler for Server {
     }
 
     async fn order(&self, job: JobId, order: Order) -> Result<(), Error> {
-        let command = move |control: &mut Control, now| {
-            let record = control.core().job(job).map(|job| job.record().clone());
-            let Some(record) = record.filter(|it| it.run.verdict.is_none()) else { return Ok(()) };
+        let command = move |controller: &mut Controller, now| {
+            let record = controller.core().job(job).map(|job| job.record().clone());
+            let Some(record) = record.filter(|record| record.run.verdict.is_none()) else {
+                return Ok(());
+            };
             let command = match order {
                 Order::Cancel => Command::Cancel { part: None, force: false },
                 Order::Suspend => Command::Suspend,
@@ -132,25 +145,34 @@ impl Scheduler for Server {
                 Order::SetPriority(priority) if priority == record.priority => return Ok(()),
                 Order::SetPriority(priority) => Command::SetPriority(priority),
             };
-            control.command(now, &record, |_| Ok(command))
+            controller.command(now, &record, |_| Ok(command))
         };
-        self.app.driver.change_then(command, |_, ()| Ok(())).await
+        self.term.controller.commit(command).await
     }
 
     fn subscribe(&self, job: JobId) -> Subscription {
-        self.app.watchers.subscribe(job)
+        self.term.watchers.subscribe(job)
     }
 
     fn subscribe_to_all(&self) -> watch::Receiver<()> {
-        self.app.watchers.subscribe_to_all()
+        self.term.watchers.subscribe_to_all()
     }
 
     async fn apply_queues(&self, mut queues: Vec<QueueSpec>) -> Result<(), Error> {
-        let apply = move |control: &mut Control, now| {
+        let apply = move |controller: &mut Controller, now| {
             for new in &mut queues {
-                if let Ok(Queue { spec: old, .. }) = control.queue(&new.name) {
-                    let QueueSpec { parent, weight, preemption, order, closed, .. } = new.clone();
-                    let (guarantee, ceiling) = (new.guarantee.clone(), new.ceiling.clone());
+                if let Ok(Queue { spec: old, .. }) = controller.queue(&new.name) {
+                    // What a cluster's Queue object cannot say stays as an admin has set it.
+                    let QueueSpec {
+                        parent,
+                        weight,
+                        preemption,
+                        order,
+                        closed,
+                        guarantee,
+                        ceiling,
+                        ..
+                    } = new.clone();
                     *new = QueueSpec {
                         parent,
                         weight,
@@ -163,18 +185,18 @@ impl Scheduler for Server {
                     };
                 }
             }
-            control.apply_queues(now, queues)
+            controller.apply_queues(now, queues)
         };
-        self.app.driver.change_then(apply, |_, _| Ok(())).await
+        self.term.controller.change_then(apply, |_, _| Ok(())).await
     }
 
     async fn queue(&self, name: Name) -> Result<Queue, Error> {
-        self.app.driver.ask(move |driver| driver.control.queue(&name)).await
+        self.term.controller.ask(move |thread| thread.controller.queue(&name)).await
     }
 
     async fn remove_queue(&self, name: Name) -> Result<(), Error> {
-        let remove = move |control: &mut Control, now| control.remove_queue(now, &name);
-        self.app.driver.change_then(remove, |_, _| Ok(())).await
+        let remove = move |controller: &mut Controller, now| controller.remove_queue(now, &name);
+        self.term.controller.change_then(remove, |_, _| Ok(())).await
     }
 
     fn note(&self, line: &str) {
@@ -183,24 +205,27 @@ impl Scheduler for Server {
 }
 
 fn progress(view: JobView) -> Progress {
-    let (job, plan) = (view.job, view.job.plan());
+    let job = view.job;
+    let plan = job.plan();
     let tally = |task| {
-        let (counts, failed_attempts) =
-            (job.task_counts(task), job.task_record(task).shared_failures);
-        let (succeeded, failed) = (counts.succeeded, counts.failed);
-        (
-            plan.task_name(task).clone(),
-            Tally { succeeded, failed, failed_attempts, ..Tally::default() },
-        )
+        let counts = job.task_counts(task);
+        let tally = Tally {
+            succeeded: counts.succeeded,
+            failed: counts.failed,
+            failed_attempts: job.task_record(task).shared_failures,
+            ..Tally::default()
+        };
+        (plan.task_name(task).clone(), tally)
     };
     let mut tasks: Vec<_> = plan.tasks().map(tally).collect();
-    let allocations = view.live.into_iter().flat_map(|(core, _)| core.allocations_of(job));
-    for allocation in allocations {
-        let tally = &mut tasks[allocation.task.at()].1;
-        match allocation.live().next() {
-            Some(attempt) if attempt.started.is_some() => tally.running += 1,
-            Some(_) => tally.starting += 1,
-            None => {}
+    if let Some((core, _)) = view.live {
+        for allocation in core.allocations_of(job) {
+            let tally = &mut tasks[allocation.task.at()].1;
+            match allocation.live().next() {
+                Some(attempt) if attempt.started.is_some() => tally.running += 1,
+                Some(_) => tally.starting += 1,
+                None => {}
+            }
         }
     }
     Progress::of(view.summary(), job.record().run.steering.restarts, tasks)

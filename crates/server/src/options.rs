@@ -11,17 +11,18 @@ use ganger_store::EtcdConfig;
 
 use crate::EngineConfig;
 
+/// All that `ganger serve` can be told, once the command has checked it.
 pub struct ServeOptions {
     pub engine: EngineConfig,
     /// Only with the local engine and SQLite.
-    pub sharing: Option<crate::Sharing>,
+    pub sharing: Option<Sharing>,
     /// Only with the Kubernetes engine.
     pub operator: Option<ganger_operator::Options>,
     pub store: StoreConfig,
     /// An absolute path. The default is in the state folder.
     pub log_dir: Option<PathBuf>,
     pub listen: Option<Listen>,
-    /// For reaching the leader.
+    /// What a follower accepts as the leader's certificate.
     pub trust: Trust,
 }
 
@@ -53,6 +54,7 @@ impl ServeOptions {
     }
 }
 
+/// Where a server keeps its state.
 #[derive(Debug, Clone)]
 pub enum StoreConfig {
     /// In the state folder.
@@ -64,7 +66,7 @@ pub enum StoreConfig {
 #[derive(Debug, Clone)]
 pub struct Sharing {
     pub folder: SharedFolder,
-    /// Its members are admins, as root is.
+    /// The group whose members are admins, as root is.
     pub admin_group: Option<String>,
     pub quotas: Quotas,
 }
@@ -72,12 +74,13 @@ pub struct Sharing {
 /// Serving over TCP, besides the socket.
 pub struct Listen {
     pub address: SocketAddr,
-    /// Whoever leaves it out has decided that plain HTTP will do.
+    /// Without a certificate, the server speaks plain HTTP.
     pub certificate: Option<Certificate>,
     /// Where the other controllers reach this one. The default is `address`, if it names a host.
     pub advertise: Option<Address>,
     /// Where pods reach the controllers. The default is `advertise`.
     pub for_tasks: Option<Address>,
+    /// Any further connection is closed at once.
     pub most_connections: usize,
     /// How long a client may take over a handshake or a request's head, or stay idle.
     pub patience: Duration,
@@ -85,7 +88,7 @@ pub struct Listen {
 
 impl Listen {
     /// How long a client may take to send a body, or leave a reply unread.
-    pub(crate) fn long_patience(&self) -> Duration {
+    pub(crate) fn body_timeout(&self) -> Duration {
         self.patience * 6
     }
 }

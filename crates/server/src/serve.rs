@@ -5,14 +5,14 @@ use std::{
     io,
     mem::ManuallyDrop,
     net::TcpListener,
-    sync::Arc,
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
 use anyhow::{Context, ensure};
 use ganger_client::{
     Home, Setup,
-    net::{Address, Dialer},
+    net::{Address, Dialer, Trust},
 };
 use tokio::{
     runtime::Runtime,
@@ -22,19 +22,23 @@ use tokio::{
 
 use crate::{
     Listen, ServeOptions, StoreConfig, access,
-    app::App,
-    errands,
-    front::{self, Front, TcpDoor},
-    host::{self, Host},
-    logs::Tailer,
-    office::{Office, Seat, while_leading},
-    operator, timeline,
-    upkeep::{Displaced, Upkeep},
+    admission::contact,
+    controller::wake_on_clock_changes,
+    hooks,
+    job_logs::Tailer,
+    leader::{LeaderState, LeaderThread, while_leading},
+    listener::{self, Dispatcher, TcpEndpoint},
+    metrics::Metrics,
+    operator,
+    server_state::{ServerState, own_account},
+    state_folder::{Displaced, FolderMonitor},
+    term::Term,
 };
 
 /// How long replies that are under way get before their connections are cut.
-const PARTING: Duration = Duration::from_millis(100);
+const SHUTDOWN_GRACE: Duration = Duration::from_millis(100);
 
+/// Why a server did not start, or ended unasked.
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {
     #[error("a server is already running for this state folder")]
@@ -56,10 +60,12 @@ pub fn serve(
     options: Option<ServeOptions>,
     on_ready: impl FnOnce(Ready),
 ) -> Result<(), ServeError> {
-    options.iter().flat_map(|it| &it.sharing).try_for_each(|it| it.folder.prepare())?;
+    if let Some(ServeOptions { sharing: Some(sharing), .. }) = &options {
+        sharing.folder.prepare()?;
+    }
     home.prepare()?;
     let lock = home.take_over().context("cannot lock the state folder")?;
-    // It is held until the process has gone, since that is what `server stop` waits for.
+    // The lock is held until the process has gone, since that is what `server stop` waits for.
     let lock = ManuallyDrop::new(lock.ok_or(ServeError::AlreadyRunning)?);
     let options = options.map_or_else(|| ServeOptions::on_demand(home), Ok)?;
     options.engine.remember(home);
@@ -88,23 +94,20 @@ fn run(
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     ganger_blocking::reserve_thread()?;
     let dialer = Dialer::new(&options.trust)?;
-    let (host, tcp) = prepare(&runtime, home, options)?;
-    let (office, front) = {
-        let office = Office::open(Arc::clone(&host))?;
-        let front = Arc::new(Front { host, seats: office.seats(), dialer });
-        (office, front)
-    };
-    runtime.spawn(while_leading(office.seats(), duties));
+    let (server, tcp) = prepare(&runtime, home, options)?;
+    let leader = LeaderThread::start(Arc::clone(&server))?;
+    let dispatcher = Arc::new(Dispatcher { server, leader: leader.watch(), dialer });
+    runtime.spawn(while_leading(leader.watch(), run_beside_controller));
     if let Some(tcp) = tcp {
-        runtime.spawn(front::serve_tcp(Arc::clone(&front), tcp));
+        runtime.spawn(listener::serve_tcp(Arc::clone(&dispatcher), tcp));
     }
     let served = runtime.block_on(async {
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         let outcome = tokio::select! {
-            failed = serve_sockets(&front, setup, lock, on_ready) => failed,
-            () = office.has_failed() => Ok(()),
-            () = front.host.stop.notified() => Ok(()),
+            failed = serve_sockets(&dispatcher, setup, lock, on_ready) => failed,
+            () = leader.has_failed() => Ok(()),
+            () = dispatcher.server.stop.notified() => Ok(()),
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
         };
@@ -112,84 +115,90 @@ fn run(
         if !outcome.as_ref().is_err_and(anyhow::Error::is::<Displaced>) {
             home.remove_socket();
         }
-        tokio::time::sleep(PARTING).await;
+        tokio::time::sleep(SHUTDOWN_GRACE).await;
         outcome
     });
     // Closes every connection, which is what tells clients to look for the next server.
     drop(runtime);
     ganger_blocking::wait_until_idle();
-    office.close().and(served)
+    leader.stop().and(served)
 }
 
 /// What this process does, besides answering requests, for as long as it leads.
-async fn duties(app: Arc<App>) {
+async fn run_beside_controller(term: Arc<Term>) {
     tokio::join!(
-        app.host.tailer.relay(&app.watchers),
-        errands::run(&app),
-        operator::run(&app),
-        timeline::wake_on_clock_changes(&app)
+        term.server.tailer.relay(&term.watchers),
+        hooks::run(&term),
+        operator::run(&term),
+        wake_on_clock_changes(&term.controller)
     );
 }
 
 /// The socket appears only once requests can be answered; until then clients wait for the lock.
 async fn serve_sockets(
-    front: &Arc<Front>,
+    dispatcher: &Arc<Dispatcher>,
     setup: Setup,
     lock: ManuallyDrop<File>,
     on_ready: impl FnOnce(Ready),
 ) -> anyhow::Result<()> {
-    let mut seats = front.seats.clone();
-    drop(seats.wait_for(|seat| !matches!(seat, Seat::Vacant(_))).await?);
-    let upkeep = Upkeep::begin(Arc::clone(front), setup, lock)?;
-    on_ready(Ready { listening: front.host.listening.clone() });
-    upkeep.run().await
+    let mut leader = dispatcher.leader.clone();
+    drop(leader.wait_for(LeaderState::has_leader).await?);
+    let monitor = FolderMonitor::start(Arc::clone(dispatcher), setup, lock)?;
+    on_ready(Ready { listening: dispatcher.server.listening.clone() });
+    monitor.run().await
 }
 
 fn prepare(
     runtime: &Runtime,
     home: &Home,
     options: ServeOptions,
-) -> anyhow::Result<(Arc<Host>, Option<TcpDoor>)> {
+) -> anyhow::Result<(Arc<ServerState>, Option<TcpEndpoint>)> {
     let _context = runtime.enter();
     let ServeOptions { engine, operator, store, log_dir, listen, trust, sharing } = options;
-    let logs = log_dir.unwrap_or_else(|| home.logs());
-    let (mut tcp, mut listening, mut advertised, mut contact) = (None, None, None, None);
-    if let Some(listen) = listen {
-        let Listen { address, certificate, advertise, .. } = &listen;
-        let listener = TcpListener::bind(address);
-        let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
-        let bound = Address::of(listener.local_addr()?, certificate.is_some());
-        let is_specific = !address.ip().is_unspecified();
-        advertised = advertise.clone().or_else(|| is_specific.then(|| bound.clone()));
-        ensure!(
-            advertised.is_some() || matches!(store, StoreConfig::Sqlite),
-            "other controllers cannot reach this one at {address}; say where with --advertise URL"
-        );
-        contact = crate::contact::over_tcp(&listen, advertised.as_ref(), &trust)?;
-        (tcp, listening) = (Some(TcpDoor::new(listener, &listen)?), Some(bound));
-    }
-    let mut host = Host {
-        sharing,
+    let log_dir = log_dir.unwrap_or_else(|| home.logs());
+    let mut server = ServerState {
         home: home.clone(),
-        tailer: Tailer::new(logs.clone()),
-        logs,
-        account: host::account(),
+        tailer: Tailer::new(log_dir.clone()),
+        log_dir,
+        account: own_account(),
         engine,
+        sharing,
         operator,
         store,
-        listening,
-        advertised,
-        contact,
+        listening: None,
+        advertised: None,
+        contact: None,
         peer_secret: access::new_secret()?,
         started: jiff::Timestamp::now(),
-        meter: Arc::default(),
-        metrics: <_>::default(),
+        store_counters: Arc::default(),
+        metrics: Metrics::default(),
         stop: Notify::new(),
-        warnings: Default::default(),
+        warnings: Mutex::default(),
     };
-    host.prepare_logs()?;
-    if host.engine.runs_tasks_here() {
-        host.contact = Some(crate::contact::on_socket(&host.task_socket()));
+    let tcp = listen.map(|listen| bind(&mut server, &listen, &trust)).transpose()?;
+    server.prepare_logs()?;
+    if server.engine.runs_tasks_here() {
+        server.contact = Some(contact::on_socket(&server.task_socket()));
     }
-    Ok((Arc::new(host), tcp))
+    Ok((Arc::new(server), tcp))
+}
+
+/// Binds the TCP socket, and notes in `server` how clients, controllers and tasks reach it.
+fn bind(server: &mut ServerState, listen: &Listen, trust: &Trust) -> anyhow::Result<TcpEndpoint> {
+    let Listen { address, certificate, advertise, .. } = listen;
+    let listener =
+        TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+    let bound = Address::of(listener.local_addr()?, certificate.is_some());
+    server.advertised = match advertise {
+        Some(advertised) => Some(advertised.clone()),
+        None if address.ip().is_unspecified() => None,
+        None => Some(bound.clone()),
+    };
+    ensure!(
+        server.advertised.is_some() || matches!(server.store, StoreConfig::Sqlite),
+        "other controllers cannot reach this one at {address}; say where with --advertise URL"
+    );
+    server.contact = contact::over_tcp(listen, server.advertised.as_ref(), trust)?;
+    server.listening = Some(bound);
+    TcpEndpoint::new(listener, listen)
 }

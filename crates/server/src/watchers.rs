@@ -9,6 +9,8 @@ use ganger_core::Run;
 use ganger_spec::JobId;
 use tokio::sync::watch;
 
+/// The channels on which requests wait for a change. The controller's thread signals them after
+/// each commit, and never waits for a subscriber.
 #[derive(Default)]
 pub struct Watchers {
     jobs: Mutex<HashMap<JobId, Signals>>,
@@ -16,20 +18,23 @@ pub struct Watchers {
     live: Mutex<HashMap<JobId, u32>>,
     any_job: watch::Sender<()>,
     any_node: watch::Sender<()>,
-    any_standing: watch::Sender<()>,
+    any_parent: watch::Sender<()>,
     any_webhook: watch::Sender<()>,
 }
 
 /// What a commit made of a job's latest run. It spares a waiter a question to the controller.
 #[derive(Clone, Copy, Default)]
-pub enum News {
+pub enum RunStatus {
+    /// The run with this number goes on.
     Live(u32),
+    /// The run with this number has ended.
     Ended(u32),
+    /// The waiter has to ask.
     #[default]
     Unknown,
 }
 
-impl News {
+impl RunStatus {
     pub fn of(run: &Run) -> Self {
         if run.ended.is_some() { Self::Ended(run.number) } else { Self::Live(run.number) }
     }
@@ -37,17 +42,17 @@ impl News {
 
 #[derive(Default)]
 struct Signals {
-    state: watch::Sender<News>,
+    state: watch::Sender<RunStatus>,
     output: watch::Sender<()>,
     subscriptions: usize,
 }
 
-/// Subscribe first and look second, and no change can fall in between. While one exists, its
-/// job does not expire.
+/// The changes to one job. A caller that subscribes first and looks second misses none. While a
+/// subscription exists, its job does not expire.
 pub struct Subscription {
     watchers: Arc<Watchers>,
     job: JobId,
-    pub state: watch::Receiver<News>,
+    pub state: watch::Receiver<RunStatus>,
     pub output: watch::Receiver<()>,
 }
 
@@ -64,8 +69,12 @@ impl Watchers {
         let mut jobs = self.jobs();
         let signals = jobs.entry(job).or_default();
         signals.subscriptions += 1;
-        let (state, output) = (signals.state.subscribe(), signals.output.subscribe());
-        Subscription { watchers: Arc::clone(self), job, state, output }
+        Subscription {
+            watchers: Arc::clone(self),
+            job,
+            state: signals.state.subscribe(),
+            output: signals.output.subscribe(),
+        }
     }
 
     pub fn subscribe_to_all(&self) -> watch::Receiver<()> {
@@ -80,12 +89,12 @@ impl Watchers {
         self.any_node.send_replace(());
     }
 
-    pub fn subscribe_to_standing(&self) -> watch::Receiver<()> {
-        self.any_standing.subscribe()
+    pub fn subscribe_to_parents(&self) -> watch::Receiver<()> {
+        self.any_parent.subscribe()
     }
 
-    pub fn standing_changed(&self) {
-        self.any_standing.send_replace(());
+    pub fn parents_changed(&self) {
+        self.any_parent.send_replace(());
     }
 
     pub fn subscribe_to_webhooks(&self) -> watch::Receiver<()> {
@@ -100,34 +109,41 @@ impl Watchers {
         self.jobs().contains_key(&job)
     }
 
-    /// `None` if it has ended, or is not known.
+    /// The number of the job's live run, or `None` if the job has ended or is not known.
     pub fn live_run(&self, job: JobId) -> Option<u32> {
         self.live().get(&job).copied()
     }
 
-    pub fn changed(&self, changed: impl Iterator<Item = (JobId, News)>) {
-        let (jobs, mut live) = (self.jobs(), self.live());
-        for (job, news) in changed {
-            match news {
-                News::Live(run) => live.insert(job, run),
+    pub fn changed(&self, changed: impl Iterator<Item = (JobId, RunStatus)>) {
+        let jobs = self.jobs();
+        let mut live = self.live();
+        for (job, status) in changed {
+            match status {
+                RunStatus::Live(run) => live.insert(job, run),
                 _ => live.remove(&job),
             };
-            jobs.get(&job).into_iter().for_each(|signals| _ = signals.state.send_replace(news));
+            if let Some(signals) = jobs.get(&job) {
+                signals.state.send_replace(status);
+            }
             self.any_job.send_replace(());
         }
     }
 
     pub fn wrote_output(&self, job: JobId) {
-        self.jobs().get(&job).into_iter().for_each(|signals| signals.output.send_replace(()));
+        if let Some(signals) = self.jobs().get(&job) {
+            signals.output.send_replace(());
+        }
     }
 
-    /// For when it is not known what has changed.
+    /// Has every waiter look again, when it is not known what has changed.
     pub fn wake_all(&self) {
         self.live().clear();
-        self.jobs().values().for_each(|signals| _ = signals.state.send_replace(News::Unknown));
+        for signals in self.jobs().values() {
+            signals.state.send_replace(RunStatus::Unknown);
+        }
         self.any_job.send_replace(());
         self.node_changed();
-        self.standing_changed();
+        self.parents_changed();
         self.webhooks_changed();
     }
 }

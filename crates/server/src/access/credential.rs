@@ -1,17 +1,23 @@
 //! What a request shows to say who sends it.
 
+use std::sync::Arc;
+
 use axum::http::{HeaderMap, header};
 use ganger_api::Error;
 use ganger_spec::Name;
+use ganger_task_env::TaskToken;
 
-/// It has no `Debug`, so that it cannot slip into a log.
+use super::Caller;
+
+/// What a request came with, before any of it is verified. The type has no `Debug`, so that a
+/// secret cannot slip into a log.
 pub enum Credential {
-    /// It came through the server's own socket.
+    /// The request came through the server's own socket.
     Socket,
-    /// It came through the socket of a shared server.
-    Peer(std::sync::Arc<super::Caller>),
+    /// The request came through the socket of a shared server.
+    Peer(Arc<Caller>),
     Token(String),
-    /// It came through the socket of a follower, which runs as `account`.
+    /// The request came through the socket of a follower, which runs as `account`.
     Vouched {
         secret: String,
         account: Name,
@@ -19,7 +25,7 @@ pub enum Credential {
 }
 
 impl Credential {
-    /// Of a request over TCP.
+    /// Reads the `Authorization` of a request that came over TCP or the tasks' socket.
     pub fn of(headers: &HeaderMap) -> Result<Self, Error> {
         let parse = || {
             let text = str::from_utf8(headers.get(header::AUTHORIZATION)?.as_bytes()).ok()?;
@@ -38,14 +44,18 @@ impl Credential {
         })
     }
 
-    /// Whether it is genuine is for the route to find out.
-    pub fn pass(&self) -> Result<ganger_task_env::TaskToken, Error> {
-        let pass = if let Self::Token(text) = self { text.parse().ok() } else { None };
-        pass.ok_or_else(|| Error::unauthenticated("this route takes only an attempt's credential"))
+    /// The attempt's token that this claims to be. The route finds out whether it is genuine.
+    pub fn task_token(&self) -> Result<TaskToken, Error> {
+        if let Self::Token(text) = self
+            && let Ok(token) = text.parse()
+        {
+            return Ok(token);
+        }
+        Err(Error::unauthenticated("this route takes only an attempt's credential"))
     }
 
     /// The `Authorization` with which a follower that runs as `account` forwards the request.
-    pub fn passed_on(&self, account: &Name, peer_secret: &str) -> String {
+    pub fn forwarded(&self, account: &Name, peer_secret: &str) -> String {
         match self {
             Self::Socket => format!("Controller {peer_secret} {account}"),
             // A shared server has no followers.

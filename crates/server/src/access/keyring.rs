@@ -8,24 +8,27 @@ use ring::digest::{SHA256, digest};
 use subtle::ConstantTimeEq;
 use tokio::sync::watch;
 
-use crate::host::random;
+use crate::os::random;
 
 /// Lets people, and programs that look for leaked secrets, tell what a token is.
 const PREFIX: &str = "ganger_";
 
+/// The hashes of the valid tokens. Requests are checked here, without a trip to the controller.
 #[derive(Default)]
 pub struct Keyring(watch::Sender<Vec<TokenRecord>>);
 
+/// Lets an open request learn that its token is no longer valid.
 pub struct Revocation {
     valid: watch::Receiver<Vec<TokenRecord>>,
     hash: [u8; 32],
 }
 
 pub fn new_secret() -> Result<String, Error> {
-    Ok(random::<32>()?.iter().fold(PREFIX.to_owned(), |mut secret, byte| {
+    let mut secret = PREFIX.to_owned();
+    for byte in random::<32>()? {
         let _ = write!(secret, "{byte:02x}");
-        secret
-    }))
+    }
+    Ok(secret)
 }
 
 /// A secret of 256 random bits cannot be guessed, so a fast hash with no salt will do.
@@ -43,17 +46,20 @@ impl Keyring {
     }
 
     pub(super) fn find(&self, secret: &str) -> Result<(Token, Revocation), Error> {
-        let (valid, hash) = (self.0.subscribe(), hash(secret));
-        let is_it = |record: &&TokenRecord| record.hash.ct_eq(&hash).into();
-        let token = valid.borrow().iter().find(is_it).map(|record| record.token.clone());
+        let valid = self.0.subscribe();
+        let hash = hash(secret);
+        let has_hash = |record: &&TokenRecord| record.hash.ct_eq(&hash).into();
+        let token = valid.borrow().iter().find(has_hash).map(|record| record.token.clone());
         let unknown = || Error::unauthenticated("the token is unknown, or has been revoked");
         Ok((token.ok_or_else(unknown)?, Revocation { valid, hash }))
     }
 }
 
 impl Revocation {
-    pub async fn comes(mut self) -> Error {
-        match self.valid.wait_for(|valid| valid.iter().all(|it| it.hash != self.hash)).await {
+    /// Waits until the token is revoked or the term ends, and returns the error to reply with.
+    pub async fn wait(mut self) -> Error {
+        match self.valid.wait_for(|valid| valid.iter().all(|record| record.hash != self.hash)).await
+        {
             Ok(_) => Error::unauthenticated("the token has been revoked"),
             Err(_) => Error::unavailable("this controller has ceased to lead"),
         }

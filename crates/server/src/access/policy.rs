@@ -2,25 +2,26 @@
 
 use ganger_api::{
     AccessRole::{self, Admin, Submitter, Viewer},
-    Definition, Error, Failure, Replica, Rights, word,
+    Definition, Error, Failure, Job, Replica, Rights, word,
 };
-use ganger_core::JobRecord;
+use ganger_core::{Core, JobRecord};
 use ganger_engine::Needs;
-use ganger_spec::{Name, QueueSpec};
+use ganger_spec::{JobSpec, Name, QueueSpec};
 
 use super::Caller;
 
 /// What a route asks of its caller, before any of the request's body is read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Need {
+pub enum Requirement {
+    /// The caller must have this role, or a higher one.
     Role(AccessRole),
     /// A submitter must own the job in the path.
     ToReadJob,
-    /// It must also be in one of the submitter's queues.
+    /// A submitter must own the job, which must be in one of the submitter's queues.
     ToActOnJob,
 }
 
-impl Need {
+impl Requirement {
     /// A route that is not listed is for admins, so none is ever open by mistake.
     pub fn of(method: &str, route: &str) -> Self {
         match (method, route) {
@@ -49,7 +50,7 @@ impl Need {
                 | "/v1/standing/{job}"
                 | "/v1/standing/{job}/events",
             ) => Self::Role(Viewer),
-            // These look at what is asked for, or at whose it is, themselves.
+            // These routes check the queue or the owner themselves, once they have the body.
             (
                 "POST",
                 "/v1/jobs"
@@ -65,7 +66,7 @@ impl Need {
                 | "/v1/standing/{job}/trigger",
             )
             | ("DELETE", "/v1/standing/{job}") => Self::Role(Submitter),
-            // A caller reaches only its own.
+            // A caller reaches only its own snapshots.
             ("GET" | "PUT", "/v1/snapshots/{digest}") => Self::Role(Submitter),
             ("GET", "/v1/jobs/{job}/logs" | "/v1/jobs/{job}/spec" | "/v1/jobs/{job}/outputs") => {
                 Self::ToReadJob
@@ -94,44 +95,45 @@ impl Caller {
     /// `job` finds the job in the path, and is awaited only if the answer depends on it.
     pub async fn check(
         &self,
-        need: Need,
+        requirement: Requirement,
         job: impl Future<Output = Result<JobRecord, Error>>,
     ) -> Result<(), Error> {
-        let least = if let Need::Role(least) = need { least } else { Submitter };
+        let least = if let Requirement::Role(least) = requirement { least } else { Submitter };
         if self.rights.role < least {
-            let (role, least) = (word(self.rights.role), word(least));
+            let role = word(self.rights.role);
+            let least = word(least);
             return Err(self.refusal(format_args!("do that: its role is {role}, not {least}")));
         }
-        if self.is_admin() || matches!(need, Need::Role(_)) {
+        if self.is_admin() || matches!(requirement, Requirement::Role(_)) {
             return Ok(());
         }
         let JobRecord { id, owner, queue, .. } = job.await?;
         if owner != self.name {
             return Err(self.refusal(format_args!("do that with job {id}, which is {owner}'s")));
         }
-        if need == Need::ToActOnJob { self.check_queue(&queue) } else { Ok(()) }
+        if requirement == Requirement::ToActOnJob { self.check_queue(&queue) } else { Ok(()) }
     }
 
-    /// For acting on a service or a stored job.
-    pub fn check_owns(&self, it: &ganger_api::Job) -> Result<(), Error> {
-        if !self.is_admin() && it.owner != self.name {
-            return Err(
-                self.refusal(format_args!("do that with {}, which is {}'s", it.name, it.owner))
-            );
+    /// Checks that the caller may act on a parent: a service or a stored job.
+    pub fn check_owns(&self, parent: &Job) -> Result<(), Error> {
+        let Job { name, owner, queue, .. } = parent;
+        if !self.is_admin() && *owner != self.name {
+            return Err(self.refusal(format_args!("do that with {name}, which is {owner}'s")));
         }
-        self.check_queue(&it.queue)
+        self.check_queue(queue)
     }
 
-    pub fn check_is_admin(&self, deed: &str) -> Result<(), Error> {
-        if self.is_admin() { Ok(()) } else { Err(self.refusal(deed)) }
+    pub fn check_is_admin(&self, action: &str) -> Result<(), Error> {
+        if self.is_admin() { Ok(()) } else { Err(self.refusal(action)) }
     }
 
-    /// For choosing what runs with an owner's account, which not even an admin may, but for root.
+    /// Checks that the caller may choose what runs with an owner's account. Of other accounts,
+    /// only root may; being an admin is not enough.
     pub fn check_may_run_as(&self, owner: &Name) -> Result<(), Error> {
-        match self.account.as_ref().is_none_or(|it| it.uid() == 0) || self.name == *owner {
-            true => Ok(()),
-            false => Err(self.refusal(format_args!("run a command of its own as {owner}"))),
+        if self.account.as_ref().is_none_or(|account| account.uid() == 0) || self.name == *owner {
+            return Ok(());
         }
+        Err(self.refusal(format_args!("run a command of its own as {owner}")))
     }
 
     /// Only root can start a shared server again, so nobody else may stop it.
@@ -144,10 +146,15 @@ impl Caller {
         }
     }
 
-    /// `queue` is `None` if there is no such queue, which is another's to refuse.
+    /// `queue` is `None` if there is no such queue, which the controller refuses.
     pub fn check_priority(&self, queue: Option<&QueueSpec>, priority: i32) -> Result<(), Error> {
-        let Some(queue) = queue.filter(|_| !self.is_admin()) else { return Ok(()) };
-        match queue.max_priority.or(self.account.as_ref().map(|_| 0)) {
+        let Some(queue) = queue else { return Ok(()) };
+        if self.is_admin() {
+            return Ok(());
+        }
+        // On a shared server, users cannot get ahead of one another unless a queue lets them.
+        let default_limit = if self.account.is_some() { Some(0) } else { None };
+        match queue.max_priority.or(default_limit) {
             Some(most) if priority > most => Err(self.refusal(format_args!(
                 "give a priority above {most} in queue {}; an admin may",
                 queue.name
@@ -156,56 +163,58 @@ impl Caller {
         }
     }
 
-    pub fn check_priority_of(
-        &self,
-        core: &ganger_core::Core,
-        job: &ganger_spec::JobSpec,
-    ) -> Result<(), Error> {
+    pub fn check_priority_of(&self, core: &Core, job: &JobSpec) -> Result<(), Error> {
         self.check_priority(core.queue_spec(&job.queue()), job.priority.unwrap_or(0))
     }
 
     pub fn check_queue(&self, queue: &Name) -> Result<(), Error> {
-        let (given, usual) =
-            (self.rights.queues.iter().map(Name::as_str), QueueSpec::default_name());
-        self.check_among("queue", queue.as_str(), or_else(given, usual.as_str()))
+        let given = self.rights.queues.iter().map(Name::as_str);
+        let default = QueueSpec::default_name();
+        self.check_among("queue", queue.as_str(), given_or_default(given, default.as_str()))
     }
 
-    /// `usual_namespace` is that of jobs that name none.
-    pub fn check_needs(&self, needs: &Needs, usual_namespace: Option<&str>) -> Result<(), Error> {
+    /// `default_namespace` is that of jobs that name none.
+    pub fn check_needs(&self, needs: &Needs, default_namespace: Option<&str>) -> Result<(), Error> {
         let Rights { namespaces, service_accounts, allow_privileged, allow_host_paths, .. } =
             &self.rights;
         if let Some(namespace) = &needs.namespace {
             let given = namespaces.iter().map(String::as_str);
-            let allowed = or_else(given, usual_namespace.unwrap_or_default());
+            let allowed = given_or_default(given, default_namespace.unwrap_or_default());
             self.check_among("Kubernetes namespace", namespace, allowed)?;
         }
         for account in &needs.service_accounts {
             let given = service_accounts.iter().map(String::as_str);
             self.check_among("service account", account, given.chain(["default"]).collect())?;
         }
-        match () {
-            () if self.is_admin() => Ok(()),
-            () if !needs.privileges.is_empty() && !allow_privileged => {
-                let asked = Vec::from_iter(needs.privileges.iter().map(String::as_str)).join(", ");
-                Err(self.refusal(format_args!("run privileged pods; the job asks for {asked}")))
-            }
-            () if needs.host_paths && !allow_host_paths => Err(self.refusal("mount host paths")),
-            () => Ok(()),
+        if self.is_admin() {
+            return Ok(());
         }
+        if !needs.privileges.is_empty() && !allow_privileged {
+            let asked = Vec::from_iter(needs.privileges.iter().map(String::as_str)).join(", ");
+            return Err(self.refusal(format_args!("run privileged pods; the job asks for {asked}")));
+        }
+        if needs.host_paths && !allow_host_paths {
+            return Err(self.refusal("mount host paths"));
+        }
+        Ok(())
     }
 
-    /// Whether it may see what a job's tasks are given, and what they write.
+    /// Whether the caller may see what a job's tasks are given, and what they write.
     fn sees_inside(&self, owner: &Name) -> bool {
         self.is_admin() || (self.rights.role == Submitter && self.name == *owner)
     }
 
     pub fn redact_replica(&self, owner: &Name, replica: &mut Replica) {
-        replica.item.take_if(|_| !self.sees_inside(owner));
+        if !self.sees_inside(owner) {
+            replica.item = None;
+        }
     }
 
     pub fn redact_failure(&self, owner: &Name, failure: &mut Failure) {
         self.redact_replica(owner, &mut failure.replica);
-        failure.last_lines.retain(|_| self.sees_inside(owner));
+        if !self.sees_inside(owner) {
+            failure.last_lines.clear();
+        }
     }
 
     pub fn redact_definition(&self, definition: &mut Definition) {
@@ -221,13 +230,13 @@ impl Caller {
         Err(self.refusal(format_args!("use the {kind} `{wanted}`, only: {}", allowed.join(", "))))
     }
 
-    fn refusal(&self, deed: impl std::fmt::Display) -> Error {
+    fn refusal(&self, action: impl std::fmt::Display) -> Error {
         let kind = if self.account.is_some() { "account" } else { "token" };
-        Error::forbidden(format!("the {kind} `{}` may not {deed}", self.name))
+        Error::forbidden(format!("the {kind} `{}` may not {action}", self.name))
     }
 }
 
-fn or_else<'a>(given: impl Iterator<Item = &'a str>, usual: &'a str) -> Vec<&'a str> {
+fn given_or_default<'a>(given: impl Iterator<Item = &'a str>, default: &'a str) -> Vec<&'a str> {
     let given: Vec<_> = given.collect();
-    if given.is_empty() { vec![usual] } else { given }
+    if given.is_empty() { vec![default] } else { given }
 }

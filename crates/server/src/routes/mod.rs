@@ -1,21 +1,22 @@
 //! The HTTP API. The OpenAPI document is made from the same declarations as the router.
 
-mod actions;
 mod apply;
+mod authorize;
 mod definitions;
-mod guard;
 mod http;
-mod looking;
+mod job_actions;
+mod jobs;
 mod nodes;
 mod outputs;
+mod parents;
 mod queues;
 mod restrictions;
 mod server;
 mod sessions;
 mod snapshots;
-mod standing;
 mod streams;
 mod team;
+mod time_limits;
 mod tokens;
 mod webhooks;
 
@@ -38,11 +39,9 @@ use utoipa::{
 };
 use utoipa_axum::{PathItemExt, paste, router::OpenApiRouter, routes};
 
-pub use self::{
-    http::Refused,
-    server::{health, readiness},
-};
-use crate::app::App;
+use self::authorize::LARGEST_BODY;
+pub use self::{authorize::record_route, http::Refused, server::PROBE_REPLY};
+use crate::term::Term;
 
 // The routes that a controller must know even when it does not lead.
 pub const HEALTH: &str = "/healthz";
@@ -65,6 +64,7 @@ pub const STOP: &str = "/v1/server/stop";
 )]
 struct Document;
 
+/// Declares the bearer scheme in the OpenAPI document.
 struct Bearer;
 
 impl Modify for Bearer {
@@ -74,19 +74,17 @@ impl Modify for Bearer {
     }
 }
 
-/// JSON spells out what a job file's short forms leave implied, so it may be larger.
-const LARGEST_BODY: usize = ganger_spec::limits::REQUEST_BYTES;
-
-/// Makes a router and its description apart, since describing takes megabytes and is seldom asked for.
+/// Makes a router and its description apart, since describing takes megabytes and is seldom asked
+/// for.
 macro_rules! table {
     ($router:ident, $description:ident; $($module:ident: [$($handler:ident),*],)*) => {
-        fn $router() -> Router<Arc<App>> {
+        fn $router() -> Router<Arc<Term>> {
             let router = Router::new();
             $($(let router = paste!(route::<$module::[<__path_ $handler>], _, _>)(router, $module::$handler);)*)*
             router
         }
 
-        fn $description() -> OpenApiRouter<Arc<App>> {
+        fn $description() -> OpenApiRouter<Arc<Term>> {
             OpenApiRouter::new()$($(.routes(routes!($module::$handler)))*)*
         }
     };
@@ -96,8 +94,8 @@ table! {
     of_users, describe_for_users;
     server: [status, stop, backup, health, readiness, metrics, load, identity],
     tokens: [list_tokens, create_token, revoke_token],
-    looking: [list, job, why, replicas, attempts, spec],
-    actions: [submit, remove, cancel, retry, suspend, resume, update],
+    jobs: [list, job, why, replicas, attempts, spec],
+    job_actions: [submit, remove, cancel, retry, suspend, resume, update],
     streams: [wait, watch, logs, events],
     outputs: [outputs],
     snapshots: [snapshot, upload],
@@ -106,25 +104,25 @@ table! {
     apply: [apply],
     definitions: [list_definitions, remove_definition],
     nodes: [list_nodes, cordon, uncordon, drain, wait_for_node],
-    standing: [
-        list_standing, standing, remove_standing, standing_history, suspend_standing,
-        resume_standing, bounce, scale, rollback, promote, cancel_operation, retry_service, trigger
+    parents: [
+        list_parents, parent, remove_parent, parent_history, suspend_parent, resume_parent, bounce,
+        scale, rollback, promote, cancel_operation, retry_service, trigger
     ],
     webhooks: [list_webhooks, add_webhook, remove_webhook],
     restrictions: [restrictions, restrict],
 }
 
-// These take an attempt's pass, and nothing else does.
+// These routes take an attempt's token, which no other route does.
 table! {
     of_tasks, describe_for_tasks;
     team: [member_call],
 }
 
 /// `P` is what `#[utoipa::path]` made for `handler`.
-fn route<P: utoipa::Path, H: Handler<T, Arc<App>>, T: 'static>(
-    router: Router<Arc<App>>,
+fn route<P: utoipa::Path, H: Handler<T, Arc<Term>>, T: 'static>(
+    router: Router<Arc<Term>>,
     handler: H,
-) -> Router<Arc<App>> {
+) -> Router<Arc<Term>> {
     let add = |routes: MethodRouter<_>, method: &HttpMethod| {
         routes.on(method.to_method_filter(), handler.clone())
     };
@@ -135,7 +133,7 @@ pub fn is_for_tasks(path: &str) -> bool {
     path == ganger_task::wire::ROUTE
 }
 
-/// Its request lasts as long as its reply.
+/// Whether the route's request flows for as long as its reply does, and so has no timeout.
 pub fn is_session(path: &str) -> bool {
     path.starts_with("/v1/jobs/") && (path.ends_with("/exec") || path.ends_with("/attach"))
 }
@@ -145,15 +143,16 @@ fn document() -> utoipa::openapi::OpenApi {
     all.merge(describe_for_users()).merge(describe_for_tasks()).into_openapi()
 }
 
-pub fn router(app: Arc<App>) -> Router {
+/// All routes, for one term. Requests must come with their caller or their task token.
+pub fn router(term: Arc<Term>) -> Router {
     let no_route = async || http::Refused(Error::not_found("no such route; see /openapi.json"));
     of_users()
         .route("/openapi.json", get(async || Json(document())))
-        .route_layer(middleware::from_fn_with_state(Arc::clone(&app), guard::guard))
+        .route_layer(middleware::from_fn_with_state(Arc::clone(&term), authorize::authorize))
         .merge(of_tasks().layer(DefaultBodyLimit::max(team::LARGEST_CALL)))
         .fallback(no_route)
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
-        .with_state(app)
+        .with_state(term)
 }
 
 #[cfg(test)]

@@ -15,12 +15,9 @@ use ganger_linux::Account;
 use ganger_spec::JobId;
 
 use super::http::{JobPath, Params, Refusals, Refused, stream_of};
-use crate::{
-    access::Caller,
-    app::{App, blocking},
-};
+use crate::{access::Caller, os::blocking, server_state::ServerState, term::Term};
 
-const PIECE: usize = 256 << 10;
+const PIECE_BYTES: usize = 256 << 10;
 
 /// Stream the files that a job's attempts have left, as a tar archive
 ///
@@ -28,23 +25,23 @@ const PIECE: usize = 256 << 10;
 /// folder `INDEX` if the task has several replicas and none is named.
 #[utoipa::path(get, path = "/v1/jobs/{job}/outputs", params(JobPath, OutputsQuery), responses((status = 200, body = Vec<u8>, content_type = "application/x-tar"), Refusals))]
 pub async fn outputs(
-    State(app): State<Arc<App>>,
+    State(term): State<Arc<Term>>,
     caller: Caller,
     JobPath(job): JobPath,
     Params(query): Params<OutputsQuery>,
 ) -> Result<Response, Refused> {
-    let id = app.id_of(&caller, job).await?;
-    let plan = app.plan(id).await?;
+    let id = term.id_of(&caller, job).await?;
+    let plan = term.plan(id).await?;
     let find = move || {
-        let kept = Kept::of(&app, id, &plan)?;
-        Ok((kept.with(|shelf| choose(shelf, id, &plan, &query))?, kept))
+        let location = OutputLocation::of(&term.server, id, &plan)?;
+        Ok((location.with(|shelf| choose(shelf, id, &plan, &query))?, location))
     };
-    let (chosen, kept) = blocking(find).await?;
+    let (chosen, location) = blocking(find).await?;
     Ok(stream_of("application/x-tar", async move |pieces| {
         let send = move || -> io::Result<()> {
-            let mut bundle = Bundle::new(BufWriter::with_capacity(PIECE, pieces));
+            let mut bundle = Bundle::new(BufWriter::with_capacity(PIECE_BYTES, pieces));
             for (source, folder) in chosen {
-                bundle.add(&folder, kept.with(|shelf| shelf.open_outputs(id, source))?)?;
+                bundle.add(&folder, location.with(|shelf| shelf.open_outputs(id, source))?)?;
             }
             bundle.finish()
         };
@@ -53,22 +50,27 @@ pub async fn outputs(
     }))
 }
 
-/// A job's shelf, with the account whose rights it takes to look there.
-struct Kept(Shelf, Option<Account>);
+/// Where a job's outputs are, with the account whose rights it takes to look there.
+struct OutputLocation {
+    shelf: Shelf,
+    account: Option<Account>,
+}
 
-impl Kept {
-    fn of(app: &App, id: JobId, plan: &Plan) -> Result<Self, Error> {
-        let Some(run_as) = &plan.submission.run_as else { return Ok(Self(app.host.shelf(), None)) };
-        Ok(Self(
-            app.host.engine.shelf_of_account(run_as, id).unwrap_or_else(|| app.host.shelf()),
-            Some(Account::for_job(run_as).map_err(Error::not_found)?),
-        ))
+impl OutputLocation {
+    fn of(server: &ServerState, id: JobId, plan: &Plan) -> Result<Self, Error> {
+        let Some(run_as) = &plan.submission.run_as else {
+            return Ok(Self { shelf: server.shelf(), account: None });
+        };
+        Ok(Self {
+            shelf: server.engine.shelf_of_account(run_as, id).unwrap_or_else(|| server.shelf()),
+            account: Some(Account::for_job(run_as).map_err(Error::not_found)?),
+        })
     }
 
     fn with<T>(&self, look: impl FnOnce(&Shelf) -> T) -> T {
-        match &self.1 {
-            Some(account) => account.act(|| look(&self.0)),
-            None => look(&self.0),
+        match &self.account {
+            Some(account) => account.act(|| look(&self.shelf)),
+            None => look(&self.shelf),
         }
     }
 }
@@ -88,20 +90,25 @@ fn choose(
         return Err(Error::not_found(format!("{what} declares no `outputs`")));
     }
     let mut sources = shelf.sources(id).map_err(Error::unavailable)?;
-    sources.retain(|it| {
-        tasks.binary_search(&it.task).is_ok()
-            && query.index.is_none_or(|index| index == it.index)
-            && query.attempt.is_none_or(|attempt| attempt == it.attempt)
+    sources.retain(|source| {
+        tasks.binary_search(&source.task).is_ok()
+            && query.index.is_none_or(|index| index == source.index)
+            && query.attempt.is_none_or(|attempt| attempt == source.attempt)
     });
     if sources.is_empty() {
         return Err(Error::not_found(format!("no such attempt of {what} has left outputs yet")));
     }
-    let replicas = sources.chunk_by(|one, next| (one.task, one.index) == (next.task, next.index));
-    let placed = replicas.filter_map(<[_]>::last).map(|source| {
-        let has_siblings = query.index.is_none() && plan.task(source.task).replica_count() > 1;
-        let task = (tasks.len() > 1).then(|| plan.task_name(source.task).to_string());
-        let index = has_siblings.then(|| source.index.to_string());
-        (*source, task.into_iter().chain(index).collect())
-    });
-    Ok(placed.collect())
+    let mut chosen = Vec::new();
+    for attempts in sources.chunk_by(|one, next| one.task == next.task && one.index == next.index) {
+        let Some(&latest) = attempts.last() else { continue };
+        let mut folder = PathBuf::new();
+        if tasks.len() > 1 {
+            folder.push(plan.task_name(latest.task).as_str());
+        }
+        if query.index.is_none() && plan.task(latest.task).replica_count() > 1 {
+            folder.push(latest.index.to_string());
+        }
+        chosen.push((latest, folder));
+    }
+    Ok(chosen)
 }

@@ -11,22 +11,22 @@ use ganger_spec::{JobId, JobRef};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::http::{JobPath, Params, Refusals, Refused, stream};
-use crate::{access::Caller, app::App};
+use crate::{access::Caller, controller::ControllerThread, term::Term};
 
 /// Run a command inside a running attempt
 ///
 /// It has the task's account, folder, environment and limits, and ends with the attempt or the request.
 #[utoipa::path(post, path = "/v1/jobs/{job}/exec", params(JobPath, Part), request_body(content = SessionInput, content_type = "application/x-ndjson"), responses((status = 200, body = SessionOutput, content_type = "application/x-ndjson"), Refusals))]
 pub async fn exec(
-    State(app): State<Arc<App>>,
+    State(term): State<Arc<Term>>,
     caller: Caller,
     JobPath(job): JobPath,
     Params(part): Params<Part>,
     body: Body,
 ) -> Result<Response, Refused> {
-    let id = own_job(&app, &caller, job).await?;
+    let id = own_job(&term, &caller, job).await?;
     let (plan, running) =
-        app.driver.ask(move |driver| running(driver.control.core(), id, &part)).await?;
+        term.controller.ask(move |thread| running(thread.controller.core(), id, &part)).await?;
     let attempt = match running[..] {
         [attempt] => attempt,
         [] => return Err(Error::conflict(format!("no such attempt of job {id} is running")).into()),
@@ -37,8 +37,9 @@ pub async fn exec(
             .into());
         }
     };
-    let connecting = app.driver.ask(move |driver| Ok(driver.engine.exec(plan, attempt))).await?;
-    Ok(converse(body, connecting.await?))
+    let connecting =
+        term.controller.ask(move |thread| Ok(thread.engine.exec(plan, attempt))).await?;
+    Ok(relay(body, connecting.await?))
 }
 
 /// Be the input of a task that has `input`
@@ -46,26 +47,26 @@ pub async fn exec(
 /// It is answered once the task runs. A terminal can be attached to again, within 30s.
 #[utoipa::path(post, path = "/v1/jobs/{job}/attach", params(JobPath), request_body(content = SessionInput, content_type = "application/x-ndjson"), responses((status = 200, body = SessionOutput, content_type = "application/x-ndjson"), Refusals))]
 pub async fn attach(
-    State(app): State<Arc<App>>,
+    State(term): State<Arc<Term>>,
     caller: Caller,
     JobPath(job): JobPath,
     body: Body,
 ) -> Result<Response, Refused> {
-    let id = own_job(&app, &caller, job).await?;
-    let mut subscription = app.watchers.subscribe(id);
+    let id = own_job(&term, &caller, job).await?;
+    let mut subscription = term.watchers.subscribe(id);
     loop {
-        let look = move |driver: &mut crate::driver::Driver| {
-            running(driver.control.core(), id, &Part::default())
+        let look = move |thread: &mut ControllerThread| {
+            running(thread.controller.core(), id, &Part::default())
         };
-        let (plan, running) = app.driver.ask(look).await?;
+        let (plan, running) = term.controller.ask(look).await?;
         if plan.spec().tasks.values().all(|task| task.input.is_none()) {
             return Err(Error::conflict(format!("job {id} takes no input")).into());
         }
         // An attempt that is ending still runs, and can no longer be reached.
         tokio::select! {
-            connected = app.host.engine.attach(plan), if !running.is_empty() => {
+            connected = term.server.engine.attach(plan), if !running.is_empty() => {
                 if let Ok(connection) = connected {
-                    return Ok(converse(body, connection));
+                    return Ok(relay(body, connection));
                 }
             }
             changed = subscription.state.changed() => changed.map_err(Error::unavailable)?,
@@ -73,27 +74,29 @@ pub async fn attach(
     }
 }
 
-async fn own_job(app: &Arc<App>, caller: &Caller, job: JobRef) -> Result<JobId, Error> {
-    let record = app.find(caller, job).await?;
+async fn own_job(term: &Arc<Term>, caller: &Caller, job: JobRef) -> Result<JobId, Error> {
+    let record = term.find(caller, job).await?;
     caller.check_may_run_as(&record.owner).map(|()| record.id)
 }
 
+/// The job's plan, and up to two attempts that run in `part`: enough to tell one from several.
 fn running(core: &Core, id: JobId, part: &Part) -> Result<(Arc<Plan>, Vec<AttemptId>), Error> {
     let job = core.job(id).ok_or_else(|| Error::conflict(format!("job {id} has ended")))?;
     let part = find_part(job.plan(), part.task.as_ref(), part.index)?;
     let attempts = core
         .allocations_of(job)
         .filter_map(|allocation| Some((allocation.task, allocation.live().next()?)));
-    let running = attempts.filter(|(task, it)| {
-        it.started.is_some() && part.is_none_or(|part| part.covers(*task, it.index))
+    let running = attempts.filter(|(task, attempt)| {
+        attempt.started.is_some() && part.is_none_or(|part| part.covers(*task, attempt.index))
     });
     Ok((Arc::clone(job.plan()), running.map(|(_, attempt)| attempt.id).take(2).collect()))
 }
 
-fn converse(body: Body, peer: impl AsyncRead + AsyncWrite + Send + 'static) -> Response {
+/// Copies the request's body to the process, and the process's output to the reply.
+fn relay(body: Body, peer: impl AsyncRead + AsyncWrite + Send + 'static) -> Response {
     stream(async move |lines| {
-        let ((mut from_peer, mut to_peer), mut input) =
-            (tokio::io::split(peer), body.into_data_stream());
+        let (mut from_peer, mut to_peer) = tokio::io::split(peer);
+        let mut input = body.into_data_stream();
         let feed = async {
             // A process may exit with input unread, and its output still counts.
             while let Some(Ok(piece)) = input.next().await {

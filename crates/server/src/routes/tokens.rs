@@ -10,39 +10,45 @@ use ganger_linux::Account;
 use super::http::{Payload, Refusals, Reply, TokenPath};
 use crate::{
     access::{self, Caller},
-    app::{App, blocking},
-    driver::Driver,
+    controller::ControllerThread,
+    os::blocking,
+    term::Term,
 };
 
-/// With the longest names, a token is still far smaller than a value of the store.
+/// With so many grants of the longest names, a token is still far smaller than a value of the
+/// store.
 const MOST_GRANTS: usize = 256;
-/// As Kubernetes has it for a service account.
+/// The longest name that Kubernetes allows a service account.
 const LONGEST_GRANT: usize = 253;
 
 /// List tokens
 #[utoipa::path(get, path = "/v1/tokens", responses((status = 200, body = Vec<Token>), Refusals))]
-pub async fn list_tokens(State(app): State<Arc<App>>) -> Reply<Vec<Token>> {
-    Ok(Json(app.keyring.list()))
+pub async fn list_tokens(State(term): State<Arc<Term>>) -> Reply<Vec<Token>> {
+    Ok(Json(term.keyring.list()))
 }
 
 /// Make a token
 #[utoipa::path(post, path = "/v1/tokens", request_body = NewToken, responses((status = 200, body = IssuedToken), Refusals))]
 pub async fn create_token(
-    State(app): State<Arc<App>>,
+    State(term): State<Arc<Term>>,
     caller: Caller,
     Payload(NewToken { name, rights, account }): Payload<NewToken>,
 ) -> Reply<IssuedToken> {
-    check(&rights)?;
-    let needs_account = app.host.sharing.is_some() && rights.role > AccessRole::Viewer;
-    let account = account.or_else(|| needs_account.then(|| name.to_string()));
-    let account = account_for(&app, &caller, account).await?;
-    let deed = format!("create the {} token {name}", word(rights.role));
-    let (created_at, created_by) = (jiff::Timestamp::now(), caller.name.clone());
-    let (token, secret) =
-        (Token { name, rights, account, created_at, created_by }, access::new_secret()?);
+    check_rights(&rights)?;
+    let needs_account = term.server.sharing.is_some() && rights.role > AccessRole::Viewer;
+    let account = match account {
+        None if needs_account => Some(name.to_string()),
+        given => given,
+    };
+    let account = account_for(&term, &caller, account).await?;
+    let action = format!("create the {} token {name}", word(rights.role));
+    let created_at = jiff::Timestamp::now();
+    let created_by = caller.name.clone();
+    let token = Token { name, rights, account, created_at, created_by };
+    let secret = access::new_secret()?;
     let record = TokenRecord { token: token.clone(), hash: access::hash(&secret) };
-    app.driver
-        .administer(&caller, deed, |control, _| control.create_token(record), publish)
+    term.controller
+        .administer(&caller, action, |controller, _| controller.create_token(record), publish)
         .await?;
     Ok(Json(IssuedToken { token, secret }))
 }
@@ -52,15 +58,15 @@ pub async fn create_token(
 /// Its open requests are cut off. Its jobs go on.
 #[utoipa::path(delete, path = "/v1/tokens/{token}", params(TokenPath), responses((status = 200, body = Token), Refusals))]
 pub async fn revoke_token(
-    State(app): State<Arc<App>>,
+    State(term): State<Arc<Term>>,
     caller: Caller,
     TokenPath(name): TokenPath,
 ) -> Reply<Token> {
-    let deed = format!("revoke the token {name}");
-    let revoked = app.driver.administer(
+    let action = format!("revoke the token {name}");
+    let revoked = term.controller.administer(
         &caller,
-        deed,
-        move |control, _| control.revoke_token(&name),
+        action,
+        move |controller, _| controller.revoke_token(&name),
         publish,
     );
     Ok(Json(revoked.await?))
@@ -68,12 +74,12 @@ pub async fn revoke_token(
 
 /// Whoever makes a token can use it, so only root makes one for another's account.
 async fn account_for(
-    app: &App,
+    term: &Term,
     caller: &Caller,
     name: Option<String>,
 ) -> Result<Option<String>, Error> {
     let Some(name) = name else { return Ok(None) };
-    if app.host.sharing.is_none() {
+    if term.server.sharing.is_none() {
         return Err(Error::invalid("only a shared server runs tasks as other accounts"));
     }
     let account = blocking(move || Account::named(&name).map_err(Error::invalid)).await?;
@@ -85,12 +91,12 @@ async fn account_for(
     }
 }
 
-fn publish<T>(driver: &mut Driver, reply: T) -> Result<T, Error> {
-    driver.publish_tokens();
+fn publish<T>(thread: &mut ControllerThread, reply: T) -> Result<T, Error> {
+    thread.publish_tokens();
     Ok(reply)
 }
 
-fn check(rights: &Rights) -> Result<(), Error> {
+fn check_rights(rights: &Rights) -> Result<(), Error> {
     let Rights { role, queues, namespaces, service_accounts, .. } = rights;
     let is_name = |name: &&String| {
         let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);

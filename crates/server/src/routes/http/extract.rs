@@ -1,4 +1,6 @@
 //! The values in a request's path, query and body.
+//!
+//! The `*Path` types have no comments, since those would become part of the OpenAPI document.
 
 use std::str::FromStr;
 
@@ -13,7 +15,7 @@ use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
 
 use super::Refused;
-use crate::app::blocking;
+use crate::os::blocking;
 
 #[derive(IntoParams)]
 #[into_params(names("job"), parameter_in = Path)]
@@ -78,6 +80,7 @@ macro_rules! from_path {
 
 from_path!(JobPath, QueuePath, NodePath, TokenPath, WebhookPath, DigestPath);
 
+/// The parameters of the query string.
 pub struct Params<T>(pub T);
 
 impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
@@ -95,7 +98,7 @@ pub struct Payload<T>(pub T);
 /// A [`Payload`], for a route whose own work grows with it.
 pub struct MeasuredPayload<T> {
     pub value: T,
-    /// Whether it is too brief to be worth another thread.
+    /// Whether the body is too brief to be worth another thread.
     pub is_small: bool,
 }
 

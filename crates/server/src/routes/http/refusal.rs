@@ -8,8 +8,10 @@ use axum::{
 use ganger_api::Error;
 use utoipa::IntoResponses;
 
+/// An error as a reply: its kind gives the status, and its JSON the body.
 pub struct Refused(pub Error);
 
+/// What most routes return.
 pub type Reply<T> = Result<Json<T>, Refused>;
 
 impl From<Error> for Refused {

@@ -12,7 +12,7 @@ use ganger_api::Error;
 use serde::Serialize;
 use tokio::sync::mpsc;
 
-use crate::readers;
+use crate::term::readers;
 
 /// The sending end of a streamed response. A slow client holds back only its own stream.
 pub struct Lines(mpsc::Sender<Vec<u8>>);
@@ -35,7 +35,7 @@ impl Lines {
     }
 }
 
-/// For a thread that may block.
+/// Writing blocks while the client is behind, so it must not be done on the async runtime.
 impl io::Write for Lines {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0
@@ -49,6 +49,7 @@ impl io::Write for Lines {
     }
 }
 
+/// Like [`stream_of`], with one JSON value a line.
 pub fn stream<F>(produce: impl FnOnce(Lines) -> F) -> Response
 where
     F: Future<Output = Result<(), Error>> + Send + 'static,
@@ -63,7 +64,8 @@ where
     F: Future<Output = Result<(), Error>> + Send + 'static,
 {
     let (sender, mut receiver) = mpsc::channel(2);
-    let (produce, client) = (produce(Lines(sender.clone())), sender);
+    let client = sender.clone();
+    let produce = produce(Lines(sender));
     let produce = readers::on_behalf_of(readers::current_user(), produce);
     let task = tokio::spawn(async move {
         tokio::select! {
@@ -72,8 +74,9 @@ where
         }
     });
     let lines = futures_util::stream::poll_fn(move |context| receiver.poll_recv(context));
-    let failure = futures_util::stream::unfold(Some(task), async |task| {
-        Some((Err(task?.await.ok()?.err()?), None))
+    let failure = futures_util::stream::unfold(Some(task), async |task| match task?.await {
+        Ok(Err(error)) => Some((Err(error), None)),
+        Ok(Ok(())) | Err(_) => None,
     });
     let body = lines.map(Ok).chain(failure);
     ([(header::CONTENT_TYPE, content_type)], Body::from_stream(body)).into_response()

@@ -1,4 +1,4 @@
-//! The one route that members of a team call, with their attempt's pass and no token.
+//! The one route that members of a team call, with their attempt's token.
 
 mod news;
 
@@ -17,7 +17,7 @@ use tokio::time::{Instant, timeout_at};
 
 use self::news::{has_news, news};
 use super::http::{Payload, Refusals, Reply};
-use crate::app::App;
+use crate::term::Term;
 
 /// Room for a checkpoint, and for the error that says when one is too large.
 pub const LARGEST_CALL: usize = 16 * CHECKPOINT_BYTES;
@@ -29,73 +29,80 @@ const LONGEST_HOLD: Duration = Duration::from_secs(5);
 /// For the `ganger-task` crate. It takes the credential that an attempt is given, and no other.
 #[utoipa::path(post, path = "/v1/team", request_body = TeamRequest, responses((status = 200, body = TeamNews), Refusals))]
 pub async fn member_call(
-    State(app): State<Arc<App>>,
-    Extension(pass): Extension<TaskToken>,
+    State(term): State<Arc<Term>>,
+    Extension(token): Extension<TaskToken>,
     Payload(TeamRequest { seen, call }): Payload<TeamRequest>,
 ) -> Reply<TeamNews> {
-    let (is_load, is_join) =
-        (matches!(call, TeamCall::Load), matches!(call, TeamCall::Join { .. }));
+    let is_load = matches!(call, TeamCall::Load);
+    let is_join = matches!(call, TeamCall::Join { .. });
     let Some(call) = translate(call)? else {
-        let has_news = move |_: &Core, job: &Job, pass: &TaskToken| has_news(job, pass, seen);
-        hold(&app, &pass, has_news).await?;
-        let look =
-            app.driver.ask(move |it| Ok(news(job_of(it.control.core(), &pass)?, &pass, seen)));
+        let has_news = move |_: &Core, job: &Job, token: &TaskToken| has_news(job, token, seen);
+        hold(&term, &token, has_news).await?;
+        let look = term
+            .controller
+            .ask(move |thread| Ok(news(job_of(thread.controller.core(), &token)?, &token, seen)));
         return Ok(Json(look.await?));
     };
     if is_join {
-        hold(&app, &pass, |core, job, pass| {
-            job.seat_of(pass.attempt).or(core.seat_for(pass.attempt)).is_some()
+        hold(&term, &token, |core, job, token| {
+            job.seat_of(token.attempt).or(core.seat_for(token.attempt)).is_some()
         })
         .await?;
     }
-    let caller = pass.clone();
-    let changed = app.driver.change_then(
-        move |control, now| {
-            job_of(control.core(), &caller)?;
-            control.member_call(now, caller.attempt, call).err().map(tell).transpose()
+    let caller = token.clone();
+    let changed = term.controller.change_then(
+        move |controller, now| {
+            job_of(controller.core(), &caller)?;
+            controller.member_call(now, caller.attempt, call).err().map(denied_or_error).transpose()
         },
-        move |driver, denied| {
-            let job = job_of(driver.control.core(), &pass)?;
+        move |thread, denied| {
+            let job = job_of(thread.controller.core(), &token)?;
             Ok((
                 job.record().id,
-                job.seat_of(pass.attempt),
-                TeamNews { denied, ..news(job, &pass, seen) },
+                job.seat_of(token.attempt),
+                TeamNews { denied, ..news(job, &token, seen) },
             ))
         },
     );
     let (job, member, mut news) = changed.await?;
-    if let Some(member) = member.filter(|_| is_load) {
+    if is_load && let Some(member) = member {
         let saved =
-            app.read(move |_, store| load::checkpoint(store, job, member).map_err(unavailable));
+            term.read(move |_, store| load::checkpoint(store, job, member).map_err(unavailable));
         news.checkpoint = saved.await?.map(|Checkpoint { epoch, base64 }| Saved { epoch, base64 });
     }
     Ok(Json(news))
 }
 
-fn job_of<'a>(core: &'a Core, pass: &TaskToken) -> Result<&'a Job, Error> {
-    let is_its = |job: &&Job| pass.is_genuine(&job.plan().submission, job.record().id);
-    let job = core.team_of(pass.attempt).ok().filter(is_its);
+/// The job whose team the token's attempt is in. This is where a task's token is verified.
+fn job_of<'a>(core: &'a Core, token: &TaskToken) -> Result<&'a Job, Error> {
+    let is_signed_by = |job: &&Job| token.is_genuine(&job.plan().submission, job.record().id);
+    let job = core.team_of(token.attempt).ok().filter(is_signed_by);
     job.ok_or_else(|| Error::unauthenticated("the credential is unknown, or its attempt is over"))
 }
 
-/// Waits until `is_over`, but not for long.
+/// Holds a call back until `is_over`, but no longer than [`LONGEST_HOLD`].
 async fn hold(
-    app: &Arc<App>,
-    pass: &TaskToken,
+    term: &Arc<Term>,
+    token: &TaskToken,
     is_over: impl Fn(&Core, &Job, &TaskToken) -> bool + Copy + Send + 'static,
 ) -> Result<(), Error> {
-    let (deadline, mut subscription) = (Instant::now() + LONGEST_HOLD, None);
+    let deadline = Instant::now() + LONGEST_HOLD;
+    let mut subscription = None;
     loop {
-        let pass = pass.clone();
-        let look = app.driver.ask(move |driver| {
-            let job = job_of(driver.control.core(), &pass)?;
-            Ok((job.record().id, is_over(driver.control.core(), job, &pass)))
+        let token = token.clone();
+        let look = term.controller.ask(move |thread| {
+            let job = job_of(thread.controller.core(), &token)?;
+            Ok((job.record().id, is_over(thread.controller.core(), job, &token)))
         });
-        match (look.await?, &mut subscription) {
-            ((_, true), _) => return Ok(()),
-            ((job, _), None) => subscription = Some(app.watchers.subscribe(job)),
-            (_, Some(it)) => {
-                if timeout_at(deadline, it.state.changed()).await.is_err() {
+        let (job, is_over) = look.await?;
+        if is_over {
+            return Ok(());
+        }
+        match &mut subscription {
+            // The job may have changed before the subscription began, so it is looked at again.
+            None => subscription = Some(term.watchers.subscribe(job)),
+            Some(subscription) => {
+                if timeout_at(deadline, subscription.state.changed()).await.is_err() {
                     return Ok(());
                 }
             }
@@ -103,7 +110,7 @@ async fn hold(
     }
 }
 
-/// `None` for a watch, which changes nothing.
+/// The core's form of a call, or `None` for a watch, which changes nothing.
 fn translate(call: TeamCall) -> Result<Option<MemberCall>, Error> {
     let too_large = |what, limit| Err(Error::invalid(format!("{what} has at most {limit}")));
     Ok(Some(match call {
@@ -125,14 +132,16 @@ fn translate(call: TeamCall) -> Result<Option<MemberCall>, Error> {
         }
         TeamCall::Save(Saved { epoch, base64 }) => MemberCall::Save(Checkpoint { epoch, base64 }),
         TeamCall::End { mut failure } => {
-            failure.iter_mut().for_each(|it| it.truncate(it.floor_char_boundary(FLAG_BYTES)));
+            if let Some(text) = &mut failure {
+                text.truncate(text.floor_char_boundary(FLAG_BYTES));
+            }
             MemberCall::End { failure }
         }
     }))
 }
 
-/// What a member has to reckon with comes with the news. The rest are errors.
-fn tell(denial: Denial) -> Result<Denied, Error> {
+/// A denial that a correct member can meet comes with the news. Any other is an error.
+fn denied_or_error(denial: Denial) -> Result<Denied, Error> {
     match denial {
         Denial::EpochOver => Ok(Denied::EpochOver),
         Denial::MemberDone(member) => Ok(Denied::MemberDone(member)),

@@ -5,26 +5,28 @@ use ganger_spec::Name;
 use ganger_task::wire::{Charter, FlagNews, SeatNews, TeamNews};
 use ganger_task_env::TaskToken;
 
-pub fn has_news(job: &Job, pass: &TaskToken, seen: u64) -> bool {
+pub fn has_news(job: &Job, token: &TaskToken, seen: u64) -> bool {
     let team = job.record().run.team.as_ref().filter(|team| team.version > seen);
     team.is_some_and(|team| {
         team.turned > seen
-            || job.seats().iter().any(|seat| seat.term > seen)
+            || job.seats().iter().any(|member| member.term > seen)
             || job
-                .seat_of(pass.attempt)
+                .seat_of(token.attempt)
                 .is_some_and(|member| flags(job, member, seen).next().is_some())
     })
 }
 
+/// The flags of the present epoch that others have set for the member `to` since the version
+/// `seen`.
 fn flags(job: &Job, to: u32, seen: u64) -> impl Iterator<Item = FlagNews> {
-    let (epoch, members) =
-        (job.record().run.team.as_ref().map(|it| it.epoch), job.seats().len() as u32);
-    (0..).zip(job.seats()).flat_map(move |(from, seat)| {
-        let leads = move |link| job.team().is_some_and(|(_, it)| it.leads(link, members, from, to));
-        let new = seat
-            .flags
-            .iter()
-            .filter(move |(link, it)| it.version > seen && Some(it.epoch) == epoch && leads(link));
+    let epoch = job.record().run.team.as_ref().map(|team| team.epoch);
+    let size = job.seats().len() as u32;
+    (0..).zip(job.seats()).flat_map(move |(from, member)| {
+        let leads =
+            move |link| job.team().is_some_and(|(_, team)| team.leads(link, size, from, to));
+        let new = member.flags.iter().filter(move |(link, flag)| {
+            flag.version > seen && Some(flag.epoch) == epoch && leads(link)
+        });
         new.map(move |(link, flag)| FlagNews {
             from,
             link: link.to_string(),
@@ -33,29 +35,34 @@ fn flags(job: &Job, to: u32, seen: u64) -> impl Iterator<Item = FlagNews> {
     })
 }
 
-/// A standby has none.
-pub fn news(job: &Job, pass: &TaskToken, seen: u64) -> TeamNews {
-    let Some((member, team)) = job.seat_of(pass.attempt).zip(job.record().run.team.as_ref()) else {
-        return TeamNews::default();
-    };
-    let seats = (0..).zip(job.seats()).filter(|(_, seat)| seat.term > seen).map(|(id, seat)| {
-        let address = seat.holder.as_ref().map(|holder| holder.address.clone());
-        SeatNews { id, term: seat.term, address, is_done: seat.is_done }
-    });
+/// All that has changed for the token's attempt. A standby is no member yet, and is told nothing.
+pub fn news(job: &Job, token: &TaskToken, seen: u64) -> TeamNews {
+    let Some(own_id) = job.seat_of(token.attempt) else { return TeamNews::default() };
+    let Some(team) = &job.record().run.team else { return TeamNews::default() };
+    let mut changed = Vec::new();
+    for (id, member) in (0..).zip(job.seats()) {
+        if member.term > seen {
+            let address = member.holder.as_ref().map(|holder| holder.address.clone());
+            changed.push(SeatNews { id, term: member.term, address, is_done: member.is_done });
+        }
+    }
     TeamNews {
         version: team.version,
         epoch: team.epoch,
         is_ending: team.parting.is_some(),
         failure: team.parting.as_ref().and_then(|parting| parting.failure.clone()),
-        charter: (seen == 0).then(|| charter(job, member)).flatten(),
-        seats: seats.collect(),
-        flags: flags(job, member, seen).collect(),
+        charter: if seen == 0 { introduction(job, own_id) } else { None },
+        seats: changed,
+        flags: flags(job, own_id, seen).collect(),
         ..TeamNews::default()
     }
 }
 
-fn charter(job: &Job, id: u32) -> Option<Charter> {
-    let ((_, team), members, record) = (job.team()?, job.seats().len() as u32, job.record());
+/// What a member is told once, when it joins: its id, its links and the team's key.
+fn introduction(job: &Job, id: u32) -> Option<Charter> {
+    let (_, team) = job.team()?;
+    let members = job.seats().len() as u32;
+    let record = job.record();
     let by_link = |ids: &dyn Fn(&Name) -> Vec<u32>| {
         team.links.keys().map(|link| (link.to_string(), ids(link))).collect()
     };

@@ -1,0 +1,137 @@
+//! Routes that describe jobs.
+
+use std::sync::Arc;
+
+use axum::{
+    Json,
+    extract::State,
+    response::{IntoResponse, Response},
+};
+use ganger_api::{
+    AttemptsQuery, Error, Job, JobDetail, JobQuery, ListQuery, PastAttempt, ReplicaPage,
+    ReplicasQuery, Why,
+};
+use ganger_controller::{history, view::JobView};
+use ganger_spec::JobSpec;
+use serde::Serialize;
+
+use super::http::{JobPath, Params, Refusals, Refused, Reply};
+use crate::{
+    access::Caller,
+    os::blocking,
+    term::{StoreView, Term},
+};
+
+/// A long list takes many short turns on the controller's thread, so that others get theirs.
+const EXPLAINED_AT_ONCE: usize = 128;
+
+/// List jobs, newest first
+#[utoipa::path(get, path = "/v1/jobs", params(ListQuery), responses((status = 200, body = Vec<Job>), Refusals))]
+pub async fn list(
+    State(term): State<Arc<Term>>,
+    caller: Caller,
+    Params(query): Params<ListQuery>,
+) -> Result<Response, Refused> {
+    let mut jobs = term.scan(move |_, store| history::list(store, &caller.name, &query)).await?;
+    for batch in jobs.chunks_mut(EXPLAINED_AT_ONCE) {
+        if batch.iter().any(|job| !job.state.is_final()) {
+            explain(&term, batch).await?;
+        }
+    }
+    Ok(to_response(jobs).await?)
+}
+
+/// Gives live jobs the reasons that only the core knows.
+async fn explain(term: &Term, jobs: &mut [Job]) -> Result<(), Error> {
+    let ids: Vec<_> = jobs.iter().map(|job| job.id).collect();
+    let fresh = term.controller.ask(move |thread| {
+        let core = thread.controller.core();
+        let now = thread.clock.now();
+        let summary = |id| Some(JobView::live(core.job(id)?, core, now).summary());
+        Ok(ids.into_iter().map(summary).collect::<Vec<_>>())
+    });
+    for (listed, fresh) in jobs.iter_mut().zip(fresh.await?) {
+        // A job that has moved on since would no longer match the filter.
+        if let Some(fresh) = fresh
+            && fresh.state == listed.state
+        {
+            *listed = fresh;
+        }
+    }
+    Ok(())
+}
+
+/// Writes out a long reply on another thread than the one that serves every request.
+async fn to_response(reply: impl Serialize + Send + 'static) -> Result<Response, Error> {
+    blocking(move || Ok(Json(reply).into_response())).await
+}
+
+/// Describe a job and its tasks
+#[utoipa::path(get, path = "/v1/jobs/{job}", params(JobPath, JobQuery), responses((status = 200, body = JobDetail), Refusals))]
+pub async fn job(
+    State(term): State<Arc<Term>>,
+    caller: Caller,
+    JobPath(job): JobPath,
+    Params(query): Params<JobQuery>,
+) -> Reply<JobDetail> {
+    Ok(Json(term.detail(&caller, term.id_of(&caller, job).await?, None, query).await?))
+}
+
+/// Say why a job waits, or why it ended as it did
+#[utoipa::path(get, path = "/v1/jobs/{job}/why", params(JobPath), responses((status = 200, body = Why), Refusals))]
+pub async fn why(
+    State(term): State<Arc<Term>>,
+    caller: Caller,
+    JobPath(job): JobPath,
+) -> Reply<Why> {
+    Ok(Json(term.view(term.id_of(&caller, job).await?, |view| Ok(view.why())).await?))
+}
+
+/// List a job's replicas
+#[utoipa::path(get, path = "/v1/jobs/{job}/replicas", params(JobPath, ReplicasQuery), responses((status = 200, body = ReplicaPage), Refusals))]
+pub async fn replicas(
+    State(term): State<Arc<Term>>,
+    caller: Caller,
+    JobPath(job): JobPath,
+    Params(query): Params<ReplicasQuery>,
+) -> Result<Response, Refused> {
+    let is_lookup = query.state.is_none() && query.limit == Some(1);
+    let read = move |term: &Term, store: &StoreView| {
+        let record = history::find(store, &caller.name, &job)?;
+        let owner = record.owner.clone();
+        let mut page = ganger_controller::replicas::page(store, term.clock.now(), record, &query)?;
+        for replica in &mut page.replicas {
+            caller.redact_replica(&owner, replica);
+        }
+        Ok(page)
+    };
+    let page = if is_lookup { term.read(read).await } else { term.scan(read).await };
+    Ok(to_response(page?).await?)
+}
+
+/// List a job's attempts that are over, by task, index and number
+#[utoipa::path(get, path = "/v1/jobs/{job}/attempts", params(JobPath, AttemptsQuery), responses((status = 200, body = Vec<PastAttempt>), Refusals))]
+pub async fn attempts(
+    State(term): State<Arc<Term>>,
+    caller: Caller,
+    JobPath(job): JobPath,
+    Params(query): Params<AttemptsQuery>,
+) -> Result<Response, Refused> {
+    let id = term.id_of(&caller, job).await?;
+    let plan = term.plan(id).await?;
+    let attempts =
+        term.scan(move |_, store| ganger_controller::attempts::list(store, id, &plan, &query));
+    Ok(to_response(attempts.await?).await?)
+}
+
+/// Give the job as it was submitted, without the submitter's environment
+#[utoipa::path(get, path = "/v1/jobs/{job}/spec", params(JobPath), responses((status = 200, body = JobSpec), Refusals))]
+pub async fn spec(
+    State(term): State<Arc<Term>>,
+    caller: Caller,
+    JobPath(job): JobPath,
+) -> Result<Response, Refused> {
+    let id = term.id_of(&caller, job).await?;
+    let plan = term.plan(id).await?;
+    Ok(blocking(move || Ok(Json(plan.spec()).into_response())).await?)
+}
