@@ -105,7 +105,6 @@ fn text_in_a_message_cannot_forge_a_line() {
     let g = Sandbox::without_server();
     let folder = g.path("a\n2030-01-01T00:00:00Z info: forged\u{1b}[2J");
     let server = serve(&g, "", &format!("--log-dir '{}/logs'", folder.display()));
-    g.ok("run -- echo something to delete");
 
     // A file is in the way of the deleted log folder, so a warning quotes the folder's path.
     fs::rename(&folder, g.path("moved")).unwrap();
@@ -199,4 +198,14 @@ fn elections_and_forwarding_show_and_the_controllers_secrets_do_not() {
             .any(|rest| rest.chars().take_while(char::is_ascii_hexdigit).count() == 64);
         assert!(!has_secret && !line.contains("hidden-"), "{line}");
     }
+}
+
+#[test]
+fn deleting_an_empty_log_folder_outside_the_state_folder_is_logged_and_undone() {
+    let g = Sandbox::without_server();
+    let server = serve(&g, "", "--log-dir elsewhere/logs");
+    fs::remove_dir(g.path("elsewhere/logs")).unwrap();
+    server.wait_for_output("warning: the log folder was deleted");
+    assert_eq!(g.ok("run -- echo hello").text(), "hello\n");
+    stop(&g, server);
 }

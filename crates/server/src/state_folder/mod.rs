@@ -105,6 +105,11 @@ impl FolderMonitor {
         folders.extend(server.task_socket().parent().map(Into::into));
         folders.extend(server.sharing.as_ref().map(|sharing| sharing.folder.path().into()));
         folders.push(server.log_dir.clone());
+        // While a folder is open, as the engine may have this one, inotify reports its deletion
+        // only in the folder above.
+        if let Ok(log_dir) = server.log_dir.canonicalize() {
+            folders.extend(log_dir.parent().map(Into::into));
+        }
         folders
     }
 
