@@ -33,4 +33,3 @@ mod pod;
 
 pub use cluster::{Cluster, Options};
 pub use engine::KubernetesEngine;
-pub use ganger_spec::kubernetes::is_dns_label;

@@ -54,9 +54,6 @@ pub trait Scheduler: Send + Sync {
     fn apply_queues(&self, queues: Vec<QueueSpec>) -> impl Answer<()>;
     fn queue(&self, name: Name) -> impl Answer<Queue>;
     fn remove_queue(&self, name: Name) -> impl Answer<()>;
-
-    /// Adds a line to the server's log.
-    fn note(&self, line: &str);
 }
 
 /// The future of a call to the [`Scheduler`].

@@ -50,7 +50,7 @@ mod watchers;
 pub use engine::EngineConfig;
 pub use ganger_engine::Quotas;
 pub use ganger_store::{ClientCertificate, Compaction, EtcdConfig, Login};
-pub use logging::start_logging;
+pub use logging::{LOG_VARIABLE, start_logging};
 pub use offline::{backup, repair, restore};
 pub use options::{Listen, ServeOptions, Sharing, StoreConfig};
 pub use serve::{Ready, ServeError, serve};

@@ -198,10 +198,6 @@ impl Scheduler for InProcess {
         let remove = move |controller: &mut Controller, now| controller.remove_queue(now, &name);
         self.term.controller.change_then(remove, |_, _| Ok(())).await
     }
-
-    fn note(&self, line: &str) {
-        tracing::info!("{line}");
-    }
 }
 
 fn progress(view: JobView) -> Progress {

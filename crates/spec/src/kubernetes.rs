@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Bytes, Milli, Name, Resources, Span, TaskSpec};
+use crate::{Bytes, Milli, Name, Resources};
 
 /// The longest DNS label, which bounds the names of namespaces, containers and hosts.
 pub const DNS_LABEL_BYTES: usize = 63;
@@ -59,15 +59,6 @@ pub struct KubernetesTask {
     /// The label that tells each pod the number of its partition.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub partition_label: Option<String>,
-}
-
-impl TaskSpec {
-    /// The deadline that the task's pod gives the kubelet.
-    pub fn pod_deadline(&self) -> Option<Span> {
-        let pod = self.kubernetes.as_ref()?.pod.as_ref()?;
-        let seconds = pod["spec"]["activeDeadlineSeconds"].as_u64()?;
-        Some(Span::secs(seconds.min(i32::MAX as u64)))
-    }
 }
 
 /// Whether the text can be one part of a host name.

@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2086,SC2194,SC2195,SC3013 # lists of pids are split, and @NAME@ is filled in
 # The main process of a container whose task runs under a shell. A runtime signals only that one
 # process, and kills the rest when it ends. So this passes the signal on, and stays until the
-# programs have gone. The rule, with its reasons, is in `keeper/turns.rs` of the `local` crate.
+# programs have gone. The rule, with its reasons, is in `child/signal_sequence.rs` of the `local` crate.
 #
 # The arguments are the command. It may use only what a minimal image has: built-ins, `tr` and `sleep`.
 # @NAME@ is filled in, and comments and indentation are dropped, before it is used.

@@ -2,8 +2,7 @@
 
 use std::{env, ffi::OsString};
 
-/// Holds a filter for the server's log, such as `debug`. The server reads it.
-pub const LOG_VARIABLE: &str = "GANGER_LOG";
+pub use ganger_server::LOG_VARIABLE;
 
 /// This command's filter, if it has one.
 pub fn log_filter() -> Option<OsString> {

@@ -40,7 +40,9 @@ impl OperatorOptions {
             return Err(Error::input("--operator needs --engine kubernetes"));
         };
         let mut namespaces = self.operator_namespace;
-        if let Some(bad) = namespaces.iter().find(|name| !ganger_kube::is_dns_label(name)) {
+        if let Some(bad) =
+            namespaces.iter().find(|name| !ganger_spec::kubernetes::is_dns_label(name))
+        {
             return Err(Error::input(format!("{bad:?} is not the name of a namespace")));
         }
         if namespaces.is_empty() {

@@ -20,7 +20,7 @@ pub struct ManifestOptions {
 }
 
 fn namespace(text: &str) -> Result<String, BadValue> {
-    if !ganger_kube::is_dns_label(text) {
+    if !ganger_spec::kubernetes::is_dns_label(text) {
         return Err(BadValue("it has up to 63 lower-case letters, digits and `-`".into()));
     }
     Ok(text.to_owned())

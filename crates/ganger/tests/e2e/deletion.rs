@@ -117,3 +117,11 @@ fn a_keeper_whose_socket_goes_while_no_server_runs_is_adopted() {
     g.ok("cancel --force --wait talk");
     assert!(!task.is_alive());
 }
+
+#[test]
+fn an_empty_log_folder_outside_the_state_folder_is_made_again() {
+    let g = Sandbox::with_server("--log-dir elsewhere/logs");
+    fs::remove_dir(g.path("elsewhere/logs")).unwrap();
+    wait_until("the folder to be back", || g.path("elsewhere/logs").exists());
+    assert_eq!(g.ok("run -- echo hello").text(), "hello\n");
+}

@@ -199,13 +199,3 @@ fn elections_and_forwarding_show_and_the_controllers_secrets_do_not() {
         assert!(!has_secret && !line.contains("hidden-"), "{line}");
     }
 }
-
-#[test]
-fn deleting_an_empty_log_folder_outside_the_state_folder_is_logged_and_undone() {
-    let g = Sandbox::without_server();
-    let server = serve(&g, "", "--log-dir elsewhere/logs");
-    fs::remove_dir(g.path("elsewhere/logs")).unwrap();
-    server.wait_for_output("warning: the log folder was deleted");
-    assert_eq!(g.ok("run -- echo hello").text(), "hello\n");
-    stop(&g, server);
-}

@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{
     Attempt, View,
+    kill::kill_processes,
     logs::Log,
     tracker::{Assessment, Tracker},
 };
@@ -91,6 +92,10 @@ impl Attempt {
                 self.remove_gate(cx, &pod).await;
                 tracker.is_ungated = true;
             }
+            if tracker.kill_at.take_if(|due| *due <= Instant::now()).is_some() {
+                kill_processes(cx, &pod).await;
+            }
+            let look_again_at = look_again_at.into_iter().chain(tracker.kill_at).min();
             let timer = sleep_until(look_again_at.unwrap_or_else(Instant::now));
             tokio::select! {
                 _ = views.changed() => {}
@@ -119,6 +124,12 @@ impl Attempt {
         }
         let decision =
             tracker.decision.get_or_insert(Decision::Stopped(Timestamp::now().as_second()));
+        // In a manifest's pod the first process may be a shell, which would go on to its next line.
+        let was_deleted =
+            tracker.deletion_grace.is_some() || pod.metadata.deletion_timestamp.is_some();
+        if was_deleted && tracker.replica.is_native {
+            tracker.kill_at = Some(Instant::now() + grace.into());
+        }
         if tracker.deletion_grace.replace(grace).is_none() {
             let annotations = json!({metadata::DECISION: json!(decision).to_string()});
             let metadata = json!({"uid": pod.uid(), "annotations": annotations});

@@ -1,8 +1,10 @@
 //! One attempt, from its start or adoption until its pod is gone.
 
 mod create;
+mod exec;
 mod exit_check;
 mod follow;
+mod kill;
 pub mod logs;
 mod registry;
 mod tracker;

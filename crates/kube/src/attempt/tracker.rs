@@ -50,6 +50,8 @@ pub struct Tracker {
     pub decision: Option<Decision>,
     /// The grace with which the engine has deleted the pod.
     pub deletion_grace: Option<Span>,
+    /// When a grace ends that is shorter than the one to which the kubelet keeps.
+    pub kill_at: Option<Instant>,
     /// When somebody else was first seen to have deleted the pod, in Unix seconds.
     pub deleted_by_other: Option<i64>,
     exit_check: ExitCheck,
@@ -93,6 +95,7 @@ impl Tracker {
             is_ungated: false,
             decision,
             deletion_grace: None,
+            kill_at: None,
             deleted_by_other: None,
             exit_check: ExitCheck::default(),
         }

@@ -12,9 +12,16 @@ pub const OWN_PREFIX: &str = "ganger";
 /// At `trace`, HTTP and WebSocket libraries print the bytes that they send, tokens included.
 const MOST_FROM_DEPENDENCIES: LevelFilter = LevelFilter::DEBUG;
 
+/// These libraries complain of every call that fails, and quote replies. Ganger reports an outage
+/// once itself, so they speak only when a filter names them.
+const SILENT_UNLESS_NAMED: &str = "kube";
+
 /// What Ganger does for its users, and its dependencies' warnings.
 pub fn default() -> Targets {
-    Targets::new().with_default(LevelFilter::WARN).with_target(OWN_PREFIX, LevelFilter::INFO)
+    Targets::new()
+        .with_default(LevelFilter::WARN)
+        .with_target(SILENT_UNLESS_NAMED, LevelFilter::OFF)
+        .with_target(OWN_PREFIX, LevelFilter::INFO)
 }
 
 /// Reads a list of `LEVEL` and `SOURCE=LEVEL`, with commas between them.
@@ -61,6 +68,13 @@ mod tests {
         assert!(!filter.would_enable("rustls::conn", &Level::INFO));
         assert!(filter.would_enable("ganger_server", &Level::INFO));
         assert!(!filter.would_enable("ganger_server", &Level::DEBUG));
+    }
+
+    #[test]
+    fn the_kubernetes_library_is_silent_unless_it_is_named() {
+        for text in ["", "debug"] {
+            assert!(!parse(text).unwrap().would_enable("kube_client::client", &Level::ERROR));
+        }
     }
 
     #[test]

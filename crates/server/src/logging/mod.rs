@@ -13,12 +13,12 @@ use tracing_subscriber::prelude::*;
 use self::format::{Fields, LineFormat};
 
 /// Holds a filter such as `debug` or `info,kube=debug`.
-const FILTER_VARIABLE: &str = "GANGER_LOG";
+pub const LOG_VARIABLE: &str = "GANGER_LOG";
 
 /// Sends Ganger's messages, and those of its dependencies, to standard error. Only the first call
 /// counts.
 pub fn start_logging(as_json: bool) {
-    let requested = env::var_os(FILTER_VARIABLE).unwrap_or_default();
+    let requested = env::var_os(LOG_VARIABLE).unwrap_or_default();
     let (filter, mistake) = match filter::parse(&requested.to_string_lossy()) {
         Ok(filter) => (filter, None),
         Err(mistake) => (filter::default(), Some(mistake)),
@@ -31,6 +31,6 @@ pub fn start_logging(as_json: bool) {
         .with_writer(io::stderr);
     let is_first = tracing_subscriber::registry().with(filter).with(lines).try_init().is_ok();
     if is_first && let Some(mistake) = mistake {
-        tracing::warn!("${FILTER_VARIABLE} is ignored: {mistake}");
+        tracing::warn!("${LOG_VARIABLE} is ignored: {mistake}");
     }
 }

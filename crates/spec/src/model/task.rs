@@ -156,6 +156,13 @@ pub struct TaskSpec {
 }
 
 impl TaskSpec {
+    /// The deadline that the task's pod gives the kubelet.
+    pub fn pod_deadline(&self) -> Option<Span> {
+        let pod = self.kubernetes.as_ref()?.pod.as_ref()?;
+        let seconds = pod["spec"]["activeDeadlineSeconds"].as_u64()?;
+        Some(Span::secs(seconds.min(i32::MAX as u64)))
+    }
+
     pub fn role(&self) -> Role {
         if self.sidecar {
             Role::Sidecar

@@ -4,11 +4,9 @@ use super::Checker;
 use crate::{
     Command, Framework, JobSpec,
     derived::{tensorflow::TF_CONFIG, worlds::World},
+    kubernetes::DNS_LABEL_BYTES,
     limits,
 };
-
-/// Kubernetes cuts a pod's host name to the length of a DNS label.
-const HOST_LABEL_BYTES: usize = 63;
 
 impl Checker<'_> {
     pub(super) fn frameworks(&mut self) {
@@ -85,7 +83,7 @@ fn least_address_bytes(job: &JobSpec, world: &World) -> usize {
     for (name, replicas) in &world.tasks {
         let task = &job.tasks[name];
         if task.has_image() && !job.on_host && task.hostnames.is_empty() {
-            let host = (name.as_str().chars().count() + "-0".len()).min(HOST_LABEL_BYTES);
+            let host = (name.as_str().chars().count() + "-0".len()).min(DNS_LABEL_BYTES);
             bytes += *replicas as usize * (host + r#"":10000","#.len());
         }
     }

@@ -1,7 +1,5 @@
 //! Delivering a snapshot to a pod, and collecting its outputs.
 
-mod exec;
-
 use std::{
     ffi::OsStr,
     fs::File,
@@ -18,8 +16,10 @@ use ganger_engine::{Exit, Start};
 use ganger_spec::{Patterns, SnapshotId, WORK_FOLDER};
 use tokio::time::Instant;
 
-use self::exec::{Exec, ExecError, PIECE};
-use super::{Attempt, View};
+use super::{
+    Attempt, View,
+    exec::{Exec, ExecError, PIECE},
+};
 use crate::{
     api::Backoff,
     build::transfer::{COLLECTOR, DELIVER, FINISH, LIST, PACK, UNPACKER},
