@@ -4,12 +4,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use ganger_spec::{
-    Bytes, JobId, Milli, Name, Resources, Signal, Span, StopScope, TaskIx, TaskSpec,
-};
+use ganger_spec::{Bytes, JobId, Milli, Name, Resources, Span, TaskIx};
 use serde::{Deserialize, Serialize};
 
-use crate::{Plan, Time};
+use crate::{Plan, Stop, Time};
 
 /// One launch of one replica. An id that an engine has seen is never used again.
 #[derive(
@@ -17,11 +15,11 @@ use crate::{Plan, Time};
 )]
 pub struct AttemptId(pub u64);
 
-/// Room on a node, in which attempts of one task run one after another.
+/// Names an allocation: room on a node, in which attempts of one task run one after another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AllocationId(pub u64);
 
-/// Differs whenever a node may have forgotten what it started, as after a reboot.
+/// A number that differs whenever a node may have forgotten what it started, as after a reboot.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Incarnation(pub u64);
 
@@ -48,6 +46,7 @@ impl Verdict {
     }
 }
 
+/// An order to the engine. Each is idempotent, so recovery simply sends them again.
 #[derive(Debug, Clone)]
 pub enum Effect {
     /// Run the attempt once the earlier ones in its allocation have ended. While the engine remembers
@@ -70,6 +69,7 @@ pub enum Effect {
     SyncLog { job: JobId, run: u32 },
 }
 
+/// All that an engine needs in order to run one attempt.
 #[derive(Debug, Clone)]
 pub struct Start {
     pub attempt: AttemptId,
@@ -90,42 +90,28 @@ pub struct Start {
     pub slot: u32,
     /// The ids, as in [`NodeInfo::gpus`], of the GPUs that the attempt may use.
     pub devices: Vec<String>,
-    /// What is reserved for it, defaults included.
+    /// The cpu and the memory that are reserved for the attempt, defaults included.
     pub cpu: Milli,
     pub memory: Bytes,
-    /// All that the node has.
+    /// All the cpu that the node has.
     pub node_cpu: Milli,
-    /// It has been reported running. An engine that finds no trace of it must not start it again.
+    /// The attempt has been reported running. An engine that finds no trace of it must not start it
+    /// again.
     pub has_started: bool,
-    /// For a `finally` task.
+    /// The job's verdict, for a `finally` task.
     pub verdict: Option<Verdict>,
-    /// The task's own, as `update` has left it. The core enforces it.
+    /// The task's timeout, as `update` has left it. The core enforces it.
     pub timeout: Option<Span>,
 }
 
 impl Start {
-    /// Whether it has files to bring in or take out: a snapshot, or outputs.
+    /// Whether the attempt has files to bring in or take out: a snapshot, or outputs.
     pub fn has_files_to_move(&self) -> bool {
-        self.plan.submission.snapshot.is_some() || !self.plan.task(self.task).outputs.is_empty()
+        self.plan.has_files_to_move(self.task)
     }
 }
 
-/// A second stop can bring SIGKILL forward, never put it off, and sends no second signal.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stop {
-    pub signal: Signal,
-    pub scope: StopScope,
-    /// Until SIGKILL.
-    pub grace: Span,
-}
-
-impl Stop {
-    /// The task's own way.
-    pub fn of(task: &TaskSpec) -> Self {
-        Self { signal: task.stop_signal, scope: task.stop_scope, grace: task.grace() }
-    }
-}
-
+/// What an engine reports of a node: its size, its devices and its labels.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeInfo {
     pub name: Name,
@@ -134,16 +120,17 @@ pub struct NodeInfo {
     pub memory: Bytes,
     /// What to put in `CUDA_VISIBLE_DEVICES` for each GPU.
     pub gpus: Vec<String>,
-    /// Those of `gpus` that something outside Ganger is using. They are passed over.
+    /// The GPUs that something outside Ganger is using. They are passed over.
     pub busy_gpus: Vec<String>,
     pub named: BTreeMap<Name, Milli>,
     pub labels: BTreeMap<String, String>,
-    /// For a node of an orchestrator, which has other tenants and may turn a start down. No start
-    /// is committed ahead there.
+    /// Set on a node of an orchestrator, which has other tenants and may turn a start down. No
+    /// start is committed ahead there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shared: Option<SharedNode>,
 }
 
+/// What an orchestrator adds to a node that Ganger shares with other tenants.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SharedNode {
     /// Each is `KEY=VALUE:EFFECT`, and keeps away tasks that do not tolerate it.
@@ -159,6 +146,7 @@ pub struct Obstacle {
     pub message: String,
 }
 
+/// The kinds of [`Obstacle`]. Each has a code of its own in replies.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ObstacleKind {
@@ -202,18 +190,19 @@ impl ObstacleKind {
     }
 }
 
+/// What an engine says has happened, or exists. A report may be late, repeated or lost.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Report {
     /// The node can be reached. Reports about one node, unlike those about attempts, keep their
     /// order.
     Node(NodeInfo),
     NodeUnreachable(Name),
-    /// It is unreachable, and no longer part of the cluster.
+    /// The node is unreachable, and no longer part of the cluster.
     NodeRemoved(Name),
     /// The engine sees nothing. No node counts as reachable, or comes any closer to being lost,
     /// until it is reported again.
     Blind,
-    /// It has not started yet, and may still.
+    /// The attempt has not started yet, and may still.
     HeldUp(AttemptId, Obstacle),
     /// Like `Withdrawn`, but nobody asked. `by_node` says that another node may do.
     Refused {
@@ -231,8 +220,8 @@ pub enum Report {
         run: u32,
         outcome: Result<(), String>,
     },
-    /// May be left out for an attempt that ends first. `log_from` is an offset in the job's log
-    /// before which the attempt wrote nothing.
+    /// The attempt has started. This may be left out for one that ends first. `log_from` is an
+    /// offset in the job's log before which the attempt wrote nothing.
     Running {
         attempt: AttemptId,
         started: Time,
@@ -252,6 +241,7 @@ pub enum Report {
     Withdrawn(AttemptId),
 }
 
+/// How an attempt ended, what it used, and where its output is.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ending {
     pub started: Time,
@@ -265,12 +255,12 @@ pub struct Ending {
     /// All of the attempt's output lies between these offsets of the job's log. They are equal
     /// if it had none.
     pub log: [u64; 2],
-    /// From this offset on lie its last lines.
+    /// The offset at which the attempt's last lines begin.
     pub log_tail: u64,
 }
 
 impl Ending {
-    /// Of an attempt that was not stopped or ready, and used and wrote nothing.
+    /// The ending of an attempt that was not stopped or ready, and used and wrote nothing.
     pub fn bare(started: Time, ended: Time, exit: Exit) -> Self {
         Self {
             started,
@@ -290,6 +280,7 @@ impl Ending {
     }
 }
 
+/// The way in which an attempt's main process ended.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Exit {
@@ -307,11 +298,11 @@ pub enum Exit {
     Evicted(String),
     /// The engine stopped it because its `live` probe failed. `stopped` is then false.
     Unhealthy(String),
-    /// It exited with 0, but its `outputs` are not stored.
+    /// The process exited with 0, but its `outputs` are not stored.
     OutputsNotKept(String),
     /// The engine killed it because its job was filling a disk that the server needs.
     DiskFull(String),
-    /// Likewise, because its job took its owner over their quota.
+    /// The engine killed it because its job took its owner over their quota.
     OverDiskQuota(String),
     /// An orchestrator stopped it at the deadline that it was given.
     PastDeadline(Span),
@@ -342,6 +333,7 @@ impl Exit {
     }
 }
 
+/// The resources that an attempt really used.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     pub cpu: Span,

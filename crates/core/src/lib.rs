@@ -3,64 +3,41 @@
 //! The core has no IO, clock, thread or random source. A driver gives it inputs and the time,
 //! then calls [`Core::step`], commits the changes, and only then carries out the effects and
 //! answers its callers. If the commit fails, the driver drops the core and restores a new one.
+//!
+//! The parts, from the bottom up:
+//!
+//! - `units`: times, dates and amounts of resources.
+//! - `rules`: the tables of rules for failure and for success, each with its evaluator.
+//! - `plan`: a submitted job, lowered once into the small model that the parts above read.
+//! - `engine`: the effects that go to an engine, and the reports that come back.
+//! - `records`: everything that is stored.
+//! - `machine`: [`Core`] itself, with its jobs in memory, the lifecycle and the scheduler.
 
-mod allocation;
-mod amounts;
-mod awaiting;
-mod cause;
-mod dates;
 mod engine;
-mod environment;
-mod event;
-mod fault;
-mod job;
-mod lifecycle;
 mod machine;
-mod origin;
 mod plan;
 mod records;
-mod scheduler;
-mod settings;
-mod slots;
-mod stages;
-mod steering;
-mod task;
-mod team;
-mod time;
-mod timers;
-mod todo;
+mod rules;
+mod units;
 
-pub use allocation::{Allocation, Attempt, StopCause};
-pub use amounts::{Amounts, Dimension};
-pub use cause::{Cause, Shortage};
-pub use dates::{ClockChange, Date, Dates, Skew};
 pub use engine::{
     AllocationId, AttemptId, Effect, Ending, Exit, Incarnation, NodeInfo, Obstacle, ObstacleKind,
-    Report, SharedNode, Start, Stop, Usage, Verdict,
+    Report, SharedNode, Start, Usage, Verdict,
 };
-pub use environment::{Environment, Piece, PieceContent};
-pub use event::{Event, EventKind};
-pub use fault::{FailedReplica, Fault};
-pub use job::Job;
-pub use lifecycle::{
-    BindingLimit, Command, Denial, Freeze, MemberCall, NewJob, Part, Refusal, ReleaseState, Rerun,
-    RerunPlanner, StartBackoff, Update, UpdateError,
+pub use machine::{
+    Applied, BindingLimit, Command, Core, Denial, Footprint, Job, MemberCall, NODE_LOST_AFTER,
+    NewJob, NodeCommand, NodeState, NodeStatus, Output, Part, QueueError, QueuePosition,
+    QueueStatus, Refusal, Rerun, RerunPlanner, SoleAttempt, Update, UpdateError, UserStatus,
 };
-pub use machine::{Core, Footprint, Output};
-pub use origin::{Origin, SoleAttempt};
-pub use plan::{Contact, Plan, RunAs, Submission};
+pub use plan::{
+    Contact, Environment, Limit, Origin, Piece, PieceContent, Plan, ProcessSettings, QueueTerms,
+    RunAs, Stop, Submission, Ulimit, Umask,
+};
 pub use records::{
-    AttemptRecord, Awaited, Change, Counters, Counts, JobRecord, JobState, Outcome, Parked,
-    ParkedUntil, Run, SavedJob, SavedState, TaskKey, TaskRecord, Tries,
+    Allocation, Attempt, AttemptRecord, Awaited, Cause, Change, Checkpoint, Counters, Counts,
+    DurationEstimate, Event, EventKind, FailedReplica, Fault, Flag, Freeze, Hold, Holder,
+    JobRecord, JobState, NodeRecord, Outcome, Parked, ParkedUntil, PendingReplicas, PolicyState,
+    ReleaseState, Run, SavedJob, SavedState, Shortage, StartBackoff, StopCause, TaskKey,
+    TaskRecord, TaskState, TeamEnding, TeamMember, TeamRecord, Tries, UserUsage,
 };
-pub(crate) use scheduler::Cluster;
-pub use scheduler::{
-    Applied, DurationEstimate, Hold, NODE_LOST_AFTER, NodeCommand, NodeRecord, NodeState,
-    NodeStatus, QueueError, QueuePosition, QueueStatus, UserStatus, UserUsage,
-};
-pub use settings::{Limit, ProcessSettings, Ulimit, Umask};
-pub use steering::PolicyState;
-pub use task::TaskState;
-pub use team::{Checkpoint, Flag, Holder, TeamEnding, TeamMember, TeamRecord};
-pub use time::Time;
-pub use todo::PendingReplicas;
+pub use units::{Amounts, ClockChange, Date, Dates, Dimension, Skew, Time};

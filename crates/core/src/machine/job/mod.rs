@@ -1,0 +1,428 @@
+//! One job in memory: its records, and all that is derived from them.
+//!
+//! Whoever changes a task marks it stale. [`Job::derive`] then carries the change along the
+//! dependencies, touching only the tasks that it reaches.
+
+mod awaiting;
+mod instance;
+mod rules;
+mod slots;
+mod task;
+mod team;
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use ganger_spec::{Condition, Edge, Role, Span, TaskIx};
+
+pub use self::instance::SoleAttempt;
+pub(super) use self::task::Truth;
+use self::{
+    awaiting::Awaiting,
+    task::{Derived, Task},
+};
+use crate::{
+    AllocationId, Cause, Counts, JobRecord, Parked, ParkedUntil, Plan, SavedJob, TaskKey,
+    TaskRecord, TaskState, TeamMember, Time, Tries, Verdict,
+    machine::{lifecycle::LogState, scheduler::Booking},
+    plan::{ShapeIx, TaskPlan},
+};
+
+/// One run of a job in memory: its records, and the indexes that are derived from them.
+///
+/// The records say what has happened, such as how many replicas have succeeded and whether there is
+/// a verdict. Which tasks are runnable, skipped or cancelled is never stored. It is derived, in the
+/// same way for a live job and for one that is restored, so a crash cannot make the two disagree,
+/// and a cancel of 100,000 tasks is one small write.
+///
+/// The [`Core`](crate::Core) owns the live jobs and hands out only shared references. Views of
+/// history [`restore`](Self::restore) a job of their own.
+#[derive(Debug)]
+pub struct Job {
+    pub(crate) record: JobRecord,
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) awaiting: Awaiting,
+    pub(crate) tasks: Vec<Task>,
+    /// The allocations in which it has live attempts.
+    pub(crate) allocations: BTreeSet<AllocationId>,
+    pub(crate) hold: Option<crate::Hold>,
+    pub(crate) members: team::Members,
+    pub(crate) log: LogState,
+    /// How long all `finally` tasks together may take, queueing included.
+    pub(crate) clean_up_allowance: Span,
+    /// The freeze that keeps it from starting anything.
+    pub(crate) freeze: Option<Arc<crate::Freeze>>,
+    /// Tasks that lack only room, by [`Plan::group`], the longest path first.
+    pub(crate) runnable: BTreeMap<Option<ShapeIx>, BTreeSet<(Reverse<Span>, TaskIx)>>,
+    pub(crate) backoffs: BTreeSet<(Time, TaskIx, u32)>,
+    /// How many tasks are unsettled: by role, by shape, and by shape among the main tasks that are
+    /// no helpers.
+    unsettled: [u32; 3],
+    pub(crate) unsettled_by_shape: Vec<u32>,
+    pub(crate) unsettled_workers: Vec<u32>,
+    pub(crate) booking: Booking,
+    stale: BTreeSet<TaskIx>,
+    pub(crate) unsaved_tasks: BTreeSet<TaskIx>,
+    pub(crate) unsaved_parked: BTreeSet<(TaskIx, u32)>,
+}
+
+impl Job {
+    /// Rebuilds a job from its records. One that has no allocations, as a finished job has not, is
+    /// then complete.
+    pub fn restore(saved: SavedJob) -> Self {
+        let mut job = Self::assemble(saved);
+        job.derive();
+        job
+    }
+
+    /// Leaves every task stale, so that allocations can be attached before anything is derived.
+    pub(crate) fn assemble(saved: SavedJob) -> Self {
+        let SavedJob { mut record, plan, .. } = saved;
+        let mut tasks: Vec<_> = plan
+            .tasks()
+            .map(|task| Task::untouched(plan.lowered(task).replicas, plan.graph.needs(task)))
+            .collect();
+        for (task, record) in saved.tasks {
+            tasks[task.at()].record = record;
+        }
+        for (task, todo) in saved.todos {
+            tasks[task.at()].todo = todo;
+        }
+        let mut members = team::Members::default();
+        if let Some(team) = plan.team_plan() {
+            members.all.resize_with(team.members as usize, TeamMember::default);
+        }
+        for (id, member) in saved.seats {
+            members.all[id as usize] = member;
+        }
+        record.run.counts = Counts::default();
+        let stale = plan.tasks().collect();
+        let none_by_shape = vec![0; plan.shapes().len()];
+        let mut job = Self {
+            log: LogState::of_restored(&record.run),
+            clean_up_allowance: Span::ZERO,
+            record,
+            awaiting: Awaiting::new(saved.after),
+            tasks,
+            allocations: BTreeSet::new(),
+            runnable: BTreeMap::new(),
+            backoffs: BTreeSet::new(),
+            unsettled: [0; 3],
+            hold: saved.hold,
+            members,
+            freeze: None,
+            unsettled_by_shape: none_by_shape.clone(),
+            unsettled_workers: none_by_shape,
+            booking: Booking::default(),
+            stale,
+            unsaved_tasks: BTreeSet::new(),
+            unsaved_parked: BTreeSet::new(),
+            plan,
+        };
+        for (task, index, parked) in saved.parked {
+            job.park(task, index, parked);
+        }
+        job.unsaved_parked.clear();
+        job.add_up_clean_up_allowance();
+        job
+    }
+
+    pub fn record(&self) -> &JobRecord {
+        &self.record
+    }
+
+    pub fn plan(&self) -> &Arc<Plan> {
+        &self.plan
+    }
+
+    /// The first of the other jobs that this one still waits for.
+    pub(crate) fn first_awaited(&self) -> Option<&crate::Awaited> {
+        self.awaiting.first_open()
+    }
+
+    pub fn task_record(&self, task: TaskIx) -> &TaskRecord {
+        &self.tasks[task.at()].record
+    }
+
+    pub fn task_state(&self, task: TaskIx) -> TaskState {
+        self.tasks[task.at()].state()
+    }
+
+    pub fn task_counts(&self, task: TaskIx) -> Counts {
+        self.tasks[task.at()].derived.counts
+    }
+
+    pub(crate) fn key(&self, task: TaskIx) -> TaskKey {
+        TaskKey { job: self.record.id, run: self.record.run.number, task }
+    }
+
+    /// How a replica is called in messages.
+    pub(crate) fn label(&self, task: TaskIx, index: u32) -> String {
+        let name = self.plan.task_name(task);
+        if self.task_record(task).replicas == 1 {
+            name.to_string()
+        } else {
+            format!("{name}[{index}]")
+        }
+    }
+
+    pub(crate) fn unsettled(&self, role: Role) -> u32 {
+        self.unsettled[role as usize]
+    }
+
+    /// Gives a task for a change that is derived, or stored elsewhere than in its record.
+    pub(crate) fn task_mut(&mut self, task: TaskIx) -> &mut Task {
+        self.stale.insert(task);
+        &mut self.tasks[task.at()]
+    }
+
+    pub(crate) fn task_record_mut(&mut self, task: TaskIx) -> &mut TaskRecord {
+        self.unsaved_tasks.insert(task);
+        &mut self.task_mut(task).record
+    }
+
+    /// Has every task derived again, after a change to the run that bears on all of them.
+    pub(crate) fn mark_all_stale(&mut self) {
+        self.stale = self.plan.tasks().collect();
+    }
+
+    pub(crate) fn park(&mut self, task: TaskIx, index: u32, parked: Parked) {
+        self.unpark(task, index);
+        self.unsaved_parked.insert((task, index));
+        let state = self.task_mut(task);
+        state.parked.insert(index, parked);
+        match parked.until {
+            ParkedUntil::Room => {
+                state.due.insert(index);
+            }
+            ParkedUntil::Time(time) => {
+                state.delayed += 1;
+                self.backoffs.insert((time, task, index));
+            }
+            ParkedUntil::Forever | ParkedUntil::Restart { .. } => {}
+        }
+    }
+
+    pub(crate) fn unpark(&mut self, task: TaskIx, index: u32) -> Option<Tries> {
+        let state = self.task_mut(task);
+        let parked = state.parked.remove(&index)?;
+        state.due.remove(&index);
+        if let ParkedUntil::Time(time) = parked.until {
+            state.delayed -= 1;
+            self.backoffs.remove(&(time, task, index));
+        }
+        self.unsaved_parked.insert((task, index));
+        Some(parked.tries)
+    }
+
+    /// Hands out the next replica: one that is due again, or else a fresh one.
+    pub(crate) fn take_replica(&mut self, task: TaskIx) -> Option<(u32, Tries)> {
+        if let Some(&index) = self.tasks[task.at()].due.first() {
+            return Some((index, self.unpark(task, index)?));
+        }
+        self.unsaved_tasks.insert(task);
+        self.task_mut(task).take_fresh()
+    }
+
+    /// Whether the job as a whole has stopped for good starting tasks of this role.
+    pub(crate) fn is_over_for(&self, role: Role) -> bool {
+        let run = &self.record.run;
+        if role == Role::Finally { run.clean_up_cut } else { run.verdict.is_some() }
+    }
+
+    /// Whether the task may start replicas, room and parallelism aside.
+    pub(crate) fn may_start(&self, task: TaskIx) -> bool {
+        let run = &self.record.run;
+        let state = &self.tasks[task.at()];
+        let role = self.plan.role(task);
+        let stage_is_open = match role {
+            Role::Finally => run.clean_up_from.is_some(),
+            _ if run.not_before.is_some() || self.freeze.is_some() => false,
+            _ => !run.suspended && self.first_awaited().is_none(),
+        };
+        let is_held = role == Role::Main && (self.is_restarting(task) || self.has_met_quota());
+        stage_is_open
+            && !is_held
+            && !self.is_paused()
+            && !self.is_over_for(role)
+            && !state.is_closed()
+            && state.gate.truth() == Truth::Holds
+    }
+
+    /// The state of the task's replicas that are neither finished nor in an allocation, with the cause
+    /// if they will not run.
+    pub fn leftover(&self, task: TaskIx) -> (TaskState, Option<Cause>) {
+        let state = self.leftover_state(task);
+        let cause = match state {
+            TaskState::Pending => None,
+            TaskState::Skipped => Some(self.skip_cause(task).unwrap_or(Cause::NotNeeded)),
+            _ if self.task_record(task).called_off => Some(Cause::Cancelled),
+            _ if self.task_record(task).gang_is_broken => Some(Cause::GangBroken),
+            _ => Some(Cause::JobStopped),
+        };
+        (state, cause)
+    }
+
+    /// The reason why a task's state is `Cancelled`.
+    pub fn why_cancelled(&self, task: TaskIx) -> Option<Cause> {
+        let record = self.task_record(task);
+        if record.cancelled == 0 {
+            self.leftover(task).1
+        } else if self.policy_state().is_satisfied && !record.called_off {
+            Some(Cause::NotNeeded)
+        } else {
+            Some(Cause::Cancelled)
+        }
+    }
+
+    fn leftover_state(&self, task: TaskIx) -> TaskState {
+        let run = &self.record.run;
+        let state = &self.tasks[task.at()];
+        let role = self.plan.role(task);
+        let unneeded = match role {
+            Role::Main => {
+                run.steering.is_satisfied
+                    || matches!(run.verdict, Some((_, Cause::JobCannotMeet(_))))
+            }
+            Role::Sidecar => !matches!(run.verdict, Some((Verdict::Cancelled, _))),
+            Role::Finally => !run.ran,
+        };
+        if state.record.called_off || state.record.gang_is_broken {
+            TaskState::Cancelled
+        } else if state.is_closed() {
+            TaskState::Skipped
+        } else if !self.is_over_for(role) {
+            TaskState::Pending
+        } else if unneeded {
+            TaskState::Skipped
+        } else {
+            TaskState::Cancelled
+        }
+    }
+
+    /// The first dependency with this truth that makes a difference to the task.
+    pub(crate) fn dependency(&self, task: TaskIx, truth: Truth) -> Option<&Edge> {
+        let any_of = self.tasks[task.at()].gate.any_of();
+        self.plan.graph.needs(task).iter().find(|edge| {
+            let found = self.tasks[edge.task.at()].derived.truths[edge.condition as usize];
+            found == truth && (!edge.any || any_of == truth)
+        })
+    }
+
+    pub(crate) fn skip_cause(&self, task: TaskIx) -> Option<Cause> {
+        let Some(edge) = self.dependency(task, Truth::Never) else {
+            let (_, cause) = self.record.run.verdict.as_ref()?;
+            return matches!(cause, Cause::JobCannotMeet(_)).then(|| cause.clone());
+        };
+        let other = &self.tasks[edge.task.at()];
+        let became = if other.record.failed > 0 {
+            TaskState::Failed
+        } else if other.was_cancelled() || other.record.gang_is_broken {
+            TaskState::Cancelled
+        } else if other.is_closed() && other.waiting() > 0 {
+            TaskState::Skipped
+        } else {
+            TaskState::Succeeded
+        };
+        Some(Cause::TaskCannotMeet {
+            task: self.plan.task_name(edge.task).clone(),
+            condition: edge.condition,
+            became: became.past_tense().to_owned(),
+        })
+    }
+
+    /// Brings all that is derived up to date. Returns the tasks that have just settled.
+    pub(crate) fn derive(&mut self) -> Vec<TaskIx> {
+        let plan = Arc::clone(&self.plan);
+        let mut newly_settled = Vec::new();
+        while let Some(task) = self.stale.pop_first() {
+            let state = &self.tasks[task.at()];
+            let may_fail = || plan.failure_rules(task).tolerates_all_failures();
+            let has_headroom =
+                self.parallelism(task).is_none_or(|most| state.presence.allocations < most);
+            let new = Derived {
+                truths: Condition::ALL.map(|condition| state.truth(condition, may_fail)),
+                counts: state.counts(self.leftover_state(task)),
+                settled: state.is_settled(),
+                runnable: has_headroom && state.startable() > 0 && self.may_start(task),
+            };
+            let old = std::mem::replace(&mut self.tasks[task.at()].derived, new);
+            self.record.run.counts.replace(old.counts, new.counts);
+            if old.runnable != new.runnable {
+                self.list_runnable(task, new.runnable);
+            }
+            if old.settled != new.settled {
+                self.count_settled(task, new.settled);
+                if new.settled {
+                    newly_settled.push(task);
+                }
+            }
+            if old.truths == new.truths {
+                continue;
+            }
+            for edge in plan.graph.dependants(task) {
+                let from = old.truths[edge.condition as usize];
+                let to = new.truths[edge.condition as usize];
+                if from != to {
+                    self.task_mut(edge.task).gate.shift(edge.any, from, to);
+                }
+            }
+        }
+        newly_settled
+    }
+
+    fn count_settled(&mut self, task: TaskIx, is_settled: bool) {
+        let TaskPlan { role, shape, is_helper, .. } = *self.plan.lowered(task);
+        let shift =
+            |unsettled: &mut u32| if is_settled { *unsettled -= 1 } else { *unsettled += 1 };
+        shift(&mut self.unsettled[role as usize]);
+        shift(&mut self.unsettled_by_shape[shape.0]);
+        if role == Role::Main && !is_helper {
+            shift(&mut self.unsettled_workers[shape.0]);
+        }
+    }
+
+    fn list_runnable(&mut self, task: TaskIx, runnable: bool) {
+        let group = self.plan.group(task);
+        let entry = (Reverse(self.tasks[task.at()].path), task);
+        let tasks = self.runnable.entry(group).or_default();
+        if runnable {
+            tasks.insert(entry);
+        } else if tasks.remove(&entry) && tasks.is_empty() {
+            self.runnable.remove(&group);
+        }
+    }
+
+    pub fn is_replica_cancelled(&self, task: TaskIx, index: u32) -> bool {
+        let parked = self.tasks[task.at()].parked.get(&index);
+        parked.is_some_and(|parked| parked.until == ParkedUntil::Forever)
+    }
+
+    /// What a replica that is in no allocation has come to, given its latest attempt.
+    pub fn replica_state(
+        &self,
+        task: TaskIx,
+        index: u32,
+        latest: Option<&crate::AttemptRecord>,
+    ) -> TaskState {
+        use crate::Outcome::{Dismissed, Failed, Succeeded};
+        let state = &self.tasks[task.at()];
+        match state.parked.get(&index).map(|parked| parked.until) {
+            Some(ParkedUntil::Forever) => return TaskState::Cancelled,
+            Some(ParkedUntil::Room | ParkedUntil::Time(_)) => return self.leftover_state(task),
+            Some(ParkedUntil::Restart { .. }) | None => {}
+        }
+        let carried_over = !state.todo.contains(index);
+        let current = latest.filter(|latest| carried_over || latest.run == self.record.run.number);
+        match current.map(|latest| &latest.outcome) {
+            Some(Succeeded | Dismissed) => TaskState::Succeeded,
+            Some(Failed(_)) => TaskState::Failed,
+            _ if carried_over && self.plan.role(task) == Role::Sidecar => TaskState::Succeeded,
+            _ if carried_over => TaskState::Cancelled,
+            _ => self.leftover_state(task),
+        }
+    }
+}

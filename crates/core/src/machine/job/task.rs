@@ -1,0 +1,219 @@
+//! One task's replicas, and what they add up to for the tasks that wait on it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ganger_spec::{Condition, Edge, Span};
+
+use crate::{
+    Counts, Parked, ParkedUntil, PendingReplicas, TaskRecord, TaskState, Tries, records::Presence,
+};
+
+/// Whether a condition holds. Within a run, `Never` is final.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Truth {
+    #[default]
+    NotYet,
+    Holds,
+    Never,
+}
+
+impl Truth {
+    fn of(holds: bool, never: bool) -> Self {
+        if never {
+            Self::Never
+        } else if holds {
+            Self::Holds
+        } else {
+            Self::NotYet
+        }
+    }
+}
+
+/// Counts a task's dependencies by truth, so that a change in one costs the same however many
+/// there are.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Gate {
+    all: [u32; 3],
+    any: [u32; 3],
+}
+
+impl Gate {
+    pub fn new(needs: &[Edge]) -> Self {
+        let mut gate = Self::default();
+        for edge in needs {
+            gate.tally(edge.any)[Truth::NotYet as usize] += 1;
+        }
+        gate
+    }
+
+    fn tally(&mut self, any: bool) -> &mut [u32; 3] {
+        if any { &mut self.any } else { &mut self.all }
+    }
+
+    pub fn shift(&mut self, any: bool, from: Truth, to: Truth) {
+        self.tally(any)[from as usize] -= 1;
+        self.tally(any)[to as usize] += 1;
+    }
+
+    pub fn any_of(&self) -> Truth {
+        let [not_yet, holds, never] = self.any;
+        Truth::of(holds > 0 || not_yet == 0, never > 0 && holds + not_yet == 0)
+    }
+
+    pub fn truth(&self) -> Truth {
+        let [not_yet, _, never] = self.all;
+        let any = self.any_of();
+        Truth::of(not_yet == 0 && any == Truth::Holds, never > 0 || any == Truth::Never)
+    }
+}
+
+/// How quickly recent replicas succeeded, which decides how many starts are committed ahead.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Pace {
+    pub streak: u32,
+    pub typical: Span,
+}
+
+impl Pace {
+    pub fn record_success(&mut self, took: Span) {
+        let weight = u64::from(self.streak.min(7));
+        let total = self.typical.as_micros() * weight + took.as_micros();
+        self.typical = Span::micros(total / (weight + 1));
+        self.streak = self.streak.saturating_add(1);
+    }
+}
+
+/// What the job last derived from a task, kept to tell what has changed since.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Derived {
+    pub truths: [Truth; 5],
+    pub counts: Counts,
+    pub settled: bool,
+    pub runnable: bool,
+}
+
+/// One task of a run in memory. Each replica is in exactly one place: still in `todo`, parked, in
+/// an allocation, or counted as finished in the record.
+#[derive(Debug, Default)]
+pub(crate) struct Task {
+    pub record: TaskRecord,
+    pub todo: PendingReplicas,
+    pub parked: BTreeMap<u32, Parked>,
+    /// The parked replicas that only lack room.
+    pub due: BTreeSet<u32>,
+    /// How many parked replicas wait out a backoff.
+    pub delayed: u32,
+    pub presence: Presence,
+    pub gate: Gate,
+    pub pace: Pace,
+    pub slots: super::slots::Slots,
+    /// How long its attempts have taken before, in this job or another like it.
+    pub typical: Option<Span>,
+    /// The expected length of the longest path that begins with it.
+    pub path: Span,
+    pub derived: Derived,
+}
+
+impl Task {
+    pub fn untouched(replicas: u32, needs: &[Edge]) -> Self {
+        Self {
+            record: TaskRecord { replicas, ..TaskRecord::default() },
+            todo: PendingReplicas::all(replicas),
+            gate: Gate::new(needs),
+            derived: Derived { settled: true, ..Derived::default() },
+            ..Self::default()
+        }
+    }
+
+    pub fn unfinished(&self) -> u32 {
+        let record = &self.record;
+        record.replicas - record.succeeded - record.failed - record.cancelled
+    }
+
+    /// Replicas that are neither finished nor in an allocation.
+    pub fn waiting(&self) -> u32 {
+        self.unfinished() - self.presence.attempts
+    }
+
+    /// Replicas that could be handed out now, were the task free to start.
+    pub fn startable(&self) -> u32 {
+        self.waiting() - self.delayed
+    }
+
+    /// No replica of it will be started again in this run.
+    pub fn is_closed(&self) -> bool {
+        self.record.called_off || self.record.gang_is_broken || self.gate.truth() == Truth::Never
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.presence.attempts == 0 && (self.unfinished() == 0 || self.is_closed())
+    }
+
+    pub fn was_cancelled(&self) -> bool {
+        self.record.cancelled > 0 || (self.record.called_off && self.unfinished() > 0)
+    }
+
+    /// How a condition on this task stands. `may_fail` says whether its failures are all tolerated.
+    pub fn truth(&self, condition: Condition, may_fail: impl Fn() -> bool) -> Truth {
+        let record = &self.record;
+        let settled = self.is_settled();
+        let cut_short = record.cancelled > 0 || (self.is_closed() && self.waiting() > 0);
+        match condition {
+            Condition::Started => Truth::of(
+                self.presence.up + record.succeeded + record.failed == record.replicas,
+                cut_short || record.failed_to_start,
+            ),
+            Condition::Ready => Truth::of(
+                self.presence.ready + record.succeeded == record.replicas,
+                cut_short || record.failed > 0,
+            ),
+            Condition::Succeeded => {
+                Truth::of(settled, cut_short || (record.failed > 0 && !may_fail()))
+            }
+            Condition::Failed => Truth::of(settled, settled && record.failed == 0),
+            Condition::Ended => Truth::of(settled, false),
+        }
+    }
+
+    /// The task's replicas by state. `leftover` is the state of those that wait.
+    pub fn counts(&self, leftover: TaskState) -> Counts {
+        let running = self.presence.allocations - self.presence.held_up;
+        let mut counts = Counts {
+            pending: self.presence.attempts - running,
+            running,
+            succeeded: self.record.succeeded,
+            failed: self.record.failed,
+            skipped: 0,
+            cancelled: self.record.cancelled,
+        };
+        match leftover {
+            TaskState::Skipped => counts.skipped += self.waiting(),
+            TaskState::Cancelled => counts.cancelled += self.waiting(),
+            _ => counts.pending += self.waiting(),
+        }
+        counts
+    }
+
+    pub fn state(&self) -> TaskState {
+        let counts = self.derived.counts;
+        let precedence = [
+            (counts.running, TaskState::Running),
+            (counts.pending, TaskState::Pending),
+            (counts.failed, TaskState::Failed),
+            (counts.cancelled, TaskState::Cancelled),
+            (counts.skipped, TaskState::Skipped),
+        ];
+        let found = precedence.into_iter().find(|(count, _)| *count > 0);
+        found.map_or(TaskState::Succeeded, |(_, state)| state)
+    }
+
+    /// Moves the cursor past the next replica that this run has not touched, and returns it.
+    pub fn take_fresh(&mut self) -> Option<(u32, Tries)> {
+        loop {
+            let (index, attempts) = self.todo.take(&mut self.record.cursor)?;
+            if self.parked.get(&index).is_none_or(|parked| parked.until != ParkedUntil::Forever) {
+                return Some((index, Tries { attempts, ..Tries::default() }));
+            }
+        }
+    }
+}

@@ -1,0 +1,256 @@
+//! What users ask for.
+
+use std::sync::Arc;
+
+use ganger_spec::{JobId, Name, Span, TaskIx};
+
+use crate::{
+    Allocation, Awaited, Cause, Change, Core, EventKind, Job, JobRecord, Parked, ParkedUntil, Plan,
+    Run, SavedJob, StopCause, TaskKey, TaskRecord, Time, Tries, Verdict,
+};
+
+/// A job to submit.
+#[derive(Debug, Clone)]
+pub struct NewJob {
+    pub plan: Arc<Plan>,
+    pub namespace: Name,
+    pub owner: Name,
+    pub key: Option<String>,
+    /// The jobs that it waits for. Any that has no verdict must be live.
+    pub after: Vec<Awaited>,
+}
+
+/// A task, or one replica of it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Part {
+    pub task: TaskIx,
+    pub index: Option<u32>,
+}
+
+impl Part {
+    pub fn covers(self, task: TaskIx, index: u32) -> bool {
+        self.task == task && self.index.is_none_or(|own| own == index)
+    }
+}
+
+/// What a user can ask of a live job.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Command {
+    /// With `force`, processes are killed at once and `finally` is skipped.
+    Cancel {
+        part: Option<Part>,
+        force: bool,
+    },
+    Suspend,
+    Resume,
+    SetPriority(i32),
+}
+
+/// Why a job's state does not allow a request.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("it has already ended")]
+    Ended,
+    #[error("it is finishing")]
+    Finishing,
+    #[error("it has not ended")]
+    Live,
+    #[error("there is nothing that did not succeed")]
+    NothingToRetry,
+    #[error("it met a success rule, so the rest was not needed")]
+    Satisfied,
+    #[error("only a sidecar failed, and all the tasks that it ran beside succeeded")]
+    OnlySidecars,
+    #[error("a process of it could not be ended, and is still there")]
+    Stuck,
+}
+
+impl Core {
+    pub fn submit(&mut self, now: Time, new: NewJob) -> JobId {
+        self.now = now;
+        let id = self.reserve_id();
+        let record = self.first_record(id, &new);
+        self.output.changes.push(Change::Submitted(id, Arc::clone(&new.plan)));
+        let mut saved = SavedJob::fresh(record, new.plan, new.after);
+        for task in saved.plan.tasks() {
+            let replicas = saved.plan.lowered(task).replicas;
+            if replicas > 1
+                && let Some(todo) = self.durations.longest_first(&saved.record, &saved.plan, task)
+            {
+                let begun = TaskRecord { replicas, is_reordered: true, ..TaskRecord::default() };
+                let key = TaskKey { job: id, run: 1, task };
+                self.output.changes.push(Change::Reopened(key, begun.clone(), todo.clone()));
+                saved.tasks.push((task, begun));
+                saved.todos.push((task, todo));
+            }
+        }
+        self.open_run(saved, EventKind::Submitted);
+        id
+    }
+
+    pub(crate) fn first_record(&self, id: JobId, new: &NewJob) -> JobRecord {
+        let header = new.plan.header();
+        let submission = &new.plan.submission;
+        let not_before = header.starts_at.filter(|at| *at > self.dates.date(self.now));
+        JobRecord {
+            id,
+            name: header.name.clone(),
+            namespace: new.namespace.clone(),
+            owner: new.owner.clone(),
+            labels: header.labels.clone(),
+            queue: header.queue,
+            priority: header.priority,
+            ttl: header.ttl,
+            timeout: None,
+            key: new.key.clone(),
+            origin: submission.origin,
+            snapshot: submission.snapshot.clone(),
+            environment: submission.captured.digest(),
+            submitted: self.now,
+            run: Run { number: 1, suspended: header.is_suspended, not_before, ..Run::default() },
+            earlier_runs: Vec::new(),
+        }
+    }
+
+    pub(super) fn open_run(&mut self, mut saved: SavedJob, event: EventKind) {
+        let id = saved.record.id;
+        saved.record.run.events_after = self.counters.event;
+        saved.record.run.opened = self.now;
+        saved.record.run.awaits = saved.after.len() as u32;
+        if !saved.after.is_empty() {
+            self.output.changes.push(Change::Awaits {
+                job: id,
+                run: saved.record.run.number,
+                all: saved.after.clone(),
+            });
+        }
+        let unfit = self.admit(Job::assemble(saved));
+        self.job_mut(id);
+        self.emit(id, None, event);
+        // A request is refused before it gets here, but a schedule or a service has nobody to
+        // refuse. Only a new run fails for this: one that was accepted outlasts a machine's shrinking.
+        // An orchestrator's nodes come and go, so there it may yet fit.
+        if let Some(cause) = unfit
+            && !self.cluster.has_shared_nodes
+        {
+            self.decide(id, Verdict::Failed, cause);
+        }
+        self.settle();
+    }
+
+    /// Takes a job into memory and its indexes. Returns why the job can never run, if that is so.
+    pub(crate) fn admit(&mut self, mut job: Job) -> Option<Cause> {
+        self.queues.ensure(&job.record.queue);
+        self.durations.inform(&mut job);
+        if job.hold.is_some() {
+            self.pass_state.holders.insert(job.record.id);
+        }
+        job.apply_freeze(self.freeze.as_ref());
+        job.derive();
+        let JobRecord { id, namespace, name, .. } = &job.record;
+        let id = *id;
+        self.names.insert((namespace.clone(), name.clone(), id));
+        if let Some(entry) = job.supersede_entry() {
+            self.supersedable.insert(entry);
+        }
+        self.awaited.extend(job.awaiting.open().map(|(position, other)| (other.job, id, position)));
+        self.jobs.insert(id, Box::new(job));
+        self.extend_team_deadlines(id);
+        self.size_up(id)
+    }
+
+    /// Asking again for what is already so succeeds and changes nothing.
+    pub fn command(&mut self, now: Time, id: JobId, command: Command) -> Result<(), Refusal> {
+        self.now = now;
+        self.settle();
+        let run = self.job(id).map(|job| &job.record.run).filter(|run| run.ended.is_none());
+        let run = run.ok_or(Refusal::Ended)?;
+        let is_team_ending = self.jobs[&id].team_ending().is_some();
+        match command {
+            Command::Suspend if is_team_ending => return Err(Refusal::Finishing),
+            Command::Cancel { part: None, force } => self.cancel_job(id, force),
+            Command::Cancel { part: Some(part), force } => self.cancel_part(id, part, force)?,
+            _ if run.verdict.is_some() => return Err(Refusal::Finishing),
+            Command::SetPriority(priority) => {
+                let record = &mut self.job_mut(id).record;
+                record.priority = priority;
+                record.run.claim = None;
+                let freeze = self.freeze.clone();
+                self.job_mut(id).apply_freeze(freeze.as_ref());
+                self.pass_state.is_stale = true;
+                self.emit(id, None, EventKind::PriorityChanged(priority));
+            }
+            _ if run.suspended == (command == Command::Suspend) => {}
+            Command::Suspend => {
+                self.set_suspended(id, true, EventKind::Suspended);
+                self.stop_attempts(id, StopCause::Suspended, None, |_, _| true);
+            }
+            Command::Resume => {
+                self.set_suspended(id, false, EventKind::Resumed);
+                self.resume_policies(id);
+            }
+        }
+        self.settle();
+        Ok(())
+    }
+
+    fn set_suspended(&mut self, id: JobId, suspended: bool, event: EventKind) {
+        let job = self.job_mut(id);
+        job.record.run.set_suspended(suspended);
+        job.mark_all_stale();
+        self.emit(id, None, event);
+    }
+
+    fn cancel_job(&mut self, id: JobId, force: bool) {
+        let decided = self.jobs[&id].record.run.verdict.as_ref().map(|(verdict, _)| *verdict);
+        if decided.is_none() || force {
+            self.emit(id, None, EventKind::CancelRequested { index: None, force });
+        }
+        if decided.is_none() {
+            self.decide(id, Verdict::Cancelled, Cause::Cancelled);
+        }
+        if force {
+            self.cut_clean_up(id, Some(Span::ZERO), Verdict::Cancelled, Cause::Cancelled);
+        }
+    }
+
+    fn cancel_part(&mut self, id: JobId, part: Part, force: bool) -> Result<(), Refusal> {
+        let job = &self.jobs[&id];
+        let task = part.task;
+        let state = &job.tasks[task.at()];
+        let holds_part = |allocation: &Allocation| {
+            allocation.live().any(|attempt| part.covers(allocation.task, attempt.index))
+        };
+        let in_allocation = self.allocations_of(job).any(holds_part);
+        if !in_allocation && (state.is_closed() || job.is_over_for(job.plan.role(task))) {
+            return Err(Refusal::Ended);
+        }
+        match part.index {
+            None if state.is_settled() => return Err(Refusal::Ended),
+            None => self.job_mut(id).task_record_mut(task).called_off = true,
+            Some(_) if in_allocation => {}
+            Some(index) => {
+                let tries = match state.parked.get(&index) {
+                    Some(Parked { tries, until: ParkedUntil::Room | ParkedUntil::Time(_) }) => {
+                        *tries
+                    }
+                    None if state.todo.is_ahead(index, state.record.cursor) => Tries::default(),
+                    _ => return Err(Refusal::Ended),
+                };
+                self.job_mut(id).cancel_replica(task, index, tries);
+            }
+        }
+        self.emit(id, Some(task), EventKind::CancelRequested { index: part.index, force });
+        let grace = force.then_some(Span::ZERO);
+        self.stop_attempts(id, StopCause::Cancelled, grace, |task, index| part.covers(task, index));
+        Ok(())
+    }
+}
+
+impl Job {
+    pub(super) fn cancel_replica(&mut self, task: TaskIx, index: u32, tries: Tries) {
+        self.call_off_delayed(task, index);
+        self.park(task, index, Parked { tries, until: ParkedUntil::Forever });
+        self.task_record_mut(task).cancelled += 1;
+    }
+}

@@ -1,0 +1,30 @@
+//! What becomes of jobs and attempts. Where and when they start is the scheduler's business.
+//!
+//! Inputs come in through `commands`, `update`, `rerun`, `members` and `reports`. `outcome` asks the
+//! failure rules about each attempt that ends, and `verdict` asks the success rules about the run.
+//! `progress` then moves each changed job as far as it can go.
+
+mod attempts;
+mod clock;
+mod commands;
+mod freeze;
+mod log_sync;
+mod members;
+mod obstacles;
+mod outcome;
+mod policies;
+mod progress;
+mod reports;
+mod rerun;
+mod restart;
+mod supersede;
+mod timeouts;
+mod update;
+mod verdict;
+
+pub use commands::{Command, NewJob, Part, Refusal};
+pub(crate) use log_sync::LogState;
+pub use members::{Denial, MemberCall};
+pub use rerun::{Rerun, RerunPlanner};
+pub use timeouts::BindingLimit;
+pub use update::{Update, UpdateError};

@@ -1,0 +1,216 @@
+//! A job's way to its end: main tasks end, the verdict falls, sidecars stop, `finally` runs, and
+//! only then is the state final. Each move is read off the state, never off an event.
+
+use ganger_spec::{JobId, Role, Span, TaskIx};
+
+use crate::{
+    Cause, Change, Core, EventKind, Job, Parked, ParkedUntil, StopCause, TaskState, Time, Verdict,
+    machine::timers::Owner,
+};
+
+/// The most skipped tasks that one change reports one by one.
+const SKIPS_REPORTED: usize = 20;
+
+impl Core {
+    /// Lets every changed job, and each that it affects in turn, move as far as it can.
+    pub(crate) fn settle(&mut self) {
+        while let Some(&id) = self.unsettled.first() {
+            loop {
+                let settled = self.jobs.get_mut(&id).expect("a live job").derive();
+                self.report_settled(id, &settled);
+                if !self.apply_task_policies(id, &settled) && !self.advance(id) {
+                    break;
+                }
+            }
+            self.watch_states(id);
+            self.rebook(id);
+            self.timers.set(Owner::Job(id), self.jobs[&id].deadline(self.dates.skew()));
+            self.unsettled.remove(&id);
+        }
+    }
+
+    /// Makes the job's next move, if it has one. Returns whether it did.
+    fn advance(&mut self, id: JobId) -> bool {
+        let job = &self.jobs[&id];
+        let run = &job.record.run;
+        if run.verdict.is_none() {
+            return self.reach_verdict(id) || self.finish_restart(id);
+        }
+        if run.ended.is_some() || !job.allocations.is_empty() {
+            return false;
+        } else if run.clean_up_cut || job.unsettled(Role::Finally) == 0 {
+            // Both are asked for at once, so that neither waits for the other.
+            let is_released = self.release(id);
+            let is_synced = self.sync_log(id);
+            if !is_released || !is_synced {
+                return false;
+            }
+            self.end(id);
+        } else if run.clean_up_from.is_none() {
+            let now = self.now;
+            let job = self.job_mut(id);
+            job.record.run.clean_up_from = Some(now);
+            job.record.run.clean_up_cut = !job.record.run.ran;
+            job.mark_all_stale();
+        } else {
+            return false;
+        }
+        true
+    }
+
+    /// Gives the run its verdict, and stops all that still runs.
+    pub(super) fn decide(&mut self, id: JobId, verdict: Verdict, cause: Cause) {
+        let job = self.job_mut(id);
+        job.record.run.verdict = Some((verdict, cause.clone()));
+        job.record.run.steering.delayed.clear();
+        job.record.run.steering.restarting.clear();
+        job.mark_all_stale();
+        if !job.allocations.is_empty() || (job.record.run.ran && job.unsettled(Role::Finally) > 0) {
+            self.emit(id, None, EventKind::Finishing(verdict, cause));
+        }
+        self.stop_attempts(id, StopCause::JobStopped, None, |_, _| true);
+        self.tell_waiting_jobs(id);
+    }
+
+    /// Ends the `finally` stage early. A job that this leaves uncleaned has not succeeded.
+    pub(super) fn cut_clean_up(
+        &mut self,
+        id: JobId,
+        grace: Option<Span>,
+        verdict: Verdict,
+        cause: Cause,
+    ) {
+        let job = self.job_mut(id);
+        if job.unsettled(Role::Finally) > 0 {
+            job.deny_success(verdict, cause);
+        }
+        job.record.run.clean_up_cut = true;
+        job.mark_all_stale();
+        self.stop_attempts(id, StopCause::JobStopped, grace, |_, _| true);
+    }
+
+    fn end(&mut self, id: JobId) {
+        let now = self.now;
+        let job = self.job_mut(id);
+        if let Some((verdict, cause)) = job.flaw(|role| role == Role::Finally) {
+            job.deny_success(verdict, cause);
+        }
+        let run = &mut job.record.run;
+        run.ended = Some(now);
+        let (verdict, cause) = run.verdict.clone().expect("the verdict comes before the end");
+        for (position, other) in self.jobs[&id].awaiting.open() {
+            self.awaited.remove(&(other.job, id, position));
+        }
+        self.emit(id, None, EventKind::Ended(verdict, cause));
+        self.tell_waiting_jobs(id);
+    }
+
+    fn tell_waiting_jobs(&mut self, id: JobId) {
+        let edges = self.awaited.range((id, JobId(0), 0)..=(id, JobId(u64::MAX), u32::MAX));
+        for (_, waiter, position) in edges.copied().collect::<Vec<_>>() {
+            let mut awaited = self.jobs[&waiter].awaiting.all()[position as usize].clone();
+            awaited.hear_of(&self.jobs[&id].record.run);
+            if awaited.verdict.is_none() {
+                continue;
+            }
+            self.awaited.remove(&(id, waiter, position));
+            // The waiter's own record stays as it is, and unsaved, until its wait is over.
+            let job = self.jobs.get_mut(&waiter).expect("a waiter is live");
+            job.awaiting.close(position, awaited.clone());
+            let run = job.record.run.number;
+            let is_over = job.awaiting.is_over();
+            self.output.changes.push(Change::Heard { job: waiter, run, position, awaited });
+            if is_over {
+                self.job_mut(waiter).mark_all_stale();
+            }
+        }
+    }
+
+    fn report_settled(&mut self, id: JobId, tasks: &[TaskIx]) {
+        let job = &self.jobs[&id];
+        let (ran, skipped): (Vec<_>, Vec<_>) =
+            tasks.iter().copied().partition(|task| job.task_record(*task).started.is_some());
+        let mut events = Vec::new();
+        for task in ran {
+            let record = job.task_record(task);
+            let took = record.ended.unwrap_or(self.now).since(record.started.unwrap_or(self.now));
+            let state = job.task_state(task);
+            // A lone replica's failure has had its own event.
+            if state != TaskState::Failed || record.replicas > 1 {
+                events.push((task, EventKind::TaskEnded { state, took }));
+            }
+        }
+        for (position, &task) in skipped.iter().enumerate().take(SKIPS_REPORTED) {
+            if let (TaskState::Skipped, Some(cause)) = job.leftover(task) {
+                let is_last = position + 1 == SKIPS_REPORTED;
+                let others = if is_last { (skipped.len() - SKIPS_REPORTED) as u32 } else { 0 };
+                events.push((task, EventKind::TaskSkipped { cause, others }));
+            }
+        }
+        for (task, what) in events {
+            self.emit(id, Some(task), what);
+        }
+    }
+
+    pub(crate) fn job_deadline_passed(&mut self, id: JobId) {
+        let now = self.now;
+        let skew = self.dates.skew();
+        let job = self.job_mut(id);
+        while let Some(&(_, task, index)) = job.backoffs.first().filter(|(due, ..)| *due <= now) {
+            let tries = job.unpark(task, index).expect("a replica in backoff is parked");
+            job.park(task, index, Parked { tries, until: ParkedUntil::Room });
+        }
+        for restarting in &mut job.record.run.steering.restarting {
+            restarting.not_before.take_if(|time| *time <= now);
+        }
+        job.record.run.steering.lingers_until.take_if(|time| *time <= now);
+        job.check_engine_deadline(now);
+        job.check_sync_deadline(now);
+        if job.record.run.not_before.take_if(|date| skew.time(*date) <= now).is_some() {
+            job.mark_all_stale();
+        }
+        self.apply_due_policies(id);
+        self.team_deadline_passed(id);
+        let job = &self.jobs[&id];
+        if job.stage_deadline().is_none_or(|deadline| deadline > now) {
+            return;
+        }
+        match (&job.record.run.verdict, job.timeout()) {
+            (None, Some(limit)) => self.decide(id, Verdict::Failed, Cause::Timeout(limit)),
+            _ => {
+                let cause = Cause::CleanUpTimeout(job.clean_up_allowance);
+                self.cut_clean_up(id, None, Verdict::Failed, cause);
+            }
+        }
+    }
+}
+
+impl Job {
+    /// When the job's `timeout` runs out or, once it has a verdict, the time for its `finally`
+    /// tasks.
+    pub(super) fn stage_deadline(&self) -> Option<Time> {
+        let run = &self.record.run;
+        match run.verdict {
+            None if self.plan.suspend_resets_timeout => Some(run.timed_from? + self.timeout()?),
+            None => Some(run.started? + self.timeout()?),
+            Some(_) if run.clean_up_cut || self.unsettled(Role::Finally) == 0 => None,
+            Some(_) => Some(run.clean_up_from? + self.clean_up_allowance),
+        }
+    }
+
+    fn deadline(&self, skew: crate::Skew) -> Option<Time> {
+        if self.record.run.ended.is_some() {
+            return None;
+        }
+        let deadlines = [
+            self.backoffs.first().map(|(due, ..)| *due),
+            self.stage_deadline(),
+            self.policy_deadline(),
+            self.engine_deadline(),
+            self.log.deadline(),
+            self.team_deadline(),
+            self.record.run.not_before.map(|date| skew.time(date)),
+        ];
+        deadlines.into_iter().flatten().min()
+    }
+}

@@ -1,0 +1,339 @@
+//! The state machine itself: what it holds, how it is restored, and what a step puts out.
+//!
+//! `job` is one job in memory. `lifecycle` decides which attempts a job wants and what follows each
+//! event, and `scheduler` decides who gets room, where and when.
+
+mod job;
+mod lifecycle;
+mod scheduler;
+mod timers;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ganger_spec::{JobId, Name, TaskIx};
+use rustc_hash::FxHashMap;
+
+pub use self::{
+    job::{Job, SoleAttempt},
+    lifecycle::{
+        BindingLimit, Command, Denial, MemberCall, NewJob, Part, Refusal, Rerun, RerunPlanner,
+        Update, UpdateError,
+    },
+    scheduler::{
+        Applied, NODE_LOST_AFTER, NodeCommand, NodeState, NodeStatus, QueueError, QueuePosition,
+        QueueStatus, UserStatus,
+    },
+};
+use crate::{
+    Allocation, AllocationId, AttemptId, Change, Counters, Effect, Event, EventKind, JobRecord,
+    ReleaseState, SavedState, Time,
+    machine::{
+        scheduler::{Cluster, Durations, PassState, Queues, UsageLedger},
+        timers::{Owner, Timers},
+    },
+    records::Presence,
+};
+
+/// All live jobs, queues and nodes, as a state machine with no IO and no clock.
+///
+/// A driver repeats one cycle:
+///
+/// 1. Pass in whatever has gathered, each with the time: requests such as [`submit`](Self::submit)
+///    and [`command`](Self::command), and the engine's [`report`](Self::report)s. A request is
+///    accepted or refused at once.
+/// 2. Call [`step`](Self::step), which acts on deadlines, schedules, and returns an [`Output`].
+/// 3. Commit the output's changes. Only then carry out the effects and answer the callers.
+/// 4. Wait for more input, or until [`next_deadline`](Self::next_deadline).
+///
+/// The core's memory runs ahead of the store between the first of those and the commit. If the
+/// commit fails, the driver drops the core and calls [`restore`](Self::restore), exactly as after a
+/// crash.
+///
+/// The same inputs always give the same output. A step costs what changed rather than what is held,
+/// and a job that has ended leaves memory with the step that stores its end.
+#[derive(Debug, Default)]
+pub struct Core {
+    pub(crate) now: Time,
+    pub(crate) dates: crate::Dates,
+    pub(crate) counters: Counters,
+    /// Live jobs, and those that have ended since the last step.
+    pub(crate) jobs: FxHashMap<JobId, Box<Job>>,
+    /// Namespace, name and id of each of `jobs`.
+    pub(crate) names: BTreeSet<(Name, Name, JobId)>,
+    /// Owner, `supersede` key and id of the jobs that a newer one would cancel.
+    pub(crate) supersedable: BTreeSet<(Name, String, JobId)>,
+    /// Who waits for whom: a live job, a job that waits for it, and the position in that one's
+    /// list.
+    pub(crate) awaited: BTreeSet<(JobId, JobId, u32)>,
+    pub(crate) allocations: FxHashMap<AllocationId, Allocation>,
+    pub(crate) attempts: FxHashMap<AttemptId, AllocationId>,
+    pub(crate) cluster: Cluster,
+    pub(crate) queues: Queues,
+    pub(crate) pass_state: PassState,
+    pub(crate) durations: Durations,
+    pub(crate) usage: UsageLedger,
+    pub(crate) timers: Timers,
+    pub(crate) freeze: Option<std::sync::Arc<crate::Freeze>>,
+    /// Jobs whose lifecycle has yet to catch up with a change.
+    pub(crate) unsettled: BTreeSet<JobId>,
+    pub(crate) unsaved_jobs: BTreeSet<JobId>,
+    pub(crate) unsaved_allocations: BTreeSet<AllocationId>,
+    pub(crate) saved_counters: Counters,
+    /// The last step left work for the next, so as to stay short.
+    pub(crate) has_work_left: bool,
+    actor: Option<Name>,
+
+    pub(crate) output: Output,
+}
+
+/// What one step has caused. The changes must be durable before any of the effects is carried out.
+#[derive(Debug, Default)]
+pub struct Output {
+    pub changes: Vec<Change>,
+    pub effects: Vec<Effect>,
+}
+
+/// How much the core holds. With no live job, all of it is zero but for abandoned allocations.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Footprint {
+    pub jobs: usize,
+    pub allocations: usize,
+    pub timers: usize,
+    pub index_entries: usize,
+}
+
+impl Core {
+    /// Rebuilds a core from the store. Nothing is started, and nothing is declared lost, until the
+    /// engine has reported again.
+    pub fn restore(now: Time, saved: SavedState) -> Self {
+        let mut core = Self {
+            now,
+            counters: saved.counters,
+            saved_counters: saved.counters,
+            dates: saved.dates,
+            freeze: saved.freeze.map(Into::into),
+            ..Self::default()
+        };
+        core.usage.all.extend(saved.bills);
+        for queue in saved.queues {
+            core.queues.put(queue);
+        }
+        for (name, cordon) in saved.nodes {
+            core.set_cordon(&name, Some(cordon));
+        }
+        for (key, estimate) in saved.learned {
+            core.durations.restore(key, estimate);
+        }
+        let mut jobs: BTreeMap<_, _> =
+            saved.jobs.into_iter().map(|job| (job.record.id, Job::assemble(job))).collect();
+        for allocation in saved.allocations {
+            let presence = allocation.presence();
+            if let Some(job) = jobs.get_mut(&allocation.job)
+                && presence.allocations > 0
+            {
+                job.task_mut(allocation.task).presence.replace(Presence::default(), presence);
+                job.allocations.insert(allocation.id);
+                job.task_mut(allocation.task).slots.take(allocation.slot);
+                job.booking.used.add(&allocation.spot.amounts);
+            }
+            core.attempts
+                .extend(allocation.attempts.iter().map(|attempt| (attempt.id, allocation.id)));
+            core.cluster.occupy(&allocation, now);
+            core.allocations.insert(allocation.id, allocation);
+        }
+        for job in jobs.into_values() {
+            core.admit(job);
+        }
+        core.settle();
+        core.time_all_nodes();
+        core.output.effects.push(Effect::Resync);
+        for JobRecord { id, run, .. } in core.jobs.values().map(|job| &job.record) {
+            if let Some(ReleaseState::ReleasingUntil(_)) = run.release {
+                core.output.effects.push(Effect::Release { job: *id, run: run.number });
+            }
+        }
+        core
+    }
+
+    /// Acts on deadlines, starts what fits, and hands over all that the inputs so far caused.
+    pub fn step(&mut self, now: Time) -> Output {
+        self.now = now;
+        self.settle();
+        while let Some(owner) = self.timers.pop_due(now) {
+            match owner {
+                Owner::Node(node) => self.node_deadline_passed(&node),
+                Owner::Scheduler => self.pass_state.is_stale = true,
+                Owner::Allocation(allocation) => self.allocation_deadline_passed(allocation),
+                Owner::Job(job) => self.job_deadline_passed(job),
+            }
+            self.settle();
+        }
+        self.schedule();
+        self.finish_drains();
+        self.save();
+        std::mem::take(&mut self.output)
+    }
+
+    /// When to step again if no input comes first. Stepping early is harmless.
+    pub fn next_deadline(&self) -> Option<Time> {
+        if self.has_work_left { Some(self.now) } else { self.timers.next() }
+    }
+
+    /// Says whose requests come next, so that their events can name the user.
+    pub fn set_actor(&mut self, actor: Option<Name>) {
+        self.actor = actor;
+    }
+
+    /// Takes the next id. Services and stored jobs share their ids with jobs, so an id means one thing.
+    pub fn reserve_id(&mut self) -> JobId {
+        self.counters.job.0 += 1;
+        self.counters.job
+    }
+
+    pub fn job(&self, id: JobId) -> Option<&Job> {
+        self.jobs.get(&id).map(Box::as_ref)
+    }
+
+    /// The jobs in memory that have this name, oldest first.
+    pub fn jobs_named(&self, namespace: &Name, name: &Name) -> impl Iterator<Item = &Job> {
+        let key = |id| (namespace.clone(), name.clone(), JobId(id));
+        self.names.range(key(0)..=key(u64::MAX)).filter_map(|(.., id)| self.job(*id))
+    }
+
+    pub fn allocations_of<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a Allocation> {
+        job.allocations.iter().map(|allocation| &self.allocations[allocation])
+    }
+
+    pub fn live_jobs(&self) -> impl Iterator<Item = &Job> {
+        self.jobs.values().map(Box::as_ref)
+    }
+
+    pub fn job_count(&self) -> usize {
+        self.jobs.len()
+    }
+
+    pub fn counters(&self) -> Counters {
+        self.counters
+    }
+
+    pub fn footprint(&self) -> Footprint {
+        Footprint {
+            jobs: self.jobs.len(),
+            allocations: self.allocations.len(),
+            timers: self.timers.len(),
+            index_entries: self.names.len()
+                + self.supersedable.len()
+                + self.awaited.len()
+                + self.queues.tickets()
+                + self.pass_state.holders.len(),
+        }
+    }
+
+    /// Every change to a job goes through here, so that none is left unsettled or unsaved.
+    pub(crate) fn job_mut(&mut self, id: JobId) -> &mut Job {
+        self.unsettled.insert(id);
+        self.unsaved_jobs.insert(id);
+        self.jobs.get_mut(&id).expect("a live job")
+    }
+
+    /// Every change to an allocation goes through here, which keeps its task, its room and its timer
+    /// consistent with it. An allocation that is left empty is freed.
+    pub(crate) fn change_allocation<T>(
+        &mut self,
+        id: AllocationId,
+        change: impl FnOnce(&mut Allocation) -> T,
+    ) -> T {
+        let allocation = self.allocations.get_mut(&id).expect("an occupied allocation");
+        let before = allocation.presence();
+        let was_stuck = allocation.is_stuck();
+        let result = change(allocation);
+        let after = allocation.presence();
+        let Allocation { job, task, slot, .. } = *allocation;
+        if was_stuck != allocation.is_stuck() {
+            self.cluster.withhold(&allocation.spot, !was_stuck, self.now);
+        }
+        // Silence from a node that cannot be reached says nothing about its attempts.
+        let is_reachable = self.cluster.is_reachable(&allocation.spot.node);
+        let deadline = if is_reachable { allocation.deadline() } else { None };
+        self.timers.set(Owner::Allocation(id), deadline);
+        let amounts =
+            (before.allocations != after.allocations).then(|| allocation.spot.amounts.clone());
+        if allocation.attempts.is_empty() {
+            self.cluster.vacate(allocation, self.now);
+            self.allocations.remove(&id);
+        }
+        self.unsaved_allocations.insert(id);
+        if before != after {
+            let job = self.job_mut(job);
+            job.task_mut(task).presence.replace(before, after);
+            match amounts {
+                Some(amounts) if after.allocations > 0 => {
+                    job.allocations.insert(id);
+                    job.booking.used.add(&amounts);
+                }
+                Some(amounts) => {
+                    job.allocations.remove(&id);
+                    job.task_mut(task).slots.give_back(slot);
+                    job.booking.used.subtract(&amounts);
+                }
+                None => {}
+            }
+        }
+        result
+    }
+
+    pub(crate) fn emit(&mut self, id: JobId, task: Option<TaskIx>, what: EventKind) {
+        let job = &self.jobs[&id];
+        debug_assert!(EventKind::KINDS.contains(&what.kind()));
+        self.counters.event += 1;
+        self.output.changes.push(Change::Event(Event {
+            seq: self.counters.event,
+            at: self.now,
+            job: id,
+            job_name: job.record.name.clone(),
+            task: task.map(|task| job.plan.task_name(task).clone()),
+            by: if what.is_requested() { self.actor.clone() } else { None },
+            what,
+        }));
+    }
+
+    fn save(&mut self) {
+        let changes = &mut self.output.changes;
+        for id in std::mem::take(&mut self.unsaved_allocations) {
+            changes.push(Change::Allocation(id, self.allocations.get(&id).cloned()));
+        }
+        for id in std::mem::take(&mut self.unsaved_jobs) {
+            let job = self.jobs.get_mut(&id).expect("an unsaved job is in memory");
+            for task in std::mem::take(&mut job.unsaved_tasks) {
+                changes.push(Change::Task(job.key(task), job.task_record(task).clone()));
+            }
+            for (task, index) in std::mem::take(&mut job.unsaved_parked) {
+                let parked = job.tasks[task.at()].parked.get(&index).copied();
+                changes.push(Change::Parked(job.key(task), index, parked));
+            }
+            for member in std::mem::take(&mut job.members.unsaved) {
+                let key = job.key(job.plan.team().expect("a team"));
+                changes.push(Change::TeamMember(
+                    key,
+                    member,
+                    job.members.all[member as usize].clone(),
+                ));
+            }
+            let record = Box::new(job.record.clone());
+            if record.run.ended.is_some() {
+                if let Some(entry) = job.supersede_entry() {
+                    self.supersedable.remove(&entry);
+                }
+                self.names.remove(&(record.namespace.clone(), record.name.clone(), id));
+                self.jobs.remove(&id);
+            }
+            changes.push(Change::Job(record));
+        }
+        self.durations.save(changes);
+        self.usage.save(changes);
+        if self.saved_counters != self.counters {
+            self.saved_counters = self.counters;
+            changes.push(Change::Counters(self.counters));
+        }
+    }
+}

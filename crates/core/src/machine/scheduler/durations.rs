@@ -1,0 +1,159 @@
+//! How long work has taken before: by sweep item, by task and by user.
+
+use std::collections::BTreeSet;
+
+use ganger_spec::{Span, TaskIx};
+use rustc_hash::FxHashMap;
+
+use crate::{Change, DurationEstimate, Job, JobRecord, PendingReplicas, Plan, Time};
+
+/// Beyond this many, the entry that was updated longest ago is dropped.
+const MOST_ENTRIES: usize = 20_000;
+/// The items of a larger sweep are not remembered, since they would push everything else out.
+const LARGEST_SWEEP: u32 = 5000;
+/// The length of a task in a path when nothing is known of it.
+const UNKNOWN: Span = Span::secs(1);
+
+/// The estimates, each under a hash of the user, the task or the item that it is for.
+#[derive(Debug, Default)]
+pub(crate) struct Durations {
+    entries: FxHashMap<u64, DurationEstimate>,
+    by_age: BTreeSet<(Time, u64)>,
+    unsaved: BTreeSet<u64>,
+}
+
+/// FNV-1a. Keys are stored, so the hash must never change.
+fn hash<'a>(seed: u64, words: impl IntoIterator<Item = &'a str>) -> u64 {
+    let bytes = words.into_iter().flat_map(|word| word.bytes().chain([0]));
+    bytes.fold(seed, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+}
+
+fn user_key(job: &JobRecord) -> u64 {
+    hash(0xcbf2_9ce4_8422_2325, [job.owner.as_str()])
+}
+
+/// The command counts too, since every `ganger run -- python ...` has the same names.
+fn task_key(job: &JobRecord, plan: &Plan, task: TaskIx) -> u64 {
+    let names = [job.name.as_str(), plan.task_name(task).as_str()];
+    hash(user_key(job), names.into_iter().chain(plan.fingerprint(task)))
+}
+
+fn item_key(task_key: u64, plan: &Plan, task: TaskIx, index: u32) -> Option<u64> {
+    if plan.lowered(task).replicas > LARGEST_SWEEP {
+        return None;
+    }
+    let mut words = plan.item_fingerprint(task, index).peekable();
+    words.peek()?;
+    Some(hash(task_key, words))
+}
+
+pub(super) fn geometric_mean(one: Span, other: Span) -> Span {
+    Span::micros((u128::from(one.as_micros()) * u128::from(other.as_micros())).isqrt() as u64)
+}
+
+impl Durations {
+    pub fn restore(&mut self, key: u64, estimate: DurationEstimate) {
+        if let Some(old) = self.entries.insert(key, estimate) {
+            self.by_age.remove(&(old.updated, key));
+        }
+        self.by_age.insert((estimate.updated, key));
+    }
+
+    fn typical(&self, key: u64) -> Option<Span> {
+        self.entries.get(&key).map(|estimate| estimate.typical)
+    }
+
+    /// Learns from an attempt that succeeded. No other says how long the work takes.
+    pub fn learn(&mut self, job: &mut Job, task: TaskIx, index: u32, took: Span, now: Time) {
+        let took = took.max(Span::millis(1));
+        let of_task = task_key(&job.record, &job.plan, task);
+        for key in [user_key(&job.record), of_task]
+            .into_iter()
+            .chain(item_key(of_task, &job.plan, task, index))
+        {
+            let typical = self.typical(key).map_or(took, |before| geometric_mean(before, took));
+            self.restore(key, DurationEstimate { typical, updated: now });
+            self.unsaved.insert(key);
+        }
+        job.tasks[task.at()].typical = self.typical(of_task);
+        while self.entries.len() > MOST_ENTRIES {
+            let (_, oldest) = self.by_age.pop_first().expect("an age for each entry");
+            self.entries.remove(&oldest);
+            self.unsaved.insert(oldest);
+        }
+    }
+
+    /// Tells a job, before anything is derived, how long its tasks and paths are likely to be.
+    pub fn inform(&self, job: &mut Job) {
+        job.booking.users_typical = self.typical(user_key(&job.record));
+        let plan = std::sync::Arc::clone(&job.plan);
+        for &task in plan.graph.order().iter().rev() {
+            job.tasks[task.at()].typical = self.typical(task_key(&job.record, &plan, task));
+            let after =
+                plan.graph.dependants(task).iter().map(|edge| job.tasks[edge.task.at()].path).max();
+            job.tasks[task.at()].path =
+                job.expected(task).unwrap_or(UNKNOWN) + after.unwrap_or_default();
+        }
+    }
+
+    /// The task's replicas with the longest items first, if any item is known. Items never seen
+    /// count as typical for the task.
+    pub fn longest_first(
+        &self,
+        job: &JobRecord,
+        plan: &Plan,
+        task: TaskIx,
+    ) -> Option<PendingReplicas> {
+        let of_task = task_key(job, plan, task);
+        let typical = self.typical(of_task)?;
+        // Only the items of a sweep have lengths of their own.
+        item_key(of_task, plan, task, 0)?;
+        let mut order: Vec<u32> = (0..plan.lowered(task).replicas).collect();
+        let expected = |index: &u32| self.typical(item_key(of_task, plan, task, *index)?);
+        // Lengths are compared to the second, so that noise does not shuffle short items.
+        order.sort_by_cached_key(|index| {
+            std::cmp::Reverse(expected(index).unwrap_or(typical).as_micros() / 1_000_000)
+        });
+        (!order.is_sorted()).then(|| PendingReplicas::in_order(order))
+    }
+
+    pub fn save(&mut self, changes: &mut Vec<Change>) {
+        let unsaved = std::mem::take(&mut self.unsaved).into_iter();
+        changes.extend(
+            unsaved.map(|key| Change::DurationEstimate(key, self.entries.get(&key).copied())),
+        );
+    }
+}
+
+impl Job {
+    /// The longest that an attempt of the task is allowed.
+    pub(crate) fn limit(&self, task: TaskIx) -> Option<Span> {
+        self.task_timeout(task).into_iter().chain(self.timeout()).min()
+    }
+
+    /// The best guess at an attempt's length: the task's own past; or else its limit, drawn
+    /// toward what its user's work usually takes.
+    pub(crate) fn expected(&self, task: TaskIx) -> Option<Span> {
+        let limit = self.limit(task);
+        let users = self.booking.users_typical;
+        let guess = match (self.tasks[task.at()].typical, limit) {
+            (Some(typical), _) => typical,
+            (None, Some(limit)) => geometric_mean(limit, users.unwrap_or(limit)),
+            (None, None) => users?,
+        };
+        Some(guess.min(limit.unwrap_or(guess)))
+    }
+
+    /// A length to rely on when the task would start ahead of an earlier waiter. A user's other
+    /// work is too weak a ground for that. If the waiter is `overdue`, a limit counts, or else
+    /// twice the usual time.
+    pub(crate) fn promised(&self, task: TaskIx, overdue: bool) -> Option<Span> {
+        let limit = self.limit(task);
+        let typical = self.tasks[task.at()].typical;
+        if overdue {
+            limit.or(typical.map(|typical| typical.times(2)))
+        } else {
+            limit.or(typical).and(self.expected(task))
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Room that a job with helpers keeps for itself.
+//!
+//! A helper runs until the tasks that use it are done. If helpers could fill the machine, none of
+//! those workers would ever start. So before its first helper starts, a job takes, all at once, a
+//! spot for each helper replica and enough further room to run any one worker: a replica, or a
+//! gang, of its other main tasks. From then on it can finish without anyone else's leaving.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ganger_spec::TaskIx;
+
+use super::{Cluster, gang::GangState, layout::Layout, request::Capacity};
+use crate::{Amounts, Hold, Job, records::Spot};
+
+/// Replicas that start together: how many of each task.
+pub(super) type Party = Vec<(TaskIx, u32)>;
+/// A replica to start, and where.
+#[derive(Clone)]
+pub(super) struct Launch {
+    pub task: TaskIx,
+    pub spot: Spot,
+    /// A helper's position among the helper spots of the hold.
+    pub helper_spot: Option<usize>,
+}
+
+/// Gives each replica of the party its spot.
+pub(super) fn pair(party: &Party, spots: Vec<Spot>) -> impl Iterator<Item = (TaskIx, Spot)> {
+    party.iter().flat_map(|&(task, count)| std::iter::repeat_n(task, count as usize)).zip(spots)
+}
+
+fn room_of(launches: &[Launch]) -> Capacity {
+    launches.iter().map(|launch| &launch.spot).collect()
+}
+
+impl Job {
+    fn is_open(&self, task: TaskIx) -> bool {
+        !self.tasks[task.at()].derived.settled
+    }
+
+    /// The unsettled helpers of each stage, with how many replicas of each run at once.
+    pub(super) fn stages(&self) -> impl Iterator<Item = Party> {
+        let at_once = |&task: &TaskIx| {
+            let replicas = self.task_record(task).replicas;
+            (task, self.plan.lowered(task).parallelism.map_or(replicas, |most| most.min(replicas)))
+        };
+        let open = move |stage: &Vec<TaskIx>| {
+            stage.iter().filter(|task| self.is_open(**task)).map(at_once).collect::<Party>()
+        };
+        self.plan.stages().iter().map(open).filter(|party| !party.is_empty())
+    }
+
+    /// The workers: one replica of each shape that has work left, or its gang.
+    pub(super) fn workers(&self) -> Vec<Party> {
+        let mut workers = BTreeMap::new();
+        for task in self.plan.shapes().filter(|task| self.has_workers_left(*task)) {
+            let gang = self.plan.gang(task);
+            let party = || gang.map_or(vec![(task, 1)], |members| self.quorums(members));
+            workers.entry(gang.map_or(task, |members| members[0])).or_insert_with(party);
+        }
+        workers.into_values().collect()
+    }
+
+    fn has_workers_left(&self, task: TaskIx) -> bool {
+        self.unsettled_workers[self.plan.shape(task).0] > 0
+    }
+
+    pub(super) fn hold_from(&self, layout: Layout) -> Hold {
+        let helpers = self.stages().next().unwrap_or_default();
+        let workers = self.workers().into_iter().zip(layout.workers);
+        Hold {
+            helpers: pair(&helpers, layout.spots).collect(),
+            workers: workers.map(|(party, spots)| pair(&party, spots).collect()).collect(),
+        }
+    }
+
+    /// The spots of the helpers that have yet to end, by position.
+    pub(super) fn open_helper_spots(&self) -> impl Iterator<Item = (usize, &(TaskIx, Spot))> {
+        let helpers = self.hold.as_ref().map_or(&[][..], |hold| &hold.helpers);
+        helpers.iter().enumerate().filter(|(_, (task, _))| self.is_open(*task))
+    }
+
+    /// The room of each worker, as far as it has yet to end.
+    fn open_workers(&self) -> impl Iterator<Item = Capacity> {
+        let workers = self.hold.as_ref().map_or(&[][..], |hold| &hold.workers);
+        workers.iter().map(|worker| {
+            worker
+                .iter()
+                .filter(|(task, _)| self.has_workers_left(*task))
+                .map(|(_, spot)| spot)
+                .collect()
+        })
+    }
+
+    /// The most that any one worker takes of each resource.
+    pub(super) fn largest_worker(&self) -> Amounts {
+        let mut largest = Amounts::default();
+        for worker in self.open_workers() {
+            largest.raise_to(&worker.total());
+        }
+        largest
+    }
+
+    /// The room that is kept for the workers that have yet to end.
+    pub(super) fn worker_room(&self) -> Capacity {
+        Capacity::for_any(self.open_workers())
+    }
+
+    /// What can start in the hold now: one replica, or a gang.
+    pub(super) fn next_in_hold(&self, cluster: &Cluster) -> Option<Vec<Launch>> {
+        let hold = self.hold.as_ref()?;
+        self.next_helper(hold, cluster).or_else(|| self.next_worker(hold, cluster))
+    }
+
+    fn next_helper(&self, hold: &Hold, cluster: &Cluster) -> Option<Vec<Launch>> {
+        let places = self.booking.empty_helper_spots.iter().map(|&position| {
+            let (task, spot) = hold.helpers[position].clone();
+            Launch { task, spot, helper_spot: Some(position) }
+        });
+        let mut gangs_tried = BTreeSet::new();
+        places
+            .clone()
+            .filter_map(|place| self.with_its_gang(place, places.clone(), &mut gangs_tried))
+            .find(|launches| cluster.honours(&room_of(launches)))
+    }
+
+    fn next_worker(&self, hold: &Hold, cluster: &Cluster) -> Option<Vec<Launch>> {
+        let booking = &self.booking;
+        // A default that has shrunk to nothing would otherwise let every replica in at once.
+        if booking.has_shrunk && booking.runs_a_worker {
+            return None;
+        }
+        for worker in &hold.workers {
+            let places = worker.iter().map(|(task, spot)| Launch {
+                task: *task,
+                spot: spot.clone(),
+                helper_spot: None,
+            });
+            let mut gangs_tried = BTreeSet::new();
+            for place in places.clone() {
+                let runnable = self.runnable.get(&Some(self.plan.shape(place.task)));
+                let Some(&(_, task)) = runnable.and_then(BTreeSet::first) else { continue };
+                let Some(launches) =
+                    self.with_its_gang(Launch { task, ..place }, places.clone(), &mut gangs_tried)
+                else {
+                    continue;
+                };
+                // The spot was chosen with no sibling in mind.
+                if self.plan.placement(task).minds_siblings()
+                    && self.tasks[task.at()].presence.allocations > 0
+                {
+                    continue;
+                }
+                // What goes beyond the charge waits in the queue, where ceilings apply.
+                let room = room_of(&launches);
+                if booking.spare_for_workers.covers(&room)
+                    && booking.prepaid_for_workers.covers(&room.total())
+                    && cluster.honours(&room)
+                {
+                    return Some(launches);
+                }
+            }
+        }
+        None
+    }
+
+    /// The launch alone, or its whole gang out of `places` if that is forming. A gang that does
+    /// not run gives the same for each member, so it is tried only once: `tried` has the first task
+    /// of each.
+    fn with_its_gang(
+        &self,
+        launch: Launch,
+        places: impl Iterator<Item = Launch>,
+        tried: &mut BTreeSet<TaskIx>,
+    ) -> Option<Vec<Launch>> {
+        if !self.tasks[launch.task.at()].derived.runnable {
+            return None;
+        }
+        let Some(members) = self.plan.gang(launch.task) else { return Some(vec![launch]) };
+        if tried.contains(&members[0]) {
+            return None;
+        }
+        let state = self.gang_state(members);
+        if state == GangState::Running {
+            return Some(vec![launch]);
+        }
+        tried.insert(members[0]);
+        let GangState::Forming(quorums) = state else { return None };
+        let mut places_by_task = BTreeMap::<_, Vec<_>>::new();
+        for place in places {
+            places_by_task.entry(place.task).or_default().push(place);
+        }
+        let mut launches = Vec::new();
+        for (member, count) in quorums {
+            launches.extend_from_slice(places_by_task.get(&member)?.get(..count as usize)?);
+        }
+        Some(launches)
+    }
+}

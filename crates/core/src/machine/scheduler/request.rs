@@ -1,0 +1,117 @@
+//! What a waiter requests. A request says all that bears on whether it fits, so equal requests fit
+//! alike.
+
+use std::collections::BTreeMap;
+
+use ganger_spec::{Name, Placement};
+
+use crate::{Amounts, records::Spot};
+
+/// Amounts on a few nodes.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Capacity(pub BTreeMap<Name, Amounts>);
+
+impl Capacity {
+    /// The least room that covers each of these, one at a time.
+    pub fn for_any(rooms: impl Iterator<Item = Self>) -> Self {
+        let mut room = Self::default();
+        for (node, amounts) in rooms.flat_map(|room| room.0) {
+            room.on(&node).raise_to(&amounts);
+        }
+        room
+    }
+
+    pub fn on(&mut self, node: &Name) -> &mut Amounts {
+        self.0.entry(node.clone()).or_default()
+    }
+
+    pub fn covers(&self, other: &Self) -> bool {
+        other
+            .0
+            .iter()
+            .all(|(node, amounts)| self.0.get(node).is_some_and(|own| own.covers(amounts)))
+    }
+
+    pub fn total(&self) -> Amounts {
+        let mut total = Amounts::default();
+        for amounts in self.0.values() {
+            total.add(amounts);
+        }
+        total
+    }
+}
+
+impl<'a> FromIterator<&'a Spot> for Capacity {
+    fn from_iter<I: IntoIterator<Item = &'a Spot>>(spots: I) -> Self {
+        let mut room = Self::default();
+        for spot in spots {
+            room.on(&spot.node).add(&spot.amounts);
+        }
+        room
+    }
+}
+
+/// Some replicas of one task.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Portion {
+    pub each: Amounts,
+    pub count: u32,
+    pub placement: Placement,
+    /// The nodes of the task's other replicas, if the placement minds them.
+    pub siblings: Vec<Name>,
+}
+
+/// Room that a job requests in one piece: for a replica, a gang or a hold.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Request {
+    /// The request's size, were it all on one node.
+    pub total: Amounts,
+    /// The job's owner, once the request waits in a queue. Users have turns and ceilings of their
+    /// own.
+    ///
+    /// The field comes early for the sake of the derived `Ord`: most requests of one size differ in
+    /// this alone, and the rest is slow to compare.
+    pub user: Option<Name>,
+    /// The replicas that need room at the same time.
+    pub portions: Vec<Portion>,
+    /// The workers of a hold. Beside `portions`, there must be room for any one of these.
+    pub workers: Vec<Vec<Portion>>,
+    /// Room that the job has already. If there are workers, it is for them alone.
+    pub credit: Capacity,
+    /// The part of `total` that its queue is charged with already.
+    pub prepaid: Amounts,
+}
+
+fn size(portions: &[Portion]) -> Amounts {
+    let mut size = Amounts::default();
+    for portion in portions {
+        size.add(&portion.each.times(portion.count));
+    }
+    size
+}
+
+impl Request {
+    pub fn new(portions: Vec<Portion>, workers: Vec<Vec<Portion>>, credit: Capacity) -> Self {
+        let mut total = Amounts::default();
+        for worker in &workers {
+            total.raise_to(&size(worker));
+        }
+        // Workers that already run are charged already. That covers the workers' part, never the
+        // helpers'.
+        let mut prepaid = credit.total();
+        prepaid.lower_to(&total);
+        total.add(&size(&portions));
+        Self { total, user: None, portions, workers, credit, prepaid }
+    }
+
+    pub fn all_portions(&self) -> impl Iterator<Item = &Portion> {
+        self.portions.iter().chain(self.workers.iter().flatten())
+    }
+
+    /// What granting it adds to its queue's use.
+    pub fn charge(&self) -> Amounts {
+        let mut charge = self.total.clone();
+        charge.subtract(&self.prepaid);
+        charge
+    }
+}

@@ -1,0 +1,263 @@
+//! Fits a job to the cluster and to its queue: its defaults, whether it can ever run, and its
+//! handicap in the queue.
+
+use std::sync::Arc;
+
+use ganger_spec::{JobId, Order, QueueSpec, Span, TaskIx};
+use rustc_hash::FxHashSet;
+
+use super::{
+    hold::Party,
+    layout::Trial,
+    request::{Capacity, Portion, Request},
+};
+use crate::{Amounts, Cause, Core, Dimension, Job, NewJob, Plan, Rerun, SavedJob, plan::Demand};
+
+/// The default cpu is scaled in thousandths.
+const FULL_SCALE: u64 = 1000;
+/// A job that takes the whole cluster is put back in its queue by this many times its expected
+/// length, and a smaller one by the square root of its share of that. Short work then seldom waits
+/// for long work, and long work waits a little longer in proportion.
+const HANDICAP_FACTOR: f64 = 30.0;
+/// A handicap has a bound, so that nothing starves.
+const LONGEST_HANDICAP: Span = Span::secs(2 * 86_400);
+/// Work shorter than this keeps its order of arrival.
+const SHORT: Span = Span::secs(60);
+
+/// The amounts of each of the job's shapes, with the queue's defaults filled in. `default_cpu` turns
+/// the usual default into the one to use.
+fn amounts_by_shape(
+    job: &Job,
+    queue: &QueueSpec,
+    default_cpu: impl Fn(u64) -> u64,
+) -> Vec<Amounts> {
+    let with_defaults = |demand: &Demand| {
+        let mut amounts = demand.amounts.clone();
+        let gpus = amounts.get(&Dimension::Gpu);
+        let for_gpus = |each: u64| (u128::from(each) * u128::from(gpus) / 1000).min(1 << 50) as u64;
+        if let Some(usual) = demand.default_cpu {
+            let cpu = match queue.per_gpu.cpu {
+                Some(each) if gpus > 0 => for_gpus(each.0),
+                _ => usual.0,
+            };
+            amounts.set(&Dimension::Cpu, default_cpu(cpu));
+        }
+        if demand.has_default_memory
+            && let Some(each) = queue.per_gpu.memory
+        {
+            amounts.set(&Dimension::Memory, for_gpus(each.0));
+        }
+        amounts
+    };
+    job.plan.demands().iter().map(with_defaults).collect()
+}
+
+impl Job {
+    /// What a party requests, without its siblings. `by_shape` has the amounts of each shape.
+    pub(super) fn portions(&self, party: &Party, by_shape: &[Amounts]) -> Vec<Portion> {
+        let portion = |&(task, count): &(TaskIx, u32)| {
+            let mut placement = self.plan.placement(task).clone();
+            placement.avoid.extend(self.avoided_nodes(task).cloned());
+            Portion {
+                each: by_shape[self.plan.shape(task).0].clone(),
+                count,
+                placement,
+                siblings: Vec::new(),
+            }
+        };
+        party.iter().map(portion).collect()
+    }
+
+    pub(super) fn hold_request(
+        &self,
+        helpers: &Party,
+        by_shape: &[Amounts],
+        credit: Capacity,
+    ) -> Request {
+        let workers = self.workers().iter().map(|worker| self.portions(worker, by_shape)).collect();
+        Request::new(self.portions(helpers, by_shape), workers, credit)
+    }
+
+    /// Everything that the job will have to ask for, each with a task to name it by.
+    fn needs<'a>(&'a self, by_shape: &'a [Amounts]) -> impl Iterator<Item = (TaskIx, Request)> {
+        let mut gangs_seen = FxHashSet::default();
+        let open =
+            self.plan.shapes().filter(|task| self.unsettled_by_shape[self.plan.shape(*task).0] > 0);
+        let alone = open.filter_map(move |task| match self.plan.gang(task) {
+            None => Some((task, vec![(task, 1)])),
+            Some(members) => gangs_seen.insert(members[0]).then(|| (task, self.quorums(members))),
+        });
+        let alone = alone.map(|(task, party)| {
+            (task, Request::new(self.portions(&party, by_shape), Vec::new(), Capacity::default()))
+        });
+        alone.chain(self.stages().map(|helpers| {
+            (helpers[0].0, self.hold_request(&helpers, by_shape, Capacity::default()))
+        }))
+    }
+}
+
+impl Core {
+    fn fits_capacity(&self, request: &Request) -> bool {
+        Trial::new(&self.cluster, &self.cluster.capacity).lay_out(request).is_some()
+    }
+
+    /// Why no node, or set of nodes, could ever serve the request.
+    pub(super) fn unfit(&self, job: &Job, task: TaskIx, request: &Request) -> Option<Cause> {
+        if self.cluster.capacity.len() == 0 || self.fits_capacity(request) {
+            return None;
+        }
+        let name = job.plan.task_name(task);
+        let what = match request.all_portions().map(|portion| portion.count).sum() {
+            1 => name.to_string(),
+            _ if job.plan.is_helper(task) => format!("{name}, with the tasks that run beside it,"),
+            _ => format!("the gang of {name}"),
+        };
+        let labels: Vec<_> = request
+            .all_portions()
+            .flat_map(|portion| &portion.placement.selector)
+            .map(|(label, value)| format!("{label}={value}"))
+            .collect();
+        let what =
+            if labels.is_empty() { what } else { format!("{what} (on {})", labels.join(", ")) };
+        let shortage =
+            Trial::new(&self.cluster, &self.cluster.capacity).shortages(request).into_iter().next();
+        let may_shrink = !self.cluster.has_shared_nodes
+            && request.all_portions().all(|portion| portion.placement.avoid.is_empty());
+        Some(Cause::Unfit { what, shortage, may_shrink })
+    }
+
+    /// Fails if the job could never run on these machines. An orchestrator's nodes come and go, so
+    /// there every job may yet fit. `new_queues` are about to be applied.
+    pub fn check_fit(&self, plan: &Arc<Plan>, new_queues: &[QueueSpec]) -> Result<(), Cause> {
+        let name = plan.header().name.clone();
+        // Who owns a job has no bearing on its size.
+        let new = NewJob {
+            plan: Arc::clone(plan),
+            namespace: name.clone(),
+            owner: name,
+            key: None,
+            after: Vec::new(),
+        };
+        let record = self.first_record(JobId::default(), &new);
+        self.check_run_fit(SavedJob::fresh(record, new.plan, Vec::new()), new_queues)
+    }
+
+    /// Fails if what a retry has left to do could never run on these machines.
+    pub fn check_rerun_fit(&self, rerun: &Rerun) -> Result<(), Cause> {
+        self.check_run_fit(rerun.0.clone(), &[])
+    }
+
+    fn check_run_fit(&self, run: SavedJob, new_queues: &[QueueSpec]) -> Result<(), Cause> {
+        let new_queue = new_queues.iter().rfind(|queue| queue.name == run.record.queue);
+        match new_queue.or(self.queue_spec(&run.record.queue)) {
+            Some(queue) if !self.cluster.has_shared_nodes => {
+                self.unfit_at_least(&Job::restore(run), queue).map_or(Ok(()), Err)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Why the job does not fit even when its default cpu has shrunk to nothing.
+    fn unfit_at_least(&self, job: &Job, queue: &QueueSpec) -> Option<Cause> {
+        let least = amounts_by_shape(job, queue, |_| 0);
+        job.needs(&least).find_map(|(task, request)| self.unfit(job, task, &request))
+    }
+
+    /// Works out the job's defaults and its handicap. Returns why the job can never run, if that is
+    /// so.
+    pub(crate) fn size_up(&mut self, id: JobId) -> Option<Cause> {
+        let job = &self.jobs[&id];
+        let name = &job.record.queue;
+        let queue = &self.queues.0[name].spec;
+        let scaled = |scale: u64| amounts_by_shape(job, queue, |cpu| cpu * scale / FULL_SCALE);
+        let cpu_ceiling = self
+            .queues
+            .lineage(name)
+            .flat_map(|queue| [queue.spec.ceiling.cpu, queue.spec.ceiling_per_user.cpu])
+            .flatten()
+            .map(|cpu| cpu.0)
+            .min();
+        // A ceiling of no cpu means that nothing runs, not that everything runs without any.
+        let cpu_ceiling = cpu_ceiling.filter(|most| *most > 0).unwrap_or(u64::MAX);
+        let fits = |by_shape: &[Amounts]| {
+            job.needs(by_shape).all(|(_, request)| {
+                self.fits_capacity(&request) && request.total.get(&Dimension::Cpu) <= cpu_ceiling
+            })
+        };
+
+        // The default shrinks as far as it must for the job to run at all.
+        let mut together = scaled(FULL_SCALE);
+        let mut unfit = None;
+        let mut has_shrunk = false;
+        if !fits(&together) {
+            if fits(&scaled(0)) {
+                let scales: Vec<_> = (1..FULL_SCALE).collect();
+                together = scaled(scales.partition_point(|scale| fits(&scaled(*scale))) as u64);
+                has_shrunk = true;
+            } else {
+                unfit = self.unfit_at_least(job, queue);
+            }
+        }
+        let alone = if has_shrunk {
+            self.amounts_alone(job, queue, &together, cpu_ceiling)
+        } else {
+            together.clone()
+        };
+        let handicap = self.handicap(job, queue, &together);
+
+        self.unsettled.insert(id);
+        let booking = &mut self.jobs.get_mut(&id).expect("a live job").booking;
+        booking.together = together;
+        booking.alone = alone;
+        booking.has_shrunk = has_shrunk;
+        booking.handicap = handicap;
+        unfit
+    }
+
+    /// A default that had to shrink for a hold or a gang need not for a replica that runs alone.
+    fn amounts_alone(
+        &self,
+        job: &Job,
+        queue: &QueueSpec,
+        together: &[Amounts],
+        cpu_ceiling: u64,
+    ) -> Vec<Amounts> {
+        let most_cpu = self.cluster.capacity.most(&Dimension::Cpu).min(cpu_ceiling);
+        let mut alone = amounts_by_shape(job, queue, |cpu| cpu.min(most_cpu));
+        for (shape, task) in job.plan.shapes().enumerate() {
+            let request = Request::new(
+                job.portions(&vec![(task, 1)], &alone),
+                Vec::new(),
+                Capacity::default(),
+            );
+            if job.plan.gang(task).is_some() || !self.fits_capacity(&request) {
+                alone[shape] = together[shape].clone();
+            }
+        }
+        alone
+    }
+
+    /// How far back a long job is put in a queue that serves short work first.
+    fn handicap(&self, job: &Job, queue: &QueueSpec, by_shape: &[Amounts]) -> Span {
+        let path = job.tasks.iter().map(|task| task.path).max().unwrap_or_default();
+        let is_known = job.plan.tasks().any(|task| job.expected(task).is_some());
+        if queue.order != Order::ShortFirst || !is_known || path <= SHORT {
+            return Span::ZERO;
+        }
+        let total = &self.cluster.capacity.total;
+        let share =
+            job.needs(by_shape).map(|(_, request)| request.total.dominant_share(total)).max();
+        let share = (share.unwrap_or(0) as f64 / Amounts::WHOLE as f64).min(1.0);
+        let micros = HANDICAP_FACTOR * (path.as_micros() - SHORT.as_micros()) as f64 * share.sqrt();
+        Span::micros(micros as u64).min(LONGEST_HANDICAP)
+    }
+
+    pub(crate) fn size_up_all(&mut self) {
+        self.cluster.has_resized = false;
+        self.cluster.has_gained = true;
+        for id in self.jobs.keys().copied().collect::<Vec<_>>() {
+            self.size_up(id);
+        }
+        self.settle();
+    }
+}

@@ -1,0 +1,112 @@
+//! What each user has used of each queue, and how users rank against one another in it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ganger_spec::{Name, Span};
+
+use crate::{Allocation, Amounts, Change, Core, Dimension, Time, UserUsage};
+
+/// Use counts for half as much after this long.
+const HALF_LIFE: Span = Span::secs(86_400);
+
+/// What one user has used of one queue, and holds there now.
+#[derive(Debug, Clone, PartialEq)]
+pub struct UserStatus {
+    pub queue: Name,
+    pub user: Name,
+    /// The user's usage, with that of the attempts that still run.
+    pub bill: UserUsage,
+    pub holds: Amounts,
+    pub jobs: u32,
+    /// The user's dominant share of late, from 0 to 1.
+    pub recent_share: f64,
+}
+
+/// What every user has used, by queue and then by user.
+#[derive(Debug, Default)]
+pub(crate) struct UsageLedger {
+    pub all: BTreeMap<(Name, Name), UserUsage>,
+    unsaved: BTreeSet<(Name, Name)>,
+}
+
+fn faded(age: Span) -> f64 {
+    (-age.as_secs_f64() / HALF_LIFE.as_secs_f64()).exp2()
+}
+
+impl UserUsage {
+    fn recent(&self, now: Time) -> f64 {
+        self.recent * faded(now.since(self.updated))
+    }
+
+    fn add(&mut self, amounts: &Amounts, total: &Amounts, took: Span, now: Time) {
+        let over_time = |dimension| amounts.get(&dimension) as f64 * took.as_secs_f64();
+        self.attempts += 1;
+        self.cpu_seconds += over_time(Dimension::Cpu) / 1000.0;
+        self.gpu_seconds += over_time(Dimension::Gpu) / 1000.0;
+        self.byte_seconds += over_time(Dimension::Memory);
+        let share = amounts.dominant_fraction(total);
+        self.recent = self.recent(now) + share * (1.0 - faded(took));
+        self.updated = now;
+    }
+}
+
+impl UsageLedger {
+    pub fn save(&mut self, changes: &mut Vec<Change>) {
+        let unsaved = std::mem::take(&mut self.unsaved).into_iter();
+        changes.extend(unsaved.map(|key| Change::UserUsage(key.clone(), self.all[&key])));
+    }
+}
+
+impl Core {
+    /// Adds an attempt that is over to its user's usage. The engine's times are used, so the sum is
+    /// right across a restart.
+    pub(crate) fn record_usage(&mut self, allocation: crate::AllocationId, took: Span) {
+        let Allocation { job, spot, .. } = &self.allocations[&allocation];
+        let record = &self.jobs[job].record;
+        let key = (record.queue.clone(), record.owner.clone());
+        let usage = self.usage.all.entry(key.clone()).or_default();
+        usage.add(&spot.amounts, &self.cluster.capacity.total, took, self.now);
+        self.usage.unsaved.insert(key);
+    }
+
+    /// The dominant share that the user has now, plus the one of late. The lowest goes first.
+    pub(super) fn user_share(&self, queue: &Name, user: &Name) -> u64 {
+        let Some(own) =
+            self.queues.0.get(queue).filter(|queue| queue.spec.fair_share != Some(false))
+        else {
+            return 0;
+        };
+        let present = own
+            .users
+            .get(user)
+            .map(|totals| totals.used.dominant_share(&self.cluster.capacity.total));
+        let usage = self.usage.all.get(&(queue.clone(), user.clone()));
+        let recent = usage.map_or(0.0, |usage| usage.recent(self.now));
+        present.unwrap_or(0).saturating_add((recent * Amounts::WHOLE as f64) as u64)
+    }
+
+    /// Every user's usage, by queue and then by user.
+    pub fn users(&self, now: Time) -> Vec<UserStatus> {
+        let mut all = self.usage.all.clone();
+        for job in self.live_jobs() {
+            let usage =
+                all.entry((job.record.queue.clone(), job.record.owner.clone())).or_default();
+            for allocation in self.allocations_of(job) {
+                let took = now.since(allocation.running_since());
+                usage.add(&allocation.spot.amounts, &self.cluster.capacity.total, took, now);
+            }
+        }
+        let describe = |((queue, user), usage): ((Name, Name), UserUsage)| {
+            let own = self.queues.0.get(&queue).and_then(|queue| queue.users.get(&user));
+            UserStatus {
+                holds: own.map(|own| own.used.clone()).unwrap_or_default(),
+                jobs: own.map_or(0, |own| own.jobs),
+                recent_share: usage.recent(now),
+                queue,
+                user,
+                bill: usage,
+            }
+        };
+        all.into_iter().map(describe).collect()
+    }
+}

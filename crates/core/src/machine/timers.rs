@@ -1,0 +1,49 @@
+//! Deadlines. Each owner has at most one, derived from its state, so none can be left behind.
+
+use std::collections::BTreeSet;
+
+use ganger_spec::{JobId, Name};
+use rustc_hash::FxHashMap;
+
+use crate::{AllocationId, Time};
+
+/// What a deadline belongs to.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Owner {
+    Node(Name),
+    Allocation(AllocationId),
+    Job(JobId),
+    Scheduler,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Timers {
+    by_time: BTreeSet<(Time, Owner)>,
+    by_owner: FxHashMap<Owner, Time>,
+}
+
+impl Timers {
+    pub fn set(&mut self, owner: Owner, deadline: Option<Time>) {
+        if let Some(old) = self.by_owner.remove(&owner) {
+            self.by_time.remove(&(old, owner.clone()));
+        }
+        if let Some(deadline) = deadline {
+            self.by_owner.insert(owner.clone(), deadline);
+            self.by_time.insert((deadline, owner));
+        }
+    }
+
+    pub fn next(&self) -> Option<Time> {
+        self.by_time.first().map(|(deadline, _)| *deadline)
+    }
+
+    pub fn pop_due(&mut self, now: Time) -> Option<Owner> {
+        let (_, owner) = self.by_time.first().filter(|(deadline, _)| *deadline <= now)?.clone();
+        self.set(owner.clone(), None);
+        Some(owner)
+    }
+
+    pub fn len(&self) -> usize {
+        self.by_owner.len()
+    }
+}

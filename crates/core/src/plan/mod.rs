@@ -1,0 +1,145 @@
+//! The part of a job that never changes: what was submitted, and the core's own model of it.
+//!
+//! Only `lower` interprets the job that was submitted, and only `submission` carries it. The
+//! crate's `clippy.toml` keeps every other module from looking at it.
+
+mod environment;
+#[expect(
+    clippy::disallowed_types,
+    clippy::disallowed_fields,
+    reason = "it reads the submitted job"
+)]
+mod lower;
+mod origin;
+mod settings;
+#[expect(
+    clippy::disallowed_types,
+    clippy::disallowed_fields,
+    clippy::disallowed_methods,
+    reason = "it carries the submitted job"
+)]
+mod submission;
+mod task;
+
+pub use environment::{Environment, Piece, PieceContent};
+use ganger_spec::{Graph, Name, Placement, Role, Span, TaskIx, Trigger};
+pub use origin::Origin;
+pub use settings::{Limit, ProcessSettings, Ulimit, Umask};
+pub use submission::{Contact, RunAs, Submission};
+pub use task::Stop;
+pub(crate) use task::{Demand, Readiness, ShapeIx, TaskPlan, TeamPlan};
+
+use crate::rules::{FailureRules, Section, SuccessRules};
+
+/// A submitted job, lowered into what the lifecycle and the scheduler need to know.
+///
+/// A plan has three sides. What to run stays in the submission, which is opaque to the core and
+/// goes to the engine with each start. What the job needs is a demand for each shape of task, and
+/// the graph of its tasks. What follows each event is in two tables of rules, for failure and for
+/// success.
+///
+/// A plan never changes, and is never stored: it is lowered again from the stored submission.
+/// Lowering takes time in proportion to the job, so it is done before the core sees the job.
+#[derive(Debug)]
+pub struct Plan {
+    pub submission: Submission,
+    pub graph: Graph,
+    tasks: Box<[TaskPlan]>,
+    /// The distinct demands, by [`ShapeIx`].
+    shapes: Box<[Demand]>,
+    gangs: Box<[Box<[TaskIx]>]>,
+    /// The helpers, in groups that never run at the same time.
+    stages: Box<[Vec<TaskIx>]>,
+    team: Option<Box<TeamPlan>>,
+    /// The job's limit as it was submitted. `update` puts another in the job's record.
+    pub(crate) timeout: Option<Span>,
+    pub(crate) suspend_resets_timeout: bool,
+    pub(crate) refuses_eviction: bool,
+    /// A newer job of the same owner with this key cancels this one.
+    pub(crate) supersede_key: Option<Box<str>>,
+    pub(crate) failure: FailureRules,
+    pub(crate) success: SuccessRules,
+    /// The states of tasks that a policy acts on if they last.
+    pub(crate) watched: Box<[(TaskIx, Trigger)]>,
+    /// Whether it has policies or quotas, so that the end of any attempt may decide the job.
+    pub(crate) has_custom_rules: bool,
+    /// Whether a policy may restart replicas that have ended, which must then be remembered.
+    pub(crate) restarts_ended_replicas: bool,
+}
+
+/// What a queue needs to know of a job in order to accept it.
+#[derive(Debug, Clone)]
+pub struct QueueTerms {
+    pub(crate) queue: Name,
+    pub(crate) refuses_eviction: bool,
+}
+
+impl Plan {
+    pub fn tasks(&self) -> impl Iterator<Item = TaskIx> + use<> {
+        (0..self.tasks.len() as u32).map(TaskIx)
+    }
+
+    pub(crate) fn task_count(&self) -> usize {
+        self.tasks.len()
+    }
+
+    /// The core's model of a task.
+    pub(crate) fn lowered(&self, task: TaskIx) -> &TaskPlan {
+        &self.tasks[task.at()]
+    }
+
+    pub(crate) fn role(&self, task: TaskIx) -> Role {
+        self.lowered(task).role
+    }
+
+    /// Whether the task holds its room while others run: a sidecar, or one that others wait for
+    /// to be started or ready. The other tasks are workers.
+    pub fn is_helper(&self, task: TaskIx) -> bool {
+        self.lowered(task).is_helper
+    }
+
+    pub(crate) fn stages(&self) -> &[Vec<TaskIx>] {
+        &self.stages
+    }
+
+    /// The tasks of the gang that this one is in.
+    pub fn gang(&self, task: TaskIx) -> Option<&[TaskIx]> {
+        Some(&self.gangs[self.lowered(task).gang? as usize])
+    }
+
+    /// The task whose replicas form a team.
+    pub fn team(&self) -> Option<TaskIx> {
+        self.team_plan().map(|team| team.task)
+    }
+
+    pub(crate) fn team_plan(&self) -> Option<&TeamPlan> {
+        self.team.as_deref()
+    }
+
+    pub(crate) fn shape(&self, task: TaskIx) -> ShapeIx {
+        self.lowered(task).shape
+    }
+
+    /// The group in which a runnable task waits: `None` for a helper, and otherwise its shape.
+    pub(crate) fn group(&self, task: TaskIx) -> Option<ShapeIx> {
+        (!self.is_helper(task)).then(|| self.shape(task))
+    }
+
+    /// The first task of each shape, in the order of the shapes.
+    pub(crate) fn shapes(&self) -> impl ExactSizeIterator<Item = TaskIx> {
+        self.shapes.iter().map(|demand| demand.first_task)
+    }
+
+    /// The demand of each shape.
+    pub(crate) fn demands(&self) -> &[Demand] {
+        &self.shapes
+    }
+
+    pub(crate) fn placement(&self, task: TaskIx) -> &Placement {
+        self.shapes[self.shape(task).0].placement()
+    }
+
+    pub(crate) fn failure_rules(&self, task: TaskIx) -> Section<'_> {
+        self.failure.of_task(task)
+    }
+}

@@ -1,0 +1,153 @@
+//! A job as it was submitted. The core carries it for engines and views, and does not interpret it.
+
+use std::collections::BTreeMap;
+
+use ganger_spec::{Command, Env, JobSpec, Name, Span, TaskIx, TaskSpec, Team};
+use serde::{Deserialize, Serialize};
+
+use crate::{Date, Environment, Plan};
+
+/// A valid job, with what was captured from its submitter.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Submission {
+    pub spec: JobSpec,
+    /// The submitter's folder, an absolute path.
+    pub folder: String,
+    /// The submitter's environment; empty if capture is off. It appears in no reply.
+    #[serde(default, skip_serializing_if = "Environment::is_shared")]
+    pub captured: Environment,
+    /// The program that runs its containers on this machine, if it has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runtime: Option<String>,
+    /// Random bytes from which the job's keys are derived. They appear in no reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret: Option<[u8; 32]>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<crate::Origin>,
+    /// Where to reach the controller, for a job whose tasks call it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub contact: Option<Contact>,
+    /// The account to run as, on a shared server. Otherwise the tasks run as the server does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run_as: Option<RunAs>,
+    /// A snapshot in whose copy the tasks run, instead of in `folder`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<ganger_spec::SnapshotId>,
+    /// The submitter's umask and limits. Without them, tasks get what a login of their account
+    /// would.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings: Option<crate::ProcessSettings>,
+}
+
+/// The account that a job's tasks run as.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RunAs {
+    pub uid: u32,
+    /// The account's name, which must still go with the uid when a task starts.
+    pub name: String,
+    /// The account's own folder, for what the engine keeps for its tasks.
+    pub folder: String,
+}
+
+/// Where tasks reach the controller.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Contact {
+    /// `unix:PATH`, or an HTTP or HTTPS URL.
+    pub url: String,
+    /// The authorities to trust, in PEM.
+    pub authorities: Option<String>,
+    /// The name in the certificate, if it is not the URL's host.
+    pub name: Option<String>,
+}
+
+impl Submission {
+    /// A submission with nothing captured.
+    pub fn bare(spec: JobSpec) -> Self {
+        Self {
+            spec,
+            folder: "/".into(),
+            captured: Environment::default(),
+            runtime: None,
+            secret: None,
+            origin: None,
+            contact: None,
+            run_as: None,
+            snapshot: None,
+            settings: None,
+        }
+    }
+
+    /// A copy of the variables that were captured.
+    pub fn captured_env(&self) -> Env {
+        self.captured.to_env()
+    }
+}
+
+/// The settings that a new job's record begins with. From then on the record has the say.
+pub(crate) struct Header<'a> {
+    pub name: &'a Name,
+    pub labels: &'a BTreeMap<String, String>,
+    pub queue: Name,
+    pub priority: i32,
+    pub ttl: Span,
+    pub is_suspended: bool,
+    pub starts_at: Option<Date>,
+}
+
+impl Plan {
+    /// The job as it was submitted.
+    pub fn spec(&self) -> &JobSpec {
+        &self.submission.spec
+    }
+
+    /// A task as it was submitted.
+    pub fn task(&self, task: TaskIx) -> &TaskSpec {
+        &self.spec().tasks[task.at()]
+    }
+
+    pub fn task_name(&self, task: TaskIx) -> &Name {
+        self.spec().tasks.get_index(task.at()).expect("a task of this job").0
+    }
+
+    pub fn find_task(&self, name: &Name) -> Option<TaskIx> {
+        self.spec().tasks.get_index_of(name).map(|position| TaskIx(position as u32))
+    }
+
+    pub(crate) fn header(&self) -> Header<'_> {
+        let spec = self.spec();
+        Header {
+            name: &spec.name,
+            labels: &spec.labels,
+            queue: spec.queue(),
+            priority: spec.priority.unwrap_or(0),
+            ttl: spec.ttl(),
+            is_suspended: spec.suspended,
+            starts_at: spec.at.map(Date::from),
+        }
+    }
+
+    /// The team as it was submitted, for its members to be told of.
+    pub(crate) fn submitted_team(&self) -> Option<(TaskIx, &Team)> {
+        let task = self.team()?;
+        Some((task, self.task(task).team.as_ref()?))
+    }
+
+    /// Whether an engine has a snapshot to bring in for the task, or outputs to take out.
+    pub(crate) fn has_files_to_move(&self, task: TaskIx) -> bool {
+        self.submission.snapshot.is_some() || !self.task(task).outputs.is_empty()
+    }
+
+    /// Opaque words that are the same whenever a task runs the same thing.
+    pub(crate) fn fingerprint(&self, task: TaskIx) -> impl Iterator<Item = &str> {
+        let words = match &self.task(task).run {
+            Command::Shell(line) => std::slice::from_ref(line),
+            Command::Argv(words) => words,
+        };
+        words.iter().map(String::as_str)
+    }
+
+    /// Opaque words that tell one item of a sweep from the others. Other replicas have none.
+    pub(crate) fn item_fingerprint(&self, task: TaskIx, index: u32) -> impl Iterator<Item = &str> {
+        self.task(task).parameters(index).into_iter().flat_map(<[_; 2]>::from)
+    }
+}

@@ -1,0 +1,145 @@
+//! The writes that a step asks for, and the records from which a core is restored.
+
+use std::sync::Arc;
+
+use ganger_spec::{JobId, Name, QueueSpec, TaskIx};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Allocation, AllocationId, AttemptId, AttemptRecord, Awaited, DurationEstimate, Event, Hold,
+    JobRecord, NodeRecord, Parked, ParkedUntil, PendingReplicas, Plan, TaskKey, TaskRecord,
+};
+
+/// The last of each id that was given out.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counters {
+    pub job: JobId,
+    pub attempt: AttemptId,
+    pub event: u64,
+}
+
+/// One write that a step asks for. A step's changes are committed together, or not at all.
+#[derive(Debug, Clone)]
+pub enum Change {
+    /// A job's submission. It means nothing until the job's record is stored, so it may be written
+    /// ahead of the rest.
+    Submitted(JobId, Arc<Plan>),
+    /// How a task begins a later run, or a first in an order of its own. Like `Submitted`, it may
+    /// be written ahead.
+    Reopened(TaskKey, TaskRecord, PendingReplicas),
+    /// The jobs that a run waits for, as they stand when it opens. It too may be written ahead.
+    Awaits {
+        job: JobId,
+        run: u32,
+        all: Vec<Awaited>,
+    },
+    /// One of the jobs that a run waits for has got its verdict.
+    Heard {
+        job: JobId,
+        run: u32,
+        position: u32,
+        awaited: Awaited,
+    },
+    Job(Box<JobRecord>),
+    Task(TaskKey, TaskRecord),
+    Parked(TaskKey, u32, Option<Parked>),
+    Allocation(AllocationId, Option<Allocation>),
+    Attempt {
+        job: JobId,
+        task: TaskIx,
+        index: u32,
+        number: u32,
+        record: AttemptRecord,
+    },
+    Event(Event),
+    Counters(Counters),
+    Hold(JobId, Option<Hold>),
+    TeamMember(TaskKey, u32, crate::TeamMember),
+    /// A member's checkpoint, which it keeps over all runs.
+    Checkpoint(JobId, u32, crate::Checkpoint),
+    Queue(Name, Option<QueueSpec>),
+    Node(Name, Option<NodeRecord>),
+    DurationEstimate(u64, Option<DurationEstimate>),
+    /// What a user has used of a queue. The key is the queue, then the user.
+    UserUsage((Name, Name), crate::UserUsage),
+    Freeze(Option<crate::Freeze>),
+    Dates(crate::Dates),
+}
+
+/// All that is stored of one run of a job, but its allocations and history.
+#[derive(Debug, Clone)]
+pub struct SavedJob {
+    pub record: JobRecord,
+    pub plan: Arc<Plan>,
+    pub after: Vec<Awaited>,
+    pub tasks: Vec<(TaskIx, TaskRecord)>,
+    pub todos: Vec<(TaskIx, PendingReplicas)>,
+    pub parked: Vec<(TaskIx, u32, Parked)>,
+    pub hold: Option<Hold>,
+    pub seats: Vec<(u32, crate::TeamMember)>,
+}
+
+impl SavedJob {
+    /// A run that nothing has happened to yet.
+    pub(crate) fn fresh(record: JobRecord, plan: Arc<Plan>, after: Vec<Awaited>) -> Self {
+        Self {
+            record,
+            plan,
+            after,
+            tasks: Vec::new(),
+            todos: Vec::new(),
+            parked: Vec::new(),
+            hold: None,
+            seats: Vec::new(),
+        }
+    }
+
+    /// Whether every replica is accounted for exactly once, which damage can undo.
+    pub fn is_whole(&self, allocations: &[Allocation]) -> bool {
+        let mut counted: Vec<u64> = vec![0; self.plan.task_count()];
+        let mut cursors = vec![0; counted.len()];
+        let mut succeeded = 0;
+        let todo = |task: TaskIx| match self.todos.binary_search_by_key(&task, |(task, _)| *task) {
+            Ok(at) => self.todos[at].1.clone(),
+            Err(_) => PendingReplicas::all(self.plan.lowered(task).replicas),
+        };
+        for (task, record) in &self.tasks {
+            counted[task.at()] += u64::from(record.succeeded + record.failed + record.cancelled);
+            cursors[task.at()] = record.cursor;
+            succeeded += record.succeeded;
+        }
+        for (task, index, parked) in &self.parked {
+            match parked.until {
+                ParkedUntil::Restart { .. } => {}
+                ParkedUntil::Forever if !todo(*task).is_ahead(*index, cursors[task.at()]) => {}
+                // The replica is counted as cancelled, and would be counted again as part of the
+                // range.
+                ParkedUntil::Forever => counted[task.at()] = counted[task.at()].wrapping_sub(1),
+                _ => counted[task.at()] += 1,
+            }
+        }
+        for allocation in allocations.iter().filter(|allocation| allocation.job == self.record.id) {
+            counted[allocation.task.at()] += allocation.live().count() as u64;
+        }
+        let adds_up = self.plan.tasks().all(|task| {
+            let left = todo(task).count_from(cursors[task.at()]);
+            counted[task.at()].wrapping_add(left.into())
+                == u64::from(self.plan.lowered(task).replicas)
+        });
+        adds_up && succeeded == self.record.run.counts.succeeded
+    }
+}
+
+/// All that the core needs to go on after a crash. Finished jobs are no part of it.
+#[derive(Debug, Default)]
+pub struct SavedState {
+    pub counters: Counters,
+    pub jobs: Vec<SavedJob>,
+    pub allocations: Vec<Allocation>,
+    pub queues: Vec<QueueSpec>,
+    pub nodes: Vec<(Name, NodeRecord)>,
+    pub learned: Vec<(u64, DurationEstimate)>,
+    pub bills: Vec<((Name, Name), crate::UserUsage)>,
+    pub freeze: Option<crate::Freeze>,
+    pub dates: crate::Dates,
+}

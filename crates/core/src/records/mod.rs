@@ -1,0 +1,38 @@
+//! What the core asks to have stored.
+//!
+//! Everything else is derived from these records when the core is restored, so a change that
+//! affects many tasks, such as a cancel, is still a small write. The serialized names are the
+//! store's format: a field that is renamed here keeps its stored name with `serde(rename)`.
+
+mod allocation;
+mod cause;
+mod change;
+mod event;
+mod fault;
+mod job;
+mod pending;
+mod policy_state;
+mod scheduling;
+mod task;
+mod team;
+
+pub use allocation::{Allocation, Attempt, StopCause};
+pub(crate) use allocation::{Presence, Recall, WriteOff};
+pub use cause::{Cause, Shortage};
+pub use change::{Change, Counters, SavedJob, SavedState};
+pub use event::{Event, EventKind};
+pub use fault::{FailedReplica, Fault};
+pub use job::{Awaited, Counts, JobRecord, JobState, ReleaseState, Run, StartBackoff};
+pub use pending::PendingReplicas;
+pub use policy_state::PolicyState;
+pub(crate) use policy_state::{DelayedPolicy, Incident, Restarting};
+pub(crate) use scheduling::Spot;
+pub use scheduling::{DurationEstimate, Freeze, Hold, NodeRecord, UserUsage};
+pub use task::{
+    AttemptRecord, Outcome, Parked, ParkedUntil, TaskKey, TaskRecord, TaskState, Tries,
+};
+pub use team::{Checkpoint, Flag, Holder, TeamEnding, TeamMember, TeamRecord};
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
+}

@@ -1,0 +1,60 @@
+//! What the scheduler stores: room that it has granted, orders from admins, and what it has learned.
+
+use ganger_spec::{Name, Span, TaskIx};
+use serde::{Deserialize, Serialize};
+
+use crate::{Amounts, Time};
+
+/// Room for one replica, made concrete: the node, and the amounts with their devices.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Spot {
+    pub node: Name,
+    pub amounts: Amounts,
+}
+
+/// Room that a job with helpers keeps for itself, so that it can finish without anyone else's
+/// leaving: a spot for each helper replica, and room for any one worker or gang of workers.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    #[serde(rename = "seats")]
+    pub(crate) helpers: Vec<(TaskIx, Spot)>,
+    /// Where each worker or gang of workers can run, with a task standing for all of its shape.
+    /// These spots overlap, since running one at a time is enough.
+    #[serde(rename = "steps")]
+    pub(crate) workers: Vec<Vec<(TaskIx, Spot)>>,
+}
+
+/// What an operator has ordered for a node: it takes no new work.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeRecord {
+    /// When what still runs is requeued, if the node is being drained.
+    pub(crate) empty_by: Option<Time>,
+}
+
+/// An admin's stop to all launches below a priority. What runs goes on.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Freeze {
+    pub below: i32,
+    pub message: Option<String>,
+}
+
+/// How long a piece of work usually takes, going by its past successes.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct DurationEstimate {
+    /// A moving geometric mean, in which the latest run weighs half: run times vary by factors.
+    pub(crate) typical: Span,
+    pub(crate) updated: Time,
+}
+
+/// What one user's attempts have reserved in one queue, times how long they ran. It outlives
+/// their jobs.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct UserUsage {
+    pub attempts: u64,
+    pub cpu_seconds: f64,
+    pub gpu_seconds: f64,
+    pub byte_seconds: f64,
+    /// A fading mean of the user's dominant share, as of `updated`.
+    pub(crate) recent: f64,
+    pub(crate) updated: Time,
+}

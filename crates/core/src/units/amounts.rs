@@ -1,0 +1,175 @@
+//! Amounts of several resources at once.
+
+use std::fmt;
+
+use ganger_spec::{Bytes, Milli, Name, Resources};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+/// A kind of resource. Memory is counted in bytes, and everything else in thousandths.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Dimension {
+    Cpu,
+    Memory,
+    /// All of a node's GPUs together.
+    Gpu,
+    /// One GPU, by its position on the node.
+    Device(u16),
+    Named(Name),
+}
+
+impl Dimension {
+    /// An amount of this resource in words: `2 cpu`, `4Gi memory`.
+    pub fn describe(&self, amount: u64) -> String {
+        format!("{} {self}", self.number(amount))
+    }
+
+    pub fn number(&self, amount: u64) -> String {
+        match self {
+            Self::Memory => Bytes(amount).rough(),
+            _ => Milli(amount).to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Dimension {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Cpu => f.write_str("cpu"),
+            Self::Memory => f.write_str("memory"),
+            Self::Gpu | Self::Device(_) => f.write_str("gpu"),
+            Self::Named(name) => name.fmt(f),
+        }
+    }
+}
+
+/// An amount of each of several resources.
+///
+/// The entries are sorted by dimension and none is zero, so equal amounts compare equal.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Amounts(SmallVec<[(Dimension, u64); 2]>);
+
+impl Amounts {
+    /// A share of one, in the unit that shares are counted in.
+    pub(crate) const WHOLE: u64 = 1 << 40;
+
+    pub(crate) fn share(part: u64, whole: u64) -> u64 {
+        (u128::from(part) * u128::from(Self::WHOLE) / u128::from(whole.max(1))).min(u64::MAX.into())
+            as u64
+    }
+
+    /// The largest share that these amounts take of any resource that `total` has.
+    pub(crate) fn dominant_share(&self, total: &Self) -> u64 {
+        total
+            .iter()
+            .map(|(dimension, whole)| Self::share(self.get(dimension), whole))
+            .max()
+            .unwrap_or(0)
+    }
+
+    /// The dominant share, as a fraction of 1.
+    pub(crate) fn dominant_fraction(&self, total: &Self) -> f64 {
+        self.dominant_share(total) as f64 / Self::WHOLE as f64
+    }
+
+    /// Every entry but those of single devices, which mean nothing apart from their node.
+    pub fn countable(&self) -> impl Iterator<Item = (&Dimension, u64)> {
+        self.iter().filter(|(dimension, _)| !matches!(dimension, Dimension::Device(_)))
+    }
+
+    pub(crate) fn plus(&self, other: &Self) -> Self {
+        let mut sum = self.clone();
+        sum.add(other);
+        sum
+    }
+
+    pub(crate) fn times(&self, count: u32) -> Self {
+        self.iter()
+            .map(|(dimension, amount)| (dimension.clone(), amount.saturating_mul(count.into())))
+            .collect()
+    }
+
+    /// Makes each amount at most the other's.
+    pub(crate) fn lower_to(&mut self, other: &Self) {
+        self.0.retain(|(dimension, amount)| {
+            *amount = other.get(dimension).min(*amount);
+            *amount > 0
+        });
+    }
+
+    pub fn get(&self, dimension: &Dimension) -> u64 {
+        self.0.iter().find(|(known, _)| known == dimension).map_or(0, |(_, amount)| *amount)
+    }
+
+    pub fn set(&mut self, dimension: &Dimension, amount: u64) {
+        match (self.0.binary_search_by(|(known, _)| known.cmp(dimension)), amount) {
+            (Ok(at), 0) => drop(self.0.remove(at)),
+            (Ok(at), _) => self.0[at].1 = amount,
+            (Err(_), 0) => {}
+            (Err(at), _) => self.0.insert(at, (dimension.clone(), amount)),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Dimension, u64)> {
+        self.0.iter().map(|(dimension, amount)| (dimension, *amount))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.combine(other, u64::saturating_add);
+    }
+
+    /// Takes the other's amounts off, stopping at zero.
+    pub(crate) fn subtract(&mut self, other: &Self) {
+        self.combine(other, u64::saturating_sub);
+    }
+
+    /// Makes each amount at least the other's.
+    pub(crate) fn raise_to(&mut self, other: &Self) {
+        self.combine(other, u64::max);
+    }
+
+    pub fn covers(&self, other: &Self) -> bool {
+        other.iter().all(|(dimension, amount)| self.get(dimension) >= amount)
+    }
+
+    /// The positions of the GPUs that have a part in these amounts.
+    pub fn devices(&self) -> impl Iterator<Item = u16> {
+        self.0.iter().filter_map(|(dimension, _)| match dimension {
+            Dimension::Device(position) => Some(*position),
+            _ => None,
+        })
+    }
+
+    fn combine(&mut self, other: &Self, operation: fn(u64, u64) -> u64) {
+        for (dimension, amount) in other.iter() {
+            self.set(dimension, operation(self.get(dimension), amount));
+        }
+    }
+}
+
+impl FromIterator<(Dimension, u64)> for Amounts {
+    fn from_iter<I: IntoIterator<Item = (Dimension, u64)>>(pairs: I) -> Self {
+        let mut amounts = Self::default();
+        for (dimension, amount) in pairs {
+            amounts.set(&dimension, amount);
+        }
+        amounts
+    }
+}
+
+/// The amounts that are named, zeros included.
+pub(crate) fn named_amounts(resources: &Resources) -> impl Iterator<Item = (Dimension, u64)> {
+    let plain = [
+        resources.cpu.map(|cpu| (Dimension::Cpu, cpu.0)),
+        resources.memory.map(|memory| (Dimension::Memory, memory.0)),
+        resources.gpu.map(|gpu| (Dimension::Gpu, gpu.0)),
+    ];
+    let others =
+        resources.named.iter().map(|(name, amount)| (Dimension::Named(name.clone()), amount.0));
+    plain.into_iter().flatten().chain(others)
+}
