@@ -10,8 +10,8 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-/// Every contender gets the same small environment. Cargo's `LD_LIBRARY_PATH` alone would make
-/// each task search more folders as it starts.
+/// A command with the small environment that every contender gets. Cargo's `LD_LIBRARY_PATH` alone
+/// would make each task search more folders as it starts.
 pub fn bare(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path))).stdin(Stdio::null());
@@ -24,10 +24,12 @@ pub fn missing(program: &str) -> Option<String> {
     find(program).err().map(|error| error.to_string())
 }
 
-/// With a whole path, [`bare`] starts a program by `posix_spawn`, which is quicker than `fork`.
+/// Finds a program in `PATH`. With a whole path, [`bare`] starts a program by `posix_spawn`, which
+/// is quicker than `fork`.
 pub fn find(program: &str) -> Result<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
-    let found = env::split_paths(&path).map(|folder| folder.join(program)).find(|it| it.is_file());
+    let found =
+        env::split_paths(&path).map(|folder| folder.join(program)).find(|file| file.is_file());
     found.with_context(|| format!("{program} is not installed"))
 }
 
@@ -45,10 +47,11 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result
     Ok(())
 }
 
+/// Runs a command, which must succeed.
 pub trait Run {
-    /// Gives its standard output.
+    /// Runs the command, and returns its standard output.
     fn text(&mut self) -> Result<String>;
-    /// Uses no pipe, which a child that stays in the background would hold open.
+    /// Runs the command without a pipe, which a child that stays in the background would hold open.
     fn quietly(&mut self) -> Result<()>;
 }
 

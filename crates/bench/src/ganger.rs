@@ -13,19 +13,21 @@ use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 
 use crate::{
-    SLOTS, TASK,
+    CONCURRENCY, TASK,
     command::{Run, bare, timed},
 };
 
 const HOME: &str = "home";
 const JOBS_PER_FILE: u32 = 100;
 
+/// A running server. Dropping this cancels its jobs and stops it.
 pub struct Ganger {
     binary: PathBuf,
     folder: TempDir,
     server: Child,
 }
 
+/// How a server is ended before a restart.
 #[derive(Clone, Copy)]
 pub enum Ending {
     Stop,
@@ -39,7 +41,8 @@ impl Ganger {
         Ok(Self { binary: binary.into(), folder, server })
     }
 
-    /// Gives the time that the new server took to be ready. `meanwhile` gets the state folder.
+    /// Restarts the server, and returns the time that the new one took to be ready. `meanwhile`
+    /// gets the state folder.
     pub fn restart(
         &mut self,
         ending: Ending,
@@ -67,7 +70,7 @@ impl Ganger {
         command(&self.binary, self.folder.path(), args).text()
     }
 
-    /// Gives the job's id.
+    /// Submits a job, and returns its id.
     pub fn submit(&self, args: &[&str]) -> Result<String> {
         Ok(self.run(&[&["submit"], args].concat())?.trim().into())
     }
@@ -89,15 +92,20 @@ impl Ganger {
 
     pub fn jobs(&self, count: u32) -> Result<Duration> {
         // `wait` fails unless the job succeeded.
-        let one = |_| self.run(&["wait", &self.submit(&["--", TASK])?]).map(drop);
-        timed(|| (0..count).try_for_each(one))
+        timed(|| {
+            for _ in 0..count {
+                self.run(&["wait", &self.submit(&["--", TASK])?])?;
+            }
+            Ok(())
+        })
     }
 
     pub fn chain(&self, length: u32) -> Result<Duration> {
         self.graph(length, |task| task.checked_sub(1))
     }
 
-    /// As a binary tree, so that there are dependencies and yet both slots have work.
+    /// Runs named tasks that form a binary tree, so that there are dependencies and yet both CPUs
+    /// have work.
     pub fn named_tasks(&self, count: u32) -> Result<Duration> {
         self.graph(count, |task| Some(task.checked_sub(1)? / 2))
     }
@@ -146,12 +154,14 @@ impl Ganger {
         Ok(time)
     }
 
-    /// Tasks would outlive the server.
+    /// Cancels every job, since tasks would outlive the server.
     fn cancel_everything(&self) -> Result<()> {
         let live = self.run(&["ls", "--state", "pending,running", "--json"])?;
         let live: Vec<Value> = serde_json::from_str(&live)?;
-        let mut ids = live.iter().filter_map(|job| job["id"].as_str());
-        ids.try_for_each(|id| self.run(&["cancel", "--force", "--wait", id]).map(drop))
+        for id in live.iter().filter_map(|job| job["id"].as_str()) {
+            self.run(&["cancel", "--force", "--wait", id])?;
+        }
+        Ok(())
     }
 }
 
@@ -166,10 +176,10 @@ impl Drop for Ganger {
     }
 }
 
-/// Returns once it is ready.
+/// Starts a server, and returns once it is ready.
 fn serve(binary: &Path, folder: &Path) -> Result<Child> {
     let log = folder.join("server.log");
-    let mut server = command(binary, folder, &["serve", "--cpus", SLOTS])
+    let mut server = command(binary, folder, &["serve", "--cpus", CONCURRENCY])
         .stdout(Stdio::piped())
         .stderr(fs::File::create(&log)?)
         .spawn()

@@ -28,8 +28,13 @@ pub fn fill(home: &Path, jobs: u32) -> Result<()> {
         for _ in first..jobs.min(first + JOBS_PER_COMMIT) {
             // The command gives each submit a random key, so they are spread over their index.
             let key = Some(format!("{:032x}", fastrand::u128(..)));
-            let (plans, namespace, owner) = (vec![Arc::clone(&plan)], owner.clone(), owner.clone());
-            let submitted = controller.submit(now, Accepted { plans, owner, namespace, key });
+            let accepted = Accepted {
+                plans: vec![Arc::clone(&plan)],
+                owner: owner.clone(),
+                namespace: owner.clone(),
+                key,
+            };
+            let submitted = controller.submit(now, accepted);
             submitted.map_err(|error| anyhow!(error.message))?;
         }
         finish_all(&mut controller, now)?;

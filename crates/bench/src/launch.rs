@@ -40,7 +40,7 @@ pub fn restart_without_network(built: Option<&Path>) -> Result<()> {
     Err(command.args(env::args_os().skip(1)).exec()).context("cannot run unshare")
 }
 
-/// The program to run is the next argument.
+/// A command that runs its next argument in a network namespace with only loopback.
 fn with_only_loopback(way: &[&str]) -> Command {
     // Slurm resolves no name while 127.0.0.1 is the only address: glibc takes that for no IPv4.
     let script = r#"ip link set lo up && ip address add 127.0.0.2/8 dev lo && exec "$@""#;

@@ -1,17 +1,18 @@
 //! Measures Ganger beside its peers. `docs/benchmarks.md` gives the method and the figures.
+//!
+//! The parts, from the bottom up: `command` runs programs, `processes` reads `/proc`, `race` times
+//! contenders in turn, and `target` judges a figure. `launch` builds Ganger and leaves the network,
+//! `ganger` and `peers` drive the contenders, and `history` fills a store. `measures` uses them
+//! all.
 
-mod burden;
 mod command;
 mod ganger;
-mod growth;
 mod history;
 mod launch;
-mod memory;
-mod parts;
+mod measures;
 mod peers;
 mod processes;
 mod race;
-mod speed;
 mod target;
 
 use std::{
@@ -23,10 +24,14 @@ use std::{
 use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
 
-use crate::{ganger::Ganger, target::Finding};
+use crate::{
+    ganger::Ganger,
+    measures::{growth, load, memory, parts, speed},
+    target::Finding,
+};
 
 /// How many tasks every contender runs at once.
-const SLOTS: &str = "2";
+const CONCURRENCY: &str = "2";
 const TASK: &str = "/bin/true";
 
 /// Measures Ganger beside its peers, and against its targets.
@@ -76,6 +81,7 @@ enum Measure {
     Endurance,
 }
 
+/// What every measure is given.
 struct Bench<'a> {
     options: &'a Options,
     binary: &'a Path,
@@ -115,8 +121,8 @@ impl Bench<'_> {
             Measure::Job => speed::job(self),
             Measure::Parts => parts::of_one_job(self),
             Measure::Chain => speed::chain(self),
-            Measure::History => burden::history(self),
-            Measure::Crowd => burden::crowd(self),
+            Measure::History => load::history(self),
+            Measure::Crowd => load::crowd(self),
             Measure::Growth => growth::tenfold(self),
             Measure::Memory => memory::at_rest(self),
             Measure::Endurance => memory::over_time(self),

@@ -36,7 +36,7 @@ pub fn switches(pid: u32) -> Result<BTreeMap<u32, u64>> {
 
 fn children(parent: u32) -> Result<Vec<u32>> {
     let is_child =
-        |pid: &u32| field(*pid, "status", "PPid:").is_ok_and(|it| it == u64::from(parent));
+        |pid: &u32| field(*pid, "status", "PPid:").is_ok_and(|found| found == u64::from(parent));
     Ok(numbered("/proc")?.filter(is_child).collect())
 }
 

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+/// Contenders that do the same work, each once in every round.
 pub struct Race<'a> {
     title: String,
-    /// The first is the baseline.
+    /// The contenders, of which the first is the baseline.
     contenders: Vec<Contender<'a>>,
     skipped: Vec<String>,
 }
@@ -16,10 +17,11 @@ struct Contender<'a> {
     /// How many pieces of work it does in a round. A slow one is given fewer.
     count: u32,
     run: Box<dyn FnMut(u32) -> Result<Duration> + 'a>,
-    /// For each piece, by round.
+    /// The time for one piece of work, by round.
     seconds: Vec<f64>,
 }
 
+/// Each contender's time for one piece of work, by round.
 pub struct Results(Vec<(&'static str, Vec<f64>)>);
 
 impl<'a> Race<'a> {
@@ -27,7 +29,7 @@ impl<'a> Race<'a> {
         Self { title: title.into(), contenders: Vec::new(), skipped: Vec::new() }
     }
 
-    /// `run` is given `count`.
+    /// Enters a contender. In each round, `run` is given `count`.
     pub fn enter(
         mut self,
         name: &'static str,
@@ -50,7 +52,7 @@ impl<'a> Race<'a> {
         self
     }
 
-    /// Prints the result as a Markdown table.
+    /// Runs the race, and prints the result as a Markdown table.
     pub fn run(mut self, rounds: usize) -> Result<Results> {
         eprintln!("Measuring: {}", self.title);
         for _ in 0..rounds {
@@ -67,8 +69,15 @@ impl<'a> Race<'a> {
             let Spread { least, median, most } = ratios(seconds, &baseline.seconds);
             println!("| {name} | {count} | {millis:.2} | {median:.2} | {least:.2} to {most:.2} |");
         }
-        self.skipped.iter().for_each(|line| println!("\n{line}"));
-        Ok(Results(self.contenders.into_iter().map(|it| (it.name, it.seconds)).collect()))
+        for line in &self.skipped {
+            println!("\n{line}");
+        }
+        Ok(Results(
+            self.contenders
+                .into_iter()
+                .map(|contender| (contender.name, contender.seconds))
+                .collect(),
+        ))
     }
 }
 

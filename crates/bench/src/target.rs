@@ -2,13 +2,15 @@
 
 use std::fmt;
 
+/// One figure, with its target.
 pub struct Finding {
     pub what: String,
-    /// `None` if the peer that it needs was skipped.
+    /// The figure; `None` if the peer that it needs was skipped.
     pub measured: Option<f64>,
     pub target: Target,
 }
 
+/// The bound that a figure should keep.
 #[derive(Clone, Copy)]
 pub enum Target {
     AtLeast(f64),
@@ -40,10 +42,12 @@ impl fmt::Display for Target {
 pub fn print(findings: &[Finding]) {
     println!("\nThe targets:\n\n| | Measured | Target | |\n|---|---|---|---|");
     for Finding { what, measured, target } in findings {
-        let (figure, verdict) = match *measured {
-            Some(it) => (format!("{it:.2}"), if target.is_met_by(it) { "met" } else { "missed" }),
+        let (figure, result) = match *measured {
+            Some(value) => {
+                (format!("{value:.2}"), if target.is_met_by(value) { "met" } else { "missed" })
+            }
             None => (String::new(), "not measured"),
         };
-        println!("| {what} | {figure} | {target} | {verdict} |");
+        println!("| {what} | {figure} | {target} | {result} |");
     }
 }

@@ -13,6 +13,7 @@ use ganger_spec::{Command, JobId, JobSpec, Milli, Name, Order, QueueSpec, Resour
 
 use crate::{Figures, Trace, TracedJob};
 
+/// The order in which a replay serves its jobs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Policy {
     /// The scheduler with its default settings.
@@ -26,7 +27,8 @@ pub enum Policy {
 #[error("the scheduler never started {0} of the jobs")]
 pub struct Stalled(usize);
 
-/// The scheduler knows a job's size, limit and user, and learns its run time when it ends.
+/// Replays a trace on one machine. The scheduler knows a job's size, limit and user, and learns its
+/// run time when it ends.
 pub fn replay(trace: &Trace, cpus: NonZeroU32, policy: Policy) -> Result<Figures, Stalled> {
     let mut machine = Machine::new(cpus, policy);
     let mut arrivals = trace.jobs.iter().filter(|job| job.cpus <= cpus).enumerate().peekable();
@@ -47,6 +49,7 @@ pub fn replay(trace: &Trace, cpus: NonZeroU32, policy: Policy) -> Result<Figures
     Ok(Figures::of(&machine.starts, cpus.get(), skipped))
 }
 
+/// The core, and the one machine on which it starts jobs.
 struct Machine<'a> {
     core: Core,
     waiting: HashMap<JobId, &'a TracedJob>,
@@ -58,7 +61,8 @@ struct Machine<'a> {
 
 impl<'a> Machine<'a> {
     fn new(cpus: NonZeroU32, policy: Policy) -> Self {
-        let (mut core, now) = (Core::default(), Time::default());
+        let mut core = Core::default();
+        let now = Time::default();
         core.report(now, Report::Node(node(cpus)));
         let order = if policy == Policy::Easy { Order::Arrival } else { Order::ShortFirst };
         // The figures are of waiting, which fairness between users does not try to shorten.
@@ -103,7 +107,8 @@ impl<'a> Machine<'a> {
     }
 
     fn start(&mut self, &Start { attempt, job, .. }: &Start) {
-        let (job, started) = (self.waiting.remove(&job).expect("a job starts once"), self.now);
+        let job = self.waiting.remove(&job).expect("a job starts once");
+        let started = self.now;
         self.core.report(
             started,
             Report::Running { attempt, started, ready: true, log_from: 0, address: None },

@@ -26,24 +26,27 @@ const REQUESTED: Field = (8, "processors requested");
 const LIMIT: Field = (9, "time limit");
 const USER: Field = (12, "user");
 
+/// The jobs that a workload trace lists.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Trace {
-    /// In order of submission.
+    /// The jobs, in order of submission.
     pub jobs: Vec<TracedJob>,
     /// How many more it lists without a submit time, a run time or a size.
     pub incomplete: usize,
 }
 
+/// One job of a trace.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct TracedJob {
     pub submitted: Time,
-    /// At most `limit`.
+    /// How long it ran, which is at most `limit`.
     pub run_time: Span,
     pub cpus: NonZeroU32,
     pub limit: Option<Span>,
     pub user: Option<u64>,
 }
 
+/// Why a trace cannot be read.
 #[derive(Debug, thiserror::Error)]
 pub enum TraceError {
     #[error("cannot read it: {0}")]
@@ -59,7 +62,7 @@ impl Trace {
         Self::read(File::open(path)?)
     }
 
-    /// Tells gzip from plain text by the content.
+    /// Reads a trace, and tells gzip from plain text by the content.
     pub fn read(mut source: impl Read) -> Result<Self, TraceError> {
         let mut start = Vec::new();
         source.by_ref().take(GZIP_MAGIC.len() as u64).read_to_end(&mut start)?;
@@ -72,7 +75,8 @@ impl Trace {
     }
 
     fn parse(mut source: impl BufRead) -> Result<Self, TraceError> {
-        let (mut trace, mut bytes) = (Self::default(), Vec::new());
+        let mut trace = Self::default();
+        let mut bytes = Vec::new();
         for line in 1.. {
             let malformed = |problem| TraceError::Malformed { line, problem };
             bytes.clear();
@@ -108,11 +112,15 @@ impl Record<'_> {
                 "a job in the Standard Workload Format has {FIELDS} fields, and this has {found}"
             ));
         }
-        let (submitted, run_time) = (self.span(SUBMITTED)?, self.span(RUN_TIME)?);
+        let submitted = self.span(SUBMITTED)?;
+        let run_time = self.span(RUN_TIME)?;
         let cpus = self.count(REQUESTED)?.or(self.count(USED)?);
         let limit = self.span(LIMIT)?.filter(|limit| *limit > Span::ZERO);
         let user = self.number(USER)?.map(|user| user as u64);
-        Ok(submitted.zip(run_time).zip(cpus).map(|((submitted, run_time), cpus)| TracedJob {
+        let (Some(submitted), Some(run_time), Some(cpus)) = (submitted, run_time, cpus) else {
+            return Ok(None);
+        };
+        Ok(Some(TracedJob {
             submitted: Time::default() + submitted,
             run_time: limit.map_or(run_time, |limit| limit.min(run_time)),
             cpus,
@@ -121,7 +129,7 @@ impl Record<'_> {
         }))
     }
 
-    /// `None` if it is unknown.
+    /// A field's value; `None` if it is unknown.
     fn number(&self, field: Field) -> Result<Option<f64>, String> {
         let number = self.0[field.0 - 1].parse().ok().filter(|number: &f64| number.is_finite());
         let number = number.ok_or_else(|| self.refuse(field, "is not a number"))?;

@@ -9,12 +9,23 @@ use ganger_core::Time;
 
 use crate::rig::EPOCH;
 
-/// An error says which promise is broken.
+/// The result of a check. An error says which promise is broken.
 pub type Check<T = ()> = Result<T, String>;
+
+/// Ends a check with this complaint, unless the condition holds.
+macro_rules! require {
+    ($holds:expr, $($complaint:tt)+) => {
+        if !$holds {
+            return Err(format!($($complaint)+));
+        }
+    };
+}
+pub(crate) use require;
 
 /// How many lines of history a failure shows.
 const HISTORY_SHOWN: usize = 60;
 
+/// A seed that broke a promise, with what happened up to then.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Failure {
     pub seed: u64,
@@ -29,12 +40,14 @@ impl fmt::Display for Failure {
         let context = earlier.iter().filter(|line| {
             line.contains(" submit ") || line.contains(" node {") || line.contains(" apply ")
         });
-        context.chain(last).try_for_each(|line| writeln!(f, "{line}"))?;
+        for line in context.chain(last) {
+            writeln!(f, "{line}")?;
+        }
         write!(f, "seed {}: {}", self.seed, self.complaint)
     }
 }
 
-/// A panic is a broken promise too.
+/// Runs a simulation, in which a panic counts as a broken promise too.
 pub fn guarded(run: impl FnOnce() -> Check) -> Check {
     catch_unwind(AssertUnwindSafe(run))
         .unwrap_or_else(|_| Err("a panic; its message is above".to_owned()))

@@ -1,19 +1,24 @@
 //! Runs the real core and the real recovery path against a fake engine, store and clock.
 //!
-//! [`simulate`] lets one seed pick a workload, a user's actions and faults, while an observer
-//! checks the promises. [`simulate_services`] does so for a service and a schedule, and
-//! [`simulate_team`] for a team.
-//! [`scenario::play`] follows a script instead, and prints the decisions.
+//! The parts, from the bottom up:
+//!
+//! - `random`, `tally`: small random choices, and counts of what a run has reached.
+//! - `engine`, `store`: the fakes, which can be made to fail.
+//! - `rig`: the real controller, connected to the fakes.
+//! - `failure`: a broken promise, with the history that led to it.
+//! - `workload`: random clusters, jobs and behaviour of processes.
+//! - `chaos`, `services`, `team`: [`simulate`], [`simulate_services`] and [`simulate_team`]. Each
+//!   lets one seed pick a workload, users' actions and faults, while an observer of its own checks
+//!   the promises.
+//! - [`scenario`]: follows a script instead, and prints the decisions.
 
 mod chaos;
 mod engine;
 mod failure;
-mod observer;
+mod random;
 mod rig;
-mod rules;
 pub mod scenario;
 mod services;
-mod standing;
 mod store;
 mod tally;
 mod team;

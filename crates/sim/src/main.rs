@@ -37,23 +37,31 @@ fn main() -> ExitCode {
         Subject::Services => simulate_services,
         Subject::Team => simulate_team,
     };
-    let (next, end) = (AtomicU64::new(first), first + seeds);
+    let next = AtomicU64::new(first);
+    let end = first + seeds;
     let work = || -> Result<Tally, Failure> {
         let mut tally = Tally::default();
-        for seed in std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|it| *it < end)
-        {
+        loop {
+            let seed = next.fetch_add(1, Relaxed);
+            if seed >= end {
+                return Ok(tally);
+            }
+            // A failure ends the other threads' work too.
             tally.merge(simulate(seed).inspect_err(|_| next.store(end, Relaxed))?);
         }
-        Ok(tally)
     };
     let results: Vec<_> = thread::scope(|scope| {
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
         workers.into_iter().map(|worker| worker.join().expect("panics are caught")).collect()
     });
-    let (mut total, mut failures) = (Tally::default(), Vec::new());
+    let mut total = Tally::default();
+    let mut failures = Vec::new();
     for result in results {
-        result.map_or_else(|failure| failures.push(failure), |tally| total.merge(tally));
+        match result {
+            Ok(tally) => total.merge(tally),
+            Err(failure) => failures.push(failure),
+        }
     }
     match failures.into_iter().min_by_key(|failure| failure.seed) {
         None => {

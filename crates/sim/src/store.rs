@@ -4,6 +4,7 @@ use std::{cell::RefCell, rc::Rc};
 
 use ganger_store::{Batch, Entry, MemoryStore, Order, Read, Revision, Store, StoreError};
 
+/// A way in which a commit goes wrong.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CommitFault {
     Fails,
@@ -19,13 +20,13 @@ impl CommitFault {
         }
     }
 
-    /// The first whose name `strikes`.
+    /// The first fault for whose name `strikes` says yes.
     pub fn roll(mut strikes: impl FnMut(&'static str) -> bool) -> Option<Self> {
         [Self::Fails, Self::ReplyLost].into_iter().find(|fault| strikes(fault.name()))
     }
 }
 
-/// Clones share one disk, which is how it outlives a controller.
+/// A store in memory. Clones share one disk, which is how it outlives a controller.
 #[derive(Clone, Default)]
 pub struct FakeStore {
     disk: Rc<RefCell<MemoryStore>>,

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
+/// Counts of what has happened, by group and name.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Tally(BTreeMap<(&'static str, &'static str), u64>);
 
@@ -15,14 +16,17 @@ impl Tally {
     }
 
     pub fn merge(&mut self, other: Self) {
-        other.0.into_iter().for_each(|(key, count)| *self.0.entry(key).or_default() += count);
+        for (key, count) in other.0 {
+            *self.0.entry(key).or_default() += count;
+        }
     }
 }
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0
-            .iter()
-            .try_for_each(|((group, name), count)| writeln!(f, "{count:>10}  {group}: {name}"))
+        for ((group, name), count) in &self.0 {
+            writeln!(f, "{count:>10}  {group}: {name}")?;
+        }
+        Ok(())
     }
 }

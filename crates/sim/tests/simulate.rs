@@ -37,8 +37,8 @@ fn the_promises_hold_under_every_kind_of_fault() {
         ("event", "retried"),
         ("event", "preempted"),
         ("event", "gang_restarted"),
-        ("turns with a node", "draining"),
-        ("turns with a node", "quarantined"),
+        ("steps with a node", "draining"),
+        ("steps with a node", "quarantined"),
         ("job", "suspended"),
     ] {
         assert!(tally.get(group, name) > 0, "no seed reached {group}: {name}");
@@ -87,7 +87,8 @@ fn a_seed_replays_exactly() {
 #[test]
 fn scenarios_lead_to_the_decisions_written_in_them() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("scenarios");
-    let (mut played, mut differences) = (0, Vec::new());
+    let mut played = 0;
+    let mut differences = Vec::new();
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         let written = fs::read_to_string(&path).unwrap();
         let found =
@@ -105,16 +106,4 @@ fn scenarios_lead_to_the_decisions_written_in_them() {
         "{}\nIf that is right, set GANGER_REWRITE=1.",
         differences.join("\n")
     );
-}
-
-#[test]
-fn k21_a_schedule_runs_once_for_hundreds_of_missed_periods_and_goes_on() {
-    let written = include_str!("../scenarios/k21-missed-runs.txt");
-    assert_eq!(scenario::play(written).unwrap(), written);
-}
-
-#[test]
-fn k22_a_resumed_schedule_never_has_two_runs_at_once() {
-    let written = include_str!("../scenarios/k22-resumed-schedule.txt");
-    assert_eq!(scenario::play(written).unwrap(), written);
 }

@@ -1,7 +1,7 @@
-//! Measures the core alone, with no store and no engine, on a full cluster with a long line.
+//! Measures the core alone, with no store and no engine, on a full cluster with a long backlog.
 //!
 //! Running replicas end at random, a batch at a time, and the core refills their room. New jobs
-//! keep the line at its length. Only the time spent inside the core counts.
+//! keep the backlog at its length. Only the time spent inside the core counts.
 
 use std::{
     collections::BTreeMap,
@@ -30,7 +30,8 @@ const REQUESTS: [[u64; 3]; 8] =
     [[1, 2, 0], [1, 2, 0], [2, 4, 0], [2, 16, 0], [4, 8, 0], [4, 8, 0], [8, 32, 0], [2, 8, 1]];
 /// The simulated time for which a replica runs, on average.
 const MEAN_RUN: Span = Span::secs(600);
-/// Long enough that the core commits no starts ahead, so that every start is a placement.
+/// The shortest run is long enough that the core commits no starts ahead, so that every start is a
+/// placement.
 const SHORTEST_RUN: Span = Span::secs(1);
 
 /// Measures placements a second and memory, at one size and at a tenth of it.
@@ -59,7 +60,8 @@ fn main() -> Result<()> {
     ensure!((0.001..=100.0).contains(&options.scale), "--scale must be from 0.001 to 100");
     println!("   nodes     jobs    waiting   running  set-up  placements/s   memory");
     let [tenth, whole] = [0.1, 1.0].map(|part| (NODES * options.scale * part).round() as usize);
-    let (small_rate, large_rate) = (measure_apart(tenth)?, measure_apart(whole)?);
+    let small_rate = measure_apart(tenth)?;
+    let large_rate = measure_apart(whole)?;
     let ratio = small_rate / large_rate;
     println!("A placement costs {ratio:.2} times as much at ten times the size.");
     Ok(())
@@ -81,8 +83,8 @@ fn measure_apart(nodes: usize) -> Result<f64> {
 
 fn measure(nodes: usize, options: &Options) -> Result<[f64; 6]> {
     let mut cluster = Cluster::new(nodes)?;
-    // A full line, then a full cluster, and then what that took from the line.
-    while cluster.waiting < cluster.line {
+    // The backlog is filled, then the cluster, and then what that took from the backlog.
+    while cluster.waiting < cluster.backlog {
         cluster.turn(0);
     }
     let set_up = std::mem::take(&mut cluster.in_core);
@@ -97,23 +99,25 @@ fn measure(nodes: usize, options: &Options) -> Result<[f64; 6]> {
     Ok([jobs, waiting, running, set_up.as_secs_f64(), rate, peak_megabytes()?])
 }
 
+/// The core, with the users and the engine that keep it busy.
 struct Cluster {
     core: Core,
     in_core: Duration,
     rng: Rng,
     now: Time,
     /// How many replicas should be waiting, how many are, and how many have ever started.
-    line: usize,
+    backlog: usize,
     waiting: usize,
     placed: usize,
     running: Vec<(AttemptId, Time)>,
-    /// For the core's next step.
+    /// The reports for the core's next step.
     reports: Vec<Report>,
 }
 
 impl Cluster {
     fn new(nodes: usize) -> Result<Self> {
-        let (mut core, now) = (Core::default(), Time::default());
+        let mut core = Core::default();
+        let now = Time::default();
         let queues = (1..=QUEUES)
             .map(|n| QueueSpec { weight: n.try_into().ok(), ..QueueSpec::new(name("queue", n)) });
         core.apply_queues(now, queues.collect())?;
@@ -122,7 +126,7 @@ impl Cluster {
             in_core: Duration::ZERO,
             rng: Rng::with_seed(1),
             now,
-            line: nodes * WAITING_JOBS_PER_NODE * REPLICAS_PER_JOB as usize,
+            backlog: nodes * WAITING_JOBS_PER_NODE * REPLICAS_PER_JOB as usize,
             waiting: 0,
             placed: 0,
             running: Vec::new(),
@@ -130,20 +134,26 @@ impl Cluster {
         })
     }
 
-    /// Ends some replicas, tops up the line, and steps until the core has nothing left to do.
+    /// Ends some replicas, tops up the backlog, and steps until the core has nothing left to do.
     fn turn(&mut self, ends: usize) {
         let ends = ends.min(self.running.len());
         let elapsed = MEAN_RUN.as_micros() * ends as u64 / self.running.len().max(1) as u64;
         self.now = self.now + Span::micros(elapsed).max(SHORTEST_RUN);
-        (0..ends).for_each(|_| self.end_one());
+        for _ in 0..ends {
+            self.end_one();
+        }
         let mut jobs = Vec::new();
-        while self.waiting < self.line {
+        while self.waiting < self.backlog {
             jobs.push(job(&mut self.rng));
             self.waiting += REPLICAS_PER_JOB as usize;
         }
         loop {
-            let (core, now, began) = (&mut self.core, self.now, Instant::now());
-            self.reports.drain(..).for_each(|report| core.report(now, report));
+            let core = &mut self.core;
+            let now = self.now;
+            let began = Instant::now();
+            for report in self.reports.drain(..) {
+                core.report(now, report);
+            }
             for job in jobs.drain(..) {
                 core.submit(now, job);
             }
@@ -162,7 +172,8 @@ impl Cluster {
 
     fn run(&mut self, attempt: AttemptId) {
         let started = self.now;
-        (self.waiting, self.placed) = (self.waiting - 1, self.placed + 1);
+        self.waiting -= 1;
+        self.placed += 1;
         self.running.push((attempt, started));
         self.reports.push(Report::Running {
             attempt,

@@ -28,15 +28,18 @@ struct Options {
     rounds: NonZeroUsize,
 }
 
-/// A namespace, and a Ganger that runs jobs in it.
-struct Arena {
+/// A namespace and a Ganger that runs jobs in it, both of which are removed when this is dropped.
+struct Cleanup {
     namespace: String,
     server: Option<Child>,
 }
 
-impl Drop for Arena {
+impl Drop for Cleanup {
     fn drop(&mut self) {
-        let _ = self.server.as_mut().map(|server| (server.kill(), server.wait()));
+        if let Some(server) = &mut self.server {
+            let _ = server.kill();
+            let _ = server.wait();
+        }
         let _ = run(Command::new("kubectl").args(["delete", "namespace", &self.namespace]));
     }
 }
@@ -49,7 +52,9 @@ fn run(command: &mut Command) -> Result<String> {
 
 fn timed(commands: &mut [Command]) -> Result<Duration> {
     let began = Instant::now();
-    commands.iter_mut().try_for_each(|command| run(command).map(drop))?;
+    for command in commands {
+        run(command)?;
+    }
     Ok(began.elapsed())
 }
 
@@ -61,7 +66,8 @@ fn command(program: &Path, words: &str, folder: &Path) -> Command {
 
 fn main() -> Result<()> {
     let Options { ganger, pods, parallelism, rounds } = Options::parse();
-    let (binary, folder) = (ganger.canonicalize()?, tempfile::tempdir()?);
+    let binary = ganger.canonicalize()?;
+    let folder = tempfile::tempdir()?;
     let container = json!({"name": "c", "image": "busybox", "command": ["true"]});
     let template = json!({"spec": {"restartPolicy": "Never", "containers": [container]}});
     let spec = json!({"completions": pods, "parallelism": parallelism, "template": template});
@@ -75,9 +81,9 @@ fn main() -> Result<()> {
         command("kubectl".as_ref(), &format!("-n {namespace} {words}"), folder.path())
     };
     run(&mut kubectl(&format!("create namespace {namespace}")))?;
-    let mut arena = Arena { namespace: namespace.clone(), server: None };
+    let mut cleanup = Cleanup { namespace: namespace.clone(), server: None };
     let mut serve = ganger(&format!("serve --engine kubernetes --namespace {namespace}"));
-    let server = arena.server.insert(serve.stdout(Stdio::piped()).spawn()?);
+    let server = cleanup.server.insert(serve.stdout(Stdio::piped()).spawn()?);
     let mut said = BufReader::new(server.stdout.as_mut().context("it is piped")?);
     ensure!(said.read_line(&mut String::new())? > 0, "the server ended");
 
@@ -90,7 +96,7 @@ fn main() -> Result<()> {
                 kubectl("wait --for=condition=Complete --timeout=10m job/j"),
             ])?,
         });
-        // Not timed, though Ganger's time includes removing its pods.
+        // Deleting the Job is not timed, though Ganger's time includes removing its pods.
         run(&mut kubectl("delete job j --ignore-not-found --cascade=foreground"))?;
     }
     let medians = times.clone().map(|mut times| {

@@ -7,17 +7,17 @@ use anyhow::Result;
 
 use super::{
     Work,
-    server::{Server, with_deadline},
+    daemon::{Daemon, with_deadline},
 };
 use crate::{
-    SLOTS, TASK,
+    CONCURRENCY, TASK,
     command::{Run, bare},
 };
 
 const PYTHON: &str = "python3";
 const DRIVER: &str = "driver.py";
 
-/// The reason to skip it.
+/// The reason to skip HyperQueue, if there is one.
 pub fn missing() -> Option<String> {
     let import = bare(PYTHON).args(["-c", "import hyperqueue"]).quietly();
     import.is_err().then(|| format!("{PYTHON} has no hyperqueue package"))
@@ -39,10 +39,10 @@ pub fn run(scratch: &Path, work: Work, count: u32) -> Result<Duration> {
     Ok(Duration::from_secs_f64(seconds.trim().parse()?))
 }
 
-fn start(folder: &Path, role: &str) -> Result<Server> {
+fn start(folder: &Path, role: &str) -> Result<Daemon> {
     // The worker puts a socket there, whose path must be short.
     let env = [("TMPDIR", ".".into())];
-    let server = Server::start(folder, &[PYTHON, DRIVER, role, SLOTS], &env)?;
+    let server = Daemon::start(folder, &[PYTHON, DRIVER, role, CONCURRENCY], &env)?;
     let ready = folder.join(role).join("ready");
     server.wait_until(&format!("HyperQueue's {role}"), || Ok(ready.exists()))?;
     Ok(server)

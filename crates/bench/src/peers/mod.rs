@@ -1,9 +1,9 @@
 //! The other schedulers, and which work each takes part in.
 
+mod daemon;
 mod hyperqueue;
 mod nomad;
 mod pueue;
-mod server;
 mod serverless;
 mod slurm;
 mod spooler;
@@ -15,6 +15,7 @@ pub const XARGS: &str = "xargs";
 pub const SPOOLER: &str = "task-spooler";
 pub const HYPERQUEUE: &str = "HyperQueue";
 
+/// The kinds of work on which contenders are compared.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Work {
     /// Independent tasks, submitted together.
@@ -69,7 +70,7 @@ pub fn enter<'a>(mut race: Race<'a>, bench: &'a Bench, work: Work, count: u32) -
         Work::Jobs => {
             race.enter_unless(skip, "Nomad", count.min(4), |n| Nomad::start(scratch)?.jobs(n))
         }
-        // It has no dependencies between jobs.
+        // Nomad has no dependencies between jobs.
         Work::Chain => race,
     };
 

@@ -6,20 +6,21 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::server::{Server, with_deadline};
+use super::daemon::{Daemon, with_deadline};
 use crate::{
-    SLOTS, TASK,
+    CONCURRENCY, TASK,
     command::{Run, timed},
 };
 
-const MEGAHERTZ_PER_SLOT: u32 = 1000;
+const MEGAHERTZ_PER_TASK: u32 = 1000;
 /// Keeps the agent from leaving cgroups behind. The mount is seen only in its namespace.
 const AGENT: &str = "mount -t tmpfs none /sys/fs/cgroup &&
     exec unshare --map-user=nobody nomad agent -config=$0";
 
+/// A running Nomad, which ends when this is dropped.
 pub struct Nomad {
-    client: Server,
-    _server: Server,
+    client: Daemon,
+    _server: Daemon,
     folder: TempDir,
 }
 
@@ -41,7 +42,12 @@ impl Nomad {
     }
 
     pub fn jobs(&self, count: u32) -> Result<Duration> {
-        timed(|| (0..count).try_for_each(|job| self.run_job(&format!("job{job}"), 1)))
+        timed(|| {
+            for job in 0..count {
+                self.run_job(&format!("job{job}"), 1)?;
+            }
+            Ok(())
+        })
     }
 
     fn run_job(&self, id: &str, replicas: u32) -> Result<()> {
@@ -68,8 +74,9 @@ fn run(folder: &Path, args: &[&str]) -> Result<String> {
     with_deadline("nomad", folder).args(args).text()
 }
 
-fn agent(folder: &Path, role: &str, settings: &str) -> Result<Server> {
-    let (file, data) = (format!("{role}.hcl"), json!(folder.join(role)));
+fn agent(folder: &Path, role: &str, settings: &str) -> Result<Daemon> {
+    let file = format!("{role}.hcl");
+    let data = json!(folder.join(role));
     let config = format!(
         r#"
         data_dir = {data}
@@ -81,13 +88,13 @@ fn agent(folder: &Path, role: &str, settings: &str) -> Result<Server> {
         "#
     );
     fs::write(folder.join(&file), config)?;
-    Server::start(folder, &["sh", "-c", AGENT, &file], &[])
+    Daemon::start(folder, &["sh", "-c", AGENT, &file], &[])
 }
 
 /// The list of fingerprints leaves out Consul, Vault and the clouds, whose probes would call
 /// metadata addresses.
 fn client_settings() -> Result<String> {
-    let megahertz = MEGAHERTZ_PER_SLOT * SLOTS.parse::<u32>()?;
+    let megahertz = MEGAHERTZ_PER_TASK * CONCURRENCY.parse::<u32>()?;
     Ok(format!(
         r#"
         ports {{ http = 5646 }}
@@ -111,7 +118,7 @@ fn job(id: &str, replicas: u32) -> Value {
         "Name": "main",
         "Driver": "raw_exec",
         "Config": { "command": TASK },
-        "Resources": { "CPU": MEGAHERTZ_PER_SLOT, "MemoryMB": 32 },
+        "Resources": { "CPU": MEGAHERTZ_PER_TASK, "MemoryMB": 32 },
     });
     let group = json!({
         "Name": "main",

@@ -6,9 +6,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::server::{Server, with_deadline};
+use super::daemon::{Daemon, with_deadline};
 use crate::{
-    SLOTS, TASK,
+    CONCURRENCY, TASK,
     command::{Run, timed},
 };
 
@@ -16,8 +16,9 @@ use crate::{
 const CONFIG: &str = "shared: {pueue_directory: ., runtime_directory: .}";
 const CONFIG_FILE: &str = "pueue.yml";
 
+/// A running pueue daemon, which ends when this is dropped.
 pub struct Pueue {
-    daemon: Server,
+    daemon: Daemon,
     folder: TempDir,
 }
 
@@ -25,42 +26,54 @@ impl Pueue {
     pub fn start(scratch: &Path) -> Result<Self> {
         let folder = tempfile::tempdir_in(scratch)?;
         fs::write(folder.path().join(CONFIG_FILE), CONFIG)?;
-        let daemon = Server::start(folder.path(), &["pueued", "--config", CONFIG_FILE], &[])?;
+        let daemon = Daemon::start(folder.path(), &["pueued", "--config", CONFIG_FILE], &[])?;
         let pueue = Self { daemon, folder };
-        pueue.daemon.wait_until("pueued", || Ok(pueue.run(&["parallel", SLOTS]).is_ok()))?;
+        pueue.daemon.wait_until("pueued", || Ok(pueue.run(&["parallel", CONCURRENCY]).is_ok()))?;
         Ok(pueue)
     }
 
     pub fn array(&self, replicas: u32) -> Result<Duration> {
         timed(|| {
-            (0..replicas).try_for_each(|_| self.add(None).map(drop))?;
+            for _ in 0..replicas {
+                self.add(None)?;
+            }
             self.wait_for(replicas)
         })
     }
 
     pub fn jobs(&self, count: u32) -> Result<Duration> {
-        let one = |_| self.run(&["wait", &self.add(None)?]).map(drop);
-        let time = timed(|| (0..count).try_for_each(one))?;
-        self.wait_for(count).map(|()| time)
+        let time = timed(|| {
+            for _ in 0..count {
+                self.run(&["wait", &self.add(None)?])?;
+            }
+            Ok(())
+        })?;
+        self.wait_for(count)?;
+        Ok(time)
     }
 
     pub fn chain(&self, length: u32) -> Result<Duration> {
         timed(|| {
-            (0..length).try_fold(None, |last, _| self.add(last).map(Some))?;
+            let mut last = None;
+            for _ in 0..length {
+                last = Some(self.add(last)?);
+            }
             self.wait_for(length)
         })
     }
 
-    /// Gives the task's id.
+    /// Adds a task, and returns its id.
     fn add(&self, after: Option<String>) -> Result<String> {
         let mut args = vec!["add", "--print-task-id"];
-        args.extend(after.iter().flat_map(|id| ["--after", id]));
+        if let Some(id) = &after {
+            args.extend(["--after", id]);
+        }
         args.extend(["--", TASK]);
         Ok(self.run(&args)?.trim().into())
     }
 
-    /// Fails if a task does. `pueue wait` looks only every two seconds, which would swamp a
-    /// short run.
+    /// Waits for the tasks, and fails if one does. `pueue wait` looks only every two seconds, which
+    /// would swamp a short run.
     fn wait_for(&self, count: u32) -> Result<()> {
         self.daemon.wait_until("pueue's tasks", || {
             let status: Value = serde_json::from_str(&self.run(&["status", "--json"])?)?;

@@ -10,18 +10,18 @@ use std::{
 use anyhow::Result;
 
 use crate::{
-    SLOTS, TASK,
+    CONCURRENCY, TASK,
     command::{Run, bare, timed},
 };
 
 pub fn xargs(replicas: u32) -> Result<Duration> {
     let input = lines(replicas)?;
-    timed(|| bare("xargs").args(["-P", SLOTS, "-I{}", TASK]).stdin(input).quietly())
+    timed(|| bare("xargs").args(["-P", CONCURRENCY, "-I{}", TASK]).stdin(input).quietly())
 }
 
 pub fn parallel(replicas: u32, scratch: &Path) -> Result<Duration> {
     let mut command = bare("parallel");
-    command.args(["-j", SLOTS, "-N0", TASK]).env("HOME", scratch).stdin(lines(replicas)?);
+    command.args(["-j", CONCURRENCY, "-N0", TASK]).env("HOME", scratch).stdin(lines(replicas)?);
     timed(|| command.quietly())
 }
 

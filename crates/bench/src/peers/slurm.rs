@@ -9,9 +9,9 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use super::server::{Server, with_deadline};
+use super::daemon::{Daemon, with_deadline};
 use crate::{
-    SLOTS, TASK,
+    CONCURRENCY, TASK,
     command::{self, Run, bare, timed},
 };
 
@@ -19,9 +19,10 @@ const PROGRAMS: [&str; 5] = ["slurmctld", "slurmd", "sinfo", "sbatch", "srun"];
 const SCRIPT: &str = "script";
 const COMPLETIONS: &str = "completions";
 
+/// A running Slurm of one node, which ends when this is dropped.
 pub struct Slurm {
-    node: Server,
-    controller: Server,
+    node: Daemon,
+    controller: Daemon,
     folder: TempDir,
     env: [(&'static str, PathBuf); 2],
 }
@@ -36,7 +37,7 @@ impl Layout {
     fn find() -> Option<Self> {
         let path = env::var_os("PATH")?;
         let slurmd =
-            env::split_paths(&path).find_map(|it| it.join("slurmd").canonicalize().ok())?;
+            env::split_paths(&path).find_map(|folder| folder.join("slurmd").canonicalize().ok())?;
         let plugins = format!("../lib/{}-linux-gnu/slurm-wlm", env::consts::ARCH);
         Some(Self {
             plugins: slurmd.with_file_name(plugins).canonicalize().ok()?,
@@ -45,7 +46,7 @@ impl Layout {
     }
 }
 
-/// The reason to skip it.
+/// The reason to skip Slurm, if there is one.
 pub fn missing() -> Option<String> {
     let foreign = || Layout::find().is_none().then(|| "it is not Debian's build".into());
     PROGRAMS.into_iter().find_map(command::missing).or_else(foreign)
@@ -63,10 +64,11 @@ impl Slurm {
         // As the script's interpreter, the task runs without a shell.
         fs::write(path.join(SCRIPT), format!("#!{TASK}\n"))?;
         let env = [("SLURM_CONF", config), ("LD_LIBRARY_PATH", plugins)];
-        let controller = Server::start(path, &["slurmctld", "-D"], &env)?;
-        // It opens this just before it listens. A client that comes too soon sleeps for a second.
+        let controller = Daemon::start(path, &["slurmctld", "-D"], &env)?;
+        // The controller opens this file just before it listens. A client that comes too soon
+        // sleeps for a second.
         controller.wait_until("slurmctld", || Ok(path.join(COMPLETIONS).exists()))?;
-        let node = Server::start(path, &["slurmd", "-D", "-N", "node", "-d", &step_daemon], &env)?;
+        let node = Daemon::start(path, &["slurmd", "-D", "-N", "node", "-d", &step_daemon], &env)?;
         let slurm = Self { node, controller, folder, env };
         let state = || slurm.run("sinfo", &["--noheader", "--format=%T"]);
         slurm.node.wait_until("slurmd", || Ok(state()?.trim() == "idle"))?;
@@ -82,25 +84,33 @@ impl Slurm {
 
     pub fn jobs(&self, count: u32) -> Result<Duration> {
         // `srun` fails if its task does.
-        timed(|| (0..count).try_for_each(|_| self.run("srun", &[TASK]).map(drop)))
+        timed(|| {
+            for _ in 0..count {
+                self.run("srun", &[TASK])?;
+            }
+            Ok(())
+        })
     }
 
     pub fn chain(&self, length: u32) -> Result<Duration> {
         let after = |job| format!("--dependency=afterok:{job}");
         timed(|| {
-            (0..length).try_fold(None, |last, _| self.submit(last.map(after)).map(Some))?;
+            let mut last = None;
+            for _ in 0..length {
+                last = Some(self.submit(last.map(after))?);
+            }
             self.wait_for(length)
         })
     }
 
-    /// Gives the job's id.
+    /// Submits a job, and returns its id.
     fn submit(&self, option: Option<String>) -> Result<String> {
         let args = Vec::from_iter(option.as_deref().into_iter().chain(["--parsable", SCRIPT]));
         Ok(self.run("sbatch", &args)?.trim().into())
     }
 
-    /// Fails if a job does. `sbatch --wait` sleeps for seconds at a time, which would swamp a
-    /// short run.
+    /// Waits for the jobs, and fails if one does. `sbatch --wait` sleeps for seconds at a time,
+    /// which would swamp a short run.
     fn wait_for(&self, count: u32) -> Result<()> {
         self.controller.wait_until("Slurm's jobs", || {
             let log = fs::read_to_string(self.folder.path().join(COMPLETIONS))?;
@@ -119,7 +129,9 @@ impl Slurm {
 /// are off, as on a cluster for short jobs.
 fn settings(folder: &Path, plugins: &Path) -> Result<String> {
     let user = bare("id").arg("-un").text()?;
-    let (user, folder, plugins) = (user.trim(), folder.display(), plugins.display());
+    let user = user.trim();
+    let folder = folder.display();
+    let plugins = plugins.display();
     Ok(format!(
         r#"
         ClusterName=bench
@@ -140,7 +152,7 @@ fn settings(folder: &Path, plugins: &Path) -> Result<String> {
         SelectTypeParameters=CR_CPU
         SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
         SlurmdParameters=config_overrides
-        NodeName=node NodeAddr=127.0.0.1 CPUs={SLOTS}
+        NodeName=node NodeAddr=127.0.0.1 CPUs={CONCURRENCY}
         PartitionName=main Nodes=node Default=YES
         "#
     ))

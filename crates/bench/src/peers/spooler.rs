@@ -6,13 +6,14 @@ use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
 use crate::{
-    SLOTS, TASK,
+    CONCURRENCY, TASK,
     command::{Run, bare, find, timed},
 };
 
-/// It forgets the results before these. A longer list would slow it down.
+/// How many results task-spooler keeps. A longer list would slow it down.
 const RESULTS_KEPT: usize = 1000;
 
+/// A running task-spooler, which is stopped when this is dropped.
 pub struct Spooler {
     program: PathBuf,
     folder: TempDir,
@@ -21,7 +22,7 @@ pub struct Spooler {
 impl Spooler {
     pub fn start() -> Result<Self> {
         let spooler = Self { program: find("tsp")?, folder: TempDir::new()? };
-        spooler.command(&["-S", SLOTS]).quietly()?;
+        spooler.command(&["-S", CONCURRENCY]).quietly()?;
         Ok(spooler)
     }
 
@@ -37,8 +38,13 @@ impl Spooler {
     }
 
     pub fn jobs(&self, count: u32) -> Result<Duration> {
-        let one = |_| self.command(&["-n", TASK]).quietly().and_then(|()| self.wait());
-        timed(|| (0..count).try_for_each(one))
+        timed(|| {
+            for _ in 0..count {
+                self.command(&["-n", TASK]).quietly()?;
+                self.wait()?;
+            }
+            Ok(())
+        })
     }
 
     pub fn chain(&self, length: u32) -> Result<Duration> {
@@ -53,9 +59,15 @@ impl Spooler {
     }
 
     fn time_tasks(&self, count: u32, submit: impl Fn(u32) -> Result<()>) -> Result<Duration> {
-        let time = timed(|| (0..count).try_for_each(submit).and_then(|()| self.wait()))?;
-        // The other slot may still be busy. A task that takes every slot waits for it.
-        self.command(&["-n", "-f", "-N", SLOTS, TASK]).quietly()?;
+        let time = timed(|| {
+            for task in 0..count {
+                submit(task)?;
+            }
+            self.wait()
+        })?;
+        // Another task may still be running. One that takes all of task-spooler's slots waits for
+        // it.
+        self.command(&["-n", "-f", "-N", CONCURRENCY, TASK]).quietly()?;
         let list = self.command(&["-l"]).text()?;
         let succeeded = list.lines().filter(|line| shows_success(line)).count();
         let known = RESULTS_KEPT.min(count as usize);

@@ -4,16 +4,19 @@ use ganger_core::{Command, Exit, Footprint, NodeCommand, NodeState};
 use ganger_spec::{JobSpec, Span};
 use ganger_store::{Order, Read};
 
-use super::Chaos;
-use crate::{failure::Check, rig::Request};
+use super::{Chaos, Rates};
+use crate::{
+    failure::{Check, require},
+    rig::Request,
+};
 
-/// Longer than any job here can take, with every clock jump against it.
+/// A time longer than any job here can take, with every clock jump against it.
 const BOUND: Span = Span::secs(2 * 86_400);
 
 impl Chaos {
     pub(super) fn calm(&mut self) -> Check {
         self.note(|_| Some("the faults stop".into()));
-        self.rates = <_>::default();
+        self.rates = Rates::default();
         self.rig.engine.wake_disk(Ok(()));
         self.rig.engine.end_shortage();
         let cut_off = self.rig.engine.nodes.iter().filter(|(_, node)| node.cut_off_since.is_some());
@@ -44,8 +47,12 @@ impl Chaos {
         }
 
         let stuck: Vec<_> = self.rig.engine.running().map(|(attempt, _)| attempt).collect();
-        stuck.into_iter().for_each(|attempt| self.rig.engine.end(attempt, Exit::Signal(9)));
-        dead.iter().for_each(|name| self.rig.engine.reconnect(name));
+        for attempt in stuck {
+            self.rig.engine.end(attempt, Exit::Signal(9));
+        }
+        for name in &dead {
+            self.rig.engine.reconnect(name);
+        }
         self.run_for(JobSpec::DEFAULT_TTL + BOUND)?;
         self.check_nothing_is_left()
     }
@@ -76,30 +83,25 @@ impl Chaos {
 
     fn check_nothing_is_left(&mut self) -> Check {
         let core = self.rig.controller().core();
-        let (footprint, (_, taken)) = (core.footprint(), core.resources());
+        let footprint = core.footprint();
+        let (_, taken) = core.resources();
         let is_charged = core
             .queues()
             .iter()
             .any(|queue| queue.jobs + queue.waiting_jobs > 0 || !queue.used.is_empty());
         let mut stored =
             self.rig.store.scan(&[0], &[u8::MAX], Order::Ascending, 1000).expect("a sound store");
-        // The schema, counters, learned durations, cordons, queues and bills outlast jobs.
+        // The schema, counters, learned durations, cordons, queues and users' usage outlast jobs.
         stored.retain(|(key, _)| !b"#Ibchmq".contains(&key[0]));
         let held = self.rig.engine.held.values();
         let remembered =
             held.filter(|held| !matches!(held.phase, crate::engine::Phase::Erased)).count();
-        match () {
-            () if footprint != Footprint::default() => {
-                Err(format!("the core still holds {footprint:?}"))
-            }
-            () if !taken.is_empty() => Err(format!("room is still taken: {taken:?}")),
-            () if self.next_event().is_some() => Err("an idle controller still wakes".into()),
-            () if is_charged => Err("a queue is still charged".into()),
-            () if !stored.is_empty() => {
-                Err(format!("expiry left {} in the store", stored[0].0.escape_ascii()))
-            }
-            () if remembered > 0 => Err("the engine was never told to forget an attempt".into()),
-            () => Ok(()),
-        }
+        require!(footprint == Footprint::default(), "the core still holds {footprint:?}");
+        require!(taken.is_empty(), "room is still taken: {taken:?}");
+        require!(self.next_event().is_none(), "an idle controller still wakes");
+        require!(!is_charged, "a queue is still charged");
+        require!(stored.is_empty(), "expiry left {} in the store", stored[0].0.escape_ascii());
+        require!(remembered == 0, "the engine was never told to forget an attempt");
+        Ok(())
     }
 }

@@ -1,21 +1,22 @@
 //! One seeded run: a storm of users' actions and faults, then calm in which all must end.
 
 mod calm;
+mod observer;
+mod step;
 mod storm;
-mod turn;
 
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use ganger_core::{Report, Time};
 
+use self::observer::Observer;
 use crate::{
     Failure, Tally,
     engine::Engine,
     failure::{guarded, stamped},
-    observer::Observer,
     rig::{EPOCH, Request, Rig},
-    workload::{self, Temper},
+    workload::{self, Misbehaviour},
 };
 
 /// How often each fault strikes, in percent. Each seed has its own mix, and leaves some out.
@@ -29,18 +30,19 @@ struct Rates {
     node: u32,
     keeper: u32,
     clock: u32,
-    meddling: u32,
+    user_action: u32,
     disk: u32,
     shortage: u32,
 }
 
+/// One seeded run: the rig, the network between its parts, and the observer that judges it.
 struct Chaos {
     rng: Rng,
     rig: Rig,
     observer: Observer,
     rates: Rates,
     tally: Tally,
-    /// `None` unless it is being recorded, which a run that passes has no need of.
+    /// What has happened, in words. It is recorded only when a seed that failed is run again.
     history: Option<Vec<String>>,
     /// Reports on their way, by time of arrival.
     in_transit: BTreeMap<(Time, u64), Report>,
@@ -49,7 +51,7 @@ struct Chaos {
     repeat_at: Option<Time>,
     /// When a controller that is down comes back.
     restart_at: Option<Time>,
-    /// Requests for the next turn. A submit stays until it is acknowledged, as a client's does.
+    /// Requests for the next step. A submit stays until it is acknowledged, as a client's does.
     requests: Vec<Request>,
     submits: u32,
 }
@@ -72,7 +74,8 @@ impl Chaos {
     fn new(seed: u64, history: Option<Vec<String>>) -> Self {
         let mut rng = Rng::with_seed(seed);
         let mut rate = |most: u32| if rng.bool() { rng.u32(1..=most) } else { 0 };
-        let temper = Temper { fails: rate(40), ignores_stop: rate(60), unkillable: rate(6) };
+        let misbehaviour =
+            Misbehaviour { fails: rate(40), ignores_stop: rate(60), unkillable: rate(6) };
         let rates = Rates {
             crash: rate(10),
             commit: rate(10),
@@ -82,42 +85,42 @@ impl Chaos {
             node: rate(30),
             keeper: rate(50),
             clock: rate(8),
-            meddling: rate(70),
+            user_action: rate(70),
             disk: rate(40),
             shortage: rate(30),
         };
-        // A stream of its own, so that what processes do shifts nothing else.
+        // Processes have a random stream of their own, so that what they do shifts nothing else.
         let mut processes = rng.fork();
-        let engine =
-            Engine::new(EPOCH, move |start| workload::behaviour(&mut processes, temper, start));
-        let (observer, tally, in_transit, reports_sent, repeat_at, restart_at, requests, submits) =
-            Default::default();
-        let rig = Rig::new(engine);
+        let engine = Engine::new(EPOCH, move |start| {
+            workload::behaviour(&mut processes, misbehaviour, start)
+        });
         Self {
             rng,
-            rig,
-            observer,
+            rig: Rig::new(engine),
+            observer: Observer::default(),
             rates,
-            tally,
+            tally: Tally::default(),
             history,
-            in_transit,
-            reports_sent,
-            repeat_at,
-            restart_at,
-            requests,
-            submits,
+            in_transit: BTreeMap::new(),
+            reports_sent: 0,
+            repeat_at: None,
+            restart_at: None,
+            requests: Vec::new(),
+            submits: 0,
         }
     }
 
     fn note(&mut self, line: impl FnOnce(&Rig) -> Option<String>) {
-        if let Some(history) = &mut self.history {
-            history.extend(line(&self.rig).map(|line| stamped(self.rig.engine.now, line)));
+        if let Some(history) = &mut self.history
+            && let Some(line) = line(&self.rig)
+        {
+            history.push(stamped(self.rig.engine.now, line));
         }
     }
 
     /// Rolls for a fault, and records it if it strikes.
     fn strikes(&mut self, percent: u32, fault: &'static str) -> bool {
-        let strikes = workload::chance(&mut self.rng, percent);
+        let strikes = crate::random::chance(&mut self.rng, percent);
         if strikes {
             self.tally.count("fault", fault);
             self.note(|_| Some(format!("! {fault}")));

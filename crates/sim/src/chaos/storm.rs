@@ -6,8 +6,9 @@ use ganger_spec::{JobId, TaskIx};
 use super::Chaos;
 use crate::{
     failure::Check,
+    random::{chance, span},
     rig::Request,
-    workload::{self, chance, span},
+    workload,
 };
 
 const MOST_JOBS: u32 = 6;
@@ -27,10 +28,10 @@ impl Chaos {
             if self.submits == 0 || (self.submits < MOST_JOBS && chance(&mut self.rng, 35)) {
                 self.submit();
             }
-            if chance(&mut self.rng, self.rates.meddling) {
-                self.meddle();
+            if chance(&mut self.rng, self.rates.user_action) {
+                self.act_on_a_job();
             }
-            if chance(&mut self.rng, self.rates.meddling / 3) && self.requests.is_empty() {
+            if chance(&mut self.rng, self.rates.user_action / 3) && self.requests.is_empty() {
                 self.administer();
             }
             self.trouble_machines();
@@ -48,27 +49,34 @@ impl Chaos {
     fn submit(&mut self) {
         let earlier = self.known_jobs();
         let mut spec = Box::new(workload::job(&mut self.rng, &earlier));
-        spec.labels.extend(chance(&mut self.rng, 30).then(|| ("owner".into(), "other".into())));
+        if chance(&mut self.rng, 30) {
+            spec.labels.insert("owner".into(), "other".into());
+        }
         self.submits += 1;
         self.requests.push(Request::Submit { spec, key: Some(self.submits.to_string()) });
     }
 
-    /// One action on a job, whatever state it is in.
-    fn meddle(&mut self) {
+    /// Has a user act on a job, whatever state it is in.
+    fn act_on_a_job(&mut self) {
         let jobs = self.known_jobs();
-        let Some(id) = self.rng.choice(jobs).filter(|_| self.requests.is_empty()) else { return };
+        let Some(id) = self.rng.choice(jobs) else { return };
+        if !self.requests.is_empty() {
+            return;
+        }
         let tasks = &self.observer.jobs[&id].spec.tasks;
         let position = self.rng.usize(..tasks.len());
         let (name, task) = tasks.get_index(position).expect("a task of the job");
         let index = self.rng.bool().then(|| self.rng.u32(..task.replica_count() as u32));
-        let (force, part) =
-            (chance(&mut self.rng, 25), Part { task: TaskIx(position as u32), index });
+        let force = chance(&mut self.rng, 25);
+        let part = Part { task: TaskIx(position as u32), index };
         let (action, request) = match self.rng.u32(..17) {
             14.. => {
                 let rng = &mut self.rng;
-                // No more than the job asked for, which is what the observer holds it to.
-                let parallelism = rng.u32(..=task.parallelism.unwrap_or(3)).try_into().ok();
-                let parallelism = parallelism.filter(|_| rng.bool());
+                // The observer holds a job to the parallelism that it was submitted with.
+                let parallelism = match rng.u32(..=task.parallelism.unwrap_or(3)).try_into() {
+                    Ok(most) if rng.bool() => Some(most),
+                    _ => None,
+                };
                 let longest = if rng.bool() { 2000 } else { 60_000 };
                 let timeout = chance(rng, 50).then(|| span(rng, longest));
                 let is_for_task = parallelism.is_some() || (timeout.is_some() && chance(rng, 70));
@@ -77,10 +85,10 @@ impl Chaos {
                     timeout,
                     parallelism,
                     task: is_for_task.then(|| name.clone()),
-                    queue: rng
-                        .choice(&self.observer.queues)
-                        .filter(|_| rng.bool())
-                        .map(|it| it.name.clone()),
+                    queue: match rng.choice(&self.observer.queues) {
+                        Some(queue) if rng.bool() => Some(queue.name.clone()),
+                        _ => None,
+                    },
                 };
                 ("update", Request::Update(id, update))
             }
@@ -93,7 +101,7 @@ impl Chaos {
             }
             3 | 4 => ("suspend", Request::Command(id, Command::Suspend)),
             5..=7 => ("resume", Request::Command(id, Command::Resume)),
-            8 | 9 => ("retry", Request::Retry(id, <_>::default())),
+            8 | 9 => ("retry", Request::Retry(id, ganger_api::Part::default())),
             10 => (
                 "retry a part",
                 Request::Retry(id, ganger_api::Part { task: Some(name.clone()), index }),
@@ -115,7 +123,8 @@ impl Chaos {
             2 | 3 => ("uncordon", Request::Node(node, NodeCommand::Uncordon)),
             _ => {
                 let mut queue = self.rng.choice(&self.observer.queues).expect("a queue").clone();
-                (queue.paused, queue.closed) = (self.rng.bool(), chance(&mut self.rng, 15));
+                queue.paused = self.rng.bool();
+                queue.closed = chance(&mut self.rng, 15);
                 (
                     if queue.paused { "pause a queue" } else { "resume a queue" },
                     Request::Queues(vec![queue]),
@@ -157,8 +166,8 @@ impl Chaos {
             self.rig.engine.end_shortage();
         }
         let running: Vec<_> = self.rig.engine.running().map(|(attempt, _)| attempt).collect();
-        if let Some(attempt) =
-            self.rng.choice(running).filter(|_| self.strikes(self.rates.keeper, "keeper killed"))
+        if let Some(attempt) = self.rng.choice(running)
+            && self.strikes(self.rates.keeper, "keeper killed")
         {
             self.rig.engine.end(attempt, Exit::Lost("its keeper died".into()));
         }

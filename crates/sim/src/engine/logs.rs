@@ -7,6 +7,7 @@ use ganger_spec::JobId;
 
 use super::{Engine, Fact};
 
+/// Which jobs' logs are not on the disk, and the syncs that were asked for.
 #[derive(Default)]
 pub struct Logs {
     /// Jobs with output that a loss of power would take.

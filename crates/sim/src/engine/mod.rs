@@ -1,4 +1,4 @@
-//! Nodes and processes that exist only as data. It keeps the engine's contract and no more: it
+//! Nodes and processes that exist only as data. This engine keeps the contract and no more: it
 //! starts whatever it is told to, wherever, so a wrong decision becomes a visible fact.
 
 mod logs;
@@ -26,9 +26,9 @@ pub fn address_of(attempt: AttemptId) -> std::net::SocketAddr {
 /// What a process will do.
 #[derive(Debug, Clone)]
 pub struct Behaviour {
-    /// On a shared node: it is turned down, and whether for that node alone.
-    pub refused: Option<bool>,
-    /// `None` for one that runs until it is stopped.
+    /// Whether an orchestrator turns it down, if its node is a shared one.
+    pub refused: Option<Refusal>,
+    /// How long it runs; `None` if until it is stopped.
     pub runs_for: Option<Span>,
     pub exit: Exit,
     pub ready_after: Option<Span>,
@@ -38,10 +38,17 @@ pub struct Behaviour {
     pub writes_output: bool,
 }
 
+/// Why an orchestrator turns a start down.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Refusal {
+    ThisNode,
+    AnyNode,
+}
+
 /// Why the controller may be right to think wrongly of an attempt: the promises' stated limits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Excuse {
-    /// It would not stop, or seemed not to because the clock jumped.
+    /// The attempt would not stop, or seemed not to because the clock jumped.
     Abandoned,
     /// Its node lost power, or was out of reach past the deadline.
     NodeSilent,
@@ -58,6 +65,7 @@ pub enum Fact {
     LogSynced(JobId),
 }
 
+/// An attempt that the engine remembers.
 pub struct Held {
     pub start: Start,
     pub phase: Phase,
@@ -65,6 +73,7 @@ pub struct Held {
     pub stop_ordered: bool,
 }
 
+/// How far an attempt has come.
 pub enum Phase {
     Queued,
     /// Its turn has come during a shortage.
@@ -72,15 +81,13 @@ pub enum Phase {
     Running(Process),
     Ended(Ending),
     Withdrawn,
-    /// Its orchestrator turned it down, for its node or for another cause.
-    Refused {
-        by_node: bool,
-    },
+    /// Its orchestrator turned it down.
+    Refused(Refusal),
     /// Its node has rebooted, and knows nothing of it.
     Erased,
 }
 
-/// Its times are by the true clock, but for the `started` that it reports.
+/// An attempt that runs. Its times are by the true clock, except for the `started` that it reports.
 pub struct Process {
     behaviour: Behaviour,
     started: Time,
@@ -93,12 +100,17 @@ pub struct Process {
 
 impl Process {
     fn next_event(&self) -> Option<Time> {
-        let kill_at = self.kill_at.filter(|_| !self.stuck);
-        let kill_at = kill_at.map(|at| if self.behaviour.killable { at } else { at + STUCK_AFTER });
+        let kill_at = match self.kill_at {
+            _ if self.stuck => None,
+            Some(at) if !self.behaviour.killable => Some(at + STUCK_AFTER),
+            at => at,
+        };
         [self.ready_at, self.ends_at, kill_at].into_iter().flatten().min()
     }
 }
 
+/// The fake engine, with the true clock. What really happens gathers in `facts`, and what the
+/// controller is to be told in `reports`.
 pub struct Engine {
     /// How the system's clock is set.
     pub date_skew: ganger_core::Skew,
@@ -119,18 +131,17 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(now: Time, behaviour: impl FnMut(&Start) -> Behaviour + 'static) -> Self {
-        let (nodes, held, never_started, facts, reports) = Default::default();
         Self {
             now,
             skew_micros: 0,
             date_skew: ganger_core::Skew::default(),
-            nodes,
-            held,
-            never_started,
+            nodes: BTreeMap::new(),
+            held: BTreeMap::new(),
+            never_started: BTreeSet::new(),
             has_shortage: false,
             logs: Logs::default(),
-            facts,
-            reports,
+            facts: Vec::new(),
+            reports: Vec::new(),
             behaviour: Box::new(behaviour),
         }
     }
@@ -194,7 +205,7 @@ impl Engine {
                 if process.kill_at.is_none() {
                     let obeys_at = process.behaviour.obeys_after.map(|delay| now + delay);
                     let ends_at = process.ends_at.into_iter().chain(obeys_at).min();
-                    process.ends_at = ends_at.filter(|_| process.behaviour.killable);
+                    process.ends_at = if process.behaviour.killable { ends_at } else { None };
                 }
                 process.kill_at = process.kill_at.into_iter().chain([now + stop.grace]).min();
             }
@@ -205,7 +216,7 @@ impl Engine {
     fn enqueue(&mut self, start: Start) {
         let is_current = self.nodes[&start.node].info.incarnation == start.incarnation;
         if is_current && self.is_reachable(&start.node) && !self.held.contains_key(&start.attempt) {
-            let (id, allocation) = (start.attempt, start.allocation);
+            let Start { attempt: id, allocation, .. } = start;
             self.held.insert(
                 id,
                 Held { start, phase: Phase::Queued, excuse: None, stop_ordered: false },
@@ -214,10 +225,13 @@ impl Engine {
         }
     }
 
+    /// Moves each of the allocation's attempts on, as far as the ones before it allow.
     fn run_allocation(&mut self, allocation: AllocationId) {
-        let (mut is_busy, mut is_spoilt) = (false, false);
+        let mut is_busy = false;
+        let mut is_spoilt = false;
         for id in self.select(|held| held.start.allocation == allocation) {
-            let (now, started) = (self.now, self.clock());
+            let now = self.now;
+            let started = self.clock();
             let held = self.held.get_mut(&id).expect("just selected");
             let is_local = self.nodes[&held.start.node].info.shared.is_none();
             match &held.phase {
@@ -228,25 +242,19 @@ impl Engine {
                 }
                 Phase::Queued if !is_busy => {
                     let behaviour = (self.behaviour)(&held.start);
-                    if let Some(by_node) = behaviour
-                        .refused
-                        .filter(|_| self.nodes[&held.start.node].info.shared.is_some())
-                    {
-                        held.phase = Phase::Refused { by_node };
+                    if !is_local && let Some(refusal) = behaviour.refused {
+                        held.phase = Phase::Refused(refusal);
                         self.report(id);
                         continue;
                     }
-                    let [ready_at, ends_at] =
-                        [behaviour.ready_after, behaviour.runs_for].map(|it| Some(now + it?));
-                    let (ready, kill_at, stuck) = Default::default();
                     held.phase = Phase::Running(Process {
-                        behaviour,
                         started,
-                        ready,
-                        ready_at,
-                        ends_at,
-                        kill_at,
-                        stuck,
+                        ready: false,
+                        ready_at: behaviour.ready_after.map(|after| now + after),
+                        ends_at: behaviour.runs_for.map(|length| now + length),
+                        kill_at: None,
+                        stuck: false,
+                        behaviour,
                     });
                     self.facts.push(Fact::Began(held.start.clone(), held.excuse));
                     is_busy = true;
@@ -285,7 +293,8 @@ impl Engine {
             }
             Phase::Ended(ending) => self.reports.push(Report::Ended(attempt, ending.clone())),
             Phase::Withdrawn => self.reports.push(Report::Withdrawn(attempt)),
-            &Phase::Refused { by_node } => {
+            Phase::Refused(refusal) => {
+                let by_node = *refusal == Refusal::ThisNode;
                 let obstacle = Obstacle {
                     kind: ObstacleKind::NotPlaced,
                     message: "it was turned down".into(),
@@ -319,7 +328,9 @@ impl Engine {
     pub fn repeat_reports(&mut self) {
         self.reports.extend(self.never_started.iter().copied().map(Report::Withdrawn));
         self.reports.extend(self.logs.answers.iter().cloned());
-        self.select(|_| true).into_iter().for_each(|id| self.report(id));
+        for id in self.select(|_| true) {
+            self.report(id);
+        }
     }
 
     fn resync(&mut self) {
@@ -335,7 +346,7 @@ impl Engine {
         running.map(|(id, held)| (*id, &held.start))
     }
 
-    /// Those that run, but for those that the promises excuse.
+    /// The attempts that run, except those that the promises excuse.
     pub fn unexcused(&self) -> impl Iterator<Item = (AttemptId, &Start)> {
         self.running().filter(|(id, _)| self.held[id].excuse.is_none())
     }
@@ -350,7 +361,7 @@ impl Engine {
     pub fn advance_to(&mut self, time: Time) {
         while let Some(next) = self.next_event().filter(|next| *next <= time) {
             self.pass_time(next);
-            let is_due = |held: &Held| matches!(&held.phase, Phase::Running(it) if it.next_event() == Some(next));
+            let is_due = |held: &Held| matches!(&held.phase, Phase::Running(process) if process.next_event() == Some(next));
             let id = self.select(is_due)[0];
             let Some(Held { phase: Phase::Running(process), .. }) = self.held.get_mut(&id) else {
                 continue;
@@ -377,7 +388,9 @@ impl Engine {
             let since = self.nodes[&held.start.node].cut_off_since;
             since.is_some_and(|since| self.now.since(since) >= NODE_LOST_AFTER)
         };
-        self.select(is_silent).into_iter().for_each(|id| self.excuse(id, Excuse::NodeSilent));
+        for id in self.select(is_silent) {
+            self.excuse(id, Excuse::NodeSilent);
+        }
     }
 
     fn excuse(&mut self, id: AttemptId, excuse: Excuse) {
@@ -389,7 +402,8 @@ impl Engine {
 
     pub fn become_ready(&mut self, id: AttemptId) {
         if let Some(Held { phase: Phase::Running(process), .. }) = self.held.get_mut(&id) {
-            (process.ready, process.ready_at) = (true, None);
+            process.ready = true;
+            process.ready_at = None;
             self.facts.push(Fact::Ready(id));
             self.report(id);
         }
@@ -413,7 +427,8 @@ impl Engine {
             self.logs.unsynced.insert(held.start.job);
             self.facts.push(Fact::Wrote(attempt));
         }
-        let (stopped, allocation) = (kill_at.is_some(), held.start.allocation);
+        let stopped = kill_at.is_some();
+        let allocation = held.start.allocation;
         self.facts.push(Fact::Gone { attempt, exit: exit.clone(), stopped });
         held.phase =
             Phase::Ended(Ending { stopped, ready, log, ..Ending::bare(started, ended, exit) });
@@ -433,7 +448,10 @@ impl Engine {
     /// A jump forward brings every deadline with it.
     pub fn jump_clock(&mut self, micros: i64) {
         self.skew_micros += micros;
-        for id in self.select(|_| micros > 0) {
+        if micros <= 0 {
+            return;
+        }
+        for id in self.select(|_| true) {
             let held = &self.held[&id];
             if !self.is_reachable(&held.start.node) {
                 self.excuse(id, Excuse::NodeSilent);

@@ -1,4 +1,4 @@
-//! The engine's nodes, and what befalls them.
+//! The engine's nodes, and what can happen to them.
 
 use std::collections::BTreeMap;
 
@@ -7,13 +7,14 @@ use ganger_spec::{Bytes, Milli, Name};
 
 use super::{Engine, Excuse, Fact, Phase};
 
+/// A machine, which may be out of reach.
 pub struct Node {
     pub info: NodeInfo,
-    /// By the true clock.
+    /// Since when it is out of reach, by the true clock.
     pub cut_off_since: Option<Time>,
 }
 
-/// One with CPUs and ample memory, and nothing else.
+/// A node with CPUs and ample memory, and nothing else.
 pub fn plain_node(name: Name, cpus: u64) -> NodeInfo {
     NodeInfo {
         name,
@@ -34,7 +35,7 @@ impl Engine {
         self.nodes.insert(info.name.clone(), Node { info, cut_off_since: None });
     }
 
-    /// Returns its name.
+    /// Adds a [`plain_node`], and returns its name.
     pub fn add_plain_node(&mut self, cpus: u64) -> Name {
         let name = Name::resembling(&format!("n{}", self.nodes.len()));
         self.add_node(plain_node(name.clone(), cpus));
@@ -44,19 +45,24 @@ impl Engine {
     /// Something outside takes up, or gives back, the node's first GPU.
     pub fn toggle_outside_use(&mut self, name: &Name) {
         let info = &mut self.nodes.get_mut(name).expect("a known node").info;
-        info.busy_gpus =
-            info.gpus.iter().take(1).filter(|_| info.busy_gpus.is_empty()).cloned().collect();
+        info.busy_gpus = match info.gpus.first() {
+            Some(first) if info.busy_gpus.is_empty() => vec![first.clone()],
+            _ => Vec::new(),
+        };
         let report = Report::Node(info.clone());
-        self.reports.extend(self.is_reachable(name).then_some(report));
+        if self.is_reachable(name) {
+            self.reports.push(report);
+        }
     }
 
-    /// Its processes go on.
+    /// Puts a node out of reach. Its processes go on.
     pub fn cut_off(&mut self, name: &Name) {
         self.nodes.get_mut(name).expect("a known node").cut_off_since.get_or_insert(self.now);
         self.reports.push(Report::NodeUnreachable(name.clone()));
     }
 
-    /// It stays out of reach until it is reconnected, as a new incarnation.
+    /// Kills a node with its processes. It stays out of reach until it is reconnected, as a new
+    /// incarnation.
     pub fn cut_power(&mut self, name: &Name) {
         self.cut_off(name);
         self.nodes.get_mut(name).expect("a known node").info.incarnation.0 += 1;

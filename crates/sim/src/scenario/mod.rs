@@ -4,7 +4,7 @@
 //! and empty ones, are kept. All others are output, and are written anew. `docs/testing.md` lists
 //! the commands.
 
-mod standing;
+mod parents;
 
 use std::{collections::BTreeMap, error::Error};
 
@@ -13,7 +13,7 @@ use ganger_core::{AttemptId, Command, Exit, NodeCommand, NodeInfo};
 use ganger_spec::{JobId, Name, Span};
 
 use crate::{
-    engine::{Behaviour, Engine, plain_node},
+    engine::{Behaviour, Engine, Refusal, plain_node},
     rig::{EPOCH, Label, Request, Rig, state_name},
 };
 
@@ -22,7 +22,7 @@ type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 /// The script with its output as it is now.
 pub fn play(script: &str) -> Outcome<String> {
     let scripted = |start: &ganger_core::Start| Behaviour {
-        refused: (start.node.as_str() == "picky").then_some(true),
+        refused: (start.node.as_str() == "picky").then_some(Refusal::ThisNode),
         runs_for: None,
         exit: Exit::Code(0),
         ready_after: None,
@@ -36,7 +36,7 @@ pub fn play(script: &str) -> Outcome<String> {
         is_down: false,
         is_holding: false,
         shown: BTreeMap::new(),
-        standing: <_>::default(),
+        parents: parents::Shown::default(),
         output: String::new(),
     };
     let mut lines = script.lines().peekable();
@@ -55,13 +55,14 @@ pub fn play(script: &str) -> Outcome<String> {
     Ok(player.output)
 }
 
+/// A script being played: the rig, and what the output has said so far.
 struct Player {
     rig: Rig,
     is_down: bool,
     /// Reports stay with the engine until `settle`.
     is_holding: bool,
     shown: BTreeMap<JobId, String>,
-    standing: standing::Shown,
+    parents: parents::Shown,
     output: String,
 }
 
@@ -73,7 +74,7 @@ impl Player {
     fn obey(&mut self, command: &str) -> Outcome {
         let (verb, rest) = command.split_once([' ', '\n']).unwrap_or((command, ""));
         let words: Vec<_> = rest.split_whitespace().collect();
-        if self.obey_standing(verb, rest, &words)? {
+        if self.obey_parent_command(verb, rest, &words)? {
             return Ok(());
         }
         match (verb, words.as_slice()) {
@@ -125,17 +126,23 @@ impl Player {
                 self.rig.engine.date_skew.0 += if *way == "ahead" { micros } else { -micros };
             }
             ("advance", [span]) => self.advance(span.parse()?)?,
-            ("crash", []) => (self.rig.controller, self.is_down) = (None, true),
-            ("recover", []) => (self.is_down, self.rig.engine.reports) = (false, Vec::new()),
+            ("crash", []) => {
+                self.rig.controller = None;
+                self.is_down = true;
+            }
+            ("recover", []) => {
+                self.is_down = false;
+                self.rig.engine.reports.clear();
+            }
             ("hold", []) => self.is_holding = true,
             ("settle", []) => self.is_holding = false,
             ("tasks", [job]) => self.show_tasks(job.parse()?)?,
             ("submit", _) => {
                 let jobs = ganger_jobfile::parse(rest.as_bytes(), "job.yaml")
-                    .map_err(|it| it.to_string())?;
-                jobs.into_iter().for_each(|spec| {
-                    self.request(Request::Submit { spec: Box::new(spec), key: None })
-                });
+                    .map_err(|error| error.to_string())?;
+                for spec in jobs {
+                    self.request(Request::Submit { spec: Box::new(spec), key: None });
+                }
             }
             (_, [target, flags @ ..]) => {
                 let request = self.action(verb, target, flags == ["--force"])?;
@@ -166,7 +173,10 @@ impl Player {
 
     fn request(&mut self, request: Request) {
         match self.rig.request(request) {
-            Ok(id) => id.into_iter().for_each(|id| _ = self.shown.entry(id).or_default()),
+            Ok(Some(id)) => {
+                self.shown.entry(id).or_default();
+            }
+            Ok(None) => {}
             Err(error) => self.say(&format!("refused: {:?}", error.error)),
         }
     }
@@ -196,25 +206,32 @@ impl Player {
                 std::mem::take(&mut self.rig.engine.reports)
             };
             let now = self.rig.engine.clock();
-            reports.into_iter().for_each(|report| self.rig.controller().report(now, report));
+            for report in reports {
+                self.rig.controller().report(now, report);
+            }
             let ganger_controller::Committed { effects, calls, .. } = self.rig.commit()?;
             let is_settled = effects.is_empty() && calls.is_empty();
-            calls.iter().for_each(|call| self.make_call(call));
+            for call in &calls {
+                self.make_call(call);
+            }
             for effect in effects {
-                self.rig.describe(&effect).into_iter().for_each(|line| self.say(&line));
+                if let Some(line) = self.rig.describe(&effect) {
+                    self.say(&line);
+                }
                 self.rig.engine.apply(effect);
             }
             self.rig.engine.advance_to(self.rig.engine.now);
             if is_settled {
                 self.show_jobs();
-                self.show_standing()?;
+                self.show_parents()?;
                 break;
             }
         }
         Ok(())
     }
 
-    /// States and reason codes, never messages, so that rewording one breaks no script.
+    /// Shows the jobs that have changed. It gives states and reason codes, never messages, so that
+    /// rewording one breaks no script.
     fn show_jobs(&mut self) {
         for (id, before) in self.shown.clone() {
             let now = self.rig.job(id).map_or("gone".to_owned(), |job| {
@@ -235,8 +252,9 @@ impl Player {
     fn show_tasks(&mut self, id: JobId) -> Outcome {
         let record = load::record(&self.rig.store, id)?.ok_or("no such job")?;
         let now = self.rig.engine.clock();
-        for row in ganger_controller::replicas::page(&self.rig.store, now, record, &<_>::default())?
-            .replicas
+        for row in
+            ganger_controller::replicas::page(&self.rig.store, now, record, &Default::default())?
+                .replicas
         {
             let reason = row.latest.why.reason.map(|code| format!(" ({code})")).unwrap_or_default();
             let state = format!("{:?}", row.state).to_lowercase();
@@ -253,7 +271,9 @@ fn node(name: &str, amounts: &[&str]) -> Outcome<NodeInfo> {
     let mut node = plain_node(name.parse()?, 1);
     for amount in amounts {
         match amount.split_once('=').ok_or("an amount is NAME=N")? {
-            ("zone", zone) => drop(node.labels.insert("zone".into(), zone.into())),
+            ("zone", zone) => {
+                node.labels.insert("zone".into(), zone.into());
+            }
             ("taint", taint) => node.shared.get_or_insert_default().taints.push(taint.into()),
             ("outside", cpu) => node.shared.get_or_insert_default().used.cpu = Some(cpu.parse()?),
             ("outside_gpu", gpu) => {
@@ -264,7 +284,9 @@ fn node(name: &str, amounts: &[&str]) -> Outcome<NodeInfo> {
             ("gpu", count) => {
                 node.gpus = (0..count.parse::<u8>()?).map(|id| id.to_string()).collect()
             }
-            (name, amount) => drop(node.named.insert(name.parse()?, amount.parse()?)),
+            (name, amount) => {
+                node.named.insert(name.parse()?, amount.parse()?);
+            }
         }
     }
     Ok(node)

@@ -8,12 +8,12 @@ use ganger_spec::Span;
 use super::{Check, Run, SCHEDULE, SERVICE};
 use crate::rig::{Request, Rig};
 
-/// More than canaries are held for, or anything else may take.
+/// A time longer than canaries are held for, or anything else may take.
 const LONGEST: Span = Span::secs(26 * 3600);
 const AMPLE: Span = Span::secs(300);
 
 fn outcome(rig: &mut Rig, operation: Option<u32>) -> Option<Outcome> {
-    rig.standing(SERVICE, operation)?.service?.operation?.outcome
+    rig.parent(SERVICE, operation)?.service?.operation?.outcome
 }
 
 impl Run {
@@ -22,12 +22,14 @@ impl Run {
         if has_come {
             Ok(())
         } else {
-            Err(format!("{what}: {:#?}", self.rig.standing(SERVICE, None)))
+            Err(format!("{what}: {:#?}", self.rig.parent(SERVICE, None)))
         }
     }
 
     fn succeeds(&mut self, what: &str, operation: Option<u32>) -> Check {
-        operation.ok_or_else(|| format!("{what} was refused"))?;
+        if operation.is_none() {
+            return Err(format!("{what} was refused"));
+        }
         self.require(&format!("{what} does not succeed"), AMPLE, |rig| {
             outcome(rig, operation) == Some(Outcome::Succeeded)
         })
@@ -44,8 +46,8 @@ impl Run {
     fn schedule_follows_clock(&mut self) -> Check {
         self.rig.engine.date_skew = Skew::default();
         self.order(SCHEDULE, Order::Resume(Lapse::default()));
-        self.turn()?;
-        let Some(schedule) = self.rig.standing(SCHEDULE, None).and_then(|found| found.template)
+        self.step()?;
+        let Some(schedule) = self.rig.parent(SCHEDULE, None).and_then(|found| found.template)
         else {
             return Ok(());
         };
@@ -58,10 +60,10 @@ impl Run {
 
     pub(super) fn calm(&mut self) -> Check {
         self.fault_rate = 0;
-        self.turn()?;
+        self.step()?;
         self.schedule_follows_clock()?;
         self.order(SCHEDULE, Order::Remove);
-        if self.rig.standing(SERVICE, None).is_some() {
+        if self.rig.parent(SERVICE, None).is_some() {
             self.require("an operation never ends", LONGEST, |rig| outcome(rig, None).is_some())?;
         }
         self.add_node(10);
@@ -69,7 +71,7 @@ impl Run {
             self.rig.engine.reconnect(&node);
             let _ = self.rig.request(Request::Node(node, NodeCommand::Uncordon));
         }
-        self.turn()?;
+        self.step()?;
         self.order(SERVICE, Order::Resume(Lapse::default()));
         let deploy = self.deploy("serves", "strategy: rolling", 3);
         self.succeeds("a sound deploy", deploy)?;
@@ -86,12 +88,12 @@ impl Run {
         }
 
         self.order(SERVICE, Order::Remove);
-        self.require("a removal never ends", AMPLE, |rig| rig.standing(SERVICE, None).is_none())?;
-        let (footprint, jobs) =
-            (self.rig.controller().standing_footprint(), self.rig.controller().core().job_count());
-        match is_empty(&mut self.rig) && (footprint, jobs) == ((0, 0), 0) {
-            true => self.observer.check_balancer_is_empty(),
-            false => Err(format!("something is left: {footprint:?} and {jobs} jobs")),
+        self.require("a removal never ends", AMPLE, |rig| rig.parent(SERVICE, None).is_none())?;
+        let footprint = self.rig.controller().standing_footprint();
+        let jobs = self.rig.controller().core().job_count();
+        if !is_empty(&mut self.rig) || footprint != (0, 0) || jobs > 0 {
+            return Err(format!("something is left: {footprint:?} and {jobs} jobs"));
         }
+        self.observer.check_balancer_is_empty()
     }
 }

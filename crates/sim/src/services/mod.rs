@@ -17,21 +17,22 @@ use crate::{
     Failure, Tally,
     engine::{Behaviour, Engine},
     failure::{Check, guarded, stamped},
+    random::chance,
     rig::{EPOCH, Rig},
     store::CommitFault,
-    workload::chance,
 };
 
 const SERVICE: &str = "web";
 const SCHEDULE: &str = "tick";
 
+/// One seeded run of a service and a schedule.
 struct Run {
     rng: Rng,
     rig: Rig,
     observer: Observer,
-    /// In percent, for each fault of the controller and the balancer.
+    /// How often each fault of the controller and the balancer strikes, in percent.
     fault_rate: u32,
-    /// Let out by commits, and not yet made.
+    /// Calls to the balancer that commits have let out, and that are not yet made.
     calls: VecDeque<Call>,
     versions: u32,
     tally: Tally,
@@ -44,8 +45,16 @@ pub fn simulate_services(seed: u64) -> Result<Tally, Failure> {
     let mut processes = rng.fork();
     let rig = Rig::new(Engine::new(EPOCH, move |start| behaviour(&mut processes, start)));
     let fault_rate = if rng.bool() { rng.u32(1..8) } else { 0 };
-    let (observer, calls, versions, tally, history) = Default::default();
-    let mut run = Run { rng, rig, observer, fault_rate, calls, versions, tally, history };
+    let mut run = Run {
+        rng,
+        rig,
+        observer: Observer::default(),
+        fault_rate,
+        calls: VecDeque::new(),
+        versions: 0,
+        tally: Tally::default(),
+        history: Vec::new(),
+    };
     match guarded(|| run.storm().and_then(|()| run.calm())) {
         Ok(()) => Ok(run.tally),
         Err(complaint) => Err(Failure { seed, complaint, history: run.history }),
@@ -54,9 +63,9 @@ pub fn simulate_services(seed: u64) -> Result<Tally, Failure> {
 
 /// A revision's command says what its processes do.
 fn behaviour(rng: &mut Rng, start: &Start) -> Behaviour {
-    let temper = start.plan.task(start.task).run.words()[0].as_str();
+    let command = start.plan.task(start.task).run.words()[0].as_str();
     let mut up_to = |seconds: u64| Some(Span::millis(rng.u64(1..seconds * 1000)));
-    let (runs_for, ready_after) = match temper {
+    let (runs_for, ready_after) = match command {
         "crashes" => (up_to(2), None),
         "is-flaky" => (up_to(200), up_to(3)),
         "hangs" => (None, None),
@@ -89,8 +98,9 @@ impl Run {
         strikes
     }
 
-    /// One commit, and what follows it. Says whether the controller lived to answer.
-    fn turn(&mut self) -> Check<bool> {
+    /// Takes one step, and carries out what follows it. Returns whether the controller lived to
+    /// answer.
+    fn step(&mut self) -> Check<bool> {
         let now = self.rig.engine.clock();
         let is_restored = self.rig.controller.is_none();
         if is_restored {
@@ -102,17 +112,21 @@ impl Run {
         }
         let fault = CommitFault::roll(|name| self.strikes(name));
         let committed = self.rig.commit_despite(fault).ok();
-        let Some(committed) =
-            committed.filter(|_| !self.strikes("crash between commit and effects"))
-        else {
-            // Its hook dies with it.
-            (self.rig.controller, self.calls) = (None, VecDeque::new());
-            self.observer.miss_a_turn();
-            return Ok(false);
+        let committed = match committed {
+            Some(committed) if !self.strikes("crash between commit and effects") => committed,
+            _ => {
+                // The calls to the balancer die with the controller.
+                self.rig.controller = None;
+                self.calls.clear();
+                self.observer.miss_a_step();
+                return Ok(false);
+            }
         };
-        let seen = self.rig.standing(SERVICE, None);
+        let seen = self.rig.parent(SERVICE, None);
         for effect in committed.effects {
-            self.rig.describe(&effect).into_iter().for_each(|line| self.note(line));
+            if let Some(line) = self.rig.describe(&effect) {
+                self.note(line);
+            }
             self.observer.check_effect(&self.rig.engine, &effect, seen.as_ref())?;
             self.rig.engine.apply(effect);
         }
@@ -139,11 +153,11 @@ impl Run {
         Ok(())
     }
 
-    /// Runs until `end`, or until `is_done`. Says whether that came to be.
+    /// Runs until `end`, or until `is_done`. Returns whether that came to be.
     fn run_until(&mut self, end: Time, is_done: impl Fn(&mut Rig) -> bool) -> Check<bool> {
         for _ in 0..200_000 {
             self.make_a_call()?;
-            if !self.turn()? || !self.calls.is_empty() || !self.rig.engine.reports.is_empty() {
+            if !self.step()? || !self.calls.is_empty() || !self.rig.engine.reports.is_empty() {
                 continue;
             }
             if is_done(&mut self.rig) {

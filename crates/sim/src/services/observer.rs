@@ -1,4 +1,5 @@
-//! Judges by the fake engine, the balancer and what a client is told. It calls none of the logic.
+//! Checks a service's promises by the fake engine, the balancer and what a client is told. It calls
+//! none of the controller's logic.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -17,18 +18,19 @@ use crate::{
     rig::Label,
 };
 
+/// What has been seen of the service, its processes and its balancer so far.
 #[derive(Default)]
 pub struct Observer {
     pub in_place: bool,
     pub is_exclusive: bool,
     pub has_balancer: bool,
-    /// A drain's deadline stops whatever is still there.
+    /// The nodes that have been drained. A drain's deadline stops whatever is still there.
     drained: BTreeSet<Name>,
     were_ready: BTreeSet<AttemptId>,
     balancer: BTreeSet<SocketAddr>,
     /// The run of each due time.
     runs: BTreeMap<Date, JobId>,
-    /// After the commit before.
+    /// The service as it was after the commit before.
     last_seen: Option<Parent>,
     latest_acknowledged: u32,
     latest_judged: u32,
@@ -43,6 +45,10 @@ fn index_of(start: &Start) -> Option<u32> {
     }
 }
 
+fn instances_of(parent: Option<&Parent>) -> &[ganger_api::Instance] {
+    parent.and_then(|parent| parent.service.as_ref()).map_or(&[], |service| &service.instances)
+}
+
 impl Observer {
     pub fn note_drain(&mut self, node: Name) {
         self.drained.insert(node);
@@ -52,14 +58,16 @@ impl Observer {
         self.latest_acknowledged = self.latest_acknowledged.max(operation.unwrap_or(0));
     }
 
-    pub fn miss_a_turn(&mut self) {
+    pub fn miss_a_step(&mut self) {
         self.last_seen = None;
     }
 
     pub fn check_facts(&mut self, engine: &mut Engine) -> Check {
         for fact in std::mem::take(&mut engine.facts) {
             match fact {
-                Fact::Ready(attempt) => drop(self.were_ready.insert(attempt)),
+                Fact::Ready(attempt) => {
+                    self.were_ready.insert(attempt);
+                }
                 Fact::Began(start, None) => self.check_start(engine, &start)?,
                 _ => {}
             }
@@ -71,11 +79,11 @@ impl Observer {
         if !start.plan.task(start.task).has_probe() {
             self.were_ready.insert(start.attempt);
         }
-        let is_rival = |(id, other): &(AttemptId, &Start)| {
+        let has_same_index = |(id, other): &(AttemptId, &Start)| {
             *id != start.attempt && index_of(other) == index_of(start)
         };
         let may_overlap = index_of(start).is_some() && !self.is_exclusive;
-        if let Some((_, other)) = engine.unexcused().find(is_rival).filter(|_| !may_overlap) {
+        if !may_overlap && let Some((_, other)) = engine.unexcused().find(has_same_index) {
             return Err(format!("{} began beside {}", Label(start), Label(other)));
         }
         match start.plan.submission.origin {
@@ -93,28 +101,26 @@ impl Observer {
         let Some((_, start)) = engine.unexcused().find(|(other, _)| other == id) else {
             return Ok(());
         };
-        let Some(index) = index_of(start).filter(|_| !self.drained.contains(&start.node)) else {
+        let Some(index) = index_of(start) else { return Ok(()) };
+        if self.drained.contains(&start.node) {
             return Ok(());
-        };
+        }
         if self.balancer.contains(&address_of(*id)) {
             return Err(format!("{} is stopped while the balancer has it", Label(start)));
         }
         // With a balancer, the same is checked of the view, as the stop comes much later.
-        let is_wanted = seen.is_some_and(|it| u64::from(index) < it.job.replicas.total);
-        let instances =
-            self.last_seen.iter().flat_map(|it| &it.service).flat_map(|it| &it.instances);
-        let was_serving =
-            instances.into_iter().any(|it| it.job == start.job && it.state == InstanceState::Ready);
+        let is_wanted = seen.is_some_and(|parent| u64::from(index) < parent.job.replicas.total);
+        let was_serving = instances_of(self.last_seen.as_ref())
+            .iter()
+            .any(|instance| instance.job == start.job && instance.state == InstanceState::Ready);
         let stands_in = |(other, held): (&AttemptId, &crate::engine::Held)| {
             other != id && index_of(&held.start) == Some(index) && self.were_ready.contains(other)
         };
-        match is_wanted
-            && was_serving
-            && !(self.in_place || self.is_exclusive || engine.held.iter().any(stands_in))
-        {
-            true => Err(format!("{} is stopped, and no replacement is ready", Label(start))),
-            false => Ok(()),
+        let may_go = self.in_place || self.is_exclusive || engine.held.iter().any(stands_in);
+        if is_wanted && was_serving && !may_go {
+            return Err(format!("{} is stopped, and no replacement is ready", Label(start)));
         }
+        Ok(())
     }
 
     pub fn check_call(&mut self, call: &Call) -> Check {
@@ -151,17 +157,19 @@ impl Observer {
             return Err(format!("operation {} is forgotten", self.latest_acknowledged));
         }
         let serves = |index| {
-            service.instances.iter().any(|it| it.index == index && it.state == InstanceState::Ready)
+            service
+                .instances
+                .iter()
+                .any(|instance| instance.index == index && instance.state == InstanceState::Ready)
         };
-        for old in last.iter().flat_map(|it| &it.service).flat_map(|it| &it.instances) {
+        for old in instances_of(last.as_ref()) {
             let is_let_go = old.state == InstanceState::Ready
-                && service
-                    .instances
-                    .iter()
-                    .any(|it| it.job == old.job && it.state == InstanceState::Stopping)
+                && service.instances.iter().any(|instance| {
+                    instance.job == old.job && instance.state == InstanceState::Stopping
+                })
                 && engine
                     .unexcused()
-                    .any(|(_, it)| it.job == old.job && !self.drained.contains(&it.node));
+                    .any(|(_, start)| start.job == old.job && !self.drained.contains(&start.node));
             let is_needed =
                 u64::from(old.index) < job.replicas.total && !self.in_place && !self.is_exclusive;
             if is_let_go && is_needed && !serves(old.index) {
@@ -172,45 +180,51 @@ impl Observer {
             }
         }
         let began = engine.date_skew.date(engine.clock()).timestamp() == operation.started_at;
-        let instances = || engine.unexcused().filter(|(_, it)| index_of(it).is_some());
+        let instances = || engine.unexcused().filter(|(_, start)| index_of(start).is_some());
         if began {
             let is_older = |id: &AttemptId| {
-                last.iter()
-                    .flat_map(|it| &it.service)
-                    .flat_map(|it| &it.instances)
-                    .any(|it| it.job == engine.held[id].start.job)
+                instances_of(last.as_ref())
+                    .iter()
+                    .any(|instance| instance.job == engine.held[id].start.job)
             };
             self.before
                 .entry(operation.number)
                 .or_insert_with(|| instances().map(|(id, _)| id).filter(is_older).collect());
         }
-        let Some(outcome) = operation.outcome.filter(|_| operation.number > self.latest_judged)
-        else {
+        let Some(outcome) = operation.outcome else { return Ok(()) };
+        if operation.number <= self.latest_judged {
             return Ok(());
-        };
+        }
         self.latest_judged = operation.number;
         tally.count(if operation.revision.is_some() { "deploy" } else { "bounce" }, name(outcome));
-        let is_whole =
-            operation.why.message.as_deref().is_some_and(|it| !it.contains("of instance"));
+        let is_whole = operation
+            .why
+            .message
+            .as_deref()
+            .is_some_and(|message| !message.contains("of instance"));
         let is_old = |(id, start): &(AttemptId, &Start)| match operation.revision {
             None => {
                 is_whole && self.before.get(&operation.number).is_some_and(|all| all.contains(id))
             }
             Some(number) => {
-                let copied =
-                    service.revisions.iter().any(|it| it.number == number && it.copy_of.is_some());
+                let copied = service
+                    .revisions
+                    .iter()
+                    .any(|revision| revision.number == number && revision.copy_of.is_some());
                 !copied
                     && matches!(start.plan.submission.origin, Some(Origin::Instance { revision, .. }) if revision != number)
             }
         };
-        match instances().find(is_old).filter(|_| outcome == Outcome::Succeeded) {
-            Some((_, old)) => Err(format!(
+        if outcome == Outcome::Succeeded
+            && let Some((_, old)) = instances().find(is_old)
+        {
+            return Err(format!(
                 "operation {} has succeeded, and {} still runs",
                 operation.number,
                 Label(old)
-            )),
-            None => Ok(()),
+            ));
         }
+        Ok(())
     }
 }
 

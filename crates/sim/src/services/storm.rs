@@ -6,7 +6,7 @@ use ganger_core::{Exit, NodeCommand, Skew};
 use ganger_spec::{Name, Span};
 
 use super::{Check, Run, SCHEDULE, SERVICE};
-use crate::{rig::Request, workload::chance};
+use crate::{random::chance, rig::Request};
 
 impl Run {
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
@@ -18,16 +18,18 @@ impl Run {
         self.note(format_args!("node {{{name}: {cpus} cpus}}"));
     }
 
-    /// A new revision. Returns its deploy.
-    pub(super) fn deploy(&mut self, temper: &str, strategy: &str, replicas: u32) -> Option<u32> {
+    /// Applies a new revision. Returns its deploy.
+    pub(super) fn deploy(&mut self, command: &str, strategy: &str, replicas: u32) -> Option<u32> {
         self.versions += 1;
-        let (version, step) = (self.versions, self.rng.u32(1..3));
-        let (in_place, overlap) = (self.observer.in_place, !self.observer.is_exclusive);
+        let version = self.versions;
+        let deploy_step = self.rng.u32(1..3);
+        let in_place = self.observer.in_place;
+        let overlap = !self.observer.is_exclusive;
         let probe = if chance(&mut self.rng, 80) { "ready: {tcp: PORT}," } else { "" };
         let balancer = if self.observer.has_balancer { "balancer: {run: x}," } else { "" };
         let yaml = format!(
-            "{{kind: service, name: {SERVICE}, run: [{temper}, v{version}], replicas: {replicas}, resources: {{cpu: 1}}, \
-             {probe} {balancer} deploy: {{{strategy}, step: {step}, timeout: 2m, in_place: {in_place}, overlap: {overlap}}}}}"
+            "{{kind: service, name: {SERVICE}, run: [{command}, v{version}], replicas: {replicas}, resources: {{cpu: 1}}, \
+             {probe} {balancer} deploy: {{{strategy}, step: {deploy_step}, timeout: 2m, in_place: {in_place}, overlap: {overlap}}}}}"
         );
         self.note(format_args!("apply {yaml}"));
         self.rig.apply(&yaml).expect("a valid service")[0].operation
@@ -43,8 +45,8 @@ impl Run {
             let cpus = self.rng.u64(1..=4);
             self.add_node(cpus);
         }
-        (self.observer.in_place, self.observer.has_balancer) =
-            (chance(&mut self.rng, 25), self.rng.bool());
+        self.observer.in_place = chance(&mut self.rng, 25);
+        self.observer.has_balancer = self.rng.bool();
         self.observer.is_exclusive = chance(&mut self.rng, 15);
         let overlap = self.pick(&["forbid", "replace"]);
         let schedule = format!(
@@ -52,13 +54,13 @@ impl Run {
              tasks: {{t: {{run: [works], resources: {{cpu: 0.1}}}}}}}}"
         );
         for _ in 0..self.rng.u32(10..40) {
-            while !self.turn()? {}
+            while !self.step()? {}
             self.rig.apply(&schedule).expect("a valid schedule");
             if chance(&mut self.rng, 8) {
                 self.set_clock();
             }
             let begun = self.act();
-            if self.turn()? {
+            if self.step()? {
                 self.observer.expect(begun);
             }
             let pause = self.pick(&[0, 0, 300, 2000, 8000, 40_000, 150_000]);
@@ -74,17 +76,18 @@ impl Run {
         self.note(format_args!("! the clock is {seconds}s ahead"));
     }
 
-    /// Returns the operation that it began, if any.
+    /// Has a user act, or the cluster fail. Returns the operation that this began, if any.
     fn act(&mut self) -> Option<u32> {
         let span = chance(&mut self.rng, 40).then(|| Span::secs(self.rng.u64(1..100)));
-        let (count, target) = (self.rng.u32(0..5), self.pick(&[SERVICE, SERVICE, SCHEDULE]));
+        let count = self.rng.u32(0..5);
+        let target = self.pick(&[SERVICE, SERVICE, SCHEDULE]);
         let nodes: Vec<_> = self.rig.engine.nodes.keys().cloned().collect();
         let node = nodes[self.rng.usize(..nodes.len())].clone();
         let running: Vec<_> = self.rig.engine.running().map(|(id, _)| id).collect();
-        let roll = if self.rig.standing(SERVICE, None).is_some() { self.rng.u32(..100) } else { 0 };
+        let roll = if self.rig.parent(SERVICE, None).is_some() { self.rng.u32(..100) } else { 0 };
         let order = match roll {
             0..20 => {
-                let temper =
+                let command =
                     self.pick(&["serves", "serves", "serves", "crashes", "is-flaky", "hangs"]);
                 let canary = ["strategy: canary", "strategy: canary, promote_after: 20s"];
                 let strategy = self.pick(&[
@@ -93,11 +96,11 @@ impl Run {
                     canary[0],
                     canary[1],
                 ]);
-                return self.deploy(temper, strategy, count);
+                return self.deploy(command, strategy, count);
             }
             20..38 => {
-                let (index, incremental) =
-                    (chance(&mut self.rng, 20).then_some(count), self.rng.bool());
+                let index = chance(&mut self.rng, 20).then_some(count);
+                let incremental = self.rng.bool();
                 Order::Bounce(Bounce { index, incremental, timeout: span, key: None })
             }
             38..48 => Order::Scale(Scale { replicas: count, span }),
@@ -107,7 +110,10 @@ impl Run {
             67..71 => Order::Promote,
             71..75 => Order::Rollback(Rollback::default()),
             75..77 => Order::Retry,
-            77..79 => return self.rig.trigger(SCHEDULE, <_>::default()).ok().and(None),
+            77..79 => {
+                let _ = self.rig.trigger(SCHEDULE, ganger_api::Trigger::default());
+                return None;
+            }
             _ => {
                 self.disturb(roll, node, &running);
                 return None;

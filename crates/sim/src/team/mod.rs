@@ -16,9 +16,9 @@ use crate::{
     Failure, Tally,
     engine::{Behaviour, Engine},
     failure::{Check, guarded, stamped},
+    random::chance,
     rig::{EPOCH, Request, Rig},
     store::CommitFault,
-    workload::chance,
 };
 
 const JOB: JobId = JobId(1);
@@ -27,15 +27,16 @@ const STORMY_ROUNDS: u32 = 60;
 /// Enough for a lost node's deadline, and for all that follows it.
 const CALM_ROUNDS: u32 = 8000;
 
+/// One seeded run of a team.
 struct Run {
     rng: Rng,
     rig: Rig,
     observer: Observer,
     programs: BTreeMap<AttemptId, Program>,
-    /// In percent.
+    /// How often each fault strikes, in percent.
     fault_rate: u32,
-    /// It has retries for every fault, so it must not fail for want of them.
-    is_hardy: bool,
+    /// The job has retries for every fault, so it must not fail for want of them.
+    has_ample_retries: bool,
     tally: Tally,
     history: Vec<String>,
 }
@@ -43,11 +44,11 @@ struct Run {
 /// Runs one seed. The same seed always does the same.
 pub fn simulate_team(seed: u64) -> Result<Tally, Failure> {
     let mut rng = Rng::with_seed(seed);
-    let (exit, obeys_after) = (Exit::Signal(15), Some(Span::millis(rng.u64(1..3000))));
+    let obeys_after = Some(Span::millis(rng.u64(1..3000)));
     let behaviour = Behaviour {
         refused: None,
         runs_for: None,
-        exit,
+        exit: Exit::Signal(15),
         ready_after: None,
         obeys_after,
         killable: true,
@@ -55,9 +56,18 @@ pub fn simulate_team(seed: u64) -> Result<Tally, Failure> {
     };
     let rig = Rig::new(Engine::new(EPOCH, move |_| behaviour.clone()));
     let observer = Observer::new(rng.u32(1..=5), rng.bool());
-    let (fault_rate, is_hardy) = (rng.u32(0..6), chance(&mut rng, 70));
-    let (programs, tally, history) = Default::default();
-    let mut run = Run { rng, rig, observer, programs, fault_rate, is_hardy, tally, history };
+    let fault_rate = rng.u32(0..6);
+    let has_ample_retries = chance(&mut rng, 70);
+    let mut run = Run {
+        rng,
+        rig,
+        observer,
+        programs: BTreeMap::new(),
+        fault_rate,
+        has_ample_retries,
+        tally: Tally::default(),
+        history: Vec::new(),
+    };
     match guarded(|| run.play()) {
         Ok(()) => Ok(run.tally),
         Err(complaint) => Err(Failure { seed, complaint, history: run.history }),
@@ -79,8 +89,9 @@ impl Run {
     }
 
     fn play(&mut self) -> Check {
-        let (members, standbys) = (self.observer.members, self.rng.u32(0..3));
-        let retries = if self.is_hardy { 1000 } else { self.rng.u32(0..2) };
+        let members = self.observer.members;
+        let standbys = self.rng.u32(0..3);
+        let retries = if self.has_ample_retries { 1000 } else { self.rng.u32(0..2) };
         for cpus in [members.div_ceil(2), members / 2 + self.rng.u32(0..3)] {
             self.rig.engine.add_plain_node(cpus.into());
         }
@@ -92,11 +103,11 @@ impl Run {
         let spec =
             ganger_jobfile::parse(yaml.as_bytes(), "job.yaml").expect("a valid job").remove(0);
         while self.rig.job(JOB).is_none() {
-            while !self.turn(None)? {}
+            while !self.step(None)? {}
             let _ = self
                 .rig
                 .request(Request::Submit { spec: spec.clone().into(), key: Some("k".into()) });
-            self.turn(None)?;
+            self.step(None)?;
         }
         for round in 0..STORMY_ROUNDS + CALM_ROUNDS {
             if round == STORMY_ROUNDS {
@@ -105,7 +116,7 @@ impl Run {
                 let _ = self.rig.request(Request::Command(JOB, Command::Resume));
             }
             self.disturb();
-            self.turn(None)?;
+            self.step(None)?;
             self.let_programs_act()?;
             if let Some(job) = self.rig.job(JOB).filter(|job| job.state.is_final()) {
                 return self.judge(job);
@@ -122,13 +133,15 @@ impl Run {
         let is_excused = match reason.as_str() {
             "completed" => true,
             "member_failed" => self.observer.was_failed,
-            "exit_timeout" => self.programs.values().any(|it| it.dawdles || it.is_frozen),
-            _ => !self.is_hardy || reason == "lost",
+            "exit_timeout" => {
+                self.programs.values().any(|program| program.hangs_at_exit || program.is_frozen)
+            }
+            _ => !self.has_ample_retries || reason == "lost",
         };
         let known = ["completed", "member_failed", "exit_timeout", "heartbeat", "signal", "lost"];
         self.tally.count(
             "team ended by",
-            known.into_iter().find(|it| *it == reason).unwrap_or("another"),
+            known.into_iter().find(|code| *code == reason).unwrap_or("another"),
         );
         if is_excused { Ok(()) } else { Err(format!("the job failed for no cause: {reason}")) }
     }
@@ -137,16 +150,21 @@ impl Run {
         let running: Vec<_> = self.rig.engine.running().map(|(id, _)| id).collect();
         let node = Name::resembling(["n0", "n1"][self.rng.usize(..2)]);
         let victim = self.rng.choice(running);
-        if let Some(victim) = victim.filter(|_| (0..3).any(|_| self.strikes("process killed"))) {
+        if let Some(victim) = victim
+            && (0..3).any(|_| self.strikes("process killed"))
+        {
             self.observer.note_silence(victim);
             self.rig.engine.end(victim, Exit::Signal(9));
-        } else if let Some(victim) = victim.filter(|_| self.strikes("process frozen")) {
+        } else if let Some(victim) = victim
+            && self.strikes("process frozen")
+        {
             self.programs.entry(victim).or_default().is_frozen = true;
         } else if self.rng.bool() && self.strikes("node cut off") {
             self.rig.engine.cut_off(&node);
         } else if self.rng.bool() && self.strikes("node lost power") {
-            let on_it = self.rig.engine.running().filter(|(_, start)| start.node == node);
-            on_it.for_each(|(id, _)| self.observer.note_silence(id));
+            for (id, _) in self.rig.engine.running().filter(|(_, start)| start.node == node) {
+                self.observer.note_silence(id);
+            }
             self.rig.engine.cut_power(&node);
         } else if self.strikes("node came back") {
             self.rig.engine.reconnect(&node);
@@ -158,9 +176,9 @@ impl Run {
         }
     }
 
-    /// One commit, with a call if there is one. Says whether the controller lived to answer, and
-    /// took the call.
-    fn turn(&mut self, call: Option<(AttemptId, MemberCall)>) -> Check<bool> {
+    /// Takes one step, with a call if there is one. Returns whether the controller lived to answer,
+    /// and took the call.
+    fn step(&mut self, call: Option<(AttemptId, MemberCall)>) -> Check<bool> {
         let now = self.rig.engine.clock();
         if !self.strikes("reports late") {
             for report in std::mem::take(&mut self.rig.engine.reports) {
@@ -177,20 +195,25 @@ impl Run {
         }
         let fault = CommitFault::roll(|name| self.strikes(name));
         let committed = self.rig.commit_despite(fault).ok();
-        let committed = committed.filter(|_| !self.strikes("crash between commit and effects"));
-        let has_lived = committed.is_some();
-        let effects = committed.map(|it| it.effects).unwrap_or_else(|| {
-            (self.rig.controller, self.rig.engine.reports) = (None, Vec::new());
-            vec![Effect::Resync]
-        });
-        self.observer.check_turn(
+        let has_lived = committed.is_some() && !self.strikes("crash between commit and effects");
+        let effects = match committed {
+            Some(committed) if has_lived => committed.effects,
+            _ => {
+                self.rig.controller = None;
+                self.rig.engine.reports.clear();
+                vec![Effect::Resync]
+            }
+        };
+        self.observer.check_step(
             &mut self.rig,
             call.as_ref(),
             has_lived && is_taken,
             &mut self.tally,
         )?;
         for effect in effects {
-            self.rig.describe(&effect).into_iter().for_each(|line| self.note(line));
+            if let Some(line) = self.rig.describe(&effect) {
+                self.note(line);
+            }
             if let Effect::Stop(id, _) = &effect {
                 self.programs.entry(*id).or_default().is_stopping = true;
             }

@@ -1,4 +1,5 @@
-//! Judges by the fake engine, the calls and what is stored. It calls none of the logic.
+//! Checks a team's promises by the fake engine, the calls and what is stored. It calls none of the
+//! core's logic.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,6 +9,7 @@ use ganger_core::{AttemptId, EventKind, Fault, MemberCall};
 use super::{Check, JOB};
 use crate::{Tally, engine::Engine, rig::Rig};
 
+/// What the team's processes have been told and have asked for so far.
 #[derive(Default)]
 pub struct Observer {
     pub members: u32,
@@ -19,7 +21,7 @@ pub struct Observer {
     ids: BTreeMap<AttemptId, u32>,
     holders: BTreeMap<u32, AttemptId>,
     arrived: BTreeSet<(u64, u32)>,
-    /// By member, as last seen in the store.
+    /// Each member's flag and checkpoint, as last seen in the store.
     stored: BTreeMap<u32, [Option<String>; 2]>,
     exit_steps: BTreeSet<u32>,
     silent: BTreeSet<AttemptId>,
@@ -51,15 +53,18 @@ impl Observer {
         let is_own = engine.held.get(&attempt).is_none_or(|held| held.start.index == id);
         tally.count("team", if is_own { "joined" } else { "took over" });
         match self.holders.insert(id, attempt) {
-            Some(rival) if engine.unexcused().any(|(it, _)| it == rival) => {
-                Err(format!("{attempt:?} is member {id}, and so is {rival:?}"))
+            Some(other_holder)
+                if engine.unexcused().any(|(running, _)| running == other_holder) =>
+            {
+                Err(format!("{attempt:?} is member {id}, and so is {other_holder:?}"))
             }
             _ => Ok(()),
         }
     }
 
-    /// Whatever has changed must be the work of this call, and what was acknowledged must have.
-    pub fn check_turn(
+    /// Checks a step: whatever has changed must be the work of this call, and what was acknowledged
+    /// must have changed.
+    pub fn check_step(
         &mut self,
         rig: &mut Rig,
         call: Option<&(AttemptId, MemberCall)>,
@@ -67,18 +72,20 @@ impl Observer {
         tally: &mut Tally,
     ) -> Check {
         self.known.extend(
-            rig.engine.held.iter().map(|(id, it)| ((it.start.index, it.start.number), *id)),
+            rig.engine.held.iter().map(|(id, held)| ((held.start.index, held.start.number), *id)),
         );
         let Some(record) = load::record(&rig.store, JOB).expect("a sound store") else {
             return Ok(());
         };
         let epoch = record.run.team.as_ref().map_or(0, |team| team.epoch);
-        let seats = load::job(&rig.store, record).expect("a sound store").seats;
+        let members = load::job(&rig.store, record).expect("a sound store").seats;
         let caller = call
             .and_then(|(from, _)| self.ids.get(from).filter(|id| self.holders[*id] == *from))
             .copied();
-        let (mut moves, mut writes) = (false, [None, None]);
-        match call.map(|(_, call)| call).filter(|_| caller.is_some()) {
+        let mut moves = false;
+        let mut writes = [None, None];
+        let from_holder = if caller.is_some() { call.map(|(_, call)| call) } else { None };
+        match from_holder {
             Some(MemberCall::Advance(from)) if *from == self.epoch => moves = true,
             Some(MemberCall::Arrive(at)) if *at == self.epoch => {
                 self.arrived.extend(caller.map(|id| (*at, id)));
@@ -106,13 +113,15 @@ impl Observer {
             return Err(format!("the epoch went from {} to {epoch}", self.epoch));
         }
         self.epoch = epoch;
-        for (id, seat) in seats {
+        for (id, member) in members {
             let saved = load::checkpoint(&rig.store, JOB, id).expect("a sound store");
-            let found =
-                [seat.flags.into_values().next().map(|it| it.value), saved.map(|it| it.base64)];
+            let found = [
+                member.flags.into_values().next().map(|flag| flag.value),
+                saved.map(|saved| saved.base64),
+            ];
             let before = self.stored.insert(id, found.clone()).unwrap_or_default();
             for ((found, before), written) in found.iter().zip(before).zip(writes) {
-                let written = written.filter(|_| caller == Some(id));
+                let written = if caller == Some(id) { written } else { None };
                 let may_stay = written.is_none() || !is_acknowledged;
                 if !((may_stay && *found == before)
                     || (written.is_some() && found.as_ref() == written))
@@ -138,7 +147,7 @@ impl Observer {
         for event in load::events(&rig.store, JOB).expect("a sound store") {
             let EventKind::AttemptFailed { failure, .. } = event.what else { continue };
             let attempt = self.known.get(&(failure.index, failure.attempt));
-            let is_excused = |it: &AttemptId| self.silent.contains(it);
+            let is_excused = |attempt: &AttemptId| self.silent.contains(attempt);
             if matches!(failure.fault, Fault::Silent(_)) && !attempt.is_some_and(is_excused) {
                 return Err(format!("{failure}, though it kept calling"));
             }

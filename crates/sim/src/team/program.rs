@@ -4,42 +4,46 @@ use ganger_core::{AttemptId, Checkpoint, Exit, MemberCall};
 use ganger_spec::Name;
 
 use super::{Check, JOB, Run};
-use crate::workload::chance;
+use crate::random::chance;
 
 const LAST_EPOCH: u64 = 6;
 
+/// One process of the team: its faults, and what it last heard.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Program {
     pub is_frozen: bool,
     pub is_stopping: bool,
-    /// It never finishes its exit step.
-    pub dawdles: bool,
-    /// What it last heard.
+    /// The process never finishes its exit step.
+    pub hangs_at_exit: bool,
     id: Option<u32>,
     epoch: u64,
     is_ending: bool,
-    steps_done: u32,
+    calls_done: u32,
 }
 
 impl Run {
     pub(super) fn let_programs_act(&mut self) -> Check {
         let mut callers: Vec<_> = self.rig.engine.running().map(|(id, _)| id).collect();
         self.rng.shuffle(&mut callers);
-        let ghost =
-            self.rng.choice(self.programs.keys().copied()).filter(|it| !callers.contains(it));
+        let ghost = self
+            .rng
+            .choice(self.programs.keys().copied())
+            .filter(|attempt| !callers.contains(attempt));
         for attempt in callers {
             self.act(attempt)?;
         }
-        match ghost.filter(|_| self.strikes("a call from the past")) {
-            Some(ghost) => self.turn(Some((ghost, self.next_call(ghost)))).map(drop),
-            None => Ok(()),
+        if let Some(ghost) = ghost
+            && self.strikes("a call from the past")
+        {
+            self.step(Some((ghost, self.next_call(ghost))))?;
         }
+        Ok(())
     }
 
     fn next_call(&self, attempt: AttemptId) -> MemberCall {
-        let Program { id, epoch, is_ending, steps_done, .. } = self.programs[&attempt];
+        let Program { id, epoch, is_ending, calls_done, .. } = self.programs[&attempt];
         let mark = format!("{} at {}", attempt.0, self.history.len());
-        match (id, steps_done) {
+        match (id, calls_done) {
             (None, _) => MemberCall::Join { address: attempt.0.to_string() },
             _ if is_ending => MemberCall::Heartbeat,
             (_, 0) => MemberCall::Flag { epoch, link: Name::resembling("all"), value: mark },
@@ -62,29 +66,41 @@ impl Run {
             self.observer.note_silence(attempt);
             return Ok(());
         }
-        let is_through = program.is_ending && !program.dawdles && !program.is_stopping;
-        if let Some(id) = program.id.filter(|_| is_through && chance(&mut self.rng, 30)) {
+        let is_through = program.is_ending && !program.hangs_at_exit && !program.is_stopping;
+        if let Some(id) = program.id
+            && is_through
+            && chance(&mut self.rng, 30)
+        {
             self.note(format_args!("{attempt:?} finishes the exit step of member {id}"));
             self.observer.note_exit_step(id);
             self.observer.note_silence(attempt);
             self.rig.engine.end(attempt, Exit::Code(0));
             return Ok(());
         }
-        let is_taken = self.turn(Some((attempt, self.next_call(attempt))))?;
-        let dawdles = program.dawdles
+        let is_taken = self.step(Some((attempt, self.next_call(attempt))))?;
+        let hangs_at_exit = program.hangs_at_exit
             || (program.id.is_none() && self.rng.u8(..) < 20 && self.strikes("a slow exit step"));
-        let mut next = Program { dawdles, ..self.programs[&attempt] };
-        next.steps_done += u32::from(is_taken && program.id.is_some());
+        let mut next = Program { hangs_at_exit, ..self.programs[&attempt] };
+        next.calls_done += u32::from(is_taken && program.id.is_some());
         let core = self.rig.controller().core();
-        if let Some(job) = core.job(JOB).filter(|_| core.team_of(attempt).is_ok()) {
+        if let Some(job) = core.job(JOB)
+            && core.team_of(attempt).is_ok()
+        {
             let team = job.record().run.team.clone().unwrap_or_default();
-            next.id = next.id.or(job.seat_of(attempt).filter(|_| is_taken));
+            if is_taken {
+                next.id = next.id.or(job.seat_of(attempt));
+            }
             if program.id.is_none() || self.rng.bool() {
-                next.steps_done *= u32::from(next.epoch == team.epoch);
-                (next.epoch, next.is_ending) = (team.epoch, team.parting.is_some());
+                if next.epoch != team.epoch {
+                    next.calls_done = 0;
+                }
+                next.epoch = team.epoch;
+                next.is_ending = team.parting.is_some();
             }
         }
-        if let Some(id) = next.id.filter(|_| program.id.is_none()) {
+        if let Some(id) = next.id
+            && program.id.is_none()
+        {
             self.observer.check_join(&self.rig.engine, attempt, id, &mut self.tally)?;
         }
         self.programs.insert(attempt, next);

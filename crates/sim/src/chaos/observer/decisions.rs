@@ -11,7 +11,7 @@ use crate::{
     rig::{Label, owner_of},
 };
 
-/// Far more than the few jobs of one run can have cause for.
+/// Far more evictions than the few jobs of one run can have cause for.
 const MOST_EVICTIONS: u32 = 150;
 
 fn are_in_one_gang(one: &Start, other: &Start) -> bool {
@@ -20,13 +20,17 @@ fn are_in_one_gang(one: &Start, other: &Start) -> bool {
         && (one.task == other.task || (name(one).is_some() && name(one) == name(other)))
 }
 
-/// Such a job may start tasks in room that it already holds.
+/// Whether the job has helpers, and so may start tasks in room that it already holds.
 fn may_hold(start: &Start) -> bool {
-    let has_server = |task: &TaskSpec| {
+    let implies_helper = |task: &TaskSpec| {
         task.sidecar
-            || task.after.values().chain(task.after_any.values()).any(|it| it.runs_alongside())
+            || task
+                .after
+                .values()
+                .chain(task.after_any.values())
+                .any(|condition| condition.runs_alongside())
     };
-    start.plan.spec().tasks.values().any(has_server)
+    start.plan.spec().tasks.values().any(implies_helper)
 }
 
 impl Observer {
@@ -42,10 +46,9 @@ impl Observer {
         last_stored: AttemptId,
         engine: &Engine,
     ) -> Check {
-        let starts = committed
-            .effects
-            .iter()
-            .filter_map(|it| if let Effect::Start(start) = it { Some(start) } else { None });
+        let starts = committed.effects.iter().filter_map(|effect| {
+            if let Effect::Start(start) = effect { Some(start) } else { None }
+        });
         let fresh: Vec<_> = starts.filter(|start| start.attempt > last_stored).collect();
         for start in &fresh {
             self.check_permission(start, &fresh, engine)?;
@@ -78,34 +81,41 @@ impl Observer {
     }
 
     fn check_permission(&self, start: &Start, fresh: &[&Start], engine: &Engine) -> Check {
-        let (label, busy) = (Label(start), &engine.nodes[&start.node].info.busy_gpus);
+        let label = Label(start);
+        let busy = &engine.nodes[&start.node].info.busy_gpus;
         let is_ahead = start.allocation.0 != start.attempt.0;
         require!(
-            is_ahead || !start.devices.iter().any(|it| busy.contains(it)),
+            is_ahead || !start.devices.iter().any(|device| busy.contains(device)),
             "{label} was given a busy GPU"
         );
         if may_hold(start) {
             return Ok(());
         }
         require!(!self.cordoned.contains(&start.node), "{label} was put on a cordoned node");
-        let is_bound = |it: &Start| {
-            !spec(it).finally && self.jobs.get(&it.job).is_none_or(|job| !job.was_moved)
+        let is_bound = |start: &Start| {
+            !spec(start).finally && self.jobs.get(&start.job).is_none_or(|job| !job.was_moved)
         };
-        for queue in self.lineage(&start.plan.spec().queue()).filter(|_| is_bound(start)) {
+        if !is_bound(start) {
+            return Ok(());
+        }
+        for queue in self.lineage(&start.plan.spec().queue()) {
             require!(!self.paused.contains(&queue.name), "{label} was started in a paused queue");
             let alive = self.lives.values().filter(|life| life.is_alive() && life.excuse.is_none());
             let allocations = alive
                 .map(|life| &life.start)
-                .chain(fresh.iter().copied().filter(|it| it.allocation.0 == it.attempt.0));
-            let within = allocations.filter(|it| {
-                is_bound(it)
-                    && self.lineage(&it.plan.spec().queue()).any(|it| it.name == queue.name)
+                .chain(fresh.iter().copied().filter(|other| other.allocation.0 == other.attempt.0));
+            let within = allocations.filter(|other| {
+                is_bound(other)
+                    && self
+                        .lineage(&other.plan.spec().queue())
+                        .any(|ancestor| ancestor.name == queue.name)
             });
-            let cpu_of = |it: &Start| Some(spec(it).resources.cpu?.0);
-            let own =
-                within.clone().filter(|it| owner_of(it.plan.spec()) == owner_of(start.plan.spec()));
-            let (own, cpu): (u64, u64) =
-                (own.filter_map(cpu_of).sum(), within.filter_map(cpu_of).sum());
+            let cpu_of = |start: &Start| Some(spec(start).resources.cpu?.0);
+            let own = within
+                .clone()
+                .filter(|other| owner_of(other.plan.spec()) == owner_of(start.plan.spec()));
+            let own: u64 = own.filter_map(cpu_of).sum();
+            let cpu: u64 = within.filter_map(cpu_of).sum();
             require!(
                 queue.ceiling_per_user.cpu.is_none_or(|most| own <= most.0),
                 "{label} breaks its user's ceiling in {}",
@@ -121,7 +131,8 @@ impl Observer {
     }
 
     fn check_gang(&self, start: &Start, fresh: &[&Start], engine: &Engine) -> Check {
-        let (label, Some(gang)) = (Label(start), &spec(start).gang) else { return Ok(()) };
+        let Some(gang) = &spec(start).gang else { return Ok(()) };
+        let label = Label(start);
         let mut members = engine
             .held
             .values()
@@ -140,15 +151,19 @@ impl Observer {
             && !self.has_lost_orders
             && !self.lives_of(start.job).any(|life| are_in_one_gang(&life.start, start))
             && !engine.held.values().any(|held| are_in_one_gang(&held.start, start));
-        for (position, task) in (0..).zip(job.spec.tasks.values()).filter(|_| is_first) {
+        if !is_first {
+            return Ok(());
+        }
+        for (position, task) in (0..).zip(job.spec.tasks.values()) {
             let Some(own) = task.gang.as_ref().filter(|own| {
                 position == start.task.0 || (own.name.is_some() && own.name == gang.name)
             }) else {
                 continue;
             };
-            let started =
-                fresh.iter().filter(|it| it.job == start.job && it.task.0 == position).count()
-                    as u64;
+            let started = fresh
+                .iter()
+                .filter(|other| other.job == start.job && other.task.0 == position)
+                .count() as u64;
             require!(
                 started >= own.min.map_or(task.replica_count(), u64::from),
                 "the gang of {label} was started in part"

@@ -1,4 +1,4 @@
-//! Time passing, and the controller's turns: inputs, commit, effects, with a fault at any point.
+//! Time passing, and the controller's steps: inputs, commit, effects, with a fault at any point.
 
 use std::sync::Arc;
 
@@ -6,18 +6,24 @@ use ganger_controller::{Committed, load};
 use ganger_core::{Change, Effect, EventKind, Report, Time};
 use ganger_spec::{JobId, Span};
 
-use super::Chaos;
+use super::{Chaos, Rates, observer::Observer};
 use crate::{
     engine::{Excuse, Fact},
     failure::Check,
-    observer::Observer,
+    random::span,
     rig::{Label, Request, state_name},
     store::CommitFault,
-    workload::span,
 };
 
-/// More turns than this without time passing are a livelock.
-const TURNS_AT_ONCE: u32 = 2000;
+/// More steps than this without time passing are a livelock.
+const STEPS_AT_ONCE: u32 = 2000;
+
+/// What the controller says to a request. It counts only once the step is committed.
+enum Answer {
+    Refused,
+    /// The request was taken. It names a job, if it is about one.
+    Accepted(Option<JobId>),
+}
 
 fn is_about_nodes(report: &Report) -> bool {
     matches!(report, Report::Node(_) | Report::NodeUnreachable(_) | Report::Blind)
@@ -25,24 +31,27 @@ fn is_about_nodes(report: &Report) -> bool {
 
 impl Chaos {
     pub(super) fn next_event(&self) -> Option<Time> {
-        let arrival =
-            self.in_transit.keys().next().map(|(at, _)| *at).filter(|_| self.restart_at.is_none());
+        // A controller that is down hears nothing.
+        let arrival = match self.restart_at {
+            Some(_) => None,
+            None => self.in_transit.keys().next().map(|(at, _)| *at),
+        };
         [self.rig.next_event(), arrival, self.repeat_at, self.restart_at]
             .into_iter()
             .flatten()
             .min()
     }
 
-    /// Gives the controller a turn now, and at each event up to `end`.
+    /// Has the controller take a step now, and at each event up to `end`.
     pub(super) fn run_until(&mut self, end: Time) -> Check {
-        let mut turns = 0;
+        let mut steps = 0;
         loop {
             self.drain_engine()?;
-            self.turn()?;
+            self.step()?;
             self.drain_engine()?;
             let Some(next) = self.next_event().filter(|next| *next <= end) else { break };
-            turns = if next > self.rig.engine.now { 0 } else { turns + 1 };
-            if turns > TURNS_AT_ONCE {
+            steps = if next > self.rig.engine.now { 0 } else { steps + 1 };
+            if steps > STEPS_AT_ONCE {
                 return Err("the controller spins without time passing".into());
             }
             self.rig.engine.advance_to(next);
@@ -61,7 +70,7 @@ impl Chaos {
             self.observer.witness(fact, &self.rig.engine)?;
         }
         for report in std::mem::take(&mut self.rig.engine.reports) {
-            let rates = if is_about_nodes(&report) { <_>::default() } else { self.rates };
+            let rates = if is_about_nodes(&report) { Rates::default() } else { self.rates };
             if self.strikes(rates.lost, "report lost") {
                 self.repeat_at.get_or_insert(now + span(&mut self.rng, 5000));
                 continue;
@@ -111,15 +120,16 @@ impl Chaos {
         self.restart_at = Some(self.rig.engine.now + span(&mut self.rng, 20_000));
     }
 
-    fn turn(&mut self) -> Check {
-        let (now, clock) = (self.rig.engine.now, self.rig.engine.clock());
+    fn step(&mut self) -> Check {
+        let now = self.rig.engine.now;
+        let clock = self.rig.engine.clock();
         if self.restart_at.is_some_and(|at| at > now) {
             return Ok(());
         }
         if self.restart_at.take().is_some() {
             self.note(|_| Some("the controller recovers".into()));
             // What was said to its predecessor about nodes went with that connection.
-            self.in_transit.retain(|_, it| !is_about_nodes(it));
+            self.in_transit.retain(|_, report| !is_about_nodes(report));
             self.look()?;
         }
         while let Some(entry) = self.in_transit.first_entry().filter(|entry| entry.key().0 <= now) {
@@ -133,24 +143,23 @@ impl Chaos {
         let Some(committed) = self.commit() else {
             self.requests = requests
                 .into_iter()
-                .filter(|it| matches!(it, Request::Submit { .. } | Request::Queues(_)))
+                .filter(|request| matches!(request, Request::Submit { .. } | Request::Queues(_)))
                 .collect();
             return self.look_at_store();
         };
         self.count(&committed);
         self.look()?;
         self.check_memory()?;
-        for (request, id) in requests.iter().zip(answers) {
-            self.acknowledge(request, id)?;
+        for (request, answer) in requests.iter().zip(answers) {
+            self.acknowledge(request, answer)?;
         }
 
         self.observer.check_orders(&committed, last_stored, &self.rig.engine)?;
         self.observer.check_succession(&committed)?;
         self.observer.check_timeouts(&committed)?;
-        committed
-            .unused_snapshots
-            .iter()
-            .for_each(|_| self.tally.count("effect", "snapshot deleted"));
+        for _ in &committed.unused_snapshots {
+            self.tally.count("effect", "snapshot deleted");
+        }
 
         let mut effects = committed.effects;
         let crashes = !effects.is_empty()
@@ -172,8 +181,7 @@ impl Chaos {
         Ok(())
     }
 
-    /// `None` if it is refused.
-    fn ask(&mut self, request: &Request) -> Result<Option<Option<JobId>>, String> {
+    fn ask(&mut self, request: &Request) -> Check<Answer> {
         self.observer.sent(request);
         let answer = self.rig.request(request.clone());
         self.note(|_| {
@@ -182,11 +190,11 @@ impl Chaos {
                 Request::Queues(specs) => format!("apply {}", serde_json::json!(specs)),
                 other => format!("{other:?}"),
             };
-            Some(format!(
-                "> {request} -> {}",
-                answer.as_ref().map_or_else(ToString::to_string, |id| id
-                    .map_or("ok".into(), |id| id.to_string()))
-            ))
+            Some(match &answer {
+                Ok(Some(id)) => format!("> {request} -> {id}"),
+                Ok(None) => format!("> {request} -> ok"),
+                Err(error) => format!("> {request} -> {error}"),
+            })
         });
         if let (Request::Submit { spec, .. }, Err(refusal)) = (request, &answer)
             && refusal.message.contains("can never start")
@@ -194,23 +202,23 @@ impl Chaos {
             self.tally.count("user", "submit what never fits");
             Observer::check_unfit(spec, &self.rig.engine)?;
         }
-        Ok(answer.ok())
+        Ok(answer.map_or(Answer::Refused, Answer::Accepted))
     }
 
-    /// `None` if nobody may take the turn's changes as stored.
+    /// Commits the step, unless a fault strikes; `None` if nobody may take its changes as stored.
     fn commit(&mut self) -> Option<Committed> {
         if self.strikes(self.rates.crash, "crash between decision and commit") {
             self.crash();
             return None;
         }
         let fault = [CommitFault::Fails, CommitFault::ReplyLost][self.rng.usize(..2)];
-        let strikes = crate::workload::chance(&mut self.rng, self.rates.commit);
+        let strikes = crate::random::chance(&mut self.rng, self.rates.commit);
         self.rig.controller().store().next_fault = strikes.then_some(fault);
         let committed = self.rig.commit();
         if committed.is_err() {
             self.observer.has_lost_orders |= fault == CommitFault::ReplyLost;
             self.strikes(100, fault.name());
-            // As the server does, it recovers in place.
+            // The controller recovers in place, as it does in the server.
             let clock = self.rig.engine.clock();
             self.rig.controller().recover(clock).expect("a sound store");
             self.restart_at = Some(self.rig.engine.now);
@@ -223,16 +231,17 @@ impl Chaos {
         if self.rig.controller.is_some() { self.look() } else { Ok(()) }
     }
 
-    fn acknowledge(&mut self, request: &Request, answer: Option<Option<JobId>>) -> Check {
-        answer.iter().for_each(|_| self.observer.acknowledged(request));
-        let Some(id) = answer.flatten() else { return Ok(()) };
+    fn acknowledge(&mut self, request: &Request, answer: Answer) -> Check {
+        let Answer::Accepted(job) = answer else { return Ok(()) };
+        self.observer.acknowledged(request);
+        let Some(id) = job else { return Ok(()) };
         if !self.observer.jobs.contains_key(&id) {
             return Err(format!("job {id} was acknowledged, and is not in the store"));
         }
-        match self.observer.jobs.len() <= self.submits as usize {
-            true => Ok(()),
-            false => Err("a submit that was sent again made a second job".into()),
+        if self.observer.jobs.len() > self.submits as usize {
+            return Err("a submit that was sent again made a second job".into());
         }
+        Ok(())
     }
 
     /// Asks about every job, as a client might at any moment.
@@ -246,7 +255,7 @@ impl Chaos {
         for id in self.observer.jobs.keys().copied().collect::<Vec<_>>() {
             let job = self.rig.job(id);
             let brief = |job: Option<&ganger_api::Job>| {
-                job.map(|it| (it.run, it.state, it.why.reason.clone()))
+                job.map(|job| (job.run, job.state, job.why.reason.clone()))
             };
             if brief(job.as_ref()) != brief(self.observer.jobs[&id].seen.as_ref()) {
                 let state = job.as_ref().map_or("removed", |job| state_name(job.state));
@@ -259,7 +268,7 @@ impl Chaos {
         Ok(())
     }
 
-    /// History is free.
+    /// Checks that finished jobs take no memory.
     fn check_memory(&mut self) -> Check {
         let seen = self.observer.jobs.values().filter_map(|job| job.seen.as_ref());
         let live = seen.filter(|job| !job.state.is_final()).count();
@@ -282,7 +291,7 @@ impl Chaos {
             }
         }
         for node in self.rig.controller().core().nodes() {
-            self.tally.count("turns with a node", node.state.as_str());
+            self.tally.count("steps with a node", node.state.as_str());
         }
         for effect in &committed.effects {
             match effect {

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use ganger_spec::{Action, Indexes, JobSpec, Policy, SuccessRule, Trigger, validate};
 
-use crate::workload::{chance, maybe, span};
+use crate::random::{chance, maybe, span};
 
 const TRIGGERS: [Trigger; 12] = {
     use Trigger::*;
@@ -41,11 +41,12 @@ const ACTIONS: [Action; 12] = {
     ]
 };
 
-/// Adds a few to a valid job, and leaves it valid. Its restarts are bounded, so that it ends.
+/// Adds a few policies and success rules to a valid job, and leaves it valid. Its restarts are
+/// bounded, so that it ends.
 pub fn add(rng: &mut Rng, job: &mut JobSpec) {
     if chance(rng, 10) {
         // A work queue, which a failure fails even after the success that would be enough.
-        job.succeed_when.push(SuccessRule { count: Some(1), wait: true, ..<_>::default() });
+        job.succeed_when.push(SuccessRule { count: Some(1), wait: true, ..SuccessRule::default() });
         return job.policies.push(Policy::new(Trigger::AttemptFailed, Action::FailJob));
     }
     let most_restarts = rng.u32(..4);

@@ -14,16 +14,14 @@ use crate::{
 
 impl Observer {
     pub fn learn_of(&mut self, id: JobId, spec: Arc<JobSpec>) {
-        let (seen, cancelled, suspended, suspend_was_sent, removal_was_sent, final_until) =
-            Default::default();
         let known = Known {
             spec,
-            seen,
-            cancelled,
-            suspended,
-            suspend_was_sent,
-            removal_was_sent,
-            final_until,
+            seen: None,
+            cancelled: None,
+            suspended: None,
+            suspend_was_sent: false,
+            removal_was_sent: false,
+            final_until: Time::default(),
             was_trimmed: false,
             was_moved: false,
         };
@@ -34,9 +32,13 @@ impl Observer {
     pub fn sent(&mut self, request: &Request) {
         match request {
             Request::Queues(specs) => {
-                specs.iter().filter(|it| !it.paused).for_each(|it| _ = self.paused.remove(&it.name))
+                for queue in specs.iter().filter(|queue| !queue.paused) {
+                    self.paused.remove(&queue.name);
+                }
             }
-            Request::Node(node, NodeCommand::Uncordon) => drop(self.cordoned.remove(node)),
+            Request::Node(node, NodeCommand::Uncordon) => {
+                self.cordoned.remove(node);
+            }
             _ => {}
         }
         let (Request::Command(id, _) | Request::Remove(id) | Request::Update(id, _)) = request
@@ -56,12 +58,14 @@ impl Observer {
 
     pub fn acknowledged(&mut self, request: &Request) {
         match request {
-            Request::Queues(specs) => {
-                self.paused.extend(specs.iter().filter(|it| it.paused).map(|it| it.name.clone()))
-            }
+            Request::Queues(specs) => self
+                .paused
+                .extend(specs.iter().filter(|queue| queue.paused).map(|queue| queue.name.clone())),
             Request::Update(id, update) => self.timeouts.acknowledged(*id, update),
             Request::Node(_, NodeCommand::Uncordon) => {}
-            Request::Node(node, _) => drop(self.cordoned.insert(node.clone())),
+            Request::Node(node, _) => {
+                self.cordoned.insert(node.clone());
+            }
             _ => {}
         }
         let Request::Command(id, command) = request else { return };
@@ -74,7 +78,8 @@ impl Observer {
         }
     }
 
-    /// `now` is what a client sees of the job; `clock` is the controller's.
+    /// Checks what a client `now` sees of the job against what it saw before. `clock` is the
+    /// controller's.
     pub fn check_job(&mut self, id: JobId, now: Option<Job>, clock: Time) -> Check {
         let known = self.jobs.get_mut(&id).expect("a known job");
         let before = std::mem::replace(&mut known.seen, now.clone());
@@ -103,7 +108,8 @@ impl Observer {
             known.suspended != Some(job.run) || heeds_suspend || job.verdict.is_some(),
             "job {id} forgot its suspend"
         );
-        let has_timed_out = job.why.message.as_ref().is_some_and(|it| it.contains("it timed out"));
+        let has_timed_out =
+            job.why.message.as_ref().is_some_and(|message| message.contains("it timed out"));
         require!(
             !(has_timed_out
                 && known.spec.suspend_resets_timeout
@@ -120,13 +126,13 @@ impl Observer {
                 !before.state.is_final() || before.state == state,
                 "job {id} changed its final state"
             );
-            let stands = before
-                .verdict
-                .is_none_or(|it| it == JobState::Succeeded || job.verdict == Some(it));
+            let stands = before.verdict.is_none_or(|verdict| {
+                verdict == JobState::Succeeded || job.verdict == Some(verdict)
+            });
             require!(stands, "job {id} changed its verdict");
             require!(
                 before.replicas.succeeded <= job.replicas.succeeded
-                    || known.spec.all_policies().any(|it| it.action.restarts()),
+                    || known.spec.all_policies().any(|policy| policy.action.restarts()),
                 "job {id} forgot a success"
             );
         }
@@ -159,7 +165,8 @@ impl Observer {
     fn check_at_rest(&self, job: &Job, spec: &JobSpec) -> Check {
         let id = job.id;
         for life in self.lives_of(id).filter(|life| life.is_alive()) {
-            let is_named = job.why.message.as_ref().is_some_and(|it| it.contains("abandoned"));
+            let is_named =
+                job.why.message.as_ref().is_some_and(|message| message.contains("abandoned"));
             let is_excused = match life.excuse {
                 Some(Excuse::NodeSilent) => true,
                 Some(Excuse::Abandoned) => {
@@ -199,7 +206,10 @@ impl Observer {
                 && task.after_any.is_empty()
                 && !task.sidecar
                 && !task.allow_failure;
-            for index in (0..task.replica_count() as u32).filter(|_| is_certain) {
+            if !is_certain {
+                continue;
+            }
+            for index in 0..task.replica_count() as u32 {
                 let mut lives = self.lives_of_task(id, TaskIx(position as u32));
                 let succeeded =
                     lives.any(|life| life.start.index == index && life.exited_cleanly());

@@ -12,9 +12,9 @@ use crate::rig::Label;
 
 #[derive(Default)]
 pub(super) struct Timeouts {
-    /// The last that was acknowledged for a task.
+    /// The last timeout that was acknowledged for each task.
     updated: BTreeMap<(JobId, Name), Span>,
-    /// What an attempt's was when it was first told to stop.
+    /// Each attempt's timeout when it was first told to stop.
     at_stop: BTreeMap<AttemptId, Option<Span>>,
 }
 
@@ -53,7 +53,8 @@ impl Observer {
                 continue;
             };
             let mut starts = self.lives_of_task(*job, *task).map(|life| &life.start);
-            if let Some(start) = starts.rfind(|it| (it.index, it.number) == (*index, *number))
+            if let Some(start) =
+                starts.rfind(|start| (start.index, start.number) == (*index, *number))
                 && let Some(given) = self.timeouts.at_stop.get(&start.attempt)
             {
                 let label = Label(start);

@@ -9,30 +9,32 @@ use ganger_spec::{JobId, Span};
 
 use super::{Outcome, Player};
 
+/// What the script's output has said of services and stored jobs so far.
 #[derive(Default)]
 pub(super) struct Shown {
-    /// By id: the last event, and the state.
+    /// Each parent's last event and its state, by id.
     each: BTreeMap<JobId, (u64, String)>,
     is_balancer_down: bool,
 }
 
 impl Player {
-    /// Says whether it is one of these commands.
-    pub(super) fn obey_standing(
+    /// Obeys a command about a service or a stored job. Returns whether it was one.
+    pub(super) fn obey_parent_command(
         &mut self,
         verb: &str,
         rest: &str,
         words: &[&str],
     ) -> Outcome<bool> {
-        let value = |flag| words.iter().position(|it| *it == flag).and_then(|at| words.get(at + 1));
+        let value =
+            |flag| words.iter().position(|word| *word == flag).and_then(|at| words.get(at + 1));
         let span = |flag| value(flag).map(|text| text.parse::<Span>()).transpose();
-        let is_standing =
-            words.first().is_some_and(|it| !it.starts_with(|c: char| c.is_ascii_digit()));
+        let names_a_parent =
+            words.first().is_some_and(|word| !word.starts_with(|c: char| c.is_ascii_digit()));
         let now = self.rig.engine.clock();
         let order = match (verb, words) {
             ("apply", _) => return self.answer(|player| player.rig.apply(rest).map(drop)),
             ("balancer", [state]) => {
-                self.standing.is_balancer_down = *state == "down";
+                self.parents.is_balancer_down = *state == "down";
                 return Ok(true);
             }
             ("freeze", [below]) => {
@@ -45,17 +47,16 @@ impl Player {
             }
             ("trigger", [name, ..]) => {
                 let trigger =
-                    Trigger { key: value("--key").map(|it| (*it).into()), ..Trigger::default() };
+                    Trigger { key: value("--key").map(|key| (*key).into()), ..Trigger::default() };
                 return self.answer(|player| {
-                    player
-                        .rig
-                        .trigger(name, trigger)
-                        .map(|job| _ = player.shown.entry(job).or_default())
+                    let job = player.rig.trigger(name, trigger)?;
+                    player.shown.entry(job).or_default();
+                    Ok(())
                 });
             }
-            _ if !is_standing => return Ok(false),
+            _ if !names_a_parent => return Ok(false),
             ("bounce", _) => Order::Bounce(Bounce {
-                index: value("--index").map(|it| it.parse()).transpose()?,
+                index: value("--index").map(|index| index.parse()).transpose()?,
                 incremental: words.contains(&"--incremental"),
                 timeout: span("--timeout")?,
                 key: None,
@@ -85,7 +86,8 @@ impl Player {
     }
 
     pub(super) fn make_call(&mut self, call: &Call) {
-        let (now, is_down) = (self.rig.engine.clock(), self.standing.is_balancer_down);
+        let now = self.rig.engine.clock();
+        let is_down = self.parents.is_balancer_down;
         if !is_down {
             self.say(&format!("balancer: {:?} {}", call.action, call.job).to_lowercase());
         }
@@ -96,15 +98,18 @@ impl Player {
         );
     }
 
-    /// Kinds of event, states and reason codes, never messages.
-    pub(super) fn show_standing(&mut self) -> Outcome {
+    /// Shows what has changed. It gives kinds of event, states and reason codes, never messages.
+    pub(super) fn show_parents(&mut self) -> Outcome {
         let now = self.rig.engine.clock();
         let all = self.rig.controller().all_standing(now);
-        let gone = self.standing.each.extract_if(.., |id, _| all.iter().all(|it| it.job.id != *id));
-        gone.collect::<Vec<_>>().into_iter().for_each(|(id, _)| self.say(&format!("{id} is gone")));
-        for standing in all {
-            let (job, (mut seq, before)) =
-                (&standing.job, self.standing.each.remove(&standing.job.id).unwrap_or_default());
+        let gone =
+            self.parents.each.extract_if(.., |id, _| all.iter().all(|parent| parent.job.id != *id));
+        for (id, _) in gone.collect::<Vec<_>>() {
+            self.say(&format!("{id} is gone"));
+        }
+        for parent in all {
+            let job = &parent.job;
+            let (mut seq, before) = self.parents.each.remove(&job.id).unwrap_or_default();
             for event in parent_events(&self.rig.store, job.id, seq)? {
                 self.say(&format!("{}: {}", job.name, event.kind));
                 seq = event.seq;
@@ -113,12 +118,12 @@ impl Player {
                 job.why.reason.as_ref().map(|code| format!(" ({code})")).unwrap_or_default();
             let state = format!(
                 "{} has {} of {} at revision {}{reason}",
-                job.name, job.replicas.running, job.replicas.total, standing.revision
+                job.name, job.replicas.running, job.replicas.total, parent.revision
             );
-            if state != before && standing.service.is_some() {
+            if state != before && parent.service.is_some() {
                 self.say(&state);
             }
-            self.standing.each.insert(job.id, (seq, state));
+            self.parents.each.insert(job.id, (seq, state));
         }
         Ok(())
     }

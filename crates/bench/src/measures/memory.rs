@@ -5,7 +5,7 @@ use std::{thread, time::Duration};
 use anyhow::{Result, ensure};
 
 use crate::{
-    Bench, SLOTS, TASK,
+    Bench, CONCURRENCY, TASK,
     command::wait_until,
     ganger::Ganger,
     processes,
@@ -13,18 +13,19 @@ use crate::{
 };
 
 const READINGS: u64 = 10;
-const LOOK_INTERVAL: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 pub fn at_rest(bench: &Bench) -> Result<Vec<Finding>> {
-    let (ganger, many) = (&bench.ganger()?, bench.many());
+    let ganger = &bench.ganger()?;
+    let many = bench.many();
     print_heading("Memory of all of Ganger's processes");
     print_row("Just started", ganger)?;
     ganger.array(1000)?;
     let idle = print_row("Idle, after 1000 tasks", ganger)?;
 
-    let blocker = ganger.submit(&["--replicas", SLOTS, "--", "sleep", "600"])?;
-    let slots: u64 = SLOTS.parse()?;
-    wait_until("both slots to be busy", || Ok(ganger.count(&blocker, "running")? == slots))?;
+    let blocker = ganger.submit(&["--replicas", CONCURRENCY, "--", "sleep", "600"])?;
+    let at_once: u64 = CONCURRENCY.parse()?;
+    wait_until("both slots to be busy", || Ok(ganger.count(&blocker, "running")? == at_once))?;
     let array = ganger.submit(&["--replicas", &many.to_string(), "--", TASK])?;
     let pending = ganger.count(&array, "pending")?;
     ensure!(pending == u64::from(many), "{pending} of {many} replicas are queued");
@@ -36,14 +37,15 @@ pub fn at_rest(bench: &Bench) -> Result<Vec<Finding>> {
 }
 
 pub fn over_time(bench: &Bench) -> Result<Vec<Finding>> {
-    let (ganger, many) = (&bench.ganger()?, u64::from(bench.many()));
+    let ganger = &bench.ganger()?;
+    let many = u64::from(bench.many());
     print_heading(&format!("Memory while {many} replicas run"));
     let array = ganger.submit(&["--replicas", &many.to_string(), "--", TASK])?;
     let mut readings = Vec::new();
     for done in (1..=READINGS).map(|reading| many * reading / READINGS) {
         while ganger.count(&array, "succeeded")? < done {
             ensure!(ganger.count(&array, "failed")? == 0, "a replica failed");
-            thread::sleep(LOOK_INTERVAL);
+            thread::sleep(POLL_INTERVAL);
         }
         readings.push(print_row(&format!("After {done}"), ganger)?);
     }
@@ -57,11 +59,13 @@ fn print_heading(title: &str) {
     println!("| | Processes | PSS | Of that, heap and stacks | RSS |\n|---|---|---|---|---|");
 }
 
-/// Gives the PSS.
+/// Prints a reading, and returns its PSS.
 fn print_row(label: &str, ganger: &Ganger) -> Result<f64> {
     let pids = processes::family(ganger.pid())?;
     let sum = |name| processes::megabytes(&pids, name);
-    let (pss, own, rss) = (sum("Pss:")?, sum("Pss_Anon:")?, sum("Rss:")?);
+    let pss = sum("Pss:")?;
+    let own = sum("Pss_Anon:")?;
+    let rss = sum("Rss:")?;
     println!("| {label} | {} | {pss:.1} | {own:.1} | {rss:.1} |", pids.len());
     Ok(pss)
 }

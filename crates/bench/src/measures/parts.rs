@@ -12,7 +12,7 @@ use crate::{
 };
 
 const COUNT: u32 = 100;
-/// Many short turns, since the parts are compared with each other.
+/// The parts take many short turns, since they are compared with each other.
 const TURNS_PER_ROUND: usize = 5;
 
 pub fn of_one_job(bench: &Bench) -> Result<Vec<Finding>> {
@@ -35,7 +35,12 @@ pub fn of_one_job(bench: &Bench) -> Result<Vec<Finding>> {
 }
 
 fn repeat<T>(count: u32, once: impl Fn() -> Result<T>) -> Result<Duration> {
-    timed(|| (0..count).try_for_each(|_| once().map(drop)))
+    timed(|| {
+        for _ in 0..count {
+            once()?;
+        }
+        Ok(())
+    })
 }
 
 fn synced_writes(scratch: &Path, count: u32) -> Result<Duration> {

@@ -13,7 +13,7 @@ use super::{
 use crate::engine::Engine;
 
 impl Observer {
-    /// Of a job that was refused because it could never start.
+    /// Checks a job that was refused because it could never start.
     pub fn check_unfit(spec: &JobSpec, engine: &Engine) -> Check {
         for node in engine.nodes.values() {
             require!(node.info.shared.is_none(), "a cluster refused a job for its size");
@@ -32,7 +32,7 @@ impl Observer {
         let nodes: Vec<_> = nodes.map(|node| &node.info).collect();
         let is_stuck = |life: &super::Life| life.is_alive() && life.excuse.is_some();
         let room_is_withheld =
-            self.lives.values().any(is_stuck) || nodes.iter().any(|it| used_outside(it) > 0);
+            self.lives.values().any(is_stuck) || nodes.iter().any(|node| used_outside(node) > 0);
         let is_true = match job.why.reason.as_deref() {
             Some("suspended") => {
                 known.suspend_was_sent
@@ -47,7 +47,7 @@ impl Observer {
             Some("unschedulable" | "no_node") => {
                 let ceiling = self
                     .lineage(&job.queue)
-                    .flat_map(|it| [it.ceiling.cpu, it.ceiling_per_user.cpu])
+                    .flat_map(|queue| [queue.ceiling.cpu, queue.ceiling_per_user.cpu])
                     .flatten()
                     .min();
                 let bounded = |node: &NodeInfo| NodeInfo {
@@ -60,30 +60,35 @@ impl Observer {
             Some("resources" | "queue_ceiling" | "user_ceiling") | None => room_is_withheld,
             _ => false,
         };
-        let (id, why) = (job.id, job.why.message.as_deref().unwrap_or("it is running"));
+        let id = job.id;
+        let why = job.why.message.as_deref().unwrap_or("it is running");
         require!(is_true, "job {id} will never end, and its reason is not true: {why}");
         Ok(())
     }
 }
 
-/// Whether the node has room for all of the job's servers and gangs together with any one other replica.
-/// A fraction of a GPU is counted as a whole one, so that `true` is certain.
+/// Whether the node has room for all of the job's helpers and gangs together with any one other
+/// replica. A fraction of a GPU is counted as a whole one, so that `true` is certain.
 fn fits_whole(job: &JobSpec, node: &NodeInfo) -> bool {
     let is_helper = |name: &Name, task: &TaskSpec| {
         let mut conditions = job.tasks.values().flat_map(|other| [&other.after, &other.after_any]);
-        task.sidecar || conditions.any(|it| it.get(name).is_some_and(|it| *it <= Condition::Ready))
+        task.sidecar
+            || conditions.any(|after| {
+                after.get(name).is_some_and(|condition| *condition <= Condition::Ready)
+            })
     };
     let need = |amount: &dyn Fn(&TaskSpec) -> Option<u64>| {
-        let (mut servers, mut largest) = (0, 0);
+        let mut together = 0;
+        let mut largest = 0;
         for (name, task) in &job.tasks {
             let each = amount(task).unwrap_or(0);
             if is_helper(name, task) || task.gang.is_some() {
-                servers += each * task.replica_count();
+                together += each * task.replica_count();
             } else {
                 largest = largest.max(each);
             }
         }
-        servers + largest
+        together + largest
     };
     let mut named = job.tasks.values().flat_map(|task| task.resources.named.keys());
     job.tasks.values().all(|task| {
@@ -96,6 +101,6 @@ fn fits_whole(job: &JobSpec, node: &NodeInfo) -> bool {
         && need(&|task| Some(task.resources.gpu?.0.div_ceil(1000))) <= node.gpus.len() as u64
         && named.all(|name| {
             need(&|task| Some(task.resources.named.get(name)?.0))
-                <= node.named.get(name).map_or(0, |it| it.0)
+                <= node.named.get(name).map_or(0, |amount| amount.0)
         })
 }

@@ -11,7 +11,7 @@ fn is_superseded(job: &Known) -> bool {
 }
 
 impl Observer {
-    /// After a look at every job.
+    /// Checks every job, which must just have been looked at.
     pub fn check_succession(&self, committed: &Committed) -> Check {
         for (id, job) in &self.jobs {
             let Some(seen) = &job.seen else { continue };
@@ -20,7 +20,7 @@ impl Observer {
                     && job.spec.supersede == other.spec.supersede
                     && owner_of(&job.spec) == owner_of(&other.spec)
             };
-            let newer = self.jobs.range(JobId(id.0 + 1)..).filter(|(_, it)| shares_key(it));
+            let newer = self.jobs.range(JobId(id.0 + 1)..).filter(|(_, other)| shares_key(other));
             let mut newer = newer.map(|(id, _)| id);
             if is_superseded(job) {
                 let message = seen.why.message.as_deref().unwrap_or_default();
@@ -32,8 +32,8 @@ impl Observer {
                     "job {id} goes on beside a job that supersedes it"
                 );
             }
-            let is_lost =
-                snapshot_of(&job.spec).is_some_and(|it| committed.unused_snapshots.contains(&it));
+            let is_lost = snapshot_of(&job.spec)
+                .is_some_and(|snapshot| committed.unused_snapshots.contains(&snapshot));
             require!(!is_lost, "the snapshot of job {id} was deleted");
         }
         Ok(())

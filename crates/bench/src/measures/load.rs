@@ -14,14 +14,15 @@ use crate::{
 };
 
 const FREE: &str = "Without";
-const BURDENED: &str = "With";
+const LOADED: &str = "With";
 /// The two take many short turns, since the difference that is looked for is small.
 const TURNS_PER_ROUND: usize = 5;
 const SLEEPERS: u64 = 1000;
 const IDLE_WATCH: Duration = Duration::from_secs(10);
 
 pub fn history(bench: &Bench) -> Result<Vec<Finding>> {
-    let (mut servers, many) = ([bench.ganger()?, bench.ganger()?], bench.many());
+    let mut servers = [bench.ganger()?, bench.ganger()?];
+    let many = bench.many();
     eprintln!("Storing {many} finished jobs");
     servers[1].restart(Ending::Stop, |home| history::fill(home, many))?;
     let oldest = servers[1].count("1", "succeeded")?;
@@ -33,12 +34,13 @@ pub fn history(bench: &Bench) -> Result<Vec<Finding>> {
         anyhow::Ok(Target::AtMost(1.2).judge(format!("{what}, as a ratio to without"), ratio))
     };
     let mut findings = vec![
-        // While one store is still empty: after a crash a small one is checked whole, at a cost.
-        compare("Start-up", 4, |it| it.restart(Ending::Stop, |_| Ok(())))?,
-        compare("Start-up after `kill -9`", 4, |it| it.restart(Ending::Kill, |_| Ok(())))?,
-        compare("One job", 100, |it| it.jobs(1))?,
+        // Start-up comes first, while one store is still empty: after a crash a small one is
+        // checked whole, at a cost.
+        compare("Start-up", 4, |server| server.restart(Ending::Stop, |_| Ok(())))?,
+        compare("Start-up after `kill -9`", 4, |server| server.restart(Ending::Kill, |_| Ok(())))?,
+        compare("One job", 100, |server| server.jobs(1))?,
         // By now both have a full page to show.
-        compare("`ls`", 100, |it| timed(|| it.run(&["ls"]).map(drop)))?,
+        compare("`ls`", 100, |server| timed(|| server.run(&["ls"]).map(drop)))?,
     ];
     // A server that has just worked wakes to let go of its threads and keepers.
     servers[1].restart(Ending::Stop, |_| Ok(()))?;
@@ -48,19 +50,20 @@ pub fn history(bench: &Bench) -> Result<Vec<Finding>> {
 }
 
 pub fn crowd(bench: &Bench) -> Result<Vec<Finding>> {
-    let (mut servers, many) = ([bench.ganger()?, bench.ganger()?], bench.many());
+    let mut servers = [bench.ganger()?, bench.ganger()?];
+    let many = bench.many();
     let crowded = &servers[1];
     crowded.add_paused_queue("held")?;
     let queued =
         crowded.submit(&["--queue", "held", "--replicas", &many.to_string(), "--", TASK])?;
-    // Together they take one of the two slots.
+    // Together the sleepers take one of the two CPUs.
     let replicas = SLEEPERS.to_string();
     let sleepers =
         crowded.submit(&["--cpu", "0.001", "--replicas", &replicas, "--", "sleep", "3600"])?;
     wait_until("the sleepers to start", || Ok(crowded.count(&sleepers, "running")? == SLEEPERS))?;
 
     let what = format!("One job, with {many} replicas paused and {SLEEPERS} tasks asleep");
-    let ratio = race(bench, &what, &mut servers, 100, |it| it.jobs(1))?;
+    let ratio = race(bench, &what, &mut servers, 100, |server| server.jobs(1))?;
     ensure!(servers[1].count(&queued, "pending")? == u64::from(many), "the paused queue moved");
     Ok(vec![Target::AtMost(2.0).judge(format!("{what}, as a ratio to without"), ratio)])
 }
@@ -68,20 +71,20 @@ pub fn crowd(bench: &Bench) -> Result<Vec<Finding>> {
 fn race(
     bench: &Bench,
     title: &str,
-    [free, burdened]: &mut [Ganger; 2],
+    [free, loaded]: &mut [Ganger; 2],
     count: u32,
     once: fn(&mut Ganger) -> Result<Duration>,
 ) -> Result<Option<f64>> {
     let race = Race::new(title).enter(FREE, count, |n| (0..n).map(|_| once(free)).sum()).enter(
-        BURDENED,
+        LOADED,
         count,
-        |n| (0..n).map(|_| once(burdened)).sum(),
+        |n| (0..n).map(|_| once(loaded)).sum(),
     );
-    Ok(race.run(bench.rounds() * TURNS_PER_ROUND)?.ratio(BURDENED, FREE))
+    Ok(race.run(bench.rounds() * TURNS_PER_ROUND)?.ratio(LOADED, FREE))
 }
 
 fn wake_ups(server: &Ganger) -> Result<u64> {
-    // It says that it is ready just before its threads fall asleep.
+    // The server says that it is ready just before its threads fall asleep.
     thread::sleep(Duration::from_secs(1));
     let before = processes::switches(server.pid())?;
     thread::sleep(IDLE_WATCH);

@@ -15,32 +15,39 @@ pub(super) fn spec(start: &Start) -> &TaskSpec {
 }
 
 pub(super) fn used_outside(node: &NodeInfo) -> u64 {
-    node.shared.as_ref().and_then(|it| it.used.cpu).unwrap_or_default().0
+    node.shared.as_ref().and_then(|shared| shared.used.cpu).unwrap_or_default().0
 }
 
 pub(super) fn is_tainted_for(node: &NodeInfo, task: &TaskSpec) -> bool {
-    node.shared.as_ref().is_some_and(|it| !it.taints.is_empty())
+    node.shared.as_ref().is_some_and(|shared| !shared.taints.is_empty())
         && task.placement.tolerate.is_empty()
 }
 
 impl Observer {
     /// Nothing is overbooked, not even by a process that has been given up on.
     pub(super) fn check_room(&self, start: &Start, engine: &Engine) -> Check {
-        let (label, node) = (Label(start), &engine.nodes[&start.node].info);
+        let label = Label(start);
+        let node = &engine.nodes[&start.node].info;
         let alive = self.lives.values().filter(|life| life.is_alive()).map(|life| &life.start);
         let here: Vec<_> = alive.filter(|other| other.node == start.node).chain([start]).collect();
         let sum = |amount: &dyn Fn(&Resources) -> Option<u64>| -> u64 {
             here.iter().filter_map(|start| amount(&spec(start).resources)).sum()
         };
         require!(
-            sum(&|it| Some(it.cpu?.0)) + used_outside(node) <= node.cpu.0,
+            sum(&|resources| Some(resources.cpu?.0)) + used_outside(node) <= node.cpu.0,
             "{label} overbooks the cpu of {}",
             node.name
         );
-        require!(sum(&|it| Some(it.memory?.0)) <= node.memory.0, "{label} overbooks memory");
+        require!(
+            sum(&|resources| Some(resources.memory?.0)) <= node.memory.0,
+            "{label} overbooks memory"
+        );
         for name in spec(start).resources.named.keys() {
             let has = node.named.get(name).map_or(0, |amount| amount.0);
-            require!(sum(&|it| Some(it.named.get(name)?.0)) <= has, "{label} overbooks {name}");
+            require!(
+                sum(&|resources| Some(resources.named.get(name)?.0)) <= has,
+                "{label} overbooks {name}"
+            );
         }
         let placement = &spec(start).placement;
         require!(
@@ -92,9 +99,11 @@ impl Observer {
     }
 
     fn check_replica(&self, start: &Start, run: u32) -> Check {
-        let (label, task) = (Label(start), spec(start));
-        let earlier =
-            self.lives_of_task(start.job, start.task).filter(|it| it.start.index == start.index);
+        let label = Label(start);
+        let task = spec(start);
+        let earlier = self
+            .lives_of_task(start.job, start.task)
+            .filter(|life| life.start.index == start.index);
         let awaited_ready = task.ready.is_some() && self.is_awaited_ready(start);
         let mut failures = 0;
         for life in earlier {
@@ -113,14 +122,14 @@ impl Observer {
             let succeeded = life.exited_cleanly() && (life.ready || !awaited_ready);
             let was_restarted = life.start.restarts != start.restarts
                 || (life.run < run
-                    && start.plan.spec().all_policies().any(|it| it.action.restarts()));
+                    && start.plan.spec().all_policies().any(|policy| policy.action.restarts()));
             let runs_again_on_retry = (task.sidecar || task.finally) && life.run < run;
             require!(
                 !succeeded || runs_again_on_retry || was_restarted,
                 "{label} began though {before} had succeeded"
             );
             if life.run == run {
-                // One that fails while its gang is being stopped is forgiven.
+                // An attempt that fails while its gang is being stopped is forgiven.
                 let is_forgiven = task.gang.is_some()
                     || was_restarted
                     || may_do(start.plan.spec(), Action::SuspendJob);
@@ -143,12 +152,14 @@ impl Observer {
     fn is_awaited_ready(&self, start: &Start) -> bool {
         let name = start.plan.task_name(start.task);
         let mut conditions =
-            start.plan.spec().tasks.values().flat_map(|it| [&it.after, &it.after_any]);
+            start.plan.spec().tasks.values().flat_map(|task| [&task.after, &task.after_any]);
         conditions.any(|conditions| conditions.get(name) == Some(&Condition::Ready))
     }
 
     fn check_order(&self, start: &Start, run: u32) -> Check {
-        let (label, task, job) = (Label(start), spec(start), start.plan.spec());
+        let label = Label(start);
+        let task = spec(start);
+        let job = start.plan.spec();
         let holds = |(name, condition): (&Name, &Condition)| self.has_met(start, name, *condition);
         require!(task.after.iter().all(holds), "{label} began before all of its `after`");
         let any_holds = task.after_any.is_empty() || task.after_any.iter().any(holds);
@@ -156,13 +167,17 @@ impl Observer {
 
         let name = start.plan.task_name(start.task);
         for life in self.lives_of(start.job).filter(|life| life.excuse.is_none()) {
-            let (other, before) = (spec(&life.start), Label(&life.start));
+            let other = spec(&life.start);
+            let before = Label(&life.start);
             require!(
                 !task.finally || other.finally || !life.is_alive(),
                 "{label} began beside {before}"
             );
             let needed_the_end = (other.finally && !task.finally)
-                || other.after.get(name).is_some_and(|it| *it >= Condition::Succeeded);
+                || other
+                    .after
+                    .get(name)
+                    .is_some_and(|condition| *condition >= Condition::Succeeded);
             require!(
                 !needed_the_end || life.run < run || (start.restarts > 0 && !other.finally),
                 "{label} began after {before}, which came too early"
@@ -170,7 +185,10 @@ impl Observer {
         }
 
         // A later run of either job may rest on an earlier run of the other.
-        for (other, condition) in job.after.iter().filter(|_| run == 1) {
+        if run != 1 {
+            return Ok(());
+        }
+        for (other, condition) in &job.after {
             let seen = other.id().and_then(|id| self.jobs.get(&id)?.seen.as_ref());
             let is_met = |state| match condition {
                 Condition::Succeeded => state == JobState::Succeeded,
@@ -178,7 +196,7 @@ impl Observer {
                 _ => JobState::is_final(state),
             };
             require!(
-                seen.is_none_or(|it| it.run > 1 || is_met(it.state)),
+                seen.is_none_or(|seen| seen.run > 1 || is_met(seen.state)),
                 "{label} began before job {other}"
             );
         }

@@ -1,4 +1,4 @@
-//! A peer's server in a process namespace of its own, so that nothing it starts outlives it.
+//! A peer's daemon in a process namespace of its own, so that nothing it starts outlives it.
 
 use std::{
     cell::RefCell,
@@ -11,26 +11,27 @@ use anyhow::{Context, Result, ensure};
 
 use crate::command::{bare, wait_until};
 
-/// The namespace's first process. It kills the server when its input ends, as it does even if the
-/// benchmark dies. It exits with the server, and the kernel then ends the rest of the namespace.
-const KEEPER: &str = r#"
+/// The namespace's first process. It kills the daemon when its input ends, as that does even if the
+/// benchmark dies. It exits with the daemon, and the kernel then ends the rest of the namespace.
+const INIT_SCRIPT: &str = r#"
     "$@" & server=$!
     exec 3<&0
     { read -r _ <&3; kill -KILL $server; } &
     wait $server
 "#;
 
-pub struct Server {
+/// A running daemon of a peer's, which ends when this is dropped.
+pub struct Daemon {
     unshare: RefCell<Child>,
     log: PathBuf,
 }
 
-impl Server {
-    /// Runs in `folder`, which is also its home.
+impl Daemon {
+    /// Starts a daemon in `folder`, which is also its home.
     pub fn start(folder: &Path, args: &[&str], env: &[(&str, PathBuf)]) -> Result<Self> {
         let (output, log) = tempfile::NamedTempFile::new_in(folder)?.keep()?;
         let unshare = bare("unshare")
-            .args(["--pid", "--kill-child", "--mount-proc", "sh", "-c", KEEPER, "sh"])
+            .args(["--pid", "--kill-child", "--mount-proc", "sh", "-c", INIT_SCRIPT, "sh"])
             .args(args)
             .env("HOME", folder)
             .envs(env.iter().cloned())
@@ -43,7 +44,7 @@ impl Server {
         Ok(Self { unshare: unshare.into(), log })
     }
 
-    /// A failure shows what the server printed.
+    /// Waits for a condition while the daemon lives. A failure shows what the daemon printed.
     pub fn wait_until(&self, what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
         let while_alive = || {
             ensure!(
@@ -58,14 +59,14 @@ impl Server {
     }
 }
 
-impl Drop for Server {
+impl Drop for Daemon {
     fn drop(&mut self) {
-        // This closes its input first.
+        // Waiting closes its input first.
         let _ = self.unshare.get_mut().wait();
     }
 }
 
-/// A client that would wait for ever if its server hung. It runs in `folder`.
+/// Runs a client in `folder` with a deadline, since it would wait for ever if its daemon hung.
 pub fn with_deadline(program: &str, folder: &Path) -> Command {
     let mut command = bare("timeout");
     command.args(["--foreground", "--verbose", "--signal=KILL", "120", program]);

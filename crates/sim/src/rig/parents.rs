@@ -9,16 +9,14 @@ use ganger_spec::{JobId, Name, TemplateSpec};
 
 use crate::rig::{Rig, user};
 
-fn lasting(document: Document) -> Option<ParentDefinition> {
+fn definition_of(document: Document) -> Option<ParentDefinition> {
     let TemplateSpec { mut job, max_runs } = match document {
         Document::Service(spec) => {
-            let (submission, replicas) = (Submission::bare(spec.instance()), spec.replicas());
-            let (deploy, balancer) = (spec.deploy, spec.balancer);
             return Some(ParentDefinition::Service(service::Definition {
-                submission,
-                replicas,
-                deploy,
-                balancer,
+                submission: Submission::bare(spec.instance()),
+                replicas: spec.replicas(),
+                deploy: spec.deploy,
+                balancer: spec.balancer,
             }));
         }
         Document::Template(spec) => *spec,
@@ -35,27 +33,31 @@ fn lasting(document: Document) -> Option<ParentDefinition> {
 impl Rig {
     pub fn apply(&mut self, yaml: &str) -> Result<Vec<api::Applied>, Error> {
         let documents = ganger_jobfile::parse_for(Purpose::Apply, yaml.as_bytes(), "web.yaml");
-        let all = documents.map_err(Error::invalid)?.into_iter().filter_map(lasting).collect();
+        let all =
+            documents.map_err(Error::invalid)?.into_iter().filter_map(definition_of).collect();
         let now = self.engine.clock();
         self.controller().apply(now, api::Apply::default(), Admitted { owner: user(), all })
     }
 
     pub fn order(&mut self, name: &str, order: Order) -> Result<Option<u32>, Error> {
-        let (now, controller) = (self.engine.clock(), self.controller());
-        let what = controller.find_standing(&user(), &Name::resembling(name).into())?;
-        controller.order(now, &user(), &what, order)
+        let now = self.engine.clock();
+        let controller = self.controller();
+        let parent = controller.find_standing(&user(), &Name::resembling(name).into())?;
+        controller.order(now, &user(), &parent, order)
     }
 
     pub fn trigger(&mut self, name: &str, trigger: api::Trigger) -> Result<JobId, Error> {
-        let (now, controller) = (self.engine.clock(), self.controller());
-        let what = controller.find_standing(&user(), &Name::resembling(name).into())?;
-        controller.trigger(now, &user(), &what, trigger)
+        let now = self.engine.clock();
+        let controller = self.controller();
+        let parent = controller.find_standing(&user(), &Name::resembling(name).into())?;
+        controller.trigger(now, &user(), &parent, trigger)
     }
 
-    /// As a client would see it, with this operation if one is named.
-    pub fn standing(&mut self, name: &str, operation: Option<u32>) -> Option<api::Parent> {
-        let (now, controller) = (self.engine.clock(), self.controller());
-        let what = controller.find_standing(&user(), &Name::resembling(name).into()).ok()?;
-        controller.describe_standing(now, what.id, operation).ok()
+    /// A service or a stored job as a client would see it, with this operation if one is named.
+    pub fn parent(&mut self, name: &str, operation: Option<u32>) -> Option<api::Parent> {
+        let now = self.engine.clock();
+        let controller = self.controller();
+        let parent = controller.find_standing(&user(), &Name::resembling(name).into()).ok()?;
+        controller.describe_standing(now, parent.id, operation).ok()
     }
 }

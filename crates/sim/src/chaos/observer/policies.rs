@@ -13,7 +13,8 @@ pub(super) fn may_do(job: &JobSpec, action: Action) -> bool {
 
 impl Observer {
     pub(super) fn check_restarts(&self, start: &Start, run: u32) -> Check {
-        let (label, job) = (Label(start), start.plan.spec());
+        let label = Label(start);
+        let job = start.plan.spec();
         let restarts = || job.all_policies().filter(|policy| policy.action.restarts());
         let most = match job.max_restarts {
             _ if restarts().next().is_none() => 0,
@@ -22,13 +23,15 @@ impl Observer {
         };
         require!(start.restarts <= most, "{label} began after {} restarts", start.restarts);
 
-        let is_all_or_nothing = restarts().all(|policy| policy.action == Action::RestartJob);
-        for life in self.lives_of(start.job).filter(|_| is_all_or_nothing) {
+        if restarts().any(|policy| policy.action != Action::RestartJob) {
+            return Ok(());
+        }
+        for life in self.lives_of(start.job) {
             let is_straggler = life.is_alive()
                 && life.excuse.is_none()
                 && life.run == run
                 && life.start.restarts < start.restarts
-                && [start, &life.start].iter().all(|it| spec(it).role() == Role::Main);
+                && [start, &life.start].iter().all(|start| spec(start).role() == Role::Main);
             require!(
                 !is_straggler,
                 "{label} began beside {}, from before the restart",
@@ -38,7 +41,8 @@ impl Observer {
         Ok(())
     }
 
-    /// Of a job that has succeeded: a rule that waits does not shield a failure from `fail_job`.
+    /// Checks a job that has succeeded: a rule that waits does not shield a failure from
+    /// `fail_job`.
     pub(super) fn check_failures_were_heeded(&self, job: &Job, rules: &JobSpec) -> Check {
         let fatal = Policy::new(Trigger::AttemptFailed, Action::FailJob);
         let is_certain = rules.succeed_when.iter().all(|rule| rule.wait)
@@ -47,7 +51,10 @@ impl Observer {
             && job.run == 1
             && !self.jobs[&job.id].was_trimmed
             && !self.a_node_fell_silent;
-        for life in self.lives_of(job.id).filter(|life| is_certain && life.excuse.is_none()) {
+        if !is_certain {
+            return Ok(());
+        }
+        for life in self.lives_of(job.id).filter(|life| life.excuse.is_none()) {
             // A gang's member may have died of its peers' being stopped.
             let task = spec(&life.start);
             let is_fatal = life.failed() && task.role() == Role::Main && task.gang.is_none();
@@ -58,16 +65,21 @@ impl Observer {
 
     /// Whether enough of the rule's replicas have really succeeded.
     pub(super) fn is_met(&self, id: JobId, job: &JobSpec, rule: &SuccessRule) -> bool {
-        let (mut chosen, mut succeeded) = (0, 0);
+        let mut chosen = 0;
+        let mut succeeded = 0;
         for (position, (name, task)) in (0..).zip(&job.tasks) {
             let is_named =
                 rule.tasks.contains(name) || (rule.tasks.is_empty() && task.role() == Role::Main);
-            for index in (0..task.replica_count() as u32).filter(|_| is_named) {
+            if !is_named {
+                continue;
+            }
+            for index in 0..task.replica_count() as u32 {
                 if rule.indexes.as_ref().is_none_or(|indexes| indexes.contains(index)) {
                     let mut lives = self.lives_of_task(id, TaskIx(position));
                     chosen += 1;
-                    succeeded +=
-                        u32::from(lives.any(|it| it.start.index == index && it.exited_cleanly()));
+                    succeeded += u32::from(
+                        lives.any(|life| life.start.index == index && life.exited_cleanly()),
+                    );
                 }
             }
         }

@@ -1,5 +1,7 @@
 //! Random clusters, jobs and process behaviour.
 
+mod rules;
+
 use fastrand::Rng;
 use ganger_core::{Exit, Incarnation, NodeInfo, SharedNode, Start};
 use ganger_spec::{
@@ -7,25 +9,16 @@ use ganger_spec::{
     QueueSpec, Resources, Restart, Span, Strategy, TaskSpec, validate,
 };
 
-use crate::engine::Behaviour;
+use crate::{
+    engine::{Behaviour, Refusal},
+    random::{chance, maybe, span},
+};
 
 /// The name of the tasks whose replicas are short enough to be started ahead.
 const QUICK: &str = "quick";
 
 const ZONE: &str = "zone";
 const TAINT: &str = "special";
-
-pub fn chance(rng: &mut Rng, percent: u32) -> bool {
-    rng.u32(..100) < percent
-}
-
-pub fn maybe<T>(rng: &mut Rng, percent: u32, make: impl FnOnce(&mut Rng) -> T) -> Option<T> {
-    chance(rng, percent).then(|| make(rng))
-}
-
-pub fn span(rng: &mut Rng, most_millis: u64) -> Span {
-    Span::millis(rng.u64(1..=most_millis))
-}
 
 fn licence() -> Name {
     Name::resembling("licence")
@@ -100,7 +93,8 @@ fn task(rng: &mut Rng, is_quick: bool) -> TaskSpec {
     }
     if !is_quick && !task.sidecar && !task.finally && chance(rng, 25) {
         let replicas = rng.u32(1..=3);
-        (task.replicas, task.parallelism) = (Some(replicas), None);
+        task.replicas = Some(replicas);
+        task.parallelism = None;
         task.gang = Some(Gang {
             name: maybe(rng, 50, |_| Name::resembling("gang")),
             min: maybe(rng, 30, |rng| rng.u32(1..=replicas)),
@@ -115,10 +109,9 @@ fn task(rng: &mut Rng, is_quick: bool) -> TaskSpec {
     placement.one_per_node = chance(rng, 5);
     placement.spread_by = maybe(rng, 5, |_| ZONE.to_owned());
     if !is_quick && task.gang.is_none() && chance(rng, 15) {
-        task.each = task
-            .replicas
-            .take()
-            .map(|count| (0..count).map(|it| ganger_spec::Item::Text(it.to_string())).collect());
+        task.each = task.replicas.take().map(|count| {
+            (0..count).map(|item| ganger_spec::Item::Text(item.to_string())).collect()
+        });
     }
     let resources = &mut task.resources;
     resources.cpu = maybe(rng, 50, |rng| Milli(rng.u64(0..=4) * 500));
@@ -131,19 +124,21 @@ fn task(rng: &mut Rng, is_quick: bool) -> TaskSpec {
 /// A valid job, which may wait for some of the `earlier` ones.
 pub fn job(rng: &mut Rng, earlier: &[JobId]) -> JobSpec {
     loop {
-        let mut job = JobSpec::new(Name::resembling("job"), <_>::default());
+        let mut job = JobSpec::new(Name::resembling("job"), Default::default());
         job.queue = maybe(rng, 60, |rng| Name::resembling(if rng.bool() { "a" } else { "b" }));
         job.priority = maybe(rng, 50, |rng| rng.i32(-1..3));
         job.preemptible = maybe(rng, 10, |_| false);
         job.suspended = chance(rng, 2);
         job.supersede = maybe(rng, 20, |rng| rng.char('a'..='b').into());
         let snapshot = maybe(rng, 40, |rng| rng.char('a'..='c').into());
-        job.labels.extend(snapshot.map(|it| (crate::rig::SNAPSHOT_LABEL.into(), it)));
+        job.labels.extend(snapshot.map(|letter| (crate::rig::SNAPSHOT_LABEL.into(), letter)));
         job.timeout = maybe(rng, 10, |rng| span(rng, 60_000));
         job.suspend_resets_timeout = job.timeout.is_some() && rng.bool();
         job.ttl = maybe(rng, 25, |rng| span(rng, 60_000));
         job.max_failures = maybe(rng, 15, |rng| rng.u32(1..3));
-        if let Some(other) = rng.choice(earlier).filter(|_| chance(rng, 25)) {
+        if let Some(other) = rng.choice(earlier)
+            && chance(rng, 25)
+        {
             job.after.insert((*other).into(), Condition::ALL[rng.usize(2..5)]);
         }
         for number in 0..rng.usize(1..=4) {
@@ -156,7 +151,7 @@ pub fn job(rng: &mut Rng, earlier: &[JobId]) -> JobSpec {
         }
         if validate(&job).is_empty() {
             if chance(rng, 35) {
-                crate::rules::add(rng, &mut job);
+                rules::add(rng, &mut job);
             }
             return job;
         }
@@ -172,7 +167,11 @@ fn add_dependency(rng: &mut Rng, job: &mut JobSpec, task: usize, needed: usize) 
     let condition =
         Condition::ALL[if job.tasks[needed].sidecar { rng.usize(..2) } else { rng.usize(..5) }];
     let spec = &mut job.tasks[task];
-    if chance(rng, 25) { &mut spec.after_any } else { &mut spec.after }.insert(name, condition);
+    if chance(rng, 25) {
+        spec.after_any.insert(name, condition);
+    } else {
+        spec.after.insert(name, condition);
+    }
     if !validate(job).is_empty() {
         job.tasks[task] = before;
     }
@@ -180,16 +179,16 @@ fn add_dependency(rng: &mut Rng, job: &mut JobSpec, task: usize, needed: usize) 
 
 /// How often processes misbehave, in percent.
 #[derive(Debug, Clone, Copy)]
-pub struct Temper {
+pub struct Misbehaviour {
     pub fails: u32,
     pub ignores_stop: u32,
     pub unkillable: u32,
 }
 
-pub fn behaviour(rng: &mut Rng, temper: Temper, start: &Start) -> Behaviour {
+pub fn behaviour(rng: &mut Rng, rates: Misbehaviour, start: &Start) -> Behaviour {
     let spec = start.plan.task(start.task);
     let is_quick = start.plan.task_name(start.task).as_str().starts_with(QUICK) && chance(rng, 95);
-    let fails = chance(rng, if is_quick { temper.fails / 8 } else { temper.fails });
+    let fails = chance(rng, if is_quick { rates.fails / 8 } else { rates.fails });
     let exit = match fails.then(|| rng.u8(..10)) {
         None => Exit::Code(0),
         Some(0) => Exit::CouldNotStart { code: 127, cause: "missing".into() },
@@ -204,10 +203,12 @@ pub fn behaviour(rng: &mut Rng, temper: Temper, start: &Start) -> Behaviour {
         _ => Some(span(rng, if is_quick { 5 } else { 15_000 })),
     };
     Behaviour {
-        refused: maybe(rng, temper.fails.min(20), Rng::bool),
+        refused: maybe(rng, rates.fails.min(20), |rng| {
+            if rng.bool() { Refusal::ThisNode } else { Refusal::AnyNode }
+        }),
         ready_after: spec.ready.as_ref().map(|_| span(rng, 2000)),
-        obeys_after: (!chance(rng, temper.ignores_stop)).then(|| span(rng, 2000)),
-        killable: !chance(rng, temper.unkillable),
+        obeys_after: (!chance(rng, rates.ignores_stop)).then(|| span(rng, 2000)),
+        killable: !chance(rng, rates.unkillable),
         writes_output: chance(rng, 50),
         runs_for,
         exit,

@@ -1,4 +1,7 @@
-//! The real controller, wired to the fake store and engine as the server wires it to real ones.
+//! The real controller, connected to the fake store and engine as the server connects it to real
+//! ones.
+
+mod parents;
 
 use std::{fmt, sync::Arc};
 
@@ -13,9 +16,10 @@ use crate::{
     store::{CommitFault, FakeStore},
 };
 
-/// Far enough from zero for the clock to jump back.
+/// When every run begins, which is far enough from zero for the clock to jump back.
 pub const EPOCH: Time = Time(1_000_000 * 1_000_000);
 
+/// What a client can ask of the controller.
 #[derive(Debug, Clone)]
 pub enum Request {
     Submit { spec: Box<JobSpec>, key: Option<String> },
@@ -27,10 +31,11 @@ pub enum Request {
     Node(Name, NodeCommand),
 }
 
+/// A controller with its engine and its store. Those two outlast the controller's crashes.
 pub struct Rig {
     pub engine: Engine,
     pub store: FakeStore,
-    /// `None` while it is down.
+    /// The controller; `None` while it is down.
     pub controller: Option<Controller<FakeStore>>,
 }
 
@@ -56,12 +61,14 @@ impl Rig {
         Self { engine, store: FakeStore::default(), controller: None }
     }
 
+    /// The controller, which is restored from the store if it is down.
     pub fn controller(&mut self) -> &mut Controller<FakeStore> {
-        let (store, now) = (&self.store, self.engine.clock());
+        let store = &self.store;
+        let now = self.engine.clock();
         let controller = self
             .controller
             .get_or_insert_with(|| Controller::open(store.clone(), now).expect("a sound store"));
-        // As a server does before each step.
+        // A server checks the system's clock like this before each step.
         if controller.core().dates().skew() != self.engine.date_skew {
             controller.follow_clock(
                 now,
@@ -73,7 +80,8 @@ impl Rig {
 
     /// The answer, which is the job if there is one, counts only if the next commit succeeds.
     pub fn request(&mut self, request: Request) -> Result<Option<JobId>, Error> {
-        let (now, store) = (self.engine.clock(), self.store.clone());
+        let now = self.engine.clock();
+        let store = self.store.clone();
         let controller = self.controller();
         let job = match request {
             Request::Queues(specs) => return controller.apply_queues(now, specs).map(|_| None),
@@ -112,7 +120,8 @@ impl Rig {
         self.controller().commit(now, |_| false)
     }
 
-    /// A commit with nothing to write does not meet the fault.
+    /// Commits, with this fault if there is one. A commit with nothing to write does not meet the
+    /// fault.
     pub fn commit_despite(&mut self, fault: Option<CommitFault>) -> Result<Committed, StoreError> {
         self.controller().store().next_fault = fault;
         let committed = self.commit();
@@ -142,7 +151,7 @@ impl Rig {
             self.engine
                 .held
                 .get(id)
-                .map_or("an unknown attempt".into(), |it| Label(&it.start).to_string())
+                .map_or("an unknown attempt".into(), |held| Label(&held.start).to_string())
         };
         match effect {
             Effect::Start(start) => {
@@ -153,8 +162,10 @@ impl Rig {
                 };
                 let place = if start.allocation.0 == start.attempt.0 { "on" } else { "ahead, on" };
                 let gpus = start.devices.iter().map(|id| format!(" gpu{id}")).collect::<String>();
-                let verdict =
-                    start.verdict.map(|it| format!(" after {}", it.as_str())).unwrap_or_default();
+                let verdict = start
+                    .verdict
+                    .map(|verdict| format!(" after {}", verdict.as_str()))
+                    .unwrap_or_default();
                 Some(format!("start {} {place} {}{gpus}{verdict}{again}", Label(start), start.node))
             }
             Effect::Stop(id, stop) => Some(format!("stop {} within {}", known(id), stop.grace)),
@@ -168,7 +179,7 @@ impl Rig {
     }
 }
 
-/// `JOB/TASK/INDEX#ATTEMPT`
+/// An attempt, displayed as `JOB/TASK/INDEX#ATTEMPT`.
 pub struct Label<'a>(pub &'a Start);
 
 impl fmt::Display for Label<'_> {
@@ -178,7 +189,7 @@ impl fmt::Display for Label<'_> {
     }
 }
 
-/// As the API spells it.
+/// A state's name, as the API spells it.
 pub fn state_name(state: api::JobState) -> &'static str {
     match state {
         api::JobState::Pending => "pending",

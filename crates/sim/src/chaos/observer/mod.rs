@@ -20,25 +20,18 @@ use ganger_spec::{JobId, JobSpec, Name, QueueSpec, TaskIx};
 
 use crate::{
     engine::{Engine, Excuse, Fact},
-    failure::Check,
+    failure::{Check, require},
 };
 
-macro_rules! require {
-    ($holds:expr, $($complaint:tt)+) => {
-        if !$holds {
-            return Err(format!($($complaint)+));
-        }
-    };
-}
-use require;
-
+/// All that has really happened in a run, and all that its clients have been told.
 #[derive(Default)]
 pub struct Observer {
     lives: BTreeMap<AttemptId, Life>,
     pub jobs: BTreeMap<JobId, Known>,
     pub a_node_fell_silent: bool,
     pub queues: Vec<QueueSpec>,
-    /// From an acknowledgement until the opposite is sent, as is `cordoned`.
+    /// The queues that are paused, from an acknowledgement until the opposite is sent. The same
+    /// goes for `cordoned`.
     paused: BTreeSet<Name>,
     cordoned: BTreeSet<Name>,
     /// A commit has been stored whose orders did not all reach the engine.
@@ -56,24 +49,24 @@ struct Life {
     /// Its exit, and whether it had been told to stop.
     end: Option<(Exit, bool)>,
     excuse: Option<Excuse>,
-    /// It wrote output that is not on the disk yet.
+    /// The process wrote output that is not on the disk yet.
     is_unsynced: bool,
 }
 
 /// A job that a client has been told of.
 pub struct Known {
     pub spec: Arc<JobSpec>,
-    /// As last seen; `None` once it is gone.
+    /// The job as it was last seen; `None` once it is gone.
     pub seen: Option<api::Job>,
     /// The run for which a cancel was acknowledged.
     cancelled: Option<u32>,
-    /// Likewise for a suspend, until a resume is sent.
+    /// The run for which a suspend was acknowledged, until a resume is sent.
     suspended: Option<u32>,
     suspend_was_sent: bool,
     removal_was_sent: bool,
     /// A part of it may have been cancelled.
     was_trimmed: bool,
-    /// It may be in another queue than its spec says.
+    /// The job may be in another queue than its spec says.
     was_moved: bool,
     /// The latest time that any clock has shown while it was final.
     final_until: Time,
@@ -88,7 +81,7 @@ impl Life {
         self.end == Some((Exit::Code(0), false))
     }
 
-    /// By its own doing.
+    /// Whether the process failed by its own doing.
     fn failed(&self) -> bool {
         matches!(&self.end, Some((exit, false)) if !matches!(exit, Exit::Code(0) | Exit::Lost(_)))
     }
@@ -138,6 +131,8 @@ impl Observer {
     }
 
     fn life(&mut self, attempt: AttemptId, change: impl FnOnce(&mut Life)) {
-        self.lives.get_mut(&attempt).map(change);
+        if let Some(life) = self.lives.get_mut(&attempt) {
+            change(life);
+        }
     }
 }

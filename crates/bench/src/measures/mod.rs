@@ -1,0 +1,7 @@
+//! What is measured. Each measure prints its tables, and returns its findings against the targets.
+
+pub mod growth;
+pub mod load;
+pub mod memory;
+pub mod parts;
+pub mod speed;
