@@ -49,9 +49,9 @@ impl Verdict {
 /// An order to the engine. Each is idempotent, so recovery simply sends them again.
 #[derive(Debug, Clone)]
 pub enum Effect {
-    /// Run the attempt once the earlier ones in its allocation have ended. While the engine remembers
-    /// an attempt of that allocation that was withdrawn, stopped or did not exit with 0, it withdraws
-    /// this one instead. An attempt that it already remembers is left alone.
+    /// Run the attempt once the earlier ones in its allocation have ended. While the engine
+    /// remembers an attempt of that allocation that was withdrawn, stopped or did not exit with 0,
+    /// it withdraws this one instead. An attempt that it already remembers is left alone.
     Start(Start),
     /// Stop the attempt if it runs. If it has not started, or is unknown, report it withdrawn.
     Stop(AttemptId, Stop),
@@ -227,7 +227,8 @@ pub enum Report {
         started: Time,
         ready: bool,
         log_from: u64,
-        /// Where the controller's machine reaches its first named port, if it is an instance of a service.
+        /// Where the controller's machine reaches its first named port, if it is an instance of a
+        /// service.
         address: Option<std::net::SocketAddr>,
     },
     /// These processes have outlasted SIGKILL. `Ended` follows if they ever go.

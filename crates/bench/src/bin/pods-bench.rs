@@ -1,4 +1,5 @@
-//! One batch Job under Ganger and under Kubernetes' own controller, on the cluster of `$KUBECONFIG`.
+//! One batch Job under Ganger and under Kubernetes' own controller, on the cluster of
+//! `$KUBECONFIG`.
 
 use std::{
     fs,

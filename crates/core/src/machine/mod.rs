@@ -56,6 +56,7 @@ pub struct Core {
     pub(crate) now: Time,
     pub(crate) dates: crate::Dates,
     pub(crate) counters: Counters,
+
     /// Live jobs, and those that have ended since the last step.
     pub(crate) jobs: FxHashMap<JobId, Box<Job>>,
     /// Namespace, name and id of each of `jobs`.
@@ -67,6 +68,7 @@ pub struct Core {
     pub(crate) awaited: BTreeSet<(JobId, JobId, u32)>,
     pub(crate) allocations: FxHashMap<AllocationId, Allocation>,
     pub(crate) attempts: FxHashMap<AttemptId, AllocationId>,
+
     pub(crate) cluster: Cluster,
     pub(crate) queues: Queues,
     pub(crate) pass_state: PassState,
@@ -74,6 +76,7 @@ pub struct Core {
     pub(crate) usage: UsageLedger,
     pub(crate) timers: Timers,
     pub(crate) freeze: Option<std::sync::Arc<crate::Freeze>>,
+
     /// Jobs whose lifecycle has yet to catch up with a change.
     pub(crate) unsettled: BTreeSet<JobId>,
     pub(crate) unsaved_jobs: BTreeSet<JobId>,
@@ -82,7 +85,6 @@ pub struct Core {
     /// The last step left work for the next, so as to stay short.
     pub(crate) has_work_left: bool,
     actor: Option<Name>,
-
     pub(crate) output: Output,
 }
 
@@ -184,7 +186,8 @@ impl Core {
         self.actor = actor;
     }
 
-    /// Takes the next id. Services and stored jobs share their ids with jobs, so an id means one thing.
+    /// Takes the next id. Services and stored jobs share their ids with jobs, so an id means one
+    /// thing.
     pub fn reserve_id(&mut self) -> JobId {
         self.counters.job.0 += 1;
         self.counters.job
@@ -236,8 +239,8 @@ impl Core {
         self.jobs.get_mut(&id).expect("a live job")
     }
 
-    /// Every change to an allocation goes through here, which keeps its task, its room and its timer
-    /// consistent with it. An allocation that is left empty is freed.
+    /// Every change to an allocation goes through here, which keeps its task, its room and its
+    /// timer consistent with it. An allocation that is left empty is freed.
     pub(crate) fn change_allocation<T>(
         &mut self,
         id: AllocationId,

@@ -21,14 +21,16 @@ mod settings;
 mod submission;
 mod task;
 
-pub use environment::{Environment, Piece, PieceContent};
 use ganger_spec::{Graph, Name, Placement, Role, Span, TaskIx, Trigger};
-pub use origin::Origin;
-pub use settings::{Limit, ProcessSettings, Ulimit, Umask};
-pub use submission::{Contact, RunAs, Submission};
-pub use task::Stop;
-pub(crate) use task::{Demand, Readiness, ShapeIx, TaskPlan, TeamPlan};
 
+pub(crate) use self::task::{Demand, Readiness, ShapeIx, TaskPlan, TeamPlan};
+pub use self::{
+    environment::{Environment, Piece, PieceContent},
+    origin::Origin,
+    settings::{Limit, ProcessSettings, Ulimit, Umask},
+    submission::{Contact, RunAs, Submission},
+    task::Stop,
+};
 use crate::rules::{FailureRules, Section, SuccessRules};
 
 /// A submitted job, lowered into what the lifecycle and the scheduler need to know.

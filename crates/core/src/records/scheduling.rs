@@ -1,4 +1,5 @@
-//! What the scheduler stores: room that it has granted, orders from admins, and what it has learned.
+//! What the scheduler stores: room that it has granted, orders from admins, and what it has
+//! learned.
 
 use ganger_spec::{Name, Span, TaskIx};
 use serde::{Deserialize, Serialize};

@@ -32,7 +32,8 @@ pub struct TeamEnding {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct TeamMember {
     pub holder: Option<Holder>,
-    /// The version at which it was last taken or left. Members tell a holder from its successor by it.
+    /// The version at which it was last taken or left. Members tell a holder from its successor by
+    /// it.
     pub term: u64,
     /// A holder has exited with 0, so nobody takes it again.
     pub is_done: bool,

@@ -40,8 +40,8 @@ pub(crate) struct Rule {
     pub budget: Option<Budget>,
     /// What is done while the budget lasts.
     pub action: Action,
-    /// The policy that the rule was lowered from, if any. Policies are asked before other rules, and
-    /// only while the job may still change course. Events and stored delays quote them.
+    /// The policy that the rule was lowered from, if any. Policies are asked before other rules,
+    /// and only while the job may still change course. Events and stored delays quote them.
     pub policy: Option<Arc<Policy>>,
 }
 
@@ -110,7 +110,7 @@ pub(crate) struct Spent {
     pub failed_in_job: u32,
 }
 
-/// What a rule has done.
+/// What a rule does.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Action {
     /// Nothing changes.

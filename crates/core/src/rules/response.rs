@@ -164,7 +164,8 @@ impl Rule {
         matches!(self.action_now(), Some(Action::SucceedJob | Action::FailJob | Action::CancelJob))
     }
 
-    /// How long until the next attempt of the replica that the rule matched, if the rule orders one.
+    /// How long until the next attempt of the replica that the rule matched, if the rule orders
+    /// one.
     pub fn restart_delay(&self, spent: &mut Spent) -> Option<Span> {
         if !self.acts_at_once() {
             return None;

@@ -98,6 +98,15 @@ pub struct Process {
     stuck: bool,
 }
 
+impl Held {
+    fn next_event(&self) -> Option<Time> {
+        match &self.phase {
+            Phase::Running(process) => process.next_event(),
+            _ => None,
+        }
+    }
+}
+
 impl Process {
     fn next_event(&self) -> Option<Time> {
         let kill_at = match self.kill_at {
@@ -352,16 +361,13 @@ impl Engine {
     }
 
     pub fn next_event(&self) -> Option<Time> {
-        let of = |held: &Held| {
-            if let Phase::Running(process) = &held.phase { process.next_event() } else { None }
-        };
-        self.held.values().filter_map(of).min()
+        self.held.values().filter_map(Held::next_event).min()
     }
 
     pub fn advance_to(&mut self, time: Time) {
         while let Some(next) = self.next_event().filter(|next| *next <= time) {
             self.pass_time(next);
-            let is_due = |held: &Held| matches!(&held.phase, Phase::Running(process) if process.next_event() == Some(next));
+            let is_due = |held: &Held| held.next_event() == Some(next);
             let id = self.select(is_due)[0];
             let Some(Held { phase: Phase::Running(process), .. }) = self.held.get_mut(&id) else {
                 continue;

@@ -211,8 +211,10 @@ impl Observer {
                     .revisions
                     .iter()
                     .any(|revision| revision.number == number && revision.copy_of.is_some());
-                !copied
-                    && matches!(start.plan.submission.origin, Some(Origin::Instance { revision, .. }) if revision != number)
+                let Some(Origin::Instance { revision, .. }) = start.plan.submission.origin else {
+                    return false;
+                };
+                !copied && revision != number
             }
         };
         if outcome == Outcome::Succeeded

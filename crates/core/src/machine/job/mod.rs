@@ -252,8 +252,8 @@ impl Job {
             && state.gate.truth() == Truth::Holds
     }
 
-    /// The state of the task's replicas that are neither finished nor in an allocation, with the cause
-    /// if they will not run.
+    /// The state of the task's replicas that are neither finished nor in an allocation, with the
+    /// cause if they will not run.
     pub fn leftover(&self, task: TaskIx) -> (TaskState, Option<Cause>) {
         let state = self.leftover_state(task);
         let cause = match state {

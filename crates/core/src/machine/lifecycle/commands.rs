@@ -128,8 +128,8 @@ impl Core {
         self.job_mut(id);
         self.emit(id, None, event);
         // A request is refused before it gets here, but a schedule or a service has nobody to
-        // refuse. Only a new run fails for this: one that was accepted outlasts a machine's shrinking.
-        // An orchestrator's nodes come and go, so there it may yet fit.
+        // refuse. Only a new run fails for this: one that was accepted outlasts a machine's
+        // shrinking. An orchestrator's nodes come and go, so there it may yet fit.
         if let Some(cause) = unfit
             && !self.cluster.has_shared_nodes
         {

@@ -1,8 +1,8 @@
 //! What becomes of jobs and attempts. Where and when they start is the scheduler's business.
 //!
-//! Inputs come in through `commands`, `update`, `rerun`, `members` and `reports`. `outcome` asks the
-//! failure rules about each attempt that ends, and `verdict` asks the success rules about the run.
-//! `progress` then moves each changed job as far as it can go.
+//! Inputs come in through `commands`, `update`, `rerun`, `members` and `reports`. `outcome` asks
+//! the failure rules about each attempt that ends, and `verdict` asks the success rules about the
+//! run. `progress` then moves each changed job as far as it can go.
 
 mod attempts;
 mod clock;

@@ -38,7 +38,8 @@ impl Core {
         }
         if run.ended.is_some() || !job.allocations.is_empty() {
             return false;
-        } else if run.clean_up_cut || job.unsettled(Role::Finally) == 0 {
+        }
+        if run.clean_up_cut || job.unsettled(Role::Finally) == 0 {
             // Both are asked for at once, so that neither waits for the other.
             let is_released = self.release(id);
             let is_synced = self.sync_log(id);
@@ -62,8 +63,8 @@ impl Core {
     pub(super) fn decide(&mut self, id: JobId, verdict: Verdict, cause: Cause) {
         let job = self.job_mut(id);
         job.record.run.verdict = Some((verdict, cause.clone()));
-        job.record.run.steering.delayed.clear();
-        job.record.run.steering.restarting.clear();
+        job.policy_state_mut().delayed.clear();
+        job.policy_state_mut().restarting.clear();
         job.mark_all_stale();
         if !job.allocations.is_empty() || (job.record.run.ran && job.unsettled(Role::Finally) > 0) {
             self.emit(id, None, EventKind::Finishing(verdict, cause));
@@ -160,10 +161,10 @@ impl Core {
             let tries = job.unpark(task, index).expect("a replica in backoff is parked");
             job.park(task, index, Parked { tries, until: ParkedUntil::Room });
         }
-        for restarting in &mut job.record.run.steering.restarting {
+        for restarting in &mut job.policy_state_mut().restarting {
             restarting.not_before.take_if(|time| *time <= now);
         }
-        job.record.run.steering.lingers_until.take_if(|time| *time <= now);
+        job.policy_state_mut().lingers_until.take_if(|time| *time <= now);
         job.check_engine_deadline(now);
         job.check_sync_deadline(now);
         if job.record.run.not_before.take_if(|date| skew.time(*date) <= now).is_some() {

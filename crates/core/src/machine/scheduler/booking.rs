@@ -211,7 +211,8 @@ impl Core {
     }
 
     /// The runnable tasks of later shapes that cannot wait their turn: one that room is being
-    /// cleared for, and those that a running gang lacks. The earlier ones may need that gang's room.
+    /// cleared for, and those that a running gang lacks. The earlier ones may need that gang's
+    /// room.
     fn urgent_tasks_after(&self, job: &Job, last: ShapeIx) -> BTreeSet<TaskIx> {
         let mut candidates = Vec::from_iter(job.record.run.claim);
         let mut gangs_seen = BTreeSet::new();

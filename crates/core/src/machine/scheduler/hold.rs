@@ -14,6 +14,7 @@ use crate::{Amounts, Hold, Job, records::Spot};
 
 /// Replicas that start together: how many of each task.
 pub(super) type Party = Vec<(TaskIx, u32)>;
+
 /// A replica to start, and where.
 #[derive(Clone)]
 pub(super) struct Launch {

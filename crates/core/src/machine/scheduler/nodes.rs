@@ -70,13 +70,16 @@ impl Node {
         self.cordon?.empty_by
     }
 
-    fn deadline(&self) -> Option<Time> {
-        let lost_at = match self.reach {
+    fn lost_at(&self) -> Option<Time> {
+        match self.reach {
             Reach::UnreachableSince(since) => Some(since + NODE_LOST_AFTER),
             _ => None,
-        };
+        }
+    }
+
+    fn deadline(&self) -> Option<Time> {
         let empty_by = if self.is_emptied { None } else { self.empty_by() };
-        [lost_at, empty_by, self.quarantined_until].into_iter().flatten().min()
+        [self.lost_at(), empty_by, self.quarantined_until].into_iter().flatten().min()
     }
 
     pub(super) fn state(&self) -> NodeState {
@@ -197,7 +200,7 @@ impl Core {
         let now = self.now;
         let (is_lost, must_empty) = self.cluster.change(name, now, |node| {
             node.quarantined_until.take_if(|until| *until <= now);
-            let is_lost = matches!(node.reach, Reach::UnreachableSince(since) if since + NODE_LOST_AFTER <= now);
+            let is_lost = node.lost_at().is_some_and(|at| at <= now);
             if is_lost {
                 node.reach = Reach::Lost;
             }

@@ -31,7 +31,7 @@ pub struct QueueStatus {
 /// Why a change to the queues is refused, or why a queue does not take a job.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum QueueError {
-    #[error("there is no queue `{0}`{hint}", hint = .1.as_ref().map(|name| format!("; did you mean `{name}`?")).unwrap_or_default())]
+    #[error("there is no queue `{0}`{hint}", hint = suggestion(.1))]
     Unknown(Name, Option<String>),
     #[error("queue `{0}` is its own ancestor, or more than {DEEPEST} deep")]
     TooDeep(Name),
@@ -69,6 +69,10 @@ impl QueueError {
                 | Self::FullForUser(..)
         )
     }
+}
+
+fn suggestion(closest: &Option<String>) -> String {
+    closest.as_ref().map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()
 }
 
 fn unknown<'a>(name: &Name, known: impl Iterator<Item = &'a Name>) -> QueueError {

@@ -24,8 +24,8 @@ const LONGEST_HANDICAP: Span = Span::secs(2 * 86_400);
 /// Work shorter than this keeps its order of arrival.
 const SHORT: Span = Span::secs(60);
 
-/// The amounts of each of the job's shapes, with the queue's defaults filled in. `default_cpu` turns
-/// the usual default into the one to use.
+/// The amounts of each of the job's shapes, with the queue's defaults filled in. `default_cpu`
+/// turns the usual default into the one to use.
 fn amounts_by_shape(
     job: &Job,
     queue: &QueueSpec,
