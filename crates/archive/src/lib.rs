@@ -28,5 +28,5 @@ mod write;
 pub use delete::delete;
 pub use limits::Limits;
 pub use root::Root;
-pub use store::{Shelf, Source, publish};
+pub use store::{ArchiveStore, Source, publish};
 pub use unpack::{Stamps, unpack};

@@ -16,7 +16,7 @@ use crate::Root;
 /// An archive gets its name only once it is whole and on disk (see [`publish`]), and never changes
 /// after that. So a reader needs no lock.
 #[derive(Debug, Clone)]
-pub struct Shelf(PathBuf);
+pub struct ArchiveStore(PathBuf);
 
 /// The attempt that left some outputs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,7 +38,7 @@ impl Source {
     }
 }
 
-impl Shelf {
+impl ArchiveStore {
     pub fn new(log_dir: &Path) -> Self {
         Self(log_dir.into())
     }
@@ -61,7 +61,7 @@ impl Shelf {
     }
 
     /// Keeps a copy of a snapshot, unless there is one already.
-    pub fn take_copy(&self, id: &SnapshotId, mut archive: File) -> io::Result<()> {
+    pub fn copy_snapshot(&self, id: &SnapshotId, mut archive: File) -> io::Result<()> {
         if self.snapshot(id).exists() {
             return Ok(());
         }
@@ -106,7 +106,7 @@ impl Shelf {
     }
 
     /// The folder for files that are being uploaded or deleted. A new leader empties it.
-    pub fn scraps(&self) -> PathBuf {
+    pub fn temporary_folder(&self) -> PathBuf {
         self.0.join("scraps")
     }
 }

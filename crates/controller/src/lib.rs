@@ -35,7 +35,7 @@ pub use controller::{Committed, Controller};
 pub use error::unavailable;
 pub use queries::{attempts, definitions, find_part, history, parent_events, plan_rerun, replicas};
 pub use repair::{Repaired, repair};
-pub use requests::{Accepted, Admitted, Order, ParentDefinition};
+pub use requests::{Accepted, Admitted, ParentCommand, ParentDefinition};
 pub use schema::{InstallationId, TokenRecord};
 pub use storage::load;
 pub use view::resources;

@@ -3,7 +3,7 @@
 use std::{io, path::Path, pin::Pin, sync::Arc};
 
 use ganger_api::{EngineKind, Error, Supervision};
-use ganger_archive::Shelf;
+use ganger_archive::ArchiveStore;
 use ganger_spec::{Bytes, Env, JobId, Span, TaskSpec};
 use tokio::io::{AsyncRead, AsyncWrite};
 
@@ -55,7 +55,7 @@ pub trait Engine: Send + Sync {
     }
 
     /// Where a job that runs as another account has its outputs, if not with the server's own.
-    fn shelf_of_account(&self, _owner: &RunAs, _job: JobId) -> Option<Shelf> {
+    fn archives_of_account(&self, _owner: &RunAs, _job: JobId) -> Option<ArchiveStore> {
         None
     }
 

@@ -35,7 +35,7 @@ use clap::Parser;
 use crate::{cli::Cli, error::Exit, output::out};
 
 fn main() -> ExitCode {
-    ganger_local::become_helper_if_asked();
+    ganger_local::run_subprocess_if_asked();
     let exit = match Cli::try_parse() {
         Ok(cli) => cli.execute().unwrap_or_else(out::report),
         Err(help) if !help.use_stderr() => help.exit(),

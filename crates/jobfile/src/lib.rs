@@ -33,12 +33,12 @@ pub use ganger_manifest::Definition;
 use ganger_spec::JobSpec;
 
 pub use crate::{
-    load::{Contents, Purpose, Report, Setting, examine, parse_together},
+    load::{Contents, Purpose, ReadOptions, Report, examine, parse_together},
     native::Document,
     print::{print, print_manifest, print_queue},
     rejection::{Located, Rejection},
     schema::schema,
-    settings::{Takes, settings},
+    settings::{SettingKind, settings},
     source::{Source, lines, read_all},
 };
 

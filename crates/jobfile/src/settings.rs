@@ -11,7 +11,7 @@ use crate::{
 
 /// The kind of value that a setting takes.
 #[derive(Debug, Clone, Copy)]
-pub enum Takes {
+pub enum SettingKind {
     /// A flag, which is returned without a value, and only if it is true.
     Flag,
     Text,
@@ -24,7 +24,7 @@ pub enum Takes {
 /// Reads the file, and returns each value with its key. `takes` knows the keys that there are.
 pub fn settings(
     path: &Path,
-    takes: impl Fn(&str) -> Result<Takes, String>,
+    takes: impl Fn(&str) -> Result<SettingKind, String>,
 ) -> Result<Vec<(String, Option<String>)>, Rejection> {
     let Source { text, file, .. } = Source::read(path)?;
     let mut faults = Faults::default();
@@ -37,7 +37,7 @@ pub fn settings(
             match takes(&entry.key) {
                 Err(cause) => reader.report(entry.at, cause),
                 Ok(_) if entry.node.is_null() => {}
-                Ok(Takes::Flag) => {
+                Ok(SettingKind::Flag) => {
                     if reader.typed(&entry.node) == Some(true) {
                         found.push((entry.key.to_string(), None));
                     }
@@ -59,9 +59,9 @@ pub fn settings(
     Err(faults.into_rejection(&file, &text, &quotable))
 }
 
-fn texts(reader: &mut Reader, node: &Node, takes: Takes) -> Vec<String> {
+fn texts(reader: &mut Reader, node: &Node, takes: SettingKind) -> Vec<String> {
     match (takes, &node.value) {
-        (Takes::Several, Value::Map(_)) => {
+        (SettingKind::Several, Value::Map(_)) => {
             let mut pairs = Vec::new();
             reader.entries(node, "a map", |reader, entry| {
                 if let Some(value) = reader.text(&entry.node) {
@@ -70,10 +70,10 @@ fn texts(reader: &mut Reader, node: &Node, takes: Takes) -> Vec<String> {
             });
             pairs
         }
-        (Takes::Several, _) => {
+        (SettingKind::Several, _) => {
             node.one_or_many().iter().filter_map(|item| reader.text(item)).collect()
         }
-        (Takes::Path, Value::Text { text, .. }) if !text.starts_with('/') => {
+        (SettingKind::Path, Value::Text { text, .. }) if !text.starts_with('/') => {
             reader.report(node.at, "write the path in full, from `/`");
             Vec::new()
         }

@@ -3,7 +3,7 @@
 use std::{io, path::Path, sync::Arc};
 
 use ganger_api::{EngineKind, Error};
-use ganger_archive::Shelf;
+use ganger_archive::ArchiveStore;
 use ganger_engine::{
     Connecting, Context, Engine, Needs, Plan, Reporter, RunAs, RunningEngine, Submission,
     TaskLocation,
@@ -13,7 +13,7 @@ use ganger_spec::{Bytes, Env, JobId};
 
 use crate::{
     container, disk::QuotaMeter, engine::RunningLocalEngine, node::Capacity, session,
-    state::shelf_of_account, variables::forget_attempt,
+    state::archives_of_account, variables::forget_attempt,
 };
 
 /// The engine that runs attempts as processes on this machine.
@@ -53,8 +53,8 @@ impl Engine for LocalEngine {
         Box::pin(async move { session::to_input(&plan).await })
     }
 
-    fn shelf_of_account(&self, owner: &RunAs, job: JobId) -> Option<Shelf> {
-        Some(shelf_of_account(owner, job))
+    fn archives_of_account(&self, owner: &RunAs, job: JobId) -> Option<ArchiveStore> {
+        Some(archives_of_account(owner, job))
     }
 
     fn disk_used_by(&self, owner: &RunAs, run_dir: &Path, log_dir: &Path) -> io::Result<Bytes> {

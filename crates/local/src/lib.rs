@@ -70,7 +70,7 @@ pub use variables::{forget_attempt, is_attempt_variable};
 
 /// The engine runs the program's own image for its subprocesses, so call this first thing in
 /// `main`. It returns unless this process is one of them.
-pub fn become_helper_if_asked() {
+pub fn run_subprocess_if_asked() {
     match std::env::args_os().nth(1).as_deref().and_then(|first| first.to_str()) {
         Some(supervisor::SUPERVISOR_ARG) => supervisor::supervisor_main(),
         Some(protocol::RUNNER_ARG) => runner::runner_main(),

@@ -33,4 +33,4 @@ mod translation;
 pub use gpu::count_named_gpus;
 pub use kinds::reads_kind;
 pub use translate::{translate, translate_in};
-pub use translation::{Context, Definition, Item, Remark, Severity, Translation};
+pub use translation::{Context, Definition, Diagnostic, Item, Severity, Translation};

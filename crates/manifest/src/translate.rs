@@ -48,7 +48,7 @@ pub fn translate_in(context: Context, documents: &[Value]) -> Translation {
         {
             translation.items.extend(items.into_iter().map(|item| (state.document(), item)));
         }
-        translation.remarks.extend(state.conclude(value));
+        translation.diagnostics.extend(state.conclude(value));
     }
     let unsupported = manifests.iter().filter(|(kind, _)| *kind == Some(Kind::Unsupported));
     translation.unsupported = unsupported.map(|(_, root)| kinds::refusal(root)).collect();

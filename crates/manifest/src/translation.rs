@@ -22,10 +22,10 @@ pub struct Context<'a> {
 pub struct Translation {
     /// Each item with the position of its document. A job comes after those that it waits for.
     pub items: Vec<(usize, Item)>,
-    pub remarks: Vec<Remark>,
+    pub diagnostics: Vec<Diagnostic>,
     /// An error for each kind that was left out and may run something. A caller reports these only
     /// if it finds nothing else to run.
-    pub unsupported: Vec<Remark>,
+    pub unsupported: Vec<Diagnostic>,
 }
 
 /// Something that a manifest stands for.
@@ -46,7 +46,7 @@ pub struct Definition {
 
 /// A warning or an error about one field.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Remark {
+pub struct Diagnostic {
     pub document: usize,
     /// Keys and list positions from the top of the document.
     pub path: Path,

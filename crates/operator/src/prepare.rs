@@ -28,7 +28,7 @@ pub fn translated(object: &Object, classes: &[Definition]) -> Result<Translated,
         if object.kind.sort == Sort::Flow { Severity::Error } else { Severity::Blocker };
     let lines = |severities: RangeInclusive<Severity>| -> Vec<String> {
         translation
-            .remarks
+            .diagnostics
             .iter()
             .filter(|diagnostic| {
                 !diagnostic.only_off_cluster && severities.contains(&diagnostic.severity)

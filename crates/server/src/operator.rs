@@ -224,5 +224,5 @@ fn progress(view: JobView) -> Progress {
             }
         }
     }
-    Progress::of(view.summary(), job.record().run.steering.restarts, tasks)
+    Progress::of(view.summary(), job.record().run.policy_state.restarts, tasks)
 }

@@ -29,7 +29,7 @@ pub struct ServeOptions {
 impl ServeOptions {
     /// The options of a server that is started on demand, from what the state folder remembers.
     pub(crate) fn on_demand(home: &Home) -> anyhow::Result<Self> {
-        let last = Setup::recall(home)?;
+        let last = Setup::load(home)?;
         last.check_starts_on_demand(home)?;
         Ok(Self {
             engine: EngineConfig::on_demand(home),
@@ -81,15 +81,15 @@ pub struct Listen {
     /// Where pods reach the controllers. The default is `advertise`.
     pub for_tasks: Option<Address>,
     /// Any further connection is closed at once.
-    pub most_connections: usize,
+    pub max_connections: usize,
     /// How long a client may take over a handshake or a request's head, or stay idle.
-    pub patience: Duration,
+    pub client_timeout: Duration,
 }
 
 impl Listen {
     /// How long a client may take to send a body, or leave a reply unread.
     pub(crate) fn body_timeout(&self) -> Duration {
-        self.patience * 6
+        self.client_timeout * 6
     }
 }
 

@@ -93,8 +93,8 @@ impl ServerState {
         self.sharing.as_ref().map(|sharing| sharing.folder.users())
     }
 
-    pub fn shelf(&self) -> ganger_archive::Shelf {
-        ganger_archive::Shelf::new(&self.log_dir)
+    pub fn archives(&self) -> ganger_archive::ArchiveStore {
+        ganger_archive::ArchiveStore::new(&self.log_dir)
     }
 
     /// How others name this controller.

@@ -43,7 +43,7 @@ pub use model::{
 pub use transform::python_hook::forget_python_hook;
 pub use validate::{validate, validate_request};
 pub use values::{
-    budget::{Room, TooLarge},
+    budget::{ByteBudget, TooLarge},
     command::{Command, Env},
     condition::Condition,
     exit_codes::ExitCodes,

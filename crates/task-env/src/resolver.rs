@@ -2,7 +2,9 @@
 
 use std::cell::OnceCell;
 
-use ganger_spec::{Bytes, Command, Env, Milli, Name, Peer, Reference, Room, TooLarge, limits};
+use ganger_spec::{
+    ByteBudget, Bytes, Command, Env, Milli, Name, Peer, Reference, TooLarge, limits,
+};
 
 use crate::{
     Identity,
@@ -28,10 +30,10 @@ pub trait Network {
 }
 
 /// Replaces the references in an attempt's texts. All that one resolver makes comes out of its
-/// [`Room`], so no job can have it make more than its caller allows.
+/// [`ByteBudget`], so no job can have it make more than its caller allows.
 pub struct Resolver<'a> {
     pub identity: &'a Identity,
-    pub room: Room,
+    pub room: ByteBudget,
     network: &'a dyn Network,
     // The job's SSH keys are kept, as they are slow to derive.
     public_key: OnceCell<Option<String>>,
@@ -39,7 +41,7 @@ pub struct Resolver<'a> {
 }
 
 impl<'a> Resolver<'a> {
-    pub fn new(identity: &'a Identity, network: &'a dyn Network, room: Room) -> Self {
+    pub fn new(identity: &'a Identity, network: &'a dyn Network, room: ByteBudget) -> Self {
         Self { identity, room, network, public_key: OnceCell::new(), private_key: OnceCell::new() }
     }
 
@@ -164,7 +166,7 @@ mod tests {
     #[test]
     fn words_take_variables_and_references_once() {
         let identity = identity();
-        let resolver = Resolver::new(&identity, &Flat, Room::for_exec());
+        let resolver = Resolver::new(&identity, &Flat, ByteBudget::for_exec());
         let env = Env::from([("A".into(), "$(@job)".into())]);
         let word = "$(A) $(@index+2) $(@retries) $(@host):$(@port x/0/p) $(@ip) $$(@job)";
         let words = resolver.words(&[word.into()], &env).unwrap();
@@ -175,7 +177,7 @@ mod tests {
     #[test]
     fn references_cannot_make_more_than_there_is_room_for() {
         let identity = Identity { secret: Some([7; 32]), ..identity() };
-        let resolver = Resolver::new(&identity, &Flat, Room::new("the files", 1 << 20));
+        let resolver = Resolver::new(&identity, &Flat, ByteBudget::new("the files", 1 << 20));
         let keys = "$(@ssh private)".repeat(2000);
         assert_eq!(resolver.variable("K", &keys), Err(TooLarge::Variable { name: "K".into() }));
         assert!(resolver.text(&keys).is_ok());
@@ -186,7 +188,7 @@ mod tests {
     #[test]
     fn port_variables_name_all_replicas() {
         let identity = identity();
-        let resolver = Resolver::new(&identity, &Flat, Room::for_exec());
+        let resolver = Resolver::new(&identity, &Flat, ByteBudget::for_exec());
         let other = Name::resembling("db");
         let port = Name::resembling("my-api");
         let env = resolver.port_variables([(&identity.task, 2, &port), (&other, 1, &port)]);

@@ -22,7 +22,7 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub fn recall(home: &Home) -> anyhow::Result<Self> {
+    pub fn load(home: &Home) -> anyhow::Result<Self> {
         let path = home.setup();
         match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
@@ -33,8 +33,8 @@ impl Setup {
     }
 
     /// Writes nothing unless it has changed, so a full disk does not keep a server from starting.
-    pub fn remember(&self, home: &Home) -> anyhow::Result<()> {
-        if Self::recall(home).is_ok_and(|last| last == *self) {
+    pub fn save(&self, home: &Home) -> anyhow::Result<()> {
+        if Self::load(home).is_ok_and(|last| last == *self) {
             return Ok(());
         }
         let path = home.setup();

@@ -66,7 +66,7 @@ impl Endpoint {
     /// Whether [`Self::send`] would start the caller's own server, if that had stopped.
     pub fn starts_on_demand(&self) -> bool {
         let (Some(home), Some(_)) = (self.home(), &self.starter) else { return false };
-        Setup::recall(home).is_ok_and(|last| last.check_starts_on_demand(home).is_ok())
+        Setup::load(home).is_ok_and(|last| last.check_starts_on_demand(home).is_ok())
     }
 
     /// Sends the request once, having started a server if need be.

@@ -25,9 +25,9 @@ pub struct Committed {
     /// The calls to make to balancers. The controller must be told the outcome of each.
     pub calls: Vec<Call>,
     /// Whether a service or a stored job may have changed.
-    pub stirs_standing: bool,
+    pub parents_changed: bool,
     /// Whether a webhook or its queue has changed.
-    pub stirs_webhooks: bool,
+    pub webhooks_changed: bool,
 }
 
 impl<S: Store> Controller<S> {
@@ -46,9 +46,9 @@ impl<S: Store> Controller<S> {
         let unused_snapshots = self.gc.reviews.work(&self.store, &mut self.writes, now)?;
         let removed = self.gc.take_removed();
         let calls = self.parents.take_calls();
-        let stirs_standing = self.parents.save(&self.store, &mut self.writes)?;
+        let parents_changed = self.parents.save(&self.store, &mut self.writes)?;
         self.webhooks.announce_jobs(&mut self.writes, self.core.dates(), &output.changes);
-        let stirs_webhooks = self.webhooks.save(&mut self.writes);
+        let webhooks_changed = self.webhooks.save(&mut self.writes);
 
         let mut writes = std::mem::take(&mut self.writes);
         for change in &output.changes {
@@ -74,8 +74,8 @@ impl<S: Store> Controller<S> {
             removed,
             unused_snapshots,
             calls,
-            stirs_standing,
-            stirs_webhooks,
+            parents_changed,
+            webhooks_changed,
         })
     }
 

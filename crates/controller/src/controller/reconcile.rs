@@ -48,7 +48,7 @@ impl<S: Store> Controller<S> {
         match change {
             Change::Job(record) => {
                 let Some(origin) = record.origin else { return };
-                self.edit_parent(now, origin.maker(), None, |parent, cx, _| match parent {
+                self.edit_parent(now, origin.parent(), None, |parent, cx, _| match parent {
                     Parent::Service(service) => service.job_changed(cx, record),
                     Parent::Template(template) => template.job_changed(record),
                 });
@@ -122,7 +122,7 @@ impl<S: Store> Controller<S> {
     }
 
     /// Takes the outcome of a call to a balancer that a commit has let out.
-    pub fn hear_balancer(&mut self, now: Time, call: &Call, outcome: Result<(), String>) {
+    pub fn report_balancer_call(&mut self, now: Time, call: &Call, outcome: Result<(), String>) {
         self.edit_parent(now, call.service.id, None, |parent, cx, _| {
             if let Parent::Service(service) = parent {
                 service.balancer_replied(cx, call, outcome);
@@ -131,7 +131,7 @@ impl<S: Store> Controller<S> {
     }
 
     /// How many parents are in memory, and how many deadlines for them. Tests look here for leaks.
-    pub fn standing_footprint(&self) -> (usize, usize) {
+    pub fn parent_footprint(&self) -> (usize, usize) {
         (self.parents.ids().len(), self.parents.deadline_count())
     }
 }

@@ -19,5 +19,5 @@ mod webhooks;
 pub use self::{
     apply::{Admitted, ParentDefinition},
     jobs::Accepted,
-    parents::Order,
+    parents::ParentCommand,
 };

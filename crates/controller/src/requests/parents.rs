@@ -14,7 +14,7 @@ use crate::{controller::Controller, error::unavailable, keys, parents::Parent, v
 
 /// What a user asks of a parent. A stored job can only be suspended, resumed and removed.
 #[derive(Debug, Clone)]
-pub enum Order {
+pub enum ParentCommand {
     Suspend(api::Lapse),
     Resume(api::Lapse),
     Remove,
@@ -27,7 +27,7 @@ pub enum Order {
     Retry,
 }
 
-impl Order {
+impl ParentCommand {
     fn verb(&self) -> &'static str {
         match self {
             Self::Suspend(_) => "suspend",
@@ -95,7 +95,7 @@ impl Order {
 }
 
 impl<S: Store> Controller<S> {
-    pub fn find_standing(&self, namespace: &Name, what: &JobRef) -> Result<Identity, Error> {
+    pub fn find_parent(&self, namespace: &Name, what: &JobRef) -> Result<Identity, Error> {
         match self.parents.find(namespace, what) {
             Some(parent) => Ok(parent.identity().clone()),
             None => {
@@ -104,12 +104,12 @@ impl<S: Store> Controller<S> {
         }
     }
 
-    pub fn all_standing(&self, now: Time) -> Vec<api::Parent> {
-        self.parents.ids().filter_map(|id| self.describe_standing(now, id, None).ok()).collect()
+    pub fn parents(&self, now: Time) -> Vec<api::Parent> {
+        self.parents.ids().filter_map(|id| self.describe_parent(now, id, None).ok()).collect()
     }
 
     /// Describes a parent. For a service, the given `operation` is shown in place of the latest.
-    pub fn describe_standing(
+    pub fn describe_parent(
         &self,
         now: Time,
         id: JobId,
@@ -126,24 +126,25 @@ impl<S: Store> Controller<S> {
 
     /// Carries out a command. Returns the number of the operation that it concerns, if there is
     /// one.
-    pub fn order(
+    pub fn command_parent(
         &mut self,
         now: Time,
         by: &Name,
         what: &Identity,
-        command: Order,
+        command: ParentCommand,
     ) -> Result<Option<u32>, Error> {
         let verb = command.verb();
         if let Some(action) = command.restricted_as() {
             self.check_enabled(action)?;
         }
-        if matches!(&command, Order::Scale(scale) if scale.replicas > ServiceSpec::MOST_REPLICAS) {
+        if matches!(&command, ParentCommand::Scale(scale) if scale.replicas > ServiceSpec::MAX_REPLICAS)
+        {
             return Err(Error::invalid(format!(
                 "a service has at most {} instances",
-                ServiceSpec::MOST_REPLICAS
+                ServiceSpec::MAX_REPLICAS
             )));
         }
-        let is_removal = matches!(command, Order::Remove);
+        let is_removal = matches!(command, ParentCommand::Remove);
         let done = self.edit_parent(now, what.id, Some(by.clone()), |parent, cx, _| match parent {
             Parent::Service(service) => command.apply_to_service(service, cx),
             Parent::Template(template) => command.apply_to_template(template, cx).map(|()| None),

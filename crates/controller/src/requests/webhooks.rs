@@ -35,7 +35,7 @@ impl<S: Store> Controller<S> {
     }
 
     /// Takes the outcome of a delivery. One that failed stays first in line, unless it is too old.
-    pub fn hear_webhook(&mut self, now: Time, delivery: &Delivery, outcome: Result<(), String>) {
+    pub fn report_delivery(&mut self, now: Time, delivery: &Delivery, outcome: Result<(), String>) {
         self.webhooks.finish_delivery(&mut self.writes, now, delivery, outcome);
     }
 }

@@ -84,12 +84,12 @@ pub fn job(store: &impl Read, record: JobRecord) -> Result<SavedJob> {
     })?;
     let has_held = record.run.ended.is_none() && store.get(&keys::hold(job).u32(0).0)?.is_some();
     let hold = if has_held { chunked(store, keys::hold(job))? } else { None };
-    let mut todos = Vec::new();
+    let mut pending = Vec::new();
     for (task, task_record) in &tasks {
         // A first run does every replica in order of index, which needs no list.
         if run > 1 || task_record.is_reordered {
             let key = keys::pending_replicas(TaskKey { job, run, task: *task });
-            todos.push((*task, chunked(store, key)?));
+            pending.push((*task, chunked(store, key)?));
         }
     }
     let members = match plan.team() {
@@ -100,7 +100,7 @@ pub fn job(store: &impl Read, record: JobRecord) -> Result<SavedJob> {
         None => Vec::new(),
     };
     let after = awaited(store, &record)?;
-    Ok(SavedJob { record, plan, tasks, parked, hold, todos, after, seats: members })
+    Ok(SavedJob { record, plan, tasks, parked, hold, pending, after, members })
 }
 
 pub fn checkpoint(store: &impl Read, id: JobId, member: u32) -> Result<Option<Checkpoint>> {
@@ -127,8 +127,8 @@ pub(crate) fn live_state(store: &impl Read, pieces: &mut Pieces) -> Result<Saved
         dates: dates(store)?,
         queues: collect(store, keys::queues(), decode)?,
         nodes: collect(store, keys::nodes(), decode)?,
-        bills: collect(store, keys::usages(), decode)?,
-        learned: collect(store, keys::duration_estimates(), |key, value| {
+        usage: collect(store, keys::usages(), decode)?,
+        estimates: collect(store, keys::duration_estimates(), |key, value| {
             Ok((keys::last_u64(key, 0), decode(key, value)?))
         })?,
     })

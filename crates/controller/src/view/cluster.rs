@@ -44,7 +44,7 @@ pub fn queue(status: QueueStatus) -> api::Queue {
 }
 
 pub fn usage(status: UserStatus) -> api::Usage {
-    let UserStatus { queue, user, bill: totals, holds, jobs, recent_share } = status;
+    let UserStatus { queue, user, usage: totals, holds, jobs, recent_share } = status;
     api::Usage {
         user,
         queue,

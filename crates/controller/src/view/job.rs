@@ -65,7 +65,7 @@ pub fn summary(dates: &Dates, record: &JobRecord, run: &Run, waiting: Option<Cau
         } else {
             api::Kind::Job
         },
-        made_by: record.origin.map(|origin| origin.maker()),
+        made_by: record.origin.map(|origin| origin.parent()),
         namespace: record.namespace.clone(),
         owner: record.owner.clone(),
         labels: record.labels.clone(),
@@ -130,7 +130,7 @@ impl<'a> JobView<'a> {
 
     fn team(self) -> Option<api::Team> {
         let (_, team) = self.job.team()?;
-        let members = self.job.seats();
+        let members = self.job.members();
         Some(api::Team {
             epoch: self.job.record().run.team.as_ref().map_or(0, |state| state.epoch),
             members: members.len() as u32,
@@ -148,13 +148,15 @@ impl<'a> JobView<'a> {
         };
         let mut tasks = self.tasks(MAX_TASKS_EXPLAINED, rank);
         tasks.retain(|task| task.why.reason.is_some());
-        let prospect = self.live.and_then(|(core, now)| core.prospect(self.job, now));
+        let queue_position = self.live.and_then(|(core, now)| core.queue_position(self.job, now));
         api::Why {
             job: self.summary(),
             tasks,
-            place_in_line: prospect.as_ref().map(|prospect| prospect.place as u64),
-            estimated_start: prospect
-                .and_then(|prospect| prospect.start)
+            place_in_line: queue_position
+                .as_ref()
+                .map(|queue_position| queue_position.place as u64),
+            estimated_start: queue_position
+                .and_then(|queue_position| queue_position.start)
                 .map(|start| self.dates.timestamp(start)),
         }
     }

@@ -116,14 +116,14 @@ impl Core {
             freeze: saved.freeze.map(Into::into),
             ..Self::default()
         };
-        core.usage.all.extend(saved.bills);
+        core.usage.all.extend(saved.usage);
         for queue in saved.queues {
             core.queues.put(queue);
         }
         for (name, cordon) in saved.nodes {
             core.set_cordon(&name, Some(cordon));
         }
-        for (key, estimate) in saved.learned {
+        for (key, estimate) in saved.estimates {
             core.durations.restore(key, estimate);
         }
         let mut jobs: BTreeMap<_, _> =

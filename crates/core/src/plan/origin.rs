@@ -17,7 +17,7 @@ pub enum Origin {
 
 impl Origin {
     /// The id of the service or the stored job.
-    pub fn maker(self) -> JobId {
+    pub fn parent(self) -> JobId {
         match self {
             Self::Instance { service: id, .. } | Self::Run { template: id, .. } => id,
         }

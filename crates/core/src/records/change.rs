@@ -73,10 +73,10 @@ pub struct SavedJob {
     pub plan: Arc<Plan>,
     pub after: Vec<Awaited>,
     pub tasks: Vec<(TaskIx, TaskRecord)>,
-    pub todos: Vec<(TaskIx, PendingReplicas)>,
+    pub pending: Vec<(TaskIx, PendingReplicas)>,
     pub parked: Vec<(TaskIx, u32, Parked)>,
     pub hold: Option<Hold>,
-    pub seats: Vec<(u32, crate::TeamMember)>,
+    pub members: Vec<(u32, crate::TeamMember)>,
 }
 
 impl SavedJob {
@@ -87,10 +87,10 @@ impl SavedJob {
             plan,
             after,
             tasks: Vec::new(),
-            todos: Vec::new(),
+            pending: Vec::new(),
             parked: Vec::new(),
             hold: None,
-            seats: Vec::new(),
+            members: Vec::new(),
         }
     }
 
@@ -99,8 +99,9 @@ impl SavedJob {
         let mut counted: Vec<u64> = vec![0; self.plan.task_count()];
         let mut cursors = vec![0; counted.len()];
         let mut succeeded = 0;
-        let todo = |task: TaskIx| match self.todos.binary_search_by_key(&task, |(task, _)| *task) {
-            Ok(at) => self.todos[at].1.clone(),
+        let todo = |task: TaskIx| match self.pending.binary_search_by_key(&task, |(task, _)| *task)
+        {
+            Ok(at) => self.pending[at].1.clone(),
             Err(_) => PendingReplicas::all(self.plan.lowered(task).replicas),
         };
         for (task, record) in &self.tasks {
@@ -138,8 +139,8 @@ pub struct SavedState {
     pub allocations: Vec<Allocation>,
     pub queues: Vec<QueueSpec>,
     pub nodes: Vec<(Name, NodeRecord)>,
-    pub learned: Vec<(u64, DurationEstimate)>,
-    pub bills: Vec<((Name, Name), crate::UserUsage)>,
+    pub estimates: Vec<(u64, DurationEstimate)>,
+    pub usage: Vec<((Name, Name), crate::UserUsage)>,
     pub freeze: Option<crate::Freeze>,
     pub dates: crate::Dates,
 }

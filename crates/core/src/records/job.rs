@@ -82,7 +82,7 @@ pub struct Run {
     /// `finally` tasks may not run, or run any longer.
     pub clean_up_cut: bool,
     #[serde(default, rename = "steering", skip_serializing_if = "PolicyState::is_idle")]
-    pub steering: PolicyState,
+    pub policy_state: PolicyState,
     #[serde(default, rename = "setback", skip_serializing_if = "Option::is_none")]
     pub start_backoff: Option<Box<StartBackoff>>,
     #[serde(default, rename = "leftovers", skip_serializing_if = "Option::is_none")]

@@ -16,7 +16,7 @@ pub struct TeamRecord {
     /// The version at which the epoch last changed, or a member ended the job.
     pub turned: u64,
     #[serde(rename = "parting")]
-    pub parting: Option<TeamEnding>,
+    pub ending: Option<TeamEnding>,
 }
 
 /// A member has ended the job, and all are at their exit steps.

@@ -75,6 +75,6 @@ impl Starter for OnDemand {
 
 /// Fails unless a server with no options would carry on the work of the folder's last one.
 pub fn check_starts_on_demand(home: &Home) -> Result<()> {
-    let last = Setup::recall(home).map_err(Error::failed)?;
+    let last = Setup::load(home).map_err(Error::failed)?;
     last.check_starts_on_demand(home).map_err(Error::failed)
 }

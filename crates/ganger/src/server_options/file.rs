@@ -4,7 +4,7 @@ use std::{ffi::OsString, path::Path};
 
 use clap::{ArgAction, CommandFactory, Parser, ValueHint};
 use ganger_client::Home;
-use ganger_jobfile::Takes;
+use ganger_jobfile::SettingKind;
 use ganger_local::Capacity;
 use ganger_server::{EngineConfig, ServeOptions, StoreConfig};
 
@@ -74,7 +74,7 @@ pub fn on_demand_capacity(home: &Home) -> Result<Capacity> {
     }
 }
 
-fn what_key_takes(command: &clap::Command, key: &str) -> Result<Takes, String> {
+fn what_key_takes(command: &clap::Command, key: &str) -> Result<SettingKind, String> {
     let options = || command.get_arguments().filter(|option| option.get_id() != "config");
     let Some(option) = options().find(|option| option.get_id() == key) else {
         return Err(
@@ -85,9 +85,9 @@ fn what_key_takes(command: &clap::Command, key: &str) -> Result<Takes, String> {
         );
     };
     Ok(match (option.get_action(), option.get_value_hint()) {
-        (ArgAction::SetTrue, _) => Takes::Flag,
-        (ArgAction::Append, _) => Takes::Several,
-        (_, ValueHint::AnyPath) => Takes::Path,
-        _ => Takes::Text,
+        (ArgAction::SetTrue, _) => SettingKind::Flag,
+        (ArgAction::Append, _) => SettingKind::Several,
+        (_, ValueHint::AnyPath) => SettingKind::Path,
+        _ => SettingKind::Text,
     })
 }

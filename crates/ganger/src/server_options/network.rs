@@ -77,8 +77,8 @@ impl NetworkOptions {
             certificate,
             advertise: self.advertise,
             for_tasks: self.task_url,
-            most_connections: self.max_connections.get().into(),
-            patience: self.client_timeout.into(),
+            max_connections: self.max_connections.get().into(),
+            client_timeout: self.client_timeout.into(),
         };
         Ok((Some(listen), trust))
     }

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use ganger_api::Apply;
 use ganger_client::Client;
 use ganger_jobfile::{
-    Contents, Definition, Document, Purpose, Rejection, Setting, Source, parse_together, read_all,
+    Contents, Definition, Document, Purpose, ReadOptions, Rejection, Source, parse_together,
+    read_all,
 };
 use ganger_spec::{BadValue, JobSpec, Name, TemplateSpec};
 
@@ -27,8 +28,8 @@ fn namespace(text: &str) -> Result<String, BadValue> {
 }
 
 impl ManifestOptions {
-    pub fn setting(&self, purpose: Purpose) -> Setting {
-        Setting { namespace: self.namespace.clone(), ..purpose.into() }
+    pub fn setting(&self, purpose: Purpose) -> ReadOptions {
+        ReadOptions { namespace: self.namespace.clone(), ..purpose.into() }
     }
 }
 
@@ -88,13 +89,17 @@ pub fn sources(paths: &[PathBuf]) -> Result<Vec<Source>> {
     }
 }
 
-pub async fn read(client: &Client, setting: Setting, paths: &[PathBuf]) -> Result<Documents> {
+pub async fn read(client: &Client, setting: ReadOptions, paths: &[PathBuf]) -> Result<Documents> {
     let contents = parse(client, setting, &sources(paths)?).await?;
     Ok(warn_and_sort(contents))
 }
 
 /// The server is asked for its definitions and namespace only if a manifest could need them.
-pub async fn parse(client: &Client, mut setting: Setting, sources: &[Source]) -> Result<Contents> {
+pub async fn parse(
+    client: &Client,
+    mut setting: ReadOptions,
+    sources: &[Source],
+) -> Result<Contents> {
     if sources.iter().any(Source::may_hold_manifests) {
         setting.stored = stored_definitions(client).await?;
         let of_cluster = client.cluster_namespace().await?;

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use ganger_manifest::{
-    Context, Item, Remark, Severity, count_named_gpus, reads_kind, translate_in,
+    Context, Diagnostic, Item, Severity, count_named_gpus, reads_kind, translate_in,
 };
 use smol_str::SmolStr;
 
 use super::{
-    Purpose, Setting,
+    Purpose, ReadOptions,
     collection::{Collection, File},
 };
 use crate::{Document, limits, rejection::Faults, yaml::Node};
@@ -42,9 +42,9 @@ pub fn is_left_out(node: &Node) -> bool {
 /// Adds what the manifests become. Returns the errors that hold if nothing at all is to be run.
 pub fn translate(
     manifests: &[Manifest],
-    setting: &Setting,
+    setting: &ReadOptions,
     collection: &mut Collection,
-) -> Vec<Remark> {
+) -> Vec<Diagnostic> {
     let context = Context {
         namespace: setting.namespace.as_deref(),
         stored: &setting.stored,
@@ -65,24 +65,25 @@ pub fn translate(
     let is_passed_over = pass_over(&mut documents, manifests, setting.purpose, collection);
 
     let mut unresolved = BTreeMap::<usize, Vec<String>>::new();
-    for mut remark in translation.remarks {
-        let is_moot = remark.only_off_cluster && setting.on_cluster;
-        if is_moot || (is_passed_over[remark.document] && remark.severity < Severity::Error) {
+    for mut diagnostic in translation.diagnostics {
+        let is_moot = diagnostic.only_off_cluster && setting.on_cluster;
+        if is_moot || (is_passed_over[diagnostic.document] && diagnostic.severity < Severity::Error)
+        {
             continue;
         }
-        let Manifest { file, node } = &manifests[remark.document];
+        let Manifest { file, node } = &manifests[diagnostic.document];
         let file = &mut collection.files[*file];
-        let list = match (remark.severity, setting.purpose) {
+        let list = match (diagnostic.severity, setting.purpose) {
             (Severity::Warning, _) => &mut file.warnings,
             (Severity::Blocker, Purpose::Check) => &mut file.refusals,
-            (Severity::Blocker, Purpose::Export) if remark.only_off_cluster => {
-                unresolved.entry(remark.document).or_default().push(remark.message.clone());
-                remark.message.insert_str(0, "only a cluster can run the job, since here ");
+            (Severity::Blocker, Purpose::Export) if diagnostic.only_off_cluster => {
+                unresolved.entry(diagnostic.document).or_default().push(diagnostic.message.clone());
+                diagnostic.message.insert_str(0, "only a cluster can run the job, since here ");
                 &mut file.warnings
             }
             (Severity::Blocker | Severity::Error, _) => &mut file.faults,
         };
-        add(list, node, remark);
+        add(list, node, diagnostic);
     }
     for Translated { manifest, mut document } in documents {
         if let Document::Job(job) = &mut document
@@ -98,12 +99,12 @@ pub fn translate(
     translation.unsupported
 }
 
-pub fn refuse(manifests: &[Manifest], remark: Remark, collection: &mut Collection) {
-    let Manifest { file, node } = &manifests[remark.document];
-    add(&mut collection.files[*file].faults, node, remark);
+pub fn refuse(manifests: &[Manifest], diagnostic: Diagnostic, collection: &mut Collection) {
+    let Manifest { file, node } = &manifests[diagnostic.document];
+    add(&mut collection.files[*file].faults, node, diagnostic);
 }
 
-fn add(list: &mut Faults, node: &Node, Remark { path, message, .. }: Remark) {
+fn add(list: &mut Faults, node: &Node, Diagnostic { path, message, .. }: Diagnostic) {
     if !list.is_full() {
         let path: Vec<_> = path.0.into_iter().map(SmolStr::from).collect();
         list.add(node.locate(&path), &path, message);
@@ -164,7 +165,7 @@ fn reason_to_pass_over(manifest: &Node, document: &Document, purpose: Purpose) -
 }
 
 /// Makes a job that `convert` printed mean what its manifest does.
-pub fn fit_converted(node: &Node, document: &mut Document, setting: &Setting, file: &mut File) {
+pub fn fit_converted(node: &Node, document: &mut Document, setting: &ReadOptions, file: &mut File) {
     let Document::Job(job) = document else { return };
     let Some(part) = &job.kubernetes else { return };
     if !is_for_machine(setting) {
@@ -181,11 +182,11 @@ pub fn fit_converted(node: &Node, document: &mut Document, setting: &Setting, fi
     fit_to_machine(document, setting);
 }
 
-fn is_for_machine(setting: &Setting) -> bool {
+fn is_for_machine(setting: &ReadOptions) -> bool {
     !setting.on_cluster && setting.purpose != Purpose::Export
 }
 
-fn fit_to_machine(document: &mut Document, setting: &Setting) {
+fn fit_to_machine(document: &mut Document, setting: &ReadOptions) {
     if !is_for_machine(setting) {
         return;
     }

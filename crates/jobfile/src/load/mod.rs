@@ -10,7 +10,7 @@ use std::path::Path;
 
 use ganger_spec::{Name, closest};
 
-pub use self::options::{Purpose, Setting};
+pub use self::options::{Purpose, ReadOptions};
 use self::{
     collection::{Collection, File},
     manifests::Manifest,
@@ -61,13 +61,13 @@ impl From<Rejection> for Report {
 }
 
 impl Source {
-    pub fn parse(&self, setting: &Setting) -> Result<Contents, Rejection> {
+    pub fn parse(&self, setting: &ReadOptions) -> Result<Contents, Rejection> {
         parse_together(std::slice::from_ref(self), setting)
     }
 }
 
 /// Reads files whose documents may refer to each other. A problem in one keeps all out.
-pub fn parse_together(sources: &[Source], setting: &Setting) -> Result<Contents, Rejection> {
+pub fn parse_together(sources: &[Source], setting: &ReadOptions) -> Result<Contents, Rejection> {
     let mut documents = Vec::new();
     let mut problems = Vec::new();
     let mut warnings = Vec::new();
@@ -84,7 +84,7 @@ pub fn parse_together(sources: &[Source], setting: &Setting) -> Result<Contents,
 }
 
 /// Reads files as [`parse_together`] does, and reports on each.
-pub fn examine(sources: &[Source], setting: &Setting) -> Vec<Report> {
+pub fn examine(sources: &[Source], setting: &ReadOptions) -> Vec<Report> {
     let mut collection = Collection::default();
     let mut manifests = Vec::new();
     let mut parser = Documents::new("");
@@ -102,8 +102,8 @@ pub fn examine(sources: &[Source], setting: &Setting) -> Vec<Report> {
         setting.purpose == Purpose::Check && !manifests.is_empty() && unsupported.is_empty();
     let is_useless = is_sound && collection.is_empty() && !may_be_empty;
     if is_useless {
-        for remark in unsupported {
-            manifests::refuse(&manifests, remark, &mut collection);
+        for diagnostic in unsupported {
+            manifests::refuse(&manifests, diagnostic, &mut collection);
         }
     }
     let files = collection.files.into_iter().zip(sources);
@@ -119,7 +119,7 @@ pub fn examine(sources: &[Source], setting: &Setting) -> Vec<Report> {
 fn read_file(
     source: &Source,
     parser: &mut Documents,
-    setting: &Setting,
+    setting: &ReadOptions,
     collection: &mut Collection,
     manifests: &mut Vec<Manifest>,
 ) {

@@ -11,7 +11,7 @@ pub enum Purpose {
     Submit,
     /// Parents and queues.
     Apply,
-    /// Every kind, to run where the [`Setting`] says.
+    /// Every kind, to run where the [`ReadOptions`] says.
     Convert,
     /// Every kind, to run anywhere: what only a cluster can resolve is left to one.
     Export,
@@ -22,7 +22,7 @@ pub enum Purpose {
 /// How files are to be read. All but the purpose matters only to manifests, whose meaning depends
 /// on where they run.
 #[derive(Debug, Clone)]
-pub struct Setting {
+pub struct ReadOptions {
     pub purpose: Purpose,
     /// The definitions that the server already has, to which manifests may refer.
     pub stored: Vec<Definition>,
@@ -34,7 +34,7 @@ pub struct Setting {
     pub overrides: Env,
 }
 
-impl From<Purpose> for Setting {
+impl From<Purpose> for ReadOptions {
     fn from(purpose: Purpose) -> Self {
         Self {
             purpose,

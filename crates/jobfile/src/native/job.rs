@@ -99,7 +99,7 @@ fn problems(job: &JobSpec) -> Vec<Problem> {
         return problems;
     }
     let mut expanded = job.clone();
-    expanded.wire_frameworks();
+    expanded.expand_frameworks();
     validate(&expanded)
 }
 

@@ -128,7 +128,7 @@ impl Attempt {
         let was_deleted =
             tracker.deletion_grace.is_some() || pod.metadata.deletion_timestamp.is_some();
         if was_deleted && tracker.replica.is_native {
-            tracker.kill_at = Some(Instant::now() + grace.into());
+            tracker.kill_at = Some(Instant::now() + Duration::from(grace));
         }
         if tracker.deletion_grace.replace(grace).is_none() {
             let annotations = json!({metadata::DECISION: json!(decision).to_string()});

@@ -13,7 +13,7 @@ pub mod transfer;
 use std::collections::HashSet;
 
 use ganger_engine::{Origin, Start};
-use ganger_spec::{Env, Name, Room, TooLarge};
+use ganger_spec::{ByteBudget, Env, Name, TooLarge};
 use ganger_task_env::{Identity, Network, Resolver};
 use serde_json::{Value, json};
 
@@ -98,7 +98,7 @@ impl Builder<'_> {
         let identity = Identity::of(start);
         let own_name = self.job_name(start);
         let network = PodNetwork { job, identity: &identity, layout: self.layout };
-        let room = Room::new("the texts of the pod and its objects", MAX_TEXT_BYTES);
+        let room = ByteBudget::new("the texts of the pod and its objects", MAX_TEXT_BYTES);
         let resolver = &Resolver::new(&identity, &network, room);
         let resolved = |mut value: Value| resolve(&mut value, resolver).map(|()| value);
 
@@ -267,7 +267,7 @@ fn list(list: &mut Value) -> &mut Vec<Value> {
 
 /// Gives each container the variables that it does not set itself. They go first, so that its own
 /// can refer to them.
-fn add_variables(pod: &mut Value, env: Env, room: &Room) -> Result<(), TooLarge> {
+fn add_variables(pod: &mut Value, env: Env, room: &ByteBudget) -> Result<(), TooLarge> {
     for field in ["initContainers", "containers"] {
         let containers = pod["spec"].get_mut(field).and_then(Value::as_array_mut);
         for container in containers.into_iter().flatten() {

@@ -233,7 +233,7 @@ fn tasks_that_would_share_a_host_name_are_refused() {
 fn a_tensorflow_rank_is_told_of_its_cluster() {
     let mut job =
         admitted(json!({"image": "i", "framework": "tensorflow", "replicas": 2})).unwrap().0;
-    job.wire_frameworks();
+    job.expand_frameworks();
     let pod = built(3, Submission::bare(job)).pod;
     let env = items(&pod["spec"]["containers"][0]["env"]);
     let config = &env.iter().find(|entry| entry["name"] == "TF_CONFIG").unwrap()["value"];

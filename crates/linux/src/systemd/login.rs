@@ -53,7 +53,7 @@ pub fn outlives_session() -> bool {
 
 /// Makes `account` linger, before root runs a task as it. Rootless containers need the account's
 /// service manager too, which may not have started yet. If logind refuses, the task still runs.
-pub fn keep_logged_in(account: &Account, needs_manager: bool) {
+pub fn ensure_lingering(account: &Account, needs_manager: bool) {
     if account.uid() == 0 || !is_in_use() {
         return;
     }

@@ -10,7 +10,7 @@ mod scope;
 pub use self::{
     command::run,
     detect::{OPT_OUT_VARIABLE, is_booted, runtime_folder},
-    login::{enable_lingering, is_lingering, keep_logged_in, outlives_session},
+    login::{enable_lingering, ensure_lingering, is_lingering, outlives_session},
     manager::{Manager, Service},
     scope::Scope,
 };

@@ -14,7 +14,7 @@ use std::{
 
 use ganger_engine::Exit;
 use ganger_linux::settings::Adjustments;
-use ganger_spec::{Command, Env, Room, Shell};
+use ganger_spec::{ByteBudget, Command, Env, Shell};
 use rustix::{
     fs::{Access, AtFlags, CWD, accessat},
     process::Pid,
@@ -172,7 +172,7 @@ fn words<'a>(
 ) -> Result<Vec<String>, Exit> {
     match program {
         Program::Words(words) => {
-            Command::expand(words, &Room::for_exec(), lookup).map_err(too_large)
+            Command::expand(words, &ByteBudget::for_exec(), lookup).map_err(too_large)
         }
         Program::Exact(words) => Ok(words.clone()),
         Program::Script { shell, text } => {

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ganger_archive::Shelf;
+use ganger_archive::ArchiveStore;
 use ganger_engine::{RunAs, log};
 use ganger_linux::{
     disk::{Walk, allocated},
@@ -70,7 +70,8 @@ impl<'a> QuotaMeter<'a> {
     fn measure(&self) -> io::Result<u64> {
         // As root, or the account could hide files by closing their folder.
         let mut bytes = Walk::WHOLE.size(self.owner.folder.as_ref());
-        let snapshots = Shelf::new(self.log_dir).snapshots_of(&Name::resembling(&self.owner.name));
+        let snapshots =
+            ArchiveStore::new(self.log_dir).snapshots_of(&Name::resembling(&self.owner.name));
         bytes += Walk::WHOLE.size(&snapshots);
         for note in fs::read_dir(&self.notes).into_iter().flatten().flatten() {
             let Some(job) = note.file_name().to_str().and_then(|name| name.parse().ok()) else {

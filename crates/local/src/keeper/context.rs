@@ -2,7 +2,7 @@
 
 use std::{cell::Cell, io};
 
-use ganger_archive::Shelf;
+use ganger_archive::ArchiveStore;
 use ganger_engine::{ProcessSettings, RunAs};
 use ganger_linux::{
     Account,
@@ -18,7 +18,7 @@ use crate::{
     keeper_id::KeeperId,
     process::OWN_IMAGE,
     protocol::{Template, Work},
-    state::{StateDirs, shelf_of_account},
+    state::{StateDirs, archives_of_account},
     variables::KEEPER_VARIABLE,
 };
 
@@ -60,14 +60,14 @@ impl KeeperContext {
         let prepare = |run_as: &RunAs| {
             let account = Account::for_job(run_as)?;
             account.provide_folder(run_as.folder.as_ref())?;
-            systemd::keep_logged_in(
+            systemd::ensure_lingering(
                 &account,
                 matches!(template.work, Work::Pod { contained: true, .. }),
             );
             if let Some(id) = &template.snapshot {
-                let archive = Shelf::new(self.dirs.log_dir()).open_snapshot(id)?;
-                let theirs = shelf_of_account(run_as, template.job);
-                account.act(|| theirs.take_copy(id, archive))?;
+                let archive = ArchiveStore::new(self.dirs.log_dir()).open_snapshot(id)?;
+                let theirs = archives_of_account(run_as, template.job);
+                account.act(|| theirs.copy_snapshot(id, archive))?;
             }
             io::Result::Ok(Owner { account, dirs: StateDirs::of_account(run_as.folder.as_ref()) })
         };

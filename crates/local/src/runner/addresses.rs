@@ -5,7 +5,7 @@ use std::{
     net::{Ipv4Addr, SocketAddr},
 };
 
-use ganger_spec::{Bytes, Milli, Name, Peer, Room, split_hostname};
+use ganger_spec::{ByteBudget, Bytes, Milli, Name, Peer, split_hostname};
 use ganger_task_env::{Identity, Resolver};
 
 use crate::{
@@ -27,7 +27,7 @@ pub struct Addresses<'a> {
 
 impl Addresses<'_> {
     /// Replaces references, within what `room` allows.
-    pub fn resolver(&self, room: Room) -> Resolver<'_> {
+    pub fn resolver(&self, room: ByteBudget) -> Resolver<'_> {
         Resolver::new(self.identity, self, room)
     }
 
@@ -36,9 +36,9 @@ impl Addresses<'_> {
         // A manifest's pod has the environment that it would have upstream.
         let no_tasks = BTreeMap::new();
         let tasks = if self.spec.is_from_manifest { &no_tasks } else { &self.spec.peers.tasks };
-        self.resolver(Room::for_exec()).port_variables(tasks.iter().flat_map(|(task, entry)| {
-            entry.ports.keys().map(move |port| (task, entry.replicas, port))
-        }))
+        self.resolver(ByteBudget::for_exec()).port_variables(tasks.iter().flat_map(
+            |(task, entry)| entry.ports.keys().map(move |port| (task, entry.replicas, port)),
+        ))
     }
 
     pub fn own_address(&self) -> Option<Ipv4Addr> {

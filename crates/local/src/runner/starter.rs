@@ -9,7 +9,7 @@ use std::{
 
 use ganger_engine::Exit;
 use ganger_spec::{
-    Command, Env, File, Liveness, Port, Probe, Process, Room, Shell, TooLarge, limits,
+    ByteBudget, Command, Env, File, Liveness, Port, Probe, Process, Shell, TooLarge, limits,
 };
 use ganger_task_env::{Network, supervised};
 
@@ -64,7 +64,8 @@ impl<'a> Starter<'a> {
         process: &Process,
         live: Option<&'a Liveness>,
     ) -> Result<PodProcess<'a>, StartError> {
-        let files = self.addresses.resolver(Room::new("the mounted files", limits::FILE_BYTES));
+        let files =
+            self.addresses.resolver(ByteBudget::new("the mounted files", limits::FILE_BYTES));
         let content = |file: &File, paths: &Rewriter| {
             let text = match &file.on_host {
                 Some(on_host) if self.containers.is_none() => on_host,
@@ -190,7 +191,7 @@ impl<'a> Starter<'a> {
 
     /// The `env` of the job, and over it that of the process, in which references are replaced.
     fn job_variables(&self, process: &Process, paths: &Rewriter) -> Result<Env, TooLarge> {
-        let resolver = self.addresses.resolver(Room::for_exec());
+        let resolver = self.addresses.resolver(ByteBudget::for_exec());
         let mut env = Env::new();
         for (name, value) in &process.env {
             env.insert(name.clone(), resolver.variable(name, &paths.apply(value)?)?);
@@ -228,7 +229,7 @@ impl<'a> Starter<'a> {
         env: &Env,
         paths: &Rewriter,
     ) -> Result<Vec<String>, TooLarge> {
-        let resolver = self.addresses.resolver(Room::for_exec());
+        let resolver = self.addresses.resolver(ByteBudget::for_exec());
         let mut expanded = Vec::new();
         for word in words {
             expanded.extend(resolver.words(&[paths.apply(word)?], env)?);
@@ -245,7 +246,8 @@ impl<'a> Starter<'a> {
                 port.map(Check::Tcp).ok_or_else(unknown)
             }
             Probe::Http(url) => {
-                let room = Room::new("the references in a probe's URL", limits::ARGUMENT_BYTES);
+                let room =
+                    ByteBudget::new("the references in a probe's URL", limits::ARGUMENT_BYTES);
                 self.addresses.resolver(room).text(url).map(Check::Http).map_err(too_large)
             }
             Probe::Run(command) => {

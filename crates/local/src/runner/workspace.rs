@@ -7,7 +7,7 @@ use std::{
     path::PathBuf,
 };
 
-use ganger_archive::Shelf;
+use ganger_archive::ArchiveStore;
 use ganger_linux::lock;
 use ganger_spec::WORK_FOLDER;
 use ganger_task_env::Identity;
@@ -44,11 +44,11 @@ impl<'a> Workspace<'a> {
     }
 
     /// Where the job's snapshot and outputs are kept.
-    pub(super) fn archives(&self) -> Shelf {
+    pub(super) fn archives(&self) -> ArchiveStore {
         if self.transfers.has_own_archives {
-            Shelf::new(&self.path(ARCHIVES_FOLDER))
+            ArchiveStore::new(&self.path(ARCHIVES_FOLDER))
         } else {
-            Shelf::new(self.dirs.log_dir())
+            ArchiveStore::new(self.dirs.log_dir())
         }
     }
 

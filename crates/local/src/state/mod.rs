@@ -9,5 +9,5 @@ pub use self::{
     checkpoint::{CheckpointFolder, checkpoint_name},
     dirs::{StateDirs, checkpoints, checkpoints_root},
     files::{load_json, make_folder, name_path, path_text, store_json, within},
-    workspace::{ARCHIVES_FOLDER, job_path, restore_snapshot, shelf_of_account},
+    workspace::{ARCHIVES_FOLDER, archives_of_account, job_path, restore_snapshot},
 };

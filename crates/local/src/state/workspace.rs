@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use ganger_archive::{Shelf, Stamps, snapshot};
+use ganger_archive::{ArchiveStore, Stamps, snapshot};
 use ganger_engine::RunAs;
 use ganger_linux::BootId;
 use ganger_spec::JobId;
@@ -24,8 +24,12 @@ pub fn job_path(dirs: &StateDirs, job: JobId, name: &str) -> PathBuf {
 
 /// Where a job of a shared server has its copy of the snapshot, and its outputs. Only that
 /// account's rights may be used there.
-pub fn shelf_of_account(run_as: &RunAs, job: JobId) -> Shelf {
-    Shelf::new(&job_path(&StateDirs::of_account(run_as.folder.as_ref()), job, ARCHIVES_FOLDER))
+pub fn archives_of_account(run_as: &RunAs, job: JobId) -> ArchiveStore {
+    ArchiveStore::new(&job_path(
+        &StateDirs::of_account(run_as.folder.as_ref()),
+        job,
+        ARCHIVES_FOLDER,
+    ))
 }
 
 /// Makes the snapshot's files what they were, in the working folder that lies in `of_job`.

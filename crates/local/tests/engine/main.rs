@@ -29,7 +29,7 @@ macro_rules! trials {
 }
 
 fn main() -> ExitCode {
-    ganger_local::become_helper_if_asked();
+    ganger_local::run_subprocess_if_asked();
     let privileged = limits::trials().into_iter().chain(contained::trials());
     let privileged = privileged.map(|trial| trial.with_kind("needs root").with_ignored_flag(true));
     let trials = [

@@ -13,7 +13,7 @@ use crate::{
     catalog::{Catalog, ConfigKind},
     identity::{self, Identity},
     read::Field,
-    translation::{Definition, Item, Remark},
+    translation::{Definition, Diagnostic, Item},
 };
 
 /// What a manifest is, by its `apiVersion` and `kind`.
@@ -102,7 +102,7 @@ pub fn reads_kind(api_version: &str, name: &str) -> bool {
 }
 
 /// The error for a manifest that is [`Kind::Unsupported`].
-pub fn refusal(root: &Field) -> Remark {
+pub fn refusal(root: &Field) -> Diagnostic {
     let version = root.get("apiVersion").text().unwrap_or_default();
     let field = root.get("kind");
     let known: indexmap::IndexSet<_> = KINDS.iter().map(|(_, name, _)| *name).collect();

@@ -9,7 +9,7 @@ use serde_json::Value;
 pub use state::{Budget, ReadState};
 
 use self::state::Impact;
-use crate::translation::{Remark, Severity};
+use crate::translation::{Diagnostic, Severity};
 
 /// A place in a manifest, which may be empty. `null` is the same as nothing.
 ///
@@ -223,7 +223,7 @@ impl<'a> Field<'a> {
     }
 
     /// An error that is not recorded, for the caller to use or drop.
-    pub fn as_error(&self, message: String) -> Remark {
+    pub fn as_error(&self, message: String) -> Diagnostic {
         self.state.place(self.path.clone(), message, Impact::ERROR)
     }
 

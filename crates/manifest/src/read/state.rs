@@ -10,7 +10,7 @@ use ganger_spec::{Path, closest, limits};
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use crate::translation::{Remark, Severity};
+use crate::translation::{Diagnostic, Severity};
 
 /// A path within a manifest: keys, and positions in lists.
 type Segments = Vec<String>;
@@ -53,7 +53,7 @@ struct Progress {
     pods: HashSet<Segments>,
     /// Diagnostics by place and message, because a template may be read once for each of many
     /// tasks.
-    remarks: IndexMap<(Segments, String), Impact>,
+    diagnostics: IndexMap<(Segments, String), Impact>,
     has_errors: bool,
     is_too_large: bool,
     is_secret: bool,
@@ -92,7 +92,10 @@ impl ReadState {
     }
 
     pub fn forget_blockers(&self) {
-        self.progress.borrow_mut().remarks.retain(|_, impact| impact.severity != Severity::Blocker);
+        self.progress
+            .borrow_mut()
+            .diagnostics
+            .retain(|_, impact| impact.severity != Severity::Blocker);
     }
 
     pub(super) fn ask(&self, map: &[String], key: &str) {
@@ -118,7 +121,7 @@ impl ReadState {
     pub(super) fn report(&self, path: &[String], impact: Impact, message: String) {
         let mut progress = self.progress.borrow_mut();
         progress.has_errors |= impact.severity == Severity::Error;
-        progress.remarks.insert((path.to_vec(), message), impact);
+        progress.diagnostics.insert((path.to_vec(), message), impact);
     }
 
     pub(super) fn charge(&self, path: &[String], bytes: usize) -> Option<()> {
@@ -137,11 +140,11 @@ impl ReadState {
     }
 
     /// All diagnostics, with a warning for each field of `manifest` that nothing has read.
-    pub fn conclude(&self, manifest: &Value) -> Vec<Remark> {
+    pub fn conclude(&self, manifest: &Value) -> Vec<Diagnostic> {
         let mut progress = self.progress.take();
         progress.warn_of_unread(manifest, &mut Vec::new(), false);
         let mut distinct = IndexMap::new();
-        for ((path, message), impact) in progress.remarks {
+        for ((path, message), impact) in progress.diagnostics {
             let (path, is_below_fault) = nearest(manifest, path);
             if !is_below_fault {
                 distinct.insert((path, message), impact);
@@ -153,10 +156,10 @@ impl ReadState {
             .collect()
     }
 
-    pub(super) fn place(&self, path: Segments, message: String, impact: Impact) -> Remark {
+    pub(super) fn place(&self, path: Segments, message: String, impact: Impact) -> Diagnostic {
         let path = Path([self.prefix.clone(), path].concat());
         let Impact { severity, only_off_cluster } = impact;
-        Remark { document: self.document, path, severity, only_off_cluster, message }
+        Diagnostic { document: self.document, path, severity, only_off_cluster, message }
     }
 }
 
@@ -189,7 +192,7 @@ impl Progress {
     }
 
     fn warn(&mut self, path: &Segments, only_off_cluster: bool, message: String) {
-        self.remarks.insert(
+        self.diagnostics.insert(
             (path.clone(), message),
             Impact { severity: Severity::Warning, only_off_cluster },
         );

@@ -11,7 +11,7 @@ pub fn batch(settings: &str) -> String {
 #[test]
 fn all_pods_share_the_backoff_limit() {
     let text = batch("completions: 10, parallelism: 3, activeDeadlineSeconds: 90");
-    assert_eq!(remarks(&text), [""; 0]);
+    assert_eq!(diagnostics(&text), [""; 0]);
     let job = job(&text);
     let task = &job.tasks["main"];
     assert_eq!((task.replicas, task.parallelism, &task.gang), (Some(10), Some(3), &None));

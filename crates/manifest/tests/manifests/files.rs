@@ -12,7 +12,7 @@ fn a_field_that_nothing_reads_is_named() {
             "image: busybox, securityContext: {readOnlyRootFilesystem: true}",
         );
     assert_eq!(
-        remarks(&text),
+        diagnostics(&text),
         [
             "Warning spec.backofLimit: is ignored; did you mean `backoffLimit`?",
             "Warning spec.colour: is ignored",
@@ -26,7 +26,7 @@ fn a_field_that_nothing_reads_is_named() {
 fn a_bad_manifest_holds_up_no_other() {
     let translation = translated(&(batch("").replace("busybox", "7") + &batch("")));
     assert_eq!(
-        translation.remarks.iter().map(|diagnostic| diagnostic.document).collect::<Vec<_>>(),
+        translation.diagnostics.iter().map(|diagnostic| diagnostic.document).collect::<Vec<_>>(),
         [0]
     );
     assert_eq!(translation.items.iter().map(|(document, _)| *document).collect::<Vec<_>>(), [1]);
@@ -37,7 +37,7 @@ fn a_list_stands_for_its_items() {
     let items = [batch(""), manifest("v1", "Service", "type: ClusterIP")]
         .map(|item| item.replace("\n---\n", ""));
     let text = format!("{{apiVersion: v1, kind: List, items: [{}]}}", items.join(", "));
-    assert_eq!(remarks(&text), ["Warning items.1.kind: this Service is not created"]);
+    assert_eq!(diagnostics(&text), ["Warning items.1.kind: this Service is not created"]);
     assert_eq!(job(&text).name.as_str(), "j");
 }
 
@@ -52,7 +52,7 @@ fn any_other_kind_is_named_and_left_out() {
         ("dataflow.example.com/v1", "Job"),
     ] {
         let text = manifest(version, kind, "") + &batch("");
-        assert_eq!(remarks(&text), [format!("Warning kind: this {kind} is not created")]);
+        assert_eq!(diagnostics(&text), [format!("Warning kind: this {kind} is not created")]);
         let translation = translated(&text);
         assert_eq!((translation.items.len(), translation.unsupported.len()), (1, 1));
     }

@@ -21,7 +21,7 @@ const PAIR: &[(&str, &str)] =
 #[test]
 fn each_child_is_a_task_with_upstreams_names_and_labels() {
     let text = set("network: {subdomain: net}, coordinator: {replicatedJob: lead}", PAIR);
-    assert_eq!(remarks(&text), [""; 0]);
+    assert_eq!(diagnostics(&text), [""; 0]);
     let job = job(&text);
     assert_eq!(
         job.tasks.keys().map(|name| name.as_str()).collect::<Vec<_>>(),

@@ -36,7 +36,7 @@ fn rules(kind: &str, settings: &str, roles: &[(&str, &str)]) -> serde_json::Valu
 fn tf_config_is_upstreams_text() {
     let text = training("TFJob", "", &[WORKERS, ("ps", ""), ("Evaluator", "")])
         .replace("name: j", "name: j, namespace: ml");
-    assert_eq!(remarks(&text), [""; 0]);
+    assert_eq!(diagnostics(&text), [""; 0]);
     let job = job(&text);
     let worker = replica(&job, "worker", 1);
     let config = r#"TF_CONFIG={"cluster":{"evaluator":["j-evaluator-0.ml.svc:2222"],"ps":["j-ps-0.ml.svc:2222"],"worker":["j-worker-0.ml.svc:2222","j-worker-1.ml.svc:2222"]},"task":{"type":"worker","index":1},"environment":"cloud"}"#;
@@ -193,7 +193,7 @@ fn restart_policies_and_the_run_policy_become_the_jobs_lifecycle() {
         ("Worker", "replicas: 3, restartPolicy: ExitCode"),
     ];
     let text = training("TFJob", settings, &roles);
-    assert_eq!(remarks(&text), [""; 0]);
+    assert_eq!(diagnostics(&text), [""; 0]);
     let job = job(&text);
     assert_eq!(policies(&job.tasks["chief"]), ["AttemptFailed FailJob"]);
     assert_eq!(policies(&job.tasks["ps"]), ["AttemptFailed RestartReplica"]);

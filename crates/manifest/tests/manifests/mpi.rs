@@ -18,7 +18,7 @@ const NO_GPUS: &str = "NVIDIA_DRIVER_CAPABILITIES= NVIDIA_VISIBLE_DEVICES=";
 #[test]
 fn the_first_version_reaches_workers_through_a_script() {
     let text = v1("slotsPerWorker: 4, cleanPodPolicy: Running");
-    assert_eq!(remarks(&text), [""; 0]);
+    assert_eq!(diagnostics(&text), [""; 0]);
     let job = job(&text);
     let launcher = replica(&job, "launcher", 0);
     let worker = replica(&job, "worker", 1);

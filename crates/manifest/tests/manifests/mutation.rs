@@ -22,7 +22,11 @@ fn mutate(replacement: &Value, check: impl Fn(&str, &Value, Translation)) {
     };
     for manifest in manifests {
         let untouched = translate(&[manifest.clone(), config.clone()], &[]);
-        assert!(!is_stopped(&untouched) && !untouched.items.is_empty(), "{:#?}", untouched.remarks);
+        assert!(
+            !is_stopped(&untouched) && !untouched.items.is_empty(),
+            "{:#?}",
+            untouched.diagnostics
+        );
         let mut places = Vec::new();
         pointers(manifest, "", &mut places);
         for place in places {
@@ -35,7 +39,7 @@ fn mutate(replacement: &Value, check: impl Fn(&str, &Value, Translation)) {
 }
 
 fn is_stopped(translation: &Translation) -> bool {
-    translation.remarks.iter().any(|diagnostic| diagnostic.severity > Severity::Warning)
+    translation.diagnostics.iter().any(|diagnostic| diagnostic.severity > Severity::Warning)
 }
 
 #[test]
@@ -62,7 +66,7 @@ fn any_value_gives_a_valid_job_or_a_reason() {
 fn a_bare_number_is_an_error_wherever_it_is_the_wrong_type() {
     mutate(&json!(7), |what, old, translation| {
         let has_error =
-            translation.remarks.iter().any(|diagnostic| diagnostic.severity == Severity::Error);
+            translation.diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error);
         // A `List` is only unpacked.
         assert!(has_error || old.is_number() || what == r#""List" /apiVersion = 7"#, "{what}");
     });
@@ -70,9 +74,9 @@ fn a_bare_number_is_an_error_wherever_it_is_the_wrong_type() {
 
 #[track_caller]
 fn assert_too_large(manifests: &[Value]) {
-    let Translation { items, remarks, .. } = translate(manifests, &[]);
+    let Translation { items, diagnostics, .. } = translate(manifests, &[]);
     let errors: Vec<_> =
-        remarks.iter().filter(|diagnostic| diagnostic.severity == Severity::Error).collect();
+        diagnostics.iter().filter(|diagnostic| diagnostic.severity == Severity::Error).collect();
     assert!(!items.iter().any(|(_, item)| matches!(item, Item::Job(_))));
     assert_eq!(errors.len(), 1, "{errors:?}");
     assert!(errors[0].message.contains("would grow past"), "{errors:?}");

@@ -46,7 +46,7 @@ fn variables_expand_as_the_kubelet_does() {
 #[test]
 fn variables_that_double_each_other_are_stopped() {
     let doubling = "{name: A, value: '$(A)$(A)'}, ".repeat(60);
-    let found = remarks(&pod("", &format!("env: [{{name: A, value: xx}}, {doubling}]")));
+    let found = diagnostics(&pod("", &format!("env: [{{name: A, value: xx}}, {doubling}]")));
     assert!(
         found[0].starts_with("Error spec.template.spec.containers.0.env.16.value: A is longer"),
         "{found:?}"
@@ -64,7 +64,7 @@ fn variables_come_from_configs_and_from_the_pod() {
         {name: CPUS, valueFrom: {resourceFieldRef: {resource: requests.cpu}}},
         {name: MIB, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: 1Mi}}}]";
     let text = pod("", container) + CONFIGS;
-    assert_eq!(remarks(&text), [""; 0]);
+    assert_eq!(diagnostics(&text), [""; 0]);
     let job = job(&text);
     assert_eq!(
         replica(&job, "main", 1).env().join(" "),
@@ -183,7 +183,7 @@ fn volumes_become_folders_and_files() {
     let mounts = ["tmp", "shm", "host", "conf", "all"]
         .map(|name| format!("{{name: {name}, mountPath: /{name}}}"));
     let text = pod(volumes, &format!("volumeMounts: [{}]", mounts.join(", "))) + CONFIGS;
-    assert_eq!(remarks(&text), [""; 0]);
+    assert_eq!(diagnostics(&text), [""; 0]);
     let job = job(&text);
     let expected = "[{at: /tmp, folder: tmp}, {at: /shm, folder: shm, in_memory: true}, {at: /host, host: /srv, host_type: folder}, {at: /conf, files: conf, read_only: true}, {at: /all, files: all, read_only: true}]";
     assert_eq!(field(&job, "/tasks/main/mounts"), yaml(expected));

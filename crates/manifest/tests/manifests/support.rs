@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ganger_manifest::{Item, Severity, Translation, translate};
-use ganger_spec::{Command, JobSpec, Policy, Process, Reference, Room, TaskSpec};
+use ganger_spec::{ByteBudget, Command, JobSpec, Policy, Process, Reference, TaskSpec};
 use serde_json::Value;
 
 /// The smallest container.
@@ -35,24 +35,24 @@ pub fn translated(yaml: &str) -> Translation {
 
 /// Each diagnostic as `SEVERITY PATH: MESSAGE`, with `*` after the severity if it holds only off a
 /// cluster.
-pub fn remarks(yaml: &str) -> Vec<String> {
-    let line = |diagnostic: &ganger_manifest::Remark| {
+pub fn diagnostics(yaml: &str) -> Vec<String> {
+    let line = |diagnostic: &ganger_manifest::Diagnostic| {
         let star = if diagnostic.only_off_cluster { "*" } else { "" };
         format!("{:?}{star} {}: {}", diagnostic.severity, diagnostic.path, diagnostic.message)
     };
-    translated(yaml).remarks.iter().map(line).collect()
+    translated(yaml).diagnostics.iter().map(line).collect()
 }
 
 /// Each diagnostic as `SEVERITY PATH`.
 pub fn diagnosed_fields(yaml: &str) -> Vec<String> {
-    remarks(yaml).iter().map(|line| line.split_once(": ").unwrap().0.to_owned()).collect()
+    diagnostics(yaml).iter().map(|line| line.split_once(": ").unwrap().0.to_owned()).collect()
 }
 
 #[track_caller]
 pub fn assert_refused(yaml: &str, path: &str, words: &str) {
-    let Translation { items, remarks, .. } = translated(yaml);
+    let Translation { items, diagnostics, .. } = translated(yaml);
     let errors: Vec<_> =
-        remarks.iter().filter(|diagnostic| diagnostic.severity == Severity::Error).collect();
+        diagnostics.iter().filter(|diagnostic| diagnostic.severity == Severity::Error).collect();
     let is_meant = errors.len() == 1 && errors[0].path.to_string() == path;
     assert!(is_meant && errors[0].message.contains(words), "{path}: {words}\n{errors:#?}");
     assert_eq!(items, []);
@@ -65,7 +65,7 @@ pub fn jobs(translation: Translation) -> Vec<JobSpec> {
 
 #[track_caller]
 pub fn job(yaml: &str) -> JobSpec {
-    jobs(translated(yaml)).pop().unwrap_or_else(|| panic!("no job: {:#?}", remarks(yaml)))
+    jobs(translated(yaml)).pop().unwrap_or_else(|| panic!("no job: {:#?}", diagnostics(yaml)))
 }
 
 /// Each policy as `TRIGGER[ EXIT][ after SPAN] ACTION[ uncounted]`.
@@ -190,7 +190,7 @@ impl Replica<'_> {
         let lookup = |name: &str| {
             name.parse().map(|reference| self.value(&reference)).ok().or(env.get(name).cloned())
         };
-        Command::expand(&[run.words(), &args].concat(), &Room::for_exec(), lookup).unwrap()
+        Command::expand(&[run.words(), &args].concat(), &ByteBudget::for_exec(), lookup).unwrap()
     }
 
     pub fn hostnames(self) -> Vec<String> {

@@ -25,7 +25,7 @@ fn env_and_svc_give_indexes_hosts_and_files() {
         "plugins: {env: [], svc: null}",
         &["name: ps, replicas: 1", "name: my-worker, replicas: 2"],
     );
-    assert_eq!(remarks(&text), [""; 0]);
+    assert_eq!(diagnostics(&text), [""; 0]);
     let job = job(&text);
     let worker = replica(&job, "my-worker", 1);
     assert_eq!(
@@ -309,7 +309,7 @@ fn too_many_hosts_are_refused_before_they_are_listed() {
 fn a_minimum_that_upstream_would_take_for_success_is_warned_of() {
     let low = with("minAvailable: 2", PAIR);
     assert_eq!(diagnosed_fields(&low), ["Warning spec.minAvailable"]);
-    assert!(remarks(&low)[0].contains("`minSuccess: 2`"));
+    assert!(diagnostics(&low)[0].contains("`minSuccess: 2`"));
     let own = &["name: a, replicas: 1", "name: b, replicas: 3, minAvailable: 1"];
     assert_eq!(
         diagnosed_fields(&with("queue: default", own)),
@@ -321,6 +321,6 @@ fn a_minimum_that_upstream_would_take_for_success_is_warned_of() {
         "policies: [{event: TaskCompleted, action: CompleteJob}]",
         "policies: [{event: PodFailed, action: RestartJob}]",
     ] {
-        assert_eq!(remarks(&with(settled, own)), [""; 0], "{settled}");
+        assert_eq!(diagnostics(&with(settled, own)), [""; 0], "{settled}");
     }
 }

@@ -74,7 +74,7 @@ fn a_flow_is_jobs_in_order_from_stored_templates_and_its_own_files() {
     };
     let text = flow("{name: b, dependsOn: {targets: [a]}}, {name: a}") + &job_template("b");
     let translation = translate(&documents(&text), &[stored]);
-    assert_eq!(translation.remarks, []);
+    assert_eq!(translation.diagnostics, []);
     let jobs = jobs(translation);
     assert_eq!(jobs.iter().map(|job| job.name.as_str()).collect::<Vec<_>>(), ["j-a", "j-b"]);
     assert_eq!(field(&jobs[1], "/after"), yaml("{j-a: succeeded}"));

@@ -94,8 +94,8 @@ fn prepare(mut spec: JobSpec) -> Result<JobSpec, Error> {
         || spec.framework.is_some()
         || spec.tasks.values().any(|task| task.framework.is_some())
     {
-        spec.wire_frameworks();
-        refuse_problems(&name, spec.settle_on_host())?;
+        spec.expand_frameworks();
+        refuse_problems(&name, spec.adapt_to_host())?;
         refuse_problems(&name, validate(&spec))?;
     }
     Ok(spec)

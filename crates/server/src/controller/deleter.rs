@@ -7,22 +7,22 @@ use std::{
     thread,
 };
 
-use ganger_archive::Shelf;
+use ganger_archive::ArchiveStore;
 use ganger_controller::Committed;
 
 use crate::os::random;
 
 /// Moves the files that a commit has let go of out of the way, and deletes them on its own thread.
 pub struct FileDeleter {
-    shelf: Shelf,
+    archives: ArchiveStore,
     work: mpsc::Sender<PathBuf>,
 }
 
 impl FileDeleter {
     /// Begins with what earlier leaders left: uploads in part, and deletions.
-    pub fn start(shelf: Shelf) -> io::Result<Self> {
+    pub fn start(archives: ArchiveStore) -> io::Result<Self> {
         let (work, paths) = mpsc::channel();
-        let left = fs::read_dir(shelf.scraps()).into_iter().flatten().flatten();
+        let left = fs::read_dir(archives.temporary_folder()).into_iter().flatten().flatten();
         let left: Vec<_> = left.map(|entry| entry.path()).collect();
         let delete_all = move || {
             for path in left.into_iter().chain(paths) {
@@ -30,15 +30,15 @@ impl FileDeleter {
             }
         };
         thread::Builder::new().name("deleter".into()).spawn(delete_all)?;
-        Ok(Self { shelf, work })
+        Ok(Self { archives, work })
     }
 
     pub fn delete_unused(&self, committed: &Committed) {
         for job in &committed.removed {
-            self.discard(&self.shelf.outputs_of(*job));
+            self.discard(&self.archives.outputs_of(*job));
         }
         for snapshot in &committed.unused_snapshots {
-            self.discard(&self.shelf.snapshot(snapshot));
+            self.discard(&self.archives.snapshot(snapshot));
         }
     }
 
@@ -47,8 +47,10 @@ impl FileDeleter {
             return;
         }
         let name = u64::from_ne_bytes(random().unwrap_or_default());
-        let moved = self.shelf.scraps().join(format!("{name:016x}"));
-        match fs::create_dir_all(self.shelf.scraps()).and_then(|()| fs::rename(path, &moved)) {
+        let moved = self.archives.temporary_folder().join(format!("{name:016x}"));
+        match fs::create_dir_all(self.archives.temporary_folder())
+            .and_then(|()| fs::rename(path, &moved))
+        {
             Ok(()) => drop(self.work.send(moved)),
             // A full disk can refuse even a new name. Later, the path may be in use again.
             Err(_) => delete(path),

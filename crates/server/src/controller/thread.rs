@@ -295,10 +295,10 @@ impl ControllerThread {
         if committed.changes.iter().any(|change| matches!(change, Change::Node(..))) {
             watchers.node_changed();
         }
-        if committed.stirs_standing {
+        if committed.parents_changed {
             watchers.parents_changed();
         }
-        if committed.stirs_webhooks {
+        if committed.webhooks_changed {
             watchers.webhooks_changed();
         }
     }

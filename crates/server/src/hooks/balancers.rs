@@ -12,7 +12,7 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 use ganger_api::{Error, word};
 use ganger_linux::Account;
 use ganger_services::service::Call;
-use ganger_spec::{Balancer, Command, Env, JobId, Room};
+use ganger_spec::{Balancer, ByteBudget, Command, Env, JobId};
 use serde_json::json;
 use tracing::Instrument;
 
@@ -57,7 +57,7 @@ async fn call_and_report(term: &Term, poster: &Poster, call: Call) -> JobId {
     let succeeded = outcome.is_ok();
     tracing::debug!(parent: &span, succeeded, duration = ?began.elapsed(), "called");
     let report = term.controller.commit(move |controller, now| {
-        controller.hear_balancer(now, &call, outcome);
+        controller.report_balancer_call(now, &call, outcome);
         Ok(())
     });
     // If this fails, the controller recovers and asks again.
@@ -102,7 +102,7 @@ async fn prepare(call: &Call, run: &Command) -> Result<tokio::process::Command, 
     let words: Vec<_> = match run {
         Command::Shell(script) => ganger_spec::Shell::from(spec.shell.as_deref()).words(script),
         Command::Argv(words) => {
-            Command::expand(words, &Room::for_exec(), |name| variables.get(name))
+            Command::expand(words, &ByteBudget::for_exec(), |name| variables.get(name))
                 .map_err(|error| format!("it could not start: {error}"))?
         }
     };

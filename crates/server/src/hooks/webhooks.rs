@@ -116,7 +116,7 @@ async fn deliver(term: &Term, poster: &Poster, delivery: Delivery) -> Result<(),
     tracing::debug!(notice = %id, ?outcome, duration = ?began.elapsed(), "posted");
     let reported = outcome.clone();
     let report = term.controller.commit(move |controller, now| {
-        controller.hear_webhook(now, &delivery, reported);
+        controller.report_delivery(now, &delivery, reported);
         Ok(())
     });
     report.await.map_err(|error| error.message)?;

@@ -77,7 +77,7 @@ pub(super) fn lead_one_term(shared: &Arc<Shared>, opened: OpenStore) -> anyhow::
     let report = move |reports| drop(sender.send(Input::Reports(reports)));
     let engine =
         server.engine.start(context, Box::new(report)).context("cannot start the engine")?;
-    let deleter = FileDeleter::start(server.shelf())?;
+    let deleter = FileDeleter::start(server.archives())?;
     let subscribers = Subscribers {
         watchers: Arc::clone(&term.watchers),
         keyring: Arc::clone(&term.keyring),

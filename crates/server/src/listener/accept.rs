@@ -48,8 +48,8 @@ impl TcpEndpoint {
         Ok(Self {
             listener: TcpListener::from_std(listener)?,
             tls: listen.certificate.as_ref().map(Certificate::acceptor).transpose()?,
-            permits: Arc::new(Semaphore::new(listen.most_connections.min(affordable))),
-            head_timeout: listen.patience,
+            permits: Arc::new(Semaphore::new(listen.max_connections.min(affordable))),
+            head_timeout: listen.client_timeout,
             body_timeout: listen.body_timeout(),
         })
     }

@@ -17,7 +17,7 @@ pub fn backup(home: &Home, store: &StoreConfig, out: impl Write) -> anyhow::Resu
     match store {
         StoreConfig::Sqlite => {
             let folder = home.path().display();
-            if let Some(url) = Setup::recall(home)?.etcd {
+            if let Some(url) = Setup::load(home)?.etcd {
                 bail!("the last server in {folder} kept its state in etcd; pass --store {url}");
             }
             ensure!(home.has_store(), "there is no store in {folder}");
@@ -48,7 +48,7 @@ pub fn restore(home: &Home, store: &StoreConfig, file: File) -> anyhow::Result<u
             let records = ganger_store::restore(input, &mut store);
             store.close();
             let records = records?;
-            Setup { etcd: None, ..Setup::recall(home)? }.remember(home)?;
+            Setup { etcd: None, ..Setup::load(home)? }.save(home)?;
             Ok(records)
         }
         StoreConfig::Etcd(config) => {

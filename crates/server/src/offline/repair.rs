@@ -12,7 +12,7 @@ use crate::controller::Timeline;
 /// Repairs the SQLite store of a stopped server. Returns lines that say what was kept and lost.
 pub fn repair(home: &Home) -> anyhow::Result<Vec<String>> {
     let _lock = home.lock_stopped()?;
-    if let Some(url) = Setup::recall(home)?.etcd {
+    if let Some(url) = Setup::load(home)?.etcd {
         bail!("the last server here kept its state in {url}, and a repair is for SQLite");
     }
 

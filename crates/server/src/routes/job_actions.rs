@@ -39,7 +39,7 @@ pub async fn submit(
     let accepted = if is_quick { check() } else { blocking(check).await }?;
     quota::check(&term.server, &caller).await?;
     let submitter = caller.clone();
-    let shelf = term.server.shelf();
+    let archives = term.server.archives();
     let log_dir = term.server.log_dir.clone();
     let submit = move |controller: &mut Controller, now| {
         for plan in &accepted.plans {
@@ -49,7 +49,7 @@ pub async fn submit(
         if let Some(snapshot) =
             accepted.plans.first().and_then(|plan| plan.submission.snapshot.as_ref())
         {
-            super::snapshots::find(&shelf, snapshot)?;
+            super::snapshots::find(&archives, snapshot)?;
         }
         let jobs = controller.submit(now, accepted)?;
         if query.attached == Some(true) {

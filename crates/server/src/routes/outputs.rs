@@ -8,7 +8,7 @@ use std::{
 
 use axum::{extract::State, response::Response};
 use ganger_api::{Error, OutputsQuery};
-use ganger_archive::{Shelf, Source, outputs::Bundle};
+use ganger_archive::{ArchiveStore, Source, outputs::Bundle};
 use ganger_controller::find_part;
 use ganger_core::Plan;
 use ganger_linux::Account;
@@ -34,14 +34,15 @@ pub async fn outputs(
     let plan = term.plan(id).await?;
     let find = move || {
         let location = OutputLocation::of(&term.server, id, &plan)?;
-        Ok((location.with(|shelf| choose(shelf, id, &plan, &query))?, location))
+        Ok((location.with(|archives| choose(archives, id, &plan, &query))?, location))
     };
     let (chosen, location) = blocking(find).await?;
     Ok(stream_of("application/x-tar", async move |pieces| {
         let send = move || -> io::Result<()> {
             let mut bundle = Bundle::new(BufWriter::with_capacity(PIECE_BYTES, pieces));
             for (source, folder) in chosen {
-                bundle.add(&folder, location.with(|shelf| shelf.open_outputs(id, source))?)?;
+                bundle
+                    .add(&folder, location.with(|archives| archives.open_outputs(id, source))?)?;
             }
             bundle.finish()
         };
@@ -52,32 +53,35 @@ pub async fn outputs(
 
 /// Where a job's outputs are, with the account whose rights it takes to look there.
 struct OutputLocation {
-    shelf: Shelf,
+    archives: ArchiveStore,
     account: Option<Account>,
 }
 
 impl OutputLocation {
     fn of(server: &ServerState, id: JobId, plan: &Plan) -> Result<Self, Error> {
         let Some(run_as) = &plan.submission.run_as else {
-            return Ok(Self { shelf: server.shelf(), account: None });
+            return Ok(Self { archives: server.archives(), account: None });
         };
         Ok(Self {
-            shelf: server.engine.shelf_of_account(run_as, id).unwrap_or_else(|| server.shelf()),
+            archives: server
+                .engine
+                .archives_of_account(run_as, id)
+                .unwrap_or_else(|| server.archives()),
             account: Some(Account::for_job(run_as).map_err(Error::not_found)?),
         })
     }
 
-    fn with<T>(&self, look: impl FnOnce(&Shelf) -> T) -> T {
+    fn with<T>(&self, look: impl FnOnce(&ArchiveStore) -> T) -> T {
         match &self.account {
-            Some(account) => account.act(|| look(&self.shelf)),
-            None => look(&self.shelf),
+            Some(account) => account.act(|| look(&self.archives)),
+            None => look(&self.archives),
         }
     }
 }
 
 /// One attempt of each replica, with the folder for its files.
 fn choose(
-    shelf: &Shelf,
+    archives: &ArchiveStore,
     id: JobId,
     plan: &Plan,
     query: &OutputsQuery,
@@ -89,7 +93,7 @@ fn choose(
     if tasks.is_empty() {
         return Err(Error::not_found(format!("{what} declares no `outputs`")));
     }
-    let mut sources = shelf.sources(id).map_err(Error::unavailable)?;
+    let mut sources = archives.sources(id).map_err(Error::unavailable)?;
     sources.retain(|source| {
         tasks.binary_search(&source.task).is_ok()
             && query.index.is_none_or(|index| index == source.index)

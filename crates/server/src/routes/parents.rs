@@ -10,7 +10,7 @@ use ganger_api::{
     Bounce, Error, Job, Lapse, Parent, ParentEvent, ParentEventsQuery, ParentWaitQuery, Rollback,
     Scale, Trigger,
 };
-use ganger_controller::{Order, parent_events};
+use ganger_controller::{ParentCommand, parent_events};
 use ganger_core::Time;
 use ganger_services::Identity;
 use ganger_spec::{JobId, JobRef};
@@ -21,16 +21,12 @@ use crate::{access::Caller, admission::check_key, controller::Controller, term::
 /// List services, schedules and templates
 #[utoipa::path(get, path = "/v1/standing", operation_id = "list_standing", responses((status = 200, body = Vec<Parent>), Refusals))]
 pub async fn list_parents(State(term): State<Arc<Term>>) -> Reply<Vec<Parent>> {
-    Ok(Json(
-        term.controller
-            .ask(|thread| Ok(thread.controller.all_standing(thread.clock.now())))
-            .await?,
-    ))
+    Ok(Json(term.controller.ask(|thread| Ok(thread.controller.parents(thread.clock.now()))).await?))
 }
 
 async fn id_of(term: &Term, caller: Caller, target: JobRef) -> Result<JobId, Error> {
     term.controller
-        .ask(move |thread| Ok(thread.controller.find_standing(&caller.name, &target)?.id))
+        .ask(move |thread| Ok(thread.controller.find_parent(&caller.name, &target)?.id))
         .await
 }
 
@@ -49,9 +45,7 @@ pub async fn parent(
     loop {
         let found = term
             .controller
-            .ask(move |thread| {
-                thread.controller.describe_standing(thread.clock.now(), id, operation)
-            })
+            .ask(move |thread| thread.controller.describe_parent(thread.clock.now(), id, operation))
             .await?;
         let is_as_asked = found.service.as_ref().is_none_or(|service| {
             let is_stopping =
@@ -98,22 +92,27 @@ fn find_own(
     caller: &Caller,
     target: &JobRef,
 ) -> Result<(Identity, Parent), Error> {
-    let identity = controller.find_standing(&caller.name, target)?;
-    let described = controller.describe_standing(now, identity.id, None)?;
+    let identity = controller.find_parent(&caller.name, target)?;
+    let described = controller.describe_parent(now, identity.id, None)?;
     caller.check_owns(&described.job)?;
     Ok((identity, described))
 }
 
 /// Carries out an order, and describes the parent as it then is, or as it was if it is gone.
-async fn order(term: Arc<Term>, caller: Caller, target: JobRef, order: Order) -> Reply<Parent> {
+async fn command_parent(
+    term: Arc<Term>,
+    caller: Caller,
+    target: JobRef,
+    command: ParentCommand,
+) -> Reply<Parent> {
     let change = move |controller: &mut Controller, now| {
         let (identity, before) = find_own(controller, now, &caller, &target)?;
-        Ok((controller.order(now, &caller.name, &identity, order)?, before))
+        Ok((controller.command_parent(now, &caller.name, &identity, command)?, before))
     };
     let changed = term.controller.change_then(change, |thread, (operation, before)| {
         Ok(thread
             .controller
-            .describe_standing(thread.clock.now(), before.job.id, operation)
+            .describe_parent(thread.clock.now(), before.job.id, operation)
             .unwrap_or(before))
     });
     Ok(Json(changed.await?))
@@ -128,7 +127,7 @@ pub async fn remove_parent(
     caller: Caller,
     JobPath(target): JobPath,
 ) -> Reply<Parent> {
-    order(term, caller, target, Order::Remove).await
+    command_parent(term, caller, target, ParentCommand::Remove).await
 }
 
 /// Stop a service's instances, or drop a schedule's runs
@@ -139,7 +138,7 @@ pub async fn suspend_parent(
     JobPath(target): JobPath,
     Payload(lapse): Payload<Lapse>,
 ) -> Reply<Parent> {
-    order(term, caller, target, Order::Suspend(lapse)).await
+    command_parent(term, caller, target, ParentCommand::Suspend(lapse)).await
 }
 
 /// Let a suspended service or schedule go on
@@ -150,7 +149,7 @@ pub async fn resume_parent(
     JobPath(target): JobPath,
     Payload(lapse): Payload<Lapse>,
 ) -> Reply<Parent> {
-    order(term, caller, target, Order::Resume(lapse)).await
+    command_parent(term, caller, target, ParentCommand::Resume(lapse)).await
 }
 
 /// Replace a service's instances
@@ -162,7 +161,7 @@ pub async fn bounce(
     Payload(bounce): Payload<Bounce>,
 ) -> Reply<Parent> {
     check_key(bounce.key.as_deref())?;
-    order(term, caller, target, Order::Bounce(bounce)).await
+    command_parent(term, caller, target, ParentCommand::Bounce(bounce)).await
 }
 
 /// Set a service's number of instances
@@ -173,7 +172,7 @@ pub async fn scale(
     JobPath(target): JobPath,
     Payload(scale): Payload<Scale>,
 ) -> Reply<Parent> {
-    order(term, caller, target, Order::Scale(scale)).await
+    command_parent(term, caller, target, ParentCommand::Scale(scale)).await
 }
 
 /// Deploy a copy of an earlier revision
@@ -185,7 +184,7 @@ pub async fn rollback(
     Payload(rollback): Payload<Rollback>,
 ) -> Reply<Parent> {
     check_key(rollback.key.as_deref())?;
-    order(term, caller, target, Order::Rollback(rollback)).await
+    command_parent(term, caller, target, ParentCommand::Rollback(rollback)).await
 }
 
 /// Let a deploy go on past its canaries
@@ -195,7 +194,7 @@ pub async fn promote(
     caller: Caller,
     JobPath(target): JobPath,
 ) -> Reply<Parent> {
-    order(term, caller, target, Order::Promote).await
+    command_parent(term, caller, target, ParentCommand::Promote).await
 }
 
 /// Cancel the deploy or bounce that is under way
@@ -205,7 +204,7 @@ pub async fn cancel_operation(
     caller: Caller,
     JobPath(target): JobPath,
 ) -> Reply<Parent> {
-    order(term, caller, target, Order::Cancel).await
+    command_parent(term, caller, target, ParentCommand::Cancel).await
 }
 
 /// Clear a crash loop, and start what is missing at once
@@ -215,7 +214,7 @@ pub async fn retry_service(
     caller: Caller,
     JobPath(target): JobPath,
 ) -> Reply<Parent> {
-    order(term, caller, target, Order::Retry).await
+    command_parent(term, caller, target, ParentCommand::Retry).await
 }
 
 /// Run a template or a schedule now

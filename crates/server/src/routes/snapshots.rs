@@ -9,7 +9,7 @@ use std::{
 use axum::{Json, body::Body, extract::State};
 use futures_util::StreamExt;
 use ganger_api::{Error, Snapshot};
-use ganger_archive::{Shelf, publish, snapshot};
+use ganger_archive::{ArchiveStore, publish, snapshot};
 use ganger_spec::{Bytes, SnapshotId, limits::SNAPSHOT_BYTES};
 use tempfile::NamedTempFile;
 
@@ -19,8 +19,8 @@ use crate::{
     server_state::ServerState, term::Term,
 };
 
-pub fn find(shelf: &Shelf, id: &SnapshotId) -> Result<Snapshot, Error> {
-    match shelf.snapshot(id).metadata() {
+pub fn find(archives: &ArchiveStore, id: &SnapshotId) -> Result<Snapshot, Error> {
+    match archives.snapshot(id).metadata() {
         Ok(found) => Ok(Snapshot { digest: id.digest, bytes: found.len() }),
         Err(error) if error.kind() == ErrorKind::NotFound => {
             Err(Error::not_found(format!("{} has uploaded no snapshot {}", id.owner, id.digest)))
@@ -37,7 +37,7 @@ pub async fn snapshot(
     DigestPath(digest): DigestPath,
 ) -> Reply<Snapshot> {
     let id = SnapshotId { owner: caller.name, digest };
-    Ok(Json(blocking(move || find(&term.server.shelf(), &id)).await?))
+    Ok(Json(blocking(move || find(&term.server.archives(), &id)).await?))
 }
 
 /// Upload a snapshot: a tar archive, compressed with gzip, under its SHA-256
@@ -51,7 +51,7 @@ pub async fn upload(
     body: Body,
 ) -> Reply<Snapshot> {
     let quota_left = quota::check(&term.server, &caller).await?;
-    let shelf = term.server.shelf();
+    let archives = term.server.archives();
     let id = SnapshotId { owner: caller.name, digest };
     let draft = receive(&term.server, body, quota_left).await?;
     let check = move || snapshot::check(draft.as_file(), digest).map(|()| draft).map_err(refused);
@@ -61,7 +61,7 @@ pub async fn upload(
     term.controller.commit(expect).await?;
     let store = move || {
         let bytes = draft.as_file().metadata().map_err(unstored)?.len();
-        publish(draft, &shelf.snapshot(&id)).map_err(unstored)?;
+        publish(draft, &archives.snapshot(&id)).map_err(unstored)?;
         Ok(Snapshot { digest, bytes })
     };
     Ok(Json(blocking(store).await?))
@@ -73,7 +73,7 @@ async fn receive(
     body: Body,
     quota_left: Option<Bytes>,
 ) -> Result<NamedTempFile, Error> {
-    let folder = server.shelf().scraps();
+    let folder = server.archives().temporary_folder();
     let begin = move || fs::create_dir_all(&folder).and_then(|()| NamedTempFile::new_in(folder));
     let mut draft = blocking(|| begin().map_err(unstored)).await?;
     let mut pieces = body.into_data_stream();

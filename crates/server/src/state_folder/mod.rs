@@ -59,7 +59,7 @@ impl FolderMonitor {
         lock: mem::ManuallyDrop<File>,
     ) -> anyhow::Result<Self> {
         let home = &dispatcher.server.home;
-        setup.remember(home)?;
+        setup.save(home)?;
         let writes_server_log = standard_error().is_ok_and(|file| is_at(&file, &home.server_log()));
         let sockets = Sockets::open(&dispatcher)?;
         Ok(Self { dispatcher, setup, lock, sockets, writes_server_log, missing: Vec::new() })
@@ -156,7 +156,7 @@ impl FolderMonitor {
         }
         server.prepare_logs()?;
         server.tailer.watch_again();
-        self.setup.remember(home)?;
+        self.setup.save(home)?;
         server.engine.remember(home);
         self.restore_server_log()
     }

@@ -171,7 +171,8 @@ impl Service {
     pub(super) fn track_readiness(&mut self, cx: &mut Reconciliation) {
         for position in 0..self.record.instances.len() {
             let instance = &mut self.record.instances[position];
-            let is_ready = cx.core.sighting(instance.job).is_some_and(|attempt| attempt.is_ready);
+            let is_ready =
+                cx.core.sole_attempt(instance.job).is_some_and(|attempt| attempt.is_ready);
             instance.ready_since = if is_ready {
                 Some(instance.ready_since.unwrap_or(cx.now).min(cx.now))
             } else {
@@ -204,7 +205,7 @@ impl Service {
             if !instance.is_retiring
                 && instance.ready_since.is_none()
                 && let Some(attempt) =
-                    cx.core.sighting(instance.job).filter(|attempt| !attempt.is_stopping)
+                    cx.core.sole_attempt(instance.job).filter(|attempt| !attempt.is_stopping)
                 && attempt.started.is_some_and(|started| cx.is_due(started + timeout))
             {
                 self.record_failure(

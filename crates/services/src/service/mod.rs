@@ -222,7 +222,7 @@ impl Service {
             has_ended: core.job(instance.job).is_none_or(|job| job.record().run.ended.is_some()),
             is_ready,
             serves: is_ready && is_registered && !instance.is_retiring,
-            attempt: core.sighting(instance.job),
+            attempt: core.sole_attempt(instance.job),
         }
     }
 

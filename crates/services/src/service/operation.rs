@@ -335,7 +335,7 @@ impl Service {
             let stays = |instance: &Instance| !instance.is_retiring && !self.is_outdated(instance);
             let serves = |instance: &Instance| self.status(cx.core, cx.now, instance).serves;
             let is_draining = |instance: &Instance| {
-                cx.core.sighting(instance.job).is_some_and(|attempt| attempt.is_draining)
+                cx.core.sole_attempt(instance.job).is_some_and(|attempt| attempt.is_draining)
             };
             let has_surplus =
                 positions.iter().map(instance_at).filter(|instance| !is_draining(instance)).count()

@@ -1,6 +1,6 @@
 //! What a trigger may change of a stored job.
 
-use ganger_spec::{Command, Env, JobSpec, Room, Shell, TooLarge, limits, validate};
+use ganger_spec::{ByteBudget, Command, Env, JobSpec, Shell, TooLarge, limits, validate};
 
 use crate::parent::{Refusal, refuse};
 
@@ -52,7 +52,8 @@ impl Parameters {
 
     /// Bounds the job's growth, since each task gets a copy of the arguments and of its shell.
     fn check_copies(&self, job: &JobSpec) -> Result<(), TooLarge> {
-        let room = Room::new("the copies of the parameters for all tasks", limits::COPIED_BYTES);
+        let room =
+            ByteBudget::new("the copies of the parameters for all tasks", limits::COPIED_BYTES);
         for task in job.tasks.values() {
             if !self.args.is_empty() && matches!(task.run, Command::Shell(_)) {
                 for word in Shell::of(task, job).words("").iter().chain(&self.args) {

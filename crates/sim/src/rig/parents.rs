@@ -1,7 +1,7 @@
 //! Services and stored jobs on the rig.
 
 use ganger_api::{self as api, Error};
-use ganger_controller::{Admitted, Order, ParentDefinition};
+use ganger_controller::{Admitted, ParentCommand, ParentDefinition};
 use ganger_core::Submission;
 use ganger_jobfile::{Document, Purpose};
 use ganger_services::{service, template};
@@ -39,17 +39,21 @@ impl Rig {
         self.controller().apply(now, api::Apply::default(), Admitted { owner: user(), all })
     }
 
-    pub fn order(&mut self, name: &str, order: Order) -> Result<Option<u32>, Error> {
+    pub fn command_parent(
+        &mut self,
+        name: &str,
+        command: ParentCommand,
+    ) -> Result<Option<u32>, Error> {
         let now = self.engine.clock();
         let controller = self.controller();
-        let parent = controller.find_standing(&user(), &Name::resembling(name).into())?;
-        controller.order(now, &user(), &parent, order)
+        let parent = controller.find_parent(&user(), &Name::resembling(name).into())?;
+        controller.command_parent(now, &user(), &parent, command)
     }
 
     pub fn trigger(&mut self, name: &str, trigger: api::Trigger) -> Result<JobId, Error> {
         let now = self.engine.clock();
         let controller = self.controller();
-        let parent = controller.find_standing(&user(), &Name::resembling(name).into())?;
+        let parent = controller.find_parent(&user(), &Name::resembling(name).into())?;
         controller.trigger(now, &user(), &parent, trigger)
     }
 
@@ -57,7 +61,7 @@ impl Rig {
     pub fn parent(&mut self, name: &str, operation: Option<u32>) -> Option<api::Parent> {
         let now = self.engine.clock();
         let controller = self.controller();
-        let parent = controller.find_standing(&user(), &Name::resembling(name).into()).ok()?;
-        controller.describe_standing(now, parent.id, operation).ok()
+        let parent = controller.find_parent(&user(), &Name::resembling(name).into()).ok()?;
+        controller.describe_parent(now, parent.id, operation).ok()
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ganger_api::{Bounce, Error, Freeze, Lapse, Restrict, Rollback, Scale, Trigger};
-use ganger_controller::{Order, parent_events};
+use ganger_controller::{ParentCommand, parent_events};
 use ganger_services::service::Call;
 use ganger_spec::{JobId, Span};
 
@@ -31,7 +31,7 @@ impl Player {
         let names_a_parent =
             words.first().is_some_and(|word| !word.starts_with(|c: char| c.is_ascii_digit()));
         let now = self.rig.engine.clock();
-        let order = match (verb, words) {
+        let command = match (verb, words) {
             ("apply", _) => return self.answer(|player| player.rig.apply(rest).map(drop)),
             ("balancer", [state]) => {
                 self.parents.is_balancer_down = *state == "down";
@@ -55,25 +55,25 @@ impl Player {
                 });
             }
             _ if !names_a_parent => return Ok(false),
-            ("bounce", _) => Order::Bounce(Bounce {
+            ("bounce", _) => ParentCommand::Bounce(Bounce {
                 index: value("--index").map(|index| index.parse()).transpose()?,
                 incremental: words.contains(&"--incremental"),
                 timeout: span("--timeout")?,
                 key: None,
             }),
             ("scale", [_, count, ..]) => {
-                Order::Scale(Scale { replicas: count.parse()?, span: span("--for")? })
+                ParentCommand::Scale(Scale { replicas: count.parse()?, span: span("--for")? })
             }
-            ("suspend", _) => Order::Suspend(Lapse { span: span("--for")? }),
-            ("resume", _) => Order::Resume(Lapse { span: span("--for")? }),
-            ("rollback", _) => Order::Rollback(Rollback::default()),
-            ("promote", _) => Order::Promote,
-            ("cancel", _) => Order::Cancel,
-            ("retry", _) => Order::Retry,
-            ("rm", _) => Order::Remove,
+            ("suspend", _) => ParentCommand::Suspend(Lapse { span: span("--for")? }),
+            ("resume", _) => ParentCommand::Resume(Lapse { span: span("--for")? }),
+            ("rollback", _) => ParentCommand::Rollback(Rollback::default()),
+            ("promote", _) => ParentCommand::Promote,
+            ("cancel", _) => ParentCommand::Cancel,
+            ("retry", _) => ParentCommand::Retry,
+            ("rm", _) => ParentCommand::Remove,
             _ => return Ok(false),
         };
-        self.answer(|player| player.rig.order(words[0], order).map(drop))
+        self.answer(|player| player.rig.command_parent(words[0], command).map(drop))
     }
 
     fn answer(&mut self, request: impl FnOnce(&mut Self) -> Result<(), Error>) -> Outcome<bool> {
@@ -91,7 +91,7 @@ impl Player {
         if !is_down {
             self.say(&format!("balancer: {:?} {}", call.action, call.job).to_lowercase());
         }
-        self.rig.controller().hear_balancer(
+        self.rig.controller().report_balancer_call(
             now,
             call,
             if is_down { Err("it is down".into()) } else { Ok(()) },
@@ -101,7 +101,7 @@ impl Player {
     /// Shows what has changed. It gives kinds of event, states and reason codes, never messages.
     pub(super) fn show_parents(&mut self) -> Outcome {
         let now = self.rig.engine.clock();
-        let all = self.rig.controller().all_standing(now);
+        let all = self.rig.controller().parents(now);
         let gone =
             self.parents.each.extract_if(.., |id, _| all.iter().all(|parent| parent.job.id != *id));
         for (id, _) in gone.collect::<Vec<_>>() {

@@ -1,7 +1,7 @@
 //! With no more faults and room enough, every operation must succeed, whatever came before.
 
 use ganger_api::{Bounce, Lapse, Outcome, Scale};
-use ganger_controller::Order;
+use ganger_controller::ParentCommand;
 use ganger_core::{NodeCommand, Skew};
 use ganger_spec::Span;
 
@@ -37,15 +37,17 @@ impl Run {
 
     fn bounce(&mut self, what: &str) -> Check {
         let incremental = self.rng.bool();
-        let bounce =
-            self.order(SERVICE, Order::Bounce(Bounce { incremental, ..Bounce::default() }));
+        let bounce = self.command_parent(
+            SERVICE,
+            ParentCommand::Bounce(Bounce { incremental, ..Bounce::default() }),
+        );
         self.succeeds(what, bounce)
     }
 
     /// However far ahead the clock has been, the next run is near once it is right again.
     fn schedule_follows_clock(&mut self) -> Check {
         self.rig.engine.date_skew = Skew::default();
-        self.order(SCHEDULE, Order::Resume(Lapse::default()));
+        self.command_parent(SCHEDULE, ParentCommand::Resume(Lapse::default()));
         self.step()?;
         let Some(schedule) = self.rig.parent(SCHEDULE, None).and_then(|found| found.template)
         else {
@@ -62,7 +64,7 @@ impl Run {
         self.fault_rate = 0;
         self.step()?;
         self.schedule_follows_clock()?;
-        self.order(SCHEDULE, Order::Remove);
+        self.command_parent(SCHEDULE, ParentCommand::Remove);
         if self.rig.parent(SERVICE, None).is_some() {
             self.require("an operation never ends", LONGEST, |rig| outcome(rig, None).is_some())?;
         }
@@ -72,24 +74,24 @@ impl Run {
             let _ = self.rig.request(Request::Node(node, NodeCommand::Uncordon));
         }
         self.step()?;
-        self.order(SERVICE, Order::Resume(Lapse::default()));
+        self.command_parent(SERVICE, ParentCommand::Resume(Lapse::default()));
         let deploy = self.deploy("serves", "strategy: rolling", 3);
         self.succeeds("a sound deploy", deploy)?;
         self.bounce("a bounce")?;
 
         let is_empty = |rig: &mut Rig| rig.engine.running().next().is_none();
-        self.order(SERVICE, Order::Scale(Scale { replicas: 0, span: None }));
+        self.command_parent(SERVICE, ParentCommand::Scale(Scale { replicas: 0, span: None }));
         self.require("instances outlast a scale to none", AMPLE, is_empty)?;
         self.bounce("a bounce of no instances")?;
-        self.order(SERVICE, Order::Scale(Scale { replicas: 2, span: None }));
+        self.command_parent(SERVICE, ParentCommand::Scale(Scale { replicas: 2, span: None }));
         self.bounce("a bounce with none running")?;
         if self.rig.engine.running().count() != 2 {
             return Err("there are not two instances after a scale to two".into());
         }
 
-        self.order(SERVICE, Order::Remove);
+        self.command_parent(SERVICE, ParentCommand::Remove);
         self.require("a removal never ends", AMPLE, |rig| rig.parent(SERVICE, None).is_none())?;
-        let footprint = self.rig.controller().standing_footprint();
+        let footprint = self.rig.controller().parent_footprint();
         let jobs = self.rig.controller().core().job_count();
         if !is_empty(&mut self.rig) || footprint != (0, 0) || jobs > 0 {
             return Err(format!("something is left: {footprint:?} and {jobs} jobs"));

@@ -145,7 +145,7 @@ impl Run {
             self.observer.check_call(&call)?;
         }
         let now = self.rig.engine.clock();
-        self.rig.controller().hear_balancer(
+        self.rig.controller().report_balancer_call(
             now,
             &call,
             if fails { Err("it failed".into()) } else { Ok(()) },

@@ -1,7 +1,7 @@
 //! Users' operations and the cluster's faults, in any order.
 
 use ganger_api::{Bounce, Lapse, Rollback, Scale};
-use ganger_controller::Order;
+use ganger_controller::ParentCommand;
 use ganger_core::{Exit, NodeCommand, Skew};
 use ganger_spec::{Name, Span};
 
@@ -35,9 +35,9 @@ impl Run {
         self.rig.apply(&yaml).expect("a valid service")[0].operation
     }
 
-    pub(super) fn order(&mut self, name: &str, order: Order) -> Option<u32> {
-        self.note(format_args!("{name}: {order:?}"));
-        self.rig.order(name, order).ok().flatten()
+    pub(super) fn command_parent(&mut self, name: &str, command: ParentCommand) -> Option<u32> {
+        self.note(format_args!("{name}: {command:?}"));
+        self.rig.command_parent(name, command).ok().flatten()
     }
 
     pub(super) fn storm(&mut self) -> Check {
@@ -85,7 +85,7 @@ impl Run {
         let node = nodes[self.rng.usize(..nodes.len())].clone();
         let running: Vec<_> = self.rig.engine.running().map(|(id, _)| id).collect();
         let roll = if self.rig.parent(SERVICE, None).is_some() { self.rng.u32(..100) } else { 0 };
-        let order = match roll {
+        let command = match roll {
             0..20 => {
                 let command =
                     self.pick(&["serves", "serves", "serves", "crashes", "is-flaky", "hangs"]);
@@ -101,15 +101,15 @@ impl Run {
             20..38 => {
                 let index = chance(&mut self.rng, 20).then_some(count);
                 let incremental = self.rng.bool();
-                Order::Bounce(Bounce { index, incremental, timeout: span, key: None })
+                ParentCommand::Bounce(Bounce { index, incremental, timeout: span, key: None })
             }
-            38..48 => Order::Scale(Scale { replicas: count, span }),
-            48..53 => return self.order(target, Order::Suspend(Lapse { span })),
-            53..63 => return self.order(target, Order::Resume(Lapse { span })),
-            63..67 => Order::Cancel,
-            67..71 => Order::Promote,
-            71..75 => Order::Rollback(Rollback::default()),
-            75..77 => Order::Retry,
+            38..48 => ParentCommand::Scale(Scale { replicas: count, span }),
+            48..53 => return self.command_parent(target, ParentCommand::Suspend(Lapse { span })),
+            53..63 => return self.command_parent(target, ParentCommand::Resume(Lapse { span })),
+            63..67 => ParentCommand::Cancel,
+            67..71 => ParentCommand::Promote,
+            71..75 => ParentCommand::Rollback(Rollback::default()),
+            75..77 => ParentCommand::Retry,
             77..79 => {
                 let _ = self.rig.trigger(SCHEDULE, ganger_api::Trigger::default());
                 return None;
@@ -119,7 +119,7 @@ impl Run {
                 return None;
             }
         };
-        self.order(SERVICE, order)
+        self.command_parent(SERVICE, command)
     }
 
     fn disturb(&mut self, roll: u32, node: Name, running: &[ganger_core::AttemptId]) {

@@ -78,7 +78,7 @@ impl Observer {
             return Ok(());
         };
         let epoch = record.run.team.as_ref().map_or(0, |team| team.epoch);
-        let members = load::job(&rig.store, record).expect("a sound store").seats;
+        let members = load::job(&rig.store, record).expect("a sound store").members;
         let caller = call
             .and_then(|(from, _)| self.ids.get(from).filter(|id| self.holders[*id] == *from))
             .copied();

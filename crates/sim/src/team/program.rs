@@ -88,14 +88,14 @@ impl Run {
         {
             let team = job.record().run.team.clone().unwrap_or_default();
             if is_taken {
-                next.id = next.id.or(job.seat_of(attempt));
+                next.id = next.id.or(job.member_of(attempt));
             }
             if program.id.is_none() || self.rng.bool() {
                 if next.epoch != team.epoch {
                     next.calls_done = 0;
                 }
                 next.epoch = team.epoch;
-                next.is_ending = team.parting.is_some();
+                next.is_ending = team.ending.is_some();
             }
         }
         if let Some(id) = next.id

@@ -95,7 +95,7 @@ mod tests {
                 "other": {"run": "x"},
             }}))
             .unwrap();
-        job.wire_frameworks();
+        job.expand_frameworks();
         let address = |task| format!("$(@host {task}/0):$(@port {task}/0/rendezvous)");
         let cluster = json!({"worker": [address("a"), address("b")]});
         let task = r#"{"type":"worker","index":$(@index+1)}"#;

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::is_default;
 use crate::{
     Action, Bytes, Condition, Env, File, FileSet, Framework, JobRef, KubernetesJob, Name, Policy,
-    QueueSpec, Role, Schedule, Span, SuccessRule, TaskSpec,
+    QueueSpec, Schedule, Span, SuccessRule, TaskSpec,
 };
 
 /// A job as its author wrote it: named tasks, and the settings that apply to all of them.
@@ -126,12 +126,6 @@ impl JobSpec {
             .collect()
     }
 
-    /// The policies that apply to the task, in the order in which they are tried.
-    pub fn policies_of<'a>(&'a self, task: &'a TaskSpec) -> impl Iterator<Item = &'a Policy> {
-        let inherited = if task.role() == Role::Main { &self.policies[..] } else { &[] };
-        task.policies.iter().chain(inherited)
-    }
-
     pub fn all_policies(&self) -> impl Iterator<Item = &Policy> {
         self.tasks.values().flat_map(|task| &task.policies).chain(&self.policies)
     }
@@ -141,7 +135,7 @@ impl JobSpec {
     }
 
     /// Whether a policy can run a replica again after it has ended, so that each is remembered.
-    pub fn revives_replicas(&self) -> bool {
+    pub fn restarts_ended_replicas(&self) -> bool {
         let is_immediate =
             |policy: &Policy| policy.action == Action::RestartReplica && policy.after.is_none();
         self.all_policies().any(|policy| policy.action.restarts() && !is_immediate(policy))

@@ -157,7 +157,7 @@ impl Placement {
     }
 
     /// Whether where a replica may go depends on where the task's others are.
-    pub fn minds_siblings(&self) -> bool {
+    pub fn depends_on_siblings(&self) -> bool {
         self.one_per_node || self.spread_by.is_some()
     }
 }

@@ -71,13 +71,6 @@ impl Policy {
     pub fn new(on: Trigger, action: Action) -> Self {
         Self { on, exit: Vec::new(), after: None, action, uncounted: false }
     }
-
-    /// Whether the policy applies. `code` is the attempt's exit code, if the trigger is a failure
-    /// that has one.
-    pub fn matches(&self, trigger: Trigger, code: Option<u8>) -> bool {
-        let listed = |code| self.exit.iter().any(|codes| codes.contains(code));
-        self.on == trigger && (self.exit.is_empty() || code.is_some_and(listed))
-    }
 }
 
 impl Trigger {
@@ -87,7 +80,7 @@ impl Trigger {
     }
 
     /// Whether the trigger is the failure or the eviction of one replica.
-    pub fn is_mishap(self) -> bool {
+    pub fn is_failure_or_eviction(self) -> bool {
         matches!(self, Self::AttemptFailed | Self::Evicted | Self::ReplicaFailed)
     }
 

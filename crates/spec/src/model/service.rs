@@ -91,7 +91,7 @@ impl Balancer {
 }
 
 impl ServiceSpec {
-    pub const MOST_REPLICAS: u32 = 1000;
+    pub const MAX_REPLICAS: u32 = 1000;
     /// The fields of a job that a service may set. Any other is refused, so a new field of jobs
     /// stays out of services until it is listed here.
     pub const JOB_FIELDS: &[&str] = &[

@@ -217,12 +217,6 @@ impl TaskSpec {
         let longest = first.max(Span::secs(600));
         first.times(1 << failures.saturating_sub(1).min(40)).min(longest)
     }
-
-    /// Whether `retry_on` allows a retry after this exit code, or after a failure without one.
-    pub fn retries_exit(&self, code: Option<u8>) -> bool {
-        let listed = |code| self.retry_on.iter().any(|codes| codes.contains(code));
-        self.retry_on.is_empty() || code.is_some_and(listed)
-    }
 }
 
 /// One replica's parameters: text for `GANGER_ITEM`, or a map of variables.

@@ -16,7 +16,7 @@ impl JobSpec {
     /// Replaces `framework` with the variables, ports and gangs that it stands for. Only the ranks
     /// of TensorFlow keep it, for [`crate::TensorFlowClusters`]. Variables that the job sets itself
     /// are kept. The job must be valid.
-    pub fn wire_frameworks(&mut self) {
+    pub fn expand_frameworks(&mut self) {
         for world in self.worlds() {
             world.expand(self);
         }
@@ -166,7 +166,7 @@ mod tests {
         let task =
             json!({"run": "x", "replicas": 2, "framework": "mpi", "shell": "'/my tools/sh' -l"});
         let mut job: JobSpec = from_value(json!({"name": "j", "tasks": {"t": task}})).unwrap();
-        job.wire_frameworks();
+        job.expand_frameworks();
         assert_eq!(
             job.tasks[0].run.words(),
             ["mpirun", "-n", "2", "/my tools/sh", "-l", "-c", "x"]

@@ -7,7 +7,7 @@ use crate::{Bytes, JobSpec, MemoryLimit, Problem, TaskSpec};
 impl JobSpec {
     /// Adapts a job that is `on_host`, and returns what still cannot run there. The job must be
     /// valid.
-    pub fn settle_on_host(&mut self) -> Vec<Problem> {
+    pub fn adapt_to_host(&mut self) -> Vec<Problem> {
         if !self.on_host {
             return Vec::new();
         }

@@ -13,7 +13,7 @@ mod task;
 mod team;
 
 use self::checker::Checker;
-use crate::{Env, JobSpec, Problem, Room, limits};
+use crate::{ByteBudget, Env, JobSpec, Problem, limits};
 
 /// What is wrong with the job; nothing, if it can be run.
 pub fn validate(job: &JobSpec) -> Vec<Problem> {
@@ -59,7 +59,7 @@ pub fn validate_request<'a>(
         );
         return Err(Problem::at("jobs", &message));
     }
-    let budget = Room::for_exec();
+    let budget = ByteBudget::for_exec();
     for (name, value) in env {
         budget
             .take_variable(name, value)

@@ -51,12 +51,12 @@ impl ServiceSpec {
             problems.0.push(Problem::at(&field, "a service cannot have this"));
         }
         problems.require(
-            self.replicas() <= Self::MOST_REPLICAS,
+            self.replicas() <= Self::MAX_REPLICAS,
             "replicas",
             "a service has at most 1000",
         );
         problems.require(
-            !self.task().placement.minds_siblings(),
+            !self.task().placement.depends_on_siblings(),
             "placement",
             "a service cannot have `one_per_node` or `spread_by`",
         );

@@ -21,7 +21,7 @@ impl Checker<'_> {
                 things,
             );
         }
-        if job.revives_replicas() {
+        if job.restarts_ended_replicas() {
             let count =
                 job.tasks.values().map(TaskSpec::replica_count).fold(0, u64::saturating_add);
             let things = "replicas under a policy that restarts those that have ended";

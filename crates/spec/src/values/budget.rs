@@ -26,13 +26,13 @@ pub enum TooLarge {
 /// A short text can name a long value many times, so whatever replaces `$(NAME)` or a reference
 /// takes each result from a budget, and stops at the first that does not fit.
 #[derive(Debug)]
-pub struct Room {
+pub struct ByteBudget {
     what: &'static str,
     limit: usize,
     left: Cell<usize>,
 }
 
-impl Room {
+impl ByteBudget {
     /// `what` names the texts in an error, in the plural.
     pub fn new(what: &'static str, limit: usize) -> Self {
         Self { what, limit, left: Cell::new(limit) }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Room, TooLarge, limits::ARGUMENT_BYTES};
+use crate::{ByteBudget, TooLarge, limits::ARGUMENT_BYTES};
 
 /// Environment variables by name.
 pub type Env = BTreeMap<String, String>;
@@ -45,7 +45,7 @@ impl Command {
     /// The words of a list, with `$(NAME)` replaced by what `lookup` finds.
     pub fn expand<T: AsRef<str>>(
         words: &[String],
-        budget: &Room,
+        budget: &ByteBudget,
         lookup: impl Fn(&str) -> Option<T>,
     ) -> Result<Vec<String>, TooLarge> {
         let mut expanded = Vec::new();
@@ -114,7 +114,7 @@ mod tests {
 
     fn expand(word: &str) -> String {
         let lookup = |name: &str| (name == "A").then_some("<$(A)>");
-        Command::expand(&[word.into()], &Room::for_exec(), lookup).unwrap().remove(0)
+        Command::expand(&[word.into()], &ByteBudget::for_exec(), lookup).unwrap().remove(0)
     }
 
     #[test]
@@ -125,10 +125,10 @@ mod tests {
             lookups.set(lookups.get() + 1);
             Some(&value)
         };
-        let one_word = Command::expand(&["$(A)".repeat(1000)], &Room::for_exec(), lookup);
+        let one_word = Command::expand(&["$(A)".repeat(1000)], &ByteBudget::for_exec(), lookup);
         assert_eq!((one_word, lookups.take()), (Err(TooLarge::Argument), 2));
 
-        let budget = Room::for_exec();
+        let budget = ByteBudget::for_exec();
         let many_words = Command::expand(&vec!["$(A)".into(); 1000], &budget, lookup);
         assert_eq!((many_words, lookups.take()), (Err(budget.exceeded()), 63));
     }

@@ -21,7 +21,7 @@ pub struct SoleAttempt {
 
 impl Core {
     /// The attempt of a job that has only one at a time; `None` while the job has no room.
-    pub fn sighting(&self, job: JobId) -> Option<SoleAttempt> {
+    pub fn sole_attempt(&self, job: JobId) -> Option<SoleAttempt> {
         let allocation = self.allocations_of(self.job(job)?).next()?;
         let attempt = allocation.live().next()?;
         let node = &allocation.spot.node;

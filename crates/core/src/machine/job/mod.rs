@@ -88,14 +88,14 @@ impl Job {
         for (task, record) in saved.tasks {
             tasks[task.at()].record = record;
         }
-        for (task, todo) in saved.todos {
+        for (task, todo) in saved.pending {
             tasks[task.at()].todo = todo;
         }
         let mut members = team::Members::default();
         if let Some(team) = plan.team_plan() {
             members.all.resize_with(team.members as usize, TeamMember::default);
         }
-        for (id, member) in saved.seats {
+        for (id, member) in saved.members {
             members.all[id as usize] = member;
         }
         record.run.counts = Counts::default();
@@ -284,7 +284,7 @@ impl Job {
         let role = self.plan.role(task);
         let unneeded = match role {
             Role::Main => {
-                run.steering.is_satisfied
+                run.policy_state.is_satisfied
                     || matches!(run.verdict, Some((_, Cause::JobCannotMeet(_))))
             }
             Role::Sidecar => !matches!(run.verdict, Some((Verdict::Cancelled, _))),

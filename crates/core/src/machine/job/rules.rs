@@ -9,11 +9,11 @@ use crate::{
 
 impl Job {
     pub(crate) fn policy_state(&self) -> &PolicyState {
-        &self.record.run.steering
+        &self.record.run.policy_state
     }
 
     pub(crate) fn policy_state_mut(&mut self) -> &mut PolicyState {
-        &mut self.record.run.steering
+        &mut self.record.run.policy_state
     }
 
     pub(crate) fn is_restarting(&self, task: TaskIx) -> bool {
@@ -26,7 +26,7 @@ impl Job {
         self.plan.has_custom_rules
             && self.record.run.verdict.is_none()
             && !self.task_record(task).called_off
-            && self.met_quotas().all(|quota| quota.waits && trigger.is_mishap())
+            && self.met_quotas().all(|quota| quota.waits && trigger.is_failure_or_eviction())
     }
 
     /// The state of the budgets that belong to the job as a whole.

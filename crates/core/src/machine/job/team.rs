@@ -30,12 +30,12 @@ impl Job {
     }
 
     /// The team's members, by id.
-    pub fn seats(&self) -> &[TeamMember] {
+    pub fn members(&self) -> &[TeamMember] {
         &self.members.all
     }
 
     /// The id of the member that the attempt holds.
-    pub fn seat_of(&self, attempt: AttemptId) -> Option<u32> {
+    pub fn member_of(&self, attempt: AttemptId) -> Option<u32> {
         let is_held = |member: &TeamMember| {
             member.holder.as_ref().is_some_and(|holder| holder.attempt == attempt)
         };
@@ -57,7 +57,7 @@ impl Job {
     }
 
     pub(crate) fn team_ending(&self) -> Option<&TeamEnding> {
-        self.record.run.team.as_ref()?.parting.as_ref()
+        self.record.run.team.as_ref()?.ending.as_ref()
     }
 
     fn unfinished_members(&self) -> impl Iterator<Item = u32> {
@@ -108,7 +108,7 @@ impl Job {
     /// How long the attempt may go without a heartbeat.
     pub(crate) fn silence_allowed(&self, attempt: AttemptId) -> Option<Span> {
         let limit = self.plan.team_plan()?.heartbeat?;
-        Some(if self.seat_of(attempt).is_some() { limit } else { limit.max(JOIN_TIMEOUT) })
+        Some(if self.member_of(attempt).is_some() { limit } else { limit.max(JOIN_TIMEOUT) })
     }
 
     pub(crate) fn team_deadline(&self) -> Option<Time> {

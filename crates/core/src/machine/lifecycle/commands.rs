@@ -81,7 +81,7 @@ impl Core {
                 let key = TaskKey { job: id, run: 1, task };
                 self.output.changes.push(Change::Reopened(key, begun.clone(), todo.clone()));
                 saved.tasks.push((task, begun));
-                saved.todos.push((task, todo));
+                saved.pending.push((task, todo));
             }
         }
         self.open_run(saved, EventKind::Submitted);

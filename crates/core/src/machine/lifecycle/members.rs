@@ -79,7 +79,7 @@ impl Core {
         self.now = now;
         let job = self.team_of(from)?;
         let id = job.record.id;
-        let member = job.seat_of(from);
+        let member = job.member_of(from);
         // The job's timer may now be early, which is harmless.
         self.jobs.get_mut(&id).expect("a live job").expect_heartbeat(from, now);
         let Some(member) = member else {
@@ -120,14 +120,14 @@ impl Core {
 
     /// The member's id that the attempt would get by joining: its own index, or else one whose own
     /// replica is not about to take it.
-    pub fn seat_for(&self, attempt: AttemptId) -> Option<u32> {
+    pub fn member_for(&self, attempt: AttemptId) -> Option<u32> {
         let job = self.team_of(attempt).ok()?;
         let (allocation, own) =
             self.live_attempt(attempt).filter(|(_, own)| own.stop_cause().is_none())?;
         // Only a repair of the store leaves a holder that is not live.
         let is_live = |holder: &Holder| self.live_attempt(holder.attempt).is_some();
         let is_free = |id: &u32| {
-            job.seats().get(*id as usize).is_some_and(|member| {
+            job.members().get(*id as usize).is_some_and(|member| {
                 !member.is_done && !member.holder.as_ref().is_some_and(is_live)
             })
         };
@@ -135,17 +135,17 @@ impl Core {
             let allocations =
                 self.allocations_of(job).filter(|other| other.task == allocation.task);
             let mut attempts = allocations.flat_map(|allocation| allocation.live());
-            job.seats()[*member as usize].term == 0
+            job.members()[*member as usize].term == 0
                 && attempts.any(|other| other.index == *member && other.tries.attempts == 0)
         };
         if is_free(&own.index) {
             return Some(own.index);
         }
-        (0..job.seats().len() as u32).find(|id| is_free(id) && !is_reserved(id))
+        (0..job.members().len() as u32).find(|id| is_free(id) && !is_reserved(id))
     }
 
     fn join_team(&mut self, id: JobId, attempt: AttemptId, address: String) {
-        let Some(member) = self.seat_for(attempt) else { return };
+        let Some(member) = self.member_for(attempt) else { return };
         let Some((allocation, own)) = self.live_attempt(attempt) else { return };
         let task = allocation.task;
         let index = own.index;
@@ -160,13 +160,14 @@ impl Core {
     fn arrive(&mut self, id: JobId, member: u32, epoch: u64) -> Result<(), Denial> {
         let job = &self.jobs[&id];
         job.check_is_open(epoch)?;
-        let mut missing = (0..).zip(job.seats()).filter(|(_, other)| other.arrived != Some(epoch));
+        let mut missing =
+            (0..).zip(job.members()).filter(|(_, other)| other.arrived != Some(epoch));
         if let Some((done, _)) = missing.clone().find(|(_, other)| other.is_done) {
             return Err(Denial::MemberDone(done));
         }
         if missing.all(|(other, _)| other == member) {
             self.job_mut(id).advance_epoch();
-        } else if job.seats()[member as usize].arrived != Some(epoch) {
+        } else if job.members()[member as usize].arrived != Some(epoch) {
             self.job_mut(id).member_mut(member).arrived = Some(epoch);
         }
         Ok(())
@@ -188,7 +189,7 @@ impl Core {
         };
         let job = self.job_mut(id);
         job.team_mut().turned = job.next_version();
-        job.team_mut().parting = Some(TeamEnding { by, failure: failure.clone(), deadline });
+        job.team_mut().ending = Some(TeamEnding { by, failure: failure.clone(), deadline });
         self.emit(id, Some(task), EventKind::MemberEndedIt { member: by, failure });
         Ok(())
     }
@@ -226,7 +227,7 @@ impl Core {
             .allocations_of(job)
             .filter(|allocation| allocation.task == task)
             .flat_map(|allocation| allocation.live())
-            .filter(|attempt| attempt.started.is_some() || job.seat_of(attempt.id).is_some())
+            .filter(|attempt| attempt.started.is_some() || job.member_of(attempt.id).is_some())
             .map(|attempt| attempt.id)
             .collect();
         let job = self.job_mut(id);
@@ -235,7 +236,7 @@ impl Core {
             job.expect_heartbeat(attempt, now + CATCHING_UP);
         }
         if let Some(team) = &mut job.record.run.team
-            && let Some(ending) = &mut team.parting
+            && let Some(ending) = &mut team.ending
         {
             ending.deadline = ending.deadline.max(now + exit_timeout.min(EXIT_AFTER_OUTAGE));
         }
@@ -263,7 +264,7 @@ impl Job {
 
     fn assign_member(&mut self, member: u32, attempt: AttemptId, address: String, now: Time) {
         let holder = Some(Holder { attempt, address });
-        if self.seats()[member as usize].holder != holder {
+        if self.members()[member as usize].holder != holder {
             let term = self.next_version();
             let member = self.member_mut(member);
             member.holder = holder;
@@ -286,9 +287,9 @@ impl Job {
         }
         self.members.silent_at.remove(&attempt.id);
         let is_untouched = |member: &u32| {
-            self.seats().get(*member as usize).is_some_and(|member| member.term == 0)
+            self.members().get(*member as usize).is_some_and(|member| member.term == 0)
         };
-        let Some(member) = self.seat_of(attempt.id).or(Some(attempt.index).filter(is_untouched))
+        let Some(member) = self.member_of(attempt.id).or(Some(attempt.index).filter(is_untouched))
         else {
             return;
         };

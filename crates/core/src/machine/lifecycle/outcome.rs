@@ -317,7 +317,7 @@ impl Job {
             return;
         }
         let had_met_quota = self.has_met_quota();
-        let tallies = &mut self.record.run.steering.tallies;
+        let tallies = &mut self.record.run.policy_state.tallies;
         for tally in self.plan.success.tallies_of(tallies, ended.task, ended.attempt.index) {
             *tally.count_mut(succeeded) += 1;
         }

@@ -185,7 +185,7 @@ impl<'a> RerunPlanner<'a> {
         let run = Run {
             number,
             failures: self.failures,
-            steering: self.policy_state,
+            policy_state: self.policy_state,
             ran: record.run.ran,
             team: record
                 .run
@@ -204,7 +204,7 @@ impl<'a> RerunPlanner<'a> {
                 draft.record.ended = before.ended;
             }
             saved.tasks.push((task, draft.record));
-            saved.todos.push((task, draft.todo));
+            saved.pending.push((task, draft.todo));
         }
         Ok(Rerun(saved))
     }
@@ -253,7 +253,7 @@ impl Core {
             return Err(Refusal::Stuck);
         }
         saved.after = after;
-        for ((task, record), (_, todo)) in saved.tasks.iter().zip(&saved.todos) {
+        for ((task, record), (_, todo)) in saved.tasks.iter().zip(&saved.pending) {
             let key = TaskKey { job, run, task: *task };
             self.output.changes.push(Change::Reopened(key, record.clone(), todo.clone()));
         }

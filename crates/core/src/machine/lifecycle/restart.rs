@@ -144,7 +144,7 @@ impl Job {
             }
         }
         for tally in
-            self.plan.success.tallies_of(&mut self.record.run.steering.tallies, task, index)
+            self.plan.success.tallies_of(&mut self.record.run.policy_state.tallies, task, index)
         {
             *tally.count_mut(succeeded) -= 1;
         }

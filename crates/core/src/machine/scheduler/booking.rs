@@ -231,7 +231,7 @@ impl Core {
     pub(super) fn request(&self, job: &Job, party: &Party) -> Request {
         let mut portions = job.portions(party, &job.booking.alone);
         for (portion, (task, _)) in portions.iter_mut().zip(party) {
-            if !portion.placement.minds_siblings() {
+            if !portion.placement.depends_on_siblings() {
                 continue;
             }
             let siblings = self.allocations_of(job).filter(|allocation| allocation.task == *task);

@@ -146,7 +146,7 @@ impl Job {
                     continue;
                 };
                 // The spot was chosen with no sibling in mind.
-                if self.plan.placement(task).minds_siblings()
+                if self.plan.placement(task).depends_on_siblings()
                     && self.tasks[task.at()].presence.allocations > 0
                 {
                     continue;

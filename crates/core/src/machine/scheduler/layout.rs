@@ -123,7 +123,7 @@ impl<'a> Trial<'a> {
             for _ in 0..portion.count {
                 let spot = self.place(portion, &siblings)?;
                 self.suppose(&spot.node, |room| room.subtract(&spot.amounts));
-                if portion.placement.minds_siblings() {
+                if portion.placement.depends_on_siblings() {
                     siblings.push(spot.node.clone());
                 }
                 spots[at].push(spot);

@@ -15,7 +15,7 @@ pub struct UserStatus {
     pub queue: Name,
     pub user: Name,
     /// The user's usage, with that of the attempts that still run.
-    pub bill: UserUsage,
+    pub usage: UserUsage,
     pub holds: Amounts,
     pub jobs: u32,
     /// The user's dominant share of late, from 0 to 1.
@@ -104,7 +104,7 @@ impl Core {
                 recent_share: usage.recent(now),
                 queue,
                 user,
-                bill: usage,
+                usage,
             }
         };
         all.into_iter().map(describe).collect()

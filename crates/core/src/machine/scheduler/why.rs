@@ -243,7 +243,7 @@ impl Core {
     }
 
     /// Where a waiting job is in its queue. This takes time in proportion to the queue's length.
-    pub fn prospect(&self, job: &Job, now: Time) -> Option<QueuePosition> {
+    pub fn queue_position(&self, job: &Job, now: Time) -> Option<QueuePosition> {
         let (ticket, request) = job.booking.tickets.iter().min_by_key(|(ticket, _)| *ticket)?;
         let queue = &job.record.queue;
         if self.queues.ceiling(queue, &request.total, true).is_some()
@@ -329,7 +329,7 @@ impl Job {
     fn held_back(&self) -> Option<Cause> {
         let run = &self.record.run;
         if run.suspended {
-            let by_policy = run.steering.suspended_for.clone().map(Cause::SuspendedByPolicy);
+            let by_policy = run.policy_state.suspended_for.clone().map(Cause::SuspendedByPolicy);
             return by_policy.or(Some(Cause::Suspended));
         }
         if let Some(time) = run.not_before {

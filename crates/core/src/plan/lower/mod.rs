@@ -71,7 +71,7 @@ impl Plan {
             watched: rules::watched_states(job, &failure),
             failure,
             has_custom_rules,
-            restarts_ended_replicas: job.revives_replicas(),
+            restarts_ended_replicas: job.restarts_ended_replicas(),
             graph,
             submission,
         }
@@ -176,7 +176,7 @@ impl<'a> Shapes<'a> {
             resources: &spec.resources,
             placement: &spec.placement,
             is_sidecar: spec.sidecar,
-            only_for: (spec.gang.is_some() || spec.placement.minds_siblings()).then_some(task),
+            only_for: (spec.gang.is_some() || spec.placement.depends_on_siblings()).then_some(task),
         };
         *self.known.entry(key).or_insert_with(|| {
             self.demands.push(lower_demand(task, spec));

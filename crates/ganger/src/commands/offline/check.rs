@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use ganger_client::Client;
-use ganger_jobfile::{Located, Purpose, Rejection, Report, Setting, examine, read_all};
+use ganger_jobfile::{Located, Purpose, ReadOptions, Rejection, Report, examine, read_all};
 use ganger_spec::{JobSpec, TaskSpec};
 use serde_json::json;
 
@@ -57,7 +57,7 @@ impl Execute for Args {
 }
 
 /// One report for each file, in order, whether or not it can be read.
-fn examine_all(paths: &[PathBuf], setting: &Setting) -> Vec<Report> {
+fn examine_all(paths: &[PathBuf], setting: &ReadOptions) -> Vec<Report> {
     let mut sources = Vec::new();
     let mut unreadable = Vec::new();
     for (position, outcome) in read_all(paths).into_iter().enumerate() {
@@ -74,7 +74,7 @@ fn examine_all(paths: &[PathBuf], setting: &Setting) -> Vec<Report> {
 }
 
 /// A server that runs knows best, but none is started, and one that fails is no fault of a file.
-async fn learn_machine(client: &Client, setting: &mut Setting) -> Option<Machine> {
+async fn learn_machine(client: &Client, setting: &mut ReadOptions) -> Option<Machine> {
     if client.server().await.ok()?.is_none() {
         return Machine::detect(client);
     }

@@ -115,7 +115,7 @@ fn check_options_are_kept(home: &Home, is_shared: bool) -> Result<()> {
             )));
         }
     }
-    let last = Setup::recall(home).map_err(Error::failed)?;
+    let last = Setup::load(home).map_err(Error::failed)?;
     if home.config().exists()
         || last == Setup::default()
         || last == (Setup { is_shared, ..Setup::default() })

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use ganger_api::{Applied, AppliedKind};
 use ganger_client::Client;
-use ganger_jobfile::{Purpose, Setting};
+use ganger_jobfile::{Purpose, ReadOptions};
 
 use crate::{
     commands::ClientCommand,
@@ -33,7 +33,8 @@ pub struct Args {
 
 impl ClientCommand for Args {
     async fn run(self, client: &Client, format: Format) -> Result<Exit> {
-        let setting = Setting { on_host: self.on_host, ..self.manifests.setting(Purpose::Apply) };
+        let setting =
+            ReadOptions { on_host: self.on_host, ..self.manifests.setting(Purpose::Apply) };
         let mut apply =
             files::read(client, setting, &self.files).await?.with_schedules_applied().apply;
         for job in request::jobs_in(&mut apply) {

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use ganger_jobfile::Setting;
+use ganger_jobfile::ReadOptions;
 use ganger_spec::{
     BadValue, Bytes, Command, Condition, Gang, Item, JobRef, JobSpec, Milli, Name, Resources, Span,
     TaskSpec,
@@ -93,8 +93,12 @@ impl JobOptions {
     }
 
     /// Some options bear on how manifests are translated.
-    pub fn add_to(&self, setting: Setting) -> Setting {
-        Setting { on_host: self.on_host, overrides: self.env.iter().cloned().collect(), ..setting }
+    pub fn add_to(&self, setting: ReadOptions) -> ReadOptions {
+        ReadOptions {
+            on_host: self.on_host,
+            overrides: self.env.iter().cloned().collect(),
+            ..setting
+        }
     }
 
     /// A task has settings of its own that look like the job's, and that no option replaces.

@@ -17,10 +17,10 @@ fn sh(g: &Sandbox, script: &str) -> Finished {
 }
 
 /// The files in `logs/SHELF/*/`.
-fn kept(g: &Sandbox, shelf: &str) -> Vec<PathBuf> {
+fn kept(g: &Sandbox, archives: &str) -> Vec<PathBuf> {
     let within =
         |path| fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
-    within(g.home.join("logs").join(shelf)).flat_map(within).collect()
+    within(g.home.join("logs").join(archives)).flat_map(within).collect()
 }
 
 #[test]

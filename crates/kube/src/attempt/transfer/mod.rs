@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use ganger_archive::{Limits, Shelf, Source, outputs, publish};
+use ganger_archive::{ArchiveStore, Limits, Source, outputs, publish};
 use ganger_engine::{Exit, Start};
 use ganger_spec::{Patterns, SnapshotId, WORK_FOLDER};
 use tokio::time::Instant;
@@ -50,8 +50,12 @@ impl Attempt {
     pub(super) async fn transfer_files(&self, cx: &Context) {
         self.until(|view| view.transfer.is_some()).await;
         let Some(start) = self.view.borrow().transfer.clone() else { return };
-        let transfer =
-            Transfer { attempt: self, cx, start: &start, archives: Shelf::new(&cx.setup.log_dir) };
+        let transfer = Transfer {
+            attempt: self,
+            cx,
+            start: &start,
+            archives: ArchiveStore::new(&cx.setup.log_dir),
+        };
         if let Err(exit) = transfer.run().await {
             self.view.send_modify(|view| view.transfer_failure = Some(exit));
         }
@@ -64,7 +68,7 @@ struct Transfer<'a> {
     attempt: &'a Attempt,
     cx: &'a Context,
     start: &'a Start,
-    archives: Shelf,
+    archives: ArchiveStore,
 }
 
 impl Transfer<'_> {

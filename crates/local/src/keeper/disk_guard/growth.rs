@@ -14,7 +14,7 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use ganger_archive::Shelf;
+use ganger_archive::ArchiveStore;
 use ganger_engine::log;
 use ganger_linux::disk::{Resource, Walk, allocated};
 use rustc_hash::FxHashSet;
@@ -153,7 +153,7 @@ impl<'a> JobUsage<'a> {
     fn own_folders(&self) -> [PathBuf; 2] {
         let log_dir = self.context.task_dirs().log_dir();
         let job = self.template.job;
-        [checkpoints(log_dir, job), Shelf::new(log_dir).outputs_of(job)]
+        [checkpoints(log_dir, job), ArchiveStore::new(log_dir).outputs_of(job)]
     }
 
     fn activity(&self) -> Activity {

@@ -92,9 +92,9 @@ fn job_of_step(flow: &Identity, name: &str, field: &Field, catalog: &Catalog) ->
     let spec = template.get("spec").required();
     let job = spec.and_then(|spec| super::job(JobBuilder::new(id, spec, catalog)));
     // A template of this file has had its own warnings.
-    let remarks = state.conclude(manifest).into_iter();
+    let diagnostics = state.conclude(manifest).into_iter();
     for diagnostic in
-        remarks.filter(|diagnostic| is_stored || diagnostic.severity > Severity::Warning)
+        diagnostics.filter(|diagnostic| is_stored || diagnostic.severity > Severity::Warning)
     {
         let message = format!("in the JobTemplate, {}: {}", diagnostic.path, diagnostic.message);
         field.report(diagnostic.severity, diagnostic.only_off_cluster, message);

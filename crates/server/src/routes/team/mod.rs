@@ -45,7 +45,7 @@ pub async fn member_call(
     };
     if is_join {
         hold(&term, &token, |core, job, token| {
-            job.seat_of(token.attempt).or(core.seat_for(token.attempt)).is_some()
+            job.member_of(token.attempt).or(core.member_for(token.attempt)).is_some()
         })
         .await?;
     }
@@ -59,7 +59,7 @@ pub async fn member_call(
             let job = job_of(thread.controller.core(), &token)?;
             Ok((
                 job.record().id,
-                job.seat_of(token.attempt),
+                job.member_of(token.attempt),
                 TeamNews { denied, ..news(job, &token, seen) },
             ))
         },

@@ -9,9 +9,9 @@ pub fn has_news(job: &Job, token: &TaskToken, seen: u64) -> bool {
     let team = job.record().run.team.as_ref().filter(|team| team.version > seen);
     team.is_some_and(|team| {
         team.turned > seen
-            || job.seats().iter().any(|member| member.term > seen)
+            || job.members().iter().any(|member| member.term > seen)
             || job
-                .seat_of(token.attempt)
+                .member_of(token.attempt)
                 .is_some_and(|member| flags(job, member, seen).next().is_some())
     })
 }
@@ -20,8 +20,8 @@ pub fn has_news(job: &Job, token: &TaskToken, seen: u64) -> bool {
 /// `seen`.
 fn flags(job: &Job, to: u32, seen: u64) -> impl Iterator<Item = FlagNews> {
     let epoch = job.record().run.team.as_ref().map(|team| team.epoch);
-    let size = job.seats().len() as u32;
-    (0..).zip(job.seats()).flat_map(move |(from, member)| {
+    let size = job.members().len() as u32;
+    (0..).zip(job.members()).flat_map(move |(from, member)| {
         let leads =
             move |link| job.team().is_some_and(|(_, team)| team.leads(link, size, from, to));
         let new = member.flags.iter().filter(move |(link, flag)| {
@@ -37,10 +37,10 @@ fn flags(job: &Job, to: u32, seen: u64) -> impl Iterator<Item = FlagNews> {
 
 /// All that has changed for the token's attempt. A standby is no member yet, and is told nothing.
 pub fn news(job: &Job, token: &TaskToken, seen: u64) -> TeamNews {
-    let Some(own_id) = job.seat_of(token.attempt) else { return TeamNews::default() };
+    let Some(own_id) = job.member_of(token.attempt) else { return TeamNews::default() };
     let Some(team) = &job.record().run.team else { return TeamNews::default() };
     let mut changed = Vec::new();
-    for (id, member) in (0..).zip(job.seats()) {
+    for (id, member) in (0..).zip(job.members()) {
         if member.term > seen {
             let address = member.holder.as_ref().map(|holder| holder.address.clone());
             changed.push(SeatNews { id, term: member.term, address, is_done: member.is_done });
@@ -49,8 +49,8 @@ pub fn news(job: &Job, token: &TaskToken, seen: u64) -> TeamNews {
     TeamNews {
         version: team.version,
         epoch: team.epoch,
-        is_ending: team.parting.is_some(),
-        failure: team.parting.as_ref().and_then(|parting| parting.failure.clone()),
+        is_ending: team.ending.is_some(),
+        failure: team.ending.as_ref().and_then(|ending| ending.failure.clone()),
         charter: if seen == 0 { introduction(job, own_id) } else { None },
         seats: changed,
         flags: flags(job, own_id, seen).collect(),
@@ -61,14 +61,14 @@ pub fn news(job: &Job, token: &TaskToken, seen: u64) -> TeamNews {
 /// What a member is told once, when it joins: its id, its links and the team's key.
 fn introduction(job: &Job, id: u32) -> Option<Charter> {
     let (_, team) = job.team()?;
-    let members = job.seats().len() as u32;
+    let members = job.members().len() as u32;
     let record = job.record();
     let by_link = |ids: &dyn Fn(&Name) -> Vec<u32>| {
         team.links.keys().map(|link| (link.to_string(), ids(link))).collect()
     };
     Some(Charter {
         id,
-        term: job.seats()[id as usize].term,
+        term: job.members()[id as usize].term,
         members,
         neighbours: by_link(&|link| team.neighbours(link, members, id)),
         senders: by_link(&|link| {
