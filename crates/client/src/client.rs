@@ -79,7 +79,7 @@ impl Client {
     /// environment mean something to them.
     pub fn runs_tasks_here(&self) -> bool {
         match &*self.endpoint.location {
-            Location::Own(home) => !Setup::load(home).is_ok_and(|setup| setup.is_on_kubernetes),
+            Location::Own(home) => Setup::load(home).unwrap_or_default().runs_tasks_here(),
             Location::Shared(_) => true,
             Location::Remote(_) => false,
         }

@@ -4,6 +4,9 @@
 //! [`log`] format, and reads the time from a [`Clock`]. It makes no decision, and never sees the
 //! core: the messages that the two exchange are all exported here.
 //!
+//! The parts, from the bottom up: `clock`, `log`, `needs` (the rights that a job would use),
+//! `context` (what the server gives an engine) and `interface` (the traits).
+//!
 //! # The contract
 //!
 //! - [`Effect`]s reach the engine in order, and any of them may be sent again. Each is keyed by

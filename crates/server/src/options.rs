@@ -2,6 +2,7 @@
 
 use std::{fmt, net::SocketAddr, path::PathBuf, time::Duration};
 
+use ganger_api::EngineKind;
 use ganger_client::{
     Home, Setup, SharedFolder,
     net::{Address, Certificate, Trust},
@@ -46,7 +47,10 @@ impl ServeOptions {
     pub(crate) fn setup(&self) -> Setup {
         let is_etcd = matches!(self.store, StoreConfig::Etcd(_));
         Setup {
-            is_on_kubernetes: self.engine.cluster().is_some(),
+            is_on_kubernetes: match self.engine.kind() {
+                EngineKind::Local => false,
+                EngineKind::Kubernetes => true,
+            },
             is_shared: self.sharing.is_some(),
             etcd: is_etcd.then(|| self.store.to_string()),
             log_dir: self.log_dir.clone(),

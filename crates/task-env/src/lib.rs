@@ -28,6 +28,6 @@ pub use identity::Identity;
 pub use inheritance::forget_task;
 pub use names::{TASK_VARIABLE, is_own_variable};
 pub use resolver::{Network, Resolver};
-pub use stopping::{LAUNCHERS, supervised};
+pub use stopping::{LAUNCHERS, is_supervised, supervised};
 pub use token::{TaskToken, team_key};
 pub use variables::{service_port, variables};

@@ -14,6 +14,18 @@ pub const LAUNCHERS: [&str; 3] =
 
 const SUPERVISOR: &str = include_str!("supervise.sh");
 
+/// Runs the supervisor, under bash if there is one. As `--posix`, bash reads none of the image's
+/// start-up files.
+const START: &str =
+    r#"command -v bash >/dev/null && exec bash --posix -c "$0" ganger "$@"; eval "$0""#;
+
+/// Whether [`supervised`] has put the supervisor in front of a container's command. Only what
+/// comes before the first `$` is compared, since a pod's command has its dollars doubled.
+pub fn is_supervised(command: &[String]) -> bool {
+    let opening = START.split('$').next().unwrap_or(START);
+    matches!(command, [_, option, start, ..] if option == "-c" && start.starts_with(opening))
+}
+
 /// The words that run `command` as a container's main process. If it is a shell or a script, they
 /// put a supervisor in front, through which `stop` reaches the program that the shell waits for.
 /// Any other command is left alone, since its image may have no shell.
@@ -35,7 +47,5 @@ pub fn supervised(command: Vec<String>, stop: Stop) -> Vec<String> {
         .replace("@LAUNCHERS@", &LAUNCHERS.map(|part| format!("*'{part}'*")).join("|"));
 
     let shell = if is_posix_shell(program) { program } else { "sh" };
-    // As `--posix`, bash reads none of the image's start-up files.
-    let start = r#"command -v bash >/dev/null && exec bash --posix -c "$0" ganger "$@"; eval "$0""#;
-    [shell, "-c", start, &script].map(String::from).into_iter().chain(command).collect()
+    [shell, "-c", START, &script].map(String::from).into_iter().chain(command).collect()
 }

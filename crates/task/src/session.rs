@@ -11,7 +11,7 @@ use crate::{
     controller::Controller,
     error::{Error, Result},
     state::State,
-    wire::{Charter, Denied, TeamCall, TeamNews, TeamRequest},
+    wire::{Denied, Membership, TeamCall, TeamNews, TeamRequest},
 };
 
 /// What all threads of one member's process share.
@@ -22,7 +22,7 @@ use crate::{
 pub struct Session {
     controller: Controller,
     /// This member's id, term and links, which never change.
-    pub membership: Charter,
+    pub membership: Membership,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -32,7 +32,7 @@ impl Session {
     pub fn open(controller: Controller, first: TeamCall) -> Result<Arc<Self>> {
         let (membership, mut news) = loop {
             let mut news = controller.call(&TeamRequest { seen: 0, call: first.clone() })?;
-            if let Some(membership) = news.charter.take() {
+            if let Some(membership) = news.membership.take() {
                 break (membership, news);
             }
         };

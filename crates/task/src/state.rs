@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     error::{Error, Result},
-    wire::{SeatNews, TeamNews},
+    wire::{MemberNews, TeamNews},
 };
 
 /// How a member has ended the job.
@@ -29,7 +29,7 @@ pub struct State {
     pub epoch: u64,
     pub ending: Option<Ending>,
     /// Indexed by id.
-    pub members: Vec<SeatNews>,
+    pub members: Vec<MemberNews>,
     /// This epoch's flags, by link and sender.
     pub flags: BTreeMap<(String, u32), String>,
     /// What this member offers in this epoch, by name.
@@ -44,7 +44,7 @@ pub struct State {
 
 impl State {
     pub fn new(team_size: u32) -> Self {
-        Self { members: vec![SeatNews::default(); team_size as usize], ..Self::default() }
+        Self { members: vec![MemberNews::default(); team_size as usize], ..Self::default() }
     }
 
     /// Fails if the epoch is over. One that is yet to come passes, as news of it may be on its way.
@@ -58,7 +58,7 @@ impl State {
         }
     }
 
-    pub fn member(&self, id: u32) -> Result<&SeatNews> {
+    pub fn member(&self, id: u32) -> Result<&MemberNews> {
         self.members.get(id as usize).ok_or_else(|| {
             let last = self.members.len() - 1;
             Error::Invalid(format!("there is no member {id}; ids go from 0 to {last}"))
@@ -66,7 +66,7 @@ impl State {
     }
 
     /// Like [`Self::member`], but fails for one that has exited for good.
-    pub fn remaining_member(&self, id: u32) -> Result<&SeatNews> {
+    pub fn remaining_member(&self, id: u32) -> Result<&MemberNews> {
         let member = self.member(id)?;
         if member.is_done { Err(Error::MemberDone(id)) } else { Ok(member) }
     }
@@ -91,7 +91,7 @@ impl State {
             Some(why) => Some(Ending::Failed(why)),
             None => Some(Ending::Succeeded),
         };
-        for member in news.seats.drain(..) {
+        for member in news.members.drain(..) {
             if let Some(known) = self.members.get_mut(member.id as usize) {
                 *known = member;
             }

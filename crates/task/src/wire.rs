@@ -90,9 +90,11 @@ pub struct TeamNews {
     /// Why a member ended the job as failed.
     pub failure: Option<String>,
     /// The caller's own place in the team, if it has seen nothing yet.
-    pub charter: Option<Charter>,
+    #[serde(rename = "charter")]
+    pub membership: Option<Membership>,
     /// The members whose ids have been taken or left.
-    pub seats: Vec<SeatNews>,
+    #[serde(rename = "seats")]
+    pub members: Vec<MemberNews>,
     /// The flags of this epoch that were raised for the caller.
     pub flags: Vec<FlagNews>,
     /// The answer to `load`.
@@ -110,8 +112,8 @@ pub enum Denied {
 
 /// What a member is told once, when it has taken an id.
 #[derive(Debug, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
-pub struct Charter {
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema), schema(as = Charter))]
+pub struct Membership {
     pub id: u32,
     /// The term of the id, when this member took it.
     pub term: u64,
@@ -126,8 +128,8 @@ pub struct Charter {
 
 /// The state of one member.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
-pub struct SeatNews {
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema), schema(as = SeatNews))]
+pub struct MemberNews {
     pub id: u32,
     /// Rises whenever the id is taken or left.
     pub term: u64,

@@ -1,5 +1,7 @@
 //! Holds the code to `docs/architecture.md`.
 
+mod crates;
 mod imports;
+mod page;
 mod parts;
 mod workspace;

@@ -32,6 +32,11 @@ impl Setup {
         }
     }
 
+    /// Whether the server had the local engine.
+    pub fn runs_tasks_here(&self) -> bool {
+        !self.is_on_kubernetes
+    }
+
     /// Writes nothing unless it has changed, so a full disk does not keep a server from starting.
     pub fn save(&self, home: &Home) -> anyhow::Result<()> {
         if Self::load(home).is_ok_and(|last| last == *self) {

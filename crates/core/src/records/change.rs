@@ -99,11 +99,11 @@ impl SavedJob {
         let mut counted: Vec<u64> = vec![0; self.plan.task_count()];
         let mut cursors = vec![0; counted.len()];
         let mut succeeded = 0;
-        let todo = |task: TaskIx| match self.pending.binary_search_by_key(&task, |(task, _)| *task)
-        {
-            Ok(at) => self.pending[at].1.clone(),
-            Err(_) => PendingReplicas::all(self.plan.lowered(task).replicas),
-        };
+        let pending =
+            |task: TaskIx| match self.pending.binary_search_by_key(&task, |(task, _)| *task) {
+                Ok(at) => self.pending[at].1.clone(),
+                Err(_) => PendingReplicas::all(self.plan.lowered(task).replicas),
+            };
         for (task, record) in &self.tasks {
             counted[task.at()] += u64::from(record.succeeded + record.failed + record.cancelled);
             cursors[task.at()] = record.cursor;
@@ -112,7 +112,7 @@ impl SavedJob {
         for (task, index, parked) in &self.parked {
             match parked.until {
                 ParkedUntil::Restart { .. } => {}
-                ParkedUntil::Forever if !todo(*task).is_ahead(*index, cursors[task.at()]) => {}
+                ParkedUntil::Forever if !pending(*task).is_ahead(*index, cursors[task.at()]) => {}
                 // The replica is counted as cancelled, and would be counted again as part of the
                 // range.
                 ParkedUntil::Forever => counted[task.at()] = counted[task.at()].wrapping_sub(1),
@@ -123,7 +123,7 @@ impl SavedJob {
             counted[allocation.task.at()] += allocation.live().count() as u64;
         }
         let adds_up = self.plan.tasks().all(|task| {
-            let left = todo(task).count_from(cursors[task.at()]);
+            let left = pending(task).count_from(cursors[task.at()]);
             counted[task.at()].wrapping_add(left.into())
                 == u64::from(self.plan.lowered(task).replicas)
         });

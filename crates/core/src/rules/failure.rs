@@ -50,7 +50,7 @@ pub(crate) struct Rule {
 pub(crate) struct When {
     pub occasion: Occasion,
     /// The exit codes that it is limited to. If empty, any way of ending matches.
-    pub exit: Vec<ExitCodes>,
+    pub exit: ExitSet,
     /// How long the action waits. A replica that runs again meanwhile calls it off.
     pub after: Option<Span>,
 }
@@ -150,6 +150,26 @@ pub(crate) enum Extent {
     Job,
 }
 
+/// A set of exit codes. Its size is fixed, since each task has its own copy of the job's rules.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct ExitSet([u64; 4]);
+
+impl ExitSet {
+    pub const EMPTY: Self = Self([0; 4]);
+
+    pub fn of(ranges: &[ExitCodes]) -> Self {
+        let mut set = Self::EMPTY;
+        for code in ranges.iter().flat_map(|range| range.codes()) {
+            set.0[usize::from(code / 64)] |= 1 << (code % 64);
+        }
+        set
+    }
+
+    pub fn contains(self, code: u8) -> bool {
+        self.0[usize::from(code / 64)] >> (code % 64) & 1 == 1
+    }
+}
+
 /// A delay that doubles with each failure.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Backoff {
@@ -239,7 +259,7 @@ impl<'a> Section<'a> {
 impl Rule {
     /// A rule that always acts, at once and whatever the exit code.
     pub const fn on(occasion: Occasion, action: Action) -> Self {
-        let when = When { occasion, exit: Vec::new(), after: None };
+        let when = When { occasion, exit: ExitSet::EMPTY, after: None };
         Self { when, budget: None, action, policy: None }
     }
 
@@ -273,8 +293,8 @@ impl Rule {
 
 impl When {
     fn matches(&self, occasion: Occasion, exit: Option<u8>) -> bool {
-        let is_listed = |code| self.exit.iter().any(|codes| codes.contains(code));
-        self.occasion == occasion && (self.exit.is_empty() || exit.is_some_and(is_listed))
+        let is_listed = |code| self.exit.contains(code);
+        self.occasion == occasion && (self.exit == ExitSet::EMPTY || exit.is_some_and(is_listed))
     }
 }
 

@@ -8,7 +8,7 @@ mod response;
 mod success;
 
 pub(crate) use failure::{
-    Action, Backoff, Counter, Extent, FailureRules, Occasion, Rule, Section, Spent, When,
+    Action, Backoff, Counter, ExitSet, Extent, FailureRules, Occasion, Rule, Section, Spent, When,
 };
 pub(crate) use response::{Failure, FailureKind, GangFate, Response};
 pub(crate) use success::{Basis, Goal, Progress, Quota, Status, Success, SuccessRules, Tally};

@@ -68,10 +68,10 @@ impl Config {
 /// What a server that was started on demand would be told of this machine.
 pub fn on_demand_capacity(home: &Home) -> Result<Capacity> {
     let Some(config) = Config::of(home)? else { return Ok(Capacity::default()) };
-    match config.into_on_demand_options(home)?.engine {
-        EngineConfig::Local(engine) => Ok(engine.capacity),
-        EngineConfig::Kubernetes(_) => Ok(Capacity::default()),
-    }
+    let EngineConfig::Local(engine) = config.into_on_demand_options(home)?.engine else {
+        return Ok(Capacity::default());
+    };
+    Ok(engine.capacity)
 }
 
 fn what_key_takes(command: &clap::Command, key: &str) -> Result<SettingKind, String> {

@@ -124,11 +124,11 @@ impl Attempt {
         }
         let decision =
             tracker.decision.get_or_insert(Decision::Stopped(Timestamp::now().as_second()));
-        // In a manifest's pod the first process may be a shell, which would go on to its next line.
         let was_deleted =
             tracker.deletion_grace.is_some() || pod.metadata.deletion_timestamp.is_some();
         if was_deleted && tracker.replica.is_native {
-            tracker.kill_at = Some(Instant::now() + Duration::from(grace));
+            let due = Instant::now() + Duration::from(grace);
+            tracker.kill_at = Some(tracker.kill_at.map_or(due, |earlier| earlier.min(due)));
         }
         if tracker.deletion_grace.replace(grace).is_none() {
             let annotations = json!({metadata::DECISION: json!(decision).to_string()});

@@ -12,15 +12,16 @@ pub const OWN_PREFIX: &str = "ganger";
 /// At `trace`, HTTP and WebSocket libraries print the bytes that they send, tokens included.
 const MOST_FROM_DEPENDENCIES: LevelFilter = LevelFilter::DEBUG;
 
-/// These libraries complain of every call that fails, and quote replies. Ganger reports an outage
-/// once itself, so they speak only when a filter names them.
-const SILENT_UNLESS_NAMED: &str = "kube";
+/// These libraries speak only when a filter names them. `kube` complains of every call that fails,
+/// and quotes replies, while Ganger reports an outage once. `rustls` quotes what any stranger sends
+/// in a handshake.
+const SILENT_UNLESS_NAMED: [&str; 2] = ["kube", "rustls"];
 
 /// What Ganger does for its users, and its dependencies' warnings.
 pub fn default() -> Targets {
     Targets::new()
         .with_default(LevelFilter::WARN)
-        .with_target(SILENT_UNLESS_NAMED, LevelFilter::OFF)
+        .with_targets(SILENT_UNLESS_NAMED.map(|source| (source, LevelFilter::OFF)))
         .with_target(OWN_PREFIX, LevelFilter::INFO)
 }
 
@@ -64,16 +65,17 @@ mod tests {
     #[test]
     fn dependencies_warn_by_default_and_say_nothing_else() {
         let filter = parse("").unwrap();
-        assert!(filter.would_enable("rustls::conn", &Level::WARN));
-        assert!(!filter.would_enable("rustls::conn", &Level::INFO));
+        assert!(filter.would_enable("hyper::proto", &Level::WARN));
+        assert!(!filter.would_enable("hyper::proto", &Level::INFO));
         assert!(filter.would_enable("ganger_server", &Level::INFO));
         assert!(!filter.would_enable("ganger_server", &Level::DEBUG));
     }
 
     #[test]
-    fn the_kubernetes_library_is_silent_unless_it_is_named() {
+    fn libraries_that_quote_their_peers_are_silent_unless_they_are_named() {
         for text in ["", "debug"] {
             assert!(!parse(text).unwrap().would_enable("kube_client::client", &Level::ERROR));
+            assert!(!parse(text).unwrap().would_enable("rustls::msgs", &Level::WARN));
         }
     }
 

@@ -17,9 +17,13 @@ impl ExitCodes {
         (1..=last).contains(&first).then_some(Self([first, last]))
     }
 
-    pub fn contains(self, code: u8) -> bool {
+    pub fn codes(self) -> std::ops::RangeInclusive<u8> {
         let Self([first, last]) = self;
-        (first..=last).contains(&code)
+        first..=last
+    }
+
+    pub fn contains(self, code: u8) -> bool {
+        self.codes().contains(&code)
     }
 }
 

@@ -16,7 +16,7 @@ use super::protocol::{
 use crate::{
     error::{Error, Result},
     session::Session,
-    wire::Charter,
+    wire::Membership,
 };
 
 /// How long a request is held for data that is not there yet. Then its sender asks again.
@@ -74,7 +74,7 @@ fn answer(session: &Session, stream: &TcpStream) -> io::Result<()> {
 }
 
 /// Any member may pull, but only this member's own processes may hand data over.
-fn is_meant_for(own: &Charter, request: &Request) -> bool {
+fn is_meant_for(own: &Membership, request: &Request) -> bool {
     let is_from_team = bool::from(request.key.as_bytes().ct_eq(own.key.as_bytes()));
     let is_allowed = request.size.is_none() || request.from == request.to;
     is_from_team && is_allowed && request.to == Holder { id: own.id, term: own.term }

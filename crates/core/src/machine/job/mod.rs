@@ -88,8 +88,8 @@ impl Job {
         for (task, record) in saved.tasks {
             tasks[task.at()].record = record;
         }
-        for (task, todo) in saved.pending {
-            tasks[task.at()].todo = todo;
+        for (task, pending) in saved.pending {
+            tasks[task.at()].pending = pending;
         }
         let mut members = team::Members::default();
         if let Some(team) = plan.team_plan() {
@@ -415,7 +415,7 @@ impl Job {
             Some(ParkedUntil::Room | ParkedUntil::Time(_)) => return self.leftover_state(task),
             Some(ParkedUntil::Restart { .. }) | None => {}
         }
-        let carried_over = !state.todo.contains(index);
+        let carried_over = !state.pending.contains(index);
         let current = latest.filter(|latest| carried_over || latest.run == self.record.run.number);
         match current.map(|latest| &latest.outcome) {
             Some(Succeeded | Dismissed) => TaskState::Succeeded,

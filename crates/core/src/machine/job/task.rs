@@ -92,12 +92,12 @@ pub(crate) struct Derived {
     pub runnable: bool,
 }
 
-/// One task of a run in memory. Each replica is in exactly one place: still in `todo`, parked, in
+/// One task of a run in memory. Each replica is in exactly one place: still in `pending`, parked, in
 /// an allocation, or counted as finished in the record.
 #[derive(Debug, Default)]
 pub(crate) struct Task {
     pub record: TaskRecord,
-    pub todo: PendingReplicas,
+    pub pending: PendingReplicas,
     pub parked: BTreeMap<u32, Parked>,
     /// The parked replicas that only lack room.
     pub due: BTreeSet<u32>,
@@ -118,7 +118,7 @@ impl Task {
     pub fn untouched(replicas: u32, needs: &[Edge]) -> Self {
         Self {
             record: TaskRecord { replicas, ..TaskRecord::default() },
-            todo: PendingReplicas::all(replicas),
+            pending: PendingReplicas::all(replicas),
             gate: Gate::new(needs),
             derived: Derived { settled: true, ..Derived::default() },
             ..Self::default()
@@ -210,7 +210,7 @@ impl Task {
     /// Moves the cursor past the next replica that this run has not touched, and returns it.
     pub fn take_fresh(&mut self) -> Option<(u32, Tries)> {
         loop {
-            let (index, attempts) = self.todo.take(&mut self.record.cursor)?;
+            let (index, attempts) = self.pending.take(&mut self.record.cursor)?;
             if self.parked.get(&index).is_none_or(|parked| parked.until != ParkedUntil::Forever) {
                 return Some((index, Tries { attempts, ..Tries::default() }));
             }

@@ -75,13 +75,14 @@ impl Core {
         for task in saved.plan.tasks() {
             let replicas = saved.plan.lowered(task).replicas;
             if replicas > 1
-                && let Some(todo) = self.durations.longest_first(&saved.record, &saved.plan, task)
+                && let Some(pending) =
+                    self.durations.longest_first(&saved.record, &saved.plan, task)
             {
                 let begun = TaskRecord { replicas, is_reordered: true, ..TaskRecord::default() };
                 let key = TaskKey { job: id, run: 1, task };
-                self.output.changes.push(Change::Reopened(key, begun.clone(), todo.clone()));
+                self.output.changes.push(Change::Reopened(key, begun.clone(), pending.clone()));
                 saved.tasks.push((task, begun));
-                saved.pending.push((task, todo));
+                saved.pending.push((task, pending));
             }
         }
         self.open_run(saved, EventKind::Submitted);
@@ -234,7 +235,7 @@ impl Core {
                     Some(Parked { tries, until: ParkedUntil::Room | ParkedUntil::Time(_) }) => {
                         *tries
                     }
-                    None if state.todo.is_ahead(index, state.record.cursor) => Tries::default(),
+                    None if state.pending.is_ahead(index, state.record.cursor) => Tries::default(),
                     _ => return Err(Refusal::Ended),
                 };
                 self.job_mut(id).cancel_replica(task, index, tries);

@@ -27,7 +27,7 @@ pub struct RerunPlanner<'a> {
 #[derive(Default)]
 struct Draft {
     record: TaskRecord,
-    todo: PendingReplicas,
+    pending: PendingReplicas,
     /// Replicas before this one are dealt with.
     next: u32,
 }
@@ -75,7 +75,7 @@ impl<'a> RerunPlanner<'a> {
         match (state, &record.outcome) {
             // A team needs all its members, even those that got to their end.
             _ if plan.role(task) != Role::Main || plan.team() == Some(task) => {
-                draft.todo.push(index..index + 1, number)
+                draft.pending.push(index..index + 1, number)
             }
             (TaskState::Succeeded, _) => {
                 draft.record.succeeded += 1;
@@ -83,7 +83,9 @@ impl<'a> RerunPlanner<'a> {
                     tally.succeeded += 1;
                 }
             }
-            _ if chosen || state == TaskState::Skipped => draft.todo.push(index..index + 1, number),
+            _ if chosen || state == TaskState::Skipped => {
+                draft.pending.push(index..index + 1, number)
+            }
             (TaskState::Failed, Outcome::Failed(fault)) => {
                 let failure = FailedReplica {
                     task,
@@ -127,7 +129,7 @@ impl<'a> RerunPlanner<'a> {
         };
         let draft = &mut self.tasks[task.at()];
         draft.record.cancelled += (indexes.len() - chosen.len()) as u32;
-        draft.todo.push(chosen, 0);
+        draft.pending.push(chosen, 0);
     }
 
     pub fn finish(mut self) -> Result<Rerun, Refusal> {
@@ -142,7 +144,7 @@ impl<'a> RerunPlanner<'a> {
         };
         let has_work = match self.part {
             Some(Part { task, index: Some(index) })
-                if !self.tasks[task.at()].todo.contains(index) =>
+                if !self.tasks[task.at()].pending.contains(index) =>
             {
                 false
             }
@@ -153,8 +155,9 @@ impl<'a> RerunPlanner<'a> {
             return Err(Refusal::NothingToRetry);
         }
         // A sidecar runs only beside a main task, so its failure cannot be made good on its own.
-        let runs_again =
-            |task: TaskIx| plan.role(task) == Role::Main && !self.tasks[task.at()].todo.is_empty();
+        let runs_again = |task: TaskIx| {
+            plan.role(task) == Role::Main && !self.tasks[task.at()].pending.is_empty()
+        };
         let is_failed_sidecar = |task: TaskIx| {
             plan.role(task) == Role::Sidecar
                 && !plan.failure_rules(task).tolerates_all_failures()
@@ -168,13 +171,13 @@ impl<'a> RerunPlanner<'a> {
             plan.graph.order().iter().rev().filter(|task| plan.role(**task) == Role::Sidecar)
         {
             let dependants = plan.graph.dependants(task);
-            let idle = |task: TaskIx| self.tasks[task.at()].todo.is_empty();
+            let idle = |task: TaskIx| self.tasks[task.at()].pending.is_empty();
             if job.task_record(task).failed == 0
                 && !dependants.is_empty()
                 && dependants.iter().all(|edge| idle(edge.task))
             {
                 let draft = &mut self.tasks[task.at()];
-                draft.todo = PendingReplicas::default();
+                draft.pending = PendingReplicas::default();
                 draft.record.succeeded = draft.record.replicas;
             }
         }
@@ -198,13 +201,13 @@ impl<'a> RerunPlanner<'a> {
         record.earlier_runs.drain(..record.earlier_runs.len().saturating_sub(EARLIER_RUNS_KEPT));
         let mut saved = SavedJob::fresh(record, Arc::clone(plan), job.awaiting.all().to_vec());
         for (task, mut draft) in plan.tasks().zip(self.tasks) {
-            if draft.todo.is_empty() {
+            if draft.pending.is_empty() {
                 let before = job.task_record(task);
                 draft.record.started = before.started;
                 draft.record.ended = before.ended;
             }
             saved.tasks.push((task, draft.record));
-            saved.pending.push((task, draft.todo));
+            saved.pending.push((task, draft.pending));
         }
         Ok(Rerun(saved))
     }
@@ -253,9 +256,9 @@ impl Core {
             return Err(Refusal::Stuck);
         }
         saved.after = after;
-        for ((task, record), (_, todo)) in saved.tasks.iter().zip(&saved.pending) {
+        for ((task, record), (_, pending)) in saved.tasks.iter().zip(&saved.pending) {
             let key = TaskKey { job, run, task: *task };
-            self.output.changes.push(Change::Reopened(key, record.clone(), todo.clone()));
+            self.output.changes.push(Change::Reopened(key, record.clone(), pending.clone()));
         }
         self.open_run(saved, EventKind::Retried { run });
         Ok(())

@@ -8,8 +8,22 @@ use ganger_spec::{
 
 use super::{gang_minimum, tasks_of};
 use crate::rules::{
-    Action, Backoff, Counter, Extent, FailureRules, Goal, Occasion, Quota, Rule, SuccessRules, When,
+    Action, Backoff, Counter, ExitSet, Extent, FailureRules, Goal, Occasion, Quota, Rule,
+    SuccessRules, When,
 };
+
+/// What is worked out once for a policy, however many tasks it applies to.
+#[derive(Clone)]
+struct SharedPolicy {
+    policy: Arc<Policy>,
+    exit: ExitSet,
+}
+
+impl SharedPolicy {
+    fn of(policy: &Policy) -> Self {
+        Self { policy: Arc::new(policy.clone()), exit: ExitSet::of(&policy.exit) }
+    }
+}
 
 pub(super) fn failure_rules(job: &JobSpec) -> FailureRules {
     let mut of_job = Vec::new();
@@ -17,12 +31,12 @@ pub(super) fn failure_rules(job: &JobSpec) -> FailureRules {
         let rule = Rule::on(Occasion::FailureCounts, Action::GoOn);
         of_job.push(rule.until(Counter::FailedInJob, most, Action::FailJob));
     }
-    let job_policies: Vec<_> = job.policies.iter().cloned().map(Arc::new).collect();
+    let job_policies: Vec<_> = job.policies.iter().map(SharedPolicy::of).collect();
     FailureRules::new(of_job, job.tasks.values().map(|task| task_rules(job, task, &job_policies)))
 }
 
 /// A task's section of the table, in the order in which a failure escalates.
-fn task_rules(job: &JobSpec, task: &TaskSpec, job_policies: &[Arc<Policy>]) -> Vec<Rule> {
+fn task_rules(job: &JobSpec, task: &TaskSpec, job_policies: &[SharedPolicy]) -> Vec<Rule> {
     let mut rules = Vec::new();
     if task.on_lost == OnLost::Fail {
         // The loss is still counted.
@@ -31,10 +45,10 @@ fn task_rules(job: &JobSpec, task: &TaskSpec, job_policies: &[Arc<Policy>]) -> V
     }
 
     for policy in &task.policies {
-        rules.push(policy_rule(job, task, Arc::new(policy.clone())));
+        rules.push(policy_rule(job, task, SharedPolicy::of(policy)));
     }
     if task.role() == Role::Main {
-        rules.extend(job_policies.iter().map(|policy| policy_rule(job, task, Arc::clone(policy))));
+        rules.extend(job_policies.iter().map(|policy| policy_rule(job, task, policy.clone())));
     }
 
     add_retries(&mut rules, task);
@@ -70,7 +84,7 @@ fn add_retries(rules: &mut Vec<Rule>, task: &TaskSpec) {
     let counter = if is_shared { Counter::SharedRetries } else { Counter::Retries };
     if task.retries > 0 {
         let mut rule = Rule::on(Occasion::ATTEMPT_FAILED, Action::Retry(backoff(task)));
-        rule.when.exit = task.retry_on.clone();
+        rule.when.exit = ExitSet::of(&task.retry_on);
         rules.push(rule.until(counter, task.retries, Action::Fail));
     }
     // The default would charge a failure that gets no retry to the replica's own counter.
@@ -83,7 +97,8 @@ fn backoff(task: &TaskSpec) -> Backoff {
     Backoff { first: task.delay_after(1), longest: task.delay_after(u32::MAX) }
 }
 
-fn policy_rule(job: &JobSpec, task: &TaskSpec, policy: Arc<Policy>) -> Rule {
+fn policy_rule(job: &JobSpec, task: &TaskSpec, shared: SharedPolicy) -> Rule {
+    let SharedPolicy { policy, exit } = shared;
     let action = match policy.action {
         spec::Action::Retry => Action::UseRetries,
         spec::Action::Fail => Action::Fail,
@@ -100,7 +115,7 @@ fn policy_rule(job: &JobSpec, task: &TaskSpec, policy: Arc<Policy>) -> Rule {
     };
     let is_counted = policy.action.restarts() && !policy.uncounted;
     let occasion = Occasion::Trigger(policy.on);
-    let when = When { occasion, exit: policy.exit.clone(), after: policy.after };
+    let when = When { occasion, exit, after: policy.after };
     let rule = Rule { when, budget: None, action, policy: Some(policy) };
     match job.max_restarts {
         Some(most) if is_counted => rule.until(Counter::Restarts, most, Action::OutOfRestarts),

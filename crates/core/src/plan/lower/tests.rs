@@ -40,7 +40,7 @@ fn rule_in_words(rule: &Rule) -> String {
         Occasion::Trigger(trigger) => format!("{trigger:?}"),
         occasion => format!("{occasion:?}"),
     };
-    for codes in &rule.when.exit {
+    for codes in (0..=255).filter(|code| rule.when.exit.contains(*code)) {
         words += &format!(" {codes}");
     }
     if let Some(after) = rule.when.after {

@@ -26,20 +26,21 @@ pub struct Args {
 
 impl Execute for Args {
     fn execute(self, context: Context) -> Result<Exit> {
-        let mut setting = self.manifests.setting(Purpose::Check);
-        let machine = match Client::find(context.remote.into()) {
+        let format = context.format;
+        let mut options = self.manifests.options(Purpose::Check);
+        let machine = match context.into_client() {
             Ok(client) if client.runs_tasks_here() => {
-                runtime()?.block_on(learn_machine(&client, &mut setting))
+                runtime()?.block_on(learn_machine(&client, &mut options))
             }
             _ => None,
         };
-        let reports = examine_all(&self.files, &setting);
+        let reports = examine_all(&self.files, &options);
         let all_valid = reports.iter().all(|report| report.problems.is_empty());
         let mut needs_containers = false;
         for report in reports {
             let checked = Checked::of(report, machine.as_ref());
             needs_containers |= checked.documents.jobs.iter().any(JobSpec::needs_containers);
-            out::even_if_unread(match context.format {
+            out::even_if_unread(match format {
                 Format::Text => checked.print(),
                 Format::Json => checked.print_json(),
             })?;
@@ -57,7 +58,7 @@ impl Execute for Args {
 }
 
 /// One report for each file, in order, whether or not it can be read.
-fn examine_all(paths: &[PathBuf], setting: &ReadOptions) -> Vec<Report> {
+fn examine_all(paths: &[PathBuf], options: &ReadOptions) -> Vec<Report> {
     let mut sources = Vec::new();
     let mut unreadable = Vec::new();
     for (position, outcome) in read_all(paths).into_iter().enumerate() {
@@ -66,7 +67,7 @@ fn examine_all(paths: &[PathBuf], setting: &ReadOptions) -> Vec<Report> {
             Err(rejection) => unreadable.push((position, Report::from(rejection))),
         }
     }
-    let mut reports = examine(&sources, setting);
+    let mut reports = examine(&sources, options);
     for (position, report) in unreadable {
         reports.insert(position, report);
     }
@@ -74,11 +75,11 @@ fn examine_all(paths: &[PathBuf], setting: &ReadOptions) -> Vec<Report> {
 }
 
 /// A server that runs knows best, but none is started, and one that fails is no fault of a file.
-async fn learn_machine(client: &Client, setting: &mut ReadOptions) -> Option<Machine> {
+async fn learn_machine(client: &Client, options: &mut ReadOptions) -> Option<Machine> {
     if client.server().await.ok()?.is_none() {
         return Machine::detect(client);
     }
-    setting.stored = files::stored_definitions(client).await.unwrap_or_default();
+    options.stored = files::stored_definitions(client).await.unwrap_or_default();
     Machine::ask(client).await
 }
 

@@ -131,8 +131,8 @@ impl Subject {
         if let Self::Running(server) = self { Some(server) } else { None }
     }
 
-    fn is_on_kubernetes(&self) -> bool {
-        self.running().is_some_and(|server| server.engine == EngineKind::Kubernetes)
+    fn runs_tasks_elsewhere(&self) -> bool {
+        self.running().is_some_and(|server| server.engine != EngineKind::Local)
     }
 
     fn supervision(&self) -> Result<&Supervision, String> {
@@ -163,7 +163,7 @@ impl Subject {
     }
 
     fn memory_limits(&self) -> Found {
-        if self.is_on_kubernetes() {
+        if self.runs_tasks_elsewhere() {
             return Ok(LEFT_TO_CLUSTER.into());
         }
         Ok(match self.supervision()?.memory_limits {
@@ -173,7 +173,7 @@ impl Subject {
     }
 
     fn cgroup_kill(&self) -> Found {
-        if self.is_on_kubernetes() {
+        if self.runs_tasks_elsewhere() {
             Ok(LEFT_TO_CLUSTER.into())
         } else if self.supervision()?.holds_trees {
             Ok("a version 2 cgroup holds each attempt".into())
@@ -201,7 +201,7 @@ impl Subject {
 
     /// A job's runtime is found in its submitter's environment, which is ours.
     fn containers(&self, client: &Client) -> Found {
-        if self.is_on_kubernetes() {
+        if self.runs_tasks_elsewhere() {
             Ok(LEFT_TO_CLUSTER.into())
         } else if !client.is_on_this_machine() {
             Err("not known from here; run `ganger doctor` on the server's machine".into())

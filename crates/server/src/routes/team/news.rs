@@ -2,7 +2,7 @@
 
 use ganger_core::Job;
 use ganger_spec::Name;
-use ganger_task::wire::{Charter, FlagNews, SeatNews, TeamNews};
+use ganger_task::wire::{FlagNews, MemberNews, Membership, TeamNews};
 use ganger_task_env::TaskToken;
 
 pub fn has_news(job: &Job, token: &TaskToken, seen: u64) -> bool {
@@ -43,7 +43,7 @@ pub fn news(job: &Job, token: &TaskToken, seen: u64) -> TeamNews {
     for (id, member) in (0..).zip(job.members()) {
         if member.term > seen {
             let address = member.holder.as_ref().map(|holder| holder.address.clone());
-            changed.push(SeatNews { id, term: member.term, address, is_done: member.is_done });
+            changed.push(MemberNews { id, term: member.term, address, is_done: member.is_done });
         }
     }
     TeamNews {
@@ -51,22 +51,22 @@ pub fn news(job: &Job, token: &TaskToken, seen: u64) -> TeamNews {
         epoch: team.epoch,
         is_ending: team.ending.is_some(),
         failure: team.ending.as_ref().and_then(|ending| ending.failure.clone()),
-        charter: if seen == 0 { introduction(job, own_id) } else { None },
-        seats: changed,
+        membership: if seen == 0 { introduction(job, own_id) } else { None },
+        members: changed,
         flags: flags(job, own_id, seen).collect(),
         ..TeamNews::default()
     }
 }
 
 /// What a member is told once, when it joins: its id, its links and the team's key.
-fn introduction(job: &Job, id: u32) -> Option<Charter> {
+fn introduction(job: &Job, id: u32) -> Option<Membership> {
     let (_, team) = job.team()?;
     let members = job.members().len() as u32;
     let record = job.record();
     let by_link = |ids: &dyn Fn(&Name) -> Vec<u32>| {
         team.links.keys().map(|link| (link.to_string(), ids(link))).collect()
     };
-    Some(Charter {
+    Some(Membership {
         id,
         term: job.members()[id as usize].term,
         members,
