@@ -28,7 +28,7 @@ fn namespace(text: &str) -> Result<String, BadValue> {
 }
 
 impl ManifestOptions {
-    pub fn setting(&self, purpose: Purpose) -> ReadOptions {
+    pub fn read_options(&self, purpose: Purpose) -> ReadOptions {
         ReadOptions { namespace: self.namespace.clone(), ..purpose.into() }
     }
 }
@@ -89,24 +89,24 @@ pub fn sources(paths: &[PathBuf]) -> Result<Vec<Source>> {
     }
 }
 
-pub async fn read(client: &Client, setting: ReadOptions, paths: &[PathBuf]) -> Result<Documents> {
-    let contents = parse(client, setting, &sources(paths)?).await?;
+pub async fn read(client: &Client, options: ReadOptions, paths: &[PathBuf]) -> Result<Documents> {
+    let contents = parse(client, options, &sources(paths)?).await?;
     Ok(warn_and_sort(contents))
 }
 
 /// The server is asked for its definitions and namespace only if a manifest could need them.
 pub async fn parse(
     client: &Client,
-    mut setting: ReadOptions,
+    mut options: ReadOptions,
     sources: &[Source],
 ) -> Result<Contents> {
     if sources.iter().any(Source::may_hold_manifests) {
-        setting.stored = stored_definitions(client).await?;
+        options.stored = stored_definitions(client).await?;
         let of_cluster = client.cluster_namespace().await?;
-        setting.on_cluster = of_cluster.is_some();
-        setting.namespace = setting.namespace.or(of_cluster);
+        options.on_cluster = of_cluster.is_some();
+        options.namespace = options.namespace.or(of_cluster);
     }
-    Ok(parse_together(sources, &setting)?)
+    Ok(parse_together(sources, &options)?)
 }
 
 pub async fn stored_definitions(client: &Client) -> Result<Vec<Definition>> {

@@ -42,14 +42,14 @@ pub fn is_left_out(node: &Node) -> bool {
 /// Adds what the manifests become. Returns the errors that hold if nothing at all is to be run.
 pub fn translate(
     manifests: &[Manifest],
-    setting: &ReadOptions,
+    options: &ReadOptions,
     collection: &mut Collection,
 ) -> Vec<Diagnostic> {
     let context = Context {
-        namespace: setting.namespace.as_deref(),
-        stored: &setting.stored,
-        on_host: setting.on_host,
-        overrides: Some(&setting.overrides),
+        namespace: options.namespace.as_deref(),
+        stored: &options.stored,
+        on_host: options.on_host,
+        overrides: Some(&options.overrides),
     };
     let values: Vec<_> = manifests.iter().map(|manifest| manifest.node.to_json()).collect();
     let translation = translate_in(context, &values);
@@ -62,18 +62,18 @@ pub fn translate(
         };
         documents.push(Translated { manifest, document });
     }
-    let is_passed_over = pass_over(&mut documents, manifests, setting.purpose, collection);
+    let is_passed_over = pass_over(&mut documents, manifests, options.purpose, collection);
 
     let mut unresolved = BTreeMap::<usize, Vec<String>>::new();
     for mut diagnostic in translation.diagnostics {
-        let is_moot = diagnostic.only_off_cluster && setting.on_cluster;
+        let is_moot = diagnostic.only_off_cluster && options.on_cluster;
         if is_moot || (is_passed_over[diagnostic.document] && diagnostic.severity < Severity::Error)
         {
             continue;
         }
         let Manifest { file, node } = &manifests[diagnostic.document];
         let file = &mut collection.files[*file];
-        let list = match (diagnostic.severity, setting.purpose) {
+        let list = match (diagnostic.severity, options.purpose) {
             (Severity::Warning, _) => &mut file.warnings,
             (Severity::Blocker, Purpose::Check) => &mut file.refusals,
             (Severity::Blocker, Purpose::Export) if diagnostic.only_off_cluster => {
@@ -92,9 +92,9 @@ pub fn translate(
             let first = lacks.iter().take(limits::PROBLEMS).cloned();
             job.kubernetes.get_or_insert_default().unresolved = first.collect();
         }
-        fit_to_machine(&mut document, setting);
+        fit_to_machine(&mut document, options);
         let Manifest { file, node } = &manifests[manifest];
-        collection.add(*file, node, document, setting.purpose);
+        collection.add(*file, node, document, options.purpose);
     }
     translation.unsupported
 }
@@ -165,29 +165,29 @@ fn reason_to_pass_over(manifest: &Node, document: &Document, purpose: Purpose) -
 }
 
 /// Makes a job that `convert` printed mean what its manifest does.
-pub fn fit_converted(node: &Node, document: &mut Document, setting: &ReadOptions, file: &mut File) {
+pub fn fit_converted(node: &Node, document: &mut Document, options: &ReadOptions, file: &mut File) {
     let Document::Job(job) = document else { return };
     let Some(part) = &job.kubernetes else { return };
-    if !is_for_machine(setting) {
+    if !is_for_machine(options) {
         return;
     }
     let list =
-        if setting.purpose == Purpose::Check { &mut file.refusals } else { &mut file.faults };
+        if options.purpose == Purpose::Check { &mut file.refusals } else { &mut file.faults };
     let path = ["kubernetes", "unresolved"].map(SmolStr::from);
     for lack in &part.unresolved {
         let message =
             format!("only a cluster can run this job, unless it is converted again: {lack}");
         list.add(node.locate(&path), &path, message);
     }
-    fit_to_machine(document, setting);
+    fit_to_machine(document, options);
 }
 
-fn is_for_machine(setting: &ReadOptions) -> bool {
-    !setting.on_cluster && setting.purpose != Purpose::Export
+fn is_for_machine(options: &ReadOptions) -> bool {
+    !options.on_cluster && options.purpose != Purpose::Export
 }
 
-fn fit_to_machine(document: &mut Document, setting: &ReadOptions) {
-    if !is_for_machine(setting) {
+fn fit_to_machine(document: &mut Document, options: &ReadOptions) {
+    if !is_for_machine(options) {
         return;
     }
     match document {

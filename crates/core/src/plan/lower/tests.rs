@@ -40,8 +40,8 @@ fn rule_in_words(rule: &Rule) -> String {
         Occasion::Trigger(trigger) => format!("{trigger:?}"),
         occasion => format!("{occasion:?}"),
     };
-    for codes in (0..=255).filter(|code| rule.when.exit.contains(*code)) {
-        words += &format!(" {codes}");
+    for code in (0..=255).filter(|code| rule.when.exit.contains(*code)) {
+        words += &format!(" {code}");
     }
     if let Some(after) = rule.when.after {
         words += &format!(" for {after}");
@@ -62,7 +62,7 @@ fn each_way_to_handle_a_failure_is_a_spelling_of_rules() {
         ("", "", &[]),
         (r#""retries": 2"#, "", &["AttemptFailed: Retry from 1s, after 2 Retries Fail"]),
         (r#""retries": 2, "retry_on": ["3-5"], "backoff": "5s""#, "",
-            &["AttemptFailed 3-5: Retry from 5s, after 2 Retries Fail"]),
+            &["AttemptFailed 3 4 5: Retry from 5s, after 2 Retries Fail"]),
         (r#""retries": 2, "share_retries": true"#, "",
             &["AttemptFailed: Retry from 1s, after 2 SharedRetries Fail"]),
         (r#""on_lost": "fail""#, "", &["Lost: GiveUp, after 0 Losses GiveUp"]),

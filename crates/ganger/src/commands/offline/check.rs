@@ -27,7 +27,7 @@ pub struct Args {
 impl Execute for Args {
     fn execute(self, context: Context) -> Result<Exit> {
         let format = context.format;
-        let mut options = self.manifests.options(Purpose::Check);
+        let mut options = self.manifests.read_options(Purpose::Check);
         let machine = match context.into_client() {
             Ok(client) if client.runs_tasks_here() => {
                 runtime()?.block_on(learn_machine(&client, &mut options))

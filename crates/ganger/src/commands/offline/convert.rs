@@ -29,7 +29,7 @@ impl Execute for Args {
     fn execute(self, context: Context) -> Result<Exit> {
         let purpose = if self.local { Purpose::Convert } else { Purpose::Export };
         let contents =
-            parse_together(&files::sources(&self.files)?, &self.manifests.setting(purpose))?;
+            parse_together(&files::sources(&self.files)?, &self.manifests.read_options(purpose))?;
         let mut documents = files::warn_and_sort(contents);
         check_has_native_form(&documents)?;
         if self.local {

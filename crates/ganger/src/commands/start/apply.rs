@@ -33,10 +33,10 @@ pub struct Args {
 
 impl ClientCommand for Args {
     async fn run(self, client: &Client, format: Format) -> Result<Exit> {
-        let setting =
-            ReadOptions { on_host: self.on_host, ..self.manifests.setting(Purpose::Apply) };
+        let options =
+            ReadOptions { on_host: self.on_host, ..self.manifests.read_options(Purpose::Apply) };
         let mut apply =
-            files::read(client, setting, &self.files).await?.with_schedules_applied().apply;
+            files::read(client, options, &self.files).await?.with_schedules_applied().apply;
         for job in request::jobs_in(&mut apply) {
             job.on_host |= self.on_host;
         }

@@ -59,7 +59,7 @@ impl Args {
                 ..Documents::default()
             }
         } else {
-            let setting = self.job.add_to(self.manifests.setting(Purpose::Submit));
+            let setting = self.job.add_to(self.manifests.read_options(Purpose::Submit));
             files::read(client, setting, &self.files).await?
         };
         if jobs.len() > 1 && self.job.name.is_some() {
