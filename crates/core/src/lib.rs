@@ -6,6 +6,7 @@
 //!
 //! The parts, from the bottom up:
 //!
+//! - `invariant`: the means by which the other parts check their indexes.
 //! - `units`: times, dates and amounts of resources.
 //! - `rules`: the tables of rules for failure and for success, each with its evaluator.
 //! - `plan`: a submitted job, lowered once into the small model that the parts above read.
@@ -14,6 +15,7 @@
 //! - `machine`: [`Core`] itself, with its jobs in memory, the lifecycle and the scheduler.
 
 mod engine;
+mod invariant;
 mod machine;
 mod plan;
 mod records;

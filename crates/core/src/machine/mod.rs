@@ -3,6 +3,7 @@
 //! `job` is one job in memory. `lifecycle` decides which attempts a job wants and what follows each
 //! event, and `scheduler` decides who gets room, where and when.
 
+mod invariants;
 mod job;
 mod lifecycle;
 mod scheduler;

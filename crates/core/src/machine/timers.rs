@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use ganger_spec::{JobId, Name};
 use rustc_hash::FxHashMap;
 
-use crate::{AllocationId, Time};
+use crate::{
+    AllocationId, Time,
+    invariant::{Checked, same},
+};
 
 /// What a deadline belongs to.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -41,6 +44,19 @@ impl Timers {
         let (_, owner) = self.by_time.first().filter(|(deadline, _)| *deadline <= now)?.clone();
         self.set(owner.clone(), None);
         Some(owner)
+    }
+
+    pub fn get(&self, owner: &Owner) -> Option<Time> {
+        self.by_owner.get(owner).copied()
+    }
+
+    pub fn owners(&self) -> impl Iterator<Item = &Owner> {
+        self.by_owner.keys()
+    }
+
+    pub fn check_invariants(&self) -> Checked {
+        let by_time = self.by_owner.iter().map(|(owner, deadline)| (*deadline, owner.clone()));
+        same("the timers in order", &self.by_time, &by_time.collect())
     }
 
     pub fn len(&self) -> usize {

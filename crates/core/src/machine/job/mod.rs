@@ -5,6 +5,7 @@
 
 mod awaiting;
 mod instance;
+mod invariants;
 mod rules;
 mod slots;
 mod task;
@@ -339,16 +340,7 @@ impl Job {
         let plan = Arc::clone(&self.plan);
         let mut newly_settled = Vec::new();
         while let Some(task) = self.stale.pop_first() {
-            let state = &self.tasks[task.at()];
-            let may_fail = || plan.failure_rules(task).tolerates_all_failures();
-            let has_headroom =
-                self.parallelism(task).is_none_or(|most| state.presence.allocations < most);
-            let new = Derived {
-                truths: Condition::ALL.map(|condition| state.truth(condition, may_fail)),
-                counts: state.counts(self.leftover_state(task)),
-                settled: state.is_settled(),
-                runnable: has_headroom && state.startable() > 0 && self.may_start(task),
-            };
+            let new = self.derive_task(task);
             let old = std::mem::replace(&mut self.tasks[task.at()].derived, new);
             self.record.run.counts.replace(old.counts, new.counts);
             if old.runnable != new.runnable {
@@ -372,6 +364,19 @@ impl Job {
             }
         }
         newly_settled
+    }
+
+    fn derive_task(&self, task: TaskIx) -> Derived {
+        let state = &self.tasks[task.at()];
+        let may_fail = || self.plan.failure_rules(task).tolerates_all_failures();
+        let has_headroom =
+            self.parallelism(task).is_none_or(|most| state.presence.allocations < most);
+        Derived {
+            truths: Condition::ALL.map(|condition| state.truth(condition, may_fail)),
+            counts: state.counts(self.leftover_state(task)),
+            settled: state.is_settled(),
+            runnable: has_headroom && state.startable() > 0 && self.may_start(task),
+        }
     }
 
     fn count_settled(&mut self, task: TaskIx, is_settled: bool) {

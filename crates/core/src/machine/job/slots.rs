@@ -22,6 +22,11 @@ impl Slots {
         self.next = self.next.max(slot + 1);
     }
 
+    /// The numbers that are in use, in rising order.
+    pub fn taken(&self) -> impl Iterator<Item = u32> {
+        (0..self.next).filter(|slot| !self.free.contains(slot))
+    }
+
     pub fn give_back(&mut self, slot: u32) {
         self.free.insert(slot);
     }

@@ -31,7 +31,7 @@ impl Truth {
 
 /// Counts a task's dependencies by truth, so that a change in one costs the same however many
 /// there are.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Gate {
     all: [u32; 3],
     any: [u32; 3],
@@ -84,7 +84,7 @@ impl Pace {
 }
 
 /// What the job last derived from a task, kept to tell what has changed since.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Derived {
     pub truths: [Truth; 5],
     pub counts: Counts,

@@ -199,7 +199,7 @@ impl Job {
         }
     }
 
-    fn deadline(&self, skew: crate::Skew) -> Option<Time> {
+    pub(crate) fn deadline(&self, skew: crate::Skew) -> Option<Time> {
         if self.record.run.ended.is_some() {
             return None;
         }

@@ -1,0 +1,92 @@
+//! Rebuilds the core's indexes from its records, and compares.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ganger_spec::JobId;
+use rustc_hash::FxHashMap;
+
+use super::timers::Owner;
+use crate::{
+    Allocation, Core,
+    invariant::{Checked, same},
+};
+
+impl Core {
+    /// Rebuilds every derived index from the records, and says where the two differ.
+    ///
+    /// The indexes agree right after [`step`](Self::step). The check takes time in proportion to
+    /// all that the core holds, so it is for tests and the simulator.
+    pub fn check_invariants(&self) -> Result<(), String> {
+        same("the unsettled jobs", self.unsettled.len(), 0)?;
+        self.check_jobs()?;
+        self.check_indexes()?;
+        self.check_timers()
+    }
+
+    fn check_jobs(&self) -> Checked {
+        let mut by_job: BTreeMap<JobId, Vec<&Allocation>> = BTreeMap::new();
+        for allocation in self.allocations.values() {
+            if allocation.live().next().is_some() {
+                by_job.entry(allocation.job).or_default().push(allocation);
+            }
+        }
+        for (id, job) in &self.jobs {
+            let mut allocations = by_job.remove(id).unwrap_or_default();
+            allocations.sort_by_key(|allocation| allocation.id);
+            job.check_invariants(&allocations).map_err(|fault| format!("job {id}: {fault}"))?;
+        }
+        same("the jobs that are gone but have live attempts", by_job.into_keys().next(), None)
+    }
+
+    fn check_indexes(&self) -> Checked {
+        let mut attempts = FxHashMap::default();
+        for allocation in self.allocations.values() {
+            if allocation.attempts.is_empty() {
+                return Err(format!("{:?} has no attempt", allocation.id));
+            }
+            attempts.extend(allocation.attempts.iter().map(|attempt| (attempt.id, allocation.id)));
+        }
+        same("the attempts", &self.attempts, &attempts)?;
+
+        let mut names = BTreeSet::new();
+        let mut supersedable = BTreeSet::new();
+        let mut awaited = BTreeSet::new();
+        for (&id, job) in &self.jobs {
+            names.insert((job.record.namespace.clone(), job.record.name.clone(), id));
+            // A job that is finishing stays listed until a newer one finds it so.
+            let is_listed = |entry: &_| self.supersedable.contains(entry);
+            supersedable.extend(
+                job.supersede_entry()
+                    .filter(|entry| job.record.run.verdict.is_none() || is_listed(entry)),
+            );
+            awaited.extend(job.awaiting.open().map(|(position, other)| (other.job, id, position)));
+        }
+        same("the names", &self.names, &names)?;
+        same("the jobs that can be superseded", &self.supersedable, &supersedable)?;
+        same("the jobs that are waited for", &self.awaited, &awaited)
+    }
+
+    fn check_timers(&self) -> Checked {
+        self.timers.check_invariants()?;
+        for (&id, allocation) in &self.allocations {
+            let is_watched = self.cluster.is_reachable(&allocation.spot.node);
+            let deadline = if is_watched { allocation.deadline() } else { None };
+            let timer = self.timers.get(&Owner::Allocation(id));
+            same(format_args!("the timer of {id:?}"), timer, deadline)?;
+        }
+        for (&id, job) in &self.jobs {
+            let timer = self.timers.get(&Owner::Job(id));
+            let deadline = job.deadline(self.dates.skew());
+            // A heartbeat moves a team's deadline and leaves its timer alone.
+            if job.plan.team().is_none() {
+                same(format_args!("the timer of job {id}"), timer, deadline)?;
+            }
+        }
+        let is_orphan = |owner: &&Owner| match owner {
+            Owner::Job(id) => !self.jobs.contains_key(id),
+            Owner::Allocation(id) => !self.allocations.contains_key(id),
+            Owner::Node(_) | Owner::Scheduler => false,
+        };
+        same("a timer without an owner", self.timers.owners().find(is_orphan), None)
+    }
+}
