@@ -12,7 +12,8 @@
 //! - `plan`: a submitted job, lowered once into the small model that the parts above read.
 //! - `engine`: the effects that go to an engine, and the reports that come back.
 //! - `records`: everything that is stored.
-//! - `machine`: [`Core`] itself, with its jobs in memory, the lifecycle and the scheduler.
+//! - `scheduler`: the nodes, the queues, and who gets room. It knows jobs only by their demands.
+//! - `machine`: [`Core`] itself, with its jobs in memory and their lifecycle.
 
 mod engine;
 mod invariant;
@@ -20,6 +21,7 @@ mod machine;
 mod plan;
 mod records;
 mod rules;
+mod scheduler;
 mod units;
 
 pub use engine::{
@@ -27,9 +29,8 @@ pub use engine::{
     Report, SharedNode, Start, Usage, Verdict,
 };
 pub use machine::{
-    Applied, BindingLimit, Command, Core, Denial, Footprint, Job, MemberCall, NODE_LOST_AFTER,
-    NewJob, NodeCommand, NodeState, NodeStatus, Output, Part, QueueError, QueuePosition,
-    QueueStatus, Refusal, Rerun, RerunPlanner, SoleAttempt, Update, UpdateError, UserStatus,
+    BindingLimit, Command, Core, Denial, Footprint, Job, MemberCall, NewJob, Output, Part, Refusal,
+    Rerun, RerunPlanner, SoleAttempt, Update, UpdateError,
 };
 pub use plan::{
     Contact, Environment, Limit, Origin, Piece, PieceContent, Plan, ProcessSettings, QueueTerms,
@@ -41,5 +42,9 @@ pub use records::{
     JobRecord, JobState, NodeRecord, Outcome, Parked, ParkedUntil, PendingReplicas, PolicyState,
     ReleaseState, Run, SavedJob, SavedState, Shortage, StartBackoff, StopCause, TaskKey,
     TaskRecord, TaskState, TeamEnding, TeamMember, TeamRecord, Tries, UserUsage,
+};
+pub use scheduler::{
+    Applied, NODE_LOST_AFTER, NodeCommand, NodeState, NodeStatus, QueueError, QueuePosition,
+    QueueStatus, UserStatus,
 };
 pub use units::{Amounts, ClockChange, Date, Dates, Dimension, Skew, Time};

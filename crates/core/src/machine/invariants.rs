@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::timers::Owner;
 use crate::{
-    Allocation, Core,
+    Allocation, Core, Job,
     invariant::{Checked, same},
 };
 
@@ -20,7 +20,23 @@ impl Core {
         same("the unsettled jobs", self.unsettled.len(), 0)?;
         self.check_jobs()?;
         self.check_indexes()?;
-        self.check_timers()
+        self.check_timers()?;
+        self.check_leases()?;
+        self.durations.check_invariants()?;
+        self.scheduler.check_invariants()
+    }
+
+    fn check_leases(&self) -> Checked {
+        for (id, allocation) in &self.allocations {
+            let kept = self.scheduler.lease(*id).ok_or_else(|| format!("{id:?} has no lease"))?;
+            let mut rebuilt = self.lease_for(allocation);
+            // Only a live job knows its gangs.
+            if rebuilt.occupancy.work.is_none() {
+                rebuilt.gang = kept.gang;
+            }
+            same(format_args!("the lease of {id:?}"), kept, &rebuilt)?;
+        }
+        same("the number of leases", self.scheduler.lease_count(), self.allocations.len())
     }
 
     fn check_jobs(&self) -> Checked {
@@ -33,7 +49,9 @@ impl Core {
         for (id, job) in &self.jobs {
             let mut allocations = by_job.remove(id).unwrap_or_default();
             allocations.sort_by_key(|allocation| allocation.id);
-            job.check_invariants(&allocations).map_err(|fault| format!("job {id}: {fault}"))?;
+            job.check_invariants(&allocations)
+                .and_then(|()| self.check_booking(job))
+                .map_err(|fault| format!("job {id}: {fault}"))?;
         }
         same("the jobs that are gone but have live attempts", by_job.into_keys().next(), None)
     }
@@ -61,6 +79,11 @@ impl Core {
             );
             awaited.extend(job.awaiting.open().map(|(position, other)| (other.job, id, position)));
         }
+        let jobs_that = |is_so: fn(&Job) -> bool| -> BTreeSet<_> {
+            self.live_jobs().filter(|job| is_so(job)).map(|job| job.record.id).collect()
+        };
+        same("the jobs with a hold", &self.holders, &jobs_that(|job| job.hold.is_some()))?;
+        same("the jobs that mind nodes", &self.minding_nodes, &jobs_that(Job::minds_every_node))?;
         same("the names", &self.names, &names)?;
         same("the jobs that can be superseded", &self.supersedable, &supersedable)?;
         same("the jobs that are waited for", &self.awaited, &awaited)
@@ -69,7 +92,7 @@ impl Core {
     fn check_timers(&self) -> Checked {
         self.timers.check_invariants()?;
         for (&id, allocation) in &self.allocations {
-            let is_watched = self.cluster.is_reachable(&allocation.spot.node);
+            let is_watched = self.cluster().is_reachable(&allocation.spot.node);
             let deadline = if is_watched { allocation.deadline() } else { None };
             let timer = self.timers.get(&Owner::Allocation(id));
             same(format_args!("the timer of {id:?}"), timer, deadline)?;
@@ -82,10 +105,14 @@ impl Core {
                 same(format_args!("the timer of job {id}"), timer, deadline)?;
             }
         }
+        for name in self.cluster().names() {
+            let timer = self.timers.get(&Owner::Node(name.clone()));
+            same(format_args!("the timer of {name}"), timer, self.cluster().deadline(name))?;
+        }
         let is_orphan = |owner: &&Owner| match owner {
             Owner::Job(id) => !self.jobs.contains_key(id),
             Owner::Allocation(id) => !self.allocations.contains_key(id),
-            Owner::Node(_) | Owner::Scheduler => false,
+            Owner::Node(name) => self.cluster().deadline(name).is_none(),
         };
         same("a timer without an owner", self.timers.owners().find(is_orphan), None)
     }

@@ -1,12 +1,12 @@
 //! The state machine itself: what it holds, how it is restored, and what a step puts out.
 //!
 //! `job` is one job in memory. `lifecycle` decides which attempts a job wants and what follows each
-//! event, and `scheduler` decides who gets room, where and when.
+//! event. `demand` tells the scheduler what that takes, and carries out its decisions.
 
+mod demand;
 mod invariants;
 mod job;
 mod lifecycle;
-mod scheduler;
 mod timers;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,19 +20,16 @@ pub use self::{
         BindingLimit, Command, Denial, MemberCall, NewJob, Part, Refusal, Rerun, RerunPlanner,
         Update, UpdateError,
     },
-    scheduler::{
-        Applied, NODE_LOST_AFTER, NodeCommand, NodeState, NodeStatus, QueueError, QueuePosition,
-        QueueStatus, UserStatus,
-    },
 };
 use crate::{
     Allocation, AllocationId, AttemptId, Change, Counters, Effect, Event, EventKind, JobRecord,
     ReleaseState, SavedState, Time,
     machine::{
-        scheduler::{Cluster, Durations, PassState, Queues, UsageLedger},
+        demand::Durations,
         timers::{Owner, Timers},
     },
     records::Presence,
+    scheduler::{Cluster, Scheduler},
 };
 
 /// All live jobs, queues and nodes, as a state machine with no IO and no clock.
@@ -70,11 +67,14 @@ pub struct Core {
     pub(crate) allocations: FxHashMap<AllocationId, Allocation>,
     pub(crate) attempts: FxHashMap<AttemptId, AllocationId>,
 
-    pub(crate) cluster: Cluster,
-    pub(crate) queues: Queues,
-    pub(crate) pass_state: PassState,
+    /// The jobs that have a hold, and those of them that may be able to start something in it.
+    pub(crate) holders: BTreeSet<JobId>,
+    pub(crate) holders_to_serve: BTreeSet<JobId>,
+    /// The jobs that are fitted to the cluster again at any change to a node.
+    pub(crate) minding_nodes: BTreeSet<JobId>,
+
+    pub(crate) scheduler: Scheduler,
     pub(crate) durations: Durations,
-    pub(crate) usage: UsageLedger,
     pub(crate) timers: Timers,
     pub(crate) freeze: Option<std::sync::Arc<crate::Freeze>>,
 
@@ -83,8 +83,6 @@ pub struct Core {
     pub(crate) unsaved_jobs: BTreeSet<JobId>,
     pub(crate) unsaved_allocations: BTreeSet<AllocationId>,
     pub(crate) saved_counters: Counters,
-    /// The last step left work for the next, so as to stay short.
-    pub(crate) has_work_left: bool,
     actor: Option<Name>,
     pub(crate) output: Output,
 }
@@ -117,18 +115,19 @@ impl Core {
             freeze: saved.freeze.map(Into::into),
             ..Self::default()
         };
-        core.usage.all.extend(saved.usage);
+        core.scheduler.restore_usage(saved.usage);
         for queue in saved.queues {
-            core.queues.put(queue);
+            core.scheduler.restore_queue(queue);
         }
         for (name, cordon) in saved.nodes {
-            core.set_cordon(&name, Some(cordon));
+            core.scheduler.set_cordon(&name, Some(cordon), now);
         }
         for (key, estimate) in saved.estimates {
             core.durations.restore(key, estimate);
         }
         let mut jobs: BTreeMap<_, _> =
             saved.jobs.into_iter().map(|job| (job.record.id, Job::assemble(job))).collect();
+        let ids: Vec<_> = saved.allocations.iter().map(|allocation| allocation.id).collect();
         for allocation in saved.allocations {
             let presence = allocation.presence();
             if let Some(job) = jobs.get_mut(&allocation.job)
@@ -137,15 +136,16 @@ impl Core {
                 job.task_mut(allocation.task).presence.replace(Presence::default(), presence);
                 job.allocations.insert(allocation.id);
                 job.task_mut(allocation.task).slots.take(allocation.slot);
-                job.booking.used.add(&allocation.spot.amounts);
             }
             core.attempts
                 .extend(allocation.attempts.iter().map(|attempt| (attempt.id, allocation.id)));
-            core.cluster.occupy(&allocation, now);
             core.allocations.insert(allocation.id, allocation);
         }
         for job in jobs.into_values() {
             core.admit(job);
+        }
+        for id in ids {
+            core.scheduler.occupy(id, core.lease_for(&core.allocations[&id]), now);
         }
         core.settle();
         core.time_all_nodes();
@@ -165,7 +165,6 @@ impl Core {
         while let Some(owner) = self.timers.pop_due(now) {
             match owner {
                 Owner::Node(node) => self.node_deadline_passed(&node),
-                Owner::Scheduler => self.pass_state.is_stale = true,
                 Owner::Allocation(allocation) => self.allocation_deadline_passed(allocation),
                 Owner::Job(job) => self.job_deadline_passed(job),
             }
@@ -179,7 +178,7 @@ impl Core {
 
     /// When to step again if no input comes first. Stepping early is harmless.
     pub fn next_deadline(&self) -> Option<Time> {
-        if self.has_work_left { Some(self.now) } else { self.timers.next() }
+        self.scheduler.next_pass(self.now).into_iter().chain(self.timers.next()).min()
     }
 
     /// Says whose requests come next, so that their events can name the user.
@@ -228,9 +227,14 @@ impl Core {
             index_entries: self.names.len()
                 + self.supersedable.len()
                 + self.awaited.len()
-                + self.queues.tickets()
-                + self.pass_state.holders.len(),
+                + self.holders.len()
+                + self.minding_nodes.len()
+                + self.scheduler.index_entries(),
         }
+    }
+
+    pub(crate) fn cluster(&self) -> &Cluster {
+        self.scheduler.cluster()
     }
 
     /// Every change to a job goes through here, so that none is left unsettled or unsaved.
@@ -249,38 +253,28 @@ impl Core {
     ) -> T {
         let allocation = self.allocations.get_mut(&id).expect("an occupied allocation");
         let before = allocation.presence();
-        let was_stuck = allocation.is_stuck();
         let result = change(allocation);
         let after = allocation.presence();
         let Allocation { job, task, slot, .. } = *allocation;
-        if was_stuck != allocation.is_stuck() {
-            self.cluster.withhold(&allocation.spot, !was_stuck, self.now);
-        }
         // Silence from a node that cannot be reached says nothing about its attempts.
-        let is_reachable = self.cluster.is_reachable(&allocation.spot.node);
+        let is_reachable = self.scheduler.cluster().is_reachable(&allocation.spot.node);
         let deadline = if is_reachable { allocation.deadline() } else { None };
         self.timers.set(Owner::Allocation(id), deadline);
-        let amounts =
-            (before.allocations != after.allocations).then(|| allocation.spot.amounts.clone());
         if allocation.attempts.is_empty() {
-            self.cluster.vacate(allocation, self.now);
+            self.scheduler.release(id, self.now);
             self.allocations.remove(&id);
+        } else {
+            self.scheduler.set_occupancy(id, allocation.occupancy(), self.now);
         }
         self.unsaved_allocations.insert(id);
         if before != after {
             let job = self.job_mut(job);
             job.task_mut(task).presence.replace(before, after);
-            match amounts {
-                Some(amounts) if after.allocations > 0 => {
-                    job.allocations.insert(id);
-                    job.booking.used.add(&amounts);
-                }
-                Some(amounts) => {
-                    job.allocations.remove(&id);
-                    job.task_mut(task).slots.give_back(slot);
-                    job.booking.used.subtract(&amounts);
-                }
-                None => {}
+            if after.allocations > before.allocations {
+                job.allocations.insert(id);
+            } else if after.allocations < before.allocations {
+                job.allocations.remove(&id);
+                job.task_mut(task).slots.give_back(slot);
             }
         }
         result
@@ -329,12 +323,14 @@ impl Core {
                     self.supersedable.remove(&entry);
                 }
                 self.names.remove(&(record.namespace.clone(), record.name.clone(), id));
+                self.minding_nodes.remove(&id);
+                self.scheduler.close_account(id);
                 self.jobs.remove(&id);
             }
             changes.push(Change::Job(record));
         }
         self.durations.save(changes);
-        self.usage.save(changes);
+        self.scheduler.save_usage(changes);
         if self.saved_counters != self.counters {
             self.saved_counters = self.counters;
             changes.push(Change::Counters(self.counters));

@@ -16,7 +16,6 @@ pub(crate) enum Owner {
     Node(Name),
     Allocation(AllocationId),
     Job(JobId),
-    Scheduler,
 }
 
 #[derive(Debug, Default)]

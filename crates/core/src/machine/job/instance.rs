@@ -31,8 +31,8 @@ impl Core {
             is_ready: allocation.presence().ready > 0,
             is_stopping: allocation.is_leaving(),
             address: attempt.address,
-            is_reachable: self.cluster.is_reachable(node),
-            is_draining: self.is_draining(node),
+            is_reachable: self.cluster().is_reachable(node),
+            is_draining: self.cluster().is_draining(node),
         })
     }
 }

@@ -28,7 +28,7 @@ use self::{
 use crate::{
     AllocationId, Cause, Counts, JobRecord, Parked, ParkedUntil, Plan, SavedJob, TaskKey,
     TaskRecord, TaskState, TeamMember, Time, Tries, Verdict,
-    machine::{lifecycle::LogState, scheduler::Booking},
+    machine::{demand::Booking, lifecycle::LogState},
     plan::{ShapeIx, TaskPlan},
 };
 

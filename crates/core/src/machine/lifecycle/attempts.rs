@@ -20,9 +20,9 @@ impl Core {
         helper_spot: Option<usize>,
     ) {
         let now = self.now;
-        let is_shared = self.cluster.is_shared(&spot.node);
+        let is_shared = self.cluster().is_shared(&spot.node);
         if let Some(snapshot) = &self.jobs[&id].record.snapshot {
-            self.cluster.warm_nodes.note(&spot.node, snapshot);
+            self.scheduler.note_snapshot(&spot.node, snapshot);
         }
 
         let job = self.job_mut(id);
@@ -47,7 +47,7 @@ impl Core {
             id: allocation_id,
             job: id,
             task,
-            incarnation: self.cluster.incarnation(&spot.node),
+            incarnation: self.cluster().incarnation(&spot.node),
             spot,
             helper_spot,
             stop: job.plan.lowered(task).stop,
@@ -61,7 +61,7 @@ impl Core {
             // Most allocations never hold a second attempt.
             attempts: VecDeque::with_capacity(1),
         };
-        self.cluster.occupy(&allocation, now);
+        self.scheduler.occupy(allocation_id, self.lease_for(&allocation), now);
         self.allocations.insert(allocation_id, allocation);
         if is_first {
             self.emit(id, Some(task), EventKind::TaskStarted { replicas });
@@ -123,10 +123,10 @@ impl Core {
                     number: attempt.number(),
                     restarts: allocation.restarts,
                     slot: allocation.slot,
-                    devices: self.cluster.device_ids(&allocation.spot),
+                    devices: self.cluster().device_ids(&allocation.spot),
                     cpu: Milli(allocation.spot.amounts.get(&Dimension::Cpu)),
                     memory: Bytes(allocation.spot.amounts.get(&Dimension::Memory)),
-                    node_cpu: self.cluster.cpu(&allocation.spot.node),
+                    node_cpu: self.cluster().cpu(&allocation.spot.node),
                     has_started: attempt.started.is_some(),
                     verdict,
                     timeout: allocation.timeout,

@@ -132,7 +132,7 @@ impl Core {
         // refuse. Only a new run fails for this: one that was accepted outlasts a machine's
         // shrinking. An orchestrator's nodes come and go, so there it may yet fit.
         if let Some(cause) = unfit
-            && !self.cluster.has_shared_nodes
+            && !self.cluster().has_shared_nodes()
         {
             self.decide(id, Verdict::Failed, cause);
         }
@@ -141,10 +141,10 @@ impl Core {
 
     /// Takes a job into memory and its indexes. Returns why the job can never run, if that is so.
     pub(crate) fn admit(&mut self, mut job: Job) -> Option<Cause> {
-        self.queues.ensure(&job.record.queue);
+        self.scheduler.open_account(job.record.id, job.terms());
         self.durations.inform(&mut job);
         if job.hold.is_some() {
-            self.pass_state.holders.insert(job.record.id);
+            self.holders.insert(job.record.id);
         }
         job.apply_freeze(self.freeze.as_ref());
         job.derive();
@@ -178,7 +178,7 @@ impl Core {
                 record.run.claim = None;
                 let freeze = self.freeze.clone();
                 self.job_mut(id).apply_freeze(freeze.as_ref());
-                self.pass_state.is_stale = true;
+                self.scheduler.reconsider();
                 self.emit(id, None, EventKind::PriorityChanged(priority));
             }
             _ if run.suspended == (command == Command::Suspend) => {}

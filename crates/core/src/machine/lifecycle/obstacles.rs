@@ -129,7 +129,7 @@ impl Core {
         let mut avoided = earlier.map(|earlier| earlier.avoided.clone()).unwrap_or_default();
         let mut placement = job.plan.placement(task).clone();
         placement.avoid.extend(job.avoided_nodes(task).chain([&node]).cloned());
-        let has_other_node = by_node && self.cluster.has_node_for(&placement);
+        let has_other_node = by_node && self.cluster().has_node_for(&placement);
         if has_other_node {
             avoided.push((task, node));
             avoided.sort();

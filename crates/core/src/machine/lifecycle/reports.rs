@@ -18,17 +18,16 @@ impl Core {
         match report {
             Report::Node(info) => self.node_reached(info),
             Report::NodeUnreachable(node) => {
-                self.cluster.cut_off(&node, now);
+                self.scheduler.node_unreachable(&node, now);
                 self.stop_watching(&node);
             }
             Report::NodeRemoved(node) => {
                 self.report(now, Report::NodeUnreachable(node.clone()));
-                if self.cluster.remove_if_unused(&node, now) {
-                    self.timers.set(Owner::Node(node), None);
-                }
+                self.scheduler.node_removed(&node, now);
+                self.time_node(&node);
             }
             Report::Blind => {
-                for node in self.cluster.go_blind(now) {
+                for node in self.scheduler.go_blind(now) {
                     self.stop_watching(&node);
                 }
             }
@@ -59,7 +58,9 @@ impl Core {
         if let Some((allocation, _)) = self.live_attempt(id) {
             may_decide_job = self.jobs[&allocation.job].plan.has_custom_rules;
             if matches!(ending.exit, Exit::Lost(_)) {
-                self.note_node_fault(&allocation.spot.node.clone());
+                let node = allocation.spot.node.clone();
+                self.scheduler.note_node_fault(&node, self.now);
+                self.time_node(&node);
             }
         }
         self.gone(id, Some(ending));
@@ -70,7 +71,7 @@ impl Core {
     }
 
     fn stop_watching(&mut self, node: &Name) {
-        for allocation in self.cluster.allocations_on(node) {
+        for allocation in self.cluster().allocations_on(node) {
             self.timers.set(Owner::Allocation(allocation), None);
         }
         self.time_node(node);
@@ -137,7 +138,7 @@ impl Core {
         let Allocation { job, task, timeout, .. } = self.allocations[&allocation];
         let is_awaited = self.allocations[&allocation].live().any(|attempt| attempt.id == id);
         if is_awaited && let Some(ending) = &ending {
-            self.record_usage(allocation, ending.ended.since(ending.started));
+            self.scheduler.record_usage(allocation, ending.ended.since(ending.started), self.now);
         }
         let clean =
             ending.as_ref().is_some_and(|ending| ending.exit == Exit::Code(0) && !ending.stopped);
@@ -177,7 +178,7 @@ impl Core {
         let Allocation { id: allocation, job, task, timeout, .. } = *allocation;
         let attempt = attempt.clone();
         let ending = self.unknown_ending(&attempt, exit);
-        self.record_usage(allocation, ending.ended.since(ending.started));
+        self.scheduler.record_usage(allocation, ending.ended.since(ending.started), self.now);
         self.change_allocation(allocation, |allocation| {
             allocation.closed = true;
             allocation.attempt_mut(id).written_off = Some(why);
@@ -207,10 +208,10 @@ impl Core {
     fn node_reached(&mut self, info: NodeInfo) {
         let node = info.name.clone();
         let incarnation = info.incarnation;
-        let was_reachable = self.cluster.is_reachable(&node);
-        self.cluster.reach(info, self.now);
+        let was_reachable = self.cluster().is_reachable(&node);
+        self.scheduler.node_reached(info, self.now);
         self.time_node(&node);
-        for allocation in self.cluster.allocations_on(&node) {
+        for allocation in self.cluster().allocations_on(&node) {
             if self.allocations[&allocation].incarnation == incarnation {
                 if !was_reachable {
                     self.renew_orders(allocation);
@@ -246,14 +247,14 @@ impl Core {
 
     /// Gives up the attempts on a node that has been out of reach for too long.
     pub(crate) fn write_off_node(&mut self, node: &Name) {
-        for allocation in self.cluster.allocations_on(node) {
+        for allocation in self.cluster().allocations_on(node) {
             for attempt in
                 self.allocations[&allocation].live().map(|attempt| attempt.id).collect::<Vec<_>>()
             {
                 let exit = Exit::Lost(format!("{node} could not be reached"));
                 self.write_off(attempt, WriteOff::NodeLost, exit, None);
                 // An orchestrator can hear of it even so, and frees the attempt's names.
-                if self.cluster.is_shared(node) {
+                if self.cluster().is_shared(node) {
                     let stop = Stop { grace: Span::ZERO, ..self.allocations[&allocation].stop };
                     self.output.effects.push(Effect::Stop(attempt, stop));
                 }

@@ -63,7 +63,7 @@ impl Core {
                 }
             });
         }
-        self.pass_state.is_stale = true;
+        self.scheduler.reconsider();
         self.emit(id, task, EventKind::Updated(format!("timeout set to {timeout}")));
     }
 

@@ -1,10 +1,12 @@
 //! Keeps room for a waiter that does not fit yet, so that smaller ones cannot starve it.
 
 use super::{
-    layout::Trial,
+    Scheduler,
+    demand::Length,
+    layout::{Layout, Trial},
     request::{Capacity, Request},
 };
-use crate::{Allocation, Core, Time};
+use crate::Time;
 
 /// Room that one pass keeps for a waiter. Others may use it only if they end in time.
 #[derive(Debug)]
@@ -13,33 +15,48 @@ pub(super) struct Reservation {
     pub start: Option<Time>,
     /// On the nodes that it will use, what it will then leave for others.
     pub spare: Capacity,
+    /// Its waiter is past the time that it was due.
+    pub is_overdue: bool,
 }
 
-impl Allocation {
-    /// When the allocation's attempt should end. That goes by its limit if it has one, since that
-    /// is certain; otherwise by its past, and once it has overrun that, by supposing that it is
-    /// halfway.
-    fn expected_end(&self, now: Time) -> Option<Time> {
-        let head = self.live().next()?;
-        let since = head.started.unwrap_or(self.opened);
-        let by_past = self.typical.map(|typical| {
-            if since + typical > now { since + typical } else { now + now.since(since) }
-        });
-        head.killed_at().or(self.limit.map(|limit| since + limit)).or(by_past)
+impl Reservation {
+    /// Whether work that starts now may still run when the reserved room is needed.
+    pub fn is_outlasted(&self, now: Time, length: Length) -> bool {
+        let length = if self.is_overdue { length.at_most } else { length.likely };
+        length.zip(self.start).is_none_or(|(length, start)| now + length > start)
+    }
+
+    /// Takes a layout's room out of what is spare.
+    pub fn lend(&mut self, layout: &Layout) {
+        if layout.nodes().any(|node| self.spare.0.contains_key(node)) {
+            for (node, taken) in &layout.room().0 {
+                if let Some(spare) = self.spare.0.get_mut(node) {
+                    spare.subtract(taken);
+                }
+            }
+        }
     }
 }
 
-impl Core {
+impl Trial<'_> {
+    /// Leaves only what the reservation can spare on its nodes.
+    pub fn keep_clear_of(&mut self, reservation: &Reservation) {
+        for (node, spare) in &reservation.spare.0 {
+            self.suppose(node, |room| room.lower_to(spare));
+        }
+    }
+}
+
+impl Scheduler {
     /// Reserves the room of what is stopping, for the waiter that evicted it. Nobody may borrow
     /// that room.
     pub(super) fn reserve_claimed(&self, request: &Request) -> Option<Reservation> {
         let mut trial = Trial::new(&self.cluster, &self.cluster.free);
-        let leaving = self
-            .allocations_in_the_way(request)
-            .into_iter()
-            .filter(|allocation| allocation.is_leaving());
-        for allocation in leaving {
-            trial.release(&allocation.spot.node, &allocation.spot.amounts);
+        for (node, id) in self.leases_in_the_way(request) {
+            let lease = &self.leases[&id];
+            if lease.is_leaving() {
+                trial.release(node, &lease.amounts);
+            }
         }
         self.reservation(&trial, request, None)
     }
@@ -59,7 +76,7 @@ impl Core {
             let taken = std::mem::replace(amounts, room.cloned().unwrap_or_default());
             amounts.subtract(&taken);
         }
-        Some(Reservation { start, spare })
+        Some(Reservation { start, spare, is_overdue: false })
     }
 
     /// Reserves the room that should be free soonest; `None` if the request would not fit even once
@@ -80,19 +97,19 @@ impl Core {
             }
         }
 
-        let allocations = chosen
-            .iter()
-            .flat_map(|node| &cluster.nodes[*node].allocations)
-            .map(|id| &self.allocations[id]);
-        let mut ending: Vec<_> =
-            allocations.map(|allocation| (allocation.expected_end(now), allocation)).collect();
-        ending.sort_by_key(|(end, _)| (end.is_none(), *end));
+        let mut ending = Vec::new();
+        for node in chosen {
+            for lease in cluster.nodes[node].allocations.iter().map(|id| &self.leases[id]) {
+                ending.push((lease.expected_end(now), node, &lease.amounts));
+            }
+        }
+        ending.sort_by_key(|(end, ..)| (end.is_none(), *end));
         let mut trial = Trial::new(cluster, &cluster.free);
         let mut total = cluster.free.total.plus(&request.credit.total());
         for together in ending.chunk_by(|one, next| one.0.is_some() && one.0 == next.0) {
-            for (_, allocation) in together {
-                trial.release(&allocation.spot.node, &allocation.spot.amounts);
-                total.add(&allocation.spot.amounts);
+            for (_, node, amounts) in together {
+                trial.release(node, amounts);
+                total.add(amounts);
             }
             let start = together[0].0.map(|end| end.max(now));
             if total.covers(&request.total)

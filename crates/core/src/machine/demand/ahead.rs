@@ -7,7 +7,7 @@
 
 use ganger_spec::Span;
 
-use crate::{Allocation, Amounts, Core};
+use crate::{Allocation, Core};
 
 const MOST_AHEAD: u32 = 64;
 const HORIZON: Span = Span::millis(50);
@@ -38,14 +38,8 @@ impl Core {
             && job
                 .parallelism(allocation.task)
                 .is_none_or(|most| task.presence.allocations <= most)
-            && !self.cluster.is_shared(&allocation.spot.node)
-            && self.cluster.free.room(&allocation.spot.node).is_some()
-            && self.queues.lineage(&job.record.queue).all(|queue| {
-                !queue.spec.paused
-                    && queue.over_ceiling(&Amounts::default(), &queue.used).is_none()
-                    && !queue.has_user_over_ceiling(&job.record.owner)
-            })
-            && (is_new || self.pass_state.contenders.iter().all(|other| *other == allocation.job));
+            && self.scheduler.may_extend(allocation.id)
+            && (is_new || !self.scheduler.has_rival(allocation.job));
         if !is_allowed {
             return 0;
         }

@@ -8,7 +8,10 @@ use std::{
 use ganger_spec::{Name, Strategy};
 use rustc_hash::FxHashMap;
 
-use crate::{Amounts, Dimension};
+use crate::{
+    Amounts, Dimension,
+    invariant::{Checked, same},
+};
 
 /// An amount of room for each node, with the nodes sorted by how much they have of each resource.
 #[derive(Debug, Default)]
@@ -71,6 +74,24 @@ impl CapacityIndex {
 
     pub fn room(&self, node: &Name) -> Option<&Amounts> {
         self.rooms.get(node)
+    }
+
+    /// `rooms` has what each node should have.
+    pub fn check_invariants(&self, rooms: FxHashMap<Name, Amounts>) -> Checked {
+        same("the room", &self.rooms, &rooms)?;
+        let mut total = Amounts::default();
+        let mut sorted = BTreeSet::new();
+        for (node, room) in &rooms {
+            total.add(
+                &room.countable().map(|(dimension, amount)| (dimension.clone(), amount)).collect(),
+            );
+            sorted.extend(entries(node, room));
+        }
+        let kept = self.sorted.iter().flat_map(|(dimension, nodes)| {
+            nodes.iter().map(move |entry| (dimension, entry.clone()))
+        });
+        same("the total", &self.total, &total)?;
+        same("the order", kept.collect(), sorted)
     }
 
     pub fn len(&self) -> usize {

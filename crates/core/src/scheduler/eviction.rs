@@ -4,30 +4,33 @@
 //! queues, work is evicted only for a queue whose share is then no larger than its victim's was.
 //! The room goes to the job that evicted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ganger_spec::{JobId, Name};
 
 use super::{
+    Scheduler,
+    demand::Account,
     layout::Trial,
     request::{Capacity, Request},
     wait_queue::Ticket,
 };
-use crate::{Allocation, AllocationId, Amounts, Core, EventKind, Job, StopCause, Time};
+use crate::{AllocationId, Amounts, Time};
 
 /// How many nodes are searched for victims, beyond one for each replica asked for.
 const NODES_SEARCHED: usize = 64;
 
 /// What can only be stopped as a whole: an allocation, a gang, or a job with a hold.
-pub(super) struct Unit {
-    job: JobId,
-    allocations: Vec<AllocationId>,
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Unit {
+    pub job: JobId,
+    pub allocations: Vec<AllocationId>,
 }
 
 /// A unit that could be evicted, with what that would free and what it would waste.
 struct Victim<'a> {
     unit: Unit,
-    job: &'a Job,
+    account: &'a Account,
     room: Capacity,
     /// What its queue is charged with.
     amounts: Amounts,
@@ -52,62 +55,43 @@ struct Candidates<'a> {
     retry_at: Option<Time>,
 }
 
-impl Core {
-    pub(super) fn unit_of(&self, allocation: &Allocation) -> Unit {
-        let job = &self.jobs[&allocation.job];
-        let allocations = match job.plan.gang(allocation.task) {
-            _ if job.hold.is_some() => job.allocations.iter().copied().collect(),
-            Some(members) => self
-                .allocations_of(job)
-                .filter(|other| members.contains(&other.task))
-                .map(|other| other.id)
-                .collect(),
-            None => vec![allocation.id],
+impl Scheduler {
+    /// All that must stop if this lease does.
+    pub fn unit_of(&self, id: AllocationId) -> Unit {
+        let lease = &self.leases[&id];
+        let account = &self.accounts[&lease.job];
+        let all = account.leases.iter().copied();
+        let allocations = match lease.gang {
+            _ if account.held.is_some() => all.collect(),
+            Some(_) => all.filter(|other| self.leases[other].gang == lease.gang).collect(),
+            None => vec![id],
         };
-        Unit { job: allocation.job, allocations }
+        Unit { job: lease.job, allocations }
     }
 
-    pub(super) fn stop_unit(&mut self, unit: &Unit, cause: StopCause) {
-        if self.jobs[&unit.job].hold.is_some() {
-            self.set_hold(unit.job, None);
-        }
-        for allocation in &unit.allocations {
-            self.stop_in_allocation(*allocation, cause, None, |_, _| true);
-        }
-    }
-
-    pub(super) fn evict(&mut self, units: &[Unit], claimant: Ticket) {
-        for unit in units {
-            let event =
-                EventKind::Preempted { by: claimant.job, attempts: unit.allocations.len() as u32 };
-            self.emit(unit.job, Some(self.allocations[&unit.allocations[0]].task), event);
-            self.stop_unit(unit, StopCause::Preempted);
-            self.job_mut(claimant.job).record.run.claim = Some(claimant.task);
-        }
-        self.settle();
-    }
-
-    /// The allocations on the nodes that are searched for the request.
-    pub(super) fn allocations_in_the_way<'a>(&'a self, request: &Request) -> Vec<&'a Allocation> {
+    /// The leases with work in them on the nodes that are searched for the request.
+    pub(super) fn leases_in_the_way<'a>(
+        &'a self,
+        request: &'a Request,
+    ) -> impl Iterator<Item = (&'a Name, AllocationId)> {
         let replicas: u32 = request.all_portions().map(|portion| portion.count).sum();
         let nodes = self.cluster.promising(request).take(NODES_SEARCHED + replicas as usize);
-        let allocations = nodes
-            .flat_map(|node| &self.cluster.nodes[node].allocations)
-            .map(|id| &self.allocations[id]);
-        allocations.filter(|allocation| allocation.live().next().is_some()).collect()
+        nodes
+            .flat_map(|node| self.cluster.nodes[node].allocations.iter().map(move |id| (node, *id)))
+            .filter(|(_, id)| self.leases[id].occupancy.work.is_some())
     }
 
     /// The least work whose going lets the request fit.
-    pub(super) fn find_victims(&self, ticket: Ticket, request: &Request) -> Eviction {
-        let claimant = &self.jobs[&ticket.job];
+    pub(super) fn find_victims(&self, ticket: Ticket, request: &Request, now: Time) -> Eviction {
+        let claimant = &self.accounts[&ticket.job];
         let Candidates { leaving, evictable: mut candidates, retry_at } =
-            self.candidates(claimant, request);
+            self.candidates(claimant, request, now);
         let fits = |gone: &[&Victim]| self.fits_without(claimant, request, gone);
         let leaving: Vec<_> = leaving.iter().collect();
         if fits(&leaving) {
             return Eviction::Of(Vec::new());
         }
-        candidates.sort_by_key(|victim| (victim.job.record.priority, victim.work));
+        candidates.sort_by_key(|victim| (victim.account.priority, victim.work));
 
         let mut gone = leaving.clone();
         for victim in &candidates {
@@ -130,10 +114,10 @@ impl Core {
         }
         let mut chosen = gone.split_off(leaving.len());
         // One larger victim may have done less than several small ones.
-        let highest_priority = chosen.iter().map(|victim| victim.job.record.priority).max();
+        let highest_priority = chosen.iter().map(|victim| victim.account.priority).max();
         let total_work = chosen.iter().map(|victim| victim.work).sum();
         let is_enough = |victim: &&Victim| {
-            Some(victim.job.record.priority) <= highest_priority
+            Some(victim.account.priority) <= highest_priority
                 && victim.work < total_work
                 && self.may_evict(claimant, &request.charge(), victim, &leaving)
                 && fits(&[&leaving[..], &[victim]].concat())
@@ -141,79 +125,74 @@ impl Core {
         if let Some(one) = candidates.iter().find(is_enough) {
             chosen = vec![one];
         }
-        let units = chosen.iter().map(|victim| Unit {
-            job: victim.unit.job,
-            allocations: victim.unit.allocations.clone(),
-        });
-        Eviction::Of(units.collect())
+        Eviction::Of(chosen.iter().map(|victim| victim.unit.clone()).collect())
     }
 
-    fn candidates(&self, claimant: &Job, request: &Request) -> Candidates<'_> {
+    fn candidates(&self, claimant: &Account, request: &Request, now: Time) -> Candidates<'_> {
         let mut leaving = Vec::new();
         let mut evictable = Vec::new();
         let mut retry_at = None;
-        let mut seen = std::collections::BTreeSet::new();
-        for allocation in self.allocations_in_the_way(request) {
-            let job = &self.jobs[&allocation.job];
-            if allocation.is_leaving() {
+        let mut seen = BTreeSet::new();
+        for (_, id) in self.leases_in_the_way(request) {
+            let lease = &self.leases[&id];
+            let account = &self.accounts[&lease.job];
+            if lease.is_leaving() {
                 // A hold keeps the room of an allocation that ends.
-                if job.hold.is_none() {
-                    leaving.push(
-                        self.victim(Unit { job: allocation.job, allocations: vec![allocation.id] }),
-                    );
+                if account.held.is_none() {
+                    leaving.push(self.victim(Unit { job: lease.job, allocations: vec![id] }, now));
                 }
                 continue;
             }
-            let queue = &self.queues.0[&job.record.queue].spec;
-            let has_opted_out = queue.allow_opt_out && job.plan.refuses_eviction;
-            let is_peer = queue.name == claimant.record.queue
-                && job.record.priority >= claimant.record.priority;
+            let queue = &self.queues.0[&account.terms.queue].spec;
+            let has_opted_out = queue.allow_opt_out && account.terms.refuses_eviction;
+            let is_peer =
+                queue.name == claimant.terms.queue && account.priority >= claimant.priority;
             if !queue.preemption
                 || has_opted_out
                 || is_peer
-                || job.record.run.verdict.is_some()
-                || seen.contains(&allocation.id)
+                || account.is_winding_up
+                || seen.contains(&id)
             {
                 continue;
             }
-            let mut unit = self.unit_of(allocation);
+            let mut unit = self.unit_of(id);
             seen.extend(unit.allocations.iter().copied());
-            unit.allocations.retain(|allocation| {
-                job.hold.is_some() || !self.allocations[allocation].is_leaving()
-            });
-            let youngest = unit
-                .allocations
-                .iter()
-                .map(|allocation| self.allocations[allocation].running_since())
-                .max();
-            match youngest.map(|since| since + queue.min_run()).filter(|at| *at > self.now) {
+            unit.allocations.retain(|id| account.held.is_some() || !self.leases[id].is_leaving());
+            let works = unit.allocations.iter().filter_map(|id| self.leases[id].occupancy.work);
+            let youngest = works.map(|work| work.running_since).max();
+            match youngest.map(|since| since + queue.min_run()).filter(|at| *at > now) {
                 Some(at) => retry_at = retry_at.into_iter().chain([at]).min(),
-                None => evictable.push(self.victim(unit)),
+                None => evictable.push(self.victim(unit, now)),
             }
         }
         Candidates { leaving, evictable, retry_at }
     }
 
-    fn victim(&self, unit: Unit) -> Victim<'_> {
-        let job = &*self.jobs[&unit.job];
+    fn victim(&self, unit: Unit, now: Time) -> Victim<'_> {
+        let account = &*self.accounts[&unit.job];
         let total = &self.cluster.capacity.total;
-        let mut room = job.booking.spare.clone();
+        let (mut room, mut amounts) = match &account.held {
+            Some(held) => (held.room.clone(), held.charge.clone()),
+            None => Default::default(),
+        };
         let mut work = 0;
-        let mut amounts = job.booking.prepaid.clone();
-        for allocation in unit.allocations.iter().map(|allocation| &self.allocations[allocation]) {
-            amounts.add(&allocation.spot.amounts);
-            room.on(&allocation.spot.node).add(&allocation.spot.amounts);
-            let ran = self.now.since(allocation.running_since()).as_micros() + 1;
-            work += u128::from(allocation.spot.amounts.dominant_share(total)) * u128::from(ran);
+        for lease in unit.allocations.iter().map(|id| &self.leases[id]) {
+            amounts.add(&lease.amounts);
+            if let Some(node) = &lease.node {
+                room.on(node).add(&lease.amounts);
+            }
+            let since = lease.occupancy.work.map_or(now, |work| work.running_since);
+            let ran = now.since(since).as_micros() + 1;
+            work += u128::from(lease.amounts.dominant_share(total)) * u128::from(ran);
         }
-        Victim { amounts, unit, job, room, work }
+        Victim { amounts, unit, account, room, work }
     }
 
     fn used_without(&self, queue: &Name, gone: &[&Victim]) -> Amounts {
         let mut used = self.queues.0[queue].used.clone();
         let is_within = |victim: &&&Victim| {
             self.queues
-                .lineage(&victim.job.record.queue)
+                .lineage(&victim.account.terms.queue)
                 .any(|ancestor| ancestor.spec.name == *queue)
         };
         for victim in gone.iter().filter(is_within) {
@@ -222,12 +201,12 @@ impl Core {
         used
     }
 
-    fn fits_without(&self, claimant: &Job, request: &Request, gone: &[&Victim]) -> bool {
+    fn fits_without(&self, claimant: &Account, request: &Request, gone: &[&Victim]) -> bool {
         let mut trial = Trial::new(&self.cluster, &self.cluster.free);
         for (node, amounts) in gone.iter().flat_map(|victim| &victim.room.0) {
             trial.release(node, amounts);
         }
-        let mut lineage = self.queues.lineage(&claimant.record.queue);
+        let mut lineage = self.queues.lineage(&claimant.terms.queue);
         lineage.all(|queue| {
             queue
                 .over_ceiling(&self.used_without(&queue.spec.name, gone), &request.charge())
@@ -239,19 +218,19 @@ impl Core {
     /// their branches of the tree part.
     fn may_evict(
         &self,
-        claimant: &Job,
+        claimant: &Account,
         charge: &Amounts,
         victim: &Victim,
         gone: &[&Victim],
     ) -> bool {
-        let by_parent = |job: &Job| -> BTreeMap<_, _> {
+        let by_parent = |account: &Account| -> BTreeMap<_, _> {
             self.queues
-                .lineage(&job.record.queue)
+                .lineage(&account.terms.queue)
                 .map(|queue| (queue.spec.parent.as_ref(), queue))
                 .collect()
         };
-        let theirs = by_parent(victim.job);
-        let mut ours = self.queues.lineage(&claimant.record.queue);
+        let theirs = by_parent(victim.account);
+        let mut ours = self.queues.lineage(&claimant.terms.queue);
         let Some((own, other)) =
             ours.find_map(|own| Some((own, *theirs.get(&own.spec.parent.as_ref())?)))
         else {
@@ -265,7 +244,7 @@ impl Core {
         let before = self.used_without(&other.spec.name, gone);
         let mut below = self
             .queues
-            .lineage(&victim.job.record.queue)
+            .lineage(&victim.account.terms.queue)
             .take_while(|queue| Some(&queue.spec.name) != other.spec.parent.as_ref());
         if below.any(|queue| {
             queue.guarantees(&victim.amounts, &self.used_without(&queue.spec.name, gone))

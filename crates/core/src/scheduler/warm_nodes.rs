@@ -8,10 +8,11 @@ use ganger_spec::{Name, SnapshotId};
 use rustc_hash::FxHashMap;
 
 use super::{
+    Scheduler,
     layout::{Layout, Trial},
     request::Request,
 };
-use crate::{Core, Job};
+use crate::invariant::{Checked, same};
 
 const REMEMBERED_PER_NODE: usize = 8;
 /// Only this many warm nodes are tried, so that placing a replica costs no more on a large cluster.
@@ -19,7 +20,7 @@ const NODES_TRIED: usize = 64;
 
 /// The snapshots that each node has had lately. This is only a hint, and so is not stored.
 #[derive(Debug, Default)]
-pub(crate) struct WarmNodes {
+pub(super) struct WarmNodes {
     /// The latest is last.
     by_node: FxHashMap<Name, VecDeque<SnapshotId>>,
     index: BTreeSet<(SnapshotId, Name)>,
@@ -36,6 +37,14 @@ impl WarmNodes {
         }
     }
 
+    pub fn check_invariants(&self) -> Checked {
+        let mut index = BTreeSet::new();
+        for (node, recent) in &self.by_node {
+            index.extend(recent.iter().map(|snapshot| (snapshot.clone(), node.clone())));
+        }
+        same("the warm nodes", &self.index, &index)
+    }
+
     pub fn forget(&mut self, node: &Name) {
         for snapshot in self.by_node.remove(node).unwrap_or_default() {
             self.index.remove(&(snapshot, node.clone()));
@@ -43,16 +52,21 @@ impl WarmNodes {
     }
 }
 
-impl Core {
+impl Scheduler {
+    /// Takes note that work with this snapshot has started on the node.
+    pub fn note_snapshot(&mut self, node: &Name, snapshot: &SnapshotId) {
+        self.cluster.warm_nodes.note(node, snapshot);
+    }
+
     /// A layout that uses warm nodes where it can. `None` if none is warm, or if favouring them
     /// leaves no room for the rest.
     pub(super) fn lay_out_warm(
         &self,
-        job: &Job,
+        snapshot: Option<&SnapshotId>,
         trial: &Trial,
         request: &Request,
     ) -> Option<Layout> {
-        let snapshot = job.record.snapshot.as_ref()?;
+        let snapshot = snapshot?;
         let known = self.cluster.warm_nodes.index.range((snapshot.clone(), Name::LEAST)..);
         let warm = known.take_while(|(other, _)| other == snapshot).take(NODES_TRIED);
         let warm: Vec<_> = warm.map(|(_, node)| node.clone()).collect();

@@ -8,7 +8,7 @@ use ganger_spec::{Name, Placement};
 use crate::{Amounts, records::Spot};
 
 /// Amounts on a few nodes.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Capacity(pub BTreeMap<Name, Amounts>);
 
 impl Capacity {
@@ -52,8 +52,8 @@ impl<'a> FromIterator<&'a Spot> for Capacity {
 }
 
 /// Some replicas of one task.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Portion {
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Portion {
     pub each: Amounts,
     pub count: u32,
     pub placement: Placement,
@@ -61,17 +61,20 @@ pub(super) struct Portion {
     pub siblings: Vec<Name>,
 }
 
+/// Who chooses a request's nodes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Placer {
+    Scheduler,
+    /// Somebody else does, so the request waits only for its turn and for its queue's quota.
+    External,
+}
+
 /// Room that a job requests in one piece: for a replica, a gang or a hold.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Request {
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Request {
     /// The request's size, were it all on one node.
     pub total: Amounts,
-    /// The job's owner, once the request waits in a queue. Users have turns and ceilings of their
-    /// own.
-    ///
-    /// The field comes early for the sake of the derived `Ord`: most requests of one size differ in
-    /// this alone, and the rest is slow to compare.
-    pub user: Option<Name>,
+    pub placer: Placer,
     /// The replicas that need room at the same time.
     pub portions: Vec<Portion>,
     /// The workers of a hold. Beside `portions`, there must be room for any one of these.
@@ -101,7 +104,19 @@ impl Request {
         let mut prepaid = credit.total();
         prepaid.lower_to(&total);
         total.add(&size(&portions));
-        Self { total, user: None, portions, workers, credit, prepaid }
+        Self { total, placer: Placer::Scheduler, portions, workers, credit, prepaid }
+    }
+
+    /// Whether it is for one replica of this size and placement, and nothing else bears on it.
+    pub fn is_just(&self, each: &Amounts, placement: &Placement) -> bool {
+        let [portion] = &self.portions[..] else { return false };
+        portion.count == 1
+            && portion.each == *each
+            && portion.placement == *placement
+            && portion.siblings.is_empty()
+            && self.workers.is_empty()
+            && self.credit.0.is_empty()
+            && self.prepaid.is_empty()
     }
 
     pub fn all_portions(&self) -> impl Iterator<Item = &Portion> {

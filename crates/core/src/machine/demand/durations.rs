@@ -5,7 +5,11 @@ use std::collections::BTreeSet;
 use ganger_spec::{Span, TaskIx};
 use rustc_hash::FxHashMap;
 
-use crate::{Change, DurationEstimate, Job, JobRecord, PendingReplicas, Plan, Time};
+use crate::{
+    Change, DurationEstimate, Job, JobRecord, PendingReplicas, Plan, Time,
+    invariant::{Checked, same},
+    scheduler::Length,
+};
 
 /// Beyond this many, the entry that was updated longest ago is dropped.
 const MOST_ENTRIES: usize = 20_000;
@@ -117,6 +121,11 @@ impl Durations {
         (!order.is_sorted()).then(|| PendingReplicas::in_order(order))
     }
 
+    pub fn check_invariants(&self) -> Checked {
+        let by_age = self.entries.iter().map(|(key, estimate)| (estimate.updated, *key));
+        same("the estimates by age", &self.by_age, &by_age.collect())
+    }
+
     pub fn save(&mut self, changes: &mut Vec<Change>) {
         let unsaved = std::mem::take(&mut self.unsaved).into_iter();
         changes.extend(
@@ -144,16 +153,14 @@ impl Job {
         Some(guess.min(limit.unwrap_or(guess)))
     }
 
-    /// A length to rely on when the task would start ahead of an earlier waiter. A user's other
-    /// work is too weak a ground for that. If the waiter is `overdue`, a limit counts, or else
-    /// twice the usual time.
-    pub(crate) fn promised(&self, task: TaskIx, overdue: bool) -> Option<Span> {
+    /// The lengths to rely on when the task would start ahead of an earlier waiter. A user's other
+    /// work is too weak a ground for that.
+    pub(super) fn length(&self, task: TaskIx) -> Length {
         let limit = self.limit(task);
         let typical = self.tasks[task.at()].typical;
-        if overdue {
-            limit.or(typical.map(|typical| typical.times(2)))
-        } else {
-            limit.or(typical).and(self.expected(task))
+        Length {
+            likely: limit.or(typical).and(self.expected(task)),
+            at_most: limit.or(typical.map(|typical| typical.times(2))),
         }
     }
 }

@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ganger_spec::{Name, Span};
+use rustc_hash::FxHashMap;
 
-use crate::{Allocation, Amounts, Change, Core, Dimension, Time, UserUsage};
+use super::Scheduler;
+use crate::{AllocationId, Amounts, Change, Dimension, Time, UserUsage};
 
 /// Use counts for half as much after this long.
 const HALF_LIFE: Span = Span::secs(86_400);
@@ -24,8 +26,8 @@ pub struct UserStatus {
 
 /// What every user has used, by queue and then by user.
 #[derive(Debug, Default)]
-pub(crate) struct UsageLedger {
-    pub all: BTreeMap<(Name, Name), UserUsage>,
+pub(super) struct UsageLedger {
+    all: FxHashMap<(Name, Name), UserUsage>,
     unsaved: BTreeSet<(Name, Name)>,
 }
 
@@ -50,27 +52,31 @@ impl UserUsage {
     }
 }
 
-impl UsageLedger {
-    pub fn save(&mut self, changes: &mut Vec<Change>) {
-        let unsaved = std::mem::take(&mut self.unsaved).into_iter();
-        changes.extend(unsaved.map(|key| Change::UserUsage(key.clone(), self.all[&key])));
+impl Scheduler {
+    pub fn restore_usage(&mut self, usage: Vec<((Name, Name), UserUsage)>) {
+        self.usage.all.extend(usage);
     }
-}
 
-impl Core {
+    pub fn save_usage(&mut self, changes: &mut Vec<Change>) {
+        for key in std::mem::take(&mut self.usage.unsaved) {
+            let usage = self.usage.all[&key];
+            changes.push(Change::UserUsage(key, usage));
+        }
+    }
+
     /// Adds an attempt that is over to its user's usage. The engine's times are used, so the sum is
     /// right across a restart.
-    pub(crate) fn record_usage(&mut self, allocation: crate::AllocationId, took: Span) {
-        let Allocation { job, spot, .. } = &self.allocations[&allocation];
-        let record = &self.jobs[job].record;
-        let key = (record.queue.clone(), record.owner.clone());
+    pub fn record_usage(&mut self, id: AllocationId, took: Span, now: Time) {
+        let lease = &self.leases[&id];
+        let terms = &self.accounts[&lease.job].terms;
+        let key = (terms.queue.clone(), terms.user.clone());
         let usage = self.usage.all.entry(key.clone()).or_default();
-        usage.add(&spot.amounts, &self.cluster.capacity.total, took, self.now);
+        usage.add(&lease.amounts, &self.cluster.capacity.total, took, now);
         self.usage.unsaved.insert(key);
     }
 
     /// The dominant share that the user has now, plus the one of late. The lowest goes first.
-    pub(super) fn user_share(&self, queue: &Name, user: &Name) -> u64 {
+    pub(super) fn user_share(&self, queue: &Name, user: &Name, now: Time) -> u64 {
         let Some(own) =
             self.queues.0.get(queue).filter(|queue| queue.spec.fair_share != Some(false))
         else {
@@ -81,19 +87,19 @@ impl Core {
             .get(user)
             .map(|totals| totals.used.dominant_share(&self.cluster.capacity.total));
         let usage = self.usage.all.get(&(queue.clone(), user.clone()));
-        let recent = usage.map_or(0.0, |usage| usage.recent(self.now));
+        let recent = usage.map_or(0.0, |usage| usage.recent(now));
         present.unwrap_or(0).saturating_add((recent * Amounts::WHOLE as f64) as u64)
     }
 
     /// Every user's usage, by queue and then by user.
     pub fn users(&self, now: Time) -> Vec<UserStatus> {
-        let mut all = self.usage.all.clone();
-        for job in self.live_jobs() {
+        let mut all = BTreeMap::from_iter(self.usage.all.clone());
+        for account in self.accounts.values() {
             let usage =
-                all.entry((job.record.queue.clone(), job.record.owner.clone())).or_default();
-            for allocation in self.allocations_of(job) {
-                let took = now.since(allocation.running_since());
-                usage.add(&allocation.spot.amounts, &self.cluster.capacity.total, took, now);
+                all.entry((account.terms.queue.clone(), account.terms.user.clone())).or_default();
+            for lease in account.leases.iter().map(|id| &self.leases[id]) {
+                let took = now.since(lease.occupancy.work.map_or(now, |work| work.running_since));
+                usage.add(&lease.amounts, &self.cluster.capacity.total, took, now);
             }
         }
         let describe = |((queue, user), usage): ((Name, Name), UserUsage)| {

@@ -3,14 +3,15 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use ganger_spec::{Name, QueueSpec, Resources};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::wait_queue::WaitQueue;
-use crate::{Amounts, JobRecord, Shortage, units::named_amounts};
+use super::{demand::Terms, wait_queue::WaitQueue};
+use crate::{Amounts, Shortage, units::named_amounts};
 
 /// Every queue, by name. The default queue always exists.
 #[derive(Debug)]
-pub(crate) struct Queues(pub(super) BTreeMap<Name, Queue>);
+pub(super) struct Queues(pub(super) BTreeMap<Name, Queue>);
 
 /// A queue's settings, its use and its waiters.
 #[derive(Debug)]
@@ -23,11 +24,11 @@ pub(super) struct Queue {
     pub waiting_jobs: u32,
     pub wait_queue: WaitQueue,
     /// The users with live jobs in it or its descendants.
-    pub users: BTreeMap<Name, UserTotals>,
+    pub users: FxHashMap<Name, UserTotals>,
 }
 
 /// One user's part of a queue's totals.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(super) struct UserTotals {
     pub used: Amounts,
     pub jobs: u32,
@@ -97,7 +98,15 @@ impl Queue {
     }
 }
 
+/// Most queues have no ceiling or guarantee, and every turn asks about them.
+fn names_nothing(Resources { cpu, memory, gpu, named, .. }: &Resources) -> bool {
+    cpu.is_none() && memory.is_none() && gpu.is_none() && named.is_empty()
+}
+
 fn over(ceiling: &Resources, used: &Amounts, charge: &Amounts) -> Option<Shortage> {
+    if names_nothing(ceiling) {
+        return None;
+    }
     named_amounts(ceiling).find_map(|(dimension, most)| {
         let needed = charge.get(&dimension);
         let available = most.saturating_sub(used.get(&dimension));
@@ -116,7 +125,7 @@ impl Queues {
                     jobs: 0,
                     waiting_jobs: 0,
                     wait_queue: WaitQueue::default(),
-                    users: BTreeMap::new(),
+                    users: FxHashMap::default(),
                 };
                 self.0.insert(queue.spec.name.clone(), queue);
             }
@@ -140,7 +149,7 @@ impl Queues {
     }
 
     /// Swaps what a job adds to its queue and to that one's ancestors.
-    pub(super) fn recharge(&mut self, job: &JobRecord, old: &Charge, new: &Charge) {
+    pub(super) fn recharge(&mut self, terms: &Terms, old: &Charge, new: &Charge) {
         let swap = |used: &mut Amounts, jobs: &mut u32, waiting: &mut u32| {
             used.subtract(&old.amounts);
             used.add(&new.amounts);
@@ -150,13 +159,13 @@ impl Queues {
         if old == new {
             return;
         }
-        let mut next = Some(job.queue.clone());
+        let mut next = Some(terms.queue.clone());
         while let Some(queue) = next.and_then(|name| self.0.get_mut(&name)) {
             swap(&mut queue.used, &mut queue.jobs, &mut queue.waiting_jobs);
-            let user = queue.users.entry(job.owner.clone()).or_default();
+            let user = queue.users.entry(terms.user.clone()).or_default();
             swap(&mut user.used, &mut user.jobs, &mut user.waiting_jobs);
             if user.jobs == 0 {
-                queue.users.remove(&job.owner);
+                queue.users.remove(&terms.user);
             }
             next = queue.spec.parent.clone();
         }
@@ -164,7 +173,7 @@ impl Queues {
 
     pub(super) fn rank(&self, name: &Name, request: &Amounts, total: &Amounts) -> Rank {
         let of = |queue: &Queue| {
-            let is_guaranteed = named_amounts(&queue.spec.guarantee).next().is_some()
+            let is_guaranteed = !names_nothing(&queue.spec.guarantee)
                 && queue.guarantees(request, &queue.used.plus(request));
             (!is_guaranteed, queue.weighted_share(&queue.used, total))
         };
@@ -175,6 +184,15 @@ impl Queues {
 
     pub(super) fn paused(&self, name: &Name) -> Option<&Name> {
         self.lineage(name).find(|queue| queue.spec.paused).map(|queue| &queue.spec.name)
+    }
+
+    /// Whether a request of this size cannot start in the queue, however little is running.
+    pub(super) fn bars(&self, name: &Name, total: &Amounts) -> bool {
+        self.paused(name).is_some() || self.ceiling(name, total, true).is_some()
+    }
+
+    pub(super) fn allow_eviction(&self) -> bool {
+        self.0.values().any(|queue| queue.spec.preemption)
     }
 
     /// The first ceiling that stands in the way, now or (`when_empty`) for good.

@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ganger_spec::{Milli, Name, Placement, Span};
+use ganger_spec::{Milli, Name, Placement, Span, Strategy};
 use rustc_hash::FxHashMap;
 
 use super::{
     capacity_index::CapacityIndex,
+    layout::Trial,
     request::{Capacity, Request},
 };
 use crate::{
-    Allocation, AllocationId, Amounts, Dimension, Incarnation, NodeInfo, NodeRecord, SharedNode,
+    AllocationId, Amounts, Dimension, Incarnation, NodeInfo, NodeRecord, SharedNode, Shortage,
     Time, records::Spot, units::named_amounts,
 };
 
@@ -31,10 +32,19 @@ pub(crate) struct Cluster {
     label_values: BTreeMap<String, BTreeSet<String>>,
     /// Set when room appears, so that a pass looks at all who wait.
     pub(super) has_gained: bool,
-    /// Set when `capacity` changes, so that jobs are fitted to it again.
-    pub(super) has_resized: bool,
-    pub has_shared_nodes: bool,
-    pub warm_nodes: super::warm_nodes::WarmNodes,
+    /// The greatest change to `capacity` since jobs were last fitted to it.
+    pub(super) resize: Option<Resize>,
+    has_shared_nodes: bool,
+    pub(super) draining: BTreeSet<Name>,
+    pub(super) warm_nodes: super::warm_nodes::WarmNodes,
+}
+
+/// How much the cluster has changed, for the purpose of fitting jobs to it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Resize {
+    /// A replica that may run on any node fits as it did. A gang or a placement may not.
+    Minor,
+    Major,
 }
 
 /// One machine: whether it can be reached, what it has, and what is taken.
@@ -53,7 +63,7 @@ pub(super) struct Node {
     /// What allocations and holds take.
     pub taken: Amounts,
     /// The part of `taken` that processes hold which could not be ended.
-    withheld: Amounts,
+    pub withheld: Amounts,
     pub allocations: BTreeSet<AllocationId>,
 }
 
@@ -80,7 +90,7 @@ impl Node {
     }
 
     /// Its capacity less `taken`, and less what others are using.
-    fn left_after(&self, taken: &Amounts) -> Amounts {
+    pub fn left_after(&self, taken: &Amounts) -> Amounts {
         let mut room = self.capacity.clone();
         room.subtract(taken);
         // Other tenants' GPUs come off the count alone. Nothing says which devices they have, and
@@ -120,11 +130,37 @@ impl Cluster {
         self.attainable.set(name, room(&node.withheld));
         let capacity =
             (node.reach != Reach::Lost && node.info.is_some()).then(|| node.capacity.clone());
-        self.has_resized |= self.capacity.room(name) != capacity.as_ref();
+        if self.capacity.room(name) != capacity.as_ref() {
+            let old = self.capacity.room(name);
+            self.resize =
+                self.resize.max(Some(self.resize_by(name, old.into_iter().chain(&capacity))));
+        }
         self.capacity.set(name, capacity);
         // Even a loss matters: it may void a reservation that held others back.
         self.has_gained = true;
         result
+    }
+
+    /// What it means to jobs that a node had or has these sizes. It means little if some other
+    /// node, which takes any task, is at least as large.
+    fn resize_by<'a>(&self, name: &Name, mut sizes: impl Iterator<Item = &'a Amounts>) -> Resize {
+        let is_matched = |size: &Amounts| {
+            let stands_in = |other: &Name| {
+                other != name
+                    && self.capacity.room(other).is_some_and(|room| room.covers(size))
+                    && self.matches(other, &Placement::default())
+            };
+            let dimension = self.scarcest(size);
+            let found = self
+                .capacity
+                .find(size, dimension, Strategy::Pack, |other| stands_in(other).then_some(()));
+            found.is_some()
+        };
+        if self.resize != Some(Resize::Major) && sizes.all(is_matched) {
+            Resize::Minor
+        } else {
+            Resize::Major
+        }
     }
 
     /// A cheaper `change`, for when only what is taken changes.
@@ -135,7 +171,7 @@ impl Cluster {
             self.free.set(name, node.takes_work().then(|| node.left_after(&node.taken)));
     }
 
-    pub fn reach(&mut self, info: NodeInfo, now: Time) {
+    pub(super) fn reach(&mut self, info: NodeInfo, now: Time) {
         let devices = (0..info.gpus.len() as u16).map(|at| (Dimension::Device(at), Milli::ONE.0));
         let named =
             info.named.iter().map(|(name, amount)| (Dimension::Named(name.clone()), amount.0));
@@ -151,7 +187,9 @@ impl Cluster {
         }
         self.has_shared_nodes |= info.shared.is_some();
         let known = self.nodes.get(&info.name).and_then(|node| node.info.as_ref());
-        self.has_resized |= known.is_some_and(|known| known.labels != info.labels);
+        if known.is_some_and(|known| known.labels != info.labels) {
+            self.resize = self.resize.max(Some(Resize::Minor));
+        }
         self.change(&info.name.clone(), now, |node| {
             node.reach = Reach::Ready;
             node.capacity = capacity;
@@ -159,7 +197,7 @@ impl Cluster {
         });
     }
 
-    pub fn cut_off(&mut self, name: &Name, now: Time) {
+    pub(super) fn cut_off(&mut self, name: &Name, now: Time) {
         self.change(name, now, |node| {
             if matches!(node.reach, Reach::Ready | Reach::Unknown) {
                 node.reach = Reach::UnreachableSince(now);
@@ -168,7 +206,7 @@ impl Cluster {
     }
 
     /// Marks every node as unknown, but for the lost ones. Returns the nodes that it marked.
-    pub fn go_blind(&mut self, now: Time) -> Vec<Name> {
+    pub(super) fn go_blind(&mut self, now: Time) -> Vec<Name> {
         let watched = self.nodes.iter().filter(|(_, node)| node.reach != Reach::Lost);
         let names: Vec<_> = watched.map(|(name, _)| name.clone()).collect();
         for name in &names {
@@ -177,20 +215,45 @@ impl Cluster {
         names
     }
 
-    pub fn remove_if_unused(&mut self, name: &Name, now: Time) -> bool {
+    pub(super) fn remove_if_unused(&mut self, name: &Name, now: Time) {
         let node = &self.nodes[name];
-        let is_unused =
-            node.allocations.is_empty() && node.taken.is_empty() && node.cordon.is_none();
-        if is_unused {
+        if node.allocations.is_empty() && node.taken.is_empty() && node.cordon.is_none() {
             self.change(name, now, |node| node.reach = Reach::Lost);
             self.nodes.remove(name);
             self.warm_nodes.forget(name);
         }
-        is_unused
+    }
+
+    /// Whether any node is an orchestrator's.
+    pub fn has_shared_nodes(&self) -> bool {
+        self.has_shared_nodes
+    }
+
+    /// Whether the request would fit if nothing were running.
+    pub fn could_fit(&self, request: &Request) -> bool {
+        Trial::new(self, &self.capacity).lay_out(request).is_some()
+    }
+
+    /// What a request that could never fit lacks first.
+    pub fn shortage(&self, request: &Request) -> Option<Shortage> {
+        Trial::new(self, &self.capacity).shortages(request).into_iter().next()
+    }
+
+    pub fn has_nodes(&self) -> bool {
+        self.capacity.len() > 0
+    }
+
+    /// The most that any one node has.
+    pub fn most(&self, dimension: &Dimension) -> u64 {
+        self.capacity.most(dimension)
+    }
+
+    pub fn is_draining(&self, name: &Name) -> bool {
+        self.draining.contains(name)
     }
 
     pub fn is_shared(&self, name: &Name) -> bool {
-        self.info(name).is_some_and(|info| info.shared.is_some())
+        self.has_shared_nodes && self.info(name).is_some_and(|info| info.shared.is_some())
     }
 
     pub fn has_node_for(&self, placement: &Placement) -> bool {
@@ -269,29 +332,23 @@ impl Cluster {
         spot.amounts.devices().filter_map(id).collect()
     }
 
-    pub fn occupy(&mut self, allocation: &Allocation, now: Time) {
-        self.retake(&allocation.spot.node, now, |node| {
-            node.taken.add(&allocation.spot.amounts);
-            node.allocations.insert(allocation.id);
+    pub(super) fn occupy(&mut self, id: AllocationId, name: &Name, amounts: &Amounts, now: Time) {
+        self.retake(name, now, |node| {
+            node.taken.add(amounts);
+            node.allocations.insert(id);
         });
-        if allocation.is_stuck() {
-            self.withhold(&allocation.spot, true, now);
-        }
     }
 
-    pub fn vacate(&mut self, allocation: &Allocation, now: Time) {
-        self.retake(&allocation.spot.node, now, |node| {
-            node.taken.subtract(&allocation.spot.amounts);
-            node.allocations.remove(&allocation.id);
+    pub(super) fn vacate(&mut self, id: AllocationId, name: &Name, amounts: &Amounts, now: Time) {
+        self.retake(name, now, |node| {
+            node.taken.subtract(amounts);
+            node.allocations.remove(&id);
         });
-        // Even an allocation that took nothing may have counted against `one_per_node` or a
-        // ceiling.
-        self.has_gained = true;
     }
 
-    pub fn withhold(&mut self, spot: &Spot, withheld: bool, now: Time) {
+    pub(super) fn withhold(&mut self, name: &Name, amounts: &Amounts, withheld: bool, now: Time) {
         let operation = if withheld { Amounts::add } else { Amounts::subtract };
-        self.change(&spot.node, now, |node| operation(&mut node.withheld, &spot.amounts));
+        self.change(name, now, |node| operation(&mut node.withheld, amounts));
     }
 
     /// Swaps what one job has set aside.
@@ -308,7 +365,7 @@ impl Cluster {
     }
 
     /// Whether room that was set aside can really be used. A cordon does not take it back.
-    pub(super) fn honours(&self, room: &Capacity) -> bool {
+    pub fn honours(&self, room: &Capacity) -> bool {
         room.0.iter().all(|(name, amounts)| {
             let Some(node) = self.nodes.get(name) else { return false };
             let mut others = node.taken.clone();
@@ -318,7 +375,7 @@ impl Cluster {
     }
 
     /// Whether the amounts are on a node that is lost, drained, or has become too small.
-    pub(super) fn has_lost(&self, name: &Name, amounts: &Amounts) -> bool {
+    pub fn has_lost(&self, name: &Name, amounts: &Amounts) -> bool {
         self.nodes.get(name).is_some_and(|node| match node.reach {
             Reach::Ready => node.is_emptied || !node.capacity.covers(amounts),
             Reach::Unknown | Reach::UnreachableSince(_) => false,

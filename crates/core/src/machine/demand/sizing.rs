@@ -1,36 +1,27 @@
 //! Fits a job to the cluster and to its queue: its defaults, whether it can ever run, and its
-//! handicap in the queue.
+//! order delay.
 
 use std::sync::Arc;
 
-use ganger_spec::{JobId, Order, QueueSpec, Span, TaskIx};
+use ganger_spec::{JobId, Placement, QueueSpec, Span, TaskIx};
 use rustc_hash::FxHashSet;
 
 use super::{
+    booking::{ByShape, Shrunk},
     hold::Party,
-    layout::Trial,
-    request::{Capacity, Portion, Request},
 };
-use crate::{Amounts, Cause, Core, Dimension, Job, NewJob, Plan, Rerun, SavedJob, plan::Demand};
+use crate::{
+    Amounts, Cause, Core, Dimension, Job, NewJob, Plan, Rerun, SavedJob,
+    plan::Demand,
+    scheduler::{Capacity, Portion, Request, Resize},
+};
 
 /// The default cpu is scaled in thousandths.
 const FULL_SCALE: u64 = 1000;
-/// A job that takes the whole cluster is put back in its queue by this many times its expected
-/// length, and a smaller one by the square root of its share of that. Short work then seldom waits
-/// for long work, and long work waits a little longer in proportion.
-const HANDICAP_FACTOR: f64 = 30.0;
-/// A handicap has a bound, so that nothing starves.
-const LONGEST_HANDICAP: Span = Span::secs(2 * 86_400);
-/// Work shorter than this keeps its order of arrival.
-const SHORT: Span = Span::secs(60);
 
 /// The amounts of each of the job's shapes, with the queue's defaults filled in. `default_cpu`
 /// turns the usual default into the one to use.
-fn amounts_by_shape(
-    job: &Job,
-    queue: &QueueSpec,
-    default_cpu: impl Fn(u64) -> u64,
-) -> Vec<Amounts> {
+fn amounts_by_shape(job: &Job, queue: &QueueSpec, default_cpu: impl Fn(u64) -> u64) -> ByShape {
     let with_defaults = |demand: &Demand| {
         let mut amounts = demand.amounts.clone();
         let gpus = amounts.get(&Dimension::Gpu);
@@ -78,6 +69,15 @@ impl Job {
         Request::new(self.portions(helpers, by_shape), workers, credit)
     }
 
+    /// Whether any node's coming or going could change how far its default cpu must shrink.
+    pub(crate) fn minds_every_node(&self) -> bool {
+        let is_particular = |task| {
+            self.plan.gang(task).is_some() || *self.plan.placement(task) != Placement::default()
+        };
+        self.plan.demands().iter().any(|shape| shape.default_cpu.is_some())
+            && (!self.plan.stages().is_empty() || self.plan.shapes().any(is_particular))
+    }
+
     /// Everything that the job will have to ask for, each with a task to name it by.
     fn needs<'a>(&'a self, by_shape: &'a [Amounts]) -> impl Iterator<Item = (TaskIx, Request)> {
         let mut gangs_seen = FxHashSet::default();
@@ -97,13 +97,9 @@ impl Job {
 }
 
 impl Core {
-    fn fits_capacity(&self, request: &Request) -> bool {
-        Trial::new(&self.cluster, &self.cluster.capacity).lay_out(request).is_some()
-    }
-
     /// Why no node, or set of nodes, could ever serve the request.
     pub(super) fn unfit(&self, job: &Job, task: TaskIx, request: &Request) -> Option<Cause> {
-        if self.cluster.capacity.len() == 0 || self.fits_capacity(request) {
+        if !self.cluster().has_nodes() || self.cluster().could_fit(request) {
             return None;
         }
         let name = job.plan.task_name(task);
@@ -119,9 +115,8 @@ impl Core {
             .collect();
         let what =
             if labels.is_empty() { what } else { format!("{what} (on {})", labels.join(", ")) };
-        let shortage =
-            Trial::new(&self.cluster, &self.cluster.capacity).shortages(request).into_iter().next();
-        let may_shrink = !self.cluster.has_shared_nodes
+        let shortage = self.cluster().shortage(request);
+        let may_shrink = !self.cluster().has_shared_nodes()
             && request.all_portions().all(|portion| portion.placement.avoid.is_empty());
         Some(Cause::Unfit { what, shortage, may_shrink })
     }
@@ -150,7 +145,7 @@ impl Core {
     fn check_run_fit(&self, run: SavedJob, new_queues: &[QueueSpec]) -> Result<(), Cause> {
         let new_queue = new_queues.iter().rfind(|queue| queue.name == run.record.queue);
         match new_queue.or(self.queue_spec(&run.record.queue)) {
-            Some(queue) if !self.cluster.has_shared_nodes => {
+            Some(queue) if !self.cluster().has_shared_nodes() => {
                 self.unfit_at_least(&Job::restore(run), queue).map_or(Ok(()), Err)
             }
             _ => Ok(()),
@@ -163,25 +158,20 @@ impl Core {
         job.needs(&least).find_map(|(task, request)| self.unfit(job, task, &request))
     }
 
-    /// Works out the job's defaults and its handicap. Returns why the job can never run, if that is
+    /// Works out the job's defaults and its order delay. Returns why the job can never run, if that is
     /// so.
     pub(crate) fn size_up(&mut self, id: JobId) -> Option<Cause> {
         let job = &self.jobs[&id];
         let name = &job.record.queue;
-        let queue = &self.queues.0[name].spec;
+        let queue = self.queue_spec(name).expect("a live job's queue exists");
         let scaled = |scale: u64| amounts_by_shape(job, queue, |cpu| cpu * scale / FULL_SCALE);
-        let cpu_ceiling = self
-            .queues
-            .lineage(name)
-            .flat_map(|queue| [queue.spec.ceiling.cpu, queue.spec.ceiling_per_user.cpu])
-            .flatten()
-            .map(|cpu| cpu.0)
-            .min();
+        let cpu_ceiling = self.scheduler.cpu_ceiling(name);
         // A ceiling of no cpu means that nothing runs, not that everything runs without any.
         let cpu_ceiling = cpu_ceiling.filter(|most| *most > 0).unwrap_or(u64::MAX);
         let fits = |by_shape: &[Amounts]| {
             job.needs(by_shape).all(|(_, request)| {
-                self.fits_capacity(&request) && request.total.get(&Dimension::Cpu) <= cpu_ceiling
+                self.cluster().could_fit(&request)
+                    && request.total.get(&Dimension::Cpu) <= cpu_ceiling
             })
         };
 
@@ -198,19 +188,19 @@ impl Core {
                 unfit = self.unfit_at_least(job, queue);
             }
         }
-        let alone = if has_shrunk {
-            self.amounts_alone(job, queue, &together, cpu_ceiling)
-        } else {
-            together.clone()
-        };
-        let handicap = self.handicap(job, queue, &together);
+        let shrunk = has_shrunk.then(|| {
+            Box::new(Shrunk { alone: self.amounts_alone(job, queue, &together, cpu_ceiling) })
+        });
+        let order_delay = self.order_delay(job, &together);
+        if job.minds_every_node() {
+            self.minding_nodes.insert(id);
+        }
 
         self.unsettled.insert(id);
         let booking = &mut self.jobs.get_mut(&id).expect("a live job").booking;
         booking.together = together;
-        booking.alone = alone;
-        booking.has_shrunk = has_shrunk;
-        booking.handicap = handicap;
+        booking.shrunk = shrunk;
+        booking.order_delay = order_delay;
         unfit
     }
 
@@ -221,40 +211,44 @@ impl Core {
         queue: &QueueSpec,
         together: &[Amounts],
         cpu_ceiling: u64,
-    ) -> Vec<Amounts> {
-        let most_cpu = self.cluster.capacity.most(&Dimension::Cpu).min(cpu_ceiling);
+    ) -> ByShape {
+        let most_cpu = self.cluster().most(&Dimension::Cpu).min(cpu_ceiling);
         let mut alone = amounts_by_shape(job, queue, |cpu| cpu.min(most_cpu));
         for (shape, task) in job.plan.shapes().enumerate() {
-            let request = Request::new(
-                job.portions(&vec![(task, 1)], &alone),
-                Vec::new(),
-                Capacity::default(),
-            );
-            if job.plan.gang(task).is_some() || !self.fits_capacity(&request) {
+            let request =
+                Request::new(job.portions(&[(task, 1)], &alone), Vec::new(), Capacity::default());
+            if job.plan.gang(task).is_some() || !self.cluster().could_fit(&request) {
                 alone[shape] = together[shape].clone();
             }
         }
         alone
     }
 
-    /// How far back a long job is put in a queue that serves short work first.
-    fn handicap(&self, job: &Job, queue: &QueueSpec, by_shape: &[Amounts]) -> Span {
-        let path = job.tasks.iter().map(|task| task.path).max().unwrap_or_default();
-        let is_known = job.plan.tasks().any(|task| job.expected(task).is_some());
-        if queue.order != Order::ShortFirst || !is_known || path <= SHORT {
+    fn order_delay(&self, job: &Job, by_shape: &[Amounts]) -> Span {
+        if job.plan.tasks().all(|task| job.expected(task).is_none()) {
             return Span::ZERO;
         }
-        let total = &self.cluster.capacity.total;
-        let share =
-            job.needs(by_shape).map(|(_, request)| request.total.dominant_share(total)).max();
-        let share = (share.unwrap_or(0) as f64 / Amounts::WHOLE as f64).min(1.0);
-        let micros = HANDICAP_FACTOR * (path.as_micros() - SHORT.as_micros()) as f64 * share.sqrt();
-        Span::micros(micros as u64).min(LONGEST_HANDICAP)
+        let path = job.tasks.iter().map(|task| task.path).max().unwrap_or_default();
+        let requests = job.needs(by_shape).map(|(_, request)| request);
+        self.scheduler.order_delay(&job.record.queue, path, requests)
+    }
+
+    /// Fits those jobs to the cluster again for which its changes may make a difference.
+    pub(super) fn follow_resize(&mut self) {
+        match self.scheduler.take_resize() {
+            Some(Resize::Major) => self.size_up_all(),
+            Some(Resize::Minor) => {
+                for id in self.minding_nodes.clone() {
+                    self.size_up(id);
+                }
+                self.settle();
+            }
+            None => {}
+        }
     }
 
     pub(crate) fn size_up_all(&mut self) {
-        self.cluster.has_resized = false;
-        self.cluster.has_gained = true;
+        self.scheduler.rescale();
         for id in self.jobs.keys().copied().collect::<Vec<_>>() {
             self.size_up(id);
         }

@@ -22,12 +22,17 @@ pub(super) struct Trial<'a> {
 }
 
 /// A spot for each replica of a request, in the request's order.
-pub(super) struct Layout {
+#[derive(Debug)]
+pub(crate) struct Layout {
     pub spots: Vec<Spot>,
     pub workers: Vec<Vec<Spot>>,
 }
 
 impl Layout {
+    pub(super) fn nodes(&self) -> impl Iterator<Item = &Name> {
+        self.spots.iter().chain(self.workers.iter().flatten()).map(|spot| &spot.node)
+    }
+
     /// The room that it takes.
     pub fn room(&self) -> Capacity {
         let mut room = Capacity::for_any(self.workers.iter().map(Capacity::from_iter));
@@ -87,6 +92,17 @@ impl<'a> Trial<'a> {
         });
     }
 
+    /// Whether some node has these amounts, whatever its labels and however its devices are split.
+    pub fn has_room_for(&self, amounts: &Amounts) -> bool {
+        let covers = |node: &Name| self.room(node).is_some_and(|room| room.covers(amounts));
+        let dimension = self.cluster.scarcest(amounts);
+        self.supposed.0.keys().any(covers)
+            || self
+                .base
+                .find(amounts, dimension, Strategy::Pack, |node| covers(node).then_some(()))
+                .is_some()
+    }
+
     pub fn lay_out(mut self, request: &Request) -> Option<Layout> {
         // On a full cluster, most requests end here.
         let is_as_base = request.credit.0.is_empty() && self.supposed.0.is_empty();
@@ -100,6 +116,13 @@ impl<'a> Trial<'a> {
         };
         if request.workers.is_empty() {
             credit(&mut self);
+        }
+        // Most requests are for one replica, whose spot need not be kept from any other.
+        if let [portion @ Portion { count: 1, .. }] = &request.portions[..]
+            && request.workers.is_empty()
+        {
+            let spots = vec![self.place(portion, &portion.siblings)?];
+            return Some(Layout { spots, workers: Vec::new() });
         }
         let spots = self.place_all(&request.portions)?;
         if !request.workers.is_empty() {

@@ -9,11 +9,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ganger_spec::TaskIx;
 
-use super::{Cluster, gang::GangState, layout::Layout, request::Capacity};
-use crate::{Amounts, Hold, Job, records::Spot};
+use super::gang::GangState;
+use crate::{
+    Amounts, Hold, Job,
+    records::Spot,
+    scheduler::{Capacity, Cluster, Layout},
+};
 
 /// Replicas that start together: how many of each task.
-pub(super) type Party = Vec<(TaskIx, u32)>;
+pub(super) type Party = [(TaskIx, u32)];
 
 /// A replica to start, and where.
 #[derive(Clone)]
@@ -39,23 +43,23 @@ impl Job {
     }
 
     /// The unsettled helpers of each stage, with how many replicas of each run at once.
-    pub(super) fn stages(&self) -> impl Iterator<Item = Party> {
+    pub(super) fn stages(&self) -> impl Iterator<Item = Box<Party>> {
         let at_once = |&task: &TaskIx| {
             let replicas = self.task_record(task).replicas;
             (task, self.plan.lowered(task).parallelism.map_or(replicas, |most| most.min(replicas)))
         };
         let open = move |stage: &Vec<TaskIx>| {
-            stage.iter().filter(|task| self.is_open(**task)).map(at_once).collect::<Party>()
+            stage.iter().filter(|task| self.is_open(**task)).map(at_once).collect::<Box<Party>>()
         };
         self.plan.stages().iter().map(open).filter(|party| !party.is_empty())
     }
 
     /// The workers: one replica of each shape that has work left, or its gang.
-    pub(super) fn workers(&self) -> Vec<Party> {
+    pub(super) fn workers(&self) -> Vec<Box<Party>> {
         let mut workers = BTreeMap::new();
         for task in self.plan.shapes().filter(|task| self.has_workers_left(*task)) {
             let gang = self.plan.gang(task);
-            let party = || gang.map_or(vec![(task, 1)], |members| self.quorums(members));
+            let party = || gang.map_or(vec![(task, 1)], |members| self.quorums(members)).into();
             workers.entry(gang.map_or(task, |members| members[0])).or_insert_with(party);
         }
         workers.into_values().collect()
@@ -113,7 +117,7 @@ impl Job {
     }
 
     fn next_helper(&self, hold: &Hold, cluster: &Cluster) -> Option<Vec<Launch>> {
-        let places = self.booking.empty_helper_spots.iter().map(|&position| {
+        let places = self.booking.spare.as_ref()?.empty_helper_spots.iter().map(|&position| {
             let (task, spot) = hold.helpers[position].clone();
             Launch { task, spot, helper_spot: Some(position) }
         });
@@ -125,9 +129,9 @@ impl Job {
     }
 
     fn next_worker(&self, hold: &Hold, cluster: &Cluster) -> Option<Vec<Launch>> {
-        let booking = &self.booking;
+        let spare = self.booking.spare.as_ref()?;
         // A default that has shrunk to nothing would otherwise let every replica in at once.
-        if booking.has_shrunk && booking.runs_a_worker {
+        if self.booking.shrunk.is_some() && spare.runs_a_worker {
             return None;
         }
         for worker in &hold.workers {
@@ -153,8 +157,8 @@ impl Job {
                 }
                 // What goes beyond the charge waits in the queue, where ceilings apply.
                 let room = room_of(&launches);
-                if booking.spare_for_workers.covers(&room)
-                    && booking.prepaid_for_workers.covers(&room.total())
+                if spare.for_workers.covers(&room)
+                    && spare.prepaid_for_workers.covers(&room.total())
                     && cluster.honours(&room)
                 {
                     return Some(launches);

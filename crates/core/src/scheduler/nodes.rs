@@ -4,17 +4,21 @@ use std::collections::BTreeMap;
 
 use ganger_spec::{Name, Span};
 
-use super::cluster::{NODE_LOST_AFTER, Node, Reach};
-use crate::{
-    Allocation, Amounts, Change, Core, EventKind, NodeRecord, StopCause, Time,
-    machine::timers::Owner,
+use super::{
+    Scheduler,
+    cluster::{Cluster, NODE_LOST_AFTER, Node, Reach, Resize},
 };
+use crate::{Amounts, NodeInfo, NodeRecord, Time};
 
 /// This many faults within `FAULT_WINDOW` quarantine a node for as long again.
 const FAULTS_TO_QUARANTINE: usize = 3;
 const FAULT_WINDOW: Span = Span::secs(600);
 /// Attempts that are lost closer together than this are one fault.
 const ONE_FAULT: Span = Span::secs(1);
+/// Up to this many jobs are all fitted again whenever the cluster changes.
+const FEW_JOBS: usize = 1000;
+/// More are, once the cluster has grown or shrunk by this part of itself.
+const DRIFT_DIVISOR: u64 = 16;
 
 /// What an operator can order for a node.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -65,6 +69,12 @@ pub struct NodeStatus {
     pub busy_gpus: Vec<String>,
 }
 
+/// What must become of a node's work, now that a deadline has passed.
+pub(crate) struct NodeFate {
+    pub is_lost: bool,
+    pub must_empty: bool,
+}
+
 impl Node {
     fn empty_by(&self) -> Option<Time> {
         self.cordon?.empty_by
@@ -94,8 +104,8 @@ impl Node {
     }
 }
 
-impl Core {
-    pub fn nodes(&self) -> Vec<NodeStatus> {
+impl Cluster {
+    pub fn statuses(&self) -> Vec<NodeStatus> {
         let status = |(name, node): (&Name, &Node)| {
             let info = node.info.as_ref();
             NodeStatus {
@@ -109,49 +119,75 @@ impl Core {
                 busy_gpus: info.map(|info| info.busy_gpus.clone()).unwrap_or_default(),
             }
         };
-        let mut nodes: Vec<_> = self.cluster.nodes.iter().map(status).collect();
+        let mut nodes: Vec<_> = self.nodes.iter().map(status).collect();
         nodes.sort_by(|one, other| one.name.cmp(&other.name));
         nodes
     }
 
-    pub(crate) fn is_draining(&self, node: &Name) -> bool {
-        self.pass_state.draining.contains(node)
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        self.nodes.keys()
+    }
+
+    /// When [`Scheduler::node_deadline_passed`] is due for the node.
+    pub fn deadline(&self, name: &Name) -> Option<Time> {
+        self.nodes.get(name)?.deadline()
     }
 
     /// Whether at least two nodes, and a fifth of them all, are out of reach.
     pub fn has_lost_many_nodes(&self) -> bool {
         let is_away = |node: &&Node| matches!(node.reach, Reach::UnreachableSince(_) | Reach::Lost);
-        let away = self.cluster.nodes.values().filter(is_away).count();
-        away >= 2 && away * 5 >= self.cluster.nodes.len()
+        let away = self.nodes.values().filter(is_away).count();
+        away >= 2 && away * 5 >= self.nodes.len()
     }
 
     /// What all nodes have together, and how much of it is taken.
     pub fn resources(&self) -> (Amounts, Amounts) {
         let mut taken = Amounts::default();
-        for node in self.cluster.nodes.values().filter(|node| node.reach != Reach::Lost) {
+        for node in self.nodes.values().filter(|node| node.reach != Reach::Lost) {
             taken.add(&node.taken);
         }
-        (self.cluster.capacity.total.clone(), taken)
+        (self.capacity.total.clone(), taken)
     }
 
-    /// Carries out an operator's order. Returns whether there is such a node.
-    pub fn node_command(&mut self, now: Time, name: &Name, command: NodeCommand) -> bool {
-        self.now = now;
-        let Some(node) = self.cluster.nodes.get(name) else { return false };
-        let cordon = match command {
+    /// What an operator's order makes of a node's cordon; `None` if there is no such node.
+    pub fn cordon_after(
+        &self,
+        name: &Name,
+        command: NodeCommand,
+        now: Time,
+    ) -> Option<Option<NodeRecord>> {
+        let node = self.nodes.get(name)?;
+        Some(match command {
             NodeCommand::Cordon => node.cordon.or(Some(NodeRecord::default())),
             NodeCommand::Uncordon => None,
             NodeCommand::Drain { within } => Some(NodeRecord {
                 empty_by: node.empty_by().into_iter().chain([now + within]).min(),
             }),
-        };
-        self.set_cordon(name, cordon);
-        self.output.changes.push(Change::Node(name.clone(), cordon));
-        true
+        })
+    }
+}
+
+impl Scheduler {
+    pub fn node_reached(&mut self, info: NodeInfo, now: Time) {
+        self.cluster.reach(info, now);
     }
 
-    pub(crate) fn set_cordon(&mut self, name: &Name, cordon: Option<NodeRecord>) {
-        self.cluster.change(name, self.now, |node| {
+    pub fn node_unreachable(&mut self, name: &Name, now: Time) {
+        self.cluster.cut_off(name, now);
+    }
+
+    /// Forgets a node that is unreachable, unless something is still on it or ordered for it.
+    pub fn node_removed(&mut self, name: &Name, now: Time) {
+        self.cluster.remove_if_unused(name, now);
+    }
+
+    /// Takes note that the engine sees nothing. Returns the nodes that this affects.
+    pub fn go_blind(&mut self, now: Time) -> Vec<Name> {
+        self.cluster.go_blind(now)
+    }
+
+    pub fn set_cordon(&mut self, name: &Name, cordon: Option<NodeRecord>, now: Time) {
+        self.cluster.change(name, now, |node| {
             node.cordon = cordon;
             node.is_emptied = false;
             if cordon.is_none() {
@@ -160,45 +196,26 @@ impl Core {
             }
         });
         if cordon.is_some_and(|cordon| cordon.empty_by.is_some()) {
-            self.pass_state.draining.insert(name.clone());
+            self.cluster.draining.insert(name.clone());
+        } else {
+            self.cluster.draining.remove(name);
         }
-        self.time_node(name);
     }
 
-    /// A drain is over when the node is empty, whatever made it so.
-    pub(crate) fn finish_drains(&mut self) {
-        for name in self.pass_state.draining.clone() {
-            let node = &self.cluster.nodes[&name];
-            let is_running = node
-                .allocations
-                .iter()
-                .any(|allocation| self.allocations[allocation].live().next().is_some());
+    /// The nodes whose drain is over because they are empty, whatever made them so.
+    pub fn drained_nodes(&self) -> Vec<Name> {
+        let is_drained = |name: &&Name| {
+            let node = &self.cluster.nodes[*name];
+            let is_running =
+                node.allocations.iter().any(|id| self.leases[id].occupancy.work.is_some());
             // Until the deadline, a hold could still start something here.
-            let is_over = !is_running && (node.is_emptied || node.taken.is_empty());
-            if node.empty_by().is_some() && is_over {
-                self.set_cordon(&name, Some(NodeRecord::default()));
-                self.output.changes.push(Change::Node(name.clone(), Some(NodeRecord::default())));
-            }
-            if self.cluster.nodes[&name].empty_by().is_none() {
-                self.pass_state.draining.remove(&name);
-            }
-        }
+            !is_running && (node.is_emptied || node.taken.is_empty())
+        };
+        self.cluster.draining.iter().filter(is_drained).cloned().collect()
     }
 
-    pub(crate) fn time_node(&mut self, name: &Name) {
-        self.timers.set(Owner::Node(name.clone()), self.cluster.nodes[name].deadline());
-    }
-
-    pub(crate) fn time_all_nodes(&mut self) {
-        let names: Vec<_> = self.cluster.nodes.keys().cloned().collect();
-        for name in &names {
-            self.time_node(name);
-        }
-    }
-
-    pub(crate) fn node_deadline_passed(&mut self, name: &Name) {
-        let now = self.now;
-        let (is_lost, must_empty) = self.cluster.change(name, now, |node| {
+    pub fn node_deadline_passed(&mut self, name: &Name, now: Time) -> NodeFate {
+        self.cluster.change(name, now, |node| {
             node.quarantined_until.take_if(|until| *until <= now);
             let is_lost = node.lost_at().is_some_and(|at| at <= now);
             if is_lost {
@@ -206,33 +223,31 @@ impl Core {
             }
             let must_empty = !node.is_emptied && node.empty_by().is_some_and(|by| by <= now);
             node.is_emptied |= must_empty;
-            (is_lost, must_empty)
-        });
-        self.time_node(name);
-        if is_lost {
-            self.write_off_node(name);
-        }
-        if must_empty {
-            self.empty_node(name);
-        }
-        self.revisit_holds();
+            NodeFate { is_lost, must_empty }
+        })
     }
 
-    fn empty_node(&mut self, name: &Name) {
-        for id in self.cluster.allocations_on(name) {
-            let allocation = &self.allocations[&id];
-            if allocation.live().next().is_some() && !allocation.is_leaving() {
-                let Allocation { job, task, .. } = *allocation;
-                let unit = self.unit_of(allocation);
-                self.emit(job, Some(task), EventKind::Drained { node: name.clone() });
-                self.stop_unit(&unit, StopCause::Drained);
-            }
-        }
+    /// How far jobs must be fitted to the cluster again, if it has changed since the last call.
+    /// After a major change, the caller calls [`rescale`](Self::rescale) and renews every demand.
+    pub fn take_resize(&mut self) -> Option<Resize> {
+        let resize = self.cluster.resize.take()?;
+        let total = &self.cluster.capacity.total;
+        let has_drifted = total.iter().chain(self.scale.iter()).any(|(dimension, _)| {
+            let then = self.scale.get(dimension);
+            then.abs_diff(total.get(dimension)) > then / DRIFT_DIVISOR
+        });
+        Some(if has_drifted || self.accounts.len() <= FEW_JOBS { Resize::Major } else { resize })
+    }
+
+    /// Measures tickets against the cluster as it is now.
+    pub fn rescale(&mut self) {
+        self.cluster.resize = None;
+        self.scale = self.cluster.capacity.total.clone();
+        self.agenda.review_all();
     }
 
     /// Only a lost attempt is the node's fault: a task's own failure says nothing of it.
-    pub(crate) fn note_node_fault(&mut self, name: &Name) {
-        let now = self.now;
+    pub fn note_node_fault(&mut self, name: &Name, now: Time) {
         let leaves_half =
             2 * self.cluster.free.len().saturating_sub(1) >= self.cluster.capacity.len().max(1);
         self.cluster.change(name, now, |node| {
@@ -245,6 +260,5 @@ impl Core {
                 node.faults.clear();
             }
         });
-        self.time_node(name);
     }
 }

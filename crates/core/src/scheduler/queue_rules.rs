@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 
 use ganger_spec::{Name, QueueSpec, closest};
 
-use super::queues::Charge;
-use crate::{Amounts, Change, Core, QueueTerms, Time, units::named_amounts};
+use super::{
+    Scheduler,
+    queues::{Charge, Queue},
+};
+use crate::{Amounts, QueueTerms, units::named_amounts};
 
 const DEEPEST: usize = ganger_spec::limits::QUEUE_DEPTH;
 
@@ -119,21 +122,20 @@ fn check_tree(tree: &BTreeMap<&Name, &QueueSpec>) -> Result<(), QueueError> {
     Ok(())
 }
 
-impl Core {
+impl Scheduler {
+    /// Adds a queue as it was stored.
+    pub fn restore_queue(&mut self, spec: QueueSpec) {
+        self.queues.put(spec);
+    }
+
     fn has_children(&self, name: &Name) -> bool {
         self.queues.0.values().any(|queue| queue.spec.parent.as_ref() == Some(name))
     }
 
     /// Creates or replaces all of these queues, or none.
-    pub fn apply_queues(
-        &mut self,
-        now: Time,
-        specs: Vec<QueueSpec>,
-    ) -> Result<Vec<Applied>, QueueError> {
-        self.now = now;
-        self.settle();
+    pub fn apply_queues(&mut self, specs: &[QueueSpec]) -> Result<Vec<Applied>, QueueError> {
         let present = self.queues.0.values().map(|queue| &queue.spec);
-        check_tree(&present.chain(&specs).map(|spec| (&spec.name, spec)).collect())?;
+        check_tree(&present.chain(specs).map(|spec| (&spec.name, spec)).collect())?;
         for parent in specs.iter().filter_map(|spec| spec.parent.as_ref()) {
             if self.queues.0.get(parent).is_some_and(|queue| queue.jobs > 0)
                 && !self.has_children(parent)
@@ -142,45 +144,40 @@ impl Core {
             }
         }
         // The tree may change shape, so every job's charge is taken out and later put back.
-        for job in self.jobs.values_mut() {
-            self.queues.recharge(
-                &job.record,
-                &std::mem::take(&mut job.booking.charge),
-                &Charge::default(),
-            );
+        for account in self.accounts.values() {
+            self.queues.recharge(&account.terms, &account.charge, &Charge::default());
         }
         let mut applied = Vec::new();
         for spec in specs {
             applied.push(match self.queues.0.get(&spec.name) {
                 None => Applied::Created,
-                Some(queue) if queue.spec == spec => Applied::Unchanged,
+                Some(queue) if queue.spec == *spec => Applied::Unchanged,
                 Some(_) => Applied::Changed,
             });
-            self.output.changes.push(Change::Queue(spec.name.clone(), Some(spec.clone())));
-            self.queues.put(spec);
+            self.queues.put(spec.clone());
         }
-        self.size_up_all();
+        for account in self.accounts.values() {
+            self.queues.recharge(&account.terms, &Charge::default(), &account.charge);
+        }
+        self.agenda.review_all();
         Ok(applied)
     }
 
-    pub fn remove_queue(&mut self, now: Time, name: &Name) -> Result<(), QueueError> {
-        self.now = now;
-        self.settle();
-        let queue = self.queues.0.get(name).ok_or_else(|| unknown(name, self.queues.0.keys()))?;
+    pub fn remove_queue(&mut self, name: &Name) -> Result<(), QueueError> {
+        if !self.queues.0.contains_key(name) {
+            return Err(unknown(name, self.queues.0.keys()));
+        }
         if *name == QueueSpec::default_name() {
             return Err(QueueError::Default);
         }
         if self.has_children(name) {
             return Err(QueueError::HasChildren(name.clone()));
         }
-        // A job that has just ended is in memory until its end is stored.
-        if queue.jobs > 0
-            || self.unsaved_jobs.iter().any(|job| self.jobs[job].record.queue == *name)
-        {
+        // A job that has just ended has an account until its end is stored.
+        if self.accounts.values().any(|account| account.terms.queue == *name) {
             return Err(QueueError::HasJobs(name.clone()));
         }
         self.queues.0.remove(name);
-        self.output.changes.push(Change::Queue(name.clone(), None));
         Ok(())
     }
 
@@ -188,24 +185,20 @@ impl Core {
         self.queues.0.get(name).map(|queue| &queue.spec)
     }
 
-    /// Whether these queues take these jobs, whichever queues the jobs themselves name.
-    pub fn check_admission_to(
-        &self,
-        owner: &Name,
-        jobs: impl Iterator<Item = (Name, impl Into<QueueTerms>)>,
-    ) -> Result<(), QueueError> {
-        self.check_admission(owner, jobs.map(|(queue, job)| QueueTerms { queue, ..job.into() }))
+    /// The lowest ceiling on cpu that binds a job of the queue.
+    pub fn cpu_ceiling(&self, name: &Name) -> Option<u64> {
+        let ceilings = |queue: &Queue| [queue.spec.ceiling.cpu, queue.spec.ceiling_per_user.cpu];
+        self.queues.lineage(name).flat_map(ceilings).flatten().map(|cpu| cpu.0).min()
     }
 
     /// Whether their queues take all of these jobs.
     pub fn check_admission(
         &self,
         owner: &Name,
-        jobs: impl Iterator<Item = impl Into<QueueTerms>>,
+        jobs: impl Iterator<Item = QueueTerms>,
     ) -> Result<(), QueueError> {
         let mut added: BTreeMap<&Name, u32> = BTreeMap::new();
-        for job in jobs {
-            let QueueTerms { queue: name, refuses_eviction } = job.into();
+        for QueueTerms { queue: name, refuses_eviction } in jobs {
             let own =
                 &self.queues.0.get(&name).ok_or_else(|| unknown(&name, self.queues.0.keys()))?.spec;
             if self.has_children(&name) {

@@ -1,0 +1,20 @@
+//! Between the jobs and the scheduler: what each job asks for, and what is done with the answer.
+//!
+//! `sizing` and `durations` say how large and how long a job's tasks are, `gang` and `hold` say
+//! which must have room together, and `booking` makes a demand of that. `decisions` carries out what
+//! the scheduler decides.
+
+mod ahead;
+mod booking;
+mod decisions;
+mod durations;
+mod gang;
+mod hold;
+mod leases;
+mod nodes;
+mod queues;
+mod sizing;
+mod why;
+
+pub(crate) use booking::Booking;
+pub(crate) use durations::Durations;

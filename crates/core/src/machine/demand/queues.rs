@@ -1,0 +1,63 @@
+//! What admins and users ask about queues. The scheduler has the rules.
+
+use ganger_spec::{Name, QueueSpec};
+
+use crate::{Applied, Change, Core, QueueError, QueueStatus, QueueTerms, Time, UserStatus};
+
+impl Core {
+    /// Creates or replaces all of these queues, or none.
+    pub fn apply_queues(
+        &mut self,
+        now: Time,
+        specs: Vec<QueueSpec>,
+    ) -> Result<Vec<Applied>, QueueError> {
+        self.now = now;
+        self.settle();
+        let applied = self.scheduler.apply_queues(&specs)?;
+        for spec in specs {
+            self.output.changes.push(Change::Queue(spec.name.clone(), Some(spec)));
+        }
+        self.size_up_all();
+        Ok(applied)
+    }
+
+    pub fn remove_queue(&mut self, now: Time, name: &Name) -> Result<(), QueueError> {
+        self.now = now;
+        self.settle();
+        self.scheduler.remove_queue(name)?;
+        self.output.changes.push(Change::Queue(name.clone(), None));
+        Ok(())
+    }
+
+    pub fn queue_spec(&self, name: &Name) -> Option<&QueueSpec> {
+        self.scheduler.queue_spec(name)
+    }
+
+    /// Whether these queues take these jobs, whichever queues the jobs themselves name.
+    pub fn check_admission_to(
+        &self,
+        owner: &Name,
+        jobs: impl Iterator<Item = (Name, impl Into<QueueTerms>)>,
+    ) -> Result<(), QueueError> {
+        self.check_admission(owner, jobs.map(|(queue, job)| QueueTerms { queue, ..job.into() }))
+    }
+
+    /// Whether their queues take all of these jobs.
+    pub fn check_admission(
+        &self,
+        owner: &Name,
+        jobs: impl Iterator<Item = impl Into<QueueTerms>>,
+    ) -> Result<(), QueueError> {
+        self.scheduler.check_admission(owner, jobs.map(Into::into))
+    }
+
+    /// Every queue, with each parent followed by its descendants.
+    pub fn queues(&self) -> Vec<QueueStatus> {
+        self.scheduler.queues()
+    }
+
+    /// Every user's usage, by queue and then by user.
+    pub fn users(&self, now: Time) -> Vec<UserStatus> {
+        self.scheduler.users(now)
+    }
+}

@@ -1,0 +1,158 @@
+//! Rebuilds the scheduler's indexes from its accounts, leases and nodes, and compares.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ganger_spec::{JobId, Name};
+use rustc_hash::FxHashMap;
+
+use super::{
+    Scheduler,
+    cluster::{Node, Reach},
+    demand::{Demand, Terms, Waiting},
+    queues::Queues,
+};
+use crate::{
+    AllocationId, Amounts,
+    invariant::{Checked, same},
+};
+
+/// Some leases, and what they take.
+#[derive(Debug, Default)]
+struct Sum {
+    leases: BTreeSet<AllocationId>,
+    taken: Amounts,
+    withheld: Amounts,
+}
+
+impl Scheduler {
+    /// The check holds once every job whose leases have changed has renewed its demand.
+    pub fn check_invariants(&self) -> Checked {
+        self.check_accounts()?;
+        self.check_nodes()?;
+        self.check_capacity_indexes()?;
+        self.check_queues()
+    }
+
+    /// Checks that telling the job's terms and demand again would change nothing.
+    pub fn check_demand(&self, job: JobId, terms: &Terms, demand: Demand) -> Checked {
+        let account = self.accounts.get(&job).ok_or("it has no account")?;
+        same("its terms", &account.terms, terms)?;
+        same("its priority", account.priority, demand.priority)?;
+        same("its winding up", account.is_winding_up, demand.is_winding_up)?;
+        same("the room it holds", &account.held, &demand.held)?;
+        same("its charge", &account.charge, &account.charge_at(demand.stage))?;
+        same("its tickets", &account.waiting, &self.issue_tickets(job, demand.wants))
+    }
+
+    pub fn lease_count(&self) -> usize {
+        self.leases.len()
+    }
+
+    fn check_accounts(&self) -> Checked {
+        let mut by_job: BTreeMap<JobId, Sum> = BTreeMap::new();
+        for (id, lease) in self.leases.iter().filter(|(_, lease)| lease.occupancy.work.is_some()) {
+            let sum = by_job.entry(lease.job).or_default();
+            sum.leases.insert(*id);
+            sum.taken.add(&lease.amounts);
+        }
+        let mut holders = BTreeSet::new();
+        for (job, account) in &self.accounts {
+            let sum = by_job.remove(job).unwrap_or_default();
+            same(format_args!("the leases of job {job}"), &account.leases, &sum.leases)?;
+            same(format_args!("what job {job} uses"), &account.used, &sum.taken)?;
+            same(
+                format_args!("the charge of job {job}"),
+                &account.charge.amounts,
+                &account.amounts(),
+            )?;
+            if account.held.is_some() {
+                holders.insert(*job);
+            }
+        }
+        same("the jobs with work but no account", by_job.into_keys().next(), None)?;
+        same("the jobs that hold room", &self.holders, &holders)
+    }
+
+    fn check_nodes(&self) -> Checked {
+        let mut by_node: BTreeMap<&Name, Sum> = BTreeMap::new();
+        for (id, lease) in &self.leases {
+            let Some(node) = &lease.node else { continue };
+            let sum = by_node.entry(node).or_default();
+            sum.leases.insert(*id);
+            sum.taken.add(&lease.amounts);
+            if lease.occupancy.is_stuck {
+                sum.withheld.add(&lease.amounts);
+            }
+        }
+        for held in self.accounts.values().filter_map(|account| account.held.as_ref()) {
+            for (node, amounts) in held.room.0.iter().filter(|(_, amounts)| !amounts.is_empty()) {
+                by_node.entry(node).or_default().taken.add(amounts);
+            }
+        }
+        let mut draining = BTreeSet::new();
+        for (name, node) in &self.cluster.nodes {
+            let sum = by_node.remove(name).unwrap_or_default();
+            same(format_args!("the leases on {name}"), &node.allocations, &sum.leases)?;
+            same(format_args!("what is taken on {name}"), &node.taken, &sum.taken)?;
+            same(format_args!("what is withheld on {name}"), &node.withheld, &sum.withheld)?;
+            if node.cordon.is_some_and(|cordon| cordon.empty_by.is_some()) {
+                draining.insert(name.clone());
+            }
+        }
+        same("the unknown nodes that are in use", by_node.into_keys().next(), None)?;
+        same("the nodes that are draining", &self.cluster.draining, &draining)?;
+        self.cluster.warm_nodes.check_invariants()
+    }
+
+    fn check_capacity_indexes(&self) -> Checked {
+        let cluster = &self.cluster;
+        let rooms = |room_of: fn(&Node) -> Option<Amounts>| -> FxHashMap<_, _> {
+            cluster
+                .nodes
+                .iter()
+                .filter_map(|(name, node)| Some((name.clone(), room_of(node)?)))
+                .collect()
+        };
+        let free = rooms(|node| node.takes_work().then(|| node.left_after(&node.taken)));
+        let attainable = rooms(|node| node.takes_work().then(|| node.left_after(&node.withheld)));
+        let capacity = rooms(|node| {
+            (node.reach != Reach::Lost && node.info.is_some()).then(|| node.capacity.clone())
+        });
+        for (name, index, rooms) in [
+            ("free", &cluster.free, free),
+            ("attainable", &cluster.attainable, attainable),
+            ("whole", &cluster.capacity, capacity),
+        ] {
+            index
+                .check_invariants(rooms)
+                .map_err(|fault| format!("the {name} capacity: {fault}"))?;
+        }
+        Ok(())
+    }
+
+    fn check_queues(&self) -> Checked {
+        let mut rebuilt = Queues::default();
+        for queue in self.queues.0.values() {
+            rebuilt.put(queue.spec.clone());
+        }
+        let mut waiting: BTreeMap<&Name, Vec<(&Name, &Waiting)>> = BTreeMap::new();
+        for account in self.accounts.values() {
+            let terms = &account.terms;
+            rebuilt.recharge(terms, &Default::default(), &account.charge);
+            let own = account.waiting.iter().map(|waiting| (&terms.user, waiting));
+            waiting.entry(&terms.queue).or_default().extend(own);
+        }
+        for (name, kept) in &self.queues.0 {
+            let rebuilt = &rebuilt.0[name];
+            same(
+                format_args!("the totals of queue {name}"),
+                (&kept.used, kept.jobs, kept.waiting_jobs, &kept.users),
+                (&rebuilt.used, rebuilt.jobs, rebuilt.waiting_jobs, &rebuilt.users),
+            )?;
+            kept.wait_queue
+                .check_invariants(&waiting.remove(name).unwrap_or_default())
+                .map_err(|fault| format!("queue {name}: {fault}"))?;
+        }
+        same("the unknown queues that have jobs", waiting.into_keys().next(), None)
+    }
+}

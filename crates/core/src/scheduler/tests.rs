@@ -1,0 +1,332 @@
+//! The scheduler by itself, with tests in the part of the lifecycle.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use ganger_spec::{Bytes, JobId, Milli, Name, QueueSpec, Resources, Span, TaskIx};
+
+use super::{request::Placer, *};
+use crate::{Cause, Dimension, NodeInfo, Time};
+
+const HOUR: Span = Span::secs(3600);
+
+/// A job that wants some replicas of one size.
+#[derive(Clone)]
+struct Array {
+    queue: &'static str,
+    user: &'static str,
+    priority: i32,
+    each: Amounts,
+    replicas: u32,
+    limit: Option<Span>,
+    placer: Placer,
+}
+
+fn cpus(count: u64) -> Amounts {
+    [(Dimension::Cpu, count * 1000)].into_iter().collect()
+}
+
+fn job_of(cpu: u64) -> Array {
+    Array {
+        queue: "default",
+        user: "ann",
+        priority: 0,
+        each: cpus(cpu),
+        replicas: 1,
+        limit: None,
+        placer: Placer::Scheduler,
+    }
+}
+
+fn name(text: &str) -> Name {
+    Name::resembling(text)
+}
+
+#[derive(Default)]
+struct Rig {
+    scheduler: Scheduler,
+    now: Time,
+    jobs: BTreeMap<u64, Array>,
+    last_lease: u64,
+}
+
+impl Rig {
+    fn with_nodes(sizes: &[u64]) -> Self {
+        let mut rig = Self::default();
+        for (number, cpu) in sizes.iter().enumerate() {
+            rig.add_node(number, *cpu);
+        }
+        rig.scheduler.rescale();
+        rig
+    }
+
+    fn add_node(&mut self, number: usize, cpu: u64) {
+        let info = NodeInfo {
+            name: name(&format!("node-{number}")),
+            incarnation: Default::default(),
+            cpu: Milli::whole(cpu),
+            memory: Bytes(1 << 30),
+            gpus: Vec::new(),
+            busy_gpus: Vec::new(),
+            named: BTreeMap::new(),
+            labels: BTreeMap::new(),
+            shared: None,
+        };
+        self.scheduler.node_reached(info, self.now);
+    }
+
+    /// Jobs are numbered from 1, and are due in that order.
+    fn submit(&mut self, array: Array) {
+        let id = self.jobs.len() as u64 + 1;
+        let terms = Terms { queue: name(array.queue), user: name(array.user), ..Terms::default() };
+        self.scheduler.open_account(JobId(id), terms);
+        self.jobs.insert(id, array);
+        self.tell(id);
+    }
+
+    fn resize(&mut self, id: u64, replicas: u32) {
+        self.jobs.get_mut(&id).unwrap().replicas = replicas;
+        self.tell(id);
+    }
+
+    fn tell(&mut self, id: u64) {
+        let Array { priority, each, replicas, limit, placer, .. } = self.jobs[&id].clone();
+        let portion = Portion { each, count: 1, placement: Default::default(), siblings: vec![] };
+        let request =
+            Request { placer, ..Request::new(vec![portion], vec![], Capacity::default()) };
+        let want = Want {
+            task: TaskIx(0),
+            purpose: Purpose::Replica,
+            request: Arc::new(request),
+            urgency: Urgency::Ordinary,
+            has_claim: false,
+            is_more_of_the_same: true,
+            due: Time::default() + Span::micros(id),
+            path: Span::ZERO,
+            length: Length { likely: limit, at_most: limit },
+            expected: limit,
+            repeats: replicas,
+        };
+        let wants = (replicas > 0).then_some(want).into_iter().collect();
+        self.scheduler.set_demand(
+            JobId(id),
+            Demand { priority, wants, ..Demand::default() },
+            self.now,
+        );
+    }
+
+    /// Runs a pass and carries it out. Returns its decisions in words.
+    fn pass(&mut self) -> Vec<String> {
+        let mut said = Vec::new();
+        let mut pass = self.scheduler.begin_pass(self.now);
+        while let Some(decision) = self.scheduler.next_decision(&mut pass) {
+            said.push(match decision {
+                Decision::Place { ticket, layout } => {
+                    self.start(ticket.job, Some(layout.spots[0].node.clone()));
+                    format!("place {}", ticket.job)
+                }
+                Decision::Admit { ticket } => {
+                    self.start(ticket.job, None);
+                    format!("admit {}", ticket.job)
+                }
+                Decision::Evict { ticket, units } => {
+                    let victims: Vec<_> = units.iter().map(|unit| unit.job.0).collect();
+                    format!("evict {victims:?} for {}", ticket.job)
+                }
+                Decision::Hold { .. } => unreachable!("no job here wants a hold"),
+            });
+        }
+        self.scheduler.end_pass(pass, PassEnd::Complete);
+        self.scheduler.check_invariants().unwrap();
+        said
+    }
+
+    /// Leases are numbered from 1.
+    fn start(&mut self, job: JobId, node: Option<Name>) {
+        let Array { each, limit, replicas, .. } = self.jobs[&job.0].clone();
+        let work = Work { since: self.now, running_since: self.now, limit, ..Work::default() };
+        let occupancy = Occupancy { work: Some(work), is_stuck: false };
+        let lease = Lease { job, node, amounts: each, gang: None, occupancy };
+        self.last_lease += 1;
+        self.scheduler.occupy(AllocationId(self.last_lease), lease, self.now);
+        self.resize(job.0, replicas - 1);
+    }
+
+    fn end(&mut self, lease: u64) {
+        let job = self.scheduler.lease(AllocationId(lease)).unwrap().job;
+        self.scheduler.release(AllocationId(lease), self.now);
+        self.tell(job.0);
+    }
+
+    fn first_waiting(&self, id: u64) -> &Waiting {
+        &self.scheduler.waiting(JobId(id))[0]
+    }
+}
+
+#[test]
+fn priority_goes_before_arrival() {
+    let mut rig = Rig::with_nodes(&[2]);
+    rig.submit(job_of(1));
+    rig.submit(job_of(1));
+    rig.submit(Array { priority: 1, ..job_of(1) });
+    assert_eq!(rig.pass(), ["place 3", "place 1"]);
+}
+
+#[test]
+fn users_take_turns_by_their_shares() {
+    let mut rig = Rig::with_nodes(&[4]);
+    for user in ["ann", "ann", "ann", "bob", "bob"] {
+        rig.submit(Array { user, ..job_of(1) });
+    }
+    assert_eq!(rig.pass(), ["place 1", "place 4", "place 2", "place 5"]);
+}
+
+#[test]
+fn a_demand_grows_and_shrinks_while_its_job_runs() {
+    let mut rig = Rig::with_nodes(&[3]);
+    rig.submit(job_of(1));
+    assert_eq!(rig.pass(), ["place 1"]);
+    rig.resize(1, 5);
+    assert_eq!(rig.pass(), ["place 1", "place 1"]);
+
+    rig.submit(Array { priority: -1, ..job_of(1) });
+    rig.resize(1, 0);
+    rig.end(1);
+    assert_eq!(rig.pass(), ["place 2"]);
+}
+
+#[test]
+fn only_work_that_ends_in_time_passes_a_reservation() {
+    let mut rig = Rig::with_nodes(&[4]);
+    rig.submit(Array { limit: Some(HOUR), ..job_of(2) });
+    rig.submit(job_of(4));
+    rig.submit(Array { limit: Some(HOUR.times(2)), ..job_of(1) });
+    rig.submit(job_of(1));
+    rig.submit(Array { limit: Some(HOUR), ..job_of(1) });
+    assert_eq!(rig.pass(), ["place 1", "place 5"]);
+    assert_eq!(rig.scheduler.why(rig.first_waiting(3), || None), Cause::AwaitsTurn(Some(JobId(2))));
+}
+
+#[test]
+fn lower_priority_is_evicted_once_it_has_had_its_minimum_run() {
+    let mut rig = Rig::with_nodes(&[2]);
+    let queue = QueueSpec { preemption: true, ..QueueSpec::new(name("default")) };
+    let evictable_at = rig.now + queue.min_run();
+    rig.scheduler.apply_queues(&[queue]).unwrap();
+    rig.submit(job_of(1));
+    rig.submit(Array { priority: 1, ..job_of(1) });
+    rig.pass();
+
+    rig.submit(Array { priority: 2, ..job_of(1) });
+    assert!(rig.pass().is_empty());
+    assert_eq!(rig.scheduler.next_pass(rig.now), Some(evictable_at));
+    rig.now = evictable_at;
+    assert_eq!(rig.pass(), ["evict [1] for 3"]);
+}
+
+#[test]
+fn a_demand_that_others_place_is_admitted_by_quota_and_order() {
+    let mut rig = Rig::with_nodes(&[]);
+    let ceiling = Resources { cpu: Some(Milli::whole(4)), ..Resources::default() };
+    rig.scheduler.apply_queues(&[QueueSpec { ceiling, ..QueueSpec::new(name("team")) }]).unwrap();
+    for cpu in [3, 2, 1] {
+        rig.submit(Array { queue: "team", placer: Placer::External, ..job_of(cpu) });
+    }
+    // The third is within the quota, but the second gets that first.
+    assert_eq!(rig.pass(), ["admit 1"]);
+    assert!(matches!(
+        rig.scheduler.why(rig.first_waiting(2), || None),
+        Cause::AwaitsCeiling { .. }
+    ));
+    assert_eq!(rig.scheduler.why(rig.first_waiting(3), || None), Cause::AwaitsTurn(Some(JobId(2))));
+
+    rig.end(1);
+    assert_eq!(rig.pass(), ["admit 2", "admit 3"]);
+    assert_eq!(rig.scheduler.queues()[1].used, cpus(3));
+}
+
+/// Each is a class of its own.
+fn sized(cpu: u64, memory: u64) -> Array {
+    let mut array = job_of(cpu);
+    array.each.set(&Dimension::Memory, memory);
+    array
+}
+
+#[test]
+fn the_one_size_that_fits_is_found_among_many_without_a_look_at_each() {
+    let mut rig = Rig::with_nodes(&[1]);
+    rig.submit(sized(0, 1 << 29));
+    rig.pass();
+    for extra in 1..=2000 {
+        rig.submit(sized(0, (1 << 29) + extra));
+    }
+    assert!(rig.pass().is_empty());
+    rig.submit(job_of(1));
+    rig.scheduler.reconsider();
+
+    let mut pass = rig.scheduler.begin_pass(rig.now);
+    let decision = rig.scheduler.next_decision(&mut pass);
+    assert!(matches!(decision, Some(Decision::Place { ticket, .. }) if ticket.job == JobId(2002)));
+    assert!(pass.turns_taken() < 50, "{} turns", pass.turns_taken());
+}
+
+#[test]
+fn the_one_job_that_may_pass_a_reservation_is_found_among_many_that_fit() {
+    let mut rig = Rig::with_nodes(&[2]);
+    rig.submit(Array { limit: Some(HOUR), ..job_of(1) });
+    rig.submit(job_of(2));
+    for memory in 1..=2000 {
+        rig.submit(sized(1, memory));
+    }
+    assert_eq!(rig.pass(), ["place 1"]);
+    rig.submit(Array { limit: Some(HOUR), ..sized(1, 3000) });
+    rig.scheduler.reconsider();
+
+    let mut pass = rig.scheduler.begin_pass(rig.now);
+    let decision = rig.scheduler.next_decision(&mut pass);
+    assert!(matches!(decision, Some(Decision::Place { ticket, .. }) if ticket.job == JobId(2003)));
+    assert!(pass.turns_taken() < 150, "{} turns", pass.turns_taken());
+}
+
+#[test]
+fn a_position_counts_the_jobs_and_the_work_ahead() {
+    let mut rig = Rig::with_nodes(&[1]);
+    let hourly = Array { limit: Some(HOUR), ..job_of(1) };
+    rig.submit(hourly.clone());
+    rig.pass();
+    // An array of higher priority goes first in full, and one of the same yields after a replica.
+    rig.submit(Array { priority: 1, replicas: 10, ..hourly.clone() });
+    for _ in 0..100 {
+        rig.submit(Array { replicas: 10, ..hourly.clone() });
+    }
+    let start = Some(rig.now + HOUR.times(1 + 10 + 99));
+    assert_eq!(
+        rig.scheduler.position(rig.first_waiting(102), rig.now),
+        Some(QueuePosition { place: 101, start })
+    );
+}
+
+#[test]
+fn one_more_like_node_does_not_have_many_jobs_fitted_again() {
+    let mut rig = Rig::with_nodes(&[8; 32]);
+    for _ in 0..1001 {
+        rig.submit(job_of(1));
+    }
+    for number in [32, 33] {
+        rig.add_node(number, 8);
+        assert_eq!(rig.scheduler.take_resize(), Some(Resize::Minor));
+    }
+    rig.add_node(34, 8);
+    assert_eq!(rig.scheduler.take_resize(), Some(Resize::Major), "the cluster has drifted");
+    rig.scheduler.rescale();
+    rig.add_node(35, 9);
+    assert_eq!(rig.scheduler.take_resize(), Some(Resize::Major), "no node was as large");
+}
+
+#[test]
+fn the_check_notices_an_index_that_is_out_of_date() {
+    let mut rig = Rig::with_nodes(&[2]);
+    rig.submit(job_of(1));
+    rig.pass();
+    rig.scheduler.cluster.free.set(&name("node-0"), Some(cpus(2)));
+    assert!(rig.scheduler.check_invariants().unwrap_err().starts_with("the free capacity"));
+}
