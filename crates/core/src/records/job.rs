@@ -40,11 +40,8 @@ pub struct JobRecord {
 
 /// One run of a job: the first, or one that `retry` opened.
 ///
-/// A run only moves forward. It is `opened`, its main tasks run, it gets its `verdict`, its
-/// `finally` tasks run from `clean_up_from`, and it has `ended` once every process is gone and its
-/// log is on the disk. Between the verdict and the end, success can still turn into failure or a
-/// cancel, and no other verdict changes. After the end nothing does. [`Run::state`] reads the job's
-/// state off these fields.
+/// A run goes through phases, which `Run::phase` reads off `verdict`, `clean_up_from`,
+/// `clean_up_cut` and `ended`. Only `Run::apply` writes those. [`Run::state`] is what users see.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     /// The run's number, counted from 1.

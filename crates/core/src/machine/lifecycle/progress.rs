@@ -6,6 +6,7 @@ use ganger_spec::{JobId, Role, Span, TaskIx};
 use crate::{
     Cause, Change, Core, EventKind, Job, Parked, ParkedUntil, StopCause, TaskState, Time, Verdict,
     machine::timers::Owner,
+    records::{Phase, Transition},
 };
 
 /// The most skipped tasks that one change reports one by one.
@@ -32,40 +33,35 @@ impl Core {
     /// Makes the job's next move, if it has one. Returns whether it did.
     fn advance(&mut self, id: JobId) -> bool {
         let job = &self.jobs[&id];
-        let run = &job.record.run;
-        if run.verdict.is_none() {
-            return self.reach_verdict(id) || self.finish_restart(id);
-        }
-        if run.ended.is_some() || !job.allocations.is_empty() {
-            return false;
-        }
-        if run.clean_up_cut || job.unsettled(Role::Finally) == 0 {
-            // Both are asked for at once, so that neither waits for the other.
-            let is_released = self.release(id);
-            let is_synced = self.sync_log(id);
-            if !is_released || !is_synced {
-                return false;
+        let has_clean_up_left = job.unsettled(Role::Finally) > 0;
+        match job.record.run.phase() {
+            Phase::Working => self.reach_verdict(id) || self.finish_restart(id),
+            Phase::Ended => false,
+            _ if !job.allocations.is_empty() => false,
+            Phase::Stopping if has_clean_up_left => {
+                let now = self.now;
+                self.job_mut(id).apply(Transition::BeginCleanUp(now));
+                true
             }
-            self.end(id);
-        } else if run.clean_up_from.is_none() {
-            let now = self.now;
-            let job = self.job_mut(id);
-            job.record.run.clean_up_from = Some(now);
-            job.record.run.clean_up_cut = !job.record.run.ran;
-            job.mark_all_stale();
-        } else {
-            return false;
+            Phase::CleaningUp if has_clean_up_left => false,
+            Phase::Stopping | Phase::CleaningUp | Phase::Closing => {
+                // Both are asked for at once, so that neither waits for the other.
+                let is_released = self.release(id);
+                let is_synced = self.sync_log(id);
+                if is_released && is_synced {
+                    self.end(id);
+                }
+                is_released && is_synced
+            }
         }
-        true
     }
 
     /// Gives the run its verdict, and stops all that still runs.
     pub(super) fn decide(&mut self, id: JobId, verdict: Verdict, cause: Cause) {
         let job = self.job_mut(id);
-        job.record.run.verdict = Some((verdict, cause.clone()));
+        job.apply(Transition::Decide(verdict, cause.clone()));
         job.policy_state_mut().delayed.clear();
         job.policy_state_mut().restarting.clear();
-        job.mark_all_stale();
         if !job.allocations.is_empty() || (job.record.run.ran && job.unsettled(Role::Finally) > 0) {
             self.emit(id, None, EventKind::Finishing(verdict, cause));
         }
@@ -85,8 +81,7 @@ impl Core {
         if job.unsettled(Role::Finally) > 0 {
             job.deny_success(verdict, cause);
         }
-        job.record.run.clean_up_cut = true;
-        job.mark_all_stale();
+        job.apply(Transition::CutCleanUp);
         self.stop_attempts(id, StopCause::JobStopped, grace, |_, _| true);
     }
 
@@ -97,7 +92,7 @@ impl Core {
             job.deny_success(verdict, cause);
         }
         let run = &mut job.record.run;
-        run.ended = Some(now);
+        run.apply(Transition::End(now));
         let (verdict, cause) = run.verdict.clone().expect("the verdict comes before the end");
         for (position, other) in self.jobs[&id].awaiting.open() {
             self.awaited.remove(&(other.job, id, position));
@@ -187,15 +182,25 @@ impl Core {
 }
 
 impl Job {
+    /// Changes the run's phase or verdict, which bears on every task.
+    pub(super) fn apply(&mut self, transition: Transition) {
+        self.record.run.apply(transition);
+        self.mark_all_stale();
+    }
+
     /// When the job's `timeout` runs out or, once it has a verdict, the time for its `finally`
     /// tasks.
     pub(super) fn stage_deadline(&self) -> Option<Time> {
         let run = &self.record.run;
-        match run.verdict {
-            None if self.plan.suspend_resets_timeout => Some(run.timed_from? + self.timeout()?),
-            None => Some(run.started? + self.timeout()?),
-            Some(_) if run.clean_up_cut || self.unsettled(Role::Finally) == 0 => None,
-            Some(_) => Some(run.clean_up_from? + self.clean_up_allowance),
+        match run.phase() {
+            Phase::Working if self.plan.suspend_resets_timeout => {
+                Some(run.timed_from? + self.timeout()?)
+            }
+            Phase::Working => Some(run.started? + self.timeout()?),
+            Phase::CleaningUp if self.unsettled(Role::Finally) > 0 => {
+                Some(run.clean_up_from? + self.clean_up_allowance)
+            }
+            Phase::Stopping | Phase::CleaningUp | Phase::Closing | Phase::Ended => None,
         }
     }
 

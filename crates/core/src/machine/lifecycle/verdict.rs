@@ -6,7 +6,7 @@ use ganger_spec::{JobId, Role, TaskIx};
 use crate::{
     Cause, Core, Fault, Job, TaskState, Verdict,
     machine::job::Truth,
-    records::DelayedPolicy,
+    records::{DelayedPolicy, Transition},
     rules::{Basis, Success},
 };
 
@@ -140,9 +140,8 @@ impl Job {
 
     /// The one way in which a verdict changes once it has fallen.
     pub(super) fn deny_success(&mut self, verdict: Verdict, cause: Cause) {
-        if let Some(decided @ (Verdict::Succeeded, _)) = &mut self.record.run.verdict {
-            *decided = (verdict, cause);
-            self.mark_all_stale();
+        if self.record.run.has_success_so_far() {
+            self.apply(Transition::DenySuccess(verdict, cause));
         }
     }
 }
