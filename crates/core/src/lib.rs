@@ -6,7 +6,7 @@
 //!
 //! The parts, from the bottom up:
 //!
-//! - `invariant`: the means by which the other parts check their indexes.
+//! - `invariant` and `small_set`: a way to check indexes, and a set to hold small ones.
 //! - `units`: times, dates and amounts of resources.
 //! - `rules`: the tables of rules for failure and for success, each with its evaluator.
 //! - `plan`: a submitted job, lowered once into the small model that the parts above read.
@@ -22,6 +22,7 @@ mod plan;
 mod records;
 mod rules;
 mod scheduler;
+mod small_set;
 mod units;
 
 pub use engine::{

@@ -64,7 +64,7 @@ pub struct Core {
     /// Who waits for whom: a live job, a job that waits for it, and the position in that one's
     /// list.
     pub(crate) awaited: BTreeSet<(JobId, JobId, u32)>,
-    pub(crate) allocations: FxHashMap<AllocationId, Allocation>,
+    pub(crate) allocations: FxHashMap<AllocationId, Box<Allocation>>,
     pub(crate) attempts: FxHashMap<AttemptId, AllocationId>,
 
     /// The jobs that have a hold, and those of them that may be able to start something in it.
@@ -139,7 +139,7 @@ impl Core {
             }
             core.attempts
                 .extend(allocation.attempts.iter().map(|attempt| (attempt.id, allocation.id)));
-            core.allocations.insert(allocation.id, allocation);
+            core.allocations.insert(allocation.id, Box::new(allocation));
         }
         for job in jobs.into_values() {
             core.admit(job);
@@ -204,7 +204,7 @@ impl Core {
     }
 
     pub fn allocations_of<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a Allocation> {
-        job.allocations.iter().map(|allocation| &self.allocations[allocation])
+        job.allocations.iter().map(|allocation| &*self.allocations[allocation])
     }
 
     pub fn live_jobs(&self) -> impl Iterator<Item = &Job> {
@@ -251,7 +251,7 @@ impl Core {
         id: AllocationId,
         change: impl FnOnce(&mut Allocation) -> T,
     ) -> T {
-        let allocation = self.allocations.get_mut(&id).expect("an occupied allocation");
+        let allocation = &mut **self.allocations.get_mut(&id).expect("an occupied allocation");
         let before = allocation.presence();
         let result = change(allocation);
         let after = allocation.presence();
@@ -298,11 +298,12 @@ impl Core {
     fn save(&mut self) {
         let changes = &mut self.output.changes;
         for id in std::mem::take(&mut self.unsaved_allocations) {
-            changes.push(Change::Allocation(id, self.allocations.get(&id).cloned()));
+            changes
+                .push(Change::Allocation(id, self.allocations.get(&id).map(Box::as_ref).cloned()));
         }
         for id in std::mem::take(&mut self.unsaved_jobs) {
             let job = self.jobs.get_mut(&id).expect("an unsaved job is in memory");
-            for task in std::mem::take(&mut job.unsaved_tasks) {
+            while let Some(task) = job.unsaved_tasks.pop_first() {
                 changes.push(Change::Task(job.key(task), job.task_record(task).clone()));
             }
             for (task, index) in std::mem::take(&mut job.unsaved_parked) {

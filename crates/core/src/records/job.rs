@@ -85,7 +85,7 @@ pub struct Run {
     #[serde(default, rename = "leftovers", skip_serializing_if = "Option::is_none")]
     pub release: Option<ReleaseState>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub team: Option<crate::TeamRecord>,
+    pub team: Option<Box<crate::TeamRecord>>,
     pub ended: Option<Time>,
 }
 

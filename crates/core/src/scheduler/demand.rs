@@ -1,6 +1,6 @@
 //! What jobs want, and the account that is kept for each.
 
-use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
+use std::{cmp::Reverse, sync::Arc};
 
 use ganger_spec::{JobId, Name, SnapshotId, Span, TaskIx};
 use smallvec::SmallVec;
@@ -12,7 +12,7 @@ use super::{
     request::{Capacity, Request},
     wait_queue::{Purpose, Ticket, Urgency, Weight},
 };
-use crate::{AllocationId, Amounts, Cause, Time};
+use crate::{AllocationId, Amounts, Cause, Time, small_set::SmallSet};
 
 /// Whose a job is, and where it waits.
 #[derive(Debug, Default, PartialEq)]
@@ -118,7 +118,7 @@ pub(super) struct Account {
     pub is_winding_up: bool,
     pub held: Option<Box<Held>>,
     /// The leases in which it has work, and what they take.
-    pub leases: BTreeSet<AllocationId>,
+    pub leases: SmallSet<AllocationId>,
     pub used: Amounts,
     /// What it adds to its queue, as of its last demand.
     pub charge: Charge,
@@ -244,7 +244,7 @@ impl Scheduler {
         if has_moved {
             for old in waiting.iter() {
                 wait_queue.leave(&terms.user, old);
-                self.agenda.review_all();
+                self.agenda.add_leaver(job);
             }
         }
         for waiting in &mut new {

@@ -58,7 +58,11 @@ impl Scheduler {
         let mut holders = BTreeSet::new();
         for (job, account) in &self.accounts {
             let sum = by_job.remove(job).unwrap_or_default();
-            same(format_args!("the leases of job {job}"), &account.leases, &sum.leases)?;
+            same(
+                format_args!("the leases of job {job}"),
+                account.leases.iter().copied().collect(),
+                sum.leases,
+            )?;
             same(format_args!("what job {job} uses"), &account.used, &sum.taken)?;
             same(
                 format_args!("the charge of job {job}"),

@@ -7,10 +7,11 @@ use std::{
 };
 
 use ganger_spec::{JobId, Name};
+use rustc_hash::FxHashSet;
 
 use super::{
     Scheduler,
-    demand::Length,
+    demand::{Length, Waiting},
     eviction::{Eviction, Unit},
     layout::{Layout, Trial},
     pruning::Bounds,
@@ -63,6 +64,8 @@ pub(super) struct Waiter {
 pub(super) struct Agenda {
     scope: Scope,
     newcomers: Vec<Waiter>,
+    /// The jobs that have given up a ticket since all waiters were last read.
+    leavers: FxHashSet<JobId>,
     /// The waiters for which the last pass reserved room, on nodes or under a queue's ceiling.
     pub blocked: Vec<Waiter>,
     /// When a minimum run time ends that stood in the way of an eviction.
@@ -89,6 +92,11 @@ impl Agenda {
 
     pub fn add_newcomer(&mut self, waiter: Waiter) {
         self.newcomers.push(waiter);
+    }
+
+    pub fn add_leaver(&mut self, job: JobId) {
+        self.leavers.insert(job);
+        self.review_all();
     }
 
     pub fn has_enough_contenders(&self) -> bool {
@@ -294,18 +302,21 @@ impl Scheduler {
         self.queues.0.get(&waiter.queue)?.wait_queue.next(&waiter.user, &waiter.request, from)
     }
 
+    /// The waiter's entry in its account, unless it has been given up since the pass took note of it.
+    fn still_waiting(&self, waiter: &Waiter) -> Option<&Waiting> {
+        let account = self.accounts.get(&waiter.ticket.job)?;
+        let waiting = account.waiting_with(waiter.ticket)?;
+        (account.terms.queue == waiter.queue && waiting.request == waiter.request)
+            .then_some(waiting)
+    }
+
     fn serve(&mut self, pass: &mut Pass, waiter: Waiter) -> Option<Decision> {
         let ticket = waiter.ticket;
-        let waiting = self.accounts.get(&ticket.job).and_then(|account| {
-            let waiting = account.waiting_with(ticket)?;
-            (account.terms.queue == waiter.queue && waiting.request == waiter.request)
-                .then_some((waiting.has_claim, waiting.length))
-        });
-        let Some((has_claim, length)) = waiting else {
-            // The ticket has been given up since the pass took note of it.
+        // Most waiters are passed over, so an account is looked up only where it must be.
+        if self.agenda.leavers.contains(&ticket.job) && self.still_waiting(&waiter).is_none() {
             self.go_on(pass, Bound::Excluded(ticket), waiter);
             return None;
-        };
+        }
         if ticket.urgency != Urgency::CleanUp
             && let Err(instead) = self.check_queue(&mut pass.progress, &waiter)
         {
@@ -317,8 +328,9 @@ impl Scheduler {
         }
         let Some(layout) = Trial::new(&self.cluster, &self.cluster.free).lay_out(&waiter.request)
         else {
-            return self.help(&mut pass.progress, &waiter, has_claim);
+            return self.help(&mut pass.progress, &waiter);
         };
+        let length = self.still_waiting(&waiter)?.length;
         let Some(layout) = self.around_reservations(&mut pass.progress, &waiter, length, layout)
         else {
             self.agenda.note_contender(ticket.job);
@@ -378,7 +390,7 @@ impl Scheduler {
     }
 
     /// Reserves for a waiter that does not fit, unless an earlier one lacks the same.
-    fn help(&mut self, pass: &mut Progress, waiter: &Waiter, has_claim: bool) -> Option<Decision> {
+    fn help(&mut self, pass: &mut Progress, waiter: &Waiter) -> Option<Decision> {
         let Waiter { queue, ticket, request, .. } = waiter;
         let free = &self.cluster.free.total;
         // A request that is short of no total lacks all of its resources on the right nodes.
@@ -390,6 +402,8 @@ impl Scheduler {
                 .filter(move |(dimension, needed)| is_scattered || free.get(dimension) < *needed);
             lacked.map(|(dimension, _)| dimension)
         };
+        let has_claim =
+            ticket.urgency != Urgency::Ordinary && self.still_waiting(waiter)?.has_claim;
         let is_first = has_claim
             || (pass.reservations.len() < WAITERS_HELPED
                 && !lacks().any(|dimension| pass.reserved_for_lack_of.contains(dimension)));

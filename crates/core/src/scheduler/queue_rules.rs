@@ -128,7 +128,7 @@ impl Scheduler {
         self.queues.put(spec);
     }
 
-    fn has_children(&self, name: &Name) -> bool {
+    pub(super) fn has_children(&self, name: &Name) -> bool {
         self.queues.0.values().any(|queue| queue.spec.parent.as_ref() == Some(name))
     }
 

@@ -94,13 +94,21 @@ impl Scheduler {
     /// Every user's usage, by queue and then by user.
     pub fn users(&self, now: Time) -> Vec<UserStatus> {
         let mut all = BTreeMap::from_iter(self.usage.all.clone());
-        for account in self.accounts.values() {
-            let usage =
-                all.entry((account.terms.queue.clone(), account.terms.user.clone())).or_default();
-            for lease in account.leases.iter().map(|id| &self.leases[id]) {
-                let took = now.since(lease.occupancy.work.map_or(now, |work| work.running_since));
-                usage.add(&lease.amounts, &self.cluster.capacity.total, took, now);
+        for (name, queue) in self.queues.0.iter().filter(|(name, _)| !self.has_children(name)) {
+            for user in queue.users.keys() {
+                all.entry((name.clone(), user.clone())).or_default();
             }
+        }
+        for lease in self.leases.values() {
+            let Some(work) = lease.occupancy.work else { continue };
+            let terms = &self.accounts[&lease.job].terms;
+            let usage = all.entry((terms.queue.clone(), terms.user.clone())).or_default();
+            usage.add(
+                &lease.amounts,
+                &self.cluster.capacity.total,
+                now.since(work.running_since),
+                now,
+            );
         }
         let describe = |((queue, user), usage): ((Name, Name), UserUsage)| {
             let own = self.queues.0.get(&queue).and_then(|queue| queue.users.get(&user));

@@ -2,7 +2,7 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BTreeSet, hash_map::Entry},
+    collections::{BTreeMap, hash_map::Entry},
     ops::Bound,
     sync::Arc,
 };
@@ -19,6 +19,7 @@ use super::{
 use crate::{
     Time,
     invariant::{Checked, same},
+    small_set::SmallSet,
 };
 
 /// A place in a wait queue. The fields are compared in order, and the lowest ticket goes first.
@@ -122,7 +123,7 @@ struct Classes {
 
 #[derive(Debug, Default)]
 struct Class {
-    tickets: BTreeSet<Ticket>,
+    tickets: SmallSet<Ticket>,
     /// No member has been shorter than this since the class was formed.
     shortest: Length,
 }
@@ -138,7 +139,7 @@ impl WaitQueue {
         waiting.request = Arc::clone(class.key());
         let class = class.or_default();
 
-        let old_head = class.tickets.first().copied();
+        let old_head = class.tickets.first();
         let head = old_head.map_or(ticket, |old| old.min(ticket));
         let shortest = class.shortest.shorter(waiting.length);
         class.tickets.insert(ticket);
@@ -158,12 +159,12 @@ impl WaitQueue {
             unreachable!("a waiter has a class")
         };
         let class = entry.get_mut();
-        let was_head = class.tickets.first() == Some(ticket);
+        let was_head = class.tickets.first() == Some(*ticket);
         class.tickets.remove(ticket);
         if was_head {
             heads.remove(ticket);
             match class.tickets.first() {
-                Some(&next) => heads.insert(next, Head::new(next, request, class.shortest)),
+                Some(next) => heads.insert(next, Head::new(next, request, class.shortest)),
                 None => drop(entry.remove()),
             }
         }
@@ -195,7 +196,7 @@ impl WaitQueue {
     /// The first of the class from this place on.
     pub fn next(&self, user: &Name, request: &Arc<Request>, from: Bound<Ticket>) -> Option<Ticket> {
         let class = self.users.get(user)?.by_request.get(request)?;
-        class.tickets.range((from, Bound::Unbounded)).next().copied()
+        class.tickets.first_from(from)
     }
 
     pub fn before(&self, ticket: Ticket) -> Backlog {
@@ -227,7 +228,7 @@ impl WaitQueue {
     /// `all` has the waiters that the queue should have, each with its user.
     pub fn check_invariants(&self, all: &[(&Name, &Waiting)]) -> Checked {
         let mut line = BTreeMap::new();
-        let mut rebuilt = BTreeMap::<_, BTreeSet<_>>::new();
+        let mut rebuilt = BTreeMap::<_, SmallSet<_>>::new();
         for &(user, waiting) in all {
             line.insert(waiting.ticket, waiting.weight);
             rebuilt.entry((user, &waiting.request)).or_default().insert(waiting.ticket);
@@ -239,7 +240,7 @@ impl WaitQueue {
             let mut heads = BTreeMap::new();
             for (request, class) in &classes.by_request {
                 kept.insert((user, request), class.tickets.clone());
-                let first = *class.tickets.first().ok_or("a class is empty")?;
+                let first = class.tickets.first().ok_or("a class is empty")?;
                 heads.insert(first, Head::new(first, request, class.shortest));
             }
             same("its heads", classes.heads.entries(), heads.into_iter().collect())?;

@@ -4,7 +4,6 @@ use std::fmt;
 
 use ganger_spec::{Bytes, Milli, Name, Resources};
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
 /// A kind of resource. Memory is counted in bytes, and everything else in thousandths.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -46,9 +45,29 @@ impl fmt::Display for Dimension {
 
 /// An amount of each of several resources.
 ///
-/// The entries are sorted by dimension and none is zero, so equal amounts compare equal.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Amounts(SmallVec<[(Dimension, u64); 2]>);
+/// The three that nearly all work asks for have fields of their own, so that the usual sums and
+/// comparisons follow no pointer. Amounts are stored as a list of those that are not zero.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(from = "Vec<(Dimension, u64)>")]
+pub struct Amounts {
+    /// In the order of [`COMMON`].
+    common: [u64; 3],
+    /// Sorted by dimension, and none is zero, so equal amounts compare equal.
+    others: Vec<(Dimension, u64)>,
+}
+
+static COMMON: [Dimension; 3] = [Dimension::Cpu, Dimension::Memory, Dimension::Gpu];
+
+impl Dimension {
+    fn position_in_common(&self) -> Option<usize> {
+        match self {
+            Self::Cpu => Some(0),
+            Self::Memory => Some(1),
+            Self::Gpu => Some(2),
+            Self::Device(_) | Self::Named(_) => None,
+        }
+    }
+}
 
 impl Amounts {
     /// A share of one, in the unit that shares are counted in.
@@ -61,11 +80,14 @@ impl Amounts {
 
     /// The largest share that these amounts take of any resource that `total` has.
     pub(crate) fn dominant_share(&self, total: &Self) -> u64 {
-        total
-            .iter()
-            .map(|(dimension, whole)| Self::share(self.get(dimension), whole))
-            .max()
-            .unwrap_or(0)
+        let mut largest = 0;
+        for (dimension, part) in self.iter() {
+            let whole = total.get(dimension);
+            if whole > 0 {
+                largest = largest.max(Self::share(part, whole));
+            }
+        }
+        largest
     }
 
     /// The dominant share, as a fraction of 1.
@@ -92,31 +114,49 @@ impl Amounts {
 
     /// Makes each amount at most the other's.
     pub(crate) fn lower_to(&mut self, other: &Self) {
-        self.0.retain(|(dimension, amount)| {
+        for (own, other) in self.common.iter_mut().zip(other.common) {
+            *own = other.min(*own);
+        }
+        self.others.retain_mut(|(dimension, amount)| {
             *amount = other.get(dimension).min(*amount);
             *amount > 0
         });
     }
 
+    #[inline]
     pub fn get(&self, dimension: &Dimension) -> u64 {
-        self.0.iter().find(|(known, _)| known == dimension).map_or(0, |(_, amount)| *amount)
-    }
-
-    pub fn set(&mut self, dimension: &Dimension, amount: u64) {
-        match (self.0.binary_search_by(|(known, _)| known.cmp(dimension)), amount) {
-            (Ok(at), 0) => drop(self.0.remove(at)),
-            (Ok(at), _) => self.0[at].1 = amount,
-            (Err(_), 0) => {}
-            (Err(at), _) => self.0.insert(at, (dimension.clone(), amount)),
+        match dimension.position_in_common() {
+            Some(at) => self.common[at],
+            None => self.find_other(dimension).map_or(0, |at| self.others[at].1),
         }
     }
 
+    pub fn set(&mut self, dimension: &Dimension, amount: u64) {
+        if let Some(at) = dimension.position_in_common() {
+            self.common[at] = amount;
+            return;
+        }
+        match (self.find_other(dimension), amount) {
+            (Ok(at), 0) => drop(self.others.remove(at)),
+            (Ok(at), _) => self.others[at].1 = amount,
+            (Err(_), 0) => {}
+            (Err(at), _) => self.others.insert(at, (dimension.clone(), amount)),
+        }
+    }
+
+    fn find_other(&self, dimension: &Dimension) -> Result<usize, usize> {
+        self.others.binary_search_by(|(known, _)| known.cmp(dimension))
+    }
+
+    /// The amounts that are not zero, in the order of their dimensions.
     pub fn iter(&self) -> impl Iterator<Item = (&Dimension, u64)> {
-        self.0.iter().map(|(dimension, amount)| (dimension, *amount))
+        let common = COMMON.iter().zip(&self.common).filter(|(_, amount)| **amount > 0);
+        let others = self.others.iter().map(|(dimension, amount)| (dimension, amount));
+        common.chain(others).map(|(dimension, amount)| (dimension, *amount))
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.common == [0; 3] && self.others.is_empty()
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -134,21 +174,43 @@ impl Amounts {
     }
 
     pub fn covers(&self, other: &Self) -> bool {
-        other.iter().all(|(dimension, amount)| self.get(dimension) >= amount)
+        self.common.iter().zip(&other.common).all(|(own, other)| own >= other)
+            && other.others.iter().all(|(dimension, amount)| self.get(dimension) >= *amount)
     }
 
     /// The positions of the GPUs that have a part in these amounts.
     pub fn devices(&self) -> impl Iterator<Item = u16> {
-        self.0.iter().filter_map(|(dimension, _)| match dimension {
+        self.others.iter().filter_map(|(dimension, _)| match dimension {
             Dimension::Device(position) => Some(*position),
             _ => None,
         })
     }
 
-    fn combine(&mut self, other: &Self, operation: fn(u64, u64) -> u64) {
-        for (dimension, amount) in other.iter() {
-            self.set(dimension, operation(self.get(dimension), amount));
+    fn combine(&mut self, other: &Self, operation: impl Fn(u64, u64) -> u64) {
+        for (own, other) in self.common.iter_mut().zip(other.common) {
+            *own = operation(*own, other);
         }
+        for (dimension, amount) in &other.others {
+            self.set(dimension, operation(self.get(dimension), *amount));
+        }
+    }
+}
+
+impl fmt::Debug for Amounts {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}
+
+impl Serialize for Amounts {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.iter())
+    }
+}
+
+impl From<Vec<(Dimension, u64)>> for Amounts {
+    fn from(pairs: Vec<(Dimension, u64)>) -> Self {
+        pairs.into_iter().collect()
     }
 }
 

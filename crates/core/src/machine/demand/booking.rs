@@ -74,8 +74,8 @@ impl Job {
     /// a task is ordered by arrival alone, or one long branch would put the others behind every
     /// newer job.
     fn is_next_in_pipeline(&self, task: TaskIx) -> bool {
-        let alike = self.runnable.get(&Some(self.plan.shape(task))).map_or(0, BTreeSet::len);
-        alike <= 1 && self.tasks[task.at()].presence.allocations == 0
+        !self.runnable.has_several(Some(self.plan.shape(task)))
+            && self.tasks[task.at()].presence.allocations == 0
     }
 
     pub(crate) fn terms(&self) -> Terms {
@@ -170,7 +170,7 @@ impl Core {
     fn wants(&self, job: &Job) -> SmallVec<[Want; 1]> {
         let booking = &job.booking;
         if job.hold.is_none()
-            && let Some(&(_, helper)) = job.runnable.get(&None).and_then(BTreeSet::first)
+            && let Some(helper) = job.runnable.first(None)
         {
             // The helpers of an earlier hold must be gone first: their spots no longer exist.
             if self.allocations_of(job).any(|allocation| allocation.helper_spot.is_some()) {
@@ -196,8 +196,7 @@ impl Core {
             };
             Some(job.want(task, purpose, party, self.request(job, party)))
         };
-        let shapes = job.runnable.range(Some(ShapeIx::default())..);
-        let firsts = shapes.filter_map(|(_, tasks)| tasks.first()).map(|(_, task)| *task);
+        let firsts = job.runnable.firsts(Some(ShapeIx::default()));
         let mut wants: SmallVec<[_; 1]> =
             firsts.filter_map(&mut want_for).take(MOST_TICKETS).collect();
         if let Some(last) = wants.get(MOST_TICKETS - 1) {
@@ -222,7 +221,7 @@ impl Core {
         }
         let shapes = candidates.into_iter().filter_map(|task| job.plan.group(task));
         let later = shapes.filter(|shape| *shape > last);
-        later.filter_map(|shape| Some(job.runnable.get(&Some(shape))?.first()?.1)).collect()
+        later.filter_map(|shape| job.runnable.first(Some(shape))).collect()
     }
 
     /// The request with which the job waits already, if that is still what one replica needs.
@@ -334,7 +333,7 @@ impl Core {
             self.holders.remove(&id);
         }
         self.output.changes.push(Change::Hold(id, hold.clone()));
-        self.job_mut(id).hold = hold;
+        self.job_mut(id).hold = hold.map(Box::new);
     }
 
     /// Has every hold looked at again, after a change to a node that may have broken one or made it

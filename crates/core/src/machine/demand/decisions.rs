@@ -78,7 +78,7 @@ impl Core {
             job.record.run.claim = None;
         }
         job.derive();
-        if job.runnable.contains_key(&Some(job.plan.shape(ticket.task))) {
+        if job.runnable.first(Some(job.plan.shape(ticket.task))).is_some() {
             job.booking.last_served = now;
         }
     }

@@ -70,7 +70,7 @@ impl Durations {
     /// Learns from an attempt that succeeded. No other says how long the work takes.
     pub fn learn(&mut self, job: &mut Job, task: TaskIx, index: u32, took: Span, now: Time) {
         let took = took.max(Span::millis(1));
-        let of_task = task_key(&job.record, &job.plan, task);
+        let of_task = job.tasks[task.at()].duration_key;
         for key in [user_key(&job.record), of_task]
             .into_iter()
             .chain(item_key(of_task, &job.plan, task, index))
@@ -92,7 +92,9 @@ impl Durations {
         job.booking.users_typical = self.typical(user_key(&job.record));
         let plan = std::sync::Arc::clone(&job.plan);
         for &task in plan.graph.order().iter().rev() {
-            job.tasks[task.at()].typical = self.typical(task_key(&job.record, &plan, task));
+            let key = task_key(&job.record, &plan, task);
+            job.tasks[task.at()].duration_key = key;
+            job.tasks[task.at()].typical = self.typical(key);
             let after =
                 plan.graph.dependants(task).iter().map(|edge| job.tasks[edge.task.at()].path).max();
             job.tasks[task.at()].path =

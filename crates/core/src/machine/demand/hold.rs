@@ -142,8 +142,9 @@ impl Job {
             });
             let mut gangs_tried = BTreeSet::new();
             for place in places.clone() {
-                let runnable = self.runnable.get(&Some(self.plan.shape(place.task)));
-                let Some(&(_, task)) = runnable.and_then(BTreeSet::first) else { continue };
+                let Some(task) = self.runnable.first(Some(self.plan.shape(place.task))) else {
+                    continue;
+                };
                 let Some(launches) =
                     self.with_its_gang(Launch { task, ..place }, places.clone(), &mut gangs_tried)
                 else {

@@ -67,7 +67,7 @@ impl Core {
 
     fn empty_node(&mut self, name: &Name) {
         for id in self.cluster().allocations_on(name) {
-            let allocation = &self.allocations[&id];
+            let allocation = &*self.allocations[&id];
             if allocation.live().next().is_some() && !allocation.is_leaving() {
                 let Allocation { job, task, .. } = *allocation;
                 self.emit(job, Some(task), EventKind::Drained { node: name.clone() });

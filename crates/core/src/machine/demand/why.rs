@@ -36,7 +36,7 @@ impl Core {
         let in_queue = self.first_waiting(job).map(|waiting| waiting.ticket.task);
         let in_backoff =
             job.backoffs.iter().map(|(_, task, _)| *task).find(|task| job.may_start(*task));
-        let runnable = || job.runnable.values().find_map(|tasks| Some(tasks.first()?.1));
+        let runnable = || job.runnable.firsts(None).next();
         let task = in_queue.or(in_backoff).or_else(runnable);
         job.held_back()
             .or_else(|| job.why_paused())

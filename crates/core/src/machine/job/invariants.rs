@@ -1,12 +1,13 @@
 //! Rebuilds all that a job derives from its records, and compares.
 
-use std::{cmp::Reverse, collections::BTreeSet};
+use std::collections::BTreeSet;
 
 use ganger_spec::{Role, TaskIx};
 
 use super::{
     Job,
     awaiting::Awaiting,
+    runnable::Runnable,
     task::{Gate, Truth},
 };
 use crate::{
@@ -74,16 +75,14 @@ impl Job {
     /// Checks what the job keeps of all its tasks together.
     fn check_sums(&self) -> Checked {
         let mut counts = Counts::default();
-        let mut runnable = BTreeSet::new();
+        let mut runnable = Runnable::default();
         let mut backoffs = BTreeSet::new();
         let mut unsettled = [0; 3];
         let mut by_shape = vec![0; self.plan.shapes().len()];
         let mut workers = by_shape.clone();
         for (task, state) in self.plan.tasks().zip(&self.tasks) {
             counts.replace(Counts::default(), state.derived.counts);
-            if state.derived.runnable {
-                runnable.insert((self.plan.group(task), Reverse(state.path), task));
-            }
+            runnable.set(self.plan.group(task), state.path, task, state.derived.runnable);
             for (&index, parked) in &state.parked {
                 if let ParkedUntil::Time(time) = parked.until {
                     backoffs.insert((time, task, index));
@@ -97,12 +96,8 @@ impl Job {
                     u32::from(lowered.role == Role::Main && !lowered.is_helper);
             }
         }
-        let listed = self
-            .runnable
-            .iter()
-            .flat_map(|(group, tasks)| tasks.iter().map(move |&(path, task)| (*group, path, task)));
         same("its counts", self.record.run.counts, counts)?;
-        same("its runnable tasks", listed.collect(), runnable)?;
+        same("its runnable tasks", &self.runnable, &runnable)?;
         same("its backoffs", &self.backoffs, &backoffs)?;
         same("its unsettled tasks by role", self.unsettled, unsettled)?;
         same("its unsettled tasks by shape", &self.unsettled_by_shape[..], &by_shape)?;

@@ -7,29 +7,29 @@ mod awaiting;
 mod instance;
 mod invariants;
 mod rules;
+mod runnable;
 mod slots;
 mod task;
 mod team;
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use ganger_spec::{Condition, Edge, Role, Span, TaskIx};
+use smallvec::{SmallVec, smallvec};
 
 pub use self::instance::SoleAttempt;
 pub(super) use self::task::Truth;
 use self::{
     awaiting::Awaiting,
+    runnable::Runnable,
     task::{Derived, Task},
 };
 use crate::{
     AllocationId, Cause, Counts, JobRecord, Parked, ParkedUntil, Plan, SavedJob, TaskKey,
     TaskRecord, TaskState, TeamMember, Time, Tries, Verdict,
     machine::{demand::Booking, lifecycle::LogState},
-    plan::{ShapeIx, TaskPlan},
+    plan::TaskPlan,
+    small_set::SmallSet,
 };
 
 /// One run of a job in memory: its records, and the indexes that are derived from them.
@@ -46,27 +46,26 @@ pub struct Job {
     pub(crate) record: JobRecord,
     pub(crate) plan: Arc<Plan>,
     pub(crate) awaiting: Awaiting,
-    pub(crate) tasks: Vec<Task>,
+    pub(crate) tasks: Box<[Task]>,
     /// The allocations in which it has live attempts.
-    pub(crate) allocations: BTreeSet<AllocationId>,
-    pub(crate) hold: Option<crate::Hold>,
+    pub(crate) allocations: SmallSet<AllocationId>,
+    pub(crate) hold: Option<Box<crate::Hold>>,
     pub(crate) members: team::Members,
     pub(crate) log: LogState,
     /// How long all `finally` tasks together may take, queueing included.
     pub(crate) clean_up_allowance: Span,
     /// The freeze that keeps it from starting anything.
     pub(crate) freeze: Option<Arc<crate::Freeze>>,
-    /// Tasks that lack only room, by [`Plan::group`], the longest path first.
-    pub(crate) runnable: BTreeMap<Option<ShapeIx>, BTreeSet<(Reverse<Span>, TaskIx)>>,
+    pub(crate) runnable: Runnable,
     pub(crate) backoffs: BTreeSet<(Time, TaskIx, u32)>,
     /// How many tasks are unsettled: by role, by shape, and by shape among the main tasks that are
     /// no helpers.
     unsettled: [u32; 3],
-    pub(crate) unsettled_by_shape: Vec<u32>,
-    pub(crate) unsettled_workers: Vec<u32>,
+    pub(crate) unsettled_by_shape: SmallVec<[u32; 2]>,
+    pub(crate) unsettled_workers: SmallVec<[u32; 2]>,
     pub(crate) booking: Booking,
-    stale: BTreeSet<TaskIx>,
-    pub(crate) unsaved_tasks: BTreeSet<TaskIx>,
+    stale: SmallSet<TaskIx>,
+    pub(crate) unsaved_tasks: SmallSet<TaskIx>,
     pub(crate) unsaved_parked: BTreeSet<(TaskIx, u32)>,
 }
 
@@ -82,7 +81,7 @@ impl Job {
     /// Leaves every task stale, so that allocations can be attached before anything is derived.
     pub(crate) fn assemble(saved: SavedJob) -> Self {
         let SavedJob { mut record, plan, .. } = saved;
-        let mut tasks: Vec<_> = plan
+        let mut tasks: Box<[_]> = plan
             .tasks()
             .map(|task| Task::untouched(plan.lowered(task).replicas, plan.graph.needs(task)))
             .collect();
@@ -101,25 +100,25 @@ impl Job {
         }
         record.run.counts = Counts::default();
         let stale = plan.tasks().collect();
-        let none_by_shape = vec![0; plan.shapes().len()];
+        let none_by_shape = smallvec![0; plan.shapes().len()];
         let mut job = Self {
             log: LogState::of_restored(&record.run),
             clean_up_allowance: Span::ZERO,
             record,
             awaiting: Awaiting::new(saved.after),
             tasks,
-            allocations: BTreeSet::new(),
-            runnable: BTreeMap::new(),
+            allocations: SmallSet::Empty,
+            runnable: Runnable::default(),
             backoffs: BTreeSet::new(),
             unsettled: [0; 3],
-            hold: saved.hold,
+            hold: saved.hold.map(Box::new),
             members,
             freeze: None,
             unsettled_by_shape: none_by_shape.clone(),
             unsettled_workers: none_by_shape,
             booking: Booking::default(),
             stale,
-            unsaved_tasks: BTreeSet::new(),
+            unsaved_tasks: SmallSet::Empty,
             unsaved_parked: BTreeSet::new(),
             plan,
         };
@@ -337,14 +336,17 @@ impl Job {
 
     /// Brings all that is derived up to date. Returns the tasks that have just settled.
     pub(crate) fn derive(&mut self) -> Vec<TaskIx> {
-        let plan = Arc::clone(&self.plan);
         let mut newly_settled = Vec::new();
+        if self.stale.is_empty() {
+            return newly_settled;
+        }
+        let plan = Arc::clone(&self.plan);
         while let Some(task) = self.stale.pop_first() {
             let new = self.derive_task(task);
             let old = std::mem::replace(&mut self.tasks[task.at()].derived, new);
             self.record.run.counts.replace(old.counts, new.counts);
             if old.runnable != new.runnable {
-                self.list_runnable(task, new.runnable);
+                self.runnable.set(plan.group(task), self.tasks[task.at()].path, task, new.runnable);
             }
             if old.settled != new.settled {
                 self.count_settled(task, new.settled);
@@ -390,17 +392,6 @@ impl Job {
         }
     }
 
-    fn list_runnable(&mut self, task: TaskIx, runnable: bool) {
-        let group = self.plan.group(task);
-        let entry = (Reverse(self.tasks[task.at()].path), task);
-        let tasks = self.runnable.entry(group).or_default();
-        if runnable {
-            tasks.insert(entry);
-        } else if tasks.remove(&entry) && tasks.is_empty() {
-            self.runnable.remove(&group);
-        }
-    }
-
     pub fn is_replica_cancelled(&self, task: TaskIx, index: u32) -> bool {
         let parked = self.tasks[task.at()].parked.get(&index);
         parked.is_some_and(|parked| parked.until == ParkedUntil::Forever)
@@ -429,5 +420,17 @@ impl Job {
             _ if carried_over => TaskState::Cancelled,
             _ => self.leftover_state(task),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A server may hold a hundred thousand waiting jobs, so a rare field belongs in a box.
+    #[test]
+    fn a_job_and_its_tasks_stay_small() {
+        let sizes = [size_of::<Job>(), size_of::<Task>()];
+        assert!(sizes[0] <= 1350 && sizes[1] <= 400, "{sizes:?}");
     }
 }

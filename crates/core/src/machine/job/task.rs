@@ -109,6 +109,8 @@ pub(crate) struct Task {
     pub slots: super::slots::Slots,
     /// How long its attempts have taken before, in this job or another like it.
     pub typical: Option<Span>,
+    /// The key under which that is remembered.
+    pub duration_key: u64,
     /// The expected length of the longest path that begins with it.
     pub path: Span,
     pub derived: Derived,

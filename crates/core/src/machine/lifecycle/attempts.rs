@@ -62,7 +62,7 @@ impl Core {
             attempts: VecDeque::with_capacity(1),
         };
         self.scheduler.occupy(allocation_id, self.lease_for(&allocation), now);
-        self.allocations.insert(allocation_id, allocation);
+        self.allocations.insert(allocation_id, Box::new(allocation));
         if is_first {
             self.emit(id, Some(task), EventKind::TaskStarted { replicas });
         }
@@ -71,7 +71,7 @@ impl Core {
 
     /// Commits the task's next replicas to the allocation. There must be that many.
     pub(crate) fn add_attempts(&mut self, allocation: AllocationId, count: u32) {
-        let Allocation { job, task, .. } = self.allocations[&allocation];
+        let Allocation { job, task, .. } = *self.allocations[&allocation];
         let mut added = Vec::new();
         for _ in 0..count {
             let (index, tries) = self.job_mut(job).take_replica(task).expect("a startable replica");
@@ -143,7 +143,7 @@ impl Core {
         grace: Option<Span>,
         which: impl Fn(TaskIx, u32) -> bool,
     ) {
-        for allocation in self.jobs[&job].allocations.clone() {
+        for &allocation in self.jobs[&job].allocations.clone().iter() {
             self.stop_in_allocation(allocation, cause, grace, |allocation, attempt| {
                 which(allocation.task, attempt.index)
             });
@@ -184,7 +184,7 @@ impl Core {
     }
 
     fn recall(&mut self, id: AllocationId, how: impl Fn(&Allocation, &Attempt) -> Option<Recall>) {
-        let allocation = &self.allocations[&id];
+        let allocation = &*self.allocations[&id];
         let changed = |attempt: &Attempt| {
             Some((attempt.id, how(allocation, attempt).filter(|new| Some(*new) != attempt.recall)?))
         };
@@ -203,7 +203,7 @@ impl Core {
 
     pub(crate) fn allocation_deadline_passed(&mut self, id: AllocationId) {
         let now = self.now;
-        let allocation = &self.allocations[&id];
+        let allocation = &*self.allocations[&id];
         let due = |deadline: Option<_>| deadline.is_some_and(|deadline| deadline <= now);
         let silent = allocation.live().filter(|attempt| due(attempt.abandon_at()));
         let silent: Vec<_> = silent.map(|attempt| attempt.id).collect();

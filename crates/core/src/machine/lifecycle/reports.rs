@@ -91,7 +91,7 @@ impl Core {
     }
 
     pub(super) fn live_attempt(&self, id: AttemptId) -> Option<(&Allocation, &Attempt)> {
-        let allocation = &self.allocations[self.attempts.get(&id)?];
+        let allocation = &*self.allocations[self.attempts.get(&id)?];
         Some((allocation, allocation.live().find(|attempt| attempt.id == id)?))
     }
 
@@ -135,7 +135,7 @@ impl Core {
         // the end.
         self.output.effects.push(Effect::Forget(id));
         let Some(allocation) = self.attempts.remove(&id) else { return };
-        let Allocation { job, task, timeout, .. } = self.allocations[&allocation];
+        let Allocation { job, task, timeout, .. } = *self.allocations[&allocation];
         let is_awaited = self.allocations[&allocation].live().any(|attempt| attempt.id == id);
         if is_awaited && let Some(ending) = &ending {
             self.scheduler.record_usage(allocation, ending.ended.since(ending.started), self.now);
@@ -238,7 +238,7 @@ impl Core {
                 }
             }
         });
-        let allocation = &self.allocations[&id];
+        let allocation = &*self.allocations[&id];
         let orders = allocation.attempts.iter().map(|attempt| self.order(allocation, attempt));
         let (starts, recalls): (Vec<_>, Vec<_>) =
             orders.partition(|order| matches!(order, Effect::Start(_)));

@@ -185,18 +185,17 @@ impl<'a> RerunPlanner<'a> {
         let mut record = job.record.clone();
         let number = record.run.number + 1;
         // `ran` is set so that `finally` runs again even if nothing else has to.
-        let run = Run {
-            number,
-            failures: self.failures,
-            policy_state: self.policy_state,
-            ran: record.run.ran,
-            team: record
-                .run
-                .team
-                .as_ref()
-                .map(|team| TeamRecord { epoch: team.epoch, ..TeamRecord::default() }),
-            ..Run::default()
-        };
+        let run =
+            Run {
+                number,
+                failures: self.failures,
+                policy_state: self.policy_state,
+                ran: record.run.ran,
+                team: record.run.team.as_ref().map(|team| {
+                    Box::new(TeamRecord { epoch: team.epoch, ..TeamRecord::default() })
+                }),
+                ..Run::default()
+            };
         record.earlier_runs.push(std::mem::replace(&mut record.run, run));
         record.earlier_runs.drain(..record.earlier_runs.len().saturating_sub(EARLIER_RUNS_KEPT));
         let mut saved = SavedJob::fresh(record, Arc::clone(plan), job.awaiting.all().to_vec());

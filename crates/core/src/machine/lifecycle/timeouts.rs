@@ -49,7 +49,7 @@ impl Core {
             None => job.record.timeout = Some(timeout),
         }
         job.add_up_clean_up_allowance();
-        for allocation in self.jobs[&id].allocations.clone() {
+        for &allocation in self.jobs[&id].allocations.clone().iter() {
             let job = &self.jobs[&id];
             let task = self.allocations[&allocation].task;
             let timeout = job.task_timeout(task);
