@@ -17,10 +17,13 @@ use crate::{
     command::{Run, bare, timed},
 };
 
+pub const DEFAULT_QUEUE: &str = "default";
 const HOME: &str = "home";
 const JOBS_PER_FILE: u32 = 100;
+/// A backlog goes in larger files, as its submission is not timed.
+const JOBS_PER_LARGE_FILE: usize = 1000;
 
-/// A running server. Dropping this cancels its jobs and stops it.
+/// A running server. Dropping this cancels its running jobs and stops it.
 pub struct Ganger {
     binary: PathBuf,
     folder: TempDir,
@@ -73,6 +76,23 @@ impl Ganger {
     /// Submits a job, and returns its id.
     pub fn submit(&self, args: &[&str]) -> Result<String> {
         Ok(self.run(&[&["submit"], args].concat())?.trim().into())
+    }
+
+    /// Submits jobs in large files, and returns the id of the last.
+    pub fn submit_many(&self, jobs: impl Iterator<Item = Value>) -> Result<String> {
+        let documents: Vec<_> = jobs.map(|job| format!("---\n{job}\n")).collect();
+        let mut ids = String::new();
+        for file in documents.chunks(JOBS_PER_LARGE_FILE) {
+            ids = self.submit(&[self.write("jobs.yaml", &file.concat())?])?;
+        }
+        Ok(ids.lines().last().unwrap_or_default().into())
+    }
+
+    /// How many jobs wait in all of the queues.
+    pub fn waiting_jobs(&self) -> Result<u32> {
+        let queues: Vec<Value> = serde_json::from_str(&self.run(&["queue", "ls", "--json"])?)?;
+        let waiting = queues.iter().filter_map(|queue| queue["waiting_jobs"].as_u64());
+        Ok(waiting.sum::<u64>().try_into()?)
     }
 
     pub fn add_paused_queue(&self, name: &str) -> Result<()> {
@@ -154,9 +174,10 @@ impl Ganger {
         Ok(time)
     }
 
-    /// Cancels every job, since tasks would outlive the server.
-    fn cancel_everything(&self) -> Result<()> {
-        let live = self.run(&["ls", "--state", "pending,running", "--json"])?;
+    /// Cancels the jobs that run, since tasks would outlive the server, and lets no others start.
+    fn stop_all_tasks(&self) -> Result<()> {
+        self.run(&["queue", "pause", DEFAULT_QUEUE])?;
+        let live = self.run(&["ls", "--state", "running", "--json"])?;
         let live: Vec<Value> = serde_json::from_str(&live)?;
         for id in live.iter().filter_map(|job| job["id"].as_str()) {
             self.run(&["cancel", "--force", "--wait", id])?;
@@ -167,7 +188,7 @@ impl Ganger {
 
 impl Drop for Ganger {
     fn drop(&mut self) {
-        let cancelled = self.cancel_everything();
+        let cancelled = self.stop_all_tasks();
         if let Err(error) = self.run(&["server", "stop"]).and(cancelled) {
             eprintln!("the server did not stop cleanly: {error:#}");
             let _ = self.server.kill();

@@ -26,7 +26,7 @@ use clap::{Parser, ValueEnum};
 
 use crate::{
     ganger::Ganger,
-    measures::{growth, load, memory, parts, speed},
+    measures::{backlog, growth, load, memory, parts, speed},
     target::Finding,
 };
 
@@ -54,6 +54,9 @@ struct Options {
     /// How many jobs have finished, how many replicas are queued, and how many are run in a row
     #[arg(long, default_value = "1000000")]
     many: NonZeroU32,
+    /// How many separate jobs are queued
+    #[arg(long, default_value = "100000", value_parser = clap::value_parser!(u32).range(100..=1_000_000))]
+    jobs: u32,
     /// This process already has its own network namespace.
     #[arg(long, hide = true)]
     isolated: bool,
@@ -79,6 +82,12 @@ enum Measure {
     Memory,
     /// Memory while many replicas run to their end
     Endurance,
+    /// The time for each job, while many wait that all ask for different amounts of memory
+    Sizes,
+    /// Memory with many separate jobs queued
+    Queued,
+    /// How much `why` on the last of many queued jobs delays another job
+    Why,
 }
 
 /// What every measure is given.
@@ -126,6 +135,9 @@ impl Bench<'_> {
             Measure::Growth => growth::tenfold(self),
             Measure::Memory => memory::at_rest(self),
             Measure::Endurance => memory::over_time(self),
+            Measure::Sizes => backlog::sizes(self),
+            Measure::Queued => backlog::memory(self),
+            Measure::Why => backlog::why(self),
         }
     }
 
@@ -135,6 +147,10 @@ impl Bench<'_> {
 
     fn rounds(&self) -> usize {
         self.options.rounds.get()
+    }
+
+    fn jobs(&self) -> u32 {
+        self.options.jobs
     }
 
     fn many(&self) -> u32 {

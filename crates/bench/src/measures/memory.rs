@@ -54,13 +54,13 @@ pub fn over_time(bench: &Bench) -> Result<Vec<Finding>> {
     Ok(vec![Target::AtMost(1.1).judge(what, growth)])
 }
 
-fn print_heading(title: &str) {
+pub(super) fn print_heading(title: &str) {
     println!("\n{title}, in MB:\n");
     println!("| | Processes | PSS | Of that, heap and stacks | RSS |\n|---|---|---|---|---|");
 }
 
 /// Prints a reading, and returns its PSS.
-fn print_row(label: &str, ganger: &Ganger) -> Result<f64> {
+pub(super) fn print_row(label: &str, ganger: &Ganger) -> Result<f64> {
     let pids = processes::family(ganger.pid())?;
     let sum = |name| processes::megabytes(&pids, name);
     let pss = sum("Pss:")?;
