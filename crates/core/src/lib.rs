@@ -34,8 +34,8 @@ pub use machine::{
     Rerun, RerunPlanner, SoleAttempt, Update, UpdateError,
 };
 pub use plan::{
-    Contact, Environment, Limit, Origin, Piece, PieceContent, Plan, ProcessSettings, QueueTerms,
-    RunAs, Stop, Submission, Ulimit, Umask,
+    Contact, Environment, Limit, Origin, PackableSubmission, Packer, Piece, PieceContent, Plan,
+    ProcessSettings, QueueTerms, RunAs, Stop, Submission, Ulimit, Umask,
 };
 pub use records::{
     Allocation, Attempt, AttemptRecord, Awaited, Cause, Change, Checkpoint, Counters, Counts,

@@ -69,7 +69,7 @@ pub fn page(
     let job = core.job(id).expect("the job that was restored");
 
     let (start, end) = match find_part(job.plan(), query.task.as_ref(), query.index)? {
-        None => ((TaskIx(0), 0), (TaskIx(job.plan().spec().tasks.len() as u32), 0)),
+        None => ((TaskIx(0), 0), (TaskIx(job.plan().task_count() as u32), 0)),
         Some(part) => match part.index {
             None => ((part.task, 0), (TaskIx(part.task.0 + 1), 0)),
             Some(index) => ((part.task, index), (part.task, index + 1)),

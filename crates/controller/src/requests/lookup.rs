@@ -25,7 +25,7 @@ impl<S: Store> Controller<S> {
             None => {
                 let stored =
                     history::newest(&self.store, namespace, job.name()).map_err(unavailable)?;
-                let in_memory = self.core.jobs_named(namespace, job.name()).last();
+                let in_memory = self.core.jobs_named(namespace, job.name()).next_back();
                 stored.max(in_memory.map(|job| job.record().id))
             }
         };

@@ -10,7 +10,7 @@ impl Writes {
     /// Stores a change under its keys.
     pub fn add(&mut self, change: &Change) {
         match change {
-            Change::Submitted(id, plan) => self.stage(keys::submission(*id), &plan.submission),
+            Change::Submitted(id, plan) => self.stage(keys::submission(*id), &*plan.submission),
             Change::Reopened(key, record, pending) => {
                 self.stage(keys::pending_replicas(*key), pending);
                 self.staged.push(Op::Put { key: keys::task(*key).0, value: encode(record) });

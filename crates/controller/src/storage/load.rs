@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, ops::ControlFlow, sync::Arc};
 
 use ganger_core::{
-    Allocation, AttemptRecord, Awaited, Checkpoint, Dates, Event, JobRecord, Plan, SavedJob,
-    SavedState, TaskKey, TaskRecord,
+    Allocation, AttemptRecord, Awaited, Checkpoint, Dates, Event, JobRecord, Packer, Plan,
+    SavedJob, SavedState, TaskKey, TaskRecord,
 };
 use ganger_spec::{JobId, Name, TaskIx};
 use ganger_store::{Order, Read, StoreError};
@@ -114,10 +114,14 @@ pub fn allocations(store: &impl Read) -> Result<Vec<Allocation>> {
 /// All that the core is restored from. Only live jobs are read, so this takes as long with a
 /// million finished jobs as with none.
 pub(crate) fn live_state(store: &impl Read, pieces: &mut Pieces) -> Result<SavedState> {
+    // Each plan is packed as it is read, or a restart would need many times the usual memory.
+    let mut packer = Packer::default();
     let jobs = collect(store, keys::live(), |key, _| {
         let record = record(store, keys::indexed_job(key))?;
         let record = record.ok_or_else(|| damaged(key, "names a job that is missing"))?;
-        job_to_run(store, record, pieces)
+        let mut job = job_to_run(store, record, pieces)?;
+        packer.pack(&mut job.plan);
+        Ok(job)
     })?;
     Ok(SavedState {
         counters: get(store, keys::counters())?.unwrap_or_default(),

@@ -5,6 +5,7 @@ mod environments;
 mod kubernetes;
 mod listing;
 mod migration;
+mod packing;
 mod repair;
 mod snapshots;
 

@@ -121,7 +121,7 @@ impl<'a> JobView<'a> {
         };
         api::JobDetail {
             job: self.summary(),
-            task_count: self.job.plan().spec().tasks.len() as u32,
+            task_count: self.job.plan().task_count() as u32,
             tasks: only.map_or_else(|| self.tasks(most, rank), |task| self.describe([task])),
             failures: Vec::new(),
             team: self.team(),
@@ -180,7 +180,7 @@ impl<'a> JobView<'a> {
 
     fn task(self, task: TaskIx, why_it_waits: impl FnOnce() -> Option<Cause>) -> api::Task {
         let job = self.job;
-        let spec = job.plan().task(task);
+        let plan = job.plan();
         let state = job.task_state(task);
         let record = job.task_record(task);
         let why = match state {
@@ -195,9 +195,14 @@ impl<'a> JobView<'a> {
         let is_over = !matches!(state, TaskState::Pending | TaskState::Running);
         let ended = if is_over { record.ended } else { None };
         api::Task {
-            name: job.plan().task_name(task).clone(),
-            role: spec.role(),
-            after: spec.after.keys().chain(spec.after_any.keys()).cloned().collect(),
+            name: plan.task_name(task).clone(),
+            role: plan.role(task),
+            after: plan
+                .graph
+                .needs(task)
+                .iter()
+                .map(|edge| plan.task_name(edge.task).clone())
+                .collect(),
             state: task_state(state),
             why: cause(why),
             replicas: counts(job.task_counts(task)),

@@ -7,6 +7,7 @@ mod demand;
 mod invariants;
 mod job;
 mod lifecycle;
+mod packing;
 mod timers;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -84,6 +85,7 @@ pub struct Core {
     pub(crate) unsaved_allocations: BTreeSet<AllocationId>,
     pub(crate) saved_counters: Counters,
     actor: Option<Name>,
+    packing: packing::Packing,
     pub(crate) output: Output,
 }
 
@@ -141,8 +143,9 @@ impl Core {
                 .extend(allocation.attempts.iter().map(|attempt| (attempt.id, allocation.id)));
             core.allocations.insert(allocation.id, Box::new(allocation));
         }
-        for job in jobs.into_values() {
+        for (id, job) in jobs {
             core.admit(job);
+            core.pack_plan(id);
         }
         for id in ids {
             core.scheduler.occupy(id, core.lease_for(&core.allocations[&id]), now);
@@ -173,6 +176,7 @@ impl Core {
         self.schedule();
         self.finish_drains();
         self.save();
+        self.pack_new_plans();
         std::mem::take(&mut self.output)
     }
 
@@ -198,7 +202,11 @@ impl Core {
     }
 
     /// The jobs in memory that have this name, oldest first.
-    pub fn jobs_named(&self, namespace: &Name, name: &Name) -> impl Iterator<Item = &Job> {
+    pub fn jobs_named(
+        &self,
+        namespace: &Name,
+        name: &Name,
+    ) -> impl DoubleEndedIterator<Item = &Job> {
         let key = |id| (namespace.clone(), name.clone(), JobId(id));
         self.names.range(key(0)..=key(u64::MAX)).filter_map(|(.., id)| self.job(*id))
     }

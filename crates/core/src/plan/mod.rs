@@ -1,7 +1,7 @@
 //! The part of a job that never changes: what was submitted, and the core's own model of it.
 //!
 //! Only `lower` interprets the job that was submitted, and only `submission` carries it. The
-//! crate's `clippy.toml` keeps every other module from looking at it.
+//! crate's `clippy.toml` keeps every other module from looking at it. `packing` keeps it small.
 
 mod environment;
 #[expect(
@@ -11,6 +11,7 @@ mod environment;
 )]
 mod lower;
 mod origin;
+mod packing;
 mod settings;
 #[expect(
     clippy::disallowed_types,
@@ -27,6 +28,7 @@ pub(crate) use self::task::{Demand, Readiness, ShapeIx, TaskPlan, TeamPlan};
 pub use self::{
     environment::{Environment, Piece, PieceContent},
     origin::Origin,
+    packing::{PackableSubmission, Packer},
     settings::{Limit, ProcessSettings, Ulimit, Umask},
     submission::{Contact, RunAs, Submission},
     task::Stop,
@@ -42,9 +44,12 @@ use crate::rules::{FailureRules, Section, SuccessRules};
 ///
 /// A plan never changes, and is never stored: it is lowered again from the stored submission.
 /// Lowering takes time in proportion to the job, so it is done before the core sees the job.
+///
+/// While the job waits its submission is packed, and any use of it unpacks it for good. So code that
+/// may visit every waiting job reads only the lowered sides.
 #[derive(Debug)]
 pub struct Plan {
-    pub submission: Submission,
+    pub submission: PackableSubmission,
     pub graph: Graph,
     tasks: Box<[TaskPlan]>,
     /// The distinct demands, by [`ShapeIx`].
@@ -81,7 +86,7 @@ impl Plan {
         (0..self.tasks.len() as u32).map(TaskIx)
     }
 
-    pub(crate) fn task_count(&self) -> usize {
+    pub fn task_count(&self) -> usize {
         self.tasks.len()
     }
 
@@ -90,7 +95,11 @@ impl Plan {
         &self.tasks[task.at()]
     }
 
-    pub(crate) fn role(&self, task: TaskIx) -> Role {
+    pub fn task_name(&self, task: TaskIx) -> &Name {
+        &self.lowered(task).name
+    }
+
+    pub fn role(&self, task: TaskIx) -> Role {
         self.lowered(task).role
     }
 

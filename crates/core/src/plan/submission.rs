@@ -81,6 +81,12 @@ impl Submission {
     pub fn captured_env(&self) -> Env {
         self.captured.to_env()
     }
+
+    /// A map that has just been decoded has room for several more tasks, of a kilobyte each.
+    pub(super) fn into_compact_box(mut self) -> Box<Self> {
+        self.spec.tasks.shrink_to_fit();
+        Box::new(self)
+    }
 }
 
 /// The settings that a new job's record begins with. From then on the record has the say.
@@ -103,10 +109,6 @@ impl Plan {
     /// A task as it was submitted.
     pub fn task(&self, task: TaskIx) -> &TaskSpec {
         &self.spec().tasks[task.at()]
-    }
-
-    pub fn task_name(&self, task: TaskIx) -> &Name {
-        self.spec().tasks.get_index(task.at()).expect("a task of this job").0
     }
 
     pub fn find_task(&self, name: &Name) -> Option<TaskIx> {
@@ -148,6 +150,11 @@ impl Plan {
 
     /// Opaque words that tell one item of a sweep from the others. Other replicas have none.
     pub(crate) fn item_fingerprint(&self, task: TaskIx, index: u32) -> impl Iterator<Item = &str> {
-        self.task(task).parameters(index).into_iter().flat_map(<[_; 2]>::from)
+        let parameters = if self.lowered(task).is_swept {
+            self.task(task).parameters(index)
+        } else {
+            Vec::new()
+        };
+        parameters.into_iter().flat_map(<[_; 2]>::from)
     }
 }

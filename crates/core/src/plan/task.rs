@@ -10,9 +10,12 @@ use crate::Amounts;
 /// All that the lifecycle and the scheduler know of a task, besides its rules and dependencies.
 #[derive(Debug)]
 pub(crate) struct TaskPlan {
+    pub name: Name,
     pub role: Role,
     pub is_helper: bool,
     pub replicas: u32,
+    /// Its replicas have parameters, from `each` or `matrix`.
+    pub is_swept: bool,
     pub parallelism: Option<u32>,
     pub shape: ShapeIx,
     /// The position of its gang among the job's.

@@ -29,9 +29,11 @@ pub struct Edge {
 /// run. A graph may have cycles; validation uses it to find them.
 #[derive(Debug, Clone)]
 pub struct Graph {
-    needs: Vec<Vec<Edge>>,
-    dependants: Vec<Vec<Edge>>,
-    order: Vec<TaskIx>,
+    /// Each task's edges, by its position. Both lists are empty if there is no edge at all, as in
+    /// most jobs.
+    needs: Box<[Vec<Edge>]>,
+    dependants: Box<[Vec<Edge>]>,
+    order: Box<[TaskIx]>,
 }
 
 impl Graph {
@@ -51,6 +53,10 @@ impl Graph {
 
     /// `needs` has each task's dependencies, at its position.
     pub fn new(needs: Vec<Vec<Edge>>) -> Self {
+        if needs.iter().all(Vec::is_empty) {
+            let order = (0..needs.len() as u32).map(TaskIx).collect();
+            return Self { needs: Box::default(), dependants: Box::default(), order };
+        }
         let mut dependants = vec![Vec::new(); needs.len()];
         for (task, edges) in (0..).map(TaskIx).zip(&needs) {
             for edge in edges {
@@ -70,15 +76,15 @@ impl Graph {
             }
             next += 1;
         }
-        Self { needs, dependants, order }
+        Self { needs: needs.into(), dependants: dependants.into(), order: order.into() }
     }
 
     pub fn needs(&self, task: TaskIx) -> &[Edge] {
-        &self.needs[task.at()]
+        self.needs.get(task.at()).map_or(&[], Vec::as_slice)
     }
 
     pub fn dependants(&self, task: TaskIx) -> &[Edge] {
-        &self.dependants[task.at()]
+        self.dependants.get(task.at()).map_or(&[], Vec::as_slice)
     }
 
     /// The tasks, each after all that it needs. Tasks in or behind a cycle are missing.
@@ -88,7 +94,7 @@ impl Graph {
 
     /// Whether each task is in or behind a cycle, by position.
     pub fn stuck(&self) -> Vec<bool> {
-        let mut stuck = vec![true; self.needs.len()];
+        let mut stuck = vec![true; self.needs.len().max(self.order.len())];
         for task in &self.order {
             stuck[task.at()] = false;
         }

@@ -8,7 +8,7 @@ const LABEL_BYTES: usize = 4096;
 
 impl TaskSpec {
     /// Whether `each` or `matrix` gives its replicas.
-    pub(crate) fn is_swept(&self) -> bool {
+    pub fn is_swept(&self) -> bool {
         self.each.is_some() || !self.matrix.is_empty()
     }
 

@@ -13,7 +13,10 @@ use ganger_spec::{
 };
 use rustc_hash::FxHashMap;
 
-use super::{Demand, Plan, QueueTerms, Readiness, ShapeIx, Stop, Submission, TaskPlan, TeamPlan};
+use super::{
+    Demand, PackableSubmission, Plan, QueueTerms, Readiness, ShapeIx, Stop, Submission, TaskPlan,
+    TeamPlan,
+};
 use crate::units::named_amounts;
 
 const DEFAULT_SIDECAR_CPU: Milli = Milli(100);
@@ -73,7 +76,7 @@ impl Plan {
             has_custom_rules,
             restarts_ended_replicas: job.restarts_ended_replicas(),
             graph,
-            submission,
+            submission: PackableSubmission::new(submission),
         }
     }
 }
@@ -101,14 +104,16 @@ fn refuses_eviction(job: &JobSpec) -> bool {
 
 /// What follows from the task alone. What depends on its gang is filled in afterwards.
 fn lower_task(job: &JobSpec, graph: &Graph, task: TaskIx, shape: ShapeIx) -> TaskPlan {
-    let spec = &job.tasks[task.at()];
+    let (name, spec) = job.tasks.get_index(task.at()).expect("a task of this job");
     let mut awaited = graph.dependants(task).iter().map(|edge| edge.condition);
     let is_script = matches!(spec.run, Command::Shell(_)) && !spec.is_from_manifest();
     let is_probed = spec.has_probe() || spec.is_pod();
     TaskPlan {
+        name: name.clone(),
         role: spec.role(),
         is_helper: spec.sidecar || awaited.clone().any(|condition| condition.runs_alongside()),
         replicas: spec.replica_count() as u32,
+        is_swept: spec.is_swept(),
         parallelism: spec.parallelism,
         shape,
         gang: None,

@@ -1,0 +1,170 @@
+//! Keeps the submission of a waiting job in a tenth of its memory.
+//!
+//! A submission has room for every field that a job could have, and most jobs use few. Its JSON
+//! has only those few. Nothing needs the submission of a job that waits, so until then that is all
+//! that is kept.
+
+use std::{
+    fmt, io, mem,
+    ops::{Deref, DerefMut},
+    sync::{Arc, OnceLock},
+};
+
+use super::{Environment, Plan, ProcessSettings, Submission};
+
+/// A submission with more JSON than this stays as it is, so that unpacking is always brief.
+const MAX_PACKED_BYTES: usize = 8 << 10;
+
+/// A [`Submission`] that a [`Packer`] can pack. Its first use after that unpacks it again.
+pub struct PackableSubmission {
+    /// At least one of the two is there. If both are, they are equal.
+    unpacked: OnceLock<Box<Submission>>,
+    packed: Option<Packed>,
+}
+
+/// A submission as JSON, but for the parts that it shares with others.
+struct Packed {
+    json: Box<[u8]>,
+    captured: Environment,
+    settings: Option<Arc<ProcessSettings>>,
+}
+
+/// Packs the submissions of plans. That changes nothing but the memory that they take.
+#[derive(Debug, Default)]
+pub struct Packer {
+    /// One job's settings are nearly always those of the job before it.
+    last_settings: Option<Arc<ProcessSettings>>,
+}
+
+impl Packer {
+    /// Does nothing if the plan is large, or if somebody else holds it.
+    pub fn pack(&mut self, plan: &mut Arc<Plan>) {
+        let Some(Plan { submission, .. }) = Arc::get_mut(plan) else { return };
+        if submission.packed.is_none() {
+            submission.packed = self.packed_copy(submission);
+        }
+        if submission.packed.is_some() {
+            submission.unpacked.take();
+        }
+    }
+
+    fn packed_copy(&mut self, submission: &mut Submission) -> Option<Packed> {
+        let captured = mem::take(&mut submission.captured);
+        let settings = submission.settings.take();
+        let packed = encode(submission).map(|json| Packed {
+            json,
+            captured: captured.clone(),
+            settings: settings.as_ref().map(|settings| self.share(settings)),
+        });
+        submission.captured = captured;
+        submission.settings = settings;
+        packed
+    }
+
+    fn share(&mut self, settings: &ProcessSettings) -> Arc<ProcessSettings> {
+        self.last_settings.take_if(|last| **last != *settings);
+        Arc::clone(self.last_settings.get_or_insert_with(|| Arc::new(settings.clone())))
+    }
+}
+
+/// The submission's JSON, if that is small and reads back as the same. Unpacking relies on it.
+fn encode(submission: &Submission) -> Option<Box<[u8]>> {
+    let mut buffer = io::Cursor::new([0; MAX_PACKED_BYTES]);
+    serde_json::to_writer(&mut buffer, submission).ok()?;
+    let json = &buffer.get_ref()[..buffer.position() as usize];
+    let copy: Submission = serde_json::from_slice(json).ok()?;
+    (copy == *submission).then(|| json.into())
+}
+
+impl Packed {
+    fn unpack(&self) -> Box<Submission> {
+        let rest = serde_json::from_slice(&self.json).expect("it was read when it was packed");
+        let settings = self.settings.as_deref().cloned();
+        Submission { captured: self.captured.clone(), settings, ..rest }.into_compact_box()
+    }
+}
+
+impl PackableSubmission {
+    pub(super) fn new(submission: Submission) -> Self {
+        Self { unpacked: submission.into_compact_box().into(), packed: None }
+    }
+
+    /// Whether only the packed form is in memory.
+    pub fn is_packed(&self) -> bool {
+        self.unpacked.get().is_none()
+    }
+}
+
+impl Deref for PackableSubmission {
+    type Target = Submission;
+
+    fn deref(&self) -> &Submission {
+        self.unpacked.get_or_init(|| self.packed.as_ref().expect("one of the two forms").unpack())
+    }
+}
+
+impl DerefMut for PackableSubmission {
+    fn deref_mut(&mut self) -> &mut Submission {
+        if let Some(packed) = self.packed.take() {
+            self.unpacked.get_or_init(|| packed.unpack());
+        }
+        self.unpacked.get_mut().expect("one of the two forms")
+    }
+}
+
+impl fmt::Debug for PackableSubmission {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        Submission::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+    use crate::Umask;
+
+    fn submission(run: &str, umask: u32) -> Submission {
+        let spec = serde_json::json!({ "name": "job", "tasks": { "main": { "run": run } } });
+        Submission {
+            captured: Environment::from_iter([("HOME".into(), "/home/ada".into())]),
+            secret: Some([7; 32]),
+            settings: Some(ProcessSettings { umask: Umask(umask), limits: BTreeMap::new() }),
+            ..Submission::bare(serde_json::from_value(spec).unwrap())
+        }
+    }
+
+    fn pack(packer: &mut Packer, submission: &Submission) -> Arc<Plan> {
+        let mut plan = Arc::new(Plan::new(submission.clone()));
+        packer.pack(&mut plan);
+        plan
+    }
+
+    #[test]
+    fn each_packed_submission_comes_back_as_it_was() {
+        let mut packer = Packer::default();
+        for original in [submission("a", 0o22), submission("b", 0o22), submission("c", 0o77)] {
+            let plan = pack(&mut packer, &original);
+            assert!(plan.submission.is_packed());
+            assert_eq!(*plan.submission, original);
+        }
+    }
+
+    #[test]
+    fn a_large_submission_stays_as_it_is() {
+        let original = submission(&"x".repeat(MAX_PACKED_BYTES), 0o22);
+        let plan = pack(&mut Packer::default(), &original);
+        assert!(!plan.submission.is_packed());
+        assert_eq!(*plan.submission, original);
+    }
+
+    #[test]
+    fn a_change_to_a_packed_submission_outlasts_the_next_packing() {
+        let mut packer = Packer::default();
+        let mut plan = pack(&mut packer, &submission("a", 0o22));
+        Arc::get_mut(&mut plan).unwrap().submission.folder = "/elsewhere".into();
+        packer.pack(&mut plan);
+        assert_eq!(plan.submission.folder, "/elsewhere");
+    }
+}
