@@ -22,6 +22,7 @@ impl Core {
         self.check_indexes()?;
         self.check_timers()?;
         self.check_leases()?;
+        self.check_loans()?;
         self.durations.check_invariants()?;
         self.scheduler.check_invariants()
     }

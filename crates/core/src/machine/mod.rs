@@ -26,7 +26,7 @@ use crate::{
     Allocation, AllocationId, AttemptId, Change, Counters, Effect, Event, EventKind, JobRecord,
     ReleaseState, SavedState, Time,
     machine::{
-        demand::Durations,
+        demand::{Durations, Loans},
         timers::{Owner, Timers},
     },
     records::Presence,
@@ -65,6 +65,7 @@ pub struct Core {
     /// Who waits for whom: a live job, a job that waits for it, and the position in that one's
     /// list.
     pub(crate) awaited: BTreeSet<(JobId, JobId, u32)>,
+    pub(crate) loans: Loans,
     pub(crate) allocations: FxHashMap<AllocationId, Box<Allocation>>,
     pub(crate) attempts: FxHashMap<AttemptId, AllocationId>,
 
@@ -235,6 +236,7 @@ impl Core {
             index_entries: self.names.len()
                 + self.supersedable.len()
                 + self.awaited.len()
+                + self.loans.len()
                 + self.holders.len()
                 + self.minding_nodes.len()
                 + self.scheduler.index_entries(),

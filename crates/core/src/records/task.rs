@@ -95,6 +95,9 @@ pub struct Tries {
     /// The restarts that a policy ordered for it alone, in quick succession.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub restarts: u32,
+    /// How often it has been evicted for other work.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub evictions: u32,
 }
 
 /// A replica that has left its task's range and is in no allocation.

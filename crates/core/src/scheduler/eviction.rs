@@ -6,12 +6,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ganger_spec::{JobId, Name};
+use ganger_spec::{JobId, Name, Span};
 
 use super::{
     Scheduler,
     demand::Account,
     layout::Trial,
+    leases::Work,
     request::{Capacity, Request},
     wait_queue::Ticket,
 };
@@ -19,6 +20,8 @@ use crate::{AllocationId, Amounts, Time};
 
 /// How many nodes are searched for victims, beyond one for each replica asked for.
 const NODES_SEARCHED: usize = 64;
+/// What doubles with each eviction in place of a shorter `min_run`, since zero would never grow.
+const LEAST_PROTECTION: Span = Span::secs(1);
 
 /// What can only be stopped as a whole: an allocation, a gang, or a job with a hold.
 #[derive(Debug, Clone, PartialEq)]
@@ -53,6 +56,19 @@ struct Candidates<'a> {
     evictable: Vec<Victim<'a>>,
     /// When more becomes evictable, as a minimum run time ends.
     retry_at: Option<Time>,
+}
+
+impl Work {
+    /// When the work becomes evictable. Its time doubles with each eviction of its replica
+    /// after the first, so work of any length gets to finish, and work that is seldom evicted stays
+    /// easy to evict.
+    fn protected_until(&self, min_run: Span) -> Time {
+        let protection = match self.evictions {
+            0 | 1 => min_run,
+            evictions => min_run.max(LEAST_PROTECTION).times(2u64.saturating_pow(evictions - 1)),
+        };
+        self.running_since + protection
+    }
 }
 
 impl Scheduler {
@@ -159,8 +175,8 @@ impl Scheduler {
             seen.extend(unit.allocations.iter().copied());
             unit.allocations.retain(|id| account.held.is_some() || !self.leases[id].is_leaving());
             let works = unit.allocations.iter().filter_map(|id| self.leases[id].occupancy.work);
-            let youngest = works.map(|work| work.running_since).max();
-            match youngest.map(|since| since + queue.min_run()).filter(|at| *at > now) {
+            let protected_until = works.map(|work| work.protected_until(queue.min_run())).max();
+            match protected_until.filter(|at| *at > now) {
                 Some(at) => retry_at = retry_at.into_iter().chain([at]).min(),
                 None => evictable.push(self.victim(unit, now)),
             }

@@ -34,6 +34,8 @@ pub(crate) struct Work {
     pub running_since: Time,
     pub limit: Option<Span>,
     pub typical: Option<Span>,
+    /// How often its replica has been evicted before.
+    pub evictions: u32,
     /// When it will be killed, if it is being stopped.
     pub killed_at: Option<Time>,
 }

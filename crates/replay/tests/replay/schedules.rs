@@ -43,7 +43,13 @@ fn easy_backfills_by_the_limit_and_never_by_the_run_time() {
 
 #[test]
 fn the_default_policy_lets_a_short_job_pass_a_long_one() {
-    let jobs = [[0, 100, 4, 100, 1], [1, 9000, 4, 9000, 2], [2, 10, 4, 10, 3]];
+    // The first job shows that its user's work is long.
+    let jobs = [
+        [0, 9000, 4, 9000, 2],
+        [9000, 100, 4, 100, 1],
+        [9001, 9000, 4, 9000, 2],
+        [9002, 10, 4, 10, 3],
+    ];
     assert_eq!(run(&jobs, 4, Policy::Easy).max_wait_seconds, 9098.0);
     assert_eq!(run(&jobs, 4, Policy::Default).max_wait_seconds, 109.0);
 }
@@ -59,5 +65,6 @@ fn the_kth_trace_meets_its_targets() {
         .map(|policy| replay(&trace, 100.try_into().unwrap(), policy).unwrap());
     println!("easy: {easy:?}\ndefault: {default:?}");
     assert!((easy.mean_bounded_slowdown / 92.6 - 1.0).abs() <= 0.02);
-    assert!(default.mean_bounded_slowdown <= 45.0 && default.max_wait_seconds <= 400_000.0);
+    assert!(default.mean_bounded_slowdown <= 45.0);
+    assert!(default.max_wait_seconds <= easy.max_wait_seconds);
 }

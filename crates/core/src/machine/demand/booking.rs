@@ -8,6 +8,7 @@ use smallvec::{SmallVec, smallvec};
 use super::{
     gang::{GangState, GangStates},
     hold::Party,
+    inheritance::Loan,
 };
 use crate::{
     Amounts, Cause, Change, Core, Hold, Job, StopCause, Time,
@@ -32,6 +33,9 @@ pub(crate) struct Booking {
     pub(super) shrunk: Option<Box<Shrunk>>,
     pub(super) users_typical: Option<Span>,
     pub(super) order_delay: Span,
+    /// The highest priority that is lent to it, and what it lends to the jobs that it waits for.
+    pub(super) inherited: Option<i32>,
+    pub(super) loan: Option<Box<Loan>>,
     /// When it last started something and still wanted more. It then waits anew, or an old array
     /// would keep a newer job from ever having the whole cluster.
     pub(super) last_served: Time,
@@ -117,6 +121,7 @@ impl Job {
 impl Core {
     /// Brings the job's hold up to date with its state, and tells the scheduler its demand.
     pub(crate) fn rebook(&mut self, id: JobId) {
+        self.review_inheritance(id);
         self.review_hold(id);
         let (spare, held) = self.count_spare(&self.jobs[&id]).unzip();
         self.jobs.get_mut(&id).expect("a live job").booking.spare = spare;
@@ -127,7 +132,7 @@ impl Core {
     fn demand(&self, job: &Job, held: Option<Box<Held>>) -> Demand {
         let run = &job.record.run;
         Demand {
-            priority: job.record.priority,
+            priority: job.effective_priority(),
             stage: match (run.started, run.ended) {
                 (_, Some(_)) => Stage::Ended,
                 (Some(_), None) => Stage::Started,

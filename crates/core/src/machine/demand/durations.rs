@@ -17,6 +17,9 @@ const MOST_ENTRIES: usize = 20_000;
 const LARGEST_SWEEP: u32 = 5000;
 /// The length of a task in a path when nothing is known of it.
 const UNKNOWN: Span = Span::secs(1);
+/// A task that has never run is ordered as if it took this many times its user's mean, unless its
+/// limit suggests less. A geometric mean lies well below the longer runs that go into it.
+const NEW_TASK_FACTOR: u64 = 4;
 
 /// The estimates, each under a hash of the user, the task or the item that it is for.
 #[derive(Debug, Default)]
@@ -155,6 +158,28 @@ impl Job {
         Some(guess.min(limit.unwrap_or(guess)))
     }
 
+    /// The length of the job's longest path, as it counts for the job's place in its queue.
+    pub(super) fn length_for_order(&self) -> Span {
+        let graph = &self.plan.graph;
+        let mut paths = vec![Span::ZERO; self.tasks.len()];
+        for &task in graph.order().iter().rev() {
+            let after = graph.dependants(task).iter().map(|edge| paths[edge.task.at()]).max();
+            paths[task.at()] = self.task_length_for_order(task) + after.unwrap_or_default();
+        }
+        paths.into_iter().max().unwrap_or_default()
+    }
+
+    /// Only the past counts against a task. A limit can shorten this and never lengthen it, or
+    /// users would learn to state none.
+    fn task_length_for_order(&self, task: TaskIx) -> Span {
+        let by_user = self.booking.users_typical.map(|typical| typical.times(NEW_TASK_FACTOR));
+        let by_past = self.tasks[task.at()].typical.or(by_user).unwrap_or_default();
+        match self.limit(task).and(self.expected(task)) {
+            Some(by_limit) => by_past.min(by_limit),
+            None => by_past,
+        }
+    }
+
     /// The lengths to rely on when the task would start ahead of an earlier waiter. A user's other
     /// work is too weak a ground for that.
     pub(super) fn length(&self, task: TaskIx) -> Length {
@@ -162,7 +187,7 @@ impl Job {
         let typical = self.tasks[task.at()].typical;
         Length {
             likely: limit.or(typical).and(self.expected(task)),
-            at_most: limit.or(typical.map(|typical| typical.times(2))),
+            at_most: limit.into_iter().chain(typical.map(|typical| typical.times(2))).min(),
         }
     }
 }

@@ -12,6 +12,7 @@ impl Allocation {
             running_since: self.running_since(),
             limit: self.limit,
             typical: self.typical,
+            evictions: head.tries.evictions,
             killed_at: head.killed_at(),
         });
         Occupancy { work, is_stuck: self.is_stuck() }

@@ -10,6 +10,7 @@ mod decisions;
 mod durations;
 mod gang;
 mod hold;
+mod inheritance;
 mod leases;
 mod nodes;
 mod queues;
@@ -18,3 +19,4 @@ mod why;
 
 pub(crate) use booking::Booking;
 pub(crate) use durations::Durations;
+pub(crate) use inheritance::Loans;

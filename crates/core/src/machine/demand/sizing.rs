@@ -225,12 +225,8 @@ impl Core {
     }
 
     fn order_delay(&self, job: &Job, by_shape: &[Amounts]) -> Span {
-        if job.plan.tasks().all(|task| job.expected(task).is_none()) {
-            return Span::ZERO;
-        }
-        let path = job.tasks.iter().map(|task| task.path).max().unwrap_or_default();
         let requests = job.needs(by_shape).map(|(_, request)| request);
-        self.scheduler.order_delay(&job.record.queue, path, requests)
+        self.scheduler.order_delay(&job.record.queue, job.length_for_order(), requests)
     }
 
     /// Fits those jobs to the cluster again for which its changes may make a difference.

@@ -46,7 +46,9 @@ impl Core {
         let plan = Arc::clone(&job.plan);
         let took = ending.ended.since(ending.started);
         let restarts = if took < STEADY_AFTER { attempt.tries.restarts } else { 0 };
-        let tries = Tries { attempts: attempt.number(), restarts, ..attempt.tries };
+        let was_evicted = attempt.stop_cause() == Some(StopCause::Preempted);
+        let evictions = attempt.tries.evictions + u32::from(was_evicted);
+        let tries = Tries { attempts: attempt.number(), restarts, evictions, ..attempt.tries };
         let mut ended = Ended { task, attempt, rules: plan.failure_rules(task), tries, now };
 
         let mut outcome = match fault {

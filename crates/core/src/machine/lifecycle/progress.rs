@@ -110,6 +110,7 @@ impl Core {
                 continue;
             }
             self.awaited.remove(&(id, waiter, position));
+            self.end_loan(waiter, id);
             // The waiter's own record stays as it is, and unsaved, until its wait is over.
             let job = self.jobs.get_mut(&waiter).expect("a waiter is live");
             job.awaiting.close(position, awaited.clone());

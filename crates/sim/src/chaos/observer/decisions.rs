@@ -3,7 +3,7 @@
 
 use ganger_controller::Committed;
 use ganger_core::{AttemptId, Change, Effect, EventKind, Start};
-use ganger_spec::{Name, QueueSpec, TaskSpec};
+use ganger_spec::{JobId, Name, QueueSpec, TaskSpec};
 
 use super::{Check, Observer, require, starts::spec};
 use crate::{
@@ -70,14 +70,28 @@ impl Observer {
                 "job {} was evicted without leave",
                 event.job
             );
-            let [own, other] =
-                [victim, claimant].map(|job| job.seen.as_ref().map(|seen| seen.priority));
+            let own = victim.seen.as_ref().map(|seen| seen.priority);
+            let other = self.most_urgent_behind(by);
             require!(
                 victim.spec.queue() != claimant.spec.queue() || own < other,
                 "job {by} evicted its equal"
             );
         }
         Ok(())
+    }
+
+    /// The highest priority among a job and those that are to run after it in its queue.
+    fn most_urgent_behind(&self, id: JobId) -> Option<i32> {
+        let job = &self.jobs[&id];
+        let mut highest = job.seen.as_ref().map(|seen| seen.priority);
+        for (later, known) in &self.jobs {
+            let may_share_queue =
+                known.was_moved || job.was_moved || known.spec.queue() == job.spec.queue();
+            if may_share_queue && known.spec.after.keys().any(|other| other.id() == Some(id)) {
+                highest = highest.max(self.most_urgent_behind(*later));
+            }
+        }
+        highest
     }
 
     fn check_permission(&self, start: &Start, fresh: &[&Start], engine: &Engine) -> Check {
