@@ -27,7 +27,7 @@ use crate::{Amounts, Dimension, Time};
 pub(super) const BACKFILL_DEPTH: usize = 100;
 /// The most waiters that do not fit for which one pass tries to reserve, and to evict.
 pub(super) const WAITERS_HELPED: usize = 8;
-/// How many of a user's heads are read from the wait queue at a time.
+/// A user with no more classes than this has none of them pruned.
 const HEADS_READ: usize = 16;
 
 /// What the scheduler wants done.
@@ -117,6 +117,8 @@ pub(crate) struct Pass {
     candidates: BTreeMap<Name, Candidates>,
     /// The waiter that was granted last. Its class goes on once that has been carried out.
     granted: Option<Waiter>,
+    /// The queue and the user of each hand from which heads may have been pruned.
+    pruned: Vec<(Name, Name)>,
     progress: Progress,
     #[cfg(test)]
     turns_taken: usize,
@@ -133,6 +135,8 @@ struct Candidates {
 #[derive(Default)]
 pub(super) struct Progress {
     pub now: Time,
+    /// How many of a user's heads are read at a time.
+    heads_read: usize,
     pub reservations: Vec<Reservation>,
     pub reserved_for_lack_of: BTreeSet<Dimension>,
     pub kept: BTreeSet<KeptUnderCeiling>,
@@ -153,6 +157,11 @@ pub(super) struct KeptUnderCeiling {
 
 impl Pass {
     #[cfg(test)]
+    pub fn prune_nothing(&mut self) {
+        self.progress.heads_read = usize::MAX;
+    }
+
+    #[cfg(test)]
     pub fn turns_taken(&self) -> usize {
         self.turns_taken
     }
@@ -161,6 +170,14 @@ impl Pass {
         let candidates = self.candidates.entry(queue.clone()).or_default();
         candidates.place = None;
         candidates.turns.hand_mut(user)
+    }
+
+    /// Takes back the pruning of heads that lie ahead, since its grounds have changed. A waiter that
+    /// lacked nothing new before a grant may do so after it.
+    fn undo_pruning(&mut self) {
+        while let Some((queue, user)) = self.pruned.pop() {
+            self.hand_mut(&queue, &user).read_again();
+        }
     }
 
     fn consider(&mut self, Waiter { queue, user, ticket, request }: Waiter) {
@@ -196,8 +213,10 @@ impl Scheduler {
     }
 
     pub fn begin_pass(&mut self, now: Time) -> Pass {
-        let mut pass =
-            Pass { progress: Progress { now, ..Progress::default() }, ..Pass::default() };
+        let mut pass = Pass {
+            progress: Progress { now, heads_read: HEADS_READ, ..Progress::default() },
+            ..Pass::default()
+        };
         let agenda = &mut self.agenda;
         let may_evict_more = agenda.evict_again_at.is_some_and(|at| at <= now);
         if agenda.scope != Scope::Newcomers || self.cluster.has_gained || may_evict_more {
@@ -221,6 +240,7 @@ impl Scheduler {
         for candidates in pass.candidates.values_mut() {
             candidates.place = None;
         }
+        pass.undo_pruning();
         if let Some(granted) = pass.granted.take() {
             self.go_on(pass, Bound::Included(granted.ticket), granted);
         }
@@ -233,8 +253,12 @@ impl Scheduler {
             {
                 pass.turns_taken += 1;
             }
+            let blocked = self.agenda.blocked.len();
             if let Some(decision) = self.serve(pass, waiter) {
                 return Some(decision);
+            }
+            if self.agenda.blocked.len() > blocked {
+                pass.undo_pruning();
             }
         }
     }
@@ -249,13 +273,16 @@ impl Scheduler {
 
     /// The first waiter of the user with the lowest share, in the queue with the lowest.
     fn next_waiter(&self, pass: &mut Pass) -> Option<Waiter> {
-        let Pass { candidates, progress, .. } = pass;
+        let Pass { candidates, progress, pruned, .. } = pass;
         for (queue, Candidates { turns, place }) in candidates.iter_mut() {
             if place.is_some() {
                 continue;
             }
             turns.rank(|hand| {
                 if hand.must_read() {
+                    if matches!(hand.unread, Unread::After(_)) {
+                        pruned.push((queue.clone(), hand.user.clone()));
+                    }
                     self.read_heads(progress, queue, hand);
                 }
                 self.user_share(queue, &hand.user, progress.now)
@@ -284,7 +311,7 @@ impl Scheduler {
             hand.add(ticket, Arc::clone(request));
             hand.unread = Unread::After(ticket);
             count += 1;
-            count < HEADS_READ
+            count < progress.heads_read
         });
         if is_at_end {
             hand.unread = Unread::None;

@@ -2,7 +2,8 @@
 //!
 //! Looking at a waiter can start it, reserve or evict for it, or note that it contends for room.
 //! Soon into a pass over a long queue, none of that can happen to most of them. The tests here hold
-//! for every request between two bounds, and err only towards looking.
+//! for every request between two bounds, and err only towards looking. They hold until the pass
+//! next decides or reserves something.
 
 use std::sync::Arc;
 

@@ -47,6 +47,8 @@ struct Rig {
     now: Time,
     jobs: BTreeMap<u64, Array>,
     last_lease: u64,
+    prunes_nothing: bool,
+    turns_taken: usize,
 }
 
 impl Rig {
@@ -118,6 +120,9 @@ impl Rig {
     fn pass(&mut self) -> Vec<String> {
         let mut said = Vec::new();
         let mut pass = self.scheduler.begin_pass(self.now);
+        if self.prunes_nothing {
+            pass.prune_nothing();
+        }
         while let Some(decision) = self.scheduler.next_decision(&mut pass) {
             said.push(match decision {
                 Decision::Place { ticket, layout } => {
@@ -135,6 +140,7 @@ impl Rig {
                 Decision::Hold { .. } => unreachable!("no job here wants a hold"),
             });
         }
+        self.turns_taken += pass.turns_taken();
         self.scheduler.end_pass(pass, PassEnd::Complete);
         self.scheduler.check_invariants().unwrap();
         said
@@ -285,6 +291,62 @@ fn the_one_job_that_may_pass_a_reservation_is_found_among_many_that_fit() {
     let decision = rig.scheduler.next_decision(&mut pass);
     assert!(matches!(decision, Some(Decision::Place { ticket, .. }) if ticket.job == JobId(2003)));
     assert!(pass.turns_taken() < 150, "{} turns", pass.turns_taken());
+}
+
+/// Runs a random workload with many sizes. Returns all that was decided, and the turns it took.
+fn run_at_random(seed: u64, prunes_nothing: bool) -> (Vec<String>, usize) {
+    let mut state = seed;
+    let mut below = |bound: u64| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (state >> 33) % bound
+    };
+    let mut rig = Rig { prunes_nothing, ..Rig::with_nodes(&[4, 4, 8]) };
+    let mut queue = QueueSpec { preemption: seed % 2 == 1, ..QueueSpec::new(name("default")) };
+    match seed % 3 {
+        0 => queue.ceiling.cpu = Some(Milli::whole(12)),
+        1 => queue.ceiling_per_user.memory = Some(Bytes(1 << 30)),
+        _ => {}
+    }
+    rig.scheduler.apply_queues(&[queue]).unwrap();
+
+    let mut said = Vec::new();
+    for round in 0..40 {
+        for _ in 0..if round == 0 { 300 } else { 3 } {
+            rig.submit(Array {
+                priority: (below(round + 1) / 8) as i32,
+                limit: (below(3) == 0).then(|| HOUR.times(1 + below(9))),
+                ..sized(1 + below(10), 1 + below(1 << (28 + seed % 4)))
+            });
+        }
+        said.extend(rig.pass());
+        said.extend(
+            rig.scheduler
+                .agenda
+                .blocked
+                .iter()
+                .map(|waiter| format!("keep for {}", waiter.ticket.job)),
+        );
+        rig.now = rig.now + Span::secs(600);
+        for lease in 1..=rig.last_lease {
+            if rig.scheduler.lease(AllocationId(lease)).is_some() && below(3) == 0 {
+                rig.end(lease);
+            }
+        }
+    }
+    (said, rig.turns_taken)
+}
+
+/// With several users, pruning may give a waiter a second look, and with it a reservation.
+#[test]
+fn pruning_saves_turns_and_changes_no_decision_for_one_user() {
+    let [mut pruned_turns, mut all_turns] = [0, 0];
+    for seed in 0..12 {
+        let [pruned, all] = [false, true].map(|prunes_nothing| run_at_random(seed, prunes_nothing));
+        assert_eq!(pruned.0, all.0, "seed {seed}");
+        pruned_turns += pruned.1;
+        all_turns += all.1;
+    }
+    assert!(pruned_turns < all_turns * 3 / 4, "{pruned_turns} turns of {all_turns}");
 }
 
 #[test]

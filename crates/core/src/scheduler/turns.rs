@@ -34,6 +34,8 @@ pub(super) struct Hand {
     pub user: Name,
     pub unread: Unread,
     waiters: VecDeque<(Ticket, Arc<Request>)>,
+    /// The furthest that the pass has come among them.
+    passed: Option<Ticket>,
     standing: Standing,
 }
 
@@ -59,6 +61,11 @@ impl Hand {
         }
     }
 
+    /// Has the heads read again that the pass has yet to come to.
+    pub fn read_again(&mut self) {
+        self.unread = self.passed.map_or(Unread::All, Unread::After);
+    }
+
     /// Whether a head that has not been read could come before all that are in hand.
     pub fn must_read(&self) -> bool {
         match self.unread {
@@ -77,6 +84,7 @@ impl Turns {
                 user: user.clone(),
                 unread: Unread::None,
                 waiters: VecDeque::new(),
+                passed: None,
                 standing: Standing::Idle,
             });
             self.hands.len() - 1
@@ -109,6 +117,7 @@ impl Turns {
         self.hands[at].standing = Standing::Idle;
         let hand = self.unrank(at);
         let (ticket, request) = hand.waiters.pop_front()?;
+        hand.passed = hand.passed.max(Some(ticket));
         Some((hand.user.clone(), ticket, request))
     }
 
