@@ -123,7 +123,7 @@ impl CapacityIndex {
         strategy: Strategy,
         mut accept: impl FnMut(&Name) -> Option<T>,
     ) -> Option<T> {
-        if request.iter().any(|(dimension, amount)| self.most(dimension) < amount) {
+        if request.countable().any(|(dimension, amount)| self.most(dimension) < amount) {
             return None;
         }
         let nodes = self.sorted.get(dimension)?;

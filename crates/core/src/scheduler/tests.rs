@@ -67,7 +67,7 @@ impl Rig {
             incarnation: Default::default(),
             cpu: Milli::whole(cpu),
             memory: Bytes(1 << 30),
-            gpus: Vec::new(),
+            gpus: vec!["0".into()],
             busy_gpus: Vec::new(),
             named: BTreeMap::new(),
             labels: BTreeMap::new(),
