@@ -65,6 +65,8 @@ pub(super) struct Node {
     /// The part of `taken` that processes hold which could not be ended.
     pub withheld: Amounts,
     pub allocations: BTreeSet<AllocationId>,
+    /// How many holds have a spot on it, even one that takes nothing.
+    pub holds: u32,
 }
 
 /// Whether the engine can see a node.
@@ -217,7 +219,7 @@ impl Cluster {
 
     pub(super) fn remove_if_unused(&mut self, name: &Name, now: Time) {
         let node = &self.nodes[name];
-        if node.allocations.is_empty() && node.taken.is_empty() && node.cordon.is_none() {
+        if node.allocations.is_empty() && node.holds == 0 && node.cordon.is_none() {
             self.change(name, now, |node| node.reach = Reach::Lost);
             self.nodes.remove(name);
             self.warm_nodes.forget(name);
@@ -357,10 +359,16 @@ impl Cluster {
             return;
         }
         for (name, amounts) in &old.0 {
-            self.retake(name, now, |node| node.taken.subtract(amounts));
+            self.retake(name, now, |node| {
+                node.taken.subtract(amounts);
+                node.holds -= 1;
+            });
         }
         for (name, amounts) in &new.0 {
-            self.retake(name, now, |node| node.taken.add(amounts));
+            self.retake(name, now, |node| {
+                node.taken.add(amounts);
+                node.holds += 1;
+            });
         }
     }
 

@@ -16,12 +16,13 @@ use crate::{
     invariant::{Checked, same},
 };
 
-/// Some leases, and what they take.
+/// Some leases and holds, and what they take.
 #[derive(Debug, Default)]
 struct Sum {
     leases: BTreeSet<AllocationId>,
     taken: Amounts,
     withheld: Amounts,
+    holds: u32,
 }
 
 impl Scheduler {
@@ -89,14 +90,17 @@ impl Scheduler {
             }
         }
         for held in self.accounts.values().filter_map(|account| account.held.as_ref()) {
-            for (node, amounts) in held.room.0.iter().filter(|(_, amounts)| !amounts.is_empty()) {
-                by_node.entry(node).or_default().taken.add(amounts);
+            for (node, amounts) in &held.room.0 {
+                let sum = by_node.entry(node).or_default();
+                sum.taken.add(amounts);
+                sum.holds += 1;
             }
         }
         let mut draining = BTreeSet::new();
         for (name, node) in &self.cluster.nodes {
             let sum = by_node.remove(name).unwrap_or_default();
             same(format_args!("the leases on {name}"), &node.allocations, &sum.leases)?;
+            same(format_args!("the holds on {name}"), node.holds, sum.holds)?;
             same(format_args!("what is taken on {name}"), &node.taken, &sum.taken)?;
             same(format_args!("what is withheld on {name}"), &node.withheld, &sum.withheld)?;
             if node.cordon.is_some_and(|cordon| cordon.empty_by.is_some()) {
