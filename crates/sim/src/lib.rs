@@ -2,7 +2,8 @@
 //!
 //! The parts, from the bottom up:
 //!
-//! - `random`, `tally`: small random choices, and counts of what a run has reached.
+//! - `random`, `scale`, `tally`: small random choices, the size of a run, and counts of what it has
+//!   reached.
 //! - `engine`, `store`: the fakes, which can be made to fail.
 //! - `rig`: the real controller, connected to the fakes.
 //! - `failure`: a broken promise, with the history that led to it.
@@ -10,13 +11,16 @@
 //! - `chaos`, `services`, `team`: [`simulate`], [`simulate_services`] and [`simulate_team`]. Each
 //!   lets one seed pick a workload, users' actions and faults, while an observer of its own checks
 //!   the promises.
+//! - `order`: [`simulate_order`], in which nothing fails, and a reference judges who starts when.
 //! - [`scenario`]: follows a script instead, and prints the decisions.
 
 mod chaos;
 mod engine;
 mod failure;
+mod order;
 mod random;
 mod rig;
+mod scale;
 pub mod scenario;
 mod services;
 mod store;
@@ -26,6 +30,8 @@ mod workload;
 
 pub use chaos::simulate;
 pub use failure::Failure;
+pub use order::simulate_order;
+pub use scale::Scale;
 pub use services::simulate_services;
 pub use tally::Tally;
 pub use team::simulate_team;

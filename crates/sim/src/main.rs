@@ -7,7 +7,9 @@ use std::{
 };
 
 use clap::Parser;
-use ganger_sim::{Failure, Tally, simulate, simulate_services, simulate_team};
+use ganger_sim::{
+    Failure, Scale, Tally, simulate, simulate_order, simulate_services, simulate_team,
+};
 
 /// Runs seeds until one breaks a promise, and says how often each fault and state was reached.
 #[derive(Parser)]
@@ -18,6 +20,9 @@ struct Arguments {
     first: u64,
     #[arg(default_value = "jobs")]
     subject: Subject,
+    /// Pass over the seeds of other scales.
+    #[arg(long)]
+    only: Option<Scale>,
     /// Print all of a failure's history, not only its end.
     #[arg(long)]
     all: bool,
@@ -26,25 +31,31 @@ struct Arguments {
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Subject {
     Jobs,
+    Order,
     Services,
     Team,
 }
 
 fn main() -> ExitCode {
-    let Arguments { seeds, first, subject, all } = Arguments::parse();
+    let Arguments { seeds, first, subject, only, all } = Arguments::parse();
     let simulate = match subject {
         Subject::Jobs => simulate,
+        Subject::Order => simulate_order,
         Subject::Services => simulate_services,
         Subject::Team => simulate_team,
     };
     let next = AtomicU64::new(first);
     let end = first + seeds;
+    let is_wanted = |seed: &u64| only.is_none_or(|scale| scale == Scale::of(*seed));
     let work = || -> Result<Tally, Failure> {
         let mut tally = Tally::default();
         loop {
             let seed = next.fetch_add(1, Relaxed);
             if seed >= end {
                 return Ok(tally);
+            }
+            if !is_wanted(&seed) {
+                continue;
             }
             // A failure ends the other threads' work too.
             tally.merge(simulate(seed).inspect_err(|_| next.store(end, Relaxed))?);
@@ -65,7 +76,7 @@ fn main() -> ExitCode {
     }
     match failures.into_iter().min_by_key(|failure| failure.seed) {
         None => {
-            println!("{total}{seeds} seeds passed");
+            println!("{total}{} seeds passed", (first..end).filter(is_wanted).count());
             return ExitCode::SUCCESS;
         }
         Some(failure) if all => println!("{}\n{}", failure.history.join("\n"), failure.complaint),

@@ -2,9 +2,10 @@
 
 use std::{env, fs, path::Path};
 
-use ganger_sim::{Tally, scenario, simulate, simulate_services, simulate_team};
+use ganger_sim::{Tally, scenario, simulate, simulate_order, simulate_services, simulate_team};
 
 const QUICK_SEEDS: u64 = 400;
+const A_LARGE_SEED: u64 = 1999;
 
 #[test]
 fn the_promises_hold_under_every_kind_of_fault() {
@@ -22,6 +23,10 @@ fn the_promises_hold_under_every_kind_of_fault() {
         ("fault", "report late, and so reordered"),
         ("fault", "node returned"),
         ("fault", "node stayed dead"),
+        ("fault", "node joined"),
+        ("fault", "node left"),
+        ("fault", "node relabelled"),
+        ("scale", "medium"),
         ("fault", "clock jumped back"),
         ("fault", "starts held up"),
         ("process", "ignored SIGTERM, and was killed"),
@@ -40,6 +45,36 @@ fn the_promises_hold_under_every_kind_of_fault() {
         ("steps with a node", "draining"),
         ("steps with a node", "quarantined"),
         ("job", "suspended"),
+    ] {
+        assert!(tally.get(group, name) > 0, "no seed reached {group}: {name}");
+    }
+}
+
+#[test]
+fn the_promises_hold_with_hundreds_of_nodes_and_jobs() {
+    let tally = simulate(A_LARGE_SEED).unwrap_or_else(|failure| panic!("\n{failure}"));
+    assert!(tally.get("event", "submitted") >= 100, "{tally}");
+}
+
+#[test]
+fn jobs_start_in_the_order_that_the_manual_gives() {
+    let mut tally = Tally::default();
+    for seed in 0..QUICK_SEEDS / 2 {
+        tally.merge(simulate_order(seed).unwrap_or_else(|failure| panic!("\n{failure}")));
+    }
+    for (group, name) in [
+        ("went first by", "guarantee"),
+        ("went first by", "queue's share"),
+        ("went first by", "priority"),
+        ("went first by", "user's share"),
+        ("went first by", "job's share"),
+        ("went first by", "wait"),
+        ("backfilled", "ending in time"),
+        ("backfilled", "in spare room"),
+        ("left waiting", "behind a reservation"),
+        ("node", "joined"),
+        ("node", "left"),
+        ("node", "relabelled"),
     ] {
         assert!(tally.get(group, name) > 0, "no seed reached {group}: {name}");
     }
@@ -80,6 +115,7 @@ fn a_team_keeps_its_ids_epochs_and_exit_steps() {
 fn a_seed_replays_exactly() {
     for seed in 0..20 {
         assert_eq!(simulate(seed), simulate(seed));
+        assert_eq!(simulate_order(seed), simulate_order(seed));
     }
     assert_ne!(simulate(1), simulate(2));
 }

@@ -89,8 +89,11 @@ impl Chaos {
             .queues()
             .iter()
             .any(|queue| queue.jobs + queue.waiting_jobs > 0 || !queue.used.is_empty());
-        let mut stored =
-            self.rig.store.scan(&[0], &[u8::MAX], Order::Ascending, 1000).expect("a sound store");
+        let mut stored = self
+            .rig
+            .store
+            .scan(&[0], &[u8::MAX], Order::Ascending, usize::MAX)
+            .expect("a sound store");
         // The schema, counters, learned durations, cordons, queues and users' usage outlast jobs.
         stored.retain(|(key, _)| !b"#Ibchmq".contains(&key[0]));
         let held = self.rig.engine.held.values();

@@ -12,7 +12,7 @@ use ganger_core::{Report, Time};
 
 use self::observer::Observer;
 use crate::{
-    Failure, Tally,
+    Failure, Scale, Tally,
     engine::Engine,
     failure::{guarded, stamped},
     rig::{EPOCH, Request, Rig},
@@ -28,6 +28,7 @@ struct Rates {
     doubled: u32,
     lost: u32,
     node: u32,
+    churn: u32,
     keeper: u32,
     clock: u32,
     user_action: u32,
@@ -38,6 +39,9 @@ struct Rates {
 /// One seeded run: the rig, the network between its parts, and the observer that judges it.
 struct Chaos {
     rng: Rng,
+    scale: Scale,
+    /// Whether the nodes are an orchestrator's. Only those come and go.
+    is_orchestrated: bool,
     rig: Rig,
     observer: Observer,
     rates: Rates,
@@ -83,6 +87,7 @@ impl Chaos {
             doubled: rate(30),
             lost: rate(20),
             node: rate(30),
+            churn: rate(40),
             keeper: rate(50),
             clock: rate(8),
             user_action: rate(70),
@@ -94,7 +99,13 @@ impl Chaos {
         let engine = Engine::new(EPOCH, move |start| {
             workload::behaviour(&mut processes, misbehaviour, start)
         });
+        let scale = Scale::of(seed);
         Self {
+            scale,
+            is_orchestrated: crate::random::chance(
+                &mut rng,
+                if scale == Scale::Small { 25 } else { 70 },
+            ),
             rng,
             rig: Rig::new(engine),
             observer: Observer::default(),

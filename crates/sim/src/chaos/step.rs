@@ -8,6 +8,7 @@ use ganger_spec::{JobId, Span};
 
 use super::{Chaos, Rates, observer::Observer};
 use crate::{
+    Scale,
     engine::{Excuse, Fact},
     failure::Check,
     random::span,
@@ -26,7 +27,14 @@ enum Answer {
 }
 
 fn is_about_nodes(report: &Report) -> bool {
-    matches!(report, Report::Node(_) | Report::NodeUnreachable(_) | Report::Blind)
+    matches!(
+        report,
+        Report::Node(_) | Report::NodeUnreachable(_) | Report::NodeRemoved(_) | Report::Blind
+    )
+}
+
+fn brief(job: Option<&ganger_api::Job>) -> Option<impl PartialEq> {
+    job.map(|job| (job.run, job.state, &job.why.reason))
 }
 
 impl Chaos {
@@ -54,10 +62,20 @@ impl Chaos {
             if steps > STEPS_AT_ONCE {
                 return Err("the controller spins without time passing".into());
             }
-            self.rig.engine.advance_to(next);
+            self.rig.engine.advance_to(self.batched(next).min(end));
         }
         self.rig.engine.advance_to(end);
         self.drain_engine()
+    }
+
+    /// When the controller turns to an event. A busy one takes many in each step.
+    fn batched(&self, event: Time) -> Time {
+        match self.scale {
+            Scale::Small => event,
+            _ if event <= self.rig.engine.now => event,
+            Scale::Medium => event + Span::millis(50),
+            Scale::Large => event + Span::millis(500),
+        }
     }
 
     fn drain_engine(&mut self) -> Check {
@@ -254,13 +272,11 @@ impl Chaos {
         }
         for id in self.observer.jobs.keys().copied().collect::<Vec<_>>() {
             let job = self.rig.job(id);
-            let brief = |job: Option<&ganger_api::Job>| {
-                job.map(|job| (job.run, job.state, job.why.reason.clone()))
-            };
             if brief(job.as_ref()) != brief(self.observer.jobs[&id].seen.as_ref()) {
                 let state = job.as_ref().map_or("removed", |job| state_name(job.state));
                 self.tally.count("job", state);
-                let why = job.as_ref().and_then(|job| job.why.message.clone()).unwrap_or_default();
+                let why =
+                    job.as_ref().and_then(|job| job.why.message.as_deref()).unwrap_or_default();
                 self.note(|_| Some(format!("job {id} is {state}: {why}")));
             }
             self.observer.check_job(id, job, clock)?;

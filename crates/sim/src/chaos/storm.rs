@@ -5,39 +5,59 @@ use ganger_spec::{JobId, TaskIx};
 
 use super::Chaos;
 use crate::{
+    Scale,
     failure::Check,
     random::{chance, span},
     rig::Request,
     workload,
 };
 
-const MOST_JOBS: u32 = 6;
-
 impl Chaos {
     pub(super) fn storm(&mut self) -> Check {
-        let is_orchestrated = chance(&mut self.rng, 25);
-        for number in 0..self.rng.usize(1..=3) {
-            let mut node = workload::node(&mut self.rng, number);
-            node.shared = is_orchestrated.then(|| workload::sharing(&mut self.rng));
-            self.note(|_| Some(format!("node {}", serde_json::json!(node))));
-            self.rig.engine.add_node(node);
+        self.tally.count("scale", self.scale.name());
+        for _ in 0..self.rng.usize(self.scale.nodes()) {
+            self.add_node();
         }
-        self.observer.queues = workload::queues(&mut self.rng);
+        let factor = self.scale.factor();
+        self.observer.queues = workload::queues(&mut self.rng, factor);
         self.requests.push(Request::Queues(self.observer.queues.clone()));
-        for _ in 0..self.rng.u32(5..30) {
-            if self.submits == 0 || (self.submits < MOST_JOBS && chance(&mut self.rng, 35)) {
-                self.submit();
+        let fewest_rounds = if self.scale == Scale::Small { 5 } else { 20 };
+        for _ in 0..self.rng.u32(fewest_rounds..30) {
+            for _ in 0..factor {
+                let has_room = self.submits < self.scale.most_jobs();
+                if self.submits == 0 || (has_room && chance(&mut self.rng, 35)) {
+                    self.submit();
+                }
             }
-            if chance(&mut self.rng, self.rates.user_action) {
-                self.act_on_a_job();
-            }
-            if chance(&mut self.rng, self.rates.user_action / 3) && self.requests.is_empty() {
-                self.administer();
+            for _ in 0..factor.isqrt() {
+                self.make_request()?;
+                self.trouble_nodes();
             }
             self.trouble_machines();
             let longest = [5, 100, 5000, 5000, 40_000][self.rng.usize(..5)];
             let end = self.rig.engine.now + span(&mut self.rng, longest);
             self.run_until(end)?;
+        }
+        Ok(())
+    }
+
+    fn add_node(&mut self) {
+        let mut node = workload::node(&mut self.rng, self.rig.engine.nodes.len());
+        node.shared = self.is_orchestrated.then(|| workload::sharing(&mut self.rng));
+        self.note(|_| Some(format!("node {}", serde_json::json!(node))));
+        self.rig.engine.add_node(node);
+    }
+
+    /// May have a user or an operator act. The observer needs a step to itself for each such request.
+    fn make_request(&mut self) -> Check {
+        if self.scale != Scale::Small && !self.requests.is_empty() {
+            self.run_until(self.rig.engine.now)?;
+        }
+        if chance(&mut self.rng, self.rates.user_action) {
+            self.act_on_a_job();
+        }
+        if chance(&mut self.rng, self.rates.user_action / 3) && self.requests.is_empty() {
+            self.administer();
         }
         Ok(())
     }
@@ -135,9 +155,8 @@ impl Chaos {
         self.requests.push(request);
     }
 
-    fn trouble_machines(&mut self) {
-        let names: Vec<_> = self.rig.engine.nodes.keys().cloned().collect();
-        let name = &names[self.rng.usize(..names.len())];
+    fn trouble_nodes(&mut self) {
+        let name = &self.rng.choice(self.rig.engine.nodes.keys()).expect("a node").clone();
         let rate = self.rates.node;
         if self.rig.engine.nodes[name].cut_off_since.is_some() {
             if self.strikes(50, "node returned") {
@@ -153,6 +172,20 @@ impl Chaos {
         if self.strikes(rate / 3, "outside use of a GPU began or ended") {
             self.rig.engine.toggle_outside_use(name);
         }
+        let churn = if self.is_orchestrated { self.rates.churn } else { 0 };
+        if self.strikes(churn, "node joined") {
+            self.add_node();
+        }
+        if self.strikes(churn, "node relabelled") {
+            self.observer.relabelled.insert(name.clone());
+            self.rig.engine.set_label(name, workload::ZONE, self.rng.u8(..2).to_string());
+        } else if self.strikes(churn, "node left") {
+            self.observer.a_node_fell_silent = true;
+            self.rig.engine.remove_node(name);
+        }
+    }
+
+    fn trouble_machines(&mut self) {
         if self.strikes(self.rates.disk, "disk hung") {
             self.rig.engine.hang_disk();
         } else if self.strikes(self.rates.disk / 4, "disk failed") {

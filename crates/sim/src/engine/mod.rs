@@ -390,10 +390,12 @@ impl Engine {
 
     fn pass_time(&mut self, time: Time) {
         self.now = self.now.max(time);
-        let is_silent = |held: &Held| {
-            let since = self.nodes[&held.start.node].cut_off_since;
-            since.is_some_and(|since| self.now.since(since) >= NODE_LOST_AFTER)
+        let has_fallen_silent = |node: &Node| {
+            node.cut_off_since.is_some_and(|since| self.now.since(since) >= NODE_LOST_AFTER)
         };
+        let silent = self.nodes.values().filter(|node| has_fallen_silent(node));
+        let silent: BTreeSet<_> = silent.map(|node| &node.info.name).collect();
+        let is_silent = |held: &Held| silent.contains(&held.start.node);
         for id in self.select(is_silent) {
             self.excuse(id, Excuse::NodeSilent);
         }

@@ -49,10 +49,7 @@ impl Engine {
             Some(first) if info.busy_gpus.is_empty() => vec![first.clone()],
             _ => Vec::new(),
         };
-        let report = Report::Node(info.clone());
-        if self.is_reachable(name) {
-            self.reports.push(report);
-        }
+        self.report_node(name);
     }
 
     /// Puts a node out of reach. Its processes go on.
@@ -76,6 +73,25 @@ impl Engine {
                     stopped: false,
                 });
             }
+        }
+    }
+
+    /// Takes a node out of the cluster, with its processes. Reconnecting it adds a new node under
+    /// the old name.
+    pub fn remove_node(&mut self, name: &Name) {
+        self.cut_power(name);
+        self.reports.push(Report::NodeRemoved(name.clone()));
+    }
+
+    pub fn set_label(&mut self, name: &Name, label: &str, value: String) {
+        let info = &mut self.nodes.get_mut(name).expect("a known node").info;
+        info.labels.insert(label.to_owned(), value);
+        self.report_node(name);
+    }
+
+    fn report_node(&mut self, name: &Name) {
+        if self.is_reachable(name) {
+            self.reports.push(Report::Node(self.nodes[name].info.clone()));
         }
     }
 

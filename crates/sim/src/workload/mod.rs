@@ -17,7 +17,7 @@ use crate::{
 /// The name of the tasks whose replicas are short enough to be started ahead.
 const QUICK: &str = "quick";
 
-const ZONE: &str = "zone";
+pub const ZONE: &str = "zone";
 const TAINT: &str = "special";
 
 fn licence() -> Name {
@@ -46,25 +46,26 @@ pub fn sharing(rng: &mut Rng) -> SharedNode {
     }
 }
 
-/// The default queue, and two more that may have a parent.
-pub fn queues(rng: &mut Rng) -> Vec<QueueSpec> {
+/// The default queue, and two more that may have a parent. Their limits grow with `factor`.
+pub fn queues(rng: &mut Rng, factor: u32) -> Vec<QueueSpec> {
     let parent = maybe(rng, 30, |_| Name::resembling("team"));
     let names = [QueueSpec::default_name(), Name::resembling("a"), Name::resembling("b")];
     let mut queues: Vec<_> = names.into_iter().chain(parent.clone()).map(QueueSpec::new).collect();
+    let cpus = |count: u64| Milli::whole(count * u64::from(factor));
     let preemption = [0, 70, 100][rng.usize(..3)];
     for (position, queue) in queues.iter_mut().enumerate() {
         queue.weight = rng.u16(..4).try_into().ok();
-        queue.ceiling.cpu = maybe(rng, 20, |rng| Milli::whole(rng.u64(2..=4)));
-        queue.ceiling_per_user.cpu = maybe(rng, 15, |rng| Milli::whole(rng.u64(2..=3)));
+        queue.ceiling.cpu = maybe(rng, 20, |rng| cpus(rng.u64(2..=4)));
+        queue.ceiling_per_user.cpu = maybe(rng, 15, |rng| cpus(rng.u64(2..=3)));
         queue.order = if rng.bool() { Order::Arrival } else { Order::ShortFirst };
         queue.preemption = chance(rng, preemption);
         queue.min_run = Some(maybe(rng, 50, |rng| span(rng, 3000)).unwrap_or_default());
         queue.allow_opt_out = true;
-        queue.max_waiting = maybe(rng, 10, |rng| rng.u32(1..4));
+        queue.max_waiting = maybe(rng, 10, |rng| rng.u32(1..4) * factor);
         queue.per_gpu.cpu = maybe(rng, 20, |_| Milli::whole(2));
         if matches!(position, 1 | 2) {
             queue.parent = parent.clone();
-            queue.guarantee.cpu = maybe(rng, 40, |rng| Milli::whole(rng.u64(1..=2)));
+            queue.guarantee.cpu = maybe(rng, 40, |rng| cpus(rng.u64(1..=2)));
         }
     }
     queues

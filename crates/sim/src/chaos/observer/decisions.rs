@@ -5,14 +5,17 @@ use ganger_controller::Committed;
 use ganger_core::{AttemptId, Change, Effect, EventKind, Start};
 use ganger_spec::{JobId, Name, QueueSpec, TaskSpec};
 
-use super::{Check, Observer, require, starts::spec};
+use super::{
+    Check, Observer, require,
+    starts::{is_selected, spec},
+};
 use crate::{
     engine::{Engine, Phase},
     rig::{Label, owner_of},
 };
 
-/// Far more evictions than the few jobs of one run can have cause for.
-const MOST_EVICTIONS: u32 = 150;
+/// Far more evictions than a run can have cause for, for each of its jobs.
+const MOST_EVICTIONS: usize = 25;
 
 fn are_in_one_gang(one: &Start, other: &Start) -> bool {
     let name = |start| spec(start).gang.as_ref().and_then(|gang| gang.name.as_ref());
@@ -58,7 +61,10 @@ impl Observer {
             let Change::Event(event) = change else { continue };
             let EventKind::Preempted { by, .. } = event.what else { continue };
             self.evictions += 1;
-            require!(self.evictions <= MOST_EVICTIONS, "evictions go round in a loop");
+            require!(
+                self.evictions <= MOST_EVICTIONS * self.jobs.len().max(6),
+                "evictions go round in a loop"
+            );
             let [victim, claimant] = [event.job, by].map(|id| &self.jobs[&id]);
             if victim.was_moved || claimant.was_moved {
                 continue;
@@ -106,6 +112,10 @@ impl Observer {
             return Ok(());
         }
         require!(!self.cordoned.contains(&start.node), "{label} was put on a cordoned node");
+        require!(
+            is_ahead || is_selected(&engine.nodes[&start.node].info, spec(start)),
+            "{label} was placed by labels that its node no longer has"
+        );
         let is_bound = |start: &Start| {
             !spec(start).finally && self.jobs.get(&start.job).is_none_or(|job| !job.was_moved)
         };
@@ -114,6 +124,9 @@ impl Observer {
         }
         for queue in self.lineage(&start.plan.spec().queue()) {
             require!(!self.paused.contains(&queue.name), "{label} was started in a paused queue");
+            if queue.ceiling.cpu.is_none() && queue.ceiling_per_user.cpu.is_none() {
+                continue;
+            }
             let alive = self.lives.values().filter(|life| life.is_alive() && life.excuse.is_none());
             let allocations = alive
                 .map(|life| &life.start)

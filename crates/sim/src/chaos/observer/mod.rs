@@ -27,8 +27,12 @@ use crate::{
 #[derive(Default)]
 pub struct Observer {
     lives: BTreeMap<AttemptId, Life>,
+    /// The keys of `lives`, by job.
+    attempts: BTreeSet<(JobId, AttemptId)>,
     pub jobs: BTreeMap<JobId, Known>,
     pub a_node_fell_silent: bool,
+    /// Nodes whose labels may have changed since a start there was decided.
+    pub relabelled: BTreeSet<Name>,
     pub queues: Vec<QueueSpec>,
     /// The queues that are paused, from an acknowledgement until the opposite is sent. The same
     /// goes for `cordoned`.
@@ -36,7 +40,7 @@ pub struct Observer {
     cordoned: BTreeSet<Name>,
     /// A commit has been stored whose orders did not all reach the engine.
     pub has_lost_orders: bool,
-    evictions: u32,
+    evictions: usize,
     timeouts: timeouts::Timeouts,
 }
 
@@ -89,7 +93,8 @@ impl Life {
 
 impl Observer {
     fn lives_of(&self, job: JobId) -> impl DoubleEndedIterator<Item = &Life> + Clone {
-        self.lives.values().filter(move |life| life.start.job == job)
+        let attempts = self.attempts.range((job, AttemptId(0))..=(job, AttemptId(u64::MAX)));
+        attempts.map(|(_, attempt)| &self.lives[attempt])
     }
 
     fn lives_of_task(
@@ -109,6 +114,7 @@ impl Observer {
                 if excuse.is_none() {
                     self.check_start(&start, run)?;
                 }
+                self.attempts.insert((start.job, start.attempt));
                 let earlier = self.lives.insert(
                     start.attempt,
                     Life { start, run, ready: false, end: None, excuse, is_unsynced: false },

@@ -18,6 +18,10 @@ pub(super) fn used_outside(node: &NodeInfo) -> u64 {
     node.shared.as_ref().and_then(|shared| shared.used.cpu).unwrap_or_default().0
 }
 
+pub(super) fn is_selected(node: &NodeInfo, task: &TaskSpec) -> bool {
+    task.placement.selector.iter().all(|(label, value)| node.labels.get(label) == Some(value))
+}
+
 pub(super) fn is_tainted_for(node: &NodeInfo, task: &TaskSpec) -> bool {
     node.shared.as_ref().is_some_and(|shared| !shared.taints.is_empty())
         && task.placement.tolerate.is_empty()
@@ -49,9 +53,8 @@ impl Observer {
                 "{label} overbooks {name}"
             );
         }
-        let placement = &spec(start).placement;
         require!(
-            placement.selector.iter().all(|(label, value)| node.labels.get(label) == Some(value)),
+            is_selected(node, spec(start)) || self.relabelled.contains(&node.name),
             "{label} ignores its selector"
         );
         require!(!is_tainted_for(node, spec(start)), "{label} ignores a taint");

@@ -16,8 +16,7 @@ impl Observer {
         for (id, job) in &self.jobs {
             let Some(seen) = &job.seen else { continue };
             let shares_key = |other: &Known| {
-                job.spec.supersede.is_some()
-                    && job.spec.supersede == other.spec.supersede
+                job.spec.supersede == other.spec.supersede
                     && owner_of(&job.spec) == owner_of(&other.spec)
             };
             let newer = self.jobs.range(JobId(id.0 + 1)..).filter(|(_, other)| shares_key(other));
@@ -25,15 +24,18 @@ impl Observer {
             if is_superseded(job) {
                 let message = seen.why.message.as_deref().unwrap_or_default();
                 let is_named = newer.any(|newer| message.contains(&format!("job {newer} (")));
-                require!(is_named, "job {id} was superseded by no newer job with its key");
-            } else if seen.run == 1 && seen.verdict.is_none() {
+                require!(
+                    job.spec.supersede.is_some() && is_named,
+                    "job {id} was superseded by no newer job with its key"
+                );
+            } else if job.spec.supersede.is_some() && seen.run == 1 && seen.verdict.is_none() {
                 require!(
                     newer.next().is_none(),
                     "job {id} goes on beside a job that supersedes it"
                 );
             }
-            let is_lost = snapshot_of(&job.spec)
-                .is_some_and(|snapshot| committed.unused_snapshots.contains(&snapshot));
+            let mut deleted = committed.unused_snapshots.iter();
+            let is_lost = deleted.any(|snapshot| snapshot_of(&job.spec).as_ref() == Some(snapshot));
             require!(!is_lost, "the snapshot of job {id} was deleted");
         }
         Ok(())

@@ -8,7 +8,7 @@ use super::{
     Check, Observer,
     policies::may_do,
     require,
-    starts::{is_tainted_for, used_outside},
+    starts::{is_selected, is_tainted_for, used_outside},
 };
 use crate::engine::Engine;
 
@@ -92,10 +92,9 @@ fn fits_whole(job: &JobSpec, node: &NodeInfo) -> bool {
     };
     let mut named = job.tasks.values().flat_map(|task| task.resources.named.keys());
     job.tasks.values().all(|task| {
-        let placement = &task.placement;
-        placement.selector.iter().all(|(label, value)| node.labels.get(label) == Some(value))
+        is_selected(node, task)
             && !is_tainted_for(node, task)
-            && (!placement.one_per_node || task.replica_count() == 1)
+            && (!task.placement.one_per_node || task.replica_count() == 1)
     }) && need(&|task| Some(task.resources.cpu?.0)) <= node.cpu.0
         && need(&|task| Some(task.resources.memory?.0)) <= node.memory.0
         && need(&|task| Some(task.resources.gpu?.0.div_ceil(1000))) <= node.gpus.len() as u64
