@@ -31,6 +31,7 @@ impl Chaos {
         }
         self.run_for(BOUND)?;
         self.reopen()?;
+        self.look()?;
         let waiting = self.live_jobs();
         for job in &waiting {
             self.observer.check_waiting(job, &self.rig.engine)?;

@@ -1,6 +1,6 @@
 //! Time passing, and the controller's steps: inputs, commit, effects, with a fault at any point.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use ganger_controller::{Committed, load};
 use ganger_core::{Change, Effect, EventKind, Report, Time};
@@ -12,12 +12,9 @@ use crate::{
     engine::{Excuse, Fact},
     failure::Check,
     random::span,
-    rig::{Label, Request, state_name},
+    rig::{Label, Request, STEPS_AT_ONCE, state_name},
     store::CommitFault,
 };
-
-/// More steps than this without time passing are a livelock.
-const STEPS_AT_ONCE: u32 = 2000;
 
 /// What the controller says to a request. It counts only once the step is committed.
 enum Answer {
@@ -150,9 +147,11 @@ impl Chaos {
             self.in_transit.retain(|_, report| !is_about_nodes(report));
             self.look()?;
         }
+        let mut reports = Vec::new();
         while let Some(entry) = self.in_transit.first_entry().filter(|entry| entry.key().0 <= now) {
             let report = entry.remove();
-            self.rig.controller().report(clock, report);
+            self.rig.controller().report(clock, report.clone());
+            reports.push(report);
         }
         let last_stored = self.rig.controller().core().counters().attempt;
         let requests = std::mem::take(&mut self.requests);
@@ -166,13 +165,19 @@ impl Chaos {
             return self.look_at_store();
         };
         self.count(&committed);
-        self.look()?;
+        self.look_after(&committed)?;
         self.check_memory()?;
         for (request, answer) in requests.iter().zip(answers) {
             self.acknowledge(request, answer)?;
         }
 
         self.observer.check_orders(&committed, last_stored, &self.rig.engine)?;
+        self.observer.reactions.check(
+            &reports,
+            &committed.effects,
+            last_stored,
+            &self.rig.engine,
+        )?;
         self.observer.check_succession(&committed)?;
         self.observer.check_timeouts(&committed)?;
         for _ in &committed.unused_snapshots {
@@ -264,13 +269,32 @@ impl Chaos {
 
     /// Asks about every job, as a client might at any moment.
     pub(super) fn look(&mut self) -> Check {
+        self.look_at(|_| true)
+    }
+
+    /// Like `look`, but passes over finished jobs that the commit left alone, which are slow to read.
+    fn look_after(&mut self, committed: &Committed) -> Check {
+        let mut changed = BTreeSet::from_iter(committed.removed.iter().copied());
+        for change in &committed.changes {
+            if let Change::Job(record) = change {
+                changed.insert(record.id);
+            }
+        }
+        self.look_at(|seen| !seen.state.is_final() || changed.contains(&seen.id))
+    }
+
+    /// Asks about the new jobs, and about those that `may_differ` from how they were last seen.
+    fn look_at(&mut self, may_differ: impl Fn(&ganger_api::Job) -> bool) -> Check {
         let clock = self.rig.engine.clock();
+        let seen = self.observer.jobs.values().filter_map(|job| job.seen.as_ref());
+        let mut ids: Vec<_> = seen.filter(|job| may_differ(job)).map(|job| job.id).collect();
         let next = JobId(self.observer.jobs.keys().last().map_or(1, |last| last.0 + 1));
         for id in (next.0..).map(JobId) {
             let Ok(plan) = load::plan(&self.rig.store, id) else { break };
             self.observer.learn_of(id, Arc::new(plan.spec().clone()));
+            ids.push(id);
         }
-        for id in self.observer.jobs.keys().copied().collect::<Vec<_>>() {
+        for id in ids {
             let job = self.rig.job(id);
             if brief(job.as_ref()) != brief(self.observer.jobs[&id].seen.as_ref()) {
                 let state = job.as_ref().map_or("removed", |job| state_name(job.state));

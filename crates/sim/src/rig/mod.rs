@@ -19,6 +19,9 @@ use crate::{
 /// When every run begins, which is far enough from zero for the clock to jump back.
 pub const EPOCH: Time = Time(1_000_000 * 1_000_000);
 
+/// More steps than this without time passing are a livelock.
+pub const STEPS_AT_ONCE: u32 = 2000;
+
 /// What a client can ask of the controller.
 #[derive(Debug, Clone)]
 pub enum Request {

@@ -9,12 +9,12 @@ mod parents;
 use std::{collections::BTreeMap, error::Error};
 
 use ganger_controller::{find_part, load};
-use ganger_core::{AttemptId, Command, Exit, NodeCommand, NodeInfo};
+use ganger_core::{AttemptId, Command, Exit, NodeCommand, NodeInfo, Report};
 use ganger_spec::{JobId, Name, Span};
 
 use crate::{
     engine::{Behaviour, Engine, Refusal, plain_node},
-    rig::{EPOCH, Label, Request, Rig, state_name},
+    rig::{EPOCH, Label, Request, Rig, STEPS_AT_ONCE, state_name},
 };
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
@@ -100,9 +100,10 @@ impl Player {
             }
             ("queue", _) => self.request(Request::Queues(vec![serde_json::from_str(rest)?])),
             ("cut", [name]) => self.rig.engine.cut_off(&name.parse()?),
-            ("blind", []) => self.rig.engine.reports.push(ganger_core::Report::Blind),
+            ("blind", []) => self.rig.engine.reports.push(Report::Blind),
             ("see", []) => self.rig.engine.apply(ganger_core::Effect::Resync),
             ("unplug", [name]) => self.rig.engine.cut_power(&name.parse()?),
+            ("remove", [name]) => self.rig.engine.remove_node(&name.parse()?),
             ("reconnect", [name]) => self.rig.engine.reconnect(&name.parse()?),
             ("ready", [attempt]) => self.rig.engine.become_ready(self.attempt(attempt)?),
             ("wedge", [attempt]) => self.rig.engine.make_unkillable(self.attempt(attempt)?),
@@ -135,6 +136,9 @@ impl Player {
                 self.rig.engine.reports.clear();
             }
             ("hold", []) => self.is_holding = true,
+            ("drop", ["withdrawals"]) => {
+                self.rig.engine.reports.retain(|report| !matches!(report, Report::Withdrawn(_)));
+            }
             ("settle", []) => self.is_holding = false,
             ("tasks", [job]) => self.show_tasks(job.parse()?)?,
             ("submit", _) => {
@@ -199,7 +203,10 @@ impl Player {
     }
 
     fn settle(&mut self) -> Outcome {
-        while !self.is_down {
+        if self.is_down {
+            return Ok(());
+        }
+        for _ in 0..STEPS_AT_ONCE {
             let reports = if self.is_holding {
                 Vec::new()
             } else {
@@ -223,11 +230,10 @@ impl Player {
             self.rig.engine.advance_to(self.rig.engine.now);
             if is_settled {
                 self.show_jobs();
-                self.show_parents()?;
-                break;
+                return self.show_parents();
             }
         }
-        Ok(())
+        Err("the controller spins without time passing".into())
     }
 
     /// Shows the jobs that have changed. It gives states and reason codes, never messages, so that

@@ -4,6 +4,7 @@
 mod answers;
 mod decisions;
 mod policies;
+mod reactions;
 mod starts;
 mod succession;
 mod timeouts;
@@ -41,6 +42,7 @@ pub struct Observer {
     /// A commit has been stored whose orders did not all reach the engine.
     pub has_lost_orders: bool,
     evictions: usize,
+    pub reactions: reactions::Reactions,
     timeouts: timeouts::Timeouts,
 }
 
