@@ -183,6 +183,15 @@ impl Model {
         Some(attempt.started + self.jobs[&attempt.job].timeout?)
     }
 
+    /// The least that the core may assume a replica of the job to take: its timeout, or twice its
+    /// learned duration, which is no less than its shortest attempt so far.
+    pub fn least_assumed(&self, job: JobId) -> Option<Span> {
+        let past = self.past.iter().filter(|past| past.job == job);
+        past.map(|past| past.ended.since(past.started).times(2))
+            .chain(self.jobs[&job].timeout)
+            .min()
+    }
+
     /// The queue, then its parent, and so on up.
     pub fn lineage(&self, queue: QueueIx) -> impl Iterator<Item = QueueIx> {
         std::iter::successors(Some(queue), |queue| self.queues[*queue].parent)

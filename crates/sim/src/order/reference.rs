@@ -101,7 +101,7 @@ impl Reference {
                     "job {id} does not fit n{node}"
                 );
                 if let Some(reservation) = reservation.as_mut().filter(|kept| kept.node == *node) {
-                    self.tally.count("backfilled", reservation.admit(id, job, self.model.now)?);
+                    self.tally.count("backfilled", reservation.admit(id, &self.model)?);
                 }
                 self.model.start(*attempt, id, *node);
             }
@@ -203,8 +203,10 @@ impl Reference {
 
 impl Reservation {
     /// Lets one replica of a later job onto the node, and says on what ground.
-    fn admit(&mut self, id: JobId, job: &Job, now: Time) -> Check<&'static str> {
-        if job.timeout.zip(self.start).is_some_and(|(timeout, start)| now + timeout <= start) {
+    fn admit(&mut self, id: JobId, model: &Model) -> Check<&'static str> {
+        let job = &model.jobs[&id];
+        let length = model.least_assumed(id);
+        if length.zip(self.start).is_some_and(|(length, start)| model.now + length <= start) {
             return Ok("ending in time");
         }
         require!(
