@@ -118,9 +118,14 @@ impl Rig {
         job.map(Some)
     }
 
+    /// Takes a step and commits it. Panics if the core's indexes then disagree with its records.
     pub fn commit(&mut self) -> Result<Committed, StoreError> {
         let now = self.engine.clock();
-        self.controller().commit(now, |_| false)
+        let committed = self.controller().commit(now, |_| false)?;
+        if let Err(difference) = self.controller().core().check_invariants() {
+            panic!("{difference}");
+        }
+        Ok(committed)
     }
 
     /// Commits, with this fault if there is one. A commit with nothing to write does not meet the
