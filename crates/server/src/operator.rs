@@ -86,10 +86,12 @@ impl Scheduler for InProcess {
                 if record.owner != account || record.run.ended.is_some() {
                     return None;
                 }
+                // Only the operator's jobs have both a key and an owner in the cluster.
+                let key = record.key.clone()?;
                 let cluster = job.plan().spec().kubernetes.as_ref()?;
                 Some(LiveJob {
                     id: record.id,
-                    key: record.key.clone()?,
+                    key,
                     namespace: cluster.namespace.clone()?,
                     owner: cluster.owner.clone()?,
                 })

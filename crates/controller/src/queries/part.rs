@@ -10,12 +10,13 @@ pub fn find_part(
     name: Option<&Name>,
     index: Option<u32>,
 ) -> Result<Option<Part>, Error> {
-    let spec = plan.spec();
     let name = match (name, index) {
         (Some(name), _) => name,
         (None, None) => return Ok(None),
         (None, Some(_)) => return Err(Error::invalid("an index needs a task")),
     };
+    // Reading the spec unpacks a waiting job, so a request that names no task must not.
+    let spec = plan.spec();
     let task = plan.find_task(name).ok_or_else(|| {
         let meant = closest(name.as_str(), spec.tasks.keys().map(Name::as_str));
         let hint = meant.map(|meant| format!("; did you mean `{meant}`?")).unwrap_or_default();

@@ -32,6 +32,7 @@ fn a_waiting_job_stays_packed_through_passes_questions_and_a_restart() {
         let view = JobView::live(core.job(waiting).unwrap(), core, NOW);
         assert!(view.why().place_in_line.is_some());
         assert_eq!(view.detail(None, 10).tasks[1].after[0].as_str(), "first");
+        assert!(crate::find_part(view.job.plan(), None, None).unwrap().is_none());
         assert!(is_packed(&rig, waiting), "{when}");
         rig.restart();
     }

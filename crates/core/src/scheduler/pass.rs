@@ -1,6 +1,7 @@
 //! One scheduling pass.
 
 use std::{
+    cell::Cell,
     collections::{BTreeMap, BTreeSet},
     ops::Bound,
     sync::Arc,
@@ -29,6 +30,10 @@ pub(super) const BACKFILL_DEPTH: usize = 100;
 pub(super) const WAITERS_HELPED: usize = 8;
 /// A user with no more classes than this has none of them pruned.
 const HEADS_READ: usize = 16;
+/// Pruning starts afresh after each decision. Where it cannot rule out whole stretches, as when
+/// neighbours lack different resources, that costs more than looking at every head once. So a
+/// pass gives it up for a user after this many tests for each of their classes.
+const PRUNING_TESTS_PER_CLASS: usize = 4;
 
 /// What the scheduler wants done.
 #[derive(Debug)]
@@ -164,6 +169,11 @@ impl Pass {
     #[cfg(test)]
     pub fn turns_taken(&self) -> usize {
         self.turns_taken
+    }
+
+    #[cfg(test)]
+    pub fn pruning_tests(&self) -> usize {
+        self.candidates.values().map(|candidates| candidates.turns.pruning_tests()).sum()
     }
 
     fn hand_mut(&mut self, queue: &Name, user: &Name) -> &mut Hand {
@@ -302,17 +312,24 @@ impl Scheduler {
     fn read_heads(&self, progress: &Progress, queue: &Name, hand: &mut Hand) {
         let user = hand.user.clone();
         let after = if let Unread::After(last) = hand.unread { Some(last) } else { None };
-        // The first heads are read before the pass knows anything that would rule them out.
-        let may_matter = |heads: &Bounds| self.may_matter(progress, queue, &user, heads);
-        let filter = after.map(|_| &may_matter as &dyn Fn(&Bounds) -> bool);
-        let mut count = 0;
         let wait_queue = &self.queues.0[queue].wait_queue;
+        let tests = Cell::new(hand.pruning_tests);
+        let may_matter = |heads: &Bounds| {
+            tests.set(tests.get() + 1);
+            self.may_matter(progress, queue, &user, heads)
+        };
+        // The first heads are read before the pass knows anything that would rule them out.
+        let prunes = after.is_some()
+            && tests.get() < PRUNING_TESTS_PER_CLASS * wait_queue.class_count(&user);
+        let filter = prunes.then_some(&may_matter as &dyn Fn(&Bounds) -> bool);
+        let mut count = 0;
         let is_at_end = wait_queue.heads(&user, after.as_ref(), filter, |ticket, request| {
             hand.add(ticket, Arc::clone(request));
             hand.unread = Unread::After(ticket);
             count += 1;
             count < progress.heads_read
         });
+        hand.pruning_tests = tests.get();
         if is_at_end {
             hand.unread = Unread::None;
         }

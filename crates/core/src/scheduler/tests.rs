@@ -49,6 +49,7 @@ struct Rig {
     last_lease: u64,
     prunes_nothing: bool,
     turns_taken: usize,
+    pruning_tests: usize,
 }
 
 impl Rig {
@@ -141,6 +142,7 @@ impl Rig {
             });
         }
         self.turns_taken += pass.turns_taken();
+        self.pruning_tests += pass.pruning_tests();
         self.scheduler.end_pass(pass, PassEnd::Complete);
         self.scheduler.check_invariants().unwrap();
         said
@@ -273,6 +275,32 @@ fn the_one_size_that_fits_is_found_among_many_without_a_look_at_each() {
     let decision = rig.scheduler.next_decision(&mut pass);
     assert!(matches!(decision, Some(Decision::Place { ticket, .. }) if ticket.job == JobId(2002)));
     assert!(pass.turns_taken() < 50, "{} turns", pass.turns_taken());
+}
+
+#[test]
+fn many_starts_behind_heads_that_lack_different_things_do_not_each_search_them_all() {
+    let mut rig = Rig::with_nodes(&[1000]);
+    rig.submit(Array { limit: Some(Span::secs(3600)), ..sized(500, 1 << 29) });
+    rig.pass();
+    for extra in 1..=1000 {
+        rig.submit(sized(600, extra));
+        rig.submit(sized(1, (1 << 29) + extra));
+    }
+    assert!(rig.pass().is_empty());
+    rig.submit(Array {
+        user: "bob",
+        priority: -1,
+        replicas: 200,
+        limit: Some(Span::secs(1)),
+        ..sized(1, 1)
+    });
+    rig.scheduler.reconsider();
+
+    rig.pruning_tests = 0;
+    rig.turns_taken = 0;
+    assert_eq!(rig.pass().len(), 200);
+    let work = rig.pruning_tests + rig.turns_taken;
+    assert!(work < 10 * 2000, "{work} tests and turns");
 }
 
 #[test]

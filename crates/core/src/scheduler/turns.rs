@@ -33,6 +33,8 @@ pub(super) struct Turns {
 pub(super) struct Hand {
     pub user: Name,
     pub unread: Unread,
+    /// How many stretches of the user's heads the pass has tested, in order to prune them.
+    pub pruning_tests: usize,
     waiters: VecDeque<(Ticket, Arc<Request>)>,
     /// The furthest that the pass has come among them.
     passed: Option<Ticket>,
@@ -83,6 +85,7 @@ impl Turns {
             self.hands.push(Hand {
                 user: user.clone(),
                 unread: Unread::None,
+                pruning_tests: 0,
                 waiters: VecDeque::new(),
                 passed: None,
                 standing: Standing::Idle,
@@ -105,6 +108,11 @@ impl Turns {
                 self.ranked.insert(place, at);
             }
         }
+    }
+
+    #[cfg(test)]
+    pub fn pruning_tests(&self) -> usize {
+        self.hands.iter().map(|hand| hand.pruning_tests).sum()
     }
 
     pub fn first(&self) -> Option<&(Ticket, Arc<Request>)> {

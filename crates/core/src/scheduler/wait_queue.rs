@@ -177,6 +177,10 @@ impl WaitQueue {
         self.users.keys()
     }
 
+    pub fn class_count(&self, user: &Name) -> usize {
+        self.users.get(user).map_or(0, |classes| classes.by_request.len())
+    }
+
     /// Offers `take` the heads of the user's classes after `after`, until it returns false. Those
     /// that `may_matter` turns down are left out. Returns whether it came to the end.
     pub fn heads(
