@@ -6,11 +6,13 @@ use ganger_sim::{Tally, scenario, simulate, simulate_order, simulate_services, s
 
 const QUICK_SEEDS: u64 = 400;
 const A_LARGE_SEED: u64 = 1999;
+/// In this seed a node is removed just before a hold takes its room there back.
+const A_RARE_SEED: u64 = 5048;
 
 #[test]
 fn the_promises_hold_under_every_kind_of_fault() {
     let mut tally = Tally::default();
-    for seed in 0..QUICK_SEEDS {
+    for seed in (0..QUICK_SEEDS).chain([A_RARE_SEED]) {
         tally.merge(simulate(seed).unwrap_or_else(|failure| panic!("\n{failure}")));
     }
     for (group, name) in [

@@ -176,6 +176,11 @@ impl Core {
         }
         self.schedule();
         self.finish_drains();
+        // A hold takes its room back only after its attempts have gone, and by then their node may
+        // have been removed. Without a timer, the hold would wait for that node for ever.
+        for node in self.scheduler.take_unheard_of_nodes() {
+            self.time_node(&node);
+        }
         self.save();
         self.pack_new_plans();
         std::mem::take(&mut self.output)

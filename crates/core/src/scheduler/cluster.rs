@@ -35,6 +35,8 @@ pub(crate) struct Cluster {
     /// The greatest change to `capacity` since jobs were last fitted to it.
     pub(super) resize: Option<Resize>,
     has_shared_nodes: bool,
+    /// The nodes that are known only because room was taken on them, and have no timer yet.
+    pub(super) unheard_of: Vec<Name>,
     pub(super) draining: BTreeSet<Name>,
     pub(super) warm_nodes: super::warm_nodes::WarmNodes,
 }
@@ -167,7 +169,10 @@ impl Cluster {
 
     /// A cheaper `change`, for when only what is taken changes.
     fn retake(&mut self, name: &Name, now: Time, change: impl FnOnce(&mut Node)) {
-        let Some(node) = self.nodes.get_mut(name) else { return self.change(name, now, change) };
+        let Some(node) = self.nodes.get_mut(name) else {
+            self.unheard_of.push(name.clone());
+            return self.change(name, now, change);
+        };
         change(node);
         self.has_gained |=
             self.free.set(name, node.takes_work().then(|| node.left_after(&node.taken)));

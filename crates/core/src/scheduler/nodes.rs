@@ -181,6 +181,12 @@ impl Scheduler {
         self.cluster.remove_if_unused(name, now);
     }
 
+    /// The nodes on which room was taken, since the last call, though the engine had not reported
+    /// them or had removed them. Each counts as unreachable, and so has a deadline.
+    pub fn take_unheard_of_nodes(&mut self) -> Vec<Name> {
+        std::mem::take(&mut self.cluster.unheard_of)
+    }
+
     /// Takes note that the engine sees nothing. Returns the nodes that this affects.
     pub fn go_blind(&mut self, now: Time) -> Vec<Name> {
         self.cluster.go_blind(now)
