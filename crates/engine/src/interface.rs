@@ -12,22 +12,15 @@ use crate::{AttemptId, Context, Effect, Needs, Plan, Report, RunAs, Submission};
 /// Takes an engine's reports. It is called from the engine's own thread, and never blocks.
 pub type Reporter = Box<dyn Fn(Vec<Report>) + Send>;
 
-/// Where an engine's tasks run.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum TaskLocation {
-    /// Tasks share the server's files, accounts, sockets and ports. No other controller could take
-    /// them over, and the engine never waits for a network.
-    ThisMachine,
-    /// Tasks share nothing with the server, and the engine may be slow or cut off.
-    Cluster,
-}
-
 /// An engine as it is configured. It lasts as long as the server's process, and holds no attempt:
 /// each term as leader [starts](Self::start) a [`RunningEngine`] for that.
 pub trait Engine: Send + Sync {
     fn kind(&self) -> EngineKind;
 
-    fn task_location(&self) -> TaskLocation;
+    /// Whether tasks share the server's files, accounts, sockets and ports. If so, no other
+    /// controller could take them over, and the engine never waits for a network. If not, the
+    /// engine may be slow or cut off.
+    fn runs_tasks_here(&self) -> bool;
 
     /// Removes from a submitter's environment whatever tasks must not inherit.
     fn filter_environment(&self, captured: &mut Env);
@@ -62,10 +55,6 @@ pub trait Engine: Send + Sync {
     /// How much an account keeps on the server's disks. It may block for long.
     fn disk_used_by(&self, _owner: &RunAs, _run_dir: &Path, _log_dir: &Path) -> io::Result<Bytes> {
         Ok(Bytes(0))
-    }
-
-    fn runs_tasks_here(&self) -> bool {
-        self.task_location() == TaskLocation::ThisMachine
     }
 }
 

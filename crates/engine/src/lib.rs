@@ -33,6 +33,6 @@ pub use ganger_core::{
 pub use self::{
     clock::Clock,
     context::{Context, MayAct, Quotas},
-    interface::{Connecting, Connection, Engine, Reporter, Restoring, RunningEngine, TaskLocation},
+    interface::{Connecting, Connection, Engine, Reporter, Restoring, RunningEngine},
     needs::Needs,
 };

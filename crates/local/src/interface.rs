@@ -6,7 +6,6 @@ use ganger_api::{EngineKind, Error};
 use ganger_archive::ArchiveStore;
 use ganger_engine::{
     Connecting, Context, Engine, Needs, Plan, Reporter, RunAs, RunningEngine, Submission,
-    TaskLocation,
 };
 use ganger_linux::Account;
 use ganger_spec::{Bytes, Env, JobId};
@@ -27,8 +26,8 @@ impl Engine for LocalEngine {
         EngineKind::Local
     }
 
-    fn task_location(&self) -> TaskLocation {
-        TaskLocation::ThisMachine
+    fn runs_tasks_here(&self) -> bool {
+        true
     }
 
     fn filter_environment(&self, captured: &mut Env) {

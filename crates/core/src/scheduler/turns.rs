@@ -38,7 +38,7 @@ pub(super) struct Hand {
     waiters: VecDeque<(Ticket, Arc<Request>)>,
     /// The furthest that the pass has come among them.
     passed: Option<Ticket>,
-    standing: Standing,
+    ranking: Ranking,
 }
 
 /// Which of a user's heads are still to be read from the wait queue.
@@ -49,7 +49,7 @@ pub(super) enum Unread {
     None,
 }
 
-enum Standing {
+enum Ranking {
     Idle,
     Unranked,
     Ranked(Place),
@@ -88,7 +88,7 @@ impl Turns {
                 pruning_tests: 0,
                 waiters: VecDeque::new(),
                 passed: None,
-                standing: Standing::Idle,
+                ranking: Ranking::Idle,
             });
             self.hands.len() - 1
         });
@@ -101,10 +101,10 @@ impl Turns {
         for at in self.unranked.drain(..) {
             let hand = &mut self.hands[at];
             let share = prepare(hand);
-            hand.standing = Standing::Idle;
+            hand.ranking = Ranking::Idle;
             if let Some(&(first, _)) = hand.waiters.front() {
                 let place = (first.urgency, first.priority, share, first);
-                hand.standing = Standing::Ranked(place);
+                hand.ranking = Ranking::Ranked(place);
                 self.ranked.insert(place, at);
             }
         }
@@ -122,7 +122,7 @@ impl Turns {
     /// Takes the first waiter, with its user.
     pub fn take_first(&mut self) -> Option<(Name, Ticket, Arc<Request>)> {
         let (_, at) = self.ranked.pop_first()?;
-        self.hands[at].standing = Standing::Idle;
+        self.hands[at].ranking = Ranking::Idle;
         let hand = self.unrank(at);
         let (ticket, request) = hand.waiters.pop_front()?;
         hand.passed = hand.passed.max(Some(ticket));
@@ -131,10 +131,10 @@ impl Turns {
 
     fn unrank(&mut self, at: usize) -> &mut Hand {
         let hand = &mut self.hands[at];
-        match std::mem::replace(&mut hand.standing, Standing::Unranked) {
-            Standing::Unranked => {}
-            Standing::Idle => self.unranked.push(at),
-            Standing::Ranked(place) => {
+        match std::mem::replace(&mut hand.ranking, Ranking::Unranked) {
+            Ranking::Unranked => {}
+            Ranking::Idle => self.unranked.push(at),
+            Ranking::Ranked(place) => {
                 self.ranked.remove(&place);
                 self.unranked.push(at);
             }

@@ -8,7 +8,7 @@ mod watch;
 use std::{io, sync::Arc};
 
 use ganger_api::{EngineKind, Error};
-use ganger_engine::{Context, Engine, Needs, Reporter, RunningEngine, Submission, TaskLocation};
+use ganger_engine::{Context, Engine, Needs, Reporter, RunningEngine, Submission};
 use ganger_spec::{Env, Span, TaskSpec};
 
 use self::running::Running;
@@ -25,8 +25,8 @@ impl Engine for KubernetesEngine {
         EngineKind::Kubernetes
     }
 
-    fn task_location(&self) -> TaskLocation {
-        TaskLocation::Cluster
+    fn runs_tasks_here(&self) -> bool {
+        false
     }
 
     /// A pod has its image's environment, and nothing of the submitter's.

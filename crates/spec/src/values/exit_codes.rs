@@ -21,10 +21,6 @@ impl ExitCodes {
         let Self([first, last]) = self;
         first..=last
     }
-
-    pub fn contains(self, code: u8) -> bool {
-        self.codes().contains(&code)
-    }
 }
 
 impl FromStr for ExitCodes {
