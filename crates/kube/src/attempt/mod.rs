@@ -179,15 +179,17 @@ impl Attempt {
     /// Lets the pod go, if the attempt has made its last report.
     pub fn forget(&self) {
         if matches!(
-            self.last_report(),
+            *self.last_report.borrow(),
             Some(Report::Ended(..) | Report::Withdrawn(_) | Report::Refused { .. })
         ) {
             self.view.send_modify(|view| view.is_forgotten = true);
         }
     }
 
-    pub fn last_report(&self) -> Option<Report> {
-        self.last_report.borrow().clone()
+    /// The report to repeat at a resync. A forgotten attempt has none, though its pod may still be
+    /// on its way out.
+    pub fn remembered(&self) -> Option<Report> {
+        if self.view.borrow().is_forgotten { None } else { self.last_report.borrow().clone() }
     }
 
     pub async fn until_pod_is_gone(&self) {

@@ -48,7 +48,7 @@ pub fn apply(cx: &Rc<Context>, attempts: &Attempts, effect: Effect) {
 /// Reports every attempt and every node again.
 pub fn resync(cx: &Context, attempts: &Attempts) {
     for attempt in attempts.all().values() {
-        if let Some(report) = attempt.last_report() {
+        if let Some(report) = attempt.remembered() {
             cx.report(report);
         }
     }
