@@ -245,7 +245,7 @@ pub enum Listed {
 
 impl Listed {
     pub fn of(record: &JobRecord) -> Self {
-        match record.origin {
+        match *record.origin {
             Some(origin) if origin.is_instance() => Self::OnlyByName,
             _ => Self::Always,
         }

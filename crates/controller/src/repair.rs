@@ -220,7 +220,7 @@ fn stop_live_jobs(
     let core = &mut controller.core;
     let mut suspended = Vec::new();
     for id in live {
-        let origin = core.job(id).and_then(|job| job.record().origin);
+        let origin = core.job(id).and_then(|job| *job.record().origin);
         if origin.is_some_and(|origin| origin.is_instance()) {
             let _ = core.command(now, id, Command::Cancel { part: None, force: false });
         } else if core.command(now, id, Command::Suspend).is_ok() {

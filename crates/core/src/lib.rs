@@ -6,7 +6,7 @@
 //!
 //! The parts, from the bottom up:
 //!
-//! - `invariant` and `small_set`: a way to check indexes, and a set to hold small ones.
+//! - `collections` and `invariant`: small containers, and a way to check indexes.
 //! - `units`: times, dates and amounts of resources.
 //! - `rules`: the tables of rules for failure and for success, each with its evaluator.
 //! - `plan`: a submitted job, lowered once into the small model that the parts above read.
@@ -15,6 +15,7 @@
 //! - `scheduler`: the nodes, the queues, and who gets room. It knows jobs only by their demands.
 //! - `machine`: [`Core`] itself, with its jobs in memory and their lifecycle.
 
+mod collections;
 mod engine;
 mod invariant;
 mod machine;
@@ -22,9 +23,9 @@ mod plan;
 mod records;
 mod rules;
 mod scheduler;
-mod small_set;
 mod units;
 
+pub use collections::{Empty, Rare};
 pub use engine::{
     AllocationId, AttemptId, Effect, Ending, Exit, Incarnation, NodeInfo, Obstacle, ObstacleKind,
     Report, SharedNode, Start, Usage, Verdict,
@@ -34,8 +35,8 @@ pub use machine::{
     Rerun, RerunPlanner, SoleAttempt, Update, UpdateError,
 };
 pub use plan::{
-    Contact, Environment, Limit, Origin, PackableSubmission, Packer, Piece, PieceContent, Plan,
-    ProcessSettings, QueueTerms, RunAs, Stop, Submission, Ulimit, Umask,
+    Contact, Environment, Limit, Model, Origin, PackableSubmission, Packer, Piece, PieceContent,
+    Plan, ProcessSettings, QueueTerms, RunAs, Stop, Submission, Ulimit, Umask,
 };
 pub use records::{
     Allocation, Attempt, AttemptRecord, Awaited, Cause, Change, Checkpoint, Counters, Counts,

@@ -47,7 +47,7 @@ impl<S: Store> Controller<S> {
     fn notify_parents(&mut self, now: Time, change: &Change) {
         match change {
             Change::Job(record) => {
-                let Some(origin) = record.origin else { return };
+                let Some(origin) = *record.origin else { return };
                 self.edit_parent(now, origin.parent(), None, |parent, cx, _| match parent {
                     Parent::Service(service) => service.job_changed(cx, record),
                     Parent::Template(template) => template.job_changed(record),

@@ -36,7 +36,7 @@ impl Writes {
                 );
             }
             Change::Allocation(id, allocation) => {
-                self.set(keys::allocation(*id), allocation.as_ref())
+                self.set(keys::allocation(*id), allocation.as_deref())
             }
             Change::Attempt { job, task, index, number, record } => {
                 self.put(keys::attempts_of(*job, *task, *index).u32(*number), record);
@@ -54,7 +54,7 @@ impl Writes {
             }
             Change::Dates(dates) => self.put(keys::dates(), dates),
             Change::Freeze(freeze) => self.set(keys::freeze(), freeze.as_ref()),
-            Change::Queue(name, spec) => self.set(keys::queue(name), spec.as_ref()),
+            Change::Queue(name, spec) => self.set(keys::queue(name), spec.as_deref()),
             Change::Node(name, cordon) => {
                 self.set(keys::node(name), cordon.map(|cordon| (name.clone(), cordon)).as_ref())
             }

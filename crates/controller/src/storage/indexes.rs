@@ -21,8 +21,8 @@ pub fn of(record: &JobRecord) -> impl Iterator<Item = Key> {
     }
     indexes.extend(joined_at_end(record));
     indexes.extend(record.key.as_ref().map(|key| keys::requested(&record.owner, key)));
-    indexes.extend(record.snapshot.as_ref().map(keys::uses_of));
-    for (name, value) in &record.labels {
+    indexes.extend(record.snapshot.as_deref().map(keys::uses_of));
+    for (name, value) in record.labels.iter() {
         indexes.extend([keys::labelled(name), keys::labelled(&format!("{name}={value}"))]);
     }
     indexes.into_iter().map(|index| index.u64(record.id.0))

@@ -1,5 +1,7 @@
 //! Jobs, tasks, attempts and events as clients see them.
 
+use std::collections::BTreeMap;
+
 use ganger_api::{self as api, Reason};
 use ganger_core::{
     AttemptRecord, Cause, Core, Counts, Dates, Event, Fault, Job, JobRecord, JobState, Outcome,
@@ -44,7 +46,7 @@ pub fn task_state(state: TaskState) -> api::TaskState {
 
 /// Describes one run of a job. `waiting` is why it waits, if it does.
 pub fn summary(dates: &Dates, record: &JobRecord, run: &Run, waiting: Option<Cause>) -> api::Job {
-    let decided = run.verdict.as_ref().map(|(_, cause)| cause);
+    let decided = run.verdict.as_deref().map(|(_, cause)| cause);
     let is_held_up =
         (!run.ran || run.counts.running == 0) && matches!(waiting, Some(Cause::HeldUp(_)));
     let mut why = cause(decided.cloned().or(waiting));
@@ -68,7 +70,7 @@ pub fn summary(dates: &Dates, record: &JobRecord, run: &Run, waiting: Option<Cau
         made_by: record.origin.map(|origin| origin.parent()),
         namespace: record.namespace.clone(),
         owner: record.owner.clone(),
-        labels: record.labels.clone(),
+        labels: BTreeMap::clone(&record.labels),
         queue: record.queue.clone(),
         priority: record.priority,
         state: match run.state() {
@@ -80,7 +82,7 @@ pub fn summary(dates: &Dates, record: &JobRecord, run: &Run, waiting: Option<Cau
             JobState::Final(verdict) => final_state(verdict),
         },
         why,
-        verdict: run.verdict.as_ref().map(|(verdict, _)| final_state(*verdict)),
+        verdict: run.verdict.as_deref().map(|(verdict, _)| final_state(*verdict)),
         run: run.number,
         replicas: counts(run.counts),
         submitted_at: dates.timestamp(record.submitted),

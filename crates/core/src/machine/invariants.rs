@@ -17,7 +17,7 @@ impl Core {
     /// The indexes agree right after [`step`](Self::step). The check takes time in proportion to
     /// all that the core holds, so it is for tests and the simulator.
     pub fn check_invariants(&self) -> Result<(), String> {
-        same("the unsettled jobs", self.unsettled.len(), 0)?;
+        same("an unsettled job", self.unsettled.first(), None)?;
         self.check_jobs()?;
         self.check_indexes()?;
         self.check_timers()?;

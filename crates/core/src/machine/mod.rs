@@ -25,6 +25,7 @@ pub use self::{
 use crate::{
     Allocation, AllocationId, AttemptId, Change, Counters, Effect, Event, EventKind, JobRecord,
     ReleaseState, SavedState, Time,
+    collections::{Changed, WorkList},
     machine::{
         demand::{Durations, Loans},
         timers::{Owner, Timers},
@@ -81,9 +82,9 @@ pub struct Core {
     pub(crate) freeze: Option<std::sync::Arc<crate::Freeze>>,
 
     /// Jobs whose lifecycle has yet to catch up with a change.
-    pub(crate) unsettled: BTreeSet<JobId>,
-    pub(crate) unsaved_jobs: BTreeSet<JobId>,
-    pub(crate) unsaved_allocations: BTreeSet<AllocationId>,
+    pub(crate) unsettled: WorkList<JobId>,
+    pub(crate) unsaved_jobs: Changed<JobId>,
+    pub(crate) unsaved_allocations: Changed<AllocationId>,
     pub(crate) saved_counters: Counters,
     actor: Option<Name>,
     packing: packing::Packing,
@@ -312,20 +313,21 @@ impl Core {
 
     fn save(&mut self) {
         let changes = &mut self.output.changes;
-        for id in std::mem::take(&mut self.unsaved_allocations) {
-            changes
-                .push(Change::Allocation(id, self.allocations.get(&id).map(Box::as_ref).cloned()));
+        for id in self.unsaved_allocations.take() {
+            changes.push(Change::Allocation(id, self.allocations.get(&id).cloned()));
         }
-        for id in std::mem::take(&mut self.unsaved_jobs) {
+        for id in self.unsaved_jobs.take() {
             let job = self.jobs.get_mut(&id).expect("an unsaved job is in memory");
             while let Some(task) = job.unsaved_tasks.pop_first() {
                 changes.push(Change::Task(job.key(task), job.task_record(task).clone()));
             }
-            for (task, index) in std::mem::take(&mut job.unsaved_parked) {
+            for (task, index) in job.unsaved_parked.take().unwrap_or_default() {
                 let parked = job.tasks[task.at()].parked.get(&index).copied();
                 changes.push(Change::Parked(job.key(task), index, parked));
             }
-            for member in std::mem::take(&mut job.members.unsaved) {
+            let members =
+                job.members.existing_mut().map(|members| std::mem::take(&mut members.unsaved));
+            for member in members.unwrap_or_default() {
                 let key = job.key(job.plan.team().expect("a team"));
                 changes.push(Change::TeamMember(
                     key,

@@ -22,6 +22,8 @@ mod settings;
 mod submission;
 mod task;
 
+use std::{ops::Deref, sync::Arc};
+
 use ganger_spec::{Graph, Name, Placement, Role, Span, TaskIx, Trigger};
 
 pub(crate) use self::task::{Demand, Readiness, ShapeIx, TaskPlan, TeamPlan};
@@ -50,10 +52,16 @@ use crate::rules::{FailureRules, Section, SuccessRules};
 #[derive(Debug)]
 pub struct Plan {
     pub submission: PackableSubmission,
-    pub graph: Graph,
-    tasks: Box<[TaskPlan]>,
+    model: Arc<Model>,
+}
+
+/// The lowered sides of a [`Plan`]. Jobs that differ only in what they run can share one.
+#[derive(Debug, PartialEq)]
+pub struct Model {
     /// The distinct demands, by [`ShapeIx`].
     shapes: Box<[Demand]>,
+    tasks: Box<[TaskPlan]>,
+    pub graph: Graph,
     gangs: Box<[Box<[TaskIx]>]>,
     /// The helpers, in groups that never run at the same time.
     stages: Box<[Vec<TaskIx>]>,
@@ -81,7 +89,15 @@ pub struct QueueTerms {
     pub(crate) refuses_eviction: bool,
 }
 
-impl Plan {
+impl Deref for Plan {
+    type Target = Model;
+
+    fn deref(&self) -> &Model {
+        &self.model
+    }
+}
+
+impl Model {
     pub fn tasks(&self) -> impl Iterator<Item = TaskIx> + use<> {
         (0..self.tasks.len() as u32).map(TaskIx)
     }

@@ -2,18 +2,22 @@
 //!
 //! A submission has room for every field that a job could have, and most jobs use few. Its JSON
 //! has only those few. Nothing needs the submission of a job that waits, so until then that is all
-//! that is kept.
+//! that is kept. The lowered model is needed, but jobs that are submitted together mostly have the
+//! same, and so share it.
 
 use std::{
+    collections::VecDeque,
     fmt, io, mem,
     ops::{Deref, DerefMut},
     sync::{Arc, OnceLock},
 };
 
-use super::{Environment, Plan, ProcessSettings, Submission};
+use super::{Environment, Model, Plan, ProcessSettings, Submission};
 
 /// A submission with more JSON than this stays as it is, so that unpacking is always brief.
 const MAX_PACKED_BYTES: usize = 8 << 10;
+/// How many models are kept at hand for later jobs to share.
+const RECENT_MODELS: usize = 32;
 
 /// A [`Submission`] that a [`Packer`] can pack. Its first use after that unpacks it again.
 pub struct PackableSubmission {
@@ -34,18 +38,30 @@ struct Packed {
 pub struct Packer {
     /// One job's settings are nearly always those of the job before it.
     last_settings: Option<Arc<ProcessSettings>>,
+    /// The latest is first.
+    recent_models: VecDeque<Arc<Model>>,
 }
 
 impl Packer {
     /// Does nothing if the plan is large, or if somebody else holds it.
     pub fn pack(&mut self, plan: &mut Arc<Plan>) {
-        let Some(Plan { submission, .. }) = Arc::get_mut(plan) else { return };
+        let Some(Plan { submission, model }) = Arc::get_mut(plan) else { return };
         if submission.packed.is_none() {
             submission.packed = self.packed_copy(submission);
         }
         if submission.packed.is_some() {
             submission.unpacked.take();
+            self.share_model(model);
         }
+    }
+
+    fn share_model(&mut self, model: &mut Arc<Model>) {
+        let position = self.recent_models.iter().position(|recent| recent == model);
+        if let Some(equal) = position.and_then(|position| self.recent_models.remove(position)) {
+            *model = equal;
+        }
+        self.recent_models.push_front(Arc::clone(model));
+        self.recent_models.truncate(RECENT_MODELS);
     }
 
     fn packed_copy(&mut self, submission: &mut Submission) -> Option<Packed> {
@@ -54,14 +70,14 @@ impl Packer {
         let packed = encode(submission).map(|json| Packed {
             json,
             captured: captured.clone(),
-            settings: settings.as_ref().map(|settings| self.share(settings)),
+            settings: settings.as_ref().map(|settings| self.share_settings(settings)),
         });
         submission.captured = captured;
         submission.settings = settings;
         packed
     }
 
-    fn share(&mut self, settings: &ProcessSettings) -> Arc<ProcessSettings> {
+    fn share_settings(&mut self, settings: &ProcessSettings) -> Arc<ProcessSettings> {
         self.last_settings.take_if(|last| **last != *settings);
         Arc::clone(self.last_settings.get_or_insert_with(|| Arc::new(settings.clone())))
     }
@@ -149,6 +165,17 @@ mod tests {
             assert!(plan.submission.is_packed());
             assert_eq!(*plan.submission, original);
         }
+    }
+
+    #[test]
+    fn only_jobs_that_need_the_same_share_a_model() {
+        let mut packer = Packer::default();
+        let spec = serde_json::json!({ "name": "job", "tasks": { "main": { "run": "a", "replicas": 2 } } });
+        let larger = Submission::bare(serde_json::from_value(spec).unwrap());
+        let [first, other, alike] = [submission("a", 0o22), larger, submission("b", 0o22)]
+            .map(|submission| pack(&mut packer, &submission));
+        assert!(Arc::ptr_eq(&first.model, &alike.model));
+        assert!(!Arc::ptr_eq(&first.model, &other.model));
     }
 
     #[test]

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::Amounts;
 
 /// All that the lifecycle and the scheduler know of a task, besides its rules and dependencies.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct TaskPlan {
     pub name: Name,
     pub role: Role,
@@ -47,7 +47,7 @@ pub(crate) enum Readiness {
 pub(crate) struct ShapeIx(pub(crate) usize);
 
 /// What one replica needs, before its queue and the cluster fill in the defaults.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct Demand {
     pub(super) first_task: TaskIx,
     /// The amounts that the task names.
@@ -60,7 +60,7 @@ pub(crate) struct Demand {
 }
 
 /// A task whose replicas hold member ids and go through epochs together.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct TeamPlan {
     pub task: TaskIx,
     pub members: u32,

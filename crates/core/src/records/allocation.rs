@@ -1,9 +1,8 @@
 //! Room on a node, and the attempts that are committed to it.
 
-use std::collections::VecDeque;
-
 use ganger_spec::{JobId, Span, TaskIx};
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::Spot;
 use crate::{AllocationId, AttemptId, Incarnation, Stop, Time, Tries};
@@ -49,7 +48,7 @@ pub struct Allocation {
     pub(crate) closed: bool,
     /// The attempts, in the order in which they run. All but the first were committed ahead of
     /// their turn.
-    pub attempts: VecDeque<Attempt>,
+    pub attempts: SmallVec<[Attempt; 1]>,
 }
 
 /// One launch of one replica, from when it is committed until it is seen gone.
@@ -66,7 +65,7 @@ pub struct Attempt {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_from: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) address: Option<std::net::SocketAddr>,
+    pub(crate) address: Option<Box<std::net::SocketAddr>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) recall: Option<Recall>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -43,7 +43,7 @@ pub enum Change {
     Job(Box<JobRecord>),
     Task(TaskKey, TaskRecord),
     Parked(TaskKey, u32, Option<Parked>),
-    Allocation(AllocationId, Option<Allocation>),
+    Allocation(AllocationId, Option<Box<Allocation>>),
     Attempt {
         job: JobId,
         task: TaskIx,
@@ -57,7 +57,7 @@ pub enum Change {
     TeamMember(TaskKey, u32, crate::TeamMember),
     /// A member's checkpoint, which it keeps over all runs.
     Checkpoint(JobId, u32, crate::Checkpoint),
-    Queue(Name, Option<QueueSpec>),
+    Queue(Name, Option<Box<QueueSpec>>),
     Node(Name, Option<NodeRecord>),
     DurationEstimate(u64, Option<DurationEstimate>),
     /// What a user has used of a queue. The key is the queue, then the user.

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use ganger_spec::{Condition, JobId, Name, Span, TaskIx};
 use serde::{Deserialize, Serialize};
+use thin_vec::ThinVec;
 
 use super::is_zero;
-use crate::{Cause, FailedReplica, Obstacle, PolicyState, Time, Verdict};
+use crate::{Cause, FailedReplica, Obstacle, PolicyState, Rare, Time, Verdict};
 
 /// A job's identity, its changeable settings and its latest run. The record stays small however
 /// large the job is, because it is rewritten at every change.
@@ -16,7 +17,7 @@ pub struct JobRecord {
     pub name: Name,
     pub namespace: Name,
     pub owner: Name,
-    pub labels: BTreeMap<String, String>,
+    pub labels: Rare<BTreeMap<String, String>>,
     pub queue: Name,
     pub priority: i32,
     pub ttl: Span,
@@ -26,16 +27,16 @@ pub struct JobRecord {
     /// The idempotency key of the request that made the job.
     pub key: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub origin: Option<crate::Origin>,
+    pub origin: Rare<Option<crate::Origin>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub snapshot: Option<ganger_spec::SnapshotId>,
+    pub snapshot: Option<Box<ganger_spec::SnapshotId>>,
     /// Names what was captured from the submitter, if that is stored apart from the submission.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub environment: Option<ganger_spec::Digest>,
     pub submitted: Time,
     pub run: Run,
     /// The last few runs before this one, for clients that still wait on one of them.
-    pub earlier_runs: Vec<Run>,
+    pub earlier_runs: ThinVec<Run>,
 }
 
 /// One run of a job: the first, or one that `retry` opened.
@@ -72,14 +73,14 @@ pub struct Run {
     /// Replicas that failed for good and are not tolerated.
     pub failure_count: u32,
     /// The first few failures, tolerated or not.
-    pub failures: Vec<FailedReplica>,
-    pub verdict: Option<(Verdict, Cause)>,
+    pub failures: ThinVec<FailedReplica>,
+    pub verdict: Option<Box<(Verdict, Cause)>>,
     /// When `finally` tasks became free to run.
     pub clean_up_from: Option<Time>,
     /// `finally` tasks may not run, or run any longer.
     pub clean_up_cut: bool,
     #[serde(default, rename = "steering", skip_serializing_if = "PolicyState::is_idle")]
-    pub policy_state: PolicyState,
+    pub policy_state: Rare<PolicyState>,
     #[serde(default, rename = "setback", skip_serializing_if = "Option::is_none")]
     pub start_backoff: Option<Box<StartBackoff>>,
     #[serde(default, rename = "leftovers", skip_serializing_if = "Option::is_none")]
@@ -117,7 +118,7 @@ impl Awaited {
     /// Takes note of how the awaited run stands. Before its end only bad news counts, and only
     /// if it is certain: success can still turn into failure.
     pub fn hear_of(&mut self, run: &Run) {
-        let Some((verdict, cause)) = &run.verdict else { return };
+        let Some((verdict, cause)) = run.verdict.as_deref() else { return };
         if run.ended.is_some() || (*verdict != Verdict::Succeeded && !self.is_met_by(*verdict)) {
             self.verdict = Some(*verdict);
             if let Cause::JobCannotMeet(first) = cause {
@@ -151,7 +152,7 @@ impl Run {
     }
 
     pub fn state(&self) -> JobState {
-        match &self.verdict {
+        match self.verdict.as_deref() {
             Some((verdict, _)) if self.ended.is_some() => JobState::Final(*verdict),
             Some((verdict, _)) => JobState::Finishing(*verdict),
             None if self.counts.running > 0 => JobState::Running,

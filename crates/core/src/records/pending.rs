@@ -1,6 +1,8 @@
 //! The replicas that one run of a task has to do, as ranges rather than a record each.
 
 use serde::{Deserialize, Serialize};
+use smallvec::{SmallVec, smallvec};
+use thin_vec::ThinVec;
 
 /// The replicas that one run of a task has to do.
 ///
@@ -8,9 +10,9 @@ use serde::{Deserialize, Serialize};
 /// a position in that. Handing a replica out therefore rewrites only the cursor.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PendingReplicas {
-    stretches: Vec<Stretch>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    order: Vec<u32>,
+    stretches: SmallVec<[Stretch; 1]>,
+    #[serde(default, skip_serializing_if = "ThinVec::is_empty")]
+    order: ThinVec<u32>,
 }
 
 /// Replicas `from..to`, which have all had the same number of attempts in earlier runs.
@@ -23,12 +25,13 @@ struct Stretch {
 
 impl PendingReplicas {
     pub fn all(replicas: u32) -> Self {
-        Self { stretches: vec![Stretch { from: 0, to: replicas, attempts: 0 }], order: Vec::new() }
+        let stretches = smallvec![Stretch { from: 0, to: replicas, attempts: 0 }];
+        Self { stretches, order: ThinVec::new() }
     }
 
     /// Every replica, in this order.
     pub(crate) fn in_order(order: Vec<u32>) -> Self {
-        Self { stretches: Self::all(order.len() as u32).stretches, order }
+        Self { stretches: Self::all(order.len() as u32).stretches, order: order.into() }
     }
 
     /// Moves the cursor past the next replica, and returns that with its earlier attempts.

@@ -44,7 +44,7 @@ impl Run {
     }
 
     pub(crate) fn has_success_so_far(&self) -> bool {
-        matches!(self.verdict, Some((Verdict::Succeeded, _)))
+        matches!(self.verdict.as_deref(), Some((Verdict::Succeeded, _)))
     }
 
     /// Makes the change. This is the only place that writes the fields from which the phase is
@@ -52,11 +52,13 @@ impl Run {
     pub(crate) fn apply(&mut self, transition: Transition) {
         use Phase::{CleaningUp, Closing, Stopping, Working};
         match (self.phase(), transition) {
-            (Working, Transition::Decide(verdict, cause)) => self.verdict = Some((verdict, cause)),
+            (Working, Transition::Decide(verdict, cause)) => {
+                self.verdict = Some(Box::new((verdict, cause)))
+            }
             (Stopping | CleaningUp | Closing, Transition::DenySuccess(verdict, cause))
                 if self.has_success_so_far() =>
             {
-                self.verdict = Some((verdict, cause));
+                self.verdict = Some(Box::new((verdict, cause)));
             }
             (Stopping, Transition::BeginCleanUp(now)) => {
                 self.clean_up_from = Some(now);

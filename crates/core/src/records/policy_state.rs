@@ -5,7 +5,7 @@ use std::ops::Range;
 use ganger_spec::{Policy, TaskIx};
 use serde::{Deserialize, Serialize};
 
-use crate::{Time, rules::Tally};
+use crate::{Empty, Time, rules::Tally};
 
 /// The state of a run's policies and success rules: restarts under way, delays and tallies. A run
 /// without such rules leaves it empty, and then it is not stored.
@@ -54,9 +54,22 @@ pub(crate) struct Incident {
     pub what: String,
 }
 
+impl Empty for PolicyState {
+    const EMPTY: &'static Self = &Self {
+        restarts: 0,
+        counted_restarts: 0,
+        restarting: Vec::new(),
+        delayed: Vec::new(),
+        tallies: Vec::new(),
+        is_satisfied: false,
+        lingers_until: None,
+        suspended_for: None,
+    };
+}
+
 impl PolicyState {
     pub(crate) fn is_idle(&self) -> bool {
-        *self == Self::default()
+        self == Self::EMPTY
     }
 }
 

@@ -21,7 +21,7 @@ static DEFAULTS: [Rule; 2] = [
 /// The table has a section for each task, and one for the job as a whole. On an occasion, the first
 /// rule of the section that matches it decides. Tasks with the same rules share a section, and a
 /// job that has only the defaults allocates nothing.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct FailureRules {
     rules: Box<[Rule]>,
     /// Each task's section. The list is empty if all of those sections are.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 ///
 /// The first goal that is met decides. Every table ends with [`Goal::MainTasks`], which is the only
 /// goal of most jobs, and so takes no memory.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct SuccessRules(Box<[Goal]>);
 
 /// One row of the table.

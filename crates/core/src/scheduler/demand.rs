@@ -12,7 +12,7 @@ use super::{
     request::{Capacity, Request},
     wait_queue::{Purpose, Ticket, Urgency, Weight},
 };
-use crate::{AllocationId, Amounts, Cause, Time, small_set::SmallSet};
+use crate::{AllocationId, Amounts, Cause, Time, collections::SmallSet};
 
 /// Whose a job is, and where it waits.
 #[derive(Debug, Default, PartialEq)]

@@ -18,8 +18,8 @@ use super::{
 };
 use crate::{
     Time,
+    collections::SmallSet,
     invariant::{Checked, same},
-    small_set::SmallSet,
 };
 
 /// A place in a wait queue. The fields are compared in order, and the lowest ticket goes first.

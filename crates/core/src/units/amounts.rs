@@ -4,6 +4,7 @@ use std::fmt;
 
 use ganger_spec::{Bytes, Milli, Name, Resources};
 use serde::{Deserialize, Serialize};
+use thin_vec::ThinVec;
 
 /// A kind of resource. Memory is counted in bytes, and everything else in thousandths.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -53,7 +54,7 @@ pub struct Amounts {
     /// In the order of [`COMMON`].
     common: [u64; 3],
     /// Sorted by dimension, and none is zero, so equal amounts compare equal.
-    others: Vec<(Dimension, u64)>,
+    others: ThinVec<(Dimension, u64)>,
 }
 
 static COMMON: [Dimension; 3] = [Dimension::Cpu, Dimension::Memory, Dimension::Gpu];
@@ -80,14 +81,22 @@ impl Amounts {
 
     /// The largest share that these amounts take of any resource that `total` has.
     pub(crate) fn dominant_share(&self, total: &Self) -> u64 {
-        let mut largest = 0;
-        for (dimension, part) in self.iter() {
-            let whole = total.get(dimension);
-            if whole > 0 {
-                largest = largest.max(Self::share(part, whole));
+        let mut largest = (0, 1);
+        // Fractions are compared crosswise, so that only the largest costs a division.
+        let mut consider = |part: u64, whole: u64| {
+            let (most, of) = largest;
+            let product = |one, other| u128::from(one) * u128::from(other);
+            if whole > 0 && product(part, of) > product(most, whole) {
+                largest = (part, whole);
             }
+        };
+        for (part, whole) in self.common.into_iter().zip(total.common) {
+            consider(part, whole);
         }
-        largest
+        for (dimension, part) in &self.others {
+            consider(*part, total.get(dimension));
+        }
+        Self::share(largest.0, largest.1)
     }
 
     /// The dominant share, as a fraction of 1.
@@ -107,9 +116,9 @@ impl Amounts {
     }
 
     pub(crate) fn times(&self, count: u32) -> Self {
-        self.iter()
-            .map(|(dimension, amount)| (dimension.clone(), amount.saturating_mul(count.into())))
-            .collect()
+        let mut product = self.clone();
+        product.combine(self, |amount, _| amount.saturating_mul(count.into()));
+        product
     }
 
     /// Makes each amount at most the other's.

@@ -83,7 +83,7 @@ impl Service {
     /// Records why an instance's job ends. This cannot wait for the next reconciliation, since the
     /// core forgets a job as soon as it has ended.
     pub fn job_changed(&mut self, cx: &mut Reconciliation, job: &JobRecord) {
-        let Some((verdict, cause)) = &job.run.verdict else { return };
+        let Some((verdict, cause)) = job.run.verdict.as_deref() else { return };
         let instances = &self.record.instances;
         let Some(position) =
             instances.iter().position(|instance| instance.job == job.id && !instance.is_retiring)

@@ -231,7 +231,7 @@ impl Template {
     /// Keeps track of the finished runs that a history limit applies to.
     pub fn job_changed(&mut self, job: &JobRecord) {
         self.record.finished.retain(|finished| finished.job != job.id);
-        let has_succeeded = matches!(job.run.verdict, Some((Verdict::Succeeded, _)));
+        let has_succeeded = matches!(job.run.verdict.as_deref(), Some((Verdict::Succeeded, _)));
         if let Some(ended) = job.run.ended
             && self.history_limit(has_succeeded).is_some()
         {

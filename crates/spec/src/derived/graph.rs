@@ -27,7 +27,7 @@ pub struct Edge {
 
 /// The dependencies between a job's tasks, in both directions, with an order in which the tasks can
 /// run. A graph may have cycles; validation uses it to find them.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Graph {
     /// Each task's edges, by its position. Both lists are empty if there is no edge at all, as in
     /// most jobs.

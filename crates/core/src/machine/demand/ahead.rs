@@ -14,7 +14,7 @@ const HORIZON: Span = Span::millis(50);
 
 impl Core {
     pub(super) fn start_ahead(&mut self) {
-        for id in self.unsaved_allocations.clone() {
+        for id in self.unsaved_allocations.sorted().to_vec() {
             let count =
                 self.allocations.get(&id).map_or(0, |allocation| self.wanted_in(allocation));
             if count > 0 {

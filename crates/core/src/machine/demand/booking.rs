@@ -86,7 +86,7 @@ impl Job {
         Terms {
             queue: self.record.queue.clone(),
             user: self.record.owner.clone(),
-            snapshot: self.record.snapshot.clone().map(Box::new),
+            snapshot: self.record.snapshot.clone(),
             refuses_eviction: self.plan.refuses_eviction,
         }
     }

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     Change, DurationEstimate, Job, JobRecord, PendingReplicas, Plan, Time,
+    collections::Changed,
     invariant::{Checked, same},
     scheduler::Length,
 };
@@ -25,8 +26,9 @@ const NEW_TASK_FACTOR: u64 = 4;
 #[derive(Debug, Default)]
 pub(crate) struct Durations {
     entries: FxHashMap<u64, DurationEstimate>,
+    /// Each key once, with a time at which it was updated. That need not be the latest.
     by_age: BTreeSet<(Time, u64)>,
-    unsaved: BTreeSet<u64>,
+    unsaved: Changed<u64>,
 }
 
 /// FNV-1a. Keys are stored, so the hash must never change.
@@ -60,10 +62,21 @@ pub(super) fn geometric_mean(one: Span, other: Span) -> Span {
 
 impl Durations {
     pub fn restore(&mut self, key: u64, estimate: DurationEstimate) {
-        if let Some(old) = self.entries.insert(key, estimate) {
-            self.by_age.remove(&(old.updated, key));
+        if self.entries.insert(key, estimate).is_none() {
+            self.by_age.insert((estimate.updated, key));
         }
-        self.by_age.insert((estimate.updated, key));
+    }
+
+    fn drop_oldest(&mut self) {
+        loop {
+            let (listed, key) = self.by_age.pop_first().expect("an age for each entry");
+            let updated = self.entries[&key].updated;
+            if updated <= listed {
+                self.entries.remove(&key);
+                return self.unsaved.insert(key);
+            }
+            self.by_age.insert((updated, key));
+        }
     }
 
     fn typical(&self, key: u64) -> Option<Span> {
@@ -84,9 +97,7 @@ impl Durations {
         }
         job.tasks[task.at()].typical = self.typical(of_task);
         while self.entries.len() > MOST_ENTRIES {
-            let (_, oldest) = self.by_age.pop_first().expect("an age for each entry");
-            self.entries.remove(&oldest);
-            self.unsaved.insert(oldest);
+            self.drop_oldest();
         }
     }
 
@@ -127,12 +138,15 @@ impl Durations {
     }
 
     pub fn check_invariants(&self) -> Checked {
-        let by_age = self.entries.iter().map(|(key, estimate)| (estimate.updated, *key));
-        same("the estimates by age", &self.by_age, &by_age.collect())
+        let mut listed: Vec<_> = self.by_age.iter().map(|(_, key)| key).collect();
+        listed.sort_unstable();
+        let mut keys: Vec<_> = self.entries.keys().collect();
+        keys.sort_unstable();
+        same("the estimates by age", listed, keys)
     }
 
     pub fn save(&mut self, changes: &mut Vec<Change>) {
-        let unsaved = std::mem::take(&mut self.unsaved).into_iter();
+        let unsaved = self.unsaved.take().into_iter();
         changes.extend(
             unsaved.map(|key| Change::DurationEstimate(key, self.entries.get(&key).copied())),
         );

@@ -15,7 +15,7 @@ impl Core {
         self.settle();
         let applied = self.scheduler.apply_queues(&specs)?;
         for spec in specs {
-            self.output.changes.push(Change::Queue(spec.name.clone(), Some(spec)));
+            self.output.changes.push(Change::Queue(spec.name.clone(), Some(Box::new(spec))));
         }
         self.size_up_all();
         Ok(applied)

@@ -24,7 +24,7 @@ impl Core {
     /// Why a live job is not running; `None` if it is.
     pub fn why_job(&self, job: &Job, now: Time) -> Option<Cause> {
         let run = &job.record.run;
-        if let Some((_, cause)) = &run.verdict {
+        if let Some((_, cause)) = run.verdict.as_deref() {
             return Some(cause.clone());
         }
         if !job.allocations.is_empty() {

@@ -1,16 +1,20 @@
 //! The other jobs that a run waits for.
 
-use crate::Awaited;
+use crate::{Awaited, Empty};
 
 /// A run's list of awaited jobs, with what the lifecycle asks of it at every move. Hearing of one
 /// job costs the same however long the list is.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct Awaiting {
     all: Vec<Awaited>,
     /// The position of the first that has no verdict, or the length of the list.
     first_open: usize,
     /// The position of the first whose verdict does not meet its condition.
     first_unmet: Option<usize>,
+}
+
+impl Empty for Awaiting {
+    const EMPTY: &'static Self = &Self { all: Vec::new(), first_open: 0, first_unmet: None };
 }
 
 impl Awaiting {

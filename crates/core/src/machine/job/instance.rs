@@ -30,7 +30,7 @@ impl Core {
             started: attempt.started,
             is_ready: allocation.presence().ready > 0,
             is_stopping: allocation.is_leaving(),
-            address: attempt.address,
+            address: attempt.address.as_deref().copied(),
             is_reachable: self.cluster().is_reachable(node),
             is_draining: self.cluster().is_draining(node),
         })

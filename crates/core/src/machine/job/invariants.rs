@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     Allocation, Counts, ParkedUntil,
+    collections::SmallSet,
     invariant::{Checked, same},
     records::Presence,
 };
@@ -50,11 +51,11 @@ impl Job {
         same("its presence", state.presence, presence)?;
         same("its slots", state.slots.taken().collect(), slots)?;
 
-        let mut due = BTreeSet::new();
+        let mut due = SmallSet::Empty;
         let mut delayed = 0;
-        for (&index, parked) in &state.parked {
+        for (&index, parked) in state.parked.iter() {
             match parked.until {
-                ParkedUntil::Room => drop(due.insert(index)),
+                ParkedUntil::Room => due.insert(index),
                 ParkedUntil::Time(_) => delayed += 1,
                 ParkedUntil::Forever | ParkedUntil::Restart { .. } => {}
             }
@@ -83,7 +84,7 @@ impl Job {
         for (task, state) in self.plan.tasks().zip(&self.tasks) {
             counts.replace(Counts::default(), state.derived.counts);
             runnable.set(self.plan.group(task), state.path, task, state.derived.runnable);
-            for (&index, parked) in &state.parked {
+            for (&index, parked) in state.parked.iter() {
                 if let ParkedUntil::Time(time) = parked.until {
                     backoffs.insert((time, task, index));
                 }
@@ -98,7 +99,7 @@ impl Job {
         }
         same("its counts", self.record.run.counts, counts)?;
         same("its runnable tasks", &self.runnable, &runnable)?;
-        same("its backoffs", &self.backoffs, &backoffs)?;
+        same("its backoffs", &*self.backoffs, &backoffs)?;
         same("its unsettled tasks by role", self.unsettled, unsettled)?;
         same("its unsettled tasks by shape", &self.unsettled_by_shape[..], &by_shape)?;
         same("its unsettled workers", &self.unsettled_workers[..], &workers)

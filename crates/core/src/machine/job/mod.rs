@@ -25,11 +25,11 @@ use self::{
     task::{Derived, Task},
 };
 use crate::{
-    AllocationId, Cause, Counts, JobRecord, Parked, ParkedUntil, Plan, SavedJob, TaskKey,
+    AllocationId, Cause, Counts, JobRecord, Parked, ParkedUntil, Plan, Rare, SavedJob, TaskKey,
     TaskRecord, TaskState, TeamMember, Time, Tries, Verdict,
+    collections::SmallSet,
     machine::{demand::Booking, lifecycle::LogState},
     plan::TaskPlan,
-    small_set::SmallSet,
 };
 
 /// One run of a job in memory: its records, and the indexes that are derived from them.
@@ -45,19 +45,19 @@ use crate::{
 pub struct Job {
     pub(crate) record: JobRecord,
     pub(crate) plan: Arc<Plan>,
-    pub(crate) awaiting: Awaiting,
-    pub(crate) tasks: Box<[Task]>,
+    pub(crate) awaiting: Rare<Awaiting>,
+    pub(crate) tasks: SmallVec<[Task; 1]>,
     /// The allocations in which it has live attempts.
     pub(crate) allocations: SmallSet<AllocationId>,
     pub(crate) hold: Option<Box<crate::Hold>>,
-    pub(crate) members: team::Members,
+    pub(crate) members: Rare<team::Members>,
     pub(crate) log: LogState,
     /// How long all `finally` tasks together may take, queueing included.
     pub(crate) clean_up_allowance: Span,
     /// The freeze that keeps it from starting anything.
     pub(crate) freeze: Option<Arc<crate::Freeze>>,
     pub(crate) runnable: Runnable,
-    pub(crate) backoffs: BTreeSet<(Time, TaskIx, u32)>,
+    pub(crate) backoffs: Rare<BTreeSet<(Time, TaskIx, u32)>>,
     /// How many tasks are unsettled: by role, by shape, and by shape among the main tasks that are
     /// no helpers.
     unsettled: [u32; 3],
@@ -66,7 +66,7 @@ pub struct Job {
     pub(crate) booking: Booking,
     stale: SmallSet<TaskIx>,
     pub(crate) unsaved_tasks: SmallSet<TaskIx>,
-    pub(crate) unsaved_parked: BTreeSet<(TaskIx, u32)>,
+    pub(crate) unsaved_parked: Rare<BTreeSet<(TaskIx, u32)>>,
 }
 
 impl Job {
@@ -81,17 +81,18 @@ impl Job {
     /// Leaves every task stale, so that allocations can be attached before anything is derived.
     pub(crate) fn assemble(saved: SavedJob) -> Self {
         let SavedJob { mut record, plan, .. } = saved;
-        let mut tasks: Box<[_]> = plan
-            .tasks()
-            .map(|task| Task::untouched(plan.lowered(task).replicas, plan.graph.needs(task)))
-            .collect();
+        let mut tasks = SmallVec::<[Task; 1]>::with_capacity(plan.task_count());
+        tasks.extend(
+            plan.tasks()
+                .map(|task| Task::untouched(plan.lowered(task).replicas, plan.graph.needs(task))),
+        );
         for (task, record) in saved.tasks {
             tasks[task.at()].record = record;
         }
         for (task, pending) in saved.pending {
             tasks[task.at()].pending = pending;
         }
-        let mut members = team::Members::default();
+        let mut members = Rare::<team::Members>::default();
         if let Some(team) = plan.team_plan() {
             members.all.resize_with(team.members as usize, TeamMember::default);
         }
@@ -105,11 +106,11 @@ impl Job {
             log: LogState::of_restored(&record.run),
             clean_up_allowance: Span::ZERO,
             record,
-            awaiting: Awaiting::new(saved.after),
+            awaiting: Awaiting::new(saved.after).into(),
             tasks,
             allocations: SmallSet::Empty,
             runnable: Runnable::default(),
-            backoffs: BTreeSet::new(),
+            backoffs: Rare::default(),
             unsettled: [0; 3],
             hold: saved.hold.map(Box::new),
             members,
@@ -119,13 +120,13 @@ impl Job {
             booking: Booking::default(),
             stale,
             unsaved_tasks: SmallSet::Empty,
-            unsaved_parked: BTreeSet::new(),
+            unsaved_parked: Rare::default(),
             plan,
         };
         for (task, index, parked) in saved.parked {
             job.park(task, index, parked);
         }
-        job.unsaved_parked.clear();
+        job.unsaved_parked.take();
         job.add_up_clean_up_allowance();
         job
     }
@@ -208,7 +209,7 @@ impl Job {
 
     pub(crate) fn unpark(&mut self, task: TaskIx, index: u32) -> Option<Tries> {
         let state = self.task_mut(task);
-        let parked = state.parked.remove(&index)?;
+        let parked = state.parked.existing_mut()?.remove(&index)?;
         state.due.remove(&index);
         if let ParkedUntil::Time(time) = parked.until {
             state.delayed -= 1;
@@ -220,7 +221,7 @@ impl Job {
 
     /// Hands out the next replica: one that is due again, or else a fresh one.
     pub(crate) fn take_replica(&mut self, task: TaskIx) -> Option<(u32, Tries)> {
-        if let Some(&index) = self.tasks[task.at()].due.first() {
+        if let Some(index) = self.tasks[task.at()].due.first() {
             return Some((index, self.unpark(task, index)?));
         }
         self.unsaved_tasks.insert(task);
@@ -285,9 +286,9 @@ impl Job {
         let unneeded = match role {
             Role::Main => {
                 run.policy_state.is_satisfied
-                    || matches!(run.verdict, Some((_, Cause::JobCannotMeet(_))))
+                    || matches!(run.verdict.as_deref(), Some((_, Cause::JobCannotMeet(_))))
             }
-            Role::Sidecar => !matches!(run.verdict, Some((Verdict::Cancelled, _))),
+            Role::Sidecar => !matches!(run.verdict.as_deref(), Some((Verdict::Cancelled, _))),
             Role::Finally => !run.ran,
         };
         if state.record.called_off || state.record.gang_is_broken {
@@ -314,7 +315,7 @@ impl Job {
 
     pub(crate) fn skip_cause(&self, task: TaskIx) -> Option<Cause> {
         let Some(edge) = self.dependency(task, Truth::Never) else {
-            let (_, cause) = self.record.run.verdict.as_ref()?;
+            let (_, cause) = self.record.run.verdict.as_deref()?;
             return matches!(cause, Cause::JobCannotMeet(_)).then(|| cause.clone());
         };
         let other = &self.tasks[edge.task.at()];
@@ -428,9 +429,10 @@ mod tests {
     use super::*;
 
     /// A server may hold a hundred thousand waiting jobs, so a rare field belongs in a box.
+    /// A job has its first task within it.
     #[test]
     fn a_job_and_its_tasks_stay_small() {
         let sizes = [size_of::<Job>(), size_of::<Task>()];
-        assert!(sizes[0] <= 1350 && sizes[1] <= 400, "{sizes:?}");
+        assert!(sizes[0] <= 1120 && sizes[1] <= 320, "{sizes:?}");
     }
 }

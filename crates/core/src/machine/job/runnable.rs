@@ -4,7 +4,7 @@ use std::{cmp::Reverse, iter::successors, ops::Bound};
 
 use ganger_spec::{Span, TaskIx};
 
-use crate::{plan::ShapeIx, small_set::SmallSet};
+use crate::{collections::SmallSet, plan::ShapeIx};
 
 /// As in [`Plan::group`](crate::Plan::group): `None` for the helpers, and otherwise a shape.
 type Group = Option<ShapeIx>;

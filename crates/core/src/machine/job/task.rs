@@ -1,11 +1,12 @@
 //! One task's replicas, and what they add up to for the tasks that wait on it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use ganger_spec::{Condition, Edge, Span};
 
 use crate::{
-    Counts, Parked, ParkedUntil, PendingReplicas, TaskRecord, TaskState, Tries, records::Presence,
+    Counts, Parked, ParkedUntil, PendingReplicas, Rare, TaskRecord, TaskState, Tries,
+    collections::SmallSet, records::Presence,
 };
 
 /// Whether a condition holds. Within a run, `Never` is final.
@@ -98,9 +99,9 @@ pub(crate) struct Derived {
 pub(crate) struct Task {
     pub record: TaskRecord,
     pub pending: PendingReplicas,
-    pub parked: BTreeMap<u32, Parked>,
+    pub parked: Rare<BTreeMap<u32, Parked>>,
     /// The parked replicas that only lack room.
-    pub due: BTreeSet<u32>,
+    pub due: SmallSet<u32>,
     /// How many parked replicas wait out a backoff.
     pub delayed: u32,
     pub presence: Presence,

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ganger_spec::{Span, TaskIx, Team};
 
 use crate::{
-    AttemptId, Cause, Job, TeamEnding, TeamMember, TeamRecord, Time, Verdict, rules::Status,
+    AttemptId, Cause, Empty, Job, TeamEnding, TeamMember, TeamRecord, Time, Verdict, rules::Status,
 };
 
 /// How long an attempt may be silent before it has joined, since a process may take long to load.
@@ -21,6 +21,11 @@ pub(crate) struct Members {
     pub unsaved: BTreeSet<u32>,
     /// When each attempt will have been silent for too long. Heartbeats are not stored.
     pub silent_at: BTreeMap<AttemptId, Time>,
+}
+
+impl Empty for Members {
+    const EMPTY: &'static Self =
+        &Self { all: Vec::new(), unsaved: BTreeSet::new(), silent_at: BTreeMap::new() };
 }
 
 impl Job {

@@ -1,8 +1,9 @@
 //! Starting and stopping attempts.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::sync::Arc;
 
 use ganger_spec::{Bytes, JobId, Milli, Span, TaskIx};
+use smallvec::SmallVec;
 
 use crate::{
     Allocation, AllocationId, Attempt, AttemptId, Core, Dimension, Effect, EventKind, ReleaseState,
@@ -58,8 +59,7 @@ impl Core {
             limit: job.limit(task),
             typical: job.tasks[task.at()].typical,
             closed: false,
-            // Most allocations never hold a second attempt.
-            attempts: VecDeque::with_capacity(1),
+            attempts: SmallVec::new(),
         };
         self.scheduler.occupy(allocation_id, self.lease_for(&allocation), now);
         self.allocations.insert(allocation_id, Box::new(allocation));
@@ -72,7 +72,7 @@ impl Core {
     /// Commits the task's next replicas to the allocation. There must be that many.
     pub(crate) fn add_attempts(&mut self, allocation: AllocationId, count: u32) {
         let Allocation { job, task, .. } = *self.allocations[&allocation];
-        let mut added = Vec::new();
+        let mut added = SmallVec::<[_; 1]>::new();
         for _ in 0..count {
             let (index, tries) = self.job_mut(job).take_replica(task).expect("a startable replica");
             self.counters.attempt.0 += 1;
@@ -109,7 +109,7 @@ impl Core {
             Some(Recall::UnlessStarted) => Effect::Withdraw(attempt.id),
             None => {
                 let job = &self.jobs[&allocation.job];
-                let verdict = job.record.run.verdict.as_ref().map(|(verdict, _)| *verdict);
+                let verdict = job.record.run.verdict.as_deref().map(|(verdict, _)| *verdict);
                 Effect::Start(Start {
                     attempt: attempt.id,
                     allocation: allocation.id,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ganger_spec::{JobId, Name, Span, TaskIx};
+use thin_vec::ThinVec;
 
 use crate::{
     Allocation, Awaited, Cause, Change, Core, EventKind, Job, JobRecord, Parked, ParkedUntil, Plan,
@@ -98,18 +99,18 @@ impl Core {
             name: header.name.clone(),
             namespace: new.namespace.clone(),
             owner: new.owner.clone(),
-            labels: header.labels.clone(),
+            labels: header.labels.clone().into(),
             queue: header.queue,
             priority: header.priority,
             ttl: header.ttl,
             timeout: None,
             key: new.key.clone(),
-            origin: submission.origin,
-            snapshot: submission.snapshot.clone(),
+            origin: submission.origin.into(),
+            snapshot: submission.snapshot.clone().map(Box::new),
             environment: submission.captured.digest(),
             submitted: self.now,
             run: Run { number: 1, suspended: header.is_suspended, not_before, ..Run::default() },
-            earlier_runs: Vec::new(),
+            earlier_runs: ThinVec::new(),
         }
     }
 
@@ -203,7 +204,7 @@ impl Core {
     }
 
     fn cancel_job(&mut self, id: JobId, force: bool) {
-        let decided = self.jobs[&id].record.run.verdict.as_ref().map(|(verdict, _)| *verdict);
+        let decided = self.jobs[&id].record.run.verdict.as_deref().map(|(verdict, _)| *verdict);
         if decided.is_none() || force {
             self.emit(id, None, EventKind::CancelRequested { index: None, force });
         }

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use ganger_spec::{JobId, Role, Span, TaskIx, Trigger};
+use thin_vec::ThinVec;
 
 use super::{LogState, policies::Subject};
 use crate::{
@@ -315,7 +316,7 @@ impl Job {
 
     /// Counts a replica's end towards the quotas that choose it.
     fn tally_end(&mut self, ended: &Ended, succeeded: bool) {
-        if self.record.run.verdict.is_some() {
+        if self.record.run.verdict.is_some() || self.plan.success.quotas().next().is_none() {
             return;
         }
         let had_met_quota = self.has_met_quota();
@@ -373,7 +374,7 @@ fn failure_kind(fault: &Fault) -> FailureKind {
 }
 
 /// Keeps the first few failures, and every abandoned process up to a few more.
-pub(super) fn keep_failure(kept: &mut Vec<FailedReplica>, failure: &FailedReplica) {
+pub(super) fn keep_failure(kept: &mut ThinVec<FailedReplica>, failure: &FailedReplica) {
     let sort =
         |failure: &FailedReplica| (failure.tolerated, matches!(failure.fault, Fault::Abandoned(_)));
     if kept.iter().filter(|other| sort(other) == sort(failure)).count() < FAILURES_KEPT {

@@ -30,7 +30,9 @@ impl Job {
     pub(super) fn call_off_delayed(&mut self, task: TaskIx, index: u32) {
         let is_about_it =
             |incident: &Incident| incident.task == task && incident.index == Some(index);
-        self.policy_state_mut().delayed.retain(|delayed| !is_about_it(&delayed.incident));
+        if let Some(state) = self.record.run.policy_state.existing_mut() {
+            state.delayed.retain(|delayed| !is_about_it(&delayed.incident));
+        }
     }
 
     fn is_in_state(&self, task: TaskIx, trigger: Trigger) -> bool {

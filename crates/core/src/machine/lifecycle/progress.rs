@@ -15,7 +15,7 @@ const SKIPS_REPORTED: usize = 20;
 impl Core {
     /// Lets every changed job, and each that it affects in turn, move as far as it can.
     pub(crate) fn settle(&mut self) {
-        while let Some(&id) = self.unsettled.first() {
+        while let Some(id) = self.unsettled.first() {
             loop {
                 let settled = self.jobs.get_mut(&id).expect("a live job").derive();
                 self.report_settled(id, &settled);
@@ -60,8 +60,10 @@ impl Core {
     pub(super) fn decide(&mut self, id: JobId, verdict: Verdict, cause: Cause) {
         let job = self.job_mut(id);
         job.apply(Transition::Decide(verdict, cause.clone()));
-        job.policy_state_mut().delayed.clear();
-        job.policy_state_mut().restarting.clear();
+        if let Some(state) = job.record.run.policy_state.existing_mut() {
+            state.delayed.clear();
+            state.restarting.clear();
+        }
         if !job.allocations.is_empty() || (job.record.run.ran && job.unsettled(Role::Finally) > 0) {
             self.emit(id, None, EventKind::Finishing(verdict, cause));
         }
@@ -93,7 +95,7 @@ impl Core {
         }
         let run = &mut job.record.run;
         run.apply(Transition::End(now));
-        let (verdict, cause) = run.verdict.clone().expect("the verdict comes before the end");
+        let (verdict, cause) = *run.verdict.clone().expect("the verdict comes before the end");
         for (position, other) in self.jobs[&id].awaiting.open() {
             self.awaited.remove(&(other.job, id, position));
         }
@@ -124,6 +126,9 @@ impl Core {
     }
 
     fn report_settled(&mut self, id: JobId, tasks: &[TaskIx]) {
+        if tasks.is_empty() {
+            return;
+        }
         let job = &self.jobs[&id];
         let (ran, skipped): (Vec<_>, Vec<_>) =
             tasks.iter().copied().partition(|task| job.task_record(*task).started.is_some());
@@ -157,10 +162,12 @@ impl Core {
             let tries = job.unpark(task, index).expect("a replica in backoff is parked");
             job.park(task, index, Parked { tries, until: ParkedUntil::Room });
         }
-        for restarting in &mut job.policy_state_mut().restarting {
-            restarting.not_before.take_if(|time| *time <= now);
+        if let Some(state) = job.record.run.policy_state.existing_mut() {
+            for restarting in &mut state.restarting {
+                restarting.not_before.take_if(|time| *time <= now);
+            }
+            state.lingers_until.take_if(|time| *time <= now);
         }
-        job.policy_state_mut().lingers_until.take_if(|time| *time <= now);
         job.check_engine_deadline(now);
         job.check_sync_deadline(now);
         if job.record.run.not_before.take_if(|date| skew.time(*date) <= now).is_some() {
@@ -172,7 +179,7 @@ impl Core {
         if job.stage_deadline().is_none_or(|deadline| deadline > now) {
             return;
         }
-        match (&job.record.run.verdict, job.timeout()) {
+        match (job.record.run.verdict.as_deref(), job.timeout()) {
             (None, Some(limit)) => self.decide(id, Verdict::Failed, Cause::Timeout(limit)),
             _ => {
                 let cause = Cause::CleanUpTimeout(job.clean_up_allowance);

@@ -125,7 +125,9 @@ impl Core {
             attempt.log_from = Some(log_from);
             attempt.obstacle = None;
             attempt.ready |= ready;
-            attempt.address = attempt.address.or(address);
+            if tells_address {
+                attempt.address = address.map(Box::new);
+            }
         });
     }
 
@@ -145,7 +147,7 @@ impl Core {
         let attempt = self.change_allocation(allocation, |allocation| {
             allocation.closed |= !clean;
             let position = allocation.attempts.iter().position(|attempt| attempt.id == id);
-            position.and_then(|position| allocation.attempts.remove(position))
+            position.map(|position| allocation.attempts.remove(position))
         });
         let Some(attempt) = attempt.filter(|attempt| attempt.written_off.is_none()) else { return };
         match ending {

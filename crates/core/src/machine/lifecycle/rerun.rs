@@ -3,6 +3,7 @@
 use std::{ops::Range, sync::Arc};
 
 use ganger_spec::{Role, TaskIx};
+use thin_vec::ThinVec;
 
 use super::outcome::keep_failure;
 use crate::{
@@ -19,7 +20,7 @@ pub struct RerunPlanner<'a> {
     job: &'a Job,
     part: Option<Part>,
     tasks: Vec<Draft>,
-    failures: Vec<FailedReplica>,
+    failures: ThinVec<FailedReplica>,
     policy_state: PolicyState,
 }
 
@@ -58,7 +59,7 @@ impl<'a> RerunPlanner<'a> {
             job,
             part,
             tasks: job.plan.tasks().map(draft).collect(),
-            failures: Vec::new(),
+            failures: ThinVec::new(),
             policy_state: PolicyState::default(),
         })
     }
@@ -189,7 +190,7 @@ impl<'a> RerunPlanner<'a> {
             Run {
                 number,
                 failures: self.failures,
-                policy_state: self.policy_state,
+                policy_state: self.policy_state.into(),
                 ran: record.run.ran,
                 team: record.run.team.as_ref().map(|team| {
                     Box::new(TeamRecord { epoch: team.epoch, ..TeamRecord::default() })
@@ -214,7 +215,7 @@ impl<'a> RerunPlanner<'a> {
 
 impl Job {
     fn succeeded(&self) -> bool {
-        matches!(self.record.run.verdict, Some((crate::Verdict::Succeeded, _)))
+        matches!(self.record.run.verdict.as_deref(), Some((crate::Verdict::Succeeded, _)))
     }
 }
 

@@ -6,7 +6,7 @@ mod stages;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use ganger_spec::{
     Command, Condition, Graph, JobSpec, Milli, Name, Placement, Role, Shell, TaskIx, TaskSpec,
@@ -14,8 +14,8 @@ use ganger_spec::{
 use rustc_hash::FxHashMap;
 
 use super::{
-    Demand, PackableSubmission, Plan, QueueTerms, Readiness, ShapeIx, Stop, Submission, TaskPlan,
-    TeamPlan,
+    Demand, Model, PackableSubmission, Plan, QueueTerms, Readiness, ShapeIx, Stop, Submission,
+    TaskPlan, TeamPlan,
 };
 use crate::units::named_amounts;
 
@@ -60,7 +60,7 @@ impl Plan {
                 && !graph.needs(task).iter().any(|edge| edge.condition.runs_alongside());
         }
 
-        Self {
+        let model = Model {
             stages: stages::stages(&graph, tasks.len(), &helpers).into(),
             tasks,
             shapes: shapes.demands.into(),
@@ -76,8 +76,8 @@ impl Plan {
             has_custom_rules,
             restarts_ended_replicas: job.restarts_ended_replicas(),
             graph,
-            submission: PackableSubmission::new(submission),
-        }
+        };
+        Self { submission: PackableSubmission::new(submission), model: Arc::new(model) }
     }
 }
 

@@ -10,7 +10,8 @@ pub(crate) enum SmallSet<T> {
     Empty,
     One(T),
     /// There are at least two.
-    Many(BTreeSet<T>),
+    #[expect(clippy::box_collection, reason = "the box halves the size of the other two cases")]
+    Many(Box<BTreeSet<T>>),
 }
 
 impl<T: Ord + Copy> SmallSet<T> {
@@ -18,7 +19,7 @@ impl<T: Ord + Copy> SmallSet<T> {
         match self {
             Self::Empty => *self = Self::One(item),
             Self::One(one) if *one == item => {}
-            Self::One(one) => *self = Self::Many(BTreeSet::from_iter([*one, item])),
+            Self::One(one) => *self = Self::Many(Box::new(BTreeSet::from([*one, item]))),
             Self::Many(many) => drop(many.insert(item)),
         }
     }
@@ -37,7 +38,15 @@ impl<T: Ord + Copy> SmallSet<T> {
     }
 
     pub fn first(&self) -> Option<T> {
-        self.first_from(Bound::Unbounded)
+        match self {
+            Self::Empty => None,
+            Self::One(one) => Some(*one),
+            Self::Many(many) => many.first().copied(),
+        }
+    }
+
+    pub fn contains(&self, item: &T) -> bool {
+        self.first_from(Bound::Included(*item)) == Some(*item)
     }
 
     pub fn first_from(&self, from: Bound<T>) -> Option<T> {
@@ -59,7 +68,7 @@ impl<T: Ord + Copy> SmallSet<T> {
         let (one, many) = match self {
             Self::Empty => (None, None),
             Self::One(one) => (Some(one), None),
-            Self::Many(many) => (None, Some(many)),
+            Self::Many(many) => (None, Some(&**many)),
         };
         one.into_iter().chain(many.into_iter().flatten())
     }
