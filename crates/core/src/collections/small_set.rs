@@ -1,6 +1,10 @@
 //! A sorted set that allocates nothing until it has two items.
 
-use std::{collections::BTreeSet, fmt, ops::Bound};
+use std::{
+    collections::BTreeSet,
+    fmt,
+    ops::{Bound, RangeBounds},
+};
 
 /// A sorted set for the many places that nearly always hold one item or none, such as the tasks of
 /// a job. A `BTreeSet` allocates for eleven, and keeps that when it is emptied.
@@ -50,12 +54,25 @@ impl<T: Ord + Copy> SmallSet<T> {
     }
 
     pub fn first_from(&self, from: Bound<T>) -> Option<T> {
-        let range = (from, Bound::Unbounded);
+        self.range_from(from).next()
+    }
+
+    pub fn last(&self) -> Option<T> {
         match self {
             Self::Empty => None,
-            Self::One(one) => std::ops::RangeBounds::contains(&range, one).then_some(*one),
-            Self::Many(many) => many.range(range).next().copied(),
+            Self::One(one) => Some(*one),
+            Self::Many(many) => many.last().copied(),
         }
+    }
+
+    pub fn range_from(&self, from: Bound<T>) -> impl DoubleEndedIterator<Item = T> {
+        let range = (from, Bound::Unbounded);
+        let (one, many) = match self {
+            Self::Empty => (None, None),
+            Self::One(one) => (range.contains(one).then_some(*one), None),
+            Self::Many(many) => (None, Some(many.range(range).copied())),
+        };
+        one.into_iter().chain(many.into_iter().flatten())
     }
 
     pub fn pop_first(&mut self) -> Option<T> {

@@ -22,7 +22,7 @@ pub const NODE_LOST_AFTER: Span = Span::secs(60);
 /// Every node, with three indexes over their room that are kept up to date.
 #[derive(Debug, Default)]
 pub(crate) struct Cluster {
-    pub(super) nodes: FxHashMap<Name, Node>,
+    pub(super) nodes: FxHashMap<Name, Box<Node>>,
     /// What can be had now.
     pub(super) free: CapacityIndex,
     /// What can be had once all running work has ended.
@@ -126,7 +126,7 @@ impl Cluster {
         now: Time,
         change: impl FnOnce(&mut Node) -> T,
     ) -> T {
-        let unheard = || Node { reach: Reach::UnreachableSince(now), ..Node::default() };
+        let unheard = || Box::new(Node { reach: Reach::UnreachableSince(now), ..Node::default() });
         let node = self.nodes.entry(name.clone()).or_insert_with(unheard);
         let result = change(node);
         let room = |taken| node.takes_work().then(|| node.left_after(taken));
@@ -149,15 +149,11 @@ impl Cluster {
     /// node, which takes any task, is at least as large.
     fn resize_by<'a>(&self, name: &Name, mut sizes: impl Iterator<Item = &'a Amounts>) -> Resize {
         let is_matched = |size: &Amounts| {
-            let stands_in = |other: &Name| {
-                other != name
-                    && self.capacity.room(other).is_some_and(|room| room.covers(size))
-                    && self.matches(other, &Placement::default())
+            let stands_in = |other: &Name, room: &Amounts| {
+                let is_alike = room.covers(size) && self.matches(other, &Placement::default());
+                (other != name && is_alike).then_some(())
             };
-            let dimension = self.scarcest(size);
-            let found = self
-                .capacity
-                .find(size, dimension, Strategy::Pack, |other| stands_in(other).then_some(()));
+            let found = self.capacity.find(size, self.scarcest(size), Strategy::Pack, stands_in);
             found.is_some()
         };
         if self.resize != Some(Resize::Major) && sizes.all(is_matched) {
@@ -306,10 +302,7 @@ impl Cluster {
 
     /// The resource of which the request takes the largest share of the cluster.
     pub(super) fn scarcest<'a>(&self, request: &'a Amounts) -> &'a Dimension {
-        let share = |(dimension, amount): &(&Dimension, u64)| {
-            Amounts::share(*amount, self.capacity.total.get(dimension))
-        };
-        request.countable().max_by_key(share).map_or(&Dimension::Cpu, |(dimension, _)| dimension)
+        request.scarcest(&self.capacity.total)
     }
 
     /// The nodes that could serve part of the request, those closest to it first.

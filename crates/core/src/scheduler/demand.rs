@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 
 use super::{
     Scheduler,
-    pass::Waiter,
+    agenda::Waiter,
+    ids::Tenant,
     queues::Charge,
     request::{Capacity, Request},
     wait_queue::{Purpose, Ticket, Urgency, Weight},
@@ -111,9 +112,11 @@ pub(crate) struct Waiting {
 }
 
 /// All that the scheduler knows of one job.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Account {
-    pub terms: Terms,
+    pub tenant: Tenant,
+    pub snapshot: Option<Box<SnapshotId>>,
+    pub refuses_eviction: bool,
     pub priority: i32,
     pub is_winding_up: bool,
     pub held: Option<Box<Held>>,
@@ -146,8 +149,21 @@ impl Account {
 
 impl Scheduler {
     pub fn open_account(&mut self, job: JobId, terms: Terms) {
-        self.queues.ensure(&terms.queue);
-        self.accounts.insert(job, Box::new(Account { terms, ..Account::default() }));
+        let Terms { queue, user, snapshot, refuses_eviction } = terms;
+        self.queues.ensure(&queue);
+        let account = Account {
+            tenant: self.queues.ids.add_tenant(queue, user),
+            snapshot,
+            refuses_eviction,
+            priority: 0,
+            is_winding_up: false,
+            held: None,
+            leases: SmallSet::Empty,
+            used: Amounts::default(),
+            charge: Charge::default(),
+            waiting: SmallVec::new(),
+        };
+        self.accounts.insert(job, Box::new(account));
     }
 
     /// Forgets a job whose last demand said that it has ended.
@@ -184,7 +200,7 @@ impl Scheduler {
         if !charge.amounts.covers(&account.charge.amounts) {
             self.agenda.review_all();
         }
-        self.queues.recharge(&account.terms, &account.charge, &charge);
+        self.queues.recharge(account.tenant, &account.charge, &charge);
         account.charge = charge;
 
         let waiting = self.issue_tickets(job, wants);
@@ -210,7 +226,7 @@ impl Scheduler {
             let ticket = Ticket { urgency, priority, share, due, job, path, task, purpose };
             // A request that no ceiling would ever let through is in nobody's way.
             let weight =
-                if self.queues.ceiling(&account.terms.queue, &request.total, true).is_some() {
+                if self.queues.ceiling_for_good(account.tenant.queue, &request.total).is_some() {
                     Weight::NONE
                 } else {
                     Weight {
@@ -230,12 +246,18 @@ impl Scheduler {
     }
 
     fn replace_tickets(&mut self, job: JobId, mut new: SmallVec<[Waiting; 1]>) {
-        let Account { terms, waiting, .. } =
+        let Account { tenant, waiting, .. } =
             &mut **self.accounts.get_mut(&job).expect("an open account");
         if *waiting == new {
             return;
         }
-        let wait_queue = self.queues.wait_queue_mut(&terms.queue);
+        for (position, new) in new.iter_mut().enumerate() {
+            let old = waiting.get(position);
+            if !old.is_some_and(|old| Arc::ptr_eq(&old.request, &new.request)) {
+                self.requests.share(&mut new.request);
+            }
+        }
+        let wait_queue = &mut self.queues[tenant.queue].wait_queue;
         let has_same_place = |(old, new): (&Waiting, &Waiting)| {
             old.ticket == new.ticket && old.request == new.request
         };
@@ -243,16 +265,15 @@ impl Scheduler {
         let has_moved = waiting.len() != new.len() || !waiting.iter().zip(&new).all(has_same_place);
         if has_moved {
             for old in waiting.iter() {
-                wait_queue.leave(&terms.user, old);
+                wait_queue.leave(tenant.user, old);
                 self.agenda.add_leaver(job);
             }
         }
-        for waiting in &mut new {
-            wait_queue.join(&terms.user, waiting);
+        for waiting in &new {
+            wait_queue.join(tenant.user, waiting);
             if has_moved {
                 self.agenda.add_newcomer(Waiter {
-                    queue: terms.queue.clone(),
-                    user: terms.user.clone(),
+                    tenant: *tenant,
                     ticket: waiting.ticket,
                     request: Arc::clone(&waiting.request),
                 });
@@ -268,11 +289,11 @@ impl Scheduler {
         self.agenda.review_all();
         let account = self.accounts.get_mut(&job).expect("an open account");
         let charge = std::mem::take(&mut account.charge);
-        self.queues.recharge(&account.terms, &charge, &Charge::default());
-        account.terms.queue = queue.clone();
-        let over = self.queues.ceiling(queue, &charge.amounts, false);
+        self.queues.recharge(account.tenant, &charge, &Charge::default());
+        account.tenant.queue = self.queues.ids.add_queue(queue.clone());
+        let over = self.queues.ceiling(account.tenant.queue, &charge.amounts);
         let (queue, shortage) =
-            over.or_else(|| self.queues.user_ceiling(queue, &account.terms.user, &charge.amounts))?;
-        Some(Cause::AwaitsCeiling { queue: queue.clone(), shortage })
+            over.or_else(|| self.queues.user_ceiling(account.tenant, &charge.amounts))?;
+        Some(Cause::AwaitsCeiling { queue: queue.spec.name.clone(), shortage })
     }
 }

@@ -11,6 +11,7 @@ use ganger_spec::{JobId, Name, Span};
 use super::{
     Scheduler,
     demand::Account,
+    ids::QueueId,
     layout::Trial,
     leases::Work,
     request::{Capacity, Request},
@@ -159,10 +160,10 @@ impl Scheduler {
                 }
                 continue;
             }
-            let queue = &self.queues.0[&account.terms.queue].spec;
-            let has_opted_out = queue.allow_opt_out && account.terms.refuses_eviction;
-            let is_peer =
-                queue.name == claimant.terms.queue && account.priority >= claimant.priority;
+            let queue = &self.queues[account.tenant.queue].spec;
+            let has_opted_out = queue.allow_opt_out && account.refuses_eviction;
+            let is_peer = account.tenant.queue == claimant.tenant.queue
+                && account.priority >= claimant.priority;
             if !queue.preemption
                 || has_opted_out
                 || is_peer
@@ -204,13 +205,10 @@ impl Scheduler {
         Victim { amounts, unit, account, room, work }
     }
 
-    fn used_without(&self, queue: &Name, gone: &[&Victim]) -> Amounts {
-        let mut used = self.queues.0[queue].used.clone();
-        let is_within = |victim: &&&Victim| {
-            self.queues
-                .lineage(&victim.account.terms.queue)
-                .any(|ancestor| ancestor.spec.name == *queue)
-        };
+    fn used_without(&self, queue: QueueId, gone: &[&Victim]) -> Amounts {
+        let mut used = self.queues[queue].used.clone();
+        let is_within =
+            |victim: &&&Victim| self.queues.is_within(victim.account.tenant.queue, queue);
         for victim in gone.iter().filter(is_within) {
             used.subtract(&victim.amounts);
         }
@@ -222,11 +220,9 @@ impl Scheduler {
         for (node, amounts) in gone.iter().flat_map(|victim| &victim.room.0) {
             trial.release(node, amounts);
         }
-        let mut lineage = self.queues.lineage(&claimant.terms.queue);
+        let mut lineage = self.queues.lineage(claimant.tenant.queue);
         lineage.all(|queue| {
-            queue
-                .over_ceiling(&self.used_without(&queue.spec.name, gone), &request.charge())
-                .is_none()
+            queue.over_ceiling(&self.used_without(queue.id, gone), &request.charge()).is_none()
         }) && trial.lay_out(request).is_some()
     }
 
@@ -240,42 +236,34 @@ impl Scheduler {
         gone: &[&Victim],
     ) -> bool {
         let by_parent = |account: &Account| -> BTreeMap<_, _> {
-            self.queues
-                .lineage(&account.terms.queue)
-                .map(|queue| (queue.spec.parent.as_ref(), queue))
-                .collect()
+            self.queues.lineage(account.tenant.queue).map(|queue| (queue.parent, queue)).collect()
         };
         let theirs = by_parent(victim.account);
-        let mut ours = self.queues.lineage(&claimant.terms.queue);
-        let Some((own, other)) =
-            ours.find_map(|own| Some((own, *theirs.get(&own.spec.parent.as_ref())?)))
-        else {
+        let mut ours = self.queues.lineage(claimant.tenant.queue);
+        let Some((own, other)) = ours.find_map(|own| Some((own, *theirs.get(&own.parent)?))) else {
             return false;
         };
-        if own.spec.name == other.spec.name {
+        if own.id == other.id {
             return true;
         }
         let total = &self.cluster.capacity.total;
         let own_after = own.used.plus(charge);
-        let before = self.used_without(&other.spec.name, gone);
+        let before = self.used_without(other.id, gone);
         let mut below = self
             .queues
-            .lineage(&victim.account.terms.queue)
-            .take_while(|queue| Some(&queue.spec.name) != other.spec.parent.as_ref());
-        if below.any(|queue| {
-            queue.guarantees(&victim.amounts, &self.used_without(&queue.spec.name, gone))
-        }) {
+            .lineage(victim.account.tenant.queue)
+            .take_while(|queue| Some(queue.id) != other.parent);
+        if below.any(|queue| queue.guarantees(&victim.amounts, &self.used_without(queue.id, gone)))
+        {
             return false;
         }
         let mut after = before.clone();
         after.subtract(&victim.amounts);
-        let siblings = self.queues.0.values().filter(|queue| {
-            queue.spec.parent == own.spec.parent
-                && (!queue.used.is_empty() || queue.spec.name == own.spec.name)
+        let siblings = self.queues.all().filter(|queue| {
+            queue.parent == own.parent && (!queue.used.is_empty() || queue.id == own.id)
         });
         let weights: u64 = siblings.map(|queue| u64::from(queue.spec.weight())).sum();
-        let parent =
-            own.spec.parent.as_ref().map(|parent| self.queues.0[parent].used.dominant_share(total));
+        let parent = own.parent.map(|parent| self.queues[parent].used.dominant_share(total));
         let fair = parent.unwrap_or(Amounts::WHOLE) / weights.max(1);
         let ours = own.weighted_share(&own_after, total);
         let before = other.weighted_share(&before, total);

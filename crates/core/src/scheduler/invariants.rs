@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ganger_spec::{JobId, Name};
-use rustc_hash::FxHashMap;
 
 use super::{
     Scheduler,
     cluster::{Node, Reach},
-    demand::{Demand, Terms, Waiting},
-    queues::Queues,
+    demand::{Account, Demand, Terms, Waiting},
+    ids::{QueueId, UserId},
 };
 use crate::{
     AllocationId, Amounts,
@@ -37,7 +36,13 @@ impl Scheduler {
     /// Checks that telling the job's terms and demand again would change nothing.
     pub fn check_demand(&self, job: JobId, terms: &Terms, demand: Demand) -> Checked {
         let account = self.accounts.get(&job).ok_or("it has no account")?;
-        same("its terms", &account.terms, terms)?;
+        let (queue, user) = self.queues.ids.names(account.tenant);
+        let Account { snapshot, refuses_eviction, .. } = &**account;
+        let kept =
+            Terms { queue, user, snapshot: snapshot.clone(), refuses_eviction: *refuses_eviction };
+        same("its terms", &kept, terms)?;
+        let is_shared = |waiting: &Waiting| self.requests.is_shared(&waiting.request);
+        same("its requests being shared", account.waiting.iter().all(is_shared), true)?;
         same("its priority", account.priority, demand.priority)?;
         same("its winding up", account.is_winding_up, demand.is_winding_up)?;
         same("the room it holds", &account.held, &demand.held)?;
@@ -114,12 +119,8 @@ impl Scheduler {
 
     fn check_capacity_indexes(&self) -> Checked {
         let cluster = &self.cluster;
-        let rooms = |room_of: fn(&Node) -> Option<Amounts>| -> FxHashMap<_, _> {
-            cluster
-                .nodes
-                .iter()
-                .filter_map(|(name, node)| Some((name.clone(), room_of(node)?)))
-                .collect()
+        let rooms = |room_of: fn(&Node) -> Option<Amounts>| -> Vec<_> {
+            cluster.nodes.iter().filter_map(|(name, node)| Some((name, room_of(node)?))).collect()
         };
         let free = rooms(|node| node.takes_work().then(|| node.left_after(&node.taken)));
         let attainable = rooms(|node| node.takes_work().then(|| node.left_after(&node.withheld)));
@@ -132,33 +133,30 @@ impl Scheduler {
             ("whole", &cluster.capacity, capacity),
         ] {
             index
-                .check_invariants(rooms)
+                .check_invariants(&rooms)
                 .map_err(|fault| format!("the {name} capacity: {fault}"))?;
         }
         Ok(())
     }
 
     fn check_queues(&self) -> Checked {
-        let mut rebuilt = Queues::default();
-        for queue in self.queues.0.values() {
-            rebuilt.put(queue.spec.clone());
-        }
-        let mut waiting: BTreeMap<&Name, Vec<(&Name, &Waiting)>> = BTreeMap::new();
+        let mut rebuilt = self.queues.emptied();
+        let mut waiting: BTreeMap<QueueId, Vec<(UserId, &Waiting)>> = BTreeMap::new();
         for account in self.accounts.values() {
-            let terms = &account.terms;
-            rebuilt.recharge(terms, &Default::default(), &account.charge);
-            let own = account.waiting.iter().map(|waiting| (&terms.user, waiting));
-            waiting.entry(&terms.queue).or_default().extend(own);
+            rebuilt.recharge(account.tenant, &Default::default(), &account.charge);
+            let own = account.waiting.iter().map(|waiting| (account.tenant.user, waiting));
+            waiting.entry(account.tenant.queue).or_default().extend(own);
         }
-        for (name, kept) in &self.queues.0 {
-            let rebuilt = &rebuilt.0[name];
+        for kept in self.queues.all() {
+            let name = &kept.spec.name;
+            let rebuilt = &rebuilt[kept.id];
             same(
                 format_args!("the totals of queue {name}"),
                 (&kept.used, kept.jobs, kept.waiting_jobs, &kept.users),
                 (&rebuilt.used, rebuilt.jobs, rebuilt.waiting_jobs, &rebuilt.users),
             )?;
             kept.wait_queue
-                .check_invariants(&waiting.remove(name).unwrap_or_default())
+                .check_invariants(&waiting.remove(&kept.id).unwrap_or_default())
                 .map_err(|fault| format!("queue {name}: {fault}"))?;
         }
         same("the unknown queues that have jobs", waiting.into_keys().next(), None)

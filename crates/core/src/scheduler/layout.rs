@@ -99,7 +99,7 @@ impl<'a> Trial<'a> {
         self.supposed.0.keys().any(covers)
             || self
                 .base
-                .find(amounts, dimension, Strategy::Pack, |node| covers(node).then_some(()))
+                .find(amounts, dimension, Strategy::Pack, |node, _| covers(node).then_some(()))
                 .is_some()
     }
 
@@ -118,9 +118,7 @@ impl<'a> Trial<'a> {
             credit(&mut self);
         }
         // Most requests are for one replica, whose spot need not be kept from any other.
-        if let [portion @ Portion { count: 1, .. }] = &request.portions[..]
-            && request.workers.is_empty()
-        {
+        if let Some(portion) = request.sole_replica() {
             let spots = vec![self.place(portion, &portion.siblings)?];
             return Some(Layout { spots, workers: Vec::new() });
         }
@@ -190,12 +188,8 @@ impl<'a> Trial<'a> {
         {
             return Some(spot);
         }
-        let first = self.base.find(each, dimension, strategy, |node| {
-            if self.supposed.0.contains_key(node) {
-                None
-            } else {
-                fits(node, self.base.room(node)?)
-            }
+        let first = self.base.find(each, dimension, strategy, |node, room| {
+            if self.supposed.0.contains_key(node) { None } else { fits(node, room) }
         });
         let found = self.supposed.0.iter().filter_map(|(node, room)| fits(node, room)).chain(first);
         let best = match strategy {

@@ -58,7 +58,7 @@ impl Lease {
 
 impl Scheduler {
     pub fn lease(&self, id: AllocationId) -> Option<&Lease> {
-        self.leases.get(&id)
+        self.leases.get(&id).map(Box::as_ref)
     }
 
     /// Takes room. The job's queue is charged for it with the job's next demand.
@@ -67,7 +67,7 @@ impl Scheduler {
             self.cluster.occupy(id, node, &lease.amounts, now);
         }
         let occupancy = std::mem::take(&mut lease.occupancy);
-        self.leases.insert(id, lease);
+        self.leases.insert(id, Box::new(lease));
         self.set_occupancy(id, occupancy, now);
     }
 
@@ -106,14 +106,14 @@ impl Scheduler {
     /// Whether a lease may be given more work without a turn in the queue. It may not if its node
     /// or its queue would turn a new one down.
     pub fn may_extend(&self, id: AllocationId) -> bool {
-        let Lease { job, node: Some(node), .. } = &self.leases[&id] else { return false };
-        let terms = &self.accounts[job].terms;
+        let Lease { job, node: Some(node), .. } = &*self.leases[&id] else { return false };
+        let tenant = self.accounts[job].tenant;
         !self.cluster.is_shared(node)
             && self.cluster.free.room(node).is_some()
-            && self.queues.lineage(&terms.queue).all(|queue| {
+            && self.queues.lineage(tenant.queue).all(|queue| {
                 !queue.spec.paused
                     && queue.over_ceiling(&Amounts::default(), &queue.used).is_none()
-                    && !queue.has_user_over_ceiling(&terms.user)
+                    && !queue.has_user_over_ceiling(tenant.user)
             })
     }
 }

@@ -2,14 +2,18 @@
 //!
 //! - What it is told: `demand`, `leases`, `nodes` and `queue_rules`.
 //! - What it keeps: the `cluster`, and the `queues`, each with its `wait_queue` and its `users`.
+//!   Queues and users go by their `ids`.
 //! - How it decides: a `pass` gives out `turns`, lays each `request` out on the nodes (`layout`),
 //!   makes a `reservation` for the first that does not fit, and looks for an `eviction` where that
-//!   is allowed. It leaves out the waiters that could change nothing (`pruning`).
+//!   is allowed. It leaves out the waiters that could change nothing (`pruning`), and leaves an
+//!   `agenda` for the next pass.
 
+mod agenda;
 mod capacity_index;
 mod cluster;
 mod demand;
 mod eviction;
+mod ids;
 mod invariants;
 mod layout;
 mod leases;
@@ -35,6 +39,9 @@ use std::collections::BTreeSet;
 use ganger_spec::JobId;
 use rustc_hash::FxHashMap;
 
+use self::{
+    agenda::Agenda, demand::Account, queues::Queues, request::Requests, users::UsageLedger,
+};
 pub use self::{
     cluster::NODE_LOST_AFTER,
     nodes::{NodeCommand, NodeState, NodeStatus},
@@ -52,7 +59,6 @@ pub(crate) use self::{
     request::{Capacity, Portion, Request},
     wait_queue::{Purpose, Ticket, Urgency},
 };
-use self::{demand::Account, pass::Agenda, queues::Queues, users::UsageLedger};
 use crate::{AllocationId, Amounts};
 
 /// The nodes, the queues and all that waits in them.
@@ -79,7 +85,8 @@ pub(crate) struct Scheduler {
     accounts: FxHashMap<JobId, Box<Account>>,
     /// The jobs that have room set aside.
     holders: BTreeSet<JobId>,
-    leases: FxHashMap<AllocationId, Lease>,
+    leases: FxHashMap<AllocationId, Box<Lease>>,
+    requests: Requests,
     /// The size of the cluster against which tickets are measured. On a large cluster it lags a
     /// little, so that one node's coming or going does not renew them all.
     scale: Amounts,

@@ -106,7 +106,7 @@ impl Node {
 
 impl Cluster {
     pub fn statuses(&self) -> Vec<NodeStatus> {
-        let status = |(name, node): (&Name, &Node)| {
+        let status = |name: &Name, node: &Node| {
             let info = node.info.as_ref();
             NodeStatus {
                 name: name.clone(),
@@ -119,7 +119,7 @@ impl Cluster {
                 busy_gpus: info.map(|info| info.busy_gpus.clone()).unwrap_or_default(),
             }
         };
-        let mut nodes: Vec<_> = self.nodes.iter().map(status).collect();
+        let mut nodes: Vec<_> = self.nodes.iter().map(|(name, node)| status(name, node)).collect();
         nodes.sort_by(|one, other| one.name.cmp(&other.name));
         nodes
     }
@@ -135,8 +135,8 @@ impl Cluster {
 
     /// Whether at least two nodes, and a fifth of them all, are out of reach.
     pub fn has_lost_many_nodes(&self) -> bool {
-        let is_away = |node: &&Node| matches!(node.reach, Reach::UnreachableSince(_) | Reach::Lost);
-        let away = self.nodes.values().filter(is_away).count();
+        let is_away = |node: &Node| matches!(node.reach, Reach::UnreachableSince(_) | Reach::Lost);
+        let away = self.nodes.values().filter(|node| is_away(node)).count();
         away >= 2 && away * 5 >= self.nodes.len()
     }
 

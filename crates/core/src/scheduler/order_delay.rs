@@ -24,7 +24,8 @@ impl Scheduler {
         length: Span,
         requests: impl Iterator<Item = Request>,
     ) -> Span {
-        if self.queues.0[queue].spec.order != Order::ShortFirst || length <= SHORT {
+        let order = self.queue_spec(queue).map(|queue| queue.order);
+        if order != Some(Order::ShortFirst) || length <= SHORT {
             return Span::ZERO;
         }
         let share = requests.map(|request| request.total.dominant_share(&self.scale)).max();

@@ -1,23 +1,20 @@
 //! One scheduling pass.
 
-use std::{
-    cell::Cell,
-    collections::{BTreeMap, BTreeSet},
-    ops::Bound,
-    sync::Arc,
-};
+use std::{cell::Cell, collections::BTreeSet, ops::Bound, sync::Arc};
 
-use ganger_spec::{JobId, Name};
-use rustc_hash::FxHashSet;
+use ganger_spec::JobId;
+use rustc_hash::FxHashMap;
 
 use super::{
     Scheduler,
+    agenda::{Agenda, Waiter},
     demand::{Length, Waiting},
     eviction::{Eviction, Unit},
+    ids::{QueueId, Tenant, UserId},
     layout::{Layout, Trial},
     pruning::Bounds,
     queues::{Queues, Rank},
-    request::{Placer, Request},
+    request::{Placer, Request, RequestId},
     reservation::Reservation,
     turns::{Hand, Turns, Unread},
     wait_queue::{Purpose, Ticket, Urgency},
@@ -55,75 +52,17 @@ pub(crate) enum PassEnd {
     CutShort,
 }
 
-/// A ticket, with the queue that it waits in, its user and what it requests.
-#[derive(Debug, Clone)]
-pub(super) struct Waiter {
-    pub queue: Name,
-    pub user: Name,
-    pub ticket: Ticket,
-    pub request: Arc<Request>,
-}
-
-/// What one pass leaves for the next.
-#[derive(Debug, Default)]
-pub(super) struct Agenda {
-    scope: Scope,
-    newcomers: Vec<Waiter>,
-    /// The jobs that have given up a ticket since all waiters were last read.
-    leavers: FxHashSet<JobId>,
-    /// The waiters for which the last pass reserved room, on nodes or under a queue's ceiling.
-    pub blocked: Vec<Waiter>,
-    /// When a minimum run time ends that stood in the way of an eviction.
-    evict_again_at: Option<Time>,
-    /// Up to two of the jobs that wait for room which they could get.
-    contenders: Vec<JobId>,
-}
-
-/// Whom the next pass must look at.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Scope {
-    /// No room has appeared and nobody has left, so only those who have joined since can start.
-    #[default]
-    Newcomers,
-    All,
-    /// The last pass left work undone, so the next must not wait for any input.
-    AllAtOnce,
-}
-
-impl Agenda {
-    pub fn review_all(&mut self) {
-        self.scope = self.scope.max(Scope::All);
-    }
-
-    pub fn add_newcomer(&mut self, waiter: Waiter) {
-        self.newcomers.push(waiter);
-    }
-
-    pub fn add_leaver(&mut self, job: JobId) {
-        self.leavers.insert(job);
-        self.review_all();
-    }
-
-    pub fn has_enough_contenders(&self) -> bool {
-        self.contenders.len() == 2
-    }
-
-    fn note_contender(&mut self, job: JobId) {
-        if !self.has_enough_contenders() && !self.contenders.contains(&job) {
-            self.contenders.push(job);
-        }
-    }
-}
-
 /// A pass that is under way.
 #[derive(Default)]
 pub(crate) struct Pass {
     /// Who has yet to be looked at, by queue.
-    candidates: BTreeMap<Name, Candidates>,
+    candidates: FxHashMap<QueueId, Candidates>,
     /// The waiter that was granted last. Its class goes on once that has been carried out.
     granted: Option<Waiter>,
-    /// The queue and the user of each hand from which heads may have been pruned.
-    pruned: Vec<(Name, Name)>,
+    /// The owner of each hand from which heads may have been pruned.
+    pruned: Vec<Tenant>,
+    /// Requests for one replica that fit nowhere. That stays so until room appears.
+    unfit: FxHashMap<RequestId, Arc<Request>>,
     progress: Progress,
     #[cfg(test)]
     turns_taken: usize,
@@ -148,15 +87,15 @@ pub(super) struct Progress {
     pub turned_down: usize,
     pub helped: usize,
     /// The queues for whose waiters room is on its way.
-    pub has_evicted_for: BTreeSet<Name>,
+    pub has_evicted_for: BTreeSet<QueueId>,
     has_stopped_work: bool,
 }
 
 /// A resource that an earlier waiter gets first, under a queue's ceiling or one user's in it.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct KeptUnderCeiling {
-    queue: Name,
-    user: Option<Name>,
+    queue: QueueId,
+    user: Option<UserId>,
     dimension: Dimension,
 }
 
@@ -176,8 +115,8 @@ impl Pass {
         self.candidates.values().map(|candidates| candidates.turns.pruning_tests()).sum()
     }
 
-    fn hand_mut(&mut self, queue: &Name, user: &Name) -> &mut Hand {
-        let candidates = self.candidates.entry(queue.clone()).or_default();
+    fn hand_mut(&mut self, Tenant { queue, user }: Tenant) -> &mut Hand {
+        let candidates = self.candidates.entry(queue).or_default();
         candidates.place = None;
         candidates.turns.hand_mut(user)
     }
@@ -185,55 +124,39 @@ impl Pass {
     /// Takes back the pruning of heads that lie ahead, since its grounds have changed. A waiter that
     /// lacked nothing new before a grant may do so after it.
     fn undo_pruning(&mut self) {
-        while let Some((queue, user)) = self.pruned.pop() {
-            self.hand_mut(&queue, &user).read_again();
+        while let Some(tenant) = self.pruned.pop() {
+            self.hand_mut(tenant).read_again();
         }
     }
 
-    fn consider(&mut self, Waiter { queue, user, ticket, request }: Waiter) {
-        self.hand_mut(&queue, &user).add(ticket, request);
+    fn consider(&mut self, Waiter { tenant, ticket, request }: Waiter) {
+        self.hand_mut(tenant).add(ticket, request);
     }
 }
 
 impl Progress {
     /// Whether the charge has a resource in it that is kept for an earlier waiter.
-    pub fn is_kept(&self, queues: &Queues, queue: &Name, user: &Name, charge: &Amounts) -> bool {
+    pub fn is_kept(&self, queues: &Queues, tenant: Tenant, charge: &Amounts) -> bool {
         self.kept.iter().any(|kept| {
             charge.get(&kept.dimension) > 0
-                && kept.user.as_ref().is_none_or(|own| own == user)
-                && queues.lineage(queue).any(|ancestor| ancestor.spec.name == kept.queue)
+                && kept.user.is_none_or(|user| user == tenant.user)
+                && queues.is_within(tenant.queue, kept.queue)
         })
     }
 }
 
 impl Scheduler {
-    /// Has the next pass look at every waiter, after a user's change that may undo a reservation.
-    pub fn reconsider(&mut self) {
-        self.agenda.review_all();
-    }
-
-    /// When a pass is due even if nothing changes.
-    pub fn next_pass(&self, now: Time) -> Option<Time> {
-        if self.agenda.scope == Scope::AllAtOnce { Some(now) } else { self.agenda.evict_again_at }
-    }
-
-    /// Whether another job waits for room that it could get.
-    pub fn has_rival(&self, job: JobId) -> bool {
-        self.agenda.contenders.iter().any(|other| *other != job)
-    }
-
     pub fn begin_pass(&mut self, now: Time) -> Pass {
         let mut pass = Pass {
             progress: Progress { now, heads_read: HEADS_READ, ..Progress::default() },
             ..Pass::default()
         };
         let agenda = &mut self.agenda;
-        let may_evict_more = agenda.evict_again_at.is_some_and(|at| at <= now);
-        if agenda.scope != Scope::Newcomers || self.cluster.has_gained || may_evict_more {
+        if agenda.calls_for_all(now) || self.cluster.has_gained {
             *agenda = Agenda::default();
-            for (name, queue) in &self.queues.0 {
+            for queue in self.queues.all() {
                 for user in queue.wait_queue.users() {
-                    pass.hand_mut(name, user).unread = Unread::All;
+                    pass.hand_mut(Tenant { queue: queue.id, user }).unread = Unread::All;
                 }
             }
         } else if !agenda.newcomers.is_empty() {
@@ -249,6 +172,9 @@ impl Scheduler {
         // The last decision may have changed any queue's share.
         for candidates in pass.candidates.values_mut() {
             candidates.place = None;
+        }
+        if std::mem::take(&mut self.cluster.has_gained) {
+            pass.unfit.clear();
         }
         pass.undo_pruning();
         if let Some(granted) = pass.granted.take() {
@@ -277,25 +203,26 @@ impl Scheduler {
         // A pass's own launches free nothing, but an eviction frees the spare room of a hold at
         // once.
         let has_work_left = end == PassEnd::CutShort || pass.progress.has_stopped_work;
-        self.agenda.scope = if has_work_left { Scope::AllAtOnce } else { Scope::Newcomers };
+        self.agenda.close(has_work_left);
         self.cluster.has_gained = false;
     }
 
     /// The first waiter of the user with the lowest share, in the queue with the lowest.
     fn next_waiter(&self, pass: &mut Pass) -> Option<Waiter> {
         let Pass { candidates, progress, pruned, .. } = pass;
-        for (queue, Candidates { turns, place }) in candidates.iter_mut() {
+        for (&queue, Candidates { turns, place }) in candidates.iter_mut() {
             if place.is_some() {
                 continue;
             }
             turns.rank(|hand| {
+                let tenant = Tenant { queue, user: hand.user };
                 if hand.must_read() {
                     if matches!(hand.unread, Unread::After(_)) {
-                        pruned.push((queue.clone(), hand.user.clone()));
+                        pruned.push(tenant);
                     }
-                    self.read_heads(progress, queue, hand);
+                    self.read_heads(progress, tenant, hand);
                 }
-                self.user_share(queue, &hand.user, progress.now)
+                self.user_share(tenant, progress.now)
             });
             *place = turns.first().map(|(ticket, request)| {
                 let rank = self.queues.rank(queue, &request.total, &self.cluster.capacity.total);
@@ -303,27 +230,27 @@ impl Scheduler {
             });
         }
         let waiting = candidates.iter_mut().filter(|(_, candidates)| candidates.place.is_some());
-        let (queue, first) = waiting.min_by(|(_, one), (_, other)| one.place.cmp(&other.place))?;
+        let (&queue, first) = waiting.min_by(|(_, one), (_, other)| one.place.cmp(&other.place))?;
         first.place = None;
         let (user, ticket, request) = first.turns.take_first()?;
-        Some(Waiter { queue: queue.clone(), user, ticket, request })
+        Some(Waiter { tenant: Tenant { queue, user }, ticket, request })
     }
 
-    fn read_heads(&self, progress: &Progress, queue: &Name, hand: &mut Hand) {
-        let user = hand.user.clone();
+    fn read_heads(&self, progress: &Progress, tenant: Tenant, hand: &mut Hand) {
+        let Tenant { queue, user } = tenant;
         let after = if let Unread::After(last) = hand.unread { Some(last) } else { None };
-        let wait_queue = &self.queues.0[queue].wait_queue;
+        let wait_queue = &self.queues[queue].wait_queue;
         let tests = Cell::new(hand.pruning_tests);
         let may_matter = |heads: &Bounds| {
             tests.set(tests.get() + 1);
-            self.may_matter(progress, queue, &user, heads)
+            self.may_matter(progress, tenant, heads)
         };
         // The first heads are read before the pass knows anything that would rule them out.
-        let prunes = after.is_some()
-            && tests.get() < PRUNING_TESTS_PER_CLASS * wait_queue.class_count(&user);
+        let prunes =
+            after.is_some() && tests.get() < PRUNING_TESTS_PER_CLASS * wait_queue.class_count(user);
         let filter = prunes.then_some(&may_matter as &dyn Fn(&Bounds) -> bool);
         let mut count = 0;
-        let is_at_end = wait_queue.heads(&user, after.as_ref(), filter, |ticket, request| {
+        let is_at_end = wait_queue.heads(user, after.as_ref(), filter, |ticket, request| {
             hand.add(ticket, Arc::clone(request));
             hand.unread = Unread::After(ticket);
             count += 1;
@@ -343,25 +270,26 @@ impl Scheduler {
     }
 
     fn next_in_class(&self, waiter: &Waiter, from: Bound<Ticket>) -> Option<Ticket> {
-        self.queues.0.get(&waiter.queue)?.wait_queue.next(&waiter.user, &waiter.request, from)
+        let Tenant { queue, user } = waiter.tenant;
+        self.queues.get(queue)?.wait_queue.next(user, &waiter.request, from)
     }
 
     /// The waiter's entry in its account, unless it has been given up since the pass took note of it.
     fn still_waiting(&self, waiter: &Waiter) -> Option<&Waiting> {
         let account = self.accounts.get(&waiter.ticket.job)?;
         let waiting = account.waiting_with(waiter.ticket)?;
-        (account.terms.queue == waiter.queue && waiting.request == waiter.request)
-            .then_some(waiting)
+        (account.tenant == waiter.tenant && waiting.request == waiter.request).then_some(waiting)
     }
 
     fn serve(&mut self, pass: &mut Pass, waiter: Waiter) -> Option<Decision> {
         let ticket = waiter.ticket;
         // Most waiters are passed over, so an account is looked up only where it must be.
-        if self.agenda.leavers.contains(&ticket.job) && self.still_waiting(&waiter).is_none() {
+        if self.agenda.has_left(ticket.job) && self.still_waiting(&waiter).is_none() {
             self.go_on(pass, Bound::Excluded(ticket), waiter);
             return None;
         }
         if ticket.urgency != Urgency::CleanUp
+            && self.queues.has_limits(waiter.tenant.queue)
             && let Err(instead) = self.check_queue(&mut pass.progress, &waiter)
         {
             return instead;
@@ -370,8 +298,7 @@ impl Scheduler {
             pass.granted = Some(waiter);
             return Some(Decision::Admit { ticket });
         }
-        let Some(layout) = Trial::new(&self.cluster, &self.cluster.free).lay_out(&waiter.request)
-        else {
+        let Some(layout) = self.lay_out_now(pass, &waiter.request) else {
             return self.help(&mut pass.progress, &waiter);
         };
         let length = self.still_waiting(&waiter)?.length;
@@ -391,24 +318,37 @@ impl Scheduler {
         })
     }
 
+    fn lay_out_now(&self, pass: &mut Pass, request: &Arc<Request>) -> Option<Layout> {
+        let id = RequestId::of(request);
+        if pass.unfit.contains_key(&id) {
+            return None;
+        }
+        let layout = Trial::new(&self.cluster, &self.cluster.free).lay_out(request);
+        // Several replicas are laid out greedily, and so may come to fit in less room.
+        if layout.is_none() && request.sole_replica().is_some() && request.credit.0.is_empty() {
+            pass.unfit.insert(id, Arc::clone(request));
+        }
+        layout
+    }
+
     /// Fails if the waiter's queue does not let it start, with what to do for it instead.
     fn check_queue(
         &mut self,
         pass: &mut Progress,
         waiter: &Waiter,
     ) -> Result<(), Option<Decision>> {
-        let Waiter { queue, user, ticket, request } = waiter;
-        if self.queues.bars(queue, &request.total) {
+        let Waiter { tenant, ticket, ref request } = *waiter;
+        if self.queues.bars(tenant.queue, &request.total) {
             return Err(None);
         }
         let charge = request.charge();
-        if pass.is_kept(&self.queues, queue, user, &charge) {
+        if pass.is_kept(&self.queues, tenant, &charge) {
             self.agenda.note_contender(ticket.job);
             return Err(None);
         }
-        let own = self.queues.user_ceiling(queue, user, &charge);
+        let own = self.queues.user_ceiling(tenant, &charge);
         let is_at_own = own.is_some();
-        let Some((under, shortage)) = own.or_else(|| self.queues.ceiling(queue, &charge, false))
+        let Some((under, shortage)) = own.or_else(|| self.queues.ceiling(tenant.queue, &charge))
         else {
             return Ok(());
         };
@@ -419,8 +359,8 @@ impl Scheduler {
             return Err(None);
         }
         pass.kept.insert(KeptUnderCeiling {
-            queue: under.clone(),
-            user: is_at_own.then(|| user.clone()),
+            queue: under.id,
+            user: is_at_own.then_some(tenant.user),
             dimension: shortage.dimension,
         });
         self.agenda.note_contender(ticket.job);
@@ -430,12 +370,12 @@ impl Scheduler {
             return Err(None);
         }
         let units = self.victims_for(pass, waiter);
-        Err(units.and_then(|units| pass.evict(*ticket, units)))
+        Err(units.and_then(|units| pass.evict(ticket, units)))
     }
 
     /// Reserves for a waiter that does not fit, unless an earlier one lacks the same.
     fn help(&mut self, pass: &mut Progress, waiter: &Waiter) -> Option<Decision> {
-        let Waiter { queue, ticket, request, .. } = waiter;
+        let Waiter { tenant: Tenant { queue, .. }, ticket, request } = waiter;
         let free = &self.cluster.free.total;
         // A request that is short of no total lacks all of its resources on the right nodes.
         let is_scattered = free.covers(&request.total);
@@ -466,7 +406,7 @@ impl Scheduler {
         }
         pass.helped += 1;
         let units = self.victims_for(pass, waiter)?;
-        pass.has_evicted_for.insert(queue.clone());
+        pass.has_evicted_for.insert(*queue);
         pass.evict(*ticket, units)
     }
 
@@ -479,7 +419,7 @@ impl Scheduler {
         match self.find_victims(waiter.ticket, &waiter.request, pass.now) {
             Eviction::Of(units) => Some(units),
             Eviction::NotUntil(at) => {
-                self.agenda.evict_again_at = self.agenda.evict_again_at.into_iter().chain(at).min();
+                self.agenda.evict_again_by(at);
                 None
             }
         }
@@ -495,7 +435,7 @@ impl Scheduler {
         layout: Layout,
     ) -> Option<Layout> {
         let now = pass.now;
-        let snapshot = self.accounts[&ticket.job].terms.snapshot.as_deref();
+        let snapshot = self.accounts[&ticket.job].snapshot.as_deref();
         let is_outlasted = |reservation: &Reservation| reservation.is_outlasted(now, length);
         let mut trial = Trial::new(&self.cluster, &self.cluster.free);
         if !pass.reservations.iter().any(is_outlasted) {

@@ -7,11 +7,10 @@
 
 use std::sync::Arc;
 
-use ganger_spec::Name;
-
 use super::{
     Scheduler,
     demand::Length,
+    ids::Tenant,
     layout::Trial,
     pass::{BACKFILL_DEPTH, Progress, WAITERS_HELPED},
     request::{Placer, Request},
@@ -77,13 +76,8 @@ impl Summarize for Head {
 
 impl Scheduler {
     /// Whether looking at one of these heads might change anything.
-    pub(super) fn may_matter(
-        &self,
-        pass: &Progress,
-        queue: &Name,
-        user: &Name,
-        heads: &Bounds,
-    ) -> bool {
+    pub(super) fn may_matter(&self, pass: &Progress, tenant: Tenant, heads: &Bounds) -> bool {
+        let queue = tenant.queue;
         if heads.has_exception {
             return true;
         }
@@ -98,17 +92,17 @@ impl Scheduler {
         if !self.agenda.has_enough_contenders() {
             return true;
         }
-        if pass.is_kept(&self.queues, queue, user, &heads.least) {
+        if pass.is_kept(&self.queues, tenant, &heads.least) {
             return false;
         }
         let may_evict = pass.helped < WAITERS_HELPED
-            && !pass.has_evicted_for.contains(queue)
+            && !pass.has_evicted_for.contains(&queue)
             && self.queues.allow_eviction();
         if may_evict {
             return true;
         }
-        let may_meet_ceiling = self.queues.ceiling(queue, &heads.most, false).is_some()
-            || self.queues.user_ceiling(queue, user, &heads.most).is_some();
+        let may_meet_ceiling = self.queues.ceiling(queue, &heads.most).is_some()
+            || self.queues.user_ceiling(tenant, &heads.most).is_some();
         may_ever_fit
             && (may_meet_ceiling
                 || self.may_be_reserved_for(pass, heads)

@@ -1,6 +1,6 @@
 //! Making, changing and removing queues, and which jobs they take.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ganger_spec::{Name, QueueSpec, closest};
 
@@ -128,28 +128,32 @@ impl Scheduler {
         self.queues.put(spec);
     }
 
-    pub(super) fn has_children(&self, name: &Name) -> bool {
-        self.queues.0.values().any(|queue| queue.spec.parent.as_ref() == Some(name))
+    fn known_queue(&self, name: &Name) -> Result<&Queue, QueueError> {
+        self.queues.find(name).ok_or_else(|| {
+            let known = BTreeSet::from_iter(self.queues.all().map(|queue| &queue.spec.name));
+            unknown(name, known.into_iter())
+        })
     }
 
     /// Creates or replaces all of these queues, or none.
     pub fn apply_queues(&mut self, specs: &[QueueSpec]) -> Result<Vec<Applied>, QueueError> {
-        let present = self.queues.0.values().map(|queue| &queue.spec);
+        let present = self.queues.all().map(|queue| &queue.spec);
         check_tree(&present.chain(specs).map(|spec| (&spec.name, spec)).collect())?;
         for parent in specs.iter().filter_map(|spec| spec.parent.as_ref()) {
-            if self.queues.0.get(parent).is_some_and(|queue| queue.jobs > 0)
-                && !self.has_children(parent)
+            if let Some(queue) = self.queues.find(parent)
+                && queue.jobs > 0
+                && !self.queues.has_children(queue.id)
             {
                 return Err(QueueError::HasJobs(parent.clone()));
             }
         }
         // The tree may change shape, so every job's charge is taken out and later put back.
         for account in self.accounts.values() {
-            self.queues.recharge(&account.terms, &account.charge, &Charge::default());
+            self.queues.recharge(account.tenant, &account.charge, &Charge::default());
         }
         let mut applied = Vec::new();
         for spec in specs {
-            applied.push(match self.queues.0.get(&spec.name) {
+            applied.push(match self.queues.find(&spec.name) {
                 None => Applied::Created,
                 Some(queue) if queue.spec == *spec => Applied::Unchanged,
                 Some(_) => Applied::Changed,
@@ -157,38 +161,37 @@ impl Scheduler {
             self.queues.put(spec.clone());
         }
         for account in self.accounts.values() {
-            self.queues.recharge(&account.terms, &Charge::default(), &account.charge);
+            self.queues.recharge(account.tenant, &Charge::default(), &account.charge);
         }
         self.agenda.review_all();
         Ok(applied)
     }
 
     pub fn remove_queue(&mut self, name: &Name) -> Result<(), QueueError> {
-        if !self.queues.0.contains_key(name) {
-            return Err(unknown(name, self.queues.0.keys()));
-        }
+        let id = self.known_queue(name)?.id;
         if *name == QueueSpec::default_name() {
             return Err(QueueError::Default);
         }
-        if self.has_children(name) {
+        if self.queues.has_children(id) {
             return Err(QueueError::HasChildren(name.clone()));
         }
         // A job that has just ended has an account until its end is stored.
-        if self.accounts.values().any(|account| account.terms.queue == *name) {
+        if self.accounts.values().any(|account| account.tenant.queue == id) {
             return Err(QueueError::HasJobs(name.clone()));
         }
-        self.queues.0.remove(name);
+        self.queues.remove(id);
         Ok(())
     }
 
     pub fn queue_spec(&self, name: &Name) -> Option<&QueueSpec> {
-        self.queues.0.get(name).map(|queue| &queue.spec)
+        self.queues.find(name).map(|queue| &queue.spec)
     }
 
     /// The lowest ceiling on cpu that binds a job of the queue.
     pub fn cpu_ceiling(&self, name: &Name) -> Option<u64> {
         let ceilings = |queue: &Queue| [queue.spec.ceiling.cpu, queue.spec.ceiling_per_user.cpu];
-        self.queues.lineage(name).flat_map(ceilings).flatten().map(|cpu| cpu.0).min()
+        let lineage = self.queues.lineage(self.queues.ids.find_queue(name)?);
+        lineage.flat_map(ceilings).flatten().map(|cpu| cpu.0).min()
     }
 
     /// Whether their queues take all of these jobs.
@@ -197,17 +200,17 @@ impl Scheduler {
         owner: &Name,
         jobs: impl Iterator<Item = QueueTerms>,
     ) -> Result<(), QueueError> {
+        let user = self.queues.ids.find_user(owner);
         let mut added: BTreeMap<&Name, u32> = BTreeMap::new();
         for QueueTerms { queue: name, refuses_eviction } in jobs {
-            let own =
-                &self.queues.0.get(&name).ok_or_else(|| unknown(&name, self.queues.0.keys()))?.spec;
-            if self.has_children(&name) {
+            let Queue { id, spec: own, .. } = self.known_queue(&name)?;
+            if self.queues.has_children(*id) {
                 return Err(QueueError::HasChildren(name));
             }
             if refuses_eviction && own.preemption && !own.allow_opt_out {
                 return Err(QueueError::NoOptOut(name));
             }
-            for queue in self.queues.lineage(&name) {
+            for queue in self.queues.lineage(*id) {
                 let added = added.entry(&queue.spec.name).or_default();
                 *added += 1;
                 if queue.spec.closed {
@@ -218,7 +221,9 @@ impl Scheduler {
                 {
                     return Err(QueueError::Full(queue.spec.name.clone(), most));
                 }
-                let own = queue.users.get(owner).map_or(0, |user| user.waiting_jobs);
+                let own = user
+                    .and_then(|user| queue.users.get(&user))
+                    .map_or(0, |user| user.waiting_jobs);
                 if let Some(most) = queue.spec.max_waiting_per_user
                     && own + *added > most
                 {
@@ -231,10 +236,10 @@ impl Scheduler {
 
     /// Every queue, with each parent followed by its descendants.
     pub fn queues(&self) -> Vec<QueueStatus> {
-        let mut queues: Vec<_> = self.queues.0.values().collect();
+        let mut queues: Vec<_> = self.queues.all().collect();
         queues.sort_by_cached_key(|queue| {
             let mut path: Vec<_> =
-                self.queues.lineage(&queue.spec.name).map(|ancestor| &ancestor.spec.name).collect();
+                self.queues.lineage(queue.id).map(|ancestor| &ancestor.spec.name).collect();
             path.reverse();
             path
         });

@@ -1,9 +1,10 @@
 //! What a waiter requests. A request says all that bears on whether it fits, so equal requests fit
 //! alike.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use ganger_spec::{Name, Placement};
+use rustc_hash::FxHashSet;
 
 use crate::{Amounts, records::Spot};
 
@@ -107,14 +108,20 @@ impl Request {
         Self { total, placer: Placer::Scheduler, portions, workers, credit, prepaid }
     }
 
+    /// The one replica that it is for, unless it is for more.
+    pub fn sole_replica(&self) -> Option<&Portion> {
+        match &self.portions[..] {
+            [portion @ Portion { count: 1, .. }] if self.workers.is_empty() => Some(portion),
+            _ => None,
+        }
+    }
+
     /// Whether it is for one replica of this size and placement, and nothing else bears on it.
     pub fn is_just(&self, each: &Amounts, placement: &Placement) -> bool {
-        let [portion] = &self.portions[..] else { return false };
-        portion.count == 1
-            && portion.each == *each
+        let Some(portion) = self.sole_replica() else { return false };
+        portion.each == *each
             && portion.placement == *placement
             && portion.siblings.is_empty()
-            && self.workers.is_empty()
             && self.credit.0.is_empty()
             && self.prepaid.is_empty()
     }
@@ -128,5 +135,44 @@ impl Request {
         let mut charge = self.total.clone();
         charge.subtract(&self.prepaid);
         charge
+    }
+}
+
+/// One copy of each request that is waited with. Waiters can therefore tell equal requests by their
+/// [`RequestId`], and a pass reads a few requests over and over rather than each once.
+#[derive(Debug, Default)]
+pub(super) struct Requests {
+    all: FxHashSet<Arc<Request>>,
+    /// The count at which those are dropped that nobody else holds.
+    sweep_at: usize,
+}
+
+/// Tells the copies in [`Requests`] apart, for as long as somebody holds them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct RequestId(usize);
+
+impl RequestId {
+    pub fn of(request: &Arc<Request>) -> Self {
+        Self(Arc::as_ptr(request).addr())
+    }
+}
+
+impl Requests {
+    /// Replaces the request by the one copy.
+    pub fn share(&mut self, request: &mut Arc<Request>) {
+        if let Some(known) = self.all.get(request) {
+            *request = Arc::clone(known);
+            return;
+        }
+        if self.all.len() >= self.sweep_at {
+            self.all.retain(|known| Arc::strong_count(known) > 1);
+            self.sweep_at = 2 * self.all.len().max(32);
+            self.all.shrink_to(self.sweep_at);
+        }
+        self.all.insert(Arc::clone(request));
+    }
+
+    pub fn is_shared(&self, request: &Arc<Request>) -> bool {
+        self.all.get(request).is_some_and(|known| Arc::ptr_eq(known, request))
     }
 }

@@ -3,14 +3,14 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, VecDeque},
+    collections::{BinaryHeap, VecDeque, binary_heap::PeekMut},
     sync::Arc,
 };
 
-use ganger_spec::Name;
 use rustc_hash::FxHashMap;
 
 use super::{
+    ids::UserId,
     request::Request,
     wait_queue::{Ticket, Urgency},
 };
@@ -24,21 +24,31 @@ type Place = (Urgency, Reverse<i32>, u64, Ticket);
 pub(super) struct Turns {
     hands: Vec<Hand>,
     /// These three hold positions in `hands`.
-    by_user: FxHashMap<Name, usize>,
-    ranked: BTreeMap<Place, usize>,
+    by_user: FxHashMap<UserId, usize>,
+    /// An entry is outdated once its hand has changed, and is dropped when it comes to the top.
+    ranked: BinaryHeap<Reverse<Ranked>>,
     unranked: Vec<usize>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Ranked {
+    place: Place,
+    hand: usize,
+    version: u32,
 }
 
 /// One user's waiters.
 pub(super) struct Hand {
-    pub user: Name,
+    pub user: UserId,
     pub unread: Unread,
     /// How many stretches of the user's heads the pass has tested, in order to prune them.
     pub pruning_tests: usize,
     waiters: VecDeque<(Ticket, Arc<Request>)>,
     /// The furthest that the pass has come among them.
     passed: Option<Ticket>,
-    ranking: Ranking,
+    /// Counts the times that it has been ranked.
+    version: u32,
+    is_ranked: bool,
 }
 
 /// Which of a user's heads are still to be read from the wait queue.
@@ -49,14 +59,12 @@ pub(super) enum Unread {
     None,
 }
 
-enum Ranking {
-    Idle,
-    Unranked,
-    Ranked(Place),
-}
-
 impl Hand {
     pub fn add(&mut self, ticket: Ticket, request: Arc<Request>) {
+        // Heads are read in order.
+        if self.waiters.back().is_none_or(|(last, _)| *last < ticket) {
+            return self.waiters.push_back((ticket, request));
+        }
         match self.waiters.binary_search_by(|(other, _)| other.cmp(&ticket)) {
             Ok(at) => self.waiters[at].1 = request,
             Err(at) => self.waiters.insert(at, (ticket, request)),
@@ -80,15 +88,16 @@ impl Hand {
 
 impl Turns {
     /// Gives a user's waiters for a change.
-    pub fn hand_mut(&mut self, user: &Name) -> &mut Hand {
-        let at = *self.by_user.entry(user.clone()).or_insert_with(|| {
+    pub fn hand_mut(&mut self, user: UserId) -> &mut Hand {
+        let at = *self.by_user.entry(user).or_insert_with(|| {
             self.hands.push(Hand {
-                user: user.clone(),
+                user,
                 unread: Unread::None,
                 pruning_tests: 0,
-                waiters: VecDeque::new(),
+                waiters: VecDeque::with_capacity(8),
                 passed: None,
-                ranking: Ranking::Idle,
+                version: 0,
+                is_ranked: true,
             });
             self.hands.len() - 1
         });
@@ -101,12 +110,24 @@ impl Turns {
         for at in self.unranked.drain(..) {
             let hand = &mut self.hands[at];
             let share = prepare(hand);
-            hand.ranking = Ranking::Idle;
-            if let Some(&(first, _)) = hand.waiters.front() {
-                let place = (first.urgency, first.priority, share, first);
-                hand.ranking = Ranking::Ranked(place);
-                self.ranked.insert(place, at);
+            hand.version += 1;
+            hand.is_ranked = true;
+            let Some(&(first, _)) = hand.waiters.front() else { continue };
+            let place = (first.urgency, first.priority, share, first);
+            let ranked = Reverse(Ranked { place, hand: at, version: hand.version });
+            // The user who has just had a turn is still on top, and mostly stays there.
+            if let Some(mut top) = self.ranked.peek_mut()
+                && top.0.hand == at
+            {
+                *top = ranked;
+                continue;
             }
+            self.ranked.push(ranked);
+        }
+        while let Some(top) = self.ranked.peek_mut()
+            && top.0.version != self.hands[top.0.hand].version
+        {
+            PeekMut::pop(top);
         }
     }
 
@@ -116,28 +137,21 @@ impl Turns {
     }
 
     pub fn first(&self) -> Option<&(Ticket, Arc<Request>)> {
-        self.hands[*self.ranked.first_key_value()?.1].waiters.front()
+        self.hands[self.ranked.peek()?.0.hand].waiters.front()
     }
 
     /// Takes the first waiter, with its user.
-    pub fn take_first(&mut self) -> Option<(Name, Ticket, Arc<Request>)> {
-        let (_, at) = self.ranked.pop_first()?;
-        self.hands[at].ranking = Ranking::Idle;
-        let hand = self.unrank(at);
+    pub fn take_first(&mut self) -> Option<(UserId, Ticket, Arc<Request>)> {
+        let hand = self.unrank(self.ranked.peek()?.0.hand);
         let (ticket, request) = hand.waiters.pop_front()?;
         hand.passed = hand.passed.max(Some(ticket));
-        Some((hand.user.clone(), ticket, request))
+        Some((hand.user, ticket, request))
     }
 
     fn unrank(&mut self, at: usize) -> &mut Hand {
         let hand = &mut self.hands[at];
-        match std::mem::replace(&mut hand.ranking, Ranking::Unranked) {
-            Ranking::Unranked => {}
-            Ranking::Idle => self.unranked.push(at),
-            Ranking::Ranked(place) => {
-                self.ranked.remove(&place);
-                self.unranked.push(at);
-            }
+        if std::mem::replace(&mut hand.is_ranked, false) {
+            self.unranked.push(at);
         }
         hand
     }
@@ -147,8 +161,10 @@ impl Turns {
 mod tests {
     use std::cell::Cell;
 
+    use ganger_spec::Name;
+
     use super::{
-        super::{request::Capacity, wait_queue::Purpose},
+        super::{ids::Ids, request::Capacity, wait_queue::Purpose},
         *,
     };
 
@@ -157,8 +173,10 @@ mod tests {
         const USERS: u64 = 100;
         let mut turns = Turns::default();
         let asked = Cell::new(0);
+        let mut ids = Ids::default();
         for job in 0..2 * USERS {
-            let user = Name::resembling(&format!("user-{}", job % USERS));
+            let name = Name::resembling(&format!("user-{}", job % USERS));
+            let user = ids.add_tenant(Name::default(), name).user;
             let ticket = Ticket {
                 urgency: Urgency::Ordinary,
                 priority: Reverse(0),
@@ -170,13 +188,13 @@ mod tests {
                 purpose: Purpose::Replica,
             };
             turns
-                .hand_mut(&user)
+                .hand_mut(user)
                 .add(ticket, Arc::new(Request::new(vec![], vec![], Capacity::default())));
         }
         let order = std::iter::from_fn(|| {
             turns.rank(|hand| {
                 asked.set(asked.get() + 1);
-                u64::from(hand.user.as_str() == "user-0")
+                u64::from(Some(hand.user) == ids.find_user(&Name::resembling("user-0")))
             });
             Some(turns.take_first()?.1.job.0)
         });

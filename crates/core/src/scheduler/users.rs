@@ -1,12 +1,10 @@
 //! What each user has used of each queue, and how users rank against one another in it.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use ganger_spec::{Name, Span};
 use rustc_hash::FxHashMap;
 
-use super::Scheduler;
-use crate::{AllocationId, Amounts, Change, Dimension, Time, UserUsage};
+use super::{Scheduler, ids::Tenant};
+use crate::{AllocationId, Amounts, Change, Dimension, Time, UserUsage, collections::Changed};
 
 /// Use counts for half as much after this long.
 const HALF_LIFE: Span = Span::secs(86_400);
@@ -24,11 +22,11 @@ pub struct UserStatus {
     pub recent_share: f64,
 }
 
-/// What every user has used, by queue and then by user.
+/// What every user has used of every queue.
 #[derive(Debug, Default)]
 pub(super) struct UsageLedger {
-    all: FxHashMap<(Name, Name), UserUsage>,
-    unsaved: BTreeSet<(Name, Name)>,
+    all: FxHashMap<Tenant, UserUsage>,
+    unsaved: Changed<Tenant>,
 }
 
 fn faded(age: Span) -> f64 {
@@ -54,13 +52,14 @@ impl UserUsage {
 
 impl Scheduler {
     pub fn restore_usage(&mut self, usage: Vec<((Name, Name), UserUsage)>) {
-        self.usage.all.extend(usage);
+        for ((queue, user), usage) in usage {
+            self.usage.all.insert(self.queues.ids.add_tenant(queue, user), usage);
+        }
     }
 
     pub fn save_usage(&mut self, changes: &mut Vec<Change>) {
-        for key in std::mem::take(&mut self.usage.unsaved) {
-            let usage = self.usage.all[&key];
-            changes.push(Change::UserUsage(key, usage));
+        for tenant in self.usage.unsaved.take() {
+            changes.push(Change::UserUsage(self.queues.ids.names(tenant), self.usage.all[&tenant]));
         }
     }
 
@@ -68,41 +67,36 @@ impl Scheduler {
     /// right across a restart.
     pub fn record_usage(&mut self, id: AllocationId, took: Span, now: Time) {
         let lease = &self.leases[&id];
-        let terms = &self.accounts[&lease.job].terms;
-        let key = (terms.queue.clone(), terms.user.clone());
-        let usage = self.usage.all.entry(key.clone()).or_default();
+        let tenant = self.accounts[&lease.job].tenant;
+        let usage = self.usage.all.entry(tenant).or_default();
         usage.add(&lease.amounts, &self.cluster.capacity.total, took, now);
-        self.usage.unsaved.insert(key);
+        self.usage.unsaved.insert(tenant);
     }
 
     /// The dominant share that the user has now, plus the one of late. The lowest goes first.
-    pub(super) fn user_share(&self, queue: &Name, user: &Name, now: Time) -> u64 {
-        let Some(own) =
-            self.queues.0.get(queue).filter(|queue| queue.spec.fair_share != Some(false))
-        else {
+    pub(super) fn user_share(&self, tenant: Tenant, now: Time) -> u64 {
+        let queue = &self.queues[tenant.queue];
+        if queue.spec.fair_share == Some(false) {
             return 0;
-        };
-        let present = own
-            .users
-            .get(user)
-            .map(|totals| totals.used.dominant_share(&self.cluster.capacity.total));
-        let usage = self.usage.all.get(&(queue.clone(), user.clone()));
+        }
+        let totals = queue.users.get(&tenant.user);
+        let present = totals.map(|totals| totals.used.dominant_share(&self.cluster.capacity.total));
+        let usage = self.usage.all.get(&tenant);
         let recent = usage.map_or(0.0, |usage| usage.recent(now));
         present.unwrap_or(0).saturating_add((recent * Amounts::WHOLE as f64) as u64)
     }
 
     /// Every user's usage, by queue and then by user.
     pub fn users(&self, now: Time) -> Vec<UserStatus> {
-        let mut all = BTreeMap::from_iter(self.usage.all.clone());
-        for (name, queue) in self.queues.0.iter().filter(|(name, _)| !self.has_children(name)) {
-            for user in queue.users.keys() {
-                all.entry((name.clone(), user.clone())).or_default();
+        let mut all = self.usage.all.clone();
+        for queue in self.queues.all().filter(|queue| !self.queues.has_children(queue.id)) {
+            for &user in queue.users.keys() {
+                all.entry(Tenant { queue: queue.id, user }).or_default();
             }
         }
         for lease in self.leases.values() {
             let Some(work) = lease.occupancy.work else { continue };
-            let terms = &self.accounts[&lease.job].terms;
-            let usage = all.entry((terms.queue.clone(), terms.user.clone())).or_default();
+            let usage = all.entry(self.accounts[&lease.job].tenant).or_default();
             usage.add(
                 &lease.amounts,
                 &self.cluster.capacity.total,
@@ -110,8 +104,9 @@ impl Scheduler {
                 now,
             );
         }
-        let describe = |((queue, user), usage): ((Name, Name), UserUsage)| {
-            let own = self.queues.0.get(&queue).and_then(|queue| queue.users.get(&user));
+        let describe = |(tenant, usage): (Tenant, UserUsage)| {
+            let own = self.queues.get(tenant.queue).and_then(|queue| queue.users.get(&tenant.user));
+            let (queue, user) = self.queues.ids.names(tenant);
             UserStatus {
                 holds: own.map(|own| own.used.clone()).unwrap_or_default(),
                 jobs: own.map_or(0, |own| own.jobs),
@@ -121,6 +116,8 @@ impl Scheduler {
                 usage,
             }
         };
-        all.into_iter().map(describe).collect()
+        let mut statuses: Vec<_> = all.into_iter().map(describe).collect();
+        statuses.sort_by(|one, other| (&one.queue, &one.user).cmp(&(&other.queue, &other.user)));
+        statuses
     }
 }

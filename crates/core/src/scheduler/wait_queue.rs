@@ -7,13 +7,14 @@ use std::{
     sync::Arc,
 };
 
-use ganger_spec::{JobId, Name, Span, TaskIx};
+use ganger_spec::{JobId, Span, TaskIx};
 use rustc_hash::FxHashMap;
 
 use super::{
     demand::{Length, Waiting},
+    ids::UserId,
     pruning::{Bounds, Head},
-    request::Request,
+    request::{Request, RequestId},
     summary_tree::{Filter, Summarize, SummaryTree},
 };
 use crate::{
@@ -109,7 +110,7 @@ impl Summarize for Weight {
 /// does, so a pass looks at heads rather than at waiters.
 #[derive(Debug, Default)]
 pub(super) struct WaitQueue {
-    users: FxHashMap<Name, Classes>,
+    users: FxHashMap<UserId, Classes>,
     /// Every ticket, for telling how much is ahead of one.
     line: SummaryTree<Ticket, Weight>,
 }
@@ -117,7 +118,7 @@ pub(super) struct WaitQueue {
 /// One user's classes, by request and by the ticket of each one's head.
 #[derive(Debug, Default)]
 struct Classes {
-    by_request: FxHashMap<Arc<Request>, Class>,
+    by_request: FxHashMap<RequestId, Class>,
     heads: SummaryTree<Ticket, Head>,
 }
 
@@ -129,15 +130,12 @@ struct Class {
 }
 
 impl WaitQueue {
-    /// Adds a ticket, or renews its estimates. It is given the class's own copy of the request, so
-    /// that the members share one.
-    pub fn join(&mut self, user: &Name, waiting: &mut Waiting) {
+    /// Adds a ticket, or renews its estimates.
+    pub fn join(&mut self, user: UserId, waiting: &Waiting) {
         let ticket = waiting.ticket;
         self.line.insert(ticket, waiting.weight);
-        let Classes { by_request, heads } = self.users.entry(user.clone()).or_default();
-        let class = by_request.entry(Arc::clone(&waiting.request));
-        waiting.request = Arc::clone(class.key());
-        let class = class.or_default();
+        let Classes { by_request, heads } = self.users.entry(user).or_default();
+        let class = by_request.entry(RequestId::of(&waiting.request)).or_default();
 
         let old_head = class.tickets.first();
         let head = old_head.map_or(ticket, |old| old.min(ticket));
@@ -152,10 +150,10 @@ impl WaitQueue {
         }
     }
 
-    pub fn leave(&mut self, user: &Name, Waiting { ticket, request, .. }: &Waiting) {
+    pub fn leave(&mut self, user: UserId, Waiting { ticket, request, .. }: &Waiting) {
         self.line.remove(ticket);
-        let Classes { by_request, heads } = self.users.get_mut(user).expect("a waiter's user");
-        let Entry::Occupied(mut entry) = by_request.entry(Arc::clone(request)) else {
+        let Classes { by_request, heads } = self.users.get_mut(&user).expect("a waiter's user");
+        let Entry::Occupied(mut entry) = by_request.entry(RequestId::of(request)) else {
             unreachable!("a waiter has a class")
         };
         let class = entry.get_mut();
@@ -169,28 +167,28 @@ impl WaitQueue {
             }
         }
         if by_request.is_empty() {
-            self.users.remove(user);
+            self.users.remove(&user);
         }
     }
 
-    pub fn users(&self) -> impl Iterator<Item = &Name> {
-        self.users.keys()
+    pub fn users(&self) -> impl Iterator<Item = UserId> {
+        self.users.keys().copied()
     }
 
-    pub fn class_count(&self, user: &Name) -> usize {
-        self.users.get(user).map_or(0, |classes| classes.by_request.len())
+    pub fn class_count(&self, user: UserId) -> usize {
+        self.users.get(&user).map_or(0, |classes| classes.by_request.len())
     }
 
     /// Offers `take` the heads of the user's classes after `after`, until it returns false. Those
     /// that `may_matter` turns down are left out. Returns whether it came to the end.
     pub fn heads(
         &self,
-        user: &Name,
+        user: UserId,
         after: Option<&Ticket>,
         may_matter: Option<Filter<Bounds>>,
         mut take: impl FnMut(Ticket, &Arc<Request>) -> bool,
     ) -> bool {
-        let Some(classes) = self.users.get(user) else { return true };
+        let Some(classes) = self.users.get(&user) else { return true };
         classes.heads.search(after, may_matter, &mut |ticket, head| {
             may_matter.is_some_and(|may_matter| !may_matter(&head.summary()))
                 || take(*ticket, &head.request)
@@ -198,8 +196,13 @@ impl WaitQueue {
     }
 
     /// The first of the class from this place on.
-    pub fn next(&self, user: &Name, request: &Arc<Request>, from: Bound<Ticket>) -> Option<Ticket> {
-        let class = self.users.get(user)?.by_request.get(request)?;
+    pub fn next(
+        &self,
+        user: UserId,
+        request: &Arc<Request>,
+        from: Bound<Ticket>,
+    ) -> Option<Ticket> {
+        let class = self.users.get(&user)?.by_request.get(&RequestId::of(request))?;
         class.tickets.first_from(from)
     }
 
@@ -230,30 +233,29 @@ impl WaitQueue {
     }
 
     /// `all` has the waiters that the queue should have, each with its user.
-    pub fn check_invariants(&self, all: &[(&Name, &Waiting)]) -> Checked {
+    pub fn check_invariants(&self, all: &[(UserId, &Waiting)]) -> Checked {
         let mut line = BTreeMap::new();
-        let mut rebuilt = BTreeMap::<_, SmallSet<_>>::new();
+        let mut classes = BTreeMap::<_, BTreeMap<_, _>>::new();
         for &(user, waiting) in all {
             line.insert(waiting.ticket, waiting.weight);
-            rebuilt.entry((user, &waiting.request)).or_default().insert(waiting.ticket);
+            let class = classes.entry((user, RequestId::of(&waiting.request))).or_default();
+            class.insert(waiting.ticket, waiting);
         }
         same("its line", self.line.entries(), line.into_iter().collect())?;
 
-        let mut kept = BTreeMap::new();
-        for (user, classes) in &self.users {
+        for (&user, kept) in &self.users {
             let mut heads = BTreeMap::new();
-            for (request, class) in &classes.by_request {
-                kept.insert((user, request), class.tickets.clone());
-                let first = class.tickets.first().ok_or("a class is empty")?;
-                heads.insert(first, Head::new(first, request, class.shortest));
+            for (&request, class) in &kept.by_request {
+                let members = classes.remove(&(user, request)).ok_or("a class is empty")?;
+                same("a class", Vec::from_iter(class.tickets.iter()), members.keys().collect())?;
+                let lengths = members.values().map(|member| member.length);
+                let shortest = lengths.fold(class.shortest, Length::shorter);
+                same("a class's shortest member", class.shortest, shortest)?;
+                let (&first, head) = members.first_key_value().expect("a class has a member");
+                heads.insert(first, Head::new(first, &head.request, class.shortest));
             }
-            same("its heads", classes.heads.entries(), heads.into_iter().collect())?;
+            same("its heads", kept.heads.entries(), heads.into_iter().collect())?;
         }
-        same("its classes", kept, rebuilt)?;
-        for &(user, waiting) in all {
-            let shortest = self.users[user].by_request[&waiting.request].shortest;
-            same("a class's shortest member", shortest, shortest.shorter(waiting.length))?;
-        }
-        Ok(())
+        same("a class that is missing", classes.keys().next(), None)
     }
 }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use ganger_spec::{JobId, Name, Span};
+use ganger_spec::{JobId, Span};
 
 use super::{
     Scheduler,
-    demand::{Terms, Waiting},
+    agenda::Waiter,
+    demand::Waiting,
+    ids::Tenant,
     layout::Trial,
-    pass::Waiter,
     request::{Placer, Request},
     wait_queue::Urgency,
 };
@@ -30,9 +31,9 @@ impl Scheduler {
     pub fn why(&self, waiting: &Waiting, unfit: impl FnOnce() -> Option<Cause>) -> Cause {
         let Waiting { ticket, request, .. } = waiting;
         let cluster = &self.cluster;
-        let Terms { queue, user, .. } = &self.accounts[&ticket.job].terms;
+        let tenant = self.accounts[&ticket.job].tenant;
         if ticket.urgency != Urgency::CleanUp
-            && let Some(cause) = self.why_queue(queue, user, request)
+            && let Some(cause) = self.why_queue(tenant, request)
         {
             return cause;
         }
@@ -44,13 +45,10 @@ impl Scheduler {
             // A job that waits under a ceiling holds back only those under the same.
             let binds = |other: &Waiter| {
                 let charge = other.request.charge();
-                let under = self.queues.ceiling(&other.queue, &charge, false);
-                let is_at_own =
-                    self.queues.user_ceiling(&other.queue, &other.user, &charge).is_some();
-                (other.user == *user || !is_at_own)
-                    && under.is_none_or(|(under, _)| {
-                        self.queues.lineage(queue).any(|ancestor| ancestor.spec.name == *under)
-                    })
+                let under = self.queues.ceiling(other.tenant.queue, &charge);
+                let is_at_own = self.queues.user_ceiling(other.tenant, &charge).is_some();
+                (other.tenant.user == tenant.user || !is_at_own)
+                    && under.is_none_or(|(under, _)| self.queues.is_within(tenant.queue, under.id))
             };
             let ahead =
                 self.agenda.blocked.iter().find(|other| {
@@ -102,31 +100,32 @@ impl Scheduler {
         )
     }
 
-    fn why_queue(&self, queue: &Name, user: &Name, request: &Request) -> Option<Cause> {
-        if let Some((queue, shortage)) = self.queues.ceiling(queue, &request.total, true) {
-            return Some(Cause::OverCeiling { queue: queue.clone(), shortage });
+    fn why_queue(&self, tenant: Tenant, request: &Request) -> Option<Cause> {
+        if let Some((queue, shortage)) = self.queues.ceiling_for_good(tenant.queue, &request.total)
+        {
+            return Some(Cause::OverCeiling { queue: queue.spec.name.clone(), shortage });
         }
-        if let Some(paused) = self.queues.paused(queue) {
-            return Some(Cause::QueuePaused(paused.clone()));
+        if let Some(paused) = self.queues.paused(tenant.queue) {
+            return Some(Cause::QueuePaused(paused.spec.name.clone()));
         }
-        if let Some((queue, shortage)) = self.queues.user_ceiling(queue, user, &request.charge()) {
-            return Some(Cause::AwaitsUserCeiling { queue: queue.clone(), shortage });
+        if let Some((queue, shortage)) = self.queues.user_ceiling(tenant, &request.charge()) {
+            return Some(Cause::AwaitsUserCeiling { queue: queue.spec.name.clone(), shortage });
         }
-        let (queue, shortage) = self.queues.ceiling(queue, &request.charge(), false)?;
-        Some(Cause::AwaitsCeiling { queue: queue.clone(), shortage })
+        let (queue, shortage) = self.queues.ceiling(tenant.queue, &request.charge())?;
+        Some(Cause::AwaitsCeiling { queue: queue.spec.name.clone(), shortage })
     }
 
     /// Where a job's first ticket is in its queue; `None` if a ceiling bars it for good.
     pub fn position(&self, first: &Waiting, now: Time) -> Option<QueuePosition> {
         let Waiting { ticket, request, .. } = first;
-        let Terms { queue, user, .. } = &self.accounts[&ticket.job].terms;
-        if self.queues.ceiling(queue, &request.total, true).is_some() {
+        let tenant = self.accounts[&ticket.job].tenant;
+        if self.queues.ceiling_for_good(tenant.queue, &request.total).is_some() {
             return None;
         }
-        let wait_queue = &self.queues.0[queue].wait_queue;
+        let wait_queue = &self.queues[tenant.queue].wait_queue;
         let ahead = wait_queue.before(*ticket);
         let start = || {
-            if ahead.has_unknown_work || self.why_queue(queue, user, request).is_some() {
+            if ahead.has_unknown_work || self.why_queue(tenant, request).is_some() {
                 return None;
             }
             let room_at = self.reserve(request, now)?.start?;

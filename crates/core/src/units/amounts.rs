@@ -70,6 +70,11 @@ impl Dimension {
     }
 }
 
+/// Compares two fractions, each a part and a whole, without the cost of dividing.
+fn is_larger(one: (u64, u64), other: (u64, u64)) -> bool {
+    u128::from(one.0) * u128::from(other.1) > u128::from(other.0) * u128::from(one.1)
+}
+
 impl Amounts {
     /// A share of one, in the unit that shares are counted in.
     pub(crate) const WHOLE: u64 = 1 << 40;
@@ -82,11 +87,8 @@ impl Amounts {
     /// The largest share that these amounts take of any resource that `total` has.
     pub(crate) fn dominant_share(&self, total: &Self) -> u64 {
         let mut largest = (0, 1);
-        // Fractions are compared crosswise, so that only the largest costs a division.
-        let mut consider = |part: u64, whole: u64| {
-            let (most, of) = largest;
-            let product = |one, other| u128::from(one) * u128::from(other);
-            if whole > 0 && product(part, of) > product(most, whole) {
+        let mut consider = |part, whole| {
+            if whole > 0 && is_larger((part, whole), largest) {
                 largest = (part, whole);
             }
         };
@@ -97,6 +99,21 @@ impl Amounts {
             consider(*part, total.get(dimension));
         }
         Self::share(largest.0, largest.1)
+    }
+
+    /// The resource of which these amounts take the largest share. One that `total` lacks counts
+    /// as the scarcest.
+    pub(crate) fn scarcest(&self, total: &Self) -> &Dimension {
+        let mut scarcest = &Dimension::Cpu;
+        let mut largest = (0, 1);
+        for (dimension, part) in self.countable() {
+            let share = (part, total.get(dimension).max(1));
+            if !is_larger(largest, share) {
+                scarcest = dimension;
+                largest = share;
+            }
+        }
+        scarcest
     }
 
     /// The dominant share, as a fraction of 1.
