@@ -5,6 +5,7 @@ use std::{
     path::PathBuf,
     rc::Rc,
     sync::Arc,
+    time::Duration,
 };
 
 use ganger_engine::{Clock, MayAct, Report};
@@ -13,7 +14,13 @@ use rustc_hash::FxHashMap;
 use serde_json::Value;
 use tokio::sync::{Mutex, Notify, watch};
 
-use crate::{api::Api, build::Layout, cluster::Cluster, nodes::Nodes, objects::Objects};
+use crate::{
+    api::{Api, RateLimit},
+    build::Layout,
+    cluster::Cluster,
+    nodes::Nodes,
+    objects::Objects,
+};
 
 /// What the engine is started with, for one term.
 pub struct Setup {
@@ -38,6 +45,8 @@ pub struct Context {
     pub nodes: RefCell<Nodes>,
     /// The API server cannot be reached, so deadlines that depend on seeing a pod must wait.
     pub is_blind: Cell<bool>,
+    /// Bounds the look-ups of why pods have not started, of which there may be thousands.
+    pub delay_lookups: RateLimit,
     /// Wakes the task that calls [`Self::take_reports`].
     pub has_reports: Notify,
     jobs: RefCell<FxHashMap<JobId, Rc<JobState>>>,
@@ -69,6 +78,7 @@ impl Context {
             api,
             nodes: RefCell::default(),
             is_blind: Cell::new(false),
+            delay_lookups: RateLimit::new(Duration::from_millis(500), 10),
             has_reports: Notify::new(),
             jobs: RefCell::default(),
             outbox: RefCell::default(),

@@ -20,7 +20,7 @@ use tokio::{sync::Semaphore, time::timeout};
 
 use self::client::OpenedWatches;
 pub use self::{
-    backoff::Backoff,
+    backoff::{Backoff, RateLimit},
     call::{Call, collection_path, object_path},
     error::ApiError,
 };

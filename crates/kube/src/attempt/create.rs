@@ -63,7 +63,7 @@ impl Attempt {
             return Err(ended(Exit::Lost("its pod was removed, finalizer and all".into())));
         }
         let deadline = Instant::now() + Duration::from(cx.setup.cluster.start_within);
-        let mut backoff = Backoff::default();
+        let mut backoff = Backoff::while_refused();
         let mut drops_priority = false;
         loop {
             let error = match self.try_create(cx, attempts, start, drops_priority).await {
@@ -107,7 +107,7 @@ impl Attempt {
                 let obstacle = Obstacle { kind: ObstacleKind::NotStarted, message };
                 self.report(cx, Report::HeldUp(self.id, obstacle));
             }
-            backoff.wait().await;
+            let _ = timeout(backoff.next_delay(), self.until(|view| view.stop.is_some())).await;
         }
     }
 

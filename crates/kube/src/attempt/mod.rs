@@ -119,7 +119,7 @@ impl Attempt {
 
     /// Retries the call until the change is made, or the pod is not there to be changed.
     async fn change_pod(&self, cx: &Context, call: &Call) {
-        let mut backoff = Backoff::default();
+        let mut backoff = Backoff::while_refused();
         while let Err(error) = cx.api.send_with_retries::<Value>(call).await {
             if self.is_missing(cx).await {
                 return;

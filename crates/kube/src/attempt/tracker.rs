@@ -10,8 +10,10 @@ use tokio::time::{Instant, timeout};
 
 use super::{exit_check::ExitCheck, logs::Log};
 use crate::{
+    api::Backoff,
     context::Context,
     metadata::{Decision, Replica},
+    nodes::node_of,
     pod::{
         events,
         status::{self, Disruption, Holdup, Outlook},
@@ -25,8 +27,9 @@ const UNPLACED_TIMEOUT: Duration = Duration::from_secs(5);
 const HOPELESS_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long a pod may be starting before that is worth saying.
 const SLOW_AFTER: Duration = Duration::from_secs(15);
-/// How often the cause is looked up, while a pod has not started.
+/// How often the cause is looked up while a pod has not started, at first and in the end.
 const DELAY_LOOKUP_INTERVAL: Duration = Duration::from_secs(10);
+const LONGEST_DELAY_LOOKUP_INTERVAL: Duration = Duration::from_secs(300);
 /// How long that may take. It is short, because the pod is not supervised meanwhile.
 const DELAY_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -43,6 +46,7 @@ pub struct Tracker {
     /// What the kubelet says keeps the pod from starting.
     cause_of_delay: Option<String>,
     next_delay_lookup: Instant,
+    delay_lookups: Backoff,
     started: Option<Time>,
     was_ready: bool,
     /// The gate has been removed, though the watch may not show that yet.
@@ -90,6 +94,7 @@ impl Tracker {
             held_up_since: None,
             cause_of_delay: None,
             next_delay_lookup: Instant::now() + DELAY_LOOKUP_INTERVAL,
+            delay_lookups: Backoff::between(DELAY_LOOKUP_INTERVAL, LONGEST_DELAY_LOOKUP_INTERVAL),
             started: None,
             was_ready: false,
             is_ungated: false,
@@ -106,12 +111,18 @@ impl Tracker {
         if self.started.is_some() || Instant::now() < self.next_delay_lookup {
             return;
         }
+        // Only a kubelet tells of causes, so there is none to find before the pod has a node.
+        if node_of(pod).is_none() || !cx.delay_lookups.admits(Instant::now()) {
+            self.next_delay_lookup =
+                Instant::now() + DELAY_LOOKUP_INTERVAL.mul_f32(0.5 + fastrand::f32());
+            return;
+        }
         if let Ok(Ok(events)) = timeout(DELAY_LOOKUP_TIMEOUT, events::list(&cx.api, pod)).await
             && let Some(cause) = events::cause_of_delay(pod, &events)
         {
             self.cause_of_delay = Some(cause);
         }
-        self.next_delay_lookup = Instant::now() + DELAY_LOOKUP_INTERVAL;
+        self.next_delay_lookup = Instant::now() + self.delay_lookups.next_delay();
     }
 
     /// Finds out whether the containers that have ended were cut short, unless that is known.

@@ -15,6 +15,7 @@ pub mod relay;
 pub mod rig;
 mod services;
 mod snapshots;
+mod stuck;
 mod tasks;
 mod team;
 mod verdicts;

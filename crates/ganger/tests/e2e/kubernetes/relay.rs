@@ -22,6 +22,8 @@ pub enum Mode {
     Throttled,
     /// Every watch is told that its version has expired.
     Expired,
+    /// Every request for a log fails, as it does when a kubelet cannot be reached.
+    NoLogs,
     Closed,
 }
 
@@ -115,6 +117,7 @@ fn carry(mut client: &TcpStream, upstream: &str, state: &Mutex<State>) -> io::Re
                 break Ok(());
             }
             Mode::Throttled if is_request && state.requests % 2 == 0 => (429, status(429)),
+            Mode::NoLogs if line.contains("/log?") => (500, status(500)),
             Mode::Expired if line.contains("watch=true") => {
                 (200, json!({"type": "ERROR", "object": status(410)}))
             }

@@ -14,12 +14,16 @@ use super::{
     lines::{self, Lines},
 };
 use crate::{
-    api::ApiError,
+    api::{ApiError, Backoff},
     attempt::{Attempt, View},
     context::Context,
 };
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(120);
+/// A stream that has lasted this long was served, though it brought nothing. A kubelet that cannot
+/// be reached fails a call sooner.
+const SERVED_AFTER: Duration = Duration::from_secs(50);
 /// How often a log is asked for in vain after its container has ended.
 const LAST_TRIES: u32 = 3;
 /// How much later than its stream a container's status may tell of its end.
@@ -49,16 +53,28 @@ impl ContainerReader<'_> {
     pub async fn copy(&self, attempt: &Attempt) {
         let has_ended = |view: &View| view.is_over() || view.has_container_exited(self.container);
         let mut is_drained = false;
+        let fresh_backoff = || Backoff::between(RETRY_DELAY, LONGEST_RETRY_DELAY);
+        let mut backoff = fresh_backoff();
         while !has_ended(&attempt.view.borrow()) {
+            let began = Instant::now();
+            let last_line = self.lines.borrow().last();
             let read = tokio::select! {
                 read = self.resume("follow=true", true) => read,
                 never = self.watch_for_rotations() => never,
             };
-            let pause = if read.is_ok() { STATUS_LAG } else { RETRY_DELAY };
-            is_drained = timeout(pause, attempt.until(has_ended)).await.is_ok() && read.is_ok();
+            if self.lines.borrow().last() != last_line || began.elapsed() >= SERVED_AFTER {
+                backoff = fresh_backoff();
+            }
+            let pause =
+                backoff.next_delay().max(if read.is_ok() { STATUS_LAG } else { Duration::ZERO });
+            let waiting = Instant::now();
+            let _ = timeout(pause, attempt.until(has_ended)).await;
+            is_drained = read.is_ok() && waiting.elapsed() < STATUS_LAG;
+            attempt.until(|view| !view.is_node_silent || has_ended(view)).await;
         }
         // Following stops short of a file that was begun at the very end.
         let mut tries = 0;
+        let mut backoff = Backoff::between(RETRY_DELAY / 4, STATUS_LAG);
         let is_read = loop {
             tries += match self.resume("follow=false", !is_drained).await {
                 Ok(()) => break true,
@@ -70,7 +86,7 @@ impl ContainerReader<'_> {
             if tries >= LAST_TRIES {
                 break false;
             }
-            sleep(RETRY_DELAY / 4).await;
+            backoff.wait().await;
         };
         if !(is_read || is_drained) || self.lines.borrow().expects_more() {
             self.mark_gap();
