@@ -57,6 +57,9 @@ pub enum Effect {
     Stop(AttemptId, Stop),
     /// Like `Stop`, but an attempt that has started is left alone.
     Withdraw(AttemptId),
+    /// Ask the orchestrator whether all of this work may be evicted, and report `EvictionAnswered`.
+    /// It is sent only where there are shared nodes.
+    AskEviction(Arc<EvictionRequest>),
     /// The attempt's end is stored.
     Forget(AttemptId),
     /// Report every remembered attempt again, and then every node.
@@ -109,6 +112,31 @@ impl Start {
     pub fn has_files_to_move(&self) -> bool {
         self.plan.has_files_to_move(self.task)
     }
+}
+
+/// Work that the scheduler would evict for one waiting job. Only all of it together makes enough
+/// room, so an engine lets all of it go or none.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct EvictionRequest {
+    pub claimant: Claimant,
+    pub victims: Vec<Victim>,
+    /// Tells the request from an earlier one for the same work.
+    pub asked: Time,
+}
+
+/// The task for which work is evicted, and its job.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Claimant {
+    pub job: JobId,
+    pub name: Name,
+    pub task: TaskIx,
+}
+
+/// Attempts of one job that can only be evicted together.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Victim {
+    pub job: JobId,
+    pub attempts: Vec<AttemptId>,
 }
 
 /// What an engine reports of a node: its size, its devices and its labels.
@@ -209,6 +237,15 @@ pub enum Report {
         attempt: AttemptId,
         obstacle: Obstacle,
         by_node: bool,
+    },
+    /// The orchestrator has itself begun to stop the attempt, which is how it charges a budget for
+    /// an `AskEviction`.
+    Evicting(AttemptId, Claimant),
+    /// The answer to `AskEviction`. It is a yes if nothing is `spared`. A no may also name other
+    /// attempts that it would be useless to ask for.
+    EvictionAnswered {
+        request: Arc<EvictionRequest>,
+        spared: Vec<AttemptId>,
     },
     Released {
         job: JobId,

@@ -27,8 +27,8 @@ mod units;
 
 pub use collections::{Empty, Rare};
 pub use engine::{
-    AllocationId, AttemptId, Effect, Ending, Exit, Incarnation, NodeInfo, Obstacle, ObstacleKind,
-    Report, SharedNode, Start, Usage, Verdict,
+    AllocationId, AttemptId, Claimant, Effect, Ending, EvictionRequest, Exit, Incarnation,
+    NodeInfo, Obstacle, ObstacleKind, Report, SharedNode, Start, Usage, Verdict, Victim,
 };
 pub use machine::{
     BindingLimit, Command, Core, Denial, Footprint, Job, MemberCall, NewJob, Output, Part, Refusal,

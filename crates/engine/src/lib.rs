@@ -25,9 +25,9 @@ pub mod log;
 mod needs;
 
 pub use ganger_core::{
-    AllocationId, AttemptId, Contact, Date, Effect, Ending, Exit, Fault, Incarnation, Limit,
-    NodeInfo, Obstacle, ObstacleKind, Origin, Plan, ProcessSettings, Report, RunAs, SharedNode,
-    Skew, Start, Stop, Submission, Time, Ulimit, Umask, Usage, Verdict,
+    AllocationId, AttemptId, Claimant, Contact, Date, Effect, Ending, EvictionRequest, Exit, Fault,
+    Incarnation, Limit, NodeInfo, Obstacle, ObstacleKind, Origin, Plan, ProcessSettings, Report,
+    RunAs, SharedNode, Skew, Start, Stop, Submission, Time, Ulimit, Umask, Usage, Verdict, Victim,
 };
 
 pub use self::{

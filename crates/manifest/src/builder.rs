@@ -73,6 +73,9 @@ impl<'a> JobBuilder<'a> {
     /// The first class that is named decides: the job's, or else one of its pods'.
     pub fn set_priority(&mut self, field: &Field) {
         let Some(class) = field.text() else { return };
+        if self.catalog.never_preempts(Some(class)) {
+            self.job.preempts = Some(false);
+        }
         match self.catalog.priority(class) {
             Some(value) if *self.job.priority.get_or_insert(value) != value => {
                 field.warn("is ignored: a job has one priority for all its tasks");
@@ -193,6 +196,9 @@ impl<'a> JobBuilder<'a> {
         job.files = file_sets.into_iter().map(|(files, name)| (name, files)).collect();
         for (name, task) in &mut job.tasks {
             task.ports = ports.remove(name).unwrap_or_default();
+        }
+        if job.priority.is_none() && catalog.never_preempts(None) {
+            job.preempts = Some(false);
         }
         job.priority = job.priority.or(catalog.default_priority());
         let is_counted = |policy: &Policy| policy.action.restarts() && !policy.uncounted;

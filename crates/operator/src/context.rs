@@ -6,21 +6,18 @@ use std::{
 };
 
 use ganger_engine::MayAct;
-use ganger_kube::api::{Api, ApiError, Call, collection_path};
+pub use ganger_kube::api::EventType;
+use ganger_kube::api::{Api, ApiError, Call};
 use ganger_manifest::Definition;
-use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
 
 use crate::{
     kind::Kind,
-    object::{CLAIM, Object, Run, items, stamp},
+    object::{CLAIM, Object, Run, items},
     scheduler::{LiveJob, Scheduler},
-    scope::{MANAGER, Options, Ownership},
+    scope::{Options, Ownership},
 };
-
-/// The API server takes no longer message in an event.
-const EVENT_BYTES: usize = 1024;
 
 /// What the operator is started with, for one term.
 pub struct Setup {
@@ -68,13 +65,6 @@ impl From<ganger_api::Error> for ReconcileError {
     fn from(error: ganger_api::Error) -> Self {
         Self::Other(error.message)
     }
-}
-
-/// The `type` of an event, as Kubernetes spells it.
-#[derive(Debug, Clone, Copy)]
-pub enum EventType {
-    Normal,
-    Warning,
 }
 
 impl<S: Scheduler> Context<S> {
@@ -166,9 +156,8 @@ impl<S: Scheduler> Context<S> {
         Ok(items(&list["items"]).iter().filter(is_owned).cloned().collect())
     }
 
-    /// Records an event about the object. One that cannot be written is dropped, because the status
-    /// says all that matters. A Queue's events would go to a namespace that may not be ours, so
-    /// they go to the log.
+    /// Records an event about the object. A Queue's events would go to a namespace that may not be
+    /// ours, so they go to the log.
     pub async fn record_event(
         &self,
         object: &Object,
@@ -179,17 +168,7 @@ impl<S: Scheduler> Context<S> {
         if !object.kind.is_namespaced() {
             return tracing::info!("{object}: {message}");
         }
-        let now = stamp(Timestamp::now());
-        let event = json!({
-            "metadata": {"generateName": format!("{}-", object.name())},
-            "involvedObject": object.reference(), "type": format!("{event_type:?}"), "reason": reason,
-            "message": message[..message.floor_char_boundary(EVENT_BYTES)],
-            "source": {"component": "ganger"}, "reportingComponent": MANAGER,
-            "firstTimestamp": now, "lastTimestamp": now, "count": 1,
-        });
-        let _ = self
-            .call(Call::create(&collection_path("v1", object.namespace(), "events"), &event))
-            .await;
+        self.api.record_event(&object.reference(), event_type, reason, message).await;
     }
 }
 

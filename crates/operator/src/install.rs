@@ -11,7 +11,7 @@ use crate::kind::{
 /// The operator's roles and their bindings. It changes jobs only in the namespaces where it may run
 /// them.
 pub fn rights(install: &Install) -> Vec<Value> {
-    let mut local = vec![rule("", &["events"], &["create"])];
+    let mut local = Vec::new();
     let mut global = Vec::new();
     for kind in KINDS.iter().filter(|kind| **kind != MPI_JOB_V2) {
         let verbs: &[&str] = match kind.sort {
@@ -30,6 +30,37 @@ pub fn rights(install: &Install) -> Vec<Value> {
     let mut objects = install.grant("operate", &local, Some(&install.jobs_in));
     objects.extend(install.grant("queues", &global, None));
     objects
+}
+
+/// An admission policy that refuses a batch Job whose `managedBy` the cluster has dropped, as it
+/// does by default before 1.32. Kubernetes would run that Job itself, past Ganger's queues.
+///
+/// The API server notes which fields a client has sent before it drops any.
+pub fn managed_by_policy(install: &Install) -> [Value; 2] {
+    let version = "admissionregistration.k8s.io/v1";
+    let name = format!("{}-managed-by", install.namespace);
+    let was_sent = "has(object.metadata.managedFields) && object.metadata.managedFields.exists(entry, \
+        has(entry.fieldsV1) && 'f:spec' in entry.fieldsV1 && 'f:managedBy' in entry.fieldsV1['f:spec'])";
+    let policy = json!({
+        "failurePolicy": "Ignore",
+        "matchConstraints": {"resourceRules": [{
+            "apiGroups": ["batch"], "apiVersions": ["v1"], "resources": ["jobs"], "operations": ["CREATE"],
+        }]},
+        "validations": [{
+            "expression": format!("has(object.spec.managedBy) || !({was_sent})"),
+            "message": "this cluster ignores spec.managedBy, and would run the Job past Ganger's queues; \
+                it needs Kubernetes 1.32, or the feature gate JobManagedBy",
+        }],
+    });
+    let namespaces =
+        json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": install.jobs_in});
+    let binding = json!({
+        "policyName": name, "validationActions": ["Deny"],
+        "matchResources": {"namespaceSelector": {"matchExpressions": [namespaces]}},
+    });
+    [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)].map(
+        |(kind, spec)| json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}),
+    )
 }
 
 /// The CustomResourceDefinitions of the kinds. They check nothing: the operator does, and says what

@@ -35,6 +35,7 @@ fn the_promises_hold_under_every_kind_of_fault() {
         ("process", "outlasted its stop"),
         ("effect", "start ahead"),
         ("effect", "withdraw"),
+        ("effect", "ask to evict"),
         ("effect", "sync a log"),
         ("job ended by", "disk_full"),
         ("effect", "snapshot deleted"),

@@ -77,6 +77,8 @@ pub struct Core {
     pub(crate) minding_nodes: BTreeSet<JobId>,
 
     pub(crate) scheduler: Scheduler,
+    /// The eviction that the engine was last asked about, until it answers.
+    pub(crate) asked_eviction: Option<std::sync::Arc<crate::EvictionRequest>>,
     pub(crate) durations: Durations,
     pub(crate) timers: Timers,
     pub(crate) freeze: Option<std::sync::Arc<crate::Freeze>>,

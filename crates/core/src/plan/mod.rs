@@ -70,6 +70,7 @@ pub struct Model {
     pub(crate) timeout: Option<Span>,
     pub(crate) suspend_resets_timeout: bool,
     pub(crate) refuses_eviction: bool,
+    pub(crate) never_evicts: bool,
     /// A newer job of the same owner with this key cancels this one.
     pub(crate) supersede_key: Option<Box<str>>,
     pub(crate) failure: FailureRules,

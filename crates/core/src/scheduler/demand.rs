@@ -23,6 +23,7 @@ pub(crate) struct Terms {
     /// Nodes that have had this snapshot are preferred.
     pub snapshot: Option<Box<SnapshotId>>,
     pub refuses_eviction: bool,
+    pub never_evicts: bool,
 }
 
 /// All that a job wants now. Each demand replaces the job's last.

@@ -24,6 +24,21 @@ const NODES_SEARCHED: usize = 64;
 /// What doubles with each eviction in place of a shorter `min_run`, since zero would never grow.
 const LEAST_PROTECTION: Span = Span::secs(1);
 
+/// How long an orchestrator has to answer whether work may be evicted.
+const ANSWER_TIMEOUT: Span = Span::secs(30);
+/// How long work that an orchestrator has spared is left out of the search.
+const SPARED_FOR: Span = Span::secs(10);
+
+/// What an orchestrator's say in evictions rules out for now.
+#[derive(Debug, Default)]
+pub(super) struct Guards {
+    /// Until when its answer is awaited. Nothing more is chosen meanwhile, so no two waiters count
+    /// on the same room or the same budget.
+    answer_due: Option<Time>,
+    /// The leases that it has spared, and until when that holds.
+    spared: BTreeMap<AllocationId, Time>,
+}
+
 /// What can only be stopped as a whole: an allocation, a gang, or a job with a hold.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Unit {
@@ -46,7 +61,7 @@ struct Victim<'a> {
 pub(super) enum Eviction {
     /// Evict these units. There are none if what is already stopping is enough.
     Of(Vec<Unit>),
-    /// Nothing would help now. The time is when a minimum run time ends that stood in the way.
+    /// Nothing would help now. The time is when a protection ends that stood in the way.
     NotUntil(Option<Time>),
 }
 
@@ -55,7 +70,7 @@ struct Candidates<'a> {
     /// What is stopping already.
     leaving: Vec<Victim<'a>>,
     evictable: Vec<Victim<'a>>,
-    /// When more becomes evictable, as a minimum run time ends.
+    /// When more becomes evictable, as a protection ends.
     retry_at: Option<Time>,
 }
 
@@ -73,6 +88,19 @@ impl Work {
 }
 
 impl Scheduler {
+    /// Chooses no more victims until [`Self::resume_evictions`], or until that is overdue.
+    pub fn pause_evictions(&mut self, now: Time) {
+        self.guards.answer_due = Some(now + ANSWER_TIMEOUT);
+    }
+
+    /// Chooses victims again, but for a while none that has one of the `spared` leases.
+    pub fn resume_evictions(&mut self, spared: impl Iterator<Item = AllocationId>, now: Time) {
+        self.guards.answer_due = None;
+        self.guards.spared.retain(|_, until| *until > now);
+        self.guards.spared.extend(spared.map(|id| (id, now + SPARED_FOR)));
+        self.reconsider();
+    }
+
     /// All that must stop if this lease does.
     pub fn unit_of(&self, id: AllocationId) -> Unit {
         let lease = &self.leases[&id];
@@ -101,12 +129,18 @@ impl Scheduler {
     /// The least work whose going lets the request fit.
     pub(super) fn find_victims(&self, ticket: Ticket, request: &Request, now: Time) -> Eviction {
         let claimant = &self.accounts[&ticket.job];
+        if claimant.terms.never_evicts {
+            return Eviction::NotUntil(None);
+        }
         let Candidates { leaving, evictable: mut candidates, retry_at } =
             self.candidates(claimant, request, now);
         let fits = |gone: &[&Victim]| self.fits_without(claimant, request, gone);
         let leaving: Vec<_> = leaving.iter().collect();
         if fits(&leaving) {
             return Eviction::Of(Vec::new());
+        }
+        if self.guards.answer_due.is_some_and(|due| due > now) {
+            return Eviction::NotUntil(self.guards.answer_due);
         }
         candidates.sort_by_key(|victim| (victim.account.priority, victim.work));
 
@@ -176,7 +210,11 @@ impl Scheduler {
             seen.extend(unit.allocations.iter().copied());
             unit.allocations.retain(|id| account.held.is_some() || !self.leases[id].is_leaving());
             let works = unit.allocations.iter().filter_map(|id| self.leases[id].occupancy.work);
-            let protected_until = works.map(|work| work.protected_until(queue.min_run())).max();
+            let spared = unit.allocations.iter().filter_map(|id| self.guards.spared.get(id));
+            let protected_until = works
+                .map(|work| work.protected_until(queue.min_run()))
+                .chain(spared.copied())
+                .max();
             match protected_until.filter(|at| *at > now) {
                 Some(at) => retry_at = retry_at.into_iter().chain([at]).min(),
                 None => evictable.push(self.victim(unit, now)),

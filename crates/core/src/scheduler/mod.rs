@@ -91,6 +91,7 @@ pub(crate) struct Scheduler {
     /// little, so that one node's coming or going does not renew them all.
     scale: Amounts,
     agenda: Agenda,
+    guards: eviction::Guards,
 }
 
 impl Scheduler {

@@ -70,9 +70,8 @@ pub fn read(reader: &mut Reader, Entry { key, at, node }: &Entry) -> TaskSpec {
 /// Whether this would be a task called `retries` that runs `3`, or the like.
 fn is_stray_field(key: &str, text: &str) -> bool {
     match key {
-        "allow_failure" | "sidecar" | "finally" | "capture_env" | "gang" | "preemptible" => {
-            flag(text).is_some()
-        }
+        "allow_failure" | "sidecar" | "finally" | "capture_env" | "gang" | "preemptible"
+        | "preempts" => flag(text).is_some(),
         _ if Level::Task.has(key) || Level::Job.has(key) => {
             text.parse::<u32>().is_ok() || text.parse::<Span>().is_ok()
         }

@@ -7,6 +7,7 @@ mod backoff;
 mod call;
 mod client;
 mod error;
+mod event;
 pub(crate) mod redact;
 #[cfg(test)]
 mod tests;
@@ -23,6 +24,7 @@ pub use self::{
     backoff::{Backoff, RateLimit},
     call::{Call, collection_path, object_path},
     error::ApiError,
+    event::EventType,
 };
 
 const MAX_CONCURRENT_CALLS: usize = 16;

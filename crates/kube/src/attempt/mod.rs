@@ -208,7 +208,7 @@ impl Attempt {
         self.view.send_if_modified(|view| !std::mem::replace(&mut view.has_reported, true));
     }
 
-    fn pod(&self) -> Option<Rc<Pod>> {
+    pub fn pod(&self) -> Option<Rc<Pod>> {
         self.view.borrow().pod.clone()
     }
 

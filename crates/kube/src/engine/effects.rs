@@ -35,6 +35,9 @@ pub fn apply(cx: &Rc<Context>, attempts: &Attempts, effect: Effect) {
                 attempt.forget();
             }
         }
+        Effect::AskEviction(request) => {
+            spawn_local(super::eviction::answer(Rc::clone(cx), attempts.clone(), request));
+        }
         Effect::Resync => resync(cx, attempts),
         Effect::Release { job, run } => {
             spawn_local(release(Rc::clone(cx), attempts.clone(), job, run));

@@ -1,6 +1,7 @@
 //! The Kubernetes engine, as the server sees it.
 
 mod effects;
+mod eviction;
 mod running;
 mod session;
 mod watch;

@@ -1,5 +1,6 @@
 //! What a pod's status and its kubelet's events mean for its attempt.
 
+pub mod budgets;
 pub mod events;
 pub mod kills;
 pub mod status;

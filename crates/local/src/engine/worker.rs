@@ -143,6 +143,12 @@ impl<R: Fn(Vec<Report>)> Worker<R> {
             Effect::Release { job, run } => {
                 self.pool.table.reports.push(Report::Released { job, run });
             }
+            Effect::AskEviction(request) => {
+                self.pool
+                    .table
+                    .reports
+                    .push(Report::EvictionAnswered { request, spared: Vec::new() });
+            }
             Effect::SyncLog { job, run } => self.pool.machine.sync_log(job, run),
             Effect::Resync => {
                 self.resynced = true;

@@ -62,6 +62,7 @@ struct DeclaredService<'a> {
 
 struct PriorityClass {
     value: i32,
+    preempts: bool,
     is_default: bool,
 }
 
@@ -91,7 +92,9 @@ impl<'a> Catalog<'a> {
         let built_in =
             [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
         for (name, value) in built_in {
-            catalog.classes.insert(name.into(), PriorityClass { value, is_default: false });
+            catalog
+                .classes
+                .insert(name.into(), PriorityClass { value, preempts: true, is_default: false });
         }
         for Definition { kind, name, manifest } in context.stored {
             if kind == "JobTemplate" {
@@ -115,13 +118,11 @@ impl<'a> Catalog<'a> {
     pub fn add_priority_class(&mut self, root: &Field) {
         root.get("description").string();
         let policy = root.get("preemptionPolicy");
-        if policy.one_of(&["PreemptLowerPriority", "Never"]) == Some("Never") {
-            policy.warn("is ignored: a queue's `preemption` decides whether jobs are evicted");
-        }
+        let preempts = policy.one_of(&["PreemptLowerPriority", "Never"]) != Some("Never");
         let is_default = root.get("globalDefault").is_true();
         let value = root.get("value").int(i32::MIN..=1_000_000_000).unwrap_or(0);
         if let Some(name) = identity::object_name(root) {
-            self.classes.insert(name.into(), PriorityClass { value, is_default });
+            self.classes.insert(name.into(), PriorityClass { value, preempts, is_default });
         }
     }
 
@@ -132,6 +133,19 @@ impl<'a> Catalog<'a> {
     /// The global default. Kubernetes takes the lowest of several.
     pub fn default_priority(&self) -> Option<i32> {
         self.classes.values().filter(|class| class.is_default).map(|class| class.value).min()
+    }
+
+    /// Whether the class says `preemptionPolicy: Never`. `None` stands for the global default.
+    pub fn never_preempts(&self, class: Option<&str>) -> bool {
+        let class = match class {
+            Some(name) => self.classes.get(name),
+            None => self
+                .classes
+                .values()
+                .filter(|class| class.is_default)
+                .min_by_key(|class| class.value),
+        };
+        class.is_some_and(|class| !class.preempts)
     }
 
     pub fn add_template(&mut self, root: &Field<'a>) {

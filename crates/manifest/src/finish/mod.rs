@@ -1,5 +1,6 @@
 //! Turning the pods that a kind has prepared into a valid job.
 
+mod guards;
 mod origin;
 
 use ganger_spec::{Action, JobSpec, validate};
@@ -20,6 +21,7 @@ pub fn finish<'a>(mut builder: JobBuilder<'a>, pods: Vec<Pod<'a>>) -> Option<Job
     if pods.is_empty() && !spec.state().has_errors() {
         return spec.refuse("has no replicas to run");
     }
+    guards::apply(&mut builder, &pods);
     let services = services(&builder, &pods);
     for pod in &mut pods {
         pod.complete_names(&services, builder.id.namespace());

@@ -2,6 +2,7 @@
 
 mod batch;
 mod files;
+mod guards;
 mod job_set;
 mod kubeflow;
 mod mpi;

@@ -23,7 +23,7 @@ fn a_queue_keeps_its_share_and_ceiling() {
         "weight: 3, parent: lab, reclaimable: true, dequeueStrategy: fifo, deserved: {cpu: 2},
          capability: {cpu: 2500m, memory: 4G, nvidia.com/gpu: 2}",
     );
-    let expected = "[{name: j, parent: lab, weight: 3, preemption: true, order: arrival, closed: true, guarantee: {cpu: '2'}, ceiling: {cpu: '2.5', memory: 4GB, gpu: '2'}}]";
+    let expected = "[{name: j, parent: lab, weight: 3, order: arrival, closed: true, guarantee: {cpu: '2'}, ceiling: {cpu: '2.5', memory: 4GB, gpu: '2'}}]";
     assert_eq!(
         queues(&text.replace("spec:", "status: {state: Closed, running: 2}, spec:")),
         yaml(expected)

@@ -341,6 +341,7 @@ impl Chaos {
                 Effect::Start(_) => self.tally.count("effect", "start"),
                 Effect::Stop(..) => self.tally.count("effect", "stop"),
                 Effect::Withdraw(_) => self.tally.count("effect", "withdraw"),
+                Effect::AskEviction(_) => self.tally.count("effect", "ask to evict"),
                 Effect::Release { .. } => self.tally.count("effect", "release"),
                 Effect::SyncLog { .. } => self.tally.count("effect", "sync a log"),
                 Effect::Forget(_) | Effect::Resync => {}

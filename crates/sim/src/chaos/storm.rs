@@ -186,6 +186,8 @@ impl Chaos {
     }
 
     fn trouble_machines(&mut self) {
+        self.rig.engine.budget.allowed = self.rng.usize(..4);
+        self.rig.engine.budget.is_about_to_close = chance(&mut self.rng, 20);
         if self.strikes(self.rates.disk, "disk hung") {
             self.rig.engine.hang_disk();
         } else if self.strikes(self.rates.disk / 4, "disk failed") {

@@ -1,6 +1,7 @@
 //! Nodes and processes that exist only as data. This engine keeps the contract and no more: it
 //! starts whatever it is told to, wherever, so a wrong decision becomes a visible fact.
 
+mod budget;
 mod logs;
 mod nodes;
 
@@ -13,7 +14,10 @@ use ganger_core::{
 use ganger_spec::{JobId, Name, Span};
 
 use self::logs::Logs;
-pub use self::nodes::{Node, plain_node};
+pub use self::{
+    budget::{BUDGET_LABEL, Budget},
+    nodes::{Node, plain_node},
+};
 
 /// How long after SIGKILL a process is reported as stuck.
 const STUCK_AFTER: Span = Span::secs(10);
@@ -133,6 +137,7 @@ pub struct Engine {
     /// Nothing starts, except on the nodes of an orchestrator.
     has_shortage: bool,
     pub logs: Logs,
+    pub budget: Budget,
     pub facts: Vec<Fact>,
     pub reports: Vec<Report>,
     behaviour: Box<dyn FnMut(&Start) -> Behaviour>,
@@ -149,6 +154,7 @@ impl Engine {
             never_started: BTreeSet::new(),
             has_shortage: false,
             logs: Logs::default(),
+            budget: Budget::default(),
             facts: Vec::new(),
             reports: Vec::new(),
             behaviour: Box::new(behaviour),
@@ -171,6 +177,7 @@ impl Engine {
     pub fn apply(&mut self, effect: Effect) {
         let (id, stop) = match effect {
             Effect::Start(start) => return self.enqueue(start),
+            Effect::AskEviction(request) => return self.answer_eviction(request),
             Effect::Resync => return self.resync(),
             Effect::Release { job, run } => {
                 return self.reports.push(Report::Released { job, run });

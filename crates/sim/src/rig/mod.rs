@@ -178,6 +178,10 @@ impl Rig {
             }
             Effect::Stop(id, stop) => Some(format!("stop {} within {}", known(id), stop.grace)),
             Effect::Withdraw(id) => Some(format!("withdraw {}", known(id))),
+            Effect::AskEviction(request) => {
+                let attempts = request.victims.iter().flat_map(|victim| &victim.attempts);
+                Some(format!("ask to evict {}", Vec::from_iter(attempts.map(known)).join(" ")))
+            }
             Effect::Release { job, .. } => Some(format!("release job {job}")),
             Effect::SyncLog { job, .. } if self.engine.logs.unsynced.contains(job) => {
                 Some(format!("sync the log of job {job}"))

@@ -117,6 +117,10 @@ impl Player {
             ("exit", [attempt, code]) => {
                 self.rig.engine.end(self.attempt(attempt)?, Exit::Code(code.parse()?))
             }
+            ("budget", [allowed]) => self.rig.engine.budget.allowed = allowed.parse()?,
+            ("budget", ["is", "about", "to", "close"]) => {
+                self.rig.engine.budget.is_about_to_close = true;
+            }
             ("disk", ["hangs"]) => self.rig.engine.hang_disk(),
             ("disk", ["answers"]) => self.rig.engine.wake_disk(Ok(())),
             ("disk", ["fails"]) => self.rig.engine.wake_disk(Err("input/output error".into())),

@@ -129,6 +129,8 @@ pub fn job(rng: &mut Rng, earlier: &[JobId]) -> JobSpec {
         job.queue = maybe(rng, 60, |rng| Name::resembling(if rng.bool() { "a" } else { "b" }));
         job.priority = maybe(rng, 50, |rng| rng.i32(-1..3));
         job.preemptible = maybe(rng, 10, |_| false);
+        job.preempts = maybe(rng, 10, |_| false);
+        job.labels.extend(maybe(rng, 30, |_| (crate::engine::BUDGET_LABEL.into(), String::new())));
         job.suspended = chance(rng, 2);
         job.supersede = maybe(rng, 20, |rng| rng.char('a'..='b').into());
         let snapshot = maybe(rng, 40, |rng| rng.char('a'..='c').into());

@@ -31,6 +31,9 @@ pub struct JobSpec {
     /// False keeps the job from being evicted, in a queue that allows it to say so.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preemptible: Option<bool>,
+    /// False has the job wait for room, and evict nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preempts: Option<bool>,
     /// A key. The job cancels its owner's earlier jobs that have the same key and have not ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub supersede: Option<String>,

@@ -100,6 +100,7 @@ impl ServiceSpec {
         "queue",
         "priority",
         "preemptible",
+        "preempts",
         "ttl",
         "workdir",
         "shell",

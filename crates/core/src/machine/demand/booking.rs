@@ -88,6 +88,7 @@ impl Job {
             user: self.record.owner.clone(),
             snapshot: self.record.snapshot.clone(),
             refuses_eviction: self.plan.refuses_eviction,
+            never_evicts: self.plan.never_evicts,
         }
     }
 

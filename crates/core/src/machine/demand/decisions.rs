@@ -5,7 +5,7 @@ use super::{
     hold::{Launch, pair},
 };
 use crate::{
-    Core, EventKind, StopCause,
+    Core, StopCause,
     scheduler::{Decision, Layout, PassEnd, Purpose, Ticket, Unit},
 };
 
@@ -81,16 +81,6 @@ impl Core {
         if job.runnable.first(Some(job.plan.shape(ticket.task))).is_some() {
             job.booking.last_served = now;
         }
-    }
-
-    fn evict(&mut self, units: &[Unit], claimant: Ticket) {
-        for unit in units {
-            let event =
-                EventKind::Preempted { by: claimant.job, attempts: unit.allocations.len() as u32 };
-            self.emit(unit.job, Some(self.allocations[&unit.allocations[0]].task), event);
-            self.stop_unit(unit, StopCause::Preempted);
-        }
-        self.job_mut(claimant.job).record.run.claim = Some(claimant.task);
     }
 
     pub(super) fn stop_unit(&mut self, unit: &Unit, cause: StopCause) {

@@ -8,6 +8,7 @@ mod ahead;
 mod booking;
 mod decisions;
 mod durations;
+mod evictions;
 mod gang;
 mod hold;
 mod inheritance;

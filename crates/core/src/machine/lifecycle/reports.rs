@@ -35,6 +35,10 @@ impl Core {
             Report::Refused { attempt, obstacle, by_node } => {
                 self.refused(attempt, obstacle, by_node)
             }
+            Report::Evicting(attempt, claimant) => self.evicting(attempt, &claimant),
+            Report::EvictionAnswered { request, spared } => {
+                self.eviction_answered(&request, &spared)
+            }
             Report::Released { job, run } => self.released(job, run),
             Report::LogSynced { job, run, outcome } => self.log_synced(job, run, outcome),
             Report::Running { attempt, started, ready, log_from, address } => {

@@ -69,6 +69,7 @@ impl Plan {
             timeout: job.timeout,
             suspend_resets_timeout: job.suspend_resets_timeout,
             refuses_eviction: refuses_eviction(job),
+            never_evicts: job.preempts == Some(false),
             supersede_key: job.supersede.as_deref().map(Box::from),
             success: rules::success_rules(job),
             watched: rules::watched_states(job, &failure),

@@ -64,6 +64,7 @@ impl Execute for Args {
         objects.extend(install.objects().map_err(Error::input)?);
         if operator {
             objects.extend(ganger_operator::install::rights(&install));
+            objects.extend(ganger_operator::install::managed_by_policy(&install));
         }
         match context.format {
             Format::Json => {

@@ -2,8 +2,10 @@
 //! rights that `ganger install --operator` grants.
 
 mod batch;
+mod eviction;
 mod history;
 mod kubeflow;
+mod managed_by;
 mod migration;
 mod rig;
 mod volcano;

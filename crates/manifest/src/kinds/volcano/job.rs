@@ -67,8 +67,6 @@ fn job_settings(builder: &mut JobBuilder) {
     builder.set_priority(&spec.get("priorityClassName"));
     builder.job.ttl = spec.get("ttlSecondsAfterFinished").seconds_from(0);
     builder.job.max_restarts = Some(policies::max_retry(&spec) - 1);
-    let preemptable = builder.id.annotations.get("volcano.sh/preemptable");
-    builder.job.preemptible = preemptable.is_some_and(|value| value == "false").then_some(false);
     spec.get("schedulerName").string();
     // Upstream stores this field and never reads it.
     spec.get("runningEstimate").string();

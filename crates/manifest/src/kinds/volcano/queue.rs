@@ -6,6 +6,9 @@ use ganger_spec::{Name, Order, QueueSpec, kubernetes, kubernetes::Amounts, limit
 
 use crate::{catalog::Catalog, identity, quantity, read::Field};
 
+/// The annotation that stands for `preempt` and `reclaim` among the actions of Volcano's scheduler.
+const PREEMPTION: &str = "ganger.dev/preemption";
+
 /// The queue, after those that only its hierarchy annotation names.
 pub fn queues(root: &Field, catalog: &Catalog) -> Option<Vec<QueueSpec>> {
     let name = identity::object_name(root)?;
@@ -19,7 +22,7 @@ pub fn queues(root: &Field, catalog: &Catalog) -> Option<Vec<QueueSpec>> {
     queue.weight = spec.get("weight").int(0..=u16::MAX).and_then(NonZeroU16::new);
     queue.parent =
         spec.get("parent").text().filter(|parent| *parent != "root").map(Name::resembling);
-    queue.preemption = spec.get("reclaimable").is_true();
+    eviction(root, &mut queue);
     if spec.get("dequeueStrategy").one_of(&["fifo", "traverse"]) == Some("fifo") {
         queue.order = Order::Arrival;
     }
@@ -36,6 +39,23 @@ pub fn queues(root: &Field, catalog: &Catalog) -> Option<Vec<QueueSpec>> {
     queues.retain(|ancestor| catalog.claim_queue(&ancestor.name));
     queues.push(queue);
     Some(queues)
+}
+
+/// Volcano's webhook makes every Queue `reclaimable`, while its scheduler evicts nothing unless it
+/// is configured to. So the field alone does not show that anybody wants evictions.
+fn eviction(root: &Field, queue: &mut QueueSpec) {
+    let switch = root.get("metadata").get("annotations").get(PREEMPTION);
+    let reclaimable = root.get("spec").get("reclaimable");
+    let is_wanted = switch.one_of(&["true", "false"]) == Some("true");
+    let is_refused = !reclaimable.is_true() && reclaimable.is_present();
+    if is_wanted && is_refused {
+        switch.warn("is ignored: the queue is not `reclaimable`");
+    } else if reclaimable.is_true() && !switch.is_present() {
+        reclaimable.warn(format!("evicts nothing without the annotation `{PREEMPTION}: \"true\"`"));
+    }
+    queue.preemption = is_wanted && !is_refused;
+    // Volcano lets any pod say that it is not preemptable.
+    queue.allow_opt_out = queue.preemption;
 }
 
 fn shares(spec: &Field, queue: &mut QueueSpec) {

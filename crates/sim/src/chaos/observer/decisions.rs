@@ -65,24 +65,43 @@ impl Observer {
                 self.evictions <= MOST_EVICTIONS * self.jobs.len().max(6),
                 "evictions go round in a loop"
             );
-            let [victim, claimant] = [event.job, by].map(|id| &self.jobs[&id]);
-            if victim.was_moved || claimant.was_moved {
-                continue;
+            if engine.nodes.values().any(|node| node.info.shared.is_some()) {
+                require!(
+                    engine.budget.granted.contains(&(event.job, by)),
+                    "job {} was evicted against its orchestrator's word",
+                    event.job
+                );
+            } else {
+                self.check_eviction(event.job, by)?;
             }
-            let is_allowed =
-                self.lineage(&victim.spec.queue()).next().is_some_and(|queue| queue.preemption);
-            require!(
-                is_allowed && victim.spec.preemptible != Some(false),
-                "job {} was evicted without leave",
-                event.job
-            );
-            let own = victim.seen.as_ref().map(|seen| seen.priority);
-            let other = self.most_urgent_behind(by);
-            require!(
-                victim.spec.queue() != claimant.spec.queue() || own < other,
-                "job {by} evicted its equal"
-            );
         }
+        for effect in &committed.effects {
+            let Effect::AskEviction(request) = effect else { continue };
+            for victim in &request.victims {
+                self.check_eviction(victim.job, request.claimant.job)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Judges the choice of a victim, at the moment that it is made.
+    fn check_eviction(&self, of: JobId, by: JobId) -> Check {
+        let [victim, claimant] = [of, by].map(|id| &self.jobs[&id]);
+        require!(claimant.spec.preempts != Some(false), "job {by} evicted, and was not to");
+        if victim.was_moved || claimant.was_moved {
+            return Ok(());
+        }
+        let is_allowed =
+            self.lineage(&victim.spec.queue()).next().is_some_and(|queue| queue.preemption);
+        require!(
+            is_allowed && victim.spec.preemptible != Some(false),
+            "job {of} was evicted without leave"
+        );
+        let own = victim.seen.as_ref().map(|seen| seen.priority);
+        require!(
+            victim.spec.queue() != claimant.spec.queue() || own < self.most_urgent_behind(by),
+            "job {by} evicted its equal"
+        );
         Ok(())
     }
 
