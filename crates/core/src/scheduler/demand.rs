@@ -118,6 +118,7 @@ pub(super) struct Account {
     pub tenant: Tenant,
     pub snapshot: Option<Box<SnapshotId>>,
     pub refuses_eviction: bool,
+    pub never_evicts: bool,
     pub priority: i32,
     pub is_winding_up: bool,
     pub held: Option<Box<Held>>,
@@ -150,12 +151,13 @@ impl Account {
 
 impl Scheduler {
     pub fn open_account(&mut self, job: JobId, terms: Terms) {
-        let Terms { queue, user, snapshot, refuses_eviction } = terms;
+        let Terms { queue, user, snapshot, refuses_eviction, never_evicts } = terms;
         self.queues.ensure(&queue);
         let account = Account {
             tenant: self.queues.ids.add_tenant(queue, user),
             snapshot,
             refuses_eviction,
+            never_evicts,
             priority: 0,
             is_winding_up: false,
             held: None,

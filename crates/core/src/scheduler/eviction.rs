@@ -129,7 +129,7 @@ impl Scheduler {
     /// The least work whose going lets the request fit.
     pub(super) fn find_victims(&self, ticket: Ticket, request: &Request, now: Time) -> Eviction {
         let claimant = &self.accounts[&ticket.job];
-        if claimant.terms.never_evicts {
+        if claimant.never_evicts {
             return Eviction::NotUntil(None);
         }
         let Candidates { leaving, evictable: mut candidates, retry_at } =

@@ -37,9 +37,14 @@ impl Scheduler {
     pub fn check_demand(&self, job: JobId, terms: &Terms, demand: Demand) -> Checked {
         let account = self.accounts.get(&job).ok_or("it has no account")?;
         let (queue, user) = self.queues.ids.names(account.tenant);
-        let Account { snapshot, refuses_eviction, .. } = &**account;
-        let kept =
-            Terms { queue, user, snapshot: snapshot.clone(), refuses_eviction: *refuses_eviction };
+        let Account { snapshot, refuses_eviction, never_evicts, .. } = &**account;
+        let kept = Terms {
+            queue,
+            user,
+            snapshot: snapshot.clone(),
+            refuses_eviction: *refuses_eviction,
+            never_evicts: *never_evicts,
+        };
         same("its terms", &kept, terms)?;
         let is_shared = |waiting: &Waiting| self.requests.is_shared(&waiting.request);
         same("its requests being shared", account.waiting.iter().all(is_shared), true)?;
