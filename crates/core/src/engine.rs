@@ -64,6 +64,9 @@ pub enum Effect {
     Forget(AttemptId),
     /// Report every remembered attempt again, and then every node.
     Resync,
+    /// The job has another plan. Bring what was made for the job as a whole into line with it. It is
+    /// sent only for runs that have used a shared node.
+    Resized { job: JobId, plan: Arc<Plan> },
     /// The run has no attempt left. Remove what was made for it, and report `Released`. It is sent
     /// only for runs that have used a shared node.
     Release { job: JobId, run: u32 },

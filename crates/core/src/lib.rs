@@ -32,7 +32,7 @@ pub use engine::{
 };
 pub use machine::{
     BindingLimit, Command, Core, Denial, Footprint, Job, MemberCall, NewJob, Output, Part, Refusal,
-    Rerun, RerunPlanner, SoleAttempt, Update, UpdateError,
+    Rerun, RerunPlanner, ResizeError, SoleAttempt, Update, UpdateError,
 };
 pub use plan::{
     Contact, Environment, Limit, Model, Origin, PackableSubmission, Packer, Piece, PieceContent,

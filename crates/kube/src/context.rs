@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use ganger_engine::{Clock, MayAct, Report};
+use ganger_engine::{Clock, MayAct, Plan, Report};
 use ganger_spec::JobId;
 use rustc_hash::FxHashMap;
 use serde_json::Value;
@@ -69,6 +69,8 @@ pub struct Created {
     /// An owner reference to the job's anchor.
     pub anchor: Option<Value>,
     pub has_job_objects: bool,
+    /// The job's latest plan, if it has been resized. A start that is under way may have an older one.
+    pub resized_plan: Option<Arc<Plan>>,
 }
 
 impl Context {

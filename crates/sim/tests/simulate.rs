@@ -42,6 +42,7 @@ fn the_promises_hold_under_every_kind_of_fault() {
         ("user", "submit what never fits"),
         ("attempt failed by", "timeout"),
         ("event", "updated"),
+        ("effect", "resize"),
         ("event", "retried"),
         ("event", "preempted"),
         ("event", "gang_restarted"),

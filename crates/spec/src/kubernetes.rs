@@ -39,6 +39,12 @@ pub struct KubernetesJob {
     /// A checksum of the owner's spec, by which the operator notices an edit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<u32>,
+    /// The same checksum without the numbers of replicas, by which the operator knows a resize.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest_without_sizes: Option<u32>,
+    /// The owner may change the number of a task's replicas while the job runs, down to zero.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub resizable: bool,
     /// In a job that `convert` printed, the references that only the cluster can resolve.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unresolved: Vec<String>,
@@ -59,6 +65,21 @@ pub struct KubernetesTask {
     /// The label that tells each pod the number of its partition.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub partition_label: Option<String>,
+    /// The kubelet starts a container again within its pod, in place of the task's `retries`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restart_in_place: Option<RestartInPlace>,
+}
+
+/// Which of a pod's containers the kubelet starts again, and how often.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RestartInPlace {
+    /// One that has succeeded starts again too, as under `restartPolicy: Always`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub after_success: bool,
+    /// An attempt fails with the restart that brings those of all the task's pods to this number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<u32>,
 }
 
 /// Whether the text can be one part of a host name.

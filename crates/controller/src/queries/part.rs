@@ -24,6 +24,7 @@ pub fn find_part(
     })?;
     let replicas = plan.task(task).replica_count();
     match index {
+        Some(_) if replicas == 0 => Err(Error::not_found(format!("{name} has no replicas"))),
         Some(index) if u64::from(index) >= replicas => Err(Error::not_found(format!(
             "{name} has no replica {index}; its indexes are 0 to {}",
             replicas - 1

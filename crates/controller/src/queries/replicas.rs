@@ -186,7 +186,7 @@ impl Lister<'_> {
         use api::TaskState::{Cancelled, Failed, Pending, Running, Skipped, Succeeded};
         let (task, index) = self.next;
         let next_task = (TaskIx(task.0 + 1), 0);
-        if index >= self.job.task_record(task).replicas {
+        if index >= self.job.plan().replicas(task) {
             return next_task;
         }
         let Some(wanted) = self.wanted else { return self.next };

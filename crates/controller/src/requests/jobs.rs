@@ -186,6 +186,12 @@ impl<S: Store> Controller<S> {
         })
     }
 
+    /// Gives a job the plan that [`Plan::resized`] has made of its own.
+    pub fn resize(&mut self, now: Time, record: &JobRecord, plan: Arc<Plan>) -> Result<(), Error> {
+        self.store.check_room().map_err(unavailable)?;
+        self.core.resize(now, record.id, plan).map_err(|error| refused("resize", record, error))
+    }
+
     /// Takes a call from a member of a team.
     pub fn member_call(
         &mut self,

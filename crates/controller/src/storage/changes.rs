@@ -11,6 +11,9 @@ impl Writes {
     pub fn add(&mut self, change: &Change) {
         match change {
             Change::Submitted(id, plan) => self.stage(keys::submission(*id), &*plan.submission),
+            Change::Resized(id, plan) => {
+                self.put_in_chunks(keys::submission(*id), &*plan.submission)
+            }
             Change::Reopened(key, record, pending) => {
                 self.stage(keys::pending_replicas(*key), pending);
                 self.staged.push(Op::Put { key: keys::task(*key).0, value: encode(record) });

@@ -224,6 +224,7 @@ pub fn attempt(dates: &Dates, record: &AttemptRecord) -> api::Attempt {
             Outcome::Dismissed | Outcome::NotNeeded => cause(Some(Cause::NotNeeded)),
             Outcome::Interrupted(StopCause::Suspended) => cause(Some(Cause::Suspended)),
             Outcome::Interrupted(StopCause::Cancelled) => cause(Some(Cause::Cancelled)),
+            Outcome::Interrupted(StopCause::Removed) => reason("removed", "a resize took it away"),
             Outcome::Interrupted(StopCause::Displaced) => reason("displaced", "its room was lost"),
             Outcome::Interrupted(StopCause::Preempted) => {
                 reason("preempted", "it was evicted to make room for another job")

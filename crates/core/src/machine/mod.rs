@@ -19,7 +19,7 @@ pub use self::{
     job::{Job, SoleAttempt},
     lifecycle::{
         BindingLimit, Command, Denial, MemberCall, NewJob, Part, Refusal, Rerun, RerunPlanner,
-        Update, UpdateError,
+        ResizeError, Update, UpdateError,
     },
 };
 use crate::{
@@ -162,6 +162,7 @@ impl Core {
                 core.output.effects.push(Effect::Release { job: *id, run: run.number });
             }
         }
+        core.output.effects.extend(core.jobs.values().filter_map(|job| job.resize_effect()));
         core
     }
 

@@ -1,4 +1,4 @@
-//! The part of a job that never changes: what was submitted, and the core's own model of it.
+//! The part of a job that only a resize changes: what was submitted, and the core's own model of it.
 //!
 //! Only `lower` interprets the job that was submitted, and only `submission` carries it. The
 //! crate's `clippy.toml` keeps every other module from looking at it. `packing` keeps it small.
@@ -44,7 +44,8 @@ use crate::rules::{FailureRules, Section, SuccessRules};
 /// the graph of its tasks. What follows each event is in two tables of rules, for failure and for
 /// success.
 ///
-/// A plan never changes, and is never stored: it is lowered again from the stored submission.
+/// A plan never changes, though a resize gives its job another. It is never stored: it is lowered
+/// again from the stored submission.
 /// Lowering takes time in proportion to the job, so it is done before the core sees the job.
 ///
 /// While the job waits its submission is packed, and any use of it unpacks it for good. So code that
@@ -81,6 +82,15 @@ pub struct Model {
     pub(crate) has_custom_rules: bool,
     /// Whether a policy may restart replicas that have ended, which must then be remembered.
     pub(crate) restarts_ended_replicas: bool,
+    pub(crate) sizing: Sizing,
+}
+
+/// Whether the numbers of a job's replicas can change, and whether they have.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sizing {
+    Fixed,
+    Resizable,
+    Resized,
 }
 
 /// What a queue needs to know of a job in order to accept it.
@@ -114,6 +124,24 @@ impl Model {
 
     pub fn task_name(&self, task: TaskIx) -> &Name {
         &self.lowered(task).name
+    }
+
+    /// How many replicas the task is to have. Their indexes are those below that number.
+    pub fn replicas(&self, task: TaskIx) -> u32 {
+        self.lowered(task).replicas
+    }
+
+    pub(crate) fn is_resizable(&self) -> bool {
+        self.sizing != Sizing::Fixed
+    }
+
+    /// Whether no task has a replica. Such a job waits to be resized, and has no verdict meanwhile.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.is_resizable() && self.tasks.iter().all(|task| task.replicas == 0)
+    }
+
+    pub(crate) fn precedence(&self, task: TaskIx) -> i32 {
+        self.shapes[self.shape(task).0].precedence
     }
 
     pub fn role(&self, task: TaskIx) -> Role {

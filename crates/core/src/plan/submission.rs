@@ -37,6 +37,9 @@ pub struct Submission {
     /// would.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub settings: Option<crate::ProcessSettings>,
+    /// `spec` is from a resize, and has replaced the one that was submitted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_resized: bool,
 }
 
 /// The account that a job's tasks run as.
@@ -74,6 +77,7 @@ impl Submission {
             run_as: None,
             snapshot: None,
             settings: None,
+            is_resized: false,
         }
     }
 
@@ -104,6 +108,12 @@ impl Plan {
     /// The job as it was submitted.
     pub fn spec(&self) -> &JobSpec {
         &self.submission.spec
+    }
+
+    /// The plan for a [resize](crate::Core::resize) to `spec`, which must be valid. It keeps what was
+    /// captured from the submitter, and the job's keys.
+    pub fn resized(&self, spec: JobSpec) -> Self {
+        Self::new(Submission { spec, is_resized: true, ..self.submission.clone() })
     }
 
     /// A task as it was submitted.

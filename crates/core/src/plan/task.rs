@@ -22,6 +22,8 @@ pub(crate) struct TaskPlan {
     pub gang: Option<u32>,
     /// How many of its replicas its gang needs.
     pub gang_minimum: u32,
+    /// How many of its replicas must be ready for the task to be.
+    pub ready_minimum: u32,
     /// The limit for one attempt.
     pub timeout: Option<Span>,
     pub stop: Stop,
@@ -55,6 +57,7 @@ pub(crate) struct Demand {
     /// The cpu that it usually gets, if it names none.
     pub default_cpu: Option<Milli>,
     pub has_default_memory: bool,
+    pub(super) precedence: i32,
     /// `None` if any node will do.
     pub(super) placement: Option<Box<Placement>>,
 }

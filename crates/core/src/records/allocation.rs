@@ -95,6 +95,8 @@ pub(crate) enum WriteOff {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StopCause {
+    /// A resize has taken its replica away.
+    Removed,
     /// The room that its job held is gone.
     Displaced,
     Drained,
@@ -139,7 +141,7 @@ impl StopCause {
     /// Of two causes for one stop, the higher decides what becomes of the replica.
     fn precedence(self) -> u8 {
         match self {
-            Self::Displaced => 0,
+            Self::Removed | Self::Displaced => 0,
             Self::Drained => 1,
             Self::Preempted => 2,
             Self::GangRestart => 3,
@@ -156,7 +158,8 @@ impl StopCause {
     /// Whether the replica runs again afterwards.
     pub(crate) fn requeues(self) -> bool {
         match self {
-            Self::Displaced
+            Self::Removed
+            | Self::Displaced
             | Self::Drained
             | Self::Preempted
             | Self::GangRestart
@@ -192,6 +195,10 @@ impl Attempt {
         let waits =
             self.obstacle.as_ref().is_some_and(|obstacle| !obstacle.kind.is_orchestrators());
         waits && self.stop_cause().is_none()
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stop_cause().is_some()
     }
 
     pub(crate) fn stop_cause(&self) -> Option<StopCause> {

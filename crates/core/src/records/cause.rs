@@ -130,6 +130,7 @@ pub enum Cause {
     },
     /// Its work succeeded, but its log could not be synced.
     LogNotKept(String),
+    NoReplicas,
 }
 
 impl Cause {
@@ -159,6 +160,7 @@ impl Cause {
             Self::ExitSteps { .. } => "exit_steps",
             Self::LogNotKept(_) => "log_not_kept",
             Self::Restarting => "restarting",
+            Self::NoReplicas => "no_replicas",
             Self::HeldUp(obstacle) => match obstacle.kind {
                 ObstacleKind::ImageUnavailable => "image_unavailable",
                 ObstacleKind::QuotaExceeded => "quota_exceeded",
@@ -249,6 +251,7 @@ impl fmt::Display for Cause {
                 write!(f, "waiting up to {} for exit steps, of which {left} to go", within.rough())
             }
             Self::LogNotKept(error) => write!(f, "its log could not be written to disk: {error}"),
+            Self::NoReplicas => f.write_str("it has no replicas, until it is resized"),
             Self::Restarting => f.write_str("a policy is restarting it"),
             Self::AwaitsPolicy(left) => write!(f, "a policy acts in {}", left.rough()),
             Self::Failure(failure) => failure.fmt(f),

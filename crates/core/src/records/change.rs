@@ -24,6 +24,8 @@ pub enum Change {
     /// A job's submission. It means nothing until the job's record is stored, so it may be written
     /// ahead of the rest.
     Submitted(JobId, Arc<Plan>),
+    /// The submission that replaces a job's own. It must not be written ahead.
+    Resized(JobId, Arc<Plan>),
     /// How a task begins a later run, or a first in an order of its own. Like `Submitted`, it may
     /// be written ahead.
     Reopened(TaskKey, TaskRecord, PendingReplicas),
@@ -111,7 +113,7 @@ impl SavedJob {
         }
         for (task, index, parked) in &self.parked {
             match parked.until {
-                ParkedUntil::Restart { .. } => {}
+                ParkedUntil::Restart { .. } | ParkedUntil::GivenUp | ParkedUntil::Removed => {}
                 ParkedUntil::Forever if !pending(*task).is_ahead(*index, cursors[task.at()]) => {}
                 // The replica is counted as cancelled, and would be counted again as part of the
                 // range.
@@ -120,7 +122,9 @@ impl SavedJob {
             }
         }
         for allocation in allocations.iter().filter(|allocation| allocation.job == self.record.id) {
-            counted[allocation.task.at()] += allocation.live().count() as u64;
+            let replicas = self.plan.replicas(allocation.task);
+            let wanted = allocation.live().filter(|attempt| attempt.index < replicas);
+            counted[allocation.task.at()] += wanted.count() as u64;
         }
         let adds_up = self.plan.tasks().all(|task| {
             let left = pending(task).count_from(cursors[task.at()]);

@@ -13,7 +13,7 @@ use crate::{Empty, Time, rules::Tally};
 #[serde(default)]
 pub struct PolicyState {
     pub restarts: u32,
-    /// The restarts that count towards `max_restarts`.
+    /// The restarts that count towards `max_restarts`, with the one too many that failed the run.
     pub counted_restarts: u32,
     pub(crate) restarting: Vec<Restarting>,
     #[serde(rename = "alarms")]

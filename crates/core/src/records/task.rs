@@ -42,7 +42,8 @@ pub struct TaskKey {
 /// One run of one task. A task that nothing has happened to has no record.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct TaskRecord {
-    /// How many replicas the task has in this run.
+    /// How many replicas the task has in this run. One that a resize has taken away counts until
+    /// its attempt is gone.
     pub replicas: u32,
     /// Replicas from this index on have not been handed out.
     pub cursor: u32,
@@ -119,6 +120,11 @@ pub enum ParkedUntil {
     Restart {
         succeeded: bool,
     },
+    /// The replica has failed, is counted so, and no policy may restart it. A resize may yet take it
+    /// away.
+    GivenUp,
+    /// A resize has taken the replica away. If another brings it back, its attempts are numbered on.
+    Removed,
 }
 
 /// An attempt that is over. The core writes it and never reads it back.

@@ -11,4 +11,6 @@ pub(crate) use failure::{
     Action, Backoff, Counter, ExitSet, Extent, FailureRules, Occasion, Rule, Section, Spent, When,
 };
 pub(crate) use response::{Failure, FailureKind, GangFate, Response};
-pub(crate) use success::{Basis, Goal, Progress, Quota, Status, Success, SuccessRules, Tally};
+pub(crate) use success::{
+    Basis, Goal, Minimum, Progress, Quota, Status, Success, SuccessRules, Tally,
+};

@@ -18,6 +18,8 @@ pub(crate) enum Goal {
     /// Every member of the team is done.
     Team,
     Quota(Quota),
+    /// Every main replica has succeeded or failed, and all of these minimums are met.
+    AtEnd(Vec<Minimum>),
     /// Every main task has ended.
     MainTasks,
 }
@@ -38,6 +40,13 @@ pub(crate) struct Quota {
     pub linger: Option<Span>,
 }
 
+/// How many replicas of some tasks together must have succeeded.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Minimum {
+    pub tasks: Vec<TaskIx>,
+    pub needed: u32,
+}
+
 /// How the replicas that one quota chooses have ended so far.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Tally {
@@ -55,6 +64,8 @@ pub(crate) struct Progress<'a> {
     /// The time that a met quota allows with `linger` is still running.
     pub is_lingering: bool,
     pub main_tasks_have_ended: bool,
+    /// One of the [`Goal::AtEnd`]s is met.
+    pub has_enough_at_end: bool,
 }
 
 /// How one goal stands.
@@ -106,6 +117,14 @@ impl SuccessRules {
         self.quotas().filter(|quota| quota.is_met(tallies))
     }
 
+    /// The minimums of each goal that is judged at the end.
+    pub fn goals_at_end(&self) -> impl Iterator<Item = &[Minimum]> {
+        self.0.iter().filter_map(|goal| match goal {
+            Goal::AtEnd(minimums) => Some(&minimums[..]),
+            _ => None,
+        })
+    }
+
     /// `is_settled` says whether a task will run nothing more.
     pub fn evaluate(&self, progress: Progress, is_settled: impl Fn(TaskIx) -> bool) -> Success {
         let Progress { tallies, is_lingering, .. } = progress;
@@ -125,7 +144,14 @@ impl SuccessRules {
                     success = Success::MetOnceOthersEnd;
                 }
                 Goal::Quota(_) => return Success::Met(Basis::Quota),
+                Goal::AtEnd(_) if progress.has_enough_at_end => return Success::Met(Basis::Quota),
+                Goal::AtEnd(_) => {}
                 Goal::MainTasks if success == Success::MetOnceOthersEnd => {}
+                Goal::MainTasks if self.goals_at_end().next().is_some() => {
+                    if progress.main_tasks_have_ended {
+                        return Success::OutOfReach(Basis::Quota);
+                    }
+                }
                 Goal::MainTasks if self.are_quotas_lost(tallies, &is_settled) => {
                     return Success::OutOfReach(Basis::Quota);
                 }

@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
-use super::{Attempt, Attempts};
+use super::{Attempt, Attempts, resize};
 use crate::{
     api::{ApiError, Backoff, Call, collection_path, object_path},
     build::{Blueprint, Builder, Layout, transfer},
@@ -142,6 +142,7 @@ impl Attempt {
             if let Some(service) = &blueprint.shared_service {
                 cx.objects().share_service(service, &blueprint.namespace, &anchor).await?;
             }
+            resize::rewrite_config_maps(cx, self.job, &created).await?;
             created.has_job_objects = true;
         }
         drop(created);

@@ -7,6 +7,7 @@ mod follow;
 mod kill;
 pub mod logs;
 mod registry;
+pub mod resize;
 mod tracker;
 mod transfer;
 

@@ -1,5 +1,6 @@
 //! Turning a start into the pod, and the other objects, that carry it out. It does no IO.
 
+mod config_maps;
 mod container;
 mod instance;
 mod native;
@@ -18,6 +19,7 @@ use ganger_task_env::{Identity, Network, Resolver};
 use serde_json::{Value, json};
 
 pub use self::{
+    config_maps::config_maps,
     instance::DRAIN,
     network::{HostnameClash, Layout, hostname_clash},
 };

@@ -8,7 +8,7 @@ use ganger_spec::{JobId, Span};
 use tokio::{task::spawn_local, time::sleep};
 
 use crate::{
-    attempt::Attempts,
+    attempt::{Attempts, resize},
     context::{Context, Created},
     objects::Anchor,
 };
@@ -39,6 +39,9 @@ pub fn apply(cx: &Rc<Context>, attempts: &Attempts, effect: Effect) {
             spawn_local(super::eviction::answer(Rc::clone(cx), attempts.clone(), request));
         }
         Effect::Resync => resync(cx, attempts),
+        Effect::Resized { job, plan } => {
+            spawn_local(resize::follow(Rc::clone(cx), job, plan));
+        }
         Effect::Release { job, run } => {
             spawn_local(release(Rc::clone(cx), attempts.clone(), job, run));
         }

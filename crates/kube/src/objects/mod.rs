@@ -42,6 +42,7 @@ pub struct Anchor {
     pub job: Option<JobId>,
     /// The job is an instance of a service.
     pub is_of_instance: bool,
+    namespace: String,
     path: String,
     uid: String,
 }
@@ -136,6 +137,20 @@ impl Objects<'_> {
         }
     }
 
+    /// Gives a ConfigMap new data, if it exists and was made under the anchor.
+    pub async fn rewrite(&self, config_map: &Value, anchor: &Anchor) -> Result<(), ApiError> {
+        let config_maps = collection_path("v1", &anchor.namespace, "configmaps");
+        let path = object_path(&config_maps, text(&config_map["metadata"]["name"]));
+        let operations = json!([
+            {"op": "test", "path": "/metadata/ownerReferences/0/uid", "value": anchor.uid},
+            {"op": "add", "path": "/data", "value": config_map["data"]},
+        ]);
+        match self.api.send_with_retries::<Value>(&Call::json_patch(&path, &operations)).await {
+            Ok(_) | Err(ApiError { code: 404 | 422, .. }) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Creates the Service that leads to an instance, or becomes one of its owners and updates its
     /// ports.
     pub async fn share_service(
@@ -202,6 +217,7 @@ impl Anchor {
         Self {
             job: metadata["labels"][JOB].as_str().and_then(|id| id.parse().ok()),
             is_of_instance: !metadata["labels"][SERVICE].is_null(),
+            namespace: text(&metadata["namespace"]).to_owned(),
             path: object_path(&anchors, text(&metadata["name"])),
             uid: text(&metadata["uid"]).to_owned(),
         }

@@ -140,6 +140,7 @@ impl<R: Fn(Vec<Report>)> Worker<R> {
             Effect::Stop(id, stop) => self.revoke(id, &Order::Stop(id, stop), effect),
             Effect::Withdraw(id) => self.revoke(id, &Order::Withdraw(id), effect),
             Effect::Forget(id) => self.pool.forget(id),
+            Effect::Resized { .. } => {}
             Effect::Release { job, run } => {
                 self.pool.table.reports.push(Report::Released { job, run });
             }

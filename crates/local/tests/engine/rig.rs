@@ -116,6 +116,7 @@ impl Rig {
     pub fn describe_job(&mut self, attempt: u64, allocation: u64, spec: Value) -> Start {
         let captured = [("A", "captured"), ("C", "captured"), ("GANGER_ITEM", "inherited")];
         let submission = Submission {
+            is_resized: false,
             snapshot: None,
             settings: None,
             contact: None,

@@ -42,6 +42,8 @@ struct Chaos {
     scale: Scale,
     /// Whether the nodes are an orchestrator's. Only those come and go.
     is_orchestrated: bool,
+    /// Whether jobs are resized, and may do with fewer than all their replicas.
+    is_elastic: bool,
     rig: Rig,
     observer: Observer,
     rates: Rates,
@@ -106,6 +108,7 @@ impl Chaos {
                 &mut rng,
                 if scale == Scale::Small { 25 } else { 70 },
             ),
+            is_elastic: seed % 3 == 1,
             rng,
             rig: Rig::new(engine),
             observer: Observer::default(),

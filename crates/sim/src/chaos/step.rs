@@ -178,6 +178,8 @@ impl Chaos {
             last_stored,
             &self.rig.engine,
         )?;
+        self.observer.check_resizes(&committed, last_stored, &reports, &self.rig.engine)?;
+        self.observer.check_precedence(&committed, last_stored)?;
         self.observer.check_succession(&committed)?;
         self.observer.check_timeouts(&committed)?;
         for _ in &committed.unused_snapshots {
@@ -211,6 +213,7 @@ impl Chaos {
             let request = match request {
                 Request::Submit { spec, .. } => format!("submit {}", serde_json::json!(spec)),
                 Request::Queues(specs) => format!("apply {}", serde_json::json!(specs)),
+                Request::Resize(id, spec) => format!("resize {id} {}", serde_json::json!(spec)),
                 other => format!("{other:?}"),
             };
             Some(match &answer {
@@ -257,6 +260,7 @@ impl Chaos {
     fn acknowledge(&mut self, request: &Request, answer: Answer) -> Check {
         let Answer::Accepted(job) = answer else { return Ok(()) };
         self.observer.acknowledged(request);
+        self.observer.check_acknowledged_resize(request)?;
         let Some(id) = job else { return Ok(()) };
         if !self.observer.jobs.contains_key(&id) {
             return Err(format!("job {id} was acknowledged, and is not in the store"));
@@ -295,6 +299,11 @@ impl Chaos {
             ids.push(id);
         }
         for id in ids {
+            if self.observer.resizes.is_in_doubt(id)
+                && let Ok(plan) = load::plan(&self.rig.store, id)
+            {
+                self.observer.learn_size(id, plan.spec());
+            }
             let job = self.rig.job(id);
             if brief(job.as_ref()) != brief(self.observer.jobs[&id].seen.as_ref()) {
                 let state = job.as_ref().map_or("removed", |job| state_name(job.state));
@@ -342,6 +351,7 @@ impl Chaos {
                 Effect::Stop(..) => self.tally.count("effect", "stop"),
                 Effect::Withdraw(_) => self.tally.count("effect", "withdraw"),
                 Effect::AskEviction(_) => self.tally.count("effect", "ask to evict"),
+                Effect::Resized { .. } => self.tally.count("effect", "resize"),
                 Effect::Release { .. } => self.tally.count("effect", "release"),
                 Effect::SyncLog { .. } => self.tally.count("effect", "sync a log"),
                 Effect::Forget(_) | Effect::Resync => {}

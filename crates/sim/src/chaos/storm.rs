@@ -53,6 +53,9 @@ impl Chaos {
         if self.scale != Scale::Small && !self.requests.is_empty() {
             self.run_until(self.rig.engine.now)?;
         }
+        if self.is_elastic && self.requests.is_empty() && chance(&mut self.rng, 50) {
+            self.resize_a_job();
+        }
         if chance(&mut self.rng, self.rates.user_action) {
             self.act_on_a_job();
         }
@@ -69,11 +72,28 @@ impl Chaos {
     fn submit(&mut self) {
         let earlier = self.known_jobs();
         let mut spec = Box::new(workload::job(&mut self.rng, &earlier));
+        if self.is_elastic {
+            workload::make_elastic(&mut self.rng, &mut spec);
+        }
         if chance(&mut self.rng, 30) {
             spec.labels.insert("owner".into(), "other".into());
         }
         self.submits += 1;
         self.requests.push(Request::Submit { spec, key: Some(self.submits.to_string()) });
+    }
+
+    fn resize_a_job(&mut self) {
+        let mut jobs = self.known_jobs();
+        jobs.retain(|id| {
+            let job = &self.observer.jobs[id];
+            job.spec.is_resizable() && job.seen.as_ref().is_some_and(|seen| !seen.state.is_final())
+        });
+        if let Some(id) = self.rng.choice(jobs)
+            && let Some(spec) = workload::resized(&mut self.rng, &self.observer.jobs[&id].spec)
+        {
+            self.tally.count("user", "resize");
+            self.requests.push(Request::Resize(id, Box::new(spec)));
+        }
     }
 
     /// Has a user act on a job, whatever state it is in.
@@ -86,7 +106,8 @@ impl Chaos {
         let tasks = &self.observer.jobs[&id].spec.tasks;
         let position = self.rng.usize(..tasks.len());
         let (name, task) = tasks.get_index(position).expect("a task of the job");
-        let index = self.rng.bool().then(|| self.rng.u32(..task.replica_count() as u32));
+        let replicas = task.replica_count() as u32;
+        let index = (self.rng.bool() && replicas > 0).then(|| self.rng.u32(..replicas));
         let force = chance(&mut self.rng, 25);
         let part = Part { task: TaskIx(position as u32), index };
         let (action, request) = match self.rng.u32(..17) {

@@ -179,6 +179,7 @@ impl Engine {
             Effect::Start(start) => return self.enqueue(start),
             Effect::AskEviction(request) => return self.answer_eviction(request),
             Effect::Resync => return self.resync(),
+            Effect::Resized { .. } => return,
             Effect::Release { job, run } => {
                 return self.reports.push(Report::Released { job, run });
             }

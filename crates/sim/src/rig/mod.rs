@@ -6,7 +6,7 @@ mod parents;
 use std::{fmt, sync::Arc};
 
 use ganger_api::{self as api, Error};
-use ganger_controller::{Accepted, Committed, Controller, plan_rerun};
+use ganger_controller::{Accepted, Committed, Controller, load, plan_rerun, unavailable};
 use ganger_core::{ClockChange, Command, Effect, NodeCommand, Plan, Start, Submission, Time};
 use ganger_spec::{Digest, JobId, JobSpec, Name, QueueSpec, SnapshotId};
 use ganger_store::StoreError;
@@ -28,6 +28,7 @@ pub enum Request {
     Submit { spec: Box<JobSpec>, key: Option<String> },
     Command(JobId, Command),
     Update(JobId, api::JobUpdate),
+    Resize(JobId, Box<JobSpec>),
     Retry(JobId, api::Part),
     Remove(JobId),
     Queues(Vec<QueueSpec>),
@@ -106,6 +107,11 @@ impl Rig {
                 let record = controller.find(&user(), &id.into())?;
                 controller.update(now, &record, update).map(|()| id)
             }
+            Request::Resize(id, spec) => {
+                let record = controller.find(&user(), &id.into())?;
+                let plan = load::plan(&store, id).map_err(unavailable)?.resized(*spec);
+                controller.resize(now, &record, Arc::new(plan)).map(|()| id)
+            }
             Request::Retry(id, part) => {
                 let record = ganger_controller::history::find(&store, &user(), &id.into())?;
                 controller.retry(now, plan_rerun(&store, record, &part)?).map(|()| id)
@@ -182,6 +188,7 @@ impl Rig {
                 let attempts = request.victims.iter().flat_map(|victim| &victim.attempts);
                 Some(format!("ask to evict {}", Vec::from_iter(attempts.map(known)).join(" ")))
             }
+            Effect::Resized { job, .. } => Some(format!("resize the objects of job {job}")),
             Effect::Release { job, .. } => Some(format!("release job {job}")),
             Effect::SyncLog { job, .. } if self.engine.logs.unsynced.contains(job) => {
                 Some(format!("sync the log of job {job}"))

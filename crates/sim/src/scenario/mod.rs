@@ -98,6 +98,16 @@ impl Player {
                 let update = serde_json::from_str(&rest[job.len()..])?;
                 self.request(Request::Update(job.parse()?, update));
             }
+            ("resize", [job, sizes @ ..]) => {
+                let id = job.parse()?;
+                let mut spec = load::plan(&self.rig.store, id)?.spec().clone();
+                for size in sizes {
+                    let (task, replicas) = size.split_once('=').ok_or("a size is TASK=N")?;
+                    let task = spec.tasks.get_mut(task).ok_or("no such task")?;
+                    task.replicas = Some(replicas.parse()?);
+                }
+                self.request(Request::Resize(id, Box::new(spec)));
+            }
             ("queue", _) => self.request(Request::Queues(vec![serde_json::from_str(rest)?])),
             ("cut", [name]) => self.rig.engine.cut_off(&name.parse()?),
             ("blind", []) => self.rig.engine.reports.push(Report::Blind),

@@ -1,5 +1,6 @@
 //! Random clusters, jobs and process behaviour.
 
+mod elastic;
 mod rules;
 
 use fastrand::Rng;
@@ -9,6 +10,7 @@ use ganger_spec::{
     QueueSpec, Resources, Restart, Span, Strategy, TaskSpec, validate,
 };
 
+pub use self::elastic::{make_elastic, resized};
 use crate::{
     engine::{Behaviour, Refusal},
     random::{chance, maybe, span},

@@ -60,6 +60,7 @@ pub fn add(rng: &mut Rng, job: &mut JobSpec) {
                 count: maybe(rng, 50, |rng| rng.u32(1..3)),
                 wait: chance(rng, 20),
                 linger: maybe(rng, 30, |rng| span(rng, 5000)),
+                ..SuccessRule::default()
             }),
             1 => changed.tasks[task].policies.push(policy(rng)),
             _ => changed.policies.push(policy(rng)),

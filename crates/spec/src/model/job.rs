@@ -144,6 +144,11 @@ impl JobSpec {
         self.all_policies().any(|policy| policy.action.restarts() && !is_immediate(policy))
     }
 
+    /// Whether the numbers of its replicas may change while it runs.
+    pub fn is_resizable(&self) -> bool {
+        self.kubernetes.as_ref().is_some_and(|part| part.resizable)
+    }
+
     /// Whether running the job on one machine takes a container runtime.
     pub fn needs_containers(&self) -> bool {
         !self.on_host && self.tasks.values().any(TaskSpec::has_image)

@@ -1,5 +1,7 @@
 //! What a job does when one of its replicas fails or stalls, and what is enough for it to succeed.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -117,4 +119,10 @@ pub struct SuccessRule {
     /// The longest that running replicas are left to end by themselves. No policy acts meanwhile.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub linger: Option<Span>,
+    /// Judge the rule only once every replica has succeeded or failed, so that it stops none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub at_end: bool,
+    /// Under `at_end`, how many replicas of each of these tasks must succeed as well.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub at_least: BTreeMap<Name, u32>,
 }

@@ -55,6 +55,9 @@ pub struct TaskSpec {
     /// The most replicas that run at once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parallelism: Option<u32>,
+    /// The task waits for room behind the job's tasks of higher precedence. The default is 0.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub precedence: i32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub resources: Resources,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -72,6 +75,9 @@ pub struct TaskSpec {
     pub after_any: BTreeMap<Name, Condition>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ready: Option<Probe>,
+    /// How many replicas must be ready for the task to be. The default is all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min_ready: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub live: Option<Liveness>,
     /// Further attempts after the first, for each replica.

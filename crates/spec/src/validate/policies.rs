@@ -21,7 +21,7 @@ impl Checker<'_> {
                 things,
             );
         }
-        if job.restarts_ended_replicas() {
+        if job.restarts_ended_replicas() || job.is_resizable() {
             let count =
                 job.tasks.values().map(TaskSpec::replica_count).fold(0, u64::saturating_add);
             let things = "replicas under a policy that restarts those that have ended";
@@ -49,7 +49,7 @@ impl Checker<'_> {
 
     fn success_rule(&mut self, rule: &SuccessRule, position: &str) {
         let field = |name| ["succeed_when", position, name];
-        for name in &rule.tasks {
+        for name in rule.tasks.iter().chain(rule.at_least.keys()) {
             let fault = match self.job.tasks.get(name) {
                 None => format!("there is no task `{name}`"),
                 Some(task) if task.role() == Role::Main => continue,
@@ -64,11 +64,27 @@ impl Checker<'_> {
             }
         }
         let chosen = rule.chosen(self.job);
-        if rule.count.is_some_and(|count| !(1..=chosen).contains(&count.into())) {
+        let least = u64::from(!rule.at_end);
+        // A job that is resized to nothing keeps its rules for when it grows again.
+        if chosen > 0 && rule.count.is_some_and(|count| !(least..=chosen).contains(&count.into())) {
             self.report(
                 &field("count"),
-                format!("must be from 1 to {chosen}, the replicas chosen"),
+                format!("must be from {least} to {chosen}, the replicas chosen"),
             );
+        }
+        if rule.at_end {
+            let is_plain = rule.indexes.is_none() && !rule.wait && rule.linger.is_none();
+            self.require(is_plain, &field("at_end"), "allows no `indexes`, `wait` or `linger`");
+        } else {
+            self.require(rule.at_least.is_empty(), &field("at_least"), "needs `at_end`");
+        }
+        for (name, &count) in &rule.at_least {
+            if u64::from(count) > self.job.tasks[name].replica_count() {
+                self.report(
+                    &field("at_least"),
+                    format!("`{name}` has fewer than {count} replicas"),
+                );
+            }
         }
     }
 }

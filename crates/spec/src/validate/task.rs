@@ -2,7 +2,7 @@
 
 use super::Checker;
 use crate::{
-    Bytes, Command, Item, Milli, Name, Patterns, TaskSpec, closest,
+    Bytes, Command, Item, Milli, Name, Patterns, Role, TaskSpec, closest,
     derived::replicas::ITEM_VARIABLE, limits,
 };
 
@@ -18,6 +18,17 @@ impl Checker<'_> {
         self.copies_for_processes(task);
         self.programs_fit(task);
         self.require(task.parallelism != Some(0), &["parallelism"], "must be at least 1");
+        self.require(
+            task.min_ready.is_none_or(|least| (1..=task.replica_count()).contains(&least.into())),
+            &["min_ready"],
+            "must be from 1 to the number of replicas",
+        );
+        let is_plain_array = task.role() == Role::Main && task.team.is_none() && !task.is_swept();
+        self.require(
+            is_plain_array || !self.job.is_resizable(),
+            &["replicas"],
+            "a job that can be resized has no sidecar, `finally` task, team or sweep",
+        );
         self.require(
             !(task.sidecar && task.finally),
             &["finally"],
@@ -55,7 +66,8 @@ impl Checker<'_> {
     fn sweep(&mut self, task: &TaskSpec) {
         let both = task.is_swept() && task.replicas.is_some();
         self.require(!both, &["replicas"], "`each` and `matrix` set the number of replicas");
-        self.require(task.replicas != Some(0), &["replicas"], "must be at least 1");
+        let has_replicas = task.replicas != Some(0) || self.job.is_resizable();
+        self.require(has_replicas, &["replicas"], "must be at least 1");
         self.require(!task.each.as_ref().is_some_and(Vec::is_empty), &["each"], "has no items");
         let counted_by = if task.matrix.is_empty() { "replicas" } else { "matrix" };
         self.at_most(task.replica_count(), limits::REPLICAS, &[counted_by], "replicas");

@@ -123,6 +123,7 @@ impl Core {
     /// Brings the job's hold up to date with its state, and tells the scheduler its demand.
     pub(crate) fn rebook(&mut self, id: JobId) {
         self.review_inheritance(id);
+        self.trim_hold(id);
         self.review_hold(id);
         let (spare, held) = self.count_spare(&self.jobs[&id]).unzip();
         self.jobs.get_mut(&id).expect("a live job").booking.spare = spare;
@@ -208,6 +209,10 @@ impl Core {
         if let Some(last) = wants.get(MOST_TICKETS - 1) {
             let urgent = self.urgent_tasks_after(job, job.plan.shape(last.task));
             wants.extend(urgent.into_iter().filter_map(want_for));
+        }
+        job.apply_precedence(&mut wants);
+        if let Some((helper, request)) = job.request_to_extend_hold() {
+            wants.push(job.want(helper, Purpose::Hold, &[], Arc::new(request)));
         }
         wants
     }

@@ -45,11 +45,12 @@ impl Job {
     /// The unsettled helpers of each stage, with how many replicas of each run at once.
     pub(super) fn stages(&self) -> impl Iterator<Item = Box<Party>> {
         let at_once = |&task: &TaskIx| {
-            let replicas = self.task_record(task).replicas;
+            let replicas = self.plan.replicas(task);
             (task, self.plan.lowered(task).parallelism.map_or(replicas, |most| most.min(replicas)))
         };
         let open = move |stage: &Vec<TaskIx>| {
-            stage.iter().filter(|task| self.is_open(**task)).map(at_once).collect::<Box<Party>>()
+            let open = stage.iter().filter(|task| self.is_open(**task)).map(at_once);
+            open.filter(|(_, count)| *count > 0).collect::<Box<Party>>()
         };
         self.plan.stages().iter().map(open).filter(|party| !party.is_empty())
     }
@@ -65,11 +66,17 @@ impl Job {
         workers.into_values().collect()
     }
 
-    fn has_workers_left(&self, task: TaskIx) -> bool {
+    pub(super) fn has_workers_left(&self, task: TaskIx) -> bool {
         self.unsettled_workers[self.plan.shape(task).0] > 0
     }
 
+    /// The job's hold with the room that it has been granted: a whole one, or what its own lacked.
     pub(super) fn hold_from(&self, layout: Layout) -> Hold {
+        if let Some(hold) = &self.hold {
+            let mut hold = Hold::clone(hold);
+            hold.helpers.extend(pair(&self.helpers_without_spot(), layout.spots));
+            return hold;
+        }
         let helpers = self.stages().next().unwrap_or_default();
         let workers = self.workers().into_iter().zip(layout.workers);
         Hold {

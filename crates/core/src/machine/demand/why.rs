@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ganger_spec::{Role, TaskIx};
+use ganger_spec::{Condition, Role, TaskIx};
 
 use super::{
     booking::MOST_TICKETS,
@@ -31,7 +31,8 @@ impl Core {
             if run.suspended {
                 return Some(Cause::Suspending);
             }
-            return self.obstacle(job, None).or_else(|| job.why_team(now));
+            let is_empty = || job.plan.is_empty().then_some(Cause::NoReplicas);
+            return self.obstacle(job, None).or_else(|| job.why_team(now)).or_else(is_empty);
         }
         let in_queue = self.first_waiting(job).map(|waiting| waiting.ticket.task);
         let in_backoff =
@@ -39,6 +40,7 @@ impl Core {
         let runnable = || job.runnable.firsts(None).next();
         let task = in_queue.or(in_backoff).or_else(runnable);
         job.held_back()
+            .or_else(|| job.plan.is_empty().then_some(Cause::NoReplicas))
             .or_else(|| job.why_paused())
             .or_else(|| self.why_tasks(job, now)(task?))
             .or_else(|| job.why_policy(now))
@@ -111,6 +113,12 @@ impl Core {
         let tickets = self.scheduler.waiting(job.record.id);
         // A task that is behind the job's last ticket waits for what that one does.
         let waiter = tickets.iter().find(is_for_it).or(tickets.get(MOST_TICKETS - 1));
+        if waiter.is_none()
+            && let Some(ahead) = job.task_ahead_of(task)
+        {
+            let task = job.plan.task_name(ahead).clone();
+            return Some(Cause::AwaitsTask { task, condition: Condition::Started });
+        }
         // A helper has no ticket: its spot is on a node that cannot be used for now.
         let Some(waiting) = waiter else { return Some(self.scheduler.awaits_node()) };
         let unfit = || self.unfit(job, waiting.ticket.task, &waiting.request);

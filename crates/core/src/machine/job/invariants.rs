@@ -49,6 +49,9 @@ impl Job {
         }
         slots.sort_unstable();
         same("its presence", state.presence, presence)?;
+        let attempts = allocations.iter().flat_map(|allocation| allocation.live());
+        let surplus = attempts.filter(|attempt| self.is_surplus(task, attempt.index)).count();
+        same("its replicas", state.record.replicas, self.plan.replicas(task) + surplus as u32)?;
         same("its slots", state.slots.taken().collect(), slots)?;
 
         let mut due = SmallSet::Empty;
@@ -57,7 +60,10 @@ impl Job {
             match parked.until {
                 ParkedUntil::Room => due.insert(index),
                 ParkedUntil::Time(_) => delayed += 1,
-                ParkedUntil::Forever | ParkedUntil::Restart { .. } => {}
+                ParkedUntil::Forever
+                | ParkedUntil::Restart { .. }
+                | ParkedUntil::GivenUp
+                | ParkedUntil::Removed => {}
             }
         }
         same("its due replicas", &state.due, &due)?;

@@ -6,6 +6,7 @@
 mod awaiting;
 mod instance;
 mod invariants;
+mod replan;
 mod rules;
 mod runnable;
 mod slots;
@@ -163,7 +164,7 @@ impl Job {
     /// How a replica is called in messages.
     pub(crate) fn label(&self, task: TaskIx, index: u32) -> String {
         let name = self.plan.task_name(task);
-        if self.task_record(task).replicas == 1 {
+        if self.plan.replicas(task) == 1 && index == 0 {
             name.to_string()
         } else {
             format!("{name}[{index}]")
@@ -203,7 +204,10 @@ impl Job {
                 state.delayed += 1;
                 self.backoffs.insert((time, task, index));
             }
-            ParkedUntil::Forever | ParkedUntil::Restart { .. } => {}
+            ParkedUntil::Forever
+            | ParkedUntil::Restart { .. }
+            | ParkedUntil::GivenUp
+            | ParkedUntil::Removed => {}
         }
     }
 
@@ -374,8 +378,9 @@ impl Job {
         let may_fail = || self.plan.failure_rules(task).tolerates_all_failures();
         let has_headroom =
             self.parallelism(task).is_none_or(|most| state.presence.allocations < most);
+        let ready_minimum = self.plan.lowered(task).ready_minimum;
         Derived {
-            truths: Condition::ALL.map(|condition| state.truth(condition, may_fail)),
+            truths: Condition::ALL.map(|condition| state.truth(condition, ready_minimum, may_fail)),
             counts: state.counts(self.leftover_state(task)),
             settled: state.is_settled(),
             runnable: has_headroom && state.startable() > 0 && self.may_start(task),
@@ -408,9 +413,9 @@ impl Job {
         use crate::Outcome::{Dismissed, Failed, Succeeded};
         let state = &self.tasks[task.at()];
         match state.parked.get(&index).map(|parked| parked.until) {
-            Some(ParkedUntil::Forever) => return TaskState::Cancelled,
+            Some(ParkedUntil::Forever | ParkedUntil::Removed) => return TaskState::Cancelled,
             Some(ParkedUntil::Room | ParkedUntil::Time(_)) => return self.leftover_state(task),
-            Some(ParkedUntil::Restart { .. }) | None => {}
+            Some(ParkedUntil::Restart { .. } | ParkedUntil::GivenUp) | None => {}
         }
         let carried_over = !state.pending.contains(index);
         let current = latest.filter(|latest| carried_over || latest.run == self.record.run.number);

@@ -4,7 +4,7 @@ use ganger_spec::{Role, TaskIx, Trigger};
 
 use crate::{
     Job, PolicyState, Time, Tries,
-    rules::{Progress, Quota, Spent, Success},
+    rules::{Minimum, Progress, Quota, Spent, Success},
 };
 
 impl Job {
@@ -14,6 +14,11 @@ impl Job {
 
     pub(crate) fn policy_state_mut(&mut self) -> &mut PolicyState {
         &mut self.record.run.policy_state
+    }
+
+    /// Whether a policy is stopping replicas, or pausing, in order to run them again.
+    pub fn has_restart_under_way(&self) -> bool {
+        !self.policy_state().restarting.is_empty()
     }
 
     pub(crate) fn is_restarting(&self, task: TaskIx) -> bool {
@@ -68,7 +73,22 @@ impl Job {
             tallies: &self.policy_state().tallies,
             is_lingering: self.policy_state().lingers_until.is_some(),
             main_tasks_have_ended: self.unsettled(Role::Main) == 0,
+            has_enough_at_end: self.unsettled(Role::Main) == 0 && self.has_enough_at_end(),
         }
+    }
+
+    fn has_enough_at_end(&self) -> bool {
+        let is_met = |Minimum { tasks, needed }: &Minimum| {
+            tasks.iter().map(|task| self.task_record(*task).succeeded).sum::<u32>() >= *needed
+        };
+        // A replica that was skipped or cancelled is work undone, which no minimum makes up for.
+        let has_run_all = |task| {
+            let record = self.task_record(task);
+            self.plan.role(task) != Role::Main
+                || record.succeeded + record.failed == record.replicas
+        };
+        self.plan.success.goals_at_end().any(|minimums| minimums.iter().all(is_met))
+            && self.plan.tasks().all(has_run_all)
     }
 
     pub(crate) fn success(&self, progress: Progress) -> Success {

@@ -157,7 +157,12 @@ impl Task {
     }
 
     /// How a condition on this task stands. `may_fail` says whether its failures are all tolerated.
-    pub fn truth(&self, condition: Condition, may_fail: impl Fn() -> bool) -> Truth {
+    pub fn truth(
+        &self,
+        condition: Condition,
+        ready_minimum: u32,
+        may_fail: impl Fn() -> bool,
+    ) -> Truth {
         let record = &self.record;
         let settled = self.is_settled();
         let cut_short = record.cancelled > 0 || (self.is_closed() && self.waiting() > 0);
@@ -166,10 +171,14 @@ impl Task {
                 self.presence.up + record.succeeded + record.failed == record.replicas,
                 cut_short || record.failed_to_start,
             ),
-            Condition::Ready => Truth::of(
-                self.presence.ready + record.succeeded == record.replicas,
-                cut_short || record.failed > 0,
-            ),
+            Condition::Ready => {
+                let left_out = if self.is_closed() { self.waiting() } else { 0 };
+                let can_be_ready = record.replicas - record.failed - record.cancelled - left_out;
+                Truth::of(
+                    self.presence.ready + record.succeeded >= ready_minimum,
+                    can_be_ready < ready_minimum,
+                )
+            }
             Condition::Succeeded => {
                 Truth::of(settled, cut_short || (record.failed > 0 && !may_fail()))
             }

@@ -119,7 +119,7 @@ impl Core {
                     plan: Arc::clone(&job.plan),
                     task: allocation.task,
                     index: attempt.index,
-                    replicas: job.task_record(allocation.task).replicas,
+                    replicas: job.plan.replicas(allocation.task),
                     number: attempt.number(),
                     restarts: allocation.restarts,
                     slot: allocation.slot,

@@ -1,6 +1,6 @@
 //! What becomes of jobs and attempts. Where and when they start is the scheduler's business.
 //!
-//! Inputs come in through `commands`, `update`, `rerun`, `members` and `reports`. `outcome` asks
+//! Inputs come in through `commands`, `update`, `resize`, `rerun`, `members` and `reports`. `outcome` asks
 //! the failure rules about each attempt that ends, and `verdict` asks the success rules about the
 //! run. `progress` then moves each changed job as far as it can go.
 
@@ -16,6 +16,7 @@ mod policies;
 mod progress;
 mod reports;
 mod rerun;
+mod resize;
 mod restart;
 mod supersede;
 mod timeouts;
@@ -26,5 +27,6 @@ pub use commands::{Command, NewJob, Part, Refusal};
 pub(crate) use log_sync::LogState;
 pub use members::{Denial, MemberCall};
 pub use rerun::{Rerun, RerunPlanner};
+pub use resize::ResizeError;
 pub use timeouts::BindingLimit;
 pub use update::{Update, UpdateError};

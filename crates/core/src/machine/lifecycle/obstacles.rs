@@ -119,7 +119,12 @@ impl Core {
         let Allocation { job: id, task, .. } = *allocation;
         let index = refused.index;
         let node = allocation.spot.node.clone();
+        let is_latecomer = self.is_latecomer(allocation);
+        let helper_spot = allocation.helper_spot;
         self.gone(attempt, None);
+        if is_latecomer && by_node {
+            self.give_up_spot(id, helper_spot, &node);
+        }
 
         let job = &self.jobs[&id];
         let earlier = job.record.run.start_backoff.as_ref();
@@ -151,9 +156,10 @@ impl Core {
         job.record.run.is_requeued = true;
         job.mark_all_stale();
         let plan = Arc::clone(&job.plan);
-        if by_node && job.hold.is_some() {
+        if by_node && job.hold.is_some() && !is_latecomer {
             self.displace(id);
         } else if let Some(members) = plan.gang(task)
+            && !is_latecomer
             && job.is_short(task)
         {
             self.stop_attempts(id, StopCause::Displaced, None, |task, _| members.contains(&task));

@@ -54,6 +54,7 @@ impl Core {
 
         let mut outcome = match fault {
             Some(fault) => Outcome::Failed(fault),
+            None if job.is_surplus(task, attempt.index) => Outcome::Interrupted(StopCause::Removed),
             None => job.judge(task, attempt, timeout, &ending),
         };
         // An eviction costs nothing, unless a policy counts it as a failure.
@@ -70,6 +71,10 @@ impl Core {
             Outcome::Succeeded | Outcome::Dismissed => job.take_success(&mut ended, policy, took),
             Outcome::NotNeeded => job.cancel_replica(task, attempt.index, tries),
             Outcome::Interrupted(_) => job.put_back(task, attempt, tries),
+            Outcome::Failed(fault) if job.is_surplus(task, attempt.index) => {
+                self.record_attempt(id, &ended, Outcome::Failed(fault.clone()), ending);
+                return self.abandon_surplus(id, task, attempt.index, tries, fault);
+            }
             Outcome::Failed(fault) | Outcome::Retried(fault) => {
                 return self.conclude_failure(id, ended, ending, fault);
             }
@@ -263,7 +268,7 @@ impl Job {
         }
         self.task_record_mut(ended.task).succeeded += 1;
         self.tally_end(ended, true);
-        self.keep_for_restart(ended, true);
+        self.remember_end(ended, ParkedUntil::Restart { succeeded: true });
     }
 
     /// Asks the rules, and records what they say of the replica itself.
@@ -303,7 +308,9 @@ impl Job {
             self.fail_for_good(failed.clone());
             self.tally_end(ended, false);
             if response.may_run_again {
-                self.keep_for_restart(ended, false);
+                self.remember_end(ended, ParkedUntil::Restart { succeeded: false });
+            } else if self.plan.is_resizable() {
+                self.remember_end(ended, ParkedUntil::GivenUp);
             }
         }
         (failed, response)
@@ -331,13 +338,12 @@ impl Job {
         }
     }
 
-    /// Remembers a replica that has ended, if a policy may yet restart it.
-    fn keep_for_restart(&mut self, ended: &Ended, succeeded: bool) {
-        if self.plan.restarts_ended_replicas
+    /// Remembers a replica that has ended, if a policy may yet restart it or a resize take it away.
+    fn remember_end(&mut self, ended: &Ended, until: ParkedUntil) {
+        if (self.plan.restarts_ended_replicas || self.plan.is_resizable())
             && self.record.run.verdict.is_none()
             && self.plan.role(ended.task) == Role::Main
         {
-            let until = ParkedUntil::Restart { succeeded };
             self.park(ended.task, ended.attempt.index, Parked { tries: ended.tries, until });
         }
     }
@@ -354,6 +360,9 @@ impl Job {
     /// Returns a replica that did not get to finish, at no cost to it.
     pub(super) fn put_back(&mut self, task: TaskIx, attempt: &Attempt, tries: Tries) {
         match attempt.stop_cause() {
+            _ if self.is_surplus(task, attempt.index) => {
+                return self.drop_surplus(task, attempt.index, tries);
+            }
             Some(StopCause::Cancelled) => return self.cancel_replica(task, attempt.index, tries),
             // A job that restarts counts as running throughout.
             Some(StopCause::GangRestart | StopCause::Restarted) | None => {}

@@ -100,6 +100,7 @@ impl Core {
                     Some(failure) if spent.restarts == 0 => failure,
                     _ => Cause::RestartsSpent { most: spent.restarts, then: what },
                 };
+                self.job_mut(id).policy_state_mut().counted_restarts += 1;
                 self.decide(id, Verdict::Failed, cause);
             }
             Action::SucceedJob => {
@@ -139,7 +140,7 @@ impl Core {
             let record = job.task_record(task);
             let (trigger, ending) = if record.failed > 0 {
                 (Trigger::TaskFailed, "failed")
-            } else if record.succeeded == record.replicas {
+            } else if record.succeeded == record.replicas && record.replicas > 0 {
                 (Trigger::TaskSucceeded, "succeeded")
             } else {
                 continue;

@@ -66,6 +66,9 @@ impl<'a> RerunPlanner<'a> {
 
     /// Takes each replica's latest attempt, in rising order of index within a task.
     pub fn latest(&mut self, task: TaskIx, index: u32, number: u32, record: &AttemptRecord) {
+        if self.job.is_surplus(task, index) {
+            return;
+        }
         self.untried(task, self.tasks[task.at()].next..index);
         let plan = &self.job.plan;
         let state = self.job.replica_state(task, index, Some(record));

@@ -109,7 +109,7 @@ impl Job {
         let mut ended = Vec::new();
         for (index, Parked { tries, until }) in parked {
             match until {
-                ParkedUntil::Forever => continue,
+                ParkedUntil::Forever | ParkedUntil::GivenUp | ParkedUntil::Removed => continue,
                 ParkedUntil::Restart { succeeded } => {
                     self.uncount_end(task, index, succeeded);
                     ended.push(index);
@@ -119,14 +119,8 @@ impl Job {
             let tries = Tries { failures: 0, ..tries };
             self.park(task, index, Parked { tries, until: ParkedUntil::Room });
         }
-        let had_ended = |index: &u32| ended.binary_search(index).is_ok();
-        self.record
-            .run
-            .failures
-            .retain(|failure| failure.task != task || !had_ended(&failure.index));
+        self.forget_failures(task, |index| ended.binary_search(&index).is_ok());
         let record = self.task_record_mut(task);
-        record.first_failure.take_if(|failure| had_ended(&failure.index));
-        record.failed_to_start &= record.failed > 0;
         record.shared_failures = 0;
         if *indexes == ALL {
             record.started = None;
@@ -134,7 +128,15 @@ impl Job {
         ended.len()
     }
 
-    fn uncount_end(&mut self, task: TaskIx, index: u32, succeeded: bool) {
+    /// Drops what is kept of the failures of these replicas, whose ends count no longer.
+    pub(super) fn forget_failures(&mut self, task: TaskIx, which: impl Fn(u32) -> bool) {
+        self.record.run.failures.retain(|failure| failure.task != task || !which(failure.index));
+        let record = self.task_record_mut(task);
+        record.first_failure.take_if(|failure| which(failure.index));
+        record.failed_to_start &= record.failed > 0;
+    }
+
+    pub(super) fn uncount_end(&mut self, task: TaskIx, index: u32, succeeded: bool) {
         if succeeded {
             self.task_record_mut(task).succeeded -= 1;
         } else {

@@ -16,7 +16,7 @@ impl Core {
         let job = &self.jobs[&id];
         if let Some(unmet) = job.awaiting.first_unmet() {
             self.decide(id, Verdict::Failed, Cause::JobCannotMeet(Box::new(unmet.clone())));
-        } else if job.policy_state().restarting.is_empty() {
+        } else if job.policy_state().restarting.is_empty() && !job.plan.is_empty() {
             self.act_on_success(id, job.success(job.progress()), Cause::RuleMet);
         }
         self.jobs[&id].record.run.verdict.is_some()

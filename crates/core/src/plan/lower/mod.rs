@@ -14,8 +14,8 @@ use ganger_spec::{
 use rustc_hash::FxHashMap;
 
 use super::{
-    Demand, Model, PackableSubmission, Plan, QueueTerms, Readiness, ShapeIx, Stop, Submission,
-    TaskPlan, TeamPlan,
+    Demand, Model, PackableSubmission, Plan, QueueTerms, Readiness, ShapeIx, Sizing, Stop,
+    Submission, TaskPlan, TeamPlan,
 };
 use crate::units::named_amounts;
 
@@ -56,6 +56,7 @@ impl Plan {
                 && lowered.gang.is_none()
                 && !lowered.is_helper
                 && !has_custom_rules
+                && !job.is_resizable()
                 && failure.of_task(task).survives_loss()
                 && !graph.needs(task).iter().any(|edge| edge.condition.runs_alongside());
         }
@@ -76,6 +77,11 @@ impl Plan {
             failure,
             has_custom_rules,
             restarts_ended_replicas: job.restarts_ended_replicas(),
+            sizing: match (job.is_resizable(), submission.is_resized) {
+                (false, _) => Sizing::Fixed,
+                (true, false) => Sizing::Resizable,
+                (true, true) => Sizing::Resized,
+            },
             graph,
         };
         Self { submission: PackableSubmission::new(submission), model: Arc::new(model) }
@@ -119,6 +125,7 @@ fn lower_task(job: &JobSpec, graph: &Graph, task: TaskIx, shape: ShapeIx) -> Tas
         shape,
         gang: None,
         gang_minimum: gang_minimum(spec),
+        ready_minimum: spec.min_ready.unwrap_or(spec.replica_count() as u32),
         timeout: spec.timeout,
         stop: Stop::of(spec),
         readiness: if is_probed { Readiness::OnceReported } else { Readiness::OnceStarted },
@@ -172,6 +179,7 @@ struct ShapeKey<'a> {
     resources: &'a ganger_spec::Resources,
     placement: &'a Placement,
     is_sidecar: bool,
+    precedence: i32,
     /// A task whose replicas are placed with regard to one another has a shape to itself.
     only_for: Option<TaskIx>,
 }
@@ -182,6 +190,7 @@ impl<'a> Shapes<'a> {
             resources: &spec.resources,
             placement: &spec.placement,
             is_sidecar: spec.sidecar,
+            precedence: spec.precedence,
             only_for: (spec.gang.is_some() || spec.placement.depends_on_siblings()).then_some(task),
         };
         *self.known.entry(key).or_insert_with(|| {
@@ -199,6 +208,7 @@ fn lower_demand(task: TaskIx, spec: &TaskSpec) -> Demand {
         amounts: named_amounts(&spec.resources).collect(),
         default_cpu: spec.resources.cpu.is_none().then_some(usual_cpu),
         has_default_memory: spec.resources.memory.is_none(),
+        precedence: spec.precedence,
         placement: is_constrained.then(|| Box::new(spec.placement.clone())),
     }
 }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use ganger_spec::{
-    self as spec, JobSpec, OnLost, Policy, Restart, Role, TaskIx, TaskSpec, Trigger,
+    self as spec, JobSpec, OnLost, Policy, Restart, Role, SuccessRule, TaskIx, TaskSpec, Trigger,
 };
 
 use super::{gang_minimum, tasks_of};
 use crate::rules::{
-    Action, Backoff, Counter, ExitSet, Extent, FailureRules, Goal, Occasion, Quota, Rule,
+    Action, Backoff, Counter, ExitSet, Extent, FailureRules, Goal, Minimum, Occasion, Quota, Rule,
     SuccessRules, When,
 };
 
@@ -144,21 +144,32 @@ pub(super) fn success_rules(job: &JobSpec) -> SuccessRules {
     if job.tasks.values().any(|task| task.team.is_some()) {
         goals.push(Goal::Team);
     }
-    for (tally, rule) in job.succeed_when.iter().enumerate() {
+    for (tally, rule) in job.succeed_when.iter().filter(|rule| !rule.at_end).enumerate() {
         let chosen = rule.chosen(job) as u32;
         goals.push(Goal::Quota(Quota {
             tally,
-            tasks: rule
-                .positions(job)
-                .into_iter()
-                .map(|position| TaskIx(position as u32))
-                .collect(),
+            tasks: chosen_tasks(job, rule),
             indexes: rule.indexes.clone(),
             chosen,
-            needed: rule.count.unwrap_or(chosen),
+            // Tasks that are resized to nothing have not thereby succeeded.
+            needed: rule.count.unwrap_or(chosen).max(1),
             waits: rule.wait,
             linger: rule.linger,
         }));
     }
+    for rule in job.succeed_when.iter().filter(|rule| rule.at_end) {
+        let needed = rule.count.unwrap_or(rule.chosen(job) as u32);
+        let mut minimums = vec![Minimum { tasks: chosen_tasks(job, rule), needed }];
+        for (task, name) in (0..).map(TaskIx).zip(job.tasks.keys()) {
+            if let Some(&needed) = rule.at_least.get(name) {
+                minimums.push(Minimum { tasks: vec![task], needed });
+            }
+        }
+        goals.push(Goal::AtEnd(minimums));
+    }
     SuccessRules::new(goals)
+}
+
+fn chosen_tasks(job: &JobSpec, rule: &SuccessRule) -> Vec<TaskIx> {
+    rule.positions(job).into_iter().map(|position| TaskIx(position as u32)).collect()
 }

@@ -86,8 +86,8 @@ pub fn job(framework: Framework, mut builder: JobBuilder) -> Option<JobSpec> {
             tasks: deciding.iter().map(|role| role.pod.task_name.clone()).collect(),
             indexes: matches!(outcome.enough, Enough::First).then(|| Indexes::only(0)),
             count: matches!(outcome.enough, Enough::Any).then_some(1),
-            wait: false,
             linger: may_linger.then_some(LINGER),
+            ..SuccessRule::default()
         });
     }
 

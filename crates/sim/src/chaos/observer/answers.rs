@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ganger_api::{Job, JobState};
 use ganger_core::{Command, NodeCommand, Time};
-use ganger_spec::{Action, JobId, JobSpec, TaskIx};
+use ganger_spec::{Action, JobId, JobSpec, Role, TaskIx};
 
 use super::{Check, Known, Observer, policies::may_do, require};
 use crate::{
@@ -39,6 +39,7 @@ impl Observer {
             Request::Node(node, NodeCommand::Uncordon) => {
                 self.cordoned.remove(node);
             }
+            Request::Resize(id, spec) => self.resizes.sent(*id, &self.jobs[id].spec, spec),
             _ => {}
         }
         let (Request::Command(id, _) | Request::Remove(id) | Request::Update(id, _)) = request
@@ -98,7 +99,13 @@ impl Observer {
         };
         let state = job.state;
         let total: u64 = known.spec.tasks.values().map(|task| task.replica_count()).sum();
-        require!(job.replicas.total == total, "job {id} has lost count of its replicas");
+        let was_resized = self.resizes.may_have_changed(id);
+        // A replica that was taken away counts while it is being stopped.
+        let surplus = if was_resized { job.replicas.running + job.replicas.pending } else { 0 };
+        require!(
+            (total..=total + surplus).contains(&job.replicas.total),
+            "job {id} has lost count of its replicas"
+        );
         require!(
             known.cancelled != Some(job.run) || job.verdict.is_some(),
             "job {id} forgot its cancel"
@@ -132,6 +139,7 @@ impl Observer {
             require!(stands, "job {id} changed its verdict");
             require!(
                 before.replicas.succeeded <= job.replicas.succeeded
+                    || was_resized
                     || known.spec.all_policies().any(|policy| policy.action.restarts()),
                 "job {id} forgot a success"
             );
@@ -195,9 +203,16 @@ impl Observer {
         if job.state != JobState::Succeeded || may_do(spec, Action::SucceedJob) {
             return Ok(());
         }
+        require!(counts.total > 0, "job {id} succeeded by having no replicas");
         if !spec.succeed_when.is_empty() {
             let is_met = spec.succeed_when.iter().any(|rule| self.is_met(id, spec, rule));
             require!(is_met, "job {id} succeeded with no success rule met");
+            let may_end_early = spec.succeed_when.iter().any(|rule| !rule.at_end);
+            let has_only_main = spec.tasks.values().all(|task| task.role() == Role::Main);
+            require!(
+                may_end_early || !has_only_main || counts.succeeded + counts.failed == counts.total,
+                "job {id} succeeded before its end"
+            );
             return self.check_failures_were_heeded(job, spec);
         }
         // What nothing could have kept from running must have run, and succeeded.

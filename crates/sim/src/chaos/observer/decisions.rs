@@ -24,7 +24,7 @@ fn are_in_one_gang(one: &Start, other: &Start) -> bool {
 }
 
 /// Whether the job has helpers, and so may start tasks in room that it already holds.
-fn may_hold(start: &Start) -> bool {
+pub(super) fn may_hold(start: &Start) -> bool {
     let implies_helper = |task: &TaskSpec| {
         task.sidecar
             || task

@@ -4,7 +4,9 @@
 mod answers;
 mod decisions;
 mod policies;
+mod precedence;
 mod reactions;
+mod resizes;
 mod starts;
 mod succession;
 mod timeouts;
@@ -44,6 +46,9 @@ pub struct Observer {
     evictions: usize,
     pub reactions: reactions::Reactions,
     timeouts: timeouts::Timeouts,
+    pub resizes: resizes::Resizes,
+    /// The replicas whose start has been ordered.
+    ordered: BTreeSet<(JobId, TaskIx, u32)>,
 }
 
 /// One process, from its start on.

@@ -50,6 +50,7 @@ impl Observer {
             && rules.all_policies().all(|policy| *policy == fatal)
             && job.run == 1
             && !self.jobs[&job.id].was_trimmed
+            && !self.resizes.may_have_changed(job.id)
             && !self.a_node_fell_silent;
         if !is_certain {
             return Ok(());
@@ -73,6 +74,7 @@ impl Observer {
             if !is_named {
                 continue;
             }
+            let before = succeeded;
             for index in 0..task.replica_count() as u32 {
                 if rule.indexes.as_ref().is_none_or(|indexes| indexes.contains(index)) {
                     let mut lives = self.lives_of_task(id, TaskIx(position));
@@ -81,6 +83,9 @@ impl Observer {
                         lives.any(|life| life.start.index == index && life.exited_cleanly()),
                     );
                 }
+            }
+            if rule.at_least.get(name).is_some_and(|least| succeeded - before < *least) {
+                return false;
             }
         }
         succeeded >= rule.count.unwrap_or(chosen)

@@ -77,7 +77,10 @@ impl Observer {
         let seen = self.jobs.get(&start.job).and_then(|job| job.seen.as_ref());
         require!(seen.is_some_and(|job| !job.state.is_final()), "{label} began outside a live job");
         self.check_replica(start, run)?;
-        self.check_order(start, run)?;
+        // A resize changes what it takes to meet a condition, also for starts that are under way.
+        if !self.resizes.may_have_changed(start.job) {
+            self.check_order(start, run)?;
+        }
         self.check_restarts(start, run)?;
 
         let task = spec(start);
@@ -107,7 +110,8 @@ impl Observer {
         let earlier = self
             .lives_of_task(start.job, start.task)
             .filter(|life| life.start.index == start.index);
-        let awaited_ready = task.ready.is_some() && self.is_awaited_ready(start);
+        let awaited_ready = task.ready.is_some()
+            && (self.is_awaited_ready(start) || self.resizes.may_have_changed(start.job));
         let mut failures = 0;
         for life in earlier {
             let before = Label(&life.start);
@@ -122,6 +126,9 @@ impl Observer {
                 life.start.number < start.number,
                 "{label} is numbered no later than {before}"
             );
+            if self.resizes.may_have_removed(start.job, start.task, start.index) {
+                continue;
+            }
             let succeeded = life.exited_cleanly() && (life.ready || !awaited_ready);
             let was_restarted = life.start.restarts != start.restarts
                 || (life.run < run
@@ -211,15 +218,21 @@ impl Observer {
         let (position, _, needed) = start.plan.spec().tasks.get_full(name).expect("a valid job");
         let lives = self.lives_of_task(start.job, TaskIx(position as u32));
         let is_quiet = lives.clone().all(|life| !life.is_alive() || life.excuse.is_some());
-        let every_replica = |has: &dyn Fn(&Life) -> bool| {
-            let mut indexes = 0..needed.replica_count() as u32;
-            indexes.all(|index| lives.clone().any(|life| life.start.index == index && has(life)))
+        let replicas_that = |has: &dyn Fn(&Life) -> bool| {
+            let has =
+                |index: &u32| lives.clone().any(|life| life.start.index == *index && has(life));
+            (0..needed.replica_count() as u32).filter(has).count() as u64
         };
+        let every_replica =
+            |has: &dyn Fn(&Life) -> bool| replicas_that(has) == needed.replica_count();
         // A start that was lost with its node can fail its task without ever having been seen.
         let may_fail_unseen = self.a_node_fell_silent;
         match condition {
             Condition::Started => may_fail_unseen || every_replica(&|_| true),
-            Condition::Ready => every_replica(&|life| life.ready || needed.ready.is_none()),
+            Condition::Ready => {
+                replicas_that(&|life| life.ready || needed.ready.is_none())
+                    >= needed.min_ready.map_or(needed.replica_count(), u64::from)
+            }
             Condition::Succeeded if needed.allow_failure => is_quiet,
             Condition::Succeeded => is_quiet && every_replica(&Life::exited_cleanly),
             Condition::Failed => {

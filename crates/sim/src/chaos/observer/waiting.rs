@@ -39,6 +39,7 @@ impl Observer {
                     || known.spec.suspended
                     || may_do(&known.spec, Action::SuspendJob)
             }
+            Some("no_replicas") => known.spec.tasks.values().all(|task| task.replica_count() == 0),
             Some("dependency") => {
                 known.spec.after.keys().filter_map(|other| other.id()).any(|other| {
                     self.jobs[&other].seen.as_ref().is_some_and(|other| !other.state.is_final())
