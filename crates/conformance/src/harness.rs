@@ -130,6 +130,7 @@ impl Harness {
             has_started: false,
             verdict: None,
             timeout: None,
+            placing: None,
         }
     }
 

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use ganger_spec::{Bytes, JobId, Milli, Name, Resources, Span, TaskIx};
 use serde::{Deserialize, Serialize};
 
-use crate::{Plan, Stop, Time};
+use crate::{Amounts, Plan, Stop, Time, units::named_amounts};
 
 /// One launch of one replica. An id that an engine has seen is never used again.
 #[derive(
@@ -51,7 +51,8 @@ impl Verdict {
 pub enum Effect {
     /// Run the attempt once the earlier ones in its allocation have ended. While the engine
     /// remembers an attempt of that allocation that was withdrawn, stopped or did not exit with 0,
-    /// it withdraws this one instead. An attempt that it already remembers is left alone.
+    /// it withdraws this one instead. An attempt that it already remembers is left alone, but for
+    /// taking the new [`Placing`].
     Start(Start),
     /// Stop the attempt if it runs. If it has not started, or is unknown, report it withdrawn.
     Stop(AttemptId, Stop),
@@ -73,6 +74,9 @@ pub enum Effect {
     /// The run has no attempt left. Put the job's log on the disk, if there is one, and report
     /// `LogSynced`. No other effect may wait for that.
     SyncLog { job: JobId, run: u32 },
+    /// Ask for nodes for this work, and no longer for any other. None of it may run. It is sent
+    /// only after [`Report::CanAddNodes`].
+    AskForNodes(Vec<Unplaced>),
 }
 
 /// All that an engine needs in order to run one attempt.
@@ -108,6 +112,57 @@ pub struct Start {
     pub verdict: Option<Verdict>,
     /// The task's timeout, as `update` has left it. The core enforces it.
     pub timeout: Option<Span>,
+    /// Set on a shared node.
+    pub placing: Option<Box<Placing>>,
+}
+
+/// The terms on which an orchestrator may start an attempt.
+///
+/// The core knows only some of an orchestrator's rules, so the node of the start is a proposal. The
+/// orchestrator may take another, and says which in [`Report::Bound`]. The core sends the start
+/// again whenever the terms change.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Placing {
+    /// What the attempt's queue is charged. An attempt that requests more must wait.
+    pub reserved: Amounts,
+    /// The attempt may be bound, but none of its processes may start. Those that wait for the same
+    /// start of a gang have the same id here, and are let go together.
+    pub awaits_gang: Option<AllocationId>,
+    /// The nodes that it must not be bound to.
+    pub avoid: Vec<Name>,
+    /// The orchestrator has lately turned the job down, so a rule is at work that the core lacks.
+    pub was_turned_down: bool,
+    /// Room is reserved for an earlier waiter, and the proposed node keeps clear of it.
+    pub is_backfill: bool,
+}
+
+impl Placing {
+    pub fn covers(&self, requests: &Resources) -> bool {
+        self.reserved.covers(&named_amounts(requests).collect())
+    }
+
+    pub fn reserves_exactly(&self, requests: &Resources) -> bool {
+        self.reserved == named_amounts(requests).collect()
+    }
+}
+
+/// Replicas that their queue admits, and that no node has room for.
+#[derive(Debug, Clone)]
+pub struct Unplaced {
+    /// What the start of one of them would be. Its ids, its index and its node mean nothing.
+    pub like: Start,
+    pub count: u32,
+}
+
+/// What an orchestrator makes of one of a task's replicas, once it has added its own defaults.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct RealSize {
+    /// The cpu and the memory of the start from which it was made.
+    pub cpu: Milli,
+    pub memory: Bytes,
+    pub requests: Resources,
+    /// The taints that it tolerates beyond those of its placement.
+    pub tolerate: Vec<String>,
 }
 
 impl Start {
@@ -233,6 +288,23 @@ pub enum Report {
     /// The engine sees nothing. No node counts as reachable, or comes any closer to being lost,
     /// until it is reported again.
     Blind,
+    /// The cluster may grow in answer to [`Effect::AskForNodes`]. Each resync repeats this.
+    CanAddNodes,
+    /// The orchestrator has given the attempt this node, for good. The report keeps its order with
+    /// those about nodes, and each resync repeats it before them.
+    Bound {
+        attempt: AttemptId,
+        node: Name,
+        incarnation: Incarnation,
+    },
+    /// A replica of the task is not as the core supposes. If that is an attempt, and it requests
+    /// more than is reserved, it waits for a start that covers it, or for a stop.
+    Sized {
+        job: JobId,
+        task: TaskIx,
+        attempt: Option<AttemptId>,
+        size: Box<RealSize>,
+    },
     /// The attempt has not started yet, and may still.
     HeldUp(AttemptId, Obstacle),
     /// Like `Withdrawn`, but nobody asked. `by_node` says that another node may do.

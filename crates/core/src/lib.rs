@@ -28,7 +28,8 @@ mod units;
 pub use collections::{Empty, Rare};
 pub use engine::{
     AllocationId, AttemptId, Claimant, Effect, Ending, EvictionRequest, Exit, Incarnation,
-    NodeInfo, Obstacle, ObstacleKind, Report, SharedNode, Start, Usage, Verdict, Victim,
+    NodeInfo, Obstacle, ObstacleKind, Placing, RealSize, Report, SharedNode, Start, Unplaced,
+    Usage, Verdict, Victim,
 };
 pub use machine::{
     BindingLimit, Command, Core, Denial, Footprint, Job, MemberCall, NewJob, Output, Part, Refusal,

@@ -26,8 +26,9 @@ mod needs;
 
 pub use ganger_core::{
     AllocationId, AttemptId, Claimant, Contact, Date, Effect, Ending, EvictionRequest, Exit, Fault,
-    Incarnation, Limit, NodeInfo, Obstacle, ObstacleKind, Origin, Plan, ProcessSettings, Report,
-    RunAs, SharedNode, Skew, Start, Stop, Submission, Time, Ulimit, Umask, Usage, Verdict, Victim,
+    Incarnation, Limit, NodeInfo, Obstacle, ObstacleKind, Origin, Placing, Plan, ProcessSettings,
+    RealSize, Report, RunAs, SharedNode, Skew, Start, Stop, Submission, Time, Ulimit, Umask,
+    Unplaced, Usage, Verdict, Victim,
 };
 
 pub use self::{

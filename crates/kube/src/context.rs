@@ -8,11 +8,14 @@ use std::{
     time::Duration,
 };
 
-use ganger_engine::{Clock, MayAct, Plan, Report};
+use ganger_engine::{AllocationId, Clock, MayAct, Plan, Report};
 use ganger_spec::JobId;
 use rustc_hash::FxHashMap;
 use serde_json::Value;
-use tokio::sync::{Mutex, Notify, watch};
+use tokio::{
+    sync::{Mutex, Notify, watch},
+    time::Instant,
+};
 
 use crate::{
     api::{Api, RateLimit},
@@ -20,6 +23,7 @@ use crate::{
     cluster::Cluster,
     nodes::Nodes,
     objects::Objects,
+    placeholders::Placeholders,
 };
 
 /// What the engine is started with, for one term.
@@ -43,6 +47,7 @@ pub struct Context {
     pub setup: Setup,
     pub api: Api,
     pub nodes: RefCell<Nodes>,
+    pub placeholders: Placeholders,
     /// The API server cannot be reached, so deadlines that depend on seeing a pod must wait.
     pub is_blind: Cell<bool>,
     /// Bounds the look-ups of why pods have not started, of which there may be thousands.
@@ -61,6 +66,10 @@ pub struct JobState {
     pub layout: OnceCell<Layout>,
     /// How many pods of the job's gangs do not exist yet. No gang starts while there are any.
     pub missing_pods: watch::Sender<usize>,
+    /// When one of its gangs' pods was last seen to be bound.
+    pub last_bound: Cell<Option<Instant>>,
+    /// The starts of its gangs that have been let go. The lock is held while one is.
+    pub gangs_let_go: Mutex<Vec<AllocationId>>,
 }
 
 /// What is known to exist for a job beyond its pods.
@@ -79,6 +88,7 @@ impl Context {
             setup,
             api,
             nodes: RefCell::default(),
+            placeholders: Placeholders::default(),
             is_blind: Cell::new(false),
             delay_lookups: RateLimit::new(Duration::from_millis(500), 10),
             has_reports: Notify::new(),

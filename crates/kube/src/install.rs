@@ -73,6 +73,7 @@ impl Install {
         ];
         let run = [
             rule("", &["pods"], &["create", "get", "patch", "delete"]),
+            rule("", &["pods/status"], &["patch"]),
             rule("", &["pods/log"], &["get"]),
             rule("", &["pods/exec"], &["create", "get"]),
             rule("", &["pods/eviction"], &["create"]),

@@ -1,8 +1,8 @@
 //! Runs attempts as pods on Kubernetes.
 //!
-//! The core chooses the node. An attempt's pod is pinned to it, and the cluster's own scheduler
-//! binds it. A finalizer keeps the pod until its end is stored, so the cluster is the engine's only
-//! memory.
+//! The core decides who runs and when, and proposes a node. A pod whose rules the core fully knows
+//! is pinned to that node, and any other is left to the cluster's own scheduler. A finalizer keeps
+//! the pod until its end is stored, so the cluster is the engine's only memory.
 //!
 //! The parts, from the bottom up:
 //!
@@ -13,6 +13,7 @@
 //! - `build` turns a start into a pod and its objects.
 //! - `objects` creates and removes the Services, ConfigMaps and the like that a job brings.
 //! - `admission` fits a job to the cluster before it is stored.
+//! - `placeholders` knows the pods that show an autoscaler what waits.
 //! - `context` is what the engine's tasks share.
 //! - `attempt` creates one pod, follows it to its end, and copies its log and files.
 //! - `engine` implements the engine interface: effects in, reports out.
@@ -29,6 +30,7 @@ pub mod json;
 mod metadata;
 mod nodes;
 mod objects;
+mod placeholders;
 mod pod;
 
 pub use cluster::{Cluster, Options};

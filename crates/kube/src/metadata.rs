@@ -2,7 +2,7 @@
 //!
 //! Pods outlive an upgrade, so none of this may change its stored form.
 
-use ganger_engine::{AttemptId, Exit, Obstacle, log::Source};
+use ganger_engine::{AllocationId, AttemptId, Exit, Obstacle, log::Source};
 use ganger_spec::{Bytes, JobId, TaskIx};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
@@ -15,6 +15,10 @@ pub const INSTALLATION: &str = "ganger.dev/installation";
 pub const JOB: &str = "ganger.dev/job";
 pub const SERVICE: &str = "ganger.dev/service";
 pub const ATTEMPT: &str = "ganger.dev/attempt";
+/// Selects the pods of one task, for the rules between them.
+pub const TASK: &str = "ganger.dev/task";
+/// The job for which a placeholder stands.
+pub const PLACEHOLDER: &str = "ganger.dev/placeholder";
 
 /// The annotation that holds a [`Replica`].
 pub const REPLICA: &str = "ganger.dev/replica";
@@ -43,6 +47,9 @@ pub struct Replica {
     /// The task was not translated from a manifest.
     #[serde(default)]
     pub is_native: bool,
+    /// The start of a gang for which the pod's volume waits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub awaits_gang: Option<AllocationId>,
 }
 
 impl Replica {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ganger_engine::{Incarnation, NodeInfo, Report, SharedNode};
-use ganger_spec::{Milli, Name, Resources, kubernetes::resources_in};
+use ganger_spec::{Milli, Name, Placement, Resources, kubernetes::resources_in};
 use k8s_openapi::{
     api::core::v1::{Node, Pod, ResourceRequirements},
     apimachinery::pkg::api::resource::Quantity,
@@ -38,6 +38,8 @@ pub struct Nodes {
 struct KnownNode {
     info: NodeInfo,
     is_reachable: bool,
+    /// It has a `PreferNoSchedule` taint, of which the core is not told.
+    is_last_resort: bool,
 }
 
 fn resources(amounts: Option<&BTreeMap<String, Quantity>>) -> Resources {
@@ -45,7 +47,7 @@ fn resources(amounts: Option<&BTreeMap<String, Quantity>>) -> Resources {
 }
 
 /// The most that the pod's containers ask for at any one time, as Kubernetes' scheduler counts it.
-fn requests(pod: &Pod) -> Resources {
+pub fn requests(pod: &Pod) -> Resources {
     let Some(spec) = &pod.spec else { return Resources::default() };
     let stated = |requirements: &Option<ResourceRequirements>| {
         resources(requirements.as_ref().and_then(|stated| stated.requests.as_ref()))
@@ -90,6 +92,7 @@ fn describe(node: &Node, name: Name) -> KnownNode {
     named.extend(pods.map(|pods| (pods_resource(), pods)));
 
     let taints = spec.iter().flat_map(|spec| &spec.taints).flatten();
+    let is_last_resort = taints.clone().any(|taint| taint.effect == "PreferNoSchedule");
     let taints = taints.filter(|taint| taint.effect != "PreferNoSchedule");
     let mut taints: BTreeSet<_> = taints
         .map(|taint| {
@@ -123,6 +126,7 @@ fn describe(node: &Node, name: Name) -> KnownNode {
     // A node that says that it is not ready is still reachable, and has a taint for that.
     KnownNode {
         info,
+        is_last_resort,
         is_reachable: conditions
             .any(|condition| condition.type_ == "Ready" && condition.status != "Unknown"),
     }
@@ -180,6 +184,14 @@ impl Nodes {
         self.known.get(node).is_some_and(|known| !known.is_reachable)
     }
 
+    /// Whether the node meets the placement, and has no taint that speaks against it.
+    pub fn suits(&self, node: &Name, placement: &Placement) -> bool {
+        self.known.get(node).is_some_and(|KnownNode { info, is_last_resort, .. }| {
+            let taints = info.shared.as_ref().map_or(&[][..], |shared| &shared.taints);
+            !is_last_resort && placement.allows(node, &info.labels, taints)
+        })
+    }
+
     pub fn resource_name(&self, name: &Name) -> String {
         self.resource_names.get(name).cloned().unwrap_or_else(|| name.to_string())
     }
@@ -191,7 +203,7 @@ impl Nodes {
     /// A report for each node that has changed since the last call.
     pub fn reports(&mut self) -> Vec<Report> {
         let report = |name: Name| match self.known.get(&name) {
-            Some(KnownNode { info, is_reachable: true }) => {
+            Some(KnownNode { info, is_reachable: true, .. }) => {
                 let tenants = self.tenants.get(&name).into_iter().flat_map(FxHashMap::values);
                 let mut info = info.clone();
                 info.shared.get_or_insert_default().used =

@@ -36,6 +36,8 @@ fn the_promises_hold_under_every_kind_of_fault() {
         ("effect", "start ahead"),
         ("effect", "withdraw"),
         ("effect", "ask to evict"),
+        ("effect", "ask for nodes"),
+        ("orchestrator", "added to a request"),
         ("effect", "sync a log"),
         ("job ended by", "disk_full"),
         ("effect", "snapshot deleted"),

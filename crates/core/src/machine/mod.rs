@@ -27,7 +27,7 @@ use crate::{
     ReleaseState, SavedState, Time,
     collections::{Changed, WorkList},
     machine::{
-        demand::{Durations, Loans},
+        demand::{Durations, Loans, NodeRequests},
         timers::{Owner, Timers},
     },
     records::Presence,
@@ -75,6 +75,9 @@ pub struct Core {
     pub(crate) holders_to_serve: BTreeSet<JobId>,
     /// The jobs that are fitted to the cluster again at any change to a node.
     pub(crate) minding_nodes: BTreeSet<JobId>,
+    /// The jobs that pause because an orchestrator found no node for them.
+    pub(crate) turned_down: BTreeSet<JobId>,
+    pub(crate) node_requests: NodeRequests,
 
     pub(crate) scheduler: Scheduler,
     /// The eviction that the engine was last asked about, until it answers.
@@ -179,6 +182,7 @@ impl Core {
             self.settle();
         }
         self.schedule();
+        self.ask_for_nodes();
         self.finish_drains();
         // A hold takes its room back only after its attempts have gone, and by then their node may
         // have been removed. Without a timer, the hold would wait for that node for ever.
@@ -192,7 +196,9 @@ impl Core {
 
     /// When to step again if no input comes first. Stepping early is harmless.
     pub fn next_deadline(&self) -> Option<Time> {
-        self.scheduler.next_pass(self.now).into_iter().chain(self.timers.next()).min()
+        let deadlines =
+            [self.scheduler.next_pass(self.now), self.timers.next(), self.node_requests.due()];
+        deadlines.into_iter().flatten().min()
     }
 
     /// Says whose requests come next, so that their events can name the user.
@@ -248,6 +254,7 @@ impl Core {
                 + self.loans.len()
                 + self.holders.len()
                 + self.minding_nodes.len()
+                + self.turned_down.len()
                 + self.scheduler.index_entries(),
         }
     }

@@ -73,6 +73,17 @@ pub struct Attempt {
     /// Why its job has stopped waiting for the attempt, which keeps its room until it is seen gone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) written_off: Option<WriteOff>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) awaits_gang: Option<Box<GangWait>>,
+}
+
+/// An attempt's wait until an orchestrator has bound the minimum of its gang.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct GangWait {
+    /// The allocation with which this start of the gang began.
+    pub first: AllocationId,
+    /// The attempt itself has its node.
+    pub is_bound: bool,
 }
 
 /// How the engine has been asked to give an attempt up.
@@ -194,7 +205,7 @@ impl Attempt {
     pub fn is_held_up(&self) -> bool {
         let waits =
             self.obstacle.as_ref().is_some_and(|obstacle| !obstacle.kind.is_orchestrators());
-        waits && self.stop_cause().is_none()
+        (waits || self.awaits_gang.is_some()) && self.stop_cause().is_none()
     }
 
     pub fn is_stopping(&self) -> bool {

@@ -63,6 +63,13 @@ pub enum Cause {
         #[serde(default)]
         may_shrink: bool,
     },
+    /// None of a cluster's present nodes would do, even if it were empty.
+    NoNodeFits {
+        what: String,
+        shortage: Option<Shortage>,
+        /// A node that would do but for this taint.
+        taint: Option<(Name, String)>,
+    },
     OverCeiling {
         queue: Name,
         shortage: Shortage,
@@ -182,7 +189,9 @@ impl Cause {
             Self::Cancelled | Self::TaskCancelled(_) => "cancelled",
             Self::Superseded(..) => "superseded",
             Self::JobCannotMeet(_) | Self::TaskCannotMeet { .. } => "dependency_failed",
-            Self::Unfit { .. } | Self::OverCeiling { .. } => "unschedulable",
+            Self::Unfit { .. } | Self::NoNodeFits { .. } | Self::OverCeiling { .. } => {
+                "unschedulable"
+            }
             Self::GangBroken => "gang_broken",
             Self::AwaitsGang => "gang",
             Self::AwaitsCeiling { .. } => "queue_ceiling",
@@ -286,6 +295,19 @@ impl fmt::Display for Cause {
                     None => f.write_str("no machines fit its size and placement"),
                 }?;
                 f.write_str(if *may_shrink { "; --shrink fits it to this machine" } else { "" })
+            }
+            Self::NoNodeFits { what, shortage, taint } => {
+                write!(f, "{what} waits for nodes that fit it: ")?;
+                match (taint, shortage) {
+                    (Some((node, taint)), _) => {
+                        write!(f, "it does not tolerate the taint {taint} of {node}")
+                    }
+                    (None, Some(shortage)) => {
+                        let (needed, most) = shortage.in_words();
+                        write!(f, "it needs {needed}, and the most to be had is {most}")
+                    }
+                    (None, None) => f.write_str("none has its size and placement"),
+                }
             }
             Self::OverCeiling { queue, shortage } => {
                 let (needed, most) = shortage.in_words();

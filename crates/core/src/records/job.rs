@@ -6,7 +6,7 @@ use ganger_spec::{Condition, JobId, Name, Span, TaskIx};
 use serde::{Deserialize, Serialize};
 use thin_vec::ThinVec;
 
-use super::is_zero;
+use super::{LearnedSize, is_zero};
 use crate::{Cause, FailedReplica, Obstacle, PolicyState, Rare, Time, Verdict};
 
 /// A job's identity, its changeable settings and its latest run. The record stays small however
@@ -83,6 +83,8 @@ pub struct Run {
     pub policy_state: Rare<PolicyState>,
     #[serde(default, rename = "setback", skip_serializing_if = "Option::is_none")]
     pub start_backoff: Option<Box<StartBackoff>>,
+    #[serde(default, skip_serializing_if = "ThinVec::is_empty")]
+    pub(crate) learned_sizes: ThinVec<LearnedSize>,
     #[serde(default, rename = "leftovers", skip_serializing_if = "Option::is_none")]
     pub release: Option<ReleaseState>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -200,6 +202,9 @@ impl Counts {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StartBackoff {
     pub(crate) obstacle: Obstacle,
+    /// The task that was refused last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) task: Option<TaskIx>,
     pub(crate) count: u32,
     /// Nothing of the job starts until then.
     pub(crate) paused_until: Option<Time>,

@@ -18,7 +18,7 @@ mod task;
 mod team;
 
 pub use allocation::{Allocation, Attempt, StopCause};
-pub(crate) use allocation::{Presence, Recall, WriteOff};
+pub(crate) use allocation::{GangWait, Presence, Recall, WriteOff};
 pub use cause::{Cause, Shortage};
 pub use change::{Change, Counters, SavedJob, SavedState};
 pub use event::{Event, EventKind};
@@ -28,8 +28,8 @@ pub use pending::PendingReplicas;
 pub(crate) use phase::{Phase, Transition};
 pub use policy_state::PolicyState;
 pub(crate) use policy_state::{DelayedPolicy, Incident, Restarting};
-pub(crate) use scheduling::Spot;
 pub use scheduling::{DurationEstimate, Freeze, Hold, NodeRecord, UserUsage};
+pub(crate) use scheduling::{LearnedSize, Spot};
 pub use task::{
     AttemptRecord, Outcome, Parked, ParkedUntil, TaskKey, TaskRecord, TaskState, Tries,
 };

@@ -1,7 +1,7 @@
 //! What the scheduler stores: room that it has granted, orders from admins, and what it has
 //! learned.
 
-use ganger_spec::{Name, Span, TaskIx};
+use ganger_spec::{Bytes, Milli, Name, Span, TaskIx};
 use serde::{Deserialize, Serialize};
 
 use crate::{Amounts, Time};
@@ -11,6 +11,12 @@ use crate::{Amounts, Time};
 pub(crate) struct Spot {
     pub node: Name,
     pub amounts: Amounts,
+}
+
+impl Spot {
+    pub fn without_devices(&self) -> Amounts {
+        self.amounts.countable().map(|(dimension, amount)| (dimension.clone(), amount)).collect()
+    }
 }
 
 /// Room that a job with helpers keeps for itself, so that it can finish without anyone else's
@@ -23,6 +29,20 @@ pub struct Hold {
     /// These spots overlap, since running one at a time is enough.
     #[serde(rename = "steps")]
     pub(crate) workers: Vec<Vec<(TaskIx, Spot)>>,
+}
+
+/// What the replicas of one shape have turned out to need, with an orchestrator's defaults.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LearnedSize {
+    /// A task that stands for all of its shape.
+    pub task: TaskIx,
+    /// What their starts say. If those said `amounts`, the defaults would be added twice.
+    pub cpu: Milli,
+    pub memory: Bytes,
+    /// The most that any of them has requested.
+    pub amounts: Amounts,
+    /// The taints that any of them tolerates beyond those of its placement.
+    pub tolerate: Vec<String>,
 }
 
 /// What an operator has ordered for a node: it takes no new work.

@@ -38,6 +38,8 @@ pub(crate) struct Cluster {
     /// The nodes that are known only because room was taken on them, and have no timer yet.
     pub(super) unheard_of: Vec<Name>,
     pub(super) draining: BTreeSet<Name>,
+    /// The nodes that are cordoned or quarantined, which an orchestrator does not know.
+    pub(super) closed: BTreeSet<Name>,
     pub(super) warm_nodes: super::warm_nodes::WarmNodes,
 }
 
@@ -84,7 +86,11 @@ pub(super) enum Reach {
 
 impl Node {
     pub fn takes_work(&self) -> bool {
-        self.reach == Reach::Ready && self.cordon.is_none() && self.quarantined_until.is_none()
+        self.reach == Reach::Ready && !self.is_closed()
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.cordon.is_some() || self.quarantined_until.is_some()
     }
 
     pub fn overbooked_by(&self) -> Amounts {
@@ -129,6 +135,11 @@ impl Cluster {
         let unheard = || Box::new(Node { reach: Reach::UnreachableSince(now), ..Node::default() });
         let node = self.nodes.entry(name.clone()).or_insert_with(unheard);
         let result = change(node);
+        if node.is_closed() {
+            self.closed.insert(name.clone());
+        } else {
+            self.closed.remove(name);
+        }
         let room = |taken| node.takes_work().then(|| node.left_after(taken));
         self.free.set(name, room(&node.taken));
         self.attainable.set(name, room(&node.withheld));
@@ -223,6 +234,7 @@ impl Cluster {
         if node.allocations.is_empty() && node.holds == 0 && node.cordon.is_none() {
             self.change(name, now, |node| node.reach = Reach::Lost);
             self.nodes.remove(name);
+            self.closed.remove(name);
             self.warm_nodes.forget(name);
         }
     }
@@ -267,7 +279,7 @@ impl Cluster {
         self.nodes.get(name).is_some_and(|node| node.reach == Reach::Ready)
     }
 
-    fn info(&self, name: &Name) -> Option<&NodeInfo> {
+    pub(super) fn info(&self, name: &Name) -> Option<&NodeInfo> {
         self.nodes.get(name)?.info.as_ref()
     }
 

@@ -119,6 +119,9 @@ impl Scheduler {
         }
         same("the unknown nodes that are in use", by_node.into_keys().next(), None)?;
         same("the nodes that are draining", &self.cluster.draining, &draining)?;
+        let closed = self.cluster.nodes.iter().filter(|(_, node)| node.is_closed());
+        let closed = closed.map(|(name, _)| name.clone()).collect();
+        same("the nodes that are closed", &self.cluster.closed, &closed)?;
         self.cluster.warm_nodes.check_invariants()
     }
 

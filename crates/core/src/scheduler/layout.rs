@@ -228,7 +228,7 @@ impl<'a> Trial<'a> {
 
 /// The request with devices chosen: whole ones that are unused, or for a fraction the fullest
 /// one that it fits on, which keeps the others whole.
-fn fit(room: &Amounts, request: &Amounts) -> Result<Amounts, Vec<Shortage>> {
+pub(super) fn fit(room: &Amounts, request: &Amounts) -> Result<Amounts, Vec<Shortage>> {
     let mut amounts = request.clone();
     let mut short = Vec::new();
     for (dimension, needed) in request.iter() {

@@ -7,6 +7,7 @@
 //!   makes a `reservation` for the first that does not fit, and looks for an `eviction` where that
 //!   is allowed. It leaves out the waiters that could change nothing (`pruning`), and leaves an
 //!   `agenda` for the next pass.
+//! - On shared nodes: what it knows of the `orchestrator`, and who is `unplaced` for want of nodes.
 
 mod agenda;
 mod capacity_index;
@@ -18,6 +19,7 @@ mod invariants;
 mod layout;
 mod leases;
 mod nodes;
+mod orchestrator;
 mod order_delay;
 mod pass;
 mod pruning;
@@ -29,6 +31,7 @@ mod summary_tree;
 #[cfg(test)]
 mod tests;
 mod turns;
+mod unplaced;
 mod users;
 mod wait_queue;
 mod warm_nodes;
@@ -57,6 +60,7 @@ pub(crate) use self::{
     leases::{Lease, Occupancy, Work},
     pass::{Decision, PassEnd},
     request::{Capacity, Portion, Request},
+    unplaced::Headroom,
     wait_queue::{Purpose, Ticket, Urgency},
 };
 use crate::{AllocationId, Amounts};

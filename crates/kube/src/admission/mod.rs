@@ -4,18 +4,16 @@ mod needs;
 
 use ganger_engine::Needs;
 use ganger_spec::{
-    JobSpec, LabelTest, Lifetime, Milli, Name, Placement, Probe, Problem, Relation, Signal,
-    StopScope, TaskSpec,
+    JobSpec, Lifetime, Milli, Probe, Problem, Signal, StopScope, TaskSpec,
     kubernetes::{GPU, is_dns_label},
     limits,
 };
 use serde_json::Value;
 
 use crate::{
-    build::{self, HostnameClash, tolerations},
+    build::{self, HostnameClash, placement},
     cluster::Cluster,
-    json::{items, text},
-    nodes::{NAME_LABEL, pods_resource},
+    nodes::pods_resource,
     objects::Kind,
 };
 
@@ -86,7 +84,7 @@ impl Cluster {
             Some(pod) => {
                 build::check_shape(pod).map_err(in_manifest)?;
                 needs::add_pod(needs, pod);
-                add_placement_rules(&pod["spec"], &mut task.placement);
+                placement::read(&pod["spec"], &mut task.placement);
             }
             None => {
                 if !task.has_image() {
@@ -158,40 +156,4 @@ fn check_native(task: &TaskSpec) -> Result<(), TaskError> {
         return refuse("live", own_address);
     }
     Ok(())
-}
-
-/// Copies the rules of a pod's spec that the cluster's scheduler enforces, so that the core chooses
-/// a node that meets them.
-fn add_placement_rules(spec: &Value, placement: &mut Placement) {
-    let text = |value: &Value| text(value).to_owned();
-    let selector = spec["nodeSelector"].as_object().into_iter().flatten();
-    placement.selector.extend(selector.map(|(label, value)| (label.clone(), text(value))));
-    if let Some(node) = spec["nodeName"].as_str().filter(|name| name.parse::<Name>().is_ok()) {
-        placement.selector.insert(NAME_LABEL.into(), node.into());
-    }
-    placement.tolerate.extend(items(&spec["tolerations"]).iter().map(tolerations::in_placement));
-    let test = |requirement: &Value| {
-        let is = match requirement["operator"].as_str()? {
-            "In" => Relation::In,
-            "NotIn" => Relation::NotIn,
-            "Exists" => Relation::Present,
-            "DoesNotExist" => Relation::Absent,
-            "Gt" => Relation::Above,
-            "Lt" => Relation::Below,
-            _ => return None,
-        };
-        let values = items(&requirement["values"]).iter().map(text).collect();
-        Some(LabelTest { label: text(&requirement["key"]), is, values })
-    };
-    let tests = |term: &Value| {
-        items(&term["matchExpressions"])
-            .iter()
-            .chain(items(&term["matchFields"]))
-            .filter_map(test)
-            .collect()
-    };
-    let required = &spec["affinity"]["nodeAffinity"][build::REQUIRED];
-    if let terms @ [_, ..] = items(&required["nodeSelectorTerms"]) {
-        placement.any_of = terms.iter().map(tests).collect();
-    }
 }

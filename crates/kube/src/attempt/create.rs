@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 use super::{Attempt, Attempts, resize};
 use crate::{
     api::{ApiError, Backoff, Call, collection_path, object_path},
-    build::{Blueprint, Builder, Layout, transfer},
+    build::{Blueprint, Builder, Layout, placement, transfer},
     context::{Context, JobState},
     json::text,
     metadata::{self, Replica},
@@ -39,6 +39,15 @@ impl Drop for MissingPod {
     fn drop(&mut self) {
         self.0.missing_pods.send_modify(|count| *count -= 1);
     }
+}
+
+/// Whether the cluster's scheduler may find the pod no node though the core did. If the pod had a
+/// priority, that scheduler would then evict others for it, past all that guards them from Ganger.
+fn could_preempt_by_surprise(spec: &Value, start: &Start) -> bool {
+    let was_turned_down = start.placing.as_ref().is_some_and(|placing| placing.was_turned_down);
+    let could_preempt =
+        !spec["priorityClassName"].is_null() && start.plan.spec().preempts != Some(false);
+    could_preempt && (was_turned_down || !placement::is_fully_modelled(spec))
 }
 
 impl Attempt {
@@ -89,6 +98,7 @@ impl Attempt {
             let message = error.message.clone();
             match error.code {
                 403 if says("exceeded quota") => {
+                    cx.placeholders.make_way_for(start);
                     return Err(refused(ObstacleKind::QuotaExceeded, message));
                 }
                 // The class was only ever Ganger's: it came with the manifest, or from `apply`.
@@ -149,7 +159,7 @@ impl Attempt {
         for object in &blueprint.own_objects {
             cx.objects().create(object, &blueprint, &anchor).await?;
         }
-        if drops_priority {
+        if drops_priority || could_preempt_by_surprise(&blueprint.pod["spec"], start) {
             blueprint.pod["spec"]["priorityClassName"].take();
         }
         let pod = self.create_pod(cx, attempts, &blueprint).await?;

@@ -69,6 +69,7 @@ impl Attempt {
             let view = views.borrow_and_update().clone();
             let pod = view.pod.clone().unwrap_or_default();
             tracker.observe(&pod, cx.setup.clock.now());
+            self.report_binding(cx, tracker, &pod);
             tracker.check_exits(cx, &pod).await;
             if status::has_ended(&pod) {
                 return;
@@ -88,9 +89,11 @@ impl Attempt {
             let is_gang_whole = *missing.borrow_and_update() == 0 || !tracker.replica.is_in_gang;
             if tracker.decision.is_some() || view.stop.is_some() {
                 self.delete(cx, tracker, &pod, view.stop).await;
-            } else if is_gated && view.is_wanted && is_gang_whole {
-                self.remove_gate(cx, &pod).await;
-                tracker.is_ungated = true;
+            } else if let Some(start) = &view.start {
+                if is_gated && self.check_size(cx, &pod, start) && is_gang_whole {
+                    self.remove_gate(cx, tracker, &pod, start).await;
+                }
+                self.let_gang_go(cx, tracker, &pod, start).await;
             }
             if tracker.kill_at.take_if(|due| *due <= Instant::now()).is_some() {
                 kill_processes(cx, &pod).await;
@@ -103,13 +106,6 @@ impl Attempt {
                 () = timer, if look_again_at.is_some() => {}
             }
         }
-    }
-
-    /// Hands the pod to the cluster's scheduler.
-    async fn remove_gate(&self, cx: &Context, pod: &Pod) {
-        let gates = json!([{"name": metadata::GATE, "$patch": "delete"}]);
-        let patch = json!({"metadata": {"uid": pod.uid()}, "spec": {"schedulingGates": gates}});
-        self.change_pod(cx, &Call::strategic_patch(&path(pod), &patch)).await;
     }
 
     /// Writes the decision on the pod and deletes it, unless it has been deleted with as short a

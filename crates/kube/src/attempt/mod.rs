@@ -1,5 +1,6 @@
 //! One attempt, from its start or adoption until its pod is gone.
 
+mod binding;
 mod create;
 mod exec;
 mod exit_check;
@@ -44,13 +45,15 @@ pub struct Attempt {
     job_state: Rc<JobState>,
     view: watch::Sender<View>,
     last_report: RefCell<Option<Report>>,
+    /// What has been said of its size and its node, which no later report replaces.
+    findings: RefCell<Vec<Report>>,
 }
 
 /// What the core has ordered for an attempt, and what the cluster shows of it.
 #[derive(Clone, Default)]
 struct View {
-    /// The core has sent this engine the attempt's start. An adopted pod stays gated until then.
-    is_wanted: bool,
+    /// The last start that the core has sent this engine. An adopted pod stays gated until then.
+    start: Option<Rc<Start>>,
     /// The attempt's start, if it has a snapshot or outputs to transfer.
     transfer: Option<Rc<Start>>,
     /// How the attempt fails, if the transfer has failed and the pod would wait for ever.

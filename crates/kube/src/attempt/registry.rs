@@ -30,17 +30,18 @@ impl Attempts {
     }
 
     /// Creates the attempt's pod and follows it. An attempt that is known only learns that the core
-    /// wants it.
+    /// wants it, and on what terms.
     pub fn start(&self, cx: &Rc<Context>, start: Start) {
-        let transfer = start.has_files_to_move().then(|| Rc::new(start.clone()));
+        let start = Rc::new(start);
+        let transfer = start.has_files_to_move().then(|| Rc::clone(&start));
         if let Some(known) = self.get(start.attempt) {
             known.view.send_modify(|view| {
-                view.is_wanted = true;
+                view.start = Some(start);
                 view.transfer = transfer;
             });
             return;
         }
-        let view = View { is_wanted: true, transfer, ..View::default() };
+        let view = View { start: Some(Rc::clone(&start)), transfer, ..View::default() };
         let attempt = self.insert(cx, start.attempt, start.job, view);
         // The pod is counted before any task runs, so that no other finds its gang whole too soon.
         let missing = MissingPod::count(&attempt.job_state, &start);
@@ -85,6 +86,7 @@ impl Attempts {
             job_state: cx.job_state(job),
             view: watch::Sender::new(view),
             last_report: RefCell::default(),
+            findings: RefCell::default(),
         });
         self.0.borrow_mut().insert(id, Rc::clone(&attempt));
         attempt

@@ -17,6 +17,8 @@ pub async fn follow(cx: Rc<Context>, job: JobId, plan: Arc<Plan>) {
     let state = cx.job_state(job);
     let mut created = state.created.lock().await;
     created.resized_plan = Some(plan);
+    // A job that grows into a gang needs one more object.
+    created.has_job_objects = false;
     if let Err(error) = rewrite_config_maps(&cx, job, &created).await {
         tracing::warn!("job {job} is resized, and its ConfigMaps cannot be rewritten: {error}");
     }

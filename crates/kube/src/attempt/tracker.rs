@@ -51,6 +51,12 @@ pub struct Tracker {
     was_ready: bool,
     /// The gate has been removed, though the watch may not show that yet.
     pub is_ungated: bool,
+    /// The pod is pinned whatever its rules, so if it is turned down, another node may do.
+    pub is_tied_to_node: bool,
+    /// The pod is bound, and the core has been told.
+    pub is_bound: bool,
+    /// The pod's volume waits for its gang.
+    pub is_held_back: bool,
     pub decision: Option<Decision>,
     /// The grace with which the engine has deleted the pod.
     pub deletion_grace: Option<Span>,
@@ -98,6 +104,9 @@ impl Tracker {
             started: None,
             was_ready: false,
             is_ungated: false,
+            is_tied_to_node: false,
+            is_bound: false,
+            is_held_back: replica.awaits_gang.is_some(),
             decision,
             deletion_grace: None,
             kill_at: None,
@@ -164,6 +173,11 @@ impl Tracker {
             None | Some(Outlook::Slow) => None,
             Some(_) => Some(since),
         };
+        // A member may need another to be bound first, so a gang is given time while it advances.
+        let since = match cx.job_state(self.replica.job).last_bound.get() {
+            Some(at) if self.is_held_back && outlook == Some(Outlook::Unplaced) => since.max(at),
+            _ => since,
+        };
         let deadline = outlook.and_then(|outlook| self.deadline(outlook, since, start_within));
         if self.decision.is_none() && self.deleted_by_other.is_none() {
             let is_overdue = deadline.is_some_and(|at| at <= now);
@@ -193,6 +207,9 @@ impl Tracker {
 
     fn slow_start(&self, pod: &Pod) -> Holdup {
         let message = self.cause_of_delay.clone().unwrap_or_else(|| {
+            if self.is_bound && self.is_held_back {
+                return format!("its pod {} waits for its gang to be bound", pod.name_any());
+            }
             format!("its pod {} is slow to start; `kubectl describe` tells why", pod.name_any())
         });
         Holdup {
@@ -232,7 +249,8 @@ impl Tracker {
         let Holdup { obstacle, outlook } = overdue?;
         Some(match outlook {
             Outlook::Unplaced | Outlook::Slow => {
-                Decision::Refused { obstacle: obstacle.clone(), by_node: true }
+                let by_node = self.is_tied_to_node || (self.is_bound && !self.is_held_back);
+                Decision::Refused { obstacle: obstacle.clone(), by_node }
             }
             Outlook::Hopeless | Outlook::Fixable => {
                 Decision::Failed(status::could_not_start(&obstacle.message))

@@ -2,9 +2,12 @@
 
 mod config_maps;
 mod container;
+pub mod gang;
 mod instance;
 mod native;
 mod network;
+pub mod placeholder;
+pub mod placement;
 mod shared_memory;
 #[cfg(test)]
 mod tests;
@@ -14,7 +17,7 @@ pub mod transfer;
 use std::collections::HashSet;
 
 use ganger_engine::{Origin, Start};
-use ganger_spec::{ByteBudget, Env, Name, TooLarge};
+use ganger_spec::{ByteBudget, Env, JobId, Name, TooLarge};
 use ganger_task_env::{Identity, Network, Resolver};
 use serde_json::{Value, json};
 
@@ -75,7 +78,8 @@ impl Blueprint {
 pub fn check_shape(pod: &Value) -> Result<(), String> {
     let required = format!("/spec/affinity/nodeAffinity/{REQUIRED}");
     let maps = ["/metadata", "/metadata/labels", "/metadata/annotations", "/spec/affinity"];
-    let maps = maps.into_iter().chain(["/spec/affinity/nodeAffinity", &required]);
+    let rules = ["/spec/nodeSelector", "/spec/affinity/podAntiAffinity"];
+    let maps = maps.into_iter().chain(rules).chain(["/spec/affinity/nodeAffinity", &required]);
     for path in maps {
         if pod.pointer(path).is_some_and(|value| !value.is_object() && !value.is_null()) {
             return Err(format!("the pod's {path} is not a map"));
@@ -141,6 +145,13 @@ impl Builder<'_> {
         if network.needs_service() {
             job_objects.push(network::service(&own_name, self.labels(start)));
         }
+        if with_job_objects && job.tasks.values().any(|task| task.gang.is_some()) {
+            job_objects.push(gang::config_map(&own_name));
+        }
+        let awaits_gang = start.placing.as_ref().and_then(|placing| placing.awaits_gang);
+        if let Some(gang) = awaits_gang {
+            gang::hold_back(&mut pod["spec"], &own_name, gang);
+        }
         let replica = Replica {
             attempt: start.attempt,
             job: start.job,
@@ -153,6 +164,7 @@ impl Builder<'_> {
                 .and_then(|name| network.port(&identity.peer(), name)),
             log_limit: job.log_limit,
             is_native,
+            awaits_gang,
         };
         if is_native {
             shared_memory::provide(&mut pod["spec"], task.memory_limit());
@@ -164,7 +176,8 @@ impl Builder<'_> {
             pod["spec"]["activeDeadlineSeconds"] = (timeout.as_secs_f64().ceil() as i32).into();
         }
         self.set_metadata(&mut pod, start, replica, of_job.owner.as_ref());
-        pin(&mut pod["spec"], start);
+        self.add_placement(&mut pod, start);
+        gate(&mut pod["spec"]);
         let instance = self.instance(start, &network);
         if let Some(instance) = &instance {
             instance.add_to_service(&mut pod);
@@ -199,9 +212,23 @@ impl Builder<'_> {
         })
     }
 
-    /// A name that no other job has, in this installation or another.
     fn job_name(&self, start: &Start) -> String {
-        format!("ganger-{}-{}", metadata::dns_label(self.installation, 6), start.job)
+        job_name(self.installation, start.job)
+    }
+
+    /// Gives the pod the rules of its task and of its start. It is not pinned yet, because whether
+    /// it may be is known only from what the API server makes of it.
+    fn add_placement(&self, pod: &mut Value, start: &Start) {
+        let rules = &start.plan.task(start.task).placement;
+        let task = format!("{}-{}", self.job_name(start), start.task.0);
+        if rules.depends_on_siblings() {
+            pod["metadata"]["labels"][metadata::TASK] = task.as_str().into();
+        }
+        let spec = &mut pod["spec"];
+        placement::write(spec, rules, &task);
+        for node in start.placing.iter().flat_map(|placing| &placing.avoid) {
+            placement::keep_off(spec, node);
+        }
     }
 
     fn labels(&self, start: &Start) -> Value {
@@ -238,6 +265,11 @@ impl Builder<'_> {
             "finalizers": [metadata::FINALIZER], "ownerReferences": Vec::from_iter(owner),
         });
     }
+}
+
+/// A name that no other job has, in this installation or another.
+pub fn job_name(installation: &str, job: JobId) -> String {
+    format!("ganger-{}-{job}", metadata::dns_label(installation, 6))
 }
 
 /// Replaces the references in every text within the value.
@@ -288,24 +320,10 @@ fn add_variables(pod: &mut Value, env: Env, room: &ByteBudget) -> Result<(), Too
     Ok(())
 }
 
-/// Restricts the pod to the node that the core chose, and gates it. The cluster's scheduler still
-/// binds it, so that scheduler's rules hold too.
-fn pin(spec: &mut Value, start: &Start) {
-    let here = json!({"key": "metadata.name", "operator": "In", "values": [start.node]});
-    let terms = list(&mut spec["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]);
-    if terms.is_empty() {
-        terms.push(json!({}));
-    }
-    for term in terms {
-        list(&mut term["matchFields"]).push(here.clone());
-    }
+/// Makes the pod one that the cluster's own scheduler binds, once the engine lifts its gate.
+fn gate(spec: &mut Value) {
     list(&mut spec["schedulingGates"]).push(json!({"name": metadata::GATE}));
     spec["restartPolicy"] = "Never".into();
-    let placement = &start.plan.task(start.task).placement;
-    let added = tolerations::missing(placement, items(&spec["tolerations"]));
-    if !added.is_empty() {
-        list(&mut spec["tolerations"]).extend(added);
-    }
     if let Some(fields) = spec.as_object_mut() {
         fields.remove("nodeName");
         fields.remove("schedulerName");

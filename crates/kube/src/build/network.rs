@@ -5,6 +5,7 @@ use ganger_spec::{
 };
 use ganger_task_env::{Identity, Network};
 use rustc_hash::FxHashMap;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::metadata::dns_label;
@@ -24,6 +25,8 @@ pub struct PodNetwork<'a> {
 /// What each of a job's pods needs to know of all its tasks. It is worked out once for the job.
 pub struct Layout {
     pub has_hostnames: bool,
+    /// A text of the job refers to a pod's node, which must then be the proposed one.
+    pub names_node: bool,
     pub tasks_with_ports: Vec<TaskIx>,
     pub tensorflow: TensorFlowClusters,
 }
@@ -34,6 +37,7 @@ impl Layout {
         let with_ports = tasks.filter(|(_, task)| !task.ports.is_empty()).map(|(at, _)| at);
         Self {
             has_hostnames: has_hostnames(job),
+            names_node: names_node(job),
             tasks_with_ports: with_ports.collect(),
             tensorflow: TensorFlowClusters::of(job),
         }
@@ -42,6 +46,20 @@ impl Layout {
 
 fn is_native(task: &TaskSpec) -> bool {
     task.kubernetes.as_ref().is_none_or(|part| part.pod.is_none())
+}
+
+/// Only the texts that reach the cluster count. A manifest's pod asks its kubelet for its node,
+/// though the fields that describe the same pod for one machine use the reference.
+fn names_node(job: &JobSpec) -> bool {
+    fn has_reference(part: &impl Serialize) -> bool {
+        serde_json::to_string(part).is_ok_and(|text| text.contains("$(@node"))
+    }
+    let in_task = |task: &TaskSpec| {
+        if is_native(task) { has_reference(task) } else { has_reference(&task.kubernetes) }
+    };
+    job.tasks.values().any(in_task)
+        || has_reference(&job.kubernetes)
+        || (job.tasks.values().any(is_native) && has_reference(&job.files))
 }
 
 /// Whether the job's native tasks may look for each other. A plain array's replicas do not.

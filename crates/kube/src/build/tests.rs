@@ -45,6 +45,7 @@ fn try_build(job: u64, submission: Submission) -> Result<Blueprint, TooLarge> {
         has_started: false,
         verdict: None,
         timeout: Some(ganger_spec::Span::millis(90_500)),
+        placing: None,
     };
     let resource_name = &|name: &Name| format!("example.com/{name}");
     let layout = &Layout::of(start.plan.spec());
@@ -96,7 +97,9 @@ fn the_pin_narrows_each_of_a_pods_own_terms_and_the_core_learns_of_them() {
     };
     assert_eq!([allows("b", "k=v"), allows("c", "k=v"), allows("b", "k=w")], [true, false, false]);
 
-    let pod = pod_of(task);
+    let mut pod = pod_of(task);
+    assert_eq!(pod["spec"]["affinity"], affinity);
+    placement::pin(&mut pod["spec"], &Name::resembling("n1"));
     let mut pinned = affinity;
     for term in list(&mut pinned["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]) {
         term["matchFields"] = json!([{"key": "metadata.name", "operator": "In", "values": ["n1"]}]);
@@ -106,6 +109,68 @@ fn the_pin_narrows_each_of_a_pods_own_terms_and_the_core_learns_of_them() {
         (&pod["metadata"]["name"], &pod["spec"]["schedulerName"]),
         (&json!("p-1"), &Value::Null)
     );
+}
+
+#[test]
+fn only_a_pod_whose_rules_the_core_knows_may_be_pinned() {
+    let is_modelled = |task| placement::is_fully_modelled(&pod_of(task)["spec"]);
+    let container = |container| json!({"containers": [container]});
+    let rule = json!([{"topologyKey": "zone", "labelSelector": {"matchLabels": {"a": "b"}}}]);
+    for spec in [
+        json!({"affinity": {"podAffinity": {REQUIRED: rule}}}),
+        json!({"affinity": {"podAntiAffinity": {REQUIRED: rule}}}),
+        json!({"affinity": {"nodeAffinity": {placement::PREFERRED: [{}]}}}),
+        json!({"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{}]}}}}),
+        json!({"topologySpreadConstraints": rule}),
+        json!({"volumes": [{"name": "v", "persistentVolumeClaim": {}}]}),
+        json!({"resourceClaims": [{}]}),
+        json!({"runtimeClassName": "sandbox"}),
+        json!({"schedulingGates": [{"name": "theirs"}]}),
+        json!({"aFieldOfTheFuture": true}),
+        container(json!({"ports": [{"hostPort": 80}]})),
+        container(json!({"resources": {"limits": {"hugepages-2Mi": "2Mi"}}})),
+    ] {
+        assert!(!is_modelled(from_manifest(spec.clone())), "{spec}");
+    }
+    let plain = json!({"nodeSelector": {"a": "b"}, "volumes": [{"name": "v", "emptyDir": {}}]});
+    assert!(is_modelled(from_manifest(plain)));
+    let placement = json!({"one_per_node": true, "spread_by": "zone", "avoid": ["n2"]});
+    assert!(is_modelled(json!({"image": "i", "gang": {}, "placement": placement})));
+}
+
+#[test]
+fn a_native_tasks_placement_is_spelled_out_in_its_pod() {
+    let test = |label, is, values| json!({"label": label, "is": is, "values": values});
+    let any_of = json!([
+        [test("zone", "in", json!(["a"])), test("metadata.name", "in", json!(["n1", "n2", "n3"]))],
+        [test("rank", "above", json!(["5"]))],
+    ]);
+    let given = json!({"selector": {"disk": "ssd"}, "any_of": any_of, "avoid": ["n2"]});
+    let pod = pod_of(json!({"image": "i", "placement": given}));
+    let given: ganger_spec::Placement = serde_json::from_value(given).unwrap();
+    let mut spelled = ganger_spec::Placement::default();
+    placement::read(&pod["spec"], &mut spelled);
+
+    let mut outcomes = [0, 0];
+    for case in 0..32 {
+        let node = format!("n{}", 1 + case % 4);
+        let pick = |bit: u32, values: [&'static str; 2]| values[case >> bit & 1];
+        let labels = [
+            ("metadata.name", node.as_str()),
+            ("zone", pick(2, ["a", "b"])),
+            ("rank", pick(3, ["5", "6"])),
+            ("disk", pick(4, ["ssd", "hdd"])),
+        ];
+        let labels = labels.map(|(label, value)| (label.to_owned(), value.to_owned())).into();
+        let is_allowed = given.allows(&Name::resembling(&node), &labels, &[]);
+        assert_eq!(
+            spelled.allows(&Name::resembling(&node), &labels, &[]),
+            is_allowed,
+            "{labels:?}"
+        );
+        outcomes[usize::from(is_allowed)] += 1;
+    }
+    assert_eq!(outcomes, [24, 8]);
 }
 
 #[test]

@@ -38,11 +38,13 @@ pub fn apply(cx: &Rc<Context>, attempts: &Attempts, effect: Effect) {
         Effect::AskEviction(request) => {
             spawn_local(super::eviction::answer(Rc::clone(cx), attempts.clone(), request));
         }
+        Effect::AskForNodes(unplaced) => cx.placeholders.want(unplaced, &cx.setup.installation),
         Effect::Resync => resync(cx, attempts),
         Effect::Resized { job, plan } => {
             spawn_local(resize::follow(Rc::clone(cx), job, plan));
         }
         Effect::Release { job, run } => {
+            cx.placeholders.want_none_for(job);
             spawn_local(release(Rc::clone(cx), attempts.clone(), job, run));
         }
         Effect::SyncLog { job, run } => {
@@ -53,7 +55,9 @@ pub fn apply(cx: &Rc<Context>, attempts: &Attempts, effect: Effect) {
 
 /// Reports every attempt and every node again.
 pub fn resync(cx: &Context, attempts: &Attempts) {
+    cx.report(Report::CanAddNodes);
     for attempt in attempts.all().values() {
+        attempt.repeat_findings(cx);
         if let Some(report) = attempt.remembered() {
             cx.report(report);
         }
@@ -85,6 +89,7 @@ async fn release(cx: Rc<Context>, attempts: Attempts, job: JobId, run: u32) {
     *created = Created::default();
     drop(created);
     join_all(remaining.iter().map(|attempt| attempt.until_pod_is_gone())).await;
+    cx.placeholders.until_none_for(job).await;
     drop(remaining);
     drop(state);
     cx.forget_job(job);

@@ -1,5 +1,6 @@
 //! The Kubernetes engine, as the server sees it.
 
+mod autoscaling;
 mod effects;
 mod eviction;
 mod running;

@@ -19,7 +19,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{effects, session, watch};
+use super::{autoscaling, effects, session, watch};
 use crate::{
     api::Api,
     attempt::{self, Attempts},
@@ -112,6 +112,7 @@ async fn connect(setup: Setup, attempts: &Attempts) -> Result<Rc<Context>, Strin
 
     let anchors = cx.objects().anchors(None).await.map_err(|error| error.message)?;
     spawn_local(effects::remove_leftovers(Rc::clone(&cx), anchors));
+    spawn_local(autoscaling::tend_placeholders(Rc::clone(&cx)));
     spawn_local(watch::heartbeat(Rc::clone(&cx), attempts.clone()));
     let adopted: Vec<_> = attempts.all().values().cloned().collect();
     let all_reported = join_all(adopted.iter().map(|attempt| attempt.until_reported()));

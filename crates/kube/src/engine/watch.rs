@@ -23,6 +23,7 @@ use crate::{
     attempt::Attempts,
     context::Context,
     metadata::{self, Replica},
+    placeholders::Key,
     pod::status,
 };
 
@@ -104,6 +105,9 @@ pub async fn nodes(cx: Rc<Context>, attempts: Attempts, listed: FirstListing) {
 
 pub async fn pods(cx: Rc<Context>, attempts: Attempts, listed: FirstListing) {
     let observe = |pod: &Pod, exists: bool| {
+        if let Some(key) = Key::of(pod, &cx.setup.installation) {
+            return cx.placeholders.observe(key, pod, exists);
+        }
         let replica = Replica::of(pod, &cx.setup.installation);
         let takes_room = replica.is_none() && exists && !status::has_ended(pod);
         cx.nodes.borrow_mut().set_tenant(pod, takes_room);
@@ -119,6 +123,7 @@ pub async fn pods(cx: Rc<Context>, attempts: Attempts, listed: FirstListing) {
         Change::Deleted(pod) => observe(pod, false),
         Change::Listed(uids) => {
             cx.nodes.borrow_mut().retain_tenants(|uid| uids.contains(uid));
+            cx.placeholders.retain(uids);
             for attempt in attempts.all().values() {
                 attempt.check_if_unlisted(&cx, uids);
             }

@@ -7,7 +7,10 @@ use k8s_openapi::{
 use kube::ResourceExt;
 
 use super::status::bounded;
-use crate::api::{Api, ApiError, Call, collection_path};
+use crate::{
+    api::{Api, ApiError, Call, collection_path},
+    build::gang,
+};
 
 /// The kubelet's events about the pod, the oldest first.
 pub async fn list(api: &Api, pod: &Pod) -> Result<Vec<Event>, ApiError> {
@@ -22,7 +25,9 @@ pub async fn list(api: &Api, pod: &Pod) -> Result<Vec<Event>, ApiError> {
 /// Why the pod is slow to start, from the latest warning about it. Its status does not tell of a
 /// volume that cannot be mounted.
 pub fn cause_of_delay(pod: &Pod, events: &[Event]) -> Option<String> {
-    let latest = events.iter().rfind(|event| is_warning(event))?;
+    // The volume that waits for the gang is meant not to mount at first.
+    let is_for_gang = |event| message(event).contains(&format!("\"{}\"", gang::VOLUME));
+    let latest = events.iter().rfind(|event| is_warning(event) && !is_for_gang(event))?;
     let is_mount = reason(latest) == "FailedMount";
     let how = if is_mount { "waits for a volume" } else { "cannot start yet" };
     Some(bounded(&format!("its pod {} {how}: {}", pod.name_any(), message(latest))))

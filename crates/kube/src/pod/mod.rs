@@ -3,6 +3,7 @@
 pub mod budgets;
 pub mod events;
 pub mod kills;
+pub mod size;
 pub mod status;
 
 use k8s_openapi::api::core::v1::Pod;

@@ -129,7 +129,7 @@ pub struct Holdup {
 /// How likely a [`Holdup`] is to clear, which decides how long it is waited out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Outlook {
-    /// The cluster's scheduler will not put the pod on the node that the core chose.
+    /// The cluster's scheduler has found no node for the pod.
     Unplaced,
     /// No retry by the kubelet can help, as with a malformed image name.
     Hopeless,
@@ -150,7 +150,12 @@ pub fn holdup(pod: &Pod) -> Option<Holdup> {
         let message = format!("Kubernetes did not place its pod: {detail}");
         let is_evicting =
             pod.status.as_ref().is_some_and(|status| status.nominated_node_name.is_some());
-        let outlook = if is_evicting { Outlook::Slow } else { Outlook::Unplaced };
+        // A claim that was made for this pod would be made anew for the next.
+        let mut volumes = listed(pod.spec.as_ref().and_then(|spec| spec.volumes.as_ref()));
+        let awaits_own_claim = detail.contains("unbound immediate")
+            && volumes.any(|volume| volume.ephemeral.is_some());
+        let outlook =
+            if is_evicting || awaits_own_claim { Outlook::Slow } else { Outlook::Unplaced };
         return found(ObstacleKind::NotPlaced, message, outlook);
     }
     containers(pod).find_map(|container| {

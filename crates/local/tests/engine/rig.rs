@@ -142,6 +142,7 @@ impl Rig {
             attempt: AttemptId(attempt),
             allocation: AllocationId(allocation),
             timeout: None,
+            placing: None,
             node: name,
             incarnation,
             job: JobId(attempt),

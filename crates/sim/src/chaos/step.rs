@@ -26,7 +26,12 @@ enum Answer {
 fn is_about_nodes(report: &Report) -> bool {
     matches!(
         report,
-        Report::Node(_) | Report::NodeUnreachable(_) | Report::NodeRemoved(_) | Report::Blind
+        Report::Node(_)
+            | Report::NodeUnreachable(_)
+            | Report::NodeRemoved(_)
+            | Report::Blind
+            | Report::CanAddNodes
+            | Report::Bound { .. }
     )
 }
 
@@ -85,6 +90,9 @@ impl Chaos {
             self.observer.witness(fact, &self.rig.engine)?;
         }
         for report in std::mem::take(&mut self.rig.engine.reports) {
+            if let Report::Sized { .. } = report {
+                self.tally.count("orchestrator", "added to a request");
+            }
             let rates = if is_about_nodes(&report) { Rates::default() } else { self.rates };
             if self.strikes(rates.lost, "report lost") {
                 self.repeat_at.get_or_insert(now + span(&mut self.rng, 5000));
@@ -109,6 +117,7 @@ impl Chaos {
     fn record(&mut self, fact: &Fact) {
         let (attempt, what) = match fact {
             Fact::Began(start, _) => (start.attempt, "began"),
+            Fact::Bound(start) => (start.attempt, "was bound"),
             Fact::Ready(attempt) => (*attempt, "became ready"),
             Fact::Gone { attempt, stopped: false, .. } => (*attempt, "ended by itself"),
             Fact::Gone { attempt, exit: ganger_core::Exit::Signal(9), .. } => {
@@ -180,6 +189,7 @@ impl Chaos {
         )?;
         self.observer.check_resizes(&committed, last_stored, &reports, &self.rig.engine)?;
         self.observer.check_precedence(&committed, last_stored)?;
+        self.observer.check_orchestration(&committed, last_stored, &self.rig.engine)?;
         self.observer.check_succession(&committed)?;
         self.observer.check_timeouts(&committed)?;
         for _ in &committed.unused_snapshots {
@@ -354,7 +364,10 @@ impl Chaos {
                 Effect::Resized { .. } => self.tally.count("effect", "resize"),
                 Effect::Release { .. } => self.tally.count("effect", "release"),
                 Effect::SyncLog { .. } => self.tally.count("effect", "sync a log"),
-                Effect::Forget(_) | Effect::Resync => {}
+                Effect::AskForNodes(unplaced) if !unplaced.is_empty() => {
+                    self.tally.count("effect", "ask for nodes")
+                }
+                Effect::AskForNodes(_) | Effect::Forget(_) | Effect::Resync => {}
             }
         }
     }

@@ -18,6 +18,9 @@ impl Chaos {
         for _ in 0..self.rng.usize(self.scale.nodes()) {
             self.add_node();
         }
+        if self.is_orchestrated {
+            self.rig.engine.offer_nodes();
+        }
         let factor = self.scale.factor();
         self.observer.queues = workload::queues(&mut self.rng, factor);
         self.requests.push(Request::Queues(self.observer.queues.clone()));
@@ -79,6 +82,9 @@ impl Chaos {
             spec.labels.insert("owner".into(), "other".into());
         }
         self.submits += 1;
+        if self.is_orchestrated {
+            workload::add_orchestrators_rules(&mut spec, self.submits);
+        }
         self.requests.push(Request::Submit { spec, key: Some(self.submits.to_string()) });
     }
 

@@ -4,12 +4,13 @@
 mod budget;
 mod logs;
 mod nodes;
+mod orchestrator;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use ganger_core::{
     AllocationId, AttemptId, Effect, Ending, Exit, NODE_LOST_AFTER, Obstacle, ObstacleKind, Report,
-    Start, Time,
+    Start, Time, Unplaced,
 };
 use ganger_spec::{JobId, Name, Span};
 
@@ -17,6 +18,7 @@ use self::logs::Logs;
 pub use self::{
     budget::{BUDGET_LABEL, Budget},
     nodes::{Node, plain_node},
+    orchestrator::{ADDED_CPU, ROAMS, real_cpu},
 };
 
 /// How long after SIGKILL a process is reported as stuck.
@@ -62,8 +64,14 @@ pub enum Excuse {
 #[derive(Debug, Clone)]
 pub enum Fact {
     Began(Start, Option<Excuse>),
+    /// An orchestrator has given the attempt its node.
+    Bound(Start),
     Ready(AttemptId),
-    Gone { attempt: AttemptId, exit: Exit, stopped: bool },
+    Gone {
+        attempt: AttemptId,
+        exit: Exit,
+        stopped: bool,
+    },
     Excused(AttemptId, Excuse),
     Wrote(AttemptId),
     LogSynced(JobId),
@@ -75,6 +83,8 @@ pub struct Held {
     pub phase: Phase,
     pub excuse: Option<Excuse>,
     pub stop_ordered: bool,
+    /// An orchestrator has given it the node that its start now names.
+    pub is_bound: bool,
 }
 
 /// How far an attempt has come.
@@ -82,6 +92,10 @@ pub enum Phase {
     Queued,
     /// Its turn has come during a shortage.
     HeldUp,
+    /// It requests more than is reserved for it.
+    Oversized,
+    /// It is bound, and waits for the rest of its gang.
+    AwaitsGang(Behaviour),
     Running(Process),
     Ended(Ending),
     Withdrawn,
@@ -100,6 +114,17 @@ pub struct Process {
     ends_at: Option<Time>,
     kill_at: Option<Time>,
     stuck: bool,
+}
+
+impl Phase {
+    /// Whether the attempt has not begun, and still may.
+    fn is_waiting(&self) -> bool {
+        matches!(self, Self::Queued | Self::HeldUp | Self::Oversized | Self::AwaitsGang(_))
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.is_waiting() || matches!(self, Self::Running(_))
+    }
 }
 
 impl Held {
@@ -136,6 +161,10 @@ pub struct Engine {
     never_started: BTreeSet<AttemptId>,
     /// Nothing starts, except on the nodes of an orchestrator.
     has_shortage: bool,
+    /// It says that it can add nodes, though it adds none by itself.
+    can_add_nodes: bool,
+    /// The work for which it has been asked to add them.
+    pub unplaced: Vec<Unplaced>,
     pub logs: Logs,
     pub budget: Budget,
     pub facts: Vec<Fact>,
@@ -153,6 +182,8 @@ impl Engine {
             held: BTreeMap::new(),
             never_started: BTreeSet::new(),
             has_shortage: false,
+            can_add_nodes: false,
+            unplaced: Vec::new(),
             logs: Logs::default(),
             budget: Budget::default(),
             facts: Vec::new(),
@@ -180,7 +211,9 @@ impl Engine {
             Effect::AskEviction(request) => return self.answer_eviction(request),
             Effect::Resync => return self.resync(),
             Effect::Resized { .. } => return,
+            Effect::AskForNodes(unplaced) => return self.unplaced = unplaced,
             Effect::Release { job, run } => {
+                self.unplaced.retain(|unplaced| unplaced.like.job != job);
                 return self.reports.push(Report::Released { job, run });
             }
             Effect::SyncLog { job, run } => return self.sync_log(job, run),
@@ -191,13 +224,8 @@ impl Engine {
                 };
                 if self.held.get(&id).is_some_and(hears) {
                     let forgotten = self.held.remove(&id).map(|held| held.phase);
-                    assert!(
-                        !matches!(
-                            forgotten,
-                            Some(Phase::Running(_) | Phase::Queued | Phase::HeldUp)
-                        ),
-                        "{id:?} was forgotten alive"
-                    );
+                    let was_live = forgotten.is_some_and(|phase| phase.is_live());
+                    assert!(!was_live, "{id:?} was forgotten alive");
                 }
                 return;
             }
@@ -212,7 +240,7 @@ impl Engine {
         held.stop_ordered |= stop.is_some();
         match (&mut held.phase, stop) {
             _ if self.nodes[&held.start.node].cut_off_since.is_some() => {}
-            (Phase::Queued | Phase::HeldUp, _) => {
+            (phase, _) if phase.is_waiting() => {
                 held.phase = Phase::Withdrawn;
                 let allocation = held.start.allocation;
                 self.report(id);
@@ -232,14 +260,33 @@ impl Engine {
 
     fn enqueue(&mut self, start: Start) {
         let is_current = self.nodes[&start.node].info.incarnation == start.incarnation;
-        if is_current && self.is_reachable(&start.node) && !self.held.contains_key(&start.attempt) {
-            let Start { attempt: id, allocation, .. } = start;
-            self.held.insert(
-                id,
-                Held { start, phase: Phase::Queued, excuse: None, stop_ordered: false },
-            );
-            self.run_allocation(allocation);
+        if !is_current || !self.is_reachable(&start.node) {
+            return;
         }
+        let Start { attempt: id, allocation, .. } = start;
+        if self.held.contains_key(&id) {
+            return self.take_new_terms(start);
+        }
+        let phase = Phase::Queued;
+        self.held
+            .insert(id, Held { start, phase, excuse: None, stop_ordered: false, is_bound: false });
+        self.run_allocation(allocation);
+    }
+
+    fn begin(&mut self, id: AttemptId, behaviour: Behaviour) {
+        let now = self.now;
+        let started = self.clock();
+        let held = self.held.get_mut(&id).expect("a known attempt");
+        held.phase = Phase::Running(Process {
+            started,
+            ready: false,
+            ready_at: behaviour.ready_after.map(|after| now + after),
+            ends_at: behaviour.runs_for.map(|length| now + length),
+            kill_at: None,
+            stuck: false,
+            behaviour,
+        });
+        self.facts.push(Fact::Began(held.start.clone(), held.excuse));
     }
 
     /// Moves each of the allocation's attempts on, as far as the ones before it allow.
@@ -247,8 +294,6 @@ impl Engine {
         let mut is_busy = false;
         let mut is_spoilt = false;
         for id in self.select(|held| held.start.allocation == allocation) {
-            let now = self.now;
-            let started = self.clock();
             let held = self.held.get_mut(&id).expect("just selected");
             let is_local = self.nodes[&held.start.node].info.shared.is_none();
             match &held.phase {
@@ -257,27 +302,14 @@ impl Engine {
                     held.phase = Phase::HeldUp;
                     is_busy = true;
                 }
-                Phase::Queued if !is_busy => {
+                Phase::Queued if !is_busy && is_local => {
                     let behaviour = (self.behaviour)(&held.start);
-                    if !is_local && let Some(refusal) = behaviour.refused {
-                        held.phase = Phase::Refused(refusal);
-                        self.report(id);
-                        continue;
-                    }
-                    held.phase = Phase::Running(Process {
-                        started,
-                        ready: false,
-                        ready_at: behaviour.ready_after.map(|after| now + after),
-                        ends_at: behaviour.runs_for.map(|length| now + length),
-                        kill_at: None,
-                        stuck: false,
-                        behaviour,
-                    });
-                    self.facts.push(Fact::Began(held.start.clone(), held.excuse));
+                    self.begin(id, behaviour);
                     is_busy = true;
                 }
+                Phase::Queued if !is_busy => self.orchestrate(id),
                 other => {
-                    is_busy |= matches!(other, Phase::Running(_) | Phase::Queued | Phase::HeldUp);
+                    is_busy |= other.is_live();
                     is_spoilt |= match other {
                         Phase::Ended(ending) => ending.stopped || ending.exit != Exit::Code(0),
                         other => matches!(other, Phase::Withdrawn),
@@ -323,7 +355,8 @@ impl Engine {
                 let obstacle = Obstacle { kind: ObstacleKind::NoProcess, message };
                 self.reports.push(Report::HeldUp(attempt, obstacle));
             }
-            Phase::Queued | Phase::Erased => {}
+            Phase::Oversized => self.report_size(attempt),
+            Phase::Queued | Phase::AwaitsGang(_) | Phase::Erased => {}
         }
     }
 
@@ -351,6 +384,7 @@ impl Engine {
     }
 
     fn resync(&mut self) {
+        self.repeat_bindings();
         self.repeat_reports();
         self.reports.extend(self.nodes.iter().map(|(name, node)| match node.cut_off_since {
             None => Report::Node(node.info.clone()),

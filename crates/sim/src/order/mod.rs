@@ -215,7 +215,10 @@ impl Contest {
             }
             let mut starts = Vec::new();
             for effect in effects {
-                if let Effect::Start(start) = &effect {
+                // A gang's starts are sent again once it is bound.
+                if let Effect::Start(start) = &effect
+                    && !self.rig.engine.held.contains_key(&start.attempt)
+                {
                     self.note(format_args!("start {} on {}", Label(start), start.node));
                     let node = start.node.as_str()[1..].parse().expect("a name from `node_name`");
                     starts.push(Placed { attempt: start.attempt, job: start.job, node });

@@ -7,12 +7,14 @@ use std::{fmt, sync::Arc};
 
 use ganger_api::{self as api, Error};
 use ganger_controller::{Accepted, Committed, Controller, load, plan_rerun, unavailable};
-use ganger_core::{ClockChange, Command, Effect, NodeCommand, Plan, Start, Submission, Time};
+use ganger_core::{
+    ClockChange, Command, Effect, NodeCommand, Plan, Start, Submission, Time, Unplaced,
+};
 use ganger_spec::{Digest, JobId, JobSpec, Name, QueueSpec, SnapshotId};
 use ganger_store::StoreError;
 
 use crate::{
-    engine::Engine,
+    engine::{Engine, Phase},
     store::{CommitFault, FakeStore},
 };
 
@@ -169,10 +171,15 @@ impl Rig {
         };
         match effect {
             Effect::Start(start) => {
-                let again = if self.engine.held.contains_key(&start.attempt) {
-                    " (already known)"
-                } else {
-                    ""
+                let awaits_gang =
+                    start.placing.as_ref().is_some_and(|placing| placing.awaits_gang.is_some());
+                let again = match self.engine.held.get(&start.attempt).map(|held| &held.phase) {
+                    Some(Phase::AwaitsGang(_)) if !awaits_gang => {
+                        return Some(format!("let {} go on {}", Label(start), start.node));
+                    }
+                    Some(Phase::Oversized) => " (resized)",
+                    Some(_) => " (already known)",
+                    None => "",
                 };
                 let place = if start.allocation.0 == start.attempt.0 { "on" } else { "ahead, on" };
                 let gpus = start.devices.iter().map(|id| format!(" gpu{id}")).collect::<String>();
@@ -183,6 +190,13 @@ impl Rig {
                 Some(format!("start {} {place} {}{gpus}{verdict}{again}", Label(start), start.node))
             }
             Effect::Stop(id, stop) => Some(format!("stop {} within {}", known(id), stop.grace)),
+            Effect::AskForNodes(unplaced) => {
+                let mut line = String::from("ask for nodes:");
+                for Unplaced { like, count } in unplaced {
+                    line += &format!(" {count} of {}/{}", like.job, like.plan.task_name(like.task));
+                }
+                Some(if unplaced.is_empty() { line + " none" } else { line })
+            }
             Effect::Withdraw(id) => Some(format!("withdraw {}", known(id))),
             Effect::AskEviction(request) => {
                 let attempts = request.victims.iter().flat_map(|victim| &victim.attempts);

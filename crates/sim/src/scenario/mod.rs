@@ -110,6 +110,7 @@ impl Player {
             }
             ("queue", _) => self.request(Request::Queues(vec![serde_json::from_str(rest)?])),
             ("cut", [name]) => self.rig.engine.cut_off(&name.parse()?),
+            ("autoscaler", []) => self.rig.engine.offer_nodes(),
             ("blind", []) => self.rig.engine.reports.push(Report::Blind),
             ("see", []) => self.rig.engine.apply(ganger_core::Effect::Resync),
             ("unplug", [name]) => self.rig.engine.cut_power(&name.parse()?),

@@ -12,7 +12,7 @@ use ganger_spec::{
 
 pub use self::elastic::{make_elastic, resized};
 use crate::{
-    engine::{Behaviour, Refusal},
+    engine::{ADDED_CPU, Behaviour, ROAMS, Refusal},
     random::{chance, maybe, span},
 };
 
@@ -179,6 +179,19 @@ fn add_dependency(rng: &mut Rng, job: &mut JobSpec, task: usize, needed: usize) 
     }
     if !validate(job).is_empty() {
         job.tasks[task] = before;
+    }
+}
+
+/// Has an orchestrator add to the requests of some jobs, and choose the nodes of others. The fake
+/// one knows nothing of devices, or of rules between replicas.
+pub fn add_orchestrators_rules(job: &mut JobSpec, serial: u32) {
+    if serial.is_multiple_of(3) {
+        job.labels.insert(ADDED_CPU.into(), "0.5".into());
+    }
+    let is_plain =
+        |task: &TaskSpec| task.resources.gpu.is_none() && !task.placement.depends_on_siblings();
+    if serial.is_multiple_of(2) && job.tasks.values().all(is_plain) {
+        job.labels.insert(ROAMS.into(), "yes".into());
     }
 }
 

@@ -61,7 +61,7 @@ pub(super) struct Spare {
 }
 
 impl Booking {
-    fn alone(&self) -> &[Amounts] {
+    pub(super) fn alone(&self) -> &[Amounts] {
         self.shrunk.as_ref().map_or(&self.together, |shrunk| &shrunk.alone)
     }
 }
@@ -241,6 +241,7 @@ impl Core {
         let placement = job.plan.placement(task);
         if placement.depends_on_siblings()
             || job.hold.is_some()
+            || job.learned_size(task).is_some_and(|size| !size.tolerate.is_empty())
             || job.avoided_nodes(task).next().is_some()
         {
             return None;

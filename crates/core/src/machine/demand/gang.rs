@@ -49,7 +49,7 @@ impl Job {
     }
 
     /// The members that have work left, each with its quorum.
-    pub(super) fn quorums(&self, members: &[TaskIx]) -> Vec<(TaskIx, u32)> {
+    pub(crate) fn quorums(&self, members: &[TaskIx]) -> Vec<(TaskIx, u32)> {
         let open = members.iter().filter(|task| !self.tasks[task.at()].is_closed());
         open.map(|task| (*task, self.quorum(*task))).filter(|(_, count)| *count > 0).collect()
     }

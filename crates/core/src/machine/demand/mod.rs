@@ -2,7 +2,8 @@
 //!
 //! `sizing` and `durations` say how large and how long a job's tasks are, `gang` and `hold` say
 //! which must have room together, and `booking` makes a demand of that. `decisions` carries out what
-//! the scheduler decides.
+//! the scheduler decides. On shared nodes, `real_sizes` corrects the sizes by what the orchestrator
+//! says, and `node_requests` asks it for more nodes.
 
 mod ahead;
 mod booking;
@@ -14,12 +15,15 @@ mod hold;
 mod hold_resizing;
 mod inheritance;
 mod leases;
+mod node_requests;
 mod nodes;
 mod precedence;
 mod queues;
+mod real_sizes;
 mod sizing;
 mod why;
 
 pub(crate) use booking::Booking;
 pub(crate) use durations::Durations;
 pub(crate) use inheritance::Loans;
+pub(crate) use node_requests::NodeRequests;

@@ -65,7 +65,7 @@ impl Core {
         self.revisit_holds();
     }
 
-    fn empty_node(&mut self, name: &Name) {
+    pub(crate) fn empty_node(&mut self, name: &Name) {
         for id in self.cluster().allocations_on(name) {
             let allocation = &*self.allocations[&id];
             if allocation.live().next().is_some() && !allocation.is_leaving() {

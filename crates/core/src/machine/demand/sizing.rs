@@ -40,7 +40,11 @@ fn amounts_by_shape(job: &Job, queue: &QueueSpec, default_cpu: impl Fn(u64) -> u
         }
         amounts
     };
-    job.plan.demands().iter().map(with_defaults).collect()
+    let mut by_shape: ByShape = job.plan.demands().iter().map(with_defaults).collect();
+    for size in &job.record.run.learned_sizes {
+        by_shape[job.plan.shape(size.task).0] = size.amounts.clone();
+    }
+    by_shape
 }
 
 impl Job {
@@ -49,6 +53,9 @@ impl Job {
         let portion = |&(task, count): &(TaskIx, u32)| {
             let mut placement = self.plan.placement(task).clone();
             placement.avoid.extend(self.avoided_nodes(task).cloned());
+            if let Some(size) = self.learned_size(task) {
+                placement.tolerate.extend_from_slice(&size.tolerate);
+            }
             Portion {
                 each: by_shape[self.plan.shape(task).0].clone(),
                 count,
@@ -116,8 +123,11 @@ impl Core {
         let what =
             if labels.is_empty() { what } else { format!("{what} (on {})", labels.join(", ")) };
         let shortage = self.cluster().shortage(request);
-        let may_shrink = !self.cluster().has_shared_nodes()
-            && request.all_portions().all(|portion| portion.placement.avoid.is_empty());
+        if self.cluster().has_shared_nodes() {
+            let taint = self.cluster().taint_in_the_way(request);
+            return Some(Cause::NoNodeFits { what, shortage, taint });
+        }
+        let may_shrink = request.all_portions().all(|portion| portion.placement.avoid.is_empty());
         Some(Cause::Unfit { what, shortage, may_shrink })
     }
 

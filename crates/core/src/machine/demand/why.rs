@@ -32,7 +32,9 @@ impl Core {
                 return Some(Cause::Suspending);
             }
             let is_empty = || job.plan.is_empty().then_some(Cause::NoReplicas);
-            return self.obstacle(job, None).or_else(|| job.why_team(now)).or_else(is_empty);
+            let for_gang = || self.is_forming(job).then_some(Cause::AwaitsGang);
+            let held_up = self.obstacle(job, None).or_else(for_gang);
+            return held_up.or_else(|| job.why_team(now)).or_else(is_empty);
         }
         let in_queue = self.first_waiting(job).map(|waiting| waiting.ticket.task);
         let in_backoff =

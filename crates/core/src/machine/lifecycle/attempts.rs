@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use ganger_spec::{Bytes, JobId, Milli, Span, TaskIx};
+use ganger_spec::{JobId, Span, TaskIx};
 use smallvec::SmallVec;
 
 use crate::{
-    Allocation, AllocationId, Attempt, AttemptId, Core, Dimension, Effect, EventKind, ReleaseState,
-    Start, Stop, StopCause,
+    Allocation, AllocationId, Attempt, AttemptId, Core, Effect, EventKind, ReleaseState, Start,
+    Stop, StopCause,
     records::{Recall, Spot},
 };
 
@@ -31,11 +31,12 @@ impl Core {
         if is_shared {
             run.release = Some(ReleaseState::Held);
         }
+        // A job that is pending stays so until its gang is bound.
+        let is_pending = run.started.is_none() || run.is_requeued;
         run.started.get_or_insert(now);
         if job.plan.suspend_resets_timeout {
             run.timed_from.get_or_insert(now);
         }
-        run.is_requeued = false;
         let slot = job.task_mut(task).slots.take_lowest();
         let record = job.task_record_mut(task);
         let is_first = record.started.is_none();
@@ -61,6 +62,8 @@ impl Core {
             closed: false,
             attempts: SmallVec::new(),
         };
+        let awaits_gang = self.wait_for_gang(&allocation).is_some();
+        self.job_mut(id).record.run.is_requeued = is_pending && awaits_gang;
         self.scheduler.occupy(allocation_id, self.lease_for(&allocation), now);
         self.allocations.insert(allocation_id, Box::new(allocation));
         if is_first {
@@ -88,6 +91,7 @@ impl Core {
                 recall: None,
                 obstacle: None,
                 written_off: None,
+                awaits_gang: self.wait_for_gang(&self.allocations[&allocation]).map(Box::new),
             };
             self.attempts.insert(id, allocation);
             self.output.effects.push(self.order(&self.allocations[&allocation], &attempt));
@@ -110,6 +114,7 @@ impl Core {
             None => {
                 let job = &self.jobs[&allocation.job];
                 let verdict = job.record.run.verdict.as_deref().map(|(verdict, _)| *verdict);
+                let (cpu, memory) = job.stated_size(allocation.task, &allocation.spot.amounts);
                 Effect::Start(Start {
                     attempt: attempt.id,
                     allocation: allocation.id,
@@ -124,12 +129,13 @@ impl Core {
                     restarts: allocation.restarts,
                     slot: allocation.slot,
                     devices: self.cluster().device_ids(&allocation.spot),
-                    cpu: Milli(allocation.spot.amounts.get(&Dimension::Cpu)),
-                    memory: Bytes(allocation.spot.amounts.get(&Dimension::Memory)),
+                    cpu,
+                    memory,
                     node_cpu: self.cluster().cpu(&allocation.spot.node),
                     has_started: attempt.started.is_some(),
                     verdict,
                     timeout: allocation.timeout,
+                    placing: self.placing(allocation, attempt),
                 })
             }
         }

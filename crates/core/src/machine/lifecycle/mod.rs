@@ -2,9 +2,11 @@
 //!
 //! Inputs come in through `commands`, `update`, `resize`, `rerun`, `members` and `reports`. `outcome` asks
 //! the failure rules about each attempt that ends, and `verdict` asks the success rules about the
-//! run. `progress` then moves each changed job as far as it can go.
+//! run. `progress` then moves each changed job as far as it can go. On shared nodes, `binding`
+//! follows where attempts really go, and `obstacles` deals with those that go nowhere.
 
 mod attempts;
+mod binding;
 mod clock;
 mod commands;
 mod freeze;

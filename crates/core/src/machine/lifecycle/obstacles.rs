@@ -11,12 +11,31 @@ use crate::{
 
 /// A job waits 1s after a refusal, doubling up to this. Nodes are avoided for as long after.
 const LONGEST_PAUSE: Span = Span::secs(60);
+/// The least time between the next tries of two gangs that found no nodes. It is more than a try
+/// that fails takes, so each has the nodes to itself, and they cannot keep taking half each.
+const GANG_TURN: Span = Span::secs(10);
 /// How long a job's end waits for the engine to remove what it made.
 const RELEASE_TIMEOUT: Span = Span::secs(60);
 
 impl Job {
     pub(crate) fn is_paused(&self) -> bool {
         self.record.run.start_backoff.as_ref().is_some_and(|backoff| backoff.paused_until.is_some())
+    }
+
+    /// Whether the job pauses because an orchestrator found no node for it.
+    pub(crate) fn is_turned_down(&self) -> bool {
+        let run = &self.record.run;
+        let is_unplaced = |backoff: &StartBackoff| backoff.obstacle.kind == ObstacleKind::NotPlaced;
+        self.is_paused()
+            && run.ended.is_none()
+            && run.start_backoff.as_deref().is_some_and(is_unplaced)
+    }
+
+    /// When its pause ends, if it was a gang that was refused.
+    fn next_try_of_gang(&self) -> Option<Time> {
+        let backoff = self.record.run.start_backoff.as_ref()?;
+        self.plan.gang(backoff.task?)?;
+        backoff.paused_until
     }
 
     /// The nodes that have turned down a task of this one's shape.
@@ -118,6 +137,7 @@ impl Core {
         };
         let Allocation { job: id, task, .. } = *allocation;
         let index = refused.index;
+        let was_forming = refused.awaits_gang.is_some();
         let node = allocation.spot.node.clone();
         let is_latecomer = self.is_latecomer(allocation);
         let helper_spot = allocation.helper_spot;
@@ -143,11 +163,16 @@ impl Core {
             avoided.clear();
         }
         let doublings = if has_other_node { 0 } else { count.min(10) };
-        let until = self.now + Span::secs(1 << doublings).min(LONGEST_PAUSE);
+        let mut until = self.now + Span::secs(1 << doublings).min(LONGEST_PAUSE);
+        let is_unplaced = obstacle.kind == ObstacleKind::NotPlaced;
+        if is_unplaced && job.plan.gang(task).is_some() {
+            until = self.turn_for_gang(id, until);
+        }
 
         let job = self.job_mut(id);
         job.record.run.start_backoff = Some(Box::new(StartBackoff {
             obstacle: obstacle.clone(),
+            task: Some(task),
             count,
             paused_until: Some(until),
             avoided,
@@ -156,16 +181,62 @@ impl Core {
         job.record.run.is_requeued = true;
         job.mark_all_stale();
         let plan = Arc::clone(&job.plan);
-        if by_node && job.hold.is_some() && !is_latecomer {
+        // A gang that runs goes on without a member that finds no node, as it does without one for
+        // which there is no room.
+        let spares_the_rest = is_latecomer || (is_unplaced && !by_node && !was_forming);
+        let breaks_gang = !spares_the_rest && plan.gang(task).is_some() && job.is_short(task);
+        let is_hold_useless = (by_node && !is_latecomer)
+            || (is_unplaced && (breaks_gang || job.allocations.is_empty()));
+        if job.hold.is_some() && is_hold_useless {
             self.displace(id);
-        } else if let Some(members) = plan.gang(task)
-            && !is_latecomer
-            && job.is_short(task)
-        {
+        } else if breaks_gang && let Some(members) = plan.gang(task) {
             self.stop_attempts(id, StopCause::Displaced, None, |task, _| members.contains(&task));
         }
         if is_news {
             self.emit(id, Some(task), EventKind::HeldUp { index, obstacle });
+        }
+        self.index_turned_down(id);
+    }
+
+    pub(super) fn index_turned_down(&mut self, id: JobId) {
+        if self.jobs[&id].is_turned_down() {
+            self.turned_down.insert(id);
+        } else {
+            self.turned_down.remove(&id);
+        }
+    }
+
+    /// The first time from `earliest` on that is clear of the other gangs' next tries.
+    fn turn_for_gang(&self, id: JobId, earliest: Time) -> Time {
+        let others = self.turned_down.iter().filter(|other| **other != id);
+        let mut tries: Vec<_> = others.filter_map(|id| self.jobs[id].next_try_of_gang()).collect();
+        tries.sort();
+        let mut turn = earliest;
+        for other in tries {
+            if other < turn + GANG_TURN && turn < other + GANG_TURN {
+                turn = other + GANG_TURN;
+            }
+        }
+        turn
+    }
+
+    /// Cuts short the pauses of the jobs that found no node, now that there is another. Gangs still
+    /// take turns.
+    pub(super) fn retry_turned_down(&mut self) {
+        let jobs = self.turned_down.iter().map(|id| (self.jobs[id].next_try_of_gang(), *id));
+        let mut jobs: Vec<_> = jobs.collect();
+        jobs.sort();
+        let now = self.now;
+        let mut next_turn = now;
+        for (try_of_gang, id) in jobs {
+            let mut until = now;
+            if try_of_gang.is_some() {
+                until = next_turn;
+                next_turn = next_turn + GANG_TURN;
+            }
+            if let Some(backoff) = &mut self.job_mut(id).record.run.start_backoff {
+                backoff.paused_until = backoff.paused_until.min(Some(until));
+            }
         }
     }
 
@@ -175,6 +246,7 @@ impl Core {
         let is_released = run.release.is_none();
         if run.release == Some(ReleaseState::Held) {
             self.output.effects.push(Effect::Release { job: id, run: run.number });
+            self.node_requests.forget(id);
             let deadline = self.now + RELEASE_TIMEOUT;
             self.job_mut(id).record.run.release = Some(ReleaseState::ReleasingUntil(deadline));
         }

@@ -19,11 +19,15 @@ impl Core {
             loop {
                 let settled = self.jobs.get_mut(&id).expect("a live job").derive();
                 self.report_settled(id, &settled);
-                if !self.apply_task_policies(id, &settled) && !self.advance(id) {
+                if !self.apply_task_policies(id, &settled)
+                    && !self.review_gangs(id)
+                    && !self.advance(id)
+                {
                     break;
                 }
             }
             self.watch_states(id);
+            self.index_turned_down(id);
             self.rebook(id);
             self.timers.set(Owner::Job(id), self.jobs[&id].deadline(self.dates.skew()));
             self.unsettled.remove(&id);

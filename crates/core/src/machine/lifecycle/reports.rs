@@ -31,6 +31,9 @@ impl Core {
                     self.stop_watching(&node);
                 }
             }
+            Report::CanAddNodes => self.node_requests.enable(),
+            Report::Bound { attempt, node, incarnation } => self.bound(attempt, node, incarnation),
+            Report::Sized { job, task, attempt, size } => self.sized(job, task, attempt, *size),
             Report::HeldUp(attempt, obstacle) => self.held_up(attempt, obstacle),
             Report::Refused { attempt, obstacle, by_node } => {
                 self.refused(attempt, obstacle, by_node)
@@ -94,7 +97,7 @@ impl Core {
         }
     }
 
-    pub(super) fn live_attempt(&self, id: AttemptId) -> Option<(&Allocation, &Attempt)> {
+    pub(crate) fn live_attempt(&self, id: AttemptId) -> Option<(&Allocation, &Attempt)> {
         let allocation = &*self.allocations[self.attempts.get(&id)?];
         Some((allocation, allocation.live().find(|attempt| attempt.id == id)?))
     }
@@ -215,6 +218,9 @@ impl Core {
         let node = info.name.clone();
         let incarnation = info.incarnation;
         let was_reachable = self.cluster().is_reachable(&node);
+        if self.cluster().is_opened_by(&info) {
+            self.retry_turned_down();
+        }
         self.scheduler.node_reached(info, self.now);
         self.time_node(&node);
         for allocation in self.cluster().allocations_on(&node) {

@@ -1,6 +1,7 @@
 //! The Kubernetes engine, on the cluster that `$KUBECONFIG` names. `docs/testing.md` says what
 //! else these need.
 
+mod bare_nodes;
 mod conformance;
 mod failover;
 mod faults;
@@ -10,6 +11,7 @@ mod jobs;
 mod logs;
 mod objects;
 mod obstacles;
+mod placement;
 mod proxy;
 pub mod relay;
 pub mod rig;

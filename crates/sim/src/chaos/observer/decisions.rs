@@ -7,7 +7,7 @@ use ganger_spec::{JobId, Name, QueueSpec, TaskSpec};
 
 use super::{
     Check, Observer, require,
-    starts::{is_selected, spec},
+    starts::{cpu_of, is_selected, spec},
 };
 use crate::{
     engine::{Engine, Phase},
@@ -17,7 +17,7 @@ use crate::{
 /// Far more evictions than a run can have cause for, for each of its jobs.
 const MOST_EVICTIONS: usize = 25;
 
-fn are_in_one_gang(one: &Start, other: &Start) -> bool {
+pub(super) fn are_in_one_gang(one: &Start, other: &Start) -> bool {
     let name = |start| spec(start).gang.as_ref().and_then(|gang| gang.name.as_ref());
     one.job == other.job
         && (one.task == other.task || (name(one).is_some() && name(one) == name(other)))
@@ -156,7 +156,11 @@ impl Observer {
                         .lineage(&other.plan.spec().queue())
                         .any(|ancestor| ancestor.name == queue.name)
             });
-            let cpu_of = |start: &Start| Some(spec(start).resources.cpu?.0);
+            // What an orchestrator adds is known, and must be counted, only once it has been told.
+            let cpu_of = |start: &Start| {
+                let has_begun = self.lives.contains_key(&start.attempt);
+                if has_begun { cpu_of(start) } else { Some(spec(start).resources.cpu?.0) }
+            };
             let own = within
                 .clone()
                 .filter(|other| owner_of(other.plan.spec()) == owner_of(start.plan.spec()));

@@ -3,6 +3,7 @@
 
 mod answers;
 mod decisions;
+mod orchestration;
 mod policies;
 mod precedence;
 mod reactions;
@@ -49,6 +50,7 @@ pub struct Observer {
     pub resizes: resizes::Resizes,
     /// The replicas whose start has been ordered.
     ordered: BTreeSet<(JobId, TaskIx, u32)>,
+    bound: orchestration::Bound,
 }
 
 /// One process, from its start on.
@@ -118,6 +120,7 @@ impl Observer {
                 let seen = self.jobs.get(&start.job).and_then(|job| job.seen.as_ref());
                 let run = seen.map_or(0, |job| job.run);
                 self.check_room(&start, engine)?;
+                self.check_gang_is_bound(&start)?;
                 if excuse.is_none() {
                     self.check_start(&start, run)?;
                 }
@@ -128,6 +131,7 @@ impl Observer {
                 );
                 require!(earlier.is_none(), "one attempt was started twice");
             }
+            Fact::Bound(start) => self.bound.note(&start),
             Fact::Ready(attempt) => self.life(attempt, |life| life.ready = true),
             Fact::Gone { attempt, exit, stopped } => {
                 self.life(attempt, |life| life.end = Some((exit, stopped)))

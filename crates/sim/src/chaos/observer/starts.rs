@@ -6,12 +6,17 @@ use ganger_spec::{Action, Condition, Milli, Name, OnLost, Resources, TaskIx, Tas
 
 use super::{Check, Life, Observer, policies::may_do, require};
 use crate::{
-    engine::{Engine, Excuse},
+    engine::{Engine, Excuse, real_cpu},
     rig::Label,
 };
 
 pub(super) fn spec(start: &Start) -> &TaskSpec {
     &start.plan.spec().tasks[start.task.at()]
+}
+
+/// The cpu that the attempt really requests, if its task states any.
+pub(super) fn cpu_of(start: &Start) -> Option<u64> {
+    real_cpu(start.plan.spec(), spec(start))
 }
 
 pub(super) fn used_outside(node: &NodeInfo) -> u64 {
@@ -38,7 +43,8 @@ impl Observer {
             here.iter().filter_map(|start| amount(&spec(start).resources)).sum()
         };
         require!(
-            sum(&|resources| Some(resources.cpu?.0)) + used_outside(node) <= node.cpu.0,
+            here.iter().filter_map(|start| cpu_of(start)).sum::<u64>() + used_outside(node)
+                <= node.cpu.0,
             "{label} overbooks the cpu of {}",
             node.name
         );

@@ -10,7 +10,7 @@ use super::{
     require,
     starts::{is_selected, is_tainted_for, used_outside},
 };
-use crate::engine::Engine;
+use crate::engine::{Engine, real_cpu};
 
 impl Observer {
     /// Checks a job that was refused because it could never start.
@@ -96,7 +96,7 @@ fn fits_whole(job: &JobSpec, node: &NodeInfo) -> bool {
         is_selected(node, task)
             && !is_tainted_for(node, task)
             && (!task.placement.one_per_node || task.replica_count() == 1)
-    }) && need(&|task| Some(task.resources.cpu?.0)) <= node.cpu.0
+    }) && need(&|task| real_cpu(job, task)) <= node.cpu.0
         && need(&|task| Some(task.resources.memory?.0)) <= node.memory.0
         && need(&|task| Some(task.resources.gpu?.0.div_ceil(1000))) <= node.gpus.len() as u64
         && named.all(|name| {
