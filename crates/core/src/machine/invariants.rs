@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ganger_spec::JobId;
 use rustc_hash::FxHashMap;
 
-use super::timers::Owner;
+use super::{names::NameIndex, timers::Owner};
 use crate::{
     Allocation, Core, Job,
     invariant::{Checked, same},
@@ -67,11 +67,11 @@ impl Core {
         }
         same("the attempts", &self.attempts, &attempts)?;
 
-        let mut names = BTreeSet::new();
+        let mut names = NameIndex::default();
         let mut supersedable = BTreeSet::new();
         let mut awaited = BTreeSet::new();
         for (&id, job) in &self.jobs {
-            names.insert((job.record.namespace.clone(), job.record.name.clone(), id));
+            names.insert(&job.record);
             // A job that is finishing stays listed until a newer one finds it so.
             let is_listed = |entry: &_| self.supersedable.contains(entry);
             supersedable.extend(

@@ -7,6 +7,7 @@ mod demand;
 mod invariants;
 mod job;
 mod lifecycle;
+mod names;
 mod packing;
 mod timers;
 
@@ -59,8 +60,7 @@ pub struct Core {
 
     /// Live jobs, and those that have ended since the last step.
     pub(crate) jobs: FxHashMap<JobId, Box<Job>>,
-    /// Namespace, name and id of each of `jobs`.
-    pub(crate) names: BTreeSet<(Name, Name, JobId)>,
+    pub(crate) names: names::NameIndex,
     /// Owner, `supersede` key and id of the jobs that a newer one would cancel.
     pub(crate) supersedable: BTreeSet<(Name, String, JobId)>,
     /// Who waits for whom: a live job, a job that waits for it, and the position in that one's
@@ -223,8 +223,8 @@ impl Core {
         namespace: &Name,
         name: &Name,
     ) -> impl DoubleEndedIterator<Item = &Job> {
-        let key = |id| (namespace.clone(), name.clone(), JobId(id));
-        self.names.range(key(0)..=key(u64::MAX)).filter_map(|(.., id)| self.job(*id))
+        let candidates = self.names.candidates(namespace, name).filter_map(|id| self.job(id));
+        candidates.filter(move |job| job.record.namespace == *namespace && job.record.name == *name)
     }
 
     pub fn allocations_of<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a Allocation> {
@@ -350,7 +350,7 @@ impl Core {
                 if let Some(entry) = job.supersede_entry() {
                     self.supersedable.remove(&entry);
                 }
-                self.names.remove(&(record.namespace.clone(), record.name.clone(), id));
+                self.names.remove(&record);
                 self.minding_nodes.remove(&id);
                 self.scheduler.close_account(id);
                 self.jobs.remove(&id);

@@ -40,6 +40,7 @@ pub struct Packer {
     last_settings: Option<Arc<ProcessSettings>>,
     /// The latest is first.
     recent_models: VecDeque<Arc<Model>>,
+    buffer: Vec<u8>,
 }
 
 impl Packer {
@@ -67,7 +68,7 @@ impl Packer {
     fn packed_copy(&mut self, submission: &mut Submission) -> Option<Packed> {
         let captured = mem::take(&mut submission.captured);
         let settings = submission.settings.take();
-        let packed = encode(submission).map(|json| Packed {
+        let packed = encode(submission, &mut self.buffer).map(|json| Packed {
             json,
             captured: captured.clone(),
             settings: settings.as_ref().map(|settings| self.share_settings(settings)),
@@ -84,10 +85,11 @@ impl Packer {
 }
 
 /// The submission's JSON, if that is small and reads back as the same. Unpacking relies on it.
-fn encode(submission: &Submission) -> Option<Box<[u8]>> {
-    let mut buffer = io::Cursor::new([0; MAX_PACKED_BYTES]);
-    serde_json::to_writer(&mut buffer, submission).ok()?;
-    let json = &buffer.get_ref()[..buffer.position() as usize];
+fn encode(submission: &Submission, buffer: &mut Vec<u8>) -> Option<Box<[u8]>> {
+    buffer.resize(MAX_PACKED_BYTES, 0);
+    let mut cursor = io::Cursor::new(&mut buffer[..]);
+    serde_json::to_writer(&mut cursor, submission).ok()?;
+    let json = &cursor.get_ref()[..cursor.position() as usize];
     let copy: Submission = serde_json::from_slice(json).ok()?;
     (copy == *submission).then(|| json.into())
 }

@@ -145,7 +145,10 @@ impl Account {
 
     /// What its leases take, and what it is charged for room that it holds.
     pub fn amounts(&self) -> Amounts {
-        self.held.as_ref().map_or_else(|| self.used.clone(), |held| self.used.plus(&held.charge))
+        self.held.as_ref().map_or_else(
+            || self.used.clone(),
+            |held| self.used.plus(&held.charge.without_devices()),
+        )
     }
 }
 

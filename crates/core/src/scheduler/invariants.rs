@@ -64,7 +64,7 @@ impl Scheduler {
         for (id, lease) in self.leases.iter().filter(|(_, lease)| lease.occupancy.work.is_some()) {
             let sum = by_job.entry(lease.job).or_default();
             sum.leases.insert(*id);
-            sum.taken.add(&lease.amounts);
+            sum.taken.add(&lease.amounts.without_devices());
         }
         let mut holders = BTreeSet::new();
         for (job, account) in &self.accounts {

@@ -84,10 +84,10 @@ impl Scheduler {
         {
             if new.work.is_some() {
                 account.leases.insert(id);
-                account.used.add(&lease.amounts);
+                account.used.add(&lease.amounts.without_devices());
             } else {
                 account.leases.remove(&id);
-                account.used.subtract(&lease.amounts);
+                account.used.subtract(&lease.amounts.without_devices());
             }
         }
     }

@@ -126,6 +126,11 @@ impl Amounts {
         self.iter().filter(|(dimension, _)| !matches!(dimension, Dimension::Device(_)))
     }
 
+    /// These amounts without those of single devices, for adding up over several nodes.
+    pub(crate) fn without_devices(&self) -> Self {
+        self.countable().map(|(dimension, amount)| (dimension.clone(), amount)).collect()
+    }
+
     pub(crate) fn plus(&self, other: &Self) -> Self {
         let mut sum = self.clone();
         sum.add(other);
@@ -162,7 +167,11 @@ impl Amounts {
             self.common[at] = amount;
             return;
         }
-        match (self.find_other(dimension), amount) {
+        self.set_other(self.find_other(dimension), dimension, amount);
+    }
+
+    fn set_other(&mut self, found: Result<usize, usize>, dimension: &Dimension, amount: u64) {
+        match (found, amount) {
             (Ok(at), 0) => drop(self.others.remove(at)),
             (Ok(at), _) => self.others[at].1 = amount,
             (Err(_), 0) => {}
@@ -217,7 +226,9 @@ impl Amounts {
             *own = operation(*own, other);
         }
         for (dimension, amount) in &other.others {
-            self.set(dimension, operation(self.get(dimension), *amount));
+            let found = self.find_other(dimension);
+            let own = found.map_or(0, |at| self.others[at].1);
+            self.set_other(found, dimension, operation(own, *amount));
         }
     }
 }

@@ -1,15 +1,18 @@
 //! Durations and quantities. Printing one and parsing it back gives the same value.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{fmt, num::NonZeroU64, str::FromStr, time::Duration};
 
 use utoipa::ToSchema;
 
 use crate::{BadValue, values::text::as_text};
 
 /// A length of time, such as `90s` or `1h30m`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, ToSchema)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, ToSchema)]
 #[schema(value_type = String, example = "1h30m")]
-pub struct Span(u64);
+pub struct Span(
+    // The microseconds plus one, so that an optional span takes no more room than a span.
+    NonZeroU64,
+);
 
 const SECOND: u64 = 1_000_000;
 const SPAN_UNITS: [(&str, u64); 6] = [
@@ -22,45 +25,57 @@ const SPAN_UNITS: [(&str, u64); 6] = [
 ];
 
 impl Span {
-    pub const ZERO: Self = Self(0);
+    pub const ZERO: Self = Self::micros(0);
     /// A century: any time plus a span stays far from overflow.
     pub const MAX: Self = Self::secs(36_525 * 86_400);
 
     pub const fn micros(micros: u64) -> Self {
-        Self(micros)
+        Self(NonZeroU64::MIN.saturating_add(micros))
     }
 
     pub const fn millis(millis: u64) -> Self {
-        Self(millis.saturating_mul(1000))
+        Self::micros(millis.saturating_mul(1000))
     }
 
     pub const fn secs(secs: u64) -> Self {
-        Self(secs.saturating_mul(SECOND))
+        Self::micros(secs.saturating_mul(SECOND))
     }
 
     pub const fn as_micros(self) -> u64 {
-        self.0
+        self.0.get() - 1
     }
 
     pub fn as_secs_f64(self) -> f64 {
-        self.0 as f64 / SECOND as f64
+        self.as_micros() as f64 / SECOND as f64
     }
 
     pub fn times(self, factor: u64) -> Self {
-        Self(self.0.saturating_mul(factor)).min(Self::MAX)
+        Self::micros(self.as_micros().saturating_mul(factor)).min(Self::MAX)
     }
 
     /// The span cut to its two leading units, for people to read: `1h5m`, `12s`, `340ms`.
     pub fn rough(self) -> Self {
-        let precision = match self.0 / SECOND {
+        let precision = match self.as_micros() / SECOND {
             86_400.. => 3600 * SECOND,
             3600.. => 60 * SECOND,
             10.. => SECOND,
             1.. => SECOND / 10,
-            0 if self.0 >= 1000 => 1000,
+            0 if self.as_micros() >= 1000 => 1000,
             0 => 1,
         };
-        Self(self.0 / precision * precision)
+        Self::micros(self.as_micros() / precision * precision)
+    }
+}
+
+impl Default for Span {
+    fn default() -> Self {
+        Self::ZERO
+    }
+}
+
+impl fmt::Debug for Span {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Span").field(&self.as_micros()).finish()
     }
 }
 
@@ -68,19 +83,19 @@ impl std::ops::Add for Span {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self(self.0.saturating_add(other.0))
+        Self::micros(self.as_micros().saturating_add(other.as_micros()))
     }
 }
 
 impl From<Span> for Duration {
     fn from(span: Span) -> Self {
-        Duration::from_micros(span.0)
+        Duration::from_micros(span.as_micros())
     }
 }
 
 impl From<Duration> for Span {
     fn from(duration: Duration) -> Self {
-        Self(duration.as_micros().try_into().unwrap_or(u64::MAX))
+        Self::micros(duration.as_micros().try_into().unwrap_or(u64::MAX))
     }
 }
 
@@ -105,11 +120,12 @@ impl FromStr for Span {
 
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let is_in_seconds = self.0 == 0 || (SECOND..60 * SECOND).contains(&self.0);
-        if is_in_seconds && self.0.is_multiple_of(1000) {
-            return write!(f, "{}s", Milli(self.0 / 1000));
+        let is_in_seconds =
+            self.as_micros() == 0 || (SECOND..60 * SECOND).contains(&self.as_micros());
+        if is_in_seconds && self.as_micros().is_multiple_of(1000) {
+            return write!(f, "{}s", Milli(self.as_micros() / 1000));
         }
-        let mut rest = self.0;
+        let mut rest = self.as_micros();
         for (unit, size) in SPAN_UNITS {
             if rest >= size {
                 write!(f, "{}{unit}", rest / size)?;

@@ -67,7 +67,7 @@ impl Job {
     }
 
     pub(super) fn has_workers_left(&self, task: TaskIx) -> bool {
-        self.unsettled_workers[self.plan.shape(task).0] > 0
+        self.unsettled_by_shape[self.plan.shape(task).0].workers > 0
     }
 
     /// The job's hold with the room that it has been granted: a whole one, or what its own lacked.

@@ -88,8 +88,10 @@ impl Job {
     /// Everything that the job will have to ask for, each with a task to name it by.
     fn needs<'a>(&'a self, by_shape: &'a [Amounts]) -> impl Iterator<Item = (TaskIx, Request)> {
         let mut gangs_seen = FxHashSet::default();
-        let open =
-            self.plan.shapes().filter(|task| self.unsettled_by_shape[self.plan.shape(*task).0] > 0);
+        let open = self
+            .plan
+            .shapes()
+            .filter(|task| self.unsettled_by_shape[self.plan.shape(*task).0].tasks > 0);
         let alone = open.filter_map(move |task| match self.plan.gang(task) {
             None => Some((task, vec![(task, 1)])),
             Some(members) => gangs_seen.insert(members[0]).then(|| (task, self.quorums(members))),

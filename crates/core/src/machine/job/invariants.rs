@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use ganger_spec::{Role, TaskIx};
 
 use super::{
-    Job,
+    Job, Unsettled,
     awaiting::Awaiting,
     runnable::Runnable,
     task::{Gate, Truth},
@@ -75,7 +75,7 @@ impl Job {
             let truth = self.tasks[edge.task.at()].derived.truths[edge.condition as usize];
             gate.shift(edge.any, Truth::NotYet, truth);
         }
-        same("its gate", state.gate, gate)?;
+        same("its gate", *state.gate, gate)?;
         same("its derived state", state.derived, self.derive_task(task))
     }
 
@@ -85,8 +85,7 @@ impl Job {
         let mut runnable = Runnable::default();
         let mut backoffs = BTreeSet::new();
         let mut unsettled = [0; 3];
-        let mut by_shape = vec![0; self.plan.shapes().len()];
-        let mut workers = by_shape.clone();
+        let mut by_shape = vec![Unsettled::default(); self.plan.shapes().len()];
         for (task, state) in self.plan.tasks().zip(&self.tasks) {
             counts.replace(Counts::default(), state.derived.counts);
             runnable.set(self.plan.group(task), state.path, task, state.derived.runnable);
@@ -98,8 +97,8 @@ impl Job {
             if !state.derived.settled {
                 let lowered = self.plan.lowered(task);
                 unsettled[lowered.role as usize] += 1;
-                by_shape[lowered.shape.0] += 1;
-                workers[lowered.shape.0] +=
+                by_shape[lowered.shape.0].tasks += 1;
+                by_shape[lowered.shape.0].workers +=
                     u32::from(lowered.role == Role::Main && !lowered.is_helper);
             }
         }
@@ -107,7 +106,6 @@ impl Job {
         same("its runnable tasks", &self.runnable, &runnable)?;
         same("its backoffs", &*self.backoffs, &backoffs)?;
         same("its unsettled tasks by role", self.unsettled, unsettled)?;
-        same("its unsettled tasks by shape", &self.unsettled_by_shape[..], &by_shape)?;
-        same("its unsettled workers", &self.unsettled_workers[..], &workers)
+        same("its unsettled tasks by shape", &self.unsettled_by_shape[..], &by_shape)
     }
 }

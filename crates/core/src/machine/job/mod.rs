@@ -59,15 +59,21 @@ pub struct Job {
     pub(crate) freeze: Option<Arc<crate::Freeze>>,
     pub(crate) runnable: Runnable,
     pub(crate) backoffs: Rare<BTreeSet<(Time, TaskIx, u32)>>,
-    /// How many tasks are unsettled: by role, by shape, and by shape among the main tasks that are
-    /// no helpers.
+    /// How many tasks are unsettled, by role and by shape.
     unsettled: [u32; 3],
-    pub(crate) unsettled_by_shape: SmallVec<[u32; 2]>,
-    pub(crate) unsettled_workers: SmallVec<[u32; 2]>,
+    pub(crate) unsettled_by_shape: SmallVec<[Unsettled; 2]>,
     pub(crate) booking: Booking,
     stale: SmallSet<TaskIx>,
     pub(crate) unsaved_tasks: SmallSet<TaskIx>,
     pub(crate) unsaved_parked: Rare<BTreeSet<(TaskIx, u32)>>,
+}
+
+/// How many of the tasks that have one shape are unsettled.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Unsettled {
+    pub tasks: u32,
+    /// The main tasks among them that are no helpers.
+    pub workers: u32,
 }
 
 impl Job {
@@ -102,7 +108,7 @@ impl Job {
         }
         record.run.counts = Counts::default();
         let stale = plan.tasks().collect();
-        let none_by_shape = smallvec![0; plan.shapes().len()];
+        let unsettled_by_shape = smallvec![Unsettled::default(); plan.shapes().len()];
         let mut job = Self {
             log: LogState::of_restored(&record.run),
             clean_up_allowance: Span::ZERO,
@@ -116,8 +122,7 @@ impl Job {
             hold: saved.hold.map(Box::new),
             members,
             freeze: None,
-            unsettled_by_shape: none_by_shape.clone(),
-            unsettled_workers: none_by_shape,
+            unsettled_by_shape,
             booking: Booking::default(),
             stale,
             unsaved_tasks: SmallSet::Empty,
@@ -392,9 +397,9 @@ impl Job {
         let shift =
             |unsettled: &mut u32| if is_settled { *unsettled -= 1 } else { *unsettled += 1 };
         shift(&mut self.unsettled[role as usize]);
-        shift(&mut self.unsettled_by_shape[shape.0]);
+        shift(&mut self.unsettled_by_shape[shape.0].tasks);
         if role == Role::Main && !is_helper {
-            shift(&mut self.unsettled_workers[shape.0]);
+            shift(&mut self.unsettled_by_shape[shape.0].workers);
         }
     }
 

@@ -6,7 +6,7 @@ use ganger_spec::TaskIx;
 use smallvec::smallvec;
 
 use super::{
-    Job,
+    Job, Unsettled,
     runnable::Runnable,
     task::{Derived, Gate},
 };
@@ -16,14 +16,13 @@ impl Job {
     /// Takes a plan with the same tasks, and forgets all that was derived from the old one.
     pub(crate) fn replan(&mut self, plan: Arc<Plan>) {
         for (task, state) in plan.tasks().zip(&mut self.tasks) {
-            state.gate = Gate::new(plan.graph.needs(task));
+            state.gate = Gate::new(plan.graph.needs(task)).into();
             state.derived = Derived { settled: true, ..Derived::default() };
         }
         self.record.run.counts = Counts::default();
         self.runnable = Runnable::default();
         self.unsettled = [0; 3];
-        self.unsettled_by_shape = smallvec![0; plan.shapes().len()];
-        self.unsettled_workers = smallvec![0; plan.shapes().len()];
+        self.unsettled_by_shape = smallvec![Unsettled::default(); plan.shapes().len()];
         self.plan = plan;
         self.mark_all_stale();
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ganger_spec::{Condition, Edge, Span};
 
 use crate::{
-    Counts, Parked, ParkedUntil, PendingReplicas, Rare, TaskRecord, TaskState, Tries,
+    Counts, Empty, Parked, ParkedUntil, PendingReplicas, Rare, TaskRecord, TaskState, Tries,
     collections::SmallSet, records::Presence,
 };
 
@@ -36,6 +36,10 @@ impl Truth {
 pub(crate) struct Gate {
     all: [u32; 3],
     any: [u32; 3],
+}
+
+impl Empty for Gate {
+    const EMPTY: &'static Self = &Self { all: [0; 3], any: [0; 3] };
 }
 
 impl Gate {
@@ -105,7 +109,7 @@ pub(crate) struct Task {
     /// How many parked replicas wait out a backoff.
     pub delayed: u32,
     pub presence: Presence,
-    pub gate: Gate,
+    pub gate: Rare<Gate>,
     pub pace: Pace,
     pub slots: super::slots::Slots,
     /// How long its attempts have taken before, in this job or another like it.
@@ -122,7 +126,7 @@ impl Task {
         Self {
             record: TaskRecord { replicas, ..TaskRecord::default() },
             pending: PendingReplicas::all(replicas),
-            gate: Gate::new(needs),
+            gate: Gate::new(needs).into(),
             derived: Derived { settled: true, ..Derived::default() },
             ..Self::default()
         }

@@ -149,9 +149,8 @@ impl Core {
         }
         job.apply_freeze(self.freeze.as_ref());
         job.derive();
-        let JobRecord { id, namespace, name, .. } = &job.record;
-        let id = *id;
-        self.names.insert((namespace.clone(), name.clone(), id));
+        let id = job.record.id;
+        self.names.insert(&job.record);
         if let Some(entry) = job.supersede_entry() {
             self.supersedable.insert(entry);
         }
