@@ -9,8 +9,8 @@ use std::{
 };
 
 use ganger_engine::{AllocationId, Clock, MayAct, Plan, Report};
-use ganger_spec::JobId;
-use rustc_hash::FxHashMap;
+use ganger_spec::{JobId, TaskIx};
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value;
 use tokio::{
     sync::{Mutex, Notify, watch},
@@ -68,6 +68,9 @@ pub struct JobState {
     pub missing_pods: watch::Sender<usize>,
     /// When one of its gangs' pods was last seen to be bound.
     pub last_bound: Cell<Option<Instant>>,
+    /// The replicas whose pods' own gates have been lifted, and that have not run since. If one
+    /// needs another pod to get its room, that pod is not gated again.
+    pub let_through: RefCell<FxHashSet<(TaskIx, u32)>>,
     /// The starts of its gangs that have been let go. The lock is held while one is.
     pub gangs_let_go: Mutex<Vec<AllocationId>>,
 }

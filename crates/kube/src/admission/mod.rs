@@ -4,7 +4,7 @@ mod needs;
 
 use ganger_engine::Needs;
 use ganger_spec::{
-    JobSpec, Lifetime, Milli, Probe, Problem, Signal, StopScope, TaskSpec,
+    JobSpec, Lifetime, Milli, Probe, Problem, Resources, Signal, StopScope, TaskSpec,
     kubernetes::{GPU, is_dns_label},
     limits,
 };
@@ -13,6 +13,7 @@ use serde_json::Value;
 use crate::{
     build::{self, HostnameClash, placement},
     cluster::Cluster,
+    json::items,
     nodes::pods_resource,
     objects::Kind,
 };
@@ -101,6 +102,12 @@ impl Cluster {
         }
         if task.resources.gpu.is_some_and(|gpu| gpu.0 > 0) {
             task.placement.tolerate.push(GPU.into());
+        }
+        // A pod behind a gate of its own may wait for ever, so it is given no room at first. The core
+        // hears of its real size once that gate is lifted.
+        let pod = task.kubernetes.as_ref().and_then(|part| part.pod.as_ref());
+        if pod.is_some_and(|pod| !items(&pod["spec"]["schedulingGates"]).is_empty()) {
+            task.resources = Resources { cpu: Some(Milli(0)), ..Resources::default() };
         }
         task.placement.tolerate.sort();
         task.placement.tolerate.dedup();

@@ -159,6 +159,9 @@ impl Attempt {
         for object in &blueprint.own_objects {
             cx.objects().create(object, &blueprint, &anchor).await?;
         }
+        if self.job_state.let_through.borrow().contains(&(start.task, start.index)) {
+            blueprint.pod["spec"]["schedulingGates"] = json!([{"name": metadata::GATE}]);
+        }
         if drops_priority || could_preempt_by_surprise(&blueprint.pod["spec"], start) {
             blueprint.pod["spec"]["priorityClassName"].take();
         }

@@ -57,7 +57,11 @@ impl Attempt {
             }
         }
         let pod = self.pod().unwrap_or_default();
-        tracker.last_report(&pod, cx.setup.clock.now(), &log)
+        let report = tracker.last_report(&pod, cx.setup.clock.now(), &log);
+        if let Report::Ended(..) = report {
+            self.job_state.let_through.borrow_mut().remove(&(replica.task, replica.index));
+        }
+        report
     }
 
     /// Reports on the pod, ungates it and deletes it as the view calls for, until it has ended.
@@ -90,7 +94,8 @@ impl Attempt {
             if tracker.decision.is_some() || view.stop.is_some() {
                 self.delete(cx, tracker, &pod, view.stop).await;
             } else if let Some(start) = &view.start {
-                if is_gated && self.check_size(cx, &pod, start) && is_gang_whole {
+                let is_last_gate = is_gated && status::other_gate(&pod).is_none();
+                if is_last_gate && self.check_size(cx, &pod, start) && is_gang_whole {
                     self.remove_gate(cx, tracker, &pod, start).await;
                 }
                 self.let_gang_go(cx, tracker, &pod, start).await;

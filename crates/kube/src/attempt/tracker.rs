@@ -39,7 +39,7 @@ const DELAY_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 /// only if it came before anybody asked the pod to go, so work that was cut short never succeeds.
 pub struct Tracker {
     pub replica: Replica,
-    /// When this engine began to follow the pod.
+    /// When this engine began to follow the pod, or saw others lift their gates.
     began: Instant,
     /// Since when the pod has had a holdup that is more than slowness.
     held_up_since: Option<Instant>,
@@ -51,6 +51,8 @@ pub struct Tracker {
     was_ready: bool,
     /// The gate has been removed, though the watch may not show that yet.
     pub is_ungated: bool,
+    /// The pod had somebody else's gate at the last look.
+    had_other_gate: bool,
     /// The pod is pinned whatever its rules, so if it is turned down, another node may do.
     pub is_tied_to_node: bool,
     /// The pod is bound, and the core has been told.
@@ -104,6 +106,7 @@ impl Tracker {
             started: None,
             was_ready: false,
             is_ungated: false,
+            had_other_gate: false,
             is_tied_to_node: false,
             is_bound: false,
             is_held_back: replica.awaits_gang.is_some(),
@@ -162,6 +165,12 @@ impl Tracker {
     pub fn assess(&mut self, pod: &Pod, cx: &Context, log: &Log) -> Assessment {
         let now = Instant::now();
         let start_within = Duration::from(cx.setup.cluster.start_within);
+        let has_other_gate = status::other_gate(pod).is_some();
+        if std::mem::replace(&mut self.had_other_gate, has_other_gate) && !has_other_gate {
+            self.began = now;
+            let Replica { job, task, index, .. } = self.replica;
+            cx.job_state(job).let_through.borrow_mut().insert((task, index));
+        }
         let slow_at = self.began + SLOW_AFTER.min(start_within);
         let mut holdup = status::holdup(pod);
         if holdup.is_none() && self.started.is_none() && (now >= slow_at || is_old(pod)) {
@@ -170,7 +179,7 @@ impl Tracker {
         let outlook = holdup.as_ref().map(|holdup| holdup.outlook);
         let since = self.held_up_since.unwrap_or(now);
         self.held_up_since = match outlook {
-            None | Some(Outlook::Slow) => None,
+            None | Some(Outlook::Slow | Outlook::Gated) => None,
             Some(_) => Some(since),
         };
         // A member may need another to be bound first, so a gang is given time while it advances.
@@ -232,7 +241,7 @@ impl Tracker {
             Outlook::Fixable if self.started.is_none() => Some(self.began + start_within),
             Outlook::Fixable => Some(since + start_within),
             Outlook::Slow if self.replica.is_in_gang => Some(self.began + start_within),
-            Outlook::Slow => None,
+            Outlook::Slow | Outlook::Gated => None,
         }
     }
 
@@ -248,7 +257,7 @@ impl Tracker {
         }
         let Holdup { obstacle, outlook } = overdue?;
         Some(match outlook {
-            Outlook::Unplaced | Outlook::Slow => {
+            Outlook::Unplaced | Outlook::Slow | Outlook::Gated => {
                 let by_node = self.is_tied_to_node || (self.is_bound && !self.is_held_back);
                 Decision::Refused { obstacle: obstacle.clone(), by_node }
             }

@@ -47,7 +47,7 @@ impl Builder<'_> {
 
         let spec = &mut pod["spec"];
         spec["schedulerName"] = SCHEDULER.into();
-        list(&mut spec["schedulingGates"]).retain(|gate| gate["name"] != metadata::GATE);
+        spec["schedulingGates"].take();
         if is_yet_to_be_made("ServiceAccount", &spec["serviceAccountName"]) {
             spec["serviceAccountName"].take();
         }

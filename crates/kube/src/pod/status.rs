@@ -87,6 +87,12 @@ pub fn is_gated(pod: &Pod) -> bool {
     listed(gates).any(|gate| gate.name == GATE)
 }
 
+/// A scheduling gate that somebody else has to lift.
+pub fn other_gate(pod: &Pod) -> Option<&str> {
+    let gates = pod.spec.as_ref().and_then(|spec| spec.scheduling_gates.as_ref());
+    listed(gates).map(|gate| gate.name.as_str()).find(|name| *name != GATE)
+}
+
 pub fn is_ready(pod: &Pod) -> bool {
     condition(pod, "Ready", "True").is_some()
 }
@@ -135,6 +141,8 @@ pub enum Outlook {
     Hopeless,
     /// Somebody may mend it, as with a missing Secret or a registry that is down.
     Fixable,
+    /// Somebody means the pod to wait, for as long as they like.
+    Gated,
     /// Nothing has failed.
     Slow,
 }
@@ -143,6 +151,10 @@ pub fn holdup(pod: &Pod) -> Option<Holdup> {
     let found = |kind, message: String, outlook| {
         Some(Holdup { obstacle: Obstacle { kind, message: bounded(&message) }, outlook })
     };
+    if let Some(gate) = other_gate(pod) {
+        let message = format!("its pod waits for the scheduling gate {gate} to be lifted");
+        return found(ObstacleKind::NotStarted, message, Outlook::Gated);
+    }
     if let Some(unplaced) = condition(pod, "PodScheduled", "False")
         && unplaced.reason.as_deref() == Some("Unschedulable")
     {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     obstacles::waits_for,
-    rig::{Namespace, Rig, kubectl},
+    rig::{Namespace, Rig, kubectl, wait_long},
 };
 use crate::{
     harness::{wait_for, wait_until},
@@ -77,6 +77,7 @@ fn gangs_with_anti_affinity_start_whole_and_one_that_cannot_starts_nothing() {
     // Each needs both nodes, and they are bound at the same time.
     let rivals = [submit("one", 2, "note one-$NODE"), submit("two", 2, "note two-$NODE")];
     for job in &rivals {
+        wait_long("a gang to have its turn", || g.state(job).is_final());
         g.ends(job, Succeeded);
     }
     let expected = ["one-node-1", "one-node-2", "two-node-1", "two-node-2"];
@@ -84,7 +85,7 @@ fn gangs_with_anti_affinity_start_whole_and_one_that_cannot_starts_nothing() {
 
     let job = submit("three", 3, "note three");
     waits_for(&g, &job, "not_placed", &["didn't match pod anti-affinity rules"]);
-    wait_until("it to give both nodes back, and ask for three", || {
+    wait_long("it to give both nodes back, and ask for three", || {
         placeholders(&g.namespace, &job).len() == 3 && g.reserved("pods") == 0.0
     });
     g.ok(&format!("cancel {job}"));
@@ -188,6 +189,31 @@ fn a_queue_counts_what_a_limit_range_adds() {
     g.ends(&first, Succeeded);
     g.ends_clean(&second, Succeeded);
     assert_eq!(g.witness().notes(), ["first", "second"]);
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn a_pod_behind_its_own_gate_takes_no_room_until_that_is_lifted() {
+    let g = Rig::new();
+    g.apply_queues(&["name: default, ceiling: {memory: 100Mi}"]);
+    let submit = |name: &str, gates: Value| {
+        let mut template = template(&g, &format!("note {name}; hold on"));
+        template["spec"]["containers"][0]["resources"] = json!({"requests": {"memory": "64Mi"}});
+        template["spec"]["schedulingGates"] = gates;
+        g.submit(&gang(name, 1, &template).to_string())
+    };
+    let gated = submit("gated", json!([{"name": "example.com/own"}]));
+    waits_for(&g, &gated, "not_started", &["scheduling gate example.com/own"]);
+    let plain = submit("plain", json!([]));
+    g.witness().wait_for_notes(1);
+
+    let lift = json!([{"op": "remove", "path": "/spec/schedulingGates/0"}]);
+    g.namespace.kubectl(&format!("patch pod gated-t-0 --type json -p '{lift}'"));
+    waits_for(&g, &gated, "queue_ceiling", &["64Mi memory"]);
+    assert_eq!(g.witness().notes(), ["plain"]);
+    g.witness().release("on");
+    g.ends(&plain, Succeeded);
+    g.ends_clean(&gated, Succeeded);
 }
 
 /// A label on a real node, by which one test's pods select it.

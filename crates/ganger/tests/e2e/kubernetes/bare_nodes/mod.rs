@@ -10,7 +10,7 @@ use self::fleet::{Fleet, bare_node, nodes_of, template};
 use super::{
     obstacles::waits_for,
     placement::{REQUIRED, among, batch, gang, placeholders},
-    rig::{Namespace, Rig, kubeconfig},
+    rig::{Namespace, Rig, kubeconfig, wait_long},
 };
 use crate::{harness::wait_until, manifests::manifest};
 
@@ -135,7 +135,7 @@ fn a_taint_is_named_and_a_new_node_is_used(fleet: &Fleet) {
     template["spec"]["containers"][0]["ports"] = json!([{"containerPort": 80, "hostPort": 80}]);
     let job = fleet.submit(&gang("ports", 2, &template).to_string());
     waits_for(fleet, &job, "not_placed", &["didn't have free ports"]);
-    wait_until("the gang to give its node back, and ask for two", || {
+    wait_long("the gang to give its node back, and ask for two", || {
         nodes_of(&fleet.pods(), "ganger.dev/job", &job).is_empty()
             && placeholders(&fleet.namespace, &job).len() == 2
     });
