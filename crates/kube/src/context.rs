@@ -73,6 +73,8 @@ pub struct JobState {
     pub let_through: RefCell<FxHashSet<(TaskIx, u32)>>,
     /// The starts of its gangs that have been let go. The lock is held while one is.
     pub gangs_let_go: Mutex<Vec<AllocationId>>,
+    /// The restarts within live pods that count towards a limit: each task's, and the job's.
+    pub restarts: RefCell<FxHashMap<Option<TaskIx>, u32>>,
 }
 
 /// What is known to exist for a job beyond its pods.

@@ -3,7 +3,7 @@
 //! Pods outlive an upgrade, so none of this may change its stored form.
 
 use ganger_engine::{AllocationId, AttemptId, Exit, Obstacle, log::Source};
-use ganger_spec::{Bytes, JobId, TaskIx};
+use ganger_spec::{Bytes, JobId, TaskIx, kubernetes::RestartInPlace};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
@@ -50,6 +50,8 @@ pub struct Replica {
     /// The start of a gang for which the pod's volume waits.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub awaits_gang: Option<AllocationId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restart_in_place: Option<RestartInPlace>,
 }
 
 impl Replica {

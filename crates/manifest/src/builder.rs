@@ -30,6 +30,8 @@ pub struct JobBuilder<'a> {
     pub catalog: &'a Catalog<'a>,
     /// A policy may replace the job's pods by new ones. This is known only once all pods are.
     pub recreates_pods: bool,
+    /// Its tasks may grow and shrink while it runs, so it keeps those that have no replicas.
+    pub is_resizable: bool,
     /// The ConfigMaps and Secrets that were generated for the job, and those of the file that it
     /// has used.
     configs: BTreeMap<(ConfigKind, String), Rc<FileSet>>,
@@ -52,6 +54,7 @@ impl<'a> JobBuilder<'a> {
             objects: Vec::new(),
             catalog,
             recreates_pods: false,
+            is_resizable: false,
             configs: BTreeMap::new(),
             file_sets: IndexMap::new(),
             file_set_names: BTreeSet::new(),
@@ -72,20 +75,27 @@ impl<'a> JobBuilder<'a> {
 
     /// The first class that is named decides: the job's, or else one of its pods'.
     pub fn set_priority(&mut self, field: &Field) {
-        let Some(class) = field.text() else { return };
+        if let Some(value) = self.use_class(field)
+            && *self.job.priority.get_or_insert(value) != value
+        {
+            field.warn("is ignored: a job has one priority for all its tasks");
+        }
+    }
+
+    /// The value of the PriorityClass that the field names.
+    pub fn use_class(&mut self, field: &Field) -> Option<i32> {
+        let class = field.text()?;
         if self.catalog.never_preempts(Some(class)) {
             self.job.preempts = Some(false);
         }
-        match self.catalog.priority(class) {
-            Some(value) if *self.job.priority.get_or_insert(value) != value => {
-                field.warn("is ignored: a job has one priority for all its tasks");
-            }
-            Some(_) => {}
-            None => field.warn(format!(
+        let value = self.catalog.priority(class);
+        if value.is_none() {
+            field.warn(format!(
                 "there is no PriorityClass {class:?}, so the default priority holds; \
                  give its file too, or store it with `ganger apply`"
-            )),
+            ));
         }
+        value
     }
 
     pub fn set_suspended(&mut self, field: &Field) {
@@ -93,7 +103,8 @@ impl<'a> JobBuilder<'a> {
         if !field.is_true() {
             return;
         }
-        if is_for_kueue {
+        // On a cluster, Kueue is there to lift it.
+        if is_for_kueue && !self.catalog.context.for_operator {
             field.warn("is ignored, as Kueue would lift it: the job runs");
         } else {
             self.job.suspended = true;
@@ -192,7 +203,7 @@ impl<'a> JobBuilder<'a> {
 
     /// The job, once its tasks are in place. It has not been validated.
     pub fn into_job(self) -> JobSpec {
-        let Self { mut job, id, objects, catalog, file_sets, mut ports, .. } = self;
+        let Self { mut job, id, objects, catalog, is_resizable, file_sets, mut ports, .. } = self;
         job.files = file_sets.into_iter().map(|(files, name)| (name, files)).collect();
         for (name, task) in &mut job.tasks {
             task.ports = ports.remove(name).unwrap_or_default();
@@ -211,6 +222,7 @@ impl<'a> JobBuilder<'a> {
             name: Some(id.base_name.clone()),
             namespace: id.namespace.clone(),
             objects,
+            resizable: is_resizable,
             ..KubernetesJob::default()
         });
         job

@@ -14,6 +14,8 @@ pub struct Context<'a> {
     /// The variables that the caller will give to [`JobSpec::override_env`], which a `$(NAME)` must
     /// see.
     pub overrides: Option<&'a Env>,
+    /// The manifests are objects of a cluster, whose edits the operator will follow.
+    pub for_operator: bool,
 }
 
 /// All that came of a set of manifests. Every job in it is valid, and every manifest that gave no

@@ -80,6 +80,9 @@ pub struct RestartInPlace {
     /// An attempt fails with the restart that brings those of all the task's pods to this number.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<u32>,
+    /// The limit is for the pods of all the job's tasks that have it, and the job fails with it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub limit_is_for_job: bool,
 }
 
 /// Whether the text can be one part of a host name.

@@ -91,13 +91,13 @@ fn the_last_run_of_a_volcano_job_is_torn_down_like_the_others() {
 }
 
 #[test]
-fn the_minimum_to_start_is_not_the_minimum_to_succeed() {
+fn a_volcano_job_succeeds_if_its_minimum_has_once_all_have_ended() {
     let g = Sandbox::new();
     let mut spec =
         json!({"minAvailable": 1, "tasks": [role("a", 1, "true"), role("b", 1, "exit 1")]});
-    assert_ends(&g, volcano(spec.clone()), Failed, "exit_code");
-    spec["minSuccess"] = 1.into();
-    assert_ends(&g, volcano(spec), Succeeded, "completed");
+    assert_ends(&g, volcano(spec.clone()), Succeeded, "completed");
+    spec["minAvailable"] = 2.into();
+    assert_ends(&g, volcano(spec), Failed, "exit_code");
 }
 
 #[test]
@@ -322,4 +322,12 @@ fn two_volcano_roles_talk_by_host_name_in_containers_across_a_crash_of_the_serve
     assert_eq!(answers(), 2);
     assert!(g.replicas(&job).iter().all(|replica| replica.attempts == 1));
     g.assert_nothing_is_left();
+}
+
+#[test]
+fn a_kind_of_another_project_is_unsupported_and_not_taken_for_a_typo() {
+    let g = Sandbox::without_server();
+    g.write("ray.json", manifest("ray.io/v1", "RayJob", json!({})).to_string());
+    let refused = g.run("check ray.json").exits(2).mentions(&["RayJob", "is not supported"]);
+    assert!(!refused.output.contains("did you mean"), "{}", refused.output);
 }

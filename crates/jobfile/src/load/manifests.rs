@@ -50,6 +50,7 @@ pub fn translate(
         stored: &options.stored,
         on_host: options.on_host,
         overrides: Some(&options.overrides),
+        for_operator: false,
     };
     let values: Vec<_> = manifests.iter().map(|manifest| manifest.node.to_json()).collect();
     let translation = translate_in(context, &values);

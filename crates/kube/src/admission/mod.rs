@@ -4,7 +4,8 @@ mod needs;
 
 use ganger_engine::Needs;
 use ganger_spec::{
-    JobSpec, Lifetime, Milli, Probe, Problem, Resources, Signal, StopScope, TaskSpec,
+    Action, JobSpec, Lifetime, Milli, Policy, Probe, Problem, Resources, Signal, StopScope,
+    TaskSpec, Trigger,
     kubernetes::{GPU, is_dns_label},
     limits,
 };
@@ -100,6 +101,7 @@ impl Cluster {
                 needs::add_native(needs, task);
             }
         }
+        leave_restarts_to_kubelet(task);
         if task.resources.gpu.is_some_and(|gpu| gpu.0 > 0) {
             task.placement.tolerate.push(GPU.into());
         }
@@ -113,6 +115,21 @@ impl Cluster {
         task.placement.tolerate.dedup();
         task.resources.named.insert(pods_resource(), Milli::ONE);
         Ok(())
+    }
+}
+
+/// Restarts within the pod take the place of the task's retries. Outputs are collected only from
+/// containers that have ended for good, so a task that has any gets new pods instead.
+fn leave_restarts_to_kubelet(task: &mut TaskSpec) {
+    let Some(part) = &mut task.kubernetes else { return };
+    if part.pod.is_none() || !task.outputs.is_empty() {
+        part.restart_in_place = None;
+    }
+    let Some(restart) = part.restart_in_place else { return };
+    task.retries = 0;
+    let fail_job = Policy::new(Trigger::AttemptFailed, Action::FailJob);
+    if restart.limit_is_for_job && !task.policies.contains(&fail_job) {
+        task.policies.insert(0, fail_job);
     }
 }
 

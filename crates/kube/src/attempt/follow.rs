@@ -13,6 +13,7 @@ use super::{
     Attempt, View,
     kill::kill_processes,
     logs::Log,
+    restarts::RestartCount,
     tracker::{Assessment, Tracker},
 };
 use crate::{
@@ -67,6 +68,7 @@ impl Attempt {
     /// Reports on the pod, ungates it and deletes it as the view calls for, until it has ended.
     async fn supervise(&self, cx: &Context, tracker: &mut Tracker, log: &Log) {
         let mut views = self.view.subscribe();
+        let restarts = RestartCount::new(&self.job_state, tracker.replica);
         let mut missing = self.job_state.missing_pods.subscribe();
         loop {
             self.check_node(&cx.nodes.borrow());
@@ -83,7 +85,8 @@ impl Attempt {
             }
             tracker.look_up_delay(cx, &pod).await;
             if tracker.deleted_by_other.is_none() && tracker.decision.is_none() {
-                tracker.decision = view.transfer_failure.clone().map(Decision::Failed);
+                let failure = view.transfer_failure.clone().or_else(|| restarts.update(&pod));
+                tracker.decision = failure.map(Decision::Failed);
             }
             let Assessment { report, look_again_at } = tracker.assess(&pod, cx, log);
             if let Some(report) = report {

@@ -9,6 +9,7 @@ mod kill;
 pub mod logs;
 mod registry;
 pub mod resize;
+mod restarts;
 mod tracker;
 mod transfer;
 
@@ -83,6 +84,15 @@ impl View {
 
     fn has_container_exited(&self, name: &str) -> bool {
         self.container_is(name, |container| status::termination(container).is_some())
+    }
+
+    fn is_running(&self, name: &str) -> bool {
+        self.container_is(name, status::is_running)
+    }
+
+    fn restart_count(&self, name: &str) -> i32 {
+        let mut containers = self.pod.iter().flat_map(|pod| status::containers(pod));
+        containers.find(|container| container.name == name).map_or(0, |found| found.restart_count)
     }
 
     /// Whether nothing more will run in the pod.

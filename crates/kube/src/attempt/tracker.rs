@@ -139,6 +139,9 @@ impl Tracker {
 
     /// Finds out whether the containers that have ended were cut short, unless that is known.
     pub async fn check_exits(&mut self, cx: &Context, pod: &Pod) {
+        if status::would_restart(pod) {
+            return;
+        }
         let asked_to_go = match (&self.decision, status::disruption(pod)) {
             (Some(Decision::Stopped(at)), _) => Some(*at),
             (None, Some(Disruption { requested_at: Some(at), .. })) => Some(at),
@@ -320,6 +323,7 @@ impl Tracker {
     /// Whether the pod is known to have ended by itself before that time, in Unix seconds.
     fn exited_before(&self, pod: &Pod, time: Option<i64>) -> bool {
         status::own_exit(pod).is_some()
+            && !status::would_restart(pod)
             && self.exit_check.overruling_exit.is_none()
             && status::finished_at(pod).zip(time).is_some_and(|(end, time)| end < time)
     }
@@ -333,7 +337,7 @@ impl Tracker {
         let is_own =
             self.deleted_by_other.is_none() || self.exited_before(pod, self.deleted_by_other);
         match status::own_exit(pod) {
-            Some(exit) if is_own => exit,
+            Some(exit) if is_own && !status::would_restart(pod) => exit,
             _ if deletion_requested_at(pod).is_some() => Exit::Evicted(status::DELETED.into()),
             _ => Exit::Lost("its node lost track of its pod".into()),
         }

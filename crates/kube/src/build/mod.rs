@@ -165,6 +165,7 @@ impl Builder<'_> {
             log_limit: job.log_limit,
             is_native,
             awaits_gang,
+            restart_in_place: of_task.restart_in_place,
         };
         if is_native {
             shared_memory::provide(&mut pod["spec"], task.memory_limit());
@@ -178,6 +179,10 @@ impl Builder<'_> {
         self.set_metadata(&mut pod, start, replica, of_job.owner.as_ref());
         self.add_placement(&mut pod, start);
         gate(&mut pod["spec"]);
+        if let Some(restart) = of_task.restart_in_place {
+            let policy = if restart.after_success { "Always" } else { "OnFailure" };
+            pod["spec"]["restartPolicy"] = policy.into();
+        }
         let instance = self.instance(start, &network);
         if let Some(instance) = &instance {
             instance.add_to_service(&mut pod);

@@ -88,12 +88,16 @@ impl EndedContainer<'_> {
     /// Whether a rule of its own pod may have had it killed.
     pub fn may_have_broken_a_rule(self) -> bool {
         let has_hook = self.spec.lifecycle.as_ref().is_some_and(|hooks| hooks.post_start.is_some());
-        has_hook
+        (has_hook && !status::restarts_in_place(self.pod))
             || self.may_have_failed_a_probe()
             || (has_storage_limit(self.pod) && self.would_show_pods_kill())
     }
 
     fn may_have_failed_a_probe(self) -> bool {
+        // It would have been started again, whatever it exited with.
+        if status::restarts_in_place(self.pod) {
+            return false;
+        }
         let started = self.end.started_at.as_ref().map_or(0, |at| at.0.as_second());
         let soonest_kill = |probe: &Probe| {
             let seconds = |field: Option<i32>| i64::from(field.unwrap_or_default());
@@ -108,7 +112,8 @@ impl EndedContainer<'_> {
 
     /// Looks for a kill among the kubelet's events about the pod, as listed at `now`.
     pub fn find(self, events: &[Event], now: i64) -> Finding {
-        if self.last_event(events, "Killing").is_some() {
+        let is_final = |kill: &Event| !message(kill).ends_with("will be restarted");
+        if self.last_event(events, "Killing").is_some_and(is_final) {
             return Finding::Killed(self.cause_of_kill(events));
         }
         match self.gap_in(events, now) {

@@ -78,8 +78,53 @@ pub fn termination(container: &ContainerStatus) -> Option<&ContainerStateTermina
 
 /// Whether the container ever ran. A kubelet also gives an end to one that it never started.
 pub fn has_begun(container: &ContainerStatus) -> bool {
-    let is_running = container.state.as_ref().is_some_and(|state| state.running.is_some());
-    is_running || termination(container).is_some_and(|end| end.container_id.is_some())
+    let mut ends = termination(container).into_iter().chain(last_termination(container));
+    is_running(container) || ends.any(|end| end.container_id.is_some())
+}
+
+pub fn is_running(container: &ContainerStatus) -> bool {
+    container.state.as_ref().is_some_and(|state| state.running.is_some())
+}
+
+/// How the container ended before it was due to be started again.
+fn last_termination(container: &ContainerStatus) -> Option<&ContainerStateTerminated> {
+    container.last_state.as_ref()?.terminated.as_ref()
+}
+
+fn restart_policy(pod: &Pod) -> Option<&str> {
+    pod.spec.as_ref()?.restart_policy.as_deref()
+}
+
+/// Whether the kubelet starts the pod's containers again when they fail.
+pub fn restarts_in_place(pod: &Pod) -> bool {
+    matches!(restart_policy(pod), Some("OnFailure" | "Always"))
+}
+
+/// Whether the kubelet would go on, left to itself. The exits in such a pod are not its result.
+pub fn would_restart(pod: &Pod) -> bool {
+    match restart_policy(pod) {
+        Some("Always") => true,
+        Some("OnFailure") => !deciding(pod).all(has_exited_cleanly),
+        _ => false,
+    }
+}
+
+pub fn restart_count(pod: &Pod) -> u32 {
+    containers(pod).map(|container| container.restart_count.unsigned_abs()).sum()
+}
+
+/// The exit that led to the pod's latest restart.
+pub fn cause_of_restart(pod: &Pod) -> Exit {
+    let ends = containers(pod).filter_map(last_termination);
+    match ends.max_by_key(|end| end.finished_at.clone()) {
+        Some(end) if end.reason.as_deref() == Some("OOMKilled") => Exit::OutOfMemory,
+        Some(end) if end.exit_code != 0 => exit_of(end),
+        _ => Exit::Unhealthy("its containers were restarted too often".into()),
+    }
+}
+
+fn has_exited_cleanly(container: &ContainerStatus) -> bool {
+    termination(container).is_some_and(|end| end.exit_code == 0)
 }
 
 pub fn is_gated(pod: &Pod) -> bool {
@@ -207,8 +252,8 @@ fn exit_of(end: &ContainerStateTerminated) -> Exit {
 fn ran_out_of_memory(pod: &Pod) -> bool {
     let own = containers(pod).filter(|container| container.name != COLLECTOR);
     // A sidecar is started again, and then has its end in its last state.
-    let states = own.flat_map(|container| [&container.state, &container.last_state]);
-    let mut ends = states.flatten().filter_map(|state| state.terminated.as_ref());
+    let earlier = |container| last_termination(container).filter(|_| !restarts_in_place(pod));
+    let mut ends = own.flat_map(|container| [termination(container), earlier(container)]).flatten();
     ends.any(|end| end.reason.as_deref() == Some("OOMKilled"))
 }
 
@@ -228,14 +273,13 @@ pub fn failure(pod: &Pod) -> Option<Exit> {
 pub fn outlives_a_failure(pod: &Pod) -> bool {
     let has_failed =
         |container: &ContainerStatus| termination(container).is_some_and(|end| end.exit_code != 0);
-    (mains(pod).any(has_failed) || ran_out_of_memory(pod)) && !have_mains_ended(pod)
+    let goes_on = !have_mains_ended(pod) && !restarts_in_place(pod);
+    goes_on && (mains(pod).any(has_failed) || ran_out_of_memory(pod))
 }
 
 /// What the exits of the pod's containers come to, if they tell.
 pub fn own_exit(pod: &Pod) -> Option<Exit> {
-    let is_clean =
-        |container: &ContainerStatus| termination(container).is_some_and(|end| end.exit_code == 0);
-    let has_succeeded = mains(pod).next().is_some() && deciding(pod).all(is_clean);
+    let has_succeeded = mains(pod).next().is_some() && deciding(pod).all(has_exited_cleanly);
     match failure(pod) {
         None if has_succeeded => Some(lost_outputs(pod).unwrap_or(Exit::Code(0))),
         failure => failure,

@@ -11,10 +11,11 @@ use crate::{
     task::to_task,
 };
 
-/// Makes a task of each pod that has replicas. `None` if the manifest has an error.
+/// Makes a task of each pod that has replicas, or may get some. `None` if the manifest has an error.
 pub fn finish<'a>(mut builder: JobBuilder<'a>, pods: Vec<Pod<'a>>) -> Option<JobSpec> {
     let spec = builder.spec.clone();
-    let (mut pods, empty): (Vec<_>, Vec<_>) = pods.into_iter().partition(|pod| pod.replicas > 0);
+    let (mut pods, empty): (Vec<_>, Vec<_>) =
+        pods.into_iter().partition(|pod| pod.replicas > 0 || builder.is_resizable);
     for pod in &empty {
         pod.template.skip();
     }

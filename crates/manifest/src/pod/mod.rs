@@ -8,7 +8,7 @@ mod service;
 pub use gang::Minimums;
 use ganger_spec::{
     Action, KubernetesTask, Name, Policy, Reference, Span, TaskSpec, Trigger,
-    kubernetes::DNS_LABEL_BYTES,
+    kubernetes::{DNS_LABEL_BYTES, RestartInPlace},
 };
 pub use peers::Peers;
 use serde_json::{Value, json};
@@ -49,6 +49,10 @@ pub struct Pod<'a> {
     pub main: usize,
     /// Upstream restarts the containers within the pod, so its `emptyDir`s outlive a failure.
     pub restarts_in_place: bool,
+    /// On a cluster, the kubelet is left to do that.
+    pub kubelet_restarts: Option<RestartInPlace>,
+    /// Its PriorityClass ranks it among the job's pods, and says nothing of the job.
+    pub has_own_priority: bool,
     /// What the Kubernetes engine creates for each replica.
     pub objects: Vec<Value>,
     /// The names of one replica that other pods could resolve on a cluster.
@@ -76,6 +80,8 @@ impl<'a> Pod<'a> {
             template: template.clone(),
             main: 0,
             restarts_in_place: false,
+            kubelet_restarts: None,
+            has_own_priority: false,
             objects: Vec::new(),
             published: Vec::new(),
             metadata,
@@ -290,6 +296,7 @@ impl<'a> Pod<'a> {
         KubernetesTask {
             objects: self.objects.clone(),
             pod: Some(pod),
+            restart_in_place: self.kubelet_restarts,
             ..KubernetesTask::default()
         }
     }

@@ -33,7 +33,7 @@ pub struct Route<'p> {
 impl<'p> Peers<'p> {
     pub fn among(pods: &'p [Pod<'p>], services: &'p [Service], namespace: &str) -> Self {
         // A task that only hosts another's processes does not exist on the host.
-        let running = || pods.iter().filter(|pod| pod.task.hosts_for.is_none());
+        let running = || pods.iter().filter(|pod| pod.task.hosts_for.is_none() && pod.replicas > 0);
         let named = running().flat_map(|pod| pod.published.iter().map(move |name| (&**name, pod)));
         let route = |service: &'p Service| {
             let mut selected = running().filter_map(|pod| Some((pod, service.selects(pod)?)));

@@ -152,7 +152,9 @@ impl<'r> TaskReader<'r, '_> {
         task.timeout = spec.get("activeDeadlineSeconds").seconds_from(1);
         let selector = spec.get("nodeSelector").pairs().into_iter();
         task.placement.selector = selector.map(|(key, value)| (key.into(), plain(value))).collect();
-        self.builder.set_priority(&spec.get("priorityClassName"));
+        if !self.pod.has_own_priority {
+            self.builder.set_priority(&spec.get("priorityClassName"));
+        }
 
         // A pull Secret that is in the file has to be created beside the pod.
         for secret in spec.get("imagePullSecrets").items() {

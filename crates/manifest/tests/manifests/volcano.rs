@@ -1,5 +1,8 @@
 //! Volcano's Job.
 
+use ganger_manifest::{Context, translate_in};
+use serde_json::Value;
+
 use crate::support::*;
 
 pub fn volcano(spec: &str) -> String {
@@ -213,10 +216,9 @@ fn restarts_in_place_are_bounded_retries() {
 }
 
 #[test]
-fn min_available_is_the_gang_and_never_the_successes() {
+fn min_available_is_shared_out_among_the_gangs_tasks() {
     let gangs_of = |least: u32, list| {
         let job = job(&with(&format!("minAvailable: {least}"), list));
-        assert_eq!(job.succeed_when, []);
         gangs(&job).join(" ")
     };
     assert_eq!(gangs_of(0, PAIR), "job:1 job:2");
@@ -306,21 +308,83 @@ fn too_many_hosts_are_refused_before_they_are_listed() {
 }
 
 #[test]
-fn a_minimum_that_upstream_would_take_for_success_is_warned_of() {
-    let low = with("minAvailable: 2", PAIR);
-    assert_eq!(diagnosed_fields(&low), ["Warning spec.minAvailable"]);
-    assert!(diagnostics(&low)[0].contains("`minSuccess: 2`"));
-    let own = &["name: a, replicas: 1", "name: b, replicas: 3, minAvailable: 1"];
+fn min_available_is_enough_at_the_end_unless_another_rule_decides() {
+    let rules = |settings, list| field(&job(&with(settings, list)), "/succeed_when");
+    let optional = &["name: a, replicas: 2", "name: b, replicas: 3, minAvailable: 0"];
+    assert_eq!(rules("minAvailable: 3", PAIR), Value::Null);
+    assert_eq!(rules("minAvailable: 2", PAIR), yaml("[{count: 2, at_end: true}]"));
     assert_eq!(
-        diagnosed_fields(&with("queue: default", own)),
-        ["Warning spec.tasks.1.minAvailable"]
+        rules("queue: default", optional),
+        yaml("[{count: 2, at_end: true, at_least: {a: 2}}]")
     );
-    for settled in [
-        "minAvailable: 4",
-        "minSuccess: 2",
-        "policies: [{event: TaskCompleted, action: CompleteJob}]",
-        "policies: [{event: PodFailed, action: RestartJob}]",
-    ] {
-        assert_eq!(diagnostics(&with(settled, own)), [""; 0], "{settled}");
+    assert_eq!(rules("minSuccess: 4", optional), yaml("[{count: 4}]"));
+}
+
+#[test]
+fn a_task_is_ready_for_others_with_its_own_minimum() {
+    let list =
+        ["name: a, replicas: 3, minAvailable: 2", "name: b, replicas: 1, dependsOn: {name: [a]}"];
+    let text = volcano(&tasks(&list));
+    assert_eq!((job(&text).tasks["a"].min_ready, diagnostics(&text)), (Some(2), Vec::new()));
+}
+
+#[test]
+fn a_pods_class_ranks_its_task_within_the_job_and_fills_the_gang_first() {
+    let class = |name, value| {
+        format!(
+            "{{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {{name: {name}}}, value: {value}}}\n---\n"
+        )
+    };
+    let task = |name, class| {
+        let spec = format!("restartPolicy: Never, priorityClassName: {class}, containers: [{BOX}]");
+        format!("{{name: {name}, replicas: 3, template: {{spec: {{{spec}}}}}}}")
+    };
+    let list = [task("plain", "null"), task("master", "high")].join(", ");
+    let spec = format!("priorityClassName: low, minAvailable: 2, tasks: [{list}]");
+    let text = class("low", 1) + &class("high", 9) + &volcano(&spec);
+    assert_eq!(diagnostics(&text), [""; 0]);
+    let job = job(&text);
+    assert_eq!(Vec::from_iter(job.tasks.values().map(|task| task.precedence)), [1, 9]);
+    assert_eq!((job.priority, gangs(&job).join(" ")), (Some(1), "- job:2".into()));
+}
+
+#[test]
+fn a_kubelet_restarts_containers_without_a_limit_unless_a_policy_is_for_task_failed() {
+    let in_place = |restart, policies| {
+        let task = format!("name: a, replicas: 1, policies: [{policies}], {}", template(restart));
+        field(
+            &job(&volcano(&format!("tasks: [{{{task}}}]"))),
+            "/tasks/a/kubernetes/restart_in_place",
+        )
+    };
+    assert_eq!(in_place("Never", ""), Value::Null);
+    assert_eq!(in_place("OnFailure", ""), yaml("{}"));
+    assert_eq!(
+        in_place("Always", "{event: TaskFailed, action: AbortJob}"),
+        yaml("{after_success: true, limit: 3}")
+    );
+}
+
+#[test]
+fn svc_can_leave_the_hosts_out_of_the_variables() {
+    let job = job(&with("plugins: {svc: [--inject-hosts-env=false]}", PAIR));
+    let worker = replica(&job, "worker", 0);
+    assert_eq!((worker.env(), worker.file("/etc/volcano/VC_WORKER_NUM")), (Vec::new(), "2".into()));
+}
+
+#[test]
+fn for_the_operator_a_job_keeps_its_tasks_down_to_no_replicas_under_any_plugin() {
+    for plugin in ["svc", "ssh", "tensorflow", "pytorch", "mpi", "ray", "hcclrank"] {
+        for workers in [0, 2] {
+            let worker =
+                format!("name: worker, replicas: {workers}, dependsOn: {{name: [master]}}");
+            let list = ["name: master, replicas: 0", "name: head, replicas: 0", &worker];
+            let text = with(&format!("minSuccess: 1, plugins: {{{plugin}: []}}"), &list);
+            let context = Context { for_operator: true, ..Context::default() };
+            let translation = translate_in(context, &documents(&text));
+            assert_eq!(translation.items.len(), 1, "{plugin}: {:?}", translation.diagnostics);
+            let job = jobs(translation).remove(0);
+            assert!(job.is_resizable() && job.tasks.len() == 3);
+        }
     }
 }

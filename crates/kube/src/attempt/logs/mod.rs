@@ -125,6 +125,7 @@ impl Log {
         let reader =
             ContainerReader { cx, log: self, container: name, pod_path: path(&pod), lines };
         let is_unreadable = |view: &View| view.is_gone || (view.is_node_silent && view.is_over());
+        let restarts = status::restarts_in_place(&pod);
         let cut_short = async {
             let _ = self.is_cut_short.subscribe().wait_for(|is_cut_short| *is_cut_short).await;
         };
@@ -132,7 +133,8 @@ impl Log {
             biased;
             () = attempt.until(is_unreadable) => reader.mark_gap(),
             () = cut_short => reader.skip_to_tail().await,
-            () = reader.copy(attempt) => {}
+            () = reader.copy_across_restarts(attempt), if restarts => {}
+            () = reader.copy(attempt), if !restarts => {}
         }
     }
 

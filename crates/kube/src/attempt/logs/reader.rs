@@ -72,24 +72,75 @@ impl ContainerReader<'_> {
             is_drained = read.is_ok() && waiting.elapsed() < STATUS_LAG;
             attempt.until(|view| !view.is_node_silent || has_ended(view)).await;
         }
-        // Following stops short of a file that was begun at the very end.
+        let is_read = self.read_rest(!is_drained).await;
+        if !(is_read || is_drained) || self.lines.borrow().expects_more() {
+            self.mark_gap();
+        }
+    }
+
+    /// Like [`Self::copy`], for a container that the kubelet starts again within its pod. Each run
+    /// has a log of its own, and only the last two are served.
+    pub async fn copy_across_restarts(&self, attempt: &Attempt) {
+        let restarts = |view: &View| view.restart_count(self.container);
+        let mut copied = 0;
+        let mut is_drained = false;
+        let mut backoff = Backoff::between(RETRY_DELAY, LONGEST_RETRY_DELAY);
+        while !attempt.view.borrow().is_over() {
+            let run = restarts(&attempt.view.borrow());
+            let last_line = self.lines.borrow().last();
+            let read = tokio::select! {
+                read = self.follow_latest_run(!is_drained || run > copied + 1) => read,
+                never = self.watch_for_rotations() => never,
+            };
+            copied = run;
+            is_drained = read.is_ok();
+            if self.lines.borrow().last() != last_line {
+                backoff = Backoff::between(RETRY_DELAY, LONGEST_RETRY_DELAY);
+            }
+            let has_moved_on = |view: &View| view.is_over() || restarts(view) != run;
+            let pause =
+                backoff.next_delay().max(if is_drained { STATUS_LAG } else { Duration::ZERO });
+            let _ = timeout(pause, attempt.until(has_moved_on)).await;
+            let is_served = |view: &View| !view.is_node_silent && view.is_running(self.container);
+            attempt.until(|view| has_moved_on(view) || is_served(view)).await;
+        }
+        let run = restarts(&attempt.view.borrow());
+        self.lines.borrow_mut().begin_stream(!is_drained || run > copied + 1);
+        if run > copied {
+            let _ = self.resume("previous=true", false).await;
+        }
+        let is_read = self.read_rest(false).await || (is_drained && run == copied);
+        if !is_read || self.lines.borrow().expects_more() {
+            self.mark_gap();
+        }
+    }
+
+    /// The stream is opened first, so that no restart can come between it and the run before.
+    async fn follow_latest_run(&self, may_have_missed: bool) -> Result<(), ApiError> {
+        let latest = self.open(&self.since_last_line("follow=true")).await?;
+        // This fails if there is no run before.
+        let _ = self.resume("previous=true", may_have_missed).await;
+        self.lines.borrow_mut().begin_stream(false);
+        self.read_to_end(latest).await
+    }
+
+    /// Following stops short of a file that was begun at the very end, so this reads once more.
+    /// Returns whether the log was served.
+    async fn read_rest(&self, may_have_missed: bool) -> bool {
         let mut tries = 0;
         let mut backoff = Backoff::between(RETRY_DELAY / 4, STATUS_LAG);
-        let is_read = loop {
-            tries += match self.resume("follow=false", !is_drained).await {
-                Ok(()) => break true,
+        loop {
+            tries += match self.resume("follow=false", may_have_missed).await {
+                Ok(()) => return true,
                 // An API server that is busy or away says nothing about the log.
                 Err(ApiError { code: 0 | 429 | 503, .. }) => 0,
                 Err(ApiError { code: GIVEN_UP, .. }) => LAST_TRIES,
                 Err(_) => 1,
             };
             if tries >= LAST_TRIES {
-                break false;
+                return false;
             }
             backoff.wait().await;
-        };
-        if !(is_read || is_drained) || self.lines.borrow().expects_more() {
-            self.mark_gap();
         }
     }
 
@@ -115,22 +166,31 @@ impl ContainerReader<'_> {
 
     /// Reads from just before the last line that was copied.
     async fn resume(&self, options: &str, may_have_missed: bool) -> Result<(), ApiError> {
-        let last = self.lines.borrow_mut().begin_stream(may_have_missed);
-        let since = last.and_then(|at| Timestamp::from_second((at / 1_000_000_000) as i64).ok());
-        let since = since.map(|time| format!("&sinceTime={time}")).unwrap_or_default();
-        self.read(&format!("{options}{since}")).await
+        self.lines.borrow_mut().begin_stream(may_have_missed);
+        self.read(&self.since_last_line(options)).await
     }
 
-    async fn open(&self, options: &str) -> Result<impl AsyncBufRead, ApiError> {
+    fn since_last_line(&self, options: &str) -> String {
+        let last = self.lines.borrow().last();
+        match last.and_then(|at| Timestamp::from_second((at / 1_000_000_000) as i64).ok()) {
+            Some(time) => format!("{options}&sinceTime={time}"),
+            None => options.to_owned(),
+        }
+    }
+
+    async fn open(&self, options: &str) -> Result<impl AsyncBufRead + use<>, ApiError> {
         let uri =
             format!("{}/log?container={}&timestamps=true&{options}", self.pod_path, self.container);
         let request = http::Request::get(uri).body(Vec::new())?;
         Ok(self.cx.api.client.request_stream(request).await?)
     }
 
-    /// Reads a stream to its end.
     async fn read(&self, options: &str) -> Result<(), ApiError> {
-        let mut stream = pin!(self.open(options).await?);
+        self.read_to_end(self.open(options).await?).await
+    }
+
+    async fn read_to_end(&self, stream: impl AsyncBufRead) -> Result<(), ApiError> {
+        let mut stream = pin!(stream);
         let mut store_at = None;
         let end = loop {
             let chunk = match store_at {

@@ -5,7 +5,10 @@ mod pytorch;
 mod roles;
 mod trainers;
 
-use ganger_spec::{Action, ExitCodes, Indexes, JobSpec, Policy, Span, SuccessRule, Trigger};
+use ganger_spec::{
+    Action, ExitCodes, Indexes, JobSpec, Policy, Span, SuccessRule, Trigger,
+    kubernetes::RestartInPlace,
+};
 use roles::{Restart, Role, Roles};
 
 use crate::{
@@ -58,9 +61,21 @@ pub fn job(framework: Framework, mut builder: JobBuilder) -> Option<JobSpec> {
     let spec = builder.spec.clone();
     let policy = spec.get("runPolicy");
     run_policy(&policy, &mut builder);
+    builder.is_resizable = builder.catalog.context.for_operator
+        && framework == Framework::PyTorch
+        && spec.get("elasticPolicy").is_present();
     let mut roles = Roles::read(framework, &builder)?;
     for role in roles.iter_mut() {
         restart_policies(role);
+        // An MPIJob's launcher and workers have rules of their own.
+        if role.pod.restarts_in_place && !framework.is_mpi() {
+            let limit = builder.job.max_restarts.map(|limit| limit.max(1));
+            role.pod.kubelet_restarts = Some(RestartInPlace {
+                after_success: role.restart == Restart::Always,
+                limit,
+                limit_is_for_job: limit.is_some(),
+            });
+        }
     }
     let outcome = match framework {
         Framework::TensorFlow => trainers::tensorflow(&mut builder, &mut roles),
@@ -96,10 +111,11 @@ pub fn job(framework: Framework, mut builder: JobBuilder) -> Option<JobSpec> {
     let elastic = outcome.least_workers.map(|least| total - workers + least.min(workers));
     let field = policy.get("schedulingPolicy").get("minAvailable");
     let least = field.count().or(elastic).unwrap_or(total);
-    field.require(least <= total, "is more than the job's replicas");
+    // An autoscaler changes the replicas alone.
+    field.require(least <= total || builder.is_resizable, "is more than the job's replicas");
     let mut pods = roles.into_pods();
     let mut minimums = Minimums::new(least, pods.len());
-    minimums.fill(|at| if pods[at].waits() { 0 } else { 1 });
+    minimums.fill(|at| if pods[at].waits() { 0 } else { pods[at].replicas.min(1) });
     minimums.fill(|at| pods[at].replicas);
     minimums.apply(&mut pods);
     finish(builder, pods)

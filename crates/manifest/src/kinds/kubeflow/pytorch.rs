@@ -54,11 +54,20 @@ fn elastic(policy: &Field, builder: &mut JobBuilder, roles: &mut Roles) -> Optio
     let least = stated_least.or(stated_most).unwrap_or(worker.pod.replicas);
     let most = stated_most.or(stated_least).unwrap_or(worker.pod.replicas);
     policy.get("minReplicas").require(least <= most, "is more than `maxReplicas`");
-    policy.get("metrics").ignore("is ignored: the number of workers does not change");
+    let advice = if builder.is_resizable {
+        "is ignored: create the HorizontalPodAutoscaler yourself"
+    } else {
+        "is ignored: the number of workers does not change"
+    };
+    policy.get("metrics").ignore(advice);
 
     let endpoint = match (policy.get("rdzvHost").text(), policy.get("rdzvPort").port()) {
         (Some(host), port) => {
             format!("{}:{}", Reference::escape(host), port.unwrap_or(worker.port.number))
+        }
+        // No reference can lead to a replica that does not exist.
+        (None, port) if worker.pod.replicas == 0 => {
+            format!("{}-worker-0:{}", builder.id.base_name, port.unwrap_or(worker.port.number))
         }
         (None, Some(port)) => builder.address(&worker.pod.task_name, 0, "rendezvous", port),
         (None, None) => worker.address(0, builder),

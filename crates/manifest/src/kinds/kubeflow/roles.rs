@@ -136,7 +136,7 @@ impl Role<'_> {
     }
 }
 
-/// The roles of a job that have replicas, in the order of their tasks.
+/// The roles of a job that have replicas, or may get some, in the order of their tasks.
 pub struct Roles<'a> {
     pub field: Field<'a>,
     roles: Vec<Role<'a>>,
@@ -184,7 +184,7 @@ impl<'a> Roles<'a> {
             if names.contains(&name) {
                 return field.refuse("is given twice");
             }
-            let replicas = replicas(framework, key, &field.required()?)?;
+            let replicas = replicas(framework, key, &field.required()?, builder.is_resizable)?;
             total += u64::from(replicas);
             if total > limits::TOGETHER {
                 let most = limits::TOGETHER;
@@ -197,7 +197,7 @@ impl<'a> Roles<'a> {
             };
             let has_rank_zero = name == "master" || !has_master;
             match replicas {
-                0 => field.skip(),
+                0 if !builder.is_resizable => field.skip(),
                 // The first replica has variables of its own, which one task cannot express.
                 2.. if framework == Framework::Paddle && has_rank_zero => {
                     roles.push(role(&format!("{name}-0"), 0, 1)?);
@@ -251,7 +251,7 @@ impl<'a> Roles<'a> {
     }
 }
 
-fn replicas(framework: Framework, key: &str, role: &Field) -> Option<u32> {
+fn replicas(framework: Framework, key: &str, role: &Field, is_resizable: bool) -> Option<u32> {
     let field = role.get("replicas");
     let stated = field.count();
     if stated.is_none() && field.is_present() {
@@ -262,6 +262,7 @@ fn replicas(framework: Framework, key: &str, role: &Field) -> Option<u32> {
             field.refuse("a Master must state `replicas: 1`")
         }
         (_, "Launcher", Some(0 | 2..)) if framework.is_mpi() => field.refuse("must be 1"),
+        (_, "Worker", Some(0)) if is_resizable => Some(0),
         (Framework::PyTorch, "Worker", Some(0)) | (Framework::MpiV2, "Worker", None | Some(0)) => {
             field.refuse("must be at least 1")
         }

@@ -54,6 +54,10 @@ impl<'a> Flags<'a> {
     }
 
     pub fn is_true(&self, name: &str) -> bool {
-        self.parsed(name, "true or false").unwrap_or(false)
+        self.parsed(name, "true or false") == Some(true)
+    }
+
+    pub fn is_false(&self, name: &str) -> bool {
+        self.parsed(name, "true or false") == Some(false)
     }
 }

@@ -15,6 +15,14 @@ fn find(pods: &[Pod], name: &str) -> Option<usize> {
     pods.iter().position(|pod| pod.task_name.as_str() == name && pod.replicas > 0)
 }
 
+/// Like [`find`], with an error if the job has no such task at all.
+fn require(pods: &[Pod], flags: &Flags, role: &'static str) -> Option<usize> {
+    let name = flags.task(role);
+    let exists = pods.iter().any(|pod| pod.task_name.as_str() == name);
+    flags.field.require(exists, &format!("needs a task {name:?}, or --{role}"));
+    find(pods, name)
+}
+
 pub fn tensorflow(field: &Field, builder: &mut JobBuilder, pods: &mut [Pod]) {
     const ROLES: [&str; 4] = ["ps", "worker", "chief", "evaluator"];
     let flags = Flags::read(field, &[&ROLES[..], &["port"]].concat());
@@ -70,9 +78,7 @@ pub fn pytorch(field: &Field, builder: &mut JobBuilder, pods: &mut [Pod]) {
 
 pub fn mpi(field: &Field, pods: &mut [Pod], hosts: &[Vec<String>]) {
     let flags = Flags::read(field, &["master", "worker", "port"]);
-    let Some(master) = find(pods, flags.task("master")) else {
-        return field.error(format!("needs a task {:?}, or --master", flags.task("master")));
-    };
+    let Some(master) = require(pods, &flags, "master") else { return };
     let workers = find(pods, flags.task("worker")).map(|at| hosts[at].join(","));
     pods[master].add_env(Containers::All, "MPI_HOST", workers.unwrap_or_default());
     let port = flags.port("port", 22);
@@ -92,9 +98,7 @@ pub fn ray(field: &Field, builder: &mut JobBuilder, pods: &mut [Pod]) {
         "clientPort",
     ];
     let flags = Flags::read(field, &known);
-    let Some(head) = find(pods, flags.task("head")) else {
-        return field.error(format!("needs a task {:?}, or --head", flags.task("head")));
-    };
+    let Some(head) = require(pods, &flags, "head") else { return };
     let ports = [
         ("gcs", flags.port("port", 6379)),
         ("dashboard", flags.port("dashboardPort", 8265)),

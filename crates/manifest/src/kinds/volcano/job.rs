@@ -1,10 +1,8 @@
 //! Volcano's Job.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use ganger_spec::{
-    Action, Condition, JobSpec, Name, Policy, Reference, SuccessRule, Trigger, limits,
-};
+use ganger_spec::{Condition, JobSpec, Name, Reference, SuccessRule, limits};
 use serde_json::json;
 
 use super::{order::in_order, plugins, policies};
@@ -34,12 +32,16 @@ pub fn job(mut builder: JobBuilder) -> Option<JobSpec> {
         let most = limits::REPLICAS;
         return list.refuse(format!("{total} replicas are more than the limit of {most}"));
     }
+    builder.is_resizable =
+        builder.catalog.context.for_operator && total <= limits::REPLICAS_RESTARTABLE;
     let total = total as u32;
 
     let minimums: Vec<_> =
         fields.iter().zip(&mut pods).map(|(task, pod)| minimum(task, pod)).collect();
     dependencies(&fields, &mut pods, &minimums);
-    gangs(&spec.get("minAvailable"), &mut pods, &minimums, total);
+    let least = job_minimum(&spec.get("minAvailable"), &minimums, total);
+    precedences(&mut builder, &mut pods);
+    gangs(&mut pods, least, &minimums);
     let shared = policies::read(&spec.get("policies"));
     for (field, pod) in fields.iter().zip(&mut pods) {
         if let Some(rule) = policies::apply(field, &shared, pod) {
@@ -48,11 +50,12 @@ pub fn job(mut builder: JobBuilder) -> Option<JobSpec> {
     }
     let enough = spec.get("minSuccess");
     if let Some(count) = enough.count_from(1) {
-        enough.require(count <= total, "is more than the job's replicas, so it can never be met");
+        let can_be_met = count <= total || total == 0;
+        enough.require(can_be_met, "is more than the job's replicas, so it can never be met");
         builder.job.succeed_when.push(SuccessRule { count: Some(count), ..SuccessRule::default() });
     }
-    if builder.job.succeed_when.is_empty() {
-        warn_of_verdict(&spec, &fields, &pods, &minimums);
+    if builder.job.succeed_when.is_empty() && least < total {
+        builder.job.succeed_when.push(enough_at_the_end(&pods, least, &minimums));
     }
     volumes(&mut builder, &mut pods);
     plugins::configure(&mut builder, &mut pods, total);
@@ -134,19 +137,19 @@ fn minimum(task: &Field, pod: &mut Pod) -> u32 {
 }
 
 fn dependencies(fields: &[Field], pods: &mut [Pod], minimums: &[u32]) {
-    let mut tasks = BTreeMap::<Name, (usize, u32)>::new();
+    let mut tasks = BTreeMap::<Name, usize>::new();
     for (position, (field, pod)) in fields.iter().zip(&*pods).enumerate() {
-        let is_new = tasks.insert(pod.task_name.clone(), (position, pod.replicas)).is_none();
+        let is_new = tasks.insert(pod.task_name.clone(), position).is_none();
         field.get("name").require(is_new, "another task has this name");
     }
     let mut needs = vec![Vec::new(); pods.len()];
-    for ((field, pod), needs) in fields.iter().zip(pods).zip(&mut needs) {
+    for ((field, pod), needs) in fields.iter().zip(&mut *pods).zip(&mut needs) {
         let depends_on = field.get("dependsOn");
         let is_any = depends_on.get("iteration").text() == Some("any");
         let mut after = BTreeMap::new();
         let mut has_one_ready = false;
         for (name, field) in depends_on.get("name").texts() {
-            let Some((name, &(position, replicas))) = tasks.get_key_value(name) else {
+            let Some((name, &position)) = tasks.get_key_value(name) else {
                 field.error(format!("there is no task {name:?}"));
                 continue;
             };
@@ -156,9 +159,6 @@ fn dependencies(fields: &[Field], pods: &mut [Pod], minimums: &[u32]) {
                 has_one_ready = true;
                 continue;
             }
-            if minimums[position] < replicas {
-                field.warn(format!("waits for all of `{name}`, not only for its `minAvailable`"));
-            }
             after.insert(name.clone(), Condition::Ready);
         }
         if !is_any {
@@ -167,22 +167,53 @@ fn dependencies(fields: &[Field], pods: &mut [Pod], minimums: &[u32]) {
             pod.task.after_any = after;
         }
     }
+    for &position in needs.iter().flatten() {
+        let pod = &mut pods[position];
+        pod.task.min_ready =
+            Some(minimums[position]).filter(|least| (1..pod.replicas).contains(least));
+    }
     if let Err(position) = in_order(&needs) {
         fields[position].get("dependsOn").error("leads to tasks that wait for each other");
     }
 }
 
-fn gangs(field: &Field, pods: &mut [Pod], own: &[u32], replicas: u32) {
-    let sum = own.iter().sum();
-    let total = field.count().filter(|count| *count > 0).unwrap_or(sum);
-    field.require(total <= replicas, "is more than the job's replicas");
-    let mut minimums = Minimums::new(total, pods.len());
-    // Upstream holds tasks to their own minimums only if the job's covers them all.
-    if total >= sum {
+/// The job's `minAvailable`, which by default is the sum of its tasks'.
+fn job_minimum(field: &Field, own: &[u32], replicas: u32) -> u32 {
+    let least = field.count().filter(|count| *count > 0).unwrap_or(own.iter().sum());
+    field.require(least <= replicas, "is more than the job's replicas");
+    least
+}
+
+/// Upstream holds tasks to their own minimums only if the job's covers them all.
+fn own_minimums_hold(least: u32, own: &[u32]) -> bool {
+    least >= own.iter().sum()
+}
+
+/// Ranks the tasks by their pods' classes. A pod that names none has the job's.
+fn precedences(builder: &mut JobBuilder, pods: &mut [Pod]) {
+    let of_job = builder.job.priority.or(builder.catalog.default_priority()).unwrap_or(0);
+    let mut values = Vec::new();
+    for pod in pods.iter_mut() {
+        pod.has_own_priority = true;
+        let class = pod.template.get("spec").get("priorityClassName");
+        values.push(builder.use_class(&class).unwrap_or(of_job));
+    }
+    if values.iter().any(|value| *value != values[0]) {
+        for (pod, value) in pods.iter_mut().zip(values) {
+            pod.task.precedence = value;
+        }
+    }
+}
+
+/// Shares the job's minimum out among its tasks, the highest precedence first.
+fn gangs(pods: &mut [Pod], least: u32, own: &[u32]) {
+    let mut minimums = Minimums::new(least, pods.len());
+    if own_minimums_hold(least, own) {
         minimums.fill(|at| own[at]);
     }
-    for waits in [false, true] {
-        let only = |at: usize, cap: u32| if pods[at].waits() == waits { cap } else { 0 };
+    let rank = |pod: &Pod| (!pod.waits(), pod.task.precedence);
+    for next in BTreeSet::from_iter(pods.iter().map(rank)).into_iter().rev() {
+        let only = |at: usize, cap: u32| if rank(&pods[at]) == next { cap } else { 0 };
         minimums.fill(|at| only(at, own[at].min(1)));
         minimums.fill(|at| only(at, own[at]));
         minimums.fill(|at| only(at, pods[at].replicas));
@@ -190,39 +221,14 @@ fn gangs(field: &Field, pods: &mut [Pod], own: &[u32], replicas: u32) {
     minimums.apply(pods);
 }
 
-/// Upstream takes `minAvailable` successes for enough, which hides the failure of the rest.
-fn warn_of_verdict(spec: &Field, tasks: &[Field], pods: &[Pod], minimums: &[u32]) {
-    let completes = |policy: &Policy| policy.action == Action::SucceedJob;
-    let meets_any_failure = |policy: &Policy| {
-        matches!(policy.on, Trigger::AttemptFailed | Trigger::ReplicaFailed)
-            && policy.exit.is_empty()
-    };
-    let running = || pods.iter().filter(|pod| pod.replicas > 0).map(|pod| &pod.task.policies);
-    if running().flatten().any(completes)
-        || running().all(|policies| policies.iter().any(meets_any_failure))
-    {
-        return;
+/// Once all pods have ended, upstream takes `minAvailable` successes for enough.
+fn enough_at_the_end(pods: &[Pod], least: u32, own: &[u32]) -> SuccessRule {
+    let mut rule = SuccessRule { count: Some(least), at_end: true, ..SuccessRule::default() };
+    if own_minimums_hold(least, own) {
+        let needed = pods.iter().zip(own).filter(|(_, own)| **own > 0);
+        rule.at_least = needed.map(|(pod, own)| (pod.task_name.clone(), *own)).collect();
     }
-    let warn = |field: Field, least: u32| {
-        field.warn(format!(
-            "only sizes the gang: the job fails if any pod does, where Volcano would complete \
-             it with {least} succeeded; for that, add `minSuccess: {least}`"
-        ));
-    };
-    let replicas: u32 = pods.iter().map(|pod| pod.replicas).sum();
-    let field = spec.get("minAvailable");
-    match field.count().filter(|count| *count > 0) {
-        Some(least) if least < replicas => warn(field, least),
-        Some(_) => {}
-        None => {
-            let Some(at) = (0..pods.len()).find(|at| minimums[*at] < pods[*at].replicas) else {
-                return;
-            };
-            let of_partitions = || tasks[at].get("partitionPolicy").get("minPartitions");
-            let field = tasks[at].get("minAvailable").present().unwrap_or_else(of_partitions);
-            warn(field, minimums.iter().sum::<u32>().max(1));
-        }
-    }
+    rule
 }
 
 fn volumes(builder: &mut JobBuilder, pods: &mut [Pod]) {

@@ -78,7 +78,8 @@ pub(super) fn job_selector(builder: &JobBuilder) -> Value {
 }
 
 fn svc(field: &Field, builder: &mut JobBuilder, pods: &mut [Pod], hosts: &[Vec<String>]) {
-    let flags = Flags::read(field, &["publish-not-ready-addresses", "disable-network-policy"]);
+    let known = ["publish-not-ready-addresses", "disable-network-policy", "inject-hosts-env"];
+    let flags = Flags::read(field, &known);
     let job = builder.id.base_name.clone();
     let selector = job_selector(builder);
     let publishes_unready = flags.is_true("publish-not-ready-addresses");
@@ -104,6 +105,9 @@ fn svc(field: &Field, builder: &mut JobBuilder, pods: &mut [Pod], hosts: &[Vec<S
         variables.push((format!("VC_{}_NUM", task.to_uppercase()), hosts.len().to_string()));
     }
     files.extend(variables.iter().map(|(name, value)| (name.clone(), file(value))));
+    if flags.is_false("inject-hosts-env") {
+        variables.clear();
+    }
     let name = format!("{job}-svc");
     builder.generate(ConfigKind::ConfigMap, &name, files);
     for pod in pods {

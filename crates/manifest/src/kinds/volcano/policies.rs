@@ -1,6 +1,8 @@
 //! Volcano's lifecycle policies, and its pods' `restartPolicy`.
 
-use ganger_spec::{Action, ExitCodes, Policy, Span, SuccessRule, Trigger};
+use ganger_spec::{
+    Action, ExitCodes, Policy, Span, SuccessRule, Trigger, kubernetes::RestartInPlace,
+};
 
 use crate::{
     pod::{Pod, RESTART_DELAY},
@@ -187,6 +189,11 @@ pub fn apply(task: &Field, shared: &[Rule], pod: &mut Pod) -> Option<SuccessRule
     if !pod.task.share_retries {
         pod.task.policies.append(&mut last);
     }
+    pod.kubelet_restarts = pod.restarts_in_place.then_some(RestartInPlace {
+        after_success: restart == "Always",
+        limit: pod.task.share_retries.then_some(max_retry),
+        limit_is_for_job: false,
+    });
     if restart == "Always" && pod.replicas > 0 {
         field.warn("is Always, which is the default, so the task never ends by itself");
         pod.restart_after_success();
