@@ -43,6 +43,8 @@ pub struct Context<S> {
     pub classes: watch::Sender<Option<Arc<[Definition]>>>,
     /// The flows and CronJobs that wait to hear of their jobs, by uid.
     pub parents: Mutex<HashMap<String, Arc<Notify>>>,
+    /// Tells of each queue that has been applied, since it may be another's parent.
+    pub queues_changed: watch::Sender<()>,
 }
 
 /// Why an object has to be reconciled again.

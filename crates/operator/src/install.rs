@@ -19,7 +19,8 @@ pub fn rights(install: &Install) -> Vec<Value> {
             Sort::Job(_) => &["list", "watch", "patch", "delete"],
             Sort::Flow | Sort::Cron => &["list", "watch", "patch"],
             Sort::Command => &["list", "watch", "delete"],
-            Sort::Queue | Sort::Definition => &["get", "list", "watch"],
+            Sort::Queue => &["get", "list", "watch", "patch"],
+            Sort::Definition => &["get", "list", "watch"],
         };
         let rules = if kind.is_namespaced() { &mut local } else { &mut global };
         rules.push(rule(kind.group, &[kind.plural], verbs));

@@ -32,7 +32,7 @@ mod status;
 mod watch;
 
 pub use context::Setup;
-pub use progress::{Progress, Tally};
+pub use progress::{Progress, Restarts, Tally};
 pub use scheduler::{Answer, LiveJob, Order, Scheduler, Subscription};
 pub use scope::Options;
 pub use watch::run;

@@ -12,6 +12,8 @@ use crate::kind::{Family, Kind, Sort};
 /// The annotation by which an object is claimed: `INSTALLATION/UID/RUN`. The uid keeps it from
 /// holding for a copy of the object.
 pub const CLAIM: &str = "ganger.dev/claim";
+/// The annotation in which a job has its own uid, if a Command completed it.
+pub const COMPLETED: &str = "ganger.dev/completed";
 
 /// An object as the API server gave it. It may have any shape, because a minimal definition checks
 /// nothing, so every accessor reads what is missing or mistyped as empty.

@@ -2,11 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use ganger_manifest::{Definition, Item, Severity, translate};
+use ganger_manifest::{Context, Definition, Item, Severity, translate_in};
 use ganger_spec::JobSpec;
 
 use crate::{
-    edit::digest,
+    edit::{digest, digest_without_sizes},
     kind::{Family, Sort},
     object::Object,
 };
@@ -22,7 +22,8 @@ pub struct Translated {
 
 /// An error names the fields at fault.
 pub fn translated(object: &Object, classes: &[Definition]) -> Result<Translated, String> {
-    let translation = translate(std::slice::from_ref(&object.value), classes);
+    let context = Context { stored: classes, for_operator: true, ..Context::default() };
+    let translation = translate_in(context, std::slice::from_ref(&object.value));
     // A flow's templates are looked up when their turn comes.
     let least_fault =
         if object.kind.sort == Sort::Flow { Severity::Error } else { Severity::Blocker };
@@ -73,6 +74,7 @@ pub fn job(object: &Object, classes: &[Definition]) -> Result<Prepared, String> 
     let cluster = job.kubernetes.get_or_insert_default();
     cluster.owner = Some(object.owner_reference());
     cluster.digest = Some(digest(object));
+    cluster.digest_without_sizes = cluster.resizable.then(|| digest_without_sizes(object));
 
     let has_chief = job.tasks.keys().any(|name| {
         matches!(name.as_str().split('-').next(), Some("chief" | "master" | "launcher"))
@@ -123,8 +125,30 @@ mod tests {
         let first = shape(2, "a", json!({}));
         let live = json!({"suspend": true, "schedulingPolicy": {"priorityClass": "high"}});
         assert_eq!(first.edit_to(&shape(2, "a", live)), None);
-        assert_eq!(first.edit_to(&shape(3, "a", json!({}))), Some(Edit::Resized));
+        assert_eq!(first.edit_to(&shape(3, "a", json!({}))), Some(Edit::ResizeByRestart));
         assert_eq!(first.edit_to(&shape(2, "b", json!({}))), Some(Edit::Other));
+    }
+
+    #[test]
+    fn an_elastic_job_is_resized_in_place_unless_more_has_changed() {
+        let shape = |replicas: u32, most: u32, image| {
+            let mut object = pytorch(replicas.into(), image, json!({}));
+            object.value["spec"]["elasticPolicy"] = json!({"minReplicas": 1, "maxReplicas": most});
+            Shape::of(&job(&object, &[]).unwrap().job)
+        };
+        let first = shape(2, 4, "a");
+        for (replicas, most) in [(3, 4), (0, 4), (2, 8)] {
+            assert_eq!(first.edit_to(&shape(replicas, most, "a")), Some(Edit::ResizeInPlace));
+        }
+        assert_eq!(first.edit_to(&shape(3, 4, "b")), Some(Edit::Other));
+    }
+
+    #[test]
+    fn a_job_that_kueue_holds_is_suspended_without_a_warning() {
+        let mut object = pytorch(1.into(), "a", json!({"suspend": true}));
+        object.value["metadata"]["labels"] = json!({"kueue.x-k8s.io/queue-name": "q"});
+        let Prepared { job, warnings } = job(&object, &[]).unwrap();
+        assert_eq!((job.suspended, warnings), (true, Vec::new()));
     }
 
     #[test]

@@ -30,10 +30,21 @@ pub struct Tally {
     /// Replicas whose pod does not run yet.
     pub starting: u32,
     pub running: u32,
+    /// Pods that have been told to stop, and have not ended yet.
+    pub stopping: u32,
     pub succeeded: u32,
     pub failed: u32,
     /// Failed attempts, which are counted only where replicas share their retries.
     pub failed_attempts: u32,
+}
+
+/// What a job's policies have restarted.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Restarts {
+    pub all: u32,
+    /// Those that count towards the job's limit, with the one that was one too many.
+    pub counted: u32,
+    pub is_under_way: bool,
 }
 
 /// How one job stands at one moment. Every kind's status is made from this alone, and from the
@@ -44,7 +55,7 @@ pub struct Progress {
     /// One of Ganger's reason codes, or empty.
     pub(crate) reason: String,
     pub(crate) message: String,
-    pub(crate) restarts: u32,
+    pub(crate) restarts: Restarts,
     pub(crate) tasks: Vec<(Name, Tally)>,
     /// The indexes are filled in only for an Indexed Job that has ended.
     pub(crate) succeeded_indexes: Vec<u32>,
@@ -56,6 +67,7 @@ impl Tally {
         all.fold(Self::default(), |sum, (_, tally)| Self {
             starting: sum.starting + tally.starting,
             running: sum.running + tally.running,
+            stopping: sum.stopping + tally.stopping,
             succeeded: sum.succeeded + tally.succeeded,
             failed: sum.failed + tally.failed,
             failed_attempts: sum.failed_attempts + tally.failed_attempts,
@@ -63,7 +75,7 @@ impl Tally {
     }
 
     pub(crate) fn active(self) -> u32 {
-        self.starting + self.running
+        self.starting + self.running + self.stopping
     }
 
     pub(crate) fn have_run(self) -> u32 {
@@ -72,7 +84,7 @@ impl Tally {
 }
 
 impl Progress {
-    pub fn of(job: Job, restarts: u32, tasks: Vec<(Name, Tally)>) -> Self {
+    pub fn of(job: Job, restarts: Restarts, tasks: Vec<(Name, Tally)>) -> Self {
         let outcome = match job.verdict {
             Some(JobState::Succeeded) => Outcome::Succeeded,
             Some(JobState::Cancelled) => Outcome::Cancelled,
@@ -86,7 +98,9 @@ impl Progress {
             JobState::Finishing => Stage::Finishing(outcome),
             JobState::Suspended => Stage::Suspended,
             _ if reason == "suspending" => Stage::Suspending,
-            _ if reason == "restarting" => Stage::Restarting,
+            _ if reason == "restarting" || restarts.is_under_way => Stage::Restarting,
+            // A job that is scaled to nothing lacks nothing.
+            _ if reason == "no_replicas" => Stage::Running,
             JobState::Running if total.have_run() > 0 => Stage::Running,
             _ => Stage::Waiting,
         };
@@ -103,7 +117,7 @@ impl Progress {
             stage,
             reason: reason.into(),
             message: message.into(),
-            restarts: 0,
+            restarts: Restarts::default(),
             tasks: Vec::new(),
             succeeded_indexes: Vec::new(),
             failed_indexes: Vec::new(),

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use ganger_api::{Error, ErrorKind, Queue, ReplicaState, ReplicasQuery, Submit};
-use ganger_controller::{history, replicas, unavailable, view::JobView};
+use ganger_controller::{Accepted, history, replicas, unavailable, view::JobView};
 use ganger_core::{Command, Job};
-use ganger_operator::{LiveJob, Order, Progress, Scheduler, Setup, Tally};
+use ganger_operator::{LiveJob, Order, Progress, Restarts, Scheduler, Setup, Tally};
 use ganger_spec::{Env, JobId, JobSpec, Name, QueueSpec};
 use tokio::sync::watch;
 
@@ -40,6 +40,16 @@ struct InProcess {
     caller: Caller,
 }
 
+impl InProcess {
+    async fn accept(&self, job: JobSpec, key: Option<String>) -> Result<Accepted, Error> {
+        let server = Arc::clone(&self.term.server);
+        let caller = self.caller.clone();
+        let request =
+            Submit { jobs: vec![job], folder: None, env: Env::new(), key, snapshot: None };
+        blocking(move || admission::accept(request, &caller, &server)).await
+    }
+}
+
 impl ganger_operator::Subscription for Subscription {
     async fn changed(&mut self) {
         let _ = self.state.changed().await;
@@ -50,16 +60,7 @@ impl Scheduler for InProcess {
     type Subscription = Subscription;
 
     async fn submit(&self, job: JobSpec, key: String) -> Result<JobId, Error> {
-        let server = Arc::clone(&self.term.server);
-        let caller = self.caller.clone();
-        let request = Submit {
-            jobs: vec![job],
-            folder: None,
-            env: Env::new(),
-            key: Some(key),
-            snapshot: None,
-        };
-        let accepted = blocking(move || admission::accept(request, &caller, &server)).await?;
+        let accepted = self.accept(job, Some(key)).await?;
         // What is refused here is not the job's fault: its queue may yet be made or opened.
         let submit = move |controller: &mut Controller, now| {
             controller.submit(now, accepted).map_err(|error| match error.error {
@@ -152,6 +153,18 @@ impl Scheduler for InProcess {
         self.term.controller.commit(command).await
     }
 
+    async fn resize(&self, job: JobId, spec: JobSpec) -> Result<(), Error> {
+        let old = self.term.plan(job).await?;
+        let accepted = self.accept(spec, None).await?;
+        let plan = blocking(move || Ok(old.resized(accepted.plans[0].spec().clone()))).await?;
+        let resize = move |controller: &mut Controller, now| {
+            let record = controller.core().job(job).map(|job| job.record().clone());
+            let record = record.ok_or_else(|| Error::conflict("it has ended"))?;
+            controller.resize(now, &record, Arc::new(plan))
+        };
+        self.term.controller.commit(resize).await
+    }
+
     fn subscribe(&self, job: JobId) -> Subscription {
         self.term.watchers.subscribe(job)
     }
@@ -222,11 +235,18 @@ fn progress(view: JobView) -> Progress {
         for allocation in core.allocations_of(job) {
             let tally = &mut tasks[allocation.task.at()].1;
             match allocation.live().next() {
+                Some(attempt) if attempt.is_stopping() => tally.stopping += 1,
                 Some(attempt) if attempt.started.is_some() => tally.running += 1,
                 Some(_) => tally.starting += 1,
                 None => {}
             }
         }
     }
-    Progress::of(view.summary(), job.record().run.policy_state.restarts, tasks)
+    let state = &job.record().run.policy_state;
+    let restarts = Restarts {
+        all: state.restarts,
+        counted: state.counted_restarts,
+        is_under_way: job.has_restart_under_way(),
+    };
+    Progress::of(view.summary(), restarts, tasks)
 }

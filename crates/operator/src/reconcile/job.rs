@@ -3,19 +3,17 @@
 use std::{future::pending, sync::Arc, time::Duration};
 
 use ganger_api::{ErrorKind, ReplicaState};
-use ganger_kube::api::{collection_path, object_path};
 use ganger_manifest::Definition;
-use ganger_spec::{JobId, Name, kubernetes::DNS_LABEL_BYTES};
+use ganger_spec::{JobId, JobSpec, Name, TaskSpec};
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::watch;
 
-use super::{Backoff, Next, Reconciler, command::COMPLETED};
+use super::{Backoff, Next, Reconciler, pods, retries};
 use crate::{
     context::{Context, EventType, Result, on_thread},
     edit::{Edit, Shape},
-    kind::Family,
-    object::{Object, Run, text},
+    object::{CLAIM, COMPLETED, Object, Run},
     prepare,
     prepare::Prepared,
     progress::{Outcome, Progress, Stage},
@@ -23,7 +21,7 @@ use crate::{
     status,
 };
 
-/// How often to look at pods that are on their way, whose start does not change the job's record.
+/// How often to look at pods that are starting or stopping, which does not change the job's record.
 const STARTING_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Runs one object as a job, follows edits to it, and writes the job's progress as its status.
@@ -39,6 +37,8 @@ pub struct Job<'a, S: Scheduler> {
     status: Value,
     /// The final status is written, and no edit that the watch still shows may undo that.
     has_ended: bool,
+    /// The highest count of [`retries::carried`] that has been seen.
+    carried_retries: u32,
     /// What the last event said.
     last_event: Option<Announcement>,
     /// The reason for a wait changes with other jobs, so it is looked at again, ever more rarely.
@@ -73,21 +73,25 @@ impl<S: Scheduler> Reconciler for Job<'_, S> {
             Some(current) => self.progress(object, current.id).await?,
             None => self.begin_run(object, run).await?,
         };
+        self.add_earlier_restarts(object, run, &mut progress).await?;
         if matches!(progress.stage, Stage::Ended(_)) {
             if object.run_setting("cleanPodPolicy") == "All" {
-                self.delete_pods(object).await?;
+                pods::delete_all(self.cx, object).await?;
             }
         } else if self.follow_edits(object, &progress).await? {
             return Ok(Some(Duration::ZERO));
         }
-        progress.restarts = progress.restarts.saturating_add(run.earlier()).min(i32::MAX as u32);
-        let status = status::of(object, &progress, &self.status, Timestamp::now());
-        self.announce(object, &progress, status != self.status).await;
-        self.cx.set_status(object, &mut self.status, status).await?;
-        self.has_ended = matches!(progress.stage, Stage::Ended(_));
-        Ok(match progress.stage {
+        let stage = progress.stage;
+        let total = progress.total();
+        for step in status::steps_to(object, progress, &self.status) {
+            let status = status::of(object, &step, &self.status, Timestamp::now());
+            self.announce(object, &step, &status).await;
+            self.cx.set_status(object, &mut self.status, status).await?;
+        }
+        self.has_ended = matches!(stage, Stage::Ended(_));
+        Ok(match stage {
             Stage::Ended(_) | Stage::Suspended => None,
-            _ if progress.total().starting > 0 => Some(STARTING_POLL_INTERVAL),
+            _ if total.starting + total.stopping > 0 => Some(STARTING_POLL_INTERVAL),
             Stage::Restarting => Some(STARTING_POLL_INTERVAL),
             _ => Some(self.backoff.next()),
         })
@@ -115,6 +119,7 @@ impl<'a, S: Scheduler> Job<'a, S> {
             classes: cx.classes.subscribe(),
             status: object.status().clone(),
             has_ended: false,
+            carried_retries: 0,
             last_event: None,
             backoff: Backoff::default(),
         }
@@ -156,7 +161,14 @@ impl<'a, S: Scheduler> Job<'a, S> {
                 let message = "its pods are being stopped, to start again";
                 return not_submitted(Stage::Restarting, "restarting", message);
             }
-            self.delete_pods(object).await?;
+            pods::delete_all(cx, object).await?;
+            if retries::are_spent(object, retries::carried(object)) {
+                return not_submitted(
+                    Stage::Ended(Outcome::Failed),
+                    "max_restarts",
+                    retries::SPENT,
+                );
+            }
         }
         let Prepared { job, warnings } = match self.prepare(object).await? {
             Ok(prepared) => prepared,
@@ -216,7 +228,36 @@ impl<'a, S: Scheduler> Job<'a, S> {
         Ok(progress)
     }
 
-    /// Applies the edits that a live job can follow. Returns whether an edit began another run.
+    /// Counts what the job itself does not know of, and fails it if that is too much.
+    async fn add_earlier_restarts(
+        &mut self,
+        object: &Object,
+        run: Run,
+        progress: &mut Progress,
+    ) -> Result<()> {
+        self.carried_retries = retries::carried(object).max(self.carried_retries);
+        // A resume is counted before it is ordered, but the watch may be behind.
+        if status::volcano::is_aborted(&self.status)
+            && !matches!(progress.stage, Stage::Suspending | Stage::Suspended)
+            && let Some(latest) = self.cx.get(object.kind, &object.path()).await?
+        {
+            self.carried_retries = retries::carried(&latest).max(self.carried_retries);
+        }
+        let restarts = &mut progress.restarts;
+        let add = |own: u32, earlier| own.saturating_add(earlier).min(i32::MAX as u32);
+        restarts.all = add(restarts.all, run.earlier());
+        restarts.counted = add(restarts.counted, self.carried_retries);
+        if retries::are_spent(object, restarts.counted) {
+            if let Some(current) = &self.current {
+                self.cx.scheduler.order(current.id, Order::Cancel).await?;
+            }
+            retries::fail(progress);
+        }
+        Ok(())
+    }
+
+    /// Applies the edits that a live job can follow. Returns whether the job has to be looked at
+    /// again, because it was resized or another run began.
     async fn follow_edits(&mut self, object: &Arc<Object>, progress: &Progress) -> Result<bool> {
         let cx = self.cx;
         let generation = Some(object.generation());
@@ -227,23 +268,17 @@ impl<'a, S: Scheduler> Job<'a, S> {
         }
         let prepared = self.prepare(object).await?;
         let Some(current) = &mut self.current else { return Ok(false) };
-        let edit =
-            prepared.as_ref().map(|prepared| current.shape.edit_to(&Shape::of(&prepared.job)));
-        let is_idle = matches!(progress.stage, Stage::Waiting | Stage::Suspended);
-        let refusal = match edit {
-            Ok(None) => None,
-            Err(fault) => Some(fault.as_str()),
-            _ if progress.total().succeeded > 0 => {
-                Some("replicas that have succeeded would run again")
-            }
-            Ok(Some(Edit::Other)) if !is_idle => {
-                Some("of a running job, only replicas, priority, suspension and TTL can change")
-            }
-            Ok(Some(_)) => {
-                cx.claim(object, current.run.next()).await?;
-                self.claim = Some(current.run.next());
-                return Ok(true);
-            }
+        let refusal = match &prepared {
+            Ok(Prepared { job, .. }) => match current.follow(cx, object, job, progress).await? {
+                Followed::AsItIs => None,
+                Followed::Refused(why) => Some(why),
+                Followed::Resized => return Ok(true),
+                Followed::NextRun => {
+                    self.claim = Some(current.run.next());
+                    return Ok(true);
+                }
+            },
+            Err(fault) => Some(fault.clone()),
         };
         if let Some(is_suspended) = object.is_suspended() {
             let order = if is_suspended { Order::Suspend } else { Order::Resume };
@@ -266,7 +301,12 @@ impl<'a, S: Scheduler> Job<'a, S> {
 
     /// Records an event if the stage is new. It comes before the status, so that whoever waits for
     /// that finds the event too.
-    async fn announce(&mut self, object: &Object, progress: &Progress, is_new: bool) {
+    async fn announce(&mut self, object: &Object, progress: &Progress, status: &Value) {
+        if let Some(action) = status::volcano::action_between(object, &self.status, status) {
+            let message = format!("{action} is being carried out");
+            self.cx.record_event(object, EventType::Normal, "ExecuteAction", &message).await;
+        }
+        let is_new = *status != self.status;
         let is_starting = progress.reason == "starting";
         let (event_type, title) = match progress.stage {
             Stage::Waiting if !is_starting => (EventType::Normal, "Waiting"),
@@ -297,26 +337,67 @@ impl<'a, S: Scheduler> Job<'a, S> {
         }
         Ok(!live.is_empty())
     }
+}
 
-    /// Deletes the object's pods that have ended, and were kept for their logs.
-    async fn delete_pods(&self, object: &Object) -> Result<()> {
-        let label = match object.family() {
-            Some(Family::Kubeflow(_)) => "training.kubeflow.org/job-name",
-            Some(Family::Batch) => "batch.kubernetes.io/job-name",
-            _ => "volcano.sh/job-name",
-        };
-        // An object whose name no label can hold never had any pods.
-        if object.name().len() > DNS_LABEL_BYTES {
-            return Ok(());
+impl<S: Scheduler> Current<S> {
+    /// Deals with an edit that takes more than an order. `job` is what the object now stands for.
+    async fn follow(
+        &mut self,
+        cx: &Context<S>,
+        object: &Object,
+        job: &JobSpec,
+        progress: &Progress,
+    ) -> Result<Followed> {
+        let shape = Shape::of(job);
+        let is_idle = matches!(progress.stage, Stage::Waiting | Stage::Suspended);
+        let refused = |why: &str| Ok(Followed::Refused(why.into()));
+        match self.shape.edit_to(&shape) {
+            None => {
+                // This is not left to the resize, after which the server may crash.
+                if shape.is_resizable() && object.generation() > 1 {
+                    pods::delete_surplus(cx, object, job).await?;
+                }
+                Ok(Followed::AsItIs)
+            }
+            Some(Edit::ResizeInPlace) => match cx.scheduler.resize(self.id, job.clone()).await {
+                Ok(()) => {
+                    self.shape = shape;
+                    let size =
+                        |(name, task): (_, &TaskSpec)| format!("{name}: {}", task.replica_count());
+                    let sizes = Vec::from_iter(job.tasks.iter().map(size)).join(", ");
+                    let message = format!("its replicas are now {sizes}");
+                    cx.record_event(object, EventType::Normal, "Resized", &message).await;
+                    Ok(Followed::Resized)
+                }
+                Err(error) if matches!(error.error, ErrorKind::Invalid | ErrorKind::Conflict) => {
+                    refused(&error.message)
+                }
+                Err(error) => Err(error.into()),
+            },
+            Some(_) if progress.total().succeeded > 0 => {
+                refused("replicas that have succeeded would run again")
+            }
+            Some(Edit::Other) if !is_idle => {
+                refused("of a running job, only replicas, priority, suspension and TTL can change")
+            }
+            Some(Edit::ResizeByRestart | Edit::Other) => {
+                let mut annotations = retries::carry(object, progress.restarts.counted);
+                annotations[CLAIM] = object.claim_text(&cx.installation, self.run.next()).into();
+                cx.annotate(object, annotations).await?;
+                Ok(Followed::NextRun)
+            }
         }
-        let pods = collection_path("v1", object.namespace(), "pods");
-        for pod in self.cx.owned(object, &pods, label, object.name()).await? {
-            let name = text(&pod["metadata"]["name"]);
-            let uid = &pod["metadata"]["uid"];
-            self.cx.delete(&object_path(&pods, name), json!({"uid": uid})).await?;
-        }
-        Ok(())
     }
+}
+
+/// What came of comparing an object with its job.
+enum Followed {
+    /// The job is what the object asks for.
+    AsItIs,
+    Resized,
+    /// The object is claimed for another job.
+    NextRun,
+    Refused(String),
 }
 
 /// What came of trying to submit a run's job.

@@ -6,7 +6,9 @@ mod cron;
 mod dry_run;
 mod flow;
 mod job;
+mod pods;
 mod queue;
+mod retries;
 
 use std::{fmt::Display, future::pending, sync::Arc, time::Duration};
 

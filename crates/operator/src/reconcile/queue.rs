@@ -13,7 +13,7 @@ use super::{Next, Reconciler};
 use crate::{
     context::{Context, ReconcileError, Result},
     kind::QUEUE,
-    object::Object,
+    object::{Object, text},
     prepare,
     scheduler::Scheduler,
     status,
@@ -21,6 +21,8 @@ use crate::{
 
 /// A queue's counts are written no more often than this.
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
+/// Volcano's annotation on a queue that closed with its parent, and so opens with it.
+const CLOSED_BY_PARENT: &str = "volcano.sh/closed-by-parent";
 
 /// Keeps a queue of Ganger's in line with a Queue object, and writes its counts back if queues are
 /// ours.
@@ -29,6 +31,7 @@ pub struct Queue<'a, S> {
     /// What the object was last translated to.
     applied: Option<std::result::Result<Vec<QueueSpec>, String>>,
     jobs: watch::Receiver<()>,
+    queues: watch::Receiver<()>,
 }
 
 impl<S: Scheduler> Reconciler for Queue<'_, S> {
@@ -40,13 +43,25 @@ impl<S: Scheduler> Reconciler for Queue<'_, S> {
                 Ok(queues) => cx.scheduler.apply_queues(queues.clone()).await?,
                 Err(fault) => tracing::info!("{object} is ignored: {fault}"),
             }
+            cx.queues_changed.send_replace(());
         }
         let own = self.applied.insert(wanted).as_ref().ok().and_then(|queues| queues.last());
         if !cx.options.owns_queues {
             return Ok(None);
         }
         let Some(own) = own else { return Ok(None) };
-        let status = status_of(&cx.scheduler.queue(own.name.clone()).await?, own.closed);
+        let is_parent_closed = match &own.parent {
+            Some(parent) => cx.scheduler.queue(parent.clone()).await?.spec.closed,
+            None => false,
+        };
+        // The mark is set before the queue closes, and cleared once it has opened.
+        let is_marked = object.annotation(CLOSED_BY_PARENT) == "true";
+        if !own.closed && is_marked != is_parent_closed {
+            let mark = json!({CLOSED_BY_PARENT: is_parent_closed.to_string()});
+            return cx.annotate(object, mark).await.map(|()| None);
+        }
+        let is_closed = is_parent_closed || (own.closed && !is_marked);
+        let status = status_of(&cx.scheduler.queue(own.name.clone()).await?, is_closed);
         let mut last = object.status().clone();
         status::drop_empty_fields(&mut last);
         if last != status {
@@ -62,8 +77,12 @@ impl<S: Scheduler> Reconciler for Queue<'_, S> {
     }
 
     async fn changed(&mut self) {
-        if !self.cx.options.owns_queues || self.jobs.changed().await.is_err() {
+        if !self.cx.options.owns_queues {
             return pending().await;
+        }
+        tokio::select! {
+            Ok(()) = self.jobs.changed() => {}
+            _ = self.queues.changed() => {}
         }
         tokio::time::sleep(STATUS_INTERVAL).await;
     }
@@ -85,8 +104,13 @@ impl<S: Scheduler> Reconciler for Queue<'_, S> {
 
 impl<'a, S: Scheduler> Queue<'a, S> {
     pub fn new(cx: &'a Context<S>) -> Self {
-        Self { cx, applied: None, jobs: cx.scheduler.subscribe_to_all() }
+        let queues = cx.queues_changed.subscribe();
+        Self { cx, applied: None, jobs: cx.scheduler.subscribe_to_all(), queues }
     }
+}
+
+pub fn is_closed(queue: &Object) -> bool {
+    matches!(text(&queue.status()["state"]), "Closed" | "Closing")
 }
 
 /// The queues that the object stands for, with its own last. `root` stands for none.

@@ -6,7 +6,7 @@ mod conditions;
 mod kubeflow;
 #[cfg(test)]
 mod tests;
-mod volcano;
+pub mod volcano;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -26,6 +26,16 @@ pub fn of(object: &Object, progress: &Progress, last: &Value, now: Timestamp) ->
     };
     drop_empty_fields(&mut status);
     status
+}
+
+/// The steps that have to be written on the way from `last` to this progress.
+pub fn steps_to(object: &Object, progress: Progress, last: &Value) -> Vec<Progress> {
+    let mut steps = match object.family() {
+        Some(Family::Volcano) => volcano::passed_through(object, &progress, last),
+        _ => Vec::new(),
+    };
+    steps.push(progress);
+    steps
 }
 
 /// Leaves out the fields that say nothing, as upstream does.

@@ -70,3 +70,57 @@ fn the_reason_for_waiting_is_on_the_job() {
 fn indexes_are_written_as_kubernetes_writes_them() {
     assert_eq!(batch::ranges(&[1, 3, 4, 5, 7, 8]), "1,3-5,7,8");
 }
+
+/// The phases that are written for a Volcano Job of one pod, if it is seen only at these stages.
+/// Each comes with the job's count of retries.
+fn phases(policies: Value, looks: &[(Stage, u32)]) -> String {
+    let spec = json!({"tasks": [{"replicas": 1}], "policies": policies});
+    let object = Object::new(&VOLCANO_JOB, json!({"metadata": {"uid": "u"}, "spec": spec}));
+    let mut status = Value::Null;
+    let mut phases = Vec::new();
+    for &(stage, retries) in looks {
+        let mut progress = Progress::bare(stage, "", "");
+        progress.restarts.counted = retries;
+        let tally = Tally {
+            running: (stage == Running).into(),
+            succeeded: matches!(stage, Finishing(Succeeded) | Ended(Succeeded)).into(),
+            failed: matches!(stage, Finishing(Failed) | Ended(Failed)).into(),
+            ..Tally::default()
+        };
+        progress.tasks.push((Name::resembling("t"), tally));
+        for step in steps_to(&object, progress.clone(), &status) {
+            status = of(&object, &step, &status, Timestamp::UNIX_EPOCH);
+            phases.push(text(&status["state"]["phase"]).to_owned());
+        }
+        assert_eq!(steps_to(&object, progress.clone(), &status), [progress], "it would go again");
+    }
+    phases.dedup();
+    phases.join(" ")
+}
+
+#[test]
+fn a_volcano_job_shows_each_phase_however_seldom_it_is_seen() {
+    let cases: [(&[_], _); 8] = [
+        (&[(Ended(Succeeded), 0)], "Pending Running Completed"),
+        (&[(Finishing(Succeeded), 0), (Ended(Succeeded), 0)], "Pending Running Completed"),
+        (&[(Running, 0), (Finishing(Failed), 0), (Ended(Failed), 0)], "Pending Running Failed"),
+        (&[(Running, 0), (Running, 1)], "Pending Running Restarting Pending Running"),
+        (&[(Restarting, 1), (Ended(Succeeded), 1)], "Pending Restarting Pending Running Completed"),
+        (
+            &[(Running, 0), (Finishing(Failed), 1), (Ended(Failed), 1)],
+            "Pending Running Restarting Failed",
+        ),
+        (&[(Waiting, 0), (Ended(Cancelled), 0)], "Pending Terminating Terminated"),
+        (
+            &[(Running, 0), (Suspended, 0), (Suspended, 1), (Waiting, 1)],
+            "Pending Running Aborting Aborted Restarting Pending",
+        ),
+    ];
+    for (looks, expected) in cases {
+        assert_eq!(phases(Value::Null, looks), expected);
+    }
+    assert_eq!(
+        phases(json!([{"action": "CompleteJob"}]), &[(Running, 0), (Ended(Succeeded), 0)]),
+        "Pending Running Completing Completed"
+    );
+}

@@ -57,6 +57,7 @@ pub async fn run<S: Scheduler>(setup: Setup, scheduler: S) {
         inherited,
         classes: watch::Sender::new(None),
         parents: Mutex::default(),
+        queues_changed: watch::Sender::new(()),
     };
 
     let mut watchers = Vec::new();

@@ -15,6 +15,8 @@ use crate::{
 
 /// This kind gets Ganger's own definition, and the rest upstream's.
 const MINIMAL: &str = "xgboostjobs.kubeflow.org";
+/// A script that waits for its stop, and costs nothing meanwhile.
+pub const IDLE: &str = "sleep 3600 & wait";
 const UNUSED: [&str; 2] = ["xgboost", "mpi"];
 
 pub fn installed(g: &Sandbox, options: &str) -> Vec<Value> {
@@ -145,6 +147,10 @@ impl Operator {
     pub fn pod_names(&self, selector: &str) -> Vec<String> {
         let names = self.kubectl(&format!("get pods -o name -l '{selector}'"));
         names.lines().map(|line| line.trim_start_matches("pod/").to_owned()).collect()
+    }
+
+    pub fn uid(&self, object: &str) -> Value {
+        self.get(object)["metadata"]["uid"].take()
     }
 
     /// A Volcano Job of one task, called `t`.

@@ -9,7 +9,7 @@ use crate::{
     manifests::{manifest, role, volcano},
 };
 
-fn command(o: &Operator, action: &str, kind: &str, name: &str) {
+pub fn command(o: &Operator, action: &str, kind: &str, name: &str) {
     let found = o.get(&format!("{}/{name}", if kind == "Job" { "vcjob" } else { "queue" }));
     let (version, uid) = (&found["apiVersion"], &found["metadata"]["uid"]);
     let target = json!({"apiVersion": version, "kind": kind, "name": name, "uid": uid});
@@ -91,12 +91,12 @@ fn commands_and_edits_steer_a_job() {
 
     o.apply("j", o.volcano(2, "note up; hold end"));
     o.wait("vcjob/j", "jsonpath={.status.running}=2");
-    o.witness().wait_for_notes(4);
+    o.witness().wait_for_notes(3);
     command(&o, "RestartJob", "Job", "j");
-    o.witness().wait_for_notes(6);
+    o.witness().wait_for_notes(5);
     command(&o, "CompleteJob", "Job", "j");
     assert_eq!(o.wait_for_phase("vcjob/j", "Completed")["retryCount"], 2);
-    assert_eq!(o.witness().notes().len(), 6);
+    assert_eq!(o.witness().notes().len(), 5);
     o.assert_nothing_is_reserved();
 }
 
