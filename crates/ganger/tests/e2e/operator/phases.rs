@@ -31,7 +31,7 @@ impl Watch {
     fn phases(&self, job: &str) -> String {
         let output = self.0.output();
         let mut seen = Vec::new();
-        for line in output.lines() {
+        for line in output.split_inclusive('\n').filter(|line| line.ends_with('\n')) {
             match Vec::from_iter(line.split_whitespace())[..] {
                 [name, phase] if name == job => seen.push((phase, "")),
                 [name, phase, _] if name == job => seen.push((phase, "*")),
@@ -106,6 +106,8 @@ fn each_restart_shows_and_counts_until_max_retry_fails_the_job() {
         assert_mentions(&status["conditions"].to_string(), &["Restarting"]);
         assert_mentions(&o.kubectl(&format!("events --for {job}")), &["Restarting"]);
     }
+    // The pod that failed last stays, to be looked at.
+    wait_until("the stopped pod to go", || o.pod_names("volcano.sh/job-name=job") == ["job-a-0"]);
 }
 
 #[test]
@@ -124,6 +126,15 @@ fn a_job_ends_through_the_phase_of_its_action_and_keeps_the_pods_that_had_ended(
     let mut extra = role("extra", 1, "exit 1");
     extra["minAvailable"] = 0.into();
     o.apply("optional", volcano(json!({"tasks": [role("a", 1, "true"), extra]})));
+    // The task that `late` waits for is never ready.
+    let mut early = role("early", 1, &o.witness().script(IDLE));
+    early["template"]["spec"]["containers"][0]["readinessProbe"] =
+        json!({"tcpSocket": {"port": 1}});
+    let mut late = role("late", 1, "true");
+    late["dependsOn"] = json!({"name": ["early"]});
+    o.apply("pending", volcano(json!({"tasks": [early, late]})));
+    o.wait("vcjob/pending", "jsonpath={.status.running}=1");
+    command(&o, "AbortJob", "Job", "pending");
     for job in ["terminate", "complete", "abort"] {
         watch.shows(job, "");
         o.witness().release(&format!("{job}1"));
@@ -147,6 +158,8 @@ fn a_job_ends_through_the_phase_of_its_action_and_keeps_the_pods_that_had_ended(
             o.pod_names(&format!("volcano.sh/job-name={job}")) == [format!("{job}-a-0")]
         });
     }
+    wait_until("the pending job's abort", || watch.phases("pending").ends_with("Aborted"));
+    assert_eq!(watch.phases("pending"), format!("Pending {aborted}"));
 
     // An aborted job heeds only a resume, which spends a retry.
     command(&o, "TerminateJob", "Job", "abort");

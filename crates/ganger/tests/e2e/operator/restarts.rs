@@ -24,8 +24,7 @@ fn job(o: &Operator, script: &str, mut task: Value) -> Value {
 #[ignore = "needs Kubernetes and upstream's definitions"]
 fn on_failure_keeps_the_pod_and_its_files_until_its_restarts_reach_a_limit() {
     let o = Operator::new();
-    let resume =
-        "[ -e /work/saved ] && echo resumed && exit 0; touch /work/saved; echo saved; exit 1";
+    let resume = "[ -e /work/saved ] && { hold end; echo resumed; exit; }; touch /work/saved; echo saved; exit 1";
     o.apply("resume", job(&o, resume, json!({})));
     let policies = json!([{"event": "TaskFailed", "action": "TerminateJob"}]);
     o.apply("limit", job(&o, "exit 7", json!({"maxRetry": 1, "policies": policies})));
@@ -36,6 +35,10 @@ fn on_failure_keeps_the_pod_and_its_files_until_its_restarts_reach_a_limit() {
     training["spec"]["pytorchReplicaSpecs"]["Worker"]["restartPolicy"] = "OnFailure".into();
     o.apply("training", training);
 
+    // A kubelet drops the log of one run once the next has ended.
+    o.wait_for_phase("vcjob/resume", "Running");
+    wait_until("the first run's output", || o.ok("logs resume").text().contains("saved"));
+    o.witness().release("end");
     let status = o.wait_for_phase("vcjob/resume", "Completed");
     assert_eq!((&status["failed"], &status["retryCount"]), (&Value::Null, &Value::Null));
     assert_eq!(o.get("pod/resume-t-0")["status"]["containerStatuses"][0]["restartCount"], 1);

@@ -89,7 +89,7 @@ impl ContainerReader<'_> {
             let run = restarts(&attempt.view.borrow());
             let last_line = self.lines.borrow().last();
             let read = tokio::select! {
-                read = self.follow_latest_run(!is_drained || run > copied + 1) => read,
+                read = self.follow_run(run, !is_drained || run > copied + 1) => read,
                 never = self.watch_for_rotations() => never,
             };
             copied = run;
@@ -105,23 +105,36 @@ impl ContainerReader<'_> {
             attempt.until(|view| has_moved_on(view) || is_served(view)).await;
         }
         let run = restarts(&attempt.view.borrow());
-        self.lines.borrow_mut().begin_stream(!is_drained || run > copied + 1);
-        if run > copied {
-            let _ = self.resume("previous=true", false).await;
-        }
-        let is_read = self.read_rest(false).await || (is_drained && run == copied);
+        let is_read = if run > copied {
+            self.copy_run_before(run, !is_drained || run > copied + 1).await;
+            self.read_rest(false).await
+        } else {
+            self.read_rest(!is_drained).await || is_drained
+        };
         if !is_read || self.lines.borrow().expects_more() {
             self.mark_gap();
         }
     }
 
     /// The stream is opened first, so that no restart can come between it and the run before.
-    async fn follow_latest_run(&self, may_have_missed: bool) -> Result<(), ApiError> {
+    async fn follow_run(&self, run: i32, may_have_missed: bool) -> Result<(), ApiError> {
         let latest = self.open(&self.since_last_line("follow=true")).await?;
-        // This fails if there is no run before.
-        let _ = self.resume("previous=true", may_have_missed).await;
+        self.copy_run_before(run, may_have_missed).await;
         self.lines.borrow_mut().begin_stream(false);
         self.read_to_end(latest).await
+    }
+
+    /// It asks even about the first run, since the pod's status may be behind.
+    async fn copy_run_before(&self, run: i32, may_have_missed: bool) {
+        // Otherwise a gap shows by the last line not coming again.
+        let has_no_mark = may_have_missed && self.lines.borrow().last().is_none();
+        if has_no_mark && run > 1 {
+            self.mark_gap();
+        }
+        let read = self.resume("previous=true", may_have_missed).await;
+        if has_no_mark && run == 1 && read.is_err() {
+            self.mark_gap();
+        }
     }
 
     /// Following stops short of a file that was begun at the very end, so this reads once more.
