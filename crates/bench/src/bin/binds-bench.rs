@@ -43,10 +43,6 @@ impl Running {
         let lines = BufReader::new(child.stdout.take().context("it is piped")?).lines();
         Ok(Self { child, lines })
     }
-
-    fn next_line(&mut self) -> Result<String> {
-        Ok(self.lines.next().context("a process ended early")??)
-    }
 }
 
 impl Drop for Running {
@@ -115,15 +111,21 @@ fn main() -> Result<()> {
         thread::sleep(Duration::from_secs(1));
     }
     let mut server = Running::start(&mut ganger("serve --engine kubernetes --namespace default"))?;
-    server.next_line()?;
+    server.lines.next().context("the server ended")??;
     let watch = "get pods -n default --field-selector spec.nodeName!= --watch --no-headers";
-    let mut watch = Running::start(&mut kubectl(watch))?;
 
     let began = Instant::now();
     run(ganger("submit job.json"))?;
     let mut bound = HashSet::new();
     while bound.len() < pods {
-        bound.extend(watch.next_line()?.split(' ').next().map(str::to_owned));
+        // The API server ends a watch that falls behind, and a new one begins with all the pods.
+        let mut watching = Running::start(&mut kubectl(watch))?;
+        while bound.len() < pods
+            && let Some(line) = watching.lines.next()
+        {
+            bound.extend(line?.split(' ').next().map(str::to_owned));
+        }
+        ensure!(server.child.try_wait()?.is_none(), "the server ended");
     }
     let took = began.elapsed();
     let rate = pods as f64 / took.as_secs_f64();
