@@ -163,6 +163,10 @@ impl Model {
         Some(&self.gangs[self.lowered(task).gang? as usize])
     }
 
+    pub(crate) fn has_gangs(&self) -> bool {
+        !self.gangs.is_empty()
+    }
+
     /// The task whose replicas form a team.
     pub fn team(&self) -> Option<TaskIx> {
         self.team_plan().map(|team| team.task)

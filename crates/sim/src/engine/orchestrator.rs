@@ -86,7 +86,10 @@ impl Engine {
     /// The proposed node is taken on trust, so that a wrong decision shows. Only a replica that has
     /// roamed there can have taken room without the core's knowledge.
     fn choose_node(&self, start: &Start) -> Option<&NodeInfo> {
-        if roams(start) {
+        let proposed = &self.nodes[&start.node].info;
+        // Taking the last node may never leave room for the rest, so it gives in after a refusal.
+        let gives_in = start.placing.as_ref().is_some_and(|placing| placing.was_turned_down);
+        if roams(start) && !(gives_in && self.has_room(proposed, start)) {
             let avoided = start.placing.as_ref().map_or(&[][..], |placing| &placing.avoid);
             let placement = &start.plan.task(start.task).placement;
             let mut nodes = self.nodes.values().rev().map(|node| &node.info);
@@ -98,7 +101,6 @@ impl Engine {
                     && self.has_room(node, start)
             });
         }
-        let proposed = &self.nodes[&start.node].info;
         let is_trusted = !self.bound_to(&start.node).any(|held| roams(&held.start));
         (is_trusted || self.has_room(proposed, start)).then_some(proposed)
     }

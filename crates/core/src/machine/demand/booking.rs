@@ -58,6 +58,8 @@ pub(super) struct Spare {
     pub prepaid_for_workers: Amounts,
     pub empty_helper_spots: Vec<usize>,
     pub runs_a_worker: bool,
+    /// A helper was bound to another node than its spot's, and may have taken the hold's own room.
+    pub has_strayed: bool,
 }
 
 impl Booking {
@@ -281,6 +283,15 @@ impl Core {
             .collect()
     }
 
+    /// Whether an orchestrator has bound one of the job's helpers to another node than its spot's.
+    pub(crate) fn has_strayed(&self, job: &Job) -> bool {
+        let Some(hold) = &job.hold else { return false };
+        self.allocations_of(job).any(|allocation| {
+            let spot = allocation.helper_spot.and_then(|position| hold.helpers.get(position));
+            spot.is_some_and(|(_, spot)| spot.node != allocation.spot.node)
+        })
+    }
+
     /// Which part of the job's hold is unused, and so must be kept from other jobs.
     fn count_spare(&self, job: &Job) -> Option<(Box<Spare>, Box<Held>)> {
         job.hold.as_ref()?;
@@ -306,7 +317,14 @@ impl Core {
             empty_helper_spots.push(position);
         }
         let runs_a_worker = !used.0.is_empty();
-        let own = Spare { for_workers, prepaid_for_workers, empty_helper_spots, runs_a_worker };
+        let has_strayed = self.has_strayed(job);
+        let own = Spare {
+            for_workers,
+            prepaid_for_workers,
+            empty_helper_spots,
+            runs_a_worker,
+            has_strayed,
+        };
         Some((Box::new(own), Box::new(Held { room: spare, charge: prepaid })))
     }
 
@@ -338,7 +356,7 @@ impl Core {
         self.stop_attempts(id, StopCause::Displaced, None, |_, _| true);
     }
 
-    pub(super) fn set_hold(&mut self, id: JobId, hold: Option<Hold>) {
+    pub(crate) fn set_hold(&mut self, id: JobId, hold: Option<Hold>) {
         if hold.is_some() {
             self.holders.insert(id);
         } else {

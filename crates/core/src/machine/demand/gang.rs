@@ -48,6 +48,11 @@ impl Job {
         state.presence.allocations + state.record.succeeded < self.plan.lowered(task).gang_minimum
     }
 
+    pub(crate) fn lacks_minimum_for_good(&self, task: TaskIx) -> bool {
+        let state = &self.tasks[task.at()];
+        state.unfinished() + state.record.succeeded < self.plan.lowered(task).gang_minimum
+    }
+
     /// The members that have work left, each with its quorum.
     pub(crate) fn quorums(&self, members: &[TaskIx]) -> Vec<(TaskIx, u32)> {
         let open = members.iter().filter(|task| !self.tasks[task.at()].is_closed());

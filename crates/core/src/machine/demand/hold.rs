@@ -123,6 +123,14 @@ impl Job {
         self.next_helper(hold, cluster).or_else(|| self.next_worker(hold, cluster))
     }
 
+    /// A helper that has strayed into the room would never leave it, so an orchestrator is then left
+    /// to find other room.
+    fn may_use(&self, room: &Capacity, cluster: &Cluster) -> bool {
+        let has_strayed = self.booking.spare.as_ref().is_some_and(|spare| spare.has_strayed);
+        cluster.honours(room)
+            || (has_strayed && room.0.keys().all(|node| cluster.is_reachable(node)))
+    }
+
     fn next_helper(&self, hold: &Hold, cluster: &Cluster) -> Option<Vec<Launch>> {
         let places = self.booking.spare.as_ref()?.empty_helper_spots.iter().map(|&position| {
             let (task, spot) = hold.helpers[position].clone();
@@ -132,7 +140,7 @@ impl Job {
         places
             .clone()
             .filter_map(|place| self.with_its_gang(place, places.clone(), &mut gangs_tried))
-            .find(|launches| cluster.honours(&room_of(launches)))
+            .find(|launches| self.may_use(&room_of(launches), cluster))
     }
 
     fn next_worker(&self, hold: &Hold, cluster: &Cluster) -> Option<Vec<Launch>> {
@@ -167,7 +175,7 @@ impl Job {
                 let room = room_of(&launches);
                 if spare.for_workers.covers(&room)
                     && spare.prepaid_for_workers.covers(&room.total())
-                    && cluster.honours(&room)
+                    && self.may_use(&room, cluster)
                 {
                     return Some(launches);
                 }

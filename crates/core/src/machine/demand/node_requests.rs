@@ -1,6 +1,9 @@
 //! Tells an engine that can add nodes which work waits for nothing else.
 
-use std::collections::{BTreeMap, btree_map::Entry};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, btree_map::Entry},
+};
 
 use ganger_spec::{JobId, Span, TaskIx};
 
@@ -12,11 +15,16 @@ use crate::{
 
 /// How long after a change the list is made again. Shorter waits are not worth a node.
 const DELAY: Span = Span::secs(1);
-/// Nothing is added to a list that has this many replicas. A gang is never cut, since nodes for a
-/// part of it would start nothing.
+/// Nothing is added to a list that has this many replicas. Once it has half as many, a task adds only
+/// one, so that a few large jobs which no node will ever fit hide no others.
 const MOST_REPLICAS: u32 = 200;
 /// The most replicas of one task, unless they must start together.
 const MOST_OF_A_TASK: u32 = 50;
+/// A gang is listed whole up to this many replicas of each task, since nodes for a part of it would
+/// start nothing.
+const MOST_OF_A_GANG: u32 = 1000;
+/// The most that a gang counts for among [`MOST_REPLICAS`].
+const WEIGHT_OF_A_GANG: u32 = 25;
 
 /// What the engine has been asked to find nodes for. None of it is stored: after a crash the engine
 /// is told the whole list again.
@@ -65,8 +73,9 @@ impl Listing<'_> {
         if self.replicas >= MOST_REPLICAS || !self.headroom.take(job.record.id, charge) {
             return false;
         }
+        self.replicas += party.iter().map(|(_, count)| count).sum::<u32>().min(WEIGHT_OF_A_GANG);
         for &(task, count) in party {
-            self.replicas += count;
+            let count = count.min(MOST_OF_A_GANG);
             match self.listed.entry((job.record.id, task)) {
                 Entry::Occupied(mut listed) => listed.get_mut().0 += count,
                 Entry::Vacant(free) => drop(free.insert((count, size_of_one(job, task).clone()))),
@@ -81,7 +90,8 @@ impl Listing<'_> {
         let state = &job.tasks[task.at()];
         let allowed = job.parallelism(task).unwrap_or(u32::MAX);
         let count = state.startable().min(allowed.saturating_sub(state.presence.allocations));
-        (0..count.min(MOST_OF_A_TASK)).all(|_| self.add(job, &[(task, 1)], size_of_one(job, task)))
+        let most = if self.replicas < MOST_REPLICAS / 2 { MOST_OF_A_TASK } else { 1 };
+        (0..count.min(most)).all(|_| self.add(job, &[(task, 1)], size_of_one(job, task)))
     }
 
     fn add_gang(&mut self, job: &Job, members: &[TaskIx]) -> bool {
@@ -160,11 +170,16 @@ impl Core {
         let headroom = self.scheduler.headroom();
         let mut listing = Listing { headroom, listed: Listed::new(), replicas: 0 };
         // Jobs that are turned down again and again must leave the others a part of the list.
-        for id in &self.turned_down {
+        // Each comes first after its own try.
+        let mut turned_down = Vec::from_iter(self.turned_down.iter().map(|id| &*self.jobs[id]));
+        turned_down.sort_by_key(|job| {
+            Reverse(job.record.run.start_backoff.as_ref().map(|backoff| backoff.paused_until))
+        });
+        for job in turned_down {
             if listing.replicas >= MOST_REPLICAS / 2 {
                 break;
             }
-            listing.add_turned_down(&self.jobs[id]);
+            listing.add_turned_down(job);
         }
         self.scheduler.offer_waiters(|ticket, request| {
             listing.add_waiter(&self.jobs[&ticket.job], ticket, request)

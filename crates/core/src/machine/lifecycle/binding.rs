@@ -45,10 +45,13 @@ impl Core {
         allocation: &Allocation,
         attempt: &Attempt,
     ) -> Option<Box<Placing>> {
-        if !self.cluster().is_shared(&allocation.spot.node) {
+        let job = &self.jobs[&allocation.job];
+        let node = &allocation.spot.node;
+        // After a crash, only the job knows what kind of node has yet to report.
+        let was_shared = !self.cluster().is_reachable(node) && job.record.run.release.is_some();
+        if !self.cluster().is_shared(node) && !was_shared {
             return None;
         }
-        let job = &self.jobs[&allocation.job];
         let avoided = self.cluster().closed_nodes().chain(job.avoided_nodes(allocation.task));
         let backoff = job.record.run.start_backoff.as_ref();
         Some(Box::new(Placing {
@@ -125,7 +128,9 @@ impl Core {
         if spot.node == node {
             return;
         }
+        let proposed = spot.node.clone();
         self.relocate(id, node.clone(), spot.without_devices());
+        self.move_worker_spot(id, &proposed);
         self.change_allocation(id, |allocation| allocation.incarnation = incarnation);
         // The attempt may have been on its way there when the drain was ordered.
         if self.cluster().is_draining(&node) && self.cluster().has_lost(&node, &Amounts::default())
@@ -133,6 +138,27 @@ impl Core {
             self.empty_node(&node);
         }
         self.revisit_holds();
+    }
+
+    /// Has a hold follow a worker that was bound elsewhere, or its old room would stay idle.
+    fn move_worker_spot(&mut self, id: AllocationId, proposed: &Name) {
+        let allocation = &*self.allocations[&id];
+        let Some(job) = self.job(allocation.job) else { return };
+        let Some(hold) = job.hold.as_deref() else { return };
+        if allocation.helper_spot.is_some() {
+            return;
+        }
+        let mut moved = hold.clone();
+        let shape = job.plan.shape(allocation.task);
+        for worker in &mut moved.workers {
+            let mut spots = worker.iter_mut().filter(|(task, _)| job.plan.shape(*task) == shape);
+            if let Some((_, spot)) = spots.find(|(_, spot)| spot.node == *proposed) {
+                *spot = allocation.spot.clone();
+            }
+        }
+        if moved != *hold {
+            self.set_hold(allocation.job, Some(moved));
+        }
     }
 
     /// Gives an allocation other room. The node may be overbooked by that, until what else was
@@ -162,7 +188,8 @@ impl Core {
     pub(super) fn review_gangs(&mut self, id: JobId) -> bool {
         let job = &self.jobs[&id];
         let run = &job.record.run;
-        if run.release.is_none() || run.counts.running as usize == job.allocations.len() {
+        let are_all_running = run.counts.running as usize == job.allocations.len();
+        if run.release.is_none() || !job.plan.has_gangs() || are_all_running {
             return false;
         }
         let mut waiters = BTreeMap::<TaskIx, Waiters>::new();

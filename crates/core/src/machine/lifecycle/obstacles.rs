@@ -145,48 +145,19 @@ impl Core {
         if is_latecomer && by_node {
             self.give_up_spot(id, helper_spot, &node);
         }
+        let earlier = self.jobs[&id].record.run.start_backoff.as_ref();
+        let is_news = earlier.is_none_or(|earlier| earlier.obstacle.kind != obstacle.kind);
+        self.back_off(id, task, obstacle.clone(), by_node.then_some(node));
 
         let job = &self.jobs[&id];
-        let earlier = job.record.run.start_backoff.as_ref();
-        let is_news = earlier.is_none_or(|earlier| earlier.obstacle.kind != obstacle.kind);
-        // Refusals that come together count as one.
-        let count = earlier.map_or(0, |earlier| earlier.count + u32::from(!job.is_paused()));
-        let mut avoided = earlier.map(|earlier| earlier.avoided.clone()).unwrap_or_default();
-        let mut placement = job.plan.placement(task).clone();
-        placement.avoid.extend(job.avoided_nodes(task).chain([&node]).cloned());
-        let has_other_node = by_node && self.cluster().has_node_for(&placement);
-        if has_other_node {
-            avoided.push((task, node));
-            avoided.sort();
-            avoided.dedup();
-        } else if by_node {
-            avoided.clear();
-        }
-        let doublings = if has_other_node { 0 } else { count.min(10) };
-        let mut until = self.now + Span::secs(1 << doublings).min(LONGEST_PAUSE);
-        let is_unplaced = obstacle.kind == ObstacleKind::NotPlaced;
-        if is_unplaced && job.plan.gang(task).is_some() {
-            until = self.turn_for_gang(id, until);
-        }
-
-        let job = self.job_mut(id);
-        job.record.run.start_backoff = Some(Box::new(StartBackoff {
-            obstacle: obstacle.clone(),
-            task: Some(task),
-            count,
-            paused_until: Some(until),
-            avoided,
-            forgotten_at: until + LONGEST_PAUSE,
-        }));
-        job.record.run.is_requeued = true;
-        job.mark_all_stale();
         let plan = Arc::clone(&job.plan);
+        let is_unplaced = obstacle.kind == ObstacleKind::NotPlaced;
         // A gang that runs goes on without a member that finds no node, as it does without one for
         // which there is no room.
         let spares_the_rest = is_latecomer || (is_unplaced && !by_node && !was_forming);
         let breaks_gang = !spares_the_rest && plan.gang(task).is_some() && job.is_short(task);
-        let is_hold_useless = (by_node && !is_latecomer)
-            || (is_unplaced && (breaks_gang || job.allocations.is_empty()));
+        let is_hold_useless =
+            (by_node && !is_latecomer) || (is_unplaced && (breaks_gang || self.is_stalled(job)));
         if job.hold.is_some() && is_hold_useless {
             self.displace(id);
         } else if breaks_gang && let Some(members) = plan.gang(task) {
@@ -195,6 +166,50 @@ impl Core {
         if is_news {
             self.emit(id, Some(task), EventKind::HeldUp { index, obstacle });
         }
+    }
+
+    /// Whether the job runs nothing, or only helpers that may be in the way of the rest.
+    fn is_stalled(&self, job: &Job) -> bool {
+        let runs_only_helpers = self.allocations_of(job).all(|each| each.helper_spot.is_some());
+        job.allocations.is_empty() || (runs_only_helpers && self.has_strayed(job))
+    }
+
+    /// Pauses the job after a refusal. `culprit` is the node, if another may do.
+    fn back_off(&mut self, id: JobId, task: TaskIx, obstacle: Obstacle, culprit: Option<Name>) {
+        let job = &self.jobs[&id];
+        let earlier = job.record.run.start_backoff.as_ref();
+        // Refusals that come together count as one.
+        let count = earlier.map_or(0, |earlier| earlier.count + u32::from(!job.is_paused()));
+        let mut avoided = earlier.map(|earlier| earlier.avoided.clone()).unwrap_or_default();
+        let mut doublings = count.min(10);
+        if let Some(node) = culprit {
+            let mut placement = job.plan.placement(task).clone();
+            placement.avoid.extend(job.avoided_nodes(task).chain([&node]).cloned());
+            if self.cluster().has_node_for(&placement) {
+                avoided.push((task, node));
+                avoided.sort();
+                avoided.dedup();
+                doublings = 0;
+            } else {
+                avoided.clear();
+            }
+        }
+        let mut until = self.now + Span::secs(1 << doublings).min(LONGEST_PAUSE);
+        if obstacle.kind == ObstacleKind::NotPlaced && job.plan.gang(task).is_some() {
+            until = self.turn_for_gang(id, until);
+        }
+
+        let job = self.job_mut(id);
+        job.record.run.start_backoff = Some(Box::new(StartBackoff {
+            obstacle,
+            task: Some(task),
+            count,
+            paused_until: Some(until),
+            avoided,
+            forgotten_at: until + LONGEST_PAUSE,
+        }));
+        job.record.run.is_requeued = true;
+        job.mark_all_stale();
         self.index_turned_down(id);
     }
 
@@ -217,7 +232,11 @@ impl Core {
                 turn = other + GANG_TURN;
             }
         }
-        turn
+        if turn <= earliest + LONGEST_PAUSE {
+            return turn;
+        }
+        // So many gangs are stuck that none can be alone. Two that met still part, by their ids.
+        earliest + Span::secs(id.0 * 13 % 61)
     }
 
     /// Cuts short the pauses of the jobs that found no node, now that there is another. Gangs still

@@ -100,7 +100,13 @@ impl Core {
     fn conclude_failure(&mut self, id: JobId, mut ended: Ended, ending: Ending, fault: Fault) {
         let task = ended.task;
         let (failure, response) = self.job_mut(id).take_failure(&mut ended, &fault);
-        let Response { retry_in, policies, gang, .. } = response;
+        let Response { retry_in, policies, mut gang, .. } = response;
+        // Even a tolerant gang must not begin without its minimum.
+        let is_lost_to_gang =
+            ended.attempt.awaits_gang.is_some() && retry_in.is_none() && policies.is_empty();
+        if is_lost_to_gang && self.jobs[&id].lacks_minimum_for_good(task) {
+            gang = GangFate::Breaks;
+        }
         let outcome =
             if retry_in.is_some() { Outcome::Retried(fault) } else { Outcome::Failed(fault) };
         self.record_attempt(id, &ended, outcome, ending);
