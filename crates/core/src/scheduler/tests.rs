@@ -215,6 +215,40 @@ fn only_work_that_ends_in_time_passes_a_reservation() {
 }
 
 #[test]
+fn room_that_was_kept_for_a_waiter_is_given_out_when_that_leaves() {
+    let mut rig = Rig::with_nodes(&[2]);
+    for cpu in [1, 2, 1] {
+        rig.submit(job_of(cpu));
+    }
+    assert_eq!(rig.pass(), ["place 1"]);
+    rig.resize(2, 0);
+    assert_eq!(rig.pass(), ["place 3"]);
+}
+
+#[test]
+fn a_request_that_did_not_fit_is_tried_again_when_room_appears_during_the_pass() {
+    let hourly = |cpu| Array { limit: Some(HOUR), ..job_of(cpu) };
+    let mut rig = Rig::with_nodes(&[3]);
+    rig.submit(hourly(2));
+    rig.pass();
+    rig.submit(hourly(2));
+    rig.submit(hourly(1));
+    rig.submit(Array { user: "bob", priority: -1, ..hourly(2) });
+
+    let mut pass = rig.scheduler.begin_pass(rig.now);
+    let mut place_next = |rig: &mut Rig| match rig.scheduler.next_decision(&mut pass) {
+        Some(Decision::Place { ticket, layout }) => {
+            rig.start(ticket.job, Some(layout.spots[0].node.clone()));
+            ticket.job
+        }
+        other => panic!("{other:?} places nothing"),
+    };
+    assert_eq!(place_next(&mut rig), JobId(3));
+    rig.end(1);
+    assert_eq!(place_next(&mut rig), JobId(4));
+}
+
+#[test]
 fn lower_priority_is_evicted_once_it_has_had_its_minimum_run() {
     let mut rig = Rig::with_nodes(&[2]);
     let queue = QueueSpec { preemption: true, ..QueueSpec::new(name("default")) };
