@@ -21,6 +21,7 @@ use crate::{
     api::{Api, RateLimit},
     build::Layout,
     cluster::Cluster,
+    neighbours::Neighbours,
     nodes::Nodes,
     objects::Objects,
     placeholders::Placeholders,
@@ -47,6 +48,7 @@ pub struct Context {
     pub setup: Setup,
     pub api: Api,
     pub nodes: RefCell<Nodes>,
+    pub neighbours: RefCell<Neighbours>,
     pub placeholders: Placeholders,
     /// The API server cannot be reached, so deadlines that depend on seeing a pod must wait.
     pub is_blind: Cell<bool>,
@@ -93,6 +95,7 @@ impl Context {
             setup,
             api,
             nodes: RefCell::default(),
+            neighbours: RefCell::default(),
             placeholders: Placeholders::default(),
             is_blind: Cell::new(false),
             delay_lookups: RateLimit::new(Duration::from_millis(500), 10),

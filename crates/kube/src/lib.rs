@@ -10,6 +10,7 @@
 //! - `api` calls and watches the API server. The operator uses it too.
 //! - `cluster` finds the cluster and holds the options. `install` prints Ganger's own objects.
 //! - `pod` says what a pod's status and events mean, and `nodes` what room the nodes have.
+//! - `neighbours` knows the pods whose rules bear on where others go.
 //! - `build` turns a start into a pod and its objects.
 //! - `objects` creates and removes the Services, ConfigMaps and the like that a job brings.
 //! - `admission` fits a job to the cluster before it is stored.
@@ -28,6 +29,7 @@ mod engine;
 pub mod install;
 pub mod json;
 mod metadata;
+mod neighbours;
 mod nodes;
 mod objects;
 mod placeholders;

@@ -179,6 +179,10 @@ impl Nodes {
         });
     }
 
+    pub fn is_reachable(&self, node: &Name) -> bool {
+        self.known.get(node).is_some_and(|known| known.is_reachable)
+    }
+
     /// Whether the node is part of the cluster, and not heard from.
     pub fn is_silent(&self, node: &Name) -> bool {
         self.known.get(node).is_some_and(|known| !known.is_reachable)

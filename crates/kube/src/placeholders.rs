@@ -15,7 +15,7 @@ use crate::{build, metadata, pod::status};
 
 /// How long a job goes without new placeholders after one was refused, and a namespace without any
 /// after its quota kept a real pod out.
-pub const PAUSE: Duration = Duration::from_secs(60);
+const PAUSE: Duration = Duration::from_secs(60);
 
 /// Where a placeholder is, or is to be.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -128,10 +128,16 @@ impl Placeholders {
     }
 
     /// Empties the namespace of a pod that is over a quota, since placeholders count against it.
-    pub fn make_way_for(&self, start: &Start) {
-        self.0.send_modify(|state| {
-            state.paused_namespaces.insert(namespace_of(start), Instant::now() + PAUSE);
-        });
+    /// Returns whether there are any.
+    pub fn make_way_for(&self, start: &Start) -> bool {
+        let namespace = namespace_of(start);
+        self.0.send_if_modified(|state| {
+            let has_any = state.existing.keys().any(|key| key.namespace == namespace);
+            if has_any {
+                state.paused_namespaces.insert(namespace, Instant::now() + PAUSE);
+            }
+            has_any
+        })
     }
 
     pub fn pause(&self, job: JobId) {

@@ -28,11 +28,12 @@ enum Steering {
 }
 
 /// `spec` is the pod's as the API server has it, with all that admission has added.
-fn steering(cx: &Context, spec: &Value, start: &Start) -> Steering {
+fn steering(cx: &Context, pod: &Pod, spec: &Value, start: &Start) -> Steering {
     let terms = start.placing.as_deref().cloned().unwrap_or_default();
     let mut rules = Placement::default();
     placement::read(spec, &mut rules);
-    if !cx.nodes.borrow().suits(&start.node, &rules) {
+    let is_minded = cx.neighbours.borrow().mind(&pod.namespace().unwrap_or_default(), pod.labels());
+    if is_minded || !cx.nodes.borrow().suits(&start.node, &rules) {
         Steering::None
     } else if placement::is_fully_modelled(spec) && !terms.was_turned_down {
         Steering::Pin
@@ -67,15 +68,31 @@ impl Attempt {
         tracker.is_tied_to_node =
             self.job_state.layout.get_or_init(|| Layout::of(start.plan.spec())).names_node;
         let mut spec = json!(pod.spec);
-        match if tracker.is_tied_to_node { Steering::Pin } else { steering(cx, &spec, start) } {
+        let steering =
+            if tracker.is_tied_to_node { Steering::Pin } else { steering(cx, pod, &spec, start) };
+        match steering {
             Steering::Pin => placement::pin(&mut spec, &start.node),
             Steering::Prefer => placement::prefer(&mut spec, &start.node),
             Steering::None => {}
         }
         let gates = json!([{"name": metadata::GATE, "$patch": "delete"}]);
-        let changes = json!({"schedulingGates": gates, "affinity": spec["affinity"]});
+        let mut changes = json!({"schedulingGates": gates});
+        if !matches!(steering, Steering::None) {
+            changes["affinity"]["nodeAffinity"] = spec["affinity"]["nodeAffinity"].take();
+        }
         let patch = json!({"metadata": {"uid": pod.uid()}, "spec": changes});
         self.change_pod(cx, &Call::strategic_patch(&path(pod), &patch)).await;
+    }
+
+    /// Gives up a pod that is not bound, if its proposed node has gone. The core would otherwise take
+    /// the attempt for lost with that node.
+    pub(super) fn check_proposal(&self, tracker: &mut Tracker) {
+        let is_undecided = tracker.decision.is_none() && self.view.borrow().stop.is_none();
+        if is_undecided && !tracker.is_bound && self.view.borrow().is_proposal_void {
+            let message = "the node that was meant for it has gone".to_owned();
+            let obstacle = Obstacle { kind: ObstacleKind::NotStarted, message };
+            tracker.decision = Some(Decision::Refused { obstacle, by_node: false });
+        }
     }
 
     /// Tells the core the pod's node. A pod that was given up just before must not complete a gang.

@@ -43,11 +43,18 @@ impl Drop for MissingPod {
 
 /// Whether the cluster's scheduler may find the pod no node though the core did. If the pod had a
 /// priority, that scheduler would then evict others for it, past all that guards them from Ganger.
-fn could_preempt_by_surprise(spec: &Value, start: &Start) -> bool {
-    let was_turned_down = start.placing.as_ref().is_some_and(|placing| placing.was_turned_down);
-    let could_preempt =
-        !spec["priorityClassName"].is_null() && start.plan.spec().preempts != Some(false);
-    could_preempt && (was_turned_down || !placement::is_fully_modelled(spec))
+fn could_preempt_by_surprise(cx: &Context, blueprint: &Blueprint, start: &Start) -> bool {
+    let job = start.plan.spec();
+    let spec = &blueprint.pod["spec"];
+    // Without its class, a pod of a low one would rise.
+    let is_low = job.priority.is_some_and(|priority| priority <= 0);
+    if spec["priorityClassName"].is_null() || job.preempts == Some(false) || is_low {
+        return false;
+    }
+    let labels = serde_json::from_value(blueprint.pod["metadata"]["labels"].clone());
+    start.placing.as_ref().is_some_and(|placing| placing.was_turned_down)
+        || !placement::is_fully_modelled(spec)
+        || cx.neighbours.borrow().mind(&blueprint.namespace, &labels.unwrap_or_default())
 }
 
 impl Attempt {
@@ -97,8 +104,8 @@ impl Attempt {
             let says = |words| error.message.contains(words);
             let message = error.message.clone();
             match error.code {
+                403 if says("exceeded quota") && cx.placeholders.make_way_for(start) => {}
                 403 if says("exceeded quota") => {
-                    cx.placeholders.make_way_for(start);
                     return Err(refused(ObstacleKind::QuotaExceeded, message));
                 }
                 // The class was only ever Ganger's: it came with the manifest, or from `apply`.
@@ -162,7 +169,7 @@ impl Attempt {
         if self.job_state.let_through.borrow().contains(&(start.task, start.index)) {
             blueprint.pod["spec"]["schedulingGates"] = json!([{"name": metadata::GATE}]);
         }
-        if drops_priority || could_preempt_by_surprise(&blueprint.pod["spec"], start) {
+        if drops_priority || could_preempt_by_surprise(cx, &blueprint, start) {
             blueprint.pod["spec"]["priorityClassName"].take();
         }
         let pod = self.create_pod(cx, attempts, &blueprint).await?;

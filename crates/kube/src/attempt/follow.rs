@@ -88,6 +88,7 @@ impl Attempt {
                 let failure = view.transfer_failure.clone().or_else(|| restarts.update(&pod));
                 tracker.decision = failure.map(Decision::Failed);
             }
+            self.check_proposal(tracker);
             let Assessment { report, look_again_at } = tracker.assess(&pod, cx, log);
             if let Some(report) = report {
                 self.report(cx, report);

@@ -68,6 +68,8 @@ struct View {
     /// There is no pod to remove, or no longer.
     is_gone: bool,
     is_node_silent: bool,
+    /// The node of its start is out of reach, or no longer part of the cluster.
+    is_proposal_void: bool,
     has_reported: bool,
 }
 
@@ -180,7 +182,10 @@ impl Attempt {
         let node = self.pod().and_then(|pod| node_of(&pod));
         let is_silent = node.is_some_and(|node| nodes.is_silent(&node));
         self.view.send_if_modified(|view| {
-            std::mem::replace(&mut view.is_node_silent, is_silent) != is_silent
+            let is_void = view.start.as_ref().is_some_and(|start| !nodes.is_reachable(&start.node));
+            let before = (view.is_node_silent, view.is_proposal_void);
+            (view.is_node_silent, view.is_proposal_void) = (is_silent, is_void);
+            before != (is_silent, is_void)
         });
     }
 

@@ -51,7 +51,7 @@ const PLAIN_FIELDS: [&str; 33] = [
 ];
 
 /// The fields of a volume that any node can provide.
-const PLAIN_VOLUMES: [&str; 9] = [
+const PORTABLE_VOLUMES: [&str; 9] = [
     "name",
     "configMap",
     "downwardAPI",
@@ -75,7 +75,8 @@ fn is_own_rule(rule: &Value) -> bool {
 
 /// Whether the core knows all that bears on where a pod with this spec may go, or would like to.
 ///
-/// Only what is listed as harmless passes, so a field that Kubernetes adds is left to Kubernetes.
+/// Only what is listed as harmless passes. A field that is too new for the API's types is not seen
+/// here: if it keeps a pinned pod off its node, the next pod is not pinned.
 pub fn is_fully_modelled(spec: &Value) -> bool {
     let is_known = |(field, value): (&str, &Value)| match field {
         "affinity" => fields(value).all(is_known_affinity),
@@ -84,12 +85,13 @@ pub fn is_fully_modelled(spec: &Value) -> bool {
         "topologySpreadConstraints" => items(value).iter().all(is_own_rule),
         _ => PLAIN_FIELDS.contains(&field),
     };
-    let is_plain_volume = |volume| fields(volume).all(|(kind, _)| PLAIN_VOLUMES.contains(&kind));
+    let is_plain_volume = |volume| fields(volume).all(|(kind, _)| PORTABLE_VOLUMES.contains(&kind));
+    let is_own_port = |port: &Value| port["hostPort"].is_null() && spec["hostNetwork"] != true;
     let is_plain_container = |container: &Value| {
         let resources = &container["resources"];
         let mut amounts = fields(&resources["requests"]).chain(fields(&resources["limits"]));
         amounts.all(|(resource, _)| is_counted(resource))
-            && items(&container["ports"]).iter().all(|port| port["hostPort"].is_null())
+            && items(&container["ports"]).iter().all(is_own_port)
     };
     fields(spec).all(is_known)
         && items(&spec["volumes"]).iter().all(is_plain_volume)

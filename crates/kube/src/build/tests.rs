@@ -126,7 +126,7 @@ fn only_a_pod_whose_rules_the_core_knows_may_be_pinned() {
         json!({"resourceClaims": [{}]}),
         json!({"runtimeClassName": "sandbox"}),
         json!({"schedulingGates": [{"name": "theirs"}]}),
-        json!({"aFieldOfTheFuture": true}),
+        json!({"hostNetwork": true, "containers": [{"ports": [{"containerPort": 80}]}]}),
         container(json!({"ports": [{"hostPort": 80}]})),
         container(json!({"resources": {"limits": {"hugepages-2Mi": "2Mi"}}})),
     ] {

@@ -7,13 +7,12 @@ use ganger_engine::{Report, Start};
 use ganger_spec::Name;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
-use tokio::time::sleep;
 
 use crate::{
     api::{ApiError, Call, collection_path, object_path},
     build::{Builder, Layout, placeholder},
     context::Context,
-    placeholders::{Chore, Key, PAUSE},
+    placeholders::{Chore, Key},
     pod::size,
 };
 
@@ -98,11 +97,11 @@ async fn create(cx: &Context, pods: &str, name: &str, like: &Start) -> Result<Po
 
 async fn delete(cx: &Context, key: &Key, path: &str) {
     let call = Call::delete(path, &json!({"gracePeriodSeconds": 0}));
-    match cx.api.send_with_retries::<Value>(&call).await {
-        Ok(_) | Err(ApiError { code: 404, .. }) => cx.placeholders.forget(key),
-        Err(error) => {
-            tracing::warn!("cannot delete the placeholder {}: {error}", key.name);
-            sleep(PAUSE).await;
-        }
+    if let Err(error) = cx.api.send_with_retries::<Value>(&call).await
+        && error.code != 404
+    {
+        // It must not hold up the others. The next listing of pods brings it up again.
+        tracing::warn!("cannot delete the placeholder {}: {error}", key.name);
     }
+    cx.placeholders.forget(key);
 }

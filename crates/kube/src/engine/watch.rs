@@ -23,6 +23,7 @@ use crate::{
     attempt::Attempts,
     context::Context,
     metadata::{self, Replica},
+    nodes::node_of,
     placeholders::Key,
     pod::status,
 };
@@ -110,6 +111,8 @@ pub async fn pods(cx: Rc<Context>, attempts: Attempts, listed: FirstListing) {
         }
         let replica = Replica::of(pod, &cx.setup.installation);
         let takes_room = replica.is_none() && exists && !status::has_ended(pod);
+        let is_on_a_node = exists && node_of(pod).is_some() && !status::has_ended(pod);
+        cx.neighbours.borrow_mut().observe(pod, is_on_a_node);
         cx.nodes.borrow_mut().set_tenant(pod, takes_room);
         let Some(replica) = replica else { return };
         match attempts.get(replica.attempt) {
@@ -123,6 +126,7 @@ pub async fn pods(cx: Rc<Context>, attempts: Attempts, listed: FirstListing) {
         Change::Deleted(pod) => observe(pod, false),
         Change::Listed(uids) => {
             cx.nodes.borrow_mut().retain_tenants(|uid| uids.contains(uid));
+            cx.neighbours.borrow_mut().retain(uids);
             cx.placeholders.retain(uids);
             for attempt in attempts.all().values() {
                 attempt.check_if_unlisted(&cx, uids);

@@ -1,7 +1,7 @@
 //! Pods whose rules only Kubernetes knows, on the real nodes.
 
 use ganger_api::{
-    JobState::{Cancelled, Pending, Succeeded},
+    JobState::{Cancelled, Failed, Pending, Succeeded},
     Node,
 };
 use serde_json::{Value, json};
@@ -106,6 +106,10 @@ fn a_bound_member_waits_for_its_gang_across_a_crash_and_under_the_strictest_poli
         "readOnlyRootFilesystem": true,
     });
     let mut late = early.clone();
+    let tasks = [("allowed", &early), ("forbidden", &template(&g, "true"))]
+        .map(|(name, template)| json!({"name": name, "replicas": 1, "template": template}));
+    g.ends_clean(&g.submit(&volcano(json!({"tasks": tasks})).to_string()), Failed);
+
     late["spec"]["schedulingGates"] = json!([{"name": "example.com/late"}]);
     let tasks = [("early", early), ("late", late)]
         .map(|(name, template)| json!({"name": name, "replicas": 1, "template": template}));
