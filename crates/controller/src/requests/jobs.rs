@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use ganger_api::{Error, JobUpdate, RestrictedAction};
 use ganger_core::{
-    AttemptId, Awaited, Command, Denial, JobRecord, MemberCall, NewJob, Plan, Refusal, Rerun, Time,
-    Update, UpdateError,
+    AttemptId, Awaited, Command, Denial, JobRecord, MemberCall, NewJob, Plan, QueueError, Refusal,
+    Rerun, Time, Update, UpdateError,
 };
 use ganger_spec::{Condition, JobId, Name, Span};
 use ganger_store::Store;
@@ -186,9 +186,23 @@ impl<S: Store> Controller<S> {
         })
     }
 
-    /// Gives a job the plan that [`Plan::resized`] has made of its own.
+    /// Gives a job the plan that [`Plan::resized`] has made of its own. More replicas are new
+    /// work, which neither a closed queue nor a ban on submits lets in.
     pub fn resize(&mut self, now: Time, record: &JobRecord, plan: Arc<Plan>) -> Result<(), Error> {
         self.store.check_room().map_err(unavailable)?;
+        let old = self.core.job(record.id).map(|job| job.plan());
+        let grows = |old: &Arc<Plan>| {
+            old.tasks().zip(plan.tasks()).any(|(was, is)| plan.replicas(is) > old.replicas(was))
+        };
+        if old.is_some_and(grows) {
+            self.check_enabled(RestrictedAction::Submit)?;
+            let terms = [(record.queue.clone(), plan.spec())].into_iter();
+            if let Err(closed @ QueueError::Closed(_)) =
+                self.core.check_admission_to(&record.owner, terms)
+            {
+                return Err(refused("resize", record, closed));
+            }
+        }
         self.core.resize(now, record.id, plan).map_err(|error| refused("resize", record, error))
     }
 

@@ -111,8 +111,10 @@ impl Plan {
     }
 
     /// The plan for a [resize](crate::Core::resize) to `spec`, which must be valid. It keeps what was
-    /// captured from the submitter, and the job's keys.
-    pub fn resized(&self, spec: JobSpec) -> Self {
+    /// captured from the submitter, the job's keys, and the terms on which its queue took it.
+    pub fn resized(&self, mut spec: JobSpec) -> Self {
+        spec.preemptible = self.spec().preemptible;
+        spec.preempts = self.spec().preempts;
         Self::new(Submission { spec, is_resized: true, ..self.submission.clone() })
     }
 

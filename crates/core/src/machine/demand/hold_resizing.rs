@@ -8,8 +8,15 @@ use ganger_spec::{JobId, Name, TaskIx};
 use crate::{
     Core, Hold, Job,
     plan::Sizing,
+    records::Spot,
     scheduler::{Capacity, Request},
 };
+
+impl Hold {
+    fn give_up_workers_on(&mut self, node: &Name) {
+        self.workers.retain(|worker| worker.iter().all(|(_, spot)| spot.node != *node));
+    }
+}
 
 impl Job {
     /// The part of the hold whose room is still kept from other jobs, without the spots in which
@@ -75,6 +82,7 @@ impl Core {
         for worker in &mut hold.workers {
             worker.retain(|(task, _)| !job.plan.is_helper(*task));
         }
+        self.make_way_for_helpers(job, &mut hold);
         let mut positions = Vec::new();
         for allocation in self.allocations_of(job) {
             let mut position = None;
@@ -93,6 +101,26 @@ impl Core {
             self.set_hold(id, Some(hold));
         } else if had_hold {
             self.set_hold(id, None);
+        }
+    }
+
+    /// Gives up the `idle` room that overlaps with that of the helpers that run. One may have
+    /// started as a worker, in the workers' room, or have been bound to another node than its spot's.
+    fn make_way_for_helpers(&self, job: &Job, idle: &mut Hold) {
+        let room_of = |spots: &Vec<(TaskIx, Spot)>| spots.iter().map(|(_, spot)| spot).collect();
+        let mut held = Capacity::for_any(idle.workers.iter().map(room_of));
+        for (_, spot) in &idle.helpers {
+            held.on(&spot.node).add(&spot.amounts);
+        }
+        for helper in self.allocations_of(job).filter(|each| job.plan.is_helper(each.task)) {
+            let node = &helper.spot.node;
+            held.on(node).add(&helper.spot.amounts);
+            if self.cluster().has_lost(node, held.on(node)) {
+                idle.helpers.retain(|(_, spot)| spot.node != *node);
+                idle.give_up_workers_on(node);
+            } else if helper.helper_spot.is_none() {
+                idle.give_up_workers_on(node);
+            }
         }
     }
 
@@ -126,7 +154,7 @@ impl Core {
         if let Some(position) = helper_spot {
             self.remove_helper_spot(id, position);
         } else if let Some(mut hold) = self.jobs[&id].hold.as_deref().cloned() {
-            hold.workers.retain(|worker| worker.iter().all(|(_, spot)| spot.node != *node));
+            hold.give_up_workers_on(node);
             self.set_hold(id, Some(hold));
         }
     }

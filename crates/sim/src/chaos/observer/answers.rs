@@ -24,6 +24,7 @@ impl Observer {
             final_until: Time::default(),
             was_trimmed: false,
             was_moved: false,
+            was_throttled: false,
         };
         self.jobs.entry(id).or_insert(known);
     }
@@ -51,7 +52,10 @@ impl Observer {
             Request::Command(_, Command::Suspend) => job.suspend_was_sent = true,
             Request::Command(_, Command::Resume) => job.suspended = None,
             Request::Remove(_) => job.removal_was_sent = true,
-            Request::Update(_, update) => job.was_moved |= update.queue.is_some(),
+            Request::Update(_, update) => {
+                job.was_moved |= update.queue.is_some();
+                job.was_throttled |= update.parallelism.is_some();
+            }
             Request::Command(_, Command::Cancel { .. }) => job.was_trimmed = true,
             _ => {}
         }

@@ -17,10 +17,11 @@ use crate::{
 /// Far more evictions than a run can have cause for, for each of its jobs.
 const MOST_EVICTIONS: usize = 25;
 
-pub(super) fn are_in_one_gang(one: &Start, other: &Start) -> bool {
-    let name = |start| spec(start).gang.as_ref().and_then(|gang| gang.name.as_ref());
-    one.job == other.job
-        && (one.task == other.task || (name(one).is_some() && name(one) == name(other)))
+/// A resize may change who is in a gang, so this goes by the plan of the `later` start.
+pub(super) fn are_in_one_gang(earlier: &Start, later: &Start) -> bool {
+    let name = |start: &Start| later.plan.task(start.task).gang.as_ref()?.name.as_ref();
+    earlier.job == later.job
+        && (earlier.task == later.task || (name(later).is_some() && name(earlier) == name(later)))
 }
 
 /// Whether the job has helpers, and so may start tasks in room that it already holds.

@@ -81,6 +81,8 @@ pub struct Known {
     was_trimmed: bool,
     /// The job may be in another queue than its spec says.
     was_moved: bool,
+    /// Its tasks may have another `parallelism` than its spec says.
+    was_throttled: bool,
     /// The latest time that any clock has shown while it was final.
     final_until: Time,
 }

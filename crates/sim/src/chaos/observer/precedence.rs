@@ -41,6 +41,7 @@ impl Observer {
         is_free_to_start(spec(start))
             && !may_hold(start)
             && !job.was_trimmed
+            && !job.was_throttled
             && job.spec.all_policies().next().is_none()
             && job.seen.as_ref().is_some_and(|seen| seen.run == 1)
             && !self.has_lost_orders
