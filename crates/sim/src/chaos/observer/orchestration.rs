@@ -33,6 +33,10 @@ impl Observer {
         if start.placing.is_none() || has_begun || job.was_trimmed || self.a_node_fell_silent {
             return Ok(());
         }
+        // A resize may raise the minimum of a gang that was let go, or make a gang of what has room.
+        if self.resizes.may_have_changed(start.job) {
+            return Ok(());
+        }
         for (task, member) in (0..).map(TaskIx).zip(job.spec.tasks.values()) {
             let Some(gang) = &member.gang else { continue };
             let needed = gang.min.map_or(member.replica_count(), u64::from);

@@ -118,6 +118,9 @@ impl Observer {
         if !reports.is_empty() || self.has_lost_orders || self.a_node_fell_silent {
             return Ok(());
         }
+        // A process that is given up on takes its job's hold with it, and its time may come now.
+        let is_stuck =
+            engine.held.values().any(|held| held.start.job == id && held.excuse.is_some());
         for (attempt, start) in engine.unexcused().filter(|(_, start)| start.job == id) {
             if engine.held[&attempt].stop_ordered {
                 continue;
@@ -126,7 +129,7 @@ impl Observer {
             let is_stopped = committed.effects.iter().any(stops);
             if is_surplus(job, start) {
                 require!(is_stopped, "{} runs on, though it was taken away", Label(start));
-            } else if is_stopped && job.all_policies().next().is_none() {
+            } else if is_stopped && !is_stuck && job.all_policies().next().is_none() {
                 self.resizes.suspects.insert((id, start.task, start.index, start.number));
             }
         }
