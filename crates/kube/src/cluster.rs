@@ -1,6 +1,6 @@
 //! Which cluster, and how jobs are to be run on it.
 
-use std::{path::PathBuf, time::Duration};
+use std::{env, path::PathBuf, time::Duration};
 
 use ganger_spec::{Span, kubernetes::is_dns_label};
 use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use crate::api::{
-    self,
+    self, Access,
     redact::{describe, without_password},
 };
 
@@ -31,7 +31,7 @@ pub struct Options {
 
 /// How to reach a cluster, and the settings for running jobs on it, with the defaults filled in.
 pub struct Cluster {
-    pub config: Config,
+    pub access: Access,
     /// The namespace of jobs that name none.
     pub namespace: String,
     pub default_image: Option<String>,
@@ -40,6 +40,15 @@ pub struct Cluster {
     /// How long a gang, or a pod that is in trouble, has to start.
     pub start_within: Span,
     pub domain: String,
+}
+
+/// The files in which `kubectl` would look.
+fn kubeconfigs(given: Option<PathBuf>) -> Vec<PathBuf> {
+    match (given, env::var_os("KUBECONFIG").filter(|list| !list.is_empty())) {
+        (Some(file), _) => vec![file],
+        (None, Some(list)) => env::split_paths(&list).collect(),
+        (None, None) => Vec::from_iter(env::home_dir().map(|home| home.join(".kube/config"))),
+    }
 }
 
 impl Cluster {
@@ -61,9 +70,9 @@ impl Cluster {
 
     /// Asks the cluster, and says where jobs would run.
     pub async fn check_access(&self) -> Result<String, String> {
-        let url = without_password(&self.config.cluster_url);
+        let url = without_password(&self.access.config.cluster_url);
         let namespace = &self.namespace;
-        let client = api::client(&self.config)?;
+        let client = api::client(&self.access)?;
         let review = json!({"metadata": {}, "spec": {"resourceAttributes": {
             "verb": "create", "resource": "pods", "namespace": namespace,
         }}});
@@ -89,7 +98,7 @@ impl Cluster {
         // A call is tried again only after a fresh look at whether we still lead.
         config.default_retry = false;
         Ok(Self {
-            config,
+            access: Access::new(config, &kubeconfigs(options.kubeconfig)),
             namespace,
             default_image: options.default_image,
             helper_image: options.helper_image.unwrap_or_else(|| "busybox".into()),

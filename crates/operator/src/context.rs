@@ -7,7 +7,7 @@ use std::{
 
 use ganger_engine::MayAct;
 pub use ganger_kube::api::EventType;
-use ganger_kube::api::{Api, ApiError, Call};
+use ganger_kube::api::{Access, Api, ApiError, Call};
 use ganger_manifest::Definition;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
@@ -21,7 +21,7 @@ use crate::{
 
 /// What the operator is started with, for one term.
 pub struct Setup {
-    pub config: kube::Config,
+    pub access: Access,
     pub options: Options,
     /// Tells our claims from those of another Ganger.
     pub installation: String,

@@ -25,7 +25,7 @@ pub async fn run(term: &Arc<Term>) {
         return;
     };
     let setup = Setup {
-        config: cluster.config.clone(),
+        access: cluster.access.clone(),
         options: options.clone(),
         installation: term.installation.clone(),
         may_act: Arc::clone(&term.may_act),

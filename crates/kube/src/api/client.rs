@@ -3,19 +3,20 @@
 use std::{
     collections::HashMap,
     error::Error,
+    path::PathBuf,
     sync::{Arc, Mutex, MutexGuard},
     task::{Context, Poll},
 };
 
 use futures_util::future::BoxFuture;
-use http::{Request, Response};
+use http::{HeaderValue, Request, Response, header::AUTHORIZATION};
 use kube::client::{Body, ClientBuilder};
 use tokio::time::Instant;
 use tower_layer::layer_fn;
 use tower_service::Service;
 use tracing::{Instrument, Span, debug, debug_span};
 
-use super::redact::redacted;
+use super::{oidc::Oidc, redact::redacted};
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
@@ -36,10 +37,62 @@ impl OpenedWatches {
     }
 }
 
+/// How to reach a cluster, and who to be there. Clones share their credentials.
+#[derive(Clone)]
+pub struct Access {
+    pub(crate) config: kube::Config,
+    oidc: Option<Arc<Oidc>>,
+}
+
+impl Access {
+    /// `files` are the kubeconfigs from which `config` may have come.
+    pub fn new(mut config: kube::Config, files: &[PathBuf]) -> Self {
+        let provider = config.auth_info.auth_provider.take_if(|provider| provider.name == "oidc");
+        Self { config, oidc: provider.map(|provider| Oidc::new(provider.config, files).into()) }
+    }
+}
+
 /// A client that logs each call at debug level. The caller must be within a tokio runtime.
-pub fn connect(config: kube::Config, opened: &OpenedWatches) -> kube::Result<kube::Client> {
+pub fn connect(
+    Access { config, oidc }: Access,
+    opened: &OpenedWatches,
+) -> kube::Result<kube::Client> {
+    let namespace = config.default_namespace.clone();
     let layer = layer_fn(|inner| Traced { inner, opened: opened.clone() });
-    Ok(ClientBuilder::try_from(config)?.with_layer(&layer).build())
+    let client = ClientBuilder::try_from(config)?.with_layer(&layer).build();
+    Ok(match oidc {
+        Some(oidc) => kube::Client::new(WithToken { client, oidc }, namespace),
+        None => client,
+    })
+}
+
+/// Gives each call an OIDC token that has not expired.
+struct WithToken {
+    client: kube::Client,
+    oidc: Arc<Oidc>,
+}
+
+impl Service<Request<Body>> for WithToken {
+    type Response = Response<Body>;
+    type Error = BoxError;
+    type Future = BoxFuture<'static, Result<Response<Body>, BoxError>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, mut request: Request<Body>) -> Self::Future {
+        let client = self.client.clone();
+        let oidc = Arc::clone(&self.oidc);
+        Box::pin(async move {
+            // A refresh that was dropped with its caller could spend the only refresh token.
+            let token = tokio::spawn(async move { oidc.token().await }).await??;
+            let mut header = HeaderValue::try_from(format!("Bearer {token}"))?;
+            header.set_sensitive(true);
+            request.headers_mut().insert(AUTHORIZATION, header);
+            Ok(client.send(request).await?)
+        })
+    }
 }
 
 /// Logs the verb, path, status and duration of each call. It leaves out headers, bodies and the

@@ -8,6 +8,7 @@ mod call;
 mod client;
 mod error;
 mod event;
+mod oidc;
 pub(crate) mod redact;
 #[cfg(test)]
 mod tests;
@@ -23,6 +24,7 @@ use self::client::OpenedWatches;
 pub use self::{
     backoff::{Backoff, RateLimit},
     call::{Call, collection_path, object_path},
+    client::Access,
     error::ApiError,
     event::EventType,
 };
@@ -31,8 +33,8 @@ const MAX_CONCURRENT_CALLS: usize = 16;
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A client for a single task, such as a session, that has no [`Api`] at hand.
-pub(crate) fn client(config: &kube::Config) -> Result<kube::Client, String> {
-    client::connect(config.clone(), &OpenedWatches::default())
+pub(crate) fn client(access: &Access) -> Result<kube::Client, String> {
+    client::connect(access.clone(), &OpenedWatches::default())
         .map_err(|error| redact::describe(&error))
 }
 
@@ -50,9 +52,9 @@ pub struct Api {
 
 impl Api {
     /// The caller must be within a tokio runtime.
-    pub fn connect(config: kube::Config, may_act: MayAct) -> Result<Self, ApiError> {
+    pub fn connect(access: Access, may_act: MayAct) -> Result<Self, ApiError> {
         let opened_watches = OpenedWatches::default();
-        let client = client::connect(config, &opened_watches)?;
+        let client = client::connect(access, &opened_watches)?;
         Ok(Self { client, may_act, permits: Semaphore::new(MAX_CONCURRENT_CALLS), opened_watches })
     }
 

@@ -88,7 +88,7 @@ async fn stand_in(watch_status: &Arc<AtomicU16>) -> Api {
     let mut config = kube::Config::new(url.parse().unwrap());
     config.auth_info.token = Some(SECRET.to_owned().into());
     config.default_retry = false;
-    Api::connect(config, Arc::new(|| true)).unwrap()
+    Api::connect(Access::new(config, &[]), Arc::new(|| true)).unwrap()
 }
 
 /// Polls a watch of the nodes until `story` has ended.
@@ -139,7 +139,9 @@ async fn a_watch_that_gets_no_answer_is_said_to_be_silent() {
     let _capturing = log.capture();
     let never_accepts = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", never_accepts.local_addr().unwrap());
-    let api = Api::connect(kube::Config::new(url.parse().unwrap()), Arc::new(|| true)).unwrap();
+    let api =
+        Api::connect(Access::new(kube::Config::new(url.parse().unwrap()), &[]), Arc::new(|| true))
+            .unwrap();
     while_watching(&api, log.until(1, "the watch of nodes has been silent for")).await;
     assert_eq!(log.lines_with("WARN").len(), 1);
 }
@@ -155,7 +157,7 @@ fn error_of(kubeconfig: &str) -> String {
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let _inside = runtime.enter();
-    client(&cluster.config).err().unwrap()
+    client(&cluster.access).err().unwrap()
 }
 
 #[test]

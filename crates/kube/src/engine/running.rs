@@ -101,7 +101,7 @@ impl Drop for Running {
 
 /// Lists the nodes and then the pods, adopting ours, and leaves their watches running.
 async fn connect(setup: Setup, attempts: &Attempts) -> Result<Rc<Context>, String> {
-    let api = Api::connect(setup.cluster.config.clone(), Arc::clone(&setup.may_act));
+    let api = Api::connect(setup.cluster.access.clone(), Arc::clone(&setup.may_act));
     let cx = Rc::new(Context::new(setup, api.map_err(|error| error.message)?));
     let (listed, nodes) = oneshot::channel();
     spawn_local(watch::nodes(Rc::clone(&cx), attempts.clone(), listed));

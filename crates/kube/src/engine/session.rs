@@ -28,7 +28,7 @@ pub async fn open(
     installation: &str,
     attempt: AttemptId,
 ) -> Result<DuplexStream, String> {
-    let client = api::client(&cluster.config)?;
+    let client = api::client(&cluster.access)?;
     let labels =
         format!("{}={installation},{}={}", metadata::INSTALLATION, metadata::ATTEMPT, attempt.0);
     let found = Api::<Pod>::all(client.clone()).list(&ListParams::default().labels(&labels)).await;

@@ -30,9 +30,9 @@ use crate::{
 
 /// Runs until it is dropped, which stops every reconciler at once and leaves their jobs running.
 pub async fn run<S: Scheduler>(setup: Setup, scheduler: S) {
-    let Setup { config, options, installation, may_act } = setup;
+    let Setup { access, options, installation, may_act } = setup;
     let is_dry_run = options.is_dry_run;
-    let api = match Api::connect(config, Arc::new(move || !is_dry_run && may_act())) {
+    let api = match Api::connect(access, Arc::new(move || !is_dry_run && may_act())) {
         Ok(api) => api,
         Err(error) => return tracing::warn!("the operator cannot start: {error}"),
     };

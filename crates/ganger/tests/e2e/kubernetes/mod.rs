@@ -12,6 +12,7 @@ mod logs;
 mod objects;
 mod obstacles;
 mod placement;
+mod oidc;
 mod proxy;
 pub mod relay;
 pub mod rig;
