@@ -123,6 +123,14 @@ impl Shape {
         self.digest_without_sizes.is_some()
     }
 
+    /// Whether the object has the settings that the job was made from, whatever its size.
+    pub fn has_settings_of(&self, object: &Object) -> bool {
+        match self.digest_without_sizes {
+            Some(own) => own == digest_without_sizes(object),
+            None => self.digest == Some(digest(object)),
+        }
+    }
+
     pub fn edit_to(&self, new: &Self) -> Option<Edit> {
         if self.digest == new.digest {
             None

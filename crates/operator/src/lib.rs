@@ -10,6 +10,7 @@
 //! - `backoff` spaces out retries.
 //! - `kind` lists the kinds of object, and `object` reads one of any kind.
 //! - `scope` says which objects are Ganger's to run. `install` prints rights and definitions.
+//! - `minimums` keeps a Volcano Job's default `minAvailable` through resizes.
 //! - `progress` is how a job stands, and `scheduler` what the operator needs of the server.
 //! - `status` writes that progress in each kind's own form.
 //! - `edit` tells how an object has changed, and `prepare` translates it into a job.
@@ -22,6 +23,7 @@ mod context;
 mod edit;
 pub mod install;
 mod kind;
+mod minimums;
 mod object;
 mod prepare;
 mod progress;

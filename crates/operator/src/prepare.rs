@@ -8,6 +8,7 @@ use ganger_spec::JobSpec;
 use crate::{
     edit::{digest, digest_without_sizes},
     kind::{Family, Sort},
+    minimums,
     object::Object,
 };
 
@@ -23,7 +24,7 @@ pub struct Translated {
 /// An error names the fields at fault.
 pub fn translated(object: &Object, classes: &[Definition]) -> Result<Translated, String> {
     let context = Context { stored: classes, for_operator: true, ..Context::default() };
-    let translation = translate_in(context, std::slice::from_ref(&object.value));
+    let translation = translate_in(context, &[minimums::filled_in(object)]);
     // A flow's templates are looked up when their turn comes.
     let least_fault =
         if object.kind.sort == Sort::Flow { Severity::Error } else { Severity::Blocker };

@@ -57,6 +57,8 @@ pub struct Progress {
     pub(crate) message: String,
     pub(crate) restarts: Restarts,
     pub(crate) tasks: Vec<(Name, Tally)>,
+    /// The object has an edit that its job has not followed.
+    pub(crate) is_behind_object: bool,
     /// The indexes are filled in only for an Indexed Job that has ended.
     pub(crate) succeeded_indexes: Vec<u32>,
     pub(crate) failed_indexes: Vec<u32>,
@@ -119,8 +121,16 @@ impl Progress {
             message: message.into(),
             restarts: Restarts::default(),
             tasks: Vec::new(),
+            is_behind_object: false,
             succeeded_indexes: Vec::new(),
             failed_indexes: Vec::new(),
+        }
+    }
+
+    pub(crate) fn outcome(&self) -> Option<Outcome> {
+        match self.stage {
+            Stage::Finishing(outcome) | Stage::Ended(outcome) => Some(outcome),
+            _ => None,
         }
     }
 

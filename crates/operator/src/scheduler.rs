@@ -47,7 +47,7 @@ pub trait Scheduler: Send + Sync {
     fn indexes(&self, job: JobId, state: ReplicaState) -> impl Answer<Vec<u32>>;
     /// An order does nothing to a job whose verdict is known, or that is gone.
     fn order(&self, job: JobId, order: Order) -> impl Answer<()>;
-    /// Gives a live job the sizes of `spec`. `Invalid` and `Conflict` leave it as it was.
+    /// Gives a live job the sizes of `spec`. The errors are as for [`Self::submit`].
     fn resize(&self, job: JobId, spec: JobSpec) -> impl Answer<()>;
     fn subscribe(&self, job: JobId) -> Self::Subscription;
     fn subscribe_to_all(&self) -> watch::Receiver<()>;

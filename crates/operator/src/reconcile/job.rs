@@ -11,8 +11,9 @@ use tokio::sync::watch;
 
 use super::{Backoff, Next, Reconciler, pods, retries};
 use crate::{
-    context::{Context, EventType, Result, on_thread},
+    context::{Context, EventType, ReconcileError, Result, on_thread},
     edit::{Edit, Shape},
+    minimums,
     object::{CLAIM, COMPLETED, Object, Run},
     prepare,
     prepare::Prepared,
@@ -60,6 +61,8 @@ struct Current<S: Scheduler> {
     shape: Shape,
     /// The object's generation whose edits have been followed.
     followed: Option<i64>,
+    /// Why the job has not followed the latest edit.
+    refusal: Option<String>,
     priority: Option<i32>,
 }
 
@@ -81,6 +84,8 @@ impl<S: Scheduler> Reconciler for Job<'_, S> {
         } else if self.follow_edits(object, &progress).await? {
             return Ok(Some(Duration::ZERO));
         }
+        progress.is_behind_object =
+            self.current.as_ref().is_some_and(|current| current.refusal.is_some());
         let stage = progress.stage;
         let total = progress.total();
         for step in status::steps_to(object, progress, &self.status) {
@@ -145,8 +150,15 @@ impl<'a, S: Scheduler> Job<'a, S> {
         let subscription = cx.scheduler.subscribe(id);
         let spec = cx.scheduler.spec(id).await?;
         let shape = Shape::of(&spec);
-        self.current =
-            Some(Current { run, id, subscription, shape, followed: None, priority: None });
+        self.current = Some(Current {
+            run,
+            id,
+            subscription,
+            shape,
+            followed: None,
+            refusal: None,
+            priority: None,
+        });
         self.progress(object, id).await
     }
 
@@ -247,7 +259,11 @@ impl<'a, S: Scheduler> Job<'a, S> {
         let add = |own: u32, earlier| own.saturating_add(earlier).min(i32::MAX as u32);
         restarts.all = add(restarts.all, run.earlier());
         restarts.counted = add(restarts.counted, self.carried_retries);
-        if retries::are_spent(object, restarts.counted) {
+        // An edit of `maxRetry` is ignored like any other.
+        let is_unedited = |current: &Current<S>| current.shape.has_settings_of(object);
+        if retries::are_spent(object, restarts.counted)
+            && self.current.as_ref().is_none_or(is_unedited)
+        {
             if let Some(current) = &self.current {
                 self.cx.scheduler.order(current.id, Order::Cancel).await?;
             }
@@ -268,10 +284,15 @@ impl<'a, S: Scheduler> Job<'a, S> {
         }
         let prepared = self.prepare(object).await?;
         let Some(current) = &mut self.current else { return Ok(false) };
+        let mut may_pass = false;
         let refusal = match &prepared {
             Ok(Prepared { job, .. }) => match current.follow(cx, object, job, progress).await? {
                 Followed::AsItIs => None,
                 Followed::Refused(why) => Some(why),
+                Followed::NotYet(why) => {
+                    may_pass = true;
+                    Some(why)
+                }
                 Followed::Resized => return Ok(true),
                 Followed::NextRun => {
                     self.claim = Some(current.run.next());
@@ -291,11 +312,14 @@ impl<'a, S: Scheduler> Job<'a, S> {
                 current.priority = Some(priority);
             }
         }
-        if let Some(why) = refusal {
+        if let Some(why) = &refusal
+            && !(may_pass && refusal == current.refusal)
+        {
             let message = format!("the job goes on as it was: {why}");
             cx.record_event(object, EventType::Warning, "EditIgnored", &message).await;
         }
-        current.followed = generation;
+        current.refusal = refusal;
+        current.followed = generation.filter(|_| !may_pass);
         Ok(false)
     }
 
@@ -359,6 +383,12 @@ impl<S: Scheduler> Current<S> {
                 }
                 Ok(Followed::AsItIs)
             }
+            Some(Edit::ResizeInPlace) if minimums::need_noting(object) => {
+                let first = cx.scheduler.spec(self.id).await?;
+                cx.annotate(object, minimums::note(object, &first)).await?;
+                // The watch is about to show the object with the note.
+                Err(ReconcileError::Outdated)
+            }
             Some(Edit::ResizeInPlace) => match cx.scheduler.resize(self.id, job.clone()).await {
                 Ok(()) => {
                     self.shape = shape;
@@ -369,8 +399,9 @@ impl<S: Scheduler> Current<S> {
                     cx.record_event(object, EventType::Normal, "Resized", &message).await;
                     Ok(Followed::Resized)
                 }
-                Err(error) if matches!(error.error, ErrorKind::Invalid | ErrorKind::Conflict) => {
-                    refused(&error.message)
+                Err(error) if error.error == ErrorKind::Invalid => refused(&error.message),
+                Err(error) if error.error == ErrorKind::Conflict => {
+                    Ok(Followed::NotYet(error.message))
                 }
                 Err(error) => Err(error.into()),
             },
@@ -398,6 +429,8 @@ enum Followed {
     /// The object is claimed for another job.
     NextRun,
     Refused(String),
+    /// It is refused for a reason that may pass, such as a closed queue.
+    NotYet(String),
 }
 
 /// What came of trying to submit a run's job.

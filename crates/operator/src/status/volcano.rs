@@ -4,13 +4,14 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
+    minimums,
     object::{COMPLETED, Object, items, stamp, text, time},
-    progress::{Outcome, Progress, Stage, Tally},
+    progress::{Outcome, Progress, Restarts, Stage, Tally},
 };
 
 pub fn status(object: &Object, progress: &Progress, last: &Value, now: Timestamp) -> Value {
     let total = progress.total();
-    let least = min_available(object.spec());
+    let least = min_available(object, progress, last);
     let phase = phase(object, progress, last);
     let mut since = last["state"]["lastTransitionTime"].clone();
     let mut conditions = items(&last["conditions"]).to_vec();
@@ -49,7 +50,7 @@ pub fn status(object: &Object, progress: &Progress, last: &Value, now: Timestamp
 fn phase<'a>(object: &Object, progress: &Progress, last: &'a Value) -> &'a str {
     let total = progress.total();
     match progress.stage {
-        Stage::Running if has_run(object, progress) => "Running",
+        Stage::Running if has_run(object, progress, last) => "Running",
         Stage::Running | Stage::Waiting => "Pending",
         Stage::Restarting => "Restarting",
         Stage::Suspending => "Aborting",
@@ -66,8 +67,8 @@ fn phase<'a>(object: &Object, progress: &Progress, last: &'a Value) -> &'a str {
     }
 }
 
-fn has_run(object: &Object, progress: &Progress) -> bool {
-    u64::from(progress.total().have_run()) >= min_available(object.spec())
+fn has_run(object: &Object, progress: &Progress, last: &Value) -> bool {
+    u64::from(progress.total().have_run()) >= min_available(object, progress, last)
 }
 
 /// Whether it is the action `CompleteJob` that makes the job succeed.
@@ -116,62 +117,74 @@ fn plugins(spec: &Value) -> Option<Value> {
 /// A restart or a stop can be over in a moment. Upstream's controller takes each step by writing
 /// its phase, so those who watch a job count on seeing every one.
 pub fn passed_through(object: &Object, progress: &Progress, last: &Value) -> Vec<Progress> {
-    let was = text(&last["state"]["phase"]);
-    let is = phase(object, progress, last);
-    let mut passed = Vec::new();
     // It failed before it became a job.
-    if was.is_empty() && progress.tasks.is_empty() {
-        return passed;
+    if last["state"].is_null() && progress.tasks.is_empty() {
+        return Vec::new();
     }
-    let waiting = |counted| {
-        let mut waiting = Progress::bare(Stage::Waiting, "starting", "its pods are starting");
-        waiting.restarts = progress.restarts;
-        waiting.restarts.counted = counted;
-        waiting
-    };
-    let has_restarted = retry_count(progress, last) > retries_in(last);
-    let is_restarting = has_restarted || was == "Restarting";
-    let outcome = match progress.stage {
-        Stage::Finishing(outcome) | Stage::Ended(outcome) => Some(outcome),
-        _ => None,
-    };
-    let is_over = outcome.is_some();
-    let has_succeeded = outcome == Some(Outcome::Succeeded);
+    let mut passed = passed_in_starting(object, progress, last);
+    passed.extend(stop_passed(object, progress, last).map(|stage| stopping(progress, stage, last)));
+    passed
+}
 
-    if was.is_empty() && (is != "Pending" || is_over || has_restarted) {
-        passed.push(waiting(0));
+/// The steps of the job's first start, or of a restart, that no status has shown.
+fn passed_in_starting(object: &Object, progress: &Progress, last: &Value) -> Vec<Progress> {
+    let was = text(&last["state"]["phase"]);
+    let has_restarted = retry_count(progress, last) > retries_in(last);
+    let has_run = has_run(object, progress, last);
+    let is_running = progress.stage == Stage::Running && has_run;
+    let is_pending = matches!(progress.stage, Stage::Waiting | Stage::Running) && !is_running;
+
+    let mut passed = Vec::new();
+    if was.is_empty() && (has_restarted || !is_pending) {
+        passed.push(waiting(progress, 0));
     }
     if has_restarted && was != "Restarting" {
         passed.push(stopping(progress, Stage::Restarting, last));
     }
-    if is_restarting && (has_succeeded || (is == "Running" && !is_over)) {
-        passed.push(waiting(progress.restarts.counted));
-    }
-    let was_pending = if is_restarting { has_succeeded } else { matches!(was, "" | "Pending") };
-    if is_over && was_pending && has_run(object, progress) {
+    let has_ended_unseen = if has_restarted || was == "Restarting" {
+        // A job that fails at a restart has not started again.
+        let has_succeeded = progress.outcome() == Some(Outcome::Succeeded);
+        if is_running || has_succeeded {
+            passed.push(waiting(progress, progress.restarts.counted));
+        }
+        has_succeeded
+    } else {
+        progress.outcome().is_some() && matches!(was, "" | "Pending")
+    };
+    if has_ended_unseen && has_run {
         passed.push(running(progress));
     }
-    let stop = match is {
-        "Aborting" | "Aborted" if !is_aborted(last) => Stage::Suspending,
-        "Terminating" | "Terminated" if !matches!(was, "Terminating" | "Terminated") => {
-            Stage::Finishing(Outcome::Cancelled)
-        }
-        _ if has_succeeded
-            && !matches!(was, "Completing" | "Completed")
-            && is_cut_short(object) =>
-        {
-            Stage::Finishing(Outcome::Succeeded)
-        }
-        _ => return passed,
-    };
-    passed.push(stopping(progress, stop, last));
     passed
+}
+
+/// The stage of stopping its pods that the job has entered since its last status.
+fn stop_passed(object: &Object, progress: &Progress, last: &Value) -> Option<Stage> {
+    let (stage, phases) = match (progress.stage, progress.outcome()) {
+        (Stage::Suspending | Stage::Suspended, _) => (Stage::Suspending, ["Aborting", "Aborted"]),
+        (_, Some(outcome @ Outcome::Cancelled)) => {
+            (Stage::Finishing(outcome), ["Terminating", "Terminated"])
+        }
+        (_, Some(outcome @ Outcome::Succeeded)) if is_cut_short(object) => {
+            (Stage::Finishing(outcome), ["Completing", "Completed"])
+        }
+        _ => return None,
+    };
+    (!phases.contains(&text(&last["state"]["phase"]))).then_some(stage)
+}
+
+/// The job as it was before its pods started, with so many retries.
+fn waiting(progress: &Progress, retries: u32) -> Progress {
+    let mut earlier = Progress::bare(Stage::Waiting, "starting", "its pods are starting");
+    earlier.restarts = Restarts { counted: retries, ..progress.restarts };
+    earlier.is_behind_object = progress.is_behind_object;
+    earlier
 }
 
 /// The job as it was while the pods ran that have ended since.
 fn running(progress: &Progress) -> Progress {
     let mut earlier = Progress::bare(Stage::Running, "", "");
     earlier.restarts = progress.restarts;
+    earlier.is_behind_object = progress.is_behind_object;
     for (name, tally) in &progress.tasks {
         earlier.tasks.push((name.clone(), Tally { running: tally.have_run(), ..Tally::default() }));
     }
@@ -197,12 +210,12 @@ fn stopping(progress: &Progress, stage: Stage, last: &Value) -> Progress {
 
 /// The job's `minAvailable`, which upstream's webhook would have filled in. It fits the status's 32
 /// bits, whatever the spec says.
-fn min_available(spec: &Value) -> u64 {
-    let of_task = |task: &Value| task["minAvailable"].as_u64().or(task["replicas"].as_u64());
-    let sum = || items(&spec["tasks"]).iter().filter_map(of_task).fold(0, u64::saturating_add);
-    spec["minAvailable"]
-        .as_u64()
-        .filter(|count| *count > 0)
-        .unwrap_or_else(sum)
-        .min(i32::MAX as u64)
+fn min_available(object: &Object, progress: &Progress, last: &Value) -> u64 {
+    if progress.is_behind_object && !last.is_null() {
+        return last["minAvailable"].as_u64().unwrap_or(0);
+    }
+    let spec = object.spec();
+    let own = (0..items(&spec["tasks"]).len()).filter_map(|at| minimums::of_task(object, at));
+    let stated = spec["minAvailable"].as_u64().filter(|count| *count > 0);
+    stated.unwrap_or_else(|| own.fold(0, u64::saturating_add)).min(i32::MAX as u64)
 }

@@ -34,7 +34,8 @@ fn a_volcano_job_keeps_its_pods_as_it_grows_and_shrinks_to_nothing() {
     let first = uids();
 
     resize(1, 4);
-    o.wait("vcjob/j", "jsonpath={.status.succeeded}=1");
+    // The minimum stays what it was at the first size.
+    assert_eq!(o.wait("vcjob/j", "jsonpath={.status.succeeded}=1")["minAvailable"], 3);
     o.witness().wait_for_notes(5);
     assert_eq!(o.witness().notes(), ["m", "w0-of-2", "w1-of-2", "w2-of-4", "w3-of-4"]);
     assert_eq!(hosts(), "j-worker-0.j,j-worker-1.j,j-worker-2.j,j-worker-3.j");
@@ -52,7 +53,12 @@ fn a_volcano_job_keeps_its_pods_as_it_grows_and_shrinks_to_nothing() {
     let status = o.wait("vcjob/j", "jsonpath={.status.state.reason}=NoReplicas");
     assert_eq!(status["state"]["phase"], "Running");
 
+    // A closed queue lets no job grow, and the resize is tried again.
+    o.apply_queues(&["name: default, closed: true"]);
     resize(1, 1);
+    wait_until("the refusal", || o.kubectl("events --for vcjob/j").contains("closed"));
+    assert_eq!(o.get("vcjob/j")["status"]["state"]["phase"], "Running");
+    o.apply_queues(&["name: default"]);
     o.witness().wait_for_notes(7);
     o.witness().release("end");
     let status = o.wait_for_phase("vcjob/j", "Completed");

@@ -82,14 +82,16 @@ impl ContainerReader<'_> {
     /// has a log of its own, and only the last two are served.
     pub async fn copy_across_restarts(&self, attempt: &Attempt) {
         let restarts = |view: &View| view.restart_count(self.container);
+        let has_skipped_a_run = |copied: i32, run: i32| run > copied + 1;
         let mut copied = 0;
         let mut is_drained = false;
         let mut backoff = Backoff::between(RETRY_DELAY, LONGEST_RETRY_DELAY);
         while !attempt.view.borrow().is_over() {
             let run = restarts(&attempt.view.borrow());
+            let may_have_missed = !is_drained || has_skipped_a_run(copied, run);
             let last_line = self.lines.borrow().last();
             let read = tokio::select! {
-                read = self.follow_run(run, !is_drained || run > copied + 1) => read,
+                read = self.follow_run(run, may_have_missed) => read,
                 never = self.watch_for_rotations() => never,
             };
             copied = run;
@@ -106,7 +108,7 @@ impl ContainerReader<'_> {
         }
         let run = restarts(&attempt.view.borrow());
         let is_read = if run > copied {
-            self.copy_run_before(run, !is_drained || run > copied + 1).await;
+            self.copy_run_before(run, !is_drained || has_skipped_a_run(copied, run)).await;
             self.read_rest(false).await
         } else {
             self.read_rest(!is_drained).await || is_drained
