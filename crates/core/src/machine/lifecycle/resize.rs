@@ -26,6 +26,8 @@ pub enum ResizeError {
     OtherTasks,
     #[error("a member of its gang has failed for good")]
     GangBroken,
+    #[error("a task would grow whose end another has counted on")]
+    Reopens,
     #[error("at that size {0}")]
     NoRoom(Box<Cause>),
 }
@@ -153,9 +155,20 @@ impl Job {
             Err(Refusal::Stuck.into())
         } else if self.tasks.iter().any(|task| task.record.gang_is_broken) {
             Err(ResizeError::GangBroken)
+        } else if self.would_undo_an_end(plan) {
+            Err(ResizeError::Reopens)
         } else {
             Ok(())
         }
+    }
+
+    /// Those who waited for that end would wait again, in room that the task may need.
+    fn would_undo_an_end(&self, plan: &Plan) -> bool {
+        plan.tasks().flat_map(|task| plan.graph.needs(task)).any(|edge| {
+            !edge.condition.runs_alongside()
+                && self.tasks[edge.task.at()].is_settled()
+                && plan.replicas(edge.task) > self.plan.replicas(edge.task)
+        })
     }
 
     /// Tells the engine of the plan, if it may have made something from an earlier one.
