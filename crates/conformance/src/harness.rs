@@ -72,6 +72,7 @@ impl Harness {
             installation: random_name.trim_start_matches('.').to_lowercase(),
             live_jobs: self.starts.iter().map(|start| start.job).collect(),
             may_act: Arc::new(|| true),
+            tenure: Arc::default(),
         };
         let (sender, batches) = mpsc::channel();
         let report = Box::new(move |batch| drop(sender.send(batch)));
@@ -128,6 +129,7 @@ impl Harness {
             memory: Bytes(0),
             node_cpu: node.cpu,
             has_started: false,
+            spent: Default::default(),
             verdict: None,
             timeout: None,
             placing: None,

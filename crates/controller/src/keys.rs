@@ -100,6 +100,10 @@ pub fn installation() -> Key {
     table(b'i')
 }
 
+pub fn succession() -> Key {
+    table(b'P')
+}
+
 pub fn jobs() -> Key {
     table(b'j')
 }

@@ -36,7 +36,7 @@ pub use error::unavailable;
 pub use queries::{attempts, definitions, find_part, history, parent_events, plan_rerun, replicas};
 pub use repair::{Repaired, repair};
 pub use requests::{Accepted, Admitted, ParentCommand, ParentDefinition};
-pub use schema::{InstallationId, TokenRecord};
+pub use schema::{InstallationId, Succession, TokenRecord};
 pub use storage::load;
 pub use view::resources;
 pub use webhooks::Delivery;

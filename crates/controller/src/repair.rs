@@ -106,6 +106,7 @@ pub fn repair(salvaged: &MemoryStore, last_job: JobId, now: Time) -> Result<Repa
 fn independent_tables() -> Vec<Key> {
     vec![
         keys::installation(),
+        keys::succession(),
         keys::tokens(),
         keys::webhooks(),
         keys::all_notifications(),

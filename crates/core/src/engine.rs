@@ -110,6 +110,7 @@ pub struct Start {
     pub has_started: bool,
     /// The job's verdict, for a `finally` task.
     pub verdict: Option<Verdict>,
+    pub spent: Spent,
     /// The task's timeout, as `update` has left it. The core enforces it.
     pub timeout: Option<Span>,
     /// Set on a shared node.
@@ -195,6 +196,19 @@ pub struct Claimant {
 pub struct Victim {
     pub job: JobId,
     pub attempts: Vec<AttemptId>,
+}
+
+/// What a replica, its task and its job had used up when an attempt began. An engine whose attempts
+/// can outlive the store keeps this with each, for a [takeover](crate::Core::take_over).
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Spent {
+    pub(crate) failures: u32,
+    pub(crate) losses: u32,
+    pub(crate) evictions: u32,
+    pub(crate) shared_failures: u32,
+    pub(crate) restarts: u32,
+    pub(crate) counted_restarts: u32,
 }
 
 /// What an engine reports of a node: its size, its devices and its labels.

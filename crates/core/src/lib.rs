@@ -28,12 +28,13 @@ mod units;
 pub use collections::{Empty, Rare};
 pub use engine::{
     AllocationId, AttemptId, Claimant, Effect, Ending, EvictionRequest, Exit, Incarnation,
-    NodeInfo, Obstacle, ObstacleKind, Placing, RealSize, Report, SharedNode, Start, Unplaced,
-    Usage, Verdict, Victim,
+    NodeInfo, Obstacle, ObstacleKind, Placing, RealSize, Report, SharedNode, Spent, Start,
+    Unplaced, Usage, Verdict, Victim,
 };
 pub use machine::{
-    BindingLimit, Command, Core, Denial, Footprint, Job, MemberCall, NewJob, Output, Part, Refusal,
-    Rerun, RerunPlanner, ResizeError, SoleAttempt, Update, UpdateError,
+    BindingLimit, Command, Core, Denial, Footprint, FoundAttempt, FoundState, Job, MemberCall,
+    NewJob, Output, Part, Refusal, Remains, Rerun, RerunPlanner, ResizeError, SoleAttempt, Update,
+    UpdateError,
 };
 pub use plan::{
     Contact, Environment, Limit, Model, Origin, PackableSubmission, Packer, Piece, PieceContent,

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use ganger_spec::{Bytes, JobId};
 
-use crate::Clock;
+use crate::{Clock, Tenure};
 
 /// Returns false from the moment that another controller may be the leader.
 pub type MayAct = Arc<dyn Fn() -> bool + Send + Sync>;
@@ -25,6 +25,7 @@ pub struct Context {
     /// The jobs that have not ended. Whatever was made for another job is left over.
     pub live_jobs: Vec<JobId>,
     pub may_act: MayAct,
+    pub tenure: Arc<Tenure>,
 }
 
 /// How much each account of a shared server may keep on its disks.

@@ -7,7 +7,7 @@ use ganger_archive::ArchiveStore;
 use ganger_spec::{Bytes, Env, JobId, Span, TaskSpec};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::{AttemptId, Context, Effect, Needs, Plan, Report, RunAs, Submission};
+use crate::{AttemptId, Context, Effect, Needs, Plan, Predecessor, Report, RunAs, Submission};
 
 /// Takes an engine's reports. It is called from the engine's own thread, and never blocks.
 pub type Reporter = Box<dyn Fn(Vec<Report>) + Send>;
@@ -31,6 +31,13 @@ pub trait Engine: Send + Sync {
     /// Adopts what earlier engines left running. Nothing is reported before the first
     /// [`Effect::Resync`], and that is answered soon.
     fn start(&self, context: Context, report: Reporter) -> io::Result<Box<dyn RunningEngine>>;
+
+    /// Makes an empty store, which has this id, the holder of its installation. It blocks until an
+    /// earlier holder's lease has run out, and fails if that one is alive. `None` if the store is to
+    /// be an installation of its own.
+    fn succeed(&self, _store: &str) -> io::Result<Option<Predecessor>> {
+        Ok(None)
+    }
 
     /// The namespace of jobs that name none, where there are namespaces.
     fn default_namespace(&self) -> Option<&str> {

@@ -5,7 +5,7 @@
 //! core: the messages that the two exchange are all exported here.
 //!
 //! The parts, from the bottom up: `clock`, `log`, `needs` (the rights that a job would use),
-//! `context` (what the server gives an engine) and `interface` (the traits).
+//! `tenure` (whether the store still stands for its installation), `context` (what the server gives an engine) and `interface` (the traits).
 //!
 //! # The contract
 //!
@@ -23,12 +23,13 @@ mod context;
 mod interface;
 pub mod log;
 mod needs;
+mod tenure;
 
 pub use ganger_core::{
     AllocationId, AttemptId, Claimant, Contact, Date, Effect, Ending, EvictionRequest, Exit, Fault,
-    Incarnation, Limit, NodeInfo, Obstacle, ObstacleKind, Origin, Placing, Plan, ProcessSettings,
-    RealSize, Report, RunAs, SharedNode, Skew, Start, Stop, Submission, Time, Ulimit, Umask,
-    Unplaced, Usage, Verdict, Victim,
+    FoundAttempt, FoundState, Incarnation, Limit, NodeInfo, Obstacle, ObstacleKind, Origin,
+    Placing, Plan, ProcessSettings, RealSize, Remains, Report, RunAs, SharedNode, Skew, Spent,
+    Start, Stop, Submission, Time, Ulimit, Umask, Unplaced, Usage, Verdict, Victim,
 };
 
 pub use self::{
@@ -36,4 +37,5 @@ pub use self::{
     context::{Context, MayAct, Quotas},
     interface::{Connecting, Connection, Engine, Reporter, Restoring, RunningEngine},
     needs::Needs,
+    tenure::{InheritedIds, Moment, Predecessor, Tenure},
 };

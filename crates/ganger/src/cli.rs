@@ -143,6 +143,8 @@ commands! {
     Serve(Box<server::serve::Args>),
     /// Print the manifests that run Ganger in a Kubernetes cluster
     Install(server::install::Args),
+    /// Remove Ganger from a Kubernetes cluster, and leave running pods to end
+    Uninstall(server::uninstall::Args),
     /// Make, list or revoke the tokens of remote users
     #[command(subcommand)]
     Token(admin::token::Command),

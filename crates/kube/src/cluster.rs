@@ -11,9 +11,12 @@ use kube::{
 use serde_json::json;
 use tokio::time::timeout;
 
-use crate::api::{
-    self, Access,
-    redact::{describe, without_password},
+use crate::{
+    api::{
+        self, Access,
+        redact::{describe, without_password},
+    },
+    lease::InstallationName,
 };
 
 const ACCESS_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
@@ -27,6 +30,8 @@ pub struct Options {
     pub helper_image: Option<String>,
     pub start_within: Option<Span>,
     pub cluster_domain: Option<String>,
+    /// `NAMESPACE/NAME` or `NAME`. A server without one holds no Lease.
+    pub installation: Option<String>,
 }
 
 /// How to reach a cluster, and the settings for running jobs on it, with the defaults filled in.
@@ -40,6 +45,7 @@ pub struct Cluster {
     /// How long a gang, or a pod that is in trouble, has to start.
     pub start_within: Span,
     pub domain: String,
+    pub installation: Option<InstallationName>,
 }
 
 /// The files in which `kubectl` would look.
@@ -99,6 +105,10 @@ impl Cluster {
         config.default_retry = false;
         Ok(Self {
             access: Access::new(config, &kubeconfigs(options.kubeconfig)),
+            installation: options
+                .installation
+                .map(|name| InstallationName::parse(&name, &namespace))
+                .transpose()?,
             namespace,
             default_image: options.default_image,
             helper_image: options.helper_image.unwrap_or_else(|| "busybox".into()),

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use ganger_engine::{AllocationId, Clock, MayAct, Plan, Report};
+use ganger_engine::{AllocationId, Clock, MayAct, Plan, Report, Tenure};
 use ganger_spec::{JobId, TaskIx};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value;
@@ -37,6 +37,7 @@ pub struct Setup {
     /// The jobs that were live when the term began.
     pub live_jobs: Vec<JobId>,
     pub may_act: MayAct,
+    pub tenure: Arc<Tenure>,
 }
 
 /// The connection to the cluster, what is known of nodes and jobs, and the reports that wait to be

@@ -3,7 +3,10 @@
 use ganger_spec::kubernetes::is_dns_label;
 use serde_json::{Value, json};
 
-const NAME: &str = "ganger";
+pub(crate) const NAME: &str = "ganger";
+/// The label that holds the namespace of the installation that an object is part of.
+pub(crate) const INSTALLED_IN: &str = "ganger.dev/installed-in";
+const LEASES: &str = "coordination.k8s.io";
 const PORT: u16 = 8443;
 const STATE: &str = "/var/lib/ganger";
 const LOGS: &str = "/var/log/ganger";
@@ -70,6 +73,7 @@ impl Install {
         let look = [
             rule("", &["nodes", "pods"], &["list", "watch"]),
             rule("", &["podtemplates"], &["list"]),
+            rule(LEASES, &["leases"], &["list"]),
         ];
         let run = [
             rule("", &["pods"], &["create", "get", "patch", "delete"]),
@@ -87,7 +91,17 @@ impl Install {
         ];
         let mut objects = self.grant("look", &look, None);
         objects.extend(self.grant("run", &run, Some(&self.jobs_in)));
+        let lease = [rule(LEASES, &["leases"], &["create", "get", "patch"])];
+        objects.extend(self.grant("lease", &lease, Some(std::slice::from_ref(&self.namespace))));
         objects
+    }
+
+    /// Marks one of the installation's objects, so that an uninstall finds it. The namespace is left
+    /// out, because it may hold other things.
+    pub fn mark(&self, object: &mut Value) {
+        if object["kind"] != "Namespace" {
+            object["metadata"]["labels"][INSTALLED_IN] = self.namespace.as_str().into();
+        }
     }
 
     /// A role, bound in each of `namespaces` or else everywhere.
@@ -126,6 +140,7 @@ impl Install {
     fn controllers(&self) -> Value {
         let mut args: Vec<String> = ["serve", "--engine", "kubernetes"].map(String::from).into();
         let mut add = |option: &str, value: &str| args.push(format!("--{option}={value}"));
+        add("installation", &format!("{}/{NAME}", self.namespace));
         if let Some(namespace) = self.jobs_in.first() {
             add("namespace", namespace);
         }

@@ -8,11 +8,13 @@
 //!
 //! - `json` reads objects of any shape, and `metadata` is what the engine writes on its own.
 //! - `api` calls and watches the API server. The operator uses it too.
+//! - `lease` says which store acts for an installation.
 //! - `cluster` finds the cluster and holds the options. `install` prints Ganger's own objects.
 //! - `pod` says what a pod's status and events mean, and `nodes` what room the nodes have.
 //! - `neighbours` knows the pods whose rules bear on where others go.
 //! - `build` turns a start into a pod and its objects.
 //! - `objects` creates and removes the Services, ConfigMaps and the like that a job brings.
+//! - `remains` reads what a lost store has left, and `uninstall` removes an installation.
 //! - `admission` fits a job to the cluster before it is stored.
 //! - `placeholders` knows the pods that show an autoscaler what waits.
 //! - `context` is what the engine's tasks share.
@@ -28,12 +30,16 @@ mod context;
 mod engine;
 pub mod install;
 pub mod json;
+mod lease;
 mod metadata;
 mod neighbours;
 mod nodes;
 mod objects;
 mod placeholders;
 mod pod;
+pub mod remains;
+pub mod uninstall;
 
 pub use cluster::{Cluster, Options};
 pub use engine::KubernetesEngine;
+pub use lease::InstallationName;

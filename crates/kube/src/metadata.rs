@@ -2,11 +2,12 @@
 //!
 //! Pods outlive an upgrade, so none of this may change its stored form.
 
-use ganger_engine::{AllocationId, AttemptId, Exit, Obstacle, log::Source};
-use ganger_spec::{Bytes, JobId, TaskIx, kubernetes::RestartInPlace};
+use ganger_engine::{AllocationId, AttemptId, Exit, Obstacle, Spent, log::Source};
+use ganger_spec::{Bytes, JobId, Name, TaskIx, kubernetes::RestartInPlace};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 pub const PREFIX: &str = "ganger.dev/";
 
@@ -22,6 +23,12 @@ pub const PLACEHOLDER: &str = "ganger.dev/placeholder";
 
 /// The annotation that holds a [`Replica`].
 pub const REPLICA: &str = "ganger.dev/replica";
+/// The annotation that holds a [`History`].
+pub const HISTORY: &str = "ganger.dev/history";
+/// The annotation that holds the [`Exit`] of a pod that is kept, once that is stored.
+pub const EXIT: &str = "ganger.dev/exit";
+/// The annotation that an uninstall leaves in place of the finalizer.
+pub const UNGUARDED: &str = "ganger.dev/unguarded";
 /// The annotation that holds a [`Decision`].
 pub const DECISION: &str = "ganger.dev/decision";
 
@@ -68,6 +75,22 @@ impl Replica {
     }
 }
 
+/// What a successor needs beyond the [`Replica`], in order to rebuild the pod's job.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct History {
+    pub task: Name,
+    /// Which of its owner's jobs that is.
+    pub run: Option<u32>,
+    pub spent: Spent,
+}
+
+impl History {
+    /// `None` for a pod of 0.1.0.
+    pub fn of(pod: &Pod) -> Option<Self> {
+        serde_json::from_str(pod.annotations().get(HISTORY)?).ok()
+    }
+}
+
 /// Why the engine deletes a pod. It is written down first, so that it outlasts the controller.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -88,6 +111,18 @@ impl Decision {
 
 pub fn has_finalizer(pod: &Pod) -> bool {
     pod.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
+}
+
+/// Whether no store has the pod's end yet.
+pub fn is_unsettled(pod: &Pod) -> bool {
+    has_finalizer(pod) || pod.annotations().contains_key(UNGUARDED)
+}
+
+/// A strategic merge patch that takes the finalizer off, and sets these annotations.
+pub fn without_finalizer(pod: &Pod, annotations: Value) -> Value {
+    json!({"metadata": {
+        "uid": pod.uid(), "annotations": annotations, "$deleteFromPrimitiveList/finalizers": [FINALIZER],
+    }})
 }
 
 /// The DNS label nearest to the text, of at most `longest` bytes. It may be empty.

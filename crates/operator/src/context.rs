@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use ganger_engine::MayAct;
+use ganger_engine::{InheritedIds, MayAct};
 pub use ganger_kube::api::EventType;
 use ganger_kube::api::{Access, Api, ApiError, Call};
 use ganger_manifest::Definition;
@@ -17,6 +17,7 @@ use crate::{
     object::{CLAIM, Object, Run, items},
     scheduler::{LiveJob, Scheduler},
     scope::{Options, Ownership},
+    takeover::Takeover,
 };
 
 /// What the operator is started with, for one term.
@@ -25,6 +26,7 @@ pub struct Setup {
     pub options: Options,
     /// Tells our claims from those of another Ganger.
     pub installation: String,
+    pub inherited_ids: InheritedIds,
     pub may_act: MayAct,
 }
 
@@ -39,6 +41,7 @@ pub struct Context<S> {
     pub installation: String,
     /// The jobs that were live when this term began, by the uids of their objects.
     pub inherited: HashMap<String, (Run, LiveJob)>,
+    pub takeover: Takeover,
     /// The cluster's PriorityClasses, or `None` until they have been listed.
     pub classes: watch::Sender<Option<Arc<[Definition]>>>,
     /// The flows and CronJobs that wait to hear of their jobs, by uid.

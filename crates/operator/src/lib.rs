@@ -14,6 +14,7 @@
 //! - `progress` is how a job stands, and `scheduler` what the operator needs of the server.
 //! - `status` writes that progress in each kind's own form.
 //! - `edit` tells how an object has changed, and `prepare` translates it into a job.
+//! - `takeover` knows which objects have pods from a store that was lost.
 //! - `context` is what all reconcilers share.
 //! - `reconcile` has a reconciler for each sort of object.
 //! - `watch` follows each kind, and starts and ends the reconcilers.
@@ -31,6 +32,7 @@ mod reconcile;
 mod scheduler;
 mod scope;
 mod status;
+mod takeover;
 mod watch;
 
 pub use context::Setup;

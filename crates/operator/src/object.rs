@@ -34,6 +34,14 @@ impl Run {
         Self(self.0.saturating_add(1))
     }
 
+    pub fn number(self) -> u32 {
+        self.0
+    }
+
+    pub fn previous(self) -> Option<Self> {
+        (self > Self::FIRST).then(|| Self(self.0 - 1))
+    }
+
     /// How many runs came before this one.
     pub fn earlier(self) -> u32 {
         self.0.saturating_sub(1)

@@ -1,6 +1,7 @@
 //! What the operator needs of the server that it runs in.
 
 use ganger_api::{Error, Queue, ReplicaState};
+use ganger_engine::Remains;
 use ganger_spec::{JobId, JobSpec, Name, QueueSpec};
 use serde_json::Value;
 use tokio::sync::watch;
@@ -38,6 +39,8 @@ pub trait Scheduler: Send + Sync {
 
     /// `Invalid` is the job's own fault. A `Conflict`, as with a closed queue, may pass.
     fn submit(&self, job: JobSpec, key: String) -> impl Answer<JobId>;
+    /// Like `submit`, for a job of which an earlier store has left something.
+    fn take_over(&self, job: JobSpec, key: String, remains: Remains) -> impl Answer<JobId>;
     fn find(&self, key: String) -> impl Answer<Option<JobId>>;
     /// The live jobs, or only those of one name.
     fn live(&self, name: Option<Name>) -> impl Answer<Vec<LiveJob>>;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ganger_api::{Error, ErrorKind, Queue, ReplicaState, ReplicasQuery, Submit};
 use ganger_controller::{Accepted, history, replicas, unavailable, view::JobView};
-use ganger_core::{Command, Job};
+use ganger_core::{Command, Job, Remains};
 use ganger_operator::{LiveJob, Order, Progress, Restarts, Scheduler, Setup, Tally};
 use ganger_spec::{Env, JobId, JobSpec, Name, QueueSpec};
 use tokio::sync::watch;
@@ -28,6 +28,7 @@ pub async fn run(term: &Arc<Term>) {
         access: cluster.access.clone(),
         options: options.clone(),
         installation: term.installation.clone(),
+        inherited_ids: term.inherited,
         may_act: Arc::clone(&term.may_act),
     };
     let caller = Caller::admin(term.server.account.clone());
@@ -69,6 +70,14 @@ impl Scheduler for InProcess {
             })
         };
         self.term.controller.change_then(submit, |_, ids| Ok(ids[0])).await
+    }
+
+    async fn take_over(&self, job: JobSpec, key: String, remains: Remains) -> Result<JobId, Error> {
+        let accepted = self.accept(job, Some(key)).await?;
+        self.term
+            .controller
+            .commit(move |controller, now| controller.take_over(now, accepted, remains))
+            .await
     }
 
     async fn find(&self, key: String) -> Result<Option<JobId>, Error> {

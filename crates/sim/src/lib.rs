@@ -12,6 +12,7 @@
 //!   lets one seed pick a workload, users' actions and faults, while an observer of its own checks
 //!   the promises.
 //! - `order`: [`simulate_order`], in which nothing fails, and a reference judges who starts when.
+//! - `takeover`: [`simulate_takeover`], in which only the store is lost.
 //! - [`scenario`]: follows a script instead, and prints the decisions.
 
 mod chaos;
@@ -24,6 +25,7 @@ mod scale;
 pub mod scenario;
 mod services;
 mod store;
+mod takeover;
 mod tally;
 mod team;
 mod workload;
@@ -33,5 +35,6 @@ pub use failure::Failure;
 pub use order::simulate_order;
 pub use scale::Scale;
 pub use services::simulate_services;
+pub use takeover::simulate_takeover;
 pub use tally::Tally;
 pub use team::simulate_team;

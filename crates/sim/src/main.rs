@@ -8,7 +8,8 @@ use std::{
 
 use clap::Parser;
 use ganger_sim::{
-    Failure, Scale, Tally, simulate, simulate_order, simulate_services, simulate_team,
+    Failure, Scale, Tally, simulate, simulate_order, simulate_services, simulate_takeover,
+    simulate_team,
 };
 
 /// Runs seeds until one breaks a promise, and says how often each fault and state was reached.
@@ -33,6 +34,7 @@ enum Subject {
     Jobs,
     Order,
     Services,
+    Takeover,
     Team,
 }
 
@@ -42,6 +44,7 @@ fn main() -> ExitCode {
         Subject::Jobs => simulate,
         Subject::Order => simulate_order,
         Subject::Services => simulate_services,
+        Subject::Takeover => simulate_takeover,
         Subject::Team => simulate_team,
     };
     let next = AtomicU64::new(first);

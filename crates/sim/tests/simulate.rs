@@ -2,7 +2,9 @@
 
 use std::{env, fs, path::Path};
 
-use ganger_sim::{Tally, scenario, simulate, simulate_order, simulate_services, simulate_team};
+use ganger_sim::{
+    Tally, scenario, simulate, simulate_order, simulate_services, simulate_takeover, simulate_team,
+};
 
 const QUICK_SEEDS: u64 = 400;
 const A_LARGE_SEED: u64 = 1999;
@@ -114,6 +116,17 @@ fn a_team_keeps_its_ids_epochs_and_exit_steps() {
     }
     for reason in ["completed", "member_failed", "signal"] {
         assert!(tally.get("team ended by", reason) > 0, "{reason}");
+    }
+}
+
+#[test]
+fn a_takeover_stops_nothing_and_runs_nothing_twice() {
+    let mut tally = Tally::default();
+    for seed in 0..QUICK_SEEDS / 8 {
+        tally.merge(simulate_takeover(seed).unwrap_or_else(|failure| panic!("\n{failure}")));
+    }
+    for name in ["kept a running attempt", "checked a retry"] {
+        assert!(tally.get("takeover", name) > 0, "{name}");
     }
 }
 

@@ -36,6 +36,9 @@ pub struct KubernetesJob {
     /// An owner reference to the object in the cluster that the job stands for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<Value>,
+    /// Which of its owner's jobs this is, counted from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<u32>,
     /// A checksum of the owner's spec, by which the operator notices an edit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<u32>,

@@ -5,16 +5,17 @@ use std::{collections::BTreeSet, sync::Arc};
 use ganger_api::{Error, JobUpdate, RestrictedAction};
 use ganger_core::{
     AttemptId, Awaited, Command, Denial, JobRecord, MemberCall, NewJob, Plan, QueueError, Refusal,
-    Rerun, Time, Update, UpdateError,
+    Remains, Rerun, Time, Update, UpdateError,
 };
 use ganger_spec::{Condition, JobId, Name, Span};
-use ganger_store::Store;
+use ganger_store::{Order, Store, StoreError};
 
 use crate::{
     controller::Controller,
     error::{queue_refusal, refused, unavailable},
     keys::{self, Key},
     queries::find_part,
+    schema::Succession,
     storage::{indexes, read},
 };
 
@@ -67,6 +68,50 @@ impl<S: Store> Controller<S> {
         }
         self.core.supersede(&ids);
         Ok(ids)
+    }
+
+    /// Makes the request's one job out of what is left of it from a predecessor's store. Its queue
+    /// had admitted it, and so is not asked again.
+    pub fn take_over(
+        &mut self,
+        now: Time,
+        request: Accepted,
+        remains: Remains,
+    ) -> Result<JobId, Error> {
+        let Accepted { mut plans, owner, namespace, key } = request;
+        let request_key = key.as_ref().map(|key| keys::requested(&owner, key));
+        if let Some(earlier) = self.jobs_of_request(request_key.as_ref())?.first() {
+            return Ok(*earlier);
+        }
+        let plan = plans.pop().ok_or_else(|| Error::invalid("there is no job to take over"))?;
+        let remains = match remains.id {
+            Some(id) if !self.is_inherited_and_free(id).map_err(unavailable)? => {
+                if !remains.attempts.is_empty() {
+                    return Err(Error::invalid(format!(
+                        "its pods are of job {id}, which it is not"
+                    )));
+                }
+                Remains { id: None, ..remains }
+            }
+            _ => remains,
+        };
+        let id = self.core.take_over(
+            now,
+            NewJob { plan, namespace, owner, key, after: Vec::new() },
+            remains,
+        );
+        self.index(id);
+        self.remember_request(request_key, id);
+        Ok(id)
+    }
+
+    fn is_inherited_and_free(&self, id: JobId) -> Result<bool, StoreError> {
+        let Some(Succession::Of { last_job, .. }) = Succession::load(&self.store)? else {
+            return Ok(false);
+        };
+        // The data of a job that was removed is deleted only little by little.
+        let has_data = read::first(&self.store, keys::data(id), Order::Ascending)?.is_some();
+        Ok(id <= last_job && self.core.job(id).is_none() && !has_data)
     }
 
     fn check_submit(&mut self, request: &Accepted) -> Result<(), Error> {

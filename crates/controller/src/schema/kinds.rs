@@ -65,6 +65,7 @@ stored! {
     Parent: records::ParentRecord,
     ParentEvent: ganger_api::ParentEvent,
     Submission: core::Submission,
+    Succession: records::Succession,
     Task: core::TaskRecord,
     TemplateDefinition: Arc<template::Definition>,
     PendingReplicas: core::PendingReplicas,

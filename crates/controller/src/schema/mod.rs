@@ -29,7 +29,7 @@ pub(crate) use self::{
 };
 pub use self::{
     migrations::VERSION,
-    records::{InstallationId, TokenRecord},
+    records::{InstallationId, Succession, TokenRecord},
 };
 use crate::keys;
 

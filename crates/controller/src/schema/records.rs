@@ -3,7 +3,7 @@
 use std::{fmt, ops::Range};
 
 use ganger_api::Token;
-use ganger_core::{PieceContent, Time};
+use ganger_core::{AttemptId, PieceContent, Time};
 use ganger_services::{service, template};
 use ganger_spec::{Digest, JobId, Name};
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,16 @@ impl fmt::Display for InstallationId {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{:016x}", self.0)
     }
+}
+
+/// Whose work a store goes on with. A store that has no such record has only its own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Succession {
+    /// The store is new, and its engine has yet to look for a predecessor.
+    Open,
+    /// The ids up to these are the predecessors'.
+    Of { installation: InstallationId, last_job: JobId, last_attempt: AttemptId },
 }
 
 /// An API token. Its secret is not stored.

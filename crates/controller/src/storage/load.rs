@@ -124,7 +124,7 @@ pub(crate) fn live_state(store: &impl Read, pieces: &mut Pieces) -> Result<Saved
         Ok(job)
     })?;
     Ok(SavedState {
-        counters: get(store, keys::counters())?.unwrap_or_default(),
+        counters: super::installation::counters(store)?,
         jobs,
         allocations: allocations(store)?,
         freeze: get(store, keys::freeze())?,

@@ -19,8 +19,8 @@ use rustc_hash::FxHashMap;
 pub use self::{
     job::{Job, SoleAttempt},
     lifecycle::{
-        BindingLimit, Command, Denial, MemberCall, NewJob, Part, Refusal, Rerun, RerunPlanner,
-        ResizeError, Update, UpdateError,
+        BindingLimit, Command, Denial, FoundAttempt, FoundState, MemberCall, NewJob, Part, Refusal,
+        Remains, Rerun, RerunPlanner, ResizeError, Update, UpdateError,
     },
 };
 use crate::{

@@ -137,6 +137,8 @@ pub enum Cause {
     },
     /// Its work succeeded, but its log could not be synced.
     LogNotKept(String),
+    /// A takeover has found no trace of this many replicas that had succeeded.
+    ProgressLost(u32),
     NoReplicas,
 }
 
@@ -165,6 +167,7 @@ impl Cause {
             Self::AwaitsMember(_) => "member_missing",
             Self::Barrier { .. } => "barrier",
             Self::ExitSteps { .. } => "exit_steps",
+            Self::ProgressLost(_) => "progress_lost",
             Self::LogNotKept(_) => "log_not_kept",
             Self::Restarting => "restarting",
             Self::NoReplicas => "no_replicas",
@@ -259,6 +262,11 @@ impl fmt::Display for Cause {
             Self::ExitSteps { left, within } => {
                 write!(f, "waiting up to {} for exit steps, of which {left} to go", within.rough())
             }
+            Self::ProgressLost(count) => write!(
+                f,
+                "Ganger's store was lost, and {count} of its replicas had succeeded whose pods are gone, \
+                 so it cannot tell which are left to run"
+            ),
             Self::LogNotKept(error) => write!(f, "its log could not be written to disk: {error}"),
             Self::NoReplicas => f.write_str("it has no replicas, until it is resized"),
             Self::Restarting => f.write_str("a policy is restarting it"),

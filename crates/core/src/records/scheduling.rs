@@ -29,6 +29,9 @@ pub struct Hold {
     /// These spots overlap, since running one at a time is enough.
     #[serde(rename = "steps")]
     pub(crate) workers: Vec<Vec<(TaskIx, Spot)>>,
+    /// It was made of the spots of helpers that ran already, as at a takeover, so it may lack spots.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_partial: bool,
 }
 
 /// What the replicas of one shape have turned out to need, with an orchestrator's defaults.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ganger_kube::Cluster;
+use ganger_kube::{Cluster, InstallationName};
 use ganger_local::Capacity;
 use ganger_server::EngineConfig;
 use ganger_spec::{BadValue, Bytes, Milli, Name};
@@ -70,6 +70,9 @@ struct KubernetesOptions {
     /// The cluster's DNS domain [default: cluster.local]
     #[arg(long, value_name = "NAME")]
     cluster_domain: Option<String>,
+    /// An empty store takes over the work of this name [default: one made of the other options]
+    #[arg(long, value_name = "[NAMESPACE/]NAME")]
+    installation: Option<String>,
 }
 
 fn some_cpus(text: &str) -> Result<Milli, BadValue> {
@@ -80,7 +83,9 @@ fn some_cpus(text: &str) -> Result<Milli, BadValue> {
 }
 
 impl EngineOptions {
-    pub fn into_config(self) -> Result<EngineConfig> {
+    /// `purpose` says what tells this server's work from another's, and is `None` if the server must
+    /// write no Lease.
+    pub fn into_config(self, purpose: Option<String>) -> Result<EngineConfig> {
         let LocalOptions { cpus, memory, gpus, resource, label } = self.local;
         let capacity = Capacity {
             cpus,
@@ -96,14 +101,16 @@ impl EngineOptions {
             helper_image,
             start_within,
             cluster_domain,
+            installation,
         } = self.kubernetes;
-        let options = ganger_kube::Options {
+        let mut options = ganger_kube::Options {
             kubeconfig,
             namespace,
             default_image,
             helper_image,
             start_within,
             cluster_domain,
+            installation,
         };
         match self.engine {
             Kind::Local if options == ganger_kube::Options::default() => {
@@ -111,6 +118,12 @@ impl EngineOptions {
             }
             Kind::Local => Err(Error::input("those options need --engine kubernetes")),
             Kind::Kubernetes if capacity == Capacity::default() => {
+                options.installation = purpose.map(|purpose| {
+                    options
+                        .installation
+                        .take()
+                        .unwrap_or_else(|| InstallationName::default_for(&purpose))
+                });
                 Ok(EngineConfig::Kubernetes(ganger_kube::KubernetesEngine {
                     cluster: Cluster::find(options).map_err(Error::input)?.into(),
                 }))

@@ -1,5 +1,7 @@
 //! The options of `serve` that make it stand in for other operators.
 
+use std::collections::BTreeSet;
+
 use ganger_operator::Options;
 use ganger_server::EngineConfig;
 
@@ -32,6 +34,19 @@ pub struct OperatorOptions {
 }
 
 impl OperatorOptions {
+    pub fn is_dry_run(&self) -> bool {
+        self.operator_dry_run
+    }
+
+    /// Words for the objects that the operator takes; `None` if the server is no operator.
+    pub fn scope(&self) -> Option<String> {
+        let namespaces = self.operator_namespace.iter().map(|name| format!("in {name}"));
+        let labels = self.operator_label.iter().map(|(name, value)| format!("with {name}={value}"));
+        let all = self.operator_all_namespaces.then(|| "everywhere".to_owned());
+        let words: BTreeSet<_> = namespaces.chain(labels).chain(all).collect();
+        self.operator.then(|| format!("objects {}", Vec::from_iter(words).join(", ")))
+    }
+
     pub fn into_config(self, engine: &EngineConfig) -> Result<Option<Options>> {
         if !self.operator {
             return Ok(None);

@@ -51,9 +51,18 @@ impl ServeArgs {
     }
 
     pub fn into_options(self, allows_plain: bool) -> Result<ServeOptions> {
+        let home = self.home()?;
         let (listen, trust) = self.network.into_config(allows_plain)?;
         let store = self.store.into_config()?;
-        let engine = self.engine.into_config()?;
+        // Operators of one scope would take the same objects. Other servers share only a store.
+        let purpose = self.operator.scope().unwrap_or_else(|| match &store {
+            StoreConfig::Etcd(config) => config.to_string(),
+            StoreConfig::Sqlite => {
+                let machine = rustix::system::uname();
+                format!("{}:{}", machine.nodename().to_string_lossy(), home.path().display())
+            }
+        });
+        let engine = self.engine.into_config((!self.operator.is_dry_run()).then_some(purpose))?;
         if self.shared && !(engine.runs_tasks_here() && matches!(store, StoreConfig::Sqlite)) {
             return Err(Error::input("--shared is for one machine: the local engine, on SQLite"));
         }

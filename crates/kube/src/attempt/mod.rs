@@ -113,6 +113,18 @@ impl Attempt {
         self.release_pod(cx, replica.is_kept).await;
     }
 
+    /// Puts back the finalizer that an uninstall has taken off. A pod that is being deleted takes none.
+    async fn guard_pod(&self, cx: &Context) {
+        if let Some(pod) = self.pod().filter(|pod| !metadata::has_finalizer(pod)) {
+            let patch =
+                json!({"metadata": {"uid": pod.uid(), "finalizers": [metadata::FINALIZER]}});
+            let _ = cx
+                .api
+                .send_with_retries::<Value>(&Call::strategic_patch(&path(&pod), &patch))
+                .await;
+        }
+    }
+
     /// Takes the finalizer off, and unless the pod is kept, deletes it without waiting for its node.
     async fn release_pod(&self, cx: &Context, is_kept: bool) {
         if self.view.borrow().is_gone {
@@ -124,12 +136,19 @@ impl Attempt {
             let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid()}});
             self.change_pod(cx, &Call::delete(&path(&pod), &options)).await;
         }
-        let finalizers =
-            json!({"uid": pod.uid(), "$deleteFromPrimitiveList/finalizers": [metadata::FINALIZER]});
-        self.change_pod(cx, &Call::strategic_patch(&path(&pod), &json!({"metadata": finalizers})))
-            .await;
+        let exit = match &*self.last_report.borrow() {
+            Some(Report::Ended(_, ending)) if !ending.stopped => {
+                Some(json!(ending.exit).to_string())
+            }
+            _ => None,
+        };
+        let patch = metadata::without_finalizer(
+            &pod,
+            json!({metadata::EXIT: exit, metadata::UNGUARDED: null}),
+        );
+        self.change_pod(cx, &Call::strategic_patch(&path(&pod), &patch)).await;
         // Until the watch has caught up, it could take the pod for one to adopt.
-        self.until(|view| view.is_gone || view.pod_is(|pod| !metadata::has_finalizer(pod))).await;
+        self.until(|view| view.is_gone || view.pod_is(|pod| !metadata::is_unsettled(pod))).await;
         self.view.send_modify(|view| view.is_gone = true);
     }
 

@@ -70,6 +70,7 @@ impl Attempts {
         let cx = Rc::clone(cx);
         let attempts = self.clone();
         spawn_local(async move {
+            attempt.guard_pod(&cx).await;
             attempt.run_to_end(&cx, replica).await;
             attempts.remove(attempt.id);
             drop(attempt);

@@ -29,7 +29,7 @@ pub use self::{
 use self::{instance::Instance, network::PodNetwork};
 use crate::{
     json::{containers, items},
-    metadata::{self, Replica},
+    metadata::{self, History, Replica},
 };
 
 /// The field of an affinity that holds its hard rules.
@@ -259,6 +259,12 @@ impl Builder<'_> {
         labels[metadata::JOB] = json!(start.job);
         labels[metadata::ATTEMPT] = start.attempt.0.to_string().into();
         annotations[metadata::REPLICA] = json!(replica).to_string().into();
+        let history = History {
+            task: start.plan.task_name(start.task).clone(),
+            run: start.plan.spec().kubernetes.as_ref().and_then(|job| job.run),
+            spent: start.spent,
+        };
+        annotations[metadata::HISTORY] = json!(history).to_string().into();
         let name = match given["name"].as_str() {
             Some(name) if replica.service_port.is_none() => name.to_owned(),
             _ => native::name(self, start),

@@ -43,6 +43,7 @@ fn try_build(job: u64, submission: Submission) -> Result<Blueprint, TooLarge> {
         memory: Bytes(0),
         node_cpu: Milli(8000),
         has_started: false,
+        spent: Default::default(),
         verdict: None,
         timeout: Some(ganger_spec::Span::millis(90_500)),
         placing: None,

@@ -3,6 +3,7 @@
 mod autoscaling;
 mod effects;
 mod eviction;
+mod orphans;
 mod running;
 mod session;
 mod watch;
@@ -10,11 +11,11 @@ mod watch;
 use std::{io, sync::Arc};
 
 use ganger_api::{EngineKind, Error};
-use ganger_engine::{Context, Engine, Needs, Reporter, RunningEngine, Submission};
+use ganger_engine::{Context, Engine, Needs, Predecessor, Reporter, RunningEngine, Submission};
 use ganger_spec::{Env, Span, TaskSpec};
 
 use self::running::Running;
-use crate::{cluster::Cluster, context::Setup};
+use crate::{api::Api, cluster::Cluster, context::Setup, lease};
 
 /// The engine that runs attempts as pods.
 #[derive(Clone)]
@@ -49,10 +50,22 @@ impl Engine for KubernetesEngine {
     }
 
     fn start(&self, context: Context, report: Reporter) -> io::Result<Box<dyn RunningEngine>> {
-        let Context { log_dir, clock, installation, live_jobs, may_act, .. } = context;
+        let Context { log_dir, clock, installation, live_jobs, may_act, tenure, .. } = context;
         let cluster = Arc::clone(&self.cluster);
-        let setup = Setup { cluster, log_dir, clock, installation, live_jobs, may_act };
+        let setup = Setup { cluster, log_dir, clock, installation, live_jobs, may_act, tenure };
         Ok(Box::new(Running::start(setup, report)?))
+    }
+
+    fn succeed(&self, store: &str) -> io::Result<Option<Predecessor>> {
+        let Some(name) = &self.cluster.installation else { return Ok(None) };
+        let succeed = async {
+            let api = Api::connect(self.cluster.access.clone(), Arc::new(|| true))?;
+            lease::succeed(&api, name, store).await
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime
+            .block_on(succeed)
+            .map_err(|error| io::Error::other(format!("cannot start the engine: {error}")))
     }
 
     fn default_namespace(&self) -> Option<&str> {

@@ -19,12 +19,18 @@ use tokio::{
     time::timeout,
 };
 
-use super::{autoscaling, effects, session, watch};
+use super::{
+    autoscaling, effects,
+    orphans::{self, Orphans},
+    session, watch,
+};
 use crate::{
     api::Api,
     attempt::{self, Attempts},
     cluster::Cluster,
     context::{Context, Setup},
+    lease::Holder,
+    objects::Anchor,
 };
 
 /// How long the first listing may take.
@@ -53,12 +59,11 @@ impl Running {
         let (effects, incoming) = mpsc::unbounded_channel();
         let (started, has_started) = sync_channel(1);
         let work = async move || {
-            let attempts = Attempts::default();
-            let connected = timeout(START_TIMEOUT, connect(setup, &attempts)).await;
+            let connected = timeout(START_TIMEOUT, connect(setup)).await;
             match connected.unwrap_or_else(|_| Err("the API server did not answer".to_owned())) {
-                Ok(cx) => {
+                Ok(parts) => {
                     let _ = started.send(Ok(()));
-                    serve(&cx, &attempts, incoming, report).await;
+                    serve(&parts, incoming, report).await;
                 }
                 Err(cause) => {
                     let _ = started.send(Err(cause));
@@ -99,31 +104,67 @@ impl Drop for Running {
     }
 }
 
+/// What the engine's thread works with.
+struct Parts {
+    cx: Rc<Context>,
+    attempts: Attempts,
+    orphans: Rc<Orphans>,
+    lease: Option<Rc<Holder>>,
+}
+
+/// Renews the installation's Lease, and goes on doing so.
+async fn hold_lease(cx: &Rc<Context>) -> Result<Option<Rc<Holder>>, String> {
+    let Setup { cluster, installation, tenure, .. } = &cx.setup;
+    let Some(name) = &cluster.installation else { return Ok(None) };
+    let api =
+        Api::connect(cluster.access.clone(), Arc::new(|| true)).map_err(|error| error.message)?;
+    let holder = Rc::new(Holder::new(api, name.clone(), installation.clone(), Arc::clone(tenure)));
+    let delay = holder.renew().await;
+    if tenure.is_lost() {
+        return Err(format!(
+            "another store has taken over the installation {name}, so this one is out of date; to go back to it, first run `ganger uninstall` until no pod is left running"
+        ));
+    }
+    tracing::info!("this is the installation {name}");
+    let (cx, keeper) = (Rc::clone(cx), Rc::clone(&holder));
+    spawn_local(async move {
+        keeper.keep(delay).await;
+        cx.report(Report::Blind);
+    });
+    Ok(Some(holder))
+}
+
 /// Lists the nodes and then the pods, adopting ours, and leaves their watches running.
-async fn connect(setup: Setup, attempts: &Attempts) -> Result<Rc<Context>, String> {
+async fn connect(setup: Setup) -> Result<Parts, String> {
     let api = Api::connect(setup.cluster.access.clone(), Arc::clone(&setup.may_act));
     let cx = Rc::new(Context::new(setup, api.map_err(|error| error.message)?));
+    let lease = hold_lease(&cx).await?;
+    let attempts = Attempts::default();
+    let orphans = Rc::<Orphans>::default();
     let (listed, nodes) = oneshot::channel();
     spawn_local(watch::nodes(Rc::clone(&cx), attempts.clone(), listed));
     nodes.await.map_err(|error| error.to_string())??;
     let (listed, pods) = oneshot::channel();
-    spawn_local(watch::pods(Rc::clone(&cx), attempts.clone(), listed));
+    spawn_local(watch::pods(Rc::clone(&cx), attempts.clone(), Rc::clone(&orphans), listed));
     pods.await.map_err(|error| error.to_string())??;
 
     let anchors = cx.objects().anchors(None).await.map_err(|error| error.message)?;
+    let is_orphaned =
+        |anchor: &Anchor| anchor.job.is_some_and(|job| orphans::is_orphaned(&cx, job));
+    let (orphaned, anchors) = anchors.into_iter().partition(is_orphaned);
+    spawn_local(Rc::clone(&orphans).tend(Rc::clone(&cx), orphaned));
     spawn_local(effects::remove_leftovers(Rc::clone(&cx), anchors));
     spawn_local(autoscaling::tend_placeholders(Rc::clone(&cx)));
     spawn_local(watch::heartbeat(Rc::clone(&cx), attempts.clone()));
     let adopted: Vec<_> = attempts.all().values().cloned().collect();
     let all_reported = join_all(adopted.iter().map(|attempt| attempt.until_reported()));
     let _ = timeout(ADOPTION_TIMEOUT, all_reported).await;
-    Ok(cx)
+    Ok(Parts { cx, attempts, orphans, lease })
 }
 
 /// Returns when the engine is dropped.
 async fn serve(
-    cx: &Rc<Context>,
-    attempts: &Attempts,
+    Parts { cx, attempts, orphans, lease }: &Parts,
     mut incoming: mpsc::UnboundedReceiver<Vec<Effect>>,
     report: impl Fn(Vec<Report>),
 ) {
@@ -135,6 +176,10 @@ async fn serve(
                 let Some(batch) = batch else { return };
                 for effect in batch {
                     must_answer |= matches!(effect, Effect::Resync);
+                    if let (Some(lease), Effect::Start(start)) = (lease, &effect) {
+                        lease.note_job(start.job);
+                    }
+                    orphans.hand_over(cx, attempts, &effect);
                     effects::apply(cx, attempts, effect);
                 }
             }

@@ -17,7 +17,10 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::effects::resync;
+use super::{
+    effects::resync,
+    orphans::{self, Orphans},
+};
 use crate::{
     api::{ApiError, Backoff},
     attempt::Attempts,
@@ -104,20 +107,27 @@ pub async fn nodes(cx: Rc<Context>, attempts: Attempts, listed: FirstListing) {
     follow(&cx, listed, Node::name_any, on_change).await;
 }
 
-pub async fn pods(cx: Rc<Context>, attempts: Attempts, listed: FirstListing) {
+pub async fn pods(cx: Rc<Context>, attempts: Attempts, orphans: Rc<Orphans>, listed: FirstListing) {
     let observe = |pod: &Pod, exists: bool| {
         if let Some(key) = Key::of(pod, &cx.setup.installation) {
             return cx.placeholders.observe(key, pod, exists);
         }
         let replica = Replica::of(pod, &cx.setup.installation);
-        let takes_room = replica.is_none() && exists && !status::has_ended(pod);
         let is_on_a_node = exists && node_of(pod).is_some() && !status::has_ended(pod);
         cx.neighbours.borrow_mut().observe(pod, is_on_a_node);
+        let is_orphan = replica.is_some_and(|replica| {
+            replica.attempt <= cx.setup.tenure.inherited.last_attempt
+                && orphans::is_orphaned(&cx, replica.job)
+        });
+        // An orphan that has an owner will be counted as its job's.
+        let is_tenant = replica.is_none() || (is_orphan && !orphans::has_owner(pod));
+        let takes_room = is_tenant && exists && !status::has_ended(pod);
         cx.nodes.borrow_mut().set_tenant(pod, takes_room);
         let Some(replica) = replica else { return };
         match attempts.get(replica.attempt) {
             Some(attempt) => attempt.observe(pod, exists),
-            None if exists && metadata::has_finalizer(pod) => attempts.adopt(&cx, replica, pod),
+            None if is_orphan => orphans.observe(replica, pod, exists),
+            None if exists && metadata::is_unsettled(pod) => attempts.adopt(&cx, replica, pod),
             None => {}
         }
     };
@@ -127,6 +137,7 @@ pub async fn pods(cx: Rc<Context>, attempts: Attempts, listed: FirstListing) {
         Change::Listed(uids) => {
             cx.nodes.borrow_mut().retain_tenants(|uid| uids.contains(uid));
             cx.neighbours.borrow_mut().retain(uids);
+            orphans.retain(uids);
             cx.placeholders.retain(uids);
             for attempt in attempts.all().values() {
                 attempt.check_if_unlisted(&cx, uids);

@@ -8,7 +8,10 @@ use k8s_openapi::api::core::v1::{
     Container, ContainerStateTerminated, ContainerStatus, Pod, PodCondition,
 };
 
-use crate::{build::transfer::COLLECTOR, metadata::GATE};
+use crate::{
+    build::transfer::{COLLECTOR, UNPACKER},
+    metadata::GATE,
+};
 
 /// The longest cause that is kept, in bytes.
 const LONGEST_CAUSE: usize = 600;
@@ -125,6 +128,19 @@ pub fn cause_of_restart(pod: &Pod) -> Exit {
 
 fn has_exited_cleanly(container: &ContainerStatus) -> bool {
     termination(container).is_some_and(|end| end.exit_code == 0)
+}
+
+/// Whether the pod goes no further without the engine: it is at its gate, or waits for its files to
+/// be sent or fetched.
+pub fn waits_for_engine(pod: &Pod) -> bool {
+    let runs =
+        |name| containers(pod).any(|container| container.name == name && is_running(container));
+    is_gated(pod) || runs(UNPACKER) || (runs(COLLECTOR) && have_mains_ended(pod))
+}
+
+/// Whether the pod's own work has begun, and goes on by itself.
+pub fn is_at_work(pod: &Pod) -> bool {
+    !has_ended(pod) && !waits_for_engine(pod) && containers(pod).any(has_begun)
 }
 
 pub fn is_gated(pod: &Pod) -> bool {

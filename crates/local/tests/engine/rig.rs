@@ -73,6 +73,7 @@ impl Rig {
             installation: "test".into(),
             live_jobs: Vec::new(),
             may_act: std::sync::Arc::new(|| true),
+            tenure: Default::default(),
         };
         LocalEngine { capacity: self.capacity.clone() }.start(context, report)
     }
@@ -139,6 +140,7 @@ impl Rig {
             memory: Bytes::default(),
             node_cpu: Milli::default(),
             has_started: false,
+            spent: Default::default(),
             attempt: AttemptId(attempt),
             allocation: AllocationId(allocation),
             timeout: None,

@@ -9,7 +9,11 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::{Backoff, Next, Reconciler, pods, retries};
+use super::{
+    Backoff, Next, Reconciler, pods,
+    remains::{self, TakenOver},
+    retries,
+};
 use crate::{
     context::{Context, EventType, ReconcileError, Result, on_thread},
     edit::{Edit, Shape},
@@ -32,6 +36,8 @@ const STARTING_POLL_INTERVAL: Duration = Duration::from_millis(500);
 pub struct Job<'a, S: Scheduler> {
     cx: &'a Context<S>,
     claim: Option<Run>,
+    /// The claim that the object came with, which a store that is lost may have made.
+    found_claim: Option<Run>,
     current: Option<Current<S>>,
     classes: watch::Receiver<Option<Arc<[Definition]>>>,
     /// The status as it was last written.
@@ -120,6 +126,7 @@ impl<'a, S: Scheduler> Job<'a, S> {
         Self {
             cx,
             claim: None,
+            found_claim: cx.claim_on(object),
             current: None,
             classes: cx.classes.subscribe(),
             status: object.status().clone(),
@@ -133,7 +140,11 @@ impl<'a, S: Scheduler> Job<'a, S> {
     async fn prepare(&self, object: &Arc<Object>) -> Result<std::result::Result<Prepared, String>> {
         let object = Arc::clone(object);
         let classes = self.cx.classes();
-        on_thread(move || prepare::job(&object, &classes)).await
+        let mut prepared = on_thread(move || prepare::job(&object, &classes)).await?;
+        if let Ok(Prepared { job, .. }) = &mut prepared {
+            job.kubernetes.get_or_insert_default().run = self.claim.map(Run::number);
+        }
+        Ok(prepared)
     }
 
     /// Finds the run's job, or submits it once the runs before have ended.
@@ -149,6 +160,7 @@ impl<'a, S: Scheduler> Job<'a, S> {
         };
         let subscription = cx.scheduler.subscribe(id);
         let spec = cx.scheduler.spec(id).await?;
+        remains::note_id(cx, object, run, id, &spec).await?;
         let shape = Shape::of(&spec);
         self.current = Some(Current {
             run,
@@ -168,6 +180,23 @@ impl<'a, S: Scheduler> Job<'a, S> {
             Ok(Submitted::No(Progress::bare(stage, reason, message)))
         };
         let invalid = |why: &str| not_submitted(Stage::Ended(Outcome::Failed), "invalid", why);
+        let taken_over = if self.found_claim == Some(run) {
+            let job = self.prepare(object).await?.map(|prepared| prepared.job);
+            remains::take_over(cx, object, run, job).await?
+        } else {
+            TakenOver::Nothing
+        };
+        cx.takeover.mark_done(object.uid());
+        match taken_over {
+            TakenOver::As(id) => return Ok(Submitted::As(id)),
+            TakenOver::Refused(why) => {
+                let message =
+                    format!("Ganger's store was lost, and it cannot be taken over: {why}");
+                return not_submitted(Stage::Waiting, "not_admitted", &message);
+            }
+            TakenOver::Nothing => {}
+        }
+        cx.takeover.until_all_are_done().await;
         if run > Run::FIRST {
             if self.cancel_all(object).await? {
                 let message = "its pods are being stopped, to start again";

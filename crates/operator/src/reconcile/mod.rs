@@ -8,6 +8,7 @@ mod flow;
 mod job;
 mod pods;
 mod queue;
+mod remains;
 mod retries;
 
 use std::{fmt::Display, future::pending, sync::Arc, time::Duration};

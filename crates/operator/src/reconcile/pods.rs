@@ -1,4 +1,4 @@
-//! Deleting an object's pods that have ended, and were kept for their logs.
+//! Finding an object's pods, and deleting those that have ended and were kept for their logs.
 
 use ganger_kube::api::{collection_path, object_path};
 use ganger_spec::{JobSpec, kubernetes::DNS_LABEL_BYTES};
@@ -40,6 +40,16 @@ async fn delete_if<S: Scheduler>(
     object: &Object,
     is_chosen: impl Fn(&Value) -> bool,
 ) -> Result<()> {
+    let pods = collection_path("v1", object.namespace(), "pods");
+    for pod in of(cx, object).await?.into_iter().filter(is_chosen) {
+        let name = text(&pod["metadata"]["name"]);
+        let uid = &pod["metadata"]["uid"];
+        cx.delete(&object_path(&pods, name), json!({"uid": uid})).await?;
+    }
+    Ok(())
+}
+
+pub async fn of<S: Scheduler>(cx: &Context<S>, object: &Object) -> Result<Vec<Value>> {
     let label = match object.family() {
         Some(Family::Kubeflow(_)) => "training.kubeflow.org/job-name",
         Some(Family::Batch) => "batch.kubernetes.io/job-name",
@@ -47,15 +57,8 @@ async fn delete_if<S: Scheduler>(
     };
     // An object whose name no label can hold never had any pods.
     if object.name().len() > DNS_LABEL_BYTES {
-        return Ok(());
+        return Ok(Vec::new());
     }
     let pods = collection_path("v1", object.namespace(), "pods");
-    for pod in cx.owned(object, &pods, label, object.name()).await? {
-        if is_chosen(&pod) {
-            let name = text(&pod["metadata"]["name"]);
-            let uid = &pod["metadata"]["uid"];
-            cx.delete(&object_path(&pods, name), json!({"uid": uid})).await?;
-        }
-    }
-    Ok(())
+    cx.owned(object, &pods, label, object.name()).await
 }

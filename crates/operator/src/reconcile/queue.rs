@@ -45,6 +45,7 @@ impl<S: Scheduler> Reconciler for Queue<'_, S> {
             }
             cx.queues_changed.send_replace(());
         }
+        cx.takeover.mark_done(object.uid());
         let own = self.applied.insert(wanted).as_ref().ok().and_then(|queues| queues.last());
         if !cx.options.owns_queues {
             return Ok(None);

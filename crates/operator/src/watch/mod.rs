@@ -26,11 +26,12 @@ use crate::{
     scheduler::{Order, Scheduler},
     scope::Ownership,
     status,
+    takeover::Takeover,
 };
 
 /// Runs until it is dropped, which stops every reconciler at once and leaves their jobs running.
 pub async fn run<S: Scheduler>(setup: Setup, scheduler: S) {
-    let Setup { access, options, installation, may_act } = setup;
+    let Setup { access, options, installation, inherited_ids, may_act } = setup;
     let is_dry_run = options.is_dry_run;
     let api = match Api::connect(access, Arc::new(move || !is_dry_run && may_act())) {
         Ok(api) => api,
@@ -49,12 +50,16 @@ pub async fn run<S: Scheduler>(setup: Setup, scheduler: S) {
             inherited.insert(uid.to_owned(), (run, job));
         }
     }
+    let takeover =
+        Takeover::begin(&api, &installation, inherited_ids, |uid| inherited.contains_key(uid))
+            .await;
     let cx = &Context {
         api,
         scheduler,
         options,
         installation,
         inherited,
+        takeover,
         classes: watch::Sender::new(None),
         parents: Mutex::default(),
         queues_changed: watch::Sender::new(()),

@@ -5,19 +5,20 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Context as _;
-use ganger_controller::InstallationId;
-use ganger_engine::{Context, MayAct};
-use ganger_store::{Leadership, Snapshots, Store, StoreError};
+use anyhow::{Context as _, ensure};
+use ganger_engine::{Context, MayAct, Tenure};
+use ganger_store::{Leadership, Snapshots, Store};
 use tokio::sync::Semaphore;
 
-use super::state::{LeaderState, Shared};
+use super::{
+    identity::Identity,
+    state::{LeaderState, Shared},
+};
 use crate::{
     controller::{
         Controller, ControllerHandle, ControllerThread, FileDeleter, Input, Subscribers, Timeline,
     },
     metrics::Metered,
-    os::random,
     routes,
     term::Term,
 };
@@ -39,13 +40,9 @@ pub(super) fn lead_one_term(shared: &Arc<Shared>, opened: OpenStore) -> anyhow::
     let OpenStore { store, readers, leadership } = opened;
     let server = &shared.server;
     let mut store = Metered { store, counters: Arc::clone(&server.store_counters) };
-    let fresh = InstallationId(u64::from_ne_bytes(random()?));
-    let installation = match InstallationId::of(&mut store, fresh) {
-        // The local engine has no use for it, and must start on a full disk.
-        Err(StoreError::Full(_)) if server.engine.runs_tasks_here() => fresh,
-        stored => stored?,
-    };
-    let timeline = Timeline::resume(&server.home, &store, installation)?;
+    let identity = Identity::settle(&mut store, &*server.engine)?;
+    let tenure = Arc::new(Tenure::new(identity.store.to_string(), identity.inherited));
+    let timeline = Timeline::resume(&server.home, &store, identity.store)?;
     let clock = timeline.clock;
     let controller = Controller::open(store, clock.now())?;
     tracing::debug!(live_jobs = controller.core().job_count(), "loaded the store");
@@ -56,9 +53,10 @@ pub(super) fn lead_one_term(shared: &Arc<Shared>, opened: OpenStore) -> anyhow::
         users: server.users(),
         quotas: server.sharing.as_ref().map(|sharing| sharing.quotas.clone()).unwrap_or_default(),
         clock,
-        installation: installation.to_string(),
+        installation: identity.installation.to_string(),
         live_jobs: controller.core().live_jobs().map(|job| job.record().id).collect(),
-        may_act: while_lease_is_held(leadership.as_ref()),
+        may_act: while_leading(leadership.as_ref(), Arc::clone(&tenure)),
+        tenure: Arc::clone(&tenure),
     };
     let (sender, inputs) = mpsc::channel();
     let (calls, balancer_calls) = tokio::sync::mpsc::unbounded_channel();
@@ -66,6 +64,7 @@ pub(super) fn lead_one_term(shared: &Arc<Shared>, opened: OpenStore) -> anyhow::
         server: Arc::clone(server),
         clock,
         installation: context.installation.clone(),
+        inherited: identity.inherited,
         may_act: Arc::clone(&context.may_act),
         controller: ControllerHandle::new(sender.clone()),
         watchers: Arc::default(),
@@ -74,7 +73,13 @@ pub(super) fn lead_one_term(shared: &Arc<Shared>, opened: OpenStore) -> anyhow::
         backup_permit: Semaphore::new(1),
         balancer_calls: balancer_calls.into(),
     });
-    let report = move |reports| drop(sender.send(Input::Reports(reports)));
+    // The engine reports when it finds that the store has been replaced.
+    let report = {
+        let tenure = Arc::clone(&tenure);
+        move |reports| {
+            drop(sender.send(if tenure.is_lost() { Input::Stop } else { Input::Reports(reports) }))
+        }
+    };
     let engine =
         server.engine.start(context, Box::new(report)).context("cannot start the engine")?;
     let deleter = FileDeleter::start(server.archives())?;
@@ -108,15 +113,21 @@ pub(super) fn lead_one_term(shared: &Arc<Shared>, opened: OpenStore) -> anyhow::
     drop(engine);
     controller.into_store().store.close_boxed();
     tracing::debug!("ended");
+    ensure!(
+        !tenure.is_lost(),
+        "another store has taken over this installation, so this one is out of date"
+    );
     Ok(())
 }
 
-fn while_lease_is_held(leadership: Option<&Arc<Leadership>>) -> MayAct {
-    let Some(leadership) = leadership else { return Arc::new(|| true) };
+fn while_leading(leadership: Option<&Arc<Leadership>>, tenure: Arc<Tenure>) -> MayAct {
+    let Some(leadership) = leadership else { return Arc::new(move || tenure.is_held()) };
     // The reference is weak, so that no straggling thread of the engine's can put off a
     // resignation.
     let leadership = Arc::downgrade(leadership);
-    Arc::new(move || leadership.upgrade().is_some_and(|leadership| leadership.is_held()))
+    Arc::new(move || {
+        tenure.is_held() && leadership.upgrade().is_some_and(|leadership| leadership.is_held())
+    })
 }
 
 /// Sends requests to this term's routes, until its lease is lost.

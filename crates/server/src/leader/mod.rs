@@ -2,6 +2,7 @@
 
 mod candidate;
 mod election;
+mod identity;
 mod lead;
 pub mod rescue;
 mod state;

@@ -6,7 +6,7 @@ pub mod readers;
 use std::sync::Arc;
 
 use ganger_api::Error;
-use ganger_engine::{Clock, MayAct};
+use ganger_engine::{Clock, InheritedIds, MayAct};
 use ganger_services::service::Call;
 use ganger_store::Read;
 use tokio::sync::{Mutex, Semaphore, mpsc::UnboundedReceiver};
@@ -29,6 +29,7 @@ pub struct Term {
     pub clock: Clock,
     /// Tells this store's work from that of another Ganger in the same cluster.
     pub installation: String,
+    pub inherited: InheritedIds,
     pub may_act: MayAct,
     pub controller: ControllerHandle,
     pub watchers: Arc<Watchers>,

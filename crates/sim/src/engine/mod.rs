@@ -5,6 +5,7 @@ mod budget;
 mod logs;
 mod nodes;
 mod orchestrator;
+mod remains;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -165,6 +166,8 @@ pub struct Engine {
     can_add_nodes: bool,
     /// The work for which it has been asked to add them.
     pub unplaced: Vec<Unplaced>,
+    /// The attempts that ended by themselves and were forgotten, whose pods a cluster would keep.
+    pub kept: Vec<(Start, Ending)>,
     pub logs: Logs,
     pub budget: Budget,
     pub facts: Vec<Fact>,
@@ -184,6 +187,7 @@ impl Engine {
             has_shortage: false,
             can_add_nodes: false,
             unplaced: Vec::new(),
+            kept: Vec::new(),
             logs: Logs::default(),
             budget: Budget::default(),
             facts: Vec::new(),
@@ -223,9 +227,11 @@ impl Engine {
                     matches!(held.phase, Phase::Erased) || self.is_reachable(&held.start.node)
                 };
                 if self.held.get(&id).is_some_and(hears) {
-                    let forgotten = self.held.remove(&id).map(|held| held.phase);
-                    let was_live = forgotten.is_some_and(|phase| phase.is_live());
-                    assert!(!was_live, "{id:?} was forgotten alive");
+                    let Held { start, phase, .. } = self.held.remove(&id).expect("just seen");
+                    assert!(!phase.is_live(), "{id:?} was forgotten alive");
+                    if let Phase::Ended(ending @ Ending { stopped: false, .. }) = phase {
+                        self.kept.push((start, ending));
+                    }
                 }
                 return;
             }

@@ -19,7 +19,7 @@ pub fn real_cpu(job: &JobSpec, task: &TaskSpec) -> Option<u64> {
     Some(task.resources.cpu?.0 + added.unwrap_or_default().0)
 }
 
-fn requests(start: &Start) -> Resources {
+pub(super) fn requests(start: &Start) -> Resources {
     let task = start.plan.task(start.task);
     let cpu = real_cpu(start.plan.spec(), task).map_or(start.cpu, Milli);
     Resources { cpu: Some(cpu), memory: Some(start.memory), ..task.resources.clone() }

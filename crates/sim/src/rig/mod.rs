@@ -2,6 +2,7 @@
 //! ones.
 
 mod parents;
+mod succession;
 
 use std::{fmt, sync::Arc};
 

@@ -150,6 +150,8 @@ impl Player {
                 self.is_down = false;
                 self.rig.engine.reports.clear();
             }
+            ("lose", ["the", "store"]) => self.rig.lose_store(),
+            ("delete", ["pods"]) => self.rig.engine.kept.clear(),
             ("hold", []) => self.is_holding = true,
             ("drop", ["withdrawals"]) => {
                 self.rig.engine.reports.retain(|report| !matches!(report, Report::Withdrawn(_)));

@@ -82,6 +82,7 @@ impl Job {
         Hold {
             helpers: pair(&helpers, layout.spots).collect(),
             workers: workers.map(|(party, spots)| pair(&party, spots).collect()).collect(),
+            is_partial: false,
         }
     }
 

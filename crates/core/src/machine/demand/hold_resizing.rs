@@ -29,7 +29,13 @@ impl Job {
             worker.retain(|(task, _)| self.has_workers_left(*task));
         }
         let helpers = empty.iter().map(|position| hold.helpers[*position].clone()).collect();
-        Some(Hold { helpers, workers })
+        Some(Hold { helpers, workers, is_partial: hold.is_partial })
+    }
+
+    fn may_lack_spots(&self) -> bool {
+        self.hold
+            .as_ref()
+            .is_some_and(|hold| hold.is_partial || self.plan.sizing == Sizing::Resized)
     }
 
     fn spots_of(&self, task: TaskIx) -> u32 {
@@ -38,7 +44,7 @@ impl Job {
 
     /// How many more spots the hold needs for each helper that could start.
     pub(super) fn helpers_without_spot(&self) -> Vec<(TaskIx, u32)> {
-        if self.plan.sizing != Sizing::Resized || self.hold.is_none() {
+        if !self.may_lack_spots() {
             return Vec::new();
         }
         let mut lacking = Vec::new();
@@ -77,7 +83,8 @@ impl Core {
             return;
         }
         let had_hold = idle.is_some();
-        let mut hold = idle.unwrap_or(Hold { helpers: Vec::new(), workers: Vec::new() });
+        let mut hold =
+            idle.unwrap_or(Hold { helpers: Vec::new(), workers: Vec::new(), is_partial: true });
         hold.helpers.retain(|(task, _)| job.plan.is_helper(*task));
         for worker in &mut hold.workers {
             worker.retain(|(task, _)| !job.plan.is_helper(*task));
@@ -128,7 +135,7 @@ impl Core {
     /// that is too small while nothing runs in it.
     pub(super) fn trim_hold(&mut self, id: JobId) {
         let job = &self.jobs[&id];
-        if job.plan.sizing != Sizing::Resized {
+        if !job.may_lack_spots() {
             return;
         }
         if job.allocations.is_empty() && !job.helpers_without_spot().is_empty() {

@@ -134,6 +134,7 @@ impl Core {
                     node_cpu: self.cluster().cpu(&allocation.spot.node),
                     has_started: attempt.started.is_some(),
                     verdict,
+                    spent: job.spent_so_far(allocation.task, attempt.tries),
                     timeout: allocation.timeout,
                     placing: self.placing(allocation, attempt),
                 })

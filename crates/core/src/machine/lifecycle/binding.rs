@@ -87,6 +87,7 @@ impl Core {
             node_cpu: cpu,
             has_started: false,
             verdict: None,
+            spent: Default::default(),
             timeout: None,
             placing: Some(Box::new(Placing { reserved: room.clone(), ..Placing::default() })),
         }

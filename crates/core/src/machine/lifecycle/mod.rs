@@ -1,6 +1,6 @@
 //! What becomes of jobs and attempts. Where and when they start is the scheduler's business.
 //!
-//! Inputs come in through `commands`, `update`, `resize`, `rerun`, `members` and `reports`. `outcome` asks
+//! Inputs come in through `commands`, `update`, `resize`, `rerun`, `takeover`, `members` and `reports`. `outcome` asks
 //! the failure rules about each attempt that ends, and `verdict` asks the success rules about the
 //! run. `progress` then moves each changed job as far as it can go. On shared nodes, `binding`
 //! follows where attempts really go, and `obstacles` deals with those that go nowhere.
@@ -21,6 +21,7 @@ mod rerun;
 mod resize;
 mod restart;
 mod supersede;
+mod takeover;
 mod timeouts;
 mod update;
 mod verdict;
@@ -30,5 +31,6 @@ pub(crate) use log_sync::LogState;
 pub use members::{Denial, MemberCall};
 pub use rerun::{Rerun, RerunPlanner};
 pub use resize::ResizeError;
+pub use takeover::{FoundAttempt, FoundState, Remains};
 pub use timeouts::BindingLimit;
 pub use update::{Update, UpdateError};

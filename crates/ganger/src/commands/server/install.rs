@@ -60,11 +60,16 @@ impl Execute for Args {
             );
         }
         let install = Install { image, namespace, jobs_in, tls_secret, store, log_claim, extra };
-        let mut objects = if crds { ganger_operator::install::definitions() } else { Vec::new() };
-        objects.extend(install.objects().map_err(Error::input)?);
+        let mut objects = install.objects().map_err(Error::input)?;
         if operator {
             objects.extend(ganger_operator::install::rights(&install));
             objects.extend(ganger_operator::install::managed_by_policy(&install));
+        }
+        for object in &mut objects {
+            install.mark(object);
+        }
+        if crds {
+            objects.splice(..0, ganger_operator::install::definitions());
         }
         match context.format {
             Format::Json => {

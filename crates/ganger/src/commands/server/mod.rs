@@ -7,3 +7,4 @@ pub mod install;
 pub mod manage;
 pub mod serve;
 pub mod serve_in_background;
+pub mod uninstall;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     image,
-    rig::{Namespace, apply, kubectl, wait_long},
+    rig::{Namespace, apply, kubeconfig, kubectl, wait_long},
 };
 use crate::{
     harness::{Running, Sandbox},
@@ -88,4 +88,26 @@ fn ganger_runs_as_a_pod_under_its_own_rights_and_outlives_that_pod() {
     ] {
         assert!(!may(forbidden), "{forbidden}");
     }
+
+    // An uninstall leaves a job to end, and nothing of Ganger's in its way.
+    let task = role("a", 1, &jobs.witness.script("note last; hold last"));
+    g.write("job.json", volcano(json!({"plugins": {"svc": []}, "tasks": [task]})).to_string());
+    Running::start(Command::new("sh").args(["-c", &submit])).finish().exits(0);
+    jobs.witness.wait_for_notes(3);
+    let uninstall = || g.ok(&format!("uninstall --namespace {own} --kubeconfig {}", kubeconfig()));
+    uninstall().mentions(&[&format!("{}/j-a-0", jobs.name)]);
+    let left = kubectl(&format!("get --ignore-not-found -o name -f {}", file.display())).exits(0);
+    assert_eq!(left.text(), format!("namespace/{own}\n"));
+    assert_eq!(jobs.pods()[0]["metadata"]["finalizers"], Value::Null);
+    jobs.witness.release("last");
+    jobs.kubectl("wait pod/j-a-0 --for jsonpath={.status.phase}=Succeeded --timeout 55s");
+    uninstall();
+    assert_eq!(kubectl(&format!("get leases -n {own} -o name")).text(), "");
+
+    // The state was kept, so the next install finds that job's end.
+    kubectl(&format!("apply -f {}", file.display())).exits(0);
+    wait_long("Ganger's pod", is_up);
+    assert_eq!(ganger("wait --json j").exits(0).json::<Value>()["state"], "succeeded");
+    assert_eq!(jobs.witness.notes(), ["0", "1", "last"]);
+    jobs.assert_is_empty();
 }

@@ -7,6 +7,7 @@ mod failover;
 mod faults;
 mod image;
 mod install;
+pub mod installations;
 mod jobs;
 mod logs;
 mod objects;

@@ -58,7 +58,8 @@ fn finished_objects_cause_no_call_and_do_not_slow_a_new_job() {
     relay.take_requests();
     o.start("");
     sleep(IDLE);
-    let idle = relay.take_requests();
+    let mut idle = relay.take_requests();
+    idle.retain(|request| !request.contains("/leases"));
     assert!(idle.iter().any(|request| request.contains("batch.volcano.sh")), "{idle:?}");
     assert_eq!(
         idle.iter().find(|request| !request.starts_with("GET ") || request.contains("/old-")),

@@ -12,4 +12,5 @@ mod queues;
 mod resize;
 mod restarts;
 mod rig;
+mod takeover;
 mod volcano;

@@ -64,6 +64,10 @@ impl Operator {
         let own = format!("ganger-{}", namespace.name);
         let mut rights = installed(&g, &format!("--namespace {own} --jobs-in {}", namespace.name));
         rights.retain(|object| object["kind"].as_str().unwrap().contains("Role"));
+        // The server's Lease is beside its jobs, since it has no namespace of its own.
+        for binding in rights.iter_mut().filter(|object| object["kind"] == "RoleBinding") {
+            binding["metadata"]["namespace"] = namespace.name.as_str().into();
+        }
         g.write(
             "rights.json",
             json!({"apiVersion": "v1", "kind": "List", "items": rights}).to_string(),
@@ -72,7 +76,13 @@ impl Operator {
 
         // One right from each role. The server would log a refusal that came before they held.
         let account = format!("system:serviceaccount:{own}:ganger");
-        for right in ["list nodes", "create pods", "patch jobs.batch", "list priorityclasses"] {
+        for right in [
+            "list nodes",
+            "create pods",
+            "patch jobs.batch",
+            "list priorityclasses",
+            "patch leases",
+        ] {
             let question = format!("auth can-i {right} --as {account} -n {}", namespace.name);
             wait_until(right, || kubectl(&question).status.success());
         }
