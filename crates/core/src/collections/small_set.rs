@@ -54,25 +54,12 @@ impl<T: Ord + Copy> SmallSet<T> {
     }
 
     pub fn first_from(&self, from: Bound<T>) -> Option<T> {
-        self.range_from(from).next()
-    }
-
-    pub fn last(&self) -> Option<T> {
+        let range = (from, Bound::Unbounded);
         match self {
             Self::Empty => None,
-            Self::One(one) => Some(*one),
-            Self::Many(many) => many.last().copied(),
+            Self::One(one) => range.contains(one).then_some(*one),
+            Self::Many(many) => many.range(range).next().copied(),
         }
-    }
-
-    pub fn range_from(&self, from: Bound<T>) -> impl DoubleEndedIterator<Item = T> {
-        let range = (from, Bound::Unbounded);
-        let (one, many) = match self {
-            Self::Empty => (None, None),
-            Self::One(one) => (range.contains(one).then_some(*one), None),
-            Self::Many(many) => (None, Some(many.range(range).copied())),
-        };
-        one.into_iter().chain(many.into_iter().flatten())
     }
 
     pub fn pop_first(&mut self) -> Option<T> {

@@ -1,37 +1,30 @@
 //! Room on every node, sorted by each resource, so that finding some takes no scan.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, btree_map::Entry},
-    ops::Bound,
-};
+use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
 use ganger_spec::{Name, Strategy};
 use rustc_hash::FxHashMap;
-use slab::Slab;
 
 use crate::{
     Amounts, Dimension,
-    collections::SmallSet,
     invariant::{Checked, same},
 };
 
 /// An amount of room for each node, with the nodes sorted by how much they have of each resource.
 #[derive(Debug, Default)]
 pub(super) struct CapacityIndex {
-    keys: FxHashMap<Name, NodeKey>,
-    rooms: Slab<(Name, Amounts)>,
+    rooms: FxHashMap<Name, Amounts>,
     /// Every node is under `Cpu`; under the others, only those that have some.
     sorted: BTreeMap<Dimension, Sorted>,
     pub total: Amounts,
 }
 
-/// A node's position in `rooms`. It orders nodes that have the same room.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct NodeKey(usize);
-
-/// Nodes by their amount of one resource, and then of that one's companion.
+/// Nodes by their amount of one resource, then of that one's companion, and then by name.
+///
+/// Layouts are greedy, so whether one succeeds can depend on the order of equal nodes. By name it
+/// is the same in every index, and a request that fits an empty cluster does so once that is free.
 #[derive(Debug, Default)]
-struct Sorted(BTreeMap<u64, SmallSet<(u64, NodeKey)>>);
+struct Sorted(BTreeMap<u64, BTreeSet<(u64, Name)>>);
 
 /// The resource whose lack most often strands this one. Sorting by it second lets a search
 /// jump over the nodes that have idle GPUs but no cpu, say.
@@ -46,13 +39,13 @@ fn sorted_under(room: &Amounts) -> impl Iterator<Item = &Dimension> {
 }
 
 impl Sorted {
-    fn insert(&mut self, amount: u64, beside: u64, key: NodeKey) {
-        self.0.entry(amount).or_default().insert((beside, key));
+    fn insert(&mut self, amount: u64, beside: u64, node: &Name) {
+        self.0.entry(amount).or_default().insert((beside, node.clone()));
     }
 
-    fn remove(&mut self, amount: u64, beside: u64, key: NodeKey) {
+    fn remove(&mut self, amount: u64, beside: u64, node: &Name) {
         if let Entry::Occupied(mut alike) = self.0.entry(amount) {
-            alike.get_mut().remove(&(beside, key));
+            alike.get_mut().remove(&(beside, node.clone()));
             if alike.get().is_empty() {
                 alike.remove();
             }
@@ -60,12 +53,11 @@ impl Sorted {
     }
 
     /// The nodes that have at least so much of the resource and of its companion, the fullest first.
-    fn at_least(&self, amount: u64, beside: u64) -> impl DoubleEndedIterator<Item = NodeKey> {
+    fn at_least(&self, amount: u64, beside: u64) -> impl DoubleEndedIterator<Item = &Name> {
         let has_enough =
-            move |alike: &&SmallSet<_>| alike.last().is_some_and(|(most, _)| most >= beside);
+            move |alike: &&BTreeSet<_>| alike.last().is_some_and(|(most, _)| *most >= beside);
         let groups = self.0.range(amount..).map(|(_, alike)| alike).filter(has_enough);
-        let from = Bound::Included((beside, NodeKey(0)));
-        groups.flat_map(move |alike| alike.range_from(from)).map(|(_, key)| key)
+        groups.flat_map(move |alike| alike.range((beside, Name::LEAST)..)).map(|(_, node)| node)
     }
 }
 
@@ -73,83 +65,60 @@ impl CapacityIndex {
     /// Sets a node's room; `None` takes the node out. Returns whether it has more of anything than
     /// before.
     pub fn set(&mut self, node: &Name, room: Option<Amounts>) -> bool {
-        match (self.keys.get(node).copied(), room) {
-            (None, None) => false,
-            (None, Some(room)) => {
-                let key = NodeKey(self.rooms.insert((node.clone(), room)));
-                self.keys.insert(node.clone(), key);
-                self.sort_in(key);
-                true
-            }
-            (Some(key), None) => {
-                self.sort_out(key);
-                self.rooms.remove(key.0);
-                self.keys.remove(node);
-                false
-            }
-            (Some(key), Some(room)) if self.rooms[key.0].1 == room => false,
-            (Some(key), Some(room)) => {
-                let has_gained = !self.rooms[key.0].1.covers(&room);
-                self.sort_out(key);
-                self.rooms[key.0].1 = room;
-                self.sort_in(key);
-                has_gained
+        let old = self.rooms.get(node);
+        if old == room.as_ref() {
+            return false;
+        }
+        let has_gained = room.as_ref().is_some_and(|room| old.is_none_or(|old| !old.covers(room)));
+        if let Some(old) = old {
+            for dimension in sorted_under(old) {
+                let amount = old.get(dimension);
+                self.total.set(dimension, self.total.get(dimension) - amount);
+                let sorted = self.sorted.get_mut(dimension).expect("the node was sorted in");
+                sorted.remove(amount, old.get(companion(dimension)), node);
             }
         }
-    }
-
-    fn sort_in(&mut self, key: NodeKey) {
-        let (_, room) = &self.rooms[key.0];
-        for dimension in sorted_under(room) {
+        let Some(room) = room else {
+            self.rooms.remove(node);
+            return false;
+        };
+        for dimension in sorted_under(&room) {
             let amount = room.get(dimension);
             self.total.set(dimension, self.total.get(dimension) + amount);
             let sorted = self.sorted.entry(dimension.clone()).or_default();
-            sorted.insert(amount, room.get(companion(dimension)), key);
+            sorted.insert(amount, room.get(companion(dimension)), node);
         }
-    }
-
-    fn sort_out(&mut self, key: NodeKey) {
-        let (_, room) = &self.rooms[key.0];
-        for dimension in sorted_under(room) {
-            let amount = room.get(dimension);
-            self.total.set(dimension, self.total.get(dimension) - amount);
-            let sorted = self.sorted.get_mut(dimension).expect("the node was sorted in");
-            sorted.remove(amount, room.get(companion(dimension)), key);
-        }
+        self.rooms.insert(node.clone(), room);
+        has_gained
     }
 
     pub fn room(&self, node: &Name) -> Option<&Amounts> {
-        Some(&self.rooms[self.keys.get(node)?.0].1)
+        self.rooms.get(node)
     }
 
     /// `rooms` has what each node should have.
     pub fn check_invariants(&self, rooms: &[(&Name, Amounts)]) -> Checked {
-        same("the number of nodes", [self.keys.len(), self.rooms.len()], [rooms.len(); 2])?;
+        same("the number of nodes", self.rooms.len(), rooms.len())?;
         let mut total = Amounts::default();
-        let mut entries = BTreeSet::new();
+        let mut entries = Vec::new();
         for (node, room) in rooms {
-            let key = *self.keys.get(*node).ok_or_else(|| format!("{node} is missing"))?;
-            let (kept_node, kept_room) = &self.rooms[key.0];
-            same("a node's room", (kept_node, kept_room), (*node, room))?;
+            same(format_args!("the room of {node}"), self.room(node), Some(room))?;
             for dimension in sorted_under(room) {
-                total.set(dimension, total.get(dimension) + room.get(dimension));
-                entries.insert((
-                    dimension,
-                    room.get(dimension),
-                    room.get(companion(dimension)),
-                    key,
-                ));
+                let amount = room.get(dimension);
+                total.set(dimension, total.get(dimension) + amount);
+                entries.push((dimension, amount, room.get(companion(dimension)), *node));
             }
         }
-        let mut kept = Vec::new();
+        entries.sort_unstable();
+        let mut kept = Vec::with_capacity(entries.len());
         for (dimension, sorted) in &self.sorted {
             for (&amount, alike) in &sorted.0 {
                 same("an amount that no node has", alike.is_empty(), false)?;
-                kept.extend(alike.iter().map(|&(beside, key)| (dimension, amount, beside, key)));
+                kept.extend(alike.iter().map(|(beside, node)| (dimension, amount, *beside, node)));
             }
         }
         same("the total", &self.total, &total)?;
-        same("the order", kept, Vec::from_iter(entries))
+        same("the order", kept, entries)
     }
 
     pub fn len(&self) -> usize {
@@ -168,8 +137,8 @@ impl CapacityIndex {
         dimension: &Dimension,
         least: u64,
     ) -> impl Iterator<Item = &Name> + use<'_> {
-        let keys = self.sorted.get(dimension).map(|sorted| sorted.at_least(least, 0).rev());
-        keys.into_iter().flatten().map(|key| &self.rooms[key.0].0)
+        let nodes = self.sorted.get(dimension).map(|sorted| sorted.at_least(least, 0).rev());
+        nodes.into_iter().flatten()
     }
 
     /// Offers `accept` the nodes that may have room for the request, each with its room, in the
@@ -185,14 +154,11 @@ impl CapacityIndex {
             return None;
         }
         let sorted = self.sorted.get(dimension)?;
-        let mut keys = sorted.at_least(request.get(dimension), request.get(companion(dimension)));
-        let offer = |key: NodeKey| {
-            let (node, room) = &self.rooms[key.0];
-            accept(node, room)
-        };
+        let mut nodes = sorted.at_least(request.get(dimension), request.get(companion(dimension)));
+        let offer = |node| accept(node, &self.rooms[node]);
         match strategy {
-            Strategy::Pack => keys.find_map(offer),
-            Strategy::Spread => keys.rev().find_map(offer),
+            Strategy::Pack => nodes.find_map(offer),
+            Strategy::Spread => nodes.rev().find_map(offer),
         }
     }
 }

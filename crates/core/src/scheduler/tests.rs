@@ -249,6 +249,19 @@ fn a_request_that_did_not_fit_is_tried_again_when_room_appears_during_the_pass()
 }
 
 #[test]
+fn of_equal_nodes_the_first_by_name_is_taken_whatever_their_past() {
+    let mut rig = Rig::with_nodes(&[1, 1]);
+    for node in ["node-0", "node-1"] {
+        rig.scheduler.node_unreachable(&name(node), rig.now);
+    }
+    rig.add_node(0, 1);
+    rig.add_node(1, 1);
+    rig.submit(job_of(1));
+    rig.pass();
+    assert_eq!(rig.scheduler.lease(AllocationId(1)).unwrap().node, Some(name("node-0")));
+}
+
+#[test]
 fn lower_priority_is_evicted_once_it_has_had_its_minimum_run() {
     let mut rig = Rig::with_nodes(&[2]);
     let queue = QueueSpec { preemption: true, ..QueueSpec::new(name("default")) };
