@@ -344,9 +344,19 @@ impl Core {
         } else if held.0.iter().any(|(node, amounts)| self.cluster().has_lost(node, amounts)) {
             self.displace(id);
             self.job_mut(id).derive();
+        } else if job.allocations.is_empty() && self.is_crowded_out(&held) {
+            self.set_hold(id, None);
         } else {
             self.holders_to_serve.insert(id);
         }
+    }
+
+    /// Whether an orchestrator has put others in this room. They may be another job's helpers, which
+    /// stay until that job has had its turn.
+    fn is_crowded_out(&self, room: &Capacity) -> bool {
+        let cluster = self.cluster();
+        room.0.keys().all(|node| cluster.is_shared(node) && cluster.is_reachable(node))
+            && !cluster.honours(room)
     }
 
     /// Gives up a hold whose room is gone. Helpers may not run without one, so they are requeued,

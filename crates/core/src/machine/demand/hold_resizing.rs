@@ -93,7 +93,9 @@ impl Core {
         let mut positions = Vec::new();
         for allocation in self.allocations_of(job) {
             let mut position = None;
-            if job.plan.is_helper(allocation.task) {
+            // A worker that is on its way out needs no spot, and its node may be unable to keep one.
+            let is_leaving_worker = allocation.helper_spot.is_none() && allocation.is_leaving();
+            if job.plan.is_helper(allocation.task) && !is_leaving_worker {
                 position = Some(hold.helpers.len());
                 hold.helpers.push((allocation.task, allocation.spot.clone()));
             }

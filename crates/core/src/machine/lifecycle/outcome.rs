@@ -299,6 +299,10 @@ impl Job {
         ended.tries.restarts = spent.quick_restarts;
         self.task_record_mut(task).shared_failures = spent.shared_retries;
         self.task_mut(task).pace.streak = 0;
+        // Nothing says that the attempt ever ran, so nothing may count on its start.
+        if matches!(fault, Fault::Abandoned(_)) && attempt.started.is_none() {
+            self.task_record_mut(task).failed_to_start = true;
+        }
 
         let failed = FailedReplica {
             task,
