@@ -8,13 +8,24 @@ use ganger_sim::{
 
 const QUICK_SEEDS: u64 = 400;
 const A_LARGE_SEED: u64 = 1999;
-/// In this seed a node is removed just before a hold takes its room there back.
-const A_RARE_SEED: u64 = 5048;
+/// Seeds that reach what the quick ones do not.
+const RARE_SEEDS: [u64; 5] = [
+    // A node is removed just before a hold takes its room there back.
+    5048,
+    // A hold fits only if equal nodes are tried in one order.
+    104_040,
+    // An orchestrator puts another job's helper in the room of a hold.
+    139_686,
+    // An attempt is abandoned before it has run.
+    146_740,
+    // A resize makes a helper of a task that is being drained.
+    155_221,
+];
 
 #[test]
 fn the_promises_hold_under_every_kind_of_fault() {
     let mut tally = Tally::default();
-    for seed in (0..QUICK_SEEDS).chain([A_RARE_SEED]) {
+    for seed in (0..QUICK_SEEDS).chain(RARE_SEEDS) {
         tally.merge(simulate(seed).unwrap_or_else(|failure| panic!("\n{failure}")));
     }
     for (group, name) in [
