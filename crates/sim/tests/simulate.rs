@@ -9,17 +9,14 @@ use ganger_sim::{
 const QUICK_SEEDS: u64 = 400;
 const A_LARGE_SEED: u64 = 1999;
 /// Seeds that reach what the quick ones do not.
-const RARE_SEEDS: [u64; 5] = [
+const RARE_SEEDS: [u64; 6] = [
     // A node is removed just before a hold takes its room there back.
-    5048,
-    // A hold fits only if equal nodes are tried in one order.
-    104_040,
-    // An orchestrator puts another job's helper in the room of a hold.
-    139_686,
-    // An attempt is abandoned before it has run.
-    146_740,
-    // A resize makes a helper of a task that is being drained.
-    155_221,
+    5048,    // A hold fits only if equal nodes are tried in one order.
+    104_040, // An orchestrator puts another job's helper in the room of a hold.
+    139_686, // An attempt is abandoned before it has run.
+    146_740, // A resize makes a helper of a task that is being drained.
+    155_221, // A gang that waits to be bound loses the helper that it depends on.
+    512_516,
 ];
 
 #[test]

@@ -204,6 +204,14 @@ impl Core {
         }
         let of = |task: &TaskIx| waiters.get(task).copied().unwrap_or_default();
         for allocations in gangs.into_values() {
+            // A task that has been ruled out is in no quorum, so it would pass for complete.
+            let is_ruled_out =
+                |id: &AllocationId| job.tasks[self.allocations[id].task.at()].is_closed();
+            let ruled_out: Vec<_> = allocations.iter().copied().filter(is_ruled_out).collect();
+            if !ruled_out.is_empty() {
+                self.give_back(&ruled_out);
+                return true;
+            }
             let members = job.plan.gang(self.allocations[&allocations[0]].task);
             let quorums = job.quorums(members.unwrap_or_default());
             if quorums.iter().all(|(task, needed)| of(task).bound >= *needed) {
@@ -211,13 +219,17 @@ impl Core {
                 return true;
             }
             if quorums.iter().any(|(task, needed)| of(task).all < *needed) {
-                for allocation in allocations {
-                    self.stop_in_allocation(allocation, StopCause::Displaced, None, |_, _| true);
-                }
+                self.give_back(&allocations);
                 return true;
             }
         }
         false
+    }
+
+    fn give_back(&mut self, allocations: &[AllocationId]) {
+        for &id in allocations {
+            self.stop_in_allocation(id, StopCause::Displaced, None, |_, _| true);
+        }
     }
 
     fn let_go(&mut self, job: JobId, allocations: &[AllocationId]) {
