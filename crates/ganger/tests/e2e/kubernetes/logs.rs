@@ -14,7 +14,8 @@ const FLOOD: &str = "flood() { pad=$(printf %10000s); seq 1100 | sed \"s/.*/$1&$
 fn output_is_followed_across_a_rotation_and_what_one_took_away_is_marked() {
     let g = Rig::new();
     let script = format!(
-        "{FLOOD}; flood a; note a; hold 1; echo between; hold 2; flood b; note b; hold 3; echo last"
+        "{FLOOD}; echo first; hold 0; flood a; note a; hold 1; echo between; hold 2; \
+         flood b; note b; hold 3; echo last"
     );
     let job = g.start(&script, json!({}));
     let rotated_after = |floods: usize| {
@@ -28,8 +29,11 @@ fn output_is_followed_across_a_rotation_and_what_one_took_away_is_marked() {
             g.ok(&format!("logs {job}")).text().lines().map(|line| line.trim_end().to_owned()),
         )
     };
-    let mut expected =
-        Vec::from_iter((1..=1100).map(|number| format!("a{number}")).chain(["between".into()]));
+    // A kubelet notices rotations only once its stream has reached the end of the file.
+    let mut expected = vec!["first".to_owned()];
+    wait_long("the first line", || output() == expected);
+    g.witness().release("0");
+    expected.extend((1..=1100).map(|number| format!("a{number}")).chain(["between".into()]));
     rotated_after(1);
     g.witness().release("1");
     wait_until("the line after it", || output().last() == expected.last());
