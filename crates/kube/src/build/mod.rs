@@ -231,8 +231,8 @@ impl Builder<'_> {
         }
         let spec = &mut pod["spec"];
         placement::write(spec, rules, &task);
-        for node in start.placing.iter().flat_map(|placing| &placing.avoid) {
-            placement::keep_off(spec, node);
+        if let Some(placing) = &start.placing {
+            placement::keep_off_closed(spec, &placing.avoid);
         }
     }
 

@@ -240,8 +240,33 @@ fn narrow(spec: &mut Value, requirement: &Value) {
     }
 }
 
-pub fn keep_off(spec: &mut Value, node: &Name) {
+fn keep_off(spec: &mut Value, node: &Name) {
     narrow(spec, &node_name("NotIn", node.as_str()));
+}
+
+/// Keeps the pod off nodes that only Ganger has closed, as far as that breaks none of its own rules.
+///
+/// A topology spread counts only the nodes that the pod's affinity allows, so narrowing that would
+/// hide the closed nodes' pods from it.
+pub fn keep_off_closed(spec: &mut Value, closed: &[Name]) {
+    let heeds_affinity = |rule: &Value| {
+        rule["whenUnsatisfiable"] == "DoNotSchedule" && rule["nodeAffinityPolicy"] != "Ignore"
+    };
+    if !closed.is_empty() && items(&spec["topologySpreadConstraints"]).iter().any(heeds_affinity) {
+        let has_own_nodes = fields(&spec["nodeSelector"]).next().is_some()
+            || !spec["affinity"]["nodeAffinity"][REQUIRED].is_null();
+        if has_own_nodes {
+            let others = closed.iter().map(|node| node_name("NotIn", node.as_str()));
+            return add_preference(spec, others.collect());
+        }
+        // The pod allows every node, so its spread means the same if it ignores the affinity.
+        for rule in list(&mut spec["topologySpreadConstraints"]) {
+            rule["nodeAffinityPolicy"] = "Ignore".into();
+        }
+    }
+    for node in closed {
+        keep_off(spec, node);
+    }
 }
 
 /// Restricts the pod to one node. The cluster's scheduler still binds it, so its rules hold too.
@@ -251,7 +276,10 @@ pub fn pin(spec: &mut Value, node: &Name) {
 
 /// Has the cluster's scheduler take this node, if the pod's rules allow it.
 pub fn prefer(spec: &mut Value, node: &Name) {
-    let preference = json!({"matchFields": [node_name("In", node.as_str())]});
-    let rule = json!({"weight": 100, "preference": preference});
+    add_preference(spec, vec![node_name("In", node.as_str())]);
+}
+
+fn add_preference(spec: &mut Value, requirements: Vec<Value>) {
+    let rule = json!({"weight": 100, "preference": {"matchFields": requirements}});
     list(&mut spec["affinity"]["nodeAffinity"][PREFERRED]).push(rule);
 }

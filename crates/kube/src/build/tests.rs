@@ -140,6 +140,27 @@ fn only_a_pod_whose_rules_the_core_knows_may_be_pinned() {
 }
 
 #[test]
+fn a_closed_node_stays_in_the_count_of_a_hard_spread() {
+    let spread = json!([{"topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}]);
+    let with_closed_node = |mut spec: Value| {
+        placement::keep_off_closed(&mut spec, &[Name::resembling("n2")]);
+        spec
+    };
+    let elsewhere =
+        json!({"matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": ["n2"]}]});
+
+    let anywhere = with_closed_node(json!({"topologySpreadConstraints": spread}));
+    assert_eq!(anywhere["topologySpreadConstraints"][0]["nodeAffinityPolicy"], "Ignore");
+    assert_eq!(anywhere["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"][0], elsewhere);
+
+    let selective =
+        with_closed_node(json!({"topologySpreadConstraints": spread, "nodeSelector": {"a": "b"}}));
+    assert_eq!(selective["topologySpreadConstraints"], spread);
+    let preferred = json!({placement::PREFERRED: [{"weight": 100, "preference": elsewhere}]});
+    assert_eq!(selective["affinity"]["nodeAffinity"], preferred);
+}
+
+#[test]
 fn a_native_tasks_placement_is_spelled_out_in_its_pod() {
     let test = |label, is, values| json!({"label": label, "is": is, "values": values});
     let any_of = json!([

@@ -162,6 +162,19 @@ fn a_spread_holds_a_preference_counts_and_so_does_a_cordon_that_only_ganger_know
     let notes = g.witness().notes();
     assert_eq!(notes[..3], ["cordoned-node-1", "first-node-1", "second-node-2"]);
     assert_eq!(notes[3..], ["spread-node-1", "spread-node-1", "spread-node-2", "spread-node-2"]);
+
+    // The cordoned node has none of these pods, so the other may have only one.
+    spread["spec"]["containers"] =
+        template(&g, "note skew-$NODE; hold again")["spec"]["containers"].take();
+    let job = g.submit(&batch("skew", 2, &spread).to_string());
+    wait_long("the second pod to be turned down", || {
+        g.ok(&format!("events {job}")).text().contains("topology spread")
+    });
+    g.ok("node uncordon node-2");
+    g.witness().wait_for_notes(9);
+    g.witness().release("again");
+    g.ends_clean(&job, Succeeded);
+    assert_eq!(g.witness().notes()[3..5], ["skew-node-1", "skew-node-2"]);
 }
 
 #[test]
