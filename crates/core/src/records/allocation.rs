@@ -197,6 +197,23 @@ impl Presence {
 }
 
 impl Attempt {
+    /// An attempt of which nothing has been heard yet.
+    pub(crate) fn new(id: AttemptId, index: u32, tries: Tries) -> Self {
+        Self {
+            id,
+            index,
+            tries,
+            started: None,
+            ready: false,
+            log_from: None,
+            address: None,
+            recall: None,
+            obstacle: None,
+            written_off: None,
+            awaits_gang: None,
+        }
+    }
+
     pub fn number(&self) -> u32 {
         self.tries.attempts + 1
     }

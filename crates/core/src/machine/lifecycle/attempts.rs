@@ -80,19 +80,8 @@ impl Core {
             let (index, tries) = self.job_mut(job).take_replica(task).expect("a startable replica");
             self.counters.attempt.0 += 1;
             let id = self.counters.attempt;
-            let attempt = Attempt {
-                id,
-                index,
-                tries,
-                started: None,
-                ready: false,
-                log_from: None,
-                address: None,
-                recall: None,
-                obstacle: None,
-                written_off: None,
-                awaits_gang: self.wait_for_gang(&self.allocations[&allocation]).map(Box::new),
-            };
+            let awaits_gang = self.wait_for_gang(&self.allocations[&allocation]).map(Box::new);
+            let attempt = Attempt { awaits_gang, ..Attempt::new(id, index, tries) };
             self.attempts.insert(id, allocation);
             self.output.effects.push(self.order(&self.allocations[&allocation], &attempt));
             added.push(attempt);

@@ -84,22 +84,6 @@ impl FoundAttempt {
     }
 }
 
-fn bare_attempt(id: AttemptId, index: u32, tries: Tries) -> Attempt {
-    Attempt {
-        id,
-        index,
-        tries,
-        started: None,
-        ready: false,
-        log_from: None,
-        address: None,
-        recall: None,
-        obstacle: None,
-        written_off: None,
-        awaits_gang: None,
-    }
-}
-
 impl Job {
     pub(super) fn spent_so_far(&self, task: TaskIx, tries: Tries) -> Spent {
         Spent {
@@ -250,7 +234,7 @@ impl Core {
     fn restore_attempt(&mut self, id: JobId, task: TaskIx, found: &FoundAttempt) -> Option<End> {
         let (now, skew) = (self.now, self.dates.skew());
         let time = |date| skew.time(date).min(now);
-        let mut attempt = bare_attempt(found.id, found.index, found.tries());
+        let mut attempt = Attempt::new(found.id, found.index, found.tries());
         attempt.started = found.started.map(time);
         let since = attempt.started.unwrap_or(now);
 
@@ -344,7 +328,7 @@ impl Core {
         let mut ends = Vec::new();
         for (task, index) in chosen {
             self.job_mut(id).take_out(task, index);
-            let attempt = bare_attempt(AttemptId::default(), index, Tries::default());
+            let attempt = Attempt::new(AttemptId::default(), index, Tries::default());
             ends.push(End { task, attempt, ending: ending.clone() });
         }
         Some(ends)
