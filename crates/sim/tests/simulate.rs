@@ -9,20 +9,27 @@ use ganger_sim::{
 const QUICK_SEEDS: u64 = 400;
 const A_LARGE_SEED: u64 = 1999;
 /// Seeds that reach what the quick ones do not.
-const RARE_SEEDS: [u64; 6] = [
-    // A node is removed just before a hold takes its room there back.
-    5048,    // A hold fits only if equal nodes are tried in one order.
-    104_040, // An orchestrator puts another job's helper in the room of a hold.
-    139_686, // An attempt is abandoned before it has run.
-    146_740, // A resize makes a helper of a task that is being drained.
-    155_221, // A gang that waits to be bound loses the helper that it depends on.
-    512_516,
+const RARE_SEEDS: [(u64, &str); 7] = [
+    (5048, "a node is removed just before a hold takes its room there back"),
+    (55_259, "a worker is bound to a node that its hold has filled with helpers' spots"),
+    (104_040, "a hold fits only if equal nodes are tried in one order"),
+    (139_686, "an orchestrator puts another job's helper in the room of a hold"),
+    (146_740, "an attempt is abandoned before it has run"),
+    (155_221, "a resize makes a helper of a task that is being drained"),
+    (512_516, "a gang that waits to be bound loses the helper that it depends on"),
 ];
+
+#[test]
+fn the_promises_hold_in_rare_cases() {
+    for (seed, case) in RARE_SEEDS {
+        simulate(seed).unwrap_or_else(|failure| panic!("when {case}:\n{failure}"));
+    }
+}
 
 #[test]
 fn the_promises_hold_under_every_kind_of_fault() {
     let mut tally = Tally::default();
-    for seed in (0..QUICK_SEEDS).chain(RARE_SEEDS) {
+    for seed in 0..QUICK_SEEDS {
         tally.merge(simulate(seed).unwrap_or_else(|failure| panic!("\n{failure}")));
     }
     for (group, name) in [

@@ -113,6 +113,16 @@ impl Job {
         largest
     }
 
+    /// All the room that a hold of this job would keep.
+    pub(crate) fn room_of_hold(&self, hold: &Hold) -> Capacity {
+        let room_of = |spots: &Vec<(TaskIx, Spot)>| spots.iter().map(|(_, spot)| spot).collect();
+        let mut room = Capacity::for_any(hold.workers.iter().map(room_of));
+        for (_, spot) in hold.helpers.iter().filter(|(task, _)| self.is_open(*task)) {
+            room.on(&spot.node).add(&spot.amounts);
+        }
+        room
+    }
+
     /// The room that is kept for the workers that have yet to end.
     pub(super) fn worker_room(&self) -> Capacity {
         Capacity::for_any(self.open_workers())

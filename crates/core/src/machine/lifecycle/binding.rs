@@ -157,7 +157,10 @@ impl Core {
                 *spot = allocation.spot.clone();
             }
         }
-        if moved != *hold {
+        // Helpers that have strayed still have their spots there. A hold that its node cannot have
+        // would be given up, and all its work stopped.
+        let node = &allocation.spot.node;
+        if moved != *hold && !self.cluster().has_lost(node, job.room_of_hold(&moved).on(node)) {
             self.set_hold(allocation.job, Some(moved));
         }
     }

@@ -25,7 +25,11 @@ use ganger_spec::{JobId, JobSpec, Name, QueueSpec, TaskIx};
 use crate::{
     engine::{Engine, Excuse, Fact},
     failure::{Check, require},
+    rig::Label,
 };
+
+/// No replica here has a reason to run this often.
+const ENDLESS_ATTEMPTS: u32 = 1000;
 
 /// All that has really happened in a run, and all that its clients have been told.
 #[derive(Default)]
@@ -121,6 +125,11 @@ impl Observer {
             Fact::Began(start, excuse) => {
                 let seen = self.jobs.get(&start.job).and_then(|job| job.seen.as_ref());
                 let run = seen.map_or(0, |job| job.run);
+                require!(
+                    start.number < ENDLESS_ATTEMPTS,
+                    "{} goes round in circles",
+                    Label(&start)
+                );
                 self.check_room(&start, engine)?;
                 self.check_gang_is_bound(&start)?;
                 if excuse.is_none() {
