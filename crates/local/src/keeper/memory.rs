@@ -17,7 +17,7 @@ use crate::{
 const FASTEST_GROWTH: f64 = 4e9;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// A pause lasts at least this many times as long as the measuring did.
+/// A pause lasts at least this many times as long as the measuring used a processor.
 const REST_FACTOR: u32 = 20;
 
 /// How an attempt is held to its limit. The kernel enforces a cgroup's, and the keeper a measured
@@ -96,7 +96,7 @@ impl MemoryLimit {
 }
 
 fn measure(limit: Bytes) -> Reading {
-    let began = Instant::now();
+    let began = processor_time();
     let footprint = Footprint::of_descendants();
     let mut used = footprint.upper_bound();
     if used > limit {
@@ -109,8 +109,16 @@ fn measure(limit: Bytes) -> Reading {
     if used > limit {
         return Reading::Exceeded(used);
     }
-    let rest = (began.elapsed() * REST_FACTOR).min(began.elapsed().max(LONGEST_PAUSE));
+    let cost = processor_time() - began;
+    let rest = (cost * REST_FACTOR).min(cost.max(LONGEST_PAUSE));
     Reading::Within { measure_at: Instant::now() + pause_for(Bytes(limit.0 - used.0)).max(rest) }
+}
+
+/// What this thread has used. The cost of a sample is taken in this, since a busy machine makes one
+/// slow but no dearer.
+pub(super) fn processor_time() -> Duration {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+    Duration::try_from(time).unwrap_or_default()
 }
 
 fn pause_for(headroom: Bytes) -> Duration {

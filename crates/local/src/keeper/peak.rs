@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use ganger_spec::Bytes;
 
+use super::memory::processor_time;
 use crate::{
     cgroup::CgroupLimit,
     process::{Footprint, own_peak},
@@ -52,8 +53,6 @@ impl PeakMeter {
         if now < self.sample_at {
             return;
         }
-        // The cost is taken in processor time, since a busy machine makes a sample slow but no
-        // dearer.
         let began = processor_time();
         let footprint = Footprint::of_descendants();
         let used = match cgroup {
@@ -80,9 +79,4 @@ impl PeakMeter {
         let peak = self.highest.max(Bytes(burst));
         cgroup.and_then(CgroupLimit::peak).map_or(peak, |with_cache| peak.min(with_cache))
     }
-}
-
-fn processor_time() -> Duration {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
-    Duration::try_from(time).unwrap_or_default()
 }

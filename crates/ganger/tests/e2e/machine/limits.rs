@@ -23,6 +23,7 @@ fn where_logind_lets_nobody_linger_the_limit_holds_by_measuring() {
     root.ok("systemctl unmask --runtime polkit");
     assert!(!submitted.output.contains("linger"), "{}", submitted.output);
     ann.ok("ganger server status").mentions(&["enforced by measuring"]);
-    ann.run("ganger run --memory 50Mi -- fill").exits(137).mentions(&["out of memory"]);
+    // Measuring may miss memory that is given back at once.
+    ann.run("ganger run --memory 50Mi -- fill keep").exits(137).mentions(&["out of memory"]);
     ann.release("first");
 }

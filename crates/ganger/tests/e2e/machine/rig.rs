@@ -24,8 +24,13 @@ const TIMEOUT: Duration = Duration::from_secs(400);
 const HOLD: &str = r#"#!/bin/sh
 echo $$ >>"$1.pid"
 until [ -e "$1.released" ]; do sleep 1; done"#;
-/// `fill` takes 400 MiB.
-const FILL: &str = "#!/usr/bin/python3\nprint(len(b'x' * (400 << 20)))";
+/// `fill` takes 400 MiB, and `fill keep` keeps them until it is killed.
+const FILL: &str = "#!/usr/bin/python3
+import signal, sys
+memory = b'x' * (400 << 20)
+print(len(memory))
+if sys.argv[1:] == ['keep']:
+    signal.pause()";
 
 /// The machine, for one test at a time. Dropping it takes away whatever that test left running.
 pub struct Machine {
