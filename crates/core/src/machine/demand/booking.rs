@@ -331,13 +331,8 @@ impl Core {
     /// Gives up a hold that is no longer needed, or whose room is gone.
     fn review_hold(&mut self, id: JobId) {
         let job = &self.jobs[&id];
-        if job.hold.is_none() {
-            return;
-        }
-        let mut held = job.worker_room();
-        for (_, (_, spot)) in job.open_helper_spots() {
-            held.on(&spot.node).add(&spot.amounts);
-        }
+        let Some(hold) = &job.hold else { return };
+        let held = job.room_of_hold(hold);
         let run = &job.record.run;
         if run.verdict.is_some() || run.suspended || job.open_helper_spots().next().is_none() {
             self.set_hold(id, None);

@@ -37,6 +37,27 @@ fn room_of(launches: &[Launch]) -> Capacity {
     launches.iter().map(|launch| &launch.spot).collect()
 }
 
+impl Hold {
+    /// Room for all of the chosen helpers, and for any one worker of the chosen tasks.
+    pub(super) fn room(
+        &self,
+        counts_helper: impl Fn(TaskIx) -> bool,
+        counts_worker: impl Fn(TaskIx) -> bool,
+    ) -> Capacity {
+        let mut room = Capacity::for_any(self.worker_rooms(counts_worker));
+        for (_, spot) in self.helpers.iter().filter(|(task, _)| counts_helper(*task)) {
+            room.on(&spot.node).add(&spot.amounts);
+        }
+        room
+    }
+
+    fn worker_rooms(&self, counts: impl Fn(TaskIx) -> bool) -> impl Iterator<Item = Capacity> {
+        self.workers.iter().map(move |worker| {
+            worker.iter().filter(|(task, _)| counts(*task)).map(|(_, spot)| spot).collect()
+        })
+    }
+}
+
 impl Job {
     fn is_open(&self, task: TaskIx) -> bool {
         !self.tasks[task.at()].derived.settled
@@ -94,14 +115,7 @@ impl Job {
 
     /// The room of each worker, as far as it has yet to end.
     fn open_workers(&self) -> impl Iterator<Item = Capacity> {
-        let workers = self.hold.as_ref().map_or(&[][..], |hold| &hold.workers);
-        workers.iter().map(|worker| {
-            worker
-                .iter()
-                .filter(|(task, _)| self.has_workers_left(*task))
-                .map(|(_, spot)| spot)
-                .collect()
-        })
+        self.hold.iter().flat_map(|hold| hold.worker_rooms(|task| self.has_workers_left(task)))
     }
 
     /// The most that any one worker takes of each resource.
@@ -113,14 +127,9 @@ impl Job {
         largest
     }
 
-    /// All the room that a hold of this job would keep.
+    /// The room that a hold of this job keeps for the tasks that have yet to end.
     pub(crate) fn room_of_hold(&self, hold: &Hold) -> Capacity {
-        let room_of = |spots: &Vec<(TaskIx, Spot)>| spots.iter().map(|(_, spot)| spot).collect();
-        let mut room = Capacity::for_any(hold.workers.iter().map(room_of));
-        for (_, spot) in hold.helpers.iter().filter(|(task, _)| self.is_open(*task)) {
-            room.on(&spot.node).add(&spot.amounts);
-        }
-        room
+        hold.room(|task| self.is_open(task), |task| self.has_workers_left(task))
     }
 
     /// The room that is kept for the workers that have yet to end.

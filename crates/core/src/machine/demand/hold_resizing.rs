@@ -3,12 +3,13 @@
 //! The hold keeps the spots of the helpers that run. It gives up those that are too many as they
 //! empty, and the job waits in its queue for those that it lacks.
 
+use std::collections::BTreeSet;
+
 use ganger_spec::{JobId, Name, TaskIx};
 
 use crate::{
     Core, Hold, Job,
     plan::Sizing,
-    records::Spot,
     scheduler::{Capacity, Request},
 };
 
@@ -116,11 +117,7 @@ impl Core {
     /// Gives up the `idle` room that overlaps with that of the helpers that run. One may have
     /// started as a worker, in the workers' room, or have been bound to another node than its spot's.
     fn make_way_for_helpers(&self, job: &Job, idle: &mut Hold) {
-        let room_of = |spots: &Vec<(TaskIx, Spot)>| spots.iter().map(|(_, spot)| spot).collect();
-        let mut held = Capacity::for_any(idle.workers.iter().map(room_of));
-        for (_, spot) in &idle.helpers {
-            held.on(&spot.node).add(&spot.amounts);
-        }
+        let mut held = idle.room(|_| true, |_| true);
         for helper in self.allocations_of(job).filter(|each| job.plan.is_helper(each.task)) {
             let node = &helper.spot.node;
             held.on(node).add(&helper.spot.amounts);
@@ -149,12 +146,12 @@ impl Core {
     }
 
     fn surplus_spot(&self, job: &Job) -> Option<usize> {
-        let is_empty =
-            |position| self.allocations_of(job).all(|each| each.helper_spot != Some(position));
         let mut helpers = job.plan.stages().iter().flatten();
         let task = *helpers.find(|task| job.spots_of(**task) > job.task_record(**task).replicas)?;
-        let mut own = job.open_helper_spots().filter(|(_, (owner, _))| *owner == task);
-        own.find(|(position, _)| is_empty(*position)).map(|(position, _)| position)
+        let taken: BTreeSet<_> =
+            self.allocations_of(job).filter_map(|each| each.helper_spot).collect();
+        let own = job.open_helper_spots().filter(|(_, (owner, _))| *owner == task);
+        own.map(|(position, _)| position).find(|position| !taken.contains(position))
     }
 
     /// Gives up the room in which a node has turned a start down: that helper's spot, or else the

@@ -37,39 +37,56 @@ impl Core {
         if job.plan.suspend_resets_timeout {
             run.timed_from.get_or_insert(now);
         }
-        let slot = job.task_mut(task).slots.take_lowest();
         let record = job.task_record_mut(task);
         let is_first = record.started.is_none();
         let replicas = record.replicas;
         record.started.get_or_insert(now);
 
-        let job = &self.jobs[&id];
         let allocation_id = AllocationId(self.counters.attempt.0 + 1);
-        let allocation = Allocation {
-            id: allocation_id,
-            job: id,
-            task,
-            incarnation: self.cluster().incarnation(&spot.node),
-            spot,
-            helper_spot,
-            stop: job.plan.lowered(task).stop,
-            timeout: job.task_timeout(task),
-            opened: now,
-            slot,
-            restarts: job.policy_state().restarts,
-            limit: job.limit(task),
-            typical: job.tasks[task.at()].typical,
-            closed: false,
-            attempts: SmallVec::new(),
-        };
-        let awaits_gang = self.wait_for_gang(&allocation).is_some();
-        self.job_mut(id).record.run.is_requeued = is_pending && awaits_gang;
-        self.scheduler.occupy(allocation_id, self.lease_for(&allocation), now);
-        self.allocations.insert(allocation_id, Box::new(allocation));
+        let allocation =
+            Allocation { helper_spot, ..self.new_allocation(allocation_id, id, task, spot) };
+        self.occupy(allocation);
         if is_first {
             self.emit(id, Some(task), EventKind::TaskStarted { replicas });
         }
         self.add_attempts(allocation_id, 1);
+        let awaits_gang = self.allocations[&allocation_id].attempts[0].awaits_gang.is_some();
+        self.job_mut(id).record.run.is_requeued = is_pending && awaits_gang;
+    }
+
+    /// An allocation with no attempt yet, in the task's lowest free slot.
+    pub(super) fn new_allocation(
+        &mut self,
+        id: AllocationId,
+        job: JobId,
+        task: TaskIx,
+        spot: Spot,
+    ) -> Allocation {
+        let slot = self.job_mut(job).task_mut(task).slots.take_lowest();
+        let owner = &self.jobs[&job];
+        Allocation {
+            id,
+            job,
+            task,
+            incarnation: self.cluster().incarnation(&spot.node),
+            spot,
+            helper_spot: None,
+            stop: owner.plan.lowered(task).stop,
+            timeout: owner.task_timeout(task),
+            opened: self.now,
+            slot,
+            restarts: owner.policy_state().restarts,
+            limit: owner.limit(task),
+            typical: owner.tasks[task.at()].typical,
+            closed: false,
+            attempts: SmallVec::new(),
+        }
+    }
+
+    /// Enters a new allocation, and has the scheduler count its room.
+    pub(super) fn occupy(&mut self, allocation: Allocation) {
+        self.scheduler.occupy(allocation.id, self.lease_for(&allocation), self.now);
+        self.allocations.insert(allocation.id, Box::new(allocation));
     }
 
     /// Commits the task's next replicas to the allocation. There must be that many.

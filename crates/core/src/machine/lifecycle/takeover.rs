@@ -281,27 +281,10 @@ impl Core {
         attempt: Attempt,
     ) {
         let id = AllocationId(attempt.id.0);
-        let slot = self.job_mut(job).task_mut(task).slots.take_lowest();
-        let owner = &self.jobs[&job];
-        let allocation = Allocation {
-            id,
-            job,
-            task,
-            spot: self.cluster().spot_on(node.clone(), named_amounts(requests).collect()),
-            incarnation: self.cluster().incarnation(node),
-            helper_spot: None,
-            stop: owner.plan.lowered(task).stop,
-            timeout: owner.task_timeout(task),
-            opened: attempt.started.unwrap_or(self.now),
-            slot,
-            restarts: owner.policy_state().restarts,
-            limit: owner.limit(task),
-            typical: owner.tasks[task.at()].typical,
-            closed: false,
-            attempts: Default::default(),
-        };
-        self.scheduler.occupy(id, self.lease_for(&allocation), self.now);
-        self.allocations.insert(id, Box::new(allocation));
+        let spot = self.cluster().spot_on(node.clone(), named_amounts(requests).collect());
+        let opened = attempt.started.unwrap_or(self.now);
+        let allocation = Allocation { opened, ..self.new_allocation(id, job, task, spot) };
+        self.occupy(allocation);
         self.attempts.insert(attempt.id, id);
         self.change_allocation(id, |allocation| allocation.attempts.push(attempt));
         self.order_again(id);
