@@ -12,15 +12,13 @@ use ganger_engine::{AllocationId, Clock, MayAct, Plan, Report, Tenure};
 use ganger_spec::{JobId, TaskIx};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value;
-use tokio::{
-    sync::{Mutex, Notify, watch},
-    time::Instant,
-};
+use tokio::sync::{Mutex, Notify, watch};
 
 use crate::{
     api::{Api, RateLimit},
     build::Layout,
     cluster::Cluster,
+    gang_progress::GangProgress,
     neighbours::Neighbours,
     nodes::Nodes,
     objects::Objects,
@@ -69,8 +67,7 @@ pub struct JobState {
     pub layout: OnceCell<Layout>,
     /// How many pods of the job's gangs do not exist yet. No gang starts while there are any.
     pub missing_pods: watch::Sender<usize>,
-    /// When one of its gangs' pods was last seen to be bound.
-    pub last_bound: Cell<Option<Instant>>,
+    pub gang_progress: GangProgress,
     /// The replicas whose pods' own gates have been lifted, and that have not run since. If one
     /// needs another pod to get its room, that pod is not gated again.
     pub let_through: RefCell<FxHashSet<(TaskIx, u32)>>,

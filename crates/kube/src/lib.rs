@@ -17,6 +17,7 @@
 //! - `remains` reads what a lost store has left, and `uninstall` removes an installation.
 //! - `admission` fits a job to the cluster before it is stored.
 //! - `placeholders` knows the pods that show an autoscaler what waits.
+//! - `gang_progress` knows how the binding of a job's gangs advances.
 //! - `context` is what the engine's tasks share.
 //! - `attempt` creates one pod, follows it to its end, and copies its log and files.
 //! - `engine` implements the engine interface: effects in, reports out.
@@ -28,6 +29,7 @@ mod build;
 mod cluster;
 mod context;
 mod engine;
+mod gang_progress;
 pub mod install;
 pub mod json;
 mod lease;

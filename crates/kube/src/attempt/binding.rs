@@ -27,24 +27,25 @@ enum Steering {
     None,
 }
 
-/// `spec` is the pod's as the API server has it, with all that admission has added.
-fn steering(cx: &Context, pod: &Pod, spec: &Value, start: &Start) -> Steering {
-    let terms = start.placing.as_deref().cloned().unwrap_or_default();
-    let mut rules = Placement::default();
-    placement::read(spec, &mut rules);
-    let is_minded = cx.neighbours.borrow().mind(&pod.namespace().unwrap_or_default(), pod.labels());
-    if is_minded || !cx.nodes.borrow().suits(&start.node, &rules) {
-        Steering::None
-    } else if placement::is_fully_modelled(spec) && !terms.was_turned_down {
-        Steering::Pin
-    } else if terms.is_backfill && !placement::has_preferences(spec) {
-        Steering::Prefer
-    } else {
-        Steering::None
-    }
-}
-
 impl Attempt {
+    /// `spec` is the pod's as the API server has it, with all that admission has added.
+    fn steering(&self, cx: &Context, pod: &Pod, spec: &Value, start: &Start) -> Steering {
+        let terms = start.placing.as_deref().cloned().unwrap_or_default();
+        let mut rules = Placement::default();
+        placement::read(spec, &mut rules);
+        let namespace = pod.namespace().unwrap_or_default();
+        let is_minded = cx.neighbours.borrow().mind(&namespace, pod.labels());
+        if is_minded || !cx.nodes.borrow().suits(&start.node, &rules) {
+            Steering::None
+        } else if self.view.borrow().is_fully_modelled && !terms.was_turned_down {
+            Steering::Pin
+        } else if terms.is_backfill && !placement::has_preferences(spec) {
+            Steering::Prefer
+        } else {
+            Steering::None
+        }
+    }
+
     /// Whether enough is reserved for the pod. The core is told if the pod is not as it supposed.
     pub(super) fn check_size(&self, cx: &Context, pod: &Pod, start: &Start) -> bool {
         let Some(size) = size::surprise(pod, start) else { return true };
@@ -68,8 +69,11 @@ impl Attempt {
         tracker.is_tied_to_node =
             self.job_state.layout.get_or_init(|| Layout::of(start.plan.spec())).names_node;
         let mut spec = json!(pod.spec);
-        let steering =
-            if tracker.is_tied_to_node { Steering::Pin } else { steering(cx, pod, &spec, start) };
+        let steering = if tracker.is_tied_to_node {
+            Steering::Pin
+        } else {
+            self.steering(cx, pod, &spec, start)
+        };
         match steering {
             Steering::Pin => placement::pin(&mut spec, &start.node),
             Steering::Prefer => placement::prefer(&mut spec, &start.node),
@@ -103,7 +107,7 @@ impl Attempt {
         let Some(node) = node_of(pod) else { return };
         tracker.is_bound = true;
         if tracker.is_held_back {
-            self.job_state.last_bound.set(Some(Instant::now()));
+            self.job_state.gang_progress.note_bound(Instant::now());
         }
         let incarnation = Incarnation::default();
         self.report_finding(cx, Report::Bound { attempt: self.id, node, incarnation });

@@ -6,6 +6,7 @@ use ganger_engine::{Ending, Exit, Obstacle, ObstacleKind, Report, Start};
 use ganger_spec::{Name, Span};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
@@ -55,6 +56,10 @@ fn could_preempt_by_surprise(cx: &Context, blueprint: &Blueprint, start: &Start)
     start.placing.as_ref().is_some_and(|placing| placing.was_turned_down)
         || !placement::is_fully_modelled(spec)
         || cx.neighbours.borrow().mind(&blueprint.namespace, &labels.unwrap_or_default())
+}
+
+fn parse_pod(answer: &Value) -> Result<Pod, ApiError> {
+    Ok(Pod::deserialize(answer).map_err(kube::Error::SerdeError)?)
 }
 
 impl Attempt {
@@ -172,28 +177,33 @@ impl Attempt {
         if drops_priority || could_preempt_by_surprise(cx, &blueprint, start) {
             blueprint.pod["spec"]["priorityClassName"].take();
         }
-        let pod = self.create_pod(cx, attempts, &blueprint).await?;
-        self.view.send_modify(|view| view.pod = view.pod.take().or(Some(pod.into())));
+        let answer = self.create_pod(cx, attempts, &blueprint).await?;
+        let pod = parse_pod(&answer)?;
+        self.view.send_modify(|view| {
+            view.pod = view.pod.take().or(Some(pod.into()));
+            view.is_fully_modelled = placement::is_fully_modelled(&answer["spec"]);
+        });
         Ok(blueprint.replica)
     }
 
-    /// Creates the pod. If its name is taken by an earlier attempt of the same job, this begins to
-    /// free the name, and fails so as to be tried again.
+    /// Creates the pod, and returns it as the API server sent it. If its name is taken by an earlier
+    /// attempt of the same job, this begins to free the name, and fails so as to be tried again.
     async fn create_pod(
         &self,
         cx: &Context,
         attempts: &Attempts,
         blueprint: &Blueprint,
-    ) -> Result<Pod, CreateError> {
+    ) -> Result<Value, CreateError> {
         let pods = collection_path("v1", &blueprint.namespace, "pods");
         let conflict = match cx.api.send(&Call::create(&pods, &blueprint.pod)).await {
             Err(conflict @ ApiError { code: 409, .. }) => conflict,
             created => return Ok(created?),
         };
         let path = object_path(&pods, text(&blueprint.pod["metadata"]["name"]));
-        let other: Pod = cx.api.send(&Call::get(&path)).await.map_err(|_| conflict.clone())?;
+        let answer = cx.api.send(&Call::get(&path)).await.map_err(|_| conflict.clone())?;
+        let other = parse_pod(&answer)?;
         match Replica::of(&other, &cx.setup.installation) {
-            Some(replica) if replica.attempt == self.id => return Ok(other),
+            Some(replica) if replica.attempt == self.id => return Ok(answer),
             // The core starts a replica again only when it is done with the attempt before.
             Some(replica) if replica.job == self.job => match attempts.get(replica.attempt) {
                 Some(earlier) if metadata::has_finalizer(&other) => {

@@ -65,6 +65,9 @@ struct View {
     is_forgotten: bool,
     /// The pod as it was last seen.
     pod: Option<Rc<Pod>>,
+    /// The core knows all of the pod's rules. That is judged from the answer to its creation, since
+    /// a [`Pod`] leaves out the fields that are newer than its type.
+    is_fully_modelled: bool,
     /// There is no pod to remove, or no longer.
     is_gone: bool,
     is_node_silent: bool,

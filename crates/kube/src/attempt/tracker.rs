@@ -185,15 +185,17 @@ impl Tracker {
             None | Some(Outlook::Slow | Outlook::Gated) => None,
             Some(_) => Some(since),
         };
-        // A member may need another to be bound first, so a gang is given time while it advances.
-        let since = match cx.job_state(self.replica.job).last_bound.get() {
-            Some(at) if self.is_held_back && outlook == Some(Outlook::Unplaced) => since.max(at),
-            _ => since,
-        };
+        let is_unplaced = self.is_held_back && outlook == Some(Outlook::Unplaced);
+        let stuck_gang = self.replica.awaits_gang.filter(|_| is_unplaced);
+        let progress = &cx.job_state(self.replica.job).gang_progress;
+        let since = stuck_gang.map_or(since, |gang| progress.stuck_since(gang, since));
         let deadline = outlook.and_then(|outlook| self.deadline(outlook, since, start_within));
         if self.decision.is_none() && self.deleted_by_other.is_none() {
             let is_overdue = deadline.is_some_and(|at| at <= now);
             self.decision = self.decide(pod, if is_overdue { holdup.as_ref() } else { None });
+            if is_overdue && let Some(gang) = stuck_gang {
+                progress.note_given_up(gang, now);
+            }
         }
 
         let attempt = self.replica.attempt;

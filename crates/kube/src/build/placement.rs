@@ -75,8 +75,7 @@ fn is_own_rule(rule: &Value) -> bool {
 
 /// Whether the core knows all that bears on where a pod with this spec may go, or would like to.
 ///
-/// Only what is listed as harmless passes. A field that is too new for the API's types is not seen
-/// here: if it keeps a pinned pod off its node, the next pod is not pinned.
+/// Only what is listed as harmless passes, so the fields of a later Kubernetes do not.
 pub fn is_fully_modelled(spec: &Value) -> bool {
     let is_known = |(field, value): (&str, &Value)| match field {
         "affinity" => fields(value).all(is_known_affinity),

@@ -95,6 +95,39 @@ fn gangs_with_anti_affinity_start_whole_and_one_that_cannot_starts_nothing() {
 
 #[test]
 #[ignore = "needs Kubernetes"]
+fn two_gangs_of_one_job_that_have_a_node_each_both_run() {
+    let g = Rig::new();
+    // A task that depends on another is a gang of its own.
+    let rival = |name: &str| {
+        let mut template = one_to_a_node(&g, &format!("note {name}-$NODE"));
+        template["spec"]["schedulingGates"] = json!([{"name": "example.com/turn"}]);
+        json!({"name": name, "replicas": 2, "dependsOn": {"name": ["first"]}, "template": template})
+    };
+    let first = json!({"name": "first", "replicas": 1, "template": template(&g, "true")});
+    let job = g.submit(&volcano(json!({"tasks": [first, rival("a"), rival("b")]})).to_string());
+    let pods_with = |field: &str| {
+        let has_it = |pod: &&Value| {
+            !pod["spec"][field].is_null() && pod["metadata"]["labels"]["app"] == "apart"
+        };
+        g.namespace.pods().iter().filter(has_it).count()
+    };
+    let lift_gates = |pods: [&str; 2]| {
+        let lift = json!({"spec": {"schedulingGates": [{"name": "example.com/turn", "$patch": "delete"}]}});
+        for pod in pods {
+            g.namespace.kubectl(&format!("patch pod {pod} -p '{lift}'"));
+        }
+    };
+    wait_long("all pods to wait at their gates", || pods_with("schedulingGates") == 4);
+    lift_gates(["j-a-0", "j-b-0"]);
+    wait_long("each gang to have a node", || pods_with("nodeName") == 2);
+    lift_gates(["j-a-1", "j-b-1"]);
+    wait_long("both gangs to have had their turn", || g.state(&job).is_final());
+    g.ends_clean(&job, Succeeded);
+    assert_eq!(g.witness().notes(), ["a-node-1", "a-node-2", "b-node-1", "b-node-2"]);
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
 fn a_bound_member_waits_for_its_gang_across_a_crash_and_under_the_strictest_policy() {
     let g = Rig::new();
     let policy = "pod-security.kubernetes.io/enforce=restricted";
