@@ -190,6 +190,7 @@ impl Scheduler for InProcess {
                     let QueueSpec {
                         parent,
                         weight,
+                        precedence,
                         preemption,
                         allow_opt_out,
                         order,
@@ -201,6 +202,7 @@ impl Scheduler for InProcess {
                     *new = QueueSpec {
                         parent,
                         weight,
+                        precedence,
                         preemption,
                         allow_opt_out,
                         order,

@@ -87,6 +87,7 @@ fn jobs_start_in_the_order_that_the_manual_gives() {
     }
     for (group, name) in [
         ("went first by", "guarantee"),
+        ("went first by", "queue's precedence"),
         ("went first by", "queue's share"),
         ("went first by", "priority"),
         ("went first by", "user's share"),

@@ -1,6 +1,9 @@
 //! The tree of queues, what each uses, and how each ranks against the others.
 
-use std::ops::{Index, IndexMut};
+use std::{
+    cmp::Reverse,
+    ops::{Index, IndexMut},
+};
 
 use ganger_spec::{Name, QueueSpec, Resources};
 use rustc_hash::FxHashMap;
@@ -52,9 +55,16 @@ pub(super) struct Charge {
     pub has_yet_to_start: bool,
 }
 
-/// A queue's place in the order of service. For each queue from the root down, it has whether the
-/// request goes beyond that queue's guarantee, and its weighted share. The lowest is served first.
-pub(super) type Rank = SmallVec<[(bool, u64); 3]>;
+/// A queue's place in the order of service: that of each queue among its siblings, from the root
+/// down. The lowest is served first.
+pub(super) type Rank = SmallVec<[SiblingRank; 3]>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct SiblingRank {
+    is_beyond_guarantee: bool,
+    precedence: Reverse<i32>,
+    weighted_share: u64,
+}
 
 impl Default for Queues {
     fn default() -> Self {
@@ -247,7 +257,11 @@ impl Queues {
         for queue in self.lineage(id) {
             let is_guaranteed = !names_nothing(&queue.spec.guarantee)
                 && queue.guarantees(request, &queue.used.plus(request));
-            rank.push((!is_guaranteed, queue.weighted_share(&queue.used, total)));
+            rank.push(SiblingRank {
+                is_beyond_guarantee: !is_guaranteed,
+                precedence: Reverse(queue.spec.precedence),
+                weighted_share: queue.weighted_share(&queue.used, total),
+            });
         }
         rank.reverse();
         rank

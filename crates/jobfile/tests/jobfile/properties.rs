@@ -106,7 +106,7 @@ prop_compose! {
 prop_compose! {
     fn queue()(
         (name, parent) in (one_of(NEEDED), option::of(one_of(&["lab", "true", "1.0"]))),
-        (weight, max_waiting) in (any::<u16>().prop_map(NonZeroU16::new), any::<Option<u32>>()),
+        (weight, precedence, max_waiting) in (any::<u16>().prop_map(NonZeroU16::new), any::<i32>(), any::<Option<u32>>()),
         (guarantee, has_ceiling, per_gpu) in (resources(), any::<bool>(), resources()),
         (closed, paused, preemption, allow_opt_out) in any::<(bool, bool, bool, bool)>(),
         (order, min_run) in (select(&[Order::ShortFirst, Order::Arrival][..]), span()),
@@ -115,7 +115,7 @@ prop_compose! {
         let ceiling = if has_ceiling { guarantee.clone() } else { Resources::default() };
         let per_gpu = Resources { cpu: per_gpu.cpu, memory: per_gpu.memory, ..Resources::default() };
         QueueSpec {
-            name, parent, weight, guarantee, ceiling, closed, paused, max_waiting, order,
+            name, parent, weight, precedence, guarantee, ceiling, closed, paused, max_waiting, order,
             preemption, min_run, allow_opt_out, per_gpu, ceiling_per_user, max_waiting_per_user,
             max_priority, fair_share,
         }

@@ -20,19 +20,16 @@ fn queue(spec: &str) -> String {
 #[test]
 fn a_queue_keeps_its_share_and_ceiling() {
     let text = queue(
-        "weight: 3, parent: lab, reclaimable: true, dequeueStrategy: fifo, deserved: {cpu: 2},
+        "weight: 3, priority: 5, parent: lab, reclaimable: true, dequeueStrategy: fifo, deserved: {cpu: 2},
          capability: {cpu: 2500m, memory: 4G, nvidia.com/gpu: 2}",
     );
-    let expected = "[{name: j, parent: lab, weight: 3, order: arrival, closed: true, guarantee: {cpu: '2'}, ceiling: {cpu: '2.5', memory: 4GB, gpu: '2'}}]";
+    let expected = "[{name: j, parent: lab, weight: 3, precedence: 5, order: arrival, closed: true, guarantee: {cpu: '2'}, ceiling: {cpu: '2.5', memory: 4GB, gpu: '2'}}]";
     assert_eq!(
         queues(&text.replace("spec:", "status: {state: Closed, running: 2}, spec:")),
         yaml(expected)
     );
     assert_eq!(queues(&queue("parent: root")), yaml("[{name: j}]"));
-    assert_eq!(
-        diagnosed_fields(&queue("priority: 5, affinity: {a: b}")),
-        ["Warning spec.priority", "Warning spec.affinity"]
-    );
+    assert_eq!(diagnosed_fields(&queue("affinity: {a: b}")), ["Warning spec.affinity"]);
     assert_refused(
         &queue("deserved: {cpu: 3}, capability: {cpu: 2}"),
         "spec.deserved.cpu",

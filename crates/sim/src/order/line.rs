@@ -28,6 +28,7 @@ pub struct Waiter<'a> {
 
 struct QueueRank {
     queue: QueueIx,
+    precedence: i32,
     weighted_share: f64,
     /// The queue would be within its guarantee with this waiter running.
     is_guaranteed: bool,
@@ -39,6 +40,7 @@ struct QueueRank {
 #[derive(Debug, Clone, Copy)]
 pub enum Rule {
     Guarantee,
+    Precedence,
     QueueShare,
     Priority,
     UserShare,
@@ -50,6 +52,7 @@ impl Rule {
     pub fn name(self) -> &'static str {
         match self {
             Self::Guarantee => "guarantee",
+            Self::Precedence => "queue's precedence",
             Self::QueueShare => "queue's share",
             Self::Priority => "priority",
             Self::UserShare => "user's share",
@@ -67,6 +70,9 @@ impl Waiter<'_> {
         if let Some((own, others)) = levels.find(|(own, others)| own.queue != others.queue) {
             if own.are_all_guaranteed != others.is_guaranteed {
                 return own.are_all_guaranteed.then_some(Rule::Guarantee);
+            }
+            if own.precedence != others.precedence {
+                return (own.precedence > others.precedence).then_some(Rule::Precedence);
             }
             return lower(own.weighted_share, others.weighted_share, Rule::QueueShare);
         }
@@ -128,6 +134,7 @@ pub fn waiters(model: &Model) -> Vec<Waiter<'_>> {
             let beyond = by_queue[queue].minus(Size::cpus(model.queues[queue].guarantee));
             QueueRank {
                 queue,
+                precedence: model.queues[queue].precedence,
                 weighted_share: beyond.share(total) / f64::from(model.queues[queue].weight),
                 is_guaranteed: is_guaranteed(queue, job),
                 are_all_guaranteed: is_guaranteed(queue, job) && are_all_guaranteed[queue],

@@ -79,6 +79,7 @@ pub struct Node {
 pub struct Queue {
     pub parent: Option<QueueIx>,
     pub weight: u16,
+    pub precedence: i32,
     /// CPUs. Only a queue without children has any.
     pub guarantee: u64,
     pub fair_share: bool,

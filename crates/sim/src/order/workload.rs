@@ -80,6 +80,7 @@ pub fn queues(rng: &mut Rng, nodes: usize) -> Vec<Queue> {
         queues.push(Queue {
             parent,
             weight: rng.u16(1..=3),
+            precedence: i32::from(chance(rng, 20)),
             guarantee: maybe(rng, 30, |rng| rng.u64(1..=4 * nodes as u64)).unwrap_or(0),
             fair_share: chance(rng, 80),
         });
@@ -125,6 +126,7 @@ pub fn queue_spec(position: QueueIx, queue: &Queue) -> QueueSpec {
     let mut spec = QueueSpec::new(queue_name(position));
     spec.parent = queue.parent.map(queue_name);
     spec.weight = queue.weight.try_into().ok();
+    spec.precedence = queue.precedence;
     spec.guarantee.cpu = (queue.guarantee > 0).then(|| Milli::whole(queue.guarantee));
     spec.fair_share = Some(queue.fair_share);
     spec.order = Order::Arrival;

@@ -20,6 +20,10 @@ pub struct QueueSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<u16>, minimum = 1)]
     pub weight: Option<std::num::NonZeroU16>,
+    /// Guarantees aside, the queue is served before its siblings of lower precedence, whatever their
+    /// shares. The default is 0.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub precedence: i32,
     /// The queue is served first while it has less than this. What it leaves idle is lent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub guarantee: Resources,

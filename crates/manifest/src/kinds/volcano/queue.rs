@@ -29,9 +29,7 @@ pub fn queues(root: &Field, catalog: &Catalog) -> Option<Vec<QueueSpec>> {
     let status = root.get("status");
     status.skip();
     queue.closed = matches!(status.get("state").text(), Some("Closed" | "Closing"));
-    if spec.get("priority").count().is_some_and(|priority| priority > 0) {
-        spec.get("priority").warn("is ignored: queues are served by `weight` and guarantee");
-    }
+    queue.precedence = spec.get("priority").int(0..=i32::MAX).unwrap_or(0);
     spec.get("type").string();
     shares(&spec, &mut queue);
 
