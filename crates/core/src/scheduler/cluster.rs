@@ -32,6 +32,8 @@ pub(crate) struct Cluster {
     label_values: BTreeMap<String, BTreeSet<String>>,
     /// Set when room appears, so that a pass looks at all who wait.
     pub(super) has_gained: bool,
+    /// Set when an overbooked node gets room back, which a hold there may be waiting for.
+    pub(super) has_relieved_a_hold: bool,
     /// The greatest change to `capacity` since jobs were last fitted to it.
     pub(super) resize: Option<Resize>,
     has_shared_nodes: bool,
@@ -352,10 +354,20 @@ impl Cluster {
     }
 
     pub(super) fn vacate(&mut self, id: AllocationId, name: &Name, amounts: &Amounts, now: Time) {
+        self.note_relief(name);
         self.retake(name, now, |node| {
             node.taken.subtract(amounts);
             node.allocations.remove(&id);
         });
+    }
+
+    /// Comes before room on the node is given back.
+    fn note_relief(&mut self, name: &Name) {
+        // Only an orchestrator puts work in the room of a hold.
+        self.has_relieved_a_hold |= self.has_shared_nodes
+            && self.nodes.get(name).is_some_and(|node| {
+                node.holds > 0 && !node.left_after(&Amounts::default()).covers(&node.taken)
+            });
     }
 
     pub(super) fn withhold(&mut self, name: &Name, amounts: &Amounts, withheld: bool, now: Time) {
@@ -369,6 +381,7 @@ impl Cluster {
             return;
         }
         for (name, amounts) in &old.0 {
+            self.note_relief(name);
             self.retake(name, now, |node| {
                 node.taken.subtract(amounts);
                 node.holds -= 1;

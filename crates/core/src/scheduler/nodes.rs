@@ -187,6 +187,11 @@ impl Scheduler {
         std::mem::take(&mut self.cluster.unheard_of)
     }
 
+    /// Whether a node that was overbooked, and has a hold, has got room back since the last call.
+    pub fn take_relief(&mut self) -> bool {
+        std::mem::take(&mut self.cluster.has_relieved_a_hold)
+    }
+
     /// Takes note that the engine sees nothing. Returns the nodes that this affects.
     pub fn go_blind(&mut self, now: Time) -> Vec<Name> {
         self.cluster.go_blind(now)

@@ -1,5 +1,7 @@
 //! Runs a scheduling pass, and carries out its decisions.
 
+use ganger_spec::JobId;
+
 use super::{
     gang::GangState,
     hold::{Launch, pair},
@@ -97,7 +99,7 @@ impl Core {
     fn serve_holders(&mut self, most: usize) -> usize {
         let mut started = 0;
         while started < most
-            && let Some(id) = self.holders_to_serve.pop_first()
+            && let Some(id) = self.next_holder_to_serve()
         {
             let launches = self.job(id).and_then(|job| job.next_in_hold(self.cluster()));
             for Launch { task, spot, helper_spot } in launches.unwrap_or_default() {
@@ -107,5 +109,12 @@ impl Core {
             self.settle();
         }
         started
+    }
+
+    fn next_holder_to_serve(&mut self) -> Option<JobId> {
+        if self.scheduler.take_relief() {
+            self.holders_to_serve.extend(&self.holders);
+        }
+        self.holders_to_serve.pop_first()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ganger_spec::{JobId, Name, Span, TaskIx};
+use ganger_spec::{JobId, Name, Role, Span, TaskIx};
 
 use crate::{
     Allocation, Attempt, AttemptId, Core, Effect, EventKind, Job, Obstacle, ObstacleKind,
@@ -61,6 +61,10 @@ impl Job {
 
     /// Undoes [`Self::note_held_up`] when an attempt is seen to have started at `time`.
     pub(super) fn note_started(&mut self, attempt: &Attempt, time: Time) {
+        // Whether `finally` tasks count as skipped or as cancelled depends on `ran`.
+        if !self.record.run.ran && self.is_over_for(Role::Finally) {
+            self.mark_all_stale();
+        }
         let run = &mut self.record.run;
         run.ran = true;
         if attempt.is_held_up() {

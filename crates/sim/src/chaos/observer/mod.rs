@@ -39,6 +39,8 @@ pub struct Observer {
     attempts: BTreeSet<(JobId, AttemptId)>,
     pub jobs: BTreeMap<JobId, Known>,
     pub a_node_fell_silent: bool,
+    /// An attempt has been given up whose process had not begun. The core cannot know that.
+    has_abandoned_unseen: bool,
     /// Nodes whose labels may have changed since a start there was decided.
     pub relabelled: BTreeSet<Name>,
     pub queues: Vec<QueueSpec>,
@@ -147,7 +149,11 @@ impl Observer {
             Fact::Gone { attempt, exit, stopped } => {
                 self.life(attempt, |life| life.end = Some((exit, stopped)))
             }
-            Fact::Excused(attempt, excuse) => self.life(attempt, |life| life.excuse = Some(excuse)),
+            Fact::Excused(attempt, excuse) => {
+                self.has_abandoned_unseen |=
+                    excuse == Excuse::Abandoned && !self.lives.contains_key(&attempt);
+                self.life(attempt, |life| life.excuse = Some(excuse));
+            }
             Fact::Wrote(attempt) => self.life(attempt, |life| life.is_unsynced = true),
             Fact::LogSynced(job) => {
                 for life in self.lives.values_mut().filter(|life| life.start.job == job) {

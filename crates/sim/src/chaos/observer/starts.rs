@@ -231,8 +231,8 @@ impl Observer {
         };
         let every_replica =
             |has: &dyn Fn(&Life) -> bool| replicas_that(has) == needed.replica_count();
-        // A start that was lost with its node can fail its task without ever having been seen.
-        let may_fail_unseen = self.a_node_fell_silent;
+        // A start that was lost or abandoned can fail its task without ever having been seen.
+        let may_fail_unseen = self.a_node_fell_silent || self.has_abandoned_unseen;
         match condition {
             Condition::Started => may_fail_unseen || every_replica(&|_| true),
             Condition::Ready => {
