@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use ganger_spec::{JobId, Name, TaskIx};
 
 use crate::{
-    Core, Hold, Job,
+    Allocation, AllocationId, Core, Hold, Job, StopCause,
     plan::Sizing,
     scheduler::{Capacity, Request},
 };
@@ -91,12 +91,14 @@ impl Core {
             worker.retain(|(task, _)| !job.plan.is_helper(*task));
         }
         self.make_way_for_helpers(job, &mut hold);
+        let crowded_out = self.crowded_out_helpers(job);
         let mut positions = Vec::new();
         for allocation in self.allocations_of(job) {
             let mut position = None;
             // A worker that is on its way out needs no spot, and its node may be unable to keep one.
             let is_leaving_worker = allocation.helper_spot.is_none() && allocation.is_leaving();
-            if job.plan.is_helper(allocation.task) && !is_leaving_worker {
+            let stays = !is_leaving_worker && !crowded_out.contains(&allocation.id);
+            if job.plan.is_helper(allocation.task) && stays {
                 position = Some(hold.helpers.len());
                 hold.helpers.push((allocation.task, allocation.spot.clone()));
             }
@@ -107,11 +109,34 @@ impl Core {
         for (allocation, position) in positions {
             self.change_allocation(allocation, |allocation| allocation.helper_spot = position);
         }
+        for allocation in crowded_out {
+            self.stop_in_allocation(allocation, StopCause::Displaced, None, |_, _| true);
+        }
         if !hold.helpers.is_empty() {
             self.set_hold(id, Some(hold));
         } else if had_hold {
             self.set_hold(id, None);
         }
+    }
+
+    /// The helpers that have not started, and whose proposed node an orchestrator has since filled
+    /// with the job's other helpers. A hold with a spot for them would be given up as too large.
+    fn crowded_out_helpers(&self, job: &Job) -> BTreeSet<AllocationId> {
+        let helpers = self.allocations_of(job).filter(|each| job.plan.is_helper(each.task));
+        let (started, proposed): (Vec<_>, Vec<_>) =
+            helpers.partition(|each| each.live().any(|attempt| attempt.started.is_some()));
+        let mut held: Capacity = started.into_iter().map(|each| &each.spot).collect();
+        let mut crowded_out = BTreeSet::new();
+        for Allocation { id, spot, .. } in proposed {
+            let with_it = held.on(&spot.node).plus(&spot.amounts);
+            if self.cluster().is_shared(&spot.node) && self.cluster().has_lost(&spot.node, &with_it)
+            {
+                crowded_out.insert(*id);
+            } else {
+                *held.on(&spot.node) = with_it;
+            }
+        }
+        crowded_out
     }
 
     /// Gives up the `idle` room that overlaps with that of the helpers that run. One may have

@@ -127,9 +127,12 @@ impl Observer {
             }
             let stops = |effect: &Effect| matches!(effect, Effect::Stop(id, _) if *id == attempt);
             let is_stopped = committed.effects.iter().any(stops);
+            // A pod that has not begun may have lost its node to another.
+            let is_proposal = start.placing.is_some() && !self.lives.contains_key(&attempt);
             if is_surplus(job, start) {
                 require!(is_stopped, "{} runs on, though it was taken away", Label(start));
-            } else if is_stopped && !is_stuck && job.all_policies().next().is_none() {
+            } else if is_stopped && !is_stuck && !is_proposal && job.all_policies().next().is_none()
+            {
                 self.resizes.suspects.insert((id, start.task, start.index, start.number));
             }
         }
