@@ -57,7 +57,7 @@ pub struct Job {
     pub expires_at: Option<Timestamp>,
 }
 
-/// A job after an update.
+/// A job after an update or a retry.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct UpdatedJob {
     #[serde(flatten)]
@@ -66,6 +66,9 @@ pub struct UpdatedJob {
     /// are listed.
     #[serde(default)]
     pub binding_limits: Vec<BindingLimit>,
+    /// If resources were set, the tasks that have got them. At most the first 100 are listed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changed_tasks: Vec<Name>,
 }
 
 /// A time limit that is shorter than the one that an update has set.

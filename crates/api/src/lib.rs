@@ -52,7 +52,7 @@ pub use queue::Queue;
 pub use replica::{Attempt, Failure, PastAttempt, Replica, ReplicaPage, ReplicaState};
 pub use request::{
     AttemptsQuery, Cancel, EventsQuery, JobQuery, JobUpdate, ListQuery, LogsQuery, Part,
-    ReplicasQuery, Submit, SubmitQuery, WaitQuery,
+    ReplicasQuery, Retry, Submit, SubmitQuery, WaitQuery,
 };
 pub use resource::Resource;
 pub use restriction::{Freeze, Restrict, RestrictedAction, Restrictions};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ganger_spec::{Digest, JobId, JobRef, JobSpec, Name, Span};
+use ganger_spec::{Digest, Indexes, JobId, JobRef, JobSpec, Name, Resources, Span};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -52,13 +52,64 @@ pub struct Cancel {
     pub task: Option<Name>,
     #[serde(default)]
     pub index: Option<u32>,
+    /// Several replicas of the task, in place of `index`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub indexes: Option<Indexes>,
     /// Kill at once, and skip `finally`.
     #[serde(default)]
     pub force: bool,
 }
 
-/// What can be changed in a job that has not ended.
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+/// A request for a new run of a finished job, with what did not succeed. Any change is kept for
+/// later runs.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Retry {
+    #[serde(default)]
+    pub task: Option<Name>,
+    #[serde(default)]
+    pub index: Option<u32>,
+    /// Several replicas of the task, in place of `index`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub indexes: Option<Indexes>,
+    /// New amounts for `task`, or else for the tasks that failed.
+    #[serde(default, skip_serializing_if = "Resources::is_empty")]
+    pub resources: Resources,
+    /// The job's timeout. With `task`, the timeout of each of that task's attempts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Span>,
+    /// The timeout of each attempt of `task`, or else of every main task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task_timeout: Option<Span>,
+    /// Variables for every task. Only the job's owner may give them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+    /// The job as its owner has edited it. The other changes are made to this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<Box<JobSpec>>,
+}
+
+impl From<Part> for Retry {
+    fn from(Part { task, index }: Part) -> Self {
+        Self { task, index, ..Self::default() }
+    }
+}
+
+impl Retry {
+    pub fn changes_what_runs(&self) -> bool {
+        self.job.is_some() || !self.env.is_empty()
+    }
+
+    pub fn changes_anything(&self) -> bool {
+        self.changes_what_runs()
+            || !self.resources.is_empty()
+            || self.timeout.is_some()
+            || self.task_timeout.is_some()
+    }
+}
+
+/// What can be changed in a job that has not ended. The `ttl` can be changed afterwards too.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JobUpdate {
     pub priority: Option<i32>,
@@ -68,11 +119,17 @@ pub struct JobUpdate {
     /// The most replicas of a task that may run at once.
     #[schema(value_type = Option<u32>, minimum = 1)]
     pub parallelism: Option<std::num::NonZeroU32>,
-    /// The one task whose timeout or parallelism is meant. Without it, the parallelism is set for
-    /// every array.
+    /// The one task whose timeout, parallelism or resources are meant. Without it, the parallelism
+    /// is set for every array, and the resources for every main task that has replicas waiting.
     pub task: Option<Name>,
     /// The queue to move the job to.
     pub queue: Option<Name>,
+    /// How long the job and its logs are kept, counted from its end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ttl: Option<Span>,
+    /// New amounts for the replicas that have yet to start.
+    #[serde(default, skip_serializing_if = "Resources::is_empty")]
+    pub resources: Resources,
 }
 
 /// Which jobs to list. A job must pass every filter.
@@ -126,6 +183,9 @@ pub struct WaitQuery {
 pub struct ReplicasQuery {
     pub task: Option<Name>,
     pub index: Option<u32>,
+    /// Several replicas of the task, in place of `index`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub indexes: Option<Indexes>,
     pub state: Option<TaskState>,
     /// The `next` of the page before.
     pub from: Option<String>,

@@ -1,6 +1,6 @@
 //! Snapshots, and the outputs of jobs.
 
-use ganger_spec::{Digest, Name};
+use ganger_spec::{Digest, Indexes, Name};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -19,6 +19,9 @@ pub struct Snapshot {
 pub struct OutputsQuery {
     pub task: Option<Name>,
     pub index: Option<u32>,
+    /// Several replicas of the task, in place of `index`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub indexes: Option<Indexes>,
     /// Only this attempt. The default is each replica's latest that has left outputs.
     pub attempt: Option<u32>,
 }

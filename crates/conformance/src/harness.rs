@@ -127,6 +127,7 @@ impl Harness {
             devices: Vec::new(),
             cpu: Milli(10),
             memory: Bytes(0),
+            is_limited_to_memory: false,
             node_cpu: node.cpu,
             has_started: false,
             spent: Default::default(),

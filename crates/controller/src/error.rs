@@ -34,5 +34,9 @@ pub fn refused(verb: &str, record: &JobRecord, refusal: impl Display) -> Error {
 }
 
 pub fn queue_refusal(error: QueueError) -> Error {
-    if error.is_conflict() { Error::conflict(error) } else { Error::invalid(error) }
+    match error {
+        QueueError::NotAllowed { .. } => Error::forbidden(error),
+        _ if error.is_conflict() => Error::conflict(error),
+        _ => Error::invalid(error),
+    }
 }

@@ -33,7 +33,10 @@ mod webhooks;
 
 pub use controller::{Committed, Controller};
 pub use error::unavailable;
-pub use queries::{attempts, definitions, find_part, history, parent_events, plan_rerun, replicas};
+pub use queries::{
+    Admission, AsWritten, ResourceChange, attempts, definitions, find_part, find_subset, history,
+    parent_events, plan_rerun, replicas,
+};
 pub use repair::{Repaired, repair};
 pub use requests::{Accepted, Admitted, ParentCommand, ParentDefinition};
 pub use schema::{InstallationId, Succession, TokenRecord};

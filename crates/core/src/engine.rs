@@ -103,6 +103,8 @@ pub struct Start {
     /// The cpu and the memory that are reserved for the attempt, defaults included.
     pub cpu: Milli,
     pub memory: Bytes,
+    /// Whether `memory` is the attempt's limit, whatever its task says.
+    pub is_limited_to_memory: bool,
     /// All the cpu that the node has.
     pub node_cpu: Milli,
     /// The attempt has been reported running. An engine that finds no trace of it must not start it
@@ -167,6 +169,15 @@ pub struct RealSize {
 }
 
 impl Start {
+    /// The most memory that the attempt may use.
+    pub fn memory_limit(&self) -> Option<Bytes> {
+        if self.is_limited_to_memory {
+            Some(self.memory)
+        } else {
+            self.plan.memory_limit(self.task)
+        }
+    }
+
     /// Whether the attempt has files to bring in or take out: a snapshot, or outputs.
     pub fn has_files_to_move(&self) -> bool {
         self.plan.has_files_to_move(self.task)

@@ -32,9 +32,9 @@ pub use engine::{
     Unplaced, Usage, Verdict, Victim,
 };
 pub use machine::{
-    BindingLimit, Command, Core, Denial, Footprint, FoundAttempt, FoundState, Job, MemberCall,
-    NewJob, Output, Part, Refusal, Remains, Rerun, RerunPlanner, ResizeError, SoleAttempt, Update,
-    UpdateError,
+    Amendment, BindingLimit, Command, Core, Denial, Footprint, FoundAttempt, FoundState, Job,
+    MemberCall, NewJob, Output, Part, Refusal, Remains, Rerun, RerunPlanner, ResizeError,
+    SoleAttempt, Subset, Update, UpdateError,
 };
 pub use plan::{
     Contact, Environment, Limit, Model, Origin, PackableSubmission, Packer, Piece, PieceContent,

@@ -80,7 +80,7 @@ commands! {
     Why(inspect::why::Args),
     /// Stop jobs, tasks or replicas, or a service's deploy or bounce
     Cancel(control::cancel::Args),
-    /// Run again what did not succeed, or clear a service's crash loop
+    /// Run again what did not succeed, with changes if need be, or clear a service's crash loop
     Retry(control::retry::Args),
     /// Stop a job, a service or a schedule, and hold it until `resume`
     Suspend(control::suspend::SuspendArgs),
@@ -90,7 +90,7 @@ commands! {
     Exec(control::exec::Args),
     /// Say what each user holds, and has used
     Usage(inspect::usage::Args),
-    /// Change the priority, timeout, parallelism or queue of a job that has not ended
+    /// Change a job's priority, timeout, parallelism, queue, resources or ttl
     Update(control::update::Args),
     /// Remove jobs and their logs, or services, schedules and templates
     Rm(control::rm::Args),

@@ -88,6 +88,7 @@ fn allow_short_forms(model: &mut Value) {
         ("TaskSpec", "outputs", &text),
         ("TaskSpec", "ports", &one_or_many(text.clone())),
         ("Process", "env", &pairs),
+        ("QueueSpec", "allow", &one_or_many(text.clone())),
         ("Placement", "selector", &pairs),
         ("Policy", "exit", &text),
         ("SuccessRule", "tasks", &text),

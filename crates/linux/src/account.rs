@@ -77,6 +77,13 @@ impl Account {
         group.is_some_and(|group| self.groups.contains(&Gid::from_raw(group.gid.as_raw())))
     }
 
+    /// The names of its groups. Each is a look-up.
+    pub fn group_names(&self) -> Vec<String> {
+        let named =
+            self.groups.iter().filter_map(|gid| Group::from_gid(gid.as_raw().into()).ok()?);
+        named.map(|group| group.name).collect()
+    }
+
     /// What a job stores of the account. `users` holds the folders of all accounts.
     pub fn run_as(&self, users: &Path) -> RunAs {
         let folder = users.join(self.uid().to_string()).to_string_lossy().into_owned();

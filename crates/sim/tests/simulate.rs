@@ -48,6 +48,7 @@ fn the_promises_hold_under_every_kind_of_fault() {
         ("scale", "medium"),
         ("fault", "clock jumped back"),
         ("fault", "starts held up"),
+        ("job", "amended"),
         ("process", "ignored SIGTERM, and was killed"),
         ("process", "outlasted its stop"),
         ("effect", "start ahead"),

@@ -33,7 +33,7 @@ pub use model::{
     policy::{Action, Policy, SuccessRule, Trigger},
     probe::{Liveness, Probe},
     process::{Container, MemoryLimit, Process, Pull},
-    queue::{Order, QueueSpec},
+    queue::{Allow, Order, QueueSpec},
     schedule::{Overlap, Schedule},
     service::{Balancer, Deploy, Rollout, ServiceSpec},
     task::{Framework, Input, Item, OnLost, Role, StopScope, TaskSpec},

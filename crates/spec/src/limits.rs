@@ -52,6 +52,8 @@ pub const LIST: usize = 64;
 pub const TASKS_UNDER_RULES: usize = 10_000;
 /// Replicas in a job whose policies can restart those that have ended.
 pub const REPLICAS_RESTARTABLE: u64 = 100_000;
+/// Replicas that one request cancels by their indexes.
+pub const REPLICAS_CANCELLED: u64 = 10_000;
 /// Members and standbys in a team.
 pub const TEAM: u64 = 1_024;
 /// Queues inside each other.

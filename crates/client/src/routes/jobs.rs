@@ -97,13 +97,18 @@ impl Client {
 
     /// Returns once the cancellation is recorded, which may be before anything has stopped.
     pub async fn cancel(&self, job: &JobRef, part: &Part, force: bool) -> Result<Job> {
-        let cancel = Cancel { task: part.task.clone(), index: part.index, force };
-        self.call(&Request::post(job_path(job, "/cancel"), &cancel)?, retry_if_by_id(job)).await
+        let cancel = Cancel { task: part.task.clone(), index: part.index, indexes: None, force };
+        self.cancel_with(job, &cancel).await
+    }
+
+    /// Like [`Self::cancel`], with any request.
+    pub async fn cancel_with(&self, job: &JobRef, cancel: &Cancel) -> Result<Job> {
+        self.call(&Request::post(job_path(job, "/cancel"), cancel)?, retry_if_by_id(job)).await
     }
 
     /// Opens a new run, for what did not succeed.
-    pub async fn retry(&self, job: &JobRef, part: &Part) -> Result<Job> {
-        self.call(&Request::post(job_path(job, "/retry"), part)?, Retry::Never).await
+    pub async fn retry(&self, job: &JobRef, request: &ganger_api::Retry) -> Result<UpdatedJob> {
+        self.call(&Request::post(job_path(job, "/retry"), request)?, Retry::Never).await
     }
 
     pub async fn suspend(&self, job: &JobRef) -> Result<Job> {

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use bytes::Bytes;
-use ganger_api::Server;
+use ganger_api::{Identity, Server};
 use hyper::Method;
 use tokio::time::sleep;
 
@@ -18,6 +18,11 @@ impl Client {
     /// The server that is running, if there is one.
     pub async fn server(&self) -> Result<Option<Server>> {
         self.endpoint.running_server().await
+    }
+
+    /// Whom the server takes this client to be.
+    pub async fn identity(&self) -> Result<Identity> {
+        self.get("/v1/identity".into(), &()).await
     }
 
     /// The default namespace, if jobs run on Kubernetes. This starts a server if need be.

@@ -39,7 +39,8 @@ impl<S: Store> Controller<S> {
         is_watched: impl Fn(JobId) -> bool,
     ) -> Result<Committed, StoreError> {
         let _span = debug_span!("commit").entered();
-        let in_use = |id| is_watched(id) || self.core.job(id).is_some();
+        let in_use =
+            |id| is_watched(id) || self.core.job(id).is_some() || self.rewritten.contains_key(&id);
         let mut uses = Uses::default();
         self.gc.work(&self.store, &mut self.writes, &mut uses, now, in_use)?;
         let output = self.settle(now)?;
@@ -66,6 +67,7 @@ impl<S: Store> Controller<S> {
             self.pieces = Pieces::default();
         }
         self.requested.clear();
+        self.rewritten.clear();
         self.write_all(writes)?;
 
         Ok(Committed {

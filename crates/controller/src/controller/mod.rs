@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 pub use commit::Committed;
 use ganger_api::RestrictedAction;
-use ganger_core::{ClockChange, Core, Report, Time};
+use ganger_core::{ClockChange, Core, JobRecord, Report, Time};
 use ganger_spec::{JobId, Name};
 use ganger_store::{Revision, Store, StoreError};
 use tracing::{debug, debug_span};
@@ -41,6 +41,8 @@ pub struct Controller<S> {
     pub(crate) writes: Writes,
     /// Idempotency keys that are not yet in the store, with their jobs.
     pub(crate) requested: Vec<(Vec<u8>, JobId)>,
+    /// The records of finished jobs that have been changed, and are not yet in the store.
+    pub(crate) rewritten: BTreeMap<JobId, JobRecord>,
     pub(crate) gc: GarbageCollector,
     /// What the environments of live jobs are made of.
     pub(crate) pieces: Pieces,
@@ -62,6 +64,7 @@ impl<S: Store> Controller<S> {
             revision: Revision::default(),
             writes: Writes::default(),
             requested: Vec::new(),
+            rewritten: BTreeMap::new(),
             gc: GarbageCollector::default(),
             pieces: Pieces::default(),
             tokens: BTreeMap::new(),
@@ -87,6 +90,7 @@ impl<S: Store> Controller<S> {
         self.disabled = read::get(&self.store, keys::disabled_actions())?.unwrap_or_default();
         self.writes = Writes::default();
         self.requested.clear();
+        self.rewritten.clear();
         debug!(
             revision = self.revision.0,
             jobs = self.core.job_count(),
@@ -139,6 +143,14 @@ impl<S: Store> Controller<S> {
             .into_iter()
             .flatten()
             .min()
+    }
+
+    /// A job's record, with any changes that are not committed yet.
+    pub(crate) fn record(&self, id: JobId) -> Result<Option<JobRecord>, StoreError> {
+        match self.core.job(id).map(|job| job.record()).or(self.rewritten.get(&id)) {
+            Some(record) => Ok(Some(record.clone())),
+            None => load::record(&self.store, id),
+        }
     }
 
     /// Enters a job that was just submitted or retried into its indexes.

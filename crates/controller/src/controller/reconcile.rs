@@ -9,7 +9,7 @@ use ganger_spec::{JobId, Name};
 use ganger_store::{Store, StoreError};
 
 use super::Controller;
-use crate::{parents::Parent, storage::load};
+use crate::parents::Parent;
 
 /// What came of reconciling one parent.
 struct Reconciled {
@@ -82,7 +82,7 @@ impl<S: Store> Controller<S> {
         for job in reconciled.surplus_runs {
             if self.core.job(job).is_none()
                 && !self.gc.is_removing(job)
-                && let Some(record) = load::record(&self.store, job)?
+                && let Some(record) = self.record(job)?
                 && record.run.ended.is_some()
             {
                 self.gc.remove(&mut self.writes, &record);

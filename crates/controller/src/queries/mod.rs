@@ -1,6 +1,7 @@
 //! Questions that the store alone answers. They need no controller, so the server runs them on a
 //! snapshot in another thread, where a long one delays no step.
 
+mod amendment;
 pub mod attempts;
 pub mod definitions;
 pub mod history;
@@ -10,4 +11,9 @@ mod part;
 pub mod replicas;
 mod rerun;
 
-pub use self::{history::parent_events, part::find_part, rerun::plan_rerun};
+pub use self::{
+    amendment::{Admission, AsWritten, ResourceChange},
+    history::parent_events,
+    part::{find_part, find_subset},
+    rerun::plan_rerun,
+};

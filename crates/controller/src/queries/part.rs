@@ -1,8 +1,8 @@
 //! Finds the task or the replica that a request names.
 
 use ganger_api::Error;
-use ganger_core::{Part, Plan};
-use ganger_spec::{Name, closest};
+use ganger_core::{Part, Plan, Subset};
+use ganger_spec::{Indexes, Name, closest};
 
 /// The part of a job that a request names, if it names one.
 pub fn find_part(
@@ -31,4 +31,19 @@ pub fn find_part(
         ))),
         _ => Ok(Some(Part { task, index })),
     }
+}
+
+/// Like [`find_part`], for a request that may give `indexes` in place of an `index`.
+pub fn find_subset(
+    plan: &Plan,
+    name: Option<&Name>,
+    index: Option<u32>,
+    indexes: Option<&Indexes>,
+) -> Result<Option<Subset>, Error> {
+    if index.is_some() && indexes.is_some() {
+        return Err(Error::invalid("give `index` or `indexes`, not both"));
+    }
+    let indexes = indexes.cloned().or(index.map(Indexes::only));
+    let part = find_part(plan, name, indexes.as_ref().map(Indexes::last))?;
+    Ok(part.map(|part| Subset { task: part.task, indexes }))
 }

@@ -8,12 +8,12 @@ use ganger_core::{
     Attempt, AttemptRecord, Cause, Core, Dates, FailedReplica, Job, JobRecord, Plan, SavedState,
     TaskState, Time,
 };
-use ganger_spec::TaskIx;
+use ganger_spec::{Indexes, TaskIx};
 use ganger_store::Read;
 
 use super::{
     paging::{page_size, stop_if},
-    part::find_part,
+    part::find_subset,
 };
 use crate::{error::unavailable, storage::load, view};
 
@@ -68,11 +68,12 @@ pub fn page(
     let core = Core::restore(now, SavedState { jobs, allocations, ..SavedState::default() });
     let job = core.job(id).expect("the job that was restored");
 
-    let (start, end) = match find_part(job.plan(), query.task.as_ref(), query.index)? {
+    let subset = find_subset(job.plan(), query.task.as_ref(), query.index, query.indexes.as_ref())?;
+    let (start, end) = match &subset {
         None => ((TaskIx(0), 0), (TaskIx(job.plan().task_count() as u32), 0)),
-        Some(part) => match part.index {
+        Some(part) => match &part.indexes {
             None => ((part.task, 0), (TaskIx(part.task.0 + 1), 0)),
-            Some(index) => ((part.task, index), (part.task, index + 1)),
+            Some(indexes) => ((part.task, indexes.first()), (part.task, indexes.last() + 1)),
         },
     };
     let start = query.from.as_deref().map_or(Ok(start), parse_position)?.max(start);
@@ -90,6 +91,7 @@ pub fn page(
         dates: load::dates(store).map_err(unavailable)?,
         in_allocations,
         wanted: query.state,
+        indexes: query.indexes.as_ref(),
         limit,
         next: start,
         end,
@@ -150,6 +152,7 @@ struct Lister<'a> {
     dates: Dates,
     in_allocations: BTreeMap<Position, Live<'a>>,
     wanted: Option<api::TaskState>,
+    indexes: Option<&'a Indexes>,
     limit: usize,
     next: Position,
     end: Position,
@@ -188,6 +191,14 @@ impl Lister<'_> {
         let next_task = (TaskIx(task.0 + 1), 0);
         if index >= self.job.plan().replicas(task) {
             return next_task;
+        }
+        if let Some(indexes) = self.indexes
+            && !indexes.contains(index)
+        {
+            return indexes
+                .within(index..u32::MAX)
+                .next()
+                .map_or(next_task, |next| (task, next.start));
         }
         let Some(wanted) = self.wanted else { return self.next };
         let counts = self.job.task_counts(task);

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use ganger_api::{Applied, AppliedKind, Apply, ApplyOutcome, Error, RestrictedAction};
-use ganger_core::{Plan, Submission, Time};
+use ganger_core::{Plan, QueueTerms, Submission, Time};
 use ganger_services::{
     Identity, Reconciliation,
     service::{self, Service},
@@ -99,8 +99,11 @@ impl<S: Store> Controller<S> {
             }
             self.check_enabled(RestrictedAction::Deploy)?;
             self.store.check_room().map_err(unavailable)?;
+            let mut terms = QueueTerms::from(definition.submission());
+            terms.is_service = definition.kind() == AppliedKind::Service;
+            self.core.check_limits(owner, &terms, queues).map_err(queue_refusal)?;
             if !queues.iter().any(|queue| queue.name == spec.queue()) {
-                self.core.check_admission(owner, std::iter::once(spec)).map_err(queue_refusal)?;
+                self.core.check_admission(owner, std::iter::once(terms)).map_err(queue_refusal)?;
             }
             let plan = Arc::new(Plan::new(definition.submission().clone()));
             self.core.check_fit(&plan, queues).map_err(|cause| {

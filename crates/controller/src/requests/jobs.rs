@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use ganger_api::{Error, JobUpdate, RestrictedAction};
+use ganger_api::{Error, RestrictedAction};
 use ganger_core::{
     AttemptId, Awaited, Command, Denial, JobRecord, MemberCall, NewJob, Plan, QueueError, Refusal,
-    Remains, Rerun, Time, Update, UpdateError,
+    Remains, Rerun, Time,
 };
-use ganger_spec::{Condition, JobId, Name, Span};
+use ganger_spec::{Condition, Indexes, JobId, Name, limits};
 use ganger_store::{Order, Store, StoreError};
 
 use crate::{
@@ -29,7 +29,7 @@ pub struct Accepted {
     pub key: Option<String>,
 }
 
-fn check_not_instance(verb: &str, record: &JobRecord) -> Result<(), Error> {
+pub(super) fn check_not_instance(verb: &str, record: &JobRecord) -> Result<(), Error> {
     if record.origin.is_some_and(|origin| origin.is_instance()) {
         return Err(refused(verb, record, format!("it is an instance; {verb} its service")));
     }
@@ -122,7 +122,8 @@ impl<S: Store> Controller<S> {
             self.check_name_is_free(namespace, &spec.name)?;
         }
         self.store.check_room().map_err(unavailable)?;
-        self.core.check_admission(owner, specs()).map_err(queue_refusal)?;
+        let submissions = plans.iter().map(|plan| &*plan.submission);
+        self.core.check_admission(owner, submissions).map_err(queue_refusal)?;
         for plan in plans {
             let refuse = |cause| Error::invalid(format!("{}: {cause}", plan.spec().name));
             self.core.check_fit(plan, &[]).map_err(refuse)?;
@@ -192,43 +193,27 @@ impl<S: Store> Controller<S> {
         }
     }
 
-    pub fn update(
+    /// Cancels some replicas of a task.
+    pub fn cancel_replicas(
         &mut self,
         now: Time,
         record: &JobRecord,
-        update: JobUpdate,
+        task: Option<&Name>,
+        indexes: Indexes,
+        force: bool,
     ) -> Result<(), Error> {
-        let JobUpdate { priority, timeout, parallelism, task, queue } = update;
-        let plan = self
-            .core
-            .job(record.id)
-            .ok_or_else(|| refused("update", record, Refusal::Ended))?
-            .plan();
-        let only = find_part(plan, task.as_ref(), None)?.map(|part| part.task);
-        let update = Update {
-            priority,
-            timeout: timeout.map(|limit| (only, limit)),
-            parallelism: parallelism.map(|most| (only, most)),
-            queue,
-        };
-        if update == Update::default() {
-            return Err(Error::invalid("there is nothing to change"));
+        let refuse = |refusal| refused("cancel that part of", record, refusal);
+        let job = self.core.job(record.id).ok_or_else(|| refuse(Refusal::Ended))?;
+        let part = find_part(job.plan(), task, Some(indexes.last()))?;
+        let task = part.expect("an index names a part").task;
+        if indexes.count() > limits::REPLICAS_CANCELLED {
+            return Err(Error::invalid(format!(
+                "{} replicas are more than the {} that one cancel can list; a whole task has no limit",
+                indexes.count(),
+                limits::REPLICAS_CANCELLED
+            )));
         }
-        if timeout == Some(Span::ZERO) {
-            return Err(Error::invalid("timeout: must be more than zero"));
-        }
-        if only.is_some() && parallelism.is_none() && timeout.is_none() {
-            return Err(Error::invalid(
-                "only the timeout and the parallelism are set for one task",
-            ));
-        }
-        if timeout.is_some() || update.queue.is_some() {
-            check_not_instance("change", record)?;
-        }
-        self.core.update(now, record.id, update).map_err(|error| match error {
-            UpdateError::Queue(error) => queue_refusal(error),
-            other => refused("update", record, other),
-        })
+        self.core.cancel_replicas(now, record.id, task, indexes, force).map_err(refuse)
     }
 
     /// Gives a job the plan that [`Plan::resized`] has made of its own. More replicas are new
@@ -262,8 +247,17 @@ impl<S: Store> Controller<S> {
     }
 
     /// Opens the next run of a finished job, as [`plan_rerun`](crate::plan_rerun) has planned it.
-    pub fn retry(&mut self, now: Time, mut rerun: Rerun) -> Result<(), Error> {
-        self.share_environment(rerun.plan_mut());
+    /// `groups` are those that its owner is in now, if they are known.
+    pub fn retry(
+        &mut self,
+        now: Time,
+        mut rerun: Rerun,
+        groups: Option<Vec<String>>,
+    ) -> Result<(), Error> {
+        // Variables that are stored within the submission must be there when it is stored again.
+        if rerun.record().environment.is_some() {
+            self.share_environment(rerun.plan_mut());
+        }
         let id = rerun.record().id;
         let old = self.find(&rerun.record().namespace, &id.into())?;
         self.check_enabled(RestrictedAction::Submit)?;
@@ -272,9 +266,9 @@ impl<S: Store> Controller<S> {
             return Err(refused("retry", &old, "it has just been retried"));
         }
         self.store.check_room().map_err(unavailable)?;
-        let admitted = self
-            .core
-            .check_admission_to(&old.owner, [(old.queue.clone(), rerun.plan().spec())].into_iter());
+        let mut terms = rerun.queue_terms();
+        terms.groups = groups.unwrap_or(terms.groups);
+        let admitted = self.core.check_admission(&old.owner, std::iter::once(terms));
         admitted.map_err(|refusal| refused("retry", &old, refusal))?;
         let fit = self.core.check_rerun_fit(&rerun);
         fit.map_err(|cause| refused("retry", &old, cause.without_shrink_hint()))?;

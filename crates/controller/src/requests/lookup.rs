@@ -4,7 +4,7 @@
 use ganger_api::Error;
 use ganger_core::{Job, JobRecord, Time};
 use ganger_spec::{JobId, JobRef, Name};
-use ganger_store::{Store, StoreError};
+use ganger_store::Store;
 
 use crate::{
     controller::Controller,
@@ -34,13 +34,6 @@ impl<S: Store> Controller<S> {
             None => None,
         };
         record.ok_or_else(|| no_such_job(job))
-    }
-
-    pub(super) fn record(&self, id: JobId) -> Result<Option<JobRecord>, StoreError> {
-        match self.core.job(id) {
-            Some(job) => Ok(Some(job.record().clone())),
-            None => load::record(&self.store, id),
-        }
     }
 
     /// Finds a job to stop or remove. Unlike [`find`](Self::find), this refuses a name that could

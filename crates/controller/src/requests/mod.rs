@@ -14,6 +14,7 @@ mod queues;
 mod restrictions;
 mod snapshots;
 mod tokens;
+mod update;
 mod webhooks;
 
 pub use self::{

@@ -25,6 +25,11 @@ impl<S: Store> Controller<S> {
         if let Some(name) = names.iter().find(|name| !seen.insert(*name)) {
             return Err(Error::invalid(format!("the queue `{name}` is given twice")));
         }
+        for queue in &queues {
+            if let Some(problem) = queue.problems_of_job_limits().first() {
+                return Err(Error::invalid(format!("queue `{}`: {problem}", queue.name)));
+            }
+        }
         let outcomes = self.core.apply_queues(now, queues).map_err(queue_refusal)?;
         let applied = names.into_iter().zip(outcomes).map(|(name, outcome)| api::Applied {
             kind: api::AppliedKind::Queue,

@@ -11,7 +11,7 @@ impl Writes {
     pub fn add(&mut self, change: &Change) {
         match change {
             Change::Submitted(id, plan) => self.stage(keys::submission(*id), &*plan.submission),
-            Change::Resized(id, plan) => {
+            Change::Resized(id, plan) | Change::Amended(id, plan) => {
                 self.put_in_chunks(keys::submission(*id), &*plan.submission)
             }
             Change::Reopened(key, record, pending) => {

@@ -173,8 +173,10 @@ impl Rig {
     }
 
     fn retry(&mut self, job: JobId) {
-        let rerun = plan_rerun(self.store(), self.record(job), &Default::default()).unwrap();
-        self.controller.retry(NOW, rerun).unwrap();
+        let rerun =
+            plan_rerun(self.store(), self.record(job), &Default::default(), &crate::AsWritten)
+                .unwrap();
+        self.controller.retry(NOW, rerun, None).unwrap();
         self.settle();
     }
 

@@ -19,8 +19,8 @@ use rustc_hash::FxHashMap;
 pub use self::{
     job::{Job, SoleAttempt},
     lifecycle::{
-        BindingLimit, Command, Denial, FoundAttempt, FoundState, MemberCall, NewJob, Part, Refusal,
-        Remains, Rerun, RerunPlanner, ResizeError, Update, UpdateError,
+        Amendment, BindingLimit, Command, Denial, FoundAttempt, FoundState, MemberCall, NewJob,
+        Part, Refusal, Remains, Rerun, RerunPlanner, ResizeError, Subset, Update, UpdateError,
     },
 };
 use crate::{

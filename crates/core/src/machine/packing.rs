@@ -21,7 +21,7 @@ impl Core {
             self.pack_plan(id);
         }
         for change in &self.output.changes {
-            if let Change::Submitted(id, _) = change {
+            if let Change::Submitted(id, _) | Change::Amended(id, _) = change {
                 self.packing.new_jobs.push(*id);
             }
         }

@@ -1,4 +1,4 @@
-//! The part of a job that only a resize changes: what was submitted, and the core's own model of it.
+//! What was submitted, and the core's own model of it.
 //!
 //! Only `lower` interprets the job that was submitted, and only `submission` carries it. The
 //! crate's `clippy.toml` keeps every other module from looking at it. `packing` keeps it small.
@@ -44,8 +44,8 @@ use crate::rules::{FailureRules, Section, SuccessRules};
 /// the graph of its tasks. What follows each event is in two tables of rules, for failure and for
 /// success.
 ///
-/// A plan never changes, though a resize gives its job another. It is never stored: it is lowered
-/// again from the stored submission.
+/// A plan never changes, though a resize, an update or a retry may give its job another. It is
+/// never stored: it is lowered again from the stored submission.
 /// Lowering takes time in proportion to the job, so it is done before the core sees the job.
 ///
 /// While the job waits its submission is packed, and any use of it unpacks it for good. So code that
@@ -94,10 +94,15 @@ pub(crate) enum Sizing {
 }
 
 /// What a queue needs to know of a job in order to accept it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct QueueTerms {
     pub(crate) queue: Name,
     pub(crate) refuses_eviction: bool,
+    /// The longest of the timeouts that the job and its tasks have.
+    pub(crate) longest_timeout: Option<Span>,
+    pub is_service: bool,
+    /// The groups of the job's owner.
+    pub groups: Vec<String>,
 }
 
 impl Deref for Plan {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ganger_spec::{Command, Env, JobSpec, Name, Span, TaskIx, TaskSpec, Team};
+use ganger_spec::{Bytes, Command, Env, JobSpec, Name, Span, TaskIx, TaskSpec, Team};
 use serde::{Deserialize, Serialize};
 
 use crate::{Date, Environment, Plan};
@@ -30,6 +30,9 @@ pub struct Submission {
     /// The account to run as, on a shared server. Otherwise the tasks run as the server does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run_as: Option<RunAs>,
+    /// The groups that that account was in, for the queues that allow only some.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<String>,
     /// A snapshot in whose copy the tasks run, instead of in `folder`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<ganger_spec::SnapshotId>,
@@ -75,6 +78,7 @@ impl Submission {
             origin: None,
             contact: None,
             run_as: None,
+            groups: Vec::new(),
             snapshot: None,
             settings: None,
             is_resized: false,
@@ -144,6 +148,10 @@ impl Plan {
     pub(crate) fn submitted_team(&self) -> Option<(TaskIx, &Team)> {
         let task = self.team()?;
         Some((task, self.task(task).team.as_ref()?))
+    }
+
+    pub(crate) fn memory_limit(&self, task: TaskIx) -> Option<Bytes> {
+        self.task(task).memory_limit()
     }
 
     /// Whether an engine has a snapshot to bring in for the task, or outputs to take out.

@@ -26,6 +26,10 @@ pub(crate) struct TaskPlan {
     pub ready_minimum: u32,
     /// The limit for one attempt.
     pub timeout: Option<Span>,
+    /// The factor by which a replica's memory grows when it has run out.
+    pub memory_growth: Option<Milli>,
+    /// Its limit is the memory that it reserves, even if that is a queue's default.
+    pub has_default_memory_limit: bool,
     pub stop: Stop,
     pub readiness: Readiness,
     /// Exiting before it is ready is a failure, because another task waits for its probe.

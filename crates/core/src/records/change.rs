@@ -26,6 +26,8 @@ pub enum Change {
     Submitted(JobId, Arc<Plan>),
     /// The submission that replaces a job's own. It must not be written ahead.
     Resized(JobId, Arc<Plan>),
+    /// Like `Resized`, for a submission that `update` or `retry` has changed.
+    Amended(JobId, Arc<Plan>),
     /// How a task begins a later run, or a first in an order of its own. Like `Submitted`, it may
     /// be written ahead.
     Reopened(TaskKey, TaskRecord, PendingReplicas),

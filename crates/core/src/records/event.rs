@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ganger_spec::{Action, JobId, Name, Span};
+use ganger_spec::{Action, Indexes, JobId, Name, Span};
 use serde::{Deserialize, Serialize};
 
 use crate::{Cause, FailedReplica, TaskState, Time, Verdict};
@@ -44,6 +44,10 @@ pub enum EventKind {
     },
     CancelRequested {
         index: Option<u32>,
+        force: bool,
+    },
+    ReplicasCancelled {
+        indexes: Indexes,
         force: bool,
     },
     Suspended,
@@ -117,7 +121,7 @@ impl EventKind {
             Self::TaskEnded { .. } => "task_ended",
             Self::TaskSkipped { .. } => "task_skipped",
             Self::AttemptFailed { .. } => "attempt_failed",
-            Self::CancelRequested { .. } => "cancel_requested",
+            Self::CancelRequested { .. } | Self::ReplicasCancelled { .. } => "cancel_requested",
             Self::Suspended => "suspended",
             Self::Resumed => "resumed",
             Self::Drained { .. } => "drained",
@@ -141,6 +145,7 @@ impl EventKind {
             self,
             Self::Submitted
                 | Self::CancelRequested { .. }
+                | Self::ReplicasCancelled { .. }
                 | Self::Suspended
                 | Self::Resumed
                 | Self::Retried { .. }
@@ -185,6 +190,10 @@ impl fmt::Display for Event {
                 let index = index.map(|index| format!("[{index}]")).unwrap_or_default();
                 let force = if *force { ", by force" } else { "" };
                 write!(f, "cancelling {subject}{index}{force}")
+            }
+            EventKind::ReplicasCancelled { indexes, force } => {
+                let force = if *force { ", by force" } else { "" };
+                write!(f, "cancelling {subject}[{indexes}]{force}")
             }
             EventKind::Suspended => f.write_str("job suspended"),
             EventKind::Preempted { by, attempts: 1 } => {

@@ -6,7 +6,7 @@ use ganger_spec::{Condition, JobId, Name, Span, TaskIx};
 use serde::{Deserialize, Serialize};
 use thin_vec::ThinVec;
 
-use super::{LearnedSize, is_zero};
+use super::{Granted, LearnedSize, is_zero};
 use crate::{Cause, FailedReplica, Obstacle, PolicyState, Rare, Time, Verdict};
 
 /// A job's identity, its changeable settings and its latest run. The record stays small however
@@ -85,6 +85,8 @@ pub struct Run {
     pub start_backoff: Option<Box<StartBackoff>>,
     #[serde(default, skip_serializing_if = "ThinVec::is_empty")]
     pub(crate) learned_sizes: ThinVec<LearnedSize>,
+    #[serde(default, skip_serializing_if = "Granted::is_empty")]
+    pub(crate) granted: Rare<Granted>,
     #[serde(default, rename = "leftovers", skip_serializing_if = "Option::is_none")]
     pub release: Option<ReleaseState>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

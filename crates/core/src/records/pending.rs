@@ -69,6 +69,10 @@ impl PendingReplicas {
         self.next_from(index).is_some_and(|(found, _)| found == index)
     }
 
+    pub(crate) fn overlaps(&self, indexes: std::ops::Range<u32>) -> bool {
+        self.next_from(indexes.start).is_some_and(|(found, _)| found < indexes.end)
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.stretches.is_empty()
     }

@@ -1,6 +1,6 @@
 //! What is stored of a task, of its replicas and of their past attempts.
 
-use ganger_spec::{JobId, Span, TaskIx};
+use ganger_spec::{Bytes, JobId, Span, TaskIx};
 use serde::{Deserialize, Serialize};
 
 use super::is_zero;
@@ -99,6 +99,9 @@ pub struct Tries {
     /// How often it has been evicted for other work.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub evictions: u32,
+    /// The memory that it has in place of its task's: its queue's default, or what it has grown to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Bytes>,
 }
 
 /// A replica that has left its task's range and is in no allocation.

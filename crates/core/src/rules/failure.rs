@@ -62,6 +62,8 @@ pub(crate) enum Occasion {
     Trigger(Trigger),
     /// An attempt was lost, through no fault of its task's.
     Lost,
+    /// An attempt ran out of memory, and the next would have more.
+    MemoryGrew,
     /// A replica that failed is going to run again.
     Retrying,
     /// A replica has failed for good, and no rule tolerates that.

@@ -24,6 +24,8 @@ pub(crate) struct Failure {
 pub(crate) enum FailureKind {
     /// The task's own failure: an exit code, a signal, a timeout and the like.
     Own,
+    /// Its own too: it ran out of memory, and another attempt would have more.
+    Outgrown,
     /// The attempt vanished, or something other than Ganger stopped it.
     Lost,
     /// Ganger evicted the attempt, and a policy counts that as a failure.
@@ -63,7 +65,7 @@ impl<'a> Section<'a> {
 
         let may_run_again = is_wanted
             && match kind {
-                FailureKind::Own | FailureKind::Evicted => true,
+                FailureKind::Own | FailureKind::Outgrown | FailureKind::Evicted => true,
                 FailureKind::Lost => self.spend(Occasion::Lost, exit, spent) != Action::GiveUp,
                 FailureKind::Abandoned | FailureKind::Fatal => false,
             };
@@ -71,9 +73,12 @@ impl<'a> Section<'a> {
         // The attempt: a policy that acts at once decides, and otherwise the task's retries do.
         let for_attempt = kind.trigger().and_then(policy_for);
         let ordered = for_attempt.and_then(Rule::action_now);
+        let is_free_to_grow = kind == FailureKind::Outgrown
+            && self.action_on(Occasion::MemoryGrew, spent) == Action::Requeue;
         let mut retry_in = match ordered {
             _ if !may_run_again => None,
             None if kind == FailureKind::Lost => Some(Span::ZERO),
+            None | Some(Action::UseRetries) if is_free_to_grow => Some(Span::ZERO),
             None | Some(Action::UseRetries) => self.retry_delay(exit, spent),
             Some(_) => for_attempt.and_then(|rule| rule.restart_delay(spent)),
         };
@@ -147,7 +152,7 @@ impl FailureKind {
     /// The trigger by which policies know an attempt that ended so.
     fn trigger(self) -> Option<Trigger> {
         match self {
-            Self::Own => Some(Trigger::AttemptFailed),
+            Self::Own | Self::Outgrown => Some(Trigger::AttemptFailed),
             Self::Lost | Self::Evicted => Some(Trigger::Evicted),
             Self::Abandoned | Self::Fatal => None,
         }

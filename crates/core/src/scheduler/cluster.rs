@@ -249,6 +249,11 @@ impl Cluster {
         Trial::new(self, &self.capacity).lay_out(request).is_some()
     }
 
+    /// Whether the request would fit once all of Ganger's own work had ended.
+    pub fn could_attain(&self, request: &Request) -> bool {
+        Trial::new(self, &self.attainable).lay_out(request).is_some()
+    }
+
     /// What a request that could never fit lacks first.
     pub fn shortage(&self, request: &Request) -> Option<Shortage> {
         Trial::new(self, &self.capacity).shortages(request).into_iter().next()

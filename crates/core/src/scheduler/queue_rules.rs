@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ganger_spec::{Name, QueueSpec, closest};
+use ganger_spec::{Name, QueueSpec, Span, closest};
 
 use super::{
     Scheduler,
@@ -58,6 +58,12 @@ pub enum QueueError {
     FullForUser(Name, u32),
     #[error("queue `{0}` may evict its jobs, and does not allow `preemptible: false`")]
     NoOptOut(Name),
+    #[error("queue `{queue}` takes no jobs of {user}, whom its `allow` does not list")]
+    NotAllowed { queue: Name, user: Name },
+    #[error("a timeout of {asked} is over the max_timeout of queue `{queue}`, which is {most}")]
+    OverMaxTimeout { queue: Name, most: Span, asked: Span },
+    #[error("queue `{queue}` has a max_timeout of {most}, and a service has no end")]
+    NoServices { queue: Name, most: Span },
 }
 
 impl QueueError {
@@ -120,6 +126,25 @@ fn check_tree(tree: &BTreeMap<&Name, &QueueSpec>) -> Result<(), QueueError> {
         }
     }
     Ok(())
+}
+
+impl QueueTerms {
+    /// Checks the job against the `allow` and the `max_timeout` of its queue, or of an ancestor.
+    pub fn check_limits(&self, owner: &Name, spec: &QueueSpec) -> Result<(), QueueError> {
+        let queue = || spec.name.clone();
+        if spec.allow.as_ref().is_some_and(|allow| !allow.admits(owner, &self.groups)) {
+            return Err(QueueError::NotAllowed { queue: queue(), user: owner.clone() });
+        }
+        match (spec.max_timeout, self.longest_timeout) {
+            (Some(most), _) if self.is_service => {
+                Err(QueueError::NoServices { queue: queue(), most })
+            }
+            (Some(most), Some(asked)) if asked > most => {
+                Err(QueueError::OverMaxTimeout { queue: queue(), most, asked })
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 impl Scheduler {
@@ -202,7 +227,8 @@ impl Scheduler {
     ) -> Result<(), QueueError> {
         let user = self.queues.ids.find_user(owner);
         let mut added: BTreeMap<&Name, u32> = BTreeMap::new();
-        for QueueTerms { queue: name, refuses_eviction } in jobs {
+        for terms in jobs {
+            let QueueTerms { queue: name, refuses_eviction, .. } = terms.clone();
             let Queue { id, spec: own, .. } = self.known_queue(&name)?;
             if self.queues.has_children(*id) {
                 return Err(QueueError::HasChildren(name));
@@ -229,6 +255,9 @@ impl Scheduler {
                 {
                     return Err(QueueError::FullForUser(queue.spec.name.clone(), most));
                 }
+            }
+            for queue in self.queues.lineage(*id) {
+                terms.check_limits(owner, &queue.spec)?;
             }
         }
         Ok(())

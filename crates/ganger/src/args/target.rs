@@ -44,7 +44,7 @@ impl FromStr for Target {
 
     fn from_str(text: &str) -> Result<Self, BadValue> {
         let index = |text: &str| {
-            text.parse().map_err(|_| BadValue(format!("{text:?} is not a replica's index")))
+            text.parse().map_err(|_| BadValue(format!("{text:?} is not the index of one replica")))
         };
         let mut pieces = text.splitn(3, '/');
         let job = pieces.next().unwrap_or_default().parse()?;

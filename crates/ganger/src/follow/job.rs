@@ -1,9 +1,10 @@
 //! Waiting for a job, or for a part of one.
 
-use ganger_api::{Job, JobDetail, JobState, Part, TaskState, Update};
+use ganger_api::{Job, JobDetail, JobState, Part, ReplicasQuery, TaskState, Update};
 use ganger_client::Client;
 
 use crate::{
+    args::Selection,
     error::{Error, Exit, Result},
     output::{Format, out},
     view,
@@ -15,7 +16,9 @@ pub const MOST_FOLLOWED: usize = 64;
 
 /// Shows progress, then how the job ended.
 pub async fn wait_and_report(client: &Client, job: &Job, format: Format) -> Result<Exit> {
-    ending(client, job, &Part::default(), &progress(format)).await?.report(format)
+    let progress = progress(format);
+    let detail = until_ended(client, job, &progress.track()).await?;
+    Ending::of_job(detail).report(format)
 }
 
 pub fn progress(format: Format) -> Progress {
@@ -48,18 +51,19 @@ impl Ending {
 }
 
 /// Waits for the end of a job's run, or of a part of it, and leaves no trace on the terminal.
-pub async fn wait_quietly(client: &Client, job: &Job, part: &Part) -> Result<Job> {
+pub async fn wait_quietly(client: &Client, job: &Job, selection: &Selection) -> Result<Job> {
     let progress = Progress::new(Verbosity::Transient);
-    Ok(ending(client, job, part, &progress).await?.detail.job)
+    Ok(ending(client, job, selection, &progress).await?.detail.job)
 }
 
 /// Waits for the end of a job's run, or of a part of it.
 pub async fn ending(
     client: &Client,
     job: &Job,
-    part: &Part,
+    selection: &Selection,
     progress: &Progress,
 ) -> Result<Ending> {
+    let part = &selection.target.part;
     let tracker = progress.track();
     if part.task.is_none() {
         return until_ended(client, job, &tracker).await.map(Ending::of_job);
@@ -68,9 +72,14 @@ pub async fn ending(
     while let Some(update) = watch.next().await? {
         tracker.show(&update);
         // An update describes only some tasks, so it is the cue to ask about this one.
-        if matches!(update, Update::Job(_))
-            && let Some(ending) = ending_of_part(client, job, part).await?
-        {
+        let ending = match update {
+            Update::Event(_) => None,
+            Update::Job(_) if selection.range.is_some() => {
+                ending_of_range(client, job, selection).await?
+            }
+            Update::Job(_) => ending_of_part(client, job, part).await?,
+        };
+        if let Some(ending) = ending {
             return Ok(ending);
         }
     }
@@ -111,4 +120,38 @@ async fn ending_of_part(client: &Client, job: &Job, part: &Part) -> Result<Optio
     }
     let words = format!("{}: {line}", view::job::title(job));
     Ok(Some(Ending { detail, succeeded: state == TaskState::Succeeded, words }))
+}
+
+/// `None` if one of the replicas has not ended. Each question is for one replica, however long the
+/// range.
+async fn ending_of_range(
+    client: &Client,
+    job: &Job,
+    selection: &Selection,
+) -> Result<Option<Ending>> {
+    use TaskState::{Cancelled, Failed, Pending, Running, Skipped};
+    let id = job.id.into();
+    let first = async |state| {
+        let query = ReplicasQuery { state: Some(state), limit: Some(1), ..selection.replicas() };
+        client.replicas(&id, &query).await.map(|page| page.replicas.into_iter().next())
+    };
+    // A replica goes from waiting to running, and from there perhaps back, between two questions.
+    for state in [Pending, Running, Pending] {
+        if first(state).await?.is_some() {
+            return Ok(None);
+        }
+    }
+    let mut flawed = None;
+    for state in [Failed, Cancelled, Skipped] {
+        if flawed.is_none() {
+            flawed = first(state).await?;
+        }
+    }
+    let line = match &flawed {
+        Some(replica) => view::job::replica_line(replica, false),
+        None => format!("{selection} succeeded"),
+    };
+    let detail = client.job_detail(&id, selection.target.part.task.clone(), 1).await?;
+    let words = format!("{}: {line}", view::job::title(job));
+    Ok(Some(Ending { detail, succeeded: flawed.is_none(), words }))
 }

@@ -51,7 +51,7 @@ pub fn for_jobs(
 }
 
 /// Where our home means nothing, `~` is left to the server.
-fn expand_home<'j>(client: &Client, jobs: impl Iterator<Item = &'j mut JobSpec>) {
+pub fn expand_home<'j>(client: &Client, jobs: impl Iterator<Item = &'j mut JobSpec>) {
     if let Some(home) = env::home_dir()
         && home.is_absolute()
         && client.runs_tasks_here()

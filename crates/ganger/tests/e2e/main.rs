@@ -28,6 +28,7 @@ mod machine;
 mod manifests;
 mod manual;
 mod memory;
+mod mending;
 mod nodes;
 mod operator;
 mod output;

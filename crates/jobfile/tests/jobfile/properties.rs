@@ -111,13 +111,16 @@ prop_compose! {
         (closed, paused, preemption, allow_opt_out) in any::<(bool, bool, bool, bool)>(),
         (order, min_run) in (select(&[Order::ShortFirst, Order::Arrival][..]), span()),
         (ceiling_per_user, (max_waiting_per_user, max_priority, fair_share)) in (resources(), any::<(Option<u32>, Option<i32>, Option<bool>)>()),
+        (max_timeout, users) in (span(), option::of(vec(one_of(NEEDED), 1..3))),
     ) -> QueueSpec {
+        let allow = users.map(|users| ganger_spec::Allow { users, groups: vec!["domain users".into()] });
         let ceiling = if has_ceiling { guarantee.clone() } else { Resources::default() };
         let per_gpu = Resources { cpu: per_gpu.cpu, memory: per_gpu.memory, ..Resources::default() };
         QueueSpec {
             name, parent, weight, precedence, guarantee, ceiling, closed, paused, max_waiting, order,
             preemption, min_run, allow_opt_out, per_gpu, ceiling_per_user, max_waiting_per_user,
-            max_priority, fair_share,
+            max_priority, fair_share, allow, max_timeout, default_timeout: max_timeout,
+            default_memory: has_ceiling.then_some(Bytes::MIB),
         }
     }
 }

@@ -168,7 +168,7 @@ impl Builder<'_> {
             restart_in_place: of_task.restart_in_place,
         };
         if is_native {
-            shared_memory::provide(&mut pod["spec"], task.memory_limit());
+            shared_memory::provide(&mut pod["spec"], start.memory_limit());
         }
         // The template's deadline is the task's timeout, which `update` may have changed.
         if let Some(timeout) = start.timeout

@@ -111,7 +111,7 @@ pub fn pod(
 fn add_resources(builder: &Builder, start: &Start, resources: &mut Value) {
     let task = start.plan.task(start.task);
     resources["requests"] = json!({"cpu": start.cpu, "memory": start.memory.0.to_string()});
-    if let Some(limit) = task.memory_limit()
+    if let Some(limit) = start.memory_limit()
         && resources["limits"].is_null()
     {
         resources["limits"]["memory"] = limit.0.to_string().into();

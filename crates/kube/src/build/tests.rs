@@ -41,6 +41,7 @@ fn try_build(job: u64, submission: Submission) -> Result<Blueprint, TooLarge> {
         devices: Vec::new(),
         cpu: Milli(500),
         memory: Bytes(0),
+        is_limited_to_memory: false,
         node_cpu: Milli(8000),
         has_started: false,
         spent: Default::default(),

@@ -20,7 +20,7 @@ impl Template {
         let submission = &start.plan.submission;
         let task = start.plan.task(start.task);
         let stop = Stop::of(task);
-        let mut memory = task.memory_limit();
+        let mut memory = start.memory_limit();
         // A keeper of a shared server is root, which makes no connection for a user.
         let has_probe_of_user = submission.run_as.is_some() && task.ready.is_some();
         let (exec_env, work) =

@@ -1,9 +1,12 @@
 //! What the engine knows of one keeper.
 
-use std::{fs::File, sync::Arc};
+use std::{
+    fs::File,
+    sync::{Arc, Weak},
+};
 
-use ganger_engine::{AllocationId, AttemptId, Quotas, Start};
-use ganger_spec::{JobId, TaskIx};
+use ganger_engine::{AllocationId, AttemptId, Plan, Quotas, Start};
+use ganger_spec::{Bytes, JobId, TaskIx};
 use rustc_hash::FxHashSet;
 
 use crate::{
@@ -33,7 +36,10 @@ pub struct KeeperLink {
 /// What the engine remembers of a template, in order to tell which starts it serves.
 struct SentTemplate {
     job: JobId,
+    /// A retry or an update may give the job another plan.
+    plan: Weak<Plan>,
     task: TaskIx,
+    memory_limit: Option<Bytes>,
     /// The names of the parameters of the replica that it was made for. The default variables in a
     /// template depend on them, and the items of `each` need not all have the same.
     parameter_names: Vec<String>,
@@ -44,7 +50,9 @@ impl SentTemplate {
     fn new(start: &Start, template: &Template) -> Self {
         Self {
             job: start.job,
+            plan: Arc::downgrade(&start.plan),
             task: start.task,
+            memory_limit: start.memory_limit(),
             parameter_names: parameter_names(start).map(String::from).collect(),
             has_runner: matches!(template.work, Work::Pod { .. }),
         }
@@ -52,7 +60,9 @@ impl SentTemplate {
 
     fn serves(&self, start: &Start) -> bool {
         self.job == start.job
+            && self.plan.as_ptr() == Arc::as_ptr(&start.plan)
             && self.task == start.task
+            && self.memory_limit == start.memory_limit()
             && parameter_names(start).eq(&self.parameter_names)
     }
 }

@@ -99,7 +99,7 @@ impl PodSpec {
             job_env: job.env.clone(),
             folder: submission.folder.clone(),
             job_folder: job_folder(submission),
-            memory: task.memory_limit(),
+            memory: start.memory_limit(),
             stop,
 
             backoff: task.delay_after(1),

@@ -37,8 +37,11 @@ async fn holder_of(token: Token, server: &ServerState) -> Result<Caller, Error> 
     }
     match account {
         Some(account) => {
-            let account = blocking(move || Account::named(&account).map_err(Error::forbidden));
-            Ok(Caller::of_account(account.await?, rights))
+            let look_up = move || {
+                let account = Account::named(&account).map_err(Error::forbidden)?;
+                Ok(Caller::of_account(account, rights))
+            };
+            blocking(look_up).await
         }
         None if rights.role > AccessRole::Viewer => {
             Err(Error::forbidden("the token has no account, which a shared server needs"))

@@ -15,6 +15,8 @@ pub struct Caller {
     pub(super) rights: Rights,
     /// On a shared server, whom its tasks run as. `None` there is root.
     pub account: Option<Account>,
+    /// The names of that account's groups.
+    pub groups: Vec<String>,
     /// The process that calls, if it is on this machine.
     pub peer: Option<Peer>,
     /// The caller came with no token, so it is held to no list of queues.
@@ -23,7 +25,14 @@ pub struct Caller {
 
 impl Caller {
     pub fn admin(name: Name) -> Self {
-        Self { name, rights: AccessRole::Admin.into(), account: None, peer: None, is_local: true }
+        Self {
+            name,
+            rights: AccessRole::Admin.into(),
+            account: None,
+            groups: Vec::new(),
+            peer: None,
+            is_local: true,
+        }
     }
 
     pub fn identity(&self) -> Identity {
@@ -41,15 +50,22 @@ impl Caller {
 
     /// The holder of a token that names no account.
     pub(super) fn of_token(name: Name, rights: Rights) -> Self {
-        Self { name, rights, account: None, peer: None, is_local: false }
+        Self { name, rights, account: None, groups: Vec::new(), peer: None, is_local: false }
     }
 
+    /// The caller's groups, if it is the owner. Another's groups are not looked up.
+    pub fn groups_as(&self, owner: &Name) -> Option<Vec<String>> {
+        (self.name == *owner).then(|| self.groups.clone())
+    }
+
+    /// This may block on the user database.
     pub(super) fn of_account(account: Account, rights: Rights) -> Self {
         // Made fit to be a name, two accounts could have the same one.
         let name = account
             .name
             .parse()
             .unwrap_or_else(|_| Name::resembling(&format!("uid-{}", account.uid())));
-        Self { name, rights, account: Some(account), peer: None, is_local: false }
+        let groups = account.group_names();
+        Self { name, rights, account: Some(account), groups, peer: None, is_local: false }
     }
 }

@@ -136,6 +136,14 @@ impl Caller {
         Err(self.refusal(format_args!("run a command of its own as {owner}")))
     }
 
+    /// A job runs with its owner's account and variables, so not even an admin may change what it runs.
+    pub fn check_may_edit(&self, JobRecord { id, owner, .. }: &JobRecord) -> Result<(), Error> {
+        if self.name == *owner {
+            return Ok(());
+        }
+        Err(self.refusal(format_args!("change what job {id} runs; only its owner, {owner}, may")))
+    }
+
     /// Only root can start a shared server again, so nobody else may stop it.
     pub fn check_may_stop_server(&self) -> Result<(), Error> {
         match &self.account {

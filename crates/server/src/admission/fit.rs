@@ -54,6 +54,7 @@ fn hand_to_account(submission: &mut Submission, caller: &Caller, server: &Server
         && let Some(users) = server.users()
     {
         submission.run_as = Some(account.run_as(&users));
+        submission.groups = caller.groups.clone();
     }
 }
 

@@ -3,16 +3,13 @@
 use std::sync::Arc;
 
 use axum::{Json, extract::State};
-use ganger_api::{Cancel, Error, Job, JobUpdate, Part, Submit, SubmitQuery, UpdatedJob};
-use ganger_controller::{find_part, history, plan_rerun};
+use ganger_api::{Cancel, Error, Job, Submit, SubmitQuery};
+use ganger_controller::find_part;
 use ganger_core::{Command, Plan};
 use ganger_engine::log;
 use ganger_spec::{JobRef, validate_request};
 
-use super::{
-    http::{JobPath, MeasuredPayload, Params, Payload, Refusals, Reply},
-    time_limits,
-};
+use super::http::{JobPath, MeasuredPayload, Params, Payload, Refusals, Reply};
 use crate::{
     access::Caller,
     admission::{self, quota},
@@ -78,7 +75,7 @@ async fn command(
     Ok(Json(changed.await?.remove(0)))
 }
 
-/// Cancel a job, a task or a replica
+/// Cancel a job, a task or some replicas
 ///
 /// It answers once the request is stored. The job is `finishing` until its processes are gone.
 #[utoipa::path(post, path = "/v1/jobs/{job}/cancel", params(JobPath), request_body = Cancel, responses((status = 200, body = Job), Refusals))]
@@ -86,8 +83,20 @@ pub async fn cancel(
     State(term): State<Arc<Term>>,
     caller: Caller,
     JobPath(job): JobPath,
-    Payload(Cancel { task, index, force }): Payload<Cancel>,
+    Payload(Cancel { task, index, indexes, force }): Payload<Cancel>,
 ) -> Reply<Job> {
+    if let Some(indexes) = indexes {
+        if index.is_some() {
+            return Err(Error::invalid("give `index` or `indexes`, not both").into());
+        }
+        let namespace = caller.name.clone();
+        let changed = term.controller.change(&caller, move |controller, now| {
+            let record = controller.find_one(&namespace, &job)?;
+            controller.cancel_replicas(now, &record, task.as_ref(), indexes, force)?;
+            Ok(vec![record.id])
+        });
+        return Ok(Json(changed.await?.remove(0)));
+    }
     let cancel = move |plan: Option<&Plan>| {
         let part = match plan {
             Some(plan) => find_part(plan, task.as_ref(), index)?,
@@ -118,66 +127,6 @@ pub async fn resume(
 ) -> Reply<Job> {
     let id = term.id_of(&caller, job).await?;
     command(term, caller, id.into(), |_| Ok(Command::Resume)).await
-}
-
-/// Change the priority, timeout, parallelism or queue of a job that has not ended
-#[utoipa::path(post, path = "/v1/jobs/{job}/update", params(JobPath), request_body = JobUpdate, responses((status = 200, body = UpdatedJob), Refusals))]
-pub async fn update(
-    State(term): State<Arc<Term>>,
-    caller: Caller,
-    JobPath(job): JobPath,
-    Payload(update): Payload<JobUpdate>,
-) -> Reply<UpdatedJob> {
-    if let Some(queue) = &update.queue {
-        caller.check_queue(queue)?;
-    }
-    let actor = caller.clone();
-    let server = Arc::clone(&term.server);
-    let change = move |controller: &mut Controller, now| {
-        let record = controller.find_one(&actor.name, &job)?;
-        let queue = update.queue.as_ref().unwrap_or(&record.queue);
-        let priority = update.priority.unwrap_or(record.priority);
-        if *queue != record.queue || priority > record.priority {
-            actor.check_priority(controller.core().queue_spec(queue), priority)?;
-        }
-        controller.on_behalf_of(actor.name, |controller| {
-            controller.update(now, &record, update.clone())
-        })?;
-        let core = controller.core();
-        let mut limits = Vec::new();
-        if let Some(timeout) = update.timeout
-            && let Some(job) = core.job(record.id)
-        {
-            limits =
-                time_limits::binding(core, now, &server.engine, job, update.task.as_ref(), timeout);
-        }
-        Ok((record.id, limits))
-    };
-    let updated = term.controller.change_then(change, |thread, (id, binding_limits)| {
-        Ok(UpdatedJob { job: thread.controller.summary(thread.clock.now(), id)?, binding_limits })
-    });
-    Ok(Json(updated.await?))
-}
-
-/// Open a new run of a finished job, with what did not succeed
-#[utoipa::path(post, path = "/v1/jobs/{job}/retry", params(JobPath), request_body = Part, responses((status = 200, body = Job), Refusals))]
-pub async fn retry(
-    State(term): State<Arc<Term>>,
-    caller: Caller,
-    JobPath(job): JobPath,
-    Payload(part): Payload<Part>,
-) -> Reply<Job> {
-    let actor = caller.clone();
-    let plan = term.read(move |term, store| {
-        let rerun = plan_rerun(store, history::find(store, &actor.name, &job)?, &part)?;
-        admission::check_retry(rerun.plan(), &actor, &term.server.engine).map(|()| rerun)
-    });
-    let rerun = plan.await?;
-    let id = rerun.record().id;
-    let changed = term
-        .controller
-        .change(&caller, move |controller, now| controller.retry(now, rerun).map(|()| vec![id]));
-    Ok(Json(changed.await?.remove(0)))
 }
 
 /// Remove a finished job and its logs

@@ -5,6 +5,7 @@ mod authorize;
 mod definitions;
 mod http;
 mod job_actions;
+mod job_changes;
 mod jobs;
 mod nodes;
 mod outputs;
@@ -95,7 +96,8 @@ table! {
     server: [status, stop, backup, health, readiness, metrics, load, identity],
     tokens: [list_tokens, create_token, revoke_token],
     jobs: [list, job, why, replicas, attempts, spec],
-    job_actions: [submit, remove, cancel, retry, suspend, resume, update],
+    job_actions: [submit, remove, cancel, suspend, resume],
+    job_changes: [retry, update],
     streams: [wait, watch, logs, events],
     outputs: [outputs],
     snapshots: [snapshot, upload],

@@ -9,7 +9,7 @@ use std::{
 use axum::{extract::State, response::Response};
 use ganger_api::{Error, OutputsQuery};
 use ganger_archive::{ArchiveStore, Source, outputs::Bundle};
-use ganger_controller::find_part;
+use ganger_controller::find_subset;
 use ganger_core::Plan;
 use ganger_linux::Account;
 use ganger_spec::JobId;
@@ -86,8 +86,8 @@ fn choose(
     plan: &Plan,
     query: &OutputsQuery,
 ) -> Result<Vec<(Source, PathBuf)>, Error> {
-    let part = find_part(plan, query.task.as_ref(), query.index)?;
-    let tasks = plan.tasks().filter(|task| part.is_none_or(|part| part.task == *task));
+    let part = find_subset(plan, query.task.as_ref(), query.index, query.indexes.as_ref())?;
+    let tasks = plan.tasks().filter(|task| part.as_ref().is_none_or(|part| part.task == *task));
     let tasks: Vec<_> = tasks.filter(|task| !plan.task(*task).outputs.is_empty()).collect();
     let what = query.task.as_ref().map_or(format!("job {id}"), |task| format!("{id}/{task}"));
     if tasks.is_empty() {
@@ -96,7 +96,7 @@ fn choose(
     let mut sources = archives.sources(id).map_err(Error::unavailable)?;
     sources.retain(|source| {
         tasks.binary_search(&source.task).is_ok()
-            && query.index.is_none_or(|index| index == source.index)
+            && part.as_ref().is_none_or(|part| part.covers(source.task, source.index))
             && query.attempt.is_none_or(|attempt| attempt == source.attempt)
     });
     if sources.is_empty() {

@@ -228,7 +228,13 @@ pub async fn trigger(
     check_key(trigger.key.as_deref())?;
     let actor = caller.clone();
     let made = term.controller.change(&actor, move |controller, now| {
-        let (identity, _) = find_own(controller, now, &caller, &target)?;
+        let (identity, parent) = find_own(controller, now, &caller, &target)?;
+        // The stored job knows only the groups that its owner was in when it was applied.
+        if let Some(groups) = caller.groups_as(&identity.owner) {
+            let allowed =
+                controller.core().check_allowed(parent.job.queue, &identity.owner, groups);
+            allowed.map_err(Error::forbidden)?;
+        }
         if !trigger.args.is_empty() || !trigger.env.is_empty() {
             caller.check_may_run_as(&identity.owner)?;
         }

@@ -3,6 +3,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use ganger_core::QueueTerms;
 use ganger_spec::{Rollout, Span};
 
 use super::{
@@ -46,6 +47,20 @@ impl Service {
 
     fn check_not_being_removed(&self) -> Result<(), Refusal> {
         if self.record.is_being_removed { refuse("it is being removed") } else { Ok(()) }
+    }
+
+    /// A queue's limits may have changed since the definition was applied. What runs goes on, but
+    /// the service gets no more of that queue.
+    fn check_queue_allows(
+        &self,
+        cx: &Reconciliation,
+        definition: &Definition,
+    ) -> Result<(), Refusal> {
+        let mut terms = QueueTerms::from(&definition.submission);
+        terms.is_service = true;
+        cx.core
+            .check_limits(&self.record.identity.owner, &terms, &[])
+            .or_else(|error| refuse(error.to_string()))
     }
 
     /// Whether applying `new` would change nothing.
@@ -152,7 +167,10 @@ impl Service {
             },
         };
         match self.definitions.get(&number) {
-            Some(definition) => Ok(self.deploy(cx, Arc::clone(definition), Some(number))),
+            Some(definition) => {
+                self.check_queue_allows(cx, definition)?;
+                Ok(self.deploy(cx, Arc::clone(definition), Some(number)))
+            }
             None => refuse(format!("it has no revision {number}; `ganger revisions` lists them")),
         }
     }
@@ -221,6 +239,9 @@ impl Service {
         span: Option<Span>,
     ) -> Result<(), Refusal> {
         self.check_not_being_removed()?;
+        if replicas > self.replicas() {
+            self.check_queue_allows(cx, &self.definitions[&self.target()])?;
+        }
         let permanent = self.record.scale.and_then(|scale| match scale.undo {
             Some((_, earlier)) => earlier,
             None => Some(scale.replicas),

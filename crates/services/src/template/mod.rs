@@ -109,6 +109,7 @@ impl Template {
     pub fn is_same_as(&self, new: &Definition) -> bool {
         let old = &self.definition;
         run_alike(&old.submission, &new.submission)
+            && old.submission.groups == new.submission.groups
             && old.schedule == new.schedule
             && old.max_runs == new.max_runs
     }
@@ -197,7 +198,7 @@ impl Template {
             _ => {}
         }
         let admitted =
-            cx.core.check_admission(&self.record.identity.owner, std::iter::once(&submission.spec));
+            cx.core.check_admission(&self.record.identity.owner, std::iter::once(&submission));
         admitted.map_err(|error| Refusal(error.to_string()))?;
         let mut after = Vec::new();
         if overlap == Overlap::Replace {

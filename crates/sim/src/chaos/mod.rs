@@ -44,6 +44,9 @@ struct Chaos {
     is_orchestrated: bool,
     /// Whether jobs are resized, and may do with fewer than all their replicas.
     is_elastic: bool,
+    /// Set if queues limit their jobs, memory grows, and users change their jobs. Those choices have
+    /// a random stream of their own.
+    mending: Option<Rng>,
     rig: Rig,
     observer: Observer,
     rates: Rates,
@@ -109,6 +112,7 @@ impl Chaos {
                 if scale == Scale::Small { 25 } else { 70 },
             ),
             is_elastic: seed % 3 == 1,
+            mending: (seed % 7 == 2 && seed % 3 != 1).then(|| Rng::with_seed(!seed)),
             rng,
             rig: Rig::new(engine),
             observer: Observer::default(),

@@ -192,6 +192,7 @@ impl Chaos {
         self.observer.check_orchestration(&committed, last_stored, &self.rig.engine)?;
         self.observer.check_succession(&committed)?;
         self.observer.check_timeouts(&committed)?;
+        self.observer.check_job_limits(&committed, last_stored, clock)?;
         for _ in &committed.unused_snapshots {
             self.tally.count("effect", "snapshot deleted");
         }
@@ -236,7 +237,7 @@ impl Chaos {
             && refusal.message.contains("can never start")
         {
             self.tally.count("user", "submit what never fits");
-            Observer::check_unfit(spec, &self.rig.engine)?;
+            Observer::check_unfit(&self.observer.at_its_largest(None, spec), &self.rig.engine)?;
         }
         Ok(answer.map_or(Answer::Refused, Answer::Accepted))
     }
@@ -271,6 +272,7 @@ impl Chaos {
         let Answer::Accepted(job) = answer else { return Ok(()) };
         self.observer.acknowledged(request);
         self.observer.check_acknowledged_resize(request)?;
+        self.observer.check_acknowledged_change(request)?;
         let Some(id) = job else { return Ok(()) };
         if !self.observer.jobs.contains_key(&id) {
             return Err(format!("job {id} was acknowledged, and is not in the store"));
@@ -301,7 +303,9 @@ impl Chaos {
     fn look_at(&mut self, may_differ: impl Fn(&ganger_api::Job) -> bool) -> Check {
         let clock = self.rig.engine.clock();
         let seen = self.observer.jobs.values().filter_map(|job| job.seen.as_ref());
-        let mut ids: Vec<_> = seen.filter(|job| may_differ(job)).map(|job| job.id).collect();
+        let is_in_doubt = |job: &ganger_api::Job| self.observer.resizes.is_in_doubt(job.id);
+        let mut ids: Vec<_> =
+            seen.filter(|job| may_differ(job) || is_in_doubt(job)).map(|job| job.id).collect();
         let next = JobId(self.observer.jobs.keys().last().map_or(1, |last| last.0 + 1));
         for id in (next.0..).map(JobId) {
             let Ok(plan) = load::plan(&self.rig.store, id) else { break };
@@ -339,6 +343,9 @@ impl Chaos {
 
     fn count(&mut self, committed: &Committed) {
         for change in &committed.changes {
+            if let Change::Amended(..) = change {
+                self.tally.count("job", "amended");
+            }
             let Change::Event(event) = change else { continue };
             self.tally.count("event", event.what.kind());
             match &event.what {

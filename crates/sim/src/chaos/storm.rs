@@ -23,6 +23,9 @@ impl Chaos {
         }
         let factor = self.scale.factor();
         self.observer.queues = workload::queues(&mut self.rng, factor);
+        if let Some(rng) = &mut self.mending {
+            workload::add_job_limits(rng, &mut self.observer.queues);
+        }
         self.requests.push(Request::Queues(self.observer.queues.clone()));
         let fewest_rounds = if self.scale == Scale::Small { 5 } else { 20 };
         for _ in 0..self.rng.u32(fewest_rounds..30) {
@@ -59,6 +62,9 @@ impl Chaos {
         if self.is_elastic && self.requests.is_empty() && chance(&mut self.rng, 50) {
             self.resize_a_job();
         }
+        if self.requests.is_empty() {
+            self.mend_a_job();
+        }
         if chance(&mut self.rng, self.rates.user_action) {
             self.act_on_a_job();
         }
@@ -77,6 +83,9 @@ impl Chaos {
         let mut spec = Box::new(workload::job(&mut self.rng, &earlier));
         if self.is_elastic {
             workload::make_elastic(&mut self.rng, &mut spec);
+        }
+        if let Some(rng) = &mut self.mending {
+            workload::add_memory_growth(rng, &mut spec);
         }
         if chance(&mut self.rng, 30) {
             spec.labels.insert("owner".into(), "other".into());
@@ -99,6 +108,20 @@ impl Chaos {
         {
             self.tally.count("user", "resize");
             self.requests.push(Request::Resize(id, Box::new(spec)));
+        }
+    }
+
+    fn mend_a_job(&mut self) {
+        let jobs = self.known_jobs();
+        if let Some(rng) = &mut self.mending
+            && let Some(id) = rng.choice(jobs)
+            && chance(rng, 60)
+        {
+            let job = &self.observer.jobs[&id];
+            let has_ended = job.seen.as_ref().is_some_and(|seen| seen.state.is_final());
+            let (action, request) = workload::mending(rng, id, &job.spec, has_ended);
+            self.tally.count("user", action);
+            self.requests.push(request);
         }
     }
 
@@ -136,6 +159,7 @@ impl Chaos {
                         Some(queue) if rng.bool() => Some(queue.name.clone()),
                         _ => None,
                     },
+                    ..Default::default()
                 };
                 ("update", Request::Update(id, update))
             }
@@ -148,10 +172,10 @@ impl Chaos {
             }
             3 | 4 => ("suspend", Request::Command(id, Command::Suspend)),
             5..=7 => ("resume", Request::Command(id, Command::Resume)),
-            8 | 9 => ("retry", Request::Retry(id, ganger_api::Part::default())),
+            8 | 9 => ("retry", Request::Retry(id, ganger_api::Retry::default())),
             10 => (
                 "retry a part",
-                Request::Retry(id, ganger_api::Part { task: Some(name.clone()), index }),
+                Request::Retry(id, ganger_api::Part { task: Some(name.clone()), index }.into()),
             ),
             _ => ("remove", Request::Remove(id)),
         };

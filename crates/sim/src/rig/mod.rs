@@ -7,11 +7,13 @@ mod succession;
 use std::{fmt, sync::Arc};
 
 use ganger_api::{self as api, Error};
-use ganger_controller::{Accepted, Committed, Controller, load, plan_rerun, unavailable};
+use ganger_controller::{
+    Accepted, AsWritten, Committed, Controller, ResourceChange, load, plan_rerun, unavailable,
+};
 use ganger_core::{
     ClockChange, Command, Effect, NodeCommand, Plan, Start, Submission, Time, Unplaced,
 };
-use ganger_spec::{Digest, JobId, JobSpec, Name, QueueSpec, SnapshotId};
+use ganger_spec::{Digest, Indexes, JobId, JobSpec, Name, QueueSpec, SnapshotId};
 use ganger_store::StoreError;
 
 use crate::{
@@ -30,9 +32,10 @@ pub const STEPS_AT_ONCE: u32 = 2000;
 pub enum Request {
     Submit { spec: Box<JobSpec>, key: Option<String> },
     Command(JobId, Command),
+    CancelReplicas(JobId, Name, Indexes),
     Update(JobId, api::JobUpdate),
     Resize(JobId, Box<JobSpec>),
-    Retry(JobId, api::Part),
+    Retry(JobId, api::Retry),
     Remove(JobId),
     Queues(Vec<QueueSpec>),
     Node(Name, NodeCommand),
@@ -97,8 +100,9 @@ impl Rig {
             }
             Request::Submit { spec, key } => {
                 let owner = owner_of(&spec);
+                let groups = spec.labels.get("group").cloned().into_iter().collect();
                 let submission =
-                    Submission { snapshot: snapshot_of(&spec), ..Submission::bare(*spec) };
+                    Submission { snapshot: snapshot_of(&spec), groups, ..Submission::bare(*spec) };
                 let plans = vec![Arc::new(Plan::new(submission))];
                 Ok(controller.submit(now, Accepted { plans, owner, namespace: user(), key })?[0])
             }
@@ -106,18 +110,29 @@ impl Rig {
                 let record = controller.find(&user(), &id.into())?;
                 controller.command(now, &record, |_| Ok(command)).map(|()| id)
             }
+            Request::CancelReplicas(id, task, indexes) => {
+                let record = controller.find(&user(), &id.into())?;
+                controller.cancel_replicas(now, &record, Some(&task), indexes, false).map(|()| id)
+            }
             Request::Update(id, update) => {
                 let record = controller.find(&user(), &id.into())?;
-                controller.update(now, &record, update).map(|()| id)
+                let mut amendment = None;
+                if !update.resources.is_empty() {
+                    let job = controller.core().job(id).ok_or(Error::conflict("it has ended"))?;
+                    let change = ResourceChange::of(job, update.task.as_ref())?;
+                    amendment = Some(change.plan(&update.resources, &AsWritten)?);
+                }
+                controller.update(now, &record, update, amendment, None).map(|()| id)
             }
             Request::Resize(id, spec) => {
                 let record = controller.find(&user(), &id.into())?;
                 let plan = load::plan(&store, id).map_err(unavailable)?.resized(*spec);
                 controller.resize(now, &record, Arc::new(plan)).map(|()| id)
             }
-            Request::Retry(id, part) => {
+            Request::Retry(id, request) => {
                 let record = ganger_controller::history::find(&store, &user(), &id.into())?;
-                controller.retry(now, plan_rerun(&store, record, &part)?).map(|()| id)
+                let rerun = plan_rerun(&store, record, &request, &AsWritten)?;
+                controller.retry(now, rerun, None).map(|()| id)
             }
             Request::Remove(id) => {
                 let record = controller.find(&user(), &id.into())?;
@@ -188,7 +203,13 @@ impl Rig {
                     .verdict
                     .map(|verdict| format!(" after {}", verdict.as_str()))
                     .unwrap_or_default();
-                Some(format!("start {} {place} {}{gpus}{verdict}{again}", Label(start), start.node))
+                let granted = start.is_limited_to_memory.then(|| format!(" with {}", start.memory));
+                let granted = granted.unwrap_or_default();
+                let node = &start.node;
+                Some(format!(
+                    "start {} {place} {node}{gpus}{granted}{verdict}{again}",
+                    Label(start)
+                ))
             }
             Effect::Stop(id, stop) => Some(format!("stop {} within {}", known(id), stop.grace)),
             Effect::AskForNodes(unplaced) => {

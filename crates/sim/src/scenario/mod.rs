@@ -98,6 +98,17 @@ impl Player {
                 let update = serde_json::from_str(&rest[job.len()..])?;
                 self.request(Request::Update(job.parse()?, update));
             }
+            ("retry", [job, _, ..]) => {
+                let request = serde_json::from_str(&rest[job.len()..])?;
+                self.request(Request::Retry(job.parse()?, request));
+            }
+            ("cancel", [job, task, indexes]) => {
+                self.request(Request::CancelReplicas(
+                    job.parse()?,
+                    task.parse()?,
+                    indexes.parse()?,
+                ));
+            }
             ("resize", [job, sizes @ ..]) => {
                 let id = job.parse()?;
                 let mut spec = load::plan(&self.rig.store, id)?.spec().clone();
@@ -124,6 +135,9 @@ impl Player {
             }
             ("fill", [attempt]) => {
                 self.rig.engine.end(self.attempt(attempt)?, Exit::DiskFull("it took it all".into()))
+            }
+            ("exhaust", [attempt]) => {
+                self.rig.engine.end(self.attempt(attempt)?, Exit::OutOfMemory)
             }
             ("exit", [attempt, code]) => {
                 self.rig.engine.end(self.attempt(attempt)?, Exit::Code(code.parse()?))
@@ -186,7 +200,7 @@ impl Player {
             }
             "suspend" => Request::Command(id, Command::Suspend),
             "resume" => Request::Command(id, Command::Resume),
-            "retry" => Request::Retry(id, ganger_api::Part { task, index }),
+            "retry" => Request::Retry(id, ganger_api::Part { task, index }.into()),
             "rm" => Request::Remove(id),
             _ => return Err("no such command".into()),
         })

@@ -1,6 +1,7 @@
 //! Random clusters, jobs and process behaviour.
 
 mod elastic;
+mod mending;
 mod rules;
 
 use fastrand::Rng;
@@ -10,7 +11,10 @@ use ganger_spec::{
     QueueSpec, Resources, Restart, Span, Strategy, TaskSpec, validate,
 };
 
-pub use self::elastic::{make_elastic, resized};
+pub use self::{
+    elastic::{make_elastic, resized},
+    mending::{DEFAULT_MEMORY, add_job_limits, add_memory_growth, mending},
+};
 use crate::{
     engine::{ADDED_CPU, Behaviour, ROAMS, Refusal},
     random::{chance, maybe, span},
@@ -208,6 +212,7 @@ pub fn behaviour(rng: &mut Rng, rates: Misbehaviour, start: &Start) -> Behaviour
     let is_quick = start.plan.task_name(start.task).as_str().starts_with(QUICK) && chance(rng, 95);
     let fails = chance(rng, if is_quick { rates.fails / 8 } else { rates.fails });
     let exit = match fails.then(|| rng.u8(..10)) {
+        _ if spec.memory_growth.is_some() && chance(rng, 35) => Exit::OutOfMemory,
         None => Exit::Code(0),
         Some(0) => Exit::CouldNotStart { code: 127, cause: "missing".into() },
         Some(1) => Exit::OutOfMemory,

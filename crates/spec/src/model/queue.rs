@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::is_default;
-use crate::{Name, Resources, Span};
+use crate::{Bytes, Name, Resources, Span};
 
 /// A queue: a share of the cluster, and the rules for the jobs that wait and run in it. Queues form
 /// a tree, and only its leaves take jobs.
@@ -54,6 +54,18 @@ pub struct QueueSpec {
     /// The `cpu` and `memory`, for each GPU, of tasks that ask for GPUs and do not say.
     #[serde(default, skip_serializing_if = "is_default")]
     pub per_gpu: Resources,
+    /// The `timeout` of jobs that state none. The default is the parent's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default_timeout: Option<Span>,
+    /// The longest `timeout` that a job or a task may have, here and in the queues within.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_timeout: Option<Span>,
+    /// The `memory` of tasks that state none. The default is the parent's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default_memory: Option<Bytes>,
+    /// Whose jobs this queue and the queues within it take. The default is everybody's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allow: Option<Allow>,
     /// No one user has more than this in the queue, of the resources named.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ceiling_per_user: Resources,
@@ -67,6 +79,24 @@ pub struct QueueSpec {
     /// Whether users who have had less go first. The default is true.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fair_share: Option<bool>,
+}
+
+/// The users whose jobs a queue takes.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Allow {
+    /// Names of accounts or tokens.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub users: Vec<Name>,
+    /// Names of Unix groups, on a shared server.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<String>,
+}
+
+impl Allow {
+    pub fn admits(&self, user: &Name, groups: &[String]) -> bool {
+        self.users.contains(user) || self.groups.iter().any(|group| groups.contains(group))
+    }
 }
 
 /// How jobs of one priority and equal share are lined up.

@@ -12,8 +12,8 @@ use utoipa::ToSchema;
 use super::is_default;
 use crate::{
     Bytes, Command, Condition, Container, Env, ExitCodes, Gang, KubernetesTask, Liveness,
-    MemoryLimit, Mount, Name, Placement, Policy, PortNumber, Probe, Process, Resources, Signal,
-    Span, Team,
+    MemoryLimit, Milli, Mount, Name, Placement, Policy, PortNumber, Probe, Process, Resources,
+    Signal, Span, Team,
 };
 
 /// One command of a job, with how often it runs, what it needs, what it waits for, and what follows
@@ -134,6 +134,11 @@ pub struct TaskSpec {
     /// The most memory that an attempt may use. The default is the `memory` that it reserves.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory_limit: Option<MemoryLimit>,
+    /// After an attempt has run out of memory, the next gets this many times as much, up to what
+    /// can fit. Without `retries`, a replica is retried for as long as its memory can grow.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>, example = "2")]
+    pub memory_growth: Option<Milli>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mounts: Vec<Mount>,
     /// Paths or globs in the working folder, which are kept when an attempt ends.

@@ -9,7 +9,7 @@ use crate::{
 
 const MPI_LAUNCHERS: [&str; 3] = ["mpirun", "mpiexec", "horovodrun"];
 /// The variables that tell a launcher how many ranks to start in one replica.
-const TORCHRUN_RANKS: &str = "PET_NPROC_PER_NODE";
+pub(super) const TORCHRUN_RANKS: &str = "PET_NPROC_PER_NODE";
 const MPIRUN_RANKS: &str = "OMPI_MCA_orte_set_default_slots";
 
 impl JobSpec {

@@ -1,5 +1,6 @@
 //! Rewrites of a job: before it is submitted, when it is admitted, or to make one from a service.
 
+pub mod amend;
 pub mod frameworks;
 pub mod home;
 pub mod instance;

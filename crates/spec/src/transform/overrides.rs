@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{Env, Item, JobSpec};
+use crate::{Env, Item, JobSpec, Role, Span};
 
 impl JobSpec {
     /// Gives every process these variables. They become the job's, and whatever would hide them
@@ -28,6 +28,14 @@ impl JobSpec {
             }
         }
         self.env.extend(given.clone());
+    }
+
+    /// Limits each attempt of every main task. A sidecar is there to last, and clean-up has a time
+    /// of its own.
+    pub fn override_task_timeout(&mut self, timeout: Span) {
+        for task in self.tasks.values_mut().filter(|task| task.role() == Role::Main) {
+            task.timeout = Some(timeout);
+        }
     }
 
     /// Has the tasks that need no image run in this folder, or below it if their own `workdir` is

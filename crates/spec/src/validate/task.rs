@@ -14,6 +14,7 @@ impl Checker<'_> {
         self.launch_settings(&task.env, &task.shell, &task.workdir, task.timeout);
         self.sweep(task);
         self.resources(task);
+        self.memory_growth(task);
         self.outputs(&task.outputs);
         self.copies_for_processes(task);
         self.programs_fit(task);
@@ -89,6 +90,22 @@ impl Checker<'_> {
                 self.variable(name, value, &["matrix", name]);
             }
         }
+    }
+
+    fn memory_growth(&mut self, task: &TaskSpec) {
+        let Some(factor) = task.memory_growth else { return };
+        let field = &["memory_growth"];
+        self.require(factor > Milli::ONE, field, "must be more than 1, such as `2` or `1.5`");
+        self.require(
+            task.resources.memory.is_some(),
+            field,
+            "needs a `memory` under `resources` to start from",
+        );
+        self.require(
+            task.memory_limit.is_none() && !task.is_from_manifest(),
+            field,
+            "raises the limit with the memory, so it cannot go with `memory_limit` or `kubernetes`",
+        );
     }
 
     fn resources(&mut self, task: &TaskSpec) {

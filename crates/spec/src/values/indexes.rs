@@ -1,6 +1,10 @@
 //! Sets of replica indexes.
 
-use std::{fmt, ops::RangeInclusive, str::FromStr};
+use std::{
+    fmt,
+    ops::{Range, RangeInclusive},
+    str::FromStr,
+};
 
 use utoipa::ToSchema;
 
@@ -16,9 +20,50 @@ impl Indexes {
         Self(vec![index..=index])
     }
 
+    /// Reads a list whose ranges may come in any order, and may overlap.
+    pub fn parse_unordered(text: &str) -> Result<Self, BadValue> {
+        let Some(mut ranges) = text.split(',').map(parse_range).collect::<Option<Vec<_>>>() else {
+            return Err(BadValue(format!(
+                "{text:?} is not a replica's index, or a list of them such as `3,10-19`"
+            )));
+        };
+        ranges.sort_by_key(|range| *range.start());
+        let mut merged: Vec<RangeInclusive<u32>> = Vec::new();
+        for range in ranges {
+            match merged.last_mut() {
+                Some(last) if range.start() <= last.end() => {
+                    *last = *last.start()..=*last.end().max(range.end());
+                }
+                _ => merged.push(range),
+            }
+        }
+        Ok(Self(merged))
+    }
+
+    pub fn count(&self) -> u64 {
+        self.count_below(u64::MAX)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = u32> {
+        self.0.iter().cloned().flatten()
+    }
+
+    /// The stretches of these indexes that lie within `bounds`.
+    pub fn within(&self, bounds: Range<u32>) -> impl Iterator<Item = Range<u32>> {
+        let first = self.0.partition_point(|range| *range.end() < bounds.start);
+        let cut = self.0[first..].iter().map(move |range| {
+            bounds.start.max(*range.start())..bounds.end.min(range.end().saturating_add(1))
+        });
+        cut.take_while(|range| !range.is_empty())
+    }
+
     pub fn contains(&self, index: u32) -> bool {
         let candidate = self.0.partition_point(|range| *range.end() < index);
         self.0.get(candidate).is_some_and(|range| range.contains(&index))
+    }
+
+    pub fn first(&self) -> u32 {
+        self.0.first().map_or(0, |range| *range.start())
     }
 
     pub fn last(&self) -> u32 {
@@ -86,5 +131,13 @@ mod tests {
         for text in ["", "2,1", "1-3,3", "4-2", "-1", "a"] {
             assert!(text.parse::<Indexes>().is_err(), "{text:?}");
         }
+    }
+
+    #[test]
+    fn ranges_in_any_order_are_merged_and_can_be_cut() {
+        let indexes = Indexes::parse_unordered("10-19,3,12-14,18-21,3").unwrap();
+        assert_eq!((indexes.to_string().as_str(), indexes.count()), ("3,10-21", 13));
+        assert_eq!(Vec::from_iter(indexes.within(3..12)), [3..4, 10..12]);
+        assert_eq!(indexes.within(4..10).next(), None);
     }
 }

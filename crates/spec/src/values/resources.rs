@@ -1,6 +1,6 @@
 //! Amounts of CPUs, memory, GPUs and named resources.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -32,6 +32,10 @@ impl Resources {
         built_in.into_iter().flatten().chain(named)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.amounts().next().is_none()
+    }
+
     /// The sum of these and `times` copies of `other`. Shares of GPUs add up to whole devices.
     pub fn plus(mut self, other: &Self, times: u64) -> Self {
         let add = |own: u64, more: u64| own.saturating_add(more.saturating_mul(times));
@@ -57,5 +61,15 @@ impl Resources {
             add_amount(self.named.entry(name.clone()).or_default(), *amount);
         }
         self
+    }
+}
+
+impl fmt::Display for Resources {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let words = self.amounts().map(|(name, amount)| match name {
+            "memory" => format!("{name}={}", Bytes(amount)),
+            _ => format!("{name}={}", Milli(amount)),
+        });
+        f.write_str(&Vec::from_iter(words).join(" "))
     }
 }

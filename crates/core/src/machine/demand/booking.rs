@@ -178,6 +178,9 @@ impl Core {
 
     fn wants(&self, job: &Job) -> SmallVec<[Want; 1]> {
         let booking = &job.booking;
+        if self.awaits_larger_hold(job) {
+            return SmallVec::new();
+        }
         if job.hold.is_none()
             && let Some(helper) = job.runnable.first(None)
         {
@@ -243,6 +246,7 @@ impl Core {
         let placement = job.plan.placement(task);
         if placement.depends_on_siblings()
             || job.hold.is_some()
+            || job.grown_memory(task).is_some()
             || job.learned_size(task).is_some_and(|size| !size.tolerate.is_empty())
             || job.avoided_nodes(task).next().is_some()
         {
@@ -261,6 +265,7 @@ impl Core {
         }
         let mut portions = job.portions(party, job.booking.alone());
         for (portion, (task, _)) in portions.iter_mut().zip(party) {
+            job.add_growth_of_replica(*task, &mut portion.each);
             if !portion.placement.depends_on_siblings() {
                 continue;
             }

@@ -1,7 +1,7 @@
 //! Between the jobs and the scheduler: what each job asks for, and what is done with the answer.
 //!
-//! `sizing` and `durations` say how large and how long a job's tasks are, `gang` and `hold` say
-//! which must have room together, and `booking` makes a demand of that. `decisions` carries out what
+//! `sizing`, `memory` and `durations` say how large and how long a job's tasks are, `gang` and `hold`
+//! say which must have room together, and `booking` makes a demand of that. `decisions` carries out what
 //! the scheduler decides. On shared nodes, `real_sizes` corrects the sizes by what the orchestrator
 //! says, and `node_requests` asks it for more nodes.
 
@@ -15,6 +15,7 @@ mod hold;
 mod hold_resizing;
 mod inheritance;
 mod leases;
+mod memory;
 mod node_requests;
 mod nodes;
 mod precedence;

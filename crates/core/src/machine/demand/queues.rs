@@ -1,6 +1,8 @@
 //! What admins and users ask about queues. The scheduler has the rules.
 
-use ganger_spec::{Name, QueueSpec};
+use std::iter::successors;
+
+use ganger_spec::{Name, QueueSpec, limits::QUEUE_DEPTH};
 
 use crate::{Applied, Change, Core, QueueError, QueueStatus, QueueTerms, Time, UserStatus};
 
@@ -31,6 +33,42 @@ impl Core {
 
     pub fn queue_spec(&self, name: &Name) -> Option<&QueueSpec> {
         self.scheduler.queue_spec(name)
+    }
+
+    /// The queue and its ancestors, the nearest first. `new` queues are about to be applied, and
+    /// come before those of their names.
+    pub(crate) fn lineage<'a>(
+        &'a self,
+        name: &Name,
+        new: &'a [QueueSpec],
+    ) -> impl Iterator<Item = &'a QueueSpec> + use<'a> {
+        let find = move |name: &Name| {
+            new.iter().rfind(|queue| queue.name == *name).or(self.queue_spec(name))
+        };
+        successors(find(name), move |queue| find(queue.parent.as_ref()?)).take(QUEUE_DEPTH)
+    }
+
+    /// Whether the job is within the `allow` and the `max_timeout` of its queue and that one's
+    /// ancestors. `new_queues` are about to be applied.
+    pub fn check_limits(
+        &self,
+        owner: &Name,
+        terms: &QueueTerms,
+        new_queues: &[QueueSpec],
+    ) -> Result<(), QueueError> {
+        self.lineage(&terms.queue, new_queues)
+            .try_for_each(|queue| terms.check_limits(owner, queue))
+    }
+
+    /// Whether the queue, and each of its ancestors, allows a user who is in these groups.
+    pub fn check_allowed(
+        &self,
+        queue: Name,
+        user: &Name,
+        groups: Vec<String>,
+    ) -> Result<(), QueueError> {
+        let terms = QueueTerms { queue, groups, ..QueueTerms::default() };
+        self.check_limits(user, &terms, &[])
     }
 
     /// Whether these queues take these jobs, whichever queues the jobs themselves name.

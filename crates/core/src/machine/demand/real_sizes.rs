@@ -7,14 +7,31 @@
 use ganger_spec::{JobId, TaskIx};
 
 use crate::{
-    Allocation, Amounts, AttemptId, Core, Job, RealSize, StopCause, records::LearnedSize,
-    units::named_amounts,
+    Allocation, Amounts, AttemptId, Core, Dimension, Job, RealSize, StopCause,
+    records::LearnedSize, units::named_amounts,
 };
 
 impl Job {
     pub(crate) fn learned_size(&self, task: TaskIx) -> Option<&LearnedSize> {
         let mut sizes = self.record.run.learned_sizes.iter();
         sizes.find(|size| self.plan.shape(size.task) == self.plan.shape(task))
+    }
+
+    /// What one replica's real size says of all of its task's. Its growth is its own, and a replica
+    /// from before an update says nothing.
+    fn size_to_learn(&self, task: TaskIx, mut size: RealSize) -> Option<RealSize> {
+        let demand = &self.plan.demands()[self.plan.shape(task).0];
+        if self.plan.lowered(task).memory_growth.is_some() {
+            let growth = size.memory.0.saturating_sub(self.stated_memory(task).0);
+            size.memory.0 -= growth;
+            if let Some(requested) = &mut size.requests.memory {
+                requested.0 = requested.0.saturating_sub(growth);
+            }
+        }
+        let has_its_cpu =
+            demand.default_cpu.is_some() || size.cpu.0 == demand.amounts.get(&Dimension::Cpu);
+        let has_its_memory = demand.has_default_memory || size.memory == self.stated_memory(task);
+        (has_its_cpu && has_its_memory).then_some(size)
     }
 }
 
@@ -30,7 +47,9 @@ impl Core {
             return;
         }
         let amounts: Amounts = named_amounts(&size.requests).collect();
-        self.learn_size(id, task, &amounts, size);
+        if let Some(size) = self.jobs[&id].size_to_learn(task, size) {
+            self.learn_size(id, task, &named_amounts(&size.requests).collect(), size);
+        }
         if let Some(attempt) = attempt {
             self.correct_size(attempt, amounts);
         }

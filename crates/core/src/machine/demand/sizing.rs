@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use ganger_spec::{JobId, Placement, QueueSpec, Span, TaskIx};
+use ganger_spec::{JobId, Name, Placement, QueueSpec, Span, TaskIx};
 use rustc_hash::FxHashSet;
 
 use super::{
@@ -11,7 +11,7 @@ use super::{
     hold::Party,
 };
 use crate::{
-    Amounts, Cause, Core, Dimension, Job, NewJob, Plan, Rerun, SavedJob,
+    Amounts, Cause, Core, Dimension, Job, JobRecord, NewJob, Plan, Rerun, Run, SavedJob,
     plan::Demand,
     scheduler::{Capacity, Portion, Request, Resize},
 };
@@ -21,7 +21,11 @@ const FULL_SCALE: u64 = 1000;
 
 /// The amounts of each of the job's shapes, with the queue's defaults filled in. `default_cpu`
 /// turns the usual default into the one to use.
-fn amounts_by_shape(job: &Job, queue: &QueueSpec, default_cpu: impl Fn(u64) -> u64) -> ByShape {
+pub(super) fn amounts_by_shape(
+    job: &Job,
+    queue: &QueueSpec,
+    default_cpu: impl Fn(u64) -> u64,
+) -> ByShape {
     let with_defaults = |demand: &Demand| {
         let mut amounts = demand.amounts.clone();
         let gpus = amounts.get(&Dimension::Gpu);
@@ -33,10 +37,12 @@ fn amounts_by_shape(job: &Job, queue: &QueueSpec, default_cpu: impl Fn(u64) -> u
             };
             amounts.set(&Dimension::Cpu, default_cpu(cpu));
         }
-        if demand.has_default_memory
-            && let Some(each) = queue.per_gpu.memory
-        {
-            amounts.set(&Dimension::Memory, for_gpus(each.0));
+        if demand.has_default_memory {
+            let memory = match queue.per_gpu.memory {
+                Some(each) if gpus > 0 => for_gpus(each.0),
+                _ => queue.default_memory.unwrap_or_default().0,
+            };
+            amounts.set(&Dimension::Memory, memory);
         }
         amounts
     };
@@ -44,6 +50,7 @@ fn amounts_by_shape(job: &Job, queue: &QueueSpec, default_cpu: impl Fn(u64) -> u
     for size in &job.record.run.learned_sizes {
         by_shape[job.plan.shape(size.task).0] = size.amounts.clone();
     }
+    job.add_growth_of_tasks(&mut by_shape);
     by_shape
 }
 
@@ -86,7 +93,10 @@ impl Job {
     }
 
     /// Everything that the job will have to ask for, each with a task to name it by.
-    fn needs<'a>(&'a self, by_shape: &'a [Amounts]) -> impl Iterator<Item = (TaskIx, Request)> {
+    pub(super) fn needs<'a>(
+        &'a self,
+        by_shape: &'a [Amounts],
+    ) -> impl Iterator<Item = (TaskIx, Request)> {
         let mut gangs_seen = FxHashSet::default();
         let open = self
             .plan
@@ -151,14 +161,26 @@ impl Core {
 
     /// Fails if what a retry has left to do could never run on these machines.
     pub fn check_rerun_fit(&self, rerun: &Rerun) -> Result<(), Cause> {
-        self.check_run_fit(rerun.0.clone(), &[])
+        self.check_run_fit(rerun.saved.clone(), &[])
+    }
+
+    /// Fails if the job could never run in this queue with another plan.
+    pub(crate) fn check_fit_with(
+        &self,
+        job: &Job,
+        plan: &Arc<Plan>,
+        queue: &Name,
+    ) -> Result<(), Cause> {
+        let record = JobRecord { queue: queue.clone(), run: Run::default(), ..job.record.clone() };
+        self.check_run_fit(SavedJob::fresh(record, Arc::clone(plan), Vec::new()), &[])
     }
 
     fn check_run_fit(&self, run: SavedJob, new_queues: &[QueueSpec]) -> Result<(), Cause> {
         let new_queue = new_queues.iter().rfind(|queue| queue.name == run.record.queue);
         match new_queue.or(self.queue_spec(&run.record.queue)) {
             Some(queue) if !self.cluster().has_shared_nodes() => {
-                self.unfit_at_least(&Job::restore(run), queue).map_or(Ok(()), Err)
+                let queue = self.with_inherited_memory(queue, new_queues);
+                self.unfit_at_least(&Job::restore(run), &queue).map_or(Ok(()), Err)
             }
             _ => Ok(()),
         }
@@ -173,9 +195,11 @@ impl Core {
     /// Works out the job's defaults and its order delay. Returns why the job can never run, if that is
     /// so.
     pub(crate) fn size_up(&mut self, id: JobId) -> Option<Cause> {
+        self.trim_growth(id);
         let job = &self.jobs[&id];
         let name = &job.record.queue;
         let queue = self.queue_spec(name).expect("a live job's queue exists");
+        let queue = &*self.with_inherited_memory(queue, &[]);
         let scaled = |scale: u64| amounts_by_shape(job, queue, |cpu| cpu * scale / FULL_SCALE);
         let cpu_ceiling = self.scheduler.cpu_ceiling(name);
         // A ceiling of no cpu means that nothing runs, not that everything runs without any.

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::{
     Allocation, AllocationId, Attempt, AttemptId, Core, Effect, EventKind, ReleaseState, Start,
-    Stop, StopCause,
+    Stop, StopCause, Tries,
     records::{Recall, Spot},
 };
 
@@ -94,7 +94,9 @@ impl Core {
         let Allocation { job, task, .. } = *self.allocations[&allocation];
         let mut added = SmallVec::<[_; 1]>::new();
         for _ in 0..count {
+            let memory = self.granted_memory(&self.allocations[&allocation]);
             let (index, tries) = self.job_mut(job).take_replica(task).expect("a startable replica");
+            let tries = Tries { memory, ..tries };
             self.counters.attempt.0 += 1;
             let id = self.counters.attempt;
             let awaits_gang = self.wait_for_gang(&self.allocations[&allocation]).map(Box::new);
@@ -136,7 +138,8 @@ impl Core {
                     slot: allocation.slot,
                     devices: self.cluster().device_ids(&allocation.spot),
                     cpu,
-                    memory,
+                    memory: attempt.tries.memory.unwrap_or(memory),
+                    is_limited_to_memory: attempt.tries.memory.is_some(),
                     node_cpu: self.cluster().cpu(&allocation.spot.node),
                     has_started: attempt.started.is_some(),
                     verdict,
@@ -194,6 +197,21 @@ impl Core {
             let is_ahead = allocation.attempts[0].id != attempt.id && attempt.started.is_none();
             (is_ahead && attempt.recall.is_none()).then_some(Recall::UnlessStarted)
         });
+    }
+
+    /// Takes back all of the allocation's starts that have not been seen to begin, and adds no more.
+    pub(super) fn close_allocation(&mut self, id: AllocationId) {
+        self.change_allocation(id, |allocation| allocation.closed = true);
+        let is_unstarted =
+            |attempt: &Attempt| attempt.started.is_none() && attempt.recall.is_none();
+        // An orchestrator's engine withdraws nothing that it has been given.
+        if self.jobs[&self.allocations[&id].job].record.run.release.is_some() {
+            self.stop_in_allocation(id, StopCause::Displaced, None, |_, attempt| {
+                is_unstarted(attempt)
+            });
+        } else {
+            self.recall(id, |_, attempt| is_unstarted(attempt).then_some(Recall::UnlessStarted));
+        }
     }
 
     fn recall(&mut self, id: AllocationId, how: impl Fn(&Allocation, &Attempt) -> Option<Recall>) {

@@ -23,7 +23,7 @@ impl Allocation {
 
 impl Job {
     /// The cpu and the memory that a start in this room names.
-    pub(super) fn stated_size(&self, task: TaskIx, room: &Amounts) -> (Milli, Bytes) {
+    pub(crate) fn stated_size(&self, task: TaskIx, room: &Amounts) -> (Milli, Bytes) {
         match self.learned_size(task) {
             Some(size) => (size.cpu, size.memory),
             None => (Milli(room.get(&Dimension::Cpu)), Bytes(room.get(&Dimension::Memory))),
@@ -84,6 +84,7 @@ impl Core {
             devices: Vec::new(),
             cpu,
             memory,
+            is_limited_to_memory: false,
             node_cpu: cpu,
             has_started: false,
             verdict: None,

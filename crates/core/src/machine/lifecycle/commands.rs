@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ganger_spec::{JobId, Name, Span, TaskIx};
+use ganger_spec::{Indexes, JobId, Name, Span, TaskIx};
 use thin_vec::ThinVec;
 
 use crate::{
@@ -31,6 +31,19 @@ pub struct Part {
 impl Part {
     pub fn covers(self, task: TaskIx, index: u32) -> bool {
         self.task == task && self.index.is_none_or(|own| own == index)
+    }
+}
+
+/// A task, or some replicas of it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Subset {
+    pub task: TaskIx,
+    pub indexes: Option<Indexes>,
+}
+
+impl Subset {
+    pub fn covers(&self, task: TaskIx, index: u32) -> bool {
+        self.task == task && self.indexes.as_ref().is_none_or(|own| own.contains(index))
     }
 }
 
@@ -126,7 +139,9 @@ impl Core {
                 all: saved.after.clone(),
             });
         }
-        let unfit = self.admit(Job::assemble(saved));
+        let mut job = Job::assemble(saved);
+        job.set_granted(self.granted_in(&job.record.queue, &job));
+        let unfit = self.admit(job);
         self.job_mut(id);
         self.emit(id, None, event);
         // A request is refused before it gets here, but a schedule or a service has nobody to
@@ -231,13 +246,7 @@ impl Core {
             None => self.job_mut(id).task_record_mut(task).called_off = true,
             Some(_) if in_allocation => {}
             Some(index) => {
-                let tries = match state.parked.get(&index) {
-                    Some(Parked { tries, until: ParkedUntil::Room | ParkedUntil::Time(_) }) => {
-                        *tries
-                    }
-                    None if state.pending.is_ahead(index, state.record.cursor) => Tries::default(),
-                    _ => return Err(Refusal::Ended),
-                };
+                let tries = job.tries_if_waiting(task, index).ok_or(Refusal::Ended)?;
                 self.job_mut(id).cancel_replica(task, index, tries);
             }
         }
@@ -246,9 +255,52 @@ impl Core {
         self.stop_attempts(id, StopCause::Cancelled, grace, |task, index| part.covers(task, index));
         Ok(())
     }
+
+    /// Cancels those of the replicas that have not ended. There must be at least one.
+    pub fn cancel_replicas(
+        &mut self,
+        now: Time,
+        id: JobId,
+        task: TaskIx,
+        indexes: Indexes,
+        force: bool,
+    ) -> Result<(), Refusal> {
+        self.now = now;
+        self.settle();
+        let job = self.job(id).ok_or(Refusal::Ended)?;
+        let mut waiting = Vec::new();
+        if !job.tasks[task.at()].is_closed() && !job.is_over_for(job.plan.role(task)) {
+            let with_tries = |index| Some((index, job.tries_if_waiting(task, index)?));
+            waiting.extend(indexes.iter().filter_map(with_tries));
+        }
+        let is_chosen = |other: TaskIx, index| other == task && indexes.contains(index);
+        let has_chosen = |allocation: &Allocation| {
+            allocation.live().any(|attempt| is_chosen(allocation.task, attempt.index))
+        };
+        if waiting.is_empty() && !self.allocations_of(job).any(has_chosen) {
+            return Err(Refusal::Ended);
+        }
+        for (index, tries) in waiting {
+            self.job_mut(id).cancel_replica(task, index, tries);
+        }
+        self.stop_attempts(id, StopCause::Cancelled, force.then_some(Span::ZERO), is_chosen);
+        self.emit(id, Some(task), EventKind::ReplicasCancelled { indexes, force });
+        self.settle();
+        Ok(())
+    }
 }
 
 impl Job {
+    /// What a replica has used up, if it is in no allocation and has not ended.
+    fn tries_if_waiting(&self, task: TaskIx, index: u32) -> Option<Tries> {
+        let state = &self.tasks[task.at()];
+        match state.parked.get(&index) {
+            Some(Parked { tries, until: ParkedUntil::Room | ParkedUntil::Time(_) }) => Some(*tries),
+            None if state.pending.is_ahead(index, state.record.cursor) => Some(Tries::default()),
+            _ => None,
+        }
+    }
+
     pub(super) fn cancel_replica(&mut self, task: TaskIx, index: u32, tries: Tries) {
         self.call_off_delayed(task, index);
         self.park(task, index, Parked { tries, until: ParkedUntil::Forever });

@@ -1,10 +1,11 @@
 //! What becomes of jobs and attempts. Where and when they start is the scheduler's business.
 //!
-//! Inputs come in through `commands`, `update`, `resize`, `rerun`, `takeover`, `members` and `reports`. `outcome` asks
+//! Inputs come in through `commands`, `update`, `amend`, `resize`, `rerun`, `takeover`, `members` and `reports`. `outcome` asks
 //! the failure rules about each attempt that ends, and `verdict` asks the success rules about the
 //! run. `progress` then moves each changed job as far as it can go. On shared nodes, `binding`
 //! follows where attempts really go, and `obstacles` deals with those that go nowhere.
 
+mod amend;
 mod attempts;
 mod binding;
 mod clock;
@@ -26,7 +27,8 @@ mod timeouts;
 mod update;
 mod verdict;
 
-pub use commands::{Command, NewJob, Part, Refusal};
+pub use amend::Amendment;
+pub use commands::{Command, NewJob, Part, Refusal, Subset};
 pub(crate) use log_sync::LogState;
 pub use members::{Denial, MemberCall};
 pub use rerun::{Rerun, RerunPlanner};

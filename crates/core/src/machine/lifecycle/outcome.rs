@@ -99,7 +99,13 @@ impl Core {
 
     fn conclude_failure(&mut self, id: JobId, mut ended: Ended, ending: Ending, fault: Fault) {
         let task = ended.task;
-        let (failure, response) = self.job_mut(id).take_failure(&mut ended, &fault);
+        let more_memory = match fault {
+            Fault::Exit(Exit::OutOfMemory) => self.more_memory(id, task, ended.tries.memory),
+            _ => None,
+        };
+        ended.tries.memory = more_memory.or(ended.tries.memory);
+        let kind = if more_memory.is_some() { FailureKind::Outgrown } else { failure_kind(&fault) };
+        let (failure, response) = self.job_mut(id).take_failure(&mut ended, &fault, kind);
         let Response { retry_in, policies, mut gang, .. } = response;
         // Even a tolerant gang must not begin without its minimum.
         let is_lost_to_gang =
@@ -111,6 +117,13 @@ impl Core {
             if retry_in.is_some() { Outcome::Retried(fault) } else { Outcome::Failed(fault) };
         self.record_attempt(id, &ended, outcome, ending);
         self.emit(id, Some(task), EventKind::AttemptFailed { failure: failure.clone(), retry_in });
+        if let Some(memory) = more_memory
+            && retry_in.is_some()
+        {
+            let words = format!("memory raised to {memory} for {}", failure.label);
+            self.emit(id, None, EventKind::Updated(words));
+            self.grow_task(id, task, memory);
+        }
 
         if failure.fault.fails_job() && self.jobs[&id].record.run.verdict.is_none() {
             self.decide(id, Verdict::Failed, Cause::Failure(Box::new(failure.clone())));
@@ -282,10 +295,11 @@ impl Job {
         &mut self,
         ended: &mut Ended<'a>,
         fault: &Fault,
+        kind: FailureKind,
     ) -> (FailedReplica, Response<'a>) {
         let Ended { task, attempt, .. } = *ended;
         let failure = Failure {
-            kind: failure_kind(fault),
+            kind,
             exit: fault.exit_code(),
             is_wanted: attempt.stop_cause() != Some(StopCause::Cancelled)
                 && !self.tasks[task.at()].is_closed()

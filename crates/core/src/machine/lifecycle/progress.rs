@@ -205,10 +205,7 @@ impl Job {
     pub(super) fn stage_deadline(&self) -> Option<Time> {
         let run = &self.record.run;
         match run.phase() {
-            Phase::Working if self.plan.suspend_resets_timeout => {
-                Some(run.timed_from? + self.timeout()?)
-            }
-            Phase::Working => Some(run.started? + self.timeout()?),
+            Phase::Working => Some(self.timed_from()? + self.timeout()?),
             Phase::CleaningUp if self.unsettled(Role::Finally) > 0 => {
                 Some(run.clean_up_from? + self.clean_up_allowance)
             }

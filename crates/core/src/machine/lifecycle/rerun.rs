@@ -2,14 +2,14 @@
 
 use std::{ops::Range, sync::Arc};
 
-use ganger_spec::{Role, TaskIx};
+use ganger_spec::{Indexes, Role, TaskIx};
 use thin_vec::ThinVec;
 
 use super::outcome::keep_failure;
 use crate::{
-    AttemptRecord, Awaited, Change, Core, EventKind, FailedReplica, Job, Outcome, Part,
-    PendingReplicas, PolicyState, Refusal, Run, SavedJob, TaskKey, TaskRecord, TaskState,
-    TeamRecord, Time,
+    Amendment, AttemptRecord, Awaited, Change, Core, EventKind, FailedReplica, Job, Outcome,
+    PendingReplicas, Plan, PolicyState, QueueTerms, Refusal, Run, SavedJob, Subset, TaskKey,
+    TaskRecord, TaskState, TeamRecord, Time,
 };
 
 const EARLIER_RUNS_KEPT: usize = 8;
@@ -18,7 +18,10 @@ const EARLIER_RUNS_KEPT: usize = 8;
 /// time in proportion to that history, so it runs apart from the core.
 pub struct RerunPlanner<'a> {
     job: &'a Job,
-    part: Option<Part>,
+    /// The new run's plan, which is the job's own unless there is an amendment.
+    plan: Arc<Plan>,
+    amendment: Option<Amendment>,
+    part: Option<Subset>,
     tasks: Vec<Draft>,
     failures: ThinVec<FailedReplica>,
     policy_state: PolicyState,
@@ -35,22 +38,30 @@ struct Draft {
 
 /// A new run, ready to be opened.
 #[derive(Debug)]
-pub struct Rerun(pub(crate) SavedJob);
+pub struct Rerun {
+    pub(crate) saved: SavedJob,
+    amendment: Option<Amendment>,
+}
 
 impl<'a> RerunPlanner<'a> {
     /// Begins to plan a new run of a finished job. With a `part`, other replicas that failed stay
-    /// failed.
-    pub fn new(job: &'a Job, part: Option<Part>) -> Result<Self, Refusal> {
+    /// failed. An amendment's plan has the say in all settings, even those that `update` had changed.
+    pub fn new(
+        job: &'a Job,
+        part: Option<Subset>,
+        amendment: Option<Amendment>,
+    ) -> Result<Self, Refusal> {
         if job.record.run.ended.is_none() {
             return Err(Refusal::Live);
         }
         if job.succeeded() && job.policy_state().is_satisfied {
             return Err(Refusal::Satisfied);
         }
+        let plan = Arc::clone(amendment.as_ref().map_or(&job.plan, |amendment| &amendment.plan));
         let draft = |task| Draft {
             record: TaskRecord {
-                replicas: job.task_record(task).replicas,
-                timeout: job.task_record(task).timeout,
+                replicas: plan.replicas(task),
+                timeout: if amendment.is_some() { None } else { job.task_record(task).timeout },
                 ..TaskRecord::default()
             },
             ..Draft::default()
@@ -58,7 +69,9 @@ impl<'a> RerunPlanner<'a> {
         Ok(Self {
             job,
             part,
-            tasks: job.plan.tasks().map(draft).collect(),
+            tasks: plan.tasks().map(draft).collect(),
+            plan,
+            amendment,
             failures: ThinVec::new(),
             policy_state: PolicyState::default(),
         })
@@ -66,19 +79,20 @@ impl<'a> RerunPlanner<'a> {
 
     /// Takes each replica's latest attempt, in rising order of index within a task.
     pub fn latest(&mut self, task: TaskIx, index: u32, number: u32, record: &AttemptRecord) {
-        if self.job.is_surplus(task, index) {
+        if index >= self.plan.replicas(task) {
             return;
         }
         self.untried(task, self.tasks[task.at()].next..index);
-        let plan = &self.job.plan;
+        let plan = &self.plan;
         let state = self.job.replica_state(task, index, Some(record));
-        let chosen =
-            self.part.is_none_or(|part| part.covers(task, index)) || self.is_in_chosen_gang(task);
+        let chosen = self.part.as_ref().is_none_or(|part| part.covers(task, index))
+            || self.is_in_chosen_gang(task);
+        let is_new = self.job.is_surplus(task, index);
         let draft = &mut self.tasks[task.at()];
         draft.next = index + 1;
         match (state, &record.outcome) {
             // A team needs all its members, even those that got to their end.
-            _ if plan.role(task) != Role::Main || plan.team() == Some(task) => {
+            _ if is_new || plan.role(task) != Role::Main || plan.team() == Some(task) => {
                 draft.pending.push(index..index + 1, number)
             }
             (TaskState::Succeeded, _) => {
@@ -112,48 +126,72 @@ impl<'a> RerunPlanner<'a> {
     /// No part of a gang runs without the rest.
     fn is_in_chosen_gang(&self, task: TaskIx) -> bool {
         self.part
-            .and_then(|part| self.job.plan.gang(part.task))
+            .as_ref()
+            .and_then(|part| self.plan.gang(part.task))
             .is_some_and(|members| members.contains(&task))
     }
 
-    /// Deals with replicas that have never had an attempt.
+    /// Deals with replicas that have never had an attempt. Those that an amendment adds all run.
     fn untried(&mut self, task: TaskIx, indexes: Range<u32>) {
-        let regardless = self.is_in_chosen_gang(task)
-            || self.job.plan.team() == Some(task)
-            || self.job.plan.role(task) != Role::Main
+        if indexes.is_empty() {
+            return;
+        }
+        let had = if self.is_old(task) { self.job.plan.replicas(task) } else { 0 };
+        let first_new = had.clamp(indexes.start, indexes.end);
+        let old = indexes.start..first_new;
+        let regardless = old.is_empty()
+            || self.is_in_chosen_gang(task)
+            || self.plan.team() == Some(task)
+            || self.plan.role(task) != Role::Main
             || self.job.leftover(task).0 == TaskState::Skipped;
-        let chosen = match self.part {
-            _ if regardless => indexes.clone(),
-            None => indexes.clone(),
-            Some(Part { task: other, .. }) if other != task => 0..0,
-            Some(Part { index: None, .. }) => indexes.clone(),
-            Some(Part { index: Some(one), .. }) => {
-                one.max(indexes.start)..(one + 1).min(indexes.end)
-            }
+        let chosen = match &self.part {
+            _ if regardless => vec![old.clone()],
+            Some(part) if part.task != task => Vec::new(),
+            Some(Subset { indexes: Some(some), .. }) => some.within(old.clone()).collect(),
+            _ => vec![old.clone()],
         };
         let draft = &mut self.tasks[task.at()];
-        draft.record.cancelled += (indexes.len() - chosen.len()) as u32;
-        draft.pending.push(chosen, 0);
+        draft.record.cancelled += old.len() as u32;
+        for stretch in chosen {
+            draft.record.cancelled -= stretch.len() as u32;
+            draft.pending.push(stretch, 0);
+        }
+        draft.pending.push(first_new..indexes.end, 0);
+    }
+
+    /// Whether the last run had the task.
+    fn is_old(&self, task: TaskIx) -> bool {
+        task.at() < self.job.plan.task_count()
+    }
+
+    fn has_failed(&self, task: TaskIx) -> bool {
+        self.is_old(task) && self.job.task_record(task).failed > 0
     }
 
     pub fn finish(mut self) -> Result<Rerun, Refusal> {
         let job = self.job;
-        let plan = &job.plan;
+        let plan = &Arc::clone(&self.plan);
         for task in plan.tasks() {
-            self.untried(task, self.tasks[task.at()].next..job.task_record(task).replicas);
+            self.untried(task, self.tasks[task.at()].next..plan.replicas(task));
         }
+        let has_grown = |task| !self.is_old(task) || plan.replicas(task) > job.plan.replicas(task);
         let is_unfinished = |task| {
             !matches!(job.task_state(task), TaskState::Succeeded | TaskState::Skipped)
                 || (job.task_state(task) == TaskState::Skipped && !job.succeeded())
         };
-        let has_work = match self.part {
-            Some(Part { task, index: Some(index) })
-                if !self.tasks[task.at()].pending.contains(index) =>
-            {
-                false
+        let has_work = match &self.part {
+            Some(Subset { task, indexes }) => {
+                let pending = &self.tasks[task.at()].pending;
+                let has_pending =
+                    |some: &Indexes| some.within(0..u32::MAX).any(|range| pending.overlaps(range));
+                indexes.as_ref().is_none_or(has_pending)
+                    && (is_unfinished(*task) || has_grown(*task))
             }
-            Some(Part { task, .. }) => is_unfinished(task),
-            None => !job.succeeded() || plan.tasks().any(is_unfinished),
+            None => {
+                !job.succeeded()
+                    || job.plan.tasks().any(is_unfinished)
+                    || plan.tasks().any(has_grown)
+            }
         };
         if !has_work {
             return Err(Refusal::NothingToRetry);
@@ -165,7 +203,7 @@ impl<'a> RerunPlanner<'a> {
         let is_failed_sidecar = |task: TaskIx| {
             plan.role(task) == Role::Sidecar
                 && !plan.failure_rules(task).tolerates_all_failures()
-                && job.task_record(task).failed > 0
+                && self.has_failed(task)
         };
         if plan.tasks().any(is_failed_sidecar) && !plan.tasks().any(runs_again) {
             return Err(Refusal::OnlySidecars);
@@ -176,7 +214,7 @@ impl<'a> RerunPlanner<'a> {
         {
             let dependants = plan.graph.dependants(task);
             let idle = |task: TaskIx| self.tasks[task.at()].pending.is_empty();
-            if job.task_record(task).failed == 0
+            if !self.has_failed(task)
                 && !dependants.is_empty()
                 && dependants.iter().all(|edge| idle(edge.task))
             {
@@ -202,17 +240,26 @@ impl<'a> RerunPlanner<'a> {
             };
         record.earlier_runs.push(std::mem::replace(&mut record.run, run));
         record.earlier_runs.drain(..record.earlier_runs.len().saturating_sub(EARLIER_RUNS_KEPT));
+        if self.amendment.is_some() {
+            let header = plan.header();
+            record.labels = header.labels.clone().into();
+            record.queue = header.queue;
+            record.priority = header.priority;
+            record.ttl = header.ttl;
+            record.timeout = None;
+        }
         let mut saved = SavedJob::fresh(record, Arc::clone(plan), job.awaiting.all().to_vec());
         for (task, mut draft) in plan.tasks().zip(self.tasks) {
-            if draft.pending.is_empty() {
-                let before = job.task_record(task);
-                draft.record.started = before.started;
-                draft.record.ended = before.ended;
+            if draft.pending.is_empty()
+                && let Some(before) = job.tasks.get(task.at())
+            {
+                draft.record.started = before.record.started;
+                draft.record.ended = before.record.ended;
             }
             saved.tasks.push((task, draft.record));
             saved.pending.push((task, draft.pending));
         }
-        Ok(Rerun(saved))
+        Ok(Rerun { saved, amendment: self.amendment })
     }
 }
 
@@ -223,21 +270,37 @@ impl Job {
 }
 
 impl Rerun {
-    pub fn plan(&self) -> &crate::Plan {
-        &self.0.plan
+    pub fn plan(&self) -> &Plan {
+        &self.saved.plan
     }
 
-    pub fn plan_mut(&mut self) -> &mut Arc<crate::Plan> {
-        &mut self.0.plan
+    pub fn plan_mut(&mut self) -> &mut Arc<Plan> {
+        &mut self.saved.plan
+    }
+
+    pub fn amendment(&self) -> Option<&Amendment> {
+        self.amendment.as_ref()
+    }
+
+    /// What the new run asks of its queue.
+    pub fn queue_terms(&self) -> QueueTerms {
+        let SavedJob { record, plan, tasks, .. } = &self.saved;
+        let of_tasks =
+            tasks.iter().filter_map(|(task, own)| own.timeout.or(plan.lowered(*task).timeout));
+        QueueTerms {
+            queue: record.queue.clone(),
+            longest_timeout: record.timeout.or(plan.timeout).max(of_tasks.max()),
+            ..QueueTerms::from(&*plan.submission)
+        }
     }
 
     /// What the last run waited for, as it stood when that run ended.
     pub fn awaited(&self) -> &[Awaited] {
-        &self.0.after
+        &self.saved.after
     }
 
     pub fn record(&self) -> &crate::JobRecord {
-        &self.0.record
+        &self.saved.record
     }
 }
 
@@ -245,7 +308,7 @@ impl Core {
     /// Opens the new run. `after` is what the job waits for, as things stand now.
     pub fn retry(&mut self, now: Time, rerun: Rerun, after: Vec<Awaited>) -> Result<(), Refusal> {
         self.now = now;
-        let Rerun(mut saved) = rerun;
+        let Rerun { mut saved, amendment } = rerun;
         let job = saved.record.id;
         let run = saved.record.run.number;
         if self.jobs.contains_key(&job) {
@@ -264,6 +327,9 @@ impl Core {
             self.output.changes.push(Change::Reopened(key, record.clone(), pending.clone()));
         }
         self.open_run(saved, EventKind::Retried { run });
+        if let Some(amendment) = amendment {
+            self.record_amendment(job, amendment);
+        }
         Ok(())
     }
 }

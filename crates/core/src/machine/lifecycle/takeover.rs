@@ -64,7 +64,8 @@ struct End {
 impl FoundAttempt {
     fn tries(&self) -> Tries {
         let Spent { failures, losses, evictions, .. } = self.spent;
-        Tries { attempts: self.number.saturating_sub(1), failures, losses, evictions, restarts: 0 }
+        let attempts = self.number.saturating_sub(1);
+        Tries { attempts, failures, losses, evictions, ..Tries::default() }
     }
 
     /// `None` if the plan has no such replica.

@@ -1,8 +1,8 @@
 //! The time limits of a job and its tasks: what they are now, changing one, and which comes first.
 
-use ganger_spec::{JobId, Role, Span, TaskIx, Trigger};
+use ganger_spec::{JobId, Name, Role, Span, TaskIx, Trigger};
 
-use crate::{Core, EventKind, Job, Time};
+use crate::{Core, EventKind, Job, QueueError, Time, records::Granted};
 
 const DEFAULT_FINALLY_TIMEOUT: Span = Span::secs(600);
 
@@ -18,8 +18,34 @@ pub enum BindingLimit {
 }
 
 impl Job {
-    pub(crate) fn timeout(&self) -> Option<Span> {
+    /// The limit for the whole run: the job's own, or else its queue's.
+    pub fn timeout(&self) -> Option<Span> {
+        self.own_timeout().or(self.record.run.granted.timeout)
+    }
+
+    pub(super) fn own_timeout(&self) -> Option<Span> {
         self.record.timeout.or(self.plan.timeout)
+    }
+
+    /// When the clock of the job's timeout was started, if it runs.
+    pub(super) fn timed_from(&self) -> Option<Time> {
+        let run = &self.record.run;
+        if self.plan.suspend_resets_timeout { run.timed_from } else { run.started }
+    }
+
+    /// What a queue's `default_timeout` comes to for this job. It is for work whose length nobody
+    /// has stated, so it never cuts a task's own timeout short.
+    fn share_of_default(&self, default: Span) -> Option<Span> {
+        let main = self.plan.tasks().filter(|task| self.plan.role(*task) == Role::Main);
+        let own: Vec<_> = main.map(|task| self.task_timeout(task)).collect();
+        let is_instance = self.record.origin.is_some_and(|origin| origin.is_instance());
+        (own.contains(&None) && !is_instance)
+            .then(|| own.into_iter().flatten().fold(default, Span::max))
+    }
+
+    pub(super) fn set_granted(&mut self, granted: Granted) {
+        self.record.run.granted = granted.into();
+        self.add_up_clean_up_allowance();
     }
 
     /// The limit for one attempt of the task.
@@ -32,7 +58,8 @@ impl Job {
         for task in self.plan.tasks().filter(|task| self.plan.role(*task) == Role::Finally) {
             allowance = allowance + self.task_timeout(task).unwrap_or(DEFAULT_FINALLY_TIMEOUT);
         }
-        self.clean_up_allowance = allowance;
+        self.clean_up_allowance =
+            allowance.min(self.record.run.granted.clean_up.unwrap_or(allowance));
     }
 
     fn overdue_within(&self, task: TaskIx, timeout: Span) -> Option<BindingLimit> {
@@ -42,6 +69,27 @@ impl Job {
 }
 
 impl Core {
+    /// What the job's run would be granted in this queue.
+    pub(super) fn granted_in(&self, queue: &Name, job: &Job) -> Granted {
+        let most = self.lineage(queue, &[]).filter_map(|queue| queue.max_timeout).min();
+        let default = self.lineage(queue, &[]).find_map(|queue| queue.default_timeout);
+        let default = default.and_then(|default| job.share_of_default(default));
+        Granted {
+            timeout: default.into_iter().chain(most).min(),
+            clean_up: most,
+            memory: job.record.run.granted.memory.clone(),
+        }
+    }
+
+    pub(super) fn check_max_timeout(&self, queue: &Name, asked: Span) -> Result<(), QueueError> {
+        for queue in self.lineage(queue, &[]) {
+            if let Some(most) = queue.max_timeout.filter(|most| asked > *most) {
+                return Err(QueueError::OverMaxTimeout { queue: queue.name.clone(), most, asked });
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn set_timeout(&mut self, id: JobId, task: Option<TaskIx>, timeout: Span) {
         let job = self.job_mut(id);
         match task {
@@ -49,6 +97,12 @@ impl Core {
             None => job.record.timeout = Some(timeout),
         }
         job.add_up_clean_up_allowance();
+        self.retime_allocations(id);
+        self.emit(id, task, EventKind::Updated(format!("timeout set to {timeout}")));
+    }
+
+    /// Brings what runs under the timeouts that the job and its tasks have now.
+    pub(super) fn retime_allocations(&mut self, id: JobId) {
         for &allocation in self.jobs[&id].allocations.clone().iter() {
             let job = &self.jobs[&id];
             let task = self.allocations[&allocation].task;
@@ -64,7 +118,6 @@ impl Core {
             });
         }
         self.scheduler.reconsider();
-        self.emit(id, task, EventKind::Updated(format!("timeout set to {timeout}")));
     }
 
     /// The other limits that end work sooner than `timeout`, which is the task's or else the job's.

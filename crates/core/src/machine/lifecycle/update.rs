@@ -4,10 +4,12 @@ use std::num::NonZeroU32;
 
 use ganger_spec::{JobId, Name, Role, Span, TaskIx};
 
-use crate::{Cause, Command, Core, EventKind, Job, QueueError, QueueTerms, Refusal, Time};
+use crate::{
+    Amendment, Cause, Command, Core, EventKind, Job, QueueError, QueueTerms, Refusal, Time,
+};
 
 /// The settings to change. Each that is `None` stays as it is.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default)]
 pub struct Update {
     pub priority: Option<i32>,
     /// A timeout for each attempt of one task, or else for the whole job.
@@ -15,6 +17,11 @@ pub struct Update {
     /// A parallelism for one task, or else for each array that may have one.
     pub parallelism: Option<(Option<TaskIx>, NonZeroU32)>,
     pub queue: Option<Name>,
+    /// The groups that the job's owner is in now, if they are known. A move goes by them.
+    pub groups: Option<Vec<String>>,
+    pub ttl: Option<Span>,
+    /// A plan in which only resources differ.
+    pub resources: Option<Amendment>,
 }
 
 /// Why an [`Update`] is refused.
@@ -30,6 +37,14 @@ pub enum UpdateError {
     NoArray,
     #[error("its task {0} has already ended")]
     TaskEnded(Name),
+    #[error("in that queue it may take {0}, and it has run for longer")]
+    NoTime(Span),
+    #[error("with those resources {0}")]
+    TooLarge(Box<Cause>),
+    #[error("it has room reserved for its {0} at the present size; suspend it first")]
+    RunsTogether(&'static str),
+    #[error("it has just been changed; try again")]
+    Outdated,
 }
 
 impl Job {
@@ -51,16 +66,20 @@ impl Core {
     pub fn update(&mut self, now: Time, id: JobId, update: Update) -> Result<(), UpdateError> {
         self.now = now;
         self.settle();
-        let job =
-            self.job(id).filter(|job| job.record.run.ended.is_none()).ok_or(Refusal::Ended)?;
-        let Update { priority, timeout, parallelism, queue } = update;
+        let job = self.job(id).ok_or(Refusal::Ended)?;
+        let Update { priority, timeout, parallelism, queue, groups, ttl, resources } = update;
         let timed_task = timeout.and_then(|(task, _)| task);
-        // A task that cleans up can still be given more time, and nothing else can change.
-        let is_for_clean_up = timed_task.is_some_and(|task| !job.is_over_for(job.plan.role(task)))
-            && priority.is_none()
-            && parallelism.is_none()
-            && queue.is_none();
-        if job.record.run.verdict.is_some() && !is_for_clean_up {
+        // After the verdict only the ttl can change, and the time for a task that cleans up.
+        let is_for_clean_up = timed_task.is_some_and(|task| !job.is_over_for(job.plan.role(task)));
+        let is_for_work = (timeout.is_some() && !is_for_clean_up)
+            || priority.is_some()
+            || parallelism.is_some()
+            || queue.is_some()
+            || resources.is_some();
+        if job.record.run.ended.is_some() && (is_for_work || timeout.is_some()) {
+            return Err(Refusal::Ended.into());
+        }
+        if job.record.run.verdict.is_some() && is_for_work {
             return Err(Refusal::Finishing.into());
         }
         if let Some(task) = timed_task.filter(|task| job.tasks[task.at()].is_settled()) {
@@ -74,13 +93,24 @@ impl Core {
         if parallelism.is_some() && arrays.is_empty() {
             return Err(UpdateError::NoArray);
         }
+        let future_queue = queue.as_ref().unwrap_or(&job.record.queue);
+        if let Some((_, asked)) = timeout {
+            self.check_max_timeout(future_queue, asked)?;
+        }
+        if let Some(amendment) = &resources {
+            self.check_amendment(job, amendment, future_queue)?;
+        }
         if let Some(queue) = queue.filter(|queue| *queue != job.record.queue) {
-            let terms =
-                QueueTerms { queue: queue.clone(), refuses_eviction: job.plan.refuses_eviction };
-            self.check_admission(&job.record.owner, [terms].into_iter())?;
-            self.move_to_queue(id, queue.clone())
-                .map_err(|cause| UpdateError::NoRoom(cause.without_shrink_hint().into()))?;
-            self.emit(id, None, EventKind::Updated(format!("queue set to {queue}")));
+            self.change_queue(id, queue, groups, timeout)?;
+        }
+        if let Some(amendment) = resources {
+            self.amend(id, amendment);
+        }
+        if let Some(ttl) = ttl {
+            self.job_mut(id).record.ttl = ttl;
+            if self.jobs[&id].record.run.ended.is_none() {
+                self.emit(id, None, EventKind::Updated(format!("ttl set to {ttl}")));
+            }
         }
         if let Some((only, most)) = parallelism {
             let job = self.job_mut(id);
@@ -96,6 +126,43 @@ impl Core {
         if let Some(priority) = priority {
             self.command(now, id, Command::SetPriority(priority))?;
         }
+        Ok(())
+    }
+
+    /// Moves a job that is about to get `new_timeout`, if the queue takes it with that.
+    fn change_queue(
+        &mut self,
+        id: JobId,
+        queue: Name,
+        groups: Option<Vec<String>>,
+        new_timeout: Option<(Option<TaskIx>, Span)>,
+    ) -> Result<(), UpdateError> {
+        let job = &self.jobs[&id];
+        let new_for = |task| new_timeout.filter(|(of, _)| *of == task).map(|(_, timeout)| timeout);
+        let own = new_for(None).or(job.own_timeout());
+        let of_task = |task| new_for(Some(task)).or(job.task_timeout(task));
+        let terms = QueueTerms {
+            queue: queue.clone(),
+            refuses_eviction: job.plan.refuses_eviction,
+            longest_timeout: own.max(job.plan.tasks().filter_map(of_task).max()),
+            is_service: false,
+            groups: groups.unwrap_or_else(|| job.plan.submission.groups.clone()),
+        };
+        self.check_admission(&job.record.owner, [terms].into_iter())?;
+        let granted = self.granted_in(&queue, job);
+        if own.is_none()
+            && let Some((from, limit)) = job.timed_from().zip(granted.timeout)
+            && from + limit <= self.now
+        {
+            return Err(UpdateError::NoTime(limit));
+        }
+        self.move_to_queue(id, queue.clone())
+            .map_err(|cause| UpdateError::NoRoom(cause.without_shrink_hint().into()))?;
+        if granted != *self.jobs[&id].record.run.granted {
+            self.job_mut(id).set_granted(granted);
+            self.retime_allocations(id);
+        }
+        self.emit(id, None, EventKind::Updated(format!("queue set to {queue}")));
         Ok(())
     }
 }

@@ -55,6 +55,7 @@ impl Plan {
             lowered.may_start_ahead = lowered.role == Role::Main
                 && lowered.gang.is_none()
                 && !lowered.is_helper
+                && lowered.memory_growth.is_none()
                 && !has_custom_rules
                 && !job.is_resizable()
                 && failure.of_task(task).survives_loss()
@@ -90,7 +91,20 @@ impl Plan {
 
 impl From<&JobSpec> for QueueTerms {
     fn from(job: &JobSpec) -> Self {
-        Self { queue: job.queue(), refuses_eviction: refuses_eviction(job) }
+        let of_tasks = job.tasks.values().filter_map(|task| task.timeout).max();
+        Self {
+            queue: job.queue(),
+            refuses_eviction: refuses_eviction(job),
+            longest_timeout: job.timeout.max(of_tasks),
+            is_service: false,
+            groups: Vec::new(),
+        }
+    }
+}
+
+impl From<&Submission> for QueueTerms {
+    fn from(submission: &Submission) -> Self {
+        Self { groups: submission.groups.clone(), ..Self::from(&submission.spec) }
     }
 }
 
@@ -127,6 +141,8 @@ fn lower_task(job: &JobSpec, graph: &Graph, task: TaskIx, shape: ShapeIx) -> Tas
         gang_minimum: gang_minimum(spec),
         ready_minimum: spec.min_ready.unwrap_or(spec.replica_count() as u32),
         timeout: spec.timeout,
+        memory_growth: spec.memory_growth,
+        has_default_memory_limit: spec.memory_limit.is_none(),
         stop: Stop::of(spec),
         readiness: if is_probed { Readiness::OnceReported } else { Readiness::OnceStarted },
         must_become_ready: spec.has_probe()
@@ -180,18 +196,22 @@ struct ShapeKey<'a> {
     placement: &'a Placement,
     is_sidecar: bool,
     precedence: i32,
-    /// A task whose replicas are placed with regard to one another has a shape to itself.
+    /// A task has a shape to itself if its replicas are placed with regard to one another, or if
+    /// its memory grows.
     only_for: Option<TaskIx>,
 }
 
 impl<'a> Shapes<'a> {
     fn shape_of(&mut self, task: TaskIx, spec: &'a TaskSpec) -> ShapeIx {
+        let is_apart = spec.gang.is_some()
+            || spec.placement.depends_on_siblings()
+            || spec.memory_growth.is_some();
         let key = ShapeKey {
             resources: &spec.resources,
             placement: &spec.placement,
             is_sidecar: spec.sidecar,
             precedence: spec.precedence,
-            only_for: (spec.gang.is_some() || spec.placement.depends_on_siblings()).then_some(task),
+            only_for: is_apart.then_some(task),
         };
         *self.known.entry(key).or_insert_with(|| {
             self.demands.push(lower_demand(task, spec));

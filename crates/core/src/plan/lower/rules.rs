@@ -87,6 +87,9 @@ fn add_retries(rules: &mut Vec<Rule>, task: &TaskSpec) {
         rule.when.exit = ExitSet::of(&task.retry_on);
         rules.push(rule.until(counter, task.retries, Action::Fail));
     }
+    if task.memory_growth.is_some() && task.retries == 0 {
+        rules.push(Rule::on(Occasion::MemoryGrew, Action::Requeue));
+    }
     // The default would charge a failure that gets no retry to the replica's own counter.
     if is_shared && (task.retries == 0 || !task.retry_on.is_empty()) {
         rules.push(Rule::no_retries(counter));

@@ -2,7 +2,7 @@
 
 use ganger_api::Queue;
 use ganger_client::{Client, QueueAction};
-use ganger_spec::{Name, Resources};
+use ganger_spec::{Allow, Name, QueueSpec, Resources};
 
 use crate::{
     commands::ClientCommand,
@@ -76,6 +76,7 @@ fn table(queues: &[Queue]) -> Table {
         "USED",
         "GUARANTEE",
         "CEILING",
+        "FOR EACH JOB",
     ]);
     for queue in queues {
         let used = queue.used.iter().map(|(name, used)| (name, words::amount(name, *used)));
@@ -90,6 +91,7 @@ fn table(queues: &[Queue]) -> Table {
             words::or_dash(words::pairs(used)),
             words::or_dash(limits(&queue.spec.guarantee)),
             words::or_dash(limits(&queue.spec.ceiling)),
+            words::or_dash(job_limits(&queue.spec)),
         ]);
     }
     table
@@ -104,4 +106,18 @@ fn limits(resources: &Resources) -> Option<String> {
     ];
     let named = named.iter().map(|(name, amount)| (name.as_str(), amount.to_string()));
     words::pairs(built_in.into_iter().flatten().chain(named))
+}
+
+fn job_limits(queue: &QueueSpec) -> Option<String> {
+    let listed = |Allow { users, groups }: &Allow| {
+        let groups = groups.iter().map(|group| format!("@{group}"));
+        Vec::from_iter(users.iter().map(Name::to_string).chain(groups)).join(",")
+    };
+    let all = [
+        queue.default_timeout.map(|timeout| ("default_timeout", timeout.to_string())),
+        queue.max_timeout.map(|timeout| ("max_timeout", timeout.to_string())),
+        queue.default_memory.map(|memory| ("default_memory", memory.rough())),
+        queue.allow.as_ref().map(|allow| ("allow", listed(allow))),
+    ];
+    words::pairs(all.into_iter().flatten())
 }

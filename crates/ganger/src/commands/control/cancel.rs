@@ -1,12 +1,12 @@
 //! `ganger cancel`.
 
-use ganger_api::{Job, Part};
+use ganger_api::{Cancel, Job, Part};
 use ganger_client::Client;
 use ganger_spec::JobId;
 
-use super::tally::Tally;
+use super::filter::{Action, CHOOSERS, Filter};
 use crate::{
-    args::{Target, only_for_jobs},
+    args::{Selection, only_for_jobs},
     commands::ClientCommand,
     error::{Exit, Result},
     follow,
@@ -16,33 +16,38 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// JOB, JOB/TASK or JOB/TASK/INDEX
-    #[arg(required = true, value_name = "JOB")]
-    targets: Vec<Target>,
+    /// JOB, JOB/TASK, or JOB/TASK/INDEXES such as sweep/train/3,10-19
+    #[arg(id = "jobs", value_name = "JOB", required_unless_present_any = CHOOSERS)]
+    targets: Vec<Selection>,
     /// Kill at once, and skip `finally` tasks
     #[arg(long, short)]
     force: bool,
     /// Return only when every process has gone
     #[arg(long, short)]
     wait: bool,
+    #[command(flatten)]
+    filter: Filter,
 }
 
 impl ClientCommand for Args {
     async fn run(self, client: &Client, format: Format) -> Result<Exit> {
-        let mut tally = Tally::default();
+        let targets =
+            self.filter.resolve(client, Action::Cancel, self.targets.clone(), format).await?;
+        let mut tally = self.filter.tally(Action::Cancel);
         let mut cancelled = Vec::new();
-        for target in &self.targets {
+        for selection in &targets {
+            let Selection { target, range } = selection;
+            let Part { task, index } = target.part.clone();
+            let cancel = Cancel { task, index, indexes: range.clone(), force: self.force };
             if let Some(service) = target.service(client).await? {
                 tally.record(self.cancel_operation(client, service.job.id, format).await);
-            } else if let Some(job) =
-                tally.record(client.cancel(&target.job, &target.part, self.force).await)
-            {
-                cancelled.push((job, &target.part));
+            } else if let Some(job) = tally.record(client.cancel_with(&target.job, &cancel).await) {
+                cancelled.push((job, selection));
             }
         }
         // All are told before any is waited for, so that they stop at the same time.
-        for (job, part) in cancelled {
-            tally.record(self.report(client, job, part, format).await);
+        for (job, selection) in cancelled {
+            tally.record(self.report(client, job, selection, format).await);
         }
         Ok(tally.exit())
     }
@@ -68,11 +73,11 @@ impl Args {
         &self,
         client: &Client,
         mut job: Job,
-        part: &Part,
+        selection: &Selection,
         format: Format,
     ) -> Result<()> {
         if self.wait {
-            job = follow::job::wait_quietly(client, &job, part).await?;
+            job = follow::job::wait_quietly(client, &job, selection).await?;
         }
         out::even_if_unread(format.print(&job, view::job::headline))
     }

@@ -2,6 +2,8 @@
 
 pub mod cancel;
 pub mod exec;
+mod filter;
+mod new_resources;
 pub mod retry;
 pub mod rm;
 pub mod suspend;

@@ -4,7 +4,7 @@ use ganger_api::{ErrorKind, Job, Parent, Part};
 use ganger_client::Client;
 use ganger_spec::JobRef;
 
-use super::tally::Tally;
+use super::filter::{Action, CHOOSERS, Filter};
 use crate::{
     commands::ClientCommand,
     error::{Error, Exit, Result},
@@ -16,11 +16,13 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Args {
     /// Ids or names
-    #[arg(required = true, value_name = "JOB")]
+    #[arg(value_name = "JOB", required_unless_present_any = CHOOSERS)]
     jobs: Vec<JobRef>,
     /// Cancel a job that has not ended, and wait for it first
     #[arg(long, short)]
     force: bool,
+    #[command(flatten)]
+    filter: Filter,
 }
 
 impl ClientCommand for Args {
@@ -30,9 +32,12 @@ impl ClientCommand for Args {
                 format.print(&job, |job| format!("removed {}", view::job::title(job))),
             )
         };
-        let mut tally = Tally::default();
+        let action = if self.force { Action::RemoveByForce } else { Action::Remove };
+        let named = self.jobs.into_iter().map(Into::into).collect();
+        let chosen = self.filter.resolve(client, action, named, format).await?;
+        let mut tally = self.filter.tally(action);
         let mut cancelled = Vec::new();
-        for job in &self.jobs {
+        for job in chosen.iter().map(|selection| &selection.target.job) {
             if let Some(parent) = client.find_parent(job).await? {
                 tally.record(remove_parent(client, &parent, format).await);
                 continue;
@@ -67,7 +72,7 @@ async fn remove_parent(client: &Client, parent: &Parent, format: Format) -> Resu
 /// A job that somebody else removes meanwhile counts as removed.
 async fn remove_once_ended(client: &Client, job: Job) -> Result<Job> {
     let removal = async || -> Result<Job> {
-        follow::job::wait_quietly(client, &job, &Part::default()).await?;
+        follow::job::wait_quietly(client, &job, &JobRef::from(job.id).into()).await?;
         Ok(client.remove(&job.id.into()).await?)
     };
     match removal().await {

@@ -5,6 +5,7 @@ use ganger_client::Client;
 use ganger_spec::{JobId, JobRef, Span};
 use jiff::Timestamp;
 
+use super::filter::{Action, CHOOSERS, Filter};
 use crate::{
     commands::ClientCommand,
     error::{Error, Exit, Result},
@@ -16,63 +17,112 @@ use crate::{
 #[derive(clap::Args)]
 pub struct SuspendArgs {
     #[command(flatten)]
-    subject: Subject,
+    subjects: Subjects,
 }
 
 #[derive(clap::Args)]
 pub struct ResumeArgs {
     #[command(flatten)]
-    subject: Subject,
+    subjects: Subjects,
 }
 
 #[derive(clap::Args)]
-struct Subject {
-    /// An id or a name
-    job: JobRef,
+struct Subjects {
+    /// Ids or names
+    #[arg(value_name = "JOB", required_unless_present_any = CHOOSERS)]
+    jobs: Vec<JobRef>,
     /// Undo it after this long; only for a service or a schedule
-    #[arg(long = "for", value_name = "DURATION")]
+    #[arg(long = "for", value_name = "DURATION", conflicts_with_all = CHOOSERS)]
     span: Option<Span>,
+    #[command(flatten)]
+    filter: Filter,
 }
 
-impl Subject {
-    /// The service or schedule that this names. A template has nothing to hold but its runs.
-    async fn parent(&self, client: &Client) -> Result<Option<JobId>> {
-        match client.find_parent(&self.job).await? {
-            Some(parent) if parent.job.kind != Kind::Template => Ok(Some(parent.job.id)),
-            _ if self.span.is_some() => Err(Error::input(format!(
-                "--for needs a service or a schedule, which {} is not",
-                self.job
-            ))),
-            _ => Ok(None),
+/// One of the things that a command names.
+enum Subject {
+    Job(JobRef),
+    /// A service or a schedule.
+    Parent(JobId),
+}
+
+impl Subjects {
+    async fn resolve(
+        &self,
+        client: &Client,
+        action: Action,
+        format: Format,
+    ) -> Result<Vec<Subject>> {
+        let named = self.jobs.iter().cloned().map(Into::into).collect();
+        let mut subjects = Vec::new();
+        for selection in self.filter.resolve(client, action, named, format).await? {
+            let job = selection.target.job;
+            subjects.push(match client.find_parent(&job).await? {
+                // A template has nothing to hold but its runs.
+                Some(parent) if parent.job.kind != Kind::Template => Subject::Parent(parent.job.id),
+                _ if self.span.is_some() => {
+                    let message =
+                        format!("--for needs a service or a schedule, which {job} is not");
+                    return Err(Error::input(message));
+                }
+                _ => Subject::Job(job),
+            });
         }
+        Ok(subjects)
     }
 }
 
 impl ClientCommand for SuspendArgs {
     async fn run(self, client: &Client, format: Format) -> Result<Exit> {
-        if let Some(id) = self.subject.parent(client).await? {
-            let asked = client.suspend_parent(id, self.subject.span).await?;
-            let stopped = client.wait_until_stopped(id).await?;
-            return follow::parent::print_state(&stopped.unwrap_or(asked), format);
+        let mut tally = self.subjects.filter.tally(Action::Suspend);
+        let asked_at = Timestamp::now();
+        let mut stopping = Vec::new();
+        for subject in self.subjects.resolve(client, Action::Suspend, format).await? {
+            match subject {
+                Subject::Job(job) => stopping.extend(tally.record(client.suspend(&job).await)),
+                Subject::Parent(id) => {
+                    tally.record_exit(suspend_parent(client, id, self.subjects.span, format).await);
+                }
+            }
         }
-        print_state(&suspend_job(client, &self.subject.job).await?, format)
+        // All are told before any is waited for, so that they stop at the same time.
+        for job in stopping {
+            let stopped = until_suspended(client, job, asked_at).await;
+            tally.record(stopped.and_then(|job| print_state(&job, format)));
+        }
+        Ok(tally.exit())
     }
 }
 
 impl ClientCommand for ResumeArgs {
     async fn run(self, client: &Client, format: Format) -> Result<Exit> {
-        if let Some(id) = self.subject.parent(client).await? {
-            let resumed = client.resume_parent(id, self.subject.span).await?;
-            return follow::parent::print_state(&resumed, format);
+        let resume = async |subject| match subject {
+            Subject::Job(job) => print_state(&client.resume(&job).await?, format),
+            Subject::Parent(id) => {
+                let resumed = client.resume_parent(id, self.subjects.span).await?;
+                follow::parent::print_state(&resumed, format)
+            }
+        };
+        let mut tally = self.subjects.filter.tally(Action::Resume);
+        for subject in self.subjects.resolve(client, Action::Resume, format).await? {
+            tally.record_exit(resume(subject).await);
         }
-        print_state(&client.resume(&self.subject.job).await?, format)
+        Ok(tally.exit())
     }
 }
 
+async fn suspend_parent(
+    client: &Client,
+    id: JobId,
+    span: Option<Span>,
+    format: Format,
+) -> Result<Exit> {
+    let asked = client.suspend_parent(id, span).await?;
+    let stopped = client.wait_until_stopped(id).await?;
+    follow::parent::print_state(&stopped.unwrap_or(asked), format)
+}
+
 /// Returns once the job is suspended or has ended, or somebody has resumed it.
-async fn suspend_job(client: &Client, job: &JobRef) -> Result<Job> {
-    let asked_at = Timestamp::now();
-    let mut job = client.suspend(job).await?;
+async fn until_suspended(client: &Client, mut job: Job, asked_at: Timestamp) -> Result<Job> {
     let mut watch = client.watch(&job);
     while job.state != JobState::Suspended && !job.state.is_final() {
         match watch.next().await? {

@@ -5,7 +5,7 @@ use ganger_client::Client;
 use jiff::tz::TimeZone;
 
 use crate::{
-    args::Target,
+    args::{Selection, Target},
     commands::ClientCommand,
     error::{Exit, Result},
     follow,
@@ -16,9 +16,9 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// JOB, JOB/TASK or JOB/TASK/INDEX [default: the last 100 events of all jobs]
+    /// JOB, JOB/TASK or JOB/TASK/INDEXES [default: the last 100 events of all jobs]
     #[arg(value_name = "JOB")]
-    target: Option<Target>,
+    target: Option<Selection>,
     /// Go on: until the job has ended, or without end if none is named
     #[arg(long, short)]
     follow: bool,
@@ -27,22 +27,20 @@ pub struct Args {
 impl ClientCommand for Args {
     async fn run(self, client: &Client, format: Format) -> Result<Exit> {
         let zone = TimeZone::system();
-        if let Some(target) = &self.target
+        if let Some(Selection { target, .. }) = &self.target
             && let Some(parent) = target.parent(client).await?
         {
             let show = |event: &ParentEvent| format.print(event, |event| parent_line(event, &zone));
             follow::parent::show_events(client, parent.job.id, self.follow, show).await?;
             return Ok(Exit::SUCCESS);
         }
-        let (job, part) = match self.target {
-            Some(Target { job, part }) => {
-                (Some(client.job_detail(&job, part.task.clone(), 0).await?.job.id), part)
-            }
-            None => (None, Part::default()),
-        };
+        let mut job = None;
+        if let Some(Selection { target: Target { job: named, part }, .. }) = &self.target {
+            job = Some(client.job_detail(named, part.task.clone(), 0).await?.job.id);
+        }
         let mut events = client.events(job, self.follow);
         while let Some(event) = events.next().await? {
-            if concerns(&event, &part) {
+            if self.target.as_ref().is_none_or(|selection| concerns(&event, selection)) {
                 format.print(&event, |event| job_line(event, &zone))?;
             }
         }
@@ -60,7 +58,11 @@ fn parent_line(event: &ParentEvent, zone: &TimeZone) -> String {
 }
 
 /// What happens to a whole task concerns each of its replicas.
-fn concerns(event: &Event, part: &Part) -> bool {
-    let same_replica = part.index.zip(event.index).is_none_or(|(wanted, index)| wanted == index);
-    part.task.is_none() || (event.task == part.task && same_replica)
+fn concerns(event: &Event, Selection { target, range }: &Selection) -> bool {
+    let Part { task, index } = &target.part;
+    let is_wanted = |replica: u32| {
+        index.is_none_or(|index| index == replica)
+            && range.as_ref().is_none_or(|range| range.contains(replica))
+    };
+    task.is_none() || (event.task == *task && event.index.is_none_or(is_wanted))
 }

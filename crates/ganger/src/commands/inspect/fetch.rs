@@ -12,7 +12,7 @@ use ganger_client::Client;
 use serde_json::json;
 
 use crate::{
-    args::Target,
+    args::{Selection, Target},
     commands::ClientCommand,
     error::{Error, Exit, Result},
     output::{Format, out},
@@ -21,9 +21,9 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// JOB, JOB/TASK or JOB/TASK/INDEX
+    /// JOB, JOB/TASK, or JOB/TASK/INDEXES such as sweep/train/3,10-19
     #[arg(value_name = "JOB")]
-    target: Target,
+    target: Selection,
     /// The folder for the files, in which they replace any of the same name [default: outputs-ID]
     #[arg(long, value_name = "DIR")]
     to: Option<PathBuf>,
@@ -34,7 +34,8 @@ pub struct Args {
 
 impl ClientCommand for Args {
     async fn run(self, client: &Client, format: Format) -> Result<Exit> {
-        let Target { job, part: Part { task, index } } = self.target;
+        let Selection { target, range: indexes } = self.target;
+        let Target { job, part: Part { task, index } } = target;
         let job = client.job(&job).await?;
         let folder = self.to.unwrap_or_else(|| format!("outputs-{}", job.id).into());
         let shown = folder.display().to_string();
@@ -44,7 +45,11 @@ impl ClientCommand for Args {
         let nearest = folder.ancestors().find(|ancestor| ancestor.is_dir()).unwrap_or(".".as_ref());
         let mut archive = tempfile::tempfile_in(nearest).map_err(unwritable)?;
         client
-            .outputs(job.id, &OutputsQuery { task, index, attempt: self.attempt }, &archive)
+            .outputs(
+                job.id,
+                &OutputsQuery { task, index, indexes, attempt: self.attempt },
+                &archive,
+            )
             .await?;
         archive.rewind().map_err(unwritable)?;
         fs::create_dir_all(&folder).map_err(unwritable)?;

@@ -8,7 +8,7 @@ use ganger_client::{Client, LARGEST_PAGE};
 use ganger_spec::Name;
 
 use crate::{
-    args::Target,
+    args::{Selection, Target},
     commands::ClientCommand,
     error::{Error, Exit, Result},
     output::{Format, out},
@@ -17,9 +17,9 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// JOB, JOB/TASK or JOB/TASK/INDEX
+    /// JOB, JOB/TASK, or JOB/TASK/INDEXES such as sweep/train/3,10-19
     #[arg(value_name = "JOB")]
-    target: Target,
+    target: Selection,
     /// Only this task
     task: Option<Name>,
     /// Only replicas in this state
@@ -44,11 +44,12 @@ fn states() -> impl TypedValueParser<Value = ReplicaState> {
 impl ClientCommand for Args {
     /// Prints page by page, since a job can have more replicas than fit in memory.
     async fn run(self, client: &Client, format: Format) -> Result<Exit> {
-        let Target { job, part: Part { task, index } } = self.target.narrowed_to(self.task)?;
+        let Selection { target, range: indexes } = self.target;
+        let Target { job, part: Part { task, index } } = target.narrowed_to(self.task)?;
         let job = client.job(&job).await?.id.into();
         let limit = if self.all { usize::MAX } else { self.limit.get() };
         let mut query =
-            ReplicasQuery { task, index, state: self.state, from: self.from, limit: None };
+            ReplicasQuery { task, index, indexes, state: self.state, from: self.from, limit: None };
         let mut listed = 0;
         loop {
             query.limit = Some(LARGEST_PAGE.min(limit - listed));

@@ -30,6 +30,9 @@ pub struct JobOptions {
     /// Stop the job this long after its first launch, such as 90s or 1h30m
     #[arg(long, value_name = "DURATION")]
     timeout: Option<Span>,
+    /// Stop each attempt of a task this long after its start
+    #[arg(long, value_name = "DURATION")]
+    task_timeout: Option<Span>,
     /// Keep the finished job and its logs this long [default: 7d]
     #[arg(long, value_name = "DURATION")]
     ttl: Option<Span>,
@@ -76,6 +79,9 @@ impl JobOptions {
         job.queue = self.queue.clone().or(job.queue.take());
         job.priority = self.priority.or(job.priority);
         job.timeout = self.timeout.or(job.timeout);
+        if let Some(timeout) = self.task_timeout {
+            job.override_task_timeout(timeout);
+        }
         job.ttl = self.ttl.or(job.ttl);
         job.at = self.at.or(job.at);
         job.max_failures = self.max_failures.or(job.max_failures);
@@ -104,6 +110,7 @@ impl JobOptions {
     /// A task has settings of its own that look like the job's, and that no option replaces.
     pub fn warn_of_what_still_holds(&self, job: &JobSpec) {
         if let Some(given) = self.timeout
+            && self.task_timeout.is_none()
             && let Some((task, own)) = first_shorter_timeout(job, given)
         {
             out::warn(format_args!(

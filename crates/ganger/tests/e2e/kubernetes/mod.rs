@@ -10,6 +10,7 @@ mod install;
 pub mod installations;
 mod jobs;
 mod logs;
+mod mending;
 mod objects;
 mod obstacles;
 mod oidc;

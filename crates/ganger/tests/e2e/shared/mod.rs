@@ -1,6 +1,7 @@
 //! A shared server, and three real accounts. `.ci/install` makes them: Ann and Bob are in the group
 //! `ganger-lab`, and Cy in `ganger-admins`.
 
+mod groups;
 mod limits;
 mod quotas;
 mod rights;

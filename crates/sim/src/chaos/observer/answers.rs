@@ -25,12 +25,14 @@ impl Observer {
             was_trimmed: false,
             was_moved: false,
             was_throttled: false,
+            was_amended: false,
         };
         self.jobs.entry(id).or_insert(known);
     }
 
     /// A request that was sent may take effect even if it is never acknowledged.
     pub fn sent(&mut self, request: &Request) {
+        self.note_change(request);
         match request {
             Request::Queues(specs) => {
                 for queue in specs.iter().filter(|queue| !queue.paused) {
@@ -67,6 +69,7 @@ impl Observer {
                 .paused
                 .extend(specs.iter().filter(|queue| queue.paused).map(|queue| queue.name.clone())),
             Request::Update(id, update) => self.timeouts.acknowledged(*id, update),
+            Request::Retry(id, retry) if retry.job.is_some() => self.timeouts.forget(*id),
             Request::Node(_, NodeCommand::Uncordon) => {}
             Request::Node(node, _) => {
                 self.cordoned.insert(node.clone());

@@ -3,6 +3,7 @@
 
 mod answers;
 mod decisions;
+mod mending;
 mod orchestration;
 mod policies;
 mod precedence;
@@ -55,6 +56,7 @@ pub struct Observer {
     /// The replicas whose start has been ordered.
     ordered: BTreeSet<(JobId, TaskIx, u32)>,
     bound: orchestration::Bound,
+    cancelled_ranges: Vec<mending::CancelledRange>,
 }
 
 /// One process, from its start on.
@@ -87,6 +89,8 @@ pub struct Known {
     was_moved: bool,
     /// Its tasks may have another `parallelism` than its spec says.
     was_throttled: bool,
+    /// Its tasks may have other resources than they once had.
+    was_amended: bool,
     /// The latest time that any clock has shown while it was final.
     final_until: Time,
 }
@@ -134,6 +138,7 @@ impl Observer {
                 self.check_gang_is_bound(&start)?;
                 if excuse.is_none() {
                     self.check_start(&start, run)?;
+                    self.check_growth(&start, run, engine)?;
                 }
                 self.attempts.insert((start.job, start.attempt));
                 let earlier = self.lives.insert(

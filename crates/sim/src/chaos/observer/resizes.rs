@@ -41,6 +41,11 @@ impl Resizes {
         self.in_doubt.insert(id);
     }
 
+    /// Has the job read from the store again, after a request that may have changed it.
+    pub fn doubt(&mut self, id: JobId) {
+        self.in_doubt.insert(id);
+    }
+
     pub fn is_in_doubt(&self, id: JobId) -> bool {
         self.in_doubt.contains(&id)
     }

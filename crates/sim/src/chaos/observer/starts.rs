@@ -19,6 +19,11 @@ pub(super) fn cpu_of(start: &Start) -> Option<u64> {
     real_cpu(start.plan.spec(), spec(start))
 }
 
+/// The memory that the attempt may use, if its task or its start states any.
+pub(super) fn memory_of(start: &Start) -> u64 {
+    start.memory_limit().unwrap_or_default().0
+}
+
 pub(super) fn used_outside(node: &NodeInfo) -> u64 {
     node.shared.as_ref().and_then(|shared| shared.used.cpu).unwrap_or_default().0
 }
@@ -49,7 +54,7 @@ impl Observer {
             node.name
         );
         require!(
-            sum(&|resources| Some(resources.memory?.0)) <= node.memory.0,
+            here.iter().map(|start| memory_of(start)).sum::<u64>() <= node.memory.0,
             "{label} overbooks memory"
         );
         for name in spec(start).resources.named.keys() {
@@ -149,7 +154,9 @@ impl Observer {
                 let is_forgiven = task.gang.is_some()
                     || was_restarted
                     || may_do(start.plan.spec(), Action::SuspendJob);
-                failures += u32::from(life.failed() && !is_forgiven);
+                let may_have_grown =
+                    task.memory_growth.is_some() && task.retries == 0 && life.ran_out_of_memory();
+                failures += u32::from(life.failed() && !is_forgiven && !may_have_grown);
                 let was_lost = matches!(life.end, Some((Exit::Lost(_), false)));
                 require!(
                     !was_lost || task.on_lost == OnLost::Retry,

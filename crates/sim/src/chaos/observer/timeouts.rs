@@ -25,6 +25,11 @@ impl Timeouts {
         }
     }
 
+    /// An edited file has the say in its tasks' timeouts.
+    pub fn forget(&mut self, job: JobId) {
+        self.updated.retain(|(other, _), _| *other != job);
+    }
+
     fn of(&self, start: &Start) -> Option<Span> {
         let key = (start.job, start.plan.task_name(start.task).clone());
         self.updated.get(&key).copied().or(spec(start).timeout)

@@ -55,7 +55,8 @@ impl Observer {
                     cpu: node.cpu.min(ceiling.unwrap_or(node.cpu)),
                     ..node.clone()
                 };
-                !nodes.iter().any(|node| fits_whole(&known.spec, &bounded(node)))
+                let spec = self.at_its_largest(Some(job.id), &known.spec);
+                !nodes.iter().any(|node| fits_whole(&spec, &bounded(node)))
             }
             // With no reason it is running, and only a sidecar can still be.
             Some("resources" | "queue_ceiling" | "user_ceiling") | None => room_is_withheld,
