@@ -2,6 +2,7 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use ganger_spec::Name;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -38,6 +39,11 @@ pub struct Chunk {
     pub replicas: u32,
     pub attempt: u32,
     pub stream: Stream,
+    /// When the task wrote the bytes. Ganger's notices have no time, and nor has what release 0.1.0
+    /// logged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub at: Option<Timestamp>,
     /// The value of `from` that goes on after this chunk.
     pub next: String,
     /// The bytes, if they are UTF-8.

@@ -217,6 +217,11 @@ pub struct LogsQuery {
     pub all: Option<bool>,
     /// Go on until the job, or the chosen task, has ended.
     pub follow: Option<bool>,
+    /// Begin with this many of each replica's last lines.
+    pub tail: Option<u32>,
+    /// Leave out what was written before this time.
+    #[param(value_type = Option<String>, format = DateTime)]
+    pub since: Option<jiff::Timestamp>,
     /// The `next` of the last chunk received.
     pub from: Option<String>,
 }

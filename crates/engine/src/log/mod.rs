@@ -27,6 +27,7 @@ use std::{
 
 pub use attachment::Attachment;
 pub use format::{MAX_PAYLOAD, Source};
+use ganger_core::Date;
 use ganger_spec::{JobId, TaskIx};
 pub use limit::Limit;
 pub use reader::Reader;
@@ -77,6 +78,8 @@ pub struct Frame {
     /// The attempt's number, from 1.
     pub attempt: u32,
     pub stream: Stream,
+    /// When the output was written. Notices have no date, and nor have frames of release 0.1.0.
+    pub at: Option<Date>,
     /// Where the frame begins in the file.
     pub offset: u64,
     /// Where it ends.

@@ -5,6 +5,8 @@
 
 use std::collections::VecDeque;
 
+use ganger_core::Date;
+
 use super::Stream;
 
 /// An attempt that has written less than this goes on writing to a full log.
@@ -13,8 +15,14 @@ const MOST_BYTES: u64 = 4 << 20;
 
 pub(super) const NOTICE: &str = "ganger: the log is full, so output is dropped here; its last part follows at the attempt's end\n";
 
+pub(super) struct Chunk {
+    pub stream: Stream,
+    pub at: Date,
+    pub payload: Vec<u8>,
+}
+
 pub(super) struct Overflow {
-    chunks: VecDeque<(Stream, Vec<u8>)>,
+    chunks: VecDeque<Chunk>,
     bytes: u64,
     capacity: u64,
 }
@@ -26,10 +34,10 @@ impl Overflow {
         Self { chunks: VecDeque::new(), bytes: 0, capacity }
     }
 
-    pub fn push(&mut self, stream: Stream, payload: &[u8]) {
-        self.chunks.push_back((stream, payload.to_vec()));
+    pub fn push(&mut self, stream: Stream, at: Date, payload: &[u8]) {
+        self.chunks.push_back(Chunk { stream, at, payload: payload.to_vec() });
         self.bytes += payload.len() as u64;
-        while let Some((_, oldest)) = self.chunks.front()
+        while let Some(Chunk { payload: oldest, .. }) = self.chunks.front()
             && self.bytes - oldest.len() as u64 >= self.capacity
         {
             self.bytes -= oldest.len() as u64;
@@ -37,7 +45,7 @@ impl Overflow {
         }
     }
 
-    pub fn into_chunks(self) -> impl Iterator<Item = (Stream, Vec<u8>)> {
+    pub fn into_chunks(self) -> impl Iterator<Item = Chunk> {
         self.chunks.into_iter()
     }
 }

@@ -146,9 +146,8 @@ impl Reader {
     fn examine(&mut self, wanted: &mut impl FnMut(TaskIx, u32, u32) -> bool) -> io::Result<Found> {
         let offset = self.offset;
         let header = self.window.get(offset, HEADER)?.get(..HEADER).and_then(Header::decode);
-        let Some(Header { source, stream, length, payload_crc, trailer }) = header else {
-            return Ok(Found::Damage);
-        };
+        let Some(header) = header else { return Ok(Found::Damage) };
+        let Header { source, stream, length, trailer, .. } = header;
         let Source { task, index, attempt } = source;
         let next = offset + (HEADER + length + TRAILER) as u64;
         let is_wanted = wanted(task, index, attempt);
@@ -158,11 +157,11 @@ impl Reader {
         };
         Ok(match rest.strip_suffix(&trailer) {
             Some(_) if !is_wanted => Found::Unwanted { source, next },
-            Some(payload) if crc32fast::hash(payload) == payload_crc => {
+            Some(body) => header.decode_body(body).map_or(Found::Damage, |(at, payload)| {
                 let bytes = payload.to_vec();
-                Found::Wanted(Frame { task, index, attempt, stream, offset, next, bytes })
-            }
-            _ => Found::Damage,
+                Found::Wanted(Frame { task, index, attempt, stream, at, offset, next, bytes })
+            }),
+            None => Found::Damage,
         })
     }
 
@@ -204,7 +203,14 @@ impl Reader {
 
 fn notice(Source { task, index, attempt }: Source, offset: u64) -> Frame {
     let (stream, bytes) = (Stream::Stderr, DROPPED.into());
-    Frame { task, index, attempt, stream, offset, next: offset, bytes }
+    Frame { task, index, attempt, stream, at: None, offset, next: offset, bytes }
+}
+
+impl Frame {
+    /// Whether a reader has made the frame up, to say that output was dropped.
+    pub fn is_notice(&self) -> bool {
+        self.at.is_none() && self.bytes == DROPPED.as_bytes()
+    }
 }
 
 /// A cached stretch of the file. Frames are never rewritten, so at worst it shows a dropped one.

@@ -10,7 +10,7 @@ fn source(index: u32) -> Source {
 }
 
 fn frame(index: u32, text: &str) -> Vec<u8> {
-    format::encode(source(index), Stream::Stdout, text.as_bytes())
+    format::encode(source(index), Stream::Stdout, Date(7), text.as_bytes())
 }
 
 fn log_of(parts: &[&[u8]]) -> NamedTempFile {
@@ -49,6 +49,20 @@ fn a_follower_waits_for_a_frame_that_is_being_written() {
     }
     assert_eq!(seen, ["a", "b"]);
     assert_eq!(reader.offset(), length(log.path()));
+}
+
+#[test]
+fn a_frame_has_its_date_unless_the_first_release_wrote_it() {
+    let words = [3, 0, 0, 1, Stream::Stderr as u32, crc32fast::hash(b"old")];
+    let header = [&format::MAGIC[..], words.map(u32::to_le_bytes).as_flattened()].concat();
+    let crc = crc32fast::hash(&header).to_le_bytes();
+    let log = log_of(&[&header, &crc, b"old", &crc, &frame(0, "new")]);
+    let mut reader = Reader::open(&log, 0).unwrap();
+    let frames = iter::from_fn(|| reader.read(|_, _, _| true, true).unwrap());
+    assert_eq!(
+        Vec::from_iter(frames.map(|frame| (frame.stream, frame.at, frame.bytes))),
+        [(Stream::Stderr, None, b"old".to_vec()), (Stream::Stdout, Some(Date(7)), b"new".to_vec())]
+    );
 }
 
 #[test]

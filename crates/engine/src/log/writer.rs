@@ -10,19 +10,21 @@ use std::{
     time::{Duration, Instant},
 };
 
+use ganger_core::Date;
 use ganger_linux::is_at;
 
 use super::{
     Limit, Source, Stream, format,
-    overflow::{self, Overflow},
+    overflow::{self, Chunk, Overflow},
     restore::restore,
     trim::{Fullness, Trimmer},
 };
+use crate::Clock;
 
 /// How much output, at least, counts as an attempt's last lines.
 const TAIL_BYTES: usize = 8 << 10;
 /// How far from the end of a log to look for them when their writer has died.
-pub const TAIL_GUESS: u64 = 2 * format::MAX_PAYLOAD as u64;
+pub const TAIL_GUESS: u64 = 2 * format::MAX_BODY as u64;
 
 /// The writer whose frame crosses a multiple of this sees to the limit. So writers need not agree
 /// on anything, and a small log costs none of them a system call.
@@ -72,15 +74,21 @@ impl Writer {
         }
     }
 
-    /// After a failure the whole payload is still to be written.
+    /// Appends what the attempt has just written. After a failure the whole payload is still to be
+    /// appended.
     pub fn append(&mut self, stream: Stream, payload: &[u8]) -> io::Result<()> {
+        self.append_dated(stream, Clock::system_date(), payload)
+    }
+
+    /// Like [`Self::append`], for what the attempt wrote at an earlier date.
+    pub fn append_dated(&mut self, stream: Stream, at: Date, payload: &[u8]) -> io::Result<()> {
         if self.next_look.is_some_and(|next| next <= Instant::now()) {
             self.restore_if_deleted();
         }
         if let Some(overflow) = &mut self.overflow {
-            overflow.push(stream, payload);
+            overflow.push(stream, at, payload);
         } else {
-            let frame = self.write_frame(stream, payload)?;
+            let frame = self.write_frame(stream, at, payload)?;
             if frame.start / CHECK_EVERY < frame.end / CHECK_EVERY {
                 self.keep_to_limit(Instant::now());
             }
@@ -103,7 +111,9 @@ impl Writer {
         self.must_wait = fullness == Fullness::MustWait;
         if let Fullness::Untrimmable { limit, excess } = fullness
             && self.taken >= overflow::QUIET_BYTES
-            && self.write_frame(Stream::Stderr, overflow::NOTICE.as_bytes()).is_ok()
+            && self
+                .write_frame(Stream::Stderr, Clock::system_date(), overflow::NOTICE.as_bytes())
+                .is_ok()
         {
             self.overflow = Some(Overflow::new(limit, excess));
         }
@@ -112,8 +122,10 @@ impl Writer {
     /// Writes what was held back in memory. Call it after the attempt's last output.
     pub fn finish(&mut self) {
         self.restore_if_deleted();
-        for (stream, payload) in self.overflow.take().into_iter().flat_map(Overflow::into_chunks) {
-            if self.write_frame(stream, &payload).is_err() {
+        for Chunk { stream, at, payload } in
+            self.overflow.take().into_iter().flat_map(Overflow::into_chunks)
+        {
+            if self.write_frame(stream, at, &payload).is_err() {
                 return;
             }
         }
@@ -142,7 +154,7 @@ impl Writer {
     }
 
     /// Returns where the frame lies.
-    fn write_frame(&mut self, stream: Stream, payload: &[u8]) -> io::Result<Range<u64>> {
+    fn write_frame(&mut self, stream: Stream, at: Date, payload: &[u8]) -> io::Result<Range<u64>> {
         let file = match &mut self.file {
             Some(file) => file,
             unopened => {
@@ -152,7 +164,7 @@ impl Writer {
             }
         };
         // One write, because another keeper's frame could land between two.
-        let frame = format::encode(self.source, stream, payload);
+        let frame = format::encode(self.source, stream, at, payload);
         if file.write(&frame)? < frame.len() {
             return Err(io::ErrorKind::StorageFull.into());
         }

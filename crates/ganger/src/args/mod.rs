@@ -3,11 +3,13 @@
 mod remote;
 mod selection;
 mod target;
+mod time;
 mod values;
 
 pub use self::{
     remote::RemoteOptions,
     selection::Selection,
     target::{Target, only_for_jobs},
+    time::past_time,
     values::{named_resource, pair},
 };

@@ -42,6 +42,18 @@ struct Source {
     alone: bool,
 }
 
+impl Source {
+    fn of(chunk: &Chunk) -> Self {
+        Self {
+            task: chunk.task.clone(),
+            index: chunk.index,
+            attempt: chunk.attempt,
+            stderr: chunk.stream == Stream::Stderr,
+            alone: chunk.replicas == 1,
+        }
+    }
+}
+
 /// A line whose end has not come yet.
 #[derive(Default)]
 struct Unfinished {
@@ -61,6 +73,8 @@ pub struct LineWriter<Sink> {
     unfinished: BTreeMap<Source, Unfinished>,
     unfinished_bytes: usize,
     until_sweep: Duration,
+    /// Untouched output has stopped in the middle of a line.
+    is_mid_line: bool,
 }
 
 impl<Sink: FnMut(Stream, &[u8]) -> Result<()>> LineWriter<Sink> {
@@ -71,6 +85,7 @@ impl<Sink: FnMut(Stream, &[u8]) -> Result<()>> LineWriter<Sink> {
             unfinished: BTreeMap::new(),
             unfinished_bytes: 0,
             until_sweep: SWEEP_PERIOD,
+            is_mid_line: false,
         }
     }
 
@@ -94,22 +109,14 @@ impl<Sink: FnMut(Stream, &[u8]) -> Result<()>> LineWriter<Sink> {
     }
 
     pub fn write(&mut self, chunk: Chunk) -> Result<()> {
-        let Chunk { index, attempt, stream, replicas, .. } = chunk;
-        let source = Source {
-            task: chunk.task.clone(),
-            index,
-            attempt,
-            stderr: stream == Stream::Stderr,
-            alone: replicas == 1,
-        };
+        let source = Source::of(&chunk);
+        let stream = chunk.stream;
         let bytes = chunk.into_bytes().map_err(Error::failed)?;
         if self.layout == Layout::Untouched {
+            self.is_mid_line = !bytes.ends_with(b"\n");
             return (self.sink)(stream, &bytes);
         }
-
-        let first_of = |attempt| Source { attempt, stderr: false, ..source.clone() };
-        let earlier = self.unfinished.range(first_of(0)..first_of(attempt));
-        self.flush(earlier.map(|(source, _)| source.clone()).collect())?;
+        self.end_earlier_attempts(&source)?;
 
         let Unfinished { bytes: mut lines, is_bar: was_bar, .. } = self.take(&source);
         // The last state of a bar may have been shown, and its line ended, already.
@@ -134,6 +141,20 @@ impl<Sink: FnMut(Stream, &[u8]) -> Result<()>> LineWriter<Sink> {
             self.unfinished.insert(source, Unfinished { bytes: rest, silent_sweeps: 0, is_bar });
         }
         Ok(())
+    }
+
+    /// Writes a line of our own to standard error, between the attempt of the `next` chunk and the
+    /// one before.
+    pub fn mark(&mut self, next: &Chunk, line: &str) -> Result<()> {
+        self.end_earlier_attempts(&Source::of(next))?;
+        let break_before = if mem::take(&mut self.is_mid_line) { "\n" } else { "" };
+        (self.sink)(Stream::Stderr, format!("{break_before}{line}\n").as_bytes())
+    }
+
+    fn end_earlier_attempts(&mut self, source: &Source) -> Result<()> {
+        let first_of = |attempt| Source { attempt, stderr: false, ..source.clone() };
+        let earlier = self.unfinished.range(first_of(0)..first_of(source.attempt));
+        self.flush(earlier.map(|(source, _)| source.clone()).collect())
     }
 
     /// Ends the lines that their writers left open.
@@ -232,6 +253,7 @@ mod tests {
             replicas: 2,
             attempt,
             stream: Stream::Stdout,
+            at: None,
             next: String::new(),
             text,
             base64,

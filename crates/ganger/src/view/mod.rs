@@ -1,5 +1,6 @@
 //! Jobs, services and their output, in words and as live progress. Nothing here calls the server.
 
+mod annotations;
 pub mod job;
 mod lines;
 pub mod parent;
@@ -8,6 +9,7 @@ mod terminal;
 pub mod words;
 
 pub use self::{
+    annotations::{AttemptMarks, Timestamps},
     lines::{Layout, LineWriter},
     progress::{Progress, Tracker, Verbosity},
 };

@@ -1,6 +1,7 @@
 //! Reads jobs' logs for clients.
 
 mod selection;
+mod tail;
 mod tailer;
 
 use std::{io, path::Path};

@@ -4,14 +4,18 @@ use std::{collections::HashMap, fs, io, mem, ops::ControlFlow, path::PathBuf, sy
 
 use ganger_api::{Chunk, Error, LogsQuery, Stream};
 use ganger_controller::{find_part, load, unavailable};
-use ganger_core::{Part, Plan};
+use ganger_core::{Date, Part, Plan};
 use ganger_engine::log;
 use ganger_spec::{JobId, TaskIx};
 use ganger_store::Read;
 
+use super::tail::{Cuts, Search};
+
 /// How much one read gathers before it lets other requests have the store.
 const BATCH_BYTES: usize = 256 << 10;
 const REPLICAS_REMEMBERED: usize = 100_000;
+/// How much of a log's end is searched first for the last lines.
+const FIRST_TAIL_SEARCH: u64 = 256 << 10;
 
 /// How many replicas are looked at for a sign that a missing log once had output.
 const REPLICAS_SEARCHED: usize = 1000;
@@ -29,6 +33,9 @@ pub struct Selection {
     /// request that does not follow ends there.
     horizon: u64,
     follow: bool,
+    /// Where each replica's output begins, if only its last lines are asked for.
+    cuts: Cuts,
+    since: Option<Date>,
     has_looked_for_loss: bool,
     /// The attempt that is asked for, if that is a single one and has ended.
     only_source: Option<log::Source>,
@@ -45,6 +52,11 @@ enum Attempts {
 
 fn unreadable(error: io::Error) -> Error {
     Error::unavailable(format!("cannot read the log: {error}"))
+}
+
+/// About how many bytes a frame takes on its way to a client.
+fn weight(frame: &log::Frame) -> usize {
+    frame.bytes.len() + 100
 }
 
 /// The task and index of the replica that `part` selects, if it selects just one.
@@ -114,16 +126,18 @@ impl Selection {
                 horizon = horizon.min(record.ending.log[1]);
             }
         }
+        let mut resumes_at = None;
         if let Some(from) = &query.from {
             let invalid = || Error::invalid(format!("from: {from:?} is not the `next` of a chunk"));
-            (offset, horizon) = parse_cursor(from).ok_or_else(invalid)?;
+            let (next, first_horizon) = parse_cursor(from).ok_or_else(invalid)?;
+            (resumes_at, horizon) = (Some(next), first_horizon);
         }
         let attempts = match (query.attempt, query.all) {
             (Some(number), _) => Attempts::Numbered(number),
             (None, Some(true)) => Attempts::All,
             (None, _) => Attempts::Latest { running, ended: HashMap::new() },
         };
-        Ok(Self {
+        let mut selection = Self {
             job,
             plan,
             path,
@@ -132,10 +146,73 @@ impl Selection {
             offset,
             horizon,
             follow,
+            cuts: Cuts::default(),
+            since: query.since.map(Date::from),
             has_looked_for_loss: false,
             only_source,
             attachment: None,
-        })
+        };
+        // A reader that resumes has its first horizon, and so gets the same cuts again.
+        if let Some(lines) = query.tail {
+            selection.skip_to_last(store, lines)?;
+        }
+        selection.offset = resumes_at.unwrap_or(selection.offset);
+        Ok(selection)
+    }
+
+    /// Leaves out all but each replica's last `lines` before the horizon. Ever more of the log's end
+    /// is searched until it has them, so that a long log costs no more than a short one.
+    fn skip_to_last(&mut self, store: &impl Read, lines: u32) -> Result<(), Error> {
+        if lines == 0 {
+            self.offset = self.horizon;
+            return Ok(());
+        }
+        if self.replicas() > REPLICAS_REMEMBERED as u64 {
+            return Err(Error::invalid(format!(
+                "tail: is for at most {REPLICAS_REMEMBERED} replicas; name a task or a replica"
+            )));
+        }
+        let mut length = FIRST_TAIL_SEARCH;
+        loop {
+            let from = self.horizon.saturating_sub(length).max(self.offset);
+            self.cuts = self.find_cuts(store, from, lines)?;
+            if self.cuts.replicas() >= self.replicas() {
+                self.offset = self.cuts.earliest().unwrap_or(from);
+                return Ok(());
+            }
+            if from == self.offset {
+                return Ok(());
+            }
+            length = length.saturating_mul(4);
+        }
+    }
+
+    fn find_cuts(&mut self, store: &impl Read, from: u64, lines: u32) -> Result<Cuts, Error> {
+        let mut reader = match log::Reader::open(&self.path, from) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Cuts::default()),
+            reader => reader.map_err(unreadable)?,
+        };
+        reader.stop_at(self.horizon);
+        let wanted = self.filter();
+        let mut search = Search::new(lines);
+        while let Some(frame) = reader.read(&wanted, true).map_err(unreadable)? {
+            if !frame.is_notice() && !self.is_superseded(store, &frame)? {
+                search.add(&frame);
+            }
+        }
+        Ok(search.finish())
+    }
+
+    /// Says whether a task, index and attempt number are among those that were asked for.
+    fn filter(&self) -> impl Fn(TaskIx, u32, u32) -> bool + use<> {
+        let only = if let Attempts::Numbered(number) = self.attempts { Some(number) } else { None };
+        let part = self.part;
+        let known = self.plan.spec().tasks.len();
+        move |task: TaskIx, index, attempt| {
+            task.at() < known
+                && part.is_none_or(|part| part.covers(task, index))
+                && only.is_none_or(|only| only == attempt)
+        }
     }
 
     /// Has the job's tasks wait for this reader, if one is expected and this one follows them all.
@@ -182,28 +259,28 @@ impl Selection {
         if !self.follow {
             reader.stop_at(self.horizon);
         }
-        let only = if let Attempts::Numbered(number) = self.attempts { Some(number) } else { None };
-        let part = self.part;
-        let known = self.plan.spec().tasks.len();
-        let wanted = |task: TaskIx, index, attempt| {
-            task.at() < known
-                && part.is_none_or(|part| part.covers(task, index))
-                && only.is_none_or(|only| only == attempt)
-        };
-        let mut chunks = Vec::new();
+        let wanted = self.filter();
+        let mut frames: Vec<log::Frame> = Vec::new();
         let mut bytes = 0;
         while bytes < BATCH_BYTES || reader.has_notices() {
-            let frame = reader.read(wanted, complete).map_err(unreadable)?;
+            let frame = reader.read(&wanted, complete).map_err(unreadable)?;
             let Some(frame) = frame.or_else(|| reader.last_notice(self.only_source?)) else {
                 break;
             };
-            if !self.is_superseded(store, &frame)? {
-                bytes += frame.bytes.len() + 100;
-                chunks.push(self.chunk(frame));
+            if frame.at.is_some() && frame.at < self.since {
+                // What was dropped before this frame is too old as well.
+                while let Some(notice) = frames.pop_if(|frame| frame.is_notice()) {
+                    bytes -= weight(&notice);
+                }
+            } else if !self.is_superseded(store, &frame)?
+                && let Some(frame) = self.cuts.apply(frame)
+            {
+                bytes += weight(&frame);
+                frames.push(frame);
             }
         }
         self.offset = reader.offset();
-        Ok(chunks)
+        Ok(frames.into_iter().map(|frame| self.chunk(frame)).collect())
     }
 
     /// Tells the reader that a missing log once had output. The notice is given once, and not
@@ -223,6 +300,7 @@ impl Selection {
                     index: latest.index,
                     attempt: latest.number,
                     stream: log::Stream::Stderr,
+                    at: None,
                     offset: self.offset,
                     next: self.offset,
                     bytes: b"ganger: this job's log has been deleted, or is on another machine\n"
@@ -271,6 +349,7 @@ impl Selection {
                 log::Stream::Stdout => Stream::Stdout,
                 log::Stream::Stderr => Stream::Stderr,
             },
+            at: frame.at.map(Date::timestamp),
             next: format!("{}-{}", frame.next, self.horizon),
             text,
             base64,

@@ -3,14 +3,15 @@
 use ganger_api::{LogsQuery, Output, Parent, Part};
 use ganger_client::Client;
 use ganger_spec::Name;
+use jiff::Timestamp;
 
 use super::service_logs;
 use crate::{
-    args::{Target, only_for_jobs},
+    args::{Target, only_for_jobs, past_time},
     commands::ClientCommand,
     error::{Exit, Result},
     output::{Format, out},
-    view::{Layout, LineWriter},
+    view::{AttemptMarks, Layout, LineWriter, Timestamps},
 };
 
 #[derive(clap::Args)]
@@ -29,11 +30,29 @@ pub struct Args {
     /// Every attempt
     #[arg(long, short, conflicts_with = "attempt")]
     all: bool,
+    /// Only the last N lines of each replica, and with --follow all that come
+    #[arg(long, short = 'n', value_name = "N")]
+    tail: Option<u32>,
+    /// Only what was written since then: 2027-03-14T09:00, 09:00, or an age such as 10m
+    #[arg(long, value_name = "TIME", value_parser = past_time)]
+    since: Option<Timestamp>,
+    /// Begin each line with the time at which it was written
+    #[arg(long, short)]
+    timestamps: bool,
 }
 
 impl ClientCommand for Args {
     async fn run(self, client: &Client, format: Format) -> Result<Exit> {
         let Target { job, part: Part { task, index } } = self.target.narrowed_to(self.task)?;
+        let query = LogsQuery {
+            attempt: self.attempt,
+            all: self.all.then_some(true),
+            follow: self.follow.then_some(true),
+            tail: self.tail,
+            since: self.since,
+            ..LogsQuery::default()
+        };
+        let mut timestamps = self.timestamps.then(Timestamps::new);
         let job = match client.find_parent(&job).await? {
             Some(parent) if has_instances_to_show(&parent, self.follow) => {
                 if self.all || self.attempt.is_some() {
@@ -41,23 +60,19 @@ impl ClientCommand for Args {
                 }
                 // A service has one task, so what follows its name can be an index.
                 let index = index.or(task.and_then(|task| task.as_str().parse().ok()));
-                return service_logs::print(client, parent, index, self.follow, format).await;
+                return service_logs::print(client, parent, index, query, timestamps, format).await;
             }
             Some(parent) => {
                 parent.template.and_then(|template| template.last_run).map_or(job, Into::into)
             }
             None => job,
         };
-        let query = LogsQuery {
-            task,
-            index,
-            attempt: self.attempt,
-            all: self.all.then_some(true),
-            follow: self.follow.then_some(true),
-            from: None,
-        };
-        let mut logs = client.logs(client.job(&job).await?.id, query);
-        let mut writer = LineWriter::new(Layout::Untouched, out::write);
+        let mut logs = client.logs(client.job(&job).await?.id, LogsQuery { task, index, ..query });
+        // The output of a task that has run just once stays as it was written.
+        let mut marks = AttemptMarks::from_attempt(if self.all { 1 } else { 2 });
+        // A line's time must not land within a line of another stream or attempt.
+        let layout = if self.timestamps { Layout::WholeLines } else { Layout::Untouched };
+        let mut writer = LineWriter::new(layout, out::write);
         loop {
             match writer.wait_for(logs.next()).await? {
                 Output::Begin { replicas: 0 | 1 } => {}
@@ -65,7 +80,15 @@ impl ClientCommand for Args {
                     writer = LineWriter::new(Layout::Prefixed { job: None }, out::write);
                 }
                 Output::Chunk(chunk) if format == Format::Json => out::json(&chunk)?,
-                Output::Chunk(chunk) => writer.write(chunk)?,
+                Output::Chunk(mut chunk) => {
+                    if let Some(mark) = marks.before(&chunk) {
+                        writer.mark(&chunk, &mark)?;
+                    }
+                    if let Some(timestamps) = &mut timestamps {
+                        chunk = timestamps.add_to(chunk)?;
+                    }
+                    writer.write(chunk)?;
+                }
                 Output::End {} => break,
             }
         }

@@ -10,7 +10,7 @@ use ganger_spec::JobId;
 use crate::{
     error::{Error, Exit, Result},
     output::{Format, out},
-    view::{Layout, LineWriter},
+    view::{Layout, LineWriter, Timestamps},
 };
 
 /// One instance of a service, past or present. The order is oldest first.
@@ -20,21 +20,27 @@ struct Instance {
     index: u32,
 }
 
-/// Prints the output of every instance, or of those at one index. With `follow`, new instances are
-/// taken up as they come, until the service is removed.
+/// Prints the output of every instance, or of those at one index. If the query follows, new
+/// instances are taken up as they come, until the service is removed.
 pub async fn print(
     client: &Client,
     parent: Parent,
     only: Option<u32>,
-    follow: bool,
+    query: LogsQuery,
+    timestamps: Option<Timestamps>,
     format: Format,
 ) -> Result<Exit> {
+    let follow = query.follow == Some(true);
+    let timestamps = RefCell::new(timestamps);
     let is_alone = only.is_some() || parent.job.replicas.total == 1;
     let layout = if is_alone { Layout::WholeLines } else { Layout::Prefixed { job: None } };
     let writer = RefCell::new(LineWriter::new(layout, out::write));
-    let copy = async |Instance { job, index }| {
-        let query = LogsQuery { all: Some(true), follow: Some(follow), ..LogsQuery::default() };
-        let mut logs = client.logs(job, query);
+    let present = parent.service.as_ref().map(instances).unwrap_or_default();
+    let copy = async |instance: Instance| {
+        let Instance { job, index } = instance;
+        // All that a later instance writes is new.
+        let tail = if present.contains(&instance) { query.tail } else { None };
+        let mut logs = client.logs(job, LogsQuery { all: Some(true), tail, ..query.clone() });
         while let Some(chunk) = next_chunk(&mut logs).await? {
             match format {
                 Format::Json => out::json(&Chunk { index, ..chunk })?,
@@ -42,7 +48,11 @@ pub async fn print(
                     // Two instances at one index must not share a line, so each counts as an
                     // attempt.
                     let attempt = job.0 as u32;
-                    writer.borrow_mut().write(Chunk { index, replicas: 0, attempt, ..chunk })?;
+                    let mut chunk = Chunk { index, replicas: 0, attempt, ..chunk };
+                    if let Some(timestamps) = timestamps.borrow_mut().as_mut() {
+                        chunk = timestamps.add_to(chunk)?;
+                    }
+                    writer.borrow_mut().write(chunk)?;
                 }
             }
         }

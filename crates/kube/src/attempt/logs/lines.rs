@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use k8s_openapi::jiff::Timestamp;
 
 const LONGEST_STAMP: usize = 40;
+/// Lines within this many nanoseconds share a time in the log, where each time costs a frame.
+const LONGEST_BURST: u128 = 10_000_000;
 const GAP: &str = "ganger: some output may be missing here, as its node no longer had it in time\n";
 
 /// Parses a line's time stamp. All times here are in Unix nanoseconds.
@@ -12,10 +14,17 @@ pub fn time_of(stamp: &[u8]) -> Option<i128> {
     Some(str::from_utf8(stamp).ok()?.parse::<Timestamp>().ok()?.as_nanosecond())
 }
 
+/// Lines that were written at about one time.
+pub struct Burst {
+    /// The time of the first.
+    pub time: i128,
+    pub bytes: Vec<u8>,
+}
+
 /// Takes the time off each line, drops the lines that were copied before, and marks gaps.
 #[derive(Default)]
 pub struct Lines {
-    kept: Vec<u8>,
+    kept: Vec<Burst>,
     last: Option<i128>,
     is_mid_line: bool,
     /// Lines that are known to exist. To pass one without meeting it is to have missed something.
@@ -67,14 +76,25 @@ impl Lines {
 
     fn write_gap(&mut self) {
         if self.is_mid_line {
-            self.kept.push(b'\n');
+            self.keep(b"\n");
             self.is_mid_line = false;
         }
-        self.kept.extend(GAP.bytes());
+        self.keep(GAP.as_bytes());
+    }
+
+    /// Keeps bytes under the time of the last line.
+    fn keep(&mut self, bytes: &[u8]) {
+        let time = self.last.unwrap_or_else(|| Timestamp::now().as_nanosecond());
+        match self.kept.last_mut() {
+            Some(burst) if burst.time.abs_diff(time) < LONGEST_BURST => {
+                burst.bytes.extend_from_slice(bytes);
+            }
+            _ => self.kept.push(Burst { time, bytes: bytes.into() }),
+        }
     }
 
     /// What has gathered, and the time of its last line.
-    pub fn take(&mut self) -> (Vec<u8>, Option<i128>) {
+    pub fn take(&mut self) -> (Vec<Burst>, Option<i128>) {
         (std::mem::take(&mut self.kept), self.last)
     }
 
@@ -91,7 +111,7 @@ impl Lines {
                 }
             }
             if self.is_wanted {
-                self.kept.extend_from_slice(piece);
+                self.keep(piece);
                 self.is_mid_line = !ends_line;
             }
             if ends_line {
@@ -126,7 +146,8 @@ mod tests {
     const SECOND: i128 = 1_000_000_000;
 
     fn text(lines: &mut Lines) -> String {
-        String::from_utf8(lines.take().0).unwrap()
+        String::from_utf8(lines.take().0.into_iter().flat_map(|burst| burst.bytes).collect())
+            .unwrap()
     }
 
     fn add(lines: &mut Lines, seconds: &[u32]) {
@@ -149,6 +170,15 @@ mod tests {
             assert_eq!(text(&mut lines), "a b\n\nno end", "in chunks of {size}");
             assert_eq!((lines.last, lines.has_kubelet_error), (Some(3 * SECOND), true));
         }
+    }
+
+    #[test]
+    fn lines_that_are_copied_late_keep_their_own_times() {
+        let mut lines = Lines::default();
+        lines.begin_stream(false);
+        add(&mut lines, &[2, 2, 5]);
+        let bursts = lines.take().0.into_iter().map(|burst| (burst.time / SECOND, burst.bytes));
+        assert_eq!(Vec::from_iter(bursts), [(2, b"2\n2\n".to_vec()), (5, b"5\n".to_vec())]);
     }
 
     #[test]

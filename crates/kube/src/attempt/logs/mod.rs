@@ -12,13 +12,16 @@ use std::{
 
 use futures_util::future::join_all;
 use ganger_engine::{
-    AttemptId,
+    AttemptId, Date,
     log::{self, Limit, MAX_PAYLOAD, Stream, Writer},
 };
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use self::{lines::Lines, reader::ContainerReader};
+use self::{
+    lines::{Burst, Lines},
+    reader::ContainerReader,
+};
 use super::{Attempt, View};
 use crate::{
     context::Context,
@@ -139,12 +142,15 @@ impl Log {
     }
 
     /// The task matters more than its output, so what a full disk refuses is dropped.
-    fn store(&self, container: &str, bytes: &[u8], last: i128) {
+    fn store(&self, container: &str, bursts: &[Burst], last: i128) {
         let mut writer = self.writer.borrow_mut();
         let mut cursor = self.cursor.borrow_mut();
-        for piece in bytes.chunks(MAX_PAYLOAD) {
-            if writer.has_room() {
-                let _ = writer.append(Stream::Stdout, piece);
+        for Burst { time, bytes } in bursts {
+            let at = Date(u64::try_from(time / 1000).unwrap_or(0));
+            for piece in bytes.chunks(MAX_PAYLOAD) {
+                if writer.has_room() {
+                    let _ = writer.append_dated(Stream::Stdout, at, piece);
+                }
             }
         }
         cursor.lines.insert(container.to_owned(), last);

@@ -173,9 +173,9 @@ impl ContainerReader<'_> {
     }
 
     fn store(&self) {
-        let (bytes, last) = self.lines.borrow_mut().take();
-        if !bytes.is_empty() {
-            self.log.store(self.container, &bytes, last.unwrap_or_default());
+        let (bursts, last) = self.lines.borrow_mut().take();
+        if !bursts.is_empty() {
+            self.log.store(self.container, &bursts, last.unwrap_or_default());
         }
     }
 
