@@ -11,8 +11,13 @@ use ganger_linux::Account;
 use ganger_spec::{Bytes, Env, JobId};
 
 use crate::{
-    container, disk::QuotaMeter, engine::RunningLocalEngine, node::Capacity, session,
-    state::archives_of_account, variables::forget_attempt,
+    container,
+    disk::QuotaMeter,
+    engine::{RunningLocalEngine, check_log_paths},
+    node::Capacity,
+    session,
+    state::archives_of_account,
+    variables::forget_attempt,
 };
 
 /// The engine that runs attempts as processes on this machine.
@@ -35,6 +40,7 @@ impl Engine for LocalEngine {
     }
 
     fn admit(&self, submission: &mut Submission) -> Result<Needs, Error> {
+        check_log_paths(submission)?;
         if submission.spec.needs_containers() {
             submission.runtime = Some(container_runtime(submission)?);
         }

@@ -12,6 +12,8 @@ pub const KEEPER_VARIABLE: &str = "GANGER_KEEPER";
 /// Holds the name of the socket at which a session's relay meets the server.
 pub const SESSION_SOCKET_VARIABLE: &str = "GANGER_DOOR";
 pub const CHECKPOINT_VARIABLE: &str = "GANGER_CHECKPOINT_DIR";
+/// Holds the path of the task's `log`. It is also how the keeper learns of that file.
+pub const LOG_FILE_VARIABLE: &str = "GANGER_LOG_FILE";
 pub const GPU_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
 /// Unless this variable is set, CUDA counts the fastest device first, and an index could mean
 /// another task's GPU.
@@ -25,6 +27,7 @@ pub fn is_attempt_variable(name: &str) -> bool {
         SESSION_SOCKET_VARIABLE
             | CHECKPOINT_VARIABLE
             | KEEPER_VARIABLE
+            | LOG_FILE_VARIABLE
             | GPU_VARIABLE
             | ORDER_VARIABLE
             | UUIDS_VARIABLE

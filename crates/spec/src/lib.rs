@@ -52,6 +52,7 @@ pub use values::{
     json_size::JsonSize,
     name::{JobId, JobRef, Name},
     network::{Port, PortNumber, split_hostname},
+    path_template::PathTemplate,
     patterns::Patterns,
     problem::{Path, Problem},
     reference::{Peer, Reference},

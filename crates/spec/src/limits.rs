@@ -37,6 +37,8 @@ pub const COPIED_BYTES: usize = 16 << 20;
 pub const MPI_SHELL_BYTES: usize = 256;
 /// The size of a host name, which is the most that DNS allows.
 pub const HOST_NAME_BYTES: usize = 253;
+/// The size of a task's `log` as it is written, which is the most that Linux allows a path.
+pub const PATH_BYTES: usize = 4096;
 /// Labels on one job.
 pub const LABELS: usize = 64;
 /// The size of a label's name or value.

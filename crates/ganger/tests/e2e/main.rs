@@ -23,6 +23,7 @@ mod inheritance;
 mod input;
 mod interactive;
 mod kubernetes;
+mod log_files;
 mod log_options;
 mod logging;
 mod machine;

@@ -78,6 +78,10 @@ impl Cluster {
     }
 
     fn admit_task(&self, task: &mut TaskSpec, needs: &mut Needs) -> Result<(), TaskError> {
+        if task.log.is_some() {
+            let message = "on Kubernetes there is no folder of the owner's; use `ganger logs`";
+            return Err(TaskError::new("log", message));
+        }
         let in_manifest = |message: String| TaskError::new("kubernetes", message);
         if let Some(part) = &task.kubernetes {
             add_objects(&part.objects, needs).map_err(in_manifest)?;

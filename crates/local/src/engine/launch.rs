@@ -6,13 +6,14 @@ use ganger_engine::{Quotas, Start, Stop};
 use ganger_spec::{Command, Env, Port, Probe, Shell};
 use ganger_task_env::Identity;
 
+use super::log_path::log_path;
 use crate::{
     child::{Check, ExecEnv, Program, StopRule},
     gpu::Devices,
     pod::{PeerTable, PodSpec, job_folder, needs_runner},
     protocol::{Launch, ReportStart, Template, Work},
     state::within,
-    variables::inherited,
+    variables::{LOG_FILE_VARIABLE, inherited},
 };
 
 impl Template {
@@ -92,6 +93,9 @@ impl Launch {
     pub fn of(start: &Start, gpus: &Devices, has_runner: bool) -> Self {
         let mut env = ganger_task_env::variables(start);
         env.extend(gpus.variables(&start.devices));
+        if let Some(path) = log_path(start, &env) {
+            env.insert(LOG_FILE_VARIABLE.into(), path);
+        }
         let identity = if has_runner { Some(Identity::of(start).into()) } else { None };
         let Start { attempt, allocation, index, number, .. } = *start;
         Self { attempt, allocation, index, number, env, identity }

@@ -7,6 +7,7 @@
 mod dead_keeper;
 mod launch;
 mod link;
+mod log_path;
 mod machine;
 mod mailbox;
 mod pool;
@@ -16,4 +17,4 @@ mod table;
 mod watchdog;
 mod worker;
 
-pub use self::running::RunningLocalEngine;
+pub use self::{log_path::check_log_paths, running::RunningLocalEngine};

@@ -25,7 +25,7 @@ use crate::{
     protocol::{Channel, Launch, Outcome, Running, Template, Work},
     session,
     sys::{self, Reaped},
-    variables::SESSION_SOCKET_VARIABLE,
+    variables::{LOG_FILE_VARIABLE, SESSION_SOCKET_VARIABLE},
 };
 
 /// An attempt that a keeper has started.
@@ -73,9 +73,14 @@ impl Attempt {
         context: &KeeperContext,
         started: Time,
     ) -> Result<Self, StartError> {
+        let open = |path: &String| {
+            let file = context.open_log_file(path.as_ref());
+            file.map_err(|error| StartError::io(&format!("cannot open its log {path:?}"), &error))
+        };
+        let log_file = launch.env.get(LOG_FILE_VARIABLE).map(open).transpose()?;
         // Pipes that are the account's own can be opened again, as `/dev/stderr`.
         let output = context
-            .act(|| Output::new(log))
+            .act(|| Output::new(log, log_file))
             .map_err(|error| StartError::io("cannot make a pipe", &error))?;
         let limit = template.memory.map(|bytes| MemoryLimit::new(bytes, &context.cgroups));
         let cgroup = limit.as_ref().and_then(MemoryLimit::cgroup);

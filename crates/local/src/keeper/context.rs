@@ -1,9 +1,9 @@
 //! What a keeper brings to each of its attempts, and whose rights it uses for them.
 
-use std::{cell::Cell, io};
+use std::{cell::Cell, io, path::Path, rc::Rc};
 
 use ganger_archive::ArchiveStore;
-use ganger_engine::{ProcessSettings, RunAs};
+use ganger_engine::{ProcessSettings, RunAs, Umask};
 use ganger_linux::{
     Account,
     settings::{Adjustments, Login},
@@ -12,6 +12,7 @@ use ganger_linux::{
 use ganger_spec::Env;
 use rustix::process::Pid;
 
+use super::log_file::{Copied, LogFile};
 use crate::{
     cgroup::Cgroups,
     child::{ExecEnv, Program, SpawnOptions, StartError},
@@ -35,6 +36,8 @@ pub struct KeeperContext {
     owner: Option<Owner>,
     /// What gives a process of the present job its umask and resource limits.
     adjustments: Option<Adjustments>,
+    umask: Umask,
+    pub copied: Rc<Cell<Copied>>,
     /// The count of kills for memory, as last read from the keeper's cgroup.
     memory_kills: Cell<u64>,
 }
@@ -46,7 +49,16 @@ struct Owner {
 
 impl KeeperContext {
     pub fn new(keeper: KeeperId, dirs: StateDirs, cgroups: Cgroups) -> Self {
-        Self { keeper, dirs, cgroups, owner: None, adjustments: None, memory_kills: Cell::new(0) }
+        Self {
+            keeper,
+            dirs,
+            cgroups,
+            owner: None,
+            adjustments: None,
+            umask: Umask(0o077),
+            copied: Rc::default(),
+            memory_kills: Cell::new(0),
+        }
     }
 
     /// Whether the kernel has killed a process of this keeper's for memory since the last call.
@@ -72,7 +84,9 @@ impl KeeperContext {
             io::Result::Ok(Owner { account, dirs: StateDirs::of_account(run_as.folder.as_ref()) })
         };
         self.owner = template.run_as.as_ref().map(prepare).transpose()?;
-        self.adjustments = Some(Adjustments::towards(&self.settings_for(template)));
+        let settings = self.settings_for(template);
+        self.adjustments = Some(Adjustments::towards(&settings));
+        self.umask = settings.umask;
         Ok(())
     }
 
@@ -100,6 +114,12 @@ impl KeeperContext {
             Some(Owner { account, .. }) => account.act(work),
             None => work(),
         }
+    }
+
+    /// Opens a task's `log`, as the job's owner would have.
+    pub fn open_log_file(&self, path: &Path) -> io::Result<LogFile> {
+        let account = self.owner.as_ref().map(|owner| owner.account.clone());
+        LogFile::open(path, account, self.umask, Rc::clone(&self.copied))
     }
 
     /// The folders for checkpoints, and for all that a runner keeps.

@@ -8,6 +8,7 @@ mod attempt;
 mod context;
 mod disk_guard;
 mod held;
+mod log_file;
 mod memory;
 mod output;
 mod peak;

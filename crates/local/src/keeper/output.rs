@@ -15,6 +15,8 @@ use rustix::{
     pipe::{PipeFlags, pipe_with},
 };
 
+use super::log_file::LogFile;
+
 const FULL_DISK_RETRY: Duration = Duration::from_millis(250);
 const FOLDER_TIMEOUT: Duration = Duration::from_secs(10);
 /// The pause before another look at an attached client grows between these, with the time waited.
@@ -25,6 +27,8 @@ const LONGEST_READER_PAUSE: Duration = Duration::from_millis(250);
 /// log cannot take more, the pipes are not read, so the task is held back and loses nothing.
 pub struct Output {
     pub log: Writer,
+    /// The task's `log`, for as long as that takes what it is given.
+    log_file: Option<LogFile>,
     pipes: [Pipe; 2],
     chunk: Vec<u8>,
     /// Set while `chunk` waits for room on the disk. The pipes then fill and hold the task back.
@@ -55,7 +59,7 @@ struct ReaderWait {
 }
 
 impl Output {
-    pub fn new(log: Writer) -> io::Result<Self> {
+    pub fn new(log: Writer, log_file: Option<LogFile>) -> io::Result<Self> {
         let pipe = |stream| -> io::Result<_> {
             let (reader, writer) = pipe_with(PipeFlags::CLOEXEC)?;
             fcntl_setfl(&reader, OFlags::NONBLOCK)?;
@@ -64,6 +68,7 @@ impl Output {
         let pipes = [pipe(Stream::Stdout)?, pipe(Stream::Stderr)?];
         Ok(Self {
             log,
+            log_file,
             pipes,
             chunk: Vec::with_capacity(MAX_PAYLOAD),
             stall: None,
@@ -138,11 +143,24 @@ impl Output {
     fn move_chunks(&mut self, now: Instant) {
         for at in 0..self.pipes.len() {
             if self.stall.is_none() && self.pipes[at].read(&mut self.chunk) {
+                self.copy_to_file();
                 self.store(self.pipes[at].stream, now);
             }
         }
         if self.log.must_wait() {
             self.wait_for_reader(now);
+        }
+    }
+
+    /// The job's log has all of the output, so the task goes on if its file takes no more.
+    fn copy_to_file(&mut self) {
+        if let Some(file) = &mut self.log_file
+            && let Err(error) = file.append(&self.chunk)
+        {
+            let notice =
+                format!("ganger: {:?} lacks the output from here on: {error}\n", file.path);
+            let _ = self.log.append(Stream::Stderr, notice.as_bytes());
+            self.log_file = None;
         }
     }
 

@@ -115,6 +115,7 @@ impl ServiceSpec {
         "image",
         "run",
         "args",
+        "log",
         "shell",
         "workdir",
         "env",

@@ -144,6 +144,9 @@ pub struct TaskSpec {
     /// Paths or globs in the working folder, which are kept when an attempt ends.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outputs: Vec<String>,
+    /// A plain file to which each replica's output is also appended. The path may name variables.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub container: Container,
     /// Init steps, which run first, one after another. Each must succeed.

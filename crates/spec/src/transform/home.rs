@@ -3,7 +3,7 @@
 use crate::{JobSpec, Mount, Problem, in_home};
 
 impl JobSpec {
-    /// Puts `home` in the place of `~` in `workdir` and `mounts`, as a shell would for
+    /// Puts `home` in the place of `~` in `workdir`, `mounts` and `log`, as a shell would for
     /// `docker run`. In `outputs` it stays, since it also says where the kept paths begin.
     pub fn expand_home(&mut self, home: &str) {
         self.visit_paths(|_, path| match in_home(path) {
@@ -28,6 +28,9 @@ impl JobSpec {
     }
 
     fn visit_paths(&mut self, mut visit: impl FnMut(&'static str, &mut String)) {
+        for path in self.tasks.values_mut().filter_map(|task| task.log.as_mut()) {
+            visit("log", path);
+        }
         let mut visit_both = |workdir: &mut Option<String>, mounts: &mut [Mount]| {
             if let Some(path) = workdir {
                 visit("workdir", path);

@@ -2,7 +2,7 @@
 
 use super::Checker;
 use crate::{
-    Bytes, Command, Item, Milli, Name, Patterns, Role, TaskSpec, closest,
+    Bytes, Command, Input, Item, Milli, Name, PathTemplate, Patterns, Role, TaskSpec, closest,
     derived::replicas::ITEM_VARIABLE, limits,
 };
 
@@ -16,6 +16,7 @@ impl Checker<'_> {
         self.resources(task);
         self.memory_growth(task);
         self.outputs(&task.outputs);
+        self.log(task);
         self.copies_for_processes(task);
         self.programs_fit(task);
         self.require(task.parallelism != Some(0), &["parallelism"], "must be at least 1");
@@ -61,6 +62,18 @@ impl Checker<'_> {
                 return self.report(&["outputs"], fault.0);
             }
             self.valid_patterns.insert(pattern.clone());
+        }
+    }
+
+    fn log(&mut self, task: &TaskSpec) {
+        let Some(path) = &task.log else { return };
+        self.at_most(path.len() as u64, limits::PATH_BYTES as u64, &["log"], "bytes");
+        let names_file = !path.trim().is_empty() && !path.ends_with('/') && !path.contains('\0');
+        self.require(names_file, &["log"], "must name a file");
+        let is_logged = task.input != Some(Input::Terminal);
+        self.require(is_logged, &["log"], "a terminal's output is not logged");
+        if let Err(fault) = PathTemplate::parse(path) {
+            self.report(&["log"], fault.0);
         }
     }
 

@@ -9,6 +9,7 @@ pub mod indexes;
 pub mod json_size;
 pub mod name;
 pub mod network;
+pub mod path_template;
 pub mod patterns;
 pub mod problem;
 pub mod reference;

@@ -209,6 +209,9 @@ pub struct TaskOptions {
     /// Keep the files that match this path or glob, for `ganger fetch`
     #[arg(long, value_name = "PATH", conflicts_with = "file")]
     output: Vec<String>,
+    /// Also append the output to this file, such as 'logs/$GANGER_JOB-$GANGER_INDEX.log'
+    #[arg(long, value_name = "PATH", conflicts_with = "file")]
+    log: Option<String>,
 }
 
 impl TaskOptions {
@@ -226,6 +229,7 @@ impl TaskOptions {
             retries: self.retries.unwrap_or_default(),
             grace: self.grace,
             outputs: self.output,
+            log: self.log,
             ..TaskSpec::default()
         })
     }

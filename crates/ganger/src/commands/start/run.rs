@@ -37,7 +37,7 @@ enum Kind {
 #[derive(clap::Args)]
 pub struct Args {
     /// Give the command a terminal, once its turn has come
-    #[arg(long, conflicts_with_all = ONLY_WITHOUT_INPUT)]
+    #[arg(long, conflicts_with_all = ONLY_WITHOUT_INPUT, conflicts_with = "log")]
     pty: bool,
     /// Pipe our standard input to the command
     #[arg(long, conflicts_with_all = ONLY_WITHOUT_INPUT, conflicts_with = "pty")]

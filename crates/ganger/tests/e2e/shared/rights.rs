@@ -26,6 +26,24 @@ fn assert_vault_is_untouched(g: &Sandbox) {
 
 #[test]
 #[ignore = "needs root and the test accounts"]
+fn a_log_file_is_opened_as_its_submitter() {
+    let g = Sandbox::shared("--cpus 2");
+    let [ann, ..] = people(&g);
+    let vault = vault(&g);
+    symlink(format!("{vault}/secret"), g.path("link")).unwrap();
+    for path in [format!("{vault}/secret"), format!("{vault}/new/file"), "link".into()] {
+        ann.run(&format!("run --log {path} -- echo mine")).exits(126).mentions(&["denied"]);
+    }
+    assert_vault_is_untouched(&g);
+    ann.ok("run --log logs/mine -- echo mine");
+    assert_eq!(g.lines("logs/mine"), ["mine"]);
+    for path in ["logs", "logs/mine"] {
+        assert_eq!(g.path(path).metadata().unwrap().uid(), ann.uid);
+    }
+}
+
+#[test]
+#[ignore = "needs root and the test accounts"]
 fn tasks_probes_steps_and_hooks_run_as_their_submitter() {
     let g = Sandbox::shared("--cpus 2");
     let [ann, bob, _] = people(&g);

@@ -66,6 +66,15 @@ impl Drop for Cramped {
 
 #[test]
 #[ignore = "needs root, to mount a tmpfs"]
+fn a_job_that_fills_the_disk_with_its_log_file_fails() {
+    let server = Cramped::new("size=64m");
+    let path = server.disk.0.join("work/out.log");
+    let job = server.g.submit_with(&format!("--log {} -- yes", path.display()));
+    assert_reason(&server.g.ends(&job, Failed).why, "disk_full", &[]);
+}
+
+#[test]
+#[ignore = "needs root, to mount a tmpfs"]
 fn a_job_that_fills_the_disk_with_a_checkpoint_fails_and_keeps_the_checkpoint() {
     let server = Cramped::new("size=64m");
     let script = "cat /dev/zero > $GANGER_CHECKPOINT_DIR/state";

@@ -38,6 +38,7 @@ pub struct Baseline {
     time: SystemTime,
     activity: Activity,
     log_bytes: u64,
+    copied_bytes: u64,
 }
 
 impl Baseline {
@@ -45,6 +46,7 @@ impl Baseline {
     pub fn begin_job(&mut self) {
         self.time = SystemTime::now();
         self.log_bytes = 0;
+        self.copied_bytes = 0;
     }
 }
 
@@ -77,7 +79,8 @@ impl<'a> JobUsage<'a> {
 
     pub fn baseline(&self) -> Baseline {
         let log_bytes = self.log().as_ref().map_or(0, allocated);
-        Baseline { time: SystemTime::now(), activity: self.activity(), log_bytes }
+        let copied_bytes = self.context.copied.get().bytes;
+        Baseline { time: SystemTime::now(), activity: self.activity(), log_bytes, copied_bytes }
     }
 
     /// What the job has taken of the file system `device`, on which `folder` lies.
@@ -115,10 +118,22 @@ impl<'a> JobUsage<'a> {
                 });
             });
         }
-        let is_log_here = self.log().is_some_and(|log| log.dev() == device);
-        let log =
-            if resource == Resource::Bytes && is_log_here { self.log_growth(baseline) } else { 0 };
-        tally.certain + tally.possible.min(credible) + log
+        let output =
+            if resource == Resource::Bytes { self.output_since(baseline, device) } else { 0 };
+        tally.certain + tally.possible.min(credible) + output
+    }
+
+    /// What the keeper has put on `device` for the job: its log, and its task's `log` files.
+    fn output_since(&self, baseline: &Baseline, device: u64) -> u64 {
+        let mut bytes = 0;
+        if self.log().is_some_and(|log| log.dev() == device) {
+            bytes += self.log_growth(baseline);
+        }
+        let copied = self.context.copied.get();
+        if copied.device == device {
+            bytes += copied.bytes.saturating_sub(baseline.copied_bytes);
+        }
+        bytes
     }
 
     /// The bytes that the job has written to any file system of the sort that `folder` is on.

@@ -82,6 +82,7 @@ impl DiskGuard {
         if self.job.replace(template.job) == Some(template.job) {
             return;
         }
+        context.copied.take();
         let is_ample = self.check_at > now + SHORTEST_INTERVAL && template.disk_quota.is_none();
         let gauges = self.disks.iter_mut().flat_map(|disk| [&mut disk.bytes, &mut disk.inodes]);
         for gauge in gauges.chain([&mut self.quota]) {
