@@ -32,6 +32,12 @@ pub struct Job {
     pub kind: Kind,
     /// The service, schedule or template that made the job.
     pub made_by: Option<JobId>,
+    /// The job that runs this one's `notify`, once the run has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notification: Option<JobId>,
+    /// The job whose `notify` this one runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notifies_of: Option<JobId>,
     pub namespace: Name,
     pub owner: Name,
     pub labels: BTreeMap<String, String>,

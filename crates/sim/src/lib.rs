@@ -12,12 +12,14 @@
 //!   lets one seed pick a workload, users' actions and faults, while an observer of its own checks
 //!   the promises.
 //! - `order`: [`simulate_order`], in which nothing fails, and a reference judges who starts when.
+//! - `notify`: [`simulate_notify`], in which each end of a job must be told of once.
 //! - `takeover`: [`simulate_takeover`], in which only the store is lost.
 //! - [`scenario`]: follows a script instead, and prints the decisions.
 
 mod chaos;
 mod engine;
 mod failure;
+mod notify;
 mod order;
 mod random;
 mod rig;
@@ -32,6 +34,7 @@ mod workload;
 
 pub use chaos::simulate;
 pub use failure::Failure;
+pub use notify::simulate_notify;
 pub use order::simulate_order;
 pub use scale::Scale;
 pub use services::simulate_services;

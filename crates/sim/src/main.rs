@@ -8,8 +8,8 @@ use std::{
 
 use clap::Parser;
 use ganger_sim::{
-    Failure, Scale, Tally, simulate, simulate_order, simulate_services, simulate_takeover,
-    simulate_team,
+    Failure, Scale, Tally, simulate, simulate_notify, simulate_order, simulate_services,
+    simulate_takeover, simulate_team,
 };
 
 /// Runs seeds until one breaks a promise, and says how often each fault and state was reached.
@@ -32,6 +32,7 @@ struct Arguments {
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Subject {
     Jobs,
+    Notify,
     Order,
     Services,
     Takeover,
@@ -42,6 +43,7 @@ fn main() -> ExitCode {
     let Arguments { seeds, first, subject, only, all } = Arguments::parse();
     let simulate = match subject {
         Subject::Jobs => simulate,
+        Subject::Notify => simulate_notify,
         Subject::Order => simulate_order,
         Subject::Services => simulate_services,
         Subject::Takeover => simulate_takeover,

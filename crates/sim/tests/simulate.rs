@@ -3,7 +3,8 @@
 use std::{env, fs, path::Path};
 
 use ganger_sim::{
-    Tally, scenario, simulate, simulate_order, simulate_services, simulate_takeover, simulate_team,
+    Tally, scenario, simulate, simulate_notify, simulate_order, simulate_services,
+    simulate_takeover, simulate_team,
 };
 
 const QUICK_SEEDS: u64 = 400;
@@ -133,6 +134,24 @@ fn a_team_keeps_its_ids_epochs_and_exit_steps() {
     }
     for reason in ["completed", "member_failed", "signal"] {
         assert!(tally.get("team ended by", reason) > 0, "{reason}");
+    }
+}
+
+#[test]
+fn each_end_of_a_job_is_told_of_once() {
+    let mut tally = Tally::default();
+    for seed in 0..QUICK_SEEDS / 50 {
+        tally.merge(simulate_notify(seed).unwrap_or_else(|failure| panic!("\n{failure}")));
+    }
+    for name in [
+        "succeeded",
+        "failed",
+        "cancelled",
+        "nothing had started",
+        "timed out",
+        "commit's reply lost",
+    ] {
+        assert!(tally.get("notify", name) > 0, "{name}");
     }
 }
 

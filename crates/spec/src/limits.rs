@@ -39,6 +39,8 @@ pub const MPI_SHELL_BYTES: usize = 256;
 pub const HOST_NAME_BYTES: usize = 253;
 /// The size of a task's `log` as it is written, which is the most that Linux allows a path.
 pub const PATH_BYTES: usize = 4096;
+/// The time that a job's `notify` may be given, in seconds. It reserves nothing, so it must be brief.
+pub const NOTIFY_SECONDS: u64 = 3600;
 /// Labels on one job.
 pub const LABELS: usize = 64;
 /// The size of a label's name or value.

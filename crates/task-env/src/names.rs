@@ -11,7 +11,7 @@ pub const PARAMETER_LIST: &str = "GANGER_SET_FOR_REPLICA";
 /// Lists the variables that Ganger has set or filled in for the task.
 pub const DEFAULT_LIST: &str = "GANGER_SET_FOR_TASK";
 
-const OWN: [&str; 19] = [
+const OWN: [&str; 22] = [
     "GANGER_JOB",
     TASK_VARIABLE,
     "GANGER_INDEX",
@@ -20,6 +20,9 @@ const OWN: [&str; 19] = [
     "GANGER_ITEM",
     "GANGER_SLOT",
     "GANGER_VERDICT",
+    "GANGER_REASON",
+    "GANGER_MESSAGE",
+    "GANGER_JOB_NAME",
     "GANGER_SERVICE",
     "GANGER_REVISION",
     "GANGER_DUE",

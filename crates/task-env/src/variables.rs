@@ -13,7 +13,8 @@ pub fn variables(start: &Start) -> Env {
         parameters.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
     inheritance::note_parameters(&mut env);
     let mut set = |name: &str, value: String| env.insert(name.into(), value);
-    set("GANGER_JOB", start.job.to_string());
+    let job = start.plan.submission.origin.and_then(Origin::notifies_of).unwrap_or(start.job);
+    set("GANGER_JOB", job.to_string());
     set(TASK_VARIABLE, start.plan.task_name(start.task).to_string());
     let (index, replicas) = match start.plan.submission.origin {
         Some(Origin::Instance { index, replicas, revision, .. }) => {

@@ -1,6 +1,6 @@
 //! Lets the core and the parents react to each other within one step.
 
-use ganger_core::{Change, Output, Time};
+use ganger_core::{Change, Origin, Output, Time};
 use ganger_services::{
     Event, Reconciliation,
     service::{Call, ReplacementLimiter},
@@ -47,8 +47,8 @@ impl<S: Store> Controller<S> {
     fn notify_parents(&mut self, now: Time, change: &Change) {
         match change {
             Change::Job(record) => {
-                let Some(origin) = *record.origin else { return };
-                self.edit_parent(now, origin.parent(), None, |parent, cx, _| match parent {
+                let Some(parent) = record.origin.and_then(Origin::parent) else { return };
+                self.edit_parent(now, parent, None, |parent, cx, _| match parent {
                     Parent::Service(service) => service.job_changed(cx, record),
                     Parent::Template(template) => template.job_changed(record),
                 });

@@ -1,6 +1,6 @@
 //! Turns the core's changes into writes.
 
-use ganger_core::Change;
+use ganger_core::{Change, Origin};
 use ganger_store::Op;
 
 use super::{Writes, indexes};
@@ -22,6 +22,12 @@ impl Writes {
                 self.put(keys::job(record.id), record.as_ref());
                 if record.run.ended.is_some() {
                     self.delete(keys::live().u64(record.id.0));
+                }
+                // The core submits a notification by itself, so no request has indexed it.
+                if record.origin.is_some_and(Origin::is_notification) {
+                    for entry in indexes::of(record) {
+                        self.mark(entry);
+                    }
                 }
                 for index in indexes::joined_at_end(record) {
                     self.mark(index.u64(record.id.0));

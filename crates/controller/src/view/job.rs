@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use ganger_api::{self as api, Reason};
 use ganger_core::{
-    AttemptRecord, Cause, Core, Counts, Dates, Event, Fault, Job, JobRecord, JobState, Outcome,
-    Run, StopCause, TaskState, Time, Verdict,
+    AttemptRecord, Cause, Core, Counts, Dates, Event, Fault, Job, JobRecord, JobState, Origin,
+    Outcome, Run, StopCause, TaskState, Time, Verdict,
 };
 use ganger_spec::TaskIx;
 
@@ -67,7 +67,9 @@ pub fn summary(dates: &Dates, record: &JobRecord, run: &Run, waiting: Option<Cau
         } else {
             api::Kind::Job
         },
-        made_by: record.origin.map(|origin| origin.parent()),
+        made_by: record.origin.and_then(Origin::parent),
+        notification: *run.notification,
+        notifies_of: record.origin.and_then(Origin::notifies_of),
         namespace: record.namespace.clone(),
         owner: record.owner.clone(),
         labels: BTreeMap::clone(&record.labels),

@@ -40,6 +40,8 @@ fn common(
         name,
         kind,
         made_by: None,
+        notification: None,
+        notifies_of: None,
         namespace,
         owner,
         labels: spec.labels.clone(),

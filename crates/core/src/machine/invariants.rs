@@ -86,6 +86,8 @@ impl Core {
         same("the jobs with a hold", &self.holders, &jobs_that(|job| job.hold.is_some()))?;
         same("the jobs that mind nodes", &self.minding_nodes, &jobs_that(Job::minds_every_node))?;
         same("the jobs that were turned down", &self.turned_down, &jobs_that(Job::is_turned_down))?;
+        let notifications = self.live_jobs().filter_map(|job| job.record.notification_entry());
+        same("the notifications", &self.notifications, &notifications.collect())?;
         same("the names", &self.names, &names)?;
         same("the jobs that can be superseded", &self.supersedable, &supersedable)?;
         same("the jobs that are waited for", &self.awaited, &awaited)

@@ -66,6 +66,8 @@ pub struct Core {
     /// Who waits for whom: a live job, a job that waits for it, and the position in that one's
     /// list.
     pub(crate) awaited: BTreeSet<(JobId, JobId, u32)>,
+    /// Owner and id of the jobs that run another's `notify`.
+    pub(crate) notifications: BTreeSet<(Name, JobId)>,
     pub(crate) loans: Loans,
     pub(crate) allocations: FxHashMap<AllocationId, Box<Allocation>>,
     pub(crate) attempts: FxHashMap<AttemptId, AllocationId>,
@@ -251,6 +253,7 @@ impl Core {
             index_entries: self.names.len()
                 + self.supersedable.len()
                 + self.awaited.len()
+                + self.notifications.len()
                 + self.loans.len()
                 + self.holders.len()
                 + self.minding_nodes.len()
@@ -349,6 +352,9 @@ impl Core {
             if record.run.ended.is_some() {
                 if let Some(entry) = job.supersede_entry() {
                     self.supersedable.remove(&entry);
+                }
+                if let Some(entry) = record.notification_entry() {
+                    self.notifications.remove(&entry);
                 }
                 self.names.remove(&record);
                 self.minding_nodes.remove(&id);

@@ -1,7 +1,7 @@
 //! What was submitted, and the core's own model of it.
 //!
-//! Only `lower` interprets the job that was submitted, and only `submission` carries it. The
-//! crate's `clippy.toml` keeps every other module from looking at it. `packing` keeps it small.
+//! Only `lower` interprets the job that was submitted, and only `submission` and `notification` carry it.
+//! The crate's `clippy.toml` keeps every other module from looking at it. `packing` keeps it small.
 
 mod environment;
 #[expect(
@@ -10,6 +10,8 @@ mod environment;
     reason = "it reads the submitted job"
 )]
 mod lower;
+#[expect(clippy::disallowed_fields, reason = "it makes one submitted job of another")]
+mod notification;
 mod origin;
 mod packing;
 mod settings;
@@ -26,7 +28,6 @@ use std::{ops::Deref, sync::Arc};
 
 use ganger_spec::{Graph, Name, Placement, Role, Span, TaskIx, Trigger};
 
-pub(crate) use self::task::{Demand, Readiness, ShapeIx, TaskPlan, TeamPlan};
 pub use self::{
     environment::{Environment, Piece, PieceContent},
     origin::Origin,
@@ -34,6 +35,10 @@ pub use self::{
     settings::{Limit, ProcessSettings, Ulimit, Umask},
     submission::{Contact, RunAs, Submission},
     task::Stop,
+};
+pub(crate) use self::{
+    notification::EndedRun,
+    task::{Demand, Readiness, ShapeIx, TaskPlan, TeamPlan},
 };
 use crate::rules::{FailureRules, Section, SuccessRules};
 
@@ -72,6 +77,8 @@ pub struct Model {
     pub(crate) suspend_resets_timeout: bool,
     pub(crate) refuses_eviction: bool,
     pub(crate) never_evicts: bool,
+    /// Whether a command is to run when a run has ended.
+    pub(crate) notifies: bool,
     /// A newer job of the same owner with this key cancels this one.
     pub(crate) supersede_key: Option<Box<str>>,
     pub(crate) failure: FailureRules,

@@ -40,6 +40,9 @@ pub struct Submission {
     /// would.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub settings: Option<crate::ProcessSettings>,
+    /// The task that will run `notify`, if the engine had to fit it to itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notify_task: Option<Box<TaskSpec>>,
     /// `spec` is from a resize, and has replaced the one that was submitted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_resized: bool,
@@ -81,6 +84,7 @@ impl Submission {
             groups: Vec::new(),
             snapshot: None,
             settings: None,
+            notify_task: None,
             is_resized: false,
         }
     }

@@ -92,6 +92,9 @@ pub struct Run {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub team: Option<Box<crate::TeamRecord>>,
     pub ended: Option<Time>,
+    /// The job that runs `notify` for this run's end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notification: Rare<Option<JobId>>,
 }
 
 /// Another job's run that this one waits for.

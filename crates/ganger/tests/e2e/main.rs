@@ -32,6 +32,7 @@ mod manual;
 mod memory;
 mod mending;
 mod nodes;
+mod notify;
 mod operator;
 mod output;
 mod package;

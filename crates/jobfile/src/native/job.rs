@@ -8,7 +8,7 @@ use ganger_spec::{
 use indexmap::IndexMap;
 
 use super::{
-    common::{conditions, name_placeholder, pairs, rename},
+    common::{command, conditions, name_placeholder, pairs, rename},
     task,
 };
 use crate::{
@@ -28,6 +28,9 @@ const JOB: Form<JobSpec> = Form {
         ("schedule", |reader, node, job| job.schedule = schedule(reader, node)),
         ("at", |reader, node, job| job.at = time(reader, node)),
         ("log_limit", |reader, node, job| job.log_limit = reader.quantity(node)),
+        ("notify", |reader, node, job| {
+            job.notify = if node.is_null() { None } else { command(reader, node) }
+        }),
         ("files", |reader, node, job| job.files = files(reader, node)),
         ("kubernetes", |reader, node, job| job.kubernetes = reader.through_json(node)),
     ],

@@ -2,7 +2,7 @@
 
 mod needs;
 
-use ganger_engine::Needs;
+use ganger_engine::{Needs, Submission};
 use ganger_spec::{
     Action, JobSpec, Lifetime, Milli, Policy, Probe, Problem, Resources, Signal, StopScope,
     TaskSpec, Trigger,
@@ -33,6 +33,35 @@ impl TaskError {
 }
 
 impl Cluster {
+    /// Admits a job, and the task that will run its `notify`.
+    pub(crate) fn admit(&self, submission: &mut Submission) -> Result<Needs, Vec<Problem>> {
+        let mut needs = self.admit_job(&mut submission.spec)?;
+        let task = self.notify_task(&submission.spec, &mut needs);
+        submission.notify_task = task
+            .map_err(|TaskError { message, .. }| vec![Problem::new(["notify_image"], message)])?;
+        Ok(needs)
+    }
+
+    /// The task has none of the job's rules for placement, which may be why the job never ran. It
+    /// does tolerate what the job's first task does, in case every node has a taint.
+    fn notify_task(
+        &self,
+        job: &JobSpec,
+        needs: &mut Needs,
+    ) -> Result<Option<Box<TaskSpec>>, TaskError> {
+        let Some((_, mut task)) = job.notification().and_then(|mut own| own.tasks.pop()) else {
+            return Ok(None);
+        };
+        let mut images = job.tasks.values().flat_map(|task| {
+            let others = task.processes.iter().map(|process| &process.image);
+            [&task.image].into_iter().chain(others)
+        });
+        task.image = job.notify_image.clone().or_else(|| images.find_map(Option::clone));
+        task.placement.tolerate.clone_from(&job.tasks[0].placement.tolerate);
+        self.admit_task(&mut task, needs)?;
+        Ok(Some(Box::new(task)))
+    }
+
     /// Fills in the cluster's defaults, and returns what the job needs to be allowed. Admitting a
     /// job twice changes nothing more.
     pub(crate) fn admit_job(&self, job: &mut JobSpec) -> Result<Needs, Vec<Problem>> {

@@ -43,7 +43,7 @@ impl Engine for KubernetesEngine {
                 "on Kubernetes a task takes no input; submit one that waits, and use `ganger exec`",
             ));
         }
-        self.cluster.admit_job(&mut submission.spec).map_err(|problems| {
+        self.cluster.admit(submission).map_err(|problems| {
             let lines: Vec<_> = problems.iter().map(ToString::to_string).collect();
             Error::invalid(format!("{}: {}", submission.spec.name, lines.join("; ")))
         })

@@ -118,6 +118,7 @@ impl Rig {
         let captured = [("A", "captured"), ("C", "captured"), ("GANGER_ITEM", "inherited")];
         let submission = Submission {
             is_resized: false,
+            notify_task: None,
             snapshot: None,
             settings: None,
             contact: None,

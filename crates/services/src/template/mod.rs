@@ -145,7 +145,8 @@ impl Template {
         let named = core.jobs_named(namespace, name).map(|job| job.record());
         named
             .filter(|job| {
-                job.run.ended.is_none() && job.origin.is_some_and(|origin| origin.parent() == *id)
+                job.run.ended.is_none()
+                    && job.origin.is_some_and(|origin| origin.parent() == Some(*id))
             })
             .collect()
     }

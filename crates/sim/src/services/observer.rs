@@ -41,7 +41,7 @@ pub struct Observer {
 fn index_of(start: &Start) -> Option<u32> {
     match start.plan.submission.origin? {
         Origin::Instance { index, .. } => Some(index),
-        Origin::Run { .. } => None,
+        Origin::Run { .. } | Origin::Notification { .. } => None,
     }
 }
 

@@ -8,8 +8,8 @@ use utoipa::ToSchema;
 
 use super::is_default;
 use crate::{
-    Action, Bytes, Condition, Env, File, FileSet, Framework, JobRef, KubernetesJob, Name, Policy,
-    QueueSpec, Schedule, Span, SuccessRule, TaskSpec,
+    Action, Bytes, Command, Condition, Env, File, FileSet, Framework, JobRef, KubernetesJob, Name,
+    Policy, QueueSpec, Schedule, Span, SuccessRule, TaskSpec,
 };
 
 /// A job as its author wrote it: named tasks, and the settings that apply to all of them.
@@ -79,6 +79,15 @@ pub struct JobSpec {
     /// About how much of the job's latest output is kept. The default is all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_limit: Option<Bytes>,
+    /// A command that runs as the job's owner once the job has ended, even if nothing started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notify: Option<Command>,
+    /// The longest that `notify` may take. The default is 5 minutes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notify_timeout: Option<Span>,
+    /// The image in which `notify` runs on a cluster. The default is the job's first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notify_image: Option<String>,
     /// The training framework of the tasks that look like its ranks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub framework: Option<Framework>,

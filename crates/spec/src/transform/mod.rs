@@ -4,6 +4,7 @@ pub mod amend;
 pub mod frameworks;
 pub mod home;
 pub mod instance;
+pub mod notification;
 pub mod on_host;
 pub mod overrides;
 pub mod python_hook;

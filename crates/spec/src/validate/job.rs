@@ -1,7 +1,7 @@
 //! The rules for a job's own fields.
 
 use super::Checker;
-use crate::{Bytes, Calendar, Role, TaskSpec, limits};
+use crate::{Bytes, Calendar, Role, Span, TaskSpec, limits};
 
 impl Checker<'_> {
     pub(super) fn job(&mut self) {
@@ -22,6 +22,8 @@ impl Checker<'_> {
         }
         let applies = job.timeout.is_some() || !job.suspend_resets_timeout;
         self.require(applies, &["suspend_resets_timeout"], "has no effect without `timeout`");
+
+        self.notify();
 
         if let Some(key) = &job.supersede {
             self.require(!key.is_empty(), &["supersede"], "cannot be empty");
@@ -44,5 +46,24 @@ impl Checker<'_> {
                 "a job waits for another to have `succeeded`, `failed` or `ended`",
             );
         }
+    }
+
+    fn notify(&mut self) {
+        let job = self.job;
+        let Some(command) = &job.notify else {
+            let message = "has no effect without `notify`";
+            self.require(job.notify_timeout.is_none(), &["notify_timeout"], message);
+            return self.require(job.notify_image.is_none(), &["notify_image"], message);
+        };
+        self.command(command, &["notify"]);
+        let longest = Span::secs(limits::NOTIFY_SECONDS);
+        if job.notify_timeout.is_some_and(|limit| limit == Span::ZERO || limit > longest) {
+            self.report(
+                &["notify_timeout"],
+                format!("must be more than zero, and at most {longest}"),
+            );
+        }
+        let is_image = job.notify_image.as_ref().is_none_or(|image| !image.trim().is_empty());
+        self.require(is_image, &["notify_image"], "cannot be empty");
     }
 }

@@ -127,7 +127,13 @@ impl Core {
         }
     }
 
-    pub(super) fn open_run(&mut self, mut saved: SavedJob, event: EventKind) {
+    pub(super) fn open_run(&mut self, saved: SavedJob, event: EventKind) {
+        self.enter_run(saved, event);
+        self.settle();
+    }
+
+    /// Opens a run, and leaves it to the caller to settle.
+    pub(super) fn enter_run(&mut self, mut saved: SavedJob, event: EventKind) {
         let id = saved.record.id;
         saved.record.run.events_after = self.counters.event;
         saved.record.run.opened = self.now;
@@ -152,7 +158,6 @@ impl Core {
         {
             self.decide(id, Verdict::Failed, cause);
         }
-        self.settle();
     }
 
     /// Takes a job into memory and its indexes. Returns why the job can never run, if that is so.
@@ -166,6 +171,7 @@ impl Core {
         job.derive();
         let id = job.record.id;
         self.names.insert(&job.record);
+        self.notifications.extend(job.record.notification_entry());
         if let Some(entry) = job.supersede_entry() {
             self.supersedable.insert(entry);
         }

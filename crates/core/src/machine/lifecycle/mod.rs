@@ -13,6 +13,7 @@ mod commands;
 mod freeze;
 mod log_sync;
 mod members;
+mod notify;
 mod obstacles;
 mod outcome;
 mod policies;

@@ -104,6 +104,7 @@ impl Core {
             self.awaited.remove(&(other.job, id, position));
         }
         self.emit(id, None, EventKind::Ended(verdict, cause));
+        self.notify(id);
         self.tell_waiting_jobs(id);
     }
 

@@ -72,6 +72,7 @@ impl Plan {
             suspend_resets_timeout: job.suspend_resets_timeout,
             refuses_eviction: refuses_eviction(job),
             never_evicts: job.preempts == Some(false),
+            notifies: job.notify.is_some(),
             supersede_key: job.supersede.as_deref().map(Box::from),
             success: rules::success_rules(job),
             watched: rules::watched_states(job, &failure),

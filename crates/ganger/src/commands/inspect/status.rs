@@ -1,6 +1,6 @@
 //! `ganger status`.
 
-use ganger_api::{JobDetail, Part, Team};
+use ganger_api::{ErrorKind, Job, JobDetail, Part, Team};
 use ganger_client::Client;
 
 use crate::{
@@ -38,7 +38,10 @@ impl ClientCommand for Args {
                 Format::Json => ganger_spec::limits::TASKS,
             };
             let detail = client.job_detail(&job, part.task.clone(), most).await?;
-            format.print(&detail, |detail| describe(detail, &part))?;
+            let notification = notification_line(client, &detail.job).await?;
+            format.print(&detail, |detail| {
+                describe(detail, &part).trim_end().to_owned() + &notification
+            })?;
         }
         Ok(Exit::SUCCESS)
     }
@@ -80,4 +83,14 @@ fn facts(JobDetail { job, team, .. }: &JobDetail) -> Table {
 
 fn team_line(Team { epoch, members, present, done, .. }: Team) -> String {
     format!("epoch {epoch}; of {members} members, {present} present and {done} done")
+}
+
+/// How the job's `notify` stands, as the last paragraph of its status.
+async fn notification_line(client: &Client, job: &Job) -> Result<String> {
+    let Some(id) = job.notification else { return Ok(String::new()) };
+    match client.job(&id.into()).await {
+        Ok(notification) => Ok(format!("\n\nNotify: {}", view::job::headline(&notification))),
+        Err(error) if error.is(ErrorKind::NotFound) => Ok(String::new()),
+        Err(error) => Err(error.into()),
+    }
 }

@@ -9,7 +9,7 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
-use ganger_api::ListQuery;
+use ganger_api::{Job, JobState, ListQuery};
 use ganger_client::{Client, Home, LARGEST_PAGE};
 
 use super::interrupt::cancel_all;
@@ -17,6 +17,8 @@ use crate::{
     background::{Mode, OnDemand},
     commands::{Context, Execute, runtime},
     error::{Error, Exit, Result},
+    output::out,
+    view,
 };
 
 /// The name of the hidden command that takes the server down.
@@ -87,16 +89,36 @@ async fn stop_everything(client: &Client) -> Result<()> {
         client.remove_parent(parent.job.id).await?;
         client.wait_until_stopped(parent.job.id).await?;
     }
+    let mut jobs = live_jobs(client).await?;
+    // A job that is cancelled here is told of too, so notifications are waited for last.
+    while !jobs.is_empty() {
+        let work = jobs.iter().rev().filter(|job| job.notifies_of.is_none());
+        cancel_all(client, work.map(|job| job.id).collect(), false).await;
+        for job in &jobs {
+            client.wait(job).await?;
+        }
+        jobs = live_jobs(client).await?;
+    }
+    client.stop_server().await?;
+    Ok(())
+}
+
+async fn live_jobs(client: &Client) -> Result<Vec<Job>> {
     let query = ListQuery {
         state: Some("pending,running,suspended,finishing".into()),
         limit: Some(LARGEST_PAGE),
         ..ListQuery::default()
     };
-    let live = client.jobs(&query).await?;
-    cancel_all(client, live.iter().rev().map(|job| job.id).collect(), false).await;
-    for job in &live {
-        client.wait(job).await?;
+    Ok(client.jobs(&query).await?)
+}
+
+/// Waits for the job's `notify`, and says so if that fails. Once the server has gone, nobody could
+/// find out.
+pub async fn report_notification(client: &Client, job: &Job) -> Result<()> {
+    let Some(id) = job.notification else { return Ok(()) };
+    let ending = client.wait(&client.job(&id.into()).await?).await?;
+    if ending.job.state != JobState::Succeeded {
+        out::note(format_args!("ganger: {}", view::job::ending(&ending)));
     }
-    client.stop_server().await?;
     Ok(())
 }

@@ -60,6 +60,9 @@ pub struct JobOptions {
     /// Cancel your earlier jobs that have this key
     #[arg(long, value_name = "KEY")]
     supersede: Option<String>,
+    /// Run this shell command when the job has ended, with $GANGER_VERDICT and $GANGER_REASON
+    #[arg(long, value_name = "COMMAND")]
+    notify: Option<String>,
     /// Do not pass this environment on to tasks
     #[arg(long)]
     no_capture_env: bool,
@@ -92,6 +95,7 @@ impl JobOptions {
             job.capture_env = Some(false);
         }
         job.supersede = self.supersede.clone().or(job.supersede.take());
+        job.notify = self.notify.clone().map(Command::Shell).or(job.notify.take());
         job.on_host |= self.on_host;
         job.after.extend(self.after.iter().cloned());
         job.override_env(&self.env.iter().cloned().collect());

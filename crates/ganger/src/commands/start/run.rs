@@ -8,7 +8,7 @@ use ganger_client::{Client, SubmitRequest};
 use ganger_spec::Input;
 
 use super::{
-    ephemeral::Ephemeral,
+    ephemeral::{self, Ephemeral},
     input,
     interrupt::{Interrupts, cancel_all},
     junit::Report,
@@ -88,8 +88,10 @@ impl Args {
         } else {
             Kind::Array
         };
-        let outcome =
-            async { Run::submit(client, request, kind, format).await?.finish(input, report).await };
+        let outcome = async {
+            let run = Run::submit(client, request, kind, format).await?;
+            run.finish(input, report, self.ephemeral).await
+        };
         Ok(outcome.await.unwrap_or_else(|error| match out::report(error) {
             Exit::UNAVAILABLE if kind == Kind::Single => Exit::OWN_FAILURE,
             exit => exit,
@@ -144,7 +146,12 @@ impl<'a> Run<'a> {
         })
     }
 
-    async fn finish(self, input: Option<Input>, report: Option<Report>) -> Result<Exit> {
+    async fn finish(
+        self,
+        input: Option<Input>,
+        report: Option<Report>,
+        is_ephemeral: bool,
+    ) -> Result<Exit> {
         let followed = stream::iter(&self.jobs).map(|job| self.follow(job)).buffered(MOST_FOLLOWED);
         let feed = async {
             match (self.jobs.first(), input) {
@@ -160,6 +167,9 @@ impl<'a> Run<'a> {
         for detail in &endings {
             self.report(detail)?;
             exit = exit.max(self.exit_status(detail).await);
+            if is_ephemeral {
+                ephemeral::report_notification(self.client, &detail.job).await?;
+            }
         }
         Ok(exit)
     }

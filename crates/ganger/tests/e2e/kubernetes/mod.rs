@@ -11,6 +11,7 @@ pub mod installations;
 mod jobs;
 mod logs;
 mod mending;
+mod notify;
 mod objects;
 mod obstacles;
 mod oidc;

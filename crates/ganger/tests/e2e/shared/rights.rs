@@ -26,6 +26,19 @@ fn assert_vault_is_untouched(g: &Sandbox) {
 
 #[test]
 #[ignore = "needs root and the test accounts"]
+fn notify_runs_as_the_owner_whoever_ends_the_job() {
+    let g = Sandbox::shared("--cpus 2");
+    let [ann, bob, cy] = people(&g);
+    let job = ann.submit("--name j --at 1d --notify 'id -un' -- true");
+    cy.ok(&format!("cancel --wait {job}"));
+    let notification = g.status(&job).job.notification.unwrap();
+    ann.ok("wait j-notify");
+    assert_eq!(ann.ok("logs j-notify").text(), "ganger-ann\n");
+    bob.is_refused(&format!("logs {notification}"));
+}
+
+#[test]
+#[ignore = "needs root and the test accounts"]
 fn a_log_file_is_opened_as_its_submitter() {
     let g = Sandbox::shared("--cpus 2");
     let [ann, ..] = people(&g);
