@@ -15,6 +15,8 @@ pub enum SessionInput {
     /// Standard input has ended.
     Eof {},
     Resize(Size),
+    /// Has a task's terminal close the session, once it has taken the input before this line.
+    Detach {},
 }
 
 /// What a session runs, and on what terminal.
@@ -27,6 +29,10 @@ pub struct Opening {
     pub terminal: Option<Size>,
     /// The value of `TERM` for that terminal.
     pub term: Option<String>,
+    /// A random number, which a client keeps when it attaches to a terminal again. It then gets only
+    /// the output that it has missed, and does not replace a client that came after it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<u32>,
 }
 
 /// The size of a terminal, in characters.
@@ -45,6 +51,8 @@ pub enum SessionOutput {
     Stderr(Data),
     /// The last line: the exit status as a shell would report it.
     Exit(u8),
+    /// The only line for a `client` whose terminal another has attached to since.
+    Replaced {},
 }
 
 /// Bytes, in Base64.

@@ -182,7 +182,7 @@ impl Harness {
             while let Ok(Some(line)) = lines.next_line().await {
                 match serde_json::from_str(&line).unwrap() {
                     SessionOutput::Stdout(Data(bytes)) => output += str::from_utf8(&bytes).unwrap(),
-                    SessionOutput::Stderr(_) => {}
+                    SessionOutput::Stderr(_) | SessionOutput::Replaced {} => {}
                     SessionOutput::Exit(code) => return (output, Some(code)),
                 }
             }

@@ -88,6 +88,8 @@ commands! {
     Resume(control::suspend::ResumeArgs),
     /// Run a command inside a running attempt
     Exec(control::exec::Args),
+    /// Take up the terminal of a `run --pty` that you have left
+    Attach(start::attach::Args),
     /// Say what each user holds, and has used
     Usage(inspect::usage::Args),
     /// Change a job's priority, timeout, parallelism, queue, resources or ttl

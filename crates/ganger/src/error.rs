@@ -24,6 +24,9 @@ pub enum Error {
     /// Whoever read our output has gone, as `head` does.
     #[error("the output was closed")]
     OutputClosed,
+    /// We have left a terminal, whose command goes on. The words say how to return.
+    #[error("{0}")]
+    Detached(String),
 }
 
 impl Error {
@@ -44,7 +47,7 @@ impl Error {
     pub fn exit(&self) -> Exit {
         use ganger_client::Error::{Disconnected, Failed, Input, Refused};
         match self {
-            Self::OutputClosed => Exit::SUCCESS,
+            Self::OutputClosed | Self::Detached(_) => Exit::SUCCESS,
             Self::Failed(_) | Self::Client(Disconnected(_) | Failed(_)) => Exit::UNAVAILABLE,
             Self::Client(Refused(_)) if self.is(ErrorKind::Unavailable) => Exit::UNAVAILABLE,
             Self::Input(_) | Self::Rejected(_) | Self::Client(Input(_) | Refused(_)) => {

@@ -3,6 +3,7 @@
 mod harness;
 
 mod actions;
+mod attach;
 mod backup;
 mod batch;
 mod ci;

@@ -1,4 +1,4 @@
-//! A client's connection to a process in an attempt: `exec`, `run --pty` and `run --stdin`.
+//! A client's connection to a process in an attempt: `exec`, `attach`, `run --pty` and `run --stdin`.
 //!
 //! A *relay*, which is our own program, runs in the attempt with the task's rights and starts the
 //! process. The server only passes bytes. The two meet at a socket with a random name in the
@@ -6,7 +6,10 @@
 
 mod child;
 mod connect;
+mod history;
 mod relay;
+mod terminal;
+mod wire;
 
 use std::{
     io,

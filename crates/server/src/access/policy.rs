@@ -144,6 +144,15 @@ impl Caller {
         Err(self.refusal(format_args!("change what job {id} runs; only its owner, {owner}, may")))
     }
 
+    /// A terminal may hold its owner's passwords and logins, so no role lets anybody else in.
+    pub fn check_may_attach(&self, JobRecord { id, owner, .. }: &JobRecord) -> Result<(), Error> {
+        if self.name == *owner {
+            return Ok(());
+        }
+        Err(self
+            .refusal(format_args!("attach to job {id}, which is {owner}'s; only its owner may")))
+    }
+
     /// Only root can start a shared server again, so nobody else may stop it.
     pub fn check_may_stop_server(&self) -> Result<(), Error> {
         match &self.account {

@@ -44,7 +44,7 @@ pub async fn exec(
 
 /// Be the input of a task that has `input`
 ///
-/// It is answered once the task runs. A terminal can be attached to again, within 30s.
+/// It is answered once the task runs. Only the owner may attach. A terminal outlasts its client, and a new client replaces the one before.
 #[utoipa::path(post, path = "/v1/jobs/{job}/attach", params(JobPath), request_body(content = SessionInput, content_type = "application/x-ndjson"), responses((status = 200, body = SessionOutput, content_type = "application/x-ndjson"), Refusals))]
 pub async fn attach(
     State(term): State<Arc<Term>>,
@@ -52,7 +52,9 @@ pub async fn attach(
     JobPath(job): JobPath,
     body: Body,
 ) -> Result<Response, Refused> {
-    let id = own_job(&term, &caller, job).await?;
+    let record = term.find(&caller, job).await?;
+    caller.check_may_attach(&record)?;
+    let id = record.id;
     let mut subscription = term.watchers.subscribe(id);
     loop {
         let look = move |thread: &mut ControllerThread| {

@@ -7,7 +7,7 @@ use crate::{
     args::Target,
     commands::ClientCommand,
     error::{Error, Exit, Result},
-    follow::Console,
+    follow::{Connection, Console, SessionEnd},
     output::{Format, out},
 };
 
@@ -44,11 +44,15 @@ impl Args {
             None
         };
         let terminated = async { terminate.as_mut()?.recv().await };
-        let mut console = Console::new(self.pty)?;
-        let status = tokio::select! {
-            status = console.relay(session, self.command) => status?,
-            Some(()) = terminated => Some(Exit(128 + libc::SIGTERM as u8)),
+        let mut console =
+            Console::new(if self.pty { Connection::Terminal } else { Connection::Pipe })?;
+        let end = tokio::select! {
+            end = console.relay(session, self.command) => end?,
+            Some(()) = terminated => return Ok(Exit(128 + libc::SIGTERM as u8)),
         };
-        status.ok_or_else(|| Error::failed("the attempt ended, and the command with it"))
+        match end {
+            SessionEnd::Exited(status) => Ok(status),
+            _ => Err(Error::failed("the attempt ended, and the command with it")),
+        }
     }
 }

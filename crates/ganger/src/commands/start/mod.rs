@@ -1,6 +1,7 @@
 //! Commands that hand in work.
 
 pub mod apply;
+pub mod attach;
 pub mod ephemeral;
 mod input;
 mod interrupt;

@@ -18,7 +18,7 @@ use crate::{
     commands::{Context, Execute, runtime},
     error::{Error, Exit, Result},
     follow,
-    follow::job::MOST_FOLLOWED,
+    follow::{Connection, job::MOST_FOLLOWED},
     output::{Format, out},
     view,
     view::{Layout, LineWriter, Progress, Tracker, Verbosity},
@@ -36,7 +36,7 @@ enum Kind {
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Give the command a terminal, once its turn has come
+    /// Give the command a terminal, once its turn has come. Ctrl-B d leaves it, for `attach`
     #[arg(long, conflicts_with_all = ONLY_WITHOUT_INPUT, conflicts_with = "log")]
     pty: bool,
     /// Pipe our standard input to the command
@@ -154,10 +154,13 @@ impl<'a> Run<'a> {
     ) -> Result<Exit> {
         let followed = stream::iter(&self.jobs).map(|job| self.follow(job)).buffered(MOST_FOLLOWED);
         let feed = async {
-            match (self.jobs.first(), input) {
-                (Some(job), Some(input)) => input::feed(self.client, job, input).await,
-                _ => Ok(()),
-            }
+            let (Some(job), Some(input)) = (self.jobs.first(), input) else { return Ok(()) };
+            let connection = match input {
+                Input::Pipe => Connection::Pipe,
+                Input::Terminal if is_ephemeral => Connection::Terminal,
+                Input::Terminal => Connection::LastingTerminal,
+            };
+            input::feed(self.client, job, connection).await
         };
         let (endings, ()): (Vec<_>, _) = tokio::try_join!(followed.try_collect(), feed)?;
         if let Some(report) = report {
@@ -241,19 +244,26 @@ impl<'a> Run<'a> {
     }
 
     async fn exit_status(&self, detail: &JobDetail) -> Exit {
-        let succeeded = detail.job.state == JobState::Succeeded;
-        if succeeded || self.kind != Kind::Single {
-            return Exit::of_verdict(succeeded);
+        match self.kind {
+            Kind::Single => status_of_command(self.client, detail).await,
+            Kind::File | Kind::Array => Exit::of_verdict(detail.job.state == JobState::Succeeded),
         }
-        let replica = match detail.failures.first() {
-            Some(failure) => Some(failure.replica.clone()),
-            None => self.client.replica(&detail.job.id.into(), &Part::default()).await.ok(),
-        };
-        match replica.and_then(|replica| replica.latest.exit_code) {
-            // The command was stopped and left in good order, which is still no success.
-            Some(0) => Exit::JOB_FAILED,
-            Some(own) => Exit(own),
-            None => Exit::OWN_FAILURE,
-        }
+    }
+}
+
+/// The exit status of a job's one command, which passes for our own.
+pub(super) async fn status_of_command(client: &Client, detail: &JobDetail) -> Exit {
+    if detail.job.state == JobState::Succeeded {
+        return Exit::SUCCESS;
+    }
+    let replica = match detail.failures.first() {
+        Some(failure) => Some(failure.replica.clone()),
+        None => client.replica(&detail.job.id.into(), &Part::default()).await.ok(),
+    };
+    match replica.and_then(|replica| replica.latest.exit_code) {
+        // The command was stopped and left in good order, which is still no success.
+        Some(0) => Exit::JOB_FAILED,
+        Some(own) => Exit(own),
+        None => Exit::OWN_FAILURE,
     }
 }

@@ -9,8 +9,9 @@ use std::{
 };
 
 use rustix::{
+    process::{Signal, kill_process_group},
     pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt},
-    termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize},
+    termios::{LocalModes, Winsize, tcgetattr, tcgetpgrp, tcsetwinsize},
 };
 
 use super::{poll, wait_for};
@@ -56,6 +57,12 @@ impl Terminal {
 
     pub fn resize(&self, columns: u16, rows: u16) {
         resize(&self.keyboard, columns, rows);
+    }
+
+    /// Sends what closing the window would, and waits for the command to end.
+    pub fn hang_up(&mut self) {
+        kill_process_group(tcgetpgrp(&self.keyboard).unwrap(), Signal::HUP).unwrap();
+        wait_for("the command to end", || self.child.try_wait().unwrap());
     }
 
     pub fn is_raw(&self) -> bool {

@@ -146,6 +146,7 @@ fn every_route_lets_in_exactly_the_roles_that_it_should() {
             let (status, reply) = user.http(&request);
             let expected: &[u16] = match least {
                 Who::Attempt => &[401],
+                _ if route.ends_with("/attach") && *who != Who::Owner => &[403],
                 _ if *who < least => &[403],
                 _ => &[200, 400, 404, 409],
             };
