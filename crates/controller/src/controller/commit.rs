@@ -43,6 +43,10 @@ impl<S: Store> Controller<S> {
             |id| is_watched(id) || self.core.job(id).is_some() || self.rewritten.contains_key(&id);
         let mut uses = Uses::default();
         self.gc.work(&self.store, &mut self.writes, &mut uses, now, in_use)?;
+        // The collector has just read its next expiry from the store, which lacks these.
+        for record in self.rewritten.values() {
+            self.gc.job_changed(record);
+        }
         let output = self.settle(now)?;
         let unused_snapshots = self.gc.reviews.work(&self.store, &mut self.writes, now)?;
         let removed = self.gc.take_removed();

@@ -73,7 +73,6 @@ impl<S: Store> Controller<S> {
             self.writes.mark(keys::expiring(after).u64(record.id.0));
         }
         self.writes.put(keys::job(record.id), &record);
-        self.gc.job_changed(&record);
         self.rewritten.insert(record.id, record);
     }
 }
