@@ -17,7 +17,8 @@ pub(crate) struct Granted {
     /// The job's timeout, if it has none of its own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Span>,
-    /// The most time for all its `finally` tasks, which the job's timeout does not cover.
+    /// The most time for what the job's timeout does not cover: a task's grace, and all `finally`
+    /// tasks together.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clean_up: Option<Span>,
     /// For each task that has run out of memory, the most that any of its replicas has now.

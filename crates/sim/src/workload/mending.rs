@@ -5,6 +5,7 @@ use ganger_api::{JobUpdate, Retry};
 use ganger_spec::{Allow, Bytes, Indexes, JobId, JobSpec, Milli, QueueSpec, Resources, Span};
 
 use crate::{
+    engine::ROAMS,
     random::{chance, maybe, span},
     rig::{Request, user},
 };
@@ -43,10 +44,12 @@ pub fn mending(
     let [one, from, to] = [index(), index(), index()];
     let indexes = Indexes::parse_unordered(&format!("{one},{}-{}", from.min(to), from.max(to)))
         .expect("a list of indexes");
+    // The fake orchestrator knows nothing of devices.
+    let roams = job.labels.contains_key(ROAMS);
     let resources = Resources {
         cpu: maybe(rng, 60, |rng| Milli(rng.u64(1..=4) * 500)),
         memory: Some(Bytes(rng.u64(1..=4) << 29)),
-        gpu: maybe(rng, 15, |rng| Milli::whole(rng.u64(..2))),
+        gpu: maybe(rng, 15, |rng| Milli::whole(rng.u64(..2))).filter(|_| !roams),
         ..Resources::default()
     };
     let task = rng.bool().then(|| name.clone());

@@ -71,7 +71,7 @@ impl Core {
             incarnation: self.cluster().incarnation(&spot.node),
             spot,
             helper_spot: None,
-            stop: owner.plan.lowered(task).stop,
+            stop: owner.stop_of(task),
             timeout: owner.task_timeout(task),
             opened: self.now,
             slot,

@@ -120,8 +120,8 @@ impl Core {
         if let Some(memory) = more_memory
             && retry_in.is_some()
         {
-            let words = format!("memory raised to {memory} for {}", failure.label);
-            self.emit(id, None, EventKind::Updated(words));
+            let words = format!("memory raised to {memory} for replica {}", failure.index);
+            self.emit(id, Some(task), EventKind::Updated(words));
             self.grow_task(id, task, memory);
         }
 

@@ -2,7 +2,7 @@
 
 use ganger_spec::{JobId, Name, Role, Span, TaskIx, Trigger};
 
-use crate::{Core, EventKind, Job, QueueError, Time, records::Granted};
+use crate::{Core, EventKind, Job, QueueError, Stop, Time, records::Granted};
 
 const DEFAULT_FINALLY_TIMEOUT: Span = Span::secs(600);
 
@@ -41,6 +41,16 @@ impl Job {
         let is_instance = self.record.origin.is_some_and(|origin| origin.is_instance());
         (own.contains(&None) && !is_instance)
             .then(|| own.into_iter().flatten().fold(default, Span::max))
+    }
+
+    /// How the task is stopped. A program that ignores the signal runs on for its whole grace, so a
+    /// queue's `max_timeout` bounds that too.
+    pub(crate) fn stop_of(&self, task: TaskIx) -> Stop {
+        let mut stop = self.plan.lowered(task).stop;
+        if let Some(most) = self.record.run.granted.clean_up {
+            stop.grace = stop.grace.min(most);
+        }
+        stop
     }
 
     pub(super) fn set_granted(&mut self, granted: Granted) {
@@ -108,12 +118,14 @@ impl Core {
             let task = self.allocations[&allocation].task;
             let timeout = job.task_timeout(task);
             let limit = job.limit(task);
+            let stop = job.stop_of(task);
             self.change_allocation(allocation, |allocation| {
                 // Reservations count on when running work must have ended.
                 allocation.limit = limit;
                 // An attempt that is being stopped is judged by the timeout that it had.
                 if !allocation.is_leaving() {
                     allocation.timeout = timeout;
+                    allocation.stop = stop;
                 }
             });
         }

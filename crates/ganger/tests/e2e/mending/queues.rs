@@ -80,5 +80,6 @@ fn nothing_gets_around_a_queues_limits() {
         "{kind: template, name: t, queue: lab, timeout: 2h, tasks: {t: 'true'}}",
     );
     ann.is_refused(&format!("apply {template}"), &["max_timeout"]);
+    g.ok("queue ls").mentions(&["max_timeout=1h, allow=ann,@lab"]);
     ann.ok(&format!("update {waiting} --queue lab --timeout 1h"));
 }
