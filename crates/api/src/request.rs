@@ -211,6 +211,9 @@ pub struct AttemptsQuery {
 pub struct LogsQuery {
     pub task: Option<Name>,
     pub index: Option<u32>,
+    /// Several replicas of the task, in place of `index`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub indexes: Option<Indexes>,
     /// Only this attempt. The default is each replica's latest, and any that follow.
     pub attempt: Option<u32>,
     /// Read every attempt.

@@ -3,10 +3,10 @@
 use std::{collections::HashMap, fs, io, mem, ops::ControlFlow, path::PathBuf, sync::Arc};
 
 use ganger_api::{Chunk, Error, LogsQuery, Stream};
-use ganger_controller::{find_part, load, unavailable};
+use ganger_controller::{find_subset, load, unavailable};
 use ganger_core::{Date, Part, Plan};
 use ganger_engine::log;
-use ganger_spec::{JobId, TaskIx};
+use ganger_spec::{Indexes, JobId, TaskIx};
 use ganger_store::Read;
 
 use super::tail::{Cuts, Search};
@@ -27,6 +27,8 @@ pub struct Selection {
     plan: Arc<Plan>,
     path: PathBuf,
     pub part: Option<Part>,
+    /// Narrows a part that is a task.
+    indexes: Option<Indexes>,
     attempts: Attempts,
     offset: u64,
     /// The log's length at the first request. Earlier attempts are hidden only before it, and a
@@ -89,7 +91,8 @@ impl Selection {
         path: PathBuf,
         query: &LogsQuery,
     ) -> Result<Self, Error> {
-        let part = find_part(&plan, query.task.as_ref(), query.index)?;
+        let subset = find_subset(&plan, query.task.as_ref(), query.index, query.indexes.as_ref())?;
+        let part = subset.map(|subset| Part { task: subset.task, index: query.index });
         let mut running = HashMap::new();
         if query.all != Some(true) {
             for allocation in load::allocations(store).map_err(unavailable)? {
@@ -142,6 +145,7 @@ impl Selection {
             plan,
             path,
             part,
+            indexes: query.indexes.clone(),
             attempts,
             offset,
             horizon,
@@ -207,10 +211,12 @@ impl Selection {
     fn filter(&self) -> impl Fn(TaskIx, u32, u32) -> bool + use<> {
         let only = if let Attempts::Numbered(number) = self.attempts { Some(number) } else { None };
         let part = self.part;
+        let indexes = self.indexes.clone();
         let known = self.plan.spec().tasks.len();
         move |task: TaskIx, index, attempt| {
             task.at() < known
                 && part.is_none_or(|part| part.covers(task, index))
+                && indexes.as_ref().is_none_or(|indexes| indexes.contains(index))
                 && only.is_none_or(|only| only == attempt)
         }
     }
@@ -223,6 +229,9 @@ impl Selection {
     }
 
     pub fn replicas(&self) -> u64 {
+        if let Some(indexes) = &self.indexes {
+            return indexes.count();
+        }
         match self.part {
             Some(Part { index: Some(_), .. }) => 1,
             Some(Part { task, .. }) => self.plan.task(task).replica_count(),

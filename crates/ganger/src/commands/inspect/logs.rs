@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::service_logs;
 use crate::{
-    args::{Target, only_for_jobs, past_time},
+    args::{Selection, Target, only_for_jobs, past_time},
     commands::ClientCommand,
     error::{Exit, Result},
     output::{Format, out},
@@ -16,9 +16,9 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// JOB, JOB/TASK or JOB/TASK/INDEX
+    /// JOB, JOB/TASK, or JOB/TASK/INDEXES such as sweep/train/3,10-19
     #[arg(value_name = "JOB")]
-    target: Target,
+    target: Selection,
     /// Only this task
     task: Option<Name>,
     /// Go on until the job, or the task, has ended
@@ -43,7 +43,8 @@ pub struct Args {
 
 impl ClientCommand for Args {
     async fn run(self, client: &Client, format: Format) -> Result<Exit> {
-        let Target { job, part: Part { task, index } } = self.target.narrowed_to(self.task)?;
+        let Selection { target, range } = self.target;
+        let Target { job, part: Part { task, index } } = target.narrowed_to(self.task)?;
         let query = LogsQuery {
             attempt: self.attempt,
             all: self.all.then_some(true),
@@ -58,6 +59,9 @@ impl ClientCommand for Args {
                 if self.all || self.attempt.is_some() {
                     return Err(only_for_jobs("choosing attempts"));
                 }
+                if range.is_some() {
+                    return Err(only_for_jobs("a range"));
+                }
                 // A service has one task, so what follows its name can be an index.
                 let index = index.or(task.and_then(|task| task.as_str().parse().ok()));
                 return service_logs::print(client, parent, index, query, timestamps, format).await;
@@ -67,7 +71,8 @@ impl ClientCommand for Args {
             }
             None => job,
         };
-        let mut logs = client.logs(client.job(&job).await?.id, LogsQuery { task, index, ..query });
+        let mut logs = client
+            .logs(client.job(&job).await?.id, LogsQuery { task, index, indexes: range, ..query });
         // The output of a task that has run just once stays as it was written.
         let mut marks = AttemptMarks::from_attempt(if self.all { 1 } else { 2 });
         // A line's time must not land within a line of another stream or attempt.

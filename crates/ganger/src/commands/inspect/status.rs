@@ -4,7 +4,7 @@ use ganger_api::{ErrorKind, Job, JobDetail, Part, Team};
 use ganger_client::Client;
 
 use crate::{
-    args::Target,
+    args::{Selection, Target},
     commands::ClientCommand,
     error::{Exit, Result},
     output::{Format, Table},
@@ -16,18 +16,21 @@ const MOST_TASKS_SHOWN: usize = 50;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// JOB, JOB/TASK or JOB/TASK/INDEX
+    /// JOB, JOB/TASK, or JOB/TASK/INDEXES such as sweep/train/3,10-19
     #[arg(value_name = "JOB")]
-    target: Target,
+    selection: Selection,
 }
 
 impl ClientCommand for Args {
     async fn run(self, client: &Client, format: Format) -> Result<Exit> {
-        if let Some(parent) = self.target.parent(client).await? {
+        if self.selection.range.is_some() {
+            return super::tasks::Args::for_all_of(self.selection).run(client, format).await;
+        }
+        if let Some(parent) = self.selection.target.parent(client).await? {
             format.print(&parent, view::parent::describe)?;
             return Ok(Exit::SUCCESS);
         }
-        let Target { job, part } = self.target;
+        let Target { job, part } = self.selection.target;
         if part.index.is_some() {
             let replica = client.replica(&job, &part).await?;
             let table = |replica: &_| view::job::replica_table(std::slice::from_ref(replica));

@@ -41,6 +41,13 @@ fn states() -> impl TypedValueParser<Value = ReplicaState> {
     PossibleValuesParser::new(states).try_map(|word| serde_json::from_value(word.into()))
 }
 
+impl Args {
+    /// Lists every replica of a range, each with its state and reason.
+    pub(super) fn for_all_of(target: Selection) -> Self {
+        Self { target, task: None, state: None, limit: NonZeroUsize::MAX, from: None, all: true }
+    }
+}
+
 impl ClientCommand for Args {
     /// Prints page by page, since a job can have more replicas than fit in memory.
     async fn run(self, client: &Client, format: Format) -> Result<Exit> {

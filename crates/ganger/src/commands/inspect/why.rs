@@ -5,7 +5,7 @@ use ganger_client::Client;
 use jiff::Timestamp;
 
 use crate::{
-    args::Target,
+    args::{Selection, Target},
     commands::ClientCommand,
     error::{Exit, Result},
     follow,
@@ -18,17 +18,20 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// JOB, JOB/TASK or JOB/TASK/INDEX
+    /// JOB, JOB/TASK, or JOB/TASK/INDEXES such as sweep/train/3,10-19
     #[arg(value_name = "JOB")]
-    target: Target,
+    selection: Selection,
 }
 
 impl ClientCommand for Args {
     async fn run(self, client: &Client, format: Format) -> Result<Exit> {
-        if let Some(parent) = self.target.parent(client).await? {
+        if self.selection.range.is_some() {
+            return super::tasks::Args::for_all_of(self.selection).run(client, format).await;
+        }
+        if let Some(parent) = self.selection.target.parent(client).await? {
             return follow::parent::print_state(&parent, format);
         }
-        let Target { job, part } = self.target;
+        let Target { job, part } = self.selection.target;
         if part.index.is_some() {
             let mut replica = client.replica(&job, &part).await?;
             if replica.state == ReplicaState::Pending {

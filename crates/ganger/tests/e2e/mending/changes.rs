@@ -6,7 +6,7 @@ use ganger_api::{
 };
 
 use super::NEEDS_100_MIB;
-use crate::harness::{Sandbox, assert_reason};
+use crate::harness::{Sandbox, assert_reason, wait_until};
 
 const PIPELINE: &str = r#"
 name: sweep
@@ -51,6 +51,8 @@ fn a_retry_changes_the_tasks_that_failed_and_runs_only_what_is_left() {
         Vec::from_iter(g.replicas("sweep/train/3,0-1").iter().map(|one| one.index)),
         [0, 1, 3]
     );
+
+    g.ok("why sweep/train/1-2").mentions(&["succeeded", "exited with code 1"]);
 
     g.write("ran", "");
     g.crash_and_restart_server();
@@ -150,4 +152,15 @@ fn an_update_reaches_the_replicas_that_wait_and_a_range_cancels_some() {
     let kept = g.status(&job).job.expires_at;
     g.ok(&format!("update {job} --ttl 30d"));
     assert!(g.status(&job).job.expires_at > kept);
+    g.ok(&format!("update {job} --ttl 0s"));
+    wait_until("the job to expire", || g.jobs().is_empty());
+}
+
+#[test]
+fn logs_of_a_range_have_only_its_replicas() {
+    let g = Sandbox::new();
+    g.ok("run --name four --replicas 4 --parallelism 1 -- sh -c 'echo $GANGER_INDEX'");
+    let logs = g.ok("logs four/main/3,0-1 --follow");
+    assert_eq!(logs.text(), "main[0] | 0\nmain[1] | 1\nmain[3] | 3\n");
+    g.run("logs four/main/3-4").exits(2).mentions(&["no replica 4"]);
 }
