@@ -79,6 +79,11 @@ impl ArchiveStore {
         self.outputs_of(job).join(source.file_name())
     }
 
+    /// Where the items that an attempt wrote in a pod are kept. They go with the job's outputs.
+    pub fn items(&self, job: JobId, source: Source) -> PathBuf {
+        self.outputs(job, source).with_extension("items")
+    }
+
     /// A file for [`publish`]. What a crash leaves of it goes with the job.
     pub fn draft_outputs(&self, job: JobId) -> io::Result<NamedTempFile> {
         fs::create_dir_all(self.outputs_of(job))?;

@@ -377,6 +377,26 @@ pub fn parked(id: JobId, run: u32) -> Key {
     data(id).tag(b'w').u32(run)
 }
 
+/// The marks with which a task began a later run, followed by a chunk's number.
+pub fn carried_marks(key: TaskKey) -> Key {
+    data(key.job).tag(b'b').u32(key.run).u32(key.task.0)
+}
+
+/// The ranges of a task's replicas that have a mark, followed by a range's first index.
+pub fn marks(key: TaskKey) -> Key {
+    data(key.job).tag(b'm').u32(key.run).u32(key.task.0)
+}
+
+/// What a replica wrote to `$GANGER_ITEMS`, followed by a chunk's number.
+pub fn items(id: JobId, task: TaskIx, index: u32) -> Key {
+    data(id).tag(b'i').u32(task.0).u32(index)
+}
+
+/// The replicas whose items are whole and count, followed by a task and an index. There is no value.
+pub fn item_writers(id: JobId) -> Key {
+    data(id).tag(b'k')
+}
+
 /// The members of a run's team, followed by a member's id.
 pub fn team_members(id: JobId, run: u32) -> Key {
     data(id).tag(b's').u32(run)

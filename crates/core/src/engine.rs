@@ -4,10 +4,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use ganger_spec::{Bytes, JobId, Milli, Name, Resources, Span, TaskIx};
+use ganger_spec::{Bytes, ItemList, JobId, Milli, Name, Resources, Span, TaskIx};
 use serde::{Deserialize, Serialize};
 
-use crate::{Amounts, Plan, Stop, Time, units::named_amounts};
+use crate::{Amounts, Plan, RunAs, Stop, Time, units::named_amounts};
 
 /// One launch of one replica. An id that an engine has seen is never used again.
 #[derive(
@@ -74,6 +74,9 @@ pub enum Effect {
     /// The run has no attempt left. Put the job's log on the disk, if there is one, and report
     /// `LogSynced`. No other effect may wait for that.
     SyncLog { job: JobId, run: u32 },
+    /// The attempt has exited with 0. Read what it wrote to `$GANGER_ITEMS`, and report `ItemsRead`.
+    /// No other effect may wait for that.
+    ReadItems(Box<ItemsRequest>),
     /// Ask for nodes for this work, and no longer for any other. None of it may run. It is sent
     /// only after [`Report::CanAddNodes`].
     AskForNodes(Vec<Unplaced>),
@@ -117,6 +120,18 @@ pub struct Start {
     pub timeout: Option<Span>,
     /// Set on a shared node.
     pub placing: Option<Box<Placing>>,
+}
+
+/// Names the attempt whose items an engine is to read.
+#[derive(Debug, Clone)]
+pub struct ItemsRequest {
+    pub attempt: AttemptId,
+    pub job: JobId,
+    pub task: TaskIx,
+    pub index: u32,
+    pub number: u32,
+    /// The account that wrote them, on a shared server.
+    pub run_as: Option<RunAs>,
 }
 
 /// The terms on which an orchestrator may start an attempt.
@@ -181,6 +196,11 @@ impl Start {
     /// Whether the attempt has files to bring in or take out: a snapshot, or outputs.
     pub fn has_files_to_move(&self) -> bool {
         self.plan.has_files_to_move(self.task)
+    }
+
+    /// Whether the attempt gets `$GANGER_ITEMS`, because another task takes its items from there.
+    pub fn writes_items(&self) -> bool {
+        self.plan.is_source(self.task)
     }
 }
 
@@ -357,6 +377,8 @@ pub enum Report {
         run: u32,
         outcome: Result<(), String>,
     },
+    /// The answer to `ReadItems`. An error says why the items cannot be used.
+    ItemsRead(AttemptId, Result<ItemList, String>),
     /// The attempt has started. This may be left out for one that ends first. `log_from` is an
     /// offset in the job's log before which the attempt wrote nothing.
     Running {
@@ -446,6 +468,8 @@ pub enum Exit {
     PastDeadline(Span),
     /// An orchestrator stopped it for using more storage than it was given.
     OverStorageLimit(String),
+    /// The process exited with 0, but what it wrote to `$GANGER_ITEMS` cannot be used.
+    BadItems(String),
 }
 
 impl Exit {
@@ -459,6 +483,7 @@ impl Exit {
             | Self::Evicted(_)
             | Self::Unhealthy(_)
             | Self::OutputsNotKept(_)
+            | Self::BadItems(_)
             | Self::DiskFull(_)
             | Self::OverDiskQuota(_)
             | Self::PastDeadline(_)

@@ -28,8 +28,8 @@ mod units;
 pub use collections::{Empty, Rare};
 pub use engine::{
     AllocationId, AttemptId, Claimant, Effect, Ending, EvictionRequest, Exit, Incarnation,
-    NodeInfo, Obstacle, ObstacleKind, Placing, RealSize, Report, SharedNode, Spent, Start,
-    Unplaced, Usage, Verdict, Victim,
+    ItemsRequest, NodeInfo, Obstacle, ObstacleKind, Placing, RealSize, Report, SharedNode, Spent,
+    Start, Unplaced, Usage, Verdict, Victim,
 };
 pub use machine::{
     Amendment, BindingLimit, Command, Core, Denial, Footprint, FoundAttempt, FoundState, Job,
@@ -43,9 +43,10 @@ pub use plan::{
 pub use records::{
     Allocation, Attempt, AttemptRecord, Awaited, Cause, Change, Checkpoint, Counters, Counts,
     DurationEstimate, Event, EventKind, FailedReplica, Fault, Flag, Freeze, Hold, Holder,
-    JobRecord, JobState, NodeRecord, Outcome, Parked, ParkedUntil, PendingReplicas, PolicyState,
-    ReleaseState, Run, SavedJob, SavedState, Shortage, StartBackoff, StopCause, TaskKey,
-    TaskRecord, TaskState, TeamEnding, TeamMember, TeamRecord, Tries, UserUsage,
+    JobRecord, JobState, Mark, MarkedRange, NodeRecord, Outcome, Parked, ParkedUntil,
+    PendingReplicas, PolicyState, ReleaseState, Run, SavedJob, SavedState, Shortage, StartBackoff,
+    StopCause, TaskKey, TaskRecord, TaskState, TeamEnding, TeamMember, TeamRecord, Tries,
+    UserUsage,
 };
 pub use scheduler::{
     Applied, NODE_LOST_AFTER, NodeCommand, NodeState, NodeStatus, QueueError, QueuePosition,

@@ -9,6 +9,7 @@
 //! - [`limits`]: the stated bounds on a file.
 //! - `rejection`: collecting problems, and showing them with their lines.
 //! - `source`: from paths and bytes to text.
+//! - `sheet`: from a CSV or TSV file to the items of a task.
 //! - `yaml`: from text to trees.
 //! - `reader`: from a tree to any type of the model, by that type's own `Deserialize`.
 //! - `native`: Ganger's own documents, and the short forms that they allow.
@@ -26,6 +27,7 @@ mod reader;
 mod rejection;
 mod schema;
 mod settings;
+mod sheet;
 mod source;
 mod yaml;
 
@@ -39,6 +41,7 @@ pub use crate::{
     rejection::{Located, Rejection},
     schema::schema,
     settings::{SettingKind, settings},
+    sheet::Sheet,
     source::{Source, lines, read_all},
 };
 

@@ -15,6 +15,12 @@ pub const FILES: usize = 10_000;
 pub const JOBS: usize = ganger_spec::limits::JOBS;
 /// Named tasks in one file, over all its jobs.
 pub const TASKS: usize = ganger_spec::limits::TASKS_AT_ONCE;
+/// Rows in the sheets that are read together.
+pub const ROWS: usize = 1_000_000;
+/// Cells in those sheets. Each may be two variables, and so four of a request's values.
+pub const CELLS: usize = 4_000_000;
+/// Cells in one row of a sheet, which is as many as a spreadsheet has.
+pub const COLUMNS: usize = 16_384;
 /// Problems in one rejection.
 pub const PROBLEMS: usize = ganger_spec::limits::PROBLEMS;
 /// Warnings about one file.

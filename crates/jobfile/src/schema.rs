@@ -77,12 +77,17 @@ fn allow_short_forms(model: &mut Value) {
     let conditions = json!({"type": "object", "additionalProperties": named("Condition")});
     let conditions = one_or_many(json!({"anyOf": [text, conditions]}));
     let pairs = json!({"type": "array", "items": text});
+    let sheet = json!({
+        "type": "object", "properties": {"file": text}, "required": ["file"],
+        "additionalProperties": false,
+    });
     for (owner, field, form) in [
         ("JobSpec", "after", &conditions),
         ("JobSpec", "env", &pairs),
         ("JobSpec", "labels", &pairs),
         ("TaskSpec", "after", &conditions),
         ("TaskSpec", "after_any", &conditions),
+        ("TaskSpec", "each", &sheet),
         ("TaskSpec", "env", &pairs),
         ("TaskSpec", "retry_on", &text),
         ("TaskSpec", "outputs", &text),

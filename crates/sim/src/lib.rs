@@ -13,6 +13,7 @@
 //!   the promises.
 //! - `order`: [`simulate_order`], in which nothing fails, and a reference judges who starts when.
 //! - `notify`: [`simulate_notify`], in which each end of a job must be told of once.
+//! - `pipelines`: [`simulate_pipelines`], whose tasks follow one another and fan out.
 //! - `takeover`: [`simulate_takeover`], in which only the store is lost.
 //! - [`scenario`]: follows a script instead, and prints the decisions.
 
@@ -21,6 +22,7 @@ mod engine;
 mod failure;
 mod notify;
 mod order;
+mod pipelines;
 mod random;
 mod rig;
 mod scale;
@@ -36,6 +38,7 @@ pub use chaos::simulate;
 pub use failure::Failure;
 pub use notify::simulate_notify;
 pub use order::simulate_order;
+pub use pipelines::simulate_pipelines;
 pub use scale::Scale;
 pub use services::simulate_services;
 pub use takeover::simulate_takeover;

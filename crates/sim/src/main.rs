@@ -8,8 +8,8 @@ use std::{
 
 use clap::Parser;
 use ganger_sim::{
-    Failure, Scale, Tally, simulate, simulate_notify, simulate_order, simulate_services,
-    simulate_takeover, simulate_team,
+    Failure, Scale, Tally, simulate, simulate_notify, simulate_order, simulate_pipelines,
+    simulate_services, simulate_takeover, simulate_team,
 };
 
 /// Runs seeds until one breaks a promise, and says how often each fault and state was reached.
@@ -34,6 +34,7 @@ enum Subject {
     Jobs,
     Notify,
     Order,
+    Pipelines,
     Services,
     Takeover,
     Team,
@@ -45,6 +46,7 @@ fn main() -> ExitCode {
         Subject::Jobs => simulate,
         Subject::Notify => simulate_notify,
         Subject::Order => simulate_order,
+        Subject::Pipelines => simulate_pipelines,
         Subject::Services => simulate_services,
         Subject::Takeover => simulate_takeover,
         Subject::Team => simulate_team,

@@ -3,8 +3,8 @@
 use std::{env, fs, path::Path};
 
 use ganger_sim::{
-    Tally, scenario, simulate, simulate_notify, simulate_order, simulate_services,
-    simulate_takeover, simulate_team,
+    Tally, scenario, simulate, simulate_notify, simulate_order, simulate_pipelines,
+    simulate_services, simulate_takeover, simulate_team,
 };
 
 const QUICK_SEEDS: u64 = 400;
@@ -155,6 +155,23 @@ fn each_end_of_a_job_is_told_of_once() {
         "commit's reply lost",
     ] {
         assert!(tally.get("notify", name) > 0, "{name}");
+    }
+}
+
+#[test]
+fn each_replica_of_a_pipeline_waits_for_its_own_inputs_and_no_others() {
+    let mut tally = Tally::default();
+    for seed in 0..QUICK_SEEDS / 10 {
+        tally.merge(simulate_pipelines(seed).unwrap_or_else(|failure| panic!("\n{failure}")));
+    }
+    for name in [
+        "began beside its upstream task",
+        "skipped for its own upstream task",
+        "began with an item that was found",
+        "found nothing",
+        "retried",
+    ] {
+        assert!(tally.get("pipeline", name) > 0, "{name}");
     }
 }
 

@@ -27,6 +27,7 @@ pub use derived::{
 };
 pub use kubernetes::{KubernetesJob, KubernetesTask};
 pub use model::{
+    each::{Each, Item},
     job::JobSpec,
     mount::{File, FileSet, HostType, Lifetime, Mode, Mount},
     placement::{Gang, LabelTest, Placement, Relation, Restart, Strategy},
@@ -36,11 +37,11 @@ pub use model::{
     queue::{Allow, Order, QueueSpec},
     schedule::{Overlap, Schedule},
     service::{Balancer, Deploy, Rollout, ServiceSpec},
-    task::{Framework, Input, Item, OnLost, Role, StopScope, TaskSpec},
+    task::{Framework, Input, OnLost, Role, StopScope, TaskSpec},
     team::{Link, Team},
     template::TemplateSpec,
 };
-pub use transform::python_hook::forget_python_hook;
+pub use transform::{pipeline::WrittenItems, python_hook::forget_python_hook};
 pub use validate::{validate, validate_request};
 pub use values::{
     budget::{ByteBudget, TooLarge},
@@ -49,6 +50,7 @@ pub use values::{
     exit_codes::ExitCodes,
     home::in_home,
     indexes::Indexes,
+    items::ItemList,
     json_size::JsonSize,
     name::{JobId, JobRef, Name},
     network::{Port, PortNumber, split_hostname},

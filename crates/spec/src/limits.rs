@@ -18,6 +18,10 @@ pub const DEPENDENCIES: usize = 1_000_000;
 pub const TASKS: usize = 200_000;
 /// Replicas in one job, over all its tasks.
 pub const REPLICAS: u64 = 100_000_000;
+/// The items that one task finds for others, over all its replicas.
+pub const FOUND_ITEMS: usize = 1_000_000;
+/// The size of those items.
+pub const FOUND_BYTES: usize = FILE_BYTES;
 /// Replicas that have to start together: those of a gang, or all of a job's helpers.
 pub const TOGETHER: u64 = 10_000;
 /// The size of a name.

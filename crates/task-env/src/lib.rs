@@ -26,7 +26,7 @@ pub use defaults::defaults;
 pub use ganger_task::wire::{HOST_VARIABLE, INVITATION_VARIABLE};
 pub use identity::Identity;
 pub use inheritance::forget_task;
-pub use names::{TASK_VARIABLE, is_own_variable};
+pub use names::{ITEMS_VARIABLE, TASK_VARIABLE, is_own_variable};
 pub use resolver::{Network, Resolver};
 pub use stopping::{LAUNCHERS, is_supervised, supervised};
 pub use token::{TaskToken, team_key};

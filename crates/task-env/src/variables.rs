@@ -1,10 +1,14 @@
 //! The variables that describe an attempt on any engine.
 
-use ganger_engine::{Origin, Start};
+use ganger_engine::{ITEMS_FILE, ITEMS_FOLDER, Origin, Start};
 use ganger_spec::{Env, Name};
 use ganger_task::wire::INVITATION_VARIABLE;
 
-use crate::{inheritance, names::TASK_VARIABLE, token};
+use crate::{
+    inheritance,
+    names::{ITEMS_VARIABLE, TASK_VARIABLE},
+    token,
+};
 
 /// The replica's parameters, and the `GANGER_*` variables that need no engine.
 pub fn variables(start: &Start) -> Env {
@@ -38,6 +42,10 @@ pub fn variables(start: &Start) -> Env {
     set("GANGER_GPUS", gpus.rounded_up().to_string());
     if let Some(invitation) = token::invitation(start) {
         set(INVITATION_VARIABLE, invitation);
+    }
+    // An engine that runs the task outside a container replaces the path.
+    if start.writes_items() {
+        set(ITEMS_VARIABLE, format!("{ITEMS_FOLDER}/{ITEMS_FILE}"));
     }
     if let Some(verdict) = start.verdict {
         set("GANGER_VERDICT", verdict.as_str().into());

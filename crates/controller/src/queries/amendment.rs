@@ -77,6 +77,7 @@ impl Draft {
         spec.inherit_from(&old.spec).map_err(|problem| self.refuse(problem))?;
         let mut new = admission.admit_edited(spec, old)?;
         new.spec.align_tasks_with(&old.spec).map_err(|problem| self.refuse(problem))?;
+        new.spec.keep_found_items(&old.spec).map_err(|problem| self.refuse(problem))?;
         self.submission = new;
         self.notes.push((None, "file replaced".into()));
         Ok(())

@@ -208,7 +208,7 @@ impl Lister<'_> {
             Running => (counts.running, false),
             Succeeded => (counts.succeeded, self.job.plan().task(task).sidecar),
             Failed => (counts.failed, false),
-            Skipped => (counts.skipped, is_leftover()),
+            Skipped => (counts.skipped, true),
             Cancelled => (counts.cancelled, true),
         };
         let in_allocation = self.in_allocations.range(self.next..next_task).next();
@@ -256,6 +256,8 @@ impl Lister<'_> {
             (_, None) => {
                 let cause = if self.job.is_replica_cancelled(task, index) {
                     Some(Cause::Cancelled)
+                } else if let Some(cause) = self.job.why_replica_skipped(task, index) {
+                    Some(cause)
                 } else {
                     let (leftover, cause) = self.job.leftover(task);
                     if leftover == state { cause } else { None }

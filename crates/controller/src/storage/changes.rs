@@ -18,6 +18,17 @@ impl Writes {
                 self.stage(keys::pending_replicas(*key), pending);
                 self.staged.push(Op::Put { key: keys::task(*key).0, value: encode(record) });
             }
+            Change::Carried(key, marks) => self.stage(keys::carried_marks(*key), marks),
+            Change::Marked(key, start, range) => {
+                self.set(keys::marks(*key).u32(*start), range.as_ref())
+            }
+            Change::Items { job, task, index, items } => {
+                self.stage(keys::items(*job, *task, *index), items);
+                self.mark(keys::item_writers(*job).u32(task.0).u32(*index));
+            }
+            Change::Pending(key, pending) => {
+                self.put_in_chunks(keys::pending_replicas(*key), pending)
+            }
             Change::Job(record) => {
                 self.put(keys::job(record.id), record.as_ref());
                 if record.run.ended.is_some() {

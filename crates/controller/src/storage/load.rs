@@ -6,11 +6,11 @@ use ganger_core::{
     Allocation, AttemptRecord, Awaited, Checkpoint, Dates, Event, JobRecord, Packer, Plan,
     SavedJob, SavedState, TaskKey, TaskRecord,
 };
-use ganger_spec::{JobId, Name, TaskIx};
+use ganger_spec::{JobId, Name, TaskIx, WrittenItems};
 use ganger_store::{Order, Read, StoreError};
 
 use super::{
-    Pieces,
+    Pieces, pipelines,
     read::{chunked, collect, first, get, under, visit},
 };
 use crate::{
@@ -26,7 +26,17 @@ pub fn record(store: &impl Read, id: JobId) -> Result<Option<JobRecord>> {
 
 /// A job's plan, without its environment if that is shared.
 pub fn plan(store: &impl Read, id: JobId) -> Result<Arc<Plan>> {
-    Ok(Arc::new(Plan::new(chunked(store, keys::submission(id))?)))
+    Ok(plan_and_items(store, id)?.0)
+}
+
+/// A job's plan, and the items that are not in it yet.
+fn plan_and_items(
+    store: &impl Read,
+    id: JobId,
+) -> Result<(Arc<Plan>, BTreeMap<TaskIx, WrittenItems>)> {
+    let mut submission = chunked(store, keys::submission(id))?;
+    let written = pipelines::add_items(store, id, &mut submission)?;
+    Ok((Arc::new(Plan::new(submission)), written))
 }
 
 /// The job's current run, with all that its tasks need to start.
@@ -73,7 +83,8 @@ pub(crate) fn awaited(store: &impl Read, record: &JobRecord) -> Result<Vec<Await
 pub fn job(store: &impl Read, record: JobRecord) -> Result<SavedJob> {
     let job = record.id;
     let run = record.run.number;
-    let plan = plan(store, job)?;
+    let (plan, written) = plan_and_items(store, job)?;
+    let marks = pipelines::marks(store, job, run, &plan)?;
     let tasks: Vec<(_, TaskRecord)> = collect(store, keys::tasks(job, run), |key, value| {
         let [task] = keys::last_u32s(key);
         Ok((TaskIx(task), decode(key, value)?))
@@ -100,7 +111,7 @@ pub fn job(store: &impl Read, record: JobRecord) -> Result<SavedJob> {
         None => Vec::new(),
     };
     let after = awaited(store, &record)?;
-    Ok(SavedJob { record, plan, tasks, parked, hold, pending, after, members })
+    Ok(SavedJob { record, plan, tasks, parked, hold, pending, after, members, marks, written })
 }
 
 pub fn checkpoint(store: &impl Read, id: JobId, member: u32) -> Result<Option<Checkpoint>> {

@@ -8,6 +8,7 @@ mod installation;
 pub mod load;
 mod migrate;
 mod moves;
+mod pipelines;
 pub mod read;
 mod writes;
 

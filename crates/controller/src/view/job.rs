@@ -192,7 +192,7 @@ impl<'a> JobView<'a> {
             TaskState::Failed => Some(
                 record.first_failure.clone().map_or(Cause::Failures(record.failed), Cause::Failure),
             ),
-            TaskState::Skipped => job.leftover(task).1,
+            TaskState::Skipped => job.why_skipped(task),
             TaskState::Cancelled => job.why_cancelled(task),
             _ => why_it_waits(),
         };

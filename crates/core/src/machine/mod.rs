@@ -71,6 +71,8 @@ pub struct Core {
     pub(crate) loans: Loans,
     pub(crate) allocations: FxHashMap<AllocationId, Box<Allocation>>,
     pub(crate) attempts: FxHashMap<AttemptId, AllocationId>,
+    /// The clean ends of the attempts whose items the engine has been asked for.
+    pub(crate) awaiting_items: FxHashMap<AttemptId, crate::Ending>,
 
     /// The jobs that have a hold, and those of them that may be able to start something in it.
     pub(crate) holders: BTreeSet<JobId>,
@@ -254,6 +256,7 @@ impl Core {
                 + self.supersedable.len()
                 + self.awaited.len()
                 + self.notifications.len()
+                + self.awaiting_items.len()
                 + self.loans.len()
                 + self.holders.len()
                 + self.minding_nodes.len()
@@ -333,6 +336,7 @@ impl Core {
             let job = self.jobs.get_mut(&id).expect("an unsaved job is in memory");
             while let Some(task) = job.unsaved_tasks.pop_first() {
                 changes.push(Change::Task(job.key(task), job.task_record(task).clone()));
+                job.save_marks(task, changes);
             }
             for (task, index) in job.unsaved_parked.take().unwrap_or_default() {
                 let parked = job.tasks[task.at()].parked.get(&index).copied();

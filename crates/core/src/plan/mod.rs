@@ -49,8 +49,8 @@ use crate::rules::{FailureRules, Section, SuccessRules};
 /// the graph of its tasks. What follows each event is in two tables of rules, for failure and for
 /// success.
 ///
-/// A plan never changes, though a resize, an update or a retry may give its job another. It is
-/// never stored: it is lowered again from the stored submission.
+/// A plan never changes, though a resize, an update, a retry or a task's items may give its job
+/// another. It is never stored: it is lowered again from the stored submission.
 /// Lowering takes time in proportion to the job, so it is done before the core sees the job.
 ///
 /// While the job waits its submission is packed, and any use of it unpacks it for good. So code that
@@ -89,6 +89,8 @@ pub struct Model {
     pub(crate) has_custom_rules: bool,
     /// Whether a policy may restart replicas that have ended, which must then be remembered.
     pub(crate) restarts_ended_replicas: bool,
+    /// The most items that one of its tasks may find.
+    pub(crate) max_found_items: u32,
     pub(crate) sizing: Sizing,
 }
 
@@ -141,6 +143,30 @@ impl Model {
     /// How many replicas the task is to have. Their indexes are those below that number.
     pub fn replicas(&self, task: TaskIx) -> u32 {
         self.lowered(task).replicas
+    }
+
+    /// Whether the task's items are yet to be found.
+    pub(crate) fn awaits_items(&self, task: TaskIx) -> bool {
+        self.lowered(task).awaits_items
+    }
+
+    /// Whether the task was to fan out over what another found, and that was nothing.
+    pub(crate) fn has_no_items(&self, task: TaskIx) -> bool {
+        self.lowered(task).is_swept && self.replicas(task) == 0
+    }
+
+    pub(crate) fn is_source(&self, task: TaskIx) -> bool {
+        self.lowered(task).is_source
+    }
+
+    pub(crate) fn follows(&self, task: TaskIx) -> bool {
+        self.lowered(task).follows
+    }
+
+    /// Whether the task follows another or is followed, and so has a [mark](crate::Mark) for each
+    /// replica.
+    pub fn has_marks(&self, task: TaskIx) -> bool {
+        self.follows(task) || self.lowered(task).is_followed
     }
 
     pub(crate) fn is_resizable(&self) -> bool {

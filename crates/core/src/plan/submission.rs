@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ganger_spec::{Bytes, Command, Env, JobSpec, Name, Span, TaskIx, TaskSpec, Team};
+use ganger_spec::{Bytes, Command, Env, JobSpec, Name, Span, TaskIx, TaskSpec, Team, WrittenItems};
 use serde::{Deserialize, Serialize};
 
 use crate::{Date, Environment, Plan};
@@ -124,6 +124,14 @@ impl Plan {
         spec.preemptible = self.spec().preemptible;
         spec.preempts = self.spec().preempts;
         Self::new(Submission { spec, is_resized: true, ..self.submission.clone() })
+    }
+
+    /// The plan in which tasks have the items of every source that is complete in `written`. Those
+    /// are taken out of it.
+    pub(crate) fn with_items(&self, written: &mut BTreeMap<TaskIx, WrittenItems>) -> Self {
+        let mut submission = self.submission.clone();
+        submission.spec.take_items(written);
+        Self::new(submission)
     }
 
     /// A task as it was submitted.

@@ -16,6 +16,13 @@ pub(crate) struct TaskPlan {
     pub replicas: u32,
     /// Its replicas have parameters, from `each` or `matrix`.
     pub is_swept: bool,
+    /// Its items are yet to be found, and its one replica only stands for them.
+    pub awaits_items: bool,
+    /// Another task takes its items from what this one writes.
+    pub is_source: bool,
+    /// Each of its replicas waits for the one with its index in another task.
+    pub follows: bool,
+    pub is_followed: bool,
     pub parallelism: Option<u32>,
     pub shape: ShapeIx,
     /// The position of its gang among the job's.

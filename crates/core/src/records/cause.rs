@@ -55,6 +55,13 @@ pub enum Cause {
         condition: Condition,
         became: String,
     },
+    /// The replica with this index followed that of `task`. `others` more are skipped likewise.
+    ReplicaCannotMeet {
+        task: Name,
+        index: u32,
+        became: String,
+        others: u32,
+    },
     /// The job can never start. Without a shortage, the reason is that no nodes meet its placement.
     Unfit {
         what: String,
@@ -191,7 +198,9 @@ impl Cause {
             Self::CleanUpTimeout(_) => "finally_timeout",
             Self::Cancelled | Self::TaskCancelled(_) => "cancelled",
             Self::Superseded(..) => "superseded",
-            Self::JobCannotMeet(_) | Self::TaskCannotMeet { .. } => "dependency_failed",
+            Self::JobCannotMeet(_)
+            | Self::TaskCannotMeet { .. }
+            | Self::ReplicaCannotMeet { .. } => "dependency_failed",
             Self::Unfit { .. } | Self::NoNodeFits { .. } | Self::OverCeiling { .. } => {
                 "unschedulable"
             }
@@ -221,6 +230,7 @@ fn verb(condition: &Condition) -> &'static str {
         Condition::Succeeded => "succeed",
         Condition::Failed => "fail",
         Condition::Ended => "end",
+        Condition::Each => "succeed, replica by replica",
     }
 }
 
@@ -292,6 +302,13 @@ impl fmt::Display for Cause {
             }
             Self::TaskCannotMeet { task, condition, became } => {
                 write!(f, "it needed {task} to {}, and {task} {became}", verb(condition))
+            }
+            Self::ReplicaCannotMeet { task, index, became, others } => {
+                write!(f, "replica {index} needed {task}[{index}] to succeed, and that {became}")?;
+                if *others > 0 {
+                    write!(f, "; {others} more skipped likewise")?;
+                }
+                Ok(())
             }
             Self::Unfit { what, shortage, may_shrink } => {
                 write!(f, "{what} can never start: ")?;

@@ -1,13 +1,15 @@
 //! The writes that a step asks for, and the records from which a core is restored.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-use ganger_spec::{JobId, Name, QueueSpec, TaskIx};
+use ganger_spec::{ItemList, JobId, Name, QueueSpec, TaskIx, WrittenItems};
+use rangemap::RangeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Allocation, AllocationId, AttemptId, AttemptRecord, Awaited, DurationEstimate, Event, Hold,
-    JobRecord, NodeRecord, Parked, ParkedUntil, PendingReplicas, Plan, TaskKey, TaskRecord,
+    JobRecord, Mark, MarkedRange, NodeRecord, Parked, ParkedUntil, PendingReplicas, Plan, TaskKey,
+    TaskRecord,
 };
 
 /// The last of each id that was given out.
@@ -31,6 +33,19 @@ pub enum Change {
     /// How a task begins a later run, or a first in an order of its own. Like `Submitted`, it may
     /// be written ahead.
     Reopened(TaskKey, TaskRecord, PendingReplicas),
+    /// The marks with which a task begins a later run. They too may be written ahead.
+    Carried(TaskKey, Vec<MarkedRange>),
+    /// The range of marked replicas that begins at this index, which hides what was `Carried`.
+    Marked(TaskKey, u32, Option<MarkedRange>),
+    /// What a replica that has succeeded wrote to `$GANGER_ITEMS`. It holds for all later runs.
+    Items {
+        job: JobId,
+        task: TaskIx,
+        index: u32,
+        items: ItemList,
+    },
+    /// The replicas of a task that has just got its items.
+    Pending(TaskKey, PendingReplicas),
     /// The jobs that a run waits for, as they stand when it opens. It too may be written ahead.
     Awaits {
         job: JobId,
@@ -81,6 +96,10 @@ pub struct SavedJob {
     pub parked: Vec<(TaskIx, u32, Parked)>,
     pub hold: Option<Hold>,
     pub members: Vec<(u32, crate::TeamMember)>,
+    /// The marks of each task that has any, of which a later one replaces an earlier.
+    pub marks: BTreeMap<TaskIx, Vec<MarkedRange>>,
+    /// The items of each source that has replicas yet to succeed.
+    pub written: BTreeMap<TaskIx, WrittenItems>,
 }
 
 impl SavedJob {
@@ -95,6 +114,8 @@ impl SavedJob {
             parked: Vec::new(),
             hold: None,
             members: Vec::new(),
+            marks: BTreeMap::new(),
+            written: BTreeMap::new(),
         }
     }
 
@@ -116,6 +137,7 @@ impl SavedJob {
         for (task, index, parked) in &self.parked {
             match parked.until {
                 ParkedUntil::Restart { .. } | ParkedUntil::GivenUp | ParkedUntil::Removed => {}
+                ParkedUntil::Forever if self.plan.follows(*task) => {}
                 ParkedUntil::Forever if !pending(*task).is_ahead(*index, cursors[task.at()]) => {}
                 // The replica is counted as cancelled, and would be counted again as part of the
                 // range.
@@ -129,11 +151,35 @@ impl SavedJob {
             counted[allocation.task.at()] += wanted.count() as u64;
         }
         let adds_up = self.plan.tasks().all(|task| {
-            let left = pending(task).count_from(cursors[task.at()]);
+            let left = if self.plan.follows(task) {
+                self.plan.replicas(task).wrapping_sub(self.count_marks(task, |_| true))
+            } else {
+                pending(task).count_from(cursors[task.at()])
+            };
             counted[task.at()].wrapping_add(left.into())
                 == u64::from(self.plan.lowered(task).replicas)
         });
-        adds_up && succeeded == self.record.run.counts.succeeded
+        adds_up
+            && succeeded == self.record.run.counts.succeeded
+            && self.tasks.iter().all(|(task, record)| self.remembers_each_end(*task, record))
+    }
+
+    /// Whether the ends that a task's record counts have left their marks and their items.
+    fn remembers_each_end(&self, task: TaskIx, record: &TaskRecord) -> bool {
+        let ended = record.succeeded + record.failed + record.cancelled;
+        let has_marks = !self.plan.has_marks(task)
+            || self.count_marks(task, |mark| mark != Mark::Taken) == ended;
+        let written = self.written.get(&task).map_or(0, WrittenItems::replicas);
+        // The items of a source that is complete have moved into the plan.
+        let unplanned = if record.succeeded == record.replicas { 0 } else { record.succeeded };
+        has_marks && (!self.plan.is_source(task) || written == unplanned)
+    }
+
+    fn count_marks(&self, task: TaskIx, which: impl Fn(Mark) -> bool) -> u32 {
+        let ranges = self.marks.get(&task).into_iter().flatten();
+        let marks: RangeMap<_, _> =
+            ranges.map(|range| (range.indexes.clone(), range.mark)).collect();
+        marks.iter().filter(|(_, mark)| which(**mark)).map(|(range, _)| range.len() as u32).sum()
     }
 }
 

@@ -69,6 +69,7 @@ impl Fault {
             Self::Exit(Exit::CouldNotStart { .. }) => "could_not_start",
             Self::Exit(Exit::Unhealthy(_)) => "unhealthy",
             Self::Exit(Exit::OutputsNotKept(_)) => "outputs",
+            Self::Exit(Exit::BadItems(_)) => "items",
             Self::Exit(Exit::DiskFull(_)) => "disk_full",
             Self::Exit(Exit::OverDiskQuota(_)) => "disk_quota",
             Self::Exit(Exit::Lost(_)) => "lost",
@@ -107,6 +108,9 @@ impl fmt::Display for Fault {
             Self::Exit(Exit::Unhealthy(cause)) => write!(f, "failed its liveness check: {cause}"),
             Self::Exit(Exit::OutputsNotKept(cause)) => {
                 write!(f, "left outputs that could not be kept: {cause}")
+            }
+            Self::Exit(Exit::BadItems(cause)) => {
+                write!(f, "wrote items to $GANGER_ITEMS that cannot be used: {cause}")
             }
             Self::Exit(Exit::DiskFull(cause)) => write!(f, "was filling the disk: {cause}"),
             Self::Exit(Exit::OverDiskQuota(cause)) => {

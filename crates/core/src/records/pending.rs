@@ -73,6 +73,15 @@ impl PendingReplicas {
         self.next_from(indexes.start).is_some_and(|(found, _)| found < indexes.end)
     }
 
+    /// How many attempts one of the replicas has had in earlier runs.
+    pub(crate) fn earlier_attempts(&self, index: u32) -> u32 {
+        self.next_from(index).map_or(0, |(_, attempts)| attempts)
+    }
+
+    pub(crate) fn ranges(&self) -> impl Iterator<Item = std::ops::Range<u32>> {
+        self.stretches.iter().map(|stretch| stretch.from..stretch.to)
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.stretches.is_empty()
     }

@@ -19,9 +19,9 @@ use crate::{
 pub async fn submit(State(client): State<Client>, body: Bytes) -> Result<Json<Value>> {
     let source = Source::decode(&body, "pasted.yaml")?;
     // `Convert` is the one purpose that takes every kind, and refuses what could not run.
-    let Contents { documents, warnings } =
+    let Contents { documents, warnings, notes } =
         files::parse(&client, Purpose::Convert.into(), &[source]).await?;
-    let warnings: Vec<_> = warnings.iter().map(ToString::to_string).collect();
+    let warnings: Vec<_> = notes.iter().chain(&warnings).map(ToString::to_string).collect();
     let Documents { jobs, apply } = Documents::sort(documents).with_schedules_applied();
 
     let applied = request::apply(&client, apply).await?;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use ganger_api::Apply;
 use ganger_client::Client;
 use ganger_jobfile::{
-    Contents, Definition, Document, Purpose, ReadOptions, Rejection, Source, parse_together,
-    read_all,
+    Contents, Definition, Document, Located, Purpose, ReadOptions, Rejection, Source,
+    parse_together, read_all,
 };
 use ganger_spec::{BadValue, JobSpec, Name, TemplateSpec};
 
@@ -119,8 +119,16 @@ pub async fn stored_definitions(client: &Client) -> Result<Vec<Definition>> {
 }
 
 pub fn warn_and_sort(contents: Contents) -> Documents {
+    print_notes(&contents.notes);
     for warning in &contents.warnings {
         out::warn(warning);
     }
     Documents::sort(contents.documents)
+}
+
+/// Says what was made of a sheet.
+pub fn print_notes(notes: &[Located]) {
+    for note in notes {
+        out::note(format_args!("ganger: {note}"));
+    }
 }

@@ -38,6 +38,7 @@ mod operator;
 mod output;
 mod package;
 mod parents;
+mod pipelines;
 mod pods;
 mod ports;
 mod priority;

@@ -6,8 +6,9 @@ use ganger_spec::{JsonSize, Name};
 
 use super::Purpose;
 use crate::{
-    Document, limits,
+    Document, Located, limits,
     rejection::{Faults, Quotable},
+    sheet::Sheets,
     yaml::Node,
 };
 
@@ -17,6 +18,7 @@ pub struct File {
     pub documents: Vec<(usize, Document)>,
     pub faults: Faults,
     pub warnings: Faults,
+    pub notes: Vec<Located>,
     pub refusals: Faults,
     pub quotable: Quotable,
 }
@@ -25,6 +27,7 @@ pub struct File {
 #[derive(Default)]
 pub struct Collection {
     pub files: Vec<File>,
+    pub sheets: Sheets,
     documents: usize,
     tasks: usize,
     /// The size of the jobs, services and templates, as they would be sent.
@@ -40,6 +43,7 @@ impl Collection {
             documents: Vec::new(),
             faults: Faults::default(),
             warnings: Faults::with_limit(limits::WARNINGS),
+            notes: Vec::new(),
             refusals: Faults::default(),
             quotable: Quotable::default(),
         });

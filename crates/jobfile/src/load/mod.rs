@@ -28,6 +28,8 @@ pub struct Contents {
     /// The documents, in which a job comes after the jobs of other files that it waits for.
     pub documents: Vec<Document>,
     pub warnings: Vec<Located>,
+    /// What was made of the sheets that the files name.
+    pub notes: Vec<Located>,
 }
 
 /// What came of one of several files.
@@ -38,6 +40,7 @@ pub struct Report {
     pub documents: Vec<Document>,
     pub problems: Vec<Located>,
     pub warnings: Vec<Located>,
+    pub notes: Vec<Located>,
     /// Why the file could not be run, though it is valid. Only [`Purpose::Check`] has these.
     pub refusals: Vec<Located>,
 }
@@ -48,7 +51,14 @@ impl Report {
             .map(|list| list.into_rejection(&source.file, &source.text, &file.quotable).problems);
         file.documents.sort_by_key(|(at, _)| *at);
         let documents = file.documents.into_iter().map(|(_, document)| document).collect();
-        Self { file: source.file.clone(), documents, problems, warnings, refusals }
+        Self {
+            file: source.file.clone(),
+            documents,
+            problems,
+            warnings,
+            notes: file.notes,
+            refusals,
+        }
     }
 }
 
@@ -56,7 +66,8 @@ impl Report {
 impl From<Rejection> for Report {
     fn from(Rejection { problems }: Rejection) -> Self {
         let file = problems.first().map(|problem| problem.file.clone()).unwrap_or_default();
-        Self { file, documents: Vec::new(), problems, warnings: Vec::new(), refusals: Vec::new() }
+        let [warnings, notes, refusals] = Default::default();
+        Self { file, documents: Vec::new(), problems, warnings, notes, refusals }
     }
 }
 
@@ -71,15 +82,17 @@ pub fn parse_together(sources: &[Source], setting: &ReadOptions) -> Result<Conte
     let mut documents = Vec::new();
     let mut problems = Vec::new();
     let mut warnings = Vec::new();
+    let mut notes = Vec::new();
     for report in examine(sources, setting) {
         documents.push(report.documents);
         problems.extend(report.problems);
         warnings.extend(report.warnings);
+        notes.extend(report.notes);
     }
     warnings.truncate(limits::WARNINGS);
     match Rejection::of_all(problems) {
         Some(rejection) => Err(rejection),
-        None => Ok(Contents { documents: order::awaited_first(documents), warnings }),
+        None => Ok(Contents { documents: order::awaited_first(documents), warnings, notes }),
     }
 }
 
@@ -126,13 +139,17 @@ fn read_file(
     let stem = Path::new(&source.file).file_stem().unwrap_or_default();
     let default_name = Name::resembling(&stem.to_string_lossy());
     let position = collection.add_file();
+    collection.sheets.folder = Path::new(&source.file).parent().unwrap_or(Path::new("")).into();
     while !collection.files[position].faults.is_full() && !collection.is_over_limit(manifests.len())
     {
         let file = &mut collection.files[position];
         let Some(node) = next_document(source, parser, file) else { break };
         if manifests::is_manifest(&node) {
             manifests.push(Manifest { file: position, node });
-        } else if let Some(mut document) = native::read(&node, &default_name, &mut file.faults) {
+        } else if let Some(mut document) =
+            native::read(&node, &default_name, &mut file.faults, &mut collection.sheets)
+        {
+            file.notes.append(&mut collection.sheets.notes);
             if setting.purpose == Purpose::Check {
                 lint::literals::warn(&node, &mut file.warnings);
             }

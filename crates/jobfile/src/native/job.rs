@@ -39,8 +39,9 @@ const JOB: Form<JobSpec> = Form {
 /// Reads and validates a job.
 pub fn read(reader: &mut Reader, document: &Node, default_name: &Name) -> JobSpec {
     let entries = reader.map(document, "a job: a map with `tasks`");
-    let job = fields(reader, entries, default_name);
+    let mut job = fields(reader, entries, default_name);
     if has_tasks(reader, document, &job) {
+        inherit_replicas(reader, document, &mut job);
         reader.add_problems(document, problems(&job));
     }
     job
@@ -55,6 +56,7 @@ pub fn template(reader: &mut Reader, document: &Node, default_name: &Name) -> Te
         template.max_runs = reader.within(MAX_RUNS.into(), |reader| reader.typed(node)).flatten();
     }
     if has_tasks(reader, document, &template.job) {
+        inherit_replicas(reader, document, &mut template.job);
         reader.add_problems(document, template.problems());
     }
     template
@@ -93,6 +95,11 @@ fn has_tasks(reader: &mut Reader, document: &Node, job: &JobSpec) -> bool {
         reader.within("tasks".into(), |reader| reader.report(at, "a job needs at least one task"));
     }
     !job.tasks.is_empty()
+}
+
+/// The server would do this too, but the command line counts replicas and overrides their variables.
+fn inherit_replicas(reader: &mut Reader, document: &Node, job: &mut JobSpec) {
+    reader.add_problems(document, job.inherit_replicas().err().into_iter().collect());
 }
 
 /// What the server would refuse, which includes what `framework` adds, such as ports.

@@ -4,6 +4,7 @@
 //! files hold only the short forms, and the messages that give better advice.
 
 mod common;
+mod each;
 mod job;
 mod placement;
 mod probe;
@@ -21,6 +22,7 @@ use crate::{
     Definition,
     reader::Reader,
     rejection::Faults,
+    sheet::Sheets,
     yaml::{Node, Value},
 };
 
@@ -59,8 +61,20 @@ impl Document {
 pub(crate) const KINDS: [&str; 4] = ["job", "service", "template", "queue"];
 
 /// Reads one document. It is whole and valid only if no fault was added.
-pub(crate) fn read(node: &Node, default_name: &Name, faults: &mut Faults) -> Option<Document> {
-    let reader = &mut Reader::new(faults);
+pub(crate) fn read(
+    node: &Node,
+    default_name: &Name,
+    faults: &mut Faults,
+    sheets: &mut Sheets,
+) -> Option<Document> {
+    let mut reader = Reader::new(faults);
+    reader.sheets = std::mem::take(sheets);
+    let document = document(&mut reader, node, default_name);
+    *sheets = reader.sheets;
+    document
+}
+
+fn document(reader: &mut Reader, node: &Node, default_name: &Name) -> Option<Document> {
     if let Value::Text { .. } = node.value {
         // The text is not repeated, as a file that was given by mistake may be a password.
         return reader.refuse(node.at, "expected a job: a map with `tasks`, found text");

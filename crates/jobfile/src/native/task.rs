@@ -1,10 +1,11 @@
 //! Reads one entry of `tasks`.
 
-use ganger_spec::{Item, Name, PortNumber, Span, TaskSpec};
+use ganger_spec::{Name, PortNumber, Span, TaskSpec};
 use indexmap::IndexMap;
 
 use super::{
     common::{command, conditions, pairs, resources, words},
+    each::each,
     placement::{gang, placement},
     probe::{liveness, probe},
     process::{mounts, processes},
@@ -23,7 +24,7 @@ pub const TASK: Form<TaskSpec> = Form {
         // A bare `~` is the home here, and not null.
         ("workdir", |reader, node, task| task.workdir = reader.text(node)),
         ("env", |reader, node, task| task.env = pairs(reader, node)),
-        ("each", |reader, node, task| task.each = reader.list(node, item)),
+        ("each", |reader, node, task| task.each = each(reader, node)),
         ("matrix", |reader, node, task| task.matrix = matrix(reader, node)),
         ("resources", |reader, node, task| task.resources = resources(reader, node)),
         ("gang", |reader, node, task| task.gang = gang(reader, node)),
@@ -85,13 +86,6 @@ fn one_or_many<'r, T>(
     read: fn(&mut Reader<'r>, &Node) -> Option<T>,
 ) -> Vec<T> {
     node.one_or_many().iter().filter_map(|item| read(reader, item)).collect()
-}
-
-fn item(reader: &mut Reader, node: &Node) -> Option<Item> {
-    match node.value {
-        Value::Map(_) => Some(Item::Variables(pairs(reader, node))),
-        _ => reader.text(node).map(Item::Text),
-    }
 }
 
 fn matrix(reader: &mut Reader, node: &Node) -> IndexMap<String, Vec<String>> {

@@ -20,6 +20,7 @@ pub use self::{
 };
 use crate::{
     rejection::Faults,
+    sheet::Sheets,
     yaml::{Entry, Node, Value},
 };
 
@@ -32,11 +33,12 @@ pub struct Reader<'a> {
     path: Vec<SmolStr>,
     /// The tasks and job fields that were not read in full, by the start of their paths.
     damaged: HashSet<Vec<SmolStr>>,
+    pub sheets: Sheets,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(faults: &'a mut Faults) -> Self {
-        Self { faults, path: Vec::new(), damaged: HashSet::new() }
+        Self { faults, path: Vec::new(), damaged: HashSet::new(), sheets: Sheets::default() }
     }
 
     /// Whether so much is wrong that reading should stop.

@@ -25,7 +25,7 @@ pub struct Located {
     pub file: String,
     /// The line, from 1, or 0 for a problem with the file as a whole.
     pub line: usize,
-    /// The column in characters, from 1, or 0 for a problem with the file as a whole.
+    /// The column in characters, from 1, or 0 for a problem with a whole line or file.
     pub column: usize,
     /// The path of the field, such as `tasks.train.retries`. It is empty outside any field.
     pub field: String,
@@ -63,7 +63,10 @@ impl fmt::Display for Located {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.file)?;
         if self.line > 0 {
-            write!(f, ":{}:{}", self.line, self.column)?;
+            write!(f, ":{}", self.line)?;
+        }
+        if self.column > 0 {
+            write!(f, ":{}", self.column)?;
         }
         if !self.field.is_empty() {
             write!(f, ": {}", self.field)?;
@@ -83,6 +86,11 @@ impl Located {
             message: printable(message),
             excerpt: None,
         }
+    }
+
+    /// A problem with a line as a whole.
+    pub(crate) fn of_line(file: &str, line: usize, message: &str) -> Self {
+        Self { line, ..Self::of_file(file, message) }
     }
 
     fn render(&self) -> String {

@@ -28,7 +28,7 @@ fn short_forms_equal_long_ones() {
 fn values_are_the_text_as_typed() {
     let typed = ["3.10", "true", "010", "no", "1e3", "0x1F", "null", "~", "12:30"];
     let task = task(&format!("workdir: ~, each: [{}]", typed.join(", ")));
-    assert_eq!(task.each.unwrap(), typed.map(|text| Item::Text(text.into())));
+    assert_eq!(task.listed_items(), typed.map(|text| Item::Text(text.into())));
     assert_eq!(task.workdir.unwrap(), "~");
     assert_eq!(job("tasks: {a: true}").tasks[0].run, Command::Shell("true".into()));
 }

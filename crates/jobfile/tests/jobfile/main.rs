@@ -9,6 +9,7 @@ mod problems;
 mod properties;
 mod scheduling;
 mod secrets;
+mod sheets;
 
 use ganger_jobfile::{Document, Purpose, Rejection, Source, parse};
 use ganger_spec::{JobSpec, TaskSpec};

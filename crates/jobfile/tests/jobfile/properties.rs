@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, fmt::Debug, num::NonZeroU16, str::FromStr};
 
 use ganger_jobfile::{Document, Purpose, limits, parse, parse_for, print, print_queue};
 use ganger_spec::{
-    Bytes, Command, Condition, Env, Gang, Item, JobSpec, Milli, Name, OnLost, Order, Placement,
-    Probe, QueueSpec, Resources, Restart, Span, StopScope, TaskSpec, validate,
+    Bytes, Command, Condition, Each, Env, Gang, Item, JobSpec, Milli, Name, OnLost, Order,
+    Placement, Probe, QueueSpec, Resources, Restart, Span, StopScope, TaskSpec, validate,
 };
 use proptest::{
     collection::{btree_map, vec},
@@ -70,7 +70,7 @@ fn command() -> impl Strategy<Value = Command> {
 const NEEDED: &[&str] = &["null", "010", "no", "1e3"];
 
 fn after() -> impl Strategy<Value = BTreeMap<Name, Condition>> {
-    btree_map(one_of(NEEDED), select(&Condition::ALL[..]), 0..3)
+    btree_map(one_of(NEEDED), select(&Condition::ALL[..5]), 0..3)
 }
 
 prop_compose! {
@@ -154,7 +154,7 @@ prop_compose! {
         let [after, after_any] = if stands_alone { Default::default() } else { [after, after_any] };
         let replicas = if each.is_some() || !matrix.is_empty() { None } else { replicas };
         TaskSpec {
-            run, shell, workdir, env, replicas, each, matrix: matrix.into_iter().collect(),
+            run, shell, workdir, env, replicas, each: each.map(Each::Items), matrix: matrix.into_iter().collect(),
             parallelism, resources, after, after_any, ready, retries, retry_on, backoff, on_lost,
             timeout, grace, stop_signal, stop_scope, allow_failure, sidecar, finally, gang, placement,
             ..TaskSpec::default()

@@ -55,7 +55,7 @@ pub struct Attempt {
 struct View {
     /// The last start that the core has sent this engine. An adopted pod stays gated until then.
     start: Option<Rc<Start>>,
-    /// The attempt's start, if it has a snapshot or outputs to transfer.
+    /// The attempt's start, if it has a snapshot, outputs or items to transfer.
     transfer: Option<Rc<Start>>,
     /// How the attempt fails, if the transfer has failed and the pod would wait for ever.
     transfer_failure: Option<Exit>,

@@ -12,7 +12,7 @@ use k8s_openapi::api::core::v1::Pod;
 use tokio::{sync::watch, task::spawn_local};
 
 use super::{Attempt, View, create::MissingPod};
-use crate::{context::Context, metadata::Replica};
+use crate::{build::transfer::has_transfers, context::Context, metadata::Replica};
 
 /// Every attempt from its start or adoption until the core has stored its end and its pod is
 /// released. Clones share one set.
@@ -33,7 +33,7 @@ impl Attempts {
     /// wants it, and on what terms.
     pub fn start(&self, cx: &Rc<Context>, start: Start) {
         let start = Rc::new(start);
-        let transfer = start.has_files_to_move().then(|| Rc::clone(&start));
+        let transfer = has_transfers(&start).then(|| Rc::clone(&start));
         if let Some(known) = self.get(start.attempt) {
             known.view.send_modify(|view| {
                 view.start = Some(start);

@@ -1,9 +1,10 @@
 //! Carrying out the core's effects.
 
-use std::{rc::Rc, time::Duration};
+use std::{fs::File, rc::Rc, time::Duration};
 
 use futures_util::future::join_all;
-use ganger_engine::{Effect, Report, log};
+use ganger_archive::{ArchiveStore, Source};
+use ganger_engine::{Effect, ItemsRequest, Report, log, read_items};
 use ganger_spec::{JobId, Span};
 use tokio::{task::spawn_local, time::sleep};
 
@@ -49,6 +50,9 @@ pub fn apply(cx: &Rc<Context>, attempts: &Attempts, effect: Effect) {
         }
         Effect::SyncLog { job, run } => {
             spawn_local(sync_log(Rc::clone(cx), job, run));
+        }
+        Effect::ReadItems(request) => {
+            spawn_local(report_items(Rc::clone(cx), *request));
         }
     }
 }
@@ -103,6 +107,15 @@ async fn sync_log(cx: Rc<Context>, job: JobId, run: u32) {
         Err(error) => Err(error.to_string()),
     };
     cx.report(Report::LogSynced { job, run, outcome });
+}
+
+/// Reports the items that were collected from the attempt's pod before that ended.
+async fn report_items(cx: Rc<Context>, request: ItemsRequest) {
+    let ItemsRequest { attempt, job, task, index, number, .. } = request;
+    let source = Source { task, index, attempt: number };
+    let path = ArchiveStore::new(&cx.setup.log_dir).items(job, source);
+    let read = ganger_blocking::run(move || read_items(File::open(path))).await;
+    cx.report(Report::ItemsRead(attempt, read.unwrap_or_else(|error| Err(error.to_string()))));
 }
 
 /// Removes what earlier controllers made for jobs that have ended.

@@ -24,20 +24,20 @@ impl Template {
         let mut memory = start.memory_limit();
         // A keeper of a shared server is root, which makes no connection for a user.
         let has_probe_of_user = submission.run_as.is_some() && task.ready.is_some();
-        let (exec_env, work) =
-            if start.has_files_to_move() || has_probe_of_user || needs_runner(task, peers) {
-                let spec = PodSpec::of(start, peers, stop);
-                let contained = spec.own.contained;
-                // The runtime limits its containers, and must not be limited itself.
-                if contained {
-                    memory = None;
-                }
-                let lingers = contained || spec.has_outputs();
-                let spec = serde_json::to_string(&spec).expect("it holds only plain data");
-                (ExecEnv::new(Env::new(), "/".into()), Work::Pod { spec, lingers, contained })
-            } else {
-                plain(start)
-            };
+        let has_files = start.has_files_to_move() || start.writes_items();
+        let (exec_env, work) = if has_files || has_probe_of_user || needs_runner(task, peers) {
+            let spec = PodSpec::of(start, peers, stop);
+            let contained = spec.own.contained;
+            // The runtime limits its containers, and must not be limited itself.
+            if contained {
+                memory = None;
+            }
+            let lingers = contained || spec.has_outputs();
+            let spec = serde_json::to_string(&spec).expect("it holds only plain data");
+            (ExecEnv::new(Env::new(), "/".into()), Work::Pod { spec, lingers, contained })
+        } else {
+            plain(start)
+        };
         let report_start = match ganger_task_env::service_port(start) {
             Some(_) if !task.is_pod() => ReportStart::WithAddress,
             None if !start.plan.is_helper(start.task) => ReportStart::IfItLasts,

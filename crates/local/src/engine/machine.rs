@@ -10,7 +10,7 @@ use std::{
 };
 
 use ganger_api::Supervision;
-use ganger_engine::{Clock, Report, log};
+use ganger_engine::{Clock, ItemsRequest, Report, log};
 use ganger_linux::{BootId, is_at};
 use ganger_spec::JobId;
 use rustix::{
@@ -28,7 +28,7 @@ use crate::{
     cleanup::clean_up_after_forgotten,
     keeper_id::KeeperId,
     protocol::{Channel, KeeperConfig, KeeperDir, KeeperRequest, Order, journal},
-    state::StateDirs,
+    state::{StateDirs, items_of},
     supervisor::SupervisorHandle,
     sys,
 };
@@ -190,10 +190,17 @@ impl Machine {
             let outcome = log::sync(&log_dir, job).map_err(|error| error.to_string());
             mailbox.post(Message::Report(Report::LogSynced { job, run, outcome }));
         };
-        if thread::Builder::new().name("log-sync".into()).spawn(sync.clone()).is_err() {
-            // A machine that has no thread to give may have none until jobs end.
-            sync();
-        }
+        run_apart("log-sync", sync);
+    }
+
+    pub fn read_items(&self, request: ItemsRequest) {
+        let dirs = self.dirs.clone();
+        let mailbox = self.mailbox.clone();
+        let read = move || {
+            let items = items_of(&dirs, &request);
+            mailbox.post(Message::Report(Report::ItemsRead(request.attempt, items)));
+        };
+        run_apart("items", read);
     }
 
     /// Lets the supervisor exit and gives up the cgroups. No keeper may remain.
@@ -202,6 +209,14 @@ impl Machine {
             supervisor.shut_down(timeout);
         }
         self.cgroups.release();
+    }
+}
+
+/// Does work that may block on a thread of its own.
+fn run_apart(name: &str, work: impl FnOnce() + Clone + Send + 'static) {
+    if thread::Builder::new().name(name.into()).spawn(work.clone()).is_err() {
+        // A machine that has no thread to give may have none until jobs end.
+        work();
     }
 }
 

@@ -151,6 +151,7 @@ impl<R: Fn(Vec<Report>)> Worker<R> {
                     .push(Report::EvictionAnswered { request, spared: Vec::new() });
             }
             Effect::SyncLog { job, run } => self.pool.machine.sync_log(job, run),
+            Effect::ReadItems(request) => self.pool.machine.read_items(*request),
             Effect::AskForNodes(_) => {}
             Effect::Resync => {
                 self.resynced = true;

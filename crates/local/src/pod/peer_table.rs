@@ -7,7 +7,7 @@ use std::{
 };
 
 use ganger_engine::{Plan, Start};
-use ganger_spec::{JobId, JobSpec, Name, TaskSpec, TensorFlowClusters};
+use ganger_spec::{JobId, JobSpec, Name, TaskSpec, TensorFlowClusters, limits};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -61,7 +61,7 @@ pub struct ReplicaPort {
 impl TaskEntry {
     pub fn of(task: &TaskSpec, job: &JobSpec) -> Self {
         Self {
-            replicas: task.replica_count().try_into().unwrap_or(u32::MAX),
+            replicas: most_replicas(task),
             contained: task.has_image() && !job.on_host,
             hostnames: task.hostnames.clone(),
             host_aliases: task.host_aliases.clone(),
@@ -87,6 +87,14 @@ impl TaskEntry {
     }
 }
 
+/// A task that has yet to find its items counts as large, even afterwards, so that the addresses of
+/// the job's other tasks never move.
+fn most_replicas(task: &TaskSpec) -> u32 {
+    let count =
+        if task.source().is_some() { limits::FOUND_ITEMS as u64 } else { task.replica_count() };
+    count.try_into().unwrap_or(u32::MAX)
+}
+
 impl PeerTable {
     pub fn of(job: &JobSpec) -> Self {
         let mut peers = Self::default();
@@ -96,7 +104,7 @@ impl PeerTable {
         peers.tensorflow = TensorFlowClusters::of(job);
         // Helpers and small tasks go first: tasks that are called by name are seldom big arrays.
         let mut tasks: Vec<_> = job.tasks.iter().collect();
-        tasks.sort_by_key(|(name, task)| (task.ports.is_empty(), task.replica_count(), *name));
+        tasks.sort_by_key(|(name, task)| (task.ports.is_empty(), most_replicas(task), *name));
         let mut addresses = 0;
         for (name, task) in tasks {
             let mut entry = TaskEntry { first_port: peers.ports, ..TaskEntry::of(task, job) };

@@ -69,6 +69,7 @@ pub struct PodSpec {
     /// leave the job's network.
     pub runtime: Option<Runtime>,
     pub transfers: Option<Transfers>,
+    pub writes_items: bool,
 }
 
 impl PodSpec {
@@ -109,6 +110,7 @@ impl PodSpec {
             peers: Arc::clone(peers),
             runtime: runtime.map(|path| Runtime::new(path.clone(), &submission.captured_env())),
             transfers: Transfers::of(start),
+            writes_items: start.writes_items(),
         }
     }
 

@@ -100,6 +100,7 @@ impl Progress {
                 | Exit::Evicted(cause)
                 | Exit::Unhealthy(cause)
                 | Exit::OutputsNotKept(cause)
+                | Exit::BadItems(cause)
                 | Exit::DiskFull(cause)
                 | Exit::OverStorageLimit(cause)
                 | Exit::OverDiskQuota(cause) => cause,
@@ -117,12 +118,13 @@ mod tests {
     use super::*;
 
     fn every_progress_with(text: &str) -> Vec<Progress> {
-        let exits: [fn(String) -> Exit; 8] = [
+        let exits: [fn(String) -> Exit; 9] = [
             |cause| Exit::CouldNotStart { code: 126, cause },
             Exit::Lost,
             Exit::Evicted,
             Exit::Unhealthy,
             Exit::OutputsNotKept,
+            Exit::BadItems,
             Exit::DiskFull,
             Exit::OverStorageLimit,
             Exit::OverDiskQuota,

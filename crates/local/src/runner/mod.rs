@@ -17,6 +17,7 @@ mod workspace;
 
 use std::{fs::File, io, os::fd::AsFd, process::exit};
 
+use ganger_archive::Source;
 use ganger_engine::Exit;
 use ganger_linux::random;
 
@@ -34,7 +35,7 @@ use crate::{
     container::{Network, NetworkConfig, PodContainers, Runtime},
     pod::{JobResources, PodSpec, PortBlock},
     protocol::{Assignment, Channel, Received, RunnerEvent, RunnerOrder},
-    state::make_folder,
+    state::{ItemsFolder, make_folder},
     sys::{self, Signals},
     task_log::log_line,
 };
@@ -94,7 +95,7 @@ impl<'a> Runner<'a> {
             }
             Err(Halt) => Started::NotAll,
         };
-        let Starter { containers, workspace, .. } = starter;
+        let Starter { containers, workspace, items, .. } = starter;
         let meter = containers.as_ref().map(|containers| containers.meter.clone());
         let mut outcome = self.processes.finish(started, || {
             if let Some(containers) = containers {
@@ -109,6 +110,13 @@ impl<'a> Runner<'a> {
                 outcome.exit = Exit::OutOfMemory;
                 self.processes.send(&RunnerEvent::Decided(outcome.clone()));
             }
+        }
+        if let Some(items) = items
+            && outcome.exit == Exit::Code(0)
+            && let Err(error) = items.sync()
+        {
+            outcome.exit = Exit::BadItems(format!("the file cannot be kept: {error}"));
+            self.processes.send(&RunnerEvent::Decided(outcome.clone()));
         }
         if let Some(workspace) = workspace
             && self.spec.has_outputs()
@@ -209,7 +217,23 @@ impl<'a> Runner<'a> {
         }
         let mut own_env = addresses.port_variables();
         own_env.extend(self.assignment.env.clone());
-        Ok(Starter { spec, addresses, mounts, own_env, containers, workspace })
+        let items = self.make_items_folder().map_err(about("cannot make the file for items"))?;
+        Ok(Starter { spec, addresses, mounts, own_env, containers, workspace, items })
+    }
+
+    /// Returns `None` if no task takes its items from this one.
+    fn make_items_folder(&self) -> io::Result<Option<ItemsFolder>> {
+        if !self.spec.writes_items {
+            return Ok(None);
+        }
+        let Assignment { identity, number, dirs, .. } = self.assignment;
+        let source = Source { task: self.spec.task, index: identity.index, attempt: *number };
+        let items = ItemsFolder::of(dirs, identity.job, source);
+        items.make()?;
+        if self.spec.own.contained {
+            items.open_to_any_user()?;
+        }
+        Ok(Some(items))
     }
 
     /// Returns the job's network, if the attempt has a use for it.

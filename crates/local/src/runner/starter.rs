@@ -7,11 +7,11 @@ use std::{
     path::Path,
 };
 
-use ganger_engine::Exit;
+use ganger_engine::{Exit, ITEMS_FOLDER};
 use ganger_spec::{
     ByteBudget, Command, Env, File, Liveness, Port, Probe, Process, Shell, TooLarge, limits,
 };
-use ganger_task_env::{Network, supervised};
+use ganger_task_env::{ITEMS_VARIABLE, Network, supervised};
 
 use super::{
     addresses::Addresses,
@@ -28,7 +28,7 @@ use crate::{
     container::{Bind, ContainerSpec, PodContainers, take_gpus},
     pod::{PodSpec, Rewriter},
     session::ExecTarget,
-    state::within,
+    state::{ItemsFolder, path_text, within},
     variables::{CHECKPOINT_VARIABLE, KEEPER_VARIABLE},
 };
 
@@ -45,6 +45,8 @@ pub struct Starter<'a> {
     /// Set if the attempt runs in containers.
     pub containers: Option<PodContainers<'a>>,
     pub workspace: Option<Workspace<'a>>,
+    /// Set if another task takes its items from this one.
+    pub items: Option<ItemsFolder>,
 }
 
 /// A process in which all references and paths have been replaced.
@@ -91,6 +93,9 @@ impl<'a> Starter<'a> {
         let workdir = self.workdir_on_host(process, binds, paths).map_err(too_large)?;
         let mut own = self.own_env.clone();
         own.insert("PWD".into(), workdir.clone());
+        if let Some(items) = &self.items {
+            own.insert(ITEMS_VARIABLE.into(), path_text(&items.file()));
+        }
         let Resolved { env, run, check, live, .. } = self.resolve(process, live, own, paths)?;
         let exec_env = ExecEnv::new(env, workdir);
         let command = |check| ProbeCommand { check, exec_env: exec_env.clone() };
@@ -133,6 +138,10 @@ impl<'a> Starter<'a> {
             // A user of an earlier attempt's container may own it by now.
             let _ = fs::set_permissions(&source, Permissions::from_mode(ANY_USER));
             let at = CHECKPOINTS_INSIDE.into();
+            binds.push(Bind { source, at, read_only: false, generated: false });
+        }
+        if let Some(ItemsFolder(folder)) = &self.items {
+            let (source, at) = (path_text(folder), ITEMS_FOLDER.into());
             binds.push(Bind { source, at, read_only: false, generated: false });
         }
         let devices = take_gpus(&mut own, containers.runtime, process.container.privileged);

@@ -90,6 +90,7 @@ pub fn home_of(caller: &Caller) -> String {
 /// Checks the job, and spells out what its shorthands stand for.
 fn prepare(mut spec: JobSpec) -> Result<JobSpec, Error> {
     let name = spec.name.clone();
+    refuse_problems(&name, spec.inherit_replicas().err())?;
     refuse_problems(&name, validate(&spec))?;
     if spec.on_host
         || spec.framework.is_some()

@@ -19,7 +19,7 @@ const QUICK_TO_CHECK: usize = 100;
 
 /// Whether [`accept`] is too brief to be worth another thread.
 pub fn is_quick(request: &Submit, engine: &EngineConfig) -> bool {
-    let size = |task: &TaskSpec| 1 + task.each.as_ref().map_or(0, Vec::len);
+    let size = |task: &TaskSpec| 1 + task.listed_items().len();
     let tasks = || request.jobs.iter().flat_map(|job| job.tasks.values());
     engine.runs_tasks_here()
         && tasks().map(size).sum::<usize>() <= QUICK_TO_CHECK

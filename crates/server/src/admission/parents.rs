@@ -69,7 +69,9 @@ impl ParentAdmission<'_> {
         Ok(())
     }
 
-    fn template(&self, spec: TemplateSpec) -> Result<template::Definition, Error> {
+    fn template(&self, mut spec: TemplateSpec) -> Result<template::Definition, Error> {
+        let inherited = spec.job.inherit_replicas();
+        refuse_problems(&spec.job.name, inherited.err())?;
         refuse_problems(&spec.job.name, spec.problems())?;
         let TemplateSpec { mut job, max_runs } = spec;
         let mut schedule = job.schedule.take();

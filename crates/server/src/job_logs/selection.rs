@@ -6,7 +6,7 @@ use ganger_api::{Chunk, Error, LogsQuery, Stream};
 use ganger_controller::{find_subset, load, unavailable};
 use ganger_core::{Date, Part, Plan};
 use ganger_engine::log;
-use ganger_spec::{Indexes, JobId, TaskIx};
+use ganger_spec::{Indexes, JobId, TaskIx, TaskSpec};
 use ganger_store::Read;
 
 use super::tail::{Cuts, Search};
@@ -70,9 +70,15 @@ fn only_replica(plan: &Plan, part: Option<Part>) -> Option<(TaskIx, u32)> {
     };
     match index {
         Some(index) => Some((task, index)),
-        None if plan.task(task).replica_count() == 1 => Some((task, 0)),
+        None if expected_replicas(plan.task(task)) == 1 => Some((task, 0)),
         None => None,
     }
+}
+
+/// A reader that follows keeps the plan that it began with. A task that had yet to get its items then
+/// counts as several replicas, so that their lines are told apart.
+fn expected_replicas(task: &TaskSpec) -> u64 {
+    if task.awaits_items() { 2 } else { task.replica_count() }
 }
 
 /// Reads a chunk's `next`, which is `OFFSET-HORIZON`.
@@ -234,8 +240,8 @@ impl Selection {
         }
         match self.part {
             Some(Part { index: Some(_), .. }) => 1,
-            Some(Part { task, .. }) => self.plan.task(task).replica_count(),
-            None => self.plan.spec().tasks.values().map(|task| task.replica_count()).sum(),
+            Some(Part { task, .. }) => expected_replicas(self.plan.task(task)),
+            None => self.plan.spec().tasks.values().map(expected_replicas).sum(),
         }
     }
 
@@ -352,7 +358,7 @@ impl Selection {
         Chunk {
             task: self.plan.task_name(frame.task).clone(),
             index: frame.index,
-            replicas: self.plan.task(frame.task).replica_count() as u32,
+            replicas: expected_replicas(self.plan.task(frame.task)) as u32,
             attempt: frame.attempt,
             stream: match frame.stream {
                 log::Stream::Stdout => Stream::Stdout,

@@ -374,7 +374,10 @@ impl Chaos {
                 Effect::AskForNodes(unplaced) if !unplaced.is_empty() => {
                     self.tally.count("effect", "ask for nodes")
                 }
-                Effect::AskForNodes(_) | Effect::Forget(_) | Effect::Resync => {}
+                Effect::AskForNodes(_)
+                | Effect::Forget(_)
+                | Effect::ReadItems(_)
+                | Effect::Resync => {}
             }
         }
     }

@@ -2,6 +2,7 @@
 //! starts whatever it is told to, wherever, so a wrong decision becomes a visible fact.
 
 mod budget;
+mod items;
 mod logs;
 mod nodes;
 mod orchestrator;
@@ -15,12 +16,12 @@ use ganger_core::{
 };
 use ganger_spec::{JobId, Name, Span};
 
-use self::logs::Logs;
 pub use self::{
     budget::{BUDGET_LABEL, Budget},
     nodes::{Node, plain_node},
     orchestrator::{ADDED_CPU, ROAMS, real_cpu},
 };
+use self::{items::Items, logs::Logs};
 
 /// How long after SIGKILL a process is reported as stuck.
 const STUCK_AFTER: Span = Span::secs(10);
@@ -169,6 +170,7 @@ pub struct Engine {
     /// The attempts that ended by themselves and were forgotten, whose pods a cluster would keep.
     pub kept: Vec<(Start, Ending)>,
     pub logs: Logs,
+    pub items: Items,
     pub budget: Budget,
     pub facts: Vec<Fact>,
     pub reports: Vec<Report>,
@@ -189,6 +191,7 @@ impl Engine {
             unplaced: Vec::new(),
             kept: Vec::new(),
             logs: Logs::default(),
+            items: Items::default(),
             budget: Budget::default(),
             facts: Vec::new(),
             reports: Vec::new(),
@@ -221,7 +224,9 @@ impl Engine {
                 return self.reports.push(Report::Released { job, run });
             }
             Effect::SyncLog { job, run } => return self.sync_log(job, run),
+            Effect::ReadItems(request) => return self.read_items(request.attempt),
             Effect::Forget(id) => {
+                self.items.asked.remove(&id);
                 self.never_started.remove(&id);
                 let hears = |held: &Held| {
                     matches!(held.phase, Phase::Erased) || self.is_reachable(&held.start.node)
@@ -384,6 +389,9 @@ impl Engine {
     pub fn repeat_reports(&mut self) {
         self.reports.extend(self.never_started.iter().copied().map(Report::Withdrawn));
         self.reports.extend(self.logs.answers.iter().cloned());
+        for id in self.items.asked.clone() {
+            self.read_items(id);
+        }
         for id in self.select(|_| true) {
             self.report(id);
         }

@@ -225,6 +225,9 @@ impl Rig {
                 Some(format!("ask to evict {}", Vec::from_iter(attempts.map(known)).join(" ")))
             }
             Effect::Resized { job, .. } => Some(format!("resize the objects of job {job}")),
+            Effect::ReadItems(request) => {
+                Some(format!("read the items of {}", known(&request.attempt)))
+            }
             Effect::Release { job, .. } => Some(format!("release job {job}")),
             Effect::SyncLog { job, .. } if self.engine.logs.unsynced.contains(job) => {
                 Some(format!("sync the log of job {job}"))

@@ -142,6 +142,10 @@ impl Player {
             ("exit", [attempt, code]) => {
                 self.rig.engine.end(self.attempt(attempt)?, Exit::Code(code.parse()?))
             }
+            ("write", [attempt, items @ ..]) => {
+                let attempt = self.attempt(attempt)?;
+                self.rig.engine.items.files.insert(attempt, items.join("\n").into());
+            }
             ("budget", [allowed]) => self.rig.engine.budget.allowed = allowed.parse()?,
             ("budget", ["is", "about", "to", "close"]) => {
                 self.rig.engine.budget.is_about_to_close = true;

@@ -37,7 +37,8 @@ pub struct Graph {
 }
 
 impl Graph {
-    /// The job's graph. Names that match no task are left out; validation reports them.
+    /// The job's graph, in which a task also needs the success of the one that finds its items.
+    /// Names that match no task are left out; validation reports them.
     pub fn of(job: &JobSpec) -> Self {
         let mut needs = vec![Vec::new(); job.tasks.len()];
         for (position, task) in job.tasks.values().enumerate() {
@@ -46,6 +47,13 @@ impl Graph {
                     let Some(needed) = job.tasks.get_index_of(name) else { continue };
                     needs[position].push(Edge { task: TaskIx(needed as u32), condition, any });
                 }
+            }
+            if let Some(source) = task.source()
+                && task.after.get(source) != Some(&Condition::Succeeded)
+                && let Some(needed) = job.tasks.get_index_of(source)
+            {
+                let task = TaskIx(needed as u32);
+                needs[position].push(Edge { task, condition: Condition::Succeeded, any: false });
             }
         }
         Self::new(needs)

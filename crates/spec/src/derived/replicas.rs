@@ -1,8 +1,11 @@
 //! How many replicas a task has, and the parameters of each.
 
-use crate::{Item, JobSpec, Role, SuccessRule, TaskSpec};
+use std::collections::BTreeSet;
 
-pub(crate) const ITEM_VARIABLE: &str = "GANGER_ITEM";
+use crate::{
+    Condition, Each, Item, JobSpec, Name, Role, SuccessRule, TaskSpec, values::items::ITEM_VARIABLE,
+};
+
 /// A list of replicas has a label for each, so a long value must not be repeated in full.
 const LABEL_BYTES: usize = 4096;
 
@@ -12,14 +15,48 @@ impl TaskSpec {
         self.each.is_some() || !self.matrix.is_empty()
     }
 
+    /// The items that its `each` lists.
+    pub fn listed_items(&self) -> &[Item] {
+        match &self.each {
+            Some(Each::Items(items)) => items,
+            Some(Each::From { .. }) | None => &[],
+        }
+    }
+
+    /// The task that finds this one's items.
+    pub fn source(&self) -> Option<&Name> {
+        match &self.each {
+            Some(Each::From { from, .. }) => Some(from),
+            Some(Each::Items(_)) | None => None,
+        }
+    }
+
+    /// Whether its items are yet to be found. One replica stands for all of them until then.
+    pub fn awaits_items(&self) -> bool {
+        matches!(self.each, Some(Each::From { found: None, .. }))
+    }
+
+    /// The tasks that this one follows replica by replica.
+    pub fn upstreams(&self) -> impl Iterator<Item = &Name> {
+        let followed = self.after.iter().filter(|(_, condition)| **condition == Condition::Each);
+        followed.map(|(name, _)| name)
+    }
+
+    /// How many replicas `matrix` makes of each item.
+    pub(crate) fn combinations(&self) -> u64 {
+        self.matrix.values().map(|values| values.len() as u64).fold(1, u64::saturating_mul)
+    }
+
     /// How many replicas the task has, standbys included. The count saturates, so that validation
     /// can refuse a matrix of any size.
     pub fn replica_count(&self) -> u64 {
-        let count = if self.is_swept() {
-            let items = self.each.as_ref().map_or(1, Vec::len) as u64;
-            self.matrix.values().map(|values| values.len() as u64).fold(items, u64::saturating_mul)
-        } else {
-            self.replicas.unwrap_or(1).into()
+        let for_items = |count: usize| self.combinations().saturating_mul(count as u64);
+        let count = match &self.each {
+            Some(Each::Items(items)) => for_items(items.len()),
+            Some(Each::From { found: Some(items), .. }) => for_items(items.len()),
+            Some(Each::From { found: None, .. }) => 1,
+            None if self.matrix.is_empty() => self.replicas.unwrap_or(1).into(),
+            None => self.combinations(),
         };
         count.saturating_add(self.standbys())
     }
@@ -36,12 +73,18 @@ impl TaskSpec {
     /// The variables that `each` and `matrix` give to one replica.
     pub fn parameters(&self, index: u32) -> Vec<(&str, &str)> {
         let mut parameters = Vec::new();
+        if self.awaits_items() {
+            return parameters;
+        }
         let mut rest = index as usize;
         for (name, values) in self.matrix.iter().rev().filter(|(_, values)| !values.is_empty()) {
             parameters.push((name.as_str(), values[rest % values.len()].as_str()));
             rest /= values.len();
         }
-        match self.each.as_ref().and_then(|items| items.get(rest)) {
+        if let Some(Each::From { found: Some(items), .. }) = &self.each {
+            parameters.extend(items.get(rest).map(|text| (ITEM_VARIABLE, text.as_str())));
+        }
+        match self.listed_items().get(rest) {
             Some(Item::Text(text)) => parameters.push((ITEM_VARIABLE, text)),
             Some(Item::Variables(variables)) => {
                 parameters.extend(variables.iter().rev().map(|(name, value)| (&**name, &**value)));
@@ -54,9 +97,18 @@ impl TaskSpec {
 
     /// One replica's parameters as a line for people, if it has any. A very long one is cut short.
     pub fn item_label(&self, index: u32) -> Option<String> {
-        let parameters = self.parameters(index);
+        let mut parameters = self.parameters(index);
         if parameters.is_empty() {
             return None;
+        }
+        // A column of a sheet may also be a variable in capitals, which would only repeat it.
+        let twins: BTreeSet<_> = parameters
+            .iter()
+            .filter(|(name, _)| name.contains(char::is_lowercase))
+            .map(|(name, value)| (name.to_uppercase(), *value))
+            .collect();
+        if !twins.is_empty() {
+            parameters.retain(|(name, value)| !twins.contains(&(name.to_string(), *value)));
         }
         let mut label = String::new();
         for (position, (name, value)) in parameters.into_iter().enumerate() {

@@ -3,6 +3,7 @@
 //! These types are the API's bodies and are stored as JSON, so the names of their fields are part
 //! of the interface. Their doc comments become descriptions in OpenAPI and in the JSON Schema.
 
+pub mod each;
 pub mod job;
 pub mod mount;
 pub mod placement;

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 
 use super::is_default;
 use crate::{
-    Bytes, Command, Condition, Container, Env, ExitCodes, Gang, KubernetesTask, Liveness,
+    Bytes, Command, Condition, Container, Each, Env, ExitCodes, Gang, KubernetesTask, Liveness,
     MemoryLimit, Milli, Mount, Name, Placement, Policy, PortNumber, Probe, Process, Resources,
     Signal, Span, Team,
 };
@@ -46,9 +46,9 @@ pub struct TaskSpec {
     /// How many copies run. The default is 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replicas: Option<u32>,
-    /// One replica for each item.
+    /// One replica for each item: of a list, or of those that an earlier task finds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub each: Option<Vec<Item>>,
+    pub each: Option<Each>,
     /// One replica for each combination; the last variable changes fastest.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub matrix: IndexMap<String, Vec<String>>,
@@ -231,15 +231,6 @@ impl TaskSpec {
         let longest = first.max(Span::secs(600));
         first.times(1 << failures.saturating_sub(1).min(40)).min(longest)
     }
-}
-
-/// One replica's parameters: text for `GANGER_ITEM`, or a map of variables.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(untagged, expecting = "text, or a map of text")]
-pub enum Item {
-    Text(String),
-    #[schema(value_type = BTreeMap<String, String>)]
-    Variables(Env),
 }
 
 /// A training framework, whose ranks are told how to find each other.

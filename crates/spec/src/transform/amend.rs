@@ -27,7 +27,7 @@ impl JobSpec {
     /// Fails if one of the variables tells replicas apart, which would all be alike with it set.
     pub fn check_no_parameter_among(&self, given: &Env) -> Result<(), Problem> {
         for (task, spec) in &self.tasks {
-            let in_items = spec.each.as_deref().unwrap_or_default().iter().filter_map(|item| {
+            let in_items = spec.listed_items().iter().filter_map(|item| {
                 if let Item::Variables(variables) = item { Some(variables.keys()) } else { None }
             });
             let mut parameters = spec.matrix.keys().chain(in_items.flatten());

@@ -7,6 +7,7 @@ pub mod instance;
 pub mod notification;
 pub mod on_host;
 pub mod overrides;
+pub mod pipeline;
 pub mod python_hook;
 pub mod shrink;
 pub mod team;

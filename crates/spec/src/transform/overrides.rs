@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{Env, Item, JobSpec, Role, Span};
+use crate::{Each, Env, Item, JobSpec, Role, Span};
 
 impl JobSpec {
     /// Gives every process these variables. They become the job's, and whatever would hide them
@@ -18,9 +18,11 @@ impl JobSpec {
                 remove_given(&mut process.env);
             }
             task.matrix.retain(|name, _| !given.contains_key(name));
-            for item in task.each.as_deref_mut().unwrap_or_default() {
-                if let Item::Variables(variables) = item {
-                    remove_given(variables);
+            if let Some(Each::Items(items)) = &mut task.each {
+                for item in items {
+                    if let Item::Variables(variables) = item {
+                        remove_given(variables);
+                    }
                 }
             }
             if let Some(pod) = task.kubernetes.as_mut().and_then(|part| part.pod.as_mut()) {

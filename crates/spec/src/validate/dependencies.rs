@@ -25,17 +25,24 @@ impl Checker<'_> {
                 return;
             }
             let fault = match self.job.tasks.get(needed) {
-                None => match closest(needed.as_str(), self.names_to_suggest()) {
-                    Some(meant) => format!("there is no task `{needed}`; did you mean `{meant}`?"),
-                    None => format!("there is no task `{needed}`"),
-                },
+                None => self.no_such_task(needed),
                 Some(_) if needed == name => "a task cannot wait for itself".to_owned(),
                 Some(other) => match impossible(task, other, condition) {
+                    Some(why) if condition == Condition::Each => {
+                        format!("cannot follow `{needed}` replica by replica: {why}")
+                    }
                     Some(why) => format!("cannot wait for `{needed}` to have {condition}: {why}"),
                     None => continue,
                 },
             };
             self.report(&[field, needed.as_str()], fault);
+        }
+    }
+
+    pub(super) fn no_such_task(&self, name: &Name) -> String {
+        match closest(name.as_str(), self.names_to_suggest()) {
+            Some(meant) => format!("there is no task `{name}`; did you mean `{meant}`?"),
+            None => format!("there is no task `{name}`"),
         }
     }
 
@@ -115,10 +122,15 @@ impl Checker<'_> {
         }
         chain.push(chain[0]);
         self.task = Some(names[0]);
-        let field =
-            if tasks[names[0]].after.contains_key(names[1]) { "after" } else { "after_any" };
-        let message = format!("these tasks wait for each other: {}", chain.join(" -> "));
-        self.report(&[field, names[1].as_str()], message);
+        let (first, next) = (&tasks[names[0]], names[1]);
+        let field = if first.after.contains_key(next) {
+            ["after", next.as_str()]
+        } else if first.after_any.contains_key(next) {
+            ["after_any", next.as_str()]
+        } else {
+            ["each", "from"]
+        };
+        self.report(&field, format!("these tasks wait for each other: {}", chain.join(" -> ")));
     }
 }
 

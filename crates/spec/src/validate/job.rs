@@ -1,7 +1,7 @@
 //! The rules for a job's own fields.
 
 use super::Checker;
-use crate::{Bytes, Calendar, Role, Span, TaskSpec, limits};
+use crate::{Bytes, Calendar, Condition, Role, Span, TaskSpec, limits};
 
 impl Checker<'_> {
     pub(super) fn job(&mut self) {
@@ -41,7 +41,7 @@ impl Checker<'_> {
         self.at_most(job.after.len() as u64, limits::JOBS_AWAITED as u64, &["after"], "jobs");
         for (other, condition) in &job.after {
             self.require(
-                !condition.runs_alongside(),
+                matches!(condition, Condition::Succeeded | Condition::Failed | Condition::Ended),
                 &["after", other.name().as_str()],
                 "a job waits for another to have `succeeded`, `failed` or `ended`",
             );

@@ -5,6 +5,7 @@ mod dependencies;
 mod frameworks;
 mod job;
 mod parents;
+mod pipelines;
 mod policies;
 mod processes;
 mod queue;
@@ -33,6 +34,7 @@ pub fn validate(job: &JobSpec) -> Vec<Problem> {
         check.task(name, task);
     }
     check.cycle();
+    check.pipelines();
     check.gangs();
     check.team();
     check.helpers();

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use super::Checker;
 use crate::{
-    Command, Env, Item, JsonSize, Probe, Process, TaskSpec,
-    derived::replicas::ITEM_VARIABLE,
-    limits,
-    values::budget::{argument_cost, env_cost, variable_cost},
+    Command, Env, Item, JsonSize, Probe, Process, TaskSpec, limits,
+    values::{
+        budget::{argument_cost, env_cost, variable_cost},
+        items::ITEM_VARIABLE,
+    },
 };
 
 /// The variables that a job gives to one process, without a copy of any.
@@ -61,7 +62,7 @@ fn largest_parameters(task: &TaskSpec) -> BTreeMap<&str, &str> {
         Item::Variables(variables) => env_cost(variables),
     };
     let mut parameters = BTreeMap::new();
-    match task.each.as_deref().unwrap_or_default().iter().max_by_key(cost) {
+    match task.listed_items().iter().max_by_key(cost) {
         Some(Item::Text(text)) => parameters.extend([(ITEM_VARIABLE, text.as_str())]),
         Some(Item::Variables(variables)) => {
             parameters.extend(variables.iter().map(|(name, value)| (&**name, &**value)));

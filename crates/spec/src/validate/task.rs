@@ -2,8 +2,8 @@
 
 use super::Checker;
 use crate::{
-    Bytes, Command, Input, Item, Milli, Name, PathTemplate, Patterns, Role, TaskSpec, closest,
-    derived::replicas::ITEM_VARIABLE, limits,
+    Bytes, Command, Each, Input, Item, Milli, Name, PathTemplate, Patterns, Role, TaskSpec,
+    closest, limits, values::items::ITEM_VARIABLE,
 };
 
 impl Checker<'_> {
@@ -82,10 +82,10 @@ impl Checker<'_> {
         self.require(!both, &["replicas"], "`each` and `matrix` set the number of replicas");
         let has_replicas = task.replicas != Some(0) || self.job.is_resizable();
         self.require(has_replicas, &["replicas"], "must be at least 1");
-        self.require(!task.each.as_ref().is_some_and(Vec::is_empty), &["each"], "has no items");
+        self.require(task.each != Some(Each::Items(Vec::new())), &["each"], "has no items");
         let counted_by = if task.matrix.is_empty() { "replicas" } else { "matrix" };
         self.at_most(task.replica_count(), limits::REPLICAS, &[counted_by], "replicas");
-        for item in task.each.as_deref().unwrap_or_default() {
+        for item in task.listed_items() {
             match item {
                 Item::Text(text) => self.variable(ITEM_VARIABLE, text, &["each"]),
                 Item::Variables(variables) => {

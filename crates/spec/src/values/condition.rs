@@ -18,11 +18,13 @@ pub enum Condition {
     Succeeded,
     Failed,
     Ended,
+    /// Each replica waits only for the success of the other task's replica with its own index.
+    Each,
 }
 
 impl Condition {
-    pub const ALL: [Self; 5] =
-        [Self::Started, Self::Ready, Self::Succeeded, Self::Failed, Self::Ended];
+    pub const ALL: [Self; 6] =
+        [Self::Started, Self::Ready, Self::Succeeded, Self::Failed, Self::Ended, Self::Each];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -31,6 +33,7 @@ impl Condition {
             Self::Succeeded => "succeeded",
             Self::Failed => "failed",
             Self::Ended => "ended",
+            Self::Each => "each",
         }
     }
 

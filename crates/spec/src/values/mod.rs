@@ -6,6 +6,7 @@ pub mod condition;
 pub mod exit_codes;
 pub mod home;
 pub mod indexes;
+pub mod items;
 pub mod json_size;
 pub mod name;
 pub mod network;

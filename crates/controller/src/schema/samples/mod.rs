@@ -5,7 +5,7 @@
 
 mod tracer;
 
-use ganger_spec::{Command, Item, Resources};
+use ganger_spec::{Command, Each, Item, Resources};
 use serde_json::Value;
 
 use self::tracer::Coverage;
@@ -92,9 +92,10 @@ fn every_sample_is_read_whole_and_every_stored_field_and_variant_has_one() {
 /// Flattened and untagged types name no fields or variants to a deserializer. If this ceases to
 /// compile, one of them has changed: add a sample, and then mend the pattern.
 #[allow(dead_code)]
-fn types_that_cannot_be_traced(resources: Resources, command: Command, item: Item) {
+fn types_that_cannot_be_traced(resources: Resources, command: Command, each: Each, item: Item) {
     let Resources { cpu: _, memory: _, gpu: _, named: _ } = resources;
     let (Command::Shell(_) | Command::Argv(_)) = command;
+    let (Each::Items(_) | Each::From { from: _, found: _ }) = each;
     let (Item::Text(_) | Item::Variables(_)) = item;
 }
 

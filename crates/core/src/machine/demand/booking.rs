@@ -116,7 +116,11 @@ impl Job {
             path: state.path,
             length: lengths.reduce(Length::longer).unwrap_or_default(),
             expected: self.expected(task),
-            repeats: if purpose == Purpose::Replica { state.waiting() } else { 1 },
+            repeats: if purpose == Purpose::Replica {
+                state.waiting() - state.blocked()
+            } else {
+                1
+            },
         }
     }
 }

@@ -67,7 +67,7 @@ impl Core {
         if let Some(cause) = self.obstacle(job, Some(task)) {
             return Some(cause);
         }
-        if state.waiting() == 0 {
+        if !state.has_work_left() {
             return None;
         }
         if let (_, Some(cause)) = job.leftover(task) {
@@ -97,8 +97,9 @@ impl Core {
             return Some(Cause::HeldUp(backoff.obstacle.clone()));
         }
         if state.startable() == 0 {
-            let (due, ..) = job.backoffs.iter().find(|(_, other, _)| *other == task)?;
-            return Some(Cause::Backoff(due.since(now)));
+            let backoff = job.backoffs.iter().find(|(_, other, _)| *other == task);
+            let backoff = backoff.map(|(due, ..)| Cause::Backoff(due.since(now)));
+            return backoff.or_else(|| job.why_blocked(task));
         }
         if !state.derived.runnable {
             return job.parallelism(task).map(Cause::Parallelism);

@@ -75,6 +75,7 @@ impl Job {
             let truth = self.tasks[edge.task.at()].derived.truths[edge.condition as usize];
             gate.shift(edge.any, Truth::NotYet, truth);
         }
+        self.check_statuses(task)?;
         same("its gate", *state.gate, gate)?;
         same("its derived state", state.derived, self.derive_task(task))
     }

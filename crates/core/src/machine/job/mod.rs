@@ -4,12 +4,15 @@
 //! dependencies, touching only the tasks that it reaches.
 
 mod awaiting;
+mod fan_out;
+mod following;
 mod instance;
 mod invariants;
 mod replan;
 mod rules;
 mod runnable;
 mod slots;
+mod statuses;
 mod task;
 mod team;
 
@@ -22,6 +25,8 @@ pub use self::instance::SoleAttempt;
 pub(super) use self::task::Truth;
 use self::{
     awaiting::Awaiting,
+    fan_out::FanOut,
+    following::Following,
     runnable::Runnable,
     task::{Derived, Task},
 };
@@ -52,6 +57,7 @@ pub struct Job {
     pub(crate) allocations: SmallSet<AllocationId>,
     pub(crate) hold: Option<Box<crate::Hold>>,
     pub(crate) members: Rare<team::Members>,
+    pub(crate) fan_out: Rare<FanOut>,
     pub(crate) log: LogState,
     /// How long all `finally` tasks together may take, queueing included.
     pub(crate) clean_up_allowance: Span,
@@ -87,7 +93,7 @@ impl Job {
 
     /// Leaves every task stale, so that allocations can be attached before anything is derived.
     pub(crate) fn assemble(saved: SavedJob) -> Self {
-        let SavedJob { mut record, plan, .. } = saved;
+        let SavedJob { mut record, plan, mut marks, .. } = saved;
         let mut tasks = SmallVec::<[Task; 1]>::with_capacity(plan.task_count());
         tasks.extend(
             plan.tasks()
@@ -98,6 +104,14 @@ impl Job {
         }
         for (task, pending) in saved.pending {
             tasks[task.at()].pending = pending;
+        }
+        for (task, state) in plan.tasks().zip(&mut tasks) {
+            state.following = Following::new(&plan, task, marks.remove(&task).unwrap_or_default());
+            state.has_no_items = plan.has_no_items(task);
+        }
+        let mut fan_out = Rare::<FanOut>::default();
+        if !saved.written.is_empty() {
+            fan_out.written = saved.written;
         }
         let mut members = Rare::<team::Members>::default();
         if let Some(team) = plan.team_plan() {
@@ -121,6 +135,7 @@ impl Job {
             unsettled: [0; 3],
             hold: saved.hold.map(Box::new),
             members,
+            fan_out,
             freeze: None,
             unsettled_by_shape,
             booking: Booking::default(),
@@ -155,7 +170,8 @@ impl Job {
     }
 
     pub fn task_state(&self, task: TaskIx) -> TaskState {
-        self.tasks[task.at()].state()
+        let state = &self.tasks[task.at()];
+        if state.awaits_empty_turn() { self.leftover_state(task) } else { state.state() }
     }
 
     pub fn task_counts(&self, task: TaskIx) -> Counts {
@@ -234,6 +250,9 @@ impl Job {
             return Some((index, self.unpark(task, index)?));
         }
         self.unsaved_tasks.insert(task);
+        if self.plan.follows(task) {
+            return self.take_released(task);
+        }
         self.task_mut(task).take_fresh()
     }
 
@@ -332,7 +351,7 @@ impl Job {
             TaskState::Failed
         } else if other.was_cancelled() || other.record.gang_is_broken {
             TaskState::Cancelled
-        } else if other.is_closed() && other.waiting() > 0 {
+        } else if other.leaves_work_undone() {
             TaskState::Skipped
         } else {
             TaskState::Succeeded
@@ -352,6 +371,7 @@ impl Job {
         }
         let plan = Arc::clone(&self.plan);
         while let Some(task) = self.stale.pop_first() {
+            self.review_replicas(task);
             let new = self.derive_task(task);
             let old = std::mem::replace(&mut self.tasks[task.at()].derived, new);
             self.record.run.counts.replace(old.counts, new.counts);
@@ -364,8 +384,14 @@ impl Job {
                     newly_settled.push(task);
                 }
             }
+            if self.tasks[task.at()].awaits_empty_turn() && self.may_start(task) {
+                self.fan_out.empty_and_due.push(task);
+            }
             if old.truths == new.truths {
                 continue;
+            }
+            if new.settled {
+                self.tell_downstreams(task, 0..plan.replicas(task));
             }
             for edge in plan.graph.dependants(task) {
                 let from = old.truths[edge.condition as usize];
@@ -416,6 +442,9 @@ impl Job {
         latest: Option<&crate::AttemptRecord>,
     ) -> TaskState {
         use crate::Outcome::{Dismissed, Failed, Succeeded};
+        if self.is_replica_skipped(task, index) {
+            return TaskState::Skipped;
+        }
         let state = &self.tasks[task.at()];
         match state.parked.get(&index).map(|parked| parked.until) {
             Some(ParkedUntil::Forever | ParkedUntil::Removed) => return TaskState::Cancelled,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use ganger_spec::{Condition, Edge, Span};
 
+use super::following::Following;
 use crate::{
     Counts, Empty, Parked, ParkedUntil, PendingReplicas, Rare, TaskRecord, TaskState, Tries,
     collections::SmallSet, records::Presence,
@@ -91,14 +92,14 @@ impl Pace {
 /// What the job last derived from a task, kept to tell what has changed since.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Derived {
-    pub truths: [Truth; 5],
+    pub truths: [Truth; Condition::ALL.len()],
     pub counts: Counts,
     pub settled: bool,
     pub runnable: bool,
 }
 
 /// One task of a run in memory. Each replica is in exactly one place: still in `pending`, parked, in
-/// an allocation, or counted as finished in the record.
+/// an allocation, counted as finished in the record, or skipped for the replica that it follows.
 #[derive(Debug, Default)]
 pub(crate) struct Task {
     pub record: TaskRecord,
@@ -110,6 +111,9 @@ pub(crate) struct Task {
     pub delayed: u32,
     pub presence: Presence,
     pub gate: Rare<Gate>,
+    pub following: Option<Box<Following>>,
+    /// It was to fan out over what another task found, and that was nothing.
+    pub has_no_items: bool,
     pub pace: Pace,
     pub slots: super::slots::Slots,
     /// How long its attempts have taken before, in this job or another like it.
@@ -134,7 +138,32 @@ impl Task {
 
     pub fn unfinished(&self) -> u32 {
         let record = &self.record;
-        record.replicas - record.succeeded - record.failed - record.cancelled
+        record.replicas - record.succeeded - record.failed - record.cancelled - self.skipped()
+    }
+
+    /// Replicas that are skipped for the ones that they follow.
+    pub fn skipped(&self) -> u32 {
+        self.following.as_ref().map_or(0, |following| following.skipped())
+    }
+
+    /// Replicas that wait for the ones that they follow.
+    pub fn blocked(&self) -> u32 {
+        self.following.as_ref().map_or(0, |following| following.blocked())
+    }
+
+    /// Whether it has no items, and has yet to get the turn in which it does nothing.
+    pub fn awaits_empty_turn(&self) -> bool {
+        self.has_no_items && self.record.ended.is_none()
+    }
+
+    pub fn has_work_left(&self) -> bool {
+        self.waiting() > 0 || self.awaits_empty_turn()
+    }
+
+    /// Whether some of its work will not be done in this run, for a reason other than a failure or
+    /// the cancel of a replica.
+    pub fn leaves_work_undone(&self) -> bool {
+        self.skipped() > 0 || (self.is_closed() && self.has_work_left())
     }
 
     /// Replicas that are neither finished nor in an allocation.
@@ -144,7 +173,7 @@ impl Task {
 
     /// Replicas that could be handed out now, were the task free to start.
     pub fn startable(&self) -> u32 {
-        self.waiting() - self.delayed
+        self.waiting() - self.delayed - self.blocked()
     }
 
     /// No replica of it will be started again in this run.
@@ -153,11 +182,12 @@ impl Task {
     }
 
     pub fn is_settled(&self) -> bool {
-        self.presence.attempts == 0 && (self.unfinished() == 0 || self.is_closed())
+        self.presence.attempts == 0 && (!self.has_work_left() || self.is_closed())
     }
 
     pub fn was_cancelled(&self) -> bool {
-        self.record.cancelled > 0 || (self.record.called_off && self.unfinished() > 0)
+        let is_unfinished = self.unfinished() > 0 || self.awaits_empty_turn();
+        self.record.cancelled > 0 || (self.record.called_off && is_unfinished)
     }
 
     /// How a condition on this task stands. `may_fail` says whether its failures are all tolerated.
@@ -169,7 +199,7 @@ impl Task {
     ) -> Truth {
         let record = &self.record;
         let settled = self.is_settled();
-        let cut_short = record.cancelled > 0 || (self.is_closed() && self.waiting() > 0);
+        let cut_short = record.cancelled > 0 || self.leaves_work_undone();
         match condition {
             Condition::Started => Truth::of(
                 self.presence.up + record.succeeded + record.failed == record.replicas,
@@ -188,6 +218,9 @@ impl Task {
             }
             Condition::Failed => Truth::of(settled, settled && record.failed == 0),
             Condition::Ended => Truth::of(settled, false),
+            // Downstream tasks wait replica by replica, unless there is no replica to wait for.
+            Condition::Each if self.has_no_items => Truth::of(settled, cut_short),
+            Condition::Each => Truth::Holds,
         }
     }
 
@@ -199,7 +232,7 @@ impl Task {
             running,
             succeeded: self.record.succeeded,
             failed: self.record.failed,
-            skipped: 0,
+            skipped: self.skipped(),
             cancelled: self.record.cancelled,
         };
         match leftover {

@@ -6,8 +6,8 @@ use ganger_spec::{Indexes, JobId, Name, Span, TaskIx};
 use thin_vec::ThinVec;
 
 use crate::{
-    Allocation, Awaited, Cause, Change, Core, EventKind, Job, JobRecord, Parked, ParkedUntil, Plan,
-    Run, SavedJob, StopCause, TaskKey, TaskRecord, Time, Tries, Verdict,
+    Allocation, Awaited, Cause, Change, Core, EventKind, Job, JobRecord, Mark, Parked, ParkedUntil,
+    Plan, Run, SavedJob, StopCause, TaskKey, TaskRecord, Time, Tries, Verdict,
 };
 
 /// A job to submit.
@@ -89,6 +89,7 @@ impl Core {
         for task in saved.plan.tasks() {
             let replicas = saved.plan.lowered(task).replicas;
             if replicas > 1
+                && !saved.plan.follows(task)
                 && let Some(pending) =
                     self.durations.longest_first(&saved.record, &saved.plan, task)
             {
@@ -239,6 +240,8 @@ impl Core {
     fn cancel_part(&mut self, id: JobId, part: Part, force: bool) -> Result<(), Refusal> {
         let job = &self.jobs[&id];
         let task = part.task;
+        // Until a task has its items, its one replica stands for all of it.
+        let part = if job.plan.awaits_items(task) { Part { task, index: None } } else { part };
         let state = &job.tasks[task.at()];
         let holds_part = |allocation: &Allocation| {
             allocation.live().any(|attempt| part.covers(allocation.task, attempt.index))
@@ -274,6 +277,10 @@ impl Core {
         self.now = now;
         self.settle();
         let job = self.job(id).ok_or(Refusal::Ended)?;
+        if job.plan.awaits_items(task) {
+            let part = Some(Part { task, index: None });
+            return self.command(now, id, Command::Cancel { part, force });
+        }
         let mut waiting = Vec::new();
         if !job.tasks[task.at()].is_closed() && !job.is_over_for(job.plan.role(task)) {
             let with_tries = |index| Some((index, job.tries_if_waiting(task, index)?));
@@ -302,7 +309,7 @@ impl Job {
         let state = &self.tasks[task.at()];
         match state.parked.get(&index) {
             Some(Parked { tries, until: ParkedUntil::Room | ParkedUntil::Time(_) }) => Some(*tries),
-            None if state.pending.is_ahead(index, state.record.cursor) => Some(Tries::default()),
+            None if self.is_ahead(task, index) => Some(Tries::default()),
             _ => None,
         }
     }
@@ -311,5 +318,6 @@ impl Job {
         self.call_off_delayed(task, index);
         self.park(task, index, Parked { tries, until: ParkedUntil::Forever });
         self.task_record_mut(task).cancelled += 1;
+        self.mark_end(task, index, Mark::Cancelled);
     }
 }

@@ -11,6 +11,7 @@ mod binding;
 mod clock;
 mod commands;
 mod freeze;
+mod items;
 mod log_sync;
 mod members;
 mod notify;

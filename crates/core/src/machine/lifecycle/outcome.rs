@@ -10,7 +10,7 @@ use thin_vec::ThinVec;
 use super::{LogState, policies::Subject};
 use crate::{
     Attempt, AttemptRecord, Cause, Change, Core, Ending, EventKind, Exit, FailedReplica, Fault,
-    Job, Outcome, Parked, ParkedUntil, StopCause, Time, Tries, Verdict,
+    Job, Mark, Outcome, Parked, ParkedUntil, StopCause, Time, Tries, Verdict,
     rules::{Action, Failure, FailureKind, GangFate, Response, Rule, Section},
 };
 
@@ -286,6 +286,7 @@ impl Job {
             }
         }
         self.task_record_mut(ended.task).succeeded += 1;
+        self.mark_end(ended.task, ended.attempt.index, Mark::Succeeded);
         self.tally_end(ended, true);
         self.remember_end(ended, ParkedUntil::Restart { succeeded: true });
     }
@@ -374,6 +375,7 @@ impl Job {
 
     fn fail_for_good(&mut self, failure: FailedReplica) {
         self.task_record_mut(failure.task).note_failure(&failure);
+        self.mark_end(failure.task, failure.index, Mark::Failed);
         keep_failure(&mut self.record.run.failures, &failure);
         if !failure.tolerated {
             self.record.run.failure_count += 1;

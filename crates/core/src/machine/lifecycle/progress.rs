@@ -20,6 +20,7 @@ impl Core {
                 let settled = self.jobs.get_mut(&id).expect("a live job").derive();
                 self.report_settled(id, &settled);
                 if !self.apply_task_policies(id, &settled)
+                    && !self.pass_empty_tasks(id)
                     && !self.review_gangs(id)
                     && !self.advance(id)
                 {
@@ -142,13 +143,19 @@ impl Core {
             let record = job.task_record(task);
             let took = record.ended.unwrap_or(self.now).since(record.started.unwrap_or(self.now));
             let state = job.task_state(task);
+            if state == TaskState::Skipped
+                && let Some(cause @ Cause::ReplicaCannotMeet { .. }) = job.why_skipped(task)
+            {
+                events.push((task, EventKind::TaskSkipped { cause, others: 0 }));
+                continue;
+            }
             // A lone replica's failure has had its own event.
             if state != TaskState::Failed || record.replicas > 1 {
                 events.push((task, EventKind::TaskEnded { state, took }));
             }
         }
         for (position, &task) in skipped.iter().enumerate().take(SKIPS_REPORTED) {
-            if let (TaskState::Skipped, Some(cause)) = job.leftover(task) {
+            if let Some(cause) = job.why_skipped(task) {
                 let is_last = position + 1 == SKIPS_REPORTED;
                 let others = if is_last { (skipped.len() - SKIPS_REPORTED) as u32 } else { 0 };
                 events.push((task, EventKind::TaskSkipped { cause, others }));

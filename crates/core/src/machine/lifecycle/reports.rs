@@ -48,7 +48,12 @@ impl Core {
                 self.running(attempt, started.min(now), ready, log_from, address);
             }
             Report::Stuck { attempt, processes } => self.abandon(attempt, processes),
-            Report::Ended(attempt, ending) => self.ended(attempt, ending),
+            Report::Ended(attempt, ending) => {
+                if !self.ask_for_items(attempt, &ending) {
+                    self.ended(attempt, ending);
+                }
+            }
+            Report::ItemsRead(attempt, items) => self.items_read(attempt, items),
             Report::Withdrawn(id) => match self.live_attempt(id) {
                 // An attempt that was seen to run must not pass for one that never did.
                 Some((_, attempt)) if attempt.started.is_some() => {
@@ -60,7 +65,7 @@ impl Core {
         }
     }
 
-    fn ended(&mut self, id: AttemptId, ending: Ending) {
+    pub(super) fn ended(&mut self, id: AttemptId, ending: Ending) {
         let mut may_decide_job = false;
         if let Some((allocation, _)) = self.live_attempt(id) {
             may_decide_job = self.jobs[&allocation.job].plan.has_custom_rules;
@@ -143,6 +148,7 @@ impl Core {
         // Like every effect, this goes out after the commit: until then only the engine knows of
         // the end.
         self.output.effects.push(Effect::Forget(id));
+        self.awaiting_items.remove(&id);
         let Some(allocation) = self.attempts.remove(&id) else { return };
         let Allocation { job, task, timeout, .. } = *self.allocations[&allocation];
         let is_awaited = self.allocations[&allocation].live().any(|attempt| attempt.id == id);
@@ -231,6 +237,10 @@ impl Core {
                 continue;
             }
             for attempt in self.allocations[&allocation].attempts.clone().into_iter().rev() {
+                // Such an attempt had ended before the restart, and its items are on the disk.
+                if self.awaiting_items.contains_key(&attempt.id) {
+                    continue;
+                }
                 let ending =
                     self.unknown_ending(&attempt, Exit::Lost("the machine restarted".into()));
                 self.gone(attempt.id, Some(ending));

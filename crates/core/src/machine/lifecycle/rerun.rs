@@ -3,13 +3,14 @@
 use std::{ops::Range, sync::Arc};
 
 use ganger_spec::{Indexes, Role, TaskIx};
+use rangemap::RangeMap;
 use thin_vec::ThinVec;
 
 use super::outcome::keep_failure;
 use crate::{
-    Amendment, AttemptRecord, Awaited, Change, Core, EventKind, FailedReplica, Job, Outcome,
-    PendingReplicas, Plan, PolicyState, QueueTerms, Refusal, Run, SavedJob, Subset, TaskKey,
-    TaskRecord, TaskState, TeamRecord, Time,
+    Amendment, AttemptRecord, Awaited, Change, Core, EventKind, FailedReplica, Job, Mark,
+    MarkedRange, Outcome, PendingReplicas, Plan, PolicyState, QueueTerms, Refusal, Run, SavedJob,
+    Subset, TaskKey, TaskRecord, TaskState, TeamRecord, Time,
 };
 
 const EARLIER_RUNS_KEPT: usize = 8;
@@ -34,6 +35,21 @@ struct Draft {
     pending: PendingReplicas,
     /// Replicas before this one are dealt with.
     next: u32,
+    /// The replicas that had succeeded or failed, and stay so.
+    ends: RangeMap<u32, Mark>,
+}
+
+impl Draft {
+    /// The marks of the replicas that do not run again. Those that never ended stay cancelled.
+    fn marks(&self) -> Vec<MarkedRange> {
+        let all = 0..self.record.replicas;
+        let mut marks = self.ends.clone();
+        marks.extend(self.ends.gaps(&all).map(|gap| (gap, Mark::Cancelled)));
+        for range in self.pending.ranges() {
+            marks.remove(range);
+        }
+        marks.into_iter().map(|(indexes, mark)| MarkedRange { indexes, mark }).collect()
+    }
 }
 
 /// A new run, ready to be opened.
@@ -97,6 +113,7 @@ impl<'a> RerunPlanner<'a> {
             }
             (TaskState::Succeeded, _) => {
                 draft.record.succeeded += 1;
+                draft.ends.insert(index..index + 1, Mark::Succeeded);
                 for tally in plan.success.tallies_of(&mut self.policy_state.tallies, task, index) {
                     tally.succeeded += 1;
                 }
@@ -104,7 +121,9 @@ impl<'a> RerunPlanner<'a> {
             _ if chosen || state == TaskState::Skipped => {
                 draft.pending.push(index..index + 1, number)
             }
-            (TaskState::Failed, Outcome::Failed(fault)) => {
+            // A failure stands even if a later run was cancelled before it got to the replica.
+            (_, Outcome::Failed(fault)) => {
+                draft.ends.insert(index..index + 1, Mark::Failed);
                 let failure = FailedReplica {
                     task,
                     index,
@@ -131,8 +150,21 @@ impl<'a> RerunPlanner<'a> {
             .is_some_and(|members| members.contains(&task))
     }
 
-    /// Deals with replicas that have never had an attempt. Those that an amendment adds all run.
+    /// Deals with replicas that have never had an attempt. Those that were skipped for the ones that
+    /// they follow wait for those again, and so run if these now succeed.
     fn untried(&mut self, task: TaskIx, indexes: Range<u32>) {
+        let mut next = indexes.start;
+        for skipped in self.job.skipped_among(task, indexes.clone()) {
+            self.left_waiting(task, next..skipped.start);
+            next = skipped.end;
+            self.tasks[task.at()].pending.push(skipped, 0);
+        }
+        self.left_waiting(task, next..indexes.end);
+    }
+
+    /// Deals with replicas that were still waiting when their task or their job was over. Those that
+    /// an amendment adds all run.
+    fn left_waiting(&mut self, task: TaskIx, indexes: Range<u32>) {
         if indexes.is_empty() {
             return;
         }
@@ -143,6 +175,7 @@ impl<'a> RerunPlanner<'a> {
             || self.is_in_chosen_gang(task)
             || self.plan.team() == Some(task)
             || self.plan.role(task) != Role::Main
+            || self.plan.awaits_items(task)
             || self.job.leftover(task).0 == TaskState::Skipped;
         let chosen = match &self.part {
             _ if regardless => vec![old.clone()],
@@ -249,12 +282,16 @@ impl<'a> RerunPlanner<'a> {
             record.timeout = None;
         }
         let mut saved = SavedJob::fresh(record, Arc::clone(plan), job.awaiting.all().to_vec());
+        saved.written = job.fan_out.written.clone();
         for (task, mut draft) in plan.tasks().zip(self.tasks) {
             if draft.pending.is_empty()
                 && let Some(before) = job.tasks.get(task.at())
             {
                 draft.record.started = before.record.started;
                 draft.record.ended = before.record.ended;
+            }
+            if plan.has_marks(task) {
+                saved.marks.insert(task, draft.marks());
             }
             saved.tasks.push((task, draft.record));
             saved.pending.push((task, draft.pending));
@@ -325,6 +362,9 @@ impl Core {
         for ((task, record), (_, pending)) in saved.tasks.iter().zip(&saved.pending) {
             let key = TaskKey { job, run, task: *task };
             self.output.changes.push(Change::Reopened(key, record.clone(), pending.clone()));
+        }
+        for (&task, marks) in &saved.marks {
+            self.output.changes.push(Change::Carried(TaskKey { job, run, task }, marks.clone()));
         }
         self.open_run(saved, EventKind::Retried { run });
         if let Some(amendment) = amendment {

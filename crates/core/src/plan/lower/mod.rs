@@ -9,7 +9,7 @@ mod tests;
 use std::{collections::BTreeMap, sync::Arc};
 
 use ganger_spec::{
-    Command, Condition, Graph, JobSpec, Milli, Name, Placement, Role, Shell, TaskIx, TaskSpec,
+    Command, Condition, Edge, Graph, JobSpec, Milli, Name, Placement, Role, Shell, TaskIx, TaskSpec,
 };
 use rustc_hash::FxHashMap;
 
@@ -56,6 +56,7 @@ impl Plan {
                 && lowered.gang.is_none()
                 && !lowered.is_helper
                 && lowered.memory_growth.is_none()
+                && !lowered.is_source
                 && !has_custom_rules
                 && !job.is_resizable()
                 && failure.of_task(task).survives_loss()
@@ -79,6 +80,7 @@ impl Plan {
             failure,
             has_custom_rules,
             restarts_ended_replicas: job.restarts_ended_replicas(),
+            max_found_items: job.max_found_items() as u32,
             sizing: match (job.is_resizable(), submission.is_resized) {
                 (false, _) => Sizing::Fixed,
                 (true, false) => Sizing::Resizable,
@@ -130,12 +132,17 @@ fn lower_task(job: &JobSpec, graph: &Graph, task: TaskIx, shape: ShapeIx) -> Tas
     let mut awaited = graph.dependants(task).iter().map(|edge| edge.condition);
     let is_script = matches!(spec.run, Command::Shell(_)) && !spec.is_from_manifest();
     let is_probed = spec.has_probe() || spec.is_pod();
+    let takes_items = |edge: &Edge| job.tasks[edge.task.at()].source() == Some(name);
     TaskPlan {
         name: name.clone(),
         role: spec.role(),
         is_helper: spec.sidecar || awaited.clone().any(|condition| condition.runs_alongside()),
         replicas: spec.replica_count() as u32,
         is_swept: spec.is_swept(),
+        awaits_items: spec.awaits_items(),
+        is_source: graph.dependants(task).iter().any(takes_items),
+        follows: spec.upstreams().next().is_some(),
+        is_followed: awaited.clone().any(|condition| condition == Condition::Each),
         parallelism: spec.parallelism,
         shape,
         gang: None,

@@ -89,18 +89,20 @@ struct Checked {
     documents: Documents,
     problems: Vec<Located>,
     warnings: Vec<Located>,
+    notes: Vec<Located>,
     /// Why this machine would not run it.
     refusals: Vec<Located>,
 }
 
 impl Checked {
     fn of(report: Report, machine: Option<&Machine>) -> Self {
-        let Report { file, documents, problems, warnings, mut refusals } = report;
+        let Report { file, documents, problems, warnings, notes, mut refusals } = report;
         // Standard input is named as it was on the command line.
         let file = if file == "<stdin>" { "-".into() } else { file };
         if !problems.is_empty() {
             let documents = Documents::default();
-            return Self { file, documents, problems, warnings: Vec::new(), refusals: Vec::new() };
+            let [warnings, notes, refusals] = Default::default();
+            return Self { file, documents, problems, warnings, notes, refusals };
         }
         let documents = Documents::sort(documents);
         for job in &documents.jobs {
@@ -111,7 +113,7 @@ impl Checked {
                 refusals.push(Located::of_file(&file, &message));
             }
         }
-        Self { file, documents, problems, warnings, refusals }
+        Self { file, documents, problems, warnings, notes, refusals }
     }
 
     fn print(self) -> Result<()> {
@@ -119,6 +121,7 @@ impl Checked {
             out::report(rejection);
             return Ok(());
         }
+        files::print_notes(&self.notes);
         for warning in self.warnings.iter().chain(&self.refusals) {
             out::warn(warning);
         }
@@ -132,14 +135,20 @@ impl Checked {
     }
 
     fn print_json(self) -> Result<()> {
-        let Self { file, documents: Documents { jobs, apply }, problems, warnings, refusals } =
-            self;
+        let Self {
+            file,
+            documents: Documents { jobs, apply },
+            problems,
+            warnings,
+            notes,
+            refusals,
+        } = self;
         let jobs: Vec<_> = jobs.iter().map(|job| &job.name).collect();
         let queues: Vec<_> = apply.queues.iter().map(|queue| &queue.name).collect();
         let warnings: Vec<_> = warnings.iter().chain(&refusals).collect();
         out::json(&json!({
             "file": file, "valid": problems.is_empty(), "jobs": jobs, "queues": queues,
-            "problems": problems, "warnings": warnings, "refusals": refusals,
+            "problems": problems, "warnings": warnings, "notes": notes, "refusals": refusals,
         }))
     }
 }

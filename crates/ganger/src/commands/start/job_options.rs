@@ -2,10 +2,10 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use ganger_jobfile::ReadOptions;
+use ganger_jobfile::{ReadOptions, Sheet};
 use ganger_spec::{
-    BadValue, Bytes, Command, Condition, Gang, Item, JobRef, JobSpec, Milli, Name, Resources, Span,
-    TaskSpec,
+    BadValue, Bytes, Command, Condition, Each, Gang, Item, JobRef, JobSpec, Milli, Name, Resources,
+    Span, TaskSpec,
 };
 use jiff::{Timestamp, civil, tz::TimeZone};
 
@@ -13,6 +13,7 @@ use crate::{
     args::{named_resource, pair},
     error::Result,
     output::out,
+    submission::files::print_notes,
 };
 
 #[derive(clap::Args)]
@@ -186,6 +187,9 @@ pub struct TaskOptions {
     /// Run a copy for each line of a file (- is standard input), given as $GANGER_ITEM
     #[arg(long, value_name = "FILE", conflicts_with_all = ["file", "replicas"])]
     each_line: Option<PathBuf>,
+    /// Run a copy for each row of a CSV or TSV file (- is standard input), with its columns as variables
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["file", "replicas", "each_line"])]
+    each_row: Option<PathBuf>,
     /// Run at most this many copies at once
     #[arg(long, value_name = "N", conflicts_with = "file")]
     parallelism: Option<u32>,
@@ -219,14 +223,24 @@ pub struct TaskOptions {
 }
 
 impl TaskOptions {
+    fn each(&self) -> Result<Option<Each>> {
+        if let Some(path) = &self.each_line {
+            return Ok(Some(ganger_jobfile::lines(path)?.into_iter().map(Item::Text).collect()));
+        }
+        let Some(path) = &self.each_row else { return Ok(None) };
+        let Sheet { items, notes } = Sheet::read(path)?;
+        print_notes(&notes);
+        Ok(Some(Each::Items(items)))
+    }
+
     pub fn into_task(self, command: Vec<String>) -> Result<TaskSpec> {
-        let lines = self.each_line.map(|path| ganger_jobfile::lines(&path)).transpose()?;
+        let each = self.each()?;
         let named = self.resource.into_iter().collect();
         Ok(TaskSpec {
             run: Command::verbatim(command),
             image: self.image,
             replicas: self.replicas,
-            each: lines.map(|lines| lines.into_iter().map(Item::Text).collect()),
+            each,
             parallelism: self.parallelism,
             resources: Resources { cpu: self.cpu, memory: self.memory, gpu: self.gpu, named },
             gang: self.gang.then(Gang::default),

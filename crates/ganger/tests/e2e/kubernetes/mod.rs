@@ -15,6 +15,7 @@ mod notify;
 mod objects;
 mod obstacles;
 mod oidc;
+mod pipelines;
 mod placement;
 mod proxy;
 pub mod relay;

@@ -3,6 +3,7 @@
 
 mod groups;
 mod limits;
+mod pipelines;
 mod quotas;
 mod rights;
 mod sharing;

@@ -1,4 +1,4 @@
-//! Delivering a snapshot to a pod, and collecting its outputs.
+//! Delivering a snapshot to a pod, and collecting its outputs and items.
 
 use std::{
     ffi::OsStr,
@@ -12,8 +12,8 @@ use std::{
 };
 
 use ganger_archive::{ArchiveStore, Limits, Source, outputs, publish};
-use ganger_engine::{Exit, Start};
-use ganger_spec::{Patterns, SnapshotId, WORK_FOLDER};
+use ganger_engine::{Exit, ITEMS_FILE, ITEMS_FOLDER, Start};
+use ganger_spec::{Patterns, SnapshotId, WORK_FOLDER, limits};
 use tokio::time::Instant;
 
 use super::{
@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     api::Backoff,
-    build::transfer::{COLLECTOR, DELIVER, FINISH, LIST, PACK, UNPACKER},
+    build::transfer::{COLLECTOR, DELIVER, FINISH, HEAD, LIST, PACK, UNPACKER, has_collector},
     context::Context,
     pod::status::{self, bounded},
 };
@@ -82,7 +82,7 @@ impl Transfer<'_> {
                 status::could_not_start(&format!("cannot deliver the snapshot: {cause}"))
             })?;
         }
-        if start.plan.task(start.task).outputs.is_empty() {
+        if !has_collector(start) {
             return Ok(());
         }
         // A task that ignores a stop is killed together with its collector, so what it has written
@@ -171,8 +171,38 @@ impl Transfer<'_> {
         exec.run(DELIVER, &[&size, &digest], input, async |_| Ok(())).await
     }
 
-    /// Stores the outputs, and returns lines for the log.
+    /// Stores all that the attempt leaves, and returns lines for the log.
     async fn collect(&self, exec: Exec<'_>) -> Result<String, ExecError> {
+        if self.start.writes_items() {
+            self.collect_items(&exec).await?;
+        }
+        if self.start.plan.task(self.start.task).outputs.is_empty() {
+            return Ok(String::new());
+        }
+        self.collect_outputs(exec).await
+    }
+
+    /// Stores the items as they were written, up to one byte past their limit.
+    async fn collect_items(&self, exec: &Exec<'_>) -> Result<(), ExecError> {
+        let Start { job, task, index, number: attempt, .. } = *self.start;
+        let most = limits::FOUND_BYTES + 1;
+        let mut bytes = Vec::new();
+        let keep = async |piece: &[u8]| {
+            bytes.extend(&piece[..piece.len().min(most - bytes.len())]);
+            Ok(())
+        };
+        let path = format!("{ITEMS_FOLDER}/{ITEMS_FILE}");
+        exec.run(HEAD, &[&path, &most.to_string()], async || Ok(Vec::new()), keep).await?;
+        let archives = self.archives.clone();
+        on_disk(move || {
+            let mut draft = archives.draft_outputs(job)?;
+            draft.write_all(&bytes)?;
+            publish(draft, &archives.items(job, Source { task, index, attempt }))
+        })
+        .await
+    }
+
+    async fn collect_outputs(&self, exec: Exec<'_>) -> Result<String, ExecError> {
         let Start { job, task, index, number: attempt, .. } = *self.start;
         let spec = self.start.plan.task(task);
         let limits = Limits::STORED;

@@ -254,6 +254,7 @@ impl Observer {
                 is_quiet && (may_fail_unseen || lives.clone().any(is_flawed))
             }
             Condition::Ended => is_quiet,
+            Condition::Each => unreachable!("only the simulator of pipelines has this"),
         }
     }
 }
