@@ -101,6 +101,9 @@ pub struct JobDetail {
     pub failures: Vec<Failure>,
     /// The job's team; null unless one of its tasks is a team.
     pub team: Option<Team>,
+    /// Whether the tasks run in a snapshot of their `folder`.
+    #[serde(default)]
+    pub has_snapshot: bool,
 }
 
 /// The members of a job's team.
@@ -132,6 +135,55 @@ pub struct Task {
     pub started_at: Option<Timestamp>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub ended_at: Option<Timestamp>,
+    /// What the task runs, as a shell would take it, cut short after 4,096 bytes. Like `image` and
+    /// `folder`, it is null unless the caller is the job's owner or an admin.
+    pub command: Option<String>,
+    pub image: Option<String>,
+    /// The folder in which it starts; null if its image decides.
+    pub folder: Option<String>,
+    /// What one replica reserves, by resource, defaults included. Memory is in bytes.
+    #[serde(default)]
+    pub resources: BTreeMap<String, f64>,
+    /// Up to 10 of the nodes on which it runs, or else on which it has run.
+    #[serde(default)]
+    pub nodes: Vec<Name>,
+    /// The same for GPUs, as they appear in `CUDA_VISIBLE_DEVICES`. A cluster's are not known.
+    #[serde(default)]
+    pub gpus: Vec<String>,
+    /// What its finished attempts really used; null if none was measured.
+    pub used: Option<TaskUse>,
+}
+
+/// What a task's attempts really used, to set beside its `resources`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct TaskUse {
+    /// How many CPUs an attempt kept busy, on average.
+    pub mean_cpu: f64,
+    /// The most that any one attempt had.
+    pub peak_memory_bytes: u64,
+    /// The mean utilization of its GPUs, from 0 to 100; null if they were never sampled.
+    pub mean_gpu_percent: Option<f64>,
+    /// The most that an attempt's processes were seen to have of any one GPU's memory; null if
+    /// they were never seen on one.
+    pub peak_gpu_memory_bytes: Option<u64>,
+}
+
+/// A job that has room, and when it should give that back.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Holder {
+    #[serde(flatten)]
+    pub job: Job,
+    /// What it has reserved now, by resource. Memory is in bytes.
+    pub holds: BTreeMap<String, f64>,
+    /// Up to 10 of the nodes on which it runs.
+    pub nodes: Vec<Name>,
+    /// When its running attempts should have ended, going by earlier runs or else by `latest_end`;
+    /// null if there is nothing to go by.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub expected_end: Option<Timestamp>,
+    /// When they will have been stopped; null if any has no timeout.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub latest_end: Option<Timestamp>,
 }
 
 /// Why a job is in its state, and what holds back each task that waits or was skipped.
@@ -147,6 +199,14 @@ pub struct Why {
     /// is nothing to go by.
     #[schema(value_type = Option<String>, format = DateTime)]
     pub estimated_start: Option<Timestamp>,
+    /// The job that it waits its turn behind.
+    pub behind: Option<Box<Job>>,
+    /// Up to 20 of the jobs that have what it waits for, with those first that should end first.
+    #[serde(default)]
+    pub holders: Vec<Holder>,
+    /// The number of such jobs.
+    #[serde(default)]
+    pub holder_count: u64,
 }
 
 /// Something that happened to a job.

@@ -9,8 +9,8 @@
 //! - `error`, `state` and `resource` are shared by the rest.
 //! - `replica`, `job` and `parent` describe work, and `request` has the requests about jobs.
 //! - `output`, `session` and `snapshot` carry a job's logs, terminals and files.
-//! - `definition`, `queue`, `node`, `load` and `usage` describe the cluster, and `apply` changes
-//!   it.
+//! - `definition`, `queue`, `node`, `load`, `top` and `usage` describe the cluster, and `apply`
+//!   changes it.
 //! - `server`, `token`, `restriction` and `webhook` are for admins.
 
 mod apply;
@@ -31,6 +31,7 @@ mod session;
 mod snapshot;
 mod state;
 mod token;
+mod top;
 mod usage;
 mod webhook;
 
@@ -38,7 +39,8 @@ pub use apply::{Applied, AppliedKind, Apply, ApplyOutcome};
 pub use definition::Definition;
 pub use error::{Error, ErrorKind};
 pub use job::{
-    BindingLimit, Event, Job, JobDetail, Kind, TASKS_WATCHED, Task, Team, Update, UpdatedJob, Why,
+    BindingLimit, Event, Holder, Job, JobDetail, Kind, TASKS_WATCHED, Task, TaskUse, Team, Update,
+    UpdatedJob, Why,
 };
 pub use load::Load;
 pub use node::{Drain, Node, NodeState};
@@ -61,5 +63,6 @@ pub use session::{Data, Opening, SessionInput, SessionOutput, Size, session_line
 pub use snapshot::{OutputsQuery, Snapshot};
 pub use state::{Counts, JobState, Reason, TaskState, word};
 pub use token::{AccessRole, Identity, IssuedToken, NewToken, Rights, Token};
-pub use usage::Usage;
+pub use top::{Gpu, GpuHolder, GpuProcess, GpuReading, RunningJob, Top, WaitingJob};
+pub use usage::{Usage, UsageQuery};
 pub use webhook::{NewWebhook, Webhook};

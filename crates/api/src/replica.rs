@@ -38,6 +38,10 @@ pub struct Attempt {
     pub duration_seconds: Option<f64>,
     pub cpu_seconds: Option<f64>,
     pub peak_memory_bytes: Option<u64>,
+    pub node: Option<Name>,
+    /// Its GPUs, as they appear in `CUDA_VISIBLE_DEVICES`. A cluster's are not known.
+    #[serde(default)]
+    pub gpus: Vec<String>,
 }
 
 /// One page of a job's replicas, in order of task and index.

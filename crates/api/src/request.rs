@@ -144,6 +144,11 @@ pub struct ListQuery {
     pub queue: Option<Name>,
     /// Only jobs with this label: `NAME=VALUE`, or `NAME` for any value.
     pub label: Option<String>,
+    /// Only this user's jobs.
+    pub owner: Option<Name>,
+    /// Only jobs that had not ended by this time.
+    #[param(value_type = Option<String>, format = DateTime)]
+    pub since: Option<jiff::Timestamp>,
     /// Only jobs older than this one, for paging. The newest come first.
     pub before: Option<JobId>,
     /// Only jobs newer than this one. It bounds the work of a filter that few jobs pass.
@@ -269,6 +274,8 @@ impl ListQuery {
             && self.search.as_ref().is_none_or(mentions)
             && self.after.is_none_or(|after| after < job.id)
             && self.queue.as_ref().is_none_or(|queue| *queue == job.queue)
+            && self.owner.as_ref().is_none_or(|owner| *owner == job.owner)
+            && self.since.zip(job.ended_at).is_none_or(|(since, ended)| since <= ended)
             && self.label.as_ref().is_none_or(has_label)
             // Instances come and go, and are listed only to those who ask for their service.
             && self.name.as_ref().map_or(job.kind != Kind::Instance, |name| *name == job.name)

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use ganger_spec::Name;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
 /// What one user holds and has used in one queue. The totals count what was reserved, and outlive
 /// the jobs.
@@ -21,4 +22,15 @@ pub struct Usage {
     pub cpu_seconds: f64,
     pub gpu_seconds: f64,
     pub memory_byte_seconds: f64,
+}
+
+/// The period that the totals are to cover. The default is all time.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct UsageQuery {
+    #[param(value_type = Option<String>, format = DateTime)]
+    pub since: Option<Timestamp>,
+    #[param(value_type = Option<String>, format = DateTime)]
+    pub until: Option<Timestamp>,
 }

@@ -77,7 +77,7 @@ pub fn schema() -> Key {
     table(b'#')
 }
 
-/// Jobs up to this id may be missing from the indexes by verdict, queue and label.
+/// Jobs up to this id may be missing from the indexes by verdict, queue, owner and label.
 pub fn last_unindexed_job() -> Key {
     table(b'I')
 }
@@ -160,6 +160,20 @@ pub fn usages() -> Key {
 
 pub fn usage(queue: &Name, user: &Name) -> Key {
     usages().text(queue.as_str()).text(user.as_str())
+}
+
+/// What users have consumed, and when.
+pub fn usage_records() -> Key {
+    table(b'B')
+}
+
+pub fn usage_record(key: ganger_core::UsageKey) -> Key {
+    usage_records().u64(key.hour_end.0).u64(key.first_attempt.0)
+}
+
+/// The end of the hour in which the usage record with this key was made.
+pub fn usage_hour_end(key: &[u8]) -> Time {
+    Time(last_u64(key, size_of::<u64>()))
 }
 
 pub fn dates() -> Key {
@@ -282,6 +296,10 @@ pub fn ended_as(verdict: Verdict, listed: Listed) -> Key {
 /// Finished jobs by queue. Live ones are not indexed so, since they may yet move to another.
 pub fn ended_in(queue: &Name) -> Key {
     table(b'Q').text(queue.as_str())
+}
+
+pub fn owned_by(owner: &Name) -> Key {
+    table(b'O').text(owner.as_str())
 }
 
 /// Jobs by label, which is `NAME` or `NAME=VALUE`. A label may hold any byte, so its length comes

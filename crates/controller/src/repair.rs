@@ -118,6 +118,7 @@ fn independent_tables() -> Vec<Key> {
         keys::nodes(),
         keys::duration_estimates(),
         keys::usages(),
+        keys::usage_records(),
     ]
 }
 

@@ -390,6 +390,14 @@ pub enum Report {
         /// service.
         address: Option<std::net::SocketAddr>,
     },
+    /// What a running attempt has made of its GPUs so far. It comes every few seconds, and only
+    /// where they can be measured.
+    GpusSampled {
+        attempt: AttemptId,
+        usage: GpuUsage,
+        /// For how long it has been seen to leave all of them idle.
+        idle_for: Span,
+    },
     /// These processes have outlasted SIGKILL. `Ended` follows if they ever go.
     Stuck {
         attempt: AttemptId,
@@ -500,5 +508,15 @@ impl Exit {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     pub cpu: Span,
+    pub peak_memory: Bytes,
+}
+
+/// The sum of samples of the GPUs that an attempt has reserved.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GpuUsage {
+    /// How often a device's utilization was read, and the sum of those readings.
+    pub samples: u64,
+    pub percent_sum: u64,
+    /// The most that its processes had of any one device's memory.
     pub peak_memory: Bytes,
 }

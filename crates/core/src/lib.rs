@@ -27,14 +27,14 @@ mod units;
 
 pub use collections::{Empty, Rare};
 pub use engine::{
-    AllocationId, AttemptId, Claimant, Effect, Ending, EvictionRequest, Exit, Incarnation,
-    ItemsRequest, NodeInfo, Obstacle, ObstacleKind, Placing, RealSize, Report, SharedNode, Spent,
-    Start, Unplaced, Usage, Verdict, Victim,
+    AllocationId, AttemptId, Claimant, Effect, Ending, EvictionRequest, Exit, GpuUsage,
+    Incarnation, ItemsRequest, NodeInfo, Obstacle, ObstacleKind, Placing, RealSize, Report,
+    SharedNode, Spent, Start, Unplaced, Usage, Verdict, Victim,
 };
 pub use machine::{
-    Amendment, BindingLimit, Command, Core, Denial, Footprint, FoundAttempt, FoundState, Job,
-    MemberCall, NewJob, Output, Part, Refusal, Remains, Rerun, RerunPlanner, ResizeError,
-    SoleAttempt, Subset, Update, UpdateError,
+    Amendment, BindingLimit, Command, Core, Denial, Footprint, FoundAttempt, FoundState, Holders,
+    Holding, Job, MemberCall, NewJob, Output, Part, Refusal, Remains, Rerun, RerunPlanner,
+    ResizeError, SoleAttempt, Subset, Update, UpdateError,
 };
 pub use plan::{
     Contact, Environment, Limit, Model, Origin, PackableSubmission, Packer, Piece, PieceContent,
@@ -44,9 +44,9 @@ pub use records::{
     Allocation, Attempt, AttemptRecord, Awaited, Cause, Change, Checkpoint, Counters, Counts,
     DurationEstimate, Event, EventKind, FailedReplica, Fault, Flag, Freeze, Hold, Holder,
     JobRecord, JobState, Mark, MarkedRange, NodeRecord, Outcome, Parked, ParkedUntil,
-    PendingReplicas, PolicyState, ReleaseState, Run, SavedJob, SavedState, Shortage, StartBackoff,
-    StopCause, TaskKey, TaskRecord, TaskState, TeamEnding, TeamMember, TeamRecord, Tries,
-    UserUsage,
+    PendingReplicas, Place, Places, PolicyState, ReleaseState, Run, SavedJob, SavedState, Shortage,
+    StartBackoff, StopCause, TaskKey, TaskRecord, TaskState, TaskUsage, TeamEnding, TeamMember,
+    TeamRecord, Tries, UsageKey, UsageRecord, UserUsage,
 };
 pub use scheduler::{
     Applied, NODE_LOST_AFTER, NodeCommand, NodeState, NodeStatus, QueueError, QueuePosition,

@@ -28,6 +28,10 @@ pub trait Engine: Send + Sync {
     /// Fits a valid job to the engine, or says why it cannot run there. It may block for a while.
     fn admit(&self, submission: &mut Submission) -> Result<Needs, Error>;
 
+    /// Takes out of a task what [`admit`](Self::admit) added for the engine's own use, so that it
+    /// can be shown, and admitted again.
+    fn restore_task(&self, _task: &mut TaskSpec) {}
+
     /// Adopts what earlier engines left running. Nothing is reported before the first
     /// [`Effect::Resync`], and that is answered soon.
     fn start(&self, context: Context, report: Reporter) -> io::Result<Box<dyn RunningEngine>>;
@@ -72,6 +76,11 @@ pub trait RunningEngine {
 
     /// Opens a session inside a running attempt, for `ganger exec`.
     fn exec(&self, plan: Arc<Plan>, attempt: AttemptId) -> Connecting;
+
+    /// `None` if the engine cannot measure what attempts use while they run.
+    fn meter(&self) -> Option<crate::Meter> {
+        None
+    }
 
     /// Deletes, in the background, whatever the engine still keeps for a job that is removed.
     fn discard(&self, _job: JobId) {}

@@ -4,7 +4,7 @@
 //! [`log`] format, and reads the time from a [`Clock`]. It makes no decision, and never sees the
 //! core: the messages that the two exchange are all exported here.
 //!
-//! The parts, from the bottom up: `clock`, `log`, `items` (what a task finds for others), `needs` (the rights that a job would use),
+//! The parts, from the bottom up: `clock`, `log`, `items` (what a task finds for others), `meter` (real use), `needs` (the rights that a job would use),
 //! `tenure` (whether the store still stands for its installation), `context` (what the server gives an engine) and `interface` (the traits).
 //!
 //! # The contract
@@ -23,14 +23,16 @@ mod context;
 mod interface;
 mod items;
 pub mod log;
+mod meter;
 mod needs;
 mod tenure;
 
 pub use ganger_core::{
     AllocationId, AttemptId, Claimant, Contact, Date, Effect, Ending, EvictionRequest, Exit, Fault,
-    FoundAttempt, FoundState, Incarnation, ItemsRequest, Limit, NodeInfo, Obstacle, ObstacleKind,
-    Origin, Placing, Plan, ProcessSettings, RealSize, Remains, Report, RunAs, SharedNode, Skew,
-    Spent, Start, Stop, Submission, Time, Ulimit, Umask, Unplaced, Usage, Verdict, Victim,
+    FoundAttempt, FoundState, GpuUsage, Incarnation, ItemsRequest, Limit, NodeInfo, Obstacle,
+    ObstacleKind, Origin, Placing, Plan, ProcessSettings, RealSize, Remains, Report, RunAs,
+    SharedNode, Skew, Spent, Start, Stop, Submission, Time, Ulimit, Umask, Unplaced, Usage,
+    Verdict, Victim,
 };
 
 pub use self::{
@@ -38,6 +40,7 @@ pub use self::{
     context::{Context, MayAct, Quotas},
     interface::{Connecting, Connection, Engine, Reporter, Restoring, RunningEngine},
     items::{ITEMS_FILE, ITEMS_FOLDER, read_items},
+    meter::{JobUse, Measurement, Meter},
     needs::Needs,
     tenure::{InheritedIds, Moment, Predecessor, Tenure},
 };

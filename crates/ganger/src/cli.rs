@@ -68,6 +68,10 @@ commands! {
     Ls(inspect::ls::Args),
     /// Describe a job and its tasks
     Status(inspect::status::Args),
+    /// Print a job as a file that can be submitted again
+    Show(inspect::show::Args),
+    /// Watch the machine: its GPUs, what running jobs really use, and who waits
+    Top(inspect::top::Args),
     /// List a job's replicas
     Tasks(inspect::tasks::Args),
     /// Print a job's output

@@ -50,6 +50,10 @@ impl Engine for LocalEngine {
         Ok(Needs::default())
     }
 
+    fn restore_task(&self, task: &mut ganger_spec::TaskSpec) {
+        session::restore_input(task);
+    }
+
     fn start(&self, context: Context, report: Reporter) -> io::Result<Box<dyn RunningEngine>> {
         Ok(Box::new(RunningLocalEngine::start(self.capacity.clone(), context, report)?))
     }

@@ -24,6 +24,7 @@
 //! | `session` | Connecting a client to a process in an attempt |
 //! | `container` | Podman and Docker, through their command lines |
 //! | `protocol` | The messages between Ganger's processes, and the keepers' journals |
+//! | `meter` | What running attempts really use, and whether they leave their GPUs idle |
 //! | `pod` | The description of a pod, and the ports and network that a job's pods share |
 //! | `cleanup` | Removing the containers and folders that attempts and jobs leave |
 //! | `runner` | The process that takes one pod through its init steps and main processes |
@@ -44,6 +45,7 @@ mod gpu;
 mod interface;
 mod keeper;
 mod keeper_id;
+mod meter;
 mod node;
 mod pod;
 mod process;

@@ -13,6 +13,7 @@
 //! - `watchers`: wakes the requests that wait for a change.
 //! - `job_logs`: reads and follows what tasks have written.
 //! - `server_state`: what lasts as long as the process.
+//! - `original`: a stored job as its owner would write it.
 //! - `access`: who is calling, and what they may do.
 //! - `controller`: the controller's thread, and the handle through which others reach it.
 //! - `term`: what lasts for one term as leader, and reading the store beside the controller.
@@ -39,6 +40,7 @@ mod metrics;
 mod offline;
 mod operator;
 mod options;
+mod original;
 mod os;
 mod routes;
 mod serve;

@@ -65,6 +65,7 @@ fn the_promises_hold_under_every_kind_of_fault() {
         ("effect", "snapshot deleted"),
         ("user", "submit what never fits"),
         ("attempt failed by", "timeout"),
+        ("attempt failed by", "idle_gpu_timeout"),
         ("event", "updated"),
         ("effect", "resize"),
         ("event", "retried"),

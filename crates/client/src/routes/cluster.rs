@@ -1,6 +1,6 @@
 //! The routes about queues, usage, definitions and nodes.
 
-use ganger_api::{Definition, Drain, Node, Queue, Usage};
+use ganger_api::{Definition, Drain, Node, Queue, Top, Usage, UsageQuery};
 use ganger_spec::Name;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -39,8 +39,13 @@ impl Client {
     }
 
     /// What each user holds and has used, in each queue.
-    pub async fn usage(&self) -> Result<Vec<Usage>> {
-        self.get("/v1/usage".into(), &()).await
+    pub async fn usage(&self, period: &UsageQuery) -> Result<Vec<Usage>> {
+        self.get("/v1/usage".into(), period).await
+    }
+
+    /// Who has what now, what they really use, and who waits.
+    pub async fn top(&self) -> Result<Top> {
+        self.get("/v1/top".into(), &()).await
     }
 
     pub async fn definitions(&self) -> Result<Vec<Definition>> {

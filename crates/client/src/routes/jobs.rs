@@ -67,6 +67,11 @@ impl Client {
         self.get(job_path(job, "/spec"), &()).await
     }
 
+    /// The job as it is now, in a form that can be submitted again from any folder.
+    pub async fn job_file(&self, job: &JobRef) -> Result<JobSpec> {
+        self.get(job_path(job, "/file"), &()).await
+    }
+
     pub async fn why(&self, job: &JobRef) -> Result<Why> {
         self.get(job_path(job, "/why"), &()).await
     }

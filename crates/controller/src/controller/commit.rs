@@ -63,6 +63,9 @@ impl<S: Store> Controller<S> {
                 Change::Submitted(_, plan) => {
                     uses.add(&self.store, &mut writes, &plan.submission.captured)?;
                 }
+                Change::UsageRecord(key, _) => {
+                    self.gc.usage.make_room(&self.store, &mut writes, key.hour_end)?;
+                }
                 _ => {}
             }
         }

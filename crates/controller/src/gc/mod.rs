@@ -4,6 +4,7 @@
 //! delete its data a bounded piece at a time, so a huge job never holds up a step.
 
 mod snapshots;
+mod usage;
 
 use std::ops::ControlFlow;
 
@@ -34,6 +35,7 @@ pub struct GarbageCollector {
     /// The jobs that the batch under way hides, or that were found in the trash after a crash.
     removed: Vec<JobId>,
     pub reviews: SnapshotReviews,
+    pub usage: usage::UsageExpiry,
 }
 
 impl GarbageCollector {
@@ -43,6 +45,7 @@ impl GarbageCollector {
             next_expiry: first.map(|(key, _)| keys::expiry_in(&key)),
             has_trash: false,
             reviews: SnapshotReviews::restore(store)?,
+            usage: usage::UsageExpiry::default(),
             removed: read::indexed_jobs(store, keys::trash())?,
         })
     }

@@ -3,10 +3,13 @@
 //! Every index is in order of id. So the jobs that pass several filters are found by letting each
 //! filter in turn skip ahead to where the last one stopped.
 
-use std::ops::{ControlFlow, RangeInclusive};
+use std::{
+    collections::BTreeSet,
+    ops::{ControlFlow, RangeInclusive},
+};
 
 use ganger_api::{JobState, ListQuery};
-use ganger_core::{JobRecord, Verdict};
+use ganger_core::{Date, Dates, Event, JobRecord, Verdict};
 use ganger_spec::{JobId, Name};
 use ganger_store::{Order, Read, StoreError};
 
@@ -32,6 +35,61 @@ pub fn visit_candidates(
     states: &[JobState],
     mut visitor: impl FnMut(JobRecord) -> ControlFlow<()>,
 ) -> Result<()> {
+    let Some(since) = query.since.map(Date::from) else {
+        return visit_by_indexes(store, namespace, query, states, visitor);
+    };
+    let dates = load::dates(store)?;
+    let mut newest_earlier = None;
+    visit_by_indexes(store, namespace, query, states, |record| {
+        if dates.date(record.submitted) >= since {
+            return visitor(record);
+        }
+        newest_earlier = Some(record.id);
+        ControlFlow::Break(())
+    })?;
+    // Of the jobs that were submitted earlier, only those count that are live or have ended since.
+    let Some(newest_earlier) = newest_earlier else { return Ok(()) };
+    let mut ids = jobs_with_events_since(store, &dates, since)?;
+    ids.extend(read::indexed_jobs(store, keys::live())?);
+    for id in ids.range(..=newest_earlier).rev() {
+        if let Some(record) = load::record(store, *id)?
+            && query.name.as_ref().is_none_or(|_| record.namespace == *namespace)
+            && visitor(record).is_break()
+        {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn jobs_with_events_since(
+    store: &impl Read,
+    dates: &Dates,
+    since: Date,
+) -> Result<BTreeSet<JobId>> {
+    let mut jobs = BTreeSet::new();
+    read::visit(store, read::under(keys::event_feed()), Order::Descending, |key, value| {
+        let job = schema::decode(key, value)?;
+        if jobs.contains(&job) {
+            return Ok(ControlFlow::Continue(()));
+        }
+        let event: Option<Event> = read::get(store, keys::events(job).u64(keys::last_u64(key, 0)))?;
+        if event.is_some_and(|event| dates.date(event.at) < since) {
+            return Ok(ControlFlow::Break(()));
+        }
+        jobs.insert(job);
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(jobs)
+}
+
+fn visit_by_indexes(
+    store: &impl Read,
+    namespace: &Name,
+    query: &ListQuery,
+    states: &[JobState],
+    mut visitor: impl FnMut(JobRecord) -> ControlFlow<()>,
+) -> Result<()> {
     let first = query.after.map_or(0, |after| after.0.saturating_add(1));
     let last = query.before.map_or(u64::MAX, |before| before.0).saturating_sub(1);
     let JobId(unindexed) = read::get(store, keys::last_unindexed_job())?.unwrap_or_default();
@@ -43,6 +101,9 @@ pub fn visit_candidates(
     let mut filters = by_name();
     if let Some(label) = &query.label {
         filters.push(Filter::any_of([keys::labelled(label)]));
+    }
+    if let Some(owner) = &query.owner {
+        filters.push(Filter::any_of([keys::owned_by(owner)]));
     }
     if let Some(queue) = &query.queue {
         filters.push(Filter::any_of([keys::live(), keys::ended_in(queue)]));

@@ -10,6 +10,7 @@ mod paging;
 mod part;
 pub mod replicas;
 mod rerun;
+pub mod usage;
 
 pub use self::{
     amendment::{Admission, AsWritten, ResourceChange},

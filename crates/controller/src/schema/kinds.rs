@@ -38,6 +38,7 @@ stored! {
     Attempt: core::AttemptRecord,
     Awaited: Vec<core::Awaited>,
     UserUsage: ((Name, Name), core::UserUsage),
+    UsageRecord: core::UsageRecord,
     Checkpoint: core::Checkpoint,
     Counters: core::Counters,
     Dates: core::Dates,

@@ -84,6 +84,7 @@ impl Writes {
             Change::UserUsage(key @ (queue, user), usage) => {
                 self.put(keys::usage(queue, user), &(key.clone(), *usage));
             }
+            Change::UsageRecord(key, record) => self.put(keys::usage_record(*key), record),
             Change::Counters(counters) => self.put(keys::counters(), counters),
         }
     }

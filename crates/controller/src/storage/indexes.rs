@@ -16,6 +16,7 @@ pub fn expiry(record: &JobRecord) -> Option<Time> {
 /// Every index entry that the job has in its present state.
 pub fn of(record: &JobRecord) -> impl Iterator<Item = Key> {
     let mut indexes = vec![keys::named(&record.namespace, &record.name)];
+    indexes.push(keys::owned_by(&record.owner));
     if record.run.ended.is_none() {
         indexes.push(keys::live());
     }

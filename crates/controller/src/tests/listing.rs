@@ -47,6 +47,10 @@ fn queries() -> Vec<ListQuery> {
         {"label": "sweep=150"},
         {"label": "absent"},
         {"queue": "lab"},
+        {"owner": "ann", "state": "failed"},
+        {"owner": "bob"},
+        {"since": "1970-01-01T00:00:01Z", "label": "sweep"},
+        {"since": "1970-01-01T00:00:02Z"},
         {"name": "rare"},
         {"name": "rare", "state": "succeeded"},
         {"name": "job", "state": "failed", "label": "sweep", "queue": "lab"},
@@ -108,7 +112,7 @@ fn jobs_from_before_the_indexes_are_listed_too() {
     let mut writes = Writes::default();
     let last = JobId(900);
     for (key, _) in store.iter() {
-        if b"SQL".contains(&key[0]) && keys::indexed_job(key) <= last {
+        if b"SQLO".contains(&key[0]) && keys::indexed_job(key) <= last {
             writes.delete(keys::Key(key.to_vec()));
         }
     }

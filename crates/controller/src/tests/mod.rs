@@ -8,6 +8,7 @@ mod migration;
 mod packing;
 mod repair;
 mod snapshots;
+mod usage;
 
 use std::{cell::Cell, sync::Arc};
 

@@ -4,14 +4,19 @@ use std::collections::BTreeMap;
 
 use ganger_api::{self as api, Reason};
 use ganger_core::{
-    AttemptRecord, Cause, Core, Counts, Dates, Event, Fault, Job, JobRecord, JobState, Origin,
-    Outcome, Run, StopCause, TaskState, Time, Verdict,
+    AttemptRecord, Cause, Core, Counts, Dates, Event, Fault, Holders, Holding, Job, JobRecord,
+    JobState, Origin, Outcome, Run, StopCause, TaskState, Time, Verdict,
 };
 use ganger_spec::TaskIx;
 
-use super::reason::{cause, reason};
+use super::{
+    amounts::by_resource,
+    reason::{cause, reason},
+    room::{TaskRoom, TaskRooms, task_use},
+};
 
 const MAX_TASKS_EXPLAINED: usize = 50;
+const MAX_HOLDERS_NAMED: usize = 20;
 
 fn counts(counts: Counts) -> api::Counts {
     api::Counts {
@@ -115,7 +120,7 @@ impl<'a> JobView<'a> {
     }
 
     /// Describes the job with `only` one task, or up to `most` of them. `failures` is left empty,
-    /// as they are read from the store and the log.
+    /// as they are read from the store and the log. So is what the tasks run, which is private.
     pub fn detail(self, only: Option<TaskIx>, most: usize) -> api::JobDetail {
         let rank = |state| match state {
             TaskState::Running => Some(0),
@@ -129,6 +134,7 @@ impl<'a> JobView<'a> {
             tasks: only.map_or_else(|| self.tasks(most, rank), |task| self.describe([task])),
             failures: Vec::new(),
             team: self.team(),
+            has_snapshot: self.job.record().snapshot.is_some(),
         }
     }
 
@@ -153,6 +159,8 @@ impl<'a> JobView<'a> {
         let mut tasks = self.tasks(MAX_TASKS_EXPLAINED, rank);
         tasks.retain(|task| task.why.reason.is_some());
         let queue_position = self.live.and_then(|(core, now)| core.queue_position(self.job, now));
+        let holders = self.live.map(|(core, now)| core.holders_for(self.job, now));
+        let Holders { ahead, jobs: holders } = holders.unwrap_or_default();
         api::Why {
             job: self.summary(),
             tasks,
@@ -162,6 +170,13 @@ impl<'a> JobView<'a> {
             estimated_start: queue_position
                 .and_then(|queue_position| queue_position.start)
                 .map(|start| self.dates.timestamp(start)),
+            behind: ahead.map(|job| Box::new(Self { job, ..self }.summary())),
+            holder_count: holders.len() as u64,
+            holders: holders
+                .into_iter()
+                .take(MAX_HOLDERS_NAMED)
+                .map(|(job, holding)| holder(self.dates, job, holding))
+                .collect(),
         }
     }
 
@@ -179,10 +194,17 @@ impl<'a> JobView<'a> {
 
     fn describe(self, tasks: impl IntoIterator<Item = TaskIx>) -> Vec<api::Task> {
         let mut why_tasks = self.live.map(|(core, now)| core.why_tasks(self.job, now));
-        tasks.into_iter().map(|task| self.task(task, || why_tasks.as_mut()?(task))).collect()
+        let mut rooms = TaskRooms::of(self.job, self.live.map(|(core, _)| core));
+        let describe = |task| self.task(task, rooms.take(task), || why_tasks.as_mut()?(task));
+        tasks.into_iter().map(describe).collect()
     }
 
-    fn task(self, task: TaskIx, why_it_waits: impl FnOnce() -> Option<Cause>) -> api::Task {
+    fn task(
+        self,
+        task: TaskIx,
+        room: TaskRoom,
+        why_it_waits: impl FnOnce() -> Option<Cause>,
+    ) -> api::Task {
         let job = self.job;
         let plan = job.plan();
         let state = job.task_state(task);
@@ -212,7 +234,24 @@ impl<'a> JobView<'a> {
             replicas: counts(job.task_counts(task)),
             started_at: record.started.map(|started| self.dates.start_timestamp(started, ended)),
             ended_at: ended.map(|ended| self.dates.timestamp(ended)),
+            command: None,
+            image: None,
+            folder: None,
+            resources: by_resource(&room.each),
+            nodes: room.places.nodes.into_iter().collect(),
+            gpus: room.places.gpus.into_iter().collect(),
+            used: record.usage.as_deref().and_then(task_use),
         }
+    }
+}
+
+pub fn holder(dates: &Dates, job: &Job, holding: Holding) -> api::Holder {
+    api::Holder {
+        job: summary(dates, job.record(), &job.record().run, None),
+        holds: by_resource(&holding.amounts),
+        nodes: holding.places.nodes.into_iter().collect(),
+        expected_end: holding.expected_end.map(|end| dates.timestamp(end)),
+        latest_end: holding.latest_end.map(|end| dates.timestamp(end)),
     }
 }
 
@@ -240,7 +279,10 @@ pub fn attempt(dates: &Dates, record: &AttemptRecord) -> api::Attempt {
             }
             Outcome::Interrupted(StopCause::GangBroken) => cause(Some(Cause::GangBroken)),
             Outcome::Interrupted(
-                StopCause::JobStopped | StopCause::Silent | StopCause::Timeout,
+                StopCause::JobStopped
+                | StopCause::Silent
+                | StopCause::Timeout
+                | StopCause::IdleGpus(_),
             ) => cause(Some(Cause::JobStopped)),
         },
         exit_code: ending.exit.code(),
@@ -248,6 +290,8 @@ pub fn attempt(dates: &Dates, record: &AttemptRecord) -> api::Attempt {
         duration_seconds: Some(ending.ended.since(ending.started).as_secs_f64()),
         cpu_seconds: is_known.then(|| ending.usage.cpu.as_secs_f64()),
         peak_memory_bytes: is_known.then_some(ending.usage.peak_memory.0),
+        node: record.place.as_ref().map(|place| place.node.clone()),
+        gpus: record.place.as_ref().map(|place| place.gpus.clone()).unwrap_or_default(),
     }
 }
 

@@ -5,10 +5,14 @@ pub(crate) mod cluster;
 mod job;
 mod parent;
 mod reason;
+mod room;
+mod top;
 
 pub use self::{
     amounts::resources,
     job::{JobView, summary},
+    room::locate_replicas,
+    top::top,
 };
 pub(crate) use self::{
     job::{attempt, event, task_state},

@@ -17,6 +17,7 @@ use ganger_spec::{JobId, Name, TaskIx};
 use rustc_hash::FxHashMap;
 
 pub use self::{
+    demand::{Holders, Holding},
     job::{Job, SoleAttempt},
     lifecycle::{
         Amendment, BindingLimit, Command, Denial, FoundAttempt, FoundState, MemberCall, NewJob,
@@ -87,6 +88,9 @@ pub struct Core {
     /// The eviction that the engine was last asked about, until it answers.
     pub(crate) asked_eviction: Option<std::sync::Arc<crate::EvictionRequest>>,
     pub(crate) durations: Durations,
+    pub(crate) ledger: lifecycle::Ledger,
+    /// The latest that has been heard of each live attempt's GPUs. It is not stored.
+    pub(crate) gpu_usage: FxHashMap<AttemptId, crate::GpuUsage>,
     pub(crate) timers: Timers,
     pub(crate) freeze: Option<std::sync::Arc<crate::Freeze>>,
 
@@ -258,6 +262,7 @@ impl Core {
                 + self.notifications.len()
                 + self.awaiting_items.len()
                 + self.loans.len()
+                + self.gpu_usage.len()
                 + self.holders.len()
                 + self.minding_nodes.len()
                 + self.turned_down.len()
@@ -369,6 +374,7 @@ impl Core {
         }
         self.durations.save(changes);
         self.scheduler.save_usage(changes);
+        self.ledger.save(changes);
         if self.saved_counters != self.counters {
             self.saved_counters = self.counters;
             changes.push(Change::Counters(self.counters));

@@ -121,6 +121,8 @@ pub enum StopCause {
     /// A member of a team missed its heartbeats.
     Silent,
     Timeout,
+    /// It left its GPUs idle for this long, which is as long as its queue allows.
+    IdleGpus(Span),
     Cancelled,
 }
 
@@ -142,7 +144,8 @@ impl StopCause {
     /// only the first of them is to blame.
     pub(crate) fn after(self, earlier: Self) -> Self {
         let is_for_gang = matches!(self, Self::GangRestart | Self::Restarted | Self::GangBroken);
-        if (is_for_gang && earlier == Self::Timeout) || self.precedence() > earlier.precedence() {
+        let was_overdue = matches!(earlier, Self::Timeout | Self::IdleGpus(_));
+        if (is_for_gang && was_overdue) || self.precedence() > earlier.precedence() {
             self
         } else {
             earlier
@@ -161,7 +164,7 @@ impl StopCause {
             Self::GangBroken => 6,
             Self::JobStopped => 7,
             Self::Silent => 8,
-            Self::Timeout => 9,
+            Self::Timeout | Self::IdleGpus(_) => 9,
             Self::Cancelled => 10,
         }
     }
@@ -180,6 +183,7 @@ impl StopCause {
             | Self::JobStopped
             | Self::Silent
             | Self::Timeout
+            | Self::IdleGpus(_)
             | Self::Cancelled => false,
         }
     }

@@ -81,6 +81,7 @@ pub enum Change {
     DurationEstimate(u64, Option<DurationEstimate>),
     /// What a user has used of a queue. The key is the queue, then the user.
     UserUsage((Name, Name), crate::UserUsage),
+    UsageRecord(crate::UsageKey, crate::UsageRecord),
     Freeze(Option<crate::Freeze>),
     Dates(crate::Dates),
 }

@@ -16,6 +16,8 @@ pub enum Fault {
     Timeout(Span),
     /// A member of a team sent no heartbeat for this long.
     Silent(Span),
+    /// The attempt left its GPUs idle for its queue's `idle_gpu_timeout`.
+    IdleGpus(Span),
     /// The process exited with 0 while another task still waited for its probe to pass.
     NeverReady,
     /// These processes could not be ended.
@@ -75,6 +77,7 @@ impl Fault {
             Self::Exit(Exit::Lost(_)) => "lost",
             Self::Exit(Exit::OverStorageLimit(_)) => "storage_limit",
             Self::Timeout(_) | Self::Exit(Exit::PastDeadline(_)) => "timeout",
+            Self::IdleGpus(_) => "idle_gpu_timeout",
             Self::NeverReady => "never_ready",
             Self::Silent(_) => "heartbeat",
             Self::Abandoned(_) => "abandoned",
@@ -126,6 +129,9 @@ impl fmt::Display for Fault {
             Self::Exit(Exit::Evicted(cause)) => write!(f, "was evicted: {cause}"),
             Self::Timeout(limit) => write!(f, "timed out after {limit}"),
             Self::Silent(limit) => write!(f, "sent no heartbeat for {limit}, and was killed"),
+            Self::IdleGpus(limit) => {
+                write!(f, "left its GPUs idle for {limit}, its queue's idle_gpu_timeout")
+            }
             Self::NeverReady => f.write_str("exited before it was ready"),
             Self::Evicted => f.write_str("was evicted"),
             Self::Abandoned(processes) => write!(f, "was abandoned: {processes} would not end"),

@@ -18,6 +18,7 @@ mod policy_state;
 mod scheduling;
 mod task;
 mod team;
+mod usage;
 
 pub use allocation::{Allocation, Attempt, StopCause};
 pub(crate) use allocation::{GangWait, Presence, Recall, WriteOff};
@@ -38,6 +39,7 @@ pub use task::{
     AttemptRecord, Outcome, Parked, ParkedUntil, TaskKey, TaskRecord, TaskState, Tries,
 };
 pub use team::{Checkpoint, Flag, Holder, TeamEnding, TeamMember, TeamRecord};
+pub use usage::{Place, Places, TaskUsage, UsageKey, UsageRecord};
 
 fn is_zero(count: &u32) -> bool {
     *count == 0

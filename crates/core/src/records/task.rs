@@ -73,6 +73,9 @@ pub struct TaskRecord {
     pub started: Option<Time>,
     /// The end of the latest attempt.
     pub ended: Option<Time>,
+    /// A later run keeps this if the task has nothing to do in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Box<crate::TaskUsage>>,
 }
 
 impl TaskRecord {
@@ -136,6 +139,8 @@ pub struct AttemptRecord {
     pub run: u32,
     pub outcome: Outcome,
     pub ending: Ending,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<crate::Place>,
 }
 
 /// What an attempt's end meant for its replica.

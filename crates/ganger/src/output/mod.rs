@@ -1,10 +1,11 @@
-//! What people and scripts see. Text from users reaches the terminal only through [`out`] and
-//! [`Table`], which make it harmless; tasks' own output is the exception.
+//! What people and scripts see. Text from users reaches the terminal only through [`out`],
+//! [`Screen`] and [`Table`], which make it harmless; tasks' own output is the exception.
 
 pub mod out;
+mod screen;
 mod table;
 
-pub use self::table::Table;
+pub use self::{screen::Screen, table::Table};
 use crate::error::Result;
 
 /// Whether a command's result is for people, or for programs (`--json`).

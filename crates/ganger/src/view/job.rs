@@ -107,7 +107,7 @@ pub fn task_table(tasks: &[Task]) -> Table {
 pub fn replica_table(replicas: &[Replica]) -> Table {
     let has_items = replicas.iter().any(|replica| replica.item.is_some());
     let mut table = Table::default();
-    let rest = ["STATE", "ATTEMPTS", "EXIT", "TIME", "CPU", "MEMORY", "REASON"];
+    let rest = ["STATE", "ATTEMPTS", "EXIT", "TIME", "CPU", "MEMORY", "NODE", "GPUS", "REASON"];
     table.row(["TASK", "INDEX"].into_iter().chain(has_items.then_some("ITEM")).chain(rest));
     for Replica { task, index, item, state, attempts, latest } in replicas {
         let so_far = match state {
@@ -121,6 +121,8 @@ pub fn replica_table(replicas: &[Replica]) -> Table {
             or_dash(latest.duration_seconds.map(words::seconds).or(so_far)),
             or_dash(latest.cpu_seconds.map(words::seconds)),
             or_dash(latest.peak_memory_bytes.map(|bytes| Bytes(bytes).rough())),
+            or_dash(latest.node.as_ref()),
+            or_dash(words::list(&latest.gpus)),
             words::reason(&latest.why).into(),
         ];
         let item = has_items.then(|| or_dash(item.as_ref()));

@@ -5,7 +5,9 @@ pub mod job;
 mod lines;
 pub mod parent;
 mod progress;
+pub mod task;
 mod terminal;
+pub mod top;
 pub mod words;
 
 pub use self::{

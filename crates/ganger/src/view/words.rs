@@ -1,6 +1,6 @@
 //! Small values in words.
 
-use std::{fmt::Display, time::Duration};
+use std::{collections::BTreeMap, fmt::Display, time::Duration};
 
 pub use ganger_api::word;
 use ganger_api::{Counts, Reason};
@@ -20,6 +20,16 @@ pub fn counted(count: u64, noun: &str) -> String {
 /// An amount of a resource, as the API counts it.
 pub fn amount(resource: &str, amount: f64) -> String {
     if resource == "memory" { Bytes(amount as u64).rough() } else { amount.to_string() }
+}
+
+/// `cpu=4, memory=8Gi`, if there is anything.
+pub fn amounts(amounts: &BTreeMap<String, f64>) -> Option<String> {
+    pairs(amounts.iter().map(|(name, value)| (name, amount(name, *value))))
+}
+
+/// `a,b`, if there are any.
+pub fn list(items: &[impl ToString]) -> Option<String> {
+    (!items.is_empty()).then(|| Vec::from_iter(items.iter().map(ToString::to_string)).join(","))
 }
 
 /// `a=1, b=2`, if there are any.

@@ -45,6 +45,7 @@ mod priority;
 mod processes;
 mod queues;
 mod remote;
+mod seeing;
 mod server;
 mod shared;
 mod shell;

@@ -121,6 +121,7 @@ prop_compose! {
             preemption, min_run, allow_opt_out, per_gpu, ceiling_per_user, max_waiting_per_user,
             max_priority, fair_share, allow, max_timeout, default_timeout: max_timeout,
             default_memory: has_ceiling.then_some(Bytes::MIB),
+            idle_gpu_timeout: min_run.filter(|limit| limit.as_micros() > 0),
         }
     }
 }

@@ -49,6 +49,10 @@ impl Engine for KubernetesEngine {
         })
     }
 
+    fn restore_task(&self, task: &mut TaskSpec) {
+        task.resources.named.remove(&crate::nodes::pods_resource());
+    }
+
     fn start(&self, context: Context, report: Reporter) -> io::Result<Box<dyn RunningEngine>> {
         let Context { log_dir, clock, installation, live_jobs, may_act, tenure, .. } = context;
         let cluster = Arc::clone(&self.cluster);

@@ -30,5 +30,5 @@ pub use self::{
     removal::{label, remove_all},
     root_action::{ROOT_ACTION_ARG, RootAction, delete_after_containers, root_action_main},
     running::Container,
-    runtime::Runtime,
+    runtime::{Runtime, is_podman},
 };

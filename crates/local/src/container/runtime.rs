@@ -52,6 +52,12 @@ pub fn affects_client(name: &str) -> bool {
         || name.to_ascii_uppercase().ends_with("_PROXY")
 }
 
+/// Whether the program is Podman, whose containers descend from their client. Docker's descend from
+/// its daemon.
+pub fn is_podman(program: &str) -> bool {
+    program.rsplit('/').next().is_some_and(|name| name.contains("podman"))
+}
+
 /// Podman or Docker, as one submitter would run it: the program, and the variables that choose its
 /// daemon or its store. Cleanup records have it in JSON, which later releases read.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -71,7 +77,7 @@ impl Runtime {
 
     /// Any other runtime is taken to have Docker's options.
     pub(super) fn is_podman(&self) -> bool {
-        self.name().contains("podman")
+        is_podman(&self.path)
     }
 
     /// The name by which a container reaches the machine.

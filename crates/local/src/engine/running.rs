@@ -4,12 +4,11 @@ use std::{
     io, path,
     sync::{Arc, Mutex, mpsc},
     thread::{self, JoinHandle},
-    time::Duration,
 };
 
 use ganger_api::Supervision;
 use ganger_engine::{
-    AttemptId, Connecting, Context, Effect, Plan, Reporter, Restoring, RunningEngine,
+    AttemptId, Connecting, Context, Effect, Meter, Plan, Reporter, Restoring, RunningEngine,
 };
 use ganger_linux::make_private;
 use ganger_spec::JobId;
@@ -25,14 +24,12 @@ use super::{
 use crate::{
     cleanup::Sweeper,
     gpu::{GpuWatch, Gpus},
+    meter::{GPU_INTERVAL, MachineMeter},
     node::{self, Capacity},
     protocol::KeeperDir,
     session,
     state::{StateDirs, name_path},
 };
-
-/// How often real GPUs are checked for processes from outside.
-const GPU_INTERVAL: Duration = Duration::from_secs(3);
 
 /// The server's handle on the engine. Dropping it shuts the engine down, and leaves running
 /// attempts to their keepers.
@@ -41,6 +38,7 @@ pub struct RunningLocalEngine {
     thread: Option<JoinHandle<()>>,
     supervision: Arc<Mutex<Supervision>>,
     sweeper: Sweeper,
+    meter: Arc<MachineMeter>,
     _gpu_watch: GpuWatch,
 }
 
@@ -70,8 +68,19 @@ impl RunningLocalEngine {
         let folder = KeeperDir::open(keepers.path.clone())?;
         let watchers_mailbox = mailbox.clone();
         let tell = move |busy| watchers_mailbox.post(Message::BusyGpus(busy));
+        let meter =
+            Arc::new(MachineMeter::new(KeeperDir::open(keepers.path.clone())?, gpus.clone()));
+        let sample = {
+            let meter = Arc::clone(&meter);
+            let mailbox = mailbox.clone();
+            move || {
+                for report in meter.sample_gpus() {
+                    mailbox.post(Message::Report(report));
+                }
+            }
+        };
         let (_gpu_watch, busy) =
-            GpuWatch::start(gpus, GPU_INTERVAL, move || folder.processes(), tell)?;
+            GpuWatch::start(gpus, GPU_INTERVAL, move || folder.processes(), tell, sample)?;
         node.busy_gpus = busy;
 
         let mut dirs = StateDirs::new(keepers.run_dir(), &log_dir);
@@ -81,15 +90,21 @@ impl RunningLocalEngine {
         let supervision = Arc::clone(&machine.supervision);
         let worker = Worker::new(KeeperPool::adopt(machine, devices, quotas)?, node, mail, report);
         let thread = thread::Builder::new().name("engine".into()).spawn(|| worker.run())?;
-        Ok(Self { mailbox, thread: Some(thread), supervision, sweeper, _gpu_watch })
+        Ok(Self { mailbox, thread: Some(thread), supervision, sweeper, meter, _gpu_watch })
     }
 }
 
 impl RunningEngine for RunningLocalEngine {
     fn apply(&self, effects: Vec<Effect>) {
         if !effects.is_empty() {
+            self.meter.note(&effects);
             self.mailbox.post(Message::Effects(effects));
         }
+    }
+
+    fn meter(&self) -> Option<Meter> {
+        let meter = Arc::clone(&self.meter);
+        Some(Arc::new(move || meter.measure()))
     }
 
     fn exec(&self, plan: Arc<Plan>, attempt: AttemptId) -> Connecting {

@@ -7,19 +7,20 @@ mod tests;
 mod users;
 mod watch;
 
-use std::env;
+use std::{env, sync::Arc};
 
 use ganger_spec::Env;
 
 use self::nvml::Driver;
-pub use self::{choice::is_mig_instance, watch::GpuWatch};
+pub use self::{choice::is_mig_instance, nvml::Reading, watch::GpuWatch};
 use crate::variables::{GPU_VARIABLE, ORDER_VARIABLE, UUIDS_VARIABLE};
 
 /// The GPUs that were found, with the driver that can say who uses them.
+#[derive(Clone)]
 pub struct Gpus {
     pub devices: Devices,
     /// `None` if the GPUs are only declared.
-    driver: Option<Driver>,
+    driver: Option<Arc<Driver>>,
 }
 
 /// The GPUs that are handed out. A stored attempt holds positions in this list, not names.
@@ -91,6 +92,15 @@ impl Gpus {
         }
         let has_real =
             devices.iter().flat_map(|device| &device.uuid).any(|uuid| found.contains(uuid));
-        Self { driver: if has_real { driver } else { None }, devices: Devices(devices) }
+        Self {
+            driver: if has_real { driver.map(Arc::new) } else { None },
+            devices: Devices(devices),
+        }
+    }
+
+    /// How the device with this id is used now. `None` if it is only declared.
+    pub fn read(&self, id: &str) -> Option<Reading> {
+        let device = self.devices.0.iter().find(|device| device.id == id)?;
+        self.driver.as_ref()?.read(device.uuid.as_ref()?)
     }
 }

@@ -4,7 +4,8 @@ use std::ffi::OsStr;
 
 use ganger_spec::Bytes;
 use nvml_wrapper::{
-    Nvml, enums::device::UsedGpuMemory, error::NvmlError, struct_wrappers::device::ProcessInfo,
+    Device, Nvml, enums::device::UsedGpuMemory, error::NvmlError,
+    struct_wrappers::device::ProcessInfo,
 };
 
 use super::users::{User, Users};
@@ -51,21 +52,60 @@ impl Driver {
             return Ok(Users::default());
         };
         let device = self.nvml.device_by_index(*index)?;
-        let computing = match device.running_compute_processes() {
-            // Older drivers have only the earlier form of these calls.
-            Err(NvmlError::FailedToLoadSymbol(_)) => device.running_compute_processes_v2()?,
-            outcome => outcome?,
-        };
-        let drawing =
-            device.running_graphics_processes().or_else(|_| device.running_graphics_processes_v2());
         let pids =
             |processes: Vec<ProcessInfo>| processes.iter().map(|process| process.pid).collect();
         Ok(Users {
-            computing: computing.iter().map(user).collect(),
-            drawing: drawing.map(pids).unwrap_or_default(),
+            computing: computing(&device)?.iter().map(user).collect(),
+            drawing: drawing(&device).map(pids).unwrap_or_default(),
             mps_clients: device.mps_running_compute_processes().map(pids).ok(),
         })
     }
+
+    /// How a device is used now. `None` if the driver does not know it.
+    pub fn read(&self, uuid: &str) -> Option<Reading> {
+        let (index, _) = self.devices.iter().find(|(_, known)| known == uuid)?;
+        let device = self.nvml.device_by_index(*index).ok()?;
+        let memory = device.memory_info().ok();
+        let processes = computing(&device).ok().map(|mut all| {
+            all.extend(drawing(&device).unwrap_or_default());
+            all.extend(device.mps_running_compute_processes().unwrap_or_default());
+            all.sort_by_key(|process| process.pid);
+            all.dedup_by_key(|process| process.pid);
+            all.iter().map(user).collect()
+        });
+        Some(Reading {
+            model: device.name().ok(),
+            percent: device.utilization_rates().ok().map(|rates| rates.gpu),
+            memory_used: memory.as_ref().map(|memory| Bytes(memory.used)),
+            memory_total: memory.as_ref().map(|memory| Bytes(memory.total)),
+            processes,
+        })
+    }
+}
+
+/// What the driver says of a device at one moment. Any of it may be missing: a device that is split
+/// by MIG has no utilization, for one.
+#[derive(Default)]
+pub struct Reading {
+    pub model: Option<String>,
+    /// For how much of the driver's last period a kernel was running.
+    pub percent: Option<u32>,
+    pub memory_used: Option<Bytes>,
+    pub memory_total: Option<Bytes>,
+    /// Every process that has the device open, whether it computes or draws.
+    pub processes: Option<Vec<User>>,
+}
+
+fn computing(device: &Device) -> Result<Vec<ProcessInfo>, NvmlError> {
+    match device.running_compute_processes() {
+        // Older drivers have only the earlier form of these calls.
+        Err(NvmlError::FailedToLoadSymbol(_)) => device.running_compute_processes_v2(),
+        outcome => outcome,
+    }
+}
+
+fn drawing(device: &Device) -> Result<Vec<ProcessInfo>, NvmlError> {
+    device.running_graphics_processes().or_else(|_| device.running_graphics_processes_v2())
 }
 
 fn user(process: &ProcessInfo) -> User {

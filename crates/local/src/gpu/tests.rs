@@ -34,7 +34,7 @@ fn stand_in(dir: &TempDir, version: u32) -> Driver {
 }
 
 fn all_of(driver: Driver) -> Gpus {
-    Gpus { devices: Devices(choose(&driver.uuids(), None, None)), driver: Some(driver) }
+    Gpus { devices: Devices(choose(&driver.uuids(), None, None)), driver: Some(driver.into()) }
 }
 
 fn occupy(dir: &TempDir, device: &str, pid: i64) {
@@ -44,7 +44,7 @@ fn occupy(dir: &TempDir, device: &str, pid: i64) {
 }
 
 fn busy_at_first(driver: Driver) -> Vec<String> {
-    GpuWatch::start(all_of(driver), Duration::from_secs(3600), Vec::new, drop).unwrap().1
+    GpuWatch::start(all_of(driver), Duration::from_secs(3600), Vec::new, drop, || ()).unwrap().1
 }
 
 /// The GPUs that are busy at a first look, with `pid` on the first.
@@ -133,7 +133,7 @@ fn a_device_is_busy_while_an_outsider_uses_it_or_it_is_lost() {
     let gpus = all_of(driver);
     let tell = move |busy| drop(sender.send(busy));
     let (watch, busy) =
-        GpuWatch::start(gpus, Duration::from_millis(1), move || vec![keeper], tell).unwrap();
+        GpuWatch::start(gpus, Duration::from_millis(1), move || vec![keeper], tell, || ()).unwrap();
     let next = || changes.recv_timeout(Duration::from_secs(60));
     assert_eq!(busy, ["1"]);
     occupy("2", task);

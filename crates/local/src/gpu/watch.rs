@@ -24,12 +24,13 @@ pub struct GpuWatch {
 impl GpuWatch {
     /// Returns the watch, and the GPUs that are busy now. From then on a thread looks every
     /// `interval`, and calls `changed` when they differ. A process that descends from one of
-    /// `keepers` makes no GPU busy.
+    /// `keepers` makes no GPU busy. The thread calls `after_look` each time, whatever it saw.
     pub fn start(
         gpus: Gpus,
         interval: Duration,
         keepers: impl Fn() -> Vec<Process> + Send + 'static,
         changed: impl Fn(Vec<String>) + Send + 'static,
+        after_look: impl Fn() + Send + 'static,
     ) -> io::Result<(Self, Vec<String>)> {
         let Gpus { devices: Devices(devices), driver: Some(driver) } = gpus else {
             return Ok((Self { _alive: None }, Vec::new()));
@@ -46,6 +47,7 @@ impl GpuWatch {
                     known.clone_from(&seen);
                     changed(seen);
                 }
+                after_look();
             }
         })?;
         Ok((Self { _alive: Some(alive) }, first))

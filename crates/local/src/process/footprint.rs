@@ -33,6 +33,11 @@ impl Footprint {
         footprint
     }
 
+    /// Measures these processes alone.
+    pub fn of_processes(pids: &[i32]) -> Self {
+        Self(pids.iter().map(|pid| ProcessMemory::of(*pid, &read(*pid, "status"))).collect())
+    }
+
     fn below(ancestor: i32) -> Self {
         let mut processes = Vec::new();
         let mut parents = vec![(ancestor, None)];

@@ -119,6 +119,8 @@ pub struct Stat {
     pub kernel_time: Duration,
     /// The same for all the children that it has reaped.
     pub children_kernel_time: Duration,
+    /// All of its processor time, with that of the children that it has reaped.
+    pub total_time: Duration,
 }
 
 impl Stat {
@@ -148,6 +150,7 @@ impl Stat {
             is_blocked: field(3)? == "D",
             kernel_time: time_in(15),
             children_kernel_time: time_in(17),
+            total_time: (14..=17).map(time_in).sum(),
         })
     }
 }

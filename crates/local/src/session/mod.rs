@@ -86,3 +86,18 @@ pub fn prepare_input(task: &mut TaskSpec) {
 pub fn input_socket(task: &TaskSpec) -> Option<&String> {
     if task.input.is_some() { task.env.get(SESSION_SOCKET_VARIABLE) } else { None }
 }
+
+/// Makes a plain command again of a task that [`prepare_input`] has changed. A job file cannot ask
+/// for `input`, so that goes too.
+pub fn restore_input(task: &mut TaskSpec) {
+    if task.input.is_some()
+        && let [image, argument, _mode, own @ ..] = task.run.words()
+        && [image, argument] == [OWN_IMAGE, RELAY_ARG]
+    {
+        task.run = Command::Argv(own.to_vec());
+        task.env.remove(SESSION_SOCKET_VARIABLE);
+        task.input = None;
+        task.on_lost = OnLost::default();
+        task.stop_scope = StopScope::default();
+    }
+}

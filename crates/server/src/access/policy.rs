@@ -2,7 +2,7 @@
 
 use ganger_api::{
     AccessRole::{self, Admin, Submitter, Viewer},
-    Definition, Error, Failure, Job, Replica, Rights, word,
+    Definition, Error, Failure, GpuProcess, Job, Replica, Rights, word,
 };
 use ganger_core::{Core, JobRecord};
 use ganger_engine::Needs;
@@ -32,6 +32,7 @@ impl Requirement {
                 | "/v1/server"
                 | "/v1/identity"
                 | "/v1/load"
+                | "/v1/top"
                 | "/v1/jobs"
                 | "/v1/jobs/{job}"
                 | "/v1/jobs/{job}/why"
@@ -68,9 +69,13 @@ impl Requirement {
             | ("DELETE", "/v1/standing/{job}") => Self::Role(Submitter),
             // A caller reaches only its own snapshots.
             ("GET" | "PUT", "/v1/snapshots/{digest}") => Self::Role(Submitter),
-            ("GET", "/v1/jobs/{job}/logs" | "/v1/jobs/{job}/spec" | "/v1/jobs/{job}/outputs") => {
-                Self::ToReadJob
-            }
+            (
+                "GET",
+                "/v1/jobs/{job}/logs"
+                | "/v1/jobs/{job}/spec"
+                | "/v1/jobs/{job}/file"
+                | "/v1/jobs/{job}/outputs",
+            ) => Self::ToReadJob,
             (
                 "POST",
                 "/v1/jobs/{job}/cancel"
@@ -217,7 +222,7 @@ impl Caller {
     }
 
     /// Whether the caller may see what a job's tasks are given, and what they write.
-    fn sees_inside(&self, owner: &Name) -> bool {
+    pub fn sees_inside(&self, owner: &Name) -> bool {
         self.is_admin() || (self.rights.role == Submitter && self.name == *owner)
     }
 
@@ -231,6 +236,14 @@ impl Caller {
         self.redact_replica(owner, &mut failure.replica);
         if !self.sees_inside(owner) {
             failure.last_lines.clear();
+        }
+    }
+
+    pub fn redact_gpu_process(&self, process: &mut GpuProcess) {
+        let own_account = self.account.as_ref().map(|account| &account.name);
+        let is_own = own_account.is_some() && own_account == process.user.as_ref();
+        if !self.is_admin() && !is_own {
+            process.program = None;
         }
     }
 

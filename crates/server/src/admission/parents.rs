@@ -23,6 +23,14 @@ pub fn accept_parents(
     if !request.queues.is_empty() || !request.definitions.is_empty() {
         caller.check_is_admin("apply queues or definitions")?;
     }
+    if !server.engine.runs_tasks_here()
+        && let Some(queue) = request.queues.iter().find(|queue| queue.idle_gpu_timeout.is_some())
+    {
+        return Err(Error::invalid(format!(
+            "{}: idle_gpu_timeout: on Kubernetes the use of GPUs is not measured",
+            queue.name
+        )));
+    }
     let folder = request.folder.take().unwrap_or_else(|| home_of(caller));
     let admission = ParentAdmission { folder, caller, server };
     let mut all = Vec::new();

@@ -70,6 +70,7 @@ pub(super) fn lead_one_term(shared: &Arc<Shared>, opened: OpenStore) -> anyhow::
         watchers: Arc::default(),
         keyring: Arc::default(),
         readers: readers.into(),
+        measurements: Default::default(),
         backup_permit: Semaphore::new(1),
         balancer_calls: balancer_calls.into(),
     });

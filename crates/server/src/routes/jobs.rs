@@ -9,15 +9,19 @@ use axum::{
 };
 use ganger_api::{
     AttemptsQuery, Error, Job, JobDetail, JobQuery, ListQuery, PastAttempt, ReplicaPage,
-    ReplicasQuery, Why,
+    ReplicaState, ReplicasQuery, Why,
 };
-use ganger_controller::{history, view::JobView};
+use ganger_controller::{
+    history, load, unavailable,
+    view::{JobView, locate_replicas},
+};
 use ganger_spec::JobSpec;
 use serde::Serialize;
 
 use super::http::{JobPath, Params, Refusals, Refused, Reply};
 use crate::{
     access::Caller,
+    original,
     os::blocking,
     term::{StoreView, Term},
 };
@@ -98,15 +102,26 @@ pub async fn replicas(
     let is_lookup = query.state.is_none() && query.limit == Some(1);
     let read = move |term: &Term, store: &StoreView| {
         let record = history::find(store, &caller.name, &job)?;
+        let id = record.id;
         let owner = record.owner.clone();
         let mut page = ganger_controller::replicas::page(store, term.clock.now(), record, &query)?;
         for replica in &mut page.replicas {
             caller.redact_replica(&owner, replica);
         }
-        Ok(page)
+        Ok((id, page))
     };
-    let page = if is_lookup { term.read(read).await } else { term.scan(read).await };
-    Ok(to_response(page?).await?)
+    let (id, mut page) = if is_lookup { term.read(read).await? } else { term.scan(read).await? };
+    if page.replicas.iter().any(|replica| replica.state == ReplicaState::Running) {
+        let located = term.controller.ask(move |thread| {
+            let core = thread.controller.core();
+            if let Some(job) = core.job(id) {
+                locate_replicas(core, job, &mut page.replicas);
+            }
+            Ok(page)
+        });
+        page = located.await?;
+    }
+    Ok(to_response(page).await?)
 }
 
 /// List a job's attempts that are over, by task, index and number
@@ -134,4 +149,21 @@ pub async fn spec(
     let id = term.id_of(&caller, job).await?;
     let plan = term.plan(id).await?;
     Ok(blocking(move || Ok(Json(plan.spec()).into_response())).await?)
+}
+
+/// Give the job as it is now, in a form that can be submitted again from any folder
+///
+/// It has the changes of `update`, and its folder as `workdir`. It lacks the submitter's environment.
+#[utoipa::path(get, path = "/v1/jobs/{job}/file", params(JobPath), responses((status = 200, body = JobSpec), Refusals))]
+pub async fn file(
+    State(term): State<Arc<Term>>,
+    caller: Caller,
+    JobPath(job): JobPath,
+) -> Result<Response, Refused> {
+    let read = term.read(move |term, store| {
+        let record = history::find(store, &caller.name, &job)?;
+        let job = ganger_core::Job::restore(load::job(store, record).map_err(unavailable)?);
+        Ok(Json(original::job_file(&job, &term.server)).into_response())
+    });
+    Ok(read.await?)
 }

@@ -19,6 +19,7 @@ mod streams;
 mod team;
 mod time_limits;
 mod tokens;
+mod top;
 mod webhooks;
 
 use std::sync::Arc;
@@ -95,7 +96,8 @@ table! {
     of_users, describe_for_users;
     server: [status, stop, backup, health, readiness, metrics, load, identity],
     tokens: [list_tokens, create_token, revoke_token],
-    jobs: [list, job, why, replicas, attempts, spec],
+    jobs: [list, job, why, replicas, attempts, spec, file],
+    top: [top],
     job_actions: [submit, remove, cancel, suspend, resume],
     job_changes: [retry, update],
     streams: [wait, watch, logs, events],

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use axum::{Json, extract::State};
-use ganger_api::{Queue, Usage};
+use ganger_api::{Queue, Usage, UsageQuery};
 use ganger_spec::{Name, QueueSpec};
 
-use super::http::{QueuePath, Refusals, Reply};
+use super::http::{Params, QueuePath, Refusals, Reply};
 use crate::{access::Caller, term::Term};
 
 /// List queues, parents before their children
@@ -16,9 +16,19 @@ pub async fn list_queues(State(term): State<Arc<Term>>) -> Reply<Vec<Queue>> {
 }
 
 /// Say what each user holds and has used, by queue
-#[utoipa::path(get, path = "/v1/usage", responses((status = 200, body = Vec<Usage>), Refusals))]
-pub async fn usage(State(term): State<Arc<Term>>) -> Reply<Vec<Usage>> {
-    Ok(Json(term.controller.ask(|thread| Ok(thread.controller.usage(thread.clock.now()))).await?))
+#[utoipa::path(get, path = "/v1/usage", params(UsageQuery), responses((status = 200, body = Vec<Usage>), Refusals))]
+pub async fn usage(
+    State(term): State<Arc<Term>>,
+    Params(query): Params<UsageQuery>,
+) -> Reply<Vec<Usage>> {
+    let all = term.controller.ask(|thread| Ok(thread.controller.usage(thread.clock.now()))).await?;
+    if query.since.is_none() && query.until.is_none() {
+        return Ok(Json(all));
+    }
+    let in_period = term.scan(move |term, store| {
+        ganger_controller::usage::in_period(store, term.clock.now(), all, query)
+    });
+    Ok(Json(in_period.await?))
 }
 
 async fn edit(

@@ -12,7 +12,7 @@ use ganger_spec::{JobId, JobRef};
 use ganger_store::Read;
 
 use super::Term;
-use crate::{access::Caller, job_logs};
+use crate::{access::Caller, job_logs, original};
 
 /// How many of a job's tasks are described, unless the request says.
 const DEFAULT_TASKS_SHOWN: usize = 1000;
@@ -114,6 +114,9 @@ impl Term {
             Ok((detail, plan, failed))
         };
         let (mut detail, plan, failed) = self.view(id, look).await?;
+        if caller.sees_inside(&detail.job.owner) {
+            original::describe_commands(&mut detail.tasks, &plan, &*self.server.engine);
+        }
         if failed.is_empty() {
             return Ok(detail);
         }

@@ -1,6 +1,7 @@
 //! What lasts for one term as leader, and is shared by the routes, the hooks and the operator.
 
 mod jobs;
+mod measurements;
 pub mod readers;
 
 use std::sync::Arc;
@@ -35,6 +36,7 @@ pub struct Term {
     pub watchers: Arc<Watchers>,
     pub keyring: Arc<Keyring>,
     pub readers: Readers,
+    pub measurements: measurements::Measurements,
     /// Lets one backup run at a time.
     pub backup_permit: Semaphore,
     /// The calls to balancers that commits have ordered, until `hooks` makes them.

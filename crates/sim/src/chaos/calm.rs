@@ -96,7 +96,7 @@ impl Chaos {
             .scan(&[0], &[u8::MAX], Order::Ascending, usize::MAX)
             .expect("a sound store");
         // The schema, counters, learned durations, cordons, queues and users' usage outlast jobs.
-        stored.retain(|(key, _)| !b"#Ibchmq".contains(&key[0]));
+        stored.retain(|(key, _)| !b"#BIbchmq".contains(&key[0]));
         let held = self.rig.engine.held.values();
         let remembered =
             held.filter(|held| !matches!(held.phase, crate::engine::Phase::Erased)).count();

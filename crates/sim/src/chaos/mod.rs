@@ -1,6 +1,7 @@
 //! One seeded run: a storm of users' actions and faults, then calm in which all must end.
 
 mod calm;
+mod idle_gpus;
 mod observer;
 mod step;
 mod storm;
@@ -47,6 +48,8 @@ struct Chaos {
     /// Set if queues limit their jobs, memory grows, and users change their jobs. Those choices have
     /// a random stream of their own.
     mending: Option<Rng>,
+    /// Chooses what bears on idle GPUs; `None` if they are never measured.
+    idle_gpus: Option<Rng>,
     rig: Rig,
     observer: Observer,
     rates: Rates,
@@ -113,6 +116,7 @@ impl Chaos {
             ),
             is_elastic: seed % 3 == 1,
             mending: (seed % 7 == 2 && seed % 3 != 1).then(|| Rng::with_seed(!seed)),
+            idle_gpus: idle_gpus::random_stream(seed),
             rng,
             rig: Rig::new(engine),
             observer: Observer::default(),

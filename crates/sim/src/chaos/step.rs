@@ -159,6 +159,7 @@ impl Chaos {
         let mut reports = Vec::new();
         while let Some(entry) = self.in_transit.first_entry().filter(|entry| entry.key().0 <= now) {
             let report = entry.remove();
+            self.observer.idle_gpus.note(&report);
             self.rig.controller().report(clock, report.clone());
             reports.push(report);
         }
@@ -193,6 +194,7 @@ impl Chaos {
         self.observer.check_succession(&committed)?;
         self.observer.check_timeouts(&committed)?;
         self.observer.check_job_limits(&committed, last_stored, clock)?;
+        self.observer.check_idle_gpus(&reports, &committed, &self.rig.engine)?;
         for _ in &committed.unused_snapshots {
             self.tally.count("effect", "snapshot deleted");
         }

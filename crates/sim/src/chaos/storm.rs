@@ -26,6 +26,7 @@ impl Chaos {
         if let Some(rng) = &mut self.mending {
             workload::add_job_limits(rng, &mut self.observer.queues);
         }
+        self.limit_idle_gpus();
         self.requests.push(Request::Queues(self.observer.queues.clone()));
         let fewest_rounds = if self.scale == Scale::Small { 5 } else { 20 };
         for _ in 0..self.rng.u32(fewest_rounds..30) {
@@ -40,6 +41,7 @@ impl Chaos {
                 self.trouble_nodes();
             }
             self.trouble_machines();
+            self.sample_gpus();
             let longest = [5, 100, 5000, 5000, 40_000][self.rng.usize(..5)];
             let end = self.rig.engine.now + span(&mut self.rng, longest);
             self.run_until(end)?;

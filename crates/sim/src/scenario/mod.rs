@@ -133,6 +133,12 @@ impl Player {
             ("lose", [attempt]) => {
                 self.rig.engine.end(self.attempt(attempt)?, Exit::Lost("its keeper died".into()))
             }
+            ("idle", [attempt, span]) => {
+                let attempt = self.attempt(attempt)?;
+                let usage = ganger_core::GpuUsage::default();
+                let idle_for = span.parse()?;
+                self.rig.engine.reports.push(Report::GpusSampled { attempt, usage, idle_for });
+            }
             ("fill", [attempt]) => {
                 self.rig.engine.end(self.attempt(attempt)?, Exit::DiskFull("it took it all".into()))
             }

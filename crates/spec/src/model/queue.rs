@@ -66,6 +66,10 @@ pub struct QueueSpec {
     /// Whose jobs this queue and the queues within it take. The default is everybody's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allow: Option<Allow>,
+    /// An attempt that leaves all its GPUs idle for this long is stopped, and has failed. It holds
+    /// in the queue's children too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idle_gpu_timeout: Option<Span>,
     /// No one user has more than this in the queue, of the resources named.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ceiling_per_user: Resources,

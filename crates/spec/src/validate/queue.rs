@@ -14,6 +14,9 @@ impl QueueSpec {
                 problems.push(Problem::new(["guarantee", name], "is more than the `ceiling`"));
             }
         }
+        if self.idle_gpu_timeout == Some(crate::Span::ZERO) {
+            problems.push(Problem::new(["idle_gpu_timeout"], "must be more than zero"));
+        }
         for (name, _) in self.per_gpu.amounts() {
             if !matches!(name, "cpu" | "memory") {
                 let message = "only `cpu` and `memory` have defaults for each GPU";

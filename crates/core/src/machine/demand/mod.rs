@@ -13,6 +13,7 @@ mod evictions;
 mod gang;
 mod hold;
 mod hold_resizing;
+mod holders;
 mod inheritance;
 mod leases;
 mod memory;
@@ -26,5 +27,6 @@ mod why;
 
 pub(crate) use booking::Booking;
 pub(crate) use durations::Durations;
+pub use holders::{Holders, Holding};
 pub(crate) use inheritance::Loans;
 pub(crate) use node_requests::NodeRequests;

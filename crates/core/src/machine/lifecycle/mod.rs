@@ -5,12 +5,14 @@
 //! run. `progress` then moves each changed job as far as it can go. On shared nodes, `binding`
 //! follows where attempts really go, and `obstacles` deals with those that go nowhere.
 
+mod accounting;
 mod amend;
 mod attempts;
 mod binding;
 mod clock;
 mod commands;
 mod freeze;
+mod idle_gpus;
 mod items;
 mod log_sync;
 mod members;
@@ -29,6 +31,7 @@ mod timeouts;
 mod update;
 mod verdict;
 
+pub(crate) use accounting::Ledger;
 pub use amend::Amendment;
 pub use commands::{Command, NewJob, Part, Refusal, Subset};
 pub(crate) use log_sync::LogState;

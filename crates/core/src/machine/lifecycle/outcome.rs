@@ -10,7 +10,7 @@ use thin_vec::ThinVec;
 use super::{LogState, policies::Subject};
 use crate::{
     Attempt, AttemptRecord, Cause, Change, Core, Ending, EventKind, Exit, FailedReplica, Fault,
-    Job, Mark, Outcome, Parked, ParkedUntil, StopCause, Time, Tries, Verdict,
+    Job, Mark, Outcome, Parked, ParkedUntil, Place, StopCause, Time, Tries, Verdict,
     rules::{Action, Failure, FailureKind, GangFate, Response, Rule, Section},
 };
 
@@ -27,6 +27,7 @@ struct Ended<'a> {
     rules: Section<'a>,
     /// What the replica has used up, this attempt included.
     tries: Tries,
+    place: Option<Place>,
     now: Time,
 }
 
@@ -39,7 +40,7 @@ impl Core {
         task: TaskIx,
         attempt: &Attempt,
         timeout: Option<Span>,
-        ending: Ending,
+        (ending, place): (Ending, Option<Place>),
         fault: Option<Fault>,
     ) {
         let now = self.now;
@@ -50,7 +51,7 @@ impl Core {
         let was_evicted = attempt.stop_cause() == Some(StopCause::Preempted);
         let evictions = attempt.tries.evictions + u32::from(was_evicted);
         let tries = Tries { attempts: attempt.number(), restarts, evictions, ..attempt.tries };
-        let mut ended = Ended { task, attempt, rules: plan.failure_rules(task), tries, now };
+        let mut ended = Ended { task, attempt, rules: plan.failure_rules(task), tries, place, now };
 
         let mut outcome = match fault {
             Some(fault) => Outcome::Failed(fault),
@@ -155,7 +156,12 @@ impl Core {
             task: ended.task,
             index: ended.attempt.index,
             number: ended.attempt.number(),
-            record: AttemptRecord { run: self.jobs[&id].record.run.number, outcome, ending },
+            record: AttemptRecord {
+                run: self.jobs[&id].record.run.number,
+                outcome,
+                ending,
+                place: ended.place.clone(),
+            },
         });
     }
 
@@ -213,12 +219,17 @@ impl Job {
         let would_run_twice = was_lost
             && !ending.stopped
             && !self.plan.failure_rules(task).survives_loss()
-            && (cause.requeues() || matches!(cause, StopCause::Timeout | StopCause::Silent));
+            && (cause.requeues()
+                || matches!(
+                    cause,
+                    StopCause::Timeout | StopCause::IdleGpus(_) | StopCause::Silent
+                ));
         if !was_cut_short || would_run_twice {
             return self.judge_exit(task, attempt, ending);
         }
         match (cause, timeout) {
             (StopCause::Timeout, Some(limit)) => Outcome::Failed(Fault::Timeout(limit)),
+            (StopCause::IdleGpus(limit), _) => Outcome::Failed(Fault::IdleGpus(limit)),
             (StopCause::Silent, _) => {
                 Outcome::Failed(Fault::Silent(self.silence_allowed(attempt.id).unwrap_or_default()))
             }

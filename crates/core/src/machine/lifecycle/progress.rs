@@ -210,7 +210,7 @@ impl Job {
 
     /// When the job's `timeout` runs out or, once it has a verdict, the time for its `finally`
     /// tasks.
-    pub(super) fn stage_deadline(&self) -> Option<Time> {
+    pub(crate) fn stage_deadline(&self) -> Option<Time> {
         let run = &self.record.run;
         match run.phase() {
             Phase::Working => Some(self.timed_from()? + self.timeout()?),

@@ -47,6 +47,9 @@ impl Core {
             Report::Running { attempt, started, ready, log_from, address } => {
                 self.running(attempt, started.min(now), ready, log_from, address);
             }
+            Report::GpusSampled { attempt, usage, idle_for } => {
+                self.gpus_sampled(attempt, usage, idle_for);
+            }
             Report::Stuck { attempt, processes } => self.abandon(attempt, processes),
             Report::Ended(attempt, ending) => {
                 if !self.ask_for_items(attempt, &ending) {
@@ -152,9 +155,11 @@ impl Core {
         let Some(allocation) = self.attempts.remove(&id) else { return };
         let Allocation { job, task, timeout, .. } = *self.allocations[&allocation];
         let is_awaited = self.allocations[&allocation].live().any(|attempt| attempt.id == id);
-        if is_awaited && let Some(ending) = &ending {
-            self.scheduler.record_usage(allocation, ending.ended.since(ending.started), self.now);
-        }
+        let place = match &ending {
+            Some(ending) if is_awaited => Some(self.count_usage(allocation, id, ending)),
+            _ => None,
+        };
+        self.gpu_usage.remove(&id);
         let clean =
             ending.as_ref().is_some_and(|ending| ending.exit == Exit::Code(0) && !ending.stopped);
         let attempt = self.change_allocation(allocation, |allocation| {
@@ -164,7 +169,7 @@ impl Core {
         });
         let Some(attempt) = attempt.filter(|attempt| attempt.written_off.is_none()) else { return };
         match ending {
-            Some(ending) => self.conclude(job, task, &attempt, timeout, ending, None),
+            Some(ending) => self.conclude(job, task, &attempt, timeout, (ending, place), None),
             None => self.job_mut(job).put_back(task, &attempt, attempt.tries),
         }
         // The engine must hear this before it forgets the attempt, or it would run the rest.
@@ -193,12 +198,12 @@ impl Core {
         let Allocation { id: allocation, job, task, timeout, .. } = *allocation;
         let attempt = attempt.clone();
         let ending = self.unknown_ending(&attempt, exit);
-        self.scheduler.record_usage(allocation, ending.ended.since(ending.started), self.now);
+        let place = self.count_usage(allocation, id, &ending);
         self.change_allocation(allocation, |allocation| {
             allocation.closed = true;
             allocation.attempt_mut(id).written_off = Some(why);
         });
-        self.conclude(job, task, &attempt, timeout, ending, fault);
+        self.conclude(job, task, &attempt, timeout, (ending, Some(place)), fault);
         self.take_back(allocation);
         // The attempt keeps room that the hold counted on.
         if self.jobs[&job].hold.is_some() {

@@ -257,6 +257,12 @@ impl<'a> RerunPlanner<'a> {
             }
         }
 
+        for (task, draft) in job.plan.tasks().zip(&mut self.tasks) {
+            if draft.pending.is_empty() {
+                draft.record.usage = job.task_record(task).usage.clone();
+            }
+        }
+
         let mut record = job.record.clone();
         let number = record.run.number + 1;
         // `ran` is set so that `finally` runs again even if nothing else has to.

@@ -190,7 +190,7 @@ impl Core {
 
         ends.sort_by_key(|end| end.ending.ended);
         for End { task, attempt, ending } in ends {
-            self.conclude(id, task, &attempt, None, ending, None);
+            self.conclude(id, task, &attempt, None, (ending, None), None);
             self.settle();
         }
         self.refit_hold(id, None);

@@ -151,14 +151,14 @@ impl Filter {
                 action.verb()
             )));
         }
-        let owner = client.identity().await?.name;
+        let owner = Some(client.identity().await?.name);
         let with_label =
             |label: Option<&String>| ListQuery { label: label.cloned(), ..ListQuery::default() };
-        let query = ListQuery { state: Some(list(&states, ",")), ..with_label(self.label.first()) };
+        let query =
+            ListQuery { state: Some(list(&states, ",")), owner, ..with_label(self.label.first()) };
         let mut jobs = client.newest_jobs(query, usize::MAX).await?;
         jobs.retain(|job| {
-            job.owner == owner
-                && action.applies_to(job)
+            action.applies_to(job)
                 && self.label.iter().all(|label| with_label(Some(label)).admits(job))
         });
         // The newest are stopped first, or they would start in the room that older ones leave. The

@@ -5,8 +5,10 @@ use std::num::NonZeroUsize;
 use ganger_api::{Job, JobState, ListQuery};
 use ganger_client::Client;
 use ganger_spec::Name;
+use jiff::Timestamp;
 
 use crate::{
+    args::past_time,
     commands::ClientCommand,
     error::{Exit, Result},
     output::{Format, Table, out},
@@ -15,6 +17,9 @@ use crate::{
 };
 
 const DEFAULT_ROWS: usize = 50;
+/// How many unfinished jobs are listed by default beyond those rows.
+const OLDER_LIVE_ROWS: usize = 1000;
+const LIVE_STATES: [&str; 4] = ["pending", "running", "suspended", "finishing"];
 const STATES: [&str; 7] =
     ["pending", "running", "suspended", "finishing", "succeeded", "failed", "cancelled"];
 
@@ -32,7 +37,17 @@ pub struct Args {
     /// Only jobs with this label
     #[arg(long, value_name = "NAME[=VALUE]")]
     label: Option<String>,
-    /// List at most this many [default: 50, or all with --json]
+    /// Only your own jobs
+    #[arg(long, conflicts_with = "user")]
+    mine: bool,
+    /// Only this user's jobs
+    #[arg(long)]
+    user: Option<Name>,
+    /// Only jobs that had not ended by this time: 2027-03-14, 09:00, or an age such as 2h
+    #[arg(long, value_name = "TIME", value_parser = past_time)]
+    since: Option<Timestamp>,
+    /// List at most this many, unfinished ones first [default: the newest 50 and the unfinished,
+    /// or all with --json]
     #[arg(long, value_name = "N")]
     limit: Option<NonZeroUsize>,
     /// List them all
@@ -42,25 +57,70 @@ pub struct Args {
 
 impl ClientCommand for Args {
     async fn run(self, client: &Client, format: Format) -> Result<Exit> {
-        let Self { state, name, queue, label, limit, all } = self;
+        let Self { state, name, queue, label, mine, user, since, limit, all } = self;
         let default = if all || format == Format::Json { usize::MAX } else { DEFAULT_ROWS };
-        let limit = limit.map_or(default, NonZeroUsize::get);
+        let rows = limit.map_or(default, NonZeroUsize::get);
         let state = (!state.is_empty()).then(|| state.join(","));
-        let query = ListQuery { state, name, queue, label, ..ListQuery::default() };
+        let owner = if mine { Some(client.identity().await?.name) } else { user };
+        let query = ListQuery { state, name, queue, label, owner, since, ..ListQuery::default() };
 
         let mut parents: Vec<_> =
             client.parents().await?.into_iter().map(|parent| parent.job).collect();
         parents.retain(|job| query.admits(job));
         // One more than is shown tells whether the list was cut.
-        let mut jobs = client.newest_jobs(query, limit.saturating_add(1)).await?;
-        let is_cut = jobs.len() > limit;
-        jobs.truncate(limit);
-        format.print(&[parents.as_slice(), &jobs].concat(), |_| tables(&parents, &jobs))?;
+        let mut jobs = client.newest_jobs(query.clone(), rows.saturating_add(1)).await?;
+        let is_cut = jobs.len() > rows;
+        let mut hides_live = false;
         if is_cut {
-            out::note(format_args!("These are the newest {limit}; --all lists the rest too."));
+            jobs.truncate(rows);
+            let room = if limit.is_some() { count_finished(&jobs) } else { OLDER_LIVE_ROWS };
+            let mut older = live_jobs_before(client, query, &jobs[rows - 1], room + 1).await?;
+            hides_live = older.len() > room;
+            older.truncate(room);
+            if limit.is_some() {
+                drop_oldest_finished(&mut jobs, older.len());
+            }
+            jobs.extend(older);
+        }
+        format.print(&[parents.as_slice(), &jobs].concat(), |_| tables(&parents, &jobs))?;
+        if hides_live {
+            out::note("Older jobs are left out, some of them unfinished; --all lists them too.");
+        } else if is_cut {
+            out::note("Older finished jobs may be left out; --all lists them too.");
         }
         Ok(Exit::SUCCESS)
     }
+}
+
+/// The newest `count` of the unfinished jobs that match the query, and are older than `last`.
+async fn live_jobs_before(
+    client: &Client,
+    query: ListQuery,
+    last: &Job,
+    count: usize,
+) -> Result<Vec<Job>> {
+    let mut states = LIVE_STATES.to_vec();
+    if let Some(asked) = &query.state {
+        states.retain(|state| asked.split(',').any(|asked| asked == *state));
+    }
+    if states.is_empty() {
+        return Ok(Vec::new());
+    }
+    let query = ListQuery { state: Some(states.join(",")), before: Some(last.id), ..query };
+    Ok(client.newest_jobs(query, count).await?)
+}
+
+fn count_finished(jobs: &[Job]) -> usize {
+    jobs.iter().filter(|job| job.state.is_final()).count()
+}
+
+fn drop_oldest_finished(jobs: &mut Vec<Job>, count: usize) {
+    let kept = count_finished(jobs) - count;
+    let mut seen = 0;
+    jobs.retain(|job| {
+        seen += usize::from(job.state.is_final());
+        !job.state.is_final() || seen <= kept
+    });
 }
 
 fn tables(parents: &[Job], jobs: &[Job]) -> String {

@@ -56,13 +56,19 @@ fn describe(detail: &JobDetail, part: &Part) -> String {
     if part.task.is_none() && unlisted > 0 {
         text += &format!("and {unlisted} more; see `ganger tasks {}`\n", detail.job.id);
     }
+    if detail.tasks.len() > 1 {
+        text += &format!("\n{}", view::task::command_table(&detail.tasks));
+    }
+    if let Some(table) = view::task::use_table(&detail.tasks) {
+        text += &format!("\n{table}");
+    }
     if !detail.failures.is_empty() {
         text += &format!("\nFailures\n{}", view::job::failures(detail).join("\n"));
     }
     text
 }
 
-fn facts(JobDetail { job, team, .. }: &JobDetail) -> Table {
+fn facts(detail @ JobDetail { job, team, .. }: &JobDetail) -> Table {
     let mut facts = Table::default();
     facts.row(["Job", &format!("{} ({})", job.id, job.name)]);
     facts.row(["State", &words::explained(words::word(job.state), &job.why)]);
@@ -73,6 +79,7 @@ fn facts(JobDetail { job, team, .. }: &JobDetail) -> Table {
         facts.row(["Run", &job.run.to_string()]);
     }
     facts.row(["Queue", &format!("{}, at priority {}", job.queue, job.priority)]);
+    view::task::add_facts(&mut facts, detail);
     facts.row(["Replicas", &words::tally(&job.replicas)]);
     facts.fact("Team", team.map(team_line));
     facts.fact("Labels", words::pairs(&job.labels));

@@ -1,10 +1,12 @@
 //! `ganger usage`.
 
-use ganger_api::Usage;
+use ganger_api::{Usage, UsageQuery};
 use ganger_client::Client;
 use ganger_spec::Name;
+use jiff::Timestamp;
 
 use crate::{
+    args::past_time,
     commands::ClientCommand,
     error::{Exit, Result},
     output::{Format, Table},
@@ -19,11 +21,17 @@ pub struct Args {
     /// Only in this queue
     #[arg(long)]
     queue: Option<Name>,
+    /// Only what was used from this time on: 2027-03-14, 09:00, or an age such as 7d
+    #[arg(long, value_name = "TIME", value_parser = past_time)]
+    since: Option<Timestamp>,
+    /// Only what was used before this time
+    #[arg(long, value_name = "TIME", value_parser = past_time)]
+    until: Option<Timestamp>,
 }
 
 impl ClientCommand for Args {
     async fn run(self, client: &Client, format: Format) -> Result<Exit> {
-        let mut all = client.usage().await?;
+        let mut all = client.usage(&UsageQuery { since: self.since, until: self.until }).await?;
         let is_wanted =
             |only: &Option<Name>, name: &Name| only.as_ref().is_none_or(|only| only == name);
         all.retain(|usage| {
@@ -49,13 +57,12 @@ fn table(all: &[Usage]) -> Table {
         "GiB HOURS",
     ]);
     for usage in all {
-        let holds = usage.holds.iter().map(|(name, amount)| (name, words::amount(name, *amount)));
         let hours = |seconds: f64| format!("{:.2}", seconds / 3600.0);
         table.row([
             usage.user.to_string(),
             usage.queue.to_string(),
             usage.live_jobs.to_string(),
-            words::or_dash(words::pairs(holds)),
+            words::or_dash(words::amounts(&usage.holds)),
             format!("{:.1}%", usage.recent_share * 100.0),
             usage.attempts.to_string(),
             hours(usage.cpu_seconds),

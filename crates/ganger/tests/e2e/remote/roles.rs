@@ -38,6 +38,7 @@ const ROUTES: [(Who, &[&str]); 6] = [
             "GET /v1/server",
             "GET /v1/identity",
             "GET /v1/load",
+            "GET /v1/top",
             "GET /v1/jobs",
             "GET /v1/jobs/{job}",
             "GET /v1/jobs/{job}/why",
@@ -81,6 +82,7 @@ const ROUTES: [(Who, &[&str]); 6] = [
         &[
             "GET /v1/jobs/{job}/logs",
             "GET /v1/jobs/{job}/spec",
+            "GET /v1/jobs/{job}/file",
             "GET /v1/jobs/{job}/outputs",
             "POST /v1/jobs/{job}/cancel",
             "POST /v1/jobs/{job}/suspend",

@@ -3,6 +3,7 @@
 
 mod answers;
 mod decisions;
+mod idle_gpus;
 mod mending;
 mod orchestration;
 mod policies;
@@ -54,6 +55,7 @@ pub struct Observer {
     evictions: usize,
     pub reactions: reactions::Reactions,
     timeouts: timeouts::Timeouts,
+    pub idle_gpus: idle_gpus::IdleGpus,
     pub resizes: resizes::Resizes,
     /// The replicas whose start has been ordered.
     ordered: BTreeSet<(JobId, TaskIx, u32)>,
