@@ -1,5 +1,6 @@
 //! The manual's examples and links. `docs/contributing.md` has the rules.
 
+mod lab;
 mod page;
 mod reader;
 mod transcript;
