@@ -128,6 +128,10 @@ fn check_job_files(root: &Path) {
         eprintln!("{}", block.place);
         let g = Sandbox::without_server();
         g.write("example.yaml", &block.text);
+        // The real sheets are made by other blocks, and are used when the page is followed.
+        for rest in block.text.split("{file: ").skip(1) {
+            g.write(rest.split_once('}').unwrap().0, "name\na\n");
+        }
         if block.file_name() == Some(CONFIGURATION) {
             g.start_server_with("--config example.yaml");
         } else {
