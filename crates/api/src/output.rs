@@ -25,6 +25,10 @@ pub enum Output {
     /// The first line. `replicas` is how many the request covers.
     Begin {
         replicas: u64,
+        /// With `tail`, the value of `from` that goes on from here, for a stream that is cut off
+        /// before its first chunk.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        next: Option<String>,
     },
     Chunk(Chunk),
     End {},

@@ -1,6 +1,6 @@
 //! Reading a job's output.
 
-use ganger_api::{ATTACHED_HEADER, LogsQuery, Output};
+use ganger_api::{ATTACHED_HEADER, Chunk, LogsQuery, Output};
 use ganger_spec::JobId;
 
 use super::feed::Feed;
@@ -33,8 +33,10 @@ impl Logs<'_> {
                 Some(Output::Begin { .. }) if self.has_begun => {}
                 Some(output) => {
                     self.has_begun = true;
-                    if let Output::Chunk(chunk) = &output {
-                        self.feed.advance().from = Some(chunk.next.clone());
+                    if let Output::Chunk(Chunk { next, .. })
+                    | Output::Begin { next: Some(next), .. } = &output
+                    {
+                        self.feed.advance().from = Some(next.clone());
                     }
                     return Ok(output);
                 }

@@ -3,6 +3,7 @@
 use ganger_api::{
     Chunk,
     JobState::{Failed, Succeeded},
+    Output,
 };
 use jiff::Timestamp;
 
@@ -35,6 +36,21 @@ fn a_tail_that_is_followed_misses_and_repeats_nothing_across_a_restart() {
     g.crash_and_restart_server();
     g.release("t");
     assert_eq!(logs.finish().exits(0).text(), "4\n5\n6\n7\n8\n9\n");
+}
+
+#[test]
+fn a_tail_that_has_had_no_output_yet_can_be_resumed() {
+    let g = Sandbox::new();
+    let job = g.submit("tasks: {t: 'echo old; sh hold t; echo new'}");
+    wait_until("the first line", || g.ok(&format!("logs {job}")).text() == "old\n");
+    let request = format!("GET /v1/jobs/{job}/logs?tail=0");
+    let (_, reply) = g.http(&request, "");
+    let begin = reply.lines().find_map(|line| serde_json::from_str(line).ok());
+    let Some(Output::Begin { next: Some(next), .. }) = begin else { panic!("{reply}") };
+    g.release("t");
+    g.ends(&job, Succeeded);
+    let (_, reply) = g.http(&format!("{request}&follow=true&from={next}"), "");
+    assert!(reply.contains("new") && !reply.contains("old"), "{reply}");
 }
 
 #[test]

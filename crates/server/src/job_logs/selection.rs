@@ -234,6 +234,16 @@ impl Selection {
         }
     }
 
+    /// The value of `from` that goes on at this offset.
+    fn cursor_at(&self, offset: u64) -> String {
+        format!("{offset}-{}", self.horizon)
+    }
+
+    /// The value of `from` that goes on where the next read would.
+    pub fn cursor(&self) -> String {
+        self.cursor_at(self.offset)
+    }
+
     pub fn replicas(&self) -> u64 {
         if let Some(indexes) = &self.indexes {
             return indexes.count();
@@ -365,7 +375,7 @@ impl Selection {
                 log::Stream::Stderr => Stream::Stderr,
             },
             at: frame.at.map(Date::timestamp),
-            next: format!("{}-{}", frame.next, self.horizon),
+            next: self.cursor_at(frame.next),
             text,
             base64,
         }

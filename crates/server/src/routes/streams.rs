@@ -224,6 +224,7 @@ pub async fn logs(
 ) -> Result<Response, Refused> {
     let id = term.id_of(&caller, job).await?;
     let follow = query.follow == Some(true);
+    let is_tail = query.tail.is_some();
     let mut subscription = term.watchers.subscribe(id);
     let watch = if follow { term.server.tailer.watch() } else { None };
     let plan = term.plan(id).await?;
@@ -237,7 +238,8 @@ pub async fn logs(
     });
     let mut selection = select.await?;
     Ok(stream(async move |lines| {
-        lines.send([Output::Begin { replicas: selection.replicas() }]).await?;
+        let next = is_tail.then(|| selection.cursor());
+        lines.send([Output::Begin { replicas: selection.replicas(), next }]).await?;
         loop {
             // This is asked before reading, as what ended before the read has written all it will.
             let complete = !follow || is_over(&term, id, selection.part).await?;

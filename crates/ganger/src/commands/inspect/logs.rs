@@ -80,7 +80,7 @@ impl ClientCommand for Args {
         let mut writer = LineWriter::new(layout, out::write);
         loop {
             match writer.wait_for(logs.next()).await? {
-                Output::Begin { replicas: 0 | 1 } => {}
+                Output::Begin { replicas: 0 | 1, .. } => {}
                 Output::Begin { .. } => {
                     writer = LineWriter::new(Layout::Prefixed { job: None }, out::write);
                 }
