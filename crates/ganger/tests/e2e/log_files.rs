@@ -46,6 +46,9 @@ fn a_path_that_cannot_serve_is_named() {
         .exits(2)
         .mentions(&["GANGER_INDX is not among"]);
     g.run("submit --log '$(date +%s)' -- true").exits(2).mentions(&["log: a `$` must begin"]);
+    g.run("submit --replicas 2 --log '$GANGER_ITEM.log' -- true")
+        .exits(2)
+        .mentions(&["GANGER_ITEM"]);
     g.run("submit --log logs/ -- true").exits(2).mentions(&["must name a file"]);
     g.run("run --pty --log out -- true").exits(2).mentions(&["--log"]);
     assert!(g.jobs().is_empty());
@@ -56,4 +59,15 @@ fn a_path_that_cannot_serve_is_named() {
         assert_reason(&g.ends(&job, Failed).why, "could_not_start", &["cannot open its log", path]);
     }
     assert!(!g.path("ran").exists());
+    g.run("run --workdir typo --log out -- true").exits(126).mentions(&["typo\" does not exist"]);
+    assert!(!g.path("typo").exists());
+}
+
+#[test]
+fn the_path_may_name_an_item_that_an_earlier_task_finds() {
+    let g = Sandbox::new();
+    let found = "{each: {from: find}, log: $GANGER_ITEM.log, run: echo hello}";
+    let job = g.submit(&format!("tasks: {{find: 'echo a >$GANGER_ITEMS', use: {found}}}"));
+    g.ends(&job, Succeeded);
+    assert_eq!(g.lines("a.log"), ["hello"]);
 }

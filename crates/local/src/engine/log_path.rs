@@ -7,20 +7,9 @@ use ganger_task_env::Identity;
 
 use crate::{pod::job_folder, state::within, variables::inherited};
 
-/// The variables of Ganger's that a path may name. In a task that lacks one, it is empty.
-const OWN_VARIABLES: [&str; 11] = [
-    "GANGER_JOB",
-    "GANGER_TASK",
-    "GANGER_INDEX",
-    "GANGER_REPLICAS",
-    "GANGER_ATTEMPT",
-    "GANGER_ITEM",
-    "GANGER_SLOT",
-    "GANGER_VERDICT",
-    "GANGER_SERVICE",
-    "GANGER_REVISION",
-    "GANGER_DUE",
-];
+/// The variables of Ganger's that every attempt has, and that a path may name.
+const OWN_VARIABLES: [&str; 5] =
+    ["GANGER_JOB", "GANGER_TASK", "GANGER_INDEX", "GANGER_REPLICAS", "GANGER_ATTEMPT"];
 
 /// Refuses a job if a task's `log` names a variable that the task will not have.
 pub fn check_log_paths(submission: &Submission) -> Result<(), Error> {
@@ -32,6 +21,9 @@ pub fn check_log_paths(submission: &Submission) -> Result<(), Error> {
         let parameters = task.parameters(0);
         let is_set = |variable: &str| {
             OWN_VARIABLES.contains(&variable)
+                // A task whose items another has yet to find has no parameters so far.
+                || (variable == "GANGER_ITEM" && task.source().is_some())
+                || task.matrix.contains_key(variable)
                 || parameters.iter().any(|(parameter, _)| *parameter == variable)
                 || [&task.env, &job.env, &*captured].iter().any(|env| env.contains_key(variable))
         };

@@ -1,8 +1,10 @@
 //! One attempt, from its first process until the last is gone and its log is complete.
 
 use std::{
+    io::ErrorKind,
     net::SocketAddr,
     os::fd::{AsFd, BorrowedFd},
+    path::Path,
     process::ExitStatus,
     rc::Rc,
     time::Instant,
@@ -14,13 +16,14 @@ use rustix::process::Pid;
 
 use super::{
     context::KeeperContext,
+    log_file::LogFile,
     memory::MemoryLimit,
     output::Output,
     peak::PeakMeter,
     runner_handle::{RunnerHandle, Startup},
 };
 use crate::{
-    child::{Prober, SpawnOptions, StartError, Stopping},
+    child::{Prober, SpawnOptions, StartError, Stopping, cannot_start},
     process::{self, Process},
     protocol::{Channel, Launch, Outcome, Running, Template, Work},
     session,
@@ -73,11 +76,9 @@ impl Attempt {
         context: &KeeperContext,
         started: Time,
     ) -> Result<Self, StartError> {
-        let open = |path: &String| {
-            let file = context.open_log_file(path.as_ref());
-            file.map_err(|error| StartError::io(&format!("cannot open its log {path:?}"), &error))
-        };
-        let log_file = launch.env.get(LOG_FILE_VARIABLE).map(open).transpose()?;
+        let path = launch.env.get(LOG_FILE_VARIABLE);
+        let log_file =
+            path.map(|path| open_log_file(path.as_ref(), &template, context)).transpose()?;
         // Pipes that are the account's own can be opened again, as `/dev/stderr`.
         let output = context
             .act(|| Output::new(log, log_file))
@@ -390,4 +391,29 @@ impl Attempt {
             self.prober.give_up();
         }
     }
+}
+
+fn open_log_file(
+    path: &Path,
+    template: &Template,
+    context: &KeeperContext,
+) -> Result<LogFile, StartError> {
+    // Making the file's folders must not make a working folder whose name was mistyped.
+    let workdir = Path::new(&template.workdir);
+    let runs_there =
+        template.snapshot.is_none() && !matches!(template.work, Work::Pod { contained: true, .. });
+    if runs_there
+        && path.starts_with(workdir)
+        && context.act(|| matches!(workdir.try_exists(), Ok(false)))
+    {
+        return Err(cannot_start(format!("the working folder {workdir:?} does not exist")).into());
+    }
+    let what = format!("cannot open its log {path:?}");
+    context.open_log_file(path).map_err(|error| match error.kind() {
+        // Nothing makes room on a user's own disk, so the attempt would hold its resources for ever.
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+            cannot_start(format!("{what}: {error}")).into()
+        }
+        _ => StartError::io(&what, &error),
+    })
 }
