@@ -58,9 +58,10 @@ fn a_terminal_that_is_closed_leaves_the_command_running_and_its_last_output_is_l
 fn only_the_owner_may_attach_and_only_to_a_terminal() {
     let g = Sandbox::with_server("--cpus 2 --listen 127.0.0.1:0");
     let admin = g.user("boss", "--role admin");
-    let _terminal = attached(&g, "run --pty --name shell --grace 0s -- sh -i");
+    let mut terminal = attached(&g, "run --pty -- sh -i");
     admin.is_refused("attach 1", &["only its owner may"]);
     let plain = g.submit_with("-- sh hold t");
     g.run(&format!("attach {plain}")).exits(2).mentions(&["has no terminal"]);
-    g.ok("cancel --wait shell");
+    terminal.type_in("exit\r");
+    terminal.exits(0);
 }

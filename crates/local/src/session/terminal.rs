@@ -101,7 +101,7 @@ impl Client {
 }
 
 /// Decides which client is attached. It never waits for the [`Screen`], where a client that has
-/// stopped reading can hold output up until it is replaced.
+/// stopped reading can hold output up for a while.
 struct Clients {
     listener: UnixListener,
     /// The id and the connection of the client that came last.
@@ -118,6 +118,8 @@ impl Clients {
                 if screen.attach(&client).is_ok() {
                     client.fit(&keyboard);
                     client.type_on(&keyboard);
+                } else {
+                    let _ = client.lines.get_ref().shutdown(Shutdown::Both);
                 }
             });
             if started.is_err() {
@@ -141,6 +143,8 @@ impl Clients {
         stream.set_read_timeout(Some(CLIENT_TIMEOUT))?;
         let Some(SessionInput::Open(opening)) = next_input(&mut lines) else { return Ok(None) };
         stream.set_read_timeout(None)?;
+        // A client behind a dead ssh connection stops reading, and must not stop the command.
+        stream.set_write_timeout(Some(CLIENT_TIMEOUT))?;
         let id = opening.client;
         if id.is_some_and(|id| self.replaced.contains(&id)) {
             stream.write_all(&session_line(&SessionOutput::Replaced {}))?;
@@ -183,8 +187,8 @@ impl Screen {
         state.history.add(bytes);
         if state.client.as_ref().is_some_and(|client| send_output(client, bytes).is_ok()) {
             state.history.mark_seen();
-        } else {
-            state.client = None;
+        } else if let Some(client) = state.client.take() {
+            let _ = client.shutdown(Shutdown::Both);
         }
     }
 

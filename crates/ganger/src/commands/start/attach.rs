@@ -21,7 +21,17 @@ pub struct Args {
 }
 
 impl ClientCommand for Args {
+    /// The low statuses are the command's, as under `run`.
     async fn run(self, client: &Client, format: Format) -> Result<Exit> {
+        Ok(self.attach(client, format).await.unwrap_or_else(|error| match out::report(error) {
+            Exit::UNAVAILABLE => Exit::OWN_FAILURE,
+            exit => exit,
+        }))
+    }
+}
+
+impl Args {
+    async fn attach(self, client: &Client, format: Format) -> Result<Exit> {
         let job = client.job(&self.job).await?;
         check_has_terminal(client, &job).await?;
         if job.state != JobState::Running {
