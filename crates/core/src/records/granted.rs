@@ -9,7 +9,7 @@ use crate::Empty;
 
 /// The limits that a run has from its queue, and the memory that its tasks have grown to.
 ///
-/// The time limits are fixed when the run opens or moves, so that a new rule of a queue never ends
+/// The limits are fixed when the run opens or moves, so that a new rule of a queue never ends
 /// work that the queue had accepted.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -21,13 +21,17 @@ pub(crate) struct Granted {
     /// tasks together.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clean_up: Option<Span>,
+    /// The memory of its tasks that state none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default_memory: Option<Bytes>,
     /// For each task that has run out of memory, the most that any of its replicas has now.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub memory: BTreeMap<TaskIx, Bytes>,
 }
 
 impl Empty for Granted {
-    const EMPTY: &'static Self = &Self { timeout: None, clean_up: None, memory: BTreeMap::new() };
+    const EMPTY: &'static Self =
+        &Self { timeout: None, clean_up: None, default_memory: None, memory: BTreeMap::new() };
 }
 
 impl Granted {

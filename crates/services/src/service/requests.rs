@@ -70,6 +70,7 @@ impl Service {
             && old.has_shape_of(new)
             && old.replicas == new.replicas
             && old.deploy == new.deploy
+            && old.submission.groups == new.submission.groups
     }
 
     /// Begins the deploy of a new revision, which supersedes any operation under way. Returns the

@@ -3,9 +3,7 @@
 //! A replica grows on its own, so that one large item does not make a whole sweep large. Room for a
 //! gang or a hold is found for all replicas at once, so there the task grows as one.
 
-use std::borrow::Cow;
-
-use ganger_spec::{Bytes, JobId, Milli, QueueSpec, TaskIx};
+use ganger_spec::{Bytes, JobId, Milli, Name, QueueSpec, TaskIx};
 
 use super::sizing::amounts_by_shape;
 use crate::{
@@ -96,19 +94,9 @@ fn most_that_fits(least: Bytes, wanted: Bytes, fits: impl Fn(Bytes) -> bool) -> 
 }
 
 impl Core {
-    /// The queue, with the `default_memory` of its nearest ancestor if it has none.
-    pub(super) fn with_inherited_memory<'a>(
-        &self,
-        queue: &'a QueueSpec,
-        new_queues: &[QueueSpec],
-    ) -> Cow<'a, QueueSpec> {
-        if queue.default_memory.is_some() || queue.parent.is_none() {
-            return Cow::Borrowed(queue);
-        }
-        match self.lineage(&queue.name, new_queues).find_map(|queue| queue.default_memory) {
-            None => Cow::Borrowed(queue),
-            default_memory => Cow::Owned(QueueSpec { default_memory, ..queue.clone() }),
-        }
+    /// The `default_memory` of the queue, or else of its nearest ancestor that has one.
+    pub(crate) fn default_memory(&self, queue: &Name, new_queues: &[QueueSpec]) -> Option<Bytes> {
+        self.lineage(queue, new_queues).find_map(|queue| queue.default_memory)
     }
 
     /// The memory, and so the limit, that the allocation's next attempt has in place of its task's.
@@ -117,7 +105,7 @@ impl Core {
         let task = allocation.task;
         let takes_default = job.plan.demands()[job.plan.shape(task).0].has_default_memory
             && job.plan.lowered(task).has_default_memory_limit
-            && self.lineage(&job.record.queue, &[]).any(|queue| queue.default_memory.is_some());
+            && job.record.run.granted.default_memory.is_some();
         if takes_default {
             let (_, memory) = job.stated_size(task, &allocation.spot.amounts);
             (memory.0 > 0).then_some(memory)
@@ -161,7 +149,7 @@ impl Core {
         let queue = self.queue_spec(name).expect("a live job's queue exists");
         let ceilings = |queue: &QueueSpec| [queue.ceiling.memory, queue.ceiling_per_user.memory];
         let ceiling = self.lineage(name, &[]).flat_map(ceilings).flatten().min();
-        let requests = job.requests_with(&self.with_inherited_memory(queue, &[]), task, memory);
+        let requests = job.requests_with(queue, task, memory);
         requests.iter().all(|request| {
             has_room(self.cluster(), request)
                 && ceiling.is_none_or(|most| request.total.get(&Dimension::Memory) <= most.0)

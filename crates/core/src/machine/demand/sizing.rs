@@ -40,7 +40,7 @@ pub(super) fn amounts_by_shape(
         if demand.has_default_memory {
             let memory = match queue.per_gpu.memory {
                 Some(each) if gpus > 0 => for_gpus(each.0),
-                _ => queue.default_memory.unwrap_or_default().0,
+                _ => job.record.run.granted.default_memory.unwrap_or_default().0,
             };
             amounts.set(&Dimension::Memory, memory);
         }
@@ -175,12 +175,13 @@ impl Core {
         self.check_run_fit(SavedJob::fresh(record, Arc::clone(plan), Vec::new()), &[])
     }
 
-    fn check_run_fit(&self, run: SavedJob, new_queues: &[QueueSpec]) -> Result<(), Cause> {
+    fn check_run_fit(&self, mut run: SavedJob, new_queues: &[QueueSpec]) -> Result<(), Cause> {
         let new_queue = new_queues.iter().rfind(|queue| queue.name == run.record.queue);
         match new_queue.or(self.queue_spec(&run.record.queue)) {
             Some(queue) if !self.cluster().has_shared_nodes() => {
-                let queue = self.with_inherited_memory(queue, new_queues);
-                self.unfit_at_least(&Job::restore(run), &queue).map_or(Ok(()), Err)
+                run.record.run.granted.default_memory =
+                    self.default_memory(&queue.name, new_queues);
+                self.unfit_at_least(&Job::restore(run), queue).map_or(Ok(()), Err)
             }
             _ => Ok(()),
         }
@@ -199,7 +200,6 @@ impl Core {
         let job = &self.jobs[&id];
         let name = &job.record.queue;
         let queue = self.queue_spec(name).expect("a live job's queue exists");
-        let queue = &*self.with_inherited_memory(queue, &[]);
         let scaled = |scale: u64| amounts_by_shape(job, queue, |cpu| cpu * scale / FULL_SCALE);
         let cpu_ceiling = self.scheduler.cpu_ceiling(name);
         // A ceiling of no cpu means that nothing runs, not that everything runs without any.

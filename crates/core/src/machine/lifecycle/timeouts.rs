@@ -87,6 +87,7 @@ impl Core {
         Granted {
             timeout: default.into_iter().chain(most).min(),
             clean_up: most,
+            default_memory: self.default_memory(queue, &[]),
             memory: job.record.run.granted.memory.clone(),
         }
     }

@@ -6,6 +6,7 @@ use ganger_spec::{JobId, Name, Role, Span, TaskIx};
 
 use crate::{
     Amendment, Cause, Command, Core, EventKind, Job, QueueError, QueueTerms, Refusal, Time,
+    records::Granted,
 };
 
 /// The settings to change. Each that is `None` stays as it is.
@@ -156,10 +157,17 @@ impl Core {
         {
             return Err(UpdateError::NoTime(limit));
         }
-        self.move_to_queue(id, queue.clone())
-            .map_err(|cause| UpdateError::NoRoom(cause.without_shrink_hint().into()))?;
-        if granted != *self.jobs[&id].record.run.granted {
-            self.job_mut(id).set_granted(granted);
+        // Whether the job fits there depends on what it is granted there.
+        let before = Granted::clone(&job.record.run.granted);
+        let is_granted_the_same = granted == before;
+        self.job_mut(id).set_granted(granted);
+        if let Err(cause) = self.move_to_queue(id, queue.clone()) {
+            self.job_mut(id).set_granted(before);
+            self.size_up(id);
+            self.settle();
+            return Err(UpdateError::NoRoom(cause.without_shrink_hint().into()));
+        }
+        if !is_granted_the_same {
             self.retime_allocations(id);
         }
         self.emit(id, None, EventKind::Updated(format!("queue set to {queue}")));
