@@ -37,11 +37,8 @@ async fn holder_of(token: Token, server: &ServerState) -> Result<Caller, Error> 
     }
     match account {
         Some(account) => {
-            let look_up = move || {
-                let account = Account::named(&account).map_err(Error::forbidden)?;
-                Ok(Caller::of_account(account, rights))
-            };
-            blocking(look_up).await
+            let account = blocking(move || Account::named(&account).map_err(Error::forbidden));
+            Ok(Caller::of_account(account.await?, rights))
         }
         None if rights.role > AccessRole::Viewer => {
             Err(Error::forbidden("the token has no account, which a shared server needs"))

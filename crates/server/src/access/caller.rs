@@ -4,7 +4,7 @@ use ganger_api::{AccessRole, Error, Identity, Rights};
 use ganger_linux::{Account, settings::Peer};
 use ganger_spec::Name;
 
-use crate::Sharing;
+use crate::{Sharing, os::blocking};
 
 /// Who sent a request, and with which rights. Only this module can make one, so a route that holds
 /// a caller knows that the request was authenticated. The `check_*` methods authorize it.
@@ -15,7 +15,7 @@ pub struct Caller {
     pub(super) rights: Rights,
     /// On a shared server, whom its tasks run as. `None` there is root.
     pub account: Option<Account>,
-    /// The names of that account's groups.
+    /// The names of that account's groups, once [`Self::with_groups`] has looked them up.
     pub groups: Vec<String>,
     /// The process that calls, if it is on this machine.
     pub peer: Option<Peer>,
@@ -53,19 +53,31 @@ impl Caller {
         Self { name, rights, account: None, groups: Vec::new(), peer: None, is_local: false }
     }
 
+    /// Looks up the caller's groups. Each may take a call over the network, so this is only for the
+    /// requests that give a queue work.
+    pub async fn with_groups(self) -> Result<Self, Error> {
+        let Some(account) = self.account.clone() else { return Ok(self) };
+        Ok(Self { groups: blocking(move || Ok(account.group_names())).await?, ..self })
+    }
+
     /// The caller's groups, if it is the owner. Another's groups are not looked up.
     pub fn groups_as(&self, owner: &Name) -> Option<Vec<String>> {
         (self.name == *owner).then(|| self.groups.clone())
     }
 
-    /// This may block on the user database.
     pub(super) fn of_account(account: Account, rights: Rights) -> Self {
         // Made fit to be a name, two accounts could have the same one.
         let name = account
             .name
             .parse()
             .unwrap_or_else(|_| Name::resembling(&format!("uid-{}", account.uid())));
-        let groups = account.group_names();
-        Self { name, rights, account: Some(account), groups, peer: None, is_local: false }
+        Self {
+            name,
+            rights,
+            account: Some(account),
+            groups: Vec::new(),
+            peer: None,
+            is_local: false,
+        }
     }
 }

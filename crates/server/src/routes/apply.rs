@@ -19,6 +19,7 @@ pub async fn apply(
     if request.is_empty() {
         return Err(Error::invalid("there is nothing to apply").into());
     }
+    let caller = caller.with_groups().await?;
     let action = format!("apply {}", list_contents(&request));
     let server = Arc::clone(&term.server);
     let applier = caller.clone();

@@ -26,6 +26,7 @@ pub async fn submit(
     Params(query): Params<SubmitQuery>,
     MeasuredPayload { value: request, is_small }: MeasuredPayload<Submit>,
 ) -> Reply<Vec<Job>> {
+    let caller = caller.with_groups().await?;
     let server = Arc::clone(&term.server);
     let submitter = caller.clone();
     let is_quick = is_small && admission::is_quick(&request, &server.engine);

@@ -32,6 +32,7 @@ pub async fn update(
     JobPath(job): JobPath,
     Payload(update): Payload<JobUpdate>,
 ) -> Reply<UpdatedJob> {
+    let caller = caller.with_groups().await?;
     if let Some(queue) = &update.queue {
         caller.check_queue(queue)?;
     }
@@ -75,6 +76,7 @@ pub async fn retry(
     JobPath(job): JobPath,
     Payload(request): Payload<Retry>,
 ) -> Reply<UpdatedJob> {
+    let caller = caller.with_groups().await?;
     let task = request.task.clone();
     let timeout = request.timeout.or(request.task_timeout);
     let actor = caller.clone();

@@ -226,6 +226,7 @@ pub async fn trigger(
     Payload(trigger): Payload<Trigger>,
 ) -> Reply<Job> {
     check_key(trigger.key.as_deref())?;
+    let caller = caller.with_groups().await?;
     let actor = caller.clone();
     let made = term.controller.change(&actor, move |controller, now| {
         let (identity, parent) = find_own(controller, now, &caller, &target)?;
