@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     access::Caller,
-    admission::{self, ChangeAdmission},
+    admission::{self, ChangeAdmission, quota},
     controller::{Controller, ControllerThread},
     os::blocking,
     server_state::ServerState,
@@ -77,6 +77,10 @@ pub async fn retry(
     Payload(request): Payload<Retry>,
 ) -> Reply<UpdatedJob> {
     let caller = caller.with_groups().await?;
+    // Another file is new work, which a user who is over quota may not bring.
+    if request.job.is_some() {
+        quota::check(&term.server, &caller).await?;
+    }
     let task = request.task.clone();
     let timeout = request.timeout.or(request.task_timeout);
     let actor = caller.clone();

@@ -142,6 +142,10 @@ async fn reopen(
 ) -> Result<Job> {
     let Part { task, index } = target.part;
     let request = Retry { task, index, indexes: range, ..changes.clone() };
+    let mut dropped = Vec::new();
+    if let Some(edited) = &request.job {
+        dropped = left_out(&client.spec(&target.job).await?, edited, &request);
+    }
     let updated = match client.retry(&target.job, &request).await {
         Err(error @ ganger_client::Error::Disconnected(_)) => {
             let advice =
@@ -150,12 +154,29 @@ async fn reopen(
         }
         outcome => outcome?,
     };
+    if !dropped.is_empty() {
+        out::warn(format_args!("the job had {}, and the file does not", dropped.join(", ")));
+    }
     if !wait {
         out::even_if_unread(format.print(&updated, |updated| describe(updated, &request)))?;
     } else if request.changes_anything() {
         out::note(describe(&updated, &request));
     }
     Ok(updated.job)
+}
+
+/// What the job had and is about to lose. These are often options of the submit, which no file has.
+fn left_out(old: &JobSpec, edited: &JobSpec, request: &Retry) -> Vec<String> {
+    let is_kept = |name: &String| edited.env.contains_key(name) || request.env.contains_key(name);
+    let variables = old.env.keys().filter(|name| !is_kept(name));
+    let mut dropped = Vec::from_iter(variables.map(|name| format!("the variable {name}")));
+    if old.timeout.is_some() && edited.timeout.or(request.timeout).is_none() {
+        dropped.push("a timeout".into());
+    }
+    if old.notify.is_some() && edited.notify.is_none() {
+        dropped.push("a `notify`".into());
+    }
+    dropped
 }
 
 fn describe(updated: &UpdatedJob, request: &Retry) -> String {

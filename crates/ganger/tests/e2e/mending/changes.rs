@@ -21,7 +21,7 @@ tasks:
 
 fn failed_pipeline(g: &Sandbox) {
     g.write("job.yaml", PIPELINE);
-    g.spawn_script("KEPT=kept $0 run --label team=x job.yaml").finish().exits(1);
+    g.spawn_script("KEPT=kept $0 run --label team=x --env ONCE=1 job.yaml").finish().exits(1);
     g.write("ran", "");
 }
 
@@ -81,7 +81,7 @@ fn an_edited_file_keeps_what_has_succeeded_and_may_add_to_it() {
         .replace("name: sweep", "env: {MENDED: yes}")
         .replace("c, d]", "C, d, e]")
         .replace("tasks:", "tasks:\n  plot: {run: echo plot >> ran, after: report}");
-    retry(&mended).exits(0);
+    retry(&mended).exits(0).mentions(&["the job had the variable ONCE"]);
     let trained = ["C", "b", "d", "e"].map(|item| format!("train {item} 1 kept"));
     assert_eq!(g.sorted_lines("ran"), [&["plot".into(), "report 1".into()], &trained[..]].concat());
     let job = g.status("sweep").job;
