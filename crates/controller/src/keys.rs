@@ -77,7 +77,7 @@ pub fn schema() -> Key {
     table(b'#')
 }
 
-/// Jobs up to this id may be missing from the indexes by verdict, queue and label.
+/// Jobs up to this id may be missing from the indexes by verdict, queue, owner and label.
 pub fn last_unindexed_job() -> Key {
     table(b'I')
 }
@@ -160,6 +160,20 @@ pub fn usages() -> Key {
 
 pub fn usage(queue: &Name, user: &Name) -> Key {
     usages().text(queue.as_str()).text(user.as_str())
+}
+
+/// What users have consumed, and when.
+pub fn usage_records() -> Key {
+    table(b'B')
+}
+
+pub fn usage_record(key: ganger_core::UsageKey) -> Key {
+    usage_records().u64(key.hour_end.0).u64(key.first_attempt.0)
+}
+
+/// The end of the hour in which the usage record with this key was made.
+pub fn usage_hour_end(key: &[u8]) -> Time {
+    Time(last_u64(key, size_of::<u64>()))
 }
 
 pub fn dates() -> Key {
@@ -284,6 +298,10 @@ pub fn ended_in(queue: &Name) -> Key {
     table(b'Q').text(queue.as_str())
 }
 
+pub fn owned_by(owner: &Name) -> Key {
+    table(b'O').text(owner.as_str())
+}
+
 /// Jobs by label, which is `NAME` or `NAME=VALUE`. A label may hold any byte, so its length comes
 /// first.
 pub fn labelled(label: &str) -> Key {
@@ -375,6 +393,26 @@ pub fn pending_replicas(key: TaskKey) -> Key {
 /// The replicas of a run that wait to be retried, followed by a task and an index.
 pub fn parked(id: JobId, run: u32) -> Key {
     data(id).tag(b'w').u32(run)
+}
+
+/// The marks with which a task began a later run, followed by a chunk's number.
+pub fn carried_marks(key: TaskKey) -> Key {
+    data(key.job).tag(b'b').u32(key.run).u32(key.task.0)
+}
+
+/// The ranges of a task's replicas that have a mark, followed by a range's first index.
+pub fn marks(key: TaskKey) -> Key {
+    data(key.job).tag(b'm').u32(key.run).u32(key.task.0)
+}
+
+/// What a replica wrote to `$GANGER_ITEMS`, followed by a chunk's number.
+pub fn items(id: JobId, task: TaskIx, index: u32) -> Key {
+    data(id).tag(b'i').u32(task.0).u32(index)
+}
+
+/// The replicas whose items are whole and count, followed by a task and an index. There is no value.
+pub fn item_writers(id: JobId) -> Key {
+    data(id).tag(b'k')
 }
 
 /// The members of a run's team, followed by a member's id.

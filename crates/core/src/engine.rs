@@ -4,10 +4,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use ganger_spec::{Bytes, JobId, Milli, Name, Resources, Span, TaskIx};
+use ganger_spec::{Bytes, ItemList, JobId, Milli, Name, Resources, Span, TaskIx};
 use serde::{Deserialize, Serialize};
 
-use crate::{Amounts, Plan, Stop, Time, units::named_amounts};
+use crate::{Amounts, Plan, RunAs, Stop, Time, units::named_amounts};
 
 /// One launch of one replica. An id that an engine has seen is never used again.
 #[derive(
@@ -74,6 +74,9 @@ pub enum Effect {
     /// The run has no attempt left. Put the job's log on the disk, if there is one, and report
     /// `LogSynced`. No other effect may wait for that.
     SyncLog { job: JobId, run: u32 },
+    /// The attempt has exited with 0. Read what it wrote to `$GANGER_ITEMS`, and report `ItemsRead`.
+    /// No other effect may wait for that.
+    ReadItems(Box<ItemsRequest>),
     /// Ask for nodes for this work, and no longer for any other. None of it may run. It is sent
     /// only after [`Report::CanAddNodes`].
     AskForNodes(Vec<Unplaced>),
@@ -103,6 +106,8 @@ pub struct Start {
     /// The cpu and the memory that are reserved for the attempt, defaults included.
     pub cpu: Milli,
     pub memory: Bytes,
+    /// Whether `memory` is the attempt's limit, whatever its task says.
+    pub is_limited_to_memory: bool,
     /// All the cpu that the node has.
     pub node_cpu: Milli,
     /// The attempt has been reported running. An engine that finds no trace of it must not start it
@@ -115,6 +120,18 @@ pub struct Start {
     pub timeout: Option<Span>,
     /// Set on a shared node.
     pub placing: Option<Box<Placing>>,
+}
+
+/// Names the attempt whose items an engine is to read.
+#[derive(Debug, Clone)]
+pub struct ItemsRequest {
+    pub attempt: AttemptId,
+    pub job: JobId,
+    pub task: TaskIx,
+    pub index: u32,
+    pub number: u32,
+    /// The account that wrote them, on a shared server.
+    pub run_as: Option<RunAs>,
 }
 
 /// The terms on which an orchestrator may start an attempt.
@@ -167,9 +184,23 @@ pub struct RealSize {
 }
 
 impl Start {
+    /// The most memory that the attempt may use.
+    pub fn memory_limit(&self) -> Option<Bytes> {
+        if self.is_limited_to_memory {
+            Some(self.memory)
+        } else {
+            self.plan.memory_limit(self.task)
+        }
+    }
+
     /// Whether the attempt has files to bring in or take out: a snapshot, or outputs.
     pub fn has_files_to_move(&self) -> bool {
         self.plan.has_files_to_move(self.task)
+    }
+
+    /// Whether the attempt gets `$GANGER_ITEMS`, because another task takes its items from there.
+    pub fn writes_items(&self) -> bool {
+        self.plan.is_source(self.task)
     }
 }
 
@@ -346,6 +377,8 @@ pub enum Report {
         run: u32,
         outcome: Result<(), String>,
     },
+    /// The answer to `ReadItems`. An error says why the items cannot be used.
+    ItemsRead(AttemptId, Result<ItemList, String>),
     /// The attempt has started. This may be left out for one that ends first. `log_from` is an
     /// offset in the job's log before which the attempt wrote nothing.
     Running {
@@ -356,6 +389,14 @@ pub enum Report {
         /// Where the controller's machine reaches its first named port, if it is an instance of a
         /// service.
         address: Option<std::net::SocketAddr>,
+    },
+    /// What a running attempt has made of its GPUs so far. It comes every few seconds, and only
+    /// where they can be measured.
+    GpusSampled {
+        attempt: AttemptId,
+        usage: GpuUsage,
+        /// For how long it has been seen to leave all of them idle.
+        idle_for: Span,
     },
     /// These processes have outlasted SIGKILL. `Ended` follows if they ever go.
     Stuck {
@@ -435,6 +476,8 @@ pub enum Exit {
     PastDeadline(Span),
     /// An orchestrator stopped it for using more storage than it was given.
     OverStorageLimit(String),
+    /// The process exited with 0, but what it wrote to `$GANGER_ITEMS` cannot be used.
+    BadItems(String),
 }
 
 impl Exit {
@@ -448,6 +491,7 @@ impl Exit {
             | Self::Evicted(_)
             | Self::Unhealthy(_)
             | Self::OutputsNotKept(_)
+            | Self::BadItems(_)
             | Self::DiskFull(_)
             | Self::OverDiskQuota(_)
             | Self::PastDeadline(_)
@@ -464,5 +508,15 @@ impl Exit {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     pub cpu: Span,
+    pub peak_memory: Bytes,
+}
+
+/// The sum of samples of the GPUs that an attempt has reserved.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GpuUsage {
+    /// How often a device's utilization was read, and the sum of those readings.
+    pub samples: u64,
+    pub percent_sum: u64,
+    /// The most that its processes had of any one device's memory.
     pub peak_memory: Bytes,
 }

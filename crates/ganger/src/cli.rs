@@ -68,6 +68,10 @@ commands! {
     Ls(inspect::ls::Args),
     /// Describe a job and its tasks
     Status(inspect::status::Args),
+    /// Print a job as a file that can be submitted again
+    Show(inspect::show::Args),
+    /// Watch the machine: its GPUs, what running jobs really use, and who waits
+    Top(inspect::top::Args),
     /// List a job's replicas
     Tasks(inspect::tasks::Args),
     /// Print a job's output
@@ -80,7 +84,7 @@ commands! {
     Why(inspect::why::Args),
     /// Stop jobs, tasks or replicas, or a service's deploy or bounce
     Cancel(control::cancel::Args),
-    /// Run again what did not succeed, or clear a service's crash loop
+    /// Run again what did not succeed, with changes if need be, or clear a service's crash loop
     Retry(control::retry::Args),
     /// Stop a job, a service or a schedule, and hold it until `resume`
     Suspend(control::suspend::SuspendArgs),
@@ -88,9 +92,11 @@ commands! {
     Resume(control::suspend::ResumeArgs),
     /// Run a command inside a running attempt
     Exec(control::exec::Args),
+    /// Take up the terminal of a `run --pty` that you have left
+    Attach(start::attach::Args),
     /// Say what each user holds, and has used
     Usage(inspect::usage::Args),
-    /// Change the priority, timeout, parallelism or queue of a job that has not ended
+    /// Change a job's priority, timeout, parallelism, queue, resources or ttl
     Update(control::update::Args),
     /// Remove jobs and their logs, or services, schedules and templates
     Rm(control::rm::Args),

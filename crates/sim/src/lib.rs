@@ -12,13 +12,17 @@
 //!   lets one seed pick a workload, users' actions and faults, while an observer of its own checks
 //!   the promises.
 //! - `order`: [`simulate_order`], in which nothing fails, and a reference judges who starts when.
+//! - `notify`: [`simulate_notify`], in which each end of a job must be told of once.
+//! - `pipelines`: [`simulate_pipelines`], whose tasks follow one another and fan out.
 //! - `takeover`: [`simulate_takeover`], in which only the store is lost.
 //! - [`scenario`]: follows a script instead, and prints the decisions.
 
 mod chaos;
 mod engine;
 mod failure;
+mod notify;
 mod order;
+mod pipelines;
 mod random;
 mod rig;
 mod scale;
@@ -32,7 +36,9 @@ mod workload;
 
 pub use chaos::simulate;
 pub use failure::Failure;
+pub use notify::simulate_notify;
 pub use order::simulate_order;
+pub use pipelines::simulate_pipelines;
 pub use scale::Scale;
 pub use services::simulate_services;
 pub use takeover::simulate_takeover;

@@ -3,7 +3,8 @@
 use std::{env, fs, path::Path};
 
 use ganger_sim::{
-    Tally, scenario, simulate, simulate_order, simulate_services, simulate_takeover, simulate_team,
+    Tally, scenario, simulate, simulate_notify, simulate_order, simulate_pipelines,
+    simulate_services, simulate_takeover, simulate_team,
 };
 
 const QUICK_SEEDS: u64 = 400;
@@ -52,6 +53,7 @@ fn the_promises_hold_under_every_kind_of_fault() {
         ("scale", "medium"),
         ("fault", "clock jumped back"),
         ("fault", "starts held up"),
+        ("job", "amended"),
         ("process", "ignored SIGTERM, and was killed"),
         ("process", "outlasted its stop"),
         ("effect", "start ahead"),
@@ -64,6 +66,7 @@ fn the_promises_hold_under_every_kind_of_fault() {
         ("effect", "snapshot deleted"),
         ("user", "submit what never fits"),
         ("attempt failed by", "timeout"),
+        ("attempt failed by", "idle_gpu_timeout"),
         ("event", "updated"),
         ("effect", "resize"),
         ("event", "retried"),
@@ -136,6 +139,41 @@ fn a_team_keeps_its_ids_epochs_and_exit_steps() {
     }
     for reason in ["completed", "member_failed", "signal"] {
         assert!(tally.get("team ended by", reason) > 0, "{reason}");
+    }
+}
+
+#[test]
+fn each_end_of_a_job_is_told_of_once() {
+    let mut tally = Tally::default();
+    for seed in 0..QUICK_SEEDS / 50 {
+        tally.merge(simulate_notify(seed).unwrap_or_else(|failure| panic!("\n{failure}")));
+    }
+    for name in [
+        "succeeded",
+        "failed",
+        "cancelled",
+        "nothing had started",
+        "timed out",
+        "commit's reply lost",
+    ] {
+        assert!(tally.get("notify", name) > 0, "{name}");
+    }
+}
+
+#[test]
+fn each_replica_of_a_pipeline_waits_for_its_own_inputs_and_no_others() {
+    let mut tally = Tally::default();
+    for seed in 0..QUICK_SEEDS / 10 {
+        tally.merge(simulate_pipelines(seed).unwrap_or_else(|failure| panic!("\n{failure}")));
+    }
+    for name in [
+        "began beside its upstream task",
+        "skipped for its own upstream task",
+        "began with an item that was found",
+        "found nothing",
+        "retried",
+    ] {
+        assert!(tally.get("pipeline", name) > 0, "{name}");
     }
 }
 

@@ -27,20 +27,21 @@ pub use derived::{
 };
 pub use kubernetes::{KubernetesJob, KubernetesTask};
 pub use model::{
+    each::{Each, Item},
     job::JobSpec,
     mount::{File, FileSet, HostType, Lifetime, Mode, Mount},
     placement::{Gang, LabelTest, Placement, Relation, Restart, Strategy},
     policy::{Action, Policy, SuccessRule, Trigger},
     probe::{Liveness, Probe},
     process::{Container, MemoryLimit, Process, Pull},
-    queue::{Order, QueueSpec},
+    queue::{Allow, Order, QueueSpec},
     schedule::{Overlap, Schedule},
     service::{Balancer, Deploy, Rollout, ServiceSpec},
-    task::{Framework, Input, Item, OnLost, Role, StopScope, TaskSpec},
+    task::{Framework, Input, OnLost, Role, StopScope, TaskSpec},
     team::{Link, Team},
     template::TemplateSpec,
 };
-pub use transform::python_hook::forget_python_hook;
+pub use transform::{pipeline::WrittenItems, python_hook::forget_python_hook};
 pub use validate::{validate, validate_request};
 pub use values::{
     budget::{ByteBudget, TooLarge},
@@ -49,9 +50,11 @@ pub use values::{
     exit_codes::ExitCodes,
     home::in_home,
     indexes::Indexes,
+    items::ItemList,
     json_size::JsonSize,
     name::{JobId, JobRef, Name},
     network::{Port, PortNumber, split_hostname},
+    path_template::PathTemplate,
     patterns::Patterns,
     problem::{Path, Problem},
     reference::{Peer, Reference},

@@ -18,6 +18,10 @@ pub const DEPENDENCIES: usize = 1_000_000;
 pub const TASKS: usize = 200_000;
 /// Replicas in one job, over all its tasks.
 pub const REPLICAS: u64 = 100_000_000;
+/// The items that one task finds for others, over all its replicas.
+pub const FOUND_ITEMS: usize = 1_000_000;
+/// The size of those items.
+pub const FOUND_BYTES: usize = FILE_BYTES;
 /// Replicas that have to start together: those of a gang, or all of a job's helpers.
 pub const TOGETHER: u64 = 10_000;
 /// The size of a name.
@@ -37,6 +41,10 @@ pub const COPIED_BYTES: usize = 16 << 20;
 pub const MPI_SHELL_BYTES: usize = 256;
 /// The size of a host name, which is the most that DNS allows.
 pub const HOST_NAME_BYTES: usize = 253;
+/// The size of a task's `log` as it is written, which is the most that Linux allows a path.
+pub const PATH_BYTES: usize = 4096;
+/// The time that a job's `notify` may be given, in seconds. It reserves nothing, so it must be brief.
+pub const NOTIFY_SECONDS: u64 = 3600;
 /// Labels on one job.
 pub const LABELS: usize = 64;
 /// The size of a label's name or value.
@@ -52,6 +60,8 @@ pub const LIST: usize = 64;
 pub const TASKS_UNDER_RULES: usize = 10_000;
 /// Replicas in a job whose policies can restart those that have ended.
 pub const REPLICAS_RESTARTABLE: u64 = 100_000;
+/// Replicas that one request cancels by their indexes.
+pub const REPLICAS_CANCELLED: u64 = 10_000;
 /// Members and standbys in a team.
 pub const TEAM: u64 = 1_024;
 /// Queues inside each other.

@@ -39,9 +39,14 @@ impl<S: Store> Controller<S> {
         is_watched: impl Fn(JobId) -> bool,
     ) -> Result<Committed, StoreError> {
         let _span = debug_span!("commit").entered();
-        let in_use = |id| is_watched(id) || self.core.job(id).is_some();
+        let in_use =
+            |id| is_watched(id) || self.core.job(id).is_some() || self.rewritten.contains_key(&id);
         let mut uses = Uses::default();
         self.gc.work(&self.store, &mut self.writes, &mut uses, now, in_use)?;
+        // The collector has just read its next expiry from the store, which lacks these.
+        for record in self.rewritten.values() {
+            self.gc.job_changed(record);
+        }
         let output = self.settle(now)?;
         let unused_snapshots = self.gc.reviews.work(&self.store, &mut self.writes, now)?;
         let removed = self.gc.take_removed();
@@ -58,6 +63,9 @@ impl<S: Store> Controller<S> {
                 Change::Submitted(_, plan) => {
                     uses.add(&self.store, &mut writes, &plan.submission.captured)?;
                 }
+                Change::UsageRecord(key, _) => {
+                    self.gc.usage.make_room(&self.store, &mut writes, key.hour_end)?;
+                }
                 _ => {}
             }
         }
@@ -66,6 +74,7 @@ impl<S: Store> Controller<S> {
             self.pieces = Pieces::default();
         }
         self.requested.clear();
+        self.rewritten.clear();
         self.write_all(writes)?;
 
         Ok(Committed {

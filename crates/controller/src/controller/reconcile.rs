@@ -1,6 +1,6 @@
 //! Lets the core and the parents react to each other within one step.
 
-use ganger_core::{Change, Output, Time};
+use ganger_core::{Change, Origin, Output, Time};
 use ganger_services::{
     Event, Reconciliation,
     service::{Call, ReplacementLimiter},
@@ -9,7 +9,7 @@ use ganger_spec::{JobId, Name};
 use ganger_store::{Store, StoreError};
 
 use super::Controller;
-use crate::{parents::Parent, storage::load};
+use crate::parents::Parent;
 
 /// What came of reconciling one parent.
 struct Reconciled {
@@ -47,8 +47,8 @@ impl<S: Store> Controller<S> {
     fn notify_parents(&mut self, now: Time, change: &Change) {
         match change {
             Change::Job(record) => {
-                let Some(origin) = *record.origin else { return };
-                self.edit_parent(now, origin.parent(), None, |parent, cx, _| match parent {
+                let Some(parent) = record.origin.and_then(Origin::parent) else { return };
+                self.edit_parent(now, parent, None, |parent, cx, _| match parent {
                     Parent::Service(service) => service.job_changed(cx, record),
                     Parent::Template(template) => template.job_changed(record),
                 });
@@ -82,7 +82,7 @@ impl<S: Store> Controller<S> {
         for job in reconciled.surplus_runs {
             if self.core.job(job).is_none()
                 && !self.gc.is_removing(job)
-                && let Some(record) = load::record(&self.store, job)?
+                && let Some(record) = self.record(job)?
                 && record.run.ended.is_some()
             {
                 self.gc.remove(&mut self.writes, &record);

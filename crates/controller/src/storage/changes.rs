@@ -1,6 +1,6 @@
 //! Turns the core's changes into writes.
 
-use ganger_core::Change;
+use ganger_core::{Change, Origin};
 use ganger_store::Op;
 
 use super::{Writes, indexes};
@@ -11,17 +11,34 @@ impl Writes {
     pub fn add(&mut self, change: &Change) {
         match change {
             Change::Submitted(id, plan) => self.stage(keys::submission(*id), &*plan.submission),
-            Change::Resized(id, plan) => {
+            Change::Resized(id, plan) | Change::Amended(id, plan) => {
                 self.put_in_chunks(keys::submission(*id), &*plan.submission)
             }
             Change::Reopened(key, record, pending) => {
                 self.stage(keys::pending_replicas(*key), pending);
                 self.staged.push(Op::Put { key: keys::task(*key).0, value: encode(record) });
             }
+            Change::Carried(key, marks) => self.stage(keys::carried_marks(*key), marks),
+            Change::Marked(key, start, range) => {
+                self.set(keys::marks(*key).u32(*start), range.as_ref())
+            }
+            Change::Items { job, task, index, items } => {
+                self.stage(keys::items(*job, *task, *index), items);
+                self.mark(keys::item_writers(*job).u32(task.0).u32(*index));
+            }
+            Change::Pending(key, pending) => {
+                self.put_in_chunks(keys::pending_replicas(*key), pending)
+            }
             Change::Job(record) => {
                 self.put(keys::job(record.id), record.as_ref());
                 if record.run.ended.is_some() {
                     self.delete(keys::live().u64(record.id.0));
+                }
+                // The core submits a notification by itself, so no request has indexed it.
+                if record.origin.is_some_and(Origin::is_notification) {
+                    for entry in indexes::of(record) {
+                        self.mark(entry);
+                    }
                 }
                 for index in indexes::joined_at_end(record) {
                     self.mark(index.u64(record.id.0));
@@ -67,6 +84,7 @@ impl Writes {
             Change::UserUsage(key @ (queue, user), usage) => {
                 self.put(keys::usage(queue, user), &(key.clone(), *usage));
             }
+            Change::UsageRecord(key, record) => self.put(keys::usage_record(*key), record),
             Change::Counters(counters) => self.put(keys::counters(), counters),
         }
     }

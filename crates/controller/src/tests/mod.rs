@@ -8,6 +8,7 @@ mod migration;
 mod packing;
 mod repair;
 mod snapshots;
+mod usage;
 
 use std::{cell::Cell, sync::Arc};
 
@@ -173,8 +174,10 @@ impl Rig {
     }
 
     fn retry(&mut self, job: JobId) {
-        let rerun = plan_rerun(self.store(), self.record(job), &Default::default()).unwrap();
-        self.controller.retry(NOW, rerun).unwrap();
+        let rerun =
+            plan_rerun(self.store(), self.record(job), &Default::default(), &crate::AsWritten)
+                .unwrap();
+        self.controller.retry(NOW, rerun, None).unwrap();
         self.settle();
     }
 

@@ -17,10 +17,11 @@ use ganger_spec::{JobId, Name, TaskIx};
 use rustc_hash::FxHashMap;
 
 pub use self::{
+    demand::{Holders, Holding},
     job::{Job, SoleAttempt},
     lifecycle::{
-        BindingLimit, Command, Denial, FoundAttempt, FoundState, MemberCall, NewJob, Part, Refusal,
-        Remains, Rerun, RerunPlanner, ResizeError, Update, UpdateError,
+        Amendment, BindingLimit, Command, Denial, FoundAttempt, FoundState, MemberCall, NewJob,
+        Part, Refusal, Remains, Rerun, RerunPlanner, ResizeError, Subset, Update, UpdateError,
     },
 };
 use crate::{
@@ -66,9 +67,13 @@ pub struct Core {
     /// Who waits for whom: a live job, a job that waits for it, and the position in that one's
     /// list.
     pub(crate) awaited: BTreeSet<(JobId, JobId, u32)>,
+    /// Owner and id of the jobs that run another's `notify`.
+    pub(crate) notifications: BTreeSet<(Name, JobId)>,
     pub(crate) loans: Loans,
     pub(crate) allocations: FxHashMap<AllocationId, Box<Allocation>>,
     pub(crate) attempts: FxHashMap<AttemptId, AllocationId>,
+    /// The clean ends of the attempts whose items the engine has been asked for.
+    pub(crate) awaiting_items: FxHashMap<AttemptId, crate::Ending>,
 
     /// The jobs that have a hold, and those of them that may be able to start something in it.
     pub(crate) holders: BTreeSet<JobId>,
@@ -83,6 +88,9 @@ pub struct Core {
     /// The eviction that the engine was last asked about, until it answers.
     pub(crate) asked_eviction: Option<std::sync::Arc<crate::EvictionRequest>>,
     pub(crate) durations: Durations,
+    pub(crate) ledger: lifecycle::Ledger,
+    /// The latest that has been heard of each live attempt's GPUs. It is not stored.
+    pub(crate) gpu_usage: FxHashMap<AttemptId, crate::GpuUsage>,
     pub(crate) timers: Timers,
     pub(crate) freeze: Option<std::sync::Arc<crate::Freeze>>,
 
@@ -251,7 +259,10 @@ impl Core {
             index_entries: self.names.len()
                 + self.supersedable.len()
                 + self.awaited.len()
+                + self.notifications.len()
+                + self.awaiting_items.len()
                 + self.loans.len()
+                + self.gpu_usage.len()
                 + self.holders.len()
                 + self.minding_nodes.len()
                 + self.turned_down.len()
@@ -330,6 +341,7 @@ impl Core {
             let job = self.jobs.get_mut(&id).expect("an unsaved job is in memory");
             while let Some(task) = job.unsaved_tasks.pop_first() {
                 changes.push(Change::Task(job.key(task), job.task_record(task).clone()));
+                job.save_marks(task, changes);
             }
             for (task, index) in job.unsaved_parked.take().unwrap_or_default() {
                 let parked = job.tasks[task.at()].parked.get(&index).copied();
@@ -350,6 +362,9 @@ impl Core {
                 if let Some(entry) = job.supersede_entry() {
                     self.supersedable.remove(&entry);
                 }
+                if let Some(entry) = record.notification_entry() {
+                    self.notifications.remove(&entry);
+                }
                 self.names.remove(&record);
                 self.minding_nodes.remove(&id);
                 self.scheduler.close_account(id);
@@ -359,6 +374,7 @@ impl Core {
         }
         self.durations.save(changes);
         self.scheduler.save_usage(changes);
+        self.ledger.save(changes);
         if self.saved_counters != self.counters {
             self.saved_counters = self.counters;
             changes.push(Change::Counters(self.counters));

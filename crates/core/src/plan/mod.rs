@@ -1,7 +1,7 @@
-//! The part of a job that only a resize changes: what was submitted, and the core's own model of it.
+//! What was submitted, and the core's own model of it.
 //!
-//! Only `lower` interprets the job that was submitted, and only `submission` carries it. The
-//! crate's `clippy.toml` keeps every other module from looking at it. `packing` keeps it small.
+//! Only `lower` interprets the job that was submitted, and only `submission` and `notification` carry it.
+//! The crate's `clippy.toml` keeps every other module from looking at it. `packing` keeps it small.
 
 mod environment;
 #[expect(
@@ -10,6 +10,8 @@ mod environment;
     reason = "it reads the submitted job"
 )]
 mod lower;
+#[expect(clippy::disallowed_fields, reason = "it makes one submitted job of another")]
+mod notification;
 mod origin;
 mod packing;
 mod settings;
@@ -26,7 +28,6 @@ use std::{ops::Deref, sync::Arc};
 
 use ganger_spec::{Graph, Name, Placement, Role, Span, TaskIx, Trigger};
 
-pub(crate) use self::task::{Demand, Readiness, ShapeIx, TaskPlan, TeamPlan};
 pub use self::{
     environment::{Environment, Piece, PieceContent},
     origin::Origin,
@@ -34,6 +35,10 @@ pub use self::{
     settings::{Limit, ProcessSettings, Ulimit, Umask},
     submission::{Contact, RunAs, Submission},
     task::Stop,
+};
+pub(crate) use self::{
+    notification::EndedRun,
+    task::{Demand, Readiness, ShapeIx, TaskPlan, TeamPlan},
 };
 use crate::rules::{FailureRules, Section, SuccessRules};
 
@@ -44,8 +49,8 @@ use crate::rules::{FailureRules, Section, SuccessRules};
 /// the graph of its tasks. What follows each event is in two tables of rules, for failure and for
 /// success.
 ///
-/// A plan never changes, though a resize gives its job another. It is never stored: it is lowered
-/// again from the stored submission.
+/// A plan never changes, though a resize, an update, a retry or a task's items may give its job
+/// another. It is never stored: it is lowered again from the stored submission.
 /// Lowering takes time in proportion to the job, so it is done before the core sees the job.
 ///
 /// While the job waits its submission is packed, and any use of it unpacks it for good. So code that
@@ -72,6 +77,8 @@ pub struct Model {
     pub(crate) suspend_resets_timeout: bool,
     pub(crate) refuses_eviction: bool,
     pub(crate) never_evicts: bool,
+    /// Whether a command is to run when a run has ended.
+    pub(crate) notifies: bool,
     /// A newer job of the same owner with this key cancels this one.
     pub(crate) supersede_key: Option<Box<str>>,
     pub(crate) failure: FailureRules,
@@ -82,6 +89,8 @@ pub struct Model {
     pub(crate) has_custom_rules: bool,
     /// Whether a policy may restart replicas that have ended, which must then be remembered.
     pub(crate) restarts_ended_replicas: bool,
+    /// The most items that one of its tasks may find.
+    pub(crate) max_found_items: u32,
     pub(crate) sizing: Sizing,
 }
 
@@ -94,10 +103,15 @@ pub(crate) enum Sizing {
 }
 
 /// What a queue needs to know of a job in order to accept it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct QueueTerms {
     pub(crate) queue: Name,
     pub(crate) refuses_eviction: bool,
+    /// The longest of the timeouts that the job and its tasks have.
+    pub(crate) longest_timeout: Option<Span>,
+    pub is_service: bool,
+    /// The groups of the job's owner.
+    pub groups: Vec<String>,
 }
 
 impl Deref for Plan {
@@ -129,6 +143,30 @@ impl Model {
     /// How many replicas the task is to have. Their indexes are those below that number.
     pub fn replicas(&self, task: TaskIx) -> u32 {
         self.lowered(task).replicas
+    }
+
+    /// Whether the task's items are yet to be found.
+    pub(crate) fn awaits_items(&self, task: TaskIx) -> bool {
+        self.lowered(task).awaits_items
+    }
+
+    /// Whether the task was to fan out over what another found, and that was nothing.
+    pub(crate) fn has_no_items(&self, task: TaskIx) -> bool {
+        self.lowered(task).is_swept && self.replicas(task) == 0
+    }
+
+    pub(crate) fn is_source(&self, task: TaskIx) -> bool {
+        self.lowered(task).is_source
+    }
+
+    pub(crate) fn follows(&self, task: TaskIx) -> bool {
+        self.lowered(task).follows
+    }
+
+    /// Whether the task follows another or is followed, and so has a [mark](crate::Mark) for each
+    /// replica.
+    pub fn has_marks(&self, task: TaskIx) -> bool {
+        self.follows(task) || self.lowered(task).is_followed
     }
 
     pub(crate) fn is_resizable(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ganger_spec::{Command, Env, JobSpec, Name, Span, TaskIx, TaskSpec, Team};
+use ganger_spec::{Bytes, Command, Env, JobSpec, Name, Span, TaskIx, TaskSpec, Team, WrittenItems};
 use serde::{Deserialize, Serialize};
 
 use crate::{Date, Environment, Plan};
@@ -30,6 +30,9 @@ pub struct Submission {
     /// The account to run as, on a shared server. Otherwise the tasks run as the server does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run_as: Option<RunAs>,
+    /// The groups that that account was in, for the queues that allow only some.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<String>,
     /// A snapshot in whose copy the tasks run, instead of in `folder`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<ganger_spec::SnapshotId>,
@@ -37,6 +40,9 @@ pub struct Submission {
     /// would.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub settings: Option<crate::ProcessSettings>,
+    /// The task that will run `notify`, if the engine had to fit it to itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notify_task: Option<Box<TaskSpec>>,
     /// `spec` is from a resize, and has replaced the one that was submitted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_resized: bool,
@@ -75,8 +81,10 @@ impl Submission {
             origin: None,
             contact: None,
             run_as: None,
+            groups: Vec::new(),
             snapshot: None,
             settings: None,
+            notify_task: None,
             is_resized: false,
         }
     }
@@ -118,6 +126,14 @@ impl Plan {
         Self::new(Submission { spec, is_resized: true, ..self.submission.clone() })
     }
 
+    /// The plan in which tasks have the items of every source that is complete in `written`. Those
+    /// are taken out of it.
+    pub(crate) fn with_items(&self, written: &mut BTreeMap<TaskIx, WrittenItems>) -> Self {
+        let mut submission = self.submission.clone();
+        submission.spec.take_items(written);
+        Self::new(submission)
+    }
+
     /// A task as it was submitted.
     pub fn task(&self, task: TaskIx) -> &TaskSpec {
         &self.spec().tasks[task.at()]
@@ -144,6 +160,10 @@ impl Plan {
     pub(crate) fn submitted_team(&self) -> Option<(TaskIx, &Team)> {
         let task = self.team()?;
         Some((task, self.task(task).team.as_ref()?))
+    }
+
+    pub(crate) fn memory_limit(&self, task: TaskIx) -> Option<Bytes> {
+        self.task(task).memory_limit()
     }
 
     /// Whether an engine has a snapshot to bring in for the task, or outputs to take out.

@@ -16,6 +16,13 @@ pub(crate) struct TaskPlan {
     pub replicas: u32,
     /// Its replicas have parameters, from `each` or `matrix`.
     pub is_swept: bool,
+    /// Its items are yet to be found, and its one replica only stands for them.
+    pub awaits_items: bool,
+    /// Another task takes its items from what this one writes.
+    pub is_source: bool,
+    /// Each of its replicas waits for the one with its index in another task.
+    pub follows: bool,
+    pub is_followed: bool,
     pub parallelism: Option<u32>,
     pub shape: ShapeIx,
     /// The position of its gang among the job's.
@@ -26,6 +33,10 @@ pub(crate) struct TaskPlan {
     pub ready_minimum: u32,
     /// The limit for one attempt.
     pub timeout: Option<Span>,
+    /// The factor by which a replica's memory grows when it has run out.
+    pub memory_growth: Option<Milli>,
+    /// Its limit is the memory that it reserves, even if that is a queue's default.
+    pub has_default_memory_limit: bool,
     pub stop: Stop,
     pub readiness: Readiness,
     /// Exiting before it is ready is a failure, because another task waits for its probe.

@@ -9,13 +9,16 @@ mod cause;
 mod change;
 mod event;
 mod fault;
+mod granted;
 mod job;
+mod marks;
 mod pending;
 mod phase;
 mod policy_state;
 mod scheduling;
 mod task;
 mod team;
+mod usage;
 
 pub use allocation::{Allocation, Attempt, StopCause};
 pub(crate) use allocation::{GangWait, Presence, Recall, WriteOff};
@@ -23,7 +26,9 @@ pub use cause::{Cause, Shortage};
 pub use change::{Change, Counters, SavedJob, SavedState};
 pub use event::{Event, EventKind};
 pub use fault::{FailedReplica, Fault};
+pub(crate) use granted::Granted;
 pub use job::{Awaited, Counts, JobRecord, JobState, ReleaseState, Run, StartBackoff};
+pub use marks::{Mark, MarkedRange};
 pub use pending::PendingReplicas;
 pub(crate) use phase::{Phase, Transition};
 pub use policy_state::PolicyState;
@@ -34,6 +39,7 @@ pub use task::{
     AttemptRecord, Outcome, Parked, ParkedUntil, TaskKey, TaskRecord, TaskState, Tries,
 };
 pub use team::{Checkpoint, Flag, Holder, TeamEnding, TeamMember, TeamRecord};
+pub use usage::{Place, Places, TaskUsage, UsageKey, UsageRecord};
 
 fn is_zero(count: &u32) -> bool {
     *count == 0

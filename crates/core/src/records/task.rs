@@ -1,6 +1,6 @@
 //! What is stored of a task, of its replicas and of their past attempts.
 
-use ganger_spec::{JobId, Span, TaskIx};
+use ganger_spec::{Bytes, JobId, Span, TaskIx};
 use serde::{Deserialize, Serialize};
 
 use super::is_zero;
@@ -73,6 +73,9 @@ pub struct TaskRecord {
     pub started: Option<Time>,
     /// The end of the latest attempt.
     pub ended: Option<Time>,
+    /// A later run keeps this if the task has nothing to do in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Box<crate::TaskUsage>>,
 }
 
 impl TaskRecord {
@@ -99,6 +102,9 @@ pub struct Tries {
     /// How often it has been evicted for other work.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub evictions: u32,
+    /// The memory that it has in place of its task's: its queue's default, or what it has grown to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Bytes>,
 }
 
 /// A replica that has left its task's range and is in no allocation.
@@ -133,6 +139,8 @@ pub struct AttemptRecord {
     pub run: u32,
     pub outcome: Outcome,
     pub ending: Ending,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<crate::Place>,
 }
 
 /// What an attempt's end meant for its replica.

@@ -1,11 +1,15 @@
 //! The values and options that several commands take.
 
 mod remote;
+mod selection;
 mod target;
+mod time;
 mod values;
 
 pub use self::{
     remote::RemoteOptions,
+    selection::Selection,
     target::{Target, only_for_jobs},
+    time::past_time,
     values::{named_resource, pair},
 };

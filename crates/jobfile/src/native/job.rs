@@ -8,7 +8,7 @@ use ganger_spec::{
 use indexmap::IndexMap;
 
 use super::{
-    common::{conditions, name_placeholder, pairs, rename},
+    common::{command, conditions, name_placeholder, pairs, rename},
     task,
 };
 use crate::{
@@ -28,6 +28,9 @@ const JOB: Form<JobSpec> = Form {
         ("schedule", |reader, node, job| job.schedule = schedule(reader, node)),
         ("at", |reader, node, job| job.at = time(reader, node)),
         ("log_limit", |reader, node, job| job.log_limit = reader.quantity(node)),
+        ("notify", |reader, node, job| {
+            job.notify = if node.is_null() { None } else { command(reader, node) }
+        }),
         ("files", |reader, node, job| job.files = files(reader, node)),
         ("kubernetes", |reader, node, job| job.kubernetes = reader.through_json(node)),
     ],
@@ -36,8 +39,9 @@ const JOB: Form<JobSpec> = Form {
 /// Reads and validates a job.
 pub fn read(reader: &mut Reader, document: &Node, default_name: &Name) -> JobSpec {
     let entries = reader.map(document, "a job: a map with `tasks`");
-    let job = fields(reader, entries, default_name);
+    let mut job = fields(reader, entries, default_name);
     if has_tasks(reader, document, &job) {
+        inherit_replicas(reader, document, &mut job);
         reader.add_problems(document, problems(&job));
     }
     job
@@ -52,6 +56,7 @@ pub fn template(reader: &mut Reader, document: &Node, default_name: &Name) -> Te
         template.max_runs = reader.within(MAX_RUNS.into(), |reader| reader.typed(node)).flatten();
     }
     if has_tasks(reader, document, &template.job) {
+        inherit_replicas(reader, document, &mut template.job);
         reader.add_problems(document, template.problems());
     }
     template
@@ -90,6 +95,11 @@ fn has_tasks(reader: &mut Reader, document: &Node, job: &JobSpec) -> bool {
         reader.within("tasks".into(), |reader| reader.report(at, "a job needs at least one task"));
     }
     !job.tasks.is_empty()
+}
+
+/// The server would do this too, but the command line counts replicas and overrides their variables.
+fn inherit_replicas(reader: &mut Reader, document: &Node, job: &mut JobSpec) {
+    reader.add_problems(document, job.inherit_replicas().err().into_iter().collect());
 }
 
 /// What the server would refuse, which includes what `framework` adds, such as ports.

@@ -43,10 +43,14 @@ impl Engine for KubernetesEngine {
                 "on Kubernetes a task takes no input; submit one that waits, and use `ganger exec`",
             ));
         }
-        self.cluster.admit_job(&mut submission.spec).map_err(|problems| {
+        self.cluster.admit(submission).map_err(|problems| {
             let lines: Vec<_> = problems.iter().map(ToString::to_string).collect();
             Error::invalid(format!("{}: {}", submission.spec.name, lines.join("; ")))
         })
+    }
+
+    fn restore_task(&self, task: &mut TaskSpec) {
+        task.resources.named.remove(&crate::nodes::pods_resource());
     }
 
     fn start(&self, context: Context, report: Reporter) -> io::Result<Box<dyn RunningEngine>> {

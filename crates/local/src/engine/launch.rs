@@ -6,13 +6,14 @@ use ganger_engine::{Quotas, Start, Stop};
 use ganger_spec::{Command, Env, Port, Probe, Shell};
 use ganger_task_env::Identity;
 
+use super::log_path::log_path;
 use crate::{
     child::{Check, ExecEnv, Program, StopRule},
     gpu::Devices,
     pod::{PeerTable, PodSpec, job_folder, needs_runner},
     protocol::{Launch, ReportStart, Template, Work},
     state::within,
-    variables::inherited,
+    variables::{LOG_FILE_VARIABLE, inherited},
 };
 
 impl Template {
@@ -20,23 +21,23 @@ impl Template {
         let submission = &start.plan.submission;
         let task = start.plan.task(start.task);
         let stop = Stop::of(task);
-        let mut memory = task.memory_limit();
+        let mut memory = start.memory_limit();
         // A keeper of a shared server is root, which makes no connection for a user.
         let has_probe_of_user = submission.run_as.is_some() && task.ready.is_some();
-        let (exec_env, work) =
-            if start.has_files_to_move() || has_probe_of_user || needs_runner(task, peers) {
-                let spec = PodSpec::of(start, peers, stop);
-                let contained = spec.own.contained;
-                // The runtime limits its containers, and must not be limited itself.
-                if contained {
-                    memory = None;
-                }
-                let lingers = contained || spec.has_outputs();
-                let spec = serde_json::to_string(&spec).expect("it holds only plain data");
-                (ExecEnv::new(Env::new(), "/".into()), Work::Pod { spec, lingers, contained })
-            } else {
-                plain(start)
-            };
+        let has_files = start.has_files_to_move() || start.writes_items();
+        let (exec_env, work) = if has_files || has_probe_of_user || needs_runner(task, peers) {
+            let spec = PodSpec::of(start, peers, stop);
+            let contained = spec.own.contained;
+            // The runtime limits its containers, and must not be limited itself.
+            if contained {
+                memory = None;
+            }
+            let lingers = contained || spec.has_outputs();
+            let spec = serde_json::to_string(&spec).expect("it holds only plain data");
+            (ExecEnv::new(Env::new(), "/".into()), Work::Pod { spec, lingers, contained })
+        } else {
+            plain(start)
+        };
         let report_start = match ganger_task_env::service_port(start) {
             Some(_) if !task.is_pod() => ReportStart::WithAddress,
             None if !start.plan.is_helper(start.task) => ReportStart::IfItLasts,
@@ -92,6 +93,9 @@ impl Launch {
     pub fn of(start: &Start, gpus: &Devices, has_runner: bool) -> Self {
         let mut env = ganger_task_env::variables(start);
         env.extend(gpus.variables(&start.devices));
+        if let Some(path) = log_path(start, &env) {
+            env.insert(LOG_FILE_VARIABLE.into(), path);
+        }
         let identity = if has_runner { Some(Identity::of(start).into()) } else { None };
         let Start { attempt, allocation, index, number, .. } = *start;
         Self { attempt, allocation, index, number, env, identity }

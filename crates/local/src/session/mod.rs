@@ -1,4 +1,4 @@
-//! A client's connection to a process in an attempt: `exec`, `run --pty` and `run --stdin`.
+//! A client's connection to a process in an attempt: `exec`, `attach`, `run --pty` and `run --stdin`.
 //!
 //! A *relay*, which is our own program, runs in the attempt with the task's rights and starts the
 //! process. The server only passes bytes. The two meet at a socket with a random name in the
@@ -6,7 +6,10 @@
 
 mod child;
 mod connect;
+mod history;
 mod relay;
+mod terminal;
+mod wire;
 
 use std::{
     io,
@@ -82,4 +85,19 @@ pub fn prepare_input(task: &mut TaskSpec) {
 /// The name of the socket at which the relay of a task with `input` waits.
 pub fn input_socket(task: &TaskSpec) -> Option<&String> {
     if task.input.is_some() { task.env.get(SESSION_SOCKET_VARIABLE) } else { None }
+}
+
+/// Makes a plain command again of a task that [`prepare_input`] has changed. A job file cannot ask
+/// for `input`, so that goes too.
+pub fn restore_input(task: &mut TaskSpec) {
+    if task.input.is_some()
+        && let [image, argument, _mode, own @ ..] = task.run.words()
+        && [image, argument] == [OWN_IMAGE, RELAY_ARG]
+    {
+        task.run = Command::Argv(own.to_vec());
+        task.env.remove(SESSION_SOCKET_VARIABLE);
+        task.input = None;
+        task.on_lost = OnLost::default();
+        task.stop_scope = StopScope::default();
+    }
 }

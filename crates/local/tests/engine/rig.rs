@@ -118,10 +118,12 @@ impl Rig {
         let captured = [("A", "captured"), ("C", "captured"), ("GANGER_ITEM", "inherited")];
         let submission = Submission {
             is_resized: false,
+            notify_task: None,
             snapshot: None,
             settings: None,
             contact: None,
             run_as: None,
+            groups: Vec::new(),
             origin: None,
             spec: serde_json::from_value(spec).unwrap(),
             folder: self.dir.path().to_str().unwrap().into(),
@@ -138,6 +140,7 @@ impl Rig {
             restarts: 0,
             cpu: Milli::default(),
             memory: Bytes::default(),
+            is_limited_to_memory: false,
             node_cpu: Milli::default(),
             has_started: false,
             spent: Default::default(),

@@ -4,7 +4,7 @@ use ganger_api::{AccessRole, Error, Identity, Rights};
 use ganger_linux::{Account, settings::Peer};
 use ganger_spec::Name;
 
-use crate::Sharing;
+use crate::{Sharing, os::blocking};
 
 /// Who sent a request, and with which rights. Only this module can make one, so a route that holds
 /// a caller knows that the request was authenticated. The `check_*` methods authorize it.
@@ -15,6 +15,8 @@ pub struct Caller {
     pub(super) rights: Rights,
     /// On a shared server, whom its tasks run as. `None` there is root.
     pub account: Option<Account>,
+    /// The names of that account's groups, once [`Self::with_groups`] has looked them up.
+    pub groups: Vec<String>,
     /// The process that calls, if it is on this machine.
     pub peer: Option<Peer>,
     /// The caller came with no token, so it is held to no list of queues.
@@ -23,7 +25,14 @@ pub struct Caller {
 
 impl Caller {
     pub fn admin(name: Name) -> Self {
-        Self { name, rights: AccessRole::Admin.into(), account: None, peer: None, is_local: true }
+        Self {
+            name,
+            rights: AccessRole::Admin.into(),
+            account: None,
+            groups: Vec::new(),
+            peer: None,
+            is_local: true,
+        }
     }
 
     pub fn identity(&self) -> Identity {
@@ -41,7 +50,19 @@ impl Caller {
 
     /// The holder of a token that names no account.
     pub(super) fn of_token(name: Name, rights: Rights) -> Self {
-        Self { name, rights, account: None, peer: None, is_local: false }
+        Self { name, rights, account: None, groups: Vec::new(), peer: None, is_local: false }
+    }
+
+    /// Looks up the caller's groups. Each may take a call over the network, so this is only for the
+    /// requests that give a queue work.
+    pub async fn with_groups(self) -> Result<Self, Error> {
+        let Some(account) = self.account.clone() else { return Ok(self) };
+        Ok(Self { groups: blocking(move || Ok(account.group_names())).await?, ..self })
+    }
+
+    /// The caller's groups, if it is the owner. Another's groups are not looked up.
+    pub fn groups_as(&self, owner: &Name) -> Option<Vec<String>> {
+        (self.name == *owner).then(|| self.groups.clone())
     }
 
     pub(super) fn of_account(account: Account, rights: Rights) -> Self {
@@ -50,6 +71,13 @@ impl Caller {
             .name
             .parse()
             .unwrap_or_else(|_| Name::resembling(&format!("uid-{}", account.uid())));
-        Self { name, rights, account: Some(account), peer: None, is_local: false }
+        Self {
+            name,
+            rights,
+            account: Some(account),
+            groups: Vec::new(),
+            peer: None,
+            is_local: false,
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use ganger_api::{
     AccessRole::{self, Admin, Submitter, Viewer},
-    Definition, Error, Failure, Job, Replica, Rights, word,
+    Definition, Error, Failure, GpuProcess, Job, Replica, Rights, word,
 };
 use ganger_core::{Core, JobRecord};
 use ganger_engine::Needs;
@@ -32,6 +32,7 @@ impl Requirement {
                 | "/v1/server"
                 | "/v1/identity"
                 | "/v1/load"
+                | "/v1/top"
                 | "/v1/jobs"
                 | "/v1/jobs/{job}"
                 | "/v1/jobs/{job}/why"
@@ -68,9 +69,13 @@ impl Requirement {
             | ("DELETE", "/v1/standing/{job}") => Self::Role(Submitter),
             // A caller reaches only its own snapshots.
             ("GET" | "PUT", "/v1/snapshots/{digest}") => Self::Role(Submitter),
-            ("GET", "/v1/jobs/{job}/logs" | "/v1/jobs/{job}/spec" | "/v1/jobs/{job}/outputs") => {
-                Self::ToReadJob
-            }
+            (
+                "GET",
+                "/v1/jobs/{job}/logs"
+                | "/v1/jobs/{job}/spec"
+                | "/v1/jobs/{job}/file"
+                | "/v1/jobs/{job}/outputs",
+            ) => Self::ToReadJob,
             (
                 "POST",
                 "/v1/jobs/{job}/cancel"
@@ -134,6 +139,23 @@ impl Caller {
             return Ok(());
         }
         Err(self.refusal(format_args!("run a command of its own as {owner}")))
+    }
+
+    /// A job runs with its owner's account and variables, so not even an admin may change what it runs.
+    pub fn check_may_edit(&self, JobRecord { id, owner, .. }: &JobRecord) -> Result<(), Error> {
+        if self.name == *owner {
+            return Ok(());
+        }
+        Err(self.refusal(format_args!("change what job {id} runs; only its owner, {owner}, may")))
+    }
+
+    /// A terminal may hold its owner's passwords and logins, so no role lets anybody else in.
+    pub fn check_may_attach(&self, JobRecord { id, owner, .. }: &JobRecord) -> Result<(), Error> {
+        if self.name == *owner {
+            return Ok(());
+        }
+        Err(self
+            .refusal(format_args!("attach to job {id}, which is {owner}'s; only its owner may")))
     }
 
     /// Only root can start a shared server again, so nobody else may stop it.
@@ -200,7 +222,7 @@ impl Caller {
     }
 
     /// Whether the caller may see what a job's tasks are given, and what they write.
-    fn sees_inside(&self, owner: &Name) -> bool {
+    pub fn sees_inside(&self, owner: &Name) -> bool {
         self.is_admin() || (self.rights.role == Submitter && self.name == *owner)
     }
 
@@ -214,6 +236,14 @@ impl Caller {
         self.redact_replica(owner, &mut failure.replica);
         if !self.sees_inside(owner) {
             failure.last_lines.clear();
+        }
+    }
+
+    pub fn redact_gpu_process(&self, process: &mut GpuProcess) {
+        let own_account = self.account.as_ref().map(|account| &account.name);
+        let is_own = own_account.is_some() && own_account == process.user.as_ref();
+        if !self.is_admin() && !is_own {
+            process.program = None;
         }
     }
 

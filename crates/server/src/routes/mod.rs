@@ -5,6 +5,7 @@ mod authorize;
 mod definitions;
 mod http;
 mod job_actions;
+mod job_changes;
 mod jobs;
 mod nodes;
 mod outputs;
@@ -18,6 +19,7 @@ mod streams;
 mod team;
 mod time_limits;
 mod tokens;
+mod top;
 mod webhooks;
 
 use std::sync::Arc;
@@ -94,8 +96,10 @@ table! {
     of_users, describe_for_users;
     server: [status, stop, backup, health, readiness, metrics, load, identity],
     tokens: [list_tokens, create_token, revoke_token],
-    jobs: [list, job, why, replicas, attempts, spec],
-    job_actions: [submit, remove, cancel, retry, suspend, resume, update],
+    jobs: [list, job, why, replicas, attempts, spec, file],
+    top: [top],
+    job_actions: [submit, remove, cancel, suspend, resume],
+    job_changes: [retry, update],
     streams: [wait, watch, logs, events],
     outputs: [outputs],
     snapshots: [snapshot, upload],

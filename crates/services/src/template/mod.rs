@@ -109,6 +109,7 @@ impl Template {
     pub fn is_same_as(&self, new: &Definition) -> bool {
         let old = &self.definition;
         run_alike(&old.submission, &new.submission)
+            && old.submission.groups == new.submission.groups
             && old.schedule == new.schedule
             && old.max_runs == new.max_runs
     }
@@ -144,7 +145,8 @@ impl Template {
         let named = core.jobs_named(namespace, name).map(|job| job.record());
         named
             .filter(|job| {
-                job.run.ended.is_none() && job.origin.is_some_and(|origin| origin.parent() == *id)
+                job.run.ended.is_none()
+                    && job.origin.is_some_and(|origin| origin.parent() == Some(*id))
             })
             .collect()
     }
@@ -197,7 +199,7 @@ impl Template {
             _ => {}
         }
         let admitted =
-            cx.core.check_admission(&self.record.identity.owner, std::iter::once(&submission.spec));
+            cx.core.check_admission(&self.record.identity.owner, std::iter::once(&submission));
         admitted.map_err(|error| Refusal(error.to_string()))?;
         let mut after = Vec::new();
         if overlap == Overlap::Replace {

@@ -1,6 +1,7 @@
 //! One seeded run: a storm of users' actions and faults, then calm in which all must end.
 
 mod calm;
+mod idle_gpus;
 mod observer;
 mod step;
 mod storm;
@@ -44,6 +45,11 @@ struct Chaos {
     is_orchestrated: bool,
     /// Whether jobs are resized, and may do with fewer than all their replicas.
     is_elastic: bool,
+    /// Set if queues limit their jobs, memory grows, and users change their jobs. Those choices have
+    /// a random stream of their own.
+    mending: Option<Rng>,
+    /// Chooses what bears on idle GPUs; `None` if they are never measured.
+    idle_gpus: Option<Rng>,
     rig: Rig,
     observer: Observer,
     rates: Rates,
@@ -109,6 +115,8 @@ impl Chaos {
                 if scale == Scale::Small { 25 } else { 70 },
             ),
             is_elastic: seed % 3 == 1,
+            mending: (seed % 7 == 2 && seed % 3 != 1).then(|| Rng::with_seed(!seed)),
+            idle_gpus: idle_gpus::random_stream(seed),
             rng,
             rig: Rig::new(engine),
             observer: Observer::default(),

@@ -98,6 +98,17 @@ impl Player {
                 let update = serde_json::from_str(&rest[job.len()..])?;
                 self.request(Request::Update(job.parse()?, update));
             }
+            ("retry", [job, _, ..]) => {
+                let request = serde_json::from_str(&rest[job.len()..])?;
+                self.request(Request::Retry(job.parse()?, request));
+            }
+            ("cancel", [job, task, indexes]) => {
+                self.request(Request::CancelReplicas(
+                    job.parse()?,
+                    task.parse()?,
+                    indexes.parse()?,
+                ));
+            }
             ("resize", [job, sizes @ ..]) => {
                 let id = job.parse()?;
                 let mut spec = load::plan(&self.rig.store, id)?.spec().clone();
@@ -122,11 +133,24 @@ impl Player {
             ("lose", [attempt]) => {
                 self.rig.engine.end(self.attempt(attempt)?, Exit::Lost("its keeper died".into()))
             }
+            ("idle", [attempt, span]) => {
+                let attempt = self.attempt(attempt)?;
+                let usage = ganger_core::GpuUsage::default();
+                let idle_for = span.parse()?;
+                self.rig.engine.reports.push(Report::GpusSampled { attempt, usage, idle_for });
+            }
             ("fill", [attempt]) => {
                 self.rig.engine.end(self.attempt(attempt)?, Exit::DiskFull("it took it all".into()))
             }
+            ("exhaust", [attempt]) => {
+                self.rig.engine.end(self.attempt(attempt)?, Exit::OutOfMemory)
+            }
             ("exit", [attempt, code]) => {
                 self.rig.engine.end(self.attempt(attempt)?, Exit::Code(code.parse()?))
+            }
+            ("write", [attempt, items @ ..]) => {
+                let attempt = self.attempt(attempt)?;
+                self.rig.engine.items.files.insert(attempt, items.join("\n").into());
             }
             ("budget", [allowed]) => self.rig.engine.budget.allowed = allowed.parse()?,
             ("budget", ["is", "about", "to", "close"]) => {
@@ -186,7 +210,7 @@ impl Player {
             }
             "suspend" => Request::Command(id, Command::Suspend),
             "resume" => Request::Command(id, Command::Resume),
-            "retry" => Request::Retry(id, ganger_api::Part { task, index }),
+            "retry" => Request::Retry(id, ganger_api::Part { task, index }.into()),
             "rm" => Request::Remove(id),
             _ => return Err("no such command".into()),
         })

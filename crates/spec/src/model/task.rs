@@ -11,9 +11,9 @@ use utoipa::ToSchema;
 
 use super::is_default;
 use crate::{
-    Bytes, Command, Condition, Container, Env, ExitCodes, Gang, KubernetesTask, Liveness,
-    MemoryLimit, Mount, Name, Placement, Policy, PortNumber, Probe, Process, Resources, Signal,
-    Span, Team,
+    Bytes, Command, Condition, Container, Each, Env, ExitCodes, Gang, KubernetesTask, Liveness,
+    MemoryLimit, Milli, Mount, Name, Placement, Policy, PortNumber, Probe, Process, Resources,
+    Signal, Span, Team,
 };
 
 /// One command of a job, with how often it runs, what it needs, what it waits for, and what follows
@@ -46,9 +46,9 @@ pub struct TaskSpec {
     /// How many copies run. The default is 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replicas: Option<u32>,
-    /// One replica for each item.
+    /// One replica for each item: of a list, or of those that an earlier task finds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub each: Option<Vec<Item>>,
+    pub each: Option<Each>,
     /// One replica for each combination; the last variable changes fastest.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub matrix: IndexMap<String, Vec<String>>,
@@ -134,11 +134,19 @@ pub struct TaskSpec {
     /// The most memory that an attempt may use. The default is the `memory` that it reserves.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory_limit: Option<MemoryLimit>,
+    /// After an attempt has run out of memory, the next gets this many times as much, up to what
+    /// can fit. Without `retries`, a replica is retried for as long as its memory can grow.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>, example = "2")]
+    pub memory_growth: Option<Milli>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mounts: Vec<Mount>,
     /// Paths or globs in the working folder, which are kept when an attempt ends.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outputs: Vec<String>,
+    /// A plain file to which each replica's output is also appended. The path may name variables.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub container: Container,
     /// Init steps, which run first, one after another. Each must succeed.
@@ -223,15 +231,6 @@ impl TaskSpec {
         let longest = first.max(Span::secs(600));
         first.times(1 << failures.saturating_sub(1).min(40)).min(longest)
     }
-}
-
-/// One replica's parameters: text for `GANGER_ITEM`, or a map of variables.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(untagged, expecting = "text, or a map of text")]
-pub enum Item {
-    Text(String),
-    #[schema(value_type = BTreeMap<String, String>)]
-    Variables(Env),
 }
 
 /// A training framework, whose ranks are told how to find each other.

@@ -2,8 +2,8 @@
 
 use super::Checker;
 use crate::{
-    Bytes, Command, Item, Milli, Name, Patterns, Role, TaskSpec, closest,
-    derived::replicas::ITEM_VARIABLE, limits,
+    Bytes, Command, Each, Input, Item, Milli, Name, PathTemplate, Patterns, Role, TaskSpec,
+    closest, limits, values::items::ITEM_VARIABLE,
 };
 
 impl Checker<'_> {
@@ -14,7 +14,9 @@ impl Checker<'_> {
         self.launch_settings(&task.env, &task.shell, &task.workdir, task.timeout);
         self.sweep(task);
         self.resources(task);
+        self.memory_growth(task);
         self.outputs(&task.outputs);
+        self.log(task);
         self.copies_for_processes(task);
         self.programs_fit(task);
         self.require(task.parallelism != Some(0), &["parallelism"], "must be at least 1");
@@ -63,15 +65,27 @@ impl Checker<'_> {
         }
     }
 
+    fn log(&mut self, task: &TaskSpec) {
+        let Some(path) = &task.log else { return };
+        self.at_most(path.len() as u64, limits::PATH_BYTES as u64, &["log"], "bytes");
+        let names_file = !path.trim().is_empty() && !path.ends_with('/') && !path.contains('\0');
+        self.require(names_file, &["log"], "must name a file");
+        let is_logged = task.input != Some(Input::Terminal);
+        self.require(is_logged, &["log"], "a terminal's output is not logged");
+        if let Err(fault) = PathTemplate::parse(path) {
+            self.report(&["log"], fault.0);
+        }
+    }
+
     fn sweep(&mut self, task: &TaskSpec) {
         let both = task.is_swept() && task.replicas.is_some();
         self.require(!both, &["replicas"], "`each` and `matrix` set the number of replicas");
         let has_replicas = task.replicas != Some(0) || self.job.is_resizable();
         self.require(has_replicas, &["replicas"], "must be at least 1");
-        self.require(!task.each.as_ref().is_some_and(Vec::is_empty), &["each"], "has no items");
+        self.require(task.each != Some(Each::Items(Vec::new())), &["each"], "has no items");
         let counted_by = if task.matrix.is_empty() { "replicas" } else { "matrix" };
         self.at_most(task.replica_count(), limits::REPLICAS, &[counted_by], "replicas");
-        for item in task.each.as_deref().unwrap_or_default() {
+        for item in task.listed_items() {
             match item {
                 Item::Text(text) => self.variable(ITEM_VARIABLE, text, &["each"]),
                 Item::Variables(variables) => {
@@ -89,6 +103,22 @@ impl Checker<'_> {
                 self.variable(name, value, &["matrix", name]);
             }
         }
+    }
+
+    fn memory_growth(&mut self, task: &TaskSpec) {
+        let Some(factor) = task.memory_growth else { return };
+        let field = &["memory_growth"];
+        self.require(factor > Milli::ONE, field, "must be more than 1, such as `2` or `1.5`");
+        self.require(
+            task.resources.memory.is_some(),
+            field,
+            "needs a `memory` under `resources` to start from",
+        );
+        self.require(
+            task.memory_limit.is_none() && !task.is_from_manifest(),
+            field,
+            "raises the limit with the memory, so it cannot go with `memory_limit` or `kubernetes`",
+        );
     }
 
     fn resources(&mut self, task: &TaskSpec) {

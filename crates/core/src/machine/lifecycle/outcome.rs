@@ -10,7 +10,7 @@ use thin_vec::ThinVec;
 use super::{LogState, policies::Subject};
 use crate::{
     Attempt, AttemptRecord, Cause, Change, Core, Ending, EventKind, Exit, FailedReplica, Fault,
-    Job, Outcome, Parked, ParkedUntil, StopCause, Time, Tries, Verdict,
+    Job, Mark, Outcome, Parked, ParkedUntil, Place, StopCause, Time, Tries, Verdict,
     rules::{Action, Failure, FailureKind, GangFate, Response, Rule, Section},
 };
 
@@ -27,6 +27,7 @@ struct Ended<'a> {
     rules: Section<'a>,
     /// What the replica has used up, this attempt included.
     tries: Tries,
+    place: Option<Place>,
     now: Time,
 }
 
@@ -39,7 +40,7 @@ impl Core {
         task: TaskIx,
         attempt: &Attempt,
         timeout: Option<Span>,
-        ending: Ending,
+        (ending, place): (Ending, Option<Place>),
         fault: Option<Fault>,
     ) {
         let now = self.now;
@@ -50,7 +51,7 @@ impl Core {
         let was_evicted = attempt.stop_cause() == Some(StopCause::Preempted);
         let evictions = attempt.tries.evictions + u32::from(was_evicted);
         let tries = Tries { attempts: attempt.number(), restarts, evictions, ..attempt.tries };
-        let mut ended = Ended { task, attempt, rules: plan.failure_rules(task), tries, now };
+        let mut ended = Ended { task, attempt, rules: plan.failure_rules(task), tries, place, now };
 
         let mut outcome = match fault {
             Some(fault) => Outcome::Failed(fault),
@@ -99,7 +100,13 @@ impl Core {
 
     fn conclude_failure(&mut self, id: JobId, mut ended: Ended, ending: Ending, fault: Fault) {
         let task = ended.task;
-        let (failure, response) = self.job_mut(id).take_failure(&mut ended, &fault);
+        let more_memory = match fault {
+            Fault::Exit(Exit::OutOfMemory) => self.more_memory(id, task, ended.tries.memory),
+            _ => None,
+        };
+        ended.tries.memory = more_memory.or(ended.tries.memory);
+        let kind = if more_memory.is_some() { FailureKind::Outgrown } else { failure_kind(&fault) };
+        let (failure, response) = self.job_mut(id).take_failure(&mut ended, &fault, kind);
         let Response { retry_in, policies, mut gang, .. } = response;
         // Even a tolerant gang must not begin without its minimum.
         let is_lost_to_gang =
@@ -111,6 +118,13 @@ impl Core {
             if retry_in.is_some() { Outcome::Retried(fault) } else { Outcome::Failed(fault) };
         self.record_attempt(id, &ended, outcome, ending);
         self.emit(id, Some(task), EventKind::AttemptFailed { failure: failure.clone(), retry_in });
+        if let Some(memory) = more_memory
+            && retry_in.is_some()
+        {
+            let words = format!("memory raised to {memory} for replica {}", failure.index);
+            self.emit(id, Some(task), EventKind::Updated(words));
+            self.grow_task(id, task, memory);
+        }
 
         if failure.fault.fails_job() && self.jobs[&id].record.run.verdict.is_none() {
             self.decide(id, Verdict::Failed, Cause::Failure(Box::new(failure.clone())));
@@ -142,7 +156,12 @@ impl Core {
             task: ended.task,
             index: ended.attempt.index,
             number: ended.attempt.number(),
-            record: AttemptRecord { run: self.jobs[&id].record.run.number, outcome, ending },
+            record: AttemptRecord {
+                run: self.jobs[&id].record.run.number,
+                outcome,
+                ending,
+                place: ended.place.clone(),
+            },
         });
     }
 
@@ -200,12 +219,17 @@ impl Job {
         let would_run_twice = was_lost
             && !ending.stopped
             && !self.plan.failure_rules(task).survives_loss()
-            && (cause.requeues() || matches!(cause, StopCause::Timeout | StopCause::Silent));
+            && (cause.requeues()
+                || matches!(
+                    cause,
+                    StopCause::Timeout | StopCause::IdleGpus(_) | StopCause::Silent
+                ));
         if !was_cut_short || would_run_twice {
             return self.judge_exit(task, attempt, ending);
         }
         match (cause, timeout) {
             (StopCause::Timeout, Some(limit)) => Outcome::Failed(Fault::Timeout(limit)),
+            (StopCause::IdleGpus(limit), _) => Outcome::Failed(Fault::IdleGpus(limit)),
             (StopCause::Silent, _) => {
                 Outcome::Failed(Fault::Silent(self.silence_allowed(attempt.id).unwrap_or_default()))
             }
@@ -273,6 +297,7 @@ impl Job {
             }
         }
         self.task_record_mut(ended.task).succeeded += 1;
+        self.mark_end(ended.task, ended.attempt.index, Mark::Succeeded);
         self.tally_end(ended, true);
         self.remember_end(ended, ParkedUntil::Restart { succeeded: true });
     }
@@ -282,10 +307,11 @@ impl Job {
         &mut self,
         ended: &mut Ended<'a>,
         fault: &Fault,
+        kind: FailureKind,
     ) -> (FailedReplica, Response<'a>) {
         let Ended { task, attempt, .. } = *ended;
         let failure = Failure {
-            kind: failure_kind(fault),
+            kind,
             exit: fault.exit_code(),
             is_wanted: attempt.stop_cause() != Some(StopCause::Cancelled)
                 && !self.tasks[task.at()].is_closed()
@@ -360,6 +386,7 @@ impl Job {
 
     fn fail_for_good(&mut self, failure: FailedReplica) {
         self.task_record_mut(failure.task).note_failure(&failure);
+        self.mark_end(failure.task, failure.index, Mark::Failed);
         keep_failure(&mut self.record.run.failures, &failure);
         if !failure.tolerated {
             self.record.run.failure_count += 1;

@@ -20,6 +20,7 @@ impl Core {
                 let settled = self.jobs.get_mut(&id).expect("a live job").derive();
                 self.report_settled(id, &settled);
                 if !self.apply_task_policies(id, &settled)
+                    && !self.pass_empty_tasks(id)
                     && !self.review_gangs(id)
                     && !self.advance(id)
                 {
@@ -104,6 +105,7 @@ impl Core {
             self.awaited.remove(&(other.job, id, position));
         }
         self.emit(id, None, EventKind::Ended(verdict, cause));
+        self.notify(id);
         self.tell_waiting_jobs(id);
     }
 
@@ -141,13 +143,19 @@ impl Core {
             let record = job.task_record(task);
             let took = record.ended.unwrap_or(self.now).since(record.started.unwrap_or(self.now));
             let state = job.task_state(task);
+            if state == TaskState::Skipped
+                && let Some(cause @ Cause::ReplicaCannotMeet { .. }) = job.why_skipped(task)
+            {
+                events.push((task, EventKind::TaskSkipped { cause, others: 0 }));
+                continue;
+            }
             // A lone replica's failure has had its own event.
             if state != TaskState::Failed || record.replicas > 1 {
                 events.push((task, EventKind::TaskEnded { state, took }));
             }
         }
         for (position, &task) in skipped.iter().enumerate().take(SKIPS_REPORTED) {
-            if let (TaskState::Skipped, Some(cause)) = job.leftover(task) {
+            if let Some(cause) = job.why_skipped(task) {
                 let is_last = position + 1 == SKIPS_REPORTED;
                 let others = if is_last { (skipped.len() - SKIPS_REPORTED) as u32 } else { 0 };
                 events.push((task, EventKind::TaskSkipped { cause, others }));
@@ -202,13 +210,10 @@ impl Job {
 
     /// When the job's `timeout` runs out or, once it has a verdict, the time for its `finally`
     /// tasks.
-    pub(super) fn stage_deadline(&self) -> Option<Time> {
+    pub(crate) fn stage_deadline(&self) -> Option<Time> {
         let run = &self.record.run;
         match run.phase() {
-            Phase::Working if self.plan.suspend_resets_timeout => {
-                Some(run.timed_from? + self.timeout()?)
-            }
-            Phase::Working => Some(run.started? + self.timeout()?),
+            Phase::Working => Some(self.timed_from()? + self.timeout()?),
             Phase::CleaningUp if self.unsettled(Role::Finally) > 0 => {
                 Some(run.clean_up_from? + self.clean_up_allowance)
             }

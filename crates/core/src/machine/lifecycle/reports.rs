@@ -47,8 +47,16 @@ impl Core {
             Report::Running { attempt, started, ready, log_from, address } => {
                 self.running(attempt, started.min(now), ready, log_from, address);
             }
+            Report::GpusSampled { attempt, usage, idle_for } => {
+                self.gpus_sampled(attempt, usage, idle_for);
+            }
             Report::Stuck { attempt, processes } => self.abandon(attempt, processes),
-            Report::Ended(attempt, ending) => self.ended(attempt, ending),
+            Report::Ended(attempt, ending) => {
+                if !self.ask_for_items(attempt, &ending) {
+                    self.ended(attempt, ending);
+                }
+            }
+            Report::ItemsRead(attempt, items) => self.items_read(attempt, items),
             Report::Withdrawn(id) => match self.live_attempt(id) {
                 // An attempt that was seen to run must not pass for one that never did.
                 Some((_, attempt)) if attempt.started.is_some() => {
@@ -60,7 +68,7 @@ impl Core {
         }
     }
 
-    fn ended(&mut self, id: AttemptId, ending: Ending) {
+    pub(super) fn ended(&mut self, id: AttemptId, ending: Ending) {
         let mut may_decide_job = false;
         if let Some((allocation, _)) = self.live_attempt(id) {
             may_decide_job = self.jobs[&allocation.job].plan.has_custom_rules;
@@ -143,12 +151,15 @@ impl Core {
         // Like every effect, this goes out after the commit: until then only the engine knows of
         // the end.
         self.output.effects.push(Effect::Forget(id));
+        self.awaiting_items.remove(&id);
         let Some(allocation) = self.attempts.remove(&id) else { return };
         let Allocation { job, task, timeout, .. } = *self.allocations[&allocation];
         let is_awaited = self.allocations[&allocation].live().any(|attempt| attempt.id == id);
-        if is_awaited && let Some(ending) = &ending {
-            self.scheduler.record_usage(allocation, ending.ended.since(ending.started), self.now);
-        }
+        let place = match &ending {
+            Some(ending) if is_awaited => Some(self.count_usage(allocation, id, ending)),
+            _ => None,
+        };
+        self.gpu_usage.remove(&id);
         let clean =
             ending.as_ref().is_some_and(|ending| ending.exit == Exit::Code(0) && !ending.stopped);
         let attempt = self.change_allocation(allocation, |allocation| {
@@ -158,7 +169,7 @@ impl Core {
         });
         let Some(attempt) = attempt.filter(|attempt| attempt.written_off.is_none()) else { return };
         match ending {
-            Some(ending) => self.conclude(job, task, &attempt, timeout, ending, None),
+            Some(ending) => self.conclude(job, task, &attempt, timeout, (ending, place), None),
             None => self.job_mut(job).put_back(task, &attempt, attempt.tries),
         }
         // The engine must hear this before it forgets the attempt, or it would run the rest.
@@ -187,12 +198,12 @@ impl Core {
         let Allocation { id: allocation, job, task, timeout, .. } = *allocation;
         let attempt = attempt.clone();
         let ending = self.unknown_ending(&attempt, exit);
-        self.scheduler.record_usage(allocation, ending.ended.since(ending.started), self.now);
+        let place = self.count_usage(allocation, id, &ending);
         self.change_allocation(allocation, |allocation| {
             allocation.closed = true;
             allocation.attempt_mut(id).written_off = Some(why);
         });
-        self.conclude(job, task, &attempt, timeout, ending, fault);
+        self.conclude(job, task, &attempt, timeout, (ending, Some(place)), fault);
         self.take_back(allocation);
         // The attempt keeps room that the hold counted on.
         if self.jobs[&job].hold.is_some() {
@@ -231,6 +242,10 @@ impl Core {
                 continue;
             }
             for attempt in self.allocations[&allocation].attempts.clone().into_iter().rev() {
+                // Such an attempt had ended before the restart, and its items are on the disk.
+                if self.awaiting_items.contains_key(&attempt.id) {
+                    continue;
+                }
                 let ending =
                     self.unknown_ending(&attempt, Exit::Lost("the machine restarted".into()));
                 self.gone(attempt.id, Some(ending));

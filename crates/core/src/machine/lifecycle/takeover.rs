@@ -64,7 +64,8 @@ struct End {
 impl FoundAttempt {
     fn tries(&self) -> Tries {
         let Spent { failures, losses, evictions, .. } = self.spent;
-        Tries { attempts: self.number.saturating_sub(1), failures, losses, evictions, restarts: 0 }
+        let attempts = self.number.saturating_sub(1);
+        Tries { attempts, failures, losses, evictions, ..Tries::default() }
     }
 
     /// `None` if the plan has no such replica.
@@ -189,7 +190,7 @@ impl Core {
 
         ends.sort_by_key(|end| end.ending.ended);
         for End { task, attempt, ending } in ends {
-            self.conclude(id, task, &attempt, None, ending, None);
+            self.conclude(id, task, &attempt, None, (ending, None), None);
             self.settle();
         }
         self.refit_hold(id, None);

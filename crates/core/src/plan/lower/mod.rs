@@ -9,7 +9,7 @@ mod tests;
 use std::{collections::BTreeMap, sync::Arc};
 
 use ganger_spec::{
-    Command, Condition, Graph, JobSpec, Milli, Name, Placement, Role, Shell, TaskIx, TaskSpec,
+    Command, Condition, Edge, Graph, JobSpec, Milli, Name, Placement, Role, Shell, TaskIx, TaskSpec,
 };
 use rustc_hash::FxHashMap;
 
@@ -55,6 +55,8 @@ impl Plan {
             lowered.may_start_ahead = lowered.role == Role::Main
                 && lowered.gang.is_none()
                 && !lowered.is_helper
+                && lowered.memory_growth.is_none()
+                && !lowered.is_source
                 && !has_custom_rules
                 && !job.is_resizable()
                 && failure.of_task(task).survives_loss()
@@ -71,12 +73,14 @@ impl Plan {
             suspend_resets_timeout: job.suspend_resets_timeout,
             refuses_eviction: refuses_eviction(job),
             never_evicts: job.preempts == Some(false),
+            notifies: job.notify.is_some(),
             supersede_key: job.supersede.as_deref().map(Box::from),
             success: rules::success_rules(job),
             watched: rules::watched_states(job, &failure),
             failure,
             has_custom_rules,
             restarts_ended_replicas: job.restarts_ended_replicas(),
+            max_found_items: job.max_found_items() as u32,
             sizing: match (job.is_resizable(), submission.is_resized) {
                 (false, _) => Sizing::Fixed,
                 (true, false) => Sizing::Resizable,
@@ -90,7 +94,20 @@ impl Plan {
 
 impl From<&JobSpec> for QueueTerms {
     fn from(job: &JobSpec) -> Self {
-        Self { queue: job.queue(), refuses_eviction: refuses_eviction(job) }
+        let of_tasks = job.tasks.values().filter_map(|task| task.timeout).max();
+        Self {
+            queue: job.queue(),
+            refuses_eviction: refuses_eviction(job),
+            longest_timeout: job.timeout.max(of_tasks),
+            is_service: false,
+            groups: Vec::new(),
+        }
+    }
+}
+
+impl From<&Submission> for QueueTerms {
+    fn from(submission: &Submission) -> Self {
+        Self { groups: submission.groups.clone(), ..Self::from(&submission.spec) }
     }
 }
 
@@ -115,18 +132,25 @@ fn lower_task(job: &JobSpec, graph: &Graph, task: TaskIx, shape: ShapeIx) -> Tas
     let mut awaited = graph.dependants(task).iter().map(|edge| edge.condition);
     let is_script = matches!(spec.run, Command::Shell(_)) && !spec.is_from_manifest();
     let is_probed = spec.has_probe() || spec.is_pod();
+    let takes_items = |edge: &Edge| job.tasks[edge.task.at()].source() == Some(name);
     TaskPlan {
         name: name.clone(),
         role: spec.role(),
         is_helper: spec.sidecar || awaited.clone().any(|condition| condition.runs_alongside()),
         replicas: spec.replica_count() as u32,
         is_swept: spec.is_swept(),
+        awaits_items: spec.awaits_items(),
+        is_source: graph.dependants(task).iter().any(takes_items),
+        follows: spec.upstreams().next().is_some(),
+        is_followed: awaited.clone().any(|condition| condition == Condition::Each),
         parallelism: spec.parallelism,
         shape,
         gang: None,
         gang_minimum: gang_minimum(spec),
         ready_minimum: spec.min_ready.unwrap_or(spec.replica_count() as u32),
         timeout: spec.timeout,
+        memory_growth: spec.memory_growth,
+        has_default_memory_limit: spec.memory_limit.is_none(),
         stop: Stop::of(spec),
         readiness: if is_probed { Readiness::OnceReported } else { Readiness::OnceStarted },
         must_become_ready: spec.has_probe()
@@ -180,18 +204,22 @@ struct ShapeKey<'a> {
     placement: &'a Placement,
     is_sidecar: bool,
     precedence: i32,
-    /// A task whose replicas are placed with regard to one another has a shape to itself.
+    /// A task has a shape to itself if its replicas are placed with regard to one another, or if
+    /// its memory grows.
     only_for: Option<TaskIx>,
 }
 
 impl<'a> Shapes<'a> {
     fn shape_of(&mut self, task: TaskIx, spec: &'a TaskSpec) -> ShapeIx {
+        let is_apart = spec.gang.is_some()
+            || spec.placement.depends_on_siblings()
+            || spec.memory_growth.is_some();
         let key = ShapeKey {
             resources: &spec.resources,
             placement: &spec.placement,
             is_sidecar: spec.sidecar,
             precedence: spec.precedence,
-            only_for: (spec.gang.is_some() || spec.placement.depends_on_siblings()).then_some(task),
+            only_for: is_apart.then_some(task),
         };
         *self.known.entry(key).or_insert_with(|| {
             self.demands.push(lower_demand(task, spec));

@@ -1,10 +1,10 @@
 //! `ganger status`.
 
-use ganger_api::{JobDetail, Part, Team};
+use ganger_api::{ErrorKind, Job, JobDetail, Part, Team};
 use ganger_client::Client;
 
 use crate::{
-    args::Target,
+    args::{Selection, Target},
     commands::ClientCommand,
     error::{Exit, Result},
     output::{Format, Table},
@@ -16,18 +16,21 @@ const MOST_TASKS_SHOWN: usize = 50;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// JOB, JOB/TASK or JOB/TASK/INDEX
+    /// JOB, JOB/TASK, or JOB/TASK/INDEXES such as sweep/train/3,10-19
     #[arg(value_name = "JOB")]
-    target: Target,
+    selection: Selection,
 }
 
 impl ClientCommand for Args {
     async fn run(self, client: &Client, format: Format) -> Result<Exit> {
-        if let Some(parent) = self.target.parent(client).await? {
+        if self.selection.range.is_some() {
+            return super::tasks::Args::for_all_of(self.selection).run(client, format).await;
+        }
+        if let Some(parent) = self.selection.target.parent(client).await? {
             format.print(&parent, view::parent::describe)?;
             return Ok(Exit::SUCCESS);
         }
-        let Target { job, part } = self.target;
+        let Target { job, part } = self.selection.target;
         if part.index.is_some() {
             let replica = client.replica(&job, &part).await?;
             let table = |replica: &_| view::job::replica_table(std::slice::from_ref(replica));
@@ -38,7 +41,10 @@ impl ClientCommand for Args {
                 Format::Json => ganger_spec::limits::TASKS,
             };
             let detail = client.job_detail(&job, part.task.clone(), most).await?;
-            format.print(&detail, |detail| describe(detail, &part))?;
+            let notification = notification_line(client, &detail.job).await?;
+            format.print(&detail, |detail| {
+                describe(detail, &part).trim_end().to_owned() + &notification
+            })?;
         }
         Ok(Exit::SUCCESS)
     }
@@ -50,13 +56,19 @@ fn describe(detail: &JobDetail, part: &Part) -> String {
     if part.task.is_none() && unlisted > 0 {
         text += &format!("and {unlisted} more; see `ganger tasks {}`\n", detail.job.id);
     }
+    if detail.tasks.len() > 1 {
+        text += &format!("\n{}", view::task::command_table(&detail.tasks));
+    }
+    if let Some(table) = view::task::use_table(&detail.tasks) {
+        text += &format!("\n{table}");
+    }
     if !detail.failures.is_empty() {
         text += &format!("\nFailures\n{}", view::job::failures(detail).join("\n"));
     }
     text
 }
 
-fn facts(JobDetail { job, team, .. }: &JobDetail) -> Table {
+fn facts(detail @ JobDetail { job, team, .. }: &JobDetail) -> Table {
     let mut facts = Table::default();
     facts.row(["Job", &format!("{} ({})", job.id, job.name)]);
     facts.row(["State", &words::explained(words::word(job.state), &job.why)]);
@@ -67,6 +79,7 @@ fn facts(JobDetail { job, team, .. }: &JobDetail) -> Table {
         facts.row(["Run", &job.run.to_string()]);
     }
     facts.row(["Queue", &format!("{}, at priority {}", job.queue, job.priority)]);
+    view::task::add_facts(&mut facts, detail);
     facts.row(["Replicas", &words::tally(&job.replicas)]);
     facts.fact("Team", team.map(team_line));
     facts.fact("Labels", words::pairs(&job.labels));
@@ -80,4 +93,14 @@ fn facts(JobDetail { job, team, .. }: &JobDetail) -> Table {
 
 fn team_line(Team { epoch, members, present, done, .. }: Team) -> String {
     format!("epoch {epoch}; of {members} members, {present} present and {done} done")
+}
+
+/// How the job's `notify` stands, as the last paragraph of its status.
+async fn notification_line(client: &Client, job: &Job) -> Result<String> {
+    let Some(id) = job.notification else { return Ok(String::new()) };
+    match client.job(&id.into()).await {
+        Ok(notification) => Ok(format!("\n\nNotify: {}", view::job::headline(&notification))),
+        Err(error) if error.is(ErrorKind::NotFound) => Ok(String::new()),
+        Err(error) => Err(error.into()),
+    }
 }

@@ -2,10 +2,10 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use ganger_jobfile::ReadOptions;
+use ganger_jobfile::{ReadOptions, Sheet};
 use ganger_spec::{
-    BadValue, Bytes, Command, Condition, Gang, Item, JobRef, JobSpec, Milli, Name, Resources, Span,
-    TaskSpec,
+    BadValue, Bytes, Command, Condition, Each, Gang, Item, JobRef, JobSpec, Milli, Name, Resources,
+    Span, TaskSpec,
 };
 use jiff::{Timestamp, civil, tz::TimeZone};
 
@@ -13,6 +13,7 @@ use crate::{
     args::{named_resource, pair},
     error::Result,
     output::out,
+    submission::files::print_notes,
 };
 
 #[derive(clap::Args)]
@@ -30,6 +31,9 @@ pub struct JobOptions {
     /// Stop the job this long after its first launch, such as 90s or 1h30m
     #[arg(long, value_name = "DURATION")]
     timeout: Option<Span>,
+    /// Stop each attempt of a task this long after its start
+    #[arg(long, value_name = "DURATION")]
+    task_timeout: Option<Span>,
     /// Keep the finished job and its logs this long [default: 7d]
     #[arg(long, value_name = "DURATION")]
     ttl: Option<Span>,
@@ -57,6 +61,9 @@ pub struct JobOptions {
     /// Cancel your earlier jobs that have this key
     #[arg(long, value_name = "KEY")]
     supersede: Option<String>,
+    /// Run this shell command when the job has ended, with $GANGER_VERDICT and $GANGER_REASON
+    #[arg(long, value_name = "COMMAND")]
+    notify: Option<String>,
     /// Do not pass this environment on to tasks
     #[arg(long)]
     no_capture_env: bool,
@@ -76,6 +83,9 @@ impl JobOptions {
         job.queue = self.queue.clone().or(job.queue.take());
         job.priority = self.priority.or(job.priority);
         job.timeout = self.timeout.or(job.timeout);
+        if let Some(timeout) = self.task_timeout {
+            job.override_task_timeout(timeout);
+        }
         job.ttl = self.ttl.or(job.ttl);
         job.at = self.at.or(job.at);
         job.max_failures = self.max_failures.or(job.max_failures);
@@ -86,6 +96,7 @@ impl JobOptions {
             job.capture_env = Some(false);
         }
         job.supersede = self.supersede.clone().or(job.supersede.take());
+        job.notify = self.notify.clone().map(Command::Shell).or(job.notify.take());
         job.on_host |= self.on_host;
         job.after.extend(self.after.iter().cloned());
         job.override_env(&self.env.iter().cloned().collect());
@@ -104,6 +115,7 @@ impl JobOptions {
     /// A task has settings of its own that look like the job's, and that no option replaces.
     pub fn warn_of_what_still_holds(&self, job: &JobSpec) {
         if let Some(given) = self.timeout
+            && self.task_timeout.is_none()
             && let Some((task, own)) = first_shorter_timeout(job, given)
         {
             out::warn(format_args!(
@@ -175,6 +187,9 @@ pub struct TaskOptions {
     /// Run a copy for each line of a file (- is standard input), given as $GANGER_ITEM
     #[arg(long, value_name = "FILE", conflicts_with_all = ["file", "replicas"])]
     each_line: Option<PathBuf>,
+    /// Run a copy for each row of a CSV or TSV file (- is standard input), with its columns as variables
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["file", "replicas", "each_line"])]
+    each_row: Option<PathBuf>,
     /// Run at most this many copies at once
     #[arg(long, value_name = "N", conflicts_with = "file")]
     parallelism: Option<u32>,
@@ -202,23 +217,37 @@ pub struct TaskOptions {
     /// Keep the files that match this path or glob, for `ganger fetch`
     #[arg(long, value_name = "PATH", conflicts_with = "file")]
     output: Vec<String>,
+    /// Also append the output to this file, such as 'logs/$GANGER_JOB-$GANGER_INDEX.log'
+    #[arg(long, value_name = "PATH", conflicts_with = "file")]
+    log: Option<String>,
 }
 
 impl TaskOptions {
+    fn each(&self) -> Result<Option<Each>> {
+        if let Some(path) = &self.each_line {
+            return Ok(Some(ganger_jobfile::lines(path)?.into_iter().map(Item::Text).collect()));
+        }
+        let Some(path) = &self.each_row else { return Ok(None) };
+        let Sheet { items, notes } = Sheet::read(path)?;
+        print_notes(&notes);
+        Ok(Some(Each::Items(items)))
+    }
+
     pub fn into_task(self, command: Vec<String>) -> Result<TaskSpec> {
-        let lines = self.each_line.map(|path| ganger_jobfile::lines(&path)).transpose()?;
+        let each = self.each()?;
         let named = self.resource.into_iter().collect();
         Ok(TaskSpec {
             run: Command::verbatim(command),
             image: self.image,
             replicas: self.replicas,
-            each: lines.map(|lines| lines.into_iter().map(Item::Text).collect()),
+            each,
             parallelism: self.parallelism,
             resources: Resources { cpu: self.cpu, memory: self.memory, gpu: self.gpu, named },
             gang: self.gang.then(Gang::default),
             retries: self.retries.unwrap_or_default(),
             grace: self.grace,
             outputs: self.output,
+            log: self.log,
             ..TaskSpec::default()
         })
     }

@@ -38,6 +38,7 @@ const ROUTES: [(Who, &[&str]); 6] = [
             "GET /v1/server",
             "GET /v1/identity",
             "GET /v1/load",
+            "GET /v1/top",
             "GET /v1/jobs",
             "GET /v1/jobs/{job}",
             "GET /v1/jobs/{job}/why",
@@ -81,6 +82,7 @@ const ROUTES: [(Who, &[&str]); 6] = [
         &[
             "GET /v1/jobs/{job}/logs",
             "GET /v1/jobs/{job}/spec",
+            "GET /v1/jobs/{job}/file",
             "GET /v1/jobs/{job}/outputs",
             "POST /v1/jobs/{job}/cancel",
             "POST /v1/jobs/{job}/suspend",
@@ -146,6 +148,7 @@ fn every_route_lets_in_exactly_the_roles_that_it_should() {
             let (status, reply) = user.http(&request);
             let expected: &[u16] = match least {
                 Who::Attempt => &[401],
+                _ if route.ends_with("/attach") && *who != Who::Owner => &[403],
                 _ if *who < least => &[403],
                 _ => &[200, 400, 404, 409],
             };

@@ -1,7 +1,9 @@
 //! A shared server, and three real accounts. `.ci/install` makes them: Ann and Bob are in the group
 //! `ganger-lab`, and Cy in `ganger-admins`.
 
+mod groups;
 mod limits;
+mod pipelines;
 mod quotas;
 mod rights;
 mod sharing;

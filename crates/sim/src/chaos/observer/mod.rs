@@ -3,6 +3,8 @@
 
 mod answers;
 mod decisions;
+mod idle_gpus;
+mod mending;
 mod orchestration;
 mod policies;
 mod precedence;
@@ -53,10 +55,12 @@ pub struct Observer {
     evictions: usize,
     pub reactions: reactions::Reactions,
     timeouts: timeouts::Timeouts,
+    pub idle_gpus: idle_gpus::IdleGpus,
     pub resizes: resizes::Resizes,
     /// The replicas whose start has been ordered.
     ordered: BTreeSet<(JobId, TaskIx, u32)>,
     bound: orchestration::Bound,
+    cancelled_ranges: Vec<mending::CancelledRange>,
 }
 
 /// One process, from its start on.
@@ -89,6 +93,8 @@ pub struct Known {
     was_moved: bool,
     /// Its tasks may have another `parallelism` than its spec says.
     was_throttled: bool,
+    /// Its tasks may have other resources than they once had.
+    was_amended: bool,
     /// The latest time that any clock has shown while it was final.
     final_until: Time,
 }
@@ -136,6 +142,7 @@ impl Observer {
                 self.check_gang_is_bound(&start)?;
                 if excuse.is_none() {
                     self.check_start(&start, run)?;
+                    self.check_growth(&start, run, engine)?;
                 }
                 self.attempts.insert((start.job, start.attempt));
                 let earlier = self.lives.insert(
