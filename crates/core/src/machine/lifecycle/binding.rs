@@ -184,6 +184,10 @@ impl Core {
     /// Sends the allocation's orders again, after a change to their terms.
     pub(crate) fn order_again(&mut self, id: AllocationId) {
         let allocation = &*self.allocations[&id];
+        // An order describes its node. One that has yet to report after a crash gets them all then.
+        if !self.cluster().is_shared(&allocation.spot.node) {
+            return;
+        }
         let orders: Vec<_> = allocation.live().map(|one| self.order(allocation, one)).collect();
         self.output.effects.extend(orders);
     }
