@@ -215,15 +215,12 @@ impl Job {
         let was_lost = ending.exit.is_loss();
         let was_cut_short =
             ending.stopped || was_lost || (has_peers && ending.exit != Exit::Code(0));
-        // No stop gives another turn to a task that must not run twice, and may have run.
+        // No stop gives another turn to a task that must not run twice, and may have run. Even a
+        // broken gang could, since a policy may restart it.
         let would_run_twice = was_lost
             && !ending.stopped
             && !self.plan.failure_rules(task).survives_loss()
-            && (cause.requeues()
-                || matches!(
-                    cause,
-                    StopCause::Timeout | StopCause::IdleGpus(_) | StopCause::Silent
-                ));
+            && !matches!(cause, StopCause::JobStopped | StopCause::Cancelled);
         if !was_cut_short || would_run_twice {
             return self.judge_exit(task, attempt, ending);
         }
