@@ -113,9 +113,13 @@ impl Player {
                 let id = job.parse()?;
                 let mut spec = load::plan(&self.rig.store, id)?.spec().clone();
                 for size in sizes {
-                    let (task, replicas) = size.split_once('=').ok_or("a size is TASK=N")?;
+                    let (task, rest) = size.split_once('=').ok_or("a size is TASK=N")?;
                     let task = spec.tasks.get_mut(task).ok_or("no such task")?;
-                    task.replicas = Some(replicas.parse()?);
+                    let (replicas, helper) = rest.split_once('@').unzip();
+                    task.replicas = Some(replicas.unwrap_or(rest).parse()?);
+                    if let Some(helper) = helper {
+                        task.after.insert(helper.parse()?, ganger_spec::Condition::Ready);
+                    }
                 }
                 self.request(Request::Resize(id, Box::new(spec)));
             }

@@ -60,6 +60,9 @@ pub(super) struct Spare {
     pub runs_a_worker: bool,
     /// A helper was bound to another node than its spot's, and may have taken the hold's own room.
     pub has_strayed: bool,
+    /// A replica that a resize has made a helper is on its way out, from a node that it may not
+    /// share with a sibling. It has no spot, so a sibling's may be on that node.
+    pub awaits_sibling: bool,
 }
 
 impl Booking {
@@ -327,12 +330,19 @@ impl Core {
         }
         let runs_a_worker = !used.0.is_empty();
         let has_strayed = self.has_strayed(job);
+        let awaits_sibling = self.allocations_of(job).any(|each| {
+            job.plan.is_helper(each.task)
+                && each.helper_spot.is_none()
+                && each.is_leaving()
+                && job.plan.placement(each.task).one_per_node
+        });
         let own = Spare {
             for_workers,
             prepaid_for_workers,
             empty_helper_spots,
             runs_a_worker,
             has_strayed,
+            awaits_sibling,
         };
         Some((Box::new(own), Box::new(Held { room: spare, charge: prepaid })))
     }

@@ -152,7 +152,8 @@ impl Job {
     }
 
     fn next_helper(&self, hold: &Hold, cluster: &Cluster) -> Option<Vec<Launch>> {
-        let places = self.booking.spare.as_ref()?.empty_helper_spots.iter().map(|&position| {
+        let spare = self.booking.spare.as_ref().filter(|spare| !spare.awaits_sibling)?;
+        let places = spare.empty_helper_spots.iter().map(|&position| {
             let (task, spot) = hold.helpers[position].clone();
             Launch { task, spot, helper_spot: Some(position) }
         });
