@@ -12,7 +12,7 @@ use crate::server_state::ServerState;
 /// A command may have megabytes, and is described again and again while its job is watched.
 const LONGEST_COMMAND: usize = 4096;
 
-/// The job as it is now, in a form that can be submitted from any folder.
+/// The job as it is now, in a form that can be submitted from any folder unless it has a snapshot.
 pub fn job_file(job: &Job, server: &ServerState) -> JobSpec {
     let submission = &job.plan().submission;
     let mut spec = submission.spec.clone();
@@ -32,7 +32,8 @@ pub fn job_file(job: &Job, server: &ServerState) -> JobSpec {
             ..part.clone()
         };
     }
-    if server.engine.runs_tasks_here() {
+    // An absolute path would lead out of a snapshot's copy, and into the live folder.
+    if server.engine.runs_tasks_here() && submission.snapshot.is_none() {
         pin_to_folder(&mut spec, &submission.folder);
     }
     spec
@@ -105,22 +106,29 @@ pub fn describe_commands(tasks: &mut [api::Task], plan: &Plan, engine: &dyn Engi
     }
 }
 
-/// `None` if the command is the image's own.
+/// The commands of a task's processes, which run side by side. `None` if they are the image's own.
 fn command_line(task: &TaskSpec, engine: &dyn Engine) -> Option<String> {
     // The whole task is not copied, as it may have a million items.
     let mut own = TaskSpec { run: task.run.clone(), input: task.input, ..TaskSpec::default() };
     engine.restore_task(&mut own);
-    let mut line = match own.run {
-        Command::Shell(text) => text.trim_end().to_owned(),
-        Command::Argv(words) => {
-            Vec::from_iter(words.iter().chain(&task.args).map(|word| quoted(word))).join(" ")
-        }
-    };
+    let mut lines = vec![as_typed(&own.run, &task.args)];
+    lines.extend(task.processes.iter().map(|process| as_typed(&process.run, &process.args)));
+    lines.retain(|line| !line.is_empty());
+    let mut line = lines.join(" & ");
     if line.len() > LONGEST_COMMAND {
         line.truncate(line.floor_char_boundary(LONGEST_COMMAND));
         line += "...";
     }
     (!line.is_empty()).then_some(line)
+}
+
+fn as_typed(command: &Command, args: &[String]) -> String {
+    match command {
+        Command::Shell(text) => text.trim_end().to_owned(),
+        Command::Argv(words) => {
+            Vec::from_iter(words.iter().chain(args).map(|word| quoted(word))).join(" ")
+        }
+    }
 }
 
 /// A word of a list, as it would be typed at a shell.

@@ -46,8 +46,8 @@ pub struct Args {
     /// Only jobs that had not ended by this time: 2027-03-14, 09:00, or an age such as 2h
     #[arg(long, value_name = "TIME", value_parser = past_time)]
     since: Option<Timestamp>,
-    /// List at most this many, unfinished ones first [default: the newest 50 and the unfinished,
-    /// or all with --json]
+    /// List at most this many, unfinished ones first, or with --json the newest [default: the
+    /// newest 50 and the unfinished, or all with --json]
     #[arg(long, value_name = "N")]
     limit: Option<NonZeroUsize>,
     /// List them all
@@ -71,8 +71,9 @@ impl ClientCommand for Args {
         let mut jobs = client.newest_jobs(query.clone(), rows.saturating_add(1)).await?;
         let is_cut = jobs.len() > rows;
         let mut hides_live = false;
-        if is_cut {
-            jobs.truncate(rows);
+        jobs.truncate(rows);
+        // Programs count on `--limit` to give the newest jobs.
+        if is_cut && format == Format::Text {
             let room = if limit.is_some() { count_finished(&jobs) } else { OLDER_LIVE_ROWS };
             let mut older = live_jobs_before(client, query, &jobs[rows - 1], room + 1).await?;
             hides_live = older.len() > room;
@@ -85,7 +86,7 @@ impl ClientCommand for Args {
         format.print(&[parents.as_slice(), &jobs].concat(), |_| tables(&parents, &jobs))?;
         if hides_live {
             out::note("Older jobs are left out, some of them unfinished; --all lists them too.");
-        } else if is_cut {
+        } else if is_cut && format == Format::Text {
             out::note("Older finished jobs may be left out; --all lists them too.");
         }
         Ok(Exit::SUCCESS)

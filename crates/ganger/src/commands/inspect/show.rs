@@ -38,7 +38,7 @@ impl ClientCommand for Args {
         }
         if detail.has_snapshot {
             out::note(format_args!(
-                "ganger: {} has a snapshot of its folder, which this file lacks",
+                "ganger: {} has a snapshot, which this file lacks; submit it from the same folder, with --snapshot",
                 view::job::title(&detail.job)
             ));
         }

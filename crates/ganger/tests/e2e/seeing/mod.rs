@@ -36,6 +36,25 @@ fn a_shown_job_runs_again_from_another_folder_and_has_no_captured_variable() {
 }
 
 #[test]
+fn a_job_that_is_retried_from_its_shown_file_stays_in_its_snapshot() {
+    let g = Sandbox::new();
+    g.write("input", "as submitted\n");
+    g.run("run --snapshot -- sh -c 'cat input; test -n \"$MENDED\"'").exits(1);
+    g.write("input", "edited since\n");
+    g.write("again.yaml", &g.ok("show 1").mentions(&["--snapshot"]).stdout);
+    g.ok("retry 1 --file again.yaml --env MENDED=yes --wait");
+    assert_eq!(g.ok("logs 1").text(), "as submitted\n");
+}
+
+#[test]
+fn status_gives_the_commands_of_all_a_tasks_processes() {
+    let g = Sandbox::new();
+    let job = g.submit("tasks: {t: {processes: [{run: echo one}, {run: [echo, and two]}]}}");
+    g.ends(&job, Succeeded);
+    assert_eq!(g.task(&job, "t").command.unwrap(), "echo one & echo 'and two'");
+}
+
+#[test]
 fn a_shown_job_has_its_updates_and_nothing_of_the_servers_own() {
     let g = Sandbox::new();
     let client = g.spawn("run --stdin -- sh hold 'a b'");
@@ -162,7 +181,9 @@ fn ls_hides_no_live_job_behind_finished_ones_and_narrows_by_owner_and_time() {
 
     let ids = |listed: Vec<Job>| Vec::from_iter(listed.iter().map(|job| job.id.0));
     let ls = |options: &str| ids(g.ok(&format!("ls --json {options}")).json());
-    assert_eq!(ls("--limit 3"), [57, 2, 1]);
+    let few = g.ok("ls --limit 3").mentions(&["old-and-live", "ends-late"]);
+    assert_eq!(few.text().lines().count(), 1 + 3);
+    assert_eq!(ls("--limit 3"), [57, 56, 55]);
     assert_eq!(ls("--limit 2 --state succeeded"), [57, 56]);
     assert_eq!(ls("--user ann"), [1]);
     assert_eq!(ls("--mine").len(), 56);
