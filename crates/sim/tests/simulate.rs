@@ -10,7 +10,7 @@ use ganger_sim::{
 const QUICK_SEEDS: u64 = 400;
 const A_LARGE_SEED: u64 = 1999;
 /// Seeds that reach what the quick ones do not.
-const RARE_SEEDS: [(u64, &str); 12] = [
+const RARE_SEEDS: [(u64, &str); 13] = [
     (5048, "a node is removed just before a hold takes its room there back"),
     (55_259, "a worker is bound to a node that its hold has filled with helpers' spots"),
     (104_040, "a hold fits only if equal nodes are tried in one order"),
@@ -19,6 +19,7 @@ const RARE_SEEDS: [(u64, &str); 12] = [
     (155_221, "a resize makes a helper of a task that is being drained"),
     (268_435, "a resize makes helpers of replicas that an orchestrator has crowded together"),
     (288_499, "a gang is let go after a crash, before a member's node has reported"),
+    (416_597, "a job is restarted while it avoids the only node that fits it"),
     (512_516, "a gang that waits to be bound loses the helper that it depends on"),
     (712_940, "a job's first start is reported after a forced cancel"),
     (913_656, "a task fails by an attempt that was abandoned before it ran"),

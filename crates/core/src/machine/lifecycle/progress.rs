@@ -180,10 +180,16 @@ impl Core {
             }
             state.lingers_until.take_if(|time| *time <= now);
         }
+        let had_backoff = job.record.run.start_backoff.is_some();
         job.check_engine_deadline(now);
+        let is_forgiven = had_backoff && job.record.run.start_backoff.is_none();
         job.check_sync_deadline(now);
         if job.record.run.not_before.take_if(|date| skew.time(*date) <= now).is_some() {
             job.mark_all_stale();
+        }
+        if is_forgiven {
+            // Its defaults may have been fitted to the nodes that it did not avoid.
+            self.size_up(id);
         }
         self.apply_due_policies(id);
         self.team_deadline_passed(id);
