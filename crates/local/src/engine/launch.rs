@@ -32,7 +32,7 @@ impl Template {
             if contained {
                 memory = None;
             }
-            let lingers = contained || spec.has_outputs();
+            let lingers = contained || spec.has_outputs() || spec.writes_items;
             let spec = serde_json::to_string(&spec).expect("it holds only plain data");
             (ExecEnv::new(Env::new(), "/".into()), Work::Pod { spec, lingers, contained })
         } else {

@@ -52,7 +52,7 @@ pub enum Work {
         /// A [`PodSpec`](crate::pod::PodSpec) in JSON, because postcard cannot carry the job model.
         spec: String,
         /// Whether the runner has work left when the grace is over: containers to kill, or outputs
-        /// to keep.
+        /// or items to keep.
         lingers: bool,
         /// Whether the pod's processes are a container runtime's.
         contained: bool,

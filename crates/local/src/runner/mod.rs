@@ -116,16 +116,15 @@ impl<'a> Runner<'a> {
             && let Err(error) = items.sync()
         {
             outcome.exit = Exit::BadItems(format!("the file cannot be kept: {error}"));
-            self.processes.send(&RunnerEvent::Decided(outcome.clone()));
         }
         if let Some(workspace) = workspace
             && self.spec.has_outputs()
+            && let Err(failure) = workspace.keep_outputs(self.assignment.number)
+            && outcome.exit == Exit::Code(0)
         {
-            if let Err(failure) = workspace.keep_outputs(self.assignment.number)
-                && outcome.exit == Exit::Code(0)
-            {
-                outcome.exit = failure;
-            }
+            outcome.exit = failure;
+        }
+        if self.spec.has_outputs() || self.spec.writes_items {
             self.processes.send(&RunnerEvent::Decided(outcome));
         }
     }

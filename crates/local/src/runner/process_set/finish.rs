@@ -59,12 +59,16 @@ impl ProcessSet<'_> {
         let has_ended = |process: &PodProcess| process.is_sidecar || process.has_ended();
         let is_whole = how_many == Started::All && self.started.iter().all(has_ended);
         let exit = self.failure.take().unwrap_or(if is_whole { Exit::Code(0) } else { cut_short });
-        // An attempt is no success until its outputs are kept, and the runner may not live that
-        // long.
-        let so_far = if exit == Exit::Code(0) && self.spec.has_outputs() {
-            Exit::OutputsNotKept("their collection was cut short".into())
-        } else {
-            exit.clone()
+        // An attempt is no success until its outputs and items are kept, and the runner may not live
+        // that long.
+        let so_far = match exit {
+            Exit::Code(0) if self.spec.has_outputs() => {
+                Exit::OutputsNotKept("their collection was cut short".into())
+            }
+            Exit::Code(0) if self.spec.writes_items => {
+                Exit::BadItems("their saving was cut short".into())
+            }
+            _ => exit.clone(),
         };
         self.send(&RunnerEvent::Decided(Outcome { exit: so_far, stopped: self.stopped }));
         for sidecar in (0..self.started.len()).rev() {
