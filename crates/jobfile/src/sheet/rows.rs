@@ -51,7 +51,9 @@ pub(super) fn read(
             if record.as_slice() == "\0" {
                 break;
             }
-            if record.as_slice().ends_with('\0') {
+            let length = (reader.position().byte() - position.byte()) as usize;
+            let written = rest.get(..length).unwrap_or(rest);
+            if record.as_slice().ends_with('\0') || has_swallowed_a_row(&record, written) {
                 return Some(Err(Flaw::at(line, "a quote that opens in this row is never closed")));
             }
             if record.len() > limits::COLUMNS {
@@ -66,6 +68,13 @@ pub(super) fn read(
         }
         None
     })
+}
+
+/// Whether a cell spans lines without being one quoted text. A quote that is left open takes in all
+/// up to the next quote, wherever that is.
+fn has_swallowed_a_row(record: &StringRecord, written: &str) -> bool {
+    let is_quoted = |cell: &str| written.contains(&format!("\"{}\"", cell.replace('"', "\"\"")));
+    record.iter().any(|cell| cell.contains('\n') && !is_quoted(cell))
 }
 
 /// A cell without the white space around it. One that was typed as `a, "b"` still has its quotes,

@@ -32,8 +32,8 @@ impl<'a> Table<'a> {
         let mut sample = titles.split_off(position_of_headings(&titles)).into_iter();
         let mut headings = sample.next().expect("the row of headings");
         headings.cells.truncate(headings.filled().last().unwrap_or(0) + 1);
-        if let Some(title) = titles.last() {
-            check_is_title(title, &headings, separator)?;
+        if !titles.is_empty() {
+            check_is_title(&titles, &headings, sample.as_slice(), separator)?;
         } else if headings.filled().count() == 1 && sample.len() > 1 {
             check_is_no_title(&headings, sample.as_slice())?;
         }
@@ -87,13 +87,23 @@ fn position_of_headings(sample: &[Row]) -> usize {
     sample.iter().position(|row| row.filled().count() > 1).unwrap_or(0)
 }
 
-/// A lone cell above wider rows may also be the one heading of cells that have the separator in
-/// them. A title is set off by an empty row, is padded as a spreadsheet does, is a comment, or has a
-/// wide table below it.
-fn check_is_title(title: &Row, headings: &Row, separator: u8) -> Result<(), Flaw> {
+/// Lone cells above a wider row may also be a sheet of one column, with a note beside one cell or
+/// with the separator in its cells. A title is set off by an empty row or is a comment. Or else it
+/// is padded as a spreadsheet does above a table that goes on as wide, or is a phrase above a wide one.
+fn check_is_title(
+    titles: &[Row],
+    headings: &Row,
+    below: &[Row],
+    separator: u8,
+) -> Result<(), Flaw> {
+    let title = titles.last().expect("a row above the headings");
+    let is_wide = headings.filled().count() > 2;
     let is_padded = title.cells.len() > 1 && title.filled().next() <= headings.filled().next();
-    let is_wide = title.cells.len() == 1 && headings.filled().count() > 2;
-    if headings.follows_empty_row || is_padded || is_comment(title) || is_wide {
+    let full_rows = below.iter().filter(|row| row.filled().count() > 1).count();
+    let is_table = full_rows * 2 >= below.len() && (titles.len() == 1 || is_wide);
+    let is_phrase = title.cells.len() == 1 && title.cells[0].contains(' ');
+    let is_plainly_above = (is_padded && is_table) || (is_phrase && is_wide);
+    if headings.follows_empty_row || is_comment(title) || is_plainly_above {
         return Ok(());
     }
     let message = format!(

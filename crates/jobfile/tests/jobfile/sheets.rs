@@ -51,6 +51,10 @@ fn every_way_of_saving_a_table_gives_the_same_rows() {
 fn cells_stay_as_they_were_written() {
     assert_eq!(rows("A,B,C\n\"x, \"\"y\"\"\nz\",$(id)\n"), ["A=x, \"y\"\nz B=$(id) C="]);
     assert_eq!(rows("A;B\nx;1\u{a0}250,5\n"), ["A=x B=1250.5"]);
+    assert_eq!(rows("A\r\n\"x\r\ny\"\r\nz\r\n"), ["A=x\ny", "A=z"]);
+    for title in ["Runs of March", "Runs,,\nMarch,,"] {
+        assert_eq!(rows(format!("{title}\nA,B,C\n1,2,3\n")), ["A=1 B=2 C=3"]);
+    }
     assert_eq!(rows("A\n1\n\n2\n"), ["A=1", "A=2"]);
     assert_eq!(rows("A;B\n0,1;x\n0,1,2;y\n"), ["A=0,1 B=x", "A=0,1,2 B=y"]);
     let (rows, notes) = sheet("A,B\n\"1,250\",x\n").unwrap();
@@ -85,6 +89,11 @@ fn a_sheet_that_could_be_misread_is_refused_with_the_cause() {
         (b"A,B\n1,2\n3;4\n", ":3: this row has one cell"),
         (b"A,B\n1,2\n,\nTotal: 1,\n", ":4: this row has one cell"),
         (b"A,B\n1,\"2\n3,4\n", ":2: a quote that opens in this row is never closed"),
+        (b"A,B\n1,\"x\n2,\"y\"\n", ":2: a quote that opens in this row is never closed"),
+        (b"A,B\n1,\"x\n2,\"y\n3,z\n", ":2: a quote that opens in this row is never closed"),
+        (b"Sample,\na,redo\nb,\nc,\n", ":1: this row has one cell filled, and line 2 has more"),
+        (b"Sample,\na,\nb,redo\nc,redo\n", ":2: this row has one cell filled, and line 3 has more"),
+        (b"Tags\na;b;c\nd;e;f\n", ":1: this row has one cell filled, and line 2 has more"),
         (b"A,B\nx,2\nTotal,2\n", ":3: this last row looks like a total"),
         (b"A;B, kg\nx;1,5\n", "both `,` and `;` could separate"),
         (
