@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ganger_spec::{Name, Span};
+use ganger_spec::{Bytes, Milli, Name, Resources, Span};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -38,6 +38,27 @@ pub struct Node {
     pub gpus: Vec<String>,
     /// The GPUs that are not given out, because a process that is not Ganger's uses them.
     pub busy_gpus: Vec<String>,
+}
+
+impl Node {
+    /// All that the node has, whether or not it is free.
+    pub fn room(&self) -> Resources {
+        let mut room = Resources::default();
+        for Resource { name, total, .. } in &self.resources {
+            let amount = Milli((total * 1000.0).round() as u64);
+            match name.as_str() {
+                "cpu" => room.cpu = Some(amount),
+                "gpu" => room.gpu = Some(amount),
+                "memory" => room.memory = Some(Bytes(*total as u64)),
+                _ => {
+                    if let Ok(name) = name.parse() {
+                        room.named.insert(name, amount);
+                    }
+                }
+            }
+        }
+        room
+    }
 }
 
 /// A request to cordon a node and empty it.

@@ -6,7 +6,7 @@ use crate::{
     args::RemoteOptions,
     background,
     commands::{
-        Context, Execute, admin, control, inspect, offline, server, services, start, task, ui,
+        Context, Execute, admin, control, inspect, offline, server, services, slurm, start, task, ui,
     },
     error::{Exit, Result},
     output::Format,
@@ -117,6 +117,8 @@ commands! {
     /// Act as a member of a team, from within one of its tasks
     #[command(subcommand, after_help = task::AFTER_HELP)]
     Task(task::Command),
+    /// Run one of Slurm's commands, such as sbatch, srun or squeue
+    Slurm(slurm::Args),
     /// Add, list or remove webhooks
     #[command(subcommand)]
     Webhook(admin::webhook::Command),
@@ -136,7 +138,7 @@ commands! {
     Ui(ui::Args),
     /// Say what this machine offers, and what is lost without each thing
     Doctor(server::doctor::Args),
-    /// Make shell completions, man pages, or the schema of job files
+    /// Make shell completions, man pages, the schema of job files, or Slurm's commands
     #[command(subcommand)]
     Generate(offline::generate::Command),
     /// Validate job files and manifests, without a server

@@ -35,6 +35,9 @@ use clap::Parser;
 use crate::{cli::Cli, error::Exit, output::out};
 
 fn main() -> ExitCode {
+    if let Some(status) = commands::slurm::run_if_asked() {
+        return status;
+    }
     ganger_local::run_subprocess_if_asked();
     let exit = match Cli::try_parse() {
         Ok(cli) => cli.execute().unwrap_or_else(out::report),

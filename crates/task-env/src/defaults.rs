@@ -40,6 +40,22 @@ pub fn defaults(start: &Start, inherited: &Env) -> Env {
     env
 }
 
+/// Changes the thread counts in a running task's `env`, if they are still the defaults, for a
+/// process that has only a part of the task's CPUs.
+///
+/// Only OpenMP's count stays. The other libraries then follow it, even if a script changes it.
+pub fn set_default_threads(env: &mut Env, count: u64) {
+    if !inheritance::is_default(env, OPENMP_THREADS) {
+        return;
+    }
+    for name in THREAD_COUNTS {
+        if inheritance::is_default(env, name) {
+            env.remove(name);
+        }
+    }
+    inheritance::set_default(env, OPENMP_THREADS, count.to_string());
+}
+
 /// The number of threads for each of the task's ranks, or `None` if the task may as well use the
 /// cores that are idle.
 fn threads(start: &Start) -> Option<u64> {

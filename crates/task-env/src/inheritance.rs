@@ -77,6 +77,21 @@ pub(crate) fn note_defaults(defaults: &mut Env, task: &TaskSpec) {
     add_list(defaults, DEFAULT_LIST, entries);
 }
 
+/// Whether a task's variable has a value that Ganger gave it as a default.
+pub(crate) fn is_default(env: &Env, name: &str) -> bool {
+    let (Some(list), Some(value)) = (env.get(DEFAULT_LIST), env.get(name)) else { return false };
+    let wanted = entry_with_sum(name, value);
+    list.split_whitespace().any(|entry| entry == wanted)
+}
+
+/// Sets a variable in a task's environment, and lists it as a default.
+pub(crate) fn set_default(env: &mut Env, name: &str, value: String) {
+    let list = env.entry(DEFAULT_LIST.into()).or_default();
+    list.push(' ');
+    list.push_str(&entry_with_sum(name, &value));
+    env.insert(name.into(), value);
+}
+
 fn add_list(env: &mut Env, name: &str, entries: Vec<String>) {
     let mut list = entries.join(" ");
     // A list that is too long for a variable would keep the task from starting.

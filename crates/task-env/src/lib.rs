@@ -22,7 +22,7 @@ mod stopping;
 mod token;
 mod variables;
 
-pub use defaults::defaults;
+pub use defaults::{defaults, set_default_threads};
 pub use ganger_task::wire::{HOST_VARIABLE, INVITATION_VARIABLE};
 pub use identity::Identity;
 pub use inheritance::forget_task;

@@ -15,6 +15,7 @@ pub mod inspect;
 pub mod offline;
 pub mod server;
 pub mod services;
+pub mod slurm;
 pub mod start;
 pub mod task;
 pub mod ui;

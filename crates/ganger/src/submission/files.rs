@@ -10,6 +10,7 @@ use ganger_jobfile::{
 };
 use ganger_spec::{BadValue, JobSpec, Name, TemplateSpec};
 
+use super::scripts::Translator;
 use crate::{error::Result, output::out};
 
 #[derive(clap::Args)]
@@ -94,6 +95,50 @@ pub async fn read(client: &Client, options: ReadOptions, paths: &[PathBuf]) -> R
     Ok(warn_and_sort(contents))
 }
 
+/// Like [`read`], but some of the files may be batch scripts. Unless `folds`, one that asks for
+/// several nodes is refused.
+pub async fn read_with_scripts(
+    client: &Client,
+    options: ReadOptions,
+    paths: &[PathBuf],
+    folds: bool,
+) -> Result<Documents> {
+    let (scripts, others) = part_scripts(sources(paths)?);
+    let mut contents = Contents::default();
+    if !others.is_empty() {
+        contents = parse(client, options, &others).await?;
+    }
+    if !scripts.is_empty() {
+        add_scripts(&mut contents, &Translator::for_server(client).await?, &scripts, folds).await?;
+    }
+    Ok(warn_and_sort(contents))
+}
+
+/// Returns the batch scripts, and then the other files.
+pub fn part_scripts(sources: Vec<Source>) -> (Vec<Source>, Vec<Source>) {
+    sources.into_iter().partition(|source| source.script().is_some())
+}
+
+pub async fn add_scripts(
+    contents: &mut Contents,
+    translator: &Translator<'_>,
+    scripts: &[Source],
+    folds: bool,
+) -> Result<()> {
+    for script in scripts {
+        let mut report = translator.examine(script).await;
+        if !folds {
+            report.problems.append(&mut report.refusals);
+        }
+        if let Some(rejection) = Rejection::of_all(report.problems) {
+            return Err(rejection.into());
+        }
+        contents.documents.extend(report.documents);
+        contents.notes.extend(report.notes);
+    }
+    Ok(())
+}
+
 /// The server is asked for its definitions and namespace only if a manifest could need them.
 pub async fn parse(
     client: &Client,
@@ -126,7 +171,7 @@ pub fn warn_and_sort(contents: Contents) -> Documents {
     Documents::sort(contents.documents)
 }
 
-/// Says what was made of a sheet.
+/// Says what was made of a sheet or a script.
 pub fn print_notes(notes: &[Located]) {
     for note in notes {
         out::note(format_args!("ganger: {note}"));

@@ -89,5 +89,6 @@ fn environment() -> Env {
         }
     }
     ganger_local::forget_attempt(&mut captured);
+    ganger_slurm::forget_allocation(&mut captured);
     captured
 }

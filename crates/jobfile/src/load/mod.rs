@@ -23,7 +23,7 @@ use crate::{
 const PASSED_OVER: &str = "this is no job or manifest, and is passed over";
 
 /// What files that have no problem hold.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Contents {
     /// The documents, in which a job comes after the jobs of other files that it waits for.
     pub documents: Vec<Document>,
@@ -33,7 +33,7 @@ pub struct Contents {
 }
 
 /// What came of one of several files.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Report {
     pub file: String,
     /// The documents, which are whole only if there is no problem.

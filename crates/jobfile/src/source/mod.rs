@@ -27,6 +27,8 @@ pub struct Source {
     pub(crate) file: String,
     /// Whether the file was found in a folder, and so may be meant for some other program.
     pub(crate) is_found: bool,
+    /// The bytes of a batch script, which has no `text`. This crate only tells one from a job file.
+    script: Option<Vec<u8>>,
 }
 
 impl Source {
@@ -35,8 +37,27 @@ impl Source {
         Self::decode(&read(path)?, &label(path))
     }
 
+    /// Like [`Self::read`], but the file may be a batch script.
+    fn read_job_or_script(path: &Path) -> Result<Self, Rejection> {
+        let (bytes, file) = (read(path)?, label(path));
+        if paths::has_known_extension(path) || !is_batch_script(&bytes) {
+            return Self::decode(&bytes, &file);
+        }
+        Ok(Self { text: String::new(), file, is_found: false, script: Some(bytes) })
+    }
+
+    /// What messages call the file.
+    pub fn file(&self) -> &str {
+        &self.file
+    }
+
+    /// The file's bytes, if it is a batch script and no job file.
+    pub fn script(&self) -> Option<&[u8]> {
+        self.script.as_deref()
+    }
+
     pub fn decode(bytes: &[u8], file: &str) -> Result<Self, Rejection> {
-        Ok(Self { text: decode(bytes, file)?, file: file.to_owned(), is_found: false })
+        Ok(Self { text: decode(bytes, file)?, file: file.to_owned(), is_found: false, script: None })
     }
 
     /// Whether the file may hold a Kubernetes manifest, or a job that was converted from one.
@@ -57,6 +78,15 @@ pub fn lines(path: &Path) -> Result<Vec<String>, Rejection> {
         return Err(Rejection::of_file(&file, "the file is empty, or has only blank lines"));
     }
     Ok(lines)
+}
+
+/// A job file may name Ganger as its interpreter, so that it can be executed.
+fn is_batch_script(bytes: &[u8]) -> bool {
+    let mut lines = bytes.split(|byte| *byte == b'\n');
+    match bytes.strip_prefix(b"#!").and_then(|_| lines.next()) {
+        Some(first) => !first.windows(b"ganger ".len()).any(|word| word == b"ganger "),
+        None => lines.any(|line| line.starts_with(b"#SBATCH")),
+    }
 }
 
 /// What to call the file in messages.

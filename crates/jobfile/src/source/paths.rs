@@ -32,7 +32,7 @@ pub fn read_all(paths: &[PathBuf]) -> Vec<Result<Source, Rejection>> {
                 continue;
             }
             let is_found = identity.is_some_and(|identity| !named.contains(&identity));
-            let source = Source::read(&path).map(|source| Source { is_found, ..source });
+            let source = Source::read_job_or_script(&path).map(|source| Source { is_found, ..source });
             bytes += source.as_ref().map_or(0, |source| source.text.len());
             if bytes > limits::BYTES || sources.len() == limits::FILES {
                 sources.push(Err(too_many(&path)));
@@ -71,10 +71,9 @@ fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Rejection> {
     let mut files = Vec::new();
     for entry in walk.build() {
         let path = entry.map_err(|error| refuse(&format!("cannot be read: {error}")))?.into_path();
-        let extension = path.extension().unwrap_or_default();
         // A link that leads nowhere is kept, to be reported.
         let is_file = path.is_file() || !path.exists();
-        if EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) && is_file {
+        if has_known_extension(&path) && is_file {
             files.push(path);
         }
         if files.len() > limits::FILES {
@@ -85,6 +84,11 @@ fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Rejection> {
         return Err(refuse("there is no .yaml, .yml or .json file in the folder"));
     }
     Ok(files)
+}
+
+pub(super) fn has_known_extension(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
 }
 
 fn too_many(path: &Path) -> Rejection {

@@ -11,13 +11,13 @@ use crate::{
     commands::{Context, Execute, runtime},
     error::{Exit, Result},
     output::{Format, out},
-    submission::{files, files::Documents, machine::Machine},
+    submission::{files, files::Documents, machine::Machine, scripts::Translator},
     view::words,
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Job files, manifests, or folders of them; - is standard input
+    /// Job files, manifests, batch scripts, or folders; - is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
@@ -28,13 +28,10 @@ impl Execute for Args {
     fn execute(self, context: Context) -> Result<Exit> {
         let format = context.format;
         let mut options = self.manifests.read_options(Purpose::Check);
-        let machine = match context.into_client() {
-            Ok(client) if client.runs_tasks_here() => {
-                runtime()?.block_on(learn_machine(&client, &mut options))
-            }
-            _ => None,
-        };
-        let reports = examine_all(&self.files, &options);
+        let client = context.into_client().ok().filter(Client::runs_tasks_here);
+        let runtime = runtime()?;
+        let machine = client.as_ref().and_then(|client| runtime.block_on(learn_machine(client, &mut options)));
+        let reports = runtime.block_on(examine_all(&self.files, &options, client.as_ref()));
         let all_valid = reports.iter().all(|report| report.problems.is_empty());
         let mut needs_containers = false;
         for report in reports {
@@ -58,17 +55,20 @@ impl Execute for Args {
 }
 
 /// One report for each file, in order, whether or not it can be read.
-fn examine_all(paths: &[PathBuf], options: &ReadOptions) -> Vec<Report> {
+async fn examine_all(paths: &[PathBuf], options: &ReadOptions, client: Option<&Client>) -> Vec<Report> {
     let mut sources = Vec::new();
-    let mut unreadable = Vec::new();
+    let mut apart = Vec::new();
     for (position, outcome) in read_all(paths).into_iter().enumerate() {
         match outcome {
+            Ok(source) if source.script().is_some() => {
+                apart.push((position, Translator::offline(client).await.examine(&source).await));
+            }
             Ok(source) => sources.push(source),
-            Err(rejection) => unreadable.push((position, Report::from(rejection))),
+            Err(rejection) => apart.push((position, Report::from(rejection))),
         }
     }
     let mut reports = examine(&sources, options);
-    for (position, report) in unreadable {
+    for (position, report) in apart {
         reports.insert(position, report);
     }
     reports
@@ -110,7 +110,10 @@ impl Checked {
                 && let Some(misfit) = job.misfit(&machine.room, &machine.labels)
             {
                 let message = format!("{} does not fit: {misfit}; try --shrink", job.name);
-                refusals.push(Located::of_file(&file, &message));
+                // The elements of a batch script's array are alike.
+                if refusals.last().is_none_or(|last| last.message != message) {
+                    refusals.push(Located::of_file(&file, &message));
+                }
             }
         }
         Self { file, documents, problems, warnings, notes, refusals }

@@ -3,19 +3,19 @@
 use std::path::PathBuf;
 
 use ganger_api::Stream;
-use ganger_jobfile::{Purpose, parse_together, print, print_queue};
+use ganger_jobfile::{Contents, Purpose, parse_together, print, print_queue};
 use serde_json::json;
 
 use crate::{
-    commands::{Context, Execute},
+    commands::{Context, Execute, runtime},
     error::{Error, Exit, Result},
     output::{Format, out},
-    submission::{files, files::Documents},
+    submission::{files, files::Documents, scripts::Translator},
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files or folders of manifests; - is standard input
+    /// Manifests, batch scripts, or folders of manifests; - is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
@@ -28,8 +28,19 @@ pub struct Args {
 impl Execute for Args {
     fn execute(self, context: Context) -> Result<Exit> {
         let purpose = if self.local { Purpose::Convert } else { Purpose::Export };
-        let contents =
-            parse_together(&files::sources(&self.files)?, &self.manifests.read_options(purpose))?;
+        let format = context.format;
+        let (scripts, others) = files::part_scripts(files::sources(&self.files)?);
+        let mut contents = Contents::default();
+        if !others.is_empty() {
+            contents = parse_together(&others, &self.manifests.read_options(purpose))?;
+        }
+        if !scripts.is_empty() {
+            let client = context.into_client().ok();
+            runtime()?.block_on(async {
+                let translator = Translator::offline(client.as_ref()).await;
+                files::add_scripts(&mut contents, &translator, &scripts, true).await
+            })?;
+        }
         let mut documents = files::warn_and_sort(contents);
         check_has_native_form(&documents)?;
         if self.local {
@@ -40,7 +51,7 @@ impl Execute for Args {
                 }
             }
         }
-        let text = match context.format {
+        let text = match format {
             Format::Text => as_yaml(&documents),
             Format::Json => as_json_lines(&documents),
         };

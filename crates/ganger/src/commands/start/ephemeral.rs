@@ -3,7 +3,7 @@
 //! A process of its own takes it down once its input closes, so that happens however `run` ends.
 
 use std::{
-    io,
+    fs, io,
     os::unix::process::CommandExt,
     path::PathBuf,
     process::{Child, Command, Stdio},
@@ -11,6 +11,7 @@ use std::{
 
 use ganger_api::{Job, JobState, ListQuery};
 use ganger_client::{Client, Home, LARGEST_PAGE};
+use ganger_slurm::Allotment;
 
 use super::interrupt::cancel_all;
 use crate::{
@@ -27,6 +28,8 @@ const PREFIX: &str = "ganger-ephemeral-";
 
 /// A temporary state folder, whose server starts on demand. Dropping this waits until its jobs, its
 /// server and the folder itself are gone.
+///
+/// In an allocation of Slurm's, the server hands out only what that has on this node.
 pub struct Ephemeral {
     pub client: Client,
     cleaner: Child,
@@ -39,6 +42,11 @@ impl Ephemeral {
 
     fn prepare() -> io::Result<Self> {
         let folder = tempfile::Builder::new().prefix(PREFIX).tempdir()?;
+        if let Some(Allotment { cpus, memory, gpus }) = Allotment::of_this_process() {
+            let memory = memory.map(|memory| format!("memory: {memory}\n")).unwrap_or_default();
+            let settings = format!("cpus: {cpus}\ngpus: {gpus}\n{memory}");
+            fs::write(Home::at(folder.path().into()).config(), settings)?;
+        }
         let cleaner = Command::new(std::env::current_exe()?)
             .arg(COMMAND)
             .arg(folder.path())

@@ -1,6 +1,11 @@
 //! `ganger submit`, and the request that it shares with `run`.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{
+    collections::BTreeSet,
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
 
 use ganger_api::SubmitQuery;
 use ganger_client::{Client, SubmitRequest};
@@ -12,16 +17,18 @@ use crate::{
     commands::ClientCommand,
     error::{Error, Exit, Result},
     output::{Format, out},
-    submission::{files, files::Documents, machine, request, snapshot},
+    submission::{files, files::Documents, request, snapshot},
 };
 
 /// The name of the task that a command becomes.
 const MAIN_TASK: &str = "main";
+/// How much of a script is searched for Slurm's directives, which are at its top.
+const DIRECTIVES_WITHIN: u64 = 8192;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// Job files, manifests, or folders of them; - is standard input
+    /// Job files, manifests, batch scripts, or folders; - is standard input
     #[arg(
         id = "file",
         value_name = "FILE",
@@ -60,7 +67,7 @@ impl Args {
             }
         } else {
             let setting = self.job.add_to(self.manifests.read_options(Purpose::Submit));
-            files::read(client, setting, &self.files).await?
+            files::read_with_scripts(client, setting, &self.files, self.job.shrink).await?
         };
         if jobs.len() > 1 && self.job.name.is_some() {
             return Err(Error::input(format!("--name cannot name all {} jobs", jobs.len())));
@@ -119,24 +126,38 @@ async fn shrink(client: &Client, jobs: &mut [JobSpec]) -> Result<()> {
         )));
     }
     let nodes = client.nodes().await?;
-    let rooms = nodes.iter().map(|node| (machine::room(node), &node.labels));
+    let rooms = nodes.iter().map(|node| (node.room(), &node.labels));
     let largest = rooms.max_by_key(|(room, _)| (room.cpu, room.memory));
     let (room, labels) =
         largest.ok_or_else(|| Error::failed("--shrink: there is no node to fit"))?;
+    let mut notes = BTreeSet::new();
     for job in jobs {
         let changes = job.shrink_to(&room, labels);
-        if !changes.is_empty() {
-            out::note(format_args!(
-                "ganger: {} is shrunk to fit: {}",
-                job.name,
-                changes.join(", ")
-            ));
+        let note = format!("ganger: {} is shrunk to fit: {}", job.name, changes.join(", "));
+        // The elements of a batch script's array are alike.
+        if !changes.is_empty() && notes.insert(note.clone()) {
+            out::note(note);
         }
     }
     Ok(())
 }
 
+/// A script that is run as a command is only a program, and its directives are comments.
+fn warn_of_directives(command: &[String]) {
+    // The script is the program, or the first argument of its interpreter.
+    for word in command.iter().take(2).filter(|word| Path::new(word).is_file()) {
+        let mut head = Vec::new();
+        let _ = File::open(word).and_then(|file| file.take(DIRECTIVES_WITHIN).read_to_end(&mut head));
+        if head.starts_with(b"#!") && ganger_slurm::has_directives(&head) {
+            out::warn(format_args!(
+                "the #SBATCH lines of {word} count only if it is given as a file, without `--`"
+            ));
+        }
+    }
+}
+
 fn job_of_command(command: Vec<String>, options: TaskOptions) -> Result<JobSpec> {
+    warn_of_directives(&command);
     let program = command.first().and_then(|path| path.rsplit('/').next());
     let name = Name::resembling(program.unwrap_or_default());
     let task = (Name::resembling(MAIN_TASK), options.into_task(command)?);

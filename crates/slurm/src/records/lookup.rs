@@ -1,0 +1,114 @@
+//! Finding the jobs that Slurm's ids and filters mean.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ganger_api::{Kind, ListQuery};
+use ganger_client::Client;
+use ganger_spec::JobId;
+
+use super::Record;
+use crate::{
+    error::Result,
+    job::{Labels, Origin},
+    values::JobName,
+};
+
+/// Ganger's states in which a job has not ended.
+pub const LIVE_STATES: &str = "pending,running,suspended,finishing";
+
+/// Ids that are this close are asked for in one request, with the jobs between them.
+const LARGEST_GAP: u64 = 32;
+
+/// Every job that passes the query, in the order of their ids.
+pub async fn list(client: &Client, query: ListQuery) -> Result<Vec<Record>> {
+    newest(client, query, usize::MAX).await
+}
+
+async fn newest(client: &Client, query: ListQuery, count: usize) -> Result<Vec<Record>> {
+    let query = ListQuery { first_replica: Some(true), ..query };
+    let jobs = client.newest_jobs(query, count).await?.into_iter().rev();
+    let shown = jobs.filter(|job| job.kind == Kind::Job && job.labels.origin() != Some(Origin::Gate));
+    Ok(shown.map(Record::new).collect())
+}
+
+/// The jobs that one name means, in the order of their ids. There are none if it is unknown.
+pub async fn find_one(client: &Client, name: &JobName) -> Result<Vec<Record>> {
+    Ok(find(client, std::slice::from_ref(name)).await?.of(name).cloned().collect())
+}
+
+/// The job that has this id, and not the array that may have it too.
+pub async fn find_exactly(client: &Client, id: JobId) -> Result<Option<Record>> {
+    Ok(between(client, id, id).await?.pop())
+}
+
+/// Looks up many names in few requests.
+pub async fn find(client: &Client, names: &[JobName]) -> Result<Found> {
+    let mut found = Found::default();
+    let ids: BTreeSet<_> = names.iter().map(|name| name.id).collect();
+    let ids = Vec::from_iter(ids);
+    for run in ids.chunk_by(|a, b| b.0 - a.0 <= LARGEST_GAP) {
+        found.add(between(client, run[0], run[run.len() - 1]).await?);
+    }
+    for id in ids {
+        if !found.records.contains_key(&id) {
+            // An array outlives the element that has its id, if that one is removed first.
+            let query = ListQuery { before: Some(id), ..ListQuery::default() };
+            found.add(newest(client, query, 1).await?);
+        }
+        if let Some(first) = found.first_elements.get(&id).filter(|first| **first < id) {
+            found.add(between(client, *first, id).await?);
+        }
+    }
+    Ok(found)
+}
+
+async fn between(client: &Client, first: JobId, last: JobId) -> Result<Vec<Record>> {
+    let (after, before) = (JobId(first.0.saturating_sub(1)), JobId(last.0 + 1));
+    list(client, ListQuery { after: Some(after), before: Some(before), ..ListQuery::default() })
+        .await
+}
+
+/// The jobs that some names mean, and maybe a few of their neighbours.
+#[derive(Default)]
+pub struct Found {
+    records: BTreeMap<JobId, Record>,
+    /// For each array, the id of its first element.
+    first_elements: BTreeMap<JobId, JobId>,
+    elements: BTreeMap<(JobId, u32), JobId>,
+}
+
+impl Found {
+    fn add(&mut self, records: Vec<Record>) {
+        for record in records {
+            if let Some(element) = record.element {
+                self.first_elements.insert(record.array(), element.first(record.id()));
+                self.elements.insert((record.array(), element.index), record.id());
+            }
+            self.records.insert(record.id(), record);
+        }
+    }
+
+    pub fn is_array(&self, id: JobId) -> bool {
+        self.first_elements.contains_key(&id)
+    }
+
+    /// The jobs that a name means, in the order of their ids.
+    pub fn of(&self, name: &JobName) -> impl Iterator<Item = &Record> {
+        let ids: Vec<JobId> = match &name.indexes {
+            Some(indexes) => {
+                indexes.iter().filter_map(|index| self.elements.get(&(name.id, *index))).copied().collect()
+            }
+            None if self.is_array(name.id) => {
+                self.elements.range((name.id, 0)..=(name.id, u32::MAX)).map(|(_, id)| *id).collect()
+            }
+            None => vec![name.id],
+        };
+        ids.into_iter().filter_map(|id| self.records.get(&id))
+    }
+
+    /// The jobs that any of the names means, each once.
+    pub fn of_any(mut self, names: &[JobName]) -> Vec<Record> {
+        let meant: BTreeSet<_> = names.iter().flat_map(|name| self.of(name)).map(Record::id).collect();
+        meant.iter().filter_map(|id| self.records.remove(id)).collect()
+    }
+}
