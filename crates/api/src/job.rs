@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    replica::Failure,
+    replica::{Failure, FirstReplica},
     state::{Counts, JobState, Reason, TaskState},
 };
 
@@ -61,6 +61,12 @@ pub struct Job {
     /// When a finished job will be removed.
     #[schema(value_type = Option<String>, format = DateTime)]
     pub expires_at: Option<Timestamp>,
+    /// The token or account whose request cancelled this run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cancelled_by: Option<Name>,
+    /// Only in a list that asks for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_replica: Option<Box<FirstReplica>>,
 }
 
 /// A job after an update or a retry.
@@ -220,8 +226,8 @@ pub struct Event {
     pub job_name: Name,
     /// One of `submitted`, `task_started`, `task_ended`, `task_skipped`, `attempt_failed`,
     /// `preempted`, `drained`, `gang_restarted`, `priority_changed`, `updated`, `cancel_requested`,
-    /// `held_up`, `policy`, `took_over`, `end_requested`, `suspended`, `resumed`, `finishing`,
-    /// `ended` and `retried`.
+    /// `held_up`, `policy`, `took_over`, `end_requested`, `suspended`, `resumed`, `requeued`,
+    /// `finishing`, `ended` and `retried`.
     pub kind: String,
     pub task: Option<Name>,
     pub index: Option<u32>,

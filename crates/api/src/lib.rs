@@ -51,10 +51,12 @@ pub use parent::{
     Trigger,
 };
 pub use queue::Queue;
-pub use replica::{Attempt, Failure, PastAttempt, Replica, ReplicaPage, ReplicaState};
+pub use replica::{
+    Attempt, Failure, FirstReplica, PastAttempt, Replica, ReplicaPage, ReplicaState,
+};
 pub use request::{
     AttemptsQuery, Cancel, EventsQuery, JobQuery, JobUpdate, ListQuery, LogsQuery, Part,
-    ReplicasQuery, Retry, Submit, SubmitQuery, WaitQuery,
+    ReplicasQuery, Retry, Submit, SubmitQuery, SuspendQuery, WaitQuery,
 };
 pub use resource::Resource;
 pub use restriction::{Freeze, Restrict, RestrictedAction, Restrictions};

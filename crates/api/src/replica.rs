@@ -1,6 +1,8 @@
 //! Replicas and their attempts.
 
-use ganger_spec::Name;
+use std::collections::BTreeMap;
+
+use ganger_spec::{Name, Span};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -26,6 +28,20 @@ pub struct Replica {
     pub latest: Attempt,
 }
 
+/// Replica 0 of a job's first main task, which is all there is to a job of one command.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct FirstReplica {
+    #[serde(flatten)]
+    pub replica: Replica,
+    /// What it reserves, by resource, defaults included. Memory is in bytes.
+    pub resources: BTreeMap<String, f64>,
+    /// The timeout of each of its attempts, or else the job's.
+    pub timeout: Option<Span>,
+    /// The folder in which it starts; null if its image decides, or unless the caller is the job's
+    /// owner or an admin.
+    pub folder: Option<String>,
+}
+
 /// One try at running a replica.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Attempt {
@@ -33,6 +49,9 @@ pub struct Attempt {
     pub why: Reason,
     /// The exit code as a shell gives it: 128 + N for signal N, and 127 for a missing program.
     pub exit_code: Option<u8>,
+    /// The signal that killed it, where that is known. A cluster reports only exit codes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signal: Option<u8>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub started_at: Option<Timestamp>,
     pub duration_seconds: Option<f64>,

@@ -2,21 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use ganger_spec::{Digest, Indexes, JobId, JobRef, JobSpec, Name, Resources, Span};
+use ganger_spec::{
+    Concurrency, Digest, Indexes, JobCondition, JobId, JobRef, JobSpec, Name, Resources, Span,
+};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{
     job::{Job, Kind},
-    state::{TaskState, word},
+    state::{JobState, TaskState},
 };
 
 /// Jobs to run.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Submit {
-    /// The jobs, which are accepted all together or not at all. A job's `after` may name one
-    /// earlier in the list.
+    /// The jobs, which are accepted all together or not at all. A job's `after` and `after_any` may
+    /// name one earlier in the list.
     pub jobs: Vec<JobSpec>,
     /// The absolute path in which tasks run. The default is the home of the server's account.
     #[serde(default)]
@@ -130,6 +132,31 @@ pub struct JobUpdate {
     /// New amounts for the replicas that have yet to start.
     #[serde(default, skip_serializing_if = "Resources::is_empty")]
     pub resources: Resources,
+    /// The key under which the job takes turns, and its limit. A job that runs then has a turn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub concurrency: Option<Concurrency>,
+    /// The earliest time at which the job may start. One that has passed releases it. Like `after`
+    /// and `after_any`, it is refused while an attempt runs or starts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub at: Option<jiff::Timestamp>,
+    /// The jobs to wait for. If this or `after_any` is given, both are replaced.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<BTreeMap<JobRef, JobCondition>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after_any: Option<BTreeMap<JobRef, JobCondition>>,
+    /// Labels to set, or with null to remove. Others stay.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, Option<String>>,
+}
+
+/// The options of a suspend.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct SuspendQuery {
+    /// Leave the job as it is, unless it waits with no attempt running or starting.
+    pub if_waiting: Option<bool>,
 }
 
 /// Which jobs to list. A job must pass every filter.
@@ -157,6 +184,8 @@ pub struct ListQuery {
     pub search: Option<String>,
     /// The most jobs to list. The default is 100, and the maximum 10,000.
     pub limit: Option<usize>,
+    /// Describe each job's `first_replica` too.
+    pub first_replica: Option<bool>,
 }
 
 /// How much of a job to describe.
@@ -257,20 +286,24 @@ pub struct EventsQuery {
 }
 
 impl ListQuery {
+    pub fn admits_state(&self, state: JobState) -> bool {
+        let is_among = |states: &String| states.split(',').any(|asked| asked == state.as_str());
+        self.state.as_ref().is_none_or(is_among)
+    }
+
     /// Whether the job passes the query's filters.
     pub fn admits(&self, job: &Job) -> bool {
         let has_label = |label: &String| match label.split_once('=') {
             Some((name, value)) => job.labels.get(name).is_some_and(|own| own == value),
             None => job.labels.contains_key(label),
         };
-        let has_state = |states: &String| states.split(',').any(|state| state == word(job.state));
         let mentions = |text: &String| {
             let text = text.to_lowercase();
             let own = [job.name.as_str(), job.owner.as_str()];
             let mut fields = own.into_iter().chain(job.labels.values().map(String::as_str));
             fields.any(|field| field.to_lowercase().contains(&text))
         };
-        self.state.as_ref().is_none_or(has_state)
+        self.admits_state(job.state)
             && self.search.as_ref().is_none_or(mentions)
             && self.after.is_none_or(|after| after < job.id)
             && self.queue.as_ref().is_none_or(|queue| *queue == job.queue)

@@ -74,19 +74,23 @@ fn loosen(schema: &mut Value) {
 fn allow_short_forms(model: &mut Value) {
     let text = named("Text");
     let command = named("Command");
-    let conditions = json!({"type": "object", "additionalProperties": named("Condition")});
-    let conditions = one_or_many(json!({"anyOf": [text, conditions]}));
+    let awaited = |condition| {
+        let map = json!({"type": "object", "additionalProperties": named(condition)});
+        one_or_many(json!({"anyOf": [text, map]}))
+    };
+    let (jobs, tasks) = (awaited("JobCondition"), awaited("Condition"));
     let pairs = json!({"type": "array", "items": text});
     let sheet = json!({
         "type": "object", "properties": {"file": text}, "required": ["file"],
         "additionalProperties": false,
     });
     for (owner, field, form) in [
-        ("JobSpec", "after", &conditions),
+        ("JobSpec", "after", &jobs),
+        ("JobSpec", "after_any", &jobs),
         ("JobSpec", "env", &pairs),
         ("JobSpec", "labels", &pairs),
-        ("TaskSpec", "after", &conditions),
-        ("TaskSpec", "after_any", &conditions),
+        ("TaskSpec", "after", &tasks),
+        ("TaskSpec", "after_any", &tasks),
         ("TaskSpec", "each", &sheet),
         ("TaskSpec", "env", &pairs),
         ("TaskSpec", "retry_on", &text),

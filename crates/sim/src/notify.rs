@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 use ganger_controller::load;
 use ganger_core::{AttemptId, Command, JobRecord, Origin, Run as JobRun, Start, Time};
-use ganger_spec::{Condition, JobId, JobSpec, Span};
+use ganger_spec::{JobCondition, JobId, JobSpec, Span};
 
 use crate::{
     Failure, Tally,
@@ -109,7 +109,7 @@ impl Run {
                 if let Some(other) = other
                     && chance(rng, 30)
                 {
-                    spec.after.insert(other.into(), Condition::Succeeded);
+                    spec.after.insert(other.into(), JobCondition::Succeeded);
                 }
                 Request::Submit { spec: Box::new(spec), key: None }
             }

@@ -28,7 +28,7 @@ pub use derived::{
 pub use kubernetes::{KubernetesJob, KubernetesTask};
 pub use model::{
     each::{Each, Item},
-    job::JobSpec,
+    job::{Concurrency, JobSpec},
     mount::{File, FileSet, HostType, Lifetime, Mode, Mount},
     placement::{Gang, LabelTest, Placement, Relation, Restart, Strategy},
     policy::{Action, Policy, SuccessRule, Trigger},
@@ -42,11 +42,11 @@ pub use model::{
     template::TemplateSpec,
 };
 pub use transform::{pipeline::WrittenItems, python_hook::forget_python_hook};
-pub use validate::{validate, validate_request};
+pub use validate::{validate, validate_request, validate_settings};
 pub use values::{
     budget::{ByteBudget, TooLarge},
     command::{Command, Env},
-    condition::Condition,
+    condition::{Condition, JobCondition},
     exit_codes::ExitCodes,
     home::in_home,
     indexes::Indexes,

@@ -49,7 +49,7 @@ pub const NOTIFY_SECONDS: u64 = 3600;
 pub const LABELS: usize = 64;
 /// The size of a label's name or value.
 pub const LABEL_BYTES: usize = 256;
-/// Jobs that one job can wait for.
+/// Jobs in a job's `after`, and in its `after_any`.
 pub const JOBS_AWAITED: usize = 500;
 /// Named ports in one job, over all its replicas.
 pub const PORTS: u64 = 4_000;

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use ganger_api::{
     Cancel, Job, JobDetail, JobQuery, JobUpdate, ListQuery, OutputsQuery, Part, Replica,
-    ReplicaPage, ReplicasQuery, UpdatedJob, WaitQuery, Why,
+    ReplicaPage, ReplicasQuery, SuspendQuery, UpdatedJob, WaitQuery, Why,
 };
 use ganger_spec::{JobId, JobRef, JobSpec, Name};
 
@@ -118,6 +118,18 @@ impl Client {
 
     pub async fn suspend(&self, job: &JobRef) -> Result<Job> {
         self.call(&Request::post_empty(job_path(job, "/suspend")), Retry::Never).await
+    }
+
+    /// Suspends a job that waits, with no attempt running or starting. Any other is returned as it is.
+    pub async fn suspend_if_waiting(&self, job: &JobRef) -> Result<Job> {
+        let path = with_query(job_path(job, "/suspend"), &SuspendQuery { if_waiting: Some(true) })?;
+        self.call(&Request::post_empty(path), Retry::Never).await
+    }
+
+    /// Has the job's attempts stopped, and run again at no cost in retries. Returns once that is
+    /// recorded, which may be before anything has stopped.
+    pub async fn requeue(&self, job: &JobRef) -> Result<Job> {
+        self.call(&Request::post_empty(job_path(job, "/requeue")), Retry::Never).await
     }
 
     pub async fn resume(&self, job: &JobRef) -> Result<Job> {

@@ -7,7 +7,7 @@ use ganger_core::{
     AttemptId, Awaited, Command, Denial, JobRecord, MemberCall, NewJob, Plan, QueueError, Refusal,
     Remains, Rerun, Time,
 };
-use ganger_spec::{Condition, Indexes, JobId, Name, limits};
+use ganger_spec::{Indexes, JobCondition, JobId, Name, limits};
 use ganger_store::{Order, Store, StoreError};
 
 use crate::{
@@ -306,7 +306,7 @@ impl<S: Store> Controller<S> {
     }
 }
 
-fn awaited(other: &JobRecord, condition: Condition) -> Awaited {
+fn awaited(other: &JobRecord, condition: JobCondition) -> Awaited {
     let mut awaited =
         Awaited { job: other.id, name: other.name.clone(), condition, verdict: None, origin: None };
     awaited.hear_of(&other.run);

@@ -30,7 +30,7 @@ impl<S: Store> Controller<S> {
             return Err(Error::invalid("there is nothing to change"));
         }
         let is_only_ttl = request == JobUpdate { ttl: request.ttl, ..JobUpdate::default() };
-        let JobUpdate { priority, timeout, parallelism, task, queue, ttl, resources: _ } = request;
+        let JobUpdate { priority, timeout, parallelism, task, queue, ttl, .. } = request;
         let Some(job) = self.core.job(record.id) else {
             let (Some(ttl), true) = (ttl, is_only_ttl) else {
                 return Err(refused("update", record, Refusal::Ended));

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use ganger_api::{self as api, Reason};
 use ganger_core::{
-    AttemptRecord, Cause, Core, Counts, Dates, Event, Fault, Holders, Holding, Job, JobRecord,
-    JobState, Origin, Outcome, Run, StopCause, TaskState, Time, Verdict,
+    AttemptRecord, Cause, Core, Counts, Dates, Event, Exit, Fault, Holders, Holding, Job,
+    JobRecord, JobState, Origin, Outcome, Run, StopCause, TaskState, Time, Verdict,
 };
 use ganger_spec::TaskIx;
 
@@ -96,6 +96,8 @@ pub fn summary(dates: &Dates, record: &JobRecord, run: &Run, waiting: Option<Cau
         started_at: run.started.map(|started| dates.start_timestamp(started, run.ended)),
         ended_at: run.ended.map(|ended| dates.timestamp(ended)),
         expires_at: record.expires().map(|expires| dates.timestamp(expires)),
+        cancelled_by: None,
+        first_replica: None,
     }
 }
 
@@ -286,6 +288,7 @@ pub fn attempt(dates: &Dates, record: &AttemptRecord) -> api::Attempt {
             ) => cause(Some(Cause::JobStopped)),
         },
         exit_code: ending.exit.code(),
+        signal: if let Exit::Signal(signal) = ending.exit { Some(signal) } else { None },
         started_at: Some(dates.timestamp(ending.started)),
         duration_seconds: Some(ending.ended.since(ending.started).as_secs_f64()),
         cpu_seconds: is_known.then(|| ending.usage.cpu.as_secs_f64()),

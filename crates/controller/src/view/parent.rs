@@ -56,6 +56,8 @@ fn common(
         started_at: None,
         ended_at: None,
         expires_at: None,
+        cancelled_by: None,
+        first_replica: None,
     };
     api::Parent {
         job,

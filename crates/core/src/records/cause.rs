@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ganger_spec::{Condition, JobId, Name, Span};
+use ganger_spec::{Condition, JobCondition, JobId, Name, Span};
 use serde::{Deserialize, Serialize};
 
 use crate::{Awaited, Dimension, FailedReplica, Obstacle, ObstacleKind, Verdict};
@@ -98,7 +98,7 @@ pub enum Cause {
     AwaitsJob {
         job: JobId,
         name: Name,
-        condition: Condition,
+        condition: JobCondition,
     },
     AwaitsTask {
         task: Name,
@@ -234,6 +234,16 @@ fn verb(condition: &Condition) -> &'static str {
     }
 }
 
+fn job_verb(condition: JobCondition) -> &'static str {
+    match condition {
+        JobCondition::Succeeded => "succeed",
+        JobCondition::Failed => "fail",
+        JobCondition::Ended => "end",
+        JobCondition::Unsuccessful => "fail or be cancelled",
+        JobCondition::Dequeued => "start",
+    }
+}
+
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
@@ -292,7 +302,7 @@ impl fmt::Display for Cause {
             Self::TaskCancelled(task) => write!(f, "a user cancelled {task}, or part of it"),
             Self::JobCannotMeet(awaited) => {
                 let Awaited { job, name, condition, verdict, origin } = awaited.as_ref();
-                let verb = verb(condition);
+                let verb = job_verb(*condition);
                 let became = verdict.map_or("ended", Verdict::past_tense);
                 write!(f, "it needed job {job} ({name}) to {verb}, and that {became}")?;
                 if let Some((job, name)) = origin {
@@ -359,7 +369,7 @@ impl fmt::Display for Cause {
             Self::JobStopped => f.write_str("the job was stopped"),
             Self::NotNeeded => f.write_str("it was not needed"),
             Self::AwaitsJob { job, name, condition } => {
-                write!(f, "waiting for job {job} ({name}) to {}", verb(condition))
+                write!(f, "waiting for job {job} ({name}) to {}", job_verb(*condition))
             }
             Self::AwaitsTask { task, condition } => {
                 write!(f, "waiting for {task} to {}", verb(condition))

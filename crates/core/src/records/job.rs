@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ganger_spec::{Condition, JobId, Name, Span, TaskIx};
+use ganger_spec::{JobCondition, JobId, Name, Span, TaskIx};
 use serde::{Deserialize, Serialize};
 use thin_vec::ThinVec;
 
@@ -102,7 +102,7 @@ pub struct Run {
 pub struct Awaited {
     pub job: JobId,
     pub name: Name,
-    pub condition: Condition,
+    pub condition: JobCondition,
     /// How that run ended, once it has.
     pub verdict: Option<Verdict>,
     /// The job with which it all began, if that run failed only for want of yet another job.
@@ -116,8 +116,8 @@ impl Awaited {
 
     fn is_met_by(&self, verdict: Verdict) -> bool {
         match self.condition {
-            Condition::Succeeded => verdict == Verdict::Succeeded,
-            Condition::Failed => verdict == Verdict::Failed,
+            JobCondition::Succeeded => verdict == Verdict::Succeeded,
+            JobCondition::Failed => verdict == Verdict::Failed,
             _ => true,
         }
     }

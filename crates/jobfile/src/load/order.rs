@@ -50,7 +50,7 @@ fn needs(documents: &[Document], file_of: &[usize]) -> Vec<Vec<usize>> {
     let mut needs = vec![Vec::new(); documents.len()];
     for (position, document) in documents.iter().enumerate() {
         let Document::Job(job) = document else { continue };
-        for awaited in job.after.keys() {
+        for awaited in job.awaited_jobs() {
             let Some(named) = by_name.get(awaited.name()) else { continue };
             let (earlier, later) = named.split_at(named.partition_point(|other| *other < position));
             let in_same_file = later.partition_point(|other| file_of[*other] == file_of[position]);

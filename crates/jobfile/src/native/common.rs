@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, str::FromStr};
 
-use ganger_spec::{BadValue, Command, Condition, Name, Resources, closest};
+use ganger_spec::{BadValue, Command, Name, Resources, closest};
 
 use crate::{
     reader::Reader,
@@ -58,10 +58,12 @@ pub fn pairs(reader: &mut Reader, node: &Node) -> BTreeMap<String, String> {
     pairs
 }
 
-/// Reads a name, a map from names to conditions, or a list of either.
-pub fn conditions<K>(reader: &mut Reader, node: &Node) -> BTreeMap<K, Condition>
+/// Reads a name, a map from names to conditions, or a list of either. A name alone stands for
+/// `default`.
+pub fn conditions<K, C>(reader: &mut Reader, node: &Node, default: C) -> BTreeMap<K, C>
 where
     K: FromStr<Err = BadValue> + Ord,
+    C: FromStr<Err = BadValue> + Copy + PartialEq,
 {
     let mut conditions = BTreeMap::new();
     let mut add = |reader: &mut Reader, at, name: &str, condition| {
@@ -72,7 +74,7 @@ where
     };
     for item in node.one_or_many() {
         match item.text() {
-            Some(name) => add(reader, item.at, name, Condition::Succeeded),
+            Some(name) => add(reader, item.at, name, default),
             None => reader.entries(item, "a name or a map", |reader, entry| {
                 if let Some(condition) = reader.parsed(&entry.node) {
                     add(reader, entry.at, &entry.key, condition);

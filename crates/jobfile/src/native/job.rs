@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use ganger_spec::{
-    File, FileSet, JobSpec, Name, Problem, Schedule, TaskSpec, TemplateSpec, limits, validate,
+    File, FileSet, JobCondition, JobSpec, Name, Problem, Schedule, TaskSpec, TemplateSpec, limits,
+    validate,
 };
 use indexmap::IndexMap;
 
@@ -21,7 +22,12 @@ const JOB: Form<JobSpec> = Form {
     special: &[
         ("name", |reader, node, job| rename(reader, node, &mut job.name)),
         ("labels", |reader, node, job| job.labels = pairs(reader, node)),
-        ("after", |reader, node, job| job.after = conditions(reader, node)),
+        ("after", |reader, node, job| {
+            job.after = conditions(reader, node, JobCondition::Succeeded)
+        }),
+        ("after_any", |reader, node, job| {
+            job.after_any = conditions(reader, node, JobCondition::Succeeded)
+        }),
         // A bare `~` is the home here, and not null.
         ("workdir", |reader, node, job| job.workdir = reader.text(node)),
         ("env", |reader, node, job| job.env = pairs(reader, node)),

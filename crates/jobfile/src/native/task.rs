@@ -1,6 +1,6 @@
 //! Reads one entry of `tasks`.
 
-use ganger_spec::{Name, PortNumber, Span, TaskSpec};
+use ganger_spec::{Condition, Name, PortNumber, Span, TaskSpec};
 use indexmap::IndexMap;
 
 use super::{
@@ -30,8 +30,10 @@ pub const TASK: Form<TaskSpec> = Form {
         ("gang", |reader, node, task| task.gang = gang(reader, node)),
         ("team", |reader, node, task| task.team = team(reader, node)),
         ("placement", |reader, node, task| task.placement = placement(reader, node)),
-        ("after", |reader, node, task| task.after = conditions(reader, node)),
-        ("after_any", |reader, node, task| task.after_any = conditions(reader, node)),
+        ("after", |reader, node, task| task.after = conditions(reader, node, Condition::Succeeded)),
+        ("after_any", |reader, node, task| {
+            task.after_any = conditions(reader, node, Condition::Succeeded)
+        }),
         ("ready", |reader, node, task| task.ready = probe(reader, node)),
         ("live", |reader, node, task| task.live = liveness(reader, node)),
         ("retry_on", |reader, node, task| {

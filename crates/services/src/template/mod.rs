@@ -6,7 +6,7 @@ mod served;
 use std::sync::Arc;
 
 use ganger_core::{Awaited, Core, Date, Dates, JobRecord, Origin, Submission, Time, Verdict};
-use ganger_spec::{Calendar, Condition, JobId, Overlap, Schedule, Span, TemplateSpec};
+use ganger_spec::{Calendar, JobCondition, JobId, Overlap, Schedule, Span, TemplateSpec};
 pub use parameters::Parameters;
 use serde::{Deserialize, Serialize};
 
@@ -209,7 +209,7 @@ impl Template {
             after.extend(self.live_runs(cx.core).iter().map(|run| Awaited {
                 job: run.id,
                 name: run.name.clone(),
-                condition: Condition::Ended,
+                condition: JobCondition::Ended,
                 verdict: None,
                 origin: None,
             }));

@@ -7,8 +7,8 @@ mod rules;
 use fastrand::Rng;
 use ganger_core::{Exit, Incarnation, NodeInfo, SharedNode, Start};
 use ganger_spec::{
-    Bytes, Command, Condition, Gang, JobId, JobSpec, Milli, Name, OnLost, Order, Port, Probe,
-    QueueSpec, Resources, Restart, Span, Strategy, TaskSpec, validate,
+    Bytes, Command, Condition, Gang, JobCondition, JobId, JobSpec, Milli, Name, OnLost, Order,
+    Port, Probe, QueueSpec, Resources, Restart, Span, Strategy, TaskSpec, validate,
 };
 
 pub use self::{
@@ -148,7 +148,7 @@ pub fn job(rng: &mut Rng, earlier: &[JobId]) -> JobSpec {
         if let Some(other) = rng.choice(earlier)
             && chance(rng, 25)
         {
-            job.after.insert((*other).into(), Condition::ALL[rng.usize(2..5)]);
+            job.after.insert((*other).into(), JobCondition::ALL[rng.usize(..3)]);
         }
         for number in 0..rng.usize(1..=4) {
             let is_quick = chance(rng, 12);

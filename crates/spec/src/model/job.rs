@@ -1,6 +1,9 @@
 //! A job: named tasks, and what applies to all of them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    num::NonZeroU32,
+};
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -8,8 +11,8 @@ use utoipa::ToSchema;
 
 use super::is_default;
 use crate::{
-    Action, Bytes, Command, Condition, Env, File, FileSet, Framework, JobRef, KubernetesJob, Name,
-    Policy, QueueSpec, Schedule, Span, SuccessRule, TaskSpec,
+    Action, Bytes, Command, Env, File, FileSet, Framework, JobCondition, JobRef, KubernetesJob,
+    Name, Policy, QueueSpec, Schedule, Span, SuccessRule, TaskSpec,
 };
 
 /// A job as its author wrote it: named tasks, and the settings that apply to all of them.
@@ -37,9 +40,15 @@ pub struct JobSpec {
     /// A key. The job cancels its owner's earlier jobs that have the same key and have not ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub supersede: Option<String>,
-    /// Other jobs that must first have `succeeded`, `failed` or `ended`.
+    /// A limit on how many of the owner's jobs with the same key run at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub concurrency: Option<Concurrency>,
+    /// Other jobs, each of which must first meet its condition.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub after: BTreeMap<JobRef, Condition>,
+    pub after: BTreeMap<JobRef, JobCondition>,
+    /// Other jobs, one of which must first meet its condition.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub after_any: BTreeMap<JobRef, JobCondition>,
     /// The longest that the job may take, counted from its first launch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Span>,
@@ -114,6 +123,16 @@ pub struct JobSpec {
     pub kubernetes: Option<KubernetesJob>,
 }
 
+/// Has the jobs of one owner that share a key take turns.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Concurrency {
+    pub key: String,
+    /// The job gets a turn only while fewer than this many others have one.
+    #[schema(value_type = u32, minimum = 1)]
+    pub limit: NonZeroU32,
+}
+
 impl JobSpec {
     pub const DEFAULT_TTL: Span = Span::secs(7 * 86_400);
 
@@ -127,6 +146,11 @@ impl JobSpec {
 
     pub fn queue(&self) -> Name {
         self.queue.clone().unwrap_or_else(QueueSpec::default_name)
+    }
+
+    /// The jobs that `after` and `after_any` name.
+    pub fn awaited_jobs(&self) -> impl Iterator<Item = &JobRef> {
+        self.after.keys().chain(self.after_any.keys())
     }
 
     /// The tasks that another waits for to be started or ready.

@@ -50,16 +50,21 @@ impl JobSpec {
         if !self.after.is_empty() && self.after != old.after {
             return Err(Problem::at("after", fixed));
         }
+        if !self.after_any.is_empty() && self.after_any != old.after_any {
+            return Err(Problem::at("after_any", fixed));
+        }
         if self.capture_env.is_some_and(|captures| captures != old.captures_env()) {
             return Err(Problem::at("capture_env", fixed));
         }
         self.name = old.name.clone();
         self.after = old.after.clone();
+        self.after_any = old.after_any.clone();
         self.capture_env = old.capture_env;
         self.on_host |= old.on_host;
         self.queue = self.queue.take().or(old.queue.clone());
         self.priority = self.priority.or(old.priority);
         self.ttl = self.ttl.or(old.ttl);
+        self.concurrency = self.concurrency.take().or(old.concurrency.clone());
         for (name, value) in &old.labels {
             self.labels.entry(name.clone()).or_insert_with(|| value.clone());
         }

@@ -1,7 +1,7 @@
 //! The rules for a job's own fields.
 
 use super::Checker;
-use crate::{Bytes, Calendar, Condition, Role, Span, TaskSpec, limits};
+use crate::{Bytes, Calendar, Role, Span, TaskSpec, limits};
 
 impl Checker<'_> {
     pub(super) fn job(&mut self) {
@@ -26,8 +26,15 @@ impl Checker<'_> {
         self.notify();
 
         if let Some(key) = &job.supersede {
-            self.require(!key.is_empty(), &["supersede"], "cannot be empty");
-            self.at_most(key.len() as u64, limits::LABEL_BYTES as u64, &["supersede"], "bytes");
+            self.key(key, &["supersede"]);
+        }
+        self.settings();
+    }
+
+    pub(super) fn settings(&mut self) {
+        let job = self.job;
+        if let Some(concurrency) = &job.concurrency {
+            self.key(&concurrency.key, &["concurrency", "key"]);
         }
         self.at_most(job.labels.len() as u64, limits::LABELS as u64, &["labels"], "labels");
         for (name, value) in &job.labels {
@@ -38,14 +45,14 @@ impl Checker<'_> {
             self.at_most(size as u64, limits::LABEL_BYTES as u64, &field, "bytes");
         }
 
-        self.at_most(job.after.len() as u64, limits::JOBS_AWAITED as u64, &["after"], "jobs");
-        for (other, condition) in &job.after {
-            self.require(
-                matches!(condition, Condition::Succeeded | Condition::Failed | Condition::Ended),
-                &["after", other.name().as_str()],
-                "a job waits for another to have `succeeded`, `failed` or `ended`",
-            );
+        for (field, jobs) in [("after", &job.after), ("after_any", &job.after_any)] {
+            self.at_most(jobs.len() as u64, limits::JOBS_AWAITED as u64, &[field], "jobs");
         }
+    }
+
+    fn key(&mut self, key: &str, field: &[&str]) {
+        self.require(!key.is_empty(), field, "cannot be empty");
+        self.at_most(key.len() as u64, limits::LABEL_BYTES as u64, field, "bytes");
     }
 
     fn notify(&mut self) {

@@ -41,6 +41,14 @@ pub fn validate(job: &JobSpec) -> Vec<Problem> {
     check.problems
 }
 
+/// What is wrong with the job's `labels`, `concurrency`, `after` and `after_any`, which an update
+/// can change. Nothing else is looked at.
+pub fn validate_settings(job: &JobSpec) -> Vec<Problem> {
+    let mut check = Checker::new(job);
+    check.settings();
+    check.problems
+}
+
 /// Applies the limits of a job file to jobs that arrive together some other way. `env` is their
 /// submitter's environment.
 pub fn validate_request<'a>(

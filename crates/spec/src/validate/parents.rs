@@ -24,11 +24,9 @@ impl TemplateSpec {
     pub fn problems(&self) -> Vec<Problem> {
         let mut problems = Problems::default();
         problems.require(self.max_runs != Some(0), "max_runs", "must be at least 1");
-        problems.require(
-            self.job.after.is_empty(),
-            "after",
-            "a stored job cannot wait for other jobs",
-        );
+        for (field, jobs) in [("after", &self.job.after), ("after_any", &self.job.after_any)] {
+            problems.require(jobs.is_empty(), field, "a stored job cannot wait for other jobs");
+        }
         problems.require(
             self.job.at.is_none(),
             "at",

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use ganger_spec::{Condition, JobId, Name};
+use ganger_spec::{JobCondition, JobId, Name};
 
 use crate::{
     Awaited, Change, Core, EventKind, JobRecord, NewJob, Origin, SavedJob, plan::EndedRun,
@@ -70,7 +70,7 @@ impl Core {
         let mut awaited = Awaited {
             job: ahead.id,
             name: ahead.name.clone(),
-            condition: Condition::Ended,
+            condition: JobCondition::Ended,
             verdict: None,
             origin: None,
         };

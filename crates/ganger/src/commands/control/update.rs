@@ -62,6 +62,7 @@ impl ClientCommand for Args {
             queue,
             ttl,
             resources: resources.into(),
+            ..JobUpdate::default()
         };
         let updated = client.update(&job, &update).await?;
         out::even_if_unread(format.print(&updated, |updated| {

@@ -4,8 +4,8 @@ use std::{path::PathBuf, time::Duration};
 
 use ganger_jobfile::{ReadOptions, Sheet};
 use ganger_spec::{
-    BadValue, Bytes, Command, Condition, Each, Gang, Item, JobRef, JobSpec, Milli, Name, Resources,
-    Span, TaskSpec,
+    BadValue, Bytes, Command, Each, Gang, Item, JobCondition, JobRef, JobSpec, Milli, Name,
+    Resources, Span, TaskSpec,
 };
 use jiff::{Timestamp, civil, tz::TimeZone};
 
@@ -42,7 +42,7 @@ pub struct JobOptions {
     at: Option<Timestamp>,
     /// Start once another job has succeeded, or has `:failed` or `:ended`
     #[arg(long, value_name = "JOB[:CONDITION]", value_parser = awaited_job)]
-    after: Vec<(JobRef, Condition)>,
+    after: Vec<(JobRef, JobCondition)>,
     /// Set an environment variable, whatever the tasks set
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair::<String, String>)]
     env: Vec<(String, String)>,
@@ -168,10 +168,10 @@ fn after_delay(text: &str, now: Timestamp) -> Option<Timestamp> {
     now.checked_add(Duration::from(delay)).ok()
 }
 
-fn awaited_job(text: &str) -> Result<(JobRef, Condition), BadValue> {
+fn awaited_job(text: &str) -> Result<(JobRef, JobCondition), BadValue> {
     match text.split_once(':') {
         Some((job, condition)) => Ok((job.parse()?, condition.parse()?)),
-        None => Ok((text.parse()?, Condition::Succeeded)),
+        None => Ok((text.parse()?, JobCondition::Succeeded)),
     }
 }
 

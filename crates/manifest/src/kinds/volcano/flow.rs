@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ganger_spec::{Condition, JobSpec, Name};
+use ganger_spec::{JobCondition, JobSpec, Name};
 
 use super::order::in_order;
 use crate::{
@@ -52,7 +52,7 @@ pub fn flow<'a>(root: &Field<'a>, catalog: &'a Catalog<'a>) -> Option<Vec<JobSpe
         let mut job =
             job_of_step(&id, names[position], &flow_steps[position].get("name"), catalog)?;
         for needed in &needs[position] {
-            job.after.insert(job_name(&id, names[*needed]).into(), Condition::Succeeded);
+            job.after.insert(job_name(&id, names[*needed]).into(), JobCondition::Succeeded);
         }
         Some(job)
     };

@@ -2,7 +2,9 @@
 
 use ganger_api::JobState;
 use ganger_core::{Exit, NodeInfo, Start};
-use ganger_spec::{Action, Condition, Milli, Name, OnLost, Resources, TaskIx, TaskSpec};
+use ganger_spec::{
+    Action, Condition, JobCondition, Milli, Name, OnLost, Resources, TaskIx, TaskSpec,
+};
 
 use super::{Check, Life, Observer, policies::may_do, require};
 use crate::{
@@ -214,8 +216,8 @@ impl Observer {
         for (other, condition) in &job.after {
             let seen = other.id().and_then(|id| self.jobs.get(&id)?.seen.as_ref());
             let is_met = |state| match condition {
-                Condition::Succeeded => state == JobState::Succeeded,
-                Condition::Failed => state == JobState::Failed,
+                JobCondition::Succeeded => state == JobState::Succeeded,
+                JobCondition::Failed => state == JobState::Failed,
                 _ => JobState::is_final(state),
             };
             require!(
