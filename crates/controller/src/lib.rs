@@ -35,7 +35,7 @@ pub use controller::{Committed, Controller};
 pub use error::unavailable;
 pub use queries::{
     Admission, AsWritten, ResourceChange, attempts, definitions, find_part, find_subset, history,
-    parent_events, plan_rerun, replicas, usage,
+    job_list, parent_events, plan_rerun, replicas, take_in_updates, usage,
 };
 pub use repair::{Repaired, repair};
 pub use requests::{Accepted, Admitted, ParentCommand, ParentDefinition};

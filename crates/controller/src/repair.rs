@@ -202,7 +202,7 @@ impl<'a> JobCopier<'a> {
         }
         for (&id, job) in &self.live {
             for (position, awaited) in (0..).zip(&job.awaited) {
-                if awaited.verdict.is_none() && !self.live.contains_key(&awaited.job) {
+                if !awaited.is_decided() && !self.live.contains_key(&awaited.job) {
                     let cancelled =
                         Awaited { verdict: Some(Verdict::Cancelled), ..awaited.clone() };
                     self.writes.put(keys::awaited_updates(id, job.run).u32(position), &cancelled);

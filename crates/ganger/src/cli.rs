@@ -90,6 +90,8 @@ commands! {
     Suspend(control::suspend::SuspendArgs),
     /// Let what is suspended go on
     Resume(control::suspend::ResumeArgs),
+    /// Stop a job's attempts, and run them again at no cost in retries
+    Requeue(control::requeue::Args),
     /// Run a command inside a running attempt
     Exec(control::exec::Args),
     /// Take up the terminal of a `run --pty` that you have left

@@ -1,11 +1,12 @@
 //! A stored job as its owner would write it: without what admission added for the server's own use.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use ganger_api as api;
-use ganger_core::{Job, Plan, Submission};
+use ganger_controller::take_in_updates;
+use ganger_core::{Job, Plan};
 use ganger_engine::Engine;
-use ganger_spec::{Command, JobSpec, KubernetesJob, TaskSpec};
+use ganger_spec::{Command, JobSpec, KubernetesJob, StartFolder, TaskSpec, within};
 
 use crate::server_state::ServerState;
 
@@ -16,8 +17,9 @@ const LONGEST_COMMAND: usize = 4096;
 pub fn job_file(job: &Job, server: &ServerState) -> JobSpec {
     let submission = &job.plan().submission;
     let mut spec = submission.spec.clone();
-    apply_updates(&mut spec, job);
-    for task in spec.tasks.values_mut() {
+    take_in_updates(&mut spec, job);
+    for (position, task) in job.plan().tasks().zip(spec.tasks.values_mut()) {
+        task.parallelism = job.task_record(position).parallelism.or(task.parallelism);
         server.engine.restore_task(task);
         remove_contact(task, server);
     }
@@ -37,26 +39,6 @@ pub fn job_file(job: &Job, server: &ServerState) -> JobSpec {
         pin_to_folder(&mut spec, &submission.folder);
     }
     spec
-}
-
-/// Writes in what `update` has changed in the job's records.
-fn apply_updates(spec: &mut JobSpec, job: &Job) {
-    let record = job.record();
-    if record.queue != spec.queue() {
-        spec.queue = Some(record.queue.clone());
-    }
-    if record.priority != spec.priority.unwrap_or(0) {
-        spec.priority = Some(record.priority);
-    }
-    if record.ttl != spec.ttl() {
-        spec.ttl = Some(record.ttl);
-    }
-    spec.timeout = record.timeout.or(spec.timeout);
-    for (position, task) in job.plan().tasks().zip(spec.tasks.values_mut()) {
-        let updated = job.task_record(position);
-        task.timeout = updated.timeout.or(task.timeout);
-        task.parallelism = updated.parallelism.or(task.parallelism);
-    }
 }
 
 /// Takes out the way to the controller that the containers of a team were given.
@@ -90,11 +72,6 @@ fn pin_to_folder(spec: &mut JobSpec, folder: &str) {
     }
 }
 
-fn within(folder: &str, path: Option<&str>) -> String {
-    let joined = Path::new(folder).join(path.unwrap_or_default());
-    joined.components().collect::<PathBuf>().display().to_string()
-}
-
 /// Fills in what each task runs, and in which folder. Only owners and admins may see that.
 pub fn describe_commands(tasks: &mut [api::Task], plan: &Plan, engine: &dyn Engine) {
     for described in tasks {
@@ -102,8 +79,12 @@ pub fn describe_commands(tasks: &mut [api::Task], plan: &Plan, engine: &dyn Engi
         let task = plan.task(position);
         described.command = command_line(task, engine);
         described.image = task.image.clone();
-        described.folder = folder_of(task, &plan.submission, engine);
+        described.folder = folder_on(engine, plan.submission.start_folder(task));
     }
+}
+
+pub fn folder_on(engine: &dyn Engine, folder: StartFolder) -> Option<String> {
+    if engine.runs_tasks_here() { folder.on_machine } else { folder.on_cluster }
 }
 
 /// The commands of a task's processes, which run side by side. `None` if they are the image's own.
@@ -139,18 +120,6 @@ fn quoted(word: &str) -> String {
         word
     } else {
         format!("'{}'", word.replace('\'', r"'\''"))
-    }
-}
-
-fn folder_of(task: &TaskSpec, submission: &Submission, engine: &dyn Engine) -> Option<String> {
-    let Submission { spec, folder, snapshot, .. } = submission;
-    let own = task.workdir.as_deref();
-    if engine.runs_tasks_here() && (spec.on_host || !task.has_image()) {
-        Some(within(&within(folder, spec.workdir.as_deref()), own))
-    } else if snapshot.is_some() || !task.outputs.is_empty() {
-        Some(spec.workdir_in_container(own))
-    } else {
-        task.workdir.clone()
     }
 }
 

@@ -23,7 +23,7 @@ pub use derived::{
     graph::{Edge, Graph, TaskIx},
     shell::{self, Shell},
     tensorflow::TensorFlowClusters,
-    workdir::WORK_FOLDER,
+    workdir::{StartFolder, WORK_FOLDER, within},
 };
 pub use kubernetes::{KubernetesJob, KubernetesTask};
 pub use model::{

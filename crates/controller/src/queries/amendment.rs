@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use ganger_api::{Error, Retry};
-use ganger_core::{Amendment, Job, Plan, Submission, TaskState};
+use ganger_core::{Amendment, Date, Job, Plan, Submission, TaskState};
 use ganger_spec::{JobSpec, Name, Problem, Resources, Role, Span, TaskIx, validate};
 
 use super::part::find_part;
@@ -35,6 +35,36 @@ impl Admission for AsWritten {
     }
 }
 
+/// Writes into the submitted job what `update` has changed beside it for this and later runs.
+pub fn take_in_updates(spec: &mut JobSpec, job: &Job) {
+    let record = job.record();
+    if spec.queue() != record.queue {
+        spec.queue = Some(record.queue.clone());
+    }
+    if spec.priority.unwrap_or(0) != record.priority {
+        spec.priority = Some(record.priority);
+    }
+    if spec.ttl() != record.ttl {
+        spec.ttl = Some(record.ttl);
+    }
+    spec.timeout = record.timeout.or(spec.timeout);
+    spec.labels.clone_from(&record.labels);
+    spec.concurrency.clone_from(&record.concurrency);
+    if record.is_at_updated {
+        spec.at = record.run.not_before.map(Date::timestamp);
+    }
+    if record.is_after_updated {
+        let listed = |any| {
+            let entries = job.awaited().iter().filter(|awaited| awaited.any == any);
+            entries.map(|awaited| (awaited.job.into(), awaited.condition)).collect()
+        };
+        (spec.after, spec.after_any) = (listed(false), listed(true));
+    }
+    for (task, spec) in job.plan().tasks().zip(spec.tasks.values_mut()) {
+        spec.timeout = job.task_record(task).timeout.or(spec.timeout);
+    }
+}
+
 /// A submission on its way to becoming an [`Amendment`].
 struct Draft {
     basis: Arc<Plan>,
@@ -51,25 +81,6 @@ impl Draft {
 
     fn refuse(&self, problem: Problem) -> Error {
         Error::invalid(format!("{}: {problem}", self.submission.spec.name))
-    }
-
-    /// Writes into the job what `update` has changed beside it.
-    fn take_in_updates(&mut self, job: &Job) {
-        let record = job.record();
-        let spec = &mut self.submission.spec;
-        if spec.queue() != record.queue {
-            spec.queue = Some(record.queue.clone());
-        }
-        if spec.priority.unwrap_or(0) != record.priority {
-            spec.priority = Some(record.priority);
-        }
-        if spec.ttl() != record.ttl {
-            spec.ttl = Some(record.ttl);
-        }
-        spec.timeout = record.timeout.or(spec.timeout);
-        for (task, spec) in job.plan().tasks().zip(spec.tasks.values_mut()) {
-            spec.timeout = job.task_record(task).timeout.or(spec.timeout);
-        }
     }
 
     fn replace(&mut self, mut spec: JobSpec, admission: &impl Admission) -> Result<(), Error> {
@@ -129,7 +140,7 @@ pub(super) fn for_retry(
     admission: &impl Admission,
 ) -> Result<Amendment, Error> {
     let mut draft = Draft::of(job.plan());
-    draft.take_in_updates(job);
+    take_in_updates(&mut draft.submission.spec, job);
     if let Some(spec) = &request.job {
         draft.replace(JobSpec::clone(spec), admission)?;
     }

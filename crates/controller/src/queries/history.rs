@@ -1,14 +1,11 @@
-//! Finds and lists jobs and their events, whether the jobs are live or finished.
+//! Finds jobs and lists their events, whether the jobs are live or finished.
 
-use ganger_api::{self as api, Error, ListQuery};
+use ganger_api::{self as api, Error};
 use ganger_core::{Event, JobRecord, Time};
 use ganger_spec::{JobId, JobRef, Name};
 use ganger_store::{Order, Read, StoreError};
 
-use super::{
-    listing,
-    paging::{DEFAULT_PAGE, page_size, stop_if},
-};
+use super::paging::{DEFAULT_PAGE, stop_if};
 use crate::{
     error::{no_such_job, unavailable},
     keys, schema,
@@ -40,30 +37,6 @@ pub fn find(store: &impl Read, namespace: &Name, job: &JobRef) -> Result<JobReco
             .ok_or_else(|| no_such_job(job))?,
     };
     load::record(store, id).map_err(unavailable)?.ok_or_else(|| no_such_job(job))
-}
-
-/// Lists jobs, newest first. Why a job waits is left out, since only the core knows that.
-pub fn list(
-    store: &impl Read,
-    namespace: &Name,
-    query: &ListQuery,
-) -> Result<Vec<api::Job>, Error> {
-    let states = query.state.iter().flat_map(|states| states.split(',')).map(|state| {
-        serde_json::from_value::<api::JobState>(state.into())
-            .map_err(|error| Error::invalid(format!("state: {error}")))
-    });
-    let states = states.collect::<Result<Vec<_>, _>>()?;
-    let limit = page_size(query.limit);
-    let mut jobs = Vec::new();
-    let dates = load::dates(store).map_err(unavailable)?;
-    let visited = listing::visit_candidates(store, namespace, query, &states, |record| {
-        let job = view::summary(&dates, &record, &record.run, None);
-        if query.admits(&job) {
-            jobs.push(job);
-        }
-        stop_if(jobs.len() == limit)
-    });
-    visited.map(|()| jobs).map_err(unavailable)
 }
 
 /// Up to `limit` events after `seq`, of one job or of all.

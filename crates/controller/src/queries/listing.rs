@@ -26,6 +26,14 @@ type Result<T> = std::result::Result<T, StoreError>;
 const MIN_PAGE: usize = 4;
 const MAX_PAGE: usize = 256;
 
+/// A job that a list may show. The core knows more of a live job than its record says, so that is
+/// not decoded.
+#[expect(clippy::large_enum_variant, reason = "it is handed to a visitor, and never kept")]
+pub enum Candidate {
+    Live(JobId),
+    Ended(JobRecord),
+}
+
 /// Visits, newest first, every job that `query` admits, and perhaps some that it does not.
 /// `states` are those that it names.
 pub fn visit_candidates(
@@ -33,29 +41,32 @@ pub fn visit_candidates(
     namespace: &Name,
     query: &ListQuery,
     states: &[JobState],
-    mut visitor: impl FnMut(JobRecord) -> ControlFlow<()>,
+    mut visitor: impl FnMut(Candidate) -> ControlFlow<()>,
 ) -> Result<()> {
     let Some(since) = query.since.map(Date::from) else {
         return visit_by_indexes(store, namespace, query, states, visitor);
     };
     let dates = load::dates(store)?;
     let mut newest_earlier = None;
-    visit_by_indexes(store, namespace, query, states, |record| {
-        if dates.date(record.submitted) >= since {
-            return visitor(record);
+    visit_by_indexes(store, namespace, query, states, |candidate| match candidate {
+        Candidate::Ended(record) if dates.date(record.submitted) < since => {
+            newest_earlier = Some(record.id);
+            ControlFlow::Break(())
         }
-        newest_earlier = Some(record.id);
-        ControlFlow::Break(())
+        _ => visitor(candidate),
     })?;
     // Of the jobs that were submitted earlier, only those count that are live or have ended since.
     let Some(newest_earlier) = newest_earlier else { return Ok(()) };
     let mut ids = jobs_with_events_since(store, &dates, since)?;
     ids.extend(read::indexed_jobs(store, keys::live())?);
     for id in ids.range(..=newest_earlier).rev() {
-        if let Some(record) = load::record(store, *id)?
-            && query.name.as_ref().is_none_or(|_| record.namespace == *namespace)
-            && visitor(record).is_break()
-        {
+        let Some(record) = load::record(store, *id)? else { continue };
+        if query.name.is_some() && record.namespace != *namespace {
+            continue;
+        }
+        let has_ended = record.run.ended.is_some();
+        let candidate = if has_ended { Candidate::Ended(record) } else { Candidate::Live(*id) };
+        if visitor(candidate).is_break() {
             break;
         }
     }
@@ -88,7 +99,7 @@ fn visit_by_indexes(
     namespace: &Name,
     query: &ListQuery,
     states: &[JobState],
-    mut visitor: impl FnMut(JobRecord) -> ControlFlow<()>,
+    mut visitor: impl FnMut(Candidate) -> ControlFlow<()>,
 ) -> Result<()> {
     let first = query.after.map_or(0, |after| after.0.saturating_add(1));
     let last = query.before.map_or(u64::MAX, |before| before.0).saturating_sub(1);
@@ -149,14 +160,21 @@ fn visit(
     store: &impl Read,
     mut filters: Vec<Filter>,
     ids: RangeInclusive<u64>,
-    visitor: &mut impl FnMut(JobRecord) -> ControlFlow<()>,
+    visitor: &mut impl FnMut(Candidate) -> ControlFlow<()>,
 ) -> Result<ControlFlow<()>> {
     let (first, mut next) = ids.into_inner();
     let mut flow = ControlFlow::Continue(());
+    let mut live = Filter::any_of([keys::live()]);
+    let mut is_live = |id| Ok::<_, StoreError>(live.newest(store, first..=id)? == Some(id));
     if filters.is_empty() && first <= next {
         let range = (keys::jobs().u64(first).0, keys::jobs().u64(next + 1).0);
         read::visit(store, range, Order::Descending, |key, value| {
-            flow = visitor(schema::decode(key, value)?);
+            let id = keys::indexed_job(key);
+            flow = visitor(if is_live(id.0)? {
+                Candidate::Live(id)
+            } else {
+                Candidate::Ended(schema::decode(key, value)?)
+            });
             Ok(flow)
         })?;
         return Ok(flow);
@@ -172,8 +190,10 @@ fn visit(
                 Some(_) => {}
             }
         }
-        if let Some(record) = load::record(store, JobId(next))? {
-            flow = visitor(record);
+        if is_live(next)? {
+            flow = visitor(Candidate::Live(JobId(next)));
+        } else if let Some(record) = load::record(store, JobId(next))? {
+            flow = visitor(Candidate::Ended(record));
         }
         next -= 1;
     }

@@ -5,6 +5,7 @@ mod amendment;
 pub mod attempts;
 pub mod definitions;
 pub mod history;
+pub mod job_list;
 mod listing;
 mod paging;
 mod part;
@@ -13,7 +14,7 @@ mod rerun;
 pub mod usage;
 
 pub use self::{
-    amendment::{Admission, AsWritten, ResourceChange},
+    amendment::{Admission, AsWritten, ResourceChange, take_in_updates},
     history::parent_events,
     part::{find_part, find_subset},
     rerun::plan_rerun,

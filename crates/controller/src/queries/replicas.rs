@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, ops::ControlFlow};
 
 use ganger_api::{self as api, Error, ReplicasQuery};
 use ganger_core::{
-    Attempt, AttemptRecord, Cause, Core, Dates, FailedReplica, Job, JobRecord, Plan, SavedState,
-    TaskState, Time,
+    Allocation, Attempt, AttemptRecord, Cause, Core, Dates, FailedReplica, Job, JobRecord, Plan,
+    SavedState, TaskState, Time,
 };
 use ganger_spec::{Indexes, TaskIx};
 use ganger_store::Read;
@@ -46,7 +46,7 @@ fn replica(
     api::Replica {
         task: plan.task_name(task).clone(),
         index,
-        item: plan.task(task).item_label(index),
+        item: plan.item_label(task, index),
         state: view::task_state(state),
         attempts,
         latest,
@@ -79,9 +79,8 @@ pub fn page(
     let start = query.from.as_deref().map_or(Ok(start), parse_position)?.max(start);
     let mut in_allocations = BTreeMap::new();
     for allocation in core.allocations_of(job) {
-        for (place, attempt) in allocation.live().enumerate() {
-            let live = if place == 0 { Live::Current(attempt) } else { Live::CommittedAhead };
-            in_allocations.insert((allocation.task, attempt.index), live);
+        for (index, live) in Live::all_in(allocation) {
+            in_allocations.insert((allocation.task, index), live);
         }
     }
     let limit = page_size(query.limit);
@@ -138,10 +137,69 @@ fn parse_position(text: &str) -> Result<Position, Error> {
 
 /// The attempt that a replica has in an allocation.
 #[derive(Clone, Copy)]
-enum Live<'a> {
+pub(super) enum Live<'a> {
     Current(&'a Attempt),
     /// The attempt waits for those before it in the same allocation.
     CommittedAhead,
+}
+
+impl<'a> Live<'a> {
+    /// The allocation's attempts, each with its replica's index.
+    pub fn all_in(allocation: &'a Allocation) -> impl Iterator<Item = (u32, Self)> {
+        allocation.live().enumerate().map(|(place, attempt)| {
+            (attempt.index, if place == 0 { Self::Current(attempt) } else { Self::CommittedAhead })
+        })
+    }
+}
+
+/// All that is known of one replica.
+pub(super) struct Facts<'a> {
+    pub job: &'a Job,
+    pub position: Position,
+    pub live: Option<Live<'a>>,
+    /// Its latest attempt that is over, with that one's number.
+    pub latest: Option<(u32, &'a AttemptRecord)>,
+}
+
+impl Facts<'_> {
+    fn state(&self) -> TaskState {
+        let (task, index) = self.position;
+        match self.live {
+            Some(Live::Current(attempt)) if !attempt.is_held_up() => TaskState::Running,
+            Some(_) => TaskState::Pending,
+            None => self.job.replica_state(task, index, self.latest.map(|(_, record)| record)),
+        }
+    }
+
+    pub fn describe(&self, dates: &Dates, now: Time) -> api::Replica {
+        let (task, index) = self.position;
+        let state = self.state();
+        let (attempts, shown) = match (self.live, self.latest) {
+            (Some(Live::Current(running)), _) => {
+                let started_at = running.started.map(|started| dates.timestamp(started));
+                let duration_seconds = running.started.map(|at| now.since(at).as_secs_f64());
+                let why = view::cause(running.obstacle.as_deref().cloned().map(Cause::HeldUp));
+                (
+                    running.number(),
+                    api::Attempt { why, started_at, duration_seconds, ..api::Attempt::default() },
+                )
+            }
+            (_, Some((number, record))) => (number, view::attempt(dates, record)),
+            (_, None) => {
+                let cause = if self.job.is_replica_cancelled(task, index) {
+                    Some(Cause::Cancelled)
+                } else if let Some(cause) = self.job.why_replica_skipped(task, index) {
+                    Some(cause)
+                } else {
+                    let (leftover, cause) = self.job.leftover(task);
+                    if leftover == state { cause } else { None }
+                };
+                let why = view::cause(cause);
+                (0, api::Attempt { why, ..api::Attempt::default() })
+            }
+        };
+        replica(self.job.plan(), self.position, state, attempts, shown)
+    }
 }
 
 /// Walks through a job's replicas. It gathers one row more than the limit, to know whether there is
@@ -231,44 +289,16 @@ impl Lister<'_> {
     /// Adds the next replica if its state is wanted, with its `latest` finished attempt and that
     /// one's number.
     fn add(&mut self, latest: Option<(u32, &AttemptRecord)>) -> ControlFlow<()> {
-        let position @ (task, index) = self.next;
+        let position @ (task, _) = self.next;
         self.next.1 += 1;
-        let in_allocation = self.in_allocations.get(&position).copied();
-        let state = match in_allocation {
-            Some(Live::Current(attempt)) if !attempt.is_held_up() => TaskState::Running,
-            Some(_) => TaskState::Pending,
-            None => self.job.replica_state(task, index, latest.map(|(_, record)| record)),
-        };
-        if self.wanted.is_some_and(|wanted| wanted != view::task_state(state)) {
+        let live = self.in_allocations.get(&position).copied();
+        let facts = Facts { job: self.job, position, live, latest };
+        if self.wanted.is_some_and(|wanted| wanted != view::task_state(facts.state())) {
             return ControlFlow::Continue(());
         }
-        let (attempts, shown) = match (in_allocation, latest) {
-            (Some(Live::Current(running)), _) => {
-                let started_at = running.started.map(|started| self.dates.timestamp(started));
-                let duration_seconds = running.started.map(|at| self.now.since(at).as_secs_f64());
-                let why = view::cause(running.obstacle.as_deref().cloned().map(Cause::HeldUp));
-                (
-                    running.number(),
-                    api::Attempt { why, started_at, duration_seconds, ..api::Attempt::default() },
-                )
-            }
-            (_, Some((number, record))) => (number, view::attempt(&self.dates, record)),
-            (_, None) => {
-                let cause = if self.job.is_replica_cancelled(task, index) {
-                    Some(Cause::Cancelled)
-                } else if let Some(cause) = self.job.why_replica_skipped(task, index) {
-                    Some(cause)
-                } else {
-                    let (leftover, cause) = self.job.leftover(task);
-                    if leftover == state { cause } else { None }
-                };
-                let why = view::cause(cause);
-                (0, api::Attempt { why, ..api::Attempt::default() })
-            }
-        };
         self.rows_of_last_task = self.matched_in(task) + 1;
         self.last_task = task;
-        self.rows.push(replica(self.job.plan(), position, state, attempts, shown));
+        self.rows.push(facts.describe(&self.dates, self.now));
         self.flow()
     }
 }

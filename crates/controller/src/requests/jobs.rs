@@ -7,7 +7,7 @@ use ganger_core::{
     AttemptId, Awaited, Command, Denial, JobRecord, MemberCall, NewJob, Plan, QueueError, Refusal,
     Remains, Rerun, Time,
 };
-use ganger_spec::{Indexes, JobCondition, JobId, Name, limits};
+use ganger_spec::{Indexes, JobId, JobSpec, Name, limits};
 use ganger_store::{Order, Store, StoreError};
 
 use crate::{
@@ -50,10 +50,7 @@ impl<S: Store> Controller<S> {
         let mut ids = Vec::new();
         for mut plan in plans {
             self.share_environment(&mut plan);
-            let mut after = Vec::new();
-            for (other, condition) in &plan.spec().after {
-                after.push(awaited(&self.find(&namespace, other)?, *condition));
-            }
+            let after = self.find_awaited(&namespace, plan.spec())?;
             let new = NewJob {
                 plan,
                 namespace: namespace.clone(),
@@ -132,7 +129,7 @@ impl<S: Store> Controller<S> {
         // A job may wait for one that exists, or for one that comes earlier in the same request.
         let mut earlier = BTreeSet::new();
         for spec in specs() {
-            for other in spec.after.keys().filter(|other| !earlier.contains(other.name())) {
+            for other in spec.awaited_jobs().filter(|other| !earlier.contains(other.name())) {
                 self.find(namespace, other).map_err(|error| Error {
                     message: format!("{}: after: {error}", spec.name),
                     ..error
@@ -141,6 +138,24 @@ impl<S: Store> Controller<S> {
             earlier.insert(&spec.name);
         }
         Ok(())
+    }
+
+    /// The jobs that `after` and `after_any` name, as they stand now.
+    pub(super) fn find_awaited(
+        &self,
+        namespace: &Name,
+        spec: &JobSpec,
+    ) -> Result<Vec<Awaited>, Error> {
+        let mut all = Vec::new();
+        for (others, any) in [(&spec.after, false), (&spec.after_any, true)] {
+            for (other, condition) in others {
+                all.push(Awaited {
+                    any,
+                    ..Awaited::new(&self.find(namespace, other)?, *condition)
+                });
+            }
+        }
+        Ok(all)
     }
 
     /// Makes a plan's environment out of shared pieces, unless the caller still holds the plan.
@@ -168,7 +183,7 @@ impl<S: Store> Controller<S> {
         }
     }
 
-    /// Cancels, suspends or resumes a job, or sets its priority.
+    /// Cancels, suspends, resumes or requeues a job, or sets its priority.
     ///
     /// `command` is given a live job's plan, so that it can name a part of it. Cancelling a whole
     /// job that has ended is no error, since that is what a repeated request looks like.
@@ -179,11 +194,21 @@ impl<S: Store> Controller<S> {
         command: impl FnOnce(Option<&Plan>) -> Result<Command, Error>,
     ) -> Result<(), Error> {
         let command = command(self.core.job(record.id).map(|job| job.plan().as_ref()))?;
-        if command == Command::Suspend {
-            check_not_instance("suspend", record)?;
+        match command {
+            Command::Suspend | Command::SuspendIfWaiting => check_not_instance("suspend", record)?,
+            Command::Requeue if record.origin.is_some_and(|origin| origin.is_instance()) => {
+                return Err(refused("requeue", record, "it is an instance; bounce its service"));
+            }
+            _ => {}
         }
         match (self.core.command(now, record.id, command), command) {
-            (Ok(()), _) | (Err(Refusal::Ended), Command::Cancel { part: None, .. }) => Ok(()),
+            (Ok(()), _)
+            | (Err(_), Command::SuspendIfWaiting)
+            | (Err(Refusal::Ended), Command::Cancel { part: None, .. }) => Ok(()),
+            (Err(Refusal::Ended), Command::Requeue) => {
+                Err(refused("requeue", record, "it has already ended; `retry` runs it again"))
+            }
+            (Err(refusal), Command::Requeue) => Err(refused("requeue", record, refusal)),
             (Err(refusal), Command::Cancel { .. }) => {
                 Err(refused("cancel that part of", record, refusal))
             }
@@ -273,14 +298,18 @@ impl<S: Store> Controller<S> {
         let fit = self.core.check_rerun_fit(&rerun);
         fit.map_err(|cause| refused("retry", &old, cause.without_shrink_hint()))?;
         let mut after = Vec::new();
+        let is_any_met = rerun.awaited().iter().any(|before| before.any && before.is_met());
         for before in rerun.awaited() {
             after.push(match self.record(before.job).map_err(unavailable)? {
                 // What was met stays met, whatever has become of the other job since.
-                Some(other) if !before.is_met() => awaited(&other, before.condition),
-                None if before.verdict.is_none() => {
+                _ if before.is_met() || (before.any && is_any_met) => before.clone(),
+                Some(other) => {
+                    Awaited { any: before.any, ..Awaited::new(&other, before.condition) }
+                }
+                None if !before.is_decided() => {
                     return Err(refused("retry", &old, format!("job {} is gone", before.job)));
                 }
-                _ => before.clone(),
+                None => before.clone(),
             });
         }
         self.core.retry(now, rerun, after).map_err(|refusal| refused("retry", &old, refusal))?;
@@ -304,11 +333,4 @@ impl<S: Store> Controller<S> {
         self.gc.remove(&mut self.writes, record);
         Ok(())
     }
-}
-
-fn awaited(other: &JobRecord, condition: JobCondition) -> Awaited {
-    let mut awaited =
-        Awaited { job: other.id, name: other.name.clone(), condition, verdict: None, origin: None };
-    awaited.hear_of(&other.run);
-    awaited
 }

@@ -45,6 +45,12 @@ impl Writes {
                 }
             }
             Change::Awaits { job, run, all } => self.stage(keys::awaited(*job, *run), all),
+            Change::AwaitsInstead { job, run, all, replaced } => {
+                self.put_in_chunks(keys::awaited(*job, *run), all);
+                for position in 0..*replaced {
+                    self.delete(keys::awaited_updates(*job, *run).u32(position));
+                }
+            }
             Change::Heard { job, run, position, awaited } => {
                 self.put(keys::awaited_updates(*job, *run).u32(*position), awaited);
             }

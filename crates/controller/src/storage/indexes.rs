@@ -23,10 +23,16 @@ pub fn of(record: &JobRecord) -> impl Iterator<Item = Key> {
     indexes.extend(joined_at_end(record));
     indexes.extend(record.key.as_ref().map(|key| keys::requested(&record.owner, key)));
     indexes.extend(record.snapshot.as_deref().map(keys::uses_of));
-    for (name, value) in record.labels.iter() {
-        indexes.extend([keys::labelled(name), keys::labelled(&format!("{name}={value}"))]);
-    }
+    indexes.extend(by_label(record));
     indexes.into_iter().map(|index| index.u64(record.id.0))
+}
+
+/// The indexes that a job is in for its labels.
+pub fn by_label(record: &JobRecord) -> impl Iterator<Item = Key> {
+    let labels = record.labels.iter();
+    labels.flat_map(|(name, value)| {
+        [keys::labelled(name), keys::labelled(&format!("{name}={value}"))]
+    })
 }
 
 /// The indexes that a job joins when it ends, in place of that of live jobs.

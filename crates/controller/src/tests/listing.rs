@@ -1,12 +1,18 @@
 //! Filtered lists of jobs.
 
-use ganger_api::ListQuery;
+use std::sync::Arc;
+
+use ganger_api::{Job, ListQuery};
 use ganger_spec::{Env, JobId};
 use ganger_store::{Batch, Store};
 use serde_json::{Value, json};
 
 use super::{NOW, Rig, ann};
-use crate::{history, keys, storage::Writes};
+use crate::{
+    job_list::{Entry, JobList, Look},
+    keys,
+    storage::Writes,
+};
 
 const JOBS: u64 = 2000;
 
@@ -62,13 +68,28 @@ fn parse(query: Value) -> ListQuery {
     serde_json::from_value(query).unwrap()
 }
 
+/// The list, put together as the server does it.
+fn list(rig: &Rig, query: &ListQuery) -> Vec<Job> {
+    let list = JobList::new(ann(), query.clone(), Arc::new(|folder| folder.on_machine)).unwrap();
+    let page = list.page(rig.store(), query.before, list.limit(), usize::MAX).unwrap();
+    let describe = |entry| match entry {
+        Entry::Ended(job) => Some(*job),
+        Entry::Live(id) => match list.look(rig.controller.core(), NOW, id, &Default::default()) {
+            Look::Shown(job) => Some(*job),
+            Look::LeftOut => None,
+            Look::Ended | Look::NeedsAttempt(_) => panic!("job {id} is not in the core alone"),
+        },
+    };
+    page.entries.into_iter().filter_map(describe).take(list.limit()).collect()
+}
+
 fn listed(rig: &Rig, query: &ListQuery) -> Vec<JobId> {
-    history::list(rig.store(), &ann(), query).unwrap().iter().map(|job| job.id).collect()
+    list(rig, query).iter().map(|job| job.id).collect()
 }
 
 #[track_caller]
 fn assert_lists_are_right(rig: &Rig) {
-    let all = history::list(rig.store(), &ann(), &parse(json!({"limit": JOBS}))).unwrap();
+    let all = list(rig, &parse(json!({"limit": JOBS})));
     for query in queries() {
         let is_before = |id| query.before.is_none_or(|before| id < before);
         let admitted = all.iter().filter(|job| query.admits(job) && is_before(job.id));

@@ -49,11 +49,24 @@ pub fn task_state(state: TaskState) -> api::TaskState {
     }
 }
 
+/// The state of a run. `waiting` is why it waits, if it does.
+pub fn job_state(run: &Run, waiting: Option<&Cause>) -> api::JobState {
+    let is_held_up =
+        (!run.ran || run.counts.running == 0) && matches!(waiting, Some(Cause::HeldUp(_)));
+    match run.state() {
+        JobState::Pending => api::JobState::Pending,
+        JobState::Running if is_held_up => api::JobState::Pending,
+        JobState::Running => api::JobState::Running,
+        JobState::Suspended => api::JobState::Suspended,
+        JobState::Finishing(_) => api::JobState::Finishing,
+        JobState::Final(verdict) => final_state(verdict),
+    }
+}
+
 /// Describes one run of a job. `waiting` is why it waits, if it does.
 pub fn summary(dates: &Dates, record: &JobRecord, run: &Run, waiting: Option<Cause>) -> api::Job {
     let decided = run.verdict.as_deref().map(|(_, cause)| cause);
-    let is_held_up =
-        (!run.ran || run.counts.running == 0) && matches!(waiting, Some(Cause::HeldUp(_)));
+    let state = job_state(run, waiting.as_ref());
     let mut why = cause(decided.cloned().or(waiting));
     // Whatever else ended the job, a process that is still there must be named.
     for failure in
@@ -80,14 +93,7 @@ pub fn summary(dates: &Dates, record: &JobRecord, run: &Run, waiting: Option<Cau
         labels: BTreeMap::clone(&record.labels),
         queue: record.queue.clone(),
         priority: record.priority,
-        state: match run.state() {
-            JobState::Pending => api::JobState::Pending,
-            JobState::Running if is_held_up => api::JobState::Pending,
-            JobState::Running => api::JobState::Running,
-            JobState::Suspended => api::JobState::Suspended,
-            JobState::Finishing(_) => api::JobState::Finishing,
-            JobState::Final(verdict) => final_state(verdict),
-        },
+        state,
         why,
         verdict: run.verdict.as_deref().map(|(verdict, _)| final_state(*verdict)),
         run: run.number,
@@ -96,7 +102,7 @@ pub fn summary(dates: &Dates, record: &JobRecord, run: &Run, waiting: Option<Cau
         started_at: run.started.map(|started| dates.start_timestamp(started, run.ended)),
         ended_at: run.ended.map(|ended| dates.timestamp(ended)),
         expires_at: record.expires().map(|expires| dates.timestamp(expires)),
-        cancelled_by: None,
+        cancelled_by: (*run.cancelled_by).clone(),
         first_replica: None,
     }
 }
@@ -266,6 +272,7 @@ pub fn attempt(dates: &Dates, record: &AttemptRecord) -> api::Attempt {
             Outcome::Failed(fault) | Outcome::Retried(fault) => reason(fault.code(), fault),
             Outcome::Dismissed | Outcome::NotNeeded => cause(Some(Cause::NotNeeded)),
             Outcome::Interrupted(StopCause::Suspended) => cause(Some(Cause::Suspended)),
+            Outcome::Interrupted(StopCause::Requeued) => reason("requeued", "a user requeued it"),
             Outcome::Interrupted(StopCause::Cancelled) => cause(Some(Cause::Cancelled)),
             Outcome::Interrupted(StopCause::Removed) => reason("removed", "a resize took it away"),
             Outcome::Interrupted(StopCause::Displaced) => reason("displaced", "its room was lost"),

@@ -8,14 +8,16 @@ mod reason;
 mod room;
 mod top;
 
+pub(crate) use self::{
+    amounts::by_resource,
+    job::{attempt, event, job_state, task_state},
+    parent::{service, template},
+    reason::cause,
+    room::TaskRooms,
+};
 pub use self::{
     amounts::resources,
     job::{JobView, summary},
     room::locate_replicas,
     top::top,
-};
-pub(crate) use self::{
-    job::{attempt, event, task_state},
-    parent::{service, template},
-    reason::cause,
 };

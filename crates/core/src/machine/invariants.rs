@@ -23,6 +23,7 @@ impl Core {
         self.check_timers()?;
         self.check_leases()?;
         self.check_loans()?;
+        self.check_lines()?;
         self.durations.check_invariants()?;
         self.scheduler.check_invariants()
     }
@@ -70,7 +71,7 @@ impl Core {
         let mut names = NameIndex::default();
         let mut supersedable = BTreeSet::new();
         let mut awaited = BTreeSet::new();
-        for (&id, job) in &self.jobs {
+        for job in self.jobs.values() {
             names.insert(&job.record);
             // A job that is finishing stays listed until a newer one finds it so.
             let is_listed = |entry: &_| self.supersedable.contains(entry);
@@ -78,7 +79,7 @@ impl Core {
                 job.supersede_entry()
                     .filter(|entry| job.record.run.verdict.is_none() || is_listed(entry)),
             );
-            awaited.extend(job.awaiting.open().map(|(position, other)| (other.job, id, position)));
+            awaited.extend(job.waits());
         }
         let jobs_that = |is_so: fn(&Job) -> bool| -> BTreeSet<_> {
             self.live_jobs().filter(|job| is_so(job)).map(|job| job.record.id).collect()

@@ -64,9 +64,9 @@ pub struct Core {
     pub(crate) names: names::NameIndex,
     /// Owner, `supersede` key and id of the jobs that a newer one would cancel.
     pub(crate) supersedable: BTreeSet<(Name, String, JobId)>,
-    /// Who waits for whom: a live job, a job that waits for it, and the position in that one's
-    /// list.
-    pub(crate) awaited: BTreeSet<(JobId, JobId, u32)>,
+    /// Who waits for whom.
+    pub(crate) awaited: BTreeSet<lifecycle::Wait>,
+    pub(crate) lines: lifecycle::Lines,
     /// Owner and id of the jobs that run another's `notify`.
     pub(crate) notifications: BTreeSet<(Name, JobId)>,
     pub(crate) loans: Loans,
@@ -259,6 +259,7 @@ impl Core {
             index_entries: self.names.len()
                 + self.supersedable.len()
                 + self.awaited.len()
+                + self.lines.len()
                 + self.notifications.len()
                 + self.awaiting_items.len()
                 + self.loans.len()

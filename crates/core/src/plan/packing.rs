@@ -12,6 +12,8 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use ganger_spec::StartFolder;
+
 use super::{Environment, Model, Plan, ProcessSettings, Submission};
 
 /// A submission with more JSON than this stays as it is, so that unpacking is always brief.
@@ -31,6 +33,8 @@ struct Packed {
     json: Box<[u8]>,
     captured: Environment,
     settings: Option<Arc<ProcessSettings>>,
+    /// A list may show this of every waiting job, and must not unpack them all.
+    first_start_folder: Arc<StartFolder>,
 }
 
 /// Packs the submissions of plans. That changes nothing but the memory that they take.
@@ -38,6 +42,7 @@ struct Packed {
 pub struct Packer {
     /// One job's settings are nearly always those of the job before it.
     last_settings: Option<Arc<ProcessSettings>>,
+    last_start_folder: Option<Arc<StartFolder>>,
     /// The latest is first.
     recent_models: VecDeque<Arc<Model>>,
     buffer: Vec<u8>,
@@ -71,17 +76,22 @@ impl Packer {
         let packed = encode(submission, &mut self.buffer).map(|json| Packed {
             json,
             captured: captured.clone(),
-            settings: settings.as_ref().map(|settings| self.share_settings(settings)),
+            settings: settings.as_ref().map(|settings| share(&mut self.last_settings, settings)),
+            first_start_folder: share(
+                &mut self.last_start_folder,
+                &submission.first_start_folder(),
+            ),
         });
         submission.captured = captured;
         submission.settings = settings;
         packed
     }
+}
 
-    fn share_settings(&mut self, settings: &ProcessSettings) -> Arc<ProcessSettings> {
-        self.last_settings.take_if(|last| **last != *settings);
-        Arc::clone(self.last_settings.get_or_insert_with(|| Arc::new(settings.clone())))
-    }
+/// The last value if it is equal, and otherwise a copy, which becomes the last.
+fn share<T: Clone + PartialEq>(last: &mut Option<Arc<T>>, value: &T) -> Arc<T> {
+    last.take_if(|last| **last != *value);
+    Arc::clone(last.get_or_insert_with(|| Arc::new(value.clone())))
 }
 
 /// The submission's JSON, if that is small and reads back as the same. Unpacking relies on it.
@@ -105,6 +115,14 @@ impl Packed {
 impl PackableSubmission {
     pub(super) fn new(submission: Submission) -> Self {
         Self { unpacked: submission.into_compact_box().into(), packed: None }
+    }
+
+    /// Where the first main task starts. This unpacks nothing.
+    pub fn first_start_folder(&self) -> StartFolder {
+        match &self.packed {
+            Some(packed) => StartFolder::clone(&packed.first_start_folder),
+            None => Submission::first_start_folder(self),
+        }
     }
 
     /// Whether only the packed form is in memory.

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use ganger_spec::{Bytes, Command, Env, JobSpec, Name, Span, TaskIx, TaskSpec, Team, WrittenItems};
+use ganger_spec::{
+    Bytes, Command, Concurrency, Env, JobSpec, Name, Role, Span, StartFolder, TaskIx, TaskSpec,
+    Team, WrittenItems,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{Date, Environment, Plan};
@@ -94,6 +97,15 @@ impl Submission {
         self.captured.to_env()
     }
 
+    pub fn start_folder(&self, task: &TaskSpec) -> StartFolder {
+        self.spec.start_folder(task, &self.folder, self.snapshot.is_some())
+    }
+
+    pub(super) fn first_start_folder(&self) -> StartFolder {
+        let first = self.spec.tasks.values().find(|task| task.role() == Role::Main);
+        first.map(|task| self.start_folder(task)).unwrap_or_default()
+    }
+
     /// A map that has just been decoded has room for several more tasks, of a kilobyte each.
     pub(super) fn into_compact_box(mut self) -> Box<Self> {
         self.spec.tasks.shrink_to_fit();
@@ -108,6 +120,7 @@ pub(crate) struct Header<'a> {
     pub queue: Name,
     pub priority: i32,
     pub ttl: Span,
+    pub concurrency: Option<&'a Concurrency>,
     pub is_suspended: bool,
     pub starts_at: Option<Date>,
 }
@@ -139,6 +152,11 @@ impl Plan {
         &self.spec().tasks[task.at()]
     }
 
+    /// What tells one replica of a sweep from the others. Only a sweep is unpacked for this.
+    pub fn item_label(&self, task: TaskIx, index: u32) -> Option<String> {
+        if self.lowered(task).is_swept { self.task(task).item_label(index) } else { None }
+    }
+
     pub fn find_task(&self, name: &Name) -> Option<TaskIx> {
         self.spec().tasks.get_index_of(name).map(|position| TaskIx(position as u32))
     }
@@ -151,6 +169,7 @@ impl Plan {
             queue: spec.queue(),
             priority: spec.priority.unwrap_or(0),
             ttl: spec.ttl(),
+            concurrency: spec.concurrency.as_ref(),
             is_suspended: spec.suspended,
             starts_at: spec.at.map(Date::from),
         }

@@ -116,6 +116,8 @@ pub enum StopCause {
     /// A policy restarts it.
     Restarted,
     Suspended,
+    /// A user has asked for it to run again.
+    Requeued,
     GangBroken,
     JobStopped,
     /// A member of a team missed its heartbeats.
@@ -143,6 +145,12 @@ impl StopCause {
     /// The cause of a stop that is asked for twice. Members of a gang time out together, and
     /// only the first of them is to blame.
     pub(crate) fn after(self, earlier: Self) -> Self {
+        // A program may well ask for its requeue in the grace that follows its timeout.
+        if let (Self::Requeued, other) | (other, Self::Requeued) = (self, earlier)
+            && matches!(other, Self::Silent | Self::Timeout | Self::IdleGpus(_))
+        {
+            return Self::Requeued;
+        }
         let is_for_gang = matches!(self, Self::GangRestart | Self::Restarted | Self::GangBroken);
         let was_overdue = matches!(earlier, Self::Timeout | Self::IdleGpus(_));
         if (is_for_gang && was_overdue) || self.precedence() > earlier.precedence() {
@@ -161,11 +169,12 @@ impl StopCause {
             Self::GangRestart => 3,
             Self::Restarted => 4,
             Self::Suspended => 5,
-            Self::GangBroken => 6,
-            Self::JobStopped => 7,
-            Self::Silent => 8,
-            Self::Timeout | Self::IdleGpus(_) => 9,
-            Self::Cancelled => 10,
+            Self::Requeued => 6,
+            Self::GangBroken => 7,
+            Self::JobStopped => 8,
+            Self::Silent => 9,
+            Self::Timeout | Self::IdleGpus(_) => 10,
+            Self::Cancelled => 11,
         }
     }
 
@@ -178,7 +187,8 @@ impl StopCause {
             | Self::Preempted
             | Self::GangRestart
             | Self::Restarted
-            | Self::Suspended => true,
+            | Self::Suspended
+            | Self::Requeued => true,
             Self::GangBroken
             | Self::JobStopped
             | Self::Silent

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ganger_spec::{Condition, JobCondition, JobId, Name, Span};
+use ganger_spec::{Concurrency, Condition, JobCondition, JobId, Name, Span};
 use serde::{Deserialize, Serialize};
 
 use crate::{Awaited, Dimension, FailedReplica, Obstacle, ObstacleKind, Verdict};
@@ -99,7 +99,11 @@ pub enum Cause {
         job: JobId,
         name: Name,
         condition: JobCondition,
+        /// How many other jobs would do instead.
+        #[serde(default, skip_serializing_if = "super::is_zero")]
+        alternatives: u32,
     },
+    Concurrency(Concurrency),
     AwaitsTask {
         task: Name,
         condition: Condition,
@@ -116,6 +120,7 @@ pub enum Cause {
     AwaitsNode(Option<(Name, String)>),
     Parallelism(u32),
     Backoff(Span),
+    Requeuing,
     Suspending,
     Suspended,
     SuspendedByPolicy(String),
@@ -216,7 +221,9 @@ impl Cause {
             Self::AwaitsTurn(_) => "queued",
             Self::AwaitsNode(_) => "no_node",
             Self::Parallelism(_) => "parallelism",
+            Self::Concurrency(_) => "concurrency",
             Self::Backoff(_) => "backoff",
+            Self::Requeuing => "requeuing",
             Self::Suspending => "suspending",
             Self::Suspended | Self::SuspendedByPolicy(_) => "suspended",
         }
@@ -301,9 +308,12 @@ impl fmt::Display for Cause {
             Self::Superseded(id, name) => write!(f, "job {id} ({name}) superseded it"),
             Self::TaskCancelled(task) => write!(f, "a user cancelled {task}, or part of it"),
             Self::JobCannotMeet(awaited) => {
-                let Awaited { job, name, condition, verdict, origin } = awaited.as_ref();
+                let Awaited { job, name, condition, verdict, origin, any, .. } = awaited.as_ref();
                 let verb = job_verb(*condition);
                 let became = verdict.map_or("ended", Verdict::past_tense);
+                if *any {
+                    f.write_str("none of its `after_any` can be met; last, ")?;
+                }
                 write!(f, "it needed job {job} ({name}) to {verb}, and that {became}")?;
                 if let Some((job, name)) = origin {
                     write!(f, " because of job {job} ({name})")?;
@@ -368,9 +378,19 @@ impl fmt::Display for Cause {
             Self::AwaitsPlacement => f.write_str("waiting for room on machines that suit it"),
             Self::JobStopped => f.write_str("the job was stopped"),
             Self::NotNeeded => f.write_str("it was not needed"),
-            Self::AwaitsJob { job, name, condition } => {
-                write!(f, "waiting for job {job} ({name}) to {}", job_verb(*condition))
+            Self::AwaitsJob { job, name, condition, alternatives } => {
+                write!(f, "waiting for job {job} ({name}) to {}", job_verb(*condition))?;
+                match alternatives {
+                    0 => Ok(()),
+                    1 => f.write_str(", or for 1 other job"),
+                    _ => write!(f, ", or for one of {alternatives} other jobs"),
+                }
             }
+            Self::Concurrency(Concurrency { key, limit }) => write!(
+                f,
+                "waiting for a turn: jobs with the concurrency key {key:?} run {limit} at a time"
+            ),
+            Self::Requeuing => f.write_str("its tasks are being stopped, to run again"),
             Self::AwaitsTask { task, condition } => {
                 write!(f, "waiting for {task} to {}", verb(condition))
             }

@@ -52,7 +52,14 @@ pub enum Change {
         run: u32,
         all: Vec<Awaited>,
     },
-    /// One of the jobs that a run waits for has got its verdict.
+    /// The list that takes the place of one with `replaced` entries. It must not be written ahead.
+    AwaitsInstead {
+        job: JobId,
+        run: u32,
+        all: Vec<Awaited>,
+        replaced: u32,
+    },
+    /// An entry of that list has been decided.
     Heard {
         job: JobId,
         run: u32,

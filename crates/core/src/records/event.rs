@@ -52,6 +52,7 @@ pub enum EventKind {
     },
     Suspended,
     Resumed,
+    Requeued,
     Finishing(Verdict, Cause),
     Ended(Verdict, Cause),
     Retried {
@@ -99,6 +100,7 @@ impl EventKind {
         "cancel_requested",
         "suspended",
         "resumed",
+        "requeued",
         "drained",
         "preempted",
         "gang_restarted",
@@ -124,6 +126,7 @@ impl EventKind {
             Self::CancelRequested { .. } | Self::ReplicasCancelled { .. } => "cancel_requested",
             Self::Suspended => "suspended",
             Self::Resumed => "resumed",
+            Self::Requeued => "requeued",
             Self::Drained { .. } => "drained",
             Self::Preempted { .. } => "preempted",
             Self::GangRestarted { .. } => "gang_restarted",
@@ -148,6 +151,7 @@ impl EventKind {
                 | Self::ReplicasCancelled { .. }
                 | Self::Suspended
                 | Self::Resumed
+                | Self::Requeued
                 | Self::Retried { .. }
                 | Self::PriorityChanged(_)
                 | Self::Updated(_)
@@ -238,6 +242,7 @@ impl fmt::Display for Event {
                 write!(f, "{subject} requeued, as node {node} is drained")
             }
             EventKind::Resumed => f.write_str("job resumed"),
+            EventKind::Requeued => f.write_str("job requeued"),
             EventKind::Finishing(verdict, cause) => {
                 write!(f, "job finishing as {}: {cause}", verdict.as_str())
             }

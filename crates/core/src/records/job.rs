@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ganger_spec::{JobCondition, JobId, Name, Span, TaskIx};
+use ganger_spec::{Concurrency, JobCondition, JobId, Name, Span, TaskIx};
 use serde::{Deserialize, Serialize};
 use thin_vec::ThinVec;
 
@@ -24,6 +24,14 @@ pub struct JobRecord {
     /// A timeout from `update`, in place of the submitted one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Span>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub concurrency: Rare<Option<Concurrency>>,
+    /// `update` has replaced the submitted `at`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_at_updated: bool,
+    /// `update` has replaced the submitted `after` and `after_any`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_after_updated: bool,
     /// The idempotency key of the request that made the job.
     pub key: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -64,6 +72,9 @@ pub struct Run {
     pub(crate) timed_from: Option<Time>,
     /// Ganger has stopped its work, and started none since.
     pub(crate) is_requeued: bool,
+    /// It is under way, and so counts against the limit of its concurrency key.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) holds_turn: bool,
     /// An attempt is known to have started, or may have.
     pub ran: bool,
     pub opened: Time,
@@ -75,6 +86,9 @@ pub struct Run {
     /// The first few failures, tolerated or not.
     pub failures: ThinVec<FailedReplica>,
     pub verdict: Option<Box<(Verdict, Cause)>>,
+    /// Whose request gave it the verdict `cancelled`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cancelled_by: Rare<Option<Name>>,
     /// When `finally` tasks became free to run.
     pub clean_up_from: Option<Time>,
     /// `finally` tasks may not run, or run any longer.
@@ -103,6 +117,12 @@ pub struct Awaited {
     pub job: JobId,
     pub name: Name,
     pub condition: JobCondition,
+    /// It is from `after_any`, so another such entry would do instead.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub any: bool,
+    /// That run has started, which is all that the condition asks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_started: bool,
     /// How that run ended, once it has.
     pub verdict: Option<Verdict>,
     /// The job with which it all began, if that run failed only for want of yet another job.
@@ -110,21 +130,43 @@ pub struct Awaited {
 }
 
 impl Awaited {
+    /// A wait for the job's latest run, as that stands now.
+    pub fn new(other: &JobRecord, condition: JobCondition) -> Self {
+        let mut awaited = Self {
+            job: other.id,
+            name: other.name.clone(),
+            condition,
+            any: false,
+            has_started: false,
+            verdict: None,
+            origin: None,
+        };
+        awaited.hear_of(&other.run);
+        awaited
+    }
+
+    /// Whether the condition is known to be met, or known never to be.
+    pub fn is_decided(&self) -> bool {
+        self.has_started || self.verdict.is_some()
+    }
+
     pub fn is_met(&self) -> bool {
-        self.verdict.is_some_and(|verdict| self.is_met_by(verdict))
+        self.has_started || self.verdict.is_some_and(|verdict| self.is_met_by(verdict))
     }
 
     fn is_met_by(&self, verdict: Verdict) -> bool {
         match self.condition {
             JobCondition::Succeeded => verdict == Verdict::Succeeded,
             JobCondition::Failed => verdict == Verdict::Failed,
-            _ => true,
+            JobCondition::Unsuccessful => verdict != Verdict::Succeeded,
+            JobCondition::Ended | JobCondition::Dequeued => true,
         }
     }
 
-    /// Takes note of how the awaited run stands. Before its end only bad news counts, and only
-    /// if it is certain: success can still turn into failure.
-    pub fn hear_of(&mut self, run: &Run) {
+    /// Takes note of how the awaited run stands. Before its end a verdict counts only if it is bad
+    /// news, and certain: success can still turn into failure.
+    pub(crate) fn hear_of(&mut self, run: &Run) {
+        self.has_started = self.condition == JobCondition::Dequeued && run.has_started();
         let Some((verdict, cause)) = run.verdict.as_deref() else { return };
         if run.ended.is_some() || (*verdict != Verdict::Succeeded && !self.is_met_by(*verdict)) {
             self.verdict = Some(*verdict);
@@ -151,6 +193,12 @@ impl Run {
         if suspended {
             self.timed_from = None;
         }
+    }
+
+    /// Whether an attempt has started, and not only been launched. A later run inherits `ran`, so
+    /// there a launch is enough.
+    pub(crate) fn has_started(&self) -> bool {
+        self.ran && self.started.is_some()
     }
 
     /// The first kept failure that is not tolerated.

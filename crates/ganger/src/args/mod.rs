@@ -5,6 +5,7 @@ mod selection;
 mod target;
 mod time;
 mod values;
+mod waiting;
 
 pub use self::{
     remote::RemoteOptions,
@@ -12,4 +13,5 @@ pub use self::{
     target::{Target, only_for_jobs},
     time::past_time,
     values::{named_resource, pair},
+    waiting::{awaited_job, concurrency, start_time},
 };

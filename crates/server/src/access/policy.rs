@@ -2,7 +2,7 @@
 
 use ganger_api::{
     AccessRole::{self, Admin, Submitter, Viewer},
-    Definition, Error, Failure, GpuProcess, Job, Replica, Rights, word,
+    Definition, Error, Failure, FirstReplica, GpuProcess, Job, Replica, Rights, word,
 };
 use ganger_core::{Core, JobRecord};
 use ganger_engine::Needs;
@@ -81,6 +81,7 @@ impl Requirement {
                 "/v1/jobs/{job}/cancel"
                 | "/v1/jobs/{job}/suspend"
                 | "/v1/jobs/{job}/resume"
+                | "/v1/jobs/{job}/requeue"
                 | "/v1/jobs/{job}/update"
                 | "/v1/jobs/{job}/exec"
                 | "/v1/jobs/{job}/attach"
@@ -229,6 +230,13 @@ impl Caller {
     pub fn redact_replica(&self, owner: &Name, replica: &mut Replica) {
         if !self.sees_inside(owner) {
             replica.item = None;
+        }
+    }
+
+    pub fn redact_first_replica(&self, owner: &Name, first: &mut FirstReplica) {
+        self.redact_replica(owner, &mut first.replica);
+        if !self.sees_inside(owner) {
+            first.folder = None;
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::{Json, extract::State};
-use ganger_api::{Cancel, Error, Job, Submit, SubmitQuery};
+use ganger_api::{Cancel, Error, Job, Submit, SubmitQuery, SuspendQuery};
 use ganger_controller::find_part;
 use ganger_core::{Command, Plan};
 use ganger_engine::log;
@@ -109,14 +109,30 @@ pub async fn cancel(
     command(term, caller, job, cancel).await
 }
 
-/// Stop a job's tasks and requeue them
-#[utoipa::path(post, path = "/v1/jobs/{job}/suspend", params(JobPath), responses((status = 200, body = Job), Refusals))]
+/// Stop a job's tasks, and hold it until it is resumed
+#[utoipa::path(post, path = "/v1/jobs/{job}/suspend", params(JobPath, SuspendQuery), responses((status = 200, body = Job), Refusals))]
 pub async fn suspend(
     State(term): State<Arc<Term>>,
     caller: Caller,
     JobPath(job): JobPath,
+    Params(query): Params<SuspendQuery>,
 ) -> Reply<Job> {
-    command(term, caller, job, |_| Ok(Command::Suspend)).await
+    let suspend =
+        if query.if_waiting == Some(true) { Command::SuspendIfWaiting } else { Command::Suspend };
+    command(term, caller, job, move |_| Ok(suspend)).await
+}
+
+/// Stop a job's attempts, and run them again at no cost in retries
+///
+/// It answers once the request is stored. From then on it makes no difference how they exit. A job
+/// that waits is left as it is.
+#[utoipa::path(post, path = "/v1/jobs/{job}/requeue", params(JobPath), responses((status = 200, body = Job), Refusals))]
+pub async fn requeue(
+    State(term): State<Arc<Term>>,
+    caller: Caller,
+    JobPath(job): JobPath,
+) -> Reply<Job> {
+    command(term, caller, job, |_| Ok(Command::Requeue)).await
 }
 
 /// Let a suspended job run

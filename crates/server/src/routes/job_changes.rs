@@ -50,8 +50,8 @@ pub async fn update(
             update.priority.unwrap_or(record.priority),
         )?;
         let groups = caller.groups_as(&record.owner);
-        controller.on_behalf_of(caller.name, |controller| {
-            controller.update(now, &record, update.clone(), amendment, groups)
+        controller.on_behalf_of(caller.name.clone(), |controller| {
+            controller.update(now, &caller.name, &record, update.clone(), amendment, groups)
         })?;
         let limits = binding_limits(
             controller,

@@ -11,10 +11,7 @@ use ganger_api::{
     AttemptsQuery, Error, Job, JobDetail, JobQuery, ListQuery, PastAttempt, ReplicaPage,
     ReplicaState, ReplicasQuery, Why,
 };
-use ganger_controller::{
-    history, load, unavailable,
-    view::{JobView, locate_replicas},
-};
+use ganger_controller::{history, load, unavailable, view::locate_replicas};
 use ganger_spec::JobSpec;
 use serde::Serialize;
 
@@ -26,9 +23,6 @@ use crate::{
     term::{StoreView, Term},
 };
 
-/// A long list takes many short turns on the controller's thread, so that others get theirs.
-const EXPLAINED_AT_ONCE: usize = 128;
-
 /// List jobs, newest first
 #[utoipa::path(get, path = "/v1/jobs", params(ListQuery), responses((status = 200, body = Vec<Job>), Refusals))]
 pub async fn list(
@@ -36,33 +30,7 @@ pub async fn list(
     caller: Caller,
     Params(query): Params<ListQuery>,
 ) -> Result<Response, Refused> {
-    let mut jobs = term.scan(move |_, store| history::list(store, &caller.name, &query)).await?;
-    for batch in jobs.chunks_mut(EXPLAINED_AT_ONCE) {
-        if batch.iter().any(|job| !job.state.is_final()) {
-            explain(&term, batch).await?;
-        }
-    }
-    Ok(to_response(jobs).await?)
-}
-
-/// Gives live jobs the reasons that only the core knows.
-async fn explain(term: &Term, jobs: &mut [Job]) -> Result<(), Error> {
-    let ids: Vec<_> = jobs.iter().map(|job| job.id).collect();
-    let fresh = term.controller.ask(move |thread| {
-        let core = thread.controller.core();
-        let now = thread.clock.now();
-        let summary = |id| Some(JobView::live(core.job(id)?, core, now).summary());
-        Ok(ids.into_iter().map(summary).collect::<Vec<_>>())
-    });
-    for (listed, fresh) in jobs.iter_mut().zip(fresh.await?) {
-        // A job that has moved on since would no longer match the filter.
-        if let Some(fresh) = fresh
-            && fresh.state == listed.state
-        {
-            *listed = fresh;
-        }
-    }
-    Ok(())
+    Ok(to_response(term.list(caller, query).await?).await?)
 }
 
 /// Writes out a long reply on another thread than the one that serves every request.

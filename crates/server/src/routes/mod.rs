@@ -98,7 +98,7 @@ table! {
     tokens: [list_tokens, create_token, revoke_token],
     jobs: [list, job, why, replicas, attempts, spec, file],
     top: [top],
-    job_actions: [submit, remove, cancel, suspend, resume],
+    job_actions: [submit, remove, cancel, suspend, resume, requeue],
     job_changes: [retry, update],
     streams: [wait, watch, logs, events],
     outputs: [outputs],

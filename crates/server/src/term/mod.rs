@@ -1,5 +1,6 @@
 //! What lasts for one term as leader, and is shared by the routes, the hooks and the operator.
 
+mod job_list;
 mod jobs;
 mod measurements;
 pub mod readers;

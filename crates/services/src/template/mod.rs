@@ -210,6 +210,8 @@ impl Template {
                 job: run.id,
                 name: run.name.clone(),
                 condition: JobCondition::Ended,
+                any: false,
+                has_started: false,
                 verdict: None,
                 origin: None,
             }));

@@ -122,7 +122,7 @@ impl Rig {
                     let change = ResourceChange::of(job, update.task.as_ref())?;
                     amendment = Some(change.plan(&update.resources, &AsWritten)?);
                 }
-                controller.update(now, &record, update, amendment, None).map(|()| id)
+                controller.update(now, &user(), &record, update, amendment, None).map(|()| id)
             }
             Request::Resize(id, spec) => {
                 let record = controller.find(&user(), &id.into())?;

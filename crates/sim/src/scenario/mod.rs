@@ -102,6 +102,9 @@ impl Player {
                 let request = serde_json::from_str(&rest[job.len()..])?;
                 self.request(Request::Retry(job.parse()?, request));
             }
+            ("suspend", [job, "--if-waiting"]) => {
+                self.request(Request::Command(job.parse()?, Command::SuspendIfWaiting));
+            }
             ("cancel", [job, task, indexes]) => {
                 self.request(Request::CancelReplicas(
                     job.parse()?,
@@ -214,6 +217,7 @@ impl Player {
             }
             "suspend" => Request::Command(id, Command::Suspend),
             "resume" => Request::Command(id, Command::Resume),
+            "requeue" => Request::Command(id, Command::Requeue),
             "retry" => Request::Retry(id, ganger_api::Part { task, index }.into()),
             "rm" => Request::Remove(id),
             _ => return Err("no such command".into()),

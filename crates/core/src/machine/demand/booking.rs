@@ -353,7 +353,8 @@ impl Core {
         let Some(hold) = &job.hold else { return };
         let held = job.room_of_hold(hold);
         let run = &job.record.run;
-        if run.verdict.is_some() || run.suspended || job.open_helper_spots().next().is_none() {
+        let is_stopped = run.verdict.is_some() || run.suspended || job.lacks_turn;
+        if is_stopped || job.open_helper_spots().next().is_none() {
             self.set_hold(id, None);
         } else if held.0.iter().any(|(node, amounts)| self.cluster().has_lost(node, amounts)) {
             self.displace(id);

@@ -76,12 +76,9 @@ impl Core {
         if loan.as_ref() == job.booking.loan.as_deref() {
             return;
         }
-        for awaited in job.awaiting.all() {
+        for (_, awaited) in job.awaiting.open() {
             if let Some(old) = job.booking.loan.as_deref() {
                 self.loans.0.remove(&(awaited.job, old.clone(), id));
-            }
-            if awaited.verdict.is_some() {
-                continue;
             }
             if let Some(new) = &loan {
                 self.loans.0.insert((awaited.job, new.clone(), id));
@@ -111,6 +108,14 @@ impl Core {
     pub(crate) fn end_loan(&mut self, lender: JobId, borrower: JobId) {
         if let Some(loan) = self.jobs[&lender].booking.loan.as_deref().cloned() {
             self.loans.0.remove(&(borrower, loan, lender));
+            if self.jobs.contains_key(&borrower) {
+                self.unsettled.insert(borrower);
+            }
         }
+    }
+
+    /// Has a job whose loans have all been ended lend afresh at its next review.
+    pub(crate) fn forget_loan(&mut self, lender: JobId) {
+        self.job_mut(lender).booking.loan = None;
     }
 }

@@ -122,6 +122,7 @@ impl Listing<'_> {
             return;
         };
         let is_wanted = !run.suspended
+            && !job.lacks_turn
             && !job.is_over_for(job.plan.role(task))
             && !job.tasks[task.at()].is_closed();
         let is_absent = |task: &TaskIx| job.tasks[task.at()].presence.allocations == 0;

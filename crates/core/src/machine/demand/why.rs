@@ -31,6 +31,9 @@ impl Core {
             if run.suspended {
                 return Some(Cause::Suspending);
             }
+            if self.is_requeuing(job) {
+                return Some(Cause::Requeuing);
+            }
             let is_empty = || job.plan.is_empty().then_some(Cause::NoReplicas);
             let for_gang = || self.is_forming(job).then_some(Cause::AwaitsGang);
             let held_up = self.obstacle(job, None).or_else(for_gang);
@@ -193,11 +196,18 @@ impl Job {
         if let Some(freeze) = &self.freeze {
             return Some(Cause::Frozen(crate::Freeze::clone(freeze)));
         }
-        let awaited = self.first_awaited()?;
-        Some(Cause::AwaitsJob {
-            job: awaited.job,
-            name: awaited.name.clone(),
-            condition: awaited.condition,
-        })
+        if let Some(awaited) = self.first_awaited() {
+            return Some(Cause::AwaitsJob {
+                job: awaited.job,
+                name: awaited.name.clone(),
+                condition: awaited.condition,
+                alternatives: self.awaiting.alternatives_to_first(),
+            });
+        }
+        if self.lacks_turn {
+            (*self.record.concurrency).clone().map(Cause::Concurrency)
+        } else {
+            None
+        }
     }
 }

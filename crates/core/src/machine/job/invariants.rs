@@ -35,8 +35,7 @@ impl Job {
         self.check_sums()?;
 
         let awaiting = Awaiting::new(self.awaiting.all().to_vec());
-        same("the first job it waits for", self.awaiting.first_open(), awaiting.first_open())?;
-        same("the first job that failed it", self.awaiting.first_unmet(), awaiting.first_unmet())
+        same("the jobs that it waits for", &*self.awaiting, &awaiting)
     }
 
     fn check_task(&self, task: TaskIx, allocations: &[&Allocation]) -> Checked {

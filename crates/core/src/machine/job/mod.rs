@@ -63,6 +63,8 @@ pub struct Job {
     pub(crate) clean_up_allowance: Span,
     /// The freeze that keeps it from starting anything.
     pub(crate) freeze: Option<Arc<crate::Freeze>>,
+    /// It has a concurrency key, and neither holds a turn nor has been offered one.
+    pub(crate) lacks_turn: bool,
     pub(crate) runnable: Runnable,
     pub(crate) backoffs: Rare<BTreeSet<(Time, TaskIx, u32)>>,
     /// How many tasks are unsettled, by role and by shape.
@@ -137,6 +139,7 @@ impl Job {
             members,
             fan_out,
             freeze: None,
+            lacks_turn: false,
             unsettled_by_shape,
             booking: Booking::default(),
             stale,
@@ -158,6 +161,16 @@ impl Job {
 
     pub fn plan(&self) -> &Arc<Plan> {
         &self.plan
+    }
+
+    /// The other jobs that this run waits for, or has waited for.
+    pub fn awaited(&self) -> &[crate::Awaited] {
+        self.awaiting.all()
+    }
+
+    pub(crate) fn set_awaited(&mut self, all: Vec<crate::Awaited>) {
+        self.awaiting = Awaiting::new(all).into();
+        self.mark_all_stale();
     }
 
     /// The first of the other jobs that this one still waits for.
@@ -269,7 +282,7 @@ impl Job {
         let role = self.plan.role(task);
         let stage_is_open = match role {
             Role::Finally => run.clean_up_from.is_some(),
-            _ if run.not_before.is_some() || self.freeze.is_some() => false,
+            _ if run.not_before.is_some() || self.freeze.is_some() || self.lacks_turn => false,
             _ => !run.suspended && self.first_awaited().is_none(),
         };
         let is_held = role == Role::Main && (self.is_restarting(task) || self.has_met_quota());

@@ -17,7 +17,7 @@ pub struct NewJob {
     pub namespace: Name,
     pub owner: Name,
     pub key: Option<String>,
-    /// The jobs that it waits for. Any that has no verdict must be live.
+    /// The jobs that it waits for. Any that is not decided must be live.
     pub after: Vec<Awaited>,
 }
 
@@ -56,7 +56,11 @@ pub enum Command {
         force: bool,
     },
     Suspend,
+    /// Suspends a job that has no attempt running or starting, and leaves any other as it is.
+    SuspendIfWaiting,
     Resume,
+    /// Stops the job's attempts, and runs them again however they exit.
+    Requeue,
     SetPriority(i32),
 }
 
@@ -118,6 +122,9 @@ impl Core {
             priority: header.priority,
             ttl: header.ttl,
             timeout: None,
+            concurrency: header.concurrency.cloned().into(),
+            is_at_updated: false,
+            is_after_updated: false,
             key: new.key.clone(),
             origin: submission.origin.into(),
             snapshot: submission.snapshot.clone().map(Box::new),
@@ -176,8 +183,9 @@ impl Core {
         if let Some(entry) = job.supersede_entry() {
             self.supersedable.insert(entry);
         }
-        self.awaited.extend(job.awaiting.open().map(|(position, other)| (other.job, id, position)));
+        self.awaited.extend(job.waits());
         self.jobs.insert(id, Box::new(job));
+        self.review_turn(id);
         self.extend_team_deadlines(id);
         self.size_up(id)
     }
@@ -190,7 +198,15 @@ impl Core {
         let run = run.ok_or(Refusal::Ended)?;
         let is_team_ending = self.jobs[&id].team_ending().is_some();
         match command {
-            Command::Suspend if is_team_ending => return Err(Refusal::Finishing),
+            Command::Suspend | Command::Requeue if is_team_ending => {
+                return Err(Refusal::Finishing);
+            }
+            Command::SuspendIfWaiting => {
+                let is_waiting = run.verdict.is_none() && self.jobs[&id].allocations.is_empty();
+                if is_waiting && !is_team_ending && !run.suspended {
+                    self.set_suspended(id, true, EventKind::Suspended);
+                }
+            }
             Command::Cancel { part: None, force } => self.cancel_job(id, force),
             Command::Cancel { part: Some(part), force } => self.cancel_part(id, part, force)?,
             _ if run.verdict.is_some() => return Err(Refusal::Finishing),
@@ -203,6 +219,7 @@ impl Core {
                 self.scheduler.reconsider();
                 self.emit(id, None, EventKind::PriorityChanged(priority));
             }
+            Command::Requeue => self.requeue(id),
             _ if run.suspended == (command == Command::Suspend) => {}
             Command::Suspend => {
                 self.set_suspended(id, true, EventKind::Suspended);
@@ -235,6 +252,15 @@ impl Core {
         if force {
             self.cut_clean_up(id, Some(Span::ZERO), Verdict::Cancelled, Cause::Cancelled);
         }
+        let verdict = self.jobs[&id].record.run.verdict.as_deref().map(|(verdict, _)| *verdict);
+        if verdict != decided {
+            self.note_canceller(id);
+        }
+    }
+
+    /// Notes whose request has just given the job the verdict `cancelled`.
+    pub(super) fn note_canceller(&mut self, id: JobId) {
+        self.job_mut(id).record.run.cancelled_by = self.actor.clone().into();
     }
 
     fn cancel_part(&mut self, id: JobId, part: Part, force: bool) -> Result<(), Refusal> {

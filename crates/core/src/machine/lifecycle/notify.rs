@@ -67,14 +67,6 @@ impl Core {
         let of_owner = self.notifications.range((owner(), JobId(0))..=(owner(), JobId(u64::MAX)));
         let records = of_owner.map(|(_, id)| &self.jobs[id].record);
         let ahead = records.filter(|other| other.queue == ended.queue).nth_back(AT_ONCE - 1)?;
-        let mut awaited = Awaited {
-            job: ahead.id,
-            name: ahead.name.clone(),
-            condition: JobCondition::Ended,
-            verdict: None,
-            origin: None,
-        };
-        awaited.hear_of(&ahead.run);
-        Some(awaited)
+        Some(Awaited::new(ahead, JobCondition::Ended))
     }
 }

@@ -213,8 +213,11 @@ impl Job {
         // A member may die of its peers' going before its own signal reaches it.
         let has_peers = lowered.gang.is_some() || cause == StopCause::Restarted;
         let was_lost = ending.exit.is_loss();
-        let was_cut_short =
-            ending.stopped || was_lost || (has_peers && ending.exit != Exit::Code(0));
+        // A program that asks for its own requeue may exit, in any way, before its signal comes.
+        let was_cut_short = ending.stopped
+            || was_lost
+            || cause == StopCause::Requeued
+            || (has_peers && ending.exit != Exit::Code(0));
         // No stop gives another turn to a task that must not run twice, and may have run. Even a
         // broken gang could, since a policy may restart it.
         let would_run_twice = was_lost

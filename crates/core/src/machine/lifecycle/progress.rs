@@ -4,7 +4,7 @@
 use ganger_spec::{JobId, Role, Span, TaskIx};
 
 use crate::{
-    Cause, Change, Core, EventKind, Job, Parked, ParkedUntil, StopCause, TaskState, Time, Verdict,
+    Cause, Core, EventKind, Job, Parked, ParkedUntil, StopCause, TaskState, Time, Verdict,
     machine::timers::Owner,
     records::{Phase, Transition},
 };
@@ -23,10 +23,12 @@ impl Core {
                     && !self.pass_empty_tasks(id)
                     && !self.review_gangs(id)
                     && !self.advance(id)
+                    && !self.review_turn(id)
                 {
                     break;
                 }
             }
+            self.tell_if_started(id);
             self.watch_states(id);
             self.index_turned_down(id);
             self.rebook(id);
@@ -73,7 +75,7 @@ impl Core {
             self.emit(id, None, EventKind::Finishing(verdict, cause));
         }
         self.stop_attempts(id, StopCause::JobStopped, None, |_, _| true);
-        self.tell_waiting_jobs(id);
+        self.tell_of_verdict(id);
     }
 
     /// Ends the `finally` stage early. A job that this leaves uncleaned has not succeeded.
@@ -101,34 +103,12 @@ impl Core {
         let run = &mut job.record.run;
         run.apply(Transition::End(now));
         let (verdict, cause) = *run.verdict.clone().expect("the verdict comes before the end");
-        for (position, other) in self.jobs[&id].awaiting.open() {
-            self.awaited.remove(&(other.job, id, position));
+        for wait in self.jobs[&id].waits() {
+            self.awaited.remove(&wait);
         }
         self.emit(id, None, EventKind::Ended(verdict, cause));
         self.notify(id);
-        self.tell_waiting_jobs(id);
-    }
-
-    fn tell_waiting_jobs(&mut self, id: JobId) {
-        let edges = self.awaited.range((id, JobId(0), 0)..=(id, JobId(u64::MAX), u32::MAX));
-        for (_, waiter, position) in edges.copied().collect::<Vec<_>>() {
-            let mut awaited = self.jobs[&waiter].awaiting.all()[position as usize].clone();
-            awaited.hear_of(&self.jobs[&id].record.run);
-            if awaited.verdict.is_none() {
-                continue;
-            }
-            self.awaited.remove(&(id, waiter, position));
-            self.end_loan(waiter, id);
-            // The waiter's own record stays as it is, and unsaved, until its wait is over.
-            let job = self.jobs.get_mut(&waiter).expect("a waiter is live");
-            job.awaiting.close(position, awaited.clone());
-            let run = job.record.run.number;
-            let is_over = job.awaiting.is_over();
-            self.output.changes.push(Change::Heard { job: waiter, run, position, awaited });
-            if is_over {
-                self.job_mut(waiter).mark_all_stale();
-            }
-        }
+        self.tell_of_verdict(id);
     }
 
     fn report_settled(&mut self, id: JobId, tasks: &[TaskIx]) {

@@ -286,6 +286,7 @@ impl<'a> RerunPlanner<'a> {
             record.priority = header.priority;
             record.ttl = header.ttl;
             record.timeout = None;
+            record.concurrency = header.concurrency.cloned().into();
         }
         let mut saved = SavedJob::fresh(record, Arc::clone(plan), job.awaiting.all().to_vec());
         saved.written = job.fan_out.written.clone();

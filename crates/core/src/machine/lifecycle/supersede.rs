@@ -28,6 +28,7 @@ impl Core {
                     let cause = Cause::Superseded(*id, self.jobs[id].record.name.clone());
                     self.emit(old, None, EventKind::CancelRequested { index: None, force: false });
                     self.decide(old, Verdict::Cancelled, cause);
+                    self.note_canceller(old);
                 }
             }
         }

@@ -59,7 +59,7 @@ impl Job {
     }
 
     /// The limit for one attempt of the task.
-    pub(crate) fn task_timeout(&self, task: TaskIx) -> Option<Span> {
+    pub fn task_timeout(&self, task: TaskIx) -> Option<Span> {
         self.task_record(task).timeout.or(self.plan.lowered(task).timeout)
     }
 

@@ -1,12 +1,12 @@
 //! Changes to the settings of a job that has not ended.
 
-use std::num::NonZeroU32;
+use std::{collections::BTreeMap, num::NonZeroU32};
 
-use ganger_spec::{JobId, Name, Role, Span, TaskIx};
+use ganger_spec::{Concurrency, JobId, Name, Role, Span, TaskIx};
 
 use crate::{
-    Amendment, Cause, Command, Core, EventKind, Job, QueueError, QueueTerms, Refusal, Time,
-    records::Granted,
+    Amendment, Awaited, Cause, Command, Core, Date, EventKind, Job, QueueError, QueueTerms,
+    Refusal, Time, records::Granted,
 };
 
 /// The settings to change. Each that is `None` stays as it is.
@@ -23,6 +23,12 @@ pub struct Update {
     pub ttl: Option<Span>,
     /// A plan in which only resources differ.
     pub resources: Option<Amendment>,
+    pub concurrency: Option<Concurrency>,
+    pub at: Option<Date>,
+    /// All the jobs to wait for. Any that is not decided must be live.
+    pub after: Option<Vec<Awaited>>,
+    /// All of its labels.
+    pub labels: Option<BTreeMap<String, String>>,
 }
 
 /// Why an [`Update`] is refused.
@@ -46,6 +52,10 @@ pub enum UpdateError {
     RunsTogether(&'static str),
     #[error("it has just been changed; try again")]
     Outdated,
+    #[error("it is running, and so past waiting for a time or a job; suspend it first")]
+    Running,
+    #[error("it would wait for itself, by way of job {0}")]
+    Cycle(JobId),
 }
 
 impl Job {
@@ -62,26 +72,60 @@ impl Job {
     }
 }
 
+/// The first few of the jobs, in words.
+fn list_of(after: &[Awaited]) -> String {
+    const MOST_NAMED: usize = 5;
+    let describe = |awaited: &Awaited| format!("{}:{}", awaited.job, awaited.condition);
+    let named = Vec::from_iter(after.iter().take(MOST_NAMED).map(describe)).join(", ");
+    match after.len() {
+        0 => "none".into(),
+        1..=MOST_NAMED => named,
+        count => format!("{named} and {} more", count - MOST_NAMED),
+    }
+}
+
 impl Core {
     /// Makes all of the changes or none. What runs goes on, even beyond a lower parallelism.
     pub fn update(&mut self, now: Time, id: JobId, update: Update) -> Result<(), UpdateError> {
         self.now = now;
         self.settle();
         let job = self.job(id).ok_or(Refusal::Ended)?;
-        let Update { priority, timeout, parallelism, queue, groups, ttl, resources } = update;
+        let Update {
+            priority,
+            timeout,
+            parallelism,
+            queue,
+            groups,
+            ttl,
+            resources,
+            concurrency,
+            at,
+            after,
+            labels,
+        } = update;
         let timed_task = timeout.and_then(|(task, _)| task);
-        // After the verdict only the ttl can change, and the time for a task that cleans up.
+        // After the verdict only the ttl and the labels can change, and the time for a task that cleans up.
         let is_for_clean_up = timed_task.is_some_and(|task| !job.is_over_for(job.plan.role(task)));
+        let is_for_start = at.is_some() || after.is_some();
         let is_for_work = (timeout.is_some() && !is_for_clean_up)
+            || is_for_start
+            || concurrency.is_some()
             || priority.is_some()
             || parallelism.is_some()
             || queue.is_some()
             || resources.is_some();
-        if job.record.run.ended.is_some() && (is_for_work || timeout.is_some()) {
+        if job.record.run.ended.is_some() && (is_for_work || timeout.is_some() || labels.is_some())
+        {
             return Err(Refusal::Ended.into());
         }
         if job.record.run.verdict.is_some() && is_for_work {
             return Err(Refusal::Finishing.into());
+        }
+        if is_for_start && !job.allocations.is_empty() {
+            return Err(UpdateError::Running);
+        }
+        if let Some(other) = after.as_deref().and_then(|after| self.find_cycle(id, after)) {
+            return Err(UpdateError::Cycle(other));
         }
         if let Some(task) = timed_task.filter(|task| job.tasks[task.at()].is_settled()) {
             return Err(UpdateError::TaskEnded(job.plan.task_name(task).clone()));
@@ -123,11 +167,46 @@ impl Core {
         if let Some((task, timeout)) = timeout {
             self.set_timeout(id, task, timeout);
         }
+        if let Some(labels) = labels {
+            self.job_mut(id).record.labels = labels.into();
+            self.emit(id, None, EventKind::Updated("labels changed".into()));
+        }
+        if let Some(concurrency) = concurrency {
+            let Concurrency { key, limit } = &concurrency;
+            let words = format!("concurrency set to {limit} for the key {key:?}");
+            self.set_concurrency(id, concurrency);
+            self.emit(id, None, EventKind::Updated(words));
+        }
+        // The job that it is to wait for may need the room.
+        if is_for_start && self.jobs[&id].hold.is_some() {
+            self.set_hold(id, None);
+        }
+        if let Some(at) = at {
+            self.set_start_time(id, at);
+        }
+        if let Some(after) = after {
+            let words = format!("dependencies set to {}", list_of(&after));
+            self.replace_awaited(id, after);
+            self.emit(id, None, EventKind::Updated(words));
+        }
+        // A wait that is hopeless gives the job its verdict here, and then it needs no priority.
         self.settle();
-        if let Some(priority) = priority {
+        if let Some(priority) = priority
+            && self.jobs[&id].record.run.verdict.is_none()
+        {
             self.command(now, id, Command::SetPriority(priority))?;
         }
         Ok(())
+    }
+
+    fn set_start_time(&mut self, id: JobId, at: Date) {
+        let not_before = (at > self.dates.date(self.now)).then_some(at);
+        let job = self.job_mut(id);
+        job.record.run.not_before = not_before;
+        job.record.is_at_updated = true;
+        job.mark_all_stale();
+        let words = format!("earliest start set to {:.0}", at.timestamp());
+        self.emit(id, None, EventKind::Updated(words));
     }
 
     /// Moves a job that is about to get `new_timeout`, if the queue takes it with that.

@@ -46,6 +46,7 @@ pub enum Action {
     Cancel,
     Suspend,
     Resume,
+    Requeue,
     Retry,
     Remove,
     RemoveByForce,
@@ -57,6 +58,7 @@ impl Action {
             Self::Cancel => "cancel",
             Self::Suspend => "suspend",
             Self::Resume => "resume",
+            Self::Requeue => "requeue",
             Self::Retry => "retry",
             Self::Remove | Self::RemoveByForce => "remove",
         }
@@ -69,6 +71,7 @@ impl Action {
             Self::Cancel => &[Pending, Running, Suspended, Finishing],
             Self::Suspend => &[Pending, Running],
             Self::Resume => &[Running, Suspended],
+            Self::Requeue => &[Running],
             Self::Retry | Self::Remove => &[Succeeded, Failed, Cancelled],
             Self::RemoveByForce => {
                 &[Pending, Running, Suspended, Finishing, Succeeded, Failed, Cancelled]
@@ -126,7 +129,7 @@ impl Filter {
     pub fn tally(&self, action: Action) -> Tally {
         match action {
             _ if !self.is_used() => Tally::default(),
-            Action::Suspend | Action::Resume => {
+            Action::Suspend | Action::Resume | Action::Requeue => {
                 Tally::passing_over(&[ErrorKind::NotFound, ErrorKind::Conflict])
             }
             _ => Tally::passing_over(&[ErrorKind::NotFound]),

@@ -4,6 +4,7 @@ pub mod cancel;
 pub mod exec;
 mod filter;
 mod new_resources;
+pub mod requeue;
 pub mod retry;
 pub mod rm;
 pub mod suspend;

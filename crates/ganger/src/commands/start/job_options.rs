@@ -1,16 +1,16 @@
 //! The options of `run` and `submit` that shape a job and its one task.
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
 use ganger_jobfile::{ReadOptions, Sheet};
 use ganger_spec::{
-    BadValue, Bytes, Command, Each, Gang, Item, JobCondition, JobRef, JobSpec, Milli, Name,
+    Bytes, Command, Concurrency, Each, Gang, Item, JobCondition, JobRef, JobSpec, Milli, Name,
     Resources, Span, TaskSpec,
 };
-use jiff::{Timestamp, civil, tz::TimeZone};
+use jiff::Timestamp;
 
 use crate::{
-    args::{named_resource, pair},
+    args::{awaited_job, concurrency, named_resource, pair, start_time},
     error::Result,
     output::out,
     submission::files::print_notes,
@@ -40,9 +40,15 @@ pub struct JobOptions {
     /// Start no sooner than this: 2027-03-14T09:00, 09:00, or a delay such as 90m
     #[arg(long, value_name = "TIME", value_parser = start_time)]
     at: Option<Timestamp>,
-    /// Start once another job has succeeded, or has `:failed` or `:ended`
+    /// Start once another job has succeeded, or is `:failed`, `:unsuccessful`, `:ended` or `:dequeued`
     #[arg(long, value_name = "JOB[:CONDITION]", value_parser = awaited_job)]
     after: Vec<(JobRef, JobCondition)>,
+    /// Like --after, but any one of these jobs is enough
+    #[arg(long, value_name = "JOB[:CONDITION]", value_parser = awaited_job)]
+    after_any: Vec<(JobRef, JobCondition)>,
+    /// Run at most N of your jobs with this key at once, oldest first [default N: 1]
+    #[arg(long, value_name = "KEY[=N]", value_parser = concurrency)]
+    concurrency: Option<Concurrency>,
     /// Set an environment variable, whatever the tasks set
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair::<String, String>)]
     env: Vec<(String, String)>,
@@ -99,6 +105,8 @@ impl JobOptions {
         job.notify = self.notify.clone().map(Command::Shell).or(job.notify.take());
         job.on_host |= self.on_host;
         job.after.extend(self.after.iter().cloned());
+        job.after_any.extend(self.after_any.iter().cloned());
+        job.concurrency = self.concurrency.clone().or(job.concurrency.take());
         job.override_env(&self.env.iter().cloned().collect());
         job.labels.extend(self.label.iter().cloned());
     }
@@ -135,44 +143,6 @@ impl JobOptions {
 fn first_shorter_timeout(job: &JobSpec, given: Span) -> Option<(&Name, Span)> {
     let tasks = job.tasks.iter().filter(|(_, task)| !task.finally);
     tasks.filter_map(|(name, task)| Some((name, task.timeout?))).find(|(_, own)| *own < given)
-}
-
-/// A time without a zone is this machine's, and a time of day is the next one.
-fn start_time(text: &str) -> Result<Timestamp, BadValue> {
-    let now = Timestamp::now();
-    let zone = TimeZone::system();
-    let time = text
-        .parse()
-        .ok()
-        .or_else(|| zone.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok())
-        .or_else(|| next_time_of_day(text, now, &zone))
-        .or_else(|| after_delay(text, now));
-    time.ok_or_else(|| {
-        BadValue("write it as 2027-03-14T09:00, 09:00, or a delay such as 90m".into())
-    })
-}
-
-fn next_time_of_day(text: &str, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
-    // A bare number would be read as an hour.
-    if !text.contains(':') {
-        return None;
-    }
-    let time: civil::Time = text.parse().ok()?;
-    let today = zone.to_datetime(now).date();
-    let times = [today, today.tomorrow().ok()?].map(|day| zone.to_timestamp(day.to_datetime(time)));
-    times.into_iter().flatten().find(|time| *time > now)
-}
-
-fn after_delay(text: &str, now: Timestamp) -> Option<Timestamp> {
-    let delay: Span = text.trim_start_matches('+').parse().ok()?;
-    now.checked_add(Duration::from(delay)).ok()
-}
-
-fn awaited_job(text: &str) -> Result<(JobRef, JobCondition), BadValue> {
-    match text.split_once(':') {
-        Some((job, condition)) => Ok((job.parse()?, condition.parse()?)),
-        None => Ok((text.parse()?, JobCondition::Succeeded)),
-    }
 }
 
 #[derive(clap::Args)]

@@ -86,6 +86,7 @@ const ROUTES: [(Who, &[&str]); 6] = [
             "GET /v1/jobs/{job}/outputs",
             "POST /v1/jobs/{job}/cancel",
             "POST /v1/jobs/{job}/suspend",
+            "POST /v1/jobs/{job}/requeue",
             "POST /v1/jobs/{job}/resume",
             "POST /v1/jobs/{job}/update",
             "POST /v1/jobs/{job}/exec",
