@@ -38,7 +38,7 @@ install_all() {
             done
         )
     fi
-    ln --symbolic --force "$peers"/slurm/usr/{sbin/{slurmctld,slurmd},bin/{sbatch,sinfo,srun}} "$peers/bin/"
+    ln --symbolic --force "$peers"/slurm/usr/{sbin/{slurmctld,slurmd},bin/{sbatch,sinfo,squeue,srun}} "$peers/bin/"
 
     [[ -x $peers/hyperqueue/bin/pip ]] || python3 -m venv "$peers/hyperqueue"
     "$peers/hyperqueue/bin/pip" install --quiet hyperqueue==0.27.0

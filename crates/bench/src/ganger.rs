@@ -19,6 +19,7 @@ use crate::{
 
 pub const DEFAULT_QUEUE: &str = "default";
 const HOME: &str = "home";
+const SLURM_COMMANDS: &str = "slurm";
 const JOBS_PER_FILE: u32 = 100;
 /// A backlog goes in larger files, as its submission is not timed.
 const JOBS_PER_LARGE_FILE: usize = 1000;
@@ -71,6 +72,15 @@ impl Ganger {
 
     pub fn run(&self, args: &[&str]) -> Result<String> {
         command(&self.binary, self.folder.path(), args).text()
+    }
+
+    pub fn link_slurm_commands(&self) -> Result<()> {
+        self.run(&["generate", "slurm", SLURM_COMMANDS]).map(drop)
+    }
+
+    /// Ganger under the name of one of Slurm's commands, once they are linked.
+    pub fn slurm_command(&self, name: &str) -> Command {
+        command(&self.folder.path().join(SLURM_COMMANDS).join(name), self.folder.path(), &[])
     }
 
     /// Submits a job, and returns its id.

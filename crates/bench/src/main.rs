@@ -26,7 +26,7 @@ use clap::{Parser, ValueEnum};
 
 use crate::{
     ganger::Ganger,
-    measures::{backlog, growth, load, memory, parts, speed},
+    measures::{backlog, growth, load, memory, parts, slurm, speed},
     target::Finding,
 };
 
@@ -88,6 +88,10 @@ enum Measure {
     Queued,
     /// How much `why` on the last of many queued jobs delays another job
     Why,
+    /// 200 calls of `sbatch`, until their jobs have ended, beside Slurm
+    Sbatch,
+    /// `squeue` over 10,000 pending jobs, beside Slurm
+    Squeue,
 }
 
 /// What every measure is given.
@@ -138,6 +142,8 @@ impl Bench<'_> {
             Measure::Sizes => backlog::sizes(self),
             Measure::Queued => backlog::memory(self),
             Measure::Why => backlog::why(self),
+            Measure::Sbatch => slurm::sbatch(self),
+            Measure::Squeue => slurm::squeue(self),
         }
     }
 

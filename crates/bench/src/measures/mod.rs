@@ -5,4 +5,5 @@ pub mod growth;
 pub mod load;
 pub mod memory;
 pub mod parts;
+pub mod slurm;
 pub mod speed;

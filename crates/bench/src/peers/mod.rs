@@ -8,7 +8,8 @@ mod serverless;
 mod slurm;
 mod spooler;
 
-use self::{nomad::Nomad, pueue::Pueue, slurm::Slurm, spooler::Spooler};
+pub use self::slurm::{Delays, Slurm};
+use self::{nomad::Nomad, pueue::Pueue, spooler::Spooler};
 use crate::{Bench, command::missing, race::Race};
 
 pub const XARGS: &str = "xargs";
@@ -74,12 +75,16 @@ pub fn enter<'a>(mut race: Race<'a>, bench: &'a Bench, work: Work, count: u32) -
         Work::Chain => race,
     };
 
-    let skip = no_server(bench, slurm::missing());
-    race.enter_unless(skip, "Slurm", at_most(6, 10, 4), move |n| match work {
-        Work::Array => Slurm::start(scratch)?.array(n),
-        Work::Jobs => Slurm::start(scratch)?.jobs(n),
-        Work::Chain => Slurm::start(scratch)?.chain(n),
+    race.enter_unless(no_slurm(bench), "Slurm", at_most(6, 10, 4), move |n| match work {
+        Work::Array => Slurm::start(scratch, Delays::Off)?.array(n),
+        Work::Jobs => Slurm::start(scratch, Delays::Off)?.jobs(n),
+        Work::Chain => Slurm::start(scratch, Delays::Off)?.chain(n),
     })
+}
+
+/// The reason to skip Slurm.
+pub fn no_slurm(bench: &Bench) -> Option<String> {
+    no_server(bench, slurm::missing())
 }
 
 /// The reason to skip a peer that has a server.

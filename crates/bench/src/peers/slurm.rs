@@ -3,6 +3,7 @@
 use std::{
     env, fs,
     path::{Path, PathBuf},
+    process::Command,
     time::Duration,
 };
 
@@ -15,7 +16,7 @@ use crate::{
     command::{self, Run, bare, timed},
 };
 
-const PROGRAMS: [&str; 5] = ["slurmctld", "slurmd", "sinfo", "sbatch", "srun"];
+const PROGRAMS: [&str; 6] = ["slurmctld", "slurmd", "sinfo", "sbatch", "squeue", "srun"];
 const SCRIPT: &str = "script";
 const COMPLETIONS: &str = "completions";
 
@@ -25,6 +26,15 @@ pub struct Slurm {
     controller: Daemon,
     folder: TempDir,
     env: [(&'static str, PathBuf); 2],
+}
+
+/// How long Slurm's scheduler lets jobs gather before it looks at them.
+#[derive(Clone, Copy)]
+pub enum Delays {
+    /// As Debian installs it.
+    Default,
+    /// As on a cluster for short jobs.
+    Off,
 }
 
 /// The parts that Slurm would look for under `/usr`.
@@ -53,12 +63,12 @@ pub fn missing() -> Option<String> {
 }
 
 impl Slurm {
-    pub fn start(scratch: &Path) -> Result<Self> {
+    pub fn start(scratch: &Path, delays: Delays) -> Result<Self> {
         let folder = tempfile::tempdir_in(scratch)?;
         let path = &folder.path().canonicalize()?;
         let config = path.join("slurm.conf");
         let Layout { plugins, step_daemon } = Layout::find().context("Slurm is not installed")?;
-        fs::write(&config, settings(path, &plugins)?)?;
+        fs::write(&config, settings(path, &plugins, delays)?)?;
         // No cgroup is made, but a plugin must load, and the one for v2 would call systemd.
         fs::write(path.join("cgroup.conf"), "CgroupPlugin=cgroup/v1\n")?;
         // As the script's interpreter, the task runs without a shell.
@@ -111,13 +121,26 @@ impl Slurm {
 
     /// Waits for the jobs, and fails if one does. `sbatch --wait` sleeps for seconds at a time,
     /// which would swamp a short run.
-    fn wait_for(&self, count: u32) -> Result<()> {
-        self.controller.wait_until("Slurm's jobs", || {
-            let log = fs::read_to_string(self.folder.path().join(COMPLETIONS))?;
-            let ended = log.matches(" JobState=").count();
-            ensure!(log.matches(" JobState=COMPLETED ").count() == ended, "a job failed: {log}");
-            Ok(ended == count as usize)
-        })
+    pub fn wait_for(&self, count: u32) -> Result<()> {
+        // Many jobs take minutes, so each has a deadline of its own.
+        for goal in 1..=count as usize {
+            self.controller.wait_until("Slurm's jobs", || Ok(self.completed_jobs()? >= goal))?;
+        }
+        Ok(())
+    }
+
+    fn completed_jobs(&self) -> Result<usize> {
+        let log = fs::read_to_string(self.folder.path().join(COMPLETIONS))?;
+        let ended = log.matches(" JobState=").count();
+        ensure!(log.matches(" JobState=COMPLETED ").count() == ended, "a job failed: {log}");
+        Ok(ended)
+    }
+
+    /// A client that is started just as Ganger's is, with no `timeout` before it.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = bare(command::find(program).unwrap_or(program.into()));
+        command.envs(self.env.clone()).current_dir(&self.folder);
+        command
     }
 
     fn run(&self, program: &str, args: &[&str]) -> Result<String> {
@@ -125,9 +148,12 @@ impl Slurm {
     }
 }
 
-/// Nobody else can reach the namespace, so there is no authentication. The scheduler's delays
-/// are off, as on a cluster for short jobs.
-fn settings(folder: &Path, plugins: &Path) -> Result<String> {
+/// Nobody else can reach the namespace, so there is no authentication.
+fn settings(folder: &Path, plugins: &Path, delays: Delays) -> Result<String> {
+    let scheduler = match delays {
+        Delays::Default => "",
+        Delays::Off => "SchedulerParameters=batch_sched_delay=0,sched_min_interval=0",
+    };
     let user = bare("id").arg("-un").text()?;
     let user = user.trim();
     let folder = folder.display();
@@ -150,7 +176,8 @@ fn settings(folder: &Path, plugins: &Path) -> Result<String> {
         ProctrackType=proctrack/pgid
         SelectType=select/cons_tres
         SelectTypeParameters=CR_CPU
-        SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
+        MaxJobCount=20000
+        {scheduler}
         SlurmdParameters=config_overrides
         NodeName=node NodeAddr=127.0.0.1 CPUs={CONCURRENCY}
         PartitionName=main Nodes=node Default=YES
