@@ -6,7 +6,8 @@ use crate::{
     args::RemoteOptions,
     background,
     commands::{
-        Context, Execute, admin, control, inspect, offline, server, services, slurm, start, task, ui,
+        Context, Execute, admin, control, inspect, offline, server, services, slurm, start, task,
+        ui,
     },
     error::{Exit, Result},
     output::Format,

@@ -73,7 +73,8 @@ fn to_rustix(Signal(number): Signal) -> rustix::process::Signal {
 /// Has the command's process killed when this one ends, however that happens.
 #[expect(unsafe_code, reason = "the standard library has no such option")]
 pub fn tie_to_this_process(command: &mut Command) {
-    let set = || rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL));
+    let set =
+        || rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL));
     // SAFETY: the closure makes one system call, and allocates nothing.
     unsafe { command.pre_exec(move || Ok(set()?)) };
 }

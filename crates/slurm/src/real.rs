@@ -31,7 +31,8 @@ impl Allotment {
         let tasks = neighbours.map_or(1, |list| items(list).count().max(1) as u32);
         let cpus = (number("CPUS_ON_NODE")? / tasks).max(1);
         let visible = env.get("CUDA_VISIBLE_DEVICES").filter(|list| *list != "NoDevFiles");
-        let has_gpus = ["GPUS_ON_NODE", "JOB_GPUS", "STEP_GPUS"].iter().any(|name| text(name).is_some());
+        let has_gpus =
+            ["GPUS_ON_NODE", "JOB_GPUS", "STEP_GPUS"].iter().any(|name| text(name).is_some());
         let gpus = visible.filter(|_| has_gpus).map_or(0, |list| items(list).count() as u32);
         let size = |name| number(name).map(|size| Mebibytes(size.into()));
         let memory = (size("MEM_PER_NODE").map(|all| Mebibytes(all.0 / u64::from(tasks))))
@@ -47,8 +48,11 @@ mod tests {
 
     fn allotment(pairs: &str) -> Option<(u32, Option<u64>, u32)> {
         let pairs = pairs.split(' ').filter_map(|pair| pair.split_once('='));
-        let named = |name: &str| if name.starts_with("CUDA") { name.into() } else { format!("SLURM_{name}") };
-        let found = Allotment::of(&pairs.map(|(name, value)| (named(name), value.into())).collect())?;
+        let named = |name: &str| {
+            if name.starts_with("CUDA") { name.into() } else { format!("SLURM_{name}") }
+        };
+        let found =
+            Allotment::of(&pairs.map(|(name, value)| (named(name), value.into())).collect())?;
         Some((found.cpus, found.memory.map(|bytes| bytes.0 >> 20), found.gpus))
     }
 
@@ -57,8 +61,14 @@ mod tests {
         for (variables, expected) in [
             ("JOB_ID=1 CPUS_ON_NODE=8 GTIDS=0 MEM_PER_CPU=100", Some((8, Some(800), 0))),
             ("JOB_ID=1 CPUS_ON_NODE=8 MEM_PER_NODE=0 CUDA_VISIBLE_DEVICES=0", Some((8, None, 0))),
-            ("JOB_ID=1 CPUS_ON_NODE=8 STEP_ID=0 GTIDS=2,3 MEM_PER_NODE=100", Some((4, Some(50), 0))),
-            ("JOB_ID=1 CPUS_ON_NODE=2 JOB_GPUS=2,3 CUDA_VISIBLE_DEVICES=0,1 MEM_PER_GPU=5", Some((2, Some(10), 2))),
+            (
+                "JOB_ID=1 CPUS_ON_NODE=8 STEP_ID=0 GTIDS=2,3 MEM_PER_NODE=100",
+                Some((4, Some(50), 0)),
+            ),
+            (
+                "JOB_ID=1 CPUS_ON_NODE=2 JOB_GPUS=2,3 CUDA_VISIBLE_DEVICES=0,1 MEM_PER_GPU=5",
+                Some((2, Some(10), 2)),
+            ),
             ("JOB_ID=1 JOB_CPUS_PER_NODE=8", None),
         ] {
             assert_eq!(allotment(variables), expected, "{variables}");

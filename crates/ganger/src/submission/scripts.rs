@@ -20,7 +20,10 @@ pub struct Translator<'a> {
 impl<'a> Translator<'a> {
     /// Starts a server if need be.
     pub async fn for_server(client: &'a Client) -> Result<Self> {
-        Ok(Self { site: Site::ask(client, true).await.map_err(Error::input)?, client: Some(client) })
+        Ok(Self {
+            site: Site::ask(client, true).await.map_err(Error::input)?,
+            client: Some(client),
+        })
     }
 
     /// A server that runs knows best, but none is started.
@@ -45,10 +48,13 @@ impl<'a> Translator<'a> {
             Ok(translation) => {
                 report.notes.extend(translation.notes.iter().map(|note| located(note)));
                 if let nodes @ 2.. = translation.nodes() {
-                    let message = format!("it asks for {nodes} nodes; --shrink folds them onto this machine");
+                    let message =
+                        format!("it asks for {nodes} nodes; --shrink folds them onto this machine");
                     report.refusals.push(located(&message));
                 }
-                report.documents.extend(translation.jobs.into_iter().map(|job| Document::Job(job.into())));
+                report
+                    .documents
+                    .extend(translation.jobs.into_iter().map(|job| Document::Job(job.into())));
             }
             Err(Directive { line, cause }) => {
                 let mut problem = located(&cause.to_string());

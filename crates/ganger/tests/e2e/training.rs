@@ -238,7 +238,7 @@ fn xgboost_ranks_train_one_model_or_fail() {
     g.run(&format!("wait {}", submit("alone"))).exits(1).mentions(&["of 3 would train alone"]);
 }
 
-const MPI_SUM: &str = r#"
+pub const MPI_SUM: &str = r#"
 #include <mpi.h>
 #include <stdio.h>
 int main(void) {

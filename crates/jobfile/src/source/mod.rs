@@ -57,7 +57,12 @@ impl Source {
     }
 
     pub fn decode(bytes: &[u8], file: &str) -> Result<Self, Rejection> {
-        Ok(Self { text: decode(bytes, file)?, file: file.to_owned(), is_found: false, script: None })
+        Ok(Self {
+            text: decode(bytes, file)?,
+            file: file.to_owned(),
+            is_found: false,
+            script: None,
+        })
     }
 
     /// Whether the file may hold a Kubernetes manifest, or a job that was converted from one.

@@ -32,7 +32,8 @@ pub fn read_all(paths: &[PathBuf]) -> Vec<Result<Source, Rejection>> {
                 continue;
             }
             let is_found = identity.is_some_and(|identity| !named.contains(&identity));
-            let source = Source::read_job_or_script(&path).map(|source| Source { is_found, ..source });
+            let source =
+                Source::read_job_or_script(&path).map(|source| Source { is_found, ..source });
             bytes += source.as_ref().map_or(0, |source| source.text.len());
             if bytes > limits::BYTES || sources.len() == limits::FILES {
                 sources.push(Err(too_many(&path)));

@@ -77,7 +77,8 @@ pub fn for_guest(mut env: Env, own: &Env, id: JobId) -> Env {
         forget_allocation(&mut env);
     }
     for (name, value) in own {
-        let is_fixed = name.starts_with("GANGER_") || name.starts_with("CUDA_") && is_about_resources(name);
+        let is_fixed =
+            name.starts_with("GANGER_") || name.starts_with("CUDA_") && is_about_resources(name);
         // Only a caller that has the job's own options in its variables means them for its step.
         let is_option = Submitter::is_read_by_srun(name) && !name.starts_with("SLURM_JOB");
         if is_fixed {

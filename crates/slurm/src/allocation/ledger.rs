@@ -36,7 +36,8 @@ impl Ledger {
             parent = self.running.get(&step).and_then(|holding| holding.parent);
         }
         // A step that waited for the one in which it runs would wait for ever.
-        let rivals = self.running.iter().filter(|(step, _)| !demand.overlaps && !ancestors.contains(step));
+        let rivals =
+            self.running.iter().filter(|(step, _)| !demand.overlaps && !ancestors.contains(step));
         let taken: Vec<&Place> = rivals.flat_map(|(_, holding)| &holding.places).collect();
         let places = self.place(demand, &taken)?;
 
@@ -56,7 +57,8 @@ impl Ledger {
         let mut nodes = demand.nodes.clone();
         let mut places = Vec::new();
         for share in &demand.shares {
-            let place = nodes.iter().find_map(|node| self.place_on(*node, *share, demand, taken))?;
+            let place =
+                nodes.iter().find_map(|node| self.place_on(*node, *share, demand, taken))?;
             nodes.retain(|node| *node != place.node);
             places.push(place);
         }
@@ -64,7 +66,13 @@ impl Ledger {
         Some(places)
     }
 
-    fn place_on(&self, node: u32, share: Share, demand: &Demand, taken: &[&Place]) -> Option<Place> {
+    fn place_on(
+        &self,
+        node: u32,
+        share: Share,
+        demand: &Demand,
+        taken: &[&Place],
+    ) -> Option<Place> {
         let whole = self.layout.0.get(node as usize)?;
         let cpus = if demand.takes_all_cpus { share.cpus.max(whole.cpus) } else { share.cpus };
         let wanted_gpus = if demand.takes_all_gpus { whole.gpus } else { share.gpus } as usize;

@@ -35,7 +35,8 @@ impl Mirror {
                 if is_last {
                     return;
                 }
-                pause = if reached == position { LONGEST_PAUSE.min(pause * 2) } else { SHORTEST_PAUSE };
+                pause =
+                    if reached == position { LONGEST_PAUSE.min(pause * 2) } else { SHORTEST_PAUSE };
                 position = reached;
             }
         };

@@ -12,8 +12,8 @@ use std::{
 
 use ganger_spec::{Env, JobId};
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags, recvmsg, sendmsg,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::{
@@ -38,7 +38,12 @@ pub enum Call {
     Step(Demand),
     Ended(Status),
     /// Has an `srun` run inside the job, on the streams that came with the connection.
-    Run { words: Vec<String>, env: Env, folder: String, umask: u32 },
+    Run {
+        words: Vec<String>,
+        env: Env,
+        folder: String,
+        umask: u32,
+    },
     /// A signal for the `srun` of a [`Call::Run`].
     Forward(Signal),
     Signal(Signal, Target),

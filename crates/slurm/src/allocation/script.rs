@@ -84,7 +84,15 @@ impl Allocation {
     /// What the letters in a file's name stand for, in the first task of a step.
     pub fn names(&self, step: StepId) -> Names<'_> {
         let element = self.element.map(|element| (element.array(self.id), element.index));
-        Names { job: self.id, job_name: &self.name, user: &self.user, element, step, node: 0, task: 0 }
+        Names {
+            job: self.id,
+            job_name: &self.name,
+            user: &self.user,
+            element,
+            step,
+            node: 0,
+            task: 0,
+        }
     }
 }
 
@@ -100,7 +108,9 @@ pub fn start(
         None => Stdio::null(),
         Some(name) => {
             let path = path_of(name, job);
-            File::open(&path).map_err(Error::while_trying(format_args!("open {}", path.display())))?.into()
+            File::open(&path)
+                .map_err(Error::while_trying(format_args!("open {}", path.display())))?
+                .into()
         }
     };
     // The interpreter is run by name, since the state folder may be where nothing can be executed.

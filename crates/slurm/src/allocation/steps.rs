@@ -31,7 +31,12 @@ pub enum Admission {
 
 impl Steps {
     pub fn new(layout: Layout, spool: Spool) -> Self {
-        Self { ledger: Ledger::new(layout), spool, waiting: BTreeMap::new(), running: BTreeMap::new() }
+        Self {
+            ledger: Ledger::new(layout),
+            spool,
+            waiting: BTreeMap::new(),
+            running: BTreeMap::new(),
+        }
     }
 
     pub fn admit(&mut self, caller: Caller, demand: Demand) -> Admission {

@@ -1,11 +1,6 @@
 //! The process that is a job's task.
 
-use std::{
-    collections::BTreeMap,
-    os::fd::OwnedFd,
-    process::Command,
-    time::Duration,
-};
+use std::{collections::BTreeMap, os::fd::OwnedFd, process::Command, time::Duration};
 
 use ganger_client::{Client, Options};
 use ganger_spec::Env;
@@ -77,7 +72,8 @@ pub async fn supervise() -> Result<Status> {
     let mut signals = Signals::catch(&[Signal::TERM, Signal::CHLD])?;
     let mut env = variables::of_this_process();
     let settings = Settings::of_task(&env)?;
-    let (id, spool) = Spool::of_this_task().ok_or_else(|| Error::failed("this is no task of Ganger's"))?;
+    let (id, spool) =
+        Spool::of_this_task().ok_or_else(|| Error::failed("this is no task of Ganger's"))?;
     let listener = spool.create().map_err(Error::while_trying("make the job's spool"))?;
     let script = script_from(&env);
     let job = environment::describe(id, &settings, &spool, &mut env);
@@ -205,7 +201,9 @@ impl Supervisor {
 
     async fn answer(&mut self, caller: Caller, call: Call) {
         let reply = match call {
-            Call::Step(_) | Call::Run { .. } if self.is_stopping => Reply::Refused(COMPLETING.into()),
+            Call::Step(_) | Call::Run { .. } if self.is_stopping => {
+                Reply::Refused(COMPLETING.into())
+            }
             Call::Attend => {
                 (self.attendant, self.attend_by) = (Some(caller), None);
                 Reply::Done
@@ -255,7 +253,14 @@ impl Supervisor {
         }
     }
 
-    fn start_guest(&mut self, caller: Caller, words: &[String], env: Env, folder: &str, umask: u32) -> Result<()> {
+    fn start_guest(
+        &mut self,
+        caller: Caller,
+        words: &[String],
+        env: Env,
+        folder: &str,
+        umask: u32,
+    ) -> Result<()> {
         let streams = self.peers.get_mut(&caller).map(|peer| std::mem::take(&mut peer.streams));
         let [input, output, errors]: [OwnedFd; 3] = streams
             .and_then(|streams| streams.try_into().ok())
@@ -268,7 +273,10 @@ impl Supervisor {
         let own_umask = rustix::process::umask(Mode::from_raw_mode(umask));
         let started = Process::spawn_group(&mut command);
         rustix::process::umask(own_umask);
-        self.guests.insert(caller, started.map_err(Error::while_trying(format_args!("start in {folder}")))?);
+        self.guests.insert(
+            caller,
+            started.map_err(Error::while_trying(format_args!("start in {folder}")))?,
+        );
         Ok(())
     }
 
@@ -310,7 +318,8 @@ impl Supervisor {
             self.outcome = Some(status);
             self.lingering = self.script.take().map(|script| script.pid());
         }
-        let ended = self.guests.iter().filter_map(|(caller, guest)| Some((*caller, guest.status()?)));
+        let ended =
+            self.guests.iter().filter_map(|(caller, guest)| Some((*caller, guest.status()?)));
         for (caller, status) in Vec::from_iter(ended) {
             self.guests.remove(&caller);
             self.reply(caller, Reply::Ended(status)).await;

@@ -58,7 +58,12 @@ impl Clock {
         // Ganger began to count a moment before this process did.
         let elapsed = self.started.elapsed() + Duration::from_secs(2);
         match record {
-            Some(record) if record.state == State::Completing && record.job.why.reason.as_deref() != Some("timeout") => "",
+            Some(record)
+                if record.state == State::Completing
+                    && record.job.why.reason.as_deref() != Some("timeout") =>
+            {
+                ""
+            }
             _ if limit.is_some_and(|limit| elapsed >= limit.into()) => " DUE TO TIME LIMIT",
             Some(_) => " DUE TO JOB REQUEUE",
             None => "",

@@ -24,7 +24,9 @@ pub fn sacctmgr(call: &Invocation) -> Result<u8> {
         }
         ["list" | "show", _, ..] => {}
         ["add" | "create" | "delete" | "modify" | "remove", ..] => {
-            return Err(Error::failed("there are no accounts here; Ganger's queues have the shares and limits"));
+            return Err(Error::failed(
+                "there are no accounts here; Ganger's queues have the shares and limits",
+            ));
         }
         _ => return Err(Error::plain(format!("invalid keyword: {}", call.operands.join(" ")))),
     }

@@ -52,7 +52,10 @@ pub async fn allocate(
         return Ok(None);
     };
     let interrupt = async {
-        while !matches!(signals.next().await, Signal::HUP | Signal::INT | Signal::QUIT | Signal::TERM) {}
+        while !matches!(
+            signals.next().await,
+            Signal::HUP | Signal::INT | Signal::QUIT | Signal::TERM
+        ) {}
     };
     let outcome = tokio::select! {
         outcome = await_start(call, client, request, &job) => outcome,
@@ -72,7 +75,12 @@ pub async fn allocate(
     Ok(Some(Held { job, spool, connection }))
 }
 
-async fn await_start(call: &Invocation<'_>, client: &Client, request: &Request, job: &Job) -> Result<(Spool, Connection)> {
+async fn await_start(
+    call: &Invocation<'_>,
+    client: &Client,
+    request: &Request,
+    job: &Job,
+) -> Result<(Spool, Connection)> {
     let mut watch = client.watch(job);
     let mut give_up_at = None;
     let mut has_waited = false;
@@ -88,12 +96,16 @@ async fn await_start(call: &Invocation<'_>, client: &Client, request: &Request, 
         };
         if now.state.is_final() {
             let cause = now.why.message.unwrap_or_default();
-            return Err(Error::failed(format!("Job allocation {} has been revoked: {cause}", job.id)));
+            return Err(Error::failed(format!(
+                "Job allocation {} has been revoked: {cause}",
+                job.id
+            )));
         }
         if now.replicas.running > 0 {
             break;
         }
-        let waits = matches!(now.state, JobState::Pending | JobState::Suspended) && now.why.reason.is_some();
+        let waits = matches!(now.state, JobState::Pending | JobState::Suspended)
+            && now.why.reason.is_some();
         if waits && !has_waited {
             has_waited = true;
             give_up_at = request.immediate.map(|patience| Instant::now() + patience);
@@ -124,10 +136,15 @@ pub async fn reach(client: &Client, id: JobId) -> Result<(Spool, Connection)> {
             State::Running if record.job.labels.origin().is_none() => {
                 "the job was not submitted by Slurm's commands; use `ganger exec`"
             }
-            State::Running if client.shared().is_some() && record.job.owner != client.identity().await?.name => {
+            State::Running
+                if client.shared().is_some()
+                    && record.job.owner != client.identity().await?.name =>
+            {
                 return Err(denied());
             }
-            State::Running if Instant::now() > deadline => "Socket timed out on send/recv operation",
+            State::Running if Instant::now() > deadline => {
+                "Socket timed out on send/recv operation"
+            }
             State::Running => {
                 sleep(RETRY_AFTER).await;
                 continue;

@@ -42,7 +42,9 @@ impl Filter {
             partitions: call.list("partition"),
             accounts: call.list("account"),
             hosts: call.values("nodelist").filter_map(hosts::expand).flatten().collect(),
-            states: (!states.is_empty()).then(|| State::parse_list(&states).ok_or_else(invalid)).transpose()?,
+            states: (!states.is_empty())
+                .then(|| State::parse_list(&states).ok_or_else(invalid))
+                .transpose()?,
         })
     }
 
@@ -52,7 +54,9 @@ impl Filter {
     }
 
     pub fn passes(&self, record: &Record) -> bool {
-        let any = |list: &[String], test: &dyn Fn(&str) -> bool| list.is_empty() || list.iter().any(|item| test(item));
+        let any = |list: &[String], test: &dyn Fn(&str) -> bool| {
+            list.is_empty() || list.iter().any(|item| test(item))
+        };
         (self.users.is_empty() || self.users.contains(&record.job.owner))
             && self.states.as_ref().is_none_or(|states| states.contains(&record.state))
             && any(&self.names, &|name| name == record.name())
@@ -82,7 +86,11 @@ pub fn is_this_host(name: &str) -> bool {
 }
 
 /// Reads lists of jobs. `complaint` begins the error for a name that cannot be read.
-pub fn job_names<'a>(lists: impl Iterator<Item = &'a str>, complaint: &str) -> Result<Vec<JobName>> {
-    let read = |name| JobName::parse(name).ok_or_else(|| Error::failed(format!("{complaint} {name}")));
+pub fn job_names<'a>(
+    lists: impl Iterator<Item = &'a str>,
+    complaint: &str,
+) -> Result<Vec<JobName>> {
+    let read =
+        |name| JobName::parse(name).ok_or_else(|| Error::failed(format!("{complaint} {name}")));
     lists.flat_map(JobName::split).map(read).collect()
 }

@@ -48,7 +48,10 @@ impl Invocation<'_> {
 
     /// All the values that the option was given.
     pub fn values(&self, option: &'static str) -> impl Iterator<Item = &str> {
-        self.given.iter().filter(move |given| given.name == option).map(|given| given.value.as_str())
+        self.given
+            .iter()
+            .filter(move |given| given.name == option)
+            .map(|given| given.value.as_str())
     }
 
     /// The items of all those values, each of which is a list.
@@ -77,7 +80,8 @@ impl Invocation<'_> {
     }
 
     pub fn print_help(&self, usage: &str, options: Options) -> Result<()> {
-        let options: String = options.spellings().map(|spelling| format!("  {spelling}\n")).collect();
+        let options: String =
+            options.spellings().map(|spelling| format!("  {spelling}\n")).collect();
         let name = self.name;
         print::out(format_args!(
             "Usage: {name} [OPTION...] {usage}\n\nThis is Ganger's {name}. These options mean what \

@@ -16,8 +16,8 @@ mod submitting;
 
 use std::{ffi::OsString, process::ExitCode};
 
-pub use self::{invocation::Frontend, sbatch::read_script};
 use self::invocation::Invocation;
+pub use self::{invocation::Frontend, sbatch::read_script};
 use crate::{
     allocation,
     error::{Error, Result},
@@ -31,7 +31,11 @@ use crate::{
 const SUPERVISE: &str = "supervise";
 
 /// Runs one of Slurm's commands, and returns the status that Slurm's would.
-pub fn run(name: &str, words: impl IntoIterator<Item = OsString>, frontend: &dyn Frontend) -> ExitCode {
+pub fn run(
+    name: &str,
+    words: impl IntoIterator<Item = OsString>,
+    frontend: &dyn Frontend,
+) -> ExitCode {
     let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = outcome.map_err(Error::from).and_then(|runtime| {
         let words: Result<Vec<_>, _> = words.into_iter().map(OsString::into_string).collect();
@@ -64,7 +68,8 @@ async fn dispatch(name: &str, words: &[String], frontend: &dyn Frontend) -> Resu
         ("sshare", _) => (accounts::SSHARE_OPTIONS, ""),
         _ => return Err(Error::plain(format!("`{name}` is none of {}", NAMES.join(", ")))),
     };
-    let placement = if submitter.is_some() { Placement::BeforeOperands } else { Placement::Anywhere };
+    let placement =
+        if submitter.is_some() { Placement::BeforeOperands } else { Placement::Anywhere };
     let (given, operands) = options.parse(words, placement)?;
     let call = Invocation { name, words, given, operands, frontend };
     if call.has("version") {

@@ -21,7 +21,9 @@ pub async fn run(call: &Invocation<'_>) -> Result<u8> {
     let client = call.client()?;
     let mut signals = Signals::catch(&[&FORWARDED[..], &[Signal::CHLD]].concat())?;
     let name = if request.has_no_shell { "no-shell" } else { "interactive" };
-    let Some(mut held) = allocate(call, &client, &request, name, &mut signals).await? else { return Ok(0) };
+    let Some(mut held) = allocate(call, &client, &request, name, &mut signals).await? else {
+        return Ok(0);
+    };
     let id = held.job.id;
     let say = |message: &str| {
         if !request.is_quiet {
@@ -39,7 +41,12 @@ pub async fn run(call: &Invocation<'_>) -> Result<u8> {
     Ok(outcome?.code())
 }
 
-async fn run_command(call: &Invocation<'_>, request: &Request, held: &mut Held, signals: &mut Signals) -> Result<Status> {
+async fn run_command(
+    call: &Invocation<'_>,
+    request: &Request,
+    held: &mut Held,
+    signals: &mut Signals,
+) -> Result<Status> {
     let shell = [env::var("SHELL").unwrap_or_else(|_| "/bin/sh".into())];
     let words = if call.operands.is_empty() { &shell[..] } else { &call.operands };
     let job = &held.connection.job;

@@ -24,7 +24,9 @@ pub async fn run(call: &Invocation<'_>) -> Result<u8> {
     let wrap = Request::read(Submitter::Sbatch, &call.given)?.wrap;
     let path = call.operands.first().map(Path::new);
     let (script, name) = match (wrap, path) {
-        (Some(_), Some(_)) => return Err(Error::failed("Script arguments not permitted with --wrap option")),
+        (Some(_), Some(_)) => {
+            return Err(Error::failed("Script arguments not permitted with --wrap option"));
+        }
         (Some(command), None) => (Script::wrapping(&command), "wrap"),
         (None, Some(path)) => {
             let unreadable = |_| Error::failed(format!("Unable to open file {}", path.display()));
@@ -35,7 +37,9 @@ pub async fn run(call: &Invocation<'_>) -> Result<u8> {
     let request = Request::read_with(&script, &call.given)?;
     if request.shape.nodes > request.shape.tasks.or(request.shape.nodes) && !request.is_quiet {
         let (nodes, tasks) = (request.shape.nodes.unwrap_or(1), request.shape.least_nodes());
-        call.say(format_args!("Warning: can't run {tasks} processes on {nodes} nodes, setting nnodes to {tasks}"));
+        call.say(format_args!(
+            "Warning: can't run {tasks} processes on {nodes} nodes, setting nnodes to {tasks}"
+        ));
     }
     let arguments = call.operands.iter().skip(1).cloned().collect();
     let draft = Draft { may_share_script: true, ..draft(&request, &script, name, path, arguments) };
@@ -53,7 +57,12 @@ pub async fn run(call: &Invocation<'_>) -> Result<u8> {
 
 /// The jobs for a script that is given to Ganger's own commands. It may be too large for `site`.
 /// Without a client, its dependencies are taken on trust.
-pub async fn read_script(bytes: Vec<u8>, path: &Path, site: &Site, client: Option<&Client>) -> Result<Translation> {
+pub async fn read_script(
+    bytes: Vec<u8>,
+    path: &Path,
+    site: &Site,
+    client: Option<&Client>,
+) -> Result<Translation> {
     let script = Script::new(bytes)?;
     let request = Request::read_with(&script, &[])?;
     let mut draft = draft(&request, &script, file_name(path), Some(path), Vec::new());
@@ -61,9 +70,17 @@ pub async fn read_script(bytes: Vec<u8>, path: &Path, site: &Site, client: Optio
     draft.translate(site)
 }
 
-fn draft<'a>(request: &'a Request, script: &'a Script, default_name: &str, path: Option<&Path>, arguments: Vec<String>) -> Draft<'a> {
+fn draft<'a>(
+    request: &'a Request,
+    script: &'a Script,
+    default_name: &str,
+    path: Option<&Path>,
+    arguments: Vec<String>,
+) -> Draft<'a> {
     let batch = Batch {
-        path: path.and_then(|path| path::absolute(path).ok()).map(|path| path.display().to_string()),
+        path: path
+            .and_then(|path| path::absolute(path).ok())
+            .map(|path| path.display().to_string()),
         arguments,
         files: request.files.clone(),
         export: request.export.clone(),

@@ -17,9 +17,11 @@ use crate::{
     values::{Signal, StepId},
 };
 
-pub const OPTIONS: Options = Options(&["account|A= batch|b clusters|M|cluster= ctld|c full|f help \
+pub const OPTIONS: Options = Options(&[
+    "account|A= batch|b clusters|M|cluster= ctld|c full|f help \
     hurry|H interactive|i me name|n|jobname= nodelist|w= partition|p= qos|q= quiet|Q reservation|R= \
-    signal|s= states|t|state= usage user|u= verbose|v version|V wckey="]);
+    signal|s= states|t|state= usage user|u= verbose|v version|V wckey=",
+]);
 
 /// The server commits the requests that arrive together in one write.
 const AT_ONCE: usize = 32;
@@ -28,7 +30,10 @@ pub async fn run(call: &Invocation<'_>) -> Result<u8> {
     // Without these, more jobs would be cancelled than were meant.
     call.refuse(&["interactive", "qos", "reservation", "wckey"])?;
     let unknown = |name| Error::plain(format!("Unknown job signal: {name}"));
-    let signal = call.value("signal").map(|name| Signal::parse(name).ok_or_else(|| unknown(name))).transpose()?;
+    let signal = call
+        .value("signal")
+        .map(|name| Signal::parse(name).ok_or_else(|| unknown(name)))
+        .transpose()?;
     let names = job_names(call.operands.iter().map(String::as_str), "Invalid job id")?;
     let client = call.client()?;
     let mut filter = Filter::read(call, &client).await?;
@@ -48,7 +53,9 @@ pub async fn run(call: &Invocation<'_>) -> Result<u8> {
             filter.users.push(client.identity().await?.name);
         }
         filter.states.get_or_insert(State::LIVE.into());
-        chosen.extend(records::list(&client, filter.query()).await?.into_iter().map(|record| (record, None)));
+        chosen.extend(
+            records::list(&client, filter.query()).await?.into_iter().map(|record| (record, None)),
+        );
     } else {
         let found = records::find(&client, &names).await?;
         for name in &names {
@@ -62,7 +69,8 @@ pub async fn run(call: &Invocation<'_>) -> Result<u8> {
     chosen.retain(|(record, _)| filter.passes(record) && !record.state.is_final());
 
     // Jobs that wait go first, newest first, so that the end of one does not start another.
-    let (waiting, running): (Vec<_>, _) = chosen.into_iter().rev().partition(|(record, _)| record.state == State::Pending);
+    let (waiting, running): (Vec<_>, _) =
+        chosen.into_iter().rev().partition(|(record, _)| record.state == State::Pending);
     let is_only_waiting = running.is_empty();
     for group in [waiting, running] {
         let client = &client;
@@ -98,7 +106,9 @@ fn target(call: &Invocation, signal: Option<Signal>, step: Option<StepId>) -> Op
 
 async fn cancel(client: &Client, record: &Record) -> Result<()> {
     match client.cancel(&record.reference(), &Part::default(), false).await {
-        Err(error) if error.is(ErrorKind::Forbidden) => Err(Error::failed("Access/permission denied")),
+        Err(error) if error.is(ErrorKind::Forbidden) => {
+            Err(Error::failed("Access/permission denied"))
+        }
         // It may have ended by itself in the meantime.
         Err(error) if !client.job(&record.reference()).await?.state.is_final() => Err(error.into()),
         _ => Ok(()),

@@ -5,7 +5,7 @@ use std::env;
 use ganger_api::{Node, NodeState, Queue};
 use ganger_client::Client;
 use ganger_spec::{Bytes, QueueSpec};
-use jiff::Zoned;
+use jiff::ZonedDateTime;
 
 use super::{Invocation, filter::is_this_host};
 use crate::{
@@ -29,7 +29,8 @@ pub struct Partition {
 }
 
 pub async fn partitions(client: &Client) -> Result<Vec<Partition>> {
-    let node = client.nodes().await?.pop().ok_or_else(|| Error::failed("the server has no node"))?;
+    let node =
+        client.nodes().await?.pop().ok_or_else(|| Error::failed("the server has no node"))?;
     let queues = client.queues().await?;
     let leaves = queues.iter().filter(|queue| takes_jobs(queue, &queues));
     Ok(leaves.map(|queue| Partition { queue: queue.clone(), node: node.clone() }).collect())
@@ -43,11 +44,13 @@ pub async fn run(call: &Invocation<'_>) -> Result<u8> {
     let hosts: Vec<_> = call.values("nodes").filter_map(hosts::expand).flatten().collect();
     partitions.retain(|partition| {
         let (short, long) = partition.state();
-        let is_state = |state: &String| [short, long, "all"].iter().any(|own| own.eq_ignore_ascii_case(state));
+        let is_state =
+            |state: &String| [short, long, "all"].iter().any(|own| own.eq_ignore_ascii_case(state));
         (names.is_empty() || names.iter().any(|name| name == partition.queue.name.as_str()))
             && (states.is_empty() || states.iter().any(is_state))
             && (hosts.is_empty() || hosts.iter().any(|host| is_this_host(host)))
-            && (partition.node.state != NodeState::Ready || !(call.has("dead") || call.has("list-reasons")))
+            && (partition.node.state != NodeState::Ready
+                || !(call.has("dead") || call.has("list-reasons")))
     });
 
     let format = format(call, &partitions)?;
@@ -58,7 +61,7 @@ pub async fn run(call: &Invocation<'_>) -> Result<u8> {
     if !call.has("noheader") {
         lines.insert(0, format.heading());
         if call.has("long") {
-            lines.insert(0, Zoned::now().strftime("%a %b %d %H:%M:%S %Y\n").to_string());
+            lines.insert(0, ZonedDateTime::now().strftime("%a %b %d %H:%M:%S %Y\n").to_string());
         }
     }
     print::out(lines.concat())?;
@@ -73,7 +76,9 @@ fn format(call: &Invocation, partitions: &[Partition]) -> Result<Format<Partitio
         (None, Some(names)) => return Format::of_names(names, FIELDS),
         _ if call.has("list-reasons") => "%20E %9u %19H %N".into(),
         _ if call.has("summarize") => format!("%{name}P %.5a %.10l %.16F %N"),
-        _ if call.has("Node") && call.has("long") => format!("%{host}N  %.6D %.{name}P %.11T %4c %.8z %.6m %.8d %.6w %.8f %20E"),
+        _ if call.has("Node") && call.has("long") => {
+            format!("%{host}N  %.6D %.{name}P %.11T %4c %.8z %.6m %.8d %.6w %.8f %20E")
+        }
         _ if call.has("Node") => format!("%{host}N  %.6D %.{name}P %6t"),
         _ if call.has("long") => format!("%{name}P %.5a %.10l %.10s %.4r %.8h %.10g %.6D %.11T %N"),
         _ => env::var("SINFO_FORMAT").unwrap_or(format!("%{name}P %.5a %.10l %.6D %.6t %N")),
@@ -165,8 +170,16 @@ const FIELDS: &[Field<Partition>] = &[
     Field::new("C CPUsState", "CPUS(A/I/O/T)", |row| row.counts(row.cpus().0, row.cpus().1)),
     Field::new("d Disk", "TMP_DISK", |_| "0".into()),
     Field::new("D Nodes", "NODES", |_| "1".into()),
-    Field::new("e FreeMem", "FREE_MEM", |row| row.memory().1.0.saturating_sub(row.memory().0.0).to_string()),
-    Field::new("E Reason", "REASON", |row| if row.node.state == NodeState::Ready { "none".into() } else { ganger_api::word(row.node.state) }),
+    Field::new("e FreeMem", "FREE_MEM", |row| {
+        row.memory().1.0.saturating_sub(row.memory().0.0).to_string()
+    }),
+    Field::new("E Reason", "REASON", |row| {
+        if row.node.state == NodeState::Ready {
+            "none".into()
+        } else {
+            ganger_api::word(row.node.state)
+        }
+    }),
     Field::new("f Features", "AVAIL_FEATURES", |_| "(null)".into()),
     Field::new("F NodeAIOT", "NODES(A/I/O/T)", Partition::node_counts),
     Field::new("g Groups", "GROUPS", |_| "all".into()),

@@ -25,14 +25,17 @@ pub async fn run(call: &Invocation<'_>) -> Result<u8> {
         return Err(Error::failed("No command given to execute."));
     };
     match request.step.job {
-        Some(_) if request.is_test => Err(Error::failed("--test-only is for a job, and not for a step")),
+        Some(_) if request.is_test => {
+            Err(Error::failed("--test-only is for a job, and not for a step"))
+        }
         Some(job) => run_step(call, &request, job).await,
         None => run_alone(call, &request, program.rsplit('/').next().unwrap_or(program)).await,
     }
 }
 
 async fn run_step(call: &Invocation<'_>, request: &Request, job: JobId) -> Result<u8> {
-    let unconfirmed = |cause| Error::failed(format!("Unable to confirm allocation for job {job}: {cause}"));
+    let unconfirmed =
+        |cause| Error::failed(format!("Unable to confirm allocation for job {job}: {cause}"));
     if let Some((_, spool)) = Spool::of_this_task().filter(|(own, _)| *own == job) {
         let connection = spool.connect(&[]).await.map_err(|cause| unconfirmed(cause.into()))?;
         return Ok(run_inside(request, &call.operands, connection).await?.code());
@@ -48,7 +51,9 @@ async fn run_step(call: &Invocation<'_>, request: &Request, job: JobId) -> Resul
 async fn run_alone(call: &Invocation<'_>, request: &Request, name: &str) -> Result<u8> {
     let client = call.client()?;
     let mut signals = Signals::catch(&FORWARDED)?;
-    let Some(held) = allocate(call, &client, request, name, &mut signals).await? else { return Ok(0) };
+    let Some(held) = allocate(call, &client, request, name, &mut signals).await? else {
+        return Ok(0);
+    };
     // The job was made for this step, whatever `--exclusive` would mean for a step among others.
     let words = [&["--whole".into()], call.words].concat();
     let outcome = run_outside(&held.spool, words, request.step.has_terminal, &mut signals).await;

@@ -10,17 +10,21 @@ use crate::{
     allocation::is_about_resources,
     error::{Error, Result},
     options::Request,
-    print,
-    records,
+    print, records,
     submit::{Draft, Needs, Site, Translation},
     values::{TimeLimit, format_date, hosts},
 };
 
 const TIME_LIMIT: &str = "Requested time limit is invalid (missing or exceeds some limit)";
-const POLICY: &str = "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)";
+const POLICY: &str =
+    "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)";
 
 /// Submits the job, or each element of the array. `None` if that was only to be tried.
-pub async fn submit(call: &Invocation<'_>, client: &Client, mut draft: Draft<'_>) -> Result<Option<Vec<Job>>> {
+pub async fn submit(
+    call: &Invocation<'_>,
+    client: &Client,
+    mut draft: Draft<'_>,
+) -> Result<Option<Vec<Job>>> {
     let request = draft.request;
     let site = Site::ask(client, request.partition.is_some()).await?;
     draft.needs = Needs::look_up(Some(client), &request.dependencies, &draft.name, None).await?;
@@ -47,16 +51,29 @@ pub async fn submit(call: &Invocation<'_>, client: &Client, mut draft: Draft<'_>
     submit.env.extend(translation.shared);
     match client.submit(&submit.into()).await {
         Ok(mut jobs) => Ok(Some(jobs.split_off(translation.gates))),
-        Err(error) if error.is(ErrorKind::Invalid) || error.is(ErrorKind::Conflict) || error.is(ErrorKind::Forbidden) => {
+        Err(error)
+            if error.is(ErrorKind::Invalid)
+                || error.is(ErrorKind::Conflict)
+                || error.is(ErrorKind::Forbidden) =>
+        {
             let cause = error.to_string();
-            Err(Error::refused(if cause.contains("max_timeout") { TIME_LIMIT } else { POLICY }, cause))
+            Err(Error::refused(
+                if cause.contains("max_timeout") { TIME_LIMIT } else { POLICY },
+                cause,
+            ))
         }
         Err(error) => Err(error.into()),
     }
 }
 
 /// Says when the job would start, for `--test-only`.
-async fn try_out(call: &Invocation<'_>, client: &Client, site: &Site, request: &Request, translation: &Translation) -> Result<()> {
+async fn try_out(
+    call: &Invocation<'_>,
+    client: &Client,
+    site: &Site,
+    request: &Request,
+    translation: &Translation,
+) -> Result<()> {
     site.check_fit(&translation.layout, &translation.resources)?;
     let job = &translation.jobs[translation.gates];
     if let Some(problem) = ganger_spec::validate(job).first() {
@@ -71,14 +88,19 @@ async fn try_out(call: &Invocation<'_>, client: &Client, site: &Site, request: &
         if let Some(most) = queue.spec.max_timeout
             && request.time_limit.and_then(TimeLimit::timeout) > Some(most)
         {
-            return Err(Error::refused(TIME_LIMIT, format!("the queue {} allows {most}", queue.name)));
+            return Err(Error::refused(
+                TIME_LIMIT,
+                format!("the queue {} allows {most}", queue.name),
+            ));
         }
         next = queue.spec.parent.clone();
     }
 
     let newest = client.jobs(&ListQuery { limit: Some(1), ..ListQuery::default() }).await?;
     let id = JobId(newest.first().map_or(0, |job| job.id.0) + 1);
-    let start = first_room(client, site, translation).await?.map(|time| time.max(request.begin.unwrap_or(time)));
+    let start = first_room(client, site, translation)
+        .await?
+        .map(|time| time.max(request.begin.unwrap_or(time)));
     print::note(format_args!(
         "{}: Job {id} to start at {} using {} processors on nodes {} in partition {}",
         call.name,
@@ -91,12 +113,17 @@ async fn try_out(call: &Invocation<'_>, client: &Client, site: &Site, request: &
 }
 
 /// When the jobs that run now will have left enough room, going by their limits.
-async fn first_room(client: &Client, site: &Site, translation: &Translation) -> Result<Option<Timestamp>> {
-        let query = ListQuery { state: Some("running,finishing".into()), ..ListQuery::default() };
+async fn first_room(
+    client: &Client,
+    site: &Site,
+    translation: &Translation,
+) -> Result<Option<Timestamp>> {
+    let query = ListQuery { state: Some("running,finishing".into()), ..ListQuery::default() };
     let mut running = records::list(client, query).await?;
     running.retain(|record| record.started().is_some());
     // The job starts once the last that is in its way has ended, so the latest to end go first.
-    running.sort_by_key(|record| std::cmp::Reverse(record.end_or_limit().unwrap_or(Timestamp::MAX)));
+    running
+        .sort_by_key(|record| std::cmp::Reverse(record.end_or_limit().unwrap_or(Timestamp::MAX)));
     let mut taken = translation.resources.clone();
     for record in running {
         taken = taken.plus(&record.resources(), 1);

@@ -67,6 +67,7 @@ pub fn of_request(request: &Request, name: &str, partition: &str, layout: &Layou
     env.put("CLUSTER_NAME", CLUSTER);
     env.put("JOB_NAME", name);
     env.put("JOB_PARTITION", partition);
+    env.put("JOB_QOS", "normal");
     env.put_some("JOB_ACCOUNT", request.account.as_ref());
     env.put_some("JOB_DEPENDENCY", Some(dependencies).filter(|all| !all.is_empty()));
     env.put("JOB_CPUS_PER_NODE", repeated(layout.0.iter().map(|share| share.cpus)));

@@ -51,7 +51,11 @@ impl Entry {
 
 impl Options {
     /// Returns the options in their order, and the other words.
-    pub fn parse(self, words: &[String], placement: Placement) -> Result<(Vec<Given>, Vec<String>)> {
+    pub fn parse(
+        self,
+        words: &[String],
+        placement: Placement,
+    ) -> Result<(Vec<Given>, Vec<String>)> {
         let mut given = Vec::new();
         let mut operands = Vec::new();
         let mut words = words.iter().cloned();
@@ -155,7 +159,8 @@ impl Options {
         for (at, letter) in letters.char_indices() {
             let (typed, rest) = letters[at..].split_at(letter.len_utf8());
             let entry = self.entries().find(|entry| entry.names().any(|name| name == typed));
-            let entry = entry.ok_or_else(|| Error::Option(format!("invalid option -- '{letter}'")))?;
+            let entry =
+                entry.ok_or_else(|| Error::Option(format!("invalid option -- '{letter}'")))?;
             let value = match entry.value {
                 Value::None => String::new(),
                 Value::Required if rest.is_empty() => words.next().ok_or_else(|| {

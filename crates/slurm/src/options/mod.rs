@@ -7,7 +7,7 @@ mod shape;
 mod tables;
 
 pub use self::{
-    request::{Files, GpuBinding, Request, StepOptions},
+    request::{Files, GpuBinding, Request},
     script::{Script, has_directives},
     shape::{Memory, Shape},
     tables::Submitter,

@@ -3,7 +3,7 @@
 use std::{mem, time::Duration};
 
 use ganger_spec::JobId;
-use jiff::{Timestamp, Zoned};
+use jiff::{Timestamp, ZonedDateTime};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -181,12 +181,13 @@ impl Request {
             "gpus-per-node" => self.shape.gpus_per_node = Some(self.gpu_count(name, value)?),
             "gpus-per-task" => self.shape.gpus_per_task = Some(self.gpu_count(name, value)?),
             "gres" => {
-                let list = Gres::parse_list(value)
-                    .ok_or_else(|| Error::failed(verdict::GRES))?;
+                let list = Gres::parse_list(value).ok_or_else(|| Error::failed(verdict::GRES))?;
                 self.note_models(&list);
                 self.shape.gres = Some(list);
             }
-            "licenses" => self.shape.licenses = Gres::parse_list(value).ok_or_else(|| invalid(name))?,
+            "licenses" => {
+                self.shape.licenses = Gres::parse_list(value).ok_or_else(|| invalid(name))?
+            }
             "exclusive" => match value {
                 "" | "exclusive" => self.shape.is_exclusive = true,
                 "user" | "mcs" | "topo" => self.ignore("exclusive=WHOM"),
@@ -228,7 +229,7 @@ impl Request {
             "time" => self.time_limit = Some(TimeLimit::parse(value).ok_or_else(|| invalid(name))?),
             "signal" => self.warning = Some(Warning::parse(value).ok_or_else(|| invalid(name))?),
             "begin" => {
-                let begin = parse_date(value, Tense::Future, &Zoned::now());
+                let begin = parse_date(value, Tense::Future, &ZonedDateTime::now());
                 self.begin = Some(begin.ok_or_else(|| invalid(name))?);
             }
             "dependency" => {
@@ -245,7 +246,8 @@ impl Request {
             "array" => {
                 self.array = Some(ArraySpec::parse(value).ok_or_else(|| {
                     let forms = "0-15, 1,3,8-9 or 0-15:4%2";
-                    let cause = format!("an array has up to {MOST_ELEMENTS} indexes, as in {forms}");
+                    let cause =
+                        format!("an array has up to {MOST_ELEMENTS} indexes, as in {forms}");
                     Error::refused(verdict::ARRAY, cause)
                 })?);
             }
@@ -339,7 +341,8 @@ impl GpuBinding {
 /// One source of options may state memory in only one way, though a later source may use another.
 fn check_one_kind_of_memory<'a>(options: impl Iterator<Item = &'a Given>) -> Result<()> {
     let mut last = None;
-    for given in options.filter(|given| matches!(given.name, "mem" | "mem-per-cpu" | "mem-per-gpu")) {
+    for given in options.filter(|given| matches!(given.name, "mem" | "mem-per-cpu" | "mem-per-gpu"))
+    {
         if mem::replace(&mut last, Some(given.name)).is_some_and(|before| before != given.name) {
             return Err(Error::failed(
                 "--mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive.",

@@ -150,7 +150,8 @@ impl Submitter {
 
     /// The options that this process's variables give.
     pub fn given_by_variables(self) -> Vec<Given> {
-        let prefixed = |prefix| VARIABLES.map(|(name, option)| (format!("{prefix}_{name}"), option));
+        let prefixed =
+            |prefix| VARIABLES.map(|(name, option)| (format!("{prefix}_{name}"), option));
         let variables = match self {
             Self::Sbatch => prefixed("SBATCH").to_vec(),
             Self::Salloc => prefixed("SALLOC").to_vec(),

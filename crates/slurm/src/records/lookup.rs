@@ -27,7 +27,8 @@ pub async fn list(client: &Client, query: ListQuery) -> Result<Vec<Record>> {
 async fn newest(client: &Client, query: ListQuery, count: usize) -> Result<Vec<Record>> {
     let query = ListQuery { first_replica: Some(true), ..query };
     let jobs = client.newest_jobs(query, count).await?.into_iter().rev();
-    let shown = jobs.filter(|job| job.kind == Kind::Job && job.labels.origin() != Some(Origin::Gate));
+    let shown =
+        jobs.filter(|job| job.kind == Kind::Job && job.labels.origin() != Some(Origin::Gate));
     Ok(shown.map(Record::new).collect())
 }
 
@@ -95,9 +96,11 @@ impl Found {
     /// The jobs that a name means, in the order of their ids.
     pub fn of(&self, name: &JobName) -> impl Iterator<Item = &Record> {
         let ids: Vec<JobId> = match &name.indexes {
-            Some(indexes) => {
-                indexes.iter().filter_map(|index| self.elements.get(&(name.id, *index))).copied().collect()
-            }
+            Some(indexes) => indexes
+                .iter()
+                .filter_map(|index| self.elements.get(&(name.id, *index)))
+                .copied()
+                .collect(),
             None if self.is_array(name.id) => {
                 self.elements.range((name.id, 0)..=(name.id, u32::MAX)).map(|(_, id)| *id).collect()
             }
@@ -108,7 +111,8 @@ impl Found {
 
     /// The jobs that any of the names means, each once.
     pub fn of_any(mut self, names: &[JobName]) -> Vec<Record> {
-        let meant: BTreeSet<_> = names.iter().flat_map(|name| self.of(name)).map(Record::id).collect();
+        let meant: BTreeSet<_> =
+            names.iter().flat_map(|name| self.of(name)).map(Record::id).collect();
         meant.iter().filter_map(|id| self.records.remove(id)).collect()
     }
 }

@@ -167,7 +167,8 @@ impl Record {
     pub fn tres(&self) -> String {
         let (cpus, memory, nodes) = (self.cpus(), self.memory(), self.nodes());
         let memory = if memory.0 > 0 { format!(",mem={memory}") } else { String::new() };
-        let gpus = if self.gpus() > 0 { format!(",gres/gpu={}", self.gpus()) } else { String::new() };
+        let gpus =
+            if self.gpus() > 0 { format!(",gres/gpu={}", self.gpus()) } else { String::new() };
         format!("cpu={cpus}{memory},node={nodes},billing={cpus}{gpus}")
     }
 
@@ -206,7 +207,8 @@ impl Record {
     /// When the job ended, or else when it will reach its limit.
     pub fn end_or_limit(&self) -> Option<Timestamp> {
         self.job.ended_at.or_else(|| {
-            let limit = SignedDuration::from_micros(self.time_limit().timeout()?.as_micros() as i64);
+            let limit =
+                SignedDuration::from_micros(self.time_limit().timeout()?.as_micros() as i64);
             self.started()?.checked_add(limit).ok()
         })
     }

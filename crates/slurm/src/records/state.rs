@@ -69,7 +69,8 @@ impl State {
     pub fn parse_list(list: &str) -> Option<Vec<Self>> {
         let mut states = Vec::new();
         for name in crate::values::items(&list.to_ascii_uppercase()) {
-            let named = NAMES.iter().filter(|(_, short, long)| [*short, *long, "ALL"].contains(&name));
+            let named =
+                NAMES.iter().filter(|(_, short, long)| [*short, *long, "ALL"].contains(&name));
             let before = states.len();
             states.extend(named.map(|(state, ..)| *state));
             if states.len() == before && !UNUSED.split(' ').any(|unused| unused == name) {

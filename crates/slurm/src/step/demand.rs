@@ -14,7 +14,9 @@ pub fn demand(request: &Request, program: &str, job: &Allocation) -> Result<Dema
     let Request { shape, step, .. } = request;
     let nodes = eligible_nodes(request, job)?;
     let count = match shape.nodes {
-        None if shape.required_hosts.is_empty() && (shape.tasks.is_none() || shape.tasks_per_node.is_none()) => {
+        None if shape.required_hosts.is_empty()
+            && (shape.tasks.is_none() || shape.tasks_per_node.is_none()) =>
+        {
             (nodes.len() as u32).min(shape.tasks.unwrap_or(u32::MAX))
         }
         _ => shape.least_nodes(),
@@ -37,7 +39,8 @@ pub fn demand(request: &Request, program: &str, job: &Allocation) -> Result<Dema
     }
     let most = job.layout.0.iter().map(|share| share.gpus).max().unwrap_or(0);
     if shares[0].gpus > most {
-        let cause = format!("the step needs {} GPUs on a node, and its job has {most}", shares[0].gpus);
+        let cause =
+            format!("the step needs {} GPUs on a node, and its job has {most}", shares[0].gpus);
         return Err(Error::refused(verdict::GRES, cause));
     }
     let is_exact = step.is_exact || shape.is_exclusive || shape.cpus_per_task.is_some();

@@ -19,7 +19,9 @@ pub fn pass_on(mut readers: Vec<impl Write + Send + 'static>) -> io::Result<()> 
         while !readers.is_empty() {
             match stdin.read(&mut buffer) {
                 Ok(0) => break,
-                Ok(count) => readers.retain_mut(|reader| reader.write_all(&buffer[..count]).is_ok()),
+                Ok(count) => {
+                    readers.retain_mut(|reader| reader.write_all(&buffer[..count]).is_ok())
+                }
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(_) if stdin.is_terminal() => thread::sleep(BACKGROUND_PAUSE),
                 Err(_) => break,

@@ -20,11 +20,16 @@ const GRACE: Duration = Duration::from_secs(30);
 const SAME_SIGNAL_WITHIN: Duration = Duration::from_secs(1);
 
 /// Waits for room in the job, runs the tasks, and returns the worst of their ends.
-pub async fn run_inside(request: &Request, words: &[String], mut connection: Connection) -> Result<Status> {
+pub async fn run_inside(
+    request: &Request,
+    words: &[String],
+    mut connection: Connection,
+) -> Result<Status> {
     let job = connection.job.clone();
     let mut signals = Signals::catch(&[&FORWARDED[..], &[Signal::CHLD]].concat())?;
     if let Some(folder) = &request.folder {
-        env::set_current_dir(folder).map_err(Error::while_trying(format_args!("enter {folder}")))?;
+        env::set_current_dir(folder)
+            .map_err(Error::while_trying(format_args!("enter {folder}")))?;
     }
     let grant = async {
         connection.calls.send(Call::Step(demand(request, &words[0], &job)?)).await;
@@ -53,7 +58,11 @@ fn cannot_create(connection: &Connection, words: &str) -> Error {
     Error::failed(format!("Unable to create step for job {}: {words}", connection.job.id))
 }
 
-async fn await_grant(request: &Request, connection: &mut Connection, signals: &mut Signals) -> Result<Grant> {
+async fn await_grant(
+    request: &Request,
+    connection: &mut Connection,
+    signals: &mut Signals,
+) -> Result<Grant> {
     let id = connection.job.id;
     let mut has_waited = false;
     let mut give_up_at = None;
@@ -92,12 +101,20 @@ async fn await_grant(request: &Request, connection: &mut Connection, signals: &m
 }
 
 /// Passes signals on, and stops the tasks when the options say so, until all have ended.
-async fn see_through(request: &Request, tasks: &mut Tasks, connection: &mut Connection, signals: &mut Signals) -> Status {
+async fn see_through(
+    request: &Request,
+    tasks: &mut Tasks,
+    connection: &mut Connection,
+    signals: &mut Signals,
+) -> Status {
     let soonest = |deadline: Option<Instant>, within| {
         let time = Instant::now() + within;
         Some(deadline.map_or(time, |deadline: Instant| deadline.min(time)))
     };
-    let mut stop_at = request.time_limit.and_then(TimeLimit::timeout).and_then(|limit| soonest(None, limit.into()));
+    let mut stop_at = request
+        .time_limit
+        .and_then(TimeLimit::timeout)
+        .and_then(|limit| soonest(None, limit.into()));
     let mut kill_at = None;
     let mut last_signal: Option<(Signal, Source, Instant)> = None;
     let mut has_supervisor = true;
@@ -132,7 +149,8 @@ async fn see_through(request: &Request, tasks: &mut Tasks, connection: &mut Conn
                 (Signal::KILL, Source::Options)
             }
         };
-        let repeats = last_signal.filter(|(last, _, at)| *last == signal && at.elapsed() < SAME_SIGNAL_WITHIN);
+        let repeats = last_signal
+            .filter(|(last, _, at)| *last == signal && at.elapsed() < SAME_SIGNAL_WITHIN);
         match (signal, repeats) {
             (Signal::CHLD, _) if source == Source::Process => continue,
             (Signal::WINCH, _) if source == Source::Process => tasks.resize_terminal(),

@@ -52,7 +52,9 @@ enum Route {
 
 impl<'a> Streams<'a> {
     pub fn new(request: &'a Request, tasks: u32) -> io::Result<Self> {
-        let sink = |stream: &dyn AsFd| stream.as_fd().try_clone_to_owned().map(|fd| Arc::new(Mutex::new(fd.into())));
+        let sink = |stream: &dyn AsFd| {
+            stream.as_fd().try_clone_to_owned().map(|fd| Arc::new(Mutex::new(fd.into())))
+        };
         let (reader, writer) = io::pipe()?;
         Ok(Self {
             request,
@@ -120,9 +122,9 @@ impl<'a> Streams<'a> {
     fn input(&mut self, route: Route) -> Result<Stdio> {
         Ok(match route {
             Route::Nowhere => Stdio::null(),
-            Route::File(path) => {
-                File::open(&path).map_err(Error::while_trying(format_args!("open {}", path.display())))?.into()
-            }
+            Route::File(path) => File::open(&path)
+                .map_err(Error::while_trying(format_args!("open {}", path.display())))?
+                .into(),
             // A task is in the background of a terminal, and so may not read one itself.
             Route::Srun if self.tasks == 1 && !io::stdin().is_terminal() => Stdio::inherit(),
             Route::Srun => {
@@ -140,7 +142,8 @@ impl<'a> Streams<'a> {
             Route::File(path) => match self.files.get(&path) {
                 Some(sink) => sink.clone(),
                 None => {
-                    let sink = Arc::new(Mutex::new(open_output(&path, self.request.files.appends)?));
+                    let sink =
+                        Arc::new(Mutex::new(open_output(&path, self.request.files.appends)?));
                     self.files.entry(path).or_insert(sink).clone()
                 }
             },
@@ -152,7 +155,10 @@ impl<'a> Streams<'a> {
         let width = (self.tasks - 1).to_string().len();
         let label = step.labels.then(|| format!("{task:>width$}: "));
         let (reader, writer) = io::pipe()?;
-        self.relay(OwnedFd::from(reader).into(), Lines { sink, label, unfinished: Some(Vec::new()) })?;
+        self.relay(
+            OwnedFd::from(reader).into(),
+            Lines { sink, label, unfinished: Some(Vec::new()) },
+        )?;
         Ok(writer.into())
     }
 
@@ -164,7 +170,8 @@ impl<'a> Streams<'a> {
             let mut buffer = vec![0; LONGEST_LINE];
             let mut read_since_ending = 0;
             while read_since_ending < MOST_BUFFERED {
-                let mut ready = [PollFd::new(&source, PollFlags::IN), PollFd::new(&*ending, PollFlags::IN)];
+                let mut ready =
+                    [PollFd::new(&source, PollFlags::IN), PollFd::new(&*ending, PollFlags::IN)];
                 rustix::io::retry_on_intr(|| poll(&mut ready, None))?;
                 let [has_bytes, has_ended] = ready.map(|fd| !fd.revents().is_empty());
                 // A terminal that is closed gives an error, where a pipe gives nothing.

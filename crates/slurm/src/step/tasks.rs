@@ -58,7 +58,10 @@ impl Tasks {
 
             let outcome = if !request.step.has_terminal {
                 let names = job.names(StepId::Numbered(grant.step));
-                streams.connect(&mut command, Names { node: rank.place.node, task: rank.global, ..names })?;
+                streams.connect(
+                    &mut command,
+                    Names { node: rank.place.node, task: rank.global, ..names },
+                )?;
                 Process::spawn_group(&mut command)
             } else if rank.global == 0 {
                 let terminal = started.terminal.insert(Terminal::give_to(&mut command)?);
@@ -69,7 +72,11 @@ impl Tasks {
                 Process::spawn_group(&mut command)
             };
             let status = outcome.as_ref().err().map(|cause| {
-                print::note(format_args!("slurmstepd: error: execve(): {}: {}", words[0], print::os_words(cause)));
+                print::note(format_args!(
+                    "slurmstepd: error: execve(): {}: {}",
+                    words[0],
+                    print::os_words(cause)
+                ));
                 Status::Exited(cause.raw_os_error().unwrap_or(1) as u8)
             });
             let host = hosts::of_node(rank.place.node);
@@ -82,7 +89,8 @@ impl Tasks {
     /// Notices the tasks that have ended since the last call, and says which of them failed.
     pub fn reap(&mut self) -> Vec<Status> {
         let mut ended = Vec::new();
-        for (rank, task) in self.tasks.iter_mut().enumerate().filter(|(_, task)| !task.is_reported) {
+        for (rank, task) in self.tasks.iter_mut().enumerate().filter(|(_, task)| !task.is_reported)
+        {
             task.status = task.status.or_else(|| task.process.as_ref()?.status());
             let Some(status) = task.status else { continue };
             task.is_reported = true;
@@ -109,7 +117,16 @@ impl Tasks {
 
     /// A signal that ends a task goes to its children too. Any other is for the task's own handler.
     pub fn signal(&self, signal: Signal) {
-        let is_for_all = matches!(signal, Signal::HUP | Signal::INT | Signal::KILL | Signal::QUIT | Signal::TERM | Signal::CONT | Signal::STOP);
+        let is_for_all = matches!(
+            signal,
+            Signal::HUP
+                | Signal::INT
+                | Signal::KILL
+                | Signal::QUIT
+                | Signal::TERM
+                | Signal::CONT
+                | Signal::STOP
+        );
         for process in self.tasks.iter().filter_map(|task| task.process.as_ref()) {
             if is_for_all { process.signal_group(signal) } else { process.signal(signal) }
         }
@@ -135,7 +152,8 @@ fn find_program(name: &str) -> PathBuf {
     }
     let path = env::var_os("PATH").unwrap_or_else(|| ganger_linux::DEFAULT_PATH.into());
     let mut places = env::split_paths(&path).map(|folder| folder.join(name));
-    let can_run = |file: &PathBuf| file.is_file() && rustix::fs::access(file, Access::EXEC_OK).is_ok();
+    let can_run =
+        |file: &PathBuf| file.is_file() && rustix::fs::access(file, Access::EXEC_OK).is_ok();
     places.find(can_run).unwrap_or_else(|| Path::new(".").join(name))
 }
 

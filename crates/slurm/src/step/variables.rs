@@ -33,7 +33,12 @@ impl Grant {
         for (node, place) in (0..).zip(&self.places) {
             let first = ranks.len() as u32;
             let on_node = first..first + place.tasks;
-            ranks.extend(on_node.clone().map(|global| Rank { global, on_node: on_node.clone(), node, place }));
+            ranks.extend(on_node.clone().map(|global| Rank {
+                global,
+                on_node: on_node.clone(),
+                node,
+                place,
+            }));
         }
         ranks
     }
@@ -45,6 +50,9 @@ pub fn of_step(request: &Request, job: &Allocation, grant: &Grant) -> Env {
     let mut env = variables::of_this_process();
     env.retain(|name, _| export.passes(name) || is_about_resources(name));
     env.extend(export.values.clone());
+    // Each task is told of its own GPUs, if it has any.
+    env.remove("SLURM_GPUS_ON_NODE");
+    env.remove("SLURM_STEP_GPUS");
 
     let (tasks, nodes) = (grant.tasks(), grant.places.len());
     let tasks_per_node = repeated(grant.places.iter().map(|place| place.tasks));
@@ -105,5 +113,10 @@ fn bound_gpus(request: &Request, gpus: &[u32], local: u32) -> Vec<u32> {
         Some(GpuBinding::GpusPerTask(each)) => (local as usize * each as usize, each as usize),
         Some(GpuBinding::TasksPerGpu(each)) => ((local / each) as usize, 1),
     };
-    gpus.iter().cycle().skip(first % gpus.len().max(1)).take(count.min(gpus.len())).copied().collect()
+    gpus.iter()
+        .cycle()
+        .skip(first % gpus.len().max(1))
+        .take(count.min(gpus.len()))
+        .copied()
+        .collect()
 }

@@ -44,11 +44,13 @@ impl Gates {
 
     /// The conditions for each of the jobs that have these indexes.
     pub fn conditions(&mut self, needs: &Needs, indexes: &[Option<u32>]) -> Vec<Conditions> {
-        let joined = |parts| if needs.join == Join::All { Need::All(parts) } else { Need::Any(parts) };
+        let joined =
+            |parts| if needs.join == Join::All { Need::All(parts) } else { Need::Any(parts) };
         let mut shared = None;
         if !needs.shared.is_empty() {
             let conditions = self.spell(&joined(needs.shared.clone()));
-            let is_large = (conditions.all.len() + conditions.any.len()) * indexes.len() > MOST_ENTRIES;
+            let is_large =
+                (conditions.all.len() + conditions.any.len()) * indexes.len() > MOST_ENTRIES;
             shared = Some(if is_large { self.behind_gate(conditions, None) } else { conditions });
         }
         let mut whole_arrays = BTreeMap::new();
@@ -135,7 +137,8 @@ impl Gates {
     /// Adds an entry to a list. If that is full, or says something else of the job, what it has
     /// moves to a gate first.
     fn add(&mut self, list: &mut List, job: JobRef, condition: JobCondition, join: Join) {
-        if list.len() == limits::JOBS_AWAITED || list.get(&job).is_some_and(|had| *had != condition) {
+        if list.len() == limits::JOBS_AWAITED || list.get(&job).is_some_and(|had| *had != condition)
+        {
             let moved = std::mem::take(list);
             let conditions = match join {
                 Join::All => Conditions { all: moved, ..Conditions::default() },
@@ -242,7 +245,11 @@ mod tests {
             let mut gates = Gates::new(None);
             let Conditions { all, any } = gates.spell(&need);
             for world in (0..16).chain([254, 255]) {
-                assert_eq!(lets_start(&all, &any, &gates.jobs, world), holds(&need, world), "{need:?}");
+                assert_eq!(
+                    lets_start(&all, &any, &gates.jobs, world),
+                    holds(&need, world),
+                    "{need:?}"
+                );
             }
         }
     }

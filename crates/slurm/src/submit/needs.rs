@@ -53,7 +53,8 @@ impl Needs {
         job_name: &str,
         own: Option<JobId>,
     ) -> Result<Self> {
-        let mut needs = Self { join: dependencies.join, shown: dependencies.clone(), ..Self::default() };
+        let mut needs =
+            Self { join: dependencies.join, shown: dependencies.clone(), ..Self::default() };
         let Some(client) = client else {
             for dependency in &dependencies.on_jobs {
                 needs.shared.push(need_of(dependency, &[dependency.job.id], None));
@@ -80,7 +81,11 @@ impl Needs {
             let starts: Option<Vec<_>> =
                 jobs.iter().map(|record| record.job.started_at.or(record.job.ended_at)).collect();
             let ids: Vec<_> = jobs.iter().map(|job| job.id()).collect();
-            needs.shared.push(need_of(dependency, &ids, starts.and_then(|all| all.into_iter().max())));
+            needs.shared.push(need_of(
+                dependency,
+                &ids,
+                starts.and_then(|all| all.into_iter().max()),
+            ));
         }
         if dependencies.singleton {
             let namesakes = namesakes(client, job_name, own).await?;

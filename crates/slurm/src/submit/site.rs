@@ -49,7 +49,8 @@ impl Site {
     /// Refuses a job that is too large for the machine, as Slurm would.
     pub(crate) fn check_fit(&self, layout: &Layout, asked: &Resources) -> Result<()> {
         let room = &self.room;
-        let lacks = |asked: Option<Milli>, had: Option<Milli>| asked > Some(had.unwrap_or_default());
+        let lacks =
+            |asked: Option<Milli>, had: Option<Milli>| asked > Some(had.unwrap_or_default());
         let amount = |amount: Option<Milli>| amount.unwrap_or_default();
         let (verdict, lack) = if layout.nodes() > 1 {
             (verdict::NODE_COUNT, format!("{} nodes, and there is one", layout.nodes()))
@@ -65,7 +66,9 @@ impl Site {
         } else {
             return Ok(());
         };
-        let cause = format!("the job needs {lack}; `ganger run --shrink SCRIPT` fits a script to this machine");
+        let cause = format!(
+            "the job needs {lack}; `ganger run --shrink SCRIPT` fits a script to this machine"
+        );
         Err(Error::refused(verdict, cause))
     }
 }

@@ -75,7 +75,8 @@ impl Draft<'_> {
         let mut shared = Env::new();
         match self.script {
             Some(script)
-                if self.may_share_script && script.bytes().len() * indexes.len() > MOST_COPIED_BYTES =>
+                if self.may_share_script
+                    && script.bytes().len() * indexes.len() > MOST_COPIED_BYTES =>
             {
                 shared = script_in_pieces(script);
             }
@@ -101,7 +102,8 @@ impl Draft<'_> {
         };
         let last = indexes.len() as u32 - 1;
         for ((before, index), conditions) in (0..).zip(indexes).zip(conditions) {
-            let mut job = JobSpec { after: conditions.all, after_any: conditions.any, ..template.clone() };
+            let mut job =
+                JobSpec { after: conditions.all, after_any: conditions.any, ..template.clone() };
             settings.element = index.map(|index| Element { index, before, after: last - before });
             if let Some(element) = settings.element {
                 job.labels.set_element(element);
@@ -147,7 +149,10 @@ impl Draft<'_> {
         let labels = &mut job.labels;
         labels.set_origin(self.origin);
         labels.set(Label::Name, Some(&self.name).filter(|name| *name != job.name.as_str()));
-        labels.set(Label::Partition, request.partition.as_ref().filter(|asked| *asked != partition.as_str()));
+        labels.set(
+            Label::Partition,
+            request.partition.as_ref().filter(|asked| *asked != partition.as_str()),
+        );
         labels.set(Label::Account, request.account.as_ref());
         labels.set(Label::Comment, request.comment.as_ref());
         labels.set(Label::Dependency, Some(&self.needs.shown).filter(|shown| !shown.is_empty()));
@@ -174,7 +179,12 @@ impl Draft<'_> {
         Some(Concurrency { key, limit: array.as_ref()?.throttle? })
     }
 
-    fn resources(&self, layout: &Layout, site: &Site, notes: &mut Vec<String>) -> Result<Resources> {
+    fn resources(
+        &self,
+        layout: &Layout,
+        site: &Site,
+        notes: &mut Vec<String>,
+    ) -> Result<Resources> {
         let shape = &self.request.shape;
         if shape.excluded_hosts.contains(&hosts::this_host()) {
             return Err(Error::refused(verdict::NO_SUCH_NODE, "the only node is excluded"));
@@ -187,7 +197,9 @@ impl Draft<'_> {
             gpu: (total.gpus > 0).then(|| Milli::whole(total.gpus.into()).min(Milli::MAX)),
             named: Default::default(),
         };
-        let known = |gres: &Gres| site.room.named.get_key_value(gres.name.as_str()).map(|(name, _)| name.clone());
+        let known = |gres: &Gres| {
+            site.room.named.get_key_value(gres.name.as_str()).map(|(name, _)| name.clone())
+        };
         for gres in shape.gres.iter().flatten().filter(|gres| gres.name != Gres::GPU) {
             let name = known(gres).ok_or_else(|| Error::failed(verdict::GRES))?;
             let count = u64::from(gres.count) * u64::from(layout.nodes());
@@ -195,7 +207,9 @@ impl Draft<'_> {
         }
         for license in &shape.licenses {
             match known(license) {
-                Some(name) => drop(resources.named.insert(name, Milli::whole(license.count.into()))),
+                Some(name) => {
+                    resources.named.insert(name, Milli::whole(license.count.into()));
+                }
                 None => notes.push(format!("the license {} is not counted here", license.name)),
             }
         }

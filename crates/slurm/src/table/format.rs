@@ -18,15 +18,23 @@ pub struct Field<R> {
     pub names: &'static str,
     pub heading: &'static str,
     pub value: fn(&R) -> String,
+    /// Whether a value that is too wide is cut short.
+    is_cut: bool,
 }
 
 impl<R> Field<R> {
     pub const fn new(names: &'static str, heading: &'static str, value: fn(&R) -> String) -> Self {
-        Self { names, heading, value }
+        Self { names, heading, value, is_cut: true }
+    }
+
+    /// A length of time would read as another if it were cut.
+    pub const fn never_cut(self) -> Self {
+        Self { is_cut: false, ..self }
     }
 
     pub fn find(fields: &'static [Self], name: &str) -> Result<&'static Self> {
-        let is_meant = |own: &str| if own.len() == 1 { own == name } else { own.eq_ignore_ascii_case(name) };
+        let is_meant =
+            |own: &str| if own.len() == 1 { own == name } else { own.eq_ignore_ascii_case(name) };
         let field = fields.iter().find(|field| field.names.split(' ').any(is_meant));
         field.ok_or_else(|| Error::failed(format!("Invalid format specification: {name}")))
     }
@@ -54,7 +62,12 @@ impl<R> Format<R> {
         for part in parts.filter(|part| !part.is_empty()) {
             let (width, aligns_right, rest) = read_width(part);
             let (letter, suffix) = rest.split_at(rest.ceil_char_boundary(1));
-            pieces.push(Piece { field: Field::find(fields, letter)?, width, aligns_right, suffix: suffix.into() });
+            pieces.push(Piece {
+                field: Field::find(fields, letter)?,
+                width,
+                aligns_right,
+                suffix: suffix.into(),
+            });
         }
         Ok(Self { prefix, pieces })
     }
@@ -67,7 +80,12 @@ impl<R> Format<R> {
                 Some((name, rest)) => (name, read_width(rest)),
                 None => (item, (DEFAULT_WIDTH, false, "")),
             };
-            pieces.push(Piece { field: Field::find(fields, name)?, width, aligns_right, suffix: suffix.into() });
+            pieces.push(Piece {
+                field: Field::find(fields, name)?,
+                width,
+                aligns_right,
+                suffix: suffix.into(),
+            });
         }
         Ok(Self { prefix: String::new(), pieces })
     }
@@ -77,21 +95,23 @@ impl<R> Format<R> {
     }
 
     pub fn heading(&self) -> String {
-        self.line_of(|field| field.heading.into())
+        self.line_of(|field| (field.heading.into(), true))
     }
 
     pub fn line(&self, row: &R) -> String {
-        self.line_of(|field| harmless(&(field.value)(row)))
+        self.line_of(|field| (harmless(&(field.value)(row)), field.is_cut))
     }
 
-    fn line_of(&self, text_of: impl Fn(&Field<R>) -> String) -> String {
+    /// `text_of` also says whether the text may be cut.
+    fn line_of(&self, text_of: impl Fn(&Field<R>) -> (String, bool)) -> String {
         let mut line = self.prefix.clone();
         for Piece { field, width, aligns_right, suffix } in &self.pieces {
-            let text = text_of(field);
+            let (text, is_cut) = text_of(field);
+            let most = if is_cut { *width } else { WIDEST };
             let _ = match (*width, aligns_right) {
                 (0, _) => write!(line, "{text}{suffix}"),
-                (width, true) => write!(line, "{text:>width$.width$}{suffix}"),
-                (width, false) => write!(line, "{text:<width$.width$}{suffix}"),
+                (width, true) => write!(line, "{text:>width$.most$}{suffix}"),
+                (width, false) => write!(line, "{text:<width$.most$}{suffix}"),
             };
         }
         line + "\n"

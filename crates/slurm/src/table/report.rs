@@ -24,7 +24,10 @@ impl<R> Column<R> {
 pub enum Layout {
     Aligned,
     /// Values are whole, with a delimiter between them, and maybe after the last.
-    Parsable { delimiter: String, ends_lines: bool },
+    Parsable {
+        delimiter: String,
+        ends_lines: bool,
+    },
 }
 
 pub struct Report<R: 'static> {
@@ -40,7 +43,8 @@ impl<R> Report<R> {
         for item in items(text).flat_map(str::split_whitespace) {
             let (name, width) = item.split_once('%').unwrap_or((item, ""));
             let wanted = name.to_ascii_lowercase();
-            let begins = |column: &&Column<R>| column.heading.to_ascii_lowercase().starts_with(&wanted);
+            let begins =
+                |column: &&Column<R>| column.heading.to_ascii_lowercase().starts_with(&wanted);
             let column = (known.iter().find(|column| column.heading.eq_ignore_ascii_case(name)))
                 .or_else(|| known.iter().find(begins))
                 .ok_or_else(|| Error::failed(format!("Invalid field requested: \"{name}\"")))?;
@@ -66,9 +70,14 @@ impl<R> Report<R> {
     }
 
     fn line_of(&self, text_of: impl Fn(&Column<R>, usize) -> String) -> String {
-        let texts = self.columns.iter().map(|(column, width)| (text_of(column, width.unsigned_abs() as usize), *width));
+        let texts = self
+            .columns
+            .iter()
+            .map(|(column, width)| (text_of(column, width.unsigned_abs() as usize), *width));
         match &self.layout {
-            Layout::Aligned => texts.map(|(text, width)| fitted(&text, width) + " ").collect::<String>() + "\n",
+            Layout::Aligned => {
+                texts.map(|(text, width)| fitted(&text, width) + " ").collect::<String>() + "\n"
+            }
             Layout::Parsable { delimiter, ends_lines } => {
                 let line = texts.map(|(text, _)| text).collect::<Vec<_>>().join(delimiter);
                 format!("{line}{}\n", if *ends_lines { delimiter } else { "" })

@@ -1,7 +1,7 @@
 //! Points in time, which are this machine's local time.
 
 use jiff::{
-    SignedDuration, Timestamp, Zoned,
+    SignedDuration, Timestamp, ZonedDateTime,
     civil::{Date, Time, time},
     tz::TimeZone,
 };
@@ -22,7 +22,7 @@ pub fn format_date(time: Timestamp) -> String {
 }
 
 /// Reads `now` with any offset, or else a day, a time of day, or both.
-pub fn parse_date(text: &str, tense: Tense, now: &Zoned) -> Option<Timestamp> {
+pub fn parse_date(text: &str, tense: Tense, now: &ZonedDateTime) -> Option<Timestamp> {
     let text = text.trim().to_ascii_lowercase();
     if let Some(offset) = text.strip_prefix("now") {
         return now.timestamp().checked_add(parse_offset(offset)?).ok();
@@ -61,7 +61,7 @@ fn parse_offset(text: &str) -> Option<SignedDuration> {
 }
 
 /// Reads `today`, `tomorrow`, `YYYY-MM-DD`, or `MMDD[YY]` with or without `/` or `.` between.
-fn parse_day(text: &str, now: &Zoned) -> Option<Date> {
+fn parse_day(text: &str, now: &ZonedDateTime) -> Option<Date> {
     let parts: Vec<&str> = match text {
         "today" => return Some(now.date()),
         "tomorrow" => return now.date().tomorrow().ok(),
@@ -99,7 +99,7 @@ mod tests {
 
     #[test]
     fn dates_are_read_in_each_spelling() {
-        let now: Zoned = "2027-03-10T14:00[Europe/Stockholm]".parse().unwrap();
+        let now: ZonedDateTime = "2027-03-10T14:00[Europe/Stockholm]".parse().unwrap();
         let read = |text, tense| {
             parse_date(text, tense, &now).map(|at| now.time_zone().to_datetime(at).to_string())
         };

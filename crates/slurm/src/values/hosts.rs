@@ -82,7 +82,11 @@ pub fn compress(hosts: &[String]) -> String {
             _ => run[0].1.to_owned(),
         });
         let (stem, ranges) = (group[0].0, ranges.collect::<Vec<_>>().join(","));
-        items.push(if group.len() > 1 { format!("{stem}[{ranges}]") } else { stem.to_owned() + &ranges });
+        items.push(if group.len() > 1 {
+            format!("{stem}[{ranges}]")
+        } else {
+            stem.to_owned() + &ranges
+        });
     }
     items.join(",")
 }

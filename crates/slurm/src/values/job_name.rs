@@ -86,8 +86,9 @@ mod tests {
 
     #[test]
     fn a_list_names_jobs_elements_and_steps() {
-        let names: Vec<_> =
-            JobName::split("7,12_[1,4-5%2] 12_3.batch").map(|n| JobName::parse(n).unwrap()).collect();
+        let names: Vec<_> = JobName::split("7,12_[1,4-5%2] 12_3.batch")
+            .map(|n| JobName::parse(n).unwrap())
+            .collect();
         assert_eq!((names[0].id, &names[0].indexes), (JobId(7), &None));
         assert_eq!(names[1].indexes, Some([1, 4, 5].into()));
         assert_eq!(names[2].step, Some(StepId::Batch));

@@ -59,7 +59,8 @@ mod tests {
 
     #[test]
     fn sizes_are_binary_in_any_case() {
-        for (text, size) in [("100", 100), ("4g", 4096), ("4GB", 4096), ("1k", 1), ("1T", 1 << 20)] {
+        for (text, size) in [("100", 100), ("4g", 4096), ("4GB", 4096), ("1k", 1), ("1T", 1 << 20)]
+        {
             assert_eq!(Mebibytes::parse(text), Some(Mebibytes(size)), "{text}");
         }
         for text in ["", "G", "1.5G", "-1", "4 G", "4Gi", "99999999999T"] {

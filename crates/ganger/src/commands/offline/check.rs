@@ -30,7 +30,9 @@ impl Execute for Args {
         let mut options = self.manifests.read_options(Purpose::Check);
         let client = context.into_client().ok().filter(Client::runs_tasks_here);
         let runtime = runtime()?;
-        let machine = client.as_ref().and_then(|client| runtime.block_on(learn_machine(client, &mut options)));
+        let machine = client
+            .as_ref()
+            .and_then(|client| runtime.block_on(learn_machine(client, &mut options)));
         let reports = runtime.block_on(examine_all(&self.files, &options, client.as_ref()));
         let all_valid = reports.iter().all(|report| report.problems.is_empty());
         let mut needs_containers = false;
@@ -55,7 +57,11 @@ impl Execute for Args {
 }
 
 /// One report for each file, in order, whether or not it can be read.
-async fn examine_all(paths: &[PathBuf], options: &ReadOptions, client: Option<&Client>) -> Vec<Report> {
+async fn examine_all(
+    paths: &[PathBuf],
+    options: &ReadOptions,
+    client: Option<&Client>,
+) -> Vec<Report> {
     let mut sources = Vec::new();
     let mut apart = Vec::new();
     for (position, outcome) in read_all(paths).into_iter().enumerate() {

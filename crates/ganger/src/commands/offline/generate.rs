@@ -59,9 +59,13 @@ fn link_slurm_commands(folder: &Path) -> Result<()> {
     let program = env::current_exe().map_err(Error::failed)?;
     let links = ganger_slurm::NAMES.map(|name| folder.join(name));
     for link in &links {
-        let is_ours = link.read_link().is_ok_and(|target| target.file_name() == program.file_name());
+        let is_ours =
+            link.read_link().is_ok_and(|target| target.file_name() == program.file_name());
         if !is_ours && link.symlink_metadata().is_ok() {
-            return Err(Error::input(format!("{} exists, and is no link to Ganger", link.display())));
+            return Err(Error::input(format!(
+                "{} exists, and is no link to Ganger",
+                link.display()
+            )));
         }
     }
     fs::create_dir_all(folder).map_err(unwritable)?;

@@ -147,7 +147,8 @@ fn warn_of_directives(command: &[String]) {
     // The script is the program, or the first argument of its interpreter.
     for word in command.iter().take(2).filter(|word| Path::new(word).is_file()) {
         let mut head = Vec::new();
-        let _ = File::open(word).and_then(|file| file.take(DIRECTIVES_WITHIN).read_to_end(&mut head));
+        let _ =
+            File::open(word).and_then(|file| file.take(DIRECTIVES_WITHIN).read_to_end(&mut head));
         if head.starts_with(b"#!") && ganger_slurm::has_directives(&head) {
             out::warn(format_args!(
                 "the #SBATCH lines of {word} count only if it is given as a file, without `--`"

@@ -11,6 +11,7 @@ mod process;
 mod remote;
 mod sandbox;
 mod terminal;
+mod workstation;
 
 use std::{
     thread,
@@ -25,6 +26,7 @@ pub use process::Process;
 pub use remote::User;
 pub use sandbox::Sandbox;
 pub use terminal::Terminal;
+pub use workstation::Workstation;
 
 /// Only a failing test ever waits this long.
 const TIMEOUT: Duration = Duration::from_secs(60);

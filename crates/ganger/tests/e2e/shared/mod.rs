@@ -7,6 +7,7 @@ mod pipelines;
 mod quotas;
 mod rights;
 mod sharing;
+mod slurm;
 
 use std::{os::unix::process::CommandExt, process::Command};
 

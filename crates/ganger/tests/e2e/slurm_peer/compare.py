@@ -23,7 +23,8 @@ SUBSTITUTIONS = [
     # Slurm may hear of a task's death before it has its output.
     (r".*srun: error: IO: .* node 0 was down.*\n", ""),
     (r"slurmstepd-\S+:", "slurmstepd:"),
-    (r"\bgeneral\b", "default"),
+    (r": fatal: ", ": error: "),
+    (r"\bgeneral", "default"),
 ]
 
 

@@ -38,6 +38,28 @@ fn ganger_differs_from_slurm_only_in_the_listed_ways() {
     g.spawn_script(&compare).finish().exits(0);
 }
 
+#[test]
+#[ignore = "needs root, and Debian's Slurm unpacked in $GANGER_TEST_SLURM"]
+fn an_ephemeral_server_fits_a_real_allocation() {
+    let packages = env::var("GANGER_TEST_SLURM").expect("GANGER_TEST_SLURM must name a folder");
+    let [here, packages] = [HERE, &packages].map(|path| shlex::try_quote(path).unwrap());
+    let g = Sandbox::without_server();
+    g.write(
+        "job.sh",
+        r#"#!/bin/sh
+#SBATCH --cpus-per-task=3 --mem-per-cpu=100 --gpus=2 --output=out
+for needs in '--cpu 3 --memory 300Mi --gpu 2' '--cpu 4' '--memory 301Mi' '--gpu 3'; do
+    "$1" run --ephemeral $needs -- printenv CUDA_VISIBLE_DEVICES 2>/dev/null || echo "exit $?"
+done
+"#,
+    );
+    wait_for_success(g.spawn_script(&format!(
+        r#"exec unshare --net --pid --mount-proc --kill-child \
+            {here}/with-slurm.sh {packages} "$PWD/peer" sbatch --wait job.sh "$0""#
+    )));
+    assert_eq!(g.lines("out"), ["0,1", "exit 2", "exit 2", "exit 2"]);
+}
+
 #[track_caller]
 fn wait_for_success(mut side: Running) {
     let deadline = Instant::now() + TIMEOUT;

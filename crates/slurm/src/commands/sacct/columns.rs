@@ -120,7 +120,10 @@ impl Entry {
     fn peak_memory(&self) -> String {
         let bytes = self.record().attempt().and_then(|attempt| attempt.peak_memory_bytes);
         let is_shown = matches!(self.part, Part::Batch);
-        bytes.filter(|_| is_shown).map(|bytes| size(bytes, self.unit.unwrap_or('K'))).unwrap_or_default()
+        bytes
+            .filter(|_| is_shown)
+            .map(|bytes| size(bytes, self.unit.unwrap_or('K')))
+            .unwrap_or_default()
     }
 
     fn memory(&self, memory: Mebibytes) -> String {
@@ -131,7 +134,9 @@ impl Entry {
         let seconds = self.record().attempt().and_then(|attempt| attempt.cpu_seconds);
         match (&self.part, seconds.unwrap_or(0.0)) {
             (Part::Step(_), _) => Elapsed(0).padded(),
-            (_, seconds @ ..3600.0) => format!("{:02}:{:06.3}", seconds as u64 / 60, seconds % 60.0),
+            (_, seconds @ ..3600.0) => {
+                format!("{:02}:{:06.3}", seconds as u64 / 60, seconds % 60.0)
+            }
             (_, seconds) => Elapsed(seconds as u64).padded(),
         }
     }
@@ -148,12 +153,17 @@ impl Entry {
 }
 
 fn cancelled(record: &Record) -> String {
-    let account = record.job.cancelled_by.as_ref().and_then(|name| ganger_linux::Account::named(name.as_str()).ok());
+    let account = record
+        .job
+        .cancelled_by
+        .as_ref()
+        .and_then(|name| ganger_linux::Account::named(name.as_str()).ok());
     account.map_or("CANCELLED".into(), |account| format!("CANCELLED by {}", account.uid()))
 }
 
 fn size(bytes: u64, unit: char) -> String {
-    let (unit, power) = "KMGTP".chars().zip(1..).find(|(known, _)| *known == unit).unwrap_or(('K', 1));
+    let (unit, power) =
+        "KMGTP".chars().zip(1..).find(|(known, _)| *known == unit).unwrap_or(('K', 1));
     match 1 << (10 * power) {
         each if power == 1 || bytes.is_multiple_of(each) => format!("{}{unit}", bytes / each),
         each => format!("{:.2}{unit}", bytes as f64 / each as f64),
@@ -172,7 +182,9 @@ fn minutes(limit: TimeLimit) -> String {
 pub const COLUMNS: &[Column<Entry>] = &[
     Column::new("Account", 10, |entry| entry.label(Label::Account)),
     Column::new("AllocCPUS", 10, |entry| entry.cpus().to_string()),
-    Column::new("AllocNodes", 10, |entry| entry.started().map_or(0, |_| entry.nodes().len()).to_string()),
+    Column::new("AllocNodes", 10, |entry| {
+        entry.started().map_or(0, |_| entry.nodes().len()).to_string()
+    }),
     Column::new("AllocTRES", 10, |entry| entry.started().map(|_| entry.tres()).unwrap_or_default()),
     Column::new("Cluster", 10, |_| CLUSTER.into()),
     Column::new("Comment", 14, |entry| entry.of_job(|_| entry.label(Label::Comment))),
@@ -197,7 +209,9 @@ pub const COLUMNS: &[Column<Entry>] = &[
     Column::new("MaxVMSize", 10, |_| String::new()),
     Column::new("NCPUS", 10, |entry| entry.cpus().to_string()),
     Column::new("NNodes", 8, |entry| entry.nodes().len().to_string()),
-    Column::new("NodeList", 15, |entry| entry.started().map_or("None assigned".into(), |_| hosts::list(entry.nodes()))),
+    Column::new("NodeList", 15, |entry| {
+        entry.started().map_or("None assigned".into(), |_| hosts::list(entry.nodes()))
+    }),
     Column::new("NTasks", 8, Entry::tasks),
     Column::new("Partition", 10, |entry| entry.of_job(|record| record.partition().into())),
     Column::new("Priority", 10, |entry| entry.of_job(|record| record.job.priority.to_string())),
@@ -211,10 +225,14 @@ pub const COLUMNS: &[Column<Entry>] = &[
     Column::new("Start", 19, |entry| date(entry.started())),
     Column::new("State", 10, Entry::state),
     Column::new("Submit", 19, |entry| format_date(entry.record().job.submitted_at)),
-    Column::new("Timelimit", 10, |entry| entry.of_job(|record| record.time_limit().format(Elapsed::padded))),
+    Column::new("Timelimit", 10, |entry| {
+        entry.of_job(|record| record.time_limit().format(Elapsed::padded))
+    }),
     Column::new("TimelimitRaw", 10, |entry| entry.of_job(|record| minutes(record.time_limit()))),
     Column::new("TotalCPU", 10, Entry::cpu_time),
     Column::new("UID", 6, |entry| entry.of_job(|record| record.uid().unwrap_or_default())),
     Column::new("User", 9, |entry| entry.of_job(|record| record.user().into())),
-    Column::new("WorkDir", 20, |entry| entry.of_job(|record| record.folder().unwrap_or_default().into())),
+    Column::new("WorkDir", 20, |entry| {
+        entry.of_job(|record| record.folder().unwrap_or_default().into())
+    }),
 ];

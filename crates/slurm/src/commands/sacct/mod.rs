@@ -6,7 +6,7 @@ use std::env;
 
 use ganger_api::AccessRole;
 use ganger_client::Client;
-use jiff::{Timestamp, Zoned};
+use jiff::{Timestamp, ZonedDateTime};
 
 use self::columns::{COLUMNS, Entry, Part};
 use super::{
@@ -37,7 +37,9 @@ pub async fn run(call: &Invocation<'_>) -> Result<u8> {
     call.refuse_operands()?;
     call.refuse(&["json", "qos", "yaml"])?;
     if call.has("helpformat") {
-        print::out(COLUMNS.iter().map(|column| format!("{}\n", column.heading)).collect::<String>())?;
+        print::out(
+            COLUMNS.iter().map(|column| format!("{}\n", column.heading)).collect::<String>(),
+        )?;
         return Ok(0);
     }
     let names = job_names(call.values("jobs"), "Bad job/step specified:")?;
@@ -49,7 +51,8 @@ pub async fn run(call: &Invocation<'_>) -> Result<u8> {
 
     let mut text = if call.has("noheader") { String::new() } else { report.heading() };
     for row in records::rows(records, call.has("array")) {
-        let parts = if call.has("allocations") { vec![Part::Job] } else { parts(&client, &row, &names) };
+        let parts =
+            if call.has("allocations") { vec![Part::Job] } else { parts(&client, &row, &names) };
         let mut entry = Entry { row, part: Part::Job, unit };
         for part in parts {
             entry.part = part;
@@ -70,7 +73,11 @@ fn format(call: &Invocation) -> String {
             _ => {}
         }
     }
-    if lists.is_empty() { env::var("SACCT_FORMAT").unwrap_or(DEFAULT.into()) } else { lists.join(",") }
+    if lists.is_empty() {
+        env::var("SACCT_FORMAT").unwrap_or(DEFAULT.into())
+    } else {
+        lists.join(",")
+    }
 }
 
 fn layout(call: &Invocation) -> Layout {
@@ -82,7 +89,7 @@ fn layout(call: &Invocation) -> Layout {
 }
 
 async fn choose(call: &Invocation<'_>, client: &Client, names: &[JobName]) -> Result<Vec<Record>> {
-    let now = Zoned::now();
+    let now = ZonedDateTime::now();
     let time = |option| -> Result<Option<Timestamp>> {
         let Some(text) = call.value(option) else { return Ok(None) };
         let invalid = || Error::failed(format!("Invalid time specification: {text}"));
@@ -114,7 +121,8 @@ fn parts(client: &Client, row: &Row, names: &[JobName]) -> Vec<Part> {
     let mut parts = vec![Part::Job];
     if record.started().is_some() {
         parts.extend(record.is_batch().then_some(Part::Batch));
-        let steps = Spool::of_job(client, record.id()).map(|spool| spool.steps()).unwrap_or_default();
+        let steps =
+            Spool::of_job(client, record.id()).map(|spool| spool.steps()).unwrap_or_default();
         parts.extend(steps.into_iter().map(Part::Step));
     }
     if names.iter().any(|name| name.step.is_some()) {

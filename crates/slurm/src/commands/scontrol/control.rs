@@ -41,7 +41,8 @@ impl Action {
 pub async fn run(call: &Invocation<'_>, action: Action, words: &[String]) -> Result<u8> {
     // A job that requeues itself is told to stop, maybe before this has heard that it worked.
     let _signals = Signals::catch(&[Signal::TERM])?;
-    let lists = words.iter().map(|word| word.split_once('=').map_or(word.as_str(), |(_, list)| list));
+    let lists =
+        words.iter().map(|word| word.split_once('=').map_or(word.as_str(), |(_, list)| list));
     let names = job_names(lists, "Invalid job id")?;
     let client = call.client()?;
     for_each_job(&client, &names, async |record| act(&client, action, record).await).await
@@ -50,16 +51,26 @@ pub async fn run(call: &Invocation<'_>, action: Action, words: &[String]) -> Res
 /// Acts on the jobs that the names mean, and prints Slurm's line for each name with which that failed.
 ///
 /// An element to which the action does not apply is passed over, if it applies to another.
-pub async fn for_each_job(client: &Client, names: &[JobName], act: impl AsyncFn(&Record) -> Result<()>) -> Result<u8> {
+pub async fn for_each_job(
+    client: &Client,
+    names: &[JobName],
+    act: impl AsyncFn(&Record) -> Result<()>,
+) -> Result<u8> {
     let found = records::find(client, names).await?;
     let mut code = 0;
     for name in names {
-        let outcomes: Vec<_> = stream::iter(found.of(name)).map(|record| act(record)).buffered(AT_ONCE).collect().await;
+        let outcomes: Vec<_> = stream::iter(found.of(name))
+            .map(|record| act(record))
+            .buffered(AT_ONCE)
+            .collect()
+            .await;
         let has_applied = outcomes.iter().any(Result::is_ok);
         let is_unknown = outcomes.is_empty();
         let mut errors = outcomes.into_iter().filter_map(Result::err);
         let cause = match errors.find(|error| !(has_applied && matches!(error, Error::Plain(_)))) {
-            Some(Error::Client(error)) if error.is(ErrorKind::Forbidden) => "Access/permission denied".into(),
+            Some(Error::Client(error)) if error.is(ErrorKind::Forbidden) => {
+                "Access/permission denied".into()
+            }
             Some(error) => error.to_string(),
             None if is_unknown => verdict::NO_SUCH_JOB.into(),
             None => continue,
@@ -73,7 +84,9 @@ pub async fn for_each_job(client: &Client, names: &[JobName], act: impl AsyncFn(
 async fn act(client: &Client, action: Action, record: &Record) -> Result<()> {
     let job = record.reference();
     match (action, record.state) {
-        (Action::Hold | Action::Release, state) if state.is_final() => return Err(Error::plain(FINISHED)),
+        (Action::Hold | Action::Release, state) if state.is_final() => {
+            return Err(Error::plain(FINISHED));
+        }
         (Action::Hold, _) if !record.is_held() => drop(client.suspend_if_waiting(&job).await?),
         (Action::Release, _) if record.is_held() => drop(client.resume(&job).await?),
         (Action::Hold | Action::Release, _) => {}
@@ -88,7 +101,9 @@ async fn act(client: &Client, action: Action, record: &Record) -> Result<()> {
             client.suspend(&job).await?;
         }
         // Work that has succeeded never runs again under the same id.
-        (_, State::Completed | State::Completing) | (Action::RequeueAndHold, _) => return Err(Error::plain(FINISHED)),
+        (_, State::Completed | State::Completing) | (Action::RequeueAndHold, _) => {
+            return Err(Error::plain(FINISHED));
+        }
         (Action::Requeue, _) => drop(client.retry(&job, &Retry::default()).await?),
     }
     Ok(())

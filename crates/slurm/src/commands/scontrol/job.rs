@@ -18,7 +18,8 @@ pub async fn describe(client: &Client, name: Option<&str>) -> Result<Vec<Vec<Str
         Some(Some(name)) => records::find_one(client, &name).await?,
         Some(None) => Vec::new(),
         None => {
-            let query = ListQuery { since: Some(Timestamp::now() - MIN_JOB_AGE), ..ListQuery::default() };
+            let query =
+                ListQuery { since: Some(Timestamp::now() - MIN_JOB_AGE), ..ListQuery::default() };
             records::list(client, query).await?
         }
     };
@@ -49,7 +50,8 @@ fn lines(listed: &Listed) -> Vec<String> {
     if let Some(throttle) = record.throttle() {
         first += &format!(" ArrayTaskThrottle={throttle}");
     }
-    let [uid, group, gid] = [record.uid(), record.group(), record.gid()].map(Option::unwrap_or_default);
+    let [uid, group, gid] =
+        [record.uid(), record.group(), record.gid()].map(Option::unwrap_or_default);
     let priority = record.job.priority;
     let memory = match record.memory_per_cpu() {
         Some(size) => format!("MinMemoryCPU={size}"),
@@ -58,8 +60,17 @@ fn lines(listed: &Listed) -> Vec<String> {
     let mut lines = vec![
         format!("{first} JobName={}", record.name()),
         format!("UserId={}({uid}) GroupId={group}({gid})", record.user()),
-        format!("Priority={priority} Nice={} Account={} QOS=normal", priority.saturating_neg(), or_null(record.label(Label::Account))),
-        format!("JobState={} Reason={} Dependency={}", record.state.long(), record.reason(), or_null(record.dependency().as_deref())),
+        format!(
+            "Priority={priority} Nice={} Account={} QOS=normal",
+            priority.saturating_neg(),
+            or_null(record.label(Label::Account))
+        ),
+        format!(
+            "JobState={} Reason={} Dependency={}",
+            record.state.long(),
+            record.reason(),
+            or_null(record.dependency().as_deref())
+        ),
         format!(
             "Requeue={} Restarts={} BatchFlag={} ExitCode={}",
             u8::from(record.label(Label::NoRequeue).is_none()),
@@ -67,15 +78,29 @@ fn lines(listed: &Listed) -> Vec<String> {
             u8::from(record.is_batch()),
             record.status(),
         ),
-        format!("RunTime={} TimeLimit={}", record.elapsed().padded(), record.time_limit().format(Elapsed::padded)),
+        format!(
+            "RunTime={} TimeLimit={}",
+            record.elapsed().padded(),
+            record.time_limit().format(Elapsed::padded)
+        ),
         format!("SubmitTime={}", format_date(record.job.submitted_at)),
-        format!("StartTime={} EndTime={}", date(record.start_or_begin()), date(record.end_or_limit())),
+        format!(
+            "StartTime={} EndTime={}",
+            date(record.start_or_begin()),
+            date(record.end_or_limit())
+        ),
         format!("Partition={}", record.partition()),
         format!("NodeList={}", record.node_list().unwrap_or_default()),
     ];
     lines.extend(record.started().map(|_| format!("BatchHost={}", hosts::this_host())));
     lines.extend([
-        format!("NumNodes={} NumCPUs={} NumTasks={} CPUs/Task={}", record.nodes(), record.cpus(), record.tasks(), record.cpus_per_task()),
+        format!(
+            "NumNodes={} NumCPUs={} NumTasks={} CPUs/Task={}",
+            record.nodes(),
+            record.cpus(),
+            record.tasks(),
+            record.cpus_per_task()
+        ),
         format!("TRES={}", record.tres()),
         format!("MinCPUsNode={} {memory}", record.cpus_per_task()),
         format!("Command={}", listed.command()),
@@ -83,7 +108,11 @@ fn lines(listed: &Listed) -> Vec<String> {
     ]);
     lines.extend(record.label(Label::Comment).map(|comment| format!("Comment={comment}")));
     if record.is_batch() {
-        lines.extend([format!("StdErr={}", listed.stderr()), format!("StdIn={}", listed.stdin()), format!("StdOut={}", listed.stdout())]);
+        lines.extend([
+            format!("StdErr={}", listed.stderr()),
+            format!("StdIn={}", listed.stdin()),
+            format!("StdOut={}", listed.stdout()),
+        ]);
     }
     lines
 }

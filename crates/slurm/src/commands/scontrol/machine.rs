@@ -11,6 +11,7 @@ use crate::{
     error::{Error, Result},
     job::CLUSTER,
     names::VERSION,
+    print,
     values::{Elapsed, MOST_ELEMENTS, Mebibytes, TimeLimit, format_date, hosts},
 };
 
@@ -24,17 +25,19 @@ pub fn config() -> String {
         ("MpiDefault", "none".into()),
         ("SLURM_VERSION", VERSION.into()),
     ];
-    let lines: String = settings.iter().map(|(name, value)| format!("{name:23} = {value}\n")).collect();
+    let lines: String =
+        settings.iter().map(|(name, value)| format!("{name:23} = {value}\n")).collect();
     format!("Configuration data as of {}\n{lines}", format_date(jiff::Timestamp::now()))
 }
 
 pub async fn describe_node(client: &Client, name: Option<&str>) -> Result<Vec<Vec<String>>> {
     let partitions = partitions(client).await?;
     let Some(any) = partitions.first().filter(|_| name.is_none_or(is_this_host)) else {
-        return Err(Error::plain(format!("Node {} not found", name.unwrap_or_default())));
+        return Err(not_found("Node", name));
     };
     let host = hosts::this_host();
-    let ((used_cpus, cpus), (used_memory, memory), (used_gpus, gpus)) = (any.cpus(), any.memory(), any.gpus());
+    let ((used_cpus, cpus), (used_memory, memory), (used_gpus, gpus)) =
+        (any.cpus(), any.memory(), any.gpus());
     let names: Vec<_> = partitions.iter().map(|partition| partition.queue.name.as_str()).collect();
     Ok(vec![vec![
         format!("NodeName={host} Arch={}", std::env::consts::ARCH),
@@ -53,9 +56,15 @@ pub async fn describe_partitions(client: &Client, name: Option<&str>) -> Result<
     let mut partitions = partitions(client).await?;
     partitions.retain(|partition| name.is_none_or(|name| name == partition.queue.name.as_str()));
     if partitions.is_empty() {
-        return Err(Error::plain(format!("Partition {} not found", name.unwrap_or_default())));
+        return Err(not_found("Partition", name));
     }
     Ok(partitions.iter().map(lines).collect())
+}
+
+/// Slurm says this on standard output, and fails with nothing more.
+fn not_found(kind: &str, name: Option<&str>) -> Error {
+    let said = print::out(format_args!("{kind} {} not found\n", name.unwrap_or_default()));
+    said.err().unwrap_or(Error::plain(""))
 }
 
 fn lines(partition: &Partition) -> Vec<String> {
@@ -66,11 +75,20 @@ fn lines(partition: &Partition) -> Vec<String> {
     vec![
         format!("PartitionName={}", spec.name),
         format!("Default={}", if partition.is_default() { "YES" } else { "NO" }),
-        format!("DefaultTime={}", spec.default_timeout.map_or("NONE".into(), |timeout| limit(Some(timeout)))),
+        format!(
+            "DefaultTime={}",
+            spec.default_timeout.map_or("NONE".into(), |timeout| limit(Some(timeout)))
+        ),
         format!("MaxNodes=UNLIMITED MaxTime={} MaxCPUsPerNode=UNLIMITED", limit(spec.max_timeout)),
         format!("Nodes={}", hosts::this_host()),
-        format!("State={} TotalCPUs={cpus} TotalNodes=1", partition.availability().to_ascii_uppercase()),
-        format!("DefMemPerNode={} MaxMemPerNode=UNLIMITED", default_memory.as_deref().unwrap_or("UNLIMITED")),
+        format!(
+            "State={} TotalCPUs={cpus} TotalNodes=1",
+            partition.availability().to_ascii_uppercase()
+        ),
+        format!(
+            "DefMemPerNode={} MaxMemPerNode=UNLIMITED",
+            default_memory.as_deref().unwrap_or("UNLIMITED")
+        ),
         format!("TRES=cpu={cpus},mem={memory},node=1,billing={cpus}{}", gpu_tres(gpus)),
     ]
 }

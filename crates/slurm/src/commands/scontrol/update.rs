@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use ganger_api::JobUpdate;
 use ganger_client::Client;
 use ganger_spec::{Concurrency, Name, Span};
-use jiff::Zoned;
+use jiff::ZonedDateTime;
 
 use super::control::{FINISHED, for_each_job};
 use crate::{
@@ -39,12 +39,15 @@ pub async fn run(call: &Invocation<'_>, words: &[String]) -> Result<u8> {
     let mut lists = Vec::new();
     let mut words = words.iter();
     while let Some(word) = words.next() {
-        let (key, value) = word.split_once('=').unwrap_or_else(|| (word, words.next().map_or("", String::as_str)));
+        let (key, value) =
+            word.split_once('=').unwrap_or_else(|| (word, words.next().map_or("", String::as_str)));
         match key.to_ascii_lowercase().as_str() {
             "job" | "jobid" => lists.push(value),
             key => {
                 if !changes.set(key, value)? {
-                    return Err(Error::plain(format!("Update of this parameter is not supported: {word}\nRequest aborted")));
+                    return Err(Error::plain(format!(
+                        "Update of this parameter is not supported: {word}\nRequest aborted"
+                    )));
                 }
             }
         }
@@ -68,10 +71,13 @@ impl Changes {
                 let written = format!("{}{value}", &key["timelimit".len()..]);
                 let (adjustment, time) = match written.split_at_checked(1) {
                     Some(("+", time)) => (Adjustment::Add, time),
-                    Some(("-", time)) if time != "1" || key != "timelimit" => (Adjustment::Subtract, time),
+                    Some(("-", time)) if time != "1" || key != "timelimit" => {
+                        (Adjustment::Subtract, time)
+                    }
                     _ => (Adjustment::Set, value),
                 };
-                self.time_limit = Some((adjustment, TimeLimit::parse(time).ok_or_else(|| invalid("TimeLimit"))?));
+                self.time_limit =
+                    Some((adjustment, TimeLimit::parse(time).ok_or_else(|| invalid("TimeLimit"))?));
             }
             "name" | "jobname" => set_label(update, Label::Name, text),
             "comment" => set_label(update, Label::Comment, text),
@@ -81,18 +87,28 @@ impl Changes {
                 set_label(update, Label::Partition, None);
             }
             "starttime" | "eligibletime" => {
-                let time = parse_date(value, Tense::Future, &Zoned::now()).ok_or_else(|| invalid("StartTime"))?;
+                let time = parse_date(value, Tense::Future, &ZonedDateTime::now())
+                    .ok_or_else(|| invalid("StartTime"))?;
                 update.at = Some(time);
                 set_label(update, Label::Begin, Some(&time.to_string()));
             }
-            "nice" => update.priority = Some(value.parse::<i32>().map_err(|_| invalid("Nice"))?.saturating_neg()),
+            "nice" => {
+                update.priority =
+                    Some(value.parse::<i32>().map_err(|_| invalid("Nice"))?.saturating_neg())
+            }
             "priority" => update.priority = Some(value.parse().map_err(|_| invalid("Priority"))?),
             "minmemorynode" => {
-                update.resources.memory = Some(Mebibytes::parse(value).ok_or_else(|| invalid("MinMemoryNode"))?.bytes());
+                update.resources.memory =
+                    Some(Mebibytes::parse(value).ok_or_else(|| invalid("MinMemoryNode"))?.bytes());
                 set_label(update, Label::MemoryPerCpu, None);
             }
-            "dependency" => self.dependencies = Some(Dependencies::parse(value).ok_or_else(|| invalid("Dependency"))?),
-            "arraytaskthrottle" => self.throttle = Some(number(value).ok_or_else(|| invalid("ArrayTaskThrottle"))?),
+            "dependency" => {
+                self.dependencies =
+                    Some(Dependencies::parse(value).ok_or_else(|| invalid("Dependency"))?)
+            }
+            "arraytaskthrottle" => {
+                self.throttle = Some(number(value).ok_or_else(|| invalid("ArrayTaskThrottle"))?)
+            }
             _ => return Ok(false),
         }
         Ok(true)
@@ -113,12 +129,18 @@ impl Changes {
         }
         if let Some(throttle) = self.throttle.filter(|_| record.element.is_some()) {
             let limit = NonZeroU32::new(throttle);
-            set_label(&mut update, Label::Throttle, limit.map(|limit| limit.to_string()).as_deref());
+            set_label(
+                &mut update,
+                Label::Throttle,
+                limit.map(|limit| limit.to_string()).as_deref(),
+            );
             let key = format!("array/{}", record.array());
             update.concurrency = Some(Concurrency { key, limit: limit.unwrap_or(NonZeroU32::MAX) });
         }
         if let Some(dependencies) = &self.dependencies {
-            let needs = Needs::look_up(Some(client), dependencies, record.name(), Some(record.id())).await?;
+            let needs =
+                Needs::look_up(Some(client), dependencies, record.name(), Some(record.id()))
+                    .await?;
             let mut gates = Gates::new(Some(record.job.queue.clone()));
             let conditions = gates.conditions(&needs, &[record.index()]).remove(0);
             if !gates.jobs.is_empty() {
@@ -140,10 +162,16 @@ fn set_label(update: &mut JobUpdate, label: Label, value: Option<&str>) {
 fn adjusted(present: TimeLimit, adjustment: Adjustment, given: TimeLimit) -> Result<Span> {
     let limit = match (adjustment, present, given) {
         (Adjustment::Set, ..) => return Ok(given.timeout().unwrap_or(Span::MAX)),
-        (Adjustment::Add, TimeLimit::Of(Elapsed(had)), TimeLimit::Of(Elapsed(more))) => Some(had + more),
-        (Adjustment::Subtract, TimeLimit::Of(Elapsed(had)), TimeLimit::Of(Elapsed(less))) => had.checked_sub(less),
+        (Adjustment::Add, TimeLimit::Of(Elapsed(had)), TimeLimit::Of(Elapsed(more))) => {
+            Some(had + more)
+        }
+        (Adjustment::Subtract, TimeLimit::Of(Elapsed(had)), TimeLimit::Of(Elapsed(less))) => {
+            had.checked_sub(less)
+        }
         _ => None,
     };
-    let seconds = limit.filter(|seconds| *seconds > 0).ok_or_else(|| Error::failed("Invalid TimeLimit value"))?;
+    let seconds = limit
+        .filter(|seconds| *seconds > 0)
+        .ok_or_else(|| Error::failed("Invalid TimeLimit value"))?;
     Ok(Span::secs(seconds).min(Span::MAX))
 }

@@ -43,7 +43,9 @@ impl Listed {
     }
 
     pub fn command(&self) -> String {
-        let words = |batch: &Batch| Some([std::slice::from_ref(batch.path.as_ref()?), &batch.arguments].concat().join(" "));
+        let words = |batch: &Batch| {
+            Some([std::slice::from_ref(batch.path.as_ref()?), &batch.arguments].concat().join(" "))
+        };
         or_null(self.batch.as_ref().and_then(words))
     }
 
@@ -91,7 +93,9 @@ fn date(time: Option<Timestamp>) -> String {
 
 fn nodes_or_reason(record: &Record) -> String {
     match record.state {
-        State::Pending | State::Failed | State::Timeout | State::OutOfMemory => format!("({})", record.reason()),
+        State::Pending | State::Failed | State::Timeout | State::OutOfMemory => {
+            format!("({})", record.reason())
+        }
         _ => record.node_list().unwrap_or_default(),
     }
 }
@@ -111,7 +115,9 @@ pub const FIELDS: &[Field<Listed>] = &[
     Field::new("a Account", "ACCOUNT", |job| job.label(Label::Account)),
     Field::new("A JobID", "JOBID", |job| job.record().id().to_string()),
     Field::new("b tres-per-node gres", "TRES_PER_NODE", |job| gres(job.record())),
-    Field::new("B BatchHost", "EXEC_HOST", |job| job.record().started().map_or("n/a".into(), |_| hosts::this_host())),
+    Field::new("B BatchHost", "EXEC_HOST", |job| {
+        job.record().started().map_or("n/a".into(), |_| hosts::this_host())
+    }),
     Field::new("c MinCpus", "MIN_CPUS", |job| job.record().cpus_per_task().to_string()),
     Field::new("C NumCPUs", "CPUS", |job| job.record().cpus().to_string()),
     Field::new("d MinTmpDisk", "MIN_TMP_DISK", |_| "0".into()),
@@ -125,15 +131,22 @@ pub const FIELDS: &[Field<Listed>] = &[
     Field::new("i JobArrayID", "JOBID", |job| job.row.id()),
     Field::new("j Name", "NAME", |job| job.record().name().into()),
     Field::new("k Comment", "COMMENT", |job| job.label(Label::Comment)),
-    Field::new("K ArrayTaskID", "ARRAY_TASK_ID", |job| job.row.index_text().unwrap_or("N/A".into())),
-    Field::new("l TimeLimit", "TIME_LIMIT", |job| job.record().time_limit().format(Elapsed::brief)),
-    Field::new("L TimeLeft", "TIME_LEFT", |job| time_left(job.record())),
-    Field::new("m MinMemory", "MIN_MEMORY", |job| job.record().memory_per_cpu().unwrap_or(job.record().memory()).to_string()),
-    Field::new("M TimeUsed", "TIME", |job| job.record().elapsed().brief()),
+    Field::new("K ArrayTaskID", "ARRAY_TASK_ID", |job| {
+        job.row.index_text().unwrap_or("N/A".into())
+    }),
+    Field::new("l TimeLimit", "TIME_LIMIT", |job| job.record().time_limit().format(Elapsed::brief))
+        .never_cut(),
+    Field::new("L TimeLeft", "TIME_LEFT", |job| time_left(job.record())).never_cut(),
+    Field::new("m MinMemory", "MIN_MEMORY", |job| {
+        job.record().memory_per_cpu().unwrap_or(job.record().memory()).to_string()
+    }),
+    Field::new("M TimeUsed", "TIME", |job| job.record().elapsed().brief()).never_cut(),
     Field::new("n ReqNodes", "REQ_NODES", |_| String::new()),
     Field::new("N NodeList", "NODELIST", |job| job.record().node_list().unwrap_or_default()),
     Field::new("o Command", "COMMAND", Listed::command),
-    Field::new("p Q Priority PriorityLong", "PRIORITY", |job| job.record().job.priority.to_string()),
+    Field::new("p Q Priority PriorityLong", "PRIORITY", |job| {
+        job.record().job.priority.to_string()
+    }),
     Field::new("P Partition", "PARTITION", |job| job.record().partition().into()),
     Field::new("q QOS", "QOS", |_| "normal".into()),
     Field::new("r Reason", "REASON", |job| job.record().reason().into()),

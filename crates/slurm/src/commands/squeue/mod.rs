@@ -5,7 +5,7 @@ mod fields;
 use std::{cmp::Reverse, env, time::Duration};
 
 use ganger_client::Client;
-use jiff::{SignedDuration, Timestamp, Zoned};
+use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 
 pub use self::fields::Listed;
 use self::fields::{FIELDS, NEED_SETTINGS};
@@ -42,16 +42,22 @@ pub async fn run(call: &Invocation<'_>) -> Result<u8> {
     let format = format(call)?;
     let client = call.client()?;
     let mut filter = Filter::read(call, &client).await?;
-    filter.states.get_or_insert(if call.has("start") { vec![State::Pending] } else { State::LIVE.into() });
+    filter.states.get_or_insert(if call.has("start") {
+        vec![State::Pending]
+    } else {
+        State::LIVE.into()
+    });
     let every = call.value("iterate").map(|seconds| {
-        number(seconds).filter(|seconds| *seconds > 0).ok_or_else(|| Error::usage("Invalid --iterate specification"))
+        number(seconds)
+            .filter(|seconds| *seconds > 0)
+            .ok_or_else(|| Error::usage("Invalid --iterate specification"))
     });
     let every = every.transpose()?.map(Duration::from_secs);
     loop {
         let mut text = String::new();
         if !call.has("noheader") {
             if call.has("long") || every.is_some() {
-                text += &Zoned::now().strftime("%a %b %d %H:%M:%S %Y\n").to_string();
+                text += &ZonedDateTime::now().strftime("%a %b %d %H:%M:%S %Y\n").to_string();
             }
             text += &format.heading();
         }
@@ -110,7 +116,11 @@ async fn listing(
             // The limit is the whole array's.
             row.throttle = None;
         }
-        listing.push(if needs_settings { Listed::with_settings(client, row).await } else { Listed::new(row) });
+        listing.push(if needs_settings {
+            Listed::with_settings(client, row).await
+        } else {
+            Listed::new(row)
+        });
     }
     let order = call.value("sort").map(String::from).or_else(|| env::var("SQUEUE_SORT").ok());
     sort(&mut listing, order.as_deref().unwrap_or("P,t,-p"))?;

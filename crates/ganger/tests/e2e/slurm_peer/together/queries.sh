@@ -38,8 +38,9 @@ for job in "$running" "$held" "$waiting" "$good" "$killed"; do
     check "scontrol show job: $(field "$job" %j)"
     pairs scontrol show job "$job"
 done
-try keys scontrol show job "$running"
-try keys scontrol --oneliner show job "$held"
+check 'the layout of scontrol show job'
+keys scontrol show job "$running" | grep -E '^ *(JobId|JobState|NodeList|StdOut)='
+scontrol --oneliner show job "$held" | wc --lines
 try scontrol write batch_script "$running" -
 
 accounted "$all" COMPLETED FAILED FAILED RUNNING PENDING PENDING CANCELLED
