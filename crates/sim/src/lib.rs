@@ -15,6 +15,7 @@
 //! - `notify`: [`simulate_notify`], in which each end of a job must be told of once.
 //! - `pipelines`: [`simulate_pipelines`], whose tasks follow one another and fan out.
 //! - `takeover`: [`simulate_takeover`], in which only the store is lost.
+//! - `waits`: [`simulate_waits`], whose jobs wait for one another, take turns and are requeued.
 //! - [`scenario`]: follows a script instead, and prints the decisions.
 
 mod chaos;
@@ -32,6 +33,7 @@ mod store;
 mod takeover;
 mod tally;
 mod team;
+mod waits;
 mod workload;
 
 pub use chaos::simulate;
@@ -44,3 +46,4 @@ pub use services::simulate_services;
 pub use takeover::simulate_takeover;
 pub use tally::Tally;
 pub use team::simulate_team;
+pub use waits::simulate_waits;

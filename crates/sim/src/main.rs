@@ -9,7 +9,7 @@ use std::{
 use clap::Parser;
 use ganger_sim::{
     Failure, Scale, Tally, simulate, simulate_notify, simulate_order, simulate_pipelines,
-    simulate_services, simulate_takeover, simulate_team,
+    simulate_services, simulate_takeover, simulate_team, simulate_waits,
 };
 
 /// Runs seeds until one breaks a promise, and says how often each fault and state was reached.
@@ -38,6 +38,7 @@ enum Subject {
     Services,
     Takeover,
     Team,
+    Waits,
 }
 
 fn main() -> ExitCode {
@@ -50,6 +51,7 @@ fn main() -> ExitCode {
         Subject::Services => simulate_services,
         Subject::Takeover => simulate_takeover,
         Subject::Team => simulate_team,
+        Subject::Waits => simulate_waits,
     };
     let next = AtomicU64::new(first);
     let end = first + seeds;

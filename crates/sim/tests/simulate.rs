@@ -4,7 +4,7 @@ use std::{env, fs, path::Path};
 
 use ganger_sim::{
     Tally, scenario, simulate, simulate_notify, simulate_order, simulate_pipelines,
-    simulate_services, simulate_takeover, simulate_team,
+    simulate_services, simulate_takeover, simulate_team, simulate_waits,
 };
 
 const QUICK_SEEDS: u64 = 400;
@@ -187,6 +187,29 @@ fn a_takeover_stops_nothing_and_runs_nothing_twice() {
     }
     for name in ["kept a running attempt", "checked a retry"] {
         assert!(tally.get("takeover", name) > 0, "{name}");
+    }
+}
+
+#[test]
+fn jobs_wait_for_others_and_for_their_turns_as_long_as_they_must() {
+    let mut tally = Tally::default();
+    for seed in 0..QUICK_SEEDS / 40 {
+        tally.merge(simulate_waits(seed).unwrap_or_else(|failure| panic!("\n{failure}")));
+    }
+    for name in [
+        "began beside a job that had to start",
+        "began before all of after_any",
+        "after_any hopeless",
+        "dependencies replaced",
+        "cycle refused",
+        "passed a suspended job",
+        "suspended while waiting",
+        "left running",
+        "requeued, and stopped",
+        "requeued, and exited",
+        "commit's reply lost",
+    ] {
+        assert!(tally.get("waits", name) > 0, "{name}");
     }
 }
 

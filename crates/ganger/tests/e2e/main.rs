@@ -58,3 +58,4 @@ mod team;
 mod training;
 mod upgrade;
 mod variables;
+mod waiting;

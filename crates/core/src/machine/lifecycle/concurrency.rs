@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ganger_spec::{Concurrency, JobId, Name};
 
 use crate::{
-    Core, Job,
+    Core, Job, JobState,
     invariant::{Checked, same},
 };
 
@@ -149,8 +149,13 @@ impl Core {
         let job = &self.jobs[&id];
         let Some(key) = job.line_key() else { return false };
         let (interest, lacked_turn) = (job.interest(), job.lacks_turn);
-        if job.record.run.holds_turn != (interest == Interest::Holds) {
-            self.job_mut(id).record.run.holds_turn = interest == Interest::Holds;
+        let holds_turn = interest == Interest::Holds;
+        if job.record.run.holds_turn != holds_turn {
+            self.job_mut(id).record.run.holds_turn = holds_turn;
+        }
+        // A job that has run, and must wait for another turn, is pending again.
+        if !holds_turn && self.jobs[&id].record.run.state() == JobState::Running {
+            self.job_mut(id).record.run.is_requeued = true;
         }
         self.set_interest(key, id, interest);
         self.jobs[&id].lacks_turn != lacked_turn

@@ -177,9 +177,8 @@ impl Core {
             self.set_concurrency(id, concurrency);
             self.emit(id, None, EventKind::Updated(words));
         }
-        // The job that it is to wait for may need the room.
-        if is_for_start && self.jobs[&id].hold.is_some() {
-            self.set_hold(id, None);
+        if is_for_start {
+            self.set_aside(id);
         }
         if let Some(at) = at {
             self.set_start_time(id, at);
@@ -197,6 +196,16 @@ impl Core {
             self.command(now, id, Command::SetPriority(priority))?;
         }
         Ok(())
+    }
+
+    /// Makes a job that is between two attempts pending again. It gives up its hold, since a job that
+    /// it is to wait for may need the room.
+    fn set_aside(&mut self, id: JobId) {
+        let job = self.job_mut(id);
+        job.record.run.is_requeued |= job.record.run.started.is_some();
+        if job.hold.is_some() {
+            self.set_hold(id, None);
+        }
     }
 
     fn set_start_time(&mut self, id: JobId, at: Date) {
