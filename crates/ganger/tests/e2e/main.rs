@@ -61,3 +61,4 @@ mod team;
 mod training;
 mod upgrade;
 mod variables;
+mod waiting;
