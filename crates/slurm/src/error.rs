@@ -34,6 +34,7 @@ pub enum Error {
 /// Slurm's words for the refusals that several commands make.
 pub mod verdict {
     pub const ARRAY: &str = "Invalid job array specification";
+    pub const COMPLETING: &str = "Job/step already completing or completed";
     pub const DEPENDENCY: &str = "Job dependency problem";
     pub const GRES: &str = "Invalid generic resource (gres) specification";
     pub const NODE_COUNT: &str = "Node count specification invalid";

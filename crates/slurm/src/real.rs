@@ -38,7 +38,17 @@ impl Allotment {
         let memory = (size("MEM_PER_NODE").map(|all| Mebibytes(all.0 / u64::from(tasks))))
             .or(size("MEM_PER_CPU").map(|each| each.times(cpus)))
             .or(size("MEM_PER_GPU").map(|each| each.times(gpus)));
-        Some(Self { cpus, memory: memory.filter(|size| size.0 > 0).map(Mebibytes::bytes), gpus })
+        let mut allotment =
+            Self { cpus, memory: memory.filter(|size| size.0 > 0).map(Mebibytes::bytes), gpus };
+        // One of Ganger's own jobs has less than it says, if it was shrunk.
+        let reserved = |name| env.get(variables::LINKS).and(env.get(name))?.parse::<u64>().ok();
+        if let Some(real) = reserved("GANGER_CPUS") {
+            allotment.cpus = cpus.min(real.max(1) as u32);
+        }
+        if let Some(real) = reserved("GANGER_MEMORY") {
+            allotment.memory = allotment.memory.map(|said| said.min(Bytes(real)));
+        }
+        Some(allotment)
     }
 }
 

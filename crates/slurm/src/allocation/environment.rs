@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ganger_linux::Account;
-use ganger_spec::{Env, JobId};
+use ganger_spec::{Env, JobId, Span};
 
 use super::{protocol::Allocation, script::is_about_resources, spool::Spool};
 use crate::{
@@ -15,9 +15,18 @@ use crate::{
 };
 
 /// Describes the job, and turns its task's variables into those of its processes.
-pub fn describe(id: JobId, settings: &Settings, spool: &Spool, env: &mut Env) -> Allocation {
+pub fn describe(
+    id: JobId,
+    settings: &Settings,
+    limit: Option<Span>,
+    spool: &Spool,
+    env: &mut Env,
+) -> Allocation {
     env.retain(|name, _| !Settings::is_own_variable(name));
     env.extend(variables::of_running_job(id, settings));
+    let now = jiff::Timestamp::now().as_second();
+    env.put("JOB_START_TIME", now);
+    env.put_some("JOB_END_TIME", limit.map(|limit| now + limit.as_secs_f64() as i64));
     let attempt = env.get("GANGER_ATTEMPT").and_then(|number| number.parse::<u32>().ok());
     env.put_some("RESTART_COUNT", attempt.filter(|number| *number > 1).map(|number| number - 1));
     let shared = env.iter().filter(|(name, _)| describes_allocation(name));

@@ -105,7 +105,7 @@ impl Allocation {
 }
 
 /// What a step asks of its job.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Demand {
     pub name: String,
     /// What it needs on each of its nodes.
@@ -170,6 +170,12 @@ pub struct Connection {
 }
 
 impl Connection {
+    /// Returns once the supervisor has done what was asked, or has gone.
+    pub async fn ask(&mut self, call: Call) {
+        self.calls.send(call).await;
+        while !matches!(self.replies.next().await, Some(Reply::Done) | None) {}
+    }
+
     /// `streams` are the three standard ones, or none.
     pub(super) async fn open(stream: UnixStream, streams: &[BorrowedFd<'_>]) -> io::Result<Self> {
         let send = || {

@@ -2,12 +2,13 @@
 
 use std::{
     fs::{self, File, OpenOptions},
-    io::{self, Write},
+    io::{self, Read, Seek, Write},
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
-use ganger_spec::Env;
+use ganger_spec::{Env, JobId};
+use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::{mirror::Mirror, protocol::Allocation, spool::Spool};
 use crate::{
@@ -17,6 +18,14 @@ use crate::{
     process::Process,
     values::{Export, FileName, Inherited, Names, StepId, hosts},
 };
+
+/// What `bash -l` reads after its profiles, which may have replaced the `PATH`.
+const AFTER_LOGIN: &str = r#"
+PATH=$GANGER_SLURM_LINKS:$PATH
+BASH_ENV=$GANGER_SLURM_BASH_ENV
+unset GANGER_SLURM_BASH_ENV
+if [ -r "$BASH_ENV" ]; then . "$BASH_ENV"; fi
+"#;
 
 /// The files to which a script writes.
 pub struct Output {
@@ -28,15 +37,15 @@ pub struct Output {
 impl Output {
     pub fn open(batch: &Batch, job: &Allocation) -> Result<Self> {
         let files = &batch.files;
-        let output_path = path_of(&files.script_output(job.element.is_some()), job);
-        let errors_path = files.error.as_ref().map(|name| path_of(name, job));
+        let output_name = files.script_output(job.element.is_some());
+        let output_path = path_of(&output_name, job);
         let output = open_output(&output_path, files.appends)?;
-        let mut mirrors = [Mirror::start(&output_path, io::stdout()), None];
-        let errors = match errors_path.filter(|path| *path != output_path) {
+        let mut mirrors = [mirror(&output_name, job, io::stdout()), None];
+        let errors = match files.error.as_ref().filter(|name| path_of(name, job) != output_path) {
             None => output.try_clone()?,
-            Some(path) => {
-                let errors = open_output(&path, files.appends)?;
-                mirrors[1] = Mirror::start(&path, io::stderr());
+            Some(name) => {
+                let errors = open_output(&path_of(name, job), files.appends)?;
+                mirrors[1] = mirror(name, job, io::stderr());
                 errors
             }
         };
@@ -58,6 +67,25 @@ impl Output {
         }
         Ok(())
     }
+}
+
+/// Copies a file to the log, unless a whole array writes to it.
+fn mirror(
+    name: &FileName,
+    job: &Allocation,
+    mut log: impl Write + Send + 'static,
+) -> Option<Mirror> {
+    let (own, path) = (job.names(StepId::Batch), path_of(name, job));
+    let sibling = Names {
+        job: JobId(job.id.0 + 1),
+        element: own.element.map(|(array, index)| (array, index.wrapping_add(1))),
+        ..own
+    };
+    if job.element.is_some() && path.is_file() && name.expand(sibling) == path {
+        let _ = writeln!(log, "the output of the whole array is in {}", path.display());
+        return None;
+    }
+    Mirror::start(&path, log)
 }
 
 /// Opens a file that others may append to as well, and makes its folder if need be.
@@ -118,6 +146,13 @@ pub fn start(
     let mut command = Command::new(interpreter);
     command.args(argument).arg(spool.write_script(script)?).args(&batch.arguments);
     command.env_clear().envs(env);
+    let mut words = argument.unwrap_or_default().to_str().unwrap_or_default().split_whitespace();
+    if words.any(|word| {
+        word == "--login" || word.starts_with('-') && !word.starts_with("--") && word.contains('l')
+    }) {
+        command.env("BASH_ENV", spool.write_after_login(AFTER_LOGIN)?);
+        command.env("GANGER_SLURM_BASH_ENV", env.get("BASH_ENV").map_or("", String::as_str));
+    }
     command.stdin(input).stdout(output.output.try_clone()?).stderr(output.errors.try_clone()?);
     Process::spawn_group(&mut command).map_err(|cause| {
         let cause = crate::print::os_words(&cause);
@@ -126,7 +161,7 @@ pub fn start(
 }
 
 /// The script's variables: what `--export` lets through of the task's, and those of its own.
-pub fn variables(mut env: Env, export: &Export, job: &Allocation) -> Env {
+pub fn variables(mut env: Env, export: &Export, job: &Allocation) -> Result<Env> {
     let home = env.get("HOME").cloned();
     env.retain(|name, _| export.passes(name) || is_about_resources(name));
     if export.inherited != Inherited::All {
@@ -134,7 +169,7 @@ pub fn variables(mut env: Env, export: &Export, job: &Allocation) -> Env {
         base.extend(home.map(|home| ("HOME".into(), home)));
         base.extend(["USER", "LOGNAME"].map(|name| (name.into(), job.user.clone())));
         if export.inherited == Inherited::Login {
-            base.extend(after_login(&base));
+            base.extend(after_login(&base).map_err(Error::while_trying("run a login shell"))?);
         }
         base.append(&mut env);
         env = base;
@@ -154,7 +189,7 @@ pub fn variables(mut env: Env, export: &Export, job: &Allocation) -> Env {
         env.put("GPUS_ON_NODE", gpus.len());
         env.put("JOB_GPUS", gpus.join(","));
     }
-    env
+    Ok(env)
 }
 
 /// Whether the variable keeps a program within what its job has, so that it always passes.
@@ -164,13 +199,18 @@ pub fn is_about_resources(name: &str) -> bool {
 }
 
 /// The variables that a login shell has once it has read its profiles.
-fn after_login(base: &Env) -> Env {
+fn after_login(base: &Env) -> io::Result<Env> {
     let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
     // A profile may print, so a NUL marks where the variables begin.
     let mut command = Command::new(shell);
     command.args(["-l", "-c", r"printf '\0'; exec /usr/bin/env -0"]).env_clear().envs(base);
-    let printed = command.stdin(Stdio::null()).output().map(|output| output.stdout);
-    let printed = String::from_utf8_lossy(&printed.unwrap_or_default()).into_owned();
+    // A pipe could be kept open by a daemon that a profile starts.
+    let mut file = File::from(memfd_create("variables", MemfdFlags::CLOEXEC)?);
+    command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(Stdio::null()).status()?;
+    let mut printed = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut printed)?;
+    let printed = String::from_utf8_lossy(&printed);
     let pairs = printed.split('\0').skip(1).filter_map(|pair| pair.split_once('='));
-    pairs.map(|(name, value)| (name.into(), value.into())).collect()
+    Ok(pairs.map(|(name, value)| (name.into(), value.into())).collect())
 }

@@ -28,6 +28,7 @@ use crate::{job::task_name, names::NAMES, options::Script, values::Status};
 
 const SPOOL: &str = ".slurm";
 const LINKS: &str = "bin";
+const AFTER_LOGIN: &str = "after-login";
 const SCRIPT: &str = "slurm_script";
 const SOCKET: &str = "socket";
 const STEPS: &str = "steps";
@@ -91,7 +92,7 @@ impl Spool {
     /// Removes all but the record of the steps.
     pub(super) fn tidy(&self) {
         let _ = fs::remove_dir_all(self.links());
-        for name in [SCRIPT, SOCKET] {
+        for name in [AFTER_LOGIN, SCRIPT, SOCKET] {
             let _ = fs::remove_file(self.0.join(name));
         }
         let _ = fs::remove_dir(&self.0);
@@ -102,9 +103,17 @@ impl Spool {
     }
 
     pub(super) fn write_script(&self, script: &Script) -> io::Result<PathBuf> {
-        let path = self.0.join(SCRIPT);
+        self.write(SCRIPT, script.bytes())
+    }
+
+    pub(super) fn write_after_login(&self, commands: &str) -> io::Result<PathBuf> {
+        self.write(AFTER_LOGIN, commands.as_bytes())
+    }
+
+    fn write(&self, name: &str, bytes: &[u8]) -> io::Result<PathBuf> {
+        let path = self.0.join(name);
         let mut file = OpenOptions::new().write(true).create_new(true).mode(0o700).open(&path)?;
-        file.write_all(script.bytes())?;
+        file.write_all(bytes)?;
         Ok(path)
     }
 

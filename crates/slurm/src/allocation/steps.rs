@@ -59,12 +59,21 @@ impl Steps {
         self.ledger.release(record.step);
 
         let mut started = Vec::new();
-        for (caller, demand) in std::mem::take(&mut self.waiting) {
-            match self.start(caller, &demand) {
-                Some(grant) => started.push((caller, grant)),
-                None => drop(self.waiting.insert(caller, demand)),
+        let mut waiting = std::mem::take(&mut self.waiting);
+        // Steps that wait are mostly alike, and if one does not fit, neither do the next.
+        let mut unfit = None;
+        for (caller, demand) in &waiting {
+            if unfit != Some(demand) {
+                match self.start(*caller, demand) {
+                    Some(grant) => started.push((*caller, grant)),
+                    None => unfit = Some(demand),
+                }
             }
         }
+        for (caller, _) in &started {
+            waiting.remove(caller);
+        }
+        self.waiting = waiting;
         started
     }
 

@@ -22,7 +22,10 @@ use super::{
 };
 use crate::{
     error::{Error, Result, verdict},
-    job::{Batch, Settings, Work, script_from, variables},
+    job::{
+        Batch, Settings, Work, script_from,
+        variables::{self, Variables},
+    },
     print,
     process::{Process, Signals, group_lives, until},
     values::{Signal, Status, StepId, Warning, format_date, hosts},
@@ -76,13 +79,19 @@ pub async fn supervise() -> Result<Status> {
         Spool::of_this_task().ok_or_else(|| Error::failed("this is no task of Ganger's"))?;
     let listener = spool.create().map_err(Error::while_trying("make the job's spool"))?;
     let script = script_from(&env);
-    let job = environment::describe(id, &settings, &spool, &mut env);
     let client = match spool.server() {
         Some(("GANGER_HOME", folder)) => Some(Client::at(ganger_client::Home::at(folder.into()))),
         _ => Client::find(Options::default()).ok(),
     };
+    let mut clock = Clock { client, job: id, started: Instant::now(), limit: settings.time_limit };
+    // The job may have been updated while it waited.
+    if let Some(record) = clock.ask().await {
+        clock.limit = record.time_limit().timeout();
+        env.put("JOB_PARTITION", record.partition());
+    }
+    let job = environment::describe(id, &settings, clock.limit, &spool, &mut env);
     let mut supervisor = Supervisor {
-        clock: Clock { client, job: id, started: Instant::now(), limit: settings.time_limit },
+        clock,
         steps: Steps::new(settings.layout, spool.clone()),
         attend_by: (settings.work == Work::Attended).then(|| Instant::now() + ATTEND_WITHIN),
         job,
@@ -115,7 +124,7 @@ pub async fn supervise() -> Result<Status> {
 impl Supervisor {
     fn start_script(&mut self, script: &crate::options::Script, batch: &Batch) -> Result<()> {
         let output = self.output.insert(Output::open(batch, &self.job)?);
-        let mut env = script::variables(self.env.clone(), &batch.export, &self.job);
+        let mut env = script::variables(self.env.clone(), &batch.export, &self.job)?;
         environment::add_links(&mut env, &self.spool.links());
         let number = |name| self.env.get(name).and_then(|value| value.parse::<u64>().ok());
         if let Some(cpus) = number("GANGER_CPUS") {
@@ -202,7 +211,7 @@ impl Supervisor {
     async fn answer(&mut self, caller: Caller, call: Call) {
         let reply = match call {
             Call::Step(_) | Call::Run { .. } if self.is_stopping => {
-                Reply::Refused(COMPLETING.into())
+                Reply::Refused(verdict::COMPLETING.into())
             }
             Call::Attend => {
                 (self.attendant, self.attend_by) = (Some(caller), None);
@@ -304,7 +313,7 @@ impl Supervisor {
             output.complain(&format!("*** JOB {job} ON {host} CANCELLED AT {now}{cause} ***"));
         }
         for caller in self.steps.dismiss_waiting() {
-            self.reply(caller, Reply::Refused(COMPLETING.into())).await;
+            self.reply(caller, Reply::Refused(verdict::COMPLETING.into())).await;
         }
         self.signal(Signal::TERM, Target::Everything).await;
         match &self.script {
@@ -326,8 +335,6 @@ impl Supervisor {
         }
     }
 }
-
-const COMPLETING: &str = "Job/step already completing or completed";
 
 /// Turns one connection into events.
 async fn listen(stream: UnixStream, caller: Caller, events: UnboundedSender<(Caller, Event)>) {

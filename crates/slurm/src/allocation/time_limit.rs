@@ -26,7 +26,7 @@ pub struct Clock {
     pub client: Option<Client>,
     pub job: JobId,
     pub started: Instant,
-    /// The limit at submission.
+    /// The limit when the job started.
     pub limit: Option<Span>,
 }
 
@@ -53,24 +53,22 @@ impl Clock {
 
     /// Why the job has been told to stop, in the words that end Slurm's line about it.
     pub async fn cause_of_stop(&self) -> &'static str {
+        const TIME_LIMIT: &str = " DUE TO TIME LIMIT";
         let record = self.ask().await;
         let limit = record.as_ref().map_or(self.limit, |record| record.time_limit().timeout());
         // Ganger began to count a moment before this process did.
         let elapsed = self.started.elapsed() + Duration::from_secs(2);
         match record {
-            Some(record)
-                if record.state == State::Completing
-                    && record.job.why.reason.as_deref() != Some("timeout") =>
-            {
-                ""
-            }
-            _ if limit.is_some_and(|limit| elapsed >= limit.into()) => " DUE TO TIME LIMIT",
+            Some(record) if record.is_timing_out() => TIME_LIMIT,
+            Some(record) if record.state == State::Completing => "",
+            _ if limit.is_some_and(|limit| elapsed >= limit.into()) => TIME_LIMIT,
             Some(_) => " DUE TO JOB REQUEUE",
             None => "",
         }
     }
 
-    async fn ask(&self) -> Option<Record> {
+    /// The job as the server has it now.
+    pub async fn ask(&self) -> Option<Record> {
         let asked = records::find_exactly(self.client.as_ref()?, self.job);
         timeout(ANSWER_WITHIN, asked).await.ok()?.ok()?
     }

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Invocation, submitting::submit};
 use crate::{
-    allocation::{Call, Connection, Reply, Spool},
+    allocation::{Call, Connection, Spool},
     error::{Error, Result, verdict},
     job::{Labels, Origin, Work},
     options::Request,
@@ -46,7 +46,7 @@ pub async fn allocate(
         work: work.clone(),
         script: None,
         needs: Needs::default(),
-        may_share_script: false,
+        has_own_request: true,
     };
     let Some(job) = submit(call, client, draft).await?.and_then(|mut jobs| jobs.pop()) else {
         return Ok(None);
@@ -69,8 +69,7 @@ pub async fn allocate(
         }
     };
     if work == Work::Attended {
-        connection.calls.send(Call::Attend).await;
-        connection.replies.next().await;
+        connection.ask(Call::Attend).await;
     }
     Ok(Some(Held { job, spool, connection }))
 }
@@ -149,7 +148,7 @@ pub async fn reach(client: &Client, id: JobId) -> Result<(Spool, Connection)> {
                 sleep(RETRY_AFTER).await;
                 continue;
             }
-            _ => "Job/step already completing or completed",
+            _ => verdict::COMPLETING,
         };
         return Err(Error::failed(obstacle));
     }
@@ -158,8 +157,7 @@ pub async fn reach(client: &Client, id: JobId) -> Result<(Spool, Connection)> {
 impl Held {
     /// Ends the job, which succeeds or fails by `status`, and waits until it has gone.
     pub async fn release(mut self, client: &Client, status: Status) -> Result<State> {
-        self.connection.calls.send(Call::Ended(status)).await;
-        while !matches!(self.connection.replies.next().await, Some(Reply::Done) | None) {}
+        self.connection.ask(Call::Ended(status)).await;
         Ok(State::of(&client.wait(&self.job).await?.job))
     }
 }

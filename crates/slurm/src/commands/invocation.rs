@@ -13,6 +13,9 @@ use crate::{
     values::items,
 };
 
+/// How many jobs a command acts on at a time. The server commits those requests in one write.
+pub const AT_ONCE: usize = 32;
+
 /// What the program that has these commands does for them, as it would for its own.
 pub trait Frontend {
     /// A client of the server that the user means, which starts that server if need be.

@@ -42,7 +42,7 @@ pub async fn run(call: &Invocation<'_>) -> Result<u8> {
         ));
     }
     let arguments = call.operands.iter().skip(1).cloned().collect();
-    let draft = Draft { may_share_script: true, ..draft(&request, &script, name, path, arguments) };
+    let draft = Draft { has_own_request: true, ..draft(&request, &script, name, path, arguments) };
 
     let client = call.client()?;
     let Some(jobs) = submit(call, &client, draft).await? else { return Ok(0) };
@@ -92,7 +92,7 @@ fn draft<'a>(
         work: Work::Script(batch),
         script: Some(script),
         needs: Needs::default(),
-        may_share_script: false,
+        has_own_request: false,
     }
 }
 

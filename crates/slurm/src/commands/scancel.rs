@@ -8,6 +8,7 @@ use super::{
     Invocation,
     allocate::reach,
     filter::{Filter, job_names},
+    invocation::AT_ONCE,
 };
 use crate::{
     allocation::{Call, Target},
@@ -22,9 +23,6 @@ pub const OPTIONS: Options = Options(&[
     hurry|H interactive|i me name|n|jobname= nodelist|w= partition|p= qos|q= quiet|Q reservation|R= \
     signal|s= states|t|state= usage user|u= verbose|v version|V wckey=",
 ]);
-
-/// The server commits the requests that arrive together in one write.
-const AT_ONCE: usize = 32;
 
 pub async fn run(call: &Invocation<'_>) -> Result<u8> {
     // Without these, more jobs would be cancelled than were meant.
@@ -117,7 +115,6 @@ async fn cancel(client: &Client, record: &Record) -> Result<()> {
 
 async fn send(client: &Client, record: &Record, signal: Signal, target: Target) -> Result<()> {
     let (_, mut connection) = reach(client, record.id()).await?;
-    connection.calls.send(Call::Signal(signal, target)).await;
-    connection.replies.next().await;
+    connection.ask(Call::Signal(signal, target)).await;
     Ok(())
 }

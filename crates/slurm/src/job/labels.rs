@@ -13,15 +13,15 @@ pub enum Origin {
     Sbatch,
     Srun,
     Salloc,
-    /// The job only stands for a part of another's dependencies, and Slurm's commands hide it.
-    Gate,
+    /// The job only serves another, as a part of its dependencies does. Slurm's commands hide it.
+    Helper,
 }
 
 const ORIGINS: [(&str, Origin); 4] = [
     ("sbatch", Origin::Sbatch),
     ("srun", Origin::Srun),
     ("salloc", Origin::Salloc),
-    ("gate", Origin::Gate),
+    ("helper", Origin::Helper),
 ];
 
 /// A job's place in an array.

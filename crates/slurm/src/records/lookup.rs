@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ganger_api::{Kind, ListQuery};
 use ganger_client::Client;
 use ganger_spec::JobId;
+use jiff::Timestamp;
 
 use super::Record;
 use crate::{
@@ -28,7 +29,7 @@ async fn newest(client: &Client, query: ListQuery, count: usize) -> Result<Vec<R
     let query = ListQuery { first_replica: Some(true), ..query };
     let jobs = client.newest_jobs(query, count).await?.into_iter().rev();
     let shown =
-        jobs.filter(|job| job.kind == Kind::Job && job.labels.origin() != Some(Origin::Gate));
+        jobs.filter(|job| job.kind == Kind::Job && job.labels.origin() != Some(Origin::Helper));
     Ok(shown.map(Record::new).collect())
 }
 
@@ -56,8 +57,8 @@ pub async fn find(client: &Client, names: &[JobName]) -> Result<Found> {
             let query = ListQuery { before: Some(id), ..ListQuery::default() };
             found.add(newest(client, query, 1).await?);
         }
-        if let Some(first) = found.first_elements.get(&id).filter(|first| **first < id) {
-            found.add(between(client, *first, id).await?);
+        if let Some(first) = found.first_element(id).filter(|first| *first < id) {
+            found.add(between(client, first, id).await?);
         }
     }
     Ok(found)
@@ -73,38 +74,52 @@ async fn between(client: &Client, first: JobId, last: JobId) -> Result<Vec<Recor
 #[derive(Default)]
 pub struct Found {
     records: BTreeMap<JobId, Record>,
-    /// For each array, the id of its first element.
-    first_elements: BTreeMap<JobId, JobId>,
-    elements: BTreeMap<(JobId, u32), JobId>,
+    /// The elements of each array, by their indexes.
+    arrays: BTreeMap<ArrayKey, BTreeMap<u32, JobId>>,
 }
+
+/// An array's id, and when it was submitted. A copy of an element that is submitted anew has labels
+/// that point at an unrelated job, and the time tells it from that job's own elements.
+type ArrayKey = (JobId, Timestamp);
 
 impl Found {
     fn add(&mut self, records: Vec<Record>) {
         for record in records {
             if let Some(element) = record.element {
-                self.first_elements.insert(record.array(), element.first(record.id()));
-                self.elements.insert((record.array(), element.index), record.id());
+                let key = (record.array(), record.job.submitted_at);
+                self.arrays.entry(key).or_default().insert(element.index, record.id());
             }
             self.records.insert(record.id(), record);
         }
     }
 
+    /// The elements of the array that has this id, if there is one.
+    fn elements(&self, id: JobId) -> Option<&BTreeMap<u32, JobId>> {
+        let times = match self.records.get(&id) {
+            Some(record) => (record.job.submitted_at, record.job.submitted_at),
+            None => (Timestamp::MIN, Timestamp::MAX),
+        };
+        self.arrays.range((id, times.0)..=(id, times.1)).next().map(|(_, elements)| elements)
+    }
+
+    fn first_element(&self, array: JobId) -> Option<JobId> {
+        let record = self.records.get(self.elements(array)?.values().next()?)?;
+        Some(record.element?.first(record.id()))
+    }
+
     pub fn is_array(&self, id: JobId) -> bool {
-        self.first_elements.contains_key(&id)
+        self.elements(id).is_some()
     }
 
     /// The jobs that a name means, in the order of their ids.
     pub fn of(&self, name: &JobName) -> impl Iterator<Item = &Record> {
-        let ids: Vec<JobId> = match &name.indexes {
-            Some(indexes) => indexes
-                .iter()
-                .filter_map(|index| self.elements.get(&(name.id, *index)))
-                .copied()
-                .collect(),
-            None if self.is_array(name.id) => {
-                self.elements.range((name.id, 0)..=(name.id, u32::MAX)).map(|(_, id)| *id).collect()
+        let ids: Vec<JobId> = match (self.elements(name.id), &name.indexes) {
+            (Some(elements), Some(indexes)) => {
+                indexes.iter().filter_map(|index| elements.get(index)).copied().collect()
             }
-            None => vec![name.id],
+            (Some(elements), None) => elements.values().copied().collect(),
+            (None, Some(_)) => Vec::new(),
+            (None, None) => vec![name.id],
         };
         ids.into_iter().filter_map(|id| self.records.get(&id))
     }

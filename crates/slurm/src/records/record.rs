@@ -98,6 +98,11 @@ impl Record {
         self.job.state == JobState::Suspended
     }
 
+    /// Whether it is being stopped for its time limit.
+    pub fn is_timing_out(&self) -> bool {
+        self.state == State::Completing && self.job.why.reason.as_deref() == Some("timeout")
+    }
+
     pub fn reason(&self) -> &str {
         match self.job.why.reason.as_deref() {
             _ if matches!(self.state, State::Running | State::Completing) => "None",

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{FORWARDED, demand::demand, streams::Streams, tasks::Tasks};
 use crate::{
     allocation::{Call, Connection, Grant, Reply},
-    error::{Error, Result},
+    error::{Error, Result, verdict},
     options::Request,
     print,
     process::{Signals, until},
@@ -47,11 +47,10 @@ pub async fn run_inside(
     let mut tasks = Tasks::start(request, words, &job, &grant, &mut streams)?;
     let status = see_through(request, &mut tasks, &mut connection, &mut signals).await;
     tasks.signal(Signal::KILL);
-    streams.finish().map_err(Error::while_trying("save the step's output"))?;
-    connection.calls.send(Call::Ended(status)).await;
+    let saved = streams.finish().map_err(Error::while_trying("write the step's output"));
     // The step is on record, and its room is free, before the script goes on.
-    while !matches!(connection.replies.next().await, Some(Reply::Done) | None) {}
-    Ok(status)
+    connection.ask(Call::Ended(if saved.is_ok() { status } else { Status::FAILURE })).await;
+    saved.map(|()| status)
 }
 
 fn cannot_create(connection: &Connection, words: &str) -> Error {
@@ -71,7 +70,7 @@ async fn await_grant(
             reply = connection.replies.next() => reply,
             signal = signals.next() => match signal {
                 Signal::HUP | Signal::INT | Signal::QUIT | Signal::TERM => {
-                    return Err(cannot_create(connection, "Job/step already completing or completed"));
+                    return Err(cannot_create(connection, verdict::COMPLETING));
                 }
                 _ => continue,
             },
@@ -95,7 +94,7 @@ async fn await_grant(
                 }
             }
             Some(Reply::Refused(words)) => return Err(cannot_create(connection, &words)),
-            _ => return Err(cannot_create(connection, "Job/step already completing or completed")),
+            _ => return Err(cannot_create(connection, verdict::COMPLETING)),
         }
     }
 }

@@ -38,7 +38,7 @@ pub struct Streams<'a> {
     files: HashMap<PathBuf, Sink>,
     /// The pipes of the tasks that get this process's input.
     inputs: Vec<OwnedFd>,
-    relays: Vec<JoinHandle<()>>,
+    relays: Vec<JoinHandle<io::Result<()>>>,
     /// A pipe that is closed once the tasks have ended.
     ending: (Arc<PipeReader>, PipeWriter),
 }
@@ -97,7 +97,11 @@ impl<'a> Streams<'a> {
     pub fn finish(self) -> io::Result<()> {
         drop(self.ending);
         for relay in self.relays {
-            let _ = relay.join();
+            match relay.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
+                // Whoever read the output has had enough, as `head` does.
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+                outcome => outcome?,
+            }
         }
         for file in self.files.values() {
             let file = file.lock().unwrap_or_else(PoisonError::into_inner);
@@ -166,7 +170,7 @@ impl<'a> Streams<'a> {
     /// ended, only what it holds is copied.
     fn relay(&mut self, mut source: File, mut lines: Lines) -> io::Result<()> {
         let ending = self.ending.0.clone();
-        let mut copy = move || -> io::Result<()> {
+        let copy = move || -> io::Result<()> {
             let mut buffer = vec![0; LONGEST_LINE];
             let mut read_since_ending = 0;
             while read_since_ending < MOST_BUFFERED {
@@ -185,7 +189,7 @@ impl<'a> Streams<'a> {
             lines.finish()
         };
         // After a failure the pipe is closed, which the task notices as it would its own.
-        self.relays.push(thread::Builder::new().spawn(move || drop(copy()))?);
+        self.relays.push(thread::Builder::new().spawn(copy)?);
         Ok(())
     }
 }

@@ -5,8 +5,8 @@ use std::ops::Range;
 use ganger_spec::Env;
 
 use crate::{
-    allocation::{Allocation, Grant, Place, is_about_resources},
-    job::variables::{self, Variables, repeated},
+    allocation::{Allocation, Grant, Place, add_links, is_about_resources},
+    job::variables::{self, LINKS, Variables, repeated},
     options::{GpuBinding, Request},
     values::hosts,
 };
@@ -50,6 +50,9 @@ pub fn of_step(request: &Request, job: &Allocation, grant: &Grant) -> Env {
     let mut env = variables::of_this_process();
     env.retain(|name, _| export.passes(name) || is_about_resources(name));
     env.extend(export.values.clone());
+    if let (None, Some(links)) = (env.get("PATH"), env.get(LINKS).cloned()) {
+        add_links(&mut env, links.as_ref());
+    }
     // Each task is told of its own GPUs, if it has any.
     env.remove("SLURM_GPUS_ON_NODE");
     env.remove("SLURM_STEP_GPUS");

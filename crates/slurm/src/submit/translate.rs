@@ -11,15 +11,14 @@ use super::{Gates, Needs, Site};
 use crate::{
     error::{Error, Result, verdict},
     job::{
-        Element, Label, Labels, Layout, Origin, Settings, Work, script_in_pieces, script_variables,
-        task_name, variables,
+        Element, Label, Labels, Layout, Origin, Settings, THIS_PROGRAM, Work, script_in_pieces,
+        script_variables, task_name, variables,
     },
     options::{Memory, Request, Script},
-    values::{Gres, Join, TimeLimit, hosts},
+    values::{Export, Gres, Inherited, Join, TimeLimit, hosts},
 };
 
-/// The keeper that starts a task is this program too, whatever has become of its file.
-const SUPERVISOR: [&str; 3] = ["/proc/self/exe", "slurm", "supervise"];
+const SUPERVISOR: [&str; 3] = [THIS_PROGRAM, "slurm", "supervise"];
 /// Slurm's time from SIGTERM to SIGKILL.
 const GRACE: Span = Span::secs(30);
 /// The output files have all of the output, so Ganger's log keeps only the latest.
@@ -35,8 +34,9 @@ pub struct Draft<'a> {
     pub work: Work,
     pub script: Option<&'a Script>,
     pub needs: Needs,
-    /// Whether a script may travel with the submitter's variables, which the server stores once.
-    pub may_share_script: bool,
+    /// Whether the jobs are submitted alone, so that the request's variables can be chosen for them.
+    /// A script may then travel with those, which the server stores once.
+    pub has_own_request: bool,
 }
 
 #[derive(Debug)]
@@ -75,13 +75,18 @@ impl Draft<'_> {
         let mut shared = Env::new();
         match self.script {
             Some(script)
-                if self.may_share_script
+                if self.has_own_request
                     && script.bytes().len() * indexes.len() > MOST_COPIED_BYTES =>
             {
                 shared = script_in_pieces(script);
             }
             Some(script) => template.tasks[0].env.extend(script_variables(script)),
             None => {}
+        }
+
+        let Export { inherited, names, .. } = &request.export;
+        if !self.has_own_request && *inherited != Inherited::All && names.is_empty() {
+            template.capture_env = Some(false);
         }
 
         let mut gates = Gates::new(template.queue.clone());

@@ -86,3 +86,21 @@ fn singletons_never_run_together_even_if_they_are_submitted_together() {
     w.g.release("first");
     assert_eq!(w.final_states(), [Succeeded; 5]);
 }
+
+#[test]
+fn a_copy_of_an_element_hides_no_other_job() {
+    let w = Workstation::new();
+    w.sbatch("--hold --array 1-2 --wrap true");
+    w.ok(r#""$0" show 1 | "$0" submit -"#);
+    assert_eq!(w.sbatch("--hold --wrap true"), "4");
+    w.ok("scancel 3 4");
+    w.comes_to_print("squeue -h -r -o %A", "1\n2\n");
+}
+
+#[test]
+fn a_file_that_an_array_shares_is_named_in_each_log_and_not_copied() {
+    let w = Workstation::new();
+    w.ok("sbatch -W --array 1-2 -o all --open-mode append --wrap 'echo line'");
+    assert_eq!(w.g.lines("all"), ["line"; 2]);
+    assert_eq!(w.g.ok("logs 1").text(), "the output of the whole array is in all\n");
+}

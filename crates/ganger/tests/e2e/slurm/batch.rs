@@ -2,7 +2,7 @@
 
 use ganger_api::JobState::{Cancelled, Failed, Succeeded};
 
-use crate::harness::{Workstation, assert_mentions, wait_until};
+use crate::harness::{Sandbox, Workstation, assert_mentions, wait_until};
 
 #[test]
 fn a_script_runs_as_written_under_its_directives_variables_and_options() {
@@ -161,4 +161,34 @@ fn a_name_cannot_pass_for_a_row_or_command_a_terminal() {
     for query in ["squeue -h -o %j", "sacct -n -P -o jobname"] {
         assert_eq!(w.ok(query).text(), "a\\n2|\\u{1b}[2J\n");
     }
+}
+
+#[test]
+fn a_script_requeues_itself_from_its_trap_at_the_time_limit() {
+    let w = Workstation::new();
+    w.g.write(
+        "job.sh",
+        "#!/bin/sh\n#SBATCH -t 5\necho $((SLURM_JOB_END_TIME - SLURM_JOB_START_TIME)) >> runs\n\
+         [ -z \"$SLURM_RESTART_COUNT\" ] || exit 0\n\
+         trap 'scontrol requeue 1; exit' TERM\nsh hold a\n",
+    );
+    w.sbatch("job.sh");
+    w.g.held("a");
+    w.g.ok("update 1/main --timeout 5s");
+    w.accounts("1", "COMPLETED");
+    assert_eq!(w.g.lines("runs").len(), 2);
+    assert_eq!(w.g.lines("runs")[0], "300");
+}
+
+#[test]
+fn a_login_shell_and_a_step_without_variables_still_find_the_commands() {
+    let g = Sandbox::new();
+    g.write(
+        "job.sh",
+        "#!/bin/bash -l\n#SBATCH --export=NONE\nsrun sh -c 'squeue -h -o %i' > seen\n",
+    );
+    g.spawn_script(r#"SECRET=hunter2 "$0" run job.sh && ! grep -rq hunter2 "$GANGER_HOME""#)
+        .finish()
+        .exits(0);
+    assert_eq!(g.lines("seen"), ["1"]);
 }

@@ -87,3 +87,10 @@ fn a_step_from_outside_runs_within_the_job() {
     w.accounts(&job, "CANCELLED");
     assert!(!process.is_alive());
 }
+
+#[test]
+fn a_step_whose_output_cannot_be_written_fails() {
+    let w = Workstation::new();
+    w.run("srun -n 2 -o /dev/full echo lost").exits(1).mentions(&["No space left"]);
+    w.accounts("1", "FAILED");
+}

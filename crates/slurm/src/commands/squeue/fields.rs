@@ -134,13 +134,13 @@ pub const FIELDS: &[Field<Listed>] = &[
     Field::new("K ArrayTaskID", "ARRAY_TASK_ID", |job| {
         job.row.index_text().unwrap_or("N/A".into())
     }),
-    Field::new("l TimeLimit", "TIME_LIMIT", |job| job.record().time_limit().format(Elapsed::brief))
+    Field::new("l TimeLimit", "TIME_LIMIT", |job: &Listed| job.record().time_limit().format(Elapsed::brief))
         .never_cut(),
-    Field::new("L TimeLeft", "TIME_LEFT", |job| time_left(job.record())).never_cut(),
+    Field::new("L TimeLeft", "TIME_LEFT", |job: &Listed| time_left(job.record())).never_cut(),
     Field::new("m MinMemory", "MIN_MEMORY", |job| {
         job.record().memory_per_cpu().unwrap_or(job.record().memory()).to_string()
     }),
-    Field::new("M TimeUsed", "TIME", |job| job.record().elapsed().brief()).never_cut(),
+    Field::new("M TimeUsed", "TIME", |job: &Listed| job.record().elapsed().brief()).never_cut(),
     Field::new("n ReqNodes", "REQ_NODES", |_| String::new()),
     Field::new("N NodeList", "NODELIST", |job| job.record().node_list().unwrap_or_default()),
     Field::new("o Command", "COMMAND", Listed::command),
