@@ -89,6 +89,11 @@ impl Known {
             || matches!(self.state(), Some(JobState::Running | JobState::Finishing))
     }
 
+    /// A job whose start was turned down is shown as pending, whether or not it has run before.
+    fn may_hold_turn(&self) -> bool {
+        self.is_under_way() || self.has_reason("not_placed")
+    }
+
     /// Whether it waits for nothing but the scheduler.
     fn asks_for_room(&self) -> bool {
         let is_held_back =
@@ -180,7 +185,7 @@ impl Observer {
             if known.state().is_some_and(JobState::is_final) {
                 continue;
             }
-            let was_under_way = known.is_under_way();
+            let was_under_way = known.may_hold_turn();
             let had_verdict = known.seen.as_ref().is_some_and(|seen| seen.verdict.is_some());
             if let Some(requeued) = &known.requeued {
                 check_requeued(rig, id, requeued, &mut self.tally)?;
@@ -362,8 +367,9 @@ impl Observer {
                     && (has_run || !other.is_live())
             };
             require!(!self.is_satisfied(id, is_met), "job {id} waits for what has happened");
+            // A success that its clean-up has undone is heard of only at the end.
             let has_hope = |other: &Known, condition| {
-                !is_first_run(other) || !other.has_ruled_out.contains(&condition)
+                !is_first_run(other) || other.is_live() || !other.has_ruled_out.contains(&condition)
             };
             require!(self.is_satisfied(id, has_hope), "job {id} waits for what cannot happen");
         }
@@ -371,7 +377,7 @@ impl Observer {
             let (mut given, mut limit) = (0, known.limit());
             for (other, theirs) in self.others_in_line(id) {
                 require!(
-                    other < id || !theirs.asks_for_room(),
+                    other < id || theirs.may_hold_turn() || !theirs.asks_for_room(),
                     "job {other} has the turn of job {id}"
                 );
                 given += usize::from(theirs.is_under_way() || theirs.asks_for_room());

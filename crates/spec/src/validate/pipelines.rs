@@ -165,7 +165,6 @@ mod tests {
         for (job, a, z, expected) in [
             (restart, none(), none(), "restart replicas that have ended"),
             (json!({"succeed_when": [{"count": 1}]}), none(), none(), "cannot count `t`"),
-            (json!({"after": {"other": "each"}}), none(), none(), "a job waits for another"),
             (none(), json!({"allow_failure": true}), none(), "could be missing"),
             (none(), json!({"after": {"t": "ended"}}), none(), "a -> t -> a"),
             (none(), none(), json!({"after": {"t": "ready"}}), "another awaits"),

@@ -120,3 +120,16 @@ fn parse<T: Copy, const N: usize>(
         })
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_is_told_what_to_use_in_place_of_a_condition_of_tasks() {
+        for text in ["each", "ready", "started"] {
+            let BadValue(message) = text.parse::<JobCondition>().unwrap_err();
+            assert!(message.contains("of tasks") && message.contains("dequeued"), "{message}");
+        }
+    }
+}
