@@ -293,24 +293,36 @@ impl ListQuery {
 
     /// Whether the job passes the query's filters.
     pub fn admits(&self, job: &Job) -> bool {
+        self.admits_state(job.state)
+            && self.admits_names(&job.name, &job.owner, &job.queue, &job.labels)
+            && self.after.is_none_or(|after| after < job.id)
+            && self.since.zip(job.ended_at).is_none_or(|(since, ended)| since <= ended)
+            // Instances come and go, and are listed only to those who ask for their service.
+            && (self.name.is_some() || job.kind != Kind::Instance)
+    }
+
+    /// The filters that can be applied before a job is described.
+    pub fn admits_names(
+        &self,
+        name: &Name,
+        owner: &Name,
+        queue: &Name,
+        labels: &BTreeMap<String, String>,
+    ) -> bool {
         let has_label = |label: &String| match label.split_once('=') {
-            Some((name, value)) => job.labels.get(name).is_some_and(|own| own == value),
-            None => job.labels.contains_key(label),
+            Some((name, value)) => labels.get(name).is_some_and(|own| own == value),
+            None => labels.contains_key(label),
         };
         let mentions = |text: &String| {
             let text = text.to_lowercase();
-            let own = [job.name.as_str(), job.owner.as_str()];
-            let mut fields = own.into_iter().chain(job.labels.values().map(String::as_str));
+            let own = [name.as_str(), owner.as_str()];
+            let mut fields = own.into_iter().chain(labels.values().map(String::as_str));
             fields.any(|field| field.to_lowercase().contains(&text))
         };
-        self.admits_state(job.state)
-            && self.search.as_ref().is_none_or(mentions)
-            && self.after.is_none_or(|after| after < job.id)
-            && self.queue.as_ref().is_none_or(|queue| *queue == job.queue)
-            && self.owner.as_ref().is_none_or(|owner| *owner == job.owner)
-            && self.since.zip(job.ended_at).is_none_or(|(since, ended)| since <= ended)
+        self.search.as_ref().is_none_or(mentions)
+            && self.queue.as_ref().is_none_or(|asked| asked == queue)
+            && self.owner.as_ref().is_none_or(|asked| asked == owner)
             && self.label.as_ref().is_none_or(has_label)
-            // Instances come and go, and are listed only to those who ask for their service.
-            && self.name.as_ref().map_or(job.kind != Kind::Instance, |name| *name == job.name)
+            && self.name.as_ref().is_none_or(|asked| asked == name)
     }
 }

@@ -143,7 +143,10 @@ impl JobList {
     /// Describes a live job. `latest` has the attempts that earlier looks have asked for.
     pub fn look(&self, core: &Core, now: Time, id: JobId, latest: &LatestAttempts) -> Look {
         let Some(job) = core.job(id) else { return Look::Ended };
-        let run = &job.record().run;
+        let JobRecord { name, owner, queue, labels, run, .. } = job.record();
+        if !self.query.admits_names(name, owner, queue, labels) {
+            return Look::LeftOut;
+        }
         // Only the state of a job that has room depends on its reason, which is slow to work out.
         if run.state() != JobState::Running && !self.query.admits_state(view::job_state(run, None))
         {

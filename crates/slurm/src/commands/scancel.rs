@@ -81,7 +81,7 @@ pub async fn run(call: &Invocation<'_>) -> Result<u8> {
             };
             (record, outcome)
         };
-        let mut outcomes = stream::iter(group).map(|chosen| act(chosen)).buffered(AT_ONCE);
+        let mut outcomes = stream::iter(group).map(act).buffered(AT_ONCE);
         while let Some((record, outcome)) = outcomes.next().await {
             if let Err(cause) = outcome {
                 fail(&record.full_id(), &cause);

@@ -13,15 +13,15 @@ pub enum Origin {
     Sbatch,
     Srun,
     Salloc,
-    /// The job only serves another, as a part of its dependencies does. Slurm's commands hide it.
-    Helper,
+    /// The job only stands for a part of another's dependencies, and Slurm's commands hide it.
+    Gate,
 }
 
 const ORIGINS: [(&str, Origin); 4] = [
     ("sbatch", Origin::Sbatch),
     ("srun", Origin::Srun),
     ("salloc", Origin::Salloc),
-    ("helper", Origin::Helper),
+    ("gate", Origin::Gate),
 ];
 
 /// A job's place in an array.

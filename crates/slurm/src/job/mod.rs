@@ -20,9 +20,6 @@ pub use self::{
 /// What `SLURM_CLUSTER_NAME` and the like say.
 pub const CLUSTER: &str = "ganger";
 
-/// The keeper that starts a task is this program too, whatever has become of its file.
-pub const THIS_PROGRAM: &str = "/proc/self/exe";
-
 /// The name of the job's one task.
 pub fn task_name() -> Name {
     Name::resembling("main")

@@ -1,6 +1,6 @@
 //! What `sbatch`, `srun` or `salloc` has been asked for.
 
-use std::{mem, time::Duration};
+use std::time::Duration;
 
 use ganger_spec::JobId;
 use jiff::{Timestamp, ZonedDateTime};
@@ -343,7 +343,7 @@ fn check_one_kind_of_memory<'a>(options: impl Iterator<Item = &'a Given>) -> Res
     let mut last = None;
     for given in options.filter(|given| matches!(given.name, "mem" | "mem-per-cpu" | "mem-per-gpu"))
     {
-        if mem::replace(&mut last, Some(given.name)).is_some_and(|before| before != given.name) {
+        if last.replace(given.name).is_some_and(|before| before != given.name) {
             return Err(Error::failed(
                 "--mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive.",
             ));

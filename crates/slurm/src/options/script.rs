@@ -47,6 +47,8 @@ impl Script {
         } else if bytes.windows(2).any(|pair| pair == b"\r\n") {
             "Batch script contains DOS line breaks (\\r\\n)\n\
              instead of expected UNIX line breaks (\\n)."
+        } else if bytes.iter().take_while(|byte| **byte != b'\n').any(|byte| *byte == b'\r') {
+            "Batch script has line breaks of \\r instead of \\n."
         } else {
             return Ok(Self(bytes));
         };
@@ -156,6 +158,14 @@ mod tests {
         let options = script.directives().unwrap().into_iter().flat_map(|line| line.options);
         assert_eq!(options.map(|given| given.value).collect::<Vec<_>>(), ["a b#$X", "", "2"]);
         assert_eq!(script.first_late_directive(), Some(9));
+    }
+
+    #[test]
+    fn other_line_ends_are_refused_since_they_would_hide_directives() {
+        for end in ["\r", "\r\n"] {
+            let error = Script::new(format!("#!/bin/sh{end}#SBATCH -c 2{end}").into()).unwrap_err();
+            assert!(error.to_string().contains("line breaks"), "{error}");
+        }
     }
 
     #[test]

@@ -31,6 +31,7 @@ pub struct Shape {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[expect(clippy::enum_variant_names, reason = "each reads as its option does")]
 pub enum Memory {
     /// None at all stands for all that there is.
     PerNode(Mebibytes),

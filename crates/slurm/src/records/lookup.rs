@@ -29,7 +29,7 @@ async fn newest(client: &Client, query: ListQuery, count: usize) -> Result<Vec<R
     let query = ListQuery { first_replica: Some(true), ..query };
     let jobs = client.newest_jobs(query, count).await?.into_iter().rev();
     let shown =
-        jobs.filter(|job| job.kind == Kind::Job && job.labels.origin() != Some(Origin::Helper));
+        jobs.filter(|job| job.kind == Kind::Job && job.labels.origin() != Some(Origin::Gate));
     Ok(shown.map(Record::new).collect())
 }
 

@@ -12,7 +12,7 @@ use ganger_spec::{
 
 use super::needs::{Need, Needs};
 use crate::{
-    job::{Labels, Origin, THIS_PROGRAM, task_name},
+    job::{Labels, Origin, task_name},
     values::Join,
 };
 
@@ -155,39 +155,26 @@ impl Gates {
 
     fn gate(&mut self, conditions: Conditions, delay: Option<Span>) -> JobRef {
         let seconds = delay.unwrap_or_default().as_secs_f64();
+        let task = TaskSpec {
+            run: Command::Argv(vec!["sleep".into(), seconds.to_string()]),
+            resources: Resources { cpu: Some(Milli(0)), ..Resources::default() },
+            // A queue's default could be shorter than the delay.
+            timeout: delay.map(|delay| delay.times(2).max(Span::secs(60))),
+            ..TaskSpec::default()
+        };
         let name = Name::resembling(&format!("dependency-{:x}-{}", self.tag, self.jobs.len()));
-        let sleep = vec!["sleep".into(), seconds.to_string()];
-        let mut job = hidden_job(name.clone(), sleep, conditions, self.queue.clone());
-        job.capture_env = Some(false);
-        // A queue's default could be shorter than the delay.
-        job.tasks[0].timeout = delay.map(|delay| delay.times(2).max(Span::secs(60)));
+        let mut job = JobSpec {
+            queue: self.queue.clone(),
+            after: conditions.all,
+            after_any: conditions.any,
+            capture_env: Some(false),
+            workdir: Some("/".into()),
+            ..JobSpec::new(name.clone(), [(task_name(), task)].into())
+        };
+        job.labels.set_origin(Origin::Gate);
         self.jobs.push(job);
         name.into()
     }
-}
-
-/// A job that requeues another, once that has failed.
-pub fn requeuer_of(job: JobId, queue: Name) -> JobSpec {
-    let run = [THIS_PROGRAM, "slurm", "scontrol", "requeue", &job.to_string()].map(Into::into);
-    let name = Name::resembling(&format!("requeue-{job}"));
-    hidden_job(name, run.into(), one(job.into(), JobCondition::Failed), Some(queue))
-}
-
-fn hidden_job(name: Name, run: Vec<String>, after: Conditions, queue: Option<Name>) -> JobSpec {
-    let task = TaskSpec {
-        run: Command::Argv(run),
-        resources: Resources { cpu: Some(Milli(0)), ..Resources::default() },
-        ..TaskSpec::default()
-    };
-    let mut job = JobSpec {
-        queue,
-        after: after.all,
-        after_any: after.any,
-        workdir: Some("/".into()),
-        ..JobSpec::new(name, [(task_name(), task)].into())
-    };
-    job.labels.set_origin(Origin::Helper);
-    job
 }
 
 fn one(job: JobRef, condition: JobCondition) -> Conditions {

@@ -6,7 +6,7 @@ mod site;
 mod translate;
 
 pub use self::{
-    conditions::{Gates, requeuer_of},
+    conditions::Gates,
     needs::Needs,
     site::{Site, takes_jobs},
     translate::{Draft, Translation},

@@ -11,14 +11,15 @@ use super::{Gates, Needs, Site};
 use crate::{
     error::{Error, Result, verdict},
     job::{
-        Element, Label, Labels, Layout, Origin, Settings, THIS_PROGRAM, Work, script_in_pieces,
-        script_variables, task_name, variables,
+        Element, Label, Labels, Layout, Origin, Settings, Work, script_in_pieces, script_variables,
+        task_name, variables,
     },
     options::{Memory, Request, Script},
     values::{Export, Gres, Inherited, Join, TimeLimit, hosts},
 };
 
-const SUPERVISOR: [&str; 3] = [THIS_PROGRAM, "slurm", "supervise"];
+/// The keeper that starts a task is this program too, whatever has become of its file.
+const SUPERVISOR: [&str; 3] = ["/proc/self/exe", "slurm", "supervise"];
 /// Slurm's time from SIGTERM to SIGKILL.
 const GRACE: Span = Span::secs(30);
 /// The output files have all of the output, so Ganger's log keeps only the latest.

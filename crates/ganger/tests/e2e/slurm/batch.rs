@@ -170,14 +170,13 @@ fn a_script_requeues_itself_from_its_trap_at_the_time_limit() {
         "job.sh",
         "#!/bin/sh\n#SBATCH -t 5\necho $((SLURM_JOB_END_TIME - SLURM_JOB_START_TIME)) >> runs\n\
          [ -z \"$SLURM_RESTART_COUNT\" ] || exit 0\n\
-         trap 'scontrol requeue 1; exit' TERM\nsh hold a\n",
+         trap 'scontrol update JobId=1 TimeLimit=5; scontrol requeue 1; exit' TERM\nsh hold a\n",
     );
     w.sbatch("job.sh");
     w.g.held("a");
-    w.g.ok("update 1/main --timeout 5s");
+    w.g.ok("update 1/main --timeout 1s");
     w.accounts("1", "COMPLETED");
-    assert_eq!(w.g.lines("runs").len(), 2);
-    assert_eq!(w.g.lines("runs")[0], "300");
+    assert_eq!(w.g.lines("runs"), ["300"; 2]);
 }
 
 #[test]

@@ -11,7 +11,6 @@ use crate::{
     print,
     process::Signals,
     records::{self, Record, State},
-    submit::requeuer_of,
     values::{JobName, Signal},
 };
 
@@ -44,7 +43,7 @@ pub async fn run(call: &Invocation<'_>, action: Action, words: &[String]) -> Res
         words.iter().map(|word| word.split_once('=').map_or(word.as_str(), |(_, list)| list));
     let names = job_names(lists, "Invalid job id")?;
     let client = call.client()?;
-    for_each_job(&client, &names, async |record| act(call, &client, action, record).await).await
+    for_each_job(&client, &names, async |record| act(&client, action, record).await).await
 }
 
 /// Acts on the jobs that the names mean, and prints Slurm's line for each name with which that failed.
@@ -80,12 +79,7 @@ pub async fn for_each_job(
     Ok(code)
 }
 
-async fn act(
-    call: &Invocation<'_>,
-    client: &Client,
-    action: Action,
-    record: &Record,
-) -> Result<()> {
+async fn act(client: &Client, action: Action, record: &Record) -> Result<()> {
     let job = record.reference();
     match (action, record.state) {
         (Action::Hold | Action::Release, state) if state.is_final() => {
@@ -103,11 +97,6 @@ async fn act(
             // The requeue is what runs it again, if it exits with 0 when it is told to stop.
             client.requeue(&job).await?;
             client.suspend(&job).await?;
-        }
-        // A script's trap at its time limit. The verdict stands, so the job is retried once it has ended.
-        (Action::Requeue, State::Completing) if record.is_timing_out() => {
-            let requeuer = requeuer_of(record.id(), record.job.queue.clone());
-            client.submit(&call.frontend.request(client, vec![requeuer])?.into()).await?;
         }
         // Work that has succeeded never runs again under the same id.
         (_, State::Completed | State::Completing) | (Action::RequeueAndHold, _) => {

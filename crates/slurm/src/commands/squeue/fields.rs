@@ -134,8 +134,10 @@ pub const FIELDS: &[Field<Listed>] = &[
     Field::new("K ArrayTaskID", "ARRAY_TASK_ID", |job| {
         job.row.index_text().unwrap_or("N/A".into())
     }),
-    Field::new("l TimeLimit", "TIME_LIMIT", |job: &Listed| job.record().time_limit().format(Elapsed::brief))
-        .never_cut(),
+    Field::new("l TimeLimit", "TIME_LIMIT", |job: &Listed| {
+        job.record().time_limit().format(Elapsed::brief)
+    })
+    .never_cut(),
     Field::new("L TimeLeft", "TIME_LEFT", |job: &Listed| time_left(job.record())).never_cut(),
     Field::new("m MinMemory", "MIN_MEMORY", |job| {
         job.record().memory_per_cpu().unwrap_or(job.record().memory()).to_string()
