@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    replica::{Failure, FirstReplica},
+    replica::Failure,
     state::{Counts, JobState, Reason, TaskState},
 };
 
@@ -64,9 +64,6 @@ pub struct Job {
     /// The token or account whose request cancelled this run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cancelled_by: Option<Name>,
-    /// Only in a list that asks for it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub first_replica: Option<Box<FirstReplica>>,
 }
 
 /// A job after an update or a retry.

@@ -14,6 +14,7 @@
 //! - `server`, `token`, `restriction` and `webhook` are for admins.
 
 mod apply;
+mod brief;
 mod definition;
 mod error;
 mod job;
@@ -36,6 +37,7 @@ mod usage;
 mod webhook;
 
 pub use apply::{Applied, AppliedKind, Apply, ApplyOutcome};
+pub use brief::JobBrief;
 pub use definition::Definition;
 pub use error::{Error, ErrorKind};
 pub use job::{
@@ -51,11 +53,9 @@ pub use parent::{
     Trigger,
 };
 pub use queue::Queue;
-pub use replica::{
-    Attempt, Failure, FirstReplica, PastAttempt, Replica, ReplicaPage, ReplicaState,
-};
+pub use replica::{Attempt, Failure, PastAttempt, Replica, ReplicaPage, ReplicaState};
 pub use request::{
-    AttemptsQuery, Cancel, EventsQuery, JobQuery, JobUpdate, ListQuery, LogsQuery, Part,
+    AttemptsQuery, Cancel, EventsQuery, JobQuery, JobUpdate, ListFacts, ListQuery, LogsQuery, Part,
     ReplicasQuery, Retry, Submit, SubmitQuery, SuspendQuery, WaitQuery,
 };
 pub use resource::Resource;

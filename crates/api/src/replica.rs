@@ -1,8 +1,6 @@
 //! Replicas and their attempts.
 
-use std::collections::BTreeMap;
-
-use ganger_spec::{Name, Span};
+use ganger_spec::Name;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -26,20 +24,6 @@ pub struct Replica {
     /// The latest attempt; all null if there was none.
     #[serde(flatten)]
     pub latest: Attempt,
-}
-
-/// Replica 0 of a job's first main task, which is all there is to a job of one command.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct FirstReplica {
-    #[serde(flatten)]
-    pub replica: Replica,
-    /// What it reserves, by resource, defaults included. Memory is in bytes.
-    pub resources: BTreeMap<String, f64>,
-    /// The timeout of each of its attempts, or else the job's.
-    pub timeout: Option<Span>,
-    /// The folder in which it starts; null if its image decides, or unless the caller is the job's
-    /// owner or an admin.
-    pub folder: Option<String>,
 }
 
 /// One try at running a replica.

@@ -184,8 +184,6 @@ pub struct ListQuery {
     pub search: Option<String>,
     /// The most jobs to list. The default is 100, and the maximum 10,000.
     pub limit: Option<usize>,
-    /// Describe each job's `first_replica` too.
-    pub first_replica: Option<bool>,
 }
 
 /// How much of a job to describe.
@@ -285,6 +283,18 @@ pub struct EventsQuery {
     pub follow: Option<bool>,
 }
 
+/// What a [`ListQuery`] looks at, besides a job's state. It is known before a job is described.
+#[derive(Clone, Copy)]
+pub struct ListFacts<'a> {
+    pub id: JobId,
+    pub name: &'a Name,
+    pub kind: Kind,
+    pub owner: &'a Name,
+    pub queue: &'a Name,
+    pub labels: &'a BTreeMap<String, String>,
+    pub ended_at: Option<jiff::Timestamp>,
+}
+
 impl ListQuery {
     pub fn admits_state(&self, state: JobState) -> bool {
         let is_among = |states: &String| states.split(',').any(|asked| asked == state.as_str());
@@ -293,22 +303,15 @@ impl ListQuery {
 
     /// Whether the job passes the query's filters.
     pub fn admits(&self, job: &Job) -> bool {
-        self.admits_state(job.state)
-            && self.admits_names(&job.name, &job.owner, &job.queue, &job.labels)
-            && self.after.is_none_or(|after| after < job.id)
-            && self.since.zip(job.ended_at).is_none_or(|(since, ended)| since <= ended)
-            // Instances come and go, and are listed only to those who ask for their service.
-            && (self.name.is_some() || job.kind != Kind::Instance)
+        let Job { id, name, kind, owner, queue, labels, ended_at, .. } = job;
+        let facts =
+            ListFacts { id: *id, name, kind: *kind, owner, queue, labels, ended_at: *ended_at };
+        self.admits_state(job.state) && self.admits_facts(facts)
     }
 
-    /// The filters that can be applied before a job is described.
-    pub fn admits_names(
-        &self,
-        name: &Name,
-        owner: &Name,
-        queue: &Name,
-        labels: &BTreeMap<String, String>,
-    ) -> bool {
+    /// Whether the job passes all filters but that of its state.
+    pub fn admits_facts(&self, job: ListFacts) -> bool {
+        let ListFacts { id, name, kind, owner, queue, labels, ended_at } = job;
         let has_label = |label: &String| match label.split_once('=') {
             Some((name, value)) => labels.get(name).is_some_and(|own| own == value),
             None => labels.contains_key(label),
@@ -323,6 +326,9 @@ impl ListQuery {
             && self.queue.as_ref().is_none_or(|asked| asked == queue)
             && self.owner.as_ref().is_none_or(|asked| asked == owner)
             && self.label.as_ref().is_none_or(has_label)
-            && self.name.as_ref().is_none_or(|asked| asked == name)
+            && self.after.is_none_or(|after| after < id)
+            && self.since.zip(ended_at).is_none_or(|(since, ended)| since <= ended)
+            // Instances come and go, and are listed only to those who ask for their service.
+            && self.name.as_ref().map_or(kind != Kind::Instance, |asked| asked == name)
     }
 }

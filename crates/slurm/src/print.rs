@@ -18,13 +18,16 @@ pub fn out(text: impl Display) -> Result<()> {
 
 /// Prints one line on standard error, in one write, so that it stays whole among a job's output.
 pub fn note(line: impl Display) {
-    let line = harmless(&line.to_string()) + "\n";
+    let line = harmless(line.to_string()) + "\n";
     let _ = io::stderr().write_all(line.as_bytes());
 }
 
 /// The text with its control characters spelt out. Another user's job name can then neither
 /// command a terminal nor pass for a further row.
-pub fn harmless(text: &str) -> String {
+pub fn harmless(text: String) -> String {
+    if !text.contains(char::is_control) {
+        return text;
+    }
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
         if c.is_control() {

@@ -3,10 +3,11 @@
 use std::io::Write;
 
 use ganger_api::{
-    Cancel, Job, JobDetail, JobQuery, JobUpdate, ListQuery, OutputsQuery, Part, Replica,
+    Cancel, Job, JobBrief, JobDetail, JobQuery, JobUpdate, ListQuery, OutputsQuery, Part, Replica,
     ReplicaPage, ReplicasQuery, SuspendQuery, UpdatedJob, WaitQuery, Why,
 };
 use ganger_spec::{JobId, JobRef, JobSpec, Name};
+use serde::de::DeserializeOwned;
 
 use crate::{
     client::{Client, Retry},
@@ -33,15 +34,34 @@ impl Client {
     }
 
     /// The newest `count` jobs that match, from as many pages as that takes.
-    pub async fn newest_jobs(&self, mut query: ListQuery, count: usize) -> Result<Vec<Job>> {
+    pub async fn newest_jobs(&self, query: ListQuery, count: usize) -> Result<Vec<Job>> {
+        self.newest("/v1/jobs", query, count, |job: &Job| job.id).await
+    }
+
+    /// The same in brief, with each job's first replica.
+    pub async fn newest_briefs(&self, query: ListQuery, count: usize) -> Result<Vec<JobBrief>> {
+        self.newest("/v1/briefs", query, count, |job: &JobBrief| job.id).await
+    }
+
+    async fn newest<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        mut query: ListQuery,
+        count: usize,
+        id_of: fn(&T) -> JobId,
+    ) -> Result<Vec<T>> {
         let mut jobs = Vec::new();
         loop {
             let asked = LARGEST_PAGE.min(count - jobs.len());
             query.limit = Some(asked);
-            let page = self.jobs(&query).await?;
+            let page: Vec<T> = self.get(path.into(), &query).await?;
             let is_last = page.len() < asked;
-            query.before = page.last().map(|job| job.id);
-            jobs.extend(page);
+            query.before = page.last().map(id_of);
+            if jobs.is_empty() {
+                jobs = page
+            } else {
+                jobs.extend(page)
+            }
             if is_last || jobs.len() >= count {
                 return Ok(jobs);
             }

@@ -1,11 +1,14 @@
 //! Lists jobs. The store's indexes choose them, the core describes those that are live, and the store
 //! the rest. So of a job that waits, nothing is decoded or unpacked.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, marker::PhantomData, sync::Arc};
 
-use ganger_api::{self as api, Error, ListQuery};
-use ganger_core::{Allocation, AttemptRecord, Core, Dates, Job, JobRecord, JobState, Time};
-use ganger_spec::{JobId, Name, Role, StartFolder, TaskIx};
+use ganger_api::{self as api, Error, ListFacts, ListQuery};
+use ganger_core::{
+    Allocation, Amounts, AttemptRecord, Cause, Core, Dates, Dimension, Job, JobRecord, JobState,
+    Time,
+};
+use ganger_spec::{JobId, Name, Role, Span, StartFolder, TaskIx};
 use ganger_store::{Read, StoreError};
 
 use super::{
@@ -21,31 +24,95 @@ pub type PickFolder = Arc<dyn Fn(StartFolder) -> Option<String> + Send + Sync>;
 /// The latest attempts of some jobs' first replicas, with their numbers. `None` says that there is none.
 pub type LatestAttempts = BTreeMap<JobId, Option<(u32, AttemptRecord)>>;
 
+/// The form in which a list describes its jobs.
+pub trait Listed: Sized {
+    /// Whether it says anything of a job's first replica, which for a finished job is slow to read.
+    const HAS_FIRST_REPLICA: bool;
+
+    /// `waiting` is why the job waits, if it does.
+    fn new(
+        dates: &Dates,
+        record: &JobRecord,
+        waiting: Option<Cause>,
+        first: Option<FirstReplica>,
+    ) -> Self;
+}
+
+/// Replica 0 of a job's first main task.
+pub struct FirstReplica {
+    amounts: Amounts,
+    timeout: Option<Span>,
+    folder: Option<String>,
+    /// `None` if it has had no attempt.
+    attempted: Option<Box<api::Replica>>,
+}
+
+impl Listed for api::Job {
+    const HAS_FIRST_REPLICA: bool = false;
+
+    fn new(
+        dates: &Dates,
+        record: &JobRecord,
+        waiting: Option<Cause>,
+        _: Option<FirstReplica>,
+    ) -> Self {
+        view::summary(dates, record, &record.run, waiting)
+    }
+}
+
+impl Listed for api::JobBrief {
+    const HAS_FIRST_REPLICA: bool = true;
+
+    fn new(
+        dates: &Dates,
+        record: &JobRecord,
+        waiting: Option<Cause>,
+        first: Option<FirstReplica>,
+    ) -> Self {
+        let brief = view::brief(dates, record, waiting);
+        let Some(FirstReplica { amounts, timeout, folder, attempted }) = first else {
+            return brief;
+        };
+        let in_units = |dimension| view::in_units(&dimension, amounts.get(&dimension));
+        Self {
+            cpu: in_units(Dimension::Cpu),
+            memory_bytes: amounts.get(&Dimension::Memory),
+            gpu: in_units(Dimension::Gpu),
+            timeout,
+            folder,
+            attempts: attempted.as_ref().map_or(0, |replica| replica.attempts),
+            latest: attempted.map(|replica| replica.latest.into()),
+            ..brief
+        }
+    }
+}
+
 /// One request for a list. Its reader takes [pages](Self::page) from the store, and
 /// [looks](Self::look) at their live jobs in the core.
-pub struct JobList {
+pub struct JobList<T> {
     namespace: Name,
     query: ListQuery,
     states: Vec<api::JobState>,
     pick_folder: PickFolder,
+    form: PhantomData<fn() -> T>,
 }
 
 /// A stretch of a list, newest first.
-pub struct Page {
-    pub entries: Vec<Entry>,
+pub struct Page<T> {
+    pub entries: Vec<Entry<T>>,
     /// The `before` of the next page, unless this is the last.
     pub next: Option<JobId>,
 }
 
-pub enum Entry {
+pub enum Entry<T> {
     /// A job that may or may not pass the filters.
     Live(JobId),
-    Ended(Box<api::Job>),
+    Ended(Box<T>),
 }
 
 /// What the core has to say of a job that was live in the store.
-pub enum Look {
-    Shown(Box<api::Job>),
+pub enum Look<T> {
+    Shown(T),
     LeftOut,
     /// It has ended since, so only the store has it.
     Ended,
@@ -53,14 +120,14 @@ pub enum Look {
     NeedsAttempt(TaskIx),
 }
 
-impl JobList {
+impl<T: Listed> JobList<T> {
     pub fn new(namespace: Name, query: ListQuery, pick_folder: PickFolder) -> Result<Self, Error> {
         let states = query.state.iter().flat_map(|states| states.split(',')).map(|state| {
             serde_json::from_value::<api::JobState>(state.into())
                 .map_err(|error| Error::invalid(format!("state: {error}")))
         });
         let states = states.collect::<Result<_, _>>()?;
-        Ok(Self { namespace, query, states, pick_folder })
+        Ok(Self { namespace, query, states, pick_folder, form: PhantomData })
     }
 
     /// The most jobs that the list may have.
@@ -76,7 +143,7 @@ impl JobList {
         before: Option<JobId>,
         most_ended: usize,
         most_entries: usize,
-    ) -> Result<Page, Error> {
+    ) -> Result<Page<T>, Error> {
         let query = ListQuery { before, ..self.query.clone() };
         let dates = load::dates(store).map_err(unavailable)?;
         let mut page = Page { entries: Vec::new(), next: None };
@@ -111,7 +178,7 @@ impl JobList {
     }
 
     /// The job as the store has it, if it is there and passes the filters.
-    pub fn stored(&self, store: &impl Read, id: JobId) -> Result<Option<api::Job>, StoreError> {
+    pub fn stored(&self, store: &impl Read, id: JobId) -> Result<Option<T>, StoreError> {
         let Some(record) = load::record(store, id)? else { return Ok(None) };
         self.describe_stored(store, &load::dates(store)?, record)
     }
@@ -121,42 +188,43 @@ impl JobList {
         store: &impl Read,
         dates: &Dates,
         record: JobRecord,
-    ) -> Result<Option<api::Job>, StoreError> {
-        let mut shown = view::summary(dates, &record, &record.run, None);
-        if !self.query.admits(&shown) {
+    ) -> Result<Option<T>, StoreError> {
+        if !self.admits(dates, &record)
+            || !self.query.admits_state(view::job_state(&record.run, None))
+        {
             return Ok(None);
         }
-        if self.query.first_replica == Some(true) {
-            let job = Job::restore(load::job(store, record)?);
-            if let Some(task) = first_task(&job) {
-                let latest = load::latest_attempt(store, shown.id, task, 0)?;
-                let latest = latest.as_ref().map(|(number, record)| (*number, record));
-                let facts = Facts { job: &job, position: (task, 0), live: None, latest };
-                // Only a running attempt is described by the time.
-                let replica = facts.describe(dates, Time::default());
-                shown.first_replica = Some(self.first_replica(&job, task, replica, None));
-            }
+        if !T::HAS_FIRST_REPLICA {
+            return Ok(Some(T::new(dates, &record, None, None)));
         }
-        Ok(Some(shown))
+        let job = Job::restore(load::job(store, record)?);
+        let mut first = None;
+        if let Some(task) = first_task(&job) {
+            let latest = load::latest_attempt(store, job.record().id, task, 0)?;
+            let latest = latest.as_ref().map(|(number, record)| (*number, record));
+            let facts = Facts { job: &job, position: (task, 0), live: None, latest };
+            // Only a running attempt is described by the time.
+            first = Some(self.first_replica(&facts, dates, Time::default(), None));
+        }
+        Ok(Some(T::new(dates, job.record(), None, first)))
     }
 
     /// Describes a live job. `latest` has the attempts that earlier looks have asked for.
-    pub fn look(&self, core: &Core, now: Time, id: JobId, latest: &LatestAttempts) -> Look {
+    pub fn look(&self, core: &Core, now: Time, id: JobId, latest: &LatestAttempts) -> Look<T> {
         let Some(job) = core.job(id) else { return Look::Ended };
-        let JobRecord { name, owner, queue, labels, run, .. } = job.record();
-        if !self.query.admits_names(name, owner, queue, labels) {
-            return Look::LeftOut;
-        }
+        let (dates, run) = (core.dates(), &job.record().run);
         // Only the state of a job that has room depends on its reason, which is slow to work out.
-        if run.state() != JobState::Running && !self.query.admits_state(view::job_state(run, None))
-        {
+        let may_have_state =
+            run.state() == JobState::Running || self.query.admits_state(view::job_state(run, None));
+        if !may_have_state || !self.admits(dates, job.record()) {
             return Look::LeftOut;
         }
-        let mut shown = view::JobView::live(job, core, now).summary();
-        if !self.query.admits(&shown) {
+        let waiting = core.why_job(job, now);
+        if !self.query.admits_state(view::job_state(run, waiting.as_ref())) {
             return Look::LeftOut;
         }
-        if self.query.first_replica == Some(true)
+        let mut first = None;
+        if T::HAS_FIRST_REPLICA
             && let Some(task) = first_task(job)
         {
             let (allocation, live) = find_first_replica(core, job, task).unzip();
@@ -168,33 +236,42 @@ impl JobList {
                 None => None,
             };
             let facts = Facts { job, position: (task, 0), live, latest };
-            let mut replica = facts.describe(core.dates(), now);
-            if let Some(allocation) = allocation.filter(|_| is_current) {
+            let first = first.insert(self.first_replica(&facts, dates, now, allocation));
+            if let (Some(replica), Some(allocation), true) =
+                (&mut first.attempted, allocation, is_current)
+            {
                 let place = core.place_of(allocation);
                 (replica.latest.node, replica.latest.gpus) = (Some(place.node), place.gpus);
             }
-            shown.first_replica = Some(self.first_replica(job, task, replica, allocation));
         }
-        Look::Shown(Box::new(shown))
+        Look::Shown(T::new(dates, job.record(), waiting, first))
+    }
+
+    /// Whether the job passes all filters but that of its state.
+    fn admits(&self, dates: &Dates, record: &JobRecord) -> bool {
+        let JobRecord { id, name, owner, queue, labels, run, .. } = record;
+        let (kind, ended_at) = (view::kind(record), run.ended.map(|ended| dates.timestamp(ended)));
+        self.query.admits_facts(ListFacts { id: *id, name, kind, owner, queue, labels, ended_at })
     }
 
     fn first_replica(
         &self,
-        job: &Job,
-        task: TaskIx,
-        replica: api::Replica,
+        facts: &Facts,
+        dates: &Dates,
+        now: Time,
         allocation: Option<&Allocation>,
-    ) -> Box<api::FirstReplica> {
-        let resources = match allocation {
-            Some(allocation) => view::by_resource(allocation.amounts()),
-            None => view::by_resource(&view::TaskRooms::of(job, None).take(task).each),
-        };
-        Box::new(api::FirstReplica {
-            replica,
-            resources,
+    ) -> FirstReplica {
+        let (job, (task, _)) = (facts.job, facts.position);
+        let has_attempt = facts.latest.is_some() || matches!(facts.live, Some(Live::Current(_)));
+        FirstReplica {
+            amounts: match allocation {
+                Some(allocation) => allocation.amounts().clone(),
+                None => view::TaskRooms::of(job, None).take(task).each,
+            },
             timeout: job.task_timeout(task).or(job.timeout()),
             folder: (self.pick_folder)(job.plan().submission.first_start_folder()),
-        })
+            attempted: has_attempt.then(|| facts.describe(dates, now).into()),
+        }
     }
 }
 

@@ -70,12 +70,14 @@ fn parse(query: Value) -> ListQuery {
 
 /// The list, put together as the server does it.
 fn list(rig: &Rig, query: &ListQuery) -> Vec<Job> {
-    let list = JobList::new(ann(), query.clone(), Arc::new(|folder| folder.on_machine)).unwrap();
+    let list =
+        JobList::<ganger_api::Job>::new(ann(), query.clone(), Arc::new(|folder| folder.on_machine))
+            .unwrap();
     let page = list.page(rig.store(), query.before, list.limit(), usize::MAX).unwrap();
     let describe = |entry| match entry {
         Entry::Ended(job) => Some(*job),
         Entry::Live(id) => match list.look(rig.controller.core(), NOW, id, &Default::default()) {
-            Look::Shown(job) => Some(*job),
+            Look::Shown(job) => Some(job),
             Look::LeftOut => None,
             Look::Ended | Look::NeedsAttempt(_) => panic!("job {id} is not in the core alone"),
         },

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ganger_api::ListQuery;
+use ganger_api::{JobBrief, ListQuery};
 use ganger_spec::{Command, Env, JobId, TaskIx};
 use serde_json::json;
 
@@ -39,12 +39,16 @@ fn a_waiting_job_stays_packed_through_passes_questions_and_a_restart() {
         assert!(view.why().place_in_line.is_some());
         assert_eq!(view.detail(None, 10).tasks[1].after[0].as_str(), "first");
         assert!(crate::find_part(view.job.plan(), None, None).unwrap().is_none());
-        let query = ListQuery { first_replica: Some(true), ..ListQuery::default() };
-        let list = JobList::new(ann(), query, Arc::new(|folder| folder.on_machine)).unwrap();
+        let list = JobList::<JobBrief>::new(
+            ann(),
+            ListQuery::default(),
+            Arc::new(|folder| folder.on_machine),
+        )
+        .unwrap();
         let Look::Shown(listed) = list.look(core, NOW, waiting, &Default::default()) else {
             panic!("the core alone describes a job that has never run");
         };
-        assert_eq!(listed.first_replica.unwrap().folder.as_deref(), Some("/"));
+        assert_eq!(listed.folder.as_deref(), Some("/"));
         assert!(is_packed(&rig, waiting), "{when}");
         rig.restart();
     }

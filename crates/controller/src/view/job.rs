@@ -63,6 +63,42 @@ pub fn job_state(run: &Run, waiting: Option<&Cause>) -> api::JobState {
     }
 }
 
+pub fn kind(record: &JobRecord) -> api::Kind {
+    if record.origin.is_some_and(|origin| origin.is_instance()) {
+        api::Kind::Instance
+    } else {
+        api::Kind::Job
+    }
+}
+
+/// Describes a job in brief, but for its first replica. `waiting` is why it waits, if it does.
+pub fn brief(dates: &Dates, record: &JobRecord, waiting: Option<Cause>) -> api::JobBrief {
+    let run = &record.run;
+    let decided = run.verdict.as_deref().map(|(_, cause)| cause);
+    api::JobBrief {
+        id: record.id,
+        name: record.name.clone(),
+        owner: record.owner.clone(),
+        queue: record.queue.clone(),
+        priority: record.priority,
+        labels: BTreeMap::clone(&record.labels),
+        state: job_state(run, waiting.as_ref()),
+        reason: decided.or(waiting.as_ref()).map(|cause| cause.code().into()),
+        running: run.counts.running,
+        submitted_at: dates.timestamp(record.submitted),
+        started_at: run.started.map(|started| dates.start_timestamp(started, run.ended)),
+        ended_at: run.ended.map(|ended| dates.timestamp(ended)),
+        cancelled_by: (*run.cancelled_by).clone(),
+        cpu: 0.0,
+        memory_bytes: 0,
+        gpu: 0.0,
+        timeout: None,
+        folder: None,
+        attempts: 0,
+        latest: None,
+    }
+}
+
 /// Describes one run of a job. `waiting` is why it waits, if it does.
 pub fn summary(dates: &Dates, record: &JobRecord, run: &Run, waiting: Option<Cause>) -> api::Job {
     let decided = run.verdict.as_deref().map(|(_, cause)| cause);
@@ -80,11 +116,7 @@ pub fn summary(dates: &Dates, record: &JobRecord, run: &Run, waiting: Option<Cau
     api::Job {
         id: record.id,
         name: record.name.clone(),
-        kind: if record.origin.is_some_and(|origin| origin.is_instance()) {
-            api::Kind::Instance
-        } else {
-            api::Kind::Job
-        },
+        kind: kind(record),
         made_by: record.origin.and_then(Origin::parent),
         notification: *run.notification,
         notifies_of: record.origin.and_then(Origin::notifies_of),
@@ -103,7 +135,6 @@ pub fn summary(dates: &Dates, record: &JobRecord, run: &Run, waiting: Option<Cau
         ended_at: run.ended.map(|ended| dates.timestamp(ended)),
         expires_at: record.expires().map(|expires| dates.timestamp(expires)),
         cancelled_by: (*run.cancelled_by).clone(),
-        first_replica: None,
     }
 }
 

@@ -9,8 +9,8 @@ mod room;
 mod top;
 
 pub(crate) use self::{
-    amounts::by_resource,
-    job::{attempt, event, job_state, task_state},
+    amounts::in_units,
+    job::{attempt, brief, event, job_state, kind, task_state},
     parent::{service, template},
     reason::cause,
     room::TaskRooms,

@@ -57,7 +57,6 @@ fn common(
         ended_at: None,
         expires_at: None,
         cancelled_by: None,
-        first_replica: None,
     };
     api::Parent {
         job,

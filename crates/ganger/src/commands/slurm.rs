@@ -15,7 +15,7 @@ use crate::{
     submission::request,
 };
 
-/// Only for help and completions: Slurm's options are read by Slurm's rules, in [`run_if_asked`].
+// Only for help and completions: Slurm's options are read by Slurm's rules, in `run_if_asked`.
 #[derive(clap::Args)]
 pub struct Args {
     #[arg(value_parser = PossibleValuesParser::new(NAMES))]

@@ -1,9 +1,8 @@
 //! Jobs that take turns, wait for other jobs, and are requeued, and what a list says of them.
 
 use ganger_api::{
-    FirstReplica, Job,
+    Job, JobBrief,
     JobState::{Cancelled, Failed, Pending, Running, Succeeded, Suspended},
-    TaskState,
 };
 use serde_json::{Value, json};
 
@@ -19,9 +18,9 @@ fn ids(jobs: &[Job]) -> Vec<String> {
     jobs.iter().map(|job| job.id.to_string()).collect()
 }
 
-fn first_replica(g: &Sandbox, job: &str) -> FirstReplica {
-    let listed = list(g, "first_replica=true").into_iter().find(|each| each.id.to_string() == job);
-    *listed.unwrap().first_replica.unwrap()
+fn brief(g: &Sandbox, job: &str) -> JobBrief {
+    let briefs: Vec<JobBrief> = serde_json::from_str(&g.http("GET /v1/briefs", "").1).unwrap();
+    briefs.into_iter().find(|each| each.id.to_string() == job).unwrap()
 }
 
 #[test]
@@ -152,23 +151,20 @@ fn a_list_describes_the_first_replica_of_a_job_in_any_state() {
     let running = g.submit_with("--cpu 2 --timeout 2h -- sh hold running");
     g.held("running");
     let waiting = g.submit_with("--memory 64Mi --task-timeout 1h --workdir below -- true");
-    assert!(list(&g, "").iter().all(|job| job.first_replica.is_none()));
 
-    for job in [&killed, &suspended, &waiting] {
-        assert_eq!(first_replica(&g, job).replica, g.replica(job));
+    for job in [&killed, &suspended] {
+        let JobBrief { attempts, latest, .. } = brief(&g, job);
+        assert_eq!((attempts, *latest.unwrap()), (1, g.replica(job).latest));
     }
-    let latest = first_replica(&g, &killed).replica.latest;
+    let JobBrief { state, reason, latest, .. } = brief(&g, &killed);
+    let latest = latest.unwrap();
+    assert_eq!((state, reason.as_deref()), (Failed, Some("signal")));
     assert_eq!((latest.exit_code, latest.signal), (Some(138), Some(10)));
-    let FirstReplica { replica, .. } = first_replica(&g, &suspended);
-    assert_eq!((replica.state, replica.attempts), (TaskState::Pending, 1));
-    let FirstReplica { replica, resources, timeout, .. } = first_replica(&g, &running);
-    assert_eq!(
-        (replica.state, resources["cpu"], timeout),
-        (TaskState::Running, 2.0, "2h".parse().ok())
-    );
-    assert_eq!(replica.latest.node, Some(g.node().name));
-    let FirstReplica { resources, timeout, folder, .. } = first_replica(&g, &waiting);
-    assert_eq!((resources["memory"], timeout), (f64::from(64 << 20), "1h".parse().ok()));
+    let JobBrief { running, cpu, timeout, latest, .. } = brief(&g, &running);
+    assert_eq!((running, cpu, timeout), (1, 2.0, "2h".parse().ok()));
+    assert_eq!(latest.unwrap().node, Some(g.node().name));
+    let JobBrief { memory_bytes, timeout, folder, latest, .. } = brief(&g, &waiting);
+    assert_eq!((memory_bytes, timeout, latest), (64 << 20, "1h".parse().ok(), None));
     assert_eq!(folder.as_deref(), g.path("below").to_str());
 }
 
@@ -182,6 +178,6 @@ fn a_short_list_finds_its_jobs_behind_many_that_wait() {
     g.ok("submit many.yaml");
     assert_eq!(ids(&list(&g, "state=running,failed&limit=1")), [running.as_str()]);
     assert_eq!(ids(&list(&g, "state=running,failed&limit=3")), [running, failed]);
-    let all = list(&g, "limit=601&first_replica=true");
+    let all = list(&g, "limit=601");
     assert!(all.iter().map(|job| job.id.0).eq((2..=602).rev()));
 }

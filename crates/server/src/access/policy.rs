@@ -2,7 +2,7 @@
 
 use ganger_api::{
     AccessRole::{self, Admin, Submitter, Viewer},
-    Definition, Error, Failure, FirstReplica, GpuProcess, Job, Replica, Rights, word,
+    Definition, Error, Failure, GpuProcess, Job, JobBrief, Replica, Rights, word,
 };
 use ganger_core::{Core, JobRecord};
 use ganger_engine::Needs;
@@ -33,6 +33,7 @@ impl Requirement {
                 | "/v1/identity"
                 | "/v1/load"
                 | "/v1/top"
+                | "/v1/briefs"
                 | "/v1/jobs"
                 | "/v1/jobs/{job}"
                 | "/v1/jobs/{job}/why"
@@ -233,10 +234,9 @@ impl Caller {
         }
     }
 
-    pub fn redact_first_replica(&self, owner: &Name, first: &mut FirstReplica) {
-        self.redact_replica(owner, &mut first.replica);
-        if !self.sees_inside(owner) {
-            first.folder = None;
+    pub fn redact_brief(&self, brief: &mut JobBrief) {
+        if !self.sees_inside(&brief.owner) {
+            brief.folder = None;
         }
     }
 

@@ -8,7 +8,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use ganger_api::{
-    AttemptsQuery, Error, Job, JobDetail, JobQuery, ListQuery, PastAttempt, ReplicaPage,
+    AttemptsQuery, Error, Job, JobBrief, JobDetail, JobQuery, ListQuery, PastAttempt, ReplicaPage,
     ReplicaState, ReplicasQuery, Why,
 };
 use ganger_controller::{history, load, unavailable, view::locate_replicas};
@@ -30,7 +30,21 @@ pub async fn list(
     caller: Caller,
     Params(query): Params<ListQuery>,
 ) -> Result<Response, Refused> {
-    Ok(to_response(term.list(caller, query).await?).await?)
+    Ok(to_response(term.list::<Job>(&caller, query).await?).await?)
+}
+
+/// List jobs in brief, newest first
+#[utoipa::path(get, path = "/v1/briefs", params(ListQuery), responses((status = 200, body = Vec<JobBrief>), Refusals))]
+pub async fn list_briefs(
+    State(term): State<Arc<Term>>,
+    caller: Caller,
+    Params(query): Params<ListQuery>,
+) -> Result<Response, Refused> {
+    let mut briefs = term.list(&caller, query).await?;
+    for brief in &mut briefs {
+        caller.redact_brief(brief);
+    }
+    Ok(to_response(briefs).await?)
 }
 
 /// Writes out a long reply on another thread than the one that serves every request.

@@ -96,7 +96,7 @@ table! {
     of_users, describe_for_users;
     server: [status, stop, backup, health, readiness, metrics, load, identity],
     tokens: [list_tokens, create_token, revoke_token],
-    jobs: [list, job, why, replicas, attempts, spec, file],
+    jobs: [list, list_briefs, job, why, replicas, attempts, spec, file],
     top: [top],
     job_actions: [submit, remove, cancel, suspend, resume, requeue],
     job_changes: [retry, update],

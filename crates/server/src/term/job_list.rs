@@ -1,10 +1,10 @@
 //! Putting a list of jobs together from the store and the core.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
-use ganger_api::{Error, Job, ListQuery};
+use ganger_api::{Error, ListQuery};
 use ganger_controller::{
-    job_list::{Entry, JobList, LatestAttempts, Look},
+    job_list::{Entry, JobList, LatestAttempts, Listed, Look},
     load, unavailable,
 };
 use ganger_spec::JobId;
@@ -19,11 +19,11 @@ const LONGEST_PAGE: usize = 16_384;
 
 impl Term {
     /// Lists jobs, newest first.
-    pub async fn list(
+    pub async fn list<T: Listed + Send + 'static>(
         self: &Arc<Self>,
-        caller: Caller,
+        caller: &Caller,
         query: ListQuery,
-    ) -> Result<Vec<Job>, Error> {
+    ) -> Result<Vec<T>, Error> {
         let mut before = query.before;
         let server = Arc::clone(&self.server);
         let pick_folder = Arc::new(move |folder| original::folder_on(&*server.engine, folder));
@@ -47,38 +47,33 @@ impl Term {
             page_size = (2 * page_size).min(LONGEST_PAGE);
         }
         jobs.truncate(limit);
-        for job in &mut jobs {
-            if let Some(first) = &mut job.first_replica {
-                caller.redact_first_replica(&job.owner, first);
-            }
-        }
         Ok(jobs)
     }
 
     /// Those of the entries that pass the list's filters.
-    async fn describe(
+    async fn describe<T: Listed + Send + 'static>(
         self: &Arc<Self>,
-        list: &Arc<JobList>,
-        entries: Vec<Entry>,
-    ) -> Result<impl Iterator<Item = Job>, Error> {
+        list: &Arc<JobList<T>>,
+        entries: Vec<Entry<T>>,
+    ) -> Result<impl Iterator<Item = T>, Error> {
         let ids = entries.iter().filter_map(|entry| match entry {
             Entry::Live(id) => Some(*id),
             Entry::Ended(_) => None,
         });
         let mut live = self.describe_live(list, ids.collect()).await?;
         Ok(entries.into_iter().filter_map(move |entry| match entry {
-            Entry::Live(id) => live.remove(&id).map(|job| *job),
+            Entry::Live(id) => live.remove(&id),
             Entry::Ended(job) => Some(*job),
         }))
     }
 
     /// Most jobs take one look. One whose first replica has had an attempt takes a second.
-    async fn describe_live(
+    async fn describe_live<T: Listed + Send + 'static>(
         self: &Arc<Self>,
-        list: &Arc<JobList>,
+        list: &Arc<JobList<T>>,
         mut ids: Vec<JobId>,
-    ) -> Result<BTreeMap<JobId, Box<Job>>, Error> {
-        let mut shown = BTreeMap::new();
+    ) -> Result<HashMap<JobId, T>, Error> {
+        let mut shown = HashMap::with_capacity(ids.len());
         let mut latest = LatestAttempts::new();
         while !ids.is_empty() {
             let looker = Arc::clone(list);
@@ -106,7 +101,9 @@ impl Term {
             let read = self.read(move |_, store| {
                 let mut stored = Vec::new();
                 for id in ended {
-                    stored.extend(reader.stored(store, id).map_err(unavailable)?);
+                    stored.extend(
+                        reader.stored(store, id).map_err(unavailable)?.map(|job| (id, job)),
+                    );
                 }
                 let mut latest = LatestAttempts::new();
                 for (id, task) in attempted {
@@ -117,7 +114,7 @@ impl Term {
             });
             let stored;
             (stored, latest) = read.await?;
-            shown.extend(stored.into_iter().map(|job| (job.id, Box::new(job))));
+            shown.extend(stored);
             ids = latest.keys().copied().collect();
         }
         Ok(shown)

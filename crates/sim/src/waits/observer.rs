@@ -395,7 +395,8 @@ impl Observer {
     pub fn check_labels(&self, rig: &Rig) -> Check {
         for value in ["a", "b"] {
             let query = ListQuery { label: Some(format!("{TAG}={value}")), ..ListQuery::default() };
-            let list = JobList::new(user(), query, Arc::new(|_| None)).expect("a valid query");
+            let list = JobList::<ganger_api::Job>::new(user(), query, Arc::new(|_| None))
+                .expect("a valid query");
             let page = list.page(&rig.store, None, usize::MAX, usize::MAX).expect("a sound store");
             let listed = page.entries.iter().map(|entry| match entry {
                 Entry::Live(id) => *id,

@@ -158,6 +158,8 @@ impl Held {
     /// Ends the job, which succeeds or fails by `status`, and waits until it has gone.
     pub async fn release(mut self, client: &Client, status: Status) -> Result<State> {
         self.connection.ask(Call::Ended(status)).await;
-        Ok(State::of(&client.wait(&self.job).await?.job))
+        client.wait(&self.job).await?;
+        let record = records::find_exactly(client, self.job.id).await?;
+        record.map(|record| record.state).ok_or_else(|| Error::failed(verdict::NO_SUCH_JOB))
     }
 }

@@ -54,7 +54,14 @@ pub async fn run(call: &Invocation<'_>) -> Result<u8> {
     });
 
     let format = format(call, &partitions)?;
-    let mut lines: Vec<_> = partitions.iter().map(|partition| format.line(partition)).collect();
+    let mut lines: Vec<_> = partitions
+        .iter()
+        .map(|partition| {
+            let mut line = String::new();
+            format.add_line(partition, &mut line);
+            line
+        })
+        .collect();
     if !call.has("Node") {
         lines.dedup();
     }

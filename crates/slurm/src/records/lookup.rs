@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ganger_api::{Kind, ListQuery};
+use ganger_api::ListQuery;
 use ganger_client::Client;
 use ganger_spec::JobId;
 use jiff::Timestamp;
@@ -26,10 +26,8 @@ pub async fn list(client: &Client, query: ListQuery) -> Result<Vec<Record>> {
 }
 
 async fn newest(client: &Client, query: ListQuery, count: usize) -> Result<Vec<Record>> {
-    let query = ListQuery { first_replica: Some(true), ..query };
-    let jobs = client.newest_jobs(query, count).await?.into_iter().rev();
-    let shown =
-        jobs.filter(|job| job.kind == Kind::Job && job.labels.origin() != Some(Origin::Gate));
+    let jobs = client.newest_briefs(query, count).await?.into_iter().rev();
+    let shown = jobs.filter(|job| job.labels.origin() != Some(Origin::Gate));
     Ok(shown.map(Record::new).collect())
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, num::NonZeroU32};
 
-use ganger_api::{Attempt, Job, JobState};
+use ganger_api::{Attempt, JobBrief, JobState};
 use ganger_linux::Account;
 use ganger_spec::{Bytes, JobId, JobRef, Milli, Resources};
 use jiff::{SignedDuration, Timestamp};
@@ -16,13 +16,13 @@ use crate::{
 /// A job, with its first replica.
 #[derive(Debug, Clone)]
 pub struct Record {
-    pub job: Job,
+    pub job: JobBrief,
     pub state: State,
     pub element: Option<Element>,
 }
 
 impl Record {
-    pub fn new(job: Job) -> Self {
+    pub fn new(job: JobBrief) -> Self {
         Self { state: State::of(&job), element: job.labels.element(), job }
     }
 
@@ -100,11 +100,11 @@ impl Record {
 
     /// Whether it is being stopped for its time limit.
     pub fn is_timing_out(&self) -> bool {
-        self.state == State::Completing && self.job.why.reason.as_deref() == Some("timeout")
+        self.state == State::Completing && self.job.reason.as_deref() == Some("timeout")
     }
 
     pub fn reason(&self) -> &str {
-        match self.job.why.reason.as_deref() {
+        match self.job.reason.as_deref() {
             _ if matches!(self.state, State::Running | State::Completing) => "None",
             None => "None",
             Some("concurrency") if self.throttle().is_some() => "JobArrayTaskLimit",
@@ -138,21 +138,20 @@ impl Record {
     }
 
     /// What the job reserves. One of Ganger's own may have several replicas running.
-    fn reserved(&self, resource: &str) -> f64 {
-        let each = self.job.first_replica.as_ref().and_then(|first| first.resources.get(resource));
-        each.unwrap_or(&0.0) * self.job.replicas.running.max(1) as f64
+    fn reserved(&self, each: f64) -> f64 {
+        each * f64::from(self.job.running.max(1))
     }
 
     pub fn cpus(&self) -> u64 {
-        self.reserved("cpu").ceil() as u64
+        self.reserved(self.job.cpu).ceil() as u64
     }
 
     pub fn gpus(&self) -> u64 {
-        self.reserved("gpu").ceil() as u64
+        self.reserved(self.job.gpu).ceil() as u64
     }
 
     pub fn memory(&self) -> Mebibytes {
-        Bytes(self.reserved("memory") as u64).into()
+        Bytes(self.reserved(self.job.memory_bytes as f64) as u64).into()
     }
 
     pub fn resources(&self) -> Resources {
@@ -178,21 +177,20 @@ impl Record {
     }
 
     pub fn time_limit(&self) -> TimeLimit {
-        TimeLimit::of_timeout(self.job.first_replica.as_ref().and_then(|first| first.timeout))
+        TimeLimit::of_timeout(self.job.timeout)
     }
 
     pub fn folder(&self) -> Option<&str> {
-        self.job.first_replica.as_ref()?.folder.as_deref()
+        self.job.folder.as_deref()
     }
 
     /// The attempt that runs, or that was the last.
     pub fn attempt(&self) -> Option<&Attempt> {
-        let first = self.job.first_replica.as_ref().filter(|_| self.state != State::Pending);
-        first.map(|first| &first.replica.latest)
+        self.job.latest.as_deref().filter(|_| self.state != State::Pending)
     }
 
     pub fn restarts(&self) -> u32 {
-        let attempts = self.job.first_replica.as_ref().map_or(0, |first| first.replica.attempts);
+        let attempts = self.job.attempts;
         if self.state == State::Pending { attempts } else { attempts.saturating_sub(1) }
     }
 

@@ -1,6 +1,6 @@
 //! Slurm's states of a job, and its reasons for them.
 
-use ganger_api::{Job, JobState};
+use ganger_api::{JobBrief, JobState};
 
 /// The states that a job can have here, in the order in which `squeue` sorts them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,22 +38,22 @@ const UNUSED: &str = "BF BOOT_FAIL CF CONFIGURING DL DEADLINE RD RESV_DEL_HOLD R
 impl State {
     pub const LIVE: [Self; 3] = [Self::Pending, Self::Running, Self::Completing];
 
-    pub fn of(job: &Job) -> Self {
+    pub fn of(job: &JobBrief) -> Self {
         match job.state {
             JobState::Succeeded => Self::Completed,
             JobState::Cancelled => Self::Cancelled,
             JobState::Finishing => Self::Completing,
             JobState::Failed => Self::of_failure(job),
-            _ if job.replicas.running > 0 => Self::Running,
+            _ if job.running > 0 => Self::Running,
             // Between two runs, too: clients take most other states for final.
             _ => Self::Pending,
         }
     }
 
-    fn of_failure(job: &Job) -> Self {
-        let attempt = job.first_replica.as_ref().map(|first| &first.replica.latest.why);
-        for why in [Some(&job.why), attempt].into_iter().flatten() {
-            match why.reason.as_deref() {
+    fn of_failure(job: &JobBrief) -> Self {
+        let of_attempt = job.latest.as_ref().and_then(|attempt| attempt.why.reason.as_deref());
+        for reason in [job.reason.as_deref(), of_attempt] {
+            match reason {
                 Some("timeout") => return Self::Timeout,
                 Some("out_of_memory") => return Self::OutOfMemory,
                 Some("lost") => return Self::NodeFail,

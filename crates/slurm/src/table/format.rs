@@ -1,6 +1,6 @@
 //! The `--format` and `--Format` of `squeue` and `sinfo`.
 
-use std::fmt::Write;
+use std::iter;
 
 use crate::{
     error::{Error, Result},
@@ -95,26 +95,31 @@ impl<R> Format<R> {
     }
 
     pub fn heading(&self) -> String {
-        self.line_of(|field| (field.heading.into(), true))
+        let mut line = String::new();
+        self.add(&mut line, |field| (field.heading.into(), true));
+        line
     }
 
-    pub fn line(&self, row: &R) -> String {
-        self.line_of(|field| (harmless(&(field.value)(row)), field.is_cut))
+    pub fn add_line(&self, row: &R, lines: &mut String) {
+        self.add(lines, |field| (harmless((field.value)(row)), field.is_cut));
     }
 
     /// `text_of` also says whether the text may be cut.
-    fn line_of(&self, text_of: impl Fn(&Field<R>) -> (String, bool)) -> String {
-        let mut line = self.prefix.clone();
+    fn add(&self, line: &mut String, text_of: impl Fn(&Field<R>) -> (String, bool)) {
+        line.push_str(&self.prefix);
         for Piece { field, width, aligns_right, suffix } in &self.pieces {
             let (text, is_cut) = text_of(field);
-            let most = if is_cut { *width } else { WIDEST };
-            let _ = match (*width, aligns_right) {
-                (0, _) => write!(line, "{text}{suffix}"),
-                (width, true) => write!(line, "{text:>width$.most$}{suffix}"),
-                (width, false) => write!(line, "{text:<width$.most$}{suffix}"),
-            };
+            let is_cut = is_cut && *width > 0;
+            let end =
+                text.char_indices().nth(*width).filter(|_| is_cut).map_or(text.len(), |(at, _)| at);
+            let padding = width.saturating_sub(text.chars().count());
+            let (before, after) = if *aligns_right { (padding, 0) } else { (0, padding) };
+            line.extend(iter::repeat_n(' ', before));
+            line.push_str(&text[..end]);
+            line.extend(iter::repeat_n(' ', after));
+            line.push_str(suffix);
         }
-        line + "\n"
+        line.push('\n');
     }
 }
 

@@ -66,7 +66,7 @@ impl<R> Report<R> {
     }
 
     pub fn line(&self, row: &R) -> String {
-        self.line_of(|column, _| harmless(&(column.value)(row)))
+        self.line_of(|column, _| harmless((column.value)(row)))
     }
 
     fn line_of(&self, text_of: impl Fn(&Column<R>, usize) -> String) -> String {

@@ -58,7 +58,8 @@ fn a_search_reads_only_its_window_of_the_history() {
     let before = g.server().records_read;
     let found: Vec<Job> = get(&g, "/v1/jobs?search=job-15&before=160&after=150");
     assert_eq!(Vec::from_iter(found.iter().map(|job| job.id.0)), Vec::from_iter((151..160).rev()));
-    assert!(g.server().records_read - before < 20);
+    // Each of the nine has its record and an entry in the index of live jobs.
+    assert!(g.server().records_read - before < 30);
     assert_eq!(get::<Vec<Job>>(&g, "/v1/jobs?before=5&after=9"), []);
 }
 

@@ -44,9 +44,9 @@ pub struct Block {
 }
 
 impl Block {
-    /// A first line such as `# train.yaml` makes it a file.
+    /// A first line such as `# train.yaml` makes it a file. In a script, that follows the `#!`.
     pub fn file_name(&self) -> Option<&str> {
-        let comment = self.text.lines().next()?.strip_prefix("# ")?;
+        let comment = self.text.lines().find(|line| !line.starts_with("#!"))?.strip_prefix("# ")?;
         Some(comment).filter(|name| name.contains('.') && !name.contains(' '))
     }
 }

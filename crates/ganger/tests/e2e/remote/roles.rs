@@ -39,6 +39,7 @@ const ROUTES: [(Who, &[&str]); 6] = [
             "GET /v1/identity",
             "GET /v1/load",
             "GET /v1/top",
+            "GET /v1/briefs",
             "GET /v1/jobs",
             "GET /v1/jobs/{job}",
             "GET /v1/jobs/{job}/why",
@@ -325,13 +326,11 @@ fn a_submitter_applies_and_acts_on_only_its_own_services_and_gives_them_no_balan
 }
 
 #[test]
-fn only_its_owner_sees_the_folder_and_the_item_of_a_first_replica() {
+fn only_its_owner_sees_the_folder_in_a_brief() {
     let g = listening();
     let [ann, bob] = ["ann", "bob"].map(|name| g.user(name, "--role submitter"));
-    g.write("items", "private-item\n");
-    let items = g.path("items").display().to_string();
-    ann.submit(&format!("--at 1h --workdir /private-folder --each-line {items} -- true"));
-    let [own, others] = [ann, bob].map(|user| user.http("GET /v1/jobs?first_replica=true").1);
-    assert!(own.contains("private-item") && own.contains("private-folder"), "{own}");
-    assert!(others.contains("first_replica") && !others.contains("private"), "{others}");
+    ann.submit("--at 1h --workdir /private-folder -- true");
+    let [own, others] = [ann, bob].map(|user| user.http("GET /v1/briefs").1);
+    assert!(own.contains("private-folder"), "{own}");
+    assert!(others.contains("ann") && !others.contains("private"), "{others}");
 }

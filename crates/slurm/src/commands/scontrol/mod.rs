@@ -79,8 +79,8 @@ async fn show(call: &Invocation<'_>, entity: &str, rest: &[String]) -> Result<()
         return Err(Error::plain(format!("invalid entity:{entity} for keyword:show ")));
     };
     let (between, after) = if call.has("oneliner") { (" ", " \n") } else { ("\n   ", "\n\n") };
-    let shown = blocks.iter().map(|lines| {
-        let lines: Vec<_> = lines.iter().map(|line| print::harmless(line)).collect();
+    let shown = blocks.into_iter().map(|lines| {
+        let lines: Vec<_> = lines.into_iter().map(print::harmless).collect();
         lines.join(between) + after
     });
     print::out(shown.collect::<String>())

@@ -20,7 +20,7 @@ pub const NEED_SETTINGS: [&str; 4] = ["COMMAND", "STDERR", "STDIN", "STDOUT"];
 /// A row, with how its script is run if that is known.
 pub struct Listed {
     pub row: Row,
-    batch: Option<Batch>,
+    batch: Option<Box<Batch>>,
 }
 
 impl Listed {
@@ -32,7 +32,7 @@ impl Listed {
     pub async fn with_settings(client: &Client, row: Row) -> Self {
         let spec = client.spec(&row.record.reference()).await.ok();
         let batch = match spec.as_ref().and_then(Settings::of_job) {
-            Some(Settings { work: Work::Script(batch), .. }) => Some(batch),
+            Some(Settings { work: Work::Script(batch), .. }) => Some(batch.into()),
             _ => None,
         };
         Self { row, batch }
@@ -46,7 +46,7 @@ impl Listed {
         let words = |batch: &Batch| {
             Some([std::slice::from_ref(batch.path.as_ref()?), &batch.arguments].concat().join(" "))
         };
-        or_null(self.batch.as_ref().and_then(words))
+        or_null(self.batch.as_deref().and_then(words))
     }
 
     pub fn stdin(&self) -> String {

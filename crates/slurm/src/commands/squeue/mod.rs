@@ -62,7 +62,7 @@ pub async fn run(call: &Invocation<'_>) -> Result<u8> {
             text += &format.heading();
         }
         for listed in listing(call, &client, &names, &filter, &format).await? {
-            text += &format.line(&listed);
+            format.add_line(&listed, &mut text);
         }
         print::out(text)?;
         let Some(every) = every else { return Ok(0) };
@@ -110,7 +110,7 @@ async fn listing(
     records.retain(|record| filter.passes(record));
 
     let needs_settings = NEED_SETTINGS.iter().any(|heading| format.has(heading));
-    let mut listing = Vec::new();
+    let mut listing = Vec::with_capacity(records.len());
     for mut row in records::rows(records, call.has("array")) {
         if names.iter().any(|name| name.indexes.is_some()) {
             // The limit is the whole array's.
