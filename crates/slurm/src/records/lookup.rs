@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use ganger_api::ListQuery;
 use ganger_client::Client;
 use ganger_spec::JobId;
@@ -20,15 +21,50 @@ pub const LIVE_STATES: &str = "pending,running,suspended,finishing";
 /// Ids that are this close are asked for in one request, with the jobs between them.
 const LARGEST_GAP: u64 = 32;
 
+/// A list that has more jobs than this is asked for in parts.
+const PAGE: usize = 500;
+/// How many further parts are asked for after a full page, and how many of those at once.
+const PARTS: u64 = 32;
+const PARTS_AT_ONCE: usize = 3;
+
 /// Every job that passes the query, in the order of their ids.
-pub async fn list(client: &Client, query: ListQuery) -> Result<Vec<Record>> {
-    newest(client, query, usize::MAX).await
+///
+/// After a full page, the next stretches of as many ids are likely to be full too. They are asked
+/// for together, so that the server writes one while this process reads another.
+pub async fn list(client: &Client, mut query: ListQuery) -> Result<Vec<Record>> {
+    // The server would search its events afresh for each part.
+    if query.since.is_some() {
+        return Ok(shown(newest(client, query, usize::MAX).await?));
+    }
+    let floor = query.after.map_or(0, |after| after.0) + 1;
+    let mut records = Vec::new();
+    loop {
+        let page = newest(client, query.clone(), PAGE).await?;
+        let ends =
+            page.first().zip(page.get(PAGE - 1)).map(|(high, low)| (high.id().0, low.id().0));
+        records.extend(page);
+        let Some((high, low)) = ends else { return Ok(shown(records)) };
+
+        let edge = |part: u64| low.saturating_sub(part * (high - low + 1)).max(floor);
+        let parts = (0..PARTS).take_while(|part| edge(*part) > floor).map(|part| {
+            let (before, after) = (Some(JobId(edge(part))), Some(JobId(edge(part + 1) - 1)));
+            newest(client, ListQuery { before, after, ..query.clone() }, usize::MAX)
+        });
+        let parts: Vec<_> = stream::iter(parts).buffered(PARTS_AT_ONCE).try_collect().await?;
+        records.extend(parts.into_iter().flatten());
+        query.before = Some(JobId(edge(PARTS)));
+    }
 }
 
 async fn newest(client: &Client, query: ListQuery, count: usize) -> Result<Vec<Record>> {
-    let jobs = client.newest_briefs(query, count).await?.into_iter().rev();
-    let shown = jobs.filter(|job| job.labels.origin() != Some(Origin::Gate));
-    Ok(shown.map(Record::new).collect())
+    Ok(client.newest_briefs(query, count).await?.into_iter().map(Record::new).collect())
+}
+
+/// Turns the newest first into the oldest first, and leaves gates out.
+fn shown(mut records: Vec<Record>) -> Vec<Record> {
+    records.retain(|record| record.job.labels.origin() != Some(Origin::Gate));
+    records.reverse();
+    records
 }
 
 /// The jobs that one name means, in the order of their ids. There are none if it is unknown.
@@ -53,7 +89,7 @@ pub async fn find(client: &Client, names: &[JobName]) -> Result<Found> {
         if !found.records.contains_key(&id) {
             // An array outlives the element that has its id, if that one is removed first.
             let query = ListQuery { before: Some(id), ..ListQuery::default() };
-            found.add(newest(client, query, 1).await?);
+            found.add(shown(newest(client, query, 1).await?));
         }
         if let Some(first) = found.first_element(id).filter(|first| *first < id) {
             found.add(between(client, first, id).await?);

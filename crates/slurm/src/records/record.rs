@@ -16,14 +16,14 @@ use crate::{
 /// A job, with its first replica.
 #[derive(Debug, Clone)]
 pub struct Record {
-    pub job: JobBrief,
+    pub job: Box<JobBrief>,
     pub state: State,
     pub element: Option<Element>,
 }
 
 impl Record {
     pub fn new(job: JobBrief) -> Self {
-        Self { state: State::of(&job), element: job.labels.element(), job }
+        Self { state: State::of(&job), element: job.labels.element(), job: job.into() }
     }
 
     pub fn id(&self) -> JobId {
