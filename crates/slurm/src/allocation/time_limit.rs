@@ -17,7 +17,7 @@ use crate::{
 /// How often to ask whether the limit has been changed.
 const ASK_EVERY: Duration = Duration::from_secs(5);
 /// A job does not depend on its server, so it does not wait long for an answer.
-const ANSWER_WITHIN: Duration = Duration::from_secs(1);
+const ANSWER_WITHIN: Duration = Duration::from_secs(3);
 /// A warning that would be due at the start comes this much later, when the job can handle it.
 const TIME_TO_SETTLE: Duration = Duration::from_secs(30);
 

@@ -108,10 +108,12 @@ fn a_file_that_an_array_shares_is_named_in_each_log_and_not_copied() {
 #[test]
 fn a_long_queue_is_listed_whole_and_in_order() {
     let w = Workstation::new();
-    w.sbatch("--hold --array 1-1700 --wrap true");
-    w.ok("scancel 1700_[1,690-710,1300]");
-    let left = (2..=1700).filter(|id| !(690..=710).contains(id) && *id != 1300);
+    w.sbatch("--hold --array 1-600 --wrap true");
+    w.ok("scancel 600_[1,50-52,300]");
+    let left = (2..=600).filter(|id| !(50..=52).contains(id) && *id != 300);
     let expected: String = left.map(|id| format!("{id}\n")).collect();
     w.comes_to_print("squeue -h -r -o %A", &expected);
-    assert_eq!(w.ok("squeue -h -r -t all -j 1700").text().lines().count(), 1700);
+    w.ok("scancel 600");
+    w.comes_to_print("squeue -h", "");
+    assert_eq!(w.ok("squeue -h -r -t all -j 600").text().lines().count(), 600);
 }

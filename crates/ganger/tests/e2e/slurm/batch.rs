@@ -138,7 +138,7 @@ fn what_is_not_exported_is_neither_passed_nor_stored() {
     let w = Workstation::new();
     w.ok(r#"KEPT=1 SECRET=hunter2 sbatch -W --export=KEPT,GIVEN=2 --wrap 'echo $KEPT $GIVEN ${SECRET-none}'"#);
     assert_eq!(w.g.lines("slurm-1.out").last().unwrap(), "1 2 none");
-    w.run(r#"grep -rq hunter2 "$GANGER_HOME""#).exits(1);
+    w.ok(r#"grep -rq KEPT "$GANGER_HOME" && ! grep -rq hunter2 "$GANGER_HOME""#);
 }
 
 #[test]

@@ -58,7 +58,19 @@ pub async fn for_each_job(
     let mut code = 0;
     for name in names {
         let outcomes: Vec<_> = stream::iter(found.of(name))
-            .map(|record| act(record))
+            .map(async |record| match act(record).await {
+                // It may have ended, or begun to, since it was looked up.
+                Err(Error::Client(error)) if error.is(ErrorKind::Conflict) => {
+                    let now = client.job(&record.reference()).await?;
+                    let has_ended = now.state.is_final() || now.verdict.is_some();
+                    Err(if has_ended && !record.state.is_final() {
+                        Error::plain(FINISHED)
+                    } else {
+                        error.into()
+                    })
+                }
+                outcome => outcome,
+            })
             .buffered(AT_ONCE)
             .collect()
             .await;
